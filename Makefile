@@ -1,0 +1,42 @@
+# uv comes from PATH, or is installed with pip into .tools/.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+SOURCE := simgate flows stages isaac_tasks
+COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12 pyproject.toml --group dev
+
+.PHONY: install install-isaac demo test test-isaac lint pins
+
+install: .venv/.installed
+install-isaac: .venv-isaac/.installed
+
+demo: install
+	.venv/bin/python examples/demo.py .demo
+
+test: install
+	.venv/bin/pytest -m "not isaac" --numprocesses 2 --dist loadfile
+
+test-isaac: install-isaac
+	.venv-isaac/bin/pytest -m isaac
+
+lint: install
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy --strict $(SOURCE) examples benchmarks
+	.venv/bin/lint-imports
+
+# omniverseclient is proprietary, and local assets do not need it.
+pins: | $(UV)
+	$(COMPILE) --universal -o requirements/dev.txt
+	$(COMPILE) --python-platform x86_64-manylinux_2_36 --extra isaac --no-emit-package omniverseclient -o requirements/isaac.txt
+
+.venv/.installed: requirements/dev.txt
+.venv-isaac/.installed: requirements/isaac.txt
+.venv/.installed .venv-isaac/.installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --allow-existing $(@D)
+	$(UV) pip sync --quiet --python $(@D) --compile-bytecode $(filter requirements/%,$^)
+	$(UV) pip install --quiet --python $(@D) --no-deps --editable .
+	touch $@
+
+# pyenv refuses to run where .python-version names a version that it lacks, so this runs outside the checkout.
+.tools/bin/uv:
+	cd / && python3 -m venv "$(CURDIR)/.tools"
+	.tools/bin/pip install --quiet "uv>=0.8"

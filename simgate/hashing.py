@@ -1,0 +1,48 @@
+"""SHA-256 of values, files and folders, and the random streams that derive from it."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+_LITTER = {"__pycache__", ".DS_Store", "Thumbs.db", ".git", ".gitignore", ".ipynb_checkpoints"}
+
+
+def hash_value(value: object) -> str:
+    """Hash anything that JSON can hold. The order of a mapping's keys does not matter."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def hash_files(root: Path, files: Iterable[Path]) -> str:
+    """Hash files by their contents and their paths below `root`."""
+    return hash_value({file.relative_to(root).as_posix(): hash_file(file) for file in files})
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file below `folder`, through links too, less what interpreters and file browsers leave about."""
+    found: list[Path] = []
+    for path in sorted(folder.iterdir()):
+        if path.name in _LITTER:
+            continue
+        if not path.is_dir():
+            found.append(path)
+        elif not folder.resolve().is_relative_to(path.resolve()):  # A link to a parent would never end.
+            found += files_in(path)
+    return found
+
+
+def derive_seed(*parts: str | int) -> int:
+    """A 63-bit seed that depends on every part."""
+    return int.from_bytes(hashlib.sha256("\x1f".join(map(str, parts)).encode()).digest()[:8], "big") >> 1
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """An episode's random stream for one purpose. What one purpose draws never moves another's."""
+    return np.random.Generator(np.random.PCG64(derive_seed(seed, purpose)))

@@ -1,0 +1,80 @@
+"""The schema of params.yaml."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, model_validator
+
+from simgate.documents import Document, KeyProblem, Name
+
+MAX_EPISODES = 1_000_000
+"""For one checkpoint in one scenario."""
+
+Share = Annotated[float, Field(ge=0.0, le=1.0)]
+Count = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
+
+
+class Paths(Document):
+    scenarios: str = "scenarios"
+    checkpoints: str = "checkpoints"
+    inbox: str = "inbox"
+
+
+class RolloutSettings(Document):
+    engine: Literal["mujoco", "isaaclab"] = "mujoco"
+    workers: int | None = Field(None, ge=1, le=1024)
+    batch: int | None = Field(None, ge=1, le=65536)
+    retries: int = Field(1, ge=0, le=10)
+
+
+class SuiteSettings(Document):
+    episodes: Count = 600
+    watch_episodes: Count = 200
+    correlation_episodes: Count = 100
+    success_at_least: Share = 0.80
+    violations_at_most: Share = 0.05
+
+
+class CorrelationSettings(Document):
+    least_checkpoints: int = Field(5, ge=4)
+    pearson_lower_at_least: float = Field(0.5, ge=-1.0, le=1.0)
+    spearman_at_least: float = Field(0.7, ge=-1.0, le=1.0)
+    mmrv_at_most: Share = 0.10
+
+
+class TrialSettings(Document):
+    per_stratum: Count = 20
+    per_stratum_without_sim: Count = 60
+    success_at_least: Share = 0.80
+    stratum_success_at_least: Share = 0.50
+    max_age_days: int = Field(90, ge=1, le=36500)
+
+    @model_validator(mode="after")
+    def _more_without_sim(self) -> "TrialSettings":
+        if self.per_stratum_without_sim < self.per_stratum:
+            raise KeyProblem(["per_stratum_without_sim"], f"it must be at least per_stratum, {self.per_stratum}.")
+        return self
+
+
+class GateSettings(Document):
+    confidence: float = Field(0.95, gt=0.5, lt=1.0)
+    force_limit_n: float = Field(250.0, gt=0.0)
+    regression_margin: Share = 0.10
+    overall_regression_margin: Share = 0.05
+    trials: TrialSettings = TrialSettings()
+
+
+class MlflowSettings(Document):
+    tracking_uri: str | None = None
+    experiment: str = Field("simgate", min_length=1)
+
+
+class Settings(Document):
+    format: Literal[1] = 1
+    candidate: Name | None = None
+    baseline: Name | None = None
+    paths: Paths = Paths()
+    rollout: RolloutSettings = RolloutSettings()
+    suite: SuiteSettings = SuiteSettings()
+    correlation: CorrelationSettings = CorrelationSettings()
+    gate: GateSettings = GateSettings()
+    mlflow: MlflowSettings = MlflowSettings()

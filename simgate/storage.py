@@ -1,0 +1,108 @@
+"""Files that simgate writes. Each carries a format version, and appears whole or not at all."""
+
+import io
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from simgate.errors import InputError, SimgateError, describe
+
+
+def write_atomic(path: Path, data: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = _partial(path)
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Yield a hidden folder to fill, which becomes `path` at the end."""
+    partial = _partial(path)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f".partial-{uuid.uuid4().hex}")
+
+
+def _check_format(path: Path, found: object, known: int) -> None:
+    if found != known:
+        raise InputError(f"{path} has format {found}, and this simgate reads format {known}. Upgrade simgate.")
+
+
+class Part(BaseModel):
+    """A piece of a record."""
+
+    model_config = ConfigDict(frozen=True)
+
+
+class Record(Part):
+    """A JSON file."""
+
+    format: int = 1
+
+    def write(self, path: Path) -> None:
+        write_atomic(path, (self.model_dump_json(indent=1) + "\n").encode())
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            data = json.loads(path.read_bytes())
+            _check_format(path, data["format"], cls.model_fields["format"].default)
+            return cls.model_validate(data)
+        except (OSError, ValueError, ValidationError, KeyError, TypeError) as error:
+            raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
+
+
+@dataclass(frozen=True)
+class Table:
+    """A kind of Parquet file, with its declared schema."""
+
+    columns: Mapping[str, Any]
+    format: int = 1
+
+    def of(self, rows: Iterable[Mapping[str, object]] = ()) -> pl.DataFrame:
+        return pl.DataFrame(list(rows), schema=dict(self.columns))
+
+    def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The declared columns, in order. One that the frame lacks is null."""
+        absent = (pl.lit(None).alias(name) for name in self.columns if name not in frame.columns)
+        whole = frame.with_columns(absent) if frame.width else self.of()
+        return whole.select(pl.col(name).cast(kind) for name, kind in self.columns.items())
+
+    def write(self, frame: pl.DataFrame, path: Path) -> None:
+        data = io.BytesIO()
+        self.conform(frame).rechunk().write_parquet(data, metadata={"simgate.format": str(self.format)})
+        write_atomic(path, data.getvalue())
+
+    def read(self, *paths: Path) -> pl.DataFrame:
+        frames = [self.of()]
+        for path in paths:
+            try:
+                data = path.read_bytes()
+                _check_format(path, int(pl.read_parquet_metadata(data).get("simgate.format", 0)), self.format)
+                frames.append(self.conform(pl.read_parquet(data)))
+            except (OSError, pl.exceptions.PolarsError) as error:
+                raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
+        return pl.concat(frames)

@@ -1,0 +1,117 @@
+"""Where a workspace keeps each thing."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from simgate import documents
+from simgate.errors import InputError
+from simgate.settings import Settings
+
+
+class Results:
+    """The outputs of the stages, as dvc.yaml names them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.code = folder / "code.json"
+        self.lineup = folder / "lineup.json"
+        self.runtime = folder / "runtime.json"
+        self.today = folder / "today.json"
+        self.earned = folder / "earned.json"
+        self.incidents = folder / "incidents.parquet"
+        self.trials = folder / "trials.parquet"
+        self.intake = folder / "intake.json"
+        self.suite = folder / "suite.json"
+        self.episodes = folder / "episodes.parquet"
+        self.validity = folder / "validity.json"
+        self.decision = folder / "decision.json"
+        self.report = folder / "report.html"
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def around(cls, folder: Path | None = None) -> "Workspace | None":
+        """The workspace that holds `folder`, which is the current one by default."""
+        start = (folder or Path.cwd()).resolve()
+        for root in (start, *start.parents):
+            if (root / "params.yaml").is_file() and (root / "dvc.yaml").is_file():
+                return cls(root)
+        return None
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        if workspace := cls.around():
+            return workspace
+        raise InputError(
+            f"{Path.cwd()} is in no workspace: neither it nor a folder above it holds dvc.yaml and params.yaml. "
+            "Make one with `simgate init DIR`."
+        )
+
+    @cached_property
+    def settings(self) -> Settings:
+        return documents.load(self.root / "params.yaml", Settings)
+
+    @property
+    def scenarios(self) -> Path:
+        return self.root / self.settings.paths.scenarios
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / self.settings.paths.checkpoints
+
+    @property
+    def inbox(self) -> Path:
+        return self.root / self.settings.paths.inbox
+
+    @property
+    def mappings(self) -> Path:
+        return self.root / "mappings"
+
+    @property
+    def fleet(self) -> Path:
+        return self.root / "fleet"
+
+    @property
+    def decisions(self) -> Path:
+        return self.root / "decisions"
+
+    @property
+    def results(self) -> Results:
+        return Results(self.root / "results")
+
+    @property
+    def state(self) -> Path:
+        """What belongs to this machine and not in git: the episode store, databases, logs and locks."""
+        folder = self.root / ".simgate"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def log(self, name: str) -> Path:
+        (self.state / "logs").mkdir(exist_ok=True)
+        return self.state / "logs" / f"{name}.log"
+
+    def label(self, path: Path) -> str:
+        """A path as records hold it: relative to the workspace where it lies inside."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    @contextmanager
+    def lock(self, job: str) -> Iterator[None]:
+        """Wait for any other process that does this job here."""
+        lock = FileLock(self.state / f"{job}.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            print(f"Waiting for another {job} in this workspace to end.", file=sys.stderr)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
