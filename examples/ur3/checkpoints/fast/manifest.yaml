@@ -1,0 +1,6 @@
+format: 1
+task: ur3-pick-place
+kind: onnx
+entry: policy.onnx
+observations: [part_pos, part_yaw, tool_pos, tool_yaw, gripper_width, bin_pos, obstacle_pos]
+description: Tuned for cycle time, and never met latency.

@@ -1,0 +1,126 @@
+"""A built-in task as the configuration of a ManagerBasedRLEnv."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from isaaclab import sim
+from isaaclab.actuators import ImplicitActuatorCfg
+from isaaclab.assets import ArticulationCfg, RigidObjectCfg
+from isaaclab.envs import ManagerBasedRLEnvCfg, mdp
+from isaaclab.managers import (
+    EventTermCfg,
+    ObservationGroupCfg,
+    ObservationTermCfg,
+    RewardTermCfg,
+    TerminationTermCfg,
+)
+from isaaclab.scene import InteractiveSceneCfg
+from isaaclab.sensors import ContactSensorCfg
+from isaaclab.utils import configclass
+from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg, NewtonShapeCfg
+from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCfg
+
+from simgate.tasks.registry import TASKS
+from simgate.tasks.scene import ROBOT, BuiltinTask, substeps
+
+from . import terms
+from .assets import prop_usd, to_usd
+from .state import CONTACTS
+
+
+@configclass
+class ActionsCfg:
+    controller: terms.ControllerCfg | None = None
+
+
+def pick_place() -> ManagerBasedRLEnvCfg:
+    return configure(TASKS["ur3-pick-place"])
+
+
+def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
+    name, solver = task.spec.name, task.scene.solver
+    actions, policy = ActionsCfg(), ObservationGroupCfg()
+    actions.controller = terms.ControllerCfg(task=name)
+    for channel in task.spec.observations:
+        setattr(policy, channel, ObservationTermCfg(func=terms.observation, params={"task": name, "channel": channel}))
+    physics = NewtonCfg(
+        use_cuda_graph=torch.cuda.is_available(),
+        solver_cfg=MJWarpSolverCfg(
+            integrator=solver.integrator,
+            cone=solver.cone,
+            impratio=solver.impratio,
+            tolerance=solver.tolerance,
+            njmax=128,
+            nconmax=24,
+        ),
+        # Newton states a contact as a spring and a damper. These are MuJoCo's critically damped time constant.
+        default_shape_cfg=NewtonShapeCfg(
+            gap=0.0, ke=solver.contact_time_s**-2, kd=2 / solver.contact_time_s, mu=solver.friction
+        ),
+    )
+    return ManagerBasedRLEnvCfg(
+        scene=_scene(task),
+        actions=actions,
+        observations={"policy": policy},
+        events={
+            "colliders": EventTermCfg(func=terms.collide_boxes_as_mujoco_does, mode="startup"),
+            "draws": EventTermCfg(func=terms.ApplyDraws, mode="reset", params={"task": name}),
+        },
+        rewards={"progress": RewardTermCfg(func=terms.progress, weight=1.0, params={"task": name})},
+        terminations={"time_out": TerminationTermCfg(func=mdp.time_out, time_out=True)},
+        decimation=substeps(task),
+        episode_length_s=task.spec.time_limit_s,
+        seed=0,
+        sim=sim.SimulationCfg(
+            device="cuda:0" if torch.cuda.is_available() else "cpu",
+            dt=solver.timestep_s,
+            render_interval=substeps(task),
+            physics=physics,
+            use_newton_actuators=False,  # With them, contacts are read once a tick, and a short impact is missed.
+        ),
+    )
+
+
+def _scene(task: BuiltinTask) -> InteractiveSceneCfg:
+    model, start = task.scene, task.setup(np.random.default_rng(0))
+    # Each environment is a world of its own, so all can stand at the origin, where float32 is finest.
+    scene = InteractiveSceneCfg(num_envs=64, env_spacing=0.0, lazy_sensor_update=False)
+    robot = ArticulationCfg(
+        prim_path=f"{{ENV_REGEX_NS}}/{ROBOT}",
+        spawn=sim.UsdFileCfg(
+            usd_path=to_usd(ROBOT, model.robot, model.solver),
+            activate_contact_sensors=True,
+            rigid_props=MujocoRigidBodyCfg(gravcomp=1.0),
+            articulation_props=NewtonArticulationCfg(self_collision_enabled=False),
+        ),
+        init_state=ArticulationCfg.InitialStateCfg(
+            joint_pos={joint.name: float(value) for joint, value in zip(model.joints, start.joint_pos, strict=True)}
+        ),
+        actuators={
+            "servos": ImplicitActuatorCfg(
+                joint_names_expr=[".*"],
+                stiffness={joint.name: joint.stiffness for joint in model.joints},
+                damping={joint.name: joint.damping for joint in model.joints},
+                joint_effort_limit={joint.name: joint.effort for joint in model.joints},
+                armature={joint.name: joint.armature for joint in model.joints},
+            )
+        },
+    )
+    setattr(scene, ROBOT, robot)
+    for prop in model.props:
+        jointless = ArticulationCfg.InitialStateCfg(joint_pos={}, joint_vel={})
+        kind = RigidObjectCfg if prop.free else partial(ArticulationCfg, actuators={}, init_state=jointless)
+        body = kind(
+            prim_path=f"{{ENV_REGEX_NS}}/props_{prop.name}",
+            spawn=sim.UsdFileCfg(usd_path=prop_usd(prop, model.solver), activate_contact_sensors=True),
+        )
+        body.init_state.pos = prop.spot
+        setattr(scene, prop.name, body)
+    sensor = ContactSensorCfg(
+        prim_path="{ENV_REGEX_NS}/props_.*",
+        filter_prim_paths_expr=["{ENV_REGEX_NS}/.*"],
+        history_length=substeps(task),
+    )
+    setattr(scene, CONTACTS, sensor)
+    return scene

@@ -1,0 +1,58 @@
+"""A registered Isaac Lab task as a batch of environments."""
+
+import dataclasses
+import pkgutil
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import gymnasium
+import numpy as np
+import torch
+from isaaclab.app import launch_simulation
+
+from simgate.arrays import Floats, Ints
+from simgate.faults.base import Draw, FaultDraw
+from simgate.tasks.scene import BuiltinTask
+from simgate.tasks.seam import Frame, Measurements
+
+from . import GYM_IDS
+from .state import Reader, as_tensor
+from .terms import ApplyDraws
+
+
+class IsaacEnvs:
+    def __init__(self, task: BuiltinTask, size: int) -> None:
+        self.spec, self.size = task.spec, size
+        gym_id = GYM_IDS[task.spec.name]
+        config = pkgutil.resolve_name(gymnasium.spec(gym_id).kwargs["env_cfg_entry_point"])()
+        config.scene.num_envs = size
+        config.terminations = {}  # The episode loop ends episodes. Isaac Lab would reset one before it was read.
+        with ExitStack() as stack:
+            stack.enter_context(launch_simulation(config, {"device": config.sim.device}))
+            self.env = gymnasium.make(gym_id, cfg=config).unwrapped
+            stack.callback(self.env.close)
+            self.env.reset()
+            self._running = stack.pop_all()
+        self._reader = Reader.of(self.env, task)
+        self._draws: ApplyDraws = self.env.event_manager.get_term_cfg("draws").func
+
+    def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        self._draws.next.update(zip(slots.tolist(), draws, strict=True))
+        self.env.reset(env_ids=torch.as_tensor(slots, dtype=torch.int32, device=self.env.device))
+
+    def change(self, slot: int, fault: FaultDraw) -> None:
+        self._draws.change(slot, fault)
+
+    def step(self, slots: Ints, actions: Floats) -> None:
+        everyone = np.tile(self.spec.rest_action, (self.size, 1))
+        everyone[slots] = actions
+        self.env.step(as_tensor(everyone, self.env))
+
+    def read(self, slots: Ints) -> Frame:
+        whole = self._reader.frame()
+        measured = {f.name: getattr(whole.measurements, f.name)[slots] for f in dataclasses.fields(Measurements)}
+        observations = {name: values[slots] for name, values in whole.observations.items()}
+        return Frame(observations, Measurements(**measured), whole.state[slots])
+
+    def close(self) -> None:
+        self._running.close()

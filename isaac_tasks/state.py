@@ -1,0 +1,100 @@
+"""Read an Isaac Lab scene as the engine-free State of a built-in task."""
+
+from typing import Any
+
+import numpy as np
+import torch
+import warp
+from isaaclab.envs import ManagerBasedRLEnv
+
+from simgate.arrays import Floats
+from simgate.tasks.scene import ROBOT, BuiltinTask, State, frame
+from simgate.tasks.seam import Frame
+
+CONTACTS = "contacts"
+_TO_WXYZ = [0, 1, 2, 6, 3, 4, 5]
+TO_XYZW = [0, 1, 2, 4, 5, 6, 3]
+_LOST_CONTACTS = 0b1111
+"""The solver's flags for a full constraint or contact buffer, after which bodies pass through each other."""
+
+
+def as_array(value: Any) -> Floats:
+    """From one of Isaac Lab's array proxies, on any device."""
+    return np.array(value.torch.cpu().numpy(), dtype=np.float64)
+
+
+def as_tensor(values: object, env: ManagerBasedRLEnv) -> torch.Tensor:
+    return torch.as_tensor(np.ascontiguousarray(values, dtype=np.float32), device=env.device)
+
+
+class Reader:
+    """One for each environment. All its terms share one reading of each state."""
+
+    def __init__(self, env: ManagerBasedRLEnv, task: BuiltinTask) -> None:
+        self._env, self._task = env, task
+        robot, sensor = env.scene[ROBOT], env.scene[CONTACTS]
+        self.joint_ids: list[int] = [robot.joint_names.index(joint.name) for joint in task.scene.joints]
+        self._pairs = {
+            contact: (
+                sensor.sensor_names.index(contact.prop),
+                [
+                    index
+                    for index, name in enumerate(sensor.filter_object_names)
+                    if (name in robot.body_names if contact.body == ROBOT else name == contact.body)
+                ],
+            )
+            for contact in task.scene.contacts
+        }
+        if unseen := [contact for contact, (_, bodies) in self._pairs.items() if not bodies]:
+            raise RuntimeError(f"Isaac Lab's contact sensor does not see {unseen}")
+        self._frame: Frame | None = None
+
+    @classmethod
+    def of(cls, env: ManagerBasedRLEnv, task: BuiltinTask) -> "Reader":
+        if not hasattr(env, "simgate_reader"):
+            env.simgate_reader = cls(env, task)
+        reader: Reader = env.simgate_reader
+        return reader
+
+    def forget(self) -> None:
+        """The state is about to change."""
+        self._frame = None
+
+    def frame(self) -> Frame:
+        if self._frame is None:
+            with np.errstate(invalid="ignore", over="ignore"):
+                self._frame = frame(self._task, self._state())
+        return self._frame
+
+    def joint_pos(self) -> Floats:
+        return as_array(self._env.scene[ROBOT].data.joint_pos)[:, self.joint_ids]
+
+    def _state(self) -> State:
+        scene, props = self._env.scene, self._task.scene.props
+        joint_pos, joint_vel = self.joint_pos(), as_array(scene[ROBOT].data.joint_vel)[:, self.joint_ids]
+        origins = np.pad(scene.env_origins.cpu().numpy(), ((0, 0), (0, 4)))
+        poses = {prop.name: as_array(scene[prop.name].data.root_link_pose_w)[:, _TO_WXYZ] - origins for prop in props}
+        history = as_array(scene[CONTACTS].data.force_matrix_w_history)[:, ::-1]  # Isaac Lab puts the newest first.
+        everything = np.concatenate([joint_pos, joint_vel, *poses.values()], axis=1)
+        return State(
+            joint_pos=joint_pos,
+            joint_vel=joint_vel,
+            poses=poses,
+            velocities={prop.name: as_array(scene[prop.name].data.root_com_lin_vel_w) for prop in props if prop.free},
+            forces_n={
+                contact: np.linalg.norm(history[:, :, prop, bodies].sum(axis=2), axis=-1)
+                for contact, (prop, bodies) in self._pairs.items()
+            },
+            diverged=~(np.abs(everything) < 1e6).all(axis=1)
+            | ((solver_flags(self._env).cpu().numpy() & _LOST_CONTACTS) != 0),
+        )
+
+
+def solver(env: ManagerBasedRLEnv) -> Any:
+    """Newton's MuJoCo Warp solver, to which Isaac Lab 3.0 has no public way."""
+    return env.sim.physics_manager._solver
+
+
+def solver_flags(env: ManagerBasedRLEnv) -> torch.Tensor:
+    """MuJoCo Warp's own warnings, (envs,), as a view that can be cleared."""
+    return warp.to_torch(solver(env).mjw_data.overflow)

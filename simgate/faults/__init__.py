@@ -1,0 +1,1 @@
+"""The fault catalogue: what a scenario may change about an episode."""

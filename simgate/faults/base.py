@@ -1,0 +1,94 @@
+"""What every fault declares, and the two places where one can act."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from simgate.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One number that a fault takes, and the range in which it makes sense."""
+
+    meaning: str
+    low: float
+    high: float
+    required: bool = True
+
+
+@dataclass(frozen=True)
+class FaultDraw:
+    """A fault with the values that one episode drew for it."""
+
+    name: str
+    target: str
+    values: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """All that is random about one episode."""
+
+    seed: int
+    faults: tuple[FaultDraw, ...] = ()
+
+
+@dataclass
+class Setup:
+    """The physical values of one episode, in terms that no engine owns."""
+
+    joint_pos: Floats
+    """(joints,) in rad or m."""
+    poses: dict[str, Floats]
+    """By prop: x, y, z in m and yaw in rad."""
+    spots: Mapping[str, tuple[float, float, float]]
+    """By prop: where it belongs, before any scatter."""
+    mass_kg: dict[str, float]
+    friction: dict[str, float]
+    effort_share: dict[str, float]
+    """By joint group: the share of the rated effort that is available."""
+
+
+class Fault:
+    name: ClassVar[str]
+    quantities: ClassVar[Mapping[str, Quantity]]
+
+    @classmethod
+    def summary(cls) -> str:
+        return (cls.__doc__ or "").splitlines()[0]
+
+
+class PhysicalFault(Fault, ABC):
+    """Changes the scene. A task lists the ones that it supports, with their targets."""
+
+    @staticmethod
+    @abstractmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None: ...
+
+
+class SignalFault(Fault, ABC):
+    """Changes one signal between the policy and the robot, on any task and engine.
+
+    One instance serves a whole batch, and is only given the slots whose episodes have the fault.
+    """
+
+    acts_on: ClassVar[Literal["observation", "action"]]
+
+    def __init__(self, slots: int, ticks: int, period_s: float, rest: Floats) -> None:
+        """`rest` is (width,): the signal before the episode's first value."""
+        self._slots, self._ticks, self._period_s, self._rest = slots, ticks, period_s, rest
+        self._allocate()
+
+    @abstractmethod
+    def _allocate(self) -> None: ...
+
+    @abstractmethod
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None: ...
+
+    @abstractmethod
+    def apply(self, slots: Ints, ticks: Ints, signal: Floats) -> Floats:
+        """`signal` is (len(slots), width), at each slot's own control tick."""

@@ -1,0 +1,1 @@
+"""Checkpoints on disk, and the policies that they load as."""

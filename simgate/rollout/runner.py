@@ -1,0 +1,171 @@
+"""From orders for episodes to their table: take what the store has, run the rest, and retry errors."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from simgate.faults.base import Draw
+from simgate.hashing import hash_value
+from simgate.policies.checkpoints import Checkpoint, Lineup
+from simgate.rollout.engines import ENGINES
+from simgate.rollout.episodes import EPISODES, OUTCOMES, EpisodeStore
+from simgate.rollout.loop import Job, Result
+from simgate.rollout.monitors import Failure
+from simgate.rollout.pool import run_shards
+from simgate.rollout.runtime import Runtime
+from simgate.rollout.worker import Shard
+from simgate.scenarios.draws import CORRELATION, draws
+from simgate.scenarios.schema import Scenario
+from simgate.scenarios.suite import Suite
+from simgate.settings import RolloutSettings
+from simgate.workspace import Workspace
+
+SAVE_EVERY_S = 5.0
+
+OnProgress = Callable[[int, int], None]
+"""Takes the episodes done and the episodes to run."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """The first `count` episodes of a scenario, from one family of seeds."""
+
+    checkpoint: Checkpoint
+    scenario: Scenario
+    family: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Rollout:
+    episodes: pl.DataFrame
+    ran: int
+    """The others came from the store."""
+
+
+@dataclass(frozen=True)
+class _Episode:
+    key: str
+    context: str
+    checkpoint: Checkpoint
+    draw: Draw
+
+
+def nightly_orders(suite: Suite, lineup: Lineup) -> list[Order]:
+    """The candidate and the baseline run the whole suite on the same seeds. Every checkpoint runs the mirrored part."""
+    orders = []
+    for checkpoint in lineup.distinct():
+        for entry in suite.of_task(checkpoint.task):
+            if checkpoint in (lineup.candidate, lineup.rival):
+                orders.append(Order(checkpoint, entry.scenario, lineup.candidate.sha256, entry.episodes))
+            if entry.scenario.mirrors:
+                orders.append(Order(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes))
+    return orders
+
+
+def roll_out(
+    workspace: Workspace,
+    orders: Sequence[Order],
+    runtime: Runtime,
+    settings: RolloutSettings,
+    on_progress: OnProgress = lambda done, total: None,
+    use_store: bool = True,
+) -> Rollout:
+    table, episodes = _plan(orders, runtime)
+    store = EpisodeStore(workspace.state / "episodes") if use_store else None
+    outcomes = [store.load(episode.context for episode in episodes) if store else OUTCOMES.of()]
+    stored = set(outcomes[0]["key"])
+    missing = [episode for episode in episodes if episode.key not in stored]
+    unsaved: dict[str, list[dict[str, object]]] = defaultdict(list)
+    errors, saved_at = {}, time.monotonic()
+
+    def save() -> None:
+        while unsaved:
+            context, rows = unsaved.popitem()
+            outcomes.append(OUTCOMES.of(rows))
+            if store:
+                store.add(context, outcomes[-1])
+
+    on_progress(0, len(missing))
+    try:
+        for done, (index, result) in enumerate(_run(missing, runtime, settings, workspace), 1):
+            episode = missing[index]
+            if isinstance(result, Failure):
+                errors[episode.key] = result.error
+            else:
+                unsaved[episode.context].append({"key": episode.key, **vars(result)})
+            on_progress(done, len(missing))
+            if time.monotonic() - saved_at > SAVE_EVERY_S:
+                save()
+                saved_at = time.monotonic()
+    finally:
+        save()
+    table = table.join(pl.concat(outcomes), on="key", how="left", maintain_order="left")
+    error = pl.col("key").replace_strict(errors, default=None, return_dtype=pl.String)
+    return Rollout(EPISODES.conform(table.with_columns(error=error)), len(missing))
+
+
+def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list[_Episode]]:
+    """A row for each episode ordered, and the distinct episodes among them."""
+    frames, episodes = [EPISODES.of()], {}
+    drawn: dict[tuple[str, str, int], tuple[list[Draw], list[str]]] = {}
+    for order in orders:
+        checkpoint, scenario, source = order.checkpoint, order.scenario, (order.scenario.id, order.family, order.count)
+        if source not in drawn:
+            found = draws(scenario, order.family, order.count)
+            drawn[source] = found, [json.dumps(one.faults, default=vars) for one in found]
+        found, faults = drawn[source]
+        context = runtime.context(scenario.task, checkpoint.sha256)
+        keys = [hash_value([context, one.seed, text])[:32] for one, text in zip(found, faults, strict=True)]
+        episodes |= {key: _Episode(key, context, checkpoint, one) for key, one in zip(keys, found, strict=True)}
+        frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index()
+        labels = {
+            "task": scenario.task,
+            "scenario": scenario.id,
+            "checkpoint": checkpoint.name,
+            "checkpoint_sha256": checkpoint.sha256,
+            "use": CORRELATION if order.family == CORRELATION else "gate",
+        }
+        frames.append(EPISODES.conform(frame.with_columns(pl.lit(value).alias(name) for name, value in labels.items())))
+    return pl.concat(frames).drop(*OUTCOMES.columns.keys() - {"key"}), list(episodes.values())
+
+
+def _run(
+    episodes: list[_Episode], runtime: Runtime, settings: RolloutSettings, workspace: Workspace
+) -> Iterator[Result]:
+    """Each episode's last result, by its index."""
+    log, waiting = workspace.log("rollout"), list(range(len(episodes)))
+    if episodes:
+        log.write_bytes(b"")
+    for attempt in range(settings.retries + 1):
+        # A retry gives each checkpoint its own workers, so that one which kills its worker takes no other along.
+        groups: dict[str, list[int]] = defaultdict(list)
+        for index in sorted(waiting):
+            checkpoint = episodes[index].checkpoint
+            groups[checkpoint.sha256 if attempt else checkpoint.task].append(index)
+        waiting = []
+        for group in groups.values():
+            for index, result in run_shards(_shards(episodes, group, runtime, settings, workspace.root), log):
+                if isinstance(result, Failure) and attempt < settings.retries:
+                    waiting.append(index)
+                else:
+                    yield index, result
+
+
+def _shards(
+    episodes: list[_Episode], group: list[int], runtime: Runtime, settings: RolloutSettings, root: Path
+) -> list[Shard]:
+    """Deal the episodes out like cards, so that each worker gets the same mix of long and short ones."""
+    engine = ENGINES[runtime.engine]
+    checkpoints = {episodes[index].checkpoint.sha256: episodes[index].checkpoint for index in group}
+    places = {sha256: place for place, sha256 in enumerate(checkpoints)}
+    policies = [(checkpoint.policy_spec(root), checkpoint.content_sha256) for checkpoint in checkpoints.values()]
+    jobs = [Job(index, places[episodes[index].checkpoint.sha256], episodes[index].draw) for index in group]
+    workers = min(settings.workers or engine.default_workers(), len(jobs))
+    task, batch = episodes[group[0]].checkpoint.task, settings.batch or engine.default_batch(runtime.device)
+    return [Shard(task, engine.name, batch, policies, jobs[worker::workers]) for worker in range(workers)]

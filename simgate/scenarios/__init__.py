@@ -1,0 +1,1 @@
+"""Scenarios: their schema, their draws, and their growth from incidents."""

@@ -1,0 +1,32 @@
+"""From a scenario to its episodes' seeds and fault values."""
+
+from collections.abc import Sequence
+
+from simgate.faults.base import Draw, FaultDraw
+from simgate.hashing import derive_seed
+from simgate.scenarios.schema import FaultSpec, Scenario
+
+CORRELATION = "correlation"
+"""The seed family of the episodes that are compared with real trials. It is the same for every checkpoint."""
+
+
+def episode_seed(scenario: Scenario, family: str, index: int) -> int:
+    """`family` is CORRELATION, or the candidate's hash, so that no checkpoint can be tuned to its own test.
+
+    Renaming a scenario does not deal it new seeds, and scenarios of different purposes share none.
+    """
+    return derive_seed(scenario.purpose, family, scenario.conditions, index)
+
+
+def draw(faults: Sequence[FaultSpec], seed: int) -> Draw:
+    """Each value depends on the seed and on its own name alone."""
+    return Draw(seed, tuple(_draw_fault(fault, seed) for fault in faults))
+
+
+def _draw_fault(fault: FaultSpec, seed: int) -> FaultDraw:
+    shares = {key: (derive_seed(seed, "value", fault.name, fault.target, key) >> 10) / 2**53 for key in fault.values}
+    return FaultDraw(fault.name, fault.target, {key: fault.values[key].quantile(u) for key, u in shares.items()})
+
+
+def draws(scenario: Scenario, family: str, count: int) -> list[Draw]:
+    return [draw(scenario.fault_specs, episode_seed(scenario, family, index)) for index in range(count)]

@@ -1,0 +1,151 @@
+"""A scenario as its YAML file gives it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ValidationInfo, WithJsonSchema, field_serializer, field_validator
+
+from simgate.documents import Document, KeyProblem, Keys, Name
+from simgate.errors import suggest
+from simgate.faults.catalogue import FAULTS
+from simgate.hashing import hash_value
+from simgate.scenarios.values import Value, parse_value, value_schema
+from simgate.settings import Count, Share
+from simgate.tasks.registry import TASKS
+from simgate.tasks.seam import TaskSpec
+from simgate.text import slug
+
+
+@dataclass(frozen=True)
+class FaultSpec:
+    name: str
+    target: str
+    values: Mapping[str, Value]
+
+
+def _faults_schema() -> dict[str, Any]:
+    properties = {}
+    for name, fault in FAULTS.items():
+        quantities = {
+            key: value_schema(q.low, q.high) | {"description": q.meaning} for key, q in fault.quantities.items()
+        }
+        one = {
+            "type": "object",
+            "properties": {"target": {"type": "string"}, **quantities},
+            "required": [key for key, quantity in fault.quantities.items() if quantity.required],
+            "additionalProperties": False,
+        }
+        properties[name] = {"description": fault.summary(), "anyOf": [one, {"type": "array", "items": one}]}
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _listed(found: object) -> object:
+    return found if isinstance(found, list | tuple) else [found]
+
+
+class Accept(Document):
+    """Thresholds. One that is left out comes from params.yaml."""
+
+    success_at_least: Share | None = None
+    violations_at_most: Share | None = None
+
+
+class Scenario(Document):
+    format: Literal[1] = 1
+    id: Name
+    task: str
+    description: str = ""
+    purpose: Literal["evaluation", "safety", "data"] = "evaluation"
+    hazards: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    incidents: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    mirrors: str | None = None
+    faults: Annotated[Any, WithJsonSchema(_faults_schema())] = ()
+    accept: Accept | None = None
+    informs_only: bool = False
+    episodes: Count | None = None
+
+    @field_validator("task")
+    @classmethod
+    def _known_task(cls, task: str) -> str:
+        if task not in TASKS:
+            raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
+        return task
+
+    @field_validator("mirrors")
+    @classmethod
+    def _stratum(cls, stratum: str) -> str:
+        if not slug(stratum):
+            raise ValueError("it takes the name of a stratum, such as nominal.")
+        return slug(stratum)
+
+    @field_validator("informs_only")
+    @classmethod
+    def _no_thresholds(cls, informs_only: bool, info: ValidationInfo) -> bool:
+        if informs_only and info.data.get("accept"):
+            raise ValueError("a scenario that only informs has no thresholds. Remove this line or `accept`.")
+        return informs_only
+
+    @field_validator("faults")
+    @classmethod
+    def _parse_faults(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
+        if "task" not in info.data:
+            return ()  # The task's own error comes first.
+        if not isinstance(found, dict):
+            raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
+        specs: dict[tuple[str, str], FaultSpec] = {}
+        for name, entries in found.items():
+            if name not in FAULTS:
+                raise KeyProblem([name], f"unknown fault. {suggest(str(name), FAULTS)}")
+            many = isinstance(entries, list) and entries
+            for index, entry in enumerate(entries if many else [entries]):
+                keys = [name, index] if many else [name]
+                spec = _parse_fault(keys, name, entry, TASKS[info.data["task"]].spec)
+                if specs.setdefault((name, spec.target), spec) is not spec:
+                    raise KeyProblem(keys, f"the target '{spec.target}' has this fault twice.")
+        return tuple(specs[key] for key in sorted(specs))
+
+    @field_serializer("faults")
+    def _write_faults(self, specs: tuple[FaultSpec, ...]) -> dict[str, object]:
+        by_name: dict[str, list[object]] = {}
+        for spec in specs:
+            values = {key: value.written() for key, value in spec.values.items()}
+            by_name.setdefault(spec.name, []).append({"target": spec.target, **values})
+        return {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
+
+    @property
+    def fault_specs(self) -> tuple[FaultSpec, ...]:
+        specs: tuple[FaultSpec, ...] = self.faults
+        return specs
+
+    @cached_property
+    def conditions(self) -> str:
+        """A hash of what decides its episodes. Its name, thresholds and notes are no part of it."""
+        return hash_value([self.task, self._write_faults(self.faults)])
+
+
+def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultSpec:
+    quantities, targets = FAULTS[name].quantities, task.targets(name)
+    if not targets:
+        raise KeyProblem(keys, f"the task {task.name} cannot apply this fault.")
+    if not isinstance(entry, dict) or not entry.keys() - {"target"}:
+        raise KeyProblem(keys, f"it needs values, as in {{{next(iter(quantities))}: ...}}.")
+    target, values = entry.get("target", targets[0]), {}
+    if target not in targets:
+        raise KeyProblem([*keys, "target"], f"{name} cannot act on '{target}'. {suggest(str(target), targets)}")
+    for key in entry.keys() - {"target", *quantities}:
+        raise KeyProblem([*keys, key], f"unknown key. {suggest(str(key), ['target', *quantities])}")
+    for key, quantity in quantities.items():
+        if key not in entry:
+            if quantity.required:
+                raise KeyProblem(keys, f"it needs `{key}`: {quantity.meaning.lower()}.")
+            continue
+        try:
+            value = values[key] = parse_value(entry[key])
+        except ValueError as error:
+            raise KeyProblem([*keys, key], str(error)) from error
+        for bound in value.bounds:
+            if not quantity.low <= bound <= quantity.high:
+                raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
+    return FaultSpec(name, target, values)
