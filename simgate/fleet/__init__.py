@@ -1,0 +1,1 @@
+"""What the fleet sends: readers, contracts, and the store of incidents and trials."""

@@ -1,0 +1,95 @@
+"""What each kind of table may hold, and the headers and words by which people give it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from simgate.fleet.tables.cells import OUTCOMES, YES_NO
+
+Kind = Literal["trials", "incidents", "log"]
+
+
+@dataclass(frozen=True)
+class Field:
+    form: Literal["text", "name", "time", "word", "outcome", "number", "count"]
+    """A name is text in one spelling, as `slug` gives it."""
+    headers: str
+    """Those that need no mapping, as slugs, the likeliest first."""
+    words: Mapping[str, str] = field(default_factory=dict)
+    unit: str = ""
+    default: str | None = None
+
+
+def _words(**meanings: str) -> dict[str, str]:
+    return {
+        word: meaning for meaning, words in meanings.items() for word in (meaning.replace("_", "-"), *words.split())
+    }
+
+
+INCIDENT_TYPES = _words(
+    grip_loss="grip-lost lost-grip gripper-loss drop dropped dropped-part part-dropped slip",
+    protective_stop="robot-protectivestop protectivestop p-stop safety-stop",
+    collision="contact crash unwanted-contact",
+    missed_grasp="missed-pick grasp-failure failed-grasp",
+    sensor_dropout="dropout camera-dropout",
+    sensor_noise="noise",
+    latency="latency-spike command-latency lag delay",
+    saturation="actuator-saturation torque-limit overload",
+)
+SEVERITIES = _words(minor="low negligible info", moderate="medium warning", severe="high major critical serious")
+
+MEASURES = {
+    "payload_kg": Field("number", "payload mass part-mass weight", unit="kg"),
+    "friction": Field("number", "friction friction-coefficient"),
+    "latency_s": Field("number", "latency delay lag", unit="s"),
+    "dropout_s": Field("number", "dropout", unit="s"),
+    "noise_m": Field("number", "noise", unit="m"),
+    "obstacle_height_m": Field("number", "obstacle-height", unit="m"),
+    "speed_rad_s": Field("number", "speed joint-speed", unit="rad/s"),
+}
+"""What was measured when an incident happened."""
+
+_SHARED = {
+    "time": Field(
+        "time",
+        "timestamp datetime date-time time-utc timestamp-utc occurred-at started-at date incident-date time day when",
+    ),
+    "task": Field("name", "task task-name"),
+    "checkpoint": Field("text", "checkpoint checkpoint-name policy policy-name policy-version model ckpt"),
+    "robot": Field("text", "robot robot-id robot-name serial"),
+    "origin": Field("word", "origin domain", _words(real="hardware", synthetic="simulated"), default="real"),
+}
+_VERSION = Field("number", "report-version revision rev")
+FIELDS: dict[Kind, dict[str, Field]] = {
+    "trials": {
+        **_SHARED,
+        "id": Field("text", "trial-id id trial trial-no trial-number episode run index no"),
+        "version": _VERSION,
+        "checkpoint_sha256": Field("name", "checkpoint-sha256 sha256"),
+        "stratum": Field("name", "stratum condition", default="nominal"),
+        "success": Field(
+            "outcome", "success succeeded successful outcome result passed pass pass-fail status", OUTCOMES
+        ),
+        "successes": Field("count", "successes n-successes num-successes passes"),
+        "failures": Field("count", "failures n-failures num-failures fails"),
+        "trials": Field("count", "trials n-trials num-trials attempts runs total n"),
+        "split": Field(
+            "word", "split", _words(holdout="held-out hold-out heldout", calibration="calib"), default="holdout"
+        ),
+        "notes": Field("text", "notes note comment comments remarks"),
+    },
+    "incidents": {
+        **_SHARED,
+        **MEASURES,
+        "id": Field("text", "incident-id report-id id ticket ref no"),
+        "version": replace(_VERSION, headers=f"{_VERSION.headers} version"),
+        "type": Field(
+            "text", "incident-type type event-type event failure-mode failure category kind incident", INCIDENT_TYPES
+        ),
+        "severity": Field("word", "severity", SEVERITIES),
+        "must_fix": Field("word", "must-fix", YES_NO),
+        "description": Field("text", "description summary narrative what-happened details notes note comment comments"),
+    },
+    "log": {**_SHARED, **MEASURES},
+}
+ALL_FIELDS = FIELDS["incidents"] | FIELDS["trials"]

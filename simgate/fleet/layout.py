@@ -1,0 +1,155 @@
+"""Work out what a table holds and which column is which, from its headers and its mapping."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simgate import documents
+from simgate.errors import InputError, suggest
+from simgate.fleet.fields import ALL_FIELDS, FIELDS, INCIDENT_TYPES, Field, Kind
+from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.tables.base import Recognise, Sheet
+from simgate.fleet.tables.cells import UNITS
+from simgate.text import slug, some
+
+_NEEDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
+    "trials": (("success", "successes"), ("checkpoint", "checkpoint_sha256")),
+    "incidents": (("type", "description"),),
+    "log": (("time",),),
+}
+"""A table needs one field of each group."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    kind: Kind
+    columns: dict[str, list[int]]
+    scales: dict[str, float]
+    """By field: the worth in our unit of a number that names no unit."""
+    flags: dict[int, str]
+    """By column: the type of incident that it marks."""
+
+
+def _spellings(field: Field) -> dict[str, float]:
+    """A field's headers with the scale that each implies, as 'latency-ms' does."""
+    units = {"": 1.0} | {f"-{slug(unit)}": scale for unit, scale in UNITS[field.unit].items() if field.unit}
+    return {header + unit: scale for header in field.headers.split() for unit, scale in units.items()}
+
+
+_SPELLINGS = {kind: {name: _spellings(field) for name, field in fields.items()} for kind, fields in FIELDS.items()}
+_KNOWN = {header for fields in _SPELLINGS.values() for headers in fields.values() for header in headers}
+
+
+def recogniser(mapping: SourceMapping) -> Recognise:
+    named = {slug(header) for headers in (*mapping.columns.values(), mapping.flags) for header in headers}
+
+    def recognise(cells: Sequence[str]) -> int:
+        slugs = {slug(cell) for cell in cells if len(cell) < 200}
+        return 100 * len(slugs & named) + len(slugs & _KNOWN)
+
+    return recognise
+
+
+def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[Sheet, Layout]]:
+    """The sheets that hold data. Several are read only where their columns are the same."""
+    if mapping.sheet is not None and any(sheet.name for sheet in sheets):
+        names = [sheet.name for sheet in sheets]
+        if not (sheets := [sheet for sheet in sheets if slug(sheet.name) == slug(mapping.sheet)]):
+            raise InputError(f"it has no sheet '{mapping.sheet}'. {suggest(mapping.sheet, names)}")
+    usable, errors = [], []
+    for sheet in sorted(sheets, key=lambda sheet: -recogniser(mapping)(sheet.headers)):
+        try:
+            usable.append((sheet, find_layout(sheet.headers, mapping)))
+        except InputError as error:
+            errors.append(error)
+    if not usable:
+        raise errors[0]
+    if len({(layout.kind, frozenset(layout.columns)) for _, layout in usable}) > 1:
+        listed = ", ".join(sheet.name for sheet, _ in usable)
+        raise InputError(
+            f"its sheets {listed} hold different tables, and one may repeat another. Use --set sheet=NAME."
+        )
+    return usable
+
+
+def find_layout(headers: list[str], mapping: SourceMapping) -> Layout:
+    slugs = [slug(header) for header in headers]
+    flags = {_named(header, headers): incident_type(kind) for header, kind in mapping.flags.items()}
+    if not flags:
+        flags = {i: INCIDENT_TYPES[s] for i, s in enumerate(slugs) if s in INCIDENT_TYPES and s not in _KNOWN}
+    kind = mapping.kind or _guess_kind(headers, mapping, bool(flags))
+    columns = {
+        name: [_named(h, headers) for h in named] for name, named in mapping.columns.items() if name in FIELDS[kind]
+    }
+    scales, used = {}, {index for indices in columns.values() for index in indices}
+    for name, spellings in _SPELLINGS[kind].items():
+        found = [
+            _named(s, headers) for s in spellings if name not in columns and s in slugs and slugs.index(s) not in used
+        ]
+        if name == "time" and found and slugs[found[0]].endswith("date") and "time" in slugs:
+            columns[name] = [found[0], slugs.index("time")]
+        elif found:
+            columns[name] = found[:1]
+        units = UNITS[FIELDS[kind][name].unit]
+        if name in mapping.units:
+            scales[name] = units[mapping.units[name]]
+        elif columns.get(name) and FIELDS[kind][name].unit:
+            scales[name] = next((s for u, s in units.items() if slugs[columns[name][0]].endswith(f"-{slug(u)}")), 1.0)
+    columns = {name: indices for name, indices in columns.items() if indices}
+    if "successes" not in columns:  # Alone, such a column numbers the trials or counts the tries within one.
+        columns = {name: indices for name, indices in columns.items() if name not in ("trials", "failures")}
+    for group in _NEEDS[kind]:
+        if not any(name in columns or name in mapping.constants for name in group):
+            hint = " Give it with --set checkpoint=NAME." if group[0] == "checkpoint" else ""
+            raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {_starter(headers, kind, columns)}")
+    if kind == "log" and not flags:
+        raise InputError(f"as a log, it needs flag columns. {_starter(headers, kind, columns)}")
+    return Layout(kind, columns, scales, flags if kind == "log" else {})
+
+
+def incident_type(word: str) -> str:
+    return INCIDENT_TYPES.get(slug(word), slug(word).replace("-", "_"))
+
+
+def _named(header: str, headers: list[str]) -> int:
+    found = [i for i, h in enumerate(headers) if h == header] or [
+        i for i, h in enumerate(headers) if slug(h) == slug(header)
+    ]
+    if not found:
+        raise InputError(
+            f"it has no column '{header}', which the mapping names. {suggest(header, filter(None, headers))}"
+        )
+    if len(found) > 1:
+        raise InputError(f"it has {len(found)} columns named '{headers[found[0]]}'. Rename all but one.")
+    return found[0]
+
+
+def _guess_kind(headers: list[str], mapping: SourceMapping, has_flags: bool) -> Kind:
+    slugs = {slug(header) for header in headers}
+
+    def has(kind: Kind, *names: str, but: tuple[str, ...] = ()) -> bool:
+        given = {*mapping.columns, *mapping.constants}
+        return any(name in given or slugs.intersection(_SPELLINGS[kind][name]).difference(but) for name in names)
+
+    surely_incidents = has("incidents", "severity", "must_fix") or any(name.startswith("incident") for name in slugs)
+    if mapping.flags:
+        return "log"
+    if has("trials", "success", "successes", but=("status", "outcome", "result") if surely_incidents else ()):
+        if not surely_incidents:
+            return "trials"
+    elif surely_incidents or has("incidents", "type"):
+        return "incidents"
+    elif has_flags:
+        return "log"
+    raise InputError(
+        f"simgate cannot tell what it holds. Say so with --as trials, incidents or log. {_starter(headers, 'trials', {})}"
+    )
+
+
+def _starter(headers: list[str], kind: Kind, columns: dict[str, list[int]]) -> str:
+    named = {group[0]: "COLUMN" for group in _NEEDS[kind]} | {
+        name: headers[found[0]] for name, found in columns.items()
+    }
+    start = {"kind": kind, "columns": {name: named[name] for name in ALL_FIELDS if name in named}}
+    text = documents.dump(start | ({"flags": {"COLUMN": "grip_loss"}} if kind == "log" else {}))
+    listed = some([header[:60] for header in headers if header], 40)
+    return f"Its columns are: {listed}.\nA mapping to start from, for --source:\n{text.rstrip()}"

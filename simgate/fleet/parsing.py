@@ -1,0 +1,117 @@
+"""From a batch of cells to typed fields, each with the problem that it has, if any."""
+
+import json
+
+import polars as pl
+
+from simgate.fleet.fields import FIELDS, Field
+from simgate.fleet.layout import Layout
+from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.tables.base import FLAW, ROW
+from simgate.fleet.tables.cells import YES_NO, Parsed, as_text, parse_numbers, parse_words, present, word_key
+from simgate.fleet.tables.dates import UTC, join_date_and_clock, parse_times
+from simgate.text import slug
+
+PROBLEM = "problem:"
+"""Before a field's name, the column of its problems."""
+FLAG = "flag:"
+"""Before a column's position, the column of its flags."""
+
+_TOTAL = (
+    r"(?i)^((grand|sub)[- ]?)?(totals?|totaux|sum|summe|gesamt|overall|average|mean)( general| général)?\s*(:|\(.*\))?$"
+)
+_FRACTION = r"^(\d+)\s*(?:/|of|out of)\s*(\d+)(?:\s*\([\d.,]+\s*%\))?$"
+_TYPES = {"time": UTC, "number": pl.Float64, "count": pl.Float64}
+
+
+def drop_filler(batch: pl.DataFrame, headers: list[str], layout: Layout) -> pl.DataFrame:
+    """Without blank rows, comments, totals and repeats of the header."""
+    cells = [pl.col(str(index)) for index in range(len(headers))]
+    texts = {i: cell.str.strip_chars() for i, cell in enumerate(cells) if batch.schema[str(i)] == pl.String}
+    filled = [(texts[i] != "").fill_null(False) if i in texts else cell.is_not_null() for i, cell in enumerate(cells)]
+    free_text = {index for name in ("notes", "description") for index in layout.columns.get(name, [])}
+    read = [index for indices in layout.columns.values() for index in indices if index in texts]
+    labels = {*list(texts)[:2], *read} - free_text
+    first, count = texts.get(0, pl.lit("")), pl.sum_horizontal(filled)
+    filler = pl.any_horizontal(
+        (count == 0) & pl.col(FLAW).is_null(),
+        first.str.contains(r"^#(\s|$)") | (first.str.starts_with("#") & (count == 1)),
+        pl.all_horizontal(bool(read), *(texts[index].str.replace_all(r"\s+", " ") == headers[index] for index in read)),
+        *(texts[index].str.contains(_TOTAL) for index in labels),
+    )
+    return batch.filter(~filler.fill_null(False))
+
+
+def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> pl.DataFrame:
+    """ROW, FLAW and every field of the layout's kind. A constant fills the cells that the file leaves blank."""
+    found: dict[str, Parsed] = {}
+    for name, field in FIELDS[layout.kind].items():
+        columns = [batch[str(index)] for index in layout.columns.get(name, [])]
+        if name in mapping.constants:
+            blank = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
+            columns = [present(column).fill_null(mapping.constants[name]) for column in columns or [blank]]
+        if columns:
+            found |= _parse_field(name, field, columns, layout.scales.get(name, 1.0), mapping, found)
+    for index in layout.flags:
+        found[f"{FLAG}{index}"] = parse_words(batch[str(index)], YES_NO, "A flag is true or false, 1 or 0, yes or no")
+    frame = batch.select(ROW, FLAW).with_columns(
+        *(parsed.value.alias(name) for name, parsed in found.items()),
+        *(parsed.problem.alias(PROBLEM + name) for name, parsed in found.items()),
+    )
+    return frame.with_columns(
+        (pl.col(name) if name in found else pl.lit(None, _TYPES.get(field.form, pl.String)))
+        .pipe(lambda column, field=field: column.fill_null(field.default) if field.default else column)
+        .alias(name)
+        for name, field in FIELDS[layout.kind].items()
+    )
+
+
+def _parse_field(
+    name: str, field: Field, columns: list[pl.Series], scale: float, mapping: SourceMapping, before: dict[str, Parsed]
+) -> dict[str, Parsed]:
+    own = {word_key(word): meaning for word, meaning in mapping.words.get(name, {}).items()}
+    if field.form == "time":
+        cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
+        return {name: parse_times(cells, mapping.timezone, mapping.date_order)}
+    if field.form in ("text", "name"):
+        parsed = parse_words(columns[0], own, "", keep_others=True)
+        slugs = (
+            {text: slug(text) or text for text in parsed.value.drop_nulls().unique()} if field.form == "name" else {}
+        )
+        return {name: Parsed(parsed.value.replace(slugs), parsed.problem)}
+    if field.form == "word" or field.form == "outcome":
+        words = {**field.words, **{word: field.words[word_key(meaning)] for word, meaning in own.items()}}
+        advice = f"Use {' or '.join(dict.fromkeys(field.words.values()))}, or add it under `words` in a mapping"
+        counts, cells = _fractions(columns[0]) if field.form == "outcome" else ({}, columns[0])
+        return {name: parse_words(cells, words, advice), **counts}
+    counts, columns[0] = _fractions(columns[0]) if name == "successes" else ({}, columns[0])
+    parts = [parse_numbers(column, field.unit, scale, mapping.decimal) for column in columns]
+    values = pl.DataFrame({str(index): part.value for index, part in enumerate(parts)})
+    value = (
+        values.select(pl.max_horizontal(pl.all().abs())).to_series()
+        if len(parts) > 1 or name == "speed_rad_s"
+        else parts[0].value
+    )
+    problem = pl.select(pl.coalesce(part.problem.alias(str(index)) for index, part in enumerate(parts))).to_series()
+    for earlier in (counts, before):  # A count that a cell such as 45/50 gave.
+        value = value.fill_null(earlier[name].value) if name in earlier else value
+    return counts | {name: Parsed(value, problem)}
+
+
+def _fractions(cells: pl.Series) -> tuple[dict[str, Parsed], pl.Series]:
+    """The counts in cells such as 45/50, and the other cells."""
+    text = as_text(cells)
+    parts = text.str.extract_groups(_FRACTION).struct.unnest()
+    if parts["1"].null_count() == len(text):
+        return {}, cells
+    counts = {"successes": parse_numbers(parts["1"]), "trials": parse_numbers(parts["2"])}
+    return counts, text.set(parts["1"].is_not_null(), None)
+
+
+def cells_as_json(batch: pl.DataFrame, headers: list[str]) -> list[str]:
+    """Each row as it was found, for the quarantine."""
+    texts = batch.select(pl.col(str(index)).cast(pl.String) for index in range(len(headers)))
+    return [
+        json.dumps({h: cell for h, cell in zip(headers, row, strict=True) if cell}, ensure_ascii=False)
+        for row in texts.iter_rows()
+    ]

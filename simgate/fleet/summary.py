@@ -1,0 +1,89 @@
+"""The state of the fleet's data, as the gate and the report need it."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from simgate.fleet.intake import Refusal, Taken
+from simgate.fleet.store import Receipt, match_checkpoint
+from simgate.policies.checkpoints import Checkpoint
+from simgate.storage import Part, Record
+
+LISTED = 200
+"""The most files and quarantined rows that a summary lists."""
+
+
+class QuarantinedRow(Part):
+    source: str
+    sheet: str | None
+    row: int
+    reason: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}{f', sheet {self.sheet}' if self.sheet else ''}, row {self.row}"
+
+
+class Doubt(Part):
+    """Rows in quarantine that may be trials."""
+
+    checkpoint_sha256: str | None
+    """None where they may be any checkpoint's."""
+    rows: int
+    first: QuarantinedRow
+
+
+class Unmatched(Part):
+    checkpoint: str
+    task: str | None
+    trials: int
+    reason: str
+
+
+class Intake(Record):
+    files: int
+    receipts: tuple[Receipt, ...]
+    quarantined: int
+    quarantine: tuple[QuarantinedRow, ...]
+    doubts: tuple[Doubt, ...]
+    unmatched: tuple[Unmatched, ...]
+    refused: tuple[Refusal, ...]
+    ignored: tuple[str, ...]
+
+
+def summarise(taken: Taken, checkpoints: Sequence[Checkpoint]) -> Intake:
+    quarantine, doubts = taken.store.quarantine(), []
+    for (name,), rows in quarantine.filter("may_be_trial").group_by("checkpoint", maintain_order=True):
+        checkpoint = match_checkpoint(name, checkpoints)
+        if checkpoint or name is None:
+            first = QuarantinedRow.model_validate(rows.row(0, named=True))
+            doubts.append(
+                Doubt(checkpoint_sha256=checkpoint.sha256 if checkpoint else None, rows=len(rows), first=first)
+            )
+    return Intake(
+        files=len(taken.store.receipts),
+        receipts=tuple(taken.store.receipts[-LISTED:]),
+        quarantined=len(quarantine),
+        quarantine=tuple(map(QuarantinedRow.model_validate, quarantine.head(LISTED).iter_rows(named=True))),
+        doubts=tuple(doubts),
+        unmatched=tuple(unmatched(taken.store.trials(), checkpoints)),
+        refused=tuple(taken.refused),
+        ignored=tuple(taken.ignored),
+    )
+
+
+def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[Unmatched]:
+    """Trials that are kept, and count for none of the workspace's checkpoints."""
+    tasks, found = {checkpoint.sha256: checkpoint.task for checkpoint in checkpoints}, []
+    for name, sha256, task, count in (
+        trials.group_by("checkpoint", "checkpoint_sha256", "task", maintain_order=True).len().iter_rows()
+    ):
+        if sha256 in tasks:
+            reason = "" if tasks[sha256] == task else f"the checkpoint's task is {tasks[sha256]}"
+        elif sha256 and match_checkpoint(name, checkpoints):
+            reason = "they were run on other content than the checkpoint of that name now holds"
+        else:
+            reason = "the workspace has no such checkpoint"
+        if reason:
+            found.append(Unmatched(checkpoint=name or sha256, task=task, trials=count, reason=reason))
+    return found

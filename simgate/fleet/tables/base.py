@@ -1,0 +1,65 @@
+"""A table, whatever file it came from."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from simgate.fleet import limits
+
+ROW = "#row"
+"""The row's number as its owner sees it: a line of a text file, or a row of a sheet."""
+FLAW = "#flaw"
+"""Why the row could not be split into cells, or null."""
+HEADER_SEARCH_ROWS = 100
+BATCH_CELLS = 1_000_000
+
+Recognise = Callable[[Sequence[str]], int]
+"""How many of these cells are column names that the reader is looking for."""
+Row = tuple[int, list[str], str | None]
+"""A row's number, its cells and its flaw."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    """Empty where the file has only one table."""
+    headers: list[str]
+    batches: Callable[[], Iterator[pl.DataFrame]]
+    """Each has ROW, FLAW and the cells, in columns named by their position: '0', '1' and so on."""
+
+
+def find_header(rows: Sequence[Row], recognise: Recognise) -> tuple[tuple[int, int], int]:
+    """The score and index of the likeliest header: the first row with the most known names, or else the most cells."""
+    best, index = (0, 0), 0
+    for position, (_, cells, _) in enumerate(rows):
+        known = recognise(cells)
+        score = known, 0 if known else sum(1 for cell in cells if cell.strip())
+        if score > best:
+            best, index = score, position
+    return best, index
+
+
+def sheet_of_rows(name: str, headers: list[str], body: Callable[[], Iterable[Row]]) -> Sheet:
+    limits.check(width := len(headers), limits.COLUMNS, "columns", "Keep only those that matter.")
+
+    def batches() -> Iterator[pl.DataFrame]:
+        rows = iter(body())
+        while chunk := list(islice(rows, max(1, BATCH_CELLS // max(width, 1)))):
+            numbers, cells, flaws = zip(
+                *(row if len(row[1]) == width else _fit(row, width) for row in chunk), strict=True
+            )
+            columns = (pl.Series(str(i), column, pl.String) for i, column in enumerate(zip(*cells, strict=True)))
+            yield pl.DataFrame([pl.Series(ROW, numbers, pl.Int64), pl.Series(FLAW, flaws, pl.String), *columns])
+
+    return Sheet(name, [" ".join(header.split()) for header in headers], batches)
+
+
+def _fit(row: Row, width: int) -> Row:
+    number, cells, flaw = row
+    if any(cell.strip() for cell in cells[width:]):
+        flaw = (
+            f"it has {len(cells)} cells, and the header has {width}. Put quotes around a cell that holds the separator"
+        )
+    return number, cells[:width] + [""] * (width - len(cells)), flaw

@@ -1,0 +1,127 @@
+"""Columns of cells as values. What cannot be read for certain is a problem, and is never guessed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import polars as pl
+
+from simgate.text import slug
+
+NO_VALUE = ("", "-", "--", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "null", "none", "nil", "nat", "\\n")
+_YES = "1 true t yes y x oui ja si sim vrai wahr verdadero on ✓ ✔ ☑ ✅"
+_NO = "0 false f no n non nein nao faux falsch falso off ✗ ✘ ✕ ❌ ☐"
+YES_NO = dict.fromkeys(_YES.split(), "true") | dict.fromkeys(_NO.split(), "false")
+# An x marks a flag as set. Beside an outcome it may as well mean a failure.
+OUTCOMES = (
+    {word: meaning for word, meaning in YES_NO.items() if word not in ("x", "on", "off")}
+    | dict.fromkeys(("pass", "passed", "p", "success", "successful", "succeeded", "ok", "succes", "reussi"), "true")
+    | dict.fromkeys(("fail", "failed", "failure", "unsuccessful", "nok", "not-ok", "ko", "ng", "echec"), "false")
+)
+
+UNITS: dict[str, dict[str, float]] = {
+    "kg": {"kg": 1.0, "g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237},
+    "s": {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0},
+    "m": {"m": 1.0, "cm": 1e-2, "mm": 1e-3},
+    "rad/s": {"rad/s": 1.0, "deg/s": 0.017453292519943295},
+    "": {"%": 0.01},
+}
+"""By our unit: the units that a file may use instead, and their worth in ours."""
+
+
+@dataclass(frozen=True)
+class Parsed:
+    value: pl.Series
+    """Null where the cell is blank or has a problem."""
+    problem: pl.Series
+
+
+def as_text(cells: pl.Series) -> pl.Series:
+    """Trimmed, out of stray quotes, and null where blank."""
+    text = cells.cast(pl.String).str.strip_chars(" \t\r\n\u00a0\u200b\u202f\ufeff")
+    if text.str.starts_with('"').any() or text.str.starts_with("'").any() or text.str.starts_with('="').any():
+        text = text.str.replace(r"""(?s)^=?"+([^"]*)"+$|^'([^']*)'?$""", "${1}${2}").str.strip_chars()
+    if cells.dtype.is_float():
+        text = text.str.strip_suffix(".0")
+    return text.replace("", None)
+
+
+def present(cells: pl.Series) -> pl.Series:
+    """As text, and null too where the cell says that it has no value."""
+    text = as_text(cells)
+    return text.replace(
+        [cell for cell in text.filter(text.str.len_bytes() <= 4).unique() if cell.lower() in NO_VALUE], None
+    )
+
+
+def word_key(word: str) -> str:
+    """'Not OK', 'not_ok' and 'NOT-OK' are one word, as are 1, 1.0 and 1,00. A symbol stays itself."""
+    if word[:1].isdigit() or word[:1] in "+-.":
+        try:
+            return f"{float(word.replace(',', '.')):g}"
+        except ValueError:
+            pass
+    return slug(word) or word.replace("\ufe0f", "").strip()
+
+
+def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_others: bool = False) -> Parsed:
+    """Look each cell up in `words`, whose keys are word keys."""
+    text, values, problems = as_text(cells), {}, {}
+    for cell in text.drop_nulls().unique():
+        if (key := word_key(cell)) in words:
+            values[cell] = words[key]
+        elif keep_others and cell.lower() not in NO_VALUE:
+            values[cell] = cell
+        elif cell.lower() not in NO_VALUE:
+            problems[cell] = f"'{cell[:60]}' is not a word that simgate knows here. {advice}"
+    return Parsed(*(text.replace_strict(found, default=None, return_dtype=pl.String) for found in (values, problems)))
+
+
+_NUMBER = r"^(?<digits>[-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?)(?<unit>[a-z%/]*)$"
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+({other}\d*)?$"
+
+
+def parse_numbers(
+    cells: pl.Series, unit: str = "", scale: float = 1.0, decimal: Literal[".", ","] | None = None
+) -> Parsed:
+    """Numbers in `unit`. A cell that names no unit of its own is multiplied by `scale`.
+
+    1,234 is read as the column's other cells show their decimal mark, and is a problem where none does.
+    """
+    plain = (
+        cells.cast(pl.Float64, strict=False)
+        if cells.dtype.is_numeric()
+        else as_text(cells).cast(pl.Float64, strict=False)
+    )
+    if cells.dtype.is_numeric() or (decimal != "," and plain.null_count() == as_text(cells).null_count()):
+        return Parsed(
+            plain.set(~plain.is_finite().fill_null(True), None) * scale,
+            pl.Series([None], dtype=pl.String).new_from_index(0, len(cells)),
+        )
+    raw = pl.col("raw")
+    bare = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
+    frame = pl.DataFrame({"raw": present(cells)}).with_columns(bare.str.extract_groups(_NUMBER).struct.unnest())
+    digits = pl.col("digits")
+    by_comma = digits.str.contains(_GROUPED.format(mark=",", other=r"\."))
+    by_point = digits.str.contains(_GROUPED.format(mark=r"\.", other=","))
+    has_comma, has_point = digits.str.contains(",", literal=True), digits.str.contains(".", literal=True)
+    torn = digits.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
+    shows_comma = ~torn & pl.when(has_point).then(by_point).otherwise(has_comma & ~by_comma)
+    shows_point = ~torn & pl.when(has_comma).then(by_comma).otherwise(has_point & ~by_point)
+    comma, point = frame.select(comma=shows_comma.any(), point=shows_point.any()).row(0)
+    mark = decimal or ("," if comma and not point else "." if point and not comma else None)
+    unsure = torn & pl.lit(mark is None) & (has_comma | pl.lit(comma))
+    as_comma = shows_comma | (torn & pl.lit(mark == ","))
+    number = (
+        pl.when(as_comma).then(digits.str.replace_all(".", "", literal=True).str.replace(",", "."))
+        .when(by_comma).then(digits.str.replace_all(",", ""))
+        .otherwise(digits)
+        .cast(pl.Float64, strict=False)
+    )  # fmt: skip
+    value = number * pl.col("unit").replace_strict({"": scale} | UNITS[unit], default=None, return_dtype=pl.Float64)
+    problem = (
+        pl.when(unsure).then(pl.format("'{}' may hold a decimal mark or a thousands mark. Set `decimal` in a mapping", raw))
+        .when(~value.is_finite().fill_null(False))
+        .then(pl.format(f"'{{}}' is not a number{f' in {unit}' if unit else ''}", raw.str.head(60)))
+    )  # fmt: skip
+    return Parsed(*frame.select(value=pl.when(problem.is_null()).then(value), problem=problem).get_columns())

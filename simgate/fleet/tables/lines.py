@@ -1,0 +1,34 @@
+"""The lines of a text file, in whichever encoding it was saved."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+
+from simgate.errors import InputError
+from simgate.fleet import limits
+from simgate.text import marked_encoding
+
+# Bytes that are not UTF-8 are read as cp1252, so a file that two programs appended to still reads.
+_FALL_BACK = "simgate-cp1252"
+
+
+def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", errors="replace"), error.end
+
+
+codecs.register_error(_FALL_BACK, _as_cp1252)
+
+
+def read_lines(path: Path, longest: int = limits.LINE_BYTES) -> Iterator[str]:
+    """Each line with its ending, which is always a line feed."""
+    with path.open("rb") as file:
+        head = file.read(4096)
+    encoding = marked_encoding(head) or "utf-8"
+    if encoding == "utf-8" and b"\0" in head.rstrip(b"\0"):
+        raise InputError("it is neither text nor a format that simgate reads.")
+    with path.open(encoding=encoding, errors=_FALL_BACK if encoding.startswith("utf-8") else "replace") as text:
+        while line := text.readline(longest + 1):
+            if len(line) > longest:
+                limits.check(len(line), longest, "characters in one line")
+            yield line.lstrip("\ufeff") if line[-1] == "\n" else line.lstrip("\ufeff").rstrip("\x1a\0")
