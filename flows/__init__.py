@@ -1,0 +1,1 @@
+"""Prefect flows. Prefect decides when things run, and DVC decides what needs to."""

@@ -52,3 +52,13 @@ def slug(text: str) -> str:
     """One spelling for a name that people type: 'Heavy part' and 'heavy_part' are both 'heavy-part'."""
     plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
     return re.sub(r"[\W_]+", "-", plain.casefold()).strip("-")
+
+
+def points(difference: float) -> str:
+    """A difference between two rates."""
+    return f"{percent(difference).removesuffix('%')} points"
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a file's text could steer a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)

@@ -1,0 +1,1 @@
+"""Decisions on disk, which are the truth, and their index in MLflow."""

@@ -28,6 +28,14 @@ class Layout:
     flags: dict[int, str]
     """By column: the type of incident that it marks."""
 
+    @property
+    def read(self) -> list[int]:
+        return [index for indices in self.columns.values() for index in indices]
+
+    @property
+    def free_text(self) -> list[int]:
+        return [index for name in ("notes", "description") for index in self.columns.get(name, [])]
+
 
 def _spellings(field: Field) -> dict[str, float]:
     """A field's headers with the scale that each implies, as 'latency-ms' does."""
@@ -73,17 +81,21 @@ def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[She
 
 def find_layout(headers: list[str], mapping: SourceMapping) -> Layout:
     slugs = [slug(header) for header in headers]
-    flags = {_named(header, headers): incident_type(kind) for header, kind in mapping.flags.items()}
+    flags = {named_column(header, headers): incident_type(kind) for header, kind in mapping.flags.items()}
     if not flags:
         flags = {i: INCIDENT_TYPES[s] for i, s in enumerate(slugs) if s in INCIDENT_TYPES and s not in _KNOWN}
     kind = mapping.kind or _guess_kind(headers, mapping, bool(flags))
     columns = {
-        name: [_named(h, headers) for h in named] for name, named in mapping.columns.items() if name in FIELDS[kind]
+        name: [named_column(h, headers) for h in named]
+        for name, named in mapping.columns.items()
+        if name in FIELDS[kind]
     }
     scales, used = {}, {index for indices in columns.values() for index in indices}
     for name, spellings in _SPELLINGS[kind].items():
         found = [
-            _named(s, headers) for s in spellings if name not in columns and s in slugs and slugs.index(s) not in used
+            named_column(s, headers)
+            for s in spellings
+            if name not in columns and s in slugs and slugs.index(s) not in used
         ]
         if name == "time" and found and slugs[found[0]].endswith("date") and "time" in slugs:
             columns[name] = [found[0], slugs.index("time")]
@@ -110,7 +122,7 @@ def incident_type(word: str) -> str:
     return INCIDENT_TYPES.get(slug(word), slug(word).replace("-", "_"))
 
 
-def _named(header: str, headers: list[str]) -> int:
+def named_column(header: str, headers: list[str]) -> int:
     found = [i for i, h in enumerate(headers) if h == header] or [
         i for i, h in enumerate(headers) if slug(h) == slug(header)
     ]

@@ -1,6 +1,7 @@
 """From a batch of cells to typed fields, each with the problem that it has, if any."""
 
 import json
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -24,14 +25,15 @@ _FRACTION = r"^(\d+)\s*(?:/|of|out of)\s*(\d+)(?:\s*\([\d.,]+\s*%\))?$"
 _TYPES = {"time": UTC, "number": pl.Float64, "count": pl.Float64}
 
 
-def drop_filler(batch: pl.DataFrame, headers: list[str], layout: Layout) -> pl.DataFrame:
-    """Without blank rows, comments, totals and repeats of the header."""
+def drop_filler(
+    batch: pl.DataFrame, headers: list[str], used: Sequence[int], free_text: Collection[int] = ()
+) -> pl.DataFrame:
+    """Without blank rows, comments, totals and repeats of the header. `used` are the columns that will be read."""
     cells = [pl.col(str(index)) for index in range(len(headers))]
     texts = {i: cell.str.strip_chars() for i, cell in enumerate(cells) if batch.schema[str(i)] == pl.String}
     filled = [(texts[i] != "").fill_null(False) if i in texts else cell.is_not_null() for i, cell in enumerate(cells)]
-    free_text = {index for name in ("notes", "description") for index in layout.columns.get(name, [])}
-    read = [index for indices in layout.columns.values() for index in indices if index in texts]
-    labels = {*list(texts)[:2], *read} - free_text
+    read = [index for index in used if index in texts]
+    labels = {*list(texts)[:2], *read}.difference(free_text)
     first, count = texts.get(0, pl.lit("")), pl.sum_horizontal(filled)
     filler = pl.any_horizontal(
         (count == 0) & pl.col(FLAW).is_null(),

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import polars as pl
 
-from simgate.fleet import limits
 from simgate.fleet.contract import ExpectationResult, check_rows
 from simgate.fleet.fields import Kind
 from simgate.fleet.layout import Layout, choose_sheets, recogniser
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.parsing import FLAG, PROBLEM, cells_as_json, drop_filler, parse_batch
 from simgate.fleet.records import QUARANTINE
-from simgate.fleet.tables.base import FLAW, ROW, Sheet
+from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
 from simgate.fleet.tables.formats import open_table
 
 
@@ -34,9 +33,9 @@ def read_table(path: Path, mapping: SourceMapping) -> Reading:
         chosen = choose_sheets(sheets, mapping)
         kind = chosen[0][1].kind
         for sheet, layout in chosen:
-            for batch in sheet.batches() if kind == "log" else _whole(sheet):
+            for batch in sheet.batches() if kind == "log" else whole_sheet(sheet):
                 rows_in += len(batch)
-                batch = drop_filler(batch, sheet.headers, layout)
+                batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
                 if batch.is_empty():
                     continue
                 rows = _drop_unlabelled_total(parse_batch(batch, layout, mapping))
@@ -54,15 +53,6 @@ def read_table(path: Path, mapping: SourceMapping) -> Reading:
     notes = [f"Sheets not read: {', '.join(unread)}."] if unread else []
     rows = pl.concat(good, how="diagonal", rechunk=False) if good else pl.DataFrame()
     return Reading(kind, rows, pl.concat(bad), rows_in, list(results.values()), notes)
-
-
-def _whole(sheet: Sheet) -> list[pl.DataFrame]:
-    """One batch, so that a date or a number is settled by the whole column."""
-    batches: list[pl.DataFrame] = []
-    for batch in sheet.batches():
-        batches.append(batch)
-        limits.check(sum(map(len, batches)), limits.RECORDS, "rows")
-    return [pl.concat(batches, how="vertical_relaxed")] if batches else []
 
 
 def _labels(sheet: Sheet, layout: Layout) -> dict[str, str]:

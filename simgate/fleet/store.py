@@ -13,7 +13,7 @@ from simgate.fleet.records import BINDINGS, INCIDENTS, QUARANTINE, TRIALS
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.storage import Part, Record, atomic_folder
-from simgate.text import slug
+from simgate.text import count, slug
 
 _TABLES = {"incidents": INCIDENTS, "trials": TRIALS, "bindings": BINDINGS, "quarantine": QUARANTINE}
 
@@ -34,6 +34,13 @@ class Receipt(Part):
     quarantined: int
     notes: tuple[str, ...] = ()
     expectations: tuple[ExpectationResult, ...] = ()
+
+    @property
+    def account(self) -> str:
+        return (
+            f"{count(self.rows, 'row')} of {self.kind} = {self.taken:,} taken + {count(self.duplicates, 'duplicate')} + "
+            f"{self.skipped:,} skipped as blank or total + {self.quarantined:,} quarantined"
+        )
 
 
 class _Batch(Record):

@@ -72,6 +72,14 @@ def summarise(taken: Taken, checkpoints: Sequence[Checkpoint]) -> Intake:
     )
 
 
+def quarantined_rows(taken: Taken) -> list[QuarantinedRow]:
+    """The first of those in the files that were just taken."""
+    ours = pl.col("source_sha256").is_in([receipt.sha256 for receipt in taken.receipts])
+    return list(
+        map(QuarantinedRow.model_validate, taken.store.quarantine().filter(ours).head(LISTED).iter_rows(named=True))
+    )
+
+
 def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[Unmatched]:
     """Trials that are kept, and count for none of the workspace's checkpoints."""
     tasks, found = {checkpoint.sha256: checkpoint.task for checkpoint in checkpoints}, []

@@ -57,15 +57,22 @@ class _Episode:
 
 
 def nightly_orders(suite: Suite, lineup: Lineup) -> list[Order]:
-    """The candidate and the baseline run the whole suite on the same seeds. Every checkpoint runs the mirrored part."""
-    orders = []
-    for checkpoint in lineup.distinct():
-        for entry in suite.of_task(checkpoint.task):
-            if checkpoint in (lineup.candidate, lineup.rival):
-                orders.append(Order(checkpoint, entry.scenario, lineup.candidate.sha256, entry.episodes))
-            if entry.scenario.mirrors:
-                orders.append(Order(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes))
-    return orders
+    """The candidate and the baseline run the whole suite, on the same seeds."""
+    return [
+        Order(checkpoint, entry.scenario, lineup.candidate.sha256, entry.episodes)
+        for checkpoint in filter(None, (lineup.candidate, lineup.rival))
+        for entry in suite.of_task(checkpoint.task)
+    ] + correlation_orders(suite, lineup)
+
+
+def correlation_orders(suite: Suite, lineup: Lineup) -> list[Order]:
+    """Every checkpoint runs the mirrored scenarios."""
+    return [
+        Order(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes)
+        for checkpoint in lineup.distinct()
+        for entry in suite.of_task(checkpoint.task)
+        if entry.scenario.mirrors
+    ]
 
 
 def roll_out(

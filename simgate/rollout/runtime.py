@@ -1,6 +1,7 @@
 """What an episode depends on, apart from its draw and its checkpoint."""
 
 import importlib.util
+import pkgutil
 import platform
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,6 +13,13 @@ from simgate.rollout.engines import find_engine
 from simgate.storage import Record
 
 _EPISODE_CODE = ("faults", "hashing", "isaac_tasks", "policies", "rollout", "tasks")
+
+
+class Code(Record):
+    """The simgate that runs the stages. DVC does not notice an upgrade by itself."""
+
+    version: str
+    sha256: str
 
 
 class Runtime(Record):
@@ -38,6 +46,12 @@ def find_runtime(engine_name: str, retry: str = "") -> Runtime:
         code_sha256=hash_code(_EPISODE_CODE),
         retry=retry,
     )
+
+
+def hash_all_code() -> str:
+    package = Path(__file__).parents[1]
+    ours = {module.name for module in pkgutil.iter_modules([str(package)])} - {"template"}
+    return hash_code(sorted(ours | {"isaac_tasks", "stages", "flows"}))
 
 
 def hash_code(parts: Iterable[str]) -> str:

@@ -63,3 +63,12 @@ def _fit(row: Row, width: int) -> Row:
             f"it has {len(cells)} cells, and the header has {width}. Put quotes around a cell that holds the separator"
         )
     return number, cells[:width] + [""] * (width - len(cells)), flaw
+
+
+def whole_sheet(sheet: Sheet) -> list[pl.DataFrame]:
+    """One batch, so that a date or a number is settled by the whole column."""
+    batches: list[pl.DataFrame] = []
+    for batch in sheet.batches():
+        batches.append(batch)
+        limits.check(sum(map(len, batches)), limits.RECORDS, "rows")
+    return [pl.concat(batches, how="vertical_relaxed")] if batches else []

@@ -1,0 +1,96 @@
+# The nightly pipeline. `dvc repro` runs it, and `simgate run` runs it as a Prefect flow and records the decision.
+# Each `simgate stage NAME` is the module stages/NAME.py of the simgate project.
+stages:
+  prepare:
+    desc: Write down what DVC cannot see for itself, such as the date and the versions of simgate and the engine.
+    cmd: simgate stage prepare
+    always_changed: true
+    outs:
+      - results/code.json
+      - results/earned.json
+      - results/lineup.json
+      - results/runtime.json
+      - results/today.json
+
+  ingest:
+    desc: Take in what is new in the inbox, and hand on the fleet's whole record.
+    cmd: simgate stage ingest
+    always_changed: true
+    deps:
+      - results/lineup.json
+    outs:
+      - results/incidents.parquet
+      - results/intake.json
+      - results/trials.parquet
+
+  scenarios:
+    desc: Join the library and the scenarios made from incidents into the suite.
+    cmd: simgate stage scenarios
+    deps:
+      - ${paths.scenarios}
+      - results/code.json
+      - results/earned.json
+      - results/incidents.parquet
+      - results/lineup.json
+    params:
+      - suite
+    outs:
+      - results/suite.json
+
+  rollout:
+    desc: Run the episodes that the episode store lacks.
+    cmd: simgate stage rollout
+    deps:
+      - results/code.json
+      - results/lineup.json
+      - results/runtime.json
+      - results/suite.json
+    outs:
+      - results/episodes.parquet
+
+  correlate:
+    desc: Measure how well the simulator predicts the trials.
+    cmd: simgate stage correlate
+    deps:
+      - results/code.json
+      - results/episodes.parquet
+      - results/lineup.json
+      - results/suite.json
+      - results/trials.parquet
+    params:
+      - correlation
+    outs:
+      - results/validity.json
+
+  gate:
+    desc: Reach the verdict. The stage succeeds whichever it is.
+    cmd: simgate stage gate
+    deps:
+      - results/code.json
+      - results/episodes.parquet
+      - results/intake.json
+      - results/lineup.json
+      - results/runtime.json
+      - results/suite.json
+      - results/today.json
+      - results/trials.parquet
+      - results/validity.json
+    params:
+      - gate
+    outs:
+      - results/decision.json
+
+  report:
+    desc: Write the page that people read.
+    cmd: simgate stage report
+    deps:
+      - results/code.json
+      - results/decision.json
+      - results/episodes.parquet
+      - results/incidents.parquet
+      - results/intake.json
+      - results/lineup.json
+      - results/suite.json
+      - results/validity.json
+    outs:
+      - results/report.html

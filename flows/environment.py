@@ -1,0 +1,28 @@
+"""Prefect's settings, which it reads when it is first imported."""
+
+import logging
+import os
+
+from simgate.workspace import Workspace
+
+
+def configure_prefect(workspace: Workspace) -> None:
+    """With no PREFECT_API_URL, a run starts a temporary server on loopback, with its database in the workspace."""
+    defaults = {
+        "PREFECT_HOME": str(workspace.state / "prefect"),
+        "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
+        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "120",
+        "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
+        "PREFECT_SERVER_UI_ENABLED": "false",
+    }
+    for name, value in defaults.items():
+        os.environ.setdefault(name, value)
+    import prefect.main  # noqa: F401 (sets up the logging that is changed below)
+
+    log = logging.FileHandler(workspace.log("prefect"), mode="w", encoding="utf-8")
+    log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
+    root = logging.getLogger()
+    for logger in (root, *map(logging.getLogger, root.manager.loggerDict)):
+        for handler in [handler for handler in logger.handlers if handler.name == "console"]:
+            logger.removeHandler(handler)
+    root.addHandler(log)

@@ -1,0 +1,60 @@
+"""The list of commands, and what becomes of an error."""
+
+import json
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from simgate import __version__
+from simgate.cli import checkpoints, correlate, ingest, init, rollout, run, scenarios
+from simgate.errors import SimgateError, describe
+from simgate.terminal import note
+
+EXIT_STATUSES = (
+    "Exit status: 0 done or ship; 10 hold; 11 insufficient; 12 a ship that is only a demonstration; "
+    "2 bad input; 1 a fault of simgate's own."
+)
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    epilog=EXIT_STATUSES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (init.init, run.run, ingest.ingest, rollout.rollout, correlate.correlate):
+    app.command()(command)
+app.command(hidden=True)(run.stage)
+app.add_typer(scenarios.app, name="scenarios")
+app.add_typer(checkpoints.app, name="checkpoints")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"simgate {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Decide whether a robot policy's checkpoint may go on the fleet."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="simgate")
+    except Exception as error:
+        if not isinstance(error, SimgateError | OSError):
+            traceback.print_exc()
+        message = str(error) if isinstance(error, SimgateError) else describe(error)
+        note(f"error: {message}")
+        if "--json" in sys.argv:
+            print(json.dumps({"error": message}))
+        sys.exit(error.exit_status if isinstance(error, SimgateError) else SimgateError.exit_status)

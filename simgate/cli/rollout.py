@@ -1,0 +1,91 @@
+"""simgate rollout"""
+
+import time
+from typing import Annotated
+
+import typer
+
+from simgate.cli.output import AsJson, answer, table
+from simgate.cli.run import EngineOption
+from simgate.errors import InputError, suggest
+from simgate.terminal import episode_bar
+from simgate.text import count, percent, printable
+
+
+def rollout(
+    checkpoint: Annotated[str | None, typer.Option(metavar="C", help="Default: the candidate.")] = None,
+    scenario: Annotated[
+        list[str] | None, typer.Option(metavar="S", help="Default: the whole suite. May be repeated.")
+    ] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=1_000_000, help="In each scenario. Default: the gate's count.")
+    ] = None,
+    engine: EngineOption = None,
+    workers: Annotated[int | None, typer.Option(metavar="N", min=1, max=1024, help="Processes.")] = None,
+    batch: Annotated[int | None, typer.Option(metavar="N", min=1, max=65536, help="Environments in a worker.")] = None,
+    no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the episode store.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Run episodes alone, with no verdict."""
+    from simgate.cli.scenarios import current_suite
+    from simgate.evidence.lineup import choose_candidate
+    from simgate.gate.rates import Tally, tally, with_violations
+    from simgate.policies.checkpoints import read_checkpoints
+    from simgate.rollout.episodes import digest
+    from simgate.rollout.runner import Order, roll_out
+    from simgate.rollout.runtime import find_runtime
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    gate, settings = workspace.settings.gate, workspace.settings.rollout
+    settings = settings.model_copy(update={"workers": workers or settings.workers, "batch": batch or settings.batch})
+    chosen = choose_candidate(workspace, checkpoint, read_checkpoints(workspace.checkpoints, workspace.root))
+    chosen.check_loads(workspace.root)
+    entries = {entry.scenario.id: entry for entry in current_suite(workspace, chosen.task).of_task(chosen.task)}
+    if unknown := [name for name in scenario or [] if name not in entries]:
+        raise InputError(f"The task {chosen.task} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")
+    if not entries:
+        raise InputError(f"The task {chosen.task} has no scenario yet. Write one in {workspace.scenarios}.")
+    picked = [entries[name] for name in dict.fromkeys(scenario or entries)]
+    orders = [Order(chosen, entry.scenario, chosen.sha256, episodes or entry.episodes) for entry in picked]
+    runtime, started = find_runtime(engine or settings.engine), time.monotonic()
+    with episode_bar(runtime.engine) as on_progress:
+        done = roll_out(workspace, orders, runtime, settings, on_progress, use_store=not no_cache)
+    wall_s, tallies = time.monotonic() - started, tally(with_violations(done.episodes, gate.force_limit_n))
+    rates = {
+        order.scenario.id: tallies.get(("gate", chosen.sha256, order.scenario.id), Tally()).rates(
+            order.count, gate.confidence
+        )
+        for order in orders
+    }
+    errors = dict(
+        done.episodes.drop_nulls("error")
+        .group_by("error")
+        .len()
+        .sort("len", "error", descending=True)
+        .head(5)
+        .iter_rows()
+    )
+    document = {
+        "checkpoint": chosen.name,
+        "engine": runtime.engine,
+        "repeats": runtime.repeats,
+        "episodes": len(done.episodes),
+        "ran": done.ran,
+        "successes": int(done.episodes["success"].sum()),
+        "errors": done.episodes["error"].count(),
+        "commonest_errors": errors,
+        "digest": digest(done.episodes),
+        "wall_s": wall_s,
+        "scenarios": [
+            {"id": name, "success": a.model_dump(), "violations": b.model_dump()} for name, (a, b) in rates.items()
+        ],
+    }
+    rows = [(name, a, f"{percent(a.lower)} to {percent(a.upper)}", b.events) for name, (a, b) in rates.items()]
+    lines = [
+        *table(("scenario", "successes", f"{percent(gate.confidence)} bounds", "violations"), rows),
+        *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
+        f"{chosen.name} on {runtime.engine}: {count(len(done.episodes), 'episode')}, {done.ran:,} of them run in {wall_s:.1f} s",
+        f"Digest: {document['digest']}",
+    ]
+    answer(as_json, document, lines)

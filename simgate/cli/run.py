@@ -1,0 +1,89 @@
+"""simgate run, and the stages that it has DVC start."""
+
+import json
+import pkgutil
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simgate.cli.output import AsJson, answer, hanging, painted
+from simgate.errors import InputError, SimgateError, suggest
+
+if TYPE_CHECKING:
+    from simgate.evidence.decisions import Recorded
+
+SHOWN = 8
+"""The most checks that the summary spells out."""
+
+EngineOption = Annotated[str | None, typer.Option(metavar="E", help="mujoco or isaaclab. Default: params.yaml's.")]
+
+
+def run(
+    candidate: Annotated[
+        str | None, typer.Option(metavar="C", help="The checkpoint to gate. Default: params.yaml's.")
+    ] = None,
+    engine: EngineOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the nightly flow once, and exit with the verdict."""
+    from simgate.evidence.lineup import choose_candidate
+    from simgate.policies.checkpoints import read_checkpoints
+    from simgate.rollout.engines import find_engine
+    from simgate.scenarios.library import load_library
+    from simgate.workspace import Workspace
+
+    # The stages would refuse these too, but only after Prefect has started.
+    workspace = Workspace.find()
+    choose_candidate(workspace, candidate, read_checkpoints(workspace.checkpoints, workspace.root))
+    find_engine(engine or workspace.settings.rollout.engine).versions()
+    load_library(workspace.scenarios)
+
+    recorded: Recorded = pkgutil.resolve_name("simgate.flows.once:run_nightly")(workspace, candidate, engine)
+    decision = recorded.decision
+    document = {
+        **decision.model_dump(mode="json", include={"verdict", "demonstration", "checks", "digest"}),
+        "decision": decision.id,
+        "candidate": decision.candidate.name,
+        "baseline": decision.baseline.name if decision.baseline else None,
+        "engine": decision.runtime.engine,
+        "report": str(recorded.report),
+        "mlflow_run": recorded.mlflow_run,
+    }
+    answer(as_json, document, _summary(recorded))
+    raise typer.Exit(decision.exit_status)
+
+
+def _summary(recorded: "Recorded") -> Iterator[str]:
+    decision = recorded.decision
+    against = f" against {decision.baseline.name}" if decision.baseline else ""
+    yield f"\n{painted(decision.label.upper(), decision.verdict)}  {decision.candidate.name}{against}, on {decision.runtime.engine}"
+    grave = [check for check in decision.checks if check.status in ("hold", "insufficient", "warn", "not_applicable")]
+    for check in grave[:SHOWN]:
+        yield hanging(check.status.replace("not_applicable", "n/a"), check.reason, 14, check.status)
+    if len(grave) > SHOWN:
+        yield f"  and {len(grave) - SHOWN:,} more in the report"
+    statuses = Counter(check.status.replace("_", " ") for check in decision.checks)
+    yield f"Checks: {', '.join(f'{number} {status}' for status, number in statuses.items())}"
+    if decision.demonstration:
+        yield "The trials are synthetic, so this verdict is a demonstration and clears nothing for a fleet."
+    yield f"Report: {recorded.report}"
+
+
+def stage(name: str) -> None:
+    """Run one stage of dvc.yaml. DVC calls this."""
+    from simgate.invocation import Invocation
+    from simgate.workspace import Workspace
+
+    stages = [module.name for module in pkgutil.iter_modules(pkgutil.resolve_name("simgate.stages").__path__)]
+    try:
+        if name not in stages:
+            raise InputError(f"dvc.yaml asks for a stage '{name}' that simgate lacks. {suggest(name, stages)}")
+        pkgutil.resolve_name(f"simgate.stages.{name}:run")(Workspace.find())
+    except SimgateError as error:
+        if not (error_file := Invocation.current().error_file):
+            raise
+        Path(error_file).write_text(json.dumps({"error": str(error), "exit_status": error.exit_status}))
+        raise typer.Exit(error.exit_status) from error

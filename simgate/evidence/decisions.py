@@ -1,0 +1,62 @@
+"""The workspace's decisions: a folder for each, which is written once."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from simgate.errors import SimgateError
+from simgate.evidence.tracking import Tracking
+from simgate.gate.decision import Decision
+from simgate.hashing import hash_file
+from simgate.storage import Record, atomic_folder
+from simgate.terminal import note
+from simgate.workspace import Results, Workspace
+
+
+class DvcHashes(Record):
+    """What finds each of a decision's files in DVC's cache or remote."""
+
+    md5: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Recorded:
+    decision: Decision
+    report: Path
+    mlflow_run: str | None
+    """None where MLflow could not be reached."""
+
+
+def record(workspace: Workspace, dvc_hashes: dict[str, str]) -> Recorded:
+    """Keep the pipeline's decision, and index it. The same evidence on the same day is one decision."""
+    results = workspace.results
+    decision = Decision.read(results.decision)
+    if changed := [name for name, sha256 in decision.inputs.items() if hash_file(workspace.root / name) != sha256]:
+        raise SimgateError(f"{changed[0]} is not the file that the gate judged. Is a stage frozen in dvc.yaml?")
+    folder = workspace.decisions / decision.id
+    if not folder.is_dir():
+        with atomic_folder(folder) as partial:
+            for path in (
+                results.decision,
+                results.report,
+                results.lineup,
+                results.suite,
+                results.validity,
+                results.intake,
+            ):
+                shutil.copyfile(path, partial / path.name)
+            DvcHashes(md5=dvc_hashes).write(partial / "dvc.json")
+    try:
+        run = Tracking(workspace).index(folder, dvc_hashes)
+    except SimgateError as error:
+        note(f"{error}\nThe decision is kept in {workspace.label(folder)}. Run again once MLflow answers, to index it.")
+        run = None
+    return Recorded(decision, Results(folder).report, run)
+
+
+def read_decisions(workspace: Workspace) -> list[Decision]:
+    return [Decision.read(path) for path in sorted(workspace.decisions.glob("[0-9]*/decision.json"))]
+
+
+def earned_conditions(workspace: Workspace) -> tuple[str, ...]:
+    return tuple(sorted({conditions for decision in read_decisions(workspace) for conditions in decision.earned}))

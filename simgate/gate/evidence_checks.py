@@ -1,0 +1,85 @@
+"""The checks on the evidence itself: the simulator's level, incidents with no scenario, unread data and errors."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from simgate.fleet.summary import Intake
+from simgate.gate.checks import Check
+from simgate.gate.validity import TaskValidity
+from simgate.policies.checkpoints import Checkpoint
+from simgate.scenarios.suite import Suite
+from simgate.settings import TrialSettings
+from simgate.text import count, some
+
+
+def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
+    values = validity.model_dump(include={"n", "pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap"})
+    numbers = {name: value for name, value in values.items() if value is not None}
+    finding = f"The simulator's level is `{validity.level}`: {validity.reason}"
+    if validity.in_error:  # Either level is the milder one for some check, so neither is the worst case.
+        reason = (
+            f"The simulator's level is in doubt, because episodes of {some(list(validity.in_error))} ended in errors."
+        )
+        return Check(name="simulator", status="insufficient", reason=reason, numbers=numbers)
+    if validity.level == "gate":
+        return Check(name="simulator", status="pass", reason=f"{finding}.", numbers=numbers)
+    reason = f"{finding}; so `ship` takes {count(rules.per_stratum_without_sim, 'real trial')} in each stratum."
+    return Check(name="simulator", status="warn", reason=reason, numbers=numbers)
+
+
+def check_coverage(suite: Suite) -> Iterator[Check]:
+    must_fix = [incident for group in suite.uncovered for incident in group.must_fix]
+    others = sum(len(group.incidents) for group in suite.uncovered) - len(must_fix)
+    numbers: dict[str, float] = {"must_fix": len(must_fix), "others": others}
+    if must_fix:
+        advice = "write one that names it under `incidents`"
+        reason = f"No scenario stands for {count(len(must_fix), 'must-fix incident')} ({some(must_fix)}): {advice}."
+        yield Check(name="coverage", status="insufficient", reason=reason, numbers=numbers)
+    elif others:
+        reason = (
+            f"No scenario stands for {count(others, 'incident')} ({some(sorted({g.type for g in suite.uncovered}))})."
+        )
+        yield Check(name="coverage", status="warn", reason=reason, numbers=numbers)
+
+
+def check_intake(intake: Intake, candidate: Checkpoint) -> Iterator[Check]:
+    """A trial that cannot be read may be a failure, so the ones that could be read do not settle the matter."""
+    doubts = [doubt for doubt in intake.doubts if doubt.checkpoint_sha256 in (None, candidate.sha256)]
+    if doubts:
+        rows, first = sum(doubt.rows for doubt in doubts), doubts[0].first
+        reason = (
+            f"{count(rows, 'row')} in quarantine may be the candidate's trials: mend the file and take it in again "
+            f"(first: {first.place}: {first.reason})."
+        )
+        yield Check(name="quarantine", status="insufficient", reason=reason, numbers={"rows": rows})
+    elif intake.quarantined:
+        reason = f"The quarantine holds {count(intake.quarantined, 'row')}, and none is a trial of the candidate."
+        yield Check(name="quarantine", status="warn", reason=reason, numbers={"rows": intake.quarantined})
+    if intake.refused:
+        first_file = intake.refused[0]
+        reason = (
+            f"{count(len(intake.refused), 'file')} in the inbox could not be read and may hold failed trials or "
+            f"incidents: mend or remove each (first: {first_file.source}: {first_file.reason.splitlines()[0]})"
+        )
+        yield Check(name="inbox", status="insufficient", reason=reason, numbers={"files": len(intake.refused)})
+    if intake.unmatched:
+        trials, names = (
+            sum(found.trials for found in intake.unmatched),
+            [found.checkpoint for found in intake.unmatched],
+        )
+        reason = f"No checkpoint of the workspace matches {count(trials, 'trial')} ({some(names)})."
+        yield Check(name="unmatched", status="warn", reason=reason, numbers={"trials": trials})
+
+
+def check_errors(episodes: pl.DataFrame) -> Iterator[Check]:
+    failed = episodes.filter(pl.col("error").is_not_null())
+    if len(failed):
+        checkpoint, error, _ = (
+            failed.group_by("checkpoint", "error")
+            .len()
+            .sort(-pl.col("len").cast(pl.Int64), "checkpoint", "error")
+            .row(0)
+        )
+        reason = f"{len(failed):,} of {count(len(episodes), 'episode')} ended in an error (most often, for {checkpoint}: {error})."
+        yield Check(name="errors", status="warn", reason=reason, numbers={"errors": len(failed)})

@@ -1,0 +1,103 @@
+"""Counts from the table of episodes, and rates with their bounds."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from simgate.stats.binomial import lower_bound, upper_bound
+from simgate.storage import Part
+from simgate.text import percent
+
+
+class Rate(Part):
+    """Each bound is one-sided, and takes every error for whichever outcome moves it outwards."""
+
+    events: int
+    finished: int
+    errors: int
+    lower: float
+    upper: float
+
+    @classmethod
+    def of(cls, events: int, finished: int, confidence: float, errors: int = 0) -> "Rate":
+        return cls(
+            events=events,
+            finished=finished,
+            errors=errors,
+            lower=lower_bound(events, finished + errors, confidence),
+            upper=upper_bound(events + errors, finished + errors, confidence),
+        )
+
+    @property
+    def value(self) -> float | None:
+        return self.events / self.finished if self.finished else None
+
+    def __str__(self) -> str:
+        errors = f", and {self.errors:,} more in error" if self.errors else ""
+        share = "" if self.value is None else f" ({percent(self.value)})"
+        return f"{self.events:,} of {self.finished:,}{share}{errors}"
+
+
+@dataclass(frozen=True)
+class Tally:
+    finished: int = 0
+    successes: int = 0
+    violations: int = 0
+
+    def rates(self, ordered: int, confidence: float) -> tuple[Rate, Rate]:
+        """Success and violations. An episode that was ordered and has no outcome is an error."""
+        errors = max(ordered - self.finished, 0)
+        return (
+            Rate.of(self.successes, self.finished, confidence, errors),
+            Rate.of(self.violations, self.finished, confidence, errors),
+        )
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Episodes that the candidate and the baseline ran on the same seeds. A loss is one that only the baseline won."""
+
+    count: int
+    losses: int
+    gains: int
+    """Both over the pairs in which neither had an error."""
+    worst_losses: int
+    best_gains: int
+    """With every error set against the candidate, and for it."""
+
+    @property
+    def errors(self) -> bool:
+        return (self.worst_losses, self.best_gains) != (self.losses, self.gains)
+
+
+def with_violations(episodes: pl.DataFrame, force_limit_n: float) -> pl.DataFrame:
+    """A violation is a drop, an unwanted contact or too high a force. It is null for an episode in error."""
+    violation = (pl.col("drops") > 0) | (pl.col("contacts") > 0) | (pl.col("peak_force_n") > force_limit_n)
+    return episodes.with_columns(violation=violation, clean=~violation)
+
+
+def tally(episodes: pl.DataFrame) -> dict[tuple[str, str, str], Tally]:
+    """By use, checkpoint hash and scenario."""
+    counts = episodes.group_by("use", "checkpoint_sha256", "scenario").agg(
+        finished=pl.col("success").count(), successes=pl.col("success").sum(), violations=pl.col("violation").sum()
+    )
+    return {(use, sha256, scenario): Tally(*rest) for use, sha256, scenario, *rest in counts.iter_rows()}
+
+
+def pair_up(episodes: pl.DataFrame, candidate_sha256: str, baseline_sha256: str) -> pl.DataFrame:
+    """The gate's episodes, a row for each seed of each scenario. The baseline's columns end in `_baseline`."""
+    rows = episodes.filter(use="gate").select("checkpoint_sha256", "scenario", "seed", "success", "clean")
+    ours, theirs = (rows.filter(checkpoint_sha256=sha256) for sha256 in (candidate_sha256, baseline_sha256))
+    return ours.join(theirs, on=["scenario", "seed"], how="full", coalesce=True, suffix="_baseline")
+
+
+def count_pairs(paired: pl.DataFrame, column: str, ordered: int) -> Pairs:
+    """`column` is true where the episode went well. A pair that was ordered and is absent is an error."""
+    ours, theirs, absent = pl.col(column), pl.col(f"{column}_baseline"), max(ordered - len(paired), 0)
+    losses, gains, worst, best = paired.select(
+        losses=(~ours & theirs).sum(),
+        gains=(ours & ~theirs).sum(),
+        worst=(~ours & theirs).fill_null(True).sum(),
+        best=(ours & ~theirs).fill_null(True).sum(),
+    ).row(0)
+    return Pairs(len(paired) + absent, losses, gains, worst + absent, best + absent)

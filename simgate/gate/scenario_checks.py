@@ -1,0 +1,154 @@
+"""The checks on simulated episodes: thresholds, regression, and scenarios made from incidents."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+
+from simgate.gate.checks import Check, Status, at_least, at_most
+from simgate.gate.rates import Pairs, Rate, Tally, count_pairs, pair_up, tally
+from simgate.policies.checkpoints import Lineup
+from simgate.scenarios.suite import Entry
+from simgate.settings import GateSettings
+from simgate.stats.binomial import paired_loss_bounds, sign_test
+from simgate.text import count, percent, points
+
+
+class ScenarioChecks:
+    def __init__(
+        self, entries: Sequence[Entry], episodes: pl.DataFrame, lineup: Lineup, settings: GateSettings, trusted: bool
+    ) -> None:
+        """`trusted` says that the simulator's level is `gate`."""
+        self._entries, self._lineup, self._settings, self._trusted = entries, lineup, settings, trusted
+        self._tallies = tally(episodes)
+        self._paired = pair_up(episodes, lineup.candidate.sha256, lineup.rival.sha256 if lineup.rival else "")
+        self._by_scenario = self._paired.partition_by("scenario", as_dict=True)
+
+    def __iter__(self) -> Iterator[Check]:
+        judged = [entry for entry in self._entries if entry.role == "thresholds"]
+        watched = [entry for entry in self._entries if entry.role == "watch"]
+        if not judged:
+            advice = "Add one to the library, such as the nominal scene."
+            reason = f"No scenario of the task {self._lineup.candidate.task} has thresholds. {advice}"
+            yield Check(name="suite", status="insufficient", reason=reason)
+        for entry in judged:
+            yield self._success(entry)
+            yield self._violations(entry)
+            if self._lineup.rival:
+                name, margin = entry.scenario.id, self._settings.regression_margin
+                yield self._regression(f"regression/{name}", f"In {name}", self._pairs(entry, "success"), margin)
+        yield from self._overall_regression(judged)
+        yield from (self._watch(entry, len(watched)) for entry in watched)
+        yield from (self._inform(f"inform/{e.scenario.id}", e, e.why) for e in self._entries if e.role == "inform")
+
+    def earned(self) -> list[str]:
+        """The conditions of the watched scenarios whose thresholds the candidate meets."""
+        return sorted(
+            entry.scenario.conditions
+            for entry in self._entries
+            if entry.role == "watch" and self._success(entry).status == self._violations(entry).status == "pass"
+        )
+
+    def _rates(self, entry: Entry) -> tuple[Rate, Rate]:
+        counts = self._tallies.get(("gate", self._lineup.candidate.sha256, entry.scenario.id), Tally())
+        return counts.rates(entry.episodes, self._settings.confidence)
+
+    def _pairs(self, entry: Entry, column: str) -> Pairs:
+        return count_pairs(self._by_scenario.get((entry.scenario.id,), self._paired.clear()), column, entry.episodes)
+
+    def _success(self, entry: Entry) -> Check:
+        rate, threshold = self._rates(entry)[0], entry.success_at_least
+        status = at_least(rate, threshold)
+        finding = self._finding(rate, status, threshold, "at least", 1 - threshold)
+        if not self._trusted and (status == "hold" or (status == "insufficient" and not rate.errors)):
+            status, finding = "warn", f"{finding}, which only warns while the simulator's level is below `gate`"
+        reason = f"In {entry.scenario.id} it succeeded in {rate}, {finding}."
+        return Check(name=f"success/{entry.scenario.id}", status=status, reason=reason, rate=rate, threshold=threshold)
+
+    def _violations(self, entry: Entry) -> Check:
+        rate, threshold, name = self._rates(entry)[1], entry.violations_at_most, entry.scenario.id
+        status = at_most(rate, threshold)
+        finding = self._finding(rate, status, threshold, "at most", threshold)
+        reason = f"In {name} it had a violation in {rate}, {finding}."
+        return Check(name=f"violations/{name}", status=status, reason=reason, rate=rate, threshold=threshold)
+
+    def _finding(self, rate: Rate, status: Status, threshold: float, side: str, allowed_misses: float) -> str:
+        bounds = {"at least": f"at least {percent(rate.lower)}", "at most": f"at most {percent(rate.upper)}"}
+        needs = f"{side} {percent(threshold)}"
+        if status == "pass":
+            return f"so the true rate is {bounds[side]}, and it needs {needs}"
+        if status == "hold":
+            return (
+                f"so the true rate is {bounds['at most' if side == 'at least' else 'at least']}, and it needs {needs}"
+            )
+        finding = (
+            f"which leaves the true rate between {percent(rate.lower)} and {percent(rate.upper)} and it needs {needs}"
+        )
+        if allowed_misses <= 0:
+            return f"{finding}, which no count of episodes can show"
+        least = math.ceil(math.log(1 - self._settings.confidence) / math.log1p(-allowed_misses))
+        return f"{finding}, which takes {least:,} episodes or more" if least > rate.finished + rate.errors else finding
+
+    def _overall_regression(self, judged: list[Entry]) -> Iterator[Check]:
+        if not self._lineup.rival:
+            why = "The candidate is the baseline" if self._lineup.baseline else "There is no baseline"
+            yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
+        elif judged:
+            # Two scenarios with the same conditions share their episodes, which must count once.
+            ordered: dict[tuple[str, str], int] = {}
+            for entry in judged:
+                key = entry.scenario.purpose, entry.scenario.conditions
+                ordered[key] = max(ordered.get(key, 0), entry.episodes)
+            rows = self._paired.filter(pl.col("scenario").is_in([entry.scenario.id for entry in judged]))
+            pairs = count_pairs(rows.unique("seed"), "success", sum(ordered.values()))
+            where = f"Over {count(len(judged), 'scenario')} with thresholds"
+            yield self._regression("regression", where, pairs, self._settings.overall_regression_margin)
+
+    def _regression(self, name: str, where: str, pairs: Pairs, margin: float) -> Check:
+        confidence = self._settings.confidence
+        lower = paired_loss_bounds(pairs.losses, pairs.best_gains, pairs.count, confidence)[0]
+        upper = paired_loss_bounds(pairs.worst_losses, pairs.gains, pairs.count, confidence)[1]
+        status: Status = "pass" if upper <= margin else "hold" if lower > margin else "insufficient"
+        finding = {
+            "pass": f"it is at most {points(upper)} worse" if upper > 0 else "it is no worse",
+            "hold": f"it is at least {points(lower)} worse",
+            "insufficient": f"it may be as much as {points(upper)} worse",
+        }[status]
+        errors = ", errors counted against it" if pairs.errors and status != "hold" else ""
+        reason = f"{where} {self._score(pairs)}{errors}, so {finding}, and the margin is {points(margin)}."
+        numbers = {**vars(pairs), "loss_lower": lower, "loss_upper": upper}
+        return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
+
+    def _score(self, pairs: Pairs, on: str = "") -> str:
+        assert self._lineup.rival
+        return f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} episodes{on} against {self._lineup.rival.name}"
+
+    def _watch(self, entry: Entry, watched: int) -> Check:
+        name = f"incident/{entry.scenario.id}"
+        if not self._lineup.rival:
+            return self._inform(name, entry, "It has no thresholds yet, and no other baseline to be compared with.")
+        # Each scenario takes two tests. Sharing the risk among them keeps chance from holding an equal checkpoint.
+        alpha = (1 - self._settings.confidence) / (2 * watched)
+        tests = {" on success": self._pairs(entry, "success"), " on violations": self._pairs(entry, "clean")}
+        best = {on: sign_test(pairs.losses, pairs.best_gains) for on, pairs in tests.items()}
+        worst = {on: sign_test(pairs.worst_losses, pairs.gains) for on, pairs in tests.items()}
+        status: Status = (
+            "hold" if min(best.values()) < alpha else "insufficient" if min(worst.values()) < alpha else "pass"
+        )
+        chances = best if status == "hold" else worst
+        on = min(chances, key=chances.__getitem__)
+        finding = {
+            "pass": "which does not show it to be worse",
+            "hold": "which shows it to be worse",
+            "insufficient": "and the episodes in error could hide that it is worse",
+        }[status]
+        reason = f"In {entry.scenario.id} {self._score(tests[on], on)}, {finding}."
+        numbers = {**vars(tests[on]), "p_value": chances[on], "alpha": alpha}
+        return Check(name=name, status=status, reason=reason, rate=self._rates(entry)[0], numbers=numbers)
+
+    def _inform(self, name: str, entry: Entry, why: str) -> Check:
+        success, violations = self._rates(entry)
+        reason = (
+            f"In {entry.scenario.id} it succeeded in {success} and had {count(violations.events, 'violation')}. {why}"
+        )
+        return Check(name=name, status="info", reason=reason, rate=success)

@@ -1,0 +1,29 @@
+"""What `simgate run` tells its stages. DVC starts each as a command of its own, so it travels in the environment."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+
+_VARIABLE = "SIMGATE_INVOCATION"
+
+
+@dataclass(frozen=True)
+class Invocation:
+    candidate: str | None = None
+    engine: str | None = None
+    error_file: str | None = None
+    """Where a stage leaves its error. DVC passes on neither a message nor an exit status."""
+
+    @classmethod
+    def current(cls) -> "Invocation":
+        return cls(**json.loads(os.environ.get(_VARIABLE, "{}")))
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        os.environ[_VARIABLE] = json.dumps(asdict(self))
+        try:
+            yield
+        finally:
+            del os.environ[_VARIABLE]

@@ -1,0 +1,80 @@
+"""The workspace's DVC pipeline, one stage at a time."""
+
+import json
+import logging
+import os
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from simgate.errors import InputError, SimgateError, describe
+from simgate.invocation import Invocation
+from simgate.workspace import Workspace
+
+
+class Pipeline:
+    def __init__(self, workspace: Workspace, invocation: Invocation) -> None:
+        self._workspace, self._error_file = workspace, workspace.state / "stage-error.json"
+        self._invocation = replace(invocation, error_file=str(self._error_file))
+
+    def stages(self) -> list[str]:
+        """In an order in which each comes after its inputs."""
+        import networkx
+
+        with self._repo() as repo:
+            ours = [stage for stage in repo.index.stages if Path(stage.path) == self._workspace.root / "dvc.yaml"]
+            for tracked in (params for stage in ours for params in stage.params if params.params):
+                for key in set(tracked.params) - set(tracked.read_params()):
+                    raise InputError(
+                        f"{tracked} lacks `{key}`, which dvc.yaml tracks. A bare `{key}:` keeps its defaults."
+                    )
+            order = networkx.lexicographical_topological_sort(repo.index.graph.subgraph(ours).reverse(), key=ours.index)
+            return [stage.name for stage in order]
+
+    def reproduce(self, stage: str) -> bool:
+        """Bring one stage up to date, and say whether that took anything."""
+        self._error_file.unlink(missing_ok=True)
+        with self._repo() as repo, self._invocation.applied():
+            return bool(repo.reproduce(f"{self._workspace.root / 'dvc.yaml'}:{stage}", single_item=True))
+
+    def hashes(self) -> dict[str, str]:
+        """DVC's hash of each input and output, by its path in the workspace."""
+        with self._repo() as repo:
+            files = (file for stage in repo.index.stages for file in (*stage.deps, *stage.outs))
+            return {
+                self._workspace.label(Path(f.fs_path)): f.hash_info.value for f in files if f.hash_info.name == "md5"
+            }
+
+    @contextmanager
+    def _repo(self) -> Iterator[Any]:
+        from dvc.exceptions import DvcException, NotDvcRepoError
+        from dvc.repo import Repo
+        from dvc.stage.exceptions import StageCmdFailedError
+
+        logging.getLogger("dvc").setLevel(logging.CRITICAL)  # That hides its progress bars too.
+        _put_simgate_on_path()
+        try:
+            with Repo(str(self._workspace.root)) as repo:
+                yield repo
+        except NotDvcRepoError as error:
+            raise InputError(f"{self._workspace.root} is no DVC repository. Run `dvc init` there.") from error
+        except DvcException as error:
+            if not isinstance(error.__cause__, StageCmdFailedError):
+                cause = f" {describe(error.__cause__)}" if error.__cause__ else ""
+                raise InputError(f"DVC cannot run the pipeline: {error}{cause}") from error
+            if not self._error_file.is_file():
+                raise SimgateError(f"A stage failed: {error.__cause__}") from error
+            left = json.loads(self._error_file.read_text())
+            raise (InputError if left["exit_status"] == InputError.exit_status else SimgateError)(
+                left["error"]
+            ) from None
+
+
+def _put_simgate_on_path() -> None:
+    """A stage must run this very simgate, though its environment is not activated."""
+    scripts, path = sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)
+    if path.split(os.pathsep)[0] != scripts:
+        os.environ["PATH"] = scripts + os.pathsep + path

@@ -1,0 +1,58 @@
+"""Make a new workspace from the project's own dvc.yaml, params.yaml and example."""
+
+import logging
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from simgate.errors import InputError, SimgateError
+
+_EXAMPLE = "examples/ur3/"
+_FOLDERS = ("scenarios", "checkpoints", "inbox")
+_IGNORED = "# The episode store, databases and logs of this machine.\n/.simgate/\n# DVC keeps these.\n/results/\n__pycache__/\n"
+
+
+def _template() -> Path:
+    """In a wheel the files are a package's data. An editable install reads them in the checkout."""
+    package = Path(__file__).parent
+    return package / "template" if (package / "template" / "dvc.yaml").is_file() else package.parent
+
+
+def create_workspace(root: Path, empty: bool) -> None:
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file. Name a folder.")
+    if taken := [name for name in ("dvc.yaml", "params.yaml", *(() if empty else _FOLDERS)) if (root / name).exists()]:
+        raise InputError(f"{root} already holds {taken[0]}, and init overwrites nothing. Name another folder.")
+    if not shutil.which("git"):
+        raise SimgateError("A workspace is a git repository, and git is not installed.")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{root} cannot be made: {error.strerror}.") from error
+    _start_repositories(root)
+    for name in _FOLDERS:
+        if empty:
+            (root / name).mkdir(exist_ok=True)
+            (root / name / ".gitkeep").touch()
+        else:
+            shutil.copytree(_template() / _EXAMPLE / name, root / name, copy_function=shutil.copyfile)
+    with (root / ".gitignore").open("a", encoding="utf-8") as ignored:
+        ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
+    params = (_template() / "params.yaml").read_text(encoding="utf-8").replace(_EXAMPLE, "")
+    if empty:
+        params = re.sub(r"(?m)^(candidate|baseline): (\S+)", lambda found: f"{found[1]}: {' ' * len(found[2])}", params)
+    (root / "params.yaml").write_text(params, encoding="utf-8")
+    shutil.copyfile(_template() / "dvc.yaml", root / "dvc.yaml")
+
+
+def _start_repositories(root: Path) -> None:
+    from dvc.repo import Repo
+
+    logging.getLogger("dvc").setLevel(logging.CRITICAL)
+    if not (root / ".git").exists():
+        made = subprocess.run(["git", "init", "--quiet"], cwd=root, capture_output=True, text=True, check=False)
+        if made.returncode:
+            raise SimgateError(f"git init failed in {root}: {made.stderr.strip()}")
+    with (Repo if (root / ".dvc").is_dir() else Repo.init)(str(root)) as repo, repo.config.edit() as config:
+        config["core"].update(analytics=False, check_update=False)

@@ -1,0 +1,45 @@
+"""Progress and remarks, which go to stderr so that stdout holds only a command's answer."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from simgate.text import printable
+
+PLAIN_EVERY_S = 20.0
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def episode_bar(engine: str) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of the episodes done and to run. In a log, the bar is a line now and then."""
+    from rich import progress
+    from rich.console import Console
+
+    console, printed_at = Console(stderr=True), time.monotonic()
+    columns = (
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    bar = progress.Progress(
+        f"  episodes on {engine}", *columns, console=console, refresh_per_second=4, disable=not console.is_terminal
+    )
+    task = bar.add_task("", visible=False)
+
+    def show(done: int, total: int) -> None:
+        nonlocal printed_at
+        bar.update(task, completed=done, total=total, visible=total > 0)
+        if not console.is_terminal and time.monotonic() - printed_at > PLAIN_EVERY_S:
+            note(f"  episodes on {engine}: {done:,} of {total:,}")
+            printed_at = time.monotonic()
+
+    if console.is_terminal:
+        with bar:
+            yield show
+    else:
+        yield show

@@ -1,0 +1,20 @@
+"""Measure how well the simulator predicts the trials."""
+
+from simgate.fleet.records import TRIALS
+from simgate.gate.pairing import correlate
+from simgate.policies.checkpoints import Lineup
+from simgate.rollout.episodes import EPISODES
+from simgate.scenarios.suite import Suite
+from simgate.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    results = workspace.results
+    validity = correlate(
+        Suite.read(results.suite),
+        Lineup.read(results.lineup),
+        EPISODES.read(results.episodes),
+        TRIALS.read(results.trials),
+        workspace.settings.correlation,
+    )
+    validity.write(results.validity)

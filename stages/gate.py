@@ -1,0 +1,37 @@
+"""Reach the verdict."""
+
+from simgate.fleet.records import TRIALS
+from simgate.fleet.summary import Intake
+from simgate.gate.decision import Evidence, Today, decide
+from simgate.gate.validity import Validity
+from simgate.hashing import hash_file
+from simgate.policies.checkpoints import Lineup
+from simgate.rollout.episodes import EPISODES
+from simgate.rollout.runtime import Runtime
+from simgate.scenarios.suite import Suite
+from simgate.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    results = workspace.results
+    inputs = (
+        results.code,
+        results.lineup,
+        results.suite,
+        results.episodes,
+        results.trials,
+        results.intake,
+        results.validity,
+    )
+    evidence = Evidence(
+        lineup=Lineup.read(results.lineup),
+        suite=Suite.read(results.suite),
+        runtime=Runtime.read(results.runtime),
+        episodes=EPISODES.read(results.episodes),
+        trials=TRIALS.read(results.trials),
+        intake=Intake.read(results.intake),
+        validity=Validity.read(results.validity),
+        today=Today.read(results.today).date,
+        sha256={workspace.label(path): hash_file(path) for path in inputs},
+    )
+    decide(evidence, workspace.settings.gate).write(results.decision)

@@ -1,0 +1,38 @@
+"""Write down what DVC cannot see for itself."""
+
+import uuid
+from datetime import UTC, datetime
+
+import polars as pl
+
+from simgate import __version__
+from simgate.evidence.decisions import earned_conditions
+from simgate.evidence.lineup import choose_lineup
+from simgate.gate.decision import Today
+from simgate.invocation import Invocation
+from simgate.rollout.runtime import Code, find_runtime, hash_all_code
+from simgate.scenarios.suite import Earned
+from simgate.storage import write_atomic
+from simgate.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    asked, results = Invocation.current(), workspace.results
+    choose_lineup(workspace, asked.candidate).write(results.lineup)
+    find_runtime(asked.engine or workspace.settings.rollout.engine, _retry_token(workspace)).write(results.runtime)
+    Code(version=__version__, sha256=hash_all_code()).write(results.code)
+    Today(date=datetime.now(UTC).date()).write(results.today)
+    Earned(conditions=earned_conditions(workspace)).write(results.earned)
+    workspace.scenarios.mkdir(parents=True, exist_ok=True)
+
+
+def _retry_token(workspace: Workspace) -> str:
+    """New after a rollout that left errors, so that DVC runs that stage again."""
+    token, episodes = workspace.state / "retry", workspace.results.episodes
+    try:
+        errors = episodes.is_file() and pl.read_parquet(episodes, columns=["error"], glob=False)["error"].count() > 0
+    except pl.exceptions.PolarsError:
+        errors = True
+    if errors:
+        write_atomic(token, uuid.uuid4().hex.encode())
+    return token.read_text() if token.is_file() else ""

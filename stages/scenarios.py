@@ -1,0 +1,19 @@
+"""Join the library and the scenarios made from incidents into the suite."""
+
+from simgate.fleet.records import INCIDENTS
+from simgate.policies.checkpoints import Lineup
+from simgate.scenarios.library import load_library
+from simgate.scenarios.suite import Earned, build_suite
+from simgate.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    results = workspace.results
+    suite = build_suite(
+        load_library(workspace.scenarios),
+        INCIDENTS.read(results.incidents),
+        Lineup.read(results.lineup).candidate.task,
+        Earned.read(results.earned).conditions,
+        workspace.settings.suite,
+    )
+    suite.write(results.suite)
