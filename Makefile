@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 SOURCE := simgate flows stages isaac_tasks
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12 pyproject.toml --group dev
 
-.PHONY: install install-isaac demo test test-isaac lint pins
+.PHONY: install install-isaac demo test test-install test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -12,7 +12,10 @@ demo: install
 	.venv/bin/python examples/demo.py .demo
 
 test: install
-	.venv/bin/pytest -m "not isaac" --numprocesses 2 --dist loadfile
+	.venv/bin/pytest -m "not isaac and not install" --numprocesses 2 --dist loadfile
+
+test-install: install
+	UV="$(abspath $(UV))" .venv/bin/pytest -m install
 
 test-isaac: install-isaac
 	.venv-isaac/bin/pytest -m isaac

@@ -10,7 +10,10 @@ from simgate.errors import InputError, SimgateError
 
 _EXAMPLE = "examples/ur3/"
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
-_IGNORED = "# The episode store, databases and logs of this machine.\n/.simgate/\n# DVC keeps these.\n/results/\n__pycache__/\n"
+_IGNORED = (
+    "# The episode store, databases and logs of this machine.\n/.simgate/\n# "
+    "DVC keeps these.\n/results/\n__pycache__/\n"
+)
 
 
 def _template() -> Path:

@@ -21,9 +21,9 @@ class Paths(Document):
 
 class RolloutSettings(Document):
     engine: Literal["mujoco", "isaaclab"] = "mujoco"
-    workers: int | None = Field(None, ge=1, le=1024)
-    batch: int | None = Field(None, ge=1, le=65536)
-    retries: int = Field(1, ge=0, le=10)
+    workers: int | None = Field(default=None, ge=1, le=1024)
+    batch: int | None = Field(default=None, ge=1, le=65536)
+    retries: int = Field(default=1, ge=0, le=10)
 
 
 class SuiteSettings(Document):
@@ -35,9 +35,9 @@ class SuiteSettings(Document):
 
 
 class CorrelationSettings(Document):
-    least_checkpoints: int = Field(5, ge=4)
-    pearson_lower_at_least: float = Field(0.5, ge=-1.0, le=1.0)
-    spearman_at_least: float = Field(0.7, ge=-1.0, le=1.0)
+    least_checkpoints: int = Field(default=5, ge=4)
+    pearson_lower_at_least: float = Field(default=0.5, ge=-1.0, le=1.0)
+    spearman_at_least: float = Field(default=0.7, ge=-1.0, le=1.0)
     mmrv_at_most: Share = 0.10
 
 
@@ -46,7 +46,7 @@ class TrialSettings(Document):
     per_stratum_without_sim: Count = 60
     success_at_least: Share = 0.80
     stratum_success_at_least: Share = 0.50
-    max_age_days: int = Field(90, ge=1, le=36500)
+    max_age_days: int = Field(default=90, ge=1, le=36500)
 
     @model_validator(mode="after")
     def _more_without_sim(self) -> "TrialSettings":
@@ -56,8 +56,8 @@ class TrialSettings(Document):
 
 
 class GateSettings(Document):
-    confidence: float = Field(0.95, gt=0.5, lt=1.0)
-    force_limit_n: float = Field(250.0, gt=0.0)
+    confidence: float = Field(default=0.95, gt=0.5, lt=1.0)
+    force_limit_n: float = Field(default=250.0, gt=0.0)
     regression_margin: Share = 0.10
     overall_regression_margin: Share = 0.05
     trials: TrialSettings = TrialSettings()
@@ -65,7 +65,7 @@ class GateSettings(Document):
 
 class MlflowSettings(Document):
     tracking_uri: str | None = None
-    experiment: str = Field("simgate", min_length=1)
+    experiment: str = Field(default="simgate", min_length=1)
 
 
 class Settings(Document):

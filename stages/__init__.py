@@ -1,1 +1,1 @@
-"""One module for each stage of dvc.yaml. Its `run` reads the stage's inputs, calls the library and writes its outputs."""
+"""One module for each stage of dvc.yaml. Its `run` reads the inputs, calls the library and writes the outputs."""

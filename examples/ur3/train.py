@@ -27,25 +27,31 @@ from simgate.tasks.ur3.pick_place import PickPlace
 TASK = PickPlace()
 INPUTS = ("part_pos", "part_yaw", "tool_pos", "tool_yaw", "gripper_width", "bin_pos", "obstacle_pos")
 
+Faults = dict[str, object]
+
 
 def between(low: float, high: float) -> dict[str, list[float]]:
     return {"uniform": [low, high]}
 
 
-NARROW = {"part_pose": {"x_m": between(-0.02, 0.02), "y_m": between(-0.02, 0.02), "yaw_rad": between(-0.1, 0.1)}}
-WIDE = {"part_pose": {"x_m": between(-0.08, 0.08), "y_m": between(-0.08, 0.08), "yaw_rad": between(-0.75, 0.75)}}
-OBSTACLE = {"obstacle": {"height_m": between(0.01, 0.15), "x_m": between(-0.03, 0.03)}}
-NOISE = {"sensor_noise": {"target": "part_pos", "std": between(0.0, 0.004)}}
-DROPOUT = {"sensor_dropout": {"target": "part_pos", "share": between(0.0, 0.5), "seconds": between(0.05, 0.35)}}
-LATENCY = {"command_latency": {"seconds": between(0.0, 0.15)}}
-HEAVY = {"payload": {"mass_kg": between(0.2, 1.2)}}
+NARROW: Faults = {
+    "part_pose": {"x_m": between(-0.02, 0.02), "y_m": between(-0.02, 0.02), "yaw_rad": between(-0.1, 0.1)}
+}
+WIDE: Faults = {
+    "part_pose": {"x_m": between(-0.08, 0.08), "y_m": between(-0.08, 0.08), "yaw_rad": between(-0.75, 0.75)}
+}
+OBSTACLE: Faults = {"obstacle": {"height_m": between(0.01, 0.15), "x_m": between(-0.03, 0.03)}}
+NOISE: Faults = {"sensor_noise": {"target": "part_pos", "std": between(0.0, 0.004)}}
+DROPOUT: Faults = {"sensor_dropout": {"target": "part_pos", "share": between(0.0, 0.5), "seconds": between(0.05, 0.35)}}
+LATENCY: Faults = {"command_latency": {"seconds": between(0.0, 0.15)}}
+HEAVY: Faults = {"payload": {"mass_kg": between(0.2, 1.2)}}
 
 
 @dataclass(frozen=True)
 class Recipe:
     description: str
     teacher: Expert
-    lessons: list[dict[str, object]] = field(default_factory=lambda: [{}])
+    lessons: list[Faults] = field(default_factory=lambda: [{}])
     """Sets of faults, which share each round's episodes equally."""
     rounds: int = 8
     episodes: int = 300
@@ -54,10 +60,10 @@ class Recipe:
 
 STEADY = Expert(gain=0.28, speed=0.6)
 BRISK = Expert(gain=0.32, speed=0.6)
-VARIED: list[dict[str, object]] = [WIDE | HEAVY, WIDE | OBSTACLE, NOISE | OBSTACLE, WIDE | DROPOUT]
+VARIED: list[Faults] = [WIDE | HEAVY, WIDE | OBSTACLE, NOISE | OBSTACLE, WIDE | DROPOUT]
 RECIPES = {
     "first-try": Recipe("Cloned from a handful of demonstrations.", STEADY, rounds=1, episodes=40, units=32),
-    "narrow": Recipe("Only ever saw the part close to its nominal spot.", STEADY, [dict(NARROW)], rounds=3),
+    "narrow": Recipe("Only ever saw the part close to its nominal spot.", STEADY, [NARROW], rounds=3),
     "lab-only": Recipe("Trained in the nominal scene, with no fault.", Expert(gain=0.4), rounds=3),
     "light-grip": Recipe("Squeezes gently, to spare the part.", Expert(gain=0.4, squeeze=0.35), VARIED),
     "current": Recipe("On the fleet today: careful, and briefly trained.", BRISK, [*VARIED, LATENCY], 2, 150, 32),

@@ -64,7 +64,8 @@ def ingest(
     types = f" ({', '.join(f'{number:,} {name}' for name, number in by_type.items())})" if by_type else ""
     totals = [
         f"Incidents: {taken.new_incidents:,} new, {len(incidents):,} in all{types}",
-        f"Trials: {taken.new_trials:,} new, {len(trials):,} in all ({count(int(trials['success'].sum()), 'success', 'successes')})",
+        f"Trials: {taken.new_trials:,} new, {len(trials):,} in all "
+        f"({count(int(trials['success'].sum()), 'success', 'successes')})",
     ]
     answer(as_json, document, map(printable, [*_details(taken, rows, loose), *totals]))
     for refusal in taken.refused:

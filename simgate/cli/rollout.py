@@ -85,7 +85,8 @@ def rollout(
     lines = [
         *table(("scenario", "successes", f"{percent(gate.confidence)} bounds", "violations"), rows),
         *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
-        f"{chosen.name} on {runtime.engine}: {count(len(done.episodes), 'episode')}, {done.ran:,} of them run in {wall_s:.1f} s",
+        f"{chosen.name} on {runtime.engine}: {count(len(done.episodes), 'episode')}, "
+        f"{done.ran:,} of them run in {wall_s:.1f} s",
         f"Digest: {document['digest']}",
     ]
     answer(as_json, document, lines)

@@ -59,7 +59,10 @@ def run(
 def _summary(recorded: "Recorded") -> Iterator[str]:
     decision = recorded.decision
     against = f" against {decision.baseline.name}" if decision.baseline else ""
-    yield f"\n{painted(decision.label.upper(), decision.verdict)}  {decision.candidate.name}{against}, on {decision.runtime.engine}"
+    yield (
+        f"\n{painted(decision.label.upper(), decision.verdict)}  {decision.candidate.name}{against}, "
+        f"on {decision.runtime.engine}"
+    )
     grave = [check for check in decision.checks if check.status in ("hold", "insufficient", "warn", "not_applicable")]
     for check in grave[:SHOWN]:
         yield hanging(check.status.replace("not_applicable", "n/a"), check.reason, 14, check.status)

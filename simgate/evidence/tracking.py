@@ -154,7 +154,7 @@ def _log(
         **{f"gate.{key}": value for key, value in gate.items()},
         **{f"version.{key}": value for key, value in decision.runtime.versions.items()},
     }
-    metrics = {}
+    metrics: dict[str, float | None] = {}
     for check in decision.checks:
         rate = check.rate
         numbers = {"rate": rate.value, "lower": rate.lower, "upper": rate.upper, "count": rate.finished} if rate else {}
@@ -171,4 +171,4 @@ def _log(
         )
         for path, md5 in dvc_hashes.items()
     ]
-    client.log_inputs(run, datasets, [LoggedModelInput(version.model_id or version.source.removeprefix("models:/"))])
+    client.log_inputs(run, datasets, [LoggedModelInput(str(version.source).removeprefix("models:/"))])

@@ -75,4 +75,5 @@ class CommandLatency(SignalFault):
         self._sent[slots, ticks + 1] = signal
         index = ticks + 1 - self._whole[slots]
         newer, older = self._sent[slots, np.maximum(index, 0)], self._sent[slots, np.maximum(index - 1, 0)]
-        return newer + self._fraction[slots] * (older - newer)
+        late: Floats = newer + self._fraction[slots] * (older - newer)
+        return late

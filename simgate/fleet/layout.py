@@ -153,7 +153,8 @@ def _guess_kind(headers: list[str], mapping: SourceMapping, has_flags: bool) -> 
     elif has_flags:
         return "log"
     raise InputError(
-        f"simgate cannot tell what it holds. Say so with --as trials, incidents or log. {_starter(headers, 'trials', {})}"
+        f"simgate cannot tell what it holds. Say so with --as trials, "
+        f"incidents or log. {_starter(headers, 'trials', {})}"
     )
 
 

@@ -76,7 +76,7 @@ class SourceMapping(Document):
 
     def overridden(self, kind: str | None, assignments: Sequence[str]) -> "SourceMapping":
         """With `--as` and each `--set NAME=VALUE` applied."""
-        changed = self.model_dump(exclude_defaults=True) | ({"kind": kind} if kind else {})
+        changed: dict[str, Any] = self.model_dump(exclude_defaults=True) | ({"kind": kind} if kind else {})
         for assignment in assignments:
             name, _, value = assignment.partition("=")
             if not value:

@@ -22,7 +22,7 @@ _TOTAL = (
     r"(?i)^((grand|sub)[- ]?)?(totals?|totaux|sum|summe|gesamt|overall|average|mean)( general| général)?\s*(:|\(.*\))?$"
 )
 _FRACTION = r"^(\d+)\s*(?:/|of|out of)\s*(\d+)(?:\s*\([\d.,]+\s*%\))?$"
-_TYPES = {"time": UTC, "number": pl.Float64, "count": pl.Float64}
+_TYPES: dict[str, pl.DataType] = {"time": UTC, "number": pl.Float64(), "count": pl.Float64()}
 
 
 def drop_filler(
@@ -60,12 +60,11 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
         *(parsed.value.alias(name) for name, parsed in found.items()),
         *(parsed.problem.alias(PROBLEM + name) for name, parsed in found.items()),
     )
-    return frame.with_columns(
-        (pl.col(name) if name in found else pl.lit(None, _TYPES.get(field.form, pl.String)))
-        .pipe(lambda column, field=field: column.fill_null(field.default) if field.default else column)
-        .alias(name)
-        for name, field in FIELDS[layout.kind].items()
+    fields = FIELDS[layout.kind]
+    frame = frame.with_columns(
+        pl.lit(None, _TYPES.get(f.form, pl.String())).alias(n) for n, f in fields.items() if n not in found
     )
+    return frame.with_columns(pl.col(name).fill_null(field.default) for name, field in fields.items() if field.default)
 
 
 def _parse_field(

@@ -38,7 +38,8 @@ class Receipt(Part):
     @property
     def account(self) -> str:
         return (
-            f"{count(self.rows, 'row')} of {self.kind} = {self.taken:,} taken + {count(self.duplicates, 'duplicate')} + "
+            f"{count(self.rows, 'row')} of {self.kind} = {self.taken:,} taken "
+            f"+ {count(self.duplicates, 'duplicate')} + "
             f"{self.skipped:,} skipped as blank or total + {self.quarantined:,} quarantined"
         )
 
@@ -71,8 +72,8 @@ class FleetStore:
         if not added and not receipts.receipts:
             return
         # The hash keeps two clones of a workspace from giving different batches one name.
-        name = f"{self.batch:06}-{hash_value([receipts.model_dump_json(), [str(rows.row(0)) for rows in added.values()]])[:8]}"
-        with atomic_folder(self._folder / name) as folder:
+        mark = hash_value([receipts.model_dump_json(), [str(rows.row(0)) for rows in added.values()]])[:8]
+        with atomic_folder(self._folder / f"{self.batch:06}-{mark}") as folder:
             receipts.write(folder / "receipts.json")
             for name, rows in added.items():
                 _TABLES[name].write(rows, folder / f"{name}.parquet")

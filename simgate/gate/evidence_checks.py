@@ -81,5 +81,8 @@ def check_errors(episodes: pl.DataFrame) -> Iterator[Check]:
             .sort(-pl.col("len").cast(pl.Int64), "checkpoint", "error")
             .row(0)
         )
-        reason = f"{len(failed):,} of {count(len(episodes), 'episode')} ended in an error (most often, for {checkpoint}: {error})."
+        reason = (
+            f"{len(failed):,} of {count(len(episodes), 'episode')} ended in an error (most often, "
+            f"for {checkpoint}: {error})."
+        )
         yield Check(name="errors", status="warn", reason=reason, numbers={"errors": len(failed)})

@@ -26,8 +26,9 @@ def correlate(
 def _correlate_task(
     task: str, suite: Suite, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
 ) -> TaskValidity:
-    """Every point covers the same strata with the same weights, or a checkpoint tried on easy ones would look better."""
+    """Every point weighs the same strata alike, or a checkpoint that was tried on easy ones would look better."""
     checkpoints = [checkpoint for checkpoint in lineup.distinct() if checkpoint.task == task]
+    checkpoints.sort(key=lambda checkpoint: checkpoint.name)
     mirrors = {entry.scenario.id: entry.scenario.mirrors for entry in suite.of_task(task) if entry.scenario.mirrors}
     trials = usable_trials(trials, task).filter(pl.col("checkpoint_sha256").is_in([c.sha256 for c in checkpoints]))
     episodes = episodes.filter(use=CORRELATION, task=task).with_columns(stratum=pl.col("scenario").replace(mirrors))

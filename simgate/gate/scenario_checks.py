@@ -43,11 +43,10 @@ class ScenarioChecks:
 
     def earned(self) -> list[str]:
         """The conditions of the watched scenarios whose thresholds the candidate meets."""
-        return sorted(
-            entry.scenario.conditions
-            for entry in self._entries
-            if entry.role == "watch" and self._success(entry).status == self._violations(entry).status == "pass"
-        )
+        return sorted(e.scenario.conditions for e in self._entries if e.role == "watch" and self._meets_thresholds(e))
+
+    def _meets_thresholds(self, entry: Entry) -> bool:
+        return self._success(entry).status == self._violations(entry).status == "pass"
 
     def _rates(self, entry: Entry) -> tuple[Rate, Rate]:
         counts = self._tallies.get(("gate", self._lineup.candidate.sha256, entry.scenario.id), Tally())
@@ -121,7 +120,10 @@ class ScenarioChecks:
 
     def _score(self, pairs: Pairs, on: str = "") -> str:
         assert self._lineup.rival
-        return f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} episodes{on} against {self._lineup.rival.name}"
+        return (
+            f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} "
+            f"episodes{on} against {self._lineup.rival.name}"
+        )
 
     def _watch(self, entry: Entry, watched: int) -> Check:
         name = f"incident/{entry.scenario.id}"
@@ -142,6 +144,8 @@ class ScenarioChecks:
             "hold": "which shows it to be worse",
             "insufficient": "and the episodes in error could hide that it is worse",
         }[status]
+        if status == "pass" and not self._meets_thresholds(entry):
+            finding += ", though it does not yet meet the thresholds there"
         reason = f"In {entry.scenario.id} {self._score(tests[on], on)}, {finding}."
         numbers = {**vars(tests[on]), "p_value": chances[on], "alpha": alpha}
         return Check(name=name, status=status, reason=reason, rate=self._rates(entry)[0], numbers=numbers)

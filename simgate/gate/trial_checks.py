@@ -55,7 +55,11 @@ def check_trials(
         else:
             once = "later trials cannot mend that, since the count was fixed beforehand"
             finding = f"{noun}s succeeded in {rate}, which shows only {percent(rate.lower)}, {needs}; {once}"
-        numbers = {"needed": needed * parts, "all_trials": everything.finished, "all_successes": everything.events}
+        numbers: dict[str, float] = {
+            "needed": needed * parts,
+            "all_trials": everything.finished,
+            "all_successes": everything.events,
+        }
         return Check(
             name=name, status=status, reason=f"{where} {finding}.", rate=rate, threshold=threshold, numbers=numbers
         )

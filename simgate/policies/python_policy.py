@@ -48,15 +48,15 @@ class EpisodePolicy:
     stateful = True
 
     def __init__(self, entry: Any, spec: PolicySpec) -> None:
-        self._entry, self._spec = entry, spec
-        self._takes_rng = inspect.isclass(entry) and "rng" in inspect.signature(entry).parameters
+        self._entry, self._spec, self._is_class = entry, spec, inspect.isclass(entry)
+        self._takes_rng = self._is_class and "rng" in inspect.signature(entry).parameters
         self._callables: dict[int, Callable[[Observations], object]] = {}
 
     def reset(self, slot: int, seed: int) -> None:
         if self._takes_rng:
             self._callables[slot] = self._entry(rng=stream(seed, "policy"))
         else:
-            self._callables[slot] = self._entry() if inspect.isclass(self._entry) else self._entry
+            self._callables[slot] = self._entry() if self._is_class else self._entry
 
     def act(self, slots: Ints, seen: Observations) -> Floats:
         answers = (
@@ -72,7 +72,8 @@ class BatchedPolicy:
     stateful = False
 
     def __init__(self, entry: Any, spec: PolicySpec) -> None:
-        self._call, self._spec = entry() if inspect.isclass(entry) else entry, spec
+        self._call: Any = entry() if inspect.isclass(entry) else entry
+        self._spec = spec
 
     def reset(self, slot: int, seed: int) -> None:
         pass

@@ -119,7 +119,8 @@ def roll_out(
 
 def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list[_Episode]]:
     """A row for each episode ordered, and the distinct episodes among them."""
-    frames, episodes = [EPISODES.of()], {}
+    frames = [EPISODES.of()]
+    episodes: dict[str, _Episode] = {}
     drawn: dict[tuple[str, str, int], tuple[list[Draw], list[str]]] = {}
     for order in orders:
         checkpoint, scenario, source = order.checkpoint, order.scenario, (order.scenario.id, order.family, order.count)

@@ -120,7 +120,8 @@ def parse_numbers(
     )  # fmt: skip
     value = number * pl.col("unit").replace_strict({"": scale} | UNITS[unit], default=None, return_dtype=pl.Float64)
     problem = (
-        pl.when(unsure).then(pl.format("'{}' may hold a decimal mark or a thousands mark. Set `decimal` in a mapping", raw))
+        pl.when(unsure).then(pl.format(("'{}' may hold a decimal mark or a thousands mark. "
+            "Set `decimal` in a mapping"), raw))
         .when(~value.is_finite().fill_null(False))
         .then(pl.format(f"'{{}}' is not a number{f' in {unit}' if unit else ''}", raw.str.head(60)))
     )  # fmt: skip

@@ -155,8 +155,10 @@ def _spelled(raw: pl.Series, zone: str, order: DateOrder | None) -> pl.DataFrame
     cell = pl.col("raw").str.head(60)
     problem = (
         pl.when(torn)
-        .then(pl.format("'{}' may be day-first or month-first, and nothing settles it. Set `date_order` in a mapping", cell))
-        .when(local.is_null()).then(pl.format("'{}' is not a date that simgate can read. Write it as 2025-03-14 09:30", cell))
+        .then(pl.format(("'{}' may be day-first or month-first, and nothing settles it. "
+            "Set `date_order` in a mapping"), cell))
+        .when(local.is_null()).then(pl.format(("'{}' is not a date that simgate can read. "
+            "Write it as 2025-03-14 09:30"), cell))
         .when(value.is_null())
         .then(pl.format(f"'{{}}' is skipped or repeated by a clock change in {zone}. Add its offset from UTC", cell))
     )  # fmt: skip

@@ -28,9 +28,9 @@ _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str, o
 def read_json(path: Path, recognise: Recognise) -> list[Sheet]:
     lines = (line for line in read_lines(path, limits.IN_MEMORY_BYTES) if line.strip())
     first, second = next(lines, ""), next(lines, "")
-    if second and any(line.startswith("{") and _line(0, line)[2] is None for line in (first.lstrip(), second)):
-        if not first.rstrip().endswith("["):
-            return [_sheet("", lambda: (_line(number, line) for number, line in enumerate(read_lines(path), 1)))]
+    whole = second and any(line.startswith("{") and _line(0, line)[2] is None for line in (first.lstrip(), second))
+    if whole and not first.rstrip().endswith("["):
+        return [_sheet("", lambda: (_line(number, line) for number, line in enumerate(read_lines(path), 1)))]
     limits.check(path.stat().st_size, limits.IN_MEMORY_BYTES, "bytes of JSON", "Save it as JSON Lines.")
     try:
         document = _decode("".join(read_lines(path, limits.IN_MEMORY_BYTES)))

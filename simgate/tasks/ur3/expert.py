@@ -51,4 +51,4 @@ class Expert:
         carrying = np.maximum(gripped, placed)[:, None]
         move = np.clip(self.gain * (carrying * carry + (1 - carrying) * reach) / STEP, -self.speed, self.speed)
         grip = np.maximum(close, gripped) * (1 - release)
-        return np.c_[move, grip * (1 + self.squeeze) - 1].astype(np.float64)
+        return np.column_stack([move, grip * (1 + self.squeeze) - 1])

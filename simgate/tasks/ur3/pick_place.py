@@ -129,8 +129,8 @@ class PickPlace:
         near = np.maximum(1 - _length(part - observations["tool_pos"]) / 0.15, 0.0)
         carried = np.maximum(1 - _length(from_bin) / _CARRY_M, 0.0)
         progress = np.where(left & right, np.where(aloft, 0.5 + 0.4 * carried, 0.4), 0.25 * near)
-        unwanted_n = np.max([state.forces_n[contact] for contact in _UNWANTED], axis=(0, 2))
-        allowed_n = np.max([state.forces_n[contact] for contact in _ALLOWED], axis=(0, 2))
+        unwanted_n = np.stack([state.forces_n[contact] for contact in _UNWANTED]).max(axis=(0, 2))
+        allowed_n = np.stack([state.forces_n[contact] for contact in _ALLOWED]).max(axis=(0, 2))
         return Measurements(
             goal=goal,
             progress=np.where(goal, 0.95, progress),

@@ -1,0 +1,28 @@
+"""The example workspace, and the installed command, for the benchmarks."""
+
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from simgate.scaffold import create_workspace
+from simgate.workspace import Workspace
+
+SIMGATE = Path(sysconfig.get_path("scripts")) / "simgate"
+
+
+@contextmanager
+def scratch_workspace(empty: bool = False) -> Iterator[Workspace]:
+    with tempfile.TemporaryDirectory(prefix="simgate-benchmark-") as folder:
+        create_workspace(Path(folder), empty)
+        yield Workspace(Path(folder))
+
+
+def timed(*command: str | Path, cwd: Path | None = None) -> tuple[float, bytes]:
+    """A command's wall time in seconds, and its stdout."""
+    started = time.perf_counter()
+    done = subprocess.run(command, cwd=cwd, capture_output=True, check=True)
+    return time.perf_counter() - started, done.stdout

@@ -1,0 +1,101 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import SCRIPTS, Answer, make_workspace
+
+from simgate import offline
+from simgate.cli.app import main
+
+pytest.register_assert_rewrite("task_behaviour")
+settings.register_profile(
+    "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+for name in [
+    name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING", "MLFLOW_REGISTRY", "AWS_"))
+]:
+    del os.environ[name]
+offline.apply()
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("SIMGATE_PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data is absent: point SIMGATE_PUBLIC_DATA at it")
+    return folder.resolve()
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    """An empty workspace, which is the current folder."""
+    made = make_workspace(tmp_path / "workspace")
+    monkeypatch.chdir(made.root)
+    return made
+
+
+@pytest.fixture
+def simgate(monkeypatch, capsys):
+    """The command with --json, in this process, which spares each test the imports."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["simgate", *map(str, arguments), "--json"])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capsys.readouterr()
+        assert ended.value.code != 1 or "Traceback" not in err, err
+        return Answer(ended.value.code, json.loads(out) if out else None, err)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def prefect_url(tmp_path_factory):
+    """One real Prefect server for all the runs of a test process."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    home = tmp_path_factory.mktemp("prefect")
+    command = [SCRIPTS / "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
+    url = f"http://127.0.0.1:{port}/api"
+    with (home / "log").open("wb") as log:
+        server = subprocess.Popen(
+            command, env=os.environ | {"PREFECT_HOME": str(home)}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+    try:
+        deadline = time.monotonic() + 180
+        while True:
+            try:
+                urllib.request.urlopen(f"{url}/health", timeout=5).close()
+                break
+            except OSError:
+                assert server.poll() is None and time.monotonic() < deadline, (home / "log").read_text()
+                time.sleep(0.5)
+        yield url
+    finally:
+        server.terminate()
+        server.wait(60)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not chromium:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--no-first-run"])

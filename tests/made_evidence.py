@@ -1,0 +1,88 @@
+"""Evidence with chosen counts, for the real gate to judge."""
+
+from datetime import UTC, date, datetime, timedelta
+
+import polars as pl
+from support import TASK, scenario
+
+from simgate.fleet.records import INCIDENTS, TRIALS
+from simgate.fleet.summary import Intake
+from simgate.gate.decision import Evidence, decide
+from simgate.gate.pairing import correlate
+from simgate.policies.checkpoints import Checkpoint, Lineup, Manifest
+from simgate.rollout.episodes import EPISODES
+from simgate.rollout.runtime import Runtime
+from simgate.scenarios.suite import build_suite
+from simgate.settings import Settings
+
+TODAY = date(2026, 6, 1)
+OTHERS = {"a": 0.2, "b": 0.4, "c": 0.6, "d": 0.8}
+"""Older checkpoints, with the rate that each has both in the simulator and on hardware."""
+
+
+def checkpoint(name):
+    manifest = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",))
+    return Checkpoint(name=name, folder=name, sha256=name, content_sha256=name, manifest=manifest)
+
+
+def episodes(name, where="nominal", count=600, failures=0, drops=0, errors=0, force_n=10.0, use="gate"):
+    """The failures and drops come first, and the errors last."""
+    labels = {"task": TASK, "scenario": where, "checkpoint": name, "checkpoint_sha256": name, "use": use}
+    return [
+        {**labels, "key": f"{name}/{where}/{use}/{i}", "index": i, "seed": 10_000 * sum(where.encode()) + i}
+        | (
+            {"error": "it raised"}
+            if i >= count - errors
+            else {"success": i >= failures, "drops": int(i < drops), "contacts": 0, "peak_force_n": force_n}
+        )
+        for i in range(count)
+    ]
+
+
+def trials(name, successes, failures=0, stratum="nominal", days_old=1, batch=1, **others):
+    time = datetime(TODAY.year, TODAY.month, TODAY.day, tzinfo=UTC) - timedelta(days=days_old)
+    labels = {"task": TASK, "checkpoint_sha256": name, "stratum": stratum, "split": "holdout", "origin": "real"}
+    return [
+        {
+            **labels,
+            "id": f"{name}/{stratum}/{batch}/{i:04}",
+            "success": i < successes,
+            "time": time,
+            "batch": batch,
+            **others,
+        }
+        for i in range(successes + failures)
+    ]
+
+
+def evidence(sim=None, real=None, baseline=None, library=None, incidents=(), trusted=True, origin="real", **intake):
+    """By default a perfect candidate `new`, no baseline, and a simulator at the level `gate`."""
+    settings, others = Settings(), OTHERS if trusted else {}
+    sim = (episodes("new") if sim is None else sim) + episodes("new", count=100, use="correlation")
+    real = trials("new", 20 if trusted else 60, origin=origin) if real is None else list(real)
+    for name, rate in others.items():
+        sim += episodes(name, count=100, failures=round(100 * (1 - rate)), use="correlation")
+        real += trials(name, round(20 * rate), round(20 * (1 - rate)), origin=origin)
+    everyone = tuple(map(checkpoint, ["new", *others, *(["old"] if baseline else [])]))
+    lineup = Lineup(candidate=everyone[0], baseline=everyone[-1] if baseline else None, checkpoints=everyone)
+    library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
+    suite = build_suite(library, INCIDENTS.of(incidents), TASK, (), settings.suite)
+    table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
+    empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
+    return Evidence(
+        lineup=lineup,
+        suite=suite,
+        runtime=Runtime(engine="mujoco", device="cpu", repeats="exact", versions={}, code_sha256=""),
+        episodes=table,
+        trials=tried,
+        intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
+        validity=correlate(suite, lineup, table, tried, settings.correlation),
+        today=TODAY,
+        sha256={},
+    )
+
+
+def judge(**keys):
+    """The verdict, and the status of each check that does not pass."""
+    decision = decide(evidence(**keys), Settings().gate)
+    return decision.verdict, {c.name: c.status for c in decision.checks if c.status not in ("pass", "not_applicable")}

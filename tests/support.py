@@ -1,0 +1,121 @@
+"""What several test modules build with."""
+
+import json
+import os
+import shutil
+import subprocess
+import sysconfig
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+from simgate import documents
+from simgate.rollout.loop import Job, run_episodes
+from simgate.scaffold import create_workspace
+from simgate.scenarios.draws import draws
+from simgate.scenarios.schema import Scenario
+from simgate.workspace import Workspace
+
+PROJECT = Path(__file__).parents[1]
+EXAMPLE = PROJECT / "examples" / "ur3"
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+TASK = "ur3-pick-place"
+
+
+@dataclass
+class Answer:
+    status: int
+    json: object
+    err: str
+
+    def __getitem__(self, key):
+        assert key in self.json, self.err
+        return self.json[key]
+
+    def check(self, name):
+        return next(check for check in self["checks"] if check["name"] == name)
+
+
+def command(folder, *arguments, program=SCRIPTS / "simgate", **environment):
+    """The installed command with --json, in a process of its own."""
+    done = subprocess.run(
+        [program, *map(str, arguments), "--json"],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.stdout, done.stderr
+    return Answer(done.returncode, json.loads(done.stdout), done.stderr)
+
+
+def make_workspace(root, empty=True):
+    create_workspace(root, empty)
+    return Workspace(root)
+
+
+def set_params(root, **changes):
+    """`gate__trials__per_stratum=5` sets gate.trials.per_stratum."""
+    yaml = YAML()
+    params = yaml.load(root / "params.yaml")
+    for path, value in changes.items():
+        *sections, key = path.split("__")
+        section = params
+        for name in sections:
+            section = section[name]
+        section[key] = value
+    yaml.dump(params, root / "params.yaml")
+
+
+def copy_checkpoints(root, *names):
+    for name in names:
+        shutil.copytree(EXAMPLE / "checkpoints" / name, root / "checkpoints" / name)
+
+
+def add_python_checkpoint(root, name, source, entry="act"):
+    folder = root / "checkpoints" / name
+    folder.mkdir()
+    (folder / "policy.py").write_text(source)
+    manifest = {"task": TASK, "kind": "python", "entry": f"policy.py:{entry}", "observations": ["part_pos", "tool_pos"]}
+    (folder / "manifest.yaml").write_text(documents.dump(manifest))
+
+
+def write_scenario(root, name, **keys):
+    (root / "scenarios" / f"{name}.yaml").write_text(documents.dump({"id": name, "task": TASK, **keys}))
+
+
+def trial_sheet(checkpoint, successes, failures=0, origin="real", first=1):
+    day = (datetime.now(UTC) - timedelta(days=2)).date()
+    outcomes = ["yes"] * successes + ["no"] * failures
+    rows = (f"{number},{day},{checkpoint},{outcome},{origin}\n" for number, outcome in enumerate(outcomes, first))
+    return "trial,date,checkpoint,success,origin\n" + "".join(rows)
+
+
+def scenario(faults=None, name="test", **keys):
+    return Scenario(id=name, task=TASK, faults=faults or {}, **keys)
+
+
+class Scripted:
+    """A batched function as a policy."""
+
+    stateful = False
+
+    def __init__(self, function):
+        self._function = function
+
+    def reset(self, slot, seed):
+        pass
+
+    def act(self, slots, seen):
+        return self._function(seen)
+
+
+def play(envs, function, faults=None, count=8):
+    """The outcomes of some episodes, in order."""
+    jobs = [Job(index, 0, draw) for index, draw in enumerate(draws(scenario(faults), "test", count))]
+    return [
+        outcome for _, outcome in sorted(run_episodes(envs, [Scripted(function)], jobs), key=lambda result: result[0])
+    ]

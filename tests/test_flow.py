@@ -1,0 +1,169 @@
+"""The installed command, through real Prefect, DVC and MLflow."""
+
+import json
+import os
+import subprocess
+import urllib.request
+
+import polars as pl
+import pytest
+from support import (
+    EXAMPLE,
+    SCRIPTS,
+    TASK,
+    add_python_checkpoint,
+    command,
+    copy_checkpoints,
+    make_workspace,
+    set_params,
+    trial_sheet,
+    write_scenario,
+)
+
+STAGES = ["prepare", "ingest", "scenarios", "rollout", "correlate", "gate", "report"]
+SMALL = {"suite__episodes": 4, "suite__watch_episodes": 4, "suite__correlation_episodes": 2}
+
+
+def prefect_api(url, path, body):
+    request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request) as reply:
+        return json.load(reply)
+
+
+def mlflow_client(root):
+    from mlflow import MlflowClient
+
+    return MlflowClient(*[f"sqlite:///{root / '.simgate' / 'mlflow.db'}"] * 2)
+
+
+def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, prefect_url):
+    root = tmp_path / "our cell"
+
+    def run(*flags):
+        return command(root / "scenarios", "run", *flags, PREFECT_API_URL=prefect_url)
+
+    assert command(tmp_path, "init", root, "--empty").status == 0
+    answer = run()
+    assert answer.status == 2 and "simgate checkpoints add" in answer["error"]
+
+    observations = "part_pos,part_yaw,tool_pos,tool_yaw,gripper_width,bin_pos,obstacle_pos"
+    model = EXAMPLE / "checkpoints" / "robust" / "policy.onnx"
+    added = command(root, "checkpoints", "add", model, "--name", "v2", "--task", TASK, "--observations", observations)
+    write_scenario(root, "nominal", episodes=120)
+    answer = run()
+    assert (answer.status, answer["verdict"], answer.check("trials")["status"]) == (11, "insufficient", "insufficient")
+    assert "120 episodes run" in answer.err and " INFO " not in answer.err
+
+    (root / "inbox" / "rehearsal.csv").write_text(trial_sheet("v2", 60, origin="synthetic"))
+    answer = run()
+    assert (answer.status, answer["verdict"], answer["demonstration"]) == (12, "ship", True)
+
+    (tmp_path / "floor.csv").write_text(trial_sheet("v2", 58, 2, first=101))
+    assert command(root, "ingest", tmp_path / "floor.csv")["trials"]["new"] == 60
+    shipped = run()
+    assert (shipped.status, shipped["verdict"], shipped["demonstration"]) == (0, "ship", False)
+    assert "rollout    unchanged" in shipped.err
+
+    [flow_run] = prefect_api(prefect_url, "flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 1})
+    tasks = prefect_api(
+        prefect_url,
+        "task_runs/filter",
+        {"flow_runs": {"id": {"any_": [flow_run["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"},
+    )
+    assert [task["name"] for task in tasks][: len(STAGES)] == STAGES
+
+    client = mlflow_client(root)
+    logged = client.get_run(shipped["mlflow_run"])
+    assert (logged.data.tags["simgate.verdict"], logged.data.tags["simgate.decision"]) == ("ship", shipped["decision"])
+    assert logged.data.tags["check/trials"].startswith("pass: ")
+    assert logged.data.metrics["trials.rate"] == pytest.approx(58 / 60)
+    assert "report.html" in [artifact.path for artifact in client.list_artifacts(shipped["mlflow_run"])]
+    digests = {found.dataset.name: found.dataset.digest for found in logged.inputs.dataset_inputs}
+    assert all(
+        digests[f"results/{name}"] in (root / "dvc.lock").read_text()
+        for name in ("suite.json", "episodes.parquet", "trials.parquet")
+    )
+    [version] = client.search_model_versions(f"name = 'simgate-{TASK}'")
+    assert version.tags["simgate.sha256"] == added["sha256"]
+
+    # With no baseline in params.yaml, the one in production is used. Its finished episodes stay its own.
+    client.set_registered_model_alias(version.name, "production", version.version)
+    copy_checkpoints(root, "first-try")
+    answer = run("--candidate", "first-try")
+    assert (answer.status, answer["verdict"], answer["baseline"], answer.check("regression")["status"]) == (
+        10,
+        "hold",
+        "v2",
+        "hold",
+    )
+    assert len(list((root / "decisions").glob("*/report.html"))) == 4
+
+    (next((root / "fleet").glob("*/trials.parquet"))).write_bytes(b"torn")
+    answer = run("--candidate", "v2")
+    assert answer.status == 1 and "damaged" in answer["error"]
+
+
+def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_path, prefect_url):
+    root = make_workspace(tmp_path / "workspace").root
+    add_python_checkpoint(
+        root, "raises", "import os\n\ndef act(seen):\n    return [0, 0, 0, 0, float(os.environ['GRIP'])]\n"
+    )
+    write_scenario(root, "nominal", episodes=60)
+    (root / "inbox" / "trials.csv").write_text(trial_sheet("raises", 60))
+    set_params(root, mlflow__tracking_uri=f"sqlite:///{root / 'params.yaml' / 'no' / 'mlflow.db'}", baseline="raises")
+    answer = command(root, "run", PREFECT_API_URL=prefect_url)
+    assert (answer.status, answer.check("errors")["numbers"]) == (11, {"errors": 60})
+    assert "KeyError: 'GRIP'" in answer.check("errors")["reason"]
+    assert answer["mlflow_run"] is None and (root / "decisions" / answer["decision"]).is_dir()
+
+    path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+    repro = {
+        "args": ["dvc", "repro"],
+        "cwd": root,
+        "env": os.environ | {"PATH": path, "GRIP": "-1"},
+        "capture_output": True,
+        "text": True,
+    }
+    assert "60 episodes run" in subprocess.run(**repro, check=True).stderr
+    assert pl.read_parquet(root / "results" / "episodes.parquet")["error"].count() == 0
+
+    # A new threshold changes the verdict, and repeats no episode.
+    set_params(root, suite__violations_at_most=0.001)
+    assert "0 episodes run, 60 from the store" in subprocess.run(**repro, check=True).stderr
+    checks = {check["name"]: check for check in json.loads((root / "results" / "decision.json").read_text())["checks"]}
+    assert (checks["violations/nominal"]["threshold"], checks["violations/nominal"]["status"]) == (
+        0.001,
+        "insufficient",
+    )
+
+
+def test_real_incidents_become_scenarios_and_a_verdict(tmp_path, prefect_url, public_data):
+    root = make_workspace(tmp_path / "workspace", empty=False).root
+    set_params(root, **SMALL)
+    sheet = public_data / "incidents" / "ur3_cobotops" / "cobot_dataset_02052023.xlsx"
+    taken = command(root, "ingest", sheet, "--source", "ur3-cobotops")
+    assert (taken["incidents"]["by_type"], taken["quarantined"]) == ({"grip_loss": 77, "protective_stop": 108}, 0)
+
+    answer = command(root, "run", PREFECT_API_URL=prefect_url)
+    assert (answer.status, answer["demonstration"]) == (11, True)
+    entries = json.loads((root / "results" / "suite.json").read_text())["entries"]
+    made = {
+        e["scenario"]["id"]: len(e["incidents"])
+        for e in entries
+        if e["scenario"]["id"].startswith(("incident-grip", "incident-prot"))
+    }
+    assert len(made) <= 6 and sum(made.values()) == 185
+    episodes = pl.read_parquet(root / "results" / "episodes.parquet").drop_nulls("success")
+    ran = {name: set(rows["scenario"]) for (name,), rows in episodes.group_by("checkpoint")}
+    assert set(made) < ran["robust"] == ran["current"]
+    assert ran["fast"] == {"nominal", "heavy-part", "slippery-part", "misplaced-part"}
+    seeds = [set(episodes.filter(checkpoint=name, use="gate")["seed"]) for name in ("robust", "current")]
+    assert seeds[0] == seeds[1]
+    assert command(root, "correlate")["tasks"] == json.loads((root / "results" / "validity.json").read_text())["tasks"]
+
+
+def test_init_overwrites_nothing(workspace, simgate):
+    before = (workspace.root / "params.yaml").read_text()
+    answer = simgate("init", workspace.root)
+    assert answer.status == 2 and "already holds" in answer["error"]
+    assert (workspace.root / "params.yaml").read_text() == before

@@ -1,0 +1,198 @@
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from made_evidence import episodes, evidence, judge, trials
+from scipy import stats
+from support import scenario
+
+from simgate.gate.checks import at_least, at_most
+from simgate.gate.decision import decide
+from simgate.gate.rates import Rate
+from simgate.settings import GateSettings
+
+STOP = {"id": "inc-1", "type": "collision", "must_fix": False}
+WATCHED = "incident-collision"
+
+
+def test_good_evidence_ships_and_says_that_regression_does_not_apply():
+    decision = decide(evidence(), GateSettings())
+    assert (decision.verdict, decision.demonstration, decision.exit_status) == ("ship", False, 0)
+    assert {check.name: check.status for check in decision.checks} == {
+        "success/nominal": "pass",
+        "violations/nominal": "pass",
+        "trials": "pass",
+        "trials/nominal": "pass",
+        "simulator": "pass",
+        "regression": "not_applicable",
+    }
+
+
+@pytest.mark.parametrize(
+    ("counts", "expected"),
+    [
+        ({"failures": 103}, ("ship", {})),
+        ({"failures": 104}, ("insufficient", {"success/nominal": "insufficient"})),
+        ({"failures": 137}, ("hold", {"success/nominal": "hold"})),
+        ({"drops": 20}, ("ship", {})),
+        ({"drops": 21}, ("insufficient", {"violations/nominal": "insufficient"})),
+        ({"drops": 40}, ("hold", {"violations/nominal": "hold"})),
+        ({"force_n": 251.0}, ("hold", {"violations/nominal": "hold"})),
+    ],
+)
+def test_a_threshold_is_judged_by_its_bound_and_not_by_the_rate(counts, expected):
+    assert judge(sim=episodes("new", **counts)) == expected
+
+
+@pytest.mark.parametrize("count", [20, 60, 200, 600])
+def test_a_rate_on_the_threshold_passes_at_most_one_time_in_twenty(count):
+    rates = [Rate.of(events, count, 0.95) for events in range(count + 1)]
+    assert 0 < sum(stats.binom.pmf(r.events, count, 0.8) for r in rates if at_least(r, 0.8) == "pass") <= 0.05
+    assert sum(stats.binom.pmf(r.events, count, 0.05) for r in rates if at_most(r, 0.05) == "pass") <= 0.05
+
+
+def test_errors_count_against_ship_and_never_toward_hold():
+    verdict, checks = judge(sim=episodes("new", errors=600), baseline=episodes("old"))
+    assert verdict == "insufficient"
+    assert set(checks.values()) == {"insufficient", "warn"}
+    assert judge(sim=episodes("new", errors=22))[0] == "insufficient"
+    assert judge(sim=episodes("new", errors=3)) == ("ship", {"errors": "warn"})
+    assert (
+        judge(baseline=episodes("old", errors=600), sim=episodes("new", failures=90))[1]["regression"] == "insufficient"
+    )
+
+
+def test_episodes_that_are_missing_count_as_errors():
+    assert judge(sim=episodes("new", count=500))[0] == "insufficient"
+
+
+@given(st.integers(0, 150), st.integers(0, 45), st.integers(1, 60), st.booleans())
+def test_an_error_in_place_of_a_good_episode_never_helps_to_ship_or_to_hold(failures, drops, errors, trusted):
+    keys = {"baseline": episodes("old", failures=40), "trusted": trusted}
+    whole, _ = judge(sim=episodes("new", failures=failures, drops=drops), **keys)
+    damaged, _ = judge(sim=episodes("new", failures=failures, drops=drops, errors=errors), **keys)
+    assert damaged in (whole, "insufficient")
+
+
+def test_a_regression_in_one_scenario_is_not_hidden_by_a_gain_in_another():
+    library = [scenario(name="nominal", mirrors="nominal"), scenario({"payload": {"mass_kg": 1}}, "heavy")]
+    sim, baseline = (
+        episodes("new") + episodes("new", "heavy", failures=95),
+        episodes("old", failures=200) + episodes("old", "heavy"),
+    )
+    assert judge(sim=sim, baseline=baseline, library=library) == ("hold", {"regression/heavy": "hold"})
+
+
+def test_a_small_regression_everywhere_is_held_overall():
+    assert judge(sim=episodes("new", failures=47), baseline=episodes("old"))[1]["regression"] == "hold"
+
+
+def test_a_suite_with_no_thresholds_cannot_ship():
+    assert judge(library=[], trusted=False)[1]["suite"] == "insufficient"
+    assert judge(library=[scenario(name="nominal", informs_only=True)], trusted=False)[0] == "insufficient"
+
+
+@pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ({"failures": 152}, "ship"),
+        ({"failures": 170}, "hold"),
+        ({"failures": 150, "drops": 12}, "hold"),
+        ({"failures": 150, "errors": 30}, "insufficient"),
+    ],
+)
+def test_an_incident_scenario_holds_only_what_is_shown_to_be_worse(ours, expected):
+    sim, baseline = (
+        episodes("new") + episodes("new", WATCHED, 200, **ours),
+        episodes("old") + episodes("old", WATCHED, 200, 150),
+    )
+    assert judge(sim=sim, baseline=baseline, incidents=[STOP])[0] == expected
+
+
+def test_a_must_fix_incident_holds_though_the_baseline_fails_too():
+    sim, baseline = (episodes(name) + episodes(name, WATCHED, failures=300) for name in ("new", "old"))
+    assert judge(sim=sim, baseline=baseline, incidents=[STOP | {"must_fix": True}]) == (
+        "hold",
+        {f"success/{WATCHED}": "hold"},
+    )
+
+
+@pytest.mark.parametrize(
+    ("must_fix", "expected"),
+    [(True, ("insufficient", {"coverage": "insufficient"})), (False, ("ship", {"coverage": "warn"}))],
+)
+def test_an_incident_with_no_scenario_is_never_passed_over(must_fix, expected):
+    assert judge(incidents=[{"id": "inc-1", "type": "wrong_bin", "must_fix": must_fix}]) == expected
+
+
+@pytest.mark.parametrize(("origin", "failures", "earned"), [("real", 0, 1), ("real", 60, 0), ("synthetic", 0, 0)])
+def test_only_a_real_ship_that_meets_them_gives_a_scenario_thresholds(origin, failures, earned):
+    found = evidence(sim=episodes("new") + episodes("new", WATCHED, 200, failures), incidents=[STOP], origin=origin)
+    decision = decide(found, GateSettings())
+    assert (decision.verdict, len(decision.earned)) == ("ship", earned)
+
+
+@pytest.mark.parametrize(
+    ("real", "expected"),
+    [
+        ([], "insufficient"),
+        (trials("new", 19), "insufficient"),
+        (trials("new", 19, 1), "insufficient"),
+        (trials("new", 11, 9), "hold"),
+        (trials("new", 0, 5), "hold"),
+        (trials("new", 20, days_old=90), "ship"),
+        (trials("new", 20, days_old=91), "insufficient"),
+        (trials("new", 20, split="calibration"), "insufficient"),
+        (trials("another", 60), "insufficient"),
+        (trials("new", 20, task="another-task"), "insufficient"),
+        (trials("new", 60, origin="synthetic"), "insufficient"),
+        (trials("new", 18, 2) + trials("new", 200, batch=2), "insufficient"),
+        (trials("new", 20) + trials("new", 0, 20, batch=2), "hold"),
+        (trials("new", 20) + trials("new", 3, stratum="dim-light"), "insufficient"),
+        (trials("new", 20) + trials("new", 17, 3, stratum="dim-light"), "ship"),
+    ],
+)
+def test_trials_are_judged_once_and_only_if_fresh_held_out_and_the_candidates(real, expected):
+    assert judge(real=real)[0] == expected
+
+
+def test_one_bad_stratum_holds_among_many_good_ones():
+    real = [trial for name in "abcdefgh" for trial in trials("new", 20, stratum=name)] + trials("new", 20)
+    assert judge(real=real + trials("new", 5, 15, stratum="dim")) == ("hold", {"trials/dim": "hold"})
+
+
+def test_the_same_evidence_stops_shipping_once_it_is_old():
+    found = evidence()
+    assert decide(replace(found, today=found.today + timedelta(days=90)), GateSettings()).verdict == "insufficient"
+
+
+def test_synthetic_trials_make_a_demonstration():
+    decision = decide(evidence(origin="synthetic"), GateSettings())
+    assert (decision.label, decision.exit_status) == ("ship (demonstration)", 12)
+
+
+def test_below_the_level_gate_a_missed_success_warns_and_more_trials_are_needed():
+    poor = episodes("new", failures=300)
+    assert judge(sim=poor, trusted=False) == ("ship", {"success/nominal": "warn", "simulator": "warn"})
+    assert judge(sim=poor, trusted=False, real=trials("new", 59))[0] == "insufficient"
+    assert judge(sim=episodes("new", drops=60), trusted=False)[0] == "hold"
+    assert judge(sim=poor, baseline=episodes("old"), trusted=False)[0] == "hold"
+
+
+@pytest.mark.parametrize(("whose", "expected"), [("new", "insufficient"), (None, "insufficient"), ("a", "ship")])
+def test_a_row_in_quarantine_that_may_be_the_candidates_trial_stops_a_ship(whose, expected):
+    doubt = {
+        "checkpoint_sha256": whose,
+        "rows": 1,
+        "first": {"source": "t.csv", "sheet": None, "row": 3, "reason": "odd"},
+    }
+    assert judge(doubts=[doubt], quarantined=1)[0] == expected
+
+
+def test_a_file_in_the_inbox_that_cannot_be_read_stops_a_ship():
+    assert judge(refused=[{"source": "inbox/t.xlsx", "reason": "it is cut short."}]) == (
+        "insufficient",
+        {"inbox": "insufficient"},
+    )
