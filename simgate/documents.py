@@ -54,6 +54,7 @@ class Document(BaseModel):
                 raise KeyProblem([key], f"unknown key. {suggest(str(key), fields)}")
             if isinstance(value, bool) and fields[key].annotation in (int, float, int | None, float | None):
                 raise KeyProblem([key], f"found {str(value).lower()}, and it takes a number.")
+        data = data | {"format": 1} if data.get("format") == "1" else data
         return {key: value for key, value in data.items() if value is not None or fields[key].is_required()}
 
 
@@ -76,7 +77,7 @@ def load_all(path: Path, model: type[D]) -> list[D]:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a YAML file.")
-    text, parsed = decode(data).rstrip("\x1a\x00"), []
+    text, parsed = decode(data).rstrip("\x1a\x00").replace("\u00a0", " "), []
     try:
         for node in YAML(typ="safe", pure=True).compose_all(text):
             _check_size(path, node, 0, count())

@@ -1,6 +1,6 @@
 """Work out what a table holds and which column is which, from its headers and its mapping."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from simgate import documents
@@ -66,7 +66,7 @@ def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[She
     usable, errors = [], []
     for sheet in sorted(sheets, key=lambda sheet: -recogniser(mapping)(sheet.headers)):
         try:
-            usable.append((sheet, find_layout(sheet.headers, mapping)))
+            usable.append((sheet, find_layout(sheet, mapping)))
         except InputError as error:
             errors.append(error)
     if not usable:
@@ -79,8 +79,8 @@ def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[She
     return usable
 
 
-def find_layout(headers: list[str], mapping: SourceMapping) -> Layout:
-    slugs = [slug(header) for header in headers]
+def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
+    headers, slugs = sheet.headers, [slug(header) for header in sheet.headers]
     flags = {named_column(header, headers): incident_type(kind) for header, kind in mapping.flags.items()}
     if not flags:
         flags = {i: INCIDENT_TYPES[s] for i, s in enumerate(slugs) if s in INCIDENT_TYPES and s not in _KNOWN}
@@ -105,7 +105,7 @@ def find_layout(headers: list[str], mapping: SourceMapping) -> Layout:
         if name in mapping.units:
             scales[name] = units[mapping.units[name]]
         elif columns.get(name) and FIELDS[kind][name].unit:
-            scales[name] = next((s for u, s in units.items() if slugs[columns[name][0]].endswith(f"-{slug(u)}")), 1.0)
+            scales[name] = _scale(sheet, columns[name][0], units)
     columns = {name: indices for name, indices in columns.items() if indices}
     if "successes" not in columns:  # Alone, such a column numbers the trials or counts the tries within one.
         columns = {name: indices for name, indices in columns.items() if name not in ("trials", "failures")}
@@ -116,6 +116,15 @@ def find_layout(headers: list[str], mapping: SourceMapping) -> Layout:
     if kind == "log" and not flags:
         raise InputError(f"as a log, it needs flag columns. {_starter(headers, kind, columns)}")
     return Layout(kind, columns, scales, flags if kind == "log" else {})
+
+
+def _scale(sheet: Sheet, column: int, units: Mapping[str, float]) -> float:
+    """From the unit that a column names, under its header or at the end of it."""
+    header, below = sheet.headers[column], sheet.units.get(column)
+    if below and below not in units:
+        raise InputError(f"its column '{header}' is in {below}. {suggest(below, units)} Or set `units` in a mapping.")
+    named = (scale for unit, scale in units.items() if slug(header).endswith(f"-{slug(unit)}"))
+    return units[below] if below else next(named, 1.0)
 
 
 def incident_type(word: str) -> str:

@@ -1,7 +1,7 @@
 """A table of success rates, real and simulated, with a row for each task and policy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +11,7 @@ from simgate.fleet import limits
 from simgate.fleet.layout import named_column
 from simgate.fleet.parsing import drop_filler
 from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
-from simgate.fleet.tables.cells import parse_numbers, present
+from simgate.fleet.tables.cells import parse_numbers, present, ungrouped
 from simgate.fleet.tables.formats import open_table
 from simgate.text import slug, some
 
@@ -61,26 +61,27 @@ def _read(path: Path) -> pl.DataFrame:
         if name in ("task", "policy"):
             rows = rows.with_columns(present(column).alias(name))
         else:
-            parsed = parse_numbers(column, decimal="," if _shares_with_commas(name, column) else None)
+            # A rate is never a thousand, so 1,000 is one.
+            decimal = name in REQUIRED and column.cast(pl.String).str.contains(",").any()
+            percent = sheet.units.get(columns.get(name, -1)) == "%"
+            column = column if name in REQUIRED else ungrouped(column)
+            parsed = parse_numbers(column, scale=0.01 if percent else 1.0, decimal="," if decimal else None)
             rows = rows.with_columns(parsed.value.alias(name))
             problems.append(f"{name}: " + parsed.problem)
     return rows.with_columns(problem=pl.coalesce(problem.alias(str(i)) for i, problem in enumerate(problems)))
 
 
-def _shares_with_commas(name: str, column: pl.Series) -> bool:
-    """A rate is never a thousand, so 1,000 is one."""
-    return name.endswith("_success") and bool(column.cast(pl.String).str.contains(",").any())
-
-
 def _by_task(rows: pl.DataFrame) -> dict[str, list[PairedRow]]:
     tasks: dict[str, dict[str, tuple[int, PairedRow]]] = {}
+    spellings: dict[str, str] = {}
     for row in rows.iter_rows(named=True):
         if problem := row["problem"] or _problem(row):
             raise InputError(f"row {row[ROW]}: {problem}.")
+        row["task"] = spellings.setdefault(slug(row["task"]) or row["task"], row["task"])
         counts = (None if row[name] is None else int(row[name]) for name in OPTIONAL)
         found = PairedRow(row["policy"], round(row["real_success"], 12), round(row["sim_success"], 12), *counts)
-        first, kept = tasks.setdefault(row["task"], {}).setdefault(found.policy, (row[ROW], found))
-        if kept != found:
+        first, kept = tasks.setdefault(row["task"], {}).setdefault(found.policy.casefold(), (row[ROW], found))
+        if kept != replace(found, policy=kept.policy):
             raise InputError(f"rows {first} and {row[ROW]} give different figures for {found.policy} on {row['task']}.")
         limits.check(
             len(tasks[row["task"]]), MOST_POLICIES, "policies in one task", "Is this a table of single trials?"

@@ -9,7 +9,7 @@ from simgate.fleet.fields import FIELDS, Field
 from simgate.fleet.layout import Layout
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.base import FLAW, ROW
-from simgate.fleet.tables.cells import YES_NO, Parsed, as_text, parse_numbers, parse_words, present, word_key
+from simgate.fleet.tables.cells import YES_NO, Parsed, as_text, parse_numbers, parse_words, present, ungrouped, word_key
 from simgate.fleet.tables.dates import UTC, join_date_and_clock, parse_times
 from simgate.text import slug
 
@@ -31,7 +31,7 @@ def drop_filler(
     """Without blank rows, comments, totals and repeats of the header. `used` are the columns that will be read."""
     cells = [pl.col(str(index)) for index in range(len(headers))]
     texts = {i: cell.str.strip_chars() for i, cell in enumerate(cells) if batch.schema[str(i)] == pl.String}
-    filled = [(texts[i] != "").fill_null(False) if i in texts else cell.is_not_null() for i, cell in enumerate(cells)]
+    filled = [texts[i].str.contains("[^-]").fill_null(False) if i in texts else cell.is_not_null() for i, cell in enumerate(cells)]
     read = [index for index in used if index in texts]
     labels = {*list(texts)[:2], *read}.difference(free_text)
     first, count = texts.get(0, pl.lit("")), pl.sum_horizontal(filled)
@@ -86,6 +86,7 @@ def _parse_field(
         counts, cells = _fractions(columns[0]) if field.form == "outcome" else ({}, columns[0])
         return {name: parse_words(cells, words, advice), **counts}
     counts, columns[0] = _fractions(columns[0]) if name == "successes" else ({}, columns[0])
+    columns = [ungrouped(column) if field.form == "count" else column for column in columns]
     parts = [parse_numbers(column, field.unit, scale, mapping.decimal) for column in columns]
     values = pl.DataFrame({str(index): part.value for index, part in enumerate(parts)})
     value = (

@@ -7,6 +7,7 @@ import polars as pl
 
 from simgate.fleet import limits
 from simgate.fleet.records import QUARANTINE, TRIALS
+from simgate.fleet.tables.cells import word_key
 from simgate.hashing import hash_value
 
 _IDENTITY = ("task", "checkpoint", "checkpoint_sha256", "stratum", "robot", "time", "ref")
@@ -86,7 +87,7 @@ def _expand(rows: pl.DataFrame) -> list[dict[str, object]]:
     seen: Counter[str] = Counter()
     trials = []
     for row in rows.iter_rows(named=True):
-        group = hash_value([str(row[name]) for name in _IDENTITY])[:20]
+        group = hash_value([word_key(str(row[name])) if name != "time" else str(row[name]) for name in _IDENTITY])[:20]
         for index in range(row["trials"]):
             success = index < row["successes"]
             alike = f"{group}/{row['version'] or 0:g}/{success}/{row['split']}/{row['origin']}"

@@ -1,8 +1,9 @@
 """A table, whatever file it came from."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 
 import polars as pl
 
@@ -14,6 +15,10 @@ FLAW = "#flaw"
 """Why the row could not be split into cells, or null."""
 HEADER_SEARCH_ROWS = 100
 BATCH_CELLS = 1_000_000
+_UNIT = (
+    r"(?:[kmcuµn]?(?:g|m|s|a|v|w|hz|pa|nm|n·m|n)|lbs?|secs?|seconds|min|h|rad|deg|°[cf]?|rpm)(?:/s\^?[2²]?)?"
+    r"|%|#|-|utc|counts?|units?|pcs|text|bool|date"
+)
 
 Recognise = Callable[[Sequence[str]], int]
 """How many of these cells are column names that the reader is looking for."""
@@ -28,6 +33,8 @@ class Sheet:
     headers: list[str]
     batches: Callable[[], Iterator[pl.DataFrame]]
     """Each has ROW, FLAW and the cells, in columns named by their position: '0', '1' and so on."""
+    units: Mapping[int, str] = field(default_factory=dict)
+    """By column, from a row of units under the header. In the batches that row is blank."""
 
 
 def find_header(rows: Sequence[Row], recognise: Recognise) -> tuple[tuple[int, int], int]:
@@ -44,8 +51,11 @@ def find_header(rows: Sequence[Row], recognise: Recognise) -> tuple[tuple[int, i
 def sheet_of_rows(name: str, headers: list[str], body: Callable[[], Iterable[Row]]) -> Sheet:
     limits.check(width := len(headers), limits.COLUMNS, "columns", "Keep only those that matter.")
 
+    first = list(islice(body(), 1))
+    units = _units(first[0][1]) if first else {}
+
     def batches() -> Iterator[pl.DataFrame]:
-        rows = iter(body())
+        rows = chain([(first[0][0], [], None)], islice(body(), 1, None)) if units else iter(body())
         while chunk := list(islice(rows, max(1, BATCH_CELLS // max(width, 1)))):
             numbers, cells, flaws = zip(
                 *(row if len(row[1]) == width else _fit(row, width) for row in chunk), strict=True
@@ -53,7 +63,13 @@ def sheet_of_rows(name: str, headers: list[str], body: Callable[[], Iterable[Row
             columns = (pl.Series(str(i), column, pl.String) for i, column in enumerate(zip(*cells, strict=True)))
             yield pl.DataFrame([pl.Series(ROW, numbers, pl.Int64), pl.Series(FLAW, flaws, pl.String), *columns])
 
-    return Sheet(name, [" ".join(header.split()) for header in headers], batches)
+    return Sheet(name, [" ".join(header.split()) for header in headers], batches, units)
+
+
+def _units(cells: list[str]) -> dict[int, str]:
+    """Empty unless every cell is blank or a unit."""
+    units = {index: cell.strip().strip("()[]").lower() for index, cell in enumerate(cells) if cell.strip(" -")}
+    return units if all(re.fullmatch(_UNIT, unit) for unit in units.values()) else {}
 
 
 def _fit(row: Row, width: int) -> Row:

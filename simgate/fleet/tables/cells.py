@@ -1,5 +1,6 @@
 """Columns of cells as values. What cannot be read for certain is a problem, and is never guessed."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -17,6 +18,12 @@ OUTCOMES = (
     {word: meaning for word, meaning in YES_NO.items() if word not in ("x", "on", "off")}
     | dict.fromkeys(("pass", "passed", "p", "success", "successful", "succeeded", "ok", "succes", "reussi"), "true")
     | dict.fromkeys(("fail", "failed", "failure", "unsuccessful", "nok", "not-ok", "ko", "ng", "echec"), "false")
+)
+
+_LOOKALIKES = (
+    {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # Full-width letters and digits.
+    | dict.fromkeys("\u00a0\u202f\u2009\u3000", " ")
+    | dict.fromkeys("\0\u200b\ufeff", "")
 )
 
 UNITS: dict[str, dict[str, float]] = {
@@ -37,8 +44,11 @@ class Parsed:
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Trimmed, out of stray quotes, and null where blank."""
-    text = cells.cast(pl.String).str.strip_chars(" \t\r\n\u00a0\u200b\u202f\ufeff")
+    """Trimmed, out of stray quotes, in one spelling of each character, and null where blank."""
+    text = cells.cast(pl.String)
+    if text.str.contains(r"[^ -~]").any():
+        text = text.str.replace_all(r"\x1b\[[0-9;]*m", "").str.replace_many(_LOOKALIKES).str.normalize("NFC")
+    text = text.str.strip_chars()
     if text.str.starts_with('"').any() or text.str.starts_with("'").any() or text.str.starts_with('="').any():
         text = text.str.replace(r"""(?s)^=?"+([^"]*)"+$|^'([^']*)'?$""", "${1}${2}").str.strip_chars()
     if cells.dtype.is_float():
@@ -56,11 +66,8 @@ def present(cells: pl.Series) -> pl.Series:
 
 def word_key(word: str) -> str:
     """'Not OK', 'not_ok' and 'NOT-OK' are one word, as are 1, 1.0 and 1,00. A symbol stays itself."""
-    if word[:1].isdigit() or word[:1] in "+-.":
-        try:
-            return f"{float(word.replace(',', '.')):g}"
-        except ValueError:
-            pass
+    if number := re.fullmatch(r"\+?(-?)(\d+)(?:[.,]0*)?", word):
+        return number[1] + (number[2].lstrip("0") or "0")
     return slug(word) or word.replace("\ufe0f", "").strip()
 
 
@@ -81,6 +88,15 @@ _NUMBER = r"^(?<digits>[-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?)(?<unit>[a-z%/]*)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+({other}\d*)?$"
 
 
+def ungrouped(counts: pl.Series) -> pl.Series:
+    """A count is whole, so 1,300 and 1.300 can only be thousands. 1.000 stays as it is."""
+    if counts.dtype != pl.String:
+        return counts
+    text = as_text(counts)
+    grouped = text.str.contains(r"^[1-9]\d{0,2}([.,]\d{3})+$") & ~text.str.contains(r"^\d+[.,]000$")
+    return text.str.replace_all(r"[.,]", "").zip_with(grouped.fill_null(False), text)
+
+
 def parse_numbers(
     cells: pl.Series, unit: str = "", scale: float = 1.0, decimal: Literal[".", ","] | None = None
 ) -> Parsed:
@@ -93,7 +109,8 @@ def parse_numbers(
         if cells.dtype.is_numeric()
         else as_text(cells).cast(pl.Float64, strict=False)
     )
-    if cells.dtype.is_numeric() or (decimal != "," and plain.null_count() == as_text(cells).null_count()):
+    simple = cells.dtype.is_numeric() or (decimal != "," and plain.null_count() == as_text(cells).null_count())
+    if simple and not plain.is_infinite().any():
         return Parsed(
             plain.set(~plain.is_finite().fill_null(True), None) * scale,
             pl.Series([None], dtype=pl.String).new_from_index(0, len(cells)),

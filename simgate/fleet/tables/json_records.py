@@ -58,7 +58,7 @@ def _listed(name: str, items: list[object], shared: dict[str, object]) -> Sheet:
 
 
 def _line(number: int, line: str) -> Record:
-    if not line.strip():
+    if not line.strip() or line.lstrip().startswith(("//", "#")):
         return number, {}, None
     try:
         return _record(number, _decode(line.strip().removesuffix(",")))

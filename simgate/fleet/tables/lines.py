@@ -1,6 +1,7 @@
 """The lines of a text file, in whichever encoding it was saved."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,14 +22,15 @@ codecs.register_error(_FALL_BACK, _as_cp1252)
 
 
 def read_lines(path: Path, longest: int = limits.LINE_BYTES) -> Iterator[str]:
-    """Each line with its ending, which is always a line feed."""
+    """Each line with its ending, which is always a line feed. The fence of a Markdown code block is a blank line."""
     with path.open("rb") as file:
         head = file.read(4096)
     encoding = marked_encoding(head) or "utf-8"
-    if encoding == "utf-8" and b"\0" in head.rstrip(b"\0"):
+    if encoding == "utf-8" and b"\0" in head and re.search(rb"[\x01-\x08\x0e-\x19\x1c-\x1f]|\x1a.", head):
         raise InputError("it is neither text nor a format that simgate reads.")
     with path.open(encoding=encoding, errors=_FALL_BACK if encoding.startswith("utf-8") else "replace") as text:
         while line := text.readline(longest + 1):
             if len(line) > longest:
                 limits.check(len(line), longest, "characters in one line")
-            yield line.lstrip("\ufeff") if line[-1] == "\n" else line.lstrip("\ufeff").rstrip("\x1a\0")
+            line = line.lstrip("\ufeff") if line[-1] == "\n" else line.lstrip("\ufeff").rstrip("\x1a\0")
+            yield "\n" if line.startswith("```") and re.fullmatch(r"```\w*\s*", line) else line
