@@ -68,7 +68,7 @@ class Controller(ActionTerm):  # type: ignore[misc]
         self._reader.forget()
 
     def apply_actions(self) -> None:
-        self._asset.set_joint_position_target_index(target=self._targets, joint_ids=self._joint_ids)
+        self._asset.actuators.target_command.set_position_index(value=self._targets, joint_ids=self._joint_ids)
 
 
 @configclass

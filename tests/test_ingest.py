@@ -166,3 +166,20 @@ def test_a_record_from_a_later_release_is_refused_and_not_misread(ingest, worksp
     receipts.write_text(receipts.read_text().replace('"format": 1', '"format": 99'))
     with pytest.raises(InputError, match="Upgrade simgate"):
         FleetStore(workspace.fleet)
+
+
+@pytest.mark.parametrize(
+    "retype",
+    [
+        lambda text: f"```csv\n{text}```\n",
+        lambda text: text.replace("robust", "\uff52obust\u00a0"),
+        lambda text: text.replace("\n", "\n-,-,-,-,-\n", 1),
+        lambda text: text.replace("\n", "\n#,utc,text,text,bool\n", 1),
+        lambda text: text + "\0\0",
+    ],
+    ids=["fenced", "look-alikes", "ruled", "units", "padded"],
+)
+def test_a_retyped_sheet_holds_the_same_trials(ingest, retype):
+    ingest(clean := saved(TRIALS, "csv"))
+    answer = ingest(retype(clean.decode()), name="retyped.csv")
+    assert (answer["files"][0]["duplicates"], answer["quarantined"], answer["trials"]["new"]) == (4, 0, 0)

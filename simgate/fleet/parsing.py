@@ -31,7 +31,10 @@ def drop_filler(
     """Without blank rows, comments, totals and repeats of the header. `used` are the columns that will be read."""
     cells = [pl.col(str(index)) for index in range(len(headers))]
     texts = {i: cell.str.strip_chars() for i, cell in enumerate(cells) if batch.schema[str(i)] == pl.String}
-    filled = [texts[i].str.contains("[^-]").fill_null(False) if i in texts else cell.is_not_null() for i, cell in enumerate(cells)]
+    filled = [
+        texts[i].str.contains("[^-]").fill_null(False) if i in texts else cell.is_not_null()
+        for i, cell in enumerate(cells)
+    ]
     read = [index for index in used if index in texts]
     labels = {*list(texts)[:2], *read}.difference(free_text)
     first, count = texts.get(0, pl.lit("")), pl.sum_horizontal(filled)
