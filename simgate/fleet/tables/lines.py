@@ -26,7 +26,7 @@ def read_lines(path: Path, longest: int = limits.LINE_BYTES) -> Iterator[str]:
     with path.open("rb") as file:
         head = file.read(4096)
     encoding = marked_encoding(head) or "utf-8"
-    if encoding == "utf-8" and b"\0" in head and re.search(rb"[\x01-\x08\x0e-\x19\x1c-\x1f]|\x1a.", head):
+    if encoding == "utf-8" and b"\0" in head and re.search(rb"(?s)[\x01-\x08\x0e-\x19\x1c-\x1f]|\x1a.", head):
         raise InputError("it is neither text nor a format that simgate reads.")
     with path.open(encoding=encoding, errors=_FALL_BACK if encoding.startswith("utf-8") else "replace") as text:
         while line := text.readline(longest + 1):
