@@ -9,6 +9,7 @@ stages:
       - results/code.json
       - results/earned.json
       - results/lineup.json
+      - results/pins.json
       - results/runtime.json
       - results/today.json
 
@@ -21,7 +22,18 @@ stages:
     outs:
       - results/incidents.parquet
       - results/intake.json
+      - results/motion.parquet
       - results/trials.parquet
+
+  identify:
+    desc: Fit each robot to its latest logs, and compare that with its pinned fit.
+    cmd: simgate stage identify
+    deps:
+      - results/code.json
+      - results/motion.parquet
+      - results/pins.json
+    outs:
+      - results/fits.json
 
   scenarios:
     desc: Join the library and the scenarios made from incidents into the suite.
@@ -32,6 +44,7 @@ stages:
       - results/earned.json
       - results/incidents.parquet
       - results/lineup.json
+      - results/pins.json
     params:
       - suite
     outs:
@@ -68,8 +81,10 @@ stages:
     deps:
       - results/code.json
       - results/episodes.parquet
+      - results/fits.json
       - results/intake.json
       - results/lineup.json
+      - results/pins.json
       - results/runtime.json
       - results/suite.json
       - results/today.json
@@ -87,9 +102,11 @@ stages:
       - results/code.json
       - results/decision.json
       - results/episodes.parquet
+      - results/fits.json
       - results/incidents.parquet
       - results/intake.json
       - results/lineup.json
+      - results/pins.json
       - results/suite.json
       - results/validity.json
     outs:

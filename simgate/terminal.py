@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from simgate.text import printable
 
@@ -14,9 +14,13 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def episode_bar(engine: str) -> AbstractContextManager[Callable[[int, int], None]]:
+    return progress_bar(f"episodes on {engine}")
+
+
 @contextmanager
-def episode_bar(engine: str) -> Iterator[Callable[[int, int], None]]:
-    """Yield a function of the episodes done and to run. In a log, the bar is a line now and then."""
+def progress_bar(label: str, after_s: float = 0.0) -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of how many are done and how many there are. In a log, the bar is a line now and then."""
     from rich import progress
     from rich.console import Console
 
@@ -27,15 +31,15 @@ def episode_bar(engine: str) -> Iterator[Callable[[int, int], None]]:
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
     bar = progress.Progress(
-        f"  episodes on {engine}", *columns, console=console, refresh_per_second=4, disable=not console.is_terminal
+        f"  {label}", *columns, console=console, refresh_per_second=4, disable=not console.is_terminal
     )
-    task = bar.add_task("", visible=False)
+    task, started = bar.add_task("", visible=False), printed_at
 
     def show(done: int, total: int) -> None:
         nonlocal printed_at
-        bar.update(task, completed=done, total=total, visible=total > 0)
+        bar.update(task, completed=done, total=total, visible=total > 0 and time.monotonic() - started >= after_s)
         if not console.is_terminal and time.monotonic() - printed_at > PLAIN_EVERY_S:
-            note(f"  episodes on {engine}: {done:,} of {total:,}")
+            note(f"  {label}: {done:,} of {total:,}")
             printed_at = time.monotonic()
 
     if console.is_terminal:

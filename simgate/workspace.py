@@ -26,6 +26,9 @@ class Results:
         self.incidents = folder / "incidents.parquet"
         self.trials = folder / "trials.parquet"
         self.intake = folder / "intake.json"
+        self.motion = folder / "motion.parquet"
+        self.pins = folder / "pins.json"
+        self.fits = folder / "fits.json"
         self.suite = folder / "suite.json"
         self.episodes = folder / "episodes.parquet"
         self.validity = folder / "validity.json"
@@ -38,12 +41,12 @@ class Workspace:
     root: Path
 
     @classmethod
-    def around(cls, folder: Path | None = None) -> "Workspace | None":
-        """The workspace that holds `folder`, which is the current one by default."""
-        start = (folder or Path.cwd()).resolve()
+    def around(cls, ours: bool = False) -> "Workspace | None":
+        """The workspace that holds the current folder. Any DVC project looks like one, unless it has to be `ours`."""
+        start = Path.cwd().resolve()
         for root in (start, *start.parents):
             if (root / "params.yaml").is_file() and (root / "dvc.yaml").is_file():
-                return cls(root)
+                return cls(root) if not ours or b"simgate stage" in (root / "dvc.yaml").read_bytes() else None
         return None
 
     @classmethod
@@ -68,8 +71,23 @@ class Workspace:
         return self.root / self.settings.paths.checkpoints
 
     @property
-    def inbox(self) -> Path:
-        return self.root / self.settings.paths.inbox
+    def inbox(self) -> str:
+        """A folder, or an s3:// address."""
+        given = self.settings.paths.inbox
+        return given if given.startswith("s3://") else str(self.root / given)
+
+    @property
+    def vocabulary(self) -> Path:
+        return self.root / "triage.yaml"
+
+    @property
+    def robots(self) -> Path:
+        """The pinned fits."""
+        return self.root / "robots"
+
+    @property
+    def motion(self) -> Path:
+        return self.state / "motion.parquet"
 
     @property
     def mappings(self) -> Path:

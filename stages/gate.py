@@ -1,5 +1,6 @@
 """Reach the verdict."""
 
+from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, Today, decide
@@ -21,6 +22,8 @@ def run(workspace: Workspace) -> None:
         results.episodes,
         results.trials,
         results.intake,
+        results.fits,
+        results.pins,
         results.validity,
     )
     evidence = Evidence(
@@ -30,6 +33,8 @@ def run(workspace: Workspace) -> None:
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
         intake=Intake.read(results.intake),
+        fits=Fits.read(results.fits),
+        pins=Pins.read(results.pins),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,
         sha256={workspace.label(path): hash_file(path) for path in inputs},

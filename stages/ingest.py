@@ -1,17 +1,23 @@
 """Take in what is new in the inbox, and hand on the fleet's whole record."""
 
+from simgate.fleet.identify.latest import MOTION, LatestMotion
 from simgate.fleet.intake import take_in
 from simgate.fleet.mapping import MappingRules
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import summarise
+from simgate.fleet.triage.view import standing_incidents
 from simgate.policies.checkpoints import Lineup
+from simgate.terminal import progress_bar
 from simgate.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
-    results = workspace.results
-    checkpoints = Lineup.read(results.lineup).checkpoints
-    taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, retry=False)
-    INCIDENTS.write(taken.store.incidents(), results.incidents)
+    results, rules = workspace.results, MappingRules(workspace.mappings)
+    lineup = Lineup.read(results.lineup)
+    with progress_bar("files", after_s=2.0) as on_progress:
+        taken = take_in(workspace, [workspace.inbox], rules.for_file, lineup.checkpoints, False, on_progress)
+    incidents = standing_incidents(workspace, taken.store, lineup.baseline.name if lineup.baseline else None)
+    INCIDENTS.write(incidents, results.incidents)
     TRIALS.write(taken.store.trials(), results.trials)
-    summarise(taken, checkpoints).write(results.intake)
+    MOTION.write(LatestMotion(workspace.motion).table(), results.motion)
+    summarise(taken, incidents, lineup.checkpoints).write(results.intake)

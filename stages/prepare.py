@@ -8,6 +8,7 @@ import polars as pl
 from simgate import __version__
 from simgate.evidence.decisions import earned_conditions
 from simgate.evidence.lineup import choose_lineup
+from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.invocation import Invocation
 from simgate.rollout.runtime import Code, find_runtime, hash_all_code
@@ -23,6 +24,7 @@ def run(workspace: Workspace) -> None:
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
     Earned(conditions=earned_conditions(workspace)).write(results.earned)
+    read_pins(workspace.robots).write(results.pins)
     workspace.scenarios.mkdir(parents=True, exist_ok=True)
 
 

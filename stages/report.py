@@ -1,5 +1,6 @@
 """Write the page that people read."""
 
+from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import INCIDENTS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Decision
@@ -21,6 +22,8 @@ def run(workspace: Workspace) -> None:
         episodes=EPISODES.read(results.episodes),
         incidents=INCIDENTS.read(results.incidents),
         intake=Intake.read(results.intake),
+        fits=Fits.read(results.fits),
+        pins=Pins.read(results.pins),
         validity=Validity.read(results.validity),
     )
     write_atomic(results.report, render(contents).encode())

@@ -1,5 +1,8 @@
 """Join the library and the scenarios made from incidents into the suite."""
 
+from functools import partial
+
+from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
 from simgate.policies.checkpoints import Lineup
 from simgate.scenarios.library import load_library
@@ -15,5 +18,6 @@ def run(workspace: Workspace) -> None:
         Lineup.read(results.lineup).candidate.task,
         Earned.read(results.earned).conditions,
         workspace.settings.suite,
+        partial(fleet_range, Pins.read(results.pins)),
     )
     suite.write(results.suite)

@@ -1,10 +1,12 @@
 """Evidence with chosen counts, for the real gate to judge."""
 
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 
 import polars as pl
 from support import TASK, scenario
 
+from simgate.fleet.identify.pins import Fits, Pins, fleet_range
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, decide
@@ -66,7 +68,7 @@ def evidence(sim=None, real=None, baseline=None, library=None, incidents=(), tru
     everyone = tuple(map(checkpoint, ["new", *others, *(["old"] if baseline else [])]))
     lineup = Lineup(candidate=everyone[0], baseline=everyone[-1] if baseline else None, checkpoints=everyone)
     library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
-    suite = build_suite(library, INCIDENTS.of(incidents), TASK, (), settings.suite)
+    suite = build_suite(library, INCIDENTS.of(incidents), TASK, (), settings.suite, partial(fleet_range, Pins()))
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
     return Evidence(
@@ -76,6 +78,8 @@ def evidence(sim=None, real=None, baseline=None, library=None, incidents=(), tru
         episodes=table,
         trials=tried,
         intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
+        fits=Fits(),
+        pins=Pins(),
         validity=correlate(suite, lineup, table, tried, settings.correlation),
         today=TODAY,
         sha256={},

@@ -78,7 +78,8 @@ def test_only_held_out_trials_of_mirrored_strata_are_compared():
         + trials("new", 0, 50, batch=2, split="calibration")
     )
     [found] = evidence(real=real).validity.tasks
-    assert (found.level, found.points[0].real_success, found.points[0].real_trials) == ("gate", 1.0, 20)
+    [point] = [point for point in found.points if point.policy == "new"]
+    assert (found.level, point.real_success, point.real_trials) == ("gate", 1.0, 20)
 
 
 def test_a_checkpoint_that_skipped_a_stratum_is_left_out_with_the_reason():

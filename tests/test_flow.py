@@ -20,7 +20,7 @@ from support import (
     write_scenario,
 )
 
-STAGES = ["prepare", "ingest", "scenarios", "rollout", "correlate", "gate", "report"]
+STAGES = ["prepare", "ingest", "identify", "scenarios", "rollout", "correlate", "gate", "report"]
 SMALL = {"suite__episodes": 4, "suite__watch_episodes": 4, "suite__correlation_episodes": 2}
 
 

@@ -13,7 +13,7 @@ from simgate.gate.decision import decide
 from simgate.gate.rates import Rate
 from simgate.settings import GateSettings
 
-STOP = {"id": "inc-1", "type": "collision", "must_fix": False}
+STOP = {"id": "inc-1", "mode": "collision", "must_fix": False}
 WATCHED = "incident-collision"
 
 
@@ -124,7 +124,7 @@ def test_a_must_fix_incident_holds_though_the_baseline_fails_too():
     [(True, ("insufficient", {"coverage": "insufficient"})), (False, ("ship", {"coverage": "warn"}))],
 )
 def test_an_incident_with_no_scenario_is_never_passed_over(must_fix, expected):
-    assert judge(incidents=[{"id": "inc-1", "type": "wrong_bin", "must_fix": must_fix}]) == expected
+    assert judge(incidents=[{"id": "inc-1", "mode": "wrong_bin", "must_fix": must_fix}]) == expected
 
 
 @pytest.mark.parametrize(("origin", "failures", "earned"), [("real", 0, 1), ("real", 60, 0), ("synthetic", 0, 0)])

@@ -67,9 +67,10 @@ def test_taking_a_file_in_twice_writes_nothing(ingest, workspace):
     assert sorted(workspace.fleet.rglob("*")) == before
 
 
-def test_a_severe_incident_must_be_fixed(ingest, workspace):
+def test_a_severe_incident_must_be_fixed(ingest, simgate):
     ingest(INCIDENTS)
-    assert FleetStore(workspace.fleet).incidents().select("ref", "must_fix").rows() == [("A-1", True), ("A-2", False)]
+    listed = simgate("incidents", "list")["incidents"]
+    assert [(row["ref"], row["must_fix"]) for row in listed] == [("A-1", True), ("A-2", False)]
 
 
 def test_a_sheet_that_grows_adds_its_new_rows_even_where_they_look_alike(ingest):
@@ -152,8 +153,8 @@ def test_a_trial_stays_with_the_content_that_its_name_stood_for(ingest, workspac
     ids=["empty", "picture", "xlsx", "parquet", "unknown", "no-checkpoint", "quote"],
 )
 def test_one_bad_file_is_named_and_does_not_stop_the_rest(workspace, simgate, data, complaint):
-    (workspace.inbox / "a.csv").write_bytes(data)
-    (workspace.inbox / "b.csv").write_text(INCIDENTS)
+    (workspace.root / "inbox" / "a.csv").write_bytes(data)
+    (workspace.root / "inbox" / "b.csv").write_text(INCIDENTS)
     answer = simgate("ingest", "inbox")
     assert (answer.status, answer["incidents"]["total"]) == (2, 2)
     assert [refusal["source"] for refusal in answer["refused"]] == ["inbox/a.csv"]

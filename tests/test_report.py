@@ -12,11 +12,12 @@ from simgate.settings import GateSettings
 MARKUP = "<img src=x onerror=\"document.title='broken'\"><b>bold</b> {{ 7 * 7 }}"
 INCIDENT = {
     "id": "inc-1",
-    "type": "collision",
+    "mode": "collision",
     "must_fix": False,
     "description": MARKUP,
     "source": "inbox/log.csv",
     "row": 7,
+    "why": [],
 }
 
 
@@ -31,6 +32,8 @@ def show(browser, tmp_path):
             found.episodes,
             INCIDENTS.of(incidents),
             found.intake,
+            found.fits,
+            found.pins,
             found.validity,
         )
         (tmp_path / "report.html").write_text(render(contents), encoding="utf-8")

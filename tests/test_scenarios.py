@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import jsonschema
 import pytest
@@ -10,6 +11,7 @@ from support import EXAMPLE, PROJECT, TASK, scenario, write_scenario
 
 from simgate.errors import InputError
 from simgate.faults.catalogue import FAULTS
+from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
 from simgate.scenarios.draws import CORRELATION, draws
 from simgate.scenarios.library import load_library
@@ -20,9 +22,9 @@ HEAVY = {"payload": {"mass_kg": {"uniform": [0.5, 1.5]}}}
 LATE = {"command_latency": {"seconds": {"choice": [0.02, 0.1]}}}
 
 
-def suite_of(incidents, library=(), earned=()):
+def suite_of(incidents, library=(), earned=(), pins=None):
     rows = [{"id": f"inc-{i}", "must_fix": False, **row} for i, row in enumerate(incidents)]
-    return build_suite(library, INCIDENTS.of(rows), TASK, earned, SuiteSettings())
+    return build_suite(library, INCIDENTS.of(rows), TASK, earned, SuiteSettings(), partial(fleet_range, pins or Pins()))
 
 
 def test_the_starting_library_uses_every_fault():
@@ -91,7 +93,7 @@ def test_values_follow_their_distribution_and_not_each_other():
 
 @given(st.lists(st.floats(0.05, 5.0), min_size=1, max_size=80))
 def test_like_incidents_make_few_scenarios_that_cover_what_was_measured(masses):
-    suite = suite_of({"type": "grip_loss", "payload_kg": mass} for mass in masses)
+    suite = suite_of({"mode": "grip_loss", "payload_kg": mass} for mass in masses)
     assert len(suite.entries) <= 8
     assert sorted(name for entry in suite.entries for name in entry.scenario.incidents) == sorted(
         f"inc-{i}" for i in range(len(masses))
@@ -102,14 +104,14 @@ def test_like_incidents_make_few_scenarios_that_cover_what_was_measured(masses):
 
 
 def test_a_grown_scenario_keeps_its_conditions_as_incidents_arrive():
-    before, after = (suite_of({"type": "latency", "latency_s": s} for s in delays) for delays in ([0.07], [0.07, 0.12]))
+    before, after = (suite_of({"mode": "latency", "latency_s": s} for s in delays) for delays in ([0.07], [0.07, 0.12]))
     assert [e.scenario.conditions for e in before.entries] == [e.scenario.conditions for e in after.entries]
 
 
 def test_an_incident_scenario_gains_thresholds_when_it_must_be_fixed_or_was_met():
-    [watched] = suite_of([{"type": "collision"}]).entries
-    [severe] = suite_of([{"type": "collision", "must_fix": True}]).entries
-    [met] = suite_of([{"type": "collision"}], earned=[watched.scenario.conditions]).entries
+    [watched] = suite_of([{"mode": "collision"}]).entries
+    [severe] = suite_of([{"mode": "collision", "must_fix": True}]).entries
+    [met] = suite_of([{"mode": "collision"}], earned=[watched.scenario.conditions]).entries
     assert [(e.role, e.episodes) for e in (watched, severe, met)] == [
         ("watch", 200),
         ("thresholds", 600),
@@ -120,9 +122,9 @@ def test_an_incident_scenario_gains_thresholds_when_it_must_be_fixed_or_was_met(
 def test_an_incident_that_no_fault_stands_for_is_listed():
     suite = suite_of(
         [
-            {"type": "wrong_bin", "must_fix": True},
-            {"type": "grip_loss", "payload_kg": 40.0},
-            {"type": "collision", "task": "weld"},
+            {"mode": "wrong_bin", "must_fix": True},
+            {"mode": "grip_loss", "payload_kg": 40.0},
+            {"mode": "collision", "task": "weld"},
         ]
     )
     assert not suite.entries
@@ -137,11 +139,11 @@ def test_an_incident_that_no_fault_stands_for_is_listed():
     ("keys", "covered"), [({}, True), ({"informs_only": True}, False), ({"purpose": "data"}, False)]
 )
 def test_only_a_scenario_that_can_hold_covers_the_incident_that_it_names(keys, covered):
-    suite = suite_of([{"type": "wrong_bin", "ref": "T-7", "must_fix": True}], [scenario(incidents=["T-7"], **keys)])
+    suite = suite_of([{"mode": "wrong_bin", "ref": "T-7", "must_fix": True}], [scenario(incidents=["T-7"], **keys)])
     assert (not suite.uncovered) == covered
 
 
 def test_a_suite_reads_back_as_it_was_written(tmp_path):
-    suite = suite_of([{"type": "collision"}], load_library(EXAMPLE / "scenarios"))
+    suite = suite_of([{"mode": "collision"}], load_library(EXAMPLE / "scenarios"))
     suite.write(tmp_path / "suite.json")
     assert Suite.read(tmp_path / "suite.json").model_dump() == suite.model_dump()

@@ -48,10 +48,8 @@ def _of_table(path: Path) -> "list[TaskValidity]":
     from simgate.settings import Settings
     from simgate.workspace import Workspace
 
-    workspace = Workspace.around()
-    # Any DVC project has dvc.yaml and params.yaml, and a table needs no workspace.
-    ours = workspace and b"simgate stage" in (workspace.root / "dvc.yaml").read_bytes()
-    settings = (workspace.settings if workspace and ours else Settings()).correlation
+    workspace = Workspace.around(ours=True)
+    settings = (workspace.settings if workspace else Settings()).correlation
     return [assess(task, [Point(**vars(row)) for row in rows], settings) for task, rows in read_paired(path).items()]
 
 

@@ -1,68 +1,102 @@
 """simgate ingest"""
 
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from simgate.cli.incidents import who
 from simgate.cli.output import AsJson, answer
 from simgate.errors import InputError
-from simgate.terminal import note
+from simgate.terminal import note, progress_bar
 from simgate.text import count, printable, some
 
 if TYPE_CHECKING:
     from simgate.fleet.intake import Taken
     from simgate.fleet.mapping import SourceMapping
     from simgate.fleet.summary import QuarantinedRow, Unmatched
+    from simgate.workspace import Workspace
 
 SHOWN = 10
 """The most files, quarantined rows and unmatched checkpoints that the text lists."""
 
+SourceOption = Annotated[str | None, typer.Option(metavar="MAPPING", help="A mapping, by its name or its file.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="NAME=VALUE", help="Supply what the files lack, as in checkpoint=v2."),
+]
+
+
+def choose_mappings(
+    workspace: "Workspace | None", source: str | None, kind: str | None, assignments: Sequence[str]
+) -> "Callable[[str], SourceMapping]":
+    """Each file's mapping, by its name."""
+    from simgate.fleet.mapping import NO_MAPPING, SHIPPED, MappingRules, find_mapping
+
+    folder = workspace.mappings if workspace else SHIPPED
+    rules, named = MappingRules(folder), find_mapping(source, folder) if source else None
+    plain = (named or NO_MAPPING).overridden(kind, assignments)  # A wrong flag is refused once, not for each file.
+
+    def mapping_for(name: str) -> "SourceMapping":
+        claimed = NO_MAPPING if named else rules.for_file(name)
+        return plain if claimed is NO_MAPPING else claimed.overridden(kind, assignments)
+
+    return mapping_for
+
 
 def ingest(
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or s3:// addresses.")],
     kind: Annotated[
         str | None, typer.Option("--as", metavar="incidents|trials|log", help="What the files hold.")
     ] = None,
-    source: Annotated[str | None, typer.Option(metavar="MAPPING", help="A mapping, by its name or its file.")] = None,
-    assignments: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Supply what the files lack, as in checkpoint=v2."),
+    source: SourceOption = None,
+    assignments: SetOption = None,
+    dismiss: Annotated[
+        str | None,
+        typer.Option(metavar="REASON", help="Give up on these files' rows in quarantine. Decisions show the reason."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Take in incidents, trials and logs."""
     from simgate.fleet.intake import take_in
-    from simgate.fleet.mapping import MappingRules, SourceMapping, find_mapping
     from simgate.fleet.summary import quarantined_rows, unmatched
+    from simgate.fleet.triage.view import standing_incidents
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
-    rules = MappingRules(workspace.mappings)
-    named = find_mapping(source, workspace.mappings) if source else None
-    (named or SourceMapping()).overridden(kind, assignments or [])  # A wrong flag is refused once, not for each file.
-
-    def mapping_for(name: str) -> "SourceMapping":
-        return (named or rules.for_file(name)).overridden(kind, assignments or [])
-
+    if dismiss is not None and not dismiss.strip():
+        raise InputError("--dismiss takes a reason.")
+    mapping_for = choose_mappings(workspace, source, kind, assignments or [])
     checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
-    taken = take_in(workspace, paths, mapping_for, checkpoints, retry=True)
-    incidents, trials, rows = taken.store.incidents(), taken.store.trials(), quarantined_rows(taken)
+    with progress_bar("files", after_s=2.0) as on_progress:
+        taken = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
+    incidents, trials, rows = (
+        standing_incidents(workspace, taken.store, None),
+        taken.store.trials(),
+        quarantined_rows(taken),
+    )
     by_type, loose = dict(incidents.group_by("type").len().sort("type").iter_rows()), unmatched(trials, checkpoints)
     document = {
         "incidents": {"new": taken.new_incidents, "total": len(incidents), "by_type": by_type},
         "trials": {"new": taken.new_trials, "total": len(trials), "successes": int(trials["success"].sum())},
+        "rows": {
+            name: sum(getattr(receipt, name) for receipt in taken.receipts)
+            for name in ("rows", "taken", "duplicates", "skipped", "quarantined")
+        },
         "quarantined": sum(receipt.quarantined for receipt in taken.receipts),
         "quarantine": [row.model_dump() for row in rows],
-        "files": [receipt.model_dump(mode="json", exclude={"expectations"}) for receipt in taken.receipts],
+        "files": [receipt.model_dump(mode="json", exclude={"expectations", "stamp"}) for receipt in taken.receipts],
+        "read": len(taken.read),
         "refused": [refusal.model_dump() for refusal in taken.refused],
+        "waiting": [waiting.model_dump(exclude={"is_log"}) for waiting in taken.waiting],
         "ignored": taken.ignored,
         "unmatched": [entry.model_dump() for entry in loose],
     }
     types = f" ({', '.join(f'{number:,} {name}' for name, number in by_type.items())})" if by_type else ""
     totals = [
+        *([f"Dismissed {count(_dismiss(workspace, taken, dismiss), 'row')}."] if dismiss else []),
         f"Incidents: {taken.new_incidents:,} new, {len(incidents):,} in all{types}",
         f"Trials: {taken.new_trials:,} new, {len(trials):,} in all "
         f"({count(int(trials['success'].sum()), 'success', 'successes')})",
@@ -70,22 +104,51 @@ def ingest(
     answer(as_json, document, map(printable, [*_details(taken, rows, loose), *totals]))
     for refusal in taken.refused:
         note(f"error: {refusal.source}: {refusal.reason}")
-    hopeless = [receipt for receipt in taken.receipts if receipt.quarantined and not receipt.taken + receipt.duplicates]
+    hopeless = [r for r in taken.receipts if r.quarantined and not r.taken + r.duplicates and not dismiss]
     for receipt in hopeless:
         note(f"error: {receipt.source}: none of its rows could be taken.")
     if taken.refused or hopeless:
         raise typer.Exit(InputError.exit_status)
 
 
+def _dismiss(workspace: "Workspace", taken: "Taken", reason: str) -> int:
+    """The rows of these files, and of their earlier versions."""
+    from simgate.fleet.records import Dismissal
+    from simgate.fleet.store import FleetStore
+
+    ours = {key for receipt in taken.receipts for key in (receipt.source, receipt.sha256)}
+    with workspace.lock("ingest"):
+        store = FleetStore(workspace.fleet)
+        counts = store.quarantine().group_by("source", "source_sha256", maintain_order=True).len().iter_rows()
+        dismissals = [
+            Dismissal(source=name, sha256=sha256, rows=rows, by=who(None), at=datetime.now(UTC), reason=reason)
+            for name, sha256, rows in counts
+            if name in ours or sha256 in ours
+        ]
+        store.dismissals += dismissals
+        store.commit()
+    return sum(dismissal.rows for dismissal in dismissals)
+
+
 def _details(taken: "Taken", rows: "list[QuarantinedRow]", loose: "list[Unmatched]") -> Iterator[str]:
-    for receipt in taken.receipts[:SHOWN]:
+    from simgate.fleet.store import account
+
+    listed, said = taken.receipts if len(taken.receipts) <= SHOWN else taken.read, set[str]()
+    for receipt in sorted(listed, key=lambda one: not any(n.startswith("Damaged") for n in one.notes))[:SHOWN]:
         yield f"{receipt.source}: {receipt.account}"
-        yield from (f"  {remark}" for remark in receipt.notes)
-    if len(taken.receipts) > SHOWN:
-        yield f"and {count(len(taken.receipts) - SHOWN, 'more file')}"
+        yield from (f"  {remark}" for remark in receipt.notes if remark not in said)
+        said.update(receipt.notes)
+    if len(taken.receipts) > 1:
+        yield f"{count(len(taken.receipts), 'file')}, {len(taken.read):,} new or changed: {account(taken.receipts)}"
     if taken.ignored:
         yield f"Left alone, as no kind of file that simgate reads: {some(taken.ignored)}"
-    yield from (f"Quarantined: {row.place}: {row.reason}." for row in rows[:SHOWN])
-    if (more := sum(receipt.quarantined for receipt in taken.receipts) - SHOWN) > 0:
+    yield from (f"Left for next time: {waiting.source}: {waiting.reason}." for waiting in taken.waiting[:SHOWN])
+    by_reason: dict[str, list[QuarantinedRow]] = {}
+    for row in rows:
+        by_reason.setdefault(row.reason, []).append(row)
+    shown = list(by_reason.values())[:SHOWN]
+    for first, *alike in shown:
+        yield f"Quarantined: {first.place}{f' and {len(alike):,} more' if alike else ''}: {first.reason}."
+    if rows and (more := sum(receipt.quarantined for receipt in taken.receipts) - sum(map(len, shown))) > 0:
         yield f"and {count(more, 'more row')}, in fleet/*/quarantine.parquet"
     yield from (f"Unmatched: {count(one.trials, 'trial')} of {one.checkpoint}: {one.reason}." for one in loose[:SHOWN])

@@ -1,10 +1,12 @@
 """simgate scenarios"""
 
 import json
+from functools import partial
 from typing import TYPE_CHECKING
 
 import typer
 
+from simgate.cli.incidents import current_incidents
 from simgate.cli.output import AsJson, answer, table
 from simgate.text import count, printable
 
@@ -18,14 +20,15 @@ app = typer.Typer(help="The scenario library.", no_args_is_help=True)
 def current_suite(workspace: "Workspace", task: str | None = None) -> "Suite":
     """The suite as a run would build it from the incidents on record."""
     from simgate.evidence.decisions import earned_conditions
-    from simgate.fleet.store import FleetStore
+    from simgate.fleet.identify.pins import fleet_range, read_pins
     from simgate.scenarios.library import load_library
     from simgate.scenarios.suite import build_suite
     from simgate.tasks.registry import TASKS
 
-    library, incidents = load_library(workspace.scenarios), FleetStore(workspace.fleet).incidents()
+    library, incidents = load_library(workspace.scenarios), current_incidents(workspace)
     task = task or (library[0].task if library else next(iter(TASKS)))
-    return build_suite(library, incidents, task, earned_conditions(workspace), workspace.settings.suite)
+    measured = partial(fleet_range, read_pins(workspace.robots))
+    return build_suite(library, incidents, task, earned_conditions(workspace), workspace.settings.suite, measured)
 
 
 @app.command("list")

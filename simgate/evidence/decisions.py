@@ -38,13 +38,16 @@ def record(workspace: Workspace, dvc_hashes: dict[str, str]) -> Recorded:
         with atomic_folder(folder) as partial:
             for path in (
                 results.decision,
-                results.report,
                 results.lineup,
                 results.suite,
                 results.validity,
                 results.intake,
+                results.pins,
             ):
                 shutil.copyfile(path, partial / path.name)
+            # The report links to files of the workspace, and here it lies one folder deeper.
+            page = results.report.read_bytes().replace(b'<a href="../', b'<a href="../../')
+            (partial / results.report.name).write_bytes(page)
             DvcHashes(md5=dvc_hashes).write(partial / "dvc.json")
     try:
         run = Tracking(workspace).index(folder, dvc_hashes)

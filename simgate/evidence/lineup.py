@@ -6,6 +6,8 @@ from simgate.policies.checkpoints import Checkpoint, Lineup, find_checkpoint, re
 from simgate.text import some
 from simgate.workspace import Workspace
 
+NO_BASELINE = "none"
+
 
 def choose_candidate(workspace: Workspace, name: str | None, checkpoints: list[Checkpoint]) -> Checkpoint:
     """The one named here or in params.yaml, or else the only one."""
@@ -25,11 +27,36 @@ def choose_lineup(workspace: Workspace, candidate_name: str | None) -> Lineup:
     baseline = _choose_baseline(workspace, candidate.task, checkpoints)
     for checkpoint in filter(None, (candidate, baseline)):
         checkpoint.check_loads(workspace.root)
-    return Lineup(candidate=candidate, baseline=baseline, checkpoints=tuple(checkpoints))
+    # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
+    lost = None if baseline or workspace.settings.baseline else _last_production(workspace, candidate.task)
+    return Lineup(
+        candidate=candidate,
+        baseline=baseline,
+        by_alias=bool(baseline and not workspace.settings.baseline),
+        lost_baseline=lost,
+        checkpoints=tuple(checkpoints),
+    )
+
+
+def baseline_name(workspace: Workspace) -> str | None:
+    """As params.yaml or the last run has it, which spares a command the wait for MLflow."""
+    if name := workspace.settings.baseline:
+        return None if name == NO_BASELINE else name
+    last = Lineup.read(workspace.results.lineup) if workspace.results.lineup.is_file() else None
+    return last.baseline.name if last and last.baseline and last.by_alias else None
+
+
+def _last_production(workspace: Workspace, task: str) -> str | None:
+    lineups = map(Lineup.read, sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True))
+    return next(
+        (one.baseline.name for one in lineups if one.by_alias and one.baseline and one.baseline.task == task), None
+    )
 
 
 def _choose_baseline(workspace: Workspace, task: str, checkpoints: list[Checkpoint]) -> Checkpoint | None:
-    if name := workspace.settings.baseline:
+    if (name := workspace.settings.baseline) == NO_BASELINE:
+        return None
+    if name:
         try:
             baseline = find_checkpoint(name, checkpoints)
         except InputError as error:

@@ -18,6 +18,10 @@ class Quantity:
     low: float
     high: float
     required: bool = True
+    measured: str | None = None
+    """What `simgate identify` calls it, where it measures it."""
+    measured_on: str | None = None
+    """The one target for which that holds."""
 
 
 @dataclass(frozen=True)

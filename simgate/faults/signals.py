@@ -14,7 +14,11 @@ class SensorNoise(SignalFault):
 
     name = "sensor_noise"
     acts_on = "observation"
-    quantities: ClassVar = {"std": Quantity("Standard deviation, in the observation's unit", 0.0, 10.0)}
+    quantities: ClassVar = {
+        "std": Quantity(
+            "Standard deviation, in the observation's unit", 0.0, 10.0, measured="noise", measured_on="joint_pos"
+        )
+    }
 
     def _allocate(self) -> None:
         self._noise = np.zeros((self._slots, self._ticks, len(self._rest)))
@@ -60,7 +64,7 @@ class CommandLatency(SignalFault):
 
     name = "command_latency"
     acts_on = "action"
-    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
+    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0, measured="delay_s")}
 
     def _allocate(self) -> None:
         self._sent = np.zeros((self._slots, self._ticks + 1, len(self._rest)))

@@ -4,7 +4,7 @@ import functools
 import logging
 import warnings
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import polars as pl
@@ -33,6 +33,10 @@ class _Rule:
     arguments: dict[str, object]
     reason: pl.Expr
 
+    @property
+    def key(self) -> str:
+        return f"{self.expectation}{list(self.arguments.values())}"
+
 
 def _is_null(name: str, column: pl.Expr, reason: pl.Expr) -> _Rule:
     return _Rule(name, pl.when(column.is_not_null()).then(1.0), "ExpectColumnValuesToBeNull", {}, reason)
@@ -48,27 +52,25 @@ def _between(name: str, column: pl.Expr, low: float, high: float | None, reason:
     return _Rule(name, column, "ExpectColumnValuesToBeBetween", {"min_value": low, "max_value": high}, reason)
 
 
-def _rules(rows: pl.DataFrame, kind: Kind, labels: dict[str, str]) -> list[_Rule]:
+def _rules(rows: pl.DataFrame, kind: Kind, labels: dict[str, str], dated: bool) -> list[_Rule]:
     """In the order in which a row's reason is chosen."""
     rules = [_is_null("the row splits into its columns", pl.col(FLAW), pl.col(FLAW))]
     read = [column.removeprefix(PROBLEM) for column in rows.columns if column.startswith(PROBLEM)]
     for name in read:
         label, problem = labels.get(name, name), pl.col(PROBLEM + name)
         rules.append(_is_null(f"{label} can be read", problem, pl.lit(f"{label}: ") + problem))
-    if "time" in read:
-        latest = datetime.now(UTC) + timedelta(days=1)
+    if "time" in read and dated:
+        days = EARLIEST.timestamp() // 86_400, datetime.now(UTC).timestamp() // 86_400 + 1
         reason = pl.format("its date, {}, is in the future or before 1990", pl.col("time").dt.date())
-        rules.append(
-            _between(
-                "the time is plausible", pl.col("time").dt.epoch("s"), EARLIEST.timestamp(), latest.timestamp(), reason
-            )
-        )
+        rules.append(_between("the time is plausible", pl.col("time").dt.epoch("d"), *days, reason))
     for name in (name for name in read if name in MEASURES):
-        rules.append(_between(f"{name} is not negative", pl.col(name), 0, None, pl.lit(f"{name} is negative")))
+        rules.append(_between(f"{name} is not negative", pl.col(name).sign(), 0, None, pl.lit(f"{name} is negative")))
     if kind == "log":
         rules.append(_not_null("it has a time", ["time"], "it has no time"))
     elif kind == "incidents":
-        rules.append(_not_null("it says what happened", ["type", "description"], "it has no type and no description"))
+        rules.append(
+            _not_null("it says what happened", ["type", "description", "code"], "it has no type and no description")
+        )
     else:
         rules.append(_not_null("it has an outcome", ["success", "successes"], "it has no outcome"))
         rules.append(_not_null("it names a checkpoint", ["checkpoint", "checkpoint_sha256"], "it names no checkpoint"))
@@ -117,26 +119,50 @@ def _great_expectations() -> tuple[Any, Any]:
     ).add_batch_definition_whole_dataframe("all")
 
 
-def check_rows(rows: pl.DataFrame, kind: Kind, labels: dict[str, str]) -> tuple[pl.Series, list[ExpectationResult]]:
-    """Each row's reason for quarantine, or null, and how each expectation fared. `labels` names fields by header."""
+_JUDGED: dict[tuple[str, float | None], bool] = {}
+"""By expectation and value: whether the value is unexpected. A run of Great Expectations costs a tenth of a second, so
+it sees each distinct value once, however many rows and files hold it."""
+
+
+def _judge(rules: dict[str, _Rule], values: dict[str, list[float | None]]) -> None:
+    """By the key of an expectation: a rule that has it, and the values that are still to be judged."""
     gx, definition = _great_expectations()
-    rules = {rule.name: rule for rule in _rules(rows, kind, labels)}
-    table = rows.with_columns(rule.column.cast(pl.Float64).alias(name) for name, rule in rules.items()).select(
-        list(rules)
+    longest = max(map(len, values.values()))
+    table = pl.DataFrame(
+        {key: found + found[:1] * (longest - len(found)) for key, found in values.items()},
+        schema=dict.fromkeys(values, pl.Float64),
     )
-    suite = gx.ExpectationSuite(
-        kind,
-        [getattr(gx.expectations, rule.expectation)(column=name, **rule.arguments) for name, rule in rules.items()],
-    )
-    batch = definition.get_batch({"dataframe": table.to_pandas()})
-    outcome = batch.validate(suite, result_format={"result_format": "COMPLETE", "partial_unexpected_count": 0})
-    failed = {
-        result.expectation_config.kwargs["column"]: result.result["unexpected_index_list"] for result in outcome.results
-    }
-    row = pl.int_range(pl.len())
-    reasons = [pl.when(row.is_in(failed[name])).then(rule.reason) for name, rule in rules.items() if failed[name]]
-    reason = rows.with_columns(reason=pl.coalesce(*reasons, pl.lit(None, pl.String)))["reason"]
-    return reason, [
-        ExpectationResult(name=name, expectation=rule.expectation, rows=len(rows), unexpected=len(failed[name]))
-        for name, rule in rules.items()
+    expectations = [
+        getattr(gx.expectations, rules[key].expectation)(column=key, **rules[key].arguments) for key in values
     ]
+    batch = definition.get_batch({"dataframe": table.to_pandas()})
+    result_format = {"result_format": "COMPLETE", "partial_unexpected_count": 0}
+    for result in batch.validate(gx.ExpectationSuite("fleet", expectations), result_format=result_format).results:
+        key, failed = result.expectation_config.kwargs["column"], set(result.result["unexpected_index_list"])
+        _JUDGED.update({(key, value): index in failed for index, value in enumerate(values[key])})
+
+
+def check_rows(
+    rows: pl.DataFrame, kind: Kind, labels: dict[str, str], dated: bool = True
+) -> tuple[pl.Series, list[ExpectationResult]]:
+    """Each row's reason for quarantine, or null, and how each expectation fared. `labels` names fields by header."""
+    rules = _rules(rows, kind, labels, dated)
+    table = rows.with_columns(rule.column.cast(pl.Float64).alias(f"#{i}") for i, rule in enumerate(rules))
+    columns = [table[f"#{index}"] for index in range(len(rules))]
+    distinct = [[None] if not column.count() else column.unique().to_list() for column in columns]
+    unjudged: dict[str, list[float | None]] = {}
+    for rule, values in zip(rules, distinct, strict=True):
+        if new := [value for value in values if (rule.key, value) not in _JUDGED]:
+            unjudged[rule.key] = list(dict.fromkeys([*unjudged.get(rule.key, []), *new]))
+    if unjudged:
+        _judge({rule.key: rule for rule in rules}, unjudged)
+    reasons, results = [], []
+    for rule, column, values in zip(rules, columns, distinct, strict=True):
+        bad = pl.Series([value for value in values if _JUDGED[rule.key, value]], dtype=pl.Float64)
+        failed = column.is_in(bad.implode(), nulls_equal=True) if len(bad) else None
+        reasons += [] if failed is None else [pl.when(failed).then(rule.reason)]
+        unexpected = 0 if failed is None else int(failed.sum())
+        results.append(
+            ExpectationResult(name=rule.name, expectation=rule.expectation, rows=len(rows), unexpected=unexpected)
+        )
+    return rows.with_columns(reason=pl.coalesce(*reasons, pl.lit(None, pl.String)))["reason"], results

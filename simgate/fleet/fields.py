@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from simgate.fleet.tables.cells import OUTCOMES, YES_NO
+from simgate.text import slug
 
 Kind = Literal["trials", "incidents", "log"]
 
@@ -29,6 +30,7 @@ def _words(**meanings: str) -> dict[str, str]:
 INCIDENT_TYPES = _words(
     grip_loss="grip-lost lost-grip gripper-loss drop dropped dropped-part part-dropped slip",
     protective_stop="robot-protectivestop protectivestop p-stop safety-stop",
+    emergency_stop="e-stop estop",
     collision="contact crash unwanted-contact",
     missed_grasp="missed-pick grasp-failure failed-grasp",
     sensor_dropout="dropout camera-dropout",
@@ -37,6 +39,12 @@ INCIDENT_TYPES = _words(
     saturation="actuator-saturation torque-limit overload",
 )
 SEVERITIES = _words(minor="low negligible info", moderate="medium warning", severe="high major critical serious")
+_LEVELS = _words(info="debug trace notice ok information", warning="warn", error="err stale", fatal="critical crit")
+
+
+def incident_type(word: str) -> str:
+    return INCIDENT_TYPES.get(slug(word), slug(word).replace("-", "_"))
+
 
 MEASURES = {
     "payload_kg": Field("number", "payload mass part-mass weight", unit="kg"),
@@ -45,6 +53,7 @@ MEASURES = {
     "dropout_s": Field("number", "dropout", unit="s"),
     "noise_m": Field("number", "noise", unit="m"),
     "obstacle_height_m": Field("number", "obstacle-height", unit="m"),
+    "force_n": Field("number", "peak-force impact-force contact-force", unit="N"),
     "speed_rad_s": Field("number", "speed joint-speed", unit="rad/s"),
 }
 """What was measured when an incident happened."""
@@ -59,6 +68,7 @@ _SHARED = {
     "robot": Field("text", "robot robot-id robot-name serial"),
     "origin": Field("word", "origin domain", _words(real="hardware", synthetic="simulated"), default="real"),
 }
+_CODE = Field("text", "failure-code error-code fault-code code")
 _VERSION = Field("number", "report-version revision rev")
 FIELDS: dict[Kind, dict[str, Field]] = {
     "trials": {
@@ -76,6 +86,7 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         "split": Field(
             "word", "split", _words(holdout="held-out hold-out heldout", calibration="calib"), default="holdout"
         ),
+        "code": replace(_CODE, headers=f"{_CODE.headers} failure-mode failure-reason failure-type failure"),
         "notes": Field("text", "notes note comment comments remarks"),
     },
     "incidents": {
@@ -86,10 +97,24 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         "type": Field(
             "text", "incident-type type event-type event failure-mode failure category kind incident", INCIDENT_TYPES
         ),
+        "code": _CODE,
         "severity": Field("word", "severity", SEVERITIES),
         "must_fix": Field("word", "must-fix", YES_NO),
         "description": Field("text", "description summary narrative what-happened details notes note comment comments"),
     },
-    "log": {**_SHARED, **MEASURES},
+    "log": {
+        **_SHARED,
+        **MEASURES,
+        "time": replace(
+            _SHARED["time"], headers=f"{_SHARED['time'].headers} t ts stamp elapsed elapsed-time secs seconds", unit="s"
+        ),
+        # In a log these name signals, which are read sample by sample.
+        **{name: replace(MEASURES[name], headers="") for name in ("latency_s", "noise_m", "force_n", "speed_rad_s")},
+        "start": Field("time", ""),
+        "episode": Field("text", "episode-index episode episode-id recording recording-id session session-id run-id"),
+        "level": Field("word", "level log-level levelname", _LEVELS),
+        "message": Field("text", "message msg"),
+        "node": Field("text", "node logger"),
+    },
 }
-ALL_FIELDS = FIELDS["incidents"] | FIELDS["trials"]
+ALL_FIELDS = FIELDS["incidents"] | FIELDS["log"] | FIELDS["trials"] | {"time": FIELDS["log"]["time"]}

@@ -1,28 +1,45 @@
 """Take files in. One bad file never stops the rest."""
 
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from pathlib import Path
 
 import polars as pl
 
-from simgate.errors import InputError
-from simgate.fleet import incidents, limits
-from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.reading import read_table
+from simgate import __version__
+from simgate.errors import InputError, SimgateError, describe
+from simgate.fleet import incidents
+from simgate.fleet.deployments import read_deployments
+from simgate.fleet.identify.latest import LatestMotion
+from simgate.fleet.logs.findings import Findings, examine
+from simgate.fleet.mapping import NO_MAPPING, SourceMapping
+from simgate.fleet.reading import Reading, read_file
+from simgate.fleet.sources.base import Item, Source, StillWriting
+from simgate.fleet.sources.files import BAG_SUFFIXES, open_source, sort_items
+from simgate.fleet.sources.seen import Seen
 from simgate.fleet.store import FleetStore, Receipt
-from simgate.fleet.tables.formats import SUFFIXES
 from simgate.fleet.trials import sort_trials
-from simgate.hashing import files_in, hash_file
+from simgate.hashing import hash_file
 from simgate.policies.checkpoints import Checkpoint
 from simgate.storage import Part
 from simgate.workspace import Workspace
+
+COMMIT_EVERY_S = 30.0
+"""The most work that a kill undoes, besides the file in hand."""
 
 
 class Refusal(Part):
     source: str
     reason: str
+
+
+class Waiting(Refusal):
+    """A half-written file."""
+
+    is_log: bool
+    """Otherwise it may hold trials or reports."""
 
 
 @dataclass
@@ -32,103 +49,161 @@ class Taken:
     store: FleetStore
     receipts: list[Receipt] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
+    waiting: list[Waiting] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    """Files in a folder that are no tables."""
+    """Files in a folder that are neither tables nor logs."""
+    read: list[Receipt] = field(default_factory=list)
+    """Those of the files that were new or changed."""
     new_incidents: int = 0
     new_trials: int = 0
 
 
 def take_in(
     workspace: Workspace,
-    paths: Sequence[Path],
+    addresses: Sequence[str],
     mapping_for: Callable[[str], SourceMapping],
     checkpoints: Sequence[Checkpoint],
     retry: bool,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Taken:
-    """Take in files and folders. With `retry`, a known file that has rows in quarantine is read again."""
+    """Take in files, folders and S3 prefixes. With `retry`, a file that was refused or quarantined is read again."""
     with workspace.lock("ingest"):
-        taken = Taken(store := FleetStore(workspace.fleet))
-        before = len(store.incidents()), len(store.trials())
-        known = {receipt.sha256: receipt for receipt in store.receipts}
-        for path in paths:
-            for file in files_in(path) if path.is_dir() else [path]:
-                source = workspace.label(file.absolute())
-                if file != path and file.name.startswith((".", "~$")):
-                    continue
-                try:
-                    mapping = mapping_for(source)
-                    if (
-                        file != path
-                        and not mapping.files
-                        and not file.name.lower().removesuffix(".gz").endswith(SUFFIXES)
-                    ):
-                        taken.ignored.append(source)
-                    else:
-                        taken.receipts.append(_take_file(store, file, source, mapping, known, retry))
-                except InputError as error:
-                    taken.refused.append(Refusal(source=source, reason=str(error)))
-                except (FileNotFoundError, PermissionError) as error:
-                    taken.refused.append(Refusal(source=source, reason=f"it cannot be read: {error.strerror}."))
-        store.bind(checkpoints)
-        store.commit()
+        intake = _Intake(workspace, mapping_for, retry)
+        taken, store = intake.taken, intake.taken.store
+        before, saved_at = (len(store.incidents()), len(store.trials())), time.monotonic()
+        sources = [open_source(address, workspace.root) for address in addresses]
+        files = [(source, *sorted_item) for source in sources for sorted_item in sort_items(source.items())]
+        try:
+            for done, (source, item, sort) in enumerate(files):
+                intake.take(source, item, sort)
+                on_progress(done + 1, len(files))
+                if time.monotonic() - saved_at > COMMIT_EVERY_S:
+                    intake.save(checkpoints, last=False)
+                    saved_at = time.monotonic()
+        except SimgateError:  # The store went away. What came before is whole.
+            intake.save(checkpoints)
+            raise
+        intake.save(checkpoints)
     taken.new_incidents, taken.new_trials = len(store.incidents()) - before[0], len(store.trials()) - before[1]
     return taken
 
 
-def _take_file(
-    store: FleetStore, path: Path, source: str, mapping: SourceMapping, known: dict[str, Receipt], retry: bool
-) -> Receipt:
-    limits.check(path.stat().st_size, limits.FILE_BYTES, "bytes")
-    if not path.is_file():
-        raise InputError("it is not a regular file. Save it to disk first.")
-    sha256 = hash_file(path)
-    earlier = known.get(sha256)
-    same = earlier and (mapping.sha256 == earlier.mapping_sha256 or mapping == SourceMapping())
-    if earlier and same and not (retry and earlier.quarantined and mapping.sha256 == earlier.mapping_sha256):
-        return earlier.model_copy(
-            update={"source": source, "taken": 0, "duplicates": earlier.taken + earlier.duplicates}
-        )
+class _Intake:
+    def __init__(self, workspace: Workspace, mapping_for: Callable[[str], SourceMapping], retry: bool) -> None:
+        self.taken = Taken(FleetStore(workspace.fleet))
+        self._root, self._mapping_for, self._retry = workspace.root, mapping_for, retry
+        self._known = {receipt.sha256: receipt for receipt in self.taken.store.receipts}
+        self._stamps = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in self.taken.store.receipts}
+        self._seen, self._motion = Seen(workspace.state / "seen.parquet"), LatestMotion(workspace.motion)
+        self._deployments: set[str] = set()
 
-    reading, now = read_table(path, mapping), datetime.now(UTC)
-    if hash_file(path) != sha256:
-        raise InputError("it changed while it was being read. It will be read again next time.")
-    stamp = {
-        "source": pl.lit(source),
-        "source_sha256": pl.lit(sha256),
-        "batch": pl.lit(store.batch),
-        "taken_at": pl.lit(now),
-    }
-    quarantine, good, rows_taken = reading.quarantine, len(reading.rows), 0
-    if good and reading.kind == "trials":
-        found = sort_trials(reading.rows, store.trial_history(), sha256)
-        store.add("trials", found.new.with_columns(**stamp))
-        quarantine, good, rows_taken = (
-            pl.concat([quarantine, found.quarantine]),
-            good - len(found.quarantine),
-            found.rows_taken,
+    def save(self, checkpoints: Sequence[Checkpoint], last: bool = True) -> None:
+        """The batch comes last but for the cache, so a kill in between only has files read again."""
+        self._motion.save()
+        self.taken.store.bind(checkpoints)
+        self.taken.store.commit(last)
+        self._seen.save()
+
+    def take(self, source: Source, item: Item, sort: str) -> None:
+        taken, read_as, mapping = self.taken, "", NO_MAPPING
+        try:
+            if sort == "companion":
+                return
+            mapping = self._mapping_for(item.name)
+            if sort == "unfinished":
+                raise StillWriting("its name marks it as unfinished")
+            if (sort == "other" and not mapping.files) or item.name == mapping.deployments:
+                taken.ignored.append(item.name)
+                return
+            mapping = mapping.with_path(item.name)
+            if mapping.deployments and mapping.deployments not in self._deployments:
+                read_deployments(self._root / mapping.deployments)
+                self._deployments.add(mapping.deployments)
+            sha256 = self._seen.sha256(item) or (self._stamps.get((item.name, item.stamp)) if item.stamp else None)
+            if receipt := self._already(sha256, item, mapping):
+                taken.receipts.append(receipt)
+            elif not self._retry and (refusal := self._seen.refusal(item, f"{__version__}/{mapping.sha256}")):
+                taken.refused.append(Refusal(source=item.name, reason=refusal))
+            else:
+                read_as = f"{__version__}/{mapping.sha256}"
+                taken.receipts.append(self._fetch(source, item, mapping))
+        except StillWriting as sign:
+            logs = (receipt.kind == "log" for receipt in taken.store.receipts if receipt.source == item.name)
+            is_log = mapping.kind == "log" or any(suffix in item.name.lower() for suffix in BAG_SUFFIXES) or any(logs)
+            taken.waiting.append(Waiting(source=item.name, reason=str(sign), is_log=is_log))
+        except InputError as error:
+            taken.refused.append(Refusal(source=item.name, reason=str(error)))
+            if read_as and item.name.startswith("s3://"):
+                self._seen.note(item, None, read_as, str(error))
+        except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
+            taken.refused.append(Refusal(source=item.name, reason=f"it cannot be read: {error.strerror}."))
+        except (ValueError, ArithmeticError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+            reason = f"simgate failed on it, which is a fault of simgate's: {describe(error)}"
+            taken.refused.append(Refusal(source=item.name, reason=reason))
+
+    def _already(self, sha256: str | None, item: Item, mapping: SourceMapping) -> Receipt | None:
+        """The receipt of a file that there is no need to read again."""
+        earlier = self._known.get(sha256 or "")
+        if not earlier or not (mapping is NO_MAPPING or mapping.sha256 == earlier.mapping_sha256):
+            return None
+        if self._retry and earlier.quarantined and mapping.sha256 == earlier.mapping_sha256:
+            return None
+        again = {"source": item.name, "taken": 0, "duplicates": earlier.taken + earlier.duplicates}
+        return earlier.model_copy(update=again)
+
+    def _fetch(self, source: Source, item: Item, mapping: SourceMapping) -> Receipt:
+        with ExitStack() as stack:
+            with source.fetch(item) as path:
+                sha256 = hash_file(path)
+                if not (receipt := self._already(sha256, item, mapping)):
+                    reading = stack.enter_context(read_file(path, item.name, source, mapping))
+            if not receipt:
+                receipt = self._add(reading, examine(reading.log, mapping), item, sha256, mapping)
+        self._seen.note(item, sha256)
+        return receipt
+
+    def _add(self, reading: Reading, findings: Findings, item: Item, sha256: str, mapping: SourceMapping) -> Receipt:
+        store, now = self.taken.store, datetime.now(UTC)
+        quarantine, good = reading.quarantine, reading.good
+        if good and reading.kind == "trials":
+            found = sort_trials(reading.rows, store.trial_history(), sha256, item.name)
+            table, new, rows_taken = "trials", found.new, found.rows_taken
+            quarantine, good = pl.concat([quarantine, found.quarantine]), good - len(found.quarantine)
+        else:
+            reported = incidents.from_reports(reading.rows) if good and reading.kind != "log" else findings.incidents
+            reported = reported.with_columns(deployments=pl.lit(mapping.deployments, pl.String))
+            table, new = "incidents", incidents.news(reported, store.history_of(reported, sha256), sha256)
+            repeated = sha256 in self._known or (len(reported) and not len(new))
+            rows_taken = len(new) if reading.kind != "log" else 0 if repeated and not len(new) else good
+        receipt = Receipt(
+            source=item.name,
+            stamp=item.stamp if item.name.startswith("s3://") else "",
+            sha256=sha256,
+            mapping_sha256=mapping.sha256,
+            kind=reading.kind,
+            unit=reading.unit,
+            batch=store.batch,
+            taken_at=now,
+            rows=reading.rows_in,
+            taken=rows_taken,
+            duplicates=good - rows_taken,
+            skipped=reading.rows_in - good - len(quarantine),
+            quarantined=len(quarantine),
+            notes=tuple(reading.notes),
+            expectations=tuple(reading.expectations.values()),
         )
-    elif good:
-        reported = (incidents.from_flags if reading.kind == "log" else incidents.from_reports)(reading.rows)
-        new = incidents.news(reported, store.incident_history(), sha256)
-        store.add("incidents", new.with_columns(**stamp))
-        rows_taken = len(new) if reading.kind == "incidents" else 0 if len(reported) and not len(new) else good
-    receipt = Receipt(
-        source=source,
-        sha256=sha256,
-        mapping_sha256=mapping.sha256,
-        kind=reading.kind,
-        batch=store.batch,
-        taken_at=now,
-        rows=reading.rows_in,
-        taken=rows_taken,
-        duplicates=good - rows_taken,
-        skipped=reading.rows_in - good - len(quarantine),
-        quarantined=len(quarantine),
-        notes=tuple(reading.notes),
-        expectations=tuple(reading.expectations),
-    )
-    if not (earlier and same and not rows_taken and earlier.quarantined == receipt.quarantined):
-        store.add("quarantine", quarantine.with_columns(**stamp))
-        store.receipts.append(receipt)
-        known[sha256] = receipt
-    return receipt
+        stamp = {"source": item.name, "source_sha256": sha256, "batch": store.batch, "taken_at": now}
+        stamped = [pl.lit(value).alias(name) for name, value in stamp.items()]
+        earlier = self._known.get(sha256)
+        self.taken.read.append(receipt)
+        if (
+            len(new)
+            or not earlier
+            or (earlier.mapping_sha256, earlier.quarantined) != (mapping.sha256, len(quarantine))
+        ):
+            store.add(table, new.with_columns(stamped))
+            store.add("quarantine", quarantine.with_columns(stamped))
+            store.receipts.append(receipt)
+            self._known[sha256] = receipt
+            self._motion.add(replace(excerpt, sources=(item.name,)) for excerpt in findings.excerpts)
+        return receipt

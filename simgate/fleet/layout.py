@@ -1,11 +1,15 @@
 """Work out what a table holds and which column is which, from its headers and its mapping."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from simgate import documents
 from simgate.errors import InputError, suggest
-from simgate.fleet.fields import ALL_FIELDS, FIELDS, INCIDENT_TYPES, Field, Kind
+from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, Kind
+from simgate.fleet.logs import naming
+from simgate.fleet.logs.columns import elapsed_scale, find_flags, find_signals
+from simgate.fleet.logs.flags import Flag, flags_meant, flags_named
+from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.base import Recognise, Sheet
 from simgate.fleet.tables.cells import UNITS
@@ -13,10 +17,11 @@ from simgate.text import slug, some
 
 _NEEDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
     "trials": (("success", "successes"), ("checkpoint", "checkpoint_sha256")),
-    "incidents": (("type", "description"),),
+    "incidents": (("type", "description", "code"),),
     "log": (("time",),),
 }
 """A table needs one field of each group."""
+_LOG_STARTER = {"signals": {"command": "PREFIX*", "position": "PREFIX*"}, "flags": {"COLUMN": "grip_loss"}}
 
 
 @dataclass(frozen=True)
@@ -24,9 +29,10 @@ class Layout:
     kind: Kind
     columns: dict[str, list[int]]
     scales: dict[str, float]
-    """By field: the worth in our unit of a number that names no unit."""
-    flags: dict[int, str]
-    """By column: the type of incident that it marks."""
+    """By field: the worth in our unit of a number that names no unit. `time` has one where it is no date."""
+    flags: list[tuple[int, Flag]] = field(default_factory=list)
+    signals: dict[int, Channel] = field(default_factory=dict)
+    """A log's, by column."""
 
     @property
     def read(self) -> list[int]:
@@ -34,16 +40,16 @@ class Layout:
 
     @property
     def free_text(self) -> list[int]:
-        return [index for name in ("notes", "description") for index in self.columns.get(name, [])]
+        return [index for name in ("notes", "description", "message") for index in self.columns.get(name, [])]
 
 
-def _spellings(field: Field) -> dict[str, float]:
+def _spellings(of: Field) -> dict[str, float]:
     """A field's headers with the scale that each implies, as 'latency-ms' does."""
-    units = {"": 1.0} | {f"-{slug(unit)}": scale for unit, scale in UNITS[field.unit].items() if field.unit}
-    return {header + unit: scale for header in field.headers.split() for unit, scale in units.items()}
+    units = {"": 1.0} | {f"-{slug(unit)}": scale for unit, scale in UNITS[of.unit].items() if of.unit}
+    return {header + unit: scale for header in of.headers.split() for unit, scale in units.items()}
 
 
-_SPELLINGS = {kind: {name: _spellings(field) for name, field in fields.items()} for kind, fields in FIELDS.items()}
+_SPELLINGS = {kind: {name: _spellings(of) for name, of in fields.items()} for kind, fields in FIELDS.items()}
 _KNOWN = {header for fields in _SPELLINGS.values() for headers in fields.values() for header in headers}
 
 
@@ -52,7 +58,8 @@ def recogniser(mapping: SourceMapping) -> Recognise:
 
     def recognise(cells: Sequence[str]) -> int:
         slugs = {slug(cell) for cell in cells if len(cell) < 200}
-        return 100 * len(slugs & named) + len(slugs & _KNOWN)
+        known = len(slugs & _KNOWN)
+        return 100 * len(slugs & named) + known + (len(naming.by_names(cells)) if known else 0)
 
     return recognise
 
@@ -81,16 +88,14 @@ def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[She
 
 def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
     headers, slugs = sheet.headers, [slug(header) for header in sheet.headers]
-    flags = {named_column(header, headers): incident_type(kind) for header, kind in mapping.flags.items()}
-    if not flags:
-        flags = {i: INCIDENT_TYPES[s] for i, s in enumerate(slugs) if s in INCIDENT_TYPES and s not in _KNOWN}
-    kind = mapping.kind or _guess_kind(headers, mapping, bool(flags))
+    kind = mapping.kind or _guess_kind(headers, mapping)
     columns = {
         name: [named_column(h, headers) for h in named]
         for name, named in mapping.columns.items()
         if name in FIELDS[kind]
     }
-    scales, used = {}, {index for indices in columns.values() for index in indices}
+    scales: dict[str, float] = {}
+    used = {index for indices in columns.values() for index in indices}
     for name, spellings in _SPELLINGS[kind].items():
         found = [
             named_column(s, headers)
@@ -102,7 +107,10 @@ def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
         elif found:
             columns[name] = found[:1]
         units = UNITS[FIELDS[kind][name].unit]
-        if name in mapping.units:
+        if name == "time":
+            one = columns.get(name, []) if kind == "log" else []
+            scales |= {name: scale} if len(one) == 1 and (scale := elapsed_scale(sheet, one[0], mapping)) else {}
+        elif name in mapping.units:
             scales[name] = units[mapping.units[name]]
         elif columns.get(name) and FIELDS[kind][name].unit:
             scales[name] = _scale(sheet, columns[name][0], units)
@@ -113,9 +121,25 @@ def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
         if not any(name in columns or name in mapping.constants for name in group):
             hint = " Give it with --set checkpoint=NAME." if group[0] == "checkpoint" else ""
             raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {_starter(headers, kind, columns)}")
-    if kind == "log" and not flags:
-        raise InputError(f"as a log, it needs flag columns. {_starter(headers, kind, columns)}")
-    return Layout(kind, columns, scales, flags if kind == "log" else {})
+    return _log_layout(sheet, mapping, columns, scales) if kind == "log" else Layout(kind, columns, scales)
+
+
+def _log_layout(
+    sheet: Sheet, mapping: SourceMapping, columns: dict[str, list[int]], scales: dict[str, float]
+) -> Layout:
+    if not {"level", "message"} <= columns.keys():
+        columns = {name: found for name, found in columns.items() if name not in ("level", "message", "node")}
+    taken = {index for indices in columns.values() for index in indices}
+    flags = [(named_column(h, sheet.headers), f) for h, meaning in mapping.flags.items() for f in flags_meant(meaning)]
+    flags = flags or find_flags(sheet)
+    flagged = {index for index, _ in flags}
+    columns = {name: found for name, found in columns.items() if name in mapping.columns or flagged.isdisjoint(found)}
+    signals = find_signals(sheet, mapping, taken | flagged)
+    if not (flags or signals or "level" in columns):
+        raise InputError(f"as a log, it needs signals or flags. {_starter(sheet.headers, 'log', columns)}")
+    for index in (index for index, channel in signals.items() if channel.role == "latency"):
+        scales[str(index)] = mapping.latency_scale(f"{sheet.headers[index]} {sheet.units.get(index, '')}")
+    return Layout("log", columns, scales, flags, signals)
 
 
 def _scale(sheet: Sheet, column: int, units: Mapping[str, float]) -> float:
@@ -125,10 +149,6 @@ def _scale(sheet: Sheet, column: int, units: Mapping[str, float]) -> float:
         raise InputError(f"its column '{header}' is in {below}. {suggest(below, units)} Or set `units` in a mapping.")
     named = (scale for unit, scale in units.items() if slug(header).endswith(f"-{slug(unit)}"))
     return units[below] if below else next(named, 1.0)
-
-
-def incident_type(word: str) -> str:
-    return INCIDENT_TYPES.get(slug(word), slug(word).replace("-", "_"))
 
 
 def named_column(header: str, headers: list[str]) -> int:
@@ -144,7 +164,7 @@ def named_column(header: str, headers: list[str]) -> int:
     return found[0]
 
 
-def _guess_kind(headers: list[str], mapping: SourceMapping, has_flags: bool) -> Kind:
+def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
     slugs = {slug(header) for header in headers}
 
     def has(kind: Kind, *names: str, but: tuple[str, ...] = ()) -> bool:
@@ -152,18 +172,19 @@ def _guess_kind(headers: list[str], mapping: SourceMapping, has_flags: bool) -> 
         return any(name in given or slugs.intersection(_SPELLINGS[kind][name]).difference(but) for name in names)
 
     surely_incidents = has("incidents", "severity", "must_fix") or any(name.startswith("incident") for name in slugs)
-    if mapping.flags:
+    signals, timed = naming.by_names(headers).values(), has("log", "time")
+    if mapping.flags or mapping.signals or (timed and not surely_incidents and naming.looks_like_telemetry(signals)):
         return "log"
     if has("trials", "success", "successes", but=("status", "outcome", "result") if surely_incidents else ()):
         if not surely_incidents:
             return "trials"
     elif surely_incidents or has("incidents", "type"):
         return "incidents"
-    elif has_flags:
+    elif any(map(flags_named, headers)) or (timed and (signals or (has("log", "level") and has("log", "message")))):
         return "log"
     raise InputError(
         f"simgate cannot tell what it holds. Say so with --as trials, "
-        f"incidents or log. {_starter(headers, 'trials', {})}"
+        f"incidents or log. {_starter(headers, 'log' if len(signals) > 1 else 'trials', {})}"
     )
 
 
@@ -172,6 +193,6 @@ def _starter(headers: list[str], kind: Kind, columns: dict[str, list[int]]) -> s
         name: headers[found[0]] for name, found in columns.items()
     }
     start = {"kind": kind, "columns": {name: named[name] for name in ALL_FIELDS if name in named}}
-    text = documents.dump(start | ({"flags": {"COLUMN": "grip_loss"}} if kind == "log" else {}))
+    text = documents.dump(start | (_LOG_STARTER if kind == "log" else {}))
     listed = some([header[:60] for header in headers if header], 40)
     return f"Its columns are: {listed}.\nA mapping to start from, for --source:\n{text.rstrip()}"

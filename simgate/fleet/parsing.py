@@ -2,21 +2,36 @@
 
 import json
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 import polars as pl
 
-from simgate.fleet.fields import FIELDS, Field
+from simgate.fleet.fields import FIELDS, Field, incident_type
 from simgate.fleet.layout import Layout
+from simgate.fleet.logs.columns import as_seconds
+from simgate.fleet.logs.flags import Flag
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.base import FLAW, ROW
-from simgate.fleet.tables.cells import YES_NO, Parsed, as_text, parse_numbers, parse_words, present, ungrouped, word_key
+from simgate.fleet.tables.cells import (
+    YES_NO,
+    Parsed,
+    as_text,
+    no_problems,
+    parse_numbers,
+    parse_words,
+    present,
+    ungrouped,
+    word_key,
+)
 from simgate.fleet.tables.dates import UTC, join_date_and_clock, parse_times
 from simgate.text import slug
 
 PROBLEM = "problem:"
 """Before a field's name, the column of its problems."""
 FLAG = "flag:"
-"""Before a column's position, the column of its flags."""
+"""Before a flag's place in the layout, the column that says whether it is up."""
+SIGNAL = "signal:"
+"""Before a column's position, its numbers."""
 
 _TOTAL = (
     r"(?i)^((grand|sub)[- ]?)?(totals?|totaux|sum|summe|gesamt|overall|average|mean)( general| général)?\s*(:|\(.*\))?$"
@@ -47,18 +62,36 @@ def drop_filler(
     return batch.filter(~filler.fill_null(False))
 
 
+def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: Layout) -> pl.DataFrame:
+    """Only a row whose time starts with no digit, or that starts with #, is looked at."""
+    clock, first = (pl.col(str(index)).cast(pl.String) for index in (layout.columns.get("time", [0])[0], 0))
+    doubtful = batch.filter(~clock.str.contains(r"^\W?\d").fill_null(False) | first.str.starts_with("#"))
+    if doubtful.is_empty():
+        return batch
+    kept = drop_filler(doubtful, headers, layout.read, layout.free_text)[ROW]
+    return batch.filter(~pl.col(ROW).is_in(doubtful[ROW].implode()) | pl.col(ROW).is_in(kept.implode()))
+
+
 def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> pl.DataFrame:
     """ROW, FLAW and every field of the layout's kind. A constant fills the cells that the file leaves blank."""
     found: dict[str, Parsed] = {}
     for name, field in FIELDS[layout.kind].items():
         columns = [batch[str(index)] for index in layout.columns.get(name, [])]
-        if name in mapping.constants:
+        if name in mapping.constants and name != "start":
             blank = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
             columns = [present(column).fill_null(mapping.constants[name]) for column in columns or [blank]]
-        if columns:
+        if columns and name == "time" and name in layout.scales:
+            elapsed = parse_numbers(as_seconds(columns[0]), "s", layout.scales[name], _decimal(columns[0], mapping))
+            found[name] = Parsed((elapsed.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC), elapsed.problem)
+        elif columns:
             found |= _parse_field(name, field, columns, layout.scales.get(name, 1.0), mapping, found)
-    for index in layout.flags:
-        found[f"{FLAG}{index}"] = parse_words(batch[str(index)], YES_NO, "A flag is true or false, 1 or 0, yes or no")
+    for number, (index, flag) in enumerate(layout.flags):
+        found[f"{FLAG}{number}"] = _parse_flag(batch[str(index)], flag)
+    for index, channel in layout.signals.items():
+        cells, unit = batch[str(index)], "s" if channel.role == "latency" else ""
+        found[f"{SIGNAL}{index}"] = parse_numbers(
+            cells, unit, layout.scales.get(str(index), 1.0), _decimal(cells, mapping)
+        )
     frame = batch.select(ROW, FLAW).with_columns(
         *(parsed.value.alias(name) for name, parsed in found.items()),
         *(parsed.problem.alias(PROBLEM + name) for name, parsed in found.items()),
@@ -67,7 +100,36 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
     frame = frame.with_columns(
         pl.lit(None, _TYPES.get(f.form, pl.String())).alias(n) for n, f in fields.items() if n not in found
     )
-    return frame.with_columns(pl.col(name).fill_null(field.default) for name, field in fields.items() if field.default)
+    frame = frame.with_columns(pl.col(name).fill_null(field.default) for name, field in fields.items() if field.default)
+    return frame if layout.kind == "log" else _with_codes(frame, layout, mapping)
+
+
+def _with_codes(frame: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> pl.DataFrame:
+    """What a failure code means becomes the row's type. A code may stand in the column of types."""
+    codes = {word_key(code): incident_type(meaning) for code, meaning in mapping.codes.items()}
+    if layout.kind == "trials":
+        frame = frame.with_columns(type=pl.lit(None, pl.String))
+    given = pl.concat([frame["code"], frame["type"]]).drop_nulls().unique().to_list() if codes else list[str]()
+    meanings = {cell: codes[word_key(cell)] for cell in given if word_key(cell) in codes}
+    code = pl.when(pl.col("type").is_in(list(meanings))).then("type").otherwise("code")
+    meant = code.replace_strict(meanings, default=None, return_dtype=pl.String)
+    return frame.with_columns(code=code, type=meant.fill_null(pl.col("type"))) if meanings else frame
+
+
+def _decimal(cells: pl.Series, mapping: SourceMapping) -> Literal[".", ","] | None:
+    """A program that logs does not group thousands, so a comma in its numbers is a decimal mark."""
+    if mapping.decimal or cells.dtype != pl.String or not cells.str.contains(",", literal=True).any():
+        return mapping.decimal
+    return None if cells.str.contains(".", literal=True).any() else ","
+
+
+def _parse_flag(cells: pl.Series, flag: Flag) -> Parsed:
+    if flag.values is None:
+        parsed = parse_words(cells, YES_NO, "A flag is true or false, 1 or 0, yes or no")
+        return Parsed(parsed.value == "true", parsed.problem)
+    codes = present(cells)
+    raised = [code for code in codes.drop_nulls().unique() if word_key(code) in flag.values]
+    return Parsed(codes.is_in(raised), no_problems(len(cells)))
 
 
 def _parse_field(

@@ -1,63 +1,162 @@
-"""Read one table into checked rows, and account for each row that is left out."""
+"""Read one file into checked rows or recordings, and account for each row that is left out."""
 
-from dataclasses import dataclass
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
+from simgate.errors import InputError
+from simgate.fleet import limits
 from simgate.fleet.contract import ExpectationResult, check_rows
 from simgate.fleet.fields import Kind
 from simgate.fleet.layout import Layout, choose_sheets, recogniser
+from simgate.fleet.logs import lerobot, mcap_file, ros1_bag, sqlite_bag
+from simgate.fleet.logs.containers import Bag, ReadBag
+from simgate.fleet.logs.recording import Log
+from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.parsing import FLAG, PROBLEM, cells_as_json, drop_filler, parse_batch
+from simgate.fleet.packing import head_of, unpacked
+from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
 from simgate.fleet.records import QUARANTINE
+from simgate.fleet.sources.base import Source
+from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
 from simgate.fleet.tables.formats import open_table
+from simgate.text import count, some
+
+_BAGS: dict[bytes, ReadBag] = {
+    mcap_file.MAGIC: mcap_file.read_mcap,
+    ros1_bag.MAGIC: ros1_bag.read_ros1,
+    sqlite_bag.MAGIC: sqlite_bag.read_sqlite,
+}
+_SPOOLED_BYTES = 64 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reading:
-    kind: Kind
-    rows: pl.DataFrame
-    """The good rows: `sheet`, `row`, the kind's fields, and `cells` or, for a log, a flag for each type of incident."""
-    quarantine: pl.DataFrame
-    rows_in: int
-    expectations: list[ExpectationResult]
-    notes: list[str]
+    log: Log
+    """Empty unless the file is a log."""
+    kind: Kind = "log"
+    unit: str = "row"
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """The good rows of trials or incidents: `sheet`, `row`, the kind's fields, and `cells`."""
+    rows_in: int = 0
+    good: int = 0
+    quarantine: pl.DataFrame = field(default_factory=QUARANTINE.of)
+    expectations: dict[str, ExpectationResult] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
 
-def read_table(path: Path, mapping: SourceMapping) -> Reading:
-    good, bad, rows_in = [], [QUARANTINE.of()], 0
-    results: dict[str, ExpectationResult] = {}
+@contextmanager
+def read_file(
+    path: Path, name: str, source: Source, mapping: SourceMapping, contract: bool = True
+) -> Iterator[Reading]:
+    """`path` holds the file that `source` calls `name`. Without `contract`, a cell that cannot be read is a blank."""
+    with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES, prefix="simgate-") as spool:
+        reading = Reading(Log(spool))
+        with unpacked(path) as plain:
+            head = head_of(plain)
+            if read_bag := next((read for magic, read in _BAGS.items() if head.startswith(magic)), None):
+                reading.log.metadata |= sqlite_bag.custom_data(
+                    source.companion(f"{name.rpartition('/')[0]}/{ROSBAG2_INFO}" if "/" in name else ROSBAG2_INFO)
+                )
+                _read_bag(plain, read_bag, mapping, reading)
+            elif suffix_of(name) in BAG_SUFFIXES:
+                raise InputError(
+                    "it does not start as an MCAP file, a ROS 2 database or a ROS 1 bag of version 2 does."
+                )
+            else:
+                dataset = lerobot.dataset_of(name)
+                info = source.companion(dataset + lerobot.INFO) if dataset is not None else None
+                _read_table(plain, mapping, reading, info, contract)
+        yield reading
+
+
+def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, reading: Reading) -> None:
+    from simgate.fleet.logs.bags import BagReader  # The ROS types take a while to import.
+
+    if mapping.kind not in (None, "log"):
+        raise InputError(f"it is a robot's log, and cannot be read as {mapping.kind}.")
+    bag, reader = Bag(), BagReader(reading.log.of(None), mapping)
+    reader.take(read_bag(path, bag))
+    reading.unit, reading.good = "message", reader.read.total()
+    reading.rows_in = reading.good + reader.skipped.total() + len(reader.unreadable)
+    if bag.damage and not reading.rows_in:
+        raise InputError(f"{bag.damage[0]}, before its first message.")
+    if bag.damage:
+        read = f"{count(reading.rows_in, 'message')} could be read, the last of them at {reader.last_time}"
+        reading.notes.append(f"Damaged: {some(bag.damage)}. {read}.")
+    reading.notes += reader.notes()
+    reading.log.metadata |= bag.metadata
+    reading.quarantine = QUARANTINE.of(
+        {"row": row, "sheet": topic, "reason": why} for row, topic, why in reader.unreadable
+    )
+
+
+def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: bytes | None, contract: bool) -> None:
+    good, bad, telemetry = [], [QUARANTINE.of()], TableReader(reading.log)
     with open_table(path, recogniser(mapping)) as sheets:
+        if info:
+            sheets = [lerobot.with_names(sheet, lerobot.read_info(info)) for sheet in sheets]
+            mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
         chosen = choose_sheets(sheets, mapping)
-        kind = chosen[0][1].kind
+        kind = reading.kind = chosen[0][1].kind
         for sheet, layout in chosen:
+            reading.log.metadata |= sheet.metadata
             for batch in sheet.batches() if kind == "log" else whole_sheet(sheet):
-                rows_in += len(batch)
-                batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
+                reading.rows_in += len(batch)
+                if kind == "log":
+                    batch = drop_log_filler(batch, sheet.headers, layout)
+                else:
+                    batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
                 if batch.is_empty():
                     continue
                 rows = _drop_unlabelled_total(parse_batch(batch, layout, mapping))
-                batch = batch.head(len(rows))
-                reason, checked = check_rows(rows, kind, _labels(sheet, layout))
-                for result in checked:
-                    before = results.get(result.name, result.model_copy(update={"rows": 0, "unexpected": 0}))
-                    sums = {"rows": before.rows + result.rows, "unexpected": before.unexpected + result.unexpected}
-                    results[result.name] = result.model_copy(update=sums)
-                rows = rows.rename({ROW: "row"}).with_columns(reason, sheet=pl.lit(sheet.name, pl.Categorical))
-                if reason.null_count() < len(rows):
+                batch, reason = batch.head(len(rows)), _check(rows, sheet, layout, reading) if contract else rows[FLAW]
+                reading.good += reason.null_count()
+                if kind == "log":
+                    # One bad cell must not hide a flag beside it, nor look like a gap.
+                    timely = reason.is_null() | ~reason.str.starts_with("its date")
+                    if len(timed := rows.filter(timely, pl.col(FLAW).is_null(), pl.col("time").is_not_null())):
+                        telemetry.take(timed, layout, sheet.headers)
+                rows = rows.rename({ROW: "row"}).with_columns(reason=reason, sheet=pl.lit(sheet.name))
+                if reason.count():
                     bad.append(_quarantined(rows, batch, sheet, kind))
-                good.append(_kept(rows.filter(reason.is_null()), batch.filter(reason.is_null()), sheet, layout))
+                    limits.check(sum(map(len, bad)), limits.RECORDS, "bad rows", f"The first: {bad[1]['reason'][0]}.")
+                if kind != "log":
+                    cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
+                    good.append(rows.with_columns(cells).filter(reason.is_null()))
         unread = [sheet.name for sheet in sheets if all(sheet is not read for read, _ in chosen)]
-    notes = [f"Sheets not read: {', '.join(unread)}."] if unread else []
-    rows = pl.concat(good, how="diagonal", rechunk=False) if good else pl.DataFrame()
-    return Reading(kind, rows, pl.concat(bad), rows_in, list(results.values()), notes)
+    reading.notes += [f"Sheets not read: {', '.join(unread)}."] if unread else []
+    reading.notes += _log_notes(*chosen[0]) if kind == "log" else []
+    reading.quarantine = pl.concat(bad)
+    if good:
+        reading.rows = pl.concat(good, how="diagonal").drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
 
 
-def _labels(sheet: Sheet, layout: Layout) -> dict[str, str]:
+def _check(rows: pl.DataFrame, sheet: Sheet, layout: Layout, reading: Reading) -> pl.Series:
     labels = {name: sheet.headers[found[0]] for name, found in layout.columns.items() if len(found) == 1}
-    return labels | {f"{FLAG}{index}": sheet.headers[index] for index in layout.flags}
+    labels |= {f"{FLAG}{number}": sheet.headers[index] for number, (index, _) in enumerate(layout.flags)}
+    labels |= {f"{SIGNAL}{index}": sheet.headers[index] for index in layout.signals}
+    reason, checked = check_rows(rows, layout.kind, labels, dated="time" not in layout.scales)
+    for result in {result.name: result for result in checked}.values():
+        if before := reading.expectations.get(result.name):
+            sums = {"rows": before.rows + result.rows, "unexpected": before.unexpected + result.unexpected}
+            result = result.model_copy(update=sums)
+        reading.expectations[result.name] = result
+    return reason
+
+
+def _log_notes(sheet: Sheet, layout: Layout) -> list[str]:
+    """What was taken for what, since a name can mislead."""
+    roles: dict[str, list[str]] = {}
+    for index, role in [*((i, "flag") for i, _ in layout.flags), *((i, c.role) for i, c in layout.signals.items())]:
+        roles.setdefault(role, []).append(sheet.headers[index])
+    listed = [f"{role}: {some(list(dict.fromkeys(headers)), 2)}" for role, headers in roles.items()]
+    return [f"Read as {'; '.join(listed)}."] if listed else []
 
 
 def _drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
@@ -81,17 +180,8 @@ def _quarantined(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Ki
             may_be_trial=torn | (~alone & (outcome | named.is_not_null())) | (alone & pl.col("success").is_not_null()),
             checkpoint=pl.when(~torn).then(named),
         )
+    elif kind == "incidents":
+        grave = [pl.col("severity") == "severe", pl.col("must_fix") == "true", pl.col(FLAW).is_not_null()]
+        unread = [pl.col(name).is_not_null() for name in (PROBLEM + "severity", PROBLEM + "must_fix") if name in rows]
+        rows = rows.with_columns(may_be_severe=pl.any_horizontal(*grave, *unread))
     return QUARANTINE.conform(rows)
-
-
-def _kept(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.DataFrame:
-    rows = rows.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
-    if layout.kind != "log":
-        return rows.with_columns(cells=pl.Series(cells_as_json(batch, sheet.headers), dtype=pl.String))
-    flags = {
-        FLAG + kind: pl.max_horizontal(pl.col(f"{FLAG}{i}") == "true" for i, k in layout.flags.items() if k == kind)
-        for kind in layout.flags.values()
-    }
-    rows = rows.with_columns(**flags).drop(f"{FLAG}{index}" for index in layout.flags)
-    empty = [name for name in rows.columns if rows[name].null_count() == len(rows) and name != "time"]
-    return rows.drop(empty).with_columns(pl.col(pl.String).cast(pl.Categorical))  # Ten million rows must fit in memory.

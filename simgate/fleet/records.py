@@ -1,10 +1,12 @@
 """The tables and records that ingest keeps."""
 
+from datetime import datetime
+
 import polars as pl
 
 from simgate.fleet.fields import MEASURES
 from simgate.fleet.tables.dates import UTC
-from simgate.storage import Table
+from simgate.storage import Part, Table
 
 _SOURCE = {"source": pl.String, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64, "batch": pl.Int32}
 _SHARED = {
@@ -28,28 +30,106 @@ TRIALS = Table(
         "stratum": pl.String,
         "split": pl.String,
         "success": pl.Boolean,
+        "code": pl.String,
+        "type": pl.String,
         "notes": pl.String,
         **_SOURCE,
     }
 )
-"""Trials that a file cannot tell apart share a `group`, as those of one row of counts do."""
+"""Trials that a file cannot tell apart share a `group`, as those of one row of counts do. `type` is what its
+mapping says that its failure `code` means."""
 
 BINDINGS = Table({"id": pl.String, "checkpoint_sha256": pl.String, "task": pl.String})
 """The checkpoint that a trial's name stood for when it was first known. It never changes."""
 
-INCIDENTS = Table(
+NAMES = Table({"name": pl.String, "checkpoint_sha256": pl.String, "since": UTC})
+"""When each name was first seen to stand for each content."""
+
+
+class Evidence(Part):
+    """What a detector saw."""
+
+    detector: str
+    text: str
+    start_s: float
+    end_s: float
+    """The window, from the incident's start."""
+    trace: tuple[float | None, ...] = ()
+
+
+_EVIDENCE = pl.Struct(
+    {"detector": pl.String, "text": pl.String, "start_s": pl.Float64, "end_s": pl.Float64, "trace": pl.List(pl.Float64)}
+)
+REPORTED = Table(
     {
         **_SHARED,
         "type": pl.String,
+        "code": pl.String,
         "severity": pl.String,
         "must_fix": pl.Boolean,
         "description": pl.String,
         **dict.fromkeys(MEASURES, pl.Float64),
+        "episode": pl.String,
+        "clock_s": pl.Float64,
+        "duration_s": pl.Float64,
+        "evidence": pl.List(_EVIDENCE),
+        "trial": pl.String,
+        "deployments": pl.String,
         **_SOURCE,
     }
 )
+"""Incidents as their files give them. `clock_s` is the log's own time where that is no date, and `deployments` names
+the table that says which checkpoint was running."""
+
+INCIDENTS = Table(
+    {
+        **REPORTED.columns,
+        "mode": pl.String,
+        "category": pl.String,
+        "why": pl.List(pl.String),
+        "stand_in": pl.Boolean,
+        "closed": pl.String,
+        "waived": pl.Boolean,
+    }
+)
+"""After triage and labels. `stand_in` marks a checkpoint that is only the baseline, `closed` says who closed it and
+why, and `waived` marks a must-fix incident that a person closed or marked down."""
+
+
+class Label(Part):
+    """What a person said of an incident. A field that is None stays as it was."""
+
+    incident: str
+    by: str
+    at: datetime
+    reason: str | None = None
+    mode: str | None = None
+    category: str | None = None
+    severity: str | None = None
+    must_fix: bool | None = None
+    closed: bool | None = None
+    severity_then: str | None = None
+
+
+class Dismissal(Part):
+    """A person's word that a file's rows in quarantine are to stay out."""
+
+    source: str
+    sha256: str
+    rows: int
+    by: str
+    at: datetime
+    reason: str
+
 
 QUARANTINE = Table(
-    {**_SOURCE, "reason": pl.String, "cells": pl.String, "checkpoint": pl.String, "may_be_trial": pl.Boolean}
+    {
+        **_SOURCE,
+        "reason": pl.String,
+        "cells": pl.String,
+        "checkpoint": pl.String,
+        "may_be_trial": pl.Boolean,
+        "may_be_severe": pl.Boolean,
+    }
 )
-"""`cells` is the row as found, as JSON."""
+"""`cells` is the row as found, as JSON. For a message of a bag, `sheet` is its topic."""

@@ -1,10 +1,12 @@
 """The state of the fleet's data, as the gate and the report need it."""
 
+import difflib
 from collections.abc import Sequence
 
 import polars as pl
 
-from simgate.fleet.intake import Refusal, Taken
+from simgate.fleet.intake import Refusal, Taken, Waiting
+from simgate.fleet.records import Dismissal
 from simgate.fleet.store import Receipt, match_checkpoint
 from simgate.policies.checkpoints import Checkpoint
 from simgate.storage import Part, Record
@@ -21,6 +23,8 @@ class QuarantinedRow(Part):
 
     @property
     def place(self) -> str:
+        if self.sheet and self.sheet.startswith("/"):  # No sheet's name has a slash.
+            return f"{self.source}, message {self.row}, on {self.sheet}"
         return f"{self.source}{f', sheet {self.sheet}' if self.sheet else ''}, row {self.row}"
 
 
@@ -40,6 +44,13 @@ class Unmatched(Part):
     reason: str
 
 
+class Waived(Part):
+    """A must-fix incident that a person closed or marked down."""
+
+    incident: str
+    how: str
+
+
 class Intake(Record):
     files: int
     receipts: tuple[Receipt, ...]
@@ -49,9 +60,16 @@ class Intake(Record):
     unmatched: tuple[Unmatched, ...]
     refused: tuple[Refusal, ...]
     ignored: tuple[str, ...]
+    waiting: tuple[Waiting, ...] = ()
+    dismissals: tuple[Dismissal, ...] = ()
+    severe_doubt: Doubt | None = None
+    """Rows in quarantine that may be severe incidents."""
+    waived: tuple[Waived, ...] = ()
+    folders: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """By a listed file's hash: the folder of fleet/ that holds its receipt."""
 
 
-def summarise(taken: Taken, checkpoints: Sequence[Checkpoint]) -> Intake:
+def summarise(taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> Intake:
     quarantine, doubts = taken.store.quarantine(), []
     for (name,), rows in quarantine.filter("may_be_trial").group_by("checkpoint", maintain_order=True):
         checkpoint = match_checkpoint(name, checkpoints)
@@ -60,7 +78,20 @@ def summarise(taken: Taken, checkpoints: Sequence[Checkpoint]) -> Intake:
             doubts.append(
                 Doubt(checkpoint_sha256=checkpoint.sha256 if checkpoint else None, rows=len(rows), first=first)
             )
+    severe, said = (
+        quarantine.filter("may_be_severe"),
+        {label.incident: label for label in taken.store.labels if label.reason},
+    )
+    firsts = map(QuarantinedRow.model_validate, severe.head(1).iter_rows(named=True))
     return Intake(
+        waiting=tuple(taken.waiting),
+        dismissals=tuple(taken.store.dismissals),
+        severe_doubt=next((Doubt(checkpoint_sha256=None, rows=len(severe), first=first) for first in firsts), None),
+        waived=tuple(
+            Waived(incident=name, how=f"{said[name].by}: {said[name].reason}" if name in said else "no reason given")
+            for name in incidents.filter("waived")["id"]
+        ),
+        folders={one.sha256: taken.store.folders[one.sha256] for one in taken.store.receipts[-LISTED:]},
         files=len(taken.store.receipts),
         receipts=tuple(taken.store.receipts[-LISTED:]),
         quarantined=len(quarantine),
@@ -90,8 +121,11 @@ def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[U
             reason = "" if tasks[sha256] == task else f"the checkpoint's task is {tasks[sha256]}"
         elif sha256 and match_checkpoint(name, checkpoints):
             reason = "they were run on other content than the checkpoint of that name now holds"
+        elif match_checkpoint(name, checkpoints):
+            reason = "that name stood for other content before, so say which with --set checkpoint_sha256=HASH"
         else:
-            reason = "the workspace has no such checkpoint"
+            near = difflib.get_close_matches(name or "", [checkpoint.name for checkpoint in checkpoints], n=1)
+            reason = f"the workspace has no such checkpoint{f', and the nearest is {near[0]}' if near else ''}"
         if reason:
             found.append(Unmatched(checkpoint=name or sha256, task=task, trials=count, reason=reason))
     return found

@@ -15,6 +15,10 @@ _ALTERED = (
     "a trial with the same id, time, checkpoint and stratum is on record with another outcome, split or origin. "
     "If this is a new trial, give it its own id or time. To correct an outcome, give it a higher `revision`"
 )
+_RELABELLED = (
+    "it looks like a trial on record, with its time or robot edited or added, and a trial counts once. "
+    "If this is a new trial, give it its own id. Otherwise take the file in with --dismiss"
+)
 _REREAD = "this row of this file is on record already, read another way, and a trial counts once"
 
 
@@ -33,7 +37,7 @@ def latest(trials: pl.DataFrame) -> pl.DataFrame:
     return trials.filter(version == version.max().over("group"))
 
 
-def sort_trials(rows: pl.DataFrame, stored: pl.DataFrame, source_sha256: str) -> Sorted:
+def sort_trials(rows: pl.DataFrame, stored: pl.DataFrame, source_sha256: str, source: str) -> Sorted:
     """Tell new trials from those on record.
 
     A trial is known by its labels and its outcome. Where several share those, the file's n-th is the record's n-th, so
@@ -56,6 +60,9 @@ def sort_trials(rows: pl.DataFrame, stored: pl.DataFrame, source_sha256: str) ->
             verdicts[key] = any(_contradicts(trial, old, file_ids) for old in on_record[str(trial["group"])])
         if verdicts[key] or place in read_before:
             reasons[place] = _ALTERED if verdicts[key] else _REREAD
+    absent = stored.filter(~pl.col("id").is_in(file_ids), pl.col("checkpoint_sha256").is_not_null())
+    for trial in _relabelled([trial for trial in new if not on_record[str(trial["group"])]], absent, source):
+        reasons.setdefault((trial["sheet"], trial["row"]), _RELABELLED)
     kept = [trial for trial in new if (trial["sheet"], trial["row"]) not in reasons]
     current = latest(pl.concat([stored.filter(pl.col("group").is_in(list(on_record))), TRIALS.of(kept)]))
     fresh = current.filter(~pl.col("id").is_in(stored["id"].implode()))
@@ -65,6 +72,30 @@ def sort_trials(rows: pl.DataFrame, stored: pl.DataFrame, source_sha256: str) ->
         if (row["sheet"], row["row"]) in reasons
     ]
     return Sorted(fresh, fresh.n_unique(["sheet", "row"]) if len(fresh) else 0, QUARANTINE.of(refused))
+
+
+def _relabelled(new: list[dict[str, object]], absent: pl.DataFrame, source: str) -> list[dict[str, object]]:
+    """New trials that look like some on record, `absent` from this file, with a time or a robot edited or added."""
+
+    def key(trial: dict[str, object]) -> tuple[object, ...]:
+        return tuple(word_key(str(trial[name])) for name in ("ref", "checkpoint", "stratum"))
+
+    olds: dict[tuple[object, ...], list[dict[str, object]]] = defaultdict(list)
+    for old in absent.filter(pl.col("ref").is_in({trial["ref"] for trial in new} - {None})).iter_rows(named=True):
+        olds[key(old)].append(old)
+    # A file of the same name is that file, edited, where each of its earlier trials comes back with its outcome.
+    earlier = absent.filter(source=source).filter(pl.col("batch") == pl.col("batch").max())
+    before = Counter((key(old), old["success"]) for old in earlier.iter_rows(named=True) if old["ref"])
+    edited = before if before <= Counter((key(trial), trial["success"]) for trial in new) else Counter()
+
+    def agrees(trial: dict[str, object], old: dict[str, object]) -> bool:
+        return all(None in (trial[name], old[name]) or trial[name] == old[name] for name in ("time", "robot"))
+
+    return [
+        trial
+        for trial in new
+        if (key(trial), trial["success"]) in edited or any(agrees(trial, old) for old in olds.get(key(trial), []))
+    ]
 
 
 def _contradicts(trial: dict[str, object], old: dict[str, object], file_ids: set[object]) -> bool:

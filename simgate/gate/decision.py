@@ -5,9 +5,11 @@ from datetime import date
 
 import polars as pl
 
+from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Verdict, gravest, verdict_of
 from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_simulator
+from simgate.gate.fleet_checks import check_fleet
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.trial_checks import check_trials, usable_trials
@@ -38,6 +40,8 @@ class Evidence:
     episodes: pl.DataFrame
     trials: pl.DataFrame
     intake: Intake
+    fits: Fits
+    pins: Pins
     validity: Validity
     today: date
     sha256: dict[str, str]
@@ -87,6 +91,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
         check_simulator(validity, settings.trials),
         *check_coverage(evidence.suite),
         *check_intake(evidence.intake, candidate),
+        *check_fleet(evidence.fits, evidence.pins, entries, candidate.task),
         *check_errors(episodes),
     ]
     verdict, demonstration = verdict_of(checks), validity.synthetic

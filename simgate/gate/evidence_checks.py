@@ -53,6 +53,12 @@ def check_intake(intake: Intake, candidate: Checkpoint) -> Iterator[Check]:
             f"(first: {first.place}: {first.reason})."
         )
         yield Check(name="quarantine", status="insufficient", reason=reason, numbers={"rows": rows})
+    elif severe := intake.severe_doubt:
+        reason = (
+            f"{count(severe.rows, 'row')} in quarantine may be severe incidents: mend the file and take it in again "
+            f"(first: {severe.first.place}: {severe.first.reason})."
+        )
+        yield Check(name="quarantine", status="insufficient", reason=reason, numbers={"rows": severe.rows})
     elif intake.quarantined:
         reason = f"The quarantine holds {count(intake.quarantined, 'row')}, and none is a trial of the candidate."
         yield Check(name="quarantine", status="warn", reason=reason, numbers={"rows": intake.quarantined})
@@ -63,6 +69,23 @@ def check_intake(intake: Intake, candidate: Checkpoint) -> Iterator[Check]:
             f"incidents: mend or remove each (first: {first_file.source}: {first_file.reason.splitlines()[0]})"
         )
         yield Check(name="inbox", status="insufficient", reason=reason, numbers={"files": len(intake.refused)})
+    if intake.waiting:
+        tables = [waiting for waiting in intake.waiting if not waiting.is_log]
+        one, doubt = (tables or intake.waiting)[0], ", and may hold failed trials or incidents" if tables else ""
+        reason = (
+            f"{count(len(intake.waiting), 'half-written file')} in the inbox will be read next time{doubt} "
+            f"(first: {one.source}: {one.reason})."
+        )
+        yield Check(name="waiting", status="insufficient" if tables else "warn", reason=reason)
+    if intake.dismissals:
+        listed = some(
+            [f"{count(one.rows, 'row')} of {one.source}, by {one.by}: {one.reason}" for one in intake.dismissals]
+        )
+        yield Check(name="dismissed", status="warn", reason=f"Rows in quarantine were dismissed: {listed}.")
+    if intake.waived:
+        listed = some([f"{one.incident} ({one.how})" for one in intake.waived])
+        reason = f"A person closed or marked down {count(len(intake.waived), 'must-fix incident')}: {listed}."
+        yield Check(name="closed", status="warn", reason=reason, numbers={"incidents": len(intake.waived)})
     if intake.unmatched:
         trials, names = (
             sum(found.trials for found in intake.unmatched),

@@ -61,6 +61,11 @@ class ScenarioChecks:
         finding = self._finding(rate, status, threshold, "at least", 1 - threshold)
         if not self._trusted and (status == "hold" or (status == "insufficient" and not rate.errors)):
             status, finding = "warn", f"{finding}, which only warns while the simulator's level is below `gate`"
+            if entry.must_fix and not entry.scenario.mirrors:
+                status = "insufficient"
+                finding = finding.replace("only warns", "cannot hold it") + (
+                    "; but this stands for a must-fix incident, and no stratum of real trials mirrors it"
+                )
         reason = f"In {entry.scenario.id} it succeeded in {rate}, {finding}."
         return Check(name=f"success/{entry.scenario.id}", status=status, reason=reason, rate=rate, threshold=threshold)
 
@@ -89,7 +94,13 @@ class ScenarioChecks:
         return f"{finding}, which takes {least:,} episodes or more" if least > rate.finished + rate.errors else finding
 
     def _overall_regression(self, judged: list[Entry]) -> Iterator[Check]:
-        if not self._lineup.rival:
+        if lost := self._lineup.lost_baseline:
+            reason = (
+                f"An earlier decision had {lost} as its baseline, by MLflow's alias `production`, and this MLflow has "
+                "no such alias. Name the baseline in params.yaml, or set `baseline: none`."
+            )
+            yield Check(name="regression", status="insufficient", reason=reason)
+        elif not self._lineup.rival:
             why = "The candidate is the baseline" if self._lineup.baseline else "There is no baseline"
             yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
         elif judged:
@@ -128,7 +139,13 @@ class ScenarioChecks:
     def _watch(self, entry: Entry, watched: int) -> Check:
         name = f"incident/{entry.scenario.id}"
         if not self._lineup.rival:
-            return self._inform(name, entry, "It has no thresholds yet, and no other baseline to be compared with.")
+            check = self._inform(name, entry, "It has no thresholds yet, and no other baseline to be compared with.")
+            success, violations = self._rates(entry)
+            missed = "hold" in (
+                at_least(success, entry.success_at_least),
+                at_most(violations, entry.violations_at_most),
+            )
+            return check.model_copy(update={"status": "warn"}) if missed else check
         # Each scenario takes two tests. Sharing the risk among them keeps chance from holding an equal checkpoint.
         alpha = (1 - self._settings.confidence) / (2 * watched)
         tests = {" on success": self._pairs(entry, "success"), " on violations": self._pairs(entry, "clean")}

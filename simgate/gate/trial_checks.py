@@ -50,8 +50,14 @@ def check_trials(
             aged = f", leaving out {stale:,} older than {count(rules.max_age_days, 'day')}" if stale else ""
             status = "insufficient"
             finding = f"it has {first.finished:,} of the {count(needed * parts, noun)} that it needs{why}{aged}"
+        elif status == "pass" and _contradicts(
+            later := trials.filter(rows).join(judged, on="id", how="anti"), threshold, everything, confidence
+        ):
+            status, rate = "insufficient", Rate.of(int(later["success"].sum()), len(later), confidence)
+            finding = f"the judged {noun}s succeeded in {first}, but its other ones in only {rate}, {needs}"
         elif status == "pass":
             finding = f"{noun}s succeeded in {rate}, so the true rate is at least {percent(rate.lower)}, {needs}"
+            finding += f"; all on record give {everything}" if everything.finished > first.finished else ""
         else:
             once = "later trials cannot mend that, since the count was fixed beforehand"
             finding = f"{noun}s succeeded in {rate}, which shows only {percent(rate.lower)}, {needs}; {once}"
@@ -70,3 +76,9 @@ def check_trials(
     for stratum in strata:
         rows = pl.col("stratum") == stratum
         yield check(f"trials/{stratum}", f"In the stratum {stratum},", rows, rules.stratum_success_at_least, 1)
+
+
+def _contradicts(others: pl.DataFrame, threshold: float, fresh: Rate, confidence: float) -> bool:
+    """Whether the trials that were not judged, later or stale, show a miss alone, or pull the fresh ones under."""
+    alone = Rate.of(int(others["success"].sum()), len(others), confidence)
+    return at_least(alone, threshold) == "hold" or fresh.events < threshold * fresh.finished

@@ -76,6 +76,10 @@ class Lineup(Record):
 
     candidate: Checkpoint
     baseline: Checkpoint | None
+    by_alias: bool = False
+    """Whether the baseline is the one with MLflow's alias `production`."""
+    lost_baseline: str | None = None
+    """The one that had that alias in an earlier decision, where none has it now."""
     checkpoints: tuple[Checkpoint, ...]
 
     @property

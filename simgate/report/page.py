@@ -1,10 +1,13 @@
 """From a decision and its evidence to the page."""
 
+import base64
 from dataclasses import dataclass
 
 import jinja2
 import polars as pl
 
+from simgate.fleet.identify.pins import Fits, Pins
+from simgate.fleet.identify.records import QUANTITIES, Fitted
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Status, gravest
 from simgate.gate.decision import Decision
@@ -19,6 +22,8 @@ from simgate.text import count, percent
 
 INCIDENTS_SHOWN = 200
 """For each scenario. The suite's file names them all."""
+PLOTS_SHOWN = 8
+"""Robots whose fit is drawn. Each adds some 150 kB."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Contents:
     episodes: pl.DataFrame
     incidents: pl.DataFrame
     intake: Intake
+    fits: Fits
+    pins: Pins
     validity: Validity
 
 
@@ -52,6 +59,8 @@ def render(contents: Contents) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"percent": percent, "counted": count, "fault": _describe_fault}
+    environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
+    proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
     decision, task = contents.decision, contents.decision.candidate.task
     validity = contents.validity.of_task(task)
     return environment.get_template("report.html").render(
@@ -65,9 +74,20 @@ def render(contents: Contents) -> str:
         marks=marks(validity.points, decision.candidate.name),
         incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
         incidents_shown=INCIDENTS_SHOWN,
+        closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
         intake=contents.intake,
+        proposals=proposals,
+        plots={proposal.fitted.fit.robot: _plot(proposal.fitted) for proposal in proposals[:PLOTS_SHOWN]},
+        pins=contents.pins.fits,
+        quantities=QUANTITIES,
         episodes=len(contents.episodes),
     )
+
+
+def _plot(fitted: Fitted) -> str:
+    from simgate.report.fit_plot import draw_fit  # Matplotlib takes a while to import.
+
+    return base64.b64encode(draw_fit(fitted, "png")).decode()
 
 
 def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
@@ -76,7 +96,7 @@ def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
     tallies = tally(with_violations(contents.episodes, decision.settings.force_limit_n))
     checks: dict[str, list[Check]] = {}
     for check in decision.checks:
-        if check.kind != "trials":
+        if check.kind not in ("trials", "drift", "range"):
             checks.setdefault(check.subject, []).append(check)
 
     def rates(use: str, sha256: str, entry: Entry) -> tuple[Rate, Rate]:

@@ -1,8 +1,8 @@
 """Scenarios made from incidents.
 
-Incidents of one type whose measured cause lies in one octave make one scenario over that octave. Without a measure, the
-scenario covers the usual causes of the type. Neither depends on how many incidents there are, so a scenario keeps its
-id, its seeds and its finished episodes as more arrive.
+Incidents of one failure mode whose measured cause lies in one octave make one scenario over that octave. Without a
+measure, the scenario covers the usual causes of the mode. Neither depends on how many incidents there are, so a
+scenario keeps its id, its seeds and its finished episodes as more arrive.
 """
 
 import math
@@ -41,7 +41,7 @@ class _Cause:
 @dataclass(frozen=True)
 class _Recipe:
     measures: tuple[str, ...]
-    """Those that can explain the type. The first that an incident has is used."""
+    """Those that can explain the mode. The first that an incident has is used."""
     usual: Faults
     at_rest: Faults | None = None
     """The usual causes where the arm was standing still."""
@@ -76,6 +76,15 @@ _RECIPES = {
     "latency": _Recipe(("latency_s",), {"command_latency": {"seconds": _between(0.05, 0.15)}}),
     "saturation": _Recipe(("payload_kg",), _OVERLOAD),
 }
+_RECIPES |= {
+    mode: _RECIPES[like]
+    for mode, like in {
+        "force_spike": "collision",
+        "sensor_frozen": "sensor_dropout",
+        "timing_gap": "sensor_dropout",
+        "tracking_error": "saturation",
+    }.items()
+}
 
 
 class Uncovered(Part):
@@ -104,7 +113,7 @@ def grow(incidents: pl.DataFrame, task: str) -> tuple[list[Scenario], list[Uncov
             continue
         plan = _plan(incident, task)
         if isinstance(plan, str):
-            left[incident["type"], plan].append(incident)
+            left[incident["mode"], plan].append(incident)
         else:
             plans[plan.id] = plan
             members[plan.id].append(incident)
@@ -124,9 +133,9 @@ def _plan(incident: dict[str, Any], task: str) -> _Plan | str:
     """The incident's scenario, or why it has none."""
     if incident["task"] not in (None, task):
         return f"the workspace has no task '{incident['task']}'"
-    recipe, name = _RECIPES.get(incident["type"]), f"incident-{incident['type'].replace('_', '-')}"
+    recipe, name = _RECIPES.get(incident["mode"]), f"incident-{incident['mode'].replace('_', '-')}"
     if recipe is None:
-        return "no fault stands for this type"
+        return "no fault stands for this failure mode"
     for measure in recipe.measures:
         if value := incident[measure]:
             return _measured_plan(name, measure, value)
@@ -154,7 +163,7 @@ def _scenario(plan: _Plan, members: list[dict[str, Any]], task: str) -> Scenario
     return Scenario(
         id=plan.id,
         task=task,
-        description=f"Made from {count(len(members), members[0]['type'] + ' incident')} with {plan.basis}.",
+        description=f"Made from {count(len(members), members[0]['mode'] + ' incident')} with {plan.basis}.",
         incidents=tuple(row["id"] for row in members),
         faults=dict(plan.faults),
     )

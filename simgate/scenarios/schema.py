@@ -11,7 +11,7 @@ from simgate.documents import Document, KeyProblem, Keys, Name
 from simgate.errors import suggest
 from simgate.faults.catalogue import FAULTS
 from simgate.hashing import hash_value
-from simgate.scenarios.values import Value, parse_value, value_schema
+from simgate.scenarios.values import Identified, Value, parse_value, value_schema
 from simgate.settings import Count, Share
 from simgate.tasks.registry import TASKS
 from simgate.tasks.seam import TaskSpec
@@ -29,7 +29,8 @@ def _faults_schema() -> dict[str, Any]:
     properties = {}
     for name, fault in FAULTS.items():
         quantities = {
-            key: value_schema(q.low, q.high) | {"description": q.meaning} for key, q in fault.quantities.items()
+            key: value_schema(q.low, q.high, bool(q.measured)) | {"description": q.meaning}
+            for key, q in fault.quantities.items()
         }
         one = {
             "type": "object",
@@ -145,6 +146,11 @@ def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultS
             value = values[key] = parse_value(entry[key])
         except ValueError as error:
             raise KeyProblem([*keys, key], str(error)) from error
+        if isinstance(value, Identified):
+            if not quantity.measured or quantity.measured_on not in (None, target):
+                where = f" but on {quantity.measured_on}" if quantity.measured else ""
+                raise KeyProblem([*keys, key], f"`simgate identify` does not measure this{where}. Give a range.")
+            continue
         for bound in value.bounds:
             if not quantity.low <= bound <= quantity.high:
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")

@@ -7,6 +7,7 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.scenarios.growth import Uncovered, grow
+from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, Scenario
 from simgate.settings import SuiteSettings
 from simgate.storage import Part, Record
@@ -21,6 +22,7 @@ class Entry(Part):
     """Whether simgate made it from incidents. The others come from the library."""
     role: Role
     why: str
+    must_fix: bool
     episodes: int
     success_at_least: float
     violations_at_most: float
@@ -44,14 +46,20 @@ class Earned(Record):
 
 
 def build_suite(
-    library: Sequence[Scenario], incidents: pl.DataFrame, task: str, earned: Collection[str], settings: SuiteSettings
+    library: Sequence[Scenario],
+    incidents: pl.DataFrame,
+    task: str,
+    earned: Collection[str],
+    settings: SuiteSettings,
+    measured: Measured,
 ) -> Suite:
     """The library, and scenarios of `task` for the incidents that none of it names."""
     known: dict[str, list[str]] = {}
+    library = [as_identified(scenario, measured) for scenario in library]
     for incident, ref in incidents.select("id", "ref").iter_rows():
         for name in filter(None, {incident, ref}):
             known.setdefault(name, []).append(incident)
-    must_fix = set(incidents.filter("must_fix")["id"])
+    must_fix = set(incidents.filter("must_fix", pl.col("closed").is_null())["id"])
 
     def enter(scenario: Scenario, grown: bool) -> Entry:
         named = tuple(dict.fromkeys(incident for name in scenario.incidents for incident in known.get(name, [])))
@@ -62,6 +70,7 @@ def build_suite(
             grown=grown,
             role=role,
             why=why,
+            must_fix=not must_fix.isdisjoint(named),
             episodes=scenario.episodes or (settings.episodes if role == "thresholds" else settings.watch_episodes),
             success_at_least=limits["success_at_least"],
             violations_at_most=limits["violations_at_most"],
@@ -70,7 +79,7 @@ def build_suite(
 
     entries = [enter(scenario, grown=False) for scenario in library if scenario.purpose != "data"]
     covered = {incident for entry in entries if entry.role != "inform" for incident in entry.incidents}
-    scenarios, uncovered = grow(incidents.filter(~pl.col("id").is_in(covered)), task)
+    scenarios, uncovered = grow(incidents.filter(~pl.col("id").is_in(covered), pl.col("closed").is_null()), task)
     for name in {scenario.id for scenario in scenarios} & {scenario.id for scenario in library}:
         raise InputError(f"simgate gives the id '{name}' to a scenario that it makes from incidents. Rename yours.")
     entries += [enter(scenario, grown=True) for scenario in scenarios]

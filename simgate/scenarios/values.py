@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any, Protocol
 
 from simgate.errors import suggest
@@ -47,6 +48,41 @@ class Uniform:
         return {"uniform": list(self.bounds)}
 
 
+@dataclass(frozen=True)
+class Normal:
+    """Truncated to its bounds."""
+
+    mean: float
+    std: float
+    bounds: tuple[float, float]
+
+    def quantile(self, share: float) -> float:
+        whole = NormalDist(self.mean, self.std)
+        low, high = map(whole.cdf, self.bounds)
+        value = whole.inv_cdf(min(max(low + share * (high - low), 1e-300), 1 - 1e-16))
+        return min(max(value, self.bounds[0]), self.bounds[1])
+
+    def written(self) -> object:
+        return {"normal": {"mean": self.mean, "std": self.std, "low": self.bounds[0], "high": self.bounds[1]}}
+
+
+@dataclass(frozen=True)
+class Identified:
+    """What the pinned fits measured, with their spread times a factor. The suite turns it into a distribution."""
+
+    spread: float
+
+    def quantile(self, share: float) -> float:
+        raise NotImplementedError("only a suite's scenarios are drawn from")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        raise NotImplementedError("only a suite's scenarios have bounds")
+
+    def written(self) -> object:
+        return {"identified": {"spread": self.spread}}
+
+
 def _number(found: object) -> float:
     try:
         number = math.nan if isinstance(found, bool) else float(found)  # type: ignore[arg-type]
@@ -72,12 +108,30 @@ def _choice(found: object) -> Value:
     return Choice(tuple(sorted(map(_number, found))))
 
 
-_FORMS = {"uniform": _uniform, "choice": _choice}
+def _normal(found: object) -> Value:
+    if not isinstance(found, dict) or found.keys() != set(_NORMAL_KEYS):
+        raise ValueError(f"found {found!r:.60}, and `normal` takes {{mean: M, std: S, low: A, high: B}}.")
+    mean, std, low, high = (_number(found[key]) for key in _NORMAL_KEYS)
+    if std <= 0 or not low <= mean <= high:
+        raise ValueError("`normal` takes a std above 0, and a mean between low and high.")
+    return Normal(mean, std, (low, high))
+
+
+def _identified(found: object) -> Value:
+    if not isinstance(found, dict) or found.keys() != {"spread"} or _number(found["spread"]) <= 0:
+        raise ValueError(f"found {found!r:.60}. Write `identified`, or {{identified: {{spread: 2}}}} to widen it.")
+    return Identified(_number(found["spread"]))
+
+
+_NORMAL_KEYS = ("mean", "std", "low", "high")
+_FORMS = {"uniform": _uniform, "choice": _choice, "normal": _normal, "identified": _identified}
 
 
 def parse_value(found: object) -> Value:
     if isinstance(found, list) or (isinstance(found, dict) and len(found) != 1):
         raise ValueError(f"found {found!r:.60}. Write a number, {{uniform: [low, high]}} or {{choice: [a, b]}}.")
+    if found == "identified":
+        return Identified(1.0)
     if not isinstance(found, dict):
         return Choice((_number(found),))
     [(form, arguments)] = found.items()
@@ -86,9 +140,19 @@ def parse_value(found: object) -> Value:
     return _FORMS[form](arguments)
 
 
-def value_schema(low: float, high: float) -> dict[str, Any]:
+def value_schema(low: float, high: float, measured: bool) -> dict[str, Any]:
     number = {"type": "number", "minimum": low, "maximum": high}
     lengths = {"uniform": {"minItems": 2, "maxItems": 2}, "choice": {"minItems": 1}}
     forms = {form: {"type": "array", "items": number, **length} for form, length in lengths.items()}
+    positive = {"type": "number", "exclusiveMinimum": 0}
+    keyed = {"normal": dict.fromkeys(_NORMAL_KEYS, number) | {"std": positive}}
+    for form, keys in (keyed | ({"identified": {"spread": positive}} if measured else {})).items():
+        forms[form] = {"type": "object", "properties": keys, "required": list(keys), "additionalProperties": False}
     one_form = {"minProperties": 1, "maxProperties": 1, "additionalProperties": False}
-    return {"anyOf": [number, {"type": "object", "properties": forms, **one_form}]}
+    return {
+        "anyOf": [
+            number,
+            {"type": "object", "properties": forms, **one_form},
+            *([{"const": "identified"}] if measured else []),
+        ]
+    }

@@ -4,6 +4,7 @@ kind: log
 columns:
   time: Timestamp
   speed_rad_s: [Speed_J0, Speed_J1, Speed_J2, Speed_J3, Speed_J4, Speed_J5]
+signals: {}  # At one sample a second, its currents and speeds are too coarse for the detectors.
 flags:
   Robot_ProtectiveStop: protective_stop
   grip_lost: grip_loss

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from functools import cached_property
+from itertools import islice
 
 import polars as pl
 
@@ -35,6 +36,12 @@ class Sheet:
     """Each has ROW, FLAW and the cells, in columns named by their position: '0', '1' and so on."""
     units: Mapping[int, str] = field(default_factory=dict)
     """By column, from a row of units under the header. In the batches that row is blank."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        """The first rows."""
+        return next(self.batches(), frame_of([], len(self.headers))).head(500)
 
 
 def find_header(rows: Sequence[Row], recognise: Recognise) -> tuple[tuple[int, int], int]:
@@ -49,21 +56,36 @@ def find_header(rows: Sequence[Row], recognise: Recognise) -> tuple[tuple[int, i
 
 
 def sheet_of_rows(name: str, headers: list[str], body: Callable[[], Iterable[Row]]) -> Sheet:
-    limits.check(width := len(headers), limits.COLUMNS, "columns", "Keep only those that matter.")
+    return sheet_of_frames(name, headers, next(iter(body()), None), lambda: frames_of(body(), len(headers)))
 
-    first = list(islice(body(), 1))
-    units = _units(first[0][1]) if first else {}
+
+def sheet_of_frames(
+    name: str, headers: list[str], first: Row | None, frames: Callable[[], Iterator[pl.DataFrame]]
+) -> Sheet:
+    """`first` is the row under the header."""
+    limits.check(len(headers), limits.COLUMNS, "columns", "Keep only those that matter.")
+    units = _units(first[1]) if first else {}
 
     def batches() -> Iterator[pl.DataFrame]:
-        rows = chain([(first[0][0], [], None)], islice(body(), 1, None)) if units else iter(body())
-        while chunk := list(islice(rows, max(1, BATCH_CELLS // max(width, 1)))):
-            numbers, cells, flaws = zip(
-                *(row if len(row[1]) == width else _fit(row, width) for row in chunk), strict=True
-            )
-            columns = (pl.Series(str(i), column, pl.String) for i, column in enumerate(zip(*cells, strict=True)))
-            yield pl.DataFrame([pl.Series(ROW, numbers, pl.Int64), pl.Series(FLAW, flaws, pl.String), *columns])
+        for number, frame in enumerate(frames()):
+            blank = first and units and not number
+            yield pl.concat([frame_of([(first[0], [], None)], len(headers)), frame[1:]]) if first and blank else frame
 
     return Sheet(name, [" ".join(header.split()) for header in headers], batches, units)
+
+
+def frames_of(rows: Iterable[Row], width: int) -> Iterator[pl.DataFrame]:
+    rows = iter(rows)
+    while chunk := list(islice(rows, max(1, BATCH_CELLS // max(width, 1)))):
+        yield frame_of(chunk, width)
+
+
+def frame_of(rows: Sequence[Row], width: int) -> pl.DataFrame:
+    fitted = [row if len(row[1]) == width else _fit(row, width) for row in rows]
+    numbers, cells, flaws = zip(*fitted, strict=True) if fitted else ((), (), ())
+    columns = zip(*cells, strict=True) if fitted else [()] * width
+    cells_by_column = (pl.Series(str(index), column, pl.String) for index, column in enumerate(columns))
+    return pl.DataFrame([pl.Series(ROW, numbers, pl.Int64), pl.Series(FLAW, flaws, pl.String), *cells_by_column])
 
 
 def _units(cells: list[str]) -> dict[int, str]:

@@ -30,6 +30,7 @@ UNITS: dict[str, dict[str, float]] = {
     "kg": {"kg": 1.0, "g": 1e-3, "lb": 0.45359237, "lbs": 0.45359237},
     "s": {"s": 1.0, "sec": 1.0, "secs": 1.0, "seconds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "min": 60.0},
     "m": {"m": 1.0, "cm": 1e-2, "mm": 1e-3},
+    "N": {"n": 1.0, "N": 1.0, "kn": 1e3, "kN": 1e3, "lbf": 4.4482216152605},
     "rad/s": {"rad/s": 1.0, "deg/s": 0.017453292519943295},
     "": {"%": 0.01},
 }
@@ -97,6 +98,25 @@ def ungrouped(counts: pl.Series) -> pl.Series:
     return text.str.replace_all(r"[.,]", "").zip_with(grouped.fill_null(False), text)
 
 
+def no_problems(length: int) -> pl.Series:
+    return pl.repeat(None, length, dtype=pl.String, eager=True)
+
+
+def _plain(cells: pl.Series, decimal: str | None) -> pl.Series | None:
+    """The quick way, where every cell is blank or a number as a program writes it."""
+    if cells.dtype.is_numeric():
+        return cells.cast(pl.Float64)
+    if decimal == ",":
+        return None
+    text = cells.cast(pl.String)
+    plain = text.cast(pl.Float64, strict=False)
+    rest = text.filter(plain.is_null())
+    if not rest.str.len_bytes().sum() or not as_text(rest).count():
+        return plain
+    plain = as_text(cells).cast(pl.Float64, strict=False)
+    return plain if plain.count() == as_text(cells).count() else None
+
+
 def parse_numbers(
     cells: pl.Series, unit: str = "", scale: float = 1.0, decimal: Literal[".", ","] | None = None
 ) -> Parsed:
@@ -104,17 +124,8 @@ def parse_numbers(
 
     1,234 is read as the column's other cells show their decimal mark, and is a problem where none does.
     """
-    plain = (
-        cells.cast(pl.Float64, strict=False)
-        if cells.dtype.is_numeric()
-        else as_text(cells).cast(pl.Float64, strict=False)
-    )
-    simple = cells.dtype.is_numeric() or (decimal != "," and plain.null_count() == as_text(cells).null_count())
-    if simple and not plain.is_infinite().any():
-        return Parsed(
-            plain.set(~plain.is_finite().fill_null(True), None) * scale,
-            pl.Series([None], dtype=pl.String).new_from_index(0, len(cells)),
-        )
+    if (plain := _plain(cells, decimal)) is not None and not plain.is_infinite().any():
+        return Parsed(plain.fill_nan(None) * scale, no_problems(len(cells)))
     raw = pl.col("raw")
     bare = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
     frame = pl.DataFrame({"raw": present(cells)}).with_columns(bare.str.extract_groups(_NUMBER).struct.unnest())

@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from simgate.fleet.tables.cells import Parsed, as_text, present
+from simgate.fleet.tables.cells import Parsed, as_text, no_problems, present
 from simgate.text import slug
 
 DateOrder = Literal["day-first", "month-first"]
@@ -49,6 +49,9 @@ def parse_times(cells: pl.Series, zone: str = "UTC", order: DateOrder | None = N
 
     03/04/2025 is read in the order that the column's other dates show, and is a problem where none does.
     """
+    if isinstance(cells.dtype, pl.Datetime) and (cells.dtype.time_zone or zone == "UTC"):
+        known = cells if cells.dtype.time_zone else cells.dt.replace_time_zone("UTC")
+        return Parsed(known.dt.convert_time_zone("UTC").dt.cast_time_unit("us"), no_problems(len(cells)))
     raw = present(cells.dt.to_string("iso:strict") if cells.dtype.is_temporal() else cells)
     frame = pl.DataFrame({"raw": raw}).with_columns(value=_quick(zone), problem=pl.lit(None, pl.String))
     rest = frame.filter(pl.col("value").is_null())["raw"].drop_nulls().unique()
@@ -69,12 +72,17 @@ def join_date_and_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
 
 
 def _quick(zone: str) -> pl.Expr:
-    """ISO times with an offset, times since 1970 in s, ms, µs or ns, and a spreadsheet's day numbers."""
+    """ISO times, times since 1970 in s, ms, µs or ns, and a spreadsheet's day numbers."""
     raw = pl.col("raw")
     iso = (
         pl.when(raw.str.contains(r"^\d{4}-"))
         .then(raw)
         .str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False)
+    )
+    local = (
+        pl.when(raw.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?$"))
+        .then(raw.str.replace("T", " ", literal=True))
+        .str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
     )
     number = raw.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     micros = pl.coalesce(
@@ -94,7 +102,7 @@ def _quick(zone: str) -> pl.Expr:
         .round()
         .cast(pl.Int64, strict=False)
     )
-    return pl.coalesce(iso, micros.cast(UTC), _in_zone((day_ms * 1000).cast(pl.Datetime("us")), zone))
+    return pl.coalesce(iso, micros.cast(UTC), _in_zone(local.fill_null((day_ms * 1000).cast(pl.Datetime("us"))), zone))
 
 
 def _in_zone(local: pl.Expr, zone: str) -> pl.Expr:

@@ -1,17 +1,34 @@
 """Text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
 
 import csv
+import io
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import polars as pl
+
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.fleet.tables.base import HEADER_SEARCH_ROWS, Recognise, Row, Sheet, find_header, sheet_of_rows
-from simgate.fleet.tables.lines import read_lines
+from simgate.fleet.tables.base import (
+    FLAW,
+    HEADER_SEARCH_ROWS,
+    ROW,
+    Recognise,
+    Row,
+    Sheet,
+    find_header,
+    frames_of,
+    sheet_of_frames,
+)
+from simgate.fleet.tables.cells import no_problems
+from simgate.fleet.tables.lines import lines_of, open_text, read_lines
 
 SEPARATORS = ",;\t| "
+BLOCK_CHARACTERS = 16 << 20
 _END = "\0end"
+_CLOSED = r'^(?:(?:"(?:[^"]|"")*"|[^"{0}]*)(?:{0}|$))*$'
+"""A line that leaves no quotation mark open, given the separator."""
 
 
 def read_delimited(path: Path, recognise: Recognise) -> list[Sheet]:
@@ -28,25 +45,65 @@ def read_delimited(path: Path, recognise: Recognise) -> list[Sheet]:
     if not tried:
         return []
     _, separator, index, headers = max(tried, key=lambda attempt: attempt[0])
-    return [sheet_of_rows("", headers, lambda: islice(_whole(path, separator, len(headers)), index + 1, None))]
+    first = next(islice(_whole(read_lines(path), separator, len(headers)), index + 1, None), None)
+    return [sheet_of_frames("", headers, first, lambda: _frames(path, separator, len(headers), first))]
 
 
-def _split(lines: Iterable[str], separator: str) -> Iterator[Row]:
+def _frames(path: Path, separator: str, width: int, first: Row | None) -> Iterator[pl.DataFrame]:
+    """A block at a time. Polars splits a tidy block, and the csv module one that is not."""
+    if first is None:
+        return
+    with open_text(path) as text:
+        number = 1 + sum(1 for _ in islice(lines_of(text), first[0] - 1))
+        while block := text.read(BLOCK_CHARACTERS):
+            block += next(lines_of(text), "")
+            lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
+            if (frame := _tidy(lines, separator, width, number)) is not None:
+                yield frame
+            elif lines.str.contains(_CLOSED.format(f"\\x{ord(separator):02x}")).all():
+                yield from frames_of(_whole(lines_of(io.StringIO(block)), separator, width, number), width)
+            else:  # A quoted cell may run on into the next block.
+                rest = chain(lines_of(io.StringIO(block)), lines_of(text))
+                yield from frames_of(_whole(rest, separator, width, number), width)
+            number += len(lines)
+
+
+def _tidy(lines: pl.Series, separator: str, width: int, number: int) -> pl.DataFrame | None:
+    """Where each line has all its cells, and a quoted cell holds no separator."""
+    if separator == " ":
+        lines = lines.str.strip_chars()
+    odd = r"^\x{FEFF}|^```|[\x00\x1a]" + ("|  " if separator == " " else "")
+    if not (lines.str.count_matches(separator, literal=True) == width - 1).all() or lines.str.contains(odd).any():
+        return None
+    if lines.str.len_bytes().gt(limits.LINE_BYTES).any():
+        return None
+    cells = lines.str.split_exact(separator, width - 1).struct.unnest().get_columns()
+    if lines.str.contains('"', literal=True).any():
+        for index, column in enumerate(cells):
+            if column.str.contains('"', literal=True).any():
+                if not column.str.contains(r'^("[^"]*"|[^"]*)$').all():
+                    return None
+                cells[index] = column.str.strip_chars('"')
+    numbers = pl.int_range(number, number + len(lines), eager=True).alias(ROW)
+    return pl.DataFrame([numbers, no_problems(len(lines)).alias(FLAW), *(c.alias(str(i)) for i, c in enumerate(cells))])
+
+
+def _split(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Row]:
     reader = csv.reader(
         map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
     )
-    start = 1
+    start = first
     try:
         for cells in reader:
-            yield start, cells, None if reader.line_num == start else ""
-            start = reader.line_num + 1
+            yield start, cells, None if first + reader.line_num - 1 == start else ""
+            start = first + reader.line_num
     except csv.Error as error:
         raise InputError(f"line {start} cannot be read: {error}. Is a quotation mark left open?") from error
 
 
-def _whole(path: Path, separator: str, width: int) -> Iterator[Row]:
+def _whole(lines: Iterable[str], separator: str, width: int, first: int = 1) -> Iterator[Row]:
     """Every row. A quotation mark that is left open swallows the rows after it, which must not pass unseen."""
-    for number, cells, flaw in _split(chain(read_lines(path), [_END]), separator):
+    for number, cells, flaw in _split(chain(lines, [_END]), separator, first):
         if flaw is not None:  # The row spans lines.
             if cells and cells[-1].endswith(_END):
                 raise InputError(f"line {number} opens a quotation mark that is never closed.")

@@ -14,7 +14,7 @@ from simgate.fleet.tables.base import BATCH_CELLS, FLAW, ROW, Recognise, Sheet
 
 def read_parquet(path: Path, recognise: Recognise) -> list[Sheet]:
     first = next(_frames(path, 1), None)
-    if first is None:
+    if first is None or not first.width:
         return []
     headers = first.columns
 
@@ -30,7 +30,11 @@ def read_parquet(path: Path, recognise: Recognise) -> list[Sheet]:
             )
             start += len(frame)
 
-    return [Sheet("", headers, batches)]
+    pairs = (pyarrow.parquet.read_metadata(path).metadata or {}).items()
+    metadata = {
+        key.decode(errors="replace"): value.decode(errors="replace") for key, value in pairs if len(value) < 1000
+    }
+    return [Sheet("", headers, batches, metadata=metadata)]
 
 
 def _frames(path: Path, rows: int) -> Iterator[pl.DataFrame]:
@@ -39,10 +43,16 @@ def _frames(path: Path, rows: int) -> Iterator[pl.DataFrame]:
             limits.check(file.metadata.num_columns, limits.COLUMNS, "columns", "Keep only those that matter.")
             groups = map(file.metadata.row_group, range(file.num_row_groups))
             limits.check(sum(group.total_byte_size for group in groups), limits.UNPACKED_BYTES, "bytes when unpacked")
-            for batch in file.iter_batches(rows):
+            # Pictures are bytes, or lists of lists.
+            plain = [leaf.path for leaf in file.schema if leaf.max_repetition_level < 2 and not _holds_bytes(leaf)]
+            for batch in file.iter_batches(rows, columns=plain if len(plain) < len(file.schema) else None):
                 yield flatten(pl.DataFrame(batch))
     except (pyarrow.ArrowException, pl.exceptions.PolarsError, OSError) as error:
         raise InputError(f"it does not open as Parquet ({error}). Is it cut short?") from error
+
+
+def _holds_bytes(leaf: pyarrow.parquet.ColumnSchema) -> bool:
+    return bool(leaf.physical_type == "BYTE_ARRAY" and leaf.logical_type.type == "NONE")
 
 
 def flatten(frame: pl.DataFrame) -> pl.DataFrame:

@@ -1,0 +1,1 @@
+"""Measure how each joint of a robot follows its commands."""

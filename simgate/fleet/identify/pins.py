@@ -1,0 +1,116 @@
+"""The fits that a team has accepted, in robots/, and how new ones compare with them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from simgate import documents
+from simgate.errors import InputError
+from simgate.fleet.identify.records import QUANTITIES, WIDE, Estimate, Fitted, JointFit, RobotFit
+from simgate.hashing import hash_value
+from simgate.storage import Part, Record, write_atomic
+from simgate.text import slug
+
+_LEAST_CHANGE = {"gain": 0.03, "offset": 0.005, "backlash": 0.005}
+"""Angles in radians. For a time it is one sample, and noise has to double or halve."""
+
+
+class Pins(Record):
+    fits: tuple[RobotFit, ...] = ()
+
+
+class Proposal(Part):
+    fitted: Fitted
+    pinned: bool
+    """Whether the robot has a pinned fit."""
+    same: bool
+    """Whether that is this very fit."""
+    drift: tuple[str, ...]
+
+
+class Fits(Record):
+    """Each robot's latest fit."""
+
+    proposals: tuple[Proposal, ...] = ()
+
+
+def read_pins(folder: Path) -> Pins:
+    found: dict[str, tuple[Path, RobotFit]] = {}
+    for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
+        fit = documents.load(path, RobotFit)
+        if (first := found.setdefault(fit.robot, (path, fit))[0]) != path:
+            raise InputError(f"{path} and {first} both pin the robot {fit.robot}. Remove one.")
+    return Pins(fits=tuple(fit for _, fit in found.values()))
+
+
+def pin(fit: RobotFit, folder: Path) -> Path:
+    """What the new fit could not identify keeps its pinned value."""
+    earlier = {documents.load(path, RobotFit).robot: path for path in sorted(folder.glob("*.y*ml"))}
+    name = (
+        slug(fit.robot)[:80]
+        if slug(fit.robot)[:80] == fit.robot
+        else f"{slug(fit.robot)[:80]}-{hash_value(fit.robot)[:6]}"
+    )
+    path = earlier.get(fit.robot, folder / f"{name}.yaml")
+    fit = _merged(fit, documents.load(path, RobotFit)) if fit.robot in earlier else fit
+    write_atomic(path, documents.dump(fit.model_dump(mode="json", exclude_none=True)).encode())
+    return path
+
+
+def _merged(new: RobotFit, old: RobotFit) -> RobotFit:
+    joints = {joint.name: joint for joint in old.joints}
+    for joint in new.joints:
+        before = joints.get(joint.name, joint)
+        kept = {name: before.estimate(name) for name in QUANTITIES if joint.estimate(name).value is None}
+        kept = {name: estimate for name, estimate in kept.items() if estimate.value is not None}
+        joints[joint.name] = joint.model_copy(update=kept if before.unit == joint.unit else {})
+    return new.model_copy(update={"joints": tuple(joints.values())})
+
+
+def propose(fits: Sequence[Fitted], pins: Pins) -> Fits:
+    pinned, proposals = {fit.robot: fit for fit in pins.fits}, []
+    for fitted in fits:
+        old = pinned.get(fitted.fit.robot)
+        same = old is not None and _merged(fitted.fit, old).joints == old.joints
+        proposals.append(Proposal(fitted=fitted, pinned=bool(old), same=same, drift=tuple(_drift(old, fitted.fit))))
+    return Fits(proposals=tuple(proposals))
+
+
+def _drift(old: RobotFit | None, new: RobotFit) -> Iterator[str]:
+    """Where the two intervals do not meet, and the change is large enough to matter."""
+    before = {joint.name: joint for joint in old.joints} if old else {}
+    for joint in (joint for joint in new.joints if joint.name in before):
+        for quantity in QUANTITIES:
+            was, now = before[joint.name].estimate(quantity), joint.estimate(quantity)
+            if was.value is None or now.value is None or (now.low <= was.high and was.low <= now.high):
+                continue
+            if abs(now.value - was.value) > _least_change(quantity, joint, min(was.value, now.value)):
+                yield f"{quantity} of {joint.name} went from {was} to {now}"
+
+
+def _least_change(quantity: str, joint: JointFit, smaller: float) -> float:
+    if quantity == "noise":
+        return smaller
+    in_own_unit = 60 if joint.unit != "rad" and quantity != "gain" else 1  # As if it were degrees.
+    return _LEAST_CHANGE[quantity] * in_own_unit if quantity in _LEAST_CHANGE else joint.period_s
+
+
+def estimates(fits: Sequence[RobotFit], task: str, quantity: str) -> list[tuple[RobotFit, JointFit, Estimate]]:
+    """Of the robots that do this task, or name none. Once one is real, synthetic ones no longer count."""
+    ours = [fit for fit in fits if fit.task in (None, task)]
+    angle = quantity in ("offset", "backlash", "noise")
+    return [
+        (fit, joint, joint.estimate(quantity))
+        for fit in [fit for fit in ours if fit.origin == "real"] or ours
+        for joint in fit.joints
+        if joint.estimate(quantity).value is not None and (joint.unit == "rad" or not angle)
+    ]
+
+
+def fleet_range(pins: Pins, task: str, quantity: str) -> tuple[float | None, float, float]:
+    """The median over robots and joints, and the span of their intervals. Unmeasured, it has only its wide range."""
+    if not (found := [estimate for _, _, estimate in estimates(pins.fits, task, quantity)]):
+        return None, *WIDE[quantity]
+    centre = float(np.median([estimate.value or 0.0 for estimate in found]))
+    return centre, min(estimate.low for estimate in found), max(estimate.high for estimate in found)

@@ -1,0 +1,1 @@
+"""Robot logs of every format, read into recordings."""

@@ -1,0 +1,126 @@
+"""From a log to its incidents, and to the motion that identification reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from simgate.errors import InputError
+from simgate.fleet.detectors.bursts import Burst, Found, gather, scan
+from simgate.fleet.fields import FIELDS
+from simgate.fleet.identify.excerpts import Excerpt, best_excerpt
+from simgate.fleet.incidents import incident_id
+from simgate.fleet.logs.recording import Log, Recording
+from simgate.fleet.mapping import LOG_LABELS, SourceMapping
+from simgate.fleet.records import REPORTED, Evidence
+from simgate.fleet.tables.cells import word_key
+from simgate.fleet.tables.dates import parse_times
+from simgate.text import slug
+
+EVIDENCE_KEPT = 12
+"""Findings, for each incident."""
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+@dataclass
+class Findings:
+    incidents: pl.DataFrame = field(default_factory=REPORTED.of)
+    excerpts: list[Excerpt] = field(default_factory=list)
+
+
+def examine(log: Log, mapping: SourceMapping, detect: bool = True) -> Findings:
+    labels, excerpts = _file_labels(log, mapping), []
+    incidents: list[dict[str, object]] = []
+    start = _start(labels.pop("start", None), mapping)
+    for recording in log.recordings.values():
+        found: list[Found] = []
+        best: Excerpt | None = None
+        own = labels | ({"robot": recording.robot} if recording.robot else {})
+        for stretch in recording.stretches(mapping.detectors.pause_s):
+            found += scan(stretch, mapping.detectors) if detect else []
+            best = best_excerpt(stretch, best)
+        if best:
+            named = _in_form(own | recording.labels_at(best.start_s))
+            best = best.in_radians() if mapping.angles == "deg" else best
+            excerpts.append(best.of(named, _time(recording, best.start_s, start)))
+        incidents += _incidents(recording, gather(found, mapping.detectors.burst_s), own, start)
+    return Findings(REPORTED.of(incidents), excerpts)
+
+
+def _file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:
+    """From the constants, which hold what the path says, or else from the file's metadata."""
+    given = {slug(name): value for key, value in log.metadata.items() for name in (key.partition(".")[2], key) if value}
+    labels = {}
+    for name in LOG_LABELS:
+        # In metadata, `model` is as likely to be the robot's.
+        usual = [header for header in FIELDS["log"][name].headers.split() if header not in ("model", "domain")]
+        keys = [slug(mapping.metadata[name])] if name in mapping.metadata else usual
+        if value := mapping.constants.get(name) or next((given[key] for key in keys if key in given), None):
+            own = {word_key(word): meaning for word, meaning in mapping.words.get(name, {}).items()}
+            labels[name] = own.get(word_key(value), value)
+    return labels
+
+
+def _in_form(labels: dict[str, str]) -> dict[str, str]:
+    origin = FIELDS["log"]["origin"].words.get(word_key(labels.get("origin", "real")))
+    if origin is None:
+        raise InputError(f"its origin is '{labels['origin'][:60]}'. Use real or synthetic, or map it under `words`.")
+    return labels | {"origin": origin} | ({"task": slug(labels["task"])} if "task" in labels else {})
+
+
+def _start(text: str | None, mapping: SourceMapping) -> datetime | None:
+    parsed = parse_times(pl.Series([text]), mapping.timezone, mapping.date_order) if text else None
+    if parsed and parsed.problem[0]:
+        raise InputError(f"its start: {parsed.problem[0]}.")
+    return parsed.value[0] if parsed else None
+
+
+def _time(recording: Recording, time_s: float, start: datetime | None) -> datetime | None:
+    if recording.dated:
+        return _EPOCH + timedelta(microseconds=(recording.origin_us or 0) + round(time_s * 1e6))
+    # After a clock has started again, how much time went by is unknown.
+    return (
+        start + timedelta(seconds=time_s)
+        if start and sum(at <= time_s and at > 0 for at, _, _ in recording.starts) == 0
+        else None
+    )
+
+
+def _incidents(
+    recording: Recording, bursts: list[Burst], labels: dict[str, str], start: datetime | None
+) -> Iterator[dict[str, object]]:
+    for burst in bursts:
+        lead, named = burst.findings[0][1], _in_form(labels | recording.labels_at(burst.start_s))
+        time, (episode, clock_s) = _time(recording, burst.start_s, start), recording.own_clock(burst.start_s)
+        when = time if recording.dated else (recording.fingerprint, episode, clock_s)
+        # Each detector's first finding is kept before any detector's second.
+        ranks = {
+            id(finding): sum(name == other for other, _ in burst.findings[:index][:100])
+            for index, (name, finding) in enumerate(burst.findings)
+        }
+        kept = sorted(burst.findings, key=lambda found: ranks[id(found[1])])[:EVIDENCE_KEPT]
+        evidence = [
+            Evidence(
+                detector=name,
+                text=finding.text,
+                start_s=round(finding.start_s - burst.start_s, 6),
+                end_s=round(finding.end_s - burst.start_s, 6),
+                trace=finding.trace if not index else (),
+            )
+            for index, (name, finding) in enumerate(kept)
+        ]
+        more = f" ({len(burst.findings):,} findings in all)" if len(burst.findings) > 1 else ""
+        yield {
+            **named,
+            **burst.measures,
+            "id": incident_id(named.get("robot"), when, lead.type),
+            "type": lead.type,
+            "time": time,
+            "episode": episode or None,
+            "clock_s": None if recording.dated else clock_s,
+            "duration_s": round(burst.end_s - burst.start_s, 6),
+            "description": f"{lead.text}{more}",
+            "evidence": [one.model_dump() for one in evidence],
+            "row": lead.row,
+        }

@@ -1,0 +1,52 @@
+"""Open a source by its address, and tell which of its files are for reading."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from simgate.fleet import packing
+from simgate.fleet.logs import lerobot
+from simgate.fleet.sources.base import Item, Source
+from simgate.fleet.sources.folder import Folder
+from simgate.fleet.tables import formats
+
+BAG_SUFFIXES = (".mcap", ".db3", ".bag")
+ROSBAG2_INFO = "metadata.yaml"
+_UNFINISHED = re.compile(r"\.(part|partial|filepart|tmp|temp|active|crdownload|download|uploading)$|\._copying_$")
+
+Sort = Literal["read", "unfinished", "other", "companion"]
+
+
+def open_source(address: str, root: Path | None = None) -> Source:
+    if not address.startswith("s3://"):
+        return Folder(Path(address), root)
+    from simgate.fleet.sources.s3 import Bucket  # boto3 takes a while to import.
+
+    return Bucket(address)
+
+
+def suffix_of(name: str) -> str:
+    """Less that of its packing."""
+    suffixes = [suffix for suffix in Path(name.lower()).suffixes if suffix not in packing.SUFFIXES]
+    return suffixes[-1] if suffixes else ""
+
+
+def sort_items(items: Sequence[Item]) -> list[tuple[Item, Sort]]:
+    """A companion describes other files, or is litter, and goes unmentioned."""
+    datasets = tuple(item.name.removesuffix(lerobot.INFO) for item in items if item.name.endswith(f"/{lerobot.INFO}"))
+    theirs = tuple(f"{folder}{part}" for folder in datasets for part in ("meta/", "videos/", "images/", ".cache/"))
+
+    def sort(item: Item) -> Sort:
+        name = item.name.rpartition("/")[2].lower()
+        if item.named:
+            return "read"
+        if name.startswith((".", "~$")) or name.endswith((ROSBAG2_INFO, ".db3-wal", ".db3-shm")):
+            return "companion"
+        if item.name.startswith(theirs):
+            return "companion"
+        if _UNFINISHED.search(name):
+            return "unfinished"
+        return "read" if suffix_of(name) in (*formats.SUFFIXES, *BAG_SUFFIXES) else "other"
+
+    return [(item, sort(item)) for item in items]

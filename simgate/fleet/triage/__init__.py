@@ -1,0 +1,1 @@
+"""What each incident is: its failure mode, its gap category and its severity."""

@@ -1,0 +1,112 @@
+"""The failure modes, and the words by which people and programs report them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Category = Literal["sensing", "actuation", "physics", "modelling", "timing", "appearance", "content", "unclassified"]
+Severity = Literal["minor", "moderate", "severe"]
+UNCLASSIFIED = "unclassified"
+
+
+@dataclass(frozen=True)
+class Mode:
+    category: Category
+    severity: Severity
+    phrases: str
+    """Set apart by commas. Within one, `|` sets apart words that may stand for each other."""
+
+
+_PERSON = "person|people|operator|worker|human|technician|employee|pedestrian|visitor|someone|staff|colleague"
+_HIT = "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch|crush|ran"
+_SENSOR = "sensor|camera|signal|frame|image|feed|encoder|lidar|reading|depth|imu|video|stream"
+_LINK = "connection|link|network|wifi|packet|message|command|communication|heartbeat"
+
+MODES: dict[str, Mode] = {
+    "person_contact": Mode("content", "severe", f"{_HIT} {_PERSON}"),
+    "near_miss": Mode("content", "moderate", f"near miss, close call, nearly|almost|narrowly {_HIT} {_PERSON}"),
+    "collision": Mode(
+        "content",
+        "moderate",
+        "collide|collision|crash|hit|struck|strike|bump|knock|clip|scrape|ram|impact, unwanted|unexpected contact, "
+        "ran|run|drove into, nearly|almost|narrowly hit|struck|collide",
+    ),
+    "grip_loss": Mode(
+        "physics",
+        "moderate",
+        "drop|slip|slid|slide|slippage|eject|fumble, lost|lose|loss grip|grasp|hold|vacuum|suction, let go, "
+        "fell|fall|fallen part|object|item|box|cube|workpiece|gripper|load, release early|prematurely",
+    ),
+    "missed_grasp": Mode(
+        "sensing",
+        "minor",
+        "miss|fail|failure|empty|misalign grasp|pick|grab|grip, miss part|object|item, mispick|misgrasp|misalign, "
+        "close|grasp|grab nothing|air, not pick|grasp|grab",
+    ),
+    "misplacement": Mode(
+        "modelling", "minor", "misplace, miss|fail|off placement|bin|target|slot|hole, place|land outside|crooked|askew"
+    ),
+    "protective_stop": Mode("physics", "moderate", "protective|safety stop, p stop, pstop"),
+    "emergency_stop": Mode("unclassified", "moderate", "emergency stop, e stop, estop"),
+    "force_spike": Mode("physics", "moderate", "force spike|peak|exceed|excessive|high, jam|wedge|snag"),
+    "fall": Mode("physics", "severe", "topple|overturn, fell|fall|tip over"),
+    "sensor_dropout": Mode(
+        "sensing",
+        "minor",
+        f"dropout, drop out {_SENSOR}, {_SENSOR} drop|lost|loss|lose|disconnect|offline|dead|missing|fail|timeout|no, "
+        "fail|cannot|unable connect device|sensor|camera",
+    ),
+    "sensor_frozen": Mode("sensing", "minor", f"{_SENSOR} frozen|froze|freeze|stuck|stale|hang|hung"),
+    "sensor_noise": Mode("sensing", "minor", f"noisy, {_SENSOR}|pose|estimate noise|jitter|jittery|flicker|jump"),
+    "drift": Mode("sensing", "minor", "drift|miscalibrate|bias, calibration off|bad|error|lost|out"),
+    "misperception": Mode(
+        "appearance",
+        "minor",
+        "misdetect|misidentify|glare|reflection|shadow|occlude|occlusion|blur|blurry|overexpose|underexpose|sunlight, "
+        "not|fail|false|miss|wrong detect|detection|see|recognise|recognize, dim|low|poor|bright light|lighting",
+    ),
+    "latency": Mode("timing", "minor", f"latency|lag|laggy|delay, slow|late {_LINK}|inference|response"),
+    "timing_gap": Mode(
+        "timing", "minor", f"jitter|overrun|timeout, miss deadline, time out, {_LINK} drop|lost|loss|lose"
+    ),
+    "saturation": Mode(
+        "actuation", "minor", "saturate|overload|overcurrent|stall, torque|current|effort limit|max|maximum|exceed"
+    ),
+    "tracking_error": Mode(
+        "actuation",
+        "minor",
+        "overshoot|overshot|backlash|sag|droop|oscillate|vibrate|wobble, tracking|following|position error|deviation, "
+        "joint|motor|servo stuck|seize, path tolerance",
+    ),
+    "overheating": Mode(
+        "actuation", "minor", "overheat|overtemperature|thermal, too hot, temperature high|limit|exceed"
+    ),
+    UNCLASSIFIED: Mode(
+        "unclassified",
+        "moderate",
+        "planning|planner|plan|logic|instruction|scheduling error|mistake|bug|fail|failure|wrong, "
+        "wrong|incorrect bin|order|sequence|item|object|part|station|shelf|route",
+    ),
+}
+"""Of two that a text reports equally well, the earlier is taken. The words of `unclassified` mark what no physical
+fault would explain."""
+
+CAUSES: dict[Category, str] = {
+    "appearance": "glare|reflection|reflective|shiny|shadow|dark|sunlight|lighting|transparent|occlude|colour|color",
+    "physics": "wet|oily|oil|greasy|slippery|friction|dusty|bounce",
+    "modelling": "heavy|heavier|overweight|oversize|undersize|unbalanced, centre|center mass|gravity",
+    "content": "clutter|obstacle|debris|unfamiliar, unknown|new|foreign object|part",
+    "timing": "latency|lag|delay",
+    "actuation": "worn|backlash|overheat, weak gripper|motor|grip",
+    "sensing": "miscalibrate|noisy|dropout",
+}
+"""Words for why it happened. They set the category, where the mode only says what happened."""
+
+SEVERITY_WORDS: dict[Severity, str] = {
+    "severe": "injure|injury|hurt|bruise|bleed|fracture|laceration|hospital|hospitalise|hospitalize|ambulance|"
+    f"amputate|amputation|fatality|killed, first aid, catch|caught fire, {_HIT} {_PERSON}",
+    "moderate": "damage|broke|broken|crack|bent|dent|destroy|shatter|scrap",
+    "minor": "",
+}
+"""They raise a mode's usual severity."""
+
+NEGATIONS = "no not never without none neither nor nobody nothing zero cannot avoid prevent"

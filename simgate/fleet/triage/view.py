@@ -1,0 +1,78 @@
+"""The incidents as they stand: what was reported, what triage makes of it, and what people have said since.
+
+None of this is stored with an incident, so new words, labels and deployments reach the old incidents too.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import polars as pl
+
+from simgate.fleet.deployments import Deployment, deployed, read_deployments
+from simgate.fleet.records import INCIDENTS, Label
+from simgate.fleet.store import FleetStore
+from simgate.fleet.triage.modes import UNCLASSIFIED
+from simgate.fleet.triage.rules import Triage, triage
+from simgate.fleet.triage.vocabulary import load_vocabulary
+from simgate.workspace import Workspace
+
+
+def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | None) -> pl.DataFrame:
+    vocabulary, labels = load_vocabulary(workspace.vocabulary), dict[str, list[Label]]()
+    tables = functools.cache(lambda name: read_deployments(workspace.root / name))
+    for label in store.labels:
+        labels.setdefault(label.incident, []).append(label)
+    rows, cache = [], dict[object, Triage]()
+    for row in store.incidents().iter_rows(named=True):
+        given = labels.get(row["id"], [])
+        mode = next((label.mode for label in reversed(given) if label.mode), None)
+        said = [(one["detector"], one["detector"] == "messages" and one["text"]) for one in row["evidence"] or []]
+        key = (mode, row["type"], row["code"], row["severity"], tuple(said) or row["description"])
+        found = cache.get(key) or cache.setdefault(key, triage(row, vocabulary, mode))
+        why = dict(found.why)
+        row |= {"mode": found.mode, "category": found.category, "severity": found.severity}
+        if row["type"] in (None, UNCLASSIFIED):
+            row["type"] = found.mode
+        before = _must_fix(row) or any(label.must_fix or label.severity_then == "severe" for label in given)
+        _apply_labels(row, why, given)
+        row["must_fix"] = _must_fix(row)
+        row["waived"] = before and (bool(row["closed"]) or not row["must_fix"])
+        _find_checkpoint(row, why, tables, baseline)
+        rows.append(row | {"why": [f"{topic}: {reason}" for topic, reason in why.items()]})
+    return INCIDENTS.of(rows)
+
+
+def _must_fix(row: dict[str, Any]) -> bool:
+    return bool(row["severity"] == "severe" if row["must_fix"] is None else row["must_fix"])
+
+
+def _apply_labels(row: dict[str, Any], why: dict[str, str], labels: Sequence[Label]) -> None:
+    row["closed"] = None
+    for label in labels:
+        credit = f"{label.by} on {label.at.date()}{f' ({label.reason})' if label.reason else ''}"
+        for name in ("mode", "category", "severity", "must_fix"):
+            if (value := getattr(label, name)) is not None:
+                row[name], why[name.replace("_", "-")] = value, f"set by {credit}"
+        # Closing answers the report as it was. One that has since turned severe needs another look.
+        if label.closed and row["severity"] == "severe" and label.severity_then != "severe":
+            row["closed"], why["open"] = None, f"it has turned severe since it was closed by {credit}"
+        elif label.closed is not None:
+            row["closed"] = credit if label.closed else None
+            why.pop("open", None)
+
+
+def _find_checkpoint(
+    row: dict[str, Any], why: dict[str, str], tables: Callable[[str], Sequence[Deployment]], baseline: str | None
+) -> None:
+    row["stand_in"] = False
+    if row["checkpoint"]:
+        return
+    if row["deployments"] and (found := deployed(tables(row["deployments"]), row["robot"], row["time"])):
+        row["checkpoint"], row["task"] = found.checkpoint, row["task"] or found.task
+        why["checkpoint"] = f"{row['deployments']} has it deployed from {found.start:%Y-%m-%d %H:%M}"
+    elif baseline:
+        row["checkpoint"], row["stand_in"] = baseline, True
+        why["checkpoint"] = f"it is unknown, so the baseline, {baseline}, stands in"
+    else:
+        why["checkpoint"] = "it is unknown, and there is no baseline to stand in"

@@ -1,0 +1,45 @@
+"""Warnings from what was measured of the robots: drift, and a fleet that lies outside the scenarios."""
+
+from collections.abc import Iterator, Sequence
+
+from simgate.faults.catalogue import FAULTS
+from simgate.fleet.identify.pins import Fits, Pins, estimates
+from simgate.fleet.identify.records import RobotFit
+from simgate.gate.checks import Check
+from simgate.scenarios.suite import Entry
+from simgate.text import some
+
+
+def check_fleet(fits: Fits, pins: Pins, entries: Sequence[Entry], task: str) -> Iterator[Check]:
+    for proposal in fits.proposals:
+        if proposal.drift and (fit := proposal.fitted.fit).task in (None, task):
+            reason = f"The robot {fit.robot} has drifted since its pinned fit: {some(list(proposal.drift), 3)}."
+            yield Check(name=f"drift/{fit.robot}", status="warn", reason=reason)
+    fresh = [proposal.fitted.fit for proposal in fits.proposals]
+    yield from _check_ranges(list({fit.robot: fit for fit in (*pins.fits, *fresh)}.values()), entries, task)
+
+
+def _check_ranges(robots: list[RobotFit], entries: Sequence[Entry], task: str) -> Iterator[Check]:
+    """A scenario that is harsher than the fleet is meant to be, so only a fleet beyond it warns."""
+    for fault in FAULTS.values():
+        for key, quantity in fault.quantities.items():
+            if not quantity.measured or not (found := estimates(robots, task, quantity.measured)):
+                continue
+            specs = [(entry, spec) for entry in entries if not entry.grown for spec in entry.scenario.fault_specs]
+            ranges = [
+                (entry, spec.values[key].bounds)
+                for entry, spec in specs
+                if spec.name == fault.name and key in spec.values and quantity.measured_on in (None, spec.target)
+            ]
+            fit, joint, worst = max(found, key=lambda one: one[2].low)
+            measured = f"{fit.robot}'s {joint.name} has a {quantity.measured} of {worst}"
+            for entry, (low, high) in ranges:
+                if worst.low > high:
+                    reason = (
+                        f"The fleet lies outside {entry.scenario.id}, where {key} of {fault.name} runs from "
+                        f"{low:.3g} to {high:.3g}: {measured}."
+                    )
+                    yield Check(name=f"range/{entry.scenario.id}/{fault.name}", status="warn", reason=reason)
+            if not ranges and quantity.measured == "delay_s" and worst.low > joint.period_s:
+                reason = f"No scenario of the library has {fault.name}, and {measured}."
+                yield Check(name=f"range/{fault.name}", status="warn", reason=reason)

@@ -1,0 +1,40 @@
+"""Give the values that a scenario leaves to the fleet's pinned fits."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from simgate.faults.base import Quantity
+from simgate.faults.catalogue import FAULTS
+from simgate.scenarios.schema import FaultSpec, Scenario
+from simgate.scenarios.values import Identified, Normal, Uniform, Value
+
+Measured = Callable[[str, str], tuple[float | None, float, float]]
+"""From a task and a measured quantity to its centre and range. Where nothing has measured it, there is no centre."""
+
+
+def as_identified(scenario: Scenario, measured: Measured) -> Scenario:
+    def settled(spec: FaultSpec, key: str) -> Value:
+        value, quantity = spec.values[key], FAULTS[spec.name].quantities[key]
+        if not isinstance(value, Identified):
+            return value
+        return _around(*measured(scenario.task, quantity.measured or ""), value.spread, quantity)
+
+    specs = tuple(
+        replace(spec, values={key: settled(spec, key) for key in spec.values}) for spec in scenario.fault_specs
+    )
+    if specs == scenario.fault_specs:
+        return scenario
+    return Scenario.model_validate(scenario.model_copy(update={"faults": specs}).model_dump())
+
+
+def _around(centre: float | None, low: float, high: float, spread: float, valid: Quantity) -> Value:
+    def inside(value: float) -> float:
+        return min(max(float(f"{value:.4g}"), valid.low), valid.high)
+
+    if centre is None:
+        return Uniform((inside(low), inside(high)))
+    low, high = inside(centre - spread * (centre - low)), inside(centre + spread * (high - centre))
+    if low == high:
+        return Uniform((low, high))
+    # The farthest robot lies two standard deviations out, so it is drawn now and then.
+    return Normal(inside(centre), float(f"{max(centre - low, high - centre) / 2:.4g}"), (low, high))
