@@ -24,5 +24,7 @@ def scratch_workspace(empty: bool = False) -> Iterator[Workspace]:
 def timed(*command: str | Path, cwd: Path | None = None) -> tuple[float, bytes]:
     """A command's wall time in seconds, and its stdout."""
     started = time.perf_counter()
-    done = subprocess.run(command, cwd=cwd, capture_output=True, check=True)
+    done = subprocess.run(command, cwd=cwd, capture_output=True, check=False)
+    if done.returncode:
+        raise SystemExit(done.stderr.decode())
     return time.perf_counter() - started, done.stdout

@@ -34,8 +34,6 @@ class Finding:
     trace: tuple[float | None, ...] = ()
     """The signal from a while before to a while after."""
     row: int = 0
-    supports: bool = False
-    """Too weak alone: it counts only beside another finding."""
 
 
 class Detector(Document, ABC):

@@ -70,7 +70,6 @@ def gather(found: list[Found], burst_s: float) -> list[Burst]:
                 min(near, key=lambda burst: abs(burst.start_s - chain.start_s)).findings += chain.findings
             else:
                 bursts.append(chain)
-    bursts = [burst for burst in bursts if not all(finding.supports for _, finding in burst.findings)]
     for burst in bursts:
         for _, finding in burst.findings:
             burst.measures |= {key: max(v, burst.measures.get(key, v)) for key, v in finding.measures.items()}

@@ -8,7 +8,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats
 from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace
-from simgate.fleet.identify.lag import LinedUp, longest_lag
+from simgate.fleet.identify.lag import LONGEST_S, LinedUp
 from simgate.fleet.logs.motion import Motion, motions
 from simgate.fleet.logs.recording import Stretch
 from simgate.stats.series import lasting, quantile, quantum, scatter, shifted, span, thinned
@@ -16,15 +16,18 @@ from simgate.stats.series import lasting, quantile, quantum, scatter, shifted, s
 _PERIOD_S = 0.02
 _SETTLE_S = 2.0
 """An arm may start far from its target, and takes a while after a jump of its command."""
+_FREQUENT = 10
+"""Jumps of one joint's command."""
 
 
 @dataclass(frozen=True)
 class _Following:
     motion: Motion
-    lag_s: float
     expected: Floats
     """Where the joint would be if it followed as it usually does."""
-    settled: Bools
+    begun: Bools
+    after_jump: Bools
+    jumps: int
     window_s: Floats
     window_error: Floats
     """The middle of each window of some seconds, and the median error in it."""
@@ -57,7 +60,6 @@ def _follow(logged: Motion) -> _Following | None:
     if begun.sum() < 30:
         return None
     jumps = np.cumsum(steps > max(0.1 * span(motion.command), 10 * quantile(steps, 0.95)))
-    settled = begun & (jumps == shifted(jumps.astype(float), settle))
     lively = int(steps.cumsum().searchsorted(steps.sum() / 2))
     sample = slice(max(lively - 2500, 0), lively + 2500)
     lag = max(LinedUp(motion[sample], begun[sample], horizon=3).best()[0], 0.0)
@@ -78,7 +80,10 @@ def _follow(logged: Motion) -> _Following | None:
         error = np.abs(motion.measured - expected - slow)[fitted]
         kept = fitted[error <= 3 * quantile(error, 0.8)]
     reach, step = span(motion.measured[begun]), quantum(logged.measured)
-    return _Following(motion, lag * motion.period_s, expected + slow, settled, window_s, window_error, reach, step)
+    # A rare jump may be as large as the joint's speed limit allows for seconds. Frequent ones show what is usual.
+    lasts = settle if jumps[-1] < _FREQUENT else round(4 * lag) + 3
+    after_jump = jumps != shifted(jumps.astype(float), lasts)
+    return _Following(motion, expected + slow, begun, after_jump, int(jumps[-1]), window_s, window_error, reach, step)
 
 
 def _smoothed(values: Floats, width: int = 5) -> Floats:
@@ -120,26 +125,37 @@ class TrackingError(_Error):
                 yield Finding("tracking_error", channel, motion.time_s[0], motion.time_s[-1], text)
                 continue
             error = np.abs(motion.measured - one.expected)
-            limit = max(floor, self.times_usual * quantile(error[one.settled], 0.9))
-            for first, last in lasting(one.settled & (error > limit / 2), motion.time_s, self.min_s, 3):
-                if (error[first : last + 1] > limit).sum() < 2:
+            unsure = 1 + 10 / (len(motion) * motion.period_s)  # A few seconds show little of what is usual.
+            usual = [quantile(error[one.begun & (one.after_jump == jumped)], 0.9) for jumped in (False, True)]
+            limit = np.maximum(floor, unsure * self.times_usual * np.where(one.after_jump, max(usual), usual[0]))
+            limit += one.after_jump * np.abs(np.gradient(one.expected)) / 2  # A jump falls between two samples.
+            judged = one.begun & (~one.after_jump | (one.jumps >= _FREQUENT))
+            for first, last in lasting(judged & (error > limit / 2), motion.time_s, self.min_s, 3):
+                if (error[first : last + 1] > limit[first : last + 1]).sum() < 2:
                     continue
-                window, peak = (motion.time_s[first], motion.time_s[last]), error[first : last + 1].max()
+                window, peak = (motion.time_s[first], motion.time_s[last]), first + error[first : last + 1].argmax()
                 seen = trace(motion.time_s, error, *window)
-                text = f"{channel} was up to {peak:.3g} off its usual path (limit {limit:.3g})"
-                if later_s := _later_by(one, first, last):
-                    text += f", because it ran {later_s * 1e3:.0f} ms later than usual"
+                text = f"{channel} was up to {error[peak]:.3g} off its usual path (limit {limit[peak]:.3g})"
+                if later_s := _later_by(_followings(stretch), one, *window):
+                    text += f", because the robot ran {later_s * 1e3:.0f} ms later than usual"
                     yield Finding("latency", channel, *window, text, {"latency_s": later_s}, seen)
                 else:
                     yield Finding("tracking_error", channel, *window, text, trace=seen)
 
 
-def _later_by(one: _Following, first: int, last: int) -> float:
-    """The further delay that would explain nine tenths of the squared error, or 0."""
-    at, shifts = np.arange(first, last + 1)[:2000], np.arange(min(longest_lag(one.motion[: 4 * last]), first) + 1)
-    left = ((one.motion.measured[at] - one.expected[at - shifts[:, None]]) ** 2).sum(axis=1)
-    moved = np.ptp(one.motion.measured[at]) > 0.5 * np.ptp(one.expected[at - left.argmin()])
-    return float(left.argmin() * one.motion.period_s) if moved and left.min() < 0.1 * left[0] else 0.0
+def _later_by(followings: list[_Following], lead: _Following, start_s: float, end_s: float) -> float:
+    """The further delay of all joints that would explain nine tenths of their squared errors, or 0."""
+    shifts_s = np.arange(0, min(LONGEST_S, end_s - start_s), lead.motion.period_s)
+    left = np.zeros(len(shifts_s))
+    for one in (one for one in followings if one.follows):
+        low, first, last = np.searchsorted(one.motion.time_s, (start_s - LONGEST_S, start_s, min(end_s, start_s + 20)))
+        time_s, measured = one.motion.time_s[first:last], one.motion.measured[first:last]
+        if one is lead and np.count_nonzero(np.diff(measured)) < len(measured) / 2:
+            return 0.0  # A joint that stands still is not late.
+        if len(time_s):
+            later = np.interp(time_s - shifts_s[:, None], one.motion.time_s[low:last], one.expected[low:last])
+            left += (((measured - later) / one.reach) ** 2).sum(axis=1)
+    return float(shifts_s[left.argmin()]) if left.min() < 0.1 * left[0] and left.argmin() < len(left) - 1 else 0.0
 
 
 class Drift(_Error):

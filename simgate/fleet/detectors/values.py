@@ -8,7 +8,8 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace
-from simgate.fleet.logs.recording import Signal, Stretch
+from simgate.fleet.logs.motion import pairs
+from simgate.fleet.logs.recording import Channel, Signal, Stretch
 from simgate.stats.series import lasting, quantile, quantum, scatter, span, white_noise
 
 _AROUND = 12
@@ -24,46 +25,67 @@ class Frozen(Detector):
     min_s: Positive = 0.2
 
     def scan(self, stretch: Stretch) -> Iterator[Finding]:
+        commands = {position: command for command, position in pairs(stretch.recording.channels)}
         for signal in self.watched(stretch, "position", "force", "sensor"):
-            time_s, values = signal.time_s, signal.values
-            same = values[1:] == values[:-1]
-            if not same.any() or signal.channel.name.endswith(".vel"):
+            if not signal.channel.name.endswith(".vel"):
+                yield from self._scan(stretch, signal, commands.get(signal.channel))
+
+    def _scan(self, stretch: Stretch, signal: Signal, commanded: Channel | None) -> list[Finding]:
+        time_s, values, steps_s = signal.time_s, signal.values, np.diff(signal.time_s)
+        same, period_s = values[1:] == values[:-1], quantile(steps_s, 0.9)
+        timely = (steps_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
+        if not (flat := lasting(same & timely, time_s[1:], self.min_s - period_s, 4)):
+            return []
+        step, ends = quantum(values), (0.0, values.min(), values.max())
+        least_jump = max(3 * quantile(np.abs(np.diff(values))[~same], 0.5), 0.005 * span(values))
+        lively = (same.sum() - sum(last - first + 1 for first, last in flat)) / len(same) < 0.02
+        command, quiet, jumped = stretch.signal(commanded) if commanded else None, [], []
+        for first, last in ((first, last + 1) for first, last in flat):
+            before, after = values[max(first - _AROUND, 0) : first + 1], values[last + 1 : last + 2 + _AROUND]
+            after = after[np.logical_and.accumulate(timely[last : last + len(after)])]
+            clipped, window = values[first] in ends, (time_s[first], time_s[last])
+            if lively and not clipped and _noisy(before, step) and (len(after) < 4 or _noisy(after, step)):
+                quiet.append(_frozen(signal, values[first], window, "though it is never that quiet"))
+            elif clipped and signal.channel.role != "position":
                 continue
-            sessions = stretch.sessions(time_s)
-            flat = lasting(same & (np.diff(sessions) == 0), time_s[1:], self.min_s - quantile(np.diff(time_s), 0.5), 4)
-            if not flat:
-                continue
-            step, reach, ends = quantum(values), span(values), (0.0, values.min(), values.max())
-            repeats = (same.sum() - sum(last - first + 1 for first, last in flat)) / len(same)
-            for first, last in ((first, last + 1) for first, last in flat):
-                before, after = values[max(first - _AROUND, 0) : first + 1], values[last + 1 : last + 2 + _AROUND]
-                after = after[sessions[last + 1 : last + 2 + _AROUND] == sessions[last]]
-                noisy = repeats < 0.02 and _noisy(before, step) and (len(after) < 4 or _noisy(after, step))
-                if noisy and values[first] not in ends:
-                    sign = "though it is never that quiet"
-                elif _catches_up(values[last], before, after, step, reach) and values[first] not in ends[noisy:]:
-                    sign = f"and then jumped by {after[0] - values[last]:.3g}"
-                else:
-                    continue
-                window = time_s[first], time_s[last]
-                text = f"{signal.channel} stood at {values[first]:.6g} for {window[1] - window[0]:.3g} s, {sign}"
-                measures = {"dropout_s": window[1] - window[0]}
-                yield Finding("sensor_frozen", signal.channel, *window, text, measures, trace(time_s, values, *window))
+            elif _catches_up(values[last], before, after, step, least_jump) and not _just_told(command, *window):
+                jumped.append(
+                    _frozen(signal, values[first], window, f"and then jumped by {after[0] - values[last]:.3g}")
+                )
+        habit = len(jumped) > max(len(flat) / 3, 10) and not lively
+        return quiet if habit else quiet + jumped
+
+
+def _frozen(signal: Signal, value: float, window: tuple[float, float], sign: str) -> Finding:
+    held_s, seen = window[1] - window[0], trace(signal.time_s, signal.values, *window)
+    text = f"{signal.channel} stood at {value:.6g} for {held_s:.3g} s, {sign}"
+    return Finding("sensor_frozen", signal.channel, *window, text, {"dropout_s": held_s}, seen)
+
+
+def _just_told(command: Signal | None, start_s: float, end_s: float) -> bool:
+    """Whether the command stood still too, until a moment ago. A quick servo then jumps, and has not frozen."""
+    if command is None:
+        return False
+    first, recent, last = np.searchsorted(command.time_s, (start_s - 0.05, max(end_s - 0.25, start_s), end_s + 0.05))
+    earlier, whole = command.values[max(first - 1, 0) : recent], command.values[max(first - 1, 0) : last]
+    return bool(len(earlier) and np.ptp(earlier) <= 0.02 * np.ptp(whole))
 
 
 def _noisy(values: Floats, step: float) -> bool:
-    bends = np.diff(values, 2)
+    bends = np.diff(values, 3)
     if len(bends) < 6 or not np.diff(values).all():
         return False
-    return bool((bends[1:] * bends[:-1] < 0).mean() > 0.3 and np.median(np.abs(bends)) > 3 * step)
+    return bool((bends[1:] * bends[:-1] < 0).mean() > 0.3 and np.median(np.abs(bends)) > 5 * step)
 
 
-def _catches_up(held: float, before: Floats, after: Floats, step: float, reach: float) -> bool:
-    """A signal that only moves in jumps, as a switch does, never catches up."""
-    if len(after) < 4 or np.count_nonzero(np.diff(before[-6:])) + np.count_nonzero(np.diff(after[:6])) < 6:
+def _catches_up(held: float, before: Floats, after: Floats, step: float, least: float) -> bool:
+    """`least` is more than the signal's usual step, so one that only moves in jumps, as a switch does, never does."""
+    if len(after) < 4:
         return False
-    pace = max(np.abs(np.diff(after[:5])).max(), np.abs(np.diff(before[-4:])).max(initial=0.0))
-    return bool(abs(after[0] - held) > max(3 * pace, 8 * step, 0.005 * reach))
+    into, jump, out = np.abs(np.diff(before[-4:])), abs(after[0] - held), np.abs(np.diff(after[:5])).max()
+    if len(into) == 3 and into.min() > max(4 * step, 0.5 * into.max()):  # It stopped dead, at speed.
+        return bool(jump > max(1.5 * out, 4 * step))
+    return bool(jump > max(3 * out, 3 * into.max(initial=0.0), 8 * step, least))
 
 
 class Saturation(Detector):
@@ -80,23 +102,18 @@ class Saturation(Detector):
             stated = next((limit for joint, limit in self.limits.items() if fnmatchcase(name, joint.lower())), None)
             top, noise = stated or size.max(), white_noise(signal.values)
             at_top = size >= top - max(0.02 * top if stated else 0.0, min(7 * noise, 0.1 * top))
-            if not stated and (at_top.mean() > 0.2 or top < 1.25 * quantile(size[~at_top], 0.95)):
+            height = top / max(quantile(size[~at_top], 0.95), 1e-300)
+            if not stated and (at_top.mean() > 0.2 or height < 1.1):
                 continue  # Holding a load looks like this too.
+            varies = noise > 3 * quantum(signal.values)
             for first, last in lasting(at_top, signal.time_s, self.min_s, 4):
                 run, window = size[first : last + 1], (signal.time_s[first], signal.time_s[last])
-                clipped = (run == top).mean() > 0.6 and noise > 0
-                if stated or clipped or _level(run, noise):
-                    limit = (
-                        f"its limit of {top:.4g}" if stated else f"{np.median(run):.4g}, the most that it ever gave,"
-                    )
+                clipped = varies and (run == top).sum() >= max(4, len(run) / 2)
+                if stated or clipped or (height > 1.5 and scatter(run) <= 1.5 * noise):
+                    limit = f"its limit of {top:.4g}" if stated else f"{np.median(run):.4g}, the most that it gave,"
                     text = f"{signal.channel} stayed at {limit} for {window[1] - window[0]:.3g} s"
                     seen = trace(signal.time_s, signal.values, *window)
-                    supports = not (stated or clipped)
-                    yield Finding("saturation", signal.channel, *window, text, trace=seen, supports=supports)
-
-
-def _level(run: Floats, noise: float) -> bool:
-    return scatter(run) <= 1.5 * noise
+                    yield Finding("saturation", signal.channel, *window, text, trace=seen)
 
 
 class ForceSpike(Detector):

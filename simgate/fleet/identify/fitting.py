@@ -21,6 +21,10 @@ LEAST_SAMPLES = 60
 TRACE_POINTS = 400
 _DEGREES = 180 / math.pi
 _RESAMPLES = 200
+_HELD = np.array([-1.0, 0.5])
+"""In samples: how unsure a time is, when a command may have acted at once or have been held through its period."""
+_SERVO_RULES = 0.25
+"""The share of a plain shift's error variance that a servo's fit may leave, and still give the lag."""
 _PLAY_SHOWS, _PLAY_RULES = 0.95, 0.5
 """The share of the error's variance that is left once play is fitted. Play trades against gain and lag, so those come
 from the fit with play only where it is most of what the fit without it misses."""
@@ -129,16 +133,19 @@ def _fit_joint(name: str, motion: Motion, lined: _Lined | str) -> tuple[JointFit
     has_play = slack.play[1] > 0 and left < _PLAY_SHOWS
     best, error = (slack, errors[1]) if has_play and left < _PLAY_RULES else (plain, errors[0])
     other = slack if has_play else plain
-    # The interval covers what other methods give, and the half sample by which a command's time is unsure.
-    lag = _hull(lined.lag, plain.lag[:1], lined.lag[0] + np.array([-0.5, 0.5]), other.lag[:1])
-    delay = _hull(best.delay, other.delay, best.delay[0] + np.array([-0.5, 0.5]))
+    # Lining up the changes of a command that jumps finds only the delay. A servo that fits well knows the whole lag.
+    shift = shifted(motion.command, plain.lag[0])[used]
+    unshaped = motion.measured[used] - np.polyval(np.polyfit(shift, motion.measured[used], 1), shift)
+    whole = best.lag if error.var() < _SERVO_RULES * unshaped.var() else _hull(lined.lag, plain.lag[:1], other.lag[:1])
+    lag = _hull(whole, whole[0] + _HELD)
+    delay = _hull(best.delay, other.delay, best.delay[0] + _HELD)
     noises = [white_noise(part) for part in np.array_split(error, BLOCKS)]
     noise = np.maximum([white_noise(error), *np.quantile(noises, [0.2, 0.8])], quantum(motion.measured) / 12**0.5)
     estimates = {
         "lag_s": _estimate(np.maximum(lag, 0) * period_s),
         "delay_s": _estimate(np.maximum(delay, 0) * period_s),
         "time_constant_s": _estimate(_hull(best.time_constant, other.time_constant) * period_s),
-        "gain": _estimate(_hull(best.gain, other.gain)),
+        "gain": _estimate(_hull(best.gain, other.gain, best.gain[0] * np.array([0.999, 1.001]))),
         "offset": _estimate(_hull(best.offset, other.offset)),
         "backlash": _estimate(slack.play if has_play else np.array([0.0, 0.0, slack.play[2]])),
         "noise": _estimate(noise),

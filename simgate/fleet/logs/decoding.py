@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.msg import normalize_msgtype
 
@@ -31,9 +32,26 @@ def decoder(topic: Topic, definitions: Mapping[str, str]) -> Decode:
         return lambda data: json.loads(bytes(data))
     if topic.encoding not in ("cdr", "ros1"):
         raise InputError(f"its messages are encoded as '{topic.encoding}', and simgate decodes CDR, ROS 1 and JSON")
-    decode = _decoder(topic.type, topic.encoding, topic.definition, topic.is_idl, tuple(definitions.items()))
-    # rosbag2 can pack each message by itself.
-    return lambda data: decode(unpack("zstd", data, limits.IN_MEMORY_BYTES) if data[:4] == ZSTD_MAGIC else data)
+    decoders, given = [], tuple(definitions.items())
+    for definition in dict.fromkeys((topic.definition, "")):  # A file's definition of a standard type can be wrong.
+        try:
+            decoders.append(_decoder(topic.type, topic.encoding, definition, topic.is_idl, given))
+        except InputError:
+            if not decoders and not (
+                definition and short_type(topic).replace("/", "/msg/") in _standard(topic.encoding)
+            ):
+                raise
+
+    def decode(data: bytes | memoryview) -> object:
+        if data[:4] == ZSTD_MAGIC:  # rosbag2 can pack each message by itself.
+            data = unpack("zstd", data, limits.IN_MEMORY_BYTES)
+        try:
+            return decoders[0](data)
+        except SerdeError:
+            decoders.reverse()
+            return decoders[0](data)
+
+    return decode
 
 
 @functools.lru_cache(maxsize=256)
@@ -41,14 +59,14 @@ def _decoder(kind: str, encoding: str, definition: str, is_idl: bool, given: Seq
     """Each gets a store of its own, since two publishers may define one type in two ways."""
     try:
         kind, types = normalize_msgtype(kind), dict(_standard(encoding))
-        for name, text in given:
-            types |= get_types_from_msg(text, normalize_msgtype(name))
         if is_idl:
             for part in definition.split("=" * 80 + "\n"):
                 text = part.partition("\n")[2] if part.startswith("IDL: ") else part
                 types |= get_types_from_idl(text) if text.strip() else {}
         elif definition.strip():
             types |= get_types_from_msg(definition, kind)
+        for name, text in given:
+            types |= get_types_from_msg(text, normalize_msgtype(name))
         store = get_typestore(Stores.EMPTY)
         store.register(_needed(kind, types))
     except InputError:
@@ -78,7 +96,10 @@ def _needed(kind: str, types: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def fields_of(message: Any) -> Mapping[str, Any]:
-    return message if isinstance(message, dict) else getattr(message, "__dict__", {})
+    """Without a ROS message's constants, which are in capitals."""
+    if isinstance(message, dict):
+        return message
+    return {key: value for key, value in getattr(message, "__dict__", {}).items() if not (key.isupper() and key[1:])}
 
 
 @dataclass

@@ -41,7 +41,7 @@ class Channel:
         if self.axis == "stamp":
             return f"the latency of {self.topic}"
         what = " ".join(
-            filter(None, (self.name, self.role if self.role != "sensor" and self.role not in self.name else ""))
+            filter(None, (self.name, self.role if self.role != "sensor" and self.role[:3] not in self.name else ""))
         )
         return f"{what} on {self.topic}" if self.topic else what
 
