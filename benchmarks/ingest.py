@@ -58,8 +58,8 @@ def rows() -> None:
                 seconds, gigabytes, answer = ingest(workspace.root, log)
                 first_s = first_s or seconds
                 print(
-                    f"{suffix:<8} {answer['rows']['taken']:>10,} rows: {seconds:5.1f} s ({seconds / first_s:.1f} times), "
-                    f"{gigabytes:.2f} GB, {answer['incidents']['total']} incidents"
+                    f"{suffix:<8} {answer['rows']['taken']:>10,} rows: {seconds:5.1f} s "
+                    f"({seconds / first_s:.1f} times), {gigabytes:.2f} GB, {answer['incidents']['total']} incidents"
                 )
 
 

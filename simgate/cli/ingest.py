@@ -61,7 +61,7 @@ def ingest(
     """Take in incidents, trials and logs."""
     from simgate.fleet.intake import take_in
     from simgate.fleet.summary import quarantined_rows, unmatched
-    from simgate.fleet.triage.view import standing_incidents
+    from simgate.fleet.triage.view import count_types
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.workspace import Workspace
 
@@ -72,14 +72,10 @@ def ingest(
     checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
     with progress_bar("files", after_s=2.0) as on_progress:
         taken = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
-    incidents, trials, rows = (
-        standing_incidents(workspace, taken.store, None),
-        taken.store.trials(),
-        quarantined_rows(taken),
-    )
-    by_type, loose = dict(incidents.group_by("type").len().sort("type").iter_rows()), unmatched(trials, checkpoints)
+    by_type, trials, rows = count_types(workspace, taken.store), taken.store.trials(), quarantined_rows(taken)
+    incidents, loose = sum(by_type.values()), unmatched(trials, checkpoints)
     document = {
-        "incidents": {"new": taken.new_incidents, "total": len(incidents), "by_type": by_type},
+        "incidents": {"new": taken.new_incidents, "total": incidents, "by_type": by_type},
         "trials": {"new": taken.new_trials, "total": len(trials), "successes": int(trials["success"].sum())},
         "rows": {
             name: sum(getattr(receipt, name) for receipt in taken.receipts)
@@ -97,7 +93,7 @@ def ingest(
     types = f" ({', '.join(f'{number:,} {name}' for name, number in by_type.items())})" if by_type else ""
     totals = [
         *([f"Dismissed {count(_dismiss(workspace, taken, dismiss), 'row')}."] if dismiss else []),
-        f"Incidents: {taken.new_incidents:,} new, {len(incidents):,} in all{types}",
+        f"Incidents: {taken.new_incidents:,} new, {incidents:,} in all{types}",
         f"Trials: {taken.new_trials:,} new, {len(trials):,} in all "
         f"({count(int(trials['success'].sum()), 'success', 'successes')})",
     ]

@@ -1,6 +1,7 @@
 """The contract on what the fleet sends, checked by Great Expectations."""
 
 import functools
+import gc
 import logging
 import warnings
 from dataclasses import dataclass
@@ -106,10 +107,15 @@ def _count_rules() -> list[_Rule]:
 @functools.cache
 def _great_expectations() -> tuple[Any, Any]:
     """Importing it takes seconds, so that waits for the first new file."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        import great_expectations as gx
-        from great_expectations.data_context.types.base import ProgressBarsConfig
+    gc.disable()  # A quarter of that time goes into collecting among its million objects.
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            import great_expectations as gx
+            from great_expectations.data_context.types.base import ProgressBarsConfig
+    finally:
+        gc.freeze()
+        gc.enable()
 
     logging.getLogger("great_expectations").setLevel(logging.ERROR)
     context = gx.get_context(mode="ephemeral")

@@ -66,7 +66,9 @@ _SHARED = {
     "task": Field("name", "task task-name"),
     "checkpoint": Field("text", "checkpoint checkpoint-name policy policy-name policy-version model ckpt"),
     "robot": Field("text", "robot robot-id robot-name serial"),
-    "origin": Field("word", "origin domain", _words(real="hardware", synthetic="simulated"), default="real"),
+    "origin": Field(
+        "word", "origin domain", _words(real="hardware", synthetic="simulated simulation sim"), default="real"
+    ),
 }
 _CODE = Field("text", "failure-code error-code fault-code code")
 _VERSION = Field("number", "report-version revision rev")

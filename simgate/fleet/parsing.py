@@ -87,11 +87,14 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
             found |= _parse_field(name, field, columns, layout.scales.get(name, 1.0), mapping, found)
     for number, (index, flag) in enumerate(layout.flags):
         found[f"{FLAG}{number}"] = _parse_flag(batch[str(index)], flag)
+    plain = batch.select(pl.col(list(map(str, layout.signals))).cast(pl.Float64, strict=False))  # On all cores.
     for index, channel in layout.signals.items():
         cells, unit = batch[str(index)], "s" if channel.role == "latency" else ""
-        found[f"{SIGNAL}{index}"] = parse_numbers(
-            cells, unit, layout.scales.get(str(index), 1.0), _decimal(cells, mapping)
-        )
+        scale, numbers = layout.scales.get(str(index), 1.0), plain[str(index)]
+        if numbers.count() == cells.count() and mapping.decimal != "," and numbers.is_finite().all():
+            found[f"{SIGNAL}{index}"] = Parsed(numbers * scale, no_problems(len(cells)))
+        else:
+            found[f"{SIGNAL}{index}"] = parse_numbers(cells, unit, scale, _decimal(cells, mapping))
     frame = batch.select(ROW, FLAW).with_columns(
         *(parsed.value.alias(name) for name, parsed in found.items()),
         *(parsed.problem.alias(PROBLEM + name) for name, parsed in found.items()),
@@ -144,7 +147,7 @@ def _parse_field(
         slugs = (
             {text: slug(text) or text for text in parsed.value.drop_nulls().unique()} if field.form == "name" else {}
         )
-        return {name: Parsed(parsed.value.replace(slugs), parsed.problem)}
+        return {name: Parsed(parsed.value.replace(slugs) if slugs else parsed.value, parsed.problem)}
     if field.form == "word" or field.form == "outcome":
         words = {**field.words, **{word: field.words[word_key(meaning)] for word, meaning in own.items()}}
         advice = f"Use {' or '.join(dict.fromkeys(field.words.values()))}, or add it under `words` in a mapping"

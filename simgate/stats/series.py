@@ -53,9 +53,11 @@ def lasting(mask: Bools, time_s: Floats, least_s: float, least: int = 1) -> list
 def shifted(values: Floats, samples: float) -> Floats:
     """Later by a number of samples that need not be whole. The values at the ends are held."""
     whole, part = divmod(samples, 1.0)
-    newer = np.arange(len(values)) - int(whole)
-    later: Floats = values.take(newer, mode="clip")
-    return later + part * (values.take(newer - 1, mode="clip") - later) if part else later
+    if part:
+        later = shifted(values, whole)
+        return later + part * (shifted(values, whole + 1) - later)
+    by = min(abs(int(whole)), len(values))
+    return np.pad(values, (by, 0), "edge")[: len(values)] if whole > 0 else np.pad(values, (0, by), "edge")[by:]
 
 
 def pooled(values: Floats, size: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -62,10 +63,12 @@ def _follow(logged: Motion) -> _Following | None:
     jumps = np.cumsum(steps > max(0.1 * span(motion.command), 10 * quantile(steps, 0.95)))
     lively = int(steps.cumsum().searchsorted(steps.sum() / 2))
     sample = slice(max(lively - 2500, 0), lively + 2500)
-    lag = max(LinedUp(motion[sample], begun[sample], horizon=3).best()[0], 0.0)
-    delays = sorted({round(share * max(lag, 2)) for share in (0, 0.5, 0.75, 1, 1.25, 1.5, 2, 3)})
+    lag = max(0.0, *(LinedUp(motion[sample], begun[sample], horizon).best()[0] for horizon in (0, 3)))
+    delays = sorted({round(share * max(lag, 2)) for share in (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)})
     centred = motion.command - motion.command.mean()
-    basis = np.stack([np.ones(len(motion)), *(shifted(centred, delay) for delay in delays)], axis=1)
+    sums, tails = centred.cumsum(), pairwise(delays[-1] * share for share in (1, 2, 3, 5))
+    means = ((shifted(sums, near) - shifted(sums, far)) / (far - near) for near, far in tails)
+    basis = np.stack([np.ones(len(motion)), *(shifted(centred, delay) for delay in delays), *means]).T
     if span(motion.command) < 1e-9:
         basis = basis[:, :1]
     at = np.flatnonzero(begun)

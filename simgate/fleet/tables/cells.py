@@ -36,6 +36,8 @@ UNITS: dict[str, dict[str, float]] = {
 }
 """By our unit: the units that a file may use instead, and their worth in ours."""
 
+_NO_TEXT = pl.Series([None], dtype=pl.String)
+
 
 @dataclass(frozen=True)
 class Parsed:
@@ -47,6 +49,8 @@ class Parsed:
 def as_text(cells: pl.Series) -> pl.Series:
     """Trimmed, out of stray quotes, in one spelling of each character, and null where blank."""
     text = cells.cast(pl.String)
+    if not cells.dtype.is_float() and not text.str.contains(r"""[^ -~]|^[ "'=]| $|^$""").any():
+        return text
     if text.str.contains(r"[^ -~]").any():
         text = text.str.replace_all(r"\x1b\[[0-9;]*m", "").str.replace_many(_LOOKALIKES).str.normalize("NFC")
     text = text.str.strip_chars()
@@ -60,9 +64,8 @@ def as_text(cells: pl.Series) -> pl.Series:
 def present(cells: pl.Series) -> pl.Series:
     """As text, and null too where the cell says that it has no value."""
     text = as_text(cells)
-    return text.replace(
-        [cell for cell in text.filter(text.str.len_bytes() <= 4).unique() if cell.lower() in NO_VALUE], None
-    )
+    blanks = [cell for cell in text.filter(text.str.len_bytes() <= 4).unique() if cell.lower() in NO_VALUE]
+    return text.replace(blanks, None) if blanks else text
 
 
 def word_key(word: str) -> str:
@@ -75,14 +78,19 @@ def word_key(word: str) -> str:
 def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_others: bool = False) -> Parsed:
     """Look each cell up in `words`, whose keys are word keys."""
     text, values, problems = as_text(cells), {}, {}
-    for cell in text.drop_nulls().unique():
-        if (key := word_key(cell)) in words:
+    for cell in (distinct := text.drop_nulls().unique()):
+        if words and (key := word_key(cell)) in words:
             values[cell] = words[key]
         elif keep_others and cell.lower() not in NO_VALUE:
             values[cell] = cell
         elif cell.lower() not in NO_VALUE:
             problems[cell] = f"'{cell[:60]}' is not a word that simgate knows here. {advice}"
-    return Parsed(*(text.replace_strict(found, default=None, return_dtype=pl.String) for found in (values, problems)))
+
+    def looked_up(found: dict[str, str]) -> pl.Series:
+        return text.replace_strict(found, default=None, return_dtype=pl.String) if found else no_problems(len(text))
+
+    unchanged = not problems and len(values) == len(distinct) and all(cell == value for cell, value in values.items())
+    return Parsed(text if unchanged else looked_up(values), looked_up(problems))
 
 
 _NUMBER = r"^(?<digits>[-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?)(?<unit>[a-z%/]*)$"
@@ -99,7 +107,7 @@ def ungrouped(counts: pl.Series) -> pl.Series:
 
 
 def no_problems(length: int) -> pl.Series:
-    return pl.repeat(None, length, dtype=pl.String, eager=True)
+    return _NO_TEXT.new_from_index(0, length)
 
 
 def _plain(cells: pl.Series, decimal: str | None) -> pl.Series | None:

@@ -52,6 +52,9 @@ def parse_times(cells: pl.Series, zone: str = "UTC", order: DateOrder | None = N
     if isinstance(cells.dtype, pl.Datetime) and (cells.dtype.time_zone or zone == "UTC"):
         known = cells if cells.dtype.time_zone else cells.dt.replace_time_zone("UTC")
         return Parsed(known.dt.convert_time_zone("UTC").dt.cast_time_unit("us"), no_problems(len(cells)))
+    numbers = cells.cast(pl.Float64, strict=False) if not cells.dtype.is_temporal() else None
+    if numbers is not None and numbers.is_between(1e8, 5e9).fill_null(False).all():
+        return Parsed((numbers * 1e6).round().cast(pl.Int64).cast(UTC), no_problems(len(cells)))
     raw = present(cells.dt.to_string("iso:strict") if cells.dtype.is_temporal() else cells)
     frame = pl.DataFrame({"raw": raw}).with_columns(value=_quick(zone), problem=pl.lit(None, pl.String))
     rest = frame.filter(pl.col("value").is_null())["raw"].drop_nulls().unique()
@@ -80,8 +83,8 @@ def _quick(zone: str) -> pl.Expr:
         .str.to_datetime("%+", time_unit="us", time_zone="UTC", strict=False)
     )
     local = (
-        pl.when(raw.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,9})?$"))
-        .then(raw.str.replace("T", " ", literal=True))
+        pl.when(raw.str.contains(r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,9})?)?$"))
+        .then(pl.when(raw.str.len_bytes() == 10).then(raw + " 00:00:00").otherwise(raw.str.replace("T", " ")))
         .str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False)
     )
     number = raw.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)

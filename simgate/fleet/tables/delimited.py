@@ -25,7 +25,7 @@ from simgate.fleet.tables.cells import no_problems
 from simgate.fleet.tables.lines import lines_of, open_text, read_lines
 
 SEPARATORS = ",;\t| "
-BLOCK_CHARACTERS = 16 << 20
+BLOCK_CHARACTERS = 8 << 20
 _END = "\0end"
 _CLOSED = r'^(?:(?:"(?:[^"]|"")*"|[^"{0}]*)(?:{0}|$))*$'
 """A line that leaves no quotation mark open, given the separator."""
@@ -58,7 +58,7 @@ def _frames(path: Path, separator: str, width: int, first: Row | None) -> Iterat
         while block := text.read(BLOCK_CHARACTERS):
             block += next(lines_of(text), "")
             lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
-            if (frame := _tidy(lines, separator, width, number)) is not None:
+            if (frame := _tidy(block, lines, separator, width, number)) is not None:
                 yield frame
             elif lines.str.contains(_CLOSED.format(f"\\x{ord(separator):02x}")).all():
                 yield from frames_of(_whole(lines_of(io.StringIO(block)), separator, width, number), width)
@@ -68,17 +68,16 @@ def _frames(path: Path, separator: str, width: int, first: Row | None) -> Iterat
             number += len(lines)
 
 
-def _tidy(lines: pl.Series, separator: str, width: int, number: int) -> pl.DataFrame | None:
+def _tidy(block: str, lines: pl.Series, separator: str, width: int, number: int) -> pl.DataFrame | None:
     """Where each line has all its cells, and a quoted cell holds no separator."""
     if separator == " ":
         lines = lines.str.strip_chars()
-    odd = r"^\x{FEFF}|^```|[\x00\x1a]" + ("|  " if separator == " " else "")
-    if not (lines.str.count_matches(separator, literal=True) == width - 1).all() or lines.str.contains(odd).any():
+    if lines.str.len_bytes().gt(limits.LINE_BYTES).any() or (separator == " " and lines.str.contains("  ").any()):
         return None
-    if lines.str.len_bytes().gt(limits.LINE_BYTES).any():
+    *cells, beyond = lines.str.split_exact(separator, width).struct.unnest().get_columns()
+    if beyond.count() or cells[-1].null_count() or any(mark in block for mark in ("\ufeff", "`", "\0", "\x1a")):
         return None
-    cells = lines.str.split_exact(separator, width - 1).struct.unnest().get_columns()
-    if lines.str.contains('"', literal=True).any():
+    if '"' in block:
         for index, column in enumerate(cells):
             if column.str.contains('"', literal=True).any():
                 if not column.str.contains(r'^("[^"]*"|[^"]*)$').all():

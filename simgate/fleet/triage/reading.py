@@ -40,6 +40,8 @@ def _stemmer(language: str) -> Any:
 @functools.lru_cache(maxsize=1 << 16)
 def _stems(word: str, languages: tuple[str, ...]) -> frozenset[str]:
     """A stemmer needs the accents, and people leave them out."""
+    if word.isdigit():
+        return frozenset([word])
     return frozenset(slug(_stemmer(language).stemWord(word)) for language in languages) | {slug(word)}
 
 
@@ -60,6 +62,10 @@ class Phrases:
             if (slots := re.findall(r"(?:[^\W_]|\|)+", phrase.lower()))
         ]
         self._phrases.sort(key=lambda phrase: -len(phrase[1]))
+        self._by_first_word: dict[str, list[int]] = {}
+        for number, (_, stems) in enumerate(self._phrases):
+            for stem in stems[0]:
+                self._by_first_word.setdefault(stem, []).append(number)
 
     def find(self, text: str) -> list[Hit]:
         """Longer phrases go first, and a word serves once: 'dropped frames' is no dropped part."""
@@ -68,12 +74,13 @@ class Phrases:
             " ", re.sub(r"n't\b", " not", text).replace("no one", "nobody").replace("no-one", "nobody")
         )
         text = re.sub(r"\?\s*(?=(no|none)\b)", " ", text)
-        return [hit for clause in _CLAUSES.split(text) for hit in self._in_clause(_words(clause))]
+        return [hit for clause in _CLAUSES.split(text) if clause.strip() for hit in self._in_clause(_words(clause))]
 
     def _in_clause(self, words: list[str]) -> Iterator[Hit]:
         stems = [_stems(word, self._languages) for word in words]
         free, present = set(range(len(words))), frozenset().union(*stems)
-        for label, slots in self._phrases:
+        for number in sorted({number for stem in present for number in self._by_first_word.get(stem, ())}):
+            label, slots = self._phrases[number]
             if any(slot.isdisjoint(present) for slot in slots):
                 continue
             for anchor in [index for index in sorted(free) if not stems[index].isdisjoint(slots[0])]:

@@ -28,6 +28,17 @@ class Triage:
     """By `mode`, `category` and `severity`, and `denied` for what the text rules out."""
 
 
+def named_type(incident: Mapping[str, Any], vocabulary: Vocabulary) -> str:
+    """What the file calls it, or else its mode. This is far quicker than all of triage."""
+    if incident["type"] not in (None, UNCLASSIFIED):
+        return str(incident["type"])
+    found = (
+        _best(vocabulary.mode_phrases.find(incident[name] or ""), list(vocabulary.all_modes))
+        for name in ("code", "description")
+    )
+    return next((hit.label for hit in found if hit), UNCLASSIFIED)
+
+
 def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None = None) -> Triage:
     """`mode` is one that a person gave."""
     evidence, found = incident["evidence"] or [], Triage()
@@ -48,7 +59,7 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
         found.why["mode"] = "no code, detector or word points to a physical fault"
         named = (("its type", kind.replace("_", " ")), ("its code", code))
         for place, said in (
-            *((place, vocabulary.mode_phrases.find(words)) for place, words in named),
+            *((place, vocabulary.mode_phrases.find(words)) for place, words in named if words),
             ("the text", hits),
         ):
             if best := _best(said, list(vocabulary.all_modes)):
@@ -57,7 +68,7 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
     if denied := [f"'{hit.words}'" for hit in hits if hit.denied]:
         found.why["denied"] = f"the text rules out {', '.join(dict.fromkeys(denied))}"
     words = f"{kind.replace('_', ' ')}. {code}. {text}"
-    _set_category(found, words, [one["detector"] for one in evidence], vocabulary)
+    _set_category(found, words, hits, [one["detector"] for one in evidence], vocabulary)
     _set_severity(found, words, incident["severity"], vocabulary)
     return found
 
@@ -72,12 +83,12 @@ def _rank(mode: str, order: list[str]) -> float:
     return order.index("collision") + 0.5 if mode == UNCLASSIFIED else order.index(mode)
 
 
-def _set_category(found: Triage, words: str, detectors: list[str], vocabulary: Vocabulary) -> None:
+def _set_category(found: Triage, words: str, hits: list[Hit], detectors: list[str], vocabulary: Vocabulary) -> None:
     mode = vocabulary.all_modes.get(found.mode, vocabulary.all_modes[UNCLASSIFIED])
     found.category, found.why["category"] = mode.category, f"that is usual for {found.mode}"
     if found.mode not in _SYMPTOMS:
         return
-    others = [hit for hit in vocabulary.mode_phrases.find(words) if not hit.denied and hit.label not in _SYMPTOMS]
+    others = [hit for hit in hits if not hit.denied and hit.label not in _SYMPTOMS]
     others = [hit for hit in others if vocabulary.all_modes[hit.label].category not in (UNCLASSIFIED, "content")]
     if detector := next((name for name in detectors if name in _DETECTED_CAUSES), None):
         found.category, found.why["category"] = _DETECTED_CAUSES[detector], f"the detector `{detector}` fired with it"

@@ -4,6 +4,7 @@ None of this is stored with an incident, so new words, labels and deployments re
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,8 +13,7 @@ import polars as pl
 from simgate.fleet.deployments import Deployment, deployed, read_deployments
 from simgate.fleet.records import INCIDENTS, Label
 from simgate.fleet.store import FleetStore
-from simgate.fleet.triage.modes import UNCLASSIFIED
-from simgate.fleet.triage.rules import Triage, triage
+from simgate.fleet.triage.rules import Triage, named_type, triage
 from simgate.fleet.triage.vocabulary import load_vocabulary
 from simgate.workspace import Workspace
 
@@ -32,8 +32,7 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
         found = cache.get(key) or cache.setdefault(key, triage(row, vocabulary, mode))
         why = dict(found.why)
         row |= {"mode": found.mode, "category": found.category, "severity": found.severity}
-        if row["type"] in (None, UNCLASSIFIED):
-            row["type"] = found.mode
+        row["type"] = named_type(row, vocabulary)
         before = _must_fix(row) or any(label.must_fix or label.severity_then == "severe" for label in given)
         _apply_labels(row, why, given)
         row["must_fix"] = _must_fix(row)
@@ -41,6 +40,13 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
         _find_checkpoint(row, why, tables, baseline)
         rows.append(row | {"why": [f"{topic}: {reason}" for topic, reason in why.items()]})
     return INCIDENTS.of(rows)
+
+
+def count_types(workspace: Workspace, store: FleetStore) -> dict[str, int]:
+    vocabulary, counts = load_vocabulary(workspace.vocabulary), Counter[str]()
+    for row in store.incidents().group_by("type", "code", "description").len().iter_rows(named=True):
+        counts[named_type(row, vocabulary)] += row["len"]
+    return dict(sorted(counts.items()))
 
 
 def _must_fix(row: dict[str, Any]) -> bool:
