@@ -178,7 +178,11 @@ def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
     if has("trials", "success", "successes", but=("status", "outcome", "result") if surely_incidents else ()):
         if not surely_incidents:
             return "trials"
-    elif surely_incidents or has("incidents", "type"):
+    elif (
+        surely_incidents
+        or has("incidents", "type")
+        or (slugs & {"description", "narrative", "what-happened"} and not signals)
+    ):
         return "incidents"
     elif any(map(flags_named, headers)) or (timed and (signals or (has("log", "level") and has("log", "message")))):
         return "log"

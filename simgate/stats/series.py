@@ -27,8 +27,9 @@ def scatter(values: Floats) -> float:
 
 
 def white_noise(values: Floats) -> float:
-    """The standard deviation of white noise on a smooth signal, from its third differences."""
-    return scatter(np.diff(values, 3)) / float(np.sqrt(20))
+    """The standard deviation of white noise on a smooth signal, from its third differences less their outliers."""
+    third = np.abs(thinned(np.diff(values, 3)))
+    return float(np.sqrt(np.mean(third[third <= 3 * quantile(third, 0.9)] ** 2) / 20)) if len(third) else 0.0
 
 
 def quantum(values: Floats) -> float:

@@ -91,4 +91,7 @@ def _chains(found: list[Found], burst_s: float, detector: str) -> list[Burst]:
             last.end_s = max(last.end_s, finding.end_s)
         else:
             chains.append(Burst([one], finding.start_s, finding.end_s))
+    for chain in chains:  # One detector may explain parts of a burst in two ways. The longest part names it.
+        if len({finding.type for _, finding in chain.findings}) > 1:
+            chain.findings.sort(key=lambda one: one[1].start_s - one[1].end_s)
     return chains

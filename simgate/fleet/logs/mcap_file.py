@@ -4,7 +4,9 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from mcap import records
 from mcap.data_stream import ReadDataStream
@@ -19,11 +21,13 @@ _FRAME = struct.Struct("<BQ")
 _MESSAGE = struct.Struct("<HIQQ")
 _CHUNK = struct.Struct("<QQQII")
 _READ = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK, Opcode.METADATA)
+_DAMAGE = (McapError, struct.error, KeyError, ValueError, OverflowError)
 
 
 def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
     reader, size = _Reader(bag), path.stat().st_size
     with path.open("rb") as file:
+        reader.learn_topics(_summary(file, size))
         at = len(MAGIC)
         while file.seek(at) and len(frame := file.read(_FRAME.size)) == _FRAME.size and frame[0]:
             opcode, length = _FRAME.unpack(frame)
@@ -35,12 +39,30 @@ def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
                 limits.check(present, limits.IN_MEMORY_BYTES, "bytes in one record", "Is it damaged?")
                 try:
                     yield from reader.take(opcode, memoryview(file.read(present)), whole)
-                except (McapError, struct.error, KeyError, ValueError, OverflowError):
+                except _DAMAGE:
                     bag.damage += [f"the record at byte {at:,} is damaged, and was left out"] * whole
             if not whole:
                 break
             at += _FRAME.size + length
     bag.damage.append(f"it is cut short in the record at byte {at:,}")
+
+
+def _summary(file: IO[bytes], size: int) -> bytes:
+    """A whole file repeats its topics at its end, so those of a damaged chunk are not lost with it."""
+    file.seek(max(size - 28, 0))
+    footer = file.read()
+    start = int.from_bytes(footer[:8], "little") if footer.endswith(MAGIC) else 0
+    file.seek(min(start, size))
+    return file.read(limits.COMPANION_BYTES) if start else b""
+
+
+def _records(data: memoryview) -> Iterator[tuple[int, memoryview]]:
+    at = 0
+    while at + _FRAME.size <= len(data):
+        opcode, length = _FRAME.unpack_from(data, at)
+        at += _FRAME.size + length
+        if at <= len(data):
+            yield opcode, data[at - length : at]
 
 
 class _Reader:
@@ -76,9 +98,12 @@ class _Reader:
         plain = memoryview(unpack(str(body[_CHUNK.size : name_end], "utf-8"), body[name_end + 8 :], size))[:size]
         if whole and (len(plain) < size or (crc and zlib.crc32(plain) != crc)):
             raise ValueError("the chunk is not what was written")
-        at = 0
-        while at + _FRAME.size <= len(plain):
-            opcode, length = _FRAME.unpack_from(plain, at)
-            at += _FRAME.size + length
-            if at <= len(plain) and opcode != Opcode.CHUNK:
-                yield from self.take(opcode, plain[at - length : at])
+        for opcode, record in _records(plain):
+            if opcode != Opcode.CHUNK:
+                yield from self.take(opcode, record)
+
+    def learn_topics(self, summary: bytes) -> None:
+        with suppress(*_DAMAGE):
+            for opcode, record in _records(memoryview(summary)):
+                if opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+                    list(self.take(opcode, record))

@@ -69,7 +69,10 @@ MODES: dict[str, Mode] = {
         "timing", "minor", f"jitter|overrun|timeout, miss deadline, time out, {_LINK} drop|lost|loss|lose"
     ),
     "saturation": Mode(
-        "actuation", "minor", "saturate|overload|overcurrent|stall, torque|current|effort limit|max|maximum|exceed"
+        "actuation",
+        "minor",
+        "saturate|overload|overcurrent|stall, torque|current|effort limit|max|maximum|exceed, "
+        "hit torque|current|effort limit",
     ),
     "tracking_error": Mode(
         "actuation",
@@ -78,7 +81,7 @@ MODES: dict[str, Mode] = {
         "joint|motor|servo stuck|seize, path tolerance",
     ),
     "overheating": Mode(
-        "actuation", "minor", "overheat|overtemperature|thermal, too hot, temperature high|limit|exceed"
+        "actuation", "minor", "overheat|overheated|overtemperature|thermal, too hot, temperature high|limit|exceed"
     ),
     UNCLASSIFIED: Mode(
         "unclassified",
@@ -96,7 +99,7 @@ CAUSES: dict[Category, str] = {
     "modelling": "heavy|heavier|overweight|oversize|undersize|unbalanced, centre|center mass|gravity",
     "content": "clutter|obstacle|debris|unfamiliar, unknown|new|foreign object|part",
     "timing": "latency|lag|delay",
-    "actuation": "worn|backlash|overheat, weak gripper|motor|grip",
+    "actuation": "worn|backlash|overheat|overheated, weak gripper|motor|grip",
     "sensing": "miscalibrate|noisy|dropout",
 }
 """Words for why it happened. They set the category, where the mode only says what happened."""

@@ -16,6 +16,20 @@ _SLACK = 3
 """The other words that may stand among those of a phrase."""
 _CLAUSES = re.compile(r"[.;!?,\n|()]+(?!\d)|\s-\s|\b(?:but|however|although|though|then|because|after|when|while|so)\b")
 _FILLER = {"a", "an", "the", "any", "of", "was", "were", "is", "be", "been", "to", "with", "sign", "signs", "its", "s"}
+_APART = {
+    "and",
+    "reported",
+    "reports",
+    "saw",
+    "noticed",
+    "observed",
+    "heard",
+    "found",
+    "logged",
+    "cleared",
+    "confirmed",
+}
+"""They part the words of a phrase: an operator who reported a collision was not in it."""
 _DENIED_AFTER = re.compile(
     r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|free)$|free |avoided|prevented|averted"
     r"|ruled out|(?:not|never) (?:been |be )?(?:occur|happen|observ|seen|detect|found|report|confirm|trigger))"
@@ -115,7 +129,7 @@ def _gathered(
     free: set[int],
     negations: frozenset[str],
 ) -> list[int]:
-    """The places of a phrase's words around its first, in any order, with no 'and' among them."""
+    """The places of a phrase's words around its first, in any order."""
     places = [anchor] if anchor in free else []
     for slot in slots[1:]:
         reach = range(anchor - _SLACK - len(slots) + 1, anchor + _SLACK + len(slots))
@@ -127,9 +141,9 @@ def _gathered(
         return []
     among = [words[index] for index in range(min(places), max(places)) if index not in places]
     others = [word for word in among if word not in _FILLER]
-    # 'Not detected' is a phrase, and 'not a fault of detection' is not. Nor is 'operator saw it hit the table' a hit.
+    # 'Not detected' is a phrase, and 'not a fault of detection' is not.
     tight = any(words[index] in negations | {"over", "out", "go"} for index in places)
-    return [] if len(others) > (0 if tight else 1) or "and" in among else places
+    return [] if len(others) > (0 if tight else 1) or not _APART.isdisjoint(among) else places
 
 
 def listed(phrases: Mapping[Any, str]) -> Iterator[tuple[str, str, str]]:
