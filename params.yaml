@@ -7,7 +7,7 @@ baseline: current   # What it must not be worse than. Left empty: the one with M
 paths:
   scenarios: examples/ur3/scenarios
   checkpoints: examples/ur3/checkpoints
-  inbox: examples/ur3/inbox
+  inbox: examples/ur3/inbox   # Or s3://BUCKET/PREFIX.
 
 rollout:
   engine: mujoco    # Or isaaclab.

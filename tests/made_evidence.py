@@ -6,7 +6,8 @@ from functools import partial
 import polars as pl
 from support import TASK, scenario
 
-from simgate.fleet.identify.pins import Fits, Pins, fleet_range
+from simgate.fleet.identify.pins import Pins, fleet_range, propose
+from simgate.fleet.identify.records import QUANTITIES, Estimate, Fitted, JointFit, RobotFit, Trace
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, decide
@@ -20,6 +21,13 @@ from simgate.settings import Settings
 TODAY = date(2026, 6, 1)
 OTHERS = {"a": 0.2, "b": 0.4, "c": 0.6, "d": 0.8}
 """Older checkpoints, with the rate that each has both in the simulator and on hardware."""
+TRACE = Trace(period_s=0.01, command=(0, 1, 1), measured=(0, 0, 1), fitted=(None, 0, 1))
+
+
+def robot_fit(delay_s, robot="r1"):
+    estimates = {name: Estimate(value=0.001, low=0, high=0.002) for name in QUANTITIES}
+    estimates["delay_s"] = Estimate(value=delay_s, low=delay_s - 0.005, high=delay_s + 0.005)
+    return RobotFit(robot=robot, joints=(JointFit(name="elbow", period_s=0.01, **estimates),))
 
 
 def checkpoint(name):
@@ -57,7 +65,19 @@ def trials(name, successes, failures=0, stratum="nominal", days_old=1, batch=1, 
     ]
 
 
-def evidence(sim=None, real=None, baseline=None, library=None, incidents=(), trusted=True, origin="real", **intake):
+def evidence(
+    sim=None,
+    real=None,
+    baseline=None,
+    library=None,
+    incidents=(),
+    trusted=True,
+    origin="real",
+    fits=(),
+    pins=(),
+    lost=None,
+    **intake,
+):
     """By default a perfect candidate `new`, no baseline, and a simulator at the level `gate`."""
     settings, others = Settings(), OTHERS if trusted else {}
     sim = (episodes("new") if sim is None else sim) + episodes("new", count=100, use="correlation")
@@ -66,7 +86,9 @@ def evidence(sim=None, real=None, baseline=None, library=None, incidents=(), tru
         sim += episodes(name, count=100, failures=round(100 * (1 - rate)), use="correlation")
         real += trials(name, round(20 * rate), round(20 * (1 - rate)), origin=origin)
     everyone = tuple(map(checkpoint, ["new", *others, *(["old"] if baseline else [])]))
-    lineup = Lineup(candidate=everyone[0], baseline=everyone[-1] if baseline else None, checkpoints=everyone)
+    lineup = Lineup(
+        candidate=everyone[0], baseline=everyone[-1] if baseline else None, checkpoints=everyone, lost_baseline=lost
+    )
     library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
     suite = build_suite(library, INCIDENTS.of(incidents), TASK, (), settings.suite, partial(fleet_range, Pins()))
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
@@ -78,8 +100,8 @@ def evidence(sim=None, real=None, baseline=None, library=None, incidents=(), tru
         episodes=table,
         trials=tried,
         intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
-        fits=Fits(),
-        pins=Pins(),
+        fits=propose([Fitted(fit=fit, traces=(TRACE,)) for fit in fits], Pins(fits=pins)),
+        pins=Pins(fits=pins),
         validity=correlate(suite, lineup, table, tried, settings.correlation),
         today=TODAY,
         sha256={},

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import subprocess
 import urllib.request
+from pathlib import Path
 
 import polars as pl
 import pytest
+from made_logs import Arm, make_log
 from support import (
     EXAMPLE,
     SCRIPTS,
@@ -54,6 +57,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     assert (answer.status, answer["verdict"], answer.check("trials")["status"]) == (11, "insufficient", "insufficient")
     assert "120 episodes run" in answer.err and " INFO " not in answer.err
 
+    make_log(Arm(joints=2), 20, 0).table.write_csv(root / "inbox" / "arm.csv")
     (root / "inbox" / "rehearsal.csv").write_text(trial_sheet("v2", 60, origin="synthetic"))
     answer = run()
     assert (answer.status, answer["verdict"], answer["demonstration"]) == (12, "ship", True)
@@ -62,7 +66,11 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     assert command(root, "ingest", tmp_path / "floor.csv")["trials"]["new"] == 60
     shipped = run()
     assert (shipped.status, shipped["verdict"], shipped["demonstration"]) == (0, "ship", False)
-    assert "rollout    unchanged" in shipped.err
+    assert "rollout    unchanged" in shipped.err and "identify   unchanged" in shipped.err
+    assert shipped.check("range/command_latency")["status"] == "warn"
+    for report in (Path(shipped["report"]), root / "results" / "report.html"):
+        link = re.search(r'href="([^"]*receipts.json)"', report.read_text())[1]
+        assert "ExpectColumnValues" in (report.parent / link).read_text()
 
     [flow_run] = prefect_api(prefect_url, "flow_runs/filter", {"sort": "START_TIME_DESC", "limit": 1})
     tasks = prefect_api(
@@ -97,6 +105,9 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
         "hold",
     )
     assert len(list((root / "decisions").glob("*/report.html"))) == 4
+
+    client.delete_registered_model_alias(version.name, "production")
+    assert "had v2 as its baseline" in run("--candidate", "v2").check("regression")["reason"]
 
     (next((root / "fleet").glob("*/trials.parquet"))).write_bytes(b"torn")
     answer = run("--candidate", "v2")

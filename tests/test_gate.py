@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_evidence import episodes, evidence, judge, trials
+from made_evidence import episodes, evidence, judge, robot_fit, trials
 from scipy import stats
 from support import scenario
 
@@ -196,3 +196,50 @@ def test_a_file_in_the_inbox_that_cannot_be_read_stops_a_ship():
         "insufficient",
         {"inbox": "insufficient"},
     )
+
+
+@pytest.mark.parametrize(
+    "others",
+    [trials("new", 0, 20, batch=2), trials("new", 36, 24, batch=2), trials("new", 0, 60, batch=2, days_old=96)],
+    ids=["later", "mixed", "stale"],
+)
+def test_trials_that_contradict_the_judged_ones_stop_a_ship(others):
+    assert judge(real=trials("new", 60) + others, trusted=False)[0] == "insufficient"
+
+
+def test_a_must_fix_scenario_that_fails_does_not_ship_on_trials_of_another_scene():
+    sim = episodes("new") + episodes("new", WATCHED, failures=600)
+    assert (
+        judge(sim=sim, incidents=[STOP | {"must_fix": True}], trusted=False)[1][f"success/{WATCHED}"] == "insufficient"
+    )
+
+
+def test_with_no_baseline_a_watched_scenario_that_goes_badly_warns():
+    sim = episodes("new") + episodes("new", WATCHED, 200, drops=190)
+    assert judge(sim=sim, incidents=[STOP]) == ("ship", {f"incident/{WATCHED}": "warn"})
+
+
+def test_a_baseline_that_has_gone_missing_stops_a_ship():
+    assert judge(lost="v1") == ("insufficient", {"regression": "insufficient"})
+
+
+@pytest.mark.parametrize(("is_log", "expected"), [(True, "ship"), (False, "insufficient")])
+def test_a_half_written_file_stops_a_ship_unless_it_is_a_log(is_log, expected):
+    assert judge(waiting=[{"source": "inbox/a", "reason": "it grows", "is_log": is_log}])[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("delay_s", "warnings"), [(0.04, []), (0.08, ["drift/r1"]), (0.2, ["drift/r1", "range/slow/command_latency"])]
+)
+def test_a_robot_that_has_drifted_or_lies_outside_a_scenario_warns(delay_s, warnings):
+    library = [
+        scenario(name="nominal", mirrors="nominal"),
+        scenario({"command_latency": {"seconds": {"uniform": [0.05, 0.1]}}}, "slow"),
+    ]
+    found = judge(
+        sim=episodes("new") + episodes("new", "slow"),
+        library=library,
+        fits=[robot_fit(delay_s)],
+        pins=[robot_fit(0.04)],
+    )
+    assert found == ("ship", dict.fromkeys(warnings, "warn"))

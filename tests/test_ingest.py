@@ -184,3 +184,36 @@ def test_a_retyped_sheet_holds_the_same_trials(ingest, retype):
     ingest(clean := saved(TRIALS, "csv"))
     answer = ingest(retype(clean.decode()), name="retyped.csv")
     assert (answer["files"][0]["duplicates"], answer["quarantined"], answer["trials"]["new"]) == (4, 0, 0)
+
+
+@pytest.mark.parametrize(
+    ("edit", "name"),
+    [
+        (lambda sheet: sheet.with_columns(pl.col("time").str.replace("03-1", "03-0")), "sheet.csv"),
+        (lambda sheet: sheet.with_columns(robot=pl.lit("r1")), "again.csv"),
+    ],
+    ids=["date", "robot"],
+)
+def test_a_sheet_with_an_edited_label_does_not_count_twice_and_can_be_dismissed(ingest, workspace, edit, name):
+    ingest(saved(TRIALS, "csv"))
+    answer = ingest(saved(edit(TRIALS), "csv"), name=name)
+    assert (answer["trials"]["total"], answer["quarantined"]) == (4, 4)
+    assert ingest(saved(edit(TRIALS), "csv"), "--dismiss", "Only the labels changed", name=name).status == 0
+    store = FleetStore(workspace.fleet)
+    assert (len(store.trials()), len(store.quarantine()), store.dismissals[0].rows) == (4, 0, 4)
+
+
+def test_a_trial_from_before_a_name_changed_content_waits_for_its_hash(ingest, workspace, simgate):
+    ingest(INCIDENTS)
+    (workspace.checkpoints / "robust" / "policy.onnx").write_bytes(b"retrained")
+    assert "checkpoint_sha256" in ingest(saved(TRIALS, "csv"))["unmatched"][0]["reason"]
+    [checkpoint] = simgate("checkpoints")["checkpoints"]
+    ingest(saved(TRIALS, "csv"), "--set", f"checkpoint_sha256={checkpoint['sha256']}")
+    assert (
+        FleetStore(workspace.fleet).trials()["checkpoint_sha256"].drop_nulls().to_list() == [checkpoint["sha256"]] * 4
+    )
+
+
+def test_a_quarantined_report_is_marked_where_it_may_be_severe(ingest, workspace):
+    ingest("id,date,type,severity\n1,03/04/2025,drop,severe\n2,03/04/2025,drop,minor\n3,2025-01-01,drop,awful\n")
+    assert FleetStore(workspace.fleet).quarantine()["may_be_severe"].fill_null(False).to_list() == [True, False, True]

@@ -1,7 +1,7 @@
 """The report, in a real browser."""
 
 import pytest
-from made_evidence import episodes, evidence
+from made_evidence import episodes, evidence, robot_fit
 from support import scenario
 
 from simgate.fleet.records import INCIDENTS
@@ -38,7 +38,7 @@ def show(browser, tmp_path):
         )
         (tmp_path / "report.html").write_text(render(contents), encoding="utf-8")
         page, requests, complaints = browser.new_page(viewport={"width": width, "height": 720}, offline=True), [], []
-        page.on("request", lambda request: requests.append(request.url))
+        page.on("request", lambda request: requests.extend([request.url] * (not request.url.startswith("data:"))))
         page.on("console", lambda message: complaints.append(message.text))
         page.goto((tmp_path / "report.html").as_uri())
         assert (requests, complaints) == ([page.url], [])
@@ -99,3 +99,10 @@ def test_a_report_with_no_evidence_says_what_is_missing(show):
     assert page.inner_text("h1") == "Insufficient"
     assert "0 of the 60 real trials" in page.inner_text("#reasons")
     assert "no result" in page.inner_text("#trials")
+
+
+def test_a_drifted_robot_is_warned_of_and_drawn(show):
+    page = show(fits=[robot_fit(0.2, MARKUP)], pins=[robot_fit(0.04, MARKUP)])
+    assert f"The robot {MARKUP} has drifted" in page.inner_text("#reasons")
+    assert "No scenario of the library has command_latency" in page.inner_text("#reasons")
+    assert page.locator("img").count() == 1 and page.locator("img.fit").evaluate("img => img.naturalWidth") > 1000

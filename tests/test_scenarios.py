@@ -16,6 +16,7 @@ from simgate.fleet.records import INCIDENTS
 from simgate.scenarios.draws import CORRELATION, draws
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Suite, build_suite
+from simgate.scenarios.values import parse_value
 from simgate.settings import SuiteSettings
 
 HEAVY = {"payload": {"mass_kg": {"uniform": [0.5, 1.5]}}}
@@ -147,3 +148,11 @@ def test_a_suite_reads_back_as_it_was_written(tmp_path):
     suite = suite_of([{"mode": "collision"}], load_library(EXAMPLE / "scenarios"))
     suite.write(tmp_path / "suite.json")
     assert Suite.read(tmp_path / "suite.json").model_dump() == suite.model_dump()
+
+
+@given(st.floats(0.001, 0.999), st.floats(0.0, 1.0), st.floats(0.01, 2.0))
+def test_a_truncated_normal_has_scipys_quantiles(share, mean, std):
+    value = parse_value({"normal": {"mean": mean, "std": std, "low": 0, "high": 1}})
+    assert value.quantile(share) == pytest.approx(
+        stats.truncnorm.ppf(share, -mean / std, (1 - mean) / std, mean, std), abs=1e-9
+    )

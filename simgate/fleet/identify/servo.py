@@ -83,6 +83,17 @@ def fit_servo(command: Floats, measured: Floats, used: Bools, lag: float, veloci
     fitted = slope * x + level
     design = np.column_stack([slope * slopes(response, shape), x, np.ones(len(x))])[used]
     draws = np.append(shape, [slope, level]) + _departures(design, target - fitted[used])
+    # A lone sine is fitted as well by all delay as by none, which the slopes at one point need not show.
+    rivals, left = [], errors(shape)
+    for share in (0.0, 0.8):
+        rest = np.array([(share * shape[0]) ** 2, *shape[2:]])
+        tried = optimize.minimize_scalar(
+            lambda at, rest=rest: np.var(errors(np.append(at, rest))),
+            bounds=(shape[0] - scale / 4, shape[0] + scale / 4),
+        )
+        if tried.fun < np.var(left) * (1 + 4 / _independent(left)):
+            rivals.append([tried.x, *rest, *np.polyfit(response(np.append(tried.x, rest))[used], target, 1)])
+    draws = np.vstack([draws, *rivals])
     whole, variance, width = draws[:, 0], np.maximum(draws[:, 1], 0), np.maximum(draws[:, 2], 0) * size * play
     gain = draws[:, -2] / size
     with np.errstate(divide="ignore"):
@@ -106,5 +117,12 @@ def _departures(design: Floats, errors: Floats) -> Floats:
 
 
 def _with_interval(draws: Floats) -> Floats:
-    low, high = np.quantile(draws[1:], [0.025, 0.975])
-    return np.array([draws[0], min(low, draws[0]), max(high, draws[0])])
+    """From the estimate, its draws, and then any rival fits."""
+    ends = [draws[0], *np.quantile(draws[1 : 1 + _DRAWS], [0.025, 0.975]), *draws[1 + _DRAWS :]]
+    return np.array([draws[0], min(ends), max(ends)])
+
+
+def _independent(errors: Floats) -> float:
+    """How many independent samples these are worth, from how each follows the one before."""
+    carried = max(float(errors[1:] @ errors[:-1]) / max(float(errors @ errors), 1e-300), 0.0)
+    return max(len(errors) * (1 - carried) / (1 + carried), BLOCKS)
