@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -28,10 +29,10 @@ def hash_files(root: Path, files: Iterable[Path]) -> str:
 def files_in(folder: Path) -> list[Path]:
     """Every file below `folder`, through links too, less what interpreters and file browsers leave about."""
     found: list[Path] = []
-    for path in sorted(folder.iterdir()):
-        if path.name in _LITTER:
-            continue
-        if not path.is_dir():
+    with os.scandir(folder) as entries:
+        listed = sorted((entry.name, entry.is_dir()) for entry in entries if entry.name not in _LITTER)
+    for path, is_folder in ((folder / name, is_folder) for name, is_folder in listed):
+        if not is_folder:
             found.append(path)
         elif not folder.resolve().is_relative_to(path.resolve()):  # A link to a parent would never end.
             found += files_in(path)

@@ -33,12 +33,14 @@ def progress_bar(label: str, after_s: float = 0.0) -> Iterator[Callable[[int, in
     bar = progress.Progress(
         f"  {label}", *columns, console=console, refresh_per_second=4, disable=not console.is_terminal
     )
+    terminal = console.is_terminal
     task, started = bar.add_task("", visible=False), printed_at
 
     def show(done: int, total: int) -> None:
         nonlocal printed_at
-        bar.update(task, completed=done, total=total, visible=total > 0 and time.monotonic() - started >= after_s)
-        if not console.is_terminal and time.monotonic() - printed_at > PLAIN_EVERY_S:
+        if terminal:
+            bar.update(task, completed=done, total=total, visible=total > 0 and time.monotonic() - started >= after_s)
+        elif time.monotonic() - printed_at > PLAIN_EVERY_S:
             note(f"  {label}: {done:,} of {total:,}")
             printed_at = time.monotonic()
 

@@ -1,16 +1,11 @@
 """The contract on what the fleet sends, checked by Great Expectations."""
 
-import functools
-import gc
-import logging
-import warnings
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 import polars as pl
 
-from simgate.fleet import limits
+from simgate.fleet import judge, limits
 from simgate.fleet.fields import MEASURES, Kind
 from simgate.fleet.parsing import PROBLEM
 from simgate.fleet.tables.base import FLAW
@@ -104,27 +99,6 @@ def _count_rules() -> list[_Rule]:
     ]
 
 
-@functools.cache
-def _great_expectations() -> tuple[Any, Any]:
-    """Importing it takes seconds, so that waits for the first new file."""
-    gc.disable()  # A quarter of that time goes into collecting among its million objects.
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            import great_expectations as gx
-            from great_expectations.data_context.types.base import ProgressBarsConfig
-    finally:
-        gc.freeze()
-        gc.enable()
-
-    logging.getLogger("great_expectations").setLevel(logging.ERROR)
-    context = gx.get_context(mode="ephemeral")
-    context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    return gx, context.data_sources.add_pandas("fleet").add_dataframe_asset(
-        "rows"
-    ).add_batch_definition_whole_dataframe("all")
-
-
 _JUDGED: dict[tuple[str, float | None], bool] = {}
 """By expectation and value: whether the value is unexpected. A run of Great Expectations costs a tenth of a second, so
 it sees each distinct value once, however many rows and files hold it."""
@@ -132,20 +106,9 @@ it sees each distinct value once, however many rows and files hold it."""
 
 def _judge(rules: dict[str, _Rule], values: dict[str, list[float | None]]) -> None:
     """By the key of an expectation: a rule that has it, and the values that are still to be judged."""
-    gx, definition = _great_expectations()
-    longest = max(map(len, values.values()))
-    table = pl.DataFrame(
-        {key: found + found[:1] * (longest - len(found)) for key, found in values.items()},
-        schema=dict.fromkeys(values, pl.Float64),
-    )
-    expectations = [
-        getattr(gx.expectations, rules[key].expectation)(column=key, **rules[key].arguments) for key in values
-    ]
-    batch = definition.get_batch({"dataframe": table.to_pandas()})
-    result_format = {"result_format": "COMPLETE", "partial_unexpected_count": 0}
-    for result in batch.validate(gx.ExpectationSuite("fleet", expectations), result_format=result_format).results:
-        key, failed = result.expectation_config.kwargs["column"], set(result.result["unexpected_index_list"])
-        _JUDGED.update({(key, value): index in failed for index, value in enumerate(values[key])})
+    answers = judge.unexpected([(rules[key].expectation, rules[key].arguments, found) for key, found in values.items()])
+    for (key, found), failed in zip(values.items(), map(set, answers), strict=True):
+        _JUDGED.update({(key, value): index in failed for index, value in enumerate(found)})
 
 
 def check_rows(

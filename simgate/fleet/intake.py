@@ -10,14 +10,14 @@ import polars as pl
 
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe
-from simgate.fleet import incidents
+from simgate.fleet import incidents, judge
 from simgate.fleet.deployments import read_deployments
 from simgate.fleet.identify.latest import LatestMotion
 from simgate.fleet.logs.findings import Findings, examine
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
 from simgate.fleet.reading import Reading, read_file
 from simgate.fleet.sources.base import Item, Source, StillWriting
-from simgate.fleet.sources.files import BAG_SUFFIXES, open_source, sort_items
+from simgate.fleet.sources.files import BAG_SUFFIXES, open_source, sort_items, suffix_of
 from simgate.fleet.sources.seen import Seen
 from simgate.fleet.store import FleetStore, Receipt
 from simgate.fleet.trials import sort_trials
@@ -68,11 +68,17 @@ def take_in(
 ) -> Taken:
     """Take in files, folders and S3 prefixes. With `retry`, a file that was refused or quarantined is read again."""
     with workspace.lock("ingest"):
-        intake = _Intake(workspace, mapping_for, retry)
+        sources, seen = (
+            [open_source(address, workspace.root) for address in addresses],
+            Seen(workspace.state / "seen.parquet"),
+        )
+        files = [(source, *sorted_item) for source in sources for sorted_item in sort_items(source.items())]
+        unseen = (item for _, item, sort in files if sort == "read" and not seen.sha256(item))
+        if any(suffix_of(item.name) not in BAG_SUFFIXES for item in unseen):
+            judge.start()
+        intake = _Intake(workspace, seen, mapping_for, retry)
         taken, store = intake.taken, intake.taken.store
         before, saved_at = (len(store.incidents()), len(store.trials())), time.monotonic()
-        sources = [open_source(address, workspace.root) for address in addresses]
-        files = [(source, *sorted_item) for source in sources for sorted_item in sort_items(source.items())]
         try:
             for done, (source, item, sort) in enumerate(files):
                 intake.take(source, item, sort)
@@ -89,12 +95,14 @@ def take_in(
 
 
 class _Intake:
-    def __init__(self, workspace: Workspace, mapping_for: Callable[[str], SourceMapping], retry: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, seen: Seen, mapping_for: Callable[[str], SourceMapping], retry: bool
+    ) -> None:
         self.taken = Taken(FleetStore(workspace.fleet))
         self._root, self._mapping_for, self._retry = workspace.root, mapping_for, retry
         self._known = {receipt.sha256: receipt for receipt in self.taken.store.receipts}
         self._stamps = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in self.taken.store.receipts}
-        self._seen, self._motion = Seen(workspace.state / "seen.parquet"), LatestMotion(workspace.motion)
+        self._seen, self._motion = seen, LatestMotion(workspace.motion)
         self._deployments: set[str] = set()
 
     def save(self, checkpoints: Sequence[Checkpoint], last: bool = True) -> None:

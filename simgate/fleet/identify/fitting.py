@@ -95,7 +95,7 @@ def _line_up(motion: Motion) -> _Lined | str:
     far = (error > 3 * quantile(error[used], 0.95)) & (age < np.minimum(4 / motion.period_s, lengths // 3))
     arrived = np.zeros(motion.segment.max() + 1)
     np.maximum.at(arrived, motion.segment[far], age[far])
-    used = age > arrived[motion.segment] + np.minimum(2 * max(rough, 1), lengths // 8)
+    used = age > arrived[motion.segment] + np.minimum(6 * max(rough, 1), lengths // 8)
     return _Lined(used, _lag(motion, used, rough), float(slope))
 
 

@@ -28,8 +28,8 @@ def open_source(address: str, root: Path | None = None) -> Source:
 
 def suffix_of(name: str) -> str:
     """Less that of its packing."""
-    suffixes = [suffix for suffix in Path(name.lower()).suffixes if suffix not in packing.SUFFIXES]
-    return suffixes[-1] if suffixes else ""
+    parts = (f".{part}" for part in reversed(name.lower().rpartition("/")[2].split(".")[1:]))
+    return next((suffix for suffix in parts if suffix not in packing.SUFFIXES), "")
 
 
 def sort_items(items: Sequence[Item]) -> list[tuple[Item, Sort]]:

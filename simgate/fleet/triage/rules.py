@@ -35,6 +35,7 @@ def named_type(incident: Mapping[str, Any], vocabulary: Vocabulary) -> str:
     found = (
         _best(vocabulary.mode_phrases.find(incident[name] or ""), list(vocabulary.all_modes))
         for name in ("code", "description")
+        if incident[name]
     )
     return next((hit.label for hit in found if hit), UNCLASSIFIED)
 
