@@ -14,7 +14,7 @@ from simgate.errors import InputError
 from simgate.fleet import limits
 
 SUFFIXES = (".gz", ".zst", ".zstd")
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_GZIP_MAGIC, ZSTD_MAGIC = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 
 
 def head_of(path: Path) -> bytes:
@@ -26,14 +26,14 @@ def head_of(path: Path) -> bytes:
 def unpacked(path: Path) -> Iterator[Path]:
     """The file itself, or a temporary one of the same name."""
     limits.check(path.stat().st_size, limits.FILE_BYTES, "bytes")
-    if not (head := head_of(path)).startswith((_GZIP, _ZSTD)):
+    if not (head := head_of(path)).startswith((_GZIP_MAGIC, ZSTD_MAGIC)):
         yield path
         return
     with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
         plain = Path(folder) / path.name
         try:
             with path.open("rb") as packed, plain.open("wb") as target:
-                for piece in _gunzipped(packed) if head.startswith(_GZIP) else _unzstd(packed):
+                for piece in _gunzipped(packed) if head.startswith(_GZIP_MAGIC) else _unzstd(packed):
                     target.write(piece)
                     limits.check_unpacked(target.tell(), packed.tell())
         except (EOFError, gzip.BadGzipFile, zlib.error, zstandard.ZstdError) as error:

@@ -1,5 +1,6 @@
 """Read one file into checked rows or recordings, and account for each row that is left out."""
 
+import posixpath
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,9 +61,8 @@ def read_file(
         with unpacked(path) as plain:
             head = head_of(plain)
             if read_bag := next((read for magic, read in _BAGS.items() if head.startswith(magic)), None):
-                reading.log.metadata |= sqlite_bag.custom_data(
-                    source.companion(f"{name.rpartition('/')[0]}/{ROSBAG2_INFO}" if "/" in name else ROSBAG2_INFO)
-                )
+                info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
+                reading.log.metadata |= sqlite_bag.custom_data(info)
                 _read_bag(plain, read_bag, mapping, reading)
             elif suffix_of(name) in BAG_SUFFIXES:
                 raise InputError(

@@ -12,8 +12,6 @@ import zstandard
 from simgate.errors import InputError
 from simgate.fleet import limits
 
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-
 
 @dataclass(frozen=True)
 class Topic:

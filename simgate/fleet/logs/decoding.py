@@ -13,7 +13,8 @@ from rosbags.typesys.msg import normalize_msgtype
 
 from simgate.errors import InputError, describe
 from simgate.fleet import limits
-from simgate.fleet.logs.containers import ZSTD_MAGIC, Topic, unpack
+from simgate.fleet.logs.containers import Topic, unpack
+from simgate.fleet.packing import ZSTD_MAGIC
 
 Decode = Callable[[bytes | memoryview], Any]
 _LONGEST_ARRAY = 1000

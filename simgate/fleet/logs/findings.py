@@ -1,8 +1,10 @@
 """From a log to its incidents, and to the motion that identification reads."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 import polars as pl
 
@@ -79,12 +81,14 @@ def _start(text: str | None, mapping: SourceMapping) -> datetime | None:
 def _time(recording: Recording, time_s: float, start: datetime | None) -> datetime | None:
     if recording.dated:
         return _EPOCH + timedelta(microseconds=(recording.origin_us or 0) + round(time_s * 1e6))
-    # After a clock has started again, how much time went by is unknown.
-    return (
-        start + timedelta(seconds=time_s)
-        if start and sum(at <= time_s and at > 0 for at, _, _ in recording.starts) == 0
-        else None
-    )
+    restarted = any(0 < at_s <= time_s for at_s, _, _ in recording.starts)  # How much time went by is then unknown.
+    return start + timedelta(seconds=time_s) if start and not restarted else None
+
+
+def _kept(findings: list[Found]) -> list[Found]:
+    """Each detector's first finding comes before any detector's second."""
+    turns = defaultdict[str, Iterator[int]](count)
+    return sorted(findings, key=lambda found: next(turns[found[0]]))[:EVIDENCE_KEPT]
 
 
 def _incidents(
@@ -94,12 +98,6 @@ def _incidents(
         lead, named = burst.findings[0][1], _in_form(labels | recording.labels_at(burst.start_s))
         time, (episode, clock_s) = _time(recording, burst.start_s, start), recording.own_clock(burst.start_s)
         when = time if recording.dated else (recording.fingerprint, episode, clock_s)
-        # Each detector's first finding is kept before any detector's second.
-        ranks = {
-            id(finding): sum(name == other for other, _ in burst.findings[:index][:100])
-            for index, (name, finding) in enumerate(burst.findings)
-        }
-        kept = sorted(burst.findings, key=lambda found: ranks[id(found[1])])[:EVIDENCE_KEPT]
         evidence = [
             Evidence(
                 detector=name,
@@ -108,7 +106,7 @@ def _incidents(
                 end_s=round(finding.end_s - burst.start_s, 6),
                 trace=finding.trace if not index else (),
             )
-            for index, (name, finding) in enumerate(kept)
+            for index, (name, finding) in enumerate(_kept(burst.findings))
         ]
         more = f" ({len(burst.findings):,} findings in all)" if len(burst.findings) > 1 else ""
         yield {

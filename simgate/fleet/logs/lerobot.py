@@ -49,4 +49,4 @@ def _names(given: Any, shape: Any) -> list[str]:
         given = sorted(given, key=given.__getitem__) if indexed else list(given.values())
     parts = given if isinstance(given, list) else []
     names = [str(name) for part in parts for name in (part if isinstance(part, list) else [part])]
-    return names if shape == [len(names)] and len(set(names)) == len(names) else []
+    return names if str(shape).strip("[']") == str(len(names)) and len(set(names)) == len(names) else []

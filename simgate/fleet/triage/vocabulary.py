@@ -2,10 +2,10 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 import snowballstemmer
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from simgate import documents
 from simgate.documents import Document, KeyProblem
@@ -13,6 +13,7 @@ from simgate.errors import suggest
 from simgate.fleet.mapping import Texts
 from simgate.fleet.triage.modes import CAUSES, MODES, NEGATIONS, SEVERITY_WORDS, Category, Mode, Severity
 from simgate.fleet.triage.reading import Phrases, listed
+from simgate.text import slug
 
 
 class OwnMode(Document):
@@ -22,7 +23,7 @@ class OwnMode(Document):
 
 class Vocabulary(Document):
     format: Literal[1] = 1
-    language: str = "english"
+    language: Annotated[str, AfterValidator(slug)] = "english"
     modes: dict[str, OwnMode] = {}  # noqa: RUF012 (pydantic copies defaults)
     words: dict[str, Texts] = {}  # noqa: RUF012
     """By mode, category or severity."""
