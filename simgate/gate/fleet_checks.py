@@ -7,13 +7,12 @@ from simgate.fleet.identify.pins import Fits, Pins, estimates
 from simgate.fleet.identify.records import RobotFit
 from simgate.gate.checks import Check
 from simgate.scenarios.suite import Entry
-from simgate.text import some
 
 
 def check_fleet(fits: Fits, pins: Pins, entries: Sequence[Entry], task: str) -> Iterator[Check]:
     for proposal in fits.proposals:
         if proposal.drift and (fit := proposal.fitted.fit).task in (None, task):
-            reason = f"The robot {fit.robot} has drifted since its pinned fit: {some(list(proposal.drift), 3)}."
+            reason = f"The robot {fit.robot} has drifted since its pinned fit: {'; '.join(proposal.drift)}."
             yield Check(name=f"drift/{fit.robot}", status="warn", reason=reason)
     fresh = [proposal.fitted.fit for proposal in fits.proposals]
     yield from _check_ranges(list({fit.robot: fit for fit in (*pins.fits, *fresh)}.values()), entries, task)
@@ -32,7 +31,7 @@ def _check_ranges(robots: list[RobotFit], entries: Sequence[Entry], task: str) -
                 if spec.name == fault.name and key in spec.values and quantity.measured_on in (None, spec.target)
             ]
             fit, joint, worst = max(found, key=lambda one: one[2].low)
-            measured = f"{fit.robot}'s {joint.name} has a {quantity.measured} of {worst}"
+            measured = f"{fit.robot}'s joint {joint.name} has a {quantity.measured} of {worst}"
             for entry, (low, high) in ranges:
                 if worst.low > high:
                     reason = (

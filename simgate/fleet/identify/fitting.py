@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from threadpoolctl import threadpool_limits
 
 from simgate.arrays import Bools, Floats
 from simgate.fleet.identify.excerpts import Excerpt
@@ -56,7 +57,8 @@ def fit_robot(excerpt: Excerpt) -> Fitted:
                 if in_degrees == "measured"
                 else "The commands are in degrees and the measurements in radians. The fit is in radians."
             )
-        joint, fitted = _fit_joint(name, motion, lined[name])
+        with threadpool_limits(1):  # On a busy machine, BLAS threads make these small products five times slower.
+            joint, fitted = _fit_joint(name, motion, lined[name])
         joints.append(joint)
         traces.append(_trace(motion, fitted))
     if any(joint.unit != "rad" for joint in joints):

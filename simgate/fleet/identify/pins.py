@@ -10,7 +10,7 @@ from simgate.errors import InputError
 from simgate.fleet.identify.records import QUANTITIES, WIDE, Estimate, Fitted, JointFit, RobotFit
 from simgate.hashing import hash_value
 from simgate.storage import Part, Record, write_atomic
-from simgate.text import slug
+from simgate.text import count, slug
 
 _LEAST_CHANGE = {"gain": 0.03, "offset": 0.005, "backlash": 0.005}
 """Angles in radians. For a time it is one sample, and noise has to double or halve."""
@@ -78,15 +78,20 @@ def propose(fits: Sequence[Fitted], pins: Pins) -> Fits:
 
 
 def _drift(old: RobotFit | None, new: RobotFit) -> Iterator[str]:
-    """Where the two intervals do not meet, and the change is large enough to matter."""
+    """For each quantity, the joint that changed most: where the intervals do not meet, by enough to matter."""
     before = {joint.name: joint for joint in old.joints} if old else {}
-    for joint in (joint for joint in new.joints if joint.name in before):
-        for quantity in QUANTITIES:
+    for quantity in QUANTITIES:
+        changes = []
+        for joint in (joint for joint in new.joints if joint.name in before):
             was, now = before[joint.name].estimate(quantity), joint.estimate(quantity)
             if was.value is None or now.value is None or (now.low <= was.high and was.low <= now.high):
                 continue
-            if abs(now.value - was.value) > _least_change(quantity, joint, min(was.value, now.value)):
-                yield f"{quantity} of {joint.name} went from {was} to {now}"
+            if (size := abs(now.value - was.value)) > _least_change(quantity, joint, min(was.value, now.value)):
+                changes.append((size, f"{quantity} of joint {joint.name} went from {was} to {now}"))
+        if changes:
+            yield max(changes)[1] + (
+                f", and {count(len(changes) - 1, 'other joint')} changed too" if changes[1:] else ""
+            )
 
 
 def _least_change(quantity: str, joint: JointFit, smaller: float) -> float:

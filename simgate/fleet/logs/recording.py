@@ -40,8 +40,9 @@ class Channel:
             return self.topic
         if self.axis == "stamp":
             return f"the latency of {self.topic}"
+        name = f"joint {self.name}" if self.name.isdecimal() else self.name
         what = " ".join(
-            filter(None, (self.name, self.role if self.role != "sensor" and self.role[:3] not in self.name else ""))
+            filter(None, (name, self.role if self.role != "sensor" and self.role[:3] not in self.name else ""))
         )
         return f"{what} on {self.topic}" if self.topic else what
 
