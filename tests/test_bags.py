@@ -162,3 +162,17 @@ def test_the_messages_that_a_dead_recorder_left_in_its_journal_are_read(workspac
         )
         shutil.copytree(bag.parent, workspace.root / "inbox" / "run")
     assert simgate("ingest", "inbox")["rows"]["taken"] == 200
+
+
+def test_a_stream_of_single_trajectory_points_is_a_command(workspace, simgate, tmp_path):
+    def point(row):
+        rest = {"velocities": [], "accelerations": [], "effort": [], "time_from_start": {"sec": 0, "nanosec": 0}}
+        return {"header": header(0), "joint_names": JOINTS[::-1], "points": [{"positions": list(row[3:0:-1]), **rest}]}
+
+    table = arm_table()
+    commands = [
+        ("/arm/joint_trajectory", "trajectory_msgs/msg/JointTrajectory", row[0], point(row))
+        for row in table.iter_rows()
+    ]
+    bag = write_bag(tmp_path, "mcap", commands + [m for m in arm_messages(table) if m[0] == "/joint_states"])
+    assert [joint["gain"] for joint in simgate("identify", bag)["joints"]] == pytest.approx([0.97] * 3, rel=0.01)

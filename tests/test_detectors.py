@@ -1,5 +1,6 @@
 from dataclasses import replace
 from datetime import datetime
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -105,7 +106,7 @@ def test_the_same_log_saved_another_way_adds_nothing(incidents, simgate, resave)
     before = [row["id"] for row in incidents(table)]
     assert len(before) == 3 and [row["id"] for row in incidents(resave(table), "again.csv")] == before
     simgate("ingest", "log.csv", "--set", "robot=other")
-    assert len(simgate("incidents")["incidents"]) == 3
+    assert [row["robot"] for row in simgate("incidents")["incidents"]] == ["other"] * 3
 
 
 def test_a_long_log_read_in_stretches_gives_what_it_gives_whole(incidents, monkeypatch):
@@ -161,3 +162,27 @@ def test_a_mapping_names_the_columns_of_a_table_in_another_language(incidents):
     )
     [found] = incidents(table, columns={"time": "Zeit"}, signals={"command": "Soll_*", "position": "Ist_*"})
     assert found["type"] == "tracking_error"
+
+
+def test_a_slow_sensor_that_each_row_repeats_is_not_frozen(incidents):
+    table = make_log(ARM, 60, 12).table
+    assert (
+        incidents(
+            table.with_columns(range_sensor=pl.when(pl.int_range(pl.len()) % 25 == 0).then("force_x").forward_fill())
+        )
+        == []
+    )
+
+
+def test_a_joint_that_takes_steps_at_its_speed_limit_has_no_tracking_error(incidents):
+    table = make_log(replace(ARM, motion="steps", noise_rad=0), 120, 13).table
+    slewed = accumulate(table["actual_q_0"], lambda at, goal: at + np.clip(goal - at, -0.03, 0.03))
+    assert incidents(table.with_columns(actual_q_0=np.array(list(slewed)))) == []
+
+
+def test_two_unnamed_robots_that_stop_at_one_instant_are_two_incidents(incidents):
+    for seed in (0, 1):
+        found = incidents(
+            make_log(ARM, 20, seed).table.with_columns(estop=pl.col("timestamp") > START_S + 10), f"{seed}.csv"
+        )
+    assert len(found) == 2

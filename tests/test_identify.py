@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +89,25 @@ def test_scenarios_follow_the_pinned_fit_and_a_new_fit_is_only_a_proposal(worksp
 def test_a_value_that_is_not_measured_cannot_be_left_to_identification(workspace, simgate):
     write_scenario(workspace.root, "heavy", faults={"payload": {"mass_kg": "identified"}})
     assert "does not measure this" in simgate("scenarios", "check").err
+
+
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda column: (column + 3 + np.pi) % (2 * np.pi) - np.pi,
+        lambda column: column.degrees().name.suffix(" (deg)"),
+    ],
+    ids=["wrapping", "headed-in-degrees"],
+)
+def test_an_angle_gives_the_same_fit_however_it_is_written(identify, resave):
+    table = make_log(replace(ARM, gain=1.0), 30, 0).table.select(
+        "timestamp", resave(pl.col("target_q_0", "actual_q_0"))
+    )
+    [joint] = identify(table)["joints"]
+    assert (joint["time_constant_s"], joint["offset"]) == pytest.approx((0.04, 0.01), abs=0.003)
+
+
+def test_a_joint_at_its_speed_limit_is_not_fitted(identify):
+    table = make_log(replace(ARM, motion="steps"), 60, 0).table
+    slewed = list(accumulate(table["actual_q_0"], lambda at, goal: at + np.clip(goal - at, -0.03, 0.03)))
+    assert "speed limit" in identify(table.with_columns(actual_q_0=np.array(slewed))).err

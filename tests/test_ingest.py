@@ -217,3 +217,9 @@ def test_a_trial_from_before_a_name_changed_content_waits_for_its_hash(ingest, w
 def test_a_quarantined_report_is_marked_where_it_may_be_severe(ingest, workspace):
     ingest("id,date,type,severity\n1,03/04/2025,drop,severe\n2,03/04/2025,drop,minor\n3,2025-01-01,drop,awful\n")
     assert FleetStore(workspace.fleet).quarantine()["may_be_severe"].fill_null(False).to_list() == [True, False, True]
+
+
+def test_subtotals_are_not_counted_again(ingest):
+    rows = ["a,nominal,9,10", "a,heavy,8,10", "a Total,,17,20", "b,nominal,5,10", "Subtotal b,,5,10", "All,,22,30"]
+    answer = ingest("checkpoint,stratum,successes,trials\n" + "\n".join(rows))
+    assert (answer["trials"]["total"], answer["rows"]["skipped"]) == (30, 3)

@@ -9,7 +9,8 @@ PLAIN = Vocabulary()
 
 def triaged(text, vocabulary=PLAIN, **given):
     found = triage(
-        {"evidence": None, "type": None, "code": None, "severity": None, "description": text} | given, vocabulary
+        {"evidence": None, "type": None, "code": None, "details": None, "severity": None, "description": text} | given,
+        vocabulary,
     )
     return f"{found.mode} {found.category} {found.severity}"
 
@@ -37,6 +38,14 @@ def triaged(text, vocabulary=PLAIN, **given):
         ("No contact with the operator", "unclassified unclassified moderate"),
         ("It nearly hit a technician", "near_miss content moderate"),
         ("Dropped the part and bruised a foot", "grip_loss physics severe"),
+        ("Dropped the part on the operator's foot", "person_contact content severe"),
+        ("Gripper closed on Maria's hand", "person_contact content severe"),
+        ("The robot's wrist hit the table", "collision content moderate"),
+        ("Operator was not injured but the arm did hit him", "person_contact content severe"),
+        ("Worker trapped between the arm and the conveyor", "person_contact content severe"),
+        ("Smoke coming from the wrist motor", "unclassified unclassified severe"),
+        ("Operator hit the e-stop", "emergency_stop unclassified moderate"),
+        ("The policy server crashed", "unclassified unclassified moderate"),
         ("Camera dropped frames", "sensor_dropout sensing minor"),
         ("No signal from the wrist camera", "sensor_dropout sensing minor"),
         ("The camera image froze", "sensor_frozen sensing minor"),
@@ -152,3 +161,22 @@ def test_the_checkpoint_comes_from_the_path_or_the_deployments_and_else_the_base
         (None, "v9", False),
     ]
     assert found[-1]["task"] == "pick" and "the baseline, current, stands in" in found[0]["why"][-1]
+
+
+def test_harm_in_any_column_makes_an_incident_must_fix_whatever_its_rating(ingest):
+    rows = [
+        "A,Dropped it,,Yes,",
+        "B,Dropped it,,No,",
+        "C,Dropped it,low,,taken to hospital",
+        "D,Dropped it,low,,no injury",
+    ]
+    found = ingest("id,description,severity,Injury,Follow-up\n" + "\n".join(rows))
+    assert sorted(row["ref"] for row in found if row["must_fix"]) == ["A", "C"]
+
+
+def test_a_later_version_of_a_report_replaces_the_earlier_and_keeps_what_it_leaves_out(ingest):
+    ingest("id,date,description\nR-1,2025-03-14,Dropped it\nR-1,2025-03-14,Dropped two\n", "--set", "checkpoint=v1")
+    [row] = ingest("id,date,description\nR-1,2025-03-13,Dropped three\n")
+    assert (row["description"], row["time"][:10], row["checkpoint"]) == ("Dropped three", "2025-03-13", "v1")
+    dated = ingest("id,updated,description\n7,2025-03-20,Hit a rack\n7,2025-03-15,Hit something\n", name="b.csv")
+    assert [row["description"] for row in dated if row["ref"] == "7"] == ["Hit a rack"]

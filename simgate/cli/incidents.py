@@ -208,6 +208,7 @@ def _details(row: dict[str, Any]) -> Iterator[str]:
     facts |= {name: row[name] for name in ("checkpoint", "mode", "category", "severity")}
     facts |= {name: f"{row[name]:.4g}" for name in MEASURES if row[name] is not None}
     facts |= {"text": not row["evidence"] and row["description"], "trial": row["trial"], "closed by": row["closed"]}
+    facts["other columns"] = row["details"]
     facts["source"] = f"{row['source']}, row {row['row']}"
     for name in dict.fromkeys([*facts, *why]):
         if text := ": ".join(filter(None, (facts.get(name), why.get(name)))):

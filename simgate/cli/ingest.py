@@ -136,6 +136,10 @@ def _details(taken: "Taken", rows: "list[QuarantinedRow]", loose: "list[Unmatche
         said.update(receipt.notes)
     if len(taken.receipts) > 1:
         yield f"{count(len(taken.receipts), 'file')}, {len(taken.read):,} new or changed: {account(taken.receipts)}"
+    if len(listed) > SHOWN:
+        yield "--json lists every file."
+    if not (taken.receipts or taken.ignored or taken.refused or taken.waiting):
+        yield "There is no file there."
     if taken.ignored:
         yield f"Left alone, as no kind of file that simgate reads: {some(taken.ignored)}"
     yield from (f"Left for next time: {waiting.source}: {waiting.reason}." for waiting in taken.waiting[:SHOWN])
@@ -144,7 +148,8 @@ def _details(taken: "Taken", rows: "list[QuarantinedRow]", loose: "list[Unmatche
         by_reason.setdefault(row.reason, []).append(row)
     shown = list(by_reason.values())[:SHOWN]
     for first, *alike in shown:
-        yield f"Quarantined: {first.place}{f' and {len(alike):,} more' if alike else ''}: {first.reason}."
+        others, stop = f" and {len(alike):,} more" if alike else "", "" if first.reason.endswith("?") else "."
+        yield f"Quarantined: {first.place}{others}: {first.reason}{stop}"
     if rows and (more := sum(receipt.quarantined for receipt in taken.receipts) - sum(map(len, shown))) > 0:
         yield f"and {count(more, 'more row')}, in fleet/*/quarantine.parquet"
     yield from (f"Unmatched: {count(one.trials, 'trial')} of {one.checkpoint}: {one.reason}." for one in loose[:SHOWN])

@@ -38,7 +38,11 @@ INCIDENT_TYPES = _words(
     latency="latency-spike command-latency lag delay",
     saturation="actuator-saturation torque-limit overload",
 )
-SEVERITIES = _words(minor="low negligible info", moderate="medium warning", severe="high major critical serious")
+SEVERITIES = _words(
+    minor="low lowest negligible trivial info",
+    moderate="medium normal warning",
+    severe="high highest major critical serious catastrophic fatal blocker",
+)
 _LEVELS = _words(info="debug trace notice ok information", warning="warn", error="err stale", fatal="critical crit")
 
 
@@ -61,7 +65,8 @@ MEASURES = {
 _SHARED = {
     "time": Field(
         "time",
-        "timestamp datetime date-time time-utc timestamp-utc occurred-at started-at date incident-date time day when",
+        "timestamp datetime date-time time-utc timestamp-utc occurred-at started-at date incident-date time day when "
+        "created created-at reported reported-at opened",
     ),
     "task": Field("name", "task task-name"),
     "checkpoint": Field("text", "checkpoint checkpoint-name policy policy-name policy-version model ckpt"),
@@ -86,7 +91,10 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         "failures": Field("count", "failures n-failures num-failures fails"),
         "trials": Field("count", "trials n-trials num-trials attempts runs total n"),
         "split": Field(
-            "word", "split", _words(holdout="held-out hold-out heldout", calibration="calib"), default="holdout"
+            "word",
+            "split",
+            _words(holdout="held-out hold-out heldout test eval evaluation", calibration="calib"),
+            default="holdout",
         ),
         "code": replace(_CODE, headers=f"{_CODE.headers} failure-mode failure-reason failure-type failure"),
         "notes": Field("text", "notes note comment comments remarks"),
@@ -94,15 +102,16 @@ FIELDS: dict[Kind, dict[str, Field]] = {
     "incidents": {
         **_SHARED,
         **MEASURES,
-        "id": Field("text", "incident-id report-id id ticket ref no"),
+        "id": Field("text", "incident-id report-id id ticket issue-key key ref no"),
         "version": replace(_VERSION, headers=f"{_VERSION.headers} version"),
         "type": Field(
             "text", "incident-type type event-type event failure-mode failure category kind incident", INCIDENT_TYPES
         ),
         "code": _CODE,
-        "severity": Field("word", "severity", SEVERITIES),
+        "severity": Field("word", "severity severity-level sev", SEVERITIES),
+        "updated": Field("time", "updated updated-at last-updated modified last-modified"),
         "must_fix": Field("word", "must-fix", YES_NO),
-        "description": Field("text", "description summary narrative what-happened details notes note comment comments"),
+        "description": Field("text", "description narrative summary what-happened details notes note comment comments"),
     },
     "log": {
         **_SHARED,

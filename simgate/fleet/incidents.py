@@ -21,8 +21,13 @@ _CONTENT = (
     "severity",
     "must_fix",
     "description",
+    "details",
+    "robot",
     *MEASURES,
 )
+_PLACE = ["sheet", "row", "type"]
+_KEPT = ("robot", "task", "checkpoint", "deployments")
+"""A later version that leaves one of these blank keeps the earlier one's."""
 
 
 def incident_id(*identity: object) -> str:
@@ -35,13 +40,16 @@ def from_reports(rows: pl.DataFrame) -> pl.DataFrame:
     incidents = []
     for row in rows.unique("cells", keep="first", maintain_order=True).iter_rows(named=True):
         kind = incident_type(row["type"] or "") or None
-        if row["id"] is None:
-            identity: tuple[object, ...] = (row["robot"], row["time"], kind, row["code"], row["description"])
-        elif row["version"] is None:  # Numbers that start again in each sheet are told apart by robot and time.
-            identity = (row["id"], row["robot"], row["time"])
-        else:
-            identity = (row["id"],)
-        seen[identity] += row["version"] is None
+        row["version"] = row["updated"].timestamp() if row["version"] is None and row["updated"] else row["version"]
+        if row["id"] is not None and (row["version"] is not None or not row["id"].isdecimal()):
+            identity: tuple[object, ...] = (row["id"], row["robot"] if row["version"] is None else None)
+        else:  # Bare numbers start again in each sheet, so they are told apart by robot and time.
+            identity = (
+                row["robot"],
+                row["time"],
+                *((row["id"],) if row["id"] else (kind, row["code"], row["description"])),
+            )
+            seen[identity] += 1
         must_fix = None if row["must_fix"] is None else row["must_fix"] == "true"
         incidents.append(
             row | {"id": incident_id(*identity, seen[identity]), "ref": row["id"], "type": kind, "must_fix": must_fix}
@@ -66,15 +74,13 @@ def news(found: pl.DataFrame, stored: pl.DataFrame, source_sha256: str) -> pl.Da
     """Those that are new, or are later versions. An old copy that arrives again does not undo a later version."""
     if found.is_empty() or stored.is_empty():
         return latest(found).sort("row", "id") if len(found) else found
-    found = latest(found).join(stored, on=_CONTENT, how="anti", nulls_equal=True)
-    newest = stored.group_by("id").agg(newest=pl.col("version").max())
-    found = found.join(newest, on="id", how="left").filter(
-        pl.col("version").fill_null(0) >= pl.col("newest").fill_null(0)
-    )
+    # A row that is read again, with another mapping, is still the incident that it was.
     reread = stored.filter(source_sha256=source_sha256).select("sheet", "row", "type", before="id")
-    found = found.join(
-        reread.unique(["sheet", "row", "type"]), on=["sheet", "row", "type"], how="left", nulls_equal=True
+    found = latest(found).join(reread.unique(_PLACE), on=_PLACE, how="left", nulls_equal=True)
+    found = found.with_columns(
+        id=pl.when(pl.col("id").is_in(stored["id"].implode())).then("id").otherwise(pl.coalesce("before", "id"))
     )
-    return REPORTED.conform(found.filter(pl.col("before").is_null() | (pl.col("before") == pl.col("id")))).sort(
-        "row", "id"
-    )
+    found = found.join(latest(stored).select("id", "version", *_KEPT), on="id", how="left", suffix="_old")
+    found = found.filter(pl.col("version").fill_null(0) >= pl.col("version_old").fill_null(0))
+    found = found.with_columns(pl.coalesce(name, f"{name}_old") for name in _KEPT)
+    return REPORTED.conform(found.join(stored, on=_CONTENT, how="anti", nulls_equal=True)).sort("row", "id")

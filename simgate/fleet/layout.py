@@ -1,5 +1,6 @@
 """Work out what a table holds and which column is which, from its headers and its mapping."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -86,8 +87,15 @@ def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[She
     return usable
 
 
+def _slugs(headers: list[str]) -> list[str]:
+    """A nested key such as details.description goes by its last part, where that is a text that no other column is."""
+    whole, last = [slug(header) for header in headers], [slug(header.rpartition(".")[2]) for header in headers]
+    texts = {"description", "severity", "summary", "narrative"}
+    return [part if part in texts and last.count(part) == 1 else name for name, part in zip(whole, last, strict=True)]
+
+
 def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
-    headers, slugs = sheet.headers, [slug(header) for header in sheet.headers]
+    headers, slugs = sheet.headers, _slugs(sheet.headers)
     kind = mapping.kind or _guess_kind(headers, mapping)
     columns = {
         name: [named_column(h, headers) for h in named]
@@ -98,7 +106,7 @@ def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
     used = {index for indices in columns.values() for index in indices}
     for name, spellings in _SPELLINGS[kind].items():
         found = [
-            named_column(s, headers)
+            slugs.index(s) if slugs.count(s) == 1 else named_column(s, headers)
             for s in spellings
             if name not in columns and s in slugs and slugs.index(s) not in used
         ]
@@ -139,6 +147,11 @@ def _log_layout(
         raise InputError(f"as a log, it needs signals or flags. {_starter(sheet.headers, 'log', columns)}")
     for index in (index for index, channel in signals.items() if channel.role == "latency"):
         scales[str(index)] = mapping.latency_scale(f"{sheet.headers[index]} {sheet.units.get(index, '')}")
+    for index, channel in signals.items():
+        words = slug(f"{sheet.headers[index]} {sheet.units.get(index, '').replace('°', 'deg')}").split("-")
+        in_degrees = "°" in sheet.headers[index] or not {"deg", "degrees"}.isdisjoint(words)
+        if in_degrees and channel.role in ("command", "position", "velocity") and mapping.angles == "rad":
+            scales[str(index)] = math.pi / 180
     return Layout("log", columns, scales, flags, signals)
 
 
@@ -165,7 +178,7 @@ def named_column(header: str, headers: list[str]) -> int:
 
 
 def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
-    slugs = {slug(header) for header in headers}
+    slugs = set(_slugs(headers))
 
     def has(kind: Kind, *names: str, but: tuple[str, ...] = ()) -> bool:
         given = {*mapping.columns, *mapping.constants}
@@ -181,7 +194,7 @@ def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
     elif (
         surely_incidents
         or has("incidents", "type")
-        or (slugs & {"description", "narrative", "what-happened"} and not signals)
+        or (slugs & {"description", "narrative", "what-happened", "summary"} and len(signals) < 3)
     ):
         return "incidents"
     elif any(map(flags_named, headers)) or (timed and (signals or (has("log", "level") and has("log", "message")))):

@@ -35,6 +35,7 @@ SIGNAL = "signal:"
 
 _TOTAL = (
     r"(?i)^((grand|sub)[- ]?)?(totals?|totaux|sum|summe|gesamt|overall|average|mean)( general| général)?\s*(:|\(.*\))?$"
+    r"|^(sub[- ]?total|grand total)\b|^\S+ (sub)?total$"
 )
 _FRACTION = r"^(\d+)\s*(?:/|of|out of)\s*(\d+)(?:\s*\([\d.,]+\s*%\))?$"
 _TYPES: dict[str, pl.DataType] = {"time": UTC, "number": pl.Float64(), "count": pl.Float64()}

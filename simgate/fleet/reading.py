@@ -25,6 +25,7 @@ from simgate.fleet.records import QUARANTINE
 from simgate.fleet.sources.base import Source
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
+from simgate.fleet.tables.cells import YES_NO
 from simgate.fleet.tables.formats import open_table
 from simgate.text import count, some
 
@@ -128,10 +129,10 @@ def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: byte
                     limits.check(sum(map(len, bad)), limits.RECORDS, "bad rows", f"The first: {bad[1]['reason'][0]}.")
                 if kind != "log":
                     cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
-                    good.append(rows.with_columns(cells).filter(reason.is_null()))
+                    good.append(rows.with_columns(cells, _details(batch, sheet, layout)).filter(reason.is_null()))
         unread = [sheet.name for sheet in sheets if all(sheet is not read for read, _ in chosen)]
     reading.notes += [f"Sheets not read: {', '.join(unread)}."] if unread else []
-    reading.notes += _log_notes(*chosen[0]) if kind == "log" else []
+    reading.notes += (_log_notes if kind == "log" else _column_notes)(*chosen[0])
     reading.quarantine = pl.concat(bad)
     if good:
         reading.rows = pl.concat(good, how="diagonal").drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
@@ -150,6 +151,27 @@ def _check(rows: pl.DataFrame, sheet: Sheet, layout: Layout, reading: Reading) -
     return reason
 
 
+def _unread(sheet: Sheet, layout: Layout) -> list[int]:
+    return [index for index, header in enumerate(sheet.headers) if header and index not in layout.read]
+
+
+def _details(batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.Series:
+    """The words in a report's other columns, for triage. A yes under `Injury` says 'Injury'."""
+    said = []
+    for index in _unread(sheet, layout) if layout.kind == "incidents" else []:
+        text, header = pl.col(str(index)).cast(pl.String).str.strip_chars(), sheet.headers[index]
+        answer = text.str.to_lowercase().replace_strict(YES_NO, default=None)
+        worded = text.str.contains(r"\p{L}{3}") & answer.is_null()
+        said.append(pl.when(answer == "true").then(pl.lit(header)).when(worded).then(pl.lit(f"{header}: ") + text))
+    joined = pl.concat_str(*said, pl.lit(None, pl.String), separator="; ", ignore_nulls=True).replace("", None)
+    return batch.with_columns(details=joined)["details"]
+
+
+def _column_notes(sheet: Sheet, layout: Layout) -> list[str]:
+    unread = some([sheet.headers[index][:40] for index in _unread(sheet, layout)], 8)
+    return [f"Columns {'read only as text' if layout.kind == 'incidents' else 'not read'}: {unread}."] if unread else []
+
+
 def _log_notes(sheet: Sheet, layout: Layout) -> list[str]:
     """What was taken for what, since a name can mislead."""
     roles: dict[str, list[str]] = {}
@@ -160,12 +182,13 @@ def _log_notes(sheet: Sheet, layout: Layout) -> list[str]:
 
 
 def _drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
-    """A last row that holds only the sums of the counts above it."""
+    """A last row that holds only the sums of the counts above it, or is headed All."""
     if "successes" not in rows.columns or len(rows) < 3:
         return rows
     above, last = rows.head(-1), rows.row(-1, named=True)
     sums = all(last[name] is not None and last[name] == above[name].sum() for name in ("successes", "trials"))
-    return above if sums and last["id"] is None and last["stratum"] == "nominal" else rows
+    unlabelled = sums and last["id"] is None and last["stratum"] == "nominal"
+    return above if unlabelled or "all" in (str(last["checkpoint"]).lower(), last["stratum"] if sums else "") else rows
 
 
 def _quarantined(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Kind) -> pl.DataFrame:

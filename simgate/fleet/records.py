@@ -68,6 +68,7 @@ REPORTED = Table(
         "severity": pl.String,
         "must_fix": pl.Boolean,
         "description": pl.String,
+        "details": pl.String,
         **dict.fromkeys(MEASURES, pl.Float64),
         "episode": pl.String,
         "clock_s": pl.Float64,
@@ -78,8 +79,8 @@ REPORTED = Table(
         **_SOURCE,
     }
 )
-"""Incidents as their files give them. `clock_s` is the log's own time where that is no date, and `deployments` names
-the table that says which checkpoint was running."""
+"""Incidents as their files give them. `details` holds the words of a report's other columns, `clock_s` is the log's own
+time where that is no date, and `deployments` names the table that says which checkpoint was running."""
 
 INCIDENTS = Table(
     {

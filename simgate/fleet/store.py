@@ -121,8 +121,9 @@ class FleetStore:
         """Every stored version of these incidents, and all that came from that file."""
         if self._incident_keys.isdisjoint([source_sha256, *found["id"]]):
             return REPORTED.of()
-        ours = pl.col("id").is_in(found["id"].implode()) | (pl.col("source_sha256") == source_sha256)
-        return self._table("incidents").filter(ours)
+        table = self._table("incidents")
+        ids = pl.concat([found["id"], table.filter(source_sha256=source_sha256)["id"]])
+        return table.filter(pl.col("id").is_in(ids.implode()))
 
     def incidents(self) -> pl.DataFrame:
         """As reported, before triage."""

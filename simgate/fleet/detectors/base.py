@@ -34,6 +34,8 @@ class Finding:
     trace: tuple[float | None, ...] = ()
     """The signal from a while before to a while after."""
     row: int = 0
+    pose: tuple[str, ...] = ()
+    """Where the joints were. It tells apart robots that have no name."""
 
 
 class Detector(Document, ABC):

@@ -50,7 +50,10 @@ def scan(stretch: Stretch, detectors: Detectors) -> list[Found]:
         larger = np.abs(signal.values[np.maximum([at, at - 1], 0)]).max(axis=0)
         name = signal.channel.name if signal.channel.role == "measure" else "speed_rad_s"
         measures[name] = np.fmax(measures.get(name, np.nan), np.where(at >= 0, larger, np.nan))
+    joints = stretch.signals("position") if found and not stretch.recording.robot else ()
+    poses = [joint.values[np.maximum(np.searchsorted(joint.time_s, starts_s + 1e-7) - 1, 0)] for joint in joints]
     for index, (name, finding) in enumerate(found):
+        finding = replace(finding, pose=tuple(sorted(f"{pose[index]:.4g}" for pose in poses)))
         logged = {key: values[index] for key, values in measures.items() if np.isfinite(values[index])}
         found[index] = name, replace(finding, row=int(rows[index]), measures={**logged, **finding.measures})
     return found

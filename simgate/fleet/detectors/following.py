@@ -1,8 +1,8 @@
 """A joint that does not follow its command as it does in the rest of the log."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +18,7 @@ _PERIOD_S = 0.02
 _SETTLE_S = 2.0
 """An arm may start far from its target, and takes a while after a jump of its command."""
 _FREQUENT = 10
-"""Jumps of one joint's command."""
+"""This many jumps of a joint's command show what error is usual after one. After fewer, nothing is judged."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,9 @@ def _follow(logged: Motion) -> _Following | None:
     if begun.sum() < 30:
         return None
     jumps = np.cumsum(steps > max(0.1 * span(motion.command), 10 * quantile(steps, 0.95)))
+    if most := motion.speed_limit():
+        slewed = accumulate(motion.command.tolist(), lambda at, goal: min(max(goal, at - most), at + most))
+        motion = replace(motion, command=np.array(list(slewed)))
     lively = int(steps.cumsum().searchsorted(steps.sum() / 2))
     sample = slice(max(lively - 2500, 0), lively + 2500)
     lag = max(0.0, *(LinedUp(motion[sample], begun[sample], horizon).best()[0] for horizon in (0, 3)))
@@ -83,9 +86,7 @@ def _follow(logged: Motion) -> _Following | None:
         error = np.abs(motion.measured - expected - slow)[fitted]
         kept = fitted[error <= 3 * quantile(error, 0.8)]
     reach, step = span(motion.measured[begun]), quantum(logged.measured)
-    # A rare jump may be as large as the joint's speed limit allows for seconds. Frequent ones show what is usual.
-    lasts = settle if jumps[-1] < _FREQUENT else round(4 * lag) + 3
-    after_jump = jumps != shifted(jumps.astype(float), lasts)
+    after_jump = jumps != shifted(jumps.astype(float), settle)
     return _Following(motion, expected + slow, begun, after_jump, int(jumps[-1]), window_s, window_error, reach, step)
 
 

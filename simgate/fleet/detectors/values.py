@@ -36,6 +36,13 @@ class Frozen(Detector):
         timely = (steps_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
         if not (flat := lasting(same & timely, time_s[1:], self.min_s - period_s, 4)):
             return []
+        lengths = np.array([last - first + 2 for first, last in flat], dtype=float)
+        if (
+            len(flat) > 10
+            and lengths.sum() > len(values) / 2
+            and quantile(lengths, 0.7) < 1.25 * quantile(lengths, 0.2)
+        ):
+            return []  # It comes more slowly than the table's rows, which repeat it.
         step, ends = quantum(values), (0.0, values.min(), values.max())
         least_jump = max(3 * quantile(np.abs(np.diff(values))[~same], 0.5), 0.005 * span(values))
         lively = (same.sum() - sum(last - first + 1 for first, last in flat)) / len(same) < 0.02

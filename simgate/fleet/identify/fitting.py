@@ -166,6 +166,9 @@ def _doubts(motion: Motion, used: Bools, lag: Floats, best: ServoFit, slack: Ser
         return dict.fromkeys(QUANTITIES, reason)
     if np.ptp(lag[1:]) * motion.period_s > 2 * WIDE["lag_s"][1]:
         return dict.fromkeys(QUANTITIES, "it moves too little or too slowly to line up with its command")
+    if motion.speed_limit():
+        reason = "the joint is at its speed limit for much of its travel. Log it following a slower command"
+        return dict.fromkeys(set(QUANTITIES) - {"noise"}, reason)
     if np.ptp(best.time_constant[1:]) > max(0.75 * best.lag[0], 2):
         doubts |= dict.fromkeys(("delay_s", "time_constant_s"), f"{smooth} to tell a delay from a slow servo")
     if np.ptp(best.gain[1:]) > abs(best.gain[0]):

@@ -153,7 +153,7 @@ def _walk(fields: Mapping[str, Any], prefix: str, joints: tuple[str, ...], flat:
             elif not isinstance(items[0], str):
                 for index, item in enumerate(items):
                     inner = fields_of(item)
-                    _walk(inner, f"{path}.{inner.get('name') or index}.", (), flat, depth + 1)
+                    _walk(inner, f"{path}.{inner.get('name') or index}.", joints, flat, depth + 1)
 
 
 def stamp_ns(message: Any) -> int:

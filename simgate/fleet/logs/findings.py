@@ -112,7 +112,7 @@ def _incidents(
         yield {
             **named,
             **burst.measures,
-            "id": incident_id(named.get("robot"), when, lead.type),
+            "id": incident_id(named.get("robot") or lead.pose, when, lead.type),
             "type": lead.type,
             "time": time,
             "episode": episode or None,

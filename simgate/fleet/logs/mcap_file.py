@@ -44,7 +44,7 @@ def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
             if not whole:
                 break
             at += _FRAME.size + length
-    bag.damage.append(f"it is cut short in the record at byte {at:,}")
+    bag.damage.append(f"it is cut short after {size:,} bytes, in a record that starts at byte {at:,}")
 
 
 def _summary(file: IO[bytes], size: int) -> bytes:

@@ -9,7 +9,7 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.fleet.logs.recording import Channel, Signal, Stretch
-from simgate.stats.series import pooled, quantile, runs
+from simgate.stats.series import pooled, quantile, runs, span
 
 LEAST_SAMPLES = 20
 """In a segment."""
@@ -40,6 +40,16 @@ class Motion:
     def age(self) -> Ints:
         """For each sample, how many came before it in its segment."""
         return np.arange(len(self)) - np.searchsorted(self.segment, self.segment)
+
+    def speed_limit(self) -> float | None:
+        """In the command's unit for each sample, where much of its travel is at one speed that its command outruns."""
+        gain, inside = span(self.measured) / max(span(self.command), 1e-300), self.segment[3:] == self.segment[:-3]
+        speed, asked = (np.abs(values[3:] - values[:-3])[inside] for values in (self.measured, gain * self.command))
+        top = quantile(speed, 0.995)
+        flat_out = speed > 0.9 * top
+        if speed[flat_out].sum() <= 0.4 * speed.sum() or asked[asked > 1.5 * top].sum() <= 0.3 * asked.sum():
+            return None
+        return quantile(speed[flat_out], 0.5) / 3 / gain
 
     def slowed(self, period_s: float) -> "Motion":
         """Averaged down to about that period."""
@@ -78,6 +88,7 @@ def motions(stretch: Stretch) -> Iterator[Motion]:
 def _side_by_side(stretch: Stretch, command: Signal, position: Signal) -> Motion | None:
     if not len(command.values):
         return None
+    command, position = _unwrapped(command, position)
     first = np.searchsorted(position.time_s, command.time_s[0] - 1e-7)
     time_s, values = position.time_s[first:], position.values[first:]
     steps = np.diff(time_s)
@@ -103,6 +114,16 @@ def _side_by_side(stretch: Stretch, command: Signal, position: Signal) -> Motion
     grid, segment = np.concatenate(grids), np.repeat(np.arange(len(grids)), list(map(len, grids)))
     measured = values if np.array_equal(grid, time_s) else np.interp(grid, time_s, values)
     return Motion(position.channel, period_s, grid, _in_force(command, grid, period_s), measured, segment)
+
+
+def _unwrapped(command: Signal, position: Signal) -> tuple[Signal, Signal]:
+    """An angle that jumps by a whole turn has not moved."""
+    leap = np.abs(np.diff(position.values)).max(initial=0.0)
+    if not (turn := next((turn for turn in (2 * math.pi, 360.0) if 0.95 < leap / turn < 1.001), None)):
+        return command, position
+    commands, positions = (np.unwrap(signal.values, period=turn) for signal in (command, position))
+    turns = np.round(np.median(positions - np.interp(position.time_s, command.time_s, commands)) / turn)
+    return replace(command, values=commands + turn * turns), replace(position, values=positions)
 
 
 def _in_force(command: Signal, grid: Floats, period_s: float) -> Floats:

@@ -41,7 +41,7 @@ _QUANTITIES: dict[str, SignalRole] = {
     **dict.fromkeys(("qd", "dq", "vel", "velocity", "velocities", "speed", "qvel"), "velocity"),
     **dict.fromkeys(("effort", "efforts", "torque", "tau", "current", "moment"), "effort"),
 }
-_FILLER = {"robot", "rad", "deg", "nm", "n", "ms", "s", "data"}
+_FILLER = {"robot", "rad", "deg", "degrees", "nm", "n", "ms", "s", "data"}
 _OTHER = {"error", "err", "limit", "max", "min", "qdd", "acc", "accel", "accelerations", "scaling", "fraction", "mode"}
 _OTHER |= {"temperature", "temp", "voltage", "time", "deviation", "output", "covariance", "id", "status", "index"}
 _SENSORS = {"sensor", "imu", "gyro", "accelerometer", "lidar", "depth"}

@@ -45,7 +45,7 @@ def read_ros1(path: Path, bag: Bag) -> Iterator[Message]:
                     raise EOFError
                 at = file.tell()
         except (EOFError, KeyError, ValueError, struct.error):
-            bag.damage.append(f"it is cut short in the record at byte {at:,}")
+            bag.damage.append(f"it is cut short after {size:,} bytes, in a record that starts at byte {at:,}")
 
 
 def _chunk(plain: bytes | memoryview, topics: dict[bytes, Topic]) -> Iterator[Message]:

@@ -14,7 +14,16 @@ from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.cells import UNITS, YES_NO, word_key
 
 _STANDARD = ("std_", "sensor_", "geometry_", "nav_", "tf", "visualization_", "trajectory_", "foxglove", "rcl_", "ros")
-_UNDERSTOOD = ("JointState", "Wrench", "WrenchStamped", "Imu", "Bool", "Float64MultiArray", "Float32MultiArray")
+_UNDERSTOOD = (
+    "JointState",
+    "JointTrajectory",
+    "Wrench",
+    "WrenchStamped",
+    "Imu",
+    "Bool",
+    "Float64MultiArray",
+    "Float32MultiArray",
+)
 """Of the standard types. The others, images and point clouds among them, are decoded only where a mapping asks."""
 
 
@@ -85,6 +94,10 @@ def _by_names(topic: Topic, fields: Sequence[tuple[str, str | None]]) -> dict[in
     if kind == "sensor_msgs/Imu":
         axes = ("angular_velocity.", "linear_acceleration.")
         return {index: Channel("sensor", path) for index, (path, _) in enumerate(fields) if path.startswith(axes)}
+    if kind == "trajectory_msgs/JointTrajectory":  # A stream of single points is a command. A longer one is a plan.
+        points = {index: joint for index, (path, joint) in enumerate(fields) if path.endswith(".positions") and joint}
+        single = all(fields[index][0] == "points.0.positions" for index in points)
+        return {index: Channel("command", joint) for index, joint in points.items() if single}
     if kind.endswith("MultiArray"):
         return {index: Channel("command", str(index)) for index in range(len(fields)) if commands}
     found = {}

@@ -120,6 +120,7 @@ def _month_number(name: str) -> int | None:
 def _spelled(raw: pl.Series, zone: str, order: DateOrder | None) -> pl.DataFrame:
     text = pl.col("raw").str.to_lowercase().str.replace_all(r"\s+", " ")
     text = text.str.replace(r"^(\d{8})[t_ -]?(\d{2})(\d{2})(\d{2})", "${1}t${2}:${3}:${4}")
+    text = text.str.replace(r"^(\d{4}-\d\d-\d\d)[t_ -](\d\d)-(\d\d)-(\d\d)", "${1}t${2}:${3}:${4}")
     frame = pl.DataFrame({"raw": raw}).with_columns(text.str.extract_groups(_STAMP).struct.unnest())
     frame = frame.with_columns(
         pl.col("date").str.extract_groups(form).alias(f"form{i}") for i, form in enumerate(_DATES)

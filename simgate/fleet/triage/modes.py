@@ -16,13 +16,17 @@ class Mode:
     """Set apart by commas. Within one, `|` sets apart words that may stand for each other."""
 
 
-_PERSON = "person|people|operator|worker|human|technician|employee|pedestrian|visitor|someone|staff|colleague"
-_HIT = "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch|crush|ran"
+_PERSON = (
+    "person|people|operator|worker|human|technician|employee|pedestrian|visitor|someone|staff|colleague|associate|"
+    "contractor|customer|patient|child|man|woman|engineer|supervisor|bystander|he|she|him|her|me|bodypart"
+)
+"""The reader puts `bodypart` for such words as 'his foot'."""
+_HIT = "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch|crush|ran|trap|pinned|squeeze|caught"
 _SENSOR = "sensor|camera|signal|frame|image|feed|encoder|lidar|reading|depth|imu|video|stream"
 _LINK = "connection|link|network|wifi|packet|message|command|communication|heartbeat"
 
 MODES: dict[str, Mode] = {
-    "person_contact": Mode("content", "severe", f"{_HIT} {_PERSON}"),
+    "person_contact": Mode("content", "severe", f"{_HIT} {_PERSON}, fell|drop|land on|onto {_PERSON}, bodypart"),
     "near_miss": Mode("content", "moderate", f"near miss, close call, nearly|almost|narrowly {_HIT} {_PERSON}"),
     "collision": Mode(
         "content",
@@ -48,7 +52,7 @@ MODES: dict[str, Mode] = {
     "protective_stop": Mode("physics", "moderate", "protective|safety stop, p stop, pstop"),
     "emergency_stop": Mode("unclassified", "moderate", "emergency stop, e stop, estop"),
     "force_spike": Mode("physics", "moderate", "force spike|peak|exceed|excessive|high, jam|wedge|snag"),
-    "fall": Mode("physics", "severe", "topple|overturn, fell|fall|tip over"),
+    "fall": Mode("physics", "severe", "topple|overturn, fell|fall|tip over, robot|arm|amr|base fell|fallen"),
     "sensor_dropout": Mode(
         "sensing",
         "minor",
@@ -87,6 +91,7 @@ MODES: dict[str, Mode] = {
         "unclassified",
         "moderate",
         "planning|planner|plan|logic|instruction|scheduling error|mistake|bug|fail|failure|wrong, "
+        "server|process|node|software|driver|program|app crash, "
         "wrong|incorrect bin|order|sequence|item|object|part|station|shelf|route",
     ),
 }
@@ -106,7 +111,9 @@ CAUSES: dict[Category, str] = {
 
 SEVERITY_WORDS: dict[Severity, str] = {
     "severe": "injure|injury|hurt|bruise|bleed|fracture|laceration|hospital|hospitalise|hospitalize|ambulance|"
-    f"amputate|amputation|fatality|killed, first aid, catch|caught fire, {_HIT} {_PERSON}",
+    f"amputate|amputation|fatality|killed|stitches|concussion|sprain|wound|electrocute|smoke|burning|"
+    f"flames|bodypart, first aid, electric|electrical shock, catch|caught|on fire, {_HIT} {_PERSON}, "
+    "severity|priority|risk|impact critical|severe|highest|catastrophic",
     "moderate": "damage|broke|broken|crack|bent|dent|destroy|shatter|scrap",
     "minor": "",
 }

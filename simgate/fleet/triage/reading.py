@@ -34,6 +34,13 @@ _DENIED_AFTER = re.compile(
     r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|free)$|free |avoided|prevented|averted"
     r"|ruled out|(?:not|never) (?:been |be )?(?:occur|happen|observ|seen|detect|found|report|confirm|trigger))"
 )
+_BODY_PART = re.compile(
+    r"\b(?:(?!(?:robot|cobot|arm|gripper|humanoid|it)'s)\w+'s|his|her|my) (?:left |right )?"
+    r"(?:hand|finger|thumb|wrist|arm|forearm|elbow|shoulder|head|face|eye|neck|chest|back|leg|knee|ankle|foot|feet|toe)s?\b"
+)
+_PRESSED = re.compile(
+    r"\b(?:hit|struck|touched|bumped)(?= (?:\w+ ){0,2}(?:e.?stop|emergency|button|switch|reset|pendant))"
+)
 _UNAVOIDED = re.compile(r"\b(?:not|never|failed to|unable to|cannot) (?:\w+ )?(?:avoid|prevent)\w*|\bnot only\b")
 
 
@@ -87,7 +94,8 @@ class Phrases:
         text = _UNAVOIDED.sub(
             " ", re.sub(r"n't\b", " not", text).replace("no one", "nobody").replace("no-one", "nobody")
         )
-        text = re.sub(r"\?\s*(?=(no|none)\b)", " ", text)
+        text = text.replace("contact person", "contact")
+        text = _PRESSED.sub("pressed", _BODY_PART.sub("bodypart", re.sub(r"\?\s*(?=(no|none)\b)", " ", text)))
         return [hit for clause in _CLAUSES.split(text) if clause.strip() for hit in self._in_clause(_words(clause))]
 
     def _in_clause(self, words: list[str]) -> Iterator[Hit]:
@@ -101,7 +109,7 @@ class Phrases:
                 places = _gathered(anchor, slots, stems, words, free, self._negations)
                 if places:
                     free -= set(places)
-                    said = " ".join(words[min(places) : max(places) + 1])
+                    said = " ".join(words[min(places) : max(places) + 1]).replace("bodypart", "someone's body")
                     yield Hit(label, said, len(slots), self._denied(words, places))
 
     def _denied(self, words: list[str], places: list[int]) -> bool:

@@ -24,6 +24,8 @@ class Triage:
     mode: str = UNCLASSIFIED
     category: str = UNCLASSIFIED
     severity: str = "moderate"
+    sounds_severe: bool = False
+    """By its words, whatever severity the report gives."""
     why: dict[str, str] = field(default_factory=dict)
     """By `mode`, `category` and `severity`, and `denied` for what the text rules out."""
 
@@ -34,7 +36,7 @@ def named_type(incident: Mapping[str, Any], vocabulary: Vocabulary) -> str:
         return str(incident["type"])
     found = (
         _best(vocabulary.mode_phrases.find(incident[name] or ""), list(vocabulary.all_modes))
-        for name in ("code", "description")
+        for name in ("code", "description", "details")
         if incident[name]
     )
     return next((hit.label for hit in found if hit), UNCLASSIFIED)
@@ -46,7 +48,7 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
     # A detector's own sentence is no report, and a message that it quotes is.
     quoted = [one["text"].partition(": ")[2] for one in evidence if one["detector"] == "messages"]
     text = ". ".join(quoted) if evidence else incident["description"] or ""
-    kind, code = (incident[name] or "" for name in ("type", "code"))
+    kind, code, details = (incident[name] or "" for name in ("type", "code", "details"))
     hits = vocabulary.mode_phrases.find(text)
     if mode:
         found.mode = mode
@@ -62,13 +64,14 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
         for place, said in (
             *((place, vocabulary.mode_phrases.find(words)) for place, words in named if words),
             ("the text", hits),
+            ("another column", vocabulary.mode_phrases.find(details)),
         ):
             if best := _best(said, list(vocabulary.all_modes)):
                 found.mode, found.why["mode"] = best.label, f"{place} says '{best.words}'"
                 break
     if denied := [f"'{hit.words}'" for hit in hits if hit.denied]:
         found.why["denied"] = f"the text rules out {', '.join(dict.fromkeys(denied))}"
-    words = f"{kind.replace('_', ' ')}. {code}. {text}"
+    words = f"{kind.replace('_', ' ')}. {code}. {text}. {details}"
     _set_category(found, words, hits, [one["detector"] for one in evidence], vocabulary)
     _set_severity(found, words, incident["severity"], vocabulary)
     return found
@@ -107,6 +110,7 @@ def _set_severity(found: Triage, words: str, reported: str | None, vocabulary: V
     if found.mode == "near_miss":  # Its own words name a contact that did not happen.
         affirmed = [hit for hit in affirmed if hit.size == 1]
     worst = max(affirmed, key=lambda hit: rank(hit.label), default=None)
+    found.sounds_severe = bool(worst and worst.label == "severe")
     if reported:
         doubt = f", though the text says '{worst.words}'" if worst and rank(worst.label) > rank(reported) else ""
         found.severity, found.why["severity"] = reported, f"the report says so{doubt}"

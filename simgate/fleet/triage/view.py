@@ -28,11 +28,13 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
         given = labels.get(row["id"], [])
         mode = next((label.mode for label in reversed(given) if label.mode), None)
         said = [(one["detector"], one["detector"] == "messages" and one["text"]) for one in row["evidence"] or []]
-        key = (mode, row["type"], row["code"], row["severity"], tuple(said) or row["description"])
+        key = (mode, row["type"], row["code"], row["severity"], row["details"], tuple(said) or row["description"])
         found = cache.get(key) or cache.setdefault(key, triage(row, vocabulary, mode))
         why = dict(found.why)
         row |= {"mode": found.mode, "category": found.category, "severity": found.severity}
         row["type"] = named_type(row, vocabulary)
+        if found.sounds_severe and row["severity"] != "severe" and row["must_fix"] is None:
+            row["must_fix"], why["must-fix"] = True, "its words tell of harm, though its report rates it lower"
         before = _must_fix(row) or any(label.must_fix or label.severity_then == "severe" for label in given)
         _apply_labels(row, why, given)
         row["must_fix"] = _must_fix(row)
@@ -44,7 +46,7 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
 
 def count_types(workspace: Workspace, store: FleetStore) -> dict[str, int]:
     vocabulary, counts = load_vocabulary(workspace.vocabulary), Counter[str]()
-    for row in store.incidents().group_by("type", "code", "description").len().iter_rows(named=True):
+    for row in store.incidents().group_by("type", "code", "description", "details").len().iter_rows(named=True):
         counts[named_type(row, vocabulary)] += row["len"]
     return dict(sorted(counts.items()))
 
