@@ -20,8 +20,8 @@ def answer(as_json: bool, document: Mapping[str, object], lines: Iterable[str]) 
     for line in lines:
         typer.echo(line, err=as_json)
     if as_json:
-        json.dump(document, sys.stdout, indent=1, allow_nan=False)
-        print()
+        # Indenting is for people, and takes seconds for a list of 10,000 files.
+        print(json.dumps(document, indent=1 if sys.stdout.isatty() else None, allow_nan=False))
 
 
 def painted(text: str, status: str) -> str:
