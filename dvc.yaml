@@ -11,7 +11,9 @@ stages:
       - results/lineup.json
       - results/pins.json
       - results/runtime.json
+      - results/shipped.json
       - results/today.json
+      - results/waivers.json
 
   ingest:
     desc: Take in what is new in the inbox, and hand on the fleet's whole record.
@@ -86,14 +88,18 @@ stages:
       - results/lineup.json
       - results/pins.json
       - results/runtime.json
+      - results/shipped.json
       - results/suite.json
       - results/today.json
       - results/trials.parquet
       - results/validity.json
+      - results/waivers.json
     params:
+      - correlation
       - gate
     outs:
       - results/decision.json
+      - results/standard.json
 
   report:
     desc: Write the page that people read.

@@ -11,7 +11,7 @@ import torch
 from isaaclab.app import launch_simulation
 
 from simgate.arrays import Floats, Ints
-from simgate.faults.base import Draw, FaultDraw
+from simgate.faults.base import Draw
 from simgate.tasks.scene import BuiltinTask
 from simgate.tasks.seam import Frame, Measurements
 
@@ -40,8 +40,8 @@ class IsaacEnvs:
         self._draws.next.update(zip(slots.tolist(), draws, strict=True))
         self.env.reset(env_ids=torch.as_tensor(slots, dtype=torch.int32, device=self.env.device))
 
-    def change(self, slot: int, fault: FaultDraw) -> None:
-        self._draws.change(slot, fault)
+    def change(self, slot: int, draw: Draw) -> None:
+        self._draws.change(slot, draw)
 
     def step(self, slots: Ints, actions: Floats) -> None:
         everyone = np.tile(self.spec.rest_action, (self.size, 1))

@@ -12,11 +12,10 @@ from isaaclab.managers import ActionTerm, ActionTermCfg, EventTermCfg, ManagerTe
 from isaaclab.utils import configclass
 from newton import ModelFlags
 
-from simgate.faults.base import Draw, FaultDraw, Setup
-from simgate.faults.catalogue import apply_physical
-from simgate.hashing import derive_seed, stream
+from simgate.faults.base import Draw, Setup
+from simgate.hashing import derive_seed
 from simgate.tasks.registry import TASKS
-from simgate.tasks.scene import ROBOT, pose_wxyz
+from simgate.tasks.scene import ROBOT, pose_wxyz, setup_of
 
 from .state import TO_XYZW, Reader, as_array, as_tensor, solver, solver_flags
 
@@ -101,14 +100,14 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
         for slot in slots:
             self._started += 1
             draw = self.next.pop(slot, None) or Draw(derive_seed("data", str(env.cfg.seed), self._started))
-            self._setups[slot] = apply_physical(self._task.setup(stream(draw.seed, "start")), draw)
+            self._setups[slot] = setup_of(self._task, draw)
         self._write_state(slots)
         self._write_values(slots)
         solver_flags(env)[slots] = 0
         Reader.of(env, self._task).forget()
 
-    def change(self, slot: int, fault: FaultDraw) -> None:
-        apply_physical(self._setups[slot], Draw(0, (fault,)))
+    def change(self, slot: int, draw: Draw) -> None:
+        self._setups[slot] = setup_of(self._task, draw)
         self._write_values([slot])
 
     def _ids(self, slots: Sequence[int]) -> torch.Tensor:

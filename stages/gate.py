@@ -4,7 +4,9 @@ from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, Today, decide
+from simgate.gate.standard import Shipped, Standard
 from simgate.gate.validity import Validity
+from simgate.gate.waivers import Waivers
 from simgate.hashing import hash_file
 from simgate.policies.checkpoints import Lineup
 from simgate.rollout.episodes import EPISODES
@@ -15,6 +17,9 @@ from simgate.workspace import Workspace
 
 def run(workspace: Workspace) -> None:
     results = workspace.results
+    lineup, suite, trials = Lineup.read(results.lineup), Suite.read(results.suite), TRIALS.read(results.trials)
+    standard = Standard.of(suite, workspace.settings, trials, bool(lineup.baseline), lineup.candidate.task)
+    standard.write(results.standard)
     inputs = (
         results.code,
         results.lineup,
@@ -24,17 +29,21 @@ def run(workspace: Workspace) -> None:
         results.intake,
         results.fits,
         results.pins,
+        results.standard,
         results.validity,
     )
     evidence = Evidence(
-        lineup=Lineup.read(results.lineup),
-        suite=Suite.read(results.suite),
+        lineup=lineup,
+        suite=suite,
         runtime=Runtime.read(results.runtime),
         episodes=EPISODES.read(results.episodes),
-        trials=TRIALS.read(results.trials),
+        trials=trials,
         intake=Intake.read(results.intake),
         fits=Fits.read(results.fits),
         pins=Pins.read(results.pins),
+        standard=standard,
+        shipped=Shipped.read(results.shipped),
+        waivers=Waivers.read(results.waivers),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,
         sha256={workspace.label(path): hash_file(path) for path in inputs},

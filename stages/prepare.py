@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from simgate import __version__
-from simgate.evidence.decisions import earned_conditions
+from simgate.evidence.decisions import earned_conditions, last_shipped
+from simgate.evidence.history import read_waivers
 from simgate.evidence.lineup import choose_lineup
 from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
@@ -19,7 +20,10 @@ from simgate.workspace import Workspace
 
 def run(workspace: Workspace) -> None:
     asked, results = Invocation.current(), workspace.results
-    choose_lineup(workspace, asked.candidate).write(results.lineup)
+    lineup = choose_lineup(workspace, asked.candidate)
+    lineup.write(results.lineup)
+    last_shipped(workspace, lineup.candidate.task).write(results.shipped)
+    read_waivers(workspace).write(results.waivers)
     find_runtime(asked.engine or workspace.settings.rollout.engine, _retry_token(workspace)).write(results.runtime)
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)

@@ -15,7 +15,7 @@ from support import SCRIPTS, Answer, make_workspace
 from simgate import offline
 from simgate.cli.app import main
 
-pytest.register_assert_rewrite("task_behaviour")
+pytest.register_assert_rewrite("signal_behaviour", "task_behaviour")
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )

@@ -12,6 +12,8 @@ from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, decide
 from simgate.gate.pairing import correlate
+from simgate.gate.standard import Shipped, Standard
+from simgate.gate.waivers import Waivers
 from simgate.policies.checkpoints import Checkpoint, Lineup, Manifest
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtime
@@ -102,6 +104,9 @@ def evidence(
         intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
         fits=propose([Fitted(fit=fit, traces=(TRACE,)) for fit in fits], Pins(fits=pins)),
         pins=Pins(fits=pins),
+        standard=Standard.of(suite, settings, tried, bool(baseline), TASK),
+        shipped=Shipped(),
+        waivers=Waivers(),
         validity=correlate(suite, lineup, table, tried, settings.correlation),
         today=TODAY,
         sha256={},

@@ -113,9 +113,9 @@ class Scripted:
         return self._function(seen)
 
 
-def play(envs, function, faults=None, count=8):
+def play(envs, function, faults=None, count=8, **keys):
     """The outcomes of some episodes, in order."""
-    jobs = [Job(index, 0, draw) for index, draw in enumerate(draws(scenario(faults), "test", count))]
+    jobs = [Job(index, 0, draw) for index, draw in enumerate(draws(scenario(faults, **keys), "test", count))]
     return [
         outcome for _, outcome in sorted(run_episodes(envs, [Scripted(function)], jobs), key=lambda result: result[0])
     ]

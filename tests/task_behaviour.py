@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import play, scenario
 
-from simgate.faults.base import FaultDraw
+from simgate.faults.base import Draw, FaultDraw
 from simgate.scenarios.draws import draws
 from simgate.tasks.ur3.expert import Expert
 
@@ -60,7 +60,7 @@ def test_a_value_changed_in_mid_episode_acts_on_that_slot_alone(envs):
     envs.reset(slots, draws(scenario(), "test", 8))
     for tick in range(8):
         if tick == 2:
-            envs.change(3, FaultDraw("payload", "part", {"mass_kg": 2.0}))
+            envs.change(3, Draw(0, (FaultDraw("payload", "part", {"mass_kg": 2.0}),)))
         envs.step(slots, idle(envs.read(slots).observations))
     weights_n = envs.read(slots).measurements.force_n
     assert weights_n == pytest.approx(9.81 * np.where(slots == 3, 2.0, 0.25), rel=0.05)

@@ -94,6 +94,12 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     [version] = client.search_model_versions(f"name = 'simgate-{TASK}'")
     assert version.tags["simgate.sha256"] == added["sha256"]
 
+    set_params(root, gate__trials__max_age_days=365)
+    assert command(root, "scenarios", "diff", "--against", "shipped").status == 10
+    answer = run()
+    assert answer.status == 10 and "max_age_days went from 90 to 365" in answer["checks"][0]["reason"]
+    set_params(root, gate__trials__max_age_days=90)
+
     # With no baseline in params.yaml, the one in production is used. Its finished episodes stay its own.
     client.set_registered_model_alias(version.name, "production", version.version)
     copy_checkpoints(root, "first-try")
@@ -104,7 +110,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
         "v2",
         "hold",
     )
-    assert len(list((root / "decisions").glob("*/report.html"))) == 4
+    assert len(list((root / "decisions").glob("*/report.html"))) == 5
 
     client.delete_registered_model_alias(version.name, "production")
     assert "had v2 as its baseline" in run("--candidate", "v2").check("regression")["reason"]

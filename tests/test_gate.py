@@ -243,3 +243,10 @@ def test_a_robot_that_has_drifted_or_lies_outside_a_scenario_warns(delay_s, warn
         pins=[robot_fit(0.04)],
     )
     assert found == ("ship", dict.fromkeys(warnings, "warn"))
+
+
+@pytest.mark.parametrize(("must_fix", "status"), [(False, "warn"), (True, "insufficient")])
+def test_a_fault_that_reaches_nothing_the_policy_uses_is_no_coverage(must_fix, status):
+    blind = scenario({"sensor_noise": {"target": "joint_vel", "std": 1}}, "blind", incidents=["inc-1"], accept={})
+    library, sim = [scenario(name="nominal", mirrors="nominal"), blind], episodes("new") + episodes("new", "blind")
+    assert judge(sim=sim, library=library, incidents=[STOP | {"must_fix": must_fix}])[1] == {"reach/blind": status}

@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from signal_behaviour import *  # noqa: F403
 from support import EXAMPLE, TASK, command, copy_checkpoints, make_workspace, play, set_params, trial_sheet
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT

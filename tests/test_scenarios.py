@@ -10,7 +10,6 @@ from scipy import stats
 from support import EXAMPLE, PROJECT, TASK, scenario, write_scenario
 
 from simgate.errors import InputError
-from simgate.faults.catalogue import FAULTS
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
 from simgate.scenarios.draws import CORRELATION, draws
@@ -28,9 +27,18 @@ def suite_of(incidents, library=(), earned=(), pins=None):
     return build_suite(library, INCIDENTS.of(rows), TASK, earned, SuiteSettings(), partial(fleet_range, pins or Pins()))
 
 
-def test_the_starting_library_uses_every_fault():
+def test_the_starting_library_uses_the_commonest_faults():
     library = load_library(EXAMPLE / "scenarios")
-    assert {fault.name for found in library for fault in found.fault_specs} == set(FAULTS)
+    assert {fault.name for found in library for fault in found.fault_specs} == {
+        "actuator_saturation",
+        "command_latency",
+        "friction",
+        "obstacle",
+        "part_pose",
+        "payload",
+        "sensor_dropout",
+        "sensor_noise",
+    }
 
 
 def test_the_published_schema_is_current_and_judges_files_as_simgate_does(simgate):
@@ -156,3 +164,9 @@ def test_a_truncated_normal_has_scipys_quantiles(share, mean, std):
     assert value.quantile(share) == pytest.approx(
         stats.truncnorm.ppf(share, -mean / std, (1 - mean) / std, mean, std), abs=1e-9
     )
+
+
+@given(st.floats(0.0, 0.999), st.floats(1e-4, 1.0), st.floats(1.1, 1000.0))
+def test_a_log_uniform_value_has_scipys_quantiles(share, low, ratio):
+    value = parse_value({"log_uniform": [low, low * ratio]})
+    assert value.quantile(share) == pytest.approx(stats.loguniform.ppf(share, low, low * ratio))

@@ -1,6 +1,7 @@
 import mujoco
 import numpy as np
 import pytest
+from signal_behaviour import *  # noqa: F403
 from support import TASK, play
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT

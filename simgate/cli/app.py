@@ -13,8 +13,8 @@ from simgate.errors import SimgateError, describe
 from simgate.terminal import note
 
 EXIT_STATUSES = (
-    "Exit status: 0 done or ship; 10 hold; 11 insufficient; 12 a ship that is only a demonstration; "
-    "2 bad input; 1 a fault of simgate's own."
+    "Exit status: 0 done or ship; 10 hold, or a weakened suite; 11 insufficient; "
+    "12 a ship that is only a demonstration; 2 bad input; 1 a fault of simgate's own."
 )
 
 app = typer.Typer(

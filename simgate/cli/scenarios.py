@@ -2,17 +2,21 @@
 
 import json
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from simgate.cli.incidents import current_incidents
-from simgate.cli.output import AsJson, answer, table
+from simgate.cli.output import AsJson, answer, hanging, table
+from simgate.errors import InputError
 from simgate.text import count, printable
 
 if TYPE_CHECKING:
+    from simgate.gate.standard import Standard
     from simgate.scenarios.suite import Suite
     from simgate.workspace import Workspace
+
+WEAKENED_EXIT_STATUS = 10
 
 app = typer.Typer(help="The scenario library.", no_args_is_help=True)
 
@@ -62,6 +66,72 @@ def check(as_json: AsJson = False) -> None:
 
     found = load_library(Workspace.find().scenarios)
     answer(as_json, {"ok": True, "scenarios": len(found)}, [f"{count(len(found), 'scenario')}, and no problem."])
+
+
+@app.command()
+def diff(
+    against: Annotated[
+        str, typer.Option(metavar="REVISION", help="A git commit, branch or tag, or `shipped` for the last ship.")
+    ] = "HEAD",
+    as_json: AsJson = False,
+) -> None:
+    """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
+    from simgate.evidence.history import read_waivers
+    from simgate.fleet.store import FleetStore
+    from simgate.fleet.summary import settled
+    from simgate.gate import waivers
+    from simgate.gate.standard import strengthened, weakened
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    pairs, written = _standards(workspace, against), read_waivers(workspace)
+    gone = settled(FleetStore(workspace.fleet), current_incidents(workspace))
+    weaker = list(dict.fromkeys(change for old, new in pairs for change in weakened(old, new, gone)))
+    stronger = list(dict.fromkeys(change for old, new in pairs for change in strengthened(old, new)))
+    accepted = {waiver.change: waiver for waiver in (*written.committed, *written.uncommitted)}
+    open_ones = [change for change in weaker if change.id not in accepted]
+    lines = [hanging("stronger", f"{change.text}.", 10, "pass") for change in stronger]
+    for change in weaker:
+        waiver = accepted.get(change.id)
+        said = f" {waiver.accepted_by} accepts that: {waiver.reason}" if waiver else ""
+        lines.append(
+            hanging("waived" if waiver else "weaker", f"{change.text}.{said}", 10, "warn" if waiver else "hold")
+        )
+    lines.append(f"Against {against}: {count(len(weaker), 'weakening')}, {count(len(stronger), 'strengthening')}.")
+    if open_ones:
+        lines += [
+            f"To accept a weakening, fill this in, in {waivers.FILE}, and commit it:",
+            *map(printable, waivers.template(open_ones)),
+        ]
+    document = {
+        "weakened": [change.model_dump() | {"waived": change.id in accepted} for change in weaker],
+        "strengthened": [change.model_dump() for change in stronger],
+    }
+    answer(as_json, document, lines)
+    raise typer.Exit(WEAKENED_EXIT_STATUS if open_ones else 0)
+
+
+def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, Standard]]":
+    """Each old one, with the present one to compare it with."""
+    from simgate.evidence.decisions import last_shipped
+    from simgate.evidence.history import as_of
+    from simgate.evidence.lineup import NO_BASELINE, baseline_name
+    from simgate.fleet.store import FleetStore
+    from simgate.gate.standard import Standard
+    from simgate.tasks.registry import TASKS
+
+    def standard(of: "Workspace", task: str | None, has_baseline: bool) -> Standard:
+        return Standard.of(current_suite(of, task), of.settings, FleetStore(of.fleet).trials(), has_baseline, task)
+
+    if against == "shipped":
+        olds = [(task, old) for task in TASKS for old in last_shipped(workspace, task).standards]
+        if not olds:
+            raise InputError("No decision of this workspace has shipped yet.")
+        return [(old, standard(workspace, task, bool(baseline_name(workspace)))) for task, old in olds]
+    named = workspace.settings.baseline
+    with as_of(workspace, against) as then:
+        old = standard(then, None, then.settings.baseline not in (None, NO_BASELINE))
+    return [(old, standard(workspace, None, named not in (None, NO_BASELINE) or bool(baseline_name(workspace))))]
 
 
 @app.command()

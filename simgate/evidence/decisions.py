@@ -7,6 +7,7 @@ from pathlib import Path
 from simgate.errors import SimgateError
 from simgate.evidence.tracking import Tracking
 from simgate.gate.decision import Decision
+from simgate.gate.standard import Shipped, Standard
 from simgate.hashing import hash_file
 from simgate.storage import Record, atomic_folder
 from simgate.terminal import note
@@ -17,6 +18,12 @@ class DvcHashes(Record):
     """What finds each of a decision's files in DVC's cache or remote."""
 
     md5: dict[str, str]
+
+
+class Place(Record):
+    """Where a decision comes among the workspace's. Its id orders only the days."""
+
+    number: int
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,13 @@ def record(workspace: Workspace, dvc_hashes: dict[str, str]) -> Recorded:
                 results.validity,
                 results.intake,
                 results.pins,
+                results.standard,
             ):
                 shutil.copyfile(path, partial / path.name)
             # The report links to files of the workspace, and here it lies one folder deeper.
             page = results.report.read_bytes().replace(b'<a href="../', b'<a href="../../')
             (partial / results.report.name).write_bytes(page)
+            Place(number=1 + len(list(workspace.decisions.glob("[0-9]*")))).write(partial / "place.json")
             DvcHashes(md5=dvc_hashes).write(partial / "dvc.json")
     try:
         run = Tracking(workspace).index(folder, dvc_hashes)
@@ -59,6 +68,15 @@ def record(workspace: Workspace, dvc_hashes: dict[str, str]) -> Recorded:
 
 def read_decisions(workspace: Workspace) -> list[Decision]:
     return [Decision.read(path) for path in sorted(workspace.decisions.glob("[0-9]*/decision.json"))]
+
+
+def last_shipped(workspace: Workspace, task: str) -> Shipped:
+    """A demonstration must not lower what a real decision set, so the last of each kind counts."""
+    ships = [one for one in read_decisions(workspace) if one.verdict == "ship" and one.candidate.task == task]
+    ships.sort(key=lambda one: (one.date, Place.read(workspace.decisions / one.id / "place.json").number))
+    real = [one for one in ships if not one.demonstration]
+    folders = dict.fromkeys(workspace.decisions / one.id for one in (*real[-1:], *ships[-1:]))
+    return Shipped(standards=tuple(Standard.read(Results(folder).standard) for folder in folders))
 
 
 def earned_conditions(workspace: Workspace) -> tuple[str, ...]:

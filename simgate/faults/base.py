@@ -9,6 +9,10 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 
+ActsOn = Literal["observation", "action", "gripper"]
+Harsher = Literal["higher", "lower", "farther", "either"]
+"""Which values make an episode harder. `farther` is from zero, and `either` means that no direction is known to."""
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -18,10 +22,23 @@ class Quantity:
     low: float
     high: float
     required: bool = True
+    harsher: Harsher = "higher"
     measured: str | None = None
     """What `simgate identify` calls it, where it measures it."""
     measured_on: str | None = None
     """The one target for which that holds."""
+
+
+ONSET, DURATION = "onset_s", "duration_s"
+TIMING = {
+    ONSET: Quantity(
+        "When it begins, from the episode's start or from the event in `after`", 0.0, 3600.0, required=False
+    ),
+    DURATION: Quantity("How long it lasts. Without this, it lasts to the end", 0.001, 3600.0, required=False),
+}
+"""What any fault takes besides its own quantities, unless it only sets the start."""
+EVENTS = ("grasp", "lift")
+"""The first touch of the part, and the first time that it is held off the table."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,11 @@ class FaultDraw:
     name: str
     target: str
     values: Mapping[str, float]
+    after: str = ""
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.after) or not TIMING.keys().isdisjoint(self.values)
 
 
 @dataclass(frozen=True)
@@ -39,6 +61,8 @@ class Draw:
 
     seed: int
     faults: tuple[FaultDraw, ...] = ()
+    time_limit_s: float | None = None
+    """Where it is shorter than the task's."""
 
 
 @dataclass
@@ -60,6 +84,14 @@ class Setup:
 class Fault:
     name: ClassVar[str]
     quantities: ClassVar[Mapping[str, Quantity]]
+    sets_start: ClassVar[bool] = False
+    """Whether it only says how the episode starts, and so has no onset."""
+    after: ClassVar[str] = ""
+    """The event that its onset counts from, unless a scenario names another."""
+
+    @classmethod
+    def all_quantities(cls) -> Mapping[str, Quantity]:
+        return cls.quantities if cls.sets_start else {**cls.quantities, **TIMING}
 
     @classmethod
     def summary(cls) -> str:
@@ -80,7 +112,7 @@ class SignalFault(Fault, ABC):
     One instance serves a whole batch, and is only given the slots whose episodes have the fault.
     """
 
-    acts_on: ClassVar[Literal["observation", "action"]]
+    acts_on: ClassVar[ActsOn] = "observation"
 
     def __init__(self, slots: int, ticks: int, period_s: float, rest: Floats) -> None:
         """`rest` is (width,): the signal before the episode's first value."""
@@ -94,5 +126,8 @@ class SignalFault(Fault, ABC):
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None: ...
 
     @abstractmethod
-    def apply(self, slots: Ints, ticks: Ints, signal: Floats) -> Floats:
-        """`signal` is (len(slots), width), at each slot's own control tick."""
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        """`signal` is (len(slots), width), at each slot's own control tick.
+
+        `since` counts the ticks from the onset. Where it is negative the fault only listens, and its answer is unused.
+        """

@@ -11,11 +11,18 @@ class Friction(PhysicalFault):
     """The sliding friction between an object and all that it touches."""
 
     name = "friction"
-    quantities: ClassVar = {"coefficient": Quantity("Coulomb coefficient", 0.05, 2.0)}
+    quantities: ClassVar = {"coefficient": Quantity("Coulomb coefficient", 0.05, 2.0, harsher="lower")}
 
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:
         setup.friction[target] = values["coefficient"]
+
+
+class Slip(Friction):
+    """An object's friction falls once it has been lifted."""
+
+    name = "slip"
+    after = "lift"
 
 
 class Payload(PhysicalFault):
@@ -33,10 +40,11 @@ class PartPose(PhysicalFault):
     """Where an object starts, measured from its nominal spot. An axis left out keeps its usual scatter."""
 
     name = "part_pose"
+    sets_start = True
     quantities: ClassVar = {
-        "x_m": Quantity("Away from the robot", -0.09, 0.09, required=False),
-        "y_m": Quantity("To the robot's left", -0.09, 0.09, required=False),
-        "yaw_rad": Quantity("About the vertical", -math.pi, math.pi, required=False),
+        "x_m": Quantity("Away from the robot", -0.09, 0.09, required=False, harsher="farther"),
+        "y_m": Quantity("To the robot's left", -0.09, 0.09, required=False, harsher="farther"),
+        "yaw_rad": Quantity("About the vertical", -math.pi, math.pi, required=False, harsher="farther"),
     }
 
     @staticmethod
@@ -51,9 +59,10 @@ class Obstacle(PhysicalFault):
     """A wall stands across the robot's path."""
 
     name = "obstacle"
+    sets_start = True
     quantities: ClassVar = {
         "height_m": Quantity("Above the table", 0.01, 0.15),
-        "x_m": Quantity("Shift along the wall, away from the robot", -0.05, 0.1, required=False),
+        "x_m": Quantity("Shift along the wall, away from the robot", -0.05, 0.1, required=False, harsher="either"),
     }
 
     @staticmethod
@@ -66,7 +75,9 @@ class ActuatorSaturation(PhysicalFault):
     """A group of joints reaches its limit at a share of its rated torque or force."""
 
     name = "actuator_saturation"
-    quantities: ClassVar = {"effort_share": Quantity("What is left after gravity compensation", 0.01, 1.0)}
+    quantities: ClassVar = {
+        "effort_share": Quantity("What is left after gravity compensation", 0.01, 1.0, harsher="lower")
+    }
 
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:

@@ -7,7 +7,7 @@ import polars as pl
 
 from simgate.fleet.intake import Refusal, Taken, Waiting
 from simgate.fleet.records import Dismissal
-from simgate.fleet.store import Receipt, match_checkpoint
+from simgate.fleet.store import FleetStore, Receipt, match_checkpoint
 from simgate.policies.checkpoints import Checkpoint
 from simgate.storage import Part, Record
 
@@ -65,6 +65,8 @@ class Intake(Record):
     severe_doubt: Doubt | None = None
     """Rows in quarantine that may be severe incidents."""
     waived: tuple[Waived, ...] = ()
+    settled: tuple[str, ...] = ()
+    """The incidents that a person has closed, or given another mode."""
     folders: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By a listed file's hash: the folder of fleet/ that holds its receipt."""
 
@@ -84,6 +86,7 @@ def summarise(taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Check
     )
     firsts = map(QuarantinedRow.model_validate, severe.head(1).iter_rows(named=True))
     return Intake(
+        settled=settled(taken.store, incidents),
         waiting=tuple(taken.waiting),
         dismissals=tuple(taken.store.dismissals),
         severe_doubt=next((Doubt(checkpoint_sha256=None, rows=len(severe), first=first) for first in firsts), None),
@@ -101,6 +104,11 @@ def summarise(taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Check
         refused=tuple(taken.refused),
         ignored=tuple(taken.ignored),
     )
+
+
+def settled(store: FleetStore, incidents: pl.DataFrame) -> tuple[str, ...]:
+    closed = incidents.filter(pl.col("closed").is_not_null())["id"]
+    return tuple(sorted({*closed, *(label.incident for label in store.labels if label.mode)}))
 
 
 def quarantined_rows(taken: Taken) -> list[QuarantinedRow]:

@@ -8,12 +8,14 @@ import polars as pl
 from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Verdict, gravest, verdict_of
-from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_simulator
+from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_reach, check_simulator
 from simgate.gate.fleet_checks import check_fleet
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
+from simgate.gate.standard import Shipped, Standard
 from simgate.gate.trial_checks import check_trials, usable_trials
 from simgate.gate.validity import Validity
+from simgate.gate.waivers import Waivers, check_weakening
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint, Lineup
 from simgate.rollout.episodes import digest
@@ -42,6 +44,9 @@ class Evidence:
     intake: Intake
     fits: Fits
     pins: Pins
+    standard: Standard
+    shipped: Shipped
+    waivers: Waivers
     validity: Validity
     today: date
     sha256: dict[str, str]
@@ -86,7 +91,9 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     episodes = with_violations(evidence.episodes.filter(task=candidate.task), settings.force_limit_n)
     in_simulation = ScenarioChecks(entries, episodes, lineup, settings, trusted)
     checks = [
+        *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
         *in_simulation,
+        *check_reach(entries, candidate),
         *check_trials(trials, mirrored, evidence.today, settings, trusted),
         check_simulator(validity, settings.trials),
         *check_coverage(evidence.suite),

@@ -1,14 +1,15 @@
 """The checks on the evidence itself: the simulator's level, incidents with no scenario, unread data and errors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from simgate.faults.catalogue import FAULTS
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check
 from simgate.gate.validity import TaskValidity
 from simgate.policies.checkpoints import Checkpoint
-from simgate.scenarios.suite import Suite
+from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import TrialSettings
 from simgate.text import count, some
 
@@ -41,6 +42,21 @@ def check_coverage(suite: Suite) -> Iterator[Check]:
             f"No scenario stands for {count(others, 'incident')} ({some(sorted({g.type for g in suite.uncovered}))})."
         )
         yield Check(name="coverage", status="warn", reason=reason, numbers=numbers)
+
+
+def check_reach(entries: Sequence[Entry], candidate: Checkpoint) -> Iterator[Check]:
+    """A fault on an observation that the policy does not take tests nothing."""
+    for entry in entries:
+        sensed = [
+            spec for spec in entry.scenario.fault_specs if getattr(FAULTS[spec.name], "acts_on", "") == "observation"
+        ]
+        if idle := [
+            f"{spec.name} on {spec.target}" for spec in sensed if spec.target not in candidate.manifest.observations
+        ]:
+            reason = f"In {entry.scenario.id}, {some(idle)} reaches nothing that {candidate.name} uses."
+            yield Check(
+                name=f"reach/{entry.scenario.id}", status="insufficient" if entry.must_fix else "warn", reason=reason
+            )
 
 
 def check_intake(intake: Intake, candidate: Checkpoint) -> Iterator[Check]:

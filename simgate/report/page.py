@@ -96,7 +96,7 @@ def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
     tallies = tally(with_violations(contents.episodes, decision.settings.force_limit_n))
     checks: dict[str, list[Check]] = {}
     for check in decision.checks:
-        if check.kind not in ("trials", "drift", "range"):
+        if check.kind not in ("trials", "drift", "range", "weakened"):
             checks.setdefault(check.subject, []).append(check)
 
     def rates(use: str, sha256: str, entry: Entry) -> tuple[Rate, Rate]:
@@ -122,4 +122,5 @@ def _describe_fault(fault: FaultSpec) -> str:
         f"{name} {' to '.join(f'{end:g}' for end in dict.fromkeys(value.bounds))}"
         for name, value in fault.values.items()
     )
-    return f"{fault.name} on {fault.target}: {', '.join(values)}"
+    after = [f"after the {fault.after}"] if fault.after else []
+    return f"{fault.name} on {fault.target}: {', '.join([*values, *after])}"

@@ -11,6 +11,7 @@ from simgate.errors import describe
 from simgate.faults.base import Draw
 from simgate.policies.base import Policy
 from simgate.rollout.monitors import Failure, Monitors, Outcome
+from simgate.rollout.schedule import Schedule
 from simgate.rollout.signal_path import SignalPath
 from simgate.tasks.seam import Envs
 
@@ -38,21 +39,24 @@ def run_episodes(envs: Envs, policies: Sequence[Policy], jobs: Iterable[Job]) ->
 class _Batch:
     def __init__(self, envs: Envs, policies: Sequence[Policy]) -> None:
         self._envs, self._policies = envs, policies
-        self._monitors, self._signals = Monitors(envs.spec, envs.size), SignalPath(envs.spec, envs.size)
-        self._job, self._policy, self._ticks = np.zeros((3, envs.size), dtype=np.intp)
+        self._monitors, self._schedule = Monitors(envs.spec, envs.size), Schedule(envs.spec, envs.size)
+        self._signals = SignalPath(envs.spec, envs.size, self._schedule)
+        self._job, self._policy, self._ticks, self._limits = np.zeros((4, envs.size), dtype=np.intp)
         self._busy = np.zeros(envs.size, dtype=bool)
         self._ended: list[Result] = []
 
     def fill(self, waiting: Iterator[Job]) -> bool:
         """Start jobs in the free slots, and say whether there is anything left to do."""
-        free = np.flatnonzero(~self._busy)
+        free, spec = np.flatnonzero(~self._busy), self._envs.spec
         if jobs := list(islice(waiting, len(free))):
             slots = free[: len(jobs)]
-            self._envs.reset(slots, [job.draw for job in jobs])
+            starts = [self._schedule.reset(slot, job.draw) for slot, job in zip(slots.tolist(), jobs, strict=True)]
+            self._envs.reset(slots, starts)
             self._monitors.reset(slots)
             self._ticks[slots], self._busy[slots] = 0, True
             for slot, job in zip(slots.tolist(), jobs, strict=True):
                 self._job[slot], self._policy[slot] = job.id, job.policy
+                self._limits[slot] = round((job.draw.time_limit_s or spec.time_limit_s) / spec.period_s)
                 self._signals.reset(slot, job.draw)
                 try:
                     self._policies[job.policy].reset(slot, job.draw.seed)
@@ -67,6 +71,8 @@ class _Batch:
             alive = self._busy[slots]
             slots, actions = slots[alive], np.minimum(np.maximum(actions[alive], -1.0), 1.0)
         if len(slots):
+            for slot, draw in self._schedule.changes(self._busy, self._ticks):
+                self._envs.change(slot, draw)
             self._envs.step(slots, self._signals.command(slots, self._ticks[slots], actions))
             self._ticks[slots] += 1
         ended, self._ended = self._ended, []
@@ -79,7 +85,8 @@ class _Batch:
         with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot holds NaN.
             now = self._envs.read(slots)
             settled = self._monitors.update(slots, now.measurements)
-        over = settled | now.measurements.diverged | (self._ticks[slots] >= self._envs.spec.ticks)
+        self._schedule.observe(slots, self._ticks[slots], now.measurements)
+        over = settled | now.measurements.diverged | (self._ticks[slots] >= self._limits[slots])
         if not over.any():
             return slots, now.observations
         for row in np.flatnonzero(over):

@@ -8,10 +8,8 @@ import mujoco.rollout
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.faults.base import Draw, FaultDraw, Setup
-from simgate.faults.catalogue import apply_physical
-from simgate.hashing import stream
-from simgate.tasks.scene import ROBOT, BuiltinTask, Scene, State, frame, pose_wxyz, substeps
+from simgate.faults.base import Draw, Setup
+from simgate.tasks.scene import ROBOT, BuiltinTask, Scene, State, frame, pose_wxyz, setup_of, substeps
 from simgate.tasks.seam import Frame
 
 
@@ -64,7 +62,6 @@ class MujocoEnvs:
         self._bodies = {prop.name: self._nominal.body(prop.name).id for prop in task.scene.props}
         self._free = [prop.name for prop in task.scene.props if prop.free]
         self._fixed = {prop.name: np.zeros((size, 7)) for prop in task.scene.props if not prop.free}
-        self._setups: dict[int, Setup] = {}
         self.states = np.zeros((size, mujoco.mj_stateSize(self._nominal, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
         self._forces_n = np.zeros((size, self._substeps, len(task.scene.contacts)))
         self._diverged = np.zeros(size, dtype=bool)
@@ -73,7 +70,7 @@ class MujocoEnvs:
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self.states[slots], self._forces_n[slots], self._diverged[slots] = 0.0, 0.0, False
         for slot, draw in zip(slots, draws, strict=True):
-            setup = self._setups[slot] = apply_physical(self._task.setup(stream(draw.seed, "start")), draw)
+            setup = setup_of(self._task, draw)
             positions = np.concatenate([setup.joint_pos, *(pose_wxyz(setup.poses[name]) for name in self._free)])
             self.states[slot, 1 : 1 + len(positions)] = positions
             model = self.models[slot]
@@ -82,8 +79,8 @@ class MujocoEnvs:
                 model.body_pos[self._bodies[name]], model.body_quat[self._bodies[name]] = pose[:3], pose[3:]
             self._write_values(model, setup)
 
-    def change(self, slot: int, fault: FaultDraw) -> None:
-        self._write_values(self.models[slot], apply_physical(self._setups[slot], Draw(0, (fault,))))
+    def change(self, slot: int, draw: Draw) -> None:
+        self._write_values(self.models[slot], setup_of(self._task, draw))
 
     def _write_values(self, model: mujoco.MjModel, setup: Setup) -> None:
         for name, mass_kg in setup.mass_kg.items():

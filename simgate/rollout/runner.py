@@ -129,7 +129,10 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
             drawn[source] = found, [json.dumps(one.faults, default=vars) for one in found]
         found, faults = drawn[source]
         context = runtime.context(scenario.task, checkpoint.sha256)
-        keys = [hash_value([context, one.seed, text])[:32] for one, text in zip(found, faults, strict=True)]
+        keys = [
+            hash_value([context, one.seed, text, one.time_limit_s])[:32]
+            for one, text in zip(found, faults, strict=True)
+        ]
         episodes |= {key: _Episode(key, context, checkpoint, one) for key, one in zip(keys, found, strict=True)}
         frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index()
         labels = {

@@ -41,7 +41,7 @@ class Shard:
             Job(
                 job["id"],
                 job["policy"],
-                Draw(job["draw"]["seed"], tuple(FaultDraw(**f) for f in job["draw"]["faults"])),
+                Draw(**job["draw"] | {"faults": tuple(FaultDraw(**f) for f in job["draw"]["faults"])}),
             )
             for job in found["jobs"]
         ]

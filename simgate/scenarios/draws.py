@@ -18,15 +18,20 @@ def episode_seed(scenario: Scenario, family: str, index: int) -> int:
     return derive_seed(scenario.purpose, family, scenario.conditions, index)
 
 
-def draw(faults: Sequence[FaultSpec], seed: int) -> Draw:
+def draw(faults: Sequence[FaultSpec], seed: int, time_limit_s: float | None = None) -> Draw:
     """Each value depends on the seed and on its own name alone."""
-    return Draw(seed, tuple(_draw_fault(fault, seed) for fault in faults))
+    return Draw(seed, tuple(_draw_fault(fault, seed) for fault in faults), time_limit_s)
 
 
 def _draw_fault(fault: FaultSpec, seed: int) -> FaultDraw:
     shares = {key: (derive_seed(seed, "value", fault.name, fault.target, key) >> 10) / 2**53 for key in fault.values}
-    return FaultDraw(fault.name, fault.target, {key: fault.values[key].quantile(u) for key, u in shares.items()})
+    return FaultDraw(
+        fault.name, fault.target, {key: fault.values[key].quantile(u) for key, u in shares.items()}, fault.after
+    )
 
 
 def draws(scenario: Scenario, family: str, count: int) -> list[Draw]:
-    return [draw(scenario.fault_specs, episode_seed(scenario, family, index)) for index in range(count)]
+    return [
+        draw(scenario.fault_specs, episode_seed(scenario, family, index), scenario.time_limit_s)
+        for index in range(count)
+    ]

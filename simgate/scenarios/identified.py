@@ -14,7 +14,7 @@ Measured = Callable[[str, str], tuple[float | None, float, float]]
 
 def as_identified(scenario: Scenario, measured: Measured) -> Scenario:
     def settled(spec: FaultSpec, key: str) -> Value:
-        value, quantity = spec.values[key], FAULTS[spec.name].quantities[key]
+        value, quantity = spec.values[key], FAULTS[spec.name].all_quantities()[key]
         if not isinstance(value, Identified):
             return value
         return _around(*measured(scenario.task, quantity.measured or ""), value.spread, quantity)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ValidationInfo, WithJsonSchema, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_serializer, field_validator
 
 from simgate.documents import Document, KeyProblem, Keys, Name
 from simgate.errors import suggest
+from simgate.faults.base import EVENTS, ONSET, TIMING
 from simgate.faults.catalogue import FAULTS
 from simgate.hashing import hash_value
 from simgate.scenarios.values import Identified, Value, parse_value, value_schema
@@ -23,6 +24,7 @@ class FaultSpec:
     name: str
     target: str
     values: Mapping[str, Value]
+    after: str = ""
 
 
 def _faults_schema() -> dict[str, Any]:
@@ -30,11 +32,15 @@ def _faults_schema() -> dict[str, Any]:
     for name, fault in FAULTS.items():
         quantities = {
             key: value_schema(q.low, q.high, bool(q.measured)) | {"description": q.meaning}
-            for key, q in fault.quantities.items()
+            for key, q in fault.all_quantities().items()
         }
         one = {
             "type": "object",
-            "properties": {"target": {"type": "string"}, **quantities},
+            "properties": {
+                "target": {"type": "string"},
+                **quantities,
+                **({} if fault.sets_start else {"after": {"enum": list(EVENTS)}}),
+            },
             "required": [key for key, quantity in fault.quantities.items() if quantity.required],
             "additionalProperties": False,
         }
@@ -66,6 +72,7 @@ class Scenario(Document):
     accept: Accept | None = None
     informs_only: bool = False
     episodes: Count | None = None
+    time_limit_s: float | None = Field(default=None, gt=0)
 
     @field_validator("task")
     @classmethod
@@ -80,6 +87,14 @@ class Scenario(Document):
         if not slug(stratum):
             raise ValueError("it takes the name of a stratum, such as nominal.")
         return slug(stratum)
+
+    @field_validator("time_limit_s")
+    @classmethod
+    def _within_the_tasks(cls, limit_s: float, info: ValidationInfo) -> float | None:
+        spec = TASKS[info.data["task"]].spec if "task" in info.data else None
+        if spec and not spec.period_s <= limit_s <= spec.time_limit_s:
+            raise ValueError(f"it takes {spec.period_s:g} to {spec.time_limit_s:g}, which is the task's own limit.")
+        return None if spec and limit_s == spec.time_limit_s else limit_s
 
     @field_validator("informs_only")
     @classmethod
@@ -112,7 +127,9 @@ class Scenario(Document):
         by_name: dict[str, list[object]] = {}
         for spec in specs:
             values = {key: value.written() for key, value in spec.values.items()}
-            by_name.setdefault(spec.name, []).append({"target": spec.target, **values})
+            by_name.setdefault(spec.name, []).append(
+                {"target": spec.target, **values} | ({"after": spec.after} if spec.after else {})
+            )
         return {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
 
     @property
@@ -123,11 +140,12 @@ class Scenario(Document):
     @cached_property
     def conditions(self) -> str:
         """A hash of what decides its episodes. Its name, thresholds and notes are no part of it."""
-        return hash_value([self.task, self._write_faults(self.faults)])
+        return hash_value([self.task, self._write_faults(self.faults), *filter(None, [self.time_limit_s])])
 
 
 def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultSpec:
-    quantities, targets = FAULTS[name].quantities, task.targets(name)
+    fault, targets = FAULTS[name], task.targets(name)
+    quantities, others = fault.all_quantities(), ["target"] if fault.sets_start else ["target", "after"]
     if not targets:
         raise KeyProblem(keys, f"the task {task.name} cannot apply this fault.")
     if not isinstance(entry, dict) or not entry.keys() - {"target"}:
@@ -135,8 +153,12 @@ def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultS
     target, values = entry.get("target", targets[0]), {}
     if target not in targets:
         raise KeyProblem([*keys, "target"], f"{name} cannot act on '{target}'. {suggest(str(target), targets)}")
-    for key in entry.keys() - {"target", *quantities}:
-        raise KeyProblem([*keys, key], f"unknown key. {suggest(str(key), ['target', *quantities])}")
+    for key in entry.keys() - {*others, *quantities}:
+        if key in (*TIMING, "after"):
+            raise KeyProblem([*keys, key], f"{name} says how an episode starts, so it has no onset and no duration.")
+        raise KeyProblem([*keys, key], f"unknown key. {suggest(str(key), [*others, *quantities])}")
+    if (after := entry.get("after", fault.after)) not in (*EVENTS, fault.after):
+        raise KeyProblem([*keys, "after"], f"there is no event '{after}'. {suggest(str(after), EVENTS)}")
     for key, quantity in quantities.items():
         if key not in entry:
             if quantity.required:
@@ -154,4 +176,6 @@ def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultS
         for bound in value.bounds:
             if not quantity.low <= bound <= quantity.high:
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
-    return FaultSpec(name, target, values)
+    if ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
+        raise KeyProblem([*keys, ONSET], f"an episode ends at {task.time_limit_s:g} s, so the fault might never begin.")
+    return FaultSpec(name, target, values, after)

@@ -11,6 +11,7 @@ from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, Scenario
 from simgate.settings import SuiteSettings
 from simgate.storage import Part, Record
+from simgate.tasks.registry import TASKS
 
 Role = Literal["thresholds", "watch", "inform"]
 """A watched scenario has no thresholds yet, and holds a candidate that is shown to be worse than the baseline."""
@@ -24,6 +25,7 @@ class Entry(Part):
     why: str
     must_fix: bool
     episodes: int
+    time_limit_s: float
     success_at_least: float
     violations_at_most: float
     incidents: tuple[str, ...]
@@ -72,6 +74,7 @@ def build_suite(
             why=why,
             must_fix=not must_fix.isdisjoint(named),
             episodes=scenario.episodes or (settings.episodes if role == "thresholds" else settings.watch_episodes),
+            time_limit_s=scenario.time_limit_s or TASKS[scenario.task].spec.time_limit_s,
             success_at_least=limits["success_at_least"],
             violations_at_most=limits["violations_at_most"],
             incidents=named,

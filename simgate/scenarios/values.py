@@ -1,6 +1,7 @@
 """The ways in which a scenario gives a fault's value."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Protocol
@@ -49,6 +50,18 @@ class Uniform:
 
 
 @dataclass(frozen=True)
+class LogUniform:
+    bounds: tuple[float, float]
+
+    def quantile(self, share: float) -> float:
+        low, high = self.bounds
+        return min(low * math.pow(high / low, share), high)
+
+    def written(self) -> object:
+        return {"log_uniform": list(self.bounds)}
+
+
+@dataclass(frozen=True)
 class Normal:
     """Truncated to its bounds."""
 
@@ -93,13 +106,19 @@ def _number(found: object) -> float:
     return number + 0.0  # No negative zero.
 
 
-def _uniform(found: object) -> Value:
+def _uniform(found: object, form: str = "uniform") -> Value:
     if not isinstance(found, list) or len(found) != 2:
-        raise ValueError(f"found {found!r:.60}, and `uniform` takes [low, high].")
+        raise ValueError(f"found {found!r:.60}, and `{form}` takes [low, high].")
     low, high = map(_number, found)
     if low > high:
         raise ValueError(f"the range [{low:g}, {high:g}] runs backwards. Write [low, high].")
     return Uniform((low, high))
+
+
+def _log_uniform(found: object) -> Value:
+    if (bounds := _uniform(found, "log_uniform").bounds)[0] <= 0:
+        raise ValueError("`log_uniform` takes a range above 0.")
+    return LogUniform(bounds)
 
 
 def _choice(found: object) -> Value:
@@ -124,7 +143,13 @@ def _identified(found: object) -> Value:
 
 
 _NORMAL_KEYS = ("mean", "std", "low", "high")
-_FORMS = {"uniform": _uniform, "choice": _choice, "normal": _normal, "identified": _identified}
+_FORMS: dict[str, Callable[[object], Value]] = {
+    "uniform": _uniform,
+    "log_uniform": _log_uniform,
+    "choice": _choice,
+    "normal": _normal,
+    "identified": _identified,
+}
 
 
 def parse_value(found: object) -> Value:
@@ -142,7 +167,8 @@ def parse_value(found: object) -> Value:
 
 def value_schema(low: float, high: float, measured: bool) -> dict[str, Any]:
     number = {"type": "number", "minimum": low, "maximum": high}
-    lengths = {"uniform": {"minItems": 2, "maxItems": 2}, "choice": {"minItems": 1}}
+    pair = {"minItems": 2, "maxItems": 2}
+    lengths = {"uniform": pair, "log_uniform": pair, "choice": {"minItems": 1}}
     forms = {form: {"type": "array", "items": number, **length} for form, length in lengths.items()}
     positive = {"type": "number", "exclusiveMinimum": 0}
     keyed = {"normal": dict.fromkeys(_NORMAL_KEYS, number) | {"std": positive}}

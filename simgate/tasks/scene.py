@@ -7,7 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Observations
-from simgate.faults.base import Setup
+from simgate.faults.base import Draw, Setup
+from simgate.faults.catalogue import apply_physical
+from simgate.hashing import stream
 from simgate.tasks.seam import Frame, Measurements, TaskSpec
 
 ROBOT = "robot"
@@ -98,6 +100,11 @@ class BuiltinTask(Protocol):
     def observe(self, state: State) -> Observations: ...
 
     def measure(self, state: State, observations: Observations) -> Measurements: ...
+
+
+def setup_of(task: BuiltinTask, draw: Draw) -> Setup:
+    """From the defaults each time, so that no value builds on the last episode's."""
+    return apply_physical(task.setup(stream(draw.seed, "start")), draw)
 
 
 def frame(task: BuiltinTask, state: State) -> Frame:

@@ -1,14 +1,14 @@
 """A batch of environments: all that the episode loop knows of a task or an engine."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.faults.base import Draw, FaultDraw, SignalFault
+from simgate.faults.base import Draw, SignalFault
 from simgate.faults.catalogue import FAULTS
 
-ACTION = "action"
+ACTION, GRIPPER = "action", "gripper"
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class TaskSpec:
     """The action that does nothing. Every action lies in [-1, 1]."""
     physical_faults: Mapping[str, tuple[str, ...]]
     """The targets of each supported fault, the default first."""
+    gripper_actions: tuple[int, ...] = ()
+    """The places in an action that work the gripper."""
+    nominal: Mapping[tuple[str, str, str], tuple[float, float]] = field(default_factory=dict)
+    """By fault, target and quantity: its range with no fault, where a fault could also make the task easier."""
 
     @property
     def ticks(self) -> int:
@@ -35,7 +39,8 @@ class TaskSpec:
         """What the fault can act on here, the default first. Empty where the task does not support it."""
         fault = FAULTS[name]
         if issubclass(fault, SignalFault):
-            return (ACTION,) if fault.acts_on == "action" else tuple(self.observations)
+            grippers = (GRIPPER,) if self.gripper_actions else ()
+            return {"observation": tuple(self.observations), "action": (ACTION,), "gripper": grippers}[fault.acts_on]
         return self.physical_faults.get(name, ())
 
 
@@ -73,8 +78,8 @@ class Envs(Protocol):
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         """Start an episode in each of the slots, with the draw's start state and physical faults."""
 
-    def change(self, slot: int, fault: FaultDraw) -> None:
-        """Apply a fault on mass, friction or effort in mid-episode, until the slot's next reset."""
+    def change(self, slot: int, draw: Draw) -> None:
+        """In mid-episode, give a slot the masses, frictions and efforts that a reset to `draw` would."""
 
     def step(self, slots: Ints, actions: Floats) -> None:
         """Advance the slots by one control tick. The other slots are undefined until they are reset."""

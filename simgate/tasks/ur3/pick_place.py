@@ -40,6 +40,7 @@ _SPOTS = {prop.name: prop.spot for prop in _PROPS}
 _PADS = tuple(Contact(finger, "part") for finger in robot.FINGERS)
 _UNWANTED = (*(Contact(ROBOT, name) for name in ("table", "bin", "obstacle")), Contact("part", "obstacle"))
 _ALLOWED = (Contact("part", "table"), Contact("part", "bin"))
+_SCATTER_M, _SCATTER_RAD = 0.04, 0.3
 _START = np.array([0.30, -0.10, 0.17, 0.0])
 _LEAD_RAD = robot.SPEED_LIMITS_RAD_S * [joint.damping / joint.stiffness for joint in robot.JOINTS[:6]]
 _CARRY_M = float(np.hypot(*np.subtract(_SPOTS["bin"], _SPOTS["part"])[:2]))
@@ -65,10 +66,20 @@ class PickPlace:
         rest_action=(0.0, 0.0, 0.0, 0.0, -1.0),
         physical_faults={
             "friction": ("part",),
+            "slip": ("part",),
             "payload": ("part",),
             "part_pose": ("part",),
             "obstacle": ("obstacle",),
             "actuator_saturation": ("arm", "gripper"),
+        },
+        gripper_actions=(4,),
+        nominal={
+            ("friction", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
+            ("slip", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
+            ("payload", "part", "mass_kg"): (PART_KG, PART_KG),
+            ("part_pose", "part", "x_m"): (-_SCATTER_M, _SCATTER_M),
+            ("part_pose", "part", "y_m"): (-_SCATTER_M, _SCATTER_M),
+            ("part_pose", "part", "yaw_rad"): (-_SCATTER_RAD, _SCATTER_RAD),
         },
     )
     scene = Scene(
@@ -82,7 +93,7 @@ class PickPlace:
     def setup(self, rng: np.random.Generator) -> Setup:
         poses = {name: np.array([*spot, 0.0]) for name, spot in _SPOTS.items()}
         part, bin_, tool = rng.uniform(-1.0, 1.0, (3, 4))
-        poses["part"] += part * (0.04, 0.04, 0.0, 0.3)
+        poses["part"] += part * (_SCATTER_M, _SCATTER_M, 0.0, _SCATTER_RAD)
         poses["bin"] += bin_ * (0.02, 0.01, 0.0, 0.0)
         arm = robot.arm_joints((_START + tool * (0.03, 0.03, 0.01, 0.1))[None])[0]
         return Setup(

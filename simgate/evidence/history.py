@@ -1,0 +1,64 @@
+"""The workspace as git has it."""
+
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from simgate import documents
+from simgate.errors import InputError
+from simgate.fleet.store import FleetStore
+from simgate.gate.waivers import FILE, WaiverFile, Waivers
+from simgate.workspace import Workspace
+
+
+def _git(workspace: Workspace, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
+    command = ["git", "--literal-pathspecs", *arguments]
+    return subprocess.run(command, cwd=workspace.root, capture_output=True, check=False)
+
+
+def read_waivers(workspace: Workspace) -> Waivers:
+    path = workspace.root / FILE
+    if not (written := documents.load(path, WaiverFile).waivers if path.is_file() else ()):
+        return Waivers()
+    with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
+        (copy := Path(folder) / FILE).write_bytes(_git(workspace, "show", f"HEAD:./{FILE}").stdout)
+        try:
+            in_git = documents.load(copy, WaiverFile).waivers
+        except InputError:
+            in_git = ()
+    return Waivers(
+        committed=tuple(waiver for waiver in written if waiver in in_git),
+        uncommitted=tuple(waiver for waiver in written if waiver not in in_git),
+    )
+
+
+@contextmanager
+def as_of(workspace: Workspace, revision: str) -> Iterator[Workspace]:
+    """A scratch copy of all that a suite is built from, as it stood at a commit."""
+    found = _git(workspace, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+    if found.returncode:
+        hint = "Commit the workspace first." if revision == "HEAD" else "Name a commit, a branch, a tag or `shipped`."
+        raise InputError(f"git has no commit '{revision}' here. {hint}")
+    commit = found.stdout.decode().strip()
+    with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
+        old = Workspace(Path(folder) / "workspace")
+
+        def restore(*paths: str) -> None:
+            for path in paths:  # git refuses them all if one is absent.
+                archive = Path(folder) / "archive.tar"
+                if not _git(workspace, "archive", f"--output={archive}", commit, "--", path).returncode:
+                    with tarfile.open(archive) as files:
+                        files.extractall(old.root, filter="data")
+
+        restore("params.yaml")
+        if not (old.root / "params.yaml").is_file():
+            raise InputError(f"The commit '{revision}' has no params.yaml in this folder.")
+        try:
+            restore(old.settings.paths.scenarios, "fleet", "robots", "triage.yaml", "decisions")
+            restore(*FleetStore(old.fleet).incidents()["deployments"].drop_nulls().unique())
+            yield old
+        except (InputError, tarfile.TarError) as error:
+            raise InputError(f"At {revision}: {str(error).replace(f'{old.root}/', '')}") from error

@@ -1,0 +1,115 @@
+"""Faults on what the policy sees."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from simgate.arrays import Floats, Ints
+from simgate.faults.base import Quantity, SignalFault
+
+
+class SensorNoise(SignalFault):
+    """White Gaussian noise on one observation."""
+
+    name = "sensor_noise"
+    quantities: ClassVar = {
+        "std": Quantity(
+            "Standard deviation, in the observation's unit", 0.0, 10.0, measured="noise", measured_on="joint_pos"
+        )
+    }
+
+    def _allocate(self) -> None:
+        self._noise = np.zeros((self._slots, self._ticks, len(self._rest)))
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        self._noise[slot] = values["std"] * rng.standard_normal(self._noise.shape[1:])
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        return signal + self._noise[slots, ticks]
+
+
+class SensorBias(SignalFault):
+    """One observation is off by a constant, in a direction that each episode draws."""
+
+    name = "sensor_bias"
+    quantities: ClassVar = {"size": Quantity("The length of the error, in the observation's unit", 0.0, 10.0)}
+
+    def _allocate(self) -> None:
+        self._error = np.zeros((self._slots, len(self._rest)))
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        [key], direction = self.quantities, rng.standard_normal(len(self._rest))
+        self._error[slot] = values[key] * direction / np.linalg.norm(direction)
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        return signal + self._error[slots]
+
+
+class CalibrationDrift(SensorBias):
+    """One observation's error grows from the onset, in a direction that each episode draws."""
+
+    name = "calibration_drift"
+    quantities: ClassVar = {"per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 10.0)}
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        return signal + self._error[slots] * (since[:, None] * self._period_s)
+
+
+class Quantisation(SignalFault):
+    """One observation is rounded to whole steps."""
+
+    name = "quantisation"
+    quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 10.0)}
+
+    def _allocate(self) -> None:
+        self._step = np.ones((self._slots, 1))
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        self._step[slot] = values["step"]
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        return np.round(signal / self._step[slots]) * self._step[slots]
+
+
+class SensorDropout(SignalFault):
+    """One observation stops arriving for a while, again and again. The policy sees the last value that came."""
+
+    name = "sensor_dropout"
+    quantities: ClassVar = {
+        "share": Quantity("The share of the time with no reading", 0.0, 1.0),
+        "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0),
+    }
+
+    def _allocate(self) -> None:
+        self._lost = np.zeros((self._slots, self._ticks), dtype=bool)
+        self._last = np.zeros((self._slots, len(self._rest)))
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        gap = max(1, round(values["seconds"] / self._period_s))
+        spans = (np.arange(self._ticks) + rng.integers(gap)) // gap
+        self._lost[slot] = (rng.random(spans[-1] + 1) < values["share"])[spans]
+        self._lost[slot, 0] &= self.acts_on != "observation"  # An episode starts with a reading.
+        self._last[slot] = self._rest
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        seen = np.where((self._lost[slots, ticks] & (since >= 0))[:, None], self._last[slots], signal)
+        self._last[slots] = seen
+        return seen
+
+
+class SensorFrozen(SignalFault):
+    """One observation keeps the value that it had at the onset."""
+
+    name = "sensor_frozen"
+    quantities: ClassVar = {}
+
+    def _allocate(self) -> None:
+        self._held = np.zeros((self._slots, len(self._rest)))
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        self._held[slot] = self._rest
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        held = self._held[slots] = np.where(since[:, None] > 0, self._held[slots], signal)
+        return held

@@ -1,0 +1,75 @@
+"""Observations and commands that come late, or not at all."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+
+from simgate.arrays import Floats, Ints
+from simgate.faults.base import ActsOn, Quantity, SignalFault
+from simgate.faults.sensing import SensorDropout
+
+
+class CommandLatency(SignalFault):
+    """Actions reach the robot late.
+
+    Within a control tick, the robot gets the time-weighted mean of the two actions that would have been in force.
+    """
+
+    name = "command_latency"
+    acts_on: ClassVar[ActsOn] = "action"
+    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0, measured="delay_s")}
+
+    def _allocate(self) -> None:
+        self._sent = np.zeros((self._slots, self._ticks + 1, len(self._rest)))
+        self._sent[:, 0] = self._rest
+        self._delay = np.zeros((self._slots, self._ticks))
+        """In ticks."""
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        self._delay[slot] = round(values["seconds"] / self._period_s, 9)
+
+    def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
+        self._sent[slots, ticks + 1] = signal
+        whole, fraction = np.divmod(self._delay[slots, ticks], 1.0)
+        index, first = ticks + 1 - whole.astype(np.intp), int(self.acts_on == "observation")
+        newer, older = self._sent[slots, np.maximum(index, first)], self._sent[slots, np.maximum(index - 1, first)]
+        late: Floats = newer + fraction[:, None] * (older - newer)
+        return late
+
+
+class ObservationLatency(CommandLatency):
+    """One observation reaches the policy late. Until then, it sees the episode's first."""
+
+    name = "observation_latency"
+    acts_on = "observation"
+    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
+
+
+class GripperDelay(CommandLatency):
+    """The gripper opens and closes late, while the arm is on time."""
+
+    name = "gripper_delay"
+    acts_on = "gripper"
+    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
+
+
+class Jitter(CommandLatency):
+    """The delay of the actions changes from tick to tick, evenly between none and the most."""
+
+    name = "jitter"
+    quantities: ClassVar = {"seconds": Quantity("The longest delay", 0.0, 2.0)}
+
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        self._delay[slot] = rng.random(self._ticks) * values["seconds"] / self._period_s
+
+
+class LostCommands(SensorDropout):
+    """Actions do not reach the robot for a while, again and again. It goes on with the last one that did."""
+
+    name = "lost_commands"
+    acts_on = "action"
+    quantities: ClassVar = {
+        "share": Quantity("The share of the actions that are lost", 0.0, 1.0),
+        "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0),
+    }

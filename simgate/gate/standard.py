@@ -1,0 +1,108 @@
+"""All that a checkpoint is held to, and how that has changed."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from operator import attrgetter
+from typing import Self
+
+import polars as pl
+
+from simgate.hashing import hash_value
+from simgate.scenarios.comparing import Change, strengthenings, weakenings
+from simgate.scenarios.suite import Entry, Suite
+from simgate.settings import CorrelationSettings, GateSettings, Settings
+from simgate.storage import Record
+from simgate.tasks.registry import rules_hash
+from simgate.text import count
+
+STRICTER = {
+    "gate.confidence": 1,
+    "gate.force_limit_n": -1,
+    "gate.regression_margin": -1,
+    "gate.overall_regression_margin": -1,
+    "gate.trials.per_stratum": 1,
+    "gate.trials.per_stratum_without_sim": 1,
+    "gate.trials.success_at_least": 1,
+    "gate.trials.stratum_success_at_least": 1,
+    "gate.trials.max_age_days": -1,
+    "correlation.least_checkpoints": 1,
+    "correlation.pearson_lower_at_least": 1,
+    "correlation.spearman_at_least": 1,
+    "correlation.mmrv_at_most": -1,
+    "correlation_episodes": 1,
+}
+"""For each setting: 1 where a higher value is stricter, and -1 where a lower one is."""
+
+
+class Standard(Record):
+    entries: tuple[Entry, ...]
+    gate: GateSettings
+    correlation: CorrelationSettings
+    correlation_episodes: int
+    has_baseline: bool
+    tasks: dict[str, str]
+    """By task: a hash of its scene and its rules."""
+    trials: dict[str, tuple[str, ...]]
+    """By the file that they came from: a hash of each held-out trial."""
+
+    @classmethod
+    def of(cls, suite: Suite, settings: Settings, trials: pl.DataFrame, has_baseline: bool, task: str | None) -> Self:
+        """Of one task, or of all."""
+        entries = suite.of_task(task) if task else suite.entries
+        held_out = trials.filter(pl.col("checkpoint_sha256").is_not_null(), split="holdout")
+        held_out = held_out.filter(task=task) if task else held_out
+        facts = ("id", "checkpoint_sha256", "task", "stratum", "origin", "success", pl.col("time").dt.epoch("us"))
+        by_source = defaultdict(list)
+        for source, *trial in held_out.select("source", *facts).iter_rows():
+            by_source[source or ""].append(hash_value(trial)[:16])
+        return cls(
+            entries=tuple(entries),
+            gate=settings.gate,
+            correlation=settings.correlation,
+            correlation_episodes=suite.correlation_episodes,
+            has_baseline=has_baseline,
+            tasks={name: rules_hash(name) for name in sorted({entry.scenario.task for entry in entries})},
+            trials={source: tuple(sorted(hashes)) for source, hashes in sorted(by_source.items())},
+        )
+
+
+class Shipped(Record):
+    """The standards of the last decisions that shipped: the last real one, and any later demonstration."""
+
+    standards: tuple[Standard, ...] = ()
+
+
+def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Change]:
+    changes = [*weakenings(old.entries, new.entries, settled), *_settings(old, new, towards=-1)]
+    if old.has_baseline and not new.has_baseline:
+        changes.append(Change.of("setting", "baseline", "there is no longer a baseline"))
+    for task in sorted(task for task in old.tasks.keys() & new.tasks.keys() if old.tasks[task] != new.tasks[task]):
+        text = f"the scene or the success rule of the task {task} has changed"
+        changes.append(Change.of("task", task, text, old.tasks[task], new.tasks[task]))
+    for source, lost in _trials_only_in(old, new):
+        text = f"{count(len(lost), 'held-out trial')} from {source}: removed or altered"
+        changes.append(Change.of("trials", source, text, lost))
+    return changes
+
+
+def strengthened(old: Standard, new: Standard) -> list[Change]:
+    changes = [*strengthenings(old.entries, new.entries), *_settings(old, new, towards=1)]
+    if new.has_baseline and not old.has_baseline:
+        changes.append(Change.of("setting", "baseline", "there is now a baseline"))
+    added = _trials_only_in(new, old)
+    return changes + [Change.of("trials", s, f"{count(len(t), 'held-out trial')} from {s}: added") for s, t in added]
+
+
+def _settings(old: Standard, new: Standard, towards: int) -> Iterator[Change]:
+    for name, stricter in STRICTER.items():
+        before, after = attrgetter(name)(old), attrgetter(name)(new)
+        if (after - before) * stricter * towards > 0:
+            key = name if "." in name else f"suite.{name}"
+            yield Change.of("setting", key, f"{key} went from {before} to {after}")
+
+
+def _trials_only_in(one: Standard, other: Standard) -> Iterator[tuple[str, Sequence[str]]]:
+    others = {trial for trials in other.trials.values() for trial in trials}
+    for source, trials in one.trials.items():
+        if only := [trial for trial in trials if trial not in others]:
+            yield source, only
