@@ -11,8 +11,9 @@ install-isaac: .venv-isaac/.installed
 demo: install
 	.venv/bin/python examples/demo.py .demo
 
+# In the order of the files' names, so that the slow flow tests do not start last.
 test: install
-	.venv/bin/pytest -m "not isaac and not install" --numprocesses 2 --dist loadfile
+	.venv/bin/pytest -m "not isaac and not install" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install

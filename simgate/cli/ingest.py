@@ -59,6 +59,9 @@ def ingest(
     as_json: AsJson = False,
 ) -> None:
     """Take in incidents, trials and logs."""
+    from simgate.fleet import judge
+
+    judge.start()  # It needs a few seconds, which the imports below then share.
     from simgate.fleet.intake import take_in
     from simgate.fleet.summary import quarantined_rows, unmatched
     from simgate.fleet.triage.view import count_types
