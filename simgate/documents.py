@@ -35,6 +35,11 @@ def check_name(name: str) -> str:
     return name
 
 
+def as_list(found: object) -> object:
+    """A single value may stand for a list of one."""
+    return found if isinstance(found, list | tuple) else [found]
+
+
 Name = Annotated[str, AfterValidator(check_name)]
 
 

@@ -9,7 +9,7 @@ from zoneinfo import available_timezones
 from pydantic import BeforeValidator, ValidationError, model_validator
 
 from simgate import documents
-from simgate.documents import Document, KeyProblem
+from simgate.documents import Document, KeyProblem, as_list
 from simgate.errors import InputError, suggest
 from simgate.fleet.detectors.catalogue import Detectors
 from simgate.fleet.fields import ALL_FIELDS, FIELDS, Kind
@@ -30,9 +30,7 @@ def _as_text(found: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
-Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(lambda found: found if isinstance(found, list | tuple) else [found])
-]
+Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
 def _patterns(found: Any) -> Any:
@@ -106,6 +104,10 @@ class SourceMapping(Document):
     @property
     def sha256(self) -> str:
         return hash_value(self.model_dump(mode="json", exclude={"files"}, exclude_defaults=True))
+
+    def words_of(self, name: str) -> dict[str, str]:
+        """What its own words for a field mean, by word key."""
+        return {word_key(word): meaning for word, meaning in self.words.get(name, {}).items()}
 
     def latency_scale(self, name: str) -> float:
         """Seconds for each unit of a latency signal, from `units` or from the end of its name."""

@@ -139,7 +139,7 @@ def _parse_flag(cells: pl.Series, flag: Flag) -> Parsed:
 def _parse_field(
     name: str, field: Field, columns: list[pl.Series], scale: float, mapping: SourceMapping, before: dict[str, Parsed]
 ) -> dict[str, Parsed]:
-    own = {word_key(word): meaning for word, meaning in mapping.words.get(name, {}).items()}
+    own = mapping.words_of(name)
     if field.form == "time":
         cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
         return {name: parse_times(cells, mapping.timezone, mapping.date_order)}

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_serializer, field_validator
 
-from simgate.documents import Document, KeyProblem, Keys, Name
+from simgate.documents import Document, KeyProblem, Keys, Name, as_list
 from simgate.errors import suggest
 from simgate.faults.base import EVENTS, ONSET, TIMING
 from simgate.faults.catalogue import FAULTS
@@ -48,10 +48,6 @@ def _faults_schema() -> dict[str, Any]:
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
 
-def _listed(found: object) -> object:
-    return found if isinstance(found, list | tuple) else [found]
-
-
 class Accept(Document):
     """Thresholds. One that is left out comes from params.yaml."""
 
@@ -65,8 +61,8 @@ class Scenario(Document):
     task: str
     description: str = ""
     purpose: Literal["evaluation", "safety", "data"] = "evaluation"
-    hazards: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    incidents: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    hazards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    incidents: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     mirrors: str | None = None
     faults: Annotated[Any, WithJsonSchema(_faults_schema())] = ()
     accept: Accept | None = None

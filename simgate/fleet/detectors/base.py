@@ -11,11 +11,11 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from simgate.arrays import Floats
-from simgate.documents import Document
+from simgate.documents import Document, as_list
 from simgate.fleet.logs.recording import Channel, Role, Signal, Stretch
 
 Positive = Annotated[float, Field(gt=0)]
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda found: found if isinstance(found, list | tuple) else [found])]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 MEASURED: tuple[Role, ...] = ("position", "force", "sensor", "effort", "velocity")
 GRIPPERS = ("*grip*", "*finger*", "*jaw*")
 """A gripper stalls on the part, at its limit, in every good grasp."""

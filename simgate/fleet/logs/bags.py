@@ -161,7 +161,7 @@ class BagReader:
 
     def _take_texts(self, topic: Topic, row: int, time_us: int, texts: dict[str, str]) -> None:
         for name, text in texts.items():
-            own = {word_key(word): meaning for word, meaning in self._mapping.words.get(name, {}).items()}
+            own = self._mapping.words_of(name)
             texts[name] = own.get(word_key(text), text)
             if name in ("robot", "task", "checkpoint", "origin") and texts[name] not in ("", self._labels.get(name)):
                 self._recording.add_label(name, time_us, texts[name])

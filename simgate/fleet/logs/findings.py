@@ -59,7 +59,7 @@ def _file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:
         usual = [header for header in FIELDS["log"][name].headers.split() if header not in ("model", "domain")]
         keys = [slug(mapping.metadata[name])] if name in mapping.metadata else usual
         if value := mapping.constants.get(name) or next((given[key] for key in keys if key in given), None):
-            own = {word_key(word): meaning for word, meaning in mapping.words.get(name, {}).items()}
+            own = mapping.words_of(name)
             labels[name] = own.get(word_key(value), value)
     return labels
 
