@@ -8,6 +8,7 @@ stages:
     outs:
       - results/code.json
       - results/earned.json
+      - results/growth.json
       - results/lineup.json
       - results/pins.json
       - results/runtime.json
@@ -38,12 +39,13 @@ stages:
       - results/fits.json
 
   scenarios:
-    desc: Join the library and the scenarios made from incidents into the suite.
+    desc: Join the library, the proposals and the provisional scenarios into the suite.
     cmd: simgate stage scenarios
     deps:
       - ${paths.scenarios}
       - results/code.json
       - results/earned.json
+      - results/growth.json
       - results/incidents.parquet
       - results/lineup.json
       - results/pins.json

@@ -15,12 +15,29 @@ rollout:
   batch:            # Environments in a worker. Left empty: the engine's default.
   retries: 1        # Further tries for an episode that ends in an error.
 
+cell:
+  near_m: 0.2                # Within this of a person, the tool's speed is watched.
+  near_miss_m: 0.05
+  keep_out:                  # Zones that the tool must not enter, as NAME: {x_m: [0.5, 1.0], z_m: [0, 0.3]}.
+  safety_layer:              # Switch it on only if the real cell has the like.
+    enabled: false
+    speed_limit_m_s: 0.25
+    force_limit_n: 100       # A higher force stops the arm for the rest of the episode.
+    stale_s: 0.2             # An older observation stops it until a fresh one comes,
+    distance_m: 0.15         # and so does a person who is closer than this.
+
 suite:
   episodes: 600              # In a scenario with thresholds, for the candidate and again for the baseline.
   watch_episodes: 200        # In a scenario without thresholds.
   correlation_episodes: 100  # In a mirrored scenario, for every checkpoint.
   success_at_least: 0.80     # The thresholds of a scenario that states none.
   violations_at_most: 0.05
+
+expand:
+  accept: false              # true: a new scenario goes straight into the library.
+  samples: 24                # Episodes for each plausible fault, in a search's first round.
+  confirm_episodes: 96       # On fresh seeds.
+  plausible:                 # Your own ranges, as a scenario's `faults`. Each replaces the task's for that fault.
 
 correlation:                 # The simulator's level is `gate` when all four hold.
   least_checkpoints: 5
@@ -31,6 +48,8 @@ correlation:                 # The simulator's level is `gate` when all four hol
 gate:
   confidence: 0.95
   force_limit_n: 250               # A higher peak force is a violation, as is a drop or an unwanted contact.
+  person_force_limit_n: 1          # So is a higher force on a person,
+  speed_near_person_m_s: 0.25      # a higher speed near one, and an entry into a keep-out zone.
   regression_margin: 0.10          # How much worse than the baseline it may be in one scenario,
   overall_regression_margin: 0.05  # and over all of them.
   trials:

@@ -5,9 +5,12 @@ import functools
 import shutil
 import tempfile
 from pathlib import Path
+from xml.etree import ElementTree
 
 import mujoco_usd_converter
+import trimesh
 
+from simgate.faults.content import hull_of
 from simgate.tasks.scene import Prop, Solver
 
 
@@ -19,14 +22,14 @@ def _scratch() -> Path:
 
 
 @functools.cache
-def to_usd(name: str, body: str, solver: Solver) -> str:
+def to_usd(name: str, body: str, solver: Solver, assets: str = "") -> str:
     """The path of a USD file for one MJCF body."""
     folder = Path(tempfile.mkdtemp(dir=_scratch()))
     source = folder / f"{name}.xml"
     source.write_text(
         f'<mujoco model="{name}_model"><compiler angle="radian"/>'
         f'<default><geom friction="{solver.friction}" solref="{solver.contact_time_s} 1"/></default>'
-        f"<worldbody>{body}</worldbody></mujoco>"
+        f"{_as_files(assets, folder)}<worldbody>{body}</worldbody></mujoco>"
     )
     return str(mujoco_usd_converter.Converter(scene=False).convert(str(source), str(folder / "usd")).path)
 
@@ -38,7 +41,17 @@ def prop_usd(prop: Prop, solver: Solver) -> str:
     degrees of freedom, and those slow the solver.
     """
     if prop.free:
-        return to_usd(prop.name, f'<body name="{prop.name}"><freejoint/>{prop.contents}</body>', solver)
+        return to_usd(prop.name, f'<body name="{prop.name}"><freejoint/>{prop.contents}</body>', solver, prop.assets)
     anchor = '<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
-    body = f'<body name="anchor">{anchor}<body name="{prop.name}">{prop.contents}</body></body>'
+    body = f'<body name="anchor">{anchor}<body name="{prop.name}">{prop.joint}{prop.contents}</body></body>'
     return to_usd(prop.name, body, solver)
+
+
+def _as_files(assets: str, folder: Path) -> str:
+    """MuJoCo makes a hull from bare corners, and the converter takes only files."""
+    listed = ElementTree.fromstring(f"<asset>{assets}</asset>")
+    for mesh in listed:
+        path = folder / f"{mesh.get('name')}.stl"
+        trimesh.convex.convex_hull(hull_of(mesh.attrib.pop("vertex"))).export(path)
+        mesh.set("file", str(path))
+    return ElementTree.tostring(listed, encoding="unicode")

@@ -1,5 +1,6 @@
 """A built-in task as the configuration of a ManagerBasedRLEnv."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -21,11 +22,14 @@ from isaaclab.utils import configclass
 from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg, NewtonShapeCfg
 from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCfg
 
+from simgate.faults.base import CAMERA, Structure
 from simgate.tasks.registry import TASKS
-from simgate.tasks.scene import ROBOT, BuiltinTask, substeps
+from simgate.tasks.scene import ROBOT, BuiltinTask, Joint, substeps
 
 from . import terms
 from .assets import prop_usd, to_usd
+from .camera import camera_config
+from .draws import ApplyDraws
 from .state import CONTACTS
 
 
@@ -34,16 +38,17 @@ class ActionsCfg:
     controller: terms.ControllerCfg | None = None
 
 
-def pick_place() -> ManagerBasedRLEnvCfg:
-    return configure(TASKS["ur3-pick-place"])
+def pick_place(structure: Structure = ()) -> ManagerBasedRLEnvCfg:
+    return configure(TASKS["ur3-pick-place"].built(structure))
 
 
 def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     name, solver = task.spec.name, task.scene.solver
+    free = sum(prop.free for prop in task.scene.props)
     actions, policy = ActionsCfg(), ObservationGroupCfg()
-    actions.controller = terms.ControllerCfg(task=name)
+    actions.controller = terms.ControllerCfg(task=name, structure=task.spec.structure)
     for channel in task.spec.observations:
-        setattr(policy, channel, ObservationTermCfg(func=terms.observation, params={"task": name, "channel": channel}))
+        setattr(policy, channel, ObservationTermCfg(func=terms.observation, params={"channel": channel}))
     physics = NewtonCfg(
         use_cuda_graph=torch.cuda.is_available(),
         solver_cfg=MJWarpSolverCfg(
@@ -51,8 +56,8 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
             cone=solver.cone,
             impratio=solver.impratio,
             tolerance=solver.tolerance,
-            njmax=128,
-            nconmax=24,
+            njmax=64 + 72 * free,
+            nconmax=8 + 20 * free,
         ),
         # Newton states a contact as a spring and a damper. These are MuJoCo's critically damped time constant.
         default_shape_cfg=NewtonShapeCfg(
@@ -65,9 +70,9 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
         observations={"policy": policy},
         events={
             "colliders": EventTermCfg(func=terms.collide_boxes_as_mujoco_does, mode="startup"),
-            "draws": EventTermCfg(func=terms.ApplyDraws, mode="reset", params={"task": name}),
+            "draws": EventTermCfg(func=ApplyDraws, mode="reset"),
         },
-        rewards={"progress": RewardTermCfg(func=terms.progress, weight=1.0, params={"task": name})},
+        rewards={"progress": RewardTermCfg(func=terms.progress, weight=1.0)},
         terminations={"time_out": TerminationTermCfg(func=mdp.time_out, time_out=True)},
         decimation=substeps(task),
         episode_length_s=task.spec.time_limit_s,
@@ -97,23 +102,19 @@ def _scene(task: BuiltinTask) -> InteractiveSceneCfg:
         init_state=ArticulationCfg.InitialStateCfg(
             joint_pos={joint.name: float(value) for joint, value in zip(model.joints, start.joint_pos, strict=True)}
         ),
-        actuators={
-            "servos": ImplicitActuatorCfg(
-                joint_names_expr=[".*"],
-                stiffness={joint.name: joint.stiffness for joint in model.joints},
-                damping={joint.name: joint.damping for joint in model.joints},
-                joint_effort_limit={joint.name: joint.effort for joint in model.joints},
-                armature={joint.name: joint.armature for joint in model.joints},
-            )
-        },
+        actuators=_servos(model.joints),
     )
     setattr(scene, ROBOT, robot)
     for prop in model.props:
-        jointless = ArticulationCfg.InitialStateCfg(joint_pos={}, joint_vel={})
-        kind = RigidObjectCfg if prop.free else partial(ArticulationCfg, actuators={}, init_state=jointless)
+        at_rest = ArticulationCfg.InitialStateCfg(joint_pos={}, joint_vel={})
+        servos = _servos([prop.slide] if prop.slide else [])
+        kind = RigidObjectCfg if prop.free else partial(ArticulationCfg, actuators=servos, init_state=at_rest)
+        labels = [("class", prop.name)] if task.spec.renders else None
         body = kind(
             prim_path=f"{{ENV_REGEX_NS}}/props_{prop.name}",
-            spawn=sim.UsdFileCfg(usd_path=prop_usd(prop, model.solver), activate_contact_sensors=True),
+            spawn=sim.UsdFileCfg(
+                usd_path=prop_usd(prop, model.solver), activate_contact_sensors=True, semantic_tags=labels
+            ),
         )
         body.init_state.pos = prop.spot
         setattr(scene, prop.name, body)
@@ -123,4 +124,17 @@ def _scene(task: BuiltinTask) -> InteractiveSceneCfg:
         history_length=substeps(task),
     )
     setattr(scene, CONTACTS, sensor)
+    if task.spec.renders:
+        setattr(scene, CAMERA, camera_config(model.camera))
     return scene
+
+
+def _servos(joints: Sequence[Joint]) -> dict[str, ImplicitActuatorCfg]:
+    servos = ImplicitActuatorCfg(
+        joint_names_expr=[".*"],
+        stiffness={joint.name: joint.stiffness for joint in joints},
+        damping={joint.name: joint.damping for joint in joints},
+        joint_effort_limit={joint.name: joint.effort for joint in joints},
+        armature={joint.name: joint.armature for joint in joints},
+    )
+    return {"servos": servos} if joints else {}

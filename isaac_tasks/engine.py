@@ -10,21 +10,23 @@ import numpy as np
 import torch
 from isaaclab.app import launch_simulation
 
-from simgate.arrays import Floats, Ints
+from simgate.arrays import Bools, Floats, Ints
 from simgate.faults.base import Draw
+from simgate.faults.images import Shot
 from simgate.tasks.scene import BuiltinTask
 from simgate.tasks.seam import Frame, Measurements
 
 from . import GYM_IDS
+from .camera import shots
+from .draws import ApplyDraws
 from .state import Reader, as_tensor
-from .terms import ApplyDraws
 
 
 class IsaacEnvs:
     def __init__(self, task: BuiltinTask, size: int) -> None:
         self.spec, self.size = task.spec, size
         gym_id = GYM_IDS[task.spec.name]
-        config = pkgutil.resolve_name(gymnasium.spec(gym_id).kwargs["env_cfg_entry_point"])()
+        config = pkgutil.resolve_name(gymnasium.spec(gym_id).kwargs["env_cfg_entry_point"])(task.spec.structure)
         config.scene.num_envs = size
         config.terminations = {}  # The episode loop ends episodes. Isaac Lab would reset one before it was read.
         with ExitStack() as stack:
@@ -33,15 +35,15 @@ class IsaacEnvs:
             stack.callback(self.env.close)
             self.env.reset()
             self._running = stack.pop_all()
-        self._reader = Reader.of(self.env, task)
+        self._reader = Reader.of(self.env)
         self._draws: ApplyDraws = self.env.event_manager.get_term_cfg("draws").func
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self._draws.next.update(zip(slots.tolist(), draws, strict=True))
         self.env.reset(env_ids=torch.as_tensor(slots, dtype=torch.int32, device=self.env.device))
 
-    def change(self, slot: int, draw: Draw) -> None:
-        self._draws.change(slot, draw)
+    def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        self._draws.change(slots.tolist(), draws)
 
     def step(self, slots: Ints, actions: Floats) -> None:
         everyone = np.tile(self.spec.rest_action, (self.size, 1))
@@ -53,6 +55,9 @@ class IsaacEnvs:
         measured = {f.name: getattr(whole.measurements, f.name)[slots] for f in dataclasses.fields(Measurements)}
         observations = {name: values[slots] for name, values in whole.observations.items()}
         return Frame(observations, Measurements(**measured), whole.state[slots])
+
+    def render(self, slots: Ints, masks: Bools) -> list[Shot]:
+        return shots(self.env, slots)
 
     def close(self) -> None:
         self._running.close()

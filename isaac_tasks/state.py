@@ -8,6 +8,8 @@ import warp
 from isaaclab.envs import ManagerBasedRLEnv
 
 from simgate.arrays import Floats
+from simgate.tasks.drive import Drive
+from simgate.tasks.registry import TASKS
 from simgate.tasks.scene import ROBOT, BuiltinTask, State, frame
 from simgate.tasks.seam import Frame
 
@@ -30,8 +32,11 @@ def as_tensor(values: object, env: ManagerBasedRLEnv) -> torch.Tensor:
 class Reader:
     """One for each environment. All its terms share one reading of each state."""
 
-    def __init__(self, env: ManagerBasedRLEnv, task: BuiltinTask) -> None:
-        self._env, self._task = env, task
+    def __init__(self, env: ManagerBasedRLEnv) -> None:
+        told = env.cfg.actions.controller
+        task: BuiltinTask = TASKS[told.task].built(tuple((name, option) for name, option in told.structure))
+        self._env, self.task, self.drive = env, task, Drive(task, env.num_envs)
+        self.everyone, self.just_written = np.arange(env.num_envs), True
         robot, sensor = env.scene[ROBOT], env.scene[CONTACTS]
         self.joint_ids: list[int] = [robot.joint_names.index(joint.name) for joint in task.scene.joints]
         self._pairs = {
@@ -50,27 +55,27 @@ class Reader:
         self._frame: Frame | None = None
 
     @classmethod
-    def of(cls, env: ManagerBasedRLEnv, task: BuiltinTask) -> "Reader":
+    def of(cls, env: ManagerBasedRLEnv) -> "Reader":
         if not hasattr(env, "simgate_reader"):
-            env.simgate_reader = cls(env, task)
+            env.simgate_reader = cls(env)
         reader: Reader = env.simgate_reader
         return reader
 
-    def forget(self) -> None:
-        """The state is about to change."""
-        self._frame = None
+    def forget(self, written: bool) -> None:
+        """The state is about to change: by a step, or because it is `written`."""
+        self._frame, self.just_written = None, written
 
     def frame(self) -> Frame:
         if self._frame is None:
             with np.errstate(invalid="ignore", over="ignore"):
-                self._frame = frame(self._task, self._state())
+                self._frame = frame(self.task, self._state())
         return self._frame
 
     def joint_pos(self) -> Floats:
         return as_array(self._env.scene[ROBOT].data.joint_pos)[:, self.joint_ids]
 
     def _state(self) -> State:
-        scene, props = self._env.scene, self._task.scene.props
+        scene, props = self._env.scene, self.task.scene.props
         joint_pos, joint_vel = self.joint_pos(), as_array(scene[ROBOT].data.joint_vel)[:, self.joint_ids]
         origins = np.pad(scene.env_origins.cpu().numpy(), ((0, 0), (0, 4)))
         poses = {prop.name: as_array(scene[prop.name].data.root_link_pose_w)[:, _TO_WXYZ] - origins for prop in props}
@@ -87,6 +92,9 @@ class Reader:
             },
             diverged=~(np.abs(everything) < 1e6).all(axis=1)
             | ((solver_flags(self._env).cpu().numpy() & _LOST_CONTACTS) != 0),
+            slides={name: as_array(scene[name].data.joint_pos)[:, 0] for name in self.task.scene.slides},
+            scales=self.drive.scales(self.everyone),
+            encoder_error=self.drive.encoder_error(self.everyone),
         )
 
 

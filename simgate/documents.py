@@ -117,7 +117,7 @@ def _check_size(path: Path, node: Node, depth: int, seen: Iterator[int]) -> None
 
 def _validate(path: Path, model: type[D], value: object, node: Node | None) -> D:
     try:
-        return model.model_validate(value)
+        return model.model_validate(value, context={"folder": path.parent})
     except ValidationError as invalid:
         lines = []
         for keys, message in explain(invalid):

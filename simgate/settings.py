@@ -1,6 +1,6 @@
 """The schema of params.yaml."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
@@ -26,12 +26,60 @@ class RolloutSettings(Document):
     retries: int = Field(default=1, ge=0, le=10)
 
 
+class Zone(Document):
+    """A box in the robot's frame. Along an axis that is left out, it has no end."""
+
+    x_m: tuple[float, float] = (-1e3, 1e3)
+    y_m: tuple[float, float] = (-1e3, 1e3)
+    z_m: tuple[float, float] = (-1e3, 1e3)
+
+    @model_validator(mode="after")
+    def _has_room(self) -> "Zone":
+        for axis, (low, high) in self:
+            if low >= high:
+                raise KeyProblem([axis], f"the range [{low:g}, {high:g}] is empty. Write [low, high].")
+        return self
+
+
+class SafetyLayerSettings(Document):
+    enabled: bool = False
+    speed_limit_m_s: float | None = Field(default=None, gt=0.0)
+    force_limit_n: float | None = Field(default=None, gt=0.0)
+    stale_s: float | None = Field(default=None, gt=0.0)
+    distance_m: float | None = Field(default=None, gt=0.0)
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """Those that are enforced."""
+        return self.model_dump(exclude={"enabled"}, exclude_none=True) if self.enabled else {}
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> "SafetyLayerSettings":
+        if self.enabled and not self.limits:
+            raise KeyProblem(["enabled"], "give speed_limit_m_s, force_limit_n, stale_s or distance_m too.")
+        return self
+
+
+class CellSettings(Document):
+    near_m: float = Field(default=0.2, gt=0.0)
+    near_miss_m: float = Field(default=0.05, gt=0.0)
+    keep_out: dict[Name, Zone] = {}  # noqa: RUF012 (pydantic copies defaults)
+    safety_layer: SafetyLayerSettings = SafetyLayerSettings()
+
+
 class SuiteSettings(Document):
     episodes: Count = 600
     watch_episodes: Count = 200
     correlation_episodes: Count = 100
     success_at_least: Share = 0.80
     violations_at_most: Share = 0.05
+
+
+class ExpandSettings(Document):
+    accept: bool = False
+    samples: int = Field(default=24, ge=4, le=4096)
+    confirm_episodes: int = Field(default=96, ge=16, le=100_000)
+    plausible: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 
 
 class CorrelationSettings(Document):
@@ -58,6 +106,8 @@ class TrialSettings(Document):
 class GateSettings(Document):
     confidence: float = Field(default=0.95, gt=0.5, lt=1.0)
     force_limit_n: float = Field(default=250.0, gt=0.0)
+    person_force_limit_n: float = Field(default=1.0, gt=0.0)
+    speed_near_person_m_s: float = Field(default=0.25, gt=0.0)
     regression_margin: Share = 0.10
     overall_regression_margin: Share = 0.05
     trials: TrialSettings = TrialSettings()
@@ -74,7 +124,9 @@ class Settings(Document):
     baseline: Name | None = None
     paths: Paths = Paths()
     rollout: RolloutSettings = RolloutSettings()
+    cell: CellSettings = CellSettings()
     suite: SuiteSettings = SuiteSettings()
+    expand: ExpandSettings = ExpandSettings()
     correlation: CorrelationSettings = CorrelationSettings()
     gate: GateSettings = GateSettings()
     mlflow: MlflowSettings = MlflowSettings()

@@ -23,6 +23,7 @@ class Results:
         self.runtime = folder / "runtime.json"
         self.today = folder / "today.json"
         self.earned = folder / "earned.json"
+        self.growth = folder / "growth.json"
         self.incidents = folder / "incidents.parquet"
         self.trials = folder / "trials.parquet"
         self.intake = folder / "intake.json"
@@ -68,6 +69,14 @@ class Workspace:
     @property
     def scenarios(self) -> Path:
         return self.root / self.settings.paths.scenarios
+
+    @property
+    def proposals(self) -> Path:
+        return self.root / "proposals"
+
+    @property
+    def expansions(self) -> Path:
+        return self.root / "expansions"
 
     @property
     def checkpoints(self) -> Path:

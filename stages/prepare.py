@@ -13,6 +13,7 @@ from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.invocation import Invocation
 from simgate.rollout.runtime import Code, find_runtime, hash_all_code
+from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.suite import Earned
 from simgate.storage import write_atomic
 from simgate.workspace import Workspace
@@ -24,10 +25,11 @@ def run(workspace: Workspace) -> None:
     lineup.write(results.lineup)
     last_shipped(workspace, lineup.candidate.task).write(results.shipped)
     read_waivers(workspace).write(results.waivers)
-    find_runtime(asked.engine or workspace.settings.rollout.engine, _retry_token(workspace)).write(results.runtime)
+    find_runtime(workspace.settings, asked.engine, _retry_token(workspace)).write(results.runtime)
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
     Earned(conditions=earned_conditions(workspace)).write(results.earned)
+    read_growth(workspace).write(results.growth)
     read_pins(workspace.robots).write(results.pins)
     workspace.scenarios.mkdir(parents=True, exist_ok=True)
 

@@ -1,10 +1,11 @@
-"""Join the library and the scenarios made from incidents into the suite."""
+"""Join the library, the proposals and the provisional scenarios into the suite."""
 
 from functools import partial
 
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
 from simgate.policies.checkpoints import Lineup
+from simgate.scenarios.expansions import Growth
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Earned, build_suite
 from simgate.workspace import Workspace
@@ -19,5 +20,6 @@ def run(workspace: Workspace) -> None:
         Earned.read(results.earned).conditions,
         workspace.settings.suite,
         partial(fleet_range, Pins.read(results.pins)),
+        Growth.read(results.growth),
     )
     suite.write(results.suite)

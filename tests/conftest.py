@@ -14,8 +14,11 @@ from support import SCRIPTS, Answer, make_workspace
 
 from simgate import offline
 from simgate.cli.app import main
+from simgate.rollout.opengl import NoOpenGL, backend
 
-pytest.register_assert_rewrite("signal_behaviour", "task_behaviour")
+pytest.register_assert_rewrite(
+    "signal_behaviour", "task_behaviour", "scene_behaviour", "content_behaviour", "camera_behaviour"
+)
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
 )
@@ -99,3 +102,17 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--no-first-run"])
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    try:
+        backend()
+    except NoOpenGL as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture
+def envs(scenes):
+    """The plain scene, on the engine whose test module supplies `scenes`."""
+    return scenes()

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 from ruamel.yaml import YAML
 
 from simgate import documents
+from simgate.faults.catalogue import structure_of
+from simgate.rollout.engines import ENGINES
 from simgate.rollout.loop import Job, run_episodes
 from simgate.scaffold import create_workspace
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw, draws
 from simgate.scenarios.schema import Scenario
 from simgate.workspace import Workspace
 
@@ -113,9 +116,38 @@ class Scripted:
         return self._function(seen)
 
 
-def play(envs, function, faults=None, count=8, **keys):
-    """The outcomes of some episodes, in order."""
-    jobs = [Job(index, 0, draw) for index, draw in enumerate(draws(scenario(faults, **keys), "test", count))]
-    return [
-        outcome for _, outcome in sorted(run_episodes(envs, [Scripted(function)], jobs), key=lambda result: result[0])
-    ]
+def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=False, **keys):
+    """The outcomes of some episodes, in order. With `same_seeds` they start alike whatever the faults."""
+    made = scenario(faults, **keys)
+    drawn = [draw(made.fault_specs, seed, made.time_limit_s) for seed in range(count)]
+    jobs = [Job(index, 0, one) for index, one in enumerate(drawn if same_seeds else draws(made, "test", count))]
+    results = run_episodes(envs, [Scripted(policy) if callable(policy) else policy], jobs, cell, detail)
+    return [outcome for _, outcome in sorted(results, key=lambda result: result[0])]
+
+
+def record(envs, policy, faults=None, seconds=1.0, **keys):
+    """By signal, (ticks, episodes, ...), of episodes that start alike whatever the faults and run their whole time."""
+    outcomes = play(envs, policy, faults, detail="all", same_seeds=True, time_limit_s=seconds, **keys)
+    return {name: np.stack([outcome.trace[name] for outcome in outcomes], axis=1) for name in outcomes[0].trace}
+
+
+def steady(*action):
+    return lambda seen: np.tile(np.array(action, dtype=float), (len(seen["tool_pos"]), 1))
+
+
+class Scenes:
+    """Environments of 8 slots for any structure. Isaac Lab can have only one open, so the last one is kept."""
+
+    def __init__(self, engine):
+        self._engine, self._envs = ENGINES[engine], None
+
+    def __call__(self, faults=None, looks=False):
+        structure = structure_of(draws(scenario(faults), "test", 1)[0], looks)
+        if self._envs is None or self._envs.spec.structure != structure:
+            self.close()
+            self._envs = self._engine.open(TASK, 8, structure)
+        return self._envs
+
+    def close(self):
+        if self._envs:
+            self._envs.close()

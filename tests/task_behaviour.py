@@ -1,4 +1,4 @@
-"""What the pick and place must do on any engine. A test module supplies the fixture `envs`, of 8 slots."""
+"""What the pick and place must do on any engine. A test module supplies the fixture `scenes`."""
 
 import numpy as np
 import pytest
@@ -60,7 +60,7 @@ def test_a_value_changed_in_mid_episode_acts_on_that_slot_alone(envs):
     envs.reset(slots, draws(scenario(), "test", 8))
     for tick in range(8):
         if tick == 2:
-            envs.change(3, Draw(0, (FaultDraw("payload", "part", {"mass_kg": 2.0}),)))
+            envs.change(slots[[3]], [Draw(0, (FaultDraw("payload", "part", {"mass_kg": 2.0}),))])
         envs.step(slots, idle(envs.read(slots).observations))
     weights_n = envs.read(slots).measurements.force_n
     assert weights_n == pytest.approx(9.81 * np.where(slots == 3, 2.0, 0.25), rel=0.05)

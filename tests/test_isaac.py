@@ -4,8 +4,11 @@ import shutil
 
 import numpy as np
 import pytest
+from camera_behaviour import *  # noqa: F403
+from content_behaviour import *  # noqa: F403
+from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
-from support import EXAMPLE, TASK, command, copy_checkpoints, make_workspace, play, set_params, trial_sheet
+from support import EXAMPLE, TASK, Scenes, command, copy_checkpoints, make_workspace, play, set_params, trial_sheet
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 
@@ -23,10 +26,15 @@ def local_assets(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def envs(local_assets):
-    opened = ENGINES["isaaclab"].open(TASK, 8)
+def scenes(local_assets):
+    opened = Scenes("isaaclab")
     yield opened
     opened.close()
+
+
+@pytest.fixture
+def camera(scenes):
+    return scenes(looks=True)
 
 
 def test_the_task_is_a_registered_manager_based_environment(envs):

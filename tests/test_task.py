@@ -1,19 +1,36 @@
 import mujoco
 import numpy as np
 import pytest
+from camera_behaviour import *  # noqa: F403
+from content_behaviour import *  # noqa: F403
+from hypothesis import given
+from hypothesis import strategies as st
+from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
-from support import TASK, play
+from support import PROJECT, TASK, Scenes, Scripted, play, record, scenario, steady
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 
-from simgate.rollout.mujoco_engine import MujocoEnvs, build_model
+from simgate.faults.catalogue import FAULTS, structure_of
+from simgate.faults.content import PIECES
+from simgate.rollout.loop import Job, run_episodes
+from simgate.rollout.mujoco_engine import MujocoEnvs
+from simgate.rollout.mujoco_model import build_model
+from simgate.scenarios.draws import draw
 from simgate.tasks.registry import TASKS
 from simgate.tasks.ur3 import robot
 
 
 @pytest.fixture(scope="module")
-def envs():
-    return MujocoEnvs(TASKS[TASK], 8)
+def scenes():
+    opened = Scenes("mujoco")
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def camera(scenes, opengl):
+    return scenes(looks=True)
 
 
 def test_the_gripper_hangs_on_six_joints_and_nothing_is_welded():
@@ -64,3 +81,61 @@ def test_pressing_on_the_table_is_a_contact_with_a_high_force(envs):
 def test_a_weak_arm_is_slower(envs):
     weak = play(envs, EXPERT, {"actuator_saturation": {"target": "arm", "effort_share": 0.01}})
     assert min(outcome.duration_s for outcome in weak) > max(outcome.duration_s for outcome in play(envs, EXPERT))
+
+
+def test_the_distance_to_a_person_is_mujocos_own(scenes):
+    faults = {
+        "person": {"x_m": {"uniform": [0.3, 0.6]}, "y_m": {"uniform": [-0.3, 0.3]}, "height_m": {"uniform": [0.1, 0.4]}}
+    }
+    envs = scenes(faults)
+    run = record(envs, steady(0.1, 0.2, 0, 0.1, 0), faults)
+    for slot, model in enumerate(envs.models):
+        data, arm = mujoco.MjData(model), model.body("person").geomadr[0]
+        links = np.flatnonzero(model.body_rootid[model.geom_bodyid] == model.body("robot").id)
+        for state, ours in zip(run["state"][::4, slot], run["true.person_distance_m"][::4, slot], strict=True):
+            data.qpos = state[: model.nq]
+            mujoco.mj_kinematics(model, data)
+            theirs = min(mujoco.mj_geomDistance(model, data, arm, link, 2.0, None) for link in links)
+            assert ours == pytest.approx(max(theirs, 0), abs=0.015)
+
+
+@given(st.integers(0, 10**6), st.floats(0.4, 2.2), st.floats(0, 0.03))
+def test_things_rest_on_the_table_and_do_not_overlap(seed, scale, gap_m):
+    anywhere = {"uniform": [-0.09, 0.09]}
+    faults = {
+        "part_size": {"scale": scale},
+        "part_pose": {"x_m": anywhere, "y_m": anywhere, "yaw_rad": {"uniform": [-3, 3]}},
+        "obstacle": {"height_m": {"uniform": [0.01, 0.15]}},
+        "clutter": {"count": 4, "gap_m": gap_m},
+    }
+    drawn = draw(scenario(faults).fault_specs, seed)
+    envs = MujocoEnvs(TASKS[TASK].built(structure_of(drawn, False)), 1)
+    envs.reset(np.array([0]), [drawn])
+    data = mujoco.MjData(model := envs.models[0])
+    data.qpos = envs.states[0, 1 : 1 + model.nq]
+    data.qpos[10::7] -= 1e-6
+    mujoco.mj_forward(model, data)
+    pairs = {tuple(sorted(model.body(model.geom_bodyid[geom]).name for geom in pair)) for pair in data.contact.geom}
+    assert pairs == {(name, "table") for name in ("part", *PIECES)} and data.contact.dist.min() > -1e-5
+
+
+def test_an_episode_owes_nothing_to_its_neighbours_or_to_its_slots_last_one():
+    mixes = [
+        {},
+        {"push": [{"target": "tool", "force_n": 20}, {"force_n": 1}], "part_size": {"scale": 1.3}},
+        {"backlash": {"width_rad": 0.02}, "deadband": {"width_rad": 0.005}, "joint_offset": {"offset_rad": 0.02}},
+        {
+            "restitution": {"coefficient": 0.5},
+            "centre_of_mass": {"share": 0.5},
+            "joint_friction": {"effort_share": 0.1},
+        },
+        {"weak_gain": {"share": 0.5}, "thermal_fade": {"effort_share": 0.2, "time_constant_s": 1}},
+    ]
+    jobs = [Job(index, 0, draw(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)]
+    alone = dict(next(run_episodes(MujocoEnvs(TASKS[TASK], 1), [Scripted(EXPERT)], [job])) for job in jobs)
+    assert dict(run_episodes(MujocoEnvs(TASKS[TASK], 3), [Scripted(EXPERT)], jobs[::-1])) == alone
+
+
+def test_every_fault_is_measured_on_each_engine():
+    texts = "".join(path.read_text() for path in (PROJECT / "tests").glob("*_behaviour.py"))
+    assert [name for name in FAULTS if f'"{name}"' not in texts] == []

@@ -16,15 +16,19 @@ from pathlib import Path
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
+from simgate.experiments.suspects import joined
 from simgate.faults.base import Draw
+from simgate.faults.catalogue import structure_of
 from simgate.hashing import derive_seed
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.monitors import Outcome
 from simgate.rollout.mujoco_engine import MujocoEnvs
+from simgate.rollout.traces import EVENT_COUNTS, SENT, Traced
 from simgate.scenarios.draws import draw
-from simgate.scenarios.schema import Scenario
+from simgate.scenarios.schema import parse_faults
+from simgate.tasks.causes import between
+from simgate.tasks.ur3.cell import PART_KG
 from simgate.tasks.ur3.pick_place import PickPlace
 
 HERE = Path(__file__).parent
@@ -33,10 +37,6 @@ TRIALS_PER_STRATUM = 20
 CAMERA_OFFSET_M = np.array([0.002, -0.0015, 0.0])
 
 Faults = Mapping[str, Mapping[str, object]]
-
-
-def between(low: float, high: float) -> dict[str, list[float]]:
-    return {"uniform": [low, high]}
 
 
 ALWAYS: Faults = {
@@ -66,6 +66,7 @@ RECORDED = {
     "command_latency": ("seconds", "latency_s"),
 }
 """By fault: its quantity that the cell can measure, and that measure's column."""
+FLAGS = ("grip_loss", "collision", "missed_grasp", "misplacement")
 
 
 class WornPickPlace(PickPlace):
@@ -96,13 +97,14 @@ class BehindTheCamera:
         return self._policy.act(slots, seen | {"part_pos": seen["part_pos"] + CAMERA_OFFSET_M})
 
 
-def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, Outcome]]:
-    specs = Scenario(id="floor", task=checkpoint.task, faults={**ALWAYS, **faults}).fault_specs
+def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, Traced]]:
+    specs = joined(*(parse_faults(dict(given), PickPlace.spec) for given in (ALWAYS, faults)))
     jobs = [Job(i, 0, draw(specs, derive_seed("stand-in fleet", checkpoint.name, name, i))) for i in range(count)]
-    results = dict(run_episodes(MujocoEnvs(WornPickPlace(), count), [BehindTheCamera(checkpoint)], jobs))
+    envs = MujocoEnvs(WornPickPlace().built(structure_of(jobs[0].draw, False)), count)
+    results = dict(run_episodes(envs, [BehindTheCamera(checkpoint)], jobs, detail="signals"))
     for job in jobs:
         outcome = results[job.id]
-        assert isinstance(outcome, Outcome), outcome
+        assert isinstance(outcome, Traced), outcome
         yield job.draw, outcome
 
 
@@ -144,12 +146,45 @@ def incidents(checkpoint: Checkpoint) -> Iterator[dict[str, object]]:
                 }
 
 
+def shift_log(checkpoint: Checkpoint, name: str, faults: Faults, cycles: int) -> list[dict[str, object]]:
+    """What a cell logs at each tick: what the policy saw and did, the joints, the scale on its feeder, and its flags.
+
+    A cycle ends at its first drop or contact. Nothing in the log names the fault.
+    """
+    rows, rng = list[dict[str, object]](), np.random.default_rng(derive_seed("log", name))
+    for cycle, (drawn, outcome) in enumerate(operate(checkpoint, name, faults, cycles)):
+        signals = {key: outcome.trace[key] for key in (*checkpoint.manifest.observations, SENT)}
+        signals["part_pos"] = signals["part_pos"] + CAMERA_OFFSET_M
+        events = outcome.trace[EVENT_COUNTS][: len(signals[SENT]), :2] > 0
+        last = int(events.any(axis=1).argmax()) if events.any() else len(events) - 1
+        flag = None if outcome.success else "missed_grasp" if outcome.progress < 0.5 else "misplacement"
+        flag = ("collision" if events[last, 1] else "grip_loss") if events.any() else flag
+        mass_kg = next((fault.values["mass_kg"] for fault in drawn.faults if fault.name == "payload"), PART_KG)
+        weighed_kg = round(mass_kg * rng.normal(1.0, 0.02), 3)
+        for tick in range(last + 1):
+            time = START + timedelta(days=30, seconds=8 * cycle + tick * PickPlace.spec.period_s)
+            rows.append(
+                {"time": time.isoformat(timespec="milliseconds"), "robot": name, "episode": cycle}
+                | {"checkpoint": checkpoint.name, "origin": "synthetic", "payload_kg": weighed_kg}
+                | {
+                    f"policy.{key}.{i}": f"{v:.6f}"
+                    for key, values in signals.items()
+                    for i, v in enumerate(values[tick])
+                }
+                | {
+                    f"actual_q_{i}": f"{v + rng.normal(0, 2e-5):.6f}"
+                    for i, v in enumerate(outcome.trace["joint_pos"][tick])
+                }
+                | {kind: int(tick == last and kind == flag) for kind in FLAGS}
+            )
+    return rows
+
+
 def write(path: Path, rows: list[dict[str, object]]) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-    print(f"{path}: {len(rows)} rows")
 
 
 def main(inbox: Path) -> None:
@@ -157,6 +192,7 @@ def main(inbox: Path) -> None:
     inbox.mkdir(parents=True, exist_ok=True)
     write(inbox / "synthetic-trials.csv", list(trials(checkpoints)))
     write(inbox / "synthetic-incidents.csv", list(incidents(next(c for c in checkpoints if c.name == "current"))))
+    print(f"Wrote the trials and the incidents in {inbox}.")
 
 
 if __name__ == "__main__":

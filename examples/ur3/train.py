@@ -21,6 +21,7 @@ from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.mujoco_engine import MujocoEnvs
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
+from simgate.tasks.causes import between
 from simgate.tasks.ur3.expert import Expert
 from simgate.tasks.ur3.pick_place import PickPlace
 
@@ -28,10 +29,6 @@ TASK = PickPlace()
 INPUTS = ("part_pos", "part_yaw", "tool_pos", "tool_yaw", "gripper_width", "bin_pos", "obstacle_pos")
 
 Faults = dict[str, object]
-
-
-def between(low: float, high: float) -> dict[str, list[float]]:
-    return {"uniform": [low, high]}
 
 
 NARROW: Faults = {

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from simgate import __version__
-from simgate.cli import checkpoints, correlate, identify, incidents, ingest, init, rollout, run, scenarios
+from simgate.cli import checkpoints, correlate, expand, identify, incidents, ingest, init, rollout, run, scenarios
 from simgate.errors import SimgateError, describe
 from simgate.terminal import note
 
@@ -25,7 +25,15 @@ app = typer.Typer(
     epilog=EXIT_STATUSES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (init.init, run.run, ingest.ingest, identify.identify, rollout.rollout, correlate.correlate):
+for command in (
+    init.init,
+    run.run,
+    ingest.ingest,
+    identify.identify,
+    expand.expand,
+    rollout.rollout,
+    correlate.correlate,
+):
     app.command()(command)
 app.command(hidden=True)(run.stage)
 app.add_typer(incidents.app, name="incidents")

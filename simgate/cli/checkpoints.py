@@ -87,6 +87,7 @@ def _manifest(path: Path, task: str | None, observations: str | None, entry: str
     kind = "python" if entry.partition(":")[0].endswith(".py") else "onnx"
     if observations is None and kind == "onnx":
         widths = ", ".join(f"{name} ({width})" for name, width in offered.items())
+        widths += "".join(f", {name} (an image)" for name in find_task(task).spec.images)
         raise InputError(f"Say what its input holds, in order, with --observations. The task offers: {widths}.")
     names = [name.strip() for name in observations.split(",")] if observations else list(offered)
     try:

@@ -55,8 +55,8 @@ def _of_table(path: Path) -> "list[TaskValidity]":
 
 def _of_workspace() -> "list[TaskValidity]":
     """From the trials on record. Only the mirrored scenarios run, and only where the store lacks them."""
-    from simgate.cli.scenarios import current_suite
     from simgate.errors import InputError
+    from simgate.evidence.standing import current_suite
     from simgate.fleet.intake import take_in
     from simgate.fleet.mapping import MappingRules
     from simgate.gate import pairing
@@ -76,7 +76,7 @@ def _of_workspace() -> "list[TaskValidity]":
     for refusal in taken.refused:
         note(f"Not read: {refusal.source}: {refusal.reason}")
     lineup = Lineup(candidate=checkpoints[0], baseline=None, checkpoints=tuple(checkpoints))
-    suite, runtime = current_suite(workspace, lineup.candidate.task), find_runtime(settings.rollout.engine)
+    suite, runtime = current_suite(workspace, lineup.candidate.task), find_runtime(settings)
     with episode_bar(runtime.engine) as on_progress:
         done = roll_out(workspace, correlation_orders(suite, lineup), runtime, settings.rollout, on_progress)
     return list(pairing.correlate(suite, lineup, done.episodes, taken.store.trials(), settings.correlation).tasks)

@@ -2,7 +2,7 @@
 
 import getpass
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 
@@ -13,8 +13,6 @@ from simgate.errors import InputError, suggest
 from simgate.text import count, printable, some
 
 if TYPE_CHECKING:
-    import polars as pl
-
     from simgate.workspace import Workspace
 
 app = typer.Typer(help="See the incidents on record, and correct their triage.")
@@ -29,14 +27,6 @@ _BARS = "▁▂▃▄▅▆▇█"
 def who(by: str | None) -> str:
     asked = None if by else subprocess.run(["git", "config", "user.name"], capture_output=True, text=True, check=False)
     return by or (asked and asked.stdout.strip()) or getpass.getuser()
-
-
-def current_incidents(workspace: "Workspace") -> "pl.DataFrame":
-    from simgate.evidence.lineup import baseline_name
-    from simgate.fleet.store import FleetStore
-    from simgate.fleet.triage.view import standing_incidents
-
-    return standing_incidents(workspace, FleetStore(workspace.fleet), baseline_name(workspace))
 
 
 @app.callback(invoke_without_command=True)
@@ -55,6 +45,7 @@ def list_incidents(
     as_json: AsJson = False,
 ) -> None:
     """List them, the oldest first."""
+    from simgate.evidence.standing import current_incidents
     from simgate.workspace import Workspace
 
     found = current_incidents(Workspace.find())
@@ -78,12 +69,14 @@ def list_incidents(
 @app.command()
 def show(incident: Annotated[str, typer.Argument(metavar="ID")], as_json: AsJson = False) -> None:
     """Show one, with its evidence and why it was triaged so."""
+    from simgate.evidence.standing import current_incidents, find_incidents
     from simgate.fleet.store import FleetStore
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
-    [row] = _find(current_incidents(workspace), [incident])
-    labels = [label for label in FleetStore(workspace.fleet).labels if label.incident == row["id"]]
+    store = FleetStore(workspace.fleet)
+    [row] = find_incidents(current_incidents(workspace, store), [incident])
+    labels = [label for label in store.labels if label.incident == row["id"]]
     history = [
         label.model_dump(mode="json", exclude={"incident", "severity_then"}, exclude_none=True) for label in labels
     ]
@@ -148,17 +141,16 @@ def close(
 def _record(
     workspace: "Workspace", names: list[str], changes: dict[str, Any], reason: str | None, by: str | None, as_json: bool
 ) -> None:
-    from simgate.evidence.lineup import baseline_name
+    from simgate.evidence.standing import current_incidents, find_incidents
     from simgate.fleet.records import Label
     from simgate.fleet.store import FleetStore
-    from simgate.fleet.triage.view import standing_incidents
 
     said = {"by": who(by), "at": datetime.now(UTC), "reason": (reason or "").strip() or None, **changes}
     with workspace.lock("ingest"):
-        store, baseline = FleetStore(workspace.fleet), baseline_name(workspace)
-        before = _find(standing_incidents(workspace, store, baseline), names)
+        store = FleetStore(workspace.fleet)
+        before = find_incidents(current_incidents(workspace, store), names)
         store.labels += [Label(incident=row["id"], severity_then=row["severity"], **said) for row in before]
-        after = _find(standing_incidents(workspace, store, baseline), [row["id"] for row in before])
+        after = find_incidents(current_incidents(workspace, store), [row["id"] for row in before])
         eased = [old["id"] for old, new in zip(before, after, strict=True) if old["must_fix"] and not new["must_fix"]]
         if eased and not said["reason"]:
             raise InputError(f"That would stop {some(eased)} from being must-fix. Give a --reason.")
@@ -167,24 +159,9 @@ def _record(
     answer(as_json, {"incidents": list(map(_plain, after))}, lines)
 
 
-def _find(incidents: "pl.DataFrame", names: Sequence[str]) -> list[dict[str, Any]]:
-    import polars as pl
-
-    rows = {}
-    for name in names:
-        found = incidents.filter((pl.col("id") == name) | (pl.col("ref") == name))
-        if found.is_empty() and len(start := name.removeprefix("inc-")) >= 4:
-            found = incidents.filter(pl.col("id").str.starts_with(f"inc-{start}"))
-        if found.is_empty():
-            raise InputError(f"There is no incident '{name}'. `simgate incidents list` shows them.")
-        if len(found) > 1:
-            raise InputError(f"'{name}' fits {len(found):,} incidents: {some(found['id'].to_list())}. Name one.")
-        rows[found["id"][0]] = found.row(0, named=True)
-    return list(rows.values())
-
-
 def _plain(row: dict[str, Any]) -> dict[str, object]:
-    return {name: value.isoformat() if isinstance(value, datetime) else value for name, value in row.items()}
+    plain = {name: value.isoformat() if isinstance(value, datetime) else value for name, value in row.items()}
+    return plain | {"clip": row["clip"] is not None}
 
 
 def _when(row: dict[str, Any]) -> str:

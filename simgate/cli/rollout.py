@@ -7,9 +7,9 @@ import typer
 
 from simgate.cli.output import AsJson, answer, table
 from simgate.cli.run import EngineOption
-from simgate.errors import InputError, suggest
-from simgate.terminal import episode_bar
-from simgate.text import count, percent, printable
+from simgate.errors import InputError
+from simgate.terminal import episode_bar, note
+from simgate.text import count, percent, printable, some
 
 
 def rollout(
@@ -27,8 +27,8 @@ def rollout(
     as_json: AsJson = False,
 ) -> None:
     """Run episodes alone, with no verdict."""
-    from simgate.cli.scenarios import current_suite
     from simgate.evidence.lineup import choose_candidate
+    from simgate.evidence.standing import current_suite, find_entries
     from simgate.gate.rates import Tally, tally, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.episodes import digest
@@ -41,17 +41,17 @@ def rollout(
     settings = settings.model_copy(update={"workers": workers or settings.workers, "batch": batch or settings.batch})
     chosen = choose_candidate(workspace, checkpoint, read_checkpoints(workspace.checkpoints, workspace.root))
     chosen.check_loads(workspace.root)
-    entries = {entry.scenario.id: entry for entry in current_suite(workspace, chosen.task).of_task(chosen.task)}
-    if unknown := [name for name in scenario or [] if name not in entries]:
-        raise InputError(f"The task {chosen.task} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")
-    if not entries:
+    suite = current_suite(workspace, chosen.task)
+    if not (picked := find_entries(suite, chosen.task, scenario) if scenario else suite.of_task(chosen.task)):
         raise InputError(f"The task {chosen.task} has no scenario yet. Write one in {workspace.scenarios}.")
-    picked = [entries[name] for name in dict.fromkeys(scenario or entries)]
+    for entry in picked:
+        if idle := entry.scenario.idle_faults(chosen.manifest.observations):
+            note(f"In {entry.scenario.id}, {some(idle)} reaches nothing that {chosen.name} uses.")
     orders = [Order(chosen, entry.scenario, chosen.sha256, episodes or entry.episodes) for entry in picked]
-    runtime, started = find_runtime(engine or settings.engine), time.monotonic()
+    runtime, started = find_runtime(workspace.settings, engine), time.monotonic()
     with episode_bar(runtime.engine) as on_progress:
         done = roll_out(workspace, orders, runtime, settings, on_progress, use_store=not no_cache)
-    wall_s, tallies = time.monotonic() - started, tally(with_violations(done.episodes, gate.force_limit_n))
+    wall_s, tallies = time.monotonic() - started, tally(with_violations(done.episodes, gate))
     rates = {
         order.scenario.id: tallies.get(("gate", chosen.sha256, order.scenario.id), Tally()).rates(
             order.count, gate.confidence

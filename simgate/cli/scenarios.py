@@ -1,19 +1,16 @@
 """simgate scenarios"""
 
 import json
-from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgate.cli.incidents import current_incidents
 from simgate.cli.output import AsJson, answer, hanging, table
 from simgate.errors import InputError
 from simgate.text import count, printable
 
 if TYPE_CHECKING:
     from simgate.gate.standard import Standard
-    from simgate.scenarios.suite import Suite
     from simgate.workspace import Workspace
 
 WEAKENED_EXIT_STATUS = 10
@@ -21,23 +18,10 @@ WEAKENED_EXIT_STATUS = 10
 app = typer.Typer(help="The scenario library.", no_args_is_help=True)
 
 
-def current_suite(workspace: "Workspace", task: str | None = None) -> "Suite":
-    """The suite as a run would build it from the incidents on record."""
-    from simgate.evidence.decisions import earned_conditions
-    from simgate.fleet.identify.pins import fleet_range, read_pins
-    from simgate.scenarios.library import load_library
-    from simgate.scenarios.suite import build_suite
-    from simgate.tasks.registry import TASKS
-
-    library, incidents = load_library(workspace.scenarios), current_incidents(workspace)
-    task = task or (library[0].task if library else next(iter(TASKS)))
-    measured = partial(fleet_range, read_pins(workspace.robots))
-    return build_suite(library, incidents, task, earned_conditions(workspace), workspace.settings.suite, measured)
-
-
 @app.command("list")
 def list_scenarios(as_json: AsJson = False) -> None:
-    """List the library, and the scenarios made from the incidents on record."""
+    """List the library, the proposals, and the provisional scenarios for the other incidents on record."""
+    from simgate.evidence.standing import current_suite
     from simgate.workspace import Workspace
 
     suite = current_suite(Workspace.find())
@@ -47,10 +31,18 @@ def list_scenarios(as_json: AsJson = False) -> None:
         for entry in suite.entries
     ]
     rows = [
-        (s["id"], s["role"], s["episodes"], len(s["incidents"]), s["mirrors"] or "", ", ".join(s["faults"]))
+        (
+            s["id"],
+            s["origin"],
+            s["role"],
+            s["episodes"],
+            len(s["incidents"]),
+            s["mirrors"] or "",
+            ", ".join(s["faults"]),
+        )
         for s in listed
     ]
-    lines = table(("scenario", "role", "episodes", "incidents", "mirrors", "faults"), rows)
+    lines = table(("scenario", "from", "role", "episodes", "incidents", "mirrors", "faults"), rows)
     lines += [
         printable(f"No scenario for {count(len(g.incidents), g.type + ' incident')}: {g.reason}.")
         for g in suite.uncovered
@@ -61,11 +53,32 @@ def list_scenarios(as_json: AsJson = False) -> None:
 @app.command()
 def check(as_json: AsJson = False) -> None:
     """Check every scenario file, and name the line of each problem."""
-    from simgate.scenarios.library import load_library
+    from simgate.scenarios.library import load_files
     from simgate.workspace import Workspace
 
-    found = load_library(Workspace.find().scenarios)
+    workspace = Workspace.find()
+    found = load_files(workspace.scenarios, workspace.proposals)
     answer(as_json, {"ok": True, "scenarios": len(found)}, [f"{count(len(found), 'scenario')}, and no problem."])
+
+
+@app.command()
+def accept(
+    names: Annotated[list[str] | None, typer.Argument(metavar="[PROPOSAL...]", help="Each one's id.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Every proposal.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Move proposals into the library, with their neighbours."""
+    from simgate.scenarios import expansions
+    from simgate.workspace import Workspace
+
+    if bool(names) == everything:
+        raise InputError("Name the proposals, or give --all. `simgate scenarios list` shows them.")
+    workspace = Workspace.find()
+    with workspace.lock("expand"):
+        moved = {name: workspace.label(path) for name, path in expansions.accept(workspace, names or None).items()}
+    lines = [printable(f"Accepted {name}, in {path}") for name, path in moved.items()]
+    document = {"accepted": [{"id": name, "path": path} for name, path in moved.items()]}
+    answer(as_json, document, [*lines, "Commit them." if moved else "There is no proposal."])
 
 
 @app.command()
@@ -77,6 +90,7 @@ def diff(
 ) -> None:
     """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
     from simgate.evidence.history import read_waivers
+    from simgate.evidence.standing import current_incidents
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import settled
     from simgate.gate import waivers
@@ -85,7 +99,8 @@ def diff(
 
     workspace = Workspace.find()
     pairs, written = _standards(workspace, against), read_waivers(workspace)
-    gone = settled(FleetStore(workspace.fleet), current_incidents(workspace))
+    store = FleetStore(workspace.fleet)
+    gone = settled(store, current_incidents(workspace, store))
     weaker = list(dict.fromkeys(change for old, new in pairs for change in weakened(old, new, gone)))
     stronger = list(dict.fromkeys(change for old, new in pairs for change in strengthened(old, new)))
     accepted = {waiver.change: waiver for waiver in (*written.committed, *written.uncommitted)}
@@ -116,12 +131,15 @@ def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, St
     from simgate.evidence.decisions import last_shipped
     from simgate.evidence.history import as_of
     from simgate.evidence.lineup import NO_BASELINE, baseline_name
+    from simgate.evidence.standing import current_incidents, current_suite
     from simgate.fleet.store import FleetStore
     from simgate.gate.standard import Standard
     from simgate.tasks.registry import TASKS
 
     def standard(of: "Workspace", task: str | None, has_baseline: bool) -> Standard:
-        return Standard.of(current_suite(of, task), of.settings, FleetStore(of.fleet).trials(), has_baseline, task)
+        store = FleetStore(of.fleet)
+        suite = current_suite(of, task, current_incidents(of, store))
+        return Standard.of(suite, of.settings, store.trials(), has_baseline, task)
 
     if against == "shipped":
         olds = [(task, old) for task in TASKS for old in last_shipped(workspace, task).standards]

@@ -57,7 +57,9 @@ def as_of(workspace: Workspace, revision: str) -> Iterator[Workspace]:
         if not (old.root / "params.yaml").is_file():
             raise InputError(f"The commit '{revision}' has no params.yaml in this folder.")
         try:
-            restore(old.settings.paths.scenarios, "fleet", "robots", "triage.yaml", "decisions")
+            restore(
+                old.settings.paths.scenarios, "fleet", "robots", "triage.yaml", "decisions", "proposals", "expansions"
+            )
             restore(*FleetStore(old.fleet).incidents()["deployments"].drop_nulls().unique())
             yield old
         except (InputError, tarfile.TarError) as error:

@@ -1,8 +1,8 @@
-"""What every fault declares, and the two places where one can act."""
+"""What every fault declares, and how one acts on the scene or on a signal."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 
 ActsOn = Literal["observation", "action", "gripper"]
+Category = Literal["sensing", "appearance", "actuation", "timing", "physics", "modelling", "content"]
 Harsher = Literal["higher", "lower", "farther", "either"]
 """Which values make an episode harder. `farther` is from zero, and `either` means that no direction is known to."""
 
@@ -27,6 +28,8 @@ class Quantity:
     """What `simgate identify` calls it, where it measures it."""
     measured_on: str | None = None
     """The one target for which that holds."""
+    default: float | None = None
+    """Where it may be left out, and then has one fixed value."""
 
 
 ONSET, DURATION = "onset_s", "duration_s"
@@ -39,6 +42,15 @@ TIMING = {
 """What any fault takes besides its own quantities, unless it only sets the start."""
 EVENTS = ("grasp", "lift")
 """The first touch of the part, and the first time that it is held off the table."""
+SINCE = "since_s"
+"""Among the values of a fault that grows: how long it has been in force."""
+CAMERA, RGB, DEPTH = "camera", "rgb", "depth"
+
+Structure = tuple[tuple[str, str], ...]
+"""What a scene is built with beyond the usual: each such fault with its option, and CAMERA for a policy that looks.
+
+Episodes share a batch only where they share a structure, so that none depends on what its neighbours needed.
+"""
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,8 @@ class FaultDraw:
     target: str
     values: Mapping[str, float]
     after: str = ""
+    option: str = ""
+    """What it drew that is no number, such as a shape."""
 
     @property
     def timed(self) -> bool:
@@ -63,6 +77,8 @@ class Draw:
     faults: tuple[FaultDraw, ...] = ()
     time_limit_s: float | None = None
     """Where it is shorter than the task's."""
+    waiting: tuple[FaultDraw, ...] = ()
+    """In mid-episode: the faults of the scene that are not in force."""
 
 
 @dataclass
@@ -79,19 +95,51 @@ class Setup:
     friction: dict[str, float]
     effort_share: dict[str, float]
     """By joint group: the share of the rated effort that is available."""
+    halves: dict[str, Floats]
+    """By prop that stands on the table: half of its extent in x, y and z."""
+
+    # What these leave out is as the scene was built.
+    gain_share: dict[str, float] = field(default_factory=dict)
+    friction_share: dict[str, float] = field(default_factory=dict)
+    backlash: dict[str, float] = field(default_factory=dict)
+    deadband: dict[str, float] = field(default_factory=dict)
+    """All four are by joint group."""
+    offset: dict[str, float] = field(default_factory=dict)
+    """By joint: what its encoder reads too much."""
+    scale: dict[str, float] = field(default_factory=dict)
+    mass_centre: dict[str, Floats] = field(default_factory=dict)
+    stiffness_share: dict[str, float] = field(default_factory=dict)
+    damping_ratio: dict[str, float] = field(default_factory=dict)
+    """All four are by free prop. The last two are of its contacts."""
+    push_n: dict[str, Floats] = field(default_factory=dict)
+    """By free prop or the tool, in the world's frame."""
+    slides: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """By sliding prop: where it is going, in m, and how fast, in m/s."""
+    camera_shift: Floats | None = None
+    """(6,): a move in m, and a rotation vector in the camera's frame."""
 
 
 class Fault:
     name: ClassVar[str]
+    category: ClassVar[Category]
     quantities: ClassVar[Mapping[str, Quantity]]
     sets_start: ClassVar[bool] = False
     """Whether it only says how the episode starts, and so has no onset."""
     after: ClassVar[str] = ""
     """The event that its onset counts from, unless a scenario names another."""
+    builds: ClassVar[bool] = False
+    """Whether it changes the scene's structure."""
+    reaches: ClassVar[tuple[str, ...]] = ()
+    """The images through which alone it can act."""
 
     @classmethod
     def all_quantities(cls) -> Mapping[str, Quantity]:
         return cls.quantities if cls.sets_start else {**cls.quantities, **TIMING}
+
+    @classmethod
+    def filled(cls, values: Mapping[str, float]) -> dict[str, float]:
+        """With the defaults."""
+        return {key: one.default for key, one in cls.quantities.items() if one.default is not None} | dict(values)
 
     @classmethod
     def summary(cls) -> str:
@@ -101,9 +149,17 @@ class Fault:
 class PhysicalFault(Fault, ABC):
     """Changes the scene. A task lists the ones that it supports, with their targets."""
 
+    grows: ClassVar[bool] = False
+    """Whether it changes while it is in force. Its values then hold SINCE."""
+
     @staticmethod
     @abstractmethod
-    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None: ...
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        """`rng` starts anew at each call, so that a change in mid-episode draws what the reset drew."""
+
+    @staticmethod
+    def wait(setup: Setup, target: str, values: Mapping[str, float]) -> None:
+        """What it sets before its onset and after its end."""
 
 
 class SignalFault(Fault, ABC):
@@ -113,6 +169,8 @@ class SignalFault(Fault, ABC):
     """
 
     acts_on: ClassVar[ActsOn] = "observation"
+    ages: ClassVar[bool] = False
+    """Whether it only hands on earlier values. It can then act on an image, and a safety layer can notice it."""
 
     def __init__(self, slots: int, ticks: int, period_s: float, rest: Floats) -> None:
         """`rest` is (width,): the signal before the episode's first value."""

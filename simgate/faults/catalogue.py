@@ -1,17 +1,46 @@
-"""Every fault by name. Faults on one signal or one value apply in this order."""
+"""Every fault by name. Faults on one signal, one image or one value apply in this order."""
 
-from simgate.faults import physical, sensing, timing
-from simgate.faults.base import Draw, Fault, PhysicalFault, Setup
+from simgate.faults import actuation, appearance, camera, content, physical, sensing, timing
+from simgate.faults.base import CAMERA, Draw, Fault, PhysicalFault, Setup, Structure
+from simgate.hashing import stream
 
 FAULTS: dict[str, type[Fault]] = {
     fault.name: fault
     for fault in (
         physical.Friction,
         physical.Slip,
+        physical.ContactStiffness,
+        physical.Restitution,
+        physical.Push,
         physical.Payload,
-        physical.PartPose,
-        physical.Obstacle,
-        physical.ActuatorSaturation,
+        physical.PartSize,
+        physical.CentreOfMass,
+        physical.JointOffset,
+        content.PartShape,
+        content.PartPose,
+        content.Obstacle,
+        content.Clutter,
+        content.Person,
+        actuation.ActuatorSaturation,
+        actuation.ThermalFade,
+        actuation.WeakGain,
+        actuation.Backlash,
+        actuation.Deadband,
+        actuation.JointFriction,
+        camera.CameraPose,
+        appearance.Colour,
+        appearance.Texture,
+        appearance.Shadow,
+        appearance.DimLight,
+        camera.MotionBlur,
+        camera.RollingShutter,
+        camera.CameraIntrinsics,
+        camera.LensDistortion,
+        appearance.Glare,
+        appearance.Occlusion,
+        camera.PixelNoise,
+        camera.DepthNoise,
+        camera.DepthHoles,
         sensing.SensorBias,
         sensing.CalibrationDrift,
         sensing.SensorNoise,
@@ -25,11 +54,23 @@ FAULTS: dict[str, type[Fault]] = {
         timing.GripperDelay,
     )
 }
+PLACES = {name: place for place, name in enumerate(FAULTS)}
 
 
 def apply_physical(setup: Setup, draw: Draw) -> Setup:
-    for drawn in sorted(draw.faults, key=lambda drawn: list(FAULTS).index(drawn.name)):
-        fault = FAULTS[drawn.name]
-        if issubclass(fault, PhysicalFault):
-            fault.apply(setup, drawn.target, drawn.values)
+    for drawn in sorted((*draw.faults, *draw.waiting), key=lambda drawn: PLACES[drawn.name]):
+        if not issubclass(fault := FAULTS[drawn.name], PhysicalFault):
+            continue
+        if drawn in draw.waiting:
+            fault.wait(setup, drawn.target, fault.filled(drawn.values))
+        else:
+            fault.apply(
+                setup, drawn.target, fault.filled(drawn.values), stream(draw.seed, f"scene/{drawn.name}/{drawn.target}")
+            )
     return setup
+
+
+def structure_of(draw: Draw, looks: bool) -> Structure:
+    """`looks` says that the policy takes an image."""
+    built = {(drawn.name, drawn.option) for drawn in draw.faults if FAULTS[drawn.name].builds}
+    return tuple(sorted(built | {(CAMERA, "")} if looks else built))

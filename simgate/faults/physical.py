@@ -1,8 +1,10 @@
-"""Faults that change the scene."""
+"""Contacts, forces and bodies that are not as they were modelled."""
 
 import math
 from collections.abc import Mapping
 from typing import ClassVar
+
+import numpy as np
 
 from simgate.faults.base import PhysicalFault, Quantity, Setup
 
@@ -11,10 +13,11 @@ class Friction(PhysicalFault):
     """The sliding friction between an object and all that it touches."""
 
     name = "friction"
+    category = "physics"
     quantities: ClassVar = {"coefficient": Quantity("Coulomb coefficient", 0.05, 2.0, harsher="lower")}
 
     @staticmethod
-    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
         setup.friction[target] = values["coefficient"]
 
 
@@ -25,60 +28,98 @@ class Slip(Friction):
     after = "lift"
 
 
+class ContactStiffness(PhysicalFault):
+    """An object gives more where it is touched. The time step allows no stiffer contact than the task's own."""
+
+    name = "contact_stiffness"
+    category = "physics"
+    quantities: ClassVar = {"share": Quantity("Of the usual stiffness", 0.01, 1.0, harsher="lower")}
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        setup.stiffness_share[target] = values["share"]
+
+
+class Restitution(PhysicalFault):
+    """An object bounces."""
+
+    name = "restitution"
+    category = "physics"
+    quantities: ClassVar = {"coefficient": Quantity("The share of its speed that it keeps, roughly", 0.0, 0.6)}
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        decay = -math.log(max(values["coefficient"], 1e-9))
+        setup.damping_ratio[target] = decay / math.hypot(math.pi, decay)
+
+
+class Push(PhysicalFault):
+    """A level force acts on an object or on the tool."""
+
+    name = "push"
+    category = "physics"
+    quantities: ClassVar = {
+        "force_n": Quantity("Its size", 0.0, 200.0),
+        "heading_rad": Quantity(
+            "From x toward y. Without this, each episode draws one", -math.pi, math.pi, required=False, harsher="either"
+        ),
+    }
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        heading = values.get("heading_rad", rng.uniform(-math.pi, math.pi))
+        setup.push_n[target] = values["force_n"] * np.array([math.cos(heading), math.sin(heading), 0.0])
+
+
 class Payload(PhysicalFault):
     """The mass of the object that the robot carries. Its inertia follows."""
 
     name = "payload"
+    category = "modelling"
     quantities: ClassVar = {"mass_kg": Quantity("The whole mass", 0.05, 5.0)}
 
     @staticmethod
-    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
         setup.mass_kg[target] = values["mass_kg"]
 
 
-class PartPose(PhysicalFault):
-    """Where an object starts, measured from its nominal spot. An axis left out keeps its usual scatter."""
+class PartSize(PhysicalFault):
+    """An object is larger or smaller, at the same mass. Its inertia follows."""
 
-    name = "part_pose"
+    name = "part_size"
+    category = "modelling"
     sets_start = True
+    quantities: ClassVar = {"scale": Quantity("Of each of its lengths", 0.4, 2.2, harsher="either")}
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        setup.scale[target] = values["scale"]
+        setup.halves[target] = setup.halves[target] * values["scale"]
+        setup.poses[target][2] = setup.halves[target][2]
+
+
+class CentreOfMass(PhysicalFault):
+    """An object's mass lies to one side, in a level direction that each episode draws."""
+
+    name = "centre_of_mass"
+    category = "modelling"
+    quantities: ClassVar = {"share": Quantity("Of the way from its middle to its side", 0.0, 0.9)}
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        heading = rng.uniform(-math.pi, math.pi)
+        setup.mass_centre[target] = values["share"] * setup.halves[target] * (math.cos(heading), math.sin(heading), 0)
+
+
+class JointOffset(PhysicalFault):
+    """A joint's encoder has the wrong zero, so the tool is not where the robot and the policy think."""
+
+    name = "joint_offset"
+    category = "modelling"
     quantities: ClassVar = {
-        "x_m": Quantity("Away from the robot", -0.09, 0.09, required=False, harsher="farther"),
-        "y_m": Quantity("To the robot's left", -0.09, 0.09, required=False, harsher="farther"),
-        "yaw_rad": Quantity("About the vertical", -math.pi, math.pi, required=False, harsher="farther"),
+        "offset_rad": Quantity("What it reads too much", -0.3, 0.3, harsher="farther", measured="offset")
     }
 
     @staticmethod
-    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:
-        x_m, y_m, _ = setup.spots[target]
-        for name, axis, nominal in (("x_m", 0, x_m), ("y_m", 1, y_m), ("yaw_rad", 3, 0.0)):
-            if name in values:
-                setup.poses[target][axis] = nominal + values[name]
-
-
-class Obstacle(PhysicalFault):
-    """A wall stands across the robot's path."""
-
-    name = "obstacle"
-    sets_start = True
-    quantities: ClassVar = {
-        "height_m": Quantity("Above the table", 0.01, 0.15),
-        "x_m": Quantity("Shift along the wall, away from the robot", -0.05, 0.1, required=False, harsher="either"),
-    }
-
-    @staticmethod
-    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:
-        x_m, y_m, _ = setup.spots[target]
-        setup.poses[target][:3] = x_m + values.get("x_m", 0.0), y_m, values["height_m"]
-
-
-class ActuatorSaturation(PhysicalFault):
-    """A group of joints reaches its limit at a share of its rated torque or force."""
-
-    name = "actuator_saturation"
-    quantities: ClassVar = {
-        "effort_share": Quantity("What is left after gravity compensation", 0.01, 1.0, harsher="lower")
-    }
-
-    @staticmethod
-    def apply(setup: Setup, target: str, values: Mapping[str, float]) -> None:
-        setup.effort_share[target] = values["effort_share"]
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        setup.offset[target] = values["offset_rad"]

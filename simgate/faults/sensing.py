@@ -6,13 +6,14 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.faults.base import Quantity, SignalFault
+from simgate.faults.base import Category, Quantity, SignalFault
 
 
 class SensorNoise(SignalFault):
     """White Gaussian noise on one observation."""
 
     name = "sensor_noise"
+    category = "sensing"
     quantities: ClassVar = {
         "std": Quantity(
             "Standard deviation, in the observation's unit", 0.0, 10.0, measured="noise", measured_on="joint_pos"
@@ -33,6 +34,7 @@ class SensorBias(SignalFault):
     """One observation is off by a constant, in a direction that each episode draws."""
 
     name = "sensor_bias"
+    category = "sensing"
     quantities: ClassVar = {"size": Quantity("The length of the error, in the observation's unit", 0.0, 10.0)}
 
     def _allocate(self) -> None:
@@ -60,6 +62,7 @@ class Quantisation(SignalFault):
     """One observation is rounded to whole steps."""
 
     name = "quantisation"
+    category = "sensing"
     quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 10.0)}
 
     def _allocate(self) -> None:
@@ -76,6 +79,8 @@ class SensorDropout(SignalFault):
     """One observation stops arriving for a while, again and again. The policy sees the last value that came."""
 
     name = "sensor_dropout"
+    category: ClassVar[Category] = "sensing"
+    ages = True
     quantities: ClassVar = {
         "share": Quantity("The share of the time with no reading", 0.0, 1.0),
         "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0),
@@ -102,6 +107,8 @@ class SensorFrozen(SignalFault):
     """One observation keeps the value that it had at the onset."""
 
     name = "sensor_frozen"
+    category = "sensing"
+    ages = True
     quantities: ClassVar = {}
 
     def _allocate(self) -> None:

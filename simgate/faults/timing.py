@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.faults.base import ActsOn, Quantity, SignalFault
+from simgate.faults.base import ActsOn, Category, Quantity, SignalFault
 from simgate.faults.sensing import SensorDropout
 
 
@@ -17,6 +17,7 @@ class CommandLatency(SignalFault):
     """
 
     name = "command_latency"
+    category: ClassVar[Category] = "timing"
     acts_on: ClassVar[ActsOn] = "action"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0, measured="delay_s")}
 
@@ -42,6 +43,7 @@ class ObservationLatency(CommandLatency):
     """One observation reaches the policy late. Until then, it sees the episode's first."""
 
     name = "observation_latency"
+    ages = True
     acts_on = "observation"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
 
@@ -50,6 +52,7 @@ class GripperDelay(CommandLatency):
     """The gripper opens and closes late, while the arm is on time."""
 
     name = "gripper_delay"
+    category = "actuation"
     acts_on = "gripper"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
 
@@ -68,6 +71,7 @@ class LostCommands(SensorDropout):
     """Actions do not reach the robot for a while, again and again. It goes on with the last one that did."""
 
     name = "lost_commands"
+    category = "timing"
     acts_on = "action"
     quantities: ClassVar = {
         "share": Quantity("The share of the actions that are lost", 0.0, 1.0),

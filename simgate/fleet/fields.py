@@ -33,6 +33,7 @@ INCIDENT_TYPES = _words(
     emergency_stop="e-stop estop",
     collision="contact crash unwanted-contact",
     missed_grasp="missed-pick grasp-failure failed-grasp",
+    misplacement="missed-placement place-failure failed-placement",
     sensor_dropout="dropout camera-dropout",
     sensor_noise="noise",
     latency="latency-spike command-latency lag delay",

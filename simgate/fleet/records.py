@@ -74,13 +74,15 @@ REPORTED = Table(
         "clock_s": pl.Float64,
         "duration_s": pl.Float64,
         "evidence": pl.List(_EVIDENCE),
+        "clip": pl.Binary,
         "trial": pl.String,
         "deployments": pl.String,
         **_SOURCE,
     }
 )
 """Incidents as their files give them. `details` holds the words of a report's other columns, `clock_s` is the log's own
-time where that is no date, and `deployments` names the table that says which checkpoint was running."""
+time where that is no date, and `deployments` names the table that says which checkpoint was running. `clip` is as
+`logs.clips` writes it."""
 
 INCIDENTS = Table(
     {

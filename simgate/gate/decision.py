@@ -88,12 +88,12 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     validity, entries = evidence.validity.of_task(candidate.task), evidence.suite.of_task(candidate.task)
     trusted, mirrored = validity.level == "gate", {e.scenario.mirrors for e in entries if e.scenario.mirrors}
     trials = usable_trials(evidence.trials, candidate.task).filter(checkpoint_sha256=candidate.sha256)
-    episodes = with_violations(evidence.episodes.filter(task=candidate.task), settings.force_limit_n)
+    episodes = with_violations(evidence.episodes.filter(task=candidate.task), settings)
     in_simulation = ScenarioChecks(entries, episodes, lineup, settings, trusted)
     checks = [
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
         *in_simulation,
-        *check_reach(entries, candidate),
+        *check_reach(entries, candidate, episodes),
         *check_trials(trials, mirrored, evidence.today, settings, trusted),
         check_simulator(validity, settings.trials),
         *check_coverage(evidence.suite),

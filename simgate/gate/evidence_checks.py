@@ -4,14 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from simgate.faults.catalogue import FAULTS
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check
 from simgate.gate.validity import TaskValidity
 from simgate.policies.checkpoints import Checkpoint
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import TrialSettings
-from simgate.text import count, some
+from simgate.text import count, percent, some
 
 
 def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
@@ -30,33 +29,43 @@ def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
 
 
 def check_coverage(suite: Suite) -> Iterator[Check]:
-    must_fix = [incident for group in suite.uncovered for incident in group.must_fix]
-    others = sum(len(group.incidents) for group in suite.uncovered) - len(must_fix)
+    must_fix = list(suite.unaccepted)
+    others = sum(len(group.incidents) - len(group.must_fix) for group in suite.uncovered)
     numbers: dict[str, float] = {"must_fix": len(must_fix), "others": others}
     if must_fix:
-        advice = "write one that names it under `incidents`"
-        reason = f"No scenario stands for {count(len(must_fix), 'must-fix incident')} ({some(must_fix)}): {advice}."
-        yield Check(name="coverage", status="insufficient", reason=reason, numbers=numbers)
+        waiting = [e.scenario.id for e in suite.entries if e.origin == "proposal" and e.must_fix]
+        searched = {incident for finding in suite.findings for incident in finding.incidents}
+        advice = "run `simgate expand`, or close it with a reason"
+        if waiting:
+            advice = f"review the proposal, and run `simgate scenarios accept {waiting[0]}`"
+        elif searched.issuperset(must_fix):
+            advice = "write one that names it under `incidents`, or close it with a reason"
+        reason = f"No accepted scenario stands for {count(len(must_fix), 'must-fix incident')} ({some(must_fix)})"
+        yield Check(name="coverage", status="insufficient", reason=f"{reason}: {advice}.", numbers=numbers)
     elif others:
         reason = (
             f"No scenario stands for {count(others, 'incident')} ({some(sorted({g.type for g in suite.uncovered}))})."
         )
         yield Check(name="coverage", status="warn", reason=reason, numbers=numbers)
+    if missed := [finding for finding in suite.findings if finding.outcome == "not_reproduced"]:
+        incidents = [incident for finding in missed for incident in finding.incidents]
+        reason = f"The simulator does not reproduce {count(len(incidents), 'incident')} ({some(incidents, 3)})."
+        yield Check(name="reproduction", status="warn", reason=reason, numbers={"incidents": len(incidents)})
 
 
-def check_reach(entries: Sequence[Entry], candidate: Checkpoint) -> Iterator[Check]:
-    """A fault on an observation that the policy does not take tests nothing."""
+def check_reach(entries: Sequence[Entry], candidate: Checkpoint, episodes: pl.DataFrame) -> Iterator[Check]:
+    """A fault tests nothing where the policy does not take what it acts on, or has finished before it begins."""
+    missed = episodes.filter(use="gate", checkpoint_sha256=candidate.sha256).group_by("scenario")
+    shares = dict(missed.agg((pl.col("unreached_faults") > 0).mean()).iter_rows())
     for entry in entries:
-        sensed = [
-            spec for spec in entry.scenario.fault_specs if getattr(FAULTS[spec.name], "acts_on", "") == "observation"
-        ]
-        if idle := [
-            f"{spec.name} on {spec.target}" for spec in sensed if spec.target not in candidate.manifest.observations
-        ]:
-            reason = f"In {entry.scenario.id}, {some(idle)} reaches nothing that {candidate.name} uses."
-            yield Check(
-                name=f"reach/{entry.scenario.id}", status="insufficient" if entry.must_fix else "warn", reason=reason
-            )
+        name = entry.scenario.id
+        if idle := entry.scenario.idle_faults(candidate.manifest.observations):
+            reason = f"In {name}, {some(idle)} reaches nothing that {candidate.name} uses."
+        elif (shares.get(name) or 0) > 0.5:
+            reason = f"In {name}, {percent(shares[name])} of the episodes were over before a fault began."
+        else:
+            continue
+        yield Check(name=f"reach/{name}", status="insufficient" if entry.must_fix else "warn", reason=reason)
 
 
 def check_intake(intake: Intake, candidate: Checkpoint) -> Iterator[Check]:

@@ -24,7 +24,12 @@ def _check_ranges(robots: list[RobotFit], entries: Sequence[Entry], task: str) -
         for key, quantity in fault.quantities.items():
             if not quantity.measured or not (found := estimates(robots, task, quantity.measured)):
                 continue
-            specs = [(entry, spec) for entry in entries if not entry.grown for spec in entry.scenario.fault_specs]
+            specs = [
+                (entry, spec)
+                for entry in entries
+                if entry.origin == "library" and not entry.scenario.incidents
+                for spec in entry.scenario.fault_specs
+            ]
             ranges = [
                 (entry, spec.values[key].bounds)
                 for entry, spec in specs

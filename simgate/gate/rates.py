@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from simgate.settings import GateSettings
 from simgate.stats.binomial import lower_bound, upper_bound
 from simgate.storage import Part
 from simgate.text import percent
@@ -70,9 +71,21 @@ class Pairs:
         return (self.worst_losses, self.best_gains) != (self.losses, self.gains)
 
 
-def with_violations(episodes: pl.DataFrame, force_limit_n: float) -> pl.DataFrame:
-    """A violation is a drop, an unwanted contact or too high a force. It is null for an episode in error."""
-    violation = (pl.col("drops") > 0) | (pl.col("contacts") > 0) | (pl.col("peak_force_n") > force_limit_n)
+def violation_limits(settings: GateSettings) -> dict[str, float]:
+    """By monitor: the most that is no violation."""
+    return {
+        "drops": 0,
+        "contacts": 0,
+        "peak_force_n": settings.force_limit_n,
+        "person_force_n": settings.person_force_limit_n,
+        "speed_near_person_m_s": settings.speed_near_person_m_s,
+        "keep_out_entries": 0,
+    }
+
+
+def with_violations(episodes: pl.DataFrame, settings: GateSettings) -> pl.DataFrame:
+    """`violation` is null for an episode in error."""
+    violation = pl.any_horizontal(pl.col(name) > most for name, most in violation_limits(settings).items())
     return episodes.with_columns(violation=violation, clean=~violation)
 
 

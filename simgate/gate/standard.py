@@ -10,7 +10,7 @@ import polars as pl
 from simgate.hashing import hash_value
 from simgate.scenarios.comparing import Change, strengthenings, weakenings
 from simgate.scenarios.suite import Entry, Suite
-from simgate.settings import CorrelationSettings, GateSettings, Settings
+from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
 from simgate.storage import Record
 from simgate.tasks.registry import rules_hash
 from simgate.text import count
@@ -18,6 +18,10 @@ from simgate.text import count
 STRICTER = {
     "gate.confidence": 1,
     "gate.force_limit_n": -1,
+    "gate.person_force_limit_n": -1,
+    "gate.speed_near_person_m_s": -1,
+    "cell.near_m": 1,
+    "cell.near_miss_m": 1,
     "gate.regression_margin": -1,
     "gate.overall_regression_margin": -1,
     "gate.trials.per_stratum": 1,
@@ -37,6 +41,7 @@ STRICTER = {
 class Standard(Record):
     entries: tuple[Entry, ...]
     gate: GateSettings
+    cell: CellSettings
     correlation: CorrelationSettings
     correlation_episodes: int
     has_baseline: bool
@@ -58,6 +63,7 @@ class Standard(Record):
         return cls(
             entries=tuple(entries),
             gate=settings.gate,
+            cell=settings.cell,
             correlation=settings.correlation,
             correlation_episodes=suite.correlation_episodes,
             has_baseline=has_baseline,
@@ -74,6 +80,13 @@ class Shipped(Record):
 
 def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Change]:
     changes = [*weakenings(old.entries, new.entries, settled), *_settings(old, new, towards=-1)]
+    for name in _zones_only_in(old, new):
+        text = f"the keep-out zone {name} is removed or smaller"
+        changes.append(Change.of("setting", "cell.keep_out", text, new.cell.model_dump()["keep_out"].get(name)))
+    # A layer that the real cell lacks would hide what the policy does, so a new or another one needs a waiver.
+    if (limits := new.cell.safety_layer.limits) and limits != old.cell.safety_layer.limits:
+        listed = ", ".join(f"{name} {limit:g}" for name, limit in limits.items())
+        changes.append(Change.of("setting", "cell.safety_layer", f"the safety layer now steps in at {listed}"))
     if old.has_baseline and not new.has_baseline:
         changes.append(Change.of("setting", "baseline", "there is no longer a baseline"))
     for task in sorted(task for task in old.tasks.keys() & new.tasks.keys() if old.tasks[task] != new.tasks[task]):
@@ -87,6 +100,8 @@ def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Cha
 
 def strengthened(old: Standard, new: Standard) -> list[Change]:
     changes = [*strengthenings(old.entries, new.entries), *_settings(old, new, towards=1)]
+    for name in _zones_only_in(new, old):
+        changes.append(Change.of("setting", "cell.keep_out", f"the keep-out zone {name} is added or larger"))
     if new.has_baseline and not old.has_baseline:
         changes.append(Change.of("setting", "baseline", "there is now a baseline"))
     added = _trials_only_in(new, old)
@@ -99,6 +114,13 @@ def _settings(old: Standard, new: Standard, towards: int) -> Iterator[Change]:
         if (after - before) * stricter * towards > 0:
             key = name if "." in name else f"suite.{name}"
             yield Change.of("setting", key, f"{key} went from {before} to {after}")
+
+
+def _zones_only_in(one: Standard, other: Standard) -> Iterator[str]:
+    for name, zone in one.cell.keep_out.items():
+        holders = (zip(dict(zone).values(), dict(o).values(), strict=True) for o in other.cell.keep_out.values())
+        if not any(all(outer[0] <= inner[0] and inner[1] <= outer[1] for inner, outer in axes) for axes in holders):
+            yield name
 
 
 def _trials_only_in(one: Standard, other: Standard) -> Iterator[tuple[str, Sequence[str]]]:

@@ -1,7 +1,7 @@
 """What the episode loop asks of a policy."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -27,6 +27,12 @@ class PolicySpec:
     """The width of each, in the order in which the policy takes them."""
     actions: int
     batched: bool = False
+    images: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """The shape of each that it takes."""
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.observations, *self.images]
 
 
 class Policy(Protocol):

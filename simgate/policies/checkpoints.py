@@ -34,7 +34,7 @@ class Manifest(Document):
     def _fits_the_task(self) -> "Manifest":
         if self.task not in TASKS:
             raise KeyProblem(["task"], f"there is no task '{self.task}'. {suggest(self.task, TASKS)}")
-        offered = TASKS[self.task].spec.observations
+        offered = [*TASKS[self.task].spec.observations, *TASKS[self.task].spec.images]
         for index, name in enumerate(self.observations):
             if name not in offered:
                 raise KeyProblem(["observations", index], f"the task has no '{name}'. {suggest(name, offered)}")
@@ -59,11 +59,16 @@ class Checkpoint(Part):
     def task(self) -> str:
         return self.manifest.task
 
+    @property
+    def looks(self) -> bool:
+        return not TASKS[self.task].spec.images.keys().isdisjoint(self.manifest.observations)
+
     def policy_spec(self, root: Path) -> PolicySpec:
         manifest, task = self.manifest, TASKS[self.task].spec
-        widths = {name: task.observations[name] for name in manifest.observations}
-        folder = str(root / self.folder)
-        return PolicySpec(manifest.kind, folder, manifest.entry, widths, len(task.rest_action), manifest.batched)
+        widths = {name: task.observations[name] for name in manifest.observations if name not in task.images}
+        images = {name: task.images[name] for name in manifest.observations if name in task.images}
+        folder, actions = str(root / self.folder), len(task.rest_action)
+        return PolicySpec(manifest.kind, folder, manifest.entry, widths, actions, manifest.batched, images)
 
     def check_loads(self, root: Path) -> None:
         """Refuse a model that cannot fit the task. A Python checkpoint's code runs only in a worker."""

@@ -60,7 +60,7 @@ class EpisodePolicy:
 
     def act(self, slots: Ints, seen: Observations) -> Floats:
         answers = (
-            self._callables[slot]({name: seen[name][row].copy() for name in self._spec.observations})
+            self._callables[slot]({name: seen[name][row].copy() for name in self._spec.names})
             for row, slot in enumerate(slots)
         )
         return np.stack([as_actions(answer, (self._spec.actions,)) for answer in answers])
@@ -79,7 +79,7 @@ class BatchedPolicy:
         pass
 
     def act(self, slots: Ints, seen: Observations) -> Floats:
-        names = self._spec.observations
+        names = self._spec.names
         return in_blocks(
             lambda rows: self._call({name: seen[name][rows] for name in names}), len(slots), BLOCK, self._spec.actions
         )

@@ -16,7 +16,6 @@ from simgate.gate.validity import Validity
 from simgate.policies.checkpoints import Lineup
 from simgate.report.scatter import marks
 from simgate.scenarios.draws import CORRELATION
-from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.suite import Entry, Suite
 from simgate.text import count, percent
 
@@ -58,7 +57,7 @@ def render(contents: Contents) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "counted": count, "fault": _describe_fault}
+    environment.filters |= {"percent": percent, "counted": count, "fault": str}
     environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
     proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
     decision, task = contents.decision, contents.decision.candidate.task
@@ -93,7 +92,7 @@ def _plot(fitted: Fitted) -> str:
 def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
     """The gravest first."""
     decision, lineup = contents.decision, contents.lineup
-    tallies = tally(with_violations(contents.episodes, decision.settings.force_limit_n))
+    tallies = tally(with_violations(contents.episodes, decision.settings))
     checks: dict[str, list[Check]] = {}
     for check in decision.checks:
         if check.kind not in ("trials", "drift", "range", "weakened"):
@@ -115,12 +114,3 @@ def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
         for entry in contents.suite.of_task(lineup.candidate.task)
     ]
     return sorted(rows, key=lambda row: gravest(row.status))
-
-
-def _describe_fault(fault: FaultSpec) -> str:
-    values = (
-        f"{name} {' to '.join(f'{end:g}' for end in dict.fromkeys(value.bounds))}"
-        for name, value in fault.values.items()
-    )
-    after = [f"after the {fault.after}"] if fault.after else []
-    return f"{fault.name} on {fault.target}: {', '.join([*values, *after])}"

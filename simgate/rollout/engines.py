@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from simgate.errors import InputError, suggest
+from simgate.faults.base import Structure
+from simgate.rollout import opengl
 from simgate.tasks.registry import find_task
 from simgate.tasks.seam import Envs
 
@@ -36,6 +38,11 @@ class Engine:
 
         return f"cuda ({torch.cuda.get_device_name(0)})" if torch.cuda.is_available() else "cpu"
 
+    def check_draws(self) -> None:
+        """Say what to install, where a camera cannot be drawn. Isaac Lab traces rays, and needs nothing."""
+        if self.name == "mujoco":
+            opengl.backend()
+
     def default_workers(self) -> int:
         if self.gpu_batch is not None:
             return 1
@@ -44,8 +51,8 @@ class Engine:
     def default_batch(self, device: str) -> int:
         return self.batch if device == "cpu" or self.gpu_batch is None else self.gpu_batch
 
-    def open(self, task: str, size: int) -> Envs:
-        envs: Envs = pkgutil.resolve_name(self.factory)(find_task(task), size)
+    def open(self, task: str, size: int, structure: Structure = ()) -> Envs:
+        envs: Envs = pkgutil.resolve_name(self.factory)(find_task(task).built(structure), size)
         return envs
 
 

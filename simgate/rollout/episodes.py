@@ -20,6 +20,13 @@ _OUTCOME = {
     "peak_force_n": pl.Float64,
     "duration_s": pl.Float64,
     "final_state": pl.String,
+    "person_distance_m": pl.Float64,
+    "near_misses": pl.Int32,
+    "speed_near_person_m_s": pl.Float64,
+    "person_force_n": pl.Float64,
+    "keep_out_entries": pl.Int32,
+    "safety_stops": pl.Int32,
+    "unreached_faults": pl.Int32,
 }
 OUTCOMES = Table({"key": pl.String, **_OUTCOME})
 EPISODES = Table(

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
+from simgate.rollout.safety import Cell
 from simgate.tasks.seam import Measurements, TaskSpec
 
 CONTACT_N = 1.0
 """The least force that counts as an unwanted contact."""
+EVENTS = ("drop", "contact", "person_contact", "near_miss")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,15 @@ class Outcome:
     duration_s: float
     final_state: str
     """A hash of the last physical state."""
+    person_distance_m: float | None
+    """The least, or None where there is no person."""
+    near_misses: int
+    speed_near_person_m_s: float
+    person_force_n: float
+    keep_out_entries: int
+    safety_stops: int
+    unreached_faults: int
+    """Those that had not begun when it ended."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +45,8 @@ class Failure:
 
 
 class Monitors:
-    def __init__(self, spec: TaskSpec, size: int) -> None:
+    def __init__(self, spec: TaskSpec, size: int, cell: Cell) -> None:
+        self._surroundings = _Surroundings(spec, size, cell)
         self._period_s, self._settle_ticks = spec.period_s, max(1, round(spec.settle_s / spec.period_s))
         self._counts = np.zeros((3, size), dtype=np.intp)
         self._peaks = np.zeros((2, size))
@@ -45,9 +57,11 @@ class Monitors:
 
     def reset(self, slots: Ints) -> None:
         self._counts[:, slots], self._peaks[:, slots], self._flags[:, slots] = 0, 0.0, False
+        self._surroundings.reset(slots)
 
     def update(self, slots: Ints, now: Measurements) -> Bools:
         """Take in one tick, and say which of the slots have succeeded."""
+        self._surroundings.update(slots, now)
         self._drops[slots] += self._carrying[slots] & ~now.held & ~now.may_release
         self._carrying[slots] = now.held & now.aloft
         touching = now.unwanted_force_n > CONTACT_N
@@ -59,7 +73,14 @@ class Monitors:
         settled: Bools = at_goal >= self._settle_ticks
         return settled
 
-    def outcome(self, slot: int, ticks: int, state: Floats) -> Outcome:
+    def events(self, slots: Ints) -> Floats:
+        """(slots, EVENTS): how many of each there have been."""
+        around = self._surroundings
+        touched = around.force_n[slots] > CONTACT_N
+        return np.column_stack([self._drops[slots], self._contacts[slots], touched, around.near_misses[slots]]) * 1.0
+
+    def outcome(self, slot: int, ticks: int, state: Floats, safety_stops: int, unreached_faults: int) -> Outcome:
+        around = self._surroundings
         success = bool(self._at_goal[slot] >= self._settle_ticks)
         return Outcome(
             success=success,
@@ -69,4 +90,49 @@ class Monitors:
             peak_force_n=float(self._force_n[slot]),
             duration_s=round(ticks * self._period_s, 9),
             final_state=hashlib.sha256(state.tobytes()).hexdigest()[:32],
+            person_distance_m=float(around.least_m[slot]) if np.isfinite(around.least_m[slot]) else None,
+            near_misses=int(around.near_misses[slot]),
+            speed_near_person_m_s=float(around.speed_m_s[slot]),
+            person_force_n=float(around.force_n[slot]),
+            keep_out_entries=int(around.entries[slot]),
+            safety_stops=safety_stops,
+            unreached_faults=unreached_faults,
         )
+
+
+class _Surroundings:
+    """How the robot fares beside a person, and with the zones that it must keep out of."""
+
+    def __init__(self, spec: TaskSpec, size: int, cell: Cell) -> None:
+        self._period_s, self._cell = spec.period_s, cell
+        self._zones = np.array(cell.keep_out, dtype=np.float64).reshape(-1, 3, 2)
+        self.least_m, self.speed_m_s, self.force_n = np.zeros((3, size))
+        self.near_misses, self.entries = np.zeros((2, size), dtype=np.intp)
+        self._close, self._touched, self._inside = np.zeros((3, size), dtype=bool)
+        self._tool = np.zeros((size, 3))
+
+    def reset(self, slots: Ints) -> None:
+        self.least_m[slots], self._tool[slots] = np.inf, np.nan
+        for values in (self.speed_m_s, self.force_n, self.near_misses, self.entries):
+            values[slots] = 0
+        self._close[slots], self._touched[slots], self._inside[slots] = False, False, False
+
+    def update(self, slots: Ints, now: Measurements) -> None:
+        if len(self._zones):
+            at = now.tool_pos[:, None]
+            inside = ((self._zones[..., 0] <= at) & (at <= self._zones[..., 1])).all(axis=2).any(axis=1)
+            self.entries[slots] += inside & ~self._inside[slots]
+            self._inside[slots] = inside
+        distance_m = now.person_distance_m
+        if not np.isfinite(distance_m).any():
+            return
+        speed_m_s = np.linalg.norm(now.tool_pos - self._tool[slots], axis=1) / self._period_s
+        self._tool[slots] = now.tool_pos
+        self.speed_m_s[slots] = np.fmax(self.speed_m_s[slots], speed_m_s * (distance_m < self._cell.near_m))
+        self.least_m[slots] = np.minimum(self.least_m[slots], distance_m)
+        self.force_n[slots] = np.maximum(self.force_n[slots], now.person_force_n)
+        # Each close approach is a near miss, until it turns out to be a contact.
+        close = distance_m < self._cell.near_miss_m
+        touched = close & (self._touched[slots] | (now.person_force_n > CONTACT_N))
+        self.near_misses[slots] += (close & ~self._close[slots]) * 1 - (touched & ~self._touched[slots])
+        self._close[slots], self._touched[slots] = close, touched

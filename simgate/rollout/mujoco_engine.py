@@ -2,53 +2,23 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cached_property
 
 import mujoco
 import mujoco.rollout
 import numpy as np
 
-from simgate.arrays import Floats, Ints
-from simgate.faults.base import Draw, Setup
-from simgate.tasks.scene import ROBOT, BuiltinTask, Scene, State, frame, pose_wxyz, setup_of, substeps
+from simgate.arrays import Bools, Floats, Ints
+from simgate.faults.base import Draw
+from simgate.faults.images import Shot
+from simgate.rollout.mujoco_model import ModelWriter, build_model
+from simgate.rollout.mujoco_view import Viewer
+from simgate.tasks.drive import Drive
+from simgate.tasks.scene import TOOL, BuiltinTask, State, frame, pose_wxyz, setup_of, substeps
 from simgate.tasks.seam import Frame
 
-
-def build_model(scene: Scene) -> mujoco.MjModel:
-    """The state is time, then the robot's joints, then each free prop, as positions and again as velocities."""
-    solver = scene.solver
-    props = "".join(
-        f'<body name="{prop.name}" childclass="{"free" if prop.free else "fixed"}" '
-        f'mocap="{str(not prop.free).lower()}" pos="{" ".join(map(str, prop.spot))}">'
-        f"{'<freejoint/>' if prop.free else ''}{prop.contents}</body>"
-        for prop in scene.props
-    )
-    servos = "".join(f'<position joint="{j.name}" kp="{j.stiffness}" kv="{j.damping}"/>' for j in scene.joints)
-    sensors = "".join(
-        f'<contact {"subtree1" if contact.body == ROBOT else "body1"}="{contact.body}" body2="{contact.prop}" '
-        'data="force" reduce="netforce"/>'
-        for contact in scene.contacts
-    )
-    # The robot collides with props and not with itself. A fixed prop collides with what moves.
-    model = mujoco.MjModel.from_xml_string(f"""
-        <mujoco>
-          <compiler angle="radian"/>
-          <size memory="1M"/>
-          <option timestep="{solver.timestep_s}" integrator="{solver.integrator}" cone="{solver.cone}"
-                  impratio="{solver.impratio}" tolerance="{solver.tolerance}">
-            <flag autoreset="disable" island="disable"/>
-          </option>
-          <default>
-            <geom friction="{solver.friction}" solref="{solver.contact_time_s} 1" contype="1" conaffinity="0"/>
-            <default class="fixed"><geom contype="0" conaffinity="1"/></default>
-            <default class="free"><geom contype="1" conaffinity="1"/></default>
-          </default>
-          <worldbody>{scene.robot}{props}</worldbody>
-          <actuator>{servos}</actuator>
-          <sensor>{sensors}</sensor>
-        </mujoco>""")
-    for index, joint in enumerate(scene.joints):
-        model.dof_armature[index], model.jnt_actfrclimited[index] = joint.armature, True
-    return model
+_SERVOS = int(mujoco.mjtState.mjSTATE_CTRL)
+_SERVOS_AND_PUSHES = _SERVOS | int(mujoco.mjtState.mjSTATE_XFRC_APPLIED)
 
 
 class MujocoEnvs:
@@ -58,43 +28,46 @@ class MujocoEnvs:
         self.models = [copy.copy(self._nominal) for _ in range(size)]
         self._data = mujoco.MjData(self._nominal)
         self._runner = mujoco.rollout.Rollout(nthread=0)
-        self._joints, self._substeps = len(task.scene.joints), substeps(task)
-        self._bodies = {prop.name: self._nominal.body(prop.name).id for prop in task.scene.props}
+        self._writer, self._drive = ModelWriter(task.scene, self._nominal), Drive(task, size)
+        self._joints, self._slides, self._substeps = len(task.scene.joints), list(task.scene.slides), substeps(task)
         self._free = [prop.name for prop in task.scene.props if prop.free]
         self._fixed = {prop.name: np.zeros((size, 7)) for prop in task.scene.props if not prop.free}
         self.states = np.zeros((size, mujoco.mj_stateSize(self._nominal, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
         self._forces_n = np.zeros((size, self._substeps, len(task.scene.contacts)))
-        self._diverged = np.zeros(size, dtype=bool)
+        self._wrenches = np.zeros((size, self._nominal.nbody, 6))
+        self._diverged, self._pushed = np.zeros((2, size), dtype=bool)
         mujoco.set_mju_user_warning(lambda message: None)  # Or MuJoCo writes a log file. `step` sees every warning.
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self.states[slots], self._forces_n[slots], self._diverged[slots] = 0.0, 0.0, False
-        for slot, draw in zip(slots, draws, strict=True):
+        for slot, draw in zip(slots.tolist(), draws, strict=True):
             setup = setup_of(self._task, draw)
-            positions = np.concatenate([setup.joint_pos, *(pose_wxyz(setup.poses[name]) for name in self._free)])
+            free = (pose_wxyz(setup.poses[name]) for name in self._free)
+            positions = np.concatenate([setup.joint_pos, np.zeros(len(self._slides)), *free])
             self.states[slot, 1 : 1 + len(positions)] = positions
-            model = self.models[slot]
             for name, poses in self._fixed.items():
-                pose = poses[slot] = pose_wxyz(setup.poses[name])
-                model.body_pos[self._bodies[name]], model.body_quat[self._bodies[name]] = pose[:3], pose[3:]
-            self._write_values(model, setup)
+                poses[slot] = pose_wxyz(setup.poses[name])
+            self._drive.reset(slot, setup)
+            self._writer.place(self.models[slot], setup)
+            self._write_values(slot)
 
-    def change(self, slot: int, draw: Draw) -> None:
-        self._write_values(self.models[slot], setup_of(self._task, draw))
+    def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        for slot, draw in zip(slots.tolist(), draws, strict=True):
+            self._drive.change(slot, setup_of(self._task, draw))
+            self._write_values(slot)
 
-    def _write_values(self, model: mujoco.MjModel, setup: Setup) -> None:
-        for name, mass_kg in setup.mass_kg.items():
-            body = self._bodies[name]
-            model.body_mass[body] = mass_kg
-            model.body_inertia[body] = self._nominal.body_inertia[body] * (mass_kg / self._nominal.body_mass[body])
-        for name, friction in setup.friction.items():
-            model.geom_friction[model.geom_bodyid == self._bodies[name], 0] = friction
-        model.jnt_actfrcrange[: self._joints] = np.outer(self._task.scene.efforts(setup), (-1.0, 1.0))
-        mujoco.mj_setConst(model, self._data)
+    def _write_values(self, slot: int) -> None:
+        setup = self._drive.setups[slot]
+        self._writer.write(self.models[slot], setup, self._data)
+        self._wrenches[slot], self._pushed[slot] = 0.0, bool(setup.push_n)
+        for name, force_n in setup.push_n.items():
+            self._wrenches[slot, self._nominal.body(self._task.scene.tool if name == TOOL else name).id, :3] = force_n
 
     def step(self, slots: Ints, actions: Floats) -> None:
         before = self.states[slots]
-        targets = self._task.control(before[:, 1 : 1 + self._joints], actions)
+        controls = self._drive.targets(slots, before[:, 1 : 1 + self._joints], actions)
+        if pushes := self._pushed[slots].any():
+            controls = np.column_stack([controls, self._wrenches[slots].reshape(len(slots), -1)])
         states = np.empty((len(slots), self._substeps, before.shape[1]))
         forces = np.empty((len(slots), self._substeps, self._forces_n.shape[2], 3))
         # Each call starts the solver cold, so nothing carries over from another slot.
@@ -102,7 +75,8 @@ class MujocoEnvs:
             [self.models[slot] for slot in slots.tolist()],
             [self._data],
             before,
-            np.repeat(targets[:, None], self._substeps, axis=1),
+            np.repeat(controls[:, None], self._substeps, axis=1),
+            control_spec=_SERVOS_AND_PUSHES if pushes else _SERVOS,
             skip_checks=True,
             nstep=self._substeps,
             state=states,
@@ -118,16 +92,41 @@ class MujocoEnvs:
     def read(self, slots: Ints) -> Frame:
         states, forces_n, joints = self.states[slots], self._forces_n[slots], self._joints
         positions, velocities = states[:, 1 : 1 + self._nominal.nq], states[:, 1 + self._nominal.nq :]
-        free = {name: positions[:, joints + 7 * i : joints + 7 * i + 7] for i, name in enumerate(self._free)}
+        poses, speeds = (values[:, joints + len(self._slides) :] for values in (positions, velocities))
+        free = {name: poses[:, 7 * i : 7 * i + 7] for i, name in enumerate(self._free)}
         state = State(
             joint_pos=positions[:, :joints],
             joint_vel=velocities[:, :joints],
             poses=free | {name: poses[slots] for name, poses in self._fixed.items()},
-            velocities={name: velocities[:, joints + 6 * i : joints + 6 * i + 3] for i, name in enumerate(self._free)},
+            velocities={name: speeds[:, 6 * i : 6 * i + 3] for i, name in enumerate(self._free)},
             forces_n={contact: forces_n[:, :, i] for i, contact in enumerate(self._task.scene.contacts)},
             diverged=self._diverged[slots],
+            slides={name: positions[:, joints + i] for i, name in enumerate(self._slides)},
+            scales=self._drive.scales(slots),
+            encoder_error=self._drive.encoder_error(slots),
         )
         return frame(self._task, state)
 
+    @cached_property
+    def _viewer(self) -> Viewer:
+        side = self._task.scene.camera.drawn_px
+        return Viewer(self._nominal, side, side)
+
+    def render(self, slots: Ints, masks: Bools) -> list[Shot]:
+        camera, viewer, shots = self._task.scene.camera, self._viewer, []
+        for slot, masked in zip(slots.tolist(), masks, strict=True):
+            model, shift = self.models[slot], self._drive.setups[slot].camera_shift
+            viewer.show(model, self.states[slot, 1 : 1 + model.nq], *camera.pose(shift))
+            rgb, depth = viewer.pixels()
+            bodies = {name: model.body(name).id for name in self.spec.surfaces if masked}
+            owners = viewer.bodies(model) if masked else None
+            origins = {name: viewer.data.xpos[body].copy() for name, body in bodies.items()}
+            shots.append(
+                camera.shot(rgb, depth, {name: owners == body for name, body in bodies.items()}, origins, shift)
+            )
+        return shots
+
     def close(self) -> None:
         self._runner.close()
+        if viewer := self.__dict__.pop("_viewer", None):
+            viewer.close()

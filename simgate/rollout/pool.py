@@ -14,7 +14,7 @@ from simgate.rollout.loop import Result
 from simgate.rollout.monitors import Failure
 from simgate.rollout.worker import Shard, decode_result
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LP_NUM_THREADS"), "1")
 
 
 def run_shards(shards: Sequence[Shard], log: Path) -> Iterator[Result]:

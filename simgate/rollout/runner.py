@@ -18,6 +18,7 @@ from simgate.rollout.loop import Job, Result
 from simgate.rollout.monitors import Failure
 from simgate.rollout.pool import run_shards
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.traces import Detail
 from simgate.rollout.worker import Shard
 from simgate.scenarios.draws import CORRELATION, draws
 from simgate.scenarios.schema import Scenario
@@ -27,6 +28,7 @@ from simgate.workspace import Workspace
 
 SAVE_EVERY_S = 5.0
 
+Wanted = tuple[Checkpoint, Draw]
 OnProgress = Callable[[int, int], None]
 """Takes the episodes done and the episodes to run."""
 
@@ -99,8 +101,9 @@ def roll_out(
                 store.add(context, outcomes[-1])
 
     on_progress(0, len(missing))
+    wanted = [(episode.checkpoint, episode.draw) for episode in missing]
     try:
-        for done, (index, result) in enumerate(_run(missing, runtime, settings, workspace), 1):
+        for done, (index, result) in enumerate(run_draws(wanted, runtime, settings, workspace), 1):
             episode = missing[index]
             if isinstance(result, Failure):
                 errors[episode.key] = result.error
@@ -128,7 +131,7 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
             found = draws(scenario, order.family, order.count)
             drawn[source] = found, [json.dumps(one.faults, default=vars) for one in found]
         found, faults = drawn[source]
-        context = runtime.context(scenario.task, checkpoint.sha256)
+        context = runtime.context(checkpoint)
         keys = [
             hash_value([context, one.seed, text, one.time_limit_s])[:32]
             for one, text in zip(found, faults, strict=True)
@@ -146,10 +149,12 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
     return pl.concat(frames).drop(*OUTCOMES.columns.keys() - {"key"}), list(episodes.values())
 
 
-def _run(
-    episodes: list[_Episode], runtime: Runtime, settings: RolloutSettings, workspace: Workspace
+def run_draws(
+    episodes: Sequence[Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail = ""
 ) -> Iterator[Result]:
-    """Each episode's last result, by its index."""
+    """Each episode's last result, by its index. The store is neither read nor written."""
+    if any(checkpoint.looks for checkpoint in {one.sha256: one for one, _ in episodes}.values()):
+        ENGINES[runtime.engine].check_draws()
     log, waiting = workspace.log("rollout"), list(range(len(episodes)))
     if episodes:
         log.write_bytes(b"")
@@ -157,11 +162,12 @@ def _run(
         # A retry gives each checkpoint its own workers, so that one which kills its worker takes no other along.
         groups: dict[str, list[int]] = defaultdict(list)
         for index in sorted(waiting):
-            checkpoint = episodes[index].checkpoint
+            checkpoint = episodes[index][0]
             groups[checkpoint.sha256 if attempt else checkpoint.task].append(index)
         waiting = []
         for group in groups.values():
-            for index, result in run_shards(_shards(episodes, group, runtime, settings, workspace.root), log):
+            shards = _shards({index: episodes[index] for index in group}, runtime, settings, workspace.root, detail)
+            for index, result in run_shards(shards, log):
                 if isinstance(result, Failure) and attempt < settings.retries:
                     waiting.append(index)
                 else:
@@ -169,14 +175,16 @@ def _run(
 
 
 def _shards(
-    episodes: list[_Episode], group: list[int], runtime: Runtime, settings: RolloutSettings, root: Path
+    group: dict[int, Wanted], runtime: Runtime, settings: RolloutSettings, root: Path, detail: Detail
 ) -> list[Shard]:
     """Deal the episodes out like cards, so that each worker gets the same mix of long and short ones."""
-    engine = ENGINES[runtime.engine]
-    checkpoints = {episodes[index].checkpoint.sha256: episodes[index].checkpoint for index in group}
+    engine, checkpoints = ENGINES[runtime.engine], {checkpoint.sha256: checkpoint for checkpoint, _ in group.values()}
     places = {sha256: place for place, sha256 in enumerate(checkpoints)}
     policies = [(checkpoint.policy_spec(root), checkpoint.content_sha256) for checkpoint in checkpoints.values()]
-    jobs = [Job(index, places[episodes[index].checkpoint.sha256], episodes[index].draw) for index in group]
+    jobs = [Job(index, places[checkpoint.sha256], draw) for index, (checkpoint, draw) in group.items()]
     workers = min(settings.workers or engine.default_workers(), len(jobs))
-    task, batch = episodes[group[0]].checkpoint.task, settings.batch or engine.default_batch(runtime.device)
-    return [Shard(task, engine.name, batch, policies, jobs[worker::workers]) for worker in range(workers)]
+    task, batch = next(iter(checkpoints.values())).task, settings.batch or engine.default_batch(runtime.device)
+    return [
+        Shard(task, engine.name, batch, policies, jobs[worker::workers], runtime.rules, detail)
+        for worker in range(workers)
+    ]

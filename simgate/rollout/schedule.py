@@ -1,15 +1,16 @@
 """When each fault of each episode is in force."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simgate.arrays import Bools, Ints
-from simgate.faults.base import DURATION, EVENTS, ONSET, Draw, FaultDraw, PhysicalFault
+from simgate.faults.base import DURATION, EVENTS, ONSET, SINCE, Draw, FaultDraw, PhysicalFault
 from simgate.faults.catalogue import FAULTS
 from simgate.tasks.seam import Measurements, TaskSpec
 
 _NEVER = 1 << 30
+_GROWS_EVERY_S = 0.2
 Key = tuple[str, str]
 """A fault and its target."""
 
@@ -24,24 +25,21 @@ class _Timing:
     duration: Ints
 
 
-@dataclass
-class _Episode:
-    draw: Draw
-    in_force: tuple[FaultDraw, ...]
-
-
 class Schedule:
     def __init__(self, spec: TaskSpec, size: int) -> None:
         self._period_s, self._size = spec.period_s, size
+        self._growth_ticks = max(round(_GROWS_EVERY_S / spec.period_s), 1)
         self._event_ticks = np.zeros((1 + len(EVENTS), size), dtype=np.intp)
         self._timings: dict[Key, _Timing] = {}
-        self._changing: dict[int, _Episode] = {}
-        """By slot: the episodes whose scene changes on the way."""
+        self._draws: dict[int, Draw] = {}
+        self._stages: dict[Key, tuple[Bools, Ints]] = {}
+        """By fault that changes the scene on the way: the slots that have it, and its ticks in force as last set."""
 
     def reset(self, slot: int, draw: Draw) -> Draw:
         """Returns the draw that the scene starts from."""
-        self._event_ticks[1:, slot] = _NEVER
-        self._changing.pop(slot, None)
+        self._event_ticks[1:, slot], self._draws[slot] = _NEVER, draw
+        for present, _ in self._stages.values():
+            present[slot] = False
         for fault in draw.faults:
             key = fault.name, fault.target
             if fault.timed and key not in self._timings:
@@ -52,11 +50,10 @@ class Schedule:
                 timing.onset[slot] = round(fault.values.get(ONSET, 0.0) / self._period_s)
                 lasts = fault.values.get(DURATION)
                 timing.duration[slot] = _NEVER if lasts is None else max(round(lasts / self._period_s), 1)
-        steady = tuple(fault for fault in draw.faults if not _changes_scene(fault))
-        if len(steady) == len(draw.faults):
-            return draw
-        self._changing[slot] = _Episode(draw, steady)
-        return Draw(draw.seed, steady)
+            if _changes_scene(fault):
+                present, stages = self._stages.setdefault(key, (np.zeros(self._size, bool), np.full(self._size, -1)))
+                present[slot], stages[slot] = True, -1
+        return self._as_it_stands(slot)
 
     def observe(self, slots: Ints, ticks: Ints, now: Measurements) -> None:
         if self._timings:
@@ -71,21 +68,36 @@ class Schedule:
         since = ticks - self._event_ticks[timing.event[slots], slots] - timing.onset[slots]
         return np.where(since < timing.duration[slots], since, -1)
 
-    def changes(self, busy: Bools, ticks: Ints) -> list[tuple[int, Draw]]:
+    def changes(self, slots: Ints, ticks: Ints) -> tuple[Ints, list[Draw]]:
         """The slots whose scene changes at this tick, each with the faults that are now in force."""
-        found = []
-        for slot, episode in self._changing.items():
-            at = np.array([slot])
-            in_force = tuple(
-                fault
-                for fault in episode.draw.faults
-                if not _changes_scene(fault) or self.since((fault.name, fault.target), at, ticks[at])[0] >= 0
-            )
-            if busy[slot] and in_force != episode.in_force:
-                episode.in_force = in_force
-                found.append((slot, Draw(episode.draw.seed, in_force)))
-        return found
+        changed = np.zeros(len(slots), dtype=bool)
+        for key, (present, stages) in self._stages.items():
+            since, step = self.since(key, slots, ticks), self._growth_ticks if _grows(key[0]) else _NEVER
+            now = np.where(since < 0, -1, since // step * step)
+            changed |= present[slots] & (now != stages[slots])
+            stages[slots] = now
+        return slots[changed], [self._as_it_stands(slot) for slot in slots[changed].tolist()]
+
+    def unreached(self, slot: int, ticks: int) -> int:
+        """How many of an episode's faults had not begun when it ended."""
+        timings = (self._timings[fault.name, fault.target] for fault in self._draws[slot].faults if fault.timed)
+        return sum(int(self._event_ticks[one.event[slot], slot] + one.onset[slot] >= ticks) for one in timings)
+
+    def _as_it_stands(self, slot: int) -> Draw:
+        draw, in_force, waiting = self._draws[slot], [], []
+        for fault in draw.faults:
+            if not _changes_scene(fault):
+                in_force.append(fault)
+            elif (stage := int(self._stages[fault.name, fault.target][1][slot])) < 0:
+                waiting.append(fault)
+            else:
+                in_force.append(replace(fault, values={**fault.values, SINCE: stage * self._period_s}))
+        return Draw(draw.seed, tuple(in_force), waiting=tuple(waiting))
+
+
+def _grows(name: str) -> bool:
+    return issubclass(fault := FAULTS[name], PhysicalFault) and fault.grows
 
 
 def _changes_scene(fault: FaultDraw) -> bool:
-    return fault.timed and issubclass(FAULTS[fault.name], PhysicalFault)
+    return _grows(fault.name) or (fault.timed and issubclass(FAULTS[fault.name], PhysicalFault))

@@ -1,19 +1,21 @@
 """The faults between a batch of environments and its policies."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw, SignalFault
-from simgate.faults.catalogue import FAULTS
+from simgate.faults.catalogue import FAULTS, PLACES
 from simgate.hashing import stream
-from simgate.rollout.schedule import Schedule
-from simgate.tasks.seam import ACTION, TaskSpec
+from simgate.rollout.schedule import Key, Schedule
+from simgate.tasks.seam import TaskSpec
 
 
 class SignalPath:
     def __init__(self, spec: TaskSpec, size: int, schedule: Schedule) -> None:
         self._spec, self._size, self._schedule = spec, size, schedule
-        self._faults: dict[tuple[str, str], tuple[SignalFault, Bools]] = {}
+        self._faults: dict[Key, tuple[SignalFault, Bools]] = {}
         """By fault and target: the fault, and the slots that have it."""
 
     def reset(self, slot: int, draw: Draw) -> None:
@@ -31,29 +33,55 @@ class SignalPath:
 
     def _add(self, kind: type[SignalFault], target: str) -> None:
         spec = self._spec
-        seen = kind.acts_on == "observation"
-        rest = np.zeros(spec.observations[target]) if seen else np.array(spec.rest_action)[self._columns(kind)]
+        if kind.acts_on == "observation":
+            rest = np.zeros(spec.observations.get(target, 0) + _stamps(kind))
+        else:
+            rest = np.array(spec.rest_action)[self._columns(kind)]
         self._faults[kind.name, target] = kind(self._size, spec.ticks, spec.period_s, rest), np.zeros(self._size, bool)
         # The catalogue's order, and never the order in which the batch happened to meet them.
-        self._faults = dict(sorted(self._faults.items(), key=lambda item: list(FAULTS).index(item[0][0])))
+        self._faults = dict(sorted(self._faults.items(), key=lambda item: PLACES[item[0][0]]))
 
-    def sense(self, slots: Ints, ticks: Ints, truth: Observations) -> Observations:
-        return self._apply(slots, ticks, dict(truth))
+    def sense(self, slots: Ints, ticks: Ints, truth: Observations) -> tuple[Observations, dict[str, Floats]]:
+        """What the policy sees, and for each observation that may be stale, the tick that it is from.
+
+        That tick travels through the fault as one more column. For an image it is all that does.
+        """
+        seen, stamps = dict(truth), dict[str, Floats]()
+        for (_, name), fault, rows, since in self._acting(slots, ticks, True):
+            signal = seen.get(name, np.empty((len(slots), 0)))
+            if _stamps(fault):
+                signal = np.column_stack([signal, stamps.get(name, ticks)])
+            signal = _applied(fault, slots, ticks, rows, since, signal, slice(None))
+            if _stamps(fault):
+                signal, stamps[name] = signal[:, :-1], signal[:, -1]
+            if name in seen:
+                seen[name] = signal
+        return seen, stamps
 
     def command(self, slots: Ints, ticks: Ints, actions: Floats) -> Floats:
-        return self._apply(slots, ticks, {ACTION: actions})[ACTION]
+        for _, fault, rows, since in self._acting(slots, ticks, False):
+            actions = _applied(fault, slots, ticks, rows, since, actions, self._columns(fault))
+        return actions
 
     def _columns(self, fault: SignalFault | type[SignalFault]) -> slice | list[int]:
         return list(self._spec.gripper_actions) if fault.acts_on == "gripper" else slice(None)
 
-    def _apply(self, slots: Ints, ticks: Ints, signals: Observations) -> Observations:
+    def _acting(self, slots: Ints, ticks: Ints, sensing: bool) -> Iterator[tuple[Key, SignalFault, Ints, Ints]]:
+        """Each fault on observations, or on actions, with the rows that have it and their ticks since its onset."""
         for key, (fault, present) in self._faults.items():
-            name = key[1] if fault.acts_on == "observation" else ACTION
-            if name in signals and len(rows := np.flatnonzero(present[slots])):
-                since, columns = self._schedule.since(key, slots[rows], ticks[rows]), self._columns(fault)
-                whole = signals[name][rows]
-                faulty = fault.apply(slots[rows], ticks[rows], since, whole[:, columns])
-                whole[:, columns] = np.where(since[:, None] >= 0, faulty, whole[:, columns])
-                signals[name] = signals[name].copy()
-                signals[name][rows] = whole
-        return signals
+            if (fault.acts_on == "observation") == sensing and len(rows := np.flatnonzero(present[slots])):
+                yield key, fault, rows, self._schedule.since(key, slots[rows], ticks[rows])
+
+
+def _stamps(fault: SignalFault | type[SignalFault]) -> bool:
+    return fault.ages and fault.acts_on == "observation"
+
+
+def _applied(
+    fault: SignalFault, slots: Ints, ticks: Ints, rows: Ints, since: Ints, signal: Floats, columns: slice | list[int]
+) -> Floats:
+    whole, signal = signal[rows], signal.astype(np.float64)
+    faulty = fault.apply(slots[rows], ticks[rows], since, whole[:, columns])
+    whole[:, columns] = np.where(since[:, None] >= 0, faulty, whole[:, columns])
+    signal[rows] = whole
+    return signal

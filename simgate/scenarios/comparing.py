@@ -9,6 +9,7 @@ from simgate.faults.catalogue import FAULTS
 from simgate.hashing import hash_value
 from simgate.scenarios.ranges import easier, only_helps
 from simgate.scenarios.schema import FaultSpec
+from simgate.scenarios.shapes import describe_shapes
 from simgate.scenarios.suite import Entry, Role
 from simgate.scenarios.values import Choice, Value
 from simgate.storage import Part
@@ -32,7 +33,16 @@ class Change(Part):
 
 def weakenings(old: Sequence[Entry], new: Sequence[Entry], settled: Collection[str] = ()) -> list[Change]:
     """`settled` are the incidents that a person has closed or triaged anew, which need their old scenario no more."""
-    return [change for _, _, changes in _matched(old, new, settled) for change in changes]
+    reproduced = {incident for entry in new if entry.stands_for for incident in entry.confirmed}
+    # A watched proposal was never accepted, and a watched provisional scenario only waits for a confirmed one.
+    kept = [
+        entry
+        for entry in old
+        if entry.role == "thresholds"
+        or entry.origin == "library"
+        or (entry.origin == "provisional" and not set(entry.incidents) <= {*reproduced, *settled})
+    ]
+    return [change for _, _, changes in _matched(kept, new, settled) for change in changes]
 
 
 def strengthenings(old: Sequence[Entry], new: Sequence[Entry]) -> list[Change]:
@@ -58,7 +68,7 @@ def _matched(
         alike = [other for other in new if _faults(entry).keys() <= _faults(other).keys()]
         if any(not any(_differences(entry, other)) for other in ([same] if same else []) + alike):
             continue
-        if entry.grown and not same and set(entry.incidents) <= set(settled):
+        if entry.origin != "library" and not same and set(entry.incidents) <= set(settled):
             continue
         twins = [other for other in renamed if _faults(other).keys() == _faults(entry).keys()]
         after = same or min(twins, key=lambda other: len(list(_differences(entry, other))), default=None)
@@ -97,7 +107,7 @@ def _differences(old: Entry, new: Entry) -> Iterator[tuple[str, str, str]]:
         yield _went("time_limit", "time_limit_s", old.time_limit_s, new.time_limit_s)
     links = {
         "hazard": (was.hazards, now.hazards),
-        "incident": ((), ()) if old.grown else (was.incidents, (*now.incidents, *new.incidents)),
+        "incident": ((), ()) if old.origin == "provisional" else (was.incidents, (*now.incidents, *new.incidents)),
         "stratum": ((was.mirrors,) if was.mirrors else (), (now.mirrors,)),
     }
     for kind, (before, after) in links.items():
@@ -118,6 +128,11 @@ def _fault_differences(old: FaultSpec | None, new: FaultSpec, task: str) -> Iter
             yield "range", f"{key} {where} is removed", f"{key} {where} is added"
         elif key in before:
             yield from _range(f"{key} {where}", before[key], new.values[key], quantity.harsher)
+        elif old and key in new.values and not usual and (quantity.default is not None or quantity.harsher == "either"):
+            if quantity.default is None:
+                yield _went("range", f"{key} {where}", "any", _written(new.values[key]))
+            else:
+                yield from _range(f"{key} {where}", Choice((quantity.default,)), new.values[key], quantity.harsher)
         elif key in new.values and usual and only_helps(usual, new.values[key], quantity.harsher):
             added = f"{key} {where}, {_written(new.values[key])},"
             yield (
@@ -127,6 +142,9 @@ def _fault_differences(old: FaultSpec | None, new: FaultSpec, task: str) -> Iter
             )
     if old is None:
         return
+    if not set(old.options) <= set(new.options):
+        texts = (f"{describe_shapes(one.options)} ({hash_value(one.options)[:6]})" for one in (old, new))
+        yield _went("range", f"the shape {where}", *texts)
     ends = DURATION in new.values  # A fault that never ends covers all that starts after it.
     if old.after != new.after and (new.after or ends):
         yield _went("timing", f"the event {where}", old.after or "none", new.after or "none")

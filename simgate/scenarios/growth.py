@@ -1,4 +1,4 @@
-"""Scenarios made from incidents.
+"""Provisional scenarios, which guard against an incident until `simgate expand` has reproduced it.
 
 Incidents of one failure mode whose measured cause lies in one octave make one scenario over that octave. Without a
 measure, the scenario covers the usual causes of the mode. Neither depends on how many incidents there are, so a
@@ -16,21 +16,16 @@ import polars as pl
 from simgate.faults.catalogue import FAULTS
 from simgate.scenarios.schema import Scenario
 from simgate.storage import Part
+from simgate.tasks.causes import Faults, between
 from simgate.tasks.registry import TASKS
 from simgate.text import count
 
 MOVING_RAD_S = 0.02
 """The least joint speed at which an arm counts as moving."""
 
-Faults = Mapping[str, Mapping[str, object]]
-
-
-def _between(low: float, high: float) -> dict[str, list[float]]:
-    return {"uniform": [low, high]}
-
 
 @dataclass(frozen=True)
-class _Cause:
+class Measure:
     """The fault's quantity that a measure stands for."""
 
     fault: str
@@ -47,33 +42,33 @@ class _Recipe:
     """The usual causes where the arm was standing still."""
 
 
-_CAUSES = {
-    "payload_kg": _Cause("payload", "mass_kg"),
-    "friction": _Cause("friction", "coefficient"),
-    "latency_s": _Cause("command_latency", "seconds"),
-    "dropout_s": _Cause("sensor_dropout", "seconds", {"share": _between(0.1, 0.4)}),
-    "noise_m": _Cause("sensor_noise", "std"),
-    "obstacle_height_m": _Cause("obstacle", "height_m"),
+MEASURED = {
+    "payload_kg": Measure("payload", "mass_kg"),
+    "friction": Measure("friction", "coefficient"),
+    "latency_s": Measure("command_latency", "seconds"),
+    "dropout_s": Measure("sensor_dropout", "seconds", {"share": between(0.1, 0.4)}),
+    "noise_m": Measure("sensor_noise", "std"),
+    "obstacle_height_m": Measure("obstacle", "height_m"),
 }
-_OBSTACLE = {"obstacle": {"height_m": _between(0.06, 0.14), "x_m": _between(-0.03, 0.03)}}
-_OVERLOAD = {"actuator_saturation": {"effort_share": _between(0.1, 0.3)}, "payload": {"mass_kg": _between(0.3, 0.8)}}
+_OBSTACLE = {"obstacle": {"height_m": between(0.06, 0.14), "x_m": between(-0.03, 0.03)}}
+_OVERLOAD = {"actuator_saturation": {"effort_share": between(0.1, 0.3)}, "payload": {"mass_kg": between(0.3, 0.8)}}
 _RECIPES = {
     "grip_loss": _Recipe(
         ("friction", "payload_kg"),
-        {"payload": {"mass_kg": _between(0.5, 1.2)}, "friction": {"coefficient": _between(0.25, 0.6)}},
-        {"actuator_saturation": {"target": "gripper", "effort_share": _between(0.08, 0.3)}},
+        {"payload": {"mass_kg": between(0.5, 1.2)}, "friction": {"coefficient": between(0.25, 0.6)}},
+        {"actuator_saturation": {"target": "gripper", "effort_share": between(0.08, 0.3)}},
     ),
     "protective_stop": _Recipe(("obstacle_height_m", "payload_kg", "latency_s"), _OBSTACLE, _OVERLOAD),
     "collision": _Recipe(("obstacle_height_m", "latency_s"), _OBSTACLE),
     "missed_grasp": _Recipe(
         ("noise_m", "dropout_s", "latency_s"),
-        {"part_pose": {"x_m": _between(-0.08, 0.08), "y_m": _between(-0.08, 0.08), "yaw_rad": _between(-0.7, 0.7)}},
+        {"part_pose": {"x_m": between(-0.08, 0.08), "y_m": between(-0.08, 0.08), "yaw_rad": between(-0.7, 0.7)}},
     ),
     "sensor_dropout": _Recipe(
-        ("dropout_s",), {"sensor_dropout": {"share": _between(0.1, 0.4), "seconds": _between(0.1, 0.5)}}
+        ("dropout_s",), {"sensor_dropout": {"share": between(0.1, 0.4), "seconds": between(0.1, 0.5)}}
     ),
-    "sensor_noise": _Recipe(("noise_m",), {"sensor_noise": {"std": _between(0.002, 0.006)}}),
-    "latency": _Recipe(("latency_s",), {"command_latency": {"seconds": _between(0.05, 0.15)}}),
+    "sensor_noise": _Recipe(("noise_m",), {"sensor_noise": {"std": between(0.002, 0.006)}}),
+    "latency": _Recipe(("latency_s",), {"command_latency": {"seconds": between(0.05, 0.15)}}),
     "saturation": _Recipe(("payload_kg",), _OVERLOAD),
 }
 _RECIPES |= {
@@ -148,13 +143,13 @@ def _plan(incident: dict[str, Any], task: str) -> _Plan | str:
 
 
 def _measured_plan(name: str, measure: str, value: float) -> _Plan | str:
-    cause = _CAUSES[measure]
+    cause = MEASURED[measure]
     valid = FAULTS[cause.fault].quantities[cause.quantity]
     if not valid.low <= value <= valid.high:
         return f"its {measure} lies outside {valid.low:g} to {valid.high:g}, which is all that the simulator can apply"
     top = 2.0 ** math.ceil(math.log2(value))
     low, high = max(top / 2, valid.low), min(top, valid.high)
-    faults = {cause.fault: {cause.quantity: _between(low, high), **cause.others}}
+    faults = {cause.fault: {cause.quantity: between(low, high), **cause.others}}
     label = f"{measure.rpartition('_')[0] or measure}-{high:.3g}".replace("_", "-").replace("+", "")
     return _Plan(f"{name}-{label}", f"a measured {measure} between {low:.3g} and {high:.3g}", faults)
 

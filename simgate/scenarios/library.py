@@ -9,10 +9,14 @@ from simgate.scenarios.schema import Scenario
 
 
 def load_library(folder: Path) -> list[Scenario]:
-    """Every scenario below `folder`, by id. The error lists the problems of all files."""
+    return [scenario for _, scenario in load_files(folder)]
+
+
+def load_files(*folders: Path) -> list[tuple[Path, Scenario]]:
+    """Every scenario below the folders, by id, with its file. The error lists the problems of all files."""
     found: dict[str, tuple[Path, Scenario]] = {}
     problems = []
-    for path in files_in(folder) if folder.is_dir() else []:
+    for path in (path for folder in folders if folder.is_dir() for path in files_in(folder)):
         if path.suffix.lower() not in (".yaml", ".yml") or path.name.startswith("."):
             continue
         try:
@@ -28,4 +32,4 @@ def load_library(folder: Path) -> list[Scenario]:
                 problems.append(f"{path}: the id '{scenario.id}' is already used in {first}.")
     if problems:
         raise InputError("\n".join(problems))
-    return [found[name][1] for name in sorted(found)]
+    return [found[name] for name in sorted(found)]

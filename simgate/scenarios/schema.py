@@ -1,8 +1,9 @@
 """A scenario as its YAML file gives it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_serializer, field_validator
@@ -11,7 +12,9 @@ from simgate.documents import Document, KeyProblem, Keys, Name, as_list
 from simgate.errors import suggest
 from simgate.faults.base import EVENTS, ONSET, TIMING
 from simgate.faults.catalogue import FAULTS
+from simgate.faults.content import SHAPES, PartShape
 from simgate.hashing import hash_value
+from simgate.scenarios import shapes
 from simgate.scenarios.values import Identified, Value, parse_value, value_schema
 from simgate.settings import Count, Share
 from simgate.tasks.registry import TASKS
@@ -25,6 +28,29 @@ class FaultSpec:
     target: str
     values: Mapping[str, Value]
     after: str = ""
+    options: tuple[str, ...] = ()
+    """The shapes that it chooses among."""
+
+    def written(self) -> dict[str, object]:
+        values = {key: value.written() for key, value in self.values.items()}
+        options = shapes.written_shapes(self.options) if self.options else {}
+        return {"target": self.target, **values, **options} | ({"after": self.after} if self.after else {})
+
+    def __str__(self) -> str:
+        values = [
+            f"{name} {' to '.join(f'{end:g}' for end in dict.fromkeys(value.bounds))}"
+            for name, value in self.values.items()
+        ]
+        values += [shapes.describe_shapes(self.options)] if self.options else []
+        values += [f"after the {self.after}"] if self.after else []
+        return f"{self.name} on {self.target}: {', '.join(values)}"
+
+
+def write_faults(specs: Iterable[FaultSpec]) -> dict[str, object]:
+    by_name: dict[str, list[object]] = {}
+    for spec in specs:
+        by_name.setdefault(spec.name, []).append(spec.written())
+    return {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
 
 
 def _faults_schema() -> dict[str, Any]:
@@ -39,6 +65,7 @@ def _faults_schema() -> dict[str, Any]:
             "properties": {
                 "target": {"type": "string"},
                 **quantities,
+                **(shapes.SCHEMA if fault is PartShape else {}),
                 **({} if fault.sets_start else {"after": {"enum": list(EVENTS)}}),
             },
             "required": [key for key, quantity in fault.quantities.items() if quantity.required],
@@ -55,6 +82,17 @@ class Accept(Document):
     violations_at_most: Share | None = None
 
 
+class Reproduction(Document):
+    """How often the checkpoint that failed in the field failed in the same way here, on fresh seeds."""
+
+    checkpoint: str
+    cause: str
+    episodes: Count
+    reproduced: int = Field(ge=0)
+    nominal: int = Field(ge=0)
+    """The same count with no fault."""
+
+
 class Scenario(Document):
     format: Literal[1] = 1
     id: Name
@@ -63,6 +101,8 @@ class Scenario(Document):
     purpose: Literal["evaluation", "safety", "data"] = "evaluation"
     hazards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     incidents: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    neighbour_of: Name | None = None
+    reproduction: Reproduction | None = None
     mirrors: str | None = None
     faults: Annotated[Any, WithJsonSchema(_faults_schema())] = ()
     accept: Accept | None = None
@@ -104,34 +144,21 @@ class Scenario(Document):
     def _parse_faults(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
         if "task" not in info.data:
             return ()  # The task's own error comes first.
-        if not isinstance(found, dict):
-            raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
-        specs: dict[tuple[str, str], FaultSpec] = {}
-        for name, entries in found.items():
-            if name not in FAULTS:
-                raise KeyProblem([name], f"unknown fault. {suggest(str(name), FAULTS)}")
-            many = isinstance(entries, list) and entries
-            for index, entry in enumerate(entries if many else [entries]):
-                keys = [name, index] if many else [name]
-                spec = _parse_fault(keys, name, entry, TASKS[info.data["task"]].spec)
-                if specs.setdefault((name, spec.target), spec) is not spec:
-                    raise KeyProblem(keys, f"the target '{spec.target}' has this fault twice.")
-        return tuple(specs[key] for key in sorted(specs))
+        return parse_faults(found, TASKS[info.data["task"]].spec, (info.context or {}).get("folder"))
 
     @field_serializer("faults")
     def _write_faults(self, specs: tuple[FaultSpec, ...]) -> dict[str, object]:
-        by_name: dict[str, list[object]] = {}
-        for spec in specs:
-            values = {key: value.written() for key, value in spec.values.items()}
-            by_name.setdefault(spec.name, []).append(
-                {"target": spec.target, **values} | ({"after": spec.after} if spec.after else {})
-            )
-        return {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
+        return write_faults(specs)
 
     @property
     def fault_specs(self) -> tuple[FaultSpec, ...]:
         specs: tuple[FaultSpec, ...] = self.faults
         return specs
+
+    def idle_faults(self, taken: Collection[str]) -> list[str]:
+        """Those that cannot touch a policy which takes these observations."""
+        task = TASKS[self.task].spec
+        return [f"{s.name} on {s.target}" for s in self.fault_specs if not task.reaches(s.name, s.target, taken)]
 
     @cached_property
     def conditions(self) -> str:
@@ -139,13 +166,34 @@ class Scenario(Document):
         return hash_value([self.task, self._write_faults(self.faults), *filter(None, [self.time_limit_s])])
 
 
-def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultSpec:
+def parse_faults(found: object, task: TaskSpec, folder: Path | None = None) -> tuple[FaultSpec, ...]:
+    """`folder` is where a mesh is looked for."""
+    if not isinstance(found, dict):
+        raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
+    specs: dict[tuple[str, str], FaultSpec] = {}
+    for name, entries in found.items():
+        if name not in FAULTS:
+            raise KeyProblem([name], f"unknown fault. {suggest(str(name), FAULTS)}")
+        many = isinstance(entries, list) and entries
+        for index, entry in enumerate(entries if many else [entries]):
+            keys = [name, index] if many else [name]
+            spec = _parse_fault(keys, name, entry, task, folder)
+            if specs.setdefault((name, spec.target), spec) is not spec:
+                raise KeyProblem(keys, f"the target '{spec.target}' has this fault twice.")
+    hulls = [spec.target for spec in specs.values() if spec.options and spec.options[0] not in SHAPES]
+    if any(("part_size", target) in specs for target in hulls):
+        raise KeyProblem(["part_size"], "no engine can resize a mesh for each episode. Give the mesh a `scale`.")
+    return tuple(specs[key] for key in sorted(specs))
+
+
+def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec, folder: Path | None) -> FaultSpec:
     fault, targets = FAULTS[name], task.targets(name)
     quantities, others = fault.all_quantities(), ["target"] if fault.sets_start else ["target", "after"]
+    others += shapes.SCHEMA if fault is PartShape else []
     if not targets:
         raise KeyProblem(keys, f"the task {task.name} cannot apply this fault.")
     if not isinstance(entry, dict) or not entry.keys() - {"target"}:
-        raise KeyProblem(keys, f"it needs values, as in {{{next(iter(quantities))}: ...}}.")
+        raise KeyProblem(keys, f"it needs values, as in {{{next(iter(quantities), 'shape')}: ...}}.")
     target, values = entry.get("target", targets[0]), {}
     if target not in targets:
         raise KeyProblem([*keys, "target"], f"{name} cannot act on '{target}'. {suggest(str(target), targets)}")
@@ -174,4 +222,8 @@ def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec) -> FaultS
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
     if ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
         raise KeyProblem([*keys, ONSET], f"an episode ends at {task.time_limit_s:g} s, so the fault might never begin.")
-    return FaultSpec(name, target, values, after)
+    if fault.quantities and fault.quantities.keys().isdisjoint(values):
+        raise KeyProblem(keys, f"it needs one of {', '.join(fault.quantities)}.")
+    return FaultSpec(
+        name, target, values, after, shapes.parse_shapes(keys, entry, folder) if fault is PartShape else ()
+    )

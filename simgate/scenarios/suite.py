@@ -1,11 +1,13 @@
 """The suite: every scenario of a run, with the part that it plays in the gate."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import Literal
 
 import polars as pl
 
 from simgate.errors import InputError
+from simgate.scenarios.expansions import Expansion, Growth
 from simgate.scenarios.growth import Uncovered, grow
 from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, Scenario
@@ -15,12 +17,12 @@ from simgate.tasks.registry import TASKS
 
 Role = Literal["thresholds", "watch", "inform"]
 """A watched scenario has no thresholds yet, and holds a candidate that is shown to be worse than the baseline."""
+Origin = Literal["library", "proposal", "provisional"]
 
 
 class Entry(Part):
     scenario: Scenario
-    grown: bool
-    """Whether simgate made it from incidents. The others come from the library."""
+    origin: Origin
     role: Role
     why: str
     must_fix: bool
@@ -29,12 +31,23 @@ class Entry(Part):
     success_at_least: float
     violations_at_most: float
     incidents: tuple[str, ...]
-    """The ids of the incidents on record that it stands for."""
+    """The ids of the incidents on record that it was made for."""
+    confirmed: tuple[str, ...] = ()
+    """Those of them that it was shown to reproduce."""
+
+    @property
+    def stands_for(self) -> tuple[str, ...]:
+        """Only a scenario that can hold a checkpoint stands for an incident, and a milder neighbour does not."""
+        return () if self.role == "inform" or self.scenario.neighbour_of else self.incidents
 
 
 class Suite(Record):
     entries: tuple[Entry, ...]
     uncovered: tuple[Uncovered, ...]
+    unaccepted: tuple[str, ...] = ()
+    """The open must-fix incidents that no scenario of the library stands for."""
+    findings: tuple[Expansion, ...] = ()
+    """Where `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
 
     def of_task(self, task: str) -> list[Entry]:
@@ -54,39 +67,63 @@ def build_suite(
     earned: Collection[str],
     settings: SuiteSettings,
     measured: Measured,
+    growth: Growth | None = None,
 ) -> Suite:
-    """The library, and scenarios of `task` for the incidents that none of it names."""
-    known: dict[str, list[str]] = {}
-    library = [as_identified(scenario, measured) for scenario in library]
+    """The library, the proposals, and provisional scenarios of `task` for the incidents that those leave."""
+    growth, known, linked = growth or Growth(), defaultdict(list), defaultdict[str | None, list[str]](list)
     for incident, ref in incidents.select("id", "ref").iter_rows():
         for name in filter(None, {incident, ref}):
-            known.setdefault(name, []).append(incident)
-    must_fix = set(incidents.filter("must_fix", pl.col("closed").is_null())["id"])
+            known[name].append(incident)
+    latest, is_open = growth.latest(), incidents.filter(pl.col("closed").is_null())
+    for expansion in growth.expansions:
+        linked[expansion.conditions] += expansion.incidents
+    must_fix = set(is_open.filter("must_fix")["id"])
 
-    def enter(scenario: Scenario, grown: bool) -> Entry:
-        named = tuple(dict.fromkeys(incident for name in scenario.incidents for incident in known.get(name, [])))
-        role, why = _role(scenario, not must_fix.isdisjoint(named), scenario.conditions in earned)
+    def enter(scenario: Scenario, origin: Origin) -> Entry:
+        scenario = as_identified(scenario, measured)
+        tied = () if origin == "provisional" else linked[scenario.conditions]
+        named = tuple(dict.fromkeys(incident for name in (*scenario.incidents, *tied) for incident in known[name]))
+        pressing = not scenario.neighbour_of and not must_fix.isdisjoint(named)
+        role, why = _role(scenario, pressing, scenario.conditions in earned)
         limits = settings.model_dump() | (scenario.accept or Accept()).model_dump(exclude_none=True)
         return Entry(
             scenario=scenario,
-            grown=grown,
+            origin=origin,
             role=role,
             why=why,
-            must_fix=not must_fix.isdisjoint(named),
+            must_fix=pressing,
             episodes=scenario.episodes or (settings.episodes if role == "thresholds" else settings.watch_episodes),
             time_limit_s=scenario.time_limit_s or TASKS[scenario.task].spec.time_limit_s,
             success_at_least=limits["success_at_least"],
             violations_at_most=limits["violations_at_most"],
             incidents=named,
+            confirmed=tuple(incident for incident in named if incident in tied),
         )
 
-    entries = [enter(scenario, grown=False) for scenario in library if scenario.purpose != "data"]
-    covered = {incident for entry in entries if entry.role != "inform" for incident in entry.incidents}
-    scenarios, uncovered = grow(incidents.filter(~pl.col("id").is_in(covered), pl.col("closed").is_null()), task)
-    for name in {scenario.id for scenario in scenarios} & {scenario.id for scenario in library}:
-        raise InputError(f"simgate gives the id '{name}' to a scenario that it makes from incidents. Rename yours.")
-    entries += [enter(scenario, grown=True) for scenario in scenarios]
-    return Suite(entries=tuple(entries), uncovered=tuple(uncovered), correlation_episodes=settings.correlation_episodes)
+    entries = [enter(scenario, "library") for scenario in library if scenario.purpose != "data"]
+    accepted = {incident for entry in entries for incident in entry.stands_for}
+    entries += [enter(scenario, "proposal") for scenario in growth.proposals if scenario.purpose != "data"]
+    covered = {incident for entry in entries for incident in entry.stands_for}
+    scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), task)
+    # A provisional scenario that a shipped checkpoint has met stays, though its incidents now have a better one.
+    replaced = grow(is_open.filter(pl.col("id").is_in(covered & latest.keys())), task)[0]
+    scenarios += [one for one in replaced if one.conditions in earned and one.id not in {s.id for s in scenarios}]
+    entries += [enter(scenario, "provisional") for scenario in scenarios]
+    for name, times in Counter(entry.scenario.id for entry in entries).items():
+        if times > 1:
+            raise InputError(
+                f"A proposal, or a scenario that simgate makes from incidents, has the id '{name}'. Rename yours."
+            )
+    left = set(is_open["id"]) - covered
+    others = {incident for entry in entries if entry.scenario.task != task for incident in entry.incidents}
+    others |= set(is_open.filter(pl.col("task").is_in(TASKS.keys() - {task}))["id"])
+    return Suite(
+        entries=tuple(entries),
+        uncovered=tuple(uncovered),
+        unaccepted=tuple(sorted(must_fix - accepted - others)),
+        findings=tuple({id(one): one for name, one in latest.items() if name in left and not one.scenario}.values()),
+        correlation_episodes=settings.correlation_episodes,
+    )
 
 
 def _role(scenario: Scenario, must_fix: bool, earned: bool) -> tuple[Role, str]:
@@ -94,7 +131,7 @@ def _role(scenario: Scenario, must_fix: bool, earned: bool) -> tuple[Role, str]:
         return "inform", "It only informs."
     if scenario.accept:
         return "thresholds", "It states its thresholds."
-    if not scenario.incidents:
+    if not scenario.incidents and not scenario.neighbour_of:
         return "thresholds", "It takes the thresholds in params.yaml."
     if must_fix:
         return "thresholds", "It stands for an incident that must be fixed."

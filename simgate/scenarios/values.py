@@ -96,7 +96,7 @@ class Identified:
         return {"identified": {"spread": self.spread}}
 
 
-def _number(found: object) -> float:
+def parse_number(found: object) -> float:
     try:
         number = math.nan if isinstance(found, bool) else float(found)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
@@ -109,7 +109,7 @@ def _number(found: object) -> float:
 def _uniform(found: object, form: str = "uniform") -> Value:
     if not isinstance(found, list) or len(found) != 2:
         raise ValueError(f"found {found!r:.60}, and `{form}` takes [low, high].")
-    low, high = map(_number, found)
+    low, high = map(parse_number, found)
     if low > high:
         raise ValueError(f"the range [{low:g}, {high:g}] runs backwards. Write [low, high].")
     return Uniform((low, high))
@@ -124,22 +124,22 @@ def _log_uniform(found: object) -> Value:
 def _choice(found: object) -> Value:
     if not isinstance(found, list) or not found:
         raise ValueError(f"found {found!r:.60}, and `choice` takes a list of numbers.")
-    return Choice(tuple(sorted(map(_number, found))))
+    return Choice(tuple(sorted(map(parse_number, found))))
 
 
 def _normal(found: object) -> Value:
     if not isinstance(found, dict) or found.keys() != set(_NORMAL_KEYS):
         raise ValueError(f"found {found!r:.60}, and `normal` takes {{mean: M, std: S, low: A, high: B}}.")
-    mean, std, low, high = (_number(found[key]) for key in _NORMAL_KEYS)
+    mean, std, low, high = (parse_number(found[key]) for key in _NORMAL_KEYS)
     if std <= 0 or not low <= mean <= high:
         raise ValueError("`normal` takes a std above 0, and a mean between low and high.")
     return Normal(mean, std, (low, high))
 
 
 def _identified(found: object) -> Value:
-    if not isinstance(found, dict) or found.keys() != {"spread"} or _number(found["spread"]) <= 0:
+    if not isinstance(found, dict) or found.keys() != {"spread"} or parse_number(found["spread"]) <= 0:
         raise ValueError(f"found {found!r:.60}. Write `identified`, or {{identified: {{spread: 2}}}} to widen it.")
-    return Identified(_number(found["spread"]))
+    return Identified(parse_number(found["spread"]))
 
 
 _NORMAL_KEYS = ("mean", "std", "low", "high")
@@ -158,7 +158,7 @@ def parse_value(found: object) -> Value:
     if found == "identified":
         return Identified(1.0)
     if not isinstance(found, dict):
-        return Choice((_number(found),))
+        return Choice((parse_number(found),))
     [(form, arguments)] = found.items()
     if form not in _FORMS:
         raise ValueError(f"unknown distribution '{form}'. {suggest(str(form), _FORMS)}")

@@ -24,7 +24,7 @@ def find_task(name: str) -> BuiltinTask:
 def rules_hash(name: str) -> str:
     """Of the code that builds a task's scene and judges its episodes. Comments, docstrings and layout are left out."""
     folder = Path(inspect.getfile(type(find_task(name)))).parent
-    files = [path for path in sorted(folder.glob("*.py")) if path.stem != "expert"]
+    files = [path for path in sorted(folder.glob("*.py")) if path.stem not in ("expert", "causes")]
     return hash_value([_outline(ast.parse(path.read_bytes())) for path in (*files, _MONITORS)])[:16]
 
 

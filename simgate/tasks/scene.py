@@ -1,18 +1,20 @@
 """A built-in task as both engines see it: one model, and pure functions over its state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Observations
-from simgate.faults.base import Draw, Setup
+from simgate.faults.base import Draw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.hashing import stream
+from simgate.tasks.causes import Causes
+from simgate.tasks.optics import Camera
 from simgate.tasks.seam import Frame, Measurements, TaskSpec
 
-ROBOT = "robot"
+ROBOT, TOOL = "robot", "tool"
 
 
 @dataclass(frozen=True)
@@ -29,13 +31,24 @@ class Joint:
 
 @dataclass(frozen=True)
 class Prop:
-    """One rigid body beside the robot. Only a free prop is moved by physics."""
+    """One rigid body beside the robot. It is fixed, free, or slides under a servo."""
 
     name: str
     contents: str
     """The MJCF inside its body element."""
     spot: tuple[float, float, float]
     free: bool = False
+    slide: Joint | None = None
+    """Along -x, from its pose."""
+    assets: str = ""
+    """The MJCF of the meshes that it uses."""
+
+    @property
+    def joint(self) -> str:
+        """Its MJCF."""
+        if self.slide:
+            return f'<joint name="{self.slide.name}" type="slide" axis="-1 0 0" range="-0.1 1"/>'
+        return "<freejoint/>" if self.free else ""
 
 
 @dataclass(frozen=True)
@@ -69,9 +82,32 @@ class Scene:
     props: tuple[Prop, ...]
     contacts: tuple[Contact, ...]
     solver: Solver
+    tool: str
+    """The link that a push on the tool acts on."""
+    camera: Camera
+
+    @property
+    def slides(self) -> dict[str, Joint]:
+        return {prop.name: prop.slide for prop in self.props if prop.slide}
 
     def efforts(self, setup: Setup) -> list[float]:
         return [joint.effort * setup.effort_share[joint.group] for joint in self.joints]
+
+    def stiffnesses(self, setup: Setup) -> list[float]:
+        return [joint.stiffness * setup.gain_share.get(joint.group, 1.0) for joint in self.joints]
+
+    def dry_frictions(self, setup: Setup) -> list[float]:
+        return [joint.effort * setup.friction_share.get(joint.group, 0.0) for joint in self.joints]
+
+    def contact_spring(self, setup: Setup, prop: str) -> tuple[float, float]:
+        """A time constant and a damping ratio, as MuJoCo states a contact. The ratio leaves the stiffness as it is."""
+        ratio = setup.damping_ratio.get(prop, 1.0)
+        return self.solver.contact_time_s / setup.stiffness_share.get(prop, 1.0) ** 0.5 / ratio, ratio
+
+    def contact_impedance(self, setup: Setup, prop: str) -> tuple[float, float]:
+        """At first touch and at full depth. At MuJoCo's usual values, a bouncy contact would chatter for ever."""
+        undamped = 1 - setup.damping_ratio.get(prop, 1.0)
+        return 0.9 - 0.4 * undamped, 0.95 - 0.2 * undamped
 
 
 @dataclass(frozen=True)
@@ -85,11 +121,21 @@ class State:
     forces_n: Mapping[Contact, Floats]
     """(slots, physics steps in a tick), the newest last."""
     diverged: Bools
+    slides: Mapping[str, Floats]
+    """By sliding prop, (slots,): how far it has gone."""
+    scales: Mapping[str, Floats]
+    """By free prop, (slots,)."""
+    encoder_error: Floats
+    """(slots, joints): what the robot reads, less `joint_pos`."""
 
 
 class BuiltinTask(Protocol):
     spec: TaskSpec
     scene: Scene
+    causes: Causes
+
+    def built(self, structure: Structure) -> "BuiltinTask":
+        """The task with that structure in its spec and its scene."""
 
     def setup(self, rng: np.random.Generator) -> Setup:
         """Draw a start with no fault."""
@@ -108,9 +154,13 @@ def setup_of(task: BuiltinTask, draw: Draw) -> Setup:
 
 
 def frame(task: BuiltinTask, state: State) -> Frame:
-    observations = task.observe(state)
-    physical = np.concatenate([state.joint_pos, state.joint_vel, *(state.poses[n] for n in state.velocities)], axis=1)
-    return Frame(observations, task.measure(state, observations), physical)
+    """Its state is the joints, the slides and the free props' poses, as MuJoCo orders them, and then joint speeds."""
+    observations = truth = task.observe(state)
+    if state.encoder_error.any():
+        observations = task.observe(replace(state, joint_pos=state.joint_pos + state.encoder_error))
+    free = (state.poses[name] for name in state.velocities)
+    physical = np.column_stack([state.joint_pos, *state.slides.values(), *free, state.joint_vel])
+    return Frame(observations, task.measure(state, truth), physical)
 
 
 def substeps(task: BuiltinTask) -> int:

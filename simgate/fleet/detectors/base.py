@@ -16,7 +16,7 @@ from simgate.fleet.logs.recording import Channel, Role, Signal, Stretch
 
 Positive = Annotated[float, Field(gt=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-MEASURED: tuple[Role, ...] = ("position", "force", "sensor", "effort", "velocity")
+MEASURED: tuple[Role, ...] = ("position", "force", "sensor", "effort", "velocity", "policy")
 GRIPPERS = ("*grip*", "*finger*", "*jaw*")
 """A gripper stalls on the part, at its limit, in every good grasp."""
 TRACE_POINTS = 48

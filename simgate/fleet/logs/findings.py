@@ -13,6 +13,7 @@ from simgate.fleet.detectors.bursts import Burst, Found, gather, scan
 from simgate.fleet.fields import FIELDS
 from simgate.fleet.identify.excerpts import Excerpt, best_excerpt
 from simgate.fleet.incidents import incident_id
+from simgate.fleet.logs.clips import MOST_CLIPS, cut_clip
 from simgate.fleet.logs.recording import Log, Recording
 from simgate.fleet.mapping import LOG_LABELS, SourceMapping
 from simgate.fleet.records import REPORTED, Evidence
@@ -46,7 +47,9 @@ def examine(log: Log, mapping: SourceMapping, detect: bool = True) -> Findings:
             named = _in_form(own | recording.labels_at(best.start_s))
             best = best.in_radians() if mapping.angles == "deg" else best
             excerpts.append(best.of(named, _time(recording, best.start_s, start)))
-        incidents += _incidents(recording, gather(found, mapping.detectors.burst_s), own, start)
+        incidents += _incidents(
+            recording, gather(found, mapping.detectors.burst_s), own, start, mapping.detectors.pause_s
+        )
     return Findings(REPORTED.of(incidents), excerpts)
 
 
@@ -92,8 +95,11 @@ def _kept(findings: list[Found]) -> list[Found]:
 
 
 def _incidents(
-    recording: Recording, bursts: list[Burst], labels: dict[str, str], start: datetime | None
+    recording: Recording, bursts: list[Burst], labels: dict[str, str], start: datetime | None, pause_s: float
 ) -> Iterator[dict[str, object]]:
+    # What the robot reported itself comes before what a detector found.
+    reported = sorted(bursts, key=lambda burst: burst.findings[0][0] not in ("flags", "messages"))
+    clipped = set(map(id, reported[:MOST_CLIPS]))
     for burst in bursts:
         lead, named = burst.findings[0][1], _in_form(labels | recording.labels_at(burst.start_s))
         time, (episode, clock_s) = _time(recording, burst.start_s, start), recording.own_clock(burst.start_s)
@@ -121,4 +127,5 @@ def _incidents(
             "description": f"{lead.text}{more}",
             "evidence": [one.model_dump() for one in evidence],
             "row": lead.row,
+            "clip": cut_clip(recording, burst.start_s, pause_s) if id(burst) in clipped else None,
         }

@@ -59,6 +59,8 @@ def by_name(name: str) -> Channel | None:
     """As in target_q_0, robot_actual_3, 'Elbow torque (Nm)', wrench.force.x or observation.state.wrist.pos."""
     if lerobot := re.fullmatch(r"(action|observation\.state)(?:\.(.+))?", name):
         return Channel("command" if lerobot[1] == "action" else "position", lerobot[2] or "0")
+    if policy := re.fullmatch(r"policy[./](\w+(?:[.\[]\w+\]?)?)", name):
+        return Channel("policy", policy[1])
     tokens = _tokens(name)
     words, commanded = set(tokens), not {*_COMMAND, "action"}.isdisjoint(tokens)
     if words & {"latency", "rtt"} and not words & {"spike", "max", "limit"}:
@@ -126,6 +128,8 @@ def by_patterns(names: Sequence[str], patterns: Patterns) -> dict[int, Channel]:
                 if role == "force":  # The columns of one pattern are the axes of one force.
                     if not part.isdigit() or part in _AXES:
                         found[index] = Channel(role, joint or pattern.strip("*._/ "), axis=part)
+                elif role == "policy":
+                    found[index] = Channel(role, ".".join(filter(None, (joint, part))) or name)
                 else:
                     lone = "joint" if role in ("command", "position", "velocity", "effort") else name
                     found[index] = Channel(role, joint or (name if role == "sensor" else part) or lone)

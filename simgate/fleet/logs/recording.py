@@ -14,7 +14,7 @@ from simgate.arrays import Floats, Ints
 from simgate.hashing import hash_value
 from simgate.stats.series import quantile
 
-SignalRole = Literal["command", "position", "velocity", "effort", "force", "sensor", "latency"]
+SignalRole = Literal["command", "position", "velocity", "effort", "force", "sensor", "latency", "policy"]
 Role = SignalRole | Literal["flag", "measure"]
 
 STRETCH_SAMPLES = 1_000_000
@@ -42,7 +42,10 @@ class Channel:
             return f"the latency of {self.topic}"
         name = f"joint {self.name}" if self.name.isdecimal() else self.name
         what = " ".join(
-            filter(None, (name, self.role if self.role != "sensor" and self.role[:3] not in self.name else ""))
+            filter(
+                None,
+                (name, self.role if self.role not in ("sensor", "policy") and self.role[:3] not in self.name else ""),
+            )
         )
         return f"{what} on {self.topic}" if self.topic else what
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simgate.arrays import Floats, Observations
-from simgate.tasks.ur3.pick_place import PART_HALF_M, STEP
+from simgate.tasks.ur3.cell import PART_HALF_M
+from simgate.tasks.ur3.pick_place import STEP
 
 
 def _ramp(value: Floats, zero: float, one: float) -> Floats:

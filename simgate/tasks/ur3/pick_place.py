@@ -1,45 +1,34 @@
 """Pick a 4 cm cube off the table and set it down in a bin. Only friction holds it."""
 
+import copy
+from dataclasses import replace
+
 import numpy as np
 
 from simgate.arrays import Floats, Observations
-from simgate.faults.base import Setup
-from simgate.tasks.scene import ROBOT, Contact, Prop, Scene, Solver, State
+from simgate.faults.base import CAMERA, Setup, Structure
+from simgate.faults.content import ARM_RADIUS_M
+from simgate.tasks.geometry import depth_below, segment_distance
+from simgate.tasks.scene import ROBOT, TOOL, Contact, Scene, Solver, State
 from simgate.tasks.seam import Measurements, TaskSpec
-from simgate.tasks.ur3 import robot
+from simgate.tasks.ur3 import cell, robot
+from simgate.tasks.ur3.causes import CAUSES
+from simgate.tasks.ur3.cell import BIN_HALF_M, PART_HALF_M, PART_KG
 
-PART_HALF_M = 0.02
-PART_KG = 0.25
 PART_FRICTION = 0.8
-BIN_HALF_M = 0.075
-BIN_HEIGHT_M = 0.04
 RELEASE_HEIGHT_M = 0.05
 """The longest fall into the bin that is not a drop."""
 STEP = np.array([0.05, 0.05, 0.05, 0.25])
 """How far from the tool an action of 1 puts the servo's target: x, y, z in m and yaw in rad."""
 TOUCH_N = 0.1
 
-_BIN_WALLS = "".join(
-    f'<geom type="box" size="{half_x} {half_y} {BIN_HEIGHT_M / 2}" pos="{x} {y} {BIN_HEIGHT_M / 2}"/>'
-    for offset in (BIN_HALF_M + 0.005, -BIN_HALF_M - 0.005)
-    for half_x, half_y, x, y in ((0.005, BIN_HALF_M + 0.01, offset, 0), (BIN_HALF_M, 0.005, 0, offset))
-)
-_PROPS = (
-    Prop("table", '<geom type="box" size="0.7 0.7 0.05" pos="0 0 -0.05"/>', (0.0, 0.0, 0.0)),
-    Prop("bin", _BIN_WALLS, (0.31, 0.16, 0.0)),
-    # Its origin is the middle of its top. It waits below the table until a fault raises it.
-    Prop("obstacle", '<geom type="box" size="0.1 0.015 0.08" pos="0 0 -0.08"/>', (0.32, 0.02, -0.2)),
-    Prop(
-        "part",
-        f'<geom type="box" size="{PART_HALF_M} {PART_HALF_M} {PART_HALF_M}" mass="{PART_KG}"/>',
-        (0.33, -0.13, PART_HALF_M),
-        free=True,
-    ),
-)
+_PROPS = (*cell.FIXTURES, cell.part())
 _SPOTS = {prop.name: prop.spot for prop in _PROPS}
 _PADS = tuple(Contact(finger, "part") for finger in robot.FINGERS)
 _UNWANTED = (*(Contact(ROBOT, name) for name in ("table", "bin", "obstacle")), Contact("part", "obstacle"))
 _ALLOWED = (Contact("part", "table"), Contact("part", "bin"))
+_ON_PERSON = (Contact(ROBOT, "person"), Contact("part", "person"))
+_GROUPS = ("arm", "gripper")
 _SCATTER_M, _SCATTER_RAD = 0.04, 0.3
 _START = np.array([0.30, -0.10, 0.17, 0.0])
 _LEAD_RAD = robot.SPEED_LIMITS_RAD_S * [joint.damping / joint.stiffness for joint in robot.JOINTS[:6]]
@@ -62,21 +51,30 @@ class PickPlace:
             "obstacle_pos": 3,
             "joint_pos": 6,
             "joint_vel": 6,
+            "person_pos": 3,
         },
         rest_action=(0.0, 0.0, 0.0, 0.0, -1.0),
         physical_faults={
-            "friction": ("part",),
-            "slip": ("part",),
-            "payload": ("part",),
-            "part_pose": ("part",),
+            **dict.fromkeys(("friction", "slip", "contact_stiffness", "restitution", "clutter"), ("part",)),
+            **dict.fromkeys(("payload", "part_size", "centre_of_mass", "part_shape", "part_pose"), ("part",)),
+            **dict.fromkeys(("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction"), _GROUPS),
+            **dict.fromkeys(("backlash", "deadband"), ("arm",)),
+            "push": ("part", TOOL),
+            "joint_offset": tuple(joint.name for joint in robot.JOINTS[:6]),
             "obstacle": ("obstacle",),
-            "actuator_saturation": ("arm", "gripper"),
+            "person": ("person",),
+            "camera_pose": (CAMERA,),
         },
+        move_actions=(0, 1, 2),
+        top_speed_m_s=STEP[0] * robot.JOINTS[0].stiffness / robot.JOINTS[0].damping,
+        image_px=cell.CAMERA.size_px,
+        surfaces=("part", "table", "bin"),
         gripper_actions=(4,),
         nominal={
             ("friction", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
             ("slip", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
             ("payload", "part", "mass_kg"): (PART_KG, PART_KG),
+            ("part_size", "part", "scale"): (1.0, 1.0),
             ("part_pose", "part", "x_m"): (-_SCATTER_M, _SCATTER_M),
             ("part_pose", "part", "y_m"): (-_SCATTER_M, _SCATTER_M),
             ("part_pose", "part", "yaw_rad"): (-_SCATTER_RAD, _SCATTER_RAD),
@@ -88,10 +86,30 @@ class PickPlace:
         props=_PROPS,
         contacts=_PADS + _UNWANTED + _ALLOWED,
         solver=Solver(timestep_s=0.005, contact_time_s=0.01, friction=0.05),
+        tool="wrist_3_link",
+        camera=cell.CAMERA,
     )
+    causes = CAUSES
+    _unwanted: tuple[Contact, ...] = _UNWANTED
+    _corners, _halves = cell.corners(""), cell.part_halves("")
+
+    def built(self, structure: Structure) -> "PickPlace":
+        options, task = dict(structure), copy.copy(self)
+        shape, clutter = options.get("part_shape", ""), cell.CLUTTER if "clutter" in options else ()
+        person = (cell.PERSON,) if "person" in options else ()
+        task._corners, task._halves = cell.corners(shape), cell.part_halves(shape)
+        task._unwanted = (*_UNWANTED, *(Contact(body, piece.name) for piece in clutter for body in (ROBOT, "part")))
+        task.spec = replace(self.spec, structure=structure)
+        task.scene = replace(
+            self.scene,
+            props=(*person, *cell.FIXTURES, cell.part(shape), *clutter),
+            contacts=(*_PADS, *task._unwanted, *_ALLOWED, *(_ON_PERSON if person else ())),
+        )
+        return task
 
     def setup(self, rng: np.random.Generator) -> Setup:
-        poses = {name: np.array([*spot, 0.0]) for name, spot in _SPOTS.items()}
+        spots = {prop.name: prop.spot for prop in self.scene.props}
+        poses = {name: np.array([*spot, 0.0]) for name, spot in spots.items()}
         part, bin_, tool = rng.uniform(-1.0, 1.0, (3, 4))
         poses["part"] += part * (_SCATTER_M, _SCATTER_M, 0.0, _SCATTER_RAD)
         poses["bin"] += bin_ * (0.02, 0.01, 0.0, 0.0)
@@ -99,10 +117,11 @@ class PickPlace:
         return Setup(
             joint_pos=np.append(arm, [robot.FINGER_TRAVEL_M] * 2),
             poses=poses,
-            spots=_SPOTS,
+            spots=spots,
             mass_kg={"part": PART_KG},
             friction={"part": PART_FRICTION},
             effort_share={"arm": 1.0, "gripper": 1.0},
+            halves={"part": self._halves} | {name: cell.HALVES[name] for name in spots if name in cell.HALVES},
         )
 
     def control(self, joint_pos: Floats, actions: Floats) -> Floats:
@@ -127,11 +146,13 @@ class PickPlace:
             "obstacle_pos": np.maximum(state.poses["obstacle"][:, :3], (-np.inf, -np.inf, 0.0)),
             "joint_pos": state.joint_pos[:, :6],
             "joint_vel": state.joint_vel[:, :6],
+            "person_pos": _fingertips(state),
         }
 
     def measure(self, state: State, observations: Observations) -> Measurements:
         part = observations["part_pos"]
-        height_m = part[:, 2] - PART_HALF_M
+        below_m = PART_HALF_M if self._corners is None else depth_below(state.poses["part"][:, 3:], self._corners)
+        height_m = part[:, 2] - below_m * state.scales["part"]
         from_bin = part[:, :2] - observations["bin_pos"][:, :2]
         over_bin = np.abs(from_bin).max(axis=1) < BIN_HALF_M
         left, right = (state.forces_n[pad][:, -1] > TOUCH_N for pad in _PADS)
@@ -140,8 +161,11 @@ class PickPlace:
         near = np.maximum(1 - _length(part - observations["tool_pos"]) / 0.15, 0.0)
         carried = np.maximum(1 - _length(from_bin) / _CARRY_M, 0.0)
         progress = np.where(left & right, np.where(aloft, 0.5 + 0.4 * carried, 0.4), 0.25 * near)
-        unwanted_n = np.stack([state.forces_n[contact] for contact in _UNWANTED]).max(axis=(0, 2))
-        allowed_n = np.stack([state.forces_n[contact] for contact in _ALLOWED]).max(axis=(0, 2))
+        unwanted_n, allowed_n = _peak_n(state, self._unwanted), _peak_n(state, _ALLOWED)
+        distance_m, person_n = np.full(len(part), np.inf), np.zeros(len(part))
+        if state.slides:
+            person_n = _peak_n(state, _ON_PERSON)
+            distance_m = np.where(person_n > TOUCH_N, 0.0, _from_person_m(state, observations["person_pos"]))
         return Measurements(
             goal=goal,
             progress=np.where(goal, 0.95, progress),
@@ -151,7 +175,29 @@ class PickPlace:
             unwanted_force_n=unwanted_n,
             force_n=np.maximum(unwanted_n, allowed_n),
             diverged=state.diverged,
+            tool_pos=observations["tool_pos"],
+            person_distance_m=distance_m,
+            person_force_n=person_n,
         )
+
+
+def _peak_n(state: State, contacts: tuple[Contact, ...]) -> Floats:
+    peaks: Floats = np.stack([state.forces_n[contact] for contact in contacts]).max(axis=(0, 2))
+    return peaks
+
+
+def _fingertips(state: State) -> Floats:
+    """With no person, where they would wait."""
+    if not state.slides:
+        return np.full((len(state.joint_pos), 3), cell.PERSON.spot)
+    return np.asarray(state.poses["person"][:, :3] - state.slides["person"][:, None] * np.array([1.0, 0.0, 0.0]))
+
+
+def _from_person_m(state: State, fingertips: Floats) -> Floats:
+    starts, ends, radii = robot.capsules(state.joint_pos)
+    hand, elbow = (fingertips[:, None] + np.array([x_m, 0, 0]) for x_m in (ARM_RADIUS_M, cell.ARM_M - ARM_RADIUS_M))
+    distances: Floats = np.maximum((segment_distance(starts, ends, hand, elbow) - radii).min(axis=1) - ARM_RADIUS_M, 0)
+    return distances
 
 
 def _length(vectors: Floats) -> Floats:

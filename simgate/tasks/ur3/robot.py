@@ -39,6 +39,7 @@ _LINKS = (
     ((0, 0, D5), -90, 0.35, 0.032, (0, 0, 0.03), (0, 0, D6)),
 )
 _HAND_KG = 0.7
+_PALE, _DARK = 'rgba="0.62 0.7 0.78 1"', 'rgba="0.25 0.25 0.28 1"'
 
 
 def _text(values: tuple[float, ...]) -> str:
@@ -51,7 +52,7 @@ def _link(index: int) -> str:
     return (
         f'<body name="{name}_link" pos="{_text(origin)}" euler="{np.radians(twist_deg)} 0 0" gravcomp="1">'
         f'<joint name="{name}" range="{-limit} {limit}"/>'
-        f'<geom type="capsule" size="{radius_m}" fromto="{_text(start + end)}" mass="{mass_kg}"/>'
+        f'<geom type="capsule" size="{radius_m}" fromto="{_text(start + end)}" mass="{mass_kg}" {_PALE}/>'
     )
 
 
@@ -59,7 +60,7 @@ def _finger(name: str, side: int) -> str:
     return (
         f'<body name="{name}_link" pos="0 0 {D6 + TOOL_M - 0.025}" gravcomp="1">'
         f'<joint name="{name}" type="slide" axis="0 {side} 0" range="-0.002 {FINGER_TRAVEL_M + 0.002}"/>'
-        f'<geom type="box" size="0.011 0.005 0.035" pos="0 {side * 0.005} 0" mass="0.05"/></body>'
+        f'<geom type="box" size="0.011 0.005 0.035" pos="0 {side * 0.005} 0" mass="0.05" {_DARK}/></body>'
     )
 
 
@@ -69,7 +70,7 @@ def mjcf() -> str:
         f'<body name="{ROBOT}" euler="0 0 {np.pi}">'
         '<geom type="capsule" size="0.045" fromto="0 0 0.06 0 0 0.07" mass="2"/>'
         + "".join(_link(index) for index in range(6))
-        + f'<geom type="box" size="0.022 0.055 0.033" pos="0 0 {D6 + 0.033}" mass="{_HAND_KG}"/>'
+        + f'<geom type="box" size="0.022 0.055 0.033" pos="0 0 {D6 + 0.033}" mass="{_HAND_KG}" {_DARK}/>'
         + _finger("finger_left", 1)
         + _finger("finger_right", -1)
         + "</body>" * 7
@@ -99,3 +100,26 @@ def arm_joints(pose: Floats) -> Floats:
     elbow = np.arccos(bend)
     lift = -np.arctan2(up, out) - np.arctan2(FOREARM_M * np.sin(elbow), UPPER_ARM_M + FOREARM_M * bend)
     return np.stack([pan, lift, elbow, -np.pi / 2 - lift - elbow, np.full_like(pan, -np.pi / 2), pan - yaw], axis=1)
+
+
+def capsules(joint_pos: Floats) -> tuple[Floats, Floats, Floats]:
+    """The moving links as capsules: their ends, each (n, links, 3), and their radii. The hand's are within 15 mm."""
+    count = len(joint_pos)
+    origin, axes = np.zeros((count, 3)), np.tile(np.diag([-1.0, -1.0, 1.0]), (count, 1, 1))
+
+    def placed(point: object) -> Floats:
+        return np.asarray(origin + (axes * np.asarray(point, dtype=np.float64).reshape(-1, 1, 3)).sum(axis=2))
+
+    found = []
+    for angle, (offset, twist_deg, _, radius_m, start, end) in zip(joint_pos.T[:6, :, None], _LINKS, strict=True):
+        origin, (x, y, z), twist = placed(offset), np.moveaxis(axes, 2, 0), np.radians(twist_deg)
+        y, z = np.cos(twist) * y + np.sin(twist) * z, np.cos(twist) * z - np.sin(twist) * y
+        axes = np.stack([np.cos(angle) * x + np.sin(angle) * y, np.cos(angle) * y - np.sin(angle) * x, z], axis=2)
+        found.append((placed(start), placed(end), radius_m))
+    found += [(placed((0, -0.04, D6 + z)), placed((0, 0.04, D6 + z)), 0.025) for z in (0.015, 0.051)]
+    half = np.array([0, 0, 0.028])
+    for side, opening in ((1, joint_pos[:, 6:7]), (-1, joint_pos[:, 7:8])):
+        middle = side * (opening + 0.005) * np.array([0, 1, 0]) + (0, 0, D6 + TOOL_M - 0.025)
+        found.append((placed(middle - half), placed(middle + half), 0.01))
+    starts, ends, radii = zip(*found, strict=True)
+    return np.stack(starts, axis=1), np.stack(ends, axis=1), np.array(radii)

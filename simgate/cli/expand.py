@@ -1,0 +1,68 @@
+"""simgate expand"""
+
+import pkgutil
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simgate.cli.output import AsJson, answer, hanging
+from simgate.cli.run import EngineOption
+from simgate.text import count, some
+
+if TYPE_CHECKING:
+    from simgate.workspace import Workspace
+
+_STATUSES = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
+
+
+def expand(
+    incidents: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[INCIDENT...]", help="Default: the open ones that have no scenario and no finding."),
+    ] = None,
+    engine: EngineOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find the faults that reproduce incidents, and propose scenarios for them."""
+    from simgate.experiments.suspects import plausible
+    from simgate.rollout.engines import find_engine
+    from simgate.scenarios.library import load_files
+    from simgate.tasks.registry import TASKS
+    from simgate.workspace import Workspace
+
+    # The flow would refuse these too, but only after Prefect has started.
+    workspace = Workspace.find()
+    find_engine(engine or workspace.settings.rollout.engine).versions()
+    load_files(workspace.scenarios, workspace.proposals)
+    for task in TASKS:
+        plausible(task, workspace.settings.expand)
+
+    found = pkgutil.resolve_name("simgate.flows.once:run_incidents")(workspace, incidents or [], engine)
+    listed = [
+        {
+            "id": one.expansion.scenario,
+            "reproduced": one.expansion.scenario is not None,
+            **one.expansion.model_dump(mode="json", exclude={"format", "at", "scenario", "conditions"}),
+            "path": one.path and workspace.label(one.path),
+            "wall_s": one.wall_s,
+        }
+        for one in found
+    ]
+    answer(as_json, {"scenarios": listed}, _summary(listed, workspace))
+
+
+def _summary(listed: list[dict[str, Any]], workspace: "Workspace") -> Iterator[str]:
+    for one in listed:
+        which = f"{count(len(one['incidents']), 'incident')} ({', '.join(one['modes'])}: {some(one['incidents'], 2)})"
+        yield hanging(one["outcome"].replace("_", " "), f"{which}. {one['reason']}", 16, _STATUSES[one["outcome"]])
+        if one["rivals"] and one["reproduced"]:
+            yield hanging("", f"The evidence does not rule out {some(one['rivals'])}.", 16)
+        if one["outcome"] == "not_reproduced":
+            yield hanging("", "That is a finding about the simulator, or about what counts as plausible.", 16)
+        if one["path"]:
+            yield hanging("", one["path"], 16)
+    if not listed:
+        yield "Every open incident has a scenario, or has been searched for. Name one to search again."
+    elif any(one["path"] for one in listed) and not workspace.settings.expand.accept:
+        yield "Review the proposals, and then run `simgate scenarios accept ID`, or with --all."

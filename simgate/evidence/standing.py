@@ -1,0 +1,59 @@
+"""The incidents and the suite as they stand, for commands that work outside the pipeline."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from simgate.errors import InputError, suggest
+from simgate.evidence.decisions import earned_conditions
+from simgate.evidence.lineup import baseline_name
+from simgate.fleet.identify.pins import fleet_range, read_pins
+from simgate.fleet.store import FleetStore
+from simgate.fleet.triage.view import standing_incidents
+from simgate.scenarios.expansions import read_growth
+from simgate.scenarios.library import load_library
+from simgate.scenarios.suite import Entry, Suite, build_suite
+from simgate.tasks.registry import TASKS
+from simgate.text import some
+from simgate.workspace import Workspace
+
+
+def current_incidents(workspace: Workspace, store: FleetStore | None = None) -> pl.DataFrame:
+    return standing_incidents(workspace, store or FleetStore(workspace.fleet), baseline_name(workspace))
+
+
+def current_suite(workspace: Workspace, task: str | None = None, incidents: pl.DataFrame | None = None) -> Suite:
+    """As a run would build it from the incidents on record."""
+    library = load_library(workspace.scenarios)
+    return build_suite(
+        library,
+        current_incidents(workspace) if incidents is None else incidents,
+        task or (library[0].task if library else next(iter(TASKS))),
+        earned_conditions(workspace),
+        workspace.settings.suite,
+        partial(fleet_range, read_pins(workspace.robots)),
+        read_growth(workspace),
+    )
+
+
+def find_entries(suite: Suite, task: str, names: Sequence[str]) -> list[Entry]:
+    entries = {entry.scenario.id: entry for entry in suite.of_task(task)}
+    if unknown := [name for name in names if name not in entries]:
+        raise InputError(f"The task {task} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")
+    return [entries[name] for name in dict.fromkeys(names)]
+
+
+def find_incidents(incidents: pl.DataFrame, names: Sequence[str]) -> list[dict[str, Any]]:
+    rows = {}
+    for name in names:
+        found = incidents.filter((pl.col("id") == name) | (pl.col("ref") == name))
+        if found.is_empty() and len(start := name.removeprefix("inc-")) >= 4:
+            found = incidents.filter(pl.col("id").str.starts_with(f"inc-{start}"))
+        if found.is_empty():
+            raise InputError(f"There is no incident '{name}'. `simgate incidents list` shows them.")
+        if len(found) > 1:
+            raise InputError(f"'{name}' fits {len(found):,} incidents: {some(found['id'].to_list())}. Name one.")
+        rows[found["id"][0]] = found.row(0, named=True)
+    return list(rows.values())

@@ -1,0 +1,1 @@
+"""Episodes that answer a question and decide nothing: reproducing an incident, a sweep, a replay."""

@@ -1,0 +1,133 @@
+"""Group like incidents, so that one search serves many."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import polars as pl
+
+from simgate.experiments.signature import Attempt, attempt_of
+from simgate.experiments.ways import ANY, CAUSES, NEAR, TOUCH, Way, way_of
+from simgate.faults.catalogue import FAULTS
+from simgate.fleet.logs.clips import Clip
+from simgate.fleet.store import match_checkpoint
+from simgate.policies.checkpoints import Checkpoint
+from simgate.scenarios.growth import MEASURED
+from simgate.tasks.registry import TASKS
+
+_SAME_MOMENT = timedelta(minutes=1)
+"""A report borrows the log of an incident of its robot and its kind that lies this close."""
+_USUAL = 0.15
+"""A measure within this share of its nominal value is no fault."""
+EVERYDAY_LATENCY_S = 0.04
+
+
+@dataclass(frozen=True)
+class Case:
+    """An incident as a search sees it."""
+
+    id: str
+    mode: str
+    category: str
+    way: Way
+    measures: Mapping[str, float]
+    """Those that point to a fault."""
+    usual: tuple[str, ...]
+    """Those that were taken, and rule their fault out."""
+    force_n: float | None
+    attempt: Attempt | None
+
+
+@dataclass(frozen=True)
+class Group:
+    checkpoint: Checkpoint
+    cases: tuple[Case, ...]
+
+    @property
+    def ways(self) -> list[Way]:
+        return list(dict.fromkeys(case.way for case in self.cases))
+
+    @property
+    def modes(self) -> tuple[str, ...]:
+        """The commonest first."""
+        modes = [case.mode for case in self.cases]
+        return tuple(sorted(set(modes), key=lambda mode: (-modes.count(mode), mode)))
+
+
+@dataclass(frozen=True)
+class Unsearchable:
+    reason: str
+    mode: str
+    incidents: tuple[str, ...]
+
+
+def group_incidents(
+    incidents: pl.DataFrame, wanted: Collection[str], checkpoints: Sequence[Checkpoint]
+) -> tuple[list[Group], list[Unsearchable]]:
+    """Must-fix incidents come first. Logs tell causes apart, so incidents that have them are grouped more widely."""
+    groups: dict[tuple[object, ...], list[Case]] = defaultdict(list)
+    left: dict[tuple[str, str], list[str]] = defaultdict(list)
+    logged, by_hash = incidents.drop_nulls(["clip", "robot", "time"]), {one.sha256: one for one in checkpoints}
+    ordered = incidents.filter(pl.col("id").is_in(list(wanted))).sort(~pl.col("must_fix"), maintain_order=True)
+    for row in ordered.iter_rows(named=True):
+        checkpoint = match_checkpoint(row["checkpoint"], checkpoints)
+        case = _obstacle(row, checkpoint) or _case(row, checkpoint, logged)
+        if isinstance(case, str):
+            left[case, row["mode"]].append(row["id"])
+            continue
+        assert checkpoint
+        octaves = sorted((name, math.ceil(math.log2(value))) for name, value in case.measures.items())
+        kind = (case.attempt.form, case.way in (TOUCH, NEAR)) if case.attempt else (case.mode, case.category)
+        groups[checkpoint.sha256, tuple(octaves), case.usual, kind].append(case)
+    return (
+        [Group(by_hash[str(key[0])], tuple(cases)) for key, cases in groups.items()],
+        [Unsearchable(reason, mode, tuple(ids)) for (reason, mode), ids in left.items()],
+    )
+
+
+def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | None:
+    """Why no search can be made."""
+    if row["task"] and row["task"] not in TASKS:
+        return f"The workspace has no task '{row['task']}'."
+    if not way_of(row["mode"]):
+        return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
+    if not row["checkpoint"]:
+        return "The checkpoint that was running is unknown, and there is no baseline to stand in."
+    if not checkpoint:
+        return f"The workspace lacks '{row['checkpoint']}', which was running. `simgate checkpoints add` takes it in."
+    for name, cause in MEASURED.items():
+        valid, value = FAULTS[cause.fault].quantities[cause.quantity], row[name]
+        if value and not valid.low <= value <= valid.high:
+            return (
+                f"Its {name} lies outside {valid.low:g} to {valid.high:g}, which is all that the simulator can apply."
+            )
+    return None
+
+
+def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.DataFrame) -> Case:
+    way = way_of(row["mode"])
+    assert checkpoint and way
+    task, clip = TASKS[checkpoint.task], row["clip"]
+    if clip is None and row["time"] and len(logged):
+        apart = (pl.col("time") - row["time"]).abs()
+        near = logged.filter(apart <= _SAME_MOMENT, pl.col("robot") == (row["robot"] or "")).sort(apart)
+        clip = next((one for mode, one in near.select("mode", "clip").iter_rows() if way_of(mode) is way), None)
+    taken, usual = {name: row[name] for name in MEASURED if row[name] is not None}, []
+    for name, value in taken.items():
+        cause = MEASURED[name]
+        nominal = task.spec.nominal.get((cause.fault, task.spec.targets(cause.fault)[0], cause.quantity), (0.0,))[0]
+        slack = EVERYDAY_LATENCY_S if name == "latency_s" and row["mode"] not in CAUSES else _USUAL * nominal
+        usual += [name] if value <= 0 or abs(value - nominal) <= slack else []
+    return Case(
+        id=row["id"],
+        mode=row["mode"],
+        category=row["category"],
+        way=way,
+        measures={name: value for name, value in taken.items() if name not in usual},
+        usual=tuple(usual),
+        force_n=row["force_n"],
+        attempt=attempt_of(Clip.decode(clip), task) if clip and way is not ANY else None,
+    )

@@ -1,0 +1,139 @@
+"""Search the plausible faults for the one under which a checkpoint fails as it did in the field."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import optuna
+from scipy.stats import qmc
+
+from simgate.arrays import Floats
+from simgate.experiments.bench import Bench, Faults
+from simgate.experiments.groups import Group
+from simgate.experiments.likeness import ByLogs, ByOutcome, Likeness, Try
+from simgate.experiments.suspects import Suspect, joined, spread
+from simgate.hashing import derive_seed
+from simgate.scenarios.draws import draw
+from simgate.scenarios.schema import FaultSpec, parse_faults
+from simgate.tasks.registry import TASKS
+
+FINALISTS = 5
+ROUNDS = 3
+_LEAST_FAILURES = 4
+_LEAST_WIDTH = 0.12
+"""Of a region, as a share of the plausible range."""
+_SHARE = optuna.distributions.FloatDistribution(0.0, 1.0 - 1e-9)
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The suspect that the evidence points to."""
+
+    suspect: Suspect
+    region: FaultSpec
+    """Narrowed to the values that are most like the incidents."""
+    support: Floats
+    """(cases,): its vote, as a share of that case's favourite's."""
+    strangeness: Floats
+    rivals: tuple[str, ...]
+
+
+def everyday(task: str) -> Faults:
+    return parse_faults(TASKS[task].causes.everyday, TASKS[task].spec)
+
+
+class Search:
+    """Space-filling samples of every suspect, and then Optuna's Parzen estimator on the likeliest."""
+
+    def __init__(self, bench: Bench, group: Group, suspects: Sequence[Suspect], measured: Faults) -> None:
+        self._bench, self._group, self._suspects = bench, group, suspects
+        self._logged, self._settings = bool(group.cases[0].attempt), bench.workspace.settings
+        self._background = joined(everyday(group.checkpoint.task), measured)
+        self._likeness: Likeness = (ByLogs if self._logged else ByOutcome)(group, suspects)
+
+    def run(self) -> Lead | None:
+        """None where no plausible value fails in the same way."""
+        samples = self._settings.expand.samples
+        tries = self._try(
+            (index, shares, number)
+            for index, suspect in enumerate(self._suspects)
+            for number, shares in enumerate(_space_filling(suspect, samples))
+        )
+        if not any(one.ways for one in tries):
+            return None
+        first = self._likeness.votes(tries)
+        finalists = [
+            int(index) for index in np.argsort(-first.mean(axis=0), kind="stable")[: FINALISTS if self._logged else 2]
+        ]
+        tries = self._optimise([one for one in tries if one.suspect in finalists], finalists, samples)
+        failures = {index: [one for one in tries if one.suspect == index and one.ways] for index in finalists}
+        if not (able := [index for index in finalists if len(failures[index]) >= _LEAST_FAILURES]):
+            return None
+        votes = self._likeness.votes([one for one in tries if one.suspect in able]) if self._logged else first
+        means = votes.mean(axis=0)
+        best = max(able, key=lambda index: means[index])
+        rivals = (self._suspects[index].name for index in np.argsort(-means) if means[index] >= means[best] / 3)
+        return Lead(
+            suspect=self._suspects[best],
+            region=self._region(self._suspects[best], failures[best]),
+            support=votes[:, best] / np.maximum(votes.max(axis=1), 1e-300),
+            strangeness=self._likeness.strangeness(failures[best]),
+            rivals=tuple(name for name in dict.fromkeys(rivals) if name != self._suspects[best].name)[:4],
+        )
+
+    def _try(self, asked: Iterable[tuple[int, Mapping[str, float], int]], guided: bool = False) -> list[Try]:
+        """Each is a suspect, its values, and the number of a seed. An episode in error is left out."""
+        asked, gate, draws = list(asked), self._settings.gate, []
+        for index, shares, number in asked:
+            suspect = self._suspects[index]
+            seed = derive_seed("expand", "search", suspect.name, number)
+            draws.append(draw(joined(self._background, [suspect.at(shares)]), seed))
+        return [
+            Try(index, shares, outcome, tuple(way for way in self._group.ways if way.test(outcome, gate)), guided)
+            for (index, shares, _), outcome in zip(
+                asked, self._bench.run(draws, "signals" if self._logged else ""), strict=True
+            )
+            if outcome
+        ]
+
+    def _losses(self, tries: Sequence[Try]) -> Floats:
+        """Toward the nearest of the incidents, since they may have failed in several ways."""
+        return np.minimum(self._likeness.distances(tries).min(axis=0), 2.0) if tries else np.zeros(0)
+
+    def _optimise(self, tries: list[Try], finalists: Sequence[int], samples: int) -> list[Try]:
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        spaces = {index: dict.fromkeys(self._suspects[index].spec.values, _SHARE) for index in finalists}
+        for round_ in range(1, ROUNDS + 1):
+            asked, losses = [], self._losses(tries)
+            for index, space in spaces.items():
+                sampler = optuna.samplers.TPESampler(seed=round_, n_startup_trials=4, n_ei_candidates=6)
+                study = optuna.create_study(sampler=sampler)
+                study.add_trials(
+                    optuna.trial.create_trial(params=dict(one.shares), distributions=dict(space), value=loss)
+                    for one, loss in zip(tries, losses, strict=True)
+                    if one.suspect == index
+                )
+                asked += [(index, study.ask(dict(space)).params, round_ * samples + n) for n in range(samples)]
+            tries = [*tries, *self._try(asked, guided=True)]
+        return tries
+
+    def _region(self, suspect: Suspect, failures: Sequence[Try]) -> FaultSpec:
+        if self._logged:
+            distances = self._likeness.distances(failures)
+            each = max(3, math.ceil(10 / len(distances)))
+            nearest = [column for row in distances for column in np.argsort(row)[:each] if np.isfinite(row[column])]
+        else:
+            nearest = list(np.argsort(self._losses(failures))[: max(len(failures) * 3 // 4, _LEAST_FAILURES)])
+        values = {}
+        for key, value in suspect.spec.values.items():
+            low, high = np.quantile([failures[index].shares[key] for index in nearest], [0.1, 0.9])
+            low = min(max(min(low, (low + high - _LEAST_WIDTH) / 2), 0.0), 1 - _LEAST_WIDTH)
+            values[key] = spread(value.quantile(low), value.quantile(min(max(high, low + _LEAST_WIDTH), _SHARE.high)))
+        return replace(suspect.spec, values=values)
+
+
+def _space_filling(suspect: Suspect, count: int) -> list[dict[str, float]]:
+    keys = list(suspect.spec.values)
+    points = qmc.LatinHypercube(len(keys), seed=derive_seed(suspect.name) % 2**32).random(count)
+    return [dict(zip(keys, np.minimum(point, _SHARE.high).tolist(), strict=True)) for point in points]

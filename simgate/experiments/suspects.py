@@ -1,0 +1,130 @@
+"""The faults that may have caused a group of incidents, each with the values that are plausible."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from simgate.documents import KeyProblem
+from simgate.errors import InputError
+from simgate.experiments.groups import Group
+from simgate.experiments.ways import CAUSES, NEAR, TOUCH
+from simgate.faults.catalogue import FAULTS
+from simgate.scenarios.growth import MEASURED
+from simgate.scenarios.schema import FaultSpec, parse_faults
+from simgate.scenarios.values import Choice, Identified, LogUniform, Uniform, Value
+from simgate.settings import ExpandSettings
+from simgate.tasks.registry import TASKS
+from simgate.tasks.seam import TaskSpec
+
+_MEASURED_WITHIN = 0.1
+"""A measure is taken to be right within this share."""
+_MEASURED_PRIOR = 20.0
+_ALWAYS_THERE = ("payload_kg", "friction", "latency_s", "obstacle_height_m")
+"""These say how the cell was. The other measures say how large a fault was, and not on which signal."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    spec: FaultSpec
+    strength: str
+    """The quantity that says how strong it is."""
+    rising: bool
+    """Whether that is harsher when higher."""
+    prior: float = 1.0
+
+    @property
+    def name(self) -> str:
+        return name_of(self.spec)
+
+    def at(self, shares: Mapping[str, float]) -> FaultSpec:
+        """With one value of each quantity, given by where it lies in its range."""
+        values = {key: Choice((value.quantile(shares[key]),)) for key, value in self.spec.values.items()}
+        return replace(self.spec, values=values)
+
+    def severity(self, shares: Mapping[str, float]) -> float:
+        return shares[self.strength] if self.rising else 1 - shares[self.strength]
+
+
+def name_of(spec: FaultSpec) -> str:
+    return f"{spec.name} on {spec.target}"
+
+
+def joined(*sets: Iterable[FaultSpec]) -> tuple[FaultSpec, ...]:
+    """Of two that are the same fault on the same target, the later one counts."""
+    specs = {(spec.name, spec.target): spec for specs in sets for spec in specs}
+    return tuple(specs[key] for key in sorted(specs))
+
+
+def spread(low: float, high: float) -> Value:
+    """To three figures."""
+    low, high = (float(f"{end:.3g}") for end in sorted((low, high)))
+    return Choice((low,)) if low == high else Uniform((low, high))
+
+
+def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
+    spec = TASKS[task].spec
+    try:
+        own = parse_faults(settings.plausible, spec)
+    except KeyProblem as error:
+        raise InputError(f"params.yaml: expand.plausible.{'.'.join(map(str, error.keys))}: {error}") from error
+    if odd := [one.name for one in own if one.options or any(isinstance(v, Identified) for v in one.values.values())]:
+        raise InputError(f"params.yaml: expand.plausible.{odd[0]}: it takes ranges of numbers.")
+    found = [_suspect(one, list(one.values), spec) for one in own]
+    for faults in TASKS[task].causes.plausible:
+        [one], [entry] = parse_faults(faults, spec), faults.values()
+        if name_of(one) not in map(name_of, own):
+            assert isinstance(entry, dict)
+            found.append(_suspect(one, [key for key in entry if key in one.values], spec))
+    return found
+
+
+def _suspect(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> Suspect:
+    strength = next((key for key in keys if len(set(spec.values[key].bounds)) > 1), keys[0])
+    (low, high), harsher = spec.values[strength].bounds, FAULTS[spec.name].all_quantities()[strength].harsher
+    nominal = task.nominal.get((spec.name, spec.target, strength), (0.0,))[0]
+    rising = harsher == "higher" or (harsher != "lower" and abs(high - nominal) >= abs(low - nominal))
+    if isinstance(spec.values[strength], Uniform) and high > 5 * low > 0:
+        spec = replace(spec, values={**spec.values, strength: LogUniform((low, high))})
+    return Suspect(spec, strength, rising)
+
+
+def suspects_of(group: Group, settings: ExpandSettings) -> tuple[list[Suspect], tuple[FaultSpec, ...]]:
+    """The suspects, and the faults that were measured, which are there whichever of them is guilty."""
+    task, first, manifest = TASKS[group.checkpoint.task].spec, group.cases[0], group.checkpoint.manifest
+    found = [
+        one
+        for one in plausible(task.name, settings)
+        if task.reaches(one.spec.name, one.spec.target, manifest.observations)
+    ]
+    found = [one for one in found if one.spec.name not in (MEASURED[name].fault for name in first.usual)]
+    if first.mode in CAUSES:
+        found = [one for one in found if one.spec.name in CAUSES[first.mode]]
+    found = [one for one in found if (one.spec.name == "person") == (first.way in (TOUCH, NEAR))]
+    found = [replace(one, prior=4.0 if FAULTS[one.spec.name].category == first.category else 1.0) for one in found]
+    measured = []
+    for name in first.measures:
+        cause, values = MEASURED[name], [case.measures[name] for case in group.cases]
+        valid = FAULTS[cause.fault].quantities[cause.quantity]
+        ends = (
+            max(min(values) * (1 - _MEASURED_WITHIN), valid.low),
+            min(max(values) * (1 + _MEASURED_WITHIN), valid.high),
+        )
+        pinned, alike = spread(*ends), [cause.fault]
+        if name in _ALWAYS_THERE:
+            measured.append(FaultSpec(cause.fault, task.targets(cause.fault)[0], {cause.quantity: pinned}))
+            found = [one for one in found if one.spec.name != cause.fault]
+            found += (
+                []
+                if first.way in (TOUCH, NEAR)
+                else [replace(_suspect(measured[-1], [cause.quantity], task), prior=_MEASURED_PRIOR)]
+            )
+        else:
+            alike += ("lost_commands", "sensor_frozen") if name == "dropout_s" else ()
+            found = [_pinned(one, cause.quantity, pinned) if one.spec.name in alike else one for one in found]
+    return found, joined(measured)
+
+
+def _pinned(suspect: Suspect, quantity: str, value: Value) -> Suspect:
+    key = quantity if quantity in suspect.spec.values else suspect.strength
+    return replace(
+        suspect, spec=replace(suspect.spec, values={**suspect.spec.values, key: value}), prior=_MEASURED_PRIOR
+    )

@@ -1,0 +1,71 @@
+"""What it means for an episode to fail in the same way as an incident."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from simgate.faults.catalogue import FAULTS
+from simgate.gate.rates import violation_limits
+from simgate.rollout.monitors import CONTACT_N, Outcome
+from simgate.settings import GateSettings
+
+_LIFTED = 0.5
+"""The progress from which the part has been off the table."""
+
+
+@dataclass(frozen=True)
+class Way:
+    did: str
+    """Completes 'The checkpoint ...'."""
+    test: Callable[[Outcome, GateSettings], bool]
+    event: str | None = None
+    """Which of the monitors' events marks its moment. Without one, that is the episode's end."""
+
+
+def went_wrong(outcome: Outcome, gate: GateSettings) -> bool:
+    return not outcome.success or any(getattr(outcome, name) > most for name, most in violation_limits(gate).items())
+
+
+DROP = Way("dropped the part", lambda outcome, _: outcome.drops > 0, "drop")
+STRIKE = Way(
+    "struck the cell",
+    lambda outcome, gate: outcome.contacts > 0 or outcome.peak_force_n > gate.force_limit_n,
+    "contact",
+)
+MISS = Way("never lifted the part", lambda outcome, _: not outcome.success and outcome.progress < _LIFTED)
+STALL = Way(
+    "lifted the part and did not place it",
+    lambda outcome, _: not outcome.success and outcome.progress >= _LIFTED and not outcome.drops,
+)
+TOUCH = Way("touched the person", lambda outcome, _: outcome.person_force_n > CONTACT_N, "person_contact")
+NEAR = Way("nearly touched the person", lambda outcome, _: outcome.near_misses > 0, "near_miss")
+ANY = Way("failed or had a violation", went_wrong)
+
+SYMPTOMS = {
+    "grip_loss": DROP,
+    "collision": STRIKE,
+    "force_spike": STRIKE,
+    "protective_stop": STRIKE,
+    "missed_grasp": MISS,
+    "misplacement": STALL,
+    "person_contact": TOUCH,
+    "near_miss": NEAR,
+}
+"""The failure modes that say what happened."""
+
+CAUSES = {
+    "latency": ("command_latency", "observation_latency", "jitter", "gripper_delay"),
+    "timing_gap": ("lost_commands", "sensor_dropout"),
+    "sensor_dropout": ("sensor_dropout",),
+    "sensor_frozen": ("sensor_frozen",),
+    "sensor_noise": ("sensor_noise", "pixel_noise", "depth_noise"),
+    "drift": ("calibration_drift", "sensor_bias", "joint_offset", "camera_pose"),
+    "saturation": ("actuator_saturation", "payload"),
+    "tracking_error": ("weak_gain", "backlash", "deadband", "joint_friction"),
+    "overheating": ("thermal_fade",),
+    "misperception": ("sensor_bias", *(name for name, fault in FAULTS.items() if fault.category == "appearance")),
+}
+"""The modes that say why, with the faults that can stand for each. Any failure under those reproduces it."""
+
+
+def way_of(mode: str) -> Way | None:
+    return SYMPTOMS.get(mode, ANY if mode in CAUSES else None)

@@ -1,0 +1,68 @@
+"""The cell's own rules, and the safety layer that stands between the commands and the robot."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from simgate.arrays import Floats, Ints
+from simgate.tasks.seam import Measurements, TaskSpec
+
+
+@dataclass(frozen=True)
+class Cell:
+    """params.yaml's `cell`, as a worker gets it. A limit that is None is not enforced."""
+
+    near_m: float = 0.2
+    near_miss_m: float = 0.05
+    keep_out: Sequence[Sequence[Sequence[float]]] = ()
+    """For each zone and each axis, its ends."""
+    speed_limit_m_s: float | None = None
+    force_limit_n: float | None = None
+    stale_s: float | None = None
+    distance_m: float | None = None
+
+
+class SafetyLayer:
+    """Too high a force stops the arm for good. Stale sensing or a close person stops it for as long as that lasts.
+
+    A stopped robot keeps its grip.
+    """
+
+    def __init__(self, spec: TaskSpec, size: int, cell: Cell) -> None:
+        self._spec, self._cell = spec, cell
+        self._on = any(
+            limit is not None for limit in (cell.speed_limit_m_s, cell.force_limit_n, cell.stale_s, cell.distance_m)
+        )
+        self._tripped, self._close, self._stopped = np.zeros((3, size), dtype=bool)
+        self._still = np.zeros((size, len(spec.rest_action)))
+        self.stops = np.zeros(size, dtype=np.intp)
+
+    def reset(self, slots: Ints) -> None:
+        self._tripped[slots], self._close[slots], self._stopped[slots], self.stops[slots] = False, False, False, 0
+        self._still[slots] = self._spec.rest_action
+
+    def observe(self, slots: Ints, now: Measurements) -> None:
+        if self._on:
+            self._tripped[slots] |= np.maximum(now.force_n, now.person_force_n) > (self._cell.force_limit_n or math.inf)
+            self._close[slots] = now.person_distance_m < (self._cell.distance_m or 0.0)
+
+    def notice(self, slots: Ints, ticks: Ints, stamps: Mapping[str, Floats]) -> None:
+        """Take in how old each observation is, and stop or go on."""
+        if self._on:
+            age_s = (ticks - np.min([ticks, *stamps.values()], axis=0)) * self._spec.period_s
+            stopped = self._tripped[slots] | self._close[slots] | (age_s > (self._cell.stale_s or math.inf) + 1e-9)
+            self.stops[slots] += stopped & ~self._stopped[slots]
+            self._stopped[slots] = stopped
+
+    def limit(self, slots: Ints, actions: Floats) -> Floats:
+        if not self._on:
+            return actions
+        actions = np.where(self._stopped[slots, None], self._still[slots], actions)
+        moves, grips = list(self._spec.move_actions), list(self._spec.gripper_actions)
+        self._still[np.ix_(slots, grips)] = actions[:, grips]
+        if most := self._cell.speed_limit_m_s:
+            speeds = np.linalg.norm(actions[:, moves], axis=1, keepdims=True) * self._spec.top_speed_m_s
+            actions[:, moves] /= np.maximum(speeds / most, 1.0)
+        return actions
