@@ -55,13 +55,15 @@ stages:
       - results/suite.json
 
   rollout:
-    desc: Run the episodes that the episode store lacks.
+    desc: Run each scenario until it is decided. The episode store keeps any episode from running twice.
     cmd: simgate stage rollout
     deps:
       - results/code.json
       - results/lineup.json
       - results/runtime.json
       - results/suite.json
+    params:
+      - gate
     outs:
       - results/episodes.parquet
 

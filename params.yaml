@@ -27,7 +27,8 @@ cell:
     distance_m: 0.15         # and so does a person who is closer than this.
 
 suite:
-  episodes: 600              # In a scenario with thresholds, for the candidate and again for the baseline.
+  episodes: 600              # The most in a scenario with thresholds, for the candidate and again for the baseline.
+  stop_early: true           # It stops once it is decided.
   watch_episodes: 200        # In a scenario without thresholds.
   correlation_episodes: 100  # In a mirrored scenario, for every checkpoint.
   success_at_least: 0.80     # The thresholds of a scenario that states none.
@@ -35,7 +36,7 @@ suite:
 
 expand:
   accept: false              # true: a new scenario goes straight into the library.
-  samples: 24                # Episodes for each plausible fault, in a search's first round.
+  samples: 8                 # Episodes for each plausible fault, in a search's first round.
   confirm_episodes: 96       # On fresh seeds.
   plausible:                 # Your own ranges, as a scenario's `faults`. Each replaces the task's for that fault.
 

@@ -2,11 +2,12 @@
 
 Usage: python benchmarks/expand.py [SEED [FAULT ...]]
 
-Each fault gets a new workspace, so no search gains from another. Its time is the whole command's, with ingest and a
-temporary Prefect server. The controls are faults that the search does not hold to be plausible.
+Each fault gets a new workspace, so no search gains from another. Its time is the whole command's, ingest included,
+against a Prefect server that is running. The controls are faults that the search does not hold to be plausible.
 """
 
 import json
+import pkgutil
 import shutil
 import statistics
 import sys
@@ -105,4 +106,5 @@ def main(seed: int, only: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 0, sys.argv[2:])
+    with scratch_workspace(empty=True) as home, pkgutil.resolve_name("simgate.flows.environment:shared_server")(home):
+        main(int(sys.argv[1]) if len(sys.argv) > 1 else 0, sys.argv[2:])

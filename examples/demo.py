@@ -1,11 +1,12 @@
-"""Gate two of the example's checkpoints in a fresh workspace: one passes, and one is held.
+"""From an incident to a scenario and two verdicts, in a fresh workspace. All of its field data is synthetic.
 
 Usage: python examples/demo.py FOLDER
 
-The folder is replaced if an earlier demo made it. The script fails unless both verdicts come out as told.
+The folder is replaced if an earlier demo made it. The script fails unless each step comes out as told.
 """
 
 import json
+import pkgutil
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,12 @@ import sysconfig
 import time
 from pathlib import Path
 from typing import Any
+
+from simgate.policies.checkpoints import read_checkpoint
+from simgate.workspace import Workspace
+
+sys.path.insert(0, str(Path(__file__).parent / "ur3"))
+import fleet
 
 SIMGATE = Path(sysconfig.get_path("scripts")) / "simgate"
 MARK = ".made-by-the-demo"
@@ -27,27 +34,52 @@ def simgate(folder: Path, *arguments: str, expect: int = 0) -> Any:
     return json.loads(done.stdout)
 
 
+def canary_goes_wrong(folder: Path) -> None:
+    """The stand-in fleet runs `fast` under a fault that nothing in its log or its report names."""
+    fast = read_checkpoint(folder / "checkpoints" / "fast", folder)
+    rows = fleet.shift_log(fast, "canary", {"observation_latency": {"target": "tool_pos", "seconds": 0.09}}, cycles=4)
+    fleet.write(folder / "inbox" / "canary-log.csv", rows)
+    struck = next(row for row in rows if row["collision"])
+    report = {"incident_id": "T-1", "type": "collision", "severity": "severe", "description": "It rammed the table."}
+    facts = {key: struck[key] for key in ("time", "robot", "checkpoint", "origin")}
+    fleet.write(folder / "inbox" / "canary-report.csv", [report | facts])
+
+
+def tell(folder: Path) -> None:
+    ordinary = (folder / "inbox" / "synthetic-incidents.csv").rename(folder / "later.csv")
+    print("\n`current` is on the fleet. `fast`, which was tuned for cycle time, has a severe incident on a canary.")
+    canary_goes_wrong(folder)
+    made = simgate(folder, "expand")["scenarios"][0]
+    if made["outcome"] != "reproduced":
+        sys.exit("The demo expected a new scenario.")
+    simgate(folder, "scenarios", "accept", made["id"])
+    held = simgate(folder, "run", "--candidate", "fast", expect=10)
+
+    print("\nOrdinary incidents of `current` come in. `robust` was trained to replace it.")
+    ordinary.rename(folder / "inbox" / "synthetic-incidents.csv")
+    grown = simgate(folder, "expand")["scenarios"]
+    passed = simgate(folder, "run", "--candidate", "robust", expect=12)
+
+    checks = {check["name"]: check for check in held["checks"]}
+    caught = sorted({name.partition("/")[2] for name, check in checks.items() if check["status"] == "hold"} - {""})
+    print(f"\nfast: {held['verdict']}, caught by {', '.join(caught)}\n  {held['report']}")
+    print(f"  A mean would have hidden it. {checks['regression']['reason']}")
+    incidents = sum(len(one["incidents"]) for one in grown)
+    print(f"robust: {passed['verdict']}, as a demonstration, after {incidents} more incidents\n  {passed['report']}")
+    if not {"slow-network", made["id"]} <= set(caught):
+        sys.exit(f"The demo expected slow-network and {made['id']} to catch `fast`.")
+
+
 def main(folder: Path) -> None:
     started = time.monotonic()
     if (folder / MARK).exists():
         shutil.rmtree(folder)
     simgate(Path.cwd(), "init", str(folder))
     (folder / MARK).touch()
-
-    print("\n`current` is on the fleet. `robust` was trained to replace it.")
-    passed = simgate(folder, "run", "--candidate", "robust", expect=12)
-    print("\n`fast` was tuned for cycle time.")
-    held = simgate(folder, "run", "--candidate", "fast", expect=10)
-
-    checks = {check["name"]: check for check in held["checks"]}
-    caught = sorted({name.partition("/")[2] for name, check in checks.items() if check["status"] == "hold"} - {""})
-    print(f"\nA mean would have hidden it. {checks['regression']['reason']}")
-    print(f"\nrobust: {passed['verdict']}, as a demonstration\n  {passed['report']}")
-    print(f"fast: {held['verdict']}, caught by {', '.join(caught)}\n  {held['report']}")
+    with pkgutil.resolve_name("simgate.flows.environment:shared_server")(Workspace(folder)):
+        tell(folder)
     print(f"The demo took {time.monotonic() - started:.0f} s.")
-    if "slow-network" not in caught:
-        sys.exit("The demo expected the scenario slow-network to catch it.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]).absolute())

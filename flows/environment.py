@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from simgate.workspace import Workspace
 
@@ -26,3 +28,22 @@ def configure_prefect(workspace: Workspace) -> None:
         for handler in [handler for handler in logger.handlers if handler.name == "console"]:
             logger.removeHandler(handler)
     root.addHandler(log)
+
+
+@contextmanager
+def shared_server(workspace: Workspace) -> Iterator[None]:
+    """One temporary server for all the commands that this process starts meanwhile. Each is spared some ten seconds."""
+    if os.environ.get("PREFECT_API_URL"):
+        yield
+        return
+    configure_prefect(workspace)
+    from prefect.server.api.server import SubprocessASGIServer
+
+    server = SubprocessASGIServer()
+    server.start()
+    os.environ["PREFECT_API_URL"] = server.api_url
+    try:
+        yield
+    finally:
+        del os.environ["PREFECT_API_URL"]
+        server.stop()

@@ -10,6 +10,7 @@ from simgate.errors import InputError, SimgateError
 
 _EXAMPLE = "examples/ur3/"
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
+_VISION = "vision"
 _IGNORED = (
     "# The episode store, databases and logs of this machine.\n/.simgate/\n# "
     "DVC keeps these.\n/results/\n__pycache__/\n"
@@ -25,7 +26,9 @@ def _template() -> Path:
 def create_workspace(root: Path, empty: bool) -> None:
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a folder.")
-    if taken := [name for name in ("dvc.yaml", "params.yaml", *(() if empty else _FOLDERS)) if (root / name).exists()]:
+    if taken := [
+        name for name in ("dvc.yaml", "params.yaml", *(() if empty else (*_FOLDERS, _VISION))) if (root / name).exists()
+    ]:
         raise InputError(f"{root} already holds {taken[0]}, and init overwrites nothing. Name another folder.")
     if not shutil.which("git"):
         raise SimgateError("A workspace is a git repository, and git is not installed.")
@@ -40,6 +43,13 @@ def create_workspace(root: Path, empty: bool) -> None:
             (root / name / ".gitkeep").touch()
         else:
             shutil.copytree(_template() / _EXAMPLE / name, root / name, copy_function=shutil.copyfile)
+    if not empty:  # It needs OpenGL, so it waits beside the example until it is asked for.
+        shutil.copytree(
+            _template() / _EXAMPLE / _VISION,
+            root / _VISION,
+            copy_function=shutil.copyfile,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
     with (root / ".gitignore").open("a", encoding="utf-8") as ignored:
         ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
     params = (_template() / "params.yaml").read_text(encoding="utf-8").replace(_EXAMPLE, "")

@@ -69,6 +69,7 @@ class CellSettings(Document):
 
 class SuiteSettings(Document):
     episodes: Count = 600
+    stop_early: bool = True
     watch_episodes: Count = 200
     correlation_episodes: Count = 100
     success_at_least: Share = 0.80
@@ -77,7 +78,7 @@ class SuiteSettings(Document):
 
 class ExpandSettings(Document):
     accept: bool = False
-    samples: int = Field(default=24, ge=4, le=4096)
+    samples: int = Field(default=8, ge=4, le=4096)
     confirm_episodes: int = Field(default=96, ge=16, le=100_000)
     plausible: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
 

@@ -102,6 +102,10 @@ class Workspace:
         return self.state / "motion.parquet"
 
     @property
+    def last_rollout(self) -> Path:
+        return self.state / "last-rollout.parquet"
+
+    @property
     def mappings(self) -> Path:
         return self.root / "mappings"
 

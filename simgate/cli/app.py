@@ -8,7 +8,20 @@ from typing import Annotated
 import typer
 
 from simgate import __version__
-from simgate.cli import checkpoints, correlate, expand, identify, incidents, ingest, init, rollout, run, scenarios
+from simgate.cli import (
+    checkpoints,
+    correlate,
+    expand,
+    identify,
+    incidents,
+    ingest,
+    init,
+    replay,
+    rollout,
+    run,
+    scenarios,
+    sweep,
+)
 from simgate.errors import SimgateError, describe
 from simgate.terminal import note
 
@@ -32,6 +45,8 @@ for command in (
     identify.identify,
     expand.expand,
     rollout.rollout,
+    replay.replay,
+    sweep.sweep,
     correlate.correlate,
 ):
     app.command()(command)

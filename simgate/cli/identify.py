@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from simgate.fleet.identify.pins import Proposal
     from simgate.fleet.identify.records import Estimate, JointFit
 
-_PLOT_KINDS = (".png", ".svg", ".pdf")
-
 
 def identify(
     log: Annotated[
@@ -41,13 +39,13 @@ def identify(
     from simgate.fleet.identify.fitting import fit_robot
     from simgate.fleet.identify.latest import LatestMotion, excerpts_in
     from simgate.fleet.identify.logs import identify_logs
+    from simgate.report.figures import check_plot
     from simgate.report.fit_plot import draw_fit
     from simgate.storage import write_atomic
     from simgate.workspace import Workspace
 
     workspace = Workspace.find() if pin or not log else Workspace.around(ours=True)
-    if plot and plot.suffix.lower() not in _PLOT_KINDS:
-        raise InputError(f"--plot takes a file that ends in {', '.join(_PLOT_KINDS)}. Found '{plot.name}'.")
+    check_plot(plot)
     if log:
         mapping_for = choose_mappings(
             workspace, source, None, [*([f"robot={robot}"] if robot else []), *(assignments or [])]

@@ -18,7 +18,7 @@ def rollout(
         list[str] | None, typer.Option(metavar="S", help="Default: the whole suite. May be repeated.")
     ] = None,
     episodes: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=1_000_000, help="In each scenario. Default: the gate's count.")
+        int | None, typer.Option(metavar="N", min=1, max=1_000_000, help="In each scenario. Default: the gate's most.")
     ] = None,
     engine: EngineOption = None,
     workers: Annotated[int | None, typer.Option(metavar="N", min=1, max=1024, help="Processes.")] = None,
@@ -29,9 +29,9 @@ def rollout(
     """Run episodes alone, with no verdict."""
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
-    from simgate.gate.rates import Tally, tally, with_violations
+    from simgate.gate.rates import Tally, surroundings, tally, watchlist, with_violations
     from simgate.policies.checkpoints import read_checkpoints
-    from simgate.rollout.episodes import digest
+    from simgate.rollout.episodes import EPISODES, digest
     from simgate.rollout.runner import Order, roll_out
     from simgate.rollout.runtime import find_runtime
     from simgate.workspace import Workspace
@@ -51,7 +51,9 @@ def rollout(
     runtime, started = find_runtime(workspace.settings, engine), time.monotonic()
     with episode_bar(runtime.engine) as on_progress:
         done = roll_out(workspace, orders, runtime, settings, on_progress, use_store=not no_cache)
-    wall_s, tallies = time.monotonic() - started, tally(with_violations(done.episodes, gate))
+    wall_s, judged = time.monotonic() - started, with_violations(done.episodes, gate)
+    tallies, wrong, around = tally(judged), watchlist(judged), surroundings(judged)
+    EPISODES.write(done.episodes, workspace.last_rollout)
     rates = {
         order.scenario.id: tallies.get(("gate", chosen.sha256, order.scenario.id), Tally()).rates(
             order.count, gate.confidence
@@ -78,12 +80,23 @@ def rollout(
         "digest": digest(done.episodes),
         "wall_s": wall_s,
         "scenarios": [
-            {"id": name, "success": a.model_dump(), "violations": b.model_dump()} for name, (a, b) in rates.items()
+            {
+                "id": name,
+                "success": a.model_dump(),
+                "violations": b.model_dump(),
+                "to_replay": wrong.get(name, []),
+                "surroundings": around[name].model_dump() if name in around else None,
+            }
+            for name, (a, b) in rates.items()
         ],
     }
-    rows = [(name, a, f"{percent(a.lower)} to {percent(a.upper)}", b.events) for name, (a, b) in rates.items()]
+    rows = [
+        (name, a, f"{percent(a.lower)} to {percent(a.upper)}", b.events, *wrong.get(name, [""])[:1])
+        for name, (a, b) in rates.items()
+    ]
     lines = [
-        *table(("scenario", "successes", f"{percent(gate.confidence)} bounds", "violations"), rows),
+        *table(("scenario", "successes", f"{percent(gate.confidence)} bounds", "violations", "one to replay"), rows),
+        *(f"In {name}: {found}." for name, found in around.items()),
         *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
         f"{chosen.name} on {runtime.engine}: {count(len(done.episodes), 'episode')}, "
         f"{done.ran:,} of them run in {wall_s:.1f} s",

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+import numpy as np
+
 from simgate.experiments.bench import Bench, Faults
 from simgate.experiments.groups import Case, Group
 from simgate.experiments.search import Lead, Search, everyday
@@ -80,7 +82,10 @@ class Expander:
         return self._conclude(cases, found.suspect, faults, off, found.rivals)
 
     def _explained(self, lead: Lead) -> tuple[Case, ...]:
-        fits = (lead.strangeness <= STRANGE) & (lead.support >= _LEAST_SUPPORT)
+        """Among logs that the lead explains well, one odd attempt is only bad luck."""
+        backed = lead.support >= _LEAST_SUPPORT
+        typical = backed.any() and np.median(lead.strangeness[backed]) <= STRANGE
+        fits = backed & (lead.strangeness <= 3 * STRANGE) & typical
         return tuple(case for case, fit in zip(self._group.cases, fits, strict=True) if fit or not case.attempt)
 
     @property
@@ -92,7 +97,7 @@ class Expander:
 
     def _trial(self, sets: Sequence[Faults], purpose: str) -> list[list[bool]]:
         """For each set of faults, on the same seeds: which episodes failed in the same way."""
-        runs = self._bench.compare(sets, purpose, self._settings.expand.confirm_episodes // 2)
+        runs = self._bench.compare(sets, purpose, self._settings.expand.confirm_episodes // 3)
         return [[self._same(outcome, self._group.cases) for outcome in run] for run in runs]
 
     @staticmethod
@@ -131,9 +136,11 @@ class Expander:
         common: dict[str, Any] = {"rivals": tuple(rivals) if lead else (), "switched_off": tuple(off)}
 
         def confirmed(run: Sequence[Outcome | None]) -> tuple[list[Case], Reproduction, str]:
-            met = [case for case in cases if sum(self._same(outcome, [case]) for outcome in run) >= 2]
+            shown = {case.way for case in cases if sum(self._same(outcome, [case]) for outcome in run) >= 2}
+            # A log that points to this cause goes along, though its way of failing is rare. A must-fix one may not.
+            met = [case for case in cases if case.way in shown or (shown and case.attempt and not case.must_fix)]
             ours, usual = (sum(self._same(outcome, met or cases) for outcome in one) for one in (run, nominal))
-            did = " or ".join(dict.fromkeys(case.way.did for case in met or cases))
+            did = " or ".join(dict.fromkeys(case.way.did for case in cases if case.way in shown or not shown))
             rates = f"{name} {did} in {Rate.of(ours, episodes, CONFIDENCE)}, and in {usual:,} with no fault"
             return (
                 met,
@@ -156,7 +163,7 @@ class Expander:
         finding = self._record("reproduced", reason, met, made, reproduction=figures, **common)
         neighbours = []
         for (side, moved), run in zip(
-            around.items(), self._bench.compare(list(around.values()), purpose, episodes // 2), strict=True
+            around.items(), self._bench.compare(list(around.values()), purpose, episodes // 3), strict=True
         ):
             ours, usual = (sum(self._same(outcome, met) for outcome in one[: len(run)]) for one in (run, nominal))
             keys = {

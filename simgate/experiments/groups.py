@@ -1,6 +1,5 @@
 """Group like incidents, so that one search serves many."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,6 +31,7 @@ class Case:
     id: str
     mode: str
     category: str
+    must_fix: bool
     way: Way
     measures: Mapping[str, float]
     """Those that point to a fault."""
@@ -68,9 +68,10 @@ def group_incidents(
     incidents: pl.DataFrame, wanted: Collection[str], checkpoints: Sequence[Checkpoint]
 ) -> tuple[list[Group], list[Unsearchable]]:
     """Must-fix incidents come first. Logs tell causes apart, so incidents that have them are grouped more widely."""
-    groups: dict[tuple[object, ...], list[Case]] = defaultdict(list)
+    kinds: dict[tuple[object, ...], list[list[Case]]] = defaultdict(list)
+    groups: list[tuple[Checkpoint, list[Case]]] = []
     left: dict[tuple[str, str], list[str]] = defaultdict(list)
-    logged, by_hash = incidents.drop_nulls(["clip", "robot", "time"]), {one.sha256: one for one in checkpoints}
+    logged = incidents.drop_nulls(["clip", "robot", "time"])
     ordered = incidents.filter(pl.col("id").is_in(list(wanted))).sort(~pl.col("must_fix"), maintain_order=True)
     for row in ordered.iter_rows(named=True):
         checkpoint = match_checkpoint(row["checkpoint"], checkpoints)
@@ -79,13 +80,20 @@ def group_incidents(
             left[case, row["mode"]].append(row["id"])
             continue
         assert checkpoint
-        octaves = sorted((name, math.ceil(math.log2(value))) for name, value in case.measures.items())
         kind = (case.attempt.form, case.way in (TOUCH, NEAR)) if case.attempt else (case.mode, case.category)
-        groups[checkpoint.sha256, tuple(octaves), case.usual, kind].append(case)
+        alike = kinds[checkpoint.sha256, tuple(case.measures), case.usual, kind]
+        if (cases := next((cases for cases in alike if _close(case, cases)), None)) is None:
+            alike.append(cases := [])
+            groups.append((checkpoint, cases))
+        cases.append(case)
     return (
-        [Group(by_hash[str(key[0])], tuple(cases)) for key, cases in groups.items()],
+        [Group(checkpoint, tuple(cases)) for checkpoint, cases in groups],
         [Unsearchable(reason, mode, tuple(ids)) for (reason, mode), ids in left.items()],
     )
+
+
+def _close(case: Case, others: Sequence[Case]) -> bool:
+    return all(0.5 <= value / other.measures[name] <= 2 for name, value in case.measures.items() for other in others)
 
 
 def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | None:
@@ -125,6 +133,7 @@ def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.Data
         id=row["id"],
         mode=row["mode"],
         category=row["category"],
+        must_fix=row["must_fix"],
         way=way,
         measures={name: value for name, value in taken.items() if name not in usual},
         usual=tuple(usual),

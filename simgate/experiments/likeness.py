@@ -118,10 +118,12 @@ class ByLogs:
         if self._sorted is None:
             self._sorted = np.sort(rows, axis=0)
         weights = np.array([1.0 if way else 0.3 for _, way in lessons])
-        forest = ExtraTreesClassifier(300, max_features=0.15, random_state=0, n_jobs=-1)
+        # With fewer rows, each split can afford to look at more of the figures.
+        forest = ExtraTreesClassifier(200, max_features=min(max(80 / len(rows), 0.1), 0.5), random_state=0, n_jobs=-1)
         forest.fit(self._ranked(rows), labels, weights)
-        if forest.feature_importances_.any():
-            self._weights = forest.feature_importances_
+        forest.set_params(n_jobs=1)  # Threads would add up the trees in any order, and round differently each time.
+        if (importances := forest.feature_importances_).any():
+            self._weights = importances
         votes = np.zeros((len(self._real), len(self._suspects)))
         votes[:, forest.classes_] = forest.predict_proba(self._ranked(self._real))
         return _normalised(votes)

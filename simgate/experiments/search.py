@@ -18,8 +18,8 @@ from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import FaultSpec, parse_faults
 from simgate.tasks.registry import TASKS
 
-FINALISTS = 5
-ROUNDS = 3
+SHORTLIST, FINALISTS = 12, 4
+ROUNDS = 2
 _LEAST_FAILURES = 4
 _LEAST_WIDTH = 0.12
 """Of a region, as a share of the plausible range."""
@@ -44,7 +44,7 @@ def everyday(task: str) -> Faults:
 
 
 class Search:
-    """Space-filling samples of every suspect, and then Optuna's Parzen estimator on the likeliest."""
+    """Space-filling samples of every suspect, more of a shortlist, then Optuna's Parzen estimator on the best."""
 
     def __init__(self, bench: Bench, group: Group, suspects: Sequence[Suspect], measured: Faults) -> None:
         self._bench, self._group, self._suspects = bench, group, suspects
@@ -54,19 +54,17 @@ class Search:
 
     def run(self) -> Lead | None:
         """None where no plausible value fails in the same way."""
-        samples = self._settings.expand.samples
-        tries = self._try(
-            (index, shares, number)
-            for index, suspect in enumerate(self._suspects)
-            for number, shares in enumerate(_space_filling(suspect, samples))
-        )
+        samples, everyone = self._settings.expand.samples, range(len(self._suspects))
+        tries = self._survey(everyone, samples, 0)
+        if not any(one.ways for one in tries):  # A fault may fail only now and then, so look closer before giving up.
+            tries += self._survey(everyone, 2 * samples, 1)
         if not any(one.ways for one in tries):
             return None
+        shortlist = _best(self._likeness.votes(tries), SHORTLIST if self._logged else SHORTLIST // 2)
+        tries = [one for one in tries if one.suspect in shortlist] + self._survey(shortlist, 2 * samples, 2)
         first = self._likeness.votes(tries)
-        finalists = [
-            int(index) for index in np.argsort(-first.mean(axis=0), kind="stable")[: FINALISTS if self._logged else 2]
-        ]
-        tries = self._optimise([one for one in tries if one.suspect in finalists], finalists, samples)
+        finalists = _best(first, FINALISTS if self._logged else 1)
+        tries = self._optimise([one for one in tries if one.suspect in finalists], finalists, 2 * samples)
         failures = {index: [one for one in tries if one.suspect == index and one.ways] for index in finalists}
         if not (able := [index for index in finalists if len(failures[index]) >= _LEAST_FAILURES]):
             return None
@@ -82,12 +80,19 @@ class Search:
             rivals=tuple(name for name in dict.fromkeys(rivals) if name != self._suspects[best].name)[:4],
         )
 
-    def _try(self, asked: Iterable[tuple[int, Mapping[str, float], int]], guided: bool = False) -> list[Try]:
-        """Each is a suspect, its values, and the number of a seed. An episode in error is left out."""
+    def _survey(self, suspects: Iterable[int], samples: int, round_: int) -> list[Try]:
+        return self._try(
+            (index, shares, f"survey {round_} {number}")
+            for index in suspects
+            for number, shares in enumerate(_space_filling(self._suspects[index], samples, round_))
+        )
+
+    def _try(self, asked: Iterable[tuple[int, Mapping[str, float], str]], guided: bool = False) -> list[Try]:
+        """Each is a suspect, its values, and a name for its seed. An episode in error is left out."""
         asked, gate, draws = list(asked), self._settings.gate, []
-        for index, shares, number in asked:
+        for index, shares, label in asked:
             suspect = self._suspects[index]
-            seed = derive_seed("expand", "search", suspect.name, number)
+            seed = derive_seed("expand", "search", suspect.name, label)
             draws.append(draw(joined(self._background, [suspect.at(shares)]), seed))
         return [
             Try(index, shares, outcome, tuple(way for way in self._group.ways if way.test(outcome, gate)), guided)
@@ -114,7 +119,7 @@ class Search:
                     for one, loss in zip(tries, losses, strict=True)
                     if one.suspect == index
                 )
-                asked += [(index, study.ask(dict(space)).params, round_ * samples + n) for n in range(samples)]
+                asked += [(index, study.ask(dict(space)).params, f"guided {round_} {n}") for n in range(samples)]
             tries = [*tries, *self._try(asked, guided=True)]
         return tries
 
@@ -133,7 +138,12 @@ class Search:
         return replace(suspect.spec, values=values)
 
 
-def _space_filling(suspect: Suspect, count: int) -> list[dict[str, float]]:
+def _best(votes: Floats, most: int) -> list[int]:
+    means = votes.mean(axis=0)
+    return [int(index) for index in np.argsort(-means, kind="stable")[:most] if means[index] > 0]
+
+
+def _space_filling(suspect: Suspect, count: int, round_: int) -> list[dict[str, float]]:
     keys = list(suspect.spec.values)
-    points = qmc.LatinHypercube(len(keys), seed=derive_seed(suspect.name) % 2**32).random(count)
+    points = qmc.LatinHypercube(len(keys), seed=derive_seed(suspect.name, round_) % 2**32).random(count)
     return [dict(zip(keys, np.minimum(point, _SHARE.high).tolist(), strict=True)) for point in points]

@@ -16,6 +16,8 @@ Signals = Mapping[str, Floats]
 
 _TAIL_S = 1.5
 _LEAST_TICKS = 5
+_DECIMALS = 4
+"""Finer detail would only tell a log from a simulation."""
 _JOINTS = "joint_pos"
 
 
@@ -61,11 +63,10 @@ def attempt_of(clip: Clip, task: BuiltinTask) -> Attempt | None:
 def figures(signals: Signals, form: tuple[Sequence[str], bool], task: BuiltinTask) -> Floats:
     """One vector, whose length depends on the form alone."""
     (names, whole), tail = form, round(_TAIL_S / task.spec.period_s) + 1
-    # A log keeps single precision, and a value that repeats must do so in both.
-    found = {name: signals[name][None if whole else -tail :].astype(np.float32).astype(np.float64) for name in names}
+    found = {name: signals[name][None if whole else -tail :].round(_DECIMALS) for name in names}
     if (short := _LEAST_TICKS - len(found[names[0]])) > 0:
         found = {name: np.pad(values, ((short, 0), (0, 0)), "edge") for name, values in found.items()}
-    pairs = [(found[one], found[other]) for one, other in task.causes.offsets if one in found and other in found]
+    pairs = task.causes.pairs(found)
     table = np.column_stack([*found.values(), *(one - other for one, other in pairs)])
     parts = [_levels(table), _steps(table), np.array([len(table)], dtype=np.float64)]
     parts += [_response(np.diff(other, axis=0), np.diff(one, axis=0)) for one, other in pairs]
@@ -78,7 +79,7 @@ def figures(signals: Signals, form: tuple[Sequence[str], bool], task: BuiltinTas
                 parts.append(
                     _response(-np.diff(sent, axis=0, prepend=sent[:1])[:-1] if sets_position else sent[:-1], moved)
                 )
-    return np.nan_to_num(np.concatenate([np.ravel(part) for part in parts]))
+    return np.asarray(np.nan_to_num(np.concatenate([np.ravel(part) for part in parts])))
 
 
 def _levels(table: Floats) -> Floats:
@@ -101,23 +102,25 @@ def _steps(table: Floats) -> Floats:
 def _response(given: Floats, moved: Floats) -> Floats:
     """The lag at which `moved` best follows `given`, how well and how strongly, and what that leaves."""
     most = min(30, len(given) - 2)
-    shifted = np.lib.stride_tricks.sliding_window_view(np.pad(given, ((most, 0), (0, 0))), len(given), axis=0)[::-1]
-    cross, power = np.einsum("lwt,tw->l", shifted, moved), np.einsum("lwt,lwt->l", shifted, shifted) + 1e-12
+    padded = np.concatenate([np.zeros((most, given.shape[1])), given])
+    shifted = padded[np.arange(most, -1, -1)[:, None] + np.arange(len(given))].reshape(most + 1, -1)
+    moved = moved.ravel()
+    cross, power = (shifted * moved).sum(axis=1), (shifted * shifted).sum(axis=1) + 1e-12
     fits = cross / np.sqrt(power * ((moved**2).sum() + 1e-12))
     lag = int(fits.argmax())
-    gain, late = cross[lag] / power[lag], shifted[lag].T
-    left, small = moved - gain * late, np.abs(late) <= np.median(np.abs(late))
+    gain, late = cross[lag] / power[lag], shifted[lag]
+    left, small = moved - gain * late, np.abs(late) <= np.sort(np.abs(late))[len(late) // 2]
     gentle = (late * moved)[small].sum() / ((late[small] ** 2).sum() + 1e-12)
-    near = np.clip(fits[:8], 0, None) ** 8
+    near = np.maximum(fits[:8], 0) ** 8
     centre = near @ np.arange(len(near)) / (near.sum() + 1e-12)
     return np.array([lag, centre, fits[lag], fits[0], gain, gentle, left.mean(), left.std(), np.abs(left).max()])
 
 
 def _while_gripping(table: Floats, closing: np.typing.NDArray[np.bool_]) -> Floats:
     if not closing.any():
-        return np.zeros(3 * table.shape[1] + 3)
+        return np.zeros(5 * table.shape[1] + 3)
     first = int(closing.argmax())
     counts = first, closing.mean(), np.count_nonzero(np.diff(closing))
     return np.concatenate(
-        [table[first], table[min(first + 6, len(table) - 1)], np.median(table[closing], axis=0), counts]
+        [*table[np.minimum(first + np.array([0, 2, 4, 7]), len(table) - 1)], np.median(table[closing], axis=0), counts]
     )

@@ -77,11 +77,16 @@ def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
     return found
 
 
+def rises(task: TaskSpec, fault: str, target: str, key: str, ends: tuple[float, float]) -> bool:
+    """Whether the higher end is the harsher. Where either may be, it is the one further from nominal."""
+    harsher, [nominal, *_] = FAULTS[fault].all_quantities()[key].harsher, task.nominal.get((fault, target, key), [0.0])
+    return harsher == "higher" or (harsher != "lower" and abs(ends[1] - nominal) >= abs(ends[0] - nominal))
+
+
 def _suspect(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> Suspect:
     strength = next((key for key in keys if len(set(spec.values[key].bounds)) > 1), keys[0])
-    (low, high), harsher = spec.values[strength].bounds, FAULTS[spec.name].all_quantities()[strength].harsher
-    nominal = task.nominal.get((spec.name, spec.target, strength), (0.0,))[0]
-    rising = harsher == "higher" or (harsher != "lower" and abs(high - nominal) >= abs(low - nominal))
+    low, high = spec.values[strength].bounds
+    rising = rises(task, spec.name, spec.target, strength, (low, high))
     if isinstance(spec.values[strength], Uniform) and high > 5 * low > 0:
         spec = replace(spec, values={**spec.values, strength: LogUniform((low, high))})
     return Suspect(spec, strength, rising)

@@ -89,7 +89,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     trusted, mirrored = validity.level == "gate", {e.scenario.mirrors for e in entries if e.scenario.mirrors}
     trials = usable_trials(evidence.trials, candidate.task).filter(checkpoint_sha256=candidate.sha256)
     episodes = with_violations(evidence.episodes.filter(task=candidate.task), settings)
-    in_simulation = ScenarioChecks(entries, episodes, lineup, settings, trusted)
+    in_simulation = ScenarioChecks(evidence.suite, episodes, lineup, settings, trusted)
     checks = [
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
         *in_simulation,

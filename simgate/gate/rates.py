@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from simgate.settings import GateSettings
-from simgate.stats.binomial import lower_bound, upper_bound
+from simgate.stats import betting
+from simgate.stats.binomial import lower_bound
 from simgate.storage import Part
-from simgate.text import percent
+from simgate.text import count, percent
 
 
 class Rate(Part):
@@ -20,13 +21,15 @@ class Rate(Part):
     upper: float
 
     @classmethod
-    def of(cls, events: int, finished: int, confidence: float, errors: int = 0) -> "Rate":
+    def of(cls, events: int, finished: int, confidence: float, errors: int = 0, anytime: bool = False) -> "Rate":
+        """`anytime` gives wider bounds, which hold though the count was not fixed beforehand."""
+        bound = betting.rate_bound if anytime else lower_bound
         return cls(
             events=events,
             finished=finished,
             errors=errors,
-            lower=lower_bound(events, finished + errors, confidence),
-            upper=upper_bound(events + errors, finished + errors, confidence),
+            lower=bound(events, finished + errors, confidence),
+            upper=1.0 - bound(finished - events, finished + errors, confidence),
         )
 
     @property
@@ -45,12 +48,12 @@ class Tally:
     successes: int = 0
     violations: int = 0
 
-    def rates(self, ordered: int, confidence: float) -> tuple[Rate, Rate]:
+    def rates(self, ordered: int, confidence: float, anytime: bool = False) -> tuple[Rate, Rate]:
         """Success and violations. An episode that was ordered and has no outcome is an error."""
         errors = max(ordered - self.finished, 0)
         return (
-            Rate.of(self.successes, self.finished, confidence, errors),
-            Rate.of(self.violations, self.finished, confidence, errors),
+            Rate.of(self.successes, self.finished, confidence, errors, anytime),
+            Rate.of(self.violations, self.finished, confidence, errors, anytime),
         )
 
 
@@ -99,9 +102,9 @@ def tally(episodes: pl.DataFrame) -> dict[tuple[str, str, str], Tally]:
 
 def pair_up(episodes: pl.DataFrame, candidate_sha256: str, baseline_sha256: str) -> pl.DataFrame:
     """The gate's episodes, a row for each seed of each scenario. The baseline's columns end in `_baseline`."""
-    rows = episodes.filter(use="gate").select("checkpoint_sha256", "scenario", "seed", "success", "clean")
+    rows = episodes.filter(use="gate").select("checkpoint_sha256", "scenario", "index", "seed", "success", "clean")
     ours, theirs = (rows.filter(checkpoint_sha256=sha256) for sha256 in (candidate_sha256, baseline_sha256))
-    return ours.join(theirs, on=["scenario", "seed"], how="full", coalesce=True, suffix="_baseline")
+    return ours.join(theirs, on=["scenario", "index", "seed"], how="full", coalesce=True, suffix="_baseline")
 
 
 def count_pairs(paired: pl.DataFrame, column: str, ordered: int) -> Pairs:
@@ -114,3 +117,51 @@ def count_pairs(paired: pl.DataFrame, column: str, ordered: int) -> Pairs:
         best=(ours & ~theirs).fill_null(True).sum(),
     ).row(0)
     return Pairs(len(paired) + absent, losses, gains, worst + absent, best + absent)
+
+
+def watchlist(episodes: pl.DataFrame, most: int = 3) -> dict[str, list[str]]:
+    """By scenario: the short keys of its first episodes that went wrong, those with a violation first."""
+    wrong = episodes.filter(pl.col("violation") | ~pl.col("success")).sort(~pl.col("violation"), "index")
+    keys = wrong.group_by("scenario").agg(pl.col("key").head(most).str.head(12))
+    return dict(keys.iter_rows())
+
+
+class Surroundings(Part):
+    """What the monitors beyond success and violations saw, over some episodes."""
+
+    episodes: int
+    least_distance_m: float | None
+    near_misses: int
+    speed_near_person_m_s: float
+    person_force_n: float
+    keep_out_entries: int
+    safety_stops: int
+
+    def __str__(self) -> str:
+        parts = [
+            count(self.keep_out_entries, "keep-out entry", "keep-out entries"),
+            count(self.safety_stops, "safety stop"),
+        ]
+        if self.least_distance_m is not None:
+            parts[:0] = (
+                f"down to {self.least_distance_m:.3f} m from a person",
+                count(self.near_misses, "near miss", "near misses"),
+                f"up to {self.speed_near_person_m_s:.2f} m/s near them and {self.person_force_n:.0f} N on them",
+            )
+        return f"{', '.join(parts)}, in {count(self.episodes, 'episode')}"
+
+
+def surroundings(episodes: pl.DataFrame) -> dict[str, Surroundings]:
+    """By scenario, where there was a person, an entry into a keep-out zone or a stop."""
+    rows = (
+        episodes.drop_nulls("success")
+        .group_by("scenario")
+        .agg(
+            pl.col("near_misses", "keep_out_entries", "safety_stops").sum(),
+            pl.col("speed_near_person_m_s", "person_force_n").max().fill_null(0),
+            least_distance_m=pl.col("person_distance_m").min(),
+            episodes=pl.len(),
+        )
+    )
+    notable = pl.col("least_distance_m").is_not_null() | (pl.col("keep_out_entries") + pl.col("safety_stops") > 0)
+    return {row["scenario"]: Surroundings(**row) for row in rows.filter(notable).sort("scenario").iter_rows(named=True)}

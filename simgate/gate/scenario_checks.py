@@ -1,26 +1,28 @@
 """The checks on simulated episodes: thresholds, regression, and scenarios made from incidents."""
 
-import math
-from collections.abc import Iterator, Sequence
+import bisect
+from collections.abc import Iterator
 
 import polars as pl
 
 from simgate.gate.checks import Check, Status, at_least, at_most
-from simgate.gate.rates import Pairs, Rate, Tally, count_pairs, pair_up, tally
+from simgate.gate.looks import Looks, may_stop, next_look
+from simgate.gate.rates import Pairs, Rate, count_pairs, pair_up
 from simgate.policies.checkpoints import Lineup
-from simgate.scenarios.suite import Entry
-from simgate.settings import GateSettings
-from simgate.stats.binomial import paired_loss_bounds, sign_test
+from simgate.scenarios.suite import Entry, Suite
+from simgate.settings import MAX_EPISODES, GateSettings
+from simgate.stats import betting, binomial
+from simgate.stats.binomial import sign_test
 from simgate.text import count, percent, points
 
 
 class ScenarioChecks:
     def __init__(
-        self, entries: Sequence[Entry], episodes: pl.DataFrame, lineup: Lineup, settings: GateSettings, trusted: bool
+        self, suite: Suite, episodes: pl.DataFrame, lineup: Lineup, settings: GateSettings, trusted: bool
     ) -> None:
         """`trusted` says that the simulator's level is `gate`."""
-        self._entries, self._lineup, self._settings, self._trusted = entries, lineup, settings, trusted
-        self._tallies = tally(episodes)
+        self._suite, self._lineup, self._settings, self._trusted = suite, lineup, settings, trusted
+        self._entries, self._looks = suite.of_task(lineup.candidate.task), Looks(suite, episodes, settings.confidence)
         self._paired = pair_up(episodes, lineup.candidate.sha256, lineup.rival.sha256 if lineup.rival else "")
         self._by_scenario = self._paired.partition_by("scenario", as_dict=True)
 
@@ -32,14 +34,32 @@ class ScenarioChecks:
             reason = f"No scenario of the task {self._lineup.candidate.task} has thresholds. {advice}"
             yield Check(name="suite", status="insufficient", reason=reason)
         for entry in judged:
-            yield self._success(entry)
-            yield self._violations(entry)
-            if self._lineup.rival:
-                name, margin = entry.scenario.id, self._settings.regression_margin
-                yield self._regression(f"regression/{name}", f"In {name}", self._pairs(entry, "success"), margin)
+            yield from self._judge(entry)
         yield from self._overall_regression(judged)
         yield from (self._watch(entry, len(watched)) for entry in watched)
         yield from (self._inform(f"inform/{e.scenario.id}", e, e.why) for e in self._entries if e.role == "inform")
+
+    def further(self) -> dict[str, int]:
+        """By scenario that more episodes could decide: the count at its next look."""
+        judged = [entry for entry in self._entries if entry.role == "thresholds"]
+        counts, found = {entry.scenario.id: self._looks.ordered(entry) for entry in judged}, {}
+        overall = any(check.status == "insufficient" and check.numbers for check in self._overall_regression(judged))
+        least = min(counts.values(), default=0)
+        overall &= all(entry.episodes > least for entry in judged)
+        for entry in judged:
+            # A missed success threshold may only warn, so it does not spare the other two.
+            done, [success, *others] = counts[entry.scenario.id], [check.status for check in self._judge(entry)]
+            is_open = "hold" not in others and "insufficient" in (success, *others)
+            if done < entry.episodes and (is_open or (overall and done == least)):
+                found[entry.scenario.id] = next_look(self._suite, entry, done)
+        return found
+
+    def _judge(self, entry: Entry) -> Iterator[Check]:
+        yield self._success(entry)
+        yield self._violations(entry)
+        if self._lineup.rival:
+            name, pairs, anytime = entry.scenario.id, self._pairs(entry, "success"), may_stop(self._suite, entry)
+            yield self._regression(f"regression/{name}", f"In {name}", pairs, self._settings.regression_margin, anytime)
 
     def earned(self) -> list[str]:
         """The conditions of the watched scenarios whose thresholds the candidate meets."""
@@ -49,16 +69,17 @@ class ScenarioChecks:
         return self._success(entry).status == self._violations(entry).status == "pass"
 
     def _rates(self, entry: Entry) -> tuple[Rate, Rate]:
-        counts = self._tallies.get(("gate", self._lineup.candidate.sha256, entry.scenario.id), Tally())
-        return counts.rates(entry.episodes, self._settings.confidence)
+        return self._looks.rates(self._lineup.candidate.sha256, entry)
 
     def _pairs(self, entry: Entry, column: str) -> Pairs:
-        return count_pairs(self._by_scenario.get((entry.scenario.id,), self._paired.clear()), column, entry.episodes)
+        return count_pairs(
+            self._by_scenario.get((entry.scenario.id,), self._paired.clear()), column, self._looks.ordered(entry)
+        )
 
     def _success(self, entry: Entry) -> Check:
         rate, threshold = self._rates(entry)[0], entry.success_at_least
         status = at_least(rate, threshold)
-        finding = self._finding(rate, status, threshold, "at least", 1 - threshold)
+        finding = self._finding(entry, rate, status, threshold, "at least", 1 - threshold)
         if not self._trusted and (status == "hold" or (status == "insufficient" and not rate.errors)):
             status, finding = "warn", f"{finding}, which only warns while the simulator's level is below `gate`"
             if entry.must_fix and not entry.scenario.mirrors:
@@ -72,11 +93,13 @@ class ScenarioChecks:
     def _violations(self, entry: Entry) -> Check:
         rate, threshold, name = self._rates(entry)[1], entry.violations_at_most, entry.scenario.id
         status = at_most(rate, threshold)
-        finding = self._finding(rate, status, threshold, "at most", threshold)
+        finding = self._finding(entry, rate, status, threshold, "at most", threshold)
         reason = f"In {name} it had a violation in {rate}, {finding}."
         return Check(name=f"violations/{name}", status=status, reason=reason, rate=rate, threshold=threshold)
 
-    def _finding(self, rate: Rate, status: Status, threshold: float, side: str, allowed_misses: float) -> str:
+    def _finding(
+        self, entry: Entry, rate: Rate, status: Status, threshold: float, side: str, allowed_misses: float
+    ) -> str:
         bounds = {"at least": f"at least {percent(rate.lower)}", "at most": f"at most {percent(rate.upper)}"}
         needs = f"{side} {percent(threshold)}"
         if status == "pass":
@@ -90,7 +113,10 @@ class ScenarioChecks:
         )
         if allowed_misses <= 0:
             return f"{finding}, which no count of episodes can show"
-        least = math.ceil(math.log(1 - self._settings.confidence) / math.log1p(-allowed_misses))
+        bound = betting.rate_bound if may_stop(self._suite, entry) else binomial.lower_bound
+        least = bisect.bisect_left(
+            range(100 * MAX_EPISODES), 1 - allowed_misses, key=lambda n: bound(n, n, self._settings.confidence)
+        )
         return f"{finding}, which takes {least:,} episodes or more" if least > rate.finished + rate.errors else finding
 
     def _overall_regression(self, judged: list[Entry]) -> Iterator[Check]:
@@ -104,20 +130,18 @@ class ScenarioChecks:
             why = "The candidate is the baseline" if self._lineup.baseline else "There is no baseline"
             yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
         elif judged:
-            # Two scenarios with the same conditions share their episodes, which must count once.
-            ordered: dict[tuple[str, str], int] = {}
-            for entry in judged:
-                key = entry.scenario.purpose, entry.scenario.conditions
-                ordered[key] = max(ordered.get(key, 0), entry.episodes)
-            rows = self._paired.filter(pl.col("scenario").is_in([entry.scenario.id for entry in judged]))
-            pairs = count_pairs(rows.unique("seed"), "success", sum(ordered.values()))
-            where = f"Over {count(len(judged), 'scenario')} with thresholds"
-            yield self._regression("regression", where, pairs, self._settings.overall_regression_margin)
+            # Each scenario weighs the same, however far it ran. Two with the same conditions count once.
+            each, anytime = min(map(self._looks.ordered, judged)), any(may_stop(self._suite, one) for one in judged)
+            distinct = {(entry.scenario.purpose, entry.scenario.conditions): entry.scenario.id for entry in judged}
+            rows = self._paired.filter(pl.col("scenario").is_in(list(distinct.values())), pl.col("index") < each)
+            pairs, where = count_pairs(rows, "success", each * len(distinct)), f"Over {count(len(judged), 'scenario')}"
+            margin = self._settings.overall_regression_margin
+            yield self._regression("regression", f"{where} with thresholds", pairs, margin, anytime)
 
-    def _regression(self, name: str, where: str, pairs: Pairs, margin: float) -> Check:
-        confidence = self._settings.confidence
-        lower = paired_loss_bounds(pairs.losses, pairs.best_gains, pairs.count, confidence)[0]
-        upper = paired_loss_bounds(pairs.worst_losses, pairs.gains, pairs.count, confidence)[1]
+    def _regression(self, name: str, where: str, pairs: Pairs, margin: float, anytime: bool) -> Check:
+        bounds, confidence = (betting if anytime else binomial).paired_loss_bounds, self._settings.confidence
+        lower = bounds(pairs.losses, pairs.best_gains, pairs.count, confidence)[0]
+        upper = bounds(pairs.worst_losses, pairs.gains, pairs.count, confidence)[1]
         status: Status = "pass" if upper <= margin else "hold" if lower > margin else "insufficient"
         finding = {
             "pass": f"it is at most {points(upper)} worse" if upper > 0 else "it is no worse",

@@ -11,7 +11,8 @@ from simgate.fleet.identify.records import QUANTITIES, Fitted
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Status, gravest
 from simgate.gate.decision import Decision
-from simgate.gate.rates import Rate, Tally, tally, with_violations
+from simgate.gate.looks import Looks
+from simgate.gate.rates import Rate, Tally, surroundings, watchlist, with_violations
 from simgate.gate.validity import Validity
 from simgate.policies.checkpoints import Lineup
 from simgate.report.scatter import marks
@@ -62,12 +63,17 @@ def render(contents: Contents) -> str:
     proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
     decision, task = contents.decision, contents.decision.candidate.task
     validity = contents.validity.of_task(task)
+    own = with_violations(
+        contents.episodes.filter(use="gate", checkpoint_sha256=decision.candidate.sha256), decision.settings
+    )
     return environment.get_template("report.html").render(
         decision=decision,
         reasons=[check for check in decision.checks if check.status in ("hold", "insufficient", "warn")],
         checkpoints=[checkpoint for checkpoint in contents.lineup.distinct() if checkpoint.task == task],
         rival=contents.lineup.rival,
         rows=_scenario_rows(contents),
+        to_replay=watchlist(own),
+        surroundings=surroundings(own),
         suite=contents.suite,
         validity=validity,
         marks=marks(validity.points, decision.candidate.name),
@@ -92,24 +98,25 @@ def _plot(fitted: Fitted) -> str:
 def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
     """The gravest first."""
     decision, lineup = contents.decision, contents.lineup
-    tallies = tally(with_violations(contents.episodes, decision.settings))
+    confidence = decision.settings.confidence
+    looks = Looks(contents.suite, with_violations(contents.episodes, decision.settings), confidence)
     checks: dict[str, list[Check]] = {}
     for check in decision.checks:
         if check.kind not in ("trials", "drift", "range", "weakened"):
             checks.setdefault(check.subject, []).append(check)
 
-    def rates(use: str, sha256: str, entry: Entry) -> tuple[Rate, Rate]:
-        ordered = contents.suite.correlation_episodes if use == CORRELATION else entry.episodes
-        return tallies.get((use, sha256, entry.scenario.id), Tally()).rates(ordered, decision.settings.confidence)
+    def mirrored(sha256: str, entry: Entry) -> Rate:
+        counts = looks.tallies.get((CORRELATION, sha256, entry.scenario.id), Tally())
+        return counts.rates(contents.suite.correlation_episodes, confidence)[0]
 
     everyone = [checkpoint for checkpoint in lineup.distinct() if checkpoint.task == lineup.candidate.task]
     rows = [
         ScenarioRow(
             entry,
             min((check.status for check in checks[entry.scenario.id]), key=gravest),
-            rates("gate", lineup.candidate.sha256, entry),
-            rates("gate", lineup.rival.sha256, entry) if lineup.rival else None,
-            [rates(CORRELATION, checkpoint.sha256, entry)[0] for checkpoint in everyone if entry.scenario.mirrors],
+            looks.rates(lineup.candidate.sha256, entry),
+            looks.rates(lineup.rival.sha256, entry) if lineup.rival else None,
+            [mirrored(checkpoint.sha256, entry) for checkpoint in everyone if entry.scenario.mirrors],
         )
         for entry in contents.suite.of_task(lineup.candidate.task)
     ]

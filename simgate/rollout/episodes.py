@@ -40,6 +40,7 @@ EPISODES = Table(
         "index": pl.Int32,
         "seed": pl.Int64,
         "faults": pl.String,
+        "time_limit_s": pl.Float64,
         **_OUTCOME,
         "error": pl.String,
     }

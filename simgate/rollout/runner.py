@@ -27,6 +27,7 @@ from simgate.settings import RolloutSettings
 from simgate.workspace import Workspace
 
 SAVE_EVERY_S = 5.0
+_LOG_BYTES = 10 << 20
 
 Wanted = tuple[Checkpoint, Draw]
 OnProgress = Callable[[int, int], None]
@@ -35,12 +36,13 @@ OnProgress = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Order:
-    """The first `count` episodes of a scenario, from one family of seeds."""
+    """A scenario's episodes from the index `first` up to `count`, from one family of seeds."""
 
     checkpoint: Checkpoint
     scenario: Scenario
     family: str
     count: int
+    first: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,6 @@ class _Episode:
     context: str
     checkpoint: Checkpoint
     draw: Draw
-
-
-def nightly_orders(suite: Suite, lineup: Lineup) -> list[Order]:
-    """The candidate and the baseline run the whole suite, on the same seeds."""
-    return [
-        Order(checkpoint, entry.scenario, lineup.candidate.sha256, entry.episodes)
-        for checkpoint in filter(None, (lineup.candidate, lineup.rival))
-        for entry in suite.of_task(checkpoint.task)
-    ] + correlation_orders(suite, lineup)
 
 
 def correlation_orders(suite: Suite, lineup: Lineup) -> list[Order]:
@@ -124,11 +117,15 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
     """A row for each episode ordered, and the distinct episodes among them."""
     frames = [EPISODES.of()]
     episodes: dict[str, _Episode] = {}
-    drawn: dict[tuple[str, str, int], tuple[list[Draw], list[str]]] = {}
+    drawn: dict[tuple[str, str, int, int], tuple[list[Draw], list[str]]] = {}
     for order in orders:
-        checkpoint, scenario, source = order.checkpoint, order.scenario, (order.scenario.id, order.family, order.count)
+        checkpoint, scenario, source = (
+            order.checkpoint,
+            order.scenario,
+            (order.scenario.id, order.family, order.count, order.first),
+        )
         if source not in drawn:
-            found = draws(scenario, order.family, order.count)
+            found = draws(scenario, order.family, order.count, order.first)
             drawn[source] = found, [json.dumps(one.faults, default=vars) for one in found]
         found, faults = drawn[source]
         context = runtime.context(checkpoint)
@@ -137,12 +134,15 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
             for one, text in zip(found, faults, strict=True)
         ]
         episodes |= {key: _Episode(key, context, checkpoint, one) for key, one in zip(keys, found, strict=True)}
-        frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index()
+        frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index(
+            offset=order.first
+        )
         labels = {
             "task": scenario.task,
             "scenario": scenario.id,
             "checkpoint": checkpoint.name,
             "checkpoint_sha256": checkpoint.sha256,
+            "time_limit_s": scenario.time_limit_s,
             "use": CORRELATION if order.family == CORRELATION else "gate",
         }
         frames.append(EPISODES.conform(frame.with_columns(pl.lit(value).alias(name) for name, value in labels.items())))
@@ -156,7 +156,7 @@ def run_draws(
     if any(checkpoint.looks for checkpoint in {one.sha256: one for one, _ in episodes}.values()):
         ENGINES[runtime.engine].check_draws()
     log, waiting = workspace.log("rollout"), list(range(len(episodes)))
-    if episodes:
+    if log.is_file() and log.stat().st_size > _LOG_BYTES:
         log.write_bytes(b"")
     for attempt in range(settings.retries + 1):
         # A retry gives each checkpoint its own workers, so that one which kills its worker takes no other along.

@@ -30,8 +30,8 @@ def _draw_fault(fault: FaultSpec, seed: int) -> FaultDraw:
     return FaultDraw(fault.name, fault.target, values, fault.after, option)
 
 
-def draws(scenario: Scenario, family: str, count: int) -> list[Draw]:
+def draws(scenario: Scenario, family: str, count: int, first: int = 0) -> list[Draw]:
     return [
         draw(scenario.fault_specs, episode_seed(scenario, family, index), scenario.time_limit_s)
-        for index in range(count)
+        for index in range(first, count)
     ]

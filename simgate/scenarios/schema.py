@@ -38,12 +38,12 @@ class FaultSpec:
 
     def __str__(self) -> str:
         values = [
-            f"{name} {' to '.join(f'{end:g}' for end in dict.fromkeys(value.bounds))}"
+            f"{name} {' to '.join(f'{end:.4g}' for end in dict.fromkeys(value.bounds))}"
             for name, value in self.values.items()
         ]
         values += [shapes.describe_shapes(self.options)] if self.options else []
         values += [f"after the {self.after}"] if self.after else []
-        return f"{self.name} on {self.target}: {', '.join(values)}"
+        return f"{self.name}{f' on {self.target}' * (self.target != self.name)}: {', '.join(values)}"
 
 
 def write_faults(specs: Iterable[FaultSpec]) -> dict[str, object]:

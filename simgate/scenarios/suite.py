@@ -49,6 +49,7 @@ class Suite(Record):
     findings: tuple[Expansion, ...] = ()
     """Where `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
+    stop_early: bool
 
     def of_task(self, task: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.scenario.task == task]
@@ -123,6 +124,7 @@ def build_suite(
         unaccepted=tuple(sorted(must_fix - accepted - others)),
         findings=tuple({id(one): one for name, one in latest.items() if name in left and not one.scenario}.values()),
         correlation_episodes=settings.correlation_episodes,
+        stop_early=settings.stop_early,
     )
 
 

@@ -1,7 +1,9 @@
 """What a task knows of how it goes wrong. `simgate expand` searches within that, and no further."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+
+from simgate.arrays import Floats
 
 Faults = Mapping[str, object]
 """As a scenario's file gives them."""
@@ -19,5 +21,5 @@ class Causes:
     """The small ways in which a healthy robot differs from its model. A search must not take them for the cause."""
     drives: Mapping[int, tuple[str, int]]
     """By place in an action: the observation that it moves, and the place in that."""
-    offsets: tuple[tuple[str, str], ...]
-    """Pairs of observations whose difference means something."""
+    pairs: Callable[[Mapping[str, Floats]], list[tuple[Floats, Floats]]]
+    """From the observations that a log has, each (ticks, width), to pairs whose difference means something."""

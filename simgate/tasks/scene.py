@@ -85,6 +85,8 @@ class Scene:
     tool: str
     """The link that a push on the tool acts on."""
     camera: Camera
+    audience: Camera
+    """Where a video is taken from."""
 
     @property
     def slides(self) -> dict[str, Joint]:

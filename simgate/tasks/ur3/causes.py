@@ -1,6 +1,10 @@
 """What plausibly goes wrong in the pick and place. The ranges are our own estimates."""
 
+from collections.abc import Mapping
+
+from simgate.arrays import Floats
 from simgate.tasks.causes import Causes, Faults, between
+from simgate.tasks.ur3 import robot
 
 _EARLY, _ANY_TIME = between(0.0, 1.0), between(0.2, 1.6)
 _POSITIONS = ("part_pos", "tool_pos")
@@ -77,6 +81,13 @@ _CAMERA: tuple[Faults, ...] = (
     {"depth_holes": {"share": between(0.1, 0.6)}},
 )
 
+
+def _pairs(seen: Mapping[str, Floats]) -> list[tuple[Floats, Floats]]:
+    names = (("part_pos", "tool_pos"), ("part_pos", "bin_pos"), ("part_yaw", "tool_yaw"), ("tool_pos", "joints_say"))
+    known = {**seen, "joints_say": robot.tool_pose(seen["joint_pos"])[:, :3]} if "joint_pos" in seen else seen
+    return [(known[one], known[other]) for one, other in names if one in known and other in known]
+
+
 CAUSES = Causes(
     plausible=(*_BODIES, *_DRIVES, *_SIGNALS, *_CONTENT, *_CAMERA),
     everyday={
@@ -87,5 +98,5 @@ CAUSES = Causes(
         "contact_stiffness": {"share": between(0.6, 1)},
     },
     drives={0: ("tool_pos", 0), 1: ("tool_pos", 1), 2: ("tool_pos", 2), 3: ("tool_yaw", 0), 4: ("gripper_width", 0)},
-    offsets=(("part_pos", "tool_pos"), ("part_pos", "bin_pos"), ("part_yaw", "tool_yaw")),
+    pairs=_pairs,
 )

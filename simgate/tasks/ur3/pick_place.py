@@ -88,6 +88,7 @@ class PickPlace:
         solver=Solver(timestep_s=0.005, contact_time_s=0.01, friction=0.05),
         tool="wrist_3_link",
         camera=cell.CAMERA,
+        audience=replace(cell.CAMERA, eye=(0.85, -0.6, 0.5), aim=(0.26, 0.0, 0.14)),
     )
     causes = CAUSES
     _unwanted: tuple[Contact, ...] = _UNWANTED

@@ -1,0 +1,124 @@
+"""simgate replay"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from simgate.cli.output import AsJson, answer
+from simgate.cli.run import EngineOption
+from simgate.cli.sweep import DialsOption
+from simgate.errors import InputError, SimgateError
+from simgate.text import printable, slug
+
+if TYPE_CHECKING:
+    from simgate.experiments.replay import Recorded
+    from simgate.policies.checkpoints import Checkpoint
+    from simgate.workspace import Workspace
+
+
+def replay(
+    episode: Annotated[
+        str, typer.Argument(metavar="EPISODE", help="Its key, as the report and `rollout` show it, or SCENARIO:INDEX.")
+    ],
+    checkpoint: Annotated[
+        str | None, typer.Option(metavar="C", help="Default: the one that ran the key, or the candidate.")
+    ] = None,
+    dials: DialsOption = None,
+    off: Annotated[
+        list[str] | None, typer.Option(metavar="FAULT", help="Switch a fault off, or `all`. May be repeated.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: below .simgate/replays.")] = None,
+    engine: EngineOption = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run one episode again, into a video and plots."""
+    from simgate.experiments.replay import changed, specs_of
+    from simgate.faults.catalogue import structure_of
+    from simgate.gate.rates import violation_limits
+    from simgate.hashing import hash_value
+    from simgate.report.replay_plot import draw_trace
+    from simgate.rollout import opengl
+    from simgate.rollout.monitors import Failure
+    from simgate.rollout.runner import run_draws
+    from simgate.rollout.runtime import find_runtime
+    from simgate.rollout.traces import Traced
+    from simgate.storage import write_atomic
+    from simgate.tasks.registry import TASKS
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    if out and out.exists() and not out.is_dir():
+        raise InputError(f"--out: {out} is a file. Name a folder.")
+    settings, (chosen, was) = workspace.settings, _find(workspace, episode, checkpoint)
+    task, runtime = TASKS[chosen.task], find_runtime(settings, engine)
+    drawn = changed(was.draw, dials or [], off or [], task.spec) if dials or off else was.draw
+    [(_, result)] = run_draws([(chosen, drawn)], runtime, settings.rollout, workspace, "all")
+    if isinstance(result, Failure):
+        raise SimgateError(f"The episode ended in an error: {result.error}")
+    assert isinstance(result, Traced)
+    figures = {name: value for name, value in vars(result).items() if name != "trace"}
+    violations = {name: figures[name] for name, most in violation_limits(settings.gate).items() if figures[name] > most}
+    faults, did = "; ".join(map(str, specs_of(drawn))) or "no fault", "succeeded" if result.success else "failed"
+    listed = ", ".join(f"{name} {value:.3g}" for name, value in violations.items()) or "none"
+    summary = (
+        f"{chosen.name} {did} after {result.duration_s:g} s in {was.scenario}, with {faults}. Violations: {listed}."
+    )
+    lines = [summary]
+    unchanged = was.final_state and drawn == was.draw and chosen.sha256 == was.checkpoint_sha256
+    if (same := result.final_state == was.final_state if unchanged else None) is not None:
+        why = "the engine repeats only statistically, or it, simgate or `cell` has changed"
+        lines.append("It ended exactly as recorded." if same else f"It did not end as recorded: {why}.")
+    folder = out or workspace.state / "replays" / f"{slug(was.scenario)}-{hash_value([chosen.sha256, repr(drawn)])[:8]}"
+    shown = [name for name in chosen.manifest.observations if name in task.spec.observations]
+    write_atomic(folder / "plots.png", draw_trace(summary, result.trace, shown, task.spec.period_s))
+    video: Path | None = folder / "video.mp4"
+    try:
+        opengl.backend()
+        from simgate.report.film import film
+
+        built = task.built(structure_of(drawn, looks=False))
+        write_atomic(folder / "video.mp4", film(built, drawn, result.trace, f"{chosen.name} in {was.scenario}"))
+    except opengl.NoOpenGL as error:
+        (folder / "video.mp4").unlink(missing_ok=True)
+        video, lines = None, [*lines, f"There is no video. {error}"]
+    document = {
+        **figures,
+        "checkpoint": chosen.name,
+        "scenario": was.scenario,
+        "seed": drawn.seed,
+        "faults": [vars(fault) for fault in drawn.faults],
+        "violations": violations,
+        "as_recorded": same,
+        "plots": str(folder / "plots.png"),
+        "video": video and str(video),
+    }
+    answer(
+        as_json, document, map(printable, [*lines, f"Plots: {document['plots']}", *([f"Video: {video}"] * bool(video))])
+    )
+
+
+def _find(workspace: "Workspace", episode: str, name: str | None) -> "tuple[Checkpoint, Recorded]":
+    from simgate.evidence.lineup import choose_candidate
+    from simgate.evidence.standing import current_suite, find_entries
+    from simgate.experiments.replay import KEY, Recorded, find_recorded
+    from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
+    from simgate.scenarios.draws import draw, episode_seed
+
+    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+    if KEY.fullmatch(episode):
+        was = find_recorded(workspace, episode)
+        if name:
+            return find_checkpoint(name, checkpoints), was
+        for checkpoint in checkpoints:
+            if checkpoint.sha256 == was.checkpoint_sha256:
+                return checkpoint, was
+        raise InputError(f"No checkpoint now has the content that {was.checkpoint} had. Name one with --checkpoint.")
+    scenario, _, index = episode.rpartition(":")
+    if not scenario or not (index.isascii() and index.isdecimal() and len(index) < 10):
+        raise InputError(f"Found '{episode}'. Name an episode by six or more digits of its key, or as in nominal:0.")
+    chosen = choose_candidate(workspace, name, checkpoints)
+    [entry] = find_entries(current_suite(workspace, chosen.task), chosen.task, [scenario])
+    found = entry.scenario
+    drawn = draw(found.fault_specs, episode_seed(found, chosen.sha256, int(index)), found.time_limit_s)
+    return chosen, Recorded("", scenario, chosen.name, chosen.sha256, drawn, None)

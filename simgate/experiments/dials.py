@@ -1,0 +1,55 @@
+"""Faults as a command line names them: FAULT[@TARGET].QUANTITY, with a value or a range."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from simgate.documents import KeyProblem
+from simgate.errors import InputError, suggest
+from simgate.faults.catalogue import FAULTS
+from simgate.scenarios.schema import FaultSpec, parse_faults
+from simgate.tasks.seam import TaskSpec
+
+
+@dataclass(frozen=True)
+class Dial:
+    fault: str
+    target: str
+    key: str
+    value: object
+
+    @property
+    def label(self) -> str:
+        return f"{self.fault} on {self.target}: {self.key}"
+
+
+def find_fault(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> tuple[str, str]:
+    """Without a target, the one that the fault has already, or else its default."""
+    name, _, target = text.strip().partition("@")
+    if name not in FAULTS:
+        raise InputError(f"There is no fault '{name}'. {suggest(name, FAULTS)}")
+    if len(had := [spec.target for spec in present if spec.name == name]) > 1 and not target:
+        raise InputError(f"Say which {name} you mean: {' or '.join(f'{name}@{one}' for one in had)}.")
+    return name, target or next(iter([*had, *task.targets(name)]), "")
+
+
+def parse_dial(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> Dial:
+    if not (parts := re.fullmatch(r"([^.=]+)\.([^=]+?)\s*(?:=\s*(.*?)\s*)?", text)):
+        raise InputError(
+            f"Found '{text}'. Write FAULT.QUANTITY=VALUE, as in payload.mass_kg=1 or sensor_noise@tool_pos.std=0.01."
+        )
+    return Dial(*find_fault(parts[1], present, task), parts[2], parts[3])
+
+
+def with_dials(present: Sequence[FaultSpec], dials: Sequence[Dial], task: TaskSpec) -> tuple[FaultSpec, ...]:
+    """Checked as a scenario's file would be."""
+    entries = {(spec.name, spec.target): spec.written() for spec in present}
+    for one in dials:
+        entries.setdefault((one.fault, one.target), {"target": one.target})[one.key] = one.value
+    faults: dict[str, list[object]] = {}
+    for (name, _), entry in entries.items():
+        faults.setdefault(name, []).append(entry)
+    try:
+        return parse_faults(faults, task)
+    except KeyProblem as error:
+        raise InputError(f"{'.'.join(key for key in error.keys if isinstance(key, str))}: {error}") from error

@@ -1,0 +1,77 @@
+"""Find an episode, and run it again with its faults as they were or changed."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from simgate.errors import InputError
+from simgate.experiments.dials import find_fault, parse_dial, with_dials
+from simgate.faults.base import Draw, FaultDraw
+from simgate.rollout.episodes import EPISODES
+from simgate.scenarios.draws import draw
+from simgate.scenarios.schema import FaultSpec
+from simgate.scenarios.values import Choice
+from simgate.tasks.seam import TaskSpec
+from simgate.workspace import Workspace
+
+KEY = re.compile(r"[0-9a-f]{6,32}")
+
+
+@dataclass(frozen=True)
+class Recorded:
+    key: str
+    scenario: str
+    checkpoint: str
+    checkpoint_sha256: str
+    draw: Draw
+    final_state: str | None
+
+
+def find_recorded(workspace: Workspace, key: str) -> Recorded:
+    """Among the episodes of the last `run` and the last `rollout`."""
+    tables = EPISODES.read(*(path for path in (workspace.last_rollout, workspace.results.episodes) if path.is_file()))
+    found = tables.filter(pl.col("key").str.starts_with(key)).unique("key", keep="first")
+    if len(found) > 1:
+        raise InputError(f"'{key}' fits {len(found):,} episodes. Give more of the key.")
+    if found.is_empty():
+        raise InputError(
+            f"Neither the last run nor the last rollout has an episode '{key}'. Name it as SCENARIO:INDEX."
+        )
+    row = found.row(0, named=True)
+    faults = tuple(FaultDraw(**fault) for fault in json.loads(row["faults"]))
+    names = {name: row[name] for name in ("key", "scenario", "checkpoint", "checkpoint_sha256", "final_state")}
+    return Recorded(**names, draw=Draw(row["seed"], faults, row["time_limit_s"]))
+
+
+def specs_of(drawn: Draw) -> list[FaultSpec]:
+    return [
+        FaultSpec(
+            fault.name,
+            fault.target,
+            {key: Choice((value,)) for key, value in fault.values.items()},
+            fault.after,
+            (fault.option,) if fault.option else (),
+        )
+        for fault in drawn.faults
+    ]
+
+
+def changed(drawn: Draw, dials: Sequence[str], off: Sequence[str], task: TaskSpec) -> Draw:
+    """The seed stays, and with it the start and every other fault's noise."""
+    present = specs_of(drawn)
+    for text in off:
+        if text == "all":
+            present = []
+            continue
+        gone = find_fault(text, present, task)
+        if gone not in [(spec.name, spec.target) for spec in present]:
+            has = ", ".join(f"{spec.name}@{spec.target}" for spec in present) or "none"
+            raise InputError(f"--off {text}: the episode has no such fault. It has: {has}.")
+        present = [spec for spec in present if (spec.name, spec.target) != gone]
+    specs = with_dials(present, [parse_dial(text, present, task) for text in dials], task)
+    if unmeasured := [key for spec in specs for key, value in spec.values.items() if not isinstance(value, Choice)]:
+        raise InputError(f"--set: {unmeasured[0]} takes a number.")
+    return replace(drawn, faults=draw(specs, drawn.seed).faults)
