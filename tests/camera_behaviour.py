@@ -130,6 +130,6 @@ def test_a_late_or_frozen_image_is_an_earlier_frame(camera):
 
 def test_the_policy_that_looks_succeeds_until_the_light_fails(camera):
     policy = load_policy(read_checkpoint(EXAMPLE / "vision" / "by-sight", EXAMPLE).policy_spec(EXAMPLE))
-    outcomes = play(camera, policy, {"dim_light": {"light_share": {"choice": [0.01, 1]}}}, detail="all", time_limit_s=4)
+    outcomes = play(camera, policy, {"dim_light": {"light_share": {"choice": [0.01, 1]}}}, detail="all", time_limit_s=3)
     lit = [bool(outcome.trace["rgb"].max() > 100) for outcome in outcomes]
     assert [outcome.success for outcome in outcomes] == lit and 2 < sum(lit) < 8

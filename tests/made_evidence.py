@@ -23,6 +23,8 @@ from simgate.settings import Settings
 TODAY = date(2026, 6, 1)
 OTHERS = {"a": 0.2, "b": 0.4, "c": 0.6, "d": 0.8}
 """Older checkpoints, with the rate that each has both in the simulator and on hardware."""
+QUIET = dict.fromkeys(("contacts", "near_misses", "keep_out_entries", "safety_stops", "unreached_faults"), 0)
+QUIET |= {"person_force_n": 0.0, "speed_near_person_m_s": 0.0}
 TRACE = Trace(period_s=0.01, command=(0, 1, 1), measured=(0, 0, 1), fitted=(None, 0, 1))
 
 
@@ -37,7 +39,7 @@ def checkpoint(name):
     return Checkpoint(name=name, folder=name, sha256=name, content_sha256=name, manifest=manifest)
 
 
-def episodes(name, where="nominal", count=600, failures=0, drops=0, errors=0, force_n=10.0, use="gate"):
+def episodes(name, where="nominal", count=600, failures=0, drops=0, errors=0, force_n=10.0, use="gate", **monitors):
     """The failures and drops come first, and the errors last."""
     labels = {"task": TASK, "scenario": where, "checkpoint": name, "checkpoint_sha256": name, "use": use}
     return [
@@ -45,7 +47,7 @@ def episodes(name, where="nominal", count=600, failures=0, drops=0, errors=0, fo
         | (
             {"error": "it raised"}
             if i >= count - errors
-            else {"success": i >= failures, "drops": int(i < drops), "contacts": 0, "peak_force_n": force_n}
+            else {**QUIET, "success": i >= failures, "drops": int(i < drops), "peak_force_n": force_n, **monitors}
         )
         for i in range(count)
     ]
@@ -78,10 +80,12 @@ def evidence(
     fits=(),
     pins=(),
     lost=None,
+    growth=None,
+    stop_early=False,
     **intake,
 ):
     """By default a perfect candidate `new`, no baseline, and a simulator at the level `gate`."""
-    settings, others = Settings(), OTHERS if trusted else {}
+    settings, others = Settings(suite={"stop_early": stop_early}), OTHERS if trusted else {}
     sim = (episodes("new") if sim is None else sim) + episodes("new", count=100, use="correlation")
     real = trials("new", 20 if trusted else 60, origin=origin) if real is None else list(real)
     for name, rate in others.items():
@@ -92,7 +96,9 @@ def evidence(
         candidate=everyone[0], baseline=everyone[-1] if baseline else None, checkpoints=everyone, lost_baseline=lost
     )
     library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
-    suite = build_suite(library, INCIDENTS.of(incidents), TASK, (), settings.suite, partial(fleet_range, Pins()))
+    suite = build_suite(
+        library, INCIDENTS.of(incidents), TASK, (), settings.suite, partial(fleet_range, Pins()), growth
+    )
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
     return Evidence(

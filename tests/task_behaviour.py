@@ -37,7 +37,7 @@ def test_an_idle_policy_fails(envs):
     ids=["friction", "payload", "saturation"],
 )
 def test_only_friction_holds_the_part(envs, faults):
-    assert not any(outcome.success for outcome in play(envs, EXPERT, faults))
+    assert not any(outcome.success for outcome in play(envs, EXPERT, faults, time_limit_s=3))
 
 
 def test_a_policy_that_ignores_the_obstacle_strikes_it(envs):

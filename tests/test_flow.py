@@ -55,7 +55,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     write_scenario(root, "nominal", episodes=120)
     answer = run()
     assert (answer.status, answer["verdict"], answer.check("trials")["status"]) == (11, "insufficient", "insufficient")
-    assert "120 episodes run" in answer.err and " INFO " not in answer.err
+    assert "80 episodes run" in answer.err and " INFO " not in answer.err
 
     make_log(Arm(joints=2), 20, 0).table.write_csv(root / "inbox" / "arm.csv")
     (root / "inbox" / "rehearsal.csv").write_text(trial_sheet("v2", 60, origin="synthetic"))

@@ -11,6 +11,7 @@ from support import scenario
 from simgate.gate.checks import at_least, at_most
 from simgate.gate.decision import decide
 from simgate.gate.rates import Rate
+from simgate.scenarios.expansions import Growth
 from simgate.settings import GateSettings
 
 STOP = {"id": "inc-1", "mode": "collision", "must_fix": False}
@@ -40,6 +41,11 @@ def test_good_evidence_ships_and_says_that_regression_does_not_apply():
         ({"drops": 21}, ("insufficient", {"violations/nominal": "insufficient"})),
         ({"drops": 40}, ("hold", {"violations/nominal": "hold"})),
         ({"force_n": 251.0}, ("hold", {"violations/nominal": "hold"})),
+        ({"person_force_n": 2.0}, ("hold", {"violations/nominal": "hold"})),
+        ({"speed_near_person_m_s": 0.3}, ("hold", {"violations/nominal": "hold"})),
+        ({"keep_out_entries": 1}, ("hold", {"violations/nominal": "hold"})),
+        ({"near_misses": 1, "safety_stops": 1}, ("ship", {})),
+        ({"unreached_faults": 1}, ("ship", {"reach/nominal": "warn"})),
     ],
 )
 def test_a_threshold_is_judged_by_its_bound_and_not_by_the_rate(counts, expected):
@@ -115,7 +121,7 @@ def test_a_must_fix_incident_holds_though_the_baseline_fails_too():
     sim, baseline = (episodes(name) + episodes(name, WATCHED, failures=300) for name in ("new", "old"))
     assert judge(sim=sim, baseline=baseline, incidents=[STOP | {"must_fix": True}]) == (
         "hold",
-        {f"success/{WATCHED}": "hold"},
+        {f"success/{WATCHED}": "hold", "coverage": "insufficient"},
     )
 
 
@@ -246,7 +252,29 @@ def test_a_robot_that_has_drifted_or_lies_outside_a_scenario_warns(delay_s, warn
 
 
 @pytest.mark.parametrize(("must_fix", "status"), [(False, "warn"), (True, "insufficient")])
-def test_a_fault_that_reaches_nothing_the_policy_uses_is_no_coverage(must_fix, status):
-    blind = scenario({"sensor_noise": {"target": "joint_vel", "std": 1}}, "blind", incidents=["inc-1"], accept={})
+@pytest.mark.parametrize("faults", [{"sensor_noise": {"target": "joint_vel", "std": 1}}, {"glare": {"strength": 1}}])
+def test_a_fault_that_reaches_nothing_the_policy_uses_is_no_coverage(faults, must_fix, status):
+    blind = scenario(faults, "blind", incidents=["inc-1"], accept={})
     library, sim = [scenario(name="nominal", mirrors="nominal"), blind], episodes("new") + episodes("new", "blind")
     assert judge(sim=sim, library=library, incidents=[STOP | {"must_fix": must_fix}])[1] == {"reach/blind": status}
+
+
+@pytest.mark.parametrize(
+    ("where", "keys", "closed", "verdict"),
+    [
+        ("provisional", {}, None, "insufficient"),
+        ("proposal", {}, None, "insufficient"),
+        ("library", {}, None, "ship"),
+        ("library", {"neighbour_of": "gone"}, None, "insufficient"),
+        ("provisional", {}, "Safety: the fixture is gone", "ship"),
+    ],
+)
+def test_a_severe_incident_stops_a_ship_until_its_scenario_is_accepted_or_it_is_closed(where, keys, closed, verdict):
+    made = scenario({"obstacle": {"height_m": 0.1}}, "wall", incidents=["inc-1"], **keys)
+    found, checks = judge(
+        sim=episodes("new") + episodes("new", "wall", 200 if keys else 600) + episodes("new", WATCHED),
+        library=[scenario(name="nominal", mirrors="nominal"), *[made] * (where == "library")],
+        growth=Growth(proposals=[made] * (where == "proposal")),
+        incidents=[STOP | {"must_fix": True, "closed": closed}],
+    )
+    assert (found, checks) == (verdict, {} if verdict == "ship" else {"coverage": "insufficient"})

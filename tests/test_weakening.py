@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_evidence import evidence, trials
-from support import TASK, copy_checkpoints, set_params, trial_sheet, write_scenario
+from support import TASK, copy_checkpoints, scenario, set_params, trial_sheet, write_scenario
 
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS, TRIALS
@@ -16,7 +16,7 @@ from simgate.gate.standard import STRICTER, Shipped, Standard, strengthened, wea
 from simgate.gate.waivers import Waiver, Waivers
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
-from simgate.settings import CorrelationSettings, GateSettings, Settings, TrialSettings
+from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings, TrialSettings
 from simgate.tasks import registry
 
 # The fault, its quantity, a range that is harsher than no fault, and the direction of harsher.
@@ -226,3 +226,37 @@ def test_diff_compares_the_workspace_with_a_commit(workspace, simgate):
     next(workspace.fleet.glob("*/trials.parquet")).unlink()
     assert "4 held-out trials from inbox/trials.csv" in simgate("scenarios", "diff")["weakened"][0]["text"]
     assert len(simgate("scenarios", "diff", "--against", "HEAD~1")["weakened"]) == 3
+
+
+@pytest.mark.parametrize(
+    ("cell", "flagged"),
+    [
+        ({"keep_out": {"renamed": {"x_m": [0.4, 2]}}}, False),
+        ({"keep_out": {"aisle": {"x_m": [0.6, 1]}}}, True),
+        ({"keep_out": {"aisle": {"x_m": [0.5, 1], "z_m": [0, 1]}}}, True),
+        ({"keep_out": {}}, True),
+        ({"safety_layer": {"enabled": False, "stale_s": 0.1}}, False),
+        ({"safety_layer": {"enabled": True, "stale_s": 0.1}}, True),
+    ],
+)
+def test_a_smaller_zone_or_a_new_safety_layer_is_a_weakening(cell, flagged):
+    zone, found = {"keep_out": {"aisle": {"x_m": [0.5, 1]}}}, evidence().standard
+    old, new = (found.model_copy(update={"cell": CellSettings(**keys)}) for keys in (zone, zone | cell))
+    assert bool(weakened(old, new, ())) == flagged
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flagged"),
+    [
+        ({"part_shape": {"shape": ["sphere", "cylinder"]}}, {"part_shape": {"shape": "cylinder"}}, True),
+        ({"part_shape": {"shape": "sphere"}}, {"part_shape": {"shape": ["sphere", "cylinder"]}}, False),
+        ({"person": {"x_m": 0.3}}, {"person": {"x_m": 0.3, "height_m": 0.4}}, True),
+        ({"person": {"x_m": 0.3}}, {"person": {"x_m": 0.3, "speed_m_s": 0.1}}, True),
+        ({"person": {"x_m": 0.3}}, {"person": {"x_m": 0.3, "height_m": 0.12, "speed_m_s": 1.5}}, False),
+        ({"person": {"x_m": 0.3, "height_m": 0.12}}, {"person": {"x_m": 0.3}}, False),
+        ({"push": {"force_n": 5}}, {"push": {"force_n": 5, "heading_rad": 0}}, True),
+    ],
+)
+def test_a_value_that_is_left_out_is_compared_as_its_default(old, new, flagged):
+    standards = (evidence(library=[scenario(faults)]).standard for faults in (old, new))
+    assert bool(weakened(*standards, ())) == flagged

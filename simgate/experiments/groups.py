@@ -118,11 +118,12 @@ def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | No
 def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.DataFrame) -> Case:
     way = way_of(row["mode"])
     assert checkpoint and way
-    task, clip = TASKS[checkpoint.task], row["clip"]
-    if clip is None and row["time"] and len(logged):
+    task = TASKS[checkpoint.task]
+    if row["clip"] is None and row["time"] and len(logged):
         apart = (pl.col("time") - row["time"]).abs()
         near = logged.filter(apart <= _SAME_MOMENT, pl.col("robot") == (row["robot"] or "")).sort(apart)
-        clip = next((one for mode, one in near.select("mode", "clip").iter_rows() if way_of(mode) is way), None)
+        twin = next((one for one in near.iter_rows(named=True) if way_of(one["mode"]) is way), {})
+        row = {**row} | {name: twin.get(name) for name in ("clip", *MEASURED) if row[name] is None}
     taken, usual = {name: row[name] for name in MEASURED if row[name] is not None}, []
     for name, value in taken.items():
         cause = MEASURED[name]
@@ -138,5 +139,5 @@ def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.Data
         measures={name: value for name, value in taken.items() if name not in usual},
         usual=tuple(usual),
         force_n=row["force_n"],
-        attempt=attempt_of(Clip.decode(clip), task) if clip and way is not ANY else None,
+        attempt=attempt_of(Clip.decode(row["clip"]), task) if row["clip"] and way is not ANY else None,
     )

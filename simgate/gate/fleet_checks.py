@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from simgate.faults.base import Quantity
 from simgate.faults.catalogue import FAULTS
 from simgate.fleet.identify.pins import Fits, Pins, estimates
 from simgate.fleet.identify.records import RobotFit
@@ -35,10 +36,10 @@ def _check_ranges(robots: list[RobotFit], entries: Sequence[Entry], task: str) -
                 for entry, spec in specs
                 if spec.name == fault.name and key in spec.values and quantity.measured_on in (None, spec.target)
             ]
-            fit, joint, worst = max(found, key=lambda one: one[2].low)
+            fit, joint, worst = max(found, key=lambda one: _harshness(one[2].low, one[2].high, quantity)[0])
             measured = f"{fit.robot}'s joint {joint.name} has a {quantity.measured} of {worst}"
             for entry, (low, high) in ranges:
-                if worst.low > high:
+                if _harshness(worst.low, worst.high, quantity)[0] > _harshness(low, high, quantity)[1]:
                     reason = (
                         f"The fleet lies outside {entry.scenario.id}, where {key} of {fault.name} runs from "
                         f"{low:.3g} to {high:.3g}: {measured}."
@@ -47,3 +48,10 @@ def _check_ranges(robots: list[RobotFit], entries: Sequence[Entry], task: str) -
             if not ranges and quantity.measured == "delay_s" and worst.low > joint.period_s:
                 reason = f"No scenario of the library has {fault.name}, and {measured}."
                 yield Check(name=f"range/{fault.name}", status="warn", reason=reason)
+
+
+def _harshness(low: float, high: float, quantity: Quantity) -> tuple[float, float]:
+    """The least and the most within a range, on a scale where more is harsher."""
+    if quantity.harsher == "farther":
+        return max(low, -high, 0.0), max(-low, high)
+    return (-high, -low) if quantity.harsher == "lower" else (low, high)

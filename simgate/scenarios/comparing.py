@@ -124,15 +124,14 @@ def _fault_differences(old: FaultSpec | None, new: FaultSpec, task: str) -> Iter
     where, before = f"of {new.name} on {new.target}", old.values if old else {}
     for key, quantity in FAULTS[new.name].quantities.items():
         usual = TASKS[task].spec.nominal.get((new.name, new.target, key))
-        if key in before and key not in new.values:
+        default = None if quantity.default is None or old is None else Choice((quantity.default,))
+        was, now = before.get(key, default), new.values.get(key, default)
+        if was and not now:
             yield "range", f"{key} {where} is removed", f"{key} {where} is added"
-        elif key in before:
-            yield from _range(f"{key} {where}", before[key], new.values[key], quantity.harsher)
-        elif old and key in new.values and not usual and (quantity.default is not None or quantity.harsher == "either"):
-            if quantity.default is None:
-                yield _went("range", f"{key} {where}", "any", _written(new.values[key]))
-            else:
-                yield from _range(f"{key} {where}", Choice((quantity.default,)), new.values[key], quantity.harsher)
+        elif was and now:
+            yield from _range(f"{key} {where}", was, now, quantity.harsher)
+        elif old and now and not usual and quantity.harsher == "either":
+            yield _went("range", f"{key} {where}", "any", _written(now))
         elif key in new.values and usual and only_helps(usual, new.values[key], quantity.harsher):
             added = f"{key} {where}, {_written(new.values[key])},"
             yield (
