@@ -277,4 +277,5 @@ def test_a_severe_incident_stops_a_ship_until_its_scenario_is_accepted_or_it_is_
         growth=Growth(proposals=[made] * (where == "proposal")),
         incidents=[STOP | {"must_fix": True, "closed": closed}],
     )
+    assert checks.pop("incident/wall", None) == ("info" if keys else None)
     assert (found, checks) == (verdict, {} if verdict == "ship" else {"coverage": "insufficient"})

@@ -14,7 +14,8 @@ def load(tmp_path, data):
 
 def test_the_handed_out_params_state_the_defaults():
     handed_out = documents.load(PROJECT / "params.yaml", Settings)
-    own = {"candidate", "baseline", "paths"}
+    own = {"candidate": True, "baseline": True, "paths": True, "cell": {"safety_layer"}}
+    assert not handed_out.cell.safety_layer.limits
     assert handed_out.model_dump(exclude=own) == Settings().model_dump(exclude=own)
 
 

@@ -61,7 +61,7 @@ def campaign(drops_every):
 
 @pytest.mark.parametrize(
     ("drops_every", "count", "verdict"),
-    [(10_000, 80, "ship"), (70, 120, "ship"), (20, 600, "insufficient"), (3, 80, "hold")],
+    [(10_000, 80, "ship"), (70, 180, "ship"), (20, 600, "insufficient"), (3, 80, "hold")],
 )
 def test_each_scenario_runs_until_it_is_decided(drops_every, count, verdict):
     assert campaign(drops_every) == ({"nominal": 80, "heavy": count}, verdict)

@@ -155,8 +155,6 @@ def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, St
 @app.command()
 def schema(as_json: AsJson = False) -> None:
     """Print the JSON Schema of a scenario file, for an editor."""
-    from simgate.scenarios.schema import Scenario
+    from simgate.scenarios.json_schema import published_schema
 
-    print(
-        json.dumps({"$schema": "https://json-schema.org/draft/2020-12/schema"} | Scenario.model_json_schema(), indent=1)
-    )
+    print(json.dumps(published_schema(), indent=1))

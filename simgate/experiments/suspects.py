@@ -117,6 +117,8 @@ def suspects_of(group: Group, settings: ExpandSettings) -> tuple[list[Suspect], 
         if name in _ALWAYS_THERE:
             measured.append(FaultSpec(cause.fault, task.targets(cause.fault)[0], {cause.quantity: pinned}))
             found = [one for one in found if one.spec.name != cause.fault]
+            if name == "latency_s" and first.mode == "latency":  # Whichever signal was late, that is how late.
+                found = [_pinned(one, cause.quantity, pinned) for one in found]
             found += (
                 []
                 if first.way in (TOUCH, NEAR)

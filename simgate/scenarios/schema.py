@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator
 
 from simgate.documents import Document, KeyProblem, Keys, Name, as_list
 from simgate.errors import suggest
@@ -15,7 +15,7 @@ from simgate.faults.catalogue import FAULTS
 from simgate.faults.content import SHAPES, PartShape
 from simgate.hashing import hash_value
 from simgate.scenarios import shapes
-from simgate.scenarios.values import Identified, Value, parse_value, value_schema
+from simgate.scenarios.values import Identified, Value, parse_value
 from simgate.settings import Count, Share
 from simgate.tasks.registry import TASKS
 from simgate.tasks.seam import TaskSpec
@@ -53,28 +53,6 @@ def write_faults(specs: Iterable[FaultSpec]) -> dict[str, object]:
     return {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
 
 
-def _faults_schema() -> dict[str, Any]:
-    properties = {}
-    for name, fault in FAULTS.items():
-        quantities = {
-            key: value_schema(q.low, q.high, bool(q.measured)) | {"description": q.meaning}
-            for key, q in fault.all_quantities().items()
-        }
-        one = {
-            "type": "object",
-            "properties": {
-                "target": {"type": "string"},
-                **quantities,
-                **(shapes.SCHEMA if fault is PartShape else {}),
-                **({} if fault.sets_start else {"after": {"enum": list(EVENTS)}}),
-            },
-            "required": [key for key, quantity in fault.quantities.items() if quantity.required],
-            "additionalProperties": False,
-        }
-        properties[name] = {"description": fault.summary(), "anyOf": [one, {"type": "array", "items": one}]}
-    return {"type": "object", "properties": properties, "additionalProperties": False}
-
-
 class Accept(Document):
     """Thresholds. One that is left out comes from params.yaml."""
 
@@ -104,7 +82,7 @@ class Scenario(Document):
     neighbour_of: Name | None = None
     reproduction: Reproduction | None = None
     mirrors: str | None = None
-    faults: Annotated[Any, WithJsonSchema(_faults_schema())] = ()
+    faults: Any = ()
     accept: Accept | None = None
     informs_only: bool = False
     episodes: Count | None = None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any, Protocol
+from typing import Protocol
 
 from simgate.errors import suggest
 
@@ -128,9 +128,9 @@ def _choice(found: object) -> Value:
 
 
 def _normal(found: object) -> Value:
-    if not isinstance(found, dict) or found.keys() != set(_NORMAL_KEYS):
+    if not isinstance(found, dict) or found.keys() != set(NORMAL_KEYS):
         raise ValueError(f"found {found!r:.60}, and `normal` takes {{mean: M, std: S, low: A, high: B}}.")
-    mean, std, low, high = (parse_number(found[key]) for key in _NORMAL_KEYS)
+    mean, std, low, high = (parse_number(found[key]) for key in NORMAL_KEYS)
     if std <= 0 or not low <= mean <= high:
         raise ValueError("`normal` takes a std above 0, and a mean between low and high.")
     return Normal(mean, std, (low, high))
@@ -142,7 +142,7 @@ def _identified(found: object) -> Value:
     return Identified(parse_number(found["spread"]))
 
 
-_NORMAL_KEYS = ("mean", "std", "low", "high")
+NORMAL_KEYS = ("mean", "std", "low", "high")
 _FORMS: dict[str, Callable[[object], Value]] = {
     "uniform": _uniform,
     "log_uniform": _log_uniform,
@@ -163,22 +163,3 @@ def parse_value(found: object) -> Value:
     if form not in _FORMS:
         raise ValueError(f"unknown distribution '{form}'. {suggest(str(form), _FORMS)}")
     return _FORMS[form](arguments)
-
-
-def value_schema(low: float, high: float, measured: bool) -> dict[str, Any]:
-    number = {"type": "number", "minimum": low, "maximum": high}
-    pair = {"minItems": 2, "maxItems": 2}
-    lengths = {"uniform": pair, "log_uniform": pair, "choice": {"minItems": 1}}
-    forms = {form: {"type": "array", "items": number, **length} for form, length in lengths.items()}
-    positive = {"type": "number", "exclusiveMinimum": 0}
-    keyed = {"normal": dict.fromkeys(_NORMAL_KEYS, number) | {"std": positive}}
-    for form, keys in (keyed | ({"identified": {"spread": positive}} if measured else {})).items():
-        forms[form] = {"type": "object", "properties": keys, "required": list(keys), "additionalProperties": False}
-    one_form = {"minProperties": 1, "maxProperties": 1, "additionalProperties": False}
-    return {
-        "anyOf": [
-            number,
-            {"type": "object", "properties": forms, **one_form},
-            *([{"const": "identified"}] if measured else []),
-        ]
-    }
