@@ -34,11 +34,12 @@ class Change(Part):
 def weakenings(old: Sequence[Entry], new: Sequence[Entry], settled: Collection[str] = ()) -> list[Change]:
     """`settled` are the incidents that a person has closed or triaged anew, which need their old scenario no more."""
     reproduced = {incident for entry in new if entry.stands_for for incident in entry.confirmed}
-    # A watched proposal was never accepted, and a watched provisional scenario only waits for a confirmed one.
+    # A watched proposal was never accepted. A provisional scenario only waits for a confirmed one, unless it has earned
+    # its thresholds.
     kept = [
         entry
         for entry in old
-        if entry.role == "thresholds"
+        if (entry.role == "thresholds" and not (entry.origin == "provisional" and entry.must_fix))
         or entry.origin == "library"
         or (entry.origin == "provisional" and not set(entry.incidents) <= {*reproduced, *settled})
     ]
