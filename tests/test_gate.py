@@ -256,7 +256,7 @@ def test_a_robot_that_has_drifted_or_lies_outside_a_scenario_warns(delay_s, warn
 def test_a_fault_that_reaches_nothing_the_policy_uses_is_no_coverage(faults, must_fix, status):
     blind = scenario(faults, "blind", incidents=["inc-1"], accept={})
     library, sim = [scenario(name="nominal", mirrors="nominal"), blind], episodes("new") + episodes("new", "blind")
-    assert judge(sim=sim, library=library, incidents=[STOP | {"must_fix": must_fix}])[1] == {"reach/blind": status}
+    assert judge(sim=sim, library=library, incidents=[STOP | {"must_fix": must_fix}])[1]["reach/blind"] == status
 
 
 @pytest.mark.parametrize(
@@ -278,4 +278,26 @@ def test_a_severe_incident_stops_a_ship_until_its_scenario_is_accepted_or_it_is_
         incidents=[STOP | {"must_fix": True, "closed": closed}],
     )
     assert checks.pop("incident/wall", None) == ("info" if keys else None)
+    assert checks.pop("unconfirmed/wall", None) == ("warn" if where == "library" and not keys else None)
     assert (found, checks) == (verdict, {} if verdict == "ship" else {"coverage": "insufficient"})
+
+
+@pytest.mark.parametrize(
+    ("height_m", "accept", "verdict"),
+    [(0.14, None, "ship"), (0.02, None, "insufficient"), (0.14, {"violations_at_most": 0.9}, "insufficient")],
+)
+def test_a_severe_incidents_scenario_counts_only_as_it_was_confirmed(height_m, accept, verdict):
+    confirmed, made = (
+        scenario({"obstacle": {"height_m": height}}, "wall", incidents=["inc-1"], accept=accept)
+        for height in (0.14, height_m)
+    )
+    search = {"at": "2026-05-01T00:00Z", "incidents": ["inc-1"], "modes": [], "outcome": "reproduced", "reason": ""}
+    assert (
+        judge(
+            sim=episodes("new") + episodes("new", "wall"),
+            library=[scenario(name="nominal", mirrors="nominal"), made],
+            growth=Growth(expansions=[search | {"scenario": "wall", "conditions": confirmed.conditions}]),
+            incidents=[STOP | {"must_fix": True}],
+        )[0]
+        == verdict
+    )

@@ -180,3 +180,19 @@ def test_a_later_version_of_a_report_replaces_the_earlier_and_keeps_what_it_leav
     assert (row["description"], row["time"][:10], row["checkpoint"]) == ("Dropped three", "2025-03-13", "v1")
     dated = ingest("id,updated,description\n7,2025-03-20,Hit a rack\n7,2025-03-15,Hit something\n", name="b.csv")
     assert [row["description"] for row in dated if row["ref"] == "7"] == ["Hit a rack"]
+
+
+def test_neither_a_revision_nor_the_vocabulary_marks_a_severe_incident_down_unseen(workspace, simgate):
+    sheet = workspace.root / "reports.csv"
+    for rows in ("S-2,1,grip_loss,severe\nF-1,1,fall,\n", "S-2,2,grip_loss,minor\nF-1,1,fall,\n"):
+        sheet.write_text(f"id,revision,type,severity\n{rows}")
+        simgate("ingest", sheet)
+    workspace.vocabulary.write_text("modes:\n  fall: {category: physics, severity: minor}\n")
+
+    def standing():
+        return {one["ref"]: (one["must_fix"], one["waived"]) for one in simgate("incidents", "list")["incidents"]}
+
+    assert standing() == {"S-2": (True, False), "F-1": (False, True)}
+    assert simgate("incidents", "label", "S-2", "--no-must-fix").status == 2
+    assert simgate("incidents", "label", "S-2", "--no-must-fix", "--reason", "It was a drill").status == 0
+    assert standing()["S-2"] == (False, True)

@@ -14,6 +14,7 @@ from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.gate.decision import decide
 from simgate.gate.standard import STRICTER, Shipped, Standard, strengthened, weakened
 from simgate.gate.waivers import Waiver, Waivers
+from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings, TrialSettings
@@ -260,3 +261,24 @@ def test_a_smaller_zone_or_a_new_safety_layer_is_a_weakening(cell, flagged):
 def test_a_value_that_is_left_out_is_compared_as_its_default(old, new, flagged):
     standards = (evidence(library=[scenario(faults)]).standard for faults in (old, new))
     assert bool(weakened(*standards, ())) == flagged
+
+
+FROZEN = {"sensor_frozen": {"onset_s": 0.5, "duration_s": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "flagged"),
+    [
+        ({"part_size": {"scale": 2}}, {"part_size": {"scale": {"choice": [1, 1.01, 2]}}}, True),
+        ({"person": {"x_m": 0.3}}, {"person": {"x_m": 0.3, "height_m": {"uniform": [0.12, 0.4]}}}, True),
+        ({"sensor_dropout": {"share": 0.3, "seconds": 0.3}}, {"sensor_dropout": {"share": 0.3, "seconds": 60}}, True),
+        ({"friction": {"coefficient": 0.2}}, {"friction": {"coefficient": 0.2}, "slip": {"coefficient": 0.7}}, True),
+        ({"friction": {"coefficient": 0.2}}, {"friction": {"coefficient": 0.2}, "slip": {"coefficient": 0.1}}, False),
+        (FROZEN, {"sensor_frozen": {"onset_s": {"uniform": [0.5, 5.5]}, "duration_s": 0.5}}, True),
+        (FROZEN, {"sensor_frozen": {"onset_s": 0.1, "duration_s": 0.6}}, True),
+        (FROZEN, {"sensor_frozen": {"onset_s": 0.4, "duration_s": 2}}, False),
+    ],
+)
+def test_to_dilute_a_fault_is_to_weaken_it(old, new, flagged):
+    before, after = (evidence(library=[scenario(faults)]).suite.entries for faults in (old, new))
+    assert bool(weakenings(before, after)) == flagged

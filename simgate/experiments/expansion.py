@@ -78,7 +78,7 @@ class Expander:
         if not (cases := self._explained(found)):
             nearest = f"The nearest are those under {found.suspect.name}"
             return self._record("not_reproduced", f"The logs are unlike any simulated failure. {nearest}.")
-        faults, off = self._reduce(joined(measured, [found.region]), everyday(group.checkpoint.task))
+        faults, off = self._reduce(joined(measured, [found.region]), everyday(group.checkpoint.task), measured)
         return self._conclude(cases, found.suspect, faults, off, found.rivals)
 
     def _explained(self, lead: Lead) -> tuple[Case, ...]:
@@ -107,10 +107,14 @@ class Expander:
         gains = sum(other and not one for one, other in zip(under, without, strict=True))
         return sum(under) >= LEAST_RATE * len(under) and sign_test(losses, gains) < 1 - CONFIDENCE
 
-    def _reduce(self, faults: Faults, background: Faults) -> tuple[Faults, list[str]]:
-        """Switch faults off one at a time on the same seeds. Returns those that matter, and the others' names."""
+    def _reduce(self, faults: Faults, background: Faults, facts: Faults = ()) -> tuple[Faults, list[str]]:
+        """Switch faults off one at a time on the same seeds. Returns those that matter, and the others' names.
+
+        `facts` stay: a guess must not take the place of what was measured.
+        """
         extra = [spec for spec in background if name_of(spec) not in map(name_of, faults)]
         kept, steps = joined(extra, faults), [extra] * bool(extra) + [[spec] for spec in faults]
+        steps = [step for step in steps if name_of(step[0]) not in map(name_of, facts)]
         while steps:
             step = steps.pop(0)
             rest = tuple(spec for spec in kept if spec not in step)

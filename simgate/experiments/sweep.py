@@ -50,6 +50,8 @@ def grid(base: Scenario, dials: Sequence[Dial], axes: Sequence[Axis]) -> dict[tu
     """A scenario for each combination of levels."""
     if len({axis.dial.label for axis in axes}) < len(axes):
         raise InputError("Name two different quantities.")
+    if both := {axis.dial.label for axis in axes}.intersection(dial.label for dial in dials):
+        raise InputError(f"--set fixes {both.pop()}, which is swept. Leave one of them out.")
     found, task = {}, TASKS[base.task].spec
     for number, levels in enumerate(itertools.product(*(axis.levels for axis in axes))):
         turned = [replace(axis.dial, value=level) for axis, level in zip(axes, levels, strict=True)]

@@ -83,7 +83,7 @@ class SensorDropout(SignalFault):
     ages = True
     quantities: ClassVar = {
         "share": Quantity("The share of the time with no reading", 0.0, 1.0),
-        "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0),
+        "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0, harsher="either"),
     }
 
     def _allocate(self) -> None:

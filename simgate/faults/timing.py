@@ -75,5 +75,5 @@ class LostCommands(SensorDropout):
     acts_on = "action"
     quantities: ClassVar = {
         "share": Quantity("The share of the actions that are lost", 0.0, 1.0),
-        "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0),
+        "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0, harsher="either"),
     }

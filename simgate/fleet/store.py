@@ -129,6 +129,10 @@ class FleetStore:
         """As reported, before triage."""
         return incidents.latest(pl.concat([self._table("incidents"), incidents.from_trials(self.trials())]))
 
+    def revised_incidents(self) -> pl.DataFrame:
+        """Every version of those that have several."""
+        return self._table("incidents").filter(pl.col("id").is_duplicated())
+
     def trial_history(self) -> pl.DataFrame:
         """Every trial, replaced ones too, with the checkpoint and task that it is bound to."""
         found = self._table("trials").unique("id", keep="first", maintain_order=True)

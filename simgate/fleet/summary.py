@@ -91,7 +91,7 @@ def summarise(taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Check
         dismissals=tuple(taken.store.dismissals),
         severe_doubt=next((Doubt(checkpoint_sha256=None, rows=len(severe), first=first) for first in firsts), None),
         waived=tuple(
-            Waived(incident=name, how=f"{said[name].by}: {said[name].reason}" if name in said else "no reason given")
+            Waived(incident=name, how=f"{said[name].by}: {said[name].reason}" if name in said else "by triage.yaml")
             for name in incidents.filter("waived")["id"]
         ),
         folders={one.sha256: taken.store.folders[one.sha256] for one in taken.store.receipts[-LISTED:]},

@@ -38,6 +38,8 @@ def check_coverage(suite: Suite) -> Iterator[Check]:
         advice = "run `simgate expand`, or close it with a reason"
         if waiting:
             advice = f"review the proposal, and run `simgate scenarios accept {waiting[0]}`"
+        elif flaws := [suite.spoiled[incident] for incident in must_fix if incident in suite.spoiled]:
+            advice = flaws[0]
         elif searched.issuperset(must_fix):
             advice = "write one that names it under `incidents`, or close it with a reason"
         reason = f"No accepted scenario stands for {count(len(must_fix), 'must-fix incident')} ({some(must_fix)})"
@@ -47,6 +49,13 @@ def check_coverage(suite: Suite) -> Iterator[Check]:
             f"No scenario stands for {count(others, 'incident')} ({some(sorted({g.type for g in suite.uncovered}))})."
         )
         yield Check(name="coverage", status="warn", reason=reason, numbers=numbers)
+    for entry in suite.entries:
+        if entry.origin == "library" and entry.must_fix and entry.stands_for and not entry.confirmed:
+            name = entry.scenario.id
+            reason = (
+                f"{name} stands for a must-fix incident on a person's word: no search has shown it to reproduce one."
+            )
+            yield Check(name=f"unconfirmed/{name}", status="warn", reason=reason)
     if missed := [finding for finding in suite.findings if finding.outcome == "not_reproduced"]:
         incidents = [incident for finding in missed for incident in finding.incidents]
         reason = f"The simulator does not reproduce {count(len(incidents), 'incident')} ({some(incidents, 3)})."

@@ -24,11 +24,12 @@ def draw_curve(title: str, axis: Axis, rates: Rates, threshold: float, broke: Cr
         axes.axhline(threshold, color=GREY, linestyle="--", label="threshold")
         if broke.estimate is not None:
             ends = (broke.last_above, axis.levels[0]), (broke.first_below, axis.levels[-1])
-            axes.axvspan(*(edge if end is None else end for end, edge in ends), color=ORANGE, alpha=0.15, linewidth=0)
+            span = (edge if end is None else end for end, edge in ends)
+            axes.axvspan(*span, color=ORANGE, alpha=0.15, linewidth=0, label="neither shown to hold nor to break")
             axes.axvline(broke.estimate, color=ORANGE, label="breaking point")
         axes.set(xlabel=axis.dial.label, ylabel="share of episodes", ylim=(-0.02, 1.02))
         axes.set_title(title, loc="left")
-        figure.legend(loc="outside lower center", ncols=4)
+        figure.legend(loc="outside lower center", ncols=3)
         return saved(figure, kind)
 
 

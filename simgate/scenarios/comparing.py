@@ -1,7 +1,7 @@
 """Compare two suites by what they test, whatever their scenarios are called and however they are written."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import get_args
 
 from simgate.faults.base import DURATION, ONSET, Harsher
@@ -119,6 +119,10 @@ def _differences(old: Entry, new: Entry) -> Iterator[tuple[str, str, str]]:
         yield "fault", f"the fault {name} on {target} is removed", f"the fault {name} on {target} is added"
     for key, spec in theirs.items():
         yield from _fault_differences(ours.get(key), spec, was.task)
+        under = theirs.get(("friction", spec.target)) if spec.name == "slip" and key not in ours else None
+        if under and spec.values["coefficient"].bounds[1] > under.values["coefficient"].bounds[0]:
+            slip = f"a slip on {spec.target} that can raise its friction"
+            yield "fault", f"{slip} is added", f"{slip} is removed"
 
 
 def _fault_differences(old: FaultSpec | None, new: FaultSpec, task: str) -> Iterator[tuple[str, str, str]]:
@@ -149,12 +153,18 @@ def _fault_differences(old: FaultSpec | None, new: FaultSpec, task: str) -> Iter
     if old.after != new.after and (new.after or ends):
         yield _went("timing", f"the event {where}", old.after or "none", new.after or "none")
     began, begins = (values.get(ONSET, Choice((0.0,))) for values in (before, new.values))
-    if ends or begins.bounds[1] > began.bounds[0]:
+    if (ends and not _outlasts(new.values, before)) or begins.bounds[1] > began.bounds[0]:
         yield from _range(f"{ONSET} {where}", began, begins, "either" if ends else "lower")
     if ends and DURATION not in before:
         yield _went("timing", f"{DURATION} {where}", "no end", _written(new.values[DURATION]))
     elif ends:
         yield from _range(f"{DURATION} {where}", before[DURATION], new.values[DURATION], "higher")
+
+
+def _outlasts(new: Mapping[str, Value], old: Mapping[str, Value]) -> bool:
+    """Whether the earliest end of a fault is no sooner than the latest was."""
+    ends = [sum(one[key].bounds[side] for key in (ONSET, DURATION) if key in one) for one, side in ((new, 0), (old, 1))]
+    return ends[0] >= ends[1]
 
 
 def _range(what: str, old: Value, new: Value, harsher: Harsher) -> Iterator[tuple[str, str, str]]:

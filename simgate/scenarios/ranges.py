@@ -10,9 +10,10 @@ _SHARES = (np.arange(1024) + 0.5) / 1024
 
 
 def easier(old: Value, new: Value, harsher: Harsher) -> str | None:
-    """`milder` or `narrower`, or None where the new one tests at least as much.
+    """How the new one tests less, or None where it tests at least as much.
 
-    Widening a range toward its mild side is milder too: fewer of the episodes are then hard.
+    Widening a range toward its mild side is milder too: fewer of the episodes are then hard. Where no side is known to
+    be the mild one, any change may be that.
     """
     if old == new:
         return None
@@ -21,15 +22,16 @@ def easier(old: Value, new: Value, harsher: Harsher) -> str | None:
     slack = 1e-9 * max(abs(was_low), abs(was_high), 1e-9)
     if _milder(old, new, harsher, before, after, slack):
         return "milder"
-    leaves_out = harsher == "either" and (low > was_low + slack or high < was_high - slack)
     if isinstance(old, Choice) and isinstance(new, Choice):
-        had, has = set(old.options), set(new.options)
-        thinner = not has >= had if harsher == "either" else len(has) < len(had)
+        thinner = len(set(new.options)) < len(set(old.options))
     elif isinstance(new, Choice):
         thinner = was_low < was_high  # No list of values stands for a whole range.
     else:
         thinner = not isinstance(old, Choice) and bool(after.std() < before.std() - slack)
-    return "narrower" if leaves_out or thinner or high - low < was_high - was_low - slack else None
+    if thinner or high - low < was_high - was_low - slack:
+        return "narrower"
+    same = all(abs(old.quantile(share) - new.quantile(share)) <= slack for share in _SHARES)
+    return "perhaps milder, since no direction is known to be harsher" if harsher == "either" and not same else None
 
 
 def _milder(old: Value, new: Value, harsher: Harsher, before: Floats, after: Floats, slack: float) -> bool:

@@ -46,6 +46,8 @@ class Suite(Record):
     uncovered: tuple[Uncovered, ...]
     unaccepted: tuple[str, ...] = ()
     """The open must-fix incidents that no scenario of the library stands for."""
+    spoiled: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """For those of them that a scenario of the library names: why it does not count."""
     findings: tuple[Expansion, ...] = ()
     """Where `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
@@ -102,7 +104,13 @@ def build_suite(
         )
 
     entries = [enter(scenario, "library") for scenario in library if scenario.purpose != "data"]
-    accepted = {incident for entry in entries for incident in entry.stands_for}
+    accepted, spoiled = set[str](), dict[str, str]()
+    for entry in entries:
+        for incident in must_fix.intersection(entry.stands_for):
+            if flaw := _flaw(entry, incident, latest.get(incident), settings):
+                spoiled[incident] = flaw
+            else:
+                accepted.add(incident)
     entries += [enter(scenario, "proposal") for scenario in growth.proposals if scenario.purpose != "data"]
     covered = {incident for entry in entries for incident in entry.stands_for}
     scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), task)
@@ -122,10 +130,23 @@ def build_suite(
         entries=tuple(entries),
         uncovered=tuple(uncovered),
         unaccepted=tuple(sorted(must_fix - accepted - others)),
+        spoiled={incident: flaw for incident, flaw in sorted(spoiled.items()) if incident not in accepted},
         findings=tuple({id(one): one for name, one in latest.items() if name in left and not one.scenario}.values()),
         correlation_episodes=settings.correlation_episodes,
         stop_early=settings.stop_early,
     )
+
+
+def _flaw(entry: Entry, incident: str, found: Expansion | None, settings: SuiteSettings) -> str | None:
+    """Why a scenario that names a must-fix incident does not stand for it."""
+    name = entry.scenario.id
+    if entry.success_at_least < settings.success_at_least or entry.violations_at_most > settings.violations_at_most:
+        return f"{name} has laxer thresholds than params.yaml, so raise them, or close the incident with a reason"
+    if found and found.scenario and incident not in entry.confirmed:
+        return (
+            f"{name} does not have the faults that reproduced it, so restore them, or run `simgate expand {incident}`"
+        )
+    return None
 
 
 def _role(scenario: Scenario, must_fix: bool, earned: bool) -> tuple[Role, str]:

@@ -14,7 +14,7 @@ from simgate.fleet.deployments import Deployment, deployed, read_deployments
 from simgate.fleet.records import INCIDENTS, Label
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.rules import Triage, named_type, triage
-from simgate.fleet.triage.vocabulary import load_vocabulary
+from simgate.fleet.triage.vocabulary import Vocabulary, load_vocabulary
 from simgate.workspace import Workspace
 
 
@@ -23,25 +23,42 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
     tables = functools.cache(lambda name: read_deployments(workspace.root / name))
     for label in store.labels:
         labels.setdefault(label.incident, []).append(label)
-    rows, cache = [], dict[object, Triage]()
-    for row in store.incidents().iter_rows(named=True):
-        given = labels.get(row["id"], [])
+    rows, ours = [], _Reader(vocabulary)
+    plain = _Reader(Vocabulary()) if workspace.vocabulary.is_file() else None
+    once = {row["id"] for row in store.revised_incidents().iter_rows(named=True) if _must_fix(ours.read(row)[0])}
+    for reported in store.incidents().iter_rows(named=True):
+        given = labels.get(reported["id"], [])
         mode = next((label.mode for label in reversed(given) if label.mode), None)
-        said = [(one["detector"], one["detector"] == "messages" and one["text"]) for one in row["evidence"] or []]
-        key = (mode, row["type"], row["code"], row["severity"], row["details"], tuple(said) or row["description"])
-        found = cache.get(key) or cache.setdefault(key, triage(row, vocabulary, mode))
-        why = dict(found.why)
-        row |= {"mode": found.mode, "category": found.category, "severity": found.severity}
+        row, why = ours.read(reported, mode)
         row["type"] = named_type(row, vocabulary)
-        if found.sounds_severe and row["severity"] != "severe" and row["must_fix"] is None:
-            row["must_fix"], why["must-fix"] = True, "its words tell of harm, though its report rates it lower"
-        before = _must_fix(row) or any(label.must_fix or label.severity_then == "severe" for label in given)
+        # A file names nobody and gives no reason, so it cannot mark an incident down.
+        if row["id"] in once and not _must_fix(row) and not any(one.reason and one.severity for one in given):
+            row["must_fix"], why["must-fix"] = True, "an earlier version of its report was"
+        before = _must_fix(row) or row["id"] in once or bool(plain and _must_fix(plain.read(reported)[0]))
+        before |= any(label.must_fix or label.severity_then == "severe" for label in given)
         _apply_labels(row, why, given)
         row["must_fix"] = _must_fix(row)
         row["waived"] = before and (bool(row["closed"]) or not row["must_fix"])
         _find_checkpoint(row, why, tables, baseline)
         rows.append(row | {"why": [f"{topic}: {reason}" for topic, reason in why.items()]})
     return INCIDENTS.of(rows)
+
+
+class _Reader:
+    """Triage, which reads each wording once."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary, self._known = vocabulary, dict[object, Triage]()
+
+    def read(self, row: dict[str, Any], mode: str | None = None) -> tuple[dict[str, Any], dict[str, str]]:
+        """The row as triaged, and the reasons."""
+        said = [(one["detector"], one["detector"] == "messages" and one["text"]) for one in row["evidence"] or []]
+        key = (mode, row["type"], row["code"], row["severity"], row["details"], tuple(said) or row["description"])
+        found = self._known.get(key) or self._known.setdefault(key, triage(row, self._vocabulary, mode))
+        row, why = row | {"mode": found.mode, "category": found.category, "severity": found.severity}, dict(found.why)
+        if found.sounds_severe and row["severity"] != "severe" and row["must_fix"] is None:
+            row["must_fix"], why["must-fix"] = True, "its words tell of harm, though its report rates it lower"
+        return row, why
 
 
 def count_types(workspace: Workspace, store: FleetStore) -> dict[str, int]:
