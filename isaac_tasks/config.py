@@ -56,6 +56,7 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
             cone=solver.cone,
             impratio=solver.impratio,
             tolerance=solver.tolerance,
+            enable_multiccd=any(prop.assets for prop in task.scene.props),  # Or a hull rocks on one point for ever.
             njmax=64 + 72 * free,
             nconmax=8 + 20 * free,
         ),

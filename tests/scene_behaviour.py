@@ -87,7 +87,7 @@ def test_a_bouncy_part_rises_again_after_a_fall(envs):
         fell = np.zeros(8, dtype=bool)
 
         def let_go(seen):
-            fell[:] |= seen["part_pos"][:, 2] > 0.075
+            fell[:] |= seen["part_pos"][:, 2] > 0.065
             return np.where(fell[:, None], STILL(seen), Expert()(seen))
 
         heights = record(envs, let_go, faults, 2.2)["true.part_pos"][..., 2].T
