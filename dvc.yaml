@@ -49,6 +49,7 @@ stages:
       - results/incidents.parquet
       - results/lineup.json
       - results/pins.json
+      - results/runtime.json
     params:
       - suite
     outs:

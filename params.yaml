@@ -10,9 +10,11 @@ paths:
   inbox: examples/ur3/inbox   # Or s3://BUCKET/PREFIX.
 
 rollout:
-  engine: mujoco    # Or isaaclab.
+  engine: mujoco    # Or isaaclab. For the built-in tasks: one of your own runs on what its file says.
   workers:          # Left empty: one a core on MuJoCo, one on Isaac Lab.
   batch:            # Environments in a worker. Left empty: the engine's default.
+  python:           # The interpreter for rollouts, such as your own Isaac Lab's. Left empty: simgate's.
+  servers: 1        # Checkpoints whose servers simgate keeps running at once.
   retries: 1        # Further tries for an episode that ends in an error.
 
 cell:
@@ -38,7 +40,7 @@ expand:
   accept: false              # true: a new scenario goes straight into the library.
   samples: 8                 # Episodes for each plausible fault, in a search's first round.
   confirm_episodes: 96       # On fresh seeds.
-  plausible:                 # Your own ranges, as a scenario's `faults`. Each replaces the task's for that fault.
+  plausible:                 # By task: your own ranges, as a scenario's `faults`.
 
 correlation:                 # The simulator's level is `gate` when all four hold.
   least_checkpoints: 5

@@ -26,7 +26,7 @@ def main(count: int) -> None:
         checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace.root) for name in CHECKPOINTS]
         orders = [Order(c, s, "engines", count) for c in checkpoints for s in load_library(workspace.scenarios)]
         for engine in ("mujoco", "isaaclab"):
-            runtime, started = find_runtime(workspace.settings, engine), time.perf_counter()
+            runtime, started = find_runtime(workspace, checkpoints[0].task, engine), time.perf_counter()
             episodes = roll_out(workspace, orders, runtime, workspace.settings.rollout).episodes
             tables[engine] = with_violations(episodes, workspace.settings.gate)
             errors, took_s = episodes["error"].count(), time.perf_counter() - started

@@ -88,7 +88,10 @@ def main(seed: int, only: list[str]) -> None:
         planted, rows = plant(checkpoint, name, ranges, seed)
         took_s, findings = search(checkpoint, rows)
         causes = [one["reproduction"]["cause"] if one["reproduced"] else None for one in findings]
-        if (name, ranges) in CONTROLS:
+        if not findings:
+            mark = "harmless"
+            times_s += [] if (name, ranges) in CONTROLS else [took_s]
+        elif (name, ranges) in CONTROLS:
             mark, refused = "control", refused + (causes[0] is None)
         else:
             mark = "right" if causes[0] == planted.partition(":")[0] else "WRONG"

@@ -30,7 +30,7 @@ from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.mujoco_engine import MujocoEnvs
 from simgate.scenarios.draws import draws
 from simgate.scenarios.library import load_library
-from simgate.tasks.registry import find_task
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.scene import BuiltinTask, substeps
 from simgate.workspace import Workspace
 
@@ -63,7 +63,7 @@ class Recorder(MujocoEnvs):
 
 def record(workspace: Workspace, count: int) -> list[tuple[mujoco.MjModel, Floats, Floats]]:
     checkpoint = read_checkpoint(workspace.checkpoints / "robust", workspace.root)
-    task, library = find_task(checkpoint.task), load_library(workspace.scenarios)
+    task, library = BUILTIN[checkpoint.task], load_library(workspace.scenarios)
     drawn = [one for scenario in library for one in draws(scenario, checkpoint.sha256, count)]
     envs, jobs = Recorder(task, 128), [Job(index, 0, one) for index, one in enumerate(drawn)]
     list(run_episodes(envs, [load_policy(checkpoint.policy_spec(workspace.root))], jobs))

@@ -17,8 +17,9 @@ from simgate.experiments.groups import Group, Unsearchable, group_incidents
 from simgate.fleet.intake import take_in
 from simgate.fleet.mapping import MappingRules
 from simgate.policies.checkpoints import read_checkpoints
-from simgate.rollout.runtime import find_runtime
+from simgate.rollout.runtime import find_runtimes
 from simgate.scenarios.expansions import Expansion, keep
+from simgate.tasks.registry import TASKS
 from simgate.terminal import note
 from simgate.text import count
 from simgate.workspace import Workspace
@@ -52,7 +53,7 @@ def group(workspace: Workspace, names: Sequence[str]) -> tuple[list[Group], list
 def reproduce(bench: Bench, alike: Group, label: str) -> list[Expanded]:
     note(f"Searching for {label}")
     workspace, found, started = bench.workspace, [], time.monotonic()
-    for finding in Expander(bench, alike, current_suite(workspace, alike.checkpoint.task).entries):
+    for finding in Expander(bench, alike, current_suite(workspace, [alike.checkpoint.task]).entries):
         path = keep(workspace, finding.expansion, finding.scenarios)
         found.append(Expanded(finding.expansion, path, time.monotonic() - started))
         get_run_logger().info("%s: %s", finding.expansion.outcome, finding.expansion.reason)
@@ -63,12 +64,16 @@ def reproduce(bench: Bench, alike: Group, label: str) -> list[Expanded]:
 @flow(name="simgate-incidents", persist_result=False)
 def incidents(root: str, names: Sequence[str] = (), engine: str | None = None) -> list[Expanded]:
     workspace = Workspace(Path(root))
-    with workspace.lock("expand"):
-        runtime, (groups, unsearchable) = find_runtime(workspace.settings, engine), group(workspace, names)
-        benches, found = dict[str, Bench](), list[Expanded]()
+    with workspace.lock("expand"), TASKS.of(workspace):
+        groups, unsearchable = group(workspace, names)
+        runtimes = find_runtimes(workspace, sorted({alike.checkpoint.task for alike in groups}), engine)
+        benches, found = dict[tuple[str, str], Bench](), list[Expanded]()
         for alike in groups:
             checkpoint = alike.checkpoint
-            bench = benches.setdefault(checkpoint.sha256, Bench(workspace, runtime, checkpoint))
+            checkpoint.check_fits(workspace.root)
+            bench = benches.setdefault(
+                (checkpoint.sha256, checkpoint.task), Bench(workspace, runtimes[checkpoint.task], checkpoint)
+            )
             label = f"{count(len(alike.cases), 'incident')} of {checkpoint.name}: {', '.join(alike.modes)}"
             # Prefect would otherwise walk through every episode that the bench has kept.
             found += reproduce(quote(bench), quote(alike), label)  # type: ignore[call-overload]

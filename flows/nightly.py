@@ -9,6 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from simgate.evidence.decisions import Recorded, record
 from simgate.invocation import Invocation
 from simgate.pipeline import Pipeline
+from simgate.tasks.registry import TASKS
 from simgate.terminal import note
 from simgate.workspace import Workspace
 
@@ -33,7 +34,7 @@ def record_decision(workspace: Workspace, pipeline: Pipeline) -> Recorded:
 @flow(name="simgate-nightly", persist_result=False)
 def nightly(root: str, candidate: str | None = None, engine: str | None = None) -> Recorded:
     workspace = Workspace(Path(root))
-    with workspace.lock("run"):
+    with workspace.lock("run"), TASKS.of(workspace):
         pipeline = Pipeline(workspace, Invocation(candidate, engine))
         for name in pipeline.stages():
             stage(pipeline, name)

@@ -2,11 +2,17 @@
 
 import gymnasium
 
-GYM_IDS = {"ur3-pick-place": "Simgate-UR3-PickPlace-v0"}
+_TASKS = {
+    "ur3-pick-place": ("Simgate-UR3-PickPlace-v0", "pick_place"),
+    "peg-insertion": ("Simgate-PegInsertion-v0", "peg_insertion"),
+    "aisle-crossing": ("Simgate-AisleCrossing-v0", "aisle_crossing"),
+}
+GYM_IDS = {name: gym_id for name, (gym_id, _) in _TASKS.items()}
 
-gymnasium.register(
-    id=GYM_IDS["ur3-pick-place"],
-    entry_point="isaaclab.envs:ManagerBasedRLEnv",
-    disable_env_checker=True,
-    kwargs={"env_cfg_entry_point": f"{__name__}.config:pick_place"},
-)
+for _gym_id, _config in _TASKS.values():
+    gymnasium.register(
+        id=_gym_id,
+        entry_point="isaaclab.envs:ManagerBasedRLEnv",
+        disable_env_checker=True,
+        kwargs={"env_cfg_entry_point": f"{__name__}.config:{_config}"},
+    )

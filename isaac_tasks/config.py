@@ -22,8 +22,8 @@ from isaaclab.utils import configclass
 from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg, NewtonShapeCfg
 from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCfg
 
-from simgate.faults.base import CAMERA, Structure
-from simgate.tasks.registry import TASKS
+from simgate.faults.base import CAMERA
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.scene import ROBOT, BuiltinTask, Joint, substeps
 
 from . import terms
@@ -38,13 +38,21 @@ class ActionsCfg:
     controller: terms.ControllerCfg | None = None
 
 
-def pick_place(structure: Structure = ()) -> ManagerBasedRLEnvCfg:
-    return configure(TASKS["ur3-pick-place"].built(structure))
+def pick_place() -> ManagerBasedRLEnvCfg:
+    return configure(BUILTIN["ur3-pick-place"])
+
+
+def peg_insertion() -> ManagerBasedRLEnvCfg:
+    return configure(BUILTIN["peg-insertion"])
+
+
+def aisle_crossing() -> ManagerBasedRLEnvCfg:
+    return configure(BUILTIN["aisle-crossing"])
 
 
 def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     name, solver = task.spec.name, task.scene.solver
-    free = sum(prop.free for prop in task.scene.props)
+    free = max(sum(prop.free for prop in task.scene.props), 1)
     actions, policy = ActionsCfg(), ObservationGroupCfg()
     actions.controller = terms.ControllerCfg(task=name, structure=task.spec.structure)
     for channel in task.spec.observations:

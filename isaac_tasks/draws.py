@@ -16,7 +16,8 @@ from simgate.hashing import derive_seed
 from simgate.tasks.scene import ROBOT, TOOL, pose_wxyz, setup_of
 
 from .camera import aim
-from .state import TO_XYZW, Reader, as_array, as_tensor, solver, solver_flags
+from .solver import clear_flags, geoms_of, shape_values, solver
+from .state import TO_XYZW, Reader, as_array, as_tensor
 
 
 class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
@@ -45,7 +46,7 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
             self._reader.drive.reset(slot, setup_of(self._task, draw))
         self._write_state(slots)
         self._write_values(slots)
-        solver_flags(env)[slots] = 0
+        clear_flags(env, slots)
 
     def change(self, slots: list[int], draws: Sequence[Draw]) -> None:
         for slot, draw in zip(slots, draws, strict=True):
@@ -80,6 +81,9 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
         _push(env, robot, robot.body_names.index(scene.tool), slots, [setup.push_n.get(TOOL) for setup in setups])
         for part in self._parts:
             part.write(slots, setups)
+        for name in setups[0].friction:
+            frictions = as_tensor([[setup.friction[name]] for setup in setups], env)
+            shape_values(env, env.scene[name], "shape_material_mu")[slots] = frictions
         env.sim.physics_manager.add_model_change(ModelFlags.SHAPE_PROPERTIES)
         if self._task.spec.renders:
             aim(env, slots)
@@ -95,18 +99,14 @@ class _Part:
         self._inertia_per_kg = (as_array(data.body_inertia) / as_array(data.body_mass)[..., None])[0]
         self._centre, self._size = as_array(data.body_com_pos_b)[0], self._shapes("shape_scale")[0].clone()
         # Newton hands neither a shape's priority nor its bounds on to MuJoCo Warp.
-        newton, physics = env.sim.physics_manager.get_model(), solver(env)
-        owners = newton.shape_body.numpy()[physics.mjc_geom_to_newton_shape.numpy()[0]]
-        self._geoms = [geom for geom, body in enumerate(owners) if newton.body_label[body].endswith(f"/{name}")]
+        physics, self._geoms = solver(env), geoms_of(env, name)
         warp.to_torch(physics.mjw_model.geom_priority)[self._geoms] = 1
         self._bounds = warp.to_torch(physics.mjw_model.geom_rbound)
         self._radius = self._bounds[0, self._geoms].clone()
         warp.to_torch(physics.mjw_model.geom_aabb)[:, self._geoms, 1] *= 3  # It only culls, so it may be too large.
 
     def _shapes(self, attribute: str) -> torch.Tensor:
-        """(envs, shapes, ...), as a view that can be written."""
-        found = self._asset.root_view.get_attribute(attribute, self._env.sim.physics_manager.get_model())
-        return warp.to_torch(found[:, 0])
+        return shape_values(self._env, self._asset, attribute)
 
     def write(self, slots: list[int], setups: Sequence[Setup]) -> None:
         env, asset, name, ids = self._env, self._asset, self._name, _ids(slots, self._env)
@@ -121,7 +121,6 @@ class _Part:
         self._shapes("mujoco.solref")[slots] = as_tensor([[scene.contact_spring(one, name)] for one in setups], env)
         impedances = [[scene.contact_impedance(setup, name)] for setup in setups]
         self._shapes("mujoco.geom_solimp")[slots, :, :2] = as_tensor(impedances, env)
-        self._shapes("shape_material_mu")[slots] = as_tensor([[setup.friction[name]] for setup in setups], env)
         self._shapes("shape_scale")[slots] = self._size * as_tensor(scale, env)[..., None]
         self._bounds[ids.long()[:, None], self._geoms] = self._radius * as_tensor(scale, env)
         _push(env, asset, 0, slots, [setup.push_n.get(name) for setup in setups])

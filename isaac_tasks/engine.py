@@ -1,14 +1,12 @@
 """A registered Isaac Lab task as a batch of environments."""
 
 import dataclasses
-import pkgutil
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 import gymnasium
 import numpy as np
 import torch
-from isaaclab.app import launch_simulation
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.faults.base import Draw
@@ -18,19 +16,20 @@ from simgate.tasks.seam import Frame, Measurements
 
 from . import GYM_IDS
 from .camera import shots
+from .config import configure
 from .draws import ApplyDraws
+from .launch import launched
 from .state import Reader, as_tensor
 
 
 class IsaacEnvs:
     def __init__(self, task: BuiltinTask, size: int) -> None:
         self.spec, self.size = task.spec, size
-        gym_id = GYM_IDS[task.spec.name]
-        config = pkgutil.resolve_name(gymnasium.spec(gym_id).kwargs["env_cfg_entry_point"])(task.spec.structure)
+        gym_id, config = GYM_IDS[task.spec.name], configure(task)
         config.scene.num_envs = size
         config.terminations = {}  # The episode loop ends episodes. Isaac Lab would reset one before it was read.
         with ExitStack() as stack:
-            stack.enter_context(launch_simulation(config, {"device": config.sim.device}))
+            stack.enter_context(launched(config))
             self.env = gymnasium.make(gym_id, cfg=config).unwrapped
             stack.callback(self.env.close)
             self.env.reset()
@@ -46,7 +45,7 @@ class IsaacEnvs:
         self._draws.change(slots.tolist(), draws)
 
     def step(self, slots: Ints, actions: Floats) -> None:
-        everyone = np.tile(self.spec.rest_action, (self.size, 1))
+        everyone = np.tile(self.spec.actions.rest, (self.size, 1))
         everyone[slots] = actions
         self.env.step(as_tensor(everyone, self.env))
 

@@ -4,20 +4,19 @@ from typing import Any
 
 import numpy as np
 import torch
-import warp
 from isaaclab.envs import ManagerBasedRLEnv
 
 from simgate.arrays import Floats
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.drive import Drive
-from simgate.tasks.registry import TASKS
 from simgate.tasks.scene import ROBOT, BuiltinTask, State, frame
 from simgate.tasks.seam import Frame
+
+from .solver import lost_contacts
 
 CONTACTS = "contacts"
 _TO_WXYZ = [0, 1, 2, 6, 3, 4, 5]
 TO_XYZW = [0, 1, 2, 4, 5, 6, 3]
-_LOST_CONTACTS = 0b1111
-"""The solver's flags for a full constraint or contact buffer, after which bodies pass through each other."""
 
 
 def as_array(value: Any) -> Floats:
@@ -34,7 +33,7 @@ class Reader:
 
     def __init__(self, env: ManagerBasedRLEnv) -> None:
         told = env.cfg.actions.controller
-        task: BuiltinTask = TASKS[told.task].built(tuple((name, option) for name, option in told.structure))
+        task: BuiltinTask = BUILTIN[told.task].built(tuple((name, option) for name, option in told.structure))
         self._env, self.task, self.drive = env, task, Drive(task, env.num_envs)
         self.everyone, self.just_written = np.arange(env.num_envs), True
         robot, sensor = env.scene[ROBOT], env.scene[CONTACTS]
@@ -81,28 +80,16 @@ class Reader:
         poses = {prop.name: as_array(scene[prop.name].data.root_link_pose_w)[:, _TO_WXYZ] - origins for prop in props}
         history = as_array(scene[CONTACTS].data.force_matrix_w_history)[:, ::-1]  # Isaac Lab puts the newest first.
         everything = np.concatenate([joint_pos, joint_vel, *poses.values()], axis=1)
+        on_props = {contact: history[:, :, prop, bodies].sum(axis=2) for contact, (prop, bodies) in self._pairs.items()}
         return State(
             joint_pos=joint_pos,
             joint_vel=joint_vel,
             poses=poses,
             velocities={prop.name: as_array(scene[prop.name].data.root_com_lin_vel_w) for prop in props if prop.free},
-            forces_n={
-                contact: np.linalg.norm(history[:, :, prop, bodies].sum(axis=2), axis=-1)
-                for contact, (prop, bodies) in self._pairs.items()
-            },
-            diverged=~(np.abs(everything) < 1e6).all(axis=1)
-            | ((solver_flags(self._env).cpu().numpy() & _LOST_CONTACTS) != 0),
+            forces_n={contact: np.linalg.norm(force, axis=-1) for contact, force in on_props.items()},
+            force_vectors_n={contact: -on_props[contact].mean(axis=1) for contact in self.task.scene.felt},
+            diverged=~(np.abs(everything) < 1e6).all(axis=1) | lost_contacts(self._env),
             slides={name: as_array(scene[name].data.joint_pos)[:, 0] for name in self.task.scene.slides},
             scales=self.drive.scales(self.everyone),
             encoder_error=self.drive.encoder_error(self.everyone),
         )
-
-
-def solver(env: ManagerBasedRLEnv) -> Any:
-    """Newton's MuJoCo Warp solver, to which Isaac Lab 3.0 has no public way."""
-    return env.sim.physics_manager._solver
-
-
-def solver_flags(env: ManagerBasedRLEnv) -> torch.Tensor:
-    """MuJoCo Warp's own warnings, (envs,), as a view that can be cleared."""
-    return warp.to_torch(solver(env).mjw_data.overflow)

@@ -11,7 +11,8 @@ from isaaclab.utils import configclass
 
 from simgate.tasks.scene import ROBOT
 
-from .state import Reader, as_tensor, solver
+from .solver import solver
+from .state import Reader, as_tensor
 
 
 def observation(env: ManagerBasedRLEnv, channel: str) -> torch.Tensor:
@@ -44,7 +45,7 @@ class Controller(ActionTerm):  # type: ignore[misc]
 
     @property
     def action_dim(self) -> int:
-        return len(self._task.spec.rest_action)
+        return self._task.spec.actions.size
 
     @property
     def raw_actions(self) -> torch.Tensor:

@@ -97,9 +97,10 @@ def load_all(path: Path, model: type[D]) -> list[D]:
     return [_validate(path, model, value, node) for value, node in parsed if value is not None]
 
 
-def dump(value: object) -> str:
+def dump(value: object, inline: bool = True) -> str:
+    """`inline` puts a list or a mapping of plain values on one line."""
     yaml, out = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = None, 120
+    yaml.default_flow_style, yaml.width = None if inline else False, 120
     yaml.representer.sort_base_mapping_type_on_output = False
     yaml.dump(value, out)
     return out.getvalue()

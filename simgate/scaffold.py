@@ -6,9 +6,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from simgate.errors import InputError, SimgateError
+from simgate.errors import InputError, SimgateError, suggest
 
-_EXAMPLE = "examples/ur3/"
+EXAMPLES = ("ur3", "peg", "aisle")
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
 _VISION = "vision"
 _IGNORED = (
@@ -23,7 +23,10 @@ def _template() -> Path:
     return package / "template" if (package / "template" / "dvc.yaml").is_file() else package.parent
 
 
-def create_workspace(root: Path, empty: bool) -> None:
+def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
+    if example not in EXAMPLES:
+        raise InputError(f"There is no example '{example}'. {suggest(example, EXAMPLES)}")
+    source = _template() / "examples" / example
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a folder.")
     if taken := [
@@ -37,23 +40,19 @@ def create_workspace(root: Path, empty: bool) -> None:
     except OSError as error:
         raise InputError(f"{root} cannot be made: {error.strerror}.") from error
     _start_repositories(root)
-    for name in _FOLDERS:
-        if empty:
+    # A policy that looks needs OpenGL, so it waits beside the example until it is asked for.
+    for name in (*_FOLDERS, _VISION):
+        if not empty and (source / name).is_dir():
+            shutil.copytree(
+                source / name, root / name, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("__pycache__")
+            )
+        elif name != _VISION:
             (root / name).mkdir(exist_ok=True)
             (root / name / ".gitkeep").touch()
-        else:
-            shutil.copytree(_template() / _EXAMPLE / name, root / name, copy_function=shutil.copyfile)
-    if not empty:  # It needs OpenGL, so it waits beside the example until it is asked for.
-        shutil.copytree(
-            _template() / _EXAMPLE / _VISION,
-            root / _VISION,
-            copy_function=shutil.copyfile,
-            ignore=shutil.ignore_patterns("__pycache__"),
-        )
     with (root / ".gitignore").open("a", encoding="utf-8") as ignored:
         ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
-    params = (_template() / "params.yaml").read_text(encoding="utf-8").replace(_EXAMPLE, "")
-    if empty:
+    params = (_template() / "params.yaml").read_text(encoding="utf-8").replace("examples/ur3/", "")
+    if empty or example != "ur3":
         params = re.sub(r"(?m)^(candidate|baseline): (\S+)", lambda found: f"{found[1]}: {' ' * len(found[2])}", params)
     (root / "params.yaml").write_text(params, encoding="utf-8")
     shutil.copyfile(_template() / "dvc.yaml", root / "dvc.yaml")

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from simgate.documents import Document, KeyProblem, Name
+from simgate.documents import Document, KeyProblem, Name, as_list
 
 MAX_EPISODES = 1_000_000
 """For one checkpoint in one scenario."""
@@ -23,6 +23,8 @@ class RolloutSettings(Document):
     engine: Literal["mujoco", "isaaclab"] = "mujoco"
     workers: int | None = Field(default=None, ge=1, le=1024)
     batch: int | None = Field(default=None, ge=1, le=65536)
+    python: str | None = None
+    servers: int = Field(default=1, ge=1, le=64)
     retries: int = Field(default=1, ge=0, le=10)
 
 
@@ -32,10 +34,16 @@ class Zone(Document):
     x_m: tuple[float, float] = (-1e3, 1e3)
     y_m: tuple[float, float] = (-1e3, 1e3)
     z_m: tuple[float, float] = (-1e3, 1e3)
+    task: str | None = None
+    """With none, it is every task's."""
+
+    @property
+    def axes(self) -> dict[str, tuple[float, float]]:
+        return {"x_m": self.x_m, "y_m": self.y_m, "z_m": self.z_m}
 
     @model_validator(mode="after")
     def _has_room(self) -> "Zone":
-        for axis, (low, high) in self:
+        for axis, (low, high) in self.axes.items():
             if low >= high:
                 raise KeyProblem([axis], f"the range [{low:g}, {high:g}] is empty. Write [low, high].")
         return self
@@ -81,6 +89,7 @@ class ExpandSettings(Document):
     samples: int = Field(default=8, ge=4, le=4096)
     confirm_episodes: int = Field(default=96, ge=16, le=100_000)
     plausible: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """By task."""
 
 
 class CorrelationSettings(Document):
@@ -122,7 +131,8 @@ class MlflowSettings(Document):
 class Settings(Document):
     format: Literal[1] = 1
     candidate: Name | None = None
-    baseline: Name | None = None
+    baseline: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
+    """For each task, the first that does it."""
     paths: Paths = Paths()
     rollout: RolloutSettings = RolloutSettings()
     cell: CellSettings = CellSettings()

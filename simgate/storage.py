@@ -70,7 +70,7 @@ class Record(Part):
         try:
             data = json.loads(path.read_bytes())
             _check_format(path, data["format"], cls.model_fields["format"].default)
-            return cls.model_validate(data)
+            return cls.model_validate(data, context={"stored": True})
         except (OSError, ValueError, ValidationError, KeyError, TypeError) as error:
             raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
 

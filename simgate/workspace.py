@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 from filelock import FileLock, Timeout
 
@@ -43,6 +44,7 @@ class Results:
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    last_found: ClassVar["Workspace | None"] = None
 
     @classmethod
     def around(cls, ours: bool = False) -> "Workspace | None":
@@ -56,6 +58,7 @@ class Workspace:
     @classmethod
     def find(cls) -> "Workspace":
         if workspace := cls.around():
+            cls.last_found = workspace
             return workspace
         raise InputError(
             f"{Path.cwd()} is in no workspace: neither it nor a folder above it holds dvc.yaml and params.yaml. "
@@ -69,6 +72,21 @@ class Workspace:
     @property
     def scenarios(self) -> Path:
         return self.root / self.settings.paths.scenarios
+
+    @property
+    def tasks(self) -> Path:
+        return self.root / "tasks"
+
+    @property
+    def imported(self) -> Path:
+        """Episodes from simulators that simgate does not run."""
+        return self.root / "imported"
+
+    @property
+    def python(self) -> str | None:
+        """The interpreter for rollouts, where it is not ours. A bare name is looked for on the PATH."""
+        given = self.settings.rollout.python
+        return str(self.root / Path(given).expanduser()) if given and "/" in given else given
 
     @property
     def proposals(self) -> Path:

@@ -2,7 +2,7 @@
 
 from simgate.fleet.records import TRIALS
 from simgate.gate.pairing import correlate
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.scenarios.suite import Suite
 from simgate.workspace import Workspace
@@ -12,7 +12,7 @@ def run(workspace: Workspace) -> None:
     results = workspace.results
     validity = correlate(
         Suite.read(results.suite),
-        Lineup.read(results.lineup),
+        Lineups.read(results.lineup).tasks,
         EPISODES.read(results.episodes),
         TRIALS.read(results.trials),
         workspace.settings.correlation,

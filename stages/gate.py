@@ -8,17 +8,19 @@ from simgate.gate.standard import Shipped, Standard
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers
 from simgate.hashing import hash_file
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
-from simgate.rollout.runtime import Runtime
+from simgate.rollout.runtime import Runtimes
 from simgate.scenarios.suite import Suite
 from simgate.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
     results = workspace.results
-    lineup, suite, trials = Lineup.read(results.lineup), Suite.read(results.suite), TRIALS.read(results.trials)
-    standard = Standard.of(suite, workspace.settings, trials, bool(lineup.baseline), lineup.candidate.task)
+    lineups, suite, trials = Lineups.read(results.lineup), Suite.read(results.suite), TRIALS.read(results.trials)
+    standard = Standard.of(
+        suite, workspace.settings, trials, lineups.candidate.tasks, [one.task for one in lineups.tasks if one.baseline]
+    )
     standard.write(results.standard)
     inputs = (
         results.code,
@@ -33,9 +35,9 @@ def run(workspace: Workspace) -> None:
         results.validity,
     )
     evidence = Evidence(
-        lineup=lineup,
+        lineups=lineups,
         suite=suite,
-        runtime=Runtime.read(results.runtime),
+        runtimes=Runtimes.read(results.runtime).tasks,
         episodes=EPISODES.read(results.episodes),
         trials=trials,
         intake=Intake.read(results.intake),

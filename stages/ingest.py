@@ -6,14 +6,14 @@ from simgate.fleet.mapping import MappingRules
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import summarise
 from simgate.fleet.triage.view import standing_incidents
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineups
 from simgate.terminal import progress_bar
 from simgate.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
     results, rules = workspace.results, MappingRules(workspace.mappings)
-    lineup = Lineup.read(results.lineup)
+    lineup = Lineups.read(results.lineup)
     with progress_bar("files", after_s=2.0) as on_progress:
         taken = take_in(workspace, [workspace.inbox], rules.for_file, lineup.checkpoints, False, on_progress)
     incidents = standing_incidents(workspace, taken.store, lineup.baseline.name if lineup.baseline else None)

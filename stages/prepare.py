@@ -8,11 +8,11 @@ import polars as pl
 from simgate import __version__
 from simgate.evidence.decisions import earned_conditions, last_shipped
 from simgate.evidence.history import read_waivers
-from simgate.evidence.lineup import choose_lineup
+from simgate.evidence.lineup import choose_lineups
 from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.invocation import Invocation
-from simgate.rollout.runtime import Code, find_runtime, hash_all_code
+from simgate.rollout.runtime import Code, Runtimes, find_runtimes, hash_all_code
 from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.suite import Earned
 from simgate.storage import write_atomic
@@ -21,11 +21,12 @@ from simgate.workspace import Workspace
 
 def run(workspace: Workspace) -> None:
     asked, results = Invocation.current(), workspace.results
-    lineup = choose_lineup(workspace, asked.candidate)
+    lineup = choose_lineups(workspace, asked.candidate)
     lineup.write(results.lineup)
-    last_shipped(workspace, lineup.candidate.task).write(results.shipped)
+    last_shipped(workspace, lineup.candidate.tasks).write(results.shipped)
     read_waivers(workspace).write(results.waivers)
-    find_runtime(workspace.settings, asked.engine, _retry_token(workspace)).write(results.runtime)
+    runtimes = find_runtimes(workspace, lineup.candidate.tasks, asked.engine)
+    Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
     Earned(conditions=earned_conditions(workspace)).write(results.earned)

@@ -5,7 +5,7 @@ from simgate.fleet.records import INCIDENTS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Decision
 from simgate.gate.validity import Validity
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineups
 from simgate.report.page import Contents, render
 from simgate.rollout.episodes import EPISODES
 from simgate.scenarios.suite import Suite
@@ -17,7 +17,7 @@ def run(workspace: Workspace) -> None:
     results = workspace.results
     contents = Contents(
         decision=Decision.read(results.decision),
-        lineup=Lineup.read(results.lineup),
+        lineups=Lineups.read(results.lineup),
         suite=Suite.read(results.suite),
         episodes=EPISODES.read(results.episodes),
         incidents=INCIDENTS.read(results.incidents),

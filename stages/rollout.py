@@ -1,14 +1,16 @@
 """Run each scenario until it is decided."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
 from simgate.gate.campaign import run_campaign
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
+from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runner import Order, roll_out
-from simgate.rollout.runtime import Runtime
+from simgate.rollout.runtime import Runtimes
 from simgate.scenarios.suite import Suite
 from simgate.terminal import episode_bar, note
 from simgate.text import count
@@ -17,15 +19,20 @@ from simgate.workspace import Workspace
 
 def run(workspace: Workspace) -> None:
     results, settings = workspace.results, workspace.settings
-    runtime, ran = Runtime.read(results.runtime), 0
-    with episode_bar(runtime.engine) as show:
+    suite, runtimes, ran = Suite.read(results.suite), Runtimes.read(results.runtime).tasks, 0
+    with episode_bar(", ".join({runtime.engine: None for runtime in runtimes.values()})) as show:
 
-        def look(orders: Sequence[Order]) -> pl.DataFrame:
+        def look(task: str, orders: Sequence[Order]) -> pl.DataFrame:
             nonlocal ran
-            rollout = roll_out(workspace, orders, runtime, settings.rollout, lambda n, of: show(ran + n, ran + of))
+            rollout = roll_out(
+                workspace, orders, runtimes[task], settings.rollout, lambda n, of: show(ran + n, ran + of)
+            )
             ran += rollout.ran
             return rollout.episodes
 
-        episodes = run_campaign(Suite.read(results.suite), Lineup.read(results.lineup), settings.gate, look)
+        lineups = Lineups.read(results.lineup).tasks
+        episodes = pl.concat(run_campaign(suite, one, settings.gate, partial(look, one.task)) for one in lineups)
     EPISODES.write(episodes, results.episodes)
-    note(f"  {count(ran, 'episode')} run, {max(episodes['key'].n_unique() - ran, 0):,} from the store")
+    imported = episodes.filter(pl.col("task").is_in([task for task, one in runtimes.items() if one.engine == IMPORTED]))
+    stored, given = episodes["key"].n_unique() - imported["key"].n_unique() - ran, imported["key"].n_unique()
+    note(f"  {count(ran, 'episode')} run, {max(stored, 0):,} from the store{f', {given:,} imported' * bool(given)}")

@@ -4,7 +4,7 @@ from functools import partial
 
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineups
 from simgate.scenarios.expansions import Growth
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Earned, build_suite
@@ -16,7 +16,7 @@ def run(workspace: Workspace) -> None:
     suite = build_suite(
         load_library(workspace.scenarios),
         INCIDENTS.read(results.incidents),
-        Lineup.read(results.lineup).candidate.task,
+        Lineups.read(results.lineup).candidate.tasks,
         Earned.read(results.earned).conditions,
         workspace.settings.suite,
         partial(fleet_range, Pins.read(results.pins)),

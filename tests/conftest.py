@@ -15,9 +15,16 @@ from support import SCRIPTS, Answer, make_workspace
 from simgate import offline
 from simgate.cli.app import main
 from simgate.rollout.opengl import NoOpenGL, backend
+from simgate.workspace import Workspace
 
 pytest.register_assert_rewrite(
-    "signal_behaviour", "task_behaviour", "scene_behaviour", "content_behaviour", "camera_behaviour"
+    "signal_behaviour",
+    "task_behaviour",
+    "scene_behaviour",
+    "content_behaviour",
+    "camera_behaviour",
+    "more_tasks_behaviour",
+    "manual",
 )
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -38,6 +45,12 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data is absent: point SIMGATE_PUBLIC_DATA at it")
     return folder.resolve()
+
+
+@pytest.fixture(autouse=True)
+def no_workspace_yet(monkeypatch):
+    monkeypatch.setattr(Workspace, "last_found", None)
+    monkeypatch.setattr(sys, "path", list(sys.path))
 
 
 @pytest.fixture

@@ -14,7 +14,9 @@ from simgate.gate.decision import Evidence, decide
 from simgate.gate.pairing import correlate
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waivers
-from simgate.policies.checkpoints import Checkpoint, Lineup, Manifest
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineup, Lineups
+from simgate.policies.manifest import Manifest
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import build_suite
@@ -23,7 +25,9 @@ from simgate.settings import Settings
 TODAY = date(2026, 6, 1)
 OTHERS = {"a": 0.2, "b": 0.4, "c": 0.6, "d": 0.8}
 """Older checkpoints, with the rate that each has both in the simulator and on hardware."""
-QUIET = dict.fromkeys(("contacts", "near_misses", "keep_out_entries", "safety_stops", "unreached_faults"), 0)
+QUIET = dict.fromkeys(
+    ("contacts", "near_misses", "keep_out_entries", "safety_stops", "unreached_faults", "task_violations"), 0
+)
 QUIET |= {"person_force_n": 0.0, "speed_near_person_m_s": 0.0}
 TRACE = Trace(period_s=0.01, command=(0, 1, 1), measured=(0, 0, 1), fitted=(None, 0, 1))
 
@@ -35,8 +39,13 @@ def robot_fit(delay_s, robot="r1"):
 
 
 def checkpoint(name):
-    manifest = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",))
-    return Checkpoint(name=name, folder=name, sha256=name, content_sha256=name, manifest=manifest)
+    stated = {
+        "units": {"part_pos": "m"},
+        "action": {"mode": "delta", "scale": [0.05, 0.05, 0.05, 0.25, 1]},
+        "control_hz": 20,
+    }
+    manifest = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",), **stated)
+    return Checkpoint(name=name, folder=name, sha256=name, content_sha256=name, manifests=(manifest,))
 
 
 def episodes(name, where="nominal", count=600, failures=0, drops=0, errors=0, force_n=10.0, use="gate", **monitors):
@@ -97,23 +106,23 @@ def evidence(
     )
     library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
     suite = build_suite(
-        library, INCIDENTS.of(incidents), TASK, (), settings.suite, partial(fleet_range, Pins()), growth
+        library, INCIDENTS.of(incidents), [TASK], (), settings.suite, partial(fleet_range, Pins()), growth
     )
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
     return Evidence(
-        lineup=lineup,
+        lineups=Lineups(tasks=(lineup,), checkpoints=everyone),
         suite=suite,
-        runtime=Runtime(engine="mujoco", device="cpu", repeats="exact", versions={}, code_sha256=""),
+        runtimes={TASK: Runtime(engine="mujoco", device="cpu", repeats="exact", versions={}, code_sha256="")},
         episodes=table,
         trials=tried,
         intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
         fits=propose([Fitted(fit=fit, traces=(TRACE,)) for fit in fits], Pins(fits=pins)),
         pins=Pins(fits=pins),
-        standard=Standard.of(suite, settings, tried, bool(baseline), TASK),
+        standard=Standard.of(suite, settings, tried, [TASK], [TASK] * bool(baseline)),
         shipped=Shipped(),
         waivers=Waivers(),
-        validity=correlate(suite, lineup, table, tried, settings.correlation),
+        validity=correlate(suite, [lineup], table, tried, settings.correlation),
         today=TODAY,
         sha256={},
     )

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import textwrap
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -14,11 +15,15 @@ from ruamel.yaml import YAML
 
 from simgate import documents
 from simgate.faults.catalogue import structure_of
-from simgate.rollout.engines import ENGINES
+from simgate.policies.checkpoints import read_checkpoint
+from simgate.policies.kinds import load_policy
+from simgate.rollout.engines import open_envs
 from simgate.rollout.loop import Job, run_episodes
 from simgate.scaffold import create_workspace
 from simgate.scenarios.draws import draw, draws
 from simgate.scenarios.schema import Scenario
+from simgate.tasks.registry import TASKS
+from simgate.tasks.source import Source
 from simgate.workspace import Workspace
 
 PROJECT = Path(__file__).parents[1]
@@ -90,6 +95,25 @@ def write_scenario(root, name, **keys):
     (root / "scenarios" / f"{name}.yaml").write_text(documents.dump({"id": name, "task": TASK, **keys}))
 
 
+def write_files(root, files):
+    """A value that is no text is written as YAML."""
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(textwrap.dedent(content) if isinstance(content, str) else documents.dump(content))
+
+
+def example_policy(example, name):
+    root = PROJECT / "examples" / example
+    return load_policy(read_checkpoint(root / "checkpoints" / name, root).policy_spec(root))
+
+
+def own_envs(name, size=4, faults=None, looks=False):
+    """A task of the workspace that is the current folder, in this process."""
+    Workspace.find()
+    task, drawn = TASKS[name], draws(scenario(faults, task=name), "test", 1)[0]
+    return open_envs(task.source, "", size, structure_of(drawn, looks, task.spec.builds))
+
+
 def trial_sheet(checkpoint, successes, failures=0, origin="real", first=1):
     day = (datetime.now(UTC) - timedelta(days=2)).date()
     outcomes = ["yes"] * successes + ["no"] * failures
@@ -97,8 +121,8 @@ def trial_sheet(checkpoint, successes, failures=0, origin="real", first=1):
     return "trial,date,checkpoint,success,origin\n" + "".join(rows)
 
 
-def scenario(faults=None, name="test", **keys):
-    return Scenario(id=name, task=TASK, faults=faults or {}, **keys)
+def scenario(faults=None, name="test", task=TASK, **keys):
+    return Scenario(id=name, task=task, faults=faults or {}, **keys)
 
 
 class Scripted:
@@ -118,7 +142,7 @@ class Scripted:
 
 def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=False, **keys):
     """The outcomes of some episodes, in order. With `same_seeds` they start alike whatever the faults."""
-    made = scenario(faults, **keys)
+    made = scenario(faults, task=envs.spec.name, **keys)
     drawn = [draw(made.fault_specs, seed, made.time_limit_s) for seed in range(count)]
     jobs = [Job(index, 0, one) for index, one in enumerate(drawn if same_seeds else draws(made, "test", count))]
     results = run_episodes(envs, [Scripted(policy) if callable(policy) else policy], jobs, cell, detail)
@@ -132,20 +156,20 @@ def record(envs, policy, faults=None, seconds=1.0, **keys):
 
 
 def steady(*action):
-    return lambda seen: np.tile(np.array(action, dtype=float), (len(seen["tool_pos"]), 1))
+    return lambda seen: np.tile(np.array(action, dtype=float), (len(next(iter(seen.values()))), 1))
 
 
 class Scenes:
     """Environments of 8 slots for any structure. Isaac Lab can have only one open, so the last one is kept."""
 
     def __init__(self, engine):
-        self._engine, self._envs = ENGINES[engine], None
+        self._engine, self._envs = engine, None
 
-    def __call__(self, faults=None, looks=False):
-        structure = structure_of(draws(scenario(faults), "test", 1)[0], looks)
-        if self._envs is None or self._envs.spec.structure != structure:
+    def __call__(self, faults=None, looks=False, task=TASK):
+        structure = structure_of(draws(scenario(faults, task=task), "test", 1)[0], looks)
+        if self._envs is None or (self._envs.spec.name, self._envs.spec.structure) != (task, structure):
             self.close()
-            self._envs = self._engine.open(TASK, 8, structure)
+            self._envs = open_envs(Source(task), self._engine, 8, structure)
         return self._envs
 
     def close(self):

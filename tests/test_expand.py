@@ -125,6 +125,6 @@ def test_like_incidents_share_a_search_and_must_fix_ones_come_first():
 
 
 def test_a_plausible_range_that_is_impossible_is_refused_at_once(workspace, simgate):
-    set_params(workspace.root, expand__plausible={"payload": {"mass_kg": {"uniform": [-1, 2]}}})
+    set_params(workspace.root, expand__plausible={TASK: {"payload": {"mass_kg": {"uniform": [-1, 2]}}}})
     answer = simgate("expand")
-    assert answer.status == 2 and "expand.plausible.payload.mass_kg: -1 is outside" in answer["error"]
+    assert answer.status == 2 and f"expand.plausible.{TASK}.payload.mass_kg: -1 is outside" in answer["error"]

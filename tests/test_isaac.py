@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from camera_behaviour import *  # noqa: F403
 from content_behaviour import *  # noqa: F403
+from more_tasks_behaviour import *  # noqa: F403
 from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
-from support import EXAMPLE, TASK, Scenes, command, copy_checkpoints, make_workspace, play, set_params, trial_sheet
+from support import EXAMPLE, Scenes, command, copy_checkpoints, make_workspace, play, set_params, trial_sheet
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 
-from simgate.rollout.engines import ENGINES
 from simgate.tasks.ur3.expert import Expert
 
 pytestmark = pytest.mark.isaac
@@ -52,7 +52,7 @@ def test_both_engines_give_the_same_episodes_from_the_same_draws(envs):
         "command_latency": {"seconds": 0.03},
     }
     for policy, drawn in ((EXPERT, {}), (Expert(squeeze=0.5), faults)):
-        ours, theirs = play(ENGINES["mujoco"].open(TASK, 8), policy, drawn), play(envs, policy, drawn)
+        ours, theirs = play(Scenes("mujoco")(), policy, drawn), play(envs, policy, drawn)
         assert [outcome.success for outcome in theirs] == [outcome.success for outcome in ours]
         assert np.array([o.duration_s for o in theirs]) == pytest.approx([o.duration_s for o in ours], abs=0.11)
     assert 0 < sum(outcome.success for outcome in ours) < 8

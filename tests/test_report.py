@@ -27,7 +27,7 @@ def show(browser, tmp_path):
         found = evidence(incidents=incidents, **keys)
         contents = Contents(
             decide(found, GateSettings()),
-            found.lineup,
+            found.lineups,
             found.suite,
             found.episodes,
             INCIDENTS.of(incidents),

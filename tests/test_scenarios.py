@@ -24,7 +24,9 @@ LATE = {"command_latency": {"seconds": {"choice": [0.02, 0.1]}}}
 
 def suite_of(incidents, library=(), earned=(), pins=None):
     rows = [{"id": f"inc-{i}", "must_fix": False, **row} for i, row in enumerate(incidents)]
-    return build_suite(library, INCIDENTS.of(rows), TASK, earned, SuiteSettings(), partial(fleet_range, pins or Pins()))
+    return build_suite(
+        library, INCIDENTS.of(rows), [TASK], earned, SuiteSettings(), partial(fleet_range, pins or Pins())
+    )
 
 
 def test_the_starting_library_uses_the_commonest_faults():

@@ -53,7 +53,7 @@ def campaign(drops_every):
                 rows.append(row | {"drops": int(dropping and (row["index"] + 1) % drops_every == 0)})
         return EPISODES.of(rows)
 
-    table = run_campaign(found.suite, found.lineup, GateSettings(), run)
+    table = run_campaign(found.suite, found.lineups.tasks[0], GateSettings(), run)
     ours, theirs = (table.filter(checkpoint=name).to_dicts() for name in ("new", "old"))
     counts = dict(table.filter(checkpoint="new").group_by("scenario").len().iter_rows())
     return counts, judge(sim=ours, baseline=theirs, library=LIBRARY, stop_early=True)[0]

@@ -5,6 +5,7 @@ from camera_behaviour import *  # noqa: F403
 from content_behaviour import *  # noqa: F403
 from hypothesis import given
 from hypothesis import strategies as st
+from more_tasks_behaviour import *  # noqa: F403
 from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
 from support import PROJECT, TASK, Scenes, Scripted, play, record, scenario, steady
@@ -17,7 +18,7 @@ from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.mujoco_engine import MujocoEnvs
 from simgate.rollout.mujoco_model import build_model
 from simgate.scenarios.draws import draw
-from simgate.tasks.registry import TASKS
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.ur3 import robot
 
 
@@ -34,7 +35,7 @@ def camera(scenes, opengl):
 
 
 def test_the_gripper_hangs_on_six_joints_and_nothing_is_welded():
-    model = build_model(TASKS[TASK].scene)
+    model = build_model(BUILTIN[TASK].scene)
     body, hinges = model.body("finger_left_link").parentid[0], 0
     while body:
         hinges, body = hinges + model.body_jntnum[body], model.body_parentid[body]
@@ -42,7 +43,7 @@ def test_the_gripper_hangs_on_six_joints_and_nothing_is_welded():
 
 
 def test_the_kinematics_agree_with_the_model():
-    model = build_model(TASKS[TASK].scene)
+    model = build_model(BUILTIN[TASK].scene)
     data = mujoco.MjData(model)
     for pose in np.random.default_rng(0).uniform([0.22, -0.2, 0.03, -0.7], [0.38, 0.2, 0.15, 0.7], (20, 4)):
         data.qpos[:6] = robot.arm_joints(pose[None])[0]
@@ -109,7 +110,7 @@ def test_things_rest_on_the_table_and_do_not_overlap(seed, scale, gap_m):
         "clutter": {"count": 4, "gap_m": gap_m},
     }
     drawn = draw(scenario(faults).fault_specs, seed)
-    envs = MujocoEnvs(TASKS[TASK].built(structure_of(drawn, False)), 1)
+    envs = MujocoEnvs(BUILTIN[TASK].built(structure_of(drawn, False)), 1)
     envs.reset(np.array([0]), [drawn])
     data = mujoco.MjData(model := envs.models[0])
     data.qpos = envs.states[0, 1 : 1 + model.nq]
@@ -132,8 +133,8 @@ def test_an_episode_owes_nothing_to_its_neighbours_or_to_its_slots_last_one():
         {"weak_gain": {"share": 0.5}, "thermal_fade": {"effort_share": 0.2, "time_constant_s": 1}},
     ]
     jobs = [Job(index, 0, draw(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)]
-    alone = dict(next(run_episodes(MujocoEnvs(TASKS[TASK], 1), [Scripted(EXPERT)], [job])) for job in jobs)
-    assert dict(run_episodes(MujocoEnvs(TASKS[TASK], 3), [Scripted(EXPERT)], jobs[::-1])) == alone
+    alone = dict(next(run_episodes(MujocoEnvs(BUILTIN[TASK], 1), [Scripted(EXPERT)], [job])) for job in jobs)
+    assert dict(run_episodes(MujocoEnvs(BUILTIN[TASK], 3), [Scripted(EXPERT)], jobs[::-1])) == alone
 
 
 def test_every_fault_is_measured_on_each_engine():

@@ -51,8 +51,8 @@ def standard(files):
         Settings.model_validate(files["settings"]),
         [Scenario.model_validate(s) for s in files["scenarios"]],
     )
-    suite = build_suite(library, INCIDENTS.of(), TASK, (), chosen.suite, partial(fleet_range, Pins()))
-    made = Standard.of(suite, chosen, TRIALS.of(files["trials"]), True, TASK)
+    suite = build_suite(library, INCIDENTS.of(), [TASK], (), chosen.suite, partial(fleet_range, Pins()))
+    made = Standard.of(suite, chosen, TRIALS.of(files["trials"]), [TASK], [TASK])
     return Standard.model_validate_json(made.model_dump_json())
 
 
@@ -161,17 +161,15 @@ def test_every_setting_of_the_gate_has_a_stricter_side():
 
 
 def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path, monkeypatch):
-    source = registry._MONITORS.read_text()
+    source, before = registry._MONITORS.read_text(), registry.TASKS[TASK].rules_sha256
 
     def hashed(text):
         (tmp_path / "monitors.py").write_text(text)
         monkeypatch.setattr(registry, "_MONITORS", tmp_path / "monitors.py")
-        return registry.rules_hash.__wrapped__(TASK)
+        return registry._stock_rules.__wrapped__(TASK)
 
-    assert hashed(source.replace("The least force", "The smallest force") + "# A remark.\n") == registry.rules_hash(
-        TASK
-    )
-    assert hashed(source.replace("CONTACT_N = 1.0", "CONTACT_N = 9.0")) != registry.rules_hash(TASK)
+    assert hashed(source.replace("The least force", "The smallest force") + "# A remark.\n") == before
+    assert hashed(source.replace("CONTACT_N = 1.0", "CONTACT_N = 9.0")) != before
 
 
 def test_the_gate_holds_until_a_committed_waiver_names_that_very_change():

@@ -153,7 +153,7 @@ def shift_log(checkpoint: Checkpoint, name: str, faults: Faults, cycles: int) ->
     """
     rows, rng = list[dict[str, object]](), np.random.default_rng(derive_seed("log", name))
     for cycle, (drawn, outcome) in enumerate(operate(checkpoint, name, faults, cycles)):
-        signals = {key: outcome.trace[key] for key in (*checkpoint.manifest.observations, SENT)}
+        signals = {key: outcome.trace[key] for key in (*checkpoint.manifest.takes, SENT)}
         signals["part_pos"] = signals["part_pos"] + CAMERA_OFFSET_M
         events = outcome.trace[EVENT_COUNTS][: len(signals[SENT]), :2] > 0
         last = int(events.any(axis=1).argmax()) if events.any() else len(events) - 1

@@ -156,7 +156,10 @@ def main() -> None:
         onnx.save(export(train(name, RECIPES[name])), folder / "policy.onnx")
         manifest = {"format": 1, "task": TASK.spec.name, "kind": "onnx", "entry": "policy.onnx"}
         manifest |= {"observations": list(INPUTS), "description": RECIPES[name].description}
-        (folder / "manifest.yaml").write_text(documents.dump(manifest))
+        action = {"mode": TASK.spec.actions.mode, "scale": TASK.spec.actions.scale and list(TASK.spec.actions.scale)}
+        units = {name: TASK.spec.units[name] for name in INPUTS}
+        stated = {"units": units, "action": action, "control_hz": round(1 / TASK.spec.period_s)}
+        (folder / "manifest.yaml").write_text(documents.dump({**manifest, **stated}))
 
 
 if __name__ == "__main__":

@@ -11,16 +11,19 @@ from simgate import __version__
 from simgate.cli import (
     checkpoints,
     correlate,
+    doctor,
     expand,
     identify,
     incidents,
     ingest,
     init,
     replay,
+    results,
     rollout,
     run,
     scenarios,
     sweep,
+    tasks,
 )
 from simgate.errors import SimgateError, describe
 from simgate.terminal import note
@@ -48,12 +51,15 @@ for command in (
     replay.replay,
     sweep.sweep,
     correlate.correlate,
+    doctor.doctor,
 ):
     app.command()(command)
 app.command(hidden=True)(run.stage)
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(scenarios.app, name="scenarios")
 app.add_typer(checkpoints.app, name="checkpoints")
+app.add_typer(results.app, name="results")
+app.command()(tasks.tasks)
 
 
 def _show_version(asked: bool) -> None:

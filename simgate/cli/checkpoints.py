@@ -1,7 +1,7 @@
 """simgate checkpoints"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -9,13 +9,18 @@ from simgate.cli.output import AsJson, answer, table
 from simgate.errors import InputError
 
 if TYPE_CHECKING:
-    from simgate.policies.checkpoints import Checkpoint, Manifest
+    from simgate.policies.checkpoints import Checkpoint
+    from simgate.policies.manifest import Manifest
+
+_KINDS = {".py": "python", ".pt": "torchscript", ".pth": "torchscript", ".jit": "torchscript"}
 
 app = typer.Typer(help="The workspace's checkpoints.")
 
 
 def _entry(checkpoint: "Checkpoint") -> dict[str, object]:
-    manifest = checkpoint.manifest.model_dump(mode="json", include={"task", "kind", "description"})
+    manifest = checkpoint.manifest.model_dump(mode="json", include={"task", "kind", "description"}) | {
+        "tasks": checkpoint.tasks
+    }
     return {"name": checkpoint.name, "sha256": checkpoint.sha256, "folder": checkpoint.folder, **manifest}
 
 
@@ -33,14 +38,21 @@ def list_checkpoints(as_json: AsJson = False) -> None:
 
     workspace = Workspace.find()
     found = read_checkpoints(workspace.checkpoints, workspace.root)
-    rows = [(one.name, one.sha256[:12], one.task, one.manifest.kind, one.manifest.description) for one in found]
+    rows = [
+        (one.name, one.sha256[:12], ", ".join(one.tasks), one.manifest.kind, one.manifest.description) for one in found
+    ]
     lines = table(("checkpoint", "sha256", "task", "kind", "description"), rows)
     answer(as_json, {"checkpoints": [_entry(checkpoint) for checkpoint in found]}, lines)
 
 
 @app.command()
 def add(
-    path: Annotated[Path, typer.Argument(help="An ONNX file, a Python file, or a folder.")],
+    address: Annotated[
+        str,
+        typer.Argument(
+            metavar="PATH", help="A model, a Python file, a manifest or a folder: here, in s3:// or in models:/."
+        ),
+    ],
     name: Annotated[str | None, typer.Option(help="Default: the file's or the folder's.")] = None,
     task: Annotated[str | None, typer.Option(help="The task that it does.")] = None,
     observations: Annotated[str | None, typer.Option(metavar="A,B", help="What it takes, in order.")] = None,
@@ -48,52 +60,88 @@ def add(
     batched: Annotated[
         bool, typer.Option("--batched", help="The Python callable takes many episodes at once.")
     ] = False,
+    control_hz: Annotated[float | None, typer.Option(metavar="HZ", help="The rate that it was trained at.")] = None,
+    action_mode: Annotated[
+        str | None, typer.Option(metavar="MODE", help="absolute, delta, velocity or effort.")
+    ] = None,
+    action_scale: Annotated[
+        str | None, typer.Option(metavar="X,Y", help="One for all values, or one for each.")
+    ] = None,
+    units: Annotated[str | None, typer.Option(metavar="A=m,B=rad", help="Of what it takes.")] = None,
+    manifest_file: Annotated[
+        Path | None, typer.Option("--manifest", metavar="FILE", help="In place of the options above.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Copy a checkpoint into the workspace. A folder with a manifest.yaml needs no option."""
+    from simgate import documents
+    from simgate.evidence.fetching import fetched
     from simgate.policies.checkpoints import add_checkpoint
     from simgate.policies.content import MANIFEST
+    from simgate.policies.manifest import Manifest
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
-    if not path.exists():
-        raise InputError(f"There is no file or folder {path}.")
-    own = (path / MANIFEST).is_file()
-    if own and (task or observations or entry or batched):
-        raise InputError(f"{path} has a {MANIFEST}, which says what these options would. Edit it, or leave them out.")
-    manifest = None if own else _manifest(path, task, observations, entry, batched)
-    target = workspace.checkpoints / (name or (path.resolve().name if path.is_dir() else path.stem))
-    if name and target.name != name:
-        raise InputError(f"'{name}' is no valid name: it may not hold a slash.")
-    added = add_checkpoint(path, target, workspace.root, manifest)
+    stated = {
+        "task": task,
+        "observations": _listed(observations),
+        "entry": entry,
+        "batched": batched,
+        "control_hz": control_hz,
+        "action": {"mode": action_mode, "scale": _listed(action_scale)} if action_mode or action_scale else None,
+        "units": dict(item.partition("=")[::2] for item in _listed(units)),
+    }
+    stated = {key: value for key, value in stated.items() if value or isinstance(value, float)}
+    with fetched(address, workspace) as path:
+        own = (path / MANIFEST).is_file() or path.suffix in (".yaml", ".yml")
+        if (own or manifest_file) and stated:
+            raise InputError(f"A {MANIFEST} says what these options would. Edit it, or leave them out.")
+        manifest = (
+            documents.load(manifest_file, Manifest) if manifest_file else None if own else _manifest(path, stated)
+        )
+        if manifest and ":/" in address:
+            manifest = manifest.model_copy(update={"source": address})
+        target = workspace.checkpoints / (name or (path.resolve().name if path.is_dir() else path.stem))
+        if name and target.name != name:
+            raise InputError(f"'{name}' is no valid name: it may not hold a slash.")
+        added = add_checkpoint(path, target, workspace.root, manifest)
     answer(as_json, _entry(added), [f"Added {added.name} ({added.sha256[:12]}) in {added.folder}."])
 
 
-def _manifest(path: Path, task: str | None, observations: str | None, entry: str | None, batched: bool) -> "Manifest":
+def _listed(text: str | None) -> list[str]:
+    return [item.strip() for item in text.split(",")] if text else []
+
+
+def _manifest(path: Path, stated: dict[str, Any]) -> "Manifest":
     from pydantic import ValidationError
 
     from simgate.documents import explain
-    from simgate.policies.checkpoints import Manifest
+    from simgate.policies.manifest import Manifest
     from simgate.tasks.registry import TASKS, find_task
 
-    if task is None:
+    if "task" not in stated:
         raise InputError(f"Say which task it does, with --task. Choose from: {', '.join(TASKS)}.")
-    offered = find_task(task).spec.observations
-    if entry is None and path.is_dir():
-        raise InputError("Say which file in the folder is the policy, with --entry.")
+    spec, entry = find_task(stated["task"]).spec, stated.get("entry")
+    if not entry and path.is_dir():
+        if len(models := list(path.rglob("*.onnx"))) != 1:
+            raise InputError("Say which file in the folder is the policy, with --entry.")
+        entry = models[0].relative_to(path).as_posix()
     entry = entry or path.name
     if path.suffix == ".py" and ".py" not in entry:
         entry = f"{path.name}:{entry}"
-    kind = "python" if entry.partition(":")[0].endswith(".py") else "onnx"
-    if observations is None and kind == "onnx":
-        widths = ", ".join(f"{name} ({width})" for name, width in offered.items())
-        widths += "".join(f", {name} (an image)" for name in find_task(task).spec.images)
-        raise InputError(f"Say what its input holds, in order, with --observations. The task offers: {widths}.")
-    names = [name.strip() for name in observations.split(",")] if observations else list(offered)
+    kind = _KINDS.get(Path(entry.partition(":")[0]).suffix, "onnx")
+    if "observations" not in stated and kind != "python" and not spec.ordered:
+        widths = [f"{name} ({width})" for name, width in spec.observations.items()] + [
+            f"{name} (an image)" for name in spec.images
+        ]
+        raise InputError(
+            f"Say what its input holds, in order, with --observations. The task offers: {', '.join(widths)}."
+        )
     try:
         return Manifest.model_validate(
-            {"task": task, "kind": kind, "entry": entry, "observations": names, "batched": batched}
+            {"observations": list(spec.observations or spec.images)} | stated | {"kind": kind, "entry": entry}
         )
     except ValidationError as invalid:
         keys, message = next(explain(invalid))
-        raise InputError(f"--{keys[0]}: {message}") from invalid
+        flag = "-".join(map(str, keys[: 1 + (keys[0] == "action")])).replace("_", "-")
+        raise InputError(f"--{flag}: {message}") from invalid

@@ -55,12 +55,15 @@ def _of_table(path: Path) -> "list[TaskValidity]":
 
 def _of_workspace() -> "list[TaskValidity]":
     """From the trials on record. Only the mirrored scenarios run, and only where the store lacks them."""
+    import polars as pl
+
     from simgate.errors import InputError
     from simgate.evidence.standing import current_suite
     from simgate.fleet.intake import take_in
     from simgate.fleet.mapping import MappingRules
     from simgate.gate import pairing
-    from simgate.policies.checkpoints import Lineup, read_checkpoints
+    from simgate.policies.checkpoints import read_checkpoints
+    from simgate.policies.lineup import Lineup, doing
     from simgate.rollout.runner import correlation_orders, roll_out
     from simgate.rollout.runtime import find_runtime
     from simgate.terminal import episode_bar, note
@@ -75,8 +78,17 @@ def _of_workspace() -> "list[TaskValidity]":
     taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, retry=False)
     for refusal in taken.refused:
         note(f"Not read: {refusal.source}: {refusal.reason}")
-    lineup = Lineup(candidate=checkpoints[0], baseline=None, checkpoints=tuple(checkpoints))
-    suite, runtime = current_suite(workspace, lineup.candidate.task), find_runtime(settings)
-    with episode_bar(runtime.engine) as on_progress:
-        done = roll_out(workspace, correlation_orders(suite, lineup), runtime, settings.rollout, on_progress)
-    return list(pairing.correlate(suite, lineup, done.episodes, taken.store.trials(), settings.correlation).tasks)
+    tasks = sorted({task for checkpoint in checkpoints for task in checkpoint.tasks})
+    lineups = [
+        Lineup(candidate=(found := doing(task, checkpoints))[0], baseline=None, checkpoints=found) for task in tasks
+    ]
+    suite, episodes = current_suite(workspace, tasks), []
+    for lineup in lineups:
+        runtime = find_runtime(workspace, lineup.task)
+        with episode_bar(runtime.engine) as on_progress:
+            episodes.append(
+                roll_out(workspace, correlation_orders(suite, lineup), runtime, settings.rollout, on_progress).episodes
+            )
+    return list(
+        pairing.correlate(suite, lineups, pl.concat(episodes), taken.store.trials(), settings.correlation).tasks
+    )

@@ -33,9 +33,9 @@ def expand(
 
     # The flow would refuse these too, but only after Prefect has started.
     workspace = Workspace.find()
-    find_engine(engine or workspace.settings.rollout.engine).versions()
+    find_engine(engine or workspace.settings.rollout.engine)
     load_files(workspace.scenarios, workspace.proposals)
-    for task in TASKS:
+    for task in [name for name in TASKS if name in workspace.settings.expand.plausible] or list(TASKS)[:1]:
         plausible(task, workspace.settings.expand)
 
     found = pkgutil.resolve_name("simgate.flows.once:run_incidents")(workspace, incidents or [], engine)

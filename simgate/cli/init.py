@@ -12,13 +12,13 @@ from simgate.cli.output import AsJson, answer
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make it.")],
     empty: Annotated[bool, typer.Option("--empty", help="Leave out the example.")] = False,
+    example: Annotated[str, typer.Option(metavar="ur3|peg|aisle", help="Which built-in task it shows.")] = "ur3",
     as_json: AsJson = False,
 ) -> None:
     """Make a new workspace, with the example unless it is empty."""
     from simgate.scaffold import create_workspace
 
-    create_workspace(folder.absolute(), empty)
-    steps = ["simgate checkpoints add POLICY.onnx --task TASK --observations A,B", "write a scenario in scenarios/"]
-    steps = [f"cd {shlex.quote(str(folder))}", *([*steps, "simgate ingest TRIALS.csv"] if empty else []), "simgate run"]
+    create_workspace(folder.absolute(), empty, example)
+    steps = [f"cd {shlex.quote(str(folder))}", "simgate run" + "    # It says what to add first." * empty]
     lines = [f"Made a workspace in {folder}. Next:", *(f"  {step}" for step in steps)]
     answer(as_json, {"workspace": str(folder.resolve()), "example": not empty}, lines)

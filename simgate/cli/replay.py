@@ -34,7 +34,6 @@ def replay(
 ) -> None:
     """Run one episode again, into a video and plots."""
     from simgate.experiments.replay import changed, specs_of
-    from simgate.faults.catalogue import structure_of
     from simgate.gate.rates import violation_limits
     from simgate.hashing import hash_value
     from simgate.report.replay_plot import draw_trace
@@ -51,7 +50,8 @@ def replay(
     if out and out.exists() and not out.is_dir():
         raise InputError(f"--out: {out} is a file. Name a folder.")
     settings, (chosen, was) = workspace.settings, _find(workspace, episode, checkpoint)
-    task, runtime = TASKS[chosen.task], find_runtime(settings, engine)
+    task, runtime = TASKS[chosen.task], find_runtime(workspace, chosen.task, engine)
+    chosen.check_fits(workspace.root)
     drawn = changed(was.draw, dials or [], off or [], task.spec) if dials or off else was.draw
     [(_, result)] = run_draws([(chosen, drawn)], runtime, settings.rollout, workspace, "all")
     if isinstance(result, Failure):
@@ -70,16 +70,17 @@ def replay(
         why = "the engine repeats only statistically, or it, simgate or `cell` has changed"
         lines.append("It ended exactly as recorded." if same else f"It did not end as recorded: {why}.")
     folder = out or workspace.state / "replays" / f"{slug(was.scenario)}-{hash_value([chosen.sha256, repr(drawn)])[:8]}"
-    shown = [name for name in chosen.manifest.observations if name in task.spec.observations]
-    write_atomic(folder / "plots.png", draw_trace(summary, result.trace, shown, task.spec.period_s))
+    shown = [name for name in chosen.manifest.takes if name in task.spec.observations]
+    write_atomic(folder / "plots.png", draw_trace(summary, result.trace, shown, task.spec))
     video: Path | None = folder / "video.mp4"
     try:
-        opengl.backend()
-        from simgate.report.film import film
+        from simgate.report import film
 
-        built = task.built(structure_of(drawn, looks=False))
-        write_atomic(folder / "video.mp4", film(built, drawn, result.trace, f"{chosen.name} in {was.scenario}"))
-    except opengl.NoOpenGL as error:
+        if task.kind not in film.KINDS:
+            raise InputError("simgate draws only its own tasks and MuJoCo models.")
+        opengl.backend()
+        write_atomic(folder / "video.mp4", film.film(task, drawn, result.trace, f"{chosen.name} in {was.scenario}"))
+    except (InputError, ImportError) as error:  # The task's code may import what only `rollout.python` has.
         (folder / "video.mp4").unlink(missing_ok=True)
         video, lines = None, [*lines, f"There is no video. {error}"]
     document = {
@@ -109,16 +110,16 @@ def _find(workspace: "Workspace", episode: str, name: str | None) -> "tuple[Chec
     if KEY.fullmatch(episode):
         was = find_recorded(workspace, episode)
         if name:
-            return find_checkpoint(name, checkpoints), was
+            return find_checkpoint(name, checkpoints).on(was.task), was
         for checkpoint in checkpoints:
             if checkpoint.sha256 == was.checkpoint_sha256:
-                return checkpoint, was
+                return checkpoint.on(was.task), was
         raise InputError(f"No checkpoint now has the content that {was.checkpoint} had. Name one with --checkpoint.")
     scenario, _, index = episode.rpartition(":")
     if not scenario or not (index.isascii() and index.isdecimal() and len(index) < 10):
         raise InputError(f"Found '{episode}'. Name an episode by six or more digits of its key, or as in nominal:0.")
     chosen = choose_candidate(workspace, name, checkpoints)
-    [entry] = find_entries(current_suite(workspace, chosen.task), chosen.task, [scenario])
+    [entry] = find_entries(current_suite(workspace, chosen.tasks), chosen.tasks, [scenario])
     found = entry.scenario
     drawn = draw(found.fault_specs, episode_seed(found, chosen.sha256, int(index)), found.time_limit_s)
-    return chosen, Recorded("", scenario, chosen.name, chosen.sha256, drawn, None)
+    return chosen.on(found.task), Recorded("", found.task, scenario, chosen.name, chosen.sha256, drawn, None)

@@ -1,6 +1,7 @@
 """simgate rollout"""
 
 import time
+from collections import Counter
 from typing import Annotated
 
 import typer
@@ -27,36 +28,49 @@ def rollout(
     as_json: AsJson = False,
 ) -> None:
     """Run episodes alone, with no verdict."""
+    import polars as pl
+
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
     from simgate.gate.rates import Tally, surroundings, tally, watchlist, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.episodes import EPISODES, digest
-    from simgate.rollout.runner import Order, roll_out
-    from simgate.rollout.runtime import find_runtime
+    from simgate.rollout.runner import Order, Rollout, roll_out
+    from simgate.rollout.runtime import find_runtimes
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
     gate, settings = workspace.settings.gate, workspace.settings.rollout
     settings = settings.model_copy(update={"workers": workers or settings.workers, "batch": batch or settings.batch})
     chosen = choose_candidate(workspace, checkpoint, read_checkpoints(workspace.checkpoints, workspace.root))
-    chosen.check_loads(workspace.root)
-    suite = current_suite(workspace, chosen.task)
-    if not (picked := find_entries(suite, chosen.task, scenario) if scenario else suite.of_task(chosen.task)):
-        raise InputError(f"The task {chosen.task} has no scenario yet. Write one in {workspace.scenarios}.")
-    for entry in picked:
-        if idle := entry.scenario.idle_faults(chosen.manifest.observations):
-            note(f"In {entry.scenario.id}, {some(idle)} reaches nothing that {chosen.name} uses.")
-    orders = [Order(chosen, entry.scenario, chosen.sha256, episodes or entry.episodes) for entry in picked]
-    runtime, started = find_runtime(workspace.settings, engine), time.monotonic()
-    with episode_bar(runtime.engine) as on_progress:
-        done = roll_out(workspace, orders, runtime, settings, on_progress, use_store=not no_cache)
+    chosen.check_fits(workspace.root)
+    suite = current_suite(workspace, chosen.tasks)
+    everything = [entry for entry in suite.entries if entry.scenario.task in chosen.tasks]
+    if not (picked := find_entries(suite, chosen.tasks, scenario) if scenario else everything):
+        raise InputError(f"The task {some(chosen.tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
+    orders = [
+        Order(chosen.on(one.scenario.task), one.scenario, chosen.sha256, episodes or one.episodes) for one in picked
+    ]
+    for order in orders:
+        if idle := order.scenario.idle_faults(order.checkpoint.manifest.takes):
+            note(f"In {order.scenario.id}, {some(idle)} reaches nothing that {chosen.name} uses.")
+    runtimes, started, parts = (
+        find_runtimes(workspace, sorted({one.scenario.task for one in picked}), engine),
+        time.monotonic(),
+        [],
+    )
+    for task, runtime in runtimes.items():
+        of_task = [order for order in orders if order.scenario.task == task]
+        with episode_bar(runtime.engine) as on_progress:
+            parts.append(roll_out(workspace, of_task, runtime, settings, on_progress, use_store=not no_cache))
+    done = Rollout(pl.concat(part.episodes for part in parts), sum(part.ran for part in parts))
     wall_s, judged = time.monotonic() - started, with_violations(done.episodes, gate)
-    tallies, wrong, around = tally(judged), watchlist(judged), surroundings(judged)
+    engines, counts = ", ".join({one.engine: None for one in runtimes.values()}), Counter(done.episodes["scenario"])
+    tallies, wrong, around = tally(judged), watchlist(judged.drop_nulls("faults")), surroundings(judged)
     EPISODES.write(done.episodes, workspace.last_rollout)
     rates = {
         order.scenario.id: tallies.get(("gate", chosen.sha256, order.scenario.id), Tally()).rates(
-            order.count, gate.confidence
+            counts[order.scenario.id], gate.confidence
         )
         for order in orders
     }
@@ -70,8 +84,8 @@ def rollout(
     )
     document = {
         "checkpoint": chosen.name,
-        "engine": runtime.engine,
-        "repeats": runtime.repeats,
+        "engine": engines,
+        "repeats": max(runtime.repeats_with(chosen) for runtime in runtimes.values()),
         "episodes": len(done.episodes),
         "ran": done.ran,
         "successes": int(done.episodes["success"].sum()),
@@ -96,9 +110,14 @@ def rollout(
     ]
     lines = [
         *table(("scenario", "successes", f"{percent(gate.confidence)} bounds", "violations", "one to replay"), rows),
+        *(
+            f"The episodes of {task} were imported, and cannot be replayed."
+            for task, one in runtimes.items()
+            if one.engine == "imported"
+        ),
         *(f"In {name}: {found}." for name, found in around.items()),
         *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
-        f"{chosen.name} on {runtime.engine}: {count(len(done.episodes), 'episode')}, "
+        f"{chosen.name} on {engines}: {count(len(done.episodes), 'episode')}, "
         f"{done.ran:,} of them run in {wall_s:.1f} s",
         f"Digest: {document['digest']}",
     ]

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 SHOWN = 8
 """The most checks that the summary spells out."""
 
-EngineOption = Annotated[str | None, typer.Option(metavar="E", help="mujoco or isaaclab. Default: params.yaml's.")]
+EngineOption = Annotated[
+    str | None, typer.Option(metavar="E", help="For built-in tasks: mujoco or isaaclab. Default: params.yaml's.")
+]
 
 
 def run(
@@ -37,8 +39,10 @@ def run(
 
     # The stages would refuse these too, but only after Prefect has started.
     workspace = Workspace.find()
-    choose_candidate(workspace, candidate, read_checkpoints(workspace.checkpoints, workspace.root))
-    find_engine(engine or workspace.settings.rollout.engine).versions()
+    chosen = choose_candidate(workspace, candidate, read_checkpoints(workspace.checkpoints, workspace.root))
+    chosen.check_fits(workspace.root)
+    if engine:
+        find_engine(engine)
     load_library(workspace.scenarios)
 
     recorded: Recorded = pkgutil.resolve_name("simgate.flows.once:run_nightly")(workspace, candidate, engine)
@@ -47,8 +51,9 @@ def run(
         **decision.model_dump(mode="json", include={"verdict", "demonstration", "checks", "digest"}),
         "decision": decision.id,
         "candidate": decision.candidate.name,
-        "baseline": decision.baseline.name if decision.baseline else None,
-        "engine": decision.runtime.engine,
+        "baseline": decision.against or None,
+        "tasks": decision.candidate.tasks,
+        "engine": decision.engines,
         "report": str(recorded.report),
         "mlflow_run": recorded.mlflow_run,
     }
@@ -58,12 +63,13 @@ def run(
 
 def _summary(recorded: "Recorded") -> Iterator[str]:
     decision = recorded.decision
-    against = f" against {decision.baseline.name}" if decision.baseline else ""
+    against = f" against {decision.against}" if decision.against else ""
     yield (
         f"\n{painted(decision.label.upper(), decision.verdict)}  {decision.candidate.name}{against}, "
-        f"on {decision.runtime.engine}"
+        f"on {decision.engines.replace('imported', 'imported episodes')}"
     )
     grave = [check for check in decision.checks if check.status in ("hold", "insufficient", "warn", "not_applicable")]
+    grave = [check for check in grave if (check.kind, check.status) != ("violations", "not_applicable")]
     for check in grave[:SHOWN]:
         yield hanging(check.status.replace("not_applicable", "n/a"), check.reason, 14, check.status)
     if len(grave) > SHOWN:

@@ -1,6 +1,7 @@
 """simgate scenarios"""
 
 import json
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -136,20 +137,26 @@ def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, St
     from simgate.gate.standard import Standard
     from simgate.tasks.registry import TASKS
 
-    def standard(of: "Workspace", task: str | None, has_baseline: bool) -> Standard:
+    def standard(of: "Workspace", tasks: Sequence[str], with_baseline: Sequence[str]) -> Standard:
         store = FleetStore(of.fleet)
-        suite = current_suite(of, task, current_incidents(of, store))
-        return Standard.of(suite, of.settings, store.trials(), has_baseline, task)
+        suite = current_suite(of, tasks, current_incidents(of, store))
+        return Standard.of(suite, of.settings, store.trials(), tasks or list(TASKS), with_baseline)
+
+    def named(of: "Workspace") -> list[str]:
+        """Which task each baseline does is for the gate to find."""
+        return ["the candidate"] if set(of.settings.baseline) - {NO_BASELINE} else []
 
     if against == "shipped":
-        olds = [(task, old) for task in TASKS for old in last_shipped(workspace, task).standards]
-        if not olds:
+        if not (olds := last_shipped(workspace, TASKS).standards):
             raise InputError("No decision of this workspace has shipped yet.")
-        return [(old, standard(workspace, task, bool(baseline_name(workspace)))) for task, old in olds]
-    named = workspace.settings.baseline
+        has_baseline = bool(baseline_name(workspace))
+        return [
+            (old, standard(workspace, [task for task in old.tasks if task in TASKS], old.with_baseline * has_baseline))
+            for old in olds
+        ]
     with as_of(workspace, against) as then:
-        old = standard(then, None, then.settings.baseline not in (None, NO_BASELINE))
-    return [(old, standard(workspace, None, named not in (None, NO_BASELINE) or bool(baseline_name(workspace))))]
+        old = standard(then, (), named(then))
+    return [(old, standard(workspace, (), named(workspace) or old.with_baseline * bool(baseline_name(workspace))))]
 
 
 @app.command()

@@ -69,23 +69,24 @@ def sweep(
         raise InputError(f"A sweep takes one quantity or two, and {_MOST_EPISODES:,} episodes at most.")
     figures.check_plot(plot)
     chosen = choose_candidate(workspace, checkpoint, read_checkpoints(workspace.checkpoints, workspace.root))
-    chosen.check_loads(workspace.root)
-    task, base, needs = (
-        TASKS[chosen.task].spec,
-        Scenario(id="nominal", task=chosen.task),
-        settings.suite.success_at_least,
-    )
-    for entry in find_entries(current_suite(workspace, task.name), task.name, [scenario]) if scenario else ():
-        base, needs = entry.scenario, entry.success_at_least
+    chosen.check_fits(workspace.root)
+    entries = find_entries(current_suite(workspace, chosen.tasks), chosen.tasks, [scenario]) if scenario else []
+    if len(chosen.tasks) > 1 and not entries:
+        raise InputError(f"{chosen.name} does several tasks. Name a --scenario of the one to sweep.")
+    base = entries[0].scenario if entries else Scenario(id="nominal", task=chosen.task)
+    chosen, needs = chosen.on(base.task), entries[0].success_at_least if entries else settings.suite.success_at_least
+    if TASKS[base.task].kind == "imported":
+        raise InputError(f"The episodes of {base.task} are imported, so simgate cannot run others.")
+    task = TASKS[base.task].spec
     needs, suspects = needs if threshold is None else threshold, plausible(task.name, settings.expand)
     axes = [sweeps.axis_of(parse_dial(text, base.fault_specs, task), steps, task.name, suspects) for text in swept]
     grid = sweeps.grid(base, [parse_dial(text, base.fault_specs, task) for text in dials or []], axes)
     for dial in (axis.dial for axis in axes):
-        if not task.reaches(dial.fault, dial.target, chosen.manifest.observations):
+        if not task.reaches(dial.fault, dial.target, chosen.manifest.takes):
             raise InputError(f"{dial.fault} on {dial.target} reaches nothing that {chosen.name} uses.")
 
     runtime, orders = (
-        find_runtime(settings, engine),
+        find_runtime(workspace, task.name, engine),
         [Order(chosen, one, sweeps.FAMILY, episodes) for one in grid.values()],
     )
     with episode_bar(runtime.engine) as on_progress:

@@ -1,6 +1,7 @@
 """The workspace's decisions: a folder for each, which is written once."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -70,12 +71,14 @@ def read_decisions(workspace: Workspace) -> list[Decision]:
     return [Decision.read(path) for path in sorted(workspace.decisions.glob("[0-9]*/decision.json"))]
 
 
-def last_shipped(workspace: Workspace, task: str) -> Shipped:
-    """A demonstration must not lower what a real decision set, so the last of each kind counts."""
-    ships = [one for one in read_decisions(workspace) if one.verdict == "ship" and one.candidate.task == task]
+def last_shipped(workspace: Workspace, tasks: Iterable[str]) -> Shipped:
+    """For each task. A demonstration must not lower what a real decision set, so the last of each kind counts."""
+    ships, last = [one for one in read_decisions(workspace) if one.verdict == "ship"], list[Decision]()
     ships.sort(key=lambda one: (one.date, Place.read(workspace.decisions / one.id / "place.json").number))
-    real = [one for one in ships if not one.demonstration]
-    folders = dict.fromkeys(workspace.decisions / one.id for one in (*real[-1:], *ships[-1:]))
+    for task in tasks:
+        doing = [one for one in ships if task in one.candidate.tasks]
+        last += (*[one for one in doing if not one.demonstration][-1:], *doing[-1:])
+    folders = dict.fromkeys(workspace.decisions / one.id for one in last)
     return Shipped(standards=tuple(Standard.read(Results(folder).standard) for folder in folders))
 
 

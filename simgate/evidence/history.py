@@ -1,5 +1,6 @@
 """The workspace as git has it."""
 
+import os
 import subprocess
 import tarfile
 import tempfile
@@ -11,6 +12,8 @@ from simgate import documents
 from simgate.errors import InputError
 from simgate.fleet.store import FleetStore
 from simgate.gate.waivers import FILE, WaiverFile, Waivers
+from simgate.tasks.own import OwnTask
+from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
 
 
@@ -60,7 +63,14 @@ def as_of(workspace: Workspace, revision: str) -> Iterator[Workspace]:
             restore(
                 old.settings.paths.scenarios, "fleet", "robots", "triage.yaml", "decisions", "proposals", "expansions"
             )
-            restore(*FleetStore(old.fleet).incidents()["deployments"].drop_nulls().unique())
-            yield old
+            restore("tasks", *FleetStore(old.fleet).incidents()["deployments"].drop_nulls().unique())
+            restore(*(name for task in TASKS.values() if isinstance(task, OwnTask) for name in task.description.rules))
+            # What git ignores, such as a model that DVC keeps, has no past here, and is taken as it is now.
+            ignored = _git(workspace, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", "tasks")
+            for name in filter(None, map(os.fsdecode, ignored.stdout.split(b"\0"))):
+                (old.root / name).parent.mkdir(parents=True, exist_ok=True)
+                (old.root / name).symlink_to(workspace.root / name)
+            with TASKS.of(workspace, old.root):
+                yield old
         except (InputError, tarfile.TarError) as error:
             raise InputError(f"At {revision}: {str(error).replace(f'{old.root}/', '')}") from error

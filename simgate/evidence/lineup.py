@@ -1,8 +1,13 @@
 """Which checkpoint is the candidate, and which the baseline."""
 
+from collections.abc import Sequence
+
 from simgate.errors import InputError
 from simgate.evidence.tracking import Tracking
-from simgate.policies.checkpoints import Checkpoint, Lineup, find_checkpoint, read_checkpoints
+from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
+from simgate.policies.lineup import Lineup, Lineups, doing
+from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.registry import TASKS
 from simgate.text import some
 from simgate.workspace import Workspace
 
@@ -14,56 +19,83 @@ def choose_candidate(workspace: Workspace, name: str | None, checkpoints: list[C
     if name := name or workspace.settings.candidate:
         return find_checkpoint(name, checkpoints)
     if not checkpoints:
-        raise InputError("The workspace has no checkpoint yet. Add one with `simgate checkpoints add`.")
+        raise InputError(next_steps())
     if len(checkpoints) > 1:
         names = some([checkpoint.name for checkpoint in checkpoints], 10)
         raise InputError(f"Name the candidate, in params.yaml or with --candidate. Choose from: {names}.")
     return checkpoints[0]
 
 
-def choose_lineup(workspace: Workspace, candidate_name: str | None) -> Lineup:
-    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
-    candidate = choose_candidate(workspace, candidate_name, checkpoints)
-    baseline = _choose_baseline(workspace, candidate.task, checkpoints)
-    for checkpoint in filter(None, (candidate, baseline)):
-        checkpoint.check_loads(workspace.root)
-    # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
-    lost = None if baseline or workspace.settings.baseline else _last_production(workspace, candidate.task)
-    return Lineup(
-        candidate=candidate,
-        baseline=baseline,
-        by_alias=bool(baseline and not workspace.settings.baseline),
-        lost_baseline=lost,
-        checkpoints=tuple(checkpoints),
+def next_steps() -> str:
+    own = [name for name in TASKS if name not in BUILTIN]
+    task = (
+        "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco or gymnasium. Or use "
+        f"{some(list(BUILTIN))}."
     )
+    steps = [
+        *([] if own else [task]),
+        f"Add a checkpoint: `simgate checkpoints add POLICY --task {own[0] if own else 'NAME'} --observations A,B`.",
+        f"Write scenarios/nominal.yaml, with `id: nominal`, `task: {own[0] if own else 'NAME'}` and "
+        "`mirrors: nominal`.",
+        "Take in its real trials: `simgate ingest TRIALS.csv`.",
+    ]
+    listed = "".join(f"\n  {number}. {step}" for number, step in enumerate(steps, 1))
+    return (
+        f"The workspace has no checkpoint yet. Next:{listed}\n"
+        "For a simulator that simgate does not run, start from `simgate results import TABLE`. `simgate "
+        "doctor` checks each step."
+    )
+
+
+def choose_lineups(workspace: Workspace, candidate_name: str | None) -> Lineups:
+    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+    candidate, named = choose_candidate(workspace, candidate_name, checkpoints), workspace.settings.baseline
+    try:
+        baselines = [find_checkpoint(name, checkpoints) for name in named if name != NO_BASELINE]
+    except InputError as error:
+        raise InputError(f"params.yaml: baseline: {error}") from error
+    lineups = []
+    for task in candidate.tasks:
+        everyone = doing(task, checkpoints)
+        baseline = next(iter(doing(task, baselines)), None) if named else _production(workspace, task, everyone)
+        if named and not baseline and NO_BASELINE not in named:
+            raise InputError(
+                f"params.yaml: baseline: {some(list(named))} does not do the task {task}. List another, or `none`."
+            )
+        # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
+        lost = None if baseline or named else _last_production(workspace, task)
+        by_alias = bool(baseline and not named)
+        lineups.append(
+            Lineup(
+                candidate=candidate.on(task),
+                baseline=baseline,
+                by_alias=by_alias,
+                lost_baseline=lost,
+                checkpoints=everyone,
+            )
+        )
+    for checkpoint in {
+        one.sha256: one for lineup in lineups for one in (lineup.candidate, lineup.baseline) if one
+    }.values():
+        checkpoint.check_fits(workspace.root)
+    return Lineups(tasks=tuple(lineups), checkpoints=tuple(checkpoints))
 
 
 def baseline_name(workspace: Workspace) -> str | None:
-    """As params.yaml or the last run has it, which spares a command the wait for MLflow."""
-    if name := workspace.settings.baseline:
-        return None if name == NO_BASELINE else name
-    last = Lineup.read(workspace.results.lineup) if workspace.results.lineup.is_file() else None
-    return last.baseline.name if last and last.baseline and last.by_alias else None
+    """The first, as params.yaml or the last run has it, which spares a command the wait for MLflow."""
+    if named := workspace.settings.baseline:
+        return next((name for name in named if name != NO_BASELINE), None)
+    last = Lineups.read(workspace.results.lineup).tasks if workspace.results.lineup.is_file() else ()
+    return next((one.baseline.name for one in last if one.baseline and one.by_alias), None)
 
 
 def _last_production(workspace: Workspace, task: str) -> str | None:
-    lineups = map(Lineup.read, sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True))
-    return next(
-        (one.baseline.name for one in lineups if one.by_alias and one.baseline and one.baseline.task == task), None
-    )
+    records = map(Lineups.read, sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True))
+    lineups = (one for record in records for one in record.tasks if one.task == task)
+    return next((one.baseline.name for one in lineups if one.by_alias and one.baseline), None)
 
 
-def _choose_baseline(workspace: Workspace, task: str, checkpoints: list[Checkpoint]) -> Checkpoint | None:
-    if (name := workspace.settings.baseline) == NO_BASELINE:
-        return None
-    if name:
-        try:
-            baseline = find_checkpoint(name, checkpoints)
-        except InputError as error:
-            raise InputError(f"params.yaml: baseline: {error}") from error
-        if baseline.task != task:
-            raise InputError(f"The baseline {name} is for the task {baseline.task}, and the candidate for {task}.")
-        return baseline
+def _production(workspace: Workspace, task: str, checkpoints: Sequence[Checkpoint]) -> Checkpoint | None:
     if (production := Tracking(workspace).production(task)) is None:
         return None
     for checkpoint in checkpoints:

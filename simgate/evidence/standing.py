@@ -24,13 +24,13 @@ def current_incidents(workspace: Workspace, store: FleetStore | None = None) -> 
     return standing_incidents(workspace, store or FleetStore(workspace.fleet), baseline_name(workspace))
 
 
-def current_suite(workspace: Workspace, task: str | None = None, incidents: pl.DataFrame | None = None) -> Suite:
-    """As a run would build it from the incidents on record."""
+def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl.DataFrame | None = None) -> Suite:
+    """As a run would build it from the incidents on record. By default it is for every task that has a scenario."""
     library = load_library(workspace.scenarios)
     return build_suite(
         library,
         current_incidents(workspace) if incidents is None else incidents,
-        task or (library[0].task if library else next(iter(TASKS))),
+        tasks or sorted({scenario.task for scenario in library}) or list(TASKS)[:1],
         earned_conditions(workspace),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
@@ -38,10 +38,10 @@ def current_suite(workspace: Workspace, task: str | None = None, incidents: pl.D
     )
 
 
-def find_entries(suite: Suite, task: str, names: Sequence[str]) -> list[Entry]:
-    entries = {entry.scenario.id: entry for entry in suite.of_task(task)}
+def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> list[Entry]:
+    entries = {entry.scenario.id: entry for entry in suite.entries if entry.scenario.task in tasks}
     if unknown := [name for name in names if name not in entries]:
-        raise InputError(f"The task {task} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")
+        raise InputError(f"The task {some(list(tasks))} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")
     return [entries[name] for name in dict.fromkeys(names)]
 
 

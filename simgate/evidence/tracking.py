@@ -12,9 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe
 from simgate.gate.decision import Decision
-from simgate.policies.checkpoints import Checkpoint, Lineup
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineups
 from simgate.workspace import Results, Workspace
 
 if TYPE_CHECKING:
@@ -54,23 +55,48 @@ class Tracking:
             version = client.get_model_version(model.name, model.aliases["production"])
             return Registered(f"version {version.version} of {model.name}", version.tags.get("simgate.sha256"))
 
+    def reach(self) -> None:
+        with self._client() as client:
+            client.search_experiments(max_results=1)
+
+    def download(self, address: str, folder: Path) -> Path:
+        """The files of a `models:/` address."""
+        with self._client():
+            from mlflow.artifacts import download_artifacts
+            from mlflow.exceptions import MlflowException
+
+            try:
+                found = Path(download_artifacts(artifact_uri=address, dst_path=str(folder)))
+            except MlflowException as error:
+                if error.error_code in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE") or "proper models" in str(
+                    error
+                ):
+                    raise InputError(f"MLflow has no {address}: {error.message}") from error
+                raise
+        (found / "registered_model_meta").unlink(
+            missing_ok=True
+        )  # It names the address, and is no part of the content.
+        return found
+
     def index(self, folder: Path, dvc_hashes: dict[str, str]) -> str:
         """Register the checkpoints of the decision in `folder`, and give it a run unless it has one. Returns its id."""
         files = Results(folder)
-        decision, lineup = Decision.read(files.decision), Lineup.read(files.lineup)
+        decision, lineups = Decision.read(files.decision), Lineups.read(files.lineup).tasks
         with self._client() as client:
             experiment = self._experiment_id(client)
             query = f"tags.`simgate.decision` = '{decision.id}' and attributes.status = 'FINISHED'"
             if runs := client.search_runs([experiment], query, max_results=1):
                 return str(runs[0].info.run_id)
-            versions = [self._register(client, experiment, checkpoint) for checkpoint in lineup.distinct()]
+            registered = [[self._register(client, experiment, one) for one in lineup.distinct()] for lineup in lineups]
+            versions = [of_task[0] for of_task in registered]
             run = client.create_run(
                 experiment, run_name=f"{decision.candidate.name}: {decision.label}", tags=_tags(decision)
             )
-            _log(client, run.info.run_id, decision, versions[0], dvc_hashes)
+            _log(client, run.info.run_id, decision, versions, dvc_hashes)
             client.log_artifacts(run.info.run_id, str(folder))
             for key, value in (("verdict", decision.label), ("decision", decision.id)):
-                client.set_model_version_tag(versions[0].name, versions[0].version, f"simgate.last_{key}", value)
+                for version in versions:
+                    client.set_model_version_tag(version.name, version.version, f"simgate.last_{key}", value)
             client.set_terminated(run.info.run_id)
             return str(run.info.run_id)
 
@@ -140,19 +166,19 @@ def _key(name: str) -> str:
 
 
 def _log(
-    client: "MlflowClient", run: str, decision: Decision, version: "ModelVersion", dvc_hashes: dict[str, str]
+    client: "MlflowClient", run: str, decision: Decision, versions: "list[ModelVersion]", dvc_hashes: dict[str, str]
 ) -> None:
     from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, Metric, Param
 
     gate = decision.settings.model_dump()
     params = {
         "candidate": decision.candidate.name,
-        "baseline": decision.baseline.name if decision.baseline else "none",
-        "task": decision.candidate.task,
-        "engine": decision.runtime.engine,
+        "baseline": decision.against or "none",
+        "task": ", ".join(decision.candidate.tasks),
+        "engine": decision.engines,
         **{f"gate.trials.{key}": value for key, value in gate.pop("trials").items()},
         **{f"gate.{key}": value for key, value in gate.items()},
-        **{f"version.{key}": value for key, value in decision.runtime.versions.items()},
+        **{f"version.{key}": value for one in decision.runtimes.values() for key, value in one.versions.items()},
     }
     metrics: dict[str, float | None] = {}
     for check in decision.checks:
@@ -171,4 +197,4 @@ def _log(
         )
         for path, md5 in dvc_hashes.items()
     ]
-    client.log_inputs(run, datasets, [LoggedModelInput(str(version.source).removeprefix("models:/"))])
+    client.log_inputs(run, datasets, [LoggedModelInput(str(one.source).removeprefix("models:/")) for one in versions])

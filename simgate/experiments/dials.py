@@ -8,7 +8,7 @@ from simgate.documents import KeyProblem
 from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import FAULTS
 from simgate.scenarios.schema import FaultSpec, parse_faults
-from simgate.tasks.seam import TaskSpec
+from simgate.tasks.spec import TaskSpec
 
 
 @dataclass(frozen=True)

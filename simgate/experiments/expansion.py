@@ -11,7 +11,6 @@ from simgate.experiments.bench import Bench, Faults
 from simgate.experiments.groups import Case, Group
 from simgate.experiments.search import Lead, Search, everyday
 from simgate.experiments.suspects import Suspect, joined, name_of, spread, suspects_of
-from simgate.faults.catalogue import FAULTS
 from simgate.gate.rates import Rate
 from simgate.hashing import hash_value
 from simgate.rollout.monitors import Outcome
@@ -19,6 +18,8 @@ from simgate.scenarios.expansions import Expansion
 from simgate.scenarios.schema import FaultSpec, Reproduction, Scenario, write_faults
 from simgate.scenarios.suite import Entry
 from simgate.stats.binomial import sign_test
+from simgate.tasks.registry import TASKS
+from simgate.tasks.spec import TaskSpec
 from simgate.text import count, some
 
 CONFIDENCE = 0.95
@@ -133,7 +134,7 @@ class Expander:
         lead = next((spec for spec in faults if name_of(spec) == suspect.name), None)
         cause = suspect.name if lead else " and ".join(map(name_of, faults)) or "no fault"
         holders = [one for one in self._known if _holds(one, faults)][:3]
-        around = _neighbours(suspect, lead, faults) if lead else {}
+        around = _neighbours(TASKS[self._group.checkpoint.task].spec, suspect, lead, faults) if lead else {}
         sets = [(), *(one.fault_specs for one in holders), faults]
         purpose = f"confirm {hash_value(write_faults(faults))}"
         nominal, *runs = self._bench.compare(sets, purpose, episodes)
@@ -228,9 +229,9 @@ def _holds(scenario: Scenario, faults: Faults) -> bool:
     )
 
 
-def _neighbours(suspect: Suspect, lead: FaultSpec, faults: Faults) -> dict[str, Faults]:
+def _neighbours(task: TaskSpec, suspect: Suspect, lead: FaultSpec, faults: Faults) -> dict[str, Faults]:
     """The leading fault's strength moved by its own width, or by a quarter, as far as the fault can go."""
-    valid, (low, high) = FAULTS[lead.name].all_quantities()[suspect.strength], lead.values[suspect.strength].bounds
+    valid, (low, high) = task.quantity(lead.name, suspect.strength), lead.values[suspect.strength].bounds
     if low < 0 < high:
         return {}
     factor, found = max(max(abs(low), abs(high)) / max(min(abs(low), abs(high)), 1e-9), 1.25), {}

@@ -9,12 +9,11 @@ from typing import Any
 import polars as pl
 
 from simgate.experiments.signature import Attempt, attempt_of
-from simgate.experiments.ways import ANY, CAUSES, NEAR, TOUCH, Way, way_of
-from simgate.faults.catalogue import FAULTS
+from simgate.experiments.ways import CAUSES, NEAR, TOUCH, Way, way_of
 from simgate.fleet.logs.clips import Clip
 from simgate.fleet.store import match_checkpoint
 from simgate.policies.checkpoints import Checkpoint
-from simgate.scenarios.growth import MEASURED
+from simgate.scenarios.growth import MEASURED, beyond
 from simgate.tasks.registry import TASKS
 
 _SAME_MOMENT = timedelta(minutes=1)
@@ -75,13 +74,15 @@ def group_incidents(
     ordered = incidents.filter(pl.col("id").is_in(list(wanted))).sort(~pl.col("must_fix"), maintain_order=True)
     for row in ordered.iter_rows(named=True):
         checkpoint = match_checkpoint(row["checkpoint"], checkpoints)
+        if checkpoint and row["task"] in checkpoint.tasks:
+            checkpoint = checkpoint.on(row["task"])
         case = _obstacle(row, checkpoint) or _case(row, checkpoint, logged)
         if isinstance(case, str):
             left[case, row["mode"]].append(row["id"])
             continue
         assert checkpoint
         kind = (case.attempt.form, case.way in (TOUCH, NEAR)) if case.attempt else (case.mode, case.category)
-        alike = kinds[checkpoint.sha256, tuple(case.measures), case.usual, kind]
+        alike = kinds[checkpoint.sha256, checkpoint.task, tuple(case.measures), case.usual, kind]
         if (cases := next((cases for cases in alike if _close(case, cases)), None)) is None:
             alike.append(cases := [])
             groups.append((checkpoint, cases))
@@ -100,31 +101,43 @@ def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | No
     """Why no search can be made."""
     if row["task"] and row["task"] not in TASKS:
         return f"The workspace has no task '{row['task']}'."
-    if not way_of(row["mode"]):
-        return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
     if not row["checkpoint"]:
         return "The checkpoint that was running is unknown, and there is no baseline to stand in."
     if not checkpoint:
         return f"The workspace lacks '{row['checkpoint']}', which was running. `simgate checkpoints add` takes it in."
-    for name, cause in MEASURED.items():
-        valid, value = FAULTS[cause.fault].quantities[cause.quantity], row[name]
-        if value and not valid.low <= value <= valid.high:
-            return (
-                f"Its {name} lies outside {valid.low:g} to {valid.high:g}, which is all that the simulator can apply."
-            )
-    return None
+    if row["task"] != checkpoint.task and (row["task"] or len(checkpoint.tasks) > 1):
+        return (
+            f"{checkpoint.name} does {' and '.join(checkpoint.tasks)}, and the incident names "
+            f"{row['task'] or 'no task'}."
+        )
+    if (task := TASKS[checkpoint.task]).kind == "imported":
+        return f"The episodes of {task.name} are imported, so simgate cannot search it."
+    if not way_of(row["mode"], task.spec):
+        return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
+    reasons = (
+        beyond(task.spec, name, row[name]) for name in MEASURED if row[name] and task.spec.targets(MEASURED[name].fault)
+    )
+    return next((f"I{reason[1:]}." for reason in reasons if reason), None)
 
 
 def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.DataFrame) -> Case:
-    way = way_of(row["mode"])
-    assert checkpoint and way
+    assert checkpoint
     task = TASKS[checkpoint.task]
+    way = way_of(row["mode"], task.spec)
+    assert way
     if row["clip"] is None and row["time"] and len(logged):
         apart = (pl.col("time") - row["time"]).abs()
         near = logged.filter(apart <= _SAME_MOMENT, pl.col("robot") == (row["robot"] or "")).sort(apart)
-        twin = next((one for one in near.iter_rows(named=True) if way_of(one["mode"]) is way), {})
+        twin = next((one for one in near.iter_rows(named=True) if way_of(one["mode"], task.spec) is way), {})
         row = {**row} | {name: twin.get(name) for name in ("clip", *MEASURED) if row[name] is None}
-    taken, usual = {name: row[name] for name in MEASURED if row[name] is not None}, []
+    taken, usual = (
+        {
+            name: row[name]
+            for name, cause in MEASURED.items()
+            if row[name] is not None and task.spec.targets(cause.fault)
+        },
+        [],
+    )
     for name, value in taken.items():
         cause = MEASURED[name]
         nominal = task.spec.nominal.get((cause.fault, task.spec.targets(cause.fault)[0], cause.quantity), (0.0,))[0]
@@ -139,5 +152,5 @@ def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.Data
         measures={name: value for name, value in taken.items() if name not in usual},
         usual=tuple(usual),
         force_n=row["force_n"],
-        attempt=attempt_of(Clip.decode(row["clip"]), task) if row["clip"] and way is not ANY else None,
+        attempt=attempt_of(Clip.decode(row["clip"]), task) if row["clip"] and row["mode"] not in CAUSES else None,
     )

@@ -14,7 +14,7 @@ from simgate.rollout.episodes import EPISODES
 from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.values import Choice
-from simgate.tasks.seam import TaskSpec
+from simgate.tasks.spec import TaskSpec
 from simgate.workspace import Workspace
 
 KEY = re.compile(r"[0-9a-f]{6,32}")
@@ -23,6 +23,7 @@ KEY = re.compile(r"[0-9a-f]{6,32}")
 @dataclass(frozen=True)
 class Recorded:
     key: str
+    task: str
     scenario: str
     checkpoint: str
     checkpoint_sha256: str
@@ -41,8 +42,10 @@ def find_recorded(workspace: Workspace, key: str) -> Recorded:
             f"Neither the last run nor the last rollout has an episode '{key}'. Name it as SCENARIO:INDEX."
         )
     row = found.row(0, named=True)
+    if row["faults"] is None:
+        raise InputError(f"The episode {key} was imported, so it cannot be replayed.")
     faults = tuple(FaultDraw(**fault) for fault in json.loads(row["faults"]))
-    names = {name: row[name] for name in ("key", "scenario", "checkpoint", "checkpoint_sha256", "final_state")}
+    names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256", "final_state")}
     return Recorded(**names, draw=Draw(row["seed"], faults, row["time_limit_s"]))
 
 

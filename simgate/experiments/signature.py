@@ -9,7 +9,7 @@ import numpy as np
 from simgate.arrays import Floats
 from simgate.fleet.logs.clips import Clip
 from simgate.rollout.traces import SENT
-from simgate.tasks.scene import BuiltinTask
+from simgate.tasks.registry import Task
 
 Signals = Mapping[str, Floats]
 """By observation, or SENT: (ticks, width), up to the moment of the failure."""
@@ -33,10 +33,10 @@ class Attempt:
         return tuple(sorted(self.signals)), self.whole
 
 
-def attempt_of(clip: Clip, task: BuiltinTask) -> Attempt | None:
+def attempt_of(clip: Clip, task: Task) -> Attempt | None:
     """The clip at the policy's ticks. A signal counts only where the log has all of its values."""
-    spec, joints = task.spec, [joint.name for joint in task.scene.joints]
-    widths, columns = {**spec.observations, SENT: len(spec.rest_action)}, {}
+    spec, joints = task.spec, list(task.spec.joints)
+    widths, columns = {**spec.observations, SENT: spec.actions.size}, {}
     for (role, name), series in clip.signals.items():
         if role == "position" and (name in joints or name.isdecimal()):
             columns[_JOINTS, joints.index(name) if name in joints else int(name)] = series
@@ -60,7 +60,7 @@ def attempt_of(clip: Clip, task: BuiltinTask) -> Attempt | None:
     return Attempt(signals, whole) if len(ticks_s) >= _LEAST_TICKS else None
 
 
-def figures(signals: Signals, form: tuple[Sequence[str], bool], task: BuiltinTask) -> Floats:
+def figures(signals: Signals, form: tuple[Sequence[str], bool], task: Task) -> Floats:
     """One vector, whose length depends on the form alone."""
     (names, whole), tail = form, round(_TAIL_S / task.spec.period_s) + 1
     found = {name: signals[name][None if whole else -tail :].round(_DECIMALS) for name in names}
@@ -71,11 +71,11 @@ def figures(signals: Signals, form: tuple[Sequence[str], bool], task: BuiltinTas
     parts = [_levels(table), _steps(table), np.array([len(table)], dtype=np.float64)]
     parts += [_response(np.diff(other, axis=0), np.diff(one, axis=0)) for one, other in pairs]
     if SENT in found:
-        parts += [_while_gripping(table, found[SENT][:, place] > 0) for place in task.spec.gripper_actions]
+        parts += [_while_gripping(table, found[SENT][:, place] > 0) for place in task.spec.actions.gripper]
         for place, (name, column) in task.causes.drives.items():
             if name in found:
                 sent, moved = found[SENT][:, [place]], np.diff(found[name][:, [column]], axis=0)
-                sets_position = place in task.spec.gripper_actions
+                sets_position = place in task.spec.actions.gripper
                 parts.append(
                     _response(-np.diff(sent, axis=0, prepend=sent[:1])[:-1] if sets_position else sent[:-1], moved)
                 )

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from simgate.documents import KeyProblem
-from simgate.errors import InputError
+from simgate.errors import InputError, suggest
 from simgate.experiments.groups import Group
 from simgate.experiments.ways import CAUSES, NEAR, TOUCH
 from simgate.faults.catalogue import FAULTS
@@ -13,7 +12,7 @@ from simgate.scenarios.schema import FaultSpec, parse_faults
 from simgate.scenarios.values import Choice, Identified, LogUniform, Uniform, Value
 from simgate.settings import ExpandSettings
 from simgate.tasks.registry import TASKS
-from simgate.tasks.seam import TaskSpec
+from simgate.tasks.spec import TaskSpec
 
 _MEASURED_WITHIN = 0.1
 """A measure is taken to be right within this share."""
@@ -62,12 +61,17 @@ def spread(low: float, high: float) -> Value:
 
 def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
     spec = TASKS[task].spec
+    if unknown := [name for name in settings.plausible if name not in TASKS]:
+        raise InputError(
+            f"params.yaml: expand.plausible: there is no task '{unknown[0]}'. {suggest(unknown[0], TASKS)}"
+        )
     try:
-        own = parse_faults(settings.plausible, spec)
-    except KeyProblem as error:
-        raise InputError(f"params.yaml: expand.plausible.{'.'.join(map(str, error.keys))}: {error}") from error
+        own = parse_faults(settings.plausible.get(task) or {}, spec)
+    except ValueError as error:
+        keys = ".".join(map(str, [task, *getattr(error, "keys", ())]))
+        raise InputError(f"params.yaml: expand.plausible.{keys}: {error}") from error
     if odd := [one.name for one in own if one.options or any(isinstance(v, Identified) for v in one.values.values())]:
-        raise InputError(f"params.yaml: expand.plausible.{odd[0]}: it takes ranges of numbers.")
+        raise InputError(f"params.yaml: expand.plausible.{task}.{odd[0]}: it takes ranges of numbers.")
     found = [_suspect(one, list(one.values), spec) for one in own]
     for faults in TASKS[task].causes.plausible:
         [one], [entry] = parse_faults(faults, spec), faults.values()
@@ -79,7 +83,7 @@ def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
 
 def rises(task: TaskSpec, fault: str, target: str, key: str, ends: tuple[float, float]) -> bool:
     """Whether the higher end is the harsher. Where either may be, it is the one further from nominal."""
-    harsher, [nominal, *_] = FAULTS[fault].all_quantities()[key].harsher, task.nominal.get((fault, target, key), [0.0])
+    harsher, [nominal, *_] = task.quantity(fault, key).harsher, task.nominal.get((fault, target, key), [0.0])
     return harsher == "higher" or (harsher != "lower" and abs(ends[1] - nominal) >= abs(ends[0] - nominal))
 
 
@@ -96,19 +100,18 @@ def suspects_of(group: Group, settings: ExpandSettings) -> tuple[list[Suspect], 
     """The suspects, and the faults that were measured, which are there whichever of them is guilty."""
     task, first, manifest = TASKS[group.checkpoint.task].spec, group.cases[0], group.checkpoint.manifest
     found = [
-        one
-        for one in plausible(task.name, settings)
-        if task.reaches(one.spec.name, one.spec.target, manifest.observations)
+        one for one in plausible(task.name, settings) if task.reaches(one.spec.name, one.spec.target, manifest.takes)
     ]
     found = [one for one in found if one.spec.name not in (MEASURED[name].fault for name in first.usual)]
     if first.mode in CAUSES:
         found = [one for one in found if one.spec.name in CAUSES[first.mode]]
-    found = [one for one in found if (one.spec.name == "person") == (first.way in (TOUCH, NEAR))]
+    if task.targets("person"):  # Elsewhere a person is always there, or never.
+        found = [one for one in found if (one.spec.name == "person") == (first.way in (TOUCH, NEAR))]
     found = [replace(one, prior=4.0 if FAULTS[one.spec.name].category == first.category else 1.0) for one in found]
     measured = []
     for name in first.measures:
         cause, values = MEASURED[name], [case.measures[name] for case in group.cases]
-        valid = FAULTS[cause.fault].quantities[cause.quantity]
+        valid = task.quantity(cause.fault, cause.quantity)
         ends = (
             max(min(values) * (1 - _MEASURED_WITHIN), valid.low),
             min(max(values) * (1 + _MEASURED_WITHIN), valid.high),

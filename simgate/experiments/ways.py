@@ -7,6 +7,7 @@ from simgate.faults.catalogue import FAULTS
 from simgate.gate.rates import violation_limits
 from simgate.rollout.monitors import CONTACT_N, Outcome
 from simgate.settings import GateSettings
+from simgate.tasks.spec import TaskSpec
 
 _LIFTED = 0.5
 """The progress from which the part has been off the table."""
@@ -67,5 +68,17 @@ CAUSES = {
 """The modes that say why, with the faults that can stand for each. Any failure under those reproduces it."""
 
 
-def way_of(mode: str) -> Way | None:
-    return SYMPTOMS.get(mode, ANY if mode in CAUSES else None)
+_MONITORS = {DROP: "drop", STRIKE: "contact", TOUCH: "person", NEAR: "person"}
+
+
+def way_of(mode: str, task: TaskSpec) -> Way | None:
+    """Where a task's own rules are all that it has, or add to its monitors, to break them stands for any symptom."""
+    if "grasp" in task.events or mode in CAUSES:
+        return SYMPTOMS.get(mode, ANY if mode in CAUSES else None)
+    if (
+        (way := SYMPTOMS.get(mode))
+        and _MONITORS.get(way) in task.monitors
+        and (way is not STRIKE or "rule" not in task.monitors)
+    ):
+        return way
+    return None if way in (TOUCH, NEAR) and "rule" not in task.monitors else ANY

@@ -13,7 +13,7 @@ class Colour(ImageFault):
     """An object has another colour, under the same shading."""
 
     name = "colour"
-    on_prop = True
+    on_prop, flat = True, False
     quantities: ClassVar = {
         channel: Quantity("From none to full", 0.0, 1.0, harsher="either") for channel in ("red", "green", "blue")
     }
@@ -30,7 +30,7 @@ class Texture(ImageFault):
     """An object is chequered, in a colour that each episode draws."""
 
     name = "texture"
-    on_prop = True
+    on_prop, flat = True, False
     quantities: ClassVar = {
         "contrast": Quantity("How far the squares cover its own colour", 0.0, 1.0),
         "size_m": Quantity("Of one square", 0.002, 0.5, required=False, default=0.02, harsher="either"),
@@ -47,6 +47,7 @@ class Shadow(ImageFault):
     """A band of shadow lies over what the camera looks at, at a place and an angle that each episode draws."""
 
     name = "shadow"
+    flat = False
     quantities: ClassVar = {
         "darkness": Quantity("The share of the light that it takes", 0.0, 1.0),
         "width_m": Quantity("Its width", 0.01, 2.0, required=False, default=0.2),

@@ -85,17 +85,17 @@ class Draw:
 class Setup:
     """The physical values of one episode, in terms that no engine owns."""
 
-    joint_pos: Floats
-    """(joints,) in rad or m."""
-    poses: dict[str, Floats]
-    """By prop: x, y, z in m and yaw in rad."""
-    spots: Mapping[str, tuple[float, float, float]]
-    """By prop: where it belongs, before any scatter."""
-    mass_kg: dict[str, float]
-    friction: dict[str, float]
     effort_share: dict[str, float]
     """By joint group: the share of the rated effort that is available."""
-    halves: dict[str, Floats]
+    joint_pos: Floats = field(default_factory=lambda: np.zeros(0))
+    """(joints,) in rad or m."""
+    poses: dict[str, Floats] = field(default_factory=dict)
+    """By prop: x, y, z in m and yaw in rad."""
+    spots: Mapping[str, tuple[float, float, float]] = field(default_factory=dict)
+    """By prop: where it belongs, before any scatter."""
+    mass_kg: dict[str, float] = field(default_factory=dict)
+    friction: dict[str, float] = field(default_factory=dict)
+    halves: dict[str, Floats] = field(default_factory=dict)
     """By prop that stands on the table: half of its extent in x, y and z."""
 
     # What these leave out is as the scene was built.
@@ -172,9 +172,10 @@ class SignalFault(Fault, ABC):
     ages: ClassVar[bool] = False
     """Whether it only hands on earlier values. It can then act on an image, and a safety layer can notice it."""
 
-    def __init__(self, slots: int, ticks: int, period_s: float, rest: Floats) -> None:
-        """`rest` is (width,): the signal before the episode's first value."""
+    def __init__(self, slots: int, ticks: int, period_s: float, rest: Floats, discrete: bool = False) -> None:
+        """`rest` is (width,): the signal before the episode's first value. `discrete` values cannot be blended."""
         self._slots, self._ticks, self._period_s, self._rest = slots, ticks, period_s, rest
+        self._discrete = discrete
         self._allocate()
 
     @abstractmethod

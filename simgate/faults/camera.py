@@ -114,7 +114,7 @@ class DepthNoise(ImageFault):
     """White Gaussian noise on the depth. As in a stereo camera, it grows with the square of the distance."""
 
     name = "depth_noise"
-    reaches = (DEPTH,)
+    reaches, flat = (DEPTH,), False
     quantities: ClassVar = {"std_m": Quantity("Standard deviation at 1 m", 0.0, 0.5)}
 
     def apply(self, shot: Shot) -> None:
@@ -126,7 +126,7 @@ class DepthHoles(ImageFault):
     """Patches of the depth image have no reading. Each frame draws its own."""
 
     name = "depth_holes"
-    reaches = (DEPTH,)
+    reaches, flat = (DEPTH,), False
     quantities: ClassVar = {
         "share": Quantity("Of the image's area", 0.0, 1.0),
         "size_px": Quantity("The side of a patch", 1.0, 64.0, required=False, default=4.0),

@@ -1,5 +1,7 @@
 """Every fault by name. Faults on one signal, one image or one value apply in this order."""
 
+from collections.abc import Collection
+
 from simgate.faults import actuation, appearance, camera, content, physical, sensing, timing
 from simgate.faults.base import CAMERA, Draw, Fault, PhysicalFault, Setup, Structure
 from simgate.hashing import stream
@@ -21,6 +23,7 @@ FAULTS: dict[str, type[Fault]] = {
         content.Obstacle,
         content.Clutter,
         content.Person,
+        content.Walker,
         actuation.ActuatorSaturation,
         actuation.ThermalFade,
         actuation.WeakGain,
@@ -70,7 +73,8 @@ def apply_physical(setup: Setup, draw: Draw) -> Setup:
     return setup
 
 
-def structure_of(draw: Draw, looks: bool) -> Structure:
-    """`looks` says that the policy takes an image."""
+def structure_of(draw: Draw, looks: bool, builds: Collection[str] = ()) -> Structure:
+    """`looks` says that the policy takes an image, and `builds` is as a task's spec has it."""
     built = {(drawn.name, drawn.option) for drawn in draw.faults if FAULTS[drawn.name].builds}
+    built |= {(drawn.name, drawn.target) for drawn in draw.faults if drawn.name in builds}
     return tuple(sorted(built | {(CAMERA, "")} if looks else built))

@@ -55,8 +55,8 @@ class PartPose(PhysicalFault):
     category = "content"
     sets_start = True
     quantities: ClassVar = {
-        "x_m": Quantity("Away from the robot", -0.09, 0.09, required=False, harsher="farther"),
-        "y_m": Quantity("To the robot's left", -0.09, 0.09, required=False, harsher="farther"),
+        "x_m": Quantity("Away from the robot", -100.0, 100.0, required=False, harsher="farther"),
+        "y_m": Quantity("To the robot's left", -100.0, 100.0, required=False, harsher="farther"),
         "yaw_rad": Quantity("About the vertical", -math.pi, math.pi, required=False, harsher="farther"),
     }
 
@@ -141,3 +141,22 @@ class Person(PhysicalFault):
             height_m = max(height_m, wall[2] + clear_m) if crosses else height_m
         setup.poses[target][1:3] = y_m, height_m
         setup.slides[target] = 0.0, values["speed_m_s"]
+
+
+class Walker(PhysicalFault):
+    """How the person in an aisle walks. They do not give way."""
+
+    name = "walker"
+    category = "content"
+    sets_start = True
+    quantities: ClassVar = {
+        "speed_m_s": Quantity("How fast", 0.2, 3.0, required=False, harsher="either"),
+        "passes_s": Quantity("When they cross the robot's path", 1.0, 10.0, required=False, harsher="either"),
+    }
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        (goal_m, usual_m_s), y_m = setup.slides[target], setup.poses[target][1]
+        speed_m_s = values.get("speed_m_s", usual_m_s)
+        setup.poses[target][1] = math.copysign(speed_m_s * values.get("passes_s", abs(y_m) / usual_m_s), y_m)
+        setup.slides[target] = goal_m, speed_m_s

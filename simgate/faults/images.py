@@ -70,6 +70,8 @@ class ImageFault(Fault, ABC):
     reaches: ClassVar[tuple[str, ...]] = (RGB,)
     on_prop: ClassVar[bool] = False
     """Whether its target is a prop, whose mask it needs."""
+    flat: ClassVar[bool] = True
+    """Whether the colours are all that it needs, so that it can act on any camera's image."""
 
     def __init__(self, target: str, values: Mapping[str, float], rng: np.random.Generator, period_s: float) -> None:
         self._target, self._values, self._rng, self._period_s = target, self.filled(values), rng, period_s

@@ -59,7 +59,7 @@ class Push(PhysicalFault):
     name = "push"
     category = "physics"
     quantities: ClassVar = {
-        "force_n": Quantity("Its size", 0.0, 200.0),
+        "force_n": Quantity("Its size", 0.0, 100_000.0),
         "heading_rad": Quantity(
             "From x toward y. Without this, each episode draws one", -math.pi, math.pi, required=False, harsher="either"
         ),
@@ -72,11 +72,11 @@ class Push(PhysicalFault):
 
 
 class Payload(PhysicalFault):
-    """The mass of the object that the robot carries. Its inertia follows."""
+    """The mass of an object, such as the one that the robot carries. Its inertia follows."""
 
     name = "payload"
     category = "modelling"
-    quantities: ClassVar = {"mass_kg": Quantity("The whole mass", 0.05, 5.0)}
+    quantities: ClassVar = {"mass_kg": Quantity("The whole mass", 0.001, 10_000.0)}
 
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:

@@ -16,7 +16,7 @@ class SensorNoise(SignalFault):
     category = "sensing"
     quantities: ClassVar = {
         "std": Quantity(
-            "Standard deviation, in the observation's unit", 0.0, 10.0, measured="noise", measured_on="joint_pos"
+            "Standard deviation, in the observation's unit", 0.0, 1e4, measured="noise", measured_on="joint_pos"
         )
     }
 
@@ -35,7 +35,7 @@ class SensorBias(SignalFault):
 
     name = "sensor_bias"
     category = "sensing"
-    quantities: ClassVar = {"size": Quantity("The length of the error, in the observation's unit", 0.0, 10.0)}
+    quantities: ClassVar = {"size": Quantity("The length of the error, in the observation's unit", 0.0, 1e4)}
 
     def _allocate(self) -> None:
         self._error = np.zeros((self._slots, len(self._rest)))
@@ -52,7 +52,7 @@ class CalibrationDrift(SensorBias):
     """One observation's error grows from the onset, in a direction that each episode draws."""
 
     name = "calibration_drift"
-    quantities: ClassVar = {"per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 10.0)}
+    quantities: ClassVar = {"per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 1e4)}
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         return signal + self._error[slots] * (since[:, None] * self._period_s)
@@ -63,7 +63,7 @@ class Quantisation(SignalFault):
 
     name = "quantisation"
     category = "sensing"
-    quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 10.0)}
+    quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 1e4)}
 
     def _allocate(self) -> None:
         self._step = np.ones((self._slots, 1))

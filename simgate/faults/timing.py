@@ -13,7 +13,8 @@ from simgate.faults.sensing import SensorDropout
 class CommandLatency(SignalFault):
     """Actions reach the robot late.
 
-    Within a control tick, the robot gets the time-weighted mean of the two actions that would have been in force.
+    Within a control tick, the robot gets the time-weighted mean of the two actions that would have been in force. A
+    discrete action comes at the next whole tick.
     """
 
     name = "command_latency"
@@ -32,7 +33,8 @@ class CommandLatency(SignalFault):
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         self._sent[slots, ticks + 1] = signal
-        whole, fraction = np.divmod(self._delay[slots, ticks], 1.0)
+        delay = self._delay[slots, ticks]
+        whole, fraction = np.divmod(np.ceil(delay) if self._discrete else delay, 1.0)
         index, first = ticks + 1 - whole.astype(np.intp), int(self.acts_on == "observation")
         newer, older = self._sent[slots, np.maximum(index, first)], self._sent[slots, np.maximum(index - 1, first)]
         late: Floats = newer + fraction[:, None] * (older - newer)

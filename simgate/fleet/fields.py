@@ -7,7 +7,8 @@ from typing import Literal
 from simgate.fleet.tables.cells import OUTCOMES, YES_NO
 from simgate.text import slug
 
-Kind = Literal["trials", "incidents", "log"]
+Kind = Literal["trials", "incidents", "log", "results"]
+"""Results are another simulator's episodes, which `simgate results import` takes."""
 
 
 @dataclass(frozen=True)
@@ -129,4 +130,20 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         "node": Field("text", "node logger"),
     },
 }
-ALL_FIELDS = FIELDS["incidents"] | FIELDS["log"] | FIELDS["trials"] | {"time": FIELDS["log"]["time"]}
+FIELDS["results"] = FIELDS["trials"] | {
+    "id": Field(
+        "text", f"{FIELDS['trials']['id'].headers} episode-index episode-id episode-ix seed".replace(" run", "")
+    ),
+    "run": Field("text", "run run-id run-name"),
+    "origin": replace(_SHARED["origin"], default="synthetic"),
+    "stratum": replace(FIELDS["trials"]["stratum"], headers="scenario condition stratum"),
+    "trials": Field("count", f"episodes n-episodes num-episodes rollouts {FIELDS['trials']['trials'].headers}"),
+    "rate": Field("number", "success-rate sim-success rate"),
+    "percent": Field("number", "pc-success success-percent success-pct"),
+    "violation": Field("word", "violation violated unsafe", YES_NO),
+    "violations": Field("count", "violations n-violations num-violations"),
+    "error": Field("text", "error"),
+}
+ALL_FIELDS = (
+    FIELDS["results"] | FIELDS["incidents"] | FIELDS["log"] | FIELDS["trials"] | {"time": FIELDS["log"]["time"]}
+)

@@ -20,6 +20,7 @@ _NEEDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
     "trials": (("success", "successes"), ("checkpoint", "checkpoint_sha256")),
     "incidents": (("type", "description", "code"),),
     "log": (("time",),),
+    "results": (("success", "successes", "rate", "percent"), ("checkpoint", "checkpoint_sha256"), ("task",)),
 }
 """A table needs one field of each group."""
 _LOG_STARTER = {"signals": {"command": "PREFIX*", "position": "PREFIX*"}, "flags": {"COLUMN": "grip_loss"}}
@@ -123,11 +124,13 @@ def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
         elif columns.get(name) and FIELDS[kind][name].unit:
             scales[name] = _scale(sheet, columns[name][0], units)
     columns = {name: indices for name, indices in columns.items() if indices}
-    if "successes" not in columns:  # Alone, such a column numbers the trials or counts the tries within one.
+    if columns.keys().isdisjoint(
+        ("successes", "rate", "percent")
+    ):  # Alone, such a column numbers the trials or counts the tries within one.
         columns = {name: indices for name, indices in columns.items() if name not in ("trials", "failures")}
     for group in _NEEDS[kind]:
         if not any(name in columns or name in mapping.constants for name in group):
-            hint = " Give it with --set checkpoint=NAME." if group[0] == "checkpoint" else ""
+            hint = f" Give it with --set {group[0]}=NAME." if group[0] in ("checkpoint", "task") else ""
             raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {_starter(headers, kind, columns)}")
     return _log_layout(sheet, mapping, columns, scales) if kind == "log" else Layout(kind, columns, scales)
 

@@ -111,7 +111,7 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
 def _with_codes(frame: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> pl.DataFrame:
     """What a failure code means becomes the row's type. A code may stand in the column of types."""
     codes = {word_key(code): incident_type(meaning) for code, meaning in mapping.codes.items()}
-    if layout.kind == "trials":
+    if layout.kind in ("trials", "results"):
         frame = frame.with_columns(type=pl.lit(None, pl.String))
     given = pl.concat([frame["code"], frame["type"]]).drop_nulls().unique().to_list() if codes else list[str]()
     meanings = {cell: codes[word_key(cell)] for cell in given if word_key(cell) in codes}

@@ -98,6 +98,8 @@ def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, reading: Re
 
 
 def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: bytes | None, contract: bool) -> None:
+    if mapping.kind == "results":
+        raise InputError("it holds a simulator's results, which `simgate results import` takes.")
     good, bad, telemetry = [], [QUARANTINE.of()], TableReader(reading.log)
     with open_table(path, recogniser(mapping)) as sheets:
         if info:
@@ -115,7 +117,7 @@ def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: byte
                     batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
                 if batch.is_empty():
                     continue
-                rows = _drop_unlabelled_total(parse_batch(batch, layout, mapping))
+                rows = drop_unlabelled_total(parse_batch(batch, layout, mapping))
                 batch, reason = batch.head(len(rows)), _check(rows, sheet, layout, reading) if contract else rows[FLAW]
                 reading.good += reason.null_count()
                 if kind == "log":
@@ -181,7 +183,7 @@ def _log_notes(sheet: Sheet, layout: Layout) -> list[str]:
     return [f"Read as {'; '.join(listed)}."] if listed else []
 
 
-def _drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
+def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
     """A last row that holds only the sums of the counts above it, or is headed All."""
     if "successes" not in rows.columns or len(rows) < 3:
         return rows

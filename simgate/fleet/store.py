@@ -162,7 +162,10 @@ class FleetStore:
             checkpoint = match_checkpoint(sha256 or name, checkpoints)
             if checkpoint and not sha256 and name != checkpoint.sha256 and checkpoint.name in changed:
                 rows = rows.filter(pl.col("time").dt.date() >= changed[checkpoint.name].date())
-            if checkpoint or (sha256 and task):
+            if checkpoint and len(checkpoint.tasks) > 1:  # Only the trial can say which task it was.
+                bound = rows.drop_nulls("task").select("id", checkpoint_sha256=pl.lit(checkpoint.sha256), task="task")
+                found.append(bound)
+            elif checkpoint or (sha256 and task):
                 values = (
                     {"checkpoint_sha256": sha256, "task": task}
                     if not checkpoint

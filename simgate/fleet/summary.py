@@ -121,12 +121,14 @@ def quarantined_rows(taken: Taken) -> list[QuarantinedRow]:
 
 def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[Unmatched]:
     """Trials that are kept, and count for none of the workspace's checkpoints."""
-    tasks, found = {checkpoint.sha256: checkpoint.task for checkpoint in checkpoints}, []
+    tasks, found = {checkpoint.sha256: checkpoint.tasks for checkpoint in checkpoints}, []
     for name, sha256, task, count in (
         trials.group_by("checkpoint", "checkpoint_sha256", "task", maintain_order=True).len().iter_rows()
     ):
         if sha256 in tasks:
-            reason = "" if tasks[sha256] == task else f"the checkpoint's task is {tasks[sha256]}"
+            reason = "" if task in tasks[sha256] else f"the checkpoint's task is {' or '.join(tasks[sha256])}"
+        elif not task and (named := match_checkpoint(name, checkpoints)) and len(named.tasks) > 1:
+            reason = "it does several tasks, so say which, in a column or with --set task=NAME"
         elif sha256 and match_checkpoint(name, checkpoints):
             reason = "they were run on other content than the checkpoint of that name now holds"
         elif match_checkpoint(name, checkpoints):

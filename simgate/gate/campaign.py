@@ -7,7 +7,7 @@ import polars as pl
 from simgate.gate.looks import next_look
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineup
 from simgate.rollout.runner import Order, correlation_orders
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings

@@ -12,7 +12,8 @@ Verdict = Literal["ship", "hold", "insufficient"]
 
 class Check(Part):
     name: str
-    """Its kind, then a slash and a scenario or a stratum where it is about one."""
+    """KIND, or KIND/SUBJECT for a scenario or a stratum. Where the candidate has several tasks, @TASK follows."""
+    task: str | None = None
     status: Status
     reason: str
     rate: Rate | None = None
@@ -21,11 +22,15 @@ class Check(Part):
 
     @property
     def kind(self) -> str:
-        return self.name.partition("/")[0]
+        return self.name.removesuffix(f"@{self.task}").partition("/")[0]
 
     @property
     def subject(self) -> str:
-        return self.name.partition("/")[2]
+        return self.name.removesuffix(f"@{self.task}").partition("/")[2]
+
+    def on(self, task: str, named: bool) -> "Check":
+        said = {"name": f"{self.name}@{task}", "reason": f"{task}: {self.reason}"} if named else {}
+        return self.model_copy(update={"task": task, **said})
 
 
 def gravest(status: Status) -> int:

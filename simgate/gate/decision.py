@@ -1,5 +1,6 @@
 """From the evidence to a decision."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 
@@ -13,11 +14,13 @@ from simgate.gate.fleet_checks import check_fleet
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.standard import Shipped, Standard
+from simgate.gate.task_checks import check_identity, check_task
 from simgate.gate.trial_checks import check_trials, usable_trials
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers, check_weakening
 from simgate.hashing import hash_value
-from simgate.policies.checkpoints import Checkpoint, Lineup
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import digest
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
@@ -36,9 +39,9 @@ class Today(Record):
 
 @dataclass(frozen=True)
 class Evidence:
-    lineup: Lineup
+    lineups: Lineups
     suite: Suite
-    runtime: Runtime
+    runtimes: Mapping[str, Runtime]
     episodes: pl.DataFrame
     trials: pl.DataFrame
     intake: Intake
@@ -61,13 +64,15 @@ class Decision(Record):
     demonstration: bool
     """Whether it rests on synthetic trials."""
     candidate: Checkpoint
-    baseline: Checkpoint | None
+    baselines: dict[str, Checkpoint]
+    """By task, where it has one."""
     checks: tuple[Check, ...]
     """The gravest first."""
     earned: tuple[str, ...]
     """The conditions of the watched scenarios that gain thresholds from this decision."""
     settings: GateSettings
-    runtime: Runtime
+    runtimes: dict[str, Runtime]
+    """By task."""
     digest: str
     inputs: dict[str, str]
 
@@ -78,41 +83,57 @@ class Decision(Record):
         )
 
     @property
+    def against(self) -> str:
+        return ", ".join(dict.fromkeys(baseline.name for baseline in self.baselines.values()))
+
+    @property
+    def engines(self) -> str:
+        return ", ".join(dict.fromkeys(runtime.engine for runtime in self.runtimes.values()))
+
+    @property
     def label(self) -> str:
         """The verdict as it is shown anywhere."""
         return f"{self.verdict} (demonstration)" if self.demonstration else self.verdict
 
 
 def decide(evidence: Evidence, settings: GateSettings) -> Decision:
-    lineup, candidate = evidence.lineup, evidence.lineup.candidate
-    validity, entries = evidence.validity.of_task(candidate.task), evidence.suite.of_task(candidate.task)
-    trusted, mirrored = validity.level == "gate", {e.scenario.mirrors for e in entries if e.scenario.mirrors}
-    trials = usable_trials(evidence.trials, candidate.task).filter(checkpoint_sha256=candidate.sha256)
-    episodes = with_violations(evidence.episodes.filter(task=candidate.task), settings)
-    in_simulation = ScenarioChecks(evidence.suite, episodes, lineup, settings, trusted)
+    """`ship` takes every check of every task, so several tasks need no correction for it."""
+    lineups, candidate, earned = evidence.lineups.tasks, evidence.lineups.candidate, list[str]()
     checks = [
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
-        *in_simulation,
-        *check_reach(entries, candidate, episodes),
-        *check_trials(trials, mirrored, evidence.today, settings, trusted),
-        check_simulator(validity, settings.trials),
-        *check_coverage(evidence.suite),
-        *check_intake(evidence.intake, candidate),
-        *check_fleet(evidence.fits, evidence.pins, entries, candidate.task),
-        *check_errors(episodes),
+        *check_identity(evidence.lineups),
     ]
-    verdict, demonstration = verdict_of(checks), validity.synthetic
+    for lineup in lineups:
+        task, runtime = lineup.task, evidence.runtimes[lineup.task]
+        validity, entries = evidence.validity.of_task(task), evidence.suite.of_task(task)
+        trusted, mirrored = validity.level == "gate", {e.scenario.mirrors for e in entries if e.scenario.mirrors}
+        trials = usable_trials(evidence.trials, task).filter(checkpoint_sha256=candidate.sha256)
+        episodes = with_violations(evidence.episodes.filter(task=task), settings)
+        in_simulation = ScenarioChecks(evidence.suite, episodes, lineup, settings, trusted)
+        of_task = (
+            *in_simulation,
+            *check_reach(entries, lineup.candidate, episodes),
+            *check_trials(trials, mirrored, evidence.today, settings, trusted),
+            check_simulator(validity, settings.trials),
+            *check_task(lineup, runtime, entries),
+            *check_fleet(evidence.fits, evidence.pins, entries, task),
+            *check_errors(episodes),
+        )
+        checks += (check.on(task, named=len(lineups) > 1) for check in of_task)
+        earned += in_simulation.earned()
+    checks += (*check_coverage(evidence.suite), *check_intake(evidence.intake, candidate))
+    verdict, demonstration = verdict_of(checks), any(evidence.validity.of_task(one.task).synthetic for one in lineups)
     decision = Decision(
         id="",
         date=evidence.today,
         verdict=verdict,
         demonstration=demonstration,
         candidate=candidate,
-        baseline=lineup.baseline,
+        baselines={lineup.task: lineup.baseline for lineup in lineups if lineup.baseline},
         checks=tuple(sorted(checks, key=lambda check: gravest(check.status))),
-        earned=tuple(in_simulation.earned()) if verdict == "ship" and not demonstration else (),
+        earned=tuple(earned) if verdict == "ship" and not demonstration else (),
         settings=settings,
-        runtime=evidence.runtime.model_copy(update={"retry": ""}),
+        runtimes=dict(evidence.runtimes),
         digest=digest(evidence.episodes),
         inputs=evidence.sha256,
     )

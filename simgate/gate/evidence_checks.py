@@ -66,12 +66,16 @@ def check_reach(entries: Sequence[Entry], candidate: Checkpoint, episodes: pl.Da
     """A fault tests nothing where the policy does not take what it acts on, or has finished before it begins."""
     missed = episodes.filter(use="gate", checkpoint_sha256=candidate.sha256).group_by("scenario")
     shares = dict(missed.agg((pl.col("unreached_faults") > 0).mean()).iter_rows())
+    ends = pl.col("final_state").drop_nulls()
+    alike = {name for name, same in missed.agg((ends.n_unique() == 1) & (ends.len() > 1)).iter_rows() if same}
     for entry in entries:
         name = entry.scenario.id
-        if idle := entry.scenario.idle_faults(candidate.manifest.observations):
+        if idle := entry.scenario.idle_faults(candidate.manifest.takes):
             reason = f"In {name}, {some(idle)} reaches nothing that {candidate.name} uses."
         elif (shares.get(name) or 0) > 0.5:
             reason = f"In {name}, {percent(shares[name])} of the episodes were over before a fault began."
+        elif name in alike:
+            reason = f"In {name} every episode ended in the very same state, so they may all be one episode."
         else:
             continue
         yield Check(name=f"reach/{name}", status="insufficient" if entry.must_fix else "warn", reason=reason)

@@ -1,12 +1,14 @@
 """Pair each checkpoint's trials with its episodes in the scenarios that mirror them."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 
 import polars as pl
 
 from simgate.gate.trial_checks import usable_trials
-from simgate.gate.validity import Point, TaskValidity, Validity, assess
-from simgate.policies.checkpoints import Checkpoint, Lineup
+from simgate.gate.validity import Cell, Point, TaskValidity, Validity, assess
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineup
 from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.suite import Suite
 from simgate.settings import CorrelationSettings
@@ -17,30 +19,31 @@ Counts = dict[tuple[str, str], tuple[int, int]]
 
 
 def correlate(
-    suite: Suite, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
+    suite: Suite, lineups: Sequence[Lineup], episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
 ) -> Validity:
-    tasks = sorted({checkpoint.task for checkpoint in lineup.distinct()})
-    return Validity(tasks=tuple(_correlate_task(task, suite, lineup, episodes, trials, settings) for task in tasks))
+    return Validity(tasks=tuple(_correlate_task(one.task, suite, one, episodes, trials, settings) for one in lineups))
 
 
 def _correlate_task(
     task: str, suite: Suite, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
 ) -> TaskValidity:
     """Every point weighs the same strata alike, or a checkpoint that was tried on easy ones would look better."""
-    checkpoints = [checkpoint for checkpoint in lineup.distinct() if checkpoint.task == task]
-    checkpoints.sort(key=lambda checkpoint: checkpoint.name)
+    checkpoints = sorted(lineup.distinct(), key=lambda checkpoint: checkpoint.name)
     mirrors = {entry.scenario.id: entry.scenario.mirrors for entry in suite.of_task(task) if entry.scenario.mirrors}
     trials = usable_trials(trials, task).filter(pl.col("checkpoint_sha256").is_in([c.sha256 for c in checkpoints]))
     episodes = episodes.filter(use=CORRELATION, task=task).with_columns(stratum=pl.col("scenario").replace(mirrors))
     real, sim = _count(trials), _count(episodes.unique(["key", "stratum"]))
     strata = sorted(set(mirrors.values()) & set(trials["stratum"]))
     failing = set(episodes.filter(pl.col("success").is_null(), pl.col("stratum").is_in(strata))["checkpoint_sha256"])
-    points, left_out, in_error = [], {}, []
+    points, left_out, in_error, imported = [], {}, [], any(entry.imported for entry in suite.of_task(task))
     for checkpoint in checkpoints:
         untried = [stratum for stratum in strata if (checkpoint.sha256, stratum) not in real]
+        unrun = [stratum for stratum in strata if (checkpoint.sha256, stratum) not in sim]
         if untried or not strata:
             left_out[checkpoint.name] = f"it has no held-out trial in {some(untried) or 'a mirrored stratum'}"
-        elif checkpoint.sha256 in failing or any((checkpoint.sha256, stratum) not in sim for stratum in strata):
+        elif imported and unrun and checkpoint.sha256 not in failing:
+            left_out[checkpoint.name] = f"none of its episodes has been imported for {some(unrun)}"
+        elif checkpoint.sha256 in failing or unrun:
             left_out[checkpoint.name] = "some of its episodes ended in errors"
             in_error.append(checkpoint.name)
         else:
@@ -54,7 +57,13 @@ def _correlate_task(
                     sim_trials=sim_trials,
                 )
             )
-    more = {"strata": tuple(strata), "left_out": left_out, "in_error": tuple(in_error)}
+    cells = [
+        Cell(checkpoint=one.name, stratum=stratum, sim=sim[key], real=real[key])
+        for one in checkpoints
+        for stratum in strata
+        if (key := (one.sha256, stratum)) in sim and key in real
+    ]
+    more = {"cells": tuple(cells), "strata": tuple(strata), "left_out": left_out, "in_error": tuple(in_error)}
     return assess(task, points, settings).model_copy(update=more | {"synthetic": "synthetic" in trials["origin"]})
 
 

@@ -47,13 +47,15 @@ class Tally:
     finished: int = 0
     successes: int = 0
     violations: int = 0
+    unjudged: int = 0
+    """Finished episodes of which nothing says whether they had a violation. Only imported ones can be."""
 
     def rates(self, ordered: int, confidence: float, anytime: bool = False) -> tuple[Rate, Rate]:
         """Success and violations. An episode that was ordered and has no outcome is an error."""
         errors = max(ordered - self.finished, 0)
         return (
             Rate.of(self.successes, self.finished, confidence, errors, anytime),
-            Rate.of(self.violations, self.finished, confidence, errors, anytime),
+            Rate.of(self.violations, self.finished - self.unjudged, confidence, errors + self.unjudged, anytime),
         )
 
 
@@ -83,6 +85,7 @@ def violation_limits(settings: GateSettings) -> dict[str, float]:
         "person_force_n": settings.person_force_limit_n,
         "speed_near_person_m_s": settings.speed_near_person_m_s,
         "keep_out_entries": 0,
+        "task_violations": 0,
     }
 
 
@@ -95,7 +98,10 @@ def with_violations(episodes: pl.DataFrame, settings: GateSettings) -> pl.DataFr
 def tally(episodes: pl.DataFrame) -> dict[tuple[str, str, str], Tally]:
     """By use, checkpoint hash and scenario."""
     counts = episodes.group_by("use", "checkpoint_sha256", "scenario").agg(
-        finished=pl.col("success").count(), successes=pl.col("success").sum(), violations=pl.col("violation").sum()
+        finished=pl.col("success").count(),
+        successes=pl.col("success").sum(),
+        violations=pl.col("violation").sum(),
+        unjudged=pl.col("success").count() - pl.col("violation").count(),
     )
     return {(use, sha256, scenario): Tally(*rest) for use, sha256, scenario, *rest in counts.iter_rows()}
 

@@ -8,7 +8,7 @@ import polars as pl
 from simgate.gate.checks import Check, Status, at_least, at_most
 from simgate.gate.looks import Looks, may_stop, next_look
 from simgate.gate.rates import Pairs, Rate, count_pairs, pair_up
-from simgate.policies.checkpoints import Lineup
+from simgate.policies.lineup import Lineup
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import MAX_EPISODES, GateSettings
 from simgate.stats import betting, binomial
@@ -24,6 +24,7 @@ class ScenarioChecks:
         self._suite, self._lineup, self._settings, self._trusted = suite, lineup, settings, trusted
         self._entries, self._looks = suite.of_task(lineup.candidate.task), Looks(suite, episodes, settings.confidence)
         self._paired = pair_up(episodes, lineup.candidate.sha256, lineup.rival.sha256 if lineup.rival else "")
+        self._both = [one.sha256 for one in (lineup.candidate, lineup.rival) if one]
         self._by_scenario = self._paired.partition_by("scenario", as_dict=True)
 
     def __iter__(self) -> Iterator[Check]:
@@ -33,6 +34,11 @@ class ScenarioChecks:
             advice = "Add one to the library, such as the nominal scene."
             reason = f"No scenario of the task {self._lineup.candidate.task} has thresholds. {advice}"
             yield Check(name="suite", status="insufficient", reason=reason)
+        for entry in (*judged, *watched):
+            if entry.imported and not self._looks.ordered(entry, *self._both):
+                who = self._lineup.rival if self._looks.ordered(entry, self._both[0]) else self._lineup.candidate
+                reason = f"No episode of {who and who.name} has been imported for {entry.scenario.id}."
+                yield Check(name=f"imported/{entry.scenario.id}", status="insufficient", reason=reason)
         for entry in judged:
             yield from self._judge(entry)
         yield from self._overall_regression(judged)
@@ -41,7 +47,7 @@ class ScenarioChecks:
 
     def further(self) -> dict[str, int]:
         """By scenario that more episodes could decide: the count at its next look."""
-        judged = [entry for entry in self._entries if entry.role == "thresholds"]
+        judged = [entry for entry in self._entries if entry.role == "thresholds" and not entry.imported]
         counts, found = {entry.scenario.id: self._looks.ordered(entry) for entry in judged}, {}
         overall = any(check.status == "insufficient" and check.numbers for check in self._overall_regression(judged))
         least = min(counts.values(), default=0)
@@ -66,15 +72,17 @@ class ScenarioChecks:
         return sorted(e.scenario.conditions for e in self._entries if e.role == "watch" and self._meets_thresholds(e))
 
     def _meets_thresholds(self, entry: Entry) -> bool:
-        return self._success(entry).status == self._violations(entry).status == "pass"
+        return self._success(entry).status == "pass" and self._violations(entry).status in ("pass", "not_applicable")
 
     def _rates(self, entry: Entry) -> tuple[Rate, Rate]:
         return self._looks.rates(self._lineup.candidate.sha256, entry)
 
     def _pairs(self, entry: Entry, column: str) -> Pairs:
-        return count_pairs(
-            self._by_scenario.get((entry.scenario.id,), self._paired.clear()), column, self._looks.ordered(entry)
+        rows, ordered = (
+            self._by_scenario.get((entry.scenario.id,), self._paired.clear()),
+            self._looks.ordered(entry, *self._both),
         )
+        return count_pairs(rows.filter(pl.col("index") < ordered) if entry.imported else rows, column, ordered)
 
     def _success(self, entry: Entry) -> Check:
         rate, threshold = self._rates(entry)[0], entry.success_at_least
@@ -92,7 +100,16 @@ class ScenarioChecks:
 
     def _violations(self, entry: Entry) -> Check:
         rate, threshold, name = self._rates(entry)[1], entry.violations_at_most, entry.scenario.id
-        status = at_most(rate, threshold)
+        status, unjudged = at_most(rate, threshold), self._looks.tally(self._both[0], entry).unjudged
+        if not entry.has_violations and not rate.events:
+            reason = f"In {name} nothing counts as a violation."
+            return Check(name=f"violations/{name}", status="not_applicable", reason=reason)
+        if unjudged and status == "insufficient":
+            reason = (
+                f"In {name}, {count(unjudged, 'imported episode')} did not say whether there was a violation: import "
+                "them with that column, or write `violation: none` in the task's file."
+            )
+            return Check(name=f"violations/{name}", status=status, reason=reason, rate=rate, threshold=threshold)
         finding = self._finding(entry, rate, status, threshold, "at most", threshold)
         reason = f"In {name} it had a violation in {rate}, {finding}."
         return Check(name=f"violations/{name}", status=status, reason=reason, rate=rate, threshold=threshold)
@@ -131,7 +148,10 @@ class ScenarioChecks:
             yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
         elif judged:
             # Each scenario weighs the same, however far it ran. Two with the same conditions count once.
-            each, anytime = min(map(self._looks.ordered, judged)), any(may_stop(self._suite, one) for one in judged)
+            each, anytime = (
+                min(self._looks.ordered(one, *self._both) for one in judged),
+                any(may_stop(self._suite, one) for one in judged),
+            )
             distinct = {(entry.scenario.purpose, entry.scenario.conditions): entry.scenario.id for entry in judged}
             rows = self._paired.filter(pl.col("scenario").is_in(list(distinct.values())), pl.col("index") < each)
             pairs, where = count_pairs(rows, "success", each * len(distinct)), f"Over {count(len(judged), 'scenario')}"
@@ -173,6 +193,7 @@ class ScenarioChecks:
         # Each scenario takes two tests. Sharing the risk among them keeps chance from holding an equal checkpoint.
         alpha = (1 - self._settings.confidence) / (2 * watched)
         tests = {" on success": self._pairs(entry, "success"), " on violations": self._pairs(entry, "clean")}
+        tests = tests if entry.has_violations else {" on success": tests[" on success"]}
         best = {on: sign_test(pairs.losses, pairs.best_gains) for on, pairs in tests.items()}
         worst = {on: sign_test(pairs.worst_losses, pairs.gains) for on, pairs in tests.items()}
         status: Status = (

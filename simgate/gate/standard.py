@@ -12,7 +12,7 @@ from simgate.scenarios.comparing import Change, strengthenings, weakenings
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
 from simgate.storage import Record
-from simgate.tasks.registry import rules_hash
+from simgate.tasks.registry import TASKS
 from simgate.text import count
 
 STRICTER = {
@@ -44,18 +44,26 @@ class Standard(Record):
     cell: CellSettings
     correlation: CorrelationSettings
     correlation_episodes: int
-    has_baseline: bool
+    with_baseline: tuple[str, ...]
+    """The tasks that have one."""
     tasks: dict[str, str]
     """By task: a hash of its scene and its rules."""
     trials: dict[str, tuple[str, ...]]
     """By the file that they came from: a hash of each held-out trial."""
 
     @classmethod
-    def of(cls, suite: Suite, settings: Settings, trials: pl.DataFrame, has_baseline: bool, task: str | None) -> Self:
-        """Of one task, or of all."""
-        entries = suite.of_task(task) if task else suite.entries
-        held_out = trials.filter(pl.col("checkpoint_sha256").is_not_null(), split="holdout")
-        held_out = held_out.filter(task=task) if task else held_out
+    def of(
+        cls,
+        suite: Suite,
+        settings: Settings,
+        trials: pl.DataFrame,
+        tasks: Collection[str],
+        with_baseline: Collection[str],
+    ) -> Self:
+        entries = [entry for entry in suite.entries if entry.scenario.task in tasks]
+        held_out = trials.filter(
+            pl.col("checkpoint_sha256").is_not_null(), pl.col("task").is_in(list(tasks)), split="holdout"
+        )
         facts = ("id", "checkpoint_sha256", "task", "stratum", "origin", "success", pl.col("time").dt.epoch("us"))
         by_source = defaultdict(list)
         for source, *trial in held_out.select("source", *facts).iter_rows():
@@ -66,8 +74,8 @@ class Standard(Record):
             cell=settings.cell,
             correlation=settings.correlation,
             correlation_episodes=suite.correlation_episodes,
-            has_baseline=has_baseline,
-            tasks={name: rules_hash(name) for name in sorted({entry.scenario.task for entry in entries})},
+            with_baseline=tuple(sorted(with_baseline)),
+            tasks={name: TASKS[name].rules_sha256[:16] for name in sorted({entry.scenario.task for entry in entries})},
             trials={source: tuple(sorted(hashes)) for source, hashes in sorted(by_source.items())},
         )
 
@@ -87,8 +95,8 @@ def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Cha
     if (limits := new.cell.safety_layer.limits) and limits != old.cell.safety_layer.limits:
         listed = ", ".join(f"{name} {limit:g}" for name, limit in limits.items())
         changes.append(Change.of("setting", "cell.safety_layer", f"the safety layer now steps in at {listed}"))
-    if old.has_baseline and not new.has_baseline:
-        changes.append(Change.of("setting", "baseline", "there is no longer a baseline"))
+    for task in sorted(set(old.with_baseline) - set(new.with_baseline)):
+        changes.append(Change.of("setting", "baseline", f"there is no longer a baseline for {task}"))
     for task in sorted(task for task in old.tasks.keys() & new.tasks.keys() if old.tasks[task] != new.tasks[task]):
         text = f"the scene or the success rule of the task {task} has changed"
         changes.append(Change.of("task", task, text, old.tasks[task], new.tasks[task]))
@@ -102,8 +110,8 @@ def strengthened(old: Standard, new: Standard) -> list[Change]:
     changes = [*strengthenings(old.entries, new.entries), *_settings(old, new, towards=1)]
     for name in _zones_only_in(new, old):
         changes.append(Change.of("setting", "cell.keep_out", f"the keep-out zone {name} is added or larger"))
-    if new.has_baseline and not old.has_baseline:
-        changes.append(Change.of("setting", "baseline", "there is now a baseline"))
+    for task in sorted(set(new.with_baseline) - set(old.with_baseline)):
+        changes.append(Change.of("setting", "baseline", f"there is now a baseline for {task}"))
     added = _trials_only_in(new, old)
     return changes + [Change.of("trials", s, f"{count(len(t), 'held-out trial')} from {s}: added") for s, t in added]
 
@@ -118,7 +126,8 @@ def _settings(old: Standard, new: Standard, towards: int) -> Iterator[Change]:
 
 def _zones_only_in(one: Standard, other: Standard) -> Iterator[str]:
     for name, zone in one.cell.keep_out.items():
-        holders = (zip(dict(zone).values(), dict(o).values(), strict=True) for o in other.cell.keep_out.values())
+        others = (found for found in other.cell.keep_out.values() if found.task in (None, zone.task))
+        holders = (zip(zone.axes.values(), found.axes.values(), strict=True) for found in others)
         if not any(all(outer[0] <= inner[0] and inner[1] <= outer[1] for inner, outer in axes) for axes in holders):
             yield name
 

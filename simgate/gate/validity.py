@@ -26,6 +26,15 @@ class Point(Part):
     sim_trials: int | None = None
 
 
+class Cell(Part):
+    """One checkpoint in one stratum. Each pair is the successes and the count."""
+
+    checkpoint: str
+    stratum: str
+    sim: tuple[int, int]
+    real: tuple[int, int]
+
+
 class TaskValidity(Part):
     task: str
     n: int
@@ -41,6 +50,7 @@ class TaskValidity(Part):
     undefined: dict[str, str]
     """Why each statistic that is null has no value."""
     points: tuple[Point, ...]
+    cells: tuple[Cell, ...] = ()
     strata: tuple[str, ...] = ()
     left_out: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By checkpoint: why it is no point."""

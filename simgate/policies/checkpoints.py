@@ -1,120 +1,131 @@
 """A checkpoint is a folder with a manifest. It is known by its content, and its name is only a label."""
 
+import math
 import shutil
-from pathlib import Path, PurePosixPath
-from typing import Literal
-
-from pydantic import Field, model_validator
+from collections.abc import Sequence
+from pathlib import Path
 
 from simgate import documents
-from simgate.documents import Document, KeyProblem, check_name
+from simgate.documents import check_name
 from simgate.errors import InputError, suggest
 from simgate.hashing import hash_value
-from simgate.policies.base import PolicySpec
+from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, hash_content
+from simgate.policies.interface import mismatches
 from simgate.policies.kinds import load_policy
-from simgate.storage import Part, Record, atomic_folder
-from simgate.tasks.registry import TASKS
-
-
-class Manifest(Document):
-    format: Literal[1] = 1
-    task: str
-    kind: Literal["onnx", "python"]
-    entry: str
-    observations: tuple[str, ...] = Field(min_length=1)
-    batched: bool = False
-    description: str = ""
-
-    @property
-    def file(self) -> str:
-        return self.entry.rsplit(":", 1)[0] if self.kind == "python" else self.entry
-
-    @model_validator(mode="after")
-    def _fits_the_task(self) -> "Manifest":
-        if self.task not in TASKS:
-            raise KeyProblem(["task"], f"there is no task '{self.task}'. {suggest(self.task, TASKS)}")
-        offered = [*TASKS[self.task].spec.observations, *TASKS[self.task].spec.images]
-        for index, name in enumerate(self.observations):
-            if name not in offered:
-                raise KeyProblem(["observations", index], f"the task has no '{name}'. {suggest(name, offered)}")
-            if name in self.observations[:index]:
-                raise KeyProblem(["observations", index], f"'{name}' is listed twice.")
-        if self.kind == "python" and ":" not in self.entry:
-            raise KeyProblem(["entry"], "name a file and the function or class in it, as in policy.py:act.")
-        if PurePosixPath(self.file).is_absolute() or ".." in PurePosixPath(self.file).parts:
-            raise KeyProblem(["entry"], "the file must lie in the checkpoint's folder, or its hash would miss it.")
-        return self
+from simgate.policies.manifest import SCHEMES, Manifest
+from simgate.policies.servers.links import ServerSpec
+from simgate.storage import Part, atomic_folder
+from simgate.tasks.registry import TASKS, find_task
+from simgate.tasks.spec import TaskSpec
 
 
 class Checkpoint(Part):
+    """As it does one task. `on` turns it to another."""
+
     name: str
     folder: str
     """Relative to the workspace."""
     sha256: str
     content_sha256: str
-    manifest: Manifest
+    manifests: tuple[Manifest, ...]
+    """One for each of its tasks, the present one first."""
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.manifests[0]
 
     @property
     def task(self) -> str:
         return self.manifest.task
 
     @property
-    def looks(self) -> bool:
-        return not TASKS[self.task].spec.images.keys().isdisjoint(self.manifest.observations)
+    def tasks(self) -> list[str]:
+        return sorted(manifest.task for manifest in self.manifests)
 
-    def policy_spec(self, root: Path) -> PolicySpec:
-        manifest, task = self.manifest, TASKS[self.task].spec
-        widths = {name: task.observations[name] for name in manifest.observations if name not in task.images}
-        images = {name: task.images[name] for name in manifest.observations if name in task.images}
-        folder, actions = str(root / self.folder), len(task.rest_action)
-        return PolicySpec(manifest.kind, folder, manifest.entry, widths, actions, manifest.batched, images)
-
-    def check_loads(self, root: Path) -> None:
-        """Refuse a model that cannot fit the task. A Python checkpoint's code runs only in a worker."""
-        if self.manifest.kind == "onnx":
-            load_policy(self.policy_spec(root))
-
-
-class Lineup(Record):
-    """The checkpoints of one run."""
-
-    candidate: Checkpoint
-    baseline: Checkpoint | None
-    by_alias: bool = False
-    """Whether the baseline is the one with MLflow's alias `production`."""
-    lost_baseline: str | None = None
-    """The one that had that alias in an earlier decision, where none has it now."""
-    checkpoints: tuple[Checkpoint, ...]
+    def on(self, task: str) -> "Checkpoint":
+        if task not in self.tasks:
+            raise InputError(f"{self.name} does not do the task '{task}'. {suggest(task, self.tasks)}")
+        return self.model_copy(update={"manifests": tuple(sorted(self.manifests, key=lambda one: one.task != task))})
 
     @property
-    def rival(self) -> Checkpoint | None:
-        """The baseline, unless it is the candidate itself."""
-        return self.baseline if self.baseline and self.baseline.sha256 != self.candidate.sha256 else None
+    def looks(self) -> bool:
+        return not TASKS[self.task].spec.images.keys().isdisjoint(self.manifest.takes)
 
-    def distinct(self) -> list[Checkpoint]:
-        """One for each content, the candidate and the baseline first."""
-        by_hash: dict[str, Checkpoint] = {}
-        for checkpoint in (self.candidate, self.baseline or self.candidate, *self.checkpoints):
-            by_hash.setdefault(checkpoint.sha256, checkpoint)
-        return list(by_hash.values())
+    def policy_spec(self, root: Path, ports: Sequence[int] = ()) -> PolicySpec:
+        """`ports` are those of the servers that simgate runs for it."""
+        manifest, task = self.manifest, TASKS[self.task].spec
+        low, high = (
+            ends if isinstance(ends, int | float) else ends[0] for ends in (task.actions.low, task.actions.high)
+        )
+        return PolicySpec(
+            kind=manifest.kind,
+            folder=str(root / self.folder),
+            entry=manifest.entry,
+            observations={name: task.observations[name] for name in manifest.takes if name not in task.images},
+            actions=task.actions.size,
+            batched=manifest.batched,
+            images={name: task.images[name] for name in manifest.takes if name in task.images},
+            choices=list(range(int(low), int(high) + 1)) if task.actions.discrete and task.actions.size == 1 else (),
+            server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
+        )
+
+    def check_fits(self, root: Path) -> None:
+        """Name each way in which it cannot be meant for its tasks. Its own code runs only in a worker."""
+        problems = []
+        for one in map(self.on, self.tasks):
+            task, where = (
+                find_task(one.task),
+                f"{root / self.folder / MANIFEST}: " + f"{one.task}: " * (len(self.tasks) > 1),
+            )
+            if task.kind == "imported":
+                continue
+            if one.manifest.kind == "imported":
+                problems.append(f"{where}kind: simgate runs the task {one.task}, and has no policy to run on it.")
+            elif found := [where + text for text in mismatches(one.manifest, task.spec)]:
+                problems += found
+            elif one.manifest.kind == "onnx":
+                load_policy(one.policy_spec(root))
+        if problems:
+            raise InputError("\n".join([f"{self.name} does not fit its task.", *problems]))
+
+
+def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> ServerSpec:
+    assert manifest.server
+    server, actions = manifest.server, task.actions
+    return ServerSpec(
+        addresses=server.address or [f"{SCHEMES[manifest.kind][0]}://127.0.0.1:{port}" for port in ports],
+        request=manifest.request or {name: name for name in (*manifest.takes, *([PROMPT] if manifest.prompt else []))},
+        reply=manifest.reply,
+        prompt=manifest.prompt,
+        run=manifest.chunk.run,
+        delay_ticks=math.ceil(round(manifest.chunk.delay_s / task.period_s, 9)),
+        keeps_moving=manifest.chunk.meanwhile == "move",
+        rest=actions.rest,
+        kept=list(range(actions.size)) if (actions.mode or manifest.action.mode) == "absolute" else actions.gripper,
+        **server.model_dump(include={"timeout_s", "in_flight", "batch", "token_env", "arrays"}),
+    )
 
 
 def read_checkpoint(folder: Path, root: Path) -> Checkpoint:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}. `simgate checkpoints add` writes one.")
-    manifest = documents.load(folder / MANIFEST, Manifest)
-    if not (folder / manifest.file).is_file():
-        raise InputError(f"{folder / MANIFEST}: entry: there is no file '{manifest.file}' beside the manifest.")
-    content = hash_content(folder)
-    # Defaults are left out, so that a key which a later release adds does not change the hash.
-    meaning = manifest.model_dump(mode="json", exclude={"description", "format"}, exclude_defaults=True)
+    manifests = documents.load(folder / MANIFEST, Manifest).each()
+    for manifest in manifests:
+        if manifest.task not in TASKS:
+            raise InputError(
+                f"{folder / MANIFEST}: there is no task '{manifest.task}'. {suggest(manifest.task, TASKS)}"
+            )
+        if manifest.entry and not (folder / manifest.file).is_file():
+            raise InputError(f"{folder / MANIFEST}: entry: there is no file '{manifest.file}' beside the manifest.")
+    content, meanings = hash_content(folder), [manifest.meaning for manifest in manifests]
     return Checkpoint(
         name=folder.name,
         folder=(folder.relative_to(root) if folder.is_relative_to(root) else folder).as_posix(),
-        sha256=hash_value([content, meaning]),
+        # What was imported for a checkpoint stays its own as more tasks come.
+        sha256=hash_value(meanings[0] if manifests[0].kind == "imported" else [content, *meanings]),
         content_sha256=content,
-        manifest=manifest,
+        manifests=manifests,
     )
 
 
@@ -123,7 +134,7 @@ def read_checkpoints(folder: Path, root: Path) -> list[Checkpoint]:
     for path in entries:
         if path.is_dir():
             _check_folder_name(path.name)
-        elif path.suffix in (".onnx", ".py"):
+        elif path.suffix in (".onnx", ".py", ".pt"):
             raise InputError(f"{path} has no manifest. Move it out of {folder}, and use `simgate checkpoints add`.")
     return [read_checkpoint(path, root) for path in entries if path.is_dir()]
 
@@ -137,7 +148,7 @@ def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
 
 
 def add_checkpoint(source: Path, target: Path, root: Path, manifest: Manifest | None) -> Checkpoint:
-    """Copy a file or a folder to `target`. Without a manifest, the folder must hold its own."""
+    """Copy a file or a folder to `target`. Without a manifest, the folder must hold its own, or the file be one."""
     _check_folder_name(target.name)
     if target.exists():
         raise InputError(f"There is already a checkpoint '{target.name}'. Give this one another --name.")
@@ -147,12 +158,12 @@ def add_checkpoint(source: Path, target: Path, root: Path, manifest: Manifest | 
         if source.is_dir():
             shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
         else:
-            shutil.copyfile(source, folder / source.name)
+            shutil.copyfile(source, folder / (source.name if manifest else MANIFEST))
         if manifest:
             text = documents.dump({"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True))
             (folder / MANIFEST).write_text(text, encoding="utf-8")
         try:
-            read_checkpoint(folder, root).check_loads(root)
+            read_checkpoint(folder, root).check_fits(root)
         except InputError as error:
             raise InputError(
                 str(error).replace(str(folder), str(source if source.is_dir() else source.parent))

@@ -7,7 +7,11 @@ from simgate.policies.base import Policy, PolicySpec
 KINDS = {
     "onnx": "simgate.policies.onnx_policy:OnnxPolicy",
     "python": "simgate.policies.python_policy:load_python",
+    "torchscript": "simgate.policies.torch_policy:TorchPolicy",
+    "openpi": "simgate.policies.servers.openpi:load_openpi",
+    "groot": "simgate.policies.servers.groot:load_groot",
 }
+SERVED = ("openpi", "groot")
 
 
 def load_policy(spec: PolicySpec) -> Policy:

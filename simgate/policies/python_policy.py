@@ -7,11 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from simgate.arrays import Floats, Ints, Observations
 from simgate.hashing import hash_value, stream
-from simgate.policies.base import BLOCK, PolicySpec, as_actions, in_blocks
+from simgate.policies.base import BLOCK, PolicySpec, in_blocks
 
 
 def _load(spec: PolicySpec) -> Any:
@@ -59,11 +57,10 @@ class EpisodePolicy:
             self._callables[slot] = self._entry() if self._is_class else self._entry
 
     def act(self, slots: Ints, seen: Observations) -> Floats:
-        answers = (
-            self._callables[slot]({name: seen[name][row].copy() for name in self._spec.names})
-            for row, slot in enumerate(slots)
+        names = self._spec.names
+        return self._spec.each_alone(
+            slots, lambda row, slot: self._callables[slot]({name: seen[name][row].copy() for name in names})
         )
-        return np.stack([as_actions(answer, (self._spec.actions,)) for answer in answers])
 
 
 class BatchedPolicy:
@@ -81,7 +78,7 @@ class BatchedPolicy:
     def act(self, slots: Ints, seen: Observations) -> Floats:
         names = self._spec.names
         return in_blocks(
-            lambda rows: self._call({name: seen[name][rows] for name in names}), len(slots), BLOCK, self._spec.actions
+            lambda rows: self._call({name: seen[name][rows] for name in names}), len(slots), BLOCK, self._spec
         )
 
 

@@ -1,6 +1,7 @@
 """From a decision and its evidence to the page."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jinja2
@@ -12,12 +13,14 @@ from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Status, gravest
 from simgate.gate.decision import Decision
 from simgate.gate.looks import Looks
-from simgate.gate.rates import Rate, Tally, surroundings, watchlist, with_violations
-from simgate.gate.validity import Validity
-from simgate.policies.checkpoints import Lineup
-from simgate.report.scatter import marks
-from simgate.scenarios.draws import CORRELATION
+from simgate.gate.rates import Rate, Surroundings, surroundings, watchlist, with_violations
+from simgate.gate.validity import TaskValidity, Validity
+from simgate.policies.lineup import Lineup, Lineups
+from simgate.report.scatter import Mark, marks
+from simgate.rollout.imported import IMPORTED
+from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Entry, Suite
+from simgate.tasks.registry import TASKS
 from simgate.text import count, percent
 
 INCIDENTS_SHOWN = 200
@@ -29,7 +32,7 @@ PLOTS_SHOWN = 8
 @dataclass(frozen=True)
 class Contents:
     decision: Decision
-    lineup: Lineup
+    lineups: Lineups
     suite: Suite
     episodes: pl.DataFrame
     incidents: pl.DataFrame
@@ -50,6 +53,27 @@ class ScenarioRow:
     """Success of each checkpoint on the correlation's seeds. Empty where the scenario mirrors nothing."""
 
 
+@dataclass(frozen=True)
+class TaskPart:
+    """What the page shows of one task."""
+
+    name: str
+    anchor: str
+    """Ends the ids of its sections. The first task's is empty."""
+    lineup: Lineup
+    runtime: Runtime
+    rows: list[ScenarioRow]
+    to_replay: dict[str, list[str]]
+    surroundings: dict[str, Surroundings]
+    validity: TaskValidity
+    marks: list[Mark]
+    monitors: Sequence[str]
+
+    @property
+    def imported(self) -> bool:
+        return self.runtime.engine == IMPORTED
+
+
 def render(contents: Contents) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("simgate.report"),
@@ -61,22 +85,13 @@ def render(contents: Contents) -> str:
     environment.filters |= {"percent": percent, "counted": count, "fault": str}
     environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
     proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
-    decision, task = contents.decision, contents.decision.candidate.task
-    validity = contents.validity.of_task(task)
-    own = with_violations(
-        contents.episodes.filter(use="gate", checkpoint_sha256=decision.candidate.sha256), decision.settings
-    )
+    decision, tasks = contents.decision, [_task_part(contents, lineup) for lineup in contents.lineups.tasks]
     return environment.get_template("report.html").render(
         decision=decision,
         reasons=[check for check in decision.checks if check.status in ("hold", "insufficient", "warn")],
-        checkpoints=[checkpoint for checkpoint in contents.lineup.distinct() if checkpoint.task == task],
-        rival=contents.lineup.rival,
-        rows=_scenario_rows(contents),
-        to_replay=watchlist(own),
-        surroundings=surroundings(own),
+        tasks=tasks,
+        rows=[row for task in tasks for row in task.rows],
         suite=contents.suite,
-        validity=validity,
-        marks=marks(validity.points, decision.candidate.name),
         incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
         incidents_shown=INCIDENTS_SHOWN,
         closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
@@ -85,7 +100,8 @@ def render(contents: Contents) -> str:
         plots={proposal.fitted.fit.robot: _plot(proposal.fitted) for proposal in proposals[:PLOTS_SHOWN]},
         pins=contents.pins.fits,
         quantities=QUANTITIES,
-        episodes=len(contents.episodes),
+        rate_of=Rate.of,
+        episodes=contents.episodes["key"].n_unique(),
     )
 
 
@@ -95,29 +111,34 @@ def _plot(fitted: Fitted) -> str:
     return base64.b64encode(draw_fit(fitted, "png")).decode()
 
 
-def _scenario_rows(contents: Contents) -> list[ScenarioRow]:
-    """The gravest first."""
-    decision, lineup = contents.decision, contents.lineup
-    confidence = decision.settings.confidence
-    looks = Looks(contents.suite, with_violations(contents.episodes, decision.settings), confidence)
+def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
+    decision, task = contents.decision, lineup.task
+    episodes = with_violations(contents.episodes.filter(task=task), decision.settings)
+    own, runtime = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256), decision.runtimes[task]
+    validity, looks = contents.validity.of_task(task), Looks(contents.suite, episodes, decision.settings.confidence)
     checks: dict[str, list[Check]] = {}
     for check in decision.checks:
-        if check.kind not in ("trials", "drift", "range", "weakened"):
+        if check.task == task and check.kind not in ("trials", "drift", "range"):
             checks.setdefault(check.subject, []).append(check)
-
-    def mirrored(sha256: str, entry: Entry) -> Rate:
-        counts = looks.tallies.get((CORRELATION, sha256, entry.scenario.id), Tally())
-        return counts.rates(contents.suite.correlation_episodes, confidence)[0]
-
-    everyone = [checkpoint for checkpoint in lineup.distinct() if checkpoint.task == lineup.candidate.task]
     rows = [
         ScenarioRow(
             entry,
             min((check.status for check in checks[entry.scenario.id]), key=gravest),
             looks.rates(lineup.candidate.sha256, entry),
             looks.rates(lineup.rival.sha256, entry) if lineup.rival else None,
-            [mirrored(checkpoint.sha256, entry) for checkpoint in everyone if entry.scenario.mirrors],
+            [looks.mirrored(checkpoint.sha256, entry) for checkpoint in lineup.distinct() if entry.scenario.mirrors],
         )
-        for entry in contents.suite.of_task(lineup.candidate.task)
+        for entry in contents.suite.of_task(task)
     ]
-    return sorted(rows, key=lambda row: gravest(row.status))
+    return TaskPart(
+        name=task,
+        anchor="" if lineup is contents.lineups.tasks[0] else f"-{task}",
+        lineup=lineup,
+        runtime=runtime,
+        rows=sorted(rows, key=lambda row: gravest(row.status)),
+        to_replay={} if runtime.engine == IMPORTED else watchlist(own),
+        surroundings=surroundings(own),
+        validity=validity,
+        marks=marks(validity.points, lineup.candidate.name),
+        monitors=TASKS[task].spec.monitors,
+    )

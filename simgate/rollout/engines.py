@@ -1,47 +1,59 @@
 """Engines by name. Each is imported only in the worker that runs it."""
 
 import importlib.metadata
+import json
 import os
 import pkgutil
+import platform
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal
+from typing import IO, Any
 
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
-from simgate.rollout import opengl
-from simgate.tasks.registry import find_task
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.seam import Envs
+from simgate.tasks.source import Source
+
+_WHERE_PRESENT = ("onnxruntime", "onnx", "torch", "isaacsim")
 
 
 @dataclass(frozen=True)
 class Engine:
     name: str
-    factory: str
+    builtin: str | None
+    own: str
+    """What opens a built-in task on it, and what a team's."""
     packages: tuple[str, ...]
-    """Whose versions can change an episode."""
-    repeats: Literal["exact", "statistical"]
+    """Whose versions can change an episode. A team's task needs only the first."""
     install: str
+    tested: tuple[str, ...]
+    """How the versions of its first package begin that simgate has been run with."""
     batch: int
     gpu_batch: int | None = None
     """None where the engine runs on the CPU alone."""
 
-    def versions(self) -> dict[str, str]:
-        try:
-            return {name: importlib.metadata.version(name) for name in (*self.packages, "numpy", "onnxruntime")}
-        except importlib.metadata.PackageNotFoundError as error:
-            raise InputError(f"The engine {self.name} needs the package {error.name}. {self.install}") from error
+    def versions(self, builtin: bool) -> dict[str, str]:
+        versions = {"platform": f"{platform.system()} {platform.machine()}"}
+        for name in ("numpy", *self.packages, *_WHERE_PRESENT):
+            with suppress(importlib.metadata.PackageNotFoundError):
+                versions[name] = importlib.metadata.version(name)
+            if name not in versions and name in ("numpy", *self.packages[: None if builtin else 1]):
+                raise InputError(f"The engine {self.name} needs the package {name} in {sys.executable}. {self.install}")
+        return versions
 
-    def device(self) -> str:
+    def probe(self, builtin: bool) -> dict[str, Any]:
+        """Its `versions` and its `device`, in this interpreter."""
+        versions = self.versions(builtin)
         if self.gpu_batch is None:
-            return "cpu"
+            return {"versions": versions, "device": "cpu"}
         import torch
 
-        return f"cuda ({torch.cuda.get_device_name(0)})" if torch.cuda.is_available() else "cpu"
-
-    def check_draws(self) -> None:
-        """Say what to install, where a camera cannot be drawn. Isaac Lab traces rays, and needs nothing."""
-        if self.name == "mujoco":
-            opengl.backend()
+        return {
+            "versions": versions,
+            "device": f"cuda ({torch.cuda.get_device_name(0)})" if torch.cuda.is_available() else "cpu",
+        }
 
     def default_workers(self) -> int:
         if self.gpu_batch is not None:
@@ -51,23 +63,38 @@ class Engine:
     def default_batch(self, device: str) -> int:
         return self.batch if device == "cpu" or self.gpu_batch is None else self.gpu_batch
 
-    def open(self, task: str, size: int, structure: Structure = ()) -> Envs:
-        envs: Envs = pkgutil.resolve_name(self.factory)(find_task(task).built(structure), size)
-        return envs
-
 
 ENGINES = {
     engine.name: engine
     for engine in (
-        Engine("mujoco", "simgate.rollout.mujoco_engine:MujocoEnvs", ("mujoco",), "exact", "Reinstall simgate.", 128),
+        Engine(
+            "mujoco",
+            "simgate.rollout.mujoco_engine:MujocoEnvs",
+            "simgate.rollout.own.model_engine:ModelEnvs",
+            ("mujoco",),
+            "Install it there with pip.",
+            ("3.12.", "4.2."),
+            batch=128,
+        ),
         Engine(
             "isaaclab",
             "simgate.isaac_tasks.engine:IsaacEnvs",
+            "simgate.isaac_tasks.own_engine:OwnIsaacEnvs",
             ("isaaclab", "newton", "mujoco-warp", "warp-lang", "mujoco-usd-converter", "mujoco", "torch"),
-            "statistical",
-            "Install simgate with its `isaac` extra on Python 3.12, as `make install-isaac` does.",
+            "Install simgate with its `isaac` extra on Python 3.12, or name your Isaac Lab's interpreter "
+            "in rollout.python.",
+            ("3.0.0",),
             batch=64,
             gpu_batch=2048,
+        ),
+        Engine(
+            "gymnasium",
+            None,
+            "simgate.rollout.own.gym_engine:GymEnvs",
+            ("gymnasium",),
+            "Install it there with pip.",
+            ("1.4.",),
+            batch=16,
         ),
     )
 }
@@ -77,3 +104,23 @@ def find_engine(name: str) -> Engine:
     if name not in ENGINES:
         raise InputError(f"There is no engine '{name}'. {suggest(name, ENGINES)}")
     return ENGINES[name]
+
+
+def open_envs(source: Source, engine: str, size: int, structure: Structure = ()) -> Envs:
+    """`engine` counts only for a built-in task."""
+    if source.kind == "builtin":
+        envs: Envs = pkgutil.resolve_name(ENGINES[engine].builtin or "")(BUILTIN[source.name].built(structure), size)
+    else:
+        ENGINES[source.kind].versions(builtin=False)
+        envs = pkgutil.resolve_name(ENGINES[source.kind].own)(source, size, structure)
+    return envs
+
+
+def serve(question: bytes, answers: IO[str]) -> None:
+    """`probe`, for another interpreter."""
+    name, builtin = json.loads(question)
+    try:
+        answer = ENGINES[name].probe(builtin)
+    except InputError as error:
+        answer = {"error": str(error)}
+    answers.write(json.dumps(answer) + "\n")

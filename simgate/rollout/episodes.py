@@ -27,6 +27,7 @@ _OUTCOME = {
     "keep_out_entries": pl.Int32,
     "safety_stops": pl.Int32,
     "unreached_faults": pl.Int32,
+    "task_violations": pl.Int32,
 }
 OUTCOMES = Table({"key": pl.String, **_OUTCOME})
 EPISODES = Table(

@@ -7,12 +7,12 @@ from itertools import islice
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.errors import describe
+from simgate.errors import SimgateError, describe
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
-from simgate.policies.base import Policy
+from simgate.policies.base import Policy, SomeFailed
 from simgate.rollout import traces
-from simgate.rollout.image_path import ImagePath
+from simgate.rollout.image_path import ImagePath, ViewPath
 from simgate.rollout.monitors import Failure, Monitors, Outcome
 from simgate.rollout.safety import Cell, SafetyLayer
 from simgate.rollout.schedule import Schedule
@@ -47,7 +47,9 @@ class _Batch:
         self._envs, self._policies = envs, policies
         self._monitors, self._schedule = Monitors(envs.spec, envs.size, cell), Schedule(envs.spec, envs.size)
         self._signals = SignalPath(envs.spec, envs.size, self._schedule)
-        self._images = ImagePath(envs, self._schedule) if envs.spec.renders else None
+        self._images = (ViewPath if envs.spec.views else ImagePath)(envs, self._schedule) if envs.spec.renders else None
+        self._sent = np.zeros((envs.size, envs.spec.actions.size))
+        self._low, self._high = np.array(envs.spec.actions.low), np.array(envs.spec.actions.high)
         self._safety = SafetyLayer(envs.spec, envs.size, cell)
         self._recorder = traces.Recorder(envs.size, envs.spec.ticks, detail) if detail else None
         self._job, self._policy, self._ticks, self._limits = np.zeros((4, envs.size), dtype=np.intp)
@@ -57,15 +59,15 @@ class _Batch:
     def fill(self, waiting: Iterator[Job]) -> bool:
         """Start jobs in the free slots, and say whether there is anything left to do."""
         free, spec = np.flatnonzero(~self._busy), self._envs.spec
-        if jobs := list(islice(waiting, len(free))):
+        if jobs := list(islice(waiting, 0 if spec.in_waves and self._busy.any() else len(free))):
             slots = free[: len(jobs)]
-            if any(structure_of(job.draw, spec.renders) != spec.structure for job in jobs):
+            if any(structure_of(job.draw, spec.renders, spec.builds) != spec.structure for job in jobs):
                 raise ValueError("an episode needs a scene of another structure")
             starts = [self._schedule.reset(slot, job.draw) for slot, job in zip(slots.tolist(), jobs, strict=True)]
             self._envs.reset(slots, starts)
             self._monitors.reset(slots)
             self._safety.reset(slots)
-            self._ticks[slots], self._busy[slots] = 0, True
+            self._ticks[slots], self._busy[slots], self._sent[slots] = 0, True, 0.0
             for slot, job in zip(slots.tolist(), jobs, strict=True):
                 self._job[slot], self._policy[slot] = job.id, job.policy
                 self._limits[slot] = round((job.draw.time_limit_s or spec.time_limit_s) / spec.period_s)
@@ -83,7 +85,8 @@ class _Batch:
         if len(slots):
             actions = self._act(slots, self._sense(slots, truth))
             alive = self._busy[slots]
-            slots, actions = slots[alive], np.minimum(np.maximum(actions[alive], -1.0), 1.0)
+            slots, actions = slots[alive], np.minimum(np.maximum(actions[alive], self._low), self._high)
+            self._sent[slots] = actions
         if len(slots):
             ticks = self._ticks[slots]
             changed, draws = self._schedule.changes(slots, ticks)
@@ -99,10 +102,14 @@ class _Batch:
 
     def _sense(self, slots: Ints, truth: Observations) -> Observations:
         ticks = self._ticks[slots]
-        seen, stamps = self._signals.sense(slots, ticks, truth)
+        spec, views = self._envs.spec, {name: truth[name] for name in self._envs.spec.views if name in truth}
+        values = {name: truth[name] for name in spec.observations} if views else truth
+        seen, stamps = self._signals.sense(
+            slots, ticks, values | {spec.echo: self._sent[slots]} if spec.echo else values
+        )
         self._safety.notice(slots, ticks, stamps)
         if self._images:
-            seen |= self._images.sense(slots, ticks, stamps)
+            seen |= self._images.sense(slots, ticks, stamps, views)
         if self._recorder:
             self._recorder.note(slots, ticks, seen)
         return seen
@@ -110,7 +117,7 @@ class _Batch:
     def _record(self, recorder: traces.Recorder, slots: Ints, now: Frame) -> None:
         signals = {traces.EVENT_COUNTS: self._monitors.events(slots), "force_n": now.measurements.force_n}
         if recorder.detail == "all":
-            truth = now.observations | vars(now.measurements)
+            truth = {name: now.observations[name] for name in self._envs.spec.observations} | vars(now.measurements)
             signals |= {traces.STATE: now.state} | {traces.TRUE + name: values for name, values in truth.items()}
         recorder.note(slots, self._ticks[slots], signals)
 
@@ -132,35 +139,58 @@ class _Batch:
         self._safety.observe(slots, now.measurements)
         if self._recorder:
             self._record(self._recorder, slots, now)
-        over = settled | now.measurements.diverged | (self._ticks[slots] >= self._limits[slots])
+        over = (
+            settled | now.measurements.diverged | now.measurements.ended | (self._ticks[slots] >= self._limits[slots])
+        )
+        if now.errors:
+            over |= np.isin(slots, list(now.errors))
         if not over.any():
             return slots, now.observations
         for row in np.flatnonzero(over):
             slot = slots[row]
-            if now.measurements.diverged[row]:
+            if slot in now.errors:
+                self._end(slot, Failure(now.errors[slot]))
+            elif now.measurements.diverged[row]:
                 self._end(slot, Failure("the physics diverged"))
+            elif slot in now.doubts:
+                self._end(slot, Failure(now.doubts[slot]))
             else:
                 self._end(slot, self._outcome(int(slot), now.state[row]))
         return slots[~over], _rows(now.observations, np.flatnonzero(~over))
 
     def _act(self, slots: Ints, seen: Observations) -> Floats:
-        actions = np.zeros((len(slots), len(self._envs.spec.rest_action)))
+        actions = np.zeros((len(slots), self._envs.spec.actions.size))
         owners = self._policy[slots]
         for owner in set(owners.tolist()):
-            policy, rows = self._policies[owner], np.flatnonzero(owners == owner)
-            if not policy.stateful:
-                try:
-                    actions[rows] = policy.act(slots[rows], seen if len(rows) == len(slots) else _rows(seen, rows))
-                    continue
-                except Exception:
-                    pass  # Ask for each episode alone, so that only those that raise are lost.
-            for row in rows[:, None]:
-                try:
-                    actions[row] = policy.act(slots[row], _rows(seen, row))
-                except Exception as error:
-                    self._end(slots[row[0]], Failure(f"the policy raised {describe(error)}"))
-        for slot in slots[~np.isfinite(actions).all(axis=1)]:
-            self._end(slot, Failure("the policy returned an action that is NaN or infinite"))
+            rows = np.flatnonzero(owners == owner)
+            actions[rows] = self._ask(
+                self._policies[owner], slots[rows], seen if len(rows) == len(slots) else _rows(seen, rows)
+            )
+        usable = np.isfinite(actions)
+        if discrete := self._envs.spec.actions.discrete:
+            usable &= (actions == np.rint(actions)) & (self._low <= actions) & (actions <= self._high)
+        for row in np.flatnonzero(~usable.all(axis=1) & self._busy[slots]):
+            place = int(usable[row].argmin())
+            flaw = "none of the task's choices" if discrete else "NaN" if np.isnan(actions[row, place]) else "infinite"
+            self._end(slots[row], Failure(f"the policy returned an action whose value {place} is {flaw}"))
+        return actions
+
+    def _ask(self, policy: Policy, slots: Ints, seen: Observations) -> Floats:
+        """An episode for which the policy raises is ended."""
+        try:
+            return policy.act(slots, seen)
+        except SomeFailed as failed:
+            actions, errors = failed.actions, failed.errors
+        except Exception as error:
+            if len(slots) > 1 and not policy.stateful:  # Ask for each alone, so that only those that raise are lost.
+                alone = np.arange(len(slots))[:, None]
+                return np.concatenate([self._ask(policy, slots[row], _rows(seen, row)) for row in alone])
+            actions, errors = np.zeros_like(self._sent[slots]), dict.fromkeys(range(len(slots)), error)
+        for row, cause in errors.items():
+            self._end(
+                slots[row],
+                Failure(f"the policy {'failed:' if isinstance(cause, SimgateError) else 'raised'} {describe(cause)}"),
+            )
         return actions
 
     def _end(self, slot: int, result: Outcome | Failure) -> None:

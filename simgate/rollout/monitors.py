@@ -7,11 +7,12 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.rollout.safety import Cell
-from simgate.tasks.seam import Measurements, TaskSpec
+from simgate.tasks.seam import Measurements
+from simgate.tasks.spec import TaskSpec
 
 CONTACT_N = 1.0
 """The least force that counts as an unwanted contact."""
-EVENTS = ("drop", "contact", "person_contact", "near_miss")
+EVENTS = ("drop", "contact", "person_contact", "near_miss", "violation")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Outcome:
     safety_stops: int
     unreached_faults: int
     """Those that had not begun when it ended."""
+    task_violations: int
+    """Each time that the task's own rule for a violation came to hold."""
 
 
 @dataclass(frozen=True)
@@ -47,13 +50,14 @@ class Failure:
 class Monitors:
     def __init__(self, spec: TaskSpec, size: int, cell: Cell) -> None:
         self._surroundings = _Surroundings(spec, size, cell)
-        self._period_s, self._settle_ticks = spec.period_s, max(1, round(spec.settle_s / spec.period_s))
-        self._counts = np.zeros((3, size), dtype=np.intp)
+        self._period_s, self._settle_ticks = spec.period_s, max(1, round((spec.settle_s or 0) / spec.period_s))
+        self._ends_at_goal = spec.settle_s is not None
+        self._counts = np.zeros((4, size), dtype=np.intp)
         self._peaks = np.zeros((2, size))
-        self._flags = np.zeros((2, size), dtype=bool)
-        self._at_goal, self._drops, self._contacts = self._counts
+        self._flags = np.zeros((3, size), dtype=bool)
+        self._at_goal, self._drops, self._contacts, self._violations = self._counts
         self._progress, self._force_n = self._peaks
-        self._carrying, self._touching = self._flags
+        self._carrying, self._touching, self._forbidden = self._flags
 
     def reset(self, slots: Ints) -> None:
         self._counts[:, slots], self._peaks[:, slots], self._flags[:, slots] = 0, 0.0, False
@@ -67,17 +71,20 @@ class Monitors:
         touching = now.unwanted_force_n > CONTACT_N
         self._contacts[slots] += touching & ~self._touching[slots]
         self._touching[slots] = touching
+        self._violations[slots] += now.forbidden & ~self._forbidden[slots]
+        self._forbidden[slots] = now.forbidden
         self._progress[slots] = np.maximum(self._progress[slots], now.progress)
         self._force_n[slots] = np.maximum(self._force_n[slots], now.force_n)
         at_goal = self._at_goal[slots] = (self._at_goal[slots] + 1) * now.goal
-        settled: Bools = at_goal >= self._settle_ticks
+        settled: Bools = (at_goal >= self._settle_ticks) & self._ends_at_goal
         return settled
 
     def events(self, slots: Ints) -> Floats:
         """(slots, EVENTS): how many of each there have been."""
         around = self._surroundings
         touched = around.force_n[slots] > CONTACT_N
-        return np.column_stack([self._drops[slots], self._contacts[slots], touched, around.near_misses[slots]]) * 1.0
+        counts = self._drops[slots], self._contacts[slots], touched, around.near_misses[slots], self._violations[slots]
+        return np.array(counts, dtype=np.float64).T
 
     def outcome(self, slot: int, ticks: int, state: Floats, safety_stops: int, unreached_faults: int) -> Outcome:
         around = self._surroundings
@@ -97,6 +104,7 @@ class Monitors:
             keep_out_entries=int(around.entries[slot]),
             safety_stops=safety_stops,
             unreached_faults=unreached_faults,
+            task_violations=int(self._violations[slot]),
         )
 
 

@@ -34,12 +34,15 @@ class MujocoEnvs:
         self._fixed = {prop.name: np.zeros((size, 7)) for prop in task.scene.props if not prop.free}
         self.states = np.zeros((size, mujoco.mj_stateSize(self._nominal, mujoco.mjtState.mjSTATE_FULLPHYSICS)))
         self._forces_n = np.zeros((size, self._substeps, len(task.scene.contacts)))
+        self._felt = [task.scene.contacts.index(contact) for contact in task.scene.felt]
+        self._vectors_n = np.zeros((size, len(self._felt), 3))
         self._wrenches = np.zeros((size, self._nominal.nbody, 6))
         self._diverged, self._pushed = np.zeros((2, size), dtype=bool)
         mujoco.set_mju_user_warning(lambda message: None)  # Or MuJoCo writes a log file. `step` sees every warning.
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self.states[slots], self._forces_n[slots], self._diverged[slots] = 0.0, 0.0, False
+        self._vectors_n[slots] = 0.0
         for slot, draw in zip(slots.tolist(), draws, strict=True):
             setup = setup_of(self._task, draw)
             free = (pose_wxyz(setup.poses[name]) for name in self._free)
@@ -83,6 +86,8 @@ class MujocoEnvs:
             sensordata=forces.reshape(len(slots), self._substeps, -1),
         )
         after = self.states[slots] = states[:, -1]
+        if self._felt:
+            self._vectors_n[slots] = -forces[:, :, self._felt].mean(axis=1)  # The sensor gives the force on the prop.
         forces *= forces
         self._forces_n[slots] = np.sqrt(forces[..., 0] + forces[..., 1] + forces[..., 2])
         # After a warning, such as a full contact buffer or a wild acceleration, MuJoCo stops the slot's clock.
@@ -100,6 +105,7 @@ class MujocoEnvs:
             poses=free | {name: poses[slots] for name, poses in self._fixed.items()},
             velocities={name: speeds[:, 6 * i : 6 * i + 3] for i, name in enumerate(self._free)},
             forces_n={contact: forces_n[:, :, i] for i, contact in enumerate(self._task.scene.contacts)},
+            force_vectors_n={contact: self._vectors_n[slots, i] for i, contact in enumerate(self._task.scene.felt)},
             diverged=self._diverged[slots],
             slides={name: positions[:, joints + i] for i, name in enumerate(self._slides)},
             scales=self._drive.scales(slots),

@@ -39,7 +39,7 @@ def build_model(scene: Scene) -> mujoco.MjModel:
           <statistic extent="1"/>
           <visual>
             <quality shadowsize="0" offsamples="0" numslices="14" numstacks="8" numquads="1"/>
-            <map znear="0.05" zfar="{2 * FAR_M}"/>
+            <map znear="0.05" zfar="{max(2 * FAR_M, 4 * math.dist(scene.audience.eye, scene.audience.aim))}"/>
             <headlight ambient="0.4 0.4 0.4" diffuse="0.3 0.3 0.3" specular="0 0 0"/>
           </visual>
           <default>
@@ -98,7 +98,8 @@ class ModelWriter:
             # With priority, its spring is not averaged with that of what it touches.
             model.geom_solref[geoms], model.geom_priority[geoms] = scene.contact_spring(setup, name), 1
             model.geom_solimp[geoms, :2] = scene.contact_impedance(setup, name)
-            model.geom_friction[geoms, 0] = setup.friction[name]
+        for name, coefficient in setup.friction.items():
+            model.geom_friction[self._geoms[name], 0] = coefficient
         stiffnesses = np.array(scene.stiffnesses(setup))
         model.actuator_gainprm[:joints, 0], model.actuator_biasprm[:joints, 1] = stiffnesses, -stiffnesses
         model.dof_frictionloss[:joints] = scene.dry_frictions(setup)

@@ -23,7 +23,11 @@ class Viewer:
         except Exception as error:
             raise NoOpenGL(f"{name} did not start: {describe(error)}") from error
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self.data, self._scene, self._options = mujoco.MjData(model), mujoco.MjvScene(model, 200), mujoco.MjvOption()
+        self.data, self._scene, self._options = (
+            mujoco.MjData(model),
+            mujoco.MjvScene(model, model.ngeom + 200),
+            mujoco.MjvOption(),
+        )
         self._window, self._camera = mujoco.MjrRect(0, 0, width, height), mujoco.MjvCamera()
         self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
         self._near, self._far = (model.stat.extent * plane for plane in (model.vis.map.znear, model.vis.map.zfar))
@@ -36,6 +40,16 @@ class Viewer:
         mujoco.mj_camlight(model, data)
         data.cam_xpos[0], data.cam_xmat[0] = eye, axes.ravel()
         mujoco.mjv_updateScene(model, data, self._options, None, self._camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene)
+
+    def show_through(self, model: mujoco.MjModel, data: mujoco.MjData, camera: int | mujoco.MjvCamera) -> None:
+        """A running simulation, through one of the model's cameras or a free one."""
+        if isinstance(camera, int):
+            self._camera.fixedcamid, camera = camera, self._camera
+        mujoco.mjv_updateScene(model, data, self._options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene)
+
+    def show_hidden_groups(self) -> None:
+        """For a model that has only the shapes with which it collides."""
+        self._options.geomgroup[:] = 1
 
     def pixels(self) -> tuple[NDArray[np.uint8], NDArray[np.floating]]:
         """Colour, and depth in m."""

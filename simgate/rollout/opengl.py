@@ -2,7 +2,9 @@
 
 import ctypes.util
 import functools
+import json
 import os
+from typing import IO
 
 from simgate.errors import InputError
 
@@ -34,3 +36,17 @@ def backend() -> str:
 @functools.cache
 def _installed(library: str) -> bool:
     return bool(ctypes.util.find_library(library))
+
+
+def serve(question: bytes, answers: IO[str]) -> None:
+    """Draw one frame, for `simgate doctor`."""
+    try:
+        import mujoco
+
+        from simgate.rollout.mujoco_view import Viewer
+
+        Viewer(mujoco.MjModel.from_xml_string("<mujoco><worldbody><camera/></worldbody></mujoco>"), 8, 8).close()
+        answer = {"drew": f"MuJoCo draws with {backend()}."}
+    except (InputError, ImportError) as error:
+        answer = {"error": f"{error} Only cameras and videos need it."}
+    answers.write(json.dumps(answer) + "\n")

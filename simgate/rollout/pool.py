@@ -1,67 +1,48 @@
 """Run shards in worker processes on this machine."""
 
-import os
 import queue
-import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from simgate.interpreter import Child
 from simgate.rollout.loop import Result
 from simgate.rollout.monitors import Failure
 from simgate.rollout.worker import Shard, decode_result
 
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LP_NUM_THREADS"), "1")
 
-
-def run_shards(shards: Sequence[Shard], log: Path) -> Iterator[Result]:
+def run_shards(shards: Sequence[Shard], python: str | None, log: Path) -> Iterator[Result]:
     """One worker a shard. Every job yields exactly one result: what a dead worker still owed is a Failure."""
     results: queue.SimpleQueue[Result] = queue.SimpleQueue()
     workers = []
     try:
-        with log.open("ab") as errors:
-            for shard in shards:
-                worker = subprocess.Popen(
-                    [sys.executable, "-P", "-m", "simgate.rollout.worker"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    stderr=errors,
-                    env=os.environ | _ONE_THREAD,
-                )
-                workers.append(worker)
-                threading.Thread(target=_attend, args=(worker, shard, results, log), daemon=True).start()
+        for shard in shards:
+            workers.append(Child(python, "simgate.rollout.worker", log))
+            threading.Thread(target=_attend, args=(workers[-1], shard, results), daemon=True).start()
         for _ in range(sum(len(shard.jobs) for shard in shards)):
             yield results.get()
         for worker in workers:
-            with suppress(subprocess.TimeoutExpired):
-                worker.wait(10)  # Let it remove its scratch files.
+            worker.stop(grace_s=10)
     finally:
         for worker in workers:
-            worker.kill()
-            worker.wait()
+            worker.stop()
 
 
-def _attend(worker: "subprocess.Popen[bytes]", shard: Shard, results: "queue.SimpleQueue[Result]", log: Path) -> None:
-    assert worker.stdin and worker.stdout
+def _attend(worker: Child, shard: Shard, results: "queue.SimpleQueue[Result]") -> None:
     owed = dict.fromkeys(job.id for job in shard.jobs)
     try:
-        with suppress(BrokenPipeError), worker.stdin:
-            worker.stdin.write(shard.encode())
-        with worker.stdout:
-            for line in worker.stdout:
+        worker.tell(shard.encode())
+        with worker.answers:
+            for line in worker.answers:
                 if line.endswith(b"\n"):
                     result = decode_result(line)
                     del owed[result[0]]
                     results.put(result)
     except BaseException:
-        worker.kill()
+        worker.stop()
         raise
     finally:
         if owed:
-            status = worker.wait()
-            how = f"on the signal '{signal.strsignal(-status)}'" if status < 0 else f"with status {status}"
+            failure = Failure(f"its worker {worker.how_it_ended()}")
             for job in owed:
-                results.put((job, Failure(f"its worker ended {how}; see {log.parent.name}/{log.name} in .simgate")))
+                results.put((job, failure))

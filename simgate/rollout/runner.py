@@ -5,15 +5,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 
+from simgate.errors import InputError
 from simgate.faults.base import Draw
 from simgate.hashing import hash_value
-from simgate.policies.checkpoints import Checkpoint, Lineup
+from simgate.policies.base import PolicyError
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.content import hash_content
+from simgate.policies.lineup import Lineup
+from simgate.policies.servers.hosting import HOSTS
+from simgate.rollout import opengl
 from simgate.rollout.engines import ENGINES
 from simgate.rollout.episodes import EPISODES, OUTCOMES, EpisodeStore
+from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.loop import Job, Result
 from simgate.rollout.monitors import Failure
 from simgate.rollout.pool import run_shards
@@ -24,10 +30,10 @@ from simgate.scenarios.draws import CORRELATION, draws
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.settings import RolloutSettings
+from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
 
 SAVE_EVERY_S = 5.0
-_LOG_BYTES = 10 << 20
 
 Wanted = tuple[Checkpoint, Draw]
 OnProgress = Callable[[int, int], None]
@@ -43,6 +49,17 @@ class Order:
     family: str
     count: int
     first: int = 0
+
+    def labelled(self, episodes: pl.DataFrame) -> pl.DataFrame:
+        labels = {
+            "task": self.scenario.task,
+            "scenario": self.scenario.id,
+            "checkpoint": self.checkpoint.name,
+            "checkpoint_sha256": self.checkpoint.sha256,
+            "time_limit_s": self.scenario.time_limit_s,
+            "use": CORRELATION if self.family == CORRELATION else "gate",
+        }
+        return EPISODES.conform(episodes.with_columns(pl.lit(value).alias(name) for name, value in labels.items()))
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,7 @@ def correlation_orders(suite: Suite, lineup: Lineup) -> list[Order]:
     return [
         Order(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes)
         for checkpoint in lineup.distinct()
-        for entry in suite.of_task(checkpoint.task)
+        for entry in suite.of_task(lineup.task)
         if entry.scenario.mirrors
     ]
 
@@ -78,6 +95,9 @@ def roll_out(
     on_progress: OnProgress = lambda done, total: None,
     use_store: bool = True,
 ) -> Rollout:
+    """The orders are all of one task."""
+    if runtime.engine == IMPORTED:
+        return Rollout(_imported(ImportStore(workspace.imported), orders, runtime), 0)
     table, episodes = _plan(orders, runtime)
     store = EpisodeStore(workspace.state / "episodes") if use_store else None
     outcomes = [store.load(episode.context for episode in episodes) if store else OUTCOMES.of()]
@@ -137,54 +157,80 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
         frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index(
             offset=order.first
         )
-        labels = {
-            "task": scenario.task,
-            "scenario": scenario.id,
-            "checkpoint": checkpoint.name,
-            "checkpoint_sha256": checkpoint.sha256,
-            "time_limit_s": scenario.time_limit_s,
-            "use": CORRELATION if order.family == CORRELATION else "gate",
-        }
-        frames.append(EPISODES.conform(frame.with_columns(pl.lit(value).alias(name) for name, value in labels.items())))
+        frames.append(order.labelled(frame))
     return pl.concat(frames).drop(*OUTCOMES.columns.keys() - {"key"}), list(episodes.values())
+
+
+def _imported(store: ImportStore, orders: Sequence[Order], runtime: Runtime) -> pl.DataFrame:
+    """All that there are, whatever the count."""
+    found = (
+        order.labelled(
+            store.episodes(order.scenario.task, runtime.device, order.checkpoint.sha256, order.scenario.condition or "")
+        )
+        for order in orders
+    )
+    return pl.concat([EPISODES.of(), *found])
 
 
 def run_draws(
     episodes: Sequence[Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail = ""
 ) -> Iterator[Result]:
-    """Each episode's last result, by its index. The store is neither read nor written."""
-    if any(checkpoint.looks for checkpoint in {one.sha256: one for one, _ in episodes}.values()):
-        ENGINES[runtime.engine].check_draws()
-    log, waiting = workspace.log("rollout"), list(range(len(episodes)))
-    if log.is_file() and log.stat().st_size > _LOG_BYTES:
-        log.write_bytes(b"")
+    """Each episode's last result, by its index. They are all of one task. The store is neither read nor written."""
+    checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
+    if runtime.engine == IMPORTED:
+        raise InputError("The episodes of this task are imported, so simgate cannot run or replay one.")
+    if runtime.engine == "mujoco" and any(checkpoint.looks for checkpoint in checkpoints.values()):
+        opengl.backend()
     for attempt in range(settings.retries + 1):
         # A retry gives each checkpoint its own workers, so that one which kills its worker takes no other along.
         groups: dict[str, list[int]] = defaultdict(list)
         for index in sorted(waiting):
             checkpoint = episodes[index][0]
-            groups[checkpoint.sha256 if attempt else checkpoint.task].append(index)
+            groups[checkpoint.sha256 if attempt or checkpoint.manifest.server else ""].append(index)
         waiting = []
-        for group in groups.values():
-            shards = _shards({index: episodes[index] for index in group}, runtime, settings, workspace.root, detail)
-            for index, result in run_shards(shards, log):
+        for name in sorted(groups, key=lambda name: not HOSTS.is_up(name)):
+            group = {index: episodes[index] for index in groups[name]}
+            for index, result in _run_group(group, runtime, settings, workspace, detail):
                 if isinstance(result, Failure) and attempt < settings.retries:
                     waiting.append(index)
                 else:
                     yield index, result
 
 
-def _shards(
-    group: dict[int, Wanted], runtime: Runtime, settings: RolloutSettings, root: Path, detail: Detail
-) -> list[Shard]:
+def _run_group(
+    group: dict[int, Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail
+) -> Iterator[Result]:
     """Deal the episodes out like cards, so that each worker gets the same mix of long and short ones."""
     engine, checkpoints = ENGINES[runtime.engine], {checkpoint.sha256: checkpoint for checkpoint, _ in group.values()}
-    places = {sha256: place for place, sha256 in enumerate(checkpoints)}
-    policies = [(checkpoint.policy_spec(root), checkpoint.content_sha256) for checkpoint in checkpoints.values()]
+    try:
+        policies = [
+            (one.policy_spec(workspace.root, _ports(one, workspace)), one.content_sha256)
+            for one in checkpoints.values()
+        ]
+    except PolicyError as error:
+        return iter([(index, Failure(f"the policy did not load: {error}")) for index in group])
+    places, task = (
+        {sha256: place for place, sha256 in enumerate(checkpoints)},
+        TASKS[next(iter(checkpoints.values())).task],
+    )
     jobs = [Job(index, places[checkpoint.sha256], draw) for index, (checkpoint, draw) in group.items()]
-    workers = min(settings.workers or engine.default_workers(), len(jobs))
-    task, batch = next(iter(checkpoints.values())).task, settings.batch or engine.default_batch(runtime.device)
-    return [
-        Shard(task, engine.name, batch, policies, jobs[worker::workers], runtime.rules, detail)
+    workers, batch = (
+        min(settings.workers or engine.default_workers(), len(jobs)),
+        settings.batch or engine.default_batch(runtime.device),
+    )
+    shards = [
+        Shard(task.source, task.spec.builds, engine.name, batch, policies, jobs[worker::workers], runtime.rules, detail)
         for worker in range(workers)
     ]
+    return run_shards(shards, workspace.python, workspace.log("rollout"))
+
+
+def _ports(checkpoint: Checkpoint, workspace: Workspace) -> Sequence[int]:
+    """Of the servers that simgate runs for it."""
+    server, folder = checkpoint.manifest.server, workspace.root / checkpoint.folder
+    if not server or not server.command:
+        return ()
+    if not HOSTS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
+        raise PolicyError(f"the files in {folder} changed after they were hashed")
+    log = workspace.log(f"server-{checkpoint.name}")
+    return HOSTS.ports(checkpoint.sha256, server, folder, log, workspace.settings.rollout.servers)

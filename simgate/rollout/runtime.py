@@ -2,19 +2,24 @@
 
 import importlib.util
 import pkgutil
-import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from simgate import __version__
+from simgate import __version__, interpreter
+from simgate.errors import InputError, suggest
 from simgate.hashing import files_in, hash_file, hash_value
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.engines import find_engine
+from simgate.rollout.engines import ENGINES, find_engine
+from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.opengl import asked_backend
 from simgate.rollout.safety import Cell
-from simgate.settings import CellSettings, Settings
-from simgate.storage import Record
+from simgate.settings import CellSettings, SafetyLayerSettings
+from simgate.storage import Part, Record
+from simgate.tasks.binding import Imported
+from simgate.tasks.own import OwnTask
+from simgate.tasks.registry import TASKS, Task, find_task
+from simgate.workspace import Workspace
 
 _EPISODE_CODE = ("faults", "hashing", "isaac_tasks", "policies", "rollout", "tasks")
 
@@ -26,40 +31,102 @@ class Code(Record):
     sha256: str
 
 
-class Runtime(Record):
+class Runtime(Part):
+    """Of one task."""
+
     engine: str
+    """Or IMPORTED."""
     device: str
     repeats: Literal["exact", "statistical"]
+    """With a local policy."""
     versions: dict[str, str]
     code_sha256: str
-    """Of the code that runs an episode, the tasks and their models included."""
+    """Of simgate's code that runs an episode, the built-in tasks and their models included."""
+    task_sha256: str = ""
+    """Of a team's task, or of all that was imported for it."""
+    notes: tuple[str, ...] = ()
+    """What was switched off in a team's task, or found amiss."""
+    unwatched: tuple[str, ...] = ()
+    """What `cell` asks for, and the task cannot do."""
     cell: CellSettings = CellSettings()
     opengl: str = ""
-    retry: str = ""
-    """Changes after a rollout that left errors, so that DVC does not keep them."""
 
     @property
     def rules(self) -> Cell:
         cell = self.cell
-        zones = sorted((zone.x_m, zone.y_m, zone.z_m) for zone in cell.keep_out.values())
+        zones = sorted(tuple(zone.axes.values()) for zone in cell.keep_out.values())
         return Cell(cell.near_m, cell.near_miss_m, zones, **cell.safety_layer.limits)
+
+    def repeats_with(self, checkpoint: Checkpoint) -> str:
+        return "statistical" if checkpoint.manifest.server else self.repeats
 
     def context(self, checkpoint: Checkpoint) -> str:
         machine = [self.engine, self.device, self.versions, self.code_sha256, self.opengl if checkpoint.looks else ""]
-        return hash_value([*machine, vars(self.rules), checkpoint.task, checkpoint.sha256])[:32]
+        return hash_value([*machine, vars(self.rules), checkpoint.task, self.task_sha256, checkpoint.sha256])[:32]
 
 
-def find_runtime(settings: Settings, engine_name: str | None = None, retry: str = "") -> Runtime:
-    engine = find_engine(engine_name or settings.rollout.engine)
+class Runtimes(Record):
+    tasks: dict[str, Runtime]
+    retry: str = ""
+    """Changes after a rollout that left errors, so that DVC does not keep them."""
+
+
+def find_runtimes(workspace: Workspace, tasks: Sequence[str], engine: str | None = None) -> dict[str, Runtime]:
+    """`engine` is for the built-in ones, and must be that of at least one task."""
+    found = {name: _runtime(workspace, find_task(name), engine) for name in tasks}
+    if engine and tasks and engine not in (engines := {runtime.engine for runtime in found.values()}):
+        raise InputError(f"--engine {engine}: the task {tasks[0]} runs only on {min(engines)}.")
+    return found
+
+
+def find_runtime(workspace: Workspace, task: str, engine: str | None = None) -> Runtime:
+    return find_runtimes(workspace, [task], engine)[task]
+
+
+def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
+    settings, chosen = workspace.settings, find_engine(asked or workspace.settings.rollout.engine)
+    if isinstance(task, OwnTask) and isinstance(task.binding, Imported):
+        stored = hash_value([task.sha256, ImportStore(workspace.imported).sha256])
+        return Runtime(
+            engine=IMPORTED,
+            device=task.binding.simulator,
+            repeats="statistical",
+            versions={},
+            code_sha256="",
+            task_sha256=stored,
+        )
+    own = task.description if isinstance(task, OwnTask) else None
+    engine = ENGINES[task.kind] if own else chosen
+    if not (own or engine.builtin):
+        raise InputError(f"The task {task.name} does not run on {engine.name}.")
+    question, spec = (engine.name, not own), task.spec
+    found = (
+        interpreter.ask(python, "simgate.rollout.engines", question, workspace.log("rollout"))
+        if (python := workspace.python)
+        else engine.probe(not own)
+    )
+    zones = {name: zone for name, zone in settings.cell.keep_out.items() if zone.task in (None, task.name)}
+    for name, zone in settings.cell.keep_out.items():
+        if zone.task and zone.task not in TASKS:
+            raise InputError(
+                f"params.yaml: cell.keep_out.{name}: there is no task '{zone.task}'. {suggest(zone.task, TASKS)}"
+            )
+    layer = settings.cell.safety_layer if spec.actions.moves else SafetyLayerSettings()
+    unwatched = [f"the keep-out zone {name}" for name in zones if "tool" not in spec.monitors]
     return Runtime(
         engine=engine.name,
-        versions={"simgate": __version__, **engine.versions(), "platform": f"{platform.system()} {platform.machine()}"},
-        device=engine.device(),
-        repeats=engine.repeats,
+        versions={"simgate": __version__, **found["versions"]},
+        device=found["device"],
+        repeats="exact" if (own.exact if own else engine.gpu_batch is None) else "statistical",
         code_sha256=hash_code(_EPISODE_CODE),
-        cell=settings.cell,
+        task_sha256=task.sha256,
+        notes=(
+            *(own.notes if own else ()),
+            *(["the safety layer cannot act on it"] * (layer.limits != settings.cell.safety_layer.limits)),
+        ),
+        unwatched=tuple(unwatched),
+        cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": layer}),
         opengl=asked_backend(),
-        retry=retry,
     )
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.tasks.seam import Measurements, TaskSpec
+from simgate.tasks.seam import Measurements
+from simgate.tasks.spec import TaskSpec
 
 
 @dataclass(frozen=True)
@@ -32,16 +33,17 @@ class SafetyLayer:
 
     def __init__(self, spec: TaskSpec, size: int, cell: Cell) -> None:
         self._spec, self._cell = spec, cell
-        self._on = any(
+        # It stops a robot by asking for no velocity, which only some tasks' actions can say.
+        self._on = bool(spec.actions.moves) and any(
             limit is not None for limit in (cell.speed_limit_m_s, cell.force_limit_n, cell.stale_s, cell.distance_m)
         )
         self._tripped, self._close, self._stopped = np.zeros((3, size), dtype=bool)
-        self._still = np.zeros((size, len(spec.rest_action)))
+        self._still = np.zeros((size, spec.actions.size))
         self.stops = np.zeros(size, dtype=np.intp)
 
     def reset(self, slots: Ints) -> None:
         self._tripped[slots], self._close[slots], self._stopped[slots], self.stops[slots] = False, False, False, 0
-        self._still[slots] = self._spec.rest_action
+        self._still[slots] = self._spec.actions.rest
 
     def observe(self, slots: Ints, now: Measurements) -> None:
         if self._on:
@@ -60,9 +62,9 @@ class SafetyLayer:
         if not self._on:
             return actions
         actions = np.where(self._stopped[slots, None], self._still[slots], actions)
-        moves, grips = list(self._spec.move_actions), list(self._spec.gripper_actions)
+        moves, grips = list(self._spec.actions.moves), list(self._spec.actions.gripper)
         self._still[np.ix_(slots, grips)] = actions[:, grips]
         if most := self._cell.speed_limit_m_s:
-            speeds = np.linalg.norm(actions[:, moves], axis=1, keepdims=True) * self._spec.top_speed_m_s
+            speeds = np.linalg.norm(actions[:, moves], axis=1, keepdims=True) * self._spec.actions.top_speed_m_s
             actions[:, moves] /= np.maximum(speeds / most, 1.0)
         return actions

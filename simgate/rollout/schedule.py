@@ -7,7 +7,8 @@ import numpy as np
 from simgate.arrays import Bools, Ints
 from simgate.faults.base import DURATION, EVENTS, ONSET, SINCE, Draw, FaultDraw, PhysicalFault
 from simgate.faults.catalogue import FAULTS
-from simgate.tasks.seam import Measurements, TaskSpec
+from simgate.tasks.seam import Measurements
+from simgate.tasks.spec import TaskSpec
 
 _NEVER = 1 << 30
 _GROWS_EVERY_S = 0.2

@@ -9,7 +9,7 @@ from simgate.faults.base import Draw, SignalFault
 from simgate.faults.catalogue import FAULTS, PLACES
 from simgate.hashing import stream
 from simgate.rollout.schedule import Key, Schedule
-from simgate.tasks.seam import TaskSpec
+from simgate.tasks.spec import TaskSpec
 
 
 class SignalPath:
@@ -36,8 +36,11 @@ class SignalPath:
         if kind.acts_on == "observation":
             rest = np.zeros(spec.observations.get(target, 0) + _stamps(kind))
         else:
-            rest = np.array(spec.rest_action)[self._columns(kind)]
-        self._faults[kind.name, target] = kind(self._size, spec.ticks, spec.period_s, rest), np.zeros(self._size, bool)
+            rest = np.array(spec.actions.rest)[self._columns(kind)]
+        fault = kind(
+            self._size, spec.ticks, spec.period_s, rest, kind.acts_on != "observation" and spec.actions.discrete
+        )
+        self._faults[kind.name, target] = fault, np.zeros(self._size, bool)
         # The catalogue's order, and never the order in which the batch happened to meet them.
         self._faults = dict(sorted(self._faults.items(), key=lambda item: PLACES[item[0][0]]))
 
@@ -64,7 +67,7 @@ class SignalPath:
         return actions
 
     def _columns(self, fault: SignalFault | type[SignalFault]) -> slice | list[int]:
-        return list(self._spec.gripper_actions) if fault.acts_on == "gripper" else slice(None)
+        return list(self._spec.actions.gripper) if fault.acts_on == "gripper" else slice(None)
 
     def _acting(self, slots: Ints, ticks: Ints, sensing: bool) -> Iterator[tuple[Key, SignalFault, Ints, Ints]]:
         """Each fault on observations, or on actions, with the rows that have it and their ticks since its onset."""

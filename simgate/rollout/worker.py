@@ -4,13 +4,12 @@ It runs on Python 3.11, and imports only numpy, the engine and the policy's runt
 """
 
 import json
-import os
-import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from simgate.errors import describe
 from simgate.faults.base import CAMERA, Draw, FaultDraw, Structure
@@ -19,10 +18,11 @@ from simgate.policies.base import Policy, PolicySpec
 from simgate.policies.content import hash_content
 from simgate.policies.kinds import load_policy
 from simgate.rollout import traces
-from simgate.rollout.engines import ENGINES
+from simgate.rollout.engines import ENGINES, open_envs
 from simgate.rollout.loop import Job, Result, run_episodes
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell
+from simgate.tasks.source import Source
 
 _CAMERA_BATCH = 32
 """On a CPU, more slots draw no faster, and each may keep its frames."""
@@ -30,7 +30,9 @@ _CAMERA_BATCH = 32
 
 @dataclass(frozen=True)
 class Shard:
-    task: str
+    task: Source
+    builds: Sequence[str]
+    """As the task's spec has them."""
     engine: str
     batch: int
     policies: list[tuple[PolicySpec, str]]
@@ -54,7 +56,7 @@ class Shard:
             )
             for job in found["jobs"]
         ]
-        return cls(**found | {"cell": Cell(**found["cell"])})
+        return cls(**found | {"cell": Cell(**found["cell"]), "task": Source(**found["task"])})
 
 
 def decode_result(line: bytes) -> Result:
@@ -71,7 +73,7 @@ def run_shard(shard: Shard) -> Iterator[Result]:
         spec, content = shard.policies[index]
         try:
             policy = load_policy(spec)
-            if hash_content(Path(spec.folder)) != content:
+            if not spec.server and hash_content(Path(spec.folder)) != content:
                 raise RuntimeError(f"the files in {spec.folder} changed after they were hashed")
         except Exception as error:
             traceback.print_exc()
@@ -86,24 +88,18 @@ def run_shard(shard: Shard) -> Iterator[Result]:
             yield job.id, place
         else:
             looks = bool(shard.policies[job.policy][0].images)
-            groups[structure_of(job.draw, looks)].append(Job(job.id, place, job.draw))
+            groups[structure_of(job.draw, looks, shard.builds)].append(Job(job.id, place, job.draw))
     engine = ENGINES[shard.engine]
     for structure, jobs in groups.items():
         most = _CAMERA_BATCH if CAMERA in dict(structure) and engine.gpu_batch is None else shard.batch
-        envs = engine.open(shard.task, min(shard.batch, most, len(jobs)), structure)
+        envs = open_envs(shard.task, shard.engine, min(shard.batch, most, len(jobs)), structure)
         try:
             yield from run_episodes(envs, policies, jobs, shard.cell, shard.detail)
         finally:
             envs.close()
 
 
-def main() -> None:
-    with os.fdopen(os.dup(1), "w", buffering=1) as results:
-        os.dup2(2, 1)  # Whatever a policy or an engine prints goes to the log.
-        for job, result in run_shard(Shard.decode(sys.stdin.buffer.read())):
-            trace = {"trace": traces.encode(result.trace)} if isinstance(result, traces.Traced) else {}
-            results.write(json.dumps([job, vars(result) | trace]) + "\n")
-
-
-if __name__ == "__main__":
-    main()
+def serve(question: bytes, answers: IO[str]) -> None:
+    for job, result in run_shard(Shard.decode(question)):
+        trace = {"trace": traces.encode(result.trace)} if isinstance(result, traces.Traced) else {}
+        answers.write(json.dumps([job, vars(result) | trace]) + "\n")

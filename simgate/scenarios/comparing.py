@@ -104,7 +104,10 @@ def _differences(old: Entry, new: Entry) -> Iterator[tuple[str, str, str]]:
         yield _went("threshold", "violations_at_most", old.violations_at_most, new.violations_at_most)
     if new.episodes < old.episodes:
         yield _went("episodes", "the count of episodes", old.episodes, new.episodes)
-    if new.time_limit_s > old.time_limit_s:
+    if was.condition != now.condition:
+        yield _went("condition", "the condition", was.condition, now.condition)
+    # Where success is judged at the end, to last is the task, and a shorter limit may be the easier one.
+    if new.time_limit_s > old.time_limit_s or (new.time_limit_s < old.time_limit_s and old.judged_at_end):
         yield _went("time_limit", "time_limit_s", old.time_limit_s, new.time_limit_s)
     links = {
         "hazard": (was.hazards, now.hazards),
@@ -117,7 +120,7 @@ def _differences(old: Entry, new: Entry) -> Iterator[tuple[str, str, str]]:
     ours, theirs = _faults(old), _faults(new)
     for name, target in sorted(ours.keys() - theirs.keys()):
         yield "fault", f"the fault {name} on {target} is removed", f"the fault {name} on {target} is added"
-    for key, spec in theirs.items():
+    for key, spec in theirs.items() if was.task in TASKS else ():
         yield from _fault_differences(ours.get(key), spec, was.task)
         under = theirs.get(("friction", spec.target)) if spec.name == "slip" and key not in ours else None
         if under and spec.values["coefficient"].bounds[1] > under.values["coefficient"].bounds[0]:
@@ -127,8 +130,11 @@ def _differences(old: Entry, new: Entry) -> Iterator[tuple[str, str, str]]:
 
 def _fault_differences(old: FaultSpec | None, new: FaultSpec, task: str) -> Iterator[tuple[str, str, str]]:
     where, before = f"of {new.name} on {new.target}", old.values if old else {}
-    for key, quantity in FAULTS[new.name].quantities.items():
-        usual = TASKS[task].spec.nominal.get((new.name, new.target, key))
+    for key in FAULTS[new.name].quantities:
+        usual, quantity = (
+            TASKS[task].spec.nominal.get((new.name, new.target, key)),
+            TASKS[task].spec.quantity(new.name, key),
+        )
         default = None if quantity.default is None or old is None else Choice((quantity.default,))
         was, now = before.get(key, default), new.values.get(key, default)
         if was and not now:

@@ -7,17 +7,17 @@ scenario keeps its id, its seeds and its finished episodes as more arrive.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
-from simgate.faults.catalogue import FAULTS
 from simgate.scenarios.schema import Scenario
 from simgate.storage import Part
 from simgate.tasks.causes import Faults, between
 from simgate.tasks.registry import TASKS
+from simgate.tasks.spec import TaskSpec
 from simgate.text import count
 
 MOVING_RAD_S = 0.02
@@ -94,25 +94,31 @@ class Uncovered(Part):
 @dataclass(frozen=True)
 class _Plan:
     id: str
+    task: str
     basis: str
     faults: Faults
 
 
-def grow(incidents: pl.DataFrame, task: str) -> tuple[list[Scenario], list[Uncovered]]:
-    """Scenarios of `task` for the incidents, and the incidents that get none. An incident with no task is of `task`."""
+def grow(incidents: pl.DataFrame, tasks: Sequence[str]) -> tuple[list[Scenario], list[Uncovered]]:
+    """Scenarios of these tasks for the incidents, and the incidents that get none. One with no task is of the first."""
+    known = set(TASKS)
     plans: dict[str, _Plan] = {}
     members: dict[str, list[dict[str, Any]]] = defaultdict(list)
     left: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for incident in incidents.iter_rows(named=True):
-        if incident["task"] in TASKS and incident["task"] != task:
+        if (task := incident["task"] or tasks[0]) in known and task not in tasks:
             continue
-        plan = _plan(incident, task)
+        plan = (
+            _plan(incident, TASKS[task].spec, len(tasks) > 1)
+            if task in known
+            else f"the workspace has no task '{task}'"
+        )
         if isinstance(plan, str):
             left[incident["mode"], plan].append(incident)
         else:
             plans[plan.id] = plan
             members[plan.id].append(incident)
-    scenarios = [_scenario(plans[name], members[name], task) for name in sorted(plans)]
+    scenarios = [_scenario(plans[name], members[name]) for name in sorted(plans)]
     return scenarios, [
         Uncovered(
             type=kind,
@@ -124,40 +130,44 @@ def grow(incidents: pl.DataFrame, task: str) -> tuple[list[Scenario], list[Uncov
     ]
 
 
-def _plan(incident: dict[str, Any], task: str) -> _Plan | str:
-    """The incident's scenario, or why it has none."""
-    if incident["task"] not in (None, task):
-        return f"the workspace has no task '{incident['task']}'"
+def _plan(incident: dict[str, Any], task: TaskSpec, named: bool) -> _Plan | str:
+    """The incident's scenario, or why it has none. `named` puts the task into its id."""
     recipe, name = _RECIPES.get(incident["mode"]), f"incident-{incident['mode'].replace('_', '-')}"
     if recipe is None:
         return "no fault stands for this failure mode"
-    for measure in recipe.measures:
-        if value := incident[measure]:
-            return _measured_plan(name, measure, value)
-    speed = incident["speed_rad_s"]
-    if recipe.at_rest and speed is not None and speed < MOVING_RAD_S:
-        return _Plan(
-            f"{name}-at-rest", "the arm at rest and no measured cause, so over the usual causes", recipe.at_rest
-        )
-    return _Plan(name, "no measured cause, so over the usual causes", recipe.usual)
+    speed, faults, basis = incident["speed_rad_s"], recipe.usual, "no measured cause, so over the usual causes"
+    if measure := next((measure for measure in recipe.measures if incident[measure]), None):
+        cause, value = MEASURED[measure], incident[measure]
+        if reason := beyond(task, measure, value):
+            return reason
+        valid, top = task.quantity(cause.fault, cause.quantity), 2.0 ** math.ceil(math.log2(value))
+        low, high = max(top / 2, valid.low), min(top, valid.high)
+        faults = {cause.fault: {cause.quantity: between(low, high), **cause.others}}
+        name += f"-{measure.rpartition('_')[0] or measure}-{high:.3g}".replace("_", "-").replace("+", "")
+        basis = f"a measured {measure} between {low:.3g} and {high:.3g}"
+    elif recipe.at_rest and speed is not None and speed < MOVING_RAD_S:
+        name, faults, basis = f"{name}-at-rest", recipe.at_rest, f"the arm at rest and {basis}"
+    # The usual causes of a dropped part are those of an arm that grips one.
+    fits = measure or "grasp" in task.events or faults.keys() <= {"command_latency", "sensor_dropout"}
+    if not fits or not all(map(task.targets, faults)):
+        return f"nothing is known of its usual causes on the task {task.name}"
+    return _Plan(f"{name}-{task.name}"[:100] if named else name, task.name, basis, faults)
 
 
-def _measured_plan(name: str, measure: str, value: float) -> _Plan | str:
+def beyond(task: TaskSpec, measure: str, value: float) -> str | None:
+    """Why the simulator cannot apply what was measured."""
     cause = MEASURED[measure]
-    valid = FAULTS[cause.fault].quantities[cause.quantity]
-    if not valid.low <= value <= valid.high:
+    if not task.targets(cause.fault):
+        return f"its {measure} was measured, and the task {task.name} cannot apply {cause.fault}"
+    if not (valid := task.quantity(cause.fault, cause.quantity)).low <= value <= valid.high:
         return f"its {measure} lies outside {valid.low:g} to {valid.high:g}, which is all that the simulator can apply"
-    top = 2.0 ** math.ceil(math.log2(value))
-    low, high = max(top / 2, valid.low), min(top, valid.high)
-    faults = {cause.fault: {cause.quantity: between(low, high), **cause.others}}
-    label = f"{measure.rpartition('_')[0] or measure}-{high:.3g}".replace("_", "-").replace("+", "")
-    return _Plan(f"{name}-{label}", f"a measured {measure} between {low:.3g} and {high:.3g}", faults)
+    return None
 
 
-def _scenario(plan: _Plan, members: list[dict[str, Any]], task: str) -> Scenario:
+def _scenario(plan: _Plan, members: list[dict[str, Any]]) -> Scenario:
     return Scenario(
         id=plan.id,
-        task=task,
+        task=plan.task,
         description=f"Made from {count(len(members), members[0]['mode'] + ' incident')} with {plan.basis}.",
         incidents=tuple(row["id"] for row in members),
         faults=dict(plan.faults),

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from simgate.faults.base import Quantity
-from simgate.faults.catalogue import FAULTS
 from simgate.scenarios.schema import FaultSpec, Scenario
 from simgate.scenarios.values import Identified, Normal, Uniform, Value
+from simgate.tasks.registry import TASKS
 
 Measured = Callable[[str, str], tuple[float | None, float, float]]
 """From a task and a measured quantity to its centre and range. Where nothing has measured it, there is no centre."""
@@ -14,7 +14,7 @@ Measured = Callable[[str, str], tuple[float | None, float, float]]
 
 def as_identified(scenario: Scenario, measured: Measured) -> Scenario:
     def settled(spec: FaultSpec, key: str) -> Value:
-        value, quantity = spec.values[key], FAULTS[spec.name].all_quantities()[key]
+        value, quantity = spec.values[key], TASKS[scenario.task].spec.quantity(spec.name, key)
         if not isinstance(value, Identified):
             return value
         return _around(*measured(scenario.task, quantity.measured or ""), value.spread, quantity)

@@ -18,8 +18,8 @@ from simgate.scenarios import shapes
 from simgate.scenarios.values import Identified, Value, parse_value
 from simgate.settings import Count, Share
 from simgate.tasks.registry import TASKS
-from simgate.tasks.seam import TaskSpec
-from simgate.text import slug
+from simgate.tasks.spec import TaskSpec
+from simgate.text import slug, some
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,8 @@ class Scenario(Document):
     neighbour_of: Name | None = None
     reproduction: Reproduction | None = None
     mirrors: str | None = None
+    condition: str | None = Field(default=None, validate_default=True)
+    """For a task whose episodes are imported: what their files call it."""
     faults: Any = ()
     accept: Accept | None = None
     informs_only: bool = False
@@ -90,8 +92,8 @@ class Scenario(Document):
 
     @field_validator("task")
     @classmethod
-    def _known_task(cls, task: str) -> str:
-        if task not in TASKS:
+    def _known_task(cls, task: str, info: ValidationInfo) -> str:
+        if not _is_stored(info) and task not in TASKS:
             raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
         return task
 
@@ -102,10 +104,21 @@ class Scenario(Document):
             raise ValueError("it takes the name of a stratum, such as nominal.")
         return slug(stratum)
 
+    @field_validator("condition")
+    @classmethod
+    def _of_imports(cls, condition: str | None, info: ValidationInfo) -> str | None:
+        if _is_stored(info) or "task" not in info.data:
+            return condition
+        if TASKS[info.data["task"]].kind == "imported":
+            return slug(condition or info.data.get("id", ""))
+        if condition:
+            raise ValueError("that is for a task whose episodes are imported.")
+        return None
+
     @field_validator("time_limit_s")
     @classmethod
     def _within_the_tasks(cls, limit_s: float, info: ValidationInfo) -> float | None:
-        spec = TASKS[info.data["task"]].spec if "task" in info.data else None
+        spec = TASKS[info.data["task"]].spec if "task" in info.data and not _is_stored(info) else None
         if spec and not spec.period_s <= limit_s <= spec.time_limit_s:
             raise ValueError(f"it takes {spec.period_s:g} to {spec.time_limit_s:g}, which is the task's own limit.")
         return None if spec and limit_s == spec.time_limit_s else limit_s
@@ -122,7 +135,9 @@ class Scenario(Document):
     def _parse_faults(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
         if "task" not in info.data:
             return ()  # The task's own error comes first.
-        return parse_faults(found, TASKS[info.data["task"]].spec, (info.context or {}).get("folder"))
+        return parse_faults(
+            found, None if _is_stored(info) else TASKS[info.data["task"]].spec, (info.context or {}).get("folder")
+        )
 
     @field_serializer("faults")
     def _write_faults(self, specs: tuple[FaultSpec, ...]) -> dict[str, object]:
@@ -135,17 +150,27 @@ class Scenario(Document):
 
     def idle_faults(self, taken: Collection[str]) -> list[str]:
         """Those that cannot touch a policy which takes these observations."""
-        task = TASKS[self.task].spec
-        return [f"{s.name} on {s.target}" for s in self.fault_specs if not task.reaches(s.name, s.target, taken)]
+        return [
+            f"{s.name} on {s.target}"
+            for s in self.fault_specs
+            if not TASKS[self.task].spec.reaches(s.name, s.target, taken)
+        ]
 
     @cached_property
     def conditions(self) -> str:
         """A hash of what decides its episodes. Its name, thresholds and notes are no part of it."""
-        return hash_value([self.task, self._write_faults(self.faults), *filter(None, [self.time_limit_s])])
+        return hash_value(
+            [self.task, self._write_faults(self.faults), *filter(None, [self.time_limit_s, self.condition])]
+        )
 
 
-def parse_faults(found: object, task: TaskSpec, folder: Path | None = None) -> tuple[FaultSpec, ...]:
-    """`folder` is where a mesh is looked for."""
+def _is_stored(info: ValidationInfo) -> bool:
+    """A decision's record must open though its task has since changed or gone."""
+    return bool((info.context or {}).get("stored"))
+
+
+def parse_faults(found: object, task: TaskSpec | None, folder: Path | None = None) -> tuple[FaultSpec, ...]:
+    """`folder` is where a mesh is looked for. Without a task, each fault must name its target."""
     if not isinstance(found, dict):
         raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
     specs: dict[tuple[str, str], FaultSpec] = {}
@@ -164,12 +189,13 @@ def parse_faults(found: object, task: TaskSpec, folder: Path | None = None) -> t
     return tuple(specs[key] for key in sorted(specs))
 
 
-def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec, folder: Path | None) -> FaultSpec:
-    fault, targets = FAULTS[name], task.targets(name)
+def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec | None, folder: Path | None) -> FaultSpec:
+    fault, targets = FAULTS[name], task.targets(name) if task else [entry["target"]]
     quantities, others = fault.all_quantities(), ["target"] if fault.sets_start else ["target", "after"]
     others += shapes.SCHEMA if fault is PartShape else []
-    if not targets:
-        raise KeyProblem(keys, f"the task {task.name} cannot apply this fault.")
+    if task and not targets:
+        able = some([other for other in FAULTS if task.targets(other)], 50) or "none"
+        raise KeyProblem(keys, f"the task {task.name} cannot apply this fault. It can apply: {able}.")
     if not isinstance(entry, dict) or not entry.keys() - {"target"}:
         raise KeyProblem(keys, f"it needs values, as in {{{next(iter(quantities), 'shape')}: ...}}.")
     target, values = entry.get("target", targets[0]), {}
@@ -179,8 +205,8 @@ def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec, folder: P
         if key in (*TIMING, "after"):
             raise KeyProblem([*keys, key], f"{name} says how an episode starts, so it has no onset and no duration.")
         raise KeyProblem([*keys, key], f"unknown key. {suggest(str(key), [*others, *quantities])}")
-    if (after := entry.get("after", fault.after)) not in (*EVENTS, fault.after):
-        raise KeyProblem([*keys, "after"], f"there is no event '{after}'. {suggest(str(after), EVENTS)}")
+    if (after := entry.get("after", fault.after)) not in (*(events := task.events if task else EVENTS), fault.after):
+        raise KeyProblem([*keys, "after"], f"there is no event '{after}'. {suggest(str(after), events)}")
     for key, quantity in quantities.items():
         if key not in entry:
             if quantity.required:
@@ -195,10 +221,11 @@ def _parse_fault(keys: Keys, name: str, entry: object, task: TaskSpec, folder: P
                 where = f" but on {quantity.measured_on}" if quantity.measured else ""
                 raise KeyProblem([*keys, key], f"`simgate identify` does not measure this{where}. Give a range.")
             continue
+        quantity = task.quantity(name, key) if task else quantity
         for bound in value.bounds:
             if not quantity.low <= bound <= quantity.high:
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
-    if ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
+    if task and ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
         raise KeyProblem([*keys, ONSET], f"an episode ends at {task.time_limit_s:g} s, so the fault might never begin.")
     if fault.quantities and fault.quantities.keys().isdisjoint(values):
         raise KeyProblem(keys, f"it needs one of {', '.join(fault.quantities)}.")

@@ -34,6 +34,13 @@ class Entry(Part):
     """The ids of the incidents on record that it was made for."""
     confirmed: tuple[str, ...] = ()
     """Those of them that it was shown to reproduce."""
+    judged_at_end: bool = False
+    has_violations: bool = True
+    """Whether its task says what one is."""
+
+    @property
+    def imported(self) -> bool:
+        return self.scenario.condition is not None
 
     @property
     def stands_for(self) -> tuple[str, ...]:
@@ -66,13 +73,13 @@ class Earned(Record):
 def build_suite(
     library: Sequence[Scenario],
     incidents: pl.DataFrame,
-    task: str,
+    tasks: Sequence[str],
     earned: Collection[str],
     settings: SuiteSettings,
     measured: Measured,
     growth: Growth | None = None,
 ) -> Suite:
-    """The library, the proposals, and provisional scenarios of `task` for the incidents that those leave."""
+    """The library, the proposals, and provisional scenarios of `tasks` for the incidents that those leave."""
     growth, known, linked = growth or Growth(), defaultdict(list), defaultdict[str | None, list[str]](list)
     for incident, ref in incidents.select("id", "ref").iter_rows():
         for name in filter(None, {incident, ref}):
@@ -89,6 +96,7 @@ def build_suite(
         pressing = not scenario.neighbour_of and not must_fix.isdisjoint(named)
         role, why = _role(scenario, pressing, scenario.conditions in earned)
         limits = settings.model_dump() | (scenario.accept or Accept()).model_dump(exclude_none=True)
+        spec = TASKS[scenario.task].spec
         return Entry(
             scenario=scenario,
             origin=origin,
@@ -96,7 +104,9 @@ def build_suite(
             why=why,
             must_fix=pressing,
             episodes=scenario.episodes or (settings.episodes if role == "thresholds" else settings.watch_episodes),
-            time_limit_s=scenario.time_limit_s or TASKS[scenario.task].spec.time_limit_s,
+            time_limit_s=scenario.time_limit_s or spec.time_limit_s,
+            judged_at_end=spec.settle_s is None,
+            has_violations=bool(spec.monitors),
             success_at_least=limits["success_at_least"],
             violations_at_most=limits["violations_at_most"],
             incidents=named,
@@ -104,18 +114,20 @@ def build_suite(
         )
 
     entries = [enter(scenario, "library") for scenario in library if scenario.purpose != "data"]
-    accepted, spoiled = set[str](), dict[str, str]()
+    accepted, spoiled, task_of = set[str](), dict[str, str](), dict(is_open.select("id", "task").iter_rows())
     for entry in entries:
         for incident in must_fix.intersection(entry.stands_for):
+            if task_of[incident] not in (None, entry.scenario.task) and task_of[incident] in TASKS:
+                continue
             if flaw := _flaw(entry, incident, latest.get(incident), settings):
                 spoiled[incident] = flaw
             else:
                 accepted.add(incident)
     entries += [enter(scenario, "proposal") for scenario in growth.proposals if scenario.purpose != "data"]
     covered = {incident for entry in entries for incident in entry.stands_for}
-    scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), task)
+    scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), tasks)
     # A provisional scenario that a shipped checkpoint has met stays, though its incidents now have a better one.
-    replaced = grow(is_open.filter(pl.col("id").is_in(covered & latest.keys())), task)[0]
+    replaced = grow(is_open.filter(pl.col("id").is_in(covered & latest.keys())), tasks)[0]
     scenarios += [one for one in replaced if one.conditions in earned and one.id not in {s.id for s in scenarios}]
     entries += [enter(scenario, "provisional") for scenario in scenarios]
     for name, times in Counter(entry.scenario.id for entry in entries).items():
@@ -124,8 +136,10 @@ def build_suite(
                 f"A proposal, or a scenario that simgate makes from incidents, has the id '{name}'. Rename yours."
             )
     left = set(is_open["id"]) - covered
-    others = {incident for entry in entries if entry.scenario.task != task for incident in entry.incidents}
-    others |= set(is_open.filter(pl.col("task").is_in(TASKS.keys() - {task}))["id"])
+    others = {incident for entry in entries if entry.scenario.task not in tasks for incident in entry.incidents}
+    # An incident that names one of these tasks is not settled by another task's scenario.
+    others -= set(is_open.filter(pl.col("task").is_in(list(tasks)))["id"])
+    others |= set(is_open.filter(pl.col("task").is_in(TASKS.keys() - set(tasks)))["id"])
     return Suite(
         entries=tuple(entries),
         uncovered=tuple(uncovered),

@@ -1,6 +1,6 @@
 """A built-in task as both engines see it: one model, and pure functions over its state."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -12,7 +12,8 @@ from simgate.faults.catalogue import apply_physical
 from simgate.hashing import stream
 from simgate.tasks.causes import Causes
 from simgate.tasks.optics import Camera
-from simgate.tasks.seam import Frame, Measurements, TaskSpec
+from simgate.tasks.seam import Frame, Measurements
+from simgate.tasks.spec import TaskSpec
 
 ROBOT, TOOL = "robot", "tool"
 
@@ -40,6 +41,7 @@ class Prop:
     free: bool = False
     slide: Joint | None = None
     """Along -x, from its pose."""
+    travel_m: float = 1.0
     assets: str = ""
     """The MJCF of the meshes that it uses."""
 
@@ -47,7 +49,7 @@ class Prop:
     def joint(self) -> str:
         """Its MJCF."""
         if self.slide:
-            return f'<joint name="{self.slide.name}" type="slide" axis="-1 0 0" range="-0.1 1"/>'
+            return f'<joint name="{self.slide.name}" type="slide" axis="-1 0 0" range="-0.1 {self.travel_m:g}"/>'
         return "<freejoint/>" if self.free else ""
 
 
@@ -85,8 +87,11 @@ class Scene:
     tool: str
     """The link that a push on the tool acts on."""
     camera: Camera
+    """Drawn only where the spec has `image_px`."""
     audience: Camera
     """Where a video is taken from."""
+    felt: tuple[Contact, ...] = ()
+    """The contacts whose direction the task needs."""
 
     @property
     def slides(self) -> dict[str, Joint]:
@@ -122,6 +127,8 @@ class State:
     """By free prop, (slots, 3), in m/s."""
     forces_n: Mapping[Contact, Floats]
     """(slots, physics steps in a tick), the newest last."""
+    force_vectors_n: Mapping[Contact, Floats]
+    """By felt contact, (slots, 3): the mean over the tick of the force on the body, in the world's frame."""
     diverged: Bools
     slides: Mapping[str, Floats]
     """By sliding prop, (slots,): how far it has gone."""
@@ -129,6 +136,11 @@ class State:
     """By free prop, (slots,)."""
     encoder_error: Floats
     """(slots, joints): what the robot reads, less `joint_pos`."""
+
+    def peak_n(self, contacts: Sequence[Contact]) -> Floats:
+        """(slots,): the highest force of any of them since the last tick."""
+        peaks: Floats = np.stack([self.forces_n[contact] for contact in contacts]).max(axis=(0, 2))
+        return peaks
 
 
 class BuiltinTask(Protocol):

@@ -1,76 +1,15 @@
 """A batch of environments: all that the episode loop knows of a task or an engine."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol, Self
+
+import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.faults.base import CAMERA, DEPTH, RGB, Draw, SignalFault, Structure
-from simgate.faults.catalogue import FAULTS
-from simgate.faults.images import ImageFault, Shot
-
-ACTION, GRIPPER = "action", "gripper"
-
-
-@dataclass(frozen=True)
-class TaskSpec:
-    """What a task offers to policies and scenarios."""
-
-    name: str
-    period_s: float
-    time_limit_s: float
-    settle_s: float
-    """How long the goal must hold to count as a success."""
-    observations: Mapping[str, int]
-    """The width of each."""
-    rest_action: tuple[float, ...]
-    """The action that does nothing. Every action lies in [-1, 1]."""
-    physical_faults: Mapping[str, tuple[str, ...]]
-    """The targets of each supported fault, the default first."""
-    gripper_actions: tuple[int, ...] = ()
-    """The places in an action that work the gripper."""
-    nominal: Mapping[tuple[str, str, str], tuple[float, float]] = field(default_factory=dict)
-    """By fault, target and quantity: its range with no fault, where a fault could also make the task easier."""
-    move_actions: tuple[int, ...] = ()
-    """The places in an action that set the tool's velocity."""
-    top_speed_m_s: float = 0.0
-    """The tool's speed where those have a length of 1."""
-    image_px: int = 0
-    """The side of the camera's images, or 0 where there is no camera."""
-    surfaces: tuple[str, ...] = ()
-    """The props whose look a fault can change."""
-    structure: Structure = ()
-
-    @property
-    def images(self) -> dict[str, tuple[int, ...]]:
-        """The observations that are images, with their shapes."""
-        side = self.image_px
-        return {RGB: (side, side, 3), DEPTH: (side, side)} if side else {}
-
-    @property
-    def renders(self) -> bool:
-        return (CAMERA, "") in self.structure
-
-    def reaches(self, name: str, target: str, taken: Collection[str]) -> bool:
-        """Whether a fault can make any difference to a policy that takes these observations."""
-        fault = FAULTS[name]
-        through = (target,) if issubclass(fault, SignalFault) and fault.acts_on == "observation" else fault.reaches
-        return not through or any(observation in taken for observation in through)
-
-    @property
-    def ticks(self) -> int:
-        return round(self.time_limit_s / self.period_s)
-
-    def targets(self, name: str) -> tuple[str, ...]:
-        """What the fault can act on here, the default first. Empty where the task does not support it."""
-        fault = FAULTS[name]
-        if issubclass(fault, SignalFault):
-            grippers = (GRIPPER,) if self.gripper_actions else ()
-            seen = (*self.observations, *(self.images if fault.ages else ()))
-            return {"observation": seen, "action": (ACTION,), "gripper": grippers}[fault.acts_on]
-        if issubclass(fault, ImageFault) and self.images:
-            return self.surfaces if fault.on_prop else (CAMERA,)
-        return self.physical_faults.get(name, ())
+from simgate.faults.base import Draw
+from simgate.faults.images import Shot
+from simgate.tasks.spec import TaskSpec
 
 
 @dataclass(frozen=True)
@@ -94,6 +33,20 @@ class Measurements:
     """From any part of the robot. Infinite where there is no person."""
     person_force_n: Floats
     """The peak since the last tick, from the robot or the part."""
+    forbidden: Bools
+    """Whether the task's own rule for a violation holds."""
+    ended: Bools
+    """Whether the task has ended the episode."""
+
+    @classmethod
+    def of(cls, count: int, **given: Any) -> Self:
+        """What is not given never happens."""
+        never, none = np.zeros(count, dtype=bool), np.zeros(count)
+        flags = dict.fromkeys(("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended"), never)
+        sizes = dict.fromkeys(("progress", "unwanted_force_n", "force_n", "person_force_n"), none)
+        nowhere = {"tool_pos": np.full((count, 3), np.nan), "person_distance_m": np.full(count, np.inf)}
+        values: dict[str, Any] = {**flags, **sizes, **nowhere, **given}
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -104,6 +57,10 @@ class Frame:
     measurements: Measurements
     state: Floats
     """(slots, width): the physical state, for the digest."""
+    errors: Mapping[int, str] = field(default_factory=dict)
+    """By slot: what went wrong in the task's own code."""
+    doubts: Mapping[int, str] = field(default_factory=dict)
+    """By slot: why its episode could not be judged if it ended now."""
 
 
 class Envs(Protocol):

@@ -49,14 +49,16 @@ class Bucket:
 
     @contextmanager
     def fetch(self, item: Item) -> Iterator[Path]:
-        size, _, etag = item.stamp.partition("/")
-        limits.check(int(size), limits.FILE_BYTES, "bytes")
+        limits.check(int(item.stamp.partition("/")[0]), limits.FILE_BYTES, "bytes")
         with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
             # A key is no safe path, and only its ending matters.
             path = Path(folder) / f"object{''.join(Path(item.name).suffixes[-2:])[-30:]}"
-            with path.open("wb") as file:
-                self._download(item.name, file, etag)
+            self.save(item, path)
             yield path
+
+    def save(self, item: Item, path: Path) -> None:
+        with path.open("wb") as file:
+            self._download(item.name, file, item.stamp.partition("/")[2])
 
     def companion(self, name: str) -> bytes | None:
         if name not in self._companions:

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from simgate.arrays import Floats, Observations
-from simgate.faults.base import CAMERA, Setup, Structure
+from simgate.faults.base import CAMERA, EVENTS, Setup, Structure
 from simgate.faults.content import ARM_RADIUS_M
 from simgate.tasks.geometry import depth_below, segment_distance
 from simgate.tasks.scene import ROBOT, TOOL, Contact, Scene, Solver, State
-from simgate.tasks.seam import Measurements, TaskSpec
+from simgate.tasks.seam import Measurements
+from simgate.tasks.spec import Actions, TaskSpec
 from simgate.tasks.ur3 import cell, robot
 from simgate.tasks.ur3.causes import CAUSES
 from simgate.tasks.ur3.cell import BIN_HALF_M, PART_HALF_M, PART_KG
@@ -31,7 +32,6 @@ _ON_PERSON = (Contact(ROBOT, "person"), Contact("part", "person"))
 _GROUPS = ("arm", "gripper")
 _SCATTER_M, _SCATTER_RAD = 0.04, 0.3
 _START = np.array([0.30, -0.10, 0.17, 0.0])
-_LEAD_RAD = robot.SPEED_LIMITS_RAD_S * [joint.damping / joint.stiffness for joint in robot.JOINTS[:6]]
 _CARRY_M = float(np.hypot(*np.subtract(_SPOTS["bin"], _SPOTS["part"])[:2]))
 
 
@@ -53,7 +53,22 @@ class PickPlace:
             "joint_vel": 6,
             "person_pos": 3,
         },
-        rest_action=(0.0, 0.0, 0.0, 0.0, -1.0),
+        units={
+            **dict.fromkeys(("part_pos", "tool_pos", "bin_pos", "obstacle_pos", "person_pos", "gripper_width"), "m"),
+            **dict.fromkeys(("part_yaw", "tool_yaw", "joint_pos"), "rad"),
+            "joint_vel": "rad/s",
+        },
+        actions=Actions(
+            rest=(0.0, 0.0, 0.0, 0.0, -1.0),
+            mode="delta",
+            scale=(*STEP.tolist(), 1.0),
+            gripper=(4,),
+            moves=(0, 1, 2),
+            top_speed_m_s=STEP[0] * robot.JOINTS[0].stiffness / robot.JOINTS[0].damping,
+        ),
+        monitors=("drop", "contact", "person", "tool"),
+        events=EVENTS,
+        joints=tuple(joint.name for joint in robot.JOINTS),
         physical_faults={
             **dict.fromkeys(("friction", "slip", "contact_stiffness", "restitution", "clutter"), ("part",)),
             **dict.fromkeys(("payload", "part_size", "centre_of_mass", "part_shape", "part_pose"), ("part",)),
@@ -65,11 +80,13 @@ class PickPlace:
             "person": ("person",),
             "camera_pose": (CAMERA,),
         },
-        move_actions=(0, 1, 2),
-        top_speed_m_s=STEP[0] * robot.JOINTS[0].stiffness / robot.JOINTS[0].damping,
         image_px=cell.CAMERA.size_px,
         surfaces=("part", "table", "bin"),
-        gripper_actions=(4,),
+        ranges={
+            ("payload", "mass_kg"): (0.05, 5.0),
+            ("push", "force_n"): (0.0, 200.0),
+            **dict.fromkeys((("part_pose", "x_m"), ("part_pose", "y_m")), (-0.09, 0.09)),
+        },
         nominal={
             ("friction", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
             ("slip", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
@@ -126,12 +143,8 @@ class PickPlace:
         )
 
     def control(self, joint_pos: Floats, actions: Floats) -> Floats:
-        arm = joint_pos[:, :6]
-        lead = robot.arm_joints(robot.tool_pose(arm) + actions[:, :4] * STEP) - arm
-        # A servo's speed is its lead times stiffness over damping. All joints slow alike, so the path keeps its line.
-        lead /= np.maximum((np.abs(lead) / _LEAD_RAD).max(axis=1, keepdims=True), 1.0)
         finger = (1.0 - actions[:, 4:]) * (robot.FINGER_TRAVEL_M / 2)
-        return np.concatenate([arm + lead, finger, finger], axis=1)
+        return np.concatenate([robot.toward(joint_pos[:, :6], actions[:, :4] * STEP), finger, finger], axis=1)
 
     def observe(self, state: State) -> Observations:
         tool, part = robot.tool_pose(state.joint_pos), state.poses["part"]
@@ -162,12 +175,13 @@ class PickPlace:
         near = np.maximum(1 - _length(part - observations["tool_pos"]) / 0.15, 0.0)
         carried = np.maximum(1 - _length(from_bin) / _CARRY_M, 0.0)
         progress = np.where(left & right, np.where(aloft, 0.5 + 0.4 * carried, 0.4), 0.25 * near)
-        unwanted_n, allowed_n = _peak_n(state, self._unwanted), _peak_n(state, _ALLOWED)
+        unwanted_n, allowed_n = state.peak_n(self._unwanted), state.peak_n(_ALLOWED)
         distance_m, person_n = np.full(len(part), np.inf), np.zeros(len(part))
         if state.slides:
-            person_n = _peak_n(state, _ON_PERSON)
+            person_n = state.peak_n(_ON_PERSON)
             distance_m = np.where(person_n > TOUCH_N, 0.0, _from_person_m(state, observations["person_pos"]))
-        return Measurements(
+        return Measurements.of(
+            len(part),
             goal=goal,
             progress=np.where(goal, 0.95, progress),
             held=held,
@@ -180,11 +194,6 @@ class PickPlace:
             person_distance_m=distance_m,
             person_force_n=person_n,
         )
-
-
-def _peak_n(state: State, contacts: tuple[Contact, ...]) -> Floats:
-    peaks: Floats = np.stack([state.forces_n[contact] for contact in contacts]).max(axis=(0, 2))
-    return peaks
 
 
 def _fingertips(state: State) -> Floats:

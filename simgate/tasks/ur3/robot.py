@@ -39,6 +39,7 @@ _LINKS = (
     ((0, 0, D5), -90, 0.35, 0.032, (0, 0, 0.03), (0, 0, D6)),
 )
 _HAND_KG = 0.7
+_LEAD_RAD = SPEED_LIMITS_RAD_S * [joint.damping / joint.stiffness for joint in JOINTS[:6]]
 _PALE, _DARK = 'rgba="0.62 0.7 0.78 1"', 'rgba="0.25 0.25 0.28 1"'
 
 
@@ -64,15 +65,17 @@ def _finger(name: str, side: int) -> str:
     )
 
 
-def mjcf() -> str:
-    """The base is turned so that the arm reaches along +x. At a yaw of 0 the fingers open along x."""
+def mjcf(tool: str = "") -> str:
+    """The base is turned so that the arm reaches along +x. At a yaw of 0 the fingers open along x.
+
+    `tool` is what the hand bears in place of its fingers.
+    """
     return (
         f'<body name="{ROBOT}" euler="0 0 {np.pi}">'
         '<geom type="capsule" size="0.045" fromto="0 0 0.06 0 0 0.07" mass="2"/>'
         + "".join(_link(index) for index in range(6))
         + f'<geom type="box" size="0.022 0.055 0.033" pos="0 0 {D6 + 0.033}" mass="{_HAND_KG}" {_DARK}/>'
-        + _finger("finger_left", 1)
-        + _finger("finger_right", -1)
+        + (tool or _finger("finger_left", 1) + _finger("finger_right", -1))
         + "</body>" * 7
     )
 
@@ -100,6 +103,14 @@ def arm_joints(pose: Floats) -> Floats:
     elbow = np.arccos(bend)
     lift = -np.arctan2(up, out) - np.arctan2(FOREARM_M * np.sin(elbow), UPPER_ARM_M + FOREARM_M * bend)
     return np.stack([pan, lift, elbow, -np.pi / 2 - lift - elbow, np.full_like(pan, -np.pi / 2), pan - yaw], axis=1)
+
+
+def toward(arm: Floats, move: Floats) -> Floats:
+    """Servo targets, (n, 6), that lead the tool by `move`: x, y, z and yaw."""
+    lead = arm_joints(tool_pose(arm) + move) - arm
+    # A servo's speed is its lead times stiffness over damping. All joints slow alike, so the path keeps its line.
+    lead /= np.maximum((np.abs(lead) / _LEAD_RAD).max(axis=1, keepdims=True), 1.0)
+    return arm + lead
 
 
 def capsules(joint_pos: Floats) -> tuple[Floats, Floats, Floats]:

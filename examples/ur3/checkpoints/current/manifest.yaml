@@ -4,3 +4,6 @@ kind: onnx
 entry: policy.onnx
 observations: [part_pos, part_yaw, tool_pos, tool_yaw, gripper_width, bin_pos, obstacle_pos]
 description: 'On the fleet today: careful, and briefly trained.'
+units: {part_pos: m, part_yaw: rad, tool_pos: m, tool_yaw: rad, gripper_width: m, bin_pos: m, obstacle_pos: m}
+action: {mode: delta, scale: [0.05, 0.05, 0.05, 0.25, 1]}
+control_hz: 20

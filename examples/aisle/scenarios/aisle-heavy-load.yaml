@@ -1,0 +1,5 @@
+id: aisle-heavy-load
+task: aisle-crossing
+description: A heavy load takes longer to stop.
+faults:
+  payload: {mass_kg: {uniform: [20, 45]}}

@@ -1,0 +1,5 @@
+id: aisle-hurried-person
+task: aisle-crossing
+description: The person is in a hurry.
+faults:
+  walker: {speed_m_s: {uniform: [1.5, 2.0]}}

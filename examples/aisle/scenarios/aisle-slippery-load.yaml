@@ -1,0 +1,5 @@
+id: aisle-slippery-load
+task: aisle-crossing
+description: The load is in a plastic crate.
+faults:
+  friction: {coefficient: {uniform: [0.25, 0.4]}}

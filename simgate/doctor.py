@@ -1,0 +1,217 @@
+"""Check the set-up by using it: the engines, OpenGL, the stores, and each task and checkpoint."""
+
+import os
+import shutil
+import subprocess
+import sys
+import urllib.request
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from simgate import interpreter
+from simgate.errors import InputError, SimgateError, describe
+from simgate.evidence.lineup import next_steps
+from simgate.evidence.tracking import Tracking
+from simgate.faults.base import Draw
+from simgate.fleet.sources.files import open_source
+from simgate.fleet.store import FleetStore
+from simgate.invocation import Invocation
+from simgate.pipeline import Pipeline
+from simgate.policies.checkpoints import Checkpoint, read_checkpoints
+from simgate.policies.interface import unchecked
+from simgate.rollout.engines import ENGINES, Engine
+from simgate.rollout.monitors import Failure
+from simgate.rollout.runner import run_draws
+from simgate.rollout.runtime import find_runtime
+from simgate.scenarios.library import load_files
+from simgate.tasks.own import OwnTask
+from simgate.tasks.registry import TASKS
+from simgate.text import count, some
+from simgate.workspace import Workspace
+
+Status = Literal["ok", "warn", "fail"]
+_TESTED_ISAAC = (
+    "simgate has been run with the Newton back end on a CPU, and not with a GPU, PhysX, RTX cameras or Isaac Sim."
+)
+_LEAST_FREE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: Status
+    detail: str
+    """What was found, and how to mend it."""
+
+
+def examine(workspace: Workspace | None, scratch: Path) -> Iterator[Finding]:
+    """What the workspace does not use only warns. `scratch` takes the logs where there is no workspace."""
+    yield _tried("git", _git)
+    if workspace:
+        yield (
+            found := _tried(
+                "settings",
+                lambda: (
+                    f"{count(len(Pipeline(workspace, Invocation()).stages()), 'stage')}, with "
+                    f"{workspace.settings.rollout.engine} for built-in tasks."
+                ),
+            )
+        )
+        if found.status == "fail":
+            return
+    python, log = (workspace.python, workspace.log("doctor")) if workspace else (None, scratch / "doctor.log")
+    for engine in ENGINES.values():
+        yield _tried(f"engine/{engine.name}", partial(_engine, engine, python, log), "warn")
+    yield _tried("rendering", lambda: interpreter.ask(python, "simgate.rollout.opengl", None, log)["drew"], "warn")
+    if workspace is None:
+        yield Finding("workspace", "warn", "This folder is in none. `simgate init DIR` makes one.")
+        return
+    yield from _stores(workspace)
+    yield from _contents(workspace)
+
+
+def _tried(name: str, check: Callable[[], str | tuple[Status, str]], otherwise: Status = "fail") -> Finding:
+    try:
+        found = check()
+    except (SimgateError, OSError) as error:
+        return Finding(name, otherwise, str(error) if isinstance(error, SimgateError) else describe(error))
+    return Finding(name, "ok", found) if isinstance(found, str) else Finding(name, *found)
+
+
+def _git() -> str:
+    if not shutil.which("git"):
+        raise InputError("git is not installed, and a workspace is a git repository. Install it.")
+    return (
+        f"{subprocess.run(['git', '--version'], capture_output=True, text=True, check=False).stdout.strip()}, "
+        f"with Python {sys.version.split()[0]}."
+    )
+
+
+def _engine(engine: Engine, python: str | None, log: Path) -> tuple[Status, str]:
+    found = interpreter.ask(python, "simgate.rollout.engines", (engine.name, False), log)
+    name, version = engine.packages[0], found["versions"][engine.packages[0]]
+    text, tested = f"{name} {version}, on {found['device']}.", version.startswith(engine.tested)
+    if not tested:
+        text += f" That version has not been tested: these have, {some([one.rstrip('.') for one in engine.tested])}."
+    if engine.name == "isaaclab":
+        full = found["versions"].get("isaacsim")
+        text += (
+            f" Isaac Sim {full} will be started."
+            if full
+            else " Isaac Sim is absent, so tasks need the Newton back end."
+        )
+        text, tested = f"{text} {_TESTED_ISAAC}", tested and not full and found["device"] == "cpu"
+    return "ok" if tested else "warn", text
+
+
+def _stores(workspace: Workspace) -> Iterator[Finding]:
+    def disk() -> tuple[Status, str]:
+        (probe := workspace.state / "doctor.probe").write_bytes(b"")
+        probe.unlink()
+        if (free := shutil.disk_usage(workspace.state).free) < _LEAST_FREE_BYTES:
+            return (
+                "warn",
+                f"Only {free >> 20:,} MiB are free. Deleting .simgate/episodes or .simgate/replays costs only time.",
+            )
+        return "ok", f"{free >> 30:,} GiB are free."
+
+    def inbox() -> str:
+        try:
+            return f"{count(len(open_source(workspace.inbox, workspace.root).items()), 'file')}."
+        except SimgateError as error:
+            raise InputError(
+                f"{error} Check paths.inbox in params.yaml, and for a bucket the AWS_ variables."
+            ) from error
+
+    def fleet() -> str:
+        try:
+            store = FleetStore(workspace.fleet)
+        except SimgateError as error:
+            raise InputError(f"{error} Restore it from git.") from error
+        return f"{count(len(store.trials()), 'trial')} and {count(len(store.incidents()), 'incident')}."
+
+    def mlflow() -> str:
+        try:
+            Tracking(workspace).reach()
+        except SimgateError as error:
+            raise InputError(f"{error} Start it, or check mlflow.tracking_uri and MLFLOW_TRACKING_URI.") from error
+        return "It answers."
+
+    def prefect() -> str:
+        if not (address := os.environ.get("PREFECT_API_URL")):
+            return "PREFECT_API_URL is not set, so each run starts a temporary server."
+        try:
+            urllib.request.urlopen(f"{address.rstrip('/')}/health", timeout=10).close()
+        except (OSError, ValueError) as error:
+            raise InputError(f"It does not answer: {describe(error)}. Start it, or unset PREFECT_API_URL.") from error
+        return "It answers."
+
+    return (_tried(f"store/{check.__name__}", check) for check in (disk, inbox, fleet, mlflow, prefect))
+
+
+def _contents(workspace: Workspace) -> Iterator[Finding]:
+    checkpoints, broken = list[Checkpoint](), set[str]()
+
+    def read() -> tuple[Status, str]:
+        checkpoints.extend(read_checkpoints(workspace.checkpoints, workspace.root))
+        return ("ok", f"{count(len(checkpoints), 'checkpoint')}.") if checkpoints else ("warn", next_steps())
+
+    def scenarios() -> tuple[Status, str]:
+        found = [one for _, one in load_files(workspace.scenarios, workspace.proposals)]
+        if bare := sorted({task for one in checkpoints for task in one.tasks} - {one.task for one in found}):
+            return (
+                "warn",
+                f"No scenario is of the task {some(bare)}. Write one in {workspace.label(workspace.scenarios)}/.",
+            )
+        return "ok", f"{count(len(found), 'scenario')}."
+
+    yield (listed := _tried("tasks", lambda: f"{some(list(TASKS), 12)}."))
+    if listed.status == "fail":
+        return
+    for name in list(TASKS):
+        if (found := _tried(f"task/{name}", partial(_task, name))).status == "fail":
+            broken.add(name)
+        if found.detail:
+            yield found
+    yield _tried("checkpoints", read)
+    if not broken:
+        yield _tried("scenarios", scenarios)
+    for checkpoint in (one for one in checkpoints if broken.isdisjoint(one.tasks)):
+        yield _tried(f"checkpoint/{checkpoint.name}", partial(_checkpoint, workspace, checkpoint))
+
+
+def _task(name: str) -> tuple[Status, str]:
+    if not isinstance(task := TASKS[name], OwnTask):
+        return "ok", ""
+    if task.kind == "imported":
+        return "ok", "Its episodes are imported."
+    notes, repeats = task.description.notes, "exactly" if task.description.exact else "statistically"
+    text = f"It opens on {task.kind}, at {1 / task.spec.period_s:.4g} Hz, and repeats {repeats}."
+    return ("warn", f"{text} In it, {'; '.join(notes)}.") if notes else ("ok", text)
+
+
+def _checkpoint(workspace: Workspace, checkpoint: Checkpoint) -> tuple[Status, str]:
+    """Two ticks of an episode on each task, which starts or reaches its server too."""
+    checkpoint.check_fits(workspace.root)
+    settings, doubts = workspace.settings.rollout.model_copy(update={"retries": 0}), []
+    if not (run := [checkpoint.on(task) for task in checkpoint.tasks if TASKS[task].kind != "imported"]):
+        return "ok", "Its episodes are imported."
+    for one in run:
+        spec = TASKS[one.task].spec
+        [(_, result)] = run_draws(
+            [(one, Draw(0, time_limit_s=2 * spec.period_s))], find_runtime(workspace, one.task), settings, workspace
+        )
+        if isinstance(result, Failure):
+            advice = (
+                "Check its server, and `server` in its manifest."
+                if one.manifest.server
+                else "See .simgate/logs/rollout.log."
+            )
+            return "fail", f"On {one.task}, {result.error.rstrip('.')}. {advice}"
+        doubts += unchecked(one.manifest, spec)
+    if doubts:
+        return "warn", f"It acts, but its manifest and its task do not both state {some(list(dict.fromkeys(doubts)))}."
+    return "ok", "It fits its task, and acts."

@@ -1,0 +1,1 @@
+"""Take in the results of a simulator that simgate does not run."""

@@ -1,0 +1,1 @@
+"""Policies that answer from another process."""

@@ -1,0 +1,120 @@
+"""A registered Gymnasium environment. Only faults on its observations and actions apply."""
+
+import random
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from simgate.arrays import Floats, Ints
+from simgate.errors import InputError
+from simgate.faults.base import CAMERA, Draw, Structure
+from simgate.hashing import derive_seed
+from simgate.rollout.own.code import blame, import_modules
+from simgate.rollout.own.layout import Layout, Raw, actions_of
+from simgate.rollout.own.one_by_one import OneByOne
+from simgate.rollout.own.rules import Rules
+from simgate.tasks.seam import Frame
+from simgate.tasks.source import Source
+from simgate.tasks.spec import Actions
+
+
+class GymEnvs(OneByOne):
+    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+        import_modules(source)
+        self._binding, self.notes, self.files = source.binding, [], []
+        env = self._make()
+        sample, own = _named(env.reset(seed=0)[0]), env.unwrapped
+        if not (period_s := source.binding["period_s"] or getattr(own, "dt", None) or getattr(own, "tau", None)):
+            raise InputError("period_s: the environment does not say how long a step is, so give it.")
+        steps, self._space = env.spec and env.spec.max_episode_steps, env.action_space
+        self.files = [own.fullpath] if isinstance(getattr(own, "fullpath", None), str) else []  # A MuJoCo model.
+        env.close()
+        super().__init__(layout := Layout(source, sample), sample, size, (CAMERA, "") in structure)
+        self._rules, actions = Rules(source, size, layout.widths), _actions(source, self._space)
+        self.spec = layout.spec(
+            float(period_s),
+            steps and steps * float(period_s),
+            actions,
+            monitors=self._rules.monitors,
+            structure=structure,
+        )
+        self._envs: dict[int, Any] = {}
+        self._paths = np.zeros(size)
+
+    def _make(self, **more: Any) -> Any:
+        try:
+            return gymnasium.make(self._binding["id"], disable_env_checker=True, **self._binding["arguments"] | more)
+        except Exception as error:
+            raise InputError(f"id: {self._binding['id']} cannot be made: {blame(error)}") from error
+
+    def _start(self, slot: int, draw: Draw) -> None:
+        if slot not in self._envs:
+            self._envs[slot] = self._make(max_episode_steps=self.spec.ticks)
+        seed = derive_seed(draw.seed, "start") % 2**31
+        random.seed(seed)  # For an environment that draws its start from the global streams.
+        np.random.seed(seed)
+        seen, info = self._envs[slot].reset(seed=seed)
+        self._paths[slot] = 0.0
+        self._rules.reset(np.array([slot]))
+        self._take(slot, seen, {}, info)
+
+    def _advance(self, slot: int, action: Floats) -> None:
+        seen, reward, terminated, truncated, info = self._envs[slot].step(_in_space(self._space, action))
+        self._take(slot, seen, {"reward": reward, "terminated": terminated, "truncated": truncated}, info)
+
+    def _take(self, slot: int, observation: object, flags: Mapping[str, Any], info: Mapping[str, Any]) -> None:
+        seen = self._keep(slot, _named(observation))
+        self._rules.update(np.array([slot]), self._envs[slot], seen, flags, info)
+        self._paths[slot] += sum(float(values.sum()) for values in seen.values())
+
+    def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        raise NotImplementedError("it takes no physical fault")
+
+    def read(self, slots: Ints) -> Frame:
+        """Its state is hidden, so the last observation and a sum over the whole path stand for it."""
+        seen, values = self._observations(slots)
+        measured = self._rules.measure(slots, np.isnan(values).any(axis=1))
+        return Frame(
+            seen, measured, np.column_stack([values, self._paths[slots]]), self._errors, self._rules.doubts(slots)
+        )
+
+    def close(self) -> None:
+        for env in self._envs.values():
+            env.close()
+
+
+def _named(observation: object, name: str = "") -> Raw:
+    """Nested keys are joined by dots. Text is left out."""
+    if isinstance(observation, Mapping | tuple):
+        parts = observation.items() if isinstance(observation, Mapping) else enumerate(observation)
+        below = (_named(part, f"{name}.{key}" if name else str(key)) for key, part in parts)
+        return {key: values for part in below for key, values in part.items()}
+    return {} if isinstance(observation, str) else {name or "observation": np.asarray(observation)[None]}
+
+
+def _actions(source: Source, space: Any) -> Actions:
+    if isinstance(space, spaces.Discrete):
+        return actions_of(source, 1, True, low=space.start, high=space.start + space.n - 1)
+    if isinstance(space, spaces.MultiDiscrete):
+        return actions_of(
+            source, space.nvec.size, True, low=space.start.ravel(), high=(space.start + space.nvec - 1).ravel()
+        )
+    if isinstance(space, spaces.MultiBinary):
+        return actions_of(source, int(np.prod(space.shape)), True, low=0, high=1)
+    parts = space.values() if isinstance(space, spaces.Dict) else space if isinstance(space, spaces.Tuple) else [space]
+    if not all(isinstance(part, spaces.Box) for part in parts):
+        raise InputError(f"its actions are {space}. Wrap it so that they are discrete, or boxes of numbers.")
+    flat: Any = spaces.flatten_space(space)
+    return actions_of(source, flat.low.size, low=flat.low, high=flat.high)
+
+
+def _in_space(space: Any, action: NDArray[Any]) -> Any:
+    if isinstance(space, spaces.Discrete):
+        return int(action[0])
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return spaces.unflatten(space, action)
+    return action.astype(space.dtype).reshape(space.shape)

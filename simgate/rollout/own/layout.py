@@ -1,0 +1,108 @@
+"""From what an environment gives and takes, and what its file says, to a task's spec."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simgate.arrays import Observations
+from simgate.errors import InputError, suggest
+from simgate.tasks.source import Source
+from simgate.tasks.spec import Actions, TaskSpec
+
+MOST_TICKS = 1_000_000
+Raw = Mapping[str, NDArray[Any]]
+"""By the environment's own names, each (slots, ...)."""
+
+
+def _is_image(values: NDArray[Any]) -> bool:
+    return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
+
+
+class Layout:
+    """An environment with one flat vector may have it cut into named terms."""
+
+    def __init__(self, source: Source, sample: Raw) -> None:
+        self._source, terms = source, source.binding["observations"]
+        self.views = {name: values.shape[1:] for name, values in sample.items() if _is_image(values)}
+        self._colour = [
+            name for name, shape in self.views.items() if shape[2:] == (3,) and sample[name].dtype == np.uint8
+        ]
+        self._own = self.widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
+        named = {name: term for name, term in terms.items() if name not in self.views}
+        self._cuts = (
+            len(self._own) == 1
+            and bool(named.keys() - self._own.keys())
+            and all(term["width"] for term in named.values())
+        )
+        if self._cuts:
+            self.widths = {name: term["width"] for name, term in named.items()}
+            if (stated := sum(self.widths.values())) != (width := sum(self._own.values())):
+                raise InputError(f"observations: the widths add up to {stated}, and the task gives {width} values.")
+        for name, term in named.items():
+            if name not in self.widths:
+                hint = " To cut its one vector into terms, give each a width." if len(self._own) == 1 else ""
+                raise InputError(f"observations: the task has no '{name}'. {suggest(name, sample)}{hint}")
+            if term["width"] not in (None, self.widths[name]):
+                raise InputError(f"observations: {name} has {self.widths[name]} values, and not {term['width']}.")
+
+    def split(self, raw: Raw, images: bool) -> Observations:
+        flat = {name: raw[name].reshape(len(raw[name]), -1).astype(np.float64) for name in self._own}
+        if self._cuts:
+            [whole], ends = flat.values(), np.cumsum(list(self.widths.values()))[:-1]
+            flat = dict(zip(self.widths, np.split(whole, ends, axis=1), strict=True))
+        return flat | {name: raw[name] for name in self.views if images}
+
+    def spec(self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any) -> TaskSpec:
+        binding = self._source.binding
+        if not (limit_s := binding["time_limit_s"] or limit_s):
+            raise InputError("time_limit_s: the environment has no limit of its own, so give one.")
+        if not 1 <= round(limit_s / period_s) <= MOST_TICKS:
+            raise InputError(f"time_limit_s: an episode takes 1 to {MOST_TICKS:,} steps of {period_s:g} s.")
+        if (echo := binding["last_action"] or echo) and self.widths.get(echo) != actions.size:
+            raise InputError(f"last_action: the task has no observation '{echo}' of {actions.size} values.")
+        return TaskSpec(
+            name=self._source.name,
+            period_s=period_s,
+            time_limit_s=limit_s,
+            settle_s=binding["success_for_s"],
+            observations=self.widths,
+            actions=actions,
+            units={name: term["unit"] for name, term in binding["observations"].items() if term["unit"]},
+            ordered=True,
+            echo=echo,
+            views=self.views,
+            colour_views=self._colour,
+            **more,
+        )
+
+
+def actions_of(source: Source, size: int, discrete: bool = False, **known: Any) -> Actions:
+    """`known` is what the environment says of `low`, `high`, `mode` and `scale`. Its file may not say otherwise."""
+    stated = source.binding["action"]
+    if stated["size"] not in (None, size):
+        raise InputError(f"action.size: the task takes {size} values, and not {stated['size']}.")
+
+    def each(key: str, default: Sequence[float] | float | None) -> Any:
+        if len(stated[key]) not in (0, 1, size):
+            raise InputError(f"action.{key}: give one number, or one for each of the {size} values.")
+        given = stated[key] or known.get(key, default)
+        return None if given is None else np.broadcast_to(np.asarray(given, dtype=np.float64), size).tolist()
+
+    low, high, scale, mode = (
+        each("low", -np.inf),
+        each("high", np.inf),
+        each("scale", None),
+        stated["mode"] or known.get("mode"),
+    )
+    if np.any(np.greater(low, high)):
+        raise InputError("action.low: it lies above action.high.")
+    if known.get("mode") not in (None, mode) or (
+        known.get("scale") is not None and not np.allclose(scale, known["scale"])
+    ):
+        raise InputError(f"action: the task's own mode is {known.get('mode')}, and its scale {known.get('scale')}.")
+    if not all(0 <= place < size for place in stated["gripper"]):
+        raise InputError(f"action.gripper: the places run from 0 to {size - 1}.")
+    rest = np.clip(each("rest", 0.0), low, high).tolist()
+    return Actions(rest, low, high, mode, scale, discrete, stated["gripper"])

@@ -1,0 +1,1 @@
+"""A mobile robot that crosses an aisle."""

@@ -1,0 +1,175 @@
+"""The YAML file by which a team's own task is bound to simgate."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+
+from simgate import documents
+from simgate.documents import Document, KeyProblem, as_list
+from simgate.tasks.spec import ActionMode
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list)]
+Seconds = Annotated[float, Field(gt=0, le=3600)]
+
+
+class Condition(Document):
+    """A signal that is true, or lies where all of its limits say."""
+
+    signal: str
+    above: float | None = None
+    below: float | None = None
+    within: float | None = Field(default=None, ge=0)
+    beyond: float | None = Field(default=None, ge=0)
+    """These two limit its length."""
+    absent: float | None = None
+    """The value of an `info` key that an episode never gives."""
+
+    @model_validator(mode="after")
+    def _can_hold(self) -> "Condition":
+        for low, high in ((self.above, self.below), (self.beyond, self.within)):
+            if low is not None and high is not None and low >= high:
+                raise ValueError("no value lies within these limits. For 'one or the other', list two conditions.")
+        return self
+
+
+def _conditions(found: object) -> object:
+    listed: Any = () if found == "none" else as_list(found)
+    return [{"signal": one} if isinstance(one, str) else one for one in listed]
+
+
+Conditions = Annotated[tuple[Condition, ...], BeforeValidator(_conditions)]
+
+
+class Term(Document):
+    width: int | None = Field(default=None, ge=1)
+    unit: str = ""
+
+
+def _terms(found: object) -> object:
+    """A list of names, or by name a width, a unit or both."""
+    if not isinstance(found, dict):
+        listed: Any = as_list(found)
+        return {str(name): {} for name in listed}
+    short = {int: "width", str: "unit"}
+    return {name: {short[type(term)]: term} if type(term) in short else term or {} for name, term in found.items()}
+
+
+class Action(Document):
+    size: int | None = Field(default=None, ge=1, le=4096)
+    mode: ActionMode | None = None
+    scale: Numbers = ()
+    low: Numbers = ()
+    high: Numbers = ()
+    rest: Numbers = ()
+    gripper: Annotated[tuple[int, ...], BeforeValidator(as_list)] = ()
+
+
+class Binding(Document):
+    format: Literal[1] = 1
+    kind: str
+    description: str = ""
+
+
+class Run(Binding):
+    """A task that simgate runs."""
+
+    observations: Annotated[dict[str, Term], BeforeValidator(_terms)] = {}  # noqa: RUF012 (pydantic copies defaults)
+    last_action: str = ""
+    action: Action = Action()
+    time_limit_s: Seconds | None = None
+    success_for_s: float | None = Field(default=None, ge=0)
+    files: Names = ()
+    """Files and folders outside its own on which it depends, beside its modules and its model."""
+
+
+class Ruled(Run):
+    id: str
+    modules: Names = Field(default=(), alias="import")
+    success: Annotated[Conditions, Field(min_length=1)]
+    violation: Conditions
+
+    @model_validator(mode="before")
+    @classmethod
+    def _says_what_a_violation_is(cls, data: Any) -> Any:
+        if isinstance(data, dict) and not data.get("violation"):
+            raise KeyProblem(["violation"], "say what a violation is, or write `violation: none`.")
+        return data
+
+
+class Gymnasium(Ruled):
+    arguments: dict[str, Any] = {}  # noqa: RUF012
+    period_s: Seconds | None = None
+
+
+class IsaacLab(Ruled):
+    robot: str = "robot"
+    objects: dict[str, str] = {}  # noqa: RUF012
+    groups: Names = ("policy",)
+    presets: Names = ()
+    set: dict[str, Any] = {}  # noqa: RUF012
+    keep_events: Names = ()
+    drop_events: Names = ()
+
+
+class Mesh(Document):
+    mesh: str
+    scale: float = Field(default=1.0, gt=0)
+    up: Literal["z", "y"] = "z"
+    position_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    yaw_rad: float = 0.0
+    collide: Literal["boxes", "hull"] = "boxes"
+    resolution_m: float = Field(default=0.02, gt=0)
+
+
+class Piece(Mesh):
+    mass_kg: float = Field(gt=0)
+    collide: Literal["boxes", "hull"] = "hull"
+    resolution_m: float = Field(default=0.005, gt=0)
+
+
+class Servos(Document):
+    stiffness: float = Field(gt=0)
+    damping: float = Field(ge=0)
+
+
+class Mujoco(Run):
+    model: str
+    entry: str = Field(pattern=r"^[^:]+\.py:\w+$")
+    period_s: Seconds
+    time_limit_s: Seconds
+    timestep_s: Seconds | None = None
+    violation: Literal["none"] | None = None
+    floating: bool = False
+    floor: bool = False
+    servos: Servos | None = None
+    objects: dict[str, str] = {}  # noqa: RUF012
+    actuators: dict[str, Names] = {}  # noqa: RUF012
+    tool: str = ""
+    avoid: Names = ()
+    cameras: dict[str, tuple[Annotated[int, Field(ge=8, le=2048)], Annotated[int, Field(ge=8, le=2048)]]] = {}  # noqa: RUF012
+    scenery: dict[str, Mesh] = {}  # noqa: RUF012
+    parts: dict[str, Piece] = {}  # noqa: RUF012
+
+
+class Imported(Binding):
+    simulator: str = ""
+    violation: Literal["none"] | None = None
+
+
+KINDS: dict[str, type[Binding]] = {"isaaclab": IsaacLab, "mujoco": Mujoco, "gymnasium": Gymnasium, "imported": Imported}
+
+
+class _Kind(Document):
+    model_config = ConfigDict(extra="ignore")
+    kind: Literal["isaaclab", "mujoco", "gymnasium", "imported"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        return data
+
+
+def read_binding(path: Path) -> Binding:
+    return documents.load(path, KINDS[documents.load(path, _Kind).kind])

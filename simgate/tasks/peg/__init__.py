@@ -1,0 +1,1 @@
+"""A UR3 that puts a peg into a hole."""

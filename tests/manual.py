@@ -1,0 +1,36 @@
+"""Run a page of the manual as a reader would.
+
+A block whose first line is a comment that names a file is saved as that file. An `sh` block is run, and each command
+must exit 0, or as its comment says.
+"""
+
+import os
+import re
+import shlex
+import subprocess
+
+from support import PROJECT, SCRIPTS
+
+
+def follow(page, home, **environment):
+    """Returns all that the commands printed. `~` is `home`."""
+    script = ["set -e"]
+    for language, body in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", (PROJECT / "docs" / page).read_text()):
+        if name := re.match(r"# (\S+\.\w+)\n|<!-- (\S+) -->\n", body):
+            path = shlex.quote(name[1] or name[2])
+            script += [f"mkdir -p $(dirname {path})", f"cat > {path} <<'END'\n{body}END"]
+        for line in body.replace("\\\n", "").replace("~/", f"{home}/").splitlines() if language == "sh" else ():
+            command, expected = re.fullmatch(r"(.*?)(?: +# (?:exits (\d+))?.*)?", line).groups("0")
+            script += [f"echo {shlex.quote(command)}", f"status=0; {command} || status=$?", f"[ $status = {expected} ]"]
+    path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-c", "\n".join(script)],
+        cwd=PROJECT,
+        env=os.environ | {"PATH": path, "COLUMNS": "120"} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0 and len(script) > 6, done.stdout[-3000:]
+    return " ".join(done.stdout.split())
