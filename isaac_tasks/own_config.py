@@ -43,13 +43,16 @@ def terms_of(manager: Any) -> dict[str, Any]:
 
 def assets_of(config: Any) -> list[str]:
     """The local files that its scene is made from, with all that those refer to."""
-    paths = (
-        getattr(getattr(one, "spawn", None), key, None)
-        for one in (*terms_of(config.scene).values(), *terms_of(config).values())
-        for key in ("usd_path", "asset_path")
-    )
-    files = [Path(path) for path in paths if isinstance(path, str) and Path(path).is_file()]
+    files = [Path(path) for path in _asset_paths(config.to_dict()) if Path(path).is_file()]
     return sorted({str(layer) for file in files for layer in _layers(file)})
+
+
+def _asset_paths(value: object, key: object = "") -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for name, inner in value.items() if isinstance(value, dict) else ((key, one) for one in value):
+            yield from _asset_paths(inner, name)
+    elif isinstance(value, str) and key in ("usd_path", "asset_path"):
+        yield str(value)
 
 
 def _layers(file: Path) -> list[Path]:

@@ -4,6 +4,7 @@ A block whose first line is a comment that names a file is saved as that file. A
 must exit 0, or as its comment says.
 """
 
+import json
 import os
 import re
 import shlex
@@ -34,3 +35,8 @@ def follow(page, home, **environment):
     )
     assert done.returncode == 0 and len(script) > 6, done.stdout[-3000:]
     return " ".join(done.stdout.split())
+
+
+def decision_in(root):
+    found = json.loads((root / "results" / "decision.json").read_text())
+    return found["verdict"], {check["name"]: check["status"] for check in found["checks"]}

@@ -9,16 +9,11 @@ from pathlib import Path
 import polars as pl
 import pytest
 from made_servers import Server
-from manual import follow
+from manual import decision_in, follow
 from support import PROJECT, command, make_workspace, set_params
 from test_servers import asked, policy_at
 
 pytestmark = pytest.mark.manual
-
-
-def decision_in(root):
-    found = json.loads((root / "results" / "decision.json").read_text())
-    return found["verdict"], {check["name"]: check["status"] for check in found["checks"]}
 
 
 def test_a_gymnasium_environment(tmp_path, prefect_url):

@@ -116,6 +116,19 @@ def test_an_order_that_is_not_the_tasks_own_is_a_mismatch(workspace, simgate):
     assert simgate("checkpoints", "add", "p.onnx", "--task", "ride", "--control-hz", 20).status == 0
 
 
+def test_weights_that_lie_beside_a_model_come_with_it(workspace, simgate, bucket, tmp_path):  # noqa: F811
+    model, flags = tmp_path / "p.onnx", ("--task", TASK, "--observations", OBSERVATIONS)
+    whole = onnx.load(EXAMPLE / "checkpoints" / "fast" / "policy.onnx")
+    onnx.save(whole, model, save_as_external_data=True, location="p.onnx.data")
+    for name in ("p.onnx", "p.onnx.data"):
+        bucket.put(f"runs/{name}", (tmp_path / name).read_bytes())
+    here = simgate("checkpoints", "add", model, *flags)
+    fetched = simgate("checkpoints", "add", f"s3://{bucket.name}/runs/p.onnx", "--name", "q", *flags)
+    assert here["sha256"] == fetched["sha256"] and (workspace.checkpoints / "q" / "p.onnx.data").is_file()
+    (tmp_path / "p.onnx.data").unlink()
+    assert "p.onnx.data, which is not beside it" in simgate("checkpoints", "add", model, "--name", "r", *flags)["error"]
+
+
 def test_a_checkpoint_is_the_same_from_a_file_a_bucket_and_mlflow(workspace, simgate, bucket):  # noqa: F811
     from mlflow import MlflowClient
 

@@ -67,6 +67,6 @@ def _shown(task: dict[str, Any]) -> Iterator[str]:
         by_targets.setdefault(targets, []).append(fault)
     yield "Faults:"
     yield from (
-        hanging("", f"On {', '.join(targets)}: {', '.join(faults)}", 0) for targets, faults in by_targets.items()
+        hanging("On", f"{', '.join(targets)}: {', '.join(faults)}", 3) for targets, faults in by_targets.items()
     )
     yield from (printable(f"Note: {note}.") for note in task["notes"])

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from simgate.errors import InputError, SimgateError
 from simgate.evidence.tracking import Tracking
 from simgate.fleet.sources.base import StillWriting
+from simgate.policies.content import weights_beside
 from simgate.workspace import Workspace
 
 
@@ -25,7 +26,10 @@ def fetched(address: str, workspace: Workspace) -> Iterator[Path]:
             (folder := Path(scratch) / name.replace("/", "-").replace("@", "-").strip(".")).mkdir(exist_ok=True)
             yield Tracking(workspace).download(address, folder)
         else:
-            yield _from_bucket(address, Path(scratch) / (PurePosixPath(name).name.strip(".") or "checkpoint"))
+            path = _from_bucket(address, Path(scratch) / (PurePosixPath(name).name.strip(".") or "checkpoint"))
+            for weights in weights_beside(path):
+                _from_bucket(f"{address.rpartition('/')[0]}/{weights}", path.parent / weights)
+            yield path
 
 
 def _from_bucket(address: str, target: Path) -> Path:

@@ -10,7 +10,7 @@ from simgate.documents import check_name
 from simgate.errors import InputError, suggest
 from simgate.hashing import hash_value
 from simgate.policies.base import PROMPT, PolicySpec
-from simgate.policies.content import MANIFEST, hash_content
+from simgate.policies.content import MANIFEST, hash_content, weights_beside
 from simgate.policies.interface import mismatches
 from simgate.policies.kinds import load_policy
 from simgate.policies.manifest import SCHEMES, Manifest
@@ -159,6 +159,11 @@ def add_checkpoint(source: Path, target: Path, root: Path, manifest: Manifest | 
             shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
         else:
             shutil.copyfile(source, folder / (source.name if manifest else MANIFEST))
+            for name in weights_beside(source):
+                if not (source.parent / name).is_file():
+                    raise InputError(f"{source} keeps its weights in {name}, which is not beside it.")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(source.parent / name, folder / name)
         if manifest:
             text = documents.dump({"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True))
             (folder / MANIFEST).write_text(text, encoding="utf-8")

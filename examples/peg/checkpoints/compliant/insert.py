@@ -11,5 +11,5 @@ def act(seen: dict[str, Any]) -> Any:
     trust = np.clip(above_m / 0.012, 0.0, 1.0)  # In the hole, the walls know better.
     across = 30 * to_hole[:, :2] * trust[:, None] + 0.035 * force[:, :2]
     hovering = (above_m > 0.008) * np.clip((off_m - 0.002) / 0.004, 0.0, 1.0)
-    down = np.clip(25 * np.maximum(above_m - 0.008, 0.0) + 0.25, 0.0, 0.7) * (1 - hovering)
+    down = np.clip(25 * np.maximum(above_m - 0.008, 0.0) + 0.19, 0.0, 0.7) * (1 - hovering)
     return np.clip(np.column_stack([across, 0.008 * force[:, 2] - down]), -0.7, 0.7)

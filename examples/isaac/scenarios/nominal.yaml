@@ -1,0 +1,4 @@
+id: nominal
+task: balance
+description: No fault.
+mirrors: nominal
