@@ -48,9 +48,11 @@ def test_the_scanner_sees_the_walker_where_the_fault_puts_them_and_a_robot_in_th
 
     trace = record(scenes(task=AISLE), into_the_aisle, {"walker": {"speed_m_s": 2.0, "passes_s": 4.5}}, 4.6)
     assert trace["velocity"][15, :, 0] == pytest.approx(0.8, abs=0.05)
-    assert trace["true.person_distance_m"][32] - trace["true.person_distance_m"][37] == pytest.approx(1.0, abs=0.06)
+    assert trace["@measured.person_distance_m"][32] - trace["@measured.person_distance_m"][37] == pytest.approx(
+        1.0, abs=0.06
+    )
     assert trace["ranges"][40].min(axis=1) == pytest.approx(0.85, abs=0.25)
-    assert (trace["true.person_force_n"].max(axis=0) > 50).all()
+    assert (trace["@measured.person_force_n"].max(axis=0) > 50).all()
 
 
 def test_a_slippery_load_slides_off_a_robot_that_starts_hard(scenes):

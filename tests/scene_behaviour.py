@@ -40,7 +40,7 @@ def test_backlash_puts_the_link_behind_the_encoder_on_whichever_side_it_came_fro
         {"backlash": {"width_rad": 0.04}},
         0.5,
     )
-    error = run["joint_pos"][..., 0] - run["state"][:-1, :, 0]
+    error = run["joint_pos"][..., 0] - run["@state"][:-1, :, 0]
     assert (error[4], error[9]) == (pytest.approx(0.02, abs=1e-6), pytest.approx(-0.02, abs=1e-6))
 
 
@@ -57,7 +57,7 @@ def test_a_fading_gripper_lets_go_once_friction_no_longer_carries_the_weight(env
 
     fade = {"target": "gripper", "effort_share": 0.0, "time_constant_s": 0.3, "after": "lift"}
     for outcome in play(envs, hold_up, {"thermal_fade": fade}, detail="all", time_limit_s=2.6):
-        lifted, dropped = outcome.trace["true.aloft"].argmax(), outcome.trace["events"][:, 0].argmax()
+        lifted, dropped = outcome.trace["@measured.aloft"].argmax(), outcome.trace["@events"][:, 0].argmax()
         assert 0 < (dropped - lifted) * 0.05 - 0.3 * np.log(2 * 0.8 * 30 / (0.25 * 9.81)) < 0.4
 
 
@@ -137,9 +137,9 @@ def test_the_safety_layer_stops_for_as_long_as_sensing_is_stale(envs):
     faults, cell = {"sensor_frozen": {"onset_s": 0.1, "duration_s": 0.5}}, Cell(stale_s=0.1)
     outcomes = play(envs, LEFT, faults, cell=cell, detail="all", time_limit_s=0.8)
     assert {outcome.safety_stops for outcome in outcomes} == {1}
-    assert np.flatnonzero(outcomes[0].trace["applied"][:, 1] == 0).tolist() == list(range(5, 12))
+    assert np.flatnonzero(outcomes[0].trace["@applied"][:, 1] == 0).tolist() == list(range(5, 12))
 
 
 def test_the_safety_layer_stops_for_good_on_a_high_force(envs):
     outcomes = play(envs, steady(0, 0, -1, 0, -1), cell=Cell(force_limit_n=30), detail="all", time_limit_s=1.0)
-    assert all(outcome.safety_stops == 1 and not outcome.trace["applied"][-4:, :4].any() for outcome in outcomes)
+    assert all(outcome.safety_stops == 1 and not outcome.trace["@applied"][-4:, :4].any() for outcome in outcomes)

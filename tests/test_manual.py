@@ -1,17 +1,20 @@
 """Each way in, by the commands of its page, and the two real examples. These fetch packages, and take minutes."""
 
-import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from made_servers import Server
 from manual import decision_in, follow
-from support import PROJECT, command, make_workspace, set_params
+from support import PROJECT, command, make_workspace, own_envs, play, set_params
 from test_servers import asked, policy_at
+
+from simgate.policies.checkpoints import read_checkpoint
+from simgate.policies.kinds import load_policy
 
 pytestmark = pytest.mark.manual
 
@@ -39,7 +42,7 @@ def test_a_served_checkpoint(tmp_path, prefect_url):
     assert "checkpoint/served: It fits its task, and acts" in said and "peg-nominal 8 of 8" in said
 
 
-def test_the_go1_walks_stands_pushes_and_is_held_by_latency(tmp_path, prefect_url, public_data):
+def test_the_go1_walks_stands_pushes_and_is_held_by_latency(tmp_path, prefect_url, public_data, monkeypatch):
     root, example = tmp_path / "go1", PROJECT / "examples" / "go1"
     subprocess.run(
         [sys.executable, example / "prepare.py", root, public_data / "policies/go1/go1_policy.onnx"], check=True
@@ -52,6 +55,12 @@ def test_the_go1_walks_stands_pushes_and_is_held_by_latency(tmp_path, prefect_ur
     assert {answer.check(f"{kind}/{name}")["status"] for kind in ("success", "violations") for name in calm} == {"pass"}
     level = pl.read_parquet(root / "results" / "episodes.parquet").filter(scenario="level-floor")
     assert command(root, "replay", level["key"][0])["as_recorded"]
+    monkeypatch.chdir(root)
+    envs, policy = (
+        own_envs("go1-walk"),
+        load_policy(read_checkpoint(root / "checkpoints/playground", root).policy_spec(root)),
+    )
+    assert all(7.3 < np.hypot(*one.trace["@state"][-1, :2]) < 8.7 for one in play(envs, policy, count=4, detail="all"))
     swept = command(root, "sweep", "command_latency.seconds=0.01:0.05", "--steps", 5, "--episodes", 20)[
         "breaking_point"
     ]

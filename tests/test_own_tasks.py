@@ -65,7 +65,17 @@ def test_a_gymnasium_episode_is_judged_by_its_files_rules(workspace):
     assert "OverflowError: off the map (our_walk.py, line" in play(envs, steady(-2), count=1)[0].error
     assert "none of the task's choices" in play(envs, steady(0.5), count=1)[0].error
     late = record(envs, steady(2), {"command_latency": {"seconds": 0.15}}, 0.4)
-    assert late["applied"][:, 0, 0].tolist() == [0, 0, 2, 2]
+    assert late["@applied"][:, 0, 0].tolist() == [0, 0, 2, 2]
+
+
+def test_an_observation_may_have_any_name(workspace, simgate):
+    gym_task(workspace, success="alive")
+    names = '"x": self.x.copy(), **{key: self.x + 1 for key in ("state", "goal", "events", "action", "force_n")},'
+    write_files(workspace.root, {"our_walk.py": WALK.replace('"x": self.x.copy(),', names)})
+    manifest = {"task": "walk", "kind": "python", "entry": "p.py:act", "observations": ["state", "goal", "seen_action"]}
+    write_files(workspace.root, {"checkpoints/p/manifest.yaml": manifest})
+    again = simgate("replay", "a:0")
+    assert again["success"] and (workspace.root / again["plots"]).is_file()
 
 
 def test_success_can_end_an_episode_and_a_key_that_never_comes_is_no_clean_record(workspace):
@@ -216,7 +226,7 @@ def test_each_physical_fault_has_its_effect_on_a_teams_model(workspace):
     )
     assert after({}) == pytest.approx(full)
     late = record(envs, steady(1), {"command_latency": {"seconds": 0.1}}, 0.2)
-    assert (late["sent"][:, 0, 0].tolist(), late["applied"][:, 0, 0].tolist()) == ([0, 1, 1, 1], [0, 0, 1, 1])
+    assert (late["sent"][:, 0, 0].tolist(), late["@applied"][:, 0, 0].tolist()) == ([0, 1, 1, 1], [0, 0, 1, 1])
 
 
 def test_a_models_camera_reaches_a_policy_that_looks(workspace, opengl):
@@ -239,7 +249,7 @@ def test_a_scanned_cell_is_hollow_holds_a_scanned_part_and_must_not_be_touched(w
     [still], [rammed] = (play(envs, steady(push), count=1, detail="all") for push in (0, 1))
     assert still.trace["crate"][-1] == pytest.approx([0.2, 0.3, 0.52], abs=0.003)
     assert (still.contacts, rammed.contacts > 0) == (0, True)
-    assert rammed.trace["state"][-1, 0] == pytest.approx(0.39, abs=0.012)
+    assert rammed.trace["@state"][-1, 0] == pytest.approx(0.39, abs=0.012)
 
 
 URDF = """

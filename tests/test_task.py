@@ -93,7 +93,7 @@ def test_the_distance_to_a_person_is_mujocos_own(scenes):
     for slot, model in enumerate(envs.models):
         data, arm = mujoco.MjData(model), model.body("person").geomadr[0]
         links = np.flatnonzero(model.body_rootid[model.geom_bodyid] == model.body("robot").id)
-        for state, ours in zip(run["state"][::4, slot], run["true.person_distance_m"][::4, slot], strict=True):
+        for state, ours in zip(run["@state"][::4, slot], run["@measured.person_distance_m"][::4, slot], strict=True):
             data.qpos = state[: model.nq]
             mujoco.mj_kinematics(model, data)
             theirs = min(mujoco.mj_geomDistance(model, data, arm, link, 2.0, None) for link in links)

@@ -115,10 +115,11 @@ class _Batch:
         return seen
 
     def _record(self, recorder: traces.Recorder, slots: Ints, now: Frame) -> None:
-        signals = {traces.EVENT_COUNTS: self._monitors.events(slots), "force_n": now.measurements.force_n}
+        signals = {traces.EVENT_COUNTS: self._monitors.events(slots)}
         if recorder.detail == "all":
-            truth = {name: now.observations[name] for name in self._envs.spec.observations} | vars(now.measurements)
-            signals |= {traces.STATE: now.state} | {traces.TRUE + name: values for name, values in truth.items()}
+            signals |= {traces.TRUE + name: now.observations[name] for name in self._envs.spec.observations}
+            signals |= {traces.MEASURED + name: values for name, values in vars(now.measurements).items()}
+            signals[traces.STATE] = now.state
         recorder.note(slots, self._ticks[slots], signals)
 
     def _outcome(self, slot: int, state: Floats) -> Outcome:

@@ -16,7 +16,9 @@ Trace = dict[str, NDArray[Any]]
 """By signal, (ticks, ...). An observation's name stands for what the policy saw."""
 Detail = Literal["", "signals", "all"]
 """`signals` is what a robot could log. `all` adds the truth and the images."""
-SENT, APPLIED, EVENT_COUNTS, STATE, TRUE = "action", "applied", "events", "state", "true."
+SENT, TRUE = "action", "true."
+APPLIED, EVENT_COUNTS, STATE, MEASURED = "@applied", "@events", "@state", "@measured."
+"""Marked, since a team's observation may well be named `state` or `goal`."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from simgate.arrays import Observations
 from simgate.errors import InputError, suggest
+from simgate.rollout.traces import SENT
 from simgate.tasks.source import Source
 from simgate.tasks.spec import Actions, TaskSpec
 
@@ -20,11 +21,16 @@ def _is_image(values: NDArray[Any]) -> bool:
     return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
 
 
+def _renamed(raw: Raw) -> Raw:
+    """In logs and traces, `action` is what the policy sent."""
+    return {f"seen_{name}" if name == SENT else name: values for name, values in raw.items()} if SENT in raw else raw
+
+
 class Layout:
     """An environment with one flat vector may have it cut into named terms."""
 
     def __init__(self, source: Source, sample: Raw) -> None:
-        self._source, terms = source, source.binding["observations"]
+        self._source, terms, sample = source, source.binding["observations"], _renamed(sample)
         self.views = {name: values.shape[1:] for name, values in sample.items() if _is_image(values)}
         self._colour = [
             name for name, shape in self.views.items() if shape[2:] == (3,) and sample[name].dtype == np.uint8
@@ -48,6 +54,7 @@ class Layout:
                 raise InputError(f"observations: {name} has {self.widths[name]} values, and not {term['width']}.")
 
     def split(self, raw: Raw, images: bool) -> Observations:
+        raw = _renamed(raw)
         flat = {name: raw[name].reshape(len(raw[name]), -1).astype(np.float64) for name in self._own}
         if self._cuts:
             [whole], ends = flat.values(), np.cumsum(list(self.widths.values()))[:-1]
