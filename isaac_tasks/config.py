@@ -64,7 +64,8 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
             cone=solver.cone,
             impratio=solver.impratio,
             tolerance=solver.tolerance,
-            enable_multiccd=any(prop.assets for prop in task.scene.props),  # Or a hull rocks on one point for ever.
+            # Under MuJoCo Warp's own collider, a hull can rock on one point for ever.
+            use_mujoco_contacts=not any(prop.assets for prop in task.scene.props),
             njmax=64 + 72 * free,
             nconmax=8 + 20 * free,
         ),

@@ -64,7 +64,13 @@ _PROPS = (
     ),
     Prop(
         "load",
-        f'<geom type="box" size="0.15 0.15 {_LOAD_HALF_M}" mass="{LOAD_KG}" rgba="0.75 0.6 0.35 1"/>',
+        # On four feet: Isaac Lab's box collider can lose a box that lies flat on another.
+        f'<geom type="box" size="0.15 0.15 {_LOAD_HALF_M - 0.01}" mass="{LOAD_KG - 0.04}" rgba="0.75 0.6 0.35 1"/>'
+        + "".join(
+            f'<geom type="sphere" size="0.04" pos="{x} {y} {0.04 - _LOAD_HALF_M}" mass="0.01" rgba="0.75 0.6 0.35 1"/>'
+            for x in (-0.11, 0.11)
+            for y in (-0.11, 0.11)
+        ),
         (-1.0, 0.0, _DECK_M + _LOAD_HALF_M),
         free=True,
     ),

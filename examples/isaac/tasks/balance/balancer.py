@@ -27,7 +27,7 @@ def joint(name: str, **more: Any) -> dict[str, Any]:
 
 
 @configclass
-class Scene(InteractiveSceneCfg):
+class Scene(InteractiveSceneCfg):  # type: ignore[misc]
     robot = ArticulationCfg(
         prim_path="{ENV_REGEX_NS}/Robot",
         spawn=sim.UsdFileCfg(usd_path=str(Path(__file__).with_name("balancer.usda"))),
@@ -37,7 +37,7 @@ class Scene(InteractiveSceneCfg):
 
 
 @configclass
-class Seen(ObservationGroupCfg):
+class Seen(ObservationGroupCfg):  # type: ignore[misc]
     joint_pos = ObservationTermCfg(func=mdp.joint_pos_rel, noise=GaussianNoiseCfg(std=0.01))
     joint_vel = ObservationTermCfg(func=mdp.joint_vel_rel, noise=GaussianNoiseCfg(std=0.05))
     last_action = ObservationTermCfg(func=mdp.last_action)
@@ -86,7 +86,7 @@ class Terminations:
 
 
 @configclass
-class Balancer(ManagerBasedRLEnvCfg):
+class Balancer(ManagerBasedRLEnvCfg):  # type: ignore[misc]
     scene = Scene(num_envs=1024, env_spacing=7.0)
     observations = Observations()
     actions = Actions()
