@@ -68,6 +68,7 @@ class OwnIsaacEnvs:
                 structure=structure,
             )
             self._running = stack.pop_all()
+        self._rules.limit_ticks = min(self.spec.ticks, round(config.episode_length_s / env.step_dt))
         self._everyone, self._seeds, self._tick = np.arange(size), [0] * size, 0
         self._live, self._paths = np.zeros(size, dtype=bool), np.zeros(size)
         self._seen: dict[str, NDArray[Any]] = {}

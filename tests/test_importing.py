@@ -137,3 +137,11 @@ def test_an_imported_episode_that_crashed_counts_against_a_ship(workspace, simga
     rows = "a,v1,yes,no,\n" * 100 + "a,v1,,,segfault\n" * 30
     take(workspace, simgate, f"task,policy,success,violation,error\n{rows}")
     assert decided(workspace)[1]["success/a-nominal"] == "insufficient"
+
+
+def test_columns_about_safety_are_never_lost_in_silence(workspace, simgate):
+    assert take(workspace, simgate, "task,policy,n,successes,crashes\nt,v1,9,9,4\n")["unread_columns"] == ["crashes"]
+    assert "one episode" in take(workspace, simgate, "task,policy,n,successes,errors\nt,v2,9,9,4\n")["error"]
+    assert "Rename that column" in take(workspace, simgate, "task,policy,success,error\nt,v2,0,0.03\n")["error"]
+    taken = take(workspace, simgate, "task,policy,success,violation,error\nt,v2,,yes,it crashed\nt,v2,,no,it crashed\n")
+    assert (taken["errors"], stored(workspace)) == (1, (11, 9, 1))

@@ -78,6 +78,23 @@ def test_an_observation_may_have_any_name(workspace, simgate):
     assert again["success"] and (workspace.root / again["plots"]).is_file()
 
 
+def test_an_episode_that_is_truncated_before_its_limit_is_not_alive(workspace):
+    gym_task(workspace, success="alive", violation="cut_short", id="Bounded-v0", **{"import": "bounded"})
+    source = WALK.replace("1.45, False,", "1.45, self.x[0] < -0.25,").replace("Walk-v0", "Bounded-v0")
+    write_files(
+        workspace.root,
+        {
+            "bounded.py": source.replace("Dict(x=", "Dict(a=spaces.Box(0, 1), x=").replace(
+                "copy(),", 'copy(), "a": [0],'
+            )
+        },
+    )
+    envs = own_envs("walk")
+    found = [play(envs, steady(step), count=1)[0] for step in (0, -1)]
+    assert [(one.success, one.task_violations, one.duration_s) for one in found] == [(True, 0, 0.8), (False, 1, 0.3)]
+    assert list(envs.spec.observations) == ["a", "x"]
+
+
 def test_success_can_end_an_episode_and_a_key_that_never_comes_is_no_clean_record(workspace):
     gym_task(workspace, success_for_s=0.2)
     assert play(own_envs("walk"), steady(1), count=1)[0].duration_s == 0.6
@@ -229,6 +246,12 @@ def test_each_physical_fault_has_its_effect_on_a_teams_model(workspace):
     assert (late["sent"][:, 0, 0].tolist(), late["@applied"][:, 0, 0].tolist()) == ([0, 1, 1, 1], [0, 0, 1, 1])
 
 
+def test_what_hangs_below_an_avoided_body_is_avoided_too(workspace):
+    post = '<body name="fixture"><body><body pos="0.4 0 1"><geom size="0.1"/></body></body></body></worldbody>'
+    model_task(workspace, RAIL.replace("</worldbody>", post), avoid="fixture", violation=None)
+    assert [play(own_envs("ride"), steady(push), count=1)[0].contacts > 0 for push in (1, -1)] == [True, False]
+
+
 def test_a_models_camera_reaches_a_policy_that_looks(workspace, opengl):
     model_task(workspace, cameras={"above": [24, 32]})
     envs = own_envs("ride", 2, looks=True)
@@ -299,6 +322,12 @@ def test_a_urdf_gets_a_floating_base_a_floor_and_servos(workspace, simgate):
         ({"objects": {"cart": "kart"}}, "Did you mean 'cart'?"),
         ({"code": RIDE.replace("qvel[:1]", "qvle[:1]")}, "(ride.py, line 8)"),
         ({"code": RIDE.replace("return self.data.qvel[0] > 1", "pass")}, "success() returned None"),
+        ({"code": RIDE.replace("self.data.qvel[0] > 1", "self.act")}, "success() returned <bound method"),
+        ({"code": RIDE + "\n        def violations(self):\n            return True\n"}, "calls only `violation`"),
+        (
+            {"model": RAIL.replace('mass="1"', 'contype="0" conaffinity="0"'), "avoid": "crate", "violation": None},
+            "no geom that collides",
+        ),
     ],
 )
 def test_a_model_task_that_cannot_work_is_refused(workspace, simgate, keys, says):

@@ -48,8 +48,12 @@ def import_(
         "trials": {"new": trials.new_trials if trials else 0},
         "quarantined": quarantined,
         "written": written,
+        "errors": done.errors,
+        "unread_columns": done.unread,
     }
     lines = [f"Episodes: {done.episodes:,} read, {done.new:,} new or changed. They cannot be replayed."]
+    lines += [f"{count(done.errors, 'episode')} ended in an error."] if done.errors else []
+    lines += [f"Columns not read: {some([name[:40] for name in done.unread], 12)}."] if done.unread else []
     if trials:
         lines.append(f"Real trials: {trials.new_trials:,} new, and {count(quarantined, 'row')} in quarantine.")
     for folder in dict.fromkeys(name.partition("/")[0] for name in written):

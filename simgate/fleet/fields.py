@@ -142,7 +142,7 @@ FIELDS["results"] = FIELDS["trials"] | {
     "percent": Field("number", "pc-success success-percent success-pct"),
     "violation": Field("word", "violation violated unsafe", YES_NO),
     "violations": Field("count", "violations n-violations num-violations"),
-    "error": Field("text", "error"),
+    "error": Field("text", "error errors n-errors num-errors"),
 }
 ALL_FIELDS = (
     FIELDS["results"] | FIELDS["incidents"] | FIELDS["log"] | FIELDS["trials"] | {"time": FIELDS["log"]["time"]}

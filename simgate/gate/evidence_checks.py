@@ -134,6 +134,7 @@ def check_intake(intake: Intake, candidate: Checkpoint) -> Iterator[Check]:
 
 
 def check_errors(episodes: pl.DataFrame) -> Iterator[Check]:
+    episodes = episodes.unique("key")  # An imported one serves both the gate and the correlation.
     failed = episodes.filter(pl.col("error").is_not_null())
     if len(failed):
         checkpoint, error, _ = (

@@ -1,5 +1,6 @@
 """Read a table of results. One bad row refuses it all, since a rate without that row would mislead."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +21,15 @@ Row = dict[str, Any]
 """The fields of results. `trials`, `successes` and `violations` are counts, the last None where it is not given."""
 
 
-def read_results(path: Path, mapping: SourceMapping) -> list[Row]:
+def read_results(path: Path, mapping: SourceMapping) -> tuple[list[Row], list[str]]:
+    """And the headers of the columns that were not read."""
     if info := read_eval_info(path, "task" in mapping.constants):
         return _rows(choose_sheets([info], mapping), mapping)
     with open_table(path, recogniser(mapping)) as sheets:
         return _rows(choose_sheets(sheets, mapping), mapping)
 
 
-def _rows(sheets: list[tuple[Sheet, Layout]], mapping: SourceMapping) -> list[Row]:
+def _rows(sheets: list[tuple[Sheet, Layout]], mapping: SourceMapping) -> tuple[list[Row], list[str]]:
     rows = []
     for sheet, layout in sheets:
         in_percent = any("%" in sheet.headers[i] + sheet.units.get(i, "") for i in layout.columns.get("rate", []))
@@ -43,7 +45,8 @@ def _rows(sheets: list[tuple[Sheet, Layout]], mapping: SourceMapping) -> list[Ro
     if not rows:
         raise InputError("it has a header and no rows.")
     limits.check(sum(row["trials"] for row in rows), limits.RECORDS, "episodes")
-    return rows
+    sheet, layout = sheets[0]
+    return rows, [header for index, header in enumerate(sheet.headers) if header and index not in layout.read]
 
 
 def _counted(row: Row) -> Row:
@@ -53,6 +56,10 @@ def _counted(row: Row) -> Row:
     if not row["task"] or not (row["checkpoint"] or row["checkpoint_sha256"]):
         raise ValueError(f"it names no {'checkpoint' if row['task'] else 'task'}")
     error = None if YES_NO.get(word_key(row["error"] or "no")) == "false" else row["error"]
+    if error and re.fullmatch(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", error):
+        raise ValueError(f"`error` is {error}, and it is for why an episode did not finish. Rename that column")
+    if error and (row["violation"] == "true" or row["violations"]) and row["successes"] is None:
+        row, error = row | {"success": "false"}, None  # What came after cannot undo a violation.
     rate = row["rate"] if row["percent"] is None else row["percent"] / 100
     if row["successes"] is None and rate is None:
         if row["success"] is None and not (error and row["origin"] != "real"):

@@ -42,6 +42,9 @@ _AS_TRIALS = (
 class Imported:
     episodes: int
     new: int
+    errors: int
+    unread: list[str]
+    """Columns."""
     written: list[Path]
     trials: Taken | None
 
@@ -51,7 +54,7 @@ def import_results(workspace: Workspace, path: Path, mapping: SourceMapping, sim
     with workspace.lock("import"), TASKS.of(workspace):
         store = ImportStore(workspace.imported)
         try:
-            rows, sha256 = read_results(path, mapping), hash_file(path)
+            (rows, unread), sha256 = read_results(path, mapping), hash_file(path)
             real = [row for row in rows if row["origin"] == "real"]
             tried = {(row["task"], row["stratum"]) for row in real}
             tried |= set(FleetStore(workspace.fleet).trials().select("task", "stratum").iter_rows())
@@ -70,7 +73,12 @@ def import_results(workspace: Workspace, path: Path, mapping: SourceMapping, sim
             )
             store.add(new, receipt)
     return Imported(
-        len(found), len(new), list(places.files), _take_trials(workspace, real, places, sha256) if real else None
+        len(found),
+        len(new),
+        found["error"].count(),
+        unread,
+        list(places.files),
+        _take_trials(workspace, real, places, sha256) if real else None,
     )
 
 

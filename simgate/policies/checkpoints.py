@@ -171,7 +171,9 @@ def add_checkpoint(source: Path, target: Path, root: Path, manifest: Manifest | 
             read_checkpoint(folder, root).check_fits(root)
         except InputError as error:
             raise InputError(
-                str(error).replace(str(folder), str(source if source.is_dir() else source.parent))
+                str(error)
+                .replace(str(folder), str(source if source.is_dir() else source.parent))
+                .replace(folder.name, target.name)
             ) from error
     return read_checkpoint(target, root)
 

@@ -27,7 +27,7 @@ def mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
     if task.ordered and manifest.kind in ("onnx", "torchscript") and ours != theirs and not manifest.reordered:
         yield (
             f"observations: the order is {', '.join(ours)}, and the task's is {', '.join(theirs)}. "
-            "If it was trained that way, add `reordered: true`."
+            "If it was trained that way, add `reordered: true` to its manifest, and give that with --manifest."
         )
     for name, unit in manifest.units.items():
         if name not in takes:

@@ -147,7 +147,10 @@ def _feeds(path: Path, inputs: list[Any], spec: PolicySpec) -> dict[str, Callabl
     flat, width = [node for node in inputs if node.name not in spec.images], sum(spec.observations.values())
     if len(flat) != bool(width) or any(len(node.shape) != 2 for node in flat):
         found = ", ".join(f"{node.name} {node.shape}" for node in inputs)
-        raise InputError(f"{path} takes {found}. Beside any image, it must take one input of shape [batch, {width}].")
+        raise InputError(
+            f"{path} takes {found}. Beside any image, it must take one input of shape [batch, {width}]. A "
+            "recurrent state is an input X_in with an output X_out."
+        )
     for node in flat:
         if isinstance(taken := node.shape[1], int) and taken != width:
             raise InputError(f"{path} takes {taken} values, and the observations in its manifest add up to {width}.")

@@ -53,6 +53,7 @@ def _terms(found: object) -> object:
         listed: Any = as_list(found)
         return {str(name): {} for name in listed}
     short = {int: "width", str: "unit"}
+    found = {name: int(term) if isinstance(term, str) and term.isdecimal() else term for name, term in found.items()}
     return {name: {short[type(term)]: term} if type(term) in short else term or {} for name, term in found.items()}
 
 

@@ -27,7 +27,7 @@ class GymEnvs(OneByOne):
         import_modules(source)
         self._binding, self.notes, self.files = source.binding, [], []
         env = self._make()
-        sample, own = _named(env.reset(seed=0)[0]), env.unwrapped
+        sample, own = _named(_in_order(env.reset(seed=0)[0], env.observation_space)), env.unwrapped
         if not (period_s := source.binding["period_s"] or getattr(own, "dt", None) or getattr(own, "tau", None)):
             raise InputError("period_s: the environment does not say how long a step is, so give it.")
         steps, self._space = env.spec and env.spec.max_episode_steps, env.action_space
@@ -42,6 +42,7 @@ class GymEnvs(OneByOne):
             monitors=self._rules.monitors,
             structure=structure,
         )
+        self._rules.limit_ticks = self.spec.ticks
         self._envs: dict[int, Any] = {}
         self._paths = np.zeros(size)
 
@@ -85,6 +86,14 @@ class GymEnvs(OneByOne):
     def close(self) -> None:
         for env in self._envs.values():
             env.close()
+
+
+def _in_order(observation: Any, space: Any) -> object:
+    """That of its space, which is how Gymnasium flattens it for training."""
+    if not (isinstance(observation, Mapping) and isinstance(space, spaces.Dict)):
+        return observation
+    keys = [key for key in dict.fromkeys([*space.spaces, *observation]) if key in observation]
+    return {key: _in_order(observation[key], space.spaces.get(key)) for key in keys}
 
 
 def _named(observation: object, name: str = "") -> Raw:

@@ -1,6 +1,7 @@
 """A team's MJCF or URDF model, with a Python class that says what an episode is."""
 
 import copy
+import difflib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from simgate.rollout.monitors import CONTACT_N
 from simgate.rollout.mujoco_view import Viewer
 from simgate.rollout.own.code import import_modules, load_entry
 from simgate.rollout.own.layout import Layout, Raw, actions_of
-from simgate.rollout.own.model_faults import ModelFaults, find_geoms
+from simgate.rollout.own.model_faults import ModelFaults, colliding, find_geoms
 from simgate.rollout.own.model_file import load_model
 from simgate.rollout.own.one_by_one import OneByOne
 from simgate.tasks.seam import Frame, Measurements
@@ -50,7 +51,7 @@ class ModelEnvs(OneByOne):
         self._tool = find_geoms(model, binding["tool"], "tool")[0] if binding["tool"] else None
         self._avoided = np.zeros(model.ngeom, dtype=bool)
         for name in binding["avoid"]:
-            self._avoided[find_geoms(model, name, "avoid")[1]] = True
+            self._avoided[_to_avoid(model, name)] = True
         # What is loose may rest on what the robot must not touch.
         driven = model.body_rootid[model.jnt_bodyid[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]]
         self._robot = np.isin(model.body_rootid[model.geom_bodyid], driven) if len(driven) else ~self._avoided
@@ -134,7 +135,8 @@ class ModelEnvs(OneByOne):
             raise InputError(f"its observation {odd[0]} is NaN")
         for name, method in _RULES.items():
             if hasattr(episode.task, method):
-                if (answer := getattr(episode.task, method)()) is None or np.ndim(answer) or answer != answer:
+                answer = getattr(episode.task, method)()
+                if np.ndim(answer) or np.asarray(answer).dtype.kind not in "biuf" or answer != answer:
                     raise InputError(f"{method}() returned {answer!r:.60}, and must return one value")
                 measured[name][slot] = answer
         measured["unwanted_force_n"][slot] = measured["force_n"][slot] = episode.force_n
@@ -156,7 +158,22 @@ class ModelEnvs(OneByOne):
             self._viewers.popitem()[1].close()
 
 
+def _to_avoid(model: mujoco.MjModel, name: str) -> Ints:
+    """A geom, or those of a body and of all the bodies below it."""
+    body, geoms = find_geoms(model, name, "avoid")
+    if body and model.body(body).name == name:
+        below = {body}
+        below.update(child for child in range(body + 1, model.nbody) if model.body_parentid[child] in below)
+        geoms = np.flatnonzero(np.isin(model.geom_bodyid, list(below)))
+    if not colliding(model)[geoms].any():
+        raise InputError(f"avoid: '{name}' has no geom that collides, so a touch would go unseen.")
+    return geoms
+
+
 def _check_class(found: Any, binding: Mapping[str, Any]) -> None:
+    for method in (name for name in (*_RULES.values(), "control") if not hasattr(found, name)):
+        if near := difflib.get_close_matches(method, vars(found), 1, 0.88):
+            raise InputError(f"entry: {binding['entry']} has `{near[0]}`, and simgate calls only `{method}`.")
     if lacks := [name for name in ("observe", "act", "success") if not hasattr(found, name)]:
         raise InputError(f"entry: {binding['entry']} has no method `{lacks[0]}`.")
     if (hasattr(found, "violation") or bool(binding["avoid"])) == bool(binding["violation"]):

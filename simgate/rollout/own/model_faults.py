@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simgate.arrays import Floats, Ints
+from simgate.arrays import Bools, Floats, Ints
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Draw, Setup
 from simgate.faults.catalogue import apply_physical
@@ -33,6 +33,13 @@ def find_geoms(model: mujoco.MjModel, name: str, key: str) -> tuple[int, Ints]:
     raise InputError(f"{key}: the model has no body or geom '{name}'. {suggest(name, names)[:400]}")
 
 
+def colliding(model: mujoco.MjModel) -> Bools:
+    """By geom."""
+    touch: Bools = (model.geom_contype | model.geom_conaffinity) != 0
+    touch[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
+    return touch
+
+
 def box_halves(mass_kg: float, inertia: Floats) -> Floats:
     """Of the box that has these principal moments."""
     return np.sqrt(np.maximum(1.5 * (inertia.sum() - 2 * inertia) / mass_kg, 0))
@@ -42,8 +49,7 @@ class ModelFaults:
     def __init__(self, model: mujoco.MjModel, binding: Mapping[str, Any]) -> None:
         named = binding["objects"] | {name: name for name in (*binding["parts"], *binding["scenery"])}
         found = {name: find_geoms(model, body, "objects") for name, body in named.items()}
-        touch = (model.geom_contype | model.geom_conaffinity) != 0
-        touch[np.concatenate([model.pair_geom1, model.pair_geom2])] = True
+        touch = colliding(model)
         self._geoms = {name: geoms[touch[geoms]] for name, (_, geoms) in found.items() if touch[geoms].any()}
         self._bodies = {
             name: body for name, (body, _) in found.items() if model.body_weldid[body] and model.body_mass[body] > 0

@@ -12,7 +12,7 @@ from simgate.rollout.own.code import load_entry
 from simgate.tasks.seam import Measurements
 from simgate.tasks.source import Source
 
-STOCK = ("alive", "terminated", "reward", "return")
+STOCK = ("alive", "terminated", "cut_short", "reward", "return")
 INFO = "info."
 
 
@@ -30,6 +30,7 @@ class Rules:
         self._values = {one["signal"]: np.zeros(size) for one in (*self._success, *self._violation)}
         self._given = {name: np.zeros(size, dtype=bool) for name in self._values}
         self._return, self._ended, self._broken = np.zeros(size), *np.zeros((2, size), dtype=bool)
+        self._ticks, self.limit_ticks = np.zeros(size, dtype=np.intp), 0
 
     @property
     def monitors(self) -> tuple[str, ...]:
@@ -55,7 +56,7 @@ class Rules:
             raise InputError(f"{key}: there is no signal '{name}'. {suggest(name, [*flags, *widths])}")
 
     def reset(self, slots: Ints) -> None:
-        self._return[slots], self._ended[slots], self._broken[slots] = 0.0, False, False
+        self._return[slots], self._ticks[slots], self._ended[slots], self._broken[slots] = 0.0, 0, False, False
         for given in self._given.values():
             given[slots] = False
 
@@ -63,11 +64,15 @@ class Rules:
         self, slots: Ints, env: Any, seen: Mapping[str, Floats], flags: Mapping[str, Any], info: Mapping[str, Any]
     ) -> None:
         """All are for these slots. `flags` has `terminated`, `truncated` and `reward`, or after a reset nothing."""
-        stock = {"alive": 1.0, "terminated": 0.0} | dict(flags)
+        stock = {"alive": 1.0, "terminated": 0.0, "cut_short": 0.0} | dict(flags)
         if flags:
             self._return[slots] += flags["reward"]
             self._ended[slots] = np.logical_or(flags["terminated"], flags["truncated"])
-            stock |= {"alive": np.logical_not(flags["terminated"]), "return": self._return[slots]}
+            self._ticks[slots] += 1
+            # An environment may truncate for leaving its bounds. Some end a step before their limit.
+            cut_short = np.logical_and(flags["truncated"], self._ticks[slots] < self.limit_ticks - 1)
+            alive = ~np.logical_or(flags["terminated"], cut_short)
+            stock |= {"alive": alive, "cut_short": cut_short, "return": self._return[slots]}
         found: Any
         for name, values in self._values.items():
             if name in self._places:
@@ -79,11 +84,15 @@ class Rules:
             else:
                 found = _below(info, name.removeprefix(INFO)) if name.startswith(INFO) else stock.get(name)
             if found is not None:
-                found = np.asarray(found.detach().cpu() if hasattr(found, "detach") else found, dtype=np.float64)
+                found = np.asarray(found.detach().cpu() if hasattr(found, "detach") else found)
+                if found.dtype.kind not in "biuf":
+                    raise InputError(f"{name} is {found.tolist()!r:.40}, and must be a number, or true or false")
                 if name not in stock and found.size != len(slots):
                     raise InputError(f"{name} has the shape {found.shape}, and must be one value for each environment")
                 values[slots], self._given[name][slots] = found.reshape(-1), True
                 self._broken[slots] |= np.isnan(values[slots])
+                if name.startswith(INFO) and len(slots) == 1 and np.isnan(values[slots]).any():
+                    raise InputError(f"{name} is NaN")
 
     def measure(self, slots: Ints, diverged: Bools) -> Measurements:
         goal = np.all([self._holds(one, slots) for one in self._success], axis=0)
