@@ -9,6 +9,7 @@ stages:
       - results/code.json
       - results/earned.json
       - results/growth.json
+      - results/history.json
       - results/lineup.json
       - results/pins.json
       - results/runtime.json
@@ -23,6 +24,7 @@ stages:
     deps:
       - results/lineup.json
     outs:
+      - results/failures.parquet
       - results/incidents.parquet
       - results/intake.json
       - results/motion.parquet
@@ -69,16 +71,21 @@ stages:
       - results/episodes.parquet
 
   correlate:
-    desc: Measure how well the simulator predicts the trials.
+    desc: Measure how well the simulator predicts the trials, and say where the two part.
     cmd: simgate stage correlate
     deps:
       - results/code.json
       - results/episodes.parquet
+      - results/failures.parquet
+      - results/fits.json
+      - results/incidents.parquet
       - results/lineup.json
+      - results/pins.json
       - results/suite.json
       - results/trials.parquet
     params:
       - correlation
+      - gate
     outs:
       - results/validity.json
 
@@ -89,6 +96,7 @@ stages:
       - results/code.json
       - results/episodes.parquet
       - results/fits.json
+      - results/history.json
       - results/intake.json
       - results/lineup.json
       - results/pins.json
@@ -114,6 +122,7 @@ stages:
       - results/decision.json
       - results/episodes.parquet
       - results/fits.json
+      - results/history.json
       - results/incidents.parquet
       - results/intake.json
       - results/lineup.json

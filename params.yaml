@@ -42,7 +42,8 @@ expand:
   confirm_episodes: 96       # On fresh seeds.
   plausible:                 # By task: your own ranges, as a scenario's `faults`.
 
-correlation:                 # The simulator's level is `gate` when all four hold.
+correlation:                 # The simulator's level is `gate` when all four limits hold.
+  measure: success           # What is compared. Or a score, such as progress.
   least_checkpoints: 5
   pearson_lower_at_least: 0.5
   spearman_at_least: 0.7
@@ -56,11 +57,16 @@ gate:
   regression_margin: 0.10          # How much worse than the baseline it may be in one scenario,
   overall_regression_margin: 0.05  # and over all of them.
   trials:
-    per_stratum: 20                # Real trials, judged once. Fix the count before you run them.
+    bounds: fixed                  # Judged once. Or `anytime`, or `sim-assisted`. Choose before you run a trial.
+    per_stratum: 20                # Real trials: the count that is judged, or under `anytime` the least.
     per_stratum_without_sim: 60    # While the simulator's level is below `gate`.
     success_at_least: 0.80         # Over all strata.
     stratum_success_at_least: 0.50
     max_age_days: 90
+    scores:                        # From 0 to 1, as iou: {at_least: 0.7, stratum_at_least: 0.5}.
+  probes:                          # Reruns with changes that should not matter.
+    episodes: 48                   # For each change. 0 switches them off.
+    other_engine: true             # Where it is installed.
 
 mlflow:
   tracking_uri:     # Left empty: MLFLOW_TRACKING_URI, or else SQLite in .simgate/.

@@ -11,6 +11,7 @@ import torch
 from simgate.arrays import Bools, Floats, Ints
 from simgate.faults.base import Draw
 from simgate.faults.images import Shot
+from simgate.rollout.probing import Extremes
 from simgate.tasks.scene import BuiltinTask
 from simgate.tasks.seam import Frame, Measurements
 
@@ -19,6 +20,7 @@ from .camera import shots
 from .config import configure
 from .draws import ApplyDraws
 from .launch import launched
+from .solver import note_extremes
 from .state import Reader, as_tensor
 
 
@@ -34,10 +36,11 @@ class IsaacEnvs:
             stack.callback(self.env.close)
             self.env.reset()
             self._running = stack.pop_all()
-        self._reader = Reader.of(self.env)
+        self._reader, self._extremes = Reader.of(self.env), Extremes()
         self._draws: ApplyDraws = self.env.event_manager.get_term_cfg("draws").func
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        self._extremes.reset(slots.tolist(), draws)
         self._draws.next.update(zip(slots.tolist(), draws, strict=True))
         self.env.reset(env_ids=torch.as_tensor(slots, dtype=torch.int32, device=self.env.device))
 
@@ -48,12 +51,15 @@ class IsaacEnvs:
         everyone = np.tile(self.spec.actions.rest, (self.size, 1))
         everyone[slots] = actions
         self.env.step(as_tensor(everyone, self.env))
+        note_extremes(self.env, self._extremes, slots.tolist())
 
     def read(self, slots: Ints) -> Frame:
         whole = self._reader.frame()
         measured = {f.name: getattr(whole.measurements, f.name)[slots] for f in dataclasses.fields(Measurements)}
-        observations = {name: values[slots] for name, values in whole.observations.items()}
-        return Frame(observations, Measurements(**measured), whole.state[slots])
+        observations, truth = (
+            {name: values[slots] for name, values in one.items()} for one in (whole.observations, whole.truth or {})
+        )
+        return Frame(observations, Measurements(**measured), whole.state[slots], truth=truth, extremes=self._extremes)
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:
         return shots(self.env, slots)

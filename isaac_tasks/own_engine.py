@@ -13,15 +13,17 @@ from simgate.arrays import Bools, Floats, Ints
 from simgate.errors import InputError, suggest
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.images import Shot
+from simgate.faults.variants import TIMESTEP, VARIANT
 from simgate.hashing import derive_seed
 from simgate.rollout.own.code import import_modules
 from simgate.rollout.own.layout import Layout, Raw, actions_of
 from simgate.rollout.own.rules import Rules
+from simgate.rollout.probing import Extremes
 from simgate.tasks.seam import Frame, Measurements
 from simgate.tasks.source import Source
 
 from .launch import launched, start_app
-from .solver import clear_flags, lost_contacts
+from .solver import clear_flags, lost_contacts, note_extremes
 
 _MODES = {
     "JointPositionAction": "absolute",
@@ -45,6 +47,9 @@ class OwnIsaacEnvs:
         import_modules(source)
         self._torch, self.size, self._groups = torch, size, source.binding["groups"]
         config, self.notes = load_config(source, size)
+        if (VARIANT, TIMESTEP) in structure:
+            config.sim.dt, config.decimation = config.sim.dt / 2, config.decimation * 2
+            config.sim.render_interval *= 2
         with ExitStack() as stack:
             stack.enter_context(launched(config))
             self.env = env = gymnasium.make(source.binding["id"], cfg=config).unwrapped
@@ -71,7 +76,7 @@ class OwnIsaacEnvs:
         self._rules.limit_ticks = min(self.spec.ticks, round(config.episode_length_s / env.step_dt))
         self._everyone, self._seeds, self._tick = np.arange(size), [0] * size, 0
         self._live, self._paths = np.zeros(size, dtype=bool), np.zeros(size)
-        self._seen: dict[str, NDArray[Any]] = {}
+        self._seen, self._extremes = dict[str, NDArray[Any]](), Extremes()
         self._reset_idx, env._reset_idx = env._reset_idx, self._reset_the_idle
         commands: Any = getattr(env, "command_manager", None)
         for name in commands.active_terms if commands else ():
@@ -104,6 +109,7 @@ class OwnIsaacEnvs:
         """Each is reset alone, just after the global streams have been given its seed."""
         self._live[:], self._tick, self._paths[:] = False, 0, 0.0
         self._live[slots] = True
+        self._extremes.reset(slots.tolist(), draws)
         for slot, draw in zip(slots.tolist(), draws, strict=True):
             self._seeds[slot] = draw.seed
 
@@ -133,6 +139,7 @@ class OwnIsaacEnvs:
         seen, *signals, extras = self.env.step(
             self._torch.as_tensor(everyone, dtype=self._torch.float32, device=self.env.device)
         )
+        note_extremes(self.env, self._extremes, slots.tolist())
         flags = dict(zip(("reward", "terminated", "truncated"), signals, strict=True))
         flags |= {name: self.env.termination_manager.get_term(name) for name in self._terms}
         self._take(seen, {name: _array(values) for name, values in flags.items()}, extras)
@@ -147,7 +154,7 @@ class OwnIsaacEnvs:
         state = np.column_stack([self._paths[slots], *(seen[name] for name in self.spec.observations)])
         lost = lost_contacts(self.env)[slots]
         measured: Measurements = self._rules.measure(slots, np.isnan(state[:, 1:]).any(axis=1) | lost)
-        return Frame(seen, measured, state, doubts=self._rules.doubts(slots))
+        return Frame(seen, measured, state, doubts=self._rules.doubts(slots), extremes=self._extremes)
 
     def _raw(self, groups: Mapping[str, Any]) -> Raw:
         """By term, where a group has terms that can be told apart."""

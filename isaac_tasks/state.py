@@ -7,7 +7,7 @@ import torch
 from isaaclab.envs import ManagerBasedRLEnv
 
 from simgate.arrays import Floats
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.builtin import build_task
 from simgate.tasks.drive import Drive
 from simgate.tasks.scene import ROBOT, BuiltinTask, State, frame
 from simgate.tasks.seam import Frame
@@ -33,7 +33,7 @@ class Reader:
 
     def __init__(self, env: ManagerBasedRLEnv) -> None:
         told = env.cfg.actions.controller
-        task: BuiltinTask = BUILTIN[told.task].built(tuple((name, option) for name, option in told.structure))
+        task: BuiltinTask = build_task(told.task, tuple((name, option) for name, option in told.structure))
         self._env, self.task, self.drive = env, task, Drive(task, env.num_envs)
         self.everyone, self.just_written = np.arange(env.num_envs), True
         robot, sensor = env.scene[ROBOT], env.scene[CONTACTS]

@@ -2,15 +2,20 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from simgate.documents import Document, KeyProblem, Name, as_list
+from simgate.text import slug
 
 MAX_EPISODES = 1_000_000
 """For one checkpoint in one scenario."""
 
 Share = Annotated[float, Field(ge=0.0, le=1.0)]
 Count = Annotated[int, Field(ge=1, le=MAX_EPISODES)]
+SUCCESS = "success"
+Measure = Annotated[str, AfterValidator(slug), Field(min_length=1, max_length=60)]
+"""SUCCESS, or the name of a score from 0 to 1."""
+Bounds = Literal["fixed", "anytime", "sim-assisted"]
 
 
 class Paths(Document):
@@ -93,24 +98,54 @@ class ExpandSettings(Document):
 
 
 class CorrelationSettings(Document):
+    measure: Measure = SUCCESS
     least_checkpoints: int = Field(default=5, ge=4)
     pearson_lower_at_least: float = Field(default=0.5, ge=-1.0, le=1.0)
     spearman_at_least: float = Field(default=0.7, ge=-1.0, le=1.0)
     mmrv_at_most: Share = 0.10
 
 
+class ScoreSettings(Document):
+    at_least: Share
+    stratum_at_least: Share = 0.0
+
+
 class TrialSettings(Document):
+    bounds: Bounds = "fixed"
+    assist_episodes: int = Field(default=1000, ge=100, le=MAX_EPISODES)
+    needs_success: bool = True
+    scores: dict[Measure, ScoreSettings] = {}  # noqa: RUF012 (pydantic copies defaults)
     per_stratum: Count = 20
     per_stratum_without_sim: Count = 60
     success_at_least: Share = 0.80
     stratum_success_at_least: Share = 0.50
     max_age_days: int = Field(default=90, ge=1, le=36500)
 
+    @property
+    def thresholds(self) -> dict[str, tuple[float, float]]:
+        """By measure: over all strata, and in each."""
+        success = {SUCCESS: (self.success_at_least, self.stratum_success_at_least)} if self.needs_success else {}
+        return success | {name: (one.at_least, one.stratum_at_least) for name, one in self.scores.items()}
+
+    def needed(self, trusted: bool) -> int:
+        """In each stratum. `trusted` says that the simulator's level is `gate`."""
+        return self.per_stratum if trusted else self.per_stratum_without_sim
+
     @model_validator(mode="after")
-    def _more_without_sim(self) -> "TrialSettings":
+    def _can_be_met(self) -> "TrialSettings":
+        if SUCCESS in self.scores:
+            raise KeyProblem(["scores", SUCCESS], "a score is no success. Give it another name.")
+        if not self.thresholds:
+            raise KeyProblem(["needs_success"], "name a score under `scores`, or no trial would be judged.")
         if self.per_stratum_without_sim < self.per_stratum:
             raise KeyProblem(["per_stratum_without_sim"], f"it must be at least per_stratum, {self.per_stratum}.")
         return self
+
+
+class ProbeSettings(Document):
+    episodes: int = Field(default=48, ge=0, le=MAX_EPISODES)
+    most_lost: Share = 0.10
+    other_engine: bool = True
 
 
 class GateSettings(Document):
@@ -121,6 +156,11 @@ class GateSettings(Document):
     regression_margin: Share = 0.10
     overall_regression_margin: Share = 0.05
     trials: TrialSettings = TrialSettings()
+    probes: ProbeSettings = ProbeSettings()
+
+    def hold_confidence(self, tests: int) -> float:
+        """For one of so many tests. Episodes have half of the risk of a false hold, and trials half."""
+        return 1 - (1 - self.confidence) / (2 * max(tests, 1))
 
 
 class MlflowSettings(Document):

@@ -106,3 +106,13 @@ class Table:
             except (OSError, pl.exceptions.PolarsError) as error:
                 raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
         return pl.concat(frames)
+
+
+SCORES = pl.List(pl.Struct({"name": pl.String, "value": pl.Float64}))
+"""The kind of a column of named scores, each from 0 to 1."""
+
+
+def score_named(name: str) -> pl.Expr:
+    """From the column `scores`. Null where a row has none of that name."""
+    one = pl.element().struct
+    return pl.col("scores").list.eval(one.field("value").filter(one.field("name") == name)).list.first()

@@ -32,6 +32,8 @@ class Results:
         self.pins = folder / "pins.json"
         self.fits = folder / "fits.json"
         self.shipped = folder / "shipped.json"
+        self.history = folder / "history.json"
+        self.failures = folder / "failures.parquet"
         self.waivers = folder / "waivers.json"
         self.standard = folder / "standard.json"
         self.suite = folder / "suite.json"

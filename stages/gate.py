@@ -4,6 +4,7 @@ from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, Today, decide
+from simgate.gate.history import History
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers
@@ -45,6 +46,7 @@ def run(workspace: Workspace) -> None:
         pins=Pins.read(results.pins),
         standard=standard,
         shipped=Shipped.read(results.shipped),
+        history=History.read(results.history),
         waivers=Waivers.read(results.waivers),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,

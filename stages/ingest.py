@@ -3,9 +3,9 @@
 from simgate.fleet.identify.latest import MOTION, LatestMotion
 from simgate.fleet.intake import take_in
 from simgate.fleet.mapping import MappingRules
-from simgate.fleet.records import INCIDENTS, TRIALS
+from simgate.fleet.records import FAILURES, INCIDENTS, TRIALS
 from simgate.fleet.summary import summarise
-from simgate.fleet.triage.view import standing_incidents
+from simgate.fleet.triage.view import failure_modes, standing_incidents
 from simgate.policies.lineup import Lineups
 from simgate.terminal import progress_bar
 from simgate.workspace import Workspace
@@ -18,6 +18,7 @@ def run(workspace: Workspace) -> None:
         taken = take_in(workspace, [workspace.inbox], rules.for_file, lineup.checkpoints, False, on_progress)
     incidents = standing_incidents(workspace, taken.store, lineup.baseline.name if lineup.baseline else None)
     INCIDENTS.write(incidents, results.incidents)
-    TRIALS.write(taken.store.trials(), results.trials)
+    TRIALS.write(trials := taken.store.trials(), results.trials)
+    FAILURES.write(failure_modes(workspace, trials), results.failures)
     MOTION.write(LatestMotion(workspace.motion).table(), results.motion)
     summarise(taken, incidents, lineup.checkpoints).write(results.intake)

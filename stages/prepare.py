@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 import polars as pl
 
 from simgate import __version__
-from simgate.evidence.decisions import earned_conditions, last_shipped
+from simgate.evidence.decisions import earned_conditions, last_shipped, read_history
 from simgate.evidence.history import read_waivers
 from simgate.evidence.lineup import choose_lineups
 from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.invocation import Invocation
-from simgate.rollout.runtime import Code, Runtimes, find_runtimes, hash_all_code
+from simgate.rollout.runtime import Code, Runtimes, find_runtimes, hash_all_code, with_other_engine
 from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.suite import Earned
 from simgate.storage import write_atomic
@@ -24,8 +24,10 @@ def run(workspace: Workspace) -> None:
     lineup = choose_lineups(workspace, asked.candidate)
     lineup.write(results.lineup)
     last_shipped(workspace, lineup.candidate.tasks).write(results.shipped)
+    read_history(workspace).write(results.history)
     read_waivers(workspace).write(results.waivers)
     runtimes = find_runtimes(workspace, lineup.candidate.tasks, asked.engine)
+    runtimes = {task: with_other_engine(workspace, task, runtime) for task, runtime in runtimes.items()}
     Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)

@@ -4,6 +4,7 @@ from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import INCIDENTS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Decision
+from simgate.gate.history import History
 from simgate.gate.validity import Validity
 from simgate.policies.lineup import Lineups
 from simgate.report.page import Contents, render
@@ -24,6 +25,7 @@ def run(workspace: Workspace) -> None:
         intake=Intake.read(results.intake),
         fits=Fits.read(results.fits),
         pins=Pins.read(results.pins),
+        history=History.read(results.history),
         validity=Validity.read(results.validity),
     )
     write_atomic(results.report, render(contents).encode())

@@ -11,9 +11,11 @@ from simgate.fleet.identify.records import QUANTITIES, Estimate, Fitted, JointFi
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, decide
+from simgate.gate.history import History
 from simgate.gate.pairing import correlate
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waivers
+from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.policies.manifest import Manifest
@@ -91,6 +93,7 @@ def evidence(
     lost=None,
     growth=None,
     stop_early=False,
+    earlier=(),
     **intake,
 ):
     """By default a perfect candidate `new`, no baseline, and a simulator at the level `gate`."""
@@ -121,14 +124,20 @@ def evidence(
         pins=Pins(fits=pins),
         standard=Standard.of(suite, settings, tried, [TASK], [TASK] * bool(baseline)),
         shipped=Shipped(),
+        history=History(decisions=tuple(one.as_earlier() for one in earlier)),
         waivers=Waivers(),
         validity=correlate(suite, [lineup], table, tried, settings.correlation),
         today=TODAY,
-        sha256={},
+        sha256={"made": hash_value([len(table), tried["id"].to_list()])},
     )
+
+
+def decided(rules=None, **keys):
+    """`rules` are settings under gate.trials."""
+    return decide(evidence(**keys), Settings(gate={"trials": rules or {}}).gate)
 
 
 def judge(**keys):
     """The verdict, and the status of each check that does not pass."""
-    decision = decide(evidence(**keys), Settings().gate)
+    decision = decided(**keys)
     return decision.verdict, {c.name: c.status for c in decision.checks if c.status not in ("pass", "not_applicable")}

@@ -79,7 +79,7 @@ def test_only_held_out_trials_of_mirrored_strata_are_compared():
     )
     [found] = evidence(real=real).validity.tasks
     [point] = [point for point in found.points if point.policy == "new"]
-    assert (found.level, point.real_success, point.real_trials) == ("gate", 1.0, 20)
+    assert (found.level, point.real, point.real_trials) == ("gate", 1.0, 20)
 
 
 def test_a_checkpoint_that_skipped_a_stratum_is_left_out_with_the_reason():
@@ -91,7 +91,7 @@ def test_a_checkpoint_that_skipped_a_stratum_is_left_out_with_the_reason():
     [found] = evidence(
         sim=sim, real=trials("new", 90) + trials("new", 0, 10, "heavy-part"), library=library
     ).validity.tasks
-    assert [(point.real_success, point.sim_success) for point in found.points] == [(0.5, 0.75)]
+    assert [(point.real, point.sim) for point in found.points] == [(0.5, 0.75)]
     assert (found.level, found.left_out["a"]) == ("unknown", "it has no held-out trial in heavy-part")
 
 

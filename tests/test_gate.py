@@ -36,10 +36,12 @@ def test_good_evidence_ships_and_says_that_regression_does_not_apply():
     [
         ({"failures": 103}, ("ship", {})),
         ({"failures": 104}, ("insufficient", {"success/nominal": "insufficient"})),
-        ({"failures": 137}, ("hold", {"success/nominal": "hold"})),
+        ({"failures": 142}, ("insufficient", {"success/nominal": "insufficient"})),
+        ({"failures": 143}, ("hold", {"success/nominal": "hold"})),
         ({"drops": 20}, ("ship", {})),
         ({"drops": 21}, ("insufficient", {"violations/nominal": "insufficient"})),
-        ({"drops": 40}, ("hold", {"violations/nominal": "hold"})),
+        ({"drops": 43}, ("insufficient", {"violations/nominal": "insufficient"})),
+        ({"drops": 44}, ("hold", {"violations/nominal": "hold"})),
         ({"force_n": 251.0}, ("hold", {"violations/nominal": "hold"})),
         ({"person_force_n": 2.0}, ("hold", {"violations/nominal": "hold"})),
         ({"speed_near_person_m_s": 0.3}, ("hold", {"violations/nominal": "hold"})),
@@ -55,8 +57,8 @@ def test_a_threshold_is_judged_by_its_bound_and_not_by_the_rate(counts, expected
 @pytest.mark.parametrize("count", [20, 60, 200, 600])
 def test_a_rate_on_the_threshold_passes_at_most_one_time_in_twenty(count):
     rates = [Rate.of(events, count, 0.95) for events in range(count + 1)]
-    assert 0 < sum(stats.binom.pmf(r.events, count, 0.8) for r in rates if at_least(r, 0.8) == "pass") <= 0.05
-    assert sum(stats.binom.pmf(r.events, count, 0.05) for r in rates if at_most(r, 0.05) == "pass") <= 0.05
+    assert 0 < sum(stats.binom.pmf(r.events, count, 0.8) for r in rates if at_least(r, r, 0.8) == "pass") <= 0.05
+    assert sum(stats.binom.pmf(r.events, count, 0.05) for r in rates if at_most(r, r, 0.05) == "pass") <= 0.05
 
 
 def test_errors_count_against_ship_and_never_toward_hold():
@@ -92,7 +94,7 @@ def test_a_regression_in_one_scenario_is_not_hidden_by_a_gain_in_another():
 
 
 def test_a_small_regression_everywhere_is_held_overall():
-    assert judge(sim=episodes("new", failures=47), baseline=episodes("old"))[1]["regression"] == "hold"
+    assert judge(sim=episodes("new", failures=56), baseline=episodes("old"))[1]["regression"] == "hold"
 
 
 def test_a_suite_with_no_thresholds_cannot_ship():
@@ -146,7 +148,8 @@ def test_only_a_real_ship_that_meets_them_gives_a_scenario_thresholds(origin, fa
         ([], "insufficient"),
         (trials("new", 19), "insufficient"),
         (trials("new", 19, 1), "insufficient"),
-        (trials("new", 11, 9), "hold"),
+        (trials("new", 11, 9), "insufficient"),
+        (trials("new", 10, 10), "hold"),
         (trials("new", 0, 5), "hold"),
         (trials("new", 20, days_old=90), "ship"),
         (trials("new", 20, days_old=91), "insufficient"),
@@ -166,7 +169,7 @@ def test_trials_are_judged_once_and_only_if_fresh_held_out_and_the_candidates(re
 
 def test_one_bad_stratum_holds_among_many_good_ones():
     real = [trial for name in "abcdefgh" for trial in trials("new", 20, stratum=name)] + trials("new", 20)
-    assert judge(real=real + trials("new", 5, 15, stratum="dim")) == ("hold", {"trials/dim": "hold"})
+    assert judge(real=real + trials("new", 2, 18, stratum="dim")) == ("hold", {"trials/dim": "hold"})
 
 
 def test_the_same_evidence_stops_shipping_once_it_is_old():

@@ -23,10 +23,10 @@ INCIDENT = {
 
 @pytest.fixture
 def show(browser, tmp_path):
-    def call(incidents=(), width=1280, **keys):
+    def call(incidents=(), width=1280, rules=None, **keys):
         found = evidence(incidents=incidents, **keys)
         contents = Contents(
-            decide(found, GateSettings()),
+            decide(found, GateSettings(trials=rules or {})),
             found.lineups,
             found.suite,
             found.episodes,
@@ -35,6 +35,7 @@ def show(browser, tmp_path):
             found.fits,
             found.pins,
             found.validity,
+            found.history,
         )
         (tmp_path / "report.html").write_text(render(contents), encoding="utf-8")
         page, requests, complaints = browser.new_page(viewport={"width": width, "height": 720}, offline=True), [], []

@@ -17,7 +17,7 @@ from simgate.gate.waivers import Waiver, Waivers
 from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
-from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings, TrialSettings
+from simgate.settings import CellSettings, CorrelationSettings, GateSettings, ProbeSettings, Settings, TrialSettings
 from simgate.tasks import registry
 
 # The fault, its quantity, a range that is harsher than no fault, and the direction of harsher.
@@ -154,10 +154,31 @@ def test_no_harmless_edit_is_flagged(files, edits, data):
 
 
 def test_every_setting_of_the_gate_has_a_stricter_side():
-    groups = {"gate": GateSettings, "gate.trials": TrialSettings, "correlation": CorrelationSettings}
-    assert {f"{name}.{key}" for name, model in groups.items() for key in model.model_fields} - set(STRICTER) == {
-        "gate.trials"
+    groups = {
+        "gate": GateSettings,
+        "gate.trials": TrialSettings,
+        "gate.probes": ProbeSettings,
+        "correlation": CorrelationSettings,
     }
+    as_strict = {"gate.trials.bounds", "gate.trials.assist_episodes"}  # Each choice has the same error rate.
+    compared_apart = {"gate.trials.scores", "correlation.measure"}
+    every = {f"{name}.{key}" for name, model in groups.items() for key in model.model_fields}
+    assert every - set(STRICTER) - set(groups) == as_strict | compared_apart
+
+
+def test_a_score_that_is_dropped_or_lowered_and_another_measure_are_weakenings():
+    def made(measure="success", **scores):
+        settings = Settings(gate={"trials": {"scores": scores}}, correlation={"measure": measure})
+        return evidence().standard.model_copy(update={"gate": settings.gate, "correlation": settings.correlation})
+
+    old = made(iou={"at_least": 0.7})
+    news = (
+        made(),
+        made(iou={"at_least": 0.6}),
+        made("iou", iou={"at_least": 0.7}),
+        made(iou={"at_least": 0.8}, f1={"at_least": 0}),
+    )
+    assert [len(weakened(old, new, ())) for new in news] == [1, 1, 1, 0]
 
 
 def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path, monkeypatch):

@@ -108,11 +108,28 @@ def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> It
         yield job.draw, outcome
 
 
-def trials(checkpoints: Sequence[Checkpoint]) -> Iterator[dict[str, object]]:
+def symptom(outcome: Traced) -> str | None:
+    """What an operator would see of a failure."""
+    if outcome.success:
+        return None
+    return (
+        "grip_loss"
+        if outcome.drops
+        else "collision"
+        if outcome.contacts
+        else "missed_grasp"
+        if outcome.progress < 0.5
+        else "misplacement"
+    )
+
+
+def trials(
+    checkpoints: Sequence[Checkpoint], strata: Mapping[str, Faults] = STRATA, seed: str = ""
+) -> Iterator[dict[str, object]]:
     number = 0
     for checkpoint in checkpoints:
-        for stratum, faults in STRATA.items():
-            for _, outcome in operate(checkpoint, stratum, faults, TRIALS_PER_STRATUM):
+        for stratum, faults in strata.items():
+            for _, outcome in operate(checkpoint, stratum + seed, faults, TRIALS_PER_STRATUM):
                 number += 1
                 yield {
                     "trial_id": number,
@@ -120,6 +137,7 @@ def trials(checkpoints: Sequence[Checkpoint]) -> Iterator[dict[str, object]]:
                     "checkpoint": checkpoint.name,
                     "stratum": stratum,
                     "success": "yes" if outcome.success else "no",
+                    "failure_code": symptom(outcome),
                     "origin": "synthetic",
                 }
 
@@ -146,10 +164,12 @@ def incidents(checkpoint: Checkpoint) -> Iterator[dict[str, object]]:
                 }
 
 
-def shift_log(checkpoint: Checkpoint, name: str, faults: Faults, cycles: int) -> list[dict[str, object]]:
+def shift_log(
+    checkpoint: Checkpoint, name: str, faults: Faults, cycles: int, commands: bool = False
+) -> list[dict[str, object]]:
     """What a cell logs at each tick: what the policy saw and did, the joints, the scale on its feeder, and its flags.
 
-    A cycle ends at its first drop or contact. Nothing in the log names the fault.
+    A cycle ends at its first drop or contact. Nothing in the log names the fault. `commands` adds the joints' targets.
     """
     rows, rng = list[dict[str, object]](), np.random.default_rng(derive_seed("log", name))
     for cycle, (drawn, outcome) in enumerate(operate(checkpoint, name, faults, cycles)):
@@ -157,10 +177,12 @@ def shift_log(checkpoint: Checkpoint, name: str, faults: Faults, cycles: int) ->
         signals["part_pos"] = signals["part_pos"] + CAMERA_OFFSET_M
         events = outcome.trace[EVENT_COUNTS][: len(signals[SENT]), :2] > 0
         last = int(events.any(axis=1).argmax()) if events.any() else len(events) - 1
-        flag = None if outcome.success else "missed_grasp" if outcome.progress < 0.5 else "misplacement"
-        flag = ("collision" if events[last, 1] else "grip_loss") if events.any() else flag
+        flag = ("collision" if events[last, 1] else "grip_loss") if events.any() else symptom(outcome)
         mass_kg = next((fault.values["mass_kg"] for fault in drawn.faults if fault.name == "payload"), PART_KG)
         weighed_kg = round(mass_kg * rng.normal(1.0, 0.02), 3)
+        targets = PickPlace().control(outcome.trace["joint_pos"][: last + 1], signals[SENT][: last + 1])[
+            :, : 6 * commands
+        ]
         for tick in range(last + 1):
             time = START + timedelta(days=30, seconds=8 * cycle + tick * PickPlace.spec.period_s)
             rows.append(
@@ -175,6 +197,7 @@ def shift_log(checkpoint: Checkpoint, name: str, faults: Faults, cycles: int) ->
                     f"actual_q_{i}": f"{v + rng.normal(0, 2e-5):.6f}"
                     for i, v in enumerate(outcome.trace["joint_pos"][tick])
                 }
+                | {f"target_q_{i}": f"{v:.6f}" for i, v in enumerate(targets[tick])}
                 | {kind: int(tick == last and kind == flag) for kind in FLAGS}
             )
     return rows

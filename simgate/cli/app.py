@@ -17,6 +17,7 @@ from simgate.cli import (
     incidents,
     ingest,
     init,
+    plan,
     replay,
     results,
     rollout,
@@ -44,6 +45,7 @@ app = typer.Typer(
 for command in (
     init.init,
     run.run,
+    plan.plan,
     ingest.ingest,
     identify.identify,
     expand.expand,

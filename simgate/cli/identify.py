@@ -36,8 +36,7 @@ def identify(
     """Measure how each joint of a robot follows its commands."""
     from simgate.errors import suggest
     from simgate.fleet.identify import pins
-    from simgate.fleet.identify.fitting import fit_robot
-    from simgate.fleet.identify.latest import LatestMotion, excerpts_in
+    from simgate.fleet.identify.latest import LatestMotion, fit_latest
     from simgate.fleet.identify.logs import identify_logs
     from simgate.report.figures import check_plot
     from simgate.report.fit_plot import draw_fit
@@ -53,7 +52,7 @@ def identify(
         fits = identify_logs(log, workspace.root if workspace else None, mapping_for)
     else:
         assert workspace
-        fits = [fit_robot(excerpt) for excerpt in excerpts_in(LatestMotion(workspace.motion).table())]
+        fits = fit_latest(LatestMotion(workspace.motion).table())
         if not (fits := [fitted for fitted in fits if fitted.fit.identified]):
             raise InputError("No log taken in on this machine shows a joint following its command. Name a log.")
     names = [fitted.fit.robot for fitted in fits]

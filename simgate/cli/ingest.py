@@ -77,7 +77,9 @@ def ingest(
         taken = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
     by_type, trials, rows = count_types(workspace, taken.store), taken.store.trials(), quarantined_rows(taken)
     incidents, loose = sum(by_type.values()), unmatched(trials, checkpoints)
+    scores = dict(trials["scores"].explode().struct.field("name").drop_nulls().value_counts().sort("name").iter_rows())
     document = {
+        "scores": scores,
         "incidents": {"new": taken.new_incidents, "total": incidents, "by_type": by_type},
         "trials": {"new": taken.new_trials, "total": len(trials), "successes": int(trials["success"].sum())},
         "rows": {
@@ -94,11 +96,13 @@ def ingest(
         "unmatched": [entry.model_dump() for entry in loose],
     }
     types = f" ({', '.join(f'{number:,} {name}' for name, number in by_type.items())})" if by_type else ""
+    judged, successes = trials["success"].count(), count(int(trials["success"].sum()), "success", "successes")
+    scored = [f"{number:,} with a score of {name}" for name, number in scores.items()]
     totals = [
         *([f"Dismissed {count(_dismiss(workspace, taken, dismiss), 'row')}."] if dismiss else []),
         f"Incidents: {taken.new_incidents:,} new, {incidents:,} in all{types}",
         f"Trials: {taken.new_trials:,} new, {len(trials):,} in all "
-        f"({count(int(trials['success'].sum()), 'success', 'successes')})",
+        f"({', '.join([successes] * bool(judged or not scored) + scored)})",
     ]
     answer(as_json, document, map(printable, [*_details(taken, rows, loose), *totals]))
     for refusal in taken.refused:

@@ -1,7 +1,6 @@
 """simgate rollout"""
 
 import time
-from collections import Counter
 from typing import Annotated
 
 import typer
@@ -32,7 +31,8 @@ def rollout(
 
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
-    from simgate.gate.rates import Tally, surroundings, tally, watchlist, with_violations
+    from simgate.gate.outcomes import NO_MARKS, Tally, gate_rates
+    from simgate.gate.rates import surroundings, watchlist, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.episodes import EPISODES, digest
     from simgate.rollout.runner import Order, Rollout, roll_out
@@ -65,14 +65,15 @@ def rollout(
             parts.append(roll_out(workspace, of_task, runtime, settings, on_progress, use_store=not no_cache))
     done = Rollout(pl.concat(part.episodes for part in parts), sum(part.ran for part in parts))
     wall_s, judged = time.monotonic() - started, with_violations(done.episodes, gate)
-    engines, counts = ", ".join({one.engine: None for one in runtimes.values()}), Counter(done.episodes["scenario"])
-    tallies, wrong, around = tally(judged), watchlist(judged.drop_nulls("faults")), surroundings(judged)
+    engines = ", ".join({one.engine: None for one in runtimes.values()})
+    found, wrong, around = (
+        gate_rates(judged, gate.confidence),
+        watchlist(judged.drop_nulls("faults")),
+        surroundings(judged),
+    )
     EPISODES.write(done.episodes, workspace.last_rollout)
     rates = {
-        order.scenario.id: tallies.get(("gate", chosen.sha256, order.scenario.id), Tally()).rates(
-            counts[order.scenario.id], gate.confidence
-        )
-        for order in orders
+        order.scenario.id: found.get(order.scenario.id) or Tally.of(NO_MARKS).rates(gate.confidence) for order in orders
     }
     errors = dict(
         done.episodes.drop_nulls("error")

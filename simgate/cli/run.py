@@ -48,7 +48,7 @@ def run(
     recorded: Recorded = pkgutil.resolve_name("simgate.flows.once:run_nightly")(workspace, candidate, engine)
     decision = recorded.decision
     document = {
-        **decision.model_dump(mode="json", include={"verdict", "demonstration", "checks", "digest"}),
+        **decision.model_dump(mode="json", include={"verdict", "demonstration", "checks", "attempts", "digest"}),
         "decision": decision.id,
         "candidate": decision.candidate.name,
         "baseline": decision.against or None,
@@ -76,6 +76,9 @@ def _summary(recorded: "Recorded") -> Iterator[str]:
         yield f"  and {len(grave) - SHOWN:,} more in the report"
     statuses = Counter(check.status.replace("_", " ") for check in decision.checks)
     yield f"Checks: {', '.join(f'{number} {status}' for status, number in statuses.items())}"
+    yield str(decision.attempts)
+    if decision.verdict == "insufficient":
+        yield "`simgate plan` says what to run next."
     if decision.demonstration:
         yield "The trials are synthetic, so this verdict is a demonstration and clears nothing for a fleet."
     yield f"Report: {recorded.report}"

@@ -51,7 +51,8 @@ def sweep(
     from simgate.experiments import sweep as sweeps
     from simgate.experiments.dials import parse_dial
     from simgate.experiments.suspects import plausible
-    from simgate.gate.rates import Tally, tally, with_violations
+    from simgate.gate.outcomes import gate_rates
+    from simgate.gate.rates import with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.report import figures, sweep_plot
     from simgate.rollout.runner import Order, roll_out
@@ -95,14 +96,9 @@ def sweep(
         )
     if done["success"].is_null().all():
         raise InputError(f"Every episode of {chosen.name} ended in an error: {done['error'][0]}")
-    tallies, confidence = (
-        tally(done.with_columns(pl.col("success") & pl.col("clean")) if safe else done),
-        settings.gate.confidence,
-    )
-    rates = {
-        levels: tallies.get(("gate", chosen.sha256, one.id), Tally()).rates(episodes, confidence)
-        for levels, one in grid.items()
-    }
+    confidence = settings.gate.confidence
+    found = gate_rates(done.with_columns(pl.col("success") & pl.col("clean")) if safe else done, confidence)
+    rates = {levels: found[one.id] for levels, one in grid.items()}
     plot = plot or workspace.state / "plots" / f"sweep-{slug(' '.join([chosen.name, *swept]))[:150]}.png"
     title, kind = f"{chosen.name} on {runtime.engine}{f', in {scenario}' if scenario else ''}", plot.suffix[1:].lower()
     document: dict[str, object] = {

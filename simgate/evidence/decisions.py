@@ -8,6 +8,7 @@ from pathlib import Path
 from simgate.errors import SimgateError
 from simgate.evidence.tracking import Tracking
 from simgate.gate.decision import Decision
+from simgate.gate.history import History
 from simgate.gate.standard import Shipped, Standard
 from simgate.hashing import hash_file
 from simgate.storage import Record, atomic_folder
@@ -68,13 +69,18 @@ def record(workspace: Workspace, dvc_hashes: dict[str, str]) -> Recorded:
 
 
 def read_decisions(workspace: Workspace) -> list[Decision]:
-    return [Decision.read(path) for path in sorted(workspace.decisions.glob("[0-9]*/decision.json"))]
+    """The oldest first."""
+    found = map(Decision.read, sorted(workspace.decisions.glob("[0-9]*/decision.json")))
+    return sorted(found, key=lambda one: (one.date, Place.read(workspace.decisions / one.id / "place.json").number))
+
+
+def read_history(workspace: Workspace) -> History:
+    return History(decisions=tuple(decision.as_earlier() for decision in read_decisions(workspace)))
 
 
 def last_shipped(workspace: Workspace, tasks: Iterable[str]) -> Shipped:
     """For each task. A demonstration must not lower what a real decision set, so the last of each kind counts."""
     ships, last = [one for one in read_decisions(workspace) if one.verdict == "ship"], list[Decision]()
-    ships.sort(key=lambda one: (one.date, Place.read(workspace.decisions / one.id / "place.json").number))
     for task in tasks:
         doing = [one for one in ships if task in one.candidate.tasks]
         last += (*[one for one in doing if not one.demonstration][-1:], *doing[-1:])

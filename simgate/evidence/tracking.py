@@ -176,14 +176,15 @@ def _log(
         "baseline": decision.against or "none",
         "task": ", ".join(decision.candidate.tasks),
         "engine": decision.engines,
-        **{f"gate.trials.{key}": value for key, value in gate.pop("trials").items()},
+        **{f"gate.{part}.{key}": value for part in ("trials", "probes") for key, value in gate.pop(part).items()},
         **{f"gate.{key}": value for key, value in gate.items()},
         **{f"version.{key}": value for one in decision.runtimes.values() for key, value in one.versions.items()},
     }
-    metrics: dict[str, float | None] = {}
+    metrics: dict[str, float | None] = {f"attempts.{key}": value for key, value in decision.attempts}
     for check in decision.checks:
         rate = check.rate
         numbers = {"rate": rate.value, "lower": rate.lower, "upper": rate.upper, "count": rate.finished} if rate else {}
+        numbers |= check.score.model_dump() if check.score else {}
         metrics |= {f"{_key(check.name)}.{key}": value for key, value in (numbers | check.numbers).items()}
     now_ms = int(time.time() * 1000)
     client.log_batch(

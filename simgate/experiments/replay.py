@@ -46,7 +46,7 @@ def find_recorded(workspace: Workspace, key: str) -> Recorded:
         raise InputError(f"The episode {key} was imported, so it cannot be replayed.")
     faults = tuple(FaultDraw(**fault) for fault in json.loads(row["faults"]))
     names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256", "final_state")}
-    return Recorded(**names, draw=Draw(row["seed"], faults, row["time_limit_s"]))
+    return Recorded(**names, draw=Draw(row["seed"], faults, row["time_limit_s"], variant=row["use"].partition("/")[2]))
 
 
 def specs_of(drawn: Draw) -> list[FaultSpec]:

@@ -79,6 +79,8 @@ class Draw:
     """Where it is shorter than the task's."""
     waiting: tuple[FaultDraw, ...] = ()
     """In mid-episode: the faults of the scene that are not in force."""
+    variant: str = ""
+    """For a probe: one of `faults.variants`."""
 
 
 @dataclass

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from simgate.faults import actuation, appearance, camera, content, physical, sensing, timing
 from simgate.faults.base import CAMERA, Draw, Fault, PhysicalFault, Setup, Structure
+from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT
 from simgate.hashing import stream
 
 FAULTS: dict[str, type[Fault]] = {
@@ -77,4 +78,5 @@ def structure_of(draw: Draw, looks: bool, builds: Collection[str] = ()) -> Struc
     """`looks` says that the policy takes an image, and `builds` is as a task's spec has it."""
     built = {(drawn.name, drawn.option) for drawn in draw.faults if FAULTS[drawn.name].builds}
     built |= {(drawn.name, drawn.target) for drawn in draw.faults if drawn.name in builds}
+    built |= {(VARIANT, draw.variant)} if draw.variant in (TIMESTEP, SOLVER) else set()
     return tuple(sorted(built | {(CAMERA, "")} if looks else built))

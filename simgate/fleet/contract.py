@@ -68,7 +68,7 @@ def _rules(rows: pl.DataFrame, kind: Kind, labels: dict[str, str], dated: bool) 
             _not_null("it says what happened", ["type", "description", "code"], "it has no type and no description")
         )
     else:
-        rules.append(_not_null("it has an outcome", ["success", "successes"], "it has no outcome"))
+        rules.append(_not_null("it has an outcome", ["success", "successes", "scores"], "it has no outcome"))
         rules.append(_not_null("it names a checkpoint", ["checkpoint", "checkpoint_sha256"], "it names no checkpoint"))
         rules += _count_rules() if "successes" in read else []
     return rules

@@ -12,6 +12,7 @@ from simgate.fleet.logs.columns import elapsed_scale, find_flags, find_signals
 from simgate.fleet.logs.flags import Flag, flags_meant, flags_named
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.scores import Score, find_scores
 from simgate.fleet.tables.base import Recognise, Sheet
 from simgate.fleet.tables.cells import UNITS
 from simgate.text import slug, some
@@ -35,10 +36,14 @@ class Layout:
     flags: list[tuple[int, Flag]] = field(default_factory=list)
     signals: dict[int, Channel] = field(default_factory=dict)
     """A log's, by column."""
+    scores: dict[str, Score] = field(default_factory=dict)
 
     @property
     def read(self) -> list[int]:
-        return [index for indices in self.columns.values() for index in indices]
+        return [
+            *(index for indices in self.columns.values() for index in indices),
+            *(s.index for s in self.scores.values()),
+        ]
 
     @property
     def free_text(self) -> list[int]:
@@ -128,11 +133,20 @@ def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
         ("successes", "rate", "percent")
     ):  # Alone, such a column numbers the trials or counts the tries within one.
         columns = {name: indices for name, indices in columns.items() if name not in ("trials", "failures")}
-    for group in _NEEDS[kind]:
+    scores = _scores(sheet, mapping) if kind in ("trials", "results") and "trials" not in columns else {}
+    for group in _NEEDS[kind][bool(scores) and kind == "trials" :]:
         if not any(name in columns or name in mapping.constants for name in group):
             hint = f" Give it with --set {group[0]}=NAME." if group[0] in ("checkpoint", "task") else ""
             raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {_starter(headers, kind, columns)}")
-    return _log_layout(sheet, mapping, columns, scales) if kind == "log" else Layout(kind, columns, scales)
+    return (
+        _log_layout(sheet, mapping, columns, scales) if kind == "log" else Layout(kind, columns, scales, scores=scores)
+    )
+
+
+def _scores(sheet: Sheet, mapping: SourceMapping) -> dict[str, Score]:
+    if mapping.scores is None:
+        return find_scores(sheet.headers, sheet.units)
+    return {name: Score(named_column(one.column, sheet.headers), *one.range) for name, one in mapping.scores.items()}
 
 
 def _log_layout(
@@ -188,6 +202,8 @@ def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
         return any(name in given or slugs.intersection(_SPELLINGS[kind][name]).difference(but) for name in names)
 
     surely_incidents = has("incidents", "severity", "must_fix") or any(name.startswith("incident") for name in slugs)
+    if has("trials", "start_id") or mapping.scores:
+        return "trials"
     signals, timed = naming.by_names(headers).values(), has("log", "time")
     if mapping.flags or mapping.signals or (timed and not surely_incidents and naming.looks_like_telemetry(signals)):
         return "log"
@@ -200,6 +216,8 @@ def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
         or (slugs & {"description", "narrative", "what-happened", "summary"} and len(signals) < 3)
     ):
         return "incidents"
+    elif find_scores(headers, {}) and has("trials", "checkpoint", "checkpoint_sha256") and len(signals) < 3:
+        return "trials"
     elif any(map(flags_named, headers)) or (timed and (signals or (has("log", "level") and has("log", "message")))):
         return "log"
     raise InputError(

@@ -14,9 +14,11 @@ from simgate.errors import InputError, suggest
 from simgate.fleet.detectors.catalogue import Detectors
 from simgate.fleet.fields import ALL_FIELDS, FIELDS, Kind
 from simgate.fleet.logs.recording import SignalRole
+from simgate.fleet.scores import Named
 from simgate.fleet.tables.cells import UNITS, word_key
 from simgate.fleet.tables.dates import DateOrder
 from simgate.hashing import hash_value
+from simgate.settings import Measure
 from simgate.text import slug
 
 SHIPPED = Path(__file__).parent / "mappings"
@@ -57,6 +59,7 @@ class SourceMapping(Document):
     constants: dict[str, Text] = {}  # noqa: RUF012
     words: dict[str, dict[Text, Text]] = {}  # noqa: RUF012
     units: dict[str, str] = {}  # noqa: RUF012
+    scores: dict[Measure, Named] | None = None
     codes: dict[Text, Text] = {}  # noqa: RUF012
     path: str | None = None
     deployments: str | None = None

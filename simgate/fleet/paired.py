@@ -13,6 +13,7 @@ from simgate.fleet.parsing import drop_filler
 from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
 from simgate.fleet.tables.cells import parse_numbers, present, ungrouped
 from simgate.fleet.tables.formats import open_table
+from simgate.settings import SUCCESS
 from simgate.text import slug, some
 
 REQUIRED = ("task", "policy", "real_success", "sim_success")
@@ -24,16 +25,17 @@ MOST_POLICIES = 2000
 @dataclass(frozen=True)
 class PairedRow:
     policy: str
-    real_success: float
-    sim_success: float
+    real: float
+    sim: float
     real_trials: int | None
     sim_trials: int | None
 
 
-def read_paired(path: Path) -> dict[str, list[PairedRow]]:
-    """By task, in the file's order. One bad row refuses the table, since a correlation without it would mislead."""
+def read_paired(path: Path) -> tuple[str, dict[str, list[PairedRow]]]:
+    """The measure, and the rows by task. One bad row refuses it all, since a correlation without it would mislead."""
     try:
-        return _by_task(_read(path))
+        measure, rows = _read(path)
+        return measure, _by_task(rows, measure)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -44,14 +46,18 @@ def _recognise(cells: Sequence[str]) -> int:
     return len({slug(cell) for cell in cells} & {slug(name) for name in (*REQUIRED, *OPTIONAL)})
 
 
-def _read(path: Path) -> pl.DataFrame:
+def _read(path: Path) -> tuple[str, pl.DataFrame]:
+    """A score's columns, such as real_iou and sim_iou, go under the names of those for success."""
     with open_table(path, _recognise) as sheets:
         sheet = max(sheets, key=lambda sheet: _recognise(sheet.headers))
         slugs = {slug(header) for header in sheet.headers}
-        if missing := [name for name in REQUIRED if slug(name) not in slugs]:
+        both = sorted({one[5:] for one in slugs if one.startswith("real-") and f"sim-{one[5:]}" in slugs} - {"trials"})
+        measure = both[0] if len(both) == 1 else SUCCESS
+        headers = {name: name.replace(SUCCESS, measure) for name in (*REQUIRED, *OPTIONAL)}
+        if missing := [name for name in REQUIRED if slug(headers[name]) not in slugs]:
             found = some([header[:60] for header in sheet.headers if header], 40)
             raise InputError(f"it lacks {some(missing)}. A paired table has {some(list(REQUIRED))}. Found: {found}.")
-        columns = {name: named_column(name, sheet.headers) for name in (*REQUIRED, *OPTIONAL) if slug(name) in slugs}
+        columns = {name: named_column(one, sheet.headers) for name, one in headers.items() if slug(one) in slugs}
         cells = [drop_filler(batch, sheet.headers, list(columns.values())) for batch in whole_sheet(sheet)]
     if not cells or cells[0].is_empty():
         raise InputError("it has a header and no rows.")
@@ -67,15 +73,15 @@ def _read(path: Path) -> pl.DataFrame:
             column = column if name in REQUIRED else ungrouped(column)
             parsed = parse_numbers(column, scale=0.01 if percent else 1.0, decimal="," if decimal else None)
             rows = rows.with_columns(parsed.value.alias(name))
-            problems.append(f"{name}: " + parsed.problem)
-    return rows.with_columns(problem=pl.coalesce(problem.alias(str(i)) for i, problem in enumerate(problems)))
+            problems.append(f"{headers[name]}: " + parsed.problem)
+    return measure, rows.with_columns(problem=pl.coalesce(problem.alias(str(i)) for i, problem in enumerate(problems)))
 
 
-def _by_task(rows: pl.DataFrame) -> dict[str, list[PairedRow]]:
+def _by_task(rows: pl.DataFrame, measure: str) -> dict[str, list[PairedRow]]:
     tasks: dict[str, dict[str, tuple[int, PairedRow]]] = {}
     spellings: dict[str, str] = {}
     for row in rows.iter_rows(named=True):
-        if problem := row["problem"] or _problem(row):
+        if problem := row["problem"] or (_problem(row) or "").replace(SUCCESS, measure):
             raise InputError(f"row {row[ROW]}: {problem}.")
         row["task"] = spellings.setdefault(slug(row["task"]) or row["task"], row["task"])
         counts = (None if row[name] is None else int(row[name]) for name in OPTIONAL)

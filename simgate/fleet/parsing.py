@@ -11,6 +11,7 @@ from simgate.fleet.layout import Layout
 from simgate.fleet.logs.columns import as_seconds
 from simgate.fleet.logs.flags import Flag
 from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.scores import SCORE, gathered, parse_score
 from simgate.fleet.tables.base import FLAW, ROW
 from simgate.fleet.tables.cells import (
     YES_NO,
@@ -88,6 +89,8 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
             found |= _parse_field(name, field, columns, layout.scales.get(name, 1.0), mapping, found)
     for number, (index, flag) in enumerate(layout.flags):
         found[f"{FLAG}{number}"] = _parse_flag(batch[str(index)], flag)
+    for name, score in layout.scores.items():
+        found[SCORE + name] = parse_score(batch[str(score.index)], score, mapping.decimal)
     plain = batch.select(pl.col(list(map(str, layout.signals))).cast(pl.Float64, strict=False))  # On all cores.
     for index, channel in layout.signals.items():
         cells, unit = batch[str(index)], "s" if channel.role == "latency" else ""
@@ -112,7 +115,7 @@ def _with_codes(frame: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
     """What a failure code means becomes the row's type. A code may stand in the column of types."""
     codes = {word_key(code): incident_type(meaning) for code, meaning in mapping.codes.items()}
     if layout.kind in ("trials", "results"):
-        frame = frame.with_columns(type=pl.lit(None, pl.String))
+        frame = frame.with_columns(type=pl.lit(None, pl.String), scores=gathered(list(layout.scores)))
     given = pl.concat([frame["code"], frame["type"]]).drop_nulls().unique().to_list() if codes else list[str]()
     meanings = {cell: codes[word_key(cell)] for cell in given if word_key(cell) in codes}
     code = pl.when(pl.col("type").is_in(list(meanings))).then("type").otherwise("code")

@@ -22,6 +22,7 @@ from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.packing import head_of, unpacked
 from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
 from simgate.fleet.records import QUARANTINE
+from simgate.fleet.scores import SCORE
 from simgate.fleet.sources.base import Source
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
@@ -118,6 +119,13 @@ def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: byte
                 if batch.is_empty():
                     continue
                 rows = drop_unlabelled_total(parse_batch(batch, layout, mapping))
+                if kind == "trials" and (unrun := _not_yet_run(rows)):
+                    reading.notes.append(
+                        f"{count(unrun, 'planned trial')} at its end {'has' if unrun == 1 else 'have'} "
+                        "not been run yet."
+                    )
+                    if (rows := rows.head(-unrun)).is_empty():
+                        continue
                 batch, reason = batch.head(len(rows)), _check(rows, sheet, layout, reading) if contract else rows[FLAW]
                 reading.good += reason.null_count()
                 if kind == "log":
@@ -140,10 +148,20 @@ def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: byte
         reading.rows = pl.concat(good, how="diagonal").drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
 
 
+def _not_yet_run(rows: pl.DataFrame) -> int:
+    """The rows of a trial sheet below the last that was touched. A blank one above that may be a failure left out."""
+    said = pl.col("success", "successes", "scores", "notes", "code", FLAW), pl.selectors.starts_with(PROBLEM)
+    touched = rows.select(
+        pl.any_horizontal(pl.col("start_id").is_null(), *(one.is_not_null() for one in said))
+    ).to_series()
+    return len(rows) - 1 - max(touched.arg_true(), default=-1)
+
+
 def _check(rows: pl.DataFrame, sheet: Sheet, layout: Layout, reading: Reading) -> pl.Series:
     labels = {name: sheet.headers[found[0]] for name, found in layout.columns.items() if len(found) == 1}
     labels |= {f"{FLAG}{number}": sheet.headers[index] for number, (index, _) in enumerate(layout.flags)}
     labels |= {f"{SIGNAL}{index}": sheet.headers[index] for index in layout.signals}
+    labels |= {SCORE + name: sheet.headers[score.index] for name, score in layout.scores.items()}
     reason, checked = check_rows(rows, layout.kind, labels, dated="time" not in layout.scales)
     for result in {result.name: result for result in checked}.values():
         if before := reading.expectations.get(result.name):
@@ -198,7 +216,7 @@ def _quarantined(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Ki
     rows = rows.filter(failed).with_columns(cells=pl.Series(cells_as_json(batch.filter(failed), sheet.headers)))
     if kind == "trials":
         # A footnote under the table is no lost trial. A row that is torn or has an outcome may be anyone's.
-        outcome = pl.any_horizontal(pl.col(f"^({PROBLEM})?(success|successes)$").is_not_null())
+        outcome = pl.any_horizontal(pl.col(f"^({PROBLEM})?(success|successes|{SCORE}.*)$").is_not_null())
         torn, alone = pl.col(FLAW).is_not_null(), pl.col("cells").str.count_matches('": "') == 1
         named = pl.coalesce("checkpoint_sha256", "checkpoint")
         rows = rows.with_columns(

@@ -6,7 +6,7 @@ import polars as pl
 
 from simgate.fleet.fields import MEASURES
 from simgate.fleet.tables.dates import UTC
-from simgate.storage import Part, Table
+from simgate.storage import SCORES, Part, Table
 
 _SOURCE = {"source": pl.String, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64, "batch": pl.Int32}
 _SHARED = {
@@ -30,6 +30,8 @@ TRIALS = Table(
         "stratum": pl.String,
         "split": pl.String,
         "success": pl.Boolean,
+        "scores": SCORES,
+        "start_id": pl.String,
         "code": pl.String,
         "type": pl.String,
         "notes": pl.String,
@@ -37,7 +39,10 @@ TRIALS = Table(
     }
 )
 """Trials that a file cannot tell apart share a `group`, as those of one row of counts do. `type` is what its
-mapping says that its failure `code` means."""
+mapping says that its failure `code` means. One with `scores` may have no `success`."""
+
+FAILURES = Table({"id": pl.String, "mode": pl.String, "category": pl.String})
+"""What triage makes of the code and the notes of each failed trial that has either."""
 
 BINDINGS = Table({"id": pl.String, "checkpoint_sha256": pl.String, "task": pl.String})
 """The checkpoint that a trial's name stood for when it was first known. It never changes."""

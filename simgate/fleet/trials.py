@@ -120,8 +120,9 @@ def _expand(rows: pl.DataFrame) -> list[dict[str, object]]:
     for row in rows.iter_rows(named=True):
         group = hash_value([word_key(str(row[name])) if name != "time" else str(row[name]) for name in _IDENTITY])[:20]
         for index in range(row["trials"]):
-            success = index < row["successes"]
+            success = None if row["successes"] is None else index < row["successes"]
             alike = f"{group}/{row['version'] or 0:g}/{success}/{row['split']}/{row['origin']}"
+            alike += f"/{row['scores']}/{row['start_id']}" if row["scores"] or row["start_id"] else ""
             seen[alike] += 1
             trials.append(
                 row | {"id": f"tri-{hash_value([alike, seen[alike]])[:16]}", "group": group, "success": success}

@@ -1,37 +1,53 @@
 """All the episodes of one decision."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from simgate.gate.looks import next_look
+from simgate.gate.outcomes import Outcomes, outcomes_of
 from simgate.gate.rates import with_violations
-from simgate.gate.scenario_checks import ScenarioChecks
+from simgate.gate.scenario_tests import ScenarioTests
 from simgate.policies.lineup import Lineup
-from simgate.rollout.runner import Order, correlation_orders
+from simgate.rollout.runner import Order
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 
 
+def settle(suite: Suite, lineup: Lineup, settings: GateSettings, run: Callable[[list[Order]], Outcomes]) -> Outcomes:
+    """The candidate and the baseline run each scenario on the same seeds, from look to look until it is decided.
+
+    `run` answers with all the outcomes so far.
+    """
+    entries, done = suite.of_task(lineup.task), dict[str, int]()
+    counts = {entry.scenario.id: next_look(suite, entry) for entry in entries}
+    while True:
+        outcomes = run(
+            [
+                Order(checkpoint, entry.scenario, lineup.candidate.sha256, counts[name], done.get(name, 0))
+                for checkpoint in filter(None, (lineup.candidate, lineup.rival))
+                for entry in entries
+                if (name := entry.scenario.id) in counts
+            ]
+        )
+        done |= counts
+        if not (counts := ScenarioTests(suite, outcomes, lineup, settings).further()):
+            return outcomes
+
+
 def run_campaign(
-    suite: Suite, lineup: Lineup, settings: GateSettings, run: Callable[[Sequence[Order]], pl.DataFrame]
+    suite: Suite,
+    lineup: Lineup,
+    settings: GateSettings,
+    run: Callable[[Sequence[Order]], pl.DataFrame],
+    fixed: Sequence[Order] = (),
 ) -> pl.DataFrame:
-    """The candidate and the baseline run each scenario on the same seeds, from look to look until it is decided."""
-    entries = suite.of_task(lineup.candidate.task)
+    """`fixed` are the orders whose counts no outcome changes. They run with the first look."""
+    tables: list[pl.DataFrame] = []
 
-    def orders(counts: Mapping[str, int], done: Mapping[str, int]) -> list[Order]:
-        return [
-            Order(checkpoint, entry.scenario, lineup.candidate.sha256, counts[name], done.get(name, 0))
-            for checkpoint in filter(None, (lineup.candidate, lineup.rival))
-            for entry in entries
-            if (name := entry.scenario.id) in counts
-        ]
+    def look(orders: list[Order]) -> Outcomes:
+        tables.append(run(orders if tables else [*orders, *fixed]))
+        return outcomes_of(with_violations(pl.concat(tables), settings))
 
-    done = {entry.scenario.id: next_look(suite, entry) for entry in entries}
-    episodes = run([*orders(done, {}), *correlation_orders(suite, lineup)])
-    while further := ScenarioChecks(
-        suite, with_violations(episodes, settings), lineup, settings, trusted=True
-    ).further():
-        episodes = pl.concat([episodes, run(orders(further, done))])
-        done |= further
-    return episodes
+    settle(suite, lineup, settings, look)
+    return pl.concat(tables)

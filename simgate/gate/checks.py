@@ -3,11 +3,24 @@
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from simgate.gate.rates import Rate
+from simgate.gate.rates import Mean, Rate
+from simgate.settings import Bounds
 from simgate.storage import Part
 
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
 Verdict = Literal["ship", "hold", "insufficient"]
+
+
+class Design(Part):
+    """How trials are judged."""
+
+    bounds: Bounds
+    needed: int
+    """In each stratum."""
+    strata: tuple[str, ...]
+    pool: int = 0
+    """In each stratum, the further episodes that assist them."""
+    synthetic: bool = False
 
 
 class Check(Part):
@@ -17,7 +30,10 @@ class Check(Part):
     status: Status
     reason: str
     rate: Rate | None = None
+    score: Mean | None = None
     threshold: float | None = None
+    design: Design | None = None
+    """Where trials had reached their count, and so were judged."""
     numbers: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @property
@@ -45,9 +61,10 @@ def verdict_of(checks: Iterable[Check]) -> Verdict:
     return "ship" if "pass" in statuses and "insufficient" not in statuses else "insufficient"
 
 
-def at_least(rate: Rate, threshold: float) -> Status:
-    return "pass" if rate.lower >= threshold else "hold" if rate.upper < threshold else "insufficient"
+def at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
+    """`strict` has the wider bounds that a hold takes."""
+    return "pass" if rate.lower >= threshold else "hold" if strict.upper < threshold else "insufficient"
 
 
-def at_most(rate: Rate, threshold: float) -> Status:
-    return "pass" if rate.upper <= threshold else "hold" if rate.lower > threshold else "insufficient"
+def at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
+    return "pass" if rate.upper <= threshold else "hold" if strict.lower > threshold else "insufficient"

@@ -11,16 +11,20 @@ from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Verdict, gravest, verdict_of
 from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_reach, check_simulator
 from simgate.gate.fleet_checks import check_fleet
+from simgate.gate.history import Attempts, Earlier, History
+from simgate.gate.outcomes import outcomes_of
+from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.task_checks import check_identity, check_task
-from simgate.gate.trial_checks import check_trials, usable_trials
+from simgate.gate.trial_checks import TrialChecks
+from simgate.gate.trial_series import series_of, usable_trials
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers, check_weakening
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
-from simgate.policies.lineup import Lineups
+from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.episodes import digest
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
@@ -49,6 +53,7 @@ class Evidence:
     pins: Pins
     standard: Standard
     shipped: Shipped
+    history: History
     waivers: Waivers
     validity: Validity
     today: date
@@ -70,6 +75,9 @@ class Decision(Record):
     """The gravest first."""
     earned: tuple[str, ...]
     """The conditions of the watched scenarios that gain thresholds from this decision."""
+    attempts: Attempts
+    evidence: str
+    """A hash of the date, the inputs and the settings."""
     settings: GateSettings
     runtimes: dict[str, Runtime]
     """By task."""
@@ -80,6 +88,14 @@ class Decision(Record):
     def exit_status(self) -> int:
         return (
             DEMONSTRATION_EXIT_STATUS if self.demonstration and self.verdict == "ship" else EXIT_STATUSES[self.verdict]
+        )
+
+    def as_earlier(self) -> Earlier:
+        return Earlier(
+            **{name: getattr(self, name) for name in ("id", "evidence", "date", "verdict", "demonstration")},
+            sha256=self.candidate.sha256,
+            tasks=tuple(self.candidate.tasks),
+            checks=tuple(check for check in self.checks if check.design or check.kind == "simulator"),
         )
 
     @property
@@ -103,24 +119,12 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
         *check_identity(evidence.lineups),
     ]
+    key = hash_value([str(evidence.today), evidence.sha256, settings.model_dump(mode="json")])[:32]
+    history = evidence.history.before(key, candidate.tasks)
     for lineup in lineups:
-        task, runtime = lineup.task, evidence.runtimes[lineup.task]
-        validity, entries = evidence.validity.of_task(task), evidence.suite.of_task(task)
-        trusted, mirrored = validity.level == "gate", {e.scenario.mirrors for e in entries if e.scenario.mirrors}
-        trials = usable_trials(evidence.trials, task).filter(checkpoint_sha256=candidate.sha256)
-        episodes = with_violations(evidence.episodes.filter(task=task), settings)
-        in_simulation = ScenarioChecks(evidence.suite, episodes, lineup, settings, trusted)
-        of_task = (
-            *in_simulation,
-            *check_reach(entries, lineup.candidate, episodes),
-            *check_trials(trials, mirrored, evidence.today, settings, trusted),
-            check_simulator(validity, settings.trials),
-            *check_task(lineup, runtime, entries),
-            *check_fleet(evidence.fits, evidence.pins, entries, task),
-            *check_errors(episodes),
-        )
-        checks += (check.on(task, named=len(lineups) > 1) for check in of_task)
-        earned += in_simulation.earned()
+        of_task, conditions = _check_task(evidence, lineup, history, settings)
+        checks += (check.on(lineup.task, named=len(lineups) > 1) for check in of_task)
+        earned += conditions
     checks += (*check_coverage(evidence.suite), *check_intake(evidence.intake, candidate))
     verdict, demonstration = verdict_of(checks), any(evidence.validity.of_task(one.task).synthetic for one in lineups)
     decision = Decision(
@@ -132,9 +136,35 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
         baselines={lineup.task: lineup.baseline for lineup in lineups if lineup.baseline},
         checks=tuple(sorted(checks, key=lambda check: gravest(check.status))),
         earned=tuple(earned) if verdict == "ship" and not demonstration else (),
+        attempts=history.attempts(candidate.sha256, demonstration, settings.confidence),
+        evidence=key,
         settings=settings,
         runtimes=dict(evidence.runtimes),
         digest=digest(evidence.episodes),
         inputs=evidence.sha256,
     )
     return decision.model_copy(update={"id": f"{evidence.today}-{hash_value(decision.model_dump(mode='json'))[:12]}"})
+
+
+def _check_task(
+    evidence: Evidence, lineup: Lineup, history: History, settings: GateSettings
+) -> tuple[list[Check], list[str]]:
+    """And the conditions that a `ship` would give thresholds."""
+    task, sha256, suite = lineup.task, lineup.candidate.sha256, evidence.suite
+    runtime, validity, entries = evidence.runtimes[task], evidence.validity.of_task(task), suite.of_task(task)
+    episodes, trusted = with_violations(evidence.episodes.filter(task=task), settings), validity.level == "gate"
+    outcomes, trials = outcomes_of(episodes), usable_trials(evidence.trials, task).filter(checkpoint_sha256=sha256)
+    in_simulation = ScenarioChecks(suite, outcomes, lineup, settings, trusted)
+    earlier = history.failed_looks(sha256, task, validity.synthetic)
+    on_hardware = TrialChecks(settings, trusted, earlier, len(lineup.candidate.tasks), validity.synthetic)
+    checks = [
+        *in_simulation,
+        *check_reach(entries, lineup.candidate, episodes),
+        *check_probes(probe_orders(suite, lineup, runtime, settings), outcomes, episodes, runtime, settings),
+        *on_hardware.checks(series_of(trials, entries, evidence.today, settings.trials, episodes)),
+        check_simulator(validity, settings.trials),
+        *check_task(lineup, runtime, entries),
+        *check_fleet(evidence.fits, evidence.pins, entries, task),
+        *check_errors(episodes),
+    ]
+    return checks, in_simulation.earned()

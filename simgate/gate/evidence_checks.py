@@ -9,7 +9,7 @@ from simgate.gate.checks import Check
 from simgate.gate.validity import TaskValidity
 from simgate.policies.checkpoints import Checkpoint
 from simgate.scenarios.suite import Entry, Suite
-from simgate.settings import TrialSettings
+from simgate.settings import SUCCESS, TrialSettings
 from simgate.text import count, percent, some
 
 
@@ -17,6 +17,14 @@ def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
     values = validity.model_dump(include={"n", "pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap"})
     numbers = {name: value for name, value in values.items() if value is not None}
     finding = f"The simulator's level is `{validity.level}`: {validity.reason}"
+    if validity.measure != SUCCESS:
+        finding = f"By {validity.measure}, t{finding[1:]}"
+    if validity.rests_on:
+        finding += (
+            f"; without {some(validity.rests_on)} it would be lower"
+            if len(validity.rests_on) == 1
+            else f"; without any one of {some(validity.rests_on)} it would be lower"
+        )
     if validity.in_error:  # Either level is the milder one for some check, so neither is the worst case.
         reason = (
             f"The simulator's level is in doubt, because episodes of {some(list(validity.in_error))} ended in errors."

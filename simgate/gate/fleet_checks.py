@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from simgate.faults.base import Quantity
 from simgate.faults.catalogue import FAULTS
-from simgate.fleet.identify.pins import Fits, Pins, estimates
+from simgate.fleet.identify.pins import Fits, Pins, estimates, latest_fits
 from simgate.fleet.identify.records import RobotFit
 from simgate.gate.checks import Check
 from simgate.scenarios.suite import Entry
@@ -15,8 +15,7 @@ def check_fleet(fits: Fits, pins: Pins, entries: Sequence[Entry], task: str) -> 
         if proposal.drift and (fit := proposal.fitted.fit).task in (None, task):
             reason = f"The robot {fit.robot} has drifted since its pinned fit: {'; '.join(proposal.drift)}."
             yield Check(name=f"drift/{fit.robot}", status="warn", reason=reason)
-    fresh = [proposal.fitted.fit for proposal in fits.proposals]
-    yield from _check_ranges(list({fit.robot: fit for fit in (*pins.fits, *fresh)}.values()), entries, task)
+    yield from _check_ranges(latest_fits(fits, pins), entries, task)
 
 
 def _check_ranges(robots: list[RobotFit], entries: Sequence[Entry], task: str) -> Iterator[Check]:

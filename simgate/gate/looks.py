@@ -1,10 +1,11 @@
 """The counts of episodes at which a scenario may stop."""
 
-import polars as pl
-
-from simgate.gate.rates import Rate, Tally, tally
-from simgate.scenarios.draws import CORRELATION
+from simgate.gate.outcomes import NO_MARKS, Marks, Outcomes, Tally, first
+from simgate.gate.rates import Rate
+from simgate.scenarios.draws import CORRELATION, GATE
 from simgate.scenarios.suite import Entry, Suite
+from simgate.settings import MAX_EPISODES
+from simgate.stats.design import fixed_count
 
 FIRST_LOOK = 80
 """Just enough to pass a checkpoint with no failure at the default thresholds."""
@@ -22,17 +23,24 @@ def next_look(suite: Suite, entry: Entry, done: int = 0) -> int:
     return min(max(done * 3 // 2, FIRST_LOOK), entry.episodes) if may_stop(suite, entry) else entry.episodes
 
 
+def fixed_design(entry: Entry, confidence: float) -> int | None:
+    """The one count that would serve all of its checks, were it fixed beforehand."""
+    allowed = (1 - entry.success_at_least, *[entry.violations_at_most] * entry.has_violations)
+    counts = [fixed_count(round(share, 9), confidence, MAX_EPISODES // 10) for share in allowed]
+    return None if None in counts else max(filter(None, counts))
+
+
 class Looks:
     """How far each scenario has got, and its rates under the bounds that fit how it got there."""
 
-    def __init__(self, suite: Suite, episodes: pl.DataFrame, confidence: float) -> None:
-        self._suite, self._confidence, self._tallies = suite, confidence, tally(episodes)
-        counts = episodes.filter(use="gate").group_by("scenario", "checkpoint_sha256").agg(pl.col("index").max() + 1)
-        self._reached = dict(counts.group_by("scenario").agg(pl.col("index").max()).iter_rows())
-        self._rows = {
-            tuple(key): rows
-            for *key, rows in episodes.group_by("use", "checkpoint_sha256", "scenario").len().iter_rows()
-        }
+    def __init__(self, suite: Suite, outcomes: Outcomes, confidence: float) -> None:
+        self._suite, self._outcomes, self._confidence, self._reached = suite, outcomes, confidence, dict[str, int]()
+        for (use, _, scenario), marks in outcomes.items():
+            if use == GATE:
+                self._reached[scenario] = max(self._reached.get(scenario, 0), marks.shape[1])
+
+    def _all(self, sha256: str, entry: Entry, use: str = GATE) -> Marks:
+        return self._outcomes.get((use, sha256, entry.scenario.id), NO_MARKS)
 
     def ordered(self, entry: Entry, *checkpoints: str) -> int:
         """The look that it reached. An episode before that which is absent is an error.
@@ -40,22 +48,23 @@ class Looks:
         Of imported episodes, it is as many as each of these checkpoints has.
         """
         if entry.imported:
-            return int(min(self._rows.get(("gate", sha256, entry.scenario.id), 0) for sha256 in checkpoints))
-        count = next_look(self._suite, entry)
-        while count < min(self._reached.get(entry.scenario.id, 0), entry.episodes):
+            return int(min(self._all(sha256, entry).shape[1] for sha256 in checkpoints))
+        count, reached = next_look(self._suite, entry), min(self._reached.get(entry.scenario.id, 0), entry.episodes)
+        while count < reached:
             count = next_look(self._suite, entry, count)
         return count
 
+    def marks(self, sha256: str, entry: Entry, count: int) -> Marks:
+        return first(self._all(sha256, entry), count)
+
     def tally(self, sha256: str, entry: Entry) -> Tally:
-        return self._tallies.get(("gate", sha256, entry.scenario.id), Tally())
+        return Tally.of(self.marks(sha256, entry, self.ordered(entry, sha256)))
 
     def rates(self, sha256: str, entry: Entry) -> tuple[Rate, Rate]:
-        return self.tally(sha256, entry).rates(
-            self.ordered(entry, sha256), self._confidence, may_stop(self._suite, entry)
-        )
+        return self.tally(sha256, entry).rates(self._confidence, may_stop(self._suite, entry))
 
     def mirrored(self, sha256: str, entry: Entry) -> Rate:
         """Success on the correlation's episodes."""
-        key = CORRELATION, sha256, entry.scenario.id
-        ordered = self._rows.get(key, 0) if entry.imported else self._suite.correlation_episodes
-        return self._tallies.get(key, Tally()).rates(ordered, self._confidence)[0]
+        marks = self._all(sha256, entry, CORRELATION)
+        marks = marks if entry.imported else first(marks, self._suite.correlation_episodes)
+        return Tally.of(marks).rates(self._confidence)[0]

@@ -1,6 +1,6 @@
 """Counts from the table of episodes, and rates with their bounds."""
 
-from dataclasses import dataclass
+import functools
 
 import polars as pl
 
@@ -21,6 +21,7 @@ class Rate(Part):
     upper: float
 
     @classmethod
+    @functools.lru_cache(1 << 16)
     def of(cls, events: int, finished: int, confidence: float, errors: int = 0, anytime: bool = False) -> "Rate":
         """`anytime` gives wider bounds, which hold though the count was not fixed beforehand."""
         bound = betting.rate_bound if anytime else lower_bound
@@ -42,38 +43,13 @@ class Rate(Part):
         return f"{self.events:,} of {self.finished:,}{share}{errors}"
 
 
-@dataclass(frozen=True)
-class Tally:
-    finished: int = 0
-    successes: int = 0
-    violations: int = 0
-    unjudged: int = 0
-    """Finished episodes of which nothing says whether they had a violation. Only imported ones can be."""
-
-    def rates(self, ordered: int, confidence: float, anytime: bool = False) -> tuple[Rate, Rate]:
-        """Success and violations. An episode that was ordered and has no outcome is an error."""
-        errors = max(ordered - self.finished, 0)
-        return (
-            Rate.of(self.successes, self.finished, confidence, errors, anytime),
-            Rate.of(self.violations, self.finished - self.unjudged, confidence, errors + self.unjudged, anytime),
-        )
-
-
-@dataclass(frozen=True)
-class Pairs:
-    """Episodes that the candidate and the baseline ran on the same seeds. A loss is one that only the baseline won."""
+class Mean(Part):
+    """Of a score from 0 to 1, with one-sided bounds."""
 
     count: int
-    losses: int
-    gains: int
-    """Both over the pairs in which neither had an error."""
-    worst_losses: int
-    best_gains: int
-    """With every error set against the candidate, and for it."""
-
-    @property
-    def errors(self) -> bool:
-        return (self.worst_losses, self.best_gains) != (self.losses, self.gains)
+    value: float | None
+    lower: float
+    upper: float
 
 
 def violation_limits(settings: GateSettings) -> dict[str, float]:
@@ -93,36 +69,6 @@ def with_violations(episodes: pl.DataFrame, settings: GateSettings) -> pl.DataFr
     """`violation` is null for an episode in error."""
     violation = pl.any_horizontal(pl.col(name) > most for name, most in violation_limits(settings).items())
     return episodes.with_columns(violation=violation, clean=~violation)
-
-
-def tally(episodes: pl.DataFrame) -> dict[tuple[str, str, str], Tally]:
-    """By use, checkpoint hash and scenario."""
-    counts = episodes.group_by("use", "checkpoint_sha256", "scenario").agg(
-        finished=pl.col("success").count(),
-        successes=pl.col("success").sum(),
-        violations=pl.col("violation").sum(),
-        unjudged=pl.col("success").count() - pl.col("violation").count(),
-    )
-    return {(use, sha256, scenario): Tally(*rest) for use, sha256, scenario, *rest in counts.iter_rows()}
-
-
-def pair_up(episodes: pl.DataFrame, candidate_sha256: str, baseline_sha256: str) -> pl.DataFrame:
-    """The gate's episodes, a row for each seed of each scenario. The baseline's columns end in `_baseline`."""
-    rows = episodes.filter(use="gate").select("checkpoint_sha256", "scenario", "index", "seed", "success", "clean")
-    ours, theirs = (rows.filter(checkpoint_sha256=sha256) for sha256 in (candidate_sha256, baseline_sha256))
-    return ours.join(theirs, on=["scenario", "index", "seed"], how="full", coalesce=True, suffix="_baseline")
-
-
-def count_pairs(paired: pl.DataFrame, column: str, ordered: int) -> Pairs:
-    """`column` is true where the episode went well. A pair that was ordered and is absent is an error."""
-    ours, theirs, absent = pl.col(column), pl.col(f"{column}_baseline"), max(ordered - len(paired), 0)
-    losses, gains, worst, best = paired.select(
-        losses=(~ours & theirs).sum(),
-        gains=(ours & ~theirs).sum(),
-        worst=(~ours & theirs).fill_null(True).sum(),
-        best=(ours & ~theirs).fill_null(True).sum(),
-    ).row(0)
-    return Pairs(len(paired) + absent, losses, gains, worst + absent, best + absent)
 
 
 def watchlist(episodes: pl.DataFrame, most: int = 3) -> dict[str, list[str]]:

@@ -29,6 +29,10 @@ STRICTER = {
     "gate.trials.success_at_least": 1,
     "gate.trials.stratum_success_at_least": 1,
     "gate.trials.max_age_days": -1,
+    "gate.trials.needs_success": 1,
+    "gate.probes.episodes": 1,
+    "gate.probes.most_lost": -1,
+    "gate.probes.other_engine": 1,
     "correlation.least_checkpoints": 1,
     "correlation.pearson_lower_at_least": 1,
     "correlation.spearman_at_least": 1,
@@ -64,7 +68,16 @@ class Standard(Record):
         held_out = trials.filter(
             pl.col("checkpoint_sha256").is_not_null(), pl.col("task").is_in(list(tasks)), split="holdout"
         )
-        facts = ("id", "checkpoint_sha256", "task", "stratum", "origin", "success", pl.col("time").dt.epoch("us"))
+        facts = (
+            "id",
+            "checkpoint_sha256",
+            "task",
+            "stratum",
+            "origin",
+            "success",
+            "scores",
+            pl.col("time").dt.epoch("us"),
+        )
         by_source = defaultdict(list)
         for source, *trial in held_out.select("source", *facts).iter_rows():
             by_source[source or ""].append(hash_value(trial)[:16])
@@ -122,6 +135,16 @@ def _settings(old: Standard, new: Standard, towards: int) -> Iterator[Change]:
         if (after - before) * stricter * towards > 0:
             key = name if "." in name else f"suite.{name}"
             yield Change.of("setting", key, f"{key} went from {before} to {after}")
+    absent = (-1.0, -1.0)
+    for name in sorted({*old.gate.trials.scores, *new.gate.trials.scores}):
+        ends = [one.gate.trials.thresholds.get(name, absent) for one in (old, new)]
+        if any((after - before) * towards > 0 for before, after in zip(*ends, strict=True)):
+            was, now = ("none" if one == absent else f"{one[0]:g}, and {one[1]:g} in each stratum" for one in ends)
+            key = f"gate.trials.scores.{name}"
+            yield Change.of("setting", key, f"{key} went from {was} to {now}")
+    if towards < 0 and old.correlation.measure != new.correlation.measure:  # A team could pick the one that agrees.
+        text = f"correlation.measure went from {old.correlation.measure} to {new.correlation.measure}"
+        yield Change.of("setting", "correlation.measure", text)
 
 
 def _zones_only_in(one: Standard, other: Standard) -> Iterator[str]:

@@ -1,84 +1,130 @@
 """The checks on trials of the candidate on hardware."""
 
-from collections.abc import Collection, Iterator
-from datetime import date, timedelta
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
-import polars as pl
-
-from simgate.gate.checks import Check, Status, at_least
-from simgate.gate.rates import Rate
-from simgate.settings import GateSettings
+from simgate.gate.checks import Check, Design, Status
+from simgate.gate.rates import Mean, Rate
+from simgate.gate.trial_series import Tried
+from simgate.gate.trial_tests import Sample, TrialTest, judge_trials
+from simgate.settings import SUCCESS, Bounds, GateSettings
 from simgate.text import count, percent
 
-
-def usable_trials(trials: pl.DataFrame, task: str) -> pl.DataFrame:
-    """The task's held-out trials. Once there is a real one, synthetic ones no longer count."""
-    held_out = trials.filter(task=task, split="holdout")
-    real = held_out.filter(origin="real")
-    return real if len(real) else held_out
+_STATUSES: dict[str, Status] = {"pass": "pass", "miss": "hold"}
 
 
-def check_trials(
-    trials: pl.DataFrame, mirrored: Collection[str], today: date, settings: GateSettings, trusted: bool
-) -> Iterator[Check]:
-    """`trials` are the candidate's usable ones. `trusted` says that the simulator's level is `gate`.
+@dataclass(frozen=True)
+class Goal:
+    """What one check asks of the trials."""
 
-    The first trials of each stratum decide `pass`, so that adding trials until the bound clears does not work. The
-    order within one delivery and one time is that of their hashes, so that sorting a sheet picks nothing.
-    """
-    rules, confidence = settings.trials, settings.confidence
-    needed = rules.per_stratum if trusted else rules.per_stratum_without_sim
-    oldest = today - timedelta(days=rules.max_age_days)
-    is_fresh = (pl.col("origin") != "real") | (pl.coalesce("time", "taken_at").dt.date() >= oldest)
-    fresh = trials.filter(is_fresh).sort("batch", "time", "id", nulls_last=True)
-    judged = fresh.filter(pl.int_range(pl.len()).over("stratum") < needed)
-    strata = sorted({*mirrored, *trials["stratum"]} or {"nominal"})
-    noun = "synthetic trial" if "synthetic" in trials["origin"] else "real trial"
-    why = "" if trusted else " while the simulator's level is below `gate`"
+    name: str
+    measure: str
+    where: str
+    design: Design
+    threshold: float
 
-    def check(name: str, where: str, rows: pl.Expr, threshold: float, parts: int) -> Check:
-        first, everything = (
-            Rate.of(int(t["success"].sum()), len(t), confidence) for t in (judged.filter(rows), fresh.filter(rows))
+
+@dataclass(frozen=True)
+class TrialChecks:
+    settings: GateSettings
+    trusted: bool
+    """Whether the simulator's level is `gate`."""
+    earlier: Mapping[str, Design] = field(default_factory=dict)
+    """By check: the design under which it was first judged, where it did not pass then."""
+    tasks: int = 1
+    synthetic: bool = False
+
+    def goals(self, tried: Tried) -> Iterator[Goal]:
+        rules = self.settings.trials
+        for measure, (overall, each) in rules.thresholds.items():
+            name, strata = "trials" if measure == SUCCESS else f"score/{measure}", tuple(tried[measure])
+            bounds: Bounds = "fixed" if rules.bounds == "sim-assisted" and measure != SUCCESS else rules.bounds
+            design = Design(
+                bounds=bounds,
+                needed=rules.needed(self.trusted),
+                strata=strata,
+                pool=rules.assist_episodes * (bounds == "sim-assisted"),
+                synthetic=self.synthetic,
+            )
+            yield Goal(name, measure, f"Over {count(len(strata), 'stratum', 'strata')},", design, overall)
+            for stratum in strata:
+                alone = design.model_copy(update={"strata": (stratum,)})
+                yield Goal(f"{name}/{stratum}", measure, f"In the stratum {stratum},", alone, each)
+
+    def test(self, tried: Tried, goal: Goal) -> TrialTest:
+        confidences, exact = (self.settings.confidence, self._strict(tried)), goal.measure == SUCCESS
+        return judge_trials(
+            tried[goal.measure], goal.design, goal.threshold, confidences, exact, self.earlier.get(goal.name)
         )
-        status: Status = at_least(first, threshold)
-        rate, needs = first, f"and it needs at least {percent(threshold)}"
-        if at_least(everything, threshold) == "hold" or status == "hold":
-            status, rate = "hold", first if status == "hold" else everything
-            finding = f"{noun}s succeeded in {rate}, so the true rate is at most {percent(rate.upper)}, {needs}"
-        elif first.finished < needed * parts:
-            stale = len(trials.filter(rows, ~is_fresh))
-            aged = f", leaving out {stale:,} older than {count(rules.max_age_days, 'day')}" if stale else ""
-            status = "insufficient"
-            finding = f"it has {first.finished:,} of the {count(needed * parts, noun)} that it needs{why}{aged}"
-        elif status == "pass" and _contradicts(
-            later := trials.filter(rows).join(judged, on="id", how="anti"), threshold, everything, confidence
-        ):
-            status, rate = "insufficient", Rate.of(int(later["success"].sum()), len(later), confidence)
-            finding = f"the judged {noun}s succeeded in {first}, but its other ones in only {rate}, {needs}"
-        elif status == "pass":
-            finding = f"{noun}s succeeded in {rate}, so the true rate is at least {percent(rate.lower)}, {needs}"
-            finding += f"; all on record give {everything}" if everything.finished > first.finished else ""
-        else:
-            once = "later trials cannot mend that, since the count was fixed beforehand"
-            finding = f"{noun}s succeeded in {rate}, which shows only {percent(rate.lower)}, {needs}; {once}"
-        numbers: dict[str, float] = {
-            "needed": needed * parts,
-            "all_trials": everything.finished,
-            "all_successes": everything.events,
-        }
+
+    def checks(self, tried: Tried) -> list[Check]:
+        return [self._check(tried, goal, self.test(tried, goal)) for goal in self.goals(tried)]
+
+    def _strict(self, tried: Tried) -> float:
+        """Each check can hold on the judged trials, and on all of them."""
+        return self.settings.hold_confidence(2 * self.tasks * sum(1 + len(strata) for strata in tried.values()))
+
+    def _check(self, tried: Tried, goal: Goal, test: TrialTest) -> Check:
+        parts, confidence = [tried[goal.measure][name] for name in goal.design.strata], self.settings.confidence
+        shown, fresh = test.shown, sum(int(part.fresh.sum()) for part in parts)
+        size, total = len(shown.values), float(shown.values.sum())
+        bounds = {"lower": shown.lower(confidence), "upper": shown.upper(confidence)}
+        numbers: dict[str, float] = {"needed": goal.design.needed * len(parts), "all_trials": fresh}
+        if shown.worth:
+            numbers |= {"estimate": shown.worth[0] / shown.worth[1], "worth_trials": shown.worth[1]}
+        finding = self._finding(goal, test, self._strict(tried), fresh, sum(len(part.values) for part in parts) - fresh)
+        is_rate = goal.measure == SUCCESS
         return Check(
-            name=name, status=status, reason=f"{where} {finding}.", rate=rate, threshold=threshold, numbers=numbers
+            name=goal.name,
+            status=_STATUSES.get(test.finding, "insufficient"),
+            reason=f"{goal.where} {finding}.",
+            rate=Rate(events=int(total), finished=size, errors=0, **bounds) if is_rate else None,
+            score=None if is_rate else Mean(count=size, value=total / size if size else None, **bounds),
+            threshold=goal.threshold,
+            design=goal.design if test.complete and test.finding != "errors" else None,
+            numbers=numbers,
         )
 
-    yield check(
-        "trials", f"Over {count(len(strata), 'stratum', 'strata')},", pl.lit(True), rules.success_at_least, len(strata)
-    )
-    for stratum in strata:
-        rows = pl.col("stratum") == stratum
-        yield check(f"trials/{stratum}", f"In the stratum {stratum},", rows, rules.stratum_success_at_least, 1)
+    def _finding(self, goal: Goal, test: TrialTest, strict: float, fresh: int, stale: int) -> str:
+        noun, is_rate = "synthetic trial" if self.synthetic else "real trial", goal.measure == SUCCESS
+        figure = percent if is_rate else "{:.3g}".format
 
+        def did(sample: Sample) -> str:
+            size, total = len(sample.values), float(sample.values.sum())
+            if not size:
+                return "can no longer be judged as they were"
+            if not is_rate:
+                return f"had a mean {goal.measure} of {total / size:.3g} in {size:,}"
+            worth = f", and with their simulated pairs are worth {sample.worth[1]:,.0f}" if sample.worth else ""
+            return f"succeeded in {total:,.0f} of {size:,} ({percent(total / size)}){worth}"
 
-def _contradicts(others: pl.DataFrame, threshold: float, fresh: Rate, confidence: float) -> bool:
-    """Whether the trials that were not judged, later or stale, show a miss alone, or pull the fresh ones under."""
-    alone = Rate.of(int(others["success"].sum()), len(others), confidence)
-    return at_least(alone, threshold) == "hold" or fresh.events < threshold * fresh.finished
+        true, needs = f"the true {'rate' if is_rate else 'mean'}", f"and it needs at least {figure(goal.threshold)}"
+        judged, lower = f"{noun}s {did(test.judged)}", figure(test.judged.lower(self.settings.confidence))
+        if test.finding == "too few":
+            return self._too_few(goal, len(test.judged.values), noun, fresh, stale)
+        once = (
+            "more trials may show it"
+            if goal.design.bounds == "anytime"
+            else "later trials cannot mend that, since the count was fixed beforehand"
+        )
+        return {
+            "pass": f"{judged}, so {true} is at least {lower}, {needs}",
+            "miss": f"{noun}s {did(test.shown)}, so {true} is at most {figure(test.shown.upper(strict))}, {needs}",
+            "not shown": f"{judged}, which shows only {lower}, {needs}; {once}",
+            "errors": "some of the episodes that assist the trials ended in errors",
+            "contradicted": f"the judged {judged}, but its other ones {did(test.shown)}, {needs}",
+            "judged before": (
+                f"{judged}, but an earlier decision judged it on others, which {did(test.shown)} and did not pass; "
+                "another count, other bounds or newer trials give no second look"
+            ),
+        }[test.finding]
+
+    def _too_few(self, goal: Goal, have: int, noun: str, fresh: int, stale: int) -> str:
+        needed, days = goal.design.needed * len(goal.design.strata), self.settings.trials.max_age_days
+        what = count(needed, noun) + ("" if goal.measure == SUCCESS else f" with a score of {goal.measure}")
+        why = "" if self.trusted else " while the simulator's level is below `gate`"
+        aged = f", leaving out {stale:,} older than {count(days, 'day')}" if stale else ""
+        unpaired = goal.design.bounds == "sim-assisted" and fresh > have
+        return f"it has {have:,} of the {what} that it needs{why}{aged}" + (
+            "; only those from the first starts of `simgate plan` count" * unpaired
+        )

@@ -103,7 +103,17 @@ def _episodes(rows: Sequence[Row], places: Places) -> Iterator[Row]:
             outcome = {"success": None if row["error"] else index < row["successes"], "violation": violation}
             seen[alike := hash_value([cell, ref or [outcome["success"]]])] += 1
             key = hash_value([alike, 1 if ref else seen[alike]])[:32]
-            yield cell | outcome | {"key": key, "ref": ref, "error": row["error"], "row": row["row"]}
+            yield (
+                cell
+                | outcome
+                | {
+                    "key": key,
+                    "ref": ref,
+                    "error": row["error"],
+                    "row": row["row"],
+                    "scores": row["scores"] if row["single"] else None,
+                }
+            )
 
 
 def _news(found: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
@@ -134,8 +144,16 @@ def _news(found: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
 
 def _take_trials(workspace: Workspace, rows: Sequence[Row], places: Places, sha256: str) -> Taken:
     """By way of a sheet that is kept beside the episodes, so that each trial has a file and a row like any other."""
-    named = (row | {"checkpoint": places.checkpoints[row["checkpoint"], row["checkpoint_sha256"]][0]} for row in rows)
-    sheet = pl.DataFrame([{name: row[name] for name in _AS_TRIALS} for row in named], infer_schema_length=None)
+    named: Iterator[Row] = (
+        row | {"checkpoint": places.checkpoints[row["checkpoint"], row["checkpoint_sha256"]][0]} for row in rows
+    )
+    cells = [
+        {name: row[name] for name in _AS_TRIALS} | {f"score_{one['name']}": one["value"] for one in row["scores"] or ()}
+        for row in named
+    ]
+    sheet = pl.DataFrame(cells, infer_schema_length=None)
+    if len(sheet.columns) > len(_AS_TRIALS):  # Scores belong to single trials.
+        sheet = sheet.drop("trials").rename({"successes": "success"})
     path = workspace.imported / f"trials-{sha256[:12]}.csv"
     write_atomic(path, sheet.rename({"id": "trial", "version": "revision"}).write_csv().encode())
     with TASKS.of(workspace):

@@ -12,7 +12,9 @@ from simgate.fleet.identify.records import QUANTITIES, Fitted
 from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Status, gravest
 from simgate.gate.decision import Decision
-from simgate.gate.looks import Looks
+from simgate.gate.history import History
+from simgate.gate.looks import Looks, fixed_design
+from simgate.gate.outcomes import outcomes_of
 from simgate.gate.rates import Rate, Surroundings, surroundings, watchlist, with_violations
 from simgate.gate.validity import TaskValidity, Validity
 from simgate.policies.lineup import Lineup, Lineups
@@ -20,11 +22,13 @@ from simgate.report.scatter import Mark, marks
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Entry, Suite
+from simgate.stats.design import clean_count
 from simgate.tasks.registry import TASKS
 from simgate.text import count, percent
 
 INCIDENTS_SHOWN = 200
 """For each scenario. The suite's file names them all."""
+TREND_SHOWN = 60
 PLOTS_SHOWN = 8
 """Robots whose fit is drawn. Each adds some 150 kB."""
 
@@ -40,6 +44,7 @@ class Contents:
     fits: Fits
     pins: Pins
     validity: Validity
+    history: History
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,10 @@ class TaskPart:
     validity: TaskValidity
     marks: list[Mark]
     monitors: Sequence[str]
+    plot: str
+    """The calibration and the trend, as a PNG in base64. Empty where nothing is compared."""
+    spent: tuple[int, int] | None
+    """The candidate's episodes in the scenarios with thresholds, and the fixed design's."""
 
     @property
     def imported(self) -> bool:
@@ -101,6 +110,8 @@ def render(contents: Contents) -> str:
         pins=contents.pins.fits,
         quantities=QUANTITIES,
         rate_of=Rate.of,
+        clean_count=clean_count,
+        pooled=contents.validity.pooled,
         episodes=contents.episodes["key"].n_unique(),
     )
 
@@ -115,10 +126,13 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
     decision, task = contents.decision, lineup.task
     episodes = with_violations(contents.episodes.filter(task=task), decision.settings)
     own, runtime = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256), decision.runtimes[task]
-    validity, looks = contents.validity.of_task(task), Looks(contents.suite, episodes, decision.settings.confidence)
+    validity, looks = (
+        contents.validity.of_task(task),
+        Looks(contents.suite, outcomes_of(episodes), decision.settings.confidence),
+    )
     checks: dict[str, list[Check]] = {}
     for check in decision.checks:
-        if check.task == task and check.kind not in ("trials", "drift", "range"):
+        if check.task == task and check.kind not in ("trials", "score", "probe", "drift", "range"):
             checks.setdefault(check.subject, []).append(check)
     rows = [
         ScenarioRow(
@@ -130,6 +144,8 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
         )
         for entry in contents.suite.of_task(task)
     ]
+    judged = [row.entry for row in rows if row.entry.role == "thresholds" and not row.entry.imported]
+    fixed = [fixed_design(entry, decision.settings.confidence) for entry in judged]
     return TaskPart(
         name=task,
         anchor="" if lineup is contents.lineups.tasks[0] else f"-{task}",
@@ -141,4 +157,20 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
         validity=validity,
         marks=marks(validity.points, lineup.candidate.name),
         monitors=TASKS[task].spec.monitors,
+        plot=_validity_plot(contents, validity) if validity.compared else "",
+        spent=(sum(map(looks.ordered, judged)), sum(filter(None, fixed))) if fixed and None not in fixed else None,
     )
+
+
+def _validity_plot(contents: Contents, validity: TaskValidity) -> str:
+    from simgate.report.validity_plot import draw_validity
+
+    decision = contents.decision
+    earlier = contents.history.before(decision.evidence, [validity.task]).decisions
+    trend = [
+        (one.date, check.numbers)
+        for one in (*earlier, decision.as_earlier())
+        for check in one.checks
+        if (check.kind, check.task, one.demonstration) == ("simulator", validity.task, decision.demonstration)
+    ]
+    return base64.b64encode(draw_validity([validity], trend[-TREND_SHOWN:], "png")).decode()

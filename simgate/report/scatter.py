@@ -18,9 +18,9 @@ class Mark:
 
 def marks(points: Sequence[Point], candidate: str) -> list[Mark]:
     """The labels stand in a column beside the plot, each as near its point's height as the others allow."""
-    ordered = sorted(points, key=lambda point: (-point.real_success, -point.sim_success))
+    ordered = sorted(points, key=lambda point: (-point.real, -point.sim))
     line, heights = min(LINE, 1 / max(len(points), 1)), list[float]()
     for index, point in enumerate(ordered):
         room_below = line * (len(ordered) - 1 - index)
-        heights.append(min(max(point.real_success, room_below), heights[-1] - line if heights else 1.0))
+        heights.append(min(max(point.real, room_below), heights[-1] - line if heights else 1.0))
     return [Mark(point, height, point.policy == candidate) for point, height in zip(ordered, heights, strict=True)]

@@ -12,7 +12,8 @@ from typing import IO, Any
 
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
-from simgate.tasks.builtin import BUILTIN
+from simgate.faults.variants import SOLVER, TIMESTEP
+from simgate.tasks.builtin import build_task
 from simgate.tasks.seam import Envs
 from simgate.tasks.source import Source
 
@@ -33,6 +34,8 @@ class Engine:
     batch: int
     gpu_batch: int | None = None
     """None where the engine runs on the CPU alone."""
+    own_variants: tuple[str, ...] = ()
+    """How a probe can vary the physics of a team's task."""
 
     def versions(self, builtin: bool) -> dict[str, str]:
         versions = {"platform": f"{platform.system()} {platform.machine()}"}
@@ -75,6 +78,7 @@ ENGINES = {
             "Install it there with pip.",
             ("3.12.", "4.2."),
             batch=128,
+            own_variants=(TIMESTEP, SOLVER),
         ),
         Engine(
             "isaaclab",
@@ -86,6 +90,7 @@ ENGINES = {
             ("3.0.0",),
             batch=64,
             gpu_batch=2048,
+            own_variants=(TIMESTEP,),
         ),
         Engine(
             "gymnasium",
@@ -109,7 +114,7 @@ def find_engine(name: str) -> Engine:
 def open_envs(source: Source, engine: str, size: int, structure: Structure = ()) -> Envs:
     """`engine` counts only for a built-in task."""
     if source.kind == "builtin":
-        envs: Envs = pkgutil.resolve_name(ENGINES[engine].builtin or "")(BUILTIN[source.name].built(structure), size)
+        envs: Envs = pkgutil.resolve_name(ENGINES[engine].builtin or "")(build_task(source.name, structure), size)
     else:
         ENGINES[source.kind].versions(builtin=False)
         envs = pkgutil.resolve_name(ENGINES[source.kind].own)(source, size, structure)

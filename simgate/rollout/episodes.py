@@ -10,7 +10,7 @@ import polars as pl
 
 from simgate.errors import InputError, SimgateError
 from simgate.hashing import hash_value
-from simgate.storage import Table
+from simgate.storage import SCORES, Table
 
 _OUTCOME = {
     "success": pl.Boolean,
@@ -28,6 +28,8 @@ _OUTCOME = {
     "safety_stops": pl.Int32,
     "unreached_faults": pl.Int32,
     "task_violations": pl.Int32,
+    "penetration_m": pl.Float64,
+    "top_speed_m_s": pl.Float64,
 }
 OUTCOMES = Table({"key": pl.String, **_OUTCOME})
 EPISODES = Table(
@@ -43,15 +45,17 @@ EPISODES = Table(
         "faults": pl.String,
         "time_limit_s": pl.Float64,
         **_OUTCOME,
+        "scores": SCORES,
         "error": pl.String,
     }
 )
-"""An episode that ended in an error has no outcome. `use` is 'gate' or 'correlation', and `faults` is JSON."""
+"""An episode that ended in an error has no outcome. `use` is an order's, `faults` is JSON, and only imported ones have
+`scores`."""
 
 
 def digest(episodes: pl.DataFrame) -> str:
     """A hash of all outcomes and final states, whatever their order."""
-    rows = episodes.sort("checkpoint_sha256", "seed").select("checkpoint_sha256", "seed", *_OUTCOME)
+    rows = episodes.sort("checkpoint_sha256", "seed", "use").select("checkpoint_sha256", "seed", *_OUTCOME)
     text = io.BytesIO()
     rows.write_csv(text)
     return hashlib.sha256(text.getvalue()).hexdigest()

@@ -8,7 +8,7 @@ import polars as pl
 
 from simgate.hashing import hash_file, hash_value
 from simgate.rollout.episodes import EPISODES
-from simgate.storage import Record, Table, atomic_folder
+from simgate.storage import SCORES, Record, Table, atomic_folder
 
 IMPORTED = "imported"
 RESULTS = Table(
@@ -22,6 +22,7 @@ RESULTS = Table(
         "ref": pl.String,
         "success": pl.Boolean,
         "violation": pl.Boolean,
+        "scores": SCORES,
         "error": pl.String,
         "row": pl.Int64,
         "batch": pl.Int32,

@@ -14,6 +14,7 @@ from simgate.policies.base import Policy, SomeFailed
 from simgate.rollout import traces
 from simgate.rollout.image_path import ImagePath, ViewPath
 from simgate.rollout.monitors import Failure, Monitors, Outcome
+from simgate.rollout.probing import Dither
 from simgate.rollout.safety import Cell, SafetyLayer
 from simgate.rollout.schedule import Schedule
 from simgate.rollout.signal_path import SignalPath
@@ -50,7 +51,7 @@ class _Batch:
         self._images = (ViewPath if envs.spec.views else ImagePath)(envs, self._schedule) if envs.spec.renders else None
         self._sent = np.zeros((envs.size, envs.spec.actions.size))
         self._low, self._high = np.array(envs.spec.actions.low), np.array(envs.spec.actions.high)
-        self._safety = SafetyLayer(envs.spec, envs.size, cell)
+        self._safety, self._dither = SafetyLayer(envs.spec, envs.size, cell), Dither(envs.spec)
         self._recorder = traces.Recorder(envs.size, envs.spec.ticks, detail) if detail else None
         self._job, self._policy, self._ticks, self._limits = np.zeros((4, envs.size), dtype=np.intp)
         self._busy = np.zeros(envs.size, dtype=bool)
@@ -72,6 +73,7 @@ class _Batch:
                 self._job[slot], self._policy[slot] = job.id, job.policy
                 self._limits[slot] = round((job.draw.time_limit_s or spec.time_limit_s) / spec.period_s)
                 self._signals.reset(slot, job.draw)
+                self._dither.reset(slot, job.draw)
                 if self._images:
                     self._images.reset(slot, job.draw)
                 try:
@@ -107,6 +109,7 @@ class _Batch:
         seen, stamps = self._signals.sense(
             slots, ticks, values | {spec.echo: self._sent[slots]} if spec.echo else values
         )
+        seen = self._dither.apply(slots, seen)
         self._safety.notice(slots, ticks, stamps)
         if self._images:
             seen |= self._images.sense(slots, ticks, stamps, views)
@@ -117,15 +120,17 @@ class _Batch:
     def _record(self, recorder: traces.Recorder, slots: Ints, now: Frame) -> None:
         signals = {traces.EVENT_COUNTS: self._monitors.events(slots)}
         if recorder.detail == "all":
-            signals |= {traces.TRUE + name: now.observations[name] for name in self._envs.spec.observations}
+            signals |= {
+                traces.TRUE + name: (now.truth or now.observations)[name] for name in self._envs.spec.observations
+            }
             signals |= {traces.MEASURED + name: values for name, values in vars(now.measurements).items()}
             signals[traces.STATE] = now.state
         recorder.note(slots, self._ticks[slots], signals)
 
-    def _outcome(self, slot: int, state: Floats) -> Outcome:
+    def _outcome(self, slot: int, state: Floats, extremes: tuple[float, float] | None) -> Outcome:
         ticks = int(self._ticks[slot])
         outcome = self._monitors.outcome(
-            slot, ticks, state, int(self._safety.stops[slot]), self._schedule.unreached(slot, ticks)
+            slot, ticks, state, int(self._safety.stops[slot]), self._schedule.unreached(slot, ticks), extremes
         )
         return self._recorder.attach(slot, outcome) if self._recorder else outcome
 
@@ -156,7 +161,7 @@ class _Batch:
             elif slot in now.doubts:
                 self._end(slot, Failure(now.doubts[slot]))
             else:
-                self._end(slot, self._outcome(int(slot), now.state[row]))
+                self._end(slot, self._outcome(int(slot), now.state[row], now.extremes.get(slot)))
         return slots[~over], _rows(now.observations, np.flatnonzero(~over))
 
     def _act(self, slots: Ints, seen: Observations) -> Floats:

@@ -38,6 +38,9 @@ class Outcome:
     """Those that had not begun when it ended."""
     task_violations: int
     """Each time that the task's own rule for a violation came to hold."""
+    penetration_m: float | None
+    top_speed_m_s: float | None
+    """Both are measured only in a plain probe."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,15 @@ class Monitors:
         counts = self._drops[slots], self._contacts[slots], touched, around.near_misses[slots], self._violations[slots]
         return np.array(counts, dtype=np.float64).T
 
-    def outcome(self, slot: int, ticks: int, state: Floats, safety_stops: int, unreached_faults: int) -> Outcome:
+    def outcome(
+        self,
+        slot: int,
+        ticks: int,
+        state: Floats,
+        safety_stops: int,
+        unreached_faults: int,
+        extremes: tuple[float, float] | None,
+    ) -> Outcome:
         around = self._surroundings
         success = bool(self._at_goal[slot] >= self._settle_ticks)
         return Outcome(
@@ -105,6 +116,8 @@ class Monitors:
             safety_stops=safety_stops,
             unreached_faults=unreached_faults,
             task_violations=int(self._violations[slot]),
+            penetration_m=extremes[0] if extremes else None,
+            top_speed_m_s=extremes[1] if extremes else None,
         )
 
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import mujoco
@@ -13,6 +14,7 @@ from simgate.faults.base import Draw
 from simgate.faults.images import Shot
 from simgate.rollout.mujoco_model import ModelWriter, build_model
 from simgate.rollout.mujoco_view import Viewer
+from simgate.rollout.probing import Extremes
 from simgate.tasks.drive import Drive
 from simgate.tasks.scene import TOOL, BuiltinTask, State, frame, pose_wxyz, setup_of, substeps
 from simgate.tasks.seam import Frame
@@ -38,11 +40,13 @@ class MujocoEnvs:
         self._vectors_n = np.zeros((size, len(self._felt), 3))
         self._wrenches = np.zeros((size, self._nominal.nbody, 6))
         self._diverged, self._pushed = np.zeros((2, size), dtype=bool)
+        self._extremes = Extremes()
         mujoco.set_mju_user_warning(lambda message: None)  # Or MuJoCo writes a log file. `step` sees every warning.
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self.states[slots], self._forces_n[slots], self._diverged[slots] = 0.0, 0.0, False
         self._vectors_n[slots] = 0.0
+        self._extremes.reset(slots.tolist(), draws)
         for slot, draw in zip(slots.tolist(), draws, strict=True):
             setup = setup_of(self._task, draw)
             free = (pose_wxyz(setup.poses[name]) for name in self._free)
@@ -93,6 +97,18 @@ class MujocoEnvs:
         # After a warning, such as a full contact buffer or a wild acceleration, MuJoCo stops the slot's clock.
         on_time = np.abs(after[:, 0] - before[:, 0] - self.spec.period_s) < 1e-6
         self._diverged[slots] = ~(on_time & (np.abs(after) < 1e6).all(axis=1))
+        for slot, path in zip(slots.tolist(), states, strict=True) if self._extremes else ():
+            if slot in self._extremes and not self._diverged[slot]:
+                self._watch(slot, path)
+
+    def _watch(self, slot: int, states: Floats) -> None:
+        model, data = self.models[slot], self._data
+        mujoco.mj_resetData(model, data)  # It puts the fixed props where this slot has them.
+        for state in states:
+            mujoco.mj_setState(model, data, state, mujoco.mjtState.mjSTATE_FULLPHYSICS)
+            for stage in (mujoco.mj_kinematics, mujoco.mj_comPos, mujoco.mj_collision, mujoco.mj_comVel):
+                stage(model, data)
+            self._extremes.note_mujoco(slot, model, data)
 
     def read(self, slots: Ints) -> Frame:
         states, forces_n, joints = self.states[slots], self._forces_n[slots], self._joints
@@ -111,7 +127,9 @@ class MujocoEnvs:
             scales=self._drive.scales(slots),
             encoder_error=self._drive.encoder_error(slots),
         )
-        return frame(self._task, state)
+        return (
+            replace(frame(self._task, state), extremes=self._extremes) if self._extremes else frame(self._task, state)
+        )
 
     @cached_property
     def _viewer(self) -> Viewer:

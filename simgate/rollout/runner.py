@@ -4,7 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -26,7 +26,7 @@ from simgate.rollout.pool import run_shards
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.traces import Detail
 from simgate.rollout.worker import Shard
-from simgate.scenarios.draws import CORRELATION, draws
+from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.settings import RolloutSettings
@@ -49,6 +49,13 @@ class Order:
     family: str
     count: int
     first: int = 0
+    variant: str = ""
+
+    @property
+    def use(self) -> str:
+        """GATE, CORRELATION, PAIRED, or PROBE/VARIANT."""
+        use = self.family.partition("/")[0]
+        return f"{use}/{self.variant}" if self.variant else use if use in (CORRELATION, PAIRED) else GATE
 
     def labelled(self, episodes: pl.DataFrame) -> pl.DataFrame:
         labels = {
@@ -57,7 +64,7 @@ class Order:
             "checkpoint": self.checkpoint.name,
             "checkpoint_sha256": self.checkpoint.sha256,
             "time_limit_s": self.scenario.time_limit_s,
-            "use": CORRELATION if self.family == CORRELATION else "gate",
+            "use": self.use,
         }
         return EPISODES.conform(episodes.with_columns(pl.lit(value).alias(name) for name, value in labels.items()))
 
@@ -149,8 +156,9 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
             drawn[source] = found, [json.dumps(one.faults, default=vars) for one in found]
         found, faults = drawn[source]
         context = runtime.context(checkpoint)
+        found = [replace(one, variant=order.variant) for one in found] if order.variant else found
         keys = [
-            hash_value([context, one.seed, text, one.time_limit_s])[:32]
+            hash_value([context, one.seed, text, one.time_limit_s, one.variant])[:32]
             for one, text in zip(found, faults, strict=True)
         ]
         episodes |= {key: _Episode(key, context, checkpoint, one) for key, one in zip(keys, found, strict=True)}

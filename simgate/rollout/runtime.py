@@ -3,11 +3,13 @@
 import importlib.util
 import pkgutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from simgate import __version__, interpreter
 from simgate.errors import InputError, suggest
+from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
 from simgate.hashing import files_in, hash_file, hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.engines import ENGINES, find_engine
@@ -17,6 +19,7 @@ from simgate.rollout.safety import Cell
 from simgate.settings import CellSettings, SafetyLayerSettings
 from simgate.storage import Part, Record
 from simgate.tasks.binding import Imported
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS, Task, find_task
 from simgate.workspace import Workspace
@@ -50,6 +53,10 @@ class Runtime(Part):
     """What `cell` asks for, and the task cannot do."""
     cell: CellSettings = CellSettings()
     opengl: str = ""
+    variants: tuple[str, ...] = ()
+    """Those that its probes run."""
+    other: "Runtime | None" = None
+    """The other engine, where that is one of them."""
 
     @property
     def rules(self) -> Cell:
@@ -127,7 +134,19 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
         unwatched=tuple(unwatched),
         cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": layer}),
         opengl=asked_backend(),
+        variants=(PLAIN, *engine.own_variants, NOISE) if own else (PLAIN, TIMESTEP, SOLVER, NOISE),
     )
+
+
+def with_other_engine(workspace: Workspace, task: str, runtime: Runtime) -> Runtime:
+    """For the probes of a built-in task, where that is installed."""
+    probes = workspace.settings.gate.probes
+    if probes.episodes and probes.other_engine and task in BUILTIN:
+        [name] = (engine.name for engine in ENGINES.values() if engine.builtin and engine.name != runtime.engine)
+        with suppress(InputError):
+            other = find_runtime(workspace, task, name)
+            return runtime.model_copy(update={"other": other, "variants": (*runtime.variants, OTHER_ENGINE)})
+    return runtime
 
 
 def hash_all_code() -> str:

@@ -93,7 +93,7 @@ class Schedule:
                 waiting.append(fault)
             else:
                 in_force.append(replace(fault, values={**fault.values, SINCE: stage * self._period_s}))
-        return Draw(draw.seed, tuple(in_force), waiting=tuple(waiting))
+        return Draw(draw.seed, tuple(in_force), waiting=tuple(waiting), variant=draw.variant)
 
 
 def _grows(name: str) -> bool:

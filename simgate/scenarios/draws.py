@@ -8,6 +8,13 @@ from simgate.scenarios.schema import FaultSpec, Scenario
 
 CORRELATION = "correlation"
 """The seed family of the episodes that are compared with real trials. It is the same for every checkpoint."""
+GATE, PAIRED, PROBE = "gate", "paired", "probe"
+"""What else episodes are used for. PAIRED ones give trials their starts, and PROBE ones are run under each variant."""
+
+
+def family_of(use: str, sha256: str) -> str:
+    """For PAIRED or PROBE."""
+    return f"{use}/{sha256}"
 
 
 def episode_seed(scenario: Scenario, family: str, index: int) -> int:

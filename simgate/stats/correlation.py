@@ -1,6 +1,7 @@
 """How well one set of success rates predicts another. A statistic that is undefined is None."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
@@ -51,3 +52,12 @@ def mmrv(real: Floats, sim: Floats) -> float | None:
         return None
     violated = (_order(real) > 0) != (_order(sim) > 0)
     return float((np.abs(real[:, None] - real[None, :]) * violated).max(axis=1).mean())
+
+
+def pooled_pearson(tasks: Sequence[tuple[Floats, Floats]]) -> float | None:
+    """Within tasks: each is first taken from its own mean, so that their differing difficulty makes no correlation."""
+    real, sim = (
+        np.concatenate([np.zeros(0), *((pair[side] - pair[side].mean()) * (np.ptp(pair[side]) > 0) for pair in tasks)])
+        for side in (0, 1)
+    )
+    return _cosine(real, sim)

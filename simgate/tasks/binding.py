@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from simgate import documents
 from simgate.documents import Document, KeyProblem, as_list
-from simgate.tasks.spec import ActionMode
+from simgate.tasks.spec import ActionMode, TaskSpec
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list)]
@@ -81,6 +81,8 @@ class Run(Binding):
     action: Action = Action()
     time_limit_s: Seconds | None = None
     success_for_s: float | None = Field(default=None, ge=0)
+    penetration_m: float = Field(default=TaskSpec.penetration_m, gt=0)
+    top_speed_m_s: float = Field(default=TaskSpec.top_speed_m_s, gt=0)
     files: Names = ()
     """Files and folders outside its own on which it depends, beside its modules and its model."""
 

@@ -174,7 +174,7 @@ def frame(task: BuiltinTask, state: State) -> Frame:
         observations = task.observe(replace(state, joint_pos=state.joint_pos + state.encoder_error))
     free = (state.poses[name] for name in state.velocities)
     physical = np.column_stack([state.joint_pos, *state.slides.values(), *free, state.joint_vel])
-    return Frame(observations, task.measure(state, truth), physical)
+    return Frame(observations, task.measure(state, truth), physical, truth=truth)
 
 
 def substeps(task: BuiltinTask) -> int:

@@ -61,6 +61,10 @@ class Frame:
     """By slot: what went wrong in the task's own code."""
     doubts: Mapping[int, str] = field(default_factory=dict)
     """By slot: why its episode could not be judged if it ended now."""
+    truth: Observations | None = None
+    """Where the robot's own encoders are off: what the observations should be."""
+    extremes: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    """By slot, for a plain probe: the deepest overlap of two things so far in m, and the top speed of one in m/s."""
 
 
 class Envs(Protocol):

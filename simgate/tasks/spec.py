@@ -75,6 +75,9 @@ class TaskSpec:
     """Faults for which this task alone needs another scene."""
     in_waves: bool = False
     """Whether a reset disturbs the other slots, so that all episodes of a batch must start together."""
+    penetration_m: float = 0.03
+    top_speed_m_s: float = 15.0
+    """A success with a deeper overlap, or with anything faster, could not happen on hardware."""
     structure: Structure = ()
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from simgate.fleet.identify.excerpts import SAMPLES, Excerpt, joined
+from simgate.fleet.identify.records import Fitted
 from simgate.fleet.logs.motion import Motion
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.tables.dates import UTC
@@ -81,3 +82,11 @@ def excerpts_in(table: pl.DataFrame) -> Sequence[Excerpt]:
             )
         found.append(Excerpt(joints, row["robot"], row["task"], row["origin"], row["time"], tuple(row["sources"])))
     return found
+
+
+def fit_latest(motion: pl.DataFrame) -> list[Fitted]:
+    if not (excerpts := excerpts_in(motion)):
+        return []
+    from simgate.fleet.identify.fitting import fit_robot  # SciPy takes seconds to import.
+
+    return [fit_robot(excerpt) for excerpt in excerpts]

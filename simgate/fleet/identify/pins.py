@@ -101,6 +101,11 @@ def _least_change(quantity: str, joint: JointFit, smaller: float) -> float:
     return _LEAST_CHANGE[quantity] * in_own_unit if quantity in _LEAST_CHANGE else joint.period_s
 
 
+def latest_fits(fits: Fits, pins: Pins) -> list[RobotFit]:
+    """For each robot: from its latest logs, or else as pinned."""
+    return list({fit.robot: fit for fit in (*pins.fits, *(one.fitted.fit for one in fits.proposals))}.values())
+
+
 def estimates(fits: Sequence[RobotFit], task: str, quantity: str) -> list[tuple[RobotFit, JointFit, Estimate]]:
     """Of the robots that do this task, or name none. Once one is real, synthetic ones no longer count."""
     ours = [fit for fit in fits if fit.task in (None, task)]

@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from simgate.fleet.deployments import Deployment, deployed, read_deployments
-from simgate.fleet.records import INCIDENTS, Label
+from simgate.fleet.records import FAILURES, INCIDENTS, REPORTED, Label
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.rules import Triage, named_type, triage
 from simgate.fleet.triage.vocabulary import Vocabulary, load_vocabulary
@@ -42,6 +42,13 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
         _find_checkpoint(row, why, tables, baseline)
         rows.append(row | {"why": [f"{topic}: {reason}" for topic, reason in why.items()]})
     return INCIDENTS.of(rows)
+
+
+def failure_modes(workspace: Workspace, trials: pl.DataFrame) -> pl.DataFrame:
+    reader = _Reader(load_vocabulary(workspace.vocabulary))
+    told = trials.filter(~pl.col("success"), pl.coalesce("type", "code", "notes").is_not_null())
+    rows = REPORTED.conform(told.with_columns(description="notes")).iter_rows(named=True)
+    return FAILURES.of(reader.read(row)[0] for row in rows)
 
 
 class _Reader:

@@ -78,6 +78,8 @@ class Layout:
             actions=actions,
             units={name: term["unit"] for name, term in binding["observations"].items() if term["unit"]},
             ordered=True,
+            penetration_m=binding["penetration_m"],
+            top_speed_m_s=binding["top_speed_m_s"],
             echo=echo,
             views=self.views,
             colour_views=self._colour,

@@ -12,6 +12,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
+from simgate.faults.variants import VARIANT
 from simgate.hashing import stream
 from simgate.rollout.monitors import CONTACT_N
 from simgate.rollout.mujoco_view import Viewer
@@ -20,6 +21,7 @@ from simgate.rollout.own.layout import Layout, Raw, actions_of
 from simgate.rollout.own.model_faults import ModelFaults, colliding, find_geoms
 from simgate.rollout.own.model_file import load_model
 from simgate.rollout.own.one_by_one import OneByOne
+from simgate.rollout.probing import vary_mujoco
 from simgate.tasks.seam import Frame, Measurements
 from simgate.tasks.source import Source
 
@@ -48,6 +50,7 @@ class ModelEnvs(OneByOne):
         if abs(steps - round(steps)) > 1e-3 * steps:
             raise InputError(f"period_s: it must be a whole number of the model's steps of {model.opt.timestep:g} s.")
         self._steps, self._faults, self._viewers = round(steps), ModelFaults(model, binding), dict[str, Viewer]()
+        self._finer = vary_mujoco(model, dict(structure).get(VARIANT))
         self._tool = find_geoms(model, binding["tool"], "tool")[0] if binding["tool"] else None
         self._avoided = np.zeros(model.ngeom, dtype=bool)
         for name in binding["avoid"]:
@@ -105,10 +108,12 @@ class ModelEnvs(OneByOne):
         model, data, control, episode.force_n = episode.model, episode.data, getattr(episode.task, "control", None), 0.0
         episode.task.act(action)
         watches = self._avoided.any()
-        for steps in [1] * self._steps if control or watches else [self._steps]:
+        for steps in [1] * self._steps if control or watches or slot in self.extremes else [self._steps]:
             if control:
                 control()
-            mujoco.mj_step(model, data, steps)
+            mujoco.mj_step(model, data, steps * self._finer)
+            if slot in self.extremes:
+                self.extremes.note_mujoco(slot, model, data)
             if watches:
                 episode.force_n = max(episode.force_n, self._unwanted_n(model, data))
         mujoco.mj_forward(model, data)  # Sensors and poses are otherwise a step behind.
@@ -151,7 +156,7 @@ class ModelEnvs(OneByOne):
 
     def read(self, slots: Ints) -> Frame:
         measured = Measurements(**{name: values[slots] for name, values in self._measured.items()})
-        return Frame(self._observations(slots)[0], measured, self._states[slots], self._errors)
+        return Frame(self._observations(slots)[0], measured, self._states[slots], self._errors, extremes=self.extremes)
 
     def close(self) -> None:
         while self._viewers:

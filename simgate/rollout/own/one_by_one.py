@@ -12,6 +12,7 @@ from simgate.faults.base import Draw
 from simgate.faults.images import Shot
 from simgate.rollout.own.code import blame
 from simgate.rollout.own.layout import Layout, Raw
+from simgate.rollout.probing import Extremes
 from simgate.tasks.spec import TaskSpec
 
 
@@ -25,7 +26,7 @@ class OneByOne(ABC):
     def __init__(self, layout: Layout, sample: Raw, size: int, looks: bool) -> None:
         self.size, self._layout, self._looks = size, layout, looks
         self._seen = {name: np.repeat(values, size, axis=0) for name, values in layout.split(sample, looks).items()}
-        self._errors: dict[int, str] = {}
+        self._errors, self.extremes = dict[int, str](), Extremes()
 
     @abstractmethod
     def _start(self, slot: int, draw: Draw) -> None: ...
@@ -35,6 +36,7 @@ class OneByOne(ABC):
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self._errors = {slot: error for slot, error in self._errors.items() if slot not in slots}
+        self.extremes.reset(slots.tolist(), draws)
         self._each(self._start, slots, draws)
 
     def step(self, slots: Ints, actions: Floats) -> None:

@@ -98,6 +98,7 @@ class AisleCrossing:
             "walker": ("person",),
         },
         ranges={("payload", "mass_kg"): (1.0, 150.0), ("push", "force_n"): (0.0, 500.0)},
+        top_speed_m_s=5.0,
         nominal={
             ("payload", "load", "mass_kg"): (LOAD_KG, LOAD_KG),
             ("friction", "load", "coefficient"): (LOAD_FRICTION, LOAD_FRICTION),

@@ -79,6 +79,8 @@ class PegInsertion:
             **dict.fromkeys((("part_pose", "hole", "x_m"), ("part_pose", "hole", "y_m")), (-_SCATTER_M, _SCATTER_M)),
         },
         either=("friction",),
+        penetration_m=0.003,
+        top_speed_m_s=5.0,
     )
     scene = Scene(
         robot=robot.mjcf(_PEG),

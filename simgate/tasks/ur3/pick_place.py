@@ -87,6 +87,8 @@ class PickPlace:
             ("push", "force_n"): (0.0, 200.0),
             **dict.fromkeys((("part_pose", "x_m"), ("part_pose", "y_m")), (-0.09, 0.09)),
         },
+        penetration_m=0.01,
+        top_speed_m_s=5.0,
         nominal={
             ("friction", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
             ("slip", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),

@@ -1,0 +1,133 @@
+"""Simulated campaigns for the real gate code: made-up outcomes at known rates, and a decision every night."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from simgate.fleet.records import INCIDENTS
+from simgate.gate.campaign import settle
+from simgate.gate.checks import Verdict, verdict_of
+from simgate.gate.history import Earlier, History
+from simgate.gate.outcomes import Outcomes
+from simgate.gate.scenario_checks import ScenarioChecks
+from simgate.gate.trial_checks import TrialChecks
+from simgate.gate.trial_series import Series
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineup
+from simgate.policies.manifest import Manifest
+from simgate.rollout.runner import Order
+from simgate.scenarios.schema import Scenario
+from simgate.scenarios.suite import Suite, build_suite
+from simgate.settings import SUCCESS, GateSettings, SuiteSettings
+
+TASK = "ur3-pick-place"
+_MANIFEST = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",))
+NEW, OLD = (Checkpoint(name=n, folder=n, sha256=n, content_sha256=n, manifests=(_MANIFEST,)) for n in ("new", "old"))
+
+
+@dataclass(frozen=True)
+class Truth:
+    """In one scenario. The candidate and the baseline fail independently, which is the hardest for a regression."""
+
+    success: float = 1.0
+    violations: float = 0.0
+    baseline: float | None = None
+    """Its success. By default, the candidate's."""
+
+
+@dataclass(frozen=True)
+class Case:
+    scenarios: tuple[Truth, ...] = (Truth(),)
+    strata: tuple[float, ...] = (1.0,) * 4
+    """The true success, or the true mean score, in each."""
+    rules: tuple[tuple[str, object], ...] = ()
+    """Settings under gate.trials."""
+    correlation: float = 0.0
+    """Between a trial and its simulated pair."""
+    nights: int = 20
+    each_night: int = 10
+    """New trials in each stratum."""
+    raises_count: bool = False
+    """The team sets the count to all that it has, each night."""
+    forgets_after: int | None = None
+    """The nights after which a trial is stale."""
+
+    @cached_property
+    def settings(self) -> GateSettings:
+        return GateSettings.model_validate({"trials": dict(self.rules)})
+
+    @cached_property
+    def suite(self) -> Suite:
+        library = [
+            Scenario(id=str(place), task=TASK, faults={"payload": {"mass_kg": 0.1 + place / 1000}})
+            for place in range(len(self.scenarios))
+        ]
+        return build_suite(library, INCIDENTS.of(), [TASK], (), SuiteSettings(), lambda task, name: (None, 0.0, 0.0))
+
+
+def episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> Outcomes:
+    """As far as the gate orders them. They follow from the candidate's hash, so every night has the same."""
+    outcomes: Outcomes = {}
+
+    def run(orders: list[Order]) -> Outcomes:
+        for order in orders:
+            truth, key = case.scenarios[int(order.scenario.id)], (order.use, order.checkpoint.sha256, order.scenario.id)
+            success = truth.baseline if order.checkpoint is OLD and truth.baseline is not None else truth.success
+            new = (rng.random((2, order.count - order.first)) < [[success], [1 - truth.violations]]).astype(np.int8)
+            outcomes[key] = np.hstack([outcomes[key], new]) if order.first else new
+        return outcomes
+
+    return settle(case.suite, lineup, case.settings, run)
+
+
+def trials(case: Case, rate: float, rng: np.random.Generator) -> Series:
+    count, rules = case.nights * case.each_night, case.settings.trials
+    if SUCCESS not in rules.thresholds:
+        return Series(
+            rng.beta(2 * rate, 2 * (1 - rate), count).round(2), np.ones(count, dtype=bool), np.full(count, -1)
+        )
+    sim = rng.random(count + rules.per_stratum_without_sim + rules.assist_episodes) < rate
+    real = np.where(rng.random(count) < case.correlation, sim[:count], rng.random(count) < rate)
+    simulated = sim[: None if rules.bounds == "sim-assisted" else 0].astype(np.float64)
+    return Series(real.astype(np.float64), np.ones(count, dtype=bool), np.arange(count), simulated)
+
+
+def nights(case: Case, seed: int) -> Iterator[Verdict]:
+    """The simulator's level is `gate`, and there is a baseline."""
+    rng, lineup = np.random.default_rng(seed), Lineup(candidate=NEW, baseline=OLD, checkpoints=(NEW, OLD))
+    simulated = list(ScenarioChecks(case.suite, episodes(case, lineup, rng), lineup, case.settings, trusted=True))
+    gravest = list({check.status: check for check in simulated}.values())
+    strata, past, settings = [trials(case, rate, rng) for rate in case.strata], list[Earlier](), case.settings
+    for night in range(1, case.nights + 1):
+        count, stale = night * case.each_night, max(night - (case.forgets_after or night), 0) * case.each_night
+        so_far = {
+            str(place): replace(
+                one, values=one.values[:count], fresh=np.arange(count) >= stale, starts=one.starts[:count]
+            )
+            for place, one in enumerate(strata)
+        }
+        if case.raises_count and count > settings.trials.per_stratum:
+            settings = settings.model_copy(update={"trials": settings.trials.model_copy(update={"per_stratum": count})})
+        earlier = History(decisions=tuple(past)).failed_looks(NEW.sha256, TASK, synthetic=False)
+        checks = TrialChecks(settings, True, earlier).checks(dict.fromkeys(settings.trials.thresholds, so_far))
+        yield (verdict := verdict_of([*gravest, *checks]))
+        judged = tuple(check.on(TASK, named=False) for check in checks if check.design)
+        labels = {"id": "", "evidence": "", "date": date.min, "sha256": NEW.sha256, "tasks": (TASK,)}
+        past.append(Earlier.model_validate(labels | {"verdict": verdict, "demonstration": False, "checks": judged}))
+
+
+def ever(case: Case, seeds: range) -> tuple[int, int]:
+    """How many campaigns ship on some night, and how many are held on some night before they do."""
+    ships = holds = 0
+    for seed in seeds:
+        held = False
+        for verdict in nights(case, seed):
+            held |= verdict == "hold"
+            if verdict == "ship":
+                ships += 1
+                break
+        holds += held
+    return ships, holds

@@ -1,0 +1,203 @@
+"""Which kind of gap between the simulator and the trials to mend first. It weighs clues, and proves nothing."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from simgate.experiments.ways import CAUSES, SYMPTOMS, Way, way_of
+from simgate.faults.catalogue import FAULTS
+from simgate.fleet.identify.pins import estimates
+from simgate.fleet.identify.records import WIDE, RobotFit
+from simgate.fleet.triage.modes import MODES, UNCLASSIFIED
+from simgate.gate.trial_series import usable_trials
+from simgate.gate.validity import Cell, Clue, Gaps, Suspect, TaskValidity, Validity
+from simgate.scenarios.draws import CORRELATION
+from simgate.scenarios.schema import FaultSpec
+from simgate.scenarios.suite import Suite
+from simgate.settings import GateSettings
+from simgate.stats.binomial import lower_bound, upper_bound
+from simgate.tasks.registry import TASKS
+from simgate.text import count, percent, points, some
+
+_SYMPTOM = 0.5
+"""What a clue counts for that says what happened, and not why. Many causes share one symptom."""
+_CLEAR_LEAD = 1.25
+_FULL_INCIDENTS = 5
+_IDEAL = {"delay_s": 0.0, "gain": 1.0, "offset": 0.0, "backlash": 0.0, "noise": 0.0}
+Found = Iterator[tuple[str, Clue]]
+"""Each with its category."""
+
+
+@dataclass(frozen=True)
+class Sources:
+    suite: Suite
+    episodes: pl.DataFrame
+    trials: pl.DataFrame
+    failures: pl.DataFrame
+    incidents: pl.DataFrame
+    robots: Sequence[RobotFit]
+    settings: GateSettings
+
+
+def with_gaps(validity: Validity, sources: Sources) -> Validity:
+    tasks = (one.model_copy(update={"gaps": _rank(one, sources)}) if one.compared else one for one in validity.tasks)
+    return validity.model_copy(update={"tasks": tuple(tasks)})
+
+
+def _rank(validity: TaskValidity, sources: Sources) -> Gaps:
+    by_stratum, faults = defaultdict(list), defaultdict[str, list[FaultSpec]](list)
+    for cell in validity.compared:
+        by_stratum[cell.stratum].append(cell)
+    for scenario in (entry.scenario for entry in sources.suite.of_task(validity.task)):
+        faults[scenario.mirrors or ""] += scenario.fault_specs
+    gaps = {stratum: _gap(cells) for stratum, cells in by_stratum.items()}
+    sigmas = NormalDist().inv_cdf(1 - 0.025 / len(gaps))
+    parted = [stratum for stratum, (gap, error) in gaps.items() if abs(gap) > sigmas * error]
+    size, modelled = float(np.mean([abs(gap) for gap, _ in gaps.values()])), [s for name in gaps for s in faults[name]]
+    clues = defaultdict(list)
+    for category, clue in (
+        *_from_strata(gaps, parted, faults, sigmas),
+        *_from_modes(validity, sources),
+        *_from_incidents(validity.task, sources, modelled, size),
+        *_from_parameters(validity.task, sources.robots, modelled, size),
+    ):
+        clues[category].append(clue)
+    clues.pop(UNCLASSIFIED, None)
+    ranked = sorted(
+        (
+            Suspect(
+                category=name, weight=sum(c.weight for c in found), clues=tuple(sorted(found, key=lambda c: -c.weight))
+            )
+            for name, found in clues.items()
+        ),
+        key=lambda one: (-one.weight, one.category),
+    )
+    first, reason = _conclude(ranked, parted)
+    return Gaps(ranked=tuple(ranked), first=first, reason=reason)
+
+
+def _conclude(ranked: Sequence[Suspect], parted: list[str]) -> tuple[str | None, str]:
+    if not parted:
+        return None, "The data cannot tell which gap to mend: in no stratum do sim and trials part by more than chance."
+    where = f"Sim and trials part in {some(parted)}"
+    if not ranked:
+        return (
+            None,
+            f"{where}, and the data cannot tell why. Give failed trials a failure code, and take in robot logs.",
+        )
+    if len(close := [one.category for one in ranked if one.weight * _CLEAR_LEAD >= ranked[0].weight]) > 1:
+        return None, f"{where}, and the data cannot tell {' from '.join(close)} as the cause."
+    return ranked[0].category, f"{where}. Mend {ranked[0].category} first: {ranked[0].clues[0].text}."
+
+
+def _gap(cells: Sequence[Cell]) -> tuple[float, float]:
+    """The mean of sim less real over the checkpoints, and its standard error by Agresti and Caffo."""
+    totals, counts = np.array([(cell.sim, cell.real) for cell in cells]).T
+    smoothed = (totals + 1 / len(cells)) / (counts + 2 / len(cells))
+    error = np.sqrt((smoothed * (1 - smoothed) / counts).sum()) / len(cells)
+    return float(np.mean(totals[0] / counts[0] - totals[1] / counts[1])), float(error)
+
+
+def _from_strata(
+    gaps: dict[str, tuple[float, float]], parted: list[str], faults: dict[str, list[FaultSpec]], sigmas: float
+) -> Found:
+    """A stratum that parts by more than the plain one does points at what its scenario adds."""
+    usual, usual_error = next((gaps[name] for name in gaps if not faults[name]), (0.0, 0.0))
+    for stratum in parted:
+        (gap, error), categories = gaps[stratum], sorted({FAULTS[spec.name].category for spec in faults[stratum]})
+        if abs(gap) > abs(usual) and abs(gap - usual) > sigmas * np.hypot(error, usual_error):
+            how = f"{points(abs(gap))} too {'kind' if gap > 0 else 'harsh'}"
+            text = f"the simulator is {how} in {stratum}, which it models by {some([s.name for s in faults[stratum]])}"
+            for category in categories:
+                yield category, Clue(source="stratum", weight=abs(gap - usual) / len(gaps) / len(categories), text=text)
+
+
+def _from_modes(validity: TaskValidity, sources: Sources) -> Found:
+    """How trials fail, against how the same checkpoints fail in the same strata of the simulator."""
+    spec, mirrors = TASKS[validity.task].spec, {e.scenario.id: e.scenario.mirrors or "" for e in sources.suite.entries}
+    episodes = sources.episodes.filter(use=CORRELATION, task=validity.task).drop_nulls("success")
+    episodes, cell = (
+        episodes.with_columns(stratum=pl.col("scenario").replace(mirrors)),
+        ["checkpoint_sha256", "stratum"],
+    )
+    trials = usable_trials(sources.trials, validity.task).drop_nulls("success").join(episodes, on=cell, how="semi")
+    episodes, told = episodes.join(trials, on=cell, how="semi"), trials.join(sources.failures, on="id")
+    told = told.filter(pl.col("mode") != UNCLASSIFIED)
+    # An imported episode does not say how it failed.
+    if episodes["progress"].has_nulls() or (not len(told) and not trials["success"].all()) or not len(trials):
+        return
+    failed: list[Any] = [SimpleNamespace(**row) for row in episodes.filter(~pl.col("success")).iter_rows(named=True)]
+    # The failures that have no code are taken to be like those that have one.
+    coded = len(trials) * len(told) / len(trials.filter(~pl.col("success"))) if len(told) else len(trials)
+    groups: dict[Way | str, list[tuple[str, str]]] = {
+        SYMPTOMS[m]: [] for m in SYMPTOMS if way_of(m, spec) is SYMPTOMS[m]
+    }
+    for mode, category in told.select("mode", "category").sort("mode", "category").iter_rows():
+        if mode not in SYMPTOMS or SYMPTOMS[mode] in groups:
+            groups.setdefault(SYMPTOMS.get(mode, mode), []).append((mode, category))
+    confidence = 1 - 0.025 / max(len(groups), 1)
+    for way, seen in groups.items():
+        in_sim = sum(way.test(one, sources.settings) for one in failed) if isinstance(way, Way) else 0
+        (fewer, of_fewer), (more, of_more) = sorted(
+            ((len(seen), coded), (in_sim, len(episodes))), key=lambda p: p[0] / p[1]
+        )
+        if lower_bound(more, of_more, confidence) > 2 * upper_bound(fewer, of_fewer, confidence):
+            mode = seen[0][0] if seen else next(name for name in SYMPTOMS if SYMPTOMS[name] is way)
+            text = (
+                f"{mode} ends {percent(len(seen) / coded)} of the trials and "
+                f"{percent(in_sim / len(episodes))} of the episodes"
+            )
+            categories = [category for _, category in seen] or [MODES[mode].category]
+            for category in sorted(set(categories)):
+                usual = mode in SYMPTOMS and category == MODES[mode].category
+                share = categories.count(category) / len(categories) * (_SYMPTOM if usual else 1.0)
+                yield (
+                    category,
+                    Clue(source="failure mode", weight=(more / of_more - fewer / of_fewer) * share, text=text),
+                )
+
+
+def _from_incidents(task: str, sources: Sources, modelled: Sequence[FaultSpec], size: float) -> Found:
+    """Those whose cause no mirrored scenario has, and those that no search could reproduce."""
+    names = {spec.name for spec in modelled}
+    missed = [name for one in sources.suite.findings if one.outcome == "not_reproduced" for name in one.incidents]
+    absent = [mode for mode, faults in CAUSES.items() if names.isdisjoint(faults)]
+    ours = sources.incidents.filter(pl.col("closed").is_null(), pl.col("task").is_null() | (pl.col("task") == task))
+    ours = ours.filter(pl.col("mode").is_in(absent) | pl.col("id").is_in(missed)).sort("mode")
+    for (category,), rows in ours.group_by("category", maintain_order=True):
+        worth = sum(1.0 if mode in absent else _SYMPTOM for mode in rows["mode"])
+        modes = some(rows["mode"].unique(maintain_order=True).to_list())
+        text = f"the fleet had {count(len(rows), 'incident')} of {modes}, which the simulator does not show"
+        yield category, Clue(source="incident", weight=size * min(worth / _FULL_INCIDENTS, 1.0), text=text)
+
+
+def _from_parameters(task: str, robots: Sequence[RobotFit], modelled: Sequence[FaultSpec], size: float) -> Found:
+    """What was identified, where its whole interval lies outside what the mirrored scenarios apply."""
+    for fault in FAULTS.values():
+        for key, quantity in fault.quantities.items():
+            if not (name := quantity.measured) or not (found := estimates(robots, task, name)):
+                continue
+            applied = [
+                s.values[key].bounds
+                for s in modelled
+                if s.name == fault.name and key in s.values and quantity.measured_on in (None, s.target)
+            ]
+            ends = [_IDEAL[name], *(end for bounds in applied for end in bounds)]
+            beyond, fit, joint, estimate = max(
+                ((max(one.low - max(ends), min(ends) - one.high), fit, joint, one) for fit, joint, one in found),
+                key=lambda one: one[0],
+            )
+            # Against the widest that is assumed of a robot. A tenth of that is any healthy robot's.
+            if (strength := beyond / max(abs(end - _IDEAL[name]) for end in WIDE[name])) > 0.1:
+                simulated = " to ".join(f"{end:.3g}" for end in dict.fromkeys((min(ends), max(ends))))
+                text = (
+                    f"{fit.robot}'s joint {joint.name} has a {name} of {estimate}, and the mirrored scenarios "
+                    f"have {simulated}"
+                )
+                yield fault.category, Clue(source="parameter", weight=size * min(strength, 1.0), text=text)

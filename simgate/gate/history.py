@@ -1,0 +1,68 @@
+"""What the gate has to know of the decisions before this one."""
+
+from collections.abc import Collection
+from datetime import date
+from itertools import takewhile
+
+from simgate.gate.checks import Check, Design, Verdict
+from simgate.storage import Part, Record
+from simgate.text import count, percent
+
+
+class Earlier(Part):
+    id: str
+    evidence: str
+    """A hash that a rerun on the same day and the same evidence shares."""
+    date: date
+    sha256: str
+    """The candidate's."""
+    tasks: tuple[str, ...]
+    verdict: Verdict
+    demonstration: bool
+    checks: tuple[Check, ...]
+    """Those that judged trials, and those on the simulator's level."""
+
+
+class Attempts(Part):
+    """Since the last `ship`, with this one."""
+
+    candidates: int
+    reruns: int
+    """Further decisions on those candidates."""
+    chance: float
+    """The most that the chance can be that one of them ships, if each of them misses a threshold."""
+
+    def __str__(self) -> str:
+        since = f"Since the last ship: {count(self.candidates, 'candidate')} and {count(self.reruns, 'rerun')}."
+        risk = f"If every one missed a threshold, the chance that one ships would be at most {percent(self.chance)}."
+        return f"{since} {risk}" if self.candidates > 1 else since
+
+
+class History(Record):
+    decisions: tuple[Earlier, ...] = ()
+    """The oldest first."""
+
+    def before(self, evidence: str, tasks: Collection[str]) -> "History":
+        """Those that share a task, up to any on this very evidence, so that running again gives the same decision."""
+        earlier = takewhile(lambda one: one.evidence != evidence, self.decisions)
+        return History(decisions=tuple(one for one in earlier if set(one.tasks).intersection(tasks)))
+
+    def attempts(self, sha256: str, demonstration: bool, confidence: float) -> Attempts:
+        """A demonstration does not start the count again for real decisions."""
+        since = takewhile(
+            lambda one: one.verdict != "ship" or (one.demonstration and not demonstration), reversed(self.decisions)
+        )
+        tried = [sha256, *(one.sha256 for one in since)]
+        candidates = len(set(tried))
+        return Attempts(candidates=candidates, reruns=len(tried) - candidates, chance=1 - confidence**candidates)
+
+    def failed_looks(self, sha256: str, task: str, synthetic: bool) -> dict[str, Design]:
+        """By check on a candidate's trials: the design under which it was first judged, where it did not pass."""
+        firsts = {
+            check.name.removesuffix(f"@{task}"): check
+            for one in reversed(self.decisions)
+            if one.sha256 == sha256
+            for check in one.checks
+            if check.task == task and check.design and check.design.synthetic == synthetic
+        }
+        return {name: check.design for name, check in firsts.items() if check.design and check.status != "pass"}

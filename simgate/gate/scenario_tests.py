@@ -1,0 +1,92 @@
+"""What the simulated episodes show, and which scenarios need more. `scenario_checks` puts it into words."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from simgate.gate.checks import Status, at_least, at_most
+from simgate.gate.looks import Looks, may_stop, next_look
+from simgate.gate.outcomes import SUCCEEDED, Outcomes, Pairs
+from simgate.gate.rates import Rate
+from simgate.policies.lineup import Lineup
+from simgate.scenarios.suite import Entry, Suite
+from simgate.settings import GateSettings
+from simgate.stats import betting, binomial
+
+
+class RateTest(NamedTuple):
+    status: Status
+    rate: Rate
+    strict: Rate
+    """At the confidence that a hold takes."""
+
+
+class LossTest(NamedTuple):
+    status: Status
+    pairs: Pairs
+    lower: float
+    """At the confidence that a hold takes."""
+    upper: float
+
+
+class ScenarioTests:
+    """A pass needs no correction, since `ship` takes every one. Any one hold is enough, so those share their risk."""
+
+    def __init__(self, suite: Suite, outcomes: Outcomes, lineup: Lineup, settings: GateSettings) -> None:
+        self.suite, self.settings, self.looks = suite, settings, Looks(suite, outcomes, settings.confidence)
+        self.entries, self.both = suite.of_task(lineup.task), [c.sha256 for c in (lineup.candidate, lineup.rival) if c]
+        self.judged, self.watched = ([e for e in self.entries if e.role == role] for role in ("thresholds", "watch"))
+        tests = 2 * len(self.judged) + (len(self.judged) + 1 + 2 * len(self.watched) if lineup.rival else 0)
+        self.strict = settings.hold_confidence(tests * len(lineup.candidate.tasks))
+
+    def thresholds(self, entry: Entry) -> tuple[RateTest, RateTest]:
+        """Success and violations."""
+        tally, anytime = self.looks.tally(self.both[0], entry), may_stop(self.suite, entry)
+        success, violations = zip(
+            tally.rates(self.settings.confidence, anytime), tally.rates(self.strict, anytime), strict=True
+        )
+        counted = entry.has_violations or tally.violations
+        return (
+            RateTest(at_least(*success, entry.success_at_least), *success),
+            RateTest(at_most(*violations, entry.violations_at_most) if counted else "not_applicable", *violations),
+        )
+
+    def pairs(self, entry: Entry, row: int) -> Pairs:
+        count = self.looks.ordered(entry, *self.both)
+        return Pairs.of(*(self.looks.marks(sha256, entry, count)[row] for sha256 in self.both))
+
+    def regression(self, entry: Entry) -> LossTest:
+        return self._loss(self.pairs(entry, SUCCEEDED), self.settings.regression_margin, may_stop(self.suite, entry))
+
+    def overall_regression(self) -> LossTest:
+        """Each scenario weighs the same, however far it ran. Two with the same conditions count once."""
+        each = min(self.looks.ordered(entry, *self.both) for entry in self.judged)
+        distinct = {(entry.scenario.purpose, entry.scenario.conditions): entry for entry in self.judged}.values()
+        sides = (np.concatenate([self.looks.marks(c, entry, each)[SUCCEEDED] for entry in distinct]) for c in self.both)
+        anytime = any(may_stop(self.suite, entry) for entry in self.judged)
+        return self._loss(Pairs.of(*sides), self.settings.overall_regression_margin, anytime)
+
+    def _loss(self, pairs: Pairs, margin: float, anytime: bool) -> LossTest:
+        bounds = (betting if anytime else binomial).paired_loss_bounds
+        lower = bounds(pairs.losses, pairs.best_gains, pairs.count, self.strict)[0]
+        upper = bounds(pairs.worst_losses, pairs.gains, pairs.count, self.settings.confidence)[1]
+        return LossTest(
+            "pass" if upper <= margin else "hold" if lower > margin else "insufficient", pairs, lower, upper
+        )
+
+    def further(self) -> dict[str, int]:
+        """By scenario that more episodes could decide: the count at its next look."""
+        counts = [(entry, self.looks.ordered(entry)) for entry in self.judged if not entry.imported]
+        rival, least, found = len(self.both) > 1, min((done for _, done in counts), default=0), {}
+        overall = rival and bool(counts) and all(entry.episodes > least for entry, _ in counts)
+        overall = overall and self.overall_regression().status == "insufficient"
+        for entry, done in counts:
+            if done < entry.episodes and ((overall and done == least) or self._is_open(entry, rival)):
+                found[entry.scenario.id] = next_look(self.suite, entry, done)
+        return found
+
+    def _is_open(self, entry: Entry, rival: bool) -> bool:
+        """A missed success threshold may only warn, so it does not spare the other two."""
+        success, violations = self.thresholds(entry)
+        others = violations.status, self.regression(entry).status if rival else "pass"
+        return "hold" not in others and "insufficient" in (success.status, *others)

@@ -1,0 +1,75 @@
+"""A candidate's trials as arrays, in the order in which they are judged."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+
+import numpy as np
+import polars as pl
+
+from simgate.arrays import Bools, Floats, Ints
+from simgate.gate.starts import mirrors, start_id
+from simgate.scenarios.draws import PAIRED
+from simgate.scenarios.suite import Entry
+from simgate.settings import SUCCESS, TrialSettings
+from simgate.storage import score_named
+
+
+@dataclass(frozen=True)
+class Series:
+    """One measure in one stratum."""
+
+    values: Floats
+    fresh: Bools
+    starts: Ints
+    """The place of each trial's start among `episodes`, or -1."""
+    episodes: Floats = field(default_factory=lambda: np.zeros(0))
+    """The simulated success from each start that a sheet could give, or NaN for an error. Empty where none was run."""
+
+
+Tried = Mapping[str, Mapping[str, Series]]
+"""By measure and stratum."""
+
+
+def usable_trials(trials: pl.DataFrame, task: str) -> pl.DataFrame:
+    """The task's held-out trials. Once there is a real one, synthetic ones no longer count."""
+    held_out = trials.filter(task=task, split="holdout")
+    real = held_out.filter(origin="real")
+    return real if len(real) else held_out
+
+
+def measured(measure: str) -> pl.Expr:
+    """Of trials. A blank in a file that gives it for others counts as 0, since failures are what goes unscored."""
+    value = pl.col("success").cast(pl.Float64) if measure == SUCCESS else score_named(measure)
+    return pl.coalesce(value, pl.when(value.is_not_null().any().over("source_sha256")).then(0.0))
+
+
+def is_fresh(today: date, rules: TrialSettings) -> pl.Expr:
+    oldest = today - timedelta(days=rules.max_age_days)
+    return (pl.col("origin") != "real") | (pl.coalesce("time", "taken_at").dt.date() >= oldest)
+
+
+def series_of(
+    trials: pl.DataFrame, entries: Sequence[Entry], today: date, rules: TrialSettings, episodes: pl.DataFrame
+) -> Tried:
+    """`trials` are the candidate's usable ones. The strata are those that are mirrored, and any in which it was tried.
+
+    The order within one delivery and one time is that of their hashes, so that sorting a sheet picks nothing.
+    """
+    trials = trials.sort("batch", "time", "id", nulls_last=True).with_columns(fresh=is_fresh(today, rules))
+    trials = trials.with_columns(measured(measure).alias(f"of {measure}") for measure in rules.thresholds)
+    found: dict[str, dict[str, Series]] = {measure: {} for measure in rules.thresholds}
+    mirrored, scenarios = {entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}, mirrors(entries)
+    for stratum in sorted({*mirrored, *trials["stratum"]} or {"nominal"}):
+        name = scenarios[stratum].id if stratum in scenarios else ""
+        paired = episodes.filter(use=PAIRED, scenario=name).sort("index")
+        places = {start_id(seed): place for place, seed in enumerate(paired["seed"])}
+        for measure, by_stratum in found.items():
+            rows = trials.filter(stratum=stratum).drop_nulls(f"of {measure}")
+            by_stratum[stratum] = Series(
+                rows[f"of {measure}"].to_numpy(),
+                rows["fresh"].fill_null(False).to_numpy(),
+                np.array([places.get(start, -1) for start in rows["start_id"]], dtype=np.intp),
+                paired["success"].cast(pl.Float64).to_numpy()[: None if measure == SUCCESS else 0],
+            )
+    return found

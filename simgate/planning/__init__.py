@@ -1,0 +1,1 @@
+"""From `insufficient` to the next step: which trials to run, and their sheet."""

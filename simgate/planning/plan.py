@@ -1,0 +1,148 @@
+"""The next steps for a decision's candidate, from the trials on record now."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from simgate.gate.history import History
+from simgate.gate.trial_checks import TrialChecks
+from simgate.gate.trial_series import series_of, usable_trials
+from simgate.gate.validity import TaskValidity
+from simgate.planning.candidate import GOOD_CHANCE, Chance, Forecast
+from simgate.planning.simulator import validation
+from simgate.policies.lineup import Lineup
+from simgate.scenarios.draws import PAIRED
+from simgate.scenarios.suite import Suite
+from simgate.settings import SUCCESS, Settings
+from simgate.storage import Part
+from simgate.text import count, percent, some
+
+
+class Step(Part):
+    task: str
+    checkpoint: str
+    stratum: str
+    trials: int
+    purpose: str
+    """`verdict`, or `simulator` for its level."""
+    starts: tuple[int, ...] = ()
+    """Where it matters which they are: their places."""
+
+
+class TaskPlan(Part):
+    task: str
+    steps: tuple[Step, ...]
+    chance: Chance
+    level_chance: float | None
+    """That the steps for the simulator raise its level to `gate`."""
+    advice: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Planner:
+    suite: Suite
+    trials: pl.DataFrame
+    history: History
+    settings: Settings
+    today: date
+    assumed: float | None
+    most: int
+
+    def plan(self, lineup: Lineup, validity: TaskValidity, paired: pl.DataFrame) -> TaskPlan:
+        """`paired` has the episodes that assist its trials. Synthetic trials count for nothing here."""
+        rules, task, name = self.settings.gate.trials, lineup.task, lineup.candidate.name
+        if validity.synthetic:
+            blank = tuple(cell.model_copy(update={"real": (0, 0)}) for cell in validity.cells)
+            validity = validity.model_copy(update={"level": "unknown", "cells": blank, "points": ()})
+        forecast = self._forecast(lineup, validity, paired)
+        needed, have = (
+            rules.needed(forecast.checks.trusted),
+            [int(p.fresh.sum()) for s in forecast.tried.values() for p in s.values()],
+        )
+        chance = (
+            forecast.enough(max(needed, min(have)), self.most) if rules.bounds == "anytime" else forecast.chance(needed)
+        )
+        missing = forecast.missing(chance.per_stratum) if chance.settles else {}
+        steps = [
+            Step(
+                task=task,
+                checkpoint=name,
+                stratum=stratum,
+                trials=len(starts),
+                purpose="verdict",
+                starts=tuple(starts) if rules.bounds == "sim-assisted" else (),
+            )
+            for stratum, starts in missing.items()
+            if starts
+        ]
+        advice = list(self._advice(forecast, chance, bool(steps), not any(have)))
+        others, level_chance = dict[str, list[str]](), 0.0
+        if validity.level != "gate":
+            others, level_chance = validation(validity, rules.per_stratum, self.settings.correlation)
+            others.pop(name, None)
+        steps += (
+            Step(task=task, checkpoint=other, stratum=stratum, trials=rules.per_stratum, purpose="simulator")
+            for other, strata in others.items()
+            for stratum in strata
+        )
+        if others:
+            trials = count(sum(step.trials for step in steps if step.purpose == "simulator"), "trial")
+            advice.append(
+                f"With {trials} of {some(list(others))}, the simulator reaches the level `gate` with a chance of about "
+                f"{percent(round(level_chance, 2))}. A candidate then takes {rules.per_stratum} trials in "
+                "each stratum, and not "
+                f"{rules.per_stratum_without_sim}."
+            )
+        return TaskPlan(
+            task=task,
+            steps=tuple(steps),
+            chance=chance,
+            level_chance=level_chance if others else None,
+            advice=tuple(advice),
+        )
+
+    def _forecast(self, lineup: Lineup, validity: TaskValidity, paired: pl.DataFrame) -> Forecast:
+        gate, task, sha256, entries = (
+            self.settings.gate,
+            lineup.task,
+            lineup.candidate.sha256,
+            self.suite.of_task(lineup.task),
+        )
+        trials = usable_trials(self.trials, task).filter(checkpoint_sha256=sha256, origin="real")
+        tried = series_of(trials, entries, self.today, gate.trials, paired.filter(use=PAIRED))
+        earlier = self.history.failed_looks(sha256, task, synthetic=False)
+        checks = TrialChecks(gate, validity.level == "gate", earlier, len(lineup.candidate.tasks))
+        cells = [c for c in validity.cells if c.checkpoint == lineup.candidate.name and validity.measure == SUCCESS]
+        return Forecast(checks, tried, {cell.stratum: cell.sim[0] / cell.sim[1] for cell in cells}, self.assumed)
+
+    def _advice(self, forecast: Forecast, chance: Chance, more: bool, untried: bool) -> Iterator[str]:
+        fixed = self.settings.gate.trials.bounds != "anytime"
+        if more:
+            yield (
+                f"With {chance.per_stratum} in each stratum, the trials settle it with a chance of about "
+                f"{percent(round(chance.settles, 2))}: they pass with {percent(round(chance.passes, 2))}, "
+                "and hold it with "
+                f"{percent(round(chance.holds, 2))}."
+            )
+        elif chance.settles:
+            yield f"The trials on record {'pass' if chance.passes else 'hold it'}, so it needs no more."
+        elif fixed:
+            yield (
+                "No further trial can pass it, since the count was fixed beforehand. Gate another "
+                "checkpoint, and choose a larger count or `bounds: anytime` before its first trial."
+            )
+        else:
+            yield f"Up to {self.most:,} trials in each stratum are unlikely to settle it."
+        if fixed and untried and chance.settles < GOOD_CHANCE and self.settings.gate.trials.bounds == "fixed":
+            better, key = (
+                forecast.enough(chance.per_stratum, self.most),
+                "per_stratum" if forecast.checks.trusted else "per_stratum_without_sim",
+            )
+            if better.settles > chance.settles + 0.05:
+                yield (
+                    f"A count of {better.per_stratum} would settle it with about "
+                    f"{percent(round(better.settles, 2))}. To take that, set "
+                    f"gate.trials.{key} before the first trial."
+                )
