@@ -3,18 +3,21 @@
 Usage: python benchmarks/gaps.py [SEED]
 
 simgate gets what a team would have: 20 trials of each checkpoint in each stratum, with a code for each failure, and one
-shift's log. The codes say what happened, and never why.
+shift's log. The codes say what happened, and never why. It is asked before `simgate expand` has run, and after.
 """
 
 import json
+import pkgutil
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 from example import SIMGATE, scratch_workspace, timed
 
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.tasks.causes import between
+from simgate.workspace import Workspace
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "ur3"))
 import fleet
@@ -35,34 +38,34 @@ GAPS: list[tuple[str | None, str, fleet.Faults]] = [
 ]
 
 
-def main(seed: str) -> None:
-    checkpoints, right, wrong = read_checkpoints(fleet.HERE / "checkpoints", fleet.HERE), 0, 0
+def plant(workspace: Workspace, where: str, faults: fleet.Faults, seed: str) -> None:
+    inbox, checkpoints = Path(workspace.inbox), read_checkpoints(fleet.HERE / "checkpoints", fleet.HERE)
+    for folder in (workspace.fleet, workspace.proposals, workspace.expansions, inbox):
+        shutil.rmtree(folder, ignore_errors=True)
+    workspace.motion.unlink(missing_ok=True)
+    inbox.mkdir()
+    strata = {name: {**own, **(faults if where in (EVERYWHERE, name) else {})} for name, own in fleet.STRATA.items()}
     current = next(one for one in checkpoints if one.name == "current")
-    with scratch_workspace() as workspace:
+    fleet.write(inbox / "trials.csv", list(fleet.trials(checkpoints, strata, seed)))
+    fleet.write(inbox / "shift.csv", fleet.shift_log(current, f"cell{seed}", strata["nominal"], 24, commands=True))
+
+
+def main(seed: str) -> None:
+    marks = {"before": Counter[str](), "after": Counter[str]()}
+    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.environment:shared_server")(workspace):
         for category, where, faults in GAPS:
-            for folder in (workspace.fleet, Path(workspace.inbox)):
-                shutil.rmtree(folder, ignore_errors=True)
-            workspace.motion.unlink(missing_ok=True)
-            Path(workspace.inbox).mkdir()
-            strata = {
-                name: {**own, **(faults if where in (EVERYWHERE, name) else {})} for name, own in fleet.STRATA.items()
-            }
-            fleet.write(Path(workspace.inbox) / "trials.csv", list(fleet.trials(checkpoints, strata, seed)))
-            log = fleet.shift_log(current, f"cell{seed}", strata["nominal"], 24, commands=True)
-            fleet.write(Path(workspace.inbox) / "shift.csv", log)
-            [task] = json.loads(timed(SIMGATE, "correlate", "--json", cwd=workspace.root)[1])["tasks"]
-            first, ranked = (
-                task["gaps"]["first"],
-                [f"{one['category']} {100 * one['weight']:.1f}" for one in task["gaps"]["ranked"]],
-            )
-            right, wrong = right + (first == category and bool(category)), wrong + (first not in (None, category))
-            mark = "right" if first == category else "WRONG" if first else "unsure"
-            print(
-                f"{mark:7}{', '.join(faults) or 'no gap'} ({category}), gap {task['gap']:.2f}: "
-                f"{', '.join(ranked)}\n{'':9}{task['gaps']['reason']}",
-                flush=True,
-            )
-    print(f"The right category is named in {right} of {len(GAPS) - 1}, and a wrong one in {wrong}.")
+            plant(workspace, where, faults, seed)
+            print(f"{', '.join(faults) or 'No gap'} ({category})")
+            for when, counts in marks.items():
+                if when == "after":
+                    timed(SIMGATE, "expand", cwd=workspace.root)
+                gaps = json.loads(timed(SIMGATE, "correlate", "--json", cwd=workspace.root)[1])["tasks"][0]["gaps"]
+                mark = "right" if gaps["first"] == category else "WRONG" if gaps["first"] else "unsure"
+                ranked = ", ".join(f"{one['category']} {100 * one['weight']:.1f}" for one in gaps["ranked"])
+                counts[mark] += bool(category)
+                print(f"  {when:7}{mark:7}{ranked}\n{'':16}{gaps['reason']}", flush=True)
+    for when, counts in marks.items():
+        print(f"Of {counts.total()} gaps, {when} `simgate expand`: {dict(counts)}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Which kind of gap between the simulator and the trials to mend first. It weighs clues, and proves nothing."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -22,14 +22,18 @@ from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 from simgate.stats.binomial import lower_bound, upper_bound
+from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.registry import TASKS
 from simgate.text import count, percent, points, some
 
-_SYMPTOM = 0.5
-"""What a clue counts for that says what happened, and not why. Many causes share one symptom."""
+_SYMPTOM = 0.25
+"""What a clue counts for that says what happened, and not why. Many causes share one, so it names none by itself."""
 _CLEAR_LEAD = 1.25
 _FULL_INCIDENTS = 5
-_IDEAL = {"delay_s": 0.0, "gain": 1.0, "offset": 0.0, "backlash": 0.0, "noise": 0.0}
+_UNTESTED = 0.5
+_WELL_FITTED = 0.995
+"""The share of a joint's motion that its fit explains. Below that, the fit's figures stand in for what it lacks."""
+_IDEAL = {"delay_s": 0.0, "time_constant_s": 0.0, "gain": 1.0, "offset": 0.0, "backlash": 0.0, "noise": 0.0}
 Found = Iterator[tuple[str, Clue]]
 """Each with its category."""
 
@@ -86,10 +90,10 @@ def _conclude(ranked: Sequence[Suspect], parted: list[str]) -> tuple[str | None,
     if not parted:
         return None, "The data cannot tell which gap to mend: in no stratum do sim and trials part by more than chance."
     where = f"Sim and trials part in {some(parted)}"
-    if not ranked:
+    if not ranked or all(clue.source == "symptom" for clue in ranked[0].clues):
         return (
             None,
-            f"{where}, and the data cannot tell why. Give failed trials a failure code, and take in robot logs.",
+            f"{where}, and the data cannot tell why. Take in robot logs, and run `simgate expand`.",
         )
     if len(close := [one.category for one in ranked if one.weight * _CLEAR_LEAD >= ranked[0].weight]) > 1:
         return None, f"{where}, and the data cannot tell {' from '.join(close)} as the cause."
@@ -141,9 +145,12 @@ def _from_modes(validity: TaskValidity, sources: Sources) -> Found:
     for mode, category in told.select("mode", "category").sort("mode", "category").iter_rows():
         if mode not in SYMPTOMS or SYMPTOMS[mode] in groups:
             groups.setdefault(SYMPTOMS.get(mode, mode), []).append((mode, category))
+    # A trial has one code, so an episode takes the first way that fits.
+    ways = [way for way in groups if isinstance(way, Way)]
+    simulated = Counter[object](next((way for way in ways if way.test(one, sources.settings)), None) for one in failed)
     confidence = 1 - 0.025 / max(len(groups), 1)
     for way, seen in groups.items():
-        in_sim = sum(way.test(one, sources.settings) for one in failed) if isinstance(way, Way) else 0
+        in_sim = simulated[way]
         (fewer, of_fewer), (more, of_more) = sorted(
             ((len(seen), coded), (in_sim, len(episodes))), key=lambda p: p[0] / p[1]
         )
@@ -159,45 +166,77 @@ def _from_modes(validity: TaskValidity, sources: Sources) -> Found:
                 share = categories.count(category) / len(categories) * (_SYMPTOM if usual else 1.0)
                 yield (
                     category,
-                    Clue(source="failure mode", weight=(more / of_more - fewer / of_fewer) * share, text=text),
+                    Clue(
+                        source="symptom" if usual else "failure mode",
+                        weight=(more / of_more - fewer / of_fewer) * share,
+                        text=text,
+                    ),
                 )
 
 
 def _from_incidents(task: str, sources: Sources, modelled: Sequence[FaultSpec], size: float) -> Found:
-    """Those whose cause no mirrored scenario has, and those that no search could reproduce."""
-    names = {spec.name for spec in modelled}
-    missed = [name for one in sources.suite.findings if one.outcome == "not_reproduced" for name in one.incidents]
-    absent = [mode for mode, faults in CAUSES.items() if names.isdisjoint(faults)]
+    """Failures on the floor that the mirrored scenarios lack. A cause that `expand` has tested outranks triage's."""
     ours = sources.incidents.filter(pl.col("closed").is_null(), pl.col("task").is_null() | (pl.col("task") == task))
-    ours = ours.filter(pl.col("mode").is_in(absent) | pl.col("id").is_in(missed)).sort("mode")
-    for (category,), rows in ours.group_by("category", maintain_order=True):
-        worth = sum(1.0 if mode in absent else _SYMPTOM for mode in rows["mode"])
-        modes = some(rows["mode"].unique(maintain_order=True).to_list())
-        text = f"the fleet had {count(len(rows), 'incident')} of {modes}, which the simulator does not show"
-        yield category, Clue(source="incident", weight=size * min(worth / _FULL_INCIDENTS, 1.0), text=text)
+    left, found = set(ours["id"]), list[tuple[str, float, str]]()
+    for entry in sources.suite.of_task(task):
+        scenario, tied = entry.scenario, left.intersection(entry.confirmed)
+        left -= tied
+        names = (
+            [scenario.reproduction.cause.split()[0]]
+            if scenario.reproduction
+            else [s.name for s in scenario.fault_specs]
+        )
+        for name in names if tied and not scenario.mirrors else ():
+            text = (
+                f"{name} reproduces {count(len(tied), 'incident')}, in {scenario.id}, and no mirrored scenario has that"
+            )
+            found.append((FAULTS[name].category, len(tied) / len(names), text))
+    absent = [mode for mode, faults in CAUSES.items() if {spec.name for spec in modelled}.isdisjoint(faults)]
+    named = ours.filter(pl.col("id").is_in(left), pl.col("mode").is_in(absent)).group_by("category", "mode").len()
+    for category, mode, number in named.sort("category", "mode").iter_rows():
+        text = f"the fleet had {count(number, 'incident')} of {mode}, which no mirrored scenario has"
+        found.append((category, _UNTESTED * number, text))
+    total = max(sum(worth for _, worth, _ in found), _FULL_INCIDENTS)
+    return (
+        (category, Clue(source="incident", weight=size * worth / total, text=text)) for category, worth, text in found
+    )
 
 
 def _from_parameters(task: str, robots: Sequence[RobotFit], modelled: Sequence[FaultSpec], size: float) -> Found:
     """What was identified, where its whole interval lies outside what the mirrored scenarios apply."""
-    for fault in FAULTS.values():
-        for key, quantity in fault.quantities.items():
-            if not (name := quantity.measured) or not (found := estimates(robots, task, name)):
-                continue
-            applied = [
-                s.values[key].bounds
-                for s in modelled
-                if s.name == fault.name and key in s.values and quantity.measured_on in (None, s.target)
-            ]
-            ends = [_IDEAL[name], *(end for bounds in applied for end in bounds)]
-            beyond, fit, joint, estimate = max(
-                ((max(one.low - max(ends), min(ends) - one.high), fit, joint, one) for fit, joint, one in found),
-                key=lambda one: one[0],
-            )
+    for name, category, low, high in _simulated_ranges(task, modelled):
+        outside = [
+            # A command stands for one sample, which looks like a delay.
+            (max(one.low - joint.period_s * (name == "delay_s") - high, low - one.high), fit, joint, one)
+            for fit, joint, one in estimates(robots, task, name)
+            if (joint.explained or 0.0) >= _WELL_FITTED
+            and not (name == "offset" and abs((joint.gain.value or 1) - 1) > 0.005)
+        ]
+        if outside:
+            beyond, fit, joint, estimate = max(outside, key=lambda one: one[0])
             # Against the widest that is assumed of a robot. A tenth of that is any healthy robot's.
             if (strength := beyond / max(abs(end - _IDEAL[name]) for end in WIDE[name])) > 0.1:
-                simulated = " to ".join(f"{end:.3g}" for end in dict.fromkeys((min(ends), max(ends))))
+                simulated = " to ".join(f"{end:.3g}" for end in dict.fromkeys((low, high)))
                 text = (
-                    f"{fit.robot}'s joint {joint.name} has a {name} of {estimate}, and the mirrored scenarios "
-                    f"have {simulated}"
+                    f"the {name} of {fit.robot}'s joint {joint.name} is {estimate}, and in the mirrored "
+                    f"scenarios {simulated}"
                 )
-                yield fault.category, Clue(source="parameter", weight=size * min(strength, 1.0), text=text)
+                yield category, Clue(source="parameter", weight=size * min(strength, 1.0), text=text)
+
+
+def _simulated_ranges(task: str, modelled: Sequence[FaultSpec]) -> Iterator[tuple[str, str, float, float]]:
+    """For each quantity that `identify` measures: its category, and its ends in the mirrored scenarios."""
+    for fault in FAULTS.values():
+        for key, quantity in fault.quantities.items():
+            if name := quantity.measured:
+                specs = (s for s in modelled if s.name == fault.name and quantity.measured_on in (None, s.target))
+                ends = [_IDEAL[name], *(end for spec in specs if key in spec.values for end in spec.values[key].bounds)]
+                yield name, fault.category, min(ends), max(ends)
+    if task in BUILTIN:  # Only there are the servos known.
+        softest = min((s.values["share"].bounds[0] for s in modelled if s.name == "weak_gain"), default=1.0)
+        yield (
+            "time_constant_s",
+            "actuation",
+            0.0,
+            max(j.damping / j.stiffness for j in BUILTIN[task].scene.joints) / softest,
+        )

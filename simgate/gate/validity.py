@@ -60,7 +60,7 @@ class Bin(Part):
 
 
 class Clue(Part):
-    source: Literal["stratum", "failure mode", "incident", "parameter"]
+    source: Literal["stratum", "symptom", "failure mode", "incident", "parameter"]
     weight: float
     """Roughly the part of the gap that it could explain, as a share of all trials."""
     text: str
