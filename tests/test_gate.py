@@ -149,7 +149,7 @@ def test_only_a_real_ship_that_meets_them_gives_a_scenario_thresholds(origin, fa
         (trials("new", 19), "insufficient"),
         (trials("new", 19, 1), "insufficient"),
         (trials("new", 11, 9), "insufficient"),
-        (trials("new", 10, 10), "hold"),
+        (trials("new", 8, 12), "hold"),
         (trials("new", 0, 5), "hold"),
         (trials("new", 20, days_old=90), "ship"),
         (trials("new", 20, days_old=91), "insufficient"),

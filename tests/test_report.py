@@ -1,7 +1,7 @@
 """The report, in a real browser."""
 
 import pytest
-from made_evidence import episodes, evidence, robot_fit
+from made_evidence import decided, episodes, evidence, robot_fit, trials
 from support import scenario
 
 from simgate.fleet.records import INCIDENTS
@@ -85,7 +85,7 @@ def test_an_incident_leads_to_its_scenario_and_its_text_stays_text(show):
     page = held(show)
     page.click("#incidents summary", position={"x": 5, "y": 10})
     assert MARKUP in page.inner_text("#incidents table") and "log.csv, row 7" in page.inner_text("#incidents table")
-    assert page.locator("img").count() == 0
+    assert page.locator("img:not(.fit)").count() == 0
     page.click("#incidents summary a")
     assert page.locator(":target").get_attribute("id") == "scenario-incident-collision"
 
@@ -106,4 +106,23 @@ def test_a_drifted_robot_is_warned_of_and_drawn(show):
     page = show(fits=[robot_fit(0.2, MARKUP)], pins=[robot_fit(0.04, MARKUP)])
     assert f"The robot {MARKUP} has drifted" in page.inner_text("#reasons")
     assert "No scenario of the library has command_latency" in page.inner_text("#reasons")
-    assert page.locator("img").count() == 1 and page.locator("img.fit").evaluate("img => img.naturalWidth") > 1000
+    assert (
+        page.locator("#robots img").count() == 1 and page.locator("#robots img").evaluate("img => img.naturalWidth") > 1000
+    )
+
+
+def test_it_says_what_zero_violations_prove_and_how_many_tries_came_before(show):
+    earlier = [decided(real=trials("new", count)) for count in (3, 4)]
+    page = show(earlier=earlier)
+    assert "Zero in 600 shows only a rate of at most 0.5%" in page.inner_text(
+        "#zero"
+    ) and "299 clean" in page.inner_text("#zero")
+    assert page.inner_text("#attempts") == "Since the last ship: 1 candidate and 2 reruns."
+    assert page.evaluate("document.querySelector('#simulator img').naturalWidth") == 920  # With the trend beside it.
+    assert "is the best in the trials too" in page.inner_text("#simulator")
+
+
+def test_a_score_is_not_shown_as_success(show):
+    real = [row | {"success": None, "scores": [{"name": "iou", "value": 0.9}]} for row in trials("new", 60)]
+    text = show(real=real, rules={"needs_success": False, "scores": {"iou": {"at_least": 0.7}}}).inner_text("#trials")
+    assert "Mean iou" in text and "0.900" in text and "uccess" not in text

@@ -28,7 +28,8 @@ from simgate.text import count, percent, points, some
 
 _SYMPTOM = 0.25
 """What a clue counts for that says what happened, and not why. Many causes share one, so it names none by itself."""
-_CLEAR_LEAD = 1.25
+_ENOUGH, _CLEAR_LEAD = 1 / 3, 1.25
+"""To be named, a category must explain that share of the gap, and lead the next by that factor."""
 _FULL_INCIDENTS = 5
 _UNTESTED = 0.5
 _WELL_FITTED = 0.995
@@ -82,22 +83,26 @@ def _rank(validity: TaskValidity, sources: Sources) -> Gaps:
         ),
         key=lambda one: (-one.weight, one.category),
     )
-    first, reason = _conclude(ranked, parted)
+    first, reason = _conclude(ranked, parted, size)
     return Gaps(ranked=tuple(ranked), first=first, reason=reason)
 
 
-def _conclude(ranked: Sequence[Suspect], parted: list[str]) -> tuple[str | None, str]:
+def _conclude(ranked: Sequence[Suspect], parted: list[str], size: float) -> tuple[str | None, str]:
     if not parted:
         return None, "The data cannot tell which gap to mend: in no stratum do sim and trials part by more than chance."
     where = f"Sim and trials part in {some(parted)}"
-    if not ranked or all(clue.source == "symptom" for clue in ranked[0].clues):
+    if not ranked or sum(clue.weight for clue in ranked[0].clues if clue.source != "symptom") < _ENOUGH * size:
         return (
             None,
             f"{where}, and the data cannot tell why. Take in robot logs, and run `simgate expand`.",
         )
     if len(close := [one.category for one in ranked if one.weight * _CLEAR_LEAD >= ranked[0].weight]) > 1:
         return None, f"{where}, and the data cannot tell {' from '.join(close)} as the cause."
-    return ranked[0].category, f"{where}. Mend {ranked[0].category} first: {ranked[0].clues[0].text}."
+    return (
+        ranked[0].category,
+        f"{where}. Mend {ranked[0].category} first: "
+        f"{next(one.text for one in ranked[0].clues if one.source != 'symptom')}.",
+    )
 
 
 def _gap(cells: Sequence[Cell]) -> tuple[float, float]:

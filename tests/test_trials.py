@@ -1,0 +1,232 @@
+"""Scores, sim-assisted bounds, and the plan with its sheet."""
+
+import csv
+import importlib
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+from made_evidence import decided, episodes, trials
+from scipy import stats
+from support import EXAMPLE, PROJECT, TASK, command, copy_checkpoints, set_params, write_files, write_scenario
+
+from simgate.fleet.store import FleetStore
+from simgate.gate.assessing import assess
+from simgate.gate.starts import start_id
+from simgate.gate.trial_checks import TrialChecks
+from simgate.gate.trial_series import Series
+from simgate.gate.trial_tests import Sample
+from simgate.gate.validity import Cell, Point
+from simgate.hashing import stream
+from simgate.planning.candidate import Forecast
+from simgate.planning.simulator import validation
+from simgate.rollout.episodes import EPISODES
+from simgate.settings import CorrelationSettings, GateSettings
+from simgate.stats.assisted import effective_sample
+from simgate.tasks.builtin import BUILTIN
+
+IOU = {"needs_success": False, "scores": {"IoU": {"at_least": 0.7}}, "per_stratum": 40, "per_stratum_without_sim": 40}
+
+
+def scored(*values, **keys):
+    rows = trials("new", len(values), source_sha256="sheet", **keys)
+    return [
+        row | {"success": None, "scores": value and [{"name": "iou", "value": value}]}
+        for row, value in zip(rows, values, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "verdict"),
+    [
+        ([0.85, 0.9] * 20, "ship"),
+        ([0.72] * 40, "insufficient"),
+        ([0.3, 0.4] * 20, "hold"),
+        ([0.9] * 39, "insufficient"),
+        ([None] * 20 + [0.9] * 40, "hold"),
+    ],
+)
+def test_a_score_is_gated_as_success_is_and_is_never_called_that(values, verdict):
+    decision = decided(IOU, real=scored(*values))
+    checks = [check for check in decision.checks if check.kind in ("score", "trials")]
+    assert {check.name for check in checks} == {"score/iou", "score/iou/nominal"}
+    assert next(check for check in checks if check.name == "score/iou").status == verdict.replace("ship", "pass")
+    assert not any(check.rate or "succe" in check.reason for check in checks)
+
+
+def test_scores_do_not_stand_in_for_success():
+    assert decided(real=scored(*[1.0] * 60)).verdict == "insufficient"
+
+
+@pytest.mark.parametrize("shape", [(0.2, 0.05), (8, 2), (40, 10)])
+def test_the_bound_on_a_score_covers_its_mean(shape):
+    samples = np.random.default_rng(0).beta(*shape, (300, 40))
+    lowers = np.array([Sample(values, False).lower(0.95) for values in samples])
+    assert (lowers <= 0.8).mean() >= 0.95 and lowers.mean() > 0.55
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "trial,checkpoint,IoU,progress\n1,v1,0.85,0.5\n2,v1,0.125,1\n",
+        "Trial;Checkpoint;IoU (%);Task progress\n1;v1;85;0,5\n2;v1;12,5;1\n",
+        "trial,checkpoint,score_iou,progress\n1,v1,85%,50%\n2,v1,12.5%,100%\n",
+    ],
+)
+def test_scores_are_read_as_people_write_them(workspace, simgate, text):
+    write_files(workspace.root, {"sheet.csv": text})
+    taken = simgate("ingest", "sheet.csv")
+    assert (taken["trials"], taken["scores"]) == ({"new": 2, "total": 2, "successes": 0}, {"iou": 2, "progress": 2})
+    found = FleetStore(workspace.fleet).trials()
+    assert [[one["value"] for one in row] for row in found["scores"].to_list()] == [[0.85, 0.5], [0.125, 1.0]]
+    assert found["success"].null_count() == 2 and "successes" not in taken.err
+
+
+def test_a_score_beyond_its_range_is_quarantined_until_a_mapping_gives_one(workspace, simgate):
+    mapping = {"scores": {"stage": {"column": "progress", "range": [0, 4]}}}
+    write_files(workspace.root, {"sheet.csv": "trial,checkpoint,success,progress\n1,v1,no,3\n", "m.yaml": mapping})
+    assert "progress: 3.0 lies outside 0 to 1" in simgate("ingest", "sheet.csv")["quarantine"][0]["reason"]
+    assert simgate("ingest", "sheet.csv", "--source", "m.yaml")["trials"]["new"] == 1
+    assert FleetStore(workspace.fleet).trials()["scores"].to_list() == [[{"name": "stage", "value": 0.75}]]
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.syspath_prepend(PROJECT / "benchmarks")
+    return importlib.import_module("assisted")
+
+
+def test_the_simulator_saves_trials_where_it_predicts_them_and_costs_none_where_it_does_not(bench):
+    def needed(bounds, correlation):
+        return bench.needed(bounds, 0.8, 0.7, correlation, range(50, 170, 10), 500)[0]
+
+    plain = needed("fixed", 0)
+    assert needed("sim-assisted", 0.7) <= 0.7 * plain and needed("sim-assisted", 0) <= 1.1 * plain
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [(0.77, 0.03, 0.03, 0.17), (0.8, 0, 0.05, 0.15), (0.95, 0, 0.04, 0.01), (0.5, 0.3, 0, 0.2), (0.1, 0.4, 0.4, 0.1)],
+)
+@pytest.mark.parametrize("count", [20, 60, 200])
+def test_the_assisted_bound_covers_though_the_simulator_is_biased(cells, count):
+    """The cells are: both succeed, only the trial, only the episode, and neither."""
+    drawn, above = np.random.default_rng(count).choice(4, (600, count + 1000), p=cells), 0
+    for real, sim in zip((drawn < 2) * 1.0, (drawn % 2 == 0) * 1.0, strict=True):
+        above += Sample(real[:count], False, effective_sample(real[:count], sim[:count], sim[count:])).lower(
+            0.95
+        ) > sum(cells[:2])
+    assert stats.binomtest(above, 600, 0.05, "greater").pvalue > 0.01
+
+
+def test_only_the_first_starts_are_judged_so_that_nobody_picks_the_easy_ones():
+    paired = [row | {"seed": row["index"] << 20} for row in episodes("new", count=1060, use="paired")]
+
+    def status(starts, sim=paired):
+        real = [
+            row | {"start_id": start_id(start << 20)}
+            for row, start in zip(trials("new", len(starts)), starts, strict=True)
+        ]
+        decision = decided({"bounds": "sim-assisted"}, sim=episodes("new") + sim, real=real)
+        return next(check.status for check in decision.checks if check.name == "trials")
+
+    assert [status(starts) for starts in (range(20), range(1, 41), [0] * 20)] == [
+        "pass",
+        "insufficient",
+        "insufficient",
+    ]
+    assert status(range(20), [*paired[:-100], *(row | {"success": None} for row in paired[-100:])]) == "insufficient"
+
+
+def sheet_rows(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
+        return list(csv.DictReader(file))
+
+
+def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url):
+    root = workspace.root
+    assert "Run `simgate run` first" in simgate("plan")["error"]
+    copy_checkpoints(root, "robust")
+    shutil.copy(EXAMPLE / "scenarios" / "heavy-part.yaml", root / "scenarios")
+    write_scenario(root, "nominal", mirrors="nominal")
+    rules = {"gate__trials__bounds": "sim-assisted", "gate__trials__assist_episodes": 100, "gate__probes__episodes": 4}
+    set_params(root, suite__correlation_episodes=20, gate__trials__per_stratum_without_sim=30, **rules)
+    assert command(root, "run", PREFECT_API_URL=prefect_url).status == 11
+
+    planned = command(root, "plan")
+    [task], rows = planned["tasks"], sheet_rows(planned["sheet"])
+    assert [(one["checkpoint"], one["stratum"], one["trials"]) for one in task["steps"]] == [
+        ("robust", "heavy-part", 30),
+        ("robust", "nominal", 30),
+    ]
+    assert 10 < sum(a["stratum"] != b["stratum"] for a, b in itertools.pairwise(rows)) < 50
+    assert all(("payload on part: mass_kg" in row["start with"]) == (row["stratum"] == "heavy-part") for row in rows)
+    assert simgate("plan")["sheet"] == planned["sheet"]
+    # With no pair to go by, it is the exact test's power.
+    assumed = simgate("plan", "--assume", 0.9)["tasks"][0]["chance"]["passes"]
+    assert assumed == pytest.approx(stats.binom.sf(53, 60, 0.9), abs=0.1)
+
+    # The sheet's start is that of the episode which the trial is paired with.
+    paired = EPISODES.read(workspace.results.episodes).filter(use="paired")
+    episode = next(one for one in paired.iter_rows(named=True) if start_id(one["seed"]) == rows[0]["start_id"])
+    start = json.loads(rows[0]["start part_pos (m)"].replace(" ", ","))
+    assert start == pytest.approx(first_sight(episode["seed"]), abs=1e-3)
+
+    def hand_in(done, blank=()):
+        with (root / "inbox" / "sheet.csv").open("w", newline="") as file:
+            writer = csv.DictWriter(file, rows[0], delimiter=";")
+            writer.writeheader()
+            writer.writerows(row | {"success": "yes" * (i < done and i not in blank)} for i, row in enumerate(rows))
+        return simgate("ingest", "inbox/sheet.csv")
+
+    assert (hand_in(0).status, hand_in(25, blank=[3])["quarantined"], hand_in(25)["trials"]["total"]) == (0, 1, 25)
+    assert sheet_rows(simgate("plan")["sheet"]) == rows[25:]
+    assert "is there already" in simgate("plan", "--out", "inbox/sheet.csv")["error"]
+    assert hand_in(60)["trials"]["total"] == 60
+    shipped = command(root, "run", PREFECT_API_URL=prefect_url)
+    assert (shipped.status, shipped["attempts"]["reruns"]) == (0, 1) and "worth_trials" in shipped.check("trials")[
+        "numbers"
+    ]
+    assert simgate("plan")["sheet"] is None
+
+
+def first_sight(seed):
+    return BUILTIN[TASK].setup(stream(seed, "start")).poses["part"][:3]
+
+
+def forecast(successes, failures, **rules):
+    values = np.array([1.0] * successes + [0.0] * failures)
+    series = Series(values, np.ones(len(values), dtype=bool), np.full(len(values), -1))
+    return Forecast(TrialChecks(GateSettings(trials=rules), True), {"success": {"nominal": series}}, {})
+
+
+def test_the_chance_that_trials_settle_it_is_the_beta_binomials():
+    """It takes 54 of 60 to pass."""
+    found = forecast(28, 2, per_stratum=60).chance(60)
+    assert found.passes == pytest.approx(stats.betabinom.sf(25, 30, 28.5, 2.5), abs=0.06)
+    assert forecast(52, 8, per_stratum=60).chance(60).settles == 0
+    clear, close = (forecast(*counts, bounds="anytime").enough(30, 200) for counts in ((29, 1), (25, 5)))
+    assert clear.passes >= 0.9 and clear.per_stratum < close.per_stratum == 200
+
+
+def test_a_plan_says_which_other_checkpoints_would_validate_the_simulator():
+    rates = {"a": 0.1, "b": 0.3, "c": 0.5, "d": 0.52, "e": 0.7, "f": 1.0}
+
+    def planned(rates, tried=("a", "c")):
+        cells = [
+            Cell(
+                checkpoint=name,
+                stratum="nominal",
+                sim=(100 * rate, 100),
+                real=(20 * rate, 20) if name in tried else (0, 0),
+            )
+            for name, rate in rates.items()
+        ]
+        points = [Point(policy=name, real=rates[name], sim=rates[name]) for name in tried]
+        return validation(assess("t", points, CorrelationSettings(), cells), 20, CorrelationSettings())
+
+    (others, spread), (_, alike) = planned(rates), planned({name: 0.5 + rate / 20 for name, rate in rates.items()})
+    assert others == {name: ["nominal"] for name in "bef"} and spread > 0.5 > 0.2 > alike
+    assert planned({"a": 0.1, "c": 0.5}) == ({}, 0.0)
