@@ -105,7 +105,7 @@ BEYOND = """
         ("", 0, 200, 5.0, {"speed"}),
         ('<geom type="box" size=".1 1 1" pos="0.7 0 1" solref="0.5 1" priority="1"/>', 0, 40, 0.6, {"penetration"}),
         # A steady force can swing a spring to twice its rest, 0.02 m. So long a step swings this one further.
-        ("", 288_800, 2888, 0.03, {"timestep"}),
+        ("", 270_000, 2700, 0.03, {"timestep"}),
     ],
 )
 def test_a_success_that_no_robot_could_have_is_flagged(workspace, wall, spring, gear, goal, expected):

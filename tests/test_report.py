@@ -107,7 +107,8 @@ def test_a_drifted_robot_is_warned_of_and_drawn(show):
     assert f"The robot {MARKUP} has drifted" in page.inner_text("#reasons")
     assert "No scenario of the library has command_latency" in page.inner_text("#reasons")
     assert (
-        page.locator("#robots img").count() == 1 and page.locator("#robots img").evaluate("img => img.naturalWidth") > 1000
+        page.locator("#robots img").count() == 1
+        and page.locator("#robots img").evaluate("img => img.naturalWidth") > 1000
     )
 
 

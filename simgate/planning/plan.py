@@ -126,6 +126,11 @@ class Planner:
                 "and hold it with "
                 f"{percent(round(chance.holds, 2))}."
             )
+            if untried and self.assumed is None:
+                yield (
+                    "With no real trial yet, those chances are a rough guess. --assume gives them for a rate "
+                    "that you expect."
+                )
         elif chance.settles:
             yield f"The trials on record {'pass' if chance.passes else 'hold it'}, so it needs no more."
         elif fixed:
