@@ -62,7 +62,7 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root
     copy_checkpoints(root, "robust", "fast")
     shutil.copy(EXAMPLE / "scenarios" / "slow-network.yaml", root / "scenarios")
-    set_params(root, suite__episodes=64)
+    set_params(root, suite__episodes=64, gate__probes__episodes=12)
     for name in ("robust", "fast"):
         (root / "inbox" / f"{name}.csv").write_text(trial_sheet(name, 60))
     shipped, held = (
@@ -74,4 +74,7 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
         "isaaclab",
         "pass",
     )
+    probes = {check["name"]: check for check in shipped["checks"] if check["name"].startswith("probe/")}
+    assert len(probes) == 6 and probes["probe/engine"]["reason"].startswith("On mujoco, 12 of 12")
+    assert 0 < probes["probe/penetration"]["numbers"]["most"] < 0.01 < probes["probe/speed"]["numbers"]["most"]
     assert (held.status, held.check("violations/slow-network")["status"]) == (10, "hold")

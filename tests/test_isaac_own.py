@@ -32,6 +32,7 @@ def test_the_page_gives_a_ship_and_a_hold_and_mass_and_latency_each_change_the_r
     follow("own-isaac-lab.md", tmp_path, PREFECT_API_URL=prefect_url)
     verdict, checks = decision_in(root := tmp_path / "balance")
     assert (verdict, checks["violations/nominal"], checks["violations/late"]) == ("hold", "pass", "hold")
+    assert [checks[f"probe/{name}"] for name in ("timestep", "noise", "speed")] == ["pass"] * 3
     assert len(list((root / "decisions").iterdir())) == 2
     harsher = {
         "heavy": {"payload": {"target": "cart", "mass_kg": 8.0}},

@@ -132,7 +132,8 @@ def _pick(found: Sequence[Point], measure: str) -> Pick:
     elif cost:
         reason = f"The simulator's best is {sim_best[0]}, and the trials' is {some(real_best)}. That pick costs {size}."
     else:
-        reason = f"The simulator's best, {sim_best[0]}, is the best in the trials too."
+        tied = f", where it is tied with {count(len(real_best) - 1, 'other')}" * (len(real_best) > 1)
+        reason = f"The simulator's best, {sim_best[0]}, is the best in the trials too{tied}."
     return Pick(sim_best=tuple(sim_best), real_best=tuple(real_best), cost=cost, reason=reason)
 
 
