@@ -42,9 +42,10 @@ expand:
   confirm_episodes: 96       # On fresh seeds.
   plausible:                 # By task: your own ranges, as a scenario's `faults`.
 
-correlation:                 # The simulator's level is `gate` when all four limits hold.
+correlation:                 # The simulator's level is `gate` when all of these hold.
   measure: success           # What is compared. Or a score, such as progress.
   least_checkpoints: 5
+  least_trials: 10           # For a checkpoint to count among them.
   pearson_lower_at_least: 0.5
   spearman_at_least: 0.7
   mmrv_at_most: 0.10

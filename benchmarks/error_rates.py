@@ -89,6 +89,7 @@ def draw(pool: Executor, campaigns: int) -> bytes:
             axes.axvline(threshold, color=GREY, linestyle="--", linewidth=1)
             axes.axhline(0.05, color=GREY, linestyle=":", linewidth=1)
             axes.set(xlabel="true rate", ylabel="share of campaigns" * (place == 1), ylim=(-0.02, 1.02))
+            axes.locator_params(axis="x", nbins=5)
             axes.set_title(title, loc="left")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
         return saved(figure, "png")

@@ -100,6 +100,7 @@ class ExpandSettings(Document):
 class CorrelationSettings(Document):
     measure: Measure = SUCCESS
     least_checkpoints: int = Field(default=5, ge=4)
+    least_trials: Count = 10
     pearson_lower_at_least: float = Field(default=0.5, ge=-1.0, le=1.0)
     spearman_at_least: float = Field(default=0.7, ge=-1.0, le=1.0)
     mmrv_at_most: Share = 0.10

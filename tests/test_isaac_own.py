@@ -40,7 +40,7 @@ def test_the_page_gives_a_ship_and_a_hold_and_mass_and_latency_each_change_the_r
     }
     write_files(root, {f"scenarios/{k}.yaml": {"id": k, "task": "balance", "faults": v} for k, v in harsher.items()})
     ran = command(root, "rollout", "--checkpoint", "steady", "--episodes", 16)
-    successes = {one["id"]: one["successes"] for one in ran["scenarios"]}
+    successes = {one["id"]: one["success"]["events"] for one in ran["scenarios"]}
     assert (ran["errors"], successes["nominal"]) == (0, 16) and successes["heavy"] + successes["very-late"] <= 4
 
 

@@ -8,22 +8,23 @@ import shutil
 
 import numpy as np
 import pytest
-from made_evidence import decided, episodes, trials
+from made_evidence import decided, episodes, evidence, trials
 from scipy import stats
 from support import EXAMPLE, PROJECT, TASK, command, copy_checkpoints, set_params, write_files, write_scenario
 
 from simgate.fleet.store import FleetStore
 from simgate.gate.assessing import assess
+from simgate.gate.sheets import trial_id
 from simgate.gate.starts import start_id
 from simgate.gate.trial_checks import TrialChecks
-from simgate.gate.trial_series import Series
+from simgate.gate.trial_series import Series, in_order
 from simgate.gate.trial_tests import Sample
 from simgate.gate.validity import Cell, Point
 from simgate.hashing import stream
 from simgate.planning.candidate import Forecast
 from simgate.planning.simulator import validation
 from simgate.rollout.episodes import EPISODES
-from simgate.settings import CorrelationSettings, GateSettings
+from simgate.settings import CorrelationSettings, GateSettings, TrialSettings
 from simgate.stats.assisted import effective_sample
 from simgate.tasks.builtin import BUILTIN
 
@@ -182,7 +183,7 @@ def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url)
         return simgate("ingest", "inbox/sheet.csv")
 
     assert (hand_in(0).status, hand_in(25, blank=[3])["quarantined"], hand_in(25)["trials"]["total"]) == (0, 1, 25)
-    assert sheet_rows(simgate("plan")["sheet"]) == rows[25:]
+    assert [row["start_id"] for row in sheet_rows(simgate("plan")["sheet"])] == [row["start_id"] for row in rows[25:]]
     assert "is there already" in simgate("plan", "--out", "inbox/sheet.csv")["error"]
     assert hand_in(60)["trials"]["total"] == 60
     shipped = command(root, "run", PREFECT_API_URL=prefect_url)
@@ -190,6 +191,51 @@ def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url)
         "numbers"
     ]
     assert simgate("plan")["sheet"] is None
+
+
+def planned(successes, failures=0, first=1, **keys):
+    rows = trials("new", successes, failures, **keys)
+    return [row | {"ref": trial_id("abc123", TrialSettings(), number)} for number, row in enumerate(rows, first)]
+
+
+def test_a_sheet_binds_its_count_and_shows_its_deleted_rows():
+    more = trials("new", 100, batch=2)
+    assert decided({"per_stratum": 60}, real=planned(20) + more).verdict == "ship"
+    assert "no second look" in decided({"per_stratum": 60}, real=planned(18, 2) + more).checks[0].reason
+    gapped = decided(real=planned(10) + planned(10, first=13, batch=2))
+    assert (gapped.verdict, gapped.checks[0].name) == (
+        "insufficient",
+        "sheet/abc123",
+    ) and "(011, 012)" in gapped.checks[0].reason
+
+
+def test_a_revised_trial_keeps_its_place_and_a_copied_sheet_counts_once(workspace, simgate):
+    copy_checkpoints(workspace.root, "robust")
+
+    def take(name, *rows):
+        write_files(workspace.root, {name: "trial,checkpoint,success,revision,start_id,robot\n" + "\n".join(rows)})
+        return simgate("ingest", name)
+
+    first = [f"{n},robust,{n % 2},1,start-{n},r1" for n in range(6)]
+    take("a.csv", *first)
+    take("b.csv", *(f"{n},robust,1,1,start-{n},r1" for n in range(6, 12)))
+    before = in_order(FleetStore(workspace.fleet).trials())["ref"].to_list()
+    assert take("c.csv", *(f"{n},robust,0,2,start-{n},r1" for n in (0, 2, 4)))["trials"]["total"] == 12
+    assert in_order(FleetStore(workspace.fleet).trials())["ref"].to_list() == before
+    copied = take("a (1).csv", *(row.replace("r1", "cell-2") for row in first))
+    assert (copied["trials"]["total"], copied["quarantined"]) == (12, 6)
+
+
+def test_a_failure_that_went_unscored_counts_as_zero():
+    late = [row | {"source_sha256": "later"} for row in trials("new", 0, 5, batch=2)]
+    found = next(check for check in decided(IOU, real=scored(*[0.8] * 35) + late).checks if check.name == "score/iou")
+    assert (found.score.count, found.score.value) == (40, pytest.approx(0.7))
+
+
+def test_a_level_does_not_rest_on_a_trial_or_two():
+    baseline = episodes("old") + episodes("old", count=100, use="correlation")
+    found = [evidence(baseline=baseline, real=trials("new", 20) + trials("old", n)).validity.tasks[0] for n in (9, 10)]
+    assert [one.left_out for one in found] == [{"old": "it has 9 trials, and takes 10"}, {}]
 
 
 def first_sight(seed):

@@ -42,6 +42,8 @@ def plan(
 
     from simgate.evidence.decisions import read_history
     from simgate.fleet.store import FleetStore
+    from simgate.fleet.summary import Intake
+    from simgate.gate.sheets import check_sheets
     from simgate.gate.starts import paired_orders
     from simgate.gate.trial_series import is_fresh
     from simgate.gate.validity import Validity
@@ -57,7 +59,8 @@ def plan(
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"--out takes a file that ends in .csv. Found '{out.name}'.")
     decision, settings = _last_decision(workspace, candidate), workspace.settings
-    files, trials = Results(workspace.decisions / decision.id), FleetStore(workspace.fleet).trials()
+    files, store = Results(workspace.decisions / decision.id), FleetStore(workspace.fleet)
+    trials = store.trials()
     suite, lineups, validity = Suite.read(files.suite), Lineups.read(files.lineup), Validity.read(files.validity)
     planner, plans = Planner(suite, trials, read_history(workspace), settings, today, assume, most), []
     for lineup in lineups.tasks if decision.verdict != "hold" else ():
@@ -72,8 +75,9 @@ def plan(
     stops = [
         c
         for c in decision.checks
-        if c.status == "hold" or (c.status == "insufficient" and c.kind not in ("trials", "score"))
+        if c.status == "hold" or (c.status == "insufficient" and c.kind not in ("trials", "score", "sheet"))
     ]
+    stops += check_sheets(trials, decision.candidate.sha256)
     document = {
         **decision.model_dump(mode="json", include={"verdict", "demonstration"}),
         "decision": decision.id,
@@ -84,6 +88,10 @@ def plan(
         "sheet": sheet and str(sheet),
     }
     lines = list(_shown(decision, plans, stops, validate))
+    if len(store.receipts) > Intake.read(files.intake).files:
+        lines.insert(
+            1, "Files have come in since. Their trials count here, but the simulator's level is that decision's."
+        )
     if sheet:
         lines.append(printable(f"Sheet: {sheet}"))
         lines.append(

@@ -52,6 +52,8 @@ def _read(path: Path) -> tuple[str, pl.DataFrame]:
         sheet = max(sheets, key=lambda sheet: _recognise(sheet.headers))
         slugs = {slug(header) for header in sheet.headers}
         both = sorted({one[5:] for one in slugs if one.startswith("real-") and f"sim-{one[5:]}" in slugs} - {"trials"})
+        if len(both) > 1 and SUCCESS not in both:
+            raise InputError(f"it has the scores {some(both)}, and a table takes one. Keep one pair of those columns.")
         measure = both[0] if len(both) == 1 else SUCCESS
         headers = {name: name.replace(SUCCESS, measure) for name in (*REQUIRED, *OPTIONAL)}
         if missing := [name for name in REQUIRED if slug(headers[name]) not in slugs]:

@@ -188,7 +188,8 @@ def _details(batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.Series:
 
 
 def _column_notes(sheet: Sheet, layout: Layout) -> list[str]:
-    unread = some([sheet.headers[index][:40] for index in _unread(sheet, layout)], 8)
+    headers = (sheet.headers[index][:40] for index in _unread(sheet, layout))
+    unread = some([one for one in headers if not ("start_id" in layout.columns and one.startswith("start "))], 8)
     return [f"Columns {'read only as text' if layout.kind == 'incidents' else 'not read'}: {unread}."] if unread else []
 
 

@@ -32,9 +32,15 @@ class Sorted:
 
 
 def latest(trials: pl.DataFrame) -> pl.DataFrame:
-    """Without those that a later revision replaced."""
+    """Without those that a later revision replaced. A revision keeps the trial's age, and its place in the order."""
     version = pl.col("version").fill_null(0)
-    return trials.filter(version == version.max().over("group"))
+    first_batch, taken_at = (
+        pl.when(version > version.min().over("group")).then(pl.col(name).min().over("group")).otherwise(name)
+        for name in ("batch", "taken_at")
+    )
+    return trials.with_columns(first_batch=first_batch, taken_at=taken_at).filter(
+        version == version.max().over("group")
+    )
 
 
 def sort_trials(rows: pl.DataFrame, stored: pl.DataFrame, source_sha256: str, source: str) -> Sorted:
@@ -89,7 +95,10 @@ def _relabelled(new: list[dict[str, object]], absent: pl.DataFrame, source: str)
     edited = before if before <= Counter((key(trial), trial["success"]) for trial in new) else Counter()
 
     def agrees(trial: dict[str, object], old: dict[str, object]) -> bool:
-        return all(None in (trial[name], old[name]) or trial[name] == old[name] for name in ("time", "robot"))
+        planned = trial["start_id"] is not None and trial["start_id"] == old["start_id"]
+        return planned or all(
+            None in (trial[name], old[name]) or trial[name] == old[name] for name in ("time", "robot")
+        )
 
     return [
         trial

@@ -16,6 +16,7 @@ from simgate.gate.outcomes import outcomes_of
 from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
+from simgate.gate.sheets import check_sheets, committed_rules
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.task_checks import check_identity, check_task
 from simgate.gate.trial_checks import TrialChecks
@@ -118,6 +119,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     checks = [
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
         *check_identity(evidence.lineups),
+        *check_sheets(evidence.trials, candidate.sha256),
     ]
     key = hash_value([str(evidence.today), evidence.sha256, settings.model_dump(mode="json")])[:32]
     history = evidence.history.before(key, candidate.tasks)
@@ -156,7 +158,14 @@ def _check_task(
     outcomes, trials = outcomes_of(episodes), usable_trials(evidence.trials, task).filter(checkpoint_sha256=sha256)
     in_simulation = ScenarioChecks(suite, outcomes, lineup, settings, trusted)
     earlier = history.failed_looks(sha256, task, validity.synthetic)
-    on_hardware = TrialChecks(settings, trusted, earlier, len(lineup.candidate.tasks), validity.synthetic)
+    on_hardware = TrialChecks(
+        settings,
+        trusted,
+        earlier,
+        len(lineup.candidate.tasks),
+        validity.synthetic,
+        committed_rules(trials, settings.trials),
+    )
     checks = [
         *in_simulation,
         *check_reach(entries, lineup.candidate, episodes),

@@ -14,7 +14,7 @@ from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.suite import Suite
 from simgate.settings import SUCCESS, CorrelationSettings
 from simgate.storage import score_named
-from simgate.text import some
+from simgate.text import count, some
 
 PROGRESS = "progress"
 Counts = dict[tuple[str, str], tuple[float, int]]
@@ -47,6 +47,8 @@ def _correlate_task(
         unrun = [stratum for stratum in strata if (checkpoint.sha256, stratum) not in sim]
         if untried or not strata:
             left_out[checkpoint.name] = f"it has no held-out trial in {some(untried) or 'a mirrored stratum'}"
+        elif (tried := sum(real[checkpoint.sha256, stratum][1] for stratum in strata)) < settings.least_trials:
+            left_out[checkpoint.name] = f"it has {count(tried, 'trial')}, and takes {settings.least_trials}"
         elif unrun and checkpoint.sha256 not in failing and (imported or settings.measure not in (SUCCESS, PROGRESS)):
             lacks = "has been imported" if settings.measure == SUCCESS else f"has a score of {settings.measure}"
             left_out[checkpoint.name] = f"none of its episodes {lacks} for {some(unrun)}"

@@ -34,6 +34,7 @@ STRICTER = {
     "gate.probes.most_lost": -1,
     "gate.probes.other_engine": 1,
     "correlation.least_checkpoints": 1,
+    "correlation.least_trials": 1,
     "correlation.pearson_lower_at_least": 1,
     "correlation.spearman_at_least": 1,
     "correlation.mmrv_at_most": -1,

@@ -7,7 +7,7 @@ from simgate.gate.checks import Check, Design, Status
 from simgate.gate.rates import Mean, Rate
 from simgate.gate.trial_series import Tried
 from simgate.gate.trial_tests import Sample, TrialTest, judge_trials
-from simgate.settings import SUCCESS, Bounds, GateSettings
+from simgate.settings import SUCCESS, Bounds, GateSettings, TrialSettings
 from simgate.text import count, percent
 
 _STATUSES: dict[str, Status] = {"pass": "pass", "miss": "hold"}
@@ -33,19 +33,13 @@ class TrialChecks:
     """By check: the design under which it was first judged, where it did not pass then."""
     tasks: int = 1
     synthetic: bool = False
+    committed: TrialSettings | None = None
+    """The settings under which its trials were begun."""
 
     def goals(self, tried: Tried) -> Iterator[Goal]:
-        rules = self.settings.trials
-        for measure, (overall, each) in rules.thresholds.items():
+        for measure, (overall, each) in self.settings.trials.thresholds.items():
             name, strata = "trials" if measure == SUCCESS else f"score/{measure}", tuple(tried[measure])
-            bounds: Bounds = "fixed" if rules.bounds == "sim-assisted" and measure != SUCCESS else rules.bounds
-            design = Design(
-                bounds=bounds,
-                needed=rules.needed(self.trusted),
-                strata=strata,
-                pool=rules.assist_episodes * (bounds == "sim-assisted"),
-                synthetic=self.synthetic,
-            )
+            design = self._design(self.settings.trials, measure, strata)
             yield Goal(name, measure, f"Over {count(len(strata), 'stratum', 'strata')},", design, overall)
             for stratum in strata:
                 alone = design.model_copy(update={"strata": (stratum,)})
@@ -53,8 +47,15 @@ class TrialChecks:
 
     def test(self, tried: Tried, goal: Goal) -> TrialTest:
         confidences, exact = (self.settings.confidence, self._strict(tried)), goal.measure == SUCCESS
-        return judge_trials(
-            tried[goal.measure], goal.design, goal.threshold, confidences, exact, self.earlier.get(goal.name)
+        begun = self._design(self.committed or self.settings.trials, goal.measure, goal.design.strata)
+        earlier = self.earlier.get(goal.name) or (begun if begun != goal.design else None)
+        return judge_trials(tried[goal.measure], goal.design, goal.threshold, confidences, exact, earlier)
+
+    def _design(self, rules: TrialSettings, measure: str, strata: tuple[str, ...]) -> Design:
+        bounds: Bounds = "fixed" if rules.bounds == "sim-assisted" and measure != SUCCESS else rules.bounds
+        pool = rules.assist_episodes * (bounds == "sim-assisted")
+        return Design(
+            bounds=bounds, needed=rules.needed(self.trusted), strata=strata, pool=pool, synthetic=self.synthetic
         )
 
     def checks(self, tried: Tried) -> list[Check]:
@@ -92,7 +93,7 @@ class TrialChecks:
         def did(sample: Sample) -> str:
             size, total = len(sample.values), float(sample.values.sum())
             if not size:
-                return "can no longer be judged as they were"
+                return "are not all there"
             if not is_rate:
                 return f"had a mean {goal.measure} of {total / size:.3g} in {size:,}"
             worth = f", and with their simulated pairs are worth {sample.worth[1]:,.0f}" if sample.worth else ""
@@ -114,8 +115,8 @@ class TrialChecks:
             "errors": "some of the episodes that assist the trials ended in errors",
             "contradicted": f"the judged {judged}, but its other ones {did(test.shown)}, {needs}",
             "judged before": (
-                f"{judged}, but an earlier decision judged it on others, which {did(test.shown)} and did not pass; "
-                "another count, other bounds or newer trials give no second look"
+                f"{judged}, but under the count and the bounds that came first they {did(test.shown)}, which does not "
+                "pass; another count, other bounds or newer trials give no second look"
             ),
         }[test.finding]
 

@@ -38,10 +38,17 @@ def usable_trials(trials: pl.DataFrame, task: str) -> pl.DataFrame:
     return real if len(real) else held_out
 
 
+def in_order(trials: pl.DataFrame) -> pl.DataFrame:
+    """Within one delivery and one time it is that of their hashes, so that sorting a sheet picks nothing."""
+    return trials.sort(pl.coalesce("first_batch", "batch"), "time", "group", "id", nulls_last=True)
+
+
 def measured(measure: str) -> pl.Expr:
-    """Of trials. A blank in a file that gives it for others counts as 0, since failures are what goes unscored."""
+    """Of trials. Failures are what goes unscored, so a blank counts as 0 in one, and in a file that has scores."""
     value = pl.col("success").cast(pl.Float64) if measure == SUCCESS else score_named(measure)
-    return pl.coalesce(value, pl.when(value.is_not_null().any().over("source_sha256")).then(0.0))
+    given = value.is_not_null().any()
+    in_file = given.over("source_sha256") | (given.over("source") & pl.col("source").is_not_null())
+    return pl.coalesce(value, pl.when(in_file | (given.over("checkpoint_sha256") & ~pl.col("success"))).then(0.0))
 
 
 def is_fresh(today: date, rules: TrialSettings) -> pl.Expr:
@@ -52,11 +59,8 @@ def is_fresh(today: date, rules: TrialSettings) -> pl.Expr:
 def series_of(
     trials: pl.DataFrame, entries: Sequence[Entry], today: date, rules: TrialSettings, episodes: pl.DataFrame
 ) -> Tried:
-    """`trials` are the candidate's usable ones. The strata are those that are mirrored, and any in which it was tried.
-
-    The order within one delivery and one time is that of their hashes, so that sorting a sheet picks nothing.
-    """
-    trials = trials.sort("batch", "time", "id", nulls_last=True).with_columns(fresh=is_fresh(today, rules))
+    """`trials` are the candidate's usable ones. The strata are those that are mirrored or were tried."""
+    trials = in_order(trials).with_columns(fresh=is_fresh(today, rules))
     trials = trials.with_columns(measured(measure).alias(f"of {measure}") for measure in rules.thresholds)
     found: dict[str, dict[str, Series]] = {measure: {} for measure in rules.thresholds}
     mirrored, scenarios = {entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}, mirrors(entries)

@@ -61,7 +61,7 @@ def judge_trials(
 ) -> TrialTest:
     """`confidences` are for a pass and for a hold. `exact` says that the values are successes, and no score.
 
-    `earlier` is the design under which this check was first judged, if it did not pass then.
+    `earlier` is the design under which this check was begun or first judged. It has to pass too.
     """
     (confidence, strict), parts = confidences, [series[stratum] for stratum in design.strata]
     chosen = _choose(parts, [part.fresh for part in parts], design)

@@ -7,6 +7,7 @@ from datetime import date
 import polars as pl
 
 from simgate.gate.history import History
+from simgate.gate.sheets import committed_rules
 from simgate.gate.trial_checks import TrialChecks
 from simgate.gate.trial_series import series_of, usable_trials
 from simgate.gate.validity import TaskValidity
@@ -17,7 +18,7 @@ from simgate.scenarios.draws import PAIRED
 from simgate.scenarios.suite import Suite
 from simgate.settings import SUCCESS, Settings
 from simgate.storage import Part
-from simgate.text import count, percent, some
+from simgate.text import count, some
 
 
 class Step(Part):
@@ -90,8 +91,8 @@ class Planner:
         if others:
             trials = count(sum(step.trials for step in steps if step.purpose == "simulator"), "trial")
             advice.append(
-                f"With {trials} of {some(list(others))}, the simulator reaches the level `gate` with a chance of about "
-                f"{percent(round(level_chance, 2))}. A candidate then takes {rules.per_stratum} trials in "
+                f"With {trials} of {some(list(others))}, the simulator reaches the level `gate` with a chance of "
+                f"{_about(level_chance)}. A candidate then takes {rules.per_stratum} trials in "
                 "each stratum, and not "
                 f"{rules.per_stratum_without_sim}."
             )
@@ -113,7 +114,14 @@ class Planner:
         trials = usable_trials(self.trials, task).filter(checkpoint_sha256=sha256, origin="real")
         tried = series_of(trials, entries, self.today, gate.trials, paired.filter(use=PAIRED))
         earlier = self.history.failed_looks(sha256, task, synthetic=False)
-        checks = TrialChecks(gate, validity.level == "gate", earlier, len(lineup.candidate.tasks))
+        checks = TrialChecks(
+            gate,
+            validity.level == "gate",
+            earlier,
+            len(lineup.candidate.tasks),
+            False,
+            committed_rules(trials, gate.trials),
+        )
         cells = [c for c in validity.cells if c.checkpoint == lineup.candidate.name and validity.measure == SUCCESS]
         return Forecast(checks, tried, {cell.stratum: cell.sim[0] / cell.sim[1] for cell in cells}, self.assumed)
 
@@ -121,10 +129,10 @@ class Planner:
         fixed = self.settings.gate.trials.bounds != "anytime"
         if more:
             yield (
-                f"With {chance.per_stratum} in each stratum, the trials settle it with a chance of about "
-                f"{percent(round(chance.settles, 2))}: they pass with {percent(round(chance.passes, 2))}, "
+                f"With {chance.per_stratum} in each stratum, the trials settle it with a chance of "
+                f"{_about(chance.settles)}: they pass with {_about(chance.passes)}, "
                 "and hold it with "
-                f"{percent(round(chance.holds, 2))}."
+                f"{_about(chance.holds)}."
             )
             if untried and self.assumed is None:
                 yield (
@@ -148,6 +156,10 @@ class Planner:
             if better.settles > chance.settles + 0.05:
                 yield (
                     f"A count of {better.per_stratum} would settle it with about "
-                    f"{percent(round(better.settles, 2))}. To take that, set "
+                    f"{_about(better.settles)}. To take that, set "
                     f"gate.trials.{key} before the first trial."
                 )
+
+
+def _about(chance: float) -> str:
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"about {chance:.0%}"

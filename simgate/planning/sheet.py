@@ -11,6 +11,7 @@ import numpy as np
 
 from simgate.errors import SimgateError
 from simgate.faults.base import Draw
+from simgate.gate.sheets import trial_id
 from simgate.gate.starts import mirrors, start_id, start_seed
 from simgate.hashing import hash_value
 from simgate.planning.plan import Step
@@ -49,10 +50,12 @@ def trial_sheet(
         for trial, start in zip(of_task, _starts(workspace, lineup.candidate, of_task), strict=True):
             names = {"checkpoint": trial.checkpoint.name, "task": lineup.task, "stratum": trial.step.stratum}
             known = {"start_id": start_id(trial.seed), "checkpoint_sha256": trial.checkpoint.sha256}
-            rows.append({"trial": f"T-{hash_value([str(today), trial.seed])[:8]}", **names, **start, **known})
+            rows.append({"trial": hash_value([str(today), trial.seed]), **names, **start, **known})
     rows.sort(key=lambda row: row["trial"])  # By a hash, so that no drift of the cell falls on one checkpoint.
-    measures = [SUCCESS, *(f"score_{name}" for name in workspace.settings.gate.trials.scores)]
-    blanks = [*measures[not workspace.settings.gate.trials.needs_success :], "failure_code", "date", "robot", "notes"]
+    sheet, rules = hash_value([row["trial"] for row in rows]), workspace.settings.gate.trials
+    rows = [row | {"trial": trial_id(sheet, rules, number)} for number, row in enumerate(rows, 1)]
+    measures = [SUCCESS, *(f"score_{name}" for name in rules.scores)]
+    blanks = [*measures[not rules.needs_success :], "failure_code", "date", "robot", "notes"]
     conditions = sorted({key for row in rows for key in row if key.startswith("start ")})
     text, first, last = io.StringIO(), ["trial", "checkpoint", "task", "stratum"], ["start_id", "checkpoint_sha256"]
     writer = csv.DictWriter(text, [*first, *conditions, *blanks, *last])
