@@ -55,7 +55,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     write_scenario(root, "nominal", episodes=120)
     answer = run()
     assert (answer.status, answer["verdict"], answer.check("trials")["status"]) == (11, "insufficient", "insufficient")
-    assert "80 episodes run" in answer.err and " INFO " not in answer.err
+    assert f"{80 + 4 * 48} episodes run" in answer.err and " INFO " not in answer.err
 
     make_log(Arm(joints=2), 20, 0).table.write_csv(root / "inbox" / "arm.csv")
     (root / "inbox" / "rehearsal.csv").write_text(trial_sheet("v2", 60, origin="synthetic"))
@@ -129,7 +129,7 @@ def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_pat
     (root / "inbox" / "trials.csv").write_text(trial_sheet("raises", 60))
     set_params(root, mlflow__tracking_uri=f"sqlite:///{root / 'params.yaml' / 'no' / 'mlflow.db'}", baseline="raises")
     answer = command(root, "run", PREFECT_API_URL=prefect_url)
-    assert (answer.status, answer.check("errors")["numbers"]) == (11, {"errors": 60})
+    assert (answer.status, answer.check("errors")["numbers"]) == (11, {"errors": 60 + 4 * 48})
     assert "KeyError: 'GRIP'" in answer.check("errors")["reason"]
     assert answer["mlflow_run"] is None and (root / "decisions" / answer["decision"]).is_dir()
 
@@ -141,7 +141,7 @@ def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_pat
         "capture_output": True,
         "text": True,
     }
-    assert "60 episodes run" in subprocess.run(**repro, check=True).stderr
+    assert f"{60 + 4 * 48} episodes run" in subprocess.run(**repro, check=True).stderr
     assert pl.read_parquet(root / "results" / "episodes.parquet")["error"].count() == 0
 
     # A new threshold changes the verdict, and repeats no episode.

@@ -43,7 +43,8 @@ def workspaces(draw):
         accept = {"success_at_least": 0.8, "violations_at_most": 0.05}
         keys = {"hazards": [f"hazard-{number}"], "episodes": 300, "time_limit_s": 5.0, "mirrors": f"stratum-{number}"}
         scenarios.append({"id": f"s{number}", "task": TASK, "faults": faults, "accept": accept, **keys})
-    return {"scenarios": scenarios, "settings": Settings().model_dump(), "trials": trials("new", 4, 2, source="t.csv")}
+    settings = Settings(gate={"trials": {"scores": {"iou": {"at_least": 0.5}}}})
+    return {"scenarios": scenarios, "settings": settings.model_dump(), "trials": trials("new", 4, 2, source="t.csv")}
 
 
 def standard(files):
@@ -65,7 +66,8 @@ def move(files, one, pick, mild_end, harsh_end):
 
 
 def set_setting(files, one, pick, towards):
-    name = pick(sorted(STRICTER))
+    switches = {"gate.trials.needs_success", "gate.probes.other_engine"}  # They are on, and can be no stricter.
+    name = pick(sorted(STRICTER.keys() - switches if towards > 0 else STRICTER))
     *sections, key = (name if "." in name else f"suite.{name}").split(".")
     section = files["settings"]
     for part in sections:
