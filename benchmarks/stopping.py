@@ -8,6 +8,7 @@ baseline is at most a quarter of what is allowed, or one of them is three times 
 
 import json
 import pkgutil
+import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -50,6 +51,7 @@ def main(candidates: list[str]) -> None:
     with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.environment:shared_server")(workspace):
         params = workspace.root / "params.yaml"
         early = {name: run(workspace, name) for name in candidates}
+        shutil.rmtree(workspace.decisions)  # After a ship, the lower count would be held as a weakening.
         params.write_text(
             params.read_text().replace("episodes: 600", f"episodes: {FIXED}").replace("early: true", "early: false")
         )

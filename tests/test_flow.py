@@ -146,7 +146,7 @@ def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_pat
 
     # A new threshold changes the verdict, and repeats no episode.
     set_params(root, suite__violations_at_most=0.001)
-    assert "0 episodes run, 60 from the store" in subprocess.run(**repro, check=True).stderr
+    assert f"0 episodes run, {60 + 4 * 48} from the store" in subprocess.run(**repro, check=True).stderr
     checks = {check["name"]: check for check in json.loads((root / "results" / "decision.json").read_text())["checks"]}
     assert (checks["violations/nominal"]["threshold"], checks["violations/nominal"]["status"]) == (
         0.001,
