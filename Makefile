@@ -41,6 +41,7 @@ pins: | $(UV)
 	$(UV) venv --quiet --allow-existing $(@D)
 	$(UV) pip sync --quiet --python $(@D) --compile-bytecode $(filter requirements/%,$^)
 	$(UV) pip install --quiet --python $(@D) --no-deps --editable .
+	$(@D)/bin/python -m compileall -q $(SOURCE)
 	touch $@
 
 # pyenv refuses to run where .python-version names a version that it lacks, so this runs outside the checkout.

@@ -9,11 +9,14 @@ stages:
       - results/code.json
       - results/earned.json
       - results/growth.json
+      - results/hazards.json
       - results/history.json
       - results/lineup.json
       - results/pins.json
       - results/runtime.json
       - results/shipped.json
+      - results/soundness.json
+      - results/sources.json
       - results/today.json
       - results/waivers.json
 
@@ -48,6 +51,7 @@ stages:
       - results/code.json
       - results/earned.json
       - results/growth.json
+      - results/hazards.json
       - results/incidents.parquet
       - results/lineup.json
       - results/pins.json
@@ -97,11 +101,14 @@ stages:
       - results/episodes.parquet
       - results/fits.json
       - results/history.json
+      - results/incidents.parquet
       - results/intake.json
       - results/lineup.json
       - results/pins.json
       - results/runtime.json
       - results/shipped.json
+      - results/soundness.json
+      - results/sources.json
       - results/suite.json
       - results/today.json
       - results/trials.parquet
@@ -114,11 +121,29 @@ stages:
       - results/decision.json
       - results/standard.json
 
+  illustrate:
+    desc: Draw each hazard's curve, and replay the worst failures. Neither bears on the verdict.
+    cmd: simgate stage illustrate
+    deps:
+      - results/code.json
+      - results/episodes.parquet
+      - results/lineup.json
+      - results/runtime.json
+      - results/suite.json
+    params:
+      - expand
+      - gate
+      - report
+    outs:
+      - results/curves.json
+      - results/replays.json
+
   report:
-    desc: Write the page that people read.
+    desc: Write the report, the safety case, and the summaries for a pull request and for CI.
     cmd: simgate stage report
     deps:
       - results/code.json
+      - results/curves.json
       - results/decision.json
       - results/episodes.parquet
       - results/fits.json
@@ -127,7 +152,14 @@ stages:
       - results/intake.json
       - results/lineup.json
       - results/pins.json
+      - results/replays.json
+      - results/standard.json
       - results/suite.json
+      - results/trials.parquet
       - results/validity.json
     outs:
+      - results/junit.xml
       - results/report.html
+      - results/safety-case.html
+      - results/safety-case.json
+      - results/summary.md

@@ -7,6 +7,7 @@ baseline: current   # What it must not be worse than. Left empty: the one with M
 paths:
   scenarios: examples/ur3/scenarios
   checkpoints: examples/ur3/checkpoints
+  hazards: examples/ur3/hazards.yaml
   inbox: examples/ur3/inbox   # Or s3://BUCKET/PREFIX.
 
 rollout:
@@ -68,6 +69,16 @@ gate:
   probes:                          # Reruns with changes that should not matter.
     episodes: 48                   # For each change. 0 switches them off.
     other_engine: true             # Where it is installed.
+
+report:
+  replays: 3                 # The worst failures that it shows.
+  curve_steps: 6             # A hazard's curve: the strengths of its fault,
+  curve_episodes: 24         # and the episodes at each. 0 switches the curves off.
+
+ledger:                      # The signing key lies outside the workspace: `simgate audit key` says where.
+  bucket:                    # s3://BUCKET/PREFIX, for a copy of each record.
+  lock_days:                 # Object Lock on those copies.
+  approve_within_days: 7     # An older decision cannot be approved.
 
 mlflow:
   tracking_uri:     # Left empty: MLFLOW_TRACKING_URI, or else SQLite in .simgate/.

@@ -51,7 +51,9 @@ def main(candidates: list[str]) -> None:
     with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.environment:shared_server")(workspace):
         params = workspace.root / "params.yaml"
         early = {name: run(workspace, name) for name in candidates}
-        shutil.rmtree(workspace.decisions)  # After a ship, the lower count would be held as a weakening.
+        for folder in (workspace.decisions, workspace.ledger):  # After a ship, the lower count would be a weakening.
+            shutil.rmtree(folder)
+        workspace.written.unlink()
         params.write_text(
             params.read_text().replace("episodes: 600", f"episodes: {FIXED}").replace("early: true", "early: false")
         )

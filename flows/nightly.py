@@ -6,7 +6,7 @@ from pathlib import Path
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from simgate.evidence.decisions import Recorded, record
+from simgate.evidence.recording import Recorded, record
 from simgate.invocation import Invocation
 from simgate.pipeline import Pipeline
 from simgate.tasks.registry import TASKS
@@ -25,9 +25,12 @@ def stage(pipeline: Pipeline, name: str) -> None:
 
 
 @task(task_run_name="record", cache_policy=NO_CACHE, persist_result=False)
-def record_decision(workspace: Workspace, pipeline: Pipeline) -> Recorded:
-    recorded = record(workspace, pipeline.hashes())
+def record_decision(workspace: Workspace) -> Recorded:
+    recorded = record(workspace)
     get_run_logger().info("%s: %s", recorded.decision.candidate.name, recorded.decision.label)
+    for remark in recorded.published.remarks:
+        get_run_logger().warning("%s", remark)
+        note(remark)
     return recorded
 
 
@@ -38,4 +41,4 @@ def nightly(root: str, candidate: str | None = None, engine: str | None = None) 
         pipeline = Pipeline(workspace, Invocation(candidate, engine))
         for name in pipeline.stages():
             stage(pipeline, name)
-        return record_decision(workspace, pipeline)
+        return record_decision(workspace)

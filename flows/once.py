@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from simgate.errors import SimgateError, describe
-from simgate.evidence.decisions import Recorded
+from simgate.evidence.recording import Recorded
 from simgate.terminal import note
 from simgate.workspace import Workspace
 

@@ -13,8 +13,12 @@ from typing import Literal
 
 from simgate import interpreter
 from simgate.errors import InputError, SimgateError, describe
+from simgate.evidence import signing
+from simgate.evidence.decisions import Past
+from simgate.evidence.ledger import Ledger
 from simgate.evidence.lineup import next_steps
 from simgate.evidence.tracking import Tracking
+from simgate.evidence.vault import open_vault
 from simgate.faults.base import Draw
 from simgate.fleet.sources.files import open_source
 from simgate.fleet.store import FleetStore
@@ -26,6 +30,7 @@ from simgate.rollout.engines import ENGINES, Engine
 from simgate.rollout.monitors import Failure
 from simgate.rollout.runner import run_draws
 from simgate.rollout.runtime import find_runtime
+from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_files
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS
@@ -149,7 +154,30 @@ def _stores(workspace: Workspace) -> Iterator[Finding]:
             raise InputError(f"It does not answer: {describe(error)}. Start it, or unset PREFECT_API_URL.") from error
         return "It answers."
 
-    return (_tried(f"store/{check.__name__}", check) for check in (disk, inbox, fleet, mlflow, prefect))
+    def ledger() -> tuple[Status, str]:
+        key, past = signing.public_of(signing.signing_key(workspace.root)), Past(workspace)
+        if workspace.settings.ledger.bucket:
+            from simgate.evidence.bucket import LedgerBucket
+
+            LedgerBucket(workspace.settings.ledger).listing()
+        if problems := past.soundness().problems:
+            return "warn", f"{problems[0].text} `simgate audit verify` says more."
+        return (
+            "ok",
+            f"{count(len(past.ledger.records), 'record')}. This machine signs with the key {signing.key_id(key)}.",
+        )
+
+    def remote() -> tuple[Status, str]:
+        with open_vault(workspace, Ledger({})) as vault:
+            if vault.reach():
+                return "ok", "It answers."
+        return (
+            "warn",
+            "DVC has none, so only this machine keeps the evidence. Set one with `dvc remote add -d NAME URL`.",
+        )
+
+    checks = (disk, inbox, fleet, ledger, remote, mlflow, prefect)
+    return (_tried(f"store/{check.__name__}", check) for check in checks)
 
 
 def _contents(workspace: Workspace) -> Iterator[Finding]:
@@ -166,7 +194,7 @@ def _contents(workspace: Workspace) -> Iterator[Finding]:
                 "warn",
                 f"No scenario is of the task {some(bare)}. Write one in {workspace.label(workspace.scenarios)}/.",
             )
-        return "ok", f"{count(len(found), 'scenario')}."
+        return "ok", f"{count(len(found), 'scenario')} and {count(len(read_register(workspace).hazards), 'hazard')}."
 
     yield (listed := _tried("tasks", lambda: f"{some(list(TASKS), 12)}."))
     if listed.status == "fail":

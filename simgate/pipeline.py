@@ -40,14 +40,6 @@ class Pipeline:
         with self._repo() as repo, self._invocation.applied():
             return bool(repo.reproduce(f"{self._workspace.root / 'dvc.yaml'}:{stage}", single_item=True))
 
-    def hashes(self) -> dict[str, str]:
-        """DVC's hash of each input and output, by its path in the workspace."""
-        with self._repo() as repo:
-            files = (file for stage in repo.index.stages for file in (*stage.deps, *stage.outs))
-            return {
-                self._workspace.label(Path(f.fs_path)): f.hash_info.value for f in files if f.hash_info.name == "md5"
-            }
-
     @contextmanager
     def _repo(self) -> Iterator[Any]:
         from dvc.exceptions import DvcException, NotDvcRepoError

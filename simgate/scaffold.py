@@ -10,10 +10,14 @@ from simgate.errors import InputError, SimgateError, suggest
 
 EXAMPLES = ("ur3", "peg", "aisle")
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
-_VISION = "vision"
+_VISION, _HAZARDS = "vision", "hazards.yaml"
+_AS_THEY_ARE = (
+    "# These are hashed, so git must not change their line ends.\n"
+    "/decisions/** -text\n/fleet/** -text\n/imported/** -text\n/ledger/** -text\n"
+)
 _IGNORED = (
     "# The episode store, databases and logs of this machine.\n/.simgate/\n# "
-    "DVC keeps these.\n/results/\n__pycache__/\n"
+    "DVC keeps these.\n/results/\n/evidence/\n__pycache__/\n"
 )
 
 
@@ -30,7 +34,9 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a folder.")
     if taken := [
-        name for name in ("dvc.yaml", "params.yaml", *(() if empty else (*_FOLDERS, _VISION))) if (root / name).exists()
+        name
+        for name in ("dvc.yaml", "params.yaml", *(() if empty else (*_FOLDERS, _VISION, _HAZARDS)))
+        if (root / name).exists()
     ]:
         raise InputError(f"{root} already holds {taken[0]}, and init overwrites nothing. Name another folder.")
     if not shutil.which("git"):
@@ -49,8 +55,11 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
         elif name != _VISION:
             (root / name).mkdir(exist_ok=True)
             (root / name / ".gitkeep").touch()
-    with (root / ".gitignore").open("a", encoding="utf-8") as ignored:
-        ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
+    if not empty:
+        shutil.copyfile(source / _HAZARDS, root / _HAZARDS)
+    for name, lines in ((".gitignore", _IGNORED), (".gitattributes", _AS_THEY_ARE)):
+        with (root / name).open("a", encoding="utf-8") as file:
+            file.write(f"\n{lines}" if file.tell() else lines)
     params = (_template() / "params.yaml").read_text(encoding="utf-8").replace("examples/ur3/", "")
     if empty or example != "ur3":
         params = re.sub(r"(?m)^(candidate|baseline): (\S+)", lambda found: f"{found[1]}: {' ' * len(found[2])}", params)

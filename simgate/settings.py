@@ -1,5 +1,6 @@
 """The schema of params.yaml."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -22,6 +23,7 @@ class Paths(Document):
     scenarios: str = "scenarios"
     checkpoints: str = "checkpoints"
     inbox: str = "inbox"
+    hazards: str = "hazards.yaml"
 
 
 class RolloutSettings(Document):
@@ -164,6 +166,27 @@ class GateSettings(Document):
         return 1 - (1 - self.confidence) / (2 * max(tests, 1))
 
 
+class ReportSettings(Document):
+    replays: int = Field(default=3, ge=0, le=20)
+    curve_steps: int = Field(default=6, ge=3, le=101)
+    curve_episodes: int = Field(default=24, ge=0, le=10_000)
+
+
+class LedgerSettings(Document):
+    bucket: str | None = None
+    lock_days: int | None = Field(default=None, ge=1, le=36500)
+    lock_mode: Literal["governance", "compliance"] = "governance"
+    approve_within_days: int = Field(default=7, ge=0, le=3650)
+
+    @model_validator(mode="after")
+    def _has_its_bucket(self) -> "LedgerSettings":
+        if self.bucket and not re.match(r"s3://[^/]", self.bucket):
+            raise KeyProblem(["bucket"], f"found '{self.bucket}', and it takes s3://BUCKET/PREFIX.")
+        if self.lock_days and not self.bucket:
+            raise KeyProblem(["lock_days"], "that locks the records in `bucket`, so name one.")
+        return self
+
+
 class MlflowSettings(Document):
     tracking_uri: str | None = None
     experiment: str = Field(default="simgate", min_length=1)
@@ -181,4 +204,6 @@ class Settings(Document):
     expand: ExpandSettings = ExpandSettings()
     correlation: CorrelationSettings = CorrelationSettings()
     gate: GateSettings = GateSettings()
+    report: ReportSettings = ReportSettings()
+    ledger: LedgerSettings = LedgerSettings()
     mlflow: MlflowSettings = MlflowSettings()

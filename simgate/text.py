@@ -62,3 +62,11 @@ def points(difference: float) -> str:
 def printable(text: str) -> str:
     """Without the control characters by which a file's text could steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def markdown(text: str) -> str:
+    """On one line, with nothing that Markdown would take for markup, a link or a mention."""
+    plain = re.sub(
+        r"[\\`*_\[\]<>#!|~&$]|:(?=\S)|(?<=www)\.|^[-+=]", r"\\\g<0>", " ".join(printable(text).split()), flags=re.I
+    )
+    return plain.replace("@", "@\u200b")

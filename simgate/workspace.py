@@ -40,7 +40,16 @@ class Results:
         self.episodes = folder / "episodes.parquet"
         self.validity = folder / "validity.json"
         self.decision = folder / "decision.json"
+        self.hazards = folder / "hazards.json"
+        self.sources = folder / "sources.json"
+        self.soundness = folder / "soundness.json"
+        self.curves = folder / "curves.json"
+        self.replays = folder / "replays.json"
         self.report = folder / "report.html"
+        self.summary = folder / "summary.md"
+        self.junit = folder / "junit.xml"
+        self.case = folder / "safety-case.json"
+        self.case_page = folder / "safety-case.html"
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,14 @@ class Workspace:
         return given if given.startswith("s3://") else str(self.root / given)
 
     @property
+    def hazards(self) -> Path:
+        return self.root / self.settings.paths.hazards
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger"
+
+    @property
     def vocabulary(self) -> Path:
         return self.root / "triage.yaml"
 
@@ -120,6 +137,11 @@ class Workspace:
     @property
     def motion(self) -> Path:
         return self.state / "motion.parquet"
+
+    @property
+    def written(self) -> Path:
+        """The names of the records that this machine has added to the ledger."""
+        return self.state / "ledger-written.txt"
 
     @property
     def last_rollout(self) -> Path:

@@ -5,6 +5,7 @@ from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, Today, decide
 from simgate.gate.history import History
+from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers
@@ -25,10 +26,14 @@ def run(workspace: Workspace) -> None:
     standard.write(results.standard)
     inputs = (
         results.code,
+        results.sources,
+        results.soundness,
+        results.waivers,
         results.lineup,
         results.suite,
         results.episodes,
         results.trials,
+        results.incidents,
         results.intake,
         results.fits,
         results.pins,
@@ -47,6 +52,7 @@ def run(workspace: Workspace) -> None:
         standard=standard,
         shipped=Shipped.read(results.shipped),
         history=History.read(results.history),
+        soundness=Soundness.read(results.soundness),
         waivers=Waivers.read(results.waivers),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,

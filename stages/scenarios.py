@@ -2,10 +2,12 @@
 
 from functools import partial
 
+from simgate.experiments.curves import check_curves
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
 from simgate.policies.lineup import Lineups
 from simgate.scenarios.expansions import Growth
+from simgate.scenarios.hazards import Register
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Earned, build_suite
 from simgate.workspace import Workspace
@@ -21,5 +23,7 @@ def run(workspace: Workspace) -> None:
         workspace.settings.suite,
         partial(fleet_range, Pins.read(results.pins)),
         Growth.read(results.growth),
+        Register.read(results.hazards).hazards,
     )
+    check_curves(suite.hazards, [entry.scenario for entry in suite.entries], workspace.settings)
     suite.write(results.suite)

@@ -14,6 +14,7 @@ from support import SCRIPTS, Answer, make_workspace
 
 from simgate import offline
 from simgate.cli.app import main
+from simgate.evidence.signing import KEY_VARIABLE, PASSPHRASE_VARIABLE, write_new_key
 from simgate.rollout.opengl import NoOpenGL, backend
 from simgate.workspace import Workspace
 
@@ -45,6 +46,15 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("the public data is absent: point SIMGATE_PUBLIC_DATA at it")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def signing_key(tmp_path_factory):
+    """So that no test makes or uses the developer's own."""
+    write_new_key(path := tmp_path_factory.mktemp("key") / "signing.pem")
+    os.environ[KEY_VARIABLE] = str(path)
+    os.environ.pop(PASSPHRASE_VARIABLE, None)
+    return path
 
 
 @pytest.fixture(autouse=True)

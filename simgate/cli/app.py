@@ -9,6 +9,8 @@ import typer
 
 from simgate import __version__
 from simgate.cli import (
+    approve,
+    audit,
     checkpoints,
     correlate,
     doctor,
@@ -30,7 +32,7 @@ from simgate.errors import SimgateError, describe
 from simgate.terminal import note
 
 EXIT_STATUSES = (
-    "Exit status: 0 done or ship; 10 hold, or a weakened suite; 11 insufficient; "
+    "Exit status: 0 done or ship; 10 hold, a weakened suite or failed verification; 11 insufficient; "
     "12 a ship that is only a demonstration; 2 bad input; 1 a fault of simgate's own."
 )
 
@@ -46,6 +48,7 @@ for command in (
     init.init,
     run.run,
     plan.plan,
+    approve.approve,
     ingest.ingest,
     identify.identify,
     expand.expand,
@@ -57,6 +60,7 @@ for command in (
 ):
     app.command()(command)
 app.command(hidden=True)(run.stage)
+app.add_typer(audit.app, name="audit")
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(scenarios.app, name="scenarios")
 app.add_typer(checkpoints.app, name="checkpoints")

@@ -40,7 +40,7 @@ def plan(
     """Say which trials would settle a verdict, and write their sheet."""
     from datetime import UTC, datetime
 
-    from simgate.evidence.decisions import read_history
+    from simgate.evidence.decisions import Past
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import Intake
     from simgate.gate.sheets import check_sheets
@@ -62,7 +62,7 @@ def plan(
     files, store = Results(workspace.decisions / decision.id), FleetStore(workspace.fleet)
     trials = store.trials()
     suite, lineups, validity = Suite.read(files.suite), Lineups.read(files.lineup), Validity.read(files.validity)
-    planner, plans = Planner(suite, trials, read_history(workspace), settings, today, assume, most), []
+    planner, plans = Planner(suite, trials, Past(workspace).history(), settings, today, assume, most), []
     for lineup in lineups.tasks if decision.verdict != "hold" else ():
         orders = paired_orders(suite, lineup, settings.gate.trials)
         paired = roll_out(workspace, orders, find_runtime(workspace, lineup.task), settings.rollout).episodes
@@ -102,11 +102,11 @@ def plan(
 
 
 def _last_decision(workspace: "Workspace", candidate: str | None) -> "Decision":
-    from simgate.evidence.decisions import read_decisions
+    from simgate.evidence.decisions import Past
     from simgate.gate.decision import Decision
     from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
 
-    checkpoints, decisions = read_checkpoints(workspace.checkpoints, workspace.root), read_decisions(workspace)
+    checkpoints, decisions = read_checkpoints(workspace.checkpoints, workspace.root), Past(workspace).decisions
     if decisions and not candidate:  # The last run may have repeated an earlier decision.
         last = Decision.read(workspace.results.decision) if workspace.results.decision.is_file() else decisions[-1]
         candidate = last.candidate.name

@@ -100,6 +100,7 @@ def replay(
 
 
 def _find(workspace: "Workspace", episode: str, name: str | None) -> "tuple[Checkpoint, Recorded]":
+    from simgate.audit.searching import kept_episodes
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
     from simgate.experiments.replay import KEY, Recorded, find_recorded
@@ -108,7 +109,7 @@ def _find(workspace: "Workspace", episode: str, name: str | None) -> "tuple[Chec
 
     checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
     if KEY.fullmatch(episode):
-        was = find_recorded(workspace, episode)
+        was = find_recorded(workspace, episode, lambda key: kept_episodes(workspace, key))
         if name:
             return find_checkpoint(name, checkpoints).on(was.task), was
         for checkpoint in checkpoints:

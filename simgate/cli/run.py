@@ -13,7 +13,7 @@ from simgate.cli.output import AsJson, answer, hanging, painted
 from simgate.errors import InputError, SimgateError, suggest
 
 if TYPE_CHECKING:
-    from simgate.evidence.decisions import Recorded
+    from simgate.evidence.recording import Recorded
 
 SHOWN = 8
 """The most checks that the summary spells out."""
@@ -32,8 +32,10 @@ def run(
 ) -> None:
     """Run the nightly flow once, and exit with the verdict."""
     from simgate.evidence.lineup import choose_candidate
+    from simgate.evidence.signing import signing_key
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.engines import find_engine
+    from simgate.scenarios.hazards import read_register
     from simgate.scenarios.library import load_library
     from simgate.workspace import Workspace
 
@@ -44,6 +46,8 @@ def run(
     if engine:
         find_engine(engine)
     load_library(workspace.scenarios)
+    read_register(workspace)
+    signing_key(workspace.root)
 
     recorded: Recorded = pkgutil.resolve_name("simgate.flows.once:run_nightly")(workspace, candidate, engine)
     decision = recorded.decision
@@ -54,8 +58,13 @@ def run(
         "baseline": decision.against or None,
         "tasks": decision.candidate.tasks,
         "engine": decision.engines,
-        "report": str(recorded.report),
-        "mlflow_run": recorded.mlflow_run,
+        "report": str(recorded.files.report),
+        "safety_case": str(recorded.files.case_page),
+        "summary": str(recorded.files.summary),
+        "junit": str(recorded.files.junit),
+        "record": recorded.record,
+        "mlflow_run": recorded.published.runs.get(recorded.record),
+        "warnings": recorded.published.remarks,
     }
     answer(as_json, document, _summary(recorded))
     raise typer.Exit(decision.exit_status)
@@ -81,7 +90,8 @@ def _summary(recorded: "Recorded") -> Iterator[str]:
         yield "`simgate plan` says what to run next."
     if decision.demonstration:
         yield "The trials are synthetic, so this verdict is a demonstration and clears nothing for a fleet."
-    yield f"Report: {recorded.report}"
+    yield f"Report: {recorded.files.report}"
+    yield f"Safety case: {recorded.files.case_page}"
 
 
 def stage(name: str) -> None:

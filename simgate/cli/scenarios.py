@@ -53,13 +53,18 @@ def list_scenarios(as_json: AsJson = False) -> None:
 
 @app.command()
 def check(as_json: AsJson = False) -> None:
-    """Check every scenario file, and name the line of each problem."""
+    """Check every scenario file and the hazard register, and name the line of each problem."""
+    from simgate.experiments.curves import check_curves
+    from simgate.scenarios.hazards import read_register
     from simgate.scenarios.library import load_files
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
     found = load_files(workspace.scenarios, workspace.proposals)
-    answer(as_json, {"ok": True, "scenarios": len(found)}, [f"{count(len(found), 'scenario')}, and no problem."])
+    hazards = read_register(workspace).hazards
+    check_curves(hazards, [scenario for _, scenario in found], workspace.settings)
+    said = f"{count(len(found), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."
+    answer(as_json, {"ok": True, "scenarios": len(found), "hazards": len(hazards)}, [said])
 
 
 @app.command()
@@ -129,7 +134,7 @@ def diff(
 
 def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, Standard]]":
     """Each old one, with the present one to compare it with."""
-    from simgate.evidence.decisions import last_shipped
+    from simgate.evidence.decisions import Past
     from simgate.evidence.history import as_of
     from simgate.evidence.lineup import NO_BASELINE, baseline_name
     from simgate.evidence.standing import current_incidents, current_suite
@@ -147,7 +152,7 @@ def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, St
         return ["the candidate"] if set(of.settings.baseline) - {NO_BASELINE} else []
 
     if against == "shipped":
-        if not (olds := last_shipped(workspace, TASKS).standards):
+        if not (olds := Past(workspace).shipped(TASKS).standards):
             raise InputError("No decision of this workspace has shipped yet.")
         has_baseline = bool(baseline_name(workspace))
         return [

@@ -1,1 +1,1 @@
-"""Decisions on disk, which are the truth, and their index in MLflow."""
+"""The signed ledger and what it fixes, which are the truth, and their index in MLflow."""

@@ -1,92 +1,89 @@
-"""The workspace's decisions: a folder for each, which is written once."""
+"""The workspace's decisions, as far as the ledger vouches for them."""
 
-import shutil
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
-from simgate.errors import SimgateError
-from simgate.evidence.tracking import Tracking
+from simgate.evidence.ledger import Ledger, open_ledger, witnessed
+from simgate.evidence.statements import Decided
 from simgate.gate.decision import Decision
 from simgate.gate.history import History
+from simgate.gate.soundness import Problem, Soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.hashing import hash_file
-from simgate.storage import Record, atomic_folder
-from simgate.terminal import note
 from simgate.workspace import Results, Workspace
 
-
-class DvcHashes(Record):
-    """What finds each of a decision's files in DVC's cache or remote."""
-
-    md5: dict[str, str]
+LEANED_ON = ("decision.json", "standard.json")
+"""What later decisions read of a decision's folder."""
 
 
-class Place(Record):
-    """Where a decision comes among the workspace's. Its id orders only the days."""
-
-    number: int
-
-
-@dataclass(frozen=True)
-class Recorded:
-    decision: Decision
-    report: Path
-    mlflow_run: str | None
-    """None where MLflow could not be reached."""
+def altered(event: Decided, name: str, found: str | None) -> Iterator[Problem]:
+    """`found` is the hash of that file of its folder, or None where it is absent."""
+    if found != event.files[name]:
+        path, how = f"decisions/{event.decision}/{name}", "altered" if found else "removed"
+        yield Problem(kind="decision", subject=path, text=f"{path} has been {how}.")
 
 
-def record(workspace: Workspace, dvc_hashes: dict[str, str]) -> Recorded:
-    """Keep the pipeline's decision, and index it. The same evidence on the same day is one decision."""
-    results = workspace.results
-    decision = Decision.read(results.decision)
-    if changed := [name for name, sha256 in decision.inputs.items() if hash_file(workspace.root / name) != sha256]:
-        raise SimgateError(f"{changed[0]} is not the file that the gate judged. Is a stage frozen in dvc.yaml?")
-    folder = workspace.decisions / decision.id
-    if not folder.is_dir():
-        with atomic_folder(folder) as partial:
-            for path in (
-                results.decision,
-                results.lineup,
-                results.suite,
-                results.validity,
-                results.intake,
-                results.pins,
-                results.standard,
-            ):
-                shutil.copyfile(path, partial / path.name)
-            # The report links to files of the workspace, and here it lies one folder deeper.
-            page = results.report.read_bytes().replace(b'<a href="../', b'<a href="../../')
-            (partial / results.report.name).write_bytes(page)
-            Place(number=1 + len(list(workspace.decisions.glob("[0-9]*")))).write(partial / "place.json")
-            DvcHashes(md5=dvc_hashes).write(partial / "dvc.json")
-    try:
-        run = Tracking(workspace).index(folder, dvc_hashes)
-    except SimgateError as error:
-        note(f"{error}\nThe decision is kept in {workspace.label(folder)}. Run again once MLflow answers, to index it.")
-        run = None
-    return Recorded(decision, Results(folder).report, run)
+def check_folder(workspace: Workspace, event: Decided, names: Iterable[str]) -> Iterator[Problem]:
+    if not (folder := workspace.decisions / event.decision).is_dir():
+        text = f"The folder of the decision {event.decision} ({event.candidate}: {event.label}) has been removed."
+        yield Problem(kind="decision", subject=f"decisions/{event.decision}", text=text)
+        return
+    for name in names:
+        yield from altered(event, name, hash_if_there(folder / name))
 
 
-def read_decisions(workspace: Workspace) -> list[Decision]:
-    """The oldest first."""
-    found = map(Decision.read, sorted(workspace.decisions.glob("[0-9]*/decision.json")))
-    return sorted(found, key=lambda one: (one.date, Place.read(workspace.decisions / one.id / "place.json").number))
+def hash_if_there(path: Path) -> str | None:
+    return hash_file(path) if path.is_file() else None
 
 
-def read_history(workspace: Workspace) -> History:
-    return History(decisions=tuple(decision.as_earlier() for decision in read_decisions(workspace)))
+def unrecorded(workspace: Workspace, ledger: Ledger) -> Iterator[Problem]:
+    decisions = ledger.decisions
+    for name in sorted(path.name for path in workspace.decisions.glob("[!.]*/") if path.name not in decisions):
+        yield Problem(
+            kind="decision",
+            subject=f"decisions/{name}",
+            text=f"No sound record of the ledger vouches for decisions/{name}.",
+        )
 
 
-def last_shipped(workspace: Workspace, tasks: Iterable[str]) -> Shipped:
-    """For each task. A demonstration must not lower what a real decision set, so the last of each kind counts."""
-    ships, last = [one for one in read_decisions(workspace) if one.verdict == "ship"], list[Decision]()
-    for task in tasks:
-        doing = [one for one in ships if task in one.candidate.tasks]
-        last += (*[one for one in doing if not one.demonstration][-1:], *doing[-1:])
-    folders = dict.fromkeys(workspace.decisions / one.id for one in last)
-    return Shipped(standards=tuple(Standard.read(Results(folder).standard) for folder in folders))
+class Past:
+    def __init__(self, workspace: Workspace, ledger: Ledger | None = None) -> None:
+        self._workspace, self.ledger = workspace, ledger or open_ledger(workspace)
 
+    @cached_property
+    def _problems(self) -> dict[str, list[Problem]]:
+        """By decision."""
+        records = self.ledger.decisions.items()
+        return {name: list(check_folder(self._workspace, one.event, LEANED_ON)) for name, one in records}
 
-def earned_conditions(workspace: Workspace) -> tuple[str, ...]:
-    return tuple(sorted({conditions for decision in read_decisions(workspace) for conditions in decision.earned}))
+    @cached_property
+    def decisions(self) -> list[Decision]:
+        """The oldest first. One that was altered is left out, and `soundness` says so."""
+        return [Decision.read(self.files(name).decision) for name, problems in self._problems.items() if not problems]
+
+    def files(self, decision: str) -> Results:
+        return Results(self._workspace.decisions / decision)
+
+    def soundness(self) -> Soundness:
+        problems = (
+            *self.ledger.problems(witnessed(self._workspace)),
+            *(problem for problems in self._problems.values() for problem in problems),
+            *unrecorded(self._workspace, self.ledger),
+        )
+        return Soundness(problems=problems)
+
+    def history(self) -> History:
+        return History(decisions=tuple(decision.as_earlier() for decision in self.decisions))
+
+    def shipped(self, tasks: Iterable[str]) -> Shipped:
+        """For each task. A demonstration must not lower what a real decision set, so the last of each kind counts."""
+        ships, last = [one for one in self.decisions if one.verdict == "ship"], list[Decision]()
+        for task in tasks:
+            doing = [one for one in ships if task in one.candidate.tasks]
+            last += (*[one for one in doing if not one.demonstration][-1:], *doing[-1:])
+        names = dict.fromkeys(one.id for one in last)
+        return Shipped(standards=tuple(Standard.read(self.files(name).standard) for name in names))
+
+    def earned(self) -> tuple[str, ...]:
+        return tuple(sorted({conditions for decision in self.decisions for conditions in decision.earned}))

@@ -10,16 +10,39 @@ from pathlib import Path
 
 from simgate import documents
 from simgate.errors import InputError
+from simgate.evidence.statements import Git
 from simgate.fleet.store import FleetStore
 from simgate.gate.waivers import FILE, WaiverFile, Waivers
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
 
+_RUNS_WRITE = ("decisions/", "ledger/", "fleet/", "results/", "evidence/", "evidence.dvc", "dvc.lock")
+_CHANGES_NAMED = 20
+
 
 def _git(workspace: Workspace, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
-    command = ["git", "--literal-pathspecs", *arguments]
+    command = ["git", "--literal-pathspecs", "--no-optional-locks", *arguments]
     return subprocess.run(command, cwd=workspace.root, capture_output=True, check=False)
+
+
+def git_state(workspace: Workspace) -> Git:
+    head = _git(workspace, "rev-parse", "--verify", "--quiet", "HEAD")
+    prefix = os.fsdecode(_git(workspace, "rev-parse", "--show-prefix").stdout).strip()
+    status = _git(workspace, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--", ".")
+    paths = (entry[3:].decode(errors="replace").removeprefix(prefix) for entry in status.stdout.split(b"\0") if entry)
+    changed = [path for path in paths if not path.startswith(_RUNS_WRITE)]
+    return Git(
+        commit=None if head.returncode else head.stdout.decode().strip(),
+        dirty=bool(changed or head.returncode or status.returncode),
+        changed=tuple(changed[:_CHANGES_NAMED]),
+    )
+
+
+def records_in_git(workspace: Workspace) -> set[str]:
+    """The name of each record that this branch has ever had."""
+    log = _git(workspace, "log", "--format=", "--name-only", "--no-renames", "--full-history", "HEAD", "--", "ledger")
+    return {Path(line).name for line in log.stdout.decode(errors="replace").splitlines() if line.endswith(".json")}
 
 
 def read_waivers(workspace: Workspace) -> Waivers:
@@ -63,6 +86,7 @@ def as_of(workspace: Workspace, revision: str) -> Iterator[Workspace]:
             restore(
                 old.settings.paths.scenarios, "fleet", "robots", "triage.yaml", "decisions", "proposals", "expansions"
             )
+            restore("ledger", old.settings.paths.hazards)
             restore("tasks", *FleetStore(old.fleet).incidents()["deployments"].drop_nulls().unique())
             restore(*(name for task in TASKS.values() if isinstance(task, OwnTask) for name in task.description.rules))
             # What git ignores, such as a model that DVC keeps, has no past here, and is taken as it is now.

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from simgate.errors import InputError
-from simgate.evidence.tracking import Tracking
+from simgate.evidence.aliases import Aliases, told
+from simgate.evidence.ledger import Ledger, open_ledger
+from simgate.evidence.tracking import Registered, Tracking
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
 from simgate.policies.lineup import Lineup, Lineups, doing
 from simgate.tasks.builtin import BUILTIN
@@ -47,7 +49,8 @@ def next_steps() -> str:
     )
 
 
-def choose_lineups(workspace: Workspace, candidate_name: str | None) -> Lineups:
+def choose_lineups(workspace: Workspace, candidate_name: str | None, ledger: Ledger | None = None) -> Lineups:
+    aliases = Aliases((ledger or open_ledger(workspace)).believed())
     checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
     candidate, named = choose_candidate(workspace, candidate_name, checkpoints), workspace.settings.baseline
     try:
@@ -57,20 +60,26 @@ def choose_lineups(workspace: Workspace, candidate_name: str | None) -> Lineups:
     lineups = []
     for task in candidate.tasks:
         everyone = doing(task, checkpoints)
-        baseline = next(iter(doing(task, baselines)), None) if named else _production(workspace, task, everyone)
+        baseline = (
+            next(iter(doing(task, baselines)), None) if named else _production(workspace, aliases, task, everyone)
+        )
         if named and not baseline and NO_BASELINE not in named:
             raise InputError(
                 f"params.yaml: baseline: {some(list(named))} does not do the task {task}. List another, or `none`."
             )
         # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
         lost = None if baseline or named else _last_production(workspace, task)
-        by_alias = bool(baseline and not named)
+        by_alias, approval = bool(baseline and not named), aliases.production(task)
+        override = (
+            f"The checkpoint in production did not ship. {told(approval)}" if approval and approval.overrides else None
+        )
         lineups.append(
             Lineup(
                 candidate=candidate.on(task),
                 baseline=baseline,
                 by_alias=by_alias,
                 lost_baseline=lost,
+                override=override,
                 checkpoints=everyone,
             )
         )
@@ -95,13 +104,18 @@ def _last_production(workspace: Workspace, task: str) -> str | None:
     return next((one.baseline.name for one in lineups if one.by_alias and one.baseline), None)
 
 
-def _production(workspace: Workspace, task: str, checkpoints: Sequence[Checkpoint]) -> Checkpoint | None:
-    if (production := Tracking(workspace).production(task)) is None:
+def _production(
+    workspace: Workspace, aliases: Aliases, task: str, checkpoints: Sequence[Checkpoint]
+) -> Checkpoint | None:
+    """MLflow's alias counts only until the task's first approval."""
+    approval = aliases.production(task)
+    production = Registered(approval.candidate, approval.sha256) if approval else None
+    if (production := production if task in aliases.approvals else Tracking(workspace).production(task)) is None:
         return None
     for checkpoint in checkpoints:
         if checkpoint.sha256 == production.sha256:
             return checkpoint
     raise InputError(
-        f"MLflow's alias `production` is on {production.name}, whose content no checkpoint in the workspace has. "
+        f"The alias `production` is on {production.name}, whose content no checkpoint in the workspace has. "
         "Add it with `simgate checkpoints add`, or name a baseline in params.yaml."
     )

@@ -7,12 +7,13 @@ from typing import Any
 import polars as pl
 
 from simgate.errors import InputError, suggest
-from simgate.evidence.decisions import earned_conditions
+from simgate.evidence.decisions import Past
 from simgate.evidence.lineup import baseline_name
 from simgate.fleet.identify.pins import fleet_range, read_pins
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.view import standing_incidents
 from simgate.scenarios.expansions import read_growth
+from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Entry, Suite, build_suite
 from simgate.tasks.registry import TASKS
@@ -31,10 +32,11 @@ def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl
         library,
         current_incidents(workspace) if incidents is None else incidents,
         tasks or sorted({scenario.task for scenario in library}) or list(TASKS)[:1],
-        earned_conditions(workspace),
+        Past(workspace).earned(),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
         read_growth(workspace),
+        read_register(workspace).hazards,
     )
 
 

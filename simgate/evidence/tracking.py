@@ -1,10 +1,8 @@
 """MLflow, the index that people browse. A task is a registered model, and each checkpoint is a version of it."""
 
-import json
 import logging
 import os
 import re
-import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.errors import InputError, SimgateError, describe
-from simgate.gate.decision import Decision
-from simgate.policies.checkpoints import Checkpoint
-from simgate.policies.lineup import Lineups
-from simgate.workspace import Results, Workspace
+from simgate.workspace import Workspace
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
-    from mlflow.entities.model_registry import ModelVersion
 
+RECORD, RECORD_NAME, SHA256 = "simgate.record", "simgate.record_name", "simgate.sha256"
+"""Tags of a run, and of a model's version."""
 _CLIENT_DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",  # Its own 7 retries wait for minutes on a server that is down.
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
@@ -45,23 +41,28 @@ class Tracking:
     def model_name(self, task: str) -> str:
         return re.sub(r"[^\w.-]+", "-", f"{self._experiment}-{task}").strip("-")
 
+    @property
+    def exists(self) -> bool:
+        """A new clone lacks the default one."""
+        return bool(self._given) or self._database.exists()
+
     def production(self, task: str) -> Registered | None:
-        if not self._given and not self._database.exists():
+        if not self.exists:
             return None
-        with self._client() as client:
-            model = self._model(client, task)
+        with self.client() as client:
+            model = self.model(client, task)
             if model is None or "production" not in model.aliases:
                 return None
             version = client.get_model_version(model.name, model.aliases["production"])
-            return Registered(f"version {version.version} of {model.name}", version.tags.get("simgate.sha256"))
+            return Registered(f"version {version.version} of {model.name}", version.tags.get(SHA256))
 
     def reach(self) -> None:
-        with self._client() as client:
+        with self.client() as client:
             client.search_experiments(max_results=1)
 
     def download(self, address: str, folder: Path) -> Path:
         """The files of a `models:/` address."""
-        with self._client():
+        with self.client():
             from mlflow.artifacts import download_artifacts
             from mlflow.exceptions import MlflowException
 
@@ -78,30 +79,8 @@ class Tracking:
         )  # It names the address, and is no part of the content.
         return found
 
-    def index(self, folder: Path, dvc_hashes: dict[str, str]) -> str:
-        """Register the checkpoints of the decision in `folder`, and give it a run unless it has one. Returns its id."""
-        files = Results(folder)
-        decision, lineups = Decision.read(files.decision), Lineups.read(files.lineup).tasks
-        with self._client() as client:
-            experiment = self._experiment_id(client)
-            query = f"tags.`simgate.decision` = '{decision.id}' and attributes.status = 'FINISHED'"
-            if runs := client.search_runs([experiment], query, max_results=1):
-                return str(runs[0].info.run_id)
-            registered = [[self._register(client, experiment, one) for one in lineup.distinct()] for lineup in lineups]
-            versions = [of_task[0] for of_task in registered]
-            run = client.create_run(
-                experiment, run_name=f"{decision.candidate.name}: {decision.label}", tags=_tags(decision)
-            )
-            _log(client, run.info.run_id, decision, versions, dvc_hashes)
-            client.log_artifacts(run.info.run_id, str(folder))
-            for key, value in (("verdict", decision.label), ("decision", decision.id)):
-                for version in versions:
-                    client.set_model_version_tag(version.name, version.version, f"simgate.last_{key}", value)
-            client.set_terminated(run.info.run_id)
-            return str(run.info.run_id)
-
     @contextmanager
-    def _client(self) -> Iterator["MlflowClient"]:
+    def client(self) -> Iterator["MlflowClient"]:
         for name, value in _CLIENT_DEFAULTS.items():
             os.environ.setdefault(name, value)
         try:
@@ -120,82 +99,31 @@ class Tracking:
         except Exception as error:
             raise SimgateError(f"MLflow failed: {re.sub(r'://[^/@ ]*@', '://', describe(error))}") from error
 
-    def _experiment_id(self, client: "MlflowClient") -> str:
-        if found := client.get_experiment_by_name(self._experiment):
+    def find_experiment(self, client: "MlflowClient") -> Any:
+        return client.get_experiment_by_name(self._experiment)
+
+    def experiment_id(self, client: "MlflowClient") -> str:
+        if found := self.find_experiment(client):
             return str(found.experiment_id)
         local = not (self._given or "").startswith(("http", "databricks"))
         return client.create_experiment(
             self._experiment, (self._workspace.state / "mlflow").as_uri() if local else None
         )
 
-    def _model(self, client: "MlflowClient", task: str) -> Any:
+    def model(self, client: "MlflowClient", task: str) -> Any:
         found = client.search_registered_models(f"name = '{self.model_name(task)}'")
         return client.get_registered_model(found[0].name) if found else None
 
-    def _register(self, client: "MlflowClient", experiment: str, checkpoint: Checkpoint) -> "ModelVersion":
-        name = self.model_name(checkpoint.task)
-        if self._model(client, checkpoint.task) is None:
-            client.create_registered_model(name, description=f"The checkpoints of the task {checkpoint.task}.")
-        if found := client.search_model_versions(f"name = '{name}' and tags.`simgate.sha256` = '{checkpoint.sha256}'"):
-            return client.get_model_version(name, found[0].version)
-        tags = {"simgate.checkpoint": checkpoint.name, "simgate.sha256": checkpoint.sha256}
-        logged = client.create_logged_model(
-            experiment, name=checkpoint.name.replace(".", "_"), tags=tags, model_type=checkpoint.manifest.kind
-        )
-        client.log_model_artifacts(logged.model_id, str(self._workspace.root / checkpoint.folder))
-        client.finalize_logged_model(logged.model_id, "READY")
-        description = f"{checkpoint.name}. {checkpoint.manifest.description}".strip()
-        return client.create_model_version(
-            name, logged.model_uri, tags=tags, description=description, model_id=logged.model_id
-        )
+    def runs(self, client: "MlflowClient", record: str | None = None) -> Iterator[Any]:
+        """Those that stand for records, or for that one. Deleted ones too."""
+        from mlflow.entities import ViewType
 
-
-def _tags(decision: Decision) -> dict[str, str]:
-    return {
-        "simgate.decision": decision.id,
-        "simgate.verdict": decision.label,
-        "simgate.demonstration": str(decision.demonstration).lower(),
-        "simgate.candidate_sha256": decision.candidate.sha256,
-        **{f"check/{_key(check.name)}": f"{check.status}: {check.reason}"[:5000] for check in decision.checks},
-    }
-
-
-def _key(name: str) -> str:
-    """A stratum's name is a user's text, and MLflow takes few characters in a key."""
-    return "/".join(re.sub(r"[^\w.-]", "_", part).strip(".") or "_" for part in name.split("/", 1))[:200]
-
-
-def _log(
-    client: "MlflowClient", run: str, decision: Decision, versions: "list[ModelVersion]", dvc_hashes: dict[str, str]
-) -> None:
-    from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelInput, Metric, Param
-
-    gate = decision.settings.model_dump()
-    params = {
-        "candidate": decision.candidate.name,
-        "baseline": decision.against or "none",
-        "task": ", ".join(decision.candidate.tasks),
-        "engine": decision.engines,
-        **{f"gate.{part}.{key}": value for part in ("trials", "probes") for key, value in gate.pop(part).items()},
-        **{f"gate.{key}": value for key, value in gate.items()},
-        **{f"version.{key}": value for one in decision.runtimes.values() for key, value in one.versions.items()},
-    }
-    metrics: dict[str, float | None] = {f"attempts.{key}": value for key, value in decision.attempts}
-    for check in decision.checks:
-        rate = check.rate
-        numbers = {"rate": rate.value, "lower": rate.lower, "upper": rate.upper, "count": rate.finished} if rate else {}
-        numbers |= check.score.model_dump() if check.score else {}
-        metrics |= {f"{_key(check.name)}.{key}": value for key, value in (numbers | check.numbers).items()}
-    now_ms = int(time.time() * 1000)
-    client.log_batch(
-        run,
-        params=[Param(key, str(value)) for key, value in params.items()],
-        metrics=[Metric(key, value, now_ms, 0) for key, value in metrics.items() if value is not None],
-    )
-    datasets = [
-        DatasetInput(
-            Dataset(path, md5, "dvc", json.dumps({"path": path, "md5": md5})), [InputTag("mlflow.data.context", "gate")]
-        )
-        for path, md5 in dvc_hashes.items()
-    ]
-    client.log_inputs(run, datasets, [LoggedModelInput(str(one.source).removeprefix("models:/")) for one in versions])
+        experiment, token = self.find_experiment(client), None
+        query = f"tags.`{RECORD}` " + (f"= '{record}'" if record else "LIKE '%'")
+        while experiment:
+            page = client.search_runs(
+                [experiment.experiment_id], query, ViewType.ALL, max_results=200, page_token=token
+            )
+            yield from page
+            if not (token := page.token):
+                return

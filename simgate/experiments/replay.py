@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -31,19 +32,21 @@ class Recorded:
     final_state: str | None
 
 
-def find_recorded(workspace: Workspace, key: str) -> Recorded:
-    """Among the episodes of the last `run` and the last `rollout`."""
+def find_recorded(workspace: Workspace, key: str, earlier: Callable[[str], pl.DataFrame]) -> Recorded:
+    """Among the episodes of the last `run` and the last `rollout`, or else those that `earlier` finds."""
     tables = EPISODES.read(*(path for path in (workspace.last_rollout, workspace.results.episodes) if path.is_file()))
+    tables = tables if tables["key"].str.starts_with(key).any() else earlier(key)
     found = tables.filter(pl.col("key").str.starts_with(key)).unique("key", keep="first")
     if len(found) > 1:
         raise InputError(f"'{key}' fits {len(found):,} episodes. Give more of the key.")
     if found.is_empty():
-        raise InputError(
-            f"Neither the last run nor the last rollout has an episode '{key}'. Name it as SCENARIO:INDEX."
-        )
-    row = found.row(0, named=True)
-    if row["faults"] is None:
+        raise InputError(f"No decision, nor the last rollout, has an episode '{key}'. Name it as SCENARIO:INDEX.")
+    if found["faults"][0] is None:
         raise InputError(f"The episode {key} was imported, so it cannot be replayed.")
+    return recorded(found.row(0, named=True))
+
+
+def recorded(row: Mapping[str, Any]) -> Recorded:
     faults = tuple(FaultDraw(**fault) for fault in json.loads(row["faults"]))
     names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256", "final_state")}
     return Recorded(**names, draw=Draw(row["seed"], faults, row["time_limit_s"], variant=row["use"].partition("/")[2]))

@@ -1,15 +1,20 @@
 """All the episodes of one decision."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import polars as pl
 
+from simgate.faults.variants import OTHER_ENGINE
 from simgate.gate.looks import next_look
 from simgate.gate.outcomes import Outcomes, outcomes_of
+from simgate.gate.probes import probe_orders
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_tests import ScenarioTests
+from simgate.gate.starts import paired_orders
 from simgate.policies.lineup import Lineup
-from simgate.rollout.runner import Order
+from simgate.rollout.runner import Order, correlation_orders
+from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 
@@ -50,4 +55,21 @@ def run_campaign(
         return outcomes_of(with_violations(pl.concat(tables), settings))
 
     settle(suite, lineup, settings, look)
+    return pl.concat(tables)
+
+
+def all_episodes(
+    suite: Suite,
+    lineup: Lineup,
+    runtime: Runtime,
+    settings: GateSettings,
+    run: Callable[[Runtime, Sequence[Order]], pl.DataFrame],
+) -> pl.DataFrame:
+    """Of one task: the gate's, the correlation's, the trials' starts and the probes."""
+    probes = probe_orders(suite, lineup, runtime, settings)
+    fixed = [*correlation_orders(suite, lineup), *paired_orders(suite, lineup, settings.trials)]
+    fixed += (order for order in probes if order.variant != OTHER_ENGINE)
+    tables = [run_campaign(suite, lineup, settings, partial(run, runtime), fixed)]
+    if runtime.other:
+        tables.append(run(runtime.other, [order for order in probes if order.variant == OTHER_ENGINE]))
     return pl.concat(tables)

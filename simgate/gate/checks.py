@@ -9,6 +9,7 @@ from simgate.storage import Part
 
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
 Verdict = Literal["ship", "hold", "insufficient"]
+_OF_SCENARIOS = ("success", "violations", "regression", "incident", "inform", "imported", "reach")
 
 
 class Design(Part):
@@ -68,3 +69,11 @@ def at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
 
 def at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
     return "pass" if rate.upper <= threshold else "hold" if strict.lower > threshold else "insufficient"
+
+
+def by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
+    found: dict[str, list[Check]] = {}
+    for check in checks:
+        if check.task == task and check.subject and check.kind in _OF_SCENARIOS:
+            found.setdefault(check.subject, []).append(check)
+    return found

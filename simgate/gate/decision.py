@@ -11,12 +11,14 @@ from simgate.fleet.summary import Intake
 from simgate.gate.checks import Check, Verdict, gravest, verdict_of
 from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_reach, check_simulator
 from simgate.gate.fleet_checks import check_fleet
+from simgate.gate.hazard_checks import Coverage
 from simgate.gate.history import Attempts, Earlier, History
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
 from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.sheets import check_sheets, committed_rules
+from simgate.gate.soundness import Soundness, check_overrides, check_soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.task_checks import check_identity, check_task
 from simgate.gate.trial_checks import TrialChecks
@@ -55,6 +57,7 @@ class Evidence:
     standard: Standard
     shipped: Shipped
     history: History
+    soundness: Soundness
     waivers: Waivers
     validity: Validity
     today: date
@@ -118,6 +121,8 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     lineups, candidate, earned = evidence.lineups.tasks, evidence.lineups.candidate, list[str]()
     checks = [
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
+        *check_soundness(evidence.soundness, evidence.waivers),
+        *check_overrides(evidence.lineups),
         *check_identity(evidence.lineups),
         *check_sheets(evidence.trials, candidate.sha256),
     ]
@@ -176,4 +181,6 @@ def _check_task(
         *check_fleet(evidence.fits, evidence.pins, entries, task),
         *check_errors(episodes),
     ]
+    own = episodes.filter(use="gate", checkpoint_sha256=sha256)
+    checks += Coverage(suite, task, checks, own, runtime, settings).checks()
     return checks, in_simulation.earned()

@@ -96,8 +96,8 @@ class ScenarioChecks:
     def _overall_regression(self) -> Iterator[Check]:
         if lost := self._lineup.lost_baseline:
             reason = (
-                f"An earlier decision had {lost} as its baseline, by MLflow's alias `production`, and this MLflow has "
-                "no such alias. Name the baseline in params.yaml, or set `baseline: none`."
+                f"An earlier decision had {lost} as its baseline, by the alias `production`, and nothing has "
+                "that alias now. Name the baseline in params.yaml, or set `baseline: none`."
             )
             yield Check(name="regression", status="insufficient", reason=reason)
         elif not self._lineup.rival:

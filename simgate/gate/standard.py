@@ -9,6 +9,7 @@ import polars as pl
 
 from simgate.hashing import hash_value
 from simgate.scenarios.comparing import Change, strengthenings, weakenings
+from simgate.scenarios.hazards import Hazard, relaxations
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
 from simgate.storage import Record
@@ -45,6 +46,7 @@ STRICTER = {
 
 class Standard(Record):
     entries: tuple[Entry, ...]
+    hazards: tuple[Hazard, ...]
     gate: GateSettings
     cell: CellSettings
     correlation: CorrelationSettings
@@ -84,6 +86,7 @@ class Standard(Record):
             by_source[source or ""].append(hash_value(trial)[:16])
         return cls(
             entries=tuple(entries),
+            hazards=suite.hazards,
             gate=settings.gate,
             cell=settings.cell,
             correlation=settings.correlation,
@@ -102,6 +105,7 @@ class Shipped(Record):
 
 def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Change]:
     changes = [*weakenings(old.entries, new.entries, settled), *_settings(old, new, towards=-1)]
+    changes += (Change.of("hazard", name, text) for name, text, _ in _hazards_relaxed(old, new))
     for name in _zones_only_in(old, new):
         text = f"the keep-out zone {name} is removed or smaller"
         changes.append(Change.of("setting", "cell.keep_out", text, new.cell.model_dump()["keep_out"].get(name)))
@@ -122,6 +126,7 @@ def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Cha
 
 def strengthened(old: Standard, new: Standard) -> list[Change]:
     changes = [*strengthenings(old.entries, new.entries), *_settings(old, new, towards=1)]
+    changes += (Change.of("hazard", name, text) for name, _, text in _hazards_relaxed(new, old))
     for name in _zones_only_in(new, old):
         changes.append(Change.of("setting", "cell.keep_out", f"the keep-out zone {name} is added or larger"))
     for task in sorted(set(new.with_baseline) - set(old.with_baseline)):
@@ -146,6 +151,13 @@ def _settings(old: Standard, new: Standard, towards: int) -> Iterator[Change]:
     if towards < 0 and old.correlation.measure != new.correlation.measure:  # A team could pick the one that agrees.
         text = f"correlation.measure went from {old.correlation.measure} to {new.correlation.measure}"
         yield Change.of("setting", "correlation.measure", text)
+
+
+def _hazards_relaxed(one: Standard, other: Standard) -> Iterator[tuple[str, str, str]]:
+    others = {hazard.id: hazard for hazard in other.hazards}
+    for hazard in one.hazards:
+        for texts in relaxations(hazard, others.get(hazard.id), one.tasks.keys() & other.tasks.keys()):
+            yield hazard.id, *texts
 
 
 def _zones_only_in(one: Standard, other: Standard) -> Iterator[str]:

@@ -1,27 +1,29 @@
-"""From a decision and its evidence to the page."""
+"""From a decision and its evidence to the report, and the safety case's page."""
 
 import base64
+import hashlib
+import importlib.resources
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jinja2
 import polars as pl
 
-from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.identify.records import QUANTITIES, Fitted
-from simgate.fleet.summary import Intake
-from simgate.gate.checks import Check, Status, gravest
+from simgate.gate.checks import Status, by_scenario, gravest
 from simgate.gate.decision import Decision
-from simgate.gate.history import History
 from simgate.gate.looks import Looks, fixed_design
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.rates import Rate, Surroundings, surroundings, watchlist, with_violations
-from simgate.gate.validity import TaskValidity, Validity
-from simgate.policies.lineup import Lineup, Lineups
+from simgate.gate.validity import TaskValidity
+from simgate.policies.lineup import Lineup
+from simgate.report.case import SafetyCase
+from simgate.report.changes import Changes, Night, success_trends
+from simgate.report.contents import Contents
 from simgate.report.scatter import Mark, marks
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
-from simgate.scenarios.suite import Entry, Suite
+from simgate.scenarios.suite import Entry
 from simgate.stats.design import clean_count
 from simgate.tasks.registry import TASKS
 from simgate.text import count, percent
@@ -34,20 +36,6 @@ PLOTS_SHOWN = 8
 
 
 @dataclass(frozen=True)
-class Contents:
-    decision: Decision
-    lineups: Lineups
-    suite: Suite
-    episodes: pl.DataFrame
-    incidents: pl.DataFrame
-    intake: Intake
-    fits: Fits
-    pins: Pins
-    validity: Validity
-    history: History
-
-
-@dataclass(frozen=True)
 class ScenarioRow:
     entry: Entry
     status: Status
@@ -56,6 +44,7 @@ class ScenarioRow:
     """Each is success, then violations."""
     mirrored: list[Rate]
     """Success of each checkpoint on the correlation's seeds. Empty where the scenario mirrors nothing."""
+    trend: list[tuple[int, Decision, Rate]]
 
 
 @dataclass(frozen=True)
@@ -83,7 +72,7 @@ class TaskPart:
         return self.runtime.engine == IMPORTED
 
 
-def render(contents: Contents) -> str:
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("simgate.report"),
         autoescape=True,
@@ -93,27 +82,50 @@ def render(contents: Contents) -> str:
     )
     environment.filters |= {"percent": percent, "counted": count, "fault": str}
     environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
+    return environment
+
+
+def render_case(case: SafetyCase) -> str:
+    return _templates().get_template("case.html").render(case=case)
+
+
+def render(contents: Contents, case: SafetyCase, changes: Changes | None) -> str:
+    script = (importlib.resources.files("simgate.report") / "templates" / "table.js").read_text(encoding="utf-8")
     proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
     decision, tasks = contents.decision, [_task_part(contents, lineup) for lineup in contents.lineups.tasks]
-    return environment.get_template("report.html").render(
-        decision=decision,
-        reasons=[check for check in decision.checks if check.status in ("hold", "insufficient", "warn")],
-        tasks=tasks,
-        rows=[row for task in tasks for row in task.rows],
-        suite=contents.suite,
-        incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
-        incidents_shown=INCIDENTS_SHOWN,
-        closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
-        intake=contents.intake,
-        proposals=proposals,
-        plots={proposal.fitted.fit.robot: _plot(proposal.fitted) for proposal in proposals[:PLOTS_SHOWN]},
-        pins=contents.pins.fits,
-        quantities=QUANTITIES,
-        rate_of=Rate.of,
-        clean_count=clean_count,
-        pooled=contents.validity.pooled,
-        episodes=contents.episodes["key"].n_unique(),
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            script=script,
+            script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+            case=case,
+            changes=changes,
+            nights=[Night.of(one) for one in _recent(contents)],
+            replays=contents.replays,
+            decision=decision,
+            reasons=[check for check in decision.checks if check.status in ("hold", "insufficient", "warn")],
+            tasks=tasks,
+            rows=[row for task in tasks for row in task.rows],
+            suite=contents.suite,
+            incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
+            incidents_shown=INCIDENTS_SHOWN,
+            closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
+            intake=contents.intake,
+            proposals=proposals,
+            plots={proposal.fitted.fit.robot: _plot(proposal.fitted) for proposal in proposals[:PLOTS_SHOWN]},
+            pins=contents.pins.fits,
+            quantities=QUANTITIES,
+            rate_of=Rate.of,
+            clean_count=clean_count,
+            pooled=contents.validity.pooled,
+            episodes=contents.episodes["key"].n_unique(),
+        )
     )
+
+
+def _recent(contents: Contents) -> list[Decision]:
+    return [*(contents.before.decisions if contents.before else ()), contents.decision]
 
 
 def _plot(fitted: Fitted) -> str:
@@ -130,10 +142,7 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
         contents.validity.of_task(task),
         Looks(contents.suite, outcomes_of(episodes), decision.settings.confidence),
     )
-    checks: dict[str, list[Check]] = {}
-    for check in decision.checks:
-        if check.task == task and check.kind not in ("trials", "score", "probe", "drift", "range"):
-            checks.setdefault(check.subject, []).append(check)
+    checks, trends = by_scenario(decision.checks, task), success_trends(_recent(contents), task)
     rows = [
         ScenarioRow(
             entry,
@@ -141,6 +150,7 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
             looks.rates(lineup.candidate.sha256, entry),
             looks.rates(lineup.rival.sha256, entry) if lineup.rival else None,
             [looks.mirrored(checkpoint.sha256, entry) for checkpoint in lineup.distinct() if entry.scenario.mirrors],
+            trends.get(entry.scenario.id, []),
         )
         for entry in contents.suite.of_task(task)
     ]

@@ -9,6 +9,7 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.scenarios.expansions import Expansion, Growth
 from simgate.scenarios.growth import Uncovered, grow
+from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, Scenario
 from simgate.settings import SuiteSettings
@@ -59,6 +60,10 @@ class Suite(Record):
     """Where `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
     stop_early: bool
+    hazards: tuple[Hazard, ...] = ()
+
+    def of_hazard(self, hazard: Hazard, task: str) -> list[Entry]:
+        return [entry for entry in self.of_task(task) if hazard.id in entry.scenario.hazards]
 
     def of_task(self, task: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.scenario.task == task]
@@ -78,6 +83,7 @@ def build_suite(
     settings: SuiteSettings,
     measured: Measured,
     growth: Growth | None = None,
+    hazards: Sequence[Hazard] = (),
 ) -> Suite:
     """The library, the proposals, and provisional scenarios of `tasks` for the incidents that those leave."""
     growth, known, linked = growth or Growth(), defaultdict(list), defaultdict[str | None, list[str]](list)
@@ -97,6 +103,7 @@ def build_suite(
         role, why = _role(scenario, pressing, scenario.conditions in earned)
         limits = settings.model_dump() | (scenario.accept or Accept()).model_dump(exclude_none=True)
         spec = TASKS[scenario.task].spec
+        criteria = [one.accept for one in hazards if one.id in scenario.hazards and one.is_of(scenario.task)]
         return Entry(
             scenario=scenario,
             origin=origin,
@@ -107,8 +114,13 @@ def build_suite(
             time_limit_s=scenario.time_limit_s or spec.time_limit_s,
             judged_at_end=spec.settle_s is None,
             has_violations=bool(spec.monitors),
-            success_at_least=limits["success_at_least"],
-            violations_at_most=limits["violations_at_most"],
+            success_at_least=max([limits["success_at_least"], *(one.success_at_least or 0.0 for one in criteria)]),
+            violations_at_most=min(
+                [
+                    limits["violations_at_most"],
+                    *(one.violations_at_most for one in criteria if one.violations_at_most is not None),
+                ]
+            ),
             incidents=named,
             confirmed=tuple(incident for incident in named if incident in tied),
         )
@@ -148,6 +160,7 @@ def build_suite(
         findings=tuple({id(one): one for name, one in latest.items() if name in left and not one.scenario}.values()),
         correlation_episodes=settings.correlation_episodes,
         stop_early=settings.stop_early,
+        hazards=tuple(hazards),
     )
 
 

@@ -40,7 +40,7 @@ class OwnTask:
         return guess_causes(self.spec)
 
     @cached_property
-    def _files(self) -> dict[str, Path]:
+    def files(self) -> dict[str, Path]:
         """Those of its folder, and those that it names."""
         beside = files_in(self.path.parent) if self.path.name == FILE else []
         found = {f"./{path.relative_to(self.path.parent).as_posix()}": path for path in beside}
@@ -54,7 +54,7 @@ class OwnTask:
 
     @cached_property
     def _written(self) -> str:
-        return hash_value([self._meaning, {name: hash_file(path) for name, path in self._files.items()}])
+        return hash_value([self._meaning, {name: hash_file(path) for name, path in self.files.items()}])
 
     @property
     def sha256(self) -> str:
@@ -64,7 +64,7 @@ class OwnTask:
     @cached_property
     def rules_sha256(self) -> str:
         """Of what the team wrote, comments and layout apart."""
-        rules = {name: outline_of(path) for name, path in self._files.items()}
+        rules = {name: outline_of(path) for name, path in self.files.items()}
         for name, outline in self.description.rules.items():
             then = self._root / name
             rules[name] = outline_of(then) if self._root != self._workspace.root and then.is_file() else outline

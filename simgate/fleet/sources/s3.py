@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import boto3
 from botocore.config import Config
@@ -20,16 +20,20 @@ ATTEMPTS = 5
 _OUR_INPUT = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"}
 
 
+def connect(address: str) -> Any:
+    config = Config(retries={"mode": "standard", "total_max_attempts": ATTEMPTS}, connect_timeout=10)
+    try:
+        return boto3.session.Session().client("s3", config=config)
+    except (BotoCoreError, ValueError) as error:
+        raise InputError(f"boto3 cannot be set up for {address}: {describe(error)}") from error
+
+
 class Bucket:
     def __init__(self, address: str) -> None:
         self._bucket, _, self._prefix = address.removeprefix("s3://").partition("/")
         self._root = f"s3://{self._bucket}/"
         self._companions: dict[str, bytes | None] = {}
-        config = Config(retries={"mode": "standard", "total_max_attempts": ATTEMPTS}, connect_timeout=10)
-        try:
-            self._client = boto3.session.Session().client("s3", config=config)
-        except (BotoCoreError, ValueError) as error:
-            raise InputError(f"boto3 cannot be set up for {address}: {describe(error)}") from error
+        self._client = connect(address)
 
     def items(self) -> list[Item]:
         """The object of that very key, or else those below it: s3://bucket/logs does not take in logs-old/."""
@@ -42,7 +46,9 @@ class Bucket:
                     if not (key := entry["Key"]).endswith("/") and (key.startswith(folder) or key == self._prefix):
                         found.append(Item(self._root + key, f"{entry['Size']}/{entry['ETag']}", key == self._prefix))
         except (BotoCoreError, ClientError) as error:
-            ours = _code(error) in _OUR_INPUT or isinstance(error, ParamValidationError) or "Credentials" in repr(error)
+            ours = (
+                code_of(error) in _OUR_INPUT or isinstance(error, ParamValidationError) or "Credentials" in repr(error)
+            )
             message = f"{self._root}{self._prefix} cannot be listed: {describe(error)}"
             raise (InputError if ours else SimgateError)(message) from error
         return found
@@ -78,7 +84,7 @@ class Bucket:
             try:
                 answer = self._client.get_object(Bucket=self._bucket, Key=name.removeprefix(self._root), **asked)
             except (BotoCoreError, ClientError) as error:
-                if _code(error) in ("PreconditionFailed", "NoSuchKey"):
+                if code_of(error) in ("PreconditionFailed", "NoSuchKey"):
                     raise StillWriting("it changed after it was listed") from error
                 if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] < 500:
                     raise PermissionError(0, describe(error)) from error
@@ -98,5 +104,5 @@ class Bucket:
                 time.sleep(0.2 * 2**attempt)
 
 
-def _code(error: Exception) -> str:
+def code_of(error: Exception) -> str:
     return error.response["Error"].get("Code", "") if isinstance(error, ClientError) else ""

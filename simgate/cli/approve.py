@@ -1,0 +1,50 @@
+"""simgate approve"""
+
+from typing import Annotated
+
+import typer
+
+from simgate.cli.audit import DecisionArgument, Reason, said
+from simgate.cli.incidents import By, who
+from simgate.cli.output import AsJson, answer
+from simgate.errors import InputError
+from simgate.text import printable
+
+
+def approve(
+    decision: DecisionArgument,
+    by: By = None,
+    reason: Reason = None,
+    override: Annotated[bool, typer.Option("--override", help="Though it did not ship. It stays visible.")] = False,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Take its approval back.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Sign a decision off, which moves the alias `production`."""
+    from simgate.audit import approval
+    from simgate.evidence.aliases import Aliases, told
+    from simgate.evidence.ledger import open_ledger
+    from simgate.evidence.publishing import publish
+    from simgate.evidence.vault import open_vault
+    from simgate.workspace import Workspace
+
+    if override and revoke:
+        raise InputError("Give --override or --revoke, and not both.")
+    workspace, name, why = Workspace.find(), said(by, "--by") or who(None), said(reason, "--reason")
+    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
+        event = ledger.find(decision).event
+        signed = (
+            approval.revoke(workspace, ledger, event, name, why)
+            if revoke
+            else approval.approve(workspace, ledger, vault, event, name, why, override)
+        )
+        published = publish(workspace, ledger, vault)
+    aliases = Aliases(ledger.believed())
+    production = {task: one.candidate if (one := aliases.production(task)) else None for task in event.tasks}
+    lines = [told(signed.event), *(f"In production on {task}: {one or 'nothing'}." for task, one in production.items())]
+    document = {
+        **signed.event.model_dump(mode="json"),
+        "record": signed.sha256,
+        "production": production,
+        "warnings": published.remarks,
+    }
+    answer(as_json, document, map(printable, [*lines, *published.remarks, f"Commit ledger/{signed.name}."]))

@@ -1,0 +1,286 @@
+"""simgate audit"""
+
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from simgate.cli import audit_text
+from simgate.cli.incidents import By, who
+from simgate.cli.output import AsJson, answer
+from simgate.errors import InputError, SimgateError, suggest
+from simgate.text import count, printable
+
+if TYPE_CHECKING:
+    from simgate.audit.verify import Verified
+
+FAILED_EXIT_STATUS = 10
+_MOST_SAID = 2000
+DecisionArgument = Annotated[
+    str, typer.Argument(metavar="DECISION", help="Its id, six digits of that id's hash, or `last`.")
+]
+Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
+Keys = Annotated[
+    list[Path] | None, typer.Option("--key", metavar="FILE", help="Trust only this public key. May be repeated.")
+]
+
+app = typer.Typer(help="The evidence behind the decisions.", no_args_is_help=True)
+
+
+def said(text: str | None, flag: str) -> str | None:
+    """A person's words, as a record takes them."""
+    if len(text or "") > _MOST_SAID:
+        raise InputError(f"{flag} takes {_MOST_SAID:,} characters at most.")
+    return " ".join((text or "").encode(errors="replace").decode().split()) or None
+
+
+def _trusted(keys: list[Path] | None) -> list[str]:
+    from simgate.evidence.signing import read_public
+
+    return [read_public(path) for path in keys or ()]
+
+
+def _result(found: "Verified") -> dict[str, Any]:
+    return {
+        "ok": not found.problems,
+        "problems": [one.model_dump() for one in found.problems],
+        "notes": found.notes,
+        "anchored": found.ledger.anchored,
+    }
+
+
+@app.command()
+def show(decision: DecisionArgument, keys: Keys = None, as_json: AsJson = False) -> None:
+    """Show a verdict and all that it rested on. Exits 10 if that has been edited."""
+    from simgate.audit.show import describe_decision
+    from simgate.evidence.ledger import open_ledger
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    ledger = open_ledger(workspace, _trusted(keys))
+    document, found = describe_decision(workspace, ledger, ledger.find(decision))
+    answer(as_json, document | _result(found), [*audit_text.decision(document), "", *audit_text.verified(found)])
+    raise typer.Exit(FAILED_EXIT_STATUS if found.problems else 0)
+
+
+@app.command()
+def trace(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID", help="An incident, checkpoint, scenario, hazard, trial, file, episode or decision."
+        ),
+    ],
+    kind: Annotated[
+        str | None, typer.Option("--as", metavar="KIND", help="Where two kinds of thing share the name.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow one thing to all that it came from, and all that rests on it."""
+    from simgate.audit.trace import KINDS, Tracer
+    from simgate.evidence.ledger import open_ledger
+    from simgate.workspace import Workspace
+
+    if kind and kind not in KINDS:
+        raise InputError(f"--as: there is no kind '{kind}'. {suggest(kind, KINDS)}")
+    workspace = Workspace.find()
+    found = Tracer(workspace, open_ledger(workspace)).trace(name.strip(), kind)
+    answer(as_json, {"kind": found.kind, "id": found.id, **found.found}, audit_text.trace(found))
+
+
+@app.command()
+def verify(
+    archive: Annotated[
+        Path | None, typer.Argument(metavar="[ARCHIVE]", help="From `audit export`. Default: the workspace.")
+    ] = None,
+    keys: Keys = None,
+    local: Annotated[bool, typer.Option("--local", help="Leave out DVC's remote, the bucket and MLflow.")] = False,
+    kept_only: Annotated[
+        bool, typer.Option("--kept-only", help="Allow edits to the working files since the last decision.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Check the hashes, the signatures, the chain and MLflow. Exits 10, and names what was changed."""
+    from simgate.audit import verify as checking
+    from simgate.audit.archive import verify_archive
+    from simgate.workspace import Workspace
+
+    if archive:
+        found, contents = verify_archive(archive, _trusted(keys))
+        held = contents.event.decisions if contents else ()
+        lines = audit_text.archive(found, contents) if contents and not found.problems else []
+    else:
+        found, lines = checking.verify(Workspace.find(), _trusted(keys), local, not kept_only), []
+        held = tuple(found.ledger.decisions)
+    counts = {"records": len(found.ledger.records), "decisions": len(held), "files": found.files, "keys": found.signers}
+    answer(as_json, _result(found) | counts, [*lines, *audit_text.verified(found)])
+    raise typer.Exit(FAILED_EXIT_STATUS if found.problems else 0)
+
+
+@app.command()
+def reproduce(
+    decision: DecisionArgument,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Restore it there, and leave it. Default: a scratch folder.")
+    ] = None,
+    no_rerun: Annotated[bool, typer.Option("--no-rerun", help="Only judge the stored episodes again.")] = False,
+    keys: Keys = None,
+    as_json: AsJson = False,
+) -> None:
+    """Restore a decision's inputs, run it again and compare. Exits 10 if it comes out otherwise."""
+    from simgate.audit import reproduce as reproducing
+    from simgate.evidence.ledger import open_ledger
+    from simgate.evidence.vault import open_vault
+    from simgate.workspace import Workspace
+
+    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"--out: {out} is no empty folder, and nothing is overwritten.")
+    workspace = Workspace.find()
+    ledger = open_ledger(workspace, _trusted(keys))
+    with ExitStack() as stack:
+        folder = out or Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="reproducing-", dir=workspace.state))
+        )
+        signed, vault = ledger.find(decision), stack.enter_context(open_vault(workspace, ledger))
+        found = reproducing.reproduce(workspace, ledger, vault, signed, folder.resolve(), not no_rerun)
+    last, outcome = (
+        found.rerun if found.rerun and not found.statistical else found.recomputed,
+        {"id", "verdict", "digest"},
+    )
+    document = {
+        "ok": not found.differences,
+        "decision": found.recorded.id,
+        **last.model_dump(include={"verdict", "demonstration", "digest"}),
+        **{
+            name: (one := getattr(found, name)) and one.model_dump(include=outcome)
+            for name in ("recorded", "recomputed", "rerun")
+        },
+        "episodes": {"exact": found.exact, "statistical": found.statistical},
+        "differences": found.differences,
+        "notes": found.notes,
+    }
+    answer(as_json, document, audit_text.reproduced(found))
+    raise typer.Exit(FAILED_EXIT_STATUS if found.differences else 0)
+
+
+@app.command()
+def export(
+    decisions: Annotated[list[str] | None, typer.Argument(metavar="[DECISION...]", help="Default: all.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: below .simgate/exports.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write one archive that verifies on another machine, against a public key."""
+    from simgate.audit import archive
+    from simgate.evidence import signing
+    from simgate.evidence.ledger import open_ledger, witnessed
+    from simgate.evidence.vault import open_vault
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    if out and out.exists():
+        raise InputError(f"--out: {out} exists, and nothing is overwritten.")
+    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
+        found = (
+            [ledger.find(name) for name in decisions]
+            if decisions
+            else [*ledger.decisions.values(), ledger.find("last")]
+        )
+        chosen = list({one.sha256: one for one in found}.values())
+        path = (out or workspace.state / "exports" / f"evidence-{chosen[-1].event.decision}.zip").absolute()
+        signed = archive.export(workspace, ledger, vault, chosen, witnessed(workspace), path)
+    keys = sorted(map(signing.key_id, ledger.founders | ({signed.signer} - ledger.vouched_by(ledger.founders))))
+    warnings = [f"It will not verify: {one.text}" for one in ledger.problems(signed.previous)]
+    document = {
+        "path": str(path),
+        "decisions": signed.event.decisions,
+        "files": len(signed.event.members),
+        "keys": keys,
+        "warnings": warnings,
+    }
+    lines = [
+        f"Wrote {count(len(chosen), 'decision')} and {count(len(signed.event.members), 'file')} "
+        f"to {path} ({path.stat().st_size / 1e6:,.1f} MB).",
+        f"The auditor needs the public key {' and '.join(keys)} by another way. "
+        "`simgate audit key` prints this machine's.",
+    ]
+    answer(as_json, document, map(printable, [*lines, *warnings]))
+
+
+@app.command()
+def sync(as_json: AsJson = False) -> None:
+    """Bring DVC's remote, the bucket and MLflow up to the ledger, and put back what was changed in MLflow."""
+    from simgate.evidence.ledger import open_ledger
+    from simgate.evidence.publishing import publish
+    from simgate.evidence.vault import open_vault
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
+        done = publish(workspace, ledger, vault, repair=True)
+    line = (
+        f"Sent {count(done.files, 'file')} to DVC's remote, {count(done.records, 'record')} "
+        f"to the bucket and {done.indexed:,} to MLflow."
+    )
+    document = {"ok": not done.behind, "remote": done.files, "bucket": done.records, "mlflow": done.indexed}
+    answer(
+        as_json,
+        document | {"warnings": [*done.warnings, *done.behind]},
+        map(printable, [line, *done.warnings, *done.behind]),
+    )
+    raise typer.Exit(SimgateError.exit_status if done.behind else 0)
+
+
+@app.command()
+def key(as_json: AsJson = False) -> None:
+    """Print this machine's public key, for an auditor. Needs no workspace."""
+    from simgate.evidence import signing
+    from simgate.terminal import note
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.around(ours=True)
+    public = signing.public_of(signing.signing_key(workspace.root if workspace else None))
+    document = {
+        "id": signing.key_id(public),
+        "public_key": signing.as_pem(public),
+        "private_key_path": str(signing.key_path()),
+    }
+    note(f"The key {document['id']}, whose private half is in {document['private_key_path']}")
+    answer(as_json, document, [document["public_key"].strip()])
+
+
+@app.command()
+def trust(
+    which: Annotated[
+        str, typer.Argument(metavar="KEY", help="A public key's file, or the id of a key that has signed a record.")
+    ],
+    by: By = None,
+    reason: Reason = None,
+    as_json: AsJson = False,
+) -> None:
+    """Vouch for another machine's or person's key, so that whoever trusts this one trusts that too."""
+    from simgate.evidence import signing
+    from simgate.evidence.ledger import append, open_ledger
+    from simgate.evidence.publishing import publish
+    from simgate.evidence.statements import Trusted
+    from simgate.evidence.vault import open_vault
+    from simgate.workspace import Workspace
+
+    workspace = Workspace.find()
+    if not (why := said(reason, "--reason")):
+        raise InputError("Say whose key it is, with --reason.")
+    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
+        known = {signing.key_id(one.signer): one.signer for one in ledger.records}
+        event = Trusted(
+            key=known.get(which) or signing.read_public(Path(which)), by=said(by, "--by") or who(None), reason=why
+        )
+        if event.key == signing.own_public_key():
+            raise InputError("That is this machine's own key. Run this on a machine that is trusted already.")
+        signed, remarks = append(workspace, ledger, event), publish(workspace, ledger, vault).remarks
+    document = {"key": signing.key_id(event.key), "record": signed.sha256, "warnings": remarks}
+    answer(
+        as_json,
+        document,
+        map(printable, [f"The key {document['key']} is trusted. Commit ledger/{signed.name}.", *remarks]),
+    )

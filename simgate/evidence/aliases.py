@@ -1,0 +1,55 @@
+"""Which checkpoint is cleared, and which is in production, as the ledger's records have it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from simgate.evidence.statements import Approved, Decided, Event, Revoked, Signed
+
+CLEARED, PRODUCTION = "cleared", "production"
+
+
+class Aliases:
+    def __init__(self, records: Iterable[Signed[Event]]) -> None:
+        self.cleared: dict[str, Decided] = {}
+        self.approvals: dict[str, list[Approved]] = defaultdict(list)
+        """By task that has ever had one: those that stand, with the one in production last."""
+        self._held_since: list[Approved] = []
+        for event in (one.event for one in records):
+            if isinstance(event, Approved | Revoked) or (isinstance(event, Decided) and not event.demonstration):
+                for task in event.tasks:
+                    self._take(task, event)
+
+    def _take(self, task: str, event: Decided | Approved | Revoked) -> None:
+        if isinstance(event, Approved):
+            self.approvals[task].append(event)
+        elif isinstance(event, Revoked):
+            standing = self.approvals[task]
+            in_production = bool(standing) and standing[-1].sha256 == event.sha256
+            standing[:] = [one for one in standing if one.sha256 != event.sha256]
+            while in_production and standing and any(one is standing[-1] for one in self._held_since):
+                standing.pop()
+        elif event.verdict == "ship":
+            self.cleared[task] = event
+        else:
+            if task in self.cleared and self.cleared[task].sha256 == event.sha256:
+                del self.cleared[task]
+            if event.verdict == "hold":
+                self._held_since += (one for one in self.approvals.get(task, ()) if one.sha256 == event.sha256)
+
+    def production(self, task: str) -> Approved | None:
+        return next(reversed(self.approvals.get(task, ())), None)
+
+    def of(self, task: str) -> dict[str, Decided | Approved | None]:
+        return {CLEARED: self.cleared.get(task), PRODUCTION: self.production(task)}
+
+    def stands(self, decision: str) -> Approved | None:
+        return next((one for of_task in self.approvals.values() for one in of_task if one.decision == decision), None)
+
+
+def told(event: Approved | Revoked) -> str:
+    """In a sentence."""
+    reason = f": {event.reason.removesuffix('.')}" if event.reason else ""
+    if isinstance(event, Revoked):
+        return f"{event.by} revoked the approval of {event.candidate}{reason}."
+    how = f", overriding the verdict {event.overrides}" if event.overrides else ""
+    return f"{event.by} approved {event.candidate}{how}{reason}."

@@ -1,0 +1,152 @@
+"""The chain of signed records, and whom it trusts."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TypeVar, cast
+
+from simgate.errors import InputError
+from simgate.evidence import signing
+from simgate.evidence.history import records_in_git
+from simgate.evidence.statements import Decided, Event, Signed, Trusted, read_signed, sign
+from simgate.gate.soundness import Problem
+from simgate.storage import write_atomic
+from simgate.text import some
+from simgate.workspace import Workspace
+
+E = TypeVar("E", bound=Event)
+_NAME = re.compile(r"0*(\d+)-([a-z]+)(?:-(\d{4}-\d\d-\d\d-[0-9a-f]{12}))?-[0-9a-f]{12}\.json")
+
+
+def describe_record(name: str) -> str:
+    if not (parts := _NAME.fullmatch(name)):
+        return f"ledger/{name}"
+    number, kind, decision = parts.groups()
+    return (
+        f"Record {number} ({kind}{' of' * (kind != 'decision')} {decision})"
+        if decision
+        else f"Record {number} ({kind})"
+    )
+
+
+def removed(name: str) -> Problem:
+    """The same whichever witness tells, so that one waiver covers it."""
+    return Problem(kind="chain", subject=name, text=f"{describe_record(name)} has been removed from the ledger.")
+
+
+class Ledger:
+    def __init__(self, files: Mapping[str, bytes], keys: Collection[str] = (), own: str | None = None) -> None:
+        """`keys` are the ones to trust. With none, those are `own` and the one that began the ledger."""
+        self.names, self._keys, self._own, self._flaws = set(files), keys, own, list[Problem]()
+        records: dict[str, Signed[Event]] = {}
+        for name, data in sorted(files.items()):
+            try:
+                signed = read_signed(data, f"ledger/{name}")
+            except ValueError as error:
+                self._flaws.append(Problem(kind="signature", subject=name, text=f"{describe_record(name)} {error}."))
+                continue
+            if signed.name != name:
+                text = f"{describe_record(name)} has been replaced or renamed: its file holds {signed.name}."
+                self._flaws.append(Problem(kind="chain", subject=name, text=text))
+            records[signed.sha256] = signed
+        self.records = sorted(records.values(), key=lambda one: (one.number, one.at, one.sha256))
+        """Those whose signatures hold, whoever made them. The oldest first."""
+
+    def of_kind(self, kind: type[E]) -> list[Signed[E]]:
+        return [cast(Signed[E], one) for one in self.records if isinstance(one.event, kind)]
+
+    @property
+    def decisions(self) -> dict[str, Signed[Decided]]:
+        """By id."""
+        return {one.event.decision: one for one in self.of_kind(Decided)}
+
+    def find(self, name: str) -> Signed[Decided]:
+        """By its id, six or more digits of the id's hash, or `last`."""
+        decisions = self.decisions
+        if name == "last" and decisions:
+            return list(decisions.values())[-1]
+        found = [one for one in decisions if len(name) >= 6 and (one.startswith(name) or one[11:].startswith(name))]
+        if len(found) > 1:
+            raise InputError(f"'{name}' fits {len(found):,} decisions: {some(found)}. Name one.")
+        if not found:
+            broken = [one.text for one in self.problems() if len(name) >= 6 and name in one.subject]
+            hint = f"The last is {list(decisions)[-1]}." if decisions else "`simgate run` records one."
+            raise InputError(f"The ledger has no decision '{name}'. {broken[0] if broken else hint}")
+        return decisions[found[0]]
+
+    def vouched_by(self, keys: Iterable[str]) -> set[str]:
+        """These, and those that they vouch for, in turn."""
+        found, words = set(keys), self.of_kind(Trusted)
+        while more := {one.event.key for one in words if one.signer in found} - found:
+            found |= more
+        return found
+
+    @property
+    def founders(self) -> set[str]:
+        """The key that began it. Where several claim that, none has the right."""
+        firsts = {one.signer for one in self.records if not one.previous}
+        return firsts if len(firsts) == 1 else set()
+
+    @cached_property
+    def trusted(self) -> set[str]:
+        return self.vouched_by(self._keys or {*self.founders, *filter(None, [self._own])})
+
+    @property
+    def anchored(self) -> bool:
+        """Whether something outside the ledger says that its first key is the right one."""
+        return bool(self._keys) or self.founders <= self.vouched_by(filter(None, [self._own]))
+
+    def believed(self) -> list[Signed[Event]]:
+        return [one for one in self.records if one.signer in self.trusted]
+
+    def heads(self) -> dict[str, str]:
+        followed = {sha256 for one in self.records for sha256 in one.previous.values()}
+        return {one.name: one.sha256 for one in self.records if one.sha256 not in followed}
+
+    def before(self, signed: Signed[Event]) -> set[str]:
+        """The hashes of the records that it follows."""
+        found = set(signed.previous.values())
+        for one in reversed(self.records):
+            found.update(one.previous.values() if one.sha256 in found else ())
+        return found
+
+    def problems(self, witnessed: Iterable[str] = ()) -> Iterator[Problem]:
+        """`witnessed` are the names of records that something else remembers."""
+        yield from self._flaws
+        hashes = {one.name: one.sha256 for one in self.records}
+        followed = {name: sha256 for one in self.records for name, sha256 in one.previous.items()}
+        yield from map(removed, sorted({*witnessed, *followed} - self.names))
+        for name in (name for name, sha256 in followed.items() if hashes.get(name, sha256) != sha256):
+            text = f"{describe_record(name)} is not the record that the next one follows."
+            yield Problem(kind="chain", subject=name, text=text)
+        for one in (one for one in self.records if one.signer not in self.trusted):
+            text = (
+                f"{describe_record(one.name)} is signed by another key, "
+                f"{signing.key_id(one.signer)}, which is not trusted."
+            )
+            yield Problem(kind="signature", subject=one.name, text=text)
+
+
+def open_ledger(workspace: Workspace, keys: Collection[str] = ()) -> Ledger:
+    files = {path.name: path.read_bytes() for path in workspace.ledger.glob("[!.]*.json") if path.is_file()}
+    return Ledger(files, keys, signing.own_public_key() if files and not keys else None)
+
+
+def witnessed(workspace: Workspace) -> set[str]:
+    """The records that this machine wrote, or that git has had. A chain cannot show that its own end was cut off."""
+    written = workspace.written
+    return {*(written.read_text().split() if written.is_file() else ()), *records_in_git(workspace)}
+
+
+def append(workspace: Workspace, ledger: Ledger, event: E) -> Signed[E]:
+    """Hold the workspace's lock `ledger` from before it was opened."""
+    key, number = signing.signing_key(workspace.root), 1 + max((one.number for one in ledger.records), default=0)
+    signed = sign(event, number, ledger.heads(), datetime.now(UTC), key)
+    write_atomic(workspace.ledger / signed.name, signed.data)
+    with workspace.written.open("a") as written:
+        written.write(f"{signed.name}\n")
+    ledger.records.append(signed)
+    ledger.names.add(signed.name)
+    ledger.trusted = ledger.vouched_by({*ledger.trusted, signed.signer})
+    return signed

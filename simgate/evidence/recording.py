@@ -1,0 +1,121 @@
+"""Keep the pipeline's decision: its inputs in DVC, its folder, and its signed record."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from simgate.errors import SimgateError
+from simgate.evidence import links
+from simgate.evidence.history import git_state
+from simgate.evidence.ledger import Ledger, append, open_ledger
+from simgate.evidence.publishing import Published, publish
+from simgate.evidence.sources import Sources
+from simgate.evidence.statements import Decided, Kept
+from simgate.evidence.vault import Lost, Vault, open_vault
+from simgate.fleet.store import FleetStore
+from simgate.gate.decision import Decision
+from simgate.hashing import files_in, hash_file
+from simgate.rollout.runtime import Code
+from simgate.storage import atomic_folder
+from simgate.workspace import Results, Workspace
+
+DELIVERY = "source file"
+_KINDS = {"episodes": "episode table", "trials": "trial table", "incidents": "incident table", "suite": "suite"}
+_INPUTS = (
+    *_KINDS,
+    *("code", "earned", "failures", "fits", "growth", "hazards", "intake", "lineup", "motion", "pins", "runtime"),
+    *("shipped", "soundness", "sources", "standard", "today", "validity", "waivers"),
+)
+"""The history is left out, since it follows from the earlier decisions."""
+_IN_FOLDER = ("decision", "lineup", "suite", "validity", "intake", "pins", "standard", "sources")
+_PAGES = ("report", "case", "case_page", "summary", "junit")
+_PENDING = ".pending-"
+
+
+@dataclass(frozen=True)
+class Recorded:
+    decision: Decision
+    files: Results
+    record: str
+    """The hash of its record."""
+    published: Published
+
+
+def record(workspace: Workspace) -> Recorded:
+    """The same evidence on the same day is one decision."""
+    decision = Decision.read(workspace.results.decision)
+    if changed := [name for name, sha256 in decision.inputs.items() if hash_file(workspace.root / name) != sha256]:
+        raise SimgateError(f"{changed[0]} is not the file that the gate judged. Is a stage frozen in dvc.yaml?")
+    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
+        if decision.id not in ledger.decisions:
+            add_decision(workspace, decision, ledger, vault)
+        signed = ledger.decisions[decision.id]
+        return Recorded(
+            decision, Results(workspace.decisions / decision.id), signed.sha256, publish(workspace, ledger, vault)
+        )
+
+
+def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault: Vault) -> None:
+    """The folder stays hidden until its record is written, and so is never seen without one."""
+    results, pending = workspace.results, workspace.decisions / f"{_PENDING}{decision.id}"
+    inputs = {(path := getattr(results, name)): (_KINDS.get(name, "result"), hash_file(path)) for name in _INPUTS}
+    try:
+        kept = [vault.keep(path, sha256, kind, workspace.label(path)) for path, (kind, sha256) in inputs.items()]
+        for one in Sources.read(results.sources).files:
+            kept.append(vault.keep(workspace.root / one.path, one.sha256, one.kind, one.path))
+    except Lost as error:
+        raise SimgateError(str(error)) from error
+    kept += _keep_deliveries(workspace, vault)
+    shutil.rmtree(pending, ignore_errors=True)
+    with atomic_folder(pending) as folder:
+        for path in (getattr(results, name) for name in (*_IN_FOLDER, *_PAGES)):
+            shutil.copyfile(path, folder / path.name)
+        # The report links to files of the workspace, and here it lies one folder deeper.
+        Results(folder).report.write_bytes(results.report.read_bytes().replace(b'<a href="../', b'<a href="../../'))
+        links.LINKS.write(links.links_of(results), folder / links.FILE)
+    fixed, code = {path for one in ledger.of_kind(Decided) for path in one.event.added}, Code.read(results.code)
+    event = Decided(
+        decision=decision.id,
+        candidate=decision.candidate.name,
+        sha256=decision.candidate.sha256,
+        tasks=tuple(decision.candidate.tasks),
+        verdict=decision.verdict,
+        demonstration=decision.demonstration,
+        git=git_state(workspace),
+        versions={name: value for one in decision.runtimes.values() for name, value in one.versions.items()}
+        | {"simgate": code.version, "simgate code": code.sha256},
+        files={path.name: hash_file(path) for path in files_in(pending)},
+        inputs={path.name: sha256 for path, (_, sha256) in inputs.items()},
+        kept=tuple(filter(None, kept)),
+        added={name: hash_file(path) for path in _batches(workspace) if (name := workspace.label(path)) not in fixed},
+    )
+    append(workspace, ledger, event)
+    pending.rename(workspace.decisions / decision.id)
+
+
+def finish_pending(workspace: Workspace) -> None:
+    """After a run that was killed while it recorded."""
+    if not any(workspace.decisions.glob(f"{_PENDING}*")):
+        return
+    with workspace.lock("ledger"):
+        recorded = open_ledger(workspace).decisions
+        for path in workspace.decisions.glob(f"{_PENDING}*"):
+            if (name := path.name.removeprefix(_PENDING)) in recorded and not (workspace.decisions / name).exists():
+                path.rename(workspace.decisions / name)
+            else:
+                shutil.rmtree(path)
+
+
+def _batches(workspace: Workspace) -> Iterator[Path]:
+    for store in (workspace.fleet, workspace.imported):
+        yield from (path for batch in sorted(store.glob("[0-9]*/")) for path in files_in(batch))
+
+
+def _keep_deliveries(workspace: Workspace, vault: Vault) -> Iterator[Kept | None]:
+    """Sheets of trials and reports that are still where they were. Logs are large, and count by their hash alone."""
+    for receipt in {one.source: one for one in FleetStore(workspace.fleet).receipts}.values():
+        if receipt.kind != "log" and receipt.sha256 not in vault.kept:
+            with suppress(Lost, OSError):
+                yield vault.keep(workspace.root / receipt.source, receipt.sha256, DELIVERY, receipt.source)

@@ -1,0 +1,82 @@
+"""The workspace's own files that a decision rests on, each with its hash."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
+
+from simgate.gate.waivers import FILE as WAIVERS
+from simgate.hashing import files_in, hash_file
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineups
+from simgate.storage import Part, Record
+from simgate.tasks.own import OwnTask
+from simgate.tasks.registry import TASKS
+from simgate.workspace import Workspace
+
+
+class Source(Part):
+    kind: str
+    path: str
+    sha256: str
+
+
+class Sources(Record):
+    files: tuple[Source, ...]
+
+    def of_checkpoint(self, checkpoint: Checkpoint) -> dict[str, str]:
+        """By path in its folder: each file's hash."""
+        folder = f"{os.path.normpath(checkpoint.folder)}/"
+        return {one.path.removeprefix(folder): one.sha256 for one in self.files if one.path.startswith(folder)}
+
+    def differences(self, now: "Sources") -> Iterator[tuple[Source, str]]:
+        """Each file that `now` has otherwise, and how."""
+        was, has = ({one.path: one for one in side.files} for side in (self, now))
+        for path, one in (has | was).items():
+            if path not in was or path not in has or has[path].sha256 != one.sha256:
+                yield one, "is new" if path not in was else "is gone" if path not in has else "has changed"
+
+
+def find_sources(workspace: Workspace, lineups: Lineups) -> Sources:
+    root = workspace.root
+    places: dict[str, Iterable[Path]] = {
+        "settings": (root / "params.yaml", root / "dvc.yaml"),
+        "hazard register": (workspace.hazards,),
+        "waivers": (root / WAIVERS,),
+        "scenario": (workspace.scenarios, workspace.proposals),
+        "search": (workspace.expansions,),
+        "pinned fit": (workspace.robots,),
+        "triage rules": (workspace.mappings, workspace.vocabulary),
+        "task": (workspace.tasks, *_task_files(workspace, lineups.candidate.tasks)),
+        "checkpoint": [root / one.folder for lineup in lineups.tasks for one in lineup.distinct()],
+    }
+    found = {
+        os.path.normpath(workspace.label(file)): (kind, file)
+        for kind, paths in places.items()
+        for path in paths
+        for file in (files_in(path) if path.is_dir() else [path])
+        if file.is_file() and (kind == "checkpoint" or not _is_litter(file))
+    }
+    return Sources(
+        files=tuple(Source(kind=kind, path=name, sha256=hash_file(file)) for name, (kind, file) in found.items())
+    )
+
+
+def _is_litter(file: Path) -> bool:
+    """An editor's swap file comes and goes while a run is under way."""
+    return file.name.startswith(".") or file.name.endswith("~")
+
+
+def _task_files(workspace: Workspace, tasks: Iterable[str]) -> Iterator[Path]:
+    """What a team's task names or imports from outside its folder. Installed packages count by their hash alone."""
+    for task in (task for task in map(TASKS.get, tasks) if isinstance(task, OwnTask)):
+        yield from task.files.values()
+        for path in map(Path, task.description.stamps):
+            if path.is_relative_to(workspace.root) and "site-packages" not in path.parts:
+                yield path
+
+
+def inside(path: str) -> str:
+    """Where a file goes when it is restored, which is never outside the folder for that."""
+    parts = PurePosixPath(os.path.normpath(path)).parts
+    safe = [part for part in parts if part.strip("/") not in ("", "..")]
+    return "/".join(safe if len(safe) == len(parts) else ["outside", *safe])

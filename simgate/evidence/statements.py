@@ -1,0 +1,183 @@
+"""What a signed record says. Each is the predicate of an in-toto statement."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated, Generic, Literal, TypeVar
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from pydantic import Field, StringConstraints, TypeAdapter
+
+from simgate.documents import Name
+from simgate.errors import InputError
+from simgate.evidence import signing
+from simgate.gate.checks import Verdict
+from simgate.storage import Part
+
+FORMAT = 1
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+DecisionId = Annotated[str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d-[0-9a-f]{12}$")]
+
+
+class Git(Part):
+    commit: str | None
+    """None before the first."""
+    dirty: bool
+    changed: tuple[str, ...]
+    """The first of the paths that differed from it. What a run writes does not count."""
+
+
+class Kept(Part):
+    """A file that DVC keeps."""
+
+    kind: str
+    path: str
+    """Where it was first seen."""
+    sha256: Sha256
+    md5: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+    size: int
+
+
+class _OnCheckpoint(Part):
+    decision: DecisionId
+    candidate: Name
+    sha256: Sha256
+    tasks: tuple[Name, ...]
+
+
+class Decided(_OnCheckpoint):
+    kind: Literal["decision"] = "decision"
+    verdict: Verdict
+    demonstration: bool
+    git: Git
+    versions: dict[str, str]
+    files: dict[Name, Sha256]
+    """Those of its folder."""
+    inputs: dict[Name, Sha256]
+    """The stages' files that it rested on. sources.json names what those were made from."""
+    kept: tuple[Kept, ...]
+    """Those of all these that no earlier record has."""
+    added: dict[str, Sha256]
+    """By path: the files of fleet/ and imported/ that no earlier record has."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.verdict} (demonstration)" if self.demonstration else self.verdict
+
+
+class Approved(_OnCheckpoint):
+    kind: Literal["approval"] = "approval"
+    by: str
+    reason: str | None
+    overrides: Verdict | None
+
+
+class Revoked(_OnCheckpoint):
+    kind: Literal["revocation"] = "revocation"
+    by: str
+    reason: str
+
+
+class Trusted(Part):
+    """The signer vouches for another key."""
+
+    kind: Literal["key"] = "key"
+    key: Sha256
+    by: str
+    reason: str
+
+
+class Exported(Part):
+    """An archive's table of contents. It is no part of the chain."""
+
+    kind: Literal["export"] = "export"
+    decisions: tuple[DecisionId, ...]
+    members: dict[str, Sha256]
+
+
+Event = Decided | Approved | Revoked | Trusted | Exported
+E = TypeVar("E", bound=Event, covariant=True)
+F = TypeVar("F", bound=Event)
+
+
+class _Predicate(Part):
+    format: int = FORMAT
+    number: int = Field(ge=1)
+    previous: dict[str, Sha256]
+    """By name: the payload's hash of each record that had no successor. There are several after a merge."""
+    at: datetime
+    signer: Sha256
+    event: Event = Field(discriminator="kind")
+
+
+@dataclass(frozen=True)
+class Signed(Generic[E]):
+    event: E
+    number: int
+    previous: dict[str, str]
+    at: datetime
+    signer: str
+    sha256: str
+    """Of its payload."""
+    data: bytes
+    """Its envelope."""
+
+    @property
+    def name(self) -> str:
+        """It says what the record is, so that one which is lost can still be named."""
+        about = f"-{self.event.decision}" if isinstance(self.event, _OnCheckpoint) else ""
+        return f"{self.number:06}-{self.event.kind}{about}-{self.sha256[:12]}.json"
+
+
+def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed25519PrivateKey) -> Signed[F]:
+    predicate = _Predicate(number=number, previous=previous, at=at, signer=signing.public_of(key), event=event)
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{"name": name, "digest": {"sha256": sha256}} for name, sha256 in _subjects(event).items()],
+        "predicateType": f"urn:simgate:{event.kind}:v{FORMAT}",
+        "predicate": predicate.model_dump(mode="json"),
+    }
+    payload = json.dumps(statement, separators=(",", ":")).encode()
+    sha256 = hashlib.sha256(payload).hexdigest()
+    return Signed(event, number, previous, at, predicate.signer, sha256, signing.seal(payload, key))
+
+
+def _subjects(event: Event) -> dict[str, str]:
+    if isinstance(event, Trusted):
+        return {"key": hashlib.sha256(bytes.fromhex(event.key)).hexdigest()}
+    if isinstance(event, Exported):
+        return event.members
+    files = event.files if isinstance(event, Decided) else {}
+    return {f"checkpoint/{event.candidate}": event.sha256} | {
+        f"decisions/{event.decision}/{n}": h for n, h in files.items()
+    }
+
+
+_SIGNER = TypeAdapter(Sha256)
+
+
+def read_signed(data: bytes, name: str) -> Signed[Event]:
+    """Raises ValueError, with what is wrong. That the signer is to be trusted is for the ledger to say."""
+    try:
+        envelope = signing.unseal(data)
+        stated = json.loads(envelope.payload)["predicate"]
+        signer = _SIGNER.validate_python(stated["signer"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise ValueError("is no signed record that can be read") from error
+    if not signing.is_signed_by(envelope, signer):
+        others = [one[:40] for one in map(str, envelope.signatures) if one != signing.key_id(signer)]
+        raise ValueError(
+            f"is signed by another key ({others[0]}) than the one that it names ({signing.key_id(signer)})"
+            if others
+            else "does not match its signature"
+        )
+    if isinstance(found := stated.get("format"), int) and found > FORMAT:
+        raise InputError(f"{name} has format {found}, and this simgate reads format {FORMAT}. Upgrade simgate.")
+    try:
+        one = _Predicate.model_validate(stated)
+    except ValueError as error:
+        raise ValueError("is signed, and is no record that simgate writes") from error
+    return Signed(
+        one.event, one.number, one.previous, one.at, signer, hashlib.sha256(envelope.payload).hexdigest(), data
+    )

@@ -1,0 +1,30 @@
+"""Draw each hazard's curve, and replay the worst failures."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from simgate.experiments.curves import Curves, curves_of
+from simgate.policies.lineup import Lineups
+from simgate.report.replays import replays_of
+from simgate.rollout.episodes import EPISODES
+from simgate.rollout.runner import Order, roll_out
+from simgate.rollout.runtime import Runtimes
+from simgate.scenarios.suite import Suite
+from simgate.workspace import Workspace
+
+
+def run(workspace: Workspace) -> None:
+    results, settings = workspace.results, workspace.settings
+    suite, lineups, runtimes = (
+        Suite.read(results.suite),
+        Lineups.read(results.lineup),
+        Runtimes.read(results.runtime).tasks,
+    )
+
+    def roll(orders: Sequence[Order]) -> pl.DataFrame:
+        return roll_out(workspace, orders, runtimes[orders[0].scenario.task], settings.rollout).episodes
+
+    curves = (curve for lineup in lineups.tasks for curve in curves_of(suite, lineup.candidate, settings, roll))
+    Curves(curves=tuple(curves)).write(results.curves)
+    replays_of(workspace, lineups, suite, EPISODES.read(results.episodes), runtimes).write(results.replays)
