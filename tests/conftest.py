@@ -4,13 +4,11 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
-import urllib.request
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import SCRIPTS, Answer, make_workspace
+from support import SCRIPTS, Answer, make_workspace, wait_for
 
 from simgate import offline
 from simgate.cli.app import main
@@ -26,6 +24,7 @@ pytest.register_assert_rewrite(
     "camera_behaviour",
     "more_tasks_behaviour",
     "manual",
+    "made_ledger",
 )
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -101,14 +100,7 @@ def prefect_url(tmp_path_factory):
             command, env=os.environ | {"PREFECT_HOME": str(home)}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
     try:
-        deadline = time.monotonic() + 180
-        while True:
-            try:
-                urllib.request.urlopen(f"{url}/health", timeout=5).close()
-                break
-            except OSError:
-                assert server.poll() is None and time.monotonic() < deadline, (home / "log").read_text()
-                time.sleep(0.5)
+        wait_for(f"{url}/health", server, home / "log")
         yield url
     finally:
         server.terminate()
@@ -127,6 +119,22 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=[*quiet, "--no-first-run"])
 
 
+@pytest.fixture
+def open_page(browser, tmp_path):
+    """The page must fetch nothing, and log nothing."""
+
+    def call(html, width=1280):
+        (tmp_path / "page.html").write_text(html, encoding="utf-8")
+        page, requests, complaints = browser.new_page(viewport={"width": width, "height": 720}, offline=True), [], []
+        page.on("request", lambda request: requests.extend([request.url] * (not request.url.startswith("data:"))))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto((tmp_path / "page.html").as_uri())
+        assert (requests, complaints) == ([page.url], [])
+        return page
+
+    return call
+
+
 @pytest.fixture(scope="session")
 def opengl():
     try:
@@ -139,3 +147,46 @@ def opengl():
 def envs(scenes):
     """The plain scene, on the engine whose test module supplies `scenes`."""
     return scenes()
+
+
+@pytest.fixture(scope="session")
+def told(tmp_path_factory, signing_key):
+    from made_ledger import tell_story
+
+    return tell_story(tmp_path_factory.mktemp("team"))
+
+
+@pytest.fixture
+def story(told, tmp_path, monkeypatch):
+    """A copy of a workspace with three decisions, which is the current folder."""
+    copy = told.copied(tmp_path / "team")
+    monkeypatch.chdir(copy.root)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def s3_port():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield server.get_host_and_port()[1]
+    server.stop()
+
+
+@pytest.fixture
+def s3(s3_port, tmp_path, monkeypatch):
+    """A client of the server on loopback, at which the environment now points."""
+    import boto3
+
+    (empty := tmp_path / "aws-config").touch()
+    for name, value in {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{s3_port}",
+        "AWS_ACCESS_KEY_ID": "dummy",
+        "AWS_SECRET_ACCESS_KEY": "dummy",
+        "AWS_DEFAULT_REGION": "us-east-1",
+        "AWS_CONFIG_FILE": str(empty),
+        "AWS_SHARED_CREDENTIALS_FILE": str(empty),
+    }.items():
+        monkeypatch.setenv(name, value)
+    return boto3.session.Session().client("s3", endpoint_url=f"http://127.0.0.1:{s3_port}")

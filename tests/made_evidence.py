@@ -13,12 +13,14 @@ from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, decide
 from simgate.gate.history import History
 from simgate.gate.pairing import correlate
+from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waivers
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.policies.manifest import Manifest
+from simgate.report.contents import Contents
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import build_suite
@@ -94,6 +96,7 @@ def evidence(
     growth=None,
     stop_early=False,
     earlier=(),
+    hazards=(),
     **intake,
 ):
     """By default a perfect candidate `new`, no baseline, and a simulator at the level `gate`."""
@@ -109,7 +112,7 @@ def evidence(
     )
     library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
     suite = build_suite(
-        library, INCIDENTS.of(incidents), [TASK], (), settings.suite, partial(fleet_range, Pins()), growth
+        library, INCIDENTS.of(incidents), [TASK], (), settings.suite, partial(fleet_range, Pins()), growth, hazards
     )
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
@@ -125,6 +128,7 @@ def evidence(
         standard=Standard.of(suite, settings, tried, [TASK], [TASK] * bool(baseline)),
         shipped=Shipped(),
         history=History(decisions=tuple(one.as_earlier() for one in earlier)),
+        soundness=Soundness(),
         waivers=Waivers(),
         validity=correlate(suite, [lineup], table, tried, settings.correlation),
         today=TODAY,
@@ -141,3 +145,16 @@ def judge(**keys):
     """The verdict, and the status of each check that does not pass."""
     decision = decided(**keys)
     return decision.verdict, {c.name: c.status for c in decision.checks if c.status not in ("pass", "not_applicable")}
+
+
+def contents(rules=None, before=None, curves=(), **keys):
+    """What the pages are made from."""
+    found = evidence(**keys)
+    shared = ("lineups", "suite", "standard", "episodes", "trials", "intake", "fits", "pins", "validity", "history")
+    return Contents(
+        decision=decide(found, Settings(gate={"trials": rules or {}}).gate),
+        incidents=INCIDENTS.of(keys.get("incidents", ())),
+        before=before,
+        curves=curves,
+        **{name: getattr(found, name) for name in shared},
+    )

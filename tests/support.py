@@ -6,6 +6,8 @@ import shutil
 import subprocess
 import sysconfig
 import textwrap
+import time
+import urllib.request
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -30,6 +32,8 @@ PROJECT = Path(__file__).parents[1]
 EXAMPLE = PROJECT / "examples" / "ur3"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 TASK = "ur3-pick-place"
+STAGES = ["prepare", "ingest", "identify", "scenarios", "rollout", "correlate", "gate", "illustrate", "report"]
+UNILLUSTRATED = {"report__replays": 0, "report__curve_episodes": 0}
 
 
 @dataclass
@@ -58,6 +62,16 @@ def command(folder, *arguments, program=SCRIPTS / "simgate", **environment):
     )
     assert done.stdout, done.stderr
     return Answer(done.returncode, json.loads(done.stdout), done.stderr)
+
+
+def wait_for(url, server, log):
+    deadline = time.monotonic() + 180
+    while True:
+        try:
+            return urllib.request.urlopen(url, timeout=5).close()
+        except OSError:
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.5)
 
 
 def make_workspace(root, empty=True):

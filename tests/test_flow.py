@@ -13,7 +13,9 @@ from made_logs import Arm, make_log
 from support import (
     EXAMPLE,
     SCRIPTS,
+    STAGES,
     TASK,
+    UNILLUSTRATED,
     add_python_checkpoint,
     command,
     copy_checkpoints,
@@ -23,8 +25,13 @@ from support import (
     write_scenario,
 )
 
-STAGES = ["prepare", "ingest", "identify", "scenarios", "rollout", "correlate", "gate", "report"]
-SMALL = {"suite__episodes": 4, "suite__watch_episodes": 4, "suite__correlation_episodes": 2}
+SMALL = {
+    "suite__episodes": 4,
+    "suite__watch_episodes": 4,
+    "suite__correlation_episodes": 2,
+    "report__curve_episodes": 2,
+    "report__replays": 1,
+}
 
 
 def prefect_api(url, path, body):
@@ -53,6 +60,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     model = EXAMPLE / "checkpoints" / "robust" / "policy.onnx"
     added = command(root, "checkpoints", "add", model, "--name", "v2", "--task", TASK, "--observations", observations)
     write_scenario(root, "nominal", episodes=120)
+    set_params(root, **UNILLUSTRATED)
     answer = run()
     assert (answer.status, answer["verdict"], answer.check("trials")["status"]) == (11, "insufficient", "insufficient")
     assert f"{80 + 4 * 48} episodes run" in answer.err and " INFO " not in answer.err
@@ -93,6 +101,8 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     )
     [version] = client.search_model_versions(f"name = 'simgate-{TASK}'")
     assert version.tags["simgate.sha256"] == added["sha256"]
+
+    assert command(root, "audit", "verify")["ok"]
 
     set_params(root, gate__trials__max_age_days=365)
     assert command(root, "scenarios", "diff", "--against", "shipped").status == 10

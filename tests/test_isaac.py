@@ -9,7 +9,17 @@ from content_behaviour import *  # noqa: F403
 from more_tasks_behaviour import *  # noqa: F403
 from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
-from support import EXAMPLE, Scenes, command, copy_checkpoints, make_workspace, play, set_params, trial_sheet
+from support import (
+    EXAMPLE,
+    UNILLUSTRATED,
+    Scenes,
+    command,
+    copy_checkpoints,
+    make_workspace,
+    play,
+    set_params,
+    trial_sheet,
+)
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 
@@ -62,7 +72,7 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root
     copy_checkpoints(root, "robust", "fast")
     shutil.copy(EXAMPLE / "scenarios" / "slow-network.yaml", root / "scenarios")
-    set_params(root, suite__episodes=64, gate__probes__episodes=12)
+    set_params(root, suite__episodes=64, gate__probes__episodes=12, **UNILLUSTRATED)
     for name in ("robust", "fast"):
         (root / "inbox" / f"{name}.csv").write_text(trial_sheet(name, 60))
     shipped, held = (

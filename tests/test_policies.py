@@ -7,7 +7,17 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from ruamel.yaml import YAML
-from support import EXAMPLE, PROJECT, TASK, command, copy_checkpoints, set_params, write_files, write_scenario
+from support import (
+    EXAMPLE,
+    PROJECT,
+    TASK,
+    UNILLUSTRATED,
+    command,
+    copy_checkpoints,
+    set_params,
+    write_files,
+    write_scenario,
+)
 from test_own_tasks import model_task
 from test_sources import bucket, s3_port  # noqa: F401
 
@@ -168,7 +178,7 @@ def test_one_checkpoint_is_gated_on_all_of_its_tasks(workspace, prefect_url):
         del tasks[task]["task"], tasks[task]["kind"]
     sheet = "checkpoint,task,successes,trials\nboth,peg-insertion,60,60\nboth,aisle-crossing,30,60\nboth,,9,9\n"
     write_files(root, {"checkpoints/both/manifest.yaml": {"kind": "python", "tasks": tasks}, "inbox/trials.csv": sheet})
-    set_params(root, suite__episodes=60, suite__correlation_episodes=4)
+    set_params(root, suite__episodes=60, suite__correlation_episodes=4, **UNILLUSTRATED)
     answer = command(root, "run", PREFECT_API_URL=prefect_url)
     assert (answer.status, answer["tasks"]) == (10, ["aisle-crossing", "peg-insertion"])
     assert {check["name"] for check in answer["checks"] if check["status"] in ("hold", "insufficient")} == {

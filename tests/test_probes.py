@@ -4,7 +4,17 @@ import shutil
 
 import polars as pl
 import pytest
-from support import EXAMPLE, PROJECT, command, copy_checkpoints, set_params, trial_sheet, write_files, write_scenario
+from support import (
+    EXAMPLE,
+    PROJECT,
+    UNILLUSTRATED,
+    command,
+    copy_checkpoints,
+    set_params,
+    trial_sheet,
+    write_files,
+    write_scenario,
+)
 from test_own_tasks import MODEL, RAIL
 
 from simgate.evidence.standing import current_suite
@@ -73,7 +83,7 @@ def test_a_policy_that_lives_on_noiseless_readings_does_not_ship(workspace, pref
         },
     )
     write_scenario(root, "nominal", mirrors="nominal")
-    set_params(root, suite__correlation_episodes=4)
+    set_params(root, suite__correlation_episodes=4, **UNILLUSTRATED)
     answer = command(root, "run", PREFECT_API_URL=prefect_url)
     assert answer.status == 11 and [one["name"] for one in answer["checks"] if one["status"] == "insufficient"] == [
         "probe/noise"

@@ -1,13 +1,20 @@
-"""The report, in a real browser."""
+"""The report, in a real browser, and the summaries."""
 
 import pytest
-from made_evidence import decided, episodes, evidence, robot_fit, trials
+from hypothesis import example, given
+from hypothesis import strategies as st
+from junitparser import JUnitXml
+from made_evidence import contents, decided, episodes, robot_fit, trials
+from markdown_it import MarkdownIt
 from support import scenario
 
-from simgate.fleet.records import INCIDENTS
-from simgate.gate.decision import decide
-from simgate.report.page import Contents, render
-from simgate.settings import GateSettings
+from simgate.gate.checks import Check
+from simgate.report.case import build_case
+from simgate.report.changes import Changes
+from simgate.report.contents import Before
+from simgate.report.page import render
+from simgate.report.summary import as_junit, as_markdown
+from simgate.text import printable
 
 MARKUP = "<img src=x onerror=\"document.title='broken'\"><b>bold</b> {{ 7 * 7 }}"
 INCIDENT = {
@@ -22,28 +29,10 @@ INCIDENT = {
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    def call(incidents=(), width=1280, rules=None, **keys):
-        found = evidence(incidents=incidents, **keys)
-        contents = Contents(
-            decide(found, GateSettings(trials=rules or {})),
-            found.lineups,
-            found.suite,
-            found.episodes,
-            INCIDENTS.of(incidents),
-            found.intake,
-            found.fits,
-            found.pins,
-            found.validity,
-            found.history,
-        )
-        (tmp_path / "report.html").write_text(render(contents), encoding="utf-8")
-        page, requests, complaints = browser.new_page(viewport={"width": width, "height": 720}, offline=True), [], []
-        page.on("request", lambda request: requests.extend([request.url] * (not request.url.startswith("data:"))))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto((tmp_path / "report.html").as_uri())
-        assert (requests, complaints) == ([page.url], [])
-        return page
+def show(open_page):
+    def call(incidents=(), width=1280, **keys):
+        made = contents(incidents=incidents, **keys)
+        return open_page(render(made, build_case(made), Changes.of(made)), width)
 
     return call
 
@@ -127,3 +116,72 @@ def test_a_score_is_not_shown_as_success(show):
     real = [row | {"success": None, "scores": [{"name": "iou", "value": 0.9}]} for row in trials("new", 60)]
     text = show(real=real, rules={"needs_success": False, "scores": {"iou": {"at_least": 0.7}}}).inner_text("#trials")
     assert "Mean iou" in text and "0.900" in text and "uccess" not in text
+
+
+def test_it_says_what_has_changed_since_the_last_decision(show):
+    last = contents(sim=episodes("new"), baseline=episodes("old"))
+    page = held(show, before=Before([last.decision], last.standard, last.intake))
+    said = page.inner_text("#changes")
+    assert "The verdict went from ship to hold." in said and "slow is added" in said
+    assert "In slow it had a violation in 300 of 600" in page.text_content("#changes details")
+    assert [row.split()[2:4] for row in page.locator("#trend tbody tr").all_inner_texts()] == [
+        ["✕", "hold"],
+        ["✓", "ship"],
+    ]
+
+
+def test_500_scenarios_can_be_sorted_and_filtered(show):
+    library = [scenario(name=f"s{n}", episodes=60, hazards=["crush"] * (n % 100 == 7)) for n in range(500)]
+    page = show(
+        library=library, sim=[row for n in range(500) for row in episodes("new", f"s{n}", 60, n % 5, 40 * (n == 321))]
+    )
+
+    def shown():
+        return page.eval_on_selector_all(
+            "tbody.scenario", "rows => rows.filter(r => r.offsetHeight).map(r => r.dataset.name)"
+        )
+
+    assert len(shown()) == 25 and shown()[0] == "s321"
+    page.click("[data-sort=name]")
+    assert shown()[:11] == [f"s{n}" for n in range(11)]
+    page.click("[data-sort=success]")
+    assert shown()[:2] == ["s4", "s9"]
+    page.fill(".tools input", "CRUSH")
+    assert shown() == ["s7", "s107", "s207", "s307", "s407"]
+    page.fill(".tools input", "")
+    page.select_option(".tools select", "hold")
+    assert shown() == ["s321"]
+    page.goto(f"{page.url}#scenario-s499")
+    page.wait_for_selector("#scenario-s499")
+
+
+@pytest.fixture(scope="module")
+def shipped():
+    return decided()
+
+
+@given(st.text(st.sampled_from("`*_[]()<>!#|~&;\\:/@-+=. \n\x00\x1bawé1"), max_size=40))
+@example(MARKUP + " [a](b) | www.example.org &amp; ~~c~~")
+def test_a_users_text_stays_text_in_markdown_and_junit(shipped, text):
+    decision = shipped.model_copy(update={"checks": (Check(name="trials", status="hold", reason=f"a {text} z"),)})
+    cells = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(as_markdown(decision, None, ()))
+    _, cell = (cells[place + 1] for place, token in enumerate(cells) if token.type == "td_open")
+    assert {token.type for token in cell.children} == {"text"}
+    read = "".join(token.content for token in cell.children).replace("\u200b", "")
+    assert read.split() == printable(f"a {text} z").replace("`", "").split()
+    [[_, case]] = JUnitXml.fromstring(as_junit(decision))
+    assert case.result[0].message == printable(f"a {text} z")
+
+
+@pytest.mark.parametrize(
+    ("keys", "failed"),
+    [
+        ({}, []),
+        ({"origin": "synthetic"}, ["verdict"]),
+        ({"real": trials("new", 19)}, ["verdict", "trials", "trials/nominal"]),
+    ],
+)
+def test_junit_fails_exactly_where_the_run_does(keys, failed):
+    [suite] = JUnitXml.fromstring(as_junit(decision := decided(**keys)))
+    assert sorted(case.name for case in suite if case.is_failure) == sorted(failed)
+    assert (suite.tests, suite.failures) == (len(decision.checks) + 1, len(failed))

@@ -8,11 +8,9 @@ import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import boto3
 import polars as pl
 import pytest
 from made_bags import arm_table, write_lerobot
-from moto.server import ThreadedMotoServer
 from support import SCRIPTS, set_params
 
 from simgate.fleet import intake
@@ -44,31 +42,14 @@ class Proxy(BaseHTTPRequestHandler):
         pass
 
 
-@pytest.fixture(scope="module")
-def s3_port():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    yield server.get_host_and_port()[1]
-    server.stop()
-
-
 @pytest.fixture
-def bucket(s3_port, tmp_path, monkeypatch):
+def bucket(s3, s3_port, monkeypatch):
     """Its proxy, with `put`, the paths `asked`, and the `troubles` that the next fetches meet."""
     proxy = ThreadingHTTPServer(("127.0.0.1", 0), Proxy)
     proxy.upstream, proxy.asked, proxy.troubles, proxy.name = s3_port, [], [], f"b{time.monotonic_ns()}"
     threading.Thread(target=proxy.serve_forever, daemon=True).start()
-    (empty := tmp_path / "aws-config").touch()
-    for name, value in {
-        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{proxy.server_port}",
-        "AWS_ACCESS_KEY_ID": "dummy",
-        "AWS_SECRET_ACCESS_KEY": "dummy",
-        "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_CONFIG_FILE": str(empty),
-        "AWS_SHARED_CREDENTIALS_FILE": str(empty),
-    }.items():
-        monkeypatch.setenv(name, value)
-    proxy.client = boto3.session.Session().client("s3", endpoint_url=f"http://127.0.0.1:{s3_port}")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{proxy.server_port}")
+    proxy.client = s3
     proxy.client.create_bucket(Bucket=proxy.name)
     proxy.put = lambda key, body: proxy.client.put_object(Bucket=proxy.name, Key=key, Body=body)
     proxy.fetched = lambda: [path.split("/", 2)[2] for path in proxy.asked if "?" not in path]

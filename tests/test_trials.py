@@ -10,7 +10,17 @@ import numpy as np
 import pytest
 from made_evidence import decided, episodes, evidence, trials
 from scipy import stats
-from support import EXAMPLE, PROJECT, TASK, command, copy_checkpoints, set_params, write_files, write_scenario
+from support import (
+    EXAMPLE,
+    PROJECT,
+    TASK,
+    UNILLUSTRATED,
+    command,
+    copy_checkpoints,
+    set_params,
+    write_files,
+    write_scenario,
+)
 
 from simgate.fleet.store import FleetStore
 from simgate.gate.assessing import assess
@@ -153,7 +163,7 @@ def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url)
     shutil.copy(EXAMPLE / "scenarios" / "heavy-part.yaml", root / "scenarios")
     write_scenario(root, "nominal", mirrors="nominal")
     rules = {"gate__trials__bounds": "sim-assisted", "gate__trials__assist_episodes": 100, "gate__probes__episodes": 4}
-    set_params(root, suite__correlation_episodes=20, gate__trials__per_stratum_without_sim=30, **rules)
+    set_params(root, suite__correlation_episodes=20, gate__trials__per_stratum_without_sim=30, **rules, **UNILLUSTRATED)
     assert command(root, "run", PREFECT_API_URL=prefect_url).status == 11
 
     planned = command(root, "plan")

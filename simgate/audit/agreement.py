@@ -1,8 +1,6 @@
 """Does MLflow show what the ledger says?"""
 
-import tempfile
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from simgate.evidence import runs
@@ -16,7 +14,6 @@ from simgate.evidence.statements import Decided, Signed
 from simgate.evidence.tracking import RECORD, RECORD_NAME, SHA256, Tracking
 from simgate.gate.decision import Decision
 from simgate.gate.soundness import Problem
-from simgate.hashing import files_in, hash_file
 from simgate.policies.content import MANIFEST
 from simgate.policies.lineup import Lineups
 from simgate.text import count, some
@@ -84,25 +81,10 @@ class _Comparison:
                     event.decision, f"{where} has {key} '{str(found)[:80]}', and the ledger has '{value[:80]}'."
                 )
         if isinstance(event, Decided) and decision:
-            ours = {one.key: one.value for one in runs.metrics_of(decision, 0)}
-            if differing := [key for key, value in ours.items() if run.data.metrics.get(key) != value]:
+            if differing := [one.key for one in runs.differing_metrics(run, decision, 0)]:
                 yield _problem(event.decision, f"{where} has other values of {some(differing, 3)}.")
-            if differing := self._differing(run.info.artifact_uri, event.files):
+            if differing := self._tracking.differing(run.info.artifact_uri, event.files):
                 yield _problem(event.decision, f"{where} has another {some(differing, 3)}, or none.")
-
-    def _differing(self, address: str, files: Mapping[str, str], extra: bool = True) -> list[str]:
-        """With `extra`, it may have more files."""
-        from mlflow.artifacts import download_artifacts
-        from mlflow.exceptions import MlflowException
-
-        with tempfile.TemporaryDirectory(dir=self._workspace.state) as scratch:
-            try:
-                folder = Path(download_artifacts(artifact_uri=address, dst_path=scratch))
-            except (MlflowException, OSError):
-                return sorted(files)
-            found = {path.relative_to(folder).as_posix(): hash_file(path) for path in files_in(folder)}
-        more = () if extra else found.keys() - {*files, "registered_model_meta", MANIFEST}
-        return sorted([*(name for name, sha256 in files.items() if found.get(name) != sha256), *more])
 
     def _check_aliases(self, task: str, now: Aliases, then: Aliases) -> Iterator[Problem]:
         model, name = self._tracking.model(self._client, task), self._tracking.model_name(task)
@@ -124,7 +106,7 @@ class _Comparison:
             elif version and fitting[0] and (files := self._files(fitting[0].decision, "sources.json", "lineup.json")):
                 kept = Sources.read(files.sources).of_checkpoint(Lineups.read(files.lineup).candidate)
                 kept.pop(MANIFEST, None)  # Its description may differ, and the checkpoint be the same.
-                if differing := self._differing(f"models:/{name}/{number}", kept, extra=False):
+                if differing := self._tracking.differing(f"models:/{name}/{number}", kept, extra=False):
                     yield _problem(
                         subject,
                         f"Behind MLflow's alias {alias} of {name}, {some(differing, 3)} is not the checkpoint's.",

@@ -1,6 +1,7 @@
 """Write the ledger into MLflow: a run for each record, a version for each checkpoint, and the aliases."""
 
 import tempfile
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -18,7 +19,7 @@ from simgate.gate.decision import Decision
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.scenarios.suite import Suite
-from simgate.text import markdown
+from simgate.text import markdown, some
 from simgate.workspace import Results, Workspace
 
 if TYPE_CHECKING:
@@ -151,6 +152,15 @@ class Index:
             if (found := run.data.tags.get(key)) != value:
                 self._client.set_tag(run.info.run_id, key, value)
                 self.warnings.append(f"In MLflow, {key} of {signed.event.decision} was '{found}', and is put back.")
+        if not (decision and isinstance(event := signed.event, Decided)):
+            return
+        if metrics := runs.differing_metrics(run, decision, int(time.time() * 1000)):
+            self._client.log_batch(run.info.run_id, metrics=metrics)
+            self.warnings.append(f"In MLflow, {some([one.key for one in metrics], 3)} of {decision.id} is put back.")
+        if names := self._tracking.differing(run.info.artifact_uri, event.files):
+            for name in names:
+                self._client.log_artifact(run.info.run_id, str(self._workspace.decisions / decision.id / name))
+            self.warnings.append(f"In MLflow, {some(names, 3)} of {decision.id} is put back.")
 
     def _set_aliases(self, task: str, before: Aliases, now: Aliases, repair: bool) -> None:
         model, name = self._tracking.model(self._client, task), self._tracking.model_name(task)

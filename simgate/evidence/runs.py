@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from simgate.evidence.aliases import told
 from simgate.evidence.statements import Approved, Decided, Kept, Revoked, Signed
@@ -85,6 +85,10 @@ def metrics_of(decision: Decision, at_ms: int) -> "list[Metric]":
         numbers |= check.score.model_dump() if check.score else {}
         metrics |= {f"{_key(check.name)}.{key}": value for key, value in (numbers | check.numbers).items()}
     return [Metric(key, value, at_ms, 0) for key, value in metrics.items() if value is not None]
+
+
+def differing_metrics(run: Any, decision: Decision, at_ms: int) -> "list[Metric]":
+    return [one for one in metrics_of(decision, at_ms) if run.data.metrics.get(one.key) != one.value]
 
 
 def datasets_of(event: Decided, kept: Mapping[str, Kept]) -> "list[DatasetInput]":

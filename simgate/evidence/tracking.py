@@ -3,14 +3,17 @@
 import logging
 import os
 import re
+import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.errors import InputError, SimgateError, describe
+from simgate.hashing import files_in, hash_file
+from simgate.policies.content import MANIFEST
 from simgate.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -78,6 +81,20 @@ class Tracking:
             missing_ok=True
         )  # It names the address, and is no part of the content.
         return found
+
+    def differing(self, address: str, files: Mapping[str, str], extra: bool = True) -> list[str]:
+        """The `files` that MLflow does not have there with that hash. With `extra`, it may have more files."""
+        from mlflow.artifacts import download_artifacts
+        from mlflow.exceptions import MlflowException
+
+        with tempfile.TemporaryDirectory(dir=self._workspace.state) as scratch:
+            try:
+                folder = Path(download_artifacts(artifact_uri=address, dst_path=scratch))
+            except (MlflowException, OSError):
+                return sorted(files)
+            found = {path.relative_to(folder).as_posix(): hash_file(path) for path in files_in(folder)}
+        more = () if extra else found.keys() - {*files, "registered_model_meta", MANIFEST}
+        return sorted([*(name for name, sha256 in files.items() if found.get(name) != sha256), *more])
 
     @contextmanager
     def client(self) -> Iterator["MlflowClient"]:

@@ -1,0 +1,262 @@
+"""Show, trace, reproduce and approve, and the stores that follow the ledger."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from botocore.exceptions import ClientError
+from made_ledger import MARKUP, MODEL, commit, dvc, flip_a_byte, git, night
+from support import SCRIPTS, TASK, command, set_params, trial_sheet, wait_for, write_files, write_scenario
+
+from simgate.audit.approval import staleness
+from simgate.audit.reproduce import compare
+from simgate.evidence.ledger import open_ledger
+from simgate.evidence.vault import open_vault
+from simgate.hashing import hash_file
+from simgate.rollout.episodes import EPISODES
+from simgate.workspace import Workspace
+
+
+def column(rows, key):
+    return [row[key] for row in rows]
+
+
+def test_a_decision_shows_all_that_it_rested_on(story, simgate):
+    first, last = simgate("audit", "show", story.first.id[11:17]), simgate("audit", "show", "last")
+    assert (first.status, first["verdict"], first["aliases"], first["digest"]) == (
+        0,
+        "ship",
+        ["production"],
+        story.first.digest,
+    )
+    assert first["git"] == {"commit": git(story.root, "rev-parse", "HEAD~2").strip(), "dirty": False, "changed": []}
+    assert last["git"]["dirty"] and "scenarios/slow-network.yaml" in last["git"]["changed"]
+    assert column(first["approvals"], "text") == ["Safety approved v1."] and last["baselines"][TASK]["name"] == "v1"
+    fixed = {one["path"]: one["sha256"] for one in first["sources"]} | {
+        one["source"]: one["sha256"] for one in first["deliveries"]
+    }
+    for path in ("checkpoints/v1/manifest.yaml", "params.yaml", "scenarios/nominal.yaml", "inbox/reports.csv"):
+        assert fixed[path] == hash_file(story.root / path)
+    assert {"simgate", "mujoco"} < first["versions"].keys() and len(
+        git(story.root, "log", "--oneline").splitlines()
+    ) == 3
+    flip_a_byte(story.root / "decisions" / story.first.id / "decision.json")
+    altered = simgate("audit", "show", story.first.id)
+    assert altered.status == 10 and "checks" not in altered.json
+    assert "no decision 'abcdef'" in simgate("audit", "show", "abcdef")["error"]
+
+
+def test_a_trace_runs_both_ways(story, simgate):
+    everyone = [story.first.id, story.held.id, story.last.id]
+    incident = simgate("audit", "trace", "F-7")
+    assert (incident["source"][0]["source"], incident["source"][0]["row"]) == ("inbox/reports.csv", 2)
+    assert MARKUP in (story.root / incident["source"][0]["kept"]).read_text()
+    assert column(incident["decisions"], "decision") == everyone and column(incident["episodes"], "episodes") == [4] * 3
+    checkpoint = simgate("audit", "trace", "v1")
+    assert column(checkpoint["roles"], "role") == ["candidate", "baseline", "baseline"]
+    assert column(checkpoint["incidents"], "id") == [incident["id"]] and column(checkpoint["trials"], "trials") == [60]
+    assert column(checkpoint["aliases"], "alias") == ["production"]
+    held = simgate("audit", "trace", "slow-network")["episodes"][0]
+    episode = simgate("audit", "trace", held["failures"][0])
+    assert (held["status"], episode["episode"][0]["checkpoint"]) == ("hold", "fast")
+    assert column(episode["decisions"], "decision") == [story.held.id]
+    assert set(column(simgate("audit", "trace", "collision")["scenarios"], "scenario")) == {"nominal", "slow-network"}
+    for name in ("101", "v2.csv"):
+        assert simgate("audit", "trace", name)["decisions"][-1]["decision"] == story.last.id
+        assert story.first.id not in column(simgate("audit", "trace", name)["decisions"], "decision")
+    assert simgate("audit", "trace", story.held.id)["kind"] == "decision"
+    assert simgate("audit", "trace", MARKUP).status == 2
+
+
+def test_a_fresh_clone_and_the_remote_reproduce_an_old_decision(story, simgate, tmp_path):
+    write_scenario(story.root, "nominal", faults={"command_latency": {"seconds": 0.3}})
+    git(story.root, "rm", "-r", "checkpoints/v1")
+    commit(story.root)
+    git(story.root.parent, "clone", "cell", "clone")
+    shutil.rmtree(story.root / ".dvc")
+    clone = story.root.with_name("clone")
+    answer = command(clone, "audit", "reproduce", story.first.id, SIMGATE_SIGNING_KEY="", HOME=str(tmp_path))
+    assert (answer.status, answer["verdict"], answer["digest"]) == (0, "ship", story.first.digest)
+    assert answer["rerun"]["id"] == story.first.id and answer["episodes"] == {"exact": 84, "statistical": 0}
+    assert not git(clone, "status", "--porcelain")
+    assert command(clone, "audit", "reproduce", story.held.id, "--no-rerun")["recomputed"]["id"] == story.held.id
+
+
+def test_episodes_that_come_out_otherwise_are_not_reproduced(story, simgate):
+    stored = story.root / "results" / "episodes.parquet"
+    shutil.rmtree(story.root / ".simgate" / "episodes")
+
+    def forge():
+        EPISODES.write(EPISODES.read(stored).with_columns(success=True, drops=0, contacts=0, peak_force_n=1.0), stored)
+
+    forged = night(story.root, "fast", after_rollout=forge).decision
+    assert "hold" not in {check.status for check in forged.checks if check.kind == "violations"}
+    answer = simgate("audit", "reproduce", "last")
+    assert answer.status == 10 and any(
+        "In slow-network (gate), fast did not repeat" in one for one in answer["differences"]
+    )
+
+
+def test_episodes_that_repeat_only_statistically_are_compared_by_their_rates():
+    rng = np.random.default_rng(0)
+
+    def drawn(*rates):
+        labels = {
+            "task": "t",
+            "checkpoint": "c",
+            "checkpoint_sha256": "c",
+            "use": "gate",
+            "violation": False,
+            "exact": False,
+        }
+        return pl.concat(
+            pl.DataFrame({"index": range(200), "success": rng.random(200) < rate, "scenario": f"s{place}", **labels})
+            for place, rate in enumerate(rates)
+        ).with_columns(error=pl.lit(None, pl.String))
+
+    assert sum(bool(compare(drawn(*[0.8] * 5), drawn(*[0.8] * 5), 0.95)[0]) for _ in range(40)) <= 2
+    [said], exact, by_rate = compare(drawn(0.8, 0.9), drawn(0.8, 0.6), 0.95)
+    assert said.startswith("In s1") and (exact, by_rate) == (0, 400)
+
+
+def test_an_approval_moves_production_and_a_revocation_moves_it_back(story, simgate):
+    assert story.aliases() == {"cleared": "v2", "production": "v1"}
+    assert "no approval that stands" in simgate("approve", "last", "--revoke", "--reason", "x")["error"]
+    assert simgate("approve", "last", "--by", MARKUP)["production"] == {TASK: "v2"}
+    assert story.aliases()["production"] == "v2" and "approved already" in simgate("approve", "last")["error"]
+    assert "needs --reason" in simgate("approve", "last", "--revoke")["error"]
+    assert simgate("approve", "last", "--revoke", "--reason", "It hums.")["production"] == {TASK: "v1"}
+    assert story.aliases()["production"] == "v1" and simgate("audit", "verify")["ok"]
+    assert column(simgate("audit", "show", "last")["approvals"], "kind") == ["approval", "revocation"]
+
+
+def test_an_override_needs_a_reason_and_stays_visible(story, simgate):
+    assert "--override" in simgate("approve", story.held.id)["error"]
+    assert "needs --reason" in simgate("approve", story.held.id, "--override", "--reason", " ")["error"]
+    assert simgate("approve", story.held.id, "--override", "--reason", "The cell is wired.")["overrides"] == "hold"
+    with story.mlflow() as client:
+        assert "The cell is wired" in client.get_model_version_by_alias(MODEL, "production").tags["simgate.override"]
+    later = night(story.root, "v2").decision
+    assert later.against == "fast" and any(c.kind == "override" and "is wired" in c.reason for c in later.checks)
+
+
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"checkpoints/v2/notes.txt": "Tuned."}, "checkpoints/v2/notes.txt has changed"),
+        ({"scenarios/new.yaml": {"id": "new", "task": TASK}}, "scenarios/new.yaml is new"),
+        ({"inbox/late.csv": trial_sheet("v2", 0, 1, first=900)}, "1 trial came in"),
+        ({"inbox/late.csv": "incident_id,type,severity\nF-8,collision,severe\n"}, "1 incident came in"),
+    ],
+)
+def test_a_decision_whose_inputs_have_changed_is_not_approved(story, simgate, files, named):
+    write_files(story.root, files)
+    answer = simgate("approve", "last")
+    assert answer.status == 2 and named in answer["error"] and len(list(story.root.glob("ledger/*"))) == 4
+
+
+def test_a_decision_grows_too_old(story):
+    workspace = Workspace(story.root)
+    with open_vault(workspace, ledger := open_ledger(workspace)) as vault:
+        event, day = ledger.find("last").event, story.last.date
+        week, later, stale = (list(staleness(workspace, ledger, vault, event, day + timedelta(n))) for n in (7, 8, 90))
+    assert not week and "8 days old" in later[0] and "60 trials of v2 grew older than 90 days" in stale[1]
+
+
+def test_a_demonstration_clears_nothing_and_is_not_approved(story, simgate):
+    for name in ("decisions", "ledger", "fleet", "inbox", ".git"):
+        shutil.rmtree(story.root / name)
+    for name in ("mlflow.db", "ledger-written.txt"):
+        (story.root / ".simgate" / name).unlink()
+    git(story.root, "init")
+    write_files(story.root, {"inbox/v2.csv": trial_sheet("v2", 60, origin="synthetic")})
+    assert night(story.root, "v2").decision.label == "ship (demonstration)" and story.aliases() == {}
+    for flags in ((), ("--override", "--reason", "x")):
+        assert "is a demonstration" in simgate("approve", "last", *flags)["error"]
+
+
+def test_mlflow_is_brought_up_to_date_after_it_was_down(story, simgate, monkeypatch):
+    with monkeypatch.context() as down, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        down.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        assert "MLflow failed" in simgate("approve", "last")["warnings"][0]
+        recorded = night(story.root, "fast")
+        assert recorded.decision.against == "v2" and "MLflow failed" in recorded.published.behind[0]
+        assert column(simgate("audit", "verify")["problems"], "kind") == ["unreachable"]
+    behind = simgate("audit", "verify")
+    assert behind["ok"] and "MLflow lacks 2 records" in behind["notes"][0]
+    assert simgate("audit", "sync")["mlflow"] == 2 and story.aliases()["production"] == "v2"
+
+
+def test_s3_keeps_the_files_and_locks_the_records(story, simgate, s3, monkeypatch):
+    s3.create_bucket(Bucket="records", ObjectLockEnabledForBucket=True)
+    s3.create_bucket(Bucket="files")
+    dvc(story.root, "remote", "add", "--force", "--default", "store", "s3://files/dvc")
+    set_params(story.root, ledger__bucket="s3://records/cell", ledger__lock_days=30)
+    sent, key = simgate("audit", "sync"), {"Bucket": "records", "Key": f"cell/{story.record(4).name}"}
+    assert (sent["bucket"], sent["remote"]) == (4, len(list(story.root.glob("evidence/*"))))
+    assert simgate("audit", "sync").json == {"ok": True, "remote": 0, "bucket": 0, "mlflow": 0, "warnings": []}
+    with pytest.raises(ClientError, match="AccessDenied"):
+        s3.delete_object(**key, VersionId=s3.head_object(**key)["VersionId"])
+    commit(story.root)
+    git(story.root.parent, "clone", "--depth=1", story.root.as_uri(), "clone")
+    monkeypatch.chdir(clone := story.root.with_name("clone"))
+    assert simgate("audit", "verify", "--kept-only")["ok"]
+    assert simgate("audit", "reproduce", story.first.id, "--no-rerun")["digest"] == story.first.digest
+    dvc(clone, "pull", "evidence.dvc")
+    assert len(list(clone.glob("evidence/*"))) == sent["remote"]
+
+    s3.delete_object(**key)
+    s3.put_object(Bucket="records", Key=f"cell/{story.record(1).name}", Body=b"{}")
+    git(clone, "rm", "-r", f"ledger/{story.record(4).name}", f"decisions/{story.last.id}")
+    git(clone, "commit", "--amend", "-m", "Test")
+    said = json.dumps(simgate("audit", "verify", "--kept-only")["problems"])
+    assert f"{story.last.id}) has been removed" in said and f"{story.first.id}) is not the same in s3://records" in said
+
+
+@pytest.fixture
+def mlflow_url(told, tmp_path, monkeypatch):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    store = f"sqlite:///{told.root / '.simgate' / 'mlflow.db'}"
+    flags = ["--backend-store-uri", store, "--workers", "1", "--host", "127.0.0.1", "--port", str(port)]
+    with (tmp_path / "log").open("wb") as log:
+        server = subprocess.Popen(
+            [SCRIPTS / "mlflow", "server", *flags], cwd=tmp_path, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        wait_for(f"http://127.0.0.1:{port}/health", server, tmp_path / "log")
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait(60)
+
+
+def test_a_person_clicks_from_a_model_version_to_its_evidence(told, browser, mlflow_url):
+    with told.mlflow() as client:
+        number = client.get_model_version_by_alias(MODEL, "production").version
+    page = browser.new_page(viewport={"width": 1400, "height": 1000})
+    page.context.route(lambda url: not url.startswith((mlflow_url, "file:", "blob:")), lambda route: route.abort())
+    page.context.set_default_timeout(90_000)
+    page.goto(f"{mlflow_url}/#/models/{MODEL}/versions/{number}")
+    page.get_by_role("link", name="ship", exact=True).click()
+    page.get_by_text(f"simgate audit show {told.first.id}").wait_for()
+    page.get_by_text("results/suite.json").first.wait_for()
+    page.get_by_role("link", name="Scenarios", exact=True).click()
+    page.get_by_text("incident-collision").first.wait_for()
+
+    page.goto((told.root / "decisions" / told.held.id / "report.html").as_uri())
+    assert page.inner_text("h1") == "Hold" and "The candidate was v1." in page.inner_text("#changes")
+    page.get_by_role("link", name="The safety case").click()
+    assert "certifies nothing" in page.inner_text("#notice") and MARKUP in page.inner_text("#hazard-1")
+    assert page.locator("svg.curve rect.harmed").count() == 3
