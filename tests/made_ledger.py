@@ -120,7 +120,7 @@ def tell_story(folder):
         "inbox/v1.csv": trial_sheet("v1", 60),
     }
     write_files(root, files)
-    few = {"report__curve_steps": 2, "report__curve_episodes": 4, "report__replays": 0, "gate__probes__episodes": 0}
+    few = {"report__curve_steps": 3, "report__curve_episodes": 4, "report__replays": 0, "gate__probes__episodes": 0}
     set_params(root, suite__episodes=80, suite__watch_episodes=4, **few)
     dvc(root, "remote", "add", "--default", "store", "../remote")
     commit(root)

@@ -247,7 +247,7 @@ def test_a_person_clicks_from_a_model_version_to_its_evidence(told, browser, mlf
         number = client.get_model_version_by_alias(MODEL, "production").version
     page = browser.new_page(viewport={"width": 1400, "height": 1000})
     page.context.route(lambda url: not url.startswith((mlflow_url, "file:", "blob:")), lambda route: route.abort())
-    page.context.set_default_timeout(90_000)
+    page.context.set_default_timeout(30_000)
     page.goto(f"{mlflow_url}/#/models/{MODEL}/versions/{number}")
     page.get_by_role("link", name="ship", exact=True).click()
     page.get_by_text(f"simgate audit show {told.first.id}").wait_for()
@@ -259,4 +259,4 @@ def test_a_person_clicks_from_a_model_version_to_its_evidence(told, browser, mlf
     assert page.inner_text("h1") == "Hold" and "The candidate was v1." in page.inner_text("#changes")
     page.get_by_role("link", name="The safety case").click()
     assert "certifies nothing" in page.inner_text("#notice") and MARKUP in page.inner_text("#hazard-1")
-    assert page.locator("svg.curve rect.harmed").count() == 3
+    assert page.locator("svg.curve rect.harmed").count() == 4

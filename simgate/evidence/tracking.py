@@ -35,6 +35,18 @@ class Registered:
     sha256: str | None
 
 
+@contextmanager
+def _environment_kept(*names: str) -> Iterator[None]:
+    """MLflow exports the addresses that it is given, where they would pass for the user's."""
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in names:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
 class Tracking:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace, self._experiment = workspace, workspace.settings.mlflow.experiment
@@ -108,8 +120,9 @@ class Tracking:
                 for logger in ("mlflow", "alembic"):
                     logging.getLogger(logger).setLevel(logging.ERROR)
                 uri = self._given or f"sqlite:///{self._database}"
-                mlflow.set_tracking_uri(uri)  # A model's files are found through this one, whatever the client's is.
-                mlflow.set_registry_uri(uri)
+                with _environment_kept("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
+                    mlflow.set_tracking_uri(uri)  # A model's files are found through it, whatever the client's is.
+                    mlflow.set_registry_uri(uri)
                 yield mlflow.MlflowClient(uri, uri)
         except SimgateError:
             raise
