@@ -13,7 +13,7 @@ import subprocess
 from support import PROJECT, SCRIPTS
 
 
-def follow(page, home, **environment):
+def follow(page, home, folder=PROJECT, **environment):
     """Returns all that the commands printed. `~` is `home`."""
     script = ["set -e"]
     for language, body in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", (PROJECT / "docs" / page).read_text()):
@@ -26,7 +26,7 @@ def follow(page, home, **environment):
     path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-c", "\n".join(script)],
-        cwd=PROJECT,
+        cwd=folder,
         env=os.environ | {"PATH": path, "COLUMNS": "120"} | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

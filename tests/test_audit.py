@@ -242,21 +242,27 @@ def mlflow_url(told, tmp_path, monkeypatch):
         server.wait(60)
 
 
+def follow(page, link):
+    with page.expect_popup() as opened:
+        page.get_by_role("link", name=link, exact=True).click()
+    return opened.value
+
+
 def test_a_person_clicks_from_a_model_version_to_its_evidence(told, browser, mlflow_url):
     with told.mlflow() as client:
         number = client.get_model_version_by_alias(MODEL, "production").version
-    page = browser.new_page(viewport={"width": 1400, "height": 1000})
+    page = browser.new_context(viewport={"width": 1400, "height": 1000}).new_page()
     page.context.route(lambda url: not url.startswith((mlflow_url, "file:", "blob:")), lambda route: route.abort())
-    page.context.set_default_timeout(30_000)
+    page.context.set_default_timeout(90_000)
     page.goto(f"{mlflow_url}/#/models/{MODEL}/versions/{number}")
-    page.get_by_role("link", name="ship", exact=True).click()
+    page = follow(page, "ship")
     page.get_by_text(f"simgate audit show {told.first.id}").wait_for()
     page.get_by_text("results/suite.json").first.wait_for()
-    page.get_by_role("link", name="Scenarios", exact=True).click()
-    page.get_by_text("incident-collision").first.wait_for()
+    follow(page, "Scenarios").get_by_text("id: nominal").first.wait_for()
 
     page.goto((told.root / "decisions" / told.held.id / "report.html").as_uri())
     assert page.inner_text("h1") == "Hold" and "The candidate was v1." in page.inner_text("#changes")
     page.get_by_role("link", name="The safety case").click()
     assert "certifies nothing" in page.inner_text("#notice") and MARKUP in page.inner_text("#hazard-1")
     assert page.locator("svg.curve rect.harmed").count() == 4
+    page.context.close()

@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from made_servers import Server
 from manual import decision_in, follow
-from support import PROJECT, command, make_workspace, own_envs, play, set_params
+from support import PROJECT, UNILLUSTRATED, command, make_workspace, own_envs, play, set_params
 from test_servers import asked, policy_at
 
 from simgate.policies.checkpoints import read_checkpoint
@@ -112,3 +112,12 @@ def test_our_client_and_the_openpi_packages_codec_understand_each_other(tmp_path
     with Server("openpi", command=[python, "-c", PEER]) as peer:
         policy = policy_at(peer)
         assert [asked(policy, 0.25), asked(policy, 0.5)] == [[0.25, 24], [7, 8]]
+
+
+def test_the_audit_page_on_the_example(tmp_path, prefect_url):
+    root = make_workspace(tmp_path / "cell", empty=False).root
+    few = {"suite__episodes": 4, "suite__watch_episodes": 4, "suite__correlation_episodes": 2}
+    set_params(root, gate__probes__episodes=2, **few, **UNILLUSTRATED)
+    assert command(root, "run", PREFECT_API_URL=prefect_url).status == 11
+    said = follow("audit.md", tmp_path, root)
+    assert said.count("VERIFIED") == 3 and "REPRODUCED" in said and "inbox/synthetic-incidents.csv row 2" in said

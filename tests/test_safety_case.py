@@ -116,8 +116,8 @@ def test_the_case_shows_its_holes_as_plainly_as_its_coverage(open_page):
     finding, reason = judge_curve(drawn, 0.05, 0.95)
     made = contents(
         hazards=[hazard("pinch", "minor"), hazard(mitigations=MARKUP, references="ISO/TS 15066")],
-        library=[nominal(hazards=["crush"]), late],
-        sim=episodes("new") + episodes("new", "late"),
+        library=[nominal(hazards=["crush"]), late, scenario(name="loose")],
+        sim=episodes("new") + episodes("new", "late") + episodes("new", "loose", drops=1),
         real=trials("new", 60),
         trusted=False,
         incidents=[{"id": "inc-1", **incident}, {"id": "inc-2", "closed": "It was the floor.", **incident}],
@@ -129,6 +129,7 @@ def test_the_case_shows_its_holes_as_plainly_as_its_coverage(open_page):
         "simulator not validated": (TASK,),
         "scenario with no real evidence": ("late",),
         "harm under a stronger fault": ("crush",),
+        "scenario with no hazard": ("loose",),
         "open incident": ("inc-1",),
         "incident closed by waiver": ("inc-2",),
     }

@@ -79,7 +79,7 @@ def _basis(found: dict[str, Any]) -> dict[str, list[str]]:
         "inputs": [f"{found['inputs'][name]} {name}" for name in tables],
         "made from": [", ".join(count(n, f"{kind} file") for kind, n in kinds.items())],
         "fleet data": [
-            f"{one['sha256'][:12]} {one['source']}: {one['taken']:,} rows of {one['kind']}"
+            f"{one['sha256'][:12]} {one['source']}: {count(one['taken'], 'row')} of {one['kind']}"
             for one in reversed(found["deliveries"])
         ],
     }

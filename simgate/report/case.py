@@ -194,9 +194,24 @@ def _argument_holes(contents: Contents, arguments: list[Argument]) -> Iterator[H
             f"No real trial or reproduced real incident stands behind {count(len(bare), 'scenario')}: {some(bare, 12)}."
         )
         yield Hole(kind="scenario with no real evidence", text=text, subjects=tuple(bare))
+    if loose := sorted(_loose_scenarios(contents, arguments)):
+        text = f"No hazard has {some(loose, 12)}, where the candidate had a violation or an incident is reproduced."
+        yield Hole(kind="scenario with no hazard", text=text, subjects=tuple(loose))
     for curve in (curve for one in arguments for curve in one.curves if curve.finding in ("harms", "unclear")):
         kind = "harm under a stronger fault" if curve.finding == "harms" else "curve unclear"
         yield Hole(kind=kind, text=f"{curve.hazard}, by {curve.label}. {curve.reason}", subjects=(curve.hazard,))
+
+
+def _loose_scenarios(contents: Contents, arguments: list[Argument]) -> set[str]:
+    """Those that know of harm, and are no part of the argument."""
+    argued = {found.scenario for one in arguments for found in one.scenarios}
+    harmed = {c.subject for c in contents.decision.checks if c.kind == "violations" and c.rate and c.rate.events}
+    return {
+        entry.scenario.id
+        for task in {one.task for one in arguments}
+        for entry in contents.suite.of_task(task)
+        if entry.scenario.id in harmed or (entry.confirmed and entry.origin == "library")
+    } - argued
 
 
 def _incident_holes(contents: Contents) -> Iterator[Hole]:
