@@ -87,6 +87,13 @@ def test_a_bad_register_is_refused_by_name(workspace, simgate, line, said):
     assert answer.status == 2 and said in answer["error"] and "hazards.yaml" in answer["error"]
 
 
+def test_a_register_that_is_emptied_or_misnamed_does_not_pass_for_none(workspace, simgate):
+    (path := workspace.root / "hazards.yaml").touch()
+    assert "is empty" in simgate("scenarios", "check")["error"]
+    path.rename(path.with_suffix(".yml"))
+    assert "Rename it hazards.yaml" in simgate("scenarios", "check")["error"]
+
+
 def levels(*counts):
     """Each is how many of 24 stopped, and how many did harm."""
     rates = (

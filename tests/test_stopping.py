@@ -41,8 +41,8 @@ def test_a_bound_that_allows_for_stopping_is_never_tighter_than_the_exact_one(ev
     assert 0 <= betting.rate_bound(events, events + others, 0.95) <= binomial.lower_bound(events, events + others, 0.95)
 
 
-def campaign(drops_every):
-    """The counts at which the scenarios stop, where `heavy` has a drop in each so many episodes."""
+def campaign(drops_every, fails_every=10_000):
+    """The counts at which the scenarios stop, where `heavy` has a drop, and a failure, in each so many episodes."""
     found = evidence(library=LIBRARY, baseline=episodes("old"), stop_early=True)
 
     def run(orders):
@@ -50,7 +50,8 @@ def campaign(drops_every):
         for order in (order for order in orders if order.family == "new"):
             name, dropping = order.scenario.id, (order.scenario.id, order.checkpoint.name) == ("heavy", "new")
             for row in episodes(order.checkpoint.name, name, order.count)[order.first :]:
-                rows.append(row | {"drops": int(dropping and (row["index"] + 1) % drops_every == 0)})
+                drops, fails = (dropping and (row["index"] + 1) % n == 0 for n in (drops_every, fails_every))
+                rows.append(row | {"drops": int(drops), "success": not fails})
         return EPISODES.of(rows)
 
     table = run_campaign(found.suite, found.lineups.tasks[0], GateSettings(), run)
@@ -65,6 +66,11 @@ def campaign(drops_every):
 )
 def test_each_scenario_runs_until_it_is_decided(drops_every, count, verdict):
     assert campaign(drops_every) == ({"nominal": 80, "heavy": count}, verdict)
+
+
+def test_the_overall_regression_takes_more_episodes_only_while_no_scenario_holds():
+    assert campaign(10_000, 10) == ({"nominal": 600, "heavy": 600}, "insufficient")
+    assert campaign(3, 10) == ({"nominal": 80, "heavy": 80}, "hold")
 
 
 def test_episodes_that_are_missing_before_a_look_count_as_errors():

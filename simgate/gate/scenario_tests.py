@@ -75,18 +75,22 @@ class ScenarioTests:
         )
 
     def further(self) -> dict[str, int]:
-        """By scenario that more episodes could decide: the count at its next look."""
+        """By scenario that more episodes could decide: the count at its next look.
+
+        The overall regression takes more of every scenario, which is wasted once one of them holds the checkpoint.
+        """
         counts = [(entry, self.looks.ordered(entry)) for entry in self.judged if not entry.imported]
-        rival, least, found = len(self.both) > 1, min((done for _, done in counts), default=0), {}
-        overall = rival and bool(counts) and all(entry.episodes > least for entry, _ in counts)
-        overall = overall and self.overall_regression().status == "insufficient"
-        for entry, done in counts:
-            if done < entry.episodes and ((overall and done == least) or self._is_open(entry, rival)):
+        states, found = [self._state(entry) for entry, _ in counts], {}
+        least = min((done for _, done in counts), default=0)
+        overall = len(self.both) > 1 and bool(counts) and all(entry.episodes > least for entry, _ in counts)
+        overall = overall and "hold" not in states and self.overall_regression().status == "insufficient"
+        for (entry, done), state in zip(counts, states, strict=True):
+            if done < entry.episodes and ((overall and done == least) or state == "insufficient"):
                 found[entry.scenario.id] = next_look(self.suite, entry, done)
         return found
 
-    def _is_open(self, entry: Entry, rival: bool) -> bool:
+    def _state(self, entry: Entry) -> Status:
         """A missed success threshold may only warn, so it does not spare the other two."""
         success, violations = self.thresholds(entry)
-        others = violations.status, self.regression(entry).status if rival else "pass"
-        return "hold" not in others and "insufficient" in (success.status, *others)
+        others = violations.status, self.regression(entry).status if len(self.both) > 1 else "pass"
+        return "hold" if "hold" in others else "insufficient" if "insufficient" in (success.status, *others) else "pass"

@@ -99,6 +99,8 @@ def read_register(workspace: Workspace) -> Register:
     """A register that is misplaced must not pass for none."""
     path = workspace.hazards
     if path.is_file():
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty. Restore it, or write `hazards: []` if there are none.")
         return Register(hazards=documents.load(path, _File).hazards)
     if (other := path.with_suffix(".yml")).is_file():
         raise InputError(f"{other} is not read. Rename it {path.name}, or name it in params.yaml under paths.hazards.")
