@@ -1,5 +1,7 @@
 """The list of commands, and what becomes of an error."""
 
+import atexit
+import gc
 import json
 import sys
 import traceback
@@ -84,6 +86,7 @@ def _options(
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last collection, of all that was imported, takes tenths of a second.
     try:
         app(prog_name="simgate")
     except Exception as error:

@@ -1,5 +1,6 @@
 """simgate audit"""
 
+import gc
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -79,6 +80,7 @@ def trace(
     as_json: AsJson = False,
 ) -> None:
     """Follow one thing to all that it came from, and all that rests on it."""
+    gc.set_threshold(100_000)  # Its imports and records all stay alive, so collecting is a waste.
     from simgate.audit.trace import KINDS, Tracer
     from simgate.evidence.ledger import open_ledger
     from simgate.workspace import Workspace

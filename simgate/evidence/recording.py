@@ -10,6 +10,7 @@ from simgate.errors import SimgateError
 from simgate.evidence import links
 from simgate.evidence.history import git_state
 from simgate.evidence.ledger import Ledger, append, open_ledger
+from simgate.evidence.linking import links_of
 from simgate.evidence.publishing import Published, publish
 from simgate.evidence.sources import Sources
 from simgate.evidence.statements import Decided, Kept
@@ -74,7 +75,7 @@ def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault
             shutil.copyfile(path, folder / path.name)
         # The report links to files of the workspace, and here it lies one folder deeper.
         Results(folder).report.write_bytes(results.report.read_bytes().replace(b'<a href="../', b'<a href="../../'))
-        links.LINKS.write(links.links_of(results), folder / links.FILE)
+        links.LINKS.write(links_of(results), folder / links.FILE)
     fixed, code = {path for one in ledger.of_kind(Decided) for path in one.event.added}, Code.read(results.code)
     event = Decided(
         decision=decision.id,

@@ -1,10 +1,10 @@
 """Exact bounds on rates, at a count fixed beforehand. Each bound is one-sided, at the stated confidence."""
 
-from scipy import special
-
 
 def lower_bound(events: float, trials: float, confidence: float) -> float:
     """Clopper-Pearson."""
+    from scipy import special  # It is slow to import, and most commands only read rates.
+
     return float(special.betaincinv(events, trials - events + 1, 1 - confidence)) if events > 0 else 0.0
 
 
@@ -26,4 +26,6 @@ def paired_loss_bounds(losses: int, gains: int, pairs: int, confidence: float) -
 
 def sign_test(losses: int, gains: int) -> float:
     """The one-sided p-value of McNemar's exact test: the chance of so many losses if a gain were as likely."""
+    from scipy import special
+
     return float(special.betainc(losses, gains + 1, 0.5)) if losses else 1.0
