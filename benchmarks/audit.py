@@ -71,4 +71,4 @@ def main(sizes: list[int]) -> None:
 
 
 if __name__ == "__main__":
-    main([int(one) for one in sys.argv[1:]] or [100, 300, 1000])
+    main([int(one) for one in sys.argv[1:]] or [100, 1000])
