@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 SOURCE := simgate flows stages isaac_tasks
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12 pyproject.toml --group dev
 
-.PHONY: install install-isaac demo test test-install test-manual test-isaac lint pins
+.PHONY: install install-isaac demo test test-install test-manual test-unattended test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -13,13 +13,16 @@ demo: install
 
 # In the order of the files' names, so that the slow flow tests do not start last.
 test: install
-	.venv/bin/pytest -m "not isaac and not install and not manual" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest -m "not isaac and not install and not manual and not unattended" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install
 
 test-manual: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m manual
+
+test-unattended: install
+	.venv/bin/pytest -m unattended
 
 test-isaac: install-isaac
 	.venv-isaac/bin/pytest -m isaac

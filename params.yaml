@@ -2,7 +2,7 @@
 format: 1
 
 candidate: robust   # The checkpoint to gate. `simgate run --candidate` overrides it.
-baseline: current   # What it must not be worse than. Left empty: the one with MLflow's alias `production`.
+baseline: current   # What it must not be worse than. Left empty: the one that is approved for production.
 
 paths:
   scenarios: examples/ur3/scenarios
@@ -17,6 +17,8 @@ rollout:
   python:           # The interpreter for rollouts, such as your own Isaac Lab's. Left empty: simgate's.
   servers: 1        # Checkpoints whose servers simgate keeps running at once.
   retries: 1        # Further tries for an episode that ends in an error.
+  stall_s: 900      # A worker that makes no step for this long is ended.
+  store_gb: 10      # The episode store. Past this, the checkpoints that ran longest ago leave it.
 
 cell:
   near_m: 0.2                # Within this of a person, the tool's speed is watched.
@@ -79,6 +81,12 @@ ledger:                      # The signing key lies outside the workspace: `simg
   bucket:                    # s3://BUCKET/PREFIX, for a copy of each record.
   lock_days:                 # Object Lock on those copies.
   approve_within_days: 7     # An older decision cannot be approved.
+
+serve:                       # For `simgate serve`.
+  cron: "0 2 * * *"          # When the nightly flow runs,
+  timezone: UTC              # and in which time zone, such as Europe/Berlin.
+  skip:                      # Checkpoints that it does not gate, such as old ones that are kept for the correlation.
+  notify: [verdict, failure, production]   # What goes to the webhook in SIMGATE_WEBHOOK_URL.
 
 mlflow:
   tracking_uri:     # Left empty: MLFLOW_TRACKING_URI, or else SQLite in .simgate/.

@@ -24,6 +24,8 @@ from simgate.terminal import note
 from simgate.text import count
 from simgate.workspace import Workspace
 
+from .retrying import retrying
+
 
 @dataclass(frozen=True)
 class Expanded:
@@ -62,10 +64,10 @@ def reproduce(bench: Bench, alike: Group, label: str) -> list[Expanded]:
 
 
 @flow(name="simgate-incidents", persist_result=False)
-def incidents(root: str, names: Sequence[str] = (), engine: str | None = None) -> list[Expanded]:
+def incidents(root: str, names: Sequence[str] = (), engine: str | None = None, retries: int = 0) -> list[Expanded]:
     workspace = Workspace(Path(root))
-    with workspace.lock("expand"), TASKS.of(workspace):
-        groups, unsearchable = group(workspace, names)
+    with workspace.lock("run"), TASKS.of(workspace):
+        groups, unsearchable = retrying(group, retries)(workspace, names)
         runtimes = find_runtimes(workspace, sorted({alike.checkpoint.task for alike in groups}), engine)
         benches, found = dict[tuple[str, str], Bench](), list[Expanded]()
         for alike in groups:

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from simgate.errors import SimgateError, describe
 from simgate.evidence.recording import Recorded
+from simgate.orphans import sweep_at_exit
 from simgate.terminal import note
 from simgate.workspace import Workspace
 
-from .environment import configure_prefect
+from .environment import check_server, configure_prefect, served_address
 
 if TYPE_CHECKING:
     from .incidents import Expanded
@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 def run_nightly(workspace: Workspace, candidate: str | None, engine: str | None) -> Recorded:
     _connect(workspace)
-    from .nightly import nightly
+    from .gate import gate
 
-    return nightly(str(workspace.root), candidate, engine)
+    return gate(str(workspace.root), candidate, engine)
 
 
 def run_incidents(workspace: Workspace, names: Sequence[str], engine: str | None) -> "list[Expanded]":
@@ -30,12 +30,14 @@ def run_incidents(workspace: Workspace, names: Sequence[str], engine: str | None
 
 
 def _connect(workspace: Workspace) -> None:
-    address = os.environ.get("PREFECT_API_URL")
-    note("Joining the Prefect server in PREFECT_API_URL" if address else "Starting a temporary Prefect server")
+    sweep_at_exit()
+    if os.environ.get("PREFECT_API_URL"):
+        note("Joining the Prefect server in PREFECT_API_URL")
+    elif address := served_address(workspace):
+        note("Joining the Prefect server of `simgate serve`")
+        os.environ["PREFECT_API_URL"] = address
+    else:
+        note("Starting a temporary Prefect server")
     with workspace.lock("server"):  # Two temporary servers must not set up one database at once.
         configure_prefect(workspace)
-        from prefect import get_client
-
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
+        check_server()

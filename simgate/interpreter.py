@@ -2,9 +2,12 @@
 
 import json
 import os
+import selectors
 import signal
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
@@ -45,8 +48,30 @@ class Child:
         with suppress(BrokenPipeError), self.process.stdin:
             self.process.stdin.write(question)
 
+    def lines(self, silence_s: float) -> Iterator[bytes]:
+        """Each whole one, until it ends. Raises TimeoutError after so long a silence."""
+        with self.answers, selectors.DefaultSelector() as waiting:
+            waiting.register(self.answers, selectors.EVENT_READ)
+            begun, heard_at = list[bytes](), time.monotonic()
+            while time.monotonic() - heard_at < silence_s:
+                ended = self.process.poll() is not None  # A process that it forked may keep the pipe open.
+                if not waiting.select(0 if ended else min(silence_s, 1.0)):
+                    if ended:
+                        return
+                    continue
+                if not (data := os.read(self.answers.fileno(), 1 << 20)):
+                    return
+                *whole, rest = data.split(b"\n")
+                for line in whole:
+                    yield b"".join([*begun, line])
+                    begun.clear()
+                begun.append(rest)
+                heard_at = time.monotonic()
+        raise TimeoutError
+
     def how_it_ended(self) -> str:
-        status = self.process.wait()
+        self.stop(grace_s=10)
+        status = self.process.returncode
         how = f"on the signal '{signal.strsignal(-status)}'" if status < 0 else f"with status {status}"
         return f"ended {how}; see {self._log.parent.name}/{self._log.name} in .simgate"
 
@@ -54,8 +79,20 @@ class Child:
         """The grace lets it remove its scratch files."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(grace_s)
+        if self.process.poll() is None:
+            _kill_descendants(self.process.pid)
         self.process.kill()
         self.process.wait()
+
+
+def _kill_descendants(pid: int) -> None:
+    """The interpreter may be a wrapper script."""
+    import psutil
+
+    with suppress(psutil.Error):
+        for process in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
 
 
 def ask(python: str | None, module: str, question: object, log: Path) -> dict[str, Any]:

@@ -15,6 +15,8 @@ class Invocation:
     engine: str | None = None
     error_file: str | None = None
     """Where a stage leaves its error. DVC passes on neither a message nor an exit status."""
+    notes_file: str | None = None
+    """Where it leaves what it says, for Prefect's log."""
 
     @classmethod
     def current(cls) -> "Invocation":

@@ -12,18 +12,23 @@ from typing import Any
 
 from simgate.errors import InputError, SimgateError, describe
 from simgate.invocation import Invocation
+from simgate.terminal import note
 from simgate.workspace import Workspace
+
+_INTERRUPTED = ("exited with 130", "exited with -2")
 
 
 class Pipeline:
     def __init__(self, workspace: Workspace, invocation: Invocation) -> None:
         self._workspace, self._error_file = workspace, workspace.state / "stage-error.json"
-        self._invocation = replace(invocation, error_file=str(self._error_file))
+        self._notes_file = workspace.log("stage")
+        self._invocation = replace(invocation, error_file=str(self._error_file), notes_file=str(self._notes_file))
 
     def stages(self) -> list[str]:
         """In an order in which each comes after its inputs."""
         import networkx
 
+        self._drop_torn_lock()
         with self._repo() as repo:
             ours = [stage for stage in repo.index.stages if Path(stage.path) == self._workspace.root / "dvc.yaml"]
             for tracked in (params for stage in ours for params in stage.params if params.params):
@@ -37,8 +42,25 @@ class Pipeline:
     def reproduce(self, stage: str) -> bool:
         """Bring one stage up to date, and say whether that took anything."""
         self._error_file.unlink(missing_ok=True)
+        self._notes_file.write_bytes(b"")
         with self._repo() as repo, self._invocation.applied():
             return bool(repo.reproduce(f"{self._workspace.root / 'dvc.yaml'}:{stage}", single_item=True))
+
+    def notes(self) -> list[str]:
+        """What the last stage said."""
+        return self._notes_file.read_text(encoding="utf-8", errors="replace").splitlines()
+
+    def _drop_torn_lock(self) -> None:
+        """DVC writes dvc.lock in place, so a kill or a full disk can tear it. Without it the stages only run again."""
+        from dvc.dvcfile import Lockfile
+        from dvc.exceptions import DvcException
+
+        with self._repo() as repo:
+            try:
+                Lockfile(repo, str(path := self._workspace.root / "dvc.lock")).load()
+            except DvcException:
+                note("dvc.lock cannot be read, and is written anew.")
+                path.unlink()
 
     @contextmanager
     def _repo(self) -> Iterator[Any]:
@@ -57,6 +79,8 @@ class Pipeline:
             if not isinstance(error.__cause__, StageCmdFailedError):
                 cause = f" {describe(error.__cause__)}" if error.__cause__ else ""
                 raise InputError(f"DVC cannot run the pipeline: {error}{cause}") from error
+            if str(error.__cause__).endswith(_INTERRUPTED):  # DVC itself ignores Ctrl-C while a stage runs.
+                raise KeyboardInterrupt from None
             if not self._error_file.is_file():
                 raise SimgateError(f"A stage failed: {error.__cause__}") from error
             left = json.loads(self._error_file.read_text())

@@ -1,8 +1,12 @@
 """The schema of params.yaml."""
 
+import difflib
 import re
-from typing import Annotated, Any, Literal
+import zoneinfo
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, get_args
 
+from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from simgate.documents import Document, KeyProblem, Name, as_list
@@ -33,6 +37,8 @@ class RolloutSettings(Document):
     python: str | None = None
     servers: int = Field(default=1, ge=1, le=64)
     retries: int = Field(default=1, ge=0, le=10)
+    stall_s: float = Field(default=900.0, ge=1.0, le=1e6)
+    store_gb: float = Field(default=10.0, ge=0.0)
 
 
 class Zone(Document):
@@ -192,6 +198,36 @@ class MlflowSettings(Document):
     experiment: str = Field(default="simgate", min_length=1)
 
 
+def _cron(text: str) -> str:
+    try:
+        if len(text.split()) != 5:
+            raise CronSimError("It takes five fields")
+        CronSim(text, datetime.now(UTC))
+    except CronSimError as error:
+        raise ValueError(f"'{text}' is no cron line, such as '0 2 * * *'. {error}.") from error
+    return " ".join(text.split())
+
+
+def _time_zone(name: str) -> str:
+    if name != "UTC" and name not in (known := zoneinfo.available_timezones()):
+        near = difflib.get_close_matches(name, known, n=1) or ["Europe/Berlin"]
+        raise ValueError(f"'{name}' is no time zone, such as {near[0]}.")
+    return name
+
+
+Notice = Literal["verdict", "failure", "production"]
+
+
+class ServeSettings(Document):
+    name: Name | None = None
+    cron: Annotated[str, AfterValidator(_cron)] = "0 2 * * *"
+    timezone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
+    watch_every_s: float = Field(default=3.0, ge=0.5, le=86400.0)
+    skip: Annotated[tuple[Name, ...], BeforeValidator(as_list)] = ()
+    """Checkpoints that are kept only to be compared."""
+    notify: Annotated[tuple[Notice, ...], BeforeValidator(as_list)] = get_args(Notice)
+
+
 class Settings(Document):
     format: Literal[1] = 1
     candidate: Name | None = None
@@ -206,4 +242,5 @@ class Settings(Document):
     gate: GateSettings = GateSettings()
     report: ReportSettings = ReportSettings()
     ledger: LedgerSettings = LedgerSettings()
+    serve: ServeSettings = ServeSettings()
     mlflow: MlflowSettings = MlflowSettings()

@@ -3,8 +3,10 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 
+from simgate.invocation import Invocation
 from simgate.text import printable
 
 PLAIN_EVERY_S = 20.0
@@ -12,6 +14,9 @@ PLAIN_EVERY_S = 20.0
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+    if copy := Invocation.current().notes_file:
+        with suppress(OSError), Path(copy).open("a", encoding="utf-8", errors="replace") as file:
+            print(printable(text), file=file)
 
 
 def episode_bar(engine: str) -> AbstractContextManager[Callable[[int, int], None]]:

@@ -135,6 +135,16 @@ class Workspace:
         return self.root / "robots"
 
     @property
+    def episodes(self) -> Path:
+        """The store."""
+        return self.state / "episodes"
+
+    @property
+    def served_at(self) -> Path:
+        """The address of the Prefect server that `simgate serve` has started."""
+        return self.state / "prefect-url"
+
+    @property
     def motion(self) -> Path:
         return self.state / "motion.parquet"
 
@@ -177,6 +187,13 @@ class Workspace:
     def label(self, path: Path) -> str:
         """A path as records hold it: relative to the workspace where it lies inside."""
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def is_locked(self, job: str) -> bool:
+        try:
+            with FileLock(self.state / f"{job}.lock", timeout=0):
+                return False
+        except Timeout:
+            return True
 
     @contextmanager
     def lock(self, job: str) -> Iterator[None]:

@@ -10,6 +10,7 @@ from simgate.rollout.episodes import EPISODES
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import Runtime, Runtimes
+from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.suite import Suite
 from simgate.terminal import episode_bar, note
 from simgate.text import count
@@ -30,6 +31,8 @@ def run(workspace: Workspace) -> None:
         lineups = Lineups.read(results.lineup).tasks
         episodes = pl.concat(all_episodes(suite, one, runtimes[one.task], settings.gate, look) for one in lineups)
     EPISODES.write(episodes, results.episodes)
+    needed = {runtimes[one.task].context(checkpoint) for one in lineups for checkpoint in one.distinct()}
+    EpisodeStore(workspace.episodes).trim(settings.rollout.store_gb * 1e9, needed)
     imported = episodes.filter(pl.col("task").is_in([task for task, one in runtimes.items() if one.engine == IMPORTED]))
     stored, given = episodes["key"].n_unique() - imported["key"].n_unique() - ran, imported["key"].n_unique()
     note(f"  {count(ran, 'episode')} run, {max(stored, 0):,} from the store{f', {given:,} imported' * bool(given)}")

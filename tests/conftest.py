@@ -1,14 +1,15 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import SCRIPTS, Answer, make_workspace, wait_for
+from support import SCRIPTS, Answer, free_port, make_workspace, wait_for
 
 from simgate import offline
 from simgate.cli.app import main
@@ -32,7 +33,9 @@ settings.register_profile(
 settings.load_profile("quick")
 
 for name in [
-    name for name in os.environ if name.startswith(("PREFECT_", "MLFLOW_TRACKING", "MLFLOW_REGISTRY", "AWS_"))
+    name
+    for name in os.environ
+    if name.startswith(("PREFECT_", "MLFLOW_TRACKING", "MLFLOW_REGISTRY", "AWS_", "SIMGATE_WEBHOOK"))
 ]:
     del os.environ[name]
 offline.apply()
@@ -89,10 +92,7 @@ def simgate(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def prefect_url(tmp_path_factory):
     """One real Prefect server for all the runs of a test process."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    home = tmp_path_factory.mktemp("prefect")
+    port, home = free_port(), tmp_path_factory.mktemp("prefect")
     command = [SCRIPTS / "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
     url = f"http://127.0.0.1:{port}/api"
     with (home / "log").open("wb") as log:
@@ -190,3 +190,27 @@ def s3(s3_port, tmp_path, monkeypatch):
     }.items():
         monkeypatch.setenv(name, value)
     return boto3.session.Session().client("s3", endpoint_url=f"http://127.0.0.1:{s3_port}")
+
+
+@pytest.fixture
+def webhook(monkeypatch):
+    """With the texts that it `heard`, and the `statuses` that it answers with next."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body, status = self.rfile.read(int(self.headers["Content-Length"])), next(iter(server.statuses), 200)
+            del server.statuses[:1]
+            server.heard += [json.loads(body)["text"]] * (status == 200)
+            self.send_response(status)
+            self.send_header("Retry-After", "0")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.heard, server.statuses = [], []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("SIMGATE_WEBHOOK_URL", f"http://127.0.0.1:{server.server_port}/a-secret")
+        yield server
+        server.shutdown()

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sysconfig
 import textwrap
@@ -62,6 +63,18 @@ def command(folder, *arguments, program=SCRIPTS / "simgate", **environment):
     )
     assert done.stdout, done.stderr
     return Answer(done.returncode, json.loads(done.stdout), done.stderr)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def prefect_api(url, path, body):
+    request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with urllib.request.urlopen(request) as reply:
+        return json.loads(reply.read() or "null")
 
 
 def wait_for(url, server, log):

@@ -13,7 +13,18 @@ import polars as pl
 import pytest
 from botocore.exceptions import ClientError
 from made_ledger import MARKUP, MODEL, commit, dvc, flip_a_byte, git, night
-from support import SCRIPTS, TASK, command, set_params, trial_sheet, wait_for, write_files, write_scenario
+from support import (
+    SCRIPTS,
+    TASK,
+    command,
+    copy_checkpoints,
+    free_port,
+    set_params,
+    trial_sheet,
+    wait_for,
+    write_files,
+    write_scenario,
+)
 
 from simgate.audit.approval import staleness
 from simgate.audit.reproduce import compare
@@ -21,6 +32,8 @@ from simgate.evidence.ledger import open_ledger
 from simgate.evidence.vault import open_vault
 from simgate.hashing import hash_file
 from simgate.rollout.episodes import EPISODES
+from simgate.serving.due import due_tonight
+from simgate.serving.notices import tell_verdict
 from simgate.workspace import Workspace
 
 
@@ -137,6 +150,28 @@ def test_an_approval_moves_production_and_a_revocation_moves_it_back(story, simg
     assert column(simgate("audit", "show", "last")["approvals"], "kind") == ["approval", "revocation"]
 
 
+def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, webhook):
+    def due():
+        return {one.name: one for one in due_tonight(Workspace(story.root), story.last.date)}
+
+    def check_production():
+        tell_verdict(Workspace(story.root), due()["v1"], decision := night(story.root, "v1").decision)
+        return decision
+
+    assert list(due()) == ["v1"]
+    night(story.root, "fast")
+    assert check_production().verdict == "ship" and story.aliases()["cleared"] == "v2" and not webhook.heard
+    copy_checkpoints(story.root, "current", "narrow")
+    set_params(story.root, candidate="current", serve__skip=["narrow"])
+    write_scenario(story.root, "stalled", faults={"command_latency": {"seconds": 0.4}})
+    assert list(due()) == ["v1", "fast", "v2", "current"] and due()["current"].why == "It is new."
+    assert "has changed" in due()["v2"].why
+    failing = check_production()
+    tell_verdict(Workspace(story.root), due()["v1"], failing.model_copy(update={"id": "the next night's"}))
+    [said] = webhook.heard
+    assert said.startswith("cell: v1, which is in production, is hold, and was ship.\n• In stalled")
+
+
 def test_an_override_needs_a_reason_and_stays_visible(story, simgate):
     assert "--override" in simgate("approve", story.held.id)["error"]
     assert "needs --reason" in simgate("approve", story.held.id, "--override", "--reason", " ")["error"]
@@ -224,9 +259,7 @@ def test_s3_keeps_the_files_and_locks_the_records(story, simgate, s3, monkeypatc
 
 @pytest.fixture
 def mlflow_url(told, tmp_path, monkeypatch):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
     store = f"sqlite:///{told.root / '.simgate' / 'mlflow.db'}"
     flags = ["--backend-store-uri", store, "--workers", "1", "--host", "127.0.0.1", "--port", str(port)]

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import urllib.request
 from pathlib import Path
 
 import polars as pl
@@ -20,6 +19,7 @@ from support import (
     command,
     copy_checkpoints,
     make_workspace,
+    prefect_api,
     set_params,
     trial_sheet,
     write_scenario,
@@ -32,12 +32,6 @@ SMALL = {
     "report__curve_episodes": 2,
     "report__replays": 1,
 }
-
-
-def prefect_api(url, path, body):
-    request = urllib.request.Request(f"{url}/{path}", json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with urllib.request.urlopen(request) as reply:
-        return json.load(reply)
 
 
 def mlflow_client(root):
@@ -87,6 +81,9 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
         {"flow_runs": {"id": {"any_": [flow_run["id"]]}}, "sort": "EXPECTED_START_TIME_ASC"},
     )
     assert [task["name"] for task in tasks][: len(STAGES)] == STAGES
+
+    assert flow_run["name"] == "v2: ship"
+    assert prefect_api(prefect_url, "artifacts/filter", {"sort": "CREATED_DESC"})[0]["data"].startswith("## Ship: v2")
 
     client = mlflow_client(root)
     logged = client.get_run(shipped["mlflow_run"])

@@ -19,7 +19,7 @@ from support import (
     write_scenario,
 )
 from test_own_tasks import model_task
-from test_sources import bucket, s3_port  # noqa: F401
+from test_sources import bucket  # noqa: F401
 
 from simgate.policies.base import BLOCK, PolicySpec
 from simgate.policies.kinds import load_policy

@@ -49,7 +49,7 @@ def test_a_map_runs_from_mild_to_harsh_on_both_axes(root, simgate):
         (["sweep", "sensor_dropout.share=0:1"], "needs `seconds`"),
         (["sweep", "glare.strength=0:1"], "reaches nothing that fast uses"),
         (["replay", "late"], "as in nominal:0"),
-        (["replay", "abcdef12"], "Neither the last run nor the last rollout"),
+        (["replay", "abcdef12"], "No decision, nor the last rollout"),
         (["replay", "late:0", "--off", "payload"], "It has: command_latency@action"),
     ],
 )

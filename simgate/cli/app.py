@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import signal
 import sys
 import traceback
 from typing import Annotated
@@ -27,6 +28,7 @@ from simgate.cli import (
     rollout,
     run,
     scenarios,
+    serve,
     sweep,
     tasks,
 )
@@ -49,6 +51,7 @@ app = typer.Typer(
 for command in (
     init.init,
     run.run,
+    serve.serve,
     plan.plan,
     approve.approve,
     ingest.ingest,
@@ -87,6 +90,7 @@ def _options(
 
 def main() -> None:
     atexit.register(gc.freeze)  # A last collection, of all that was imported, takes tenths of a second.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that each `finally` runs.
     try:
         app(prog_name="simgate")
     except Exception as error:

@@ -29,7 +29,10 @@ class Aliases:
             while in_production and standing and any(one is standing[-1] for one in self._held_since):
                 standing.pop()
         elif event.verdict == "ship":
-            self.cleared[task] = event
+            # The nightly check of what is in production must not displace its successor.
+            again = event.recheck or ((now := self.production(task)) and now.sha256 == event.sha256)
+            if not again or self.cleared.get(task, event).sha256 == event.sha256:
+                self.cleared[task] = event
         else:
             if task in self.cleared and self.cleared[task].sha256 == event.sha256:
                 del self.cleared[task]

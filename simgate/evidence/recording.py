@@ -84,6 +84,7 @@ def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault
         tasks=tuple(decision.candidate.tasks),
         verdict=decision.verdict,
         demonstration=decision.demonstration,
+        recheck=decision.recheck,
         git=git_state(workspace),
         versions={name: value for one in decision.runtimes.values() for name, value in one.versions.items()}
         | {"simgate": code.version, "simgate code": code.sha256},

@@ -50,6 +50,8 @@ class Decided(_OnCheckpoint):
     kind: Literal["decision"] = "decision"
     verdict: Verdict
     demonstration: bool
+    recheck: bool = False
+    """Whether the candidate was its own baseline."""
     git: Git
     versions: dict[str, str]
     files: dict[Name, Sha256]

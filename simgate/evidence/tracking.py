@@ -119,6 +119,8 @@ class Tracking:
 
                 for logger in ("mlflow", "alembic"):
                     logging.getLogger(logger).setLevel(logging.ERROR)
+                if not self.exists:
+                    self._create()
                 uri = self._given or f"sqlite:///{self._database}"
                 with _environment_kept("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
                     mlflow.set_tracking_uri(uri)  # A model's files are found through it, whatever the client's is.
@@ -128,6 +130,16 @@ class Tracking:
             raise
         except Exception as error:
             raise SimgateError(f"MLflow failed: {re.sub(r'://[^/@ ]*@', '://', describe(error))}") from error
+
+    def _create(self) -> None:
+        """Under another name, since MLflow cannot open a database whose set-up was cut short."""
+        from mlflow import MlflowClient
+
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self._workspace.state) as folder:
+            MlflowClient(*[f"sqlite:///{folder}/mlflow.db"] * 2).search_experiments(max_results=1)
+            with self._workspace.lock("set-up of MLflow"):
+                if not self._database.exists():
+                    (Path(folder) / "mlflow.db").rename(self._database)
 
     def find_experiment(self, client: "MlflowClient") -> Any:
         return client.get_experiment_by_name(self._experiment)

@@ -96,11 +96,16 @@ class Decision(Record):
 
     def as_earlier(self) -> Earlier:
         return Earlier(
-            **{name: getattr(self, name) for name in ("id", "evidence", "date", "verdict", "demonstration")},
+            **{name: getattr(self, name) for name in ("id", "evidence", "date", "verdict", "demonstration", "recheck")},
             sha256=self.candidate.sha256,
             tasks=tuple(self.candidate.tasks),
             checks=tuple(check for check in self.checks if check.design or check.kind == "simulator"),
         )
+
+    @property
+    def recheck(self) -> bool:
+        """Whether the candidate is its own baseline, as the checkpoint in production is."""
+        return [one.sha256 for one in self.baselines.values()] == [self.candidate.sha256] * len(self.candidate.tasks)
 
     @property
     def against(self) -> str:

@@ -19,6 +19,7 @@ class Earlier(Part):
     tasks: tuple[str, ...]
     verdict: Verdict
     demonstration: bool
+    recheck: bool = False
     checks: tuple[Check, ...]
     """Those that judged trials, and those on the simulator's level."""
 
@@ -48,9 +49,10 @@ class History(Record):
         return History(decisions=tuple(one for one in earlier if set(one.tasks).intersection(tasks)))
 
     def attempts(self, sha256: str, demonstration: bool, confidence: float) -> Attempts:
-        """A demonstration does not start the count again for real decisions."""
+        """A demonstration does not start the count again for real decisions, and a recheck is no part of it."""
         since = takewhile(
-            lambda one: one.verdict != "ship" or (one.demonstration and not demonstration), reversed(self.decisions)
+            lambda one: one.verdict != "ship" or (one.demonstration and not demonstration),
+            (one for one in reversed(self.decisions) if not one.recheck),
         )
         tried = [sha256, *(one.sha256 for one in since)]
         candidates = len(set(tried))

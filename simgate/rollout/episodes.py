@@ -1,15 +1,10 @@
-"""The table of episodes, and the store that keeps finished ones between runs."""
+"""The table of episodes."""
 
 import hashlib
 import io
-import sys
-from collections.abc import Iterable
-from pathlib import Path
 
 import polars as pl
 
-from simgate.errors import InputError, SimgateError
-from simgate.hashing import hash_value
 from simgate.storage import SCORES, Table
 
 _OUTCOME = {
@@ -59,25 +54,3 @@ def digest(episodes: pl.DataFrame) -> str:
     text = io.BytesIO()
     rows.write_csv(text)
     return hashlib.sha256(text.getvalue()).hexdigest()
-
-
-class EpisodeStore:
-    """Parquet files that are only ever added, in one folder for each pairing of checkpoint, task and runtime."""
-
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def add(self, context: str, outcomes: pl.DataFrame) -> None:
-        OUTCOMES.write(outcomes, self._folder / context / f"{hash_value(outcomes['key'].to_list())[:24]}.parquet")
-
-    def load(self, contexts: Iterable[str]) -> pl.DataFrame:
-        frames = [OUTCOMES.of()]
-        for path in sorted(path for context in set(contexts) for path in (self._folder / context).glob("*.parquet")):
-            try:
-                frames.append(OUTCOMES.read(path))
-            except InputError:
-                raise
-            except SimgateError as error:
-                print(f"{error}\nIt is set aside, and its episodes will run again.", file=sys.stderr)
-                path.replace(path.with_suffix(".damaged"))
-        return pl.concat(frames).unique("key", keep="first", maintain_order=True)

@@ -1,6 +1,6 @@
 """The episode loop, written once for every task, engine and policy."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -35,12 +35,18 @@ Result = tuple[int, Outcome | Failure]
 
 
 def run_episodes(
-    envs: Envs, policies: Sequence[Policy], jobs: Iterable[Job], cell: Cell | None = None, detail: traces.Detail = ""
+    envs: Envs,
+    policies: Sequence[Policy],
+    jobs: Iterable[Job],
+    cell: Cell | None = None,
+    detail: traces.Detail = "",
+    on_tick: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
     """Yield each job's id and result as it ends. A finished episode's slot goes to the next job."""
     batch, waiting = _Batch(envs, policies, cell or Cell(), detail), iter(jobs)
     while batch.fill(waiting):
         yield from batch.tick()
+        on_tick()
 
 
 class _Batch:

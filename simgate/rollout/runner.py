@@ -1,9 +1,9 @@
 """From orders for episodes to their table: take what the store has, run the rest, and retry errors."""
 
 import json
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -18,12 +18,13 @@ from simgate.policies.lineup import Lineup
 from simgate.policies.servers.hosting import HOSTS
 from simgate.rollout import opengl
 from simgate.rollout.engines import ENGINES
-from simgate.rollout.episodes import EPISODES, OUTCOMES, EpisodeStore
+from simgate.rollout.episodes import EPISODES, OUTCOMES
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.loop import Job, Result
 from simgate.rollout.monitors import Failure
 from simgate.rollout.pool import run_shards
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.store import EpisodeStore, Finished
 from simgate.rollout.traces import Detail
 from simgate.rollout.worker import Shard
 from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
@@ -32,8 +33,6 @@ from simgate.scenarios.suite import Suite
 from simgate.settings import RolloutSettings
 from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
-
-SAVE_EVERY_S = 5.0
 
 Wanted = tuple[Checkpoint, Draw]
 OnProgress = Callable[[int, int], None]
@@ -106,36 +105,21 @@ def roll_out(
     if runtime.engine == IMPORTED:
         return Rollout(_imported(ImportStore(workspace.imported), orders, runtime), 0)
     table, episodes = _plan(orders, runtime)
-    store = EpisodeStore(workspace.state / "episodes") if use_store else None
-    outcomes = [store.load(episode.context for episode in episodes) if store else OUTCOMES.of()]
-    stored = set(outcomes[0]["key"])
+    store = EpisodeStore(workspace.episodes) if use_store else None
+    earlier = store.load(episode.context for episode in episodes) if store else OUTCOMES.of()
+    stored = set(earlier["key"])
     missing = [episode for episode in episodes if episode.key not in stored]
-    unsaved: dict[str, list[dict[str, object]]] = defaultdict(list)
-    errors, saved_at = {}, time.monotonic()
-
-    def save() -> None:
-        while unsaved:
-            context, rows = unsaved.popitem()
-            outcomes.append(OUTCOMES.of(rows))
-            if store:
-                store.add(context, outcomes[-1])
-
+    errors, wanted = {}, [(episode.checkpoint, episode.draw) for episode in missing]
     on_progress(0, len(missing))
-    wanted = [(episode.checkpoint, episode.draw) for episode in missing]
-    try:
-        for done, (index, result) in enumerate(run_draws(wanted, runtime, settings, workspace), 1):
+    with Finished(store) as finished, closing(run_draws(wanted, runtime, settings, workspace)) as results:
+        for done, (index, result) in enumerate(results, 1):
             episode = missing[index]
             if isinstance(result, Failure):
                 errors[episode.key] = result.error
             else:
-                unsaved[episode.context].append({"key": episode.key, **vars(result)})
+                finished.add(episode.context, {"key": episode.key, **vars(result)})
             on_progress(done, len(missing))
-            if time.monotonic() - saved_at > SAVE_EVERY_S:
-                save()
-                saved_at = time.monotonic()
-    finally:
-        save()
-    table = table.join(pl.concat(outcomes), on="key", how="left", maintain_order="left")
+    table = table.join(pl.concat([earlier, *finished.tables]), on="key", how="left", maintain_order="left")
     error = pl.col("key").replace_strict(errors, default=None, return_dtype=pl.String)
     return Rollout(EPISODES.conform(table.with_columns(error=error)), len(missing))
 
@@ -182,7 +166,7 @@ def _imported(store: ImportStore, orders: Sequence[Order], runtime: Runtime) -> 
 
 def run_draws(
     episodes: Sequence[Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail = ""
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Each episode's last result, by its index. They are all of one task. The store is neither read nor written."""
     checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
     if runtime.engine == IMPORTED:
@@ -230,7 +214,7 @@ def _run_group(
         Shard(task.source, task.spec.builds, engine.name, batch, policies, jobs[worker::workers], runtime.rules, detail)
         for worker in range(workers)
     ]
-    return run_shards(shards, workspace.python, workspace.log("rollout"))
+    return run_shards(shards, workspace.python, workspace.log("rollout"), settings.stall_s)
 
 
 def _ports(checkpoint: Checkpoint, workspace: Workspace) -> Sequence[int]:

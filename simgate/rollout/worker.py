@@ -1,9 +1,11 @@
 """A rollout worker: a process that reads a shard on stdin and writes one JSON line for each episode that ends.
 
+It writes an episode's id when that starts, and an empty line now and then to show that it is alive.
 It runs on Python 3.11, and imports only numpy, the engine and the policy's runtime.
 """
 
 import json
+import time
 import traceback
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,6 +26,7 @@ from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell
 from simgate.tasks.source import Source
 
+_ALIVE_EVERY_S = 0.5
 _CAMERA_BATCH = 32
 """On a CPU, more slots draw no faster, and each may keep its frames."""
 
@@ -66,7 +69,22 @@ def decode_result(line: bytes) -> Result:
     return job, Failure(**fields) if "error" in fields else Outcome(**fields)
 
 
-def run_shard(shard: Shard) -> Iterator[Result]:
+class _Signs:
+    def __init__(self, answers: IO[str]) -> None:
+        self._answers, self._at = answers, time.monotonic()
+
+    def starting(self, jobs: list[Job]) -> Iterator[Job]:
+        for job in jobs:
+            self._answers.write(f"{job.id}\n")
+            yield job
+
+    def alive(self) -> None:
+        if (now := time.monotonic()) - self._at > _ALIVE_EVERY_S:
+            self._answers.write("\n")
+            self._at = now
+
+
+def _run_shard(shard: Shard, signs: _Signs) -> Iterator[Result]:
     policies: list[Policy] = []
     places: dict[int, int | Failure] = {}
     for index in sorted({job.policy for job in shard.jobs}):
@@ -94,12 +112,12 @@ def run_shard(shard: Shard) -> Iterator[Result]:
         most = _CAMERA_BATCH if CAMERA in dict(structure) and engine.gpu_batch is None else shard.batch
         envs = open_envs(shard.task, shard.engine, min(shard.batch, most, len(jobs)), structure)
         try:
-            yield from run_episodes(envs, policies, jobs, shard.cell, shard.detail)
+            yield from run_episodes(envs, policies, signs.starting(jobs), shard.cell, shard.detail, signs.alive)
         finally:
             envs.close()
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    for job, result in run_shard(Shard.decode(question)):
+    for job, result in _run_shard(Shard.decode(question), _Signs(answers)):
         trace = {"trace": traces.encode(result.trace)} if isinstance(result, traces.Traced) else {}
         answers.write(json.dumps([job, vars(result) | trace]) + "\n")

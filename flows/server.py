@@ -1,0 +1,72 @@
+"""A Prefect server of the workspace's own, on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from simgate.errors import InputError, SimgateError
+from simgate.storage import write_atomic
+from simgate.terminal import note
+from simgate.workspace import Workspace
+
+from .environment import answers
+
+_START_S = 180
+
+
+@contextmanager
+def own_server(workspace: Workspace, port: int) -> Iterator[None]:
+    """Before Prefect is imported. The sweeper ends it, once Prefect's client has sent its last logs."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise InputError(
+            f"The port {port} cannot be used: {os.strerror(error.errno or 0)}. Choose another with --port, "
+            "or join a Prefect server there by setting PREFECT_API_URL."
+        ) from error
+    note("Starting a Prefect server")
+    address, log = f"http://127.0.0.1:{port}/api", workspace.log("prefect-server")
+    os.environ["PREFECT_API_URL"] = address
+    ours = {
+        "PREFECT_HOME": str(workspace.state / "prefect"),
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(workspace.state / "prefect" / "page"),
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}",
+    }
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "prefect",
+        "server",
+        "start",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--ui",
+    ]
+    with workspace.lock("server"), log.open("wb") as output:
+        # In a session of its own, so that it outlives a Ctrl-C and records how the runs ended.
+        server = subprocess.Popen(
+            command,
+            env=ours | os.environ,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        deadline = time.monotonic() + _START_S
+        while not answers(address):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise SimgateError(f"The Prefect server did not start. See {log}.")
+            time.sleep(0.3)
+    try:
+        write_atomic(workspace.served_at, address.encode())
+        yield
+    finally:
+        workspace.served_at.unlink(missing_ok=True)

@@ -1,0 +1,67 @@
+"""The two flows that `simgate serve` deploys."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from prefect import flow, get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import FlowRun, State
+
+from simgate.errors import SimgateError, describe
+from simgate.serving.due import Due, due_tonight
+from simgate.serving.notices import tell, tell_verdict
+from simgate.tasks.registry import TASKS
+from simgate.terminal import note
+from simgate.text import count
+from simgate.workspace import Workspace
+
+from .gate import gate
+from .incidents import incidents
+from .retrying import UNATTENDED, retrying
+
+
+def _tell_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
+    said = f"The flow {flow.name} {'crashed' if state.is_crashed() else 'failed'}. {state.message or ''}"
+    note(said)
+    tell(Workspace(Path(flow_run.parameters["root"])), "failure", said)
+
+
+def _say(text: str) -> None:
+    get_run_logger().info("%s", text)
+    note(text)
+
+
+@task(task_run_name="choose", cache_policy=NO_CACHE, persist_result=False)
+def choose(workspace: Workspace) -> list[Due]:
+    with workspace.lock("run"), TASKS.of(workspace):
+        return due_tonight(workspace, datetime.now(UTC).date())
+
+
+@flow(name="simgate-nightly", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
+def nightly(root: str) -> None:
+    """Gate each checkpoint that is new or whose evidence has changed, and the one in production."""
+    workspace, failures = Workspace(Path(root)), []
+    tonight: list[Due] = retrying(choose, UNATTENDED)(workspace)
+    _say(f"{count(len(tonight), 'checkpoint')} to gate.")
+    for due in tonight:
+        _say(f"Gating {due.name}. {due.why}")
+        try:
+            decision = gate(root, due.name, retries=UNATTENDED).decision
+        except Exception as error:  # One broken checkpoint must not keep the others from their verdicts.
+            failures.append(f"{due.name}: {describe(error)}")
+        else:
+            _say(f"{due.name}: {decision.label}, decision {decision.id}")
+            tell_verdict(workspace, due, decision)
+    if failures:
+        raise SimgateError(" ".join(failures))
+
+
+@flow(name="simgate-inbox", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
+def inbox(root: str) -> None:
+    """Take in what is new, and look for scenarios that reproduce its incidents."""
+    found = incidents(root, retries=UNATTENDED)
+    for one in (one.expansion for one in found if one.expansion.outcome != "not_searched"):
+        _say(f"{count(len(one.incidents), 'incident')} {one.outcome.replace('_', ' ')}. {one.reason}")
+    if left := sum(len(one.expansion.incidents) for one in found if one.expansion.outcome == "not_searched"):
+        _say(f"{count(left, 'open incident')} cannot be searched for. `simgate expand` says why.")

@@ -1,0 +1,78 @@
+"""What has changed in the workspace since a decision."""
+
+from collections.abc import Iterator
+from datetime import date
+
+import polars as pl
+
+from simgate.evidence.ledger import Ledger
+from simgate.evidence.lineup import choose_lineups
+from simgate.evidence.sources import Sources, find_sources
+from simgate.evidence.statements import Decided
+from simgate.evidence.vault import Vault
+from simgate.fleet.intake import take_in
+from simgate.fleet.mapping import MappingRules
+from simgate.fleet.records import INCIDENTS, TRIALS
+from simgate.fleet.summary import Intake, summarise
+from simgate.fleet.triage.view import standing_incidents
+from simgate.gate.decision import Decision
+from simgate.gate.trial_series import is_fresh, usable_trials
+from simgate.policies.lineup import Lineups
+from simgate.rollout.runtime import find_runtime
+from simgate.tasks.builtin import BUILTIN
+from simgate.text import count, some
+from simgate.workspace import Results, Workspace
+
+
+def changes_since(workspace: Workspace, ledger: Ledger, vault: Vault, event: Decided, today: date) -> Iterator[str]:
+    """Each way in which a run would now judge other evidence. It takes in the inbox, to know."""
+    files = Results(workspace.decisions / event.decision)
+    decision, then = Decision.read(files.decision), Lineups.read(files.lineup)
+    changed = list(Sources.read(files.sources).differences(find_sources(workspace, then)))
+    yield from (f"The {one.kind} {one.path} {how}." for one, how in changed)
+    if changed:
+        return
+    now = choose_lineups(workspace, event.candidate, ledger)
+    for was, lineup in zip(then.tasks, now.tasks, strict=True):
+        if (was.baseline and was.baseline.sha256) != (lineup.baseline and lineup.baseline.sha256):
+            yield f"The baseline for {lineup.task} is now {lineup.baseline.name if lineup.baseline else 'none'}."
+        used = decision.runtimes[lineup.task]
+        runtime = find_runtime(workspace, lineup.task, used.engine if lineup.task in BUILTIN else None)
+        if (runtime.code_sha256, runtime.task_sha256) != (used.code_sha256, used.task_sha256):
+            yield f"The code or the imported episodes of the task {lineup.task} have changed."
+        if went := [
+            name
+            for name, version in used.versions.items()
+            if name != "platform" and runtime.versions.get(name, version) != version
+        ]:
+            yield f"The version of {some(went)} has changed."
+    yield from _fleet_changes(workspace, vault, event, decision, now, today)
+
+
+def _fleet_changes(
+    workspace: Workspace, vault: Vault, event: Decided, decision: Decision, now: Lineups, today: date
+) -> Iterator[str]:
+    taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, now.checkpoints, False)
+    incidents = standing_incidents(workspace, taken.store, now.baseline.name if now.baseline else None)
+    trials = TRIALS.read(vault.file(event.inputs["trials.parquet"]))
+    for noun, old, new, columns in (
+        ("trial", trials, taken.store.trials(), ["id", "checkpoint_sha256", "task"]),
+        (
+            "incident",
+            INCIDENTS.read(vault.file(event.inputs["incidents.parquet"])),
+            incidents,
+            ["id", "batch", "mode", "severity", "must_fix", "closed"],
+        ),
+    ):
+        if ids := {row[0] for row in set(old.select(columns).rows()) ^ set(new.select(columns).rows())}:
+            yield f"{count(len(ids), noun)} came in or changed: {some(sorted(ids), 3)}."
+    doubts = {"quarantined", "doubts", "severe_doubt", "refused", "waiting"}
+    was, has = (
+        Intake.read(Results(workspace.decisions / event.decision).intake),
+        summarise(taken, incidents, now.checkpoints),
+    )
+    if was.model_dump(include=doubts) != has.model_dump(include=doubts):
+        yield "The quarantine, or the files in the inbox that cannot be read, have changed."
+    rules, own = decision.settings.trials, pl.concat(usable_trials(trials, task) for task in event.tasks)
+    if aged := len(own.filter(is_fresh(decision.date, rules), ~is_fresh(today, rules), checkpoint_sha256=event.sha256)):
+        yield f"{count(aged, 'trial')} of {event.candidate} grew older than {count(rules.max_age_days, 'day')}."

@@ -1,0 +1,1 @@
+"""What an unattended workspace does, and whom it tells."""
