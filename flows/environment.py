@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,9 +37,14 @@ def configure_prefect(workspace: Workspace, log_name: str = "prefect") -> None:
 def check_server() -> None:
     from prefect import get_client
 
-    with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
+    # A temporary server starts here, and inherits the mask. If Ctrl-C ended it, the client would retry for long.
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        with get_client(sync_client=True) as client:
+            if error := client.api_healthcheck():
+                raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def answers(address: str) -> bool:

@@ -11,9 +11,13 @@ from simgate.errors import InputError, SimgateError, suggest
 EXAMPLES = ("ur3", "peg", "aisle")
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
 _VISION, _HAZARDS = "vision", "hazards.yaml"
-_AS_THEY_ARE = (
-    "# These are hashed, so git must not change their line ends.\n"
-    "/decisions/** -text\n/fleet/** -text\n/imported/** -text\n/ledger/** -text\n"
+_HASHED = (
+    *("decisions/**", "fleet/**", "imported/**", "ledger/**", "checkpoints/**", "inbox/**", "scenarios/**", "tasks/**"),
+    *("proposals/**", "expansions/**", "robots/**", "mappings/**"),
+    *("params.yaml", "dvc.yaml", "hazards.yaml", "waivers.yaml", "triage.yaml"),
+)
+_AS_THEY_ARE = "# These are hashed, so git must not change their line ends.\n" + "".join(
+    f"/{pattern} -text\n" for pattern in _HASHED
 )
 _IGNORED = (
     "# The episode store, databases and logs of this machine.\n/.simgate/\n# "

@@ -28,7 +28,9 @@ from support import (
 
 from simgate.audit.approval import staleness
 from simgate.audit.reproduce import compare
-from simgate.evidence.ledger import open_ledger
+from simgate.evidence.aliases import Aliases
+from simgate.evidence.ledger import append, open_ledger
+from simgate.evidence.statements import Approved, Revoked
 from simgate.evidence.vault import open_vault
 from simgate.hashing import hash_file
 from simgate.rollout.episodes import EPISODES
@@ -148,6 +150,56 @@ def test_an_approval_moves_production_and_a_revocation_moves_it_back(story, simg
     assert simgate("approve", "last", "--revoke", "--reason", "It hums.")["production"] == {TASK: "v1"}
     assert story.aliases()["production"] == "v1" and simgate("audit", "verify")["ok"]
     assert column(simgate("audit", "show", "last")["approvals"], "kind") == ["approval", "revocation"]
+    assert "It hums. To approve it again, give --reason" in simgate("approve", "last")["error"]
+    assert (
+        any(one.kind == "revoked" for one in night(story.root, "v2").decision.checks)
+        and "cleared" not in story.aliases()
+    )
+
+
+def test_a_run_that_comes_back_to_an_earlier_decision_is_the_last_one(story, simgate):
+    write_files(
+        story.root,
+        {"scenarios/nominal.yaml": (nominal := (story.root / "scenarios/nominal.yaml").read_text()) + "episodes: 70\n"},
+    )
+    weak = night(story.root, "v2").decision
+    assert weak.verdict == "hold" and "cleared" not in story.aliases()
+    write_files(story.root, {"scenarios/nominal.yaml": nominal})
+    back = night(story.root, "v2").decision
+    assert back.verdict == "ship" and story.aliases()["cleared"] == "v2"
+    night(story.root, "fast")
+    assert night(story.root, "v2").decision.id == back.id == simgate("approve", "last")["decision"]
+    write_files(story.root, {"scenarios/nominal.yaml": nominal + "episodes: 70\n"})
+    held = night(story.root, "v2")
+    assert "cleared" not in story.aliases() and "v2 is in production, and has been held" in held.published.remarks[0]
+    assert simgate("audit", "verify")["problems"] == []
+
+
+@pytest.mark.parametrize("first", ["revocation", "approval"])
+def test_a_revocation_outlasts_an_approval_on_another_branch(story, first):
+    workspace = Workspace(story.root)
+    subject = (
+        open_ledger(workspace)
+        .find(story.first.id)
+        .event.model_dump(include={"decision", "candidate", "sha256", "tasks"})
+    )
+    branches = {
+        "revocation": [Revoked(**subject, by="Ann", reason="It struck someone.")],
+        "approval": [Approved(**subject, by="Bob", reason=str(n), overrides=None) for n in range(3)],
+    }
+    for ledger, name in [(open_ledger(workspace), name) for name in sorted(branches, key=lambda name: name != first)]:
+        for event in branches[name]:
+            append(workspace, ledger, event)
+    merged = open_ledger(workspace)
+    assert Aliases(merged.believed()).production(TASK) is None
+    append(workspace, merged, branches["approval"][0])
+    assert Aliases(open_ledger(workspace).believed()).production(TASK).by == "Bob"
+
+
+def test_a_checkout_with_other_line_ends_verifies(story, simgate, monkeypatch):
+    git(story.root.parent, "clone", "-c", "core.autocrlf=true", "cell", "clone")
+    monkeypatch.chdir(story.root.with_name("clone"))
+    assert simgate("audit", "verify")["problems"] == []
 
 
 def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, webhook):

@@ -20,7 +20,7 @@ import os, time
 
 class Policy:
     def __init__(self, rng):
-        self.poisoned = rng.random() < 1 / 16
+        self.poisoned = rng.random() < 0.08
 
     def __call__(self, seen):
         if self.poisoned:
@@ -41,9 +41,7 @@ def test_an_episode_that_kills_its_worker_takes_no_other_along(workspace, simgat
     set_params(workspace.root, rollout__retries=0)
     table = poisoned(workspace, simgate, "os.abort()", 40)
     errors = table.drop_nulls("error")
-    assert (
-        errors["seed"].to_list() == [seed for seed in table["seed"] if stream(seed, "policy").random() < 1 / 16] != []
-    )
+    assert errors["seed"].to_list() == [seed for seed in table["seed"] if stream(seed, "policy").random() < 0.08] != []
     assert all("Aborted" in text for text in errors["error"])
 
 

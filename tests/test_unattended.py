@@ -74,7 +74,8 @@ def started(root, *arguments, **environment):
         yield process
     finally:
         process.kill()
-        process.communicate()
+        process.wait()
+        process.stdout.close()
         print((root.parent / "said").read_text()[-3000:])
 
 
@@ -151,7 +152,7 @@ def wait_for_stage(run, root, stage):
 
 def test_twenty_kills_lose_nothing_and_end_in_one_decision(tmp_path, prefect_url):
     root, rng = small(tmp_path / "killed", "robust"), random.Random(0)
-    shutil.copy(EXAMPLE / "scenarios" / "heavy-part.yaml", root / "scenarios")
+    shutil.copy(EXAMPLE / "scenarios" / "bad-day.yaml", root / "scenarios")
     (root / "inbox" / "trials.csv").write_text(trial_sheet("robust", 60))
     set_params(root, rollout__batch=8)
     calm = shutil.copytree(root, tmp_path / "calm")

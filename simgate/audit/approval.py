@@ -7,14 +7,14 @@ from simgate.audit.changes import changes_since
 from simgate.audit.show import verify_one
 from simgate.audit.verify import check_batches, check_bucket
 from simgate.errors import InputError
-from simgate.evidence.aliases import Aliases
+from simgate.evidence.aliases import Aliases, told
 from simgate.evidence.decisions import Past
 from simgate.evidence.history import read_waivers
 from simgate.evidence.ledger import Ledger, append
 from simgate.evidence.statements import Approved, Decided, Revoked, Signed
 from simgate.evidence.vault import Lost, Vault
 from simgate.gate.decision import Decision
-from simgate.text import count
+from simgate.text import count, some
 from simgate.workspace import Results, Workspace
 
 _SUBJECT = {"decision", "candidate", "sha256", "tasks"}
@@ -38,6 +38,8 @@ def approve(
     aliases = Aliases(ledger.believed())
     if all((one := aliases.production(task)) and one.decision == event.decision for task in event.tasks):
         raise InputError(f"{name} is approved already.")
+    if (revoked := aliases.revoked.get(event.sha256)) and not reason:
+        raise InputError(f"{told(revoked)} To approve it again, give --reason.")
     _check_evidence(workspace, ledger, vault, event)
     if stale := list(staleness(workspace, ledger, vault, event, datetime.now(UTC).date())):
         listed = "".join(f"\n  {text}" for text in stale[:10]) + f"\n  and {len(stale) - 10:,} more" * (len(stale) > 10)
@@ -54,10 +56,11 @@ def revoke(workspace: Workspace, ledger: Ledger, event: Decided, by: str, reason
     """Nothing else that is wrong stands in its way."""
     if not reason:
         raise InputError("A revocation needs --reason.")
-    if not Aliases(ledger.believed()).stands(event.decision):
+    if not (aliases := Aliases(ledger.believed())).stands(event.decision):
+        standing = {f"{one.decision} ({one.candidate})" for one in map(aliases.production, aliases.approvals) if one}
         raise InputError(
-            f"The decision {event.decision} has no approval that stands. `simgate "
-            f"audit trace {event.candidate}` lists them."
+            f"The decision {event.decision} has no approval that stands. "
+            f"In production: {some(sorted(standing)) or 'nothing'}."
         )
     return append(workspace, ledger, Revoked(**event.model_dump(include=_SUBJECT), by=by, reason=reason))
 

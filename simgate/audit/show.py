@@ -43,7 +43,7 @@ def describe_decision(workspace: Workspace, ledger: Ledger, signed: Signed[Decid
     event, aliases = signed.event, Aliases(ledger.believed())
     with open_vault(workspace, ledger) as vault:
         verified = verify_one(workspace, ledger, vault, event, local=True)
-    later = [one for one in ledger.believed() if one.number > signed.number]
+    later = [one for one in ledger.records[ledger.records.index(signed) + 1 :] if one.signer in ledger.trusted]
     document = {
         **event.model_dump(mode="json", exclude={"kind", "kept", "added"}),
         "label": event.label,

@@ -44,6 +44,8 @@ class Tracer:
         self._workspace, self._ledger, self._decisions = workspace, ledger, ledger.decisions
         paths = {workspace.decisions / name / links.FILE: [name] for name in self._decisions}
         self._paths = {path: names for path, names in paths.items() if path.is_file()}
+        for remark in ledger.left_out():
+            note(remark)
         if absent := len(paths) - len(self._paths):
             note(f"The folders of {count(absent, 'decision')} are not whole. `simgate audit verify` names them.")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from simgate.errors import SimgateError
 from simgate.evidence import signing
 from simgate.evidence.decisions import check_folder, hash_if_there, unrecorded
+from simgate.evidence.history import branches_with
 from simgate.evidence.ledger import Ledger, describe_record, open_ledger, removed, witnessed
 from simgate.evidence.sources import Sources, find_sources, inside
 from simgate.evidence.statements import Decided, Kept
@@ -17,7 +18,7 @@ from simgate.gate.decision import Decision
 from simgate.gate.soundness import Problem
 from simgate.hashing import files_in, hash_file, hash_stream
 from simgate.policies.lineup import Lineups
-from simgate.text import count
+from simgate.text import count, some
 from simgate.workspace import Results, Workspace
 
 
@@ -70,6 +71,11 @@ def verify(workspace: Workspace, keys: Collection[str] = (), local: bool = False
 
             found.attempt("The bucket", lambda: check_bucket(workspace, ledger, found.notes))
             found.attempt("MLflow", lambda: check_mlflow(workspace, ledger, found.notes))
+    for name in (one.subject for one in found.problems if one.kind == "chain"):
+        if branches := branches_with(workspace, name):
+            found.notes.append(
+                f"{describe_record(name)} is on the branch {some(branches)}. Merge it, since it counts here too."
+            )
     if not ledger.anchored:
         found.notes.append(
             "The key that began the ledger is taken on trust. Give it with --key, "
@@ -171,8 +177,8 @@ def _check_working(workspace: Workspace, ledger: Ledger) -> Iterator[Problem]:
     try:
         in_results = Decision.read(results.decision).id if results.decision.is_file() else None
     except SimgateError:
-        in_results = list(decisions)[-1]
-    event = (decisions[in_results] if in_results in decisions else list(decisions.values())[-1]).event
+        in_results = ledger.find("last").event.decision
+    event = (decisions[in_results] if in_results in decisions else ledger.find("last")).event
     if any(check_folder(workspace, event, event.files)):
         return
     files, again = Results(workspace.decisions / event.decision), "Restore it, or run again if that is meant."

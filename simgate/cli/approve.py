@@ -27,6 +27,8 @@ def approve(
     from simgate.evidence.vault import open_vault
     from simgate.workspace import Workspace
 
+    if by is not None and not by.strip():
+        raise InputError("--by takes a name. Leave it out to sign as git's user.")
     if override and revoke:
         raise InputError("Give --override or --revoke, and not both.")
     workspace, name, why = Workspace.find(), said(by, "--by") or who(None), said(reason, "--reason")

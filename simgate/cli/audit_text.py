@@ -47,9 +47,8 @@ def decision(found: dict[str, Any]) -> Iterator[str]:
     checks = found.get("checks", [])
     shown = [one for one in checks if one["status"] in ("hold", "insufficient", "warn") or "/" not in one["name"]]
     if checks:
-        yield (
-            f"\nChecks: {', '.join(f'{n} {status}' for status, n in Counter(one['status'] for one in checks).items())}"
-        )
+        statuses = Counter(one["status"].replace("_", " ") for one in checks)
+        yield f"\nChecks: {', '.join(f'{n} {status}' for status, n in statuses.items())}"
         yield from (
             hanging(one["status"].replace("not_applicable", "n/a"), one["reason"], _WIDTH, one["status"])
             for one in shown[:SHOWN]

@@ -13,6 +13,8 @@ class Aliases:
         self.cleared: dict[str, Decided] = {}
         self.approvals: dict[str, list[Approved]] = defaultdict(list)
         """By task that has ever had one: those that stand, with the one in production last."""
+        self.revoked: dict[str, Revoked] = {}
+        """By checkpoint that has not been approved again since."""
         self._held_since: list[Approved] = []
         for event in (one.event for one in records):
             if isinstance(event, Approved | Revoked) or (isinstance(event, Decided) and not event.demonstration):
@@ -22,22 +24,34 @@ class Aliases:
     def _take(self, task: str, event: Decided | Approved | Revoked) -> None:
         if isinstance(event, Approved):
             self.approvals[task].append(event)
+            self.revoked.pop(event.sha256, None)
         elif isinstance(event, Revoked):
+            self.revoked[event.sha256] = event
+            self._unclear(task, event.sha256)
             standing = self.approvals[task]
             in_production = bool(standing) and standing[-1].sha256 == event.sha256
             standing[:] = [one for one in standing if one.sha256 != event.sha256]
             while in_production and standing and any(one is standing[-1] for one in self._held_since):
                 standing.pop()
         elif event.verdict == "ship":
+            self._held_since = [one for one in self._held_since if one.sha256 != event.sha256]
             # The nightly check of what is in production must not displace its successor.
             again = event.recheck or ((now := self.production(task)) and now.sha256 == event.sha256)
-            if not again or self.cleared.get(task, event).sha256 == event.sha256:
+            if event.sha256 not in self.revoked and (not again or self.cleared.get(task, event).sha256 == event.sha256):
                 self.cleared[task] = event
         else:
-            if task in self.cleared and self.cleared[task].sha256 == event.sha256:
-                del self.cleared[task]
+            self._unclear(task, event.sha256)
             if event.verdict == "hold":
                 self._held_since += (one for one in self.approvals.get(task, ()) if one.sha256 == event.sha256)
+
+    def _unclear(self, task: str, sha256: str) -> None:
+        if task in self.cleared and self.cleared[task].sha256 == sha256:
+            del self.cleared[task]
+
+    def held_in_production(self) -> list[Approved]:
+        """Those that a later decision has held."""
+        standing = filter(None, map(self.production, self.approvals))
+        return [one for one in dict.fromkeys(standing) if any(one is held for held in self._held_since)]
 
     def production(self, task: str) -> Approved | None:
         return next(reversed(self.approvals.get(task, ())), None)

@@ -45,6 +45,12 @@ def records_in_git(workspace: Workspace) -> set[str]:
     return {Path(line).name for line in log.stdout.decode(errors="replace").splitlines() if line.endswith(".json")}
 
 
+def branches_with(workspace: Workspace, record: str) -> list[str]:
+    """Those that have it, and are not merged."""
+    names = os.fsdecode(_git(workspace, "branch", "--no-merged", "HEAD", "--format=%(refname:short)").stdout).split()
+    return [one for one in names if not _git(workspace, "cat-file", "-e", f"{one}:./ledger/{record}").returncode]
+
+
 def read_waivers(workspace: Workspace) -> Waivers:
     path = workspace.root / FILE
     if not (written := documents.load(path, WaiverFile).waivers if path.is_file() else ()):

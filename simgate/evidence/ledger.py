@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import product
 from typing import TypeVar, cast
 
 from simgate.errors import InputError
 from simgate.evidence import signing
 from simgate.evidence.history import records_in_git
-from simgate.evidence.statements import Decided, Event, Signed, Trusted, read_signed, sign
+from simgate.evidence.statements import Approved, Decided, Event, Revoked, Signed, Trusted, read_signed, sign
 from simgate.gate.soundness import Problem
 from simgate.storage import write_atomic
 from simgate.text import some
@@ -52,26 +53,48 @@ class Ledger:
             records[signed.sha256] = signed
         self.records = sorted(records.values(), key=lambda one: (one.number, one.at, one.sha256))
         """Those whose signatures hold, whoever made them. The oldest first."""
+        if len({one.number for one in self.records}) < len(self.records):
+            self._order_branches()
+
+    def _order_branches(self) -> None:
+        """By time, and each after what it follows. A revocation comes after any approval that did not know of it."""
+
+        def times(floors: Mapping[str, datetime]) -> dict[str, datetime]:
+            found: dict[str, datetime] = {}
+            for one in self.records:
+                after = (found[sha256] for sha256 in one.previous.values() if sha256 in found)
+                found[one.sha256] = max([floors.get(one.sha256, one.at), *after]) + timedelta(microseconds=1)
+            return found
+
+        plain, floors = times({}), dict[str, datetime]()
+        for revocation, approval in product(self.of_kind(Revoked), self.of_kind(Approved)):
+            if approval.event.sha256 == revocation.event.sha256 and revocation.sha256 not in self.before(approval):
+                floors[revocation.sha256] = max(floors.get(revocation.sha256, revocation.at), plain[approval.sha256])
+        order = times(floors)
+        self.records.sort(key=lambda one: order[one.sha256])
 
     def of_kind(self, kind: type[E]) -> list[Signed[E]]:
         return [cast(Signed[E], one) for one in self.records if isinstance(one.event, kind)]
 
     @property
     def decisions(self) -> dict[str, Signed[Decided]]:
-        """By id."""
-        return {one.event.decision: one for one in self.of_kind(Decided)}
+        """By id: its first record. It gets another when a run comes back to it."""
+        found: dict[str, Signed[Decided]] = {}
+        for one in self.of_kind(Decided):
+            found.setdefault(one.event.decision, one)
+        return found
 
     def find(self, name: str) -> Signed[Decided]:
         """By its id, six or more digits of the id's hash, or `last`."""
         decisions = self.decisions
         if name == "last" and decisions:
-            return list(decisions.values())[-1]
+            return decisions[self.of_kind(Decided)[-1].event.decision]
         found = [one for one in decisions if len(name) >= 6 and (one.startswith(name) or one[11:].startswith(name))]
         if len(found) > 1:
             raise InputError(f"'{name}' fits {len(found):,} decisions: {some(found)}. Name one.")
         if not found:
             broken = [one.text for one in self.problems() if len(name) >= 6 and name in one.subject]
-            hint = f"The last is {list(decisions)[-1]}." if decisions else "`simgate run` records one."
+            hint = f"The last is {self.find('last').event.decision}." if decisions else "`simgate run` records one."
             raise InputError(f"The ledger has no decision '{name}'. {broken[0] if broken else hint}")
         return decisions[found[0]]
 
@@ -99,6 +122,15 @@ class Ledger:
 
     def believed(self) -> list[Signed[Event]]:
         return [one for one in self.records if one.signer in self.trusted]
+
+    def left_out(self) -> list[str]:
+        """A remark on the records that count for nothing, since nobody has vouched for their keys."""
+        if not (strange := [one for one in self.records if one.signer not in self.trusted]):
+            return []
+        return [
+            f"{some([describe_record(one.name) for one in strange], 3)} is left out, since its key is not trusted. "
+            f"If you know it, run `simgate audit trust {signing.key_id(strange[0].signer)} --reason ...`."
+        ]
 
     def heads(self) -> dict[str, str]:
         followed = {sha256 for one in self.records for sha256 in one.previous.values()}

@@ -80,6 +80,7 @@ def choose_lineups(workspace: Workspace, candidate_name: str | None, ledger: Led
                 by_alias=by_alias,
                 lost_baseline=lost,
                 override=override,
+                revoked=told(revoked) if (revoked := aliases.revoked.get(candidate.sha256)) else None,
                 checkpoints=everyone,
             )
         )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from simgate.errors import SimgateError
 from simgate.evidence import signing
+from simgate.evidence.aliases import Aliases
 from simgate.evidence.indexing import Index
 from simgate.evidence.ledger import Ledger, describe_record
 from simgate.evidence.tracking import Tracking
@@ -75,6 +76,12 @@ def publish(workspace: Workspace, ledger: Ledger, vault: Vault, repair: bool = F
             step()
         except SimgateError as error:
             done.behind.append(str(error))
+    done.warnings += ledger.left_out()
+    done.warnings += (
+        f"{one.candidate} is in production, and has been held since it was approved. To withdraw it, run "
+        f"`simgate approve {one.decision} --revoke --reason ...`."
+        for one in Aliases(ledger.believed()).held_in_production()
+    )
     own = signing.own_public_key()
     if own in {one.signer for one in ledger.records} - ledger.vouched_by(ledger.founders):
         done.warnings.append(

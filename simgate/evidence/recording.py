@@ -45,14 +45,18 @@ class Recorded:
 
 
 def record(workspace: Workspace) -> Recorded:
-    """The same evidence on the same day is one decision."""
+    """The same evidence on the same day is one decision. It is recorded again where another came between."""
     decision = Decision.read(workspace.results.decision)
     if changed := [name for name, sha256 in decision.inputs.items() if hash_file(workspace.root / name) != sha256]:
         raise SimgateError(f"{changed[0]} is not the file that the gate judged. Is a stage frozen in dvc.yaml?")
     with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
         if decision.id not in ledger.decisions:
             add_decision(workspace, decision, ledger, vault)
-        signed = ledger.decisions[decision.id]
+        elif ledger.find("last").event.decision != decision.id:
+            if (first := ledger.decisions[decision.id]).signer not in ledger.trusted:
+                raise Lost(ledger.left_out()[0])
+            append(workspace, ledger, first.event.model_copy(update={"kept": (), "added": {}}))
+        signed = ledger.of_kind(Decided)[-1]
         return Recorded(
             decision, Results(workspace.decisions / decision.id), signed.sha256, publish(workspace, ledger, vault)
         )

@@ -54,6 +54,10 @@ def signing_key(workspace_root: Path | None) -> Ed25519PrivateKey:
                 f"No signing key can be made in {path}: {error.strerror}. Name one in {KEY_VARIABLE}."
             ) from error
         note(f"Made the signing key {path}. Back it up.")
+    if not path.exists():
+        raise InputError(
+            f"{KEY_VARIABLE} names {path}, which is absent. `openssl genpkey -algorithm ed25519` makes a key."
+        )
     return _read_private(path)
 
 

@@ -34,7 +34,9 @@ def check_soundness(soundness: Soundness, waivers: Waivers) -> Iterator[Check]:
             reason = f"{problem.text} {waiver.accepted_by} accepted that: {waiver.reason.removesuffix('.')}."
             yield Check(name=name, status="warn", reason=reason)
         else:
-            reason = f"{problem.text} Put that right, or waive {problem.id} in {FILE}."
+            reason = (
+                f"{problem.text} `simgate audit verify` tells more. Put that right, or waive {problem.id} in {FILE}."
+            )
             yield Check(name=name, status="insufficient", reason=reason)
 
 
@@ -42,3 +44,5 @@ def check_overrides(lineups: Lineups) -> Iterator[Check]:
     for lineup in lineups.tasks:
         if lineup.override:
             yield Check(name=f"override/{lineup.task}", status="warn", reason=lineup.override)
+        if lineup.revoked:
+            yield Check(name=f"revoked/{lineup.task}", status="warn", reason=lineup.revoked)

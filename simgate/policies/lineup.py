@@ -15,6 +15,8 @@ class Lineup(Part):
     """Whether the baseline is the one with MLflow's alias `production`."""
     lost_baseline: str | None = None
     """The one that had that alias in an earlier decision, where none has it now."""
+    revoked: str | None = None
+    """Who withdrew the candidate's approval, and why."""
     override: str | None = None
     """Where the checkpoint in production got there against its verdict: how."""
     checkpoints: tuple[Checkpoint, ...]

@@ -28,6 +28,7 @@ _HOLES = {
     "weakened": "weakened suite",
     "ledger": "damaged ledger",
     "override": "override",
+    "revoked": "revoked approval",
     "imported": "imported episodes",
     "unverified": "unverified checkpoint",
     "reproduction": "incident not reproduced",
