@@ -66,7 +66,9 @@ def _matched(
     renamed = [entry for entry in new if entry.scenario.id not in names]
     for entry in old:
         name, same = entry.scenario.id, by_name.get(entry.scenario.id)
-        alike = [other for other in new if _faults(entry).keys() <= _faults(other).keys()]
+        # One with more faults may be what this became. If it was there before, it tests something else.
+        alike = [other for other in new if _faults(entry).keys() == _faults(other).keys()]
+        alike += [other for other in renamed if _faults(entry).keys() < _faults(other).keys()]
         if any(not any(_differences(entry, other)) for other in ([same] if same else []) + alike):
             continue
         if entry.origin != "library" and not same and set(entry.incidents) <= set(settled):
