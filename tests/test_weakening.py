@@ -303,3 +303,17 @@ FROZEN = {"sensor_frozen": {"onset_s": 0.5, "duration_s": 0.5}}
 def test_to_dilute_a_fault_is_to_weaken_it(old, new, flagged):
     before, after = (evidence(library=[scenario(faults)]).suite.entries for faults in (old, new))
     assert bool(weakenings(before, after)) == flagged
+
+
+def test_a_scenario_is_not_lost_unseen_behind_an_older_one_with_more_faults():
+    light, both = (
+        scenario({"payload": {"mass_kg": 1}} | more, name) for name, more in (("light", {}), ("both", SPARE))
+    )
+
+    def entries(*library):
+        return evidence(library=list(library)).suite.entries
+
+    assert [change.text for change in weakenings(entries(light, both), entries(both))] == [
+        "the scenario light is removed"
+    ]
+    assert not weakenings(entries(light), entries(both))
