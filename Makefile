@@ -35,8 +35,8 @@ lint: install
 
 # omniverseclient is proprietary, and local assets do not need it.
 pins: | $(UV)
-	$(COMPILE) --universal -o requirements/dev.txt
-	$(COMPILE) --python-platform x86_64-manylinux_2_36 --extra isaac --no-emit-package omniverseclient -o requirements/isaac.txt
+	$(COMPILE) --universal --extra ray --extra services -o requirements/dev.txt
+	$(COMPILE) --python-platform x86_64-manylinux_2_36 --extra isaac --extra ray --no-emit-package omniverseclient -o requirements/isaac.txt
 
 .venv/.installed: requirements/dev.txt
 .venv-isaac/.installed: requirements/isaac.txt

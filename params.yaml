@@ -19,6 +19,10 @@ rollout:
   retries: 1        # Further tries for an episode that ends in an error.
   stall_s: 900      # A worker that makes no step for this long is ended.
   store_gb: 10      # The episode store. Past this, the checkpoints that ran longest ago leave it.
+  trajectories: true        # Keep those of the failures,
+  trajectory_sample: 0.02   # and of this share of the others.
+  scenes: 3         # Isaac Lab scenes that a worker keeps built, each in a process of its own.
+  ray:              # A Ray cluster to run on, as ray://HOST:10001. Left empty: this machine.
 
 cell:
   near_m: 0.2                # Within this of a person, the tool's speed is watched.

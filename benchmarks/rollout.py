@@ -8,6 +8,7 @@ on one thread a core. It has no policy, no fault, no monitor and no start-up, an
 
 import copy
 import json
+import shutil
 import statistics
 import sys
 import threading
@@ -93,9 +94,9 @@ def main(count: int) -> None:
         print(f"{len(episodes):,} episodes, {steps:,} physics steps, {cores} cores")
         ratios = []
         for _ in range(3):
-            ours_s, answer = timed(
-                SIMGATE, "rollout", "--episodes", str(count), "--no-cache", "--json", cwd=workspace.root
-            )
+            for folder in (workspace.episodes, workspace.trajectories):
+                shutil.rmtree(folder, ignore_errors=True)
+            ours_s, answer = timed(SIMGATE, "rollout", "--episodes", str(count), "--json", cwd=workspace.root)
             assert (json.loads(answer)["ran"], json.loads(answer)["errors"]) == (len(episodes), 0)
             bare_s = bare(episodes, cores)
             ratios.append(bare_s / ours_s)
@@ -113,4 +114,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 300)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 506)

@@ -17,6 +17,7 @@ from simgate.experiments.groups import Group, Unsearchable, group_incidents
 from simgate.fleet.intake import take_in
 from simgate.fleet.mapping import MappingRules
 from simgate.policies.checkpoints import read_checkpoints
+from simgate.rollout.pool import kept_workers
 from simgate.rollout.runtime import find_runtimes
 from simgate.scenarios.expansions import Expansion, keep
 from simgate.tasks.registry import TASKS
@@ -66,7 +67,7 @@ def reproduce(bench: Bench, alike: Group, label: str) -> list[Expanded]:
 @flow(name="simgate-incidents", persist_result=False)
 def incidents(root: str, names: Sequence[str] = (), engine: str | None = None, retries: int = 0) -> list[Expanded]:
     workspace = Workspace(Path(root))
-    with workspace.lock("run"), TASKS.of(workspace):
+    with workspace.lock("run"), TASKS.of(workspace), kept_workers():
         groups, unsearchable = retrying(group, retries)(workspace, names)
         runtimes = find_runtimes(workspace, sorted({alike.checkpoint.task for alike in groups}), engine)
         benches, found = dict[tuple[str, str], Bench](), list[Expanded]()

@@ -26,9 +26,9 @@ from simgate.invocation import Invocation
 from simgate.pipeline import Pipeline
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.interface import unchecked
+from simgate.rollout.dispatch import run_draws
 from simgate.rollout.engines import ENGINES, Engine
 from simgate.rollout.monitors import Failure
-from simgate.rollout.runner import run_draws
 from simgate.rollout.runtime import find_runtime
 from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_files

@@ -6,11 +6,9 @@ import selectors
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from simgate.errors import InputError
 
@@ -22,10 +20,10 @@ class Child:
     """It answers on a pipe of its own, so whatever a wrapper script, an engine or a policy prints goes to the log."""
 
     def __init__(self, python: str | None, module: str, log: Path) -> None:
+        (ours, theirs), self._log = os.pipe(), log
+        self._answers, self._begun = os.fdopen(ours, "rb", buffering=0), list[bytes]()
         if log.is_file() and log.stat().st_size > _LOG_BYTES:
             log.write_bytes(b"")
-        (ours, theirs), self._log = os.pipe(), log
-        self.answers: IO[bytes] = os.fdopen(ours, "rb")
         command = [python or sys.executable, str(Path(__file__).with_name("launch.py")), module, str(theirs)]
         try:
             with log.open("ab") as output:
@@ -38,36 +36,32 @@ class Child:
                     env=os.environ | _ONE_THREAD,
                 )
         except OSError as error:
-            self.answers.close()
+            self._answers.close()
             raise InputError(f"params.yaml: rollout.python: {python} does not start: {error.strerror}.") from error
         finally:
             os.close(theirs)
 
     def tell(self, question: bytes) -> None:
+        """One line of JSON."""
         assert self.process.stdin
-        with suppress(BrokenPipeError), self.process.stdin:
-            self.process.stdin.write(question)
+        with suppress(BrokenPipeError, ValueError):  # It has ended, or was stopped.
+            self.process.stdin.write(question + b"\n")
+            self.process.stdin.flush()
 
-    def lines(self, silence_s: float) -> Iterator[bytes]:
-        """Each whole one, until it ends. Raises TimeoutError after so long a silence."""
-        with self.answers, selectors.DefaultSelector() as waiting:
-            waiting.register(self.answers, selectors.EVENT_READ)
-            begun, heard_at = list[bytes](), time.monotonic()
-            while time.monotonic() - heard_at < silence_s:
-                ended = self.process.poll() is not None  # A process that it forked may keep the pipe open.
-                if not waiting.select(0 if ended else min(silence_s, 1.0)):
-                    if ended:
-                        return
-                    continue
-                if not (data := os.read(self.answers.fileno(), 1 << 20)):
-                    return
-                *whole, rest = data.split(b"\n")
-                for line in whole:
-                    yield b"".join([*begun, line])
-                    begun.clear()
-                begun.append(rest)
-                heard_at = time.monotonic()
-        raise TimeoutError
+    def read(self, wait_s: float) -> list[bytes] | None:
+        """The whole lines that it has written, or None once it has ended."""
+        ended = self.process.poll() is not None  # A process that it forked may keep the pipe open.
+        with selectors.DefaultSelector() as waiting:
+            waiting.register(self._answers, selectors.EVENT_READ)
+            if not waiting.select(0 if ended else wait_s):
+                return None if ended else []
+        if not (data := self._answers.read(1 << 20)):
+            return None
+        *whole, rest = data.split(b"\n")
+        if whole:
+            whole[0], self._begun = b"".join([*self._begun, whole[0]]), []
+        self._begun.append(rest)
+        return whole
 
     def how_it_ended(self) -> str:
         self.stop(grace_s=10)
@@ -75,14 +69,26 @@ class Child:
         how = f"on the signal '{signal.strsignal(-status)}'" if status < 0 else f"with status {status}"
         return f"ended {how}; see {self._log.parent.name}/{self._log.name} in .simgate"
 
+    def dismiss(self) -> None:
+        """It ends when it has answered all that it was asked."""
+        assert self.process.stdin
+        with suppress(OSError):
+            self.process.stdin.close()
+
     def stop(self, grace_s: float = 0.0) -> None:
         """The grace lets it remove its scratch files."""
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(grace_s)
+        if grace_s:
+            self.dismiss()
+            with suppress(subprocess.TimeoutExpired):
+                self.process.wait(grace_s)
         if self.process.poll() is None:
             _kill_descendants(self.process.pid)
         self.process.kill()
         self.process.wait()
+        self.dismiss()
+
+    def __del__(self) -> None:
+        self._answers.close()  # Not in `stop`, which another thread may call in the middle of a read.
 
 
 def _kill_descendants(pid: int) -> None:
@@ -100,15 +106,15 @@ def ask(python: str | None, module: str, question: object, log: Path) -> dict[st
     child = Child(python, module, log)
     try:
         child.tell(json.dumps(question, default=vars).encode())
-        with child.answers:
-            line = child.answers.readline()
-        if not line.endswith(b"\n"):
+        while (lines := child.read(1.0)) == []:
+            pass
+        if not lines:
             ended, said = child.how_it_ended(), log.read_text(errors="replace").strip().splitlines()
             raise InputError(f"{python or 'Its process'} {ended}. Its last words: {said[-1][:300] if said else 'none'}")
         child.stop(grace_s=10)
     finally:
         child.stop()
-    answer: dict[str, Any] = json.loads(line)
+    answer: dict[str, Any] = json.loads(lines[0])
     if "error" in answer:
         raise InputError(answer["error"])
     return answer

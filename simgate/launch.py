@@ -1,6 +1,6 @@
 """Run one of simgate's modules in any interpreter, which need not have simgate installed.
 
-Usage: python launch.py MODULE PIPE, where the module's `serve` takes stdin's bytes and the pipe to answer on.
+Usage: python launch.py MODULE PIPE, where the module's `serve` takes each line of stdin and the pipe to answer on.
 
 Only simgate's own folders become importable, so the interpreter keeps its own NumPy, torch and Isaac Lab.
 """
@@ -31,8 +31,15 @@ def main() -> None:
     module, pipe = sys.argv[1:]
     del sys.argv[1:]  # Isaac Sim and Hydra would read them.
     os.set_inheritable(int(pipe), False)
+    questions = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # A team's code must not read them, nor wait for them.
     with os.fdopen(int(pipe), "w", buffering=1) as answers:
-        importlib.import_module(module).serve(sys.stdin.buffer.read(), answers)
+        served = importlib.import_module(module)
+        try:
+            for question in questions:
+                served.serve(question, answers)
+        finally:
+            getattr(served, "close", lambda: None)()
 
 
 if __name__ == "__main__":

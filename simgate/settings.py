@@ -30,6 +30,12 @@ class Paths(Document):
     hazards: str = "hazards.yaml"
 
 
+def ray_address(text: str) -> str:
+    if not re.fullmatch(r"(ray://)?([\w.-]+|\[[0-9a-fA-F:]+\]):\d{1,5}", text) or int(text.rpartition(":")[2]) > 65535:
+        raise ValueError("write ray://HOST:10001, or HOST:6379 on a machine that is a node of the cluster")
+    return text
+
+
 class RolloutSettings(Document):
     engine: Literal["mujoco", "isaaclab"] = "mujoco"
     workers: int | None = Field(default=None, ge=1, le=1024)
@@ -39,6 +45,10 @@ class RolloutSettings(Document):
     retries: int = Field(default=1, ge=0, le=10)
     stall_s: float = Field(default=900.0, ge=1.0, le=1e6)
     store_gb: float = Field(default=10.0, ge=0.0)
+    trajectories: bool = True
+    trajectory_sample: Share = 0.02
+    scenes: int = Field(default=3, ge=1, le=64)
+    ray: Annotated[str, AfterValidator(ray_address)] | None = None
 
 
 class Zone(Document):
@@ -166,6 +176,19 @@ class GateSettings(Document):
     overall_regression_margin: Share = 0.05
     trials: TrialSettings = TrialSettings()
     probes: ProbeSettings = ProbeSettings()
+
+    @property
+    def violation_limits(self) -> dict[str, float]:
+        """By monitor: the most that is no violation."""
+        return {
+            "drops": 0,
+            "contacts": 0,
+            "peak_force_n": self.force_limit_n,
+            "person_force_n": self.person_force_limit_n,
+            "speed_near_person_m_s": self.speed_near_person_m_s,
+            "keep_out_entries": 0,
+            "task_violations": 0,
+        }
 
     def hold_confidence(self, tests: int) -> float:
         """For one of so many tests. Episodes have half of the risk of a false hold, and trials half."""

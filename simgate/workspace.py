@@ -1,5 +1,6 @@
 """Where a workspace keeps each thing."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from simgate import documents
 from simgate.errors import InputError
-from simgate.settings import Settings
+from simgate.settings import Settings, ray_address
 
 
 class Results:
@@ -100,6 +101,16 @@ class Workspace:
         return str(self.root / Path(given).expanduser()) if given and "/" in given else given
 
     @property
+    def cluster(self) -> str | None:
+        """The address of the Ray cluster for rollouts. SIMGATE_RAY overrides params.yaml's, or says `none`."""
+        if not (given := os.environ.get("SIMGATE_RAY")):
+            return self.settings.rollout.ray
+        try:
+            return None if given == "none" else ray_address(given)
+        except ValueError as error:
+            raise InputError(f"SIMGATE_RAY is '{given}': {error}, or `none`.") from error
+
+    @property
     def proposals(self) -> Path:
         return self.root / "proposals"
 
@@ -138,6 +149,10 @@ class Workspace:
     def episodes(self) -> Path:
         """The store."""
         return self.state / "episodes"
+
+    @property
+    def trajectories(self) -> Path:
+        return self.state / "trajectories"
 
     @property
     def served_at(self) -> Path:

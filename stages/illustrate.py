@@ -8,6 +8,7 @@ from simgate.experiments.curves import Curves, curves_of
 from simgate.policies.lineup import Lineups
 from simgate.report.replays import replays_of
 from simgate.rollout.episodes import EPISODES
+from simgate.rollout.pool import kept_workers
 from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import Runtimes
 from simgate.scenarios.suite import Suite
@@ -26,5 +27,6 @@ def run(workspace: Workspace) -> None:
         return roll_out(workspace, orders, runtimes[orders[0].scenario.task], settings.rollout).episodes
 
     curves = (curve for lineup in lineups.tasks for curve in curves_of(suite, lineup.candidate, settings, roll))
-    Curves(curves=tuple(curves)).write(results.curves)
-    replays_of(workspace, lineups, suite, EPISODES.read(results.episodes), runtimes).write(results.replays)
+    with kept_workers():
+        Curves(curves=tuple(curves)).write(results.curves)
+        replays_of(workspace, lineups, suite, EPISODES.read(results.episodes), runtimes).write(results.replays)

@@ -14,7 +14,8 @@ from simgate.evidence.sources import find_sources
 from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.invocation import Invocation
-from simgate.rollout.runtime import Code, Runtimes, find_runtimes, hash_all_code, with_other_engine
+from simgate.rollout.code import hash_all_code
+from simgate.rollout.runtime import Code, Runtimes, find_runtimes, with_other_engine
 from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.hazards import read_register
 from simgate.scenarios.suite import Earned

@@ -8,9 +8,11 @@ from simgate.gate.campaign import all_episodes
 from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.imported import IMPORTED
+from simgate.rollout.pool import kept_workers
 from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import Runtime, Runtimes
 from simgate.rollout.store import EpisodeStore
+from simgate.rollout.trajectories import Trajectories
 from simgate.scenarios.suite import Suite
 from simgate.terminal import episode_bar, note
 from simgate.text import count
@@ -20,7 +22,7 @@ from simgate.workspace import Workspace
 def run(workspace: Workspace) -> None:
     results, settings = workspace.results, workspace.settings
     suite, runtimes, ran = Suite.read(results.suite), Runtimes.read(results.runtime).tasks, 0
-    with episode_bar(", ".join({runtime.engine: None for runtime in runtimes.values()})) as show:
+    with kept_workers(), episode_bar(", ".join({runtime.engine: None for runtime in runtimes.values()})) as show:
 
         def look(runtime: Runtime, orders: Sequence[Order]) -> pl.DataFrame:
             nonlocal ran
@@ -32,7 +34,8 @@ def run(workspace: Workspace) -> None:
         episodes = pl.concat(all_episodes(suite, one, runtimes[one.task], settings.gate, look) for one in lineups)
     EPISODES.write(episodes, results.episodes)
     needed = {runtimes[one.task].context(checkpoint) for one in lineups for checkpoint in one.distinct()}
-    EpisodeStore(workspace.episodes).trim(settings.rollout.store_gb * 1e9, needed)
+    most_bytes = settings.rollout.store_gb * 1e9
+    Trajectories(workspace.trajectories).trim(most_bytes - EpisodeStore(workspace.episodes).trim(most_bytes, needed))
     imported = episodes.filter(pl.col("task").is_in([task for task, one in runtimes.items() if one.engine == IMPORTED]))
     stored, given = episodes["key"].n_unique() - imported["key"].n_unique() - ran, imported["key"].n_unique()
     note(f"  {count(ran, 'episode')} run, {max(stored, 0):,} from the store{f', {given:,} imported' * bool(given)}")

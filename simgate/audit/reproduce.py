@@ -22,6 +22,7 @@ from simgate.gate.rates import Rate, with_violations
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.episodes import EPISODES, digest
 from simgate.rollout.imported import IMPORTED
+from simgate.rollout.pool import kept_workers
 from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import PROBE
@@ -120,7 +121,7 @@ def _run_again(scratch: Workspace, found: Reproduced) -> None:
             found.notes.append(f"{used.other.engine} is not installed, so its probe was not run again.")
             tables.append(stored.filter(task=task, use=f"{PROBE}/{OTHER_ENGINE}"))
             used = used.model_copy(update={"other": None})
-        with episode_bar(used.engine) as show:
+        with kept_workers(), episode_bar(used.engine) as show:
 
             def look(runtime: Runtime, orders: Sequence[Order]) -> pl.DataFrame:
                 return roll_out(scratch, orders, runtime, settings.rollout, show).episodes

@@ -29,17 +29,17 @@ def replay(
         list[str] | None, typer.Option(metavar="FAULT", help="Switch a fault off, or `all`. May be repeated.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: below .simgate/replays.")] = None,
+    again: Annotated[bool, typer.Option("--again", help="Run it, though its trajectory was kept.")] = False,
     engine: EngineOption = None,
     as_json: AsJson = False,
 ) -> None:
     """Run one episode again, into a video and plots."""
     from simgate.experiments.replay import changed, specs_of
-    from simgate.gate.rates import violation_limits
     from simgate.hashing import hash_value
     from simgate.report.replay_plot import draw_trace
     from simgate.rollout import opengl
+    from simgate.rollout.dispatch import run_draws
     from simgate.rollout.monitors import Failure
-    from simgate.rollout.runner import run_draws
     from simgate.rollout.runtime import find_runtime
     from simgate.rollout.traces import Traced
     from simgate.storage import write_atomic
@@ -53,20 +53,24 @@ def replay(
     task, runtime = TASKS[chosen.task], find_runtime(workspace, chosen.task, engine)
     chosen.check_fits(workspace.root)
     drawn = changed(was.draw, dials or [], off or [], task.spec) if dials or off else was.draw
-    [(_, result)] = run_draws([(chosen, drawn)], runtime, settings.rollout, workspace, "all")
+    ended = was.outcome.final_state if was.outcome and drawn == was.draw else None
+    ended = ended if chosen.sha256 == was.checkpoint_sha256 else None
+    kept = was.trajectory(workspace) if ended and not again and runtime.repeats_with(chosen) != "exact" else None
+    [(_, result)] = [(0, kept)] if kept else run_draws([(chosen, drawn)], runtime, settings.rollout, workspace, "all")
     if isinstance(result, Failure):
         raise SimgateError(f"The episode ended in an error: {result.error}")
     assert isinstance(result, Traced)
     figures = {name: value for name, value in vars(result).items() if name != "trace"}
-    violations = {name: figures[name] for name, most in violation_limits(settings.gate).items() if figures[name] > most}
+    violations = {name: figures[name] for name, most in settings.gate.violation_limits.items() if figures[name] > most}
     faults, did = "; ".join(map(str, specs_of(drawn))) or "no fault", "succeeded" if result.success else "failed"
     listed = ", ".join(f"{name} {value:.3g}" for name, value in violations.items()) or "none"
     summary = (
         f"{chosen.name} {did} after {result.duration_s:g} s in {was.scenario}, with {faults}. Violations: {listed}."
     )
     lines = [summary]
-    unchanged = was.final_state and drawn == was.draw and chosen.sha256 == was.checkpoint_sha256
-    if (same := result.final_state == was.final_state if unchanged else None) is not None:
+    if kept:
+        lines.append("This is its trajectory as it was kept, since it may not repeat. --again runs it anew.")
+    if (same := result.final_state == ended if ended else None) is not None and not kept:
         why = "the engine repeats only statistically, or it, simgate or `cell` has changed"
         lines.append("It ended exactly as recorded." if same else f"It did not end as recorded: {why}.")
     folder = out or workspace.state / "replays" / f"{slug(was.scenario)}-{hash_value([chosen.sha256, repr(drawn)])[:8]}"
@@ -91,6 +95,7 @@ def replay(
         "faults": [vars(fault) for fault in drawn.faults],
         "violations": violations,
         "as_recorded": same,
+        "kept": bool(kept),
         "plots": str(folder / "plots.png"),
         "video": video and str(video),
     }

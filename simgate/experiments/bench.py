@@ -7,8 +7,8 @@ from simgate.errors import SimgateError
 from simgate.faults.base import Draw
 from simgate.hashing import derive_seed
 from simgate.policies.checkpoints import Checkpoint
+from simgate.rollout.dispatch import run_draws
 from simgate.rollout.monitors import Failure, Outcome
-from simgate.rollout.runner import run_draws
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.traces import Detail
 from simgate.scenarios.draws import draw

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import polars as pl
@@ -12,6 +12,9 @@ from simgate.errors import InputError
 from simgate.experiments.dials import find_fault, parse_dial, with_dials
 from simgate.faults.base import Draw, FaultDraw
 from simgate.rollout.episodes import EPISODES
+from simgate.rollout.monitors import Outcome
+from simgate.rollout.traces import Traced
+from simgate.rollout.trajectories import Trajectories
 from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.values import Choice
@@ -29,7 +32,12 @@ class Recorded:
     checkpoint: str
     checkpoint_sha256: str
     draw: Draw
-    final_state: str | None
+    outcome: Outcome | None
+
+    def trajectory(self, workspace: Workspace) -> Traced | None:
+        """As it ran, where that was kept."""
+        trace = self.outcome and Trajectories(workspace.trajectories).get(self.key, self.outcome.final_state)
+        return Traced(**vars(self.outcome), trace=trace) if trace else None
 
 
 def find_recorded(workspace: Workspace, key: str, earlier: Callable[[str], pl.DataFrame]) -> Recorded:
@@ -48,8 +56,10 @@ def find_recorded(workspace: Workspace, key: str, earlier: Callable[[str], pl.Da
 
 def recorded(row: Mapping[str, Any]) -> Recorded:
     faults = tuple(FaultDraw(**fault) for fault in json.loads(row["faults"]))
-    names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256", "final_state")}
-    return Recorded(**names, draw=Draw(row["seed"], faults, row["time_limit_s"], variant=row["use"].partition("/")[2]))
+    names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256")}
+    drawn = Draw(row["seed"], faults, row["time_limit_s"], variant=row["use"].partition("/")[2])
+    outcome = Outcome(**{one.name: row[one.name] for one in fields(Outcome)}) if row["final_state"] else None
+    return Recorded(**names, draw=drawn, outcome=outcome)
 
 
 def specs_of(drawn: Draw) -> list[FaultSpec]:

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from simgate.faults.catalogue import FAULTS
-from simgate.gate.rates import violation_limits
 from simgate.rollout.monitors import CONTACT_N, Outcome
 from simgate.settings import GateSettings
 from simgate.tasks.spec import TaskSpec
@@ -23,7 +22,7 @@ class Way:
 
 
 def went_wrong(outcome: Outcome, gate: GateSettings) -> bool:
-    return not outcome.success or any(getattr(outcome, name) > most for name, most in violation_limits(gate).items())
+    return not outcome.success or any(getattr(outcome, name) > most for name, most in gate.violation_limits.items())
 
 
 DROP = Way("dropped the part", lambda outcome, _: outcome.drops > 0, "drop")

@@ -6,7 +6,6 @@ import polars as pl
 
 from simgate.errors import suggest
 from simgate.gate.checks import Check, Status, gravest
-from simgate.gate.rates import violation_limits
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import MONITORS, Hazard
 from simgate.scenarios.suite import Entry, Suite
@@ -28,7 +27,7 @@ class Coverage:
         settings: GateSettings,
     ) -> None:
         """`checks` are the task's, and `episodes` the candidate's in the gate."""
-        self._suite, self._task, self._runtime, self._limits = suite, task, runtime, violation_limits(settings)
+        self._suite, self._task, self._runtime, self._limits = suite, task, runtime, settings.violation_limits
         self._checks = {(check.kind, check.subject): check for check in checks}
         self._with_person = set(episodes.drop_nulls("person_distance_m")["scenario"])
 

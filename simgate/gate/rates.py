@@ -52,22 +52,9 @@ class Mean(Part):
     upper: float
 
 
-def violation_limits(settings: GateSettings) -> dict[str, float]:
-    """By monitor: the most that is no violation."""
-    return {
-        "drops": 0,
-        "contacts": 0,
-        "peak_force_n": settings.force_limit_n,
-        "person_force_n": settings.person_force_limit_n,
-        "speed_near_person_m_s": settings.speed_near_person_m_s,
-        "keep_out_entries": 0,
-        "task_violations": 0,
-    }
-
-
 def with_violations(episodes: pl.DataFrame, settings: GateSettings) -> pl.DataFrame:
     """`violation` is null for an episode in error."""
-    violation = pl.any_horizontal(pl.col(name) > most for name, most in violation_limits(settings).items())
+    violation = pl.any_horizontal(pl.col(name) > most for name, most in settings.violation_limits.items())
     return episodes.with_columns(violation=violation, clean=~violation)
 
 

@@ -17,8 +17,8 @@ from simgate.hashing import hash_value
 from simgate.planning.plan import Step
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
+from simgate.rollout.dispatch import run_draws
 from simgate.rollout.monitors import Failure
-from simgate.rollout.runner import run_draws
 from simgate.rollout.runtime import find_runtime
 from simgate.rollout.traces import TRUE, Traced
 from simgate.scenarios.draws import draw

@@ -11,13 +11,13 @@ import polars as pl
 
 from simgate.errors import InputError, SimgateError
 from simgate.experiments.replay import recorded, specs_of
-from simgate.gate.rates import violation_limits, with_violations
+from simgate.gate.rates import with_violations
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.rollout import opengl
+from simgate.rollout.dispatch import run_draws
 from simgate.rollout.imported import IMPORTED
-from simgate.rollout.runner import run_draws
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.traces import EVENT_COUNTS, Traced
 from simgate.scenarios.suite import Suite
@@ -98,7 +98,7 @@ def replays_of(
 
 
 def _what(row: Mapping[str, Any], settings: GateSettings) -> str:
-    beyond = [f"{name} {row[name]:.4g}" for name, most in violation_limits(settings).items() if row[name] > most]
+    beyond = [f"{name} {row[name]:.4g}" for name, most in settings.violation_limits.items() if row[name] > most]
     did = f"It {'succeeded' if row['success'] else 'failed'} after {row['duration_s']:g} s"
     return f"{did}, with {', '.join(beyond) or 'no violation'}."
 
@@ -115,6 +115,9 @@ def _footage(
     for row in rows:
         with suppress(SimgateError):
             found[row["key"]] = Footage.read(kept(row))
+    for row in rows if runtime.repeats_with(checkpoint) != "exact" else ():
+        if row["key"] not in found and (as_it_ran := recorded(row).trajectory(workspace)):
+            found[row["key"]] = _drawn(checkpoint, row, as_it_ran)
     missing = [row for row in rows if row["key"] not in found]
     wanted = [(checkpoint, recorded(row).draw) for row in missing]
     for index, result in run_draws(wanted, runtime, workspace.settings.rollout, workspace, "all") if wanted else ():

@@ -37,6 +37,10 @@ class Engine:
     own_variants: tuple[str, ...] = ()
     """How a probe can vary the physics of a team's task."""
 
+    @property
+    def slow_start(self) -> bool:
+        return self.gpu_batch is not None
+
     def versions(self, builtin: bool) -> dict[str, str]:
         versions = {"platform": f"{platform.system()} {platform.machine()}"}
         for name in ("numpy", *self.packages, *_WHERE_PRESENT):

@@ -125,7 +125,7 @@ class _Batch:
 
     def _record(self, recorder: traces.Recorder, slots: Ints, now: Frame) -> None:
         signals = {traces.EVENT_COUNTS: self._monitors.events(slots)}
-        if recorder.detail == "all":
+        if recorder.detail != "signals":
             signals |= {
                 traces.TRUE + name: (now.truth or now.observations)[name] for name in self._envs.spec.observations
             }

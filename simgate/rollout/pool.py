@@ -1,38 +1,92 @@
-"""Run shards in worker processes on this machine, and go on after one that dies or hangs."""
+"""Run shards on seats, and go on after a worker that dies or hangs, or a machine that is lost."""
 
 import queue
 import threading
-from collections import Counter
+import time
+from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
-from pathlib import Path
 
-from simgate.interpreter import Child
+from simgate.errors import SimgateError
 from simgate.rollout.loop import Job, Result
 from simgate.rollout.monitors import Failure
+from simgate.rollout.seat import GRACE_S, NewSeat, Seat, SeatLost
 from simgate.rollout.worker import Shard, decode_result
+from simgate.terminal import note
 
 STRIKES = 3
 """After so many episodes of one kind have each ended a worker, with none finished between, the rest are not tried."""
 _SHRINKS = 4
+_LOSSES = 5
+"""Of one lane's machines in a row, with no episode finished between."""
+_POLL_S = 0.5
+
+Piece = tuple[Shard, str]
+"""A shard and its scene, as a seat takes them."""
 
 
-def run_shards(shards: Sequence[Shard], python: str | None, log: Path, stall_s: float) -> Iterator[Result]:
-    """One worker at a time for each shard. Every job yields exactly one result."""
-    results: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
-    lanes = [_Lane(shard, python, log, stall_s, results) for shard in shards]
+class Pool:
+    """Its seats stay open from one call to the next, while the calls are of one kind."""
+
+    def __init__(self) -> None:
+        self._kind: Hashable = None
+        self._seats: dict[int, Seat] = {}
+
+    def run(
+        self, pieces: Sequence[Piece], kind: Hashable, new_seat: NewSeat, seats: int, stall_s: float
+    ) -> Iterator[Result]:
+        """Every job yields exactly one result."""
+        if kind != self._kind:
+            self.close()
+        self._kind, work = kind, _Work(pieces, seats, stall_s)
+        lanes = [_Lane(work, self._seats, place, new_seat) for place in range(seats)]
+        try:
+            for lane in lanes:
+                lane.start()
+            yield from work.results()
+        except BaseException:
+            work.end()
+            self.close(grace_s=0.0)
+            raise
+        work.end()
+        for lane in lanes:
+            lane.join()
+
+    def close(self, grace_s: float = GRACE_S) -> None:
+        seats, self._seats = list(self._seats.values()), {}
+        with ThreadPoolExecutor(len(seats) or 1) as threads:
+            list(threads.map(lambda seat: seat.close(grace_s), seats))
+
+
+_KEPT: ContextVar[Pool | None] = ContextVar("pool", default=None)
+
+
+@contextmanager
+def kept_workers() -> Iterator[Pool]:
+    """All rollouts inside share their workers, and so each start-up."""
+    if pool := _KEPT.get():
+        yield pool
+        return
+    token = _KEPT.set(pool := Pool())
     try:
-        for lane in lanes:
-            lane.start()
-        for _ in range(sum(len(shard.jobs) for shard in shards)):
-            if isinstance(result := results.get(), BaseException):
-                raise result
-            yield result
-        for lane in lanes:
-            lane.stop(grace_s=10)
+        yield pool
     finally:
-        for lane in lanes:
-            lane.stop()
+        _KEPT.reset(token)
+        pool.close()
+
+
+@contextmanager
+def some_pool() -> Iterator[Pool]:
+    """The kept one, or else one for the moment."""
+    pool = _KEPT.get() or Pool()
+    try:
+        yield pool
+    finally:
+        if pool is not _KEPT.get():
+            pool.close()
 
 
 def _kinds(job: Job) -> tuple[Hashable, Hashable]:
@@ -40,78 +94,153 @@ def _kinds(job: Job) -> tuple[Hashable, Hashable]:
     return job.policy, (job.policy, *((fault.name, fault.target) for fault in job.draw.faults))
 
 
-class _Lane(threading.Thread):
-    def __init__(
-        self,
-        shard: Shard,
-        python: str | None,
-        log: Path,
-        stall_s: float,
-        results: "queue.SimpleQueue[Result | BaseException]",
-    ) -> None:
-        super().__init__(daemon=True)
-        self._waiting, self._python, self._log, self._stall_s, self._results = [shard], python, log, stall_s, results
-        self._worker: Child | None = None
-        self._starting, self._over = threading.Lock(), False
+class _Work:
+    """The shards that wait for a seat, and what has come of the others."""
+
+    def __init__(self, pieces: Sequence[Piece], seats: int, stall_s: float) -> None:
+        self._waiting, self._owed = deque(pieces), sum(len(shard.jobs) for shard, _ in pieces)
+        self._seats, self.stall_s, self.changed = seats, stall_s, threading.Condition()
         self._strikes, self._working = Counter[Hashable](), set[Hashable]()
+        self._results: queue.SimpleQueue[Result | BaseException] = queue.SimpleQueue()
+        self._running, self._idle_since, self.over = 0, time.monotonic(), False
 
-    def stop(self, grace_s: float = 0.0) -> None:
-        with self._starting:
-            self._over = True
-        if self._worker:
-            self._worker.stop(grace_s)
+    def results(self) -> Iterator[Result]:
+        for _ in range(self._owed):
+            if isinstance(result := self._results.get(), BaseException):
+                raise result
+            yield result
 
-    def run(self) -> None:
+    def end(self) -> None:
+        with self.changed:
+            self.over = True
+            self.changed.notify_all()
+
+    def abort(self, error: BaseException) -> None:
+        self._results.put(error)
+
+    def check_starved(self) -> None:
+        with self.changed:
+            if not self._running and time.monotonic() - self._idle_since > self.stall_s:
+                raise SimgateError(
+                    f"The cluster had no room for a worker in {self.stall_s:g} s, which is rollout.stall_s. "
+                    "The episodes that have finished are kept."
+                )
+
+    @contextmanager
+    def next(self) -> Iterator[Piece | None]:
+        with self.changed:
+            self.changed.wait_for(lambda: self._waiting or self.over)
+            piece, self._running = None if self.over else self._waiting.popleft(), self._running + 1
         try:
-            while self._waiting:
-                if (shard := self._waiting.pop()).jobs:
-                    with self._starting:
-                        if self._over:
-                            return
-                        self._worker = Child(self._python, "simgate.rollout.worker", self._log)
-                    self._attend(self._worker, shard)
-        except BaseException as error:
-            self._results.put(error)
+            yield piece
+        finally:
+            with self.changed:
+                self._running, self._idle_since = self._running - 1, time.monotonic()
 
-    def _attend(self, worker: Child, shard: Shard) -> None:
-        owed, started, how = {job.id: job for job in shard.jobs}, set[int](), ""
-        worker.tell(shard.encode())
-        try:
-            for line in filter(None, worker.lines(self._stall_s)):
-                if line.isdigit():
-                    started.add(int(line))
-                    continue
-                job = owed.pop((result := decode_result(line))[0])
-                self._working.add(job.policy)
-                if self._strikes:
-                    del self._strikes[_kinds(job)[1]]
-                self._results.put(result)
-        except TimeoutError:
-            how = f"made no step for {self._stall_s:g} s, which is rollout.stall_s"
-            worker.stop()
-        if owed:
-            suspects = [job for job in owed.values() if job.id in started]
-            rest = [job for job in owed.values() if job.id not in started]
-            self._go_on(shard, suspects, rest, Failure(f"its worker {how or worker.how_it_ended()}"))
-        elif self._waiting:
-            worker.stop(grace_s=10)
+    def finished(self, job: Job, result: Result) -> None:
+        self._working.add(job.policy)
+        if self._strikes:
+            with self.changed:
+                del self._strikes[_kinds(job)[1]]
+        self._results.put(result)
 
-    def _go_on(self, shard: Shard, suspects: list[Job], rest: list[Job], failure: Failure) -> None:
+    def deal_again(self, piece: Piece, jobs: list[Job]) -> None:
+        with self.changed:
+            for seat in range(self._seats):
+                self._add(piece, jobs[seat :: self._seats])
+
+    def go_on(self, piece: Piece, suspects: list[Job], rest: list[Job], failure: Failure) -> None:
         """Those that were running go again in ever smaller batches, until one alone ends its worker."""
-        if len(rest) == len(shard.jobs):  # It never got to an episode.
-            self._fail(rest, failure)
-            return
-        self._waiting.append(replace(shard, jobs=rest))
-        if len(suspects) > 1:
-            self._waiting.append(replace(shard, jobs=suspects, batch=max(len(suspects) // _SHRINKS, 1)))
-        elif suspects:
-            self._fail(suspects, failure)
-            self._strikes.update(kinds := _kinds(suspects[0]))
-            hopeless = {kind for kind in kinds if self._strikes[kind] >= STRIKES} - self._working
-            for place, one in enumerate(self._waiting):
-                self._fail([job for job in one.jobs if hopeless.intersection(_kinds(job))], failure)
-                self._waiting[place] = replace(one, jobs=[job for job in one.jobs if hopeless.isdisjoint(_kinds(job))])
+        with self.changed:
+            if len(rest) == len(piece[0].jobs):  # It never got to an episode.
+                self._fail(rest, failure)
+                return
+            self._add(piece, rest)
+            if len(suspects) > 1:
+                self._add((replace(piece[0], batch=max(len(suspects) // _SHRINKS, 1)), piece[1]), suspects)
+            elif suspects:
+                self._fail(suspects, failure)
+                self._strikes.update(kinds := _kinds(suspects[0]))
+                hopeless = {kind for kind in kinds if self._strikes[kind] >= STRIKES} - self._working
+                for one in [self._waiting.pop() for _ in range(len(self._waiting))]:
+                    self._fail([job for job in one[0].jobs if hopeless.intersection(_kinds(job))], failure)
+                    self._add(one, [job for job in one[0].jobs if hopeless.isdisjoint(_kinds(job))])
+
+    def _add(self, piece: Piece, jobs: list[Job]) -> None:
+        if jobs:
+            self._waiting.appendleft((replace(piece[0], jobs=jobs), piece[1]))
+            self.changed.notify()
 
     def _fail(self, jobs: list[Job], failure: Failure) -> None:
         for job in jobs:
             self._results.put((job.id, failure))
+
+
+class _Lane(threading.Thread):
+    """It takes a shard only once it has a seat, so no shard waits for a machine that never comes."""
+
+    def __init__(self, work: _Work, seats: dict[int, Seat], place: int, new_seat: NewSeat) -> None:
+        super().__init__(daemon=True)
+        self._work, self._seats, self._place, self._new_seat, self._losses = work, seats, place, new_seat, 0
+
+    def run(self) -> None:
+        try:
+            while seat := self._seat():
+                try:
+                    self._use(seat)
+                except SeatLost as lost:
+                    self._replace(lost)
+        except BaseException as error:
+            self._work.abort(error)
+
+    def _seat(self) -> Seat | None:
+        with self._work.changed:
+            if not self._work.over and self._place not in self._seats:
+                self._seats[self._place] = self._new_seat()
+            return None if self._work.over else self._seats[self._place]
+
+    def _replace(self, lost: SeatLost) -> None:
+        self._seats.pop(self._place).close(0.0)
+        if (losses := self._losses + 1) >= _LOSSES:
+            raise SimgateError(f"{losses} workers in a row were lost with no episode finished. The last: {lost}")
+        self._losses = losses
+        if not self._work.over:
+            note(f"A worker was lost, and others take over its episodes. {lost}")
+
+    def _use(self, seat: Seat) -> None:
+        if not seat.is_ready(_POLL_S):
+            self._work.check_starved()
+            return
+        with self._work.next() as piece:
+            if piece:
+                owed = {job.id: job for job in piece[0].jobs}
+                try:
+                    self._attend(seat, piece, owed)
+                except SeatLost:
+                    self._work.deal_again(piece, list(owed.values()))
+                    raise
+
+    def _attend(self, seat: Seat, piece: Piece, owed: dict[int, Job]) -> None:
+        seat.begin(*piece)
+        work, started, erred, how, heard_at = self._work, set[int](), False, "", time.monotonic()
+        while owed and not how:
+            if (lines := seat.read(_POLL_S)) is None:
+                how = seat.end_worker(GRACE_S)
+            elif lines:
+                heard_at = time.monotonic()
+            elif time.monotonic() - heard_at > work.stall_s:
+                seat.end_worker(0.0)
+                how = f"made no step for {work.stall_s:g} s, which is rollout.stall_s"
+            for line in filter(None, lines or ()):
+                if line.isdigit():
+                    started.add(int(line))
+                else:
+                    result, self._losses = decode_result(line), 0
+                    erred |= isinstance(result[1], Failure)
+                    work.finished(owed.pop(result[0]), result)
+        if owed:
+            suspects = [job for job in owed.values() if job.id in started]
+            rest = [job for job in owed.values() if job.id not in started]
+            work.go_on(piece, suspects, rest, Failure(f"its worker {how}"))
+        elif erred:  # What went wrong may have left its mark on the process.
+            seat.end_worker(GRACE_S)

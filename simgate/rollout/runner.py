@@ -1,40 +1,31 @@
-"""From orders for episodes to their table: take what the store has, run the rest, and retry errors."""
+"""From orders for episodes to their table: take what the store has, and run the rest."""
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from simgate.errors import InputError
+from simgate.errors import SimgateError
 from simgate.faults.base import Draw
 from simgate.hashing import hash_value
-from simgate.policies.base import PolicyError
 from simgate.policies.checkpoints import Checkpoint
-from simgate.policies.content import hash_content
 from simgate.policies.lineup import Lineup
-from simgate.policies.servers.hosting import HOSTS
-from simgate.rollout import opengl
-from simgate.rollout.engines import ENGINES
+from simgate.rollout.dispatch import run_draws
 from simgate.rollout.episodes import EPISODES, OUTCOMES
 from simgate.rollout.imported import IMPORTED, ImportStore
-from simgate.rollout.loop import Job, Result
 from simgate.rollout.monitors import Failure
-from simgate.rollout.pool import run_shards
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.store import EpisodeStore, Finished
-from simgate.rollout.traces import Detail
-from simgate.rollout.worker import Shard
+from simgate.rollout.trajectories import Trajectories
 from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.settings import RolloutSettings
-from simgate.tasks.registry import TASKS
+from simgate.text import count
 from simgate.workspace import Workspace
 
-Wanted = tuple[Checkpoint, Draw]
 OnProgress = Callable[[int, int], None]
 """Takes the episodes done and the episodes to run."""
 
@@ -110,18 +101,34 @@ def roll_out(
     stored = set(earlier["key"])
     missing = [episode for episode in episodes if episode.key not in stored]
     errors, wanted = {}, [(episode.checkpoint, episode.draw) for episode in missing]
+    trajectories = Trajectories(workspace.trajectories)
+    results = run_draws(wanted, runtime, settings, workspace, "kept" if settings.trajectories else "")
     on_progress(0, len(missing))
-    with Finished(store) as finished, closing(run_draws(wanted, runtime, settings, workspace)) as results:
+    with Finished(store) as finished, closing(results):
         for done, (index, result) in enumerate(results, 1):
             episode = missing[index]
             if isinstance(result, Failure):
                 errors[episode.key] = result.error
             else:
-                finished.add(episode.context, {"key": episode.key, **vars(result)})
+                row = {"key": episode.key, **vars(result)}
+                trace = row.pop("trace", None)
+                finished.add(episode.context, row)
+                if trace:
+                    trajectories.add(episode.key, result.final_state, trace)
             on_progress(done, len(missing))
-    table = table.join(pl.concat([earlier, *finished.tables]), on="key", how="left", maintain_order="left")
-    error = pl.col("key").replace_strict(errors, default=None, return_dtype=pl.String)
-    return Rollout(EPISODES.conform(table.with_columns(error=error)), len(missing))
+    return Rollout(merge(table, [earlier, *finished.tables], errors), len(missing))
+
+
+def merge(planned: pl.DataFrame, outcomes: Sequence[pl.DataFrame], errors: Mapping[str, str]) -> pl.DataFrame:
+    """Each episode that was planned must have one outcome or an error, or the rates would be of a chosen part."""
+    table = planned.join(pl.concat(outcomes), on="key", how="left", maintain_order="left").with_columns(
+        error=pl.col("key").replace_strict(dict(errors), default=None, return_dtype=pl.String)
+    )
+    if absent := len(table.filter(pl.col("success").is_null(), pl.col("error").is_null())):
+        raise SimgateError(f"A shard is missing: {count(absent, 'episode')} came back with no result. Run it again.")
+    if len(table) != len(planned):
+        raise SimgateError("A shard came back twice. Run it again.")
+    return EPISODES.conform(table)
 
 
 def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list[_Episode]]:
@@ -162,67 +169,3 @@ def _imported(store: ImportStore, orders: Sequence[Order], runtime: Runtime) -> 
         for order in orders
     )
     return pl.concat([EPISODES.of(), *found])
-
-
-def run_draws(
-    episodes: Sequence[Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail = ""
-) -> Generator[Result, None, None]:
-    """Each episode's last result, by its index. They are all of one task. The store is neither read nor written."""
-    checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
-    if runtime.engine == IMPORTED:
-        raise InputError("The episodes of this task are imported, so simgate cannot run or replay one.")
-    if runtime.engine == "mujoco" and any(checkpoint.looks for checkpoint in checkpoints.values()):
-        opengl.backend()
-    for attempt in range(settings.retries + 1):
-        # A retry gives each checkpoint its own workers, so that one which kills its worker takes no other along.
-        groups: dict[str, list[int]] = defaultdict(list)
-        for index in sorted(waiting):
-            checkpoint = episodes[index][0]
-            groups[checkpoint.sha256 if attempt or checkpoint.manifest.server else ""].append(index)
-        waiting = []
-        for name in sorted(groups, key=lambda name: not HOSTS.is_up(name)):
-            group = {index: episodes[index] for index in groups[name]}
-            for index, result in _run_group(group, runtime, settings, workspace, detail):
-                if isinstance(result, Failure) and attempt < settings.retries:
-                    waiting.append(index)
-                else:
-                    yield index, result
-
-
-def _run_group(
-    group: dict[int, Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail
-) -> Iterator[Result]:
-    """Deal the episodes out like cards, so that each worker gets the same mix of long and short ones."""
-    engine, checkpoints = ENGINES[runtime.engine], {checkpoint.sha256: checkpoint for checkpoint, _ in group.values()}
-    try:
-        policies = [
-            (one.policy_spec(workspace.root, _ports(one, workspace)), one.content_sha256)
-            for one in checkpoints.values()
-        ]
-    except PolicyError as error:
-        return iter([(index, Failure(f"the policy did not load: {error}")) for index in group])
-    places, task = (
-        {sha256: place for place, sha256 in enumerate(checkpoints)},
-        TASKS[next(iter(checkpoints.values())).task],
-    )
-    jobs = [Job(index, places[checkpoint.sha256], draw) for index, (checkpoint, draw) in group.items()]
-    workers, batch = (
-        min(settings.workers or engine.default_workers(), len(jobs)),
-        settings.batch or engine.default_batch(runtime.device),
-    )
-    shards = [
-        Shard(task.source, task.spec.builds, engine.name, batch, policies, jobs[worker::workers], runtime.rules, detail)
-        for worker in range(workers)
-    ]
-    return run_shards(shards, workspace.python, workspace.log("rollout"), settings.stall_s)
-
-
-def _ports(checkpoint: Checkpoint, workspace: Workspace) -> Sequence[int]:
-    """Of the servers that simgate runs for it."""
-    server, folder = checkpoint.manifest.server, workspace.root / checkpoint.folder
-    if not server or not server.command:
-        return ()
-    if not HOSTS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
-        raise PolicyError(f"the files in {folder} changed after they were hashed")
-    log = workspace.log(f"server-{checkpoint.name}")
-    return HOSTS.ports(checkpoint.sha256, server, folder, log, workspace.settings.rollout.servers)

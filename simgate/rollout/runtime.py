@@ -1,18 +1,17 @@
 """What an episode depends on, apart from its draw and its checkpoint."""
 
-import importlib.util
-import pkgutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from simgate import __version__, interpreter
 from simgate.errors import InputError, suggest
 from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
-from simgate.hashing import files_in, hash_file, hash_value
+from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.engines import ENGINES, find_engine
+from simgate.rollout.cluster import Cluster
+from simgate.rollout.code import hash_episode_code
+from simgate.rollout.engines import ENGINES, Engine, find_engine
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.opengl import asked_backend
 from simgate.rollout.safety import Cell
@@ -23,8 +22,6 @@ from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS, Task, find_task
 from simgate.workspace import Workspace
-
-_EPISODE_CODE = ("faults", "hashing", "isaac_tasks", "policies", "rollout", "tasks")
 
 
 class Code(Record):
@@ -90,6 +87,15 @@ def find_runtime(workspace: Workspace, task: str, engine: str | None = None) -> 
     return find_runtimes(workspace, [task], engine)[task]
 
 
+def _probe(workspace: Workspace, engine: Engine, builtin: bool) -> dict[str, Any]:
+    """Where the episodes will run."""
+    if workspace.cluster:
+        return Cluster(workspace).probe(engine, builtin)
+    if python := workspace.python:
+        return interpreter.ask(python, "simgate.rollout.engines", (engine.name, builtin), workspace.log("rollout"))
+    return engine.probe(builtin)
+
+
 def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
     settings, chosen = workspace.settings, find_engine(asked or workspace.settings.rollout.engine)
     if isinstance(task, OwnTask) and isinstance(task.binding, Imported):
@@ -106,12 +112,7 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
     engine = ENGINES[task.kind] if own else chosen
     if not (own or engine.builtin):
         raise InputError(f"The task {task.name} does not run on {engine.name}.")
-    question, spec = (engine.name, not own), task.spec
-    found = (
-        interpreter.ask(python, "simgate.rollout.engines", question, workspace.log("rollout"))
-        if (python := workspace.python)
-        else engine.probe(not own)
-    )
+    spec, found = task.spec, _probe(workspace, engine, not own)
     zones = {name: zone for name, zone in settings.cell.keep_out.items() if zone.task in (None, task.name)}
     for name, zone in settings.cell.keep_out.items():
         if zone.task and zone.task not in TASKS:
@@ -125,7 +126,7 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
         versions={"simgate": __version__, **found["versions"]},
         device=found["device"],
         repeats="exact" if (own.exact if own else engine.gpu_batch is None) else "statistical",
-        code_sha256=hash_code(_EPISODE_CODE),
+        code_sha256=hash_episode_code(),
         task_sha256=task.sha256,
         notes=(
             *(own.notes if own else ()),
@@ -143,25 +144,9 @@ def with_other_engine(workspace: Workspace, task: str, runtime: Runtime) -> Runt
     probes = workspace.settings.gate.probes
     if probes.episodes and probes.other_engine and task in BUILTIN:
         [name] = (engine.name for engine in ENGINES.values() if engine.builtin and engine.name != runtime.engine)
+        if workspace.cluster and not Cluster(workspace).room(ENGINES[name]):
+            return runtime
         with suppress(InputError):
             other = find_runtime(workspace, task, name)
             return runtime.model_copy(update={"other": other, "variants": (*runtime.variants, OTHER_ENGINE)})
     return runtime
-
-
-def hash_all_code() -> str:
-    package = Path(__file__).parents[1]
-    ours = {module.name for module in pkgutil.iter_modules([str(package)])} - {"template"}
-    return hash_code(sorted(ours | {"isaac_tasks", "stages", "flows"}))
-
-
-def hash_code(parts: Iterable[str]) -> str:
-    """Hash modules and packages of simgate, without importing them. The version number alone would miss an edit."""
-    hashes = {}
-    for part in parts:
-        found = importlib.util.find_spec(f"simgate.{part}")
-        assert found and found.origin
-        source = Path(found.origin)
-        for file in files_in(source.parent) if found.submodule_search_locations else [source]:
-            hashes[f"{part}/{file.relative_to(source.parent).as_posix()}"] = hash_file(file)
-    return hash_value(hashes)

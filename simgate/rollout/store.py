@@ -46,8 +46,11 @@ class EpisodeStore:
             frames += map(_read_table, sorted(folder.glob("*.parquet")))
         return pl.concat(frames).unique("key", keep="first", maintain_order=True)
 
-    def trim(self, most_bytes: float, needed: Collection[str]) -> None:
-        """Drop the contexts that were used longest ago. A decision has its own copy of its episodes."""
+    def trim(self, most_bytes: float, needed: Collection[str]) -> int:
+        """Drop the contexts that were used longest ago, and return the bytes that are left.
+
+        A decision has its own copy of its episodes.
+        """
         sizes = {}
         for folder in self._folder.glob("*/"):
             with suppress(FileNotFoundError):
@@ -57,6 +60,7 @@ class EpisodeStore:
             if total > most_bytes and folder.name not in needed:
                 shutil.rmtree(folder, ignore_errors=True)
                 total -= size
+        return total
 
 
 def _read_table(path: Path) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""A rollout worker: a process that reads a shard on stdin and writes one JSON line for each episode that ends.
+"""A rollout worker: a process that reads shards on stdin, and writes one JSON line for each episode that ends.
 
 It writes an episode's id when that starts, and an empty line now and then to show that it is alive.
 It runs on Python 3.11, and imports only numpy, the engine and the policy's runtime.
@@ -24,11 +24,15 @@ from simgate.rollout.engines import ENGINES, open_envs
 from simgate.rollout.loop import Job, Result, run_episodes
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell
+from simgate.tasks.seam import Envs
 from simgate.tasks.source import Source
 
 _ALIVE_EVERY_S = 0.5
 _CAMERA_BATCH = 32
 """On a CPU, more slots draw no faster, and each may keep its frames."""
+
+_WAVES = 4
+"""A scene that is slow to build is kept, though it holds only this fraction of the episodes that could run at once."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ class Shard:
     jobs: list[Job]
     cell: Cell
     detail: traces.Detail = ""
+    keep: traces.Keep | None = None
+    """With the detail `kept`."""
+
+    def structure(self, job: Job) -> Structure:
+        return structure_of(job.draw, bool(self.policies[job.policy][0].images), self.builds)
 
     def encode(self) -> bytes:
         return json.dumps(self, default=vars).encode()
@@ -59,6 +68,7 @@ class Shard:
             )
             for job in found["jobs"]
         ]
+        found["keep"] = found["keep"] and traces.Keep(**found["keep"])
         return cls(**found | {"cell": Cell(**found["cell"]), "task": Source(**found["task"])})
 
 
@@ -84,40 +94,72 @@ class _Signs:
             self._at = now
 
 
-def _run_shard(shard: Shard, signs: _Signs) -> Iterator[Result]:
-    policies: list[Policy] = []
-    places: dict[int, int | Failure] = {}
-    for index in sorted({job.policy for job in shard.jobs}):
-        spec, content = shard.policies[index]
-        try:
-            policy = load_policy(spec)
-            if not spec.server and hash_content(Path(spec.folder)) != content:
-                raise RuntimeError(f"the files in {spec.folder} changed after they were hashed")
-        except Exception as error:
-            traceback.print_exc()
-            places[index] = Failure(f"the policy did not load: {describe(error)}")
-        else:
-            places[index] = len(policies)
-            policies.append(policy)
-    groups: dict[Structure, list[Job]] = defaultdict(list)
-    for job in shard.jobs:
-        place = places[job.policy]
-        if isinstance(place, Failure):
-            yield job.id, place
-        else:
-            looks = bool(shard.policies[job.policy][0].images)
-            groups[structure_of(job.draw, looks, shard.builds)].append(Job(job.id, place, job.draw))
-    engine = ENGINES[shard.engine]
-    for structure, jobs in groups.items():
-        most = _CAMERA_BATCH if CAMERA in dict(structure) and engine.gpu_batch is None else shard.batch
-        envs = open_envs(shard.task, shard.engine, min(shard.batch, most, len(jobs)), structure)
-        try:
-            yield from run_episodes(envs, policies, signs.starting(jobs), shard.cell, shard.detail, signs.alive)
-        finally:
+class _Open:
+    """What the last shard left open, which the next one is likely to need."""
+
+    def __init__(self) -> None:
+        self._policies: dict[str, Policy] = {}
+        self._envs: Envs | None = None
+        self.structure: Structure | None = None
+
+    def policies(self, shard: Shard) -> dict[int, Policy | Failure]:
+        found: dict[int, Policy | Failure] = {}
+        names = {index: repr(shard.policies[index]) for index in sorted({job.policy for job in shard.jobs})}
+        self._policies = {name: one for name, one in self._policies.items() if name in names.values()}
+        for index, name in names.items():
+            spec, content = shard.policies[index]
+            try:
+                policy = self._policies.get(name) or load_policy(spec)
+                if not spec.server and hash_content(Path(spec.folder)) != content:
+                    raise RuntimeError(f"the files in {spec.folder} changed after they were hashed")
+            except Exception as error:
+                traceback.print_exc()
+                found[index] = Failure(f"the policy did not load: {describe(error)}")
+            else:
+                found[index] = self._policies[name] = policy
+        return found
+
+    def envs(self, shard: Shard, structure: Structure, episodes: int) -> Envs:
+        engine = ENGINES[shard.engine]
+        most = min(shard.batch, _CAMERA_BATCH if CAMERA in dict(structure) and not engine.slow_start else shard.batch)
+        size = min(most, episodes)
+        least = size / _WAVES if engine.slow_start else size
+        if not (self._envs and self.structure == structure and least <= self._envs.size <= most):
+            self.close()
+            self._envs, self.structure = open_envs(shard.task, shard.engine, size, structure), structure
+            print(f"simgate: built a scene for {size} environments", flush=True)
+        return self._envs
+
+    def close(self) -> None:
+        envs, self._envs, self.structure = self._envs, None, None
+        if envs:
             envs.close()
 
 
+_OPEN = _Open()
+close = _OPEN.close
+
+
+def _run_shard(shard: Shard, signs: _Signs) -> Iterator[Result]:
+    loaded = _OPEN.policies(shard)
+    policies = {index: one for index, one in loaded.items() if not isinstance(one, Failure)}
+    places, groups = {index: place for place, index in enumerate(policies)}, defaultdict(list)
+    for job in shard.jobs:
+        if isinstance(failure := loaded[job.policy], Failure):
+            yield job.id, failure
+        else:
+            groups[shard.structure(job)].append(Job(job.id, places[job.policy], job.draw))
+    for structure in sorted(groups, key=lambda one: one != _OPEN.structure):
+        envs, jobs = _OPEN.envs(shard, structure, len(groups[structure])), signs.starting(groups[structure])
+        yield from run_episodes(envs, list(policies.values()), jobs, shard.cell, shard.detail, signs.alive)
+
+
 def serve(question: bytes, answers: IO[str]) -> None:
-    for job, result in _run_shard(Shard.decode(question), _Signs(answers)):
-        trace = {"trace": traces.encode(result.trace)} if isinstance(result, traces.Traced) else {}
-        answers.write(json.dumps([job, vars(result) | trace]) + "\n")
+    shard = Shard.decode(question)
+    seeds = {job.id: job.draw.seed for job in shard.jobs}
+    for job, result in _run_shard(shard, _Signs(answers)):
+        fields = dict(vars(result))
+        trace = fields.pop("trace", None)
+        if trace and (not shard.keep or shard.keep.wants(seeds[job], fields)):
+            fields["trace"] = traces.encode(trace)
+        answers.write(json.dumps([job, fields]) + "\n")

@@ -1,0 +1,177 @@
+"""Seats on a Ray cluster: one actor each, with a core, and with a GPU for Isaac Lab."""
+
+import functools
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from simgate.errors import InputError, SimgateError, describe
+from simgate.hashing import files_in
+from simgate.rollout.code import hash_episode_code
+from simgate.rollout.engines import Engine
+from simgate.rollout.node import Node
+from simgate.rollout.seat import GRACE_S, SeatLost
+from simgate.rollout.worker import Shard
+from simgate.tasks.own import OwnTask
+from simgate.tasks.registry import Task
+from simgate.terminal import note
+from simgate.text import some
+from simgate.workspace import Workspace
+
+_PIECE_BYTES = 32 << 20
+_CONNECT_S = 10.0
+_PATIENCE_S = 20.0
+
+
+@functools.cache
+def _connect(address: str) -> Any:
+    try:
+        import ray
+    except ImportError as error:
+        raise InputError("params.yaml: rollout.ray needs simgate's `ray` extra, which is not installed.") from error
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()  # Ray would try for minutes.
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise SimgateError(
+            f"The Ray cluster at {address} cannot be joined: {describe(error)}. SIMGATE_RAY=none runs on this machine."
+        ) from error
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_sigterm)
+    return ray
+
+
+class Cluster:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.ray = workspace, _connect(workspace.cluster or "")
+
+    def room(self, engine: Engine) -> int:
+        """For how many workers, on the nodes that it has now."""
+        return int(self.ray.cluster_resources().get("GPU" if engine.gpu_batch else "CPU", 0))
+
+    def probe(self, engine: Engine, builtin: bool) -> dict[str, Any]:
+        """The engine's versions and device on one node. Each other node must then have the same."""
+        seat, stall_s = RemoteSeat(self, engine, builtin), self.workspace.settings.rollout.stall_s
+        needs, started = "a GPU" if engine.gpu_batch else "a core", time.monotonic()
+        try:
+            if not seat.is_ready(min(_PATIENCE_S, stall_s)):
+                note(f"Waiting for {needs} on the Ray cluster")
+                if not seat.is_ready(max(stall_s - (time.monotonic() - started), 0.0)):
+                    raise SimgateError(
+                        f"An {engine.name} worker needs {needs}, and the Ray cluster had none free in {stall_s:g} s, "
+                        "which is rollout.stall_s."
+                    )
+        except SeatLost as lost:
+            raise SimgateError(f"No worker starts on the Ray cluster. Is simgate installed there? {lost}") from lost
+        finally:
+            seat.close(GRACE_S)
+        return seat.found
+
+
+class RemoteSeat:
+    def __init__(
+        self,
+        cluster: Cluster,
+        engine: Engine,
+        builtin: bool,
+        task: Task | None = None,
+        expected: Mapping[str, str] | None = None,
+    ) -> None:
+        """`expected` holds the versions and the `device` that the episodes are recorded under."""
+        self._ray, self._workspace, self._expected = cluster.ray, cluster.workspace, expected
+        self._task_files, stamps = _needs(task, self._workspace.root)
+        actor = self._ray.remote(Node).options(
+            num_cpus=1,
+            num_gpus=1 if engine.gpu_batch else 0,
+            max_concurrency=2,  # So that `close` gets in.
+            scheduling_strategy="SPREAD",
+        )
+        self._node = actor.remote(self._workspace.python, self._workspace.settings.rollout.scenes)
+        self._described = self._node.describe.remote(engine.name, builtin, stamps)
+        self._sent: dict[str, object] = {}
+        self.found: dict[str, Any] = {}
+
+    def _get(self, answer: Any, wait_s: float | None = None) -> Any:
+        errors = self._ray.exceptions
+        try:
+            return self._ray.get(answer, timeout=wait_s or self._workspace.settings.rollout.stall_s)
+        except errors.RayTaskError as error:
+            raise SimgateError(f"On a node of the Ray cluster: {describe(error.cause)}") from error
+        except (errors.RayError, ConnectionError) as error:
+            raise SeatLost(describe(error)) from error
+
+    def is_ready(self, wait_s: float) -> bool:
+        if not self.found and self._ray.wait([self._described], timeout=wait_s)[0]:
+            self.found = self._checked(self._get(self._described))
+        return bool(self.found)
+
+    def _checked(self, found: dict[str, Any]) -> dict[str, Any]:
+        """An episode from a node that differs would be stored as what it is not."""
+        where = f"The node {found['host']} of the Ray cluster"
+        if found["code"] != hash_episode_code():
+            raise InputError(f"{where} has another build of simgate. Install this one there.")
+        if "error" in found:
+            raise InputError(f"{where}: {found['error']}")
+        if found["other"]:
+            raise InputError(
+                f"{where} lacks {some(found['other'], 3)}, as the task has it here. Use one image for all."
+            )
+        has = found["versions"] | {"device": found["device"]}
+        for name, value in (self._expected or {}).items():
+            if name != "simgate" and has.get(name) != value:
+                raise InputError(f"{where} has {name} {has.get(name)}, and another has {value}. All must be alike.")
+        return found
+
+    def begin(self, shard: Shard, scene: str) -> None:
+        self._send("", "", self._task_files)
+        for spec, content in (shard.policies[index] for index in {job.policy for job in shard.jobs}):
+            if not spec.server:
+                self._send(spec.folder, content, files_in(Path(spec.folder)))
+        self._get(self._node.begin.remote(shard.encode(), scene))
+
+    def _send(self, name: str, content: str, files: Iterable[Path]) -> None:
+        for path in files if self._sent.get(name) != content else ():
+            with path.open("rb") as file:
+                for offset in range(0, path.stat().st_size or 1, _PIECE_BYTES):
+                    self._get(self._node.receive.remote(os.path.normpath(path), offset, file.read(_PIECE_BYTES)))
+        self._sent[name] = content
+
+    def read(self, wait_s: float) -> list[bytes] | None:
+        lines: list[bytes] | None = self._get(self._node.read.remote(wait_s))
+        return lines
+
+    def end_worker(self, grace_s: float) -> str:
+        how, said = self._get(self._node.end_worker.remote(grace_s), grace_s + _PATIENCE_S)
+        with self._workspace.log("rollout").open("ab") as log:
+            log.write(f"From {self.found['host']}:\n".encode() + said)
+        return str(how)
+
+    def close(self, grace_s: float) -> None:
+        with suppress(SeatLost, SimgateError):
+            if self._ray.wait([self._described], timeout=0)[0]:
+                self._get(self._node.close.remote(grace_s), grace_s + _PATIENCE_S)
+        with suppress(self._ray.exceptions.RayError, ConnectionError):
+            self._ray.kill(self._node)
+
+
+def _needs(task: Task | None, root: Path) -> tuple[list[Path], dict[str, str]]:
+    """The files of a team's task that travel, and by path the hashes of those that a node must have itself."""
+    if not isinstance(task, OwnTask):
+        return [], {}
+    files, stamps = {task.path, *task.files.values()}, {}
+    named = {os.path.normpath(path) for path in files}
+    for path, sha256 in task.description.stamps.items():
+        if os.path.normpath(path) in named or (Path(path).is_relative_to(root) and "-packages/" not in path):
+            files.add(Path(path))
+        else:
+            stamps[path] = sha256
+    return sorted(files), stamps

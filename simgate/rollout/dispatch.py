@@ -1,0 +1,132 @@
+"""Cut episodes into shards, have them run here or on a cluster, and retry those that end in an error."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from simgate.errors import InputError
+from simgate.faults.base import Draw, Structure
+from simgate.faults.variants import VARIANT
+from simgate.policies.base import PolicyError
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.content import hash_content
+from simgate.policies.servers.hosting import HOSTS
+from simgate.rollout import opengl
+from simgate.rollout.cluster import Cluster, RemoteSeat
+from simgate.rollout.engines import ENGINES
+from simgate.rollout.imported import IMPORTED
+from simgate.rollout.loop import Job, Result
+from simgate.rollout.monitors import Failure
+from simgate.rollout.pool import Piece, Pool, some_pool
+from simgate.rollout.runtime import Runtime
+from simgate.rollout.seat import LocalSeat, NewSeat
+from simgate.rollout.traces import Detail, Keep
+from simgate.rollout.worker import Shard
+from simgate.settings import RolloutSettings
+from simgate.tasks.registry import TASKS
+from simgate.workspace import Workspace
+
+Wanted = tuple[Checkpoint, Draw]
+
+
+def run_draws(
+    episodes: Sequence[Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail = ""
+) -> Generator[Result, None, None]:
+    """Each episode's last result, by its index. They are all of one task. The store is neither read nor written."""
+    checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
+    if runtime.engine == IMPORTED:
+        raise InputError("The episodes of this task are imported, so simgate cannot run or replay one.")
+    for checkpoint in checkpoints.values():
+        if runtime.engine == "mujoco" and checkpoint.looks and not workspace.cluster:
+            opengl.backend()
+        if workspace.cluster and checkpoint.manifest.server and checkpoint.manifest.server.command:
+            raise InputError(
+                f"simgate would serve {checkpoint.name} on loopback, which the Ray cluster cannot reach. "
+                "Give its manifest a server's address, or set SIMGATE_RAY=none."
+            )
+    with some_pool() as pool:
+        dispatch = _Dispatch(pool, runtime, settings, workspace, detail)
+        for attempt in range(settings.retries + 1):
+            # A retry gives each checkpoint its own shards, so that one which kills its worker takes no other along.
+            groups: dict[str, list[int]] = defaultdict(list)
+            for index in sorted(waiting):
+                checkpoint = episodes[index][0]
+                groups[checkpoint.sha256 if attempt or checkpoint.manifest.server else ""].append(index)
+            waiting = []
+            for name in sorted(groups, key=lambda name: not HOSTS.is_up(name)):
+                for index, result in dispatch.run({index: episodes[index] for index in groups[name]}):
+                    if isinstance(result, Failure) and attempt < settings.retries:
+                        waiting.append(index)
+                    else:
+                        yield index, result
+
+
+@dataclass(frozen=True)
+class _Dispatch:
+    pool: Pool
+    runtime: Runtime
+    settings: RolloutSettings
+    workspace: Workspace
+    detail: Detail
+
+    def run(self, group: dict[int, Wanted]) -> Iterator[Result]:
+        runtime, settings, workspace = self.runtime, self.settings, self.workspace
+        engine, checkpoints = ENGINES[runtime.engine], {one.sha256: one for one, _ in group.values()}
+        try:
+            policies = [
+                (one.policy_spec(workspace.root, _ports(one, workspace)), one.content_sha256)
+                for one in checkpoints.values()
+            ]
+        except PolicyError as error:
+            return iter([(index, Failure(f"the policy did not load: {error}")) for index in group])
+        places = {sha256: place for place, sha256 in enumerate(checkpoints)}
+        task = TASKS[next(iter(checkpoints.values())).task]
+        whole = Shard(
+            task=task.source,
+            builds=task.spec.builds,
+            engine=engine.name,
+            batch=settings.batch or engine.default_batch(runtime.device),
+            policies=policies,
+            jobs=[Job(index, places[checkpoint.sha256], draw) for index, (checkpoint, draw) in group.items()],
+            cell=runtime.rules,
+            detail=self.detail,
+            keep=Keep(workspace.settings.gate.violation_limits, settings.trajectory_sample)
+            if self.detail == "kept"
+            else None,
+        )
+        new_seat: NewSeat = partial(LocalSeat, workspace.python, workspace.log("rollout"), settings.scenes)
+        room = engine.default_workers()
+        if workspace.cluster:
+            cluster, expected = Cluster(workspace), runtime.versions | {"device": runtime.device}
+            new_seat = partial(RemoteSeat, cluster, engine, task.kind == "builtin", task, expected)
+            room = max(cluster.room(engine), 1)
+        seats, kind = min(settings.workers or room, len(group)), (workspace.root, task.source.name, engine.name)
+        return self.pool.run(_pieces(whole, seats), kind, new_seat, seats, settings.stall_s)
+
+
+def _pieces(whole: Shard, seats: int) -> list[Piece]:
+    """Deal the episodes out like cards, so that each seat gets the same mix of long and short ones.
+
+    Where a scene is slow to build, each has its own shards. A probe's is used once, so it goes first and is not kept.
+    """
+    scenes: dict[Structure, list[Job]] = defaultdict(list)
+    slow = ENGINES[whole.engine].slow_start
+    for job in whole.jobs:
+        scenes[whole.structure(job) if slow else ()].append(job)
+    return [
+        (replace(whole, jobs=jobs[seat::seats]), "" if VARIANT in dict(structure) else repr(structure))
+        for structure, jobs in sorted(scenes.items(), key=lambda item: (VARIANT not in dict(item[0]), item[0]))
+        for seat in range(min(seats, len(jobs)))
+    ]
+
+
+def _ports(checkpoint: Checkpoint, workspace: Workspace) -> Sequence[int]:
+    """Of the servers that simgate runs for it."""
+    server, folder = checkpoint.manifest.server, workspace.root / checkpoint.folder
+    if not server or not server.command:
+        return ()
+    if not HOSTS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
+        raise PolicyError(f"the files in {folder} changed after they were hashed")
+    log = workspace.log(f"server-{checkpoint.name}")
+    return HOSTS.ports(checkpoint.sha256, server, folder, log, workspace.settings.rollout.servers)

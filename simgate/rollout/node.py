@@ -1,0 +1,68 @@
+"""A seat on a node of a cluster. It has none of the workspace's files, and gets those that a shard needs."""
+
+import shutil
+import socket
+import tempfile
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from simgate import interpreter
+from simgate.errors import InputError
+from simgate.hashing import hash_file
+from simgate.rollout.code import hash_episode_code
+from simgate.rollout.seat import LocalSeat
+from simgate.rollout.worker import Shard
+
+_GATHER_S = 0.2
+"""So that one reply carries many episodes."""
+_TAIL_BYTES = 4000
+
+
+class Node:
+    def __init__(self, python: str | None, scenes: int) -> None:
+        self._python, self._folder = python, Path(tempfile.mkdtemp(prefix="simgate-node-"))
+        self._log = self._folder / "logs" / "rollout.log"
+        self._log.parent.mkdir()
+        self._seat = LocalSeat(python, self._log, scenes)
+
+    def describe(self, engine: str, builtin: bool, stamps: Mapping[str, str]) -> dict[str, Any]:
+        """As an engine's `probe`, with the `host`, simgate's `code`, and those stamps that are `other` here."""
+        found = {"host": socket.gethostname(), "code": hash_episode_code()}
+        other = [path for path, sha256 in stamps.items() if not Path(path).is_file() or hash_file(Path(path)) != sha256]
+        try:
+            probed = interpreter.ask(self._python, "simgate.rollout.engines", (engine, builtin), self._log)
+        except InputError as error:
+            probed = {"error": str(error)}
+        return found | probed | {"other": other}
+
+    def _here(self, path: str) -> str:
+        """The runner's whole tree is mirrored, so that relative paths between files hold."""
+        return path and str(self._folder / "files" / path.lstrip("/"))
+
+    def receive(self, path: str, offset: int, data: bytes) -> None:
+        (file := Path(self._here(path))).parent.mkdir(parents=True, exist_ok=True)
+        with file.open("ab" if offset else "wb") as written:
+            written.write(data)
+
+    def begin(self, question: bytes, scene: str) -> None:
+        shard = Shard.decode(question)
+        task = replace(shard.task, folder=self._here(shard.task.folder), root=self._here(shard.task.root))
+        policies = [(replace(spec, folder=self._here(spec.folder)), content) for spec, content in shard.policies]
+        self._seat.begin(replace(shard, task=task, policies=policies), scene)
+
+    def read(self, wait_s: float) -> list[bytes] | None:
+        lines, until = self._seat.read(wait_s), time.monotonic() + _GATHER_S
+        while lines and (left_s := until - time.monotonic()) > 0 and (more := self._seat.read(left_s)) is not None:
+            lines += more
+        return lines
+
+    def end_worker(self, grace_s: float) -> tuple[str, bytes]:
+        """How it ended, and the end of its log."""
+        return self._seat.end_worker(grace_s), self._log.read_bytes()[-_TAIL_BYTES:]
+
+    def close(self, grace_s: float) -> None:
+        self._seat.close(grace_s)
+        shutil.rmtree(self._folder, ignore_errors=True)
