@@ -28,3 +28,8 @@ def timed(*command: str | Path, cwd: Path | None = None) -> tuple[float, bytes]:
     if done.returncode:
         raise SystemExit(done.stderr.decode())
     return time.perf_counter() - started, done.stdout
+
+
+def run_stages(workspace: Workspace, *names: str) -> float:
+    """Their time in all, with neither Prefect nor DVC."""
+    return sum(timed(SIMGATE, "stage", name, cwd=workspace.root)[0] for name in names)

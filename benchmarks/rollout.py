@@ -1,18 +1,18 @@
-"""The whole `simgate rollout` command against bare MuJoCo, and the time that `simgate --help` takes.
+"""The rollout stage of a night on the example against bare MuJoCo, and the time that `simgate --help` takes.
 
-Usage: python benchmarks/rollout.py [EPISODES_PER_SCENARIO]
+Usage: python benchmarks/rollout.py
 
 The bare side replays the very same episodes: their models, start states and recorded servo targets, in one C call each,
 on one thread a core. It has no policy, no fault, no monitor and no start-up, and it keeps the solver's warm start.
 """
 
 import copy
-import json
 import shutil
 import statistics
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -20,20 +20,24 @@ from dataclasses import dataclass, field
 import mujoco
 import mujoco.rollout
 import numpy as np
-from example import SIMGATE, scratch_workspace, timed
+from example import SIMGATE, run_stages, scratch_workspace, timed
 
 from simgate.arrays import Floats, Ints
+from simgate.experiments.replay import recorded
 from simgate.faults.base import Draw
+from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
 from simgate.rollout.engines import ENGINES
+from simgate.rollout.episodes import EPISODES
 from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.mujoco_engine import MujocoEnvs
-from simgate.scenarios.draws import draws
-from simgate.scenarios.library import load_library
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.builtin import build_task
 from simgate.tasks.scene import BuiltinTask, substeps
 from simgate.workspace import Workspace
+
+Replay = tuple[mujoco.MjModel, Floats, Floats]
+"""A model, its start, and its servo targets at each step."""
 
 
 @dataclass
@@ -62,22 +66,28 @@ class Recorder(MujocoEnvs):
         super().step(slots, actions)
 
 
-def record(workspace: Workspace, count: int) -> list[tuple[mujoco.MjModel, Floats, Floats]]:
-    checkpoint = read_checkpoint(workspace.checkpoints / "robust", workspace.root)
-    task, library = BUILTIN[checkpoint.task], load_library(workspace.scenarios)
-    drawn = [one for scenario in library for one in draws(scenario, checkpoint.sha256, count)]
-    envs, jobs = Recorder(task, 128), [Job(index, 0, one) for index, one in enumerate(drawn)]
-    list(run_episodes(envs, [load_policy(checkpoint.policy_spec(workspace.root))], jobs))
-    return [(r.model, r.start[None], np.repeat(r.targets, substeps(task), axis=0)[None]) for r in envs.recordings]
+def record(workspace: Workspace) -> list[Replay]:
+    """Each episode that the stage has run."""
+    groups, found = defaultdict(list), []
+    for row in EPISODES.read(workspace.results.episodes).unique("key", maintain_order=True).iter_rows(named=True):
+        one = recorded(row)
+        groups[one.checkpoint, structure_of(one.draw, False)].append(one.draw)
+    for (name, structure), drawn in groups.items():
+        checkpoint = read_checkpoint(workspace.checkpoints / name, workspace.root)
+        envs = Recorder(task := build_task(checkpoint.task, structure), 128)
+        jobs = [Job(index, 0, one) for index, one in enumerate(drawn)]
+        list(run_episodes(envs, [load_policy(checkpoint.policy_spec(workspace.root))], jobs))
+        found += [(r.model, r.start[None], np.repeat(r.targets, substeps(task), axis=0)[None]) for r in envs.recordings]
+    return found
 
 
-def bare(episodes: list[tuple[mujoco.MjModel, Floats, Floats]], cores: int) -> float:
+def bare(episodes: list[Replay], cores: int) -> float:
     own = threading.local()
 
-    def replay(episode: tuple[mujoco.MjModel, Floats, Floats]) -> None:
+    def replay(episode: Replay) -> None:
         model, start, control = episode
-        if not hasattr(own, "data"):
-            own.data, own.runner = mujoco.MjData(model), mujoco.rollout.Rollout(nthread=0)
+        if getattr(own, "bodies", None) != model.nbody:
+            own.data, own.runner, own.bodies = mujoco.MjData(model), mujoco.rollout.Rollout(nthread=0), model.nbody
         own.runner.rollout([model], [own.data], start, control, skip_checks=True, nstep=control.shape[1])
 
     started = time.perf_counter()
@@ -86,22 +96,25 @@ def bare(episodes: list[tuple[mujoco.MjModel, Floats, Floats]], cores: int) -> f
     return time.perf_counter() - started
 
 
-def main(count: int) -> None:
-    cores = ENGINES["mujoco"].default_workers()
+def stage(workspace: Workspace) -> float:
+    for folder in (workspace.episodes, workspace.trajectories):
+        shutil.rmtree(folder, ignore_errors=True)
+    return timed(SIMGATE, "stage", "rollout", cwd=workspace.root)[0]
+
+
+def main() -> None:
+    cores, episodes, ratios = ENGINES["mujoco"].default_workers(), list[Replay](), []
     with scratch_workspace() as workspace:
-        episodes = record(workspace, count)
-        steps = sum(control.shape[1] for _, _, control in episodes)
-        print(f"{len(episodes):,} episodes, {steps:,} physics steps, {cores} cores")
-        ratios = []
+        run_stages(workspace, "prepare", "ingest", "identify", "scenarios")
         for _ in range(3):
-            for folder in (workspace.episodes, workspace.trajectories):
-                shutil.rmtree(folder, ignore_errors=True)
-            ours_s, answer = timed(SIMGATE, "rollout", "--episodes", str(count), "--json", cwd=workspace.root)
-            assert (json.loads(answer)["ran"], json.loads(answer)["errors"]) == (len(episodes), 0)
-            bare_s = bare(episodes, cores)
+            ours_s = stage(workspace)
+            episodes = episodes or record(workspace)
+            steps, bare_s = sum(control.shape[1] for _, _, control in episodes), bare(episodes, cores)
             ratios.append(bare_s / ours_s)
             print(
-                f"simgate rollout {steps / ours_s:,.0f} steps/s, bare {steps / bare_s:,.0f} steps/s: {ratios[-1]:.0%}"
+                f"{len(episodes):,} episodes, {steps:,} steps, {cores} cores: the stage {steps / ours_s:,.0f} steps/s, "
+                f"bare {steps / bare_s:,.0f} steps/s: {ratios[-1]:.0%}",
+                flush=True,
             )
     print(f"The rollout runs at {statistics.median(ratios):.0%} of bare MuJoCo (median of 3).")
     help_s, python_s = (
@@ -114,4 +127,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 506)
+    main()

@@ -1,8 +1,9 @@
 """Start a module of simgate's in the interpreter that runs the rollouts."""
 
+import fcntl
 import json
 import os
-import selectors
+import select
 import signal
 import subprocess
 import sys
@@ -13,7 +14,7 @@ from typing import Any
 from simgate.errors import InputError
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "LP_NUM_THREADS"), "1")
-_LOG_BYTES = 10 << 20
+_LOG_BYTES, _PIPE_BYTES = 10 << 20, 1 << 20
 
 
 class Child:
@@ -22,6 +23,10 @@ class Child:
     def __init__(self, python: str | None, module: str, log: Path) -> None:
         (ours, theirs), self._log = os.pipe(), log
         self._answers, self._begun = os.fdopen(ours, "rb", buffering=0), list[bytes]()
+        with suppress(OSError, AttributeError):  # Only Linux has it.
+            fcntl.fcntl(ours, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._poll = select.poll()
+        self._poll.register(ours, select.POLLIN)
         if log.is_file() and log.stat().st_size > _LOG_BYTES:
             log.write_bytes(b"")
         command = [python or sys.executable, str(Path(__file__).with_name("launch.py")), module, str(theirs)]
@@ -51,11 +56,9 @@ class Child:
     def read(self, wait_s: float) -> list[bytes] | None:
         """The whole lines that it has written, or None once it has ended."""
         ended = self.process.poll() is not None  # A process that it forked may keep the pipe open.
-        with selectors.DefaultSelector() as waiting:
-            waiting.register(self._answers, selectors.EVENT_READ)
-            if not waiting.select(0 if ended else wait_s):
-                return None if ended else []
-        if not (data := self._answers.read(1 << 20)):
+        if not self._poll.poll(0 if ended else wait_s * 1000):
+            return None if ended else []
+        if not (data := self._answers.read(_PIPE_BYTES)):
             return None
         *whole, rest = data.split(b"\n")
         if whole:

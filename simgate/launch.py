@@ -5,6 +5,7 @@ Usage: python launch.py MODULE PIPE, where the module's `serve` takes each line 
 Only simgate's own folders become importable, so the interpreter keeps its own NumPy, torch and Isaac Lab.
 """
 
+import gc
 import importlib.util
 import os
 import sys
@@ -21,6 +22,7 @@ def _mount(name: str, folder: Path) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)
     package = Path(__file__).resolve().parent
     sys.path[:] = [place for place in sys.path if Path(place).resolve() != package]
     if sys.version_info < (3, 11):  # noqa: UP036 (the interpreter is not ours)
@@ -40,6 +42,7 @@ def main() -> None:
                 served.serve(question, answers)
         finally:
             getattr(served, "close", lambda: None)()
+    gc.freeze()
 
 
 if __name__ == "__main__":

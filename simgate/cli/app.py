@@ -89,6 +89,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At the usual 700, collections take a sixth of the time of the imports.
     atexit.register(gc.freeze)  # A last collection, of all that was imported, takes tenths of a second.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that each `finally` runs.
     try:

@@ -31,7 +31,11 @@ Wanted = tuple[Checkpoint, Draw]
 
 
 def run_draws(
-    episodes: Sequence[Wanted], runtime: Runtime, settings: RolloutSettings, workspace: Workspace, detail: Detail = ""
+    episodes: Sequence[Wanted],
+    runtime: Runtime,
+    settings: RolloutSettings,
+    workspace: Workspace,
+    detail: Detail | Keep = "",
 ) -> Generator[Result, None, None]:
     """Each episode's last result, by its index. They are all of one task. The store is neither read nor written."""
     checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
@@ -68,7 +72,7 @@ class _Dispatch:
     runtime: Runtime
     settings: RolloutSettings
     workspace: Workspace
-    detail: Detail
+    detail: Detail | Keep
 
     def run(self, group: dict[int, Wanted]) -> Iterator[Result]:
         runtime, settings, workspace = self.runtime, self.settings, self.workspace
@@ -91,9 +95,6 @@ class _Dispatch:
             jobs=[Job(index, places[checkpoint.sha256], draw) for index, (checkpoint, draw) in group.items()],
             cell=runtime.rules,
             detail=self.detail,
-            keep=Keep(workspace.settings.gate.violation_limits, settings.trajectory_sample)
-            if self.detail == "kept"
-            else None,
         )
         new_seat: NewSeat = partial(LocalSeat, workspace.python, workspace.log("rollout"), settings.scenes)
         room = engine.default_workers()

@@ -81,7 +81,7 @@ ENGINES = {
             ("mujoco",),
             "Install it there with pip.",
             ("3.12.", "4.2."),
-            batch=128,
+            batch=256,
             own_variants=(TIMESTEP, SOLVER),
         ),
         Engine(

@@ -39,7 +39,7 @@ def run_episodes(
     policies: Sequence[Policy],
     jobs: Iterable[Job],
     cell: Cell | None = None,
-    detail: traces.Detail = "",
+    detail: traces.Detail | traces.Keep = "",
     on_tick: Callable[[], None] = lambda: None,
 ) -> Iterator[Result]:
     """Yield each job's id and result as it ends. A finished episode's slot goes to the next job."""
@@ -50,7 +50,7 @@ def run_episodes(
 
 
 class _Batch:
-    def __init__(self, envs: Envs, policies: Sequence[Policy], cell: Cell, detail: traces.Detail) -> None:
+    def __init__(self, envs: Envs, policies: Sequence[Policy], cell: Cell, detail: traces.Detail | traces.Keep) -> None:
         self._envs, self._policies = envs, policies
         self._monitors, self._schedule = Monitors(envs.spec, envs.size, cell), Schedule(envs.spec, envs.size)
         self._signals = SignalPath(envs.spec, envs.size, self._schedule)
@@ -62,6 +62,7 @@ class _Batch:
         self._job, self._policy, self._ticks, self._limits = np.zeros((4, envs.size), dtype=np.intp)
         self._busy = np.zeros(envs.size, dtype=bool)
         self._ended: list[Result] = []
+        self._seeds: dict[int, int] = {}
 
     def fill(self, waiting: Iterator[Job]) -> bool:
         """Start jobs in the free slots, and say whether there is anything left to do."""
@@ -76,7 +77,7 @@ class _Batch:
             self._safety.reset(slots)
             self._ticks[slots], self._busy[slots], self._sent[slots] = 0, True, 0.0
             for slot, job in zip(slots.tolist(), jobs, strict=True):
-                self._job[slot], self._policy[slot] = job.id, job.policy
+                self._job[slot], self._policy[slot], self._seeds[slot] = job.id, job.policy, job.draw.seed
                 self._limits[slot] = round((job.draw.time_limit_s or spec.time_limit_s) / spec.period_s)
                 self._signals.reset(slot, job.draw)
                 self._dither.reset(slot, job.draw)
@@ -138,7 +139,7 @@ class _Batch:
         outcome = self._monitors.outcome(
             slot, ticks, state, int(self._safety.stops[slot]), self._schedule.unreached(slot, ticks), extremes
         )
-        return self._recorder.attach(slot, outcome) if self._recorder else outcome
+        return self._recorder.attach(slot, self._seeds[slot], outcome) if self._recorder else outcome
 
     def _judge(self, slots: Ints) -> tuple[Ints, Observations]:
         """End the episodes that are over. Returns the other slots and their observations."""

@@ -23,6 +23,8 @@ _SHRINKS = 4
 _LOSSES = 5
 """Of one lane's machines in a row, with no episode finished between."""
 _POLL_S = 0.5
+_GATHER_S, _FEW = 0.05, 8
+"""Each wake of this process takes a core from a worker, so it lets the lines gather while more than a few are due."""
 
 Piece = tuple[Shard, str]
 """A shard and its scene, as a seat takes them."""
@@ -235,9 +237,11 @@ class _Lane(threading.Thread):
                 if line.isdigit():
                     started.add(int(line))
                 else:
-                    result, self._losses = decode_result(line), 0
+                    result, self._losses = decode_result(line, piece[0]), 0
                     erred |= isinstance(result[1], Failure)
                     work.finished(owed.pop(result[0]), result)
+            if lines and len(owed) > _FEW:
+                time.sleep(_GATHER_S)
         if owed:
             suspects = [job for job in owed.values() if job.id in started]
             rest = [job for job in owed.values() if job.id not in started]

@@ -18,6 +18,7 @@ from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.monitors import Failure
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.store import EpisodeStore, Finished
+from simgate.rollout.traces import Keep
 from simgate.rollout.trajectories import Trajectories
 from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
 from simgate.scenarios.schema import Scenario
@@ -102,7 +103,8 @@ def roll_out(
     missing = [episode for episode in episodes if episode.key not in stored]
     errors, wanted = {}, [(episode.checkpoint, episode.draw) for episode in missing]
     trajectories = Trajectories(workspace.trajectories)
-    results = run_draws(wanted, runtime, settings, workspace, "kept" if settings.trajectories else "")
+    keep = Keep(workspace.settings.gate.violation_limits, settings.trajectory_sample)
+    results = run_draws(wanted, runtime, settings, workspace, keep if settings.trajectories else "")
     on_progress(0, len(missing))
     with Finished(store) as finished, closing(results):
         for done, (index, result) in enumerate(results, 1):
@@ -111,7 +113,7 @@ def roll_out(
                 errors[episode.key] = result.error
             else:
                 row = {"key": episode.key, **vars(result)}
-                trace = row.pop("trace", None)
+                trace = row.pop("packed", None)
                 finished.add(episode.context, row)
                 if trace:
                     trajectories.add(episode.key, result.final_state, trace)

@@ -1,9 +1,10 @@
 """What happened in an episode tick by tick, for a search or a replay."""
 
-import base64
-import json
-from collections.abc import Mapping
+import io
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -15,8 +16,8 @@ from simgate.rollout.monitors import Outcome
 
 Trace = dict[str, NDArray[Any]]
 """By signal, (ticks, ...). An observation's name stands for what the policy saw."""
-Detail = Literal["", "signals", "kept", "all"]
-"""`signals` is what a robot could log. `kept` adds the truth, in single precision, and `all` the images too."""
+Detail = Literal["", "signals", "all"]
+"""`signals` is what a robot could log. `all` adds the truth and the images."""
 SENT, TRUE = "action", "true."
 APPLIED, EVENT_COUNTS, STATE, MEASURED = "@applied", "@events", "@state", "@measured."
 """Marked, since a team's observation may well be named `state` or `goal`."""
@@ -28,44 +29,76 @@ class Traced(Outcome):
 
 
 @dataclass(frozen=True)
+class Packed(Outcome):
+    """With a trace that is only to be stored."""
+
+    packed: bytes
+
+
+@dataclass(frozen=True)
 class Keep:
-    """Which episodes' traces are worth keeping: the failures, those with a violation, and a sample."""
+    """Which episodes' traces are worth keeping: the failures, those with a violation, and a sample.
+
+    They get all but the images, in single precision.
+    """
 
     violation_limits: Mapping[str, float]
     sample: float
 
-    def wants(self, seed: int, outcome: Mapping[str, Any]) -> bool:
-        violation = any(outcome[name] > most for name, most in self.violation_limits.items())
-        return violation or not outcome["success"] or derive_seed(seed, "trajectory") < self.sample * 2**63
+    def wants(self, seed: int, outcome: Outcome) -> bool:
+        violation = any(getattr(outcome, name) > most for name, most in self.violation_limits.items())
+        return violation or not outcome.success or derive_seed(seed, "trajectory") < self.sample * 2**63
 
 
 class Recorder:
-    def __init__(self, size: int, ticks: int, detail: Detail) -> None:
+    def __init__(self, size: int, ticks: int, detail: Detail | Keep) -> None:
         self._shape, self.detail = (size, ticks + 1), detail
-        self._signals: Trace = {}
-        self._lengths: dict[str, Ints] = {}
+        self._keep = detail if isinstance(detail, Keep) else None
+        self._blocks: dict[tuple[str, ...], _Block] = {}
 
-    @np.errstate(over="ignore")  # A diverged slot holds what single precision cannot.
     def note(self, slots: Ints, ticks: Ints, signals: Mapping[str, NDArray[Any]]) -> None:
-        for name, values in signals.items():
-            if values.ndim < 3 or self.detail == "all":
-                if name not in self._signals:
-                    kind = np.float32 if self.detail == "kept" and values.dtype == np.float64 else values.dtype
-                    self._signals[name] = np.zeros((*self._shape, *values.shape[1:]), kind)
-                    self._lengths[name] = np.zeros(self._shape[0], dtype=np.intp)
-                self._signals[name][slots, ticks], self._lengths[name][slots] = values, ticks + 1
+        """Signals that are kept share one array, since a write for each would slow every rollout."""
+        signals = {name: values for name, values in signals.items() if values.ndim < 3 or self.detail == "all"}
+        for names in [tuple(signals)] if self._keep and signals else [(name,) for name in signals]:
+            if names not in self._blocks:
+                kind = np.dtype(np.float32) if self._keep else signals[names[0]].dtype
+                self._blocks[names] = _Block(self._shape, {name: signals[name] for name in names}, kind)
+            self._blocks[names].write(slots, ticks, [signals[name] for name in names])
 
-    def attach(self, slot: int, outcome: Outcome) -> Traced:
-        trace = {name: values[slot, : self._lengths[name][slot]].copy() for name, values in self._signals.items()}
+    def attach(self, slot: int, seed: int, outcome: Outcome) -> Outcome:
+        if self._keep and not self._keep.wants(seed, outcome):
+            return outcome
+        trace = {name: values for block in self._blocks.values() for name, values in block.read(slot)}
         return Traced(**vars(outcome), trace=trace)
 
 
-def encode(trace: Trace) -> str:
-    return json.dumps(
-        {name: [a.dtype.str, a.shape, base64.b64encode(a.tobytes()).decode()] for name, a in trace.items()}
-    )
+class _Block:
+    """Signals side by side, for each slot and tick."""
+
+    def __init__(self, shape: tuple[int, int], signals: Trace, kind: np.dtype[Any]) -> None:
+        self._shapes = {name: values.shape[1:] for name, values in signals.items()}
+        self._ends = list(accumulate(map(math.prod, self._shapes.values())))
+        self._values, self._lengths = np.zeros((*shape, self._ends[-1]), kind), np.zeros(shape[0], dtype=np.intp)
+
+    def write(self, slots: Ints, ticks: Ints, signals: Sequence[NDArray[Any]]) -> None:
+        rows = np.concatenate([values.reshape(len(slots), -1) for values in signals], axis=1)
+        with np.errstate(over="ignore"):  # A diverged slot holds what single precision cannot.
+            self._values[slots, ticks], self._lengths[slots] = rows, ticks + 1
+
+    def read(self, slot: int) -> Iterator[tuple[str, NDArray[Any]]]:
+        rows, start = self._values[slot, : self._lengths[slot]].copy(), 0
+        for (name, shape), end in zip(self._shapes.items(), self._ends, strict=True):
+            yield name, rows[:, start:end].reshape(len(rows), *shape)
+            start = end
 
 
-def decode(text: str) -> Trace:
-    found = json.loads(text).items()
-    return {name: np.frombuffer(base64.b64decode(data), kind).reshape(shape) for name, (kind, shape, data) in found}
+def pack(trace: Trace) -> bytes:
+    """As a NumPy file of one structured value, with a field for each signal."""
+    kind, data = [(name, values.dtype, values.shape) for name, values in trace.items()], io.BytesIO()
+    np.save(data, np.array(tuple(trace.values()), kind), allow_pickle=False)
+    return data.getvalue()
+
+
+def unpack(data: bytes) -> Trace:
+    found = np.load(io.BytesIO(data), allow_pickle=False, max_header_size=1 << 20)
+    return {name: found[name] for name in found.dtype.names}

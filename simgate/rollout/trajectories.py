@@ -1,16 +1,13 @@
 """The trajectories that are kept: those of the failures, and of a sample of the rest."""
 
-import io
 import os
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from simgate.rollout.traces import Trace
+from simgate.rollout.traces import Trace, unpack
 
 _SUFFIX = ".1.npy"
-"""With the format's version. A file holds one structured value, with a field of (ticks, ...) for each signal."""
+"""With the format's version."""
 
 
 class Trajectories:
@@ -22,20 +19,17 @@ class Trajectories:
     def path(self, key: str, final_state: str) -> Path:
         return self._folder / key[:2] / f"{key}-{final_state[:8]}{_SUFFIX}"
 
-    def add(self, key: str, final_state: str, trace: Trace) -> None:
-        kind = [(name, values.dtype, values.shape) for name, values in trace.items()]
-        path, data = self.path(key, final_state), io.BytesIO()
-        np.save(data, np.array(tuple(trace.values()), kind), allow_pickle=False)
+    def add(self, key: str, final_state: str, packed: bytes) -> None:
+        path = self.path(key, final_state)
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data.getbuffer())
+            path.write_bytes(packed)
 
     def get(self, key: str, final_state: str) -> Trace | None:
         try:
-            found = np.load(self.path(key, final_state), allow_pickle=False, max_header_size=1 << 20)
+            return unpack(self.path(key, final_state).read_bytes())
         except (OSError, ValueError, EOFError):
             return None
-        return {name: found[name] for name in found.dtype.names}
 
     def trim(self, most_bytes: float) -> None:
         """The oldest go first."""

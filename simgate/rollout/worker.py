@@ -4,6 +4,7 @@ It writes an episode's id when that starts, and an empty line now and then to sh
 It runs on Python 3.11, and imports only numpy, the engine and the policy's runtime.
 """
 
+import base64
 import json
 import time
 import traceback
@@ -46,9 +47,7 @@ class Shard:
     """Each with the hash that its files must have."""
     jobs: list[Job]
     cell: Cell
-    detail: traces.Detail = ""
-    keep: traces.Keep | None = None
-    """With the detail `kept`."""
+    detail: traces.Detail | traces.Keep = ""
 
     def structure(self, job: Job) -> Structure:
         return structure_of(job.draw, bool(self.policies[job.policy][0].images), self.builds)
@@ -68,15 +67,25 @@ class Shard:
             )
             for job in found["jobs"]
         ]
-        found["keep"] = found["keep"] and traces.Keep(**found["keep"])
+        found["detail"] = found["detail"] if isinstance(found["detail"], str) else traces.Keep(**found["detail"])
         return cls(**found | {"cell": Cell(**found["cell"]), "task": Source(**found["task"])})
 
 
-def decode_result(line: bytes) -> Result:
-    job, fields = json.loads(line)
-    if "trace" in fields:
-        return job, traces.Traced(**fields | {"trace": traces.decode(fields["trace"])})
-    return job, Failure(**fields) if "error" in fields else Outcome(**fields)
+def _encode_result(job: int, result: Outcome | Failure) -> str:
+    """A trace follows the JSON after a tab, which spares both sides a pass over it."""
+    fields = dict(vars(result))
+    trace = f"\t{base64.b64encode(traces.pack(fields.pop('trace'))).decode()}" if "trace" in fields else ""
+    return f"{json.dumps([job, fields])}{trace}\n"
+
+
+def decode_result(line: bytes, shard: Shard) -> Result:
+    text, _, trace = line.partition(b"\t")
+    job, fields = json.loads(text)
+    if not trace:
+        return job, Failure(**fields) if "error" in fields else Outcome(**fields)
+    if isinstance(shard.detail, traces.Keep):
+        return job, traces.Packed(**fields, packed=base64.b64decode(trace))
+    return job, traces.Traced(**fields, trace=traces.unpack(base64.b64decode(trace)))
 
 
 class _Signs:
@@ -155,11 +164,5 @@ def _run_shard(shard: Shard, signs: _Signs) -> Iterator[Result]:
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    shard = Shard.decode(question)
-    seeds = {job.id: job.draw.seed for job in shard.jobs}
-    for job, result in _run_shard(shard, _Signs(answers)):
-        fields = dict(vars(result))
-        trace = fields.pop("trace", None)
-        if trace and (not shard.keep or shard.keep.wants(seeds[job], fields)):
-            fields["trace"] = traces.encode(trace)
-        answers.write(json.dumps([job, fields]) + "\n")
+    for job, result in _run_shard(Shard.decode(question), _Signs(answers)):
+        answers.write(_encode_result(job, result))
