@@ -21,11 +21,11 @@ def scratch_workspace(empty: bool = False) -> Iterator[Workspace]:
         yield Workspace(Path(folder))
 
 
-def timed(*command: str | Path, cwd: Path | None = None) -> tuple[float, bytes]:
+def timed(*command: str | Path, cwd: Path | None = None, statuses: tuple[int, ...] = ()) -> tuple[float, bytes]:
     """A command's wall time in seconds, and its stdout."""
     started = time.perf_counter()
     done = subprocess.run(command, cwd=cwd, capture_output=True, check=False)
-    if done.returncode:
+    if done.returncode not in (0, *statuses):
         raise SystemExit(done.stderr.decode())
     return time.perf_counter() - started, done.stdout
 

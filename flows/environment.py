@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,10 +12,9 @@ from simgate.workspace import Workspace
 
 
 def configure_prefect(workspace: Workspace, log_name: str = "prefect") -> None:
-    """With no PREFECT_API_URL, a run starts a temporary server on loopback, with its database in the workspace."""
+    """Its home is in the workspace, and its log goes to a file."""
     defaults = {
         "PREFECT_HOME": str(workspace.state / "prefect"),
-        "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
         "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "120",
         "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
         "PREFECT_SERVER_UI_ENABLED": "false",
@@ -37,14 +35,9 @@ def configure_prefect(workspace: Workspace, log_name: str = "prefect") -> None:
 def check_server() -> None:
     from prefect import get_client
 
-    # A temporary server starts here, and inherits the mask. If Ctrl-C ended it, the client would retry for long.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    with get_client(sync_client=True) as client:
+        if error := client.api_healthcheck():
+            raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
 
 
 def answers(address: str) -> bool:

@@ -1,7 +1,8 @@
 """Run a flow once, from a command."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
 from simgate.evidence.recording import Recorded
@@ -10,27 +11,30 @@ from simgate.terminal import note
 from simgate.workspace import Workspace
 
 from .environment import check_server, configure_prefect, served_address
+from .server import starting_temporary_server
 
 if TYPE_CHECKING:
     from .incidents import Expanded
 
 
 def run_nightly(workspace: Workspace, candidate: str | None, engine: str | None) -> Recorded:
-    _connect(workspace)
-    from .gate import gate
+    with _connecting(workspace):
+        from .gate import gate
 
     return gate(str(workspace.root), candidate, engine)
 
 
 def run_incidents(workspace: Workspace, names: Sequence[str], engine: str | None) -> "list[Expanded]":
-    _connect(workspace)
-    from .incidents import incidents
+    with _connecting(workspace):
+        from .incidents import incidents
 
     return incidents(str(workspace.root), names, engine)
 
 
-def _connect(workspace: Workspace) -> None:
+@contextmanager
+def _connecting(workspace: Workspace) -> Iterator[None]:
     sweep_at_exit()
+    starting: AbstractContextManager[None] = nullcontext()
     if os.environ.get("PREFECT_API_URL"):
         note("Joining the Prefect server in PREFECT_API_URL")
     elif address := served_address(workspace):
@@ -38,6 +42,8 @@ def _connect(workspace: Workspace) -> None:
         os.environ["PREFECT_API_URL"] = address
     else:
         note("Starting a temporary Prefect server")
-    with workspace.lock("server"):  # Two temporary servers must not set up one database at once.
+        starting = starting_temporary_server(workspace)
+    with starting:
         configure_prefect(workspace)
-        check_server()
+        yield
+    check_server()

@@ -29,44 +29,53 @@ def own_server(workspace: Workspace, port: int) -> Iterator[None]:
             "or join a Prefect server there by setting PREFECT_API_URL."
         ) from error
     note("Starting a Prefect server")
-    address, log = f"http://127.0.0.1:{port}/api", workspace.log("prefect-server")
-    os.environ["PREFECT_API_URL"] = address
-    ours = {
-        "PREFECT_HOME": str(workspace.state / "prefect"),
+    settings = {
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(workspace.state / "prefect" / "page"),
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}",
     }
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "prefect",
-        "server",
-        "start",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--ui",
-    ]
-    with workspace.lock("server"), log.open("wb") as output:
+    with _starting(workspace, ["prefect", "server", "start", "--ui"], port, settings, "prefect-server") as address:
+        pass
+    try:
+        write_atomic(workspace.served_at, address.encode())
+        yield
+    finally:
+        workspace.served_at.unlink(missing_ok=True)
+
+
+@contextmanager
+def starting_temporary_server(workspace: Workspace) -> Iterator[None]:
+    """It answers after the block, which can import Prefect meanwhile. The sweeper ends it.
+
+    Prefect's own way to start one does those two things in turn.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "error"]
+    settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
+    with _starting(workspace, command, port, settings, "prefect-temporary"):
+        yield
+
+
+@contextmanager
+def _starting(
+    workspace: Workspace, module: list[str], port: int, settings: dict[str, str], log_name: str
+) -> Iterator[str]:
+    address, log = f"http://127.0.0.1:{port}/api", workspace.log(log_name)
+    os.environ["PREFECT_API_URL"] = address
+    with workspace.lock("server"), log.open("wb") as output:  # Two servers must not set up one database at once.
         # In a session of its own, so that it outlives a Ctrl-C and records how the runs ended.
         server = subprocess.Popen(
-            command,
-            env=ours | os.environ,
+            [sys.executable, "-P", "-m", *module, "--host", "127.0.0.1", "--port", str(port)],
+            env={"PREFECT_HOME": str(workspace.state / "prefect"), **settings, **os.environ},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             start_new_session=True,
         )
         deadline = time.monotonic() + _START_S
+        yield address
         while not answers(address):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise SimgateError(f"The Prefect server did not start. See {log}.")
-            time.sleep(0.3)
-    try:
-        write_atomic(workspace.served_at, address.encode())
-        yield
-    finally:
-        workspace.served_at.unlink(missing_ok=True)
+            time.sleep(0.1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from simgate.errors import SimgateError
 from simgate.evidence import signing
 from simgate.evidence.aliases import Aliases
-from simgate.evidence.indexing import Index
+from simgate.evidence.indexing import Index, indexed_records
 from simgate.evidence.ledger import Ledger, describe_record
 from simgate.evidence.tracking import Tracking
 from simgate.evidence.vault import Vault
@@ -61,7 +61,10 @@ def publish(workspace: Workspace, ledger: Ledger, vault: Vault, repair: bool = F
             )
 
     def to_mlflow() -> None:
-        tracking = Tracking(workspace)
+        tracking, newest = Tracking(workspace), [one.sha256 for one in indexed_records(ledger)[-1:]]
+        if not repair and newest and (run := tracking.noted_run(*newest)):
+            done.runs = {newest[0]: run}
+            return
         with tracking.client() as client:
             index = Index(workspace, ledger, vault, tracking, client)
             try:
@@ -69,6 +72,8 @@ def publish(workspace: Workspace, ledger: Ledger, vault: Vault, repair: bool = F
             finally:
                 done.indexed, done.runs = index.added, index.runs
                 done.warnings += index.warnings
+        if newest and newest[0] in index.runs and not index.warnings:
+            tracking.note_run(newest[0], index.runs[newest[0]])
 
     steps: list[Callable[[], None]] = [to_remote, *[to_bucket] * bool(workspace.settings.ledger.bucket), to_mlflow]
     for step in steps:

@@ -6,13 +6,13 @@ import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.errors import InputError, SimgateError, describe
-from simgate.hashing import files_in, hash_file
+from simgate.hashing import files_in, hash_file, hash_value
 from simgate.policies.content import MANIFEST
 from simgate.workspace import Workspace
 
@@ -60,6 +60,22 @@ class Tracking:
     def exists(self) -> bool:
         """A new clone lacks the default one."""
         return bool(self._given) or self._database.exists()
+
+    def note_run(self, record: str, run: str) -> None:
+        """So that a run with nothing new need not import MLflow."""
+        with suppress(OSError):
+            self._database.with_suffix(".noted").write_text(f"{self._stamp(record)} {run}")
+
+    def noted_run(self, record: str) -> str | None:
+        """That of the newest record, while nothing has written to the workspace's own database."""
+        with suppress(OSError, ValueError):
+            stamp, run = self._database.with_suffix(".noted").read_text().split()
+            return run if stamp == self._stamp(record) and not self._given else None
+        return None
+
+    def _stamp(self, record: str) -> str:
+        files = (path.stat() for path in (self._database, *self._workspace.state.glob("mlflow.db-*")))
+        return hash_value([record, self._experiment, self._given, [(one.st_mtime_ns, one.st_size) for one in files]])
 
     def production(self, task: str) -> Registered | None:
         if not self.exists:
