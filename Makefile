@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 SOURCE := simgate flows stages isaac_tasks
 COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12 pyproject.toml --group dev
 
-.PHONY: install install-isaac demo test test-install test-manual test-unattended test-isaac lint pins
+.PHONY: install install-isaac demo test test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -13,7 +13,7 @@ demo: install
 
 # In the order of the files' names, so that the slow flow tests do not start last.
 test: install
-	.venv/bin/pytest -m "not isaac and not install and not manual and not unattended" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest -m "not isaac and not install and not manual and not unattended and not cluster and not infra" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install
@@ -24,13 +24,19 @@ test-manual: install
 test-unattended: install
 	.venv/bin/pytest -m unattended
 
+test-cluster: install
+	.venv/bin/pytest -m cluster
+
+test-infra: install .tools/infra/bin/weed
+	PATH="$(CURDIR)/.tools/infra/bin:$$PATH" .venv/bin/pytest -m infra
+
 test-isaac: install-isaac
 	.venv-isaac/bin/pytest -m isaac
 
 lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy --strict $(SOURCE) examples benchmarks
+	.venv/bin/mypy --strict $(SOURCE) examples benchmarks infra
 	.venv/bin/lint-imports
 
 # omniverseclient is proprietary, and local assets do not need it.
@@ -51,3 +57,7 @@ pins: | $(UV)
 .tools/bin/uv:
 	cd / && python3 -m venv "$(CURDIR)/.tools"
 	.tools/bin/pip install --quiet "uv>=0.8"
+
+.tools/infra/bin/weed:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba, to install from conda-forge."; exit 1; }
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools/infra" --channel conda-forge seaweedfs=4.18 docker-compose actionlint

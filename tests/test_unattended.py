@@ -7,21 +7,17 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 import uuid
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import psutil
 import pytest
+from running import field_files, small, started, until
 from support import (
     EXAMPLE,
-    PROJECT,
     SCRIPTS,
     STAGES,
-    UNILLUSTRATED,
     command,
     copy_checkpoints,
     free_port,
@@ -29,7 +25,6 @@ from support import (
     prefect_api,
     set_params,
     trial_sheet,
-    write_scenario,
 )
 
 from simgate.workspace import Workspace
@@ -37,53 +32,9 @@ from simgate.workspace import Workspace
 pytestmark = pytest.mark.unattended
 
 
-def small(folder, *checkpoints):
-    root = make_workspace(folder).root
-    copy_checkpoints(root, *checkpoints)
-    write_scenario(root, "nominal")
-    set_params(root, gate__probes__episodes=0, **UNILLUSTRATED)
-    return root
-
-
-def until(condition, most_s=300):
-    deadline = time.monotonic() + most_s
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return found
-
-
-@contextmanager
-def started(root, *arguments, **environment):
-    """The command, with `family`, which lists all that it has started and is still alive."""
-    mark = f"TEST_{uuid.uuid4().hex}"
-    with (root.parent / "said").open("ab") as said:
-        process = subprocess.Popen(
-            [SCRIPTS / "simgate", *map(str, arguments), "--json"],
-            cwd=root,
-            env=os.environ | environment | {mark: "1"},
-            stdout=subprocess.PIPE,
-            stderr=said,
-            start_new_session=True,
-        )
-    process.family = lambda: [
-        one for one in psutil.process_iter(["environ", "cmdline"]) if mark in (one.info["environ"] or ())
-    ]
-    process.is_running = lambda words: any(words in " ".join(one.info["cmdline"] or ()) for one in process.family())
-    try:
-        yield process
-    finally:
-        process.kill()
-        process.wait()
-        process.stdout.close()
-        print((root.parent / "said").read_text()[-3000:])
-
-
 def test_a_served_workspace_works_by_itself(tmp_path, s3, webhook):
-    root, port, field = small(tmp_path / "cell", "robust"), free_port(), small(tmp_path / "field", "fast")
+    root, port, field = small(tmp_path / "cell", "robust"), free_port(), field_files(tmp_path / "field")
     copy_checkpoints(root, "fast")
-    script = "import demo, pathlib, sys; demo.canary_goes_wrong(pathlib.Path(sys.argv[1]))"
-    subprocess.run([sys.executable, "-c", script, field], cwd=PROJECT / "examples", check=True)
     s3.create_bucket(Bucket="fleet")
     s3.put_object(Bucket="fleet", Key="in/early.csv", Body=trial_sheet("robust", 60))
     set_params(root, paths__inbox="s3://fleet/in", suite__episodes=80, suite__watch_episodes=8)
@@ -100,7 +51,7 @@ def test_a_served_workspace_works_by_itself(tmp_path, s3, webhook):
         assert list(root.glob("fleet/*/trials.parquet")) and "Another" in command(root, "serve")["error"]
 
         put_at = time.monotonic()
-        for path in field.glob("inbox/*.csv"):
+        for path in field:
             s3.put_object(Bucket="fleet", Key=f"in/{path.name}", Body=path.read_bytes())
         proposal = until(lambda: next(root.glob("proposals/*.yaml"), None))
         print(f"From the bucket to a scenario: {time.monotonic() - put_at:.0f} s")
