@@ -19,6 +19,9 @@ spec:
         containers:
           - name: head
             image: &image registry.example/simgate-isaac:0.1.0
+            env:
+              # Ray's client server forks for each client, which can crash in gRPC's fork handlers.
+              - {name: GRPC_ENABLE_FORK_SUPPORT, value: "0"}
             resources:
               requests: {cpu: "2", memory: 8Gi}
               limits: {cpu: "2", memory: 8Gi}

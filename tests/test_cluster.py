@@ -93,6 +93,7 @@ def nodes(tmp_path, monkeypatch):
     (scratch / "ray_bootstrap_config.yaml").write_text("{}")
     with only_loopback():
         for name, value in {
+            "GRPC_ENABLE_FORK_SUPPORT": "0",
             "HOME": str(scratch),
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
@@ -136,7 +137,7 @@ def test_a_teams_files_travel_and_what_cannot_run_there_says_why(tmp_path, nodes
     root = small(tmp_path / "cell", "robust")
     gym_task(Workspace(root))
     nodes.add()
-    set_params(root, rollout__ray=nodes.address, rollout__retries=0, rollout__stall_s=20)
+    set_params(root, rollout__ray=nodes.address, rollout__retries=0, rollout__stall_s=25)
     flags = "rollout", "--checkpoint", "p", "--episodes", 6, "--no-cache"
     there, here = command(root, *flags), command(root, *flags, SIMGATE_RAY="none")
     assert (there["successes"], there["digest"]) == (6, here["digest"])

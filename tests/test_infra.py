@@ -58,7 +58,8 @@ def services(tmp_path, monkeypatch):
 
 def test_both_flows_run_against_the_real_services(tmp_path, services, webhook):
     ours = services.children(recursive=True)
-    listening = [one.laddr for process in ours for one in process.net_connections() if one.status == "LISTEN"]
+    pids = {process.pid for process in ours}
+    listening = [one.laddr for one in psutil.net_connections() if one.pid in pids and one.status == "LISTEN"]
     assert {ip for ip, _ in listening} == {"127.0.0.1"} and len(listening) >= 11
     for url in (f"{os.environ['PREFECT_API_URL']}/admin/version", os.environ["MLFLOW_TRACKING_URI"]):
         with pytest.raises(urllib.error.HTTPError, match="401"):
@@ -82,7 +83,7 @@ def test_both_flows_run_against_the_real_services(tmp_path, services, webhook):
         assert (verified["problems"], verified["records"]) == ([], 1), verified.err
 
         # An inbox that is away for a minute delays the incident flow, and no more.
-        [store] = (process for process in ours if process.name() == "weed")
+        [store] = (process for process in services.children() if process.name() == "weed")
         for path in field:
             s3.put_object(Bucket="inbox", Key=path.name, Body=path.read_bytes())
         until(lambda: serving.is_running("prefect.engine") or serving.is_running("flow_engine"), 60)

@@ -87,4 +87,5 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     probes = {check["name"]: check for check in shipped["checks"] if check["name"].startswith("probe/")}
     assert len(probes) == 6 and probes["probe/engine"]["reason"].startswith("On mujoco, 12 of 12")
     assert 0 < probes["probe/penetration"]["numbers"]["most"] < 0.01 < probes["probe/speed"]["numbers"]["most"]
+    assert (root / ".simgate" / "logs" / "rollout.log").read_text().count("built a scene for 64") == 2
     assert (held.status, held.check("violations/slow-network")["status"]) == (10, "hold")

@@ -28,6 +28,8 @@ from simgate.workspace import Workspace
 _PIECE_BYTES = 32 << 20
 _CONNECT_S = 10.0
 _PATIENCE_S = 20.0
+_JOINS = 4
+"""Ray's client server forks for each client, and that can crash unless the head has GRPC_ENABLE_FORK_SUPPORT=0."""
 
 
 @functools.cache
@@ -40,10 +42,17 @@ def _connect(address: str) -> Any:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()  # Ray would try for minutes.
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        join = functools.partial(ray.init, address, log_to_driver=False, logging_level=logging.ERROR)
+        for _ in range(_JOINS - 1):
+            with suppress(ConnectionAbortedError):
+                join()
+                break
+            ray.shutdown()
+        else:
+            join()
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise SimgateError(
-            f"The Ray cluster at {address} cannot be joined: {describe(error)}. SIMGATE_RAY=none runs on this machine."
+            f"The Ray cluster at {address} cannot be joined. SIMGATE_RAY=none runs on this machine. {describe(error)}"
         ) from error
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_sigterm)
