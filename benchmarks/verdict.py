@@ -69,11 +69,13 @@ def against_the_script(workspace: Workspace) -> None:
     *most, last = more_scenarios(51 - have)
     for one in most:
         (workspace.scenarios / f"{one['id']}.yaml").write_text(documents.dump(one))
-    (took_s, verdict), rate = run(workspace), script_rate(workspace)
+    started, (took_s, verdict), rate = time.time(), run(workspace), script_rate(workspace)
+    verdict_s = workspace.results.decision.stat().st_mtime - started
     before, script_s = EPISODES.read(workspace.results.episodes), 50 * 2 * FIXED / rate
     print(
-        f"simgate run: {verdict} in {took_s:.0f} s, on {before['key'].n_unique():,} episodes. The script's "
-        f"{100 * FIXED:,} take {script_s:,.0f} s, which is {script_s / took_s:.1f} times as long.",
+        f"The script's {100 * FIXED:,} episodes take {script_s:,.0f} s. simgate run has the verdict {verdict} after "
+        f"{verdict_s:.0f} s and {before['key'].n_unique():,} episodes, {script_s / verdict_s:.1f} times as fast. "
+        f"With the report and the record it takes {took_s:.0f} s, {script_s / took_s:.1f} times as fast.",
         flush=True,
     )
     stored = set(pl.read_parquet(workspace.episodes / "*" / "*.parquet")["key"])
