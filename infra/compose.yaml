@@ -4,7 +4,7 @@ name: simgate
 
 x-image: &image
   image: simgate
-  build: {context: .., dockerfile: infra/Dockerfile}
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -91,6 +91,7 @@ services:
 
   runner:
     <<: *image
+    build: {context: .., dockerfile: infra/Dockerfile}
     user: ${WORKSPACE_OWNER:?set it to the UID:GID that owns the workspace}
     stop_grace_period: 1m
     environment:

@@ -48,7 +48,7 @@ class Services:
         """Returns the environment of a client."""
         for name, port in self._ports.items():
             try:
-                socket.create_server((self._host if name in PORTS[:3] else LOOPBACK, port)).close()
+                socket.create_server((self._host_of(name), port)).close()
             except OSError as error:
                 sys.exit(f"The port {port}, for {name}, cannot be used: {error}. Choose another --first-port.")
         self._start_s3()
@@ -72,7 +72,11 @@ class Services:
                 sys.exit(f"{name} has ended. See {self._folder / name}.log.")
 
     def _url(self, name: str) -> str:
-        return f"http://{self._host}:{self._ports[name]}"
+        return f"http://{self._host_of(name)}:{self._ports[name]}"
+
+    def _host_of(self, name: str) -> str:
+        """SeaweedFS would open its port for changing identities together with that for S3."""
+        return self._host if name in ("prefect", "mlflow") else LOOPBACK
 
     def _run(self, name: str, command: list[Any], stop: int = signal.SIGTERM, **keys: Any) -> None:
         with (self._folder / f"{name}.log").open("ab") as log:
@@ -102,7 +106,7 @@ class Services:
     def _start_s3(self) -> None:
         (data := self._folder / "s3").mkdir(exist_ok=True)
         flags = [f"-{name.partition('-')[0]}.port{'.grpc' * ('-' in name)}={self._ports[name]}" for name in PORTS[4:]]
-        flags += f"-s3.port={self._ports['s3']}", f"-s3.ip.bind={self._host}", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}"
+        flags += f"-s3.port={self._ports['s3']}", f"-s3.ip.bind={LOOPBACK}", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}"
         flags += "-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=1000"
         settings = self._s3_client | {"WEED_JWT_FILER_SIGNING_KEY": self._secrets["filer"]}
         self._run(
@@ -220,8 +224,8 @@ def main() -> None:
         parser.error(f"SIMGATE_LOGIN takes USER:PASSWORD, with a password of {_LEAST_PASSWORD} characters or more.")
     if not login and not address.is_loopback:
         parser.error("Other machines could reach that host, so set SIMGATE_LOGIN=USER:PASSWORD.")
-    if address.is_unspecified:
-        parser.error("--host: give the name or address by which clients reach this machine.")
+    if address.is_unspecified or (address.is_loopback and asked.host not in ("localhost", str(address))):
+        parser.error(f"--host {asked.host} is {address} here. Give the address by which clients reach this machine.")
     folder = asked.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     os.umask(0o077)

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,10 @@ class Child:
             os.close(theirs)
 
     def tell(self, question: bytes) -> None:
-        """One line of JSON."""
+        """One line of JSON. A thread writes it, since a process that hangs would block the pipe."""
+        threading.Thread(target=self._write, args=(question,), daemon=True).start()
+
+    def _write(self, question: bytes) -> None:
         assert self.process.stdin
         with suppress(BrokenPipeError, ValueError):  # It has ended, or was stopped.
             self.process.stdin.write(question + b"\n")

@@ -61,6 +61,7 @@ class Nodes:
         hide *= not subprocess.run([*hide, "true"], capture_output=True, check=False).returncode
         self._mark, pipes = f"TEST_{secrets.token_hex(8)}", {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         environment = os.environ | {"TMPDIR": str(scratch), "RAY_TMPDIR": str(scratch), self._mark: "1"}
+        environment["PYTHONPATH"] = str(scratch)
         self._host = subprocess.Popen([*hide, sys.executable, "-c", HOST], cwd="/", env=environment, text=True, **pipes)
 
     def add(self, **keys):
@@ -142,11 +143,15 @@ def test_a_teams_files_travel_and_what_cannot_run_there_says_why(tmp_path, nodes
     there, here = command(root, *flags), command(root, *flags, SIMGATE_RAY="none")
     assert (there["successes"], there["digest"]) == (6, here["digest"])
 
+    (Path.home() / "our_walk.py").write_text((root / "our_walk.py").read_text().replace("0.95", "9.5"))
+    assert "its own copy of our_walk, which differs" in command(root, *flags)["error"]
+
     add_python_checkpoint(root, "dies", "import os\ndef act(seen):\n    print(__file__, flush=True)\n    os.abort()\n")
     answer = command(root, "rollout", "--checkpoint", "dies", "--episodes", 1)
     assert "Aborted" in next(iter(answer["commonest_errors"]))
     assert "simgate-node-" in Workspace(root).log("rollout").read_text()
 
+    assert not list(Path.home().glob("simgate-node-*"))
     flags = "rollout", "--checkpoint", "robust", "--episodes", 1
     assert "needs a GPU" in command(root, *flags, "--engine", "isaaclab")["error"]
     nodes.add(num_gpus=1)

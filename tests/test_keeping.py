@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 from support import copy_checkpoints, scenario, set_params, write_scenario
 
@@ -45,6 +46,17 @@ def test_a_scene_that_is_slow_to_build_is_built_once_for_all_looks(workspace, fa
         looks = pl.concat([look(0, 4), look(4, 6)])
     assert workspace.log("rollout").read_text().count("built a scene") == builds
     assert digest(looks) == digest(look(0, 6))
+
+
+def test_a_worker_that_died_while_it_waited_costs_no_episode(workspace, fast):
+    runtime, orders = find_runtime(workspace, fast.task), [Order(fast, scenario(time_limit_s=0.5), "test", 2)]
+    settings = workspace.settings.rollout.model_copy(update={"retries": 0, "workers": 1})
+    with kept_workers():
+        first = roll_out(workspace, orders, runtime, settings, use_store=False).episodes
+        [worker] = (one for one in psutil.Process().children() if "simgate.rollout.worker" in one.cmdline())
+        worker.kill()
+        os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
+        assert digest(roll_out(workspace, orders, runtime, settings, use_store=False).episodes) == digest(first)
 
 
 def test_a_merge_with_a_shard_missing_or_twice_is_an_error():

@@ -39,6 +39,12 @@ GROUP = ("task", "scenario", "checkpoint_sha256", "use")
 @dataclass(frozen=True)
 class _Restored(Workspace):
     interpreter: str | None = None
+    address: str | None = None
+
+    @property
+    def cluster(self) -> str | None:
+        """Today's, so that no token goes to a host that an old decision named."""
+        return self.address
 
     @property
     def python(self) -> str | None:
@@ -70,7 +76,7 @@ def reproduce(
         raise Lost("\n  ".join(["The evidence does not verify:", *(one.text for one in problems[:10])]))
     recorded, scratch = (
         Decision.read(Results(workspace.decisions / event.decision).decision),
-        _Restored(folder, workspace.python),
+        _Restored(folder, workspace.python, workspace.cluster),
     )
     vault.restore((folder / "results" / name, sha256) for name, sha256 in event.inputs.items())
     vault.restore((folder / inside(one.path), one.sha256) for one in Sources.read(scratch.results.sources).files)

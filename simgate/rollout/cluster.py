@@ -7,8 +7,8 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,12 @@ from simgate.hashing import files_in
 from simgate.rollout.code import hash_episode_code
 from simgate.rollout.engines import Engine
 from simgate.rollout.node import Node
+from simgate.rollout.opengl import asked_backend
 from simgate.rollout.seat import GRACE_S, SeatLost
 from simgate.rollout.worker import Shard
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import Task
+from simgate.tasks.source import outline_of
 from simgate.terminal import note
 from simgate.text import some
 from simgate.workspace import Workspace
@@ -69,10 +71,10 @@ class Cluster:
 
     def probe(self, engine: Engine, builtin: bool) -> dict[str, Any]:
         """The engine's versions and device on one node. Each other node must then have the same."""
-        seat, stall_s = RemoteSeat(self, engine, builtin), self.workspace.settings.rollout.stall_s
+        seat, stall_s = None, self.workspace.settings.rollout.stall_s
         needs, started = "a GPU" if engine.gpu_batch else "a core", time.monotonic()
         try:
-            if not seat.is_ready(min(_PATIENCE_S, stall_s)):
+            if not (seat := RemoteSeat(self, engine, builtin)).is_ready(min(_PATIENCE_S, stall_s)):
                 note(f"Waiting for {needs} on the Ray cluster")
                 if not seat.is_ready(max(stall_s - (time.monotonic() - started), 0.0)):
                     raise SimgateError(
@@ -82,7 +84,8 @@ class Cluster:
         except SeatLost as lost:
             raise SimgateError(f"No worker starts on the Ray cluster. Is simgate installed there? {lost}") from lost
         finally:
-            seat.close(GRACE_S)
+            if seat:
+                seat.close(GRACE_S)
         return seat.found
 
 
@@ -104,24 +107,41 @@ class RemoteSeat:
             max_concurrency=2,  # So that `close` gets in.
             scheduling_strategy="SPREAD",
         )
-        self._node = actor.remote(self._workspace.python, self._workspace.settings.rollout.scenes)
-        self._described = self._node.describe.remote(engine.name, builtin, stamps)
+        self._unchecked = task if isinstance(task, OwnTask) else None
         self._sent: dict[str, object] = {}
         self.found: dict[str, Any] = {}
+        with self._losing():
+            self._node = actor.remote(self._workspace.python, self._workspace.settings.rollout.scenes, asked_backend())
+            self._described = self._node.describe.remote(engine.name, builtin, stamps)
 
-    def _get(self, answer: Any, wait_s: float | None = None) -> Any:
+    @contextmanager
+    def _losing(self) -> Iterator[None]:
         errors = self._ray.exceptions
         try:
-            return self._ray.get(answer, timeout=wait_s or self._workspace.settings.rollout.stall_s)
+            yield
         except errors.RayTaskError as error:
             raise SimgateError(f"On a node of the Ray cluster: {describe(error.cause)}") from error
         except (errors.RayError, ConnectionError) as error:
             raise SeatLost(describe(error)) from error
 
+    def _call(self, method: str, *arguments: object, wait_s: float | None = None) -> Any:
+        with self._losing():
+            answer = getattr(self._node, method).remote(*arguments)
+            return self._ray.get(answer, timeout=wait_s or self._workspace.settings.rollout.stall_s)
+
     def is_ready(self, wait_s: float) -> bool:
-        if not self.found and self._ray.wait([self._described], timeout=wait_s)[0]:
-            self.found = self._checked(self._get(self._described))
+        with self._losing():
+            if not self.found and self._ray.wait([self._described], timeout=wait_s)[0]:
+                self.found = self._checked(self._ray.get(self._described))
         return bool(self.found)
+
+    def _check_task(self, task: OwnTask) -> None:
+        ours = {*task.description.rules.values(), *map(outline_of, task.files.values())}
+        if other := [name for name, outline in self._call("rules", task.source).items() if outline not in ours]:
+            raise InputError(
+                f"The node {self.found['host']} of the Ray cluster opens the task {task.name} with its own copy of "
+                f"{some([name.removeprefix('outside/') for name in other], 3)}, which differs from the workspace's."
+            )
 
     def _checked(self, found: dict[str, Any]) -> dict[str, Any]:
         """An episode from a node that differs would be stored as what it is not."""
@@ -142,33 +162,36 @@ class RemoteSeat:
 
     def begin(self, shard: Shard, scene: str) -> None:
         self._send("", "", self._task_files)
+        if self._unchecked:
+            self._check_task(self._unchecked)
+            self._unchecked = None
         for spec, content in (shard.policies[index] for index in {job.policy for job in shard.jobs}):
             if not spec.server:
                 self._send(spec.folder, content, files_in(Path(spec.folder)))
-        self._get(self._node.begin.remote(shard.encode(), scene))
+        self._call("begin", shard.encode(), scene)
 
     def _send(self, name: str, content: str, files: Iterable[Path]) -> None:
         for path in files if self._sent.get(name) != content else ():
             with path.open("rb") as file:
                 for offset in range(0, path.stat().st_size or 1, _PIECE_BYTES):
-                    self._get(self._node.receive.remote(os.path.normpath(path), offset, file.read(_PIECE_BYTES)))
+                    self._call("receive", str(path), offset, file.read(_PIECE_BYTES))
         self._sent[name] = content
 
     def read(self, wait_s: float) -> list[bytes] | None:
-        lines: list[bytes] | None = self._get(self._node.read.remote(wait_s))
+        lines: list[bytes] | None = self._call("read", wait_s)
         return lines
 
     def end_worker(self, grace_s: float) -> str:
-        how, said = self._get(self._node.end_worker.remote(grace_s), grace_s + _PATIENCE_S)
+        how, said = self._call("end_worker", grace_s, wait_s=grace_s + _PATIENCE_S)
         with self._workspace.log("rollout").open("ab") as log:
             log.write(f"From {self.found['host']}:\n".encode() + said)
         return str(how)
 
     def close(self, grace_s: float) -> None:
-        with suppress(SeatLost, SimgateError):
+        with suppress(SeatLost, SimgateError), self._losing():
             if self._ray.wait([self._described], timeout=0)[0]:
-                self._get(self._node.close.remote(grace_s), grace_s + _PATIENCE_S)
-        with suppress(self._ray.exceptions.RayError, ConnectionError):
+                self._call("close", grace_s, wait_s=grace_s + _PATIENCE_S)
+        with suppress(SeatLost), self._losing():
             self._ray.kill(self._node)
 
 

@@ -1,10 +1,13 @@
 """A seat on a node of a cluster. It has none of the workspace's files, and gets those that a shard needs."""
 
+import fcntl
+import os
 import shutil
 import socket
 import tempfile
 import time
 from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,15 +18,30 @@ from simgate.hashing import hash_file
 from simgate.rollout.code import hash_episode_code
 from simgate.rollout.seat import LocalSeat
 from simgate.rollout.worker import Shard
+from simgate.tasks.source import Source
 
 _GATHER_S = 0.2
 """So that one reply carries many episodes."""
 _TAIL_BYTES = 4000
+_PREFIX = "simgate-node-"
+
+
+def _remove_leftovers() -> None:
+    """Of seats that were killed. A live one has locked its folder before it makes `logs` there."""
+    for logs in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*/logs"):
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, folder := os.open(logs.parent, os.O_RDONLY))
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(logs.parent)
 
 
 class Node:
-    def __init__(self, python: str | None, scenes: int) -> None:
-        self._python, self._folder = python, Path(tempfile.mkdtemp(prefix="simgate-node-"))
+    def __init__(self, python: str | None, scenes: int, opengl: str) -> None:
+        os.environ["MUJOCO_GL"] = opengl  # The episodes are recorded under the runner's.
+        _remove_leftovers()
+        self._python, self._folder = python, Path(tempfile.mkdtemp(prefix=_PREFIX))
+        self._in_use = os.open(self._folder, os.O_RDONLY)
+        fcntl.flock(self._in_use, fcntl.LOCK_EX)
         self._log = self._folder / "logs" / "rollout.log"
         self._log.parent.mkdir()
         self._seat = LocalSeat(python, self._log, scenes)
@@ -40,7 +58,15 @@ class Node:
 
     def _here(self, path: str) -> str:
         """The runner's whole tree is mirrored, so that relative paths between files hold."""
-        return path and str(self._folder / "files" / path.lstrip("/"))
+        return path and str(self._folder / "files" / os.path.normpath(path).lstrip("/"))
+
+    def _moved(self, task: Source) -> Source:
+        return replace(task, folder=self._here(task.folder), root=self._here(task.root))
+
+    def rules(self, task: Source) -> dict[str, str]:
+        """Those of a team's task as it opens here, where a copy on the node may come before the one that was sent."""
+        found = interpreter.ask(self._python, "simgate.rollout.own.describe", self._moved(task), self._log)
+        return dict(found["rules"])
 
     def receive(self, path: str, offset: int, data: bytes) -> None:
         (file := Path(self._here(path))).parent.mkdir(parents=True, exist_ok=True)
@@ -49,9 +75,8 @@ class Node:
 
     def begin(self, question: bytes, scene: str) -> None:
         shard = Shard.decode(question)
-        task = replace(shard.task, folder=self._here(shard.task.folder), root=self._here(shard.task.root))
         policies = [(replace(spec, folder=self._here(spec.folder)), content) for spec, content in shard.policies]
-        self._seat.begin(replace(shard, task=task, policies=policies), scene)
+        self._seat.begin(replace(shard, task=self._moved(shard.task), policies=policies), scene)
 
     def read(self, wait_s: float) -> list[bytes] | None:
         lines, until = self._seat.read(wait_s), time.monotonic() + _GATHER_S

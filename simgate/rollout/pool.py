@@ -196,10 +196,17 @@ class _Lane(threading.Thread):
             self._work.abort(error)
 
     def _seat(self) -> Seat | None:
-        with self._work.changed:
-            if not self._work.over and self._place not in self._seats:
-                self._seats[self._place] = self._new_seat()
-            return None if self._work.over else self._seats[self._place]
+        if not self._work.over and self._place not in self._seats:
+            try:
+                seat = self._new_seat()
+            except SeatLost as lost:
+                raise SimgateError(f"The cluster is lost. The episodes that have finished are kept. {lost}") from lost
+            with self._work.changed:
+                if wanted := not self._work.over:
+                    self._seats[self._place] = seat
+            if not wanted:
+                seat.close(0.0)
+        return None if self._work.over else self._seats[self._place]
 
     def _replace(self, lost: SeatLost) -> None:
         self._seats.pop(self._place).close(0.0)

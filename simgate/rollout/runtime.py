@@ -1,7 +1,6 @@
 """What an episode depends on, apart from its draw and its checkpoint."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, Literal
 
 from simgate import __version__, interpreter
@@ -144,9 +143,13 @@ def with_other_engine(workspace: Workspace, task: str, runtime: Runtime) -> Runt
     probes = workspace.settings.gate.probes
     if probes.episodes and probes.other_engine and task in BUILTIN:
         [name] = (engine.name for engine in ENGINES.values() if engine.builtin and engine.name != runtime.engine)
-        if workspace.cluster and not Cluster(workspace).room(ENGINES[name]):
-            return runtime
-        with suppress(InputError):
+        try:
+            if workspace.cluster and not Cluster(workspace).room(ENGINES[name]):
+                raise InputError("the Ray cluster has no node for it")
             other = find_runtime(workspace, task, name)
-            return runtime.model_copy(update={"other": other, "variants": (*runtime.variants, OTHER_ENGINE)})
+        except InputError as error:
+            # A cluster's nodes come and go, so there the decision says that it lacks this probe.
+            skipped = f"the probe on {name} did not run: {str(error).rstrip('.')}"
+            return runtime.model_copy(update={"notes": (*runtime.notes, skipped)}) if workspace.cluster else runtime
+        return runtime.model_copy(update={"other": other, "variants": (*runtime.variants, OTHER_ENGINE)})
     return runtime

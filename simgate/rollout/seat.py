@@ -49,7 +49,7 @@ class LocalSeat:
         with self._changing:
             if self._closed:
                 raise SeatLost
-            workers = self._workers
+            workers = self._workers = {name: one for name, one in self._workers.items() if one.process.poll() is None}
             worker = workers.pop(scene, None) or workers.pop("", None)
             # The scenes come round in turn, so the one used last is the one needed latest.
             worker = worker or (workers.popitem()[1] if len(workers) >= self._most else None)
