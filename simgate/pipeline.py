@@ -28,7 +28,7 @@ class Pipeline:
         """In an order in which each comes after its inputs."""
         import networkx
 
-        self._drop_torn_lock()
+        self._drop_torn_locks()
         with self._repo() as repo:
             ours = [stage for stage in repo.index.stages if Path(stage.path) == self._workspace.root / "dvc.yaml"]
             for tracked in (params for stage in ours for params in stage.params if params.params):
@@ -50,12 +50,23 @@ class Pipeline:
         """What the last stage said."""
         return self._notes_file.read_text(encoding="utf-8", errors="replace").splitlines()
 
-    def _drop_torn_lock(self) -> None:
-        """DVC writes dvc.lock in place, so a kill or a full disk can tear it. Without it the stages only run again."""
+    def _drop_torn_locks(self) -> None:
+        """DVC writes dvc.lock and its list of files in use in place, so a kill or a full disk can tear them.
+
+        Without the first, the stages only run again.
+        """
         from dvc.dvcfile import Lockfile
         from dvc.exceptions import DvcException
+        from dvc.lock import make_lock
+        from dvc.rwlock import RWLOCK_FILE, RWLOCK_LOCK
 
         with self._repo() as repo:
+            in_use, hardlink = Path(repo.tmp_dir) / RWLOCK_FILE, repo.config["core"].get("hardlink_lock", False)
+            with make_lock(str(in_use.with_name(RWLOCK_LOCK)), tmp_dir=repo.tmp_dir, hardlink_lock=hardlink):
+                try:
+                    json.loads(in_use.read_bytes())
+                except (FileNotFoundError, ValueError):
+                    in_use.unlink(missing_ok=True)
             try:
                 Lockfile(repo, str(path := self._workspace.root / "dvc.lock")).load()
             except DvcException:

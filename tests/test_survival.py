@@ -94,3 +94,11 @@ def test_the_store_drops_what_was_used_longest_ago_and_never_what_is_needed(tmp_
 def test_a_torn_dvc_lock_stops_no_run(workspace):
     (workspace.root / "dvc.lock").write_text("schema: '2.0'\nstages:\n  prepare:\n    cm")
     assert Pipeline(workspace, Invocation()).stages()[0] == "prepare" and not (workspace.root / "dvc.lock").exists()
+
+
+def test_a_torn_list_of_dvcs_files_in_use_stops_no_run(workspace):
+    copy_checkpoints(workspace.root, "robust")
+    (workspace.root / ".dvc" / "tmp").mkdir(exist_ok=True)
+    (workspace.root / ".dvc" / "tmp" / "rwlock").write_text("")
+    pipeline = Pipeline(workspace, Invocation())
+    assert pipeline.reproduce(pipeline.stages()[0])
