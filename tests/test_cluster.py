@@ -138,7 +138,7 @@ def test_a_teams_files_travel_and_what_cannot_run_there_says_why(tmp_path, nodes
     root = small(tmp_path / "cell", "robust")
     gym_task(Workspace(root))
     nodes.add()
-    set_params(root, rollout__ray=nodes.address, rollout__retries=0, rollout__stall_s=25)
+    set_params(root, rollout__ray=nodes.address, rollout__retries=0)
     flags = "rollout", "--checkpoint", "p", "--episodes", 6, "--no-cache"
     there, here = command(root, *flags), command(root, *flags, SIMGATE_RAY="none")
     assert (there["successes"], there["digest"]) == (6, here["digest"])
@@ -153,7 +153,9 @@ def test_a_teams_files_travel_and_what_cannot_run_there_says_why(tmp_path, nodes
 
     assert not list(Path.home().glob("simgate-node-*"))
     flags = "rollout", "--checkpoint", "robust", "--episodes", 1
+    set_params(root, rollout__stall_s=3)
     assert "needs a GPU" in command(root, *flags, "--engine", "isaaclab")["error"]
+    set_params(root, rollout__stall_s=300)
     nodes.add(num_gpus=1)
     assert "of the Ray cluster: The engine isaaclab needs" in command(root, *flags, "--engine", "isaaclab")["error"]
     assert "cannot be joined" in command(root, *flags, SIMGATE_RAY=f"127.0.0.1:{free_port()}")["error"]
