@@ -1,5 +1,6 @@
 # The nightly pipeline. `dvc repro` runs it, and `simgate run` runs it as a Prefect flow and records the decision.
 # Each `simgate stage NAME` is the module stages/NAME.py of the simgate project.
+# The stages that make training data are in datasets/dvc.yaml, and no night runs them.
 stages:
   prepare:
     desc: Write down what DVC cannot see for itself, such as the date and the versions of simgate and the engine.
@@ -18,6 +19,8 @@ stages:
       - results/soundness.json
       - results/sources.json
       - results/today.json
+      - results/training.json
+      - results/training.parquet
       - results/waivers.json
 
   ingest:
@@ -111,6 +114,8 @@ stages:
       - results/sources.json
       - results/suite.json
       - results/today.json
+      - results/training.json
+      - results/training.parquet
       - results/trials.parquet
       - results/validity.json
       - results/waivers.json

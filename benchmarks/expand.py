@@ -109,5 +109,5 @@ def main(seed: int, only: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    with scratch_workspace(empty=True) as home, pkgutil.resolve_name("simgate.flows.environment:shared_server")(home):
+    with scratch_workspace(empty=True) as home, pkgutil.resolve_name("simgate.flows.server:shared_server")(home):
         main(int(sys.argv[1]) if len(sys.argv) > 1 else 0, sys.argv[2:])

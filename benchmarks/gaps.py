@@ -52,7 +52,7 @@ def plant(workspace: Workspace, where: str, faults: fleet.Faults, seed: str) -> 
 
 def main(seed: str) -> None:
     marks = {"before": Counter[str](), "after": Counter[str]()}
-    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.environment:shared_server")(workspace):
+    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.server:shared_server")(workspace):
         for category, where, faults in GAPS:
             plant(workspace, where, faults, seed)
             print(f"{', '.join(faults) or 'No gap'} ({category})")

@@ -48,7 +48,7 @@ def used(check: Check) -> float:
 
 def main(candidates: list[str]) -> None:
     rows = []
-    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.environment:shared_server")(workspace):
+    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.server:shared_server")(workspace):
         params = workspace.root / "params.yaml"
         early = {name: run(workspace, name) for name in candidates}
         for folder in (workspace.decisions, workspace.ledger):  # After a ship, the lower count would be a weakening.

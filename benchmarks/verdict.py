@@ -100,7 +100,7 @@ def unchanged(workspace: Workspace, where: str) -> None:
 
 def main() -> None:
     with scratch_workspace() as workspace:
-        with pkgutil.resolve_name("simgate.flows.environment:shared_server")(workspace):
+        with pkgutil.resolve_name("simgate.flows.server:shared_server")(workspace):
             against_the_script(workspace)
             unchanged(workspace, "on a running server")
         assert "PREFECT_API_URL" not in os.environ, "unset PREFECT_API_URL"

@@ -12,6 +12,7 @@ import subprocess
 import sys
 import sysconfig
 import time
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,12 @@ SIMGATE = Path(sysconfig.get_path("scripts")) / "simgate"
 MARK = ".made-by-the-demo"
 
 
-def simgate(folder: Path, *arguments: str, expect: int = 0) -> Any:
+def simgate(folder: Path, *arguments: str, expect: Collection[int] = (0,)) -> Any:
     """Run a command as a person would see it, and return its JSON."""
     print(f"\n$ simgate {' '.join(arguments)}", flush=True)
     done = subprocess.run([SIMGATE, *arguments, "--json"], cwd=folder, stdout=subprocess.PIPE, check=False)
-    if done.returncode != expect:
-        sys.exit(f"The demo expected exit status {expect}, and got {done.returncode}.")
+    if done.returncode not in expect:
+        sys.exit(f"The demo expected exit status {' or '.join(map(str, expect))}, and got {done.returncode}.")
     return json.loads(done.stdout)
 
 
@@ -45,20 +46,24 @@ def canary_goes_wrong(folder: Path) -> None:
     fleet.write(folder / "inbox" / "canary-report.csv", [report | facts])
 
 
-def tell(folder: Path) -> None:
-    ordinary = (folder / "inbox" / "synthetic-incidents.csv").rename(folder / "later.csv")
+def hold_fast(folder: Path) -> tuple[Any, Any]:
+    """Returns the incident's scenario, and the decision. The example's ordinary incidents wait in later.csv."""
+    (folder / "inbox" / "synthetic-incidents.csv").rename(folder / "later.csv")
     print("\n`current` is on the fleet. `fast`, which was tuned for cycle time, has a severe incident on a canary.")
     canary_goes_wrong(folder)
     made = simgate(folder, "expand")["scenarios"][0]
     if made["outcome"] != "reproduced":
         sys.exit("The demo expected a new scenario.")
     simgate(folder, "scenarios", "accept", made["id"])
-    held = simgate(folder, "run", "--candidate", "fast", expect=10)
+    return made, simgate(folder, "run", "--candidate", "fast", expect=(10,))
 
+
+def tell(folder: Path) -> None:
+    made, held = hold_fast(folder)
     print("\nOrdinary incidents of `current` come in. `robust` was trained to replace it.")
-    ordinary.rename(folder / "inbox" / "synthetic-incidents.csv")
+    (folder / "later.csv").rename(folder / "inbox" / "synthetic-incidents.csv")
     grown = simgate(folder, "expand")["scenarios"]
-    passed = simgate(folder, "run", "--candidate", "robust", expect=12)
+    passed = simgate(folder, "run", "--candidate", "robust", expect=(12,))
 
     checks = {check["name"]: check for check in held["checks"]}
     caught = sorted({name.partition("/")[2] for name, check in checks.items() if check["status"] == "hold"} - {""})
@@ -70,16 +75,16 @@ def tell(folder: Path) -> None:
         sys.exit(f"The demo expected slow-network and {made['id']} to catch `fast`.")
 
 
-def main(folder: Path) -> None:
+def in_a_fresh_workspace(folder: Path, story: Callable[[Path], None]) -> None:
     started = time.monotonic()
     if (folder / MARK).exists():
         shutil.rmtree(folder)
     simgate(Path.cwd(), "init", str(folder))
     (folder / MARK).touch()
-    with pkgutil.resolve_name("simgate.flows.environment:shared_server")(Workspace(folder)):
-        tell(folder)
-    print(f"The demo took {time.monotonic() - started:.0f} s.")
+    with pkgutil.resolve_name("simgate.flows.server:shared_server")(Workspace(folder)):
+        story(folder)
+    print(f"It took {time.monotonic() - started:.0f} s.")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).absolute())
+    in_a_fresh_workspace(Path(sys.argv[1]).absolute(), tell)

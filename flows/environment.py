@@ -3,8 +3,7 @@
 import logging
 import os
 import urllib.request
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from http.client import HTTPException
 
 from simgate.errors import SimgateError, describe
@@ -54,22 +53,3 @@ def served_address(workspace: Workspace) -> str | None:
         if workspace.is_locked("serve") and answers(address := workspace.served_at.read_text()):
             return address
     return None
-
-
-@contextmanager
-def shared_server(workspace: Workspace) -> Iterator[None]:
-    """One temporary server for all the commands that this process starts meanwhile. Each is spared some ten seconds."""
-    if os.environ.get("PREFECT_API_URL"):
-        yield
-        return
-    configure_prefect(workspace)
-    from prefect.server.api.server import SubprocessASGIServer
-
-    server = SubprocessASGIServer()
-    server.start()
-    os.environ["PREFECT_API_URL"] = server.api_url
-    try:
-        yield
-    finally:
-        del os.environ["PREFECT_API_URL"]
-        server.stop()

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from simgate.errors import InputError, SimgateError
+from simgate.orphans import sweep_at_exit
 from simgate.storage import write_atomic
 from simgate.terminal import note
 from simgate.workspace import Workspace
@@ -55,6 +56,16 @@ def starting_temporary_server(workspace: Workspace) -> Iterator[None]:
     settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
     with _starting(workspace, command, port, settings, "prefect-temporary"):
         yield
+
+
+@contextmanager
+def shared_server(workspace: Workspace) -> Iterator[None]:
+    """One temporary server for all the commands that this process starts meanwhile. Each is spared some ten seconds."""
+    if not os.environ.get("PREFECT_API_URL"):
+        sweep_at_exit()
+        with starting_temporary_server(workspace):
+            pass
+    yield
 
 
 @contextmanager

@@ -14,5 +14,8 @@ for _gym_id, _config in _TASKS.values():
         id=_gym_id,
         entry_point="isaaclab.envs:ManagerBasedRLEnv",
         disable_env_checker=True,
-        kwargs={"env_cfg_entry_point": f"{__name__}.config:{_config}"},
+        kwargs={
+            "env_cfg_entry_point": f"{__name__}.training:{_config}",
+            "rsl_rl_cfg_entry_point": f"{__name__}.agents:RunnerCfg",
+        },
     )

@@ -58,7 +58,7 @@ def shots(env: ManagerBasedRLEnv, slots: Ints) -> list[Shot]:
         reader.task.scene.camera.shot(
             rgb[slot, ..., :3],
             depth[slot, ..., 0],
-            {name: labels[slot, ..., 0] == ids[name] for name in origins},
+            {name: labels[slot, ..., 0] == number for name, number in ids.items()},
             {name: places[slot] for name, places in origins.items()},
             reader.drive.setups[slot].camera_shift,
         )

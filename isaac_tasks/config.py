@@ -8,14 +8,8 @@ import torch
 from isaaclab import sim
 from isaaclab.actuators import ImplicitActuatorCfg
 from isaaclab.assets import ArticulationCfg, RigidObjectCfg
-from isaaclab.envs import ManagerBasedRLEnvCfg, mdp
-from isaaclab.managers import (
-    EventTermCfg,
-    ObservationGroupCfg,
-    ObservationTermCfg,
-    RewardTermCfg,
-    TerminationTermCfg,
-)
+from isaaclab.envs import ManagerBasedRLEnvCfg
+from isaaclab.managers import EventTermCfg
 from isaaclab.scene import InteractiveSceneCfg
 from isaaclab.sensors import ContactSensorCfg
 from isaaclab.utils import configclass
@@ -23,7 +17,6 @@ from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg, NewtonShapeCfg
 from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCfg
 
 from simgate.faults.base import CAMERA
-from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.scene import ROBOT, BuiltinTask, Joint, substeps
 
 from . import terms
@@ -38,25 +31,12 @@ class ActionsCfg:
     controller: terms.ControllerCfg | None = None
 
 
-def pick_place() -> ManagerBasedRLEnvCfg:
-    return configure(BUILTIN["ur3-pick-place"])
-
-
-def peg_insertion() -> ManagerBasedRLEnvCfg:
-    return configure(BUILTIN["peg-insertion"])
-
-
-def aisle_crossing() -> ManagerBasedRLEnvCfg:
-    return configure(BUILTIN["aisle-crossing"])
-
-
 def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
+    """For the episode loop, which observes, judges and ends episodes itself."""
     name, solver = task.spec.name, task.scene.solver
     free = max(sum(prop.free for prop in task.scene.props), 1)
-    actions, policy = ActionsCfg(), ObservationGroupCfg()
+    actions = ActionsCfg()
     actions.controller = terms.ControllerCfg(task=name, structure=task.spec.structure)
-    for channel in task.spec.observations:
-        setattr(policy, channel, ObservationTermCfg(func=terms.observation, params={"channel": channel}))
     physics = NewtonCfg(
         use_cuda_graph=torch.cuda.is_available(),
         solver_cfg=MJWarpSolverCfg(
@@ -77,13 +57,13 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     return ManagerBasedRLEnvCfg(
         scene=_scene(task),
         actions=actions,
-        observations={"policy": policy},
+        observations={},
         events={
             "colliders": EventTermCfg(func=terms.collide_boxes_as_mujoco_does, mode="startup"),
             "draws": EventTermCfg(func=ApplyDraws, mode="reset"),
         },
-        rewards={"progress": RewardTermCfg(func=terms.progress, weight=1.0)},
-        terminations={"time_out": TerminationTermCfg(func=mdp.time_out, time_out=True)},
+        rewards={},
+        terminations={},
         decimation=substeps(task),
         episode_length_s=task.spec.time_limit_s,
         seed=0,
@@ -106,6 +86,7 @@ def _scene(task: BuiltinTask) -> InteractiveSceneCfg:
         spawn=sim.UsdFileCfg(
             usd_path=to_usd(ROBOT, model.robot, model.solver),
             activate_contact_sensors=True,
+            semantic_tags=[("class", ROBOT)] if task.spec.renders else None,
             rigid_props=MujocoRigidBodyCfg(gravcomp=1.0),
             articulation_props=NewtonArticulationCfg(self_collision_enabled=False),
         ),

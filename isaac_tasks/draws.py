@@ -12,7 +12,6 @@ from isaaclab.managers import EventTermCfg, ManagerTermBase
 from newton import ModelFlags
 
 from simgate.faults.base import Draw, Setup
-from simgate.hashing import derive_seed
 from simgate.tasks.scene import ROBOT, TOOL, pose_wxyz, setup_of
 
 from .camera import aim
@@ -24,14 +23,14 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
     """Reset environments to their draws.
 
     Isaac Lab's stock randomisers share one global stream, so an episode would depend on its neighbours. An environment
-    with no draw waiting in `next` gets a nominal one, from seeds of the `data` purpose.
+    with no draw waiting in `next` gets a nominal one.
     """
 
     def __init__(self, cfg: EventTermCfg, env: ManagerBasedRLEnv) -> None:
         super().__init__(cfg, env)
         self.next: dict[int, Draw] = {}
         self._reader = Reader.of(env)
-        self._task, self._started = self._reader.task, 0
+        self._task = self._reader.task
 
     @cached_property
     def _parts(self) -> "list[_Part]":
@@ -39,14 +38,19 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
         return [_Part(self._env, name) for name in self._task.setup(np.random.default_rng(0)).mass_kg]
 
     def __call__(self, env: ManagerBasedRLEnv, env_ids: Any) -> None:
-        slots = torch.arange(env.num_envs, device=env.device)[slice(None) if env_ids is None else env_ids].tolist()
+        self.start(self.slots(env_ids))
+
+    def slots(self, env_ids: Any) -> list[int]:
+        everyone = torch.arange(self._env.num_envs, device=self._env.device)
+        slots: list[int] = everyone[slice(None) if env_ids is None else env_ids].tolist()
+        return slots
+
+    def start(self, slots: list[int]) -> None:
         for slot in slots:
-            self._started += 1
-            draw = self.next.pop(slot, None) or Draw(derive_seed("data", str(env.cfg.seed), self._started))
-            self._reader.drive.reset(slot, setup_of(self._task, draw))
+            self._reader.drive.reset(slot, setup_of(self._task, self.next.pop(slot, Draw(slot))))
         self._write_state(slots)
         self._write_values(slots)
-        clear_flags(env, slots)
+        clear_flags(self._env, slots)
 
     def change(self, slots: list[int], draws: Sequence[Draw]) -> None:
         for slot, draw in zip(slots, draws, strict=True):

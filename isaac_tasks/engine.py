@@ -1,8 +1,8 @@
 """A registered Isaac Lab task as a batch of environments."""
 
-import dataclasses
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import gymnasium
 import numpy as np
@@ -13,7 +13,7 @@ from simgate.faults.base import Draw
 from simgate.faults.images import Shot
 from simgate.rollout.probing import Extremes
 from simgate.tasks.scene import BuiltinTask
-from simgate.tasks.seam import Frame, Measurements
+from simgate.tasks.seam import Frame
 
 from . import GYM_IDS
 from .camera import shots
@@ -29,7 +29,6 @@ class IsaacEnvs:
         self.spec, self.size = task.spec, size
         gym_id, config = GYM_IDS[task.spec.name], configure(task)
         config.scene.num_envs = size
-        config.terminations = {}  # The episode loop ends episodes. Isaac Lab would reset one before it was read.
         with ExitStack() as stack:
             stack.enter_context(launched(config))
             self.env = gymnasium.make(gym_id, cfg=config).unwrapped
@@ -54,12 +53,7 @@ class IsaacEnvs:
         note_extremes(self.env, self._extremes, slots.tolist())
 
     def read(self, slots: Ints) -> Frame:
-        whole = self._reader.frame()
-        measured = {f.name: getattr(whole.measurements, f.name)[slots] for f in dataclasses.fields(Measurements)}
-        observations, truth = (
-            {name: values[slots] for name, values in one.items()} for one in (whole.observations, whole.truth or {})
-        )
-        return Frame(observations, Measurements(**measured), whole.state[slots], truth=truth, extremes=self._extremes)
+        return replace(self._reader.part(slots), extremes=self._extremes)
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:
         return shots(self.env, slots)

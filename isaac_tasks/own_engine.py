@@ -19,7 +19,7 @@ from simgate.rollout.own.code import import_modules
 from simgate.rollout.own.layout import Layout, Raw, actions_of
 from simgate.rollout.own.rules import Rules
 from simgate.rollout.probing import Extremes
-from simgate.tasks.seam import Frame, Measurements
+from simgate.tasks.seam import Frame, Measurements, Physics
 from simgate.tasks.source import Source
 
 from .launch import launched, start_app
@@ -68,6 +68,8 @@ class OwnIsaacEnvs:
                 physical_faults=self._faults.targets,
                 nominal=self._faults.nominal,
                 monitors=self._rules.monitors,
+                bodies=[*env.scene.articulations, *env.scene.rigid_objects],
+                contacts=list(self._physics(np.arange(size))[1]),
                 builds=("friction",),
                 in_waves=True,
                 structure=structure,
@@ -154,7 +156,27 @@ class OwnIsaacEnvs:
         state = np.column_stack([self._paths[slots], *(seen[name] for name in self.spec.observations)])
         lost = lost_contacts(self.env)[slots]
         measured: Measurements = self._rules.measure(slots, np.isnan(state[:, 1:]).any(axis=1) | lost)
-        return Frame(seen, measured, state, doubts=self._rules.doubts(slots), extremes=self._extremes)
+        return Frame(
+            seen,
+            measured,
+            state,
+            doubts=self._rules.doubts(slots),
+            extremes=self._extremes,
+            rewards=self._rules.rewards[slots],
+            physics=lambda: self._physics(slots),
+        )
+
+    def _physics(self, slots: Ints) -> Physics:
+        """The root of each asset, and the net force on each body of each contact sensor."""
+        scene, poses, forces_n = self.env.scene, {}, dict[str, Floats]()
+        for name, asset in {**scene.articulations, **scene.rigid_objects}.items():
+            place = _array(asset.data.root_link_pos_w) - _array(scene.env_origins)
+            poses[name] = np.hstack([place, np.roll(_array(asset.data.root_link_quat_w), 1, axis=1)])[slots]
+        for name, sensor in scene.sensors.items():
+            if "ContactSensor" in type(sensor).__name__:
+                sizes_n = np.linalg.norm(_array(sensor.data.net_forces_w)[slots], axis=2).T
+                forces_n |= {f"{name}/{body}": n for body, n in zip(sensor.body_names, sizes_n, strict=True)}
+        return poses, forces_n
 
     def _raw(self, groups: Mapping[str, Any]) -> Raw:
         """By term, where a group has terms that can be told apart."""
@@ -200,7 +222,7 @@ class OwnIsaacEnvs:
 
 
 def _array(tensor: Any) -> NDArray[Any]:
-    return np.array(tensor.detach().cpu().numpy())
+    return np.array(getattr(tensor, "torch", tensor).detach().cpu().numpy())
 
 
 def _actions(source: Source, env: Any) -> Any:

@@ -1,16 +1,17 @@
 """Read an Isaac Lab scene as the engine-free State of a built-in task."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from isaaclab.envs import ManagerBasedRLEnv
 
-from simgate.arrays import Floats
+from simgate.arrays import Floats, Ints
 from simgate.tasks.builtin import build_task
 from simgate.tasks.drive import Drive
 from simgate.tasks.scene import ROBOT, BuiltinTask, State, frame
-from simgate.tasks.seam import Frame
+from simgate.tasks.seam import Frame, Measurements, Physics
 
 from .solver import lost_contacts
 
@@ -69,6 +70,21 @@ class Reader:
             with np.errstate(invalid="ignore", over="ignore"):
                 self._frame = frame(self.task, self._state())
         return self._frame
+
+    def part(self, slots: Ints) -> Frame:
+        whole = self.frame()
+
+        def rows(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {name: one[slots] for name, one in values.items()}
+
+        def physics() -> Physics:
+            poses, forces_n = whole.physics()
+            return rows(poses), rows(forces_n)
+
+        measured = Measurements(**rows(vars(whole.measurements)))
+        return Frame(
+            rows(whole.observations), measured, whole.state[slots], truth=rows(whole.truth or {}), physics=physics
+        )
 
     def joint_pos(self) -> Floats:
         return as_array(self._env.scene[ROBOT].data.joint_pos)[:, self.joint_ids]

@@ -9,18 +9,11 @@ from isaaclab.envs import ManagerBasedRLEnv
 from isaaclab.managers import ActionTerm, ActionTermCfg
 from isaaclab.utils import configclass
 
+from simgate.arrays import Floats
 from simgate.tasks.scene import ROBOT
 
 from .solver import solver
 from .state import Reader, as_tensor
-
-
-def observation(env: ManagerBasedRLEnv, channel: str) -> torch.Tensor:
-    return as_tensor(Reader.of(env).frame().observations[channel], env)
-
-
-def progress(env: ManagerBasedRLEnv) -> torch.Tensor:
-    return as_tensor(Reader.of(env).frame().measurements.progress, env)
 
 
 def collide_boxes_as_mujoco_does(env: ManagerBasedRLEnv, env_ids: Any) -> None:
@@ -57,13 +50,17 @@ class Controller(ActionTerm):  # type: ignore[misc]
 
     def process_actions(self, actions: torch.Tensor) -> None:
         self._raw[:] = actions
-        bounded = np.clip(actions.detach().cpu().numpy().astype(np.float64), -1.0, 1.0)
+        bounded = self._reaching(np.clip(actions.detach().cpu().numpy().astype(np.float64), -1.0, 1.0))
         reader, joints = self._reader, len(self._joint_ids)
         targets = as_tensor(reader.drive.targets(reader.everyone, reader.joint_pos(), bounded), self._env)
         self._targets = targets[:, :joints].contiguous()
         for column, name in enumerate(self._task.scene.slides, joints):
             self._env.scene[name].actuators.target_command.set_position_index(value=targets[:, [column]])
         reader.forget(written=False)
+
+    def _reaching(self, actions: Floats) -> Floats:
+        """What reaches the robot."""
+        return actions
 
     def apply_actions(self) -> None:
         self._asset.actuators.target_command.set_position_index(value=self._targets, joint_ids=self._joint_ids)

@@ -44,6 +44,8 @@ class Results:
         self.hazards = folder / "hazards.json"
         self.sources = folder / "sources.json"
         self.soundness = folder / "soundness.json"
+        self.training = folder / "training.json"
+        self.marks = folder / "training.parquet"
         self.curves = folder / "curves.json"
         self.replays = folder / "replays.json"
         self.report = folder / "report.html"
@@ -179,6 +181,19 @@ class Workspace:
     @property
     def fleet(self) -> Path:
         return self.root / "fleet"
+
+    @property
+    def datasets(self) -> Path:
+        return self.root / "datasets"
+
+    @property
+    def cards(self) -> Path:
+        """One for each version of each dataset."""
+        return self.datasets / "cards"
+
+    @property
+    def recipes(self) -> Path:
+        return self.datasets / "recipes"
 
     @property
     def decisions(self) -> Path:

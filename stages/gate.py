@@ -5,6 +5,7 @@ from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, Today, decide
 from simgate.gate.history import History
+from simgate.gate.leaks import MARKS, Training
 from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.validity import Validity
@@ -29,6 +30,8 @@ def run(workspace: Workspace) -> None:
         results.sources,
         results.soundness,
         results.waivers,
+        results.training,
+        results.marks,
         results.lineup,
         results.suite,
         results.episodes,
@@ -54,6 +57,8 @@ def run(workspace: Workspace) -> None:
         history=History.read(results.history),
         soundness=Soundness.read(results.soundness),
         waivers=Waivers.read(results.waivers),
+        training=Training.read(results.training),
+        marks=MARKS.read(results.marks),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,
         sha256={workspace.label(path): hash_file(path) for path in inputs},

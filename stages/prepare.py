@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import polars as pl
 
 from simgate import __version__
+from simgate.evidence.cards import read_training
 from simgate.evidence.decisions import Past
 from simgate.evidence.history import read_waivers
 from simgate.evidence.lineup import choose_lineups
@@ -13,6 +14,7 @@ from simgate.evidence.recording import finish_pending
 from simgate.evidence.sources import find_sources
 from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
+from simgate.gate.leaks import MARKS
 from simgate.invocation import Invocation
 from simgate.rollout.code import hash_all_code
 from simgate.rollout.runtime import Code, Runtimes, find_runtimes, with_other_engine
@@ -33,6 +35,9 @@ def run(workspace: Workspace) -> None:
     past.shipped(lineup.candidate.tasks).write(results.shipped)
     past.history().write(results.history)
     past.soundness().write(results.soundness)
+    training, marks = read_training(workspace, lineup, past.decisions)
+    training.write(results.training)
+    MARKS.write(marks, results.marks)
     read_register(workspace).write(results.hazards)
     read_waivers(workspace).write(results.waivers)
     runtimes = find_runtimes(workspace, lineup.candidate.tasks, asked.engine)

@@ -12,6 +12,7 @@ from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Evidence, decide
 from simgate.gate.history import History
+from simgate.gate.leaks import MARKS, Training
 from simgate.gate.pairing import correlate
 from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
@@ -130,6 +131,8 @@ def evidence(
         history=History(decisions=tuple(one.as_earlier() for one in earlier)),
         soundness=Soundness(),
         waivers=Waivers(),
+        training=Training(),
+        marks=MARKS.of(),
         validity=correlate(suite, [lineup], table, tried, settings.correlation),
         today=TODAY,
         sha256={"made": hash_value([len(table), tried["id"].to_list()])},

@@ -22,7 +22,7 @@ from simgate.rollout.mujoco_engine import MujocoEnvs
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.causes import between
-from simgate.tasks.ur3.expert import Expert
+from simgate.tasks.ur3.expert import STEADY, Expert
 from simgate.tasks.ur3.pick_place import PickPlace
 
 TASK = PickPlace()
@@ -55,7 +55,6 @@ class Recipe:
     units: int = 64
 
 
-STEADY = Expert(gain=0.28, speed=0.6)
 BRISK = Expert(gain=0.32, speed=0.6)
 VARIED: list[Faults] = [WIDE | HEAVY, WIDE | OBSTACLE, NOISE | OBSTACLE, WIDE | DROPOUT]
 RECIPES = {

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from simgate.audit.lineage import Lineage, Rows
 from simgate.audit.searching import scan, scan_kept
 from simgate.errors import InputError
 from simgate.evidence import links
@@ -21,12 +22,11 @@ from simgate.terminal import note
 from simgate.text import count, some
 from simgate.workspace import Workspace
 
-Rows = list[dict[str, Any]]
 _PLACE = ("source", "sheet", "row", "source_sha256")
 _TRIAL = ("id", "ref", "checkpoint", "checkpoint_sha256", "task", "stratum", "split", "origin", "success", *_PLACE)
 _EPISODE = ("key", "task", "scenario", "checkpoint", "checkpoint_sha256", "use", "seed", "faults", "success", "error")
 _COUNTS = ("episodes", "successes", "violations")
-KINDS = ("decision", "checkpoint", "scenario", "hazard", "incident", "trial", "file", "episode")
+KINDS = ("decision", "checkpoint", "scenario", "hazard", "dataset", "incident", "trial", "file", "episode")
 
 
 @dataclass
@@ -44,6 +44,7 @@ class Tracer:
         self._workspace, self._ledger, self._decisions = workspace, ledger, ledger.decisions
         paths = {workspace.decisions / name / links.FILE: [name] for name in self._decisions}
         self._paths = {path: names for path, names in paths.items() if path.is_file()}
+        self._lineage = Lineage(workspace, self._decisions, lambda: self._named)
         for remark in ledger.left_out():
             note(remark)
         if absent := len(paths) - len(self._paths):
@@ -131,7 +132,7 @@ class Tracer:
             "role", "task", "episodes", "trials", checkpoint="label", sha256="name"
         )
         found = {"checkpoints": checkpoints.to_dicts(), **self._through(rows), "incidents": self._incidents_of(rows)}
-        return Trace("decision", decision, self._decided([decision]) | found)
+        return Trace("decision", decision, self._decided([decision]) | found | self._lineage.behind([decision]))
 
     def _checkpoint(self, name: str) -> Trace | None:
         by_hash = pl.col("name").str.starts_with(name) & (len(name) >= 6)
@@ -159,6 +160,7 @@ class Tracer:
             **self._decided(gated["decision"].unique().to_list()),
             "roles": rows.select("decision", "role", "task", *_COUNTS, "trials").to_dicts(),
             **self._through(gated),
+            **self._lineage.behind(gated["decision"].unique().to_list()),
             "trials": trials.agg(trials=pl.len(), successes=pl.sum("success")).to_dicts(),
             "incidents": self._incidents_of(gated),
             "reported": reported.select("id", "ref", *_PLACE).to_dicts(),
@@ -175,10 +177,25 @@ class Tracer:
         )
 
     def _scenario(self, name: str) -> Trace | None:
-        return self._by_name("scenario", name)
+        if found := self._by_name("scenario", name):
+            found.found |= self._lineage.after(lambda _, card: name in {one.id for one in card.scenarios})
+        return found
 
     def _hazard(self, name: str) -> Trace | None:
         return self._by_name("hazard", name)
+
+    def _dataset(self, name: str) -> Trace | None:
+        """By its id, or by its name for every version."""
+        found = self._lineage.after(lambda dataset, card: name in (dataset, card.name))
+        if not (rows := found["datasets"]):
+            return None
+        ids, versions = [one for row in rows for one in row["incidents"]], [row["dataset"] for row in rows]
+        incidents = self._store.incidents().filter(pl.col("id").is_in(ids)).select("id", "ref", *_PLACE)
+        users = self._named.filter(pl.col("name").is_in(versions), kind="dataset")["decision"]
+        decided = self._decided([*users, *(row["mends"] for row in rows)])
+        return Trace(
+            "dataset", name if len(rows) > 1 else versions[0], {"incidents": incidents.to_dicts()} | found | decided
+        )
 
     def _incident(self, name: str) -> Trace | None:
         start = name.removeprefix("inc-")
@@ -200,6 +217,7 @@ class Tracer:
             if one.incident == row["id"]
         ]
         found = {"incident": [facts], "source": [self._source(row)], "labels": said, **self._through(tied)}
+        found |= self._lineage.after(lambda _, card: row["id"] in card.incidents)
         return Trace("incident", row["id"], found | self._decided(tied["decision"].to_list()))
 
     def _source(self, row: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from simgate.cli import (
     audit,
     checkpoints,
     correlate,
+    dataset,
     doctor,
     expand,
     identify,
@@ -69,6 +70,7 @@ app.add_typer(audit.app, name="audit")
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(scenarios.app, name="scenarios")
 app.add_typer(checkpoints.app, name="checkpoints")
+app.add_typer(dataset.app, name="dataset")
 app.add_typer(results.app, name="results")
 app.command()(tasks.tasks)
 

@@ -71,7 +71,7 @@ def trace(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="ID", help="An incident, checkpoint, scenario, hazard, trial, file, episode or decision."
+            metavar="ID", help="An incident, checkpoint, scenario, hazard, dataset, trial, file, episode or decision."
         ),
     ],
     kind: Annotated[

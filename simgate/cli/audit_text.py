@@ -19,6 +19,7 @@ _WIDTH = 14
 _HEADINGS = {
     "roles": "Its part in each decision",
     "reported": "Incidents that name it",
+    "trained": "Checkpoints trained on them",
     "episodes": "The candidate's episodes",
 }
 

@@ -1,16 +1,21 @@
 """simgate checkpoints"""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from simgate.cli.options import listed
 from simgate.cli.output import AsJson, answer, table
-from simgate.errors import InputError
+from simgate.errors import InputError, SimgateError
+from simgate.terminal import note
+from simgate.text import some
 
 if TYPE_CHECKING:
     from simgate.policies.checkpoints import Checkpoint
     from simgate.policies.manifest import Manifest
+    from simgate.workspace import Workspace
 
 _KINDS = {".py": "python", ".pt": "torchscript", ".pth": "torchscript", ".jit": "torchscript"}
 
@@ -19,7 +24,8 @@ app = typer.Typer(help="The workspace's checkpoints.")
 
 def _entry(checkpoint: "Checkpoint") -> dict[str, object]:
     manifest = checkpoint.manifest.model_dump(mode="json", include={"task", "kind", "description"}) | {
-        "tasks": checkpoint.tasks
+        "tasks": checkpoint.tasks,
+        "trained_on": checkpoint.trained_on,
     }
     return {"name": checkpoint.name, "sha256": checkpoint.sha256, "folder": checkpoint.folder, **manifest}
 
@@ -71,6 +77,10 @@ def add(
     manifest_file: Annotated[
         Path | None, typer.Option("--manifest", metavar="FILE", help="In place of the options above.")
     ] = None,
+    trained_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DATA", help="A dataset's name, or the path of other data. May be repeated."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Copy a checkpoint into the workspace. A folder with a manifest.yaml needs no option."""
@@ -84,12 +94,12 @@ def add(
     workspace = Workspace.find()
     stated = {
         "task": task,
-        "observations": _listed(observations),
+        "observations": listed(observations),
         "entry": entry,
         "batched": batched,
         "control_hz": control_hz,
-        "action": {"mode": action_mode, "scale": _listed(action_scale)} if action_mode or action_scale else None,
-        "units": dict(item.partition("=")[::2] for item in _listed(units)),
+        "action": {"mode": action_mode, "scale": listed(action_scale)} if action_mode or action_scale else None,
+        "units": dict(item.partition("=")[::2] for item in listed(units)),
     }
     stated = {key: value for key, value in stated.items() if value or isinstance(value, float)}
     with fetched(address, workspace) as path:
@@ -104,12 +114,30 @@ def add(
         target = workspace.checkpoints / (name or (path.resolve().name if path.is_dir() else path.stem))
         if name and target.name != name:
             raise InputError(f"'{name}' is no valid name: it may not hold a slash.")
-        added = add_checkpoint(path, target, workspace.root, manifest)
-    answer(as_json, _entry(added), [f"Added {added.name} ({added.sha256[:12]}) in {added.folder}."])
+        added = add_checkpoint(path, target, workspace.root, manifest, _recorded(workspace, trained_on or []))
+    lines, versions = [f"Added {added.name} ({added.sha256[:12]}) in {added.folder}."], _tied(workspace, added)
+    lines += [f"It was trained on {some(added.trained_on)}."] * bool(added.trained_on)
+    answer(as_json, _entry(added) | {"mlflow": versions}, [*lines, *(f"In MLflow it is {one}." for one in versions)])
 
 
-def _listed(text: str | None) -> list[str]:
-    return [item.strip() for item in text.split(",")] if text else []
+def _recorded(workspace: "Workspace", data: list[str]) -> list[str]:
+    if not data:
+        return []
+    from simgate.datasets.training import record_data
+
+    return [record_data(workspace, one) for one in data]
+
+
+def _tied(workspace: "Workspace", checkpoint: "Checkpoint") -> Sequence[str]:
+    if not checkpoint.trained_on:
+        return []
+    from simgate.datasets.training import tie_in_mlflow
+
+    try:
+        return tie_in_mlflow(workspace, checkpoint)
+    except SimgateError as error:
+        note(f"It is not yet tied to its data in MLflow, which its first decision will do. {error}")
+        return []
 
 
 def _manifest(path: Path, stated: dict[str, Any]) -> "Manifest":

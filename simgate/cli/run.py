@@ -94,7 +94,7 @@ def _summary(recorded: "Recorded") -> Iterator[str]:
     yield f"Safety case: {recorded.files.case_page}"
 
 
-def stage(name: str) -> None:
+def stage(name: str, dataset: Annotated[str | None, typer.Argument()] = None) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
     from simgate.invocation import Invocation
     from simgate.workspace import Workspace
@@ -103,7 +103,9 @@ def stage(name: str) -> None:
     try:
         if name not in stages:
             raise InputError(f"dvc.yaml asks for a stage '{name}' that simgate lacks. {suggest(name, stages)}")
-        pkgutil.resolve_name(f"simgate.stages.{name}:run")(Workspace.find())
+        if (name == "dataset") != bool(dataset):
+            raise InputError("The stage `dataset` takes a dataset's name, and no other does.")
+        pkgutil.resolve_name(f"simgate.stages.{name}:run")(Workspace.find(), *filter(None, [dataset]))
     except SimgateError as error:
         if not (error_file := Invocation.current().error_file):
             raise

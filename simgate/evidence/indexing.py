@@ -1,13 +1,14 @@
 """Write the ledger into MLflow: a run for each record, a version for each checkpoint, and the aliases."""
 
-import tempfile
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from simgate import documents
+from simgate.errors import SimgateError
 from simgate.evidence import runs
 from simgate.evidence.aliases import PRODUCTION, Aliases, told
+from simgate.evidence.cards import read_card
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.ledger import Ledger, describe_record
 from simgate.evidence.runs import OnCheckpoint
@@ -15,7 +16,9 @@ from simgate.evidence.sources import Sources, inside
 from simgate.evidence.statements import Decided, Signed
 from simgate.evidence.tracking import RECORD, SHA256, Tracking
 from simgate.evidence.vault import Lost, Vault
+from simgate.evidence.versions import Versions
 from simgate.gate.decision import Decision
+from simgate.gate.leaks import Training
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.scenarios.suite import Suite
@@ -46,7 +49,8 @@ class Index:
             tracking,
             client,
         )
-        self._experiment, self._versions = tracking.experiment_id(client), dict[tuple[str, str], Any]()
+        self._versions = Versions(workspace, tracking, client)
+        self._experiment = self._versions.experiment
         self.runs, self.warnings, self.added = dict[str, str](), list[str](), 0
 
     def catch_up(self, repair: bool) -> None:
@@ -85,6 +89,7 @@ class Index:
         files = self._files(event.decision)
         decision, lineups = Decision.read(files.decision), Lineups.read(files.lineup).tasks
         versions = [[self._version(one, files) for one in lineup.distinct()][0] for lineup in lineups]  # noqa: RUF015
+        self._tie(versions, files)
         tags = runs.tags_of(signed, decision)
         run = (
             unfinished or client.create_run(self._experiment, at_ms, {RECORD: signed.sha256}, tags["mlflow.runName"])
@@ -183,32 +188,23 @@ class Index:
                 self._client.delete_registered_model_alias(name, alias)
 
     def _version(self, checkpoint: Checkpoint, files: Results) -> Any:
-        client, name = self._client, self._tracking.model_name(checkpoint.task)
-        if (key := (name, checkpoint.sha256)) not in self._versions:
-            if self._tracking.model(client, checkpoint.task) is None:
-                client.create_registered_model(name, description=f"The checkpoints of the task {checkpoint.task}.")
-            found = client.search_model_versions(f"name = '{name}' and tags.`{SHA256}` = '{checkpoint.sha256}'")
-            first = min(found, key=lambda one: int(one.version), default=None)
-            self._versions[key] = (
-                client.get_model_version(name, first.version) if first else self._register(name, checkpoint, files)
-            )
-        return self._versions[key]
-
-    def _register(self, name: str, checkpoint: Checkpoint, files: Results) -> Any:
         """From the kept files, since the workspace's may have changed."""
-        client, tags = self._client, {"simgate.checkpoint": checkpoint.name, SHA256: checkpoint.sha256}
-        with tempfile.TemporaryDirectory(dir=self._workspace.state) as folder:
+
+        def restore(folder: Path) -> None:
             kept = Sources.read(files.sources).of_checkpoint(checkpoint)
-            self._vault.restore((Path(folder) / inside(path), sha256) for path, sha256 in kept.items())
-            logged = client.create_logged_model(
-                self._experiment, name=checkpoint.name.replace(".", "_"), tags=tags, model_type=checkpoint.manifest.kind
-            )
-            client.log_model_artifacts(logged.model_id, folder)
-        client.finalize_logged_model(logged.model_id, "READY")
-        description = markdown(f"{checkpoint.name}. {checkpoint.manifest.description}"[:500])
-        return client.create_model_version(
-            name, logged.model_uri, tags=tags, description=description, model_id=logged.model_id
-        )
+            self._vault.restore((folder / inside(path), sha256) for path, sha256 in kept.items())
+
+        return self._versions.of(checkpoint, restore)
+
+    def _tie(self, versions: list[Any], files: Results) -> None:
+        for one in Training.read(files.training).datasets:
+            try:
+                card = read_card(self._workspace, one.id)
+            except SimgateError as error:
+                self.warnings.append(f"{one.id} is left out of MLflow. {error}")
+                continue
+            for version in versions:
+                self._versions.tie(version, one.id, card)
 
 
 def _shortened(text: str) -> str:

@@ -8,6 +8,7 @@ from simgate.evidence.links import LINKS
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.gate.checks import by_scenario, gravest
 from simgate.gate.decision import Decision
+from simgate.gate.leaks import Training
 from simgate.gate.rates import watchlist, with_violations
 from simgate.gate.trial_series import usable_trials
 from simgate.policies.lineup import Lineup, Lineups
@@ -24,6 +25,8 @@ def links_of(results: Results) -> pl.DataFrame:
         for lineup in Lineups.read(results.lineup).tasks
         for row in _of_task(decision, suite, lineup, episodes, trials)
     )
+    trained = ({"kind": "dataset", "name": one.id} for one in Training.read(results.training).datasets)
+    links = pl.concat([links, LINKS.of(trained)])
     loose = INCIDENTS.read(results.incidents).filter(~pl.col("id").is_in(links["name"].implode()))
     status = pl.when(pl.col("closed").is_null()).then(pl.lit("open")).otherwise(pl.lit("closed"))
     return pl.concat(

@@ -12,5 +12,6 @@ LINKS = Table(
         "failures": pl.List(pl.String),
     }
 )
-"""`kind` is checkpoint, scenario, hazard or incident. A checkpoint's `name` is its hash. A hazard and an incident have
-a row for each of their scenarios, or one with none. A scenario's counts and first `failures` are the candidate's."""
+"""`kind` is checkpoint, scenario, hazard, incident, or dataset for what the candidate was trained on. A checkpoint's
+`name` is its hash. A hazard and an incident have a row for each of their scenarios, or one with none. A scenario's
+counts and first `failures` are the candidate's."""

@@ -27,10 +27,10 @@ _KINDS = {"episodes": "episode table", "trials": "trial table", "incidents": "in
 _INPUTS = (
     *_KINDS,
     *("code", "earned", "failures", "fits", "growth", "hazards", "intake", "lineup", "motion", "pins", "runtime"),
-    *("shipped", "soundness", "sources", "standard", "today", "validity", "waivers"),
+    *("shipped", "soundness", "sources", "standard", "today", "training", "marks", "validity", "waivers"),
 )
 """The history is left out, since it follows from the earlier decisions."""
-_IN_FOLDER = ("decision", "lineup", "suite", "validity", "intake", "pins", "standard", "sources")
+_IN_FOLDER = ("decision", "lineup", "suite", "validity", "intake", "pins", "standard", "sources", "training")
 _PAGES = ("report", "case", "case_page", "summary", "junit")
 _PENDING = ".pending-"
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
+from simgate.evidence.cards import card_files
 from simgate.gate.waivers import FILE as WAIVERS
 from simgate.hashing import files_in, hash_file
 from simgate.policies.checkpoints import Checkpoint
@@ -47,6 +48,7 @@ def find_sources(workspace: Workspace, lineups: Lineups) -> Sources:
         "pinned fit": (workspace.robots,),
         "triage rules": (workspace.mappings, workspace.vocabulary),
         "task": (workspace.tasks, *_task_files(workspace, lineups.candidate.tasks)),
+        "dataset card": [path for name in lineups.candidate.trained_on for path in card_files(workspace, name)],
         "checkpoint": [root / one.folder for lineup in lineups.tasks for one in lineup.distinct()],
     }
     found = {

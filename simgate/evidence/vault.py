@@ -177,6 +177,12 @@ class Vault:
 
 @contextmanager
 def open_vault(workspace: Workspace, ledger: Ledger) -> Iterator[Vault]:
+    with open_repo(workspace) as repo:
+        yield Vault(workspace, ledger, repo)
+
+
+@contextmanager
+def open_repo(workspace: Workspace) -> Iterator[Any]:
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
@@ -187,7 +193,7 @@ def open_vault(workspace: Workspace, ledger: Ledger) -> Iterator[Vault]:
     except DvcException as error:
         raise InputError(f"DVC cannot open {workspace.root}: {describe(error)}") from error
     with repo:
-        yield Vault(workspace, ledger, repo)
+        yield repo
 
 
 @contextmanager

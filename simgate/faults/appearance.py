@@ -98,3 +98,4 @@ class Occlusion(ImageFault):
         places = np.array(shot.grid()) / shot.size_px - (1 - side) * (self._luck[:2, None, None] - 0.5)
         free = np.abs(places).max(axis=0) >= side / 2
         shot.rgb, shot.depth = np.where(free[..., None], shot.rgb, np.float32(0.1)), shot.depth * free
+        shot.labels = None if shot.labels is None else shot.labels * free

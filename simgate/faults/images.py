@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,13 +25,15 @@ class Shot:
     """(height, width): m along the camera's axis, and 0 where there is no reading."""
     masks: Mapping[str, NDArray[np.bool_]]
     origins: Mapping[str, Floats]
-    """By prop: where it is. These and the masks are there only if a fault asks."""
+    """By prop: where it is. These and the masks are there only if a fault or a dataset asks."""
     eye: Floats
     axes: Floats
     """(3, 3): the camera's right, up and back, as columns."""
     focal_px: float
     size_px: int
     """Of the square in its middle that the policy gets."""
+    labels: NDArray[np.uint8] | None = None
+    """(height, width), for a dataset: the thing that each pixel shows, from 1."""
 
     def grid(self) -> tuple[Pixels, Pixels]:
         """Each pixel's place, right of and below the centre."""
@@ -49,9 +51,11 @@ class Shot:
     def remap(self, across: Pixels, down: Pixels) -> None:
         """Each pixel shows what lay at that place. Depth is never blended, or an edge would float in the air."""
         self.rgb, self.depth = sample(self.rgb, across, down), sample(self.depth, across, down, blend=False)
+        if self.labels is not None:
+            self.labels = sample(self.labels, across, down, blend=False)
 
 
-def sample(image: Pixels, across: Pixels, down: Pixels, blend: bool = True) -> Pixels:
+def sample(image: NDArray[Any], across: Pixels, down: Pixels, blend: bool = True) -> NDArray[Any]:
     last = len(image) - 1
     x, y = (np.clip(place + last / 2, 0, last - 1e-3) for place in (across, down))
     if not blend:

@@ -85,6 +85,7 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         "id": Field("text", "trial-id id trial trial-no trial-number episode run index no"),
         "version": _VERSION,
         "start_id": Field("name", "start-id"),
+        "recording": Field("text", "recording recorded-as dataset-episode"),
         "checkpoint_sha256": Field("name", "checkpoint-sha256 sha256"),
         "stratum": Field("name", "stratum condition", default="nominal"),
         "success": Field(

@@ -32,6 +32,7 @@ TRIALS = Table(
         "success": pl.Boolean,
         "scores": SCORES,
         "start_id": pl.String,
+        "recording": pl.String,
         "first_batch": pl.Int32,
         "code": pl.String,
         "type": pl.String,

@@ -12,8 +12,8 @@ from simgate.hashing import hash_value
 
 _IDENTITY = ("task", "checkpoint", "checkpoint_sha256", "stratum", "robot", "time", "ref")
 _ALTERED = (
-    "a trial with the same id, time, checkpoint and stratum is on record with another outcome, split or origin. "
-    "If this is a new trial, give it its own id or time. To correct an outcome, give it a higher `revision`"
+    "a trial with the same id, time, checkpoint and stratum is on record with another outcome, split, origin or "
+    "recording. If this is a new trial, give it its own id or time. To correct one, give it a higher `revision`"
 )
 _RELABELLED = (
     "it looks like a trial on record, with its time or robot edited or added, and a trial counts once. "
@@ -132,6 +132,7 @@ def _expand(rows: pl.DataFrame) -> list[dict[str, object]]:
             success = None if row["successes"] is None else index < row["successes"]
             alike = f"{group}/{row['version'] or 0:g}/{success}/{row['split']}/{row['origin']}"
             alike += f"/{row['scores']}/{row['start_id']}" if row["scores"] or row["start_id"] else ""
+            alike += f"/{row['recording']}" if row["recording"] else ""
             seen[alike] += 1
             trials.append(
                 row | {"id": f"tri-{hash_value([alike, seen[alike]])[:16]}", "group": group, "success": success}

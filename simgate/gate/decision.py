@@ -13,6 +13,7 @@ from simgate.gate.evidence_checks import check_coverage, check_errors, check_int
 from simgate.gate.fleet_checks import check_fleet
 from simgate.gate.hazard_checks import Coverage
 from simgate.gate.history import Attempts, Earlier, History
+from simgate.gate.leaks import Training, check_training
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
@@ -59,6 +60,8 @@ class Evidence:
     history: History
     soundness: Soundness
     waivers: Waivers
+    training: Training
+    marks: pl.DataFrame
     validity: Validity
     today: date
     sha256: dict[str, str]
@@ -130,6 +133,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
         *check_overrides(evidence.lineups),
         *check_identity(evidence.lineups),
         *check_sheets(evidence.trials, candidate.sha256),
+        *check_training(evidence.training, evidence.marks, evidence.episodes, evidence.trials),
     ]
     key = hash_value([str(evidence.today), evidence.sha256, settings.model_dump(mode="json")])[:32]
     history = evidence.history.before(key, candidate.tasks)

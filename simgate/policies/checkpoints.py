@@ -43,6 +43,10 @@ class Checkpoint(Part):
     def tasks(self) -> list[str]:
         return sorted(manifest.task for manifest in self.manifests)
 
+    @property
+    def trained_on(self) -> list[str]:
+        return sorted({name for manifest in self.manifests for name in manifest.trained_on})
+
     def on(self, task: str) -> "Checkpoint":
         if task not in self.tasks:
             raise InputError(f"{self.name} does not do the task '{task}'. {suggest(task, self.tasks)}")
@@ -147,7 +151,9 @@ def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
     return by_name[name]
 
 
-def add_checkpoint(source: Path, target: Path, root: Path, manifest: Manifest | None) -> Checkpoint:
+def add_checkpoint(
+    source: Path, target: Path, root: Path, manifest: Manifest | None, trained_on: Sequence[str] = ()
+) -> Checkpoint:
     """Copy a file or a folder to `target`. Without a manifest, the folder must hold its own, or the file be one."""
     _check_folder_name(target.name)
     if target.exists():
@@ -164,10 +170,15 @@ def add_checkpoint(source: Path, target: Path, root: Path, manifest: Manifest | 
                     raise InputError(f"{source} keeps its weights in {name}, which is not beside it.")
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(source.parent / name, folder / name)
-        if manifest:
-            text = documents.dump({"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True))
-            (folder / MANIFEST).write_text(text, encoding="utf-8")
         try:
+            if trained_on:
+                manifest = manifest or documents.load(folder / MANIFEST, Manifest)
+                manifest = manifest.model_copy(
+                    update={"trained_on": tuple(sorted({*manifest.trained_on, *trained_on}))}
+                )
+            if manifest:
+                text = documents.dump({"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True))
+                (folder / MANIFEST).write_text(text, encoding="utf-8")
             read_checkpoint(folder, root).check_fits(root)
         except InputError as error:
             raise InputError(

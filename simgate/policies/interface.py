@@ -32,7 +32,7 @@ def mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
     for name, unit in manifest.units.items():
         if name not in takes:
             yield f"units: it does not take '{name}'. {suggest(name, takes)}"
-        elif name in task.units and _plain(unit) != _plain(task.units[name]):
+        elif name in task.units and not same_unit(unit, task.units[name]):
             yield f"units: it takes {name} in {unit}, and the task gives it in {task.units[name]}."
     action, actions = manifest.action, task.actions
     if action.mode and actions.mode and action.mode != actions.mode:
@@ -57,6 +57,10 @@ def unchecked(manifest: Manifest, task: TaskSpec) -> list[str]:
         f"the unit of {some(unitless, 3)}": not unitless,
     }
     return [] if manifest.kind == "imported" else [what for what, given in stated.items() if not given]
+
+
+def same_unit(one: str, other: str) -> bool:
+    return _plain(one) == _plain(other)
 
 
 def _plain(unit: str) -> list[str]:

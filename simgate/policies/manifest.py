@@ -16,9 +16,13 @@ from simgate.policies.servers.chunks import CHANNELS_FIRST
 from simgate.tasks.spec import ActionMode
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}(@[0-9a-f]{12})?$")]
+"""NAME@VERSION, or NAME for every version."""
 SCHEMES = {"openpi": ("ws", "wss"), "groot": ("tcp",)}
 _LABELS = {
-    **dict.fromkeys(("format", "description", "source", "reordered", "units", "action", "control_hz"), True),
+    **dict.fromkeys(
+        ("format", "description", "source", "trained_on", "reordered", "units", "action", "control_hz"), True
+    ),
     "server": {"address", "replicas", "in_flight", "batch", "timeout_s", "start_timeout_s", "token_env", "arrays"},
 }
 """The keys that change no action, and so are no part of the hash."""
@@ -88,6 +92,7 @@ class Manifest(Document):
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)] | None = None
     known_as: str | None = None
     """These two stand in for files that simgate never sees."""
+    trained_on: Annotated[tuple[DatasetName, ...], BeforeValidator(as_list)] = ()
     source: str = ""
     description: str = ""
 

@@ -28,6 +28,7 @@ _HOLES = {
     "weakened": "weakened suite",
     "ledger": "damaged ledger",
     "override": "override",
+    "training": "training data",
     "revoked": "revoked approval",
     "imported": "imported episodes",
     "unverified": "unverified checkpoint",

@@ -165,7 +165,7 @@ class RemoteSeat:
         if self._unchecked:
             self._check_task(self._unchecked)
             self._unchecked = None
-        for spec, content in (shard.policies[index] for index in {job.policy for job in shard.jobs}):
+        for spec, content in (shard.policies[index] for index in shard.used):
             if not spec.server:
                 self._send(spec.folder, content, files_in(Path(spec.folder)))
         self._call("begin", shard.encode(), scene)

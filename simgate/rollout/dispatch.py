@@ -13,15 +13,15 @@ from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.content import hash_content
 from simgate.policies.servers.hosting import HOSTS
 from simgate.rollout import opengl
+from simgate.rollout.capture import Capture
 from simgate.rollout.cluster import Cluster, RemoteSeat
 from simgate.rollout.engines import ENGINES
 from simgate.rollout.imported import IMPORTED
-from simgate.rollout.loop import Job, Result
+from simgate.rollout.loop import Job, Record, Result
 from simgate.rollout.monitors import Failure
 from simgate.rollout.pool import Piece, Pool, some_pool
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.seat import LocalSeat, NewSeat
-from simgate.rollout.traces import Detail, Keep
 from simgate.rollout.worker import Shard
 from simgate.settings import RolloutSettings
 from simgate.tasks.registry import TASKS
@@ -35,14 +35,19 @@ def run_draws(
     runtime: Runtime,
     settings: RolloutSettings,
     workspace: Workspace,
-    detail: Detail | Keep = "",
+    detail: Record = "",
+    expert: Checkpoint | None = None,
 ) -> Generator[Result, None, None]:
-    """Each episode's last result, by its index. They are all of one task. The store is neither read nor written."""
+    """Each episode's last result, by its index. They are all of one task. The store is neither read nor written.
+
+    `expert` labels each state, for a capture.
+    """
     checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
     if runtime.engine == IMPORTED:
         raise InputError("The episodes of this task are imported, so simgate cannot run or replay one.")
-    for checkpoint in checkpoints.values():
-        if runtime.engine == "mujoco" and checkpoint.looks and not workspace.cluster:
+    filmed = isinstance(detail, Capture) and detail.images
+    for checkpoint in filter(None, (*checkpoints.values(), expert)):
+        if runtime.engine == "mujoco" and (filmed or checkpoint.looks) and not workspace.cluster:
             opengl.backend()
         if workspace.cluster and checkpoint.manifest.server and checkpoint.manifest.server.command:
             raise InputError(
@@ -50,7 +55,7 @@ def run_draws(
                 "Give its manifest a server's address, or set SIMGATE_RAY=none."
             )
     with some_pool() as pool:
-        dispatch = _Dispatch(pool, runtime, settings, workspace, detail)
+        dispatch = _Dispatch(pool, runtime, settings, workspace, detail, expert)
         for attempt in range(settings.retries + 1):
             # A retry gives each checkpoint its own shards, so that one which kills its worker takes no other along.
             groups: dict[str, list[int]] = defaultdict(list)
@@ -72,7 +77,8 @@ class _Dispatch:
     runtime: Runtime
     settings: RolloutSettings
     workspace: Workspace
-    detail: Detail | Keep
+    detail: Record
+    expert: Checkpoint | None
 
     def run(self, group: dict[int, Wanted]) -> Iterator[Result]:
         runtime, settings, workspace = self.runtime, self.settings, self.workspace
@@ -80,7 +86,7 @@ class _Dispatch:
         try:
             policies = [
                 (one.policy_spec(workspace.root, _ports(one, workspace)), one.content_sha256)
-                for one in checkpoints.values()
+                for one in filter(None, (*checkpoints.values(), self.expert))
             ]
         except PolicyError as error:
             return iter([(index, Failure(f"the policy did not load: {error}")) for index in group])
@@ -95,6 +101,7 @@ class _Dispatch:
             jobs=[Job(index, places[checkpoint.sha256], draw) for index, (checkpoint, draw) in group.items()],
             cell=runtime.rules,
             detail=self.detail,
+            expert=len(checkpoints) if self.expert else None,
         )
         new_seat: NewSeat = partial(LocalSeat, workspace.python, workspace.log("rollout"), settings.scenes)
         room = engine.default_workers()

@@ -1,26 +1,37 @@
 """From an engine's shots, through the camera's faults, to the images that a policy gets."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import DEPTH, RGB, Draw, SignalFault
 from simgate.faults.catalogue import FAULTS, PLACES
 from simgate.faults.images import ImageFault, Shot
 from simgate.hashing import stream
 from simgate.rollout.schedule import Key, Schedule
-from simgate.tasks.seam import Envs
+from simgate.tasks.seam import Envs, Surveyed
+
+Images = dict[str, NDArray[Any]]
+
+
+def depth_of(view: str) -> str:
+    return DEPTH if view == RGB else f"{view}_{DEPTH}"
+
+
+def labels_of(view: str) -> str:
+    return f"{view}@labels"
 
 
 class ImagePath:
-    def __init__(self, envs: Envs, schedule: Schedule) -> None:
-        self._envs, self._schedule = envs, schedule
+    def __init__(self, envs: Envs, schedule: Schedule, things: Sequence[str] | None = None) -> None:
+        """With `things`, each colour image also gets a depth, and labels that number them from 1."""
+        self._envs, self._schedule, self._things = envs, schedule, things
         self._faults: dict[int, dict[Key, ImageFault]] = {}
-        self._past: dict[int, dict[str, list[NDArray[Any]]]] = {}
+        self._past: dict[int, dict[str, list[Images]]] = {}
         """By slot: each frame so far, of the images that may come late or stand still."""
 
     def reset(self, slot: int, draw: Draw) -> None:
@@ -41,45 +52,71 @@ class ImagePath:
         """`stamps` is as the signal path gives it, and `views` are the images among the observations."""
         images = defaultdict(list)
         for row, (slot, taken) in enumerate(zip(slots, self._take(slots, ticks, views), strict=True)):
-            for name, image in taken.items():
-                if (past := self._past[slot].get(name)) is not None:
-                    past.append(image)
-                images[name].append(image if past is None else past[int(stamps[name][row] + 1e-9)])
+            for view, together in taken.items():
+                if (past := self._past[slot].get(view)) is not None:
+                    past.append(together)
+                for name, image in (together if past is None else past[int(stamps[view][row] + 1e-9)]).items():
+                    images[name].append(image)
         return {name: np.stack(found) for name, found in images.items()}
 
-    def _take(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, NDArray[Any]]]:
-        """`rgb` as uint8, and `depth` as float32."""
-        masks = np.array([any(fault.on_prop for fault in self._faults[slot].values()) for slot in slots])
-        for slot, tick, shot in zip(slots, ticks, self._envs.render(slots, masks), strict=True):
-            yield self._spoiled(shot, slot, tick, self._faults[slot])
+    def _take(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, Images]]:
+        """By the spec's images: each with those that are late when it is."""
+        masks = [bool(self._things) or any(fault.on_prop for fault in self._faults[slot].values()) for slot in slots]
+        for slot, tick, shot in zip(slots, ticks, self._envs.render(slots, np.array(masks)), strict=True):
+            shot.labels = self._labels(shot.depth.shape, shot.masks)
+            margin = (len(shot.depth) - shot.size_px) // 2
+            middle = slice(margin, margin + shot.size_px)
+            images = _developed(self._spoiled(shot, slot, tick, self._faults[slot]), RGB, (middle, middle))
+            yield {DEPTH: {DEPTH: images.pop(DEPTH)}, RGB: images}
 
-    def _spoiled(self, shot: Shot, slot: int, tick: int, faults: dict[Key, ImageFault]) -> dict[str, NDArray[Any]]:
+    def _labels(self, shape: tuple[int, ...], masks: Mapping[str, Bools]) -> NDArray[np.uint8] | None:
+        if self._things is None:
+            return None
+        labels = np.zeros(shape, np.uint8)
+        for number, name in enumerate(self._things, 1):
+            labels[masks.get(name, False)] = number
+        return labels
+
+    def _spoiled(self, shot: Shot, slot: int, tick: int, faults: dict[Key, ImageFault]) -> Shot:
         for key, fault in faults.items():
             fault.watch(shot)
             if self._schedule.since(key, np.array([slot]), np.array([tick]))[0] >= 0:
                 fault.apply(shot)
-        return _developed(shot)
+        return shot
 
 
 class ViewPath(ImagePath):
-    """For images that a task hands over bare. A fault acts on the least square that holds one."""
+    """For images that a task hands over bare."""
 
-    def _take(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, NDArray[Any]]]:
-        for row, (slot, tick) in enumerate(zip(slots, ticks, strict=True)):
-            taken = {name: images[row] for name, images in views.items()}
-            for name in {target for _, target in self._faults[slot]}.intersection(taken):
-                (height, width), side = taken[name].shape[:2], max(taken[name].shape[:2])
-                top, left = (side - height) // 2, (side - width) // 2
-                square = np.pad(taken[name], ((top, side - height - top), (left, side - width - left), (0, 0)), "edge")
-                depth = np.zeros((side, side), np.float32)
-                shot = Shot(square / np.float32(255), depth, {}, {}, np.zeros(3), np.eye(3), side, side)
-                faults = {key: fault for key, fault in self._faults[slot].items() if key[1] == name}
-                taken[name] = self._spoiled(shot, slot, tick, faults)[RGB][top : top + height, left : left + width]
-            yield taken
+    def _take(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, Images]]:
+        for row, (slot, tick) in enumerate(zip(slots.tolist(), ticks, strict=True)):
+            yield {name: self._view(slot, tick, name, images[row]) for name, images in views.items()}
+
+    def _view(self, slot: int, tick: int, name: str, image: NDArray[Any]) -> Images:
+        """A fault acts on the least square that holds it."""
+        faults = {key: fault for key, fault in self._faults[slot].items() if key[1] == name}
+        if not faults and self._things is None:
+            return {name: image}
+        (height, width), side = image.shape[:2], max(image.shape[:2])
+        top, left = (side - height) // 2, (side - width) // 2
+
+        def squared(pixels: NDArray[Any]) -> NDArray[Any]:
+            margins = (top, side - height - top), (left, side - width - left), (0, 0)
+            return np.pad(pixels, margins[: pixels.ndim], "edge")
+
+        depth = np.zeros((side, side), np.float32)
+        shot = Shot(squared(image) / np.float32(255), depth, {}, {}, np.zeros(3), np.eye(3), side, side)
+        if self._things is not None and isinstance(self._envs, Surveyed):
+            found, masks = self._envs.survey(slot, name)
+            shot.depth = squared(found)
+            shot.labels = self._labels(depth.shape, {thing: squared(mask) for thing, mask in masks.items()})
+        window = slice(top, top + height), slice(left, left + width)
+        images = _developed(self._spoiled(shot, slot, tick, faults), name, window)
+        return {name: images[name]} if shot.labels is None else images
 
 
-def _developed(shot: Shot) -> dict[str, NDArray[Any]]:
-    margin = (len(shot.depth) - shot.size_px) // 2
-    middle = slice(margin, margin + shot.size_px)
-    rgb = np.rint(np.clip(shot.rgb[middle, middle], 0, 1) * 255).astype(np.uint8)
-    return {RGB: rgb, DEPTH: shot.depth[middle, middle].astype(np.float32)}
+def _developed(shot: Shot, view: str, window: tuple[slice, slice]) -> Images:
+    """The colours as uint8, and the depth as float32."""
+    rgb = np.rint(np.clip(shot.rgb[window], 0, 1) * 255).astype(np.uint8)
+    labels = {} if shot.labels is None else {labels_of(view): shot.labels[window]}
+    return {view: rgb, depth_of(view): shot.depth[window].astype(np.float32), **labels}

@@ -11,14 +11,12 @@ from simgate.errors import SimgateError, describe
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.policies.base import Policy, SomeFailed
-from simgate.rollout import traces
-from simgate.rollout.image_path import ImagePath, ViewPath
-from simgate.rollout.monitors import Failure, Monitors, Outcome
-from simgate.rollout.probing import Dither
-from simgate.rollout.safety import Cell, SafetyLayer
-from simgate.rollout.schedule import Schedule
-from simgate.rollout.signal_path import SignalPath
-from simgate.tasks.seam import Envs, Frame
+from simgate.rollout.batch import Batch, error_of, rows_of
+from simgate.rollout.capture import Capture, Capturer
+from simgate.rollout.monitors import Failure, Outcome
+from simgate.rollout.safety import Cell
+from simgate.rollout.traces import Detail, Keep, Tracer
+from simgate.tasks.seam import Envs
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,8 @@ class Job:
 
 
 Result = tuple[int, Outcome | Failure]
+Record = Detail | Keep | Capture
+"""What to note of each tick."""
 
 
 def run_episodes(
@@ -39,27 +39,33 @@ def run_episodes(
     policies: Sequence[Policy],
     jobs: Iterable[Job],
     cell: Cell | None = None,
-    detail: traces.Detail | traces.Keep = "",
+    detail: Record = "",
     on_tick: Callable[[], None] = lambda: None,
+    expert: Policy | None = None,
 ) -> Iterator[Result]:
-    """Yield each job's id and result as it ends. A finished episode's slot goes to the next job."""
-    batch, waiting = _Batch(envs, policies, cell or Cell(), detail), iter(jobs)
-    while batch.fill(waiting):
-        yield from batch.tick()
+    """Yield each job's id and result as it ends. A finished episode's slot goes to the next job.
+
+    `expert` labels each state for a capture, and moves nothing.
+    """
+    loop, waiting = _Loop(envs, policies, cell or Cell(), detail, expert), iter(jobs)
+    while loop.fill(waiting):
+        yield from loop.tick()
         on_tick()
 
 
-class _Batch:
-    def __init__(self, envs: Envs, policies: Sequence[Policy], cell: Cell, detail: traces.Detail | traces.Keep) -> None:
-        self._envs, self._policies = envs, policies
-        self._monitors, self._schedule = Monitors(envs.spec, envs.size, cell), Schedule(envs.spec, envs.size)
-        self._signals = SignalPath(envs.spec, envs.size, self._schedule)
-        self._images = (ViewPath if envs.spec.views else ImagePath)(envs, self._schedule) if envs.spec.renders else None
-        self._sent = np.zeros((envs.size, envs.spec.actions.size))
-        self._low, self._high = np.array(envs.spec.actions.low), np.array(envs.spec.actions.high)
-        self._safety, self._dither = SafetyLayer(envs.spec, envs.size, cell), Dither(envs.spec)
-        self._recorder = traces.Recorder(envs.size, envs.spec.ticks, detail) if detail else None
-        self._job, self._policy, self._ticks, self._limits = np.zeros((4, envs.size), dtype=np.intp)
+class _Loop:
+    def __init__(
+        self, envs: Envs, policies: Sequence[Policy], cell: Cell, detail: Record, expert: Policy | None
+    ) -> None:
+        self._envs, self._policies, self._expert = envs, policies, expert
+        self._recorder: Tracer | Capturer | None
+        if isinstance(detail, Capture):
+            self._batch, self._privileged = Batch(envs, cell, detail.things), detail.privileged
+            self._recorder = Capturer(self._batch, detail)
+        else:
+            self._batch, self._privileged = Batch(envs, cell), False
+            self._recorder = Tracer(self._batch, detail) if detail else None
+        self._job, self._policy = np.zeros((2, envs.size), dtype=np.intp)
         self._busy = np.zeros(envs.size, dtype=bool)
         self._ended: list[Result] = []
         self._seeds: dict[int, int] = {}
@@ -71,124 +77,77 @@ class _Batch:
             slots = free[: len(jobs)]
             if any(structure_of(job.draw, spec.renders, spec.builds) != spec.structure for job in jobs):
                 raise ValueError("an episode needs a scene of another structure")
-            starts = [self._schedule.reset(slot, job.draw) for slot, job in zip(slots.tolist(), jobs, strict=True)]
-            self._envs.reset(slots, starts)
-            self._monitors.reset(slots)
-            self._safety.reset(slots)
-            self._ticks[slots], self._busy[slots], self._sent[slots] = 0, True, 0.0
+            self._batch.start(slots, [job.draw for job in jobs])
+            self._busy[slots] = True
             for slot, job in zip(slots.tolist(), jobs, strict=True):
                 self._job[slot], self._policy[slot], self._seeds[slot] = job.id, job.policy, job.draw.seed
-                self._limits[slot] = round((job.draw.time_limit_s or spec.time_limit_s) / spec.period_s)
-                self._signals.reset(slot, job.draw)
-                self._dither.reset(slot, job.draw)
-                if self._images:
-                    self._images.reset(slot, job.draw)
                 try:
-                    self._policies[job.policy].reset(slot, job.draw.seed)
+                    for policy in filter(None, (self._policies[job.policy], self._expert)):
+                        policy.reset(slot, job.draw.seed)
                 except Exception as error:
                     self._end(slot, Failure(f"the policy raised {describe(error)}"))
         return bool(self._ended) or bool(self._busy.any())
 
     def tick(self) -> list[Result]:
-        slots, truth = self._judge(np.flatnonzero(self._busy))
+        batch, (slots, given, truth) = self._batch, self._judge(np.flatnonzero(self._busy))
         if len(slots):
-            actions = self._act(slots, self._sense(slots, truth))
-            alive = self._busy[slots]
-            slots, actions = slots[alive], np.minimum(np.maximum(actions[alive], self._low), self._high)
-            self._sent[slots] = actions
-        if len(slots):
-            ticks = self._ticks[slots]
-            changed, draws = self._schedule.changes(slots, ticks)
-            if draws:
-                self._envs.change(changed, draws)
-            applied = self._safety.limit(slots, self._signals.command(slots, ticks, actions))
+            seen = batch.sense(slots, given)
             if self._recorder:
-                self._recorder.note(slots, ticks, {traces.SENT: actions, traces.APPLIED: applied})
+                self._recorder.sensed(slots, seen)
+            truth = seen | batch.echoed(slots, truth) if truth else seen
+            actions = labels = self._act(slots, truth if self._privileged else seen)
+            if self._expert:
+                labels = self._checked(slots, self._ask(self._expert, slots, truth, "expert"), "expert")
+            alive = self._busy[slots]
+            slots, actions = slots[alive], batch.bounded(actions[alive])
+        if len(slots):
+            ticks, applied = batch.ticks[slots], batch.command(slots, actions)
+            if self._recorder:
+                labels = batch.bounded(labels[alive]) if self._expert else actions
+                self._recorder.acted(slots, ticks, actions, applied, labels)
             self._envs.step(slots, applied)
-            self._ticks[slots] += 1
         ended, self._ended = self._ended, []
         return ended
 
-    def _sense(self, slots: Ints, truth: Observations) -> Observations:
-        ticks = self._ticks[slots]
-        spec, views = self._envs.spec, {name: truth[name] for name in self._envs.spec.views if name in truth}
-        values = {name: truth[name] for name in spec.observations} if views else truth
-        seen, stamps = self._signals.sense(
-            slots, ticks, values | {spec.echo: self._sent[slots]} if spec.echo else values
-        )
-        seen = self._dither.apply(slots, seen)
-        self._safety.notice(slots, ticks, stamps)
-        if self._images:
-            seen |= self._images.sense(slots, ticks, stamps, views)
-        if self._recorder:
-            self._recorder.note(slots, ticks, seen)
-        return seen
-
-    def _record(self, recorder: traces.Recorder, slots: Ints, now: Frame) -> None:
-        signals = {traces.EVENT_COUNTS: self._monitors.events(slots)}
-        if recorder.detail != "signals":
-            signals |= {
-                traces.TRUE + name: (now.truth or now.observations)[name] for name in self._envs.spec.observations
-            }
-            signals |= {traces.MEASURED + name: values for name, values in vars(now.measurements).items()}
-            signals[traces.STATE] = now.state
-        recorder.note(slots, self._ticks[slots], signals)
-
-    def _outcome(self, slot: int, state: Floats, extremes: tuple[float, float] | None) -> Outcome:
-        ticks = int(self._ticks[slot])
-        outcome = self._monitors.outcome(
-            slot, ticks, state, int(self._safety.stops[slot]), self._schedule.unreached(slot, ticks), extremes
-        )
-        return self._recorder.attach(slot, self._seeds[slot], outcome) if self._recorder else outcome
-
-    def _judge(self, slots: Ints) -> tuple[Ints, Observations]:
-        """End the episodes that are over. Returns the other slots and their observations."""
+    def _judge(self, slots: Ints) -> tuple[Ints, Observations, Observations]:
+        """End the episodes that are over. Returns the other slots, their observations and, for an expert, the truth."""
         if not len(slots):
-            return slots, {}
-        with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot holds NaN.
-            now = self._envs.read(slots)
-            settled = self._monitors.update(slots, now.measurements)
-        self._schedule.observe(slots, self._ticks[slots], now.measurements)
-        self._safety.observe(slots, now.measurements)
+            return slots, {}, {}
+        now, over = self._batch.judge(slots)
         if self._recorder:
-            self._record(self._recorder, slots, now)
-        over = (
-            settled | now.measurements.diverged | now.measurements.ended | (self._ticks[slots] >= self._limits[slots])
-        )
-        if now.errors:
-            over |= np.isin(slots, list(now.errors))
+            self._recorder.judged(slots, now, over)
+        truth = (now.truth or now.observations) if self._expert or self._privileged else {}
         if not over.any():
-            return slots, now.observations
-        for row in np.flatnonzero(over):
-            slot = slots[row]
-            if slot in now.errors:
-                self._end(slot, Failure(now.errors[slot]))
-            elif now.measurements.diverged[row]:
-                self._end(slot, Failure("the physics diverged"))
-            elif slot in now.doubts:
-                self._end(slot, Failure(now.doubts[slot]))
+            return slots, now.observations, truth
+        for row, slot in zip(np.flatnonzero(over).tolist(), slots[over].tolist(), strict=True):
+            if error := error_of(slot, row, now):
+                self._end(slot, Failure(error))
             else:
-                self._end(slot, self._outcome(int(slot), now.state[row], now.extremes.get(slot)))
-        return slots[~over], _rows(now.observations, np.flatnonzero(~over))
+                outcome = self._batch.outcome(slot, row, now)
+                self._end(slot, self._recorder.attach(slot, self._seeds[slot], outcome) if self._recorder else outcome)
+        rows = np.flatnonzero(~over)
+        return slots[rows], rows_of(now.observations, rows), rows_of(truth, rows)
 
     def _act(self, slots: Ints, seen: Observations) -> Floats:
         actions = np.zeros((len(slots), self._envs.spec.actions.size))
         owners = self._policy[slots]
         for owner in set(owners.tolist()):
             rows = np.flatnonzero(owners == owner)
-            actions[rows] = self._ask(
-                self._policies[owner], slots[rows], seen if len(rows) == len(slots) else _rows(seen, rows)
-            )
+            own = seen if len(rows) == len(slots) else rows_of(seen, rows)
+            actions[rows] = self._ask(self._policies[owner], slots[rows], own, "policy")
+        return self._checked(slots, actions, "policy")
+
+    def _checked(self, slots: Ints, actions: Floats, who: str) -> Floats:
         usable = np.isfinite(actions)
         if discrete := self._envs.spec.actions.discrete:
-            usable &= (actions == np.rint(actions)) & (self._low <= actions) & (actions <= self._high)
-        for row in np.flatnonzero(~usable.all(axis=1) & self._busy[slots]):
+            usable &= (actions == np.rint(actions)) & (self._batch.bounded(actions) == actions)
+        for row in np.flatnonzero(~usable.all(axis=1)):
             place = int(usable[row].argmin())
             flaw = "none of the task's choices" if discrete else "NaN" if np.isnan(actions[row, place]) else "infinite"
-            self._end(slots[row], Failure(f"the policy returned an action whose value {place} is {flaw}"))
+            self._end(slots[row], Failure(f"the {who} returned an action whose value {place} is {flaw}"))
         return actions
 
-    def _ask(self, policy: Policy, slots: Ints, seen: Observations) -> Floats:
+    def _ask(self, policy: Policy, slots: Ints, seen: Observations, who: str) -> Floats:
         """An episode for which the policy raises is ended."""
         try:
             return policy.act(slots, seen)
@@ -197,19 +156,15 @@ class _Batch:
         except Exception as error:
             if len(slots) > 1 and not policy.stateful:  # Ask for each alone, so that only those that raise are lost.
                 alone = np.arange(len(slots))[:, None]
-                return np.concatenate([self._ask(policy, slots[row], _rows(seen, row)) for row in alone])
-            actions, errors = np.zeros_like(self._sent[slots]), dict.fromkeys(range(len(slots)), error)
+                return np.concatenate([self._ask(policy, slots[row], rows_of(seen, row), who) for row in alone])
+            actions, errors = np.zeros_like(self._batch.sent[slots]), dict.fromkeys(range(len(slots)), error)
         for row, cause in errors.items():
-            self._end(
-                slots[row],
-                Failure(f"the policy {'failed:' if isinstance(cause, SimgateError) else 'raised'} {describe(cause)}"),
-            )
+            how = "failed:" if isinstance(cause, SimgateError) else "raised"
+            self._end(slots[row], Failure(f"the {who} {how} {describe(cause)}"))
         return actions
 
     def _end(self, slot: int, result: Outcome | Failure) -> None:
-        self._busy[slot] = False
-        self._ended.append((int(self._job[slot]), result))
-
-
-def _rows(observations: Observations, rows: Ints) -> Observations:
-    return {name: values[rows] for name, values in observations.items()}
+        """The first cause counts."""
+        if self._busy[slot]:
+            self._busy[slot] = False
+            self._ended.append((int(self._job[slot]), result))

@@ -1,6 +1,7 @@
 """Turn a batch's measurements, tick by tick, into each episode's outcome."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +42,13 @@ class Outcome:
     penetration_m: float | None
     top_speed_m_s: float | None
     """Both are measured only in a plain probe."""
+
+    def violates(self, limits: Mapping[str, float]) -> bool:
+        """`limits` are the gate's `violation_limits`."""
+        return any(getattr(self, name) > most for name, most in limits.items())
+
+    def is_good(self, limits: Mapping[str, float]) -> bool:
+        return self.success and not self.violates(limits)
 
 
 @dataclass(frozen=True)
@@ -88,6 +96,22 @@ class Monitors:
         touched = around.force_n[slots] > CONTACT_N
         counts = self._drops[slots], self._contacts[slots], touched, around.near_misses[slots], self._violations[slots]
         return np.array(counts, dtype=np.float64).T
+
+    def at_goal(self, slots: Ints) -> Bools:
+        """Which would be successes if they ended now."""
+        return self._at_goal[slots] >= self._settle_ticks
+
+    def violations(self, slots: Ints, limits: Mapping[str, float]) -> Floats:
+        """How many there have been. A force or a speed past its limit counts once."""
+        around = self._surroundings
+        counts = self._drops + self._contacts + around.entries + self._violations
+        peaks = {
+            "peak_force_n": self._force_n,
+            "person_force_n": around.force_n,
+            "speed_near_person_m_s": around.speed_m_s,
+        }
+        passed = np.array([peak > limits[name] for name, peak in peaks.items()])
+        return np.asarray(counts + passed.sum(axis=0), dtype=np.float64)[slots]
 
     def outcome(
         self,

@@ -16,7 +16,7 @@ from simgate.rollout.mujoco_model import ModelWriter, build_model
 from simgate.rollout.mujoco_view import Viewer
 from simgate.rollout.probing import Extremes
 from simgate.tasks.drive import Drive
-from simgate.tasks.scene import TOOL, BuiltinTask, State, frame, pose_wxyz, setup_of, substeps
+from simgate.tasks.scene import ROBOT, TOOL, BuiltinTask, State, frame, pose_wxyz, setup_of, substeps
 from simgate.tasks.seam import Frame
 
 _SERVOS = int(mujoco.mjtState.mjSTATE_CTRL)
@@ -142,12 +142,10 @@ class MujocoEnvs:
             model, shift = self.models[slot], self._drive.setups[slot].camera_shift
             viewer.show(model, self.states[slot, 1 : 1 + model.nq], *camera.pose(shift))
             rgb, depth = viewer.pixels()
-            bodies = {name: model.body(name).id for name in self.spec.surfaces if masked}
-            owners = viewer.bodies(model) if masked else None
+            bodies = {prop.name: model.body(prop.name).id for prop in self._task.scene.props if masked}
             origins = {name: viewer.data.xpos[body].copy() for name, body in bodies.items()}
-            shots.append(
-                camera.shot(rgb, depth, {name: owners == body for name, body in bodies.items()}, origins, shift)
-            )
+            shown = viewer.masks(model, bodies | {ROBOT: model.body(ROBOT).id}) if masked else {}
+            shots.append(camera.shot(rgb, depth, shown, origins, shift))
         return shots
 
     def close(self) -> None:

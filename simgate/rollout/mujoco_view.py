@@ -2,12 +2,13 @@
 
 import importlib
 import os
+from collections.abc import Mapping
 
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import Floats, Ints
+from simgate.arrays import Bools, Floats
 from simgate.errors import describe
 from simgate.rollout.opengl import NoOpenGL, backend
 
@@ -60,16 +61,18 @@ class Viewer:
         mujoco.mjr_readPixels(rgb, depth, self._window, self._context)
         return rgb[::-1], self._near / (1 - depth[::-1] * (1 - self._near / self._far))
 
-    def bodies(self, model: mujoco.MjModel) -> Ints:
-        """The body that each pixel shows, or -1."""
+    def masks(self, model: mujoco.MjModel, roots: Mapping[str, int]) -> dict[str, Bools]:
+        """For each of some bodies just below the world: the pixels that show it, or a body below it."""
         flags = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
         self._scene.flags[flags] = True
-        ids = self.pixels()[0][..., 0]
+        colours = self.pixels()[0].astype(np.intp)
         self._scene.flags[flags] = False
-        owners = np.full(256, -1)
+        owners = np.full(self._scene.ngeom + 2, -1)
         for geom in self._scene.geoms[: self._scene.ngeom]:
-            owners[geom.segid + 1] = model.geom_bodyid[geom.objid]
-        return owners[ids]
+            if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
+                owners[geom.segid + 1] = model.body_rootid[model.geom_bodyid[geom.objid]]
+        shown = owners.take(colours[..., 0] + 256 * colours[..., 1], mode="clip")
+        return {name: shown == root for name, root in roots.items()}
 
     def close(self) -> None:
         self._gl.make_current()

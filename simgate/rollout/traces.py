@@ -10,9 +10,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import Ints
+from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.hashing import derive_seed
+from simgate.rollout.batch import Batch
 from simgate.rollout.monitors import Outcome
+from simgate.tasks.seam import Frame
 
 Trace = dict[str, NDArray[Any]]
 """By signal, (ticks, ...). An observation's name stands for what the policy saw."""
@@ -46,30 +48,51 @@ class Keep:
     sample: float
 
     def wants(self, seed: int, outcome: Outcome) -> bool:
-        violation = any(getattr(outcome, name) > most for name, most in self.violation_limits.items())
-        return violation or not outcome.success or derive_seed(seed, "trajectory") < self.sample * 2**63
+        return not outcome.is_good(self.violation_limits) or derive_seed(seed, "trajectory") < self.sample * 2**63
 
 
 class Recorder:
-    def __init__(self, size: int, ticks: int, detail: Detail | Keep) -> None:
-        self._shape, self.detail = (size, ticks + 1), detail
-        self._keep = detail if isinstance(detail, Keep) else None
+    """Signals by slot and tick."""
+
+    def __init__(self, batch: Batch, packed: bool = False) -> None:
+        """`packed` signals share one array of single precision, since a write for each would slow every rollout."""
+        self._shape, self._packed = (len(batch.ticks), batch.spec.ticks + 1), packed
         self._blocks: dict[tuple[str, ...], _Block] = {}
 
     def note(self, slots: Ints, ticks: Ints, signals: Mapping[str, NDArray[Any]]) -> None:
-        """Signals that are kept share one array, since a write for each would slow every rollout."""
-        signals = {name: values for name, values in signals.items() if values.ndim < 3 or self.detail == "all"}
-        for names in [tuple(signals)] if self._keep and signals else [(name,) for name in signals]:
+        for names in [tuple(signals)] if self._packed and signals else [(name,) for name in signals]:
             if names not in self._blocks:
-                kind = np.dtype(np.float32) if self._keep else signals[names[0]].dtype
+                kind = np.dtype(np.float32) if self._packed else signals[names[0]].dtype
                 self._blocks[names] = _Block(self._shape, {name: signals[name] for name in names}, kind)
             self._blocks[names].write(slots, ticks, [signals[name] for name in names])
 
+    def read(self, slot: int) -> Trace:
+        return {name: values for block in self._blocks.values() for name, values in block.read(slot)}
+
+
+class Tracer:
+    def __init__(self, batch: Batch, detail: Detail | Keep) -> None:
+        self._batch, self._detail, self._recorder = batch, detail, Recorder(batch, isinstance(detail, Keep))
+
+    def judged(self, slots: Ints, now: Frame, over: Bools) -> None:
+        signals = {EVENT_COUNTS: self._batch.monitors.events(slots)}
+        if self._detail != "signals":
+            signals |= {TRUE + name: (now.truth or now.observations)[name] for name in self._batch.spec.observations}
+            signals |= {MEASURED + name: values for name, values in vars(now.measurements).items()}
+            signals[STATE] = now.state
+        self._recorder.note(slots, self._batch.ticks[slots], signals)
+
+    def sensed(self, slots: Ints, seen: Observations) -> None:
+        kept = {name: values for name, values in seen.items() if values.ndim < 3 or self._detail == "all"}
+        self._recorder.note(slots, self._batch.ticks[slots], kept)
+
+    def acted(self, slots: Ints, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
+        self._recorder.note(slots, ticks, {SENT: sent, APPLIED: applied})
+
     def attach(self, slot: int, seed: int, outcome: Outcome) -> Outcome:
-        if self._keep and not self._keep.wants(seed, outcome):
+        if isinstance(self._detail, Keep) and not self._detail.wants(seed, outcome):
             return outcome
-        trace = {name: values for block in self._blocks.values() for name, values in block.read(slot)}
-        return Traced(**vars(outcome), trace=trace)
+        return Traced(**vars(outcome), trace=self._recorder.read(slot))
 
 
 class _Block:

@@ -21,8 +21,9 @@ from simgate.policies.base import Policy, PolicySpec
 from simgate.policies.content import hash_content
 from simgate.policies.kinds import load_policy
 from simgate.rollout import traces
+from simgate.rollout.capture import Capture
 from simgate.rollout.engines import ENGINES, open_envs
-from simgate.rollout.loop import Job, Result, run_episodes
+from simgate.rollout.loop import Job, Record, Result, run_episodes
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell
 from simgate.tasks.seam import Envs
@@ -47,10 +48,19 @@ class Shard:
     """Each with the hash that its files must have."""
     jobs: list[Job]
     cell: Cell
-    detail: traces.Detail | traces.Keep = ""
+    detail: Record = ""
+    expert: int | None = None
+    """The one of the policies that labels each state, for a capture."""
+
+    @property
+    def used(self) -> list[int]:
+        """Which of the policies it needs."""
+        return sorted({job.policy for job in self.jobs} | ({self.expert} if self.expert is not None else set()))
 
     def structure(self, job: Job) -> Structure:
-        return structure_of(job.draw, bool(self.policies[job.policy][0].images), self.builds)
+        looks = [self.policies[index][0].images for index in (job.policy, self.expert) if index is not None]
+        filmed = isinstance(self.detail, Capture) and self.detail.images
+        return structure_of(job.draw, bool(filmed or any(looks)), self.builds)
 
     def encode(self) -> bytes:
         return json.dumps(self, default=vars).encode()
@@ -67,7 +77,8 @@ class Shard:
             )
             for job in found["jobs"]
         ]
-        found["detail"] = found["detail"] if isinstance(found["detail"], str) else traces.Keep(**found["detail"])
+        if not isinstance(detail := found["detail"], str):
+            found["detail"] = (Capture if "privileged" in detail else traces.Keep)(**detail)
         return cls(**found | {"cell": Cell(**found["cell"]), "task": Source(**found["task"])})
 
 
@@ -113,7 +124,8 @@ class _Open:
 
     def policies(self, shard: Shard) -> dict[int, Policy | Failure]:
         found: dict[int, Policy | Failure] = {}
-        names = {index: repr(shard.policies[index]) for index in sorted({job.policy for job in shard.jobs})}
+        # An expert may be the very checkpoint that it labels, and must not share its memory.
+        names = {index: repr((shard.policies[index], index == shard.expert)) for index in shard.used}
         self._policies = {name: one for name, one in self._policies.items() if name in names.values()}
         for index, name in names.items():
             spec, content = shard.policies[index]
@@ -152,15 +164,17 @@ close = _OPEN.close
 def _run_shard(shard: Shard, signs: _Signs) -> Iterator[Result]:
     loaded = _OPEN.policies(shard)
     policies = {index: one for index, one in loaded.items() if not isinstance(one, Failure)}
+    expert = None if shard.expert is None else loaded[shard.expert]
     places, groups = {index: place for place, index in enumerate(policies)}, defaultdict(list)
     for job in shard.jobs:
-        if isinstance(failure := loaded[job.policy], Failure):
-            yield job.id, failure
+        if failures := [one for one in (loaded[job.policy], expert) if isinstance(one, Failure)]:
+            yield job.id, failures[0]
         else:
             groups[shard.structure(job)].append(Job(job.id, places[job.policy], job.draw))
     for structure in sorted(groups, key=lambda one: one != _OPEN.structure):
         envs, jobs = _OPEN.envs(shard, structure, len(groups[structure])), signs.starting(groups[structure])
-        yield from run_episodes(envs, list(policies.values()), jobs, shard.cell, shard.detail, signs.alive)
+        assert not isinstance(expert, Failure)
+        yield from run_episodes(envs, list(policies.values()), jobs, shard.cell, shard.detail, signs.alive, expert)
 
 
 def serve(question: bytes, answers: IO[str]) -> None:

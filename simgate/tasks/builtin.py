@@ -6,7 +6,7 @@ from simgate.faults import variants
 from simgate.faults.base import Structure
 from simgate.tasks.aisle.crossing import AisleCrossing
 from simgate.tasks.peg.insertion import PegInsertion
-from simgate.tasks.scene import BuiltinTask
+from simgate.tasks.scene import ROBOT, BuiltinTask
 from simgate.tasks.ur3.pick_place import PickPlace
 
 _ALL: tuple[BuiltinTask, ...] = (PickPlace(), PegInsertion(), AisleCrossing())
@@ -26,4 +26,7 @@ def build_task(name: str, structure: Structure) -> BuiltinTask:
             tolerance=solver.tolerance * variants.TOLERANCE,
         )
     task.scene = replace(task.scene, solver=solver)
+    props = tuple(prop.name for prop in task.scene.props)
+    things = (ROBOT, *props) if task.spec.image_px else ()
+    task.spec = replace(task.spec, bodies=props, contacts=tuple(map(str, task.scene.contacts)), things=things)
     return task

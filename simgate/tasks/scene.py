@@ -12,7 +12,7 @@ from simgate.faults.catalogue import apply_physical
 from simgate.hashing import stream
 from simgate.tasks.causes import Causes
 from simgate.tasks.optics import Camera
-from simgate.tasks.seam import Frame, Measurements
+from simgate.tasks.seam import Frame, Measurements, Physics
 from simgate.tasks.spec import TaskSpec
 
 ROBOT, TOOL = "robot", "tool"
@@ -59,6 +59,9 @@ class Contact:
 
     body: str
     prop: str
+
+    def __str__(self) -> str:
+        return f"{self.body}/{self.prop}"
 
 
 @dataclass(frozen=True)
@@ -142,6 +145,10 @@ class State:
         peaks: Floats = np.stack([self.forces_n[contact] for contact in contacts]).max(axis=(0, 2))
         return peaks
 
+    def physics(self) -> Physics:
+        slid = {name: self.poses[name] - np.outer(gone_m, np.eye(7)[0]) for name, gone_m in self.slides.items()}
+        return {**self.poses, **slid}, {str(contact): forces.max(axis=1) for contact, forces in self.forces_n.items()}
+
 
 class BuiltinTask(Protocol):
     spec: TaskSpec
@@ -174,7 +181,7 @@ def frame(task: BuiltinTask, state: State) -> Frame:
         observations = task.observe(replace(state, joint_pos=state.joint_pos + state.encoder_error))
     free = (state.poses[name] for name in state.velocities)
     physical = np.column_stack([state.joint_pos, *state.slides.values(), *free, state.joint_vel])
-    return Frame(observations, task.measure(state, truth), physical, truth=truth)
+    return Frame(observations, task.measure(state, truth), physical, truth=truth, physics=state.physics)
 
 
 def substeps(task: BuiltinTask) -> int:

@@ -1,14 +1,14 @@
 """A batch of environments: all that the episode loop knows of a task or an engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw
-from simgate.faults.images import Shot
+from simgate.faults.images import Pixels, Shot
 from simgate.tasks.spec import TaskSpec
 
 
@@ -49,6 +49,10 @@ class Measurements:
         return cls(**values)
 
 
+Physics = tuple[Mapping[str, Floats], Mapping[str, Floats]]
+"""By a spec's bodies, (slots, 7): position, then the quaternion as wxyz. By its contacts, (slots,): the force in N."""
+
+
 @dataclass(frozen=True)
 class Frame:
     """Some slots at one control tick."""
@@ -65,6 +69,10 @@ class Frame:
     """Where the robot's own encoders are off: what the observations should be."""
     extremes: Mapping[int, tuple[float, float]] = field(default_factory=dict)
     """By slot, for a plain probe: the deepest overlap of two things so far in m, and the top speed of one in m/s."""
+    rewards: Floats | None = None
+    """(slots,): the task's own for its last step, where it has one."""
+    physics: Callable[[], Physics] = lambda: ({}, {})
+    """Only a dataset asks, and before the next step."""
 
 
 class Envs(Protocol):
@@ -86,3 +94,11 @@ class Envs(Protocol):
         """What the camera sees, where the structure has one. `masks` says which of the shots need theirs."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class Surveyed(Protocol):
+    """Environments with views, which know what those show."""
+
+    def survey(self, slot: int, view: str) -> tuple[Pixels, Mapping[str, Bools]]:
+        """The depth, and a mask for each of the spec's things."""

@@ -71,6 +71,11 @@ class TaskSpec:
     """Those of them that are RGB bytes."""
     surfaces: Sequence[str] = ()
     """The props whose look a fault can change."""
+    bodies: Sequence[str] = ()
+    contacts: Sequence[str] = ()
+    """A dataset has the pose of each of the first, and the force of each of the second."""
+    things: Sequence[str] = ()
+    """What a segmentation tells apart. A built-in task has these three once it is built."""
     builds: Sequence[str] = ()
     """Faults for which this task alone needs another scene."""
     in_waves: bool = False

@@ -37,12 +37,12 @@ def with_names(sheet: Sheet, info: Mapping[str, Any]) -> Sheet:
         f"{key}.{index}": f"{key}.{name}"
         for key, feature in info["features"].items()
         if isinstance(feature, dict)
-        for index, name in enumerate(_names(feature.get("names"), feature.get("shape")))
+        for index, name in enumerate(names_of(feature.get("names"), feature.get("shape")))
     }
     return replace(sheet, headers=[names.get(header, header) for header in sheet.headers])
 
 
-def _names(given: Any, shape: Any) -> list[str]:
+def names_of(given: Any, shape: Any) -> list[str]:
     """They come as a list, as lists under keys such as `motors`, or as a name for each index."""
     if isinstance(given, dict):
         indexed = all(isinstance(index, int) for index in given.values())

@@ -79,9 +79,8 @@ class GymEnvs(OneByOne):
         """Its state is hidden, so the last observation and a sum over the whole path stand for it."""
         seen, values = self._observations(slots)
         measured = self._rules.measure(slots, np.isnan(values).any(axis=1))
-        return Frame(
-            seen, measured, np.column_stack([values, self._paths[slots]]), self._errors, self._rules.doubts(slots)
-        )
+        state, rules = np.column_stack([values, self._paths[slots]]), self._rules
+        return Frame(seen, measured, state, self._errors, rules.doubts(slots), rewards=rules.rewards[slots])
 
     def close(self) -> None:
         for env in self._envs.values():

@@ -9,9 +9,10 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simgate.arrays import Floats, Ints
+from simgate.arrays import Bools, Floats, Ints
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
+from simgate.faults.images import Pixels
 from simgate.faults.variants import VARIANT
 from simgate.hashing import stream
 from simgate.rollout.monitors import CONTACT_N
@@ -22,7 +23,7 @@ from simgate.rollout.own.model_faults import ModelFaults, colliding, find_geoms
 from simgate.rollout.own.model_file import load_model
 from simgate.rollout.own.one_by_one import OneByOne
 from simgate.rollout.probing import vary_mujoco
-from simgate.tasks.seam import Frame, Measurements
+from simgate.tasks.seam import Frame, Measurements, Physics
 from simgate.tasks.source import Source
 
 _MODELS_BYTES = 512 << 20
@@ -67,6 +68,8 @@ class ModelEnvs(OneByOne):
         sample |= {name: np.zeros((1, *shape, 3), np.uint8) for name, shape in binding["cameras"].items()}
         size = min(size, max(_MODELS_BYTES // model.nbuffer, 2))
         super().__init__(layout := Layout(source, sample), sample, size, bool(self._cameras))
+        names = [model.body(body).name or f"body_{body}" for body in range(model.nbody)]
+        self._roots = {names[body]: body for body in range(1, model.nbody) if not model.body_parentid[body]}
         monitors = {"rule": hasattr(self._class, "violation"), "contact": binding["avoid"], "tool": binding["tool"]}
         self.spec = layout.spec(
             binding["period_s"],
@@ -75,11 +78,15 @@ class ModelEnvs(OneByOne):
             physical_faults=self._faults.targets,
             nominal=self._faults.nominal,
             monitors=[name for name, has in monitors.items() if has],
+            bodies=names[1:],
+            contacts=names[1:],
+            things=list(self._roots) if binding["cameras"] else (),
             structure=structure,
         )
         self._episodes: dict[int, _Episode] = {}
         self._states, self._measured = np.zeros((size, model.nq + model.nv)), vars(Measurements.of(size))
         self._measured = {name: values.copy() for name, values in self._measured.items()}
+        self._rewards = np.zeros(size) if hasattr(self._class, "reward") else None
 
     def begin(self, draw: Draw) -> _Episode:
         """On a copy of the model, so that nothing which an episode changes outlives it."""
@@ -140,10 +147,9 @@ class ModelEnvs(OneByOne):
             raise InputError(f"its observation {odd[0]} is NaN")
         for name, method in _RULES.items():
             if hasattr(episode.task, method):
-                answer = getattr(episode.task, method)()
-                if np.ndim(answer) or np.asarray(answer).dtype.kind not in "biuf" or answer != answer:
-                    raise InputError(f"{method}() returned {answer!r:.60}, and must return one value")
-                measured[name][slot] = answer
+                measured[name][slot] = _answer(episode.task, method)
+        if self._rewards is not None:
+            self._rewards[slot] = _answer(episode.task, "reward")
         measured["unwanted_force_n"][slot] = measured["force_n"][slot] = episode.force_n
         if self._tool is not None:
             measured["tool_pos"][slot] = episode.data.xpos[self._tool]
@@ -154,13 +160,46 @@ class ModelEnvs(OneByOne):
         self._viewers[camera].show_through(episode.model, episode.data, episode.model.camera(camera).id)
         return self._viewers[camera].pixels()[0]
 
+    def survey(self, slot: int, view: str) -> tuple[Pixels, Mapping[str, Bools]]:
+        episode, viewer = self._episodes[slot], self._viewers[view]
+        viewer.show_through(episode.model, episode.data, episode.model.camera(view).id)
+        depth, far_m = viewer.pixels()[1], self.model.stat.extent * self.model.vis.map.zfar
+        return np.where(depth < 0.99 * far_m, depth, 0), viewer.masks(episode.model, self._roots)
+
     def read(self, slots: Ints) -> Frame:
-        measured = Measurements(**{name: values[slots] for name, values in self._measured.items()})
-        return Frame(self._observations(slots)[0], measured, self._states[slots], self._errors, extremes=self.extremes)
+        return Frame(
+            self._observations(slots)[0],
+            Measurements(**{name: values[slots] for name, values in self._measured.items()}),
+            self._states[slots],
+            self._errors,
+            extremes=self.extremes,
+            rewards=None if self._rewards is None else self._rewards[slots],
+            physics=lambda: self._physics(slots),
+        )
+
+    def _physics(self, slots: Ints) -> Physics:
+        """A body's force is the sum of its contacts' normal forces, at the tick."""
+        poses, forces_n = np.zeros((self.model.nbody, len(slots), 7)), np.zeros((self.model.nbody, len(slots)))
+        force = np.zeros(6)
+        for row, episode in enumerate(map(self._episodes.get, slots.tolist())):
+            if episode:
+                poses[:, row] = np.hstack([episode.data.xpos, episode.data.xquat])
+                for index, geoms in enumerate(episode.data.contact.geom):
+                    mujoco.mj_contactForce(episode.model, episode.data, index, force)
+                    forces_n[self.model.geom_bodyid[geoms[geoms >= 0]], row] += abs(force[0])
+        names = self.spec.bodies
+        return dict(zip(names, poses[1:], strict=True)), dict(zip(names, forces_n[1:], strict=True))
 
     def close(self) -> None:
         while self._viewers:
             self._viewers.popitem()[1].close()
+
+
+def _answer(task: Any, method: str) -> Any:
+    answer = getattr(task, method)()
+    if np.ndim(answer) or np.asarray(answer).dtype.kind not in "biuf" or answer != answer:
+        raise InputError(f"{method}() returned {answer!r:.60}, and must return one value")
+    return answer
 
 
 def _to_avoid(model: mujoco.MjModel, name: str) -> Ints:

@@ -31,6 +31,7 @@ class Rules:
         self._given = {name: np.zeros(size, dtype=bool) for name in self._values}
         self._return, self._ended, self._broken = np.zeros(size), *np.zeros((2, size), dtype=bool)
         self._ticks, self.limit_ticks = np.zeros(size, dtype=np.intp), 0
+        self.rewards = np.zeros(size)
 
     @property
     def monitors(self) -> tuple[str, ...]:
@@ -66,6 +67,7 @@ class Rules:
         """All are for these slots. `flags` has `terminated`, `truncated` and `reward`, or after a reset nothing."""
         stock = {"alive": 1.0, "terminated": 0.0, "cut_short": 0.0} | dict(flags)
         if flags:
+            self.rewards[slots] = flags["reward"]
             self._return[slots] += flags["reward"]
             self._ended[slots] = np.logical_or(flags["terminated"], flags["truncated"])
             self._ticks[slots] += 1

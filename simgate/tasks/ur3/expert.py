@@ -53,3 +53,7 @@ class Expert:
         move = np.clip(self.gain * (carrying * carry + (1 - carrying) * reach) / STEP, -self.speed, self.speed)
         grip = np.maximum(close, gripped) * (1 - release)
         return np.column_stack([move, grip * (1 + self.squeeze) - 1])
+
+
+STEADY = Expert(gain=0.28, speed=0.6)
+"""It is slow enough to bear late commands."""

@@ -1,0 +1,219 @@
+"""From a recipe's names to the scenarios, the checkpoint and the expert that they stand for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from simgate.datasets.recipe import ALL_FAULTS, Recipe
+from simgate.errors import InputError, suggest
+from simgate.evidence.decisions import check_folder
+from simgate.evidence.ledger import open_ledger
+from simgate.evidence.lineup import choose_candidate
+from simgate.evidence.standing import current_incidents, current_suite
+from simgate.evidence.vault import Lost
+from simgate.fleet.identify.pins import fleet_range, read_pins
+from simgate.gate.checks import Check, by_scenario
+from simgate.gate.decision import Decision
+from simgate.hashing import hash_value
+from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoint, read_checkpoints
+from simgate.policies.content import hash_content
+from simgate.policies.manifest import Manifest
+from simgate.scenarios.identified import as_identified
+from simgate.scenarios.library import load_library
+from simgate.scenarios.schema import Scenario
+from simgate.scenarios.suite import Suite
+from simgate.tasks import ur3
+from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.registry import TASKS, find_task
+from simgate.terminal import note
+from simgate.text import some
+from simgate.workspace import Results, Workspace
+
+SCRIPTED, NO_EXPERT = "scripted", "none"
+_SCRIPTS = {"ur3-pick-place": (Path(ur3.__file__).parent, "expert.py:STEADY")}
+
+
+@dataclass(frozen=True)
+class Lesson:
+    scenario: Scenario
+    incidents: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Chosen:
+    recipe: Recipe
+    """With what a later default could change written out."""
+    task: str
+    lessons: Sequence[Lesson]
+    checkpoint: Checkpoint | None
+    """The one that the data is for, whose edge is sought."""
+    expert: Checkpoint | None
+
+
+def choose(workspace: Workspace, recipe: Recipe) -> Chosen:
+    checkpoints, files = read_checkpoints(workspace.checkpoints, workspace.root), _decision_files(workspace, recipe)
+    decision = Decision.read(files.decision) if files else None
+    checkpoint = _checkpoint(workspace, recipe, decision, checkpoints)
+    given = _expert_named(workspace, recipe.expert, checkpoints)
+    failed = _failed(decision, Suite.read(files.suite)) if files and decision else []
+    task = _task(workspace, recipe, checkpoint or given, failed)
+    if find_task(task).kind == "imported":
+        raise InputError(f"The episodes of {task} are imported, so simgate cannot make more.")
+    lessons = [one for one in failed if one.scenario.task == task]
+    if decision and not lessons:
+        raise InputError(f"In the decision {decision.id}, no scenario of {task} failed. Name some with --scenario.")
+    if recipe.scenarios or not decision:
+        had = {one.scenario.id for one in lessons}
+        lessons += (one for one in _named(workspace, task, recipe.scenarios) if one.scenario.id not in had)
+    drive, expert = _roles(recipe, task, checkpoint, given)
+    for one in filter(None, (checkpoint, expert)):
+        one.on(task).check_fits(workspace.root)
+    settled = {
+        "task": task,
+        "failed": decision and decision.id,
+        "checkpoint": checkpoint and checkpoint.name,
+        "expert": drive and (recipe.expert or (SCRIPTED if expert else NO_EXPERT)),
+        "drive": drive,
+    }
+    return Chosen(
+        recipe.model_copy(update=settled),
+        task,
+        _with_the_fault(lessons, recipe.pairs),
+        checkpoint and checkpoint.on(task),
+        expert and expert.on(task),
+    )
+
+
+def _decision_files(workspace: Workspace, recipe: Recipe) -> Results | None:
+    if not recipe.failed:
+        return None
+    event = open_ledger(workspace).find(recipe.failed).event
+    for problem in check_folder(workspace, event, ("decision.json", "suite.json")):
+        raise Lost(problem.text)
+    return Results(workspace.decisions / event.decision)
+
+
+def _checkpoint(
+    workspace: Workspace, recipe: Recipe, decision: Decision | None, checkpoints: list[Checkpoint]
+) -> Checkpoint | None:
+    if recipe.checkpoint:
+        return find_checkpoint(recipe.checkpoint, checkpoints)
+    if decision:
+        if not (same := [one for one in checkpoints if one.sha256 == decision.candidate.sha256]):
+            raise InputError(
+                f"No checkpoint of the workspace is still the {decision.candidate.name} of {decision.id}. "
+                "Name one with --checkpoint."
+            )
+        return min(same, key=lambda one: one.name != decision.candidate.name)
+    if recipe.drive and recipe.task:  # It was settled before, with none.
+        return None
+    needless = recipe.kind == "randomisation" or recipe.expert not in (None, NO_EXPERT) or recipe.task in _SCRIPTS
+    if needless and not workspace.settings.candidate and len(checkpoints) != 1:
+        return None
+    if not workspace.settings.candidate and len(checkpoints) > 1:
+        raise InputError(f"Name a checkpoint with --checkpoint. {suggest('', [one.name for one in checkpoints])}")
+    found = choose_candidate(workspace, None, checkpoints)
+    return None if needless and recipe.task not in (None, *found.tasks) else found
+
+
+def _expert_named(workspace: Workspace, name: str | None, checkpoints: list[Checkpoint]) -> Checkpoint | None:
+    if name is None or name in (SCRIPTED, NO_EXPERT):
+        return None
+    if "/" in name and (workspace.root / name).is_dir():
+        return read_checkpoint(workspace.root / name, workspace.root)
+    if name not in (names := [one.name for one in checkpoints]):
+        raise InputError(f"--expert: '{name}' is no checkpoint and no folder. {suggest(name, [*names, SCRIPTED])}")
+    return find_checkpoint(name, checkpoints)
+
+
+def _task(workspace: Workspace, recipe: Recipe, actor: Checkpoint | None, failed: Sequence[Lesson]) -> str:
+    if recipe.task:
+        return recipe.task
+    named = {
+        one.task
+        for one in load_library(workspace.scenarios)
+        if one.id in recipe.scenarios or not (actor or recipe.scenarios)
+    }
+    tasks = sorted({one.scenario.task for one in failed} or named or (actor.tasks if actor else ()))
+    if len(tasks) != 1:
+        raise InputError(f"A dataset is of one task. Name it with --task. {suggest('', tasks or TASKS)}")
+    return tasks[0]
+
+
+def _failed(decision: Decision, suite: Suite) -> list[Lesson]:
+    """By simulation alone, since a held-out trial must not steer training."""
+    checks = {task: by_scenario(decision.checks, task) for task in decision.candidate.tasks}
+    return [
+        Lesson(entry.scenario, entry.incidents)
+        for entry in suite.entries
+        if any(map(_misses, checks.get(entry.scenario.task, {}).get(entry.scenario.id, ())))
+    ]
+
+
+def _misses(check: Check) -> bool:
+    """It held, or its rate is on the wrong side of its threshold."""
+    if check.status == "hold" or not check.rate or check.rate.value is None or check.threshold is None:
+        return check.status == "hold"
+    wrong = {"success": check.rate.value < check.threshold, "violations": check.rate.value > check.threshold}
+    return wrong.get(check.kind, False)
+
+
+def _named(workspace: Workspace, task: str, names: Sequence[str]) -> list[Lesson]:
+    """With no name, those whose purpose is `data`, or else the whole suite."""
+    incidents, measured = current_incidents(workspace), partial(fleet_range, read_pins(workspace.robots))
+    ids = {name: row[0] for row in incidents.select("id", "ref").iter_rows() for name in row if name}
+    for_data = [
+        Lesson(as_identified(one, measured), tuple(ids[name] for name in one.incidents if name in ids))
+        for one in load_library(workspace.scenarios)
+        if (one.purpose, one.task) == ("data", task)
+    ]
+    suite = [Lesson(one.scenario, one.incidents) for one in current_suite(workspace, [task], incidents).of_task(task)]
+    known = {one.scenario.id: one for one in (*suite, *for_data)}
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"The task {task} has no scenario '{unknown[0]}'. {suggest(unknown[0], known)}")
+    if not known:
+        raise InputError(f"The task {task} has no scenario yet. Write one in {workspace.scenarios}.")
+    return [known[name] for name in dict.fromkeys(names)] or for_data or suite
+
+
+def _roles(
+    recipe: Recipe, task: str, checkpoint: Checkpoint | None, given: Checkpoint | None
+) -> tuple[str | None, Checkpoint | None]:
+    """Who drives, and the expert. A checkpoint that is named drives, and has no expert unless one is named too."""
+    if recipe.kind == "randomisation":
+        return None, None
+    by_default = recipe.expert is None and (recipe.drive == "expert" or not recipe.checkpoint)
+    expert = given or (_scripted(task) if recipe.expert == SCRIPTED or (by_default and task in _SCRIPTS) else None)
+    drive = recipe.drive or ("checkpoint" if recipe.checkpoint or not expert else "expert")
+    if not (expert if drive == "expert" else checkpoint):
+        raise InputError(f"The {drive} is to drive, and there is none. Name it with --{drive}.")
+    return drive, expert
+
+
+def _scripted(task: str) -> Checkpoint:
+    if task not in _SCRIPTS:
+        raise InputError(f"simgate has no script for {task}. Give --expert a checkpoint, or a folder with a manifest.")
+    (folder, entry), takes = _SCRIPTS[task], tuple(BUILTIN[task].spec.observations)
+    manifest, content = (
+        Manifest(task=task, kind="python", entry=entry, observations=takes, batched=True),
+        hash_content(folder),
+    )
+    sha256 = hash_value([content, manifest.meaning])
+    return Checkpoint(name=SCRIPTED, folder=str(folder), sha256=sha256, content_sha256=content, manifests=(manifest,))
+
+
+def _with_the_fault(lessons: Sequence[Lesson], fault: str | None) -> Sequence[Lesson]:
+    """An episode that lacks the fault would be its own twin."""
+    if not fault:
+        return lessons
+    has = {one.scenario.id: {spec.name for spec in one.scenario.fault_specs} for one in lessons}
+    if not (
+        kept := [one for one in lessons if fault in (names := has[one.scenario.id]) or (names and fault == ALL_FAULTS)]
+    ):
+        choices = {name for names in has.values() for name in names}
+        hint = suggest(fault, {*choices, ALL_FAULTS}) if choices else "They have no fault at all."
+        raise InputError(f"--pairs: none of the scenarios has the fault '{fault}'. {hint}")
+    if left := [one.scenario.id for one in lessons if one not in kept]:
+        note(f"With no such fault to take away, these are left out: {some(left)}.")
+    return kept

@@ -1,0 +1,49 @@
+"""A dataset of fault values alone, for a training environment."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from simgate.datasets.plan import Plan
+from simgate.errors import InputError
+from simgate.evidence.cards import Card, Counts
+from simgate.rollout.randomisation import FILE, Randomisation
+from simgate.storage import write_atomic
+from simgate.tasks.registry import TASKS
+
+
+@dataclass(frozen=True)
+class Draws:
+    plan: Plan
+
+    def __post_init__(self) -> None:
+        if TASKS[task := self.plan.chosen.task].kind == "isaaclab":
+            raise InputError(
+                f"simgate resets the environments of {task} all at once, and a learner cannot wait for that. "
+                "Train it with its own randomisers, or on `simgate dataset export`."
+            )
+
+    @property
+    def key(self) -> str:
+        return self.plan.key(self.plan.observations)
+
+    def write(self, folder: Path, scratch: Path) -> Callable[..., Card]:
+        plan, edges = self.plan, self.plan.find_edges()
+        dealt = [one for number in range(plan.deals) for one in plan.deal(number, edges)]
+        found = Randomisation(
+            task=TASKS[plan.chosen.task].source,
+            builds=plan.spec.builds,
+            observations=plan.observations,
+            looks=not plan.spec.images.keys().isdisjoint(plan.observations),
+            cell=plan.runtime.rules,
+            violation_limits=plan.limits,
+            draws=[(one.lesson.scenario.id, replace(one.draw, seed=0)) for one in dealt],
+        )
+        write_atomic(folder / FILE, found.encode(plan.workspace.datasets / plan.name))
+        each = Counter((one.lesson.scenario.id, one.on_edge) for one in dealt)
+        counts = {
+            name: Counts(episodes=each[name, False] + each[name, True], on_edge=each[name, True]) for name, _ in each
+        }
+        return partial(plan.card, edges, counts, episodes=len(dealt))

@@ -1,0 +1,212 @@
+"""Roll a dataset's episodes out, and write them. A run that was cut short goes on from its last whole file."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from simgate.datasets.coco import Coco
+from simgate.datasets.edge import Edge
+from simgate.datasets.features import BOXES, SEGMENTATION, Features
+from simgate.datasets.lerobot import Episode, Place, Writer
+from simgate.datasets.mixing import Mix
+from simgate.datasets.plan import Dealt, Plan, check_errors
+from simgate.errors import InputError
+from simgate.evidence.cards import Card, Counts
+from simgate.gate.leaks import SEED
+from simgate.rollout.capture import REWARD
+from simgate.rollout.dispatch import run_draws
+from simgate.rollout.engines import ENGINES
+from simgate.rollout.monitors import Failure, Outcome
+from simgate.rollout.traces import Traced
+from simgate.storage import Record
+from simgate.terminal import episode_bar, note
+from simgate.text import count
+
+_FILE_EPISODES, _FILE_BYTES, _ROUND_BYTES = 512, 192 << 20, 1 << 30
+"""A file's episodes follow from the recipe alone, so that any machine writes the same dataset."""
+Ran = list[tuple[Dealt, Outcome | Failure]]
+"""An episode, or a pair."""
+
+
+class Progress(Record):
+    edges: dict[str, Edge]
+    deals: int = 0
+    real: int = 0
+    place: Place = Place()
+    synthetic: Place = Place()
+    counts: dict[str, Counts] = {}  # noqa: RUF012 (pydantic copies defaults)
+    left_out: dict[str, int] = {}  # noqa: RUF012
+
+
+class Episodes:
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._features, chosen = plan, Features(plan), plan.chosen
+        self._mix = Mix(plan, self._features, chosen.recipe.real) if chosen.recipe.real else None
+        expert_drives = chosen.recipe.drive == "expert"
+        driver, self._labeller = (chosen.expert, None) if expert_drives else (chosen.checkpoint, chosen.expert)
+        assert driver
+        self._driver = driver
+        self._prompt = chosen.recipe.prompt or (chosen.checkpoint or driver).manifest.prompt or chosen.task
+        served = {
+            one.sha256
+            for one in (driver, self._labeller)
+            if one and one.manifest.server and one.manifest.server.command
+        }
+        if len(served) > plan.workspace.settings.rollout.servers:
+            raise InputError("The checkpoint and the expert both need a server at once. Set rollout.servers to 2.")
+
+    @property
+    def key(self) -> str:
+        mix = self._mix
+        return self._plan.key(mix and [mix.real.sha256, [sorted(one.marks) for one in mix.takes]])
+
+    def write(self, folder: Path, scratch: Path) -> Callable[..., Card]:
+        """Returns what makes its card."""
+        plan, features, recipe, mix = self._plan, self._features, self._plan.chosen.recipe, self._mix
+        tasks = dict.fromkeys([self._prompt, *(one.task or plan.chosen.task for one in (mix.takes if mix else ()))])
+        self._writer, self._saved = (
+            Writer(folder, features.all, features.fps, list(tasks), recipe.lossy),
+            scratch / "progress.json",
+        )
+        labelled = any(key.startswith((BOXES, SEGMENTATION)) for key in features.all)
+        self._coco = Coco(folder, scratch, features.things, recipe.coco_every) if labelled else None
+        if self._saved.is_file():
+            self._done = Progress.read(self._saved)
+            note(f"Going on after {count(self._done.place.episodes, 'episode')}")
+        else:
+            self._done = Progress(edges=plan.find_edges())
+            self._done.write(self._saved)
+        self._roll_out()
+        if not self._done.synthetic.episodes:
+            raise InputError(
+                f"No episode is left: {', '.join(f'{n:,} {why}' for why, n in self._done.left_out.items())}."
+            )
+        if mix:
+            self._add_real(mix)
+        done = self._done
+        if self._coco:
+            self._coco.finish(done.synthetic.files, plan.name)
+        self._writer.finish(done.place, plan.chosen.task)
+        facts = {"episodes": done.place.episodes, "frames": done.place.frames, "left_out": done.left_out}
+        return partial(plan.card, done.edges, done.counts, real=mix and mix.told(done.real), **facts)
+
+    def _roll_out(self) -> None:
+        """One round is written while the next one runs."""
+        plan, settings, engine = self._plan, self._plan.workspace.settings.rollout, ENGINES[self._plan.runtime.engine]
+        each, episode_bytes = 2 if plan.chosen.recipe.pairs else 1, self._features.frame_bytes * plan.spec.ticks
+        in_file = max(min(_FILE_EPISODES, _FILE_BYTES // episode_bytes) // each, 1)
+        room = (settings.workers or engine.default_workers()) * (
+            settings.batch or engine.default_batch(plan.runtime.device)
+        )
+        most = _ROUND_BYTES // episode_bytes
+        in_round = in_file * max(min(most if plan.workspace.cluster else room, most) // (in_file * each), 1)
+        writing: Future[None] | None = None
+        with episode_bar(engine.name) as show, ThreadPoolExecutor(1) as thread:
+            for first in range(self._done.deals, plan.deals, in_round):
+                deals = [
+                    plan.deal(number, self._done.edges) for number in range(first, min(first + in_round, plan.deals))
+                ]
+                results = dict[int, Outcome | Failure]()
+                wanted = [(self._driver, one.draw) for deal in deals for one in deal]
+                with closing(
+                    run_draws(wanted, plan.runtime, settings, plan.workspace, self._features.capture, self._labeller)
+                ) as running:
+                    for index, result in running:
+                        results[index] = result
+                        show(first * each + len(results), plan.deals * each)
+                        if writing and writing.done():
+                            writing.result()
+                check_errors([one.error for one in results.values() if isinstance(one, Failure)], len(results))
+                ran = [
+                    [(one, results.pop(place * each + i)) for i, one in enumerate(deal)]
+                    for place, deal in enumerate(deals)
+                ]
+                if writing:
+                    writing.result()
+                writing = thread.submit(
+                    self._add_round, [ran[start : start + in_file] for start in range(0, len(ran), in_file)]
+                )
+                del ran
+            if writing:
+                writing.result()
+
+    def _add_round(self, files: list[list[Ran]]) -> None:
+        while files:
+            self._add_synthetic(files.pop(0))
+
+    def _add_synthetic(self, deals: Sequence[Ran]) -> None:
+        done, episodes = self._done, list[Episode]()
+        counts, left_out = dict(done.counts), Counter(done.left_out)
+        for ran in deals:
+            if why := self._unfit(ran):
+                left_out[why] += len(ran)
+                continue
+            first = done.place.episodes + len(episodes)
+            for place, (dealt, outcome) in enumerate(ran):
+                assert isinstance(outcome, Traced)
+                episodes.append(episode := self._episode(dealt, outcome, first + 1 - place if ran[1:] else None))
+                more = (
+                    1,
+                    episode.length,
+                    dealt.on_edge,
+                    dealt.is_twin,
+                    outcome.success,
+                    outcome.violates(self._plan.limits),
+                )
+                before = counts.get(name := dealt.lesson.scenario.id, Counts())
+                counts[name] = Counts(**{key: had + new for (key, had), new in zip(before, more, strict=True)})
+        if self._mix and episodes and not done.place.episodes:
+            self._mix.check_sizes(episodes)
+        if self._coco and episodes:
+            self._coco.add(episodes, done.place)
+        now = self._writer.add(episodes, done.place) if episodes else done.place
+        self._save(deals=done.deals + len(deals), place=now, synthetic=now, counts=counts, left_out=dict(left_out))
+
+    def _unfit(self, ran: Ran) -> str | None:
+        """A pair goes or stays whole."""
+        for _, result in ran:
+            if not isinstance(result, Traced):
+                return "ended in an error"
+            if not len(result.trace[REWARD]):
+                return "were over at their start"
+            if self._plan.chosen.recipe.only_good and not result.is_good(self._plan.limits):
+                return "failed or had a violation"
+        return None
+
+    def _episode(self, dealt: Dealt, outcome: Traced, twin: int | None) -> Episode:
+        facts = {
+            "origin": "synthetic",
+            "scenario": dealt.lesson.scenario.id,
+            "seed": dealt.draw.seed,
+            "faults": json.dumps(dealt.draw.faults, default=vars),
+            "on_edge": dealt.on_edge,
+            "twin": twin,
+            "counterfactual": dealt.is_twin,
+            "success": outcome.success,
+            "violation": outcome.violates(self._plan.limits),
+            "marks": [f"{SEED}{dealt.draw.seed}"],
+        }
+        frames = self._features.of_episode(outcome.trace, dealt.draw)
+        return Episode(frames, self._prompt, facts, self._features.labels(outcome.trace))
+
+    def _add_real(self, mix: Mix) -> None:
+        for numbers in self._real_files(mix, mix.count(self._done.synthetic.episodes)):
+            place = self._writer.add([mix.episode(number) for number in numbers], self._done.place)
+            self._save(real=numbers[-1] + 1, place=place)
+
+    def _real_files(self, mix: Mix, episodes: int) -> Iterator[list[int]]:
+        numbers, size = [], 0
+        for number in range(self._done.real, episodes):
+            numbers.append(number)
+            size += mix.take(number).length * self._features.frame_bytes
+            if size >= _FILE_BYTES or len(numbers) == _FILE_EPISODES or number == episodes - 1:
+                yield numbers
+                numbers, size = [], 0
+
+    def _save(self, **changes: object) -> None:
+        self._done = self._done.model_copy(update=changes)
+        self._done.write(self._saved)

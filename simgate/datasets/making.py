@@ -1,0 +1,88 @@
+"""From a recipe to a dataset's folder, which appears whole or not at all."""
+
+import errno
+import shutil
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from simgate import documents
+from simgate.datasets.choosing import choose
+from simgate.datasets.draws import Draws
+from simgate.datasets.episodes import Episodes
+from simgate.datasets.folder import CARD, PAGE, hash_dataset, own_marks, whole_card
+from simgate.datasets.page import page_of
+from simgate.datasets.plan import Plan
+from simgate.datasets.recipe import Recipe, recipe_path
+from simgate.errors import InputError, SimgateError
+from simgate.evidence.cards import Card, card_id, file_card, hash_marks
+from simgate.hashing import hash_value
+from simgate.rollout.code import hash_all_code
+from simgate.rollout.pool import kept_workers
+from simgate.storage import write_atomic
+from simgate.text import slug
+from simgate.workspace import Workspace
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@dataclass(frozen=True)
+class Made:
+    plan: Plan
+    id: str
+    card: Card
+    folder: Path
+    is_new: bool
+
+
+def make_dataset(workspace: Workspace, name: str | None, recipe: Recipe, replace: bool, keep_recipe: bool) -> Made:
+    """With no name, it gets one that the same request gets again."""
+    chosen = choose(workspace, recipe)
+    if not name:
+        actor = chosen.checkpoint.name if chosen.checkpoint else chosen.task
+        name = f"{slug(actor)[:60]}-{Plan(workspace, '', chosen).key()[:8]}"
+    path, plan, folder = recipe_path(workspace, name), Plan(workspace, name, chosen), workspace.datasets / name
+    maker = Episodes(plan) if recipe.kind == "episodes" else Draws(plan)
+    with workspace.lock(f"export of {name}"):
+        key, card = maker.key, whole_card(folder)
+        is_new = not card or card.made_from != key
+        if is_new and folder.exists() and not (folder / CARD).is_file():
+            raise InputError(f"{folder} is there, and simgate did not make it. Give the dataset another --name.")
+        if is_new and folder.exists() and not replace:
+            how = "was made from other settings, scenarios, checkpoints or code" if card else "has been changed"
+            raise InputError(f"{folder} {how}. Give another --name, or --replace it with a new version.")
+        try:
+            if keep_recipe:
+                write_atomic(path, documents.dump(chosen.recipe.written).encode())
+            card = _write(maker, key, folder) if is_new or not card else card
+            return Made(plan, file_card(workspace, folder / CARD, own_marks(folder)), card, folder, is_new)
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+            raise SimgateError(
+                f"There is no room for {folder}: {error.strerror}. Make some, and run this again: it goes on from "
+                "the last whole file."
+            ) from error
+
+
+def _write(maker: Episodes | Draws, key: str, target: Path) -> Card:
+    """Beside its place, since a move between disks is not one step."""
+    scratch, stamp = target.with_name(f".unfinished-{target.name}"), hash_value([key, hash_all_code()]).encode()
+    folder = scratch / "dataset"
+    if not ((scratch / "stamp").is_file() and (scratch / "stamp").read_bytes() == stamp):
+        shutil.rmtree(scratch, ignore_errors=True)
+        write_atomic(scratch / ".gitignore", b"*\n")
+        write_atomic(scratch / "stamp", stamp)
+    for torn in list(scratch.rglob(".partial-*")):
+        torn.unlink()
+    with kept_workers():
+        card_of = maker.write(folder, scratch)
+    card = card_of(made_from=key, sha256=hash_dataset(folder), marks_sha256=hash_marks(own_marks(folder)))
+    card.write(folder / CARD)
+    write_atomic(folder / PAGE, page_of(card_id(folder / CARD), card).encode())
+    (scratch / "stamp").unlink()
+    with suppress(FileNotFoundError):
+        target.rename(scratch / "replaced")
+    folder.rename(target)
+    shutil.rmtree(scratch)
+    return card

@@ -1,0 +1,154 @@
+"""All that decides a dataset's episodes, each of which can be worked out alone."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from simgate import __version__
+from simgate.datasets.choosing import Chosen, Lesson
+from simgate.datasets.edge import Edge, fit_edge, has_values, widened
+from simgate.datasets.recipe import ALL_FAULTS
+from simgate.errors import InputError, SimgateError, suggest
+from simgate.evidence.cards import Card, Counts, Drawn, Named
+from simgate.faults.base import Draw
+from simgate.hashing import derive_seed, hash_value
+from simgate.rollout.dispatch import run_draws
+from simgate.rollout.monitors import Failure
+from simgate.rollout.runtime import Runtime, find_runtime
+from simgate.scenarios.draws import draw
+from simgate.tasks.registry import TASKS
+from simgate.tasks.spec import TaskSpec
+from simgate.terminal import progress_bar
+from simgate.text import count
+from simgate.workspace import Workspace
+
+Edges = Mapping[str, Edge]
+"""By scenario."""
+_PILOT = 48, 256
+"""The fewest and the most episodes of a scenario's pilot."""
+
+
+@dataclass(frozen=True)
+class Dealt:
+    lesson: Lesson
+    draw: Draw
+    on_edge: bool
+    is_twin: bool = False
+
+
+@dataclass(frozen=True)
+class Plan:
+    workspace: Workspace
+    name: str
+    chosen: Chosen
+
+    @cached_property
+    def spec(self) -> TaskSpec:
+        return TASKS[self.chosen.task].spec
+
+    @cached_property
+    def runtime(self) -> Runtime:
+        return find_runtime(self.workspace, self.chosen.task, self.chosen.recipe.engine)
+
+    @cached_property
+    def observations(self) -> Sequence[str]:
+        """By default, those that the checkpoint takes."""
+        checkpoint, offered = self.chosen.checkpoint, [*self.spec.observations, *self.spec.images]
+        names = self.chosen.recipe.observations or (checkpoint.manifest.takes if checkpoint else ())
+        if unknown := [name for name in names if name not in offered]:
+            raise InputError(f"--observations: the task has no '{unknown[0]}'. {suggest(unknown[0], offered)}")
+        return names or list(self.spec.observations or self.spec.images)
+
+    @property
+    def limits(self) -> dict[str, float]:
+        return self.workspace.settings.gate.violation_limits
+
+    def key(self, *more: object) -> str:
+        """A hash of all that could make another dataset."""
+        chosen, runtime = self.chosen, self.runtime
+        lessons = [
+            (one.scenario.id, one.scenario.conditions, one.scenario.hazards, one.incidents) for one in chosen.lessons
+        ]
+        actors = [one and one.sha256 for one in (chosen.checkpoint, chosen.expert)]
+        machine = runtime.model_dump(mode="json")
+        return hash_value([self.name, chosen.recipe.written, lessons, actors, machine, self.limits, *more])
+
+    def _seed(self, lesson: Lesson, *parts: int | str) -> int:
+        """Its purpose is `data`, whatever the scenario's is, and no evidence has a seed of that purpose."""
+        return derive_seed("data", self.name, self.chosen.recipe.seed, lesson.scenario.id, *parts)
+
+    def deal(self, number: int, edges: Edges) -> list[Dealt]:
+        """An episode, or a pair. The scenarios take turns, and so do plain draws and those on the edge."""
+        recipe, (turn, place) = self.chosen.recipe, divmod(number, len(self.chosen.lessons))
+        lesson = self.chosen.lessons[place]
+        scenario, seed, edge = lesson.scenario, self._seed(lesson, turn), edges.get(lesson.scenario.id)
+        if edge and edge.weights and int((turn + 1) * recipe.edge) > int(turn * recipe.edge):
+            one = Dealt(lesson, edge.draw(self.spec, scenario, seed), on_edge=True)
+        else:
+            one = Dealt(lesson, draw(scenario.fault_specs, seed, scenario.time_limit_s), on_edge=False)
+        if not recipe.pairs:
+            return [one]
+        others = tuple(fault for fault in one.draw.faults if recipe.pairs not in (fault.name, ALL_FAULTS))
+        return [one, Dealt(lesson, replace(one.draw, faults=others), on_edge=False, is_twin=True)]
+
+    @property
+    def deals(self) -> int:
+        return self.chosen.recipe.episodes // (2 if self.chosen.recipe.pairs else 1)
+
+    def find_edges(self) -> dict[str, Edge]:
+        """The checkpoint runs a pilot in each scenario that will get a draw on its edge."""
+        chosen, each = self.chosen, -(-self.deals // len(self.chosen.lessons))
+        lessons = [one for one in chosen.lessons if has_values(one.scenario)]
+        if not chosen.checkpoint or not lessons or each * chosen.recipe.edge < 1:
+            return {}
+        size, settings = min(max(each // 8, _PILOT[0]), _PILOT[1]), self.workspace.settings.rollout
+        draws = [widened(self.spec, one.scenario, self._seed(one, "pilot", i)) for one in lessons for i in range(size)]
+        failed, errors, wanted = dict[int, bool](), [], [(chosen.checkpoint, one) for one in draws]
+        with progress_bar("pilot episodes") as show:
+            for index, result in run_draws(wanted, self.runtime, settings, self.workspace):
+                if isinstance(result, Failure):
+                    errors.append(result.error)
+                else:
+                    failed[index] = not result.is_good(self.limits)
+                show(len(failed) + len(errors), len(draws))
+        check_errors(errors, len(draws))
+        groups = ([i for i in range(place * size, (place + 1) * size) if i in failed] for place in range(len(lessons)))
+        return {
+            one.scenario.id: fit_edge([draws[i] for i in group], [failed[i] for i in group])
+            for one, group in zip(lessons, groups, strict=True)
+        }
+
+    def card(self, edges: Edges, counts: Mapping[str, Counts], **facts: object) -> Card:
+        chosen, runtime = self.chosen, self.runtime
+        checkpoint, expert = (
+            one and Named(name=one.name, sha256=one.sha256) for one in (chosen.checkpoint, chosen.expert)
+        )
+        scenarios = [
+            Drawn(
+                id=(name := one.scenario.id),
+                conditions=one.scenario.conditions,
+                faults=tuple(map(str, one.scenario.fault_specs)),
+                incidents=one.incidents,
+                hazards=one.scenario.hazards,
+                edge=edges[name].told if name in edges else "",
+                counts=counts.get(name, Counts()),
+            )
+            for one in chosen.lessons
+        ]
+        known = {
+            "name": self.name,
+            "kind": chosen.recipe.kind,
+            "task": chosen.task,
+            "recipe": chosen.recipe.written,
+            "checkpoint": checkpoint,
+            "expert": expert,
+            "scenarios": scenarios,
+            "versions": runtime.versions | {"simgate": __version__, "engine": runtime.engine, "device": runtime.device},
+        }
+        return Card.model_validate(known | facts)
+
+
+def check_errors(errors: Sequence[str], episodes: int) -> None:
+    """More than a few would leave a chosen part of the draws."""
+    if len(errors) > episodes / 4:
+        raise SimgateError(f"{len(errors):,} of {count(episodes, 'episode')} ended in an error: {min(errors)}")

@@ -1,0 +1,163 @@
+"""A dataset's card says what it holds and where that came from. It stays in git when the dataset itself has gone."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from simgate.errors import SimgateError
+from simgate.gate.decision import Decision
+from simgate.gate.leaks import MARKS, TrainedOn, Training
+from simgate.hashing import hash_value
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineups
+from simgate.storage import Part, Record, write_atomic
+from simgate.terminal import note
+from simgate.workspace import Workspace
+
+
+class Named(Part):
+    name: str
+    sha256: str
+
+
+class Counts(Part):
+    episodes: int = 0
+    frames: int = 0
+    on_edge: int = 0
+    twins: int = 0
+    successes: int = 0
+    violations: int = 0
+
+
+class Drawn(Part):
+    """What one scenario gave."""
+
+    id: str
+    conditions: str
+    faults: tuple[str, ...]
+    incidents: tuple[str, ...]
+    hazards: tuple[str, ...]
+    edge: str
+    """What the search for its edge found."""
+    counts: Counts
+
+
+class Mixed(Part):
+    """The real episodes."""
+
+    source: Named
+    episodes: int
+    distinct: int
+    frames: int
+    held_out: int
+    """Those that were left out as trials."""
+    unused: tuple[str, ...]
+    """Its features that the dataset has no place for."""
+
+
+class Card(Record):
+    name: str
+    kind: Literal["episodes", "randomisation", "outside"]
+    sha256: str
+    """Of its files, less the card."""
+    marks_sha256: str
+    made_from: str = ""
+    """A hash of its recipe and of all that the recipe named."""
+    task: str | None = None
+    recipe: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    checkpoint: Named | None = None
+    expert: Named | None = None
+    scenarios: tuple[Drawn, ...] = ()
+    real: Mixed | None = None
+    episodes: int = 0
+    frames: int = 0
+    left_out: dict[str, int] = {}  # noqa: RUF012
+    """By reason."""
+    versions: dict[str, str] = {}  # noqa: RUF012
+    source: str = ""
+    opaque: bool = False
+    """Both are for data that simgate did not make."""
+
+    @property
+    def incidents(self) -> tuple[str, ...]:
+        return tuple(sorted({incident for one in self.scenarios for incident in one.incidents}))
+
+
+def card_id(path: Path) -> str:
+    """NAME@VERSION, from the file's JSON, so that a field which a later release adds does not change it."""
+    found = json.loads(path.read_bytes())
+    return f"{found['name']}@{hash_value(found)[:12]}"
+
+
+def hash_marks(marks: pl.Series) -> str:
+    return hash_value(marks.unique().sort().str.join("\n").item())
+
+
+def file_card(workspace: Workspace, path: Path, marks: pl.Series) -> str:
+    """Keep the card that is in a file. Returns its id."""
+    name = card_id(path)
+    table = pl.DataFrame({"mark": marks.unique().sort()}).with_columns(dataset=pl.lit(name))
+    MARKS.write(table, workspace.cards / f"{name}.parquet")
+    write_atomic(workspace.cards / f"{name}.json", path.read_bytes())
+    return name
+
+
+def card_files(workspace: Workspace, name: str) -> list[Path]:
+    """For an id, or for every version of a name."""
+    return sorted(workspace.cards.glob(f"{name}.*" if "@" in name else f"{name}@*"))
+
+
+def card_ids(workspace: Workspace, name: str) -> list[str]:
+    return [path.stem for path in card_files(workspace, name) if path.suffix == ".json"]
+
+
+def read_card(workspace: Workspace, name: str) -> Card:
+    if not (path := workspace.cards / f"{name}.json").is_file():
+        raise SimgateError(f"{workspace.label(path)} is missing. Restore it from git.")
+    card = Card.read(path)
+    if card_id(path) != name:
+        raise SimgateError(f"{workspace.label(path)} has been altered. Restore it from git.")
+    return card
+
+
+def read_cards(workspace: Workspace) -> dict[str, Card]:
+    """By id. One that cannot be had is remarked on."""
+    found = {}
+    for name in card_ids(workspace, "*"):
+        try:
+            found[name] = read_card(workspace, name)
+        except SimgateError as error:
+            note(str(error))
+    return found
+
+
+def datasets_of(workspace: Workspace, checkpoints: Iterable[Checkpoint]) -> Iterator[str]:
+    """By id, or by name where that has no card."""
+    names = {name for one in checkpoints for name in one.trained_on}
+    return iter(sorted({one for name in names for one in card_ids(workspace, name) or [name]}))
+
+
+def read_training(workspace: Workspace, lineups: Lineups, earlier: Iterable[Decision]) -> tuple[Training, pl.DataFrame]:
+    """What a copy's manifest says counts too, and so does what an earlier decision was told."""
+    candidate, datasets, problems, tables = lineups.candidate, [], {}, [MARKS.of()]
+    has_files = candidate.manifest.entry != ""
+    same = (
+        one
+        for one in (*lineups.checkpoints, *(decision.candidate for decision in earlier))
+        if one.sha256 == candidate.sha256 or (has_files and one.content_sha256 == candidate.content_sha256)
+    )
+    for name in datasets_of(workspace, same):
+        try:
+            card, marks = read_card(workspace, name), MARKS.read(path := workspace.cards / f"{name}.parquet")
+            if hash_marks(marks["mark"]) != card.marks_sha256:
+                raise SimgateError(f"{workspace.label(path)} has been altered. Restore it from git.")
+        except SimgateError as error:
+            problems[name] = str(error).replace(f"{workspace.root}/", "")
+            continue
+        scenarios = tuple(one.id for one in card.scenarios)
+        datasets.append(TrainedOn(id=name, opaque=card.opaque, incidents=card.incidents, scenarios=scenarios))
+        tables.append(marks.with_columns(dataset=pl.lit(name)))
+    return Training(datasets=tuple(datasets), problems=problems), pl.concat(tables)
