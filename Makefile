@@ -1,9 +1,10 @@
 # uv comes from PATH, or is installed with pip into .tools/.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 SOURCE := simgate flows stages isaac_tasks
-COMPILE := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12 pyproject.toml --group dev
+PIN := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12
+COMPILE := $(PIN) pyproject.toml --group dev
 
-.PHONY: install install-isaac demo test test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
+.PHONY: install install-isaac demo mend test test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -11,9 +12,12 @@ install-isaac: .venv-isaac/.installed
 demo: install
 	.venv/bin/python examples/demo.py .demo
 
+mend: install
+	.venv/bin/python examples/mend.py .mend
+
 # In the order of the files' names, so that the slow flow tests do not start last.
 test: install
-	.venv/bin/pytest -m "not isaac and not install and not manual and not unattended and not cluster and not infra" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest -m "not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install
@@ -30,6 +34,9 @@ test-cluster: install
 test-infra: install .tools/infra/bin/weed
 	PATH="$(CURDIR)/.tools/infra/bin:$$PATH" .venv/bin/pytest -m infra
 
+test-lerobot: install .venv-lerobot/.installed
+	.venv/bin/pytest -m lerobot
+
 test-isaac: install-isaac
 	.venv-isaac/bin/pytest -m isaac
 
@@ -43,6 +50,7 @@ lint: install
 pins: | $(UV)
 	$(COMPILE) --universal --extra ray --extra services -o requirements/dev.txt
 	$(COMPILE) --python-platform x86_64-manylinux_2_36 --extra isaac --extra ray --no-emit-package omniverseclient -o requirements/isaac.txt
+	$(PIN) --python-platform x86_64-manylinux_2_36 requirements/lerobot.in -o requirements/lerobot.txt
 
 .venv/.installed: requirements/dev.txt
 .venv-isaac/.installed: requirements/isaac.txt
@@ -51,6 +59,11 @@ pins: | $(UV)
 	$(UV) pip sync --quiet --python $(@D) --compile-bytecode $(filter requirements/%,$^)
 	$(UV) pip install --quiet --python $(@D) --no-deps --editable .
 	$(@D)/bin/python -m compileall -q $(SOURCE)
+	touch $@
+
+.venv-lerobot/.installed: requirements/lerobot.txt | $(UV)
+	$(UV) venv --quiet --allow-existing $(@D)
+	$(UV) pip sync --quiet --python $(@D) $<
 	touch $@
 
 # pyenv refuses to run where .python-version names a version that it lacks, so this runs outside the checkout.

@@ -49,7 +49,7 @@ def train_and_gate(folder: Path, name: str, datasets: list[Any]) -> Any:
     print("The stand-in fleet runs its trials.")
     fleet.write(
         folder / "inbox" / f"{name}-trials.csv",
-        list(fleet.trials([read_checkpoint(folder / "checkpoints" / name, folder)])),
+        list(fleet.trials([read_checkpoint(folder / "checkpoints" / name, fleet.HERE)])),
     )
     return simgate(folder, "run", "--candidate", name, expect=(10, 11, 12))
 

@@ -12,14 +12,7 @@ from simgate.workspace import Workspace
 
 def configure_prefect(workspace: Workspace, log_name: str = "prefect") -> None:
     """Its home is in the workspace, and its log goes to a file."""
-    defaults = {
-        "PREFECT_HOME": str(workspace.state / "prefect"),
-        "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "120",
-        "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
-        "PREFECT_SERVER_UI_ENABLED": "false",
-    }
-    for name, value in defaults.items():
-        os.environ.setdefault(name, value)
+    os.environ.setdefault("PREFECT_HOME", str(workspace.state / "prefect"))
     import prefect.main  # noqa: F401 (sets up the logging that is changed below)
 
     log = logging.FileHandler(workspace.log(log_name), mode="w", encoding="utf-8")

@@ -34,7 +34,7 @@ def run_incidents(workspace: Workspace, names: Sequence[str], engine: str | None
 @contextmanager
 def _connecting(workspace: Workspace) -> Iterator[None]:
     sweep_at_exit()
-    starting: AbstractContextManager[None] = nullcontext()
+    starting: AbstractContextManager[object] = nullcontext()
     if os.environ.get("PREFECT_API_URL"):
         note("Joining the Prefect server in PREFECT_API_URL")
     elif address := served_address(workspace):

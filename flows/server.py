@@ -35,17 +35,17 @@ def own_server(workspace: Workspace, port: int) -> Iterator[None]:
         "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}",
     }
-    with _starting(workspace, ["prefect", "server", "start", "--ui"], port, settings, "prefect-server") as address:
+    with _starting(workspace, ["prefect", "server", "start", "--ui"], port, settings, "prefect-server"):
         pass
     try:
-        write_atomic(workspace.served_at, address.encode())
+        write_atomic(workspace.served_at, os.environ["PREFECT_API_URL"].encode())
         yield
     finally:
         workspace.served_at.unlink(missing_ok=True)
 
 
 @contextmanager
-def starting_temporary_server(workspace: Workspace) -> Iterator[None]:
+def starting_temporary_server(workspace: Workspace) -> "Iterator[subprocess.Popen[bytes]]":
     """It answers after the block, which can import Prefect meanwhile. The sweeper ends it.
 
     Prefect's own way to start one does those two things in turn.
@@ -54,24 +54,31 @@ def starting_temporary_server(workspace: Workspace) -> Iterator[None]:
         port = probe.getsockname()[1]
     command = ["uvicorn", "--factory", "prefect.server.api.server:create_app", "--log-level", "error"]
     settings = {"PREFECT_SERVER_UI_ENABLED": "false", "PREFECT__SERVER_EPHEMERAL": "1"}
-    with _starting(workspace, command, port, settings, "prefect-temporary"):
-        yield
+    with _starting(workspace, command, port, settings, "prefect-temporary") as server:
+        yield server
 
 
 @contextmanager
 def shared_server(workspace: Workspace) -> Iterator[None]:
     """One temporary server for all the commands that this process starts meanwhile. Each is spared some ten seconds."""
-    if not os.environ.get("PREFECT_API_URL"):
-        sweep_at_exit()
-        with starting_temporary_server(workspace):
-            pass
-    yield
+    if os.environ.get("PREFECT_API_URL"):
+        yield
+        return
+    sweep_at_exit()
+    with starting_temporary_server(workspace) as server:
+        pass
+    try:
+        yield
+    finally:
+        del os.environ["PREFECT_API_URL"]
+        server.terminate()
+        server.wait()
 
 
 @contextmanager
 def _starting(
     workspace: Workspace, module: list[str], port: int, settings: dict[str, str], log_name: str
-) -> Iterator[str]:
+) -> "Iterator[subprocess.Popen[bytes]]":
     address, log = f"http://127.0.0.1:{port}/api", workspace.log(log_name)
     os.environ["PREFECT_API_URL"] = address
     with workspace.lock("server"), log.open("wb") as output:  # Two servers must not set up one database at once.
@@ -85,7 +92,7 @@ def _starting(
             start_new_session=True,
         )
         deadline = time.monotonic() + _START_S
-        yield address
+        yield server
         while not answers(address):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise SimgateError(f"The Prefect server did not start. See {log}.")

@@ -1,5 +1,6 @@
 """A starting point for rsl_rl's PPO on the registered tasks. It has not been tuned."""
 
+import torch
 from isaaclab.utils import configclass
 from isaaclab_rl.rsl_rl import RslRlMLPModelCfg, RslRlOnPolicyRunnerCfg, RslRlPpoAlgorithmCfg
 
@@ -7,6 +8,7 @@ from isaaclab_rl.rsl_rl import RslRlMLPModelCfg, RslRlOnPolicyRunnerCfg, RslRlPp
 @configclass
 class RunnerCfg(RslRlOnPolicyRunnerCfg):  # type: ignore[misc]
     experiment_name = "simgate"
+    device = "cuda:0" if torch.cuda.is_available() else "cpu"
     num_steps_per_env = 24
     max_iterations = 1000
     save_interval = 100

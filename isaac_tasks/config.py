@@ -8,8 +8,8 @@ import torch
 from isaaclab import sim
 from isaaclab.actuators import ImplicitActuatorCfg
 from isaaclab.assets import ArticulationCfg, RigidObjectCfg
-from isaaclab.envs import ManagerBasedRLEnvCfg
-from isaaclab.managers import EventTermCfg
+from isaaclab.envs import ManagerBasedRLEnvCfg, mdp
+from isaaclab.managers import EventTermCfg, ObservationGroupCfg, ObservationTermCfg
 from isaaclab.scene import InteractiveSceneCfg
 from isaaclab.sensors import ContactSensorCfg
 from isaaclab.utils import configclass
@@ -35,7 +35,8 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     """For the episode loop, which observes, judges and ends episodes itself."""
     name, solver = task.spec.name, task.scene.solver
     free = max(sum(prop.free for prop in task.scene.props), 1)
-    actions = ActionsCfg()
+    actions, unread = ActionsCfg(), ObservationGroupCfg()
+    unread.action = ObservationTermCfg(func=mdp.last_action)  # Isaac Lab does not start with no observation.
     actions.controller = terms.ControllerCfg(task=name, structure=task.spec.structure)
     physics = NewtonCfg(
         use_cuda_graph=torch.cuda.is_available(),
@@ -57,7 +58,7 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     return ManagerBasedRLEnvCfg(
         scene=_scene(task),
         actions=actions,
-        observations={},
+        observations={"policy": unread},
         events={
             "colliders": EventTermCfg(func=terms.collide_boxes_as_mujoco_does, mode="startup"),
             "draws": EventTermCfg(func=ApplyDraws, mode="reset"),

@@ -6,6 +6,8 @@ from support import EXAMPLE, play, record, steady
 
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
+from simgate.rollout.capture import Capture
+from simgate.settings import GateSettings
 from simgate.tasks.ur3.cell import CAMERA
 
 STILL, SWEEP = steady(0, 0, 0, 0, -1), steady(1, 0, 0, 0, -1)
@@ -133,3 +135,15 @@ def test_the_policy_that_looks_succeeds_until_the_light_fails(camera):
     outcomes = play(camera, policy, {"dim_light": {"light_share": {"choice": [0.01, 1]}}}, detail="all", time_limit_s=3)
     lit = [bool(outcome.trace["rgb"].max() > 100) for outcome in outcomes]
     assert [outcome.success for outcome in outcomes] == lit and 2 < sum(lit) < 8
+
+
+def test_a_capture_labels_each_thing_and_has_its_pose_and_contacts(camera):
+    spec, images = camera.spec, ["depth", "rgb@labels"]
+    limits = GateSettings().violation_limits
+    capture = Capture(limits, [], ["part"], ["part/table"], [], [], images, spec.things, privileged=False)
+    [outcome] = play(camera, steady(0, 0, 0, 0, -1), count=1, detail=capture, time_limit_s=0.3)
+    labels, depth_m = outcome.trace["@image.rgb@labels"][-1], outcome.trace["@image.depth"][-1]
+    assert {spec.things[number - 1] for number in np.unique(labels) if number} == {"robot", "table", "bin", "part"}
+    away_m = np.linalg.norm(outcome.trace["true.poses"][-1, :3] - CAMERA.eye)
+    assert np.median(depth_m[labels == spec.things.index("part") + 1]) == pytest.approx(away_m - 0.02, abs=0.015)
+    assert outcome.trace["true.forces_n"][-1, 0] == pytest.approx(0.25 * 9.81, rel=0.1)

@@ -200,5 +200,6 @@ class Scenes:
         return self._envs
 
     def close(self):
-        if self._envs:
-            self._envs.close()
+        envs, self._envs = self._envs, None
+        if envs:
+            envs.close()

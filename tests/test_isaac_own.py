@@ -145,7 +145,8 @@ def test_isaac_labs_habits_do_not_reach_an_episode_and_each_physical_fault_does(
         assert moved(run(push), "cube").max() < 0.01 and moved(run(push | slippery), "cube") == pytest.approx(
             [slid] * 2, rel=0.25
         )
-        again = run()
+        again, now = run(), envs.read(np.arange(2))
+        assert now.physics()[0]["cube"] == pytest.approx(np.c_[now.observations["cube"], [[1, 0, 0, 0]] * 2], abs=0.01)
         assert all(again[name] == pytest.approx(plain[name][:, :2], abs=1e-4) for name in ("joint_pos", "cube"))
 
 

@@ -1,3 +1,5 @@
+import tomllib
+
 import pytest
 from support import PROJECT
 
@@ -49,3 +51,9 @@ def test_any_editor_gives_the_same_settings(tmp_path, encoding):
     text = "# réglages\r\ncandidate: v2\r\ngate:\r\n  confidence: 0.99\r\n"
     found = load(tmp_path, text.encode(encoding))
     assert (found.candidate, found.gate.confidence) == ("v2", 0.99)
+
+
+def test_the_wheel_is_told_of_every_package():
+    listed = tomllib.loads((PROJECT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(path.parent.relative_to(PROJECT).parts) for path in PROJECT.glob("simgate/**/__init__.py")}
+    assert len(found) > 20 and found <= set(listed)
