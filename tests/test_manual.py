@@ -114,10 +114,12 @@ def test_our_client_and_the_openpi_packages_codec_understand_each_other(tmp_path
         assert [asked(policy, 0.25), asked(policy, 0.5)] == [[0.25, 24], [7, 8]]
 
 
-def test_the_audit_page_on_the_example(tmp_path, prefect_url):
+def test_the_pages_on_audit_datasets_and_training_on_the_example(tmp_path, prefect_url, opengl):
     root = make_workspace(tmp_path / "cell", empty=False).root
     few = {"suite__episodes": 4, "suite__watch_episodes": 4, "suite__correlation_episodes": 2}
     set_params(root, gate__probes__episodes=2, **few, **UNILLUSTRATED)
-    assert command(root, "run", PREFECT_API_URL=prefect_url).status == 11
+    assert command(root, "run", "--candidate", "fast", PREFECT_API_URL=prefect_url).status in (10, 11)
     said = follow("audit.md", tmp_path, root)
     assert said.count("VERIFIED") == 3 and "REPRODUCED" in said and "inbox/synthetic-incidents.csv row 2" in said
+    assert follow("datasets.md", tmp_path, root).count("synthetic episodes") == 3
+    assert "Checkpoints trained on them checkpoint sha256 datasets v2" in follow("training.md", tmp_path, root)

@@ -176,11 +176,14 @@ def _make(
         "dvc": md5,
         "wall_s": time.monotonic() - started,
     }
+    edgeless = [one.id for one in card.scenarios if one.edge and not one.counts.on_edge]
     size = f", {count(card.frames, 'frame')}" * bool(card.frames)
     lines = [
         *table(*page.rows_of(card)),
-        *(f"{one.id}: {one.edge}" for one in card.scenarios if one.edge),
+        *(f"{one.id}: {one.edge}" for one in card.scenarios if one.counts.on_edge),
+        *[f"No edge was found in {some(edgeless)}, so their draws are plain."] * bool(edgeless),
         *page.summary(card),
+        f"A learner takes: {','.join(made.plan.observations)}",
         f"{made.id}{size}: {made.folder}{'' if made.is_new else ', which was up to date'}",
     ]
     answer(as_json, document, map(printable, lines))
