@@ -1,10 +1,12 @@
 # uv comes from PATH, or is installed with pip into .tools/.
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 SOURCE := simgate flows stages isaac_tasks
+# CI empties this, and lets Python compile only what it imports.
+BYTECODE ?= --compile-bytecode
 PIN := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12
 COMPILE := $(PIN) pyproject.toml --group dev
 
-.PHONY: install install-isaac demo mend test test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
+.PHONY: install install-isaac demo mend test test-flows test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -17,7 +19,10 @@ mend: install
 
 # In the order of the files' names, so that the slow flow tests do not start last.
 test: install
-	.venv/bin/pytest -m "not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	.venv/bin/pytest -m "not flows and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-flows: install
+	.venv/bin/pytest -m flows
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install
@@ -56,7 +61,7 @@ pins: | $(UV)
 .venv-isaac/.installed: requirements/isaac.txt
 .venv/.installed .venv-isaac/.installed: pyproject.toml | $(UV)
 	$(UV) venv --quiet --allow-existing $(@D)
-	$(UV) pip sync --quiet --python $(@D) --compile-bytecode $(filter requirements/%,$^)
+	$(UV) pip sync --quiet --python $(@D) $(BYTECODE) $(filter requirements/%,$^)
 	$(UV) pip install --quiet --python $(@D) --no-deps --editable .
 	$(@D)/bin/python -m compileall -q $(SOURCE)
 	touch $@

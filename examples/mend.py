@@ -21,6 +21,7 @@ sys.path.insert(0, str(Path(__file__).parent / "ur3"))
 import fleet
 from finetune import finetune
 
+KINDS = ("success", "violations")
 EPISODES, REHEARSED = 300, 600
 """Each dataset of the first size is made twice: the expert drives, and then it labels what `fast` does."""
 
@@ -54,28 +55,27 @@ def train_and_gate(folder: Path, name: str, datasets: list[Any]) -> Any:
     return simgate(folder, "run", "--candidate", name, expect=(10, 11, 12))
 
 
-def compared(decisions: list[Any], failed: list[str]) -> list[str]:
-    def rate(decision: Any, name: str) -> str:
-        found = next(check["rate"] for check in decision["checks"] if check["name"] == name)
-        return f"{found['events']}/{found['finished']} ({found['lower']:.0%} to {found['upper']:.0%})"
-
-    def others(decision: Any) -> str:
-        kinds = ("success", "violations", "regression", "incident")
-        named = [(check["name"].partition("/"), check["status"]) for check in decision["checks"]]
-        statuses = [status for (kind, _, subject), status in named if kind in kinds and subject not in failed]
-        return f"{statuses.count('pass')} of {len(statuses)} pass"
-
-    names = [f"{kind}/{scenario}" for scenario in failed for kind in ("success", "violations")]
-    rows = [
-        *((name, *(rate(one, name) for one in decisions)) for name in names),
-        ("checks on the other scenarios", *map(others, decisions)),
-        ("verdict (demonstration)", *(one["verdict"] for one in decisions)),
-    ]
+def compared(folder: Path, decisions: list[Any], incident: str, failed: list[str]) -> list[str]:
+    """The scenarios are run again at one count, since the gate stops each as soon as it is decided."""
+    names, columns = [incident, *(name for name in failed if not name.startswith(incident)), f"{incident}-harsher"], []
+    for one in decisions:
+        options = ("--checkpoint", one["candidate"], "--episodes", "200", *(f"--scenario={name}" for name in names))
+        rates = [found[kind] for found in simgate(folder, "rollout", *options)["scenarios"] for kind in KINDS]
+        statuses = [
+            check["status"]
+            for check in one["checks"]
+            for kind, _, subject in [check["name"].partition("/")]
+            if kind in (*KINDS, "regression", "incident") and subject not in failed
+        ]
+        cells = [f"{rate['events']}/{rate['finished']} ({rate['lower']:.0%} to {rate['upper']:.0%})" for rate in rates]
+        columns.append([*cells, f"{statuses.count('pass')} of {len(statuses)} pass", one["verdict"]])
+    labels = [f"{name.replace(incident, 'incident')}: {kind}" for name in names for kind in KINDS]
+    rows = zip([*labels, "the other scenarios' checks", "verdict (demonstration)"], *columns, strict=True)
     return table(("", *(one["candidate"] for one in decisions)), rows)
 
 
 def mend(folder: Path) -> None:
-    _, held = hold_fast(folder)
+    made, held = hold_fast(folder)
     drives = ("expert", "checkpoint")
     failures = [export(folder, f"failures-{who}", EPISODES, who, "--failed", held["decision"]) for who in drives]
     nominal = [export(folder, f"nominal-{who}", EPISODES, who, "--scenario", "nominal") for who in drives]
@@ -87,7 +87,7 @@ def mend(folder: Path) -> None:
     control = train_and_gate(folder, "control", [*nominal, rehearsal])
     mended = train_and_gate(folder, "mended", [*failures, rehearsal])
     simgate(folder, "audit", "trace", "T-1")
-    print("", *compared([held, control, mended], failed), f"Report: {mended['report']}", sep="\n")
+    print("", *compared(folder, [held, control, mended], made["id"], failed), f"Report: {mended['report']}", sep="\n")
     if mended["verdict"] != "ship":
         sys.exit("The example expected `mended` to ship.")
 

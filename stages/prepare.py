@@ -35,7 +35,7 @@ def run(workspace: Workspace) -> None:
     past.shipped(lineup.candidate.tasks).write(results.shipped)
     past.history().write(results.history)
     past.soundness().write(results.soundness)
-    training, marks = read_training(workspace, lineup, past.decisions)
+    training, marks = read_training(workspace, lineup, past)
     training.write(results.training)
     MARKS.write(marks, results.marks)
     read_register(workspace).write(results.hazards)

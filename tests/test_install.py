@@ -33,7 +33,8 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", ["wheel", "git"])
-def test_init_and_run_work_once_installed(repository, tmp_path, way):
+def test_init_and_run_work_once_installed(repository, tmp_path, way, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     source, python = f"simgate @ git+{repository.as_uri()}", sys.executable
     if way == "wheel":
         call(UV, "build", "--out-dir", tmp_path / "dist", cwd=repository)
@@ -43,13 +44,15 @@ def test_init_and_run_work_once_installed(repository, tmp_path, way):
         )
         python = oldest.stdout.strip() or python
     call(UV, "venv", "--python", python, "env", cwd=tmp_path)
-    call(UV, "pip", "install", "--python", "env", "--compile-bytecode", source, cwd=tmp_path)
+    call(UV, "pip", "install", "--python", "env", source, cwd=tmp_path)
     program = tmp_path / "env" / "bin" / "simgate"
     assert not list((tmp_path / "env").glob("lib/*/site-packages/stages"))
 
     assert command(tmp_path, "init", "cell", program=program).status == 0
     set_params(tmp_path / "cell", suite__episodes=30, suite__watch_episodes=30, suite__correlation_episodes=5)
+    set_params(tmp_path / "cell", gate__probes__episodes=4, report__curve_episodes=2, report__replays=1)
     answer = command(tmp_path / "cell", "run", "--candidate", "fast", program=program)
     assert (answer.status, answer.check("violations/slow-network")["status"]) == (10, "hold")
     assert answer["mlflow_run"] and "Hold (demonstration)" in (tmp_path / answer["report"]).read_text()
     assert "Traceback" not in answer.err
+    assert command(tmp_path / "cell", "dataset", "export", "--episodes", 2, program=program)["episodes"] == 2

@@ -86,6 +86,14 @@ def test_training_on_the_gates_own_episodes_holds_and_a_new_label_does_not_undo_
     assert training(root)[0] == "hold"
 
 
+def test_a_misspelt_dataset_keeps_it_from_ship_only_until_that_is_mended(root):
+    manifest = shutil.copytree(ROBUST, root / "checkpoints/v2") / "manifest.yaml"
+    manifest.write_text((text := manifest.read_text()) + "trained_on: latte\n")
+    assert training(root)[0] == "insufficient"
+    manifest.write_text(text)
+    assert training(root) == ("ship", [])
+
+
 def test_a_real_episode_that_turns_out_to_be_a_held_out_trial_holds(root, simgate, tmp_path):
     mixed = ("--real", record_v21(tmp_path / "floor"), "--real-share", 0.5, "--real-units", "tool_pos=m,action=delta")
     simgate("dataset", "export", "--name", "d", "--edge", 0, "--episodes", 4, "--observations", "tool_pos", *mixed)
@@ -99,7 +107,10 @@ def test_a_real_episode_that_turns_out_to_be_a_held_out_trial_holds(root, simgat
 
 
 def test_data_that_cannot_be_read_adds_no_checkpoint(root, simgate, tmp_path):
-    write_files(tmp_path, {"rounded.csv": "seed,x\n4.61169E+18,1\n"})
+    write_files(tmp_path, {"rounded.csv": "seed,x\n4.61169E+18,1\n", "cut.csv": "seed,x\n4611686018427390000,1\n"})
+    assert (
+        "lost their last digits" in simgate("checkpoints", "add", ROBUST, "--trained-on", tmp_path / "cut.csv")["error"]
+    )
     for data, says in (("nowhere", "no dataset, file or folder"), (tmp_path / "rounded.csv", "may have rounded")):
         assert says in simgate("checkpoints", "add", ROBUST, "--trained-on", data)["error"]
     assert not (root / "checkpoints/robust").exists()

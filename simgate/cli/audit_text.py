@@ -118,7 +118,7 @@ def archive(found: "Verified", contents: "Signed[Exported]") -> list[str]:
 
 def _cell(name: str, value: object) -> str:
     if isinstance(value, list):
-        return " ".join(value)
+        return " ".join(value[:3]) + f" and {len(value) - 3:,} more" * (len(value) > 3)
     text = "" if value is None else str(value)
     return text[:12] if name.endswith("sha256") else text[:100]
 

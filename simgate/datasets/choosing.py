@@ -50,6 +50,15 @@ class Chosen:
     """The one that the data is for, whose edge is sought."""
     expert: Checkpoint | None
 
+    @property
+    def sha256(self) -> str:
+        lessons = [
+            (one.scenario.id, one.scenario.conditions, one.scenario.hazards, one.incidents) for one in self.lessons
+        ]
+        return hash_value(
+            [self.recipe.written, lessons, [one and one.sha256 for one in (self.checkpoint, self.expert)]]
+        )
+
 
 def choose(workspace: Workspace, recipe: Recipe) -> Chosen:
     checkpoints, files = read_checkpoints(workspace.checkpoints, workspace.root), _decision_files(workspace, recipe)

@@ -20,7 +20,6 @@ from simgate.hashing import hash_value
 from simgate.rollout.code import hash_all_code
 from simgate.rollout.pool import kept_workers
 from simgate.storage import write_atomic
-from simgate.text import slug
 from simgate.workspace import Workspace
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -40,7 +39,7 @@ def make_dataset(workspace: Workspace, name: str | None, recipe: Recipe, replace
     chosen = choose(workspace, recipe)
     if not name:
         actor = chosen.checkpoint.name if chosen.checkpoint else chosen.task
-        name = f"{slug(actor)[:60]}-{Plan(workspace, '', chosen).key()[:8]}"
+        name = f"{actor.replace('.', '-')[:60]}-{chosen.sha256[:8]}"
     path, plan, folder = recipe_path(workspace, name), Plan(workspace, name, chosen), workspace.datasets / name
     maker = Episodes(plan) if recipe.kind == "episodes" else Draws(plan)
     with workspace.lock(f"export of {name}"):

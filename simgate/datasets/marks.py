@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from simgate.gate.leaks import EPISODE, SEED, START, TRIAL, recording_mark
 from simgate.gate.starts import start_id
@@ -30,10 +30,17 @@ def marks_in(row: Mapping[str, object]) -> Iterator[str]:
 
 def marks_of_cell(kind: str, text: str) -> Iterator[str]:
     if kind == SEED:
-        if not re.fullmatch(r"\d{1,19}", text):
+        if not re.fullmatch(r"\d{1,19}", text := re.sub(r"^(\d{1,15})\.0+$", r"\1", text)):
             raise ValueError(f"the seed '{text[:40]}' is no whole number. A spreadsheet may have rounded it")
         yield from (f"{SEED}{int(text)}", START + start_id(int(text)))
     elif kind == "recording":
         yield recording_mark(text)
     else:
         yield kind + (slug(text) if kind == START else text.lower().removesuffix(".0"))
+
+
+def check_seeds(marks: Iterable[str]) -> None:
+    """A spreadsheet keeps 15 digits, and a float 53 bits. Seeds that went through either would match nothing."""
+    long = [seed for mark in marks if mark.startswith(SEED) and (seed := int(mark.removeprefix(SEED))) > 10**17]
+    if long and all(seed % 1000 == 0 or float(seed) == seed for seed in long):
+        raise ValueError(f"its seeds, such as {min(long)}, have lost their last digits. Keep them as text or integers")

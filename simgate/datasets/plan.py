@@ -65,13 +65,7 @@ class Plan:
 
     def key(self, *more: object) -> str:
         """A hash of all that could make another dataset."""
-        chosen, runtime = self.chosen, self.runtime
-        lessons = [
-            (one.scenario.id, one.scenario.conditions, one.scenario.hazards, one.incidents) for one in chosen.lessons
-        ]
-        actors = [one and one.sha256 for one in (chosen.checkpoint, chosen.expert)]
-        machine = runtime.model_dump(mode="json")
-        return hash_value([self.name, chosen.recipe.written, lessons, actors, machine, self.limits, *more])
+        return hash_value([self.name, self.chosen.sha256, self.runtime.model_dump(mode="json"), self.limits, *more])
 
     def _seed(self, lesson: Lesson, *parts: int | str) -> int:
         """Its purpose is `data`, whatever the scenario's is, and no evidence has a seed of that purpose."""

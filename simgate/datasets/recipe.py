@@ -1,12 +1,13 @@
 """What a dataset is made from. It is kept in datasets/recipes/NAME.yaml, and its DVC stage reads it there."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from simgate import documents
-from simgate.documents import Document, KeyProblem, as_list, check_name
+from simgate.documents import Document, KeyProblem, as_list
 from simgate.errors import InputError
 from simgate.settings import Count, Share
 from simgate.workspace import Workspace
@@ -14,7 +15,7 @@ from simgate.workspace import Workspace
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 ImageKind = Literal["rgb", "depth", "segmentation", "boxes"]
 ALL_FAULTS = "all"
-_TAKEN = ("cards", "recipes", "dvc.yaml", "dvc.lock")
+_TAKEN = ("cards", "recipes")
 
 
 class Real(Document):
@@ -75,14 +76,14 @@ class Recipe(Document):
 
 
 def recipe_path(workspace: Workspace, name: str) -> Path:
-    try:
-        check_name(name)
-    except ValueError as error:
-        raise InputError(f"The dataset {error}") from error
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):  # It is also that of a DVC stage.
+        raise InputError(f"The dataset '{name}' has no valid name: use up to 100 letters, digits, '_' and '-'.")
     if name.lower() in _TAKEN:
         raise InputError(f"datasets/{name} has another use. Give the dataset another name.")
     return workspace.recipes / f"{name}.yaml"
 
 
 def read_recipe(workspace: Workspace, name: str) -> Recipe:
-    return documents.load(recipe_path(workspace, name), Recipe)
+    if not (recipe := documents.load(path := recipe_path(workspace, name), Recipe)).model_fields_set:
+        raise InputError(f"{path} is empty. Restore it from git, or export {name} again with its options.")
+    return recipe

@@ -74,7 +74,7 @@ class Recorded:
 
     def names(self, key: str) -> list[str]:
         """Empty where it does not name each value."""
-        return names_of(self.stated(key, "names"), self.stated(key, "shape"))
+        return names_of(self.stated(key, "names"), list(self.shapes[key]))
 
     @cached_property
     def sha256(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from simgate.datasets.folder import CARD, own_marks, whole_card
-from simgate.datasets.marks import COLUMNS, marks_of_cell
+from simgate.datasets.marks import COLUMNS, check_seeds, marks_of_cell
 from simgate.datasets.recorded import Recorded
 from simgate.errors import InputError, suggest
 from simgate.evidence.cards import Card, card_id, card_ids, datasets_of, file_card, hash_marks, read_card
@@ -91,7 +91,8 @@ def _marks_of(file: Path) -> Iterator[str]:
                         raise InputError(f"row {torn[ROW][0]}: {torn[FLAW][0]}.")
                     for column, kind in kinds.items():
                         cells = batch[column].cast(pl.String).str.strip_chars().drop_nulls().unique()
-                        yield from (mark for text in cells if text for mark in marks_of_cell(kind, text))
+                        check_seeds(marks := [mark for text in cells if text for mark in marks_of_cell(kind, text)])
+                        yield from marks
     except (InputError, ValueError) as error:
         raise InputError(f"--trained-on: {file}: {str(error).removesuffix('.')}.") from error
 

@@ -1,7 +1,11 @@
 """A dataset as a stage of datasets/dvc.yaml, which DVC then keeps."""
 
 import os
-from contextlib import chdir
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from simgate.datasets.choosing import SCRIPTED
@@ -19,22 +23,31 @@ def keep_in_dvc(workspace: Workspace, made: Made) -> str:
     from dvc.exceptions import DvcException
 
     here, name = workspace.datasets, made.card.name
-    with workspace.lock("run"), open_repo(workspace) as repo, chdir(here):
-        try:
-            stage = repo.stage.add(
-                name=name.replace(".", "_"),
-                cmd=f"simgate stage dataset {name}",
-                deps=sorted({os.path.relpath(path, here) for path in _inputs(workspace, made) if path.exists()}),
-                outs=[name],
-                force=True,
-            )
-            [stage] = repo.commit(f"dvc.yaml:{stage.name}", force=True, relink=False)
-        except (DvcException, OSError) as error:
-            cause = describe(error.__cause__ or error)
-            raise SimgateError(
-                f"{made.folder} is whole, and DVC could not keep it: {cause}. Mend that, and run this again."
-            ) from error
+    deps = sorted({os.path.relpath(path, here) for path in _inputs(workspace, made) if path.exists()})
+    try:
+        with workspace.lock("run"), _kept_whole(here), open_repo(workspace) as repo, chdir(here):
+            repo.stage.add(name=name, cmd=f"simgate stage dataset {name}", deps=deps, outs=[name], force=True)
+            [stage] = repo.commit(f"dvc.yaml:{name}", force=True, relink=False)
+    except (DvcException, OSError, sqlite3.Error) as error:
+        cause = describe(error.__cause__ or error).removesuffix(".")
+        raise SimgateError(
+            f"{made.folder} is whole, and DVC could not keep it: {cause}. Mend that, and run this again."
+        ) from error
     return str(stage.outs[0].hash_info.value)
+
+
+@contextmanager
+def _kept_whole(folder: Path) -> Iterator[None]:
+    """DVC writes its two files in place, and one that a full disk has torn would stop the night too."""
+    paths = folder / "dvc.yaml", folder / "dvc.lock"
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        before = {path: Path(shutil.copy2(path, f"{scratch}/old-{path.name}")) for path in paths if path.is_file()}
+        try:
+            yield
+        except BaseException:
+            for path in paths:
+                before[path].replace(path) if path in before else path.unlink(missing_ok=True)
+            raise
 
 
 def _inputs(workspace: Workspace, made: Made) -> list[Path]:

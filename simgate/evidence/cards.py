@@ -8,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from simgate.errors import SimgateError
-from simgate.gate.decision import Decision
+from simgate.evidence.decisions import Past
 from simgate.gate.leaks import MARKS, TrainedOn, Training
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
@@ -116,7 +116,7 @@ def card_ids(workspace: Workspace, name: str) -> list[str]:
 
 def read_card(workspace: Workspace, name: str) -> Card:
     if not (path := workspace.cards / f"{name}.json").is_file():
-        raise SimgateError(f"{workspace.label(path)} is missing. Restore it from git.")
+        raise SimgateError(f"{workspace.label(path)} is missing. Restore it from git, or mend the name.")
     card = Card.read(path)
     if card_id(path) != name:
         raise SimgateError(f"{workspace.label(path)} has been altered. Restore it from git.")
@@ -140,16 +140,17 @@ def datasets_of(workspace: Workspace, checkpoints: Iterable[Checkpoint]) -> Iter
     return iter(sorted({one for name in names for one in card_ids(workspace, name) or [name]}))
 
 
-def read_training(workspace: Workspace, lineups: Lineups, earlier: Iterable[Decision]) -> tuple[Training, pl.DataFrame]:
-    """What a copy's manifest says counts too, and so does what an earlier decision was told."""
+def read_training(workspace: Workspace, lineups: Lineups, past: Past) -> tuple[Training, pl.DataFrame]:
+    """What a copy's manifest says counts too, and so does each dataset that an earlier decision compared."""
     candidate, datasets, problems, tables = lineups.candidate, [], {}, [MARKS.of()]
-    has_files = candidate.manifest.entry != ""
-    same = (
-        one
-        for one in (*lineups.checkpoints, *(decision.candidate for decision in earlier))
-        if one.sha256 == candidate.sha256 or (has_files and one.content_sha256 == candidate.content_sha256)
-    )
-    for name in datasets_of(workspace, same):
+
+    def is_the_same(one: Checkpoint) -> bool:
+        has_files = bool(candidate.manifest.entry)
+        return one.sha256 == candidate.sha256 or (has_files and one.content_sha256 == candidate.content_sha256)
+
+    earlier = (Training.read(past.files(one.id).training) for one in past.decisions if is_the_same(one.candidate))
+    told = {dataset.id for training in earlier for dataset in training.datasets}
+    for name in sorted(told.union(datasets_of(workspace, filter(is_the_same, lineups.checkpoints)))):
         try:
             card, marks = read_card(workspace, name), MARKS.read(path := workspace.cards / f"{name}.parquet")
             if hash_marks(marks["mark"]) != card.marks_sha256:

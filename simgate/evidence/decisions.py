@@ -13,7 +13,7 @@ from simgate.gate.standard import Shipped, Standard
 from simgate.hashing import hash_file
 from simgate.workspace import Results, Workspace
 
-LEANED_ON = ("decision.json", "standard.json")
+LEANED_ON = ("decision.json", "standard.json", "training.json")
 """What later decisions read of a decision's folder."""
 
 
