@@ -122,6 +122,7 @@ def test_draws_gather_where_the_checkpoint_starts_to_fail(cell, simgate):
     made, [told] = Exported(answer), answer["scenarios"]
     edge, plain = (made.episodes.filter(on_edge=one) for one in (True, False))
     assert (len(edge), told["counts"]["on_edge"]) == (60, 60) and "The edge is near" in told["edge"]
+    assert "give --expert or --only-good" in answer.err
     assert plain["violation"].mean() > 0.85 and 0.2 < edge["violation"].mean() < 0.8
     evaluated = {one.seed for family in ("correlation", "any") for one in draws(scenario(LATE), family, 200)}
     assert made.episodes["seed"].n_unique() == 120 and evaluated.isdisjoint(made.episodes["seed"])
@@ -232,7 +233,7 @@ def test_a_teams_model_gives_poses_forces_depth_and_labels(workspace, simgate, o
     assert x_m == pytest.approx(made.values("observation.state", 0)) == -np.sign(x_m) * made.values("next.reward", 0)
     assert made.values("true.forces_n", 0)[-1, 0] == pytest.approx(9.81, rel=0.02)
     depth_mm, rgb = made.pictures("top_depth", 0)[-1], made.pictures("top", 0)[-1].astype(int)
-    assert (depth_mm[on_ball].min(), depth_mm[0, 0]) == pytest.approx((1600, 2000), abs=15)
+    assert (int(depth_mm[on_ball].min()), int(depth_mm[0, 0])) == pytest.approx((1600, 2000), abs=15)
     assert (rgb[on_ball, 0] - rgb[on_ball, 1]).mean() > 80 and on_ball.shape == (32, 48)
 
 
@@ -242,7 +243,7 @@ def test_dvc_keeps_each_version_and_no_night_makes_one(cell, simgate, monkeypatc
     assert first["new"] and not simgate(*EXPORT, "--episodes", 2)["new"]
     commit(cell)
     assert not git(cell, "ls-files", "datasets/d") and first["dvc"] in (cell / "datasets/dvc.lock").read_text()
-    assert "--replace" in simgate(*EXPORT, "--episodes", 3)["error"] and not git(cell, "status", "--short")
+    assert "(episodes from 2 to 3)" in simgate(*EXPORT, "--episodes", 3)["error"] and not git(cell, "status", "--short")
     write_scenario(cell, "nominal")
     assert Pipeline(Workspace(cell), Invocation()).stages() == STAGES
     dvc(cell, "repro", "datasets/dvc.yaml")
@@ -252,8 +253,11 @@ def test_dvc_keeps_each_version_and_no_night_makes_one(cell, simgate, monkeypatc
         and versions[first["dataset"]] is None
         and "nominal" in (cell / "datasets/d/README.md").read_text()
     )
-    git(cell, "checkout", "datasets/dvc.lock")
-    dvc(cell, "checkout", "datasets/dvc.yaml")
+    write_files(cell, {"datasets/recipes/d.yaml": {"scenarios": ["nomnal"]}})
+    failed = subprocess.run(["dvc", "repro", "datasets/dvc.yaml"], capture_output=True, text=True, check=False)
+    assert "Did you mean 'nominal'?" in failed.stderr and (cell / "datasets/d/meta/info.json").is_file()
+    git(cell, "checkout", "datasets")
+    dvc(cell, "checkout", "--force", "datasets/dvc.yaml")
     assert first["dataset"] in (cell / "datasets/d/README.md").read_text()
 
 
@@ -311,7 +315,7 @@ def test_what_is_left_out_is_counted_and_many_errors_stop_it(cell, simgate, monk
         (("--expert", "nobody"), "no checkpoint and no folder"),
         (("--expert", "none", "--drive", "expert"), "Name it with --expert"),
         (("--failed", "last"), "no decision"),
-        (("--real", "."), "--real-share: give this too"),
+        (("--real", "."), "needs --real and --real-share"),
         (("--real-units", "m"), "NAME=VALUE"),
     ],
 )

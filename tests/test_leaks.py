@@ -86,6 +86,13 @@ def test_training_on_the_gates_own_episodes_holds_and_a_new_label_does_not_undo_
     assert training(root)[0] == "hold"
 
 
+def test_an_evaluation_holds_unless_its_episodes_are_for_calibration(root, simgate, tmp_path):
+    write_files(root, {"inbox/c.csv": "trial,checkpoint,success,recording,split\nC,fast,no,eval_a/1,calibration\n"})
+    simgate("checkpoints", "add", ROBUST, "--name", "v2", "--trained-on", record_v21(tmp_path / "eval_a"))
+    verdict, [check] = training(root)
+    assert (verdict, check.numbers) == ("hold", {"evaluation_recordings": 3})
+
+
 def test_a_misspelt_dataset_keeps_it_from_ship_only_until_that_is_mended(root):
     manifest = shutil.copytree(ROBUST, root / "checkpoints/v2") / "manifest.yaml"
     manifest.write_text((text := manifest.read_text()) + "trained_on: latte\n")
@@ -100,7 +107,8 @@ def test_a_real_episode_that_turns_out_to_be_a_held_out_trial_holds(root, simgat
     write_files(tmp_path, {"blob.bin": "unknown"})
     simgate("checkpoints", "add", ROBUST, "--name", "v2", "--trained-on", "d", "--trained-on", tmp_path / "blob.bin")
     verdict, checks = training(root)
-    assert (verdict, [check.status for check in checks]) == ("ship", ["warn", "pass"])
+    assert (verdict, [check.status for check in checks]) == ("ship", ["warn", "warn"])
+    assert "in 1 file (blob.bin)" in checks[0].reason and "folder's name" in checks[1].reason
     write_files(root, {"inbox/old.csv": "trial,checkpoint,success,recording\nA,fast,no,floor/2\nB,fast,no,floor/9\n"})
     verdict, checks = training(root)
     assert (verdict, checks[0].numbers) == ("hold", {"held_out_trials": 1}) and "recording:floor/2" in checks[0].reason

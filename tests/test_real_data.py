@@ -27,12 +27,13 @@ def cell(workspace):
 def test_real_episodes_come_in_at_their_share_and_held_out_trials_stay_out(cell, simgate, tmp_path):
     real = record_v21(tmp_path / "Floor_1", episodes=6, trial_id=[None, None, "T-9", None, None, None])
     rows = ("T-1,fast,yes,team/floor_1#0,holdout", "T-9,fast,no,,holdout", "T-3,fast,yes,floor-1/3,calibration")
+    rows += ("T-4,fast,perhaps,floor_1/5,holdout",)
     write_files(cell, {"inbox/trials.csv": "\n".join(["trial,checkpoint,success,recording,split", *rows, ""])})
     answer = simgate(*EXPORT, "--real", real, "--real-share", 0.5, *UNITS)
     made = Exported(answer)
-    assert (answer["episodes"], answer["real"]["held_out"], answer["real"]["unused"]) == (12, 2, ["grip"])
+    assert (answer["episodes"], answer["real"]["held_out"], answer["real"]["unused"]) == (12, 3, ["grip"])
     mixed = made.episodes.filter(origin="real")
-    assert len(mixed) == 6 and set(mixed["source_episode"]) == {1, 3, 4, 5}
+    assert len(mixed) == 6 and set(mixed["source_episode"]) == {1, 3, 4}
     for episode, source in mixed.select("episode_index", "source_episode").iter_rows():
         assert made.values("observation.state", episode, "tool_pos.2") == pytest.approx(0.1 + source / 100)
     assert made.frames["real"].sum() == answer["real"]["frames"] == mixed["length"].sum()

@@ -45,7 +45,7 @@ class Lineage:
                     "episodes": card.episodes,
                     "frames": card.frames,
                     "mends": card.recipe.get("failed"),
-                    "scenarios": [one.id for one in card.scenarios],
+                    "scenarios": [one.id for one in card.used],
                     "incidents": list(card.incidents),
                 }
                 if (card := self.cards.get(name))

@@ -178,7 +178,7 @@ class Tracer:
 
     def _scenario(self, name: str) -> Trace | None:
         if found := self._by_name("scenario", name):
-            found.found |= self._lineage.after(lambda _, card: name in {one.id for one in card.scenarios})
+            found.found |= self._lineage.after(lambda _, card: name in {one.id for one in card.used})
         return found
 
     def _hazard(self, name: str) -> Trace | None:

@@ -48,6 +48,8 @@ def compare(
     if not (
         folder := next((one for one in (workspace.datasets / dataset, Path(dataset)) if (one / CARD).is_file()), None)
     ):
+        if (workspace.recipes / f"{dataset}.yaml").is_file():
+            raise InputError(f"The dataset {dataset} is not on this machine. `dvc pull datasets/dvc.yaml` fetches it.")
         names = [path.parents[1].name for path in workspace.datasets.glob(f"[!.]*/{CARD}")]
         raise InputError(f"There is no dataset '{dataset}' on this machine. {suggest(dataset, names)}")
     if (card := Card.read(folder / CARD)).kind != "episodes":
@@ -65,7 +67,7 @@ def compare(
     if not met:
         raise InputError(
             f"No channel of the logs ({some(sorted(strange), 8) or 'they have none'}) is one of the dataset's "
-            f"({some(list(channels), 8)}). Pair them with --match, or give --in-order."
+            f"({some(list(channels), 8)}). Pair them with --match{', or give --in-order' * (not in_order)}."
         )
     found = [one.compared(workspace.settings.gate.confidence) for name, one in channels.items() if name in met]
     found.sort(key=lambda one: -one.outside / one.samples)

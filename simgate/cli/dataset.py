@@ -153,7 +153,9 @@ def _recipe(workspace: "Workspace", name: str | None, kind: str, stated: dict[st
         keys, message = next(explain(invalid))
         key = ".".join(one for one in keys if isinstance(one, str))
         flag = "draws" if key == "episodes" != kind else _FLAGS.get(key, key.replace(".", "-").replace("_", "-"))
-        raise InputError(f"--{flag}: {message.replace('this key is required', 'give this too')}") from invalid
+        raise InputError(
+            f"--{flag}: {message.replace('this key is required', 'real data needs --real and --real-share')}"
+        ) from invalid
 
 
 def _make(
@@ -181,7 +183,8 @@ def _make(
     lines = [
         *table(*page.rows_of(card)),
         *(f"{one.id}: {one.edge}" for one in card.scenarios if one.counts.on_edge),
-        *[f"No edge was found in {some(edgeless)}, so their draws are plain."] * bool(edgeless),
+        *[f"{card.checkpoint and card.checkpoint.name} shows no edge in {some(edgeless)}, so those draws are plain."]
+        * bool(edgeless),
         *page.summary(card),
         f"A learner takes: {','.join(made.plan.observations)}",
         f"{made.id}{size}: {made.folder}{'' if made.is_new else ', which was up to date'}",
@@ -201,7 +204,7 @@ def list_datasets(as_json: AsJson = False) -> None:
         own = workspace.datasets / card.name / CARD
         here = own.is_file() and own.read_bytes() == (workspace.cards / f"{name}.json").read_bytes()
         facts = card.model_dump(mode="json", include={"kind", "task", "episodes", "frames"})
-        scenarios, path = [one.id for one in card.scenarios], workspace.label(own.parents[1]) if here else card.source
+        scenarios, path = [one.id for one in card.used], workspace.label(own.parents[1]) if here else card.source
         found.append(
             {"dataset": name, **facts, "scenarios": scenarios, "incidents": card.incidents, "path": path or None}
         )

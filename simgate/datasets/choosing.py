@@ -189,10 +189,10 @@ def _named(workspace: Workspace, task: str, names: Sequence[str]) -> list[Lesson
 def _roles(
     recipe: Recipe, task: str, checkpoint: Checkpoint | None, given: Checkpoint | None
 ) -> tuple[str | None, Checkpoint | None]:
-    """Who drives, and the expert. A checkpoint that is named drives, and has no expert unless one is named too."""
+    """Who drives, and the expert. A checkpoint that is named drives. It then has an expert only to mend a failure."""
     if recipe.kind == "randomisation":
         return None, None
-    by_default = recipe.expert is None and (recipe.drive == "expert" or not recipe.checkpoint)
+    by_default = recipe.expert is None and (recipe.drive == "expert" or bool(recipe.failed) or not recipe.checkpoint)
     expert = given or (_scripted(task) if recipe.expert == SCRIPTED or (by_default and task in _SCRIPTS) else None)
     drive = recipe.drive or ("checkpoint" if recipe.checkpoint or not expert else "expert")
     if not (expert if drive == "expert" else checkpoint):

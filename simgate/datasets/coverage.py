@@ -12,7 +12,7 @@ from simgate.datasets.features import REAL
 from simgate.datasets.lerobot import values_of
 from simgate.datasets.recorded import Recorded
 from simgate.gate.rates import Rate
-from simgate.rollout.capture import OBSERVATIONS, SENT, STATE
+from simgate.rollout.capture import ACTION, OBSERVATIONS, STATE
 from simgate.storage import Part
 
 BINS, _SAMPLE, _PLACES = 32, 20_000, 3
@@ -102,11 +102,11 @@ class Channel:
 
 
 def synthetic_channels(folder: Path) -> dict[str, Channel]:
-    """What the policy saw and sent. For an observation that it did not take, the truth."""
+    """What a learner sees, and is to do. For an observation that it did not take, the truth."""
     dataset = Recorded(folder)
     places = {
         name: (key, place)
-        for key in (OBSERVATIONS, STATE, SENT)
+        for key in (OBSERVATIONS, STATE, ACTION)
         if key in dataset.shapes
         for place, name in enumerate(dataset.names(key))
     }

@@ -24,7 +24,9 @@ def draw_coverage(title: str, channels: Sequence[tuple[Channel, Compared]], kind
             axes.stairs(
                 channel.counts / channel.counts.max(), edges, fill=True, color=BLUE, alpha=0.45, label="synthetic"
             )
-            counts, edges = np.histogram(channel.sample, 2 * BINS, (ends[0], max(ends[1], ends[0] + least)))
+            step = max(edges[1] - edges[0], least / 2)  # The same bins, unless the real range is far wider.
+            steps = np.arange(np.floor((ends[0] - low) / step), np.ceil((ends[1] - low) / step + 1e-6) + 1)
+            counts, edges = np.histogram(channel.sample, low + step * steps)
             axes.stairs(counts / counts.max(), edges, color=ORANGE, linewidth=1.4, label="real")
             for start, end, number in ((found.real[0], low, found.below), (high, found.real[1], found.above)):
                 if number:

@@ -46,6 +46,8 @@ class Episodes:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._features, chosen = plan, Features(plan), plan.chosen
         self._mix = Mix(plan, self._features, chosen.recipe.real) if chosen.recipe.real else None
+        if (chosen.recipe.lossy or "coco_every" in chosen.recipe.written) and not self._features.capture.images:
+            raise InputError("--lossy and --coco-every are for images, and it has none. Ask for them with --images.")
         expert_drives = chosen.recipe.drive == "expert"
         driver, self._labeller = (chosen.expert, None) if expert_drives else (chosen.checkpoint, chosen.expert)
         assert driver

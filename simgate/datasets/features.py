@@ -104,7 +104,7 @@ class Features:
         spec, asked, taken = plan.spec, set(plan.chosen.recipe.images), plan.observations
         views = list(spec.colour_views) if spec.views else [RGB] * bool(spec.image_px)
         if asked and not views:
-            raise InputError(f"--images: the task {spec.name} has no colour camera.")
+            raise InputError(f"--images: the task {spec.name} has no colour image among its observations.")
         if asked - {"rgb"} and not self.things:
             raise InputError(f"--images: the task {spec.name} gives only its own pictures, so ask for rgb alone.")
         if asked - {"rgb"} and len(self.things) > 255:

@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from simgate.hashing import hash_value
 from simgate.rollout.code import hash_all_code
 from simgate.rollout.pool import kept_workers
 from simgate.storage import write_atomic
+from simgate.terminal import note
 from simgate.workspace import Workspace
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -47,14 +49,20 @@ def make_dataset(workspace: Workspace, name: str | None, recipe: Recipe, replace
         is_new = not card or card.made_from != key
         if is_new and folder.exists() and not (folder / CARD).is_file():
             raise InputError(f"{folder} is there, and simgate did not make it. Give the dataset another --name.")
+        changes = _changes(card.recipe, chosen.recipe.written) if card else ""
         if is_new and folder.exists() and not replace:
-            how = "was made from other settings, scenarios, checkpoints or code" if card else "has been changed"
-            raise InputError(f"{folder} {how}. Give another --name, or --replace it with a new version.")
+            how = f"has another recipe ({changes})" if changes else "was made from other scenarios, checkpoints or code"
+            raise InputError(f"{folder} {how if card else 'has been changed'}. Give another --name, or --replace it.")
+        if changes:
+            note(f"The recipe of {name} changes: {changes}.")
         try:
             if keep_recipe:
-                write_atomic(path, documents.dump(chosen.recipe.written).encode())
+                write_atomic(path, documents.dump(chosen.recipe.written, inline=False).encode())
             card = _write(maker, key, folder) if is_new or not card else card
             return Made(plan, file_card(workspace, folder / CARD, own_marks(folder)), card, folder, is_new)
+        except KeyboardInterrupt:
+            note("Stopped. The same command goes on from the last whole file.")
+            raise
         except OSError as error:
             if error.errno not in _NO_ROOM:
                 raise
@@ -62,6 +70,11 @@ def make_dataset(workspace: Workspace, name: str | None, recipe: Recipe, replace
                 f"There is no room for {folder}: {error.strerror}. Make some, and run this again: it goes on from "
                 "the last whole file."
             ) from error
+
+
+def _changes(was: Mapping[str, object], now: Mapping[str, object]) -> str:
+    keys = (key for key in {**was, **now} if was.get(key) != now.get(key))
+    return "; ".join(f"{key} from {was.get(key, 'its default')} to {now.get(key, 'its default')}" for key in keys)
 
 
 def _write(maker: Episodes | Draws, key: str, target: Path) -> Card:

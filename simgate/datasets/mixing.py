@@ -6,37 +6,22 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from simgate.datasets.features import CAMERA, REAL, Features
+from simgate.datasets.held_out import free_takes
 from simgate.datasets.lerobot import Episode
 from simgate.datasets.plan import Plan
 from simgate.datasets.recipe import Real
 from simgate.datasets.recorded import Recorded, Take
 from simgate.errors import InputError, suggest
 from simgate.evidence.cards import Mixed, Named
-from simgate.fleet.intake import take_in
-from simgate.fleet.mapping import MappingRules
 from simgate.hashing import derive_seed
-from simgate.policies.checkpoints import read_checkpoints
 from simgate.policies.interface import same_unit
 from simgate.rollout.capture import ACTION, SENT, STATE
 from simgate.text import count, some
-from simgate.workspace import Workspace
 
 _OTHER_UNIT = 25.0
 """Degrees are 57 times radians."""
 _SAMPLE = 8
 _PLACES = ("timestamp", "frame_index", "episode_index", "index", "task_index")
-
-
-def free_takes(workspace: Workspace, real: Recorded) -> list[Take]:
-    """The inbox is taken in first, since its trials are held out too."""
-    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
-    taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, False)
-    if not (free := real.free_of(taken.store.trial_history())):
-        raise InputError(
-            f"Every episode of {real.folder} is a held-out trial, or is taken for one since the name begins with "
-            "eval_. Those train nothing."
-        )
-    return free
 
 
 def order_of(ours: Sequence[str], theirs: Sequence[str], width: int, in_order: bool) -> list[int] | None:

@@ -21,6 +21,11 @@ def summary(card: Card) -> Iterator[str]:
             yield f"{checkpoint} drove" + (
                 f", and each action is what the expert, {expert}, would have done." if expert else "."
             )
+        own = (one.counts for one in card.scenarios if not expert)
+        if any(one.violations or one.successes < one.episodes for one in own):
+            yield "Each action is its own, also where it went wrong. For imitation, give --expert or --only-good."
+    if unused := [one.id for one in card.scenarios if not one.counts.episodes]:
+        yield f"It has nothing of {some(unused)}."
     if card.recipe.get("failed"):
         yield f"Its scenarios failed in the decision {card.recipe['failed']}."
     if mixed := card.real:

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from simgate.datasets.coverage import Run
-from simgate.datasets.mixing import free_takes, order_of
+from simgate.datasets.held_out import free_takes
+from simgate.datasets.mixing import order_of
 from simgate.datasets.recorded import Recorded
 from simgate.errors import InputError
 from simgate.fleet.logs.lerobot import INFO
@@ -44,9 +45,15 @@ class RealRuns:
 
     def _of_dataset(self, real: Recorded) -> Iterator[Run]:
         names, takes = {}, [one for one in free_takes(self._workspace, real) if one.row.get("origin") != "synthetic"]
+        if not takes:
+            raise InputError(f"{real.folder} marks all its episodes as synthetic. Name real ones.")
         for key in (key for key in (STATE, ACTION) if len(real.shapes.get(key, ())) == 1):
             ours, theirs = self._ours.names(key) if key in self._ours.shapes else [], real.names(key)
             width, order = real.shapes[key][0], order_of(ours, theirs, real.shapes[key][0], self._in_order)
+            if self._in_order and not order:
+                note(
+                    f"The {key} of {real.name} has {width:,} values and ours {len(ours):,}, so they have no one order."
+                )
             own = [f"{key}.{name}" for name in theirs or range(width)]
             named = dict(zip(order, ours, strict=True)) if order else dict(enumerate(theirs if key == STATE else []))
             names[key] = [self._matches.get(name, named.get(place, name)) for place, name in enumerate(own)]

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +25,7 @@ from simgate.errors import InputError, describe
 from simgate.fleet import limits
 from simgate.fleet.logs.lerobot import INFO, names_of, read_info
 from simgate.fleet.tables.formats import SUFFIXES
-from simgate.gate.leaks import BESIDE, marks_of_trials, recording_mark
+from simgate.gate.leaks import BESIDE, recording_mark
 from simgate.hashing import files_in, hash_file, hash_files
 from simgate.text import decode
 
@@ -104,12 +104,15 @@ class Recorded:
             raise InputError(f"{self.folder} has no episode.")
         return [found[index] for index in sorted(found)]
 
-    def free_of(self, trials: pl.DataFrame) -> list[Take]:
-        """Those that are no held-out trial. LeRobot names its evaluations eval_, and there only calibration is free."""
-        marks = marks_of_trials(trials)
-        held_out, calibration = (set(marks.filter(split=split)["mark"]) for split in ("holdout", "calibration"))
-        evaluation = re.match(r"eval[-_]", self.name, re.IGNORECASE)
-        return [one for one in self.takes if not one.marks & held_out and (not evaluation or one.marks & calibration)]
+    @property
+    def is_evaluation(self) -> bool:
+        """LeRobot names those eval_."""
+        return bool(re.match(r"eval[-_]", self.name, re.IGNORECASE))
+
+    def free_of(self, held_out: Set[str], calibration: Set[str]) -> list[Take]:
+        """Those that are no held-out trial, by the marks of each split. Of an evaluation, only calibration is free."""
+        free = (one for one in self.takes if held_out.isdisjoint(one.marks))
+        return [one for one in free if not (self.is_evaluation and calibration.isdisjoint(one.marks))]
 
     def _path(self, pattern: str, take: Take, key: str = "") -> Path:
         """`pattern` is data_path or video_path."""

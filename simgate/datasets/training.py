@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from simgate.datasets.folder import CARD, own_marks, whole_card
+from simgate.datasets.held_out import known_trials
 from simgate.datasets.marks import COLUMNS, check_seeds, marks_of_cell
 from simgate.datasets.recorded import Recorded
 from simgate.errors import InputError, suggest
@@ -16,9 +17,10 @@ from simgate.evidence.cards import Card, card_id, card_ids, datasets_of, file_ca
 from simgate.evidence.tracking import Tracking
 from simgate.evidence.versions import Versions
 from simgate.fleet.logs.lerobot import INFO
+from simgate.fleet.sources.files import suffix_of
 from simgate.fleet.tables.base import FLAW, ROW
 from simgate.fleet.tables.formats import SUFFIXES, open_table
-from simgate.gate.leaks import EPISODE, FILE
+from simgate.gate.leaks import EPISODE, EVALUATION, FILE
 from simgate.hashing import files_in, hash_file, hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.text import slug, some
@@ -54,11 +56,16 @@ def _record_outside(workspace: Workspace, path: Path) -> str:
         raise InputError(f"--trained-on: {path} is empty.")
     hashes = {file.relative_to(path if path.is_dir() else path.parent).as_posix(): hash_file(file) for file in files}
     roots = [file.parents[1] for file in files if file.as_posix().endswith(f"/{INFO}") or file.as_posix() == INFO]
-    takes = [take for root in roots for take in Recorded(root).takes]
-    others = [file for file in files if not any(file.is_relative_to(root) for root in roots)]
-    named = {mark for take in takes for mark in take.marks} | {mark for file in others for mark in _marks_of(file)}
-    sheets = {FILE + sha256 for name, sha256 in hashes.items() if Path(name).suffix.lower() in SUFFIXES}
-    marks = pl.Series(sorted(named | (sheets if others else set())), dtype=pl.String)
+    recordings, named, unread = [Recorded(root) for root in roots], set[str](), []
+    takes = [take for one in recordings for take in one.takes]
+    for one in (one for one in recordings if one.is_evaluation):
+        free = {take.index for take in one.free_of(*known_trials(workspace))}
+        named |= {f"{EVALUATION}{one.name}/{take.index}" for take in one.takes if take.index not in free}
+    for file, (name, sha256) in zip(files, hashes.items(), strict=True):
+        if not any(file.is_relative_to(root) for root in roots):
+            named |= (found := set(_marks_of(file))) | ({FILE + sha256} if suffix_of(name) in SUFFIXES else set())
+            unread += [name] * (not found)
+    marks = pl.Series(sorted(named.union(*(take.marks for take in takes))), dtype=pl.String)
     card = Card(
         name=re.sub(r"[^a-z0-9]+", "-", slug(path.resolve().name))[:80].strip("-") or "data",
         kind="outside",
@@ -67,7 +74,9 @@ def _record_outside(workspace: Workspace, path: Path) -> str:
         episodes=len(takes),
         frames=sum(take.length for take in takes),
         source=workspace.label(path.resolve()),
-        opaque=not named,
+        recorded=sum(take.row.get("origin") != "synthetic" for take in takes),
+        unread=len(unread),
+        first_unread=tuple(unread[:3]),
     )
     with tempfile.TemporaryDirectory(dir=workspace.state) as scratch:
         card.write(written := Path(scratch) / "card.json")
@@ -78,7 +87,7 @@ def _marks_of(file: Path) -> Iterator[str]:
     """From a table's columns, or the name of a trajectory that a rollout kept."""
     if trajectory := re.fullmatch(r"([0-9a-f]{32})-[0-9a-f]+\.\d+\.npy", file.name):
         yield EPISODE + trajectory[1]
-    if file.suffix.lower() not in SUFFIXES:
+    if suffix_of(file.name) not in SUFFIXES:
         return
     try:
         with open_table(file, lambda cells: sum(slug(cell) in COLUMNS for cell in cells)) as sheets:

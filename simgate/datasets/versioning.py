@@ -26,7 +26,8 @@ def keep_in_dvc(workspace: Workspace, made: Made) -> str:
     deps = sorted({os.path.relpath(path, here) for path in _inputs(workspace, made) if path.exists()})
     try:
         with workspace.lock("run"), _kept_whole(here), open_repo(workspace) as repo, chdir(here):
-            repo.stage.add(name=name, cmd=f"simgate stage dataset {name}", deps=deps, outs=[name], force=True)
+            # Unless it persists, DVC deletes it before a stage that may then fail.
+            repo.stage.add(name=name, cmd=f"simgate stage dataset {name}", deps=deps, outs_persist=[name], force=True)
             [stage] = repo.commit(f"dvc.yaml:{name}", force=True, relink=False)
     except (DvcException, OSError, sqlite3.Error) as error:
         cause = describe(error.__cause__ or error).removesuffix(".")
@@ -60,5 +61,5 @@ def _inputs(workspace: Workspace, made: Made) -> list[Path]:
         *([workspace.scenarios] if recipe.scenarios or not recipe.failed else []),
         *actors,
         *([task.path, *task.files.values()] if isinstance(task, OwnTask) else []),
-        *([workspace.root / recipe.real.path] if recipe.real else []),
+        *([workspace.root / recipe.real.path, workspace.fleet] if recipe.real else []),
     ]

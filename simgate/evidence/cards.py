@@ -15,6 +15,7 @@ from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.storage import Part, Record, write_atomic
 from simgate.terminal import note
+from simgate.text import count, some
 from simgate.workspace import Workspace
 
 
@@ -78,12 +79,30 @@ class Card(Record):
     """By reason."""
     versions: dict[str, str] = {}  # noqa: RUF012
     source: str = ""
-    opaque: bool = False
-    """Both are for data that simgate did not make."""
+    recorded: int = 0
+    unread: int = 0
+    first_unread: tuple[str, ...] = ()
+    """These are for data that simgate did not make: its real episodes, and its files that name no seed or trial."""
+
+    @property
+    def used(self) -> tuple[Drawn, ...]:
+        """The scenarios that gave an episode."""
+        return tuple(one for one in self.scenarios if one.counts.episodes)
 
     @property
     def incidents(self) -> tuple[str, ...]:
-        return tuple(sorted({incident for one in self.scenarios for incident in one.incidents}))
+        return tuple(sorted({incident for one in self.used for incident in one.incidents}))
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        found = []
+        if self.real or self.recorded:
+            found.append("its real episodes are known only by their folder's name and their ids, which a copy may lack")
+        if self.unread:
+            found.append(
+                f"simgate found no seed or trial in {count(self.unread, 'file')} ({some([*self.first_unread])})"
+            )
+        return tuple(found)
 
 
 def card_id(path: Path) -> str:
@@ -158,7 +177,7 @@ def read_training(workspace: Workspace, lineups: Lineups, past: Past) -> tuple[T
         except SimgateError as error:
             problems[name] = str(error).replace(f"{workspace.root}/", "")
             continue
-        scenarios = tuple(one.id for one in card.scenarios)
-        datasets.append(TrainedOn(id=name, opaque=card.opaque, incidents=card.incidents, scenarios=scenarios))
+        scenarios = tuple(one.id for one in card.used)
+        datasets.append(TrainedOn(id=name, doubts=card.doubts, incidents=card.incidents, scenarios=scenarios))
         tables.append(marks.with_columns(dataset=pl.lit(name)))
     return Training(datasets=tuple(datasets), problems=problems), pl.concat(tables)

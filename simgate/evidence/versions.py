@@ -58,7 +58,7 @@ class Versions:
         client, tag = self._client, TRAINED_ON + dataset.replace("@", ".")
         if tag in client.get_model_version(version.name, version.version).tags:
             return
-        scenarios = some([one.id for one in card.scenarios], 40)
+        scenarios = some([one.id for one in card.used], 40)
         tags = {
             "simgate.dataset": dataset,
             "simgate.scenarios": scenarios,

@@ -16,12 +16,14 @@ MARKS = Table({"dataset": pl.String, "mark": pl.String})
 SEED, EPISODE, TRIAL, START, RECORDING = "seed:", "episode:", "trial:", "start:", "recording:"
 FILE, BESIDE = "file:", "beside:"
 """By its hash: a sheet that was trained on, and one that lies in the folder of a recorded dataset."""
+EVALUATION = "evaluation:"
+"""An episode that is held out by its dataset's name alone."""
 
 
 class TrainedOn(Part):
     id: str
-    opaque: bool
-    """Whether nothing in it says where it came from."""
+    doubts: tuple[str, ...] = ()
+    """Why an overlap could go unseen."""
     incidents: tuple[str, ...] = ()
     scenarios: tuple[str, ...] = ()
 
@@ -71,6 +73,7 @@ def check_training(
         "held-out trial": marks_of_trials(trials.filter(split="holdout")),
     }
     met = {noun: table.join(marks, on="mark") for noun, table in evidence.items()}
+    met["evaluation recording"] = marks.filter(pl.col("mark").str.starts_with(EVALUATION)).with_columns(id="mark")
     clean = []
     for one in training.datasets:
         shared = {noun: rows for noun, table in met.items() if len(rows := table.filter(dataset=one.id))}
@@ -85,13 +88,11 @@ def check_training(
                 f"{slug(noun).replace('-', '_')}s": float(rows["id"].n_unique()) for noun, rows in shared.items()
             }
             yield Check(name=f"training/{one.id}", status="hold", reason=reason, numbers=numbers)
-        elif one.opaque:
-            reason = (
-                f"The candidate was trained on {one.id}, which names no seed or trial, so an overlap may go unseen."
-            )
+        elif one.doubts:
+            reason = f"The candidate was trained on {one.id}. No overlap shows, but {', and '.join(one.doubts)}."
             yield Check(name=f"training/{one.id}", status="warn", reason=reason)
         else:
             clean.append(one.id)
     if clean:
-        reason = f"The candidate was trained on {some(clean)}, where no seed or held-out trial of its evidence is."
+        reason = f"The candidate was trained on {some(clean)}, which shares no seed or trial with its evidence."
         yield Check(name="training", status="pass", reason=reason)

@@ -155,7 +155,7 @@ class Planner:
             )
             if better.settles > chance.settles + 0.05:
                 yield (
-                    f"A count of {better.per_stratum} would settle it with about "
+                    f"A count of {better.per_stratum} would settle it with "
                     f"{_about(better.settles)}. To take that, set "
                     f"gate.trials.{key} before the first trial."
                 )

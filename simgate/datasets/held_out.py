@@ -1,0 +1,34 @@
+"""Keep the recordings of held-out trials away from training."""
+
+import json
+
+from simgate.datasets.marks import marks_in
+from simgate.datasets.recorded import Recorded, Take
+from simgate.errors import InputError
+from simgate.fleet.intake import take_in
+from simgate.fleet.mapping import MappingRules
+from simgate.gate.leaks import marks_of_trials
+from simgate.policies.checkpoints import read_checkpoints
+from simgate.text import slug
+from simgate.workspace import Workspace
+
+
+def known_trials(workspace: Workspace) -> tuple[set[str], set[str]]:
+    """The marks of those that are held out, and of those for calibration.
+
+    The inbox is taken in first. A row in quarantine that may be a trial counts as held out.
+    """
+    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+    store = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, False).store
+    marks = marks_of_trials(store.trial_history())
+    held_out, calibration = (set(marks.filter(split=split)["mark"]) for split in ("holdout", "calibration"))
+    for row in map(json.loads, store.quarantine().filter("may_be_trial")["cells"].drop_nulls()):
+        held_out.update(marks_in({header: cell for header, cell in row.items() if "seed" not in slug(header)}))
+    return held_out, calibration
+
+
+def free_takes(workspace: Workspace, real: Recorded) -> list[Take]:
+    if not (free := real.free_of(*known_trials(workspace))):
+        why = ", or is taken for one since the name begins with eval_" * real.is_evaluation
+        raise InputError(f"Every episode of {real.folder} is a held-out trial{why}. Those train nothing.")
+    return free
