@@ -21,6 +21,7 @@ from simgate.rollout.capture import REWARD
 from simgate.rollout.dispatch import run_draws
 from simgate.rollout.engines import ENGINES
 from simgate.rollout.monitors import Failure, Outcome
+from simgate.rollout.runner import OnProgress
 from simgate.rollout.traces import Traced
 from simgate.storage import Record
 from simgate.terminal import episode_bar, note
@@ -96,45 +97,51 @@ class Episodes:
         facts = {"episodes": done.place.episodes, "frames": done.place.frames, "left_out": done.left_out}
         return partial(plan.card, done.edges, done.counts, real=mix and mix.told(done.real), **facts)
 
+    def _sizes(self) -> tuple[int, int]:
+        """The deals in a file, and in a round, which is as many whole files as the workers have room for."""
+        plan, settings, engine = self._plan, self._plan.workspace.settings.rollout, ENGINES[self._plan.runtime.engine]
+        episode_bytes, batch = self._features.frame_bytes * plan.spec.ticks, engine.default_batch(plan.runtime.device)
+        in_file = max(min(_FILE_EPISODES, _FILE_BYTES // episode_bytes) // plan.dealt, 1)
+        room, most = (
+            (settings.workers or engine.default_workers()) * (settings.batch or batch),
+            _ROUND_BYTES // episode_bytes,
+        )
+        return in_file, in_file * max(
+            (most if plan.workspace.cluster else min(room, most)) // (in_file * plan.dealt), 1
+        )
+
     def _roll_out(self) -> None:
         """One round is written while the next one runs."""
-        plan, settings, engine = self._plan, self._plan.workspace.settings.rollout, ENGINES[self._plan.runtime.engine]
-        each, episode_bytes = 2 if plan.chosen.recipe.pairs else 1, self._features.frame_bytes * plan.spec.ticks
-        in_file = max(min(_FILE_EPISODES, _FILE_BYTES // episode_bytes) // each, 1)
-        room = (settings.workers or engine.default_workers()) * (
-            settings.batch or engine.default_batch(plan.runtime.device)
-        )
-        most = _ROUND_BYTES // episode_bytes
-        in_round = in_file * max(min(most if plan.workspace.cluster else room, most) // (in_file * each), 1)
+        plan, (in_file, in_round), errors = self._plan, self._sizes(), list[str]()
         writing: Future[None] | None = None
-        with episode_bar(engine.name) as show, ThreadPoolExecutor(1) as thread:
+        with episode_bar(plan.runtime.engine) as show, ThreadPoolExecutor(1) as thread:
             for first in range(self._done.deals, plan.deals, in_round):
-                deals = [
-                    plan.deal(number, self._done.edges) for number in range(first, min(first + in_round, plan.deals))
-                ]
-                results = dict[int, Outcome | Failure]()
-                wanted = [(self._driver, one.draw) for deal in deals for one in deal]
-                with closing(
-                    run_draws(wanted, plan.runtime, settings, plan.workspace, self._features.capture, self._labeller)
-                ) as running:
-                    for index, result in running:
-                        results[index] = result
-                        show(first * each + len(results), plan.deals * each)
-                        if writing and writing.done():
-                            writing.result()
-                check_errors([one.error for one in results.values() if isinstance(one, Failure)], len(results))
-                ran = [
-                    [(one, results.pop(place * each + i)) for i, one in enumerate(deal)]
-                    for place, deal in enumerate(deals)
-                ]
+                last = min(first + in_round, plan.deals)
+                deals = [plan.deal(number, self._done.edges) for number in range(first, last)]
+                ran = self._run(deals, first * plan.dealt, show)
+                errors += (result.error for deal in ran for _, result in deal if isinstance(result, Failure))
+                check_errors(errors, last * plan.dealt)
                 if writing:
                     writing.result()
-                writing = thread.submit(
-                    self._add_round, [ran[start : start + in_file] for start in range(0, len(ran), in_file)]
-                )
+                writing = thread.submit(self._add_round, [ran[at : at + in_file] for at in range(0, len(ran), in_file)])
                 del ran
             if writing:
                 writing.result()
+
+    def _run(self, deals: Sequence[list[Dealt]], before: int, show: OnProgress) -> list[Ran]:
+        """Workers are dealt episodes in turn, as the scenarios are. Sorted by scenario, each gets the same mix."""
+        plan, dealt, results = self._plan, [one for deal in deals for one in deal], dict[int, Outcome | Failure]()
+        order = sorted(
+            range(len(dealt)), key=lambda at: (dealt[at].lesson.scenario.id, dealt[at].on_edge, dealt[at].is_twin)
+        )
+        wanted, settings = [(self._driver, dealt[at].draw) for at in order], plan.workspace.settings.rollout
+        with closing(
+            run_draws(wanted, plan.runtime, settings, plan.workspace, self._features.capture, self._labeller)
+        ) as running:
+            for index, result in running:
+                results[order[index]] = result
+                show(before + len(results), plan.deals * plan.dealt)
+        return [[(one, results[at * plan.dealt + i]) for i, one in enumerate(deal)] for at, deal in enumerate(deals)]
 
     def _add_round(self, files: list[list[Ran]]) -> None:
         while files:

@@ -225,5 +225,5 @@ def png(picture: NDArray[Any]) -> bytes:
 def _write(table: Any, path: Path) -> None:
     data, rows = pa.BufferOutputStream(), max(len(table) * _GROUP_BYTES // max(table.nbytes, 1), 1)
     table = table.replace_schema_metadata({**(table.schema.metadata or {}), "simgate.format": "1"})
-    pq.write_table(table, data, rows, compression="zstd", use_dictionary=False)
+    pq.write_table(table, data, rows, compression="zstd", use_dictionary=False, write_statistics=["episode_index"])
     write_atomic(path, data.getvalue())

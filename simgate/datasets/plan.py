@@ -12,8 +12,9 @@ from simgate.errors import InputError, SimgateError, suggest
 from simgate.evidence.cards import Card, Counts, Drawn, Named
 from simgate.faults.base import Draw
 from simgate.hashing import derive_seed, hash_value
+from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.dispatch import run_draws
-from simgate.rollout.monitors import Failure
+from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import draw
 from simgate.tasks.registry import TASKS
@@ -86,31 +87,46 @@ class Plan:
         return [one, Dealt(lesson, replace(one.draw, faults=others), on_edge=False, is_twin=True)]
 
     @property
+    def dealt(self) -> int:
+        """The episodes in a deal."""
+        return 2 if self.chosen.recipe.pairs else 1
+
+    @property
     def deals(self) -> int:
-        return self.chosen.recipe.episodes // (2 if self.chosen.recipe.pairs else 1)
+        return self.chosen.recipe.episodes // self.dealt
 
     def find_edges(self) -> dict[str, Edge]:
-        """The checkpoint runs a pilot in each scenario that will get a draw on its edge."""
+        """The checkpoint runs a pilot in each scenario. For a large dataset, one that has both outcomes goes on."""
         chosen, each = self.chosen, -(-self.deals // len(self.chosen.lessons))
         lessons = [one for one in chosen.lessons if has_values(one.scenario)]
         if not chosen.checkpoint or not lessons or each * chosen.recipe.edge < 1:
             return {}
-        size, settings = min(max(each // 8, _PILOT[0]), _PILOT[1]), self.workspace.settings.rollout
-        draws = [widened(self.spec, one.scenario, self._seed(one, "pilot", i)) for one in lessons for i in range(size)]
-        failed, errors, wanted = dict[int, bool](), [], [(chosen.checkpoint, one) for one in draws]
+        found = self._pilot(chosen.checkpoint, lessons, range(_PILOT[0]))
+        mixed = [one for one in lessons if len({failed for _, failed in found[one.scenario.id]}) > 1]
+        for name, more in self._pilot(chosen.checkpoint, mixed, range(_PILOT[0], min(each // 8, _PILOT[1]))).items():
+            found[name] += more
+        return {name: fit_edge([one for one, _ in ran], [failed for _, failed in ran]) for name, ran in found.items()}
+
+    def _pilot(
+        self, checkpoint: Checkpoint, lessons: Sequence[Lesson], numbers: range
+    ) -> dict[str, list[tuple[Draw, bool]]]:
+        """By scenario: each draw that had an outcome, and whether it failed."""
+        draws = [
+            (one.scenario.id, widened(self.spec, one.scenario, self._seed(one, "pilot", n)))
+            for one in lessons
+            for n in numbers
+        ]
+        wanted, results = [(checkpoint, one) for _, one in draws], dict[int, Outcome | Failure]()
         with progress_bar("pilot episodes") as show:
-            for index, result in run_draws(wanted, self.runtime, settings, self.workspace):
-                if isinstance(result, Failure):
-                    errors.append(result.error)
-                else:
-                    failed[index] = not result.is_good(self.limits)
-                show(len(failed) + len(errors), len(draws))
-        check_errors(errors, len(draws))
-        groups = ([i for i in range(place * size, (place + 1) * size) if i in failed] for place in range(len(lessons)))
-        return {
-            one.scenario.id: fit_edge([draws[i] for i in group], [failed[i] for i in group])
-            for one, group in zip(lessons, groups, strict=True)
-        }
+            for index, result in run_draws(wanted, self.runtime, self.workspace.settings.rollout, self.workspace):
+                results[index] = result
+                show(len(results), len(draws))
+        check_errors([one.error for one in results.values() if isinstance(one, Failure)], len(draws))
+        found: dict[str, list[tuple[Draw, bool]]] = {one.scenario.id: [] for one in lessons}
+        for index, (name, drawn) in enumerate(draws):
+            if isinstance(outcome := results[index], Outcome):
+                found[name].append((drawn, not outcome.is_good(self.limits)))
+        return found
 
     def card(self, edges: Edges, counts: Mapping[str, Counts], **facts: object) -> Card:
         chosen, runtime = self.chosen, self.runtime

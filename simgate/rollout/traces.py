@@ -1,5 +1,7 @@
 """What happened in an episode tick by tick, for a search or a replay."""
 
+import ast
+import functools
 import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -123,5 +125,17 @@ def pack(trace: Trace) -> bytes:
 
 
 def unpack(data: bytes) -> Trace:
-    found = np.load(io.BytesIO(data), allow_pickle=False, max_header_size=1 << 20)
-    return {name: found[name] for name in found.dtype.names}
+    """The header is a line of Python, after 10 bytes in the format's first version and 12 in the later ones."""
+    first, encoding = 10 if data[6:7] == b"\x01" else 12, "utf-8" if data[6:7] == b"\x03" else "latin1"
+    after = data.index(b"\n", first) + 1
+    found = np.frombuffer(bytearray(memoryview(data)[after:]), _kind_of(data[first:after].decode(encoding))).reshape(())
+    return {name: found[name] for name in found.dtype.names or ()}
+
+
+@functools.lru_cache(1024)
+def _kind_of(header: str) -> np.dtype[Any]:
+    """`numpy.load` spends most of its time on this, and episodes of one length share it."""
+    try:
+        return np.lib.format.descr_to_dtype(ast.literal_eval(header)["descr"])
+    except (SyntaxError, KeyError, TypeError) as error:
+        raise ValueError("the header is damaged") from error
