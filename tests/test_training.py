@@ -2,9 +2,10 @@
 
 import gymnasium
 import numpy as np
+import onnxruntime
 import pytest
 from made_datasets import LATE
-from support import TASK, Scripted, write_files, write_scenario
+from support import EXAMPLE, TASK, Scripted, write_files, write_scenario
 from test_datasets import BALL, traced
 from test_own_tasks import gym_task
 
@@ -79,3 +80,13 @@ def test_an_error_truncates_its_episode_and_the_next_one_starts(workspace, simga
     assert abs(env.step(np.array([0, 0]))[0][0, 0]) < 0.02
     with pytest.raises(InputError, match="dataset randomise"):
         make_env("nowhere")
+
+
+def test_fine_tuning_starts_from_the_very_network_that_was_held(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE)
+    import finetune
+
+    model, seen = EXAMPLE / "checkpoints/fast/policy.onnx", np.random.default_rng(0).normal(0, 0.1, (8, 15))
+    [actions] = onnxruntime.InferenceSession(model).run(None, {"obs": seen.astype(np.float32)})
+    found = finetune.load(model).predict(seen @ finetune.FEATURES - finetune.CENTRE) / finetune.WEIGHTS
+    assert found == pytest.approx(actions, abs=1e-3)

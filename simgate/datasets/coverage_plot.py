@@ -12,7 +12,8 @@ MOST, _ACROSS = 36, 4
 
 
 def draw_coverage(title: str, channels: Sequence[tuple[Channel, Compared]], kind: str) -> bytes:
-    """The first of them. Each side is scaled to its own peak."""
+    """The first of them, less those that are one value on both sides. Each side is scaled to its own peak."""
+    channels = [pair for pair in channels if pair[1].outside or pair[0].low < pair[0].high] or channels
     shown, across = channels[:MOST], min(len(channels), _ACROSS)
     rows = -(-len(shown) // across)
     with drawing(max(3.0 * across, 7), 0.9 + 1.6 * rows) as figure:

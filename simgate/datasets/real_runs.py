@@ -12,7 +12,7 @@ from simgate.datasets.mixing import order_of
 from simgate.datasets.recorded import Recorded
 from simgate.errors import InputError
 from simgate.fleet.logs.lerobot import INFO
-from simgate.fleet.logs.recording import Channel
+from simgate.fleet.logs.recording import Channel, Stretch
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.reading import read_file
 from simgate.fleet.sources.base import StillWriting
@@ -73,27 +73,31 @@ class RealRuns:
             try:
                 mapping = self._mapping_for(item.name).with_path(item.name).model_copy(update={"kind": "log"})
                 with source.fetch(item) as path, read_file(path, item.name, source, mapping, contract=False) as reading:
-                    for stretch in (
-                        one for found in reading.log.recordings.values() for one in found.stretches(_PAUSE_S)
-                    ):
-                        for signal in stretch.signals("policy", "position", "velocity", "command"):
-                            fresh = signal.time_s >= stretch.start_s
-                            time_s, values = signal.time_s[fresh], signal.values[fresh]
-                            if mapping.angles == "deg" and signal.channel.role != "policy":
-                                values = np.radians(values)
-                            cuts = np.flatnonzero(np.diff(stretch.sessions(time_s))) + 1
-                            for times, part in zip(np.split(time_s, cuts), np.split(values, cuts), strict=True):
-                                if len(part):
-                                    episode, clock_s = stretch.recording.own_clock(float(times[0]))
-                                    where = ", ".join(filter(None, (item.name, stretch.recording.robot, episode)))
-                                    start_s = 0.0 if episode or stretch.recording.dated else clock_s
-                                    yield Run(self._name(signal.channel), where, times - times[0] + start_s, part)
+                    for recording in reading.log.recordings.values():
+                        if (mapping.constants | recording.labels_at(0.0)).get("origin") == "synthetic":
+                            note(f"{item.name} is synthetic, and only stands in for real data.")
+                        for stretch in recording.stretches(_PAUSE_S):
+                            yield from self._of_stretch(stretch, item.name, mapping.angles == "deg")
             except (InputError, StillWriting) as error:
                 if item.named:
                     raise InputError(f"{item.name}: {error}") from error
                 note(f"{item.name} is left out: {error}")
             except (FileNotFoundError, PermissionError) as error:
                 raise InputError(f"{item.name} cannot be read: {error.strerror}.") from error
+
+    def _of_stretch(self, stretch: Stretch, file: str, in_degrees: bool) -> Iterator[Run]:
+        recording = stretch.recording
+        for signal in stretch.signals("policy", "position", "velocity", "command"):
+            fresh = signal.time_s >= stretch.start_s
+            time_s, values = signal.time_s[fresh], signal.values[fresh]
+            values = np.radians(values) if in_degrees and signal.channel.role != "policy" else values
+            cuts = np.flatnonzero(np.diff(stretch.sessions(time_s))) + 1
+            for times_s, part in zip(np.split(time_s, cuts), np.split(values, cuts), strict=True):
+                if len(part):
+                    episode, clock_s = recording.own_clock(float(times_s[0]))
+                    start_s = 0.0 if episode else float(times_s[0]) if recording.dated else clock_s
+                    where = ", ".join(filter(None, (file, recording.robot, episode)))
+                    yield Run(self._name(signal.channel), where, times_s - times_s[0] + start_s, part)
 
     def _name(self, channel: Channel) -> str:
         """What the policy saw and did is named as for `expand`."""

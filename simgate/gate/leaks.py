@@ -94,5 +94,5 @@ def check_training(
         else:
             clean.append(one.id)
     if clean:
-        reason = f"The candidate was trained on {some(clean)}, which shares no seed or trial with its evidence."
+        reason = f"The candidate was trained on {some(clean)}. No seed or trial of its evidence is listed there."
         yield Check(name="training", status="pass", reason=reason)
