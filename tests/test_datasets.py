@@ -29,9 +29,11 @@ from support import (
 from test_own_tasks import gym_task
 
 from simgate.datasets import episodes, statistics
+from simgate.datasets.choosing import choose
 from simgate.datasets.coco import run_lengths
 from simgate.datasets.edge import fit_edge, widened
 from simgate.datasets.features import boxes_of
+from simgate.datasets.recipe import Recipe
 from simgate.faults.catalogue import structure_of
 from simgate.invocation import Invocation
 from simgate.pipeline import Pipeline
@@ -296,6 +298,20 @@ def test_what_is_left_out_is_counted_and_many_errors_stop_it(cell, simgate, monk
     add_python_checkpoint(cell, "broken", "def act(seen):\n    raise KeyError('grip')\n")
     answer = simgate("dataset", "export", "--checkpoint", "fast", "--expert", "broken", "--edge", 0, "--episodes", 4)
     assert answer.status == 1 and "4 of 4 episodes ended in an error: the expert raised KeyError" in answer["error"]
+    assert not list(cell.glob("datasets/.un*"))
+
+
+def test_a_recipe_keeps_its_checkpoint_or_that_it_has_none(cell):
+    def chosen(**keys):
+        return choose(Workspace(cell), Recipe(task=TASK, **keys))
+
+    assert [chosen(drive=drive).checkpoint.name for drive in (None, "expert", "checkpoint")] == ["fast"] * 3
+    copy_checkpoints(cell, "robust")
+    without = chosen()
+    set_params(cell, candidate="robust")
+    again = choose(Workspace(cell), without.recipe)
+    assert (again.checkpoint, again.recipe.drive, again.sha256) == (None, "expert", without.sha256)
+    assert chosen().checkpoint.name == "robust"
 
 
 @pytest.mark.parametrize(
@@ -316,6 +332,7 @@ def test_what_is_left_out_is_counted_and_many_errors_stop_it(cell, simgate, monk
         (("--expert", "none", "--drive", "expert"), "Name it with --expert"),
         (("--failed", "last"), "no decision"),
         (("--real", "."), "needs --real and --real-share"),
+        (("--real", ".", "--real-share", 0.9999), "--real-share: that makes 5,000,000 episodes"),
         (("--real-units", "m"), "NAME=VALUE"),
     ],
 )

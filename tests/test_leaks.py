@@ -11,6 +11,8 @@ from made_datasets import LATE, record_v21
 from made_ledger import MODEL, night
 from support import EXAMPLE, TASK, UNILLUSTRATED, copy_checkpoints, make_workspace, set_params, trial_sheet, write_files
 
+from simgate.datasets.choosing import choose
+from simgate.datasets.recipe import Recipe
 from simgate.evidence.tracking import Tracking
 from simgate.gate.leaks import recording_mark
 from simgate.workspace import Workspace
@@ -56,6 +58,8 @@ def test_a_trace_runs_from_the_incident_through_the_dataset_to_the_checkpoint_th
     ]
     verdict, [check] = training(root)
     assert (verdict, check.status) == ("ship", "pass")
+    assert "no scenario of ur3-pick-place failed" in simgate("dataset", "export", "--failed", "last")["error"]
+    assert len(choose(Workspace(root), Recipe(failed="last", scenarios=("late",))).lessons) == 1
     for name in ("F-7", "late", "mend", made["dataset"]):
         found = simgate("audit", "trace", name)
         assert [one["dataset"] for one in found["datasets"]] == [made["dataset"]]

@@ -43,7 +43,7 @@ def export(
     failed: Failed = None,
     task: Task = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="C", help="It drives, if it is named. Default: the candidate.")
+        str | None, typer.Option(metavar="C", help="It drives, if it is named. Or `none`. Default: the candidate.")
     ] = None,
     expert: Annotated[
         str | None,

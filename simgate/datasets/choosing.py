@@ -30,7 +30,7 @@ from simgate.terminal import note
 from simgate.text import some
 from simgate.workspace import Results, Workspace
 
-SCRIPTED, NO_EXPERT = "scripted", "none"
+SCRIPTED, NONE = "scripted", "none"
 _SCRIPTS = {"ur3-pick-place": (Path(ur3.__file__).parent, "expert.py:STEADY")}
 
 
@@ -70,7 +70,7 @@ def choose(workspace: Workspace, recipe: Recipe) -> Chosen:
     if find_task(task).kind == "imported":
         raise InputError(f"The episodes of {task} are imported, so simgate cannot make more.")
     lessons = [one for one in failed if one.scenario.task == task]
-    if decision and not lessons:
+    if decision and not lessons and not recipe.scenarios:
         raise InputError(f"In the decision {decision.id}, no scenario of {task} failed. Name some with --scenario.")
     if recipe.scenarios or not decision:
         had = {one.scenario.id for one in lessons}
@@ -81,8 +81,8 @@ def choose(workspace: Workspace, recipe: Recipe) -> Chosen:
     settled = {
         "task": task,
         "failed": decision and decision.id,
-        "checkpoint": checkpoint and checkpoint.name,
-        "expert": drive and (recipe.expert or (SCRIPTED if expert else NO_EXPERT)),
+        "checkpoint": checkpoint.name if checkpoint else NONE,
+        "expert": drive and (recipe.expert or (SCRIPTED if expert else NONE)),
         "drive": drive,
     }
     return Chosen(
@@ -106,6 +106,8 @@ def _decision_files(workspace: Workspace, recipe: Recipe) -> Results | None:
 def _checkpoint(
     workspace: Workspace, recipe: Recipe, decision: Decision | None, checkpoints: list[Checkpoint]
 ) -> Checkpoint | None:
+    if recipe.checkpoint == NONE and all(one.name != NONE for one in checkpoints):
+        return None
     if recipe.checkpoint:
         return find_checkpoint(recipe.checkpoint, checkpoints)
     if decision:
@@ -115,9 +117,7 @@ def _checkpoint(
                 "Name one with --checkpoint."
             )
         return min(same, key=lambda one: one.name != decision.candidate.name)
-    if recipe.drive and recipe.task:  # It was settled before, with none.
-        return None
-    needless = recipe.kind == "randomisation" or recipe.expert not in (None, NO_EXPERT) or recipe.task in _SCRIPTS
+    needless = recipe.kind == "randomisation" or recipe.expert not in (None, NONE) or recipe.task in _SCRIPTS
     if needless and not workspace.settings.candidate and len(checkpoints) != 1:
         return None
     if not workspace.settings.candidate and len(checkpoints) > 1:
@@ -127,7 +127,9 @@ def _checkpoint(
 
 
 def _expert_named(workspace: Workspace, name: str | None, checkpoints: list[Checkpoint]) -> Checkpoint | None:
-    if name is None or name in (SCRIPTED, NO_EXPERT):
+    if name is None or name in (SCRIPTED, NONE):
+        for one in (one for one in checkpoints if one.name == name):
+            note(f"--expert {name} does not mean your checkpoint of that name. For that, give its folder: {one.folder}")
         return None
     if "/" in name and (workspace.root / name).is_dir():
         return read_checkpoint(workspace.root / name, workspace.root)
@@ -192,9 +194,10 @@ def _roles(
     """Who drives, and the expert. A checkpoint that is named drives. It then has an expert only to mend a failure."""
     if recipe.kind == "randomisation":
         return None, None
-    by_default = recipe.expert is None and (recipe.drive == "expert" or bool(recipe.failed) or not recipe.checkpoint)
+    is_named = bool(recipe.checkpoint and checkpoint)
+    by_default = recipe.expert is None and (recipe.drive == "expert" or bool(recipe.failed) or not is_named)
     expert = given or (_scripted(task) if recipe.expert == SCRIPTED or (by_default and task in _SCRIPTS) else None)
-    drive = recipe.drive or ("checkpoint" if recipe.checkpoint or not expert else "expert")
+    drive = recipe.drive or ("checkpoint" if is_named or not expert else "expert")
     if not (expert if drive == "expert" else checkpoint):
         raise InputError(f"The {drive} is to drive, and there is none. Name it with --{drive}.")
     return drive, expert

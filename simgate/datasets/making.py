@@ -87,8 +87,13 @@ def _write(maker: Episodes | Draws, key: str, target: Path) -> Card:
         write_atomic(scratch / "stamp", stamp)
     for torn in list(scratch.rglob(".partial-*")):
         torn.unlink()
-    with kept_workers():
-        card_of = maker.write(folder, scratch)
+    try:
+        with kept_workers():
+            card_of = maker.write(folder, scratch)
+    except SimgateError:
+        if not folder.exists():  # There is nothing to go on from.
+            shutil.rmtree(scratch)
+        raise
     card = card_of(made_from=key, sha256=hash_dataset(folder), marks_sha256=hash_marks(own_marks(folder)))
     card.write(folder / CARD)
     write_atomic(folder / PAGE, page_of(card_id(folder / CARD), card).encode())

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from simgate import documents
 from simgate.documents import Document, KeyProblem, as_list
 from simgate.errors import InputError
-from simgate.settings import Count, Share
+from simgate.settings import MAX_EPISODES, Count, Share
 from simgate.workspace import Workspace
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
@@ -60,6 +60,8 @@ class Recipe(Document):
     def _is_whole(self) -> "Recipe":
         if self.pairs and self.episodes % 2:
             raise KeyProblem(["episodes"], f"found {self.episodes}, and pairs take an even number.")
+        if self.real and (total := round(self.episodes / (1 - self.real.share))) > MAX_EPISODES:
+            raise KeyProblem(["real", "share"], f"that makes {total:,} episodes, and the most is {MAX_EPISODES:,}.")
         if len(set(self.observations)) < len(self.observations):
             raise KeyProblem(["observations"], "one is listed twice.")
         if self.kind == "randomisation":

@@ -69,15 +69,12 @@ _KEPT: ContextVar[Pool | None] = ContextVar("pool", default=None)
 @contextmanager
 def kept_workers() -> Iterator[Pool]:
     """All rollouts inside share their workers, and so each start-up."""
-    if pool := _KEPT.get():
-        yield pool
-        return
-    token = _KEPT.set(pool := Pool())
-    try:
-        yield pool
-    finally:
-        _KEPT.reset(token)
-        pool.close()
+    with some_pool() as pool:
+        token = _KEPT.set(pool)
+        try:
+            yield pool
+        finally:
+            _KEPT.reset(token)
 
 
 @contextmanager
