@@ -38,7 +38,8 @@ def encode(episodes: Iterable[Pictures], shape: tuple[int, ...], fps: float, los
     with av.open(data, "w", "mp4") as container:
         stream = container.add_stream(encoder, Fraction(fps).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
-        stream.height, stream.width, stream.pix_fmt = shape[0], shape[1], pixels
+        codec = stream.codec_context
+        codec.height, codec.width, codec.pix_fmt = shape[0], shape[1], pixels
         for picture in (picture for pictures in episodes for picture in pictures):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
         container.mux(stream.encode())
