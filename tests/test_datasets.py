@@ -236,6 +236,7 @@ def test_a_teams_model_gives_poses_forces_depth_and_labels(workspace, simgate, o
     assert made.values("true.forces_n", 0)[-1, 0] == pytest.approx(9.81, rel=0.02)
     depth_mm, rgb = made.pictures("top_depth", 0)[-1], made.pictures("top", 0)[-1].astype(int)
     assert (int(depth_mm[on_ball].min()), int(depth_mm[0, 0])) == pytest.approx((1600, 2000), abs=15)
+    assert ((depth_mm < 1990) == on_ball).all()
     assert (rgb[on_ball, 0] - rgb[on_ball, 1]).mean() > 80 and on_ball.shape == (32, 48)
 
 

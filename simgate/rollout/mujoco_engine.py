@@ -144,7 +144,7 @@ class MujocoEnvs:
             rgb, depth = viewer.pixels()
             bodies = {prop.name: model.body(prop.name).id for prop in self._task.scene.props if masked}
             origins = {name: viewer.data.xpos[body].copy() for name, body in bodies.items()}
-            shown = viewer.masks(model, bodies | {ROBOT: model.body(ROBOT).id}) if masked else {}
+            shown = viewer.survey(model, bodies | {ROBOT: model.body(ROBOT).id})[1] if masked else {}
             shots.append(camera.shot(rgb, depth, shown, origins, shift))
         return shots
 

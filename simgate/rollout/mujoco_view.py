@@ -61,18 +61,21 @@ class Viewer:
         mujoco.mjr_readPixels(rgb, depth, self._window, self._context)
         return rgb[::-1], self._near / (1 - depth[::-1] * (1 - self._near / self._far))
 
-    def masks(self, model: mujoco.MjModel, roots: Mapping[str, int]) -> dict[str, Bools]:
-        """For each of some bodies just below the world: the pixels that show it, or a body below it."""
+    def survey(self, model: mujoco.MjModel, roots: Mapping[str, int]) -> tuple[NDArray[np.floating], dict[str, Bools]]:
+        """Depth in m, and for each of some bodies just below the world, the pixels that show it or a body below it.
+
+        Both are at each pixel's centre. The depth of `pixels` is beside it, in a model that smooths its edges.
+        """
         flags = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
         self._scene.flags[flags] = True
-        colours = self.pixels()[0].astype(np.intp)
+        colours, depth = self.pixels()
         self._scene.flags[flags] = False
         owners = np.full(self._scene.ngeom + 2, -1)
         for geom in self._scene.geoms[: self._scene.ngeom]:
             if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
                 owners[geom.segid + 1] = model.body_rootid[model.geom_bodyid[geom.objid]]
-        shown = owners.take(colours[..., 0] + 256 * colours[..., 1], mode="clip")
-        return {name: shown == root for name, root in roots.items()}
+        shown = owners.take(colours[..., 0] + 256 * colours[..., 1].astype(np.intp), mode="clip")
+        return depth, {name: shown == root for name, root in roots.items()}
 
     def close(self) -> None:
         self._gl.make_current()

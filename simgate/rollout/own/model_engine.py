@@ -163,8 +163,9 @@ class ModelEnvs(OneByOne):
     def survey(self, slot: int, view: str) -> tuple[Pixels, Mapping[str, Bools]]:
         episode, viewer = self._episodes[slot], self._viewers[view]
         viewer.show_through(episode.model, episode.data, episode.model.camera(view).id)
-        depth, far_m = viewer.pixels()[1], self.model.stat.extent * self.model.vis.map.zfar
-        return np.where(depth < 0.99 * far_m, depth, 0), viewer.masks(episode.model, self._roots)
+        depth, masks = viewer.survey(episode.model, self._roots)
+        far_m = self.model.stat.extent * self.model.vis.map.zfar
+        return np.where(depth < 0.99 * far_m, depth, 0), masks
 
     def read(self, slots: Ints) -> Frame:
         return Frame(
