@@ -32,6 +32,7 @@ from simgate.rollout.engines import ENGINES
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.mujoco_engine import MujocoEnvs
+from simgate.rollout.mujoco_profiler import switch_off_profiler
 from simgate.tasks.builtin import build_task
 from simgate.tasks.scene import BuiltinTask, substeps
 from simgate.workspace import Workspace
@@ -88,6 +89,7 @@ def bare(episodes: list[Replay], cores: int) -> float:
         model, start, control = episode
         if getattr(own, "bodies", None) != model.nbody:
             own.data, own.runner, own.bodies = mujoco.MjData(model), mujoco.rollout.Rollout(nthread=0), model.nbody
+            switch_off_profiler()  # As the engine does.
         own.runner.rollout([model], [own.data], start, control, skip_checks=True, nstep=control.shape[1])
 
     started = time.perf_counter()

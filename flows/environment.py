@@ -1,21 +1,28 @@
-"""Prefect's settings, which it reads when it is first imported."""
+"""Prefect's log, and whether its server answers."""
 
 import logging
 import os
-import urllib.request
-from contextlib import suppress
-from http.client import HTTPException
+from contextlib import closing, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from simgate.errors import SimgateError, describe
-from simgate.workspace import Workspace
+
+SERVER_START_S = 180
 
 
-def configure_prefect(workspace: Workspace, log_name: str = "prefect") -> None:
-    """Its home is in the workspace, and its log goes to a file."""
-    os.environ.setdefault("PREFECT_HOME", str(workspace.state / "prefect"))
+def prefect_home(state: Path) -> Path:
+    """Return the folder of Prefect's database, which is in the workspace's own state unless the user names another."""
+    return Path(os.environ.get("PREFECT_HOME") or state / "prefect")
+
+
+def log_to_file(path: Path) -> None:
+    """Send Prefect's log to a file, in place of the terminal."""
     import prefect.main  # noqa: F401 (sets up the logging that is changed below)
 
-    log = logging.FileHandler(workspace.log(log_name), mode="w", encoding="utf-8")
+    log = logging.FileHandler(path, mode="w", encoding="utf-8")
     log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
     root = logging.getLogger()
     for logger in (root, *map(logging.getLogger, root.manager.loggerDict)):
@@ -28,21 +35,15 @@ def check_server() -> None:
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
-        if error := client.api_healthcheck():
-            raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
+        error = client.api_healthcheck()
+    if error:
+        raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
 
 
-def answers(address: str) -> bool:
-    """For a server on loopback, so past any proxy."""
-    with suppress(OSError, ValueError, HTTPException):
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/health", timeout=10).close()
-        return True
+def answers(address: str, timeout_s: float = 10) -> bool:
+    """Say whether a server of ours is up. It is on loopback, so this goes past any proxy."""
+    url = urlsplit(address)
+    with suppress(OSError, HTTPException), closing(HTTPConnection(url.netloc, timeout=timeout_s)) as connection:
+        connection.request("GET", f"{url.path}/health")
+        return connection.getresponse().status == HTTPStatus.OK
     return False
-
-
-def served_address(workspace: Workspace) -> str | None:
-    """That of the server which `simgate serve` has started here, while it runs."""
-    with suppress(FileNotFoundError):
-        if workspace.is_locked("serve") and answers(address := workspace.served_at.read_text()):
-            return address
-    return None

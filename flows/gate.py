@@ -1,7 +1,5 @@
 """Gate one checkpoint: one task for each stage of dvc.yaml, and one that records the decision."""
 
-import time
-from pathlib import Path
 from uuid import UUID
 
 from prefect import flow, get_client, get_run_logger, task
@@ -9,49 +7,38 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 
-from simgate.evidence.recording import Recorded, record
-from simgate.invocation import Invocation
-from simgate.pipeline import Pipeline
-from simgate.tasks.registry import TASKS
-from simgate.terminal import note
-from simgate.workspace import Workspace
-
 from .retrying import retrying
+from .steps import STEPS, Conclusion, GateSteps
 
 
 # Prefect's own cache would skip a stage whose inputs only DVC can see.
 @task(task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False)
-def stage(pipeline: Pipeline, name: str) -> None:
-    started = time.monotonic()
+def stage(name: str) -> None:
+    steps: GateSteps = STEPS.get()
     try:
-        changed = pipeline.reproduce(name)
+        steps.reproduce(name)
     finally:
-        for line in pipeline.notes():
-            get_run_logger().info("%s", line.strip())
-    outcome = f"{time.monotonic() - started:.1f} s" if changed else "unchanged"
-    get_run_logger().info("%s: %s", name, outcome)
-    note(f"{name:<10} {outcome}")
+        for line in steps.notes():
+            get_run_logger().info("%s", line)
 
 
 @task(task_run_name="record", cache_policy=NO_CACHE, persist_result=False)
-def record_decision(workspace: Workspace) -> Recorded:
-    recorded = record(workspace)
-    get_run_logger().info("%s: %s", recorded.decision.candidate.name, recorded.decision.label)
-    create_markdown_artifact(recorded.files.summary.read_text(encoding="utf-8"), description=recorded.decision.label)
-    for remark in recorded.published.remarks:
-        get_run_logger().warning("%s", remark)
-        note(remark)
-    return recorded
+def record_decision() -> Conclusion:
+    steps: GateSteps = STEPS.get()
+    conclusion = steps.record()
+    get_run_logger().info("%s: %s", conclusion.candidate, conclusion.verdict)
+    create_markdown_artifact(conclusion.summary, description=conclusion.verdict)
+    for warning in conclusion.warnings:
+        get_run_logger().warning("%s", warning)
+    return conclusion
 
 
 @flow(name="simgate-gate", persist_result=False)
-def gate(root: str, candidate: str | None = None, engine: str | None = None, retries: int = 0) -> Recorded:
-    workspace = Workspace(Path(root))
-    with workspace.lock("run"), TASKS.of(workspace):
-        pipeline = Pipeline(workspace, Invocation(candidate, engine))
-        for name in pipeline.stages():
-            retrying(stage, retries)(pipeline, name)
-        recorded = record_decision(workspace)
+def gate(root: str, candidate: str | None = None, engine: str | None = None, retries: int = 0) -> None:
+    """The first three parameters only say on Prefect's page what the steps were given."""
+    steps: GateSteps = STEPS.get()
+    for name in steps.stages():
+        retrying(stage, retries)(name)
+    conclusion = record_decision()
     with get_client(sync_client=True) as client:
-        client.set_flow_run_name(UUID(flow_run.id), f"{recorded.decision.candidate.name}: {recorded.decision.label}")
-    return recorded
+        client.set_flow_run_name(UUID(flow_run.id), f"{conclusion.candidate}: {conclusion.verdict}")

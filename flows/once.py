@@ -1,49 +1,164 @@
-"""Run a flow once, from a command."""
+"""Run a flow once, from a command. Prefect runs the flow in a second process, and this one does its steps."""
 
+import importlib
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
-from simgate.evidence.recording import Recorded
+from simgate.errors import SimgateError, describe
+from simgate.invocation import Invocation
 from simgate.orphans import sweep_at_exit
-from simgate.terminal import note
+from simgate.terminal import note, underway
 from simgate.workspace import Workspace
 
-from .environment import check_server, configure_prefect, served_address
-from .server import starting_temporary_server
+from . import temporary_server
+from .environment import answers, prefect_home
+from .steps import Start
 
 if TYPE_CHECKING:
-    from .incidents import Expanded
+    from simgate.evidence.recording import Recorded
+
+    from .incident_run import Expanded
+
+_WIND_DOWN_S = 30
+_PATIENCE_S = 0.3
+"""A server that is up starts a flow within this time, and an import would then only keep the flow waiting."""
+_GATE_IMPORTS = (
+    *(f"simgate.stages.{name}" for name in ("prepare", "ingest", "scenarios", "rollout", "correlate", "report")),
+    "matplotlib.figure",
+)
+_INCIDENT_IMPORTS = ("simgate.experiments.expansion",)
+"""What the steps are likely to need, in order. It is imported while this process would only wait for Prefect."""
 
 
-def run_nightly(workspace: Workspace, candidate: str | None, engine: str | None) -> Recorded:
-    with _connecting(workspace):
-        from .gate import gate
+def run_nightly(workspace: Workspace, invocation: Invocation, check_input: Callable[[], None]) -> "Recorded":
+    """Gate one checkpoint. `check_input` raises on bad input, and is called before any flow or server starts."""
+    with _flow_process(workspace, "gate") as flow:
+        check_input()
+        from .gate_run import gate_run
 
-    return gate(str(workspace.root), candidate, engine)
+        with gate_run(workspace, invocation) as steps:
+            flow.run(steps, _GATE_IMPORTS, candidate=invocation.candidate, engine=invocation.engine)
+    return steps.recorded
 
 
-def run_incidents(workspace: Workspace, names: Sequence[str], engine: str | None) -> "list[Expanded]":
-    with _connecting(workspace):
-        from .incidents import incidents
+def run_incidents(
+    workspace: Workspace, names: Sequence[str], engine: str | None, check_input: Callable[[], None]
+) -> "list[Expanded]":
+    """Search for scenarios that reproduce incidents. `check_input` is as `run_nightly` takes it."""
+    with _flow_process(workspace, "incidents") as flow:
+        check_input()
+        from .incident_run import incident_run
 
-    return incidents(str(workspace.root), names, engine)
+        with incident_run(workspace, names, engine) as steps:
+            flow.run(steps, _INCIDENT_IMPORTS, names=names, engine=engine)
+    return steps.results()
+
+
+class _FlowProcess:
+    """The command's end of `flow_process.py`. The process begins to import Prefect at once."""
+
+    def __init__(self, workspace: Workspace, flow: str) -> None:
+        self._workspace = workspace
+        self._is_running = False
+        self._server_socket: int | None = None
+        environment = os.environ | {"PREFECT_HOME": str(prefect_home(workspace.state))}
+        ours, theirs = socket.socketpair()
+        sockets = [theirs]
+        if os.environ.get("PREFECT_API_URL"):
+            self._greeting = "Joining the Prefect server in PREFECT_API_URL"
+        elif _is_served(workspace):
+            self._greeting = "Joining the Prefect server of `simgate serve`"
+            environment["PREFECT_API_URL"] = workspace.served_at.read_text()
+        else:
+            self._greeting = "Starting a temporary Prefect server"
+            listener = temporary_server.listen()
+            environment |= temporary_server.settings(listener)
+            self._server_socket = listener.fileno()
+            sockets.append(listener)
+        with workspace.log("flow").open("wb") as output:
+            # In a session of its own, so that it outlives a Ctrl-C and records how the run ended.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.flow_process", flow, str(theirs.fileno())],
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[handed.fileno() for handed in sockets],
+                start_new_session=True,
+            )
+        for handed in sockets:
+            handed.close()
+        self._connection = Connection(ours.detach())
+
+    def run(self, steps: object, likely_imports: Sequence[str], **parameters: object) -> None:
+        """Start the flow, and do each step that it asks for. The error of a failed step is raised as it was."""
+        note(self._greeting)
+        workspace = self._workspace
+        self._is_running = True
+        self._send(
+            Start(
+                parameters={"root": str(workspace.root), **parameters},
+                log=workspace.log("prefect"),
+                server_log=workspace.log("prefect-temporary"),
+                server_socket=self._server_socket,
+            )
+        )
+        with underway("Prefect"):
+            self._connection.poll(_PATIENCE_S)
+            for module in likely_imports:
+                if not self._connection.poll():
+                    importlib.import_module(module)
+            request = self._receive()
+        failure: Exception | None = None
+        while isinstance(request, tuple):
+            step, arguments = request
+            try:
+                answer = getattr(steps, step)(*arguments)
+            except Exception as error:
+                failure = error
+                answer = SimgateError(describe(error))
+            self._send(answer)
+            request = self._receive()
+        if isinstance(request, Exception):
+            raise failure or request
+
+    def close(self) -> None:
+        """Give Prefect the time to send its last logs, and to record a run that was stopped."""
+        self._connection.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(_WIND_DOWN_S if self._is_running else 0)
+        self._process.kill()
+        self._process.wait()
+
+    def _send(self, message: object) -> None:
+        with suppress(ConnectionError):  # The process has ended, which `_receive` then reports.
+            self._connection.send(message)
+
+    def _receive(self) -> object:
+        try:
+            return self._connection.recv()
+        except (EOFError, ConnectionError) as error:
+            raise SimgateError(f"Prefect's process ended early. See {self._workspace.log('flow')}.") from error
 
 
 @contextmanager
-def _connecting(workspace: Workspace) -> Iterator[None]:
+def _flow_process(workspace: Workspace, flow: str) -> Iterator[_FlowProcess]:
     sweep_at_exit()
-    starting: AbstractContextManager[object] = nullcontext()
-    if os.environ.get("PREFECT_API_URL"):
-        note("Joining the Prefect server in PREFECT_API_URL")
-    elif address := served_address(workspace):
-        note("Joining the Prefect server of `simgate serve`")
-        os.environ["PREFECT_API_URL"] = address
-    else:
-        note("Starting a temporary Prefect server")
-        starting = starting_temporary_server(workspace)
-    with starting:
-        configure_prefect(workspace)
-        yield
-    check_server()
+    process = _FlowProcess(workspace, flow)
+    try:
+        yield process
+    finally:
+        process.close()
+
+
+def _is_served(workspace: Workspace) -> bool:
+    """Say whether the server that `simgate serve` has started here is running."""
+    with suppress(FileNotFoundError):
+        return workspace.is_locked("serve") and answers(workspace.served_at.read_text())
+    return False

@@ -12,7 +12,7 @@ from simgate.orphans import sweep_at_exit
 from simgate.serving.notices import served_name
 from simgate.workspace import Workspace
 
-from .environment import check_server, configure_prefect
+from .environment import check_server, log_to_file, prefect_home
 from .server import own_server
 
 _GATHER = timedelta(seconds=5)
@@ -25,7 +25,8 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[dict[str, Any]], 
     sweep_at_exit()
     with workspace.lock("serve"), nullcontext() if os.environ.get("PREFECT_API_URL") else own_server(workspace, port):
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # The runs inherit it.
-        configure_prefect(workspace, "serve")
+        os.environ["PREFECT_HOME"] = str(prefect_home(workspace.state))
+        log_to_file(workspace.log("serve"))
         check_server()
         _serve(workspace, on_ready)
 

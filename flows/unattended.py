@@ -9,6 +9,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 
 from simgate.errors import SimgateError, describe
+from simgate.gate.decision import Decision
+from simgate.invocation import Invocation
 from simgate.serving.due import Due, due_tonight
 from simgate.serving.notices import tell, tell_verdict
 from simgate.tasks.registry import TASKS
@@ -17,8 +19,11 @@ from simgate.text import count
 from simgate.workspace import Workspace
 
 from .gate import gate
+from .gate_run import gate_run
+from .incident_run import incident_run
 from .incidents import incidents
 from .retrying import UNATTENDED, retrying
+from .steps import done_by
 
 
 def _tell_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
@@ -38,6 +43,13 @@ def choose(workspace: Workspace) -> list[Due]:
         return due_tonight(workspace, datetime.now(UTC).date())
 
 
+def _gate(workspace: Workspace, candidate: str) -> Decision:
+    """Each stage gets a process of its own, so that a crash in one does not end the whole night."""
+    with gate_run(workspace, Invocation(candidate), in_process=False) as steps, done_by(steps):
+        gate(str(workspace.root), candidate, retries=UNATTENDED)
+    return steps.recorded.decision
+
+
 @flow(name="simgate-nightly", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def nightly(root: str) -> None:
     """Gate each checkpoint that is new or whose evidence has changed, and the one in production."""
@@ -47,7 +59,7 @@ def nightly(root: str) -> None:
     for due in tonight:
         _say(f"Gating {due.name}. {due.why}")
         try:
-            decision = gate(root, due.name, retries=UNATTENDED).decision
+            decision = _gate(Workspace(Path(root)), due.name)
         except Exception as error:  # One broken checkpoint must not keep the others from their verdicts.
             failures.append(f"{due.name}: {describe(error)}")
         else:
@@ -60,7 +72,9 @@ def nightly(root: str) -> None:
 @flow(name="simgate-inbox", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def inbox(root: str) -> None:
     """Take in what is new, and look for scenarios that reproduce its incidents."""
-    found = incidents(root, retries=UNATTENDED)
+    with incident_run(Workspace(Path(root))) as steps, done_by(steps):
+        incidents(root, retries=UNATTENDED)
+    found = steps.results()
     for one in (one.expansion for one in found if one.expansion.outcome != "not_searched"):
         _say(f"{count(len(one.incidents), 'incident')} {one.outcome.replace('_', ' ')}. {one.reason}")
     if left := sum(len(one.expansion.incidents) for one in found if one.expansion.outcome == "not_searched"):

@@ -23,7 +23,7 @@ from simgate.faults.base import Draw
 from simgate.fleet.sources.files import open_source
 from simgate.fleet.store import FleetStore
 from simgate.invocation import Invocation
-from simgate.pipeline import Pipeline
+from simgate.pipeline.graph import Pipeline
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.interface import unchecked
 from simgate.rollout.dispatch import run_draws
@@ -56,15 +56,8 @@ def examine(workspace: Workspace | None, scratch: Path) -> Iterator[Finding]:
     """What the workspace does not use only warns. `scratch` takes the logs where there is no workspace."""
     yield _tried("git", _git)
     if workspace:
-        yield (
-            found := _tried(
-                "settings",
-                lambda: (
-                    f"{count(len(Pipeline(workspace, Invocation()).stages()), 'stage')}, with "
-                    f"{workspace.settings.rollout.engine} for built-in tasks."
-                ),
-            )
-        )
+        found = _tried("settings", partial(_settings, workspace))
+        yield found
         if found.status == "fail":
             return
     python, log = (workspace.python, workspace.log("doctor")) if workspace else (None, scratch / "doctor.log")
@@ -84,6 +77,12 @@ def _tried(name: str, check: Callable[[], str | tuple[Status, str]], otherwise: 
     except (SimgateError, OSError) as error:
         return Finding(name, otherwise, str(error) if isinstance(error, SimgateError) else describe(error))
     return Finding(name, "ok", found) if isinstance(found, str) else Finding(name, *found)
+
+
+def _settings(workspace: Workspace) -> str:
+    with Pipeline(workspace, Invocation()) as pipeline:
+        stages = pipeline.stages()
+    return f"{count(len(stages), 'stage')}, with {workspace.settings.rollout.engine} for built-in tasks."
 
 
 def _git() -> str:

@@ -1,4 +1,4 @@
-"""What `simgate run` tells its stages. DVC starts each as a command of its own, so it travels in the environment."""
+"""What `simgate run` tells its stages. A stage may be a command of its own, so it travels in the environment."""
 
 import json
 import os

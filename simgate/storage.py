@@ -54,7 +54,7 @@ def _check_format(path: Path, found: object, known: int) -> None:
 class Part(BaseModel):
     """A piece of a record."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Record(Part):

@@ -36,7 +36,7 @@ from simgate.datasets.features import boxes_of
 from simgate.datasets.recipe import Recipe
 from simgate.faults.catalogue import structure_of
 from simgate.invocation import Invocation
-from simgate.pipeline import Pipeline
+from simgate.pipeline.graph import Pipeline
 from simgate.rollout.engines import open_envs
 from simgate.rollout.loop import Job, run_episodes
 from simgate.scenarios.draws import draws
@@ -248,7 +248,8 @@ def test_dvc_keeps_each_version_and_no_night_makes_one(cell, simgate, monkeypatc
     assert not git(cell, "ls-files", "datasets/d") and first["dvc"] in (cell / "datasets/dvc.lock").read_text()
     assert "(episodes from 2 to 3)" in simgate(*EXPORT, "--episodes", 3)["error"] and not git(cell, "status", "--short")
     write_scenario(cell, "nominal")
-    assert Pipeline(Workspace(cell), Invocation()).stages() == STAGES
+    with Pipeline(Workspace(cell), Invocation()) as pipeline:
+        assert pipeline.stages() == STAGES
     dvc(cell, "repro", "datasets/dvc.yaml")
     versions = {one["dataset"]: one["path"] for one in simgate("dataset", "list")["datasets"]}
     assert (

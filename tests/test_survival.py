@@ -11,7 +11,7 @@ from support import SCRIPTS, add_python_checkpoint, copy_checkpoints, set_params
 
 from simgate.hashing import stream
 from simgate.invocation import Invocation
-from simgate.pipeline import Pipeline
+from simgate.pipeline.graph import Pipeline
 from simgate.rollout.episodes import OUTCOMES
 from simgate.rollout.store import EpisodeStore
 
@@ -93,12 +93,13 @@ def test_the_store_drops_what_was_used_longest_ago_and_never_what_is_needed(tmp_
 
 def test_a_torn_dvc_lock_stops_no_run(workspace):
     (workspace.root / "dvc.lock").write_text("schema: '2.0'\nstages:\n  prepare:\n    cm")
-    assert Pipeline(workspace, Invocation()).stages()[0] == "prepare" and not (workspace.root / "dvc.lock").exists()
+    with Pipeline(workspace, Invocation()) as pipeline:
+        assert pipeline.stages()[0] == "prepare" and not (workspace.root / "dvc.lock").exists()
 
 
 def test_a_torn_list_of_dvcs_files_in_use_stops_no_run(workspace):
     copy_checkpoints(workspace.root, "robust")
     (workspace.root / ".dvc" / "tmp").mkdir(exist_ok=True)
     (workspace.root / ".dvc" / "tmp" / "rwlock").write_text("")
-    pipeline = Pipeline(workspace, Invocation())
-    assert pipeline.reproduce(pipeline.stages()[0])
+    with Pipeline(workspace, Invocation()) as pipeline:
+        assert pipeline.reproduce(pipeline.stages()[0])

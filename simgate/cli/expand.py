@@ -2,6 +2,7 @@
 
 import pkgutil
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -25,20 +26,11 @@ def expand(
     as_json: AsJson = False,
 ) -> None:
     """Find the faults that reproduce incidents, and propose scenarios for them."""
-    from simgate.experiments.suspects import plausible
-    from simgate.rollout.engines import find_engine
-    from simgate.scenarios.library import load_files
-    from simgate.tasks.registry import TASKS
     from simgate.workspace import Workspace
 
-    # The flow would refuse these too, but only after Prefect has started.
     workspace = Workspace.find()
-    find_engine(engine or workspace.settings.rollout.engine)
-    load_files(workspace.scenarios, workspace.proposals)
-    for task in [name for name in TASKS if name in workspace.settings.expand.plausible] or list(TASKS)[:1]:
-        plausible(task, workspace.settings.expand)
-
-    found = pkgutil.resolve_name("simgate.flows.once:run_incidents")(workspace, incidents or [], engine)
+    run_incidents = pkgutil.resolve_name("simgate.flows.once:run_incidents")
+    found = run_incidents(workspace, incidents or [], engine, partial(_check_input, workspace, engine))
     listed = [
         {
             "id": one.expansion.scenario,
@@ -50,6 +42,19 @@ def expand(
         for one in found
     ]
     answer(as_json, {"scenarios": listed}, _summary(listed, workspace))
+
+
+def _check_input(workspace: "Workspace", engine: str | None) -> None:
+    """The flow would refuse these too, but only after Prefect has started."""
+    from simgate.experiments.suspects import plausible
+    from simgate.rollout.engines import find_engine
+    from simgate.scenarios.library import load_files
+    from simgate.tasks.registry import TASKS
+
+    find_engine(engine or workspace.settings.rollout.engine)
+    load_files(workspace.scenarios, workspace.proposals)
+    for task in [name for name in TASKS if name in workspace.settings.expand.plausible] or list(TASKS)[:1]:
+        plausible(task, workspace.settings.expand)
 
 
 def _summary(listed: list[dict[str, Any]], workspace: "Workspace") -> Iterator[str]:

@@ -4,16 +4,18 @@ import json
 import pkgutil
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from simgate.cli.output import AsJson, answer, hanging, painted
-from simgate.errors import InputError, SimgateError, suggest
+from simgate.errors import SimgateError
 
 if TYPE_CHECKING:
     from simgate.evidence.recording import Recorded
+    from simgate.workspace import Workspace
 
 SHOWN = 8
 """The most checks that the summary spells out."""
@@ -31,25 +33,13 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Run the nightly flow once, and exit with the verdict."""
-    from simgate.evidence.lineup import choose_candidate
-    from simgate.evidence.signing import signing_key
-    from simgate.policies.checkpoints import read_checkpoints
-    from simgate.rollout.engines import find_engine
-    from simgate.scenarios.hazards import read_register
-    from simgate.scenarios.library import load_library
+    from simgate.invocation import Invocation
     from simgate.workspace import Workspace
 
-    # The stages would refuse these too, but only after Prefect has started.
     workspace = Workspace.find()
-    chosen = choose_candidate(workspace, candidate, read_checkpoints(workspace.checkpoints, workspace.root))
-    chosen.check_fits(workspace.root)
-    if engine:
-        find_engine(engine)
-    load_library(workspace.scenarios)
-    read_register(workspace)
-    signing_key(workspace.root)
-
-    recorded: Recorded = pkgutil.resolve_name("simgate.flows.once:run_nightly")(workspace, candidate, engine)
+    run_nightly = pkgutil.resolve_name("simgate.flows.once:run_nightly")
+    check_input = partial(_check_input, workspace, candidate, engine)
+    recorded: Recorded = run_nightly(workspace, Invocation(candidate, engine), check_input)
     decision = recorded.decision
     document = {
         **decision.model_dump(mode="json", include={"verdict", "demonstration", "checks", "attempts", "digest"}),
@@ -68,6 +58,24 @@ def run(
     }
     answer(as_json, document, _summary(recorded))
     raise typer.Exit(decision.exit_status)
+
+
+def _check_input(workspace: "Workspace", candidate: str | None, engine: str | None) -> None:
+    """The stages would refuse these too, but only after Prefect has started."""
+    from simgate.evidence.lineup import choose_candidate
+    from simgate.evidence.signing import signing_key
+    from simgate.policies.checkpoints import read_checkpoints
+    from simgate.rollout.engines import find_engine
+    from simgate.scenarios.hazards import read_register
+    from simgate.scenarios.library import load_library
+
+    chosen = choose_candidate(workspace, candidate, read_checkpoints(workspace.checkpoints, workspace.root))
+    chosen.check_fits(workspace.root)
+    if engine:
+        find_engine(engine)
+    load_library(workspace.scenarios)
+    read_register(workspace)
+    signing_key(workspace.root)
 
 
 def _summary(recorded: "Recorded") -> Iterator[str]:
@@ -97,15 +105,11 @@ def _summary(recorded: "Recorded") -> Iterator[str]:
 def stage(name: str, dataset: Annotated[str | None, typer.Argument()] = None) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
     from simgate.invocation import Invocation
+    from simgate.pipeline.stages import run_stage
     from simgate.workspace import Workspace
 
-    stages = [module.name for module in pkgutil.iter_modules(pkgutil.resolve_name("simgate.stages").__path__)]
     try:
-        if name not in stages:
-            raise InputError(f"dvc.yaml asks for a stage '{name}' that simgate lacks. {suggest(name, stages)}")
-        if (name == "dataset") != bool(dataset):
-            raise InputError("The stage `dataset` takes a dataset's name, and no other does.")
-        pkgutil.resolve_name(f"simgate.stages.{name}:run")(Workspace.find(), *filter(None, [dataset]))
+        run_stage(Workspace.find(), name, dataset)
     except SimgateError as error:
         if not (error_file := Invocation.current().error_file):
             raise

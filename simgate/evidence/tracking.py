@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.errors import InputError, SimgateError, describe
+from simgate.evidence import mlflow_file
 from simgate.hashing import files_in, hash_file, hash_value
 from simgate.policies.content import MANIFEST
 from simgate.workspace import Workspace
@@ -52,6 +53,7 @@ class Tracking:
         self._workspace, self._experiment = workspace, workspace.settings.mlflow.experiment
         self._given = workspace.settings.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._database = workspace.state / "mlflow.db"
+        self._artifacts = workspace.state / "mlflow"
 
     def model_name(self, task: str) -> str:
         return re.sub(r"[^\w.-]+", "-", f"{self._experiment}-{task}").strip("-")
@@ -79,6 +81,8 @@ class Tracking:
 
     def production(self, task: str) -> Registered | None:
         if not self.exists:
+            return None
+        if not self._given and mlflow_file.lacks_alias(self._database, self.model_name(task), "production"):
             return None
         with self.client() as client:
             model = self.model(client, task)
@@ -137,6 +141,8 @@ class Tracking:
                     logging.getLogger(logger).setLevel(logging.ERROR)
                 if not self.exists:
                     self._create()
+                elif not self._given:
+                    mlflow_file.follow_move(self._database, self._artifacts)
                 uri = self._given or f"sqlite:///{self._database}"
                 with _environment_kept("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
                     mlflow.set_tracking_uri(uri)  # A model's files are found through it, whatever the client's is.
@@ -164,9 +170,7 @@ class Tracking:
         if found := self.find_experiment(client):
             return str(found.experiment_id)
         local = not (self._given or "").startswith(("http", "databricks"))
-        return client.create_experiment(
-            self._experiment, (self._workspace.state / "mlflow").as_uri() if local else None
-        )
+        return client.create_experiment(self._experiment, self._artifacts.as_uri() if local else None)
 
     def model(self, client: "MlflowClient", task: str) -> Any:
         found = client.search_registered_models(f"name = '{self.model_name(task)}'")

@@ -13,6 +13,7 @@ from simgate.arrays import Bools, Floats, Ints
 from simgate.faults.base import Draw
 from simgate.faults.images import Shot
 from simgate.rollout.mujoco_model import ModelWriter, build_model
+from simgate.rollout.mujoco_profiler import switch_off_profiler
 from simgate.rollout.mujoco_view import Viewer
 from simgate.rollout.probing import Extremes
 from simgate.tasks.drive import Drive
@@ -42,6 +43,7 @@ class MujocoEnvs:
         self._diverged, self._pushed = np.zeros((2, size), dtype=bool)
         self._extremes = Extremes()
         mujoco.set_mju_user_warning(lambda message: None)  # Or MuJoCo writes a log file. `step` sees every warning.
+        switch_off_profiler()
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self.states[slots], self._forces_n[slots], self._diverged[slots] = 0.0, 0.0, False

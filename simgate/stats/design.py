@@ -4,7 +4,6 @@ import functools
 import math
 
 import numpy as np
-from scipy import special
 
 POWER = 0.9
 
@@ -12,6 +11,8 @@ POWER = 0.9
 @functools.cache
 def fixed_count(allowed: float, confidence: float, most: int) -> int | None:
     """The least at which an exact test passes half of the allowed failure rate 9 times in 10. None beyond `most`."""
+    from scipy import special  # It is slow to import, and most commands plan no count.
+
     if not 0 < allowed < 1:
         return 1 if allowed >= 1 else None
     # The normal approximation is within a half of the answer.

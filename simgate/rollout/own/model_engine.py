@@ -16,6 +16,7 @@ from simgate.faults.images import Pixels
 from simgate.faults.variants import VARIANT
 from simgate.hashing import stream
 from simgate.rollout.monitors import CONTACT_N
+from simgate.rollout.mujoco_profiler import switch_off_profiler
 from simgate.rollout.mujoco_view import Viewer
 from simgate.rollout.own.code import import_modules, load_entry
 from simgate.rollout.own.layout import Layout, Raw, actions_of
@@ -92,6 +93,7 @@ class ModelEnvs(OneByOne):
         """On a copy of the model, so that nothing which an episode changes outlives it."""
         model = copy.copy(self.model)
         data = mujoco.MjData(model)
+        switch_off_profiler()
         mujoco.mj_forward(model, data)
         episode = _Episode(
             model, data, self._class(model, data, stream(draw.seed, "start")), self._faults.before(model)

@@ -1,0 +1,72 @@
+"""The process in which Prefect runs one flow for a command. Each step of the flow is done by the command.
+
+Usage: python -m simgate.flows.flow_process FLOW SOCKET
+
+Importing Prefect takes about as long as importing the library and DVC, so the two processes do that side by side.
+`once.py` has the command's end of the socket.
+"""
+
+import gc
+import importlib
+import os
+import pkgutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from typing import Any
+
+from simgate.errors import SimgateError, describe
+
+from .environment import SERVER_START_S, answers, check_server, log_to_file
+from .steps import Start, done_by
+from .temporary_server import fork_server
+
+
+class RemoteSteps:
+    """Stands in for the steps of a flow. A call is sent to the command, and returns or raises as it did there."""
+
+    def __init__(self, command: Connection) -> None:
+        self._command = command
+
+    def __getattr__(self, step: str) -> Callable[..., Any]:
+        def call(*arguments: object) -> Any:
+            try:
+                self._command.send((step, arguments))
+                answer = self._command.recv()
+            except (EOFError, OSError):
+                raise KeyboardInterrupt from None  # The command was stopped, and Prefect records a crash.
+            if isinstance(answer, Exception):
+                raise answer
+            return answer
+
+        return call
+
+
+def run_flow(name: str, command: Connection) -> None:
+    """Send the command None once the flow has completed, or else the error that ended it."""
+    gc.disable()  # A quarter of the import's time would go into collecting.
+    flow = pkgutil.resolve_name(f"{__package__}.{name}:{name}")
+    importlib.import_module("fastapi")  # Prefect would import it as the flow starts, while the command waits.
+    gc.freeze()
+    gc.enable()
+    start: Start = command.recv()
+    try:
+        if start.server_socket is not None:
+            fork_server(start.server_socket, start.server_log, command)
+            if not answers(os.environ["PREFECT_API_URL"], SERVER_START_S):
+                raise SimgateError(f"The Prefect server did not start. See {start.server_log}.")
+        log_to_file(start.log)
+        check_server()
+        with done_by(RemoteSteps(command)):
+            flow(**start.parameters)
+    except Exception as error:
+        command.send(SimgateError(describe(error)))
+    else:
+        command.send(None)
+
+
+if __name__ == "__main__":
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):  # The command has ended, and has said why.
+        run_flow(sys.argv[1], Connection(int(sys.argv[2])))
+    gc.freeze()  # A last collection takes tenths of a second.

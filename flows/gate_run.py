@@ -1,0 +1,64 @@
+"""The steps of the gate flow: the stages of dvc.yaml, and then the record."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from simgate.evidence.recording import Recorded, record
+from simgate.invocation import Invocation
+from simgate.pipeline.graph import Pipeline
+from simgate.rollout.pool import kept_workers
+from simgate.tasks.registry import TASKS
+from simgate.terminal import note, underway
+from simgate.workspace import Workspace
+
+from .steps import Conclusion
+
+
+class GateRun:
+    recorded: Recorded
+    """It is set by the last step."""
+
+    def __init__(self, workspace: Workspace, pipeline: Pipeline) -> None:
+        self._workspace = workspace
+        self._pipeline = pipeline
+        self._outcome: list[str] = []
+
+    def stages(self) -> list[str]:
+        return self._pipeline.stages()
+
+    def reproduce(self, stage: str) -> None:
+        self._outcome = []
+        started = time.monotonic()
+        changed = self._pipeline.reproduce(stage)
+        outcome = f"{time.monotonic() - started:.1f} s" if changed else "unchanged"
+        self._outcome = [f"{stage}: {outcome}"]
+        note(f"{stage:<10} {outcome}")
+
+    def notes(self) -> list[str]:
+        return [line.strip() for line in self._pipeline.notes()] + self._outcome
+
+    def record(self) -> Conclusion:
+        with underway("record"):
+            self.recorded = record(self._workspace)
+        for remark in self.recorded.published.remarks:
+            note(remark)
+        return Conclusion(
+            candidate=self.recorded.decision.candidate.name,
+            verdict=self.recorded.decision.label,
+            summary=self.recorded.files.summary.read_text(encoding="utf-8"),
+            warnings=self.recorded.published.remarks,
+        )
+
+
+@contextmanager
+def gate_run(workspace: Workspace, invocation: Invocation, in_process: bool = True) -> Iterator[GateRun]:
+    """Wait for the workspace, and yield the steps. The stages share their rollout workers."""
+    with (
+        workspace.lock("run"),
+        TASKS.of(workspace),
+        kept_workers(),
+        Pipeline(workspace, invocation, in_process) as pipeline,
+    ):
+        pipeline.stages()  # A broken dvc.yaml is refused before a flow starts.
+        yield GateRun(workspace, pipeline)

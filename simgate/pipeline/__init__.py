@@ -1,0 +1,1 @@
+"""The DVC pipeline of a workspace: its file, its graph and its stages."""
