@@ -6,7 +6,7 @@ BYTECODE ?= --compile-bytecode
 PIN := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12
 COMPILE := $(PIN) pyproject.toml --group dev
 
-.PHONY: install install-isaac demo mend test test-flows test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
+.PHONY: install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -17,12 +17,13 @@ demo: install
 mend: install
 	.venv/bin/python examples/mend.py .mend
 
-# In the order of the files' names, so that the slow flow tests do not start last.
+# Each of the two workers has one core, so a library's own threads would only wait for each other.
 test: install
-	.venv/bin/pytest -m "not flows and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 \
+	.venv/bin/pytest -m "not slow and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot" --numprocesses 2 --dist worksteal
 
-test-flows: install
-	.venv/bin/pytest -m flows
+test-slow: install
+	.venv/bin/pytest -m slow
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from simgate.evidence.recording import Recorded, record
 from simgate.invocation import Invocation
 from simgate.pipeline.graph import Pipeline
+from simgate.pipeline.template import FOLLOWED, follow_release
 from simgate.rollout.pool import kept_workers
 from simgate.tasks.registry import TASKS
 from simgate.terminal import note, underway
@@ -54,11 +55,9 @@ class GateRun:
 @contextmanager
 def gate_run(workspace: Workspace, invocation: Invocation, in_process: bool = True) -> Iterator[GateRun]:
     """Wait for the workspace, and yield the steps. The stages share their rollout workers."""
-    with (
-        workspace.lock("run"),
-        TASKS.of(workspace),
-        kept_workers(),
-        Pipeline(workspace, invocation, in_process) as pipeline,
-    ):
-        pipeline.stages()  # A broken dvc.yaml is refused before a flow starts.
-        yield GateRun(workspace, pipeline)
+    with workspace.lock("run"), TASKS.of(workspace), kept_workers():
+        if follow_release(workspace.root):
+            note(f"dvc.yaml now follows this release of simgate, with your edits kept. Commit it, and {FOLLOWED}.")
+        with Pipeline(workspace, invocation, in_process) as pipeline:
+            pipeline.stages()  # A broken dvc.yaml is refused before a flow starts.
+            yield GateRun(workspace, pipeline)

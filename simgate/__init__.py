@@ -6,7 +6,7 @@ Isaac Lab tasks that importing `simgate.isaac_tasks` registers. All else is inte
 
 from simgate import offline
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["__version__"]
 
 offline.apply()

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.error import YAMLError
 
@@ -43,19 +43,34 @@ def as_list(found: object) -> object:
 Name = Annotated[str, AfterValidator(check_name)]
 
 
+def is_stored(info: ValidationInfo) -> bool:
+    """Say whether a record is being read. That must open though a task, a fault or a key in it has since gone."""
+    return bool((info.context or {}).get("stored"))
+
+
 class Document(BaseModel):
-    """A mapping in a file that people write. An unknown key is an error."""
+    """A mapping in a file that people write. An unknown key is an error.
+
+    A field's key is frozen: to rename the field, keep the key as its `alias`.
+    """
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+        serialize_by_alias=True,
     )
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
         if not isinstance(data, dict):
             return data
-        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
+        fields = {str(field.validation_alias or name): field for name, field in cls.model_fields.items()}
+        if is_stored(info):
+            data = {key: value for key, value in data.items() if key in fields}
         for key, value in data.items():
             if key not in fields:
                 raise KeyProblem([key], f"unknown key. {suggest(str(key), fields)}")

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 from simgate.errors import InputError, SimgateError, suggest
+from simgate.pipeline.template import hand_out, template_folder
 
 EXAMPLES = ("ur3", "peg", "aisle")
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
@@ -25,16 +26,10 @@ _IGNORED = (
 )
 
 
-def _template() -> Path:
-    """In a wheel the files are a package's data. An editable install reads them in the checkout."""
-    package = Path(__file__).parent
-    return package / "template" if (package / "template" / "dvc.yaml").is_file() else package.parent
-
-
 def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
     if example not in EXAMPLES:
         raise InputError(f"There is no example '{example}'. {suggest(example, EXAMPLES)}")
-    source = _template() / "examples" / example
+    source = template_folder() / "examples" / example
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a folder.")
     if taken := [
@@ -64,11 +59,11 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
     for name, lines in ((".gitignore", _IGNORED), (".gitattributes", _AS_THEY_ARE)):
         with (root / name).open("a", encoding="utf-8") as file:
             file.write(f"\n{lines}" if file.tell() else lines)
-    params = (_template() / "params.yaml").read_text(encoding="utf-8").replace("examples/ur3/", "")
+    params = (template_folder() / "params.yaml").read_text(encoding="utf-8").replace("examples/ur3/", "")
     if empty or example != "ur3":
         params = re.sub(r"(?m)^(candidate|baseline): (\S+)", lambda found: f"{found[1]}: {' ' * len(found[2])}", params)
     (root / "params.yaml").write_text(params, encoding="utf-8")
-    shutil.copyfile(_template() / "dvc.yaml", root / "dvc.yaml")
+    hand_out(root)
 
 
 def _start_repositories(root: Path) -> None:

@@ -64,6 +64,12 @@ class Zone(Document):
     def axes(self) -> dict[str, tuple[float, float]]:
         return {"x_m": self.x_m, "y_m": self.y_m, "z_m": self.z_m}
 
+    def contains(self, other: "Zone") -> bool:
+        """Say whether all that the other zone forbids is forbidden by this one."""
+        axes = zip(self.axes.values(), other.axes.values(), strict=True)
+        is_around = all(outer[0] <= inner[0] and inner[1] <= outer[1] for outer, inner in axes)
+        return is_around and self.task in (None, other.task)
+
     @model_validator(mode="after")
     def _has_room(self) -> "Zone":
         for axis, (low, high) in self.axes.items():

@@ -7,14 +7,15 @@ import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
-from simgate.errors import InputError, SimgateError, describe
+from simgate.compatibility.formats import Migrations, migrated
+from simgate.errors import SimgateError, describe
 
 
 def write_atomic(path: Path, data: bytes) -> None:
@@ -46,21 +47,17 @@ def _partial(path: Path) -> Path:
     return path.with_name(f".partial-{uuid.uuid4().hex}")
 
 
-def _check_format(path: Path, found: object, known: int) -> None:
-    if found != known:
-        raise InputError(f"{path} has format {found}, and this simgate reads format {known}. Upgrade simgate.")
-
-
 class Part(BaseModel):
-    """A piece of a record."""
+    """A piece of a record. A field's stored key is frozen: to rename the field, keep the key as its `alias`."""
 
-    model_config = ConfigDict(frozen=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, defer_build=True, serialize_by_alias=True, validate_by_name=True)
 
 
 class Record(Part):
-    """A JSON file."""
+    """A JSON file. To change what it stores, raise its `format` and add a migration from the last one."""
 
     format: int = 1
+    migrations: ClassVar[Migrations[dict[str, Any]]] = {}
 
     def write(self, path: Path) -> None:
         write_atomic(path, (self.model_dump_json(indent=1) + "\n").encode())
@@ -69,10 +66,21 @@ class Record(Part):
     def read(cls, path: Path) -> Self:
         try:
             data = json.loads(path.read_bytes())
-            _check_format(path, data["format"], cls.model_fields["format"].default)
-            return cls.model_validate(data, context={"stored": True})
-        except (OSError, ValueError, ValidationError, KeyError, TypeError) as error:
+            if "format" not in data:
+                raise KeyError("format")
+            return cls.model_validate(data, context={"stored": True, "path": path})
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_todays_format(cls, data: Any, info: ValidationInfo) -> Any:
+        """It is a validator, so that a record inside another is migrated too."""
+        if not isinstance(data, dict) or "format" not in data:
+            return data
+        current = cls.model_fields["format"].default
+        name = (info.context or {}).get("path", "A record")
+        return migrated(data, data["format"], current, cls.migrations, name) | {"format": current}
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,7 @@ class Table:
 
     columns: Mapping[str, Any]
     format: int = 1
+    migrations: Migrations[pl.DataFrame] = field(default_factory=dict)
 
     def of(self, rows: Iterable[Mapping[str, object]] = ()) -> pl.DataFrame:
         return pl.DataFrame(list(rows), schema=dict(self.columns))
@@ -101,8 +110,8 @@ class Table:
         for path in paths:
             try:
                 data = path.read_bytes()
-                _check_format(path, int(pl.read_parquet_metadata(data).get("simgate.format", 0)), self.format)
-                frames.append(self.conform(pl.read_parquet(data)))
+                found = int(pl.read_parquet_metadata(data).get("simgate.format", 0))
+                frames.append(self.conform(migrated(pl.read_parquet(data), found, self.format, self.migrations, path)))
             except (OSError, pl.exceptions.PolarsError) as error:
                 raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
         return pl.concat(frames)

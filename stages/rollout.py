@@ -8,6 +8,7 @@ from simgate.gate.campaign import all_episodes
 from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.imported import IMPORTED
+from simgate.rollout.keys import context_key
 from simgate.rollout.pool import kept_workers
 from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import Runtime, Runtimes
@@ -33,7 +34,7 @@ def run(workspace: Workspace) -> None:
         lineups = Lineups.read(results.lineup).tasks
         episodes = pl.concat(all_episodes(suite, one, runtimes[one.task], settings.gate, look) for one in lineups)
     EPISODES.write(episodes, results.episodes)
-    needed = {runtimes[one.task].context(checkpoint) for one in lineups for checkpoint in one.distinct()}
+    needed = {context_key(runtimes[one.task], checkpoint) for one in lineups for checkpoint in one.distinct()}
     most_bytes = settings.rollout.store_gb * 1e9
     Trajectories(workspace.trajectories).trim(most_bytes - EpisodeStore(workspace.episodes).trim(most_bytes, needed))
     imported = episodes.filter(pl.col("task").is_in([task for task, one in runtimes.items() if one.engine == IMPORTED]))

@@ -1,19 +1,23 @@
+import gc
 import json
 import os
+import pickle
 import shutil
-import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
-from support import SCRIPTS, Answer, free_port, make_workspace, wait_for
+from support import Answer, make_workspace
 
 from simgate import offline
 from simgate.cli.app import main
 from simgate.evidence.signing import KEY_VARIABLE, PASSPHRASE_VARIABLE, write_new_key
+from simgate.evidence.tracking import Tracking
+from simgate.flows.server import shared_server  # noqa: TID251
 from simgate.rollout.opengl import NoOpenGL, backend
 from simgate.workspace import Workspace
 
@@ -50,13 +54,55 @@ def public_data():
     return folder.resolve()
 
 
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory):
+    """Returns what `prepare(folder)` does, and calls that once for all the workers of a run. Tests only copy it."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "prepared"
+
+    def once(prepare):
+        folder = shared / prepare.__name__
+        result = folder.with_suffix(".pickle")
+        with FileLock(folder.with_suffix(".lock")):
+            if not result.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                result.write_bytes(pickle.dumps(prepare(folder)))
+        return pickle.loads(result.read_bytes())
+
+    return once
+
+
 @pytest.fixture(scope="session", autouse=True)
-def signing_key(tmp_path_factory):
+def signing_key(prepared):
     """So that no test makes or uses the developer's own."""
-    write_new_key(path := tmp_path_factory.mktemp("key") / "signing.pem")
-    os.environ[KEY_VARIABLE] = str(path)
+
+    def new_key(folder):
+        write_new_key(folder / "signing.pem")
+        return folder / "signing.pem"
+
+    os.environ[KEY_VARIABLE] = str(prepared(new_key))
     os.environ.pop(PASSPHRASE_VARIABLE, None)
-    return path
+    return prepared(new_key)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_set_up(prepared, tmp_path_factory):
+    """MLflow takes seconds to set up a database, so that is done once, and each later workspace gets a copy."""
+    set_up = Tracking._create
+
+    def copy(tracking):
+        def empty_mlflow(folder):
+            set_up(tracking)
+            return shutil.copy(tracking._database, folder)
+
+        shutil.copy(prepared(empty_mlflow), tracking._database)
+
+    gc.freeze()  # Later collections need not walk through all that the test modules have imported.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Tracking, "_create", copy)
+        patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -92,19 +138,17 @@ def simgate(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def prefect_url(tmp_path_factory):
     """One real Prefect server for all the runs of a test process."""
-    port, home = free_port(), tmp_path_factory.mktemp("prefect")
-    command = [SCRIPTS / "prefect", "server", "start", "--host", "127.0.0.1", "--port", str(port), "--no-ui"]
-    url = f"http://127.0.0.1:{port}/api"
-    with (home / "log").open("wb") as log:
-        server = subprocess.Popen(
-            command, env=os.environ | {"PREFECT_HOME": str(home)}, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-        )
-    try:
-        wait_for(f"{url}/health", server, home / "log")
+    with shared_server(Workspace(tmp_path_factory.mktemp("prefect"))):
+        url = os.environ.pop("PREFECT_API_URL")  # Only the tests that ask for it join it.
         yield url
-    finally:
-        server.terminate()
-        server.wait(60)
+        os.environ["PREFECT_API_URL"] = url
+
+
+@pytest.fixture
+def simgate_on_prefect(simgate, prefect_url, monkeypatch):
+    """The command in this process, whose flows run on the tests' Prefect server."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    return simgate
 
 
 @pytest.fixture(scope="session")
@@ -122,6 +166,7 @@ def browser():
 @pytest.fixture
 def open_page(browser, tmp_path):
     """The page must fetch nothing, and log nothing."""
+    pages = []
 
     def call(html, width=1280):
         (tmp_path / "page.html").write_text(html, encoding="utf-8")
@@ -130,9 +175,12 @@ def open_page(browser, tmp_path):
         page.on("console", lambda message: complaints.append(message.text))
         page.goto((tmp_path / "page.html").as_uri())
         assert (requests, complaints) == ([page.url], [])
+        pages.append(page)
         return page
 
-    return call
+    yield call
+    for page in pages:
+        page.close()
 
 
 @pytest.fixture(scope="session")
@@ -150,10 +198,10 @@ def envs(scenes):
 
 
 @pytest.fixture(scope="session")
-def told(tmp_path_factory, signing_key):
+def told(prepared):
     from made_ledger import tell_story
 
-    return tell_story(tmp_path_factory.mktemp("team"))
+    return prepared(tell_story)
 
 
 @pytest.fixture

@@ -120,7 +120,7 @@ def evidence(
     return Evidence(
         lineups=Lineups(tasks=(lineup,), checkpoints=everyone),
         suite=suite,
-        runtimes={TASK: Runtime(engine="mujoco", device="cpu", repeats="exact", versions={}, code_sha256="")},
+        runtimes={TASK: Runtime(engine="mujoco", device="cpu", repeats="exact", versions={})},
         episodes=table,
         trials=tried,
         intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),

@@ -80,8 +80,8 @@ class Story:
         return self.root.parent / "remote"
 
     def copied(self, folder):
-        """With its remote. MLflow's artifacts stay where they are, since it stores their whole path."""
-        shutil.copytree(self.root.parent, folder, ignore=shutil.ignore_patterns("mlflow"))
+        """With its remote."""
+        shutil.copytree(self.root.parent, folder)
         return replace(self, root=folder / self.root.name)
 
     def record(self, number):

@@ -19,19 +19,20 @@ def small(folder, *checkpoints):
     return root
 
 
-def until(condition, most_s=300):
+def until(condition, most_s=300, every_s=0.2):
     deadline = time.monotonic() + most_s
     while not (found := condition()):
         assert time.monotonic() < deadline
-        time.sleep(0.2)
+        time.sleep(every_s)
     return found
 
 
 @contextmanager
 def started(root, *arguments, **environment):
-    """The command, with `family`, which lists all that it has started and is still alive."""
+    """The command, with what it has `said`, and its `family`: all that it has started and is still alive."""
     mark = f"TEST_{uuid.uuid4().hex}"
     with (root.parent / "said").open("ab") as said:
+        start = said.tell()
         process = subprocess.Popen(
             [SCRIPTS / "simgate", *map(str, arguments), "--json"],
             cwd=root,
@@ -40,6 +41,7 @@ def started(root, *arguments, **environment):
             stderr=said,
             start_new_session=True,
         )
+    process.said = lambda: (root.parent / "said").read_bytes()[start:].decode(errors="replace")
     process.family = lambda: [
         one for one in psutil.process_iter(["environ", "cmdline"]) if mark in (one.info["environ"] or ())
     ]

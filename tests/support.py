@@ -1,11 +1,13 @@
 """What several test modules build with."""
 
+import functools
 import json
 import os
 import shutil
 import socket
 import subprocess
 import sysconfig
+import tempfile
 import textwrap
 import time
 import urllib.request
@@ -87,8 +89,19 @@ def wait_for(url, server, log):
             time.sleep(0.5)
 
 
+@functools.cache
+def _new_workspace(empty):
+    folder = tempfile.TemporaryDirectory(prefix="simgate-tests-")
+    create_workspace(Path(folder.name), empty)
+    if empty:  # A test's few episodes take less time than a second worker takes to start.
+        params = Path(folder.name) / "params.yaml"
+        params.write_text(params.read_text().replace("  workers:  ", "  workers: 1"))
+    return folder
+
+
 def make_workspace(root, empty=True):
-    create_workspace(root, empty)
+    """Return a copy of what `simgate init` makes, which is quicker than to start git and DVC again."""
+    shutil.copytree(_new_workspace(empty).name, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.sample"))
     return Workspace(root)
 
 

@@ -27,7 +27,7 @@ from support import (
 )
 
 from simgate.audit.approval import staleness
-from simgate.audit.reproduce import compare
+from simgate.audit.comparison import STATISTICAL, compare
 from simgate.evidence.aliases import Aliases
 from simgate.evidence.ledger import append, open_ledger
 from simgate.evidence.statements import Approved, Revoked
@@ -129,16 +129,17 @@ def test_episodes_that_repeat_only_statistically_are_compared_by_their_rates():
             "checkpoint_sha256": "c",
             "use": "gate",
             "violation": False,
-            "exact": False,
+            "repeats": STATISTICAL,
         }
         return pl.concat(
             pl.DataFrame({"index": range(200), "success": rng.random(200) < rate, "scenario": f"s{place}", **labels})
             for place, rate in enumerate(rates)
         ).with_columns(error=pl.lit(None, pl.String))
 
-    assert sum(bool(compare(drawn(*[0.8] * 5), drawn(*[0.8] * 5), 0.95)[0]) for _ in range(40)) <= 2
-    [said], exact, by_rate = compare(drawn(0.8, 0.9), drawn(0.8, 0.6), 0.95)
-    assert said.startswith("In s1") and (exact, by_rate) == (0, 400)
+    assert sum(bool(compare(drawn(*[0.8] * 5), drawn(*[0.8] * 5), 0.95).differences) for _ in range(40)) <= 2
+    comparison = compare(drawn(0.8, 0.9), drawn(0.8, 0.6), 0.95)
+    [said] = comparison.differences
+    assert said.startswith("In s1") and (comparison.exact, comparison.statistical) == (0, 400)
 
 
 def test_an_approval_moves_production_and_a_revocation_moves_it_back(story, simgate):
@@ -333,6 +334,7 @@ def follow(page, link):
     return opened.value
 
 
+@pytest.mark.slow
 def test_a_person_clicks_from_a_model_version_to_its_evidence(told, browser, mlflow_url):
     with told.mlflow() as client:
         number = client.get_model_version_by_alias(MODEL, "production").version

@@ -265,6 +265,7 @@ def test_dvc_keeps_each_version_and_no_night_makes_one(cell, simgate, monkeypatc
     assert first["dataset"] in (cell / "datasets/d/README.md").read_text()
 
 
+@pytest.mark.slow
 def test_an_export_that_is_killed_or_finds_no_room_leaves_no_dataset_and_goes_on_to_the_same_one(
     cell, simgate, tmp_path
 ):

@@ -24,6 +24,7 @@ def at_most_one_in_twenty(count, campaigns):
     return stats.binomtest(count, campaigns, 0.05, "greater").pvalue > 0.01
 
 
+@pytest.mark.slow
 def test_on_each_edge_it_ships_at_most_one_time_in_twenty(bench):
     ships = {
         name: bench.ever(replace(case, nights=min(case.nights, 10)), range(100))[0]
@@ -33,6 +34,7 @@ def test_on_each_edge_it_ships_at_most_one_time_in_twenty(bench):
     assert 0 < sum(ships.values()) <= 5 * len(ships)
 
 
+@pytest.mark.slow
 def test_a_team_that_raises_its_count_each_night_is_stopped_only_by_the_record_of_its_looks(bench, monkeypatch):
     case = bench.EDGES["Trials at 0.80, with the count raised each night"]
     assert at_most_one_in_twenty(bench.ever(case, range(200))[0], 200)
@@ -40,6 +42,7 @@ def test_a_team_that_raises_its_count_each_night_is_stopped_only_by_the_record_o
     assert not at_most_one_in_twenty(bench.ever(case, range(200))[0], 200)
 
 
+@pytest.mark.slow
 def test_chance_does_not_hold_a_checkpoint_in_a_suite_of_200(bench):
     assert bench.ever(bench.ON_EVERY_EDGE, range(30))[1] <= 1
     one_miss = replace(

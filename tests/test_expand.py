@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 import pytest
-from support import EXAMPLE, TASK, command, copy_checkpoints, make_workspace, set_params, write_scenario
-from test_weakening import commit
+from made_ledger import commit
+from support import EXAMPLE, TASK, copy_checkpoints, make_workspace, set_params, write_scenario
 
 from simgate.evidence.standing import current_incidents
 from simgate.experiments.groups import group_incidents
@@ -35,7 +35,9 @@ def shift(fleet, faults, cycles):
     return fleet.shift_log(read_checkpoint(EXAMPLE / "checkpoints" / "current", EXAMPLE), "cell-1", faults, cycles)
 
 
-def test_incidents_become_proposals_findings_and_links(tmp_path, prefect_url, fleet, simgate, monkeypatch):
+@pytest.mark.slow
+def test_incidents_become_proposals_findings_and_links(tmp_path, fleet, simgate_on_prefect, monkeypatch):
+    simgate = simgate_on_prefect
     root = make_workspace(tmp_path / "workspace").root
     monkeypatch.chdir(root)
     copy_checkpoints(root, "current")
@@ -51,7 +53,7 @@ def test_incidents_become_proposals_findings_and_links(tmp_path, prefect_url, fl
     simgate("ingest", "inbox")
     commit(root)
 
-    made, covered, mild, *unsearched = command(root, "expand", PREFECT_API_URL=prefect_url)["scenarios"]
+    made, covered, mild, *unsearched = simgate("expand")["scenarios"]
     assert (made["outcome"], len(made["incidents"])) == ("reproduced", 5)
     assert made["reproduction"]["cause"] == "sensor_frozen on part_pos"
     assert made["reproduction"]["reproduced"] > 30 > 3 > made["reproduction"]["nominal"]
@@ -83,7 +85,7 @@ def test_incidents_become_proposals_findings_and_links(tmp_path, prefect_url, fl
         "id,date,checkpoint,type,obstacle_height_m\nW,2025-04-01,current,crash,0.15\n"
     )
     set_params(root, expand__accept=True, expand__confirm_episodes=150)
-    wall, *again = command(root, "expand", PREFECT_API_URL=prefect_url)["scenarios"]
+    wall, *again = simgate("expand")["scenarios"]
     assert suite()[wall["id"]] == ("library", "watch", 1) and again == [one | {"wall_s": 0} for one in unsearched]
 
 

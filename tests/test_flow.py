@@ -40,7 +40,7 @@ def mlflow_client(root):
     return MlflowClient(*[f"sqlite:///{root / '.simgate' / 'mlflow.db'}"] * 2)
 
 
-@pytest.mark.flows
+@pytest.mark.slow
 def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, prefect_url):
     root = tmp_path / "our cell"
 
@@ -128,7 +128,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     assert answer.status == 1 and "damaged" in answer["error"]
 
 
-@pytest.mark.flows
+@pytest.mark.slow
 def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root
     add_python_checkpoint(
@@ -163,6 +163,7 @@ def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_real_incidents_become_scenarios_and_a_verdict(tmp_path, prefect_url, public_data):
     root = make_workspace(tmp_path / "workspace", empty=False).root
     set_params(root, **SMALL)

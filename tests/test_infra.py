@@ -17,10 +17,10 @@ import boto3
 import psutil
 import pytest
 from botocore.exceptions import ClientError
+from made_ledger import commit
 from ruamel.yaml import YAML
 from running import field_files, small, started, until
 from support import PROJECT, SCRIPTS, command, copy_checkpoints, set_params, trial_sheet, write_scenario
-from test_weakening import commit
 
 pytestmark = pytest.mark.infra
 INFRA = PROJECT / "infra"

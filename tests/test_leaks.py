@@ -38,7 +38,7 @@ def held(tmp_path_factory):
 
 @pytest.fixture
 def root(held, tmp_path, monkeypatch):
-    copy = shutil.copytree(held, tmp_path / "cell", ignore=shutil.ignore_patterns("mlflow"))
+    copy = shutil.copytree(held, tmp_path / "cell")
     monkeypatch.chdir(copy)
     return copy
 

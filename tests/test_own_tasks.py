@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 import trimesh
+from made_ledger import commit
 from support import own_envs, play, record, set_params, steady, write_files
-from test_weakening import commit
 
 from simgate.scenarios.suite import Suite
 

@@ -12,7 +12,6 @@ from support import (
     PROJECT,
     TASK,
     UNILLUSTRATED,
-    command,
     copy_checkpoints,
     set_params,
     write_files,
@@ -167,7 +166,7 @@ def test_a_checkpoint_is_the_same_from_a_file_a_bucket_and_mlflow(workspace, sim
         assert simgate("checkpoints", "add", address, *flags).status == 2
 
 
-def test_one_checkpoint_is_gated_on_all_of_its_tasks(workspace, prefect_url):
+def test_one_checkpoint_is_gated_on_all_of_its_tasks(workspace, simgate_on_prefect):
     root, tasks = workspace.root, {}
     for example, name, task in (("peg", "compliant", "peg-insertion"), ("aisle", "yielding", "aisle-crossing")):
         shutil.copytree(
@@ -178,8 +177,8 @@ def test_one_checkpoint_is_gated_on_all_of_its_tasks(workspace, prefect_url):
         del tasks[task]["task"], tasks[task]["kind"]
     sheet = "checkpoint,task,successes,trials\nboth,peg-insertion,60,60\nboth,aisle-crossing,30,60\nboth,,9,9\n"
     write_files(root, {"checkpoints/both/manifest.yaml": {"kind": "python", "tasks": tasks}, "inbox/trials.csv": sheet})
-    set_params(root, suite__episodes=60, suite__correlation_episodes=4, **UNILLUSTRATED)
-    answer = command(root, "run", PREFECT_API_URL=prefect_url)
+    set_params(root, suite__episodes=60, suite__correlation_episodes=4, gate__probes__episodes=4, **UNILLUSTRATED)
+    answer = simgate_on_prefect("run")
     assert (answer.status, answer["tasks"]) == (10, ["aisle-crossing", "peg-insertion"])
     assert {check["name"] for check in answer["checks"] if check["status"] in ("hold", "insufficient")} == {
         "trials@aisle-crossing",

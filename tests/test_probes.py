@@ -4,11 +4,11 @@ import shutil
 
 import polars as pl
 import pytest
+from made_ledger import night
 from support import (
     EXAMPLE,
     PROJECT,
     UNILLUSTRATED,
-    command,
     copy_checkpoints,
     set_params,
     trial_sheet,
@@ -44,6 +44,7 @@ def flags():
     return found
 
 
+@pytest.mark.slow
 def test_none_of_the_examples_is_flagged(workspace):
     for example in ("ur3", "peg", "aisle"):
         for folder in ("checkpoints", "scenarios"):
@@ -69,7 +70,7 @@ STILLNESS = """
 """
 
 
-def test_a_policy_that_lives_on_noiseless_readings_does_not_ship(workspace, prefect_url):
+def test_a_policy_that_lives_on_noiseless_readings_does_not_ship(workspace):
     root = workspace.root
     copy_checkpoints(root, "robust")
     manifest = (EXAMPLE / "checkpoints" / "robust" / "manifest.yaml").read_text()
@@ -83,12 +84,11 @@ def test_a_policy_that_lives_on_noiseless_readings_does_not_ship(workspace, pref
         },
     )
     write_scenario(root, "nominal", mirrors="nominal")
-    set_params(root, suite__correlation_episodes=4, **UNILLUSTRATED)
-    answer = command(root, "run", PREFECT_API_URL=prefect_url)
-    assert answer.status == 11 and [one["name"] for one in answer["checks"] if one["status"] == "insufficient"] == [
-        "probe/noise"
-    ]
-    assert "its score rests on the simulator" in answer.check("probe/noise")["reason"]
+    set_params(root, suite__correlation_episodes=4, gate__probes__episodes=24, **UNILLUSTRATED)
+    decision = night(root, "robust").decision
+    [flagged] = [check for check in decision.checks if check.status == "insufficient"]
+    assert (decision.verdict, flagged.name) == ("insufficient", "probe/noise")
+    assert "its score rests on the simulator" in flagged.reason
 
 
 BEYOND = """

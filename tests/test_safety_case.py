@@ -7,7 +7,7 @@ from support import TASK, scenario, write_files, write_scenario
 
 from simgate.experiments.curves import Curve, Level, judge_curve
 from simgate.gate.rates import Rate
-from simgate.gate.standard import weakened
+from simgate.gate.weakening import weakened
 from simgate.report.case import SafetyCase, build_case
 from simgate.report.page import render_case
 from simgate.scenarios.hazards import Hazard

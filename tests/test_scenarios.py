@@ -46,11 +46,13 @@ def test_the_starting_library_uses_the_commonest_faults():
 def test_the_published_schema_is_current_and_judges_files_as_simgate_does(simgate):
     published = json.loads((PROJECT / "docs" / "scenario.schema.json").read_text())
     assert simgate("scenarios", "schema").json == published
+    validator = jsonschema.validators.validator_for(published)(published)
+    validator.check_schema(published)
     for path in (EXAMPLE / "scenarios").iterdir():
-        jsonschema.validate(YAML(typ="safe").load(path), published)
+        validator.validate(YAML(typ="safe").load(path))
     for wrong in ({"faults": {"payload": {"mass_kg": -1}}}, {"faults": {"gravity": {}}}, {"fault": {}}):
         with pytest.raises(jsonschema.ValidationError):
-            jsonschema.validate({"id": "a", "task": TASK, **wrong}, published)
+            validator.validate({"id": "a", "task": TASK, **wrong})
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,7 @@ def test_an_unchanged_file_is_not_hashed_again_and_one_edited_in_place_is(worksp
     assert simgate("ingest", "inbox")["incidents"]["total"] == 2
 
 
+@pytest.mark.slow
 def test_a_kill_during_ingest_loses_and_doubles_nothing(workspace):
     for number in range(60):
         sheet = f"trial,checkpoint,success\n{number},v1,yes\n{number}b,v1,maybe\n".encode()

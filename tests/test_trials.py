@@ -156,7 +156,7 @@ def sheet_rows(path):
         return list(csv.DictReader(file))
 
 
-@pytest.mark.flows
+@pytest.mark.slow
 def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url):
     root = workspace.root
     assert "Run `simgate run` first" in simgate("plan")["error"]

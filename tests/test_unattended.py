@@ -27,8 +27,6 @@ from support import (
     trial_sheet,
 )
 
-from simgate.workspace import Workspace
-
 pytestmark = pytest.mark.unattended
 
 
@@ -91,14 +89,12 @@ def test_a_served_workspace_works_by_itself(tmp_path, s3, webhook):
         assert not serving.family()
 
 
-def wait_for_stage(run, root, stage):
-    """One that DVC skips gives way to the next. The decision is recorded under the ledger's lock."""
-    later = [*STAGES, "record"][STAGES.index(stage) :] if stage in STAGES else [stage]
-
-    def has_begun(one):
-        return Workspace(root).is_locked("ledger") if one == "record" else not one or run.is_running(f"stage {one}")
-
-    until(lambda: run.poll() is not None or any(map(has_begun, later)))
+def wait_for_stage(run, stage):
+    """A step begins once the one before it has printed its line. With no step, this returns at once."""
+    steps = ["Joining", *STAGES, "record"]
+    if stage:
+        before = steps[steps.index(stage) - 1]
+        until(lambda: run.poll() is not None or f"\n{before} " in f"\n{run.said()}", every_s=0.02)
 
 
 def test_twenty_kills_lose_nothing_and_end_in_one_decision(tmp_path, prefect_url):
@@ -116,15 +112,17 @@ def test_twenty_kills_lose_nothing_and_end_in_one_decision(tmp_path, prefect_url
 
     # The pipeline moves on as its stages finish, so the moments are drawn from each stage in turn.
     stages = [None, *STAGES[:4], "ingest", *["rollout"] * 5, *STAGES[5:], *["record"] * 5]
+    kills = 0
     for stage in stages:
         with started(root, "run", PREFECT_API_URL=prefect_url) as run:
-            wait_for_stage(run, root, stage)
-            time.sleep(rng.uniform(0, 2.5 if stage in ("rollout", "record", None) else 0.8))
+            wait_for_stage(run, stage)
+            time.sleep(rng.uniform(0, 1.5 if stage in ("rollout", "record", None) else 0.2))
             if run.poll() is None:
+                kills += 1
                 os.killpg(run.pid, signal.SIGKILL) if rng.random() < 0.5 else run.kill()
             until(lambda: not run.family(), 30)
     answer = command(root, "run", PREFECT_API_URL=prefect_url)
-    assert (answer.status, answer["digest"], len(stages)) == (0, whole["digest"], 20)
+    assert (answer.status, answer["digest"], len(stages)) == (0, whole["digest"], 20) and kills >= 15
     assert [path.name for path in root.glob("decisions/*")] == [answer["decision"]] and answer["mlflow_run"]
     verified = command(root, "audit", "verify")
     assert (verified["problems"], verified["records"]) == ([], 1)
@@ -137,7 +135,7 @@ def test_a_signal_leaves_no_process_behind(tmp_path, number, send):
     set_params(root, suite__episodes=20_000, suite__stop_early=False)
     with started(root, "run") as run:
         until(lambda: run.is_running("rollout.worker"))
-        assert run.is_running("uvicorn")
+        assert run.is_running("flow_process")
         send(run.pid, number)
         assert run.wait(60) == 128 + number and not run.family()
     assert "Traceback" not in (tmp_path / "said").read_text()

@@ -1,5 +1,4 @@
 import copy
-import subprocess
 from dataclasses import replace
 from functools import partial
 
@@ -7,18 +6,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_evidence import evidence, trials
+from made_ledger import commit
 from support import TASK, copy_checkpoints, scenario, set_params, trial_sheet, write_scenario
 
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.gate.decision import decide
-from simgate.gate.standard import STRICTER, Shipped, Standard, strengthened, weakened
+from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waiver, Waivers
+from simgate.gate.weakening import STRICTER, strengthened, weakened
 from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, ProbeSettings, Settings, TrialSettings
-from simgate.tasks import registry
+from simgate.tasks.source import outline_of
 
 # The fault, its quantity, a range that is harsher than no fault, and the direction of harsher.
 FAULTS = [
@@ -68,7 +69,7 @@ def move(files, one, pick, mild_end, harsh_end):
 def set_setting(files, one, pick, towards):
     switches = {"gate.trials.needs_success", "gate.probes.other_engine"}  # They are on, and can be no stricter.
     name = pick(sorted(STRICTER.keys() - switches if towards > 0 else STRICTER))
-    *sections, key = (name if "." in name else f"suite.{name}").split(".")
+    *sections, key = name.split(".")
     section = files["settings"]
     for part in sections:
         section = section[part]
@@ -183,21 +184,21 @@ def test_a_score_that_is_dropped_or_lowered_and_another_measure_are_weakenings()
     assert [len(weakened(old, new, ())) for new in news] == [1, 1, 1, 0]
 
 
-def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path, monkeypatch):
-    source, before = registry._MONITORS.read_text(), registry.TASKS[TASK].rules_sha256
-
+def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path):
     def hashed(text):
-        (tmp_path / "monitors.py").write_text(text)
-        monkeypatch.setattr(registry, "_MONITORS", tmp_path / "monitors.py")
-        return registry._stock_rules.__wrapped__(TASK)
+        (tmp_path / "task.py").write_text(text)
+        return outline_of(tmp_path / "task.py")
 
-    assert hashed(source.replace("The least force", "The smallest force") + "# A remark.\n") == before
-    assert hashed(source.replace("CONTACT_N = 1.0", "CONTACT_N = 9.0")) != before
+    before = hashed('"""The least force."""\nCONTACT_N = 1.0\n')
+    assert hashed('"""The smallest force."""\n\nCONTACT_N = 1.0  # A remark.\n') == before
+    assert hashed('"""The least force."""\nCONTACT_N = 9.0\n') != before
 
 
 def test_the_gate_holds_until_a_committed_waiver_names_that_very_change():
     found = evidence()
-    found = replace(found, shipped=Shipped(standards=(found.standard.model_copy(update={"tasks": {TASK: "other"}}),)))
+    shipped = found.standard.model_copy(update={"tasks": {TASK: "its old hash"}})
+    edited = found.standard.model_copy(update={"tasks": {TASK: "its new hash"}})
+    found = replace(found, shipped=Shipped(standards=(shipped,)), standard=edited)
     [held] = [check for check in decide(found, GateSettings()).checks if check.status == "hold"]
     ours, other = (
         Waiver(change=name, accepted_by="Safety", reason="New bin") for name in (held.subject, "chg-" + "0" * 12)
@@ -208,12 +209,6 @@ def test_the_gate_holds_until_a_committed_waiver_names_that_very_change():
     ]
     assert [decision.verdict for decision in verdicts] == ["hold", "hold", "ship"]
     assert "Safety accepted that: New bin." in verdicts[2].checks[0].reason
-
-
-def commit(root):
-    subprocess.run(["git", "add", "-A"], cwd=root, check=True)
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    subprocess.run(["git", *identity, "commit", "-qm", "Test"], cwd=root, check=True)
 
 
 def test_diff_compares_the_workspace_with_a_commit(workspace, simgate):

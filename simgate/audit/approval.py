@@ -71,7 +71,7 @@ def _check_evidence(workspace: Workspace, ledger: Ledger, vault: Vault, event: D
     found.attempt("The bucket", lambda: check_bucket(workspace, ledger, []))
     # A waiver covers a loss among the other decisions, and never this one's own.
     waived = {one.change for one in read_waivers(workspace).committed}
-    excused = {one for one in past if one.id in waived and event.decision not in one.subject}
+    excused = {one for one in past if one.waiver in waived and event.decision not in one.subject}
     if problems := [one.text for one in found.problems if one not in excused]:
         raise Lost("\n  ".join(["The evidence does not verify:", *problems[:10]]))
 

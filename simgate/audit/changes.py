@@ -16,8 +16,11 @@ from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake, summarise
 from simgate.fleet.triage.view import standing_incidents
 from simgate.gate.decision import Decision
+from simgate.gate.standard import Standard
 from simgate.gate.trial_series import is_fresh, usable_trials
+from simgate.gate.upgrades import Upgrade, upgrades_since
 from simgate.policies.lineup import Lineups
+from simgate.rollout.behaviour import ENGINE
 from simgate.rollout.runtime import find_runtime
 from simgate.tasks.builtin import BUILTIN
 from simgate.text import count, some
@@ -38,15 +41,20 @@ def changes_since(workspace: Workspace, ledger: Ledger, vault: Vault, event: Dec
             yield f"The baseline for {lineup.task} is now {lineup.baseline.name if lineup.baseline else 'none'}."
         used = decision.runtimes[lineup.task]
         runtime = find_runtime(workspace, lineup.task, used.engine if lineup.task in BUILTIN else None)
-        if (runtime.code_sha256, runtime.task_sha256) != (used.code_sha256, used.task_sha256):
+        if runtime.task_sha256 != used.task_sha256:
             yield f"The code or the imported episodes of the task {lineup.task} have changed."
-        if went := [
-            name
-            for name, version in used.versions.items()
-            if name != "platform" and runtime.versions.get(name, version) != version
-        ]:
-            yield f"The version of {some(went)} has changed."
+        packages = [name for name in runtime.other_packages(used) if name != "platform"]
+        if packages:
+            yield f"The version of {some(packages)} has changed."
+    yield from map(str, upgrades_in(decision, Standard.read(files.standard)))
     yield from _fleet_changes(workspace, vault, event, decision, now, today)
+
+
+def upgrades_in(decision: Decision, standard: Standard) -> list[Upgrade]:
+    """Return what the installed release has changed of the parts that a decision used."""
+    engines = {ENGINE + engine for runtime in decision.runtimes.values() for engine in runtime.engines}
+    changed = upgrades_since(standard.behaviour)  # A standard of format 1 does not say which engines ran.
+    return [upgrade for upgrade in changed if upgrade.part in engines or not upgrade.part.startswith(ENGINE)]
 
 
 def _fleet_changes(

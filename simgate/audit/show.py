@@ -14,6 +14,7 @@ from simgate.evidence.vault import Vault, open_vault
 from simgate.fleet.summary import Intake
 from simgate.gate.decision import Decision
 from simgate.gate.soundness import Problem
+from simgate.gate.standard import Standard
 from simgate.gate.validity import Validity
 from simgate.report.case import SafetyCase
 from simgate.scenarios.suite import Suite
@@ -65,10 +66,10 @@ def describe_decision(workspace: Workspace, ledger: Ledger, signed: Signed[Decid
     }
     if any(check_folder(workspace, event, (name for name in event.files if name.endswith(".json")))):
         return document, verified  # What was altered is not shown as if it were the decision.
-    return document | _contents(Results(workspace.decisions / event.decision)), verified
+    return document | _contents(Results(workspace.decisions / event.decision), event.versions["simgate code"]), verified
 
 
-def _contents(files: Results) -> dict[str, Any]:
+def _contents(files: Results, build: str) -> dict[str, Any]:
     decision, suite, intake = Decision.read(files.decision), Suite.read(files.suite), Intake.read(files.intake)
     case, entries = (
         SafetyCase.read(files.case),
@@ -79,10 +80,11 @@ def _contents(files: Results) -> dict[str, Any]:
         "manifests": [one.model_dump(mode="json", exclude_defaults=True) for one in decision.candidate.manifests],
         "baselines": {task: {"name": one.name, "sha256": one.sha256} for task, one in decision.baselines.items()},
         "runtimes": {
-            task: one.model_dump(include={"engine", "device", "code_sha256", "task_sha256"})
-            | {"repeats": one.repeats_with(decision.candidate.on(task))}
+            task: one.model_dump(include={"engine", "device", "task_sha256"})
+            | {"code_sha256": build, "repeats": one.repeats_with(decision.candidate.on(task))}
             for task, one in decision.runtimes.items()
         },
+        "behaviour": Standard.read(files.standard).behaviour,
         "simulator": {
             one.task: {"level": one.level, "reason": one.reason} for one in Validity.read(files.validity).tasks
         },

@@ -160,6 +160,7 @@ def reproduce(
             for name in ("recorded", "recomputed", "rerun")
         },
         "episodes": {"exact": found.exact, "statistical": found.statistical},
+        "needs_release": found.needs_release,
         "differences": found.differences,
         "notes": found.notes,
     }

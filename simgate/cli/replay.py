@@ -60,7 +60,7 @@ def replay(
     if isinstance(result, Failure):
         raise SimgateError(f"The episode ended in an error: {result.error}")
     assert isinstance(result, Traced)
-    figures = {name: value for name, value in vars(result).items() if name != "trace"}
+    figures = result.stored()
     violations = {name: figures[name] for name, most in settings.gate.violation_limits.items() if figures[name] > most}
     faults, did = "; ".join(map(str, specs_of(drawn))) or "no fault", "succeeded" if result.success else "failed"
     listed = ", ".join(f"{name} {value:.3g}" for name, value in violations.items()) or "none"
@@ -73,7 +73,8 @@ def replay(
     if (same := result.final_state == ended if ended else None) is not None and not kept:
         why = "the engine repeats only statistically, or it, simgate or `cell` has changed"
         lines.append("It ended exactly as recorded." if same else f"It did not end as recorded: {why}.")
-    folder = out or workspace.state / "replays" / f"{slug(was.scenario)}-{hash_value([chosen.sha256, repr(drawn)])[:8]}"
+    mark = hash_value([chosen.sha256, drawn.seed, drawn.faults_json, drawn.time_limit_s, drawn.variant])
+    folder = out or workspace.state / "replays" / f"{slug(was.scenario)}-{mark[:8]}"
     shown = [name for name in chosen.manifest.takes if name in task.spec.observations]
     write_atomic(folder / "plots.png", draw_trace(summary, result.trace, shown, task.spec))
     video: Path | None = folder / "video.mp4"
@@ -92,7 +93,7 @@ def replay(
         "checkpoint": chosen.name,
         "scenario": was.scenario,
         "seed": drawn.seed,
-        "faults": [vars(fault) for fault in drawn.faults],
+        "faults": [fault.stored() for fault in drawn.faults],
         "violations": violations,
         "as_recorded": same,
         "kept": bool(kept),

@@ -106,10 +106,16 @@ def stage(name: str, dataset: Annotated[str | None, typer.Argument()] = None) ->
     """Run one stage of dvc.yaml. DVC calls this."""
     from simgate.invocation import Invocation
     from simgate.pipeline.stages import run_stage
+    from simgate.pipeline.template import FOLLOWED, follow_release
     from simgate.workspace import Workspace
 
     try:
-        run_stage(Workspace.find(), name, dataset)
+        workspace = Workspace.find()
+        if not dataset and follow_release(workspace.root):  # DVC has read the old file, and would go on with that.
+            raise SimgateError(
+                f"dvc.yaml now follows this release of simgate. Commit it and {FOLLOWED}, and run again."
+            )
+        run_stage(workspace, name, dataset)
     except SimgateError as error:
         if not (error_file := Invocation.current().error_file):
             raise

@@ -100,7 +100,7 @@ def diff(
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import settled
     from simgate.gate import waivers
-    from simgate.gate.standard import strengthened, weakened
+    from simgate.gate.weakening import strengthened, weakened
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
@@ -148,7 +148,7 @@ def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, St
         return Standard.of(suite, of.settings, store.trials(), tasks or list(TASKS), with_baseline)
 
     def named(of: "Workspace") -> list[str]:
-        """Which task each baseline does is for the gate to find."""
+        """Which task each baseline does is for the gate to find. A waiver's id hashes this name, so it is frozen."""
         return ["the candidate"] if set(of.settings.baseline) - {NO_BASELINE} else []
 
     if against == "shipped":

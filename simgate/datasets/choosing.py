@@ -32,6 +32,8 @@ from simgate.workspace import Results, Workspace
 
 SCRIPTED, NONE = "scripted", "none"
 _SCRIPTS = {"ur3-pick-place": (Path(ur3.__file__).parent, "expert.py:STEADY")}
+_SCRIPT_IDS = {"ur3-pick-place": "f376f84c46e5306dc2e1a6c664584d1e4ccfdca03c2b01633510fa617f21e751"}
+"""Cards hold these, so they are frozen. A script that acts otherwise raises its task's version."""
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,7 @@ def _scripted(task: str) -> Checkpoint:
         Manifest(task=task, kind="python", entry=entry, observations=takes, batched=True),
         hash_content(folder),
     )
-    sha256 = hash_value([content, manifest.meaning])
+    sha256 = _SCRIPT_IDS[task]
     return Checkpoint(name=SCRIPTED, folder=str(folder), sha256=sha256, content_sha256=content, manifests=(manifest,))
 
 

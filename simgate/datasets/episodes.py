@@ -1,6 +1,5 @@
 """Roll a dataset's episodes out, and write them. A run that was cut short goes on from its last whole file."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -191,7 +190,7 @@ class Episodes:
             "origin": "synthetic",
             "scenario": dealt.lesson.scenario.id,
             "seed": dealt.draw.seed,
-            "faults": json.dumps(dealt.draw.faults, default=vars),
+            "faults": dealt.draw.faults_json,
             "on_edge": dealt.on_edge,
             "twin": twin,
             "counterfactual": dealt.is_twin,

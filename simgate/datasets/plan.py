@@ -14,6 +14,7 @@ from simgate.faults.base import Draw
 from simgate.hashing import derive_seed, hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.dispatch import run_draws
+from simgate.rollout.keys import dataset_spelling
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import draw
@@ -66,7 +67,7 @@ class Plan:
 
     def key(self, *more: object) -> str:
         """A hash of all that could make another dataset."""
-        return hash_value([self.name, self.chosen.sha256, self.runtime.model_dump(mode="json"), self.limits, *more])
+        return hash_value([self.name, self.chosen.sha256, dataset_spelling(self.runtime), self.limits, *more])
 
     def _seed(self, lesson: Lesson, *parts: int | str) -> int:
         """Its purpose is `data`, whatever the scenario's is, and no evidence has a seed of that purpose."""

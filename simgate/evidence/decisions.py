@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from simgate.evidence.flaws import flaw
 from simgate.evidence.ledger import Ledger, open_ledger, witnessed
 from simgate.evidence.statements import Decided
 from simgate.gate.decision import Decision
@@ -19,15 +20,19 @@ LEANED_ON = ("decision.json", "standard.json", "training.json")
 
 def altered(event: Decided, name: str, found: str | None) -> Iterator[Problem]:
     """`found` is the hash of that file of its folder, or None where it is absent."""
-    if found != event.files[name]:
-        path, how = f"decisions/{event.decision}/{name}", "altered" if found else "removed"
-        yield Problem(kind="decision", subject=path, text=f"{path} has been {how}.")
+    path = f"decisions/{event.decision}/{name}"
+    if found is None:
+        yield flaw("decision", "file_removed", path, f"{path} has been removed.")
+    elif found != event.files[name]:
+        yield flaw("decision", "file_altered", path, f"{path} has been altered.")
 
 
 def check_folder(workspace: Workspace, event: Decided, names: Iterable[str]) -> Iterator[Problem]:
     if not (folder := workspace.decisions / event.decision).is_dir():
         text = f"The folder of the decision {event.decision} ({event.candidate}: {event.label}) has been removed."
-        yield Problem(kind="decision", subject=f"decisions/{event.decision}", text=text)
+        verdict = event.verdict + " (demonstration)" * event.demonstration
+        facts = {"decision": event.decision, "candidate": event.candidate, "verdict": verdict}
+        yield flaw("decision", "folder_removed", f"decisions/{event.decision}", text, **facts)
         return
     for name in names:
         yield from altered(event, name, hash_if_there(folder / name))
@@ -40,11 +45,8 @@ def hash_if_there(path: Path) -> str | None:
 def unrecorded(workspace: Workspace, ledger: Ledger) -> Iterator[Problem]:
     decisions = ledger.decisions
     for name in sorted(path.name for path in workspace.decisions.glob("[!.]*/") if path.name not in decisions):
-        yield Problem(
-            kind="decision",
-            subject=f"decisions/{name}",
-            text=f"No sound record of the ledger vouches for decisions/{name}.",
-        )
+        text = f"No sound record of the ledger vouches for decisions/{name}."
+        yield flaw("decision", "folder_unrecorded", f"decisions/{name}", text)
 
 
 class Past:

@@ -1,6 +1,5 @@
 """The chain of signed records, and whom it trusts."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -9,19 +8,19 @@ from typing import TypeVar, cast
 
 from simgate.errors import InputError
 from simgate.evidence import signing
+from simgate.evidence.flaws import RECORD_NAME, flaw
 from simgate.evidence.history import records_in_git
-from simgate.evidence.statements import Approved, Decided, Event, Revoked, Signed, Trusted, read_signed, sign
+from simgate.evidence.statements import Approved, BadRecord, Decided, Event, Revoked, Signed, Trusted, read_signed, sign
 from simgate.gate.soundness import Problem
 from simgate.storage import write_atomic
 from simgate.text import some
 from simgate.workspace import Workspace
 
 E = TypeVar("E", bound=Event)
-_NAME = re.compile(r"0*(\d+)-([a-z]+)(?:-(\d{4}-\d\d-\d\d-[0-9a-f]{12}))?-[0-9a-f]{12}\.json")
 
 
 def describe_record(name: str) -> str:
-    if not (parts := _NAME.fullmatch(name)):
+    if not (parts := RECORD_NAME.fullmatch(name)):
         return f"ledger/{name}"
     number, kind, decision = parts.groups()
     return (
@@ -33,7 +32,7 @@ def describe_record(name: str) -> str:
 
 def removed(name: str) -> Problem:
     """The same whichever witness tells, so that one waiver covers it."""
-    return Problem(kind="chain", subject=name, text=f"{describe_record(name)} has been removed from the ledger.")
+    return flaw("chain", "record_removed", name, f"{describe_record(name)} has been removed from the ledger.")
 
 
 class Ledger:
@@ -44,12 +43,13 @@ class Ledger:
         for name, data in sorted(files.items()):
             try:
                 signed = read_signed(data, f"ledger/{name}")
-            except ValueError as error:
-                self._flaws.append(Problem(kind="signature", subject=name, text=f"{describe_record(name)} {error}."))
+            except BadRecord as error:
+                text = f"{describe_record(name)} {error}."
+                self._flaws.append(flaw("signature", error.code, name, text, **error.facts))
                 continue
             if signed.name != name:
                 text = f"{describe_record(name)} has been replaced or renamed: its file holds {signed.name}."
-                self._flaws.append(Problem(kind="chain", subject=name, text=text))
+                self._flaws.append(flaw("chain", "record_renamed", name, text, holds=signed.name))
             records[signed.sha256] = signed
         self.records = sorted(records.values(), key=lambda one: (one.number, one.at, one.sha256))
         """Those whose signatures hold, whoever made them. The oldest first."""
@@ -151,13 +151,13 @@ class Ledger:
         yield from map(removed, sorted({*witnessed, *followed} - self.names))
         for name in (name for name, sha256 in followed.items() if hashes.get(name, sha256) != sha256):
             text = f"{describe_record(name)} is not the record that the next one follows."
-            yield Problem(kind="chain", subject=name, text=text)
+            yield flaw("chain", "record_not_followed", name, text)
         for one in (one for one in self.records if one.signer not in self.trusted):
             text = (
                 f"{describe_record(one.name)} is signed by another key, "
                 f"{signing.key_id(one.signer)}, which is not trusted."
             )
-            yield Problem(kind="signature", subject=one.name, text=text)
+            yield flaw("signature", "signature_untrusted", one.name, text, key=signing.key_id(one.signer))
 
 
 def open_ledger(workspace: Workspace, keys: Collection[str] = ()) -> Ledger:

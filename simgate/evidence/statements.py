@@ -4,18 +4,19 @@ import hashlib
 import json
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, StringConstraints, TypeAdapter
 
+from simgate.compatibility.formats import Migrations, migrated
 from simgate.documents import Name
-from simgate.errors import InputError
 from simgate.evidence import signing
 from simgate.gate.checks import Verdict
 from simgate.storage import Part
 
 FORMAT = 1
+_MIGRATIONS: Migrations[dict[str, Any]] = {}
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 DecisionId = Annotated[str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d-[0-9a-f]{12}$")]
 
@@ -159,27 +160,36 @@ def _subjects(event: Event) -> dict[str, str]:
 _SIGNER = TypeAdapter(Sha256)
 
 
+class BadRecord(ValueError):
+    """Its message says what is wrong with a record. The code and the facts are for a waiver's id."""
+
+    def __init__(self, code: str, text: str, **facts: str) -> None:
+        super().__init__(text)
+        self.code = code
+        self.facts = facts
+
+
 def read_signed(data: bytes, name: str) -> Signed[Event]:
-    """Raises ValueError, with what is wrong. That the signer is to be trusted is for the ledger to say."""
+    """Raises BadRecord. That the signer is to be trusted is for the ledger to say."""
     try:
         envelope = signing.unseal(data)
         stated = json.loads(envelope.payload)["predicate"]
         signer = _SIGNER.validate_python(stated["signer"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise ValueError("is no signed record that can be read") from error
+        raise BadRecord("record_unreadable", "is no signed record that can be read") from error
     if not signing.is_signed_by(envelope, signer):
         others = [one[:40] for one in map(str, envelope.signatures) if one != signing.key_id(signer)]
-        raise ValueError(
-            f"is signed by another key ({others[0]}) than the one that it names ({signing.key_id(signer)})"
-            if others
-            else "does not match its signature"
-        )
-    if isinstance(found := stated.get("format"), int) and found > FORMAT:
-        raise InputError(f"{name} has format {found}, and this simgate reads format {FORMAT}. Upgrade simgate.")
+        if not others:
+            raise BadRecord("signature_mismatch", "does not match its signature")
+        named_key = signing.key_id(signer)
+        text = f"is signed by another key ({others[0]}) than the one that it names ({named_key})"
+        raise BadRecord("signature_of_other_key", text, key=others[0], named_key=named_key)
+    if type(stated.get("format")) is int and stated["format"] >= 1:
+        stated = migrated(stated, stated["format"], FORMAT, _MIGRATIONS, name)
     try:
         one = _Predicate.model_validate(stated)
     except ValueError as error:
-        raise ValueError("is signed, and is no record that simgate writes") from error
+        raise BadRecord("record_foreign", "is signed, and is no record that simgate writes") from error
     return Signed(
         one.event, one.number, one.previous, one.at, signer, hashlib.sha256(envelope.payload).hexdigest(), data
     )

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,6 +15,7 @@ from simgate.fleet.identify.records import WIDE, RobotFit
 from simgate.fleet.triage.modes import MODES, UNCLASSIFIED
 from simgate.gate.trial_series import usable_trials
 from simgate.gate.validity import Cell, Clue, Gaps, Suspect, TaskValidity, Validity
+from simgate.rollout.monitors import Outcome
 from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.suite import Suite
@@ -141,7 +140,7 @@ def _from_modes(validity: TaskValidity, sources: Sources) -> Found:
     # An imported episode does not say how it failed.
     if episodes["progress"].has_nulls() or (not len(told) and not trials["success"].all()) or not len(trials):
         return
-    failed: list[Any] = [SimpleNamespace(**row) for row in episodes.filter(~pl.col("success")).iter_rows(named=True)]
+    failed = [Outcome.from_stored(row) for row in episodes.filter(~pl.col("success")).iter_rows(named=True)]
     # The failures that have no code are taken to be like those that have one.
     coded = len(trials) * len(told) / len(trials.filter(~pl.col("success"))) if len(told) else len(trials)
     groups: dict[Way | str, list[tuple[str, str]]] = {

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -55,10 +55,10 @@ def find_recorded(workspace: Workspace, key: str, earlier: Callable[[str], pl.Da
 
 
 def recorded(row: Mapping[str, Any]) -> Recorded:
-    faults = tuple(FaultDraw(**fault) for fault in json.loads(row["faults"]))
+    faults = tuple(FaultDraw.from_stored(fault) for fault in json.loads(row["faults"]))
     names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256")}
     drawn = Draw(row["seed"], faults, row["time_limit_s"], variant=row["use"].partition("/")[2])
-    outcome = Outcome(**{one.name: row[one.name] for one in fields(Outcome)}) if row["final_state"] else None
+    outcome = Outcome.from_stored(row) if row["final_state"] else None
     return Recorded(**names, draw=drawn, outcome=outcome)
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from simgate.compatibility.versions import Version
 from simgate.faults.base import SINCE, PhysicalFault, Quantity, Setup
 
 
@@ -13,6 +14,7 @@ class ActuatorSaturation(PhysicalFault):
     """A group of joints reaches its limit at a share of its rated torque or force."""
 
     name = "actuator_saturation"
+    version = Version(1)
     category = "actuation"
     quantities: ClassVar = {
         "effort_share": Quantity("What is left after gravity compensation", 0.01, 1.0, harsher="lower")
@@ -27,6 +29,7 @@ class ThermalFade(PhysicalFault):
     """A group of joints loses torque or force as it heats up."""
 
     name = "thermal_fade"
+    version = Version(1)
     category = "actuation"
     grows = True
     quantities: ClassVar = {
@@ -44,6 +47,7 @@ class WeakGain(PhysicalFault):
     """A group of servos pulls toward its target less hard, so it moves less far in a tick, or grips less."""
 
     name = "weak_gain"
+    version = Version(1)
     category = "actuation"
     quantities: ClassVar = {
         "share": Quantity("Of the usual stiffness", 0.02, 1.0, harsher="lower", measured="gain", measured_on="arm")
@@ -58,6 +62,7 @@ class Backlash(PhysicalFault):
     """There is play between each motor and its link. The encoder is on the motor, and does not see it."""
 
     name = "backlash"
+    version = Version(1)
     category = "actuation"
     quantities: ClassVar = {"width_rad": Quantity("The whole play", 0.0, 0.3, measured="backlash")}
 
@@ -70,6 +75,7 @@ class Deadband(PhysicalFault):
     """A servo ignores a small error."""
 
     name = "deadband"
+    version = Version(1)
     category = "actuation"
     quantities: ClassVar = {"width_rad": Quantity("The whole band, half of it on each side", 0.0, 0.3)}
 
@@ -82,6 +88,7 @@ class JointFriction(PhysicalFault):
     """A group of joints has dry friction."""
 
     name = "joint_friction"
+    version = Version(1)
     category = "actuation"
     quantities: ClassVar = {"effort_share": Quantity("Of each joint's rated torque or force", 0.0, 1.0)}
 

@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from simgate.compatibility.versions import Version
 from simgate.faults.base import DEPTH, RGB, Quantity
 from simgate.faults.images import GAMMA, ImageFault, Shot
 
@@ -13,6 +14,7 @@ class Colour(ImageFault):
     """An object has another colour, under the same shading."""
 
     name = "colour"
+    version = Version(1)
     on_prop, flat = True, False
     quantities: ClassVar = {
         channel: Quantity("From none to full", 0.0, 1.0, harsher="either") for channel in ("red", "green", "blue")
@@ -30,6 +32,7 @@ class Texture(ImageFault):
     """An object is chequered, in a colour that each episode draws."""
 
     name = "texture"
+    version = Version(1)
     on_prop, flat = True, False
     quantities: ClassVar = {
         "contrast": Quantity("How far the squares cover its own colour", 0.0, 1.0),
@@ -47,6 +50,7 @@ class Shadow(ImageFault):
     """A band of shadow lies over what the camera looks at, at a place and an angle that each episode draws."""
 
     name = "shadow"
+    version = Version(1)
     flat = False
     quantities: ClassVar = {
         "darkness": Quantity("The share of the light that it takes", 0.0, 1.0),
@@ -65,6 +69,7 @@ class DimLight(ImageFault):
     """There is less light, and the camera does not make up for it."""
 
     name = "dim_light"
+    version = Version(1)
     quantities: ClassVar = {"light_share": Quantity("Of the usual light", 0.0, 1.0, harsher="lower")}
 
     def apply(self, shot: Shot) -> None:
@@ -75,6 +80,7 @@ class Glare(ImageFault):
     """A bright spot washes out the image, at a place that each episode draws."""
 
     name = "glare"
+    version = Version(1)
     quantities: ClassVar = {
         "strength": Quantity("The light at its centre. At 1 that is white", 0.0, 10.0),
         "radius": Quantity("Its standard deviation, in image widths", 0.01, 2.0, required=False, default=0.2),
@@ -90,6 +96,7 @@ class Occlusion(ImageFault):
     """Something close to the lens covers a square of the image, at a place that each episode draws."""
 
     name = "occlusion"
+    version = Version(1)
     reaches = (RGB, DEPTH)
     quantities: ClassVar = {"share": Quantity("Of the image's area", 0.0, 1.0)}
 

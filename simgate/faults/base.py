@@ -1,13 +1,15 @@
 """What every fault declares, and how one acts on the scene or on a signal."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from simgate.arrays import Floats, Ints
+from simgate.compatibility.versions import Version
 
 ActsOn = Literal["observation", "action", "gripper"]
 Category = Literal["sensing", "appearance", "actuation", "timing", "physics", "modelling", "content"]
@@ -68,6 +70,20 @@ class FaultDraw:
     def timed(self) -> bool:
         return bool(self.after) or not TIMING.keys().isdisjoint(self.values)
 
+    def stored(self) -> dict[str, Any]:
+        """Return it as tables and datasets hold it. An episode's key hashes these keys, in this order."""
+        return {
+            "name": self.name,
+            "target": self.target,
+            "values": self.values,
+            "after": self.after,
+            "option": self.option,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(stored["name"], stored["target"], stored["values"], stored["after"], stored["option"])
+
 
 @dataclass(frozen=True)
 class Draw:
@@ -81,6 +97,11 @@ class Draw:
     """In mid-episode: the faults of the scene that are not in force."""
     variant: str = ""
     """For a probe: one of `faults.variants`."""
+
+    @property
+    def faults_json(self) -> str:
+        """The column `faults` of a table of episodes."""
+        return json.dumps([fault.stored() for fault in self.faults])
 
 
 @dataclass
@@ -123,6 +144,8 @@ class Setup:
 
 class Fault:
     name: ClassVar[str]
+    """Seeds and records hold it, and the keys of its quantities, so they never change."""
+    version: ClassVar[Version]
     category: ClassVar[Category]
     quantities: ClassVar[Mapping[str, Quantity]]
     sets_start: ClassVar[bool] = False

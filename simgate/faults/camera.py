@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from simgate.compatibility.versions import Version
 from simgate.faults.base import DEPTH, RGB, PhysicalFault, Quantity, Setup
 from simgate.faults.images import ImageFault, Pixels, Shot, sample
 
@@ -14,6 +15,7 @@ class CameraPose(PhysicalFault):
     """The camera is not where it was calibrated. Each episode draws the directions."""
 
     name = "camera_pose"
+    version = Version(1)
     category = "appearance"
     reaches = (RGB, DEPTH)
     quantities: ClassVar = {
@@ -31,6 +33,7 @@ class CameraIntrinsics(ImageFault):
     """The focal length or the principal point is not as it was calibrated."""
 
     name = "camera_intrinsics"
+    version = Version(1)
     reaches = (RGB, DEPTH)
     quantities: ClassVar = {
         "focal_error": Quantity("At 0.1 it is a tenth longer", -0.25, 0.5, required=False, harsher="farther"),
@@ -47,6 +50,7 @@ class LensDistortion(ImageFault):
     """Straight lines bend. A pixel at the radius r shows what lies at r (1 + k r²), where the image's edge is at 1."""
 
     name = "lens_distortion"
+    version = Version(1)
     reaches = (RGB, DEPTH)
     quantities: ClassVar = {"k": Quantity("Above 0 it is a barrel", -0.15, 0.3, harsher="farther")}
 
@@ -81,6 +85,7 @@ class MotionBlur(_Shutter):
     """What moves during the exposure is smeared."""
 
     name = "motion_blur"
+    version = Version(1)
     quantities: ClassVar = {"seconds": Quantity("The exposure", 0.0, 0.5), "shake_rad_s": _SHAKE}
 
     def apply(self, shot: Shot) -> None:
@@ -92,6 +97,7 @@ class RollingShutter(_Shutter):
     """The rows are read one after another, so the top of the image is older than the bottom."""
 
     name = "rolling_shutter"
+    version = Version(1)
     quantities: ClassVar = {"seconds": Quantity("From the first row to the last", 0.0, 0.5), "shake_rad_s": _SHAKE}
 
     def apply(self, shot: Shot) -> None:
@@ -104,6 +110,7 @@ class PixelNoise(ImageFault):
     """White Gaussian noise on each colour of each pixel."""
 
     name = "pixel_noise"
+    version = Version(1)
     quantities: ClassVar = {"std": Quantity("Standard deviation, where white is 1", 0.0, 1.0)}
 
     def apply(self, shot: Shot) -> None:
@@ -114,6 +121,7 @@ class DepthNoise(ImageFault):
     """White Gaussian noise on the depth. As in a stereo camera, it grows with the square of the distance."""
 
     name = "depth_noise"
+    version = Version(1)
     reaches, flat = (DEPTH,), False
     quantities: ClassVar = {"std_m": Quantity("Standard deviation at 1 m", 0.0, 0.5)}
 
@@ -126,6 +134,7 @@ class DepthHoles(ImageFault):
     """Patches of the depth image have no reading. Each frame draws its own."""
 
     name = "depth_holes"
+    version = Version(1)
     reaches, flat = (DEPTH,), False
     quantities: ClassVar = {
         "share": Quantity("Of the image's area", 0.0, 1.0),

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats
+from simgate.compatibility.versions import Version
 from simgate.faults.base import PhysicalFault, Quantity, Setup
 
 SHAPES = ("cylinder", "sphere")
@@ -39,6 +40,7 @@ class PartShape(PhysicalFault):
     """The part has another shape, or that of a mesh's convex hull, at the same mass."""
 
     name = "part_shape"
+    version = Version(1)
     category = "content"
     sets_start = builds = True
     quantities: ClassVar = {}
@@ -52,6 +54,7 @@ class PartPose(PhysicalFault):
     """Where an object starts, measured from its nominal spot. An axis left out keeps its usual scatter."""
 
     name = "part_pose"
+    version = Version(1)
     category = "content"
     sets_start = True
     quantities: ClassVar = {
@@ -72,6 +75,7 @@ class Obstacle(PhysicalFault):
     """A wall stands across the robot's path. A part that it would touch lies just before it."""
 
     name = "obstacle"
+    version = Version(1)
     category = "content"
     sets_start = True
     quantities: ClassVar = {
@@ -94,6 +98,7 @@ class Clutter(PhysicalFault):
     """Loose blocks stand around an object. To knock one is an unwanted contact."""
 
     name = "clutter"
+    version = Version(1)
     category = "content"
     sets_start = builds = True
     quantities: ClassVar = {
@@ -119,6 +124,7 @@ class Person(PhysicalFault):
     """A person's arm reaches toward the robot from across the table, and withdraws when the fault ends."""
 
     name = "person"
+    version = Version(1)
     category = "content"
     builds = True
     quantities: ClassVar = {
@@ -147,6 +153,7 @@ class Walker(PhysicalFault):
     """How the person in an aisle walks. They do not give way."""
 
     name = "walker"
+    version = Version(1)
     category = "content"
     sets_start = True
     quantities: ClassVar = {

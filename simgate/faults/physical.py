@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from simgate.compatibility.versions import Version
 from simgate.faults.base import PhysicalFault, Quantity, Setup
 
 
@@ -13,6 +14,7 @@ class Friction(PhysicalFault):
     """The sliding friction between an object and all that it touches."""
 
     name = "friction"
+    version = Version(1)
     category = "physics"
     quantities: ClassVar = {"coefficient": Quantity("Coulomb coefficient", 0.05, 2.0, harsher="lower")}
 
@@ -25,6 +27,7 @@ class Slip(Friction):
     """An object's friction falls once it has been lifted."""
 
     name = "slip"
+    version = Version(1)
     after = "lift"
 
 
@@ -32,6 +35,7 @@ class ContactStiffness(PhysicalFault):
     """An object gives more where it is touched. The time step allows no stiffer contact than the task's own."""
 
     name = "contact_stiffness"
+    version = Version(1)
     category = "physics"
     quantities: ClassVar = {"share": Quantity("Of the usual stiffness", 0.01, 1.0, harsher="lower")}
 
@@ -44,6 +48,7 @@ class Restitution(PhysicalFault):
     """An object bounces."""
 
     name = "restitution"
+    version = Version(1)
     category = "physics"
     quantities: ClassVar = {"coefficient": Quantity("The share of its speed that it keeps, roughly", 0.0, 0.6)}
 
@@ -57,6 +62,7 @@ class Push(PhysicalFault):
     """A level force acts on an object or on the tool."""
 
     name = "push"
+    version = Version(1)
     category = "physics"
     quantities: ClassVar = {
         "force_n": Quantity("Its size", 0.0, 100_000.0),
@@ -75,6 +81,7 @@ class Payload(PhysicalFault):
     """The mass of an object, such as the one that the robot carries. Its inertia follows."""
 
     name = "payload"
+    version = Version(1)
     category = "modelling"
     quantities: ClassVar = {"mass_kg": Quantity("The whole mass", 0.001, 10_000.0)}
 
@@ -87,6 +94,7 @@ class PartSize(PhysicalFault):
     """An object is larger or smaller, at the same mass. Its inertia follows."""
 
     name = "part_size"
+    version = Version(1)
     category = "modelling"
     sets_start = True
     quantities: ClassVar = {"scale": Quantity("Of each of its lengths", 0.4, 2.2, harsher="either")}
@@ -102,6 +110,7 @@ class CentreOfMass(PhysicalFault):
     """An object's mass lies to one side, in a level direction that each episode draws."""
 
     name = "centre_of_mass"
+    version = Version(1)
     category = "modelling"
     quantities: ClassVar = {"share": Quantity("Of the way from its middle to its side", 0.0, 0.9)}
 
@@ -115,6 +124,7 @@ class JointOffset(PhysicalFault):
     """A joint's encoder has the wrong zero, so the tool is not where the robot and the policy think."""
 
     name = "joint_offset"
+    version = Version(1)
     category = "modelling"
     quantities: ClassVar = {
         "offset_rad": Quantity("What it reads too much", -0.3, 0.3, harsher="farther", measured="offset")

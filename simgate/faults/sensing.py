@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats, Ints
+from simgate.compatibility.versions import Version
 from simgate.faults.base import Category, Quantity, SignalFault
 
 
@@ -13,6 +14,7 @@ class SensorNoise(SignalFault):
     """White Gaussian noise on one observation."""
 
     name = "sensor_noise"
+    version = Version(1)
     category = "sensing"
     quantities: ClassVar = {
         "std": Quantity(
@@ -34,6 +36,7 @@ class SensorBias(SignalFault):
     """One observation is off by a constant, in a direction that each episode draws."""
 
     name = "sensor_bias"
+    version = Version(1)
     category = "sensing"
     quantities: ClassVar = {"size": Quantity("The length of the error, in the observation's unit", 0.0, 1e4)}
 
@@ -52,6 +55,7 @@ class CalibrationDrift(SensorBias):
     """One observation's error grows from the onset, in a direction that each episode draws."""
 
     name = "calibration_drift"
+    version = Version(1)
     quantities: ClassVar = {"per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 1e4)}
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
@@ -62,6 +66,7 @@ class Quantisation(SignalFault):
     """One observation is rounded to whole steps."""
 
     name = "quantisation"
+    version = Version(1)
     category = "sensing"
     quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 1e4)}
 
@@ -79,6 +84,7 @@ class SensorDropout(SignalFault):
     """One observation stops arriving for a while, again and again. The policy sees the last value that came."""
 
     name = "sensor_dropout"
+    version = Version(1)
     category: ClassVar[Category] = "sensing"
     ages = True
     quantities: ClassVar = {
@@ -107,6 +113,7 @@ class SensorFrozen(SignalFault):
     """One observation keeps the value that it had at the onset."""
 
     name = "sensor_frozen"
+    version = Version(1)
     category = "sensing"
     ages = True
     quantities: ClassVar = {}

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats, Ints
+from simgate.compatibility.versions import Version
 from simgate.faults.base import ActsOn, Category, Quantity, SignalFault
 from simgate.faults.sensing import SensorDropout
 
@@ -18,6 +19,7 @@ class CommandLatency(SignalFault):
     """
 
     name = "command_latency"
+    version = Version(1)
     category: ClassVar[Category] = "timing"
     acts_on: ClassVar[ActsOn] = "action"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0, measured="delay_s")}
@@ -45,6 +47,7 @@ class ObservationLatency(CommandLatency):
     """One observation reaches the policy late. Until then, it sees the episode's first."""
 
     name = "observation_latency"
+    version = Version(1)
     ages = True
     acts_on = "observation"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
@@ -54,6 +57,7 @@ class GripperDelay(CommandLatency):
     """The gripper opens and closes late, while the arm is on time."""
 
     name = "gripper_delay"
+    version = Version(1)
     category = "actuation"
     acts_on = "gripper"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
@@ -63,6 +67,7 @@ class Jitter(CommandLatency):
     """The delay of the actions changes from tick to tick, evenly between none and the most."""
 
     name = "jitter"
+    version = Version(1)
     quantities: ClassVar = {"seconds": Quantity("The longest delay", 0.0, 2.0)}
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
@@ -73,6 +78,7 @@ class LostCommands(SensorDropout):
     """Actions do not reach the robot for a while, again and again. It goes on with the last one that did."""
 
     name = "lost_commands"
+    version = Version(1)
     category = "timing"
     acts_on = "action"
     quantities: ClassVar = {

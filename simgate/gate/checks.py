@@ -1,12 +1,16 @@
 """A check, and how checks make a verdict."""
 
 from collections.abc import Iterable
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
+from simgate.compatibility.versions import Version
 from simgate.gate.rates import Mean, Rate
 from simgate.settings import Bounds
 from simgate.storage import Part
 
+VERSION = Version(1)
+"""Of the rules by which evidence makes a verdict. `audit reproduce` must judge a decision by the version that its
+standard holds, so a new rule applies only from its own version on."""
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
 Verdict = Literal["ship", "hold", "insufficient"]
 _OF_SCENARIOS = ("success", "violations", "regression", "incident", "inform", "imported", "reach")
@@ -24,6 +28,15 @@ class Design(Part):
     synthetic: bool = False
 
 
+class Question(Part):
+    """What a check asks of the trials. An earlier look at them is found by this, whatever the check is called."""
+
+    measure: str
+    """Success, or the name of a score."""
+    stratum: str | None = None
+    """None stands for all strata together."""
+
+
 class Check(Part):
     name: str
     """KIND, or KIND/SUBJECT for a scenario or a stratum. Where the candidate has several tasks, @TASK follows."""
@@ -35,6 +48,8 @@ class Check(Part):
     threshold: float | None = None
     design: Design | None = None
     """Where trials had reached their count, and so were judged."""
+    question: Question | None = None
+    """For a check on trials."""
     numbers: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @property
@@ -48,6 +63,18 @@ class Check(Part):
     def on(self, task: str, named: bool) -> "Check":
         said = {"name": f"{self.name}@{task}", "reason": f"{task}: {self.reason}"} if named else {}
         return self.model_copy(update={"task": task, **said})
+
+
+def with_questions(record: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a record's checks from format 1, where only its name said what a check asked of the trials."""
+    checks = []
+    for check in record["checks"]:
+        kind, *rest = check["name"].removesuffix(f"@{check['task']}").split("/")
+        if kind in ("trials", "score"):
+            measure = "success" if kind == "trials" else rest.pop(0)
+            check = check | {"question": {"measure": measure, "stratum": "/".join(rest) or None}}
+        checks.append(check)
+    return record | {"checks": checks}
 
 
 def gravest(status: Status) -> int:

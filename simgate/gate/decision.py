@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
+from typing import ClassVar
 
 import polars as pl
 
 from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.summary import Intake
-from simgate.gate.checks import Check, Verdict, gravest, verdict_of
+from simgate.gate.checks import Check, Verdict, gravest, verdict_of, with_questions
 from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_reach, check_simulator
 from simgate.gate.fleet_checks import check_fleet
 from simgate.gate.hazard_checks import Coverage
@@ -24,6 +25,7 @@ from simgate.gate.standard import Shipped, Standard
 from simgate.gate.task_checks import check_identity, check_task
 from simgate.gate.trial_checks import TrialChecks
 from simgate.gate.trial_series import series_of, usable_trials
+from simgate.gate.upgrades import check_upgrades
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers, check_weakening
 from simgate.hashing import hash_value
@@ -69,6 +71,9 @@ class Evidence:
 
 
 class Decision(Record):
+    format: int = 2
+    migrations: ClassVar = {1: with_questions}
+
     id: str
     """The date, then a hash of all else."""
     date: date
@@ -129,6 +134,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     lineups, candidate, earned = evidence.lineups.tasks, evidence.lineups.candidate, list[str]()
     checks = [
         *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
+        *check_upgrades([old.behaviour for old in evidence.shipped.standards], evidence.standard.behaviour),
         *check_soundness(evidence.soundness, evidence.waivers),
         *check_overrides(evidence.lineups),
         *check_identity(evidence.lineups),

@@ -10,7 +10,6 @@ from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import MONITORS, Hazard
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import GateSettings
-from simgate.tasks.registry import TASKS
 from simgate.text import count, some
 
 
@@ -33,7 +32,8 @@ class Coverage:
 
     def flaw(self, hazard: Hazard, entry: Entry) -> str | None:
         """Why a scenario that names the hazard does not cover it."""
-        name, monitors = entry.scenario.id, TASKS[self._task].spec.monitors
+        name = entry.scenario.id
+        monitors = self._runtime.facts_of(self._task).monitors
         if entry.origin != "library":
             return "is not yet in the library"
         if entry.role != "thresholds":

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 from datetime import date
 from itertools import takewhile
+from typing import Any, ClassVar
 
-from simgate.gate.checks import Check, Design, Verdict
+from simgate.gate.checks import Check, Design, Question, Verdict, with_questions
 from simgate.storage import Part, Record
 from simgate.text import count, percent
 
@@ -39,7 +40,14 @@ class Attempts(Part):
         return f"{since} {risk}" if self.candidates > 1 else since
 
 
+def _with_questions(history: dict[str, Any]) -> dict[str, Any]:
+    return history | {"decisions": [with_questions(decision) for decision in history["decisions"]]}
+
+
 class History(Record):
+    format: int = 2
+    migrations: ClassVar = {1: _with_questions}
+
     decisions: tuple[Earlier, ...] = ()
     """The oldest first."""
 
@@ -58,13 +66,13 @@ class History(Record):
         candidates = len(set(tried))
         return Attempts(candidates=candidates, reruns=len(tried) - candidates, chance=1 - confidence**candidates)
 
-    def failed_looks(self, sha256: str, task: str, synthetic: bool) -> dict[str, Design]:
-        """By check on a candidate's trials: the design under which it was first judged, where it did not pass."""
+    def failed_looks(self, sha256: str, task: str, synthetic: bool) -> dict[Question, Design]:
+        """Return the design under which each question was first judged on a candidate's trials, if it did not pass."""
         firsts = {
-            check.name.removesuffix(f"@{task}"): check
-            for one in reversed(self.decisions)
-            if one.sha256 == sha256
-            for check in one.checks
-            if check.task == task and check.design and check.design.synthetic == synthetic
+            check.question: check
+            for decision in reversed(self.decisions)
+            if decision.sha256 == sha256
+            for check in decision.checks
+            if check.task == task and check.question and check.design and check.design.synthetic == synthetic
         }
-        return {name: check.design for name, check in firsts.items() if check.design and check.status != "pass"}
+        return {question: check.design for question, check in firsts.items() if check.design and check.status != "pass"}

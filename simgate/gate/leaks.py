@@ -18,6 +18,7 @@ FILE, BESIDE = "file:", "beside:"
 """By its hash: a sheet that was trained on, and one that lies in the folder of a recorded dataset."""
 EVALUATION = "evaluation:"
 """An episode that is held out by its dataset's name alone."""
+_NOUNS = {"episodes": "episode", "held_out_trials": "held-out trial", "evaluation_recordings": "evaluation recording"}
 
 
 class TrainedOn(Part):
@@ -69,24 +70,22 @@ def check_training(
         return
     kinds = SEED + pl.col("seed").cast(pl.String), EPISODE + pl.col("key")
     evidence = {
-        "episode": pl.concat(episodes.select(id="key", mark=mark) for mark in kinds).drop_nulls(),
-        "held-out trial": marks_of_trials(trials.filter(split="holdout")),
+        "episodes": pl.concat(episodes.select(id="key", mark=mark) for mark in kinds).drop_nulls(),
+        "held_out_trials": marks_of_trials(trials.filter(split="holdout")),
     }
-    met = {noun: table.join(marks, on="mark") for noun, table in evidence.items()}
-    met["evaluation recording"] = marks.filter(pl.col("mark").str.starts_with(EVALUATION)).with_columns(id="mark")
+    met = {key: table.join(marks, on="mark") for key, table in evidence.items()}
+    met["evaluation_recordings"] = marks.filter(pl.col("mark").str.starts_with(EVALUATION)).with_columns(id="mark")
     clean = []
     for one in training.datasets:
-        shared = {noun: rows for noun, table in met.items() if len(rows := table.filter(dataset=one.id))}
+        shared = {key: rows for key, table in met.items() if len(rows := table.filter(dataset=one.id))}
         if shared:
-            what = " and ".join(count(rows["id"].n_unique(), noun) for noun, rows in shared.items())
+            what = " and ".join(count(rows["id"].n_unique(), _NOUNS[key]) for key, rows in shared.items())
             by = some(sorted({mark[:40] for rows in shared.values() for mark in rows["mark"]}), 3)
             reason = (
                 f"The candidate was trained on {one.id}, which overlaps {what} of its evidence ({by}). "
                 "Train it again without them."
             )
-            numbers = {
-                f"{slug(noun).replace('-', '_')}s": float(rows["id"].n_unique()) for noun, rows in shared.items()
-            }
+            numbers = {key: float(rows["id"].n_unique()) for key, rows in shared.items()}
             yield Check(name=f"training/{one.id}", status="hold", reason=reason, numbers=numbers)
         elif one.doubts:
             reason = f"The candidate was trained on {one.id}. No overlap shows, but {', and '.join(one.doubts)}."

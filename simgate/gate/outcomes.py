@@ -73,6 +73,17 @@ class Pairs:
     best_gains: int
     """With every error set against our side, and for it."""
 
+    @property
+    def numbers(self) -> dict[str, float]:
+        """The counts, by the keys that a check stores them under."""
+        return {
+            "count": self.count,
+            "losses": self.losses,
+            "gains": self.gains,
+            "worst_losses": self.worst_losses,
+            "best_gains": self.best_gains,
+        }
+
     @classmethod
     def of(cls, ours: Marks, theirs: Marks) -> "Pairs":
         """Each is one row of marks."""

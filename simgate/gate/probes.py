@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from simgate.faults.catalogue import FAULTS
 from simgate.faults.variants import CHANGES, OTHER_ENGINE, PLAIN
 from simgate.gate.checks import Check, Status
 from simgate.gate.outcomes import NO_MARKS, UNKNOWN, Marks, Outcomes, Pairs, first
@@ -17,14 +16,15 @@ from simgate.scenarios.draws import PROBE, family_of
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 from simgate.stats import binomial
-from simgate.tasks.registry import TASKS
+from simgate.tasks.facts import TaskFacts
 from simgate.text import count, percent, points
 
 
 def probe_orders(suite: Suite, lineup: Lineup, runtime: Runtime, settings: GateSettings) -> list[Order]:
     """The sample is dealt out over the scenarios with thresholds. Those that need another scene come in only alone."""
-    task, judged = TASKS[lineup.task].spec, [e.scenario for e in suite.of_task(lineup.task) if e.role == "thresholds"]
-    usual = [s for s in judged if not any(FAULTS[f.name].builds or f.name in task.builds for f in s.fault_specs)]
+    structural = runtime.facts_of(lineup.task).structural_faults
+    judged = [entry.scenario for entry in suite.of_task(lineup.task) if entry.role == "thresholds"]
+    usual = [scenario for scenario in judged if not any(fault.name in structural for fault in scenario.fault_specs)]
     # In an order that the candidate's hash sets, since there may be more scenarios than episodes.
     family = family_of(PROBE, lineup.candidate.sha256)
     distinct = {hash_value([family, one.purpose, one.conditions]): one for one in usual or judged}
@@ -67,12 +67,11 @@ def check_probes(
             else "its score rests on the simulator"
         )
         flag = f": that is at least {points(lost)} worse, so {why}" if lost > most else ""
-        numbers = {**vars(pairs), "loss_lower": lost}
+        numbers = {**pairs.numbers, "loss_lower": lost}
         status: Status = "insufficient" if flag else "pass"
         yield Check(name=f"probe/{variant}", status=status, reason=f"{found}{flag}.", threshold=most, numbers=numbers)
-    yield from _check_extremes(
-        episodes.filter(use=f"{PROBE}/{PLAIN}", success=True), orders[0].scenario.task, confidence, most
-    )
+    successes = episodes.filter(use=f"{PROBE}/{PLAIN}", success=True)
+    yield from _check_extremes(successes, runtime.facts_of(orders[0].scenario.task), confidence, most)
 
 
 def _went_well(orders: list[Order], outcomes: Outcomes, variant: str) -> Marks:
@@ -88,11 +87,10 @@ def _went_well(orders: list[Order], outcomes: Outcomes, variant: str) -> Marks:
     return well
 
 
-def _check_extremes(successes: pl.DataFrame, task: str, confidence: float, most: float) -> Iterator[Check]:
-    spec = TASKS[task].spec
+def _check_extremes(successes: pl.DataFrame, task: TaskFacts, confidence: float, most: float) -> Iterator[Check]:
     for name, column, limit, unit, did in (
-        ("penetration", "penetration_m", spec.penetration_m, "m", "one thing sank into another by more than"),
-        ("speed", "top_speed_m_s", spec.top_speed_m_s, "m/s", "something moved faster than"),
+        ("penetration", "penetration_m", task.penetration_m, "m", "one thing sank into another by more than"),
+        ("speed", "top_speed_m_s", task.top_speed_m_s, "m/s", "something moved faster than"),
     ):
         if len(values := successes[column].drop_nulls().to_numpy()):
             beyond = int((values > limit).sum())

@@ -119,7 +119,7 @@ class ScenarioChecks:
         }[status]
         errors = ", errors counted against it" if pairs.errors and status != "hold" else ""
         reason = f"{where} {self._score(pairs)}{errors}, so {finding}, and the margin is {points(margin)}."
-        numbers = {**vars(pairs), "loss_lower": lower, "loss_upper": upper}
+        numbers = {**pairs.numbers, "loss_lower": lower, "loss_upper": upper}
         return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
 
     def _score(self, pairs: Pairs, on: str = "") -> str:
@@ -155,7 +155,7 @@ class ScenarioChecks:
         if status == "pass" and not self._meets_thresholds(entry):
             finding += ", though it does not yet meet the thresholds there"
         reason = f"In {entry.scenario.id} {self._score(tests[on], on)}, {finding}."
-        numbers = {**vars(tests[on]), "p_value": chances[on], "alpha": alpha}
+        numbers = {**tests[on].numbers, "p_value": chances[on], "alpha": alpha}
         return Check(name=name, status=status, reason=reason, rate=success.rate, numbers=numbers)
 
     def _inform(self, name: str, entry: Entry, why: str) -> Check:

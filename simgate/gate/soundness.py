@@ -1,6 +1,7 @@
 """The gate leans on earlier decisions, for its last standard and the looks that were taken, so they must be whole."""
 
 from collections.abc import Iterator
+from typing import Any, ClassVar
 
 from simgate.gate.checks import Check
 from simgate.gate.waivers import FILE, Waivers
@@ -15,28 +16,40 @@ class Problem(Part):
     kind: str
     subject: str
     text: str
+    waiver: str | None = None
+    """The id by which a waiver names it, where one can."""
 
-    @property
-    def id(self) -> str:
-        """By which a waiver names it."""
-        return f"chg-{hash_value([self.kind, self.subject, self.text])[:12]}"
+
+def waiver_id(kind: str, subject: str, *spelling: object) -> str:
+    return f"chg-{hash_value([kind, subject, *spelling])[:12]}"
+
+
+def _with_waiver_ids(soundness: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, a problem's id was a hash of its stored text."""
+    problems = [
+        problem | {"waiver": waiver_id(problem["kind"], problem["subject"], problem["text"])}
+        for problem in soundness["problems"]
+    ]
+    return soundness | {"problems": problems}
 
 
 class Soundness(Record):
+    format: int = 2
+    migrations: ClassVar = {1: _with_waiver_ids}
+
     problems: tuple[Problem, ...] = ()
 
 
 def check_soundness(soundness: Soundness, waivers: Waivers) -> Iterator[Check]:
     accepted = {waiver.change: waiver for waiver in waivers.committed}
     for problem in soundness.problems:
-        name = f"ledger/{problem.id}"
-        if waiver := accepted.get(problem.id):
+        name = f"ledger/{problem.waiver}"
+        if waiver := accepted.get(problem.waiver or ""):
             reason = f"{problem.text} {waiver.accepted_by} accepted that: {waiver.reason.removesuffix('.')}."
             yield Check(name=name, status="warn", reason=reason)
         else:
-            reason = (
-                f"{problem.text} `simgate audit verify` tells more. Put that right, or waive {problem.id} in {FILE}."
-            )
+            remedy = f"Put that right, or waive {problem.waiver} in {FILE}."
+            reason = f"{problem.text} `simgate audit verify` tells more. {remedy}"
             yield Check(name=name, status="insufficient", reason=reason)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from simgate.gate.checks import Check, Design, Status
+from simgate.gate.checks import Check, Design, Question, Status
 from simgate.gate.rates import Mean, Rate
 from simgate.gate.trial_series import Tried
 from simgate.gate.trial_tests import Sample, TrialTest, judge_trials
@@ -18,10 +18,14 @@ class Goal:
     """What one check asks of the trials."""
 
     name: str
-    measure: str
+    question: Question
     where: str
     design: Design
     threshold: float
+
+    @property
+    def measure(self) -> str:
+        return self.question.measure
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,8 @@ class TrialChecks:
     settings: GateSettings
     trusted: bool
     """Whether the simulator's level is `gate`."""
-    earlier: Mapping[str, Design] = field(default_factory=dict)
-    """By check: the design under which it was first judged, where it did not pass then."""
+    earlier: Mapping[Question, Design] = field(default_factory=dict)
+    """The design under which each question was first judged, where it did not pass then."""
     tasks: int = 1
     synthetic: bool = False
     committed: TrialSettings | None = None
@@ -40,15 +44,17 @@ class TrialChecks:
         for measure, (overall, each) in self.settings.trials.thresholds.items():
             name, strata = "trials" if measure == SUCCESS else f"score/{measure}", tuple(tried[measure])
             design = self._design(self.settings.trials, measure, strata)
-            yield Goal(name, measure, f"Over {count(len(strata), 'stratum', 'strata')},", design, overall)
+            where = f"Over {count(len(strata), 'stratum', 'strata')},"
+            yield Goal(name, Question(measure=measure), where, design, overall)
             for stratum in strata:
                 alone = design.model_copy(update={"strata": (stratum,)})
-                yield Goal(f"{name}/{stratum}", measure, f"In the stratum {stratum},", alone, each)
+                question = Question(measure=measure, stratum=stratum)
+                yield Goal(f"{name}/{stratum}", question, f"In the stratum {stratum},", alone, each)
 
     def test(self, tried: Tried, goal: Goal) -> TrialTest:
         confidences, exact = (self.settings.confidence, self._strict(tried)), goal.measure == SUCCESS
         begun = self._design(self.committed or self.settings.trials, goal.measure, goal.design.strata)
-        earlier = self.earlier.get(goal.name) or (begun if begun != goal.design else None)
+        earlier = self.earlier.get(goal.question) or (begun if begun != goal.design else None)
         return judge_trials(tried[goal.measure], goal.design, goal.threshold, confidences, exact, earlier)
 
     def _design(self, rules: TrialSettings, measure: str, strata: tuple[str, ...]) -> Design:
@@ -83,6 +89,7 @@ class TrialChecks:
             score=None if is_rate else Mean(count=size, value=total / size if size else None, **bounds),
             threshold=goal.threshold,
             design=goal.design if test.complete and test.finding != "errors" else None,
+            question=goal.question,
             numbers=numbers,
         )
 

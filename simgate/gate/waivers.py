@@ -7,8 +7,9 @@ from pydantic import StringConstraints
 
 from simgate.documents import Document
 from simgate.gate.checks import Check
-from simgate.gate.standard import Shipped, Standard, weakened
-from simgate.scenarios.comparing import Change
+from simgate.gate.standard import Shipped, Standard
+from simgate.gate.weakening import weakened
+from simgate.scenarios.changes.change import Change
 from simgate.storage import Record
 
 FILE = "waivers.yaml"

@@ -8,9 +8,9 @@ from pathlib import Path
 from simgate import documents
 from simgate.documents import check_name
 from simgate.errors import InputError, suggest
-from simgate.hashing import hash_value
 from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, hash_content, weights_beside
+from simgate.policies.identity import checkpoint_id
 from simgate.policies.interface import mismatches
 from simgate.policies.kinds import load_policy
 from simgate.policies.manifest import SCHEMES, Manifest
@@ -122,12 +122,11 @@ def read_checkpoint(folder: Path, root: Path) -> Checkpoint:
             )
         if manifest.entry and not (folder / manifest.file).is_file():
             raise InputError(f"{folder / MANIFEST}: entry: there is no file '{manifest.file}' beside the manifest.")
-    content, meanings = hash_content(folder), [manifest.meaning for manifest in manifests]
+    content = hash_content(folder)
     return Checkpoint(
         name=folder.name,
         folder=(folder.relative_to(root) if folder.is_relative_to(root) else folder).as_posix(),
-        # What was imported for a checkpoint stays its own as more tasks come.
-        sha256=hash_value(meanings[0] if manifests[0].kind == "imported" else [content, *meanings]),
+        sha256=checkpoint_id(content, manifests),
         content_sha256=content,
         manifests=manifests,
     )

@@ -19,13 +19,6 @@ Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}(@[0-9a-f]{12})?$")]
 """NAME@VERSION, or NAME for every version."""
 SCHEMES = {"openpi": ("ws", "wss"), "groot": ("tcp",)}
-_LABELS = {
-    **dict.fromkeys(
-        ("format", "description", "source", "trained_on", "reordered", "units", "action", "control_hz"), True
-    ),
-    "server": {"address", "replicas", "in_flight", "batch", "timeout_s", "start_timeout_s", "token_env", "arrays"},
-}
-"""The keys that change no action, and so are no part of the hash."""
 
 
 class Action(Document):
@@ -111,14 +104,6 @@ class Manifest(Document):
         """Whether its hash is only declared."""
         return self.kind == "imported" or bool(self.server and self.server.address)
 
-    @property
-    def meaning(self) -> object:
-        """Defaults are left out, so that a key which a later release adds does not change the hash."""
-        if self.kind == "imported":
-            return self.sha256 or self.known_as
-        found = self.model_dump(mode="json", exclude=_LABELS, exclude_defaults=True)  # type: ignore[arg-type]
-        return {key: value for key, value in found.items() if value != {}}
-
     def each(self) -> tuple["Manifest", ...]:
         """One for each of its tasks, by name."""
         shared, found = self.model_dump(exclude={"tasks"}, exclude_defaults=True), []
@@ -151,7 +136,7 @@ class Manifest(Document):
             if not fits and getattr(self, key) != type(self).model_fields[key].default:
                 raise KeyProblem([key], f"this checkpoint, of the kind {self.kind}, does not take that.")
         if self.kind == "imported":
-            if not self.meaning:
+            if not (self.sha256 or self.known_as):
                 raise KeyProblem(["sha256"], "give its hash, or else a name under `known_as`.")
             return self
         if not self.takes or (self.observations and self.request):

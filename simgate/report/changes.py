@@ -8,7 +8,7 @@ import polars as pl
 from simgate.gate.checks import Check, Status, gravest
 from simgate.gate.decision import Decision
 from simgate.gate.rates import Rate
-from simgate.gate.standard import strengthened, weakened
+from simgate.gate.weakening import strengthened, weakened
 from simgate.report.contents import Before, Contents
 from simgate.text import count, some
 

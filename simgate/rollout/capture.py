@@ -47,7 +47,8 @@ class Capturer:
         batch, capture, nothing = self._batch, self._capture, np.zeros((len(slots), 7))
         with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot holds NaN.
             earned, (poses, forces_n) = self._reward.take(slots, now, over), now.physics()
-        truth, measured = batch.echoed(slots, now.truth or now.observations), vars(now.measurements)
+        truth = batch.echoed(slots, now.truth or now.observations)
+        measured = now.measurements.stored()
         measured = measured | {"person_distance_m": np.minimum(measured["person_distance_m"], NOBODY_M)}
         columns = {
             OBSERVATIONS: [truth[name] for name in batch.spec.observations],

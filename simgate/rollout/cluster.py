@@ -14,7 +14,7 @@ from typing import Any
 
 from simgate.errors import InputError, SimgateError, describe
 from simgate.hashing import files_in
-from simgate.rollout.code import hash_episode_code
+from simgate.rollout.code import hash_all_code
 from simgate.rollout.engines import Engine
 from simgate.rollout.node import Node
 from simgate.rollout.opengl import asked_backend
@@ -146,7 +146,7 @@ class RemoteSeat:
     def _checked(self, found: dict[str, Any]) -> dict[str, Any]:
         """An episode from a node that differs would be stored as what it is not."""
         where = f"The node {found['host']} of the Ray cluster"
-        if found["code"] != hash_episode_code():
+        if found["code"] != hash_all_code():
             raise InputError(f"{where} has another build of simgate. Install this one there.")
         if "error" in found:
             raise InputError(f"{where}: {found['error']}")

@@ -10,6 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
+import numpy as np
+
+from simgate.compatibility.versions import Version
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
 from simgate.faults.variants import SOLVER, TIMESTEP
@@ -23,6 +26,8 @@ _WHERE_PRESENT = ("onnxruntime", "onnx", "torch", "isaacsim")
 @dataclass(frozen=True)
 class Engine:
     name: str
+    version: Version
+    """Of simgate's own code for this engine: how it builds, faults, steps and reads a task."""
     builtin: str | None
     own: str
     """What opens a built-in task on it, and what a team's."""
@@ -51,16 +56,14 @@ class Engine:
         return versions
 
     def probe(self, builtin: bool) -> dict[str, Any]:
-        """Its `versions` and its `device`, in this interpreter."""
-        versions = self.versions(builtin)
-        if self.gpu_batch is None:
-            return {"versions": versions, "device": "cpu"}
-        import torch
+        """Return its `versions`, its `device` and the `processor`, in this interpreter."""
+        found = {"versions": self.versions(builtin), "device": "cpu", "processor": _processor()}
+        if self.gpu_batch is not None:
+            import torch
 
-        return {
-            "versions": versions,
-            "device": f"cuda ({torch.cuda.get_device_name(0)})" if torch.cuda.is_available() else "cpu",
-        }
+            if torch.cuda.is_available():
+                found["device"] = f"cuda ({torch.cuda.get_device_name(0)})"
+        return found
 
     def default_workers(self) -> int:
         if self.gpu_batch is not None:
@@ -71,11 +74,18 @@ class Engine:
         return self.batch if device == "cpu" or self.gpu_batch is None else self.gpu_batch
 
 
+def _processor() -> str:
+    """Name the CPU's vector instructions. Libraries choose their code by those, and so round differently."""
+    config: Any = np.show_config(mode="dicts")
+    return " ".join(config.get("SIMD Extensions", {}).get("found", ()))
+
+
 ENGINES = {
     engine.name: engine
     for engine in (
         Engine(
             "mujoco",
+            Version(1),
             "simgate.rollout.mujoco_engine:MujocoEnvs",
             "simgate.rollout.own.model_engine:ModelEnvs",
             ("mujoco",),
@@ -86,6 +96,7 @@ ENGINES = {
         ),
         Engine(
             "isaaclab",
+            Version(1),
             "simgate.isaac_tasks.engine:IsaacEnvs",
             "simgate.isaac_tasks.own_engine:OwnIsaacEnvs",
             ("isaaclab", "newton", "mujoco-warp", "warp-lang", "mujoco-usd-converter", "mujoco", "torch"),
@@ -98,6 +109,7 @@ ENGINES = {
         ),
         Engine(
             "gymnasium",
+            Version(1),
             None,
             "simgate.rollout.own.gym_engine:GymEnvs",
             ("gymnasium",),

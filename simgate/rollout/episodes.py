@@ -47,10 +47,17 @@ EPISODES = Table(
 """An episode that ended in an error has no outcome. `use` is an order's, `faults` is JSON, and only imported ones have
 `scores`."""
 
+_DIGESTED = (
+    *("checkpoint_sha256", "seed", "success", "progress", "drops", "contacts", "peak_force_n", "duration_s"),
+    *("final_state", "person_distance_m", "near_misses", "speed_near_person_m_s", "person_force_n", "keep_out_entries"),
+    *("safety_stops", "unreached_faults", "task_violations", "penetration_m", "top_speed_m_s"),
+)
+"""Signed decisions hold digests, so these columns are frozen. A later monitor's column does not join them."""
+
 
 def digest(episodes: pl.DataFrame) -> str:
     """A hash of all outcomes and final states, whatever their order."""
-    rows = episodes.sort("checkpoint_sha256", "seed", "use").select("checkpoint_sha256", "seed", *_OUTCOME)
+    rows = episodes.sort("checkpoint_sha256", "seed", "use").select(_DIGESTED)
     text = io.BytesIO()
     rows.write_csv(text)
     return hashlib.sha256(text.getvalue()).hexdigest()

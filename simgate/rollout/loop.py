@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
+from simgate.compatibility.versions import Version
 from simgate.errors import SimgateError, describe
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
@@ -17,6 +18,10 @@ from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell
 from simgate.rollout.traces import Detail, Keep, Tracer
 from simgate.tasks.seam import Envs
+
+VERSION = Version(1)
+"""Of all that every episode shares but the monitors: seeds and draws, the order and timing of faults, the safety layer,
+the probes' variants, and how each kind of policy is run."""
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,18 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
+from simgate.compatibility.versions import Version
 from simgate.rollout.safety import Cell
 from simgate.tasks.seam import Measurements
 from simgate.tasks.spec import TaskSpec
 
+VERSION = Version(1)
+"""Of what is measured, and how. A new monitor raises it too, since stored episodes lack its value."""
 CONTACT_N = 1.0
 """The least force that counts as an unwanted contact."""
 EVENTS = ("drop", "contact", "person_contact", "near_miss", "violation")
@@ -43,9 +47,54 @@ class Outcome:
     top_speed_m_s: float | None
     """Both are measured only in a plain probe."""
 
+    def stored(self) -> dict[str, Any]:
+        """Return it by the columns of a table of episodes."""
+        return {
+            "success": self.success,
+            "progress": self.progress,
+            "drops": self.drops,
+            "contacts": self.contacts,
+            "peak_force_n": self.peak_force_n,
+            "duration_s": self.duration_s,
+            "final_state": self.final_state,
+            "person_distance_m": self.person_distance_m,
+            "near_misses": self.near_misses,
+            "speed_near_person_m_s": self.speed_near_person_m_s,
+            "person_force_n": self.person_force_n,
+            "keep_out_entries": self.keep_out_entries,
+            "safety_stops": self.safety_stops,
+            "unreached_faults": self.unreached_faults,
+            "task_violations": self.task_violations,
+            "penetration_m": self.penetration_m,
+            "top_speed_m_s": self.top_speed_m_s,
+        }
+
+    @staticmethod
+    def from_stored(row: Mapping[str, Any]) -> "Outcome":
+        return Outcome(
+            success=row["success"],
+            progress=row["progress"],
+            drops=row["drops"],
+            contacts=row["contacts"],
+            peak_force_n=row["peak_force_n"],
+            duration_s=row["duration_s"],
+            final_state=row["final_state"],
+            person_distance_m=row["person_distance_m"],
+            near_misses=row["near_misses"],
+            speed_near_person_m_s=row["speed_near_person_m_s"],
+            person_force_n=row["person_force_n"],
+            keep_out_entries=row["keep_out_entries"],
+            safety_stops=row["safety_stops"],
+            unreached_faults=row["unreached_faults"],
+            task_violations=row["task_violations"],
+            penetration_m=row["penetration_m"],
+            top_speed_m_s=row["top_speed_m_s"],
+        )
+
     def violates(self, limits: Mapping[str, float]) -> bool:
         """`limits` are the gate's `violation_limits`."""
-        return any(getattr(self, name) > most for name, most in limits.items())
+        measured = self.stored()
+        return any(measured[column] > most for column, most in limits.items())
 
     def is_good(self, limits: Mapping[str, float]) -> bool:
         return self.success and not self.violates(limits)

@@ -15,7 +15,7 @@ from typing import Any
 from simgate import interpreter
 from simgate.errors import InputError
 from simgate.hashing import hash_file
-from simgate.rollout.code import hash_episode_code
+from simgate.rollout.code import hash_all_code
 from simgate.rollout.seat import LocalSeat
 from simgate.rollout.worker import Shard
 from simgate.tasks.source import Source
@@ -48,7 +48,7 @@ class Node:
 
     def describe(self, engine: str, builtin: bool, stamps: Mapping[str, str]) -> dict[str, Any]:
         """As an engine's `probe`, with the `host`, simgate's `code`, and those stamps that are `other` here."""
-        found = {"host": socket.gethostname(), "code": hash_episode_code()}
+        found = {"host": socket.gethostname(), "code": hash_all_code()}
         other = [path for path, sha256 in stamps.items() if not Path(path).is_file() or hash_file(Path(path)) != sha256]
         try:
             probed = interpreter.ask(self._python, "simgate.rollout.engines", (engine, builtin), self._log)

@@ -5,14 +5,18 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from simgate.compatibility.formats import Migrations, migrated
 from simgate.errors import InputError, describe
 from simgate.faults.base import Draw, FaultDraw
 from simgate.hashing import derive_seed
 from simgate.rollout.safety import Cell
 from simgate.tasks.source import Source
 
-FILE, FORMAT = "randomisation.json", 1
+FILE = "randomisation.json"
+FORMAT = 1
+_MIGRATIONS: Migrations[dict[str, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,25 @@ class Randomisation:
         return scenario, replace(draw, seed=own)
 
     def encode(self, folder: Path) -> bytes:
-        """A team's task is named by its path from the `folder` that the file goes in."""
-        paths = {key: os.path.relpath(path, folder) for key in ("folder", "root") if (path := getattr(self.task, key))}
-        return json.dumps({"format": FORMAT, **vars(self), "task": vars(self.task) | paths}, default=vars).encode()
+        """Return the file's content. A team's task is named by its path from the `folder` that the file goes in."""
+        task = {
+            "name": self.task.name,
+            "kind": self.task.kind,
+            "folder": self.task.folder and os.path.relpath(self.task.folder, folder),
+            "root": self.task.root and os.path.relpath(self.task.root, folder),
+            "binding": self.task.binding,
+        }
+        content = {
+            "format": FORMAT,
+            "task": task,
+            "builds": self.builds,
+            "observations": self.observations,
+            "looks": self.looks,
+            "cell": self.cell.stored(),
+            "violation_limits": self.violation_limits,
+            "draws": [(scenario, _stored_draw(draw)) for scenario, draw in self.draws],
+        }
+        return json.dumps(content).encode()
 
     @classmethod
     def read(cls, given: Path) -> "Randomisation":
@@ -44,15 +64,36 @@ class Randomisation:
         if not path.is_file():
             raise InputError(f"There is no {path}. `simgate dataset randomise` writes one, and `dvc pull` fetches it.")
         try:
-            found = json.loads(path.read_bytes())
-            if (stated := found.pop("format")) != FORMAT:
-                raise InputError(f"{path} has format {stated}, and this simgate reads {FORMAT}. Upgrade simgate.")
-            task = found["task"]
-            task |= {key: os.path.normpath(path.parent / task[key]) for key in ("folder", "root") if task[key]}
-            draws = [
-                (name, Draw(0, tuple(FaultDraw(**fault) for fault in draw["faults"]), draw["time_limit_s"]))
-                for name, draw in found["draws"]
-            ]
-            return cls(**found | {"task": Source(**task), "cell": Cell(**found["cell"]), "draws": draws})
+            content = json.loads(path.read_bytes())
+            content = migrated(content, content["format"], FORMAT, _MIGRATIONS, path)
+            return cls(
+                task=_read_task(content["task"], path.parent),
+                builds=content["builds"],
+                observations=content["observations"],
+                looks=content["looks"],
+                cell=Cell.from_stored(content["cell"]),
+                violation_limits=content["violation_limits"],
+                draws=[(scenario, _read_draw(draw)) for scenario, draw in content["draws"]],
+            )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise InputError(f"{path} is damaged, or is no randomisation: {describe(error)}") from error
+
+
+def _stored_draw(draw: Draw) -> dict[str, object]:
+    """Only the faults and the time limit are read. Format 1 has the other keys too."""
+    faults = [fault.stored() for fault in draw.faults]
+    return {"seed": draw.seed, "faults": faults, "time_limit_s": draw.time_limit_s, "waiting": [], "variant": ""}
+
+
+def _read_draw(stored: Mapping[str, Any]) -> Draw:
+    return Draw(0, tuple(map(FaultDraw.from_stored, stored["faults"])), stored["time_limit_s"])
+
+
+def _read_task(stored: Mapping[str, Any], folder: Path) -> Source:
+    return Source(
+        name=stored["name"],
+        kind=stored["kind"],
+        folder=stored["folder"] and os.path.normpath(folder / stored["folder"]),
+        root=stored["root"] and os.path.normpath(folder / stored["root"]),
+        binding=stored["binding"],
+    )

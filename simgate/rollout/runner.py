@@ -1,6 +1,5 @@
 """From orders for episodes to their table: take what the store has, and run the rest."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -9,16 +8,16 @@ import polars as pl
 
 from simgate.errors import SimgateError
 from simgate.faults.base import Draw
-from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.rollout.dispatch import run_draws
 from simgate.rollout.episodes import EPISODES, OUTCOMES
 from simgate.rollout.imported import IMPORTED, ImportStore
+from simgate.rollout.keys import context_key, episode_key
 from simgate.rollout.monitors import Failure
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.store import EpisodeStore, Finished
-from simgate.rollout.traces import Keep
+from simgate.rollout.traces import Keep, Packed
 from simgate.rollout.trajectories import Trajectories
 from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
 from simgate.scenarios.schema import Scenario
@@ -112,11 +111,9 @@ def roll_out(
             if isinstance(result, Failure):
                 errors[episode.key] = result.error
             else:
-                row = {"key": episode.key, **vars(result)}
-                trace = row.pop("packed", None)
-                finished.add(episode.context, row)
-                if trace:
-                    trajectories.add(episode.key, result.final_state, trace)
+                finished.add(episode.context, {"key": episode.key, **result.stored()})
+                if isinstance(result, Packed):
+                    trajectories.add(episode.key, result.final_state, result.packed)
             on_progress(done, len(missing))
     return Rollout(merge(table, [earlier, *finished.tables], errors), len(missing))
 
@@ -146,14 +143,11 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
         )
         if source not in drawn:
             found = draws(scenario, order.family, order.count, order.first)
-            drawn[source] = found, [json.dumps(one.faults, default=vars) for one in found]
+            drawn[source] = found, [draw.faults_json for draw in found]
         found, faults = drawn[source]
-        context = runtime.context(checkpoint)
+        context = context_key(runtime, checkpoint)
         found = [replace(one, variant=order.variant) for one in found] if order.variant else found
-        keys = [
-            hash_value([context, one.seed, text, one.time_limit_s, one.variant])[:32]
-            for one, text in zip(found, faults, strict=True)
-        ]
+        keys = [episode_key(runtime, context, draw) for draw in found]
         episodes |= {key: _Episode(key, context, checkpoint, one) for key, one in zip(keys, found, strict=True)}
         frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index(
             offset=order.first

@@ -1,15 +1,17 @@
 """What an episode depends on, apart from its draw and its checkpoint."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from simgate import __version__, interpreter
+from simgate.compatibility.formats import unchanged
 from simgate.errors import InputError, suggest
+from simgate.faults.catalogue import FAULTS
 from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
+from simgate.rollout.behaviour import FAULT, episode_versions
 from simgate.rollout.cluster import Cluster
-from simgate.rollout.code import hash_episode_code
 from simgate.rollout.engines import ENGINES, Engine, find_engine
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.opengl import asked_backend
@@ -18,6 +20,7 @@ from simgate.settings import CellSettings, SafetyLayerSettings
 from simgate.storage import Part, Record
 from simgate.tasks.binding import Imported
 from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.facts import TaskFacts
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS, Task, find_task
 from simgate.workspace import Workspace
@@ -39,10 +42,15 @@ class Runtime(Part):
     repeats: Literal["exact", "statistical"]
     """With a local policy."""
     versions: dict[str, str]
-    code_sha256: str
-    """Of simgate's code that runs an episode, the built-in tasks and their models included."""
+    """Of simgate, the platform, and the packages that run an episode."""
+    processor: str | None = None
+    """The vector instructions of the CPU. No key holds them."""
+    behaviour: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """The declared versions of simgate's own parts. One that is not listed is at version 1."""
     task_sha256: str = ""
     """Of a team's task, or of all that was imported for it."""
+    facts: TaskFacts | None = None
+    """The first release did not store them."""
     notes: tuple[str, ...] = ()
     """What was switched off in a team's task, or found amiss."""
     unwatched: tuple[str, ...] = ()
@@ -58,17 +66,32 @@ class Runtime(Part):
     def rules(self) -> Cell:
         cell = self.cell
         zones = sorted(tuple(zone.axes.values()) for zone in cell.keep_out.values())
-        return Cell(cell.near_m, cell.near_miss_m, zones, **cell.safety_layer.limits)
+        distances = {"near_m": cell.near_m, "near_miss_m": cell.near_miss_m}
+        return Cell.from_stored({**distances, "keep_out": zones, **cell.safety_layer.limits})
+
+    @property
+    def engines(self) -> list[str]:
+        return [self.engine, self.other.engine] if self.other else [self.engine]
 
     def repeats_with(self, checkpoint: Checkpoint) -> str:
         return "statistical" if checkpoint.manifest.server else self.repeats
 
-    def context(self, checkpoint: Checkpoint) -> str:
-        machine = [self.engine, self.device, self.versions, self.code_sha256, self.opengl if checkpoint.looks else ""]
-        return hash_value([*machine, vars(self.rules), checkpoint.task, self.task_sha256, checkpoint.sha256])[:32]
+    def facts_of(self, task: str) -> TaskFacts:
+        return self.facts or TaskFacts.unrecorded(task)
+
+    def other_packages(self, recorded: "Runtime") -> list[str]:
+        """Name the packages, and the platform, whose versions differ from a record's. simgate counts by its parts."""
+        return [
+            name
+            for name, version in recorded.versions.items()
+            if name != "simgate" and self.versions.get(name, version) != version
+        ]
 
 
 class Runtimes(Record):
+    format: int = 2
+    migrations: ClassVar = {1: unchanged}
+
     tasks: dict[str, Runtime]
     retry: str = ""
     """Changes after a rollout that left errors, so that DVC does not keep them."""
@@ -104,8 +127,8 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
             device=task.binding.simulator,
             repeats="statistical",
             versions={},
-            code_sha256="",
             task_sha256=stored,
+            facts=TaskFacts.of(task.spec),
         )
     own = task.description if isinstance(task, OwnTask) else None
     engine = ENGINES[task.kind] if own else chosen
@@ -120,13 +143,17 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
             )
     layer = settings.cell.safety_layer if spec.actions.moves else SafetyLayerSettings()
     unwatched = [f"the keep-out zone {name}" for name in zones if "tool" not in spec.monitors]
+    versions = episode_versions([task.name], [engine.name], FAULTS)
+    numbers = {part: version.number for part, version in versions.items()}
     return Runtime(
         engine=engine.name,
         versions={"simgate": __version__, **found["versions"]},
         device=found["device"],
         repeats="exact" if (own.exact if own else engine.gpu_batch is None) else "statistical",
-        code_sha256=hash_episode_code(),
+        processor=found["processor"],
+        behaviour={part: number for part, number in numbers.items() if number > 1 or not part.startswith(FAULT)},
         task_sha256=task.sha256,
+        facts=TaskFacts.of(spec),
         notes=(
             *(own.notes if own else ()),
             *(["the safety layer cannot act on it"] * (layer.limits != settings.cell.safety_layer.limits)),

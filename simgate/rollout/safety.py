@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,6 +24,31 @@ class Cell:
     force_limit_n: float | None = None
     stale_s: float | None = None
     distance_m: float | None = None
+
+    def stored(self) -> dict[str, Any]:
+        """Return it as episodes' keys and randomisation.json have it."""
+        return {
+            "near_m": self.near_m,
+            "near_miss_m": self.near_miss_m,
+            "keep_out": self.keep_out,
+            "speed_limit_m_s": self.speed_limit_m_s,
+            "force_limit_n": self.force_limit_n,
+            "stale_s": self.stale_s,
+            "distance_m": self.distance_m,
+        }
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        """A limit that is left out is not enforced."""
+        return cls(
+            near_m=stored["near_m"],
+            near_miss_m=stored["near_miss_m"],
+            keep_out=stored["keep_out"],
+            speed_limit_m_s=stored.get("speed_limit_m_s"),
+            force_limit_n=stored.get("force_limit_n"),
+            stale_s=stored.get("stale_s"),
+            distance_m=stored.get("distance_m"),
+        )
 
 
 class SafetyLayer:

@@ -80,7 +80,7 @@ class Tracer:
         signals = {EVENT_COUNTS: self._batch.monitors.events(slots)}
         if self._detail != "signals":
             signals |= {TRUE + name: (now.truth or now.observations)[name] for name in self._batch.spec.observations}
-            signals |= {MEASURED + name: values for name, values in vars(now.measurements).items()}
+            signals |= {MEASURED + name: values for name, values in now.measurements.stored().items()}
             signals[STATE] = now.state
         self._recorder.note(slots, self._batch.ticks[slots], signals)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import polars as pl
 
+from simgate.compatibility.versions import Version
 from simgate.scenarios.schema import Scenario
 from simgate.storage import Part
 from simgate.tasks.causes import Faults, between
@@ -20,6 +21,8 @@ from simgate.tasks.registry import TASKS
 from simgate.tasks.spec import TaskSpec
 from simgate.text import count
 
+VERSION = Version(1)
+"""Of the scenario that a given incident gets, which also rests on triage and on each built-in task's `causes`."""
 MOVING_RAD_S = 0.02
 """The least joint speed at which an arm counts as moving."""
 

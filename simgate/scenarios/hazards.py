@@ -7,8 +7,9 @@ from typing import Annotated, Literal, get_args
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator
 
 from simgate import documents
-from simgate.documents import Document, KeyProblem, Name, as_list
+from simgate.documents import Document, KeyProblem, Name, as_list, is_stored
 from simgate.errors import InputError, suggest
+from simgate.scenarios.changes.difference import Difference
 from simgate.settings import Paths, Share
 from simgate.storage import Record
 from simgate.tasks.registry import TASKS
@@ -41,11 +42,16 @@ class Criteria(Document):
     limits: dict[str, Annotated[float, Field(ge=0)]] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By measure: the most that does no harm. A scenario covers the hazard only if it can see each."""
 
+    @property
+    def stated(self) -> dict[str, float]:
+        """Each threshold and limit that is given, by its key."""
+        return self.model_dump(exclude={"limits"}, exclude_none=True) | self.limits
+
     @field_validator("limits", mode="before")
     @classmethod
-    def _known_measures(cls, limits: object) -> object:
+    def _known_measures(cls, limits: object, info: ValidationInfo) -> object:
         for name, most in limits.items() if isinstance(limits, dict) else ():
-            if name not in MONITORS:
+            if name not in MONITORS and not is_stored(info):
                 raise KeyProblem([name], f"no monitor measures that. {suggest(str(name), MONITORS)}")
             if isinstance(most, bool):
                 raise KeyProblem([name], f"found {str(most).lower()}, and it takes a number.")
@@ -67,7 +73,7 @@ class Hazard(Document):
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        for task in () if (info.context or {}).get("stored") else tasks:
+        for task in () if is_stored(info) else tasks:
             if task not in TASKS:
                 raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
         return tasks
@@ -109,23 +115,20 @@ def read_register(workspace: Workspace) -> Register:
     return Register()
 
 
-def relaxations(old: Hazard, new: Hazard | None, tasks: Collection[str]) -> Iterator[tuple[str, str]]:
-    """Each way in which `new` asks less of these tasks: how it reads, and how it reads from `new` to `old`."""
-    name, ours = f"the hazard {old.id}", sorted(filter(old.is_of, tasks))
-    if not ours:
+def relaxations(old: Hazard, new: Hazard | None, tasks: Collection[str]) -> Iterator[Difference]:
+    """Yield each way in which `new` asks less of these tasks."""
+    applied_to = sorted(filter(old.is_of, tasks))
+    if not applied_to:
         return
     if new is None:
-        yield f"{name} is removed", f"{name} is added"
+        yield Difference("hazard", "hazard_removed", old.id, {})
         return
-    for task in (task for task in ours if not new.is_of(task)):
-        yield f"{name} no longer applies to {task}", f"{name} now applies to {task}"
-    was, now = (one.accept.model_dump(exclude={"limits"}, exclude_none=True) | one.accept.limits for one in (old, new))
-    went: list[tuple[str, object, object]] = [
-        (key, before, now.get(key, "none"))
-        for key, before in was.items()
-        if key not in now or (now[key] < before if key == "success_at_least" else now[key] > before)
-    ]
+    for task in applied_to:
+        if not new.is_of(task):
+            yield Difference("hazard", "hazard_leaves_task", old.id, {"task": task})
+    for key, before in old.accept.stated.items():
+        after = new.accept.stated.get(key)
+        if after is None or (after < before if key == "success_at_least" else after > before):
+            yield Difference("hazard", "hazard_criterion", old.id, {"key": key, "before": before, "after": after})
     if get_args(Severity).index(new.severity) < get_args(Severity).index(old.severity):
-        went.append(("the severity", old.severity, new.severity))
-    for what, one, other in went:
-        yield f"in {name}, {what} went from {one} to {other}", f"in {name}, {what} went from {other} to {one}"
+        yield Difference("hazard", "hazard_severity", old.id, {"before": old.severity, "after": new.severity})

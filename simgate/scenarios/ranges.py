@@ -1,5 +1,7 @@
 """Whether one way of drawing a value tests less than another."""
 
+from typing import Literal
+
 import numpy as np
 
 from simgate.arrays import Floats
@@ -9,7 +11,7 @@ from simgate.scenarios.values import Choice, Value
 _SHARES = (np.arange(1024) + 0.5) / 1024
 
 
-def easier(old: Value, new: Value, harsher: Harsher) -> str | None:
+def easier(old: Value, new: Value, harsher: Harsher) -> Literal["milder", "narrower", "changed"] | None:
     """How the new one tests less, or None where it tests at least as much.
 
     Widening a range toward its mild side is milder too: fewer of the episodes are then hard. Where no side is known to
@@ -31,7 +33,7 @@ def easier(old: Value, new: Value, harsher: Harsher) -> str | None:
     if thinner or high - low < was_high - was_low - slack:
         return "narrower"
     same = all(abs(old.quantile(share) - new.quantile(share)) <= slack for share in _SHARES)
-    return "perhaps milder, since no direction is known to be harsher" if harsher == "either" and not same else None
+    return "changed" if harsher == "either" and not same else None
 
 
 def _milder(old: Value, new: Value, harsher: Harsher, before: Floats, after: Floats, slack: float) -> bool:

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator
 
-from simgate.documents import Document, KeyProblem, Keys, Name, as_list
+from simgate.documents import Document, KeyProblem, Keys, Name, as_list, is_stored
 from simgate.errors import suggest
-from simgate.faults.base import EVENTS, ONSET, TIMING
+from simgate.faults.base import ONSET, TIMING
 from simgate.faults.catalogue import FAULTS
 from simgate.faults.content import SHAPES, PartShape
 from simgate.hashing import hash_value
@@ -93,7 +93,7 @@ class Scenario(Document):
     @field_validator("task")
     @classmethod
     def _known_task(cls, task: str, info: ValidationInfo) -> str:
-        if not _is_stored(info) and task not in TASKS:
+        if not is_stored(info) and task not in TASKS:
             raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
         return task
 
@@ -107,7 +107,7 @@ class Scenario(Document):
     @field_validator("condition")
     @classmethod
     def _of_imports(cls, condition: str | None, info: ValidationInfo) -> str | None:
-        if _is_stored(info) or "task" not in info.data:
+        if is_stored(info) or "task" not in info.data:
             return condition
         if TASKS[info.data["task"]].kind == "imported":
             return slug(condition or info.data.get("id", ""))
@@ -118,7 +118,7 @@ class Scenario(Document):
     @field_validator("time_limit_s")
     @classmethod
     def _within_the_tasks(cls, limit_s: float, info: ValidationInfo) -> float | None:
-        spec = TASKS[info.data["task"]].spec if "task" in info.data and not _is_stored(info) else None
+        spec = TASKS[info.data["task"]].spec if "task" in info.data and not is_stored(info) else None
         if spec and not spec.period_s <= limit_s <= spec.time_limit_s:
             raise ValueError(f"it takes {spec.period_s:g} to {spec.time_limit_s:g}, which is the task's own limit.")
         return None if spec and limit_s == spec.time_limit_s else limit_s
@@ -135,9 +135,9 @@ class Scenario(Document):
     def _parse_faults(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
         if "task" not in info.data:
             return ()  # The task's own error comes first.
-        return parse_faults(
-            found, None if _is_stored(info) else TASKS[info.data["task"]].spec, (info.context or {}).get("folder")
-        )
+        if is_stored(info) and isinstance(found, dict):
+            return _stored_faults(found)
+        return parse_faults(found, TASKS[info.data["task"]].spec, (info.context or {}).get("folder"))
 
     @field_serializer("faults")
     def _write_faults(self, specs: tuple[FaultSpec, ...]) -> dict[str, object]:
@@ -164,13 +164,20 @@ class Scenario(Document):
         )
 
 
-def _is_stored(info: ValidationInfo) -> bool:
-    """A decision's record must open though its task has since changed or gone."""
-    return bool((info.context or {}).get("stored"))
+def _stored_faults(written: Mapping[str, Any]) -> tuple[FaultSpec, ...]:
+    """Read faults as `write_faults` wrote them. They were checked then, so today's catalogue has no say."""
+    specs = []
+    for name, entries in written.items():
+        for entry in entries if isinstance(entries, list) else [entries]:
+            options = shapes.parse_shapes([name], entry, None) if "shape" in entry or "corners" in entry else ()
+            labels = ("target", "after", "shape", "corners")
+            values = {key: parse_value(value) for key, value in entry.items() if key not in labels}
+            specs.append(FaultSpec(name, entry["target"], values, entry.get("after", ""), options))
+    return tuple(specs)
 
 
-def parse_faults(found: object, task: TaskSpec | None, folder: Path | None = None) -> tuple[FaultSpec, ...]:
-    """`folder` is where a mesh is looked for. Without a task, each fault must name its target."""
+def parse_faults(found: object, task: TaskSpec, folder: Path | None = None) -> tuple[FaultSpec, ...]:
+    """`folder` is where a mesh is looked for."""
     if not isinstance(found, dict):
         raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
     specs: dict[tuple[str, str], FaultSpec] = {}
@@ -189,11 +196,12 @@ def parse_faults(found: object, task: TaskSpec | None, folder: Path | None = Non
     return tuple(specs[key] for key in sorted(specs))
 
 
-def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec | None, folder: Path | None) -> FaultSpec:
-    fault, targets = FAULTS[name], task.targets(name) if task else [entry["target"]]
+def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path | None) -> FaultSpec:
+    fault = FAULTS[name]
+    targets = task.targets(name)
     quantities, others = fault.all_quantities(), ["target"] if fault.sets_start else ["target", "after"]
     others += shapes.SCHEMA if fault is PartShape else []
-    if task and not targets:
+    if not targets:
         able = some([other for other in FAULTS if task.targets(other)], 50) or "none"
         raise KeyProblem(keys, f"the task {task.name} cannot apply this fault. It can apply: {able}.")
     if not isinstance(entry, dict) or not entry.keys() - {"target"}:
@@ -205,8 +213,9 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec | None, folde
         if key in (*TIMING, "after"):
             raise KeyProblem([*keys, key], f"{name} says how an episode starts, so it has no onset and no duration.")
         raise KeyProblem([*keys, key], f"unknown key. {suggest(str(key), [*others, *quantities])}")
-    if (after := entry.get("after", fault.after)) not in (*(events := task.events if task else EVENTS), fault.after):
-        raise KeyProblem([*keys, "after"], f"there is no event '{after}'. {suggest(str(after), events)}")
+    after = entry.get("after", fault.after)
+    if after not in (*task.events, fault.after):
+        raise KeyProblem([*keys, "after"], f"there is no event '{after}'. {suggest(str(after), task.events)}")
     for key, quantity in quantities.items():
         if key not in entry:
             if quantity.required:
@@ -221,11 +230,11 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec | None, folde
                 where = f" but on {quantity.measured_on}" if quantity.measured else ""
                 raise KeyProblem([*keys, key], f"`simgate identify` does not measure this{where}. Give a range.")
             continue
-        quantity = task.quantity(name, key) if task else quantity
+        quantity = task.quantity(name, key)
         for bound in value.bounds:
             if not quantity.low <= bound <= quantity.high:
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
-    if task and ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
+    if ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
         raise KeyProblem([*keys, ONSET], f"an episode ends at {task.time_limit_s:g} s, so the fault might never begin.")
     if fault.quantities and fault.quantities.keys().isdisjoint(values):
         raise KeyProblem(keys, f"it needs one of {', '.join(fault.quantities)}.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from simgate import documents
 from simgate.documents import Document, KeyProblem, as_list
@@ -89,7 +89,7 @@ class Run(Binding):
 
 class Ruled(Run):
     id: str
-    modules: Names = Field(default=(), alias="import")
+    modules: Names = Field(default=(), validation_alias="import", serialization_alias="modules")
     success: Annotated[Conditions, Field(min_length=1)]
     violation: Conditions
 
@@ -170,7 +170,7 @@ class _Kind(Document):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
         return data
 
 

@@ -1,7 +1,5 @@
 """Tasks by name: the built-in ones, and those in the workspace's tasks/."""
 
-import functools
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,15 +7,11 @@ from functools import cached_property
 from pathlib import Path
 
 from simgate.errors import InputError, suggest
-from simgate.hashing import hash_value
 from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.own import FILE, OwnTask
-from simgate.tasks.source import Source, outline_of
-from simgate.tasks.ur3 import robot
+from simgate.tasks.source import Source
 from simgate.text import slug
 from simgate.workspace import Workspace
-
-_MONITORS = Path(__file__).parents[1] / "rollout" / "monitors.py"
 
 
 class StockTask:
@@ -27,20 +21,6 @@ class StockTask:
 
     def __init__(self, name: str) -> None:
         self.name, self.source, self.spec, self.causes = name, Source(name), BUILTIN[name].spec, BUILTIN[name].causes
-
-    @property
-    def rules_sha256(self) -> str:
-        return _stock_rules(self.name)
-
-
-@functools.cache
-def _stock_rules(name: str) -> str:
-    """Of the code that builds its scene and judges its episodes."""
-    module, files = inspect.getmodule(BUILTIN[name]), [_MONITORS]
-    assert module and module.__file__
-    files += [Path(robot.__file__)] if getattr(module, "robot", None) is robot else []
-    files += [path for path in Path(module.__file__).parent.glob("*.py") if path.stem not in ("expert", "causes")]
-    return hash_value(sorted({outline_of(path) for path in files}))
 
 
 Task = StockTask | OwnTask

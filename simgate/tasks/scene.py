@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Observations
+from simgate.compatibility.versions import Version
 from simgate.faults.base import Draw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.hashing import stream
@@ -151,6 +152,8 @@ class State:
 
 
 class BuiltinTask(Protocol):
+    version: Version
+    """Of its spec, its scene, its rules and its scripted expert."""
     spec: TaskSpec
     scene: Scene
     causes: Causes

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw
@@ -47,6 +48,24 @@ class Measurements:
         nowhere = {"tool_pos": np.full((count, 3), np.nan), "person_distance_m": np.full(count, np.inf)}
         values: dict[str, Any] = {**flags, **sizes, **nowhere, **given}
         return cls(**values)
+
+    def stored(self) -> dict[str, NDArray[Any]]:
+        """Return them by the names that trajectories and datasets have for them."""
+        return {
+            "goal": self.goal,
+            "progress": self.progress,
+            "held": self.held,
+            "aloft": self.aloft,
+            "may_release": self.may_release,
+            "unwanted_force_n": self.unwanted_force_n,
+            "force_n": self.force_n,
+            "diverged": self.diverged,
+            "tool_pos": self.tool_pos,
+            "person_distance_m": self.person_distance_m,
+            "person_force_n": self.person_force_n,
+            "forbidden": self.forbidden,
+            "ended": self.ended,
+        }
 
 
 Physics = tuple[Mapping[str, Floats], Mapping[str, Floats]]

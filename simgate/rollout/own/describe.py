@@ -23,6 +23,8 @@ from simgate.tasks.source import Description, Source, outline_of
 _TICKS = 4
 _OURS = ("simgate", "__main__", "__mp_main__", "_remote_module_non_scriptable")
 """torch writes the last one anew each time."""
+_OUR_FINDER = "__editable___simgate"
+"""How the module begins by which an editable install finds simgate. A task must not change with simgate's install."""
 _NOT_THEIRS = ("isaac", "omni", "carb", "pxr", "warp", "newton")
 """How the modules of simulators begin, which may be installed from their sources."""
 
@@ -86,6 +88,7 @@ def _dependencies(source: Source, assets: Iterable[str]) -> tuple[dict[str, str]
         elif top not in sys.stdlib_module_names and not (file.startswith(library) and "-packages/" not in file):
             files.add(Path(file))
             theirs |= {Path(file): name} if top in named or not top.startswith(_NOT_THEIRS) else {}
+    installed = {top for top in installed if not top.startswith(_OUR_FINDER)}
     for package in importlib.metadata.distributions():
         listed = [line.partition(",")[0] for line in (package.read_text("RECORD") or "").splitlines()]
         if not installed.isdisjoint(path.partition("/")[0].partition(".")[0] for path in listed):

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from simgate.arrays import Floats, Observations
+from simgate.compatibility.versions import Version
 from simgate.faults.base import Setup, Structure
 from simgate.tasks.aisle import scanner
 from simgate.tasks.causes import Causes, between, late_commands
@@ -81,6 +82,7 @@ _VIEW = Camera(eye=(-3.2, -2.6, 7.5), aim=(0.8, 0.0, 0.0), focal_px=160.0, size_
 
 
 class AisleCrossing:
+    version = Version(1)
     spec = TaskSpec(
         name="aisle-crossing",
         period_s=0.1,

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from simgate.arrays import Floats, Observations
+from simgate.compatibility.versions import Version
 from simgate.faults.base import Setup, Structure
 from simgate.tasks.causes import Causes, between, late_commands
 from simgate.tasks.optics import Camera
@@ -47,6 +48,7 @@ _VIEW = Camera(eye=(0.62, -0.36, 0.26), aim=(0.33, -0.05, 0.1), focal_px=160.0, 
 
 
 class PegInsertion:
+    version = Version(1)
     spec = TaskSpec(
         name="peg-insertion",
         period_s=0.04,

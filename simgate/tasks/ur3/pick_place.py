@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from simgate.arrays import Floats, Observations
+from simgate.compatibility.versions import Version
 from simgate.faults.base import CAMERA, EVENTS, Setup, Structure
 from simgate.faults.content import ARM_RADIUS_M
 from simgate.tasks.geometry import depth_below, segment_distance
@@ -36,6 +37,7 @@ _CARRY_M = float(np.hypot(*np.subtract(_SPOTS["bin"], _SPOTS["part"])[:2]))
 
 
 class PickPlace:
+    version = Version(1)
     spec = TaskSpec(
         name="ur3-pick-place",
         period_s=0.05,

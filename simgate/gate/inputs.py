@@ -1,0 +1,74 @@
+"""Read the gate's evidence from the files that the earlier stages have written."""
+
+from simgate.fleet.identify.pins import Fits, Pins
+from simgate.fleet.records import TRIALS
+from simgate.fleet.summary import Intake
+from simgate.gate.decision import Evidence, Today
+from simgate.gate.history import History
+from simgate.gate.leaks import MARKS, Training
+from simgate.gate.soundness import Soundness
+from simgate.gate.standard import Shipped, Standard
+from simgate.gate.validity import Validity
+from simgate.gate.waivers import Waivers
+from simgate.hashing import hash_file
+from simgate.policies.lineup import Lineups
+from simgate.rollout.episodes import EPISODES
+from simgate.rollout.runtime import Runtimes
+from simgate.scenarios.suite import Suite
+from simgate.workspace import Workspace
+
+
+def build_standard(workspace: Workspace) -> Standard:
+    results = workspace.results
+    lineups = Lineups.read(results.lineup)
+    runtimes = Runtimes.read(results.runtime).tasks.values()
+    return Standard.of(
+        Suite.read(results.suite),
+        workspace.settings,
+        TRIALS.read(results.trials),
+        tasks=lineups.candidate.tasks,
+        with_baseline=[lineup.task for lineup in lineups.tasks if lineup.baseline],
+        engines={engine for runtime in runtimes for engine in runtime.engines},
+    )
+
+
+def read_evidence(workspace: Workspace) -> Evidence:
+    """The hash of simgate's source is none of the inputs, so a refactor alone makes no new decision."""
+    results = workspace.results
+    inputs = (
+        results.sources,
+        results.soundness,
+        results.waivers,
+        results.training,
+        results.marks,
+        results.lineup,
+        results.suite,
+        results.episodes,
+        results.trials,
+        results.incidents,
+        results.intake,
+        results.fits,
+        results.pins,
+        results.standard,
+        results.validity,
+    )
+    return Evidence(
+        lineups=Lineups.read(results.lineup),
+        suite=Suite.read(results.suite),
+        runtimes=Runtimes.read(results.runtime).tasks,
+        episodes=EPISODES.read(results.episodes),
+        trials=TRIALS.read(results.trials),
+        intake=Intake.read(results.intake),
+        fits=Fits.read(results.fits),
+        pins=Pins.read(results.pins),
+        standard=Standard.read(results.standard),
+        shipped=Shipped.read(results.shipped),
+        history=History.read(results.history),
+        soundness=Soundness.read(results.soundness),
+        waivers=Waivers.read(results.waivers),
+        training=Training.read(results.training),
+        marks=MARKS.read(results.marks),
+        validity=Validity.read(results.validity),
+        today=Today.read(results.today).date,
+        sha256={workspace.label(path): hash_file(path) for path in inputs},
+    )

@@ -1,0 +1,25 @@
+"""The parts of simgate that affect an episode, by the names under which their versions are stored."""
+
+from collections.abc import Iterable
+
+from simgate.compatibility.versions import Version
+from simgate.faults.catalogue import FAULTS
+from simgate.rollout import loop, monitors
+from simgate.rollout.engines import ENGINES
+from simgate.tasks.builtin import BUILTIN
+
+FAULT = "fault/"
+TASK = "task/"
+ENGINE = "engine/"
+
+
+def episode_versions(tasks: Iterable[str], engines: Iterable[str], faults: Iterable[str]) -> dict[str, Version]:
+    """Return what episodes of these tasks, on these engines and with these faults, depend on.
+
+    A team's own task has no declared version. It counts by the hash of its files.
+    """
+    versions = {"loop": loop.VERSION, "monitors": monitors.VERSION}
+    versions |= {TASK + name: BUILTIN[name].version for name in tasks if name in BUILTIN}
+    versions |= {ENGINE + name: ENGINES[name].version for name in engines if name in ENGINES}
+    versions |= {FAULT + name: FAULTS[name].version for name in faults if name in FAULTS}
+    return dict(sorted(versions.items()))

@@ -1,0 +1,1 @@
+"""A change to what a workspace tests: its facts, its id and its wording."""

@@ -1,0 +1,166 @@
+"""Every name that simgate stores, or that people write in a file. frozen/names.txt lists them, and only grows.
+
+Usage: python tests/stored_names.py
+
+That adds the new names to the list. To rename something in the code, keep its stored name as an `alias`.
+"""
+
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from simgate.datasets.episodes import Progress
+from simgate.datasets.recipe import Recipe
+from simgate.documents import Document
+from simgate.evidence import statements
+from simgate.evidence.cards import Card
+from simgate.evidence.links import LINKS
+from simgate.evidence.sources import Sources
+from simgate.experiments.curves import Curves
+from simgate.faults.catalogue import FAULTS
+from simgate.fleet import records, store
+from simgate.fleet.identify.latest import MOTION
+from simgate.fleet.identify.pins import Fits, Pins
+from simgate.fleet.identify.records import RobotFit
+from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.summary import Intake
+from simgate.fleet.triage.vocabulary import Vocabulary
+from simgate.gate.checks import Check
+from simgate.gate.decision import Decision, Today
+from simgate.gate.history import History
+from simgate.gate.leaks import MARKS, Training
+from simgate.gate.soundness import Soundness
+from simgate.gate.standard import Shipped, Standard
+from simgate.gate.upgrades import declared_versions
+from simgate.gate.validity import Validity
+from simgate.gate.waivers import WaiverFile, Waivers
+from simgate.pipeline.stages import stage_names
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineups
+from simgate.policies.manifest import Manifest
+from simgate.report.case import SafetyCase
+from simgate.report.replays import Footage, Replays
+from simgate.rollout.episodes import EPISODES
+from simgate.rollout.imported import RESULTS, ImportReceipt
+from simgate.rollout.runtime import Code, Runtime, Runtimes
+from simgate.scenarios.expansions import Expansion, Growth
+from simgate.scenarios.hazards import Hazard, Register
+from simgate.scenarios.schema import Scenario
+from simgate.scenarios.suite import Earned, Entry, Suite
+from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
+from simgate.tasks.binding import KINDS
+from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.seam import Measurements
+from simgate.workspace import Results
+
+FROZEN = Path(__file__).parent / "frozen" / "names.txt"
+
+MODELS = {
+    "params.yaml": Settings,
+    "params.yaml gate": GateSettings,
+    "params.yaml cell": CellSettings,
+    "params.yaml correlation": CorrelationSettings,
+    "manifest.yaml": Manifest,
+    "waivers.yaml": WaiverFile,
+    "triage.yaml": Vocabulary,
+    "scenario": Scenario,
+    "hazard": Hazard,
+    "mapping": SourceMapping,
+    "recipe": Recipe,
+    "pinned fit": RobotFit,
+    **{f"{kind} task": binding for kind, binding in KINDS.items()},
+    "signed record": statements._Predicate,
+    "check": Check,
+    "checkpoint": Checkpoint,
+    "runtime": Runtime,
+    "suite entry": Entry,
+    "dataset card": Card,
+    "unfinished dataset": Progress,
+    "expansion": Expansion,
+    "footage": Footage,
+    "receipts.json": store._Batch,
+    "receipt.json": ImportReceipt,
+    "code.json": Code,
+    "curves.json": Curves,
+    "decision.json": Decision,
+    "earned.json": Earned,
+    "fits.json": Fits,
+    "growth.json": Growth,
+    "hazards.json": Register,
+    "history.json": History,
+    "intake.json": Intake,
+    "lineup.json": Lineups,
+    "pins.json": Pins,
+    "replays.json": Replays,
+    "runtime.json": Runtimes,
+    "safety-case.json": SafetyCase,
+    "shipped.json": Shipped,
+    "soundness.json": Soundness,
+    "sources.json": Sources,
+    "standard.json": Standard,
+    "suite.json": Suite,
+    "today.json": Today,
+    "training.json": Training,
+    "validity.json": Validity,
+    "waivers.json": Waivers,
+}
+TABLES = {
+    "episodes": EPISODES,
+    "imported episodes": RESULTS,
+    "trials": records.TRIALS,
+    "reported incidents": records.REPORTED,
+    "incidents": records.INCIDENTS,
+    "failures": records.FAILURES,
+    "bindings": records.BINDINGS,
+    "names": records.NAMES,
+    "quarantine": records.QUARANTINE,
+    "motion": MOTION,
+    "training": MARKS,
+    "links": LINKS,
+}
+
+
+def stored_names():
+    names = {f"{label}: {key}" for label, model in MODELS.items() for key in keys_of(model)}
+    names |= {f"table of {label}: {column}" for label, table in TABLES.items() for column in table.columns}
+    names |= {f"fault {name}: {key}" for name, fault in FAULTS.items() for key in fault.all_quantities()}
+    for name, task in BUILTIN.items():
+        names |= {f"task {name}: observation {observation}" for observation in task.spec.observations}
+        names |= {f"task {name}: target {target}" for fault in FAULTS for target in task.spec.targets(fault)}
+    names |= {f"trajectory: {name}" for name in Measurements.of(1).stored()}
+    names |= {f"version: {part}" for part in declared_versions()}
+    names |= {f"result: {path.name}" for path in vars(Results(Path())).values()}
+    return names | {f"stage: {name}" for name in stage_names()}
+
+
+def keys_of(model, prefix=""):
+    """Yield each key, and each word that it can hold. A default that people rely on is part of a key's meaning."""
+    for name, field in model.model_fields.items():
+        key = prefix + (field.validation_alias or name)
+        yield key
+        if field.serialization_alias != field.validation_alias:
+            yield f"{key} is stored as {field.serialization_alias}"
+        if issubclass(model, Document) and isinstance(field.default, int | float | str) and field.default != "":
+            yield f"{key} is {json.dumps(field.default)} by default"
+        yield from _inside(field.annotation, key)
+
+
+def _inside(annotation, key):
+    if get_origin(annotation) is Literal:
+        yield from (f"{key} = {word}" for word in get_args(annotation))
+    elif isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        if annotation not in MODELS.values():
+            yield from keys_of(annotation, f"{key}.")
+    else:
+        for argument in get_args(annotation):
+            yield from _inside(argument, key)
+
+
+def frozen_names():
+    return set(FROZEN.read_text().splitlines())
+
+
+if __name__ == "__main__":
+    FROZEN.write_text("".join(f"{name}\n" for name in sorted(frozen_names() | stored_names())))
