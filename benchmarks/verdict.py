@@ -1,4 +1,4 @@
-"""A verdict on 50 scenarios against the usual script, what one more scenario costs, and a run with nothing changed.
+"""A verdict on 50 scenarios against the usual script, and what one more scenario costs.
 
 Usage: python benchmarks/verdict.py
 
@@ -6,11 +6,9 @@ The script's cost is the same for each episode, so it runs a sample of each scen
 """
 
 import json
-import os
 import pkgutil
 import shutil
 import statistics
-import sys
 import time
 from collections.abc import Iterator
 
@@ -29,12 +27,6 @@ from simgate.stats.design import fixed_count
 from simgate.workspace import Workspace
 
 FIXED, SAMPLE = fixed_count(0.05, 0.95, MAX_EPISODES) or 0, 16
-EMPTY_FLOW = """
-import os
-os.environ["PREFECT_SERVER_ALLOW_EPHEMERAL_MODE"] = "true"
-from prefect import flow
-flow(name="empty")(lambda: None)()
-"""
 
 
 def more_scenarios(count: int) -> Iterator[dict[str, object]]:
@@ -92,19 +84,9 @@ def against_the_script(workspace: Workspace) -> None:
     print(f"simgate rollout: {ours:.0f} episodes/s, which is {ours / script_rate(workspace):.1f} times as many.")
 
 
-def unchanged(workspace: Workspace, where: str) -> None:
-    times = [(run(workspace)[0], timed(sys.executable, "-c", EMPTY_FLOW, cwd=workspace.root)[0]) for _ in range(6)][1:]
-    ours_s, empty_s = map(statistics.median, zip(*times, strict=True))
-    print(f"Nothing changed, {where}: {ours_s:.1f} s against {empty_s:.1f} s, or {ours_s / empty_s:.2f} times.")
-
-
 def main() -> None:
-    with scratch_workspace() as workspace:
-        with pkgutil.resolve_name("simgate.flows.server:shared_server")(workspace):
-            against_the_script(workspace)
-            unchanged(workspace, "on a running server")
-        assert "PREFECT_API_URL" not in os.environ, "unset PREFECT_API_URL"
-        unchanged(workspace, "each with its temporary server")
+    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.server:shared_server")(workspace):
+        against_the_script(workspace)
 
 
 if __name__ == "__main__":
