@@ -23,6 +23,7 @@ from . import terms
 from .assets import prop_usd, to_usd
 from .camera import camera_config
 from .draws import ApplyDraws
+from .kernels import replay_solver_steps, skip_gradient_kernels
 from .state import CONTACTS
 
 
@@ -33,6 +34,7 @@ class ActionsCfg:
 
 def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     """For the episode loop, which observes, judges and ends episodes itself."""
+    skip_gradient_kernels()
     name, solver = task.spec.name, task.scene.solver
     free = max(sum(prop.free for prop in task.scene.props), 1)
     actions, unread = ActionsCfg(), ObservationGroupCfg()
@@ -61,6 +63,7 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
         observations={"policy": unread},
         events={
             "colliders": EventTermCfg(func=terms.collide_boxes_as_mujoco_does, mode="startup"),
+            "replay": EventTermCfg(func=replay_solver_steps, mode="startup"),
             "draws": EventTermCfg(func=ApplyDraws, mode="reset"),
         },
         rewards={},

@@ -9,7 +9,6 @@ import torch
 import warp
 from isaaclab.envs import ManagerBasedRLEnv
 from isaaclab.managers import EventTermCfg, ManagerTermBase
-from newton import ModelFlags
 
 from simgate.faults.base import Draw, Setup
 from simgate.tasks.scene import ROBOT, TOOL, pose_wxyz, setup_of
@@ -73,6 +72,8 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
                 asset.write_joint_state_to_sim_index(position=still, velocity=still, env_ids=ids)
 
     def _write_values(self, slots: list[int]) -> None:
+        from newton import ModelFlags  # Importing Newton any earlier would come before `skip_gradient_kernels`.
+
         env, scene, setups = self._env, self._task.scene, [self._reader.drive.setups[slot] for slot in slots]
         robot, joints = env.scene[ROBOT], {"env_ids": _ids(slots, env), "joint_ids": _ids(self._reader.joint_ids, env)}
         efforts, stiffnesses, frictions = (

@@ -22,6 +22,7 @@ from simgate.rollout.probing import Extremes
 from simgate.tasks.seam import Frame, Measurements, Physics
 from simgate.tasks.source import Source
 
+from .kernels import replay_solver_steps, skip_gradient_kernels
 from .launch import launched, start_app
 from .solver import clear_flags, lost_contacts, note_extremes
 
@@ -38,6 +39,7 @@ class OwnIsaacEnvs:
 
     def __init__(self, source: Source, size: int, structure: Structure) -> None:
         start_app()
+        skip_gradient_kernels()
         import gymnasium
         import torch
 
@@ -56,6 +58,9 @@ class OwnIsaacEnvs:
             stack.callback(env.close)
             if not hasattr(env, "max_episode_length") or hasattr(env, "possible_agents"):
                 raise InputError("id: it must be a ManagerBasedRLEnv or a DirectRLEnv, with one agent.")
+            physics = getattr(config.sim, "physics", None)
+            if getattr(physics, "use_cuda_graph", False):  # A task that forbids graphs on a GPU gets none on a CPU.
+                replay_solver_steps(env, None)
             self.files, self._layout = assets_of(config), Layout(source, self._raw(env.reset()[0]))
             self._terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
             self._rules = Rules(source, size, self._layout.widths, self._terms)

@@ -23,6 +23,7 @@ from support import (
     copy_checkpoints,
     make_workspace,
     play,
+    record,
     set_params,
     trial_sheet,
     write_scenario,
@@ -76,6 +77,27 @@ def test_both_engines_give_the_same_episodes_from_the_same_draws(envs):
         assert [outcome.success for outcome in theirs] == [outcome.success for outcome in ours]
         assert np.array([o.duration_s for o in theirs]) == pytest.approx([o.duration_s for o in ours], abs=0.11)
     assert 0 < sum(outcome.success for outcome in ours) < 8
+
+
+def test_replayed_solver_steps_give_the_same_bits_as_launched_ones(envs, monkeypatch):
+    from simgate.isaac_tasks.kernels import ReplayedStep  # noqa: TID251
+    from simgate.isaac_tasks.solver import solver  # noqa: TID251
+
+    # The recording must follow what a reset writes, and what changes in mid-episode.
+    faults = {
+        "part_size": {"scale": {"uniform": [0.8, 1.15]}},
+        "friction": {"coefficient": {"uniform": [0.1, 1.0]}},
+        "payload": {"mass_kg": 0.5, "onset_s": 0.2},
+        "push": {"force_n": 2.0, "onset_s": 0.1, "duration_s": 0.2},
+    }
+    mujoco_solver = solver(envs.env)
+    assert isinstance(mujoco_solver.step, ReplayedStep) == (envs.env.device == "cpu")
+    if envs.env.device != "cpu":
+        return  # On a GPU, Isaac Lab replays a graph of its own.
+    replayed = record(envs, EXPERT, faults, seconds=0.5)
+    monkeypatch.setattr(mujoco_solver, "step", mujoco_solver.step.launch_kernels)
+    launched = record(envs, EXPERT, faults, seconds=0.5)
+    np.testing.assert_equal(replayed, launched)
 
 
 def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
