@@ -84,7 +84,8 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
 def _scene(task: BuiltinTask) -> InteractiveSceneCfg:
     model, start = task.scene, task.setup(np.random.default_rng(0))
     # Each environment is a world of its own, so all can stand at the origin, where float32 is finest.
-    scene = InteractiveSceneCfg(num_envs=64, env_spacing=0.0, lazy_sensor_update=False)
+    # A lazy camera draws when its image is read, and not at every substep. Contacts, which keep a history, never wait.
+    scene = InteractiveSceneCfg(num_envs=64, env_spacing=0.0, lazy_sensor_update=True)
     robot = ArticulationCfg(
         prim_path=f"{{ENV_REGEX_NS}}/{ROBOT}",
         spawn=sim.UsdFileCfg(

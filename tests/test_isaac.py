@@ -32,6 +32,7 @@ from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 from test_training import act
 
+from simgate.faults.base import CAMERA as CAMERA_SENSOR
 from simgate.tasks.ur3.expert import Expert
 from simgate.training import make_env
 
@@ -98,6 +99,14 @@ def test_replayed_solver_steps_give_the_same_bits_as_launched_ones(envs, monkeyp
     monkeypatch.setattr(mujoco_solver, "step", mujoco_solver.step.launch_kernels)
     launched = record(envs, EXPERT, faults, seconds=0.5)
     np.testing.assert_equal(replayed, launched)
+
+
+def test_the_camera_draws_once_a_tick_and_not_at_every_substep(camera):
+    ticks = 4
+    record(camera, EXPERT, seconds=ticks * camera.spec.period_s)
+    # One for each action of the policy. Nothing reads the image after the last step.
+    frames_since_reset = camera.env.scene[CAMERA_SENSOR].frame.torch
+    assert frames_since_reset.tolist() == [ticks] * camera.size
 
 
 def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
