@@ -113,23 +113,31 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root
     copy_checkpoints(root, "robust", "fast")
     shutil.copy(EXAMPLE / "scenarios" / "slow-network.yaml", root / "scenarios")
-    set_params(root, suite__episodes=64, gate__probes__episodes=12, **UNILLUSTRATED)
     for name in ("robust", "fast"):
         (root / "inbox" / f"{name}.csv").write_text(trial_sheet(name, 60))
-    shipped, held = (
-        command(root, "run", "--engine", "isaaclab", "--candidate", name, PREFECT_API_URL=prefect_url)
-        for name in ("robust", "fast")
-    )
-    assert (shipped.status, shipped["engine"], shipped.check("success/slow-network")["status"]) == (
-        0,
-        "isaaclab",
-        "pass",
-    )
+
+    def gate(candidate, episodes, probe_episodes):
+        set_params(root, suite__episodes=episodes, gate__probes__episodes=probe_episodes, **UNILLUSTRATED)
+        return command(root, "run", "--engine", "isaaclab", "--candidate", candidate, PREFECT_API_URL=prefect_url)
+
+    # Nearly every episode of `fast` has a violation, so a few decide it. A ship takes at least 59 with none.
+    held = gate("fast", episodes=8, probe_episodes=0)
+    assert held.status == 10
+    assert held["engine"] == "isaaclab"
+    assert held.check("violations/slow-network")["status"] == "hold"
+
+    shipped = gate("robust", episodes=64, probe_episodes=12)
+    assert shipped.status == 0
+    assert shipped["engine"] == "isaaclab"
+    assert shipped.check("success/slow-network")["status"] == "pass"
     probes = {check["name"]: check for check in shipped["checks"] if check["name"].startswith("probe/")}
-    assert len(probes) == 6 and probes["probe/engine"]["reason"].startswith("On mujoco, 12 of 12")
+    assert len(probes) == 6
+    assert probes["probe/engine"]["reason"].startswith("On mujoco, 12 of 12")
     assert 0 < probes["probe/penetration"]["numbers"]["most"] < 0.01 < probes["probe/speed"]["numbers"]["most"]
-    assert (root / ".simgate" / "logs" / "rollout.log").read_text().count("built a scene for 64") == 2
-    assert (held.status, held.check("violations/slow-network")["status"]) == (10, "hold")
+
+    rollout_log = (root / ".simgate" / "logs" / "rollout.log").read_text()
+    assert rollout_log.count("built a scene for 8 ") == 1
+    assert rollout_log.count("built a scene for 64 ") == 1
 
 
 LATE = {"command_latency": {"seconds": {"uniform": [0.08, 0.14]}}, "payload": {"mass_kg": 0.6, "after": "lift"}}
