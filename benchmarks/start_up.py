@@ -17,10 +17,11 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psutil
 from example import SIMGATE, timed
 
 from simgate import documents
@@ -78,10 +79,6 @@ def make_cartpole(root: Path) -> None:
 
 
 def children_cpu_s() -> float:
-    """Wait for every descendant, and return the CPU time of all so far. Prefect's server outlives its parent."""
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
@@ -90,8 +87,12 @@ def small_run(checkout: Path, root: Path) -> tuple[float, float]:
     """Return the CPU time and the wall time of a workspace's first run, which starts its own Prefect server."""
     with using(checkout):
         make_cartpole(root)
+        others = psutil.Process().children()
         before_s = children_cpu_s()
         wall_s, _ = timed(SIMGATE, "run", cwd=root)
+    for orphan in psutil.Process().children():  # Prefect's server outlives the process that started it.
+        if orphan not in others:
+            orphan.wait(60)
     return children_cpu_s() - before_s, wall_s
 
 

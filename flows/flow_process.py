@@ -7,7 +7,6 @@ Importing Prefect takes about as long as importing the library and DVC, so the t
 """
 
 import gc
-import importlib
 import os
 import pkgutil
 import sys
@@ -47,7 +46,7 @@ def run_flow(name: str, command: Connection) -> None:
     """Send the command None once the flow has completed, or else the error that ended it."""
     gc.disable()  # A quarter of the import's time would go into collecting.
     flow = pkgutil.resolve_name(f"{__package__}.{name}:{name}")
-    importlib.import_module("fastapi")  # Prefect would import it as the flow starts, while the command waits.
+    flow.serialize_parameters = dict  # Ours are plain values, and Prefect would import FastAPI to find that out.
     gc.freeze()
     gc.enable()
     start: Start = command.recv()
@@ -57,9 +56,12 @@ def run_flow(name: str, command: Connection) -> None:
             if not answers(os.environ["PREFECT_API_URL"], SERVER_START_S):
                 raise SimgateError(f"The Prefect server did not start. See {start.server_log}.")
         log_to_file(start.log)
-        check_server()
         with done_by(RemoteSteps(command)):
-            flow(**start.parameters)
+            try:
+                flow(**start.parameters)
+            except RuntimeError:  # That is how Prefect says that it has not reached the server.
+                check_server()
+                raise
     except Exception as error:
         command.send(SimgateError(describe(error)))
     else:

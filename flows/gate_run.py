@@ -59,5 +59,5 @@ def gate_run(workspace: Workspace, invocation: Invocation, in_process: bool = Tr
         if follow_release(workspace.root):
             note(f"dvc.yaml now follows this release of simgate, with your edits kept. Commit it, and {FOLLOWED}.")
         with Pipeline(workspace, invocation, in_process) as pipeline:
-            pipeline.stages()  # A broken dvc.yaml is refused before a flow starts.
+            pipeline.stages()  # DVC reads the graph now, while Prefect is still starting the flow.
             yield GateRun(workspace, pipeline)

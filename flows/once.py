@@ -26,24 +26,26 @@ if TYPE_CHECKING:
     from .incident_run import Expanded
 
 _WIND_DOWN_S = 30
-_PATIENCE_S = 0.3
-"""A server that is up starts a flow within this time, and an import would then only keep the flow waiting."""
 _GATE_IMPORTS = (
-    *(f"simgate.stages.{name}" for name in ("prepare", "ingest", "scenarios", "rollout", "correlate", "report")),
+    *(f"simgate.stages.{name}" for name in ("ingest", "prepare", "scenarios", "rollout", "correlate", "report")),
     "matplotlib.figure",
 )
 _INCIDENT_IMPORTS = ("simgate.experiments.expansion",)
-"""What the steps are likely to need, in order. It is imported while this process would only wait for Prefect."""
+"""What the steps are likely to need, in order. It is imported while this process would only wait for Prefect.
+
+A server that is up leaves time for the first alone.
+"""
 
 
 def run_nightly(workspace: Workspace, invocation: Invocation, check_input: Callable[[], None]) -> "Recorded":
     """Gate one checkpoint. `check_input` raises on bad input, and is called before any flow or server starts."""
     with _flow_process(workspace, "gate") as flow:
         check_input()
+        flow.start(candidate=invocation.candidate, engine=invocation.engine)
         from .gate_run import gate_run
 
         with gate_run(workspace, invocation) as steps:
-            flow.run(steps, _GATE_IMPORTS, candidate=invocation.candidate, engine=invocation.engine)
+            flow.do_steps(steps, _GATE_IMPORTS)
     return steps.recorded
 
 
@@ -53,10 +55,11 @@ def run_incidents(
     """Search for scenarios that reproduce incidents. `check_input` is as `run_nightly` takes it."""
     with _flow_process(workspace, "incidents") as flow:
         check_input()
+        flow.start(names=names, engine=engine)
         from .incident_run import incident_run
 
         with incident_run(workspace, names, engine) as steps:
-            flow.run(steps, _INCIDENT_IMPORTS, names=names, engine=engine)
+            flow.do_steps(steps, _INCIDENT_IMPORTS)
     return steps.results()
 
 
@@ -96,8 +99,8 @@ class _FlowProcess:
             handed.close()
         self._connection = Connection(ours.detach())
 
-    def run(self, steps: object, likely_imports: Sequence[str], **parameters: object) -> None:
-        """Start the flow, and do each step that it asks for. The error of a failed step is raised as it was."""
+    def start(self, **parameters: object) -> None:
+        """Have Prefect start the flow, and first a server if there is none. This does not wait for either."""
         note(self._greeting)
         workspace = self._workspace
         self._is_running = True
@@ -109,9 +112,11 @@ class _FlowProcess:
                 server_socket=self._server_socket,
             )
         )
+
+    def do_steps(self, steps: object, likely_imports: Sequence[str]) -> None:
+        """Do each step that the flow asks for, until it ends. The error of a failed step is raised as it was."""
         with underway("Prefect"):
-            self._connection.poll(_PATIENCE_S)
-            for module in likely_imports:
+            for module in likely_imports if self._server_socket else likely_imports[:1]:
                 if not self._connection.poll():
                     importlib.import_module(module)
             request = self._receive()
@@ -160,5 +165,6 @@ def _flow_process(workspace: Workspace, flow: str) -> Iterator[_FlowProcess]:
 def _is_served(workspace: Workspace) -> bool:
     """Say whether the server that `simgate serve` has started here is running."""
     with suppress(FileNotFoundError):
-        return workspace.is_locked("serve") and answers(workspace.served_at.read_text())
+        address = workspace.served_at.read_text()
+        return workspace.is_locked("serve") and answers(address)
     return False

@@ -26,7 +26,7 @@ def done_by(steps: object) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Start:
-    """A command's word to the flow's process that its input is sound, and that it has the workspace."""
+    """A command's word to the flow's process that its input is sound."""
 
     parameters: dict[str, object]
     log: Path

@@ -12,8 +12,10 @@ import sys
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from filelock import FileLock
+if TYPE_CHECKING:
+    from filelock import FileLock
 
 
 def listen() -> socket.socket:
@@ -63,8 +65,10 @@ def serve(listener: int) -> None:
     Server(uvicorn.Config(create_app(), log_level="error")).run([socket.socket(fileno=listener)])
 
 
-def set_up_lock(home: Path) -> FileLock:
+def set_up_lock(home: Path) -> "FileLock":
     """Two servers must not set up one database at once."""
+    from filelock import FileLock
+
     return FileLock(home / "set-up.lock")
 
 

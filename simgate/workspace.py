@@ -1,4 +1,7 @@
-"""Where a workspace keeps each thing."""
+"""Where a workspace keeps each thing.
+
+A run finds its workspace before it can start Prefect's process, so this module imports nothing slow at its top.
+"""
 
 import os
 import sys
@@ -7,13 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from filelock import FileLock, Timeout
-
-from simgate import documents
 from simgate.errors import InputError
-from simgate.settings import Settings, ray_address
+
+if TYPE_CHECKING:
+    from simgate.settings import Settings
 
 
 class Results:
@@ -80,7 +82,10 @@ class Workspace:
         )
 
     @cached_property
-    def settings(self) -> Settings:
+    def settings(self) -> "Settings":
+        from simgate import documents
+        from simgate.settings import Settings
+
         return documents.load(self.root / "params.yaml", Settings)
 
     @property
@@ -105,6 +110,8 @@ class Workspace:
     @property
     def cluster(self) -> str | None:
         """The address of the Ray cluster for rollouts. SIMGATE_RAY overrides params.yaml's, or says `none`."""
+        from simgate.settings import ray_address
+
         if not (given := os.environ.get("SIMGATE_RAY")):
             return self.settings.rollout.ray
         try:
@@ -219,6 +226,8 @@ class Workspace:
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def is_locked(self, job: str) -> bool:
+        from filelock import FileLock, Timeout
+
         try:
             with FileLock(self.state / f"{job}.lock", timeout=0):
                 return False
@@ -228,6 +237,8 @@ class Workspace:
     @contextmanager
     def lock(self, job: str) -> Iterator[None]:
         """Wait for any other process that does this job here."""
+        from filelock import FileLock, Timeout
+
         lock = FileLock(self.state / f"{job}.lock")
         try:
             lock.acquire(timeout=0)

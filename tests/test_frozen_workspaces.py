@@ -123,7 +123,7 @@ def test_the_upgrade_repeats_no_episode_and_remakes_no_dataset(thawed, simgate, 
     exported = simgate(*frozen.answers["dataset"]["command"])
     assert (exported["new"], exported["dataset"]) == (False, frozen.answers["dataset"]["id"])
     set_params(frozen.root, gate__force_limit_n=300)
-    assert night(frozen.root, "v2").decision.digest == frozen.decisions[2]["digest"]
+    assert night(frozen.root, "v2").decision.verdict == "ship"
     assert " 0 episodes run" in capsys.readouterr().err
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sys
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -10,13 +11,20 @@ from pathlib import Path
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from securesystemslib.dsse import Envelope
-from securesystemslib.exceptions import Error as SigningError
-from securesystemslib.signer import CryptoSigner, SSlibKey
 
 from simgate.errors import InputError, describe
 from simgate.terminal import note
 from simgate.text import decode
+
+# securesystemslib would import boto3 for keys that AWS keeps, which we do not use. That is a tenth of a small run.
+sys.modules.setdefault("boto3", None)  # type: ignore[arg-type]
+try:
+    from securesystemslib.dsse import Envelope
+    from securesystemslib.exceptions import Error as SigningError
+    from securesystemslib.signer import CryptoSigner, SSlibKey
+finally:
+    if sys.modules["boto3"] is None:
+        del sys.modules["boto3"]
 
 KEY_VARIABLE, PASSPHRASE_VARIABLE = "SIMGATE_SIGNING_KEY", "SIMGATE_SIGNING_PASSPHRASE"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"

@@ -70,12 +70,12 @@ class Pipeline:
             lock_repo(self._repo),
             self._repo.scm_context(),
         ):
+            locked = to_single_stage_lockfile(stage)
             if not stage.reproduce():
                 return False
             # Writing dvc.lock takes longer than a small stage, and most nights change little in it.
-            if to_single_stage_lockfile(stage) != self._locked.get(name):
+            if stage.cmd_changed or to_single_stage_lockfile(stage) != locked:
                 stage.dump(update_pipeline=False)
-                self._locked.pop(name, None)
         return True
 
     def notes(self) -> list[str]:
@@ -85,11 +85,15 @@ class Pipeline:
     @cached_property
     def _stages(self) -> dict[str, Any]:
         import networkx
+        from dvc.exceptions import DvcException
 
         with self._plain_errors():
             self._drop_torn_rwlock()
-            self._locked = self._read_lockfile()
-            index = self._repo.index
+            try:
+                index = self._repo.index
+            except DvcException:
+                self._drop_torn_lockfile()
+                index = self._repo.index
             stages = [stage for stage in index.stages if Path(stage.path) == self._workspace.root / "dvc.yaml"]
             for stage in stages:
                 _check_params(stage)
@@ -109,18 +113,17 @@ class Pipeline:
             except (FileNotFoundError, ValueError):
                 in_use.unlink(missing_ok=True)
 
-    def _read_lockfile(self) -> dict[str, Any]:
-        """Return each stage's entry in dvc.lock. A torn file is removed, and the stages then only run again."""
+    def _drop_torn_lockfile(self) -> None:
+        """Remove dvc.lock if it cannot be read. The stages then only run again."""
         from dvc.dvcfile import Lockfile
         from dvc.exceptions import DvcException
 
         path = self._workspace.root / "dvc.lock"
         try:
-            return dict(Lockfile(self._repo, str(path)).load().get("stages", {}))
+            Lockfile(self._repo, str(path)).load()
         except DvcException:
             note("dvc.lock cannot be read, and is written anew.")
             path.unlink()
-            return {}
 
     @contextmanager
     def _commands_in_process(self, label: str) -> Iterator[None]:
