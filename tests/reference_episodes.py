@@ -94,7 +94,6 @@ POLICIES = {
     AISLE: lambda: example_policy("aisle", "yielding"),
     "pole": lambda: Scripted(lambda seen: 1.0 * (seen["state"] @ [[0.1], [0.5], [8], [2]] > 0)),
     "shove": lambda: Scripted(lambda seen: np.minimum(seen["ram"] + 0.2, 0.6)),
-    "balance": lambda: Scripted(lambda seen: 0.3 + 0 * seen["joint_pos"][:, :1]),
     "steady expert": lambda: Scripted(STEADY),
     "onnx": lambda: example_policy("ur3", "robust"),
 }

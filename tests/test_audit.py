@@ -90,6 +90,7 @@ def test_a_trace_runs_both_ways(story, simgate):
     assert simgate("audit", "trace", MARKUP).status == 2
 
 
+@pytest.mark.slow
 def test_a_fresh_clone_and_the_remote_reproduce_an_old_decision(story, simgate, tmp_path):
     write_scenario(story.root, "nominal", faults={"command_latency": {"seconds": 0.3}})
     git(story.root, "rm", "-r", "checkpoints/v1")
@@ -104,6 +105,7 @@ def test_a_fresh_clone_and_the_remote_reproduce_an_old_decision(story, simgate, 
     assert command(clone, "audit", "reproduce", story.held.id, "--no-rerun")["recomputed"]["id"] == story.held.id
 
 
+@pytest.mark.slow
 def test_episodes_that_come_out_otherwise_are_not_reproduced(story, simgate):
     stored = story.root / "results" / "episodes.parquet"
     shutil.rmtree(story.root / ".simgate" / "episodes")
@@ -158,6 +160,7 @@ def test_an_approval_moves_production_and_a_revocation_moves_it_back(story, simg
     )
 
 
+@pytest.mark.slow
 def test_a_run_that_comes_back_to_an_earlier_decision_is_the_last_one(story, simgate):
     write_files(
         story.root,
@@ -203,6 +206,7 @@ def test_a_checkout_with_other_line_ends_verifies(story, simgate, monkeypatch):
     assert simgate("audit", "verify")["problems"] == []
 
 
+@pytest.mark.slow
 def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, webhook):
     def due():
         return {one.name: one for one in due_tonight(Workspace(story.root), story.last.date)}
@@ -284,6 +288,7 @@ def test_mlflow_is_brought_up_to_date_after_it_was_down(story, simgate, monkeypa
     assert simgate("audit", "sync")["mlflow"] == 2 and story.aliases()["production"] == "v2"
 
 
+@pytest.mark.slow
 def test_s3_keeps_the_files_and_locks_the_records(story, simgate, s3, monkeypatch):
     s3.create_bucket(Bucket="records", ObjectLockEnabledForBucket=True)
     s3.create_bucket(Bucket="files")

@@ -11,6 +11,7 @@ import pytest
 from camera_behaviour import *  # noqa: F403
 from content_behaviour import *  # noqa: F403
 from more_tasks_behaviour import *  # noqa: F403
+from reference_episodes import ISAAC_CASES, complaint, measure
 from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
 from support import (
@@ -99,6 +100,12 @@ def test_replayed_solver_steps_give_the_same_bits_as_launched_ones(envs, monkeyp
     monkeypatch.setattr(mujoco_solver, "step", mujoco_solver.step.launch_kernels)
     launched = record(envs, EXPERT, faults, seconds=0.5)
     np.testing.assert_equal(replayed, launched)
+
+
+@pytest.mark.parametrize("name", ISAAC_CASES)
+def test_a_reference_episode_is_as_it_was_at_its_versions(name, scenes):
+    case = ISAAC_CASES[name]
+    assert complaint(name, case, measure(case, scenes(case.faults, task=case.task))) is None
 
 
 def test_the_camera_draws_once_a_tick_and_not_at_every_substep(camera):

@@ -166,6 +166,7 @@ def test_a_checkpoint_is_the_same_from_a_file_a_bucket_and_mlflow(workspace, sim
         assert simgate("checkpoints", "add", address, *flags).status == 2
 
 
+@pytest.mark.slow
 def test_one_checkpoint_is_gated_on_all_of_its_tasks(workspace, simgate_on_prefect):
     root, tasks = workspace.root, {}
     for example, name, task in (("peg", "compliant", "peg-insertion"), ("aisle", "yielding", "aisle-crossing")):

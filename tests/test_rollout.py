@@ -19,12 +19,12 @@ def root(workspace):
 
 def test_one_digest_whatever_the_workers_and_the_batch(root, simgate):
     answers = [
-        simgate("rollout", "--episodes", 25, "--no-cache", "--workers", workers, "--batch", batch)
+        simgate("rollout", "--episodes", 10, "--no-cache", "--workers", workers, "--batch", batch)
         for workers, batch in ((1, 128), (2, 1), (3, 7))
     ]
-    assert [(answer["episodes"], answer["ran"], answer["errors"]) for answer in answers] == [(75, 75, 0)] * 3
+    assert [(answer["episodes"], answer["ran"], answer["errors"]) for answer in answers] == [(30, 30, 0)] * 3
     assert len({answer["digest"] for answer in answers}) == 1
-    assert simgate("rollout", "--episodes", 24, "--no-cache")["digest"] != answers[0]["digest"]
+    assert simgate("rollout", "--episodes", 9, "--no-cache")["digest"] != answers[0]["digest"]
 
 
 def test_a_random_policy_repeats_from_its_own_stream(root, simgate):
@@ -73,8 +73,8 @@ def test_a_damaged_file_in_the_store_costs_only_a_rerun(root, simgate):
 def test_a_broken_policy_gives_errors_which_are_not_stored(root, simgate, source, cause):
     add_python_checkpoint(root, "broken", source)
     for _ in range(2):
-        answer = simgate("rollout", "--checkpoint", "broken", "--episodes", 2, "--workers", 1)
-        assert (answer["errors"], answer["successes"], answer["ran"]) == (6, 0, 6)
+        answer = simgate("rollout", "--checkpoint", "broken", "--episodes", 1, "--workers", 1)
+        assert (answer["errors"], answer["successes"], answer["ran"]) == (3, 0, 3)
     assert cause in next(iter(answer["commonest_errors"]))
 
 

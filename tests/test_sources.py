@@ -59,6 +59,7 @@ def bucket(s3, s3_port, monkeypatch):
     proxy.server_close()
 
 
+@pytest.mark.slow
 def test_a_listing_goes_past_a_thousand_keys_and_stays_within_its_prefix(workspace, simgate, bucket):
     for number in range(1005):
         bucket.put(f"in/a/{number}.png", b"picture")

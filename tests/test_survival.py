@@ -45,6 +45,7 @@ def test_an_episode_that_kills_its_worker_takes_no_other_along(workspace, simgat
     assert all("Aborted" in text for text in errors["error"])
 
 
+@pytest.mark.slow
 def test_a_worker_that_hangs_is_ended_and_its_episodes_go_on(workspace, simgate, tmp_path):
     set_params(workspace.root, rollout__retries=0, rollout__stall_s=8)
     once = f"os.path.exists({str(tmp_path / 'hung')!r}) or os.mkdir({str(tmp_path / 'hung')!r}) or time.sleep(1e4)"
