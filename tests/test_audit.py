@@ -274,6 +274,7 @@ def test_a_demonstration_clears_nothing_and_is_not_approved(story, simgate):
         assert "is a demonstration" in simgate("approve", "last", *flags)["error"]
 
 
+@pytest.mark.slow
 def test_mlflow_is_brought_up_to_date_after_it_was_down(story, simgate, monkeypatch):
     with monkeypatch.context() as down, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

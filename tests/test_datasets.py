@@ -240,6 +240,7 @@ def test_a_teams_model_gives_poses_forces_depth_and_labels(workspace, simgate, o
     assert (rgb[on_ball, 0] - rgb[on_ball, 1]).mean() > 80 and on_ball.shape == (32, 48)
 
 
+@pytest.mark.slow
 def test_dvc_keeps_each_version_and_no_night_makes_one(cell, simgate, monkeypatch):
     monkeypatch.setenv("PATH", f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}")
     first = simgate(*EXPORT, "--episodes", 2)

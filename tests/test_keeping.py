@@ -86,6 +86,7 @@ def test_trajectories_are_kept_for_what_went_wrong_and_a_sample(workspace, fast,
         np.testing.assert_array_equal(kept[last][name], values.astype(np.float32))
 
 
+@pytest.mark.slow
 def test_an_episode_that_may_not_repeat_is_shown_as_it_ran(workspace, fast, simgate, monkeypatch):
     key = simgate("rollout", "--episodes", 8)["scenarios"][0]["to_replay"][0]
     exact = simgate("replay", key)

@@ -48,6 +48,7 @@ def training(root, candidate="v2"):
     return decision.verdict, [check for check in decision.checks if check.kind == "training"]
 
 
+@pytest.mark.slow
 def test_a_trace_runs_from_the_incident_through_the_dataset_to_the_checkpoint_that_mended_it(root, simgate):
     made = simgate("dataset", "export", "--name", "mend", "--failed", "last", "--episodes", 4)
     assert [one["id"] for one in made["scenarios"]] == ["late"] and len(made["incidents"]) == 1
@@ -97,6 +98,7 @@ def test_an_evaluation_holds_unless_its_episodes_are_for_calibration(root, simga
     assert (verdict, check.numbers) == ("hold", {"evaluation_recordings": 3})
 
 
+@pytest.mark.slow
 def test_a_misspelt_dataset_keeps_it_from_ship_only_until_that_is_mended(root):
     manifest = shutil.copytree(ROBUST, root / "checkpoints/v2") / "manifest.yaml"
     manifest.write_text((text := manifest.read_text()) + "trained_on: latte\n")
@@ -105,6 +107,7 @@ def test_a_misspelt_dataset_keeps_it_from_ship_only_until_that_is_mended(root):
     assert training(root) == ("ship", [])
 
 
+@pytest.mark.slow
 def test_a_real_episode_that_turns_out_to_be_a_held_out_trial_holds(root, simgate, tmp_path):
     mixed = ("--real", record_v21(tmp_path / "floor"), "--real-share", 0.5, "--real-units", "tool_pos=m,action=delta")
     simgate("dataset", "export", "--name", "d", "--edge", 0, "--episodes", 4, "--observations", "tool_pos", *mixed)

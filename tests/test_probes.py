@@ -70,6 +70,7 @@ STILLNESS = """
 """
 
 
+@pytest.mark.slow
 def test_a_policy_that_lives_on_noiseless_readings_does_not_ship(workspace):
     root = workspace.root
     copy_checkpoints(root, "robust")

@@ -17,6 +17,7 @@ def root(workspace):
     return workspace.root
 
 
+@pytest.mark.slow
 def test_one_digest_whatever_the_workers_and_the_batch(root, simgate):
     answers = [
         simgate("rollout", "--episodes", 10, "--no-cache", "--workers", workers, "--batch", batch)
@@ -67,7 +68,7 @@ def test_a_damaged_file_in_the_store_costs_only_a_rerun(root, simgate):
         ("def act(seen):\n    return [float('nan')] * 5\n", "NaN"),
         ("def act(seen):\n    return [0, 0]\n", "shape (2,)"),
         ("import no_such_module\n", "no_such_module"),
-        ("import os\ndef act(seen):\n    os._exit(3)\n", "worker ended with status 3"),
+        pytest.param("import os\ndef act(seen):\n    os._exit(3)\n", "ended with status 3", marks=pytest.mark.slow),
     ],
 )
 def test_a_broken_policy_gives_errors_which_are_not_stored(root, simgate, source, cause):

@@ -168,6 +168,7 @@ def test_a_token_comes_from_the_environment_and_is_not_repeated(kind, monkeypatc
         assert good == [1, 0] and error.endswith("the token was [token]")
 
 
+@pytest.mark.slow
 def test_a_lost_server_gives_errors_and_doctor_says_which(workspace, simgate):
     served(workspace.root, server={"address": Server("openpi").address}, sha256="ab" * 32)
     answer = simgate("rollout", "--episodes", 3, "--workers", 1)

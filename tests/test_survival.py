@@ -56,6 +56,7 @@ def test_a_worker_that_hangs_is_ended_and_its_episodes_go_on(workspace, simgate,
 
 
 @pytest.mark.parametrize("blow", ["kill -9", "no more room"])
+@pytest.mark.slow
 def test_a_finished_episode_is_neither_lost_nor_run_twice(workspace, simgate, blow):
     copy_checkpoints(workspace.root, "robust")
     write_scenario(workspace.root, "nominal")

@@ -78,6 +78,7 @@ def test_a_replay_repeats_an_episode_and_shows_what_a_fault_did(root, simgate, o
     assert (other["seed"], other["violations"], other["as_recorded"]) == (same["seed"], {}, None)
 
 
+@pytest.mark.slow
 def test_without_opengl_a_replay_still_plots_and_a_policy_that_looks_is_told_what_to_install(root):
     answer = command(root, "replay", "late:0", MUJOCO_GL="disable")
     assert (answer.status, answer["video"], Path(answer["plots"]).is_file()) == (0, None, True)
