@@ -7,6 +7,7 @@ stages:
     cmd: simgate stage prepare
     always_changed: true
     outs:
+      - results/adverse.json
       - results/code.json
       - results/earned.json
       - results/growth.json
@@ -60,6 +61,7 @@ stages:
       - results/pins.json
       - results/runtime.json
     params:
+      - cell
       - suite
     outs:
       - results/suite.json
@@ -76,6 +78,19 @@ stages:
       - gate
     outs:
       - results/episodes.parquet
+      - results/idle.parquet
+
+  repeat:
+    desc: Run a sample of the episodes again, to see that they repeat. DVC cannot know what they depend on.
+    cmd: simgate stage repeat
+    always_changed: true
+    deps:
+      - results/episodes.parquet
+      - results/lineup.json
+      - results/runtime.json
+      - results/today.json
+    outs:
+      - results/repeats.json
 
   correlate:
     desc: Measure how well the simulator predicts the trials, and say where the two part.
@@ -100,14 +115,17 @@ stages:
     desc: Reach the verdict. The stage succeeds whichever it is.
     cmd: simgate stage gate
     deps:
+      - results/adverse.json
       - results/code.json
       - results/episodes.parquet
       - results/fits.json
       - results/history.json
+      - results/idle.parquet
       - results/incidents.parquet
       - results/intake.json
       - results/lineup.json
       - results/pins.json
+      - results/repeats.json
       - results/runtime.json
       - results/shipped.json
       - results/soundness.json

@@ -68,6 +68,8 @@ gate:
     bounds: fixed                  # Judged once. Or `anytime`, or `sim-assisted`. Choose before you run a trial.
     per_stratum: 20                # Real trials: the count that is judged, or under `anytime` the least.
     per_stratum_without_sim: 60    # While the simulator's level is below `gate`.
+    second_stage: true             # Where the first count does not pass, judge once more at that second one.
+    session_correlation: 0.05      # How alike two trials of one robot on one day are taken to be.
     success_at_least: 0.80         # Over all strata.
     stratum_success_at_least: 0.50
     max_age_days: 90

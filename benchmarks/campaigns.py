@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from simgate import documents
 from simgate.fleet.records import INCIDENTS
 from simgate.gate.campaign import settle
 from simgate.gate.checks import Verdict, verdict_of
@@ -15,17 +16,20 @@ from simgate.gate.outcomes import Outcomes
 from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.trial_checks import TrialChecks
 from simgate.gate.trial_series import Series
+from simgate.pipeline.template import template_folder
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.policies.manifest import Manifest
 from simgate.rollout.runner import Order
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite, build_suite
-from simgate.settings import SUCCESS, GateSettings, SuiteSettings
+from simgate.settings import SUCCESS, GateSettings, Settings, SuiteSettings
 
 TASK = "ur3-pick-place"
 _MANIFEST = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",))
 NEW, OLD = (Checkpoint(name=n, folder=n, sha256=n, content_sha256=n, manifests=(_MANIFEST,)) for n in ("new", "old"))
+_PARAMS = documents.load(template_folder() / "params.yaml", Settings)
+AS_INIT_WRITES = _PARAMS.gate.trials.model_dump(exclude_defaults=True)
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,16 @@ class Case:
     """The team sets the count to all that it has, each night."""
     forgets_after: int | None = None
     """The nights after which a trial is stale."""
+    validated: bool = True
+    """Whether the simulator's level is `gate`."""
+    session_size: int = 1
+    """So many trials in a row, in each stratum, share a session."""
+    session_correlation: float = 0.0
+    """The true one, whatever the settings assume."""
 
     @cached_property
     def settings(self) -> GateSettings:
-        return GateSettings.model_validate({"trials": dict(self.rules)})
+        return GateSettings.model_validate({"trials": AS_INIT_WRITES | dict(self.rules)})
 
     @cached_property
     def suite(self) -> Suite:
@@ -83,51 +93,72 @@ def episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> Outcomes:
     return settle(case.suite, lineup, case.settings, run)
 
 
-def trials(case: Case, rate: float, rng: np.random.Generator) -> Series:
-    count, rules = case.nights * case.each_night, case.settings.trials
+def trials(case: Case, rate: float, rng: np.random.Generator, first_session: int = 0) -> Series:
+    count = case.nights * case.each_night
+    rules = case.settings.trials
+    sessions = np.arange(count) // case.session_size
+    rates = np.full(count, rate)
+    if case.session_correlation:
+        weight = 1 / case.session_correlation - 1
+        rates = rng.beta(rate * weight, (1 - rate) * weight, sessions[-1] + 1)[sessions]
+    fresh = np.ones(count, dtype=bool)
     if SUCCESS not in rules.thresholds:
-        return Series(
-            rng.beta(2 * rate, 2 * (1 - rate), count).round(2), np.ones(count, dtype=bool), np.full(count, -1)
-        )
-    sim = rng.random(count + rules.per_stratum_without_sim + rules.assist_episodes) < rate
-    real = np.where(rng.random(count) < case.correlation, sim[:count], rng.random(count) < rate)
-    simulated = sim[: None if rules.bounds == "sim-assisted" else 0].astype(np.float64)
-    return Series(real.astype(np.float64), np.ones(count, dtype=bool), np.arange(count), simulated)
+        scores = rng.beta(2 * rates, 2 * (1 - rates)).round(2)
+        return Series(scores, fresh, np.full(count, -1), first_session + sessions)
+    chance = rng.random(count + rules.per_stratum_without_sim + rules.assist_episodes)
+    paired = np.where(rng.random(count) < case.correlation, chance[:count], rng.random(count))
+    simulated = (chance < rate)[: None if rules.bounds == "sim-assisted" else 0].astype(np.float64)
+    return Series((paired < rates).astype(np.float64), fresh, np.arange(count), first_session + sessions, simulated)
 
 
 def nights(case: Case, seed: int) -> Iterator[Verdict]:
-    """The simulator's level is `gate`, and there is a baseline."""
-    rng, lineup = np.random.default_rng(seed), Lineup(candidate=NEW, baseline=OLD, checkpoints=(NEW, OLD))
-    simulated = list(ScenarioChecks(case.suite, episodes(case, lineup, rng), lineup, case.settings, trusted=True))
+    """There is a baseline."""
+    rng = np.random.default_rng(seed)
+    lineup = Lineup(candidate=NEW, baseline=OLD, checkpoints=(NEW, OLD))
+    simulated = ScenarioChecks(case.suite, episodes(case, lineup, rng), lineup, case.settings, case.validated)
     gravest = list({check.status: check for check in simulated}.values())
-    strata, past, settings = [trials(case, rate, rng) for rate in case.strata], list[Earlier](), case.settings
+    most = case.nights * case.each_night
+    strata = [trials(case, rate, rng, place * most) for place, rate in enumerate(case.strata)]
+    past: list[Earlier] = []
+    settings = case.settings
     for night in range(1, case.nights + 1):
-        count, stale = night * case.each_night, max(night - (case.forgets_after or night), 0) * case.each_night
+        count = night * case.each_night
+        stale = max(night - (case.forgets_after or night), 0) * case.each_night
         so_far = {
             str(place): replace(
-                one, values=one.values[:count], fresh=np.arange(count) >= stale, starts=one.starts[:count]
+                series,
+                values=series.values[:count],
+                fresh=np.arange(count) >= stale,
+                starts=series.starts[:count],
+                sessions=series.sessions[:count],
             )
-            for place, one in enumerate(strata)
+            for place, series in enumerate(strata)
         }
         if case.raises_count and count > settings.trials.per_stratum:
             settings = settings.model_copy(update={"trials": settings.trials.model_copy(update={"per_stratum": count})})
         earlier = History(decisions=tuple(past)).failed_looks(NEW.sha256, TASK, synthetic=False)
-        checks = TrialChecks(settings, True, earlier).checks(dict.fromkeys(settings.trials.thresholds, so_far))
-        yield (verdict := verdict_of([*gravest, *checks]))
+        tried = dict.fromkeys(settings.trials.thresholds, so_far)
+        checks = TrialChecks(settings, case.validated, earlier).checks(tried)
+        verdict = verdict_of([*gravest, *checks])
+        yield verdict
         judged = tuple(check.on(TASK, named=False) for check in checks if check.design)
         labels = {"id": "", "evidence": "", "date": date.min, "sha256": NEW.sha256, "tasks": (TASK,)}
         past.append(Earlier.model_validate(labels | {"verdict": verdict, "demonstration": False, "checks": judged}))
 
 
-def ever(case: Case, seeds: range) -> tuple[int, int]:
-    """How many campaigns ship on some night, and how many are held on some night before they do."""
-    ships = holds = 0
+def ever(case: Case, seeds: range) -> tuple[int, int, int]:
+    """Count the campaigns that ship on some night, and those that are held first. Then sum the trials that they ran.
+
+    A team goes on until it ships, or until the last night.
+    """
+    ships = holds = trials_run = 0
     for seed in seeds:
-        held = False
+        verdicts = []
         for verdict in nights(case, seed):
-            held |= verdict == "hold"
+            verdicts.append(verdict)
             if verdict == "ship":
-                ships += 1
                 break
-        holds += held
-    return ships, holds
+        ships += "ship" in verdicts
+        holds += "hold" in verdicts
+        trials_run += len(verdicts) * case.each_night * len(case.strata)
+    return ships, holds, trials_run

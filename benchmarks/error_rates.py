@@ -11,6 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from campaigns import Case, Truth, ever
 
@@ -47,6 +48,23 @@ OTHERS = {
     "The same, with one stratum of 20 trials": replace(GOOD, strata=(0.97,), nights=2),
     "The same, in 200 scenarios": replace(GOOD, scenarios=GOOD.scenarios[:1] * 200, nights=2),
 }
+
+
+def in_sessions(rate: float, sessions: int, correlation: float, validated: bool = False, **more: Any) -> Case:
+    """Make a case of 60 trials in one stratum, which come 20 a night and are run one session after another."""
+    sizes = {"session_size": 60 // sessions, "session_correlation": correlation}
+    return Case(strata=(rate,), nights=3, each_night=20, validated=validated, **sizes | more)
+
+
+SESSION_COUNTS = (1, 3, 6, 20)
+SESSION_DESIGNS: dict[str, dict[str, Any]] = {
+    "60 trials, judged as independent": {"rules": (("session_correlation", 0.0),)},
+    "60 trials": {},
+    "20 and then 60, with a validated simulator": {"validated": True},
+    "Up to 60, anytime": {"validated": True, "rules": ANYTIME},
+    "60, sim-assisted at a correlation of 0.7": {"rules": (("bounds", "sim-assisted"),), "correlation": 0.7},
+    "A score, in 60": {"rules": SCORE},
+}
 CURVES: dict[str, tuple[float, list[float], Callable[[float], Case]]] = {
     "Success in a scenario": (
         0.8,
@@ -71,10 +89,28 @@ CURVES: dict[str, tuple[float, list[float], Callable[[float], Case]]] = {
 }
 
 
-def measure(pool: Executor, case: Case, campaigns: int) -> tuple[int, int]:
+def measure(pool: Executor, case: Case, campaigns: int) -> tuple[int, int, int]:
     shares = [range(start, campaigns, os.cpu_count() or 1) for start in range(os.cpu_count() or 1)]
-    ships, holds = zip(*pool.map(ever, [case] * len(shares), shares), strict=True)
-    return sum(ships), sum(holds)
+    ships, holds, trials = zip(*pool.map(ever, [case] * len(shares), shares), strict=True)
+    return sum(ships), sum(holds), sum(trials)
+
+
+def print_sessions(pool: Executor, campaigns: int) -> None:
+    for correlation in (0.05, 0.10):
+        print(f"A true 0.80 ships, at a correlation of {correlation} over {SESSION_COUNTS} sessions:")
+        for name, design in SESSION_DESIGNS.items():
+            cases = (in_sessions(0.8, sessions, correlation, **design) for sessions in SESSION_COUNTS)
+            shares = (f"{measure(pool, case, campaigns)[0] / campaigns:7.1%}" for case in cases)
+            print(f"  {name:45}{''.join(shares)}", flush=True)
+    print("A true 0.95, at a correlation of 0.05 over ten sessions:")
+    one_stage = (("second_stage", False),)
+    for name, case in {
+        "60 trials": in_sessions(0.95, 10, 0.05),
+        "20, with a validated simulator": replace(in_sessions(0.95, 10, 0.05, True, rules=one_stage), nights=1),
+        "20 and then 60, with a validated simulator": in_sessions(0.95, 10, 0.05, True),
+    }.items():
+        ships, _, trials = measure(pool, case, campaigns)
+        print(f"  {name:45} ships {ships / campaigns:.1%}, on {trials / campaigns:.1f} trials on average", flush=True)
 
 
 def draw(pool: Executor, campaigns: int) -> bytes:
@@ -82,7 +118,7 @@ def draw(pool: Executor, campaigns: int) -> bytes:
         for place, (title, (threshold, rates, case_at)) in enumerate(CURVES.items(), 1):
             axes, found = (
                 figure.add_subplot(1, len(CURVES), place),
-                [measure(pool, case_at(x), campaigns) for x in rates],
+                [measure(pool, case_at(x), campaigns)[:2] for x in rates],
             )
             for label, colour, counts in zip(("ships", "is held"), (BLUE, RED), zip(*found, strict=True), strict=True):
                 axes.plot(rates, [count / campaigns for count in counts], "o-", color=colour, markersize=3, label=label)
@@ -101,9 +137,10 @@ def main(campaigns: int, plot: Path | None) -> None:
             ships, holds = (
                 f"{count / campaigns:6.1%} ({lower_bound(count, campaigns, 0.975):.1%} to "
                 f"{upper_bound(count, campaigns, 0.975):.1%})"
-                for count in measure(pool, case, campaigns)
+                for count in measure(pool, case, campaigns)[:2]
             )
             print(f"{name:55} ships {ships:28} held {holds}", flush=True)
+        print_sessions(pool, 2 * campaigns)
         if plot:
             plot.write_bytes(draw(pool, campaigns))
 

@@ -17,21 +17,29 @@ from simgate.evidence import signing
 from simgate.evidence.decisions import Past
 from simgate.evidence.ledger import Ledger
 from simgate.evidence.lineup import next_steps
-from simgate.evidence.tracking import Tracking
+from simgate.evidence.standing import current_suite
+from simgate.evidence.tracking import DamagedIndex, Tracking
 from simgate.evidence.vault import open_vault
+from simgate.experiments.repeatability import repeat_sample
 from simgate.faults.base import Draw
 from simgate.fleet.sources.files import open_source
 from simgate.fleet.store import FleetStore
+from simgate.gate.repeats import Repeat
 from simgate.invocation import Invocation
 from simgate.pipeline.graph import Pipeline
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.interface import unchecked
+from simgate.policies.lineup import Lineup
 from simgate.rollout.dispatch import run_draws
 from simgate.rollout.engines import ENGINES, Engine
+from simgate.rollout.keys import context_key
 from simgate.rollout.monitors import Failure
+from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import find_runtime
+from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_files
+from simgate.scenarios.schema import Scenario
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS
 from simgate.text import count, some
@@ -42,6 +50,9 @@ _TESTED_ISAAC = (
     "simgate has been run with the Newton back end on a CPU, and not with a GPU, PhysX, RTX cameras or Isaac Sim."
 )
 _LEAST_FREE_BYTES = 1 << 30
+_REPEAT_EPISODES = 16
+_REPEAT_BATCH = 4
+"""Fewer slots than episodes, so that each slot is used again."""
 
 
 @dataclass(frozen=True)
@@ -135,11 +146,15 @@ def _stores(workspace: Workspace) -> Iterator[Finding]:
             store = FleetStore(workspace.fleet)
         except SimgateError as error:
             raise InputError(f"{error} Restore it from git.") from error
+        for lost in (unread for unread in store.still_unread() if unread.cause == "lost"):
+            raise InputError(f"{lost.source} is lost: {lost.reason}. Take it in again with `simgate ingest`.")
         return f"{count(len(store.trials()), 'trial')} and {count(len(store.incidents()), 'incident')}."
 
     def mlflow() -> str:
         try:
             Tracking(workspace).reach()
+        except DamagedIndex:
+            raise
         except SimgateError as error:
             raise InputError(f"{error} Start it, or check mlflow.tracking_uri and MLFLOW_TRACKING_URI.") from error
         return "It answers."
@@ -207,7 +222,11 @@ def _contents(workspace: Workspace) -> Iterator[Finding]:
     if not broken:
         yield _tried("scenarios", scenarios)
     for checkpoint in (one for one in checkpoints if broken.isdisjoint(one.tasks)):
-        yield _tried(f"checkpoint/{checkpoint.name}", partial(_checkpoint, workspace, checkpoint))
+        acts = _tried(f"checkpoint/{checkpoint.name}", partial(_checkpoint, workspace, checkpoint))
+        yield acts
+        is_gated = workspace.settings.candidate in (None, checkpoint.name)
+        if is_gated and acts.status != "fail" and any(TASKS[task].kind != "imported" for task in checkpoint.tasks):
+            yield _tried(f"repeats/{checkpoint.name}", partial(_repeats, workspace, checkpoint))
 
 
 def _task(name: str) -> tuple[Status, str]:
@@ -216,7 +235,7 @@ def _task(name: str) -> tuple[Status, str]:
     if task.kind == "imported":
         return "ok", "Its episodes are imported."
     notes, repeats = task.description.notes, "exactly" if task.description.exact else "statistically"
-    text = f"It opens on {task.kind}, at {1 / task.spec.period_s:.4g} Hz, and repeats {repeats}."
+    text = f"It opens on {task.kind}, at {1 / task.spec.period_s:.4g} Hz, and its first steps repeat {repeats}."
     return ("warn", f"{text} In it, {'; '.join(notes)}.") if notes else ("ok", text)
 
 
@@ -242,3 +261,25 @@ def _checkpoint(workspace: Workspace, checkpoint: Checkpoint) -> tuple[Status, s
     if doubts:
         return "warn", f"It acts, but its manifest and its task do not both state {some(list(dict.fromkeys(doubts)))}."
     return "ok", "It fits its task, and acts."
+
+
+def _repeats(workspace: Workspace, checkpoint: Checkpoint) -> tuple[Status, str]:
+    """Make a run's check on a few episodes: stored ones where there are any, and otherwise new ones."""
+    repeats: list[Repeat] = []
+    for task in (task for task in checkpoint.tasks if TASKS[task].kind != "imported"):
+        candidate = checkpoint.on(task)
+        runtime = find_runtime(workspace, task)
+        entries = current_suite(workspace, [task]).of_task(task)
+        scenario = entries[0].scenario if entries else Scenario(id="plain", task=task)
+        batch = _REPEAT_EPISODES if ENGINES[runtime.engine].slow_start else _REPEAT_BATCH
+        settings = workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch, "trajectories": False})
+        is_stored = len(EpisodeStore(workspace.episodes).load([context_key(runtime, candidate)])) > 0
+        order = Order(candidate, scenario, candidate.sha256, _REPEAT_EPISODES)
+        episodes = roll_out(workspace, [order], runtime, settings, use_store=is_stored).episodes
+        for error in episodes["crash"].fill_null(episodes["error"]).drop_nulls():
+            return "fail", f"In {scenario.id}, {error.rstrip('.')}."
+        lineup = Lineup(candidate=candidate, baseline=None, checkpoints=(candidate,))
+        repeats += repeat_sample(workspace, lineup, runtime, episodes, salt="doctor")
+    statuses = {repeat.status for repeat in repeats}
+    status: Status = "fail" if "insufficient" in statuses else "warn" if "warn" in statuses else "ok"
+    return status, " ".join(map(str, repeats))

@@ -17,6 +17,10 @@ def hash_value(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
+def hash_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
 def hash_stream(file: IO[bytes]) -> str:
     digest = hashlib.sha256()
     while piece := file.read(1 << 20):
@@ -27,6 +31,10 @@ def hash_stream(file: IO[bytes]) -> str:
 def hash_file(path: Path) -> str:
     with path.open("rb") as file:
         return hash_stream(file)
+
+
+def hash_if_there(path: Path) -> str | None:
+    return hash_file(path) if path.is_file() else None
 
 
 def hash_files(root: Path, files: Iterable[Path]) -> str:

@@ -145,6 +145,9 @@ class TrialSettings(Document):
     success_at_least: Share = 0.80
     stratum_success_at_least: Share = 0.50
     max_age_days: int = Field(default=90, ge=1, le=36500)
+    session_correlation: float | None = Field(default=None, ge=0.0, le=0.9)
+    """`init` writes this and the next. A workspace that lacks them judges its trials as the first release did."""
+    second_stage: bool = False
 
     @property
     def thresholds(self) -> dict[str, tuple[float, float]]:
@@ -155,6 +158,13 @@ class TrialSettings(Document):
     def needed(self, trusted: bool) -> int:
         """In each stratum. `trusted` says that the simulator's level is `gate`."""
         return self.per_stratum if trusted else self.per_stratum_without_sim
+
+    def second_needed(self, trusted: bool) -> int:
+        """Return the count in each stratum at which trials that did not pass are judged again, or 0 for never."""
+        has_second_stage = self.second_stage and trusted and self.bounds == "fixed"
+        return (
+            self.per_stratum_without_sim if has_second_stage and self.per_stratum_without_sim > self.per_stratum else 0
+        )
 
     @model_validator(mode="after")
     def _can_be_met(self) -> "TrialSettings":

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Self
 
 import polars as pl
@@ -33,14 +33,30 @@ def write_atomic(path: Path, data: bytes) -> None:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """Yield a hidden folder to fill, which becomes `path` at the end."""
-    partial = _partial(path)
-    partial.mkdir(parents=True)
+    """Yield a hidden folder to fill, which becomes `path` at the end. If a kill leaves it behind, git ignores it."""
+    shelter = _partial(path)
+    shelter.mkdir(parents=True)
     try:
-        yield partial
-        partial.rename(path)
+        (shelter / ".gitignore").write_text("*\n")
+        folder = shelter / shelter.name
+        folder.mkdir()
+        yield folder
+        folder.rename(path)
     finally:
+        shutil.rmtree(shelter, ignore_errors=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove the hidden folders that killed writers left. Hold the lock that every writer to `folder` takes."""
+    for partial in folder.glob(".partial-*/"):
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def inside(path: str) -> str:
+    """Where a file goes when it is restored, which is never outside the folder for that."""
+    parts = PurePosixPath(os.path.normpath(path)).parts
+    safe = [part for part in parts if part.strip("/") not in ("", "..")]
+    return "/".join(safe if len(safe) == len(parts) else ["outside", *safe])
 
 
 def _partial(path: Path) -> Path:

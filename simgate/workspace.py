@@ -41,6 +41,9 @@ class Results:
         self.standard = folder / "standard.json"
         self.suite = folder / "suite.json"
         self.episodes = folder / "episodes.parquet"
+        self.idle = folder / "idle.parquet"
+        self.repeats = folder / "repeats.json"
+        self.adverse = folder / "adverse.json"
         self.validity = folder / "validity.json"
         self.decision = folder / "decision.json"
         self.hazards = folder / "hazards.json"
@@ -176,6 +179,10 @@ class Workspace:
     def written(self) -> Path:
         """The names of the records that this machine has added to the ledger."""
         return self.state / "ledger-written.txt"
+
+    @property
+    def retry_token(self) -> Path:
+        return self.state / "retry"
 
     @property
     def last_rollout(self) -> Path:

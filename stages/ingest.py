@@ -21,4 +21,4 @@ def run(workspace: Workspace) -> None:
     TRIALS.write(trials := taken.store.trials(), results.trials)
     FAILURES.write(failure_modes(workspace, trials), results.failures)
     MOTION.write(LatestMotion(workspace.motion).table(), results.motion)
-    summarise(taken, incidents, lineup.checkpoints).write(results.intake)
+    summarise(workspace, taken, incidents, lineup.checkpoints).write(results.intake)

@@ -1,11 +1,12 @@
 """Write down what DVC cannot see for itself."""
 
-import uuid
 from datetime import UTC, datetime
 
 import polars as pl
 
 from simgate import __version__
+from simgate.evidence.adverse import gather_adverse
+from simgate.evidence.batches import restore_batches
 from simgate.evidence.cards import read_training
 from simgate.evidence.decisions import Past
 from simgate.evidence.history import read_waivers
@@ -16,12 +17,14 @@ from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.gate.leaks import MARKS
 from simgate.invocation import Invocation
+from simgate.policies.lineup import Lineup
 from simgate.rollout.code import hash_all_code
-from simgate.rollout.runtime import Code, Runtimes, find_runtimes, with_other_engine
+from simgate.rollout.keys import context_key
+from simgate.rollout.runtime import Code, Runtime, Runtimes, ask_for_retry, find_runtimes, with_other_engine
+from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.hazards import read_register
 from simgate.scenarios.suite import Earned
-from simgate.storage import write_atomic
 from simgate.workspace import Workspace
 
 
@@ -29,9 +32,12 @@ def run(workspace: Workspace) -> None:
     asked, results = Invocation.current(), workspace.results
     finish_pending(workspace)
     past = Past(workspace)
+    restore_batches(workspace, past.ledger)
     lineup = choose_lineups(workspace, asked.candidate, past.ledger)
     lineup.write(results.lineup)
-    find_sources(workspace, lineup).write(results.sources)
+    sources = find_sources(workspace, lineup)
+    sources.write(results.sources)
+    gather_adverse(workspace, past, lineup, sources).write(results.adverse)
     past.shipped(lineup.candidate.tasks).write(results.shipped)
     past.history().write(results.history)
     past.soundness().write(results.soundness)
@@ -42,6 +48,7 @@ def run(workspace: Workspace) -> None:
     read_waivers(workspace).write(results.waivers)
     runtimes = find_runtimes(workspace, lineup.candidate.tasks, asked.engine)
     runtimes = {task: with_other_engine(workspace, task, runtime) for task, runtime in runtimes.items()}
+    runtimes = {task.task: _with_stored_processors(workspace, task, runtimes[task.task]) for task in lineup.tasks}
     Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
@@ -51,13 +58,21 @@ def run(workspace: Workspace) -> None:
     workspace.scenarios.mkdir(parents=True, exist_ok=True)
 
 
+def _with_stored_processors(workspace: Workspace, lineup: Lineup, runtime: Runtime) -> Runtime:
+    store = EpisodeStore(workspace.episodes)
+    contexts = (context_key(runtime, checkpoint) for checkpoint in lineup.distinct())
+    is_mixed = not all(store.is_all_from(context, runtime.processor) for context in contexts)
+    return runtime.model_copy(update={"mixed_processors": is_mixed})
+
+
 def _retry_token(workspace: Workspace) -> str:
     """New after a rollout that left errors, so that DVC runs that stage again."""
-    token, episodes = workspace.state / "retry", workspace.results.episodes
+    token = workspace.retry_token
+    episodes = workspace.results.episodes
     try:
         errors = episodes.is_file() and pl.read_parquet(episodes, columns=["error"], glob=False)["error"].count() > 0
     except pl.exceptions.PolarsError:
         errors = True
     if errors:
-        write_atomic(token, uuid.uuid4().hex.encode())
+        ask_for_retry(workspace)
     return token.read_text() if token.is_file() else ""

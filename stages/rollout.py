@@ -1,10 +1,12 @@
 """Run each scenario until it is decided."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
 from simgate.gate.campaign import all_episodes
+from simgate.gate.idle import idle_episodes
 from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.imported import IMPORTED
@@ -31,9 +33,19 @@ def run(workspace: Workspace) -> None:
             ran += rollout.ran
             return rollout.episodes
 
+        def run_idle(runtime: Runtime, orders: Sequence[Order]) -> pl.DataFrame:
+            untraced = settings.rollout.model_copy(update={"trajectories": False})
+            return roll_out(workspace, orders, runtime, untraced).episodes
+
         lineups = Lineups.read(results.lineup).tasks
-        episodes = pl.concat(all_episodes(suite, one, runtimes[one.task], settings.gate, look) for one in lineups)
+        tables, idle_tables = [], []
+        for lineup in lineups:
+            runtime = runtimes[lineup.task]
+            tables.append(all_episodes(suite, lineup, runtime, settings.gate, look))
+            idle_tables.append(idle_episodes(suite, lineup, partial(run_idle, runtime)))
+    episodes = pl.concat(tables)
     EPISODES.write(episodes, results.episodes)
+    EPISODES.write(pl.concat(idle_tables), results.idle)
     needed = {context_key(runtimes[one.task], checkpoint) for one in lineups for checkpoint in one.distinct()}
     most_bytes = settings.rollout.store_gb * 1e9
     Trajectories(workspace.trajectories).trim(most_bytes - EpisodeStore(workspace.episodes).trim(most_bytes, needed))

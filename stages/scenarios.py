@@ -24,6 +24,7 @@ def run(workspace: Workspace) -> None:
         partial(fleet_range, Pins.read(results.pins)),
         Growth.read(results.growth),
         Register.read(results.hazards).hazards,
+        workspace.settings.cell.keep_out.values(),
     )
     check_curves(suite.hazards, [entry.scenario for entry in suite.entries], workspace.settings)
     suite.write(results.suite)

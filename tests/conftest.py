@@ -30,6 +30,7 @@ pytest.register_assert_rewrite(
     "more_tasks_behaviour",
     "manual",
     "made_ledger",
+    "made_pole",
 )
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -210,6 +211,25 @@ def story(told, tmp_path, monkeypatch):
     copy = told.copied(tmp_path / "team")
     monkeypatch.chdir(copy.root)
     return copy
+
+
+@pytest.fixture
+def untried(prepared, simgate, tmp_path, monkeypatch):
+    """A team whose CartPole workspace lacks only trials. It is the current folder."""
+    from made_pole import untried_pole
+
+    team = prepared(untried_pole).copied(tmp_path / "team", simgate)
+    monkeypatch.chdir(team.root)
+    return team
+
+
+@pytest.fixture
+def team(untried):
+    """The same with 60 passing trials in its inbox, so that its next run ships."""
+    from made_pole import rows
+
+    untried.write({"inbox/trials.csv": rows(60)})
+    return untried
 
 
 @pytest.fixture(scope="module")

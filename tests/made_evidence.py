@@ -10,10 +10,12 @@ from simgate.fleet.identify.pins import Pins, fleet_range, propose
 from simgate.fleet.identify.records import QUANTITIES, Estimate, Fitted, JointFit, RobotFit, Trace
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import Intake
+from simgate.gate.adverse import Adverse
 from simgate.gate.decision import Evidence, decide
 from simgate.gate.history import History
 from simgate.gate.leaks import MARKS, Training
 from simgate.gate.pairing import correlate
+from simgate.gate.repeats import Repeats
 from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waivers
@@ -77,6 +79,7 @@ def trials(name, successes, failures=0, stratum="nominal", days_old=1, batch=1, 
             "success": i < successes,
             "time": time,
             "batch": batch,
+            "robot": f"{stratum}/{batch}/{i}",
             **others,
         }
         for i in range(successes + failures)
@@ -134,6 +137,9 @@ def evidence(
         training=Training(),
         marks=MARKS.of(),
         validity=correlate(suite, [lineup], table, tried, settings.correlation),
+        idle=EPISODES.of(),
+        repeats=Repeats(),
+        adverse=Adverse(),
         today=TODAY,
         sha256={"made": hash_value([len(table), tried["id"].to_list()])},
     )

@@ -27,10 +27,12 @@ from simgate.fleet.identify.records import RobotFit
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.summary import Intake
 from simgate.fleet.triage.vocabulary import Vocabulary
+from simgate.gate.adverse import Adverse
 from simgate.gate.checks import Check
 from simgate.gate.decision import Decision, Today
 from simgate.gate.history import History
 from simgate.gate.leaks import MARKS, Training
+from simgate.gate.repeats import Repeats
 from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.upgrades import declared_versions
@@ -82,6 +84,8 @@ MODELS = {
     "footage": Footage,
     "receipts.json": store._Batch,
     "receipt.json": ImportReceipt,
+    "adverse.json": Adverse,
+    "repeats.json": Repeats,
     "code.json": Code,
     "curves.json": Curves,
     "decision.json": Decision,

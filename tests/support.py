@@ -35,7 +35,18 @@ PROJECT = Path(__file__).parents[1]
 EXAMPLE = PROJECT / "examples" / "ur3"
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 TASK = "ur3-pick-place"
-STAGES = ["prepare", "ingest", "identify", "scenarios", "rollout", "correlate", "gate", "illustrate", "report"]
+STAGES = [
+    "prepare",
+    "ingest",
+    "identify",
+    "scenarios",
+    "rollout",
+    "repeat",
+    "correlate",
+    "gate",
+    "illustrate",
+    "report",
+]
 UNILLUSTRATED = {"report__replays": 0, "report__curve_episodes": 0}
 
 

@@ -48,7 +48,7 @@ def test_chance_does_not_hold_a_checkpoint_in_a_suite_of_200(bench):
     one_miss = replace(
         bench.ON_EVERY_EDGE, scenarios=(bench.Truth(0.8, 0.2), *bench.ON_EVERY_EDGE.scenarios[1:]), nights=1
     )
-    assert bench.ever(one_miss, range(3)) == (0, 3)
+    assert bench.ever(one_miss, range(3))[:2] == (0, 3)
 
 
 def test_a_good_checkpoint_ships(bench):

@@ -267,12 +267,12 @@ def test_a_fault_that_reaches_nothing_the_policy_uses_is_no_coverage(faults, mus
     [
         ("provisional", {}, None, "insufficient"),
         ("proposal", {}, None, "insufficient"),
-        ("library", {}, None, "ship"),
+        ("library", {}, None, "insufficient"),
         ("library", {"neighbour_of": "gone"}, None, "insufficient"),
         ("provisional", {}, "Safety: the fixture is gone", "ship"),
     ],
 )
-def test_a_severe_incident_stops_a_ship_until_its_scenario_is_accepted_or_it_is_closed(where, keys, closed, verdict):
+def test_a_severe_incident_stops_a_ship_until_its_scenario_is_confirmed_or_it_is_closed(where, keys, closed, verdict):
     made = scenario({"obstacle": {"height_m": 0.1}}, "wall", incidents=["inc-1"], **keys)
     found, checks = judge(
         sim=episodes("new") + episodes("new", "wall", 200 if keys else 600) + episodes("new", WATCHED),
@@ -281,8 +281,8 @@ def test_a_severe_incident_stops_a_ship_until_its_scenario_is_accepted_or_it_is_
         incidents=[STOP | {"must_fix": True, "closed": closed}],
     )
     assert checks.pop("incident/wall", None) == ("info" if keys else None)
-    assert checks.pop("unconfirmed/wall", None) == ("warn" if where == "library" and not keys else None)
-    assert (found, checks) == (verdict, {} if verdict == "ship" else {"coverage": "insufficient"})
+    lacking = "unconfirmed/wall" if where == "library" and not keys else "coverage"
+    assert (found, checks) == (verdict, {} if verdict == "ship" else {lacking: "insufficient"})
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_one_bad_file_is_named_and_does_not_stop_the_rest(workspace, simgate, da
 def test_a_record_from_a_later_release_is_refused_and_not_misread(ingest, workspace):
     ingest(INCIDENTS)
     [receipts] = workspace.fleet.glob("*/receipts.json")
-    receipts.write_text(receipts.read_text().replace('"format": 1', '"format": 99'))
+    receipts.write_text(receipts.read_text().replace('"format": 2', '"format": 99'))
     with pytest.raises(InputError, match="Upgrade simgate"):
         FleetStore(workspace.fleet)
 

@@ -62,20 +62,21 @@ def test_a_damaged_file_in_the_store_costs_only_a_rerun(root, simgate):
 
 
 @pytest.mark.parametrize(
-    ("source", "cause"),
+    ("source", "cause", "crashes"),
     [
-        ("def act(seen):\n    raise KeyError('grip')\n", "KeyError: 'grip'"),
-        ("def act(seen):\n    return [float('nan')] * 5\n", "NaN"),
-        ("def act(seen):\n    return [0, 0]\n", "shape (2,)"),
-        ("import no_such_module\n", "no_such_module"),
-        pytest.param("import os\ndef act(seen):\n    os._exit(3)\n", "ended with status 3", marks=pytest.mark.slow),
+        ("def act(seen):\n    raise KeyError('grip')\n", "KeyError: 'grip'", 3),
+        ("def act(seen):\n    return [float('nan')] * 5\n", "NaN", 3),
+        ("def act(seen):\n    return [0, 0]\n", "shape (2,)", 3),
+        ("import no_such_module\n", "no_such_module", 0),
+        pytest.param("import os\ndef act(seen):\n    os._exit(3)\n", "ended with status 3", 0, marks=pytest.mark.slow),
     ],
 )
-def test_a_broken_policy_gives_errors_which_are_not_stored(root, simgate, source, cause):
+def test_a_policys_crashes_are_stored_and_other_errors_are_not(root, simgate, source, cause, crashes):
     add_python_checkpoint(root, "broken", source)
-    for _ in range(2):
+    for ran in (3, 3 - crashes):
         answer = simgate("rollout", "--checkpoint", "broken", "--episodes", 1, "--workers", 1)
-        assert (answer["errors"], answer["successes"], answer["ran"]) == (3, 0, 3)
+        assert (answer["errors"], answer["crashes"], answer["successes"], answer["ran"]) == (3, crashes, 0, ran)
+        assert answer.status in (1, 2)
     assert cause in next(iter(answer["commonest_errors"]))
 
 

@@ -17,6 +17,7 @@ def load(tmp_path, data):
 def test_the_handed_out_params_state_the_defaults():
     handed_out = documents.load(PROJECT / "params.yaml", Settings)
     own = {"candidate": True, "baseline": True, "paths": True, "cell": {"safety_layer"}}
+    own["gate"] = {"trials": {"session_correlation", "second_stage"}}  # An older workspace must keep its verdicts.
     assert not handed_out.cell.safety_layer.limits
     assert handed_out.model_dump(exclude=own) == Settings().model_dump(exclude=own)
 

@@ -206,7 +206,7 @@ def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url)
 
 def planned(successes, failures=0, first=1, **keys):
     rows = trials("new", successes, failures, **keys)
-    return [row | {"ref": trial_id("abc123", TrialSettings(), number)} for number, row in enumerate(rows, first)]
+    return [row | {"ref": trial_id("abc123", TrialSettings(), 20, number)} for number, row in enumerate(rows, first)]
 
 
 def test_a_sheet_binds_its_count_and_shows_its_deleted_rows():
@@ -255,7 +255,7 @@ def first_sight(seed):
 
 def forecast(successes, failures, **rules):
     values = np.array([1.0] * successes + [0.0] * failures)
-    series = Series(values, np.ones(len(values), dtype=bool), np.full(len(values), -1))
+    series = Series(values, np.ones(len(values), dtype=bool), np.full(len(values), -1), np.arange(len(values)))
     return Forecast(TrialChecks(GateSettings(trials=rules), True), {"success": {"nominal": series}}, {})
 
 

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+import shutil
 import sys
 import tomllib
 from dataclasses import replace
@@ -51,6 +52,7 @@ def frozen(tmp_path, monkeypatch):
 
 
 def test_a_changed_fault_warns_and_runs_only_its_own_episodes_again(frozen, simgate, monkeypatch, capsys):
+    shutil.rmtree(frozen.root / ".simgate" / "episodes")  # Another kind of processor may have stored them.
     before = night(frozen.root, "v2").decision
     monkeypatch.setattr(physical.Payload, "version", SECOND)
     said = "simgate has changed the fault payload from version 1 to 2. It now has more to it."
@@ -73,6 +75,12 @@ def test_a_changed_fault_warns_and_runs_only_its_own_episodes_again(frozen, simg
     assert said in warning.reason
 
 
+def test_a_decision_on_episodes_that_another_machine_stored_reproduces_within_rounding(frozen, simgate):
+    decision = night(frozen.root, "v2").decision
+    assert decision.runtimes[TASK].mixed_processors
+    assert simgate("audit", "reproduce", decision.id)["differences"] == []
+
+
 def test_an_old_decision_is_judged_by_the_task_that_it_had_and_names_its_release(frozen, simgate, monkeypatch):
     stricter = replace(BUILTIN[TASK].spec, penetration_m=1e-9, monitors=(), time_limit_s=9.0)
     monkeypatch.setattr(BUILTIN[TASK], "version", SECOND)
@@ -87,7 +95,7 @@ def test_an_old_ship_can_be_approved_after_an_upgrade_unless_the_gates_rules_cha
     night(frozen.root, "v2")
     monkeypatch.setattr("simgate.rollout.runtime.__version__", "9.0.0")
     with monkeypatch.context() as later:
-        later.setattr(checks, "VERSION", SECOND)
+        later.setattr(checks, "VERSION", Version(99, dict.fromkeys(range(2, 100), "")))
         assert "changed the gate's rules" in simgate("approve", "last")["error"]
     assert simgate("approve", "last")["production"] == {TASK: "v2"}
 

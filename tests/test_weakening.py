@@ -163,7 +163,8 @@ def test_every_setting_of_the_gate_has_a_stricter_side():
         "gate.probes": ProbeSettings,
         "correlation": CorrelationSettings,
     }
-    as_strict = {"gate.trials.bounds", "gate.trials.assist_episodes"}  # Each choice has the same error rate.
+    # Each choice has the same error rate.
+    as_strict = {"gate.trials.bounds", "gate.trials.assist_episodes", "gate.trials.second_stage"}
     compared_apart = {"gate.trials.scores", "correlation.measure"}
     every = {f"{name}.{key}" for name, model in groups.items() for key in model.model_fields}
     assert every - set(STRICTER) - set(groups) == as_strict | compared_apart

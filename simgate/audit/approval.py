@@ -3,17 +3,20 @@
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 
-from simgate.audit.changes import changes_since
+from simgate.audit.changes import changes_since, failed_repeats
 from simgate.audit.show import verify_one
-from simgate.audit.verify import check_batches, check_bucket
+from simgate.audit.verify import check_bucket
 from simgate.errors import InputError
+from simgate.evidence.adverse import find_twins
 from simgate.evidence.aliases import Aliases, told
 from simgate.evidence.decisions import Past
 from simgate.evidence.history import read_waivers
 from simgate.evidence.ledger import Ledger, append
+from simgate.evidence.sources import Sources
 from simgate.evidence.statements import Approved, Decided, Revoked, Signed
 from simgate.evidence.vault import Lost, Vault
 from simgate.gate.decision import Decision
+from simgate.policies.lineup import Lineups
 from simgate.text import count, some
 from simgate.workspace import Results, Workspace
 
@@ -41,7 +44,10 @@ def approve(
     if (revoked := aliases.revoked.get(event.sha256)) and not reason:
         raise InputError(f"{told(revoked)} To approve it again, give --reason.")
     _check_evidence(workspace, ledger, vault, event)
-    if stale := list(staleness(workspace, ledger, vault, event, datetime.now(UTC).date())):
+    stale = list(staleness(workspace, ledger, vault, event, datetime.now(UTC).date()))
+    if not stale and not override:
+        stale += failed_repeats(workspace, vault, event)
+    if stale:
         listed = "".join(f"\n  {text}" for text in stale[:10]) + f"\n  and {len(stale) - 10:,} more" * (len(stale) > 10)
         raise InputError(
             f"{name} no longer stands:{listed}\nRun `simgate run --candidate {event.candidate}`, and approve that."
@@ -67,7 +73,7 @@ def revoke(workspace: Workspace, ledger: Ledger, event: Decided, by: str, reason
 
 def _check_evidence(workspace: Workspace, ledger: Ledger, vault: Vault, event: Decided) -> None:
     found, past = verify_one(workspace, ledger, vault, event, local=False), Past(workspace, ledger).soundness().problems
-    found.add([*past, *check_batches(workspace, (one.event for one in ledger.of_kind(Decided)))])
+    found.add(past)
     found.attempt("The bucket", lambda: check_bucket(workspace, ledger, []))
     # A waiver covers a loss among the other decisions, and never this one's own.
     waived = {one.change for one in read_waivers(workspace).committed}
@@ -85,4 +91,18 @@ def staleness(workspace: Workspace, ledger: Ledger, vault: Vault, event: Decided
     same = [one.event for one in ledger.of_kind(Decided) if one.event.sha256 == event.sha256]
     if same[-1].label != event.label:
         yield f"A later decision on {event.candidate}, {same[-1].decision}, is `{same[-1].label}`."
+    yield from _later_bad_news(workspace, ledger, event)
     yield from changes_since(workspace, ledger, vault, event, today)
+
+
+def _later_bad_news(workspace: Workspace, ledger: Ledger, event: Decided) -> Iterator[str]:
+    """Name each later decision that held a twin of its candidate."""
+    records = [signed.event for signed in ledger.of_kind(Decided)]
+    last = max(place for place, record in enumerate(records) if record.decision == event.decision)
+    held = [record for record in records[last + 1 :] if record.verdict == "hold" and record.sha256 != event.sha256]
+    files = Results(workspace.decisions / event.decision)
+    lineups = Lineups.read(files.lineup)
+    if held and (workspace.root / lineups.candidate.folder).is_dir():
+        twins = find_twins(workspace, Past(workspace, ledger), lineups, Sources.read(files.sources))
+        for record in (record for record in held if record.sha256 in twins):
+            yield f"A later decision, {record.decision}, held {record.candidate}, which acts as {event.candidate} does."

@@ -10,6 +10,7 @@ from simgate.evidence.lineup import choose_lineups
 from simgate.evidence.sources import Sources, find_sources
 from simgate.evidence.statements import Decided
 from simgate.evidence.vault import Vault
+from simgate.experiments.repeatability import repeat_sample
 from simgate.fleet.intake import take_in
 from simgate.fleet.mapping import MappingRules
 from simgate.fleet.records import INCIDENTS, TRIALS
@@ -21,6 +22,7 @@ from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.upgrades import Upgrade, upgrades_since
 from simgate.policies.lineup import Lineups
 from simgate.rollout.behaviour import ENGINE
+from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import find_runtime
 from simgate.tasks.builtin import BUILTIN
 from simgate.text import count, some
@@ -50,6 +52,21 @@ def changes_since(workspace: Workspace, ledger: Ledger, vault: Vault, event: Dec
     yield from _fleet_changes(workspace, vault, event, decision, now, today)
 
 
+def failed_repeats(workspace: Workspace, vault: Vault, event: Decided) -> Iterator[str]:
+    """Run a sample of a decision's episodes again. No hash shows that a file outside the checkpoint has changed."""
+    files = Results(workspace.decisions / event.decision)
+    runtimes = Decision.read(files.decision).runtimes
+    episodes = EPISODES.read(vault.file(event.inputs["episodes.parquet"]))
+    for lineup in Lineups.read(files.lineup).tasks:
+        if lineup.candidate.manifest.server:  # Whoever approves need not reach the server.
+            continue
+        used = runtimes[lineup.task]
+        here = find_runtime(workspace, lineup.task, used.engine if lineup.task in BUILTIN else None)
+        alone = lineup.model_copy(update={"baseline": None})
+        repeats = repeat_sample(workspace, alone, here, episodes, event.decision, used.ran_on(here.processor))
+        yield from (str(repeat) for repeat in repeats if repeat.status == "insufficient")
+
+
 def upgrades_in(decision: Decision, standard: Standard) -> list[Upgrade]:
     """Return what the installed release has changed of the parts that a decision used."""
     engines = {ENGINE + engine for runtime in decision.runtimes.values() for engine in runtime.engines}
@@ -64,7 +81,7 @@ def _fleet_changes(
     incidents = standing_incidents(workspace, taken.store, now.baseline.name if now.baseline else None)
     trials = TRIALS.read(vault.file(event.inputs["trials.parquet"]))
     for noun, old, new, columns in (
-        ("trial", trials, taken.store.trials(), ["id", "checkpoint_sha256", "task"]),
+        ("trial", trials, taken.store.trials(), ["id", "checkpoint_sha256", "task", "session"]),
         (
             "incident",
             INCIDENTS.read(vault.file(event.inputs["incidents.parquet"])),
@@ -74,13 +91,13 @@ def _fleet_changes(
     ):
         if ids := {row[0] for row in set(old.select(columns).rows()) ^ set(new.select(columns).rows())}:
             yield f"{count(len(ids), noun)} came in or changed: {some(sorted(ids), 3)}."
-    doubts = {"quarantined", "doubts", "severe_doubt", "refused", "waiting"}
+    doubts = {"quarantined", "doubts", "severe_doubt", "refused", "waiting", "unread", "unattributed", "harms"}
     was, has = (
         Intake.read(Results(workspace.decisions / event.decision).intake),
-        summarise(taken, incidents, now.checkpoints),
+        summarise(workspace, taken, incidents, now.checkpoints),
     )
     if was.model_dump(include=doubts) != has.model_dump(include=doubts):
-        yield "The quarantine, or the files in the inbox that cannot be read, have changed."
+        yield "The quarantine, or what could not be read or attributed, or what the trials' rows say, has changed."
     rules, own = decision.settings.trials, pl.concat(usable_trials(trials, task) for task in event.tasks)
     if aged := len(own.filter(is_fresh(decision.date, rules), ~is_fresh(today, rules), checkpoint_sha256=event.sha256)):
         yield f"{count(aged, 'trial')} of {event.candidate} grew older than {count(rules.max_age_days, 'day')}."

@@ -11,7 +11,7 @@ from simgate.audit.rerun import Rerun
 from simgate.audit.verify import check_decision
 from simgate.evidence.decisions import Past
 from simgate.evidence.ledger import Ledger
-from simgate.evidence.sources import Sources, inside
+from simgate.evidence.sources import Sources
 from simgate.evidence.statements import Decided, Signed
 from simgate.evidence.vault import Lost, Vault
 from simgate.gate.checks import verdict_of
@@ -23,6 +23,7 @@ from simgate.gate.standard import Standard
 from simgate.gate.upgrades import GATE, PROVISIONAL
 from simgate.rollout.behaviour import FAULT, TASK
 from simgate.rollout.episodes import EPISODES
+from simgate.storage import inside
 from simgate.tasks.registry import TASKS
 from simgate.text import count, some
 from simgate.workspace import Results, Workspace

@@ -6,7 +6,6 @@ import polars as pl
 
 from simgate.audit.comparison import EXACT, ROUNDED, STATISTICAL
 from simgate.errors import InputError
-from simgate.evidence.sources import inside
 from simgate.faults.variants import OTHER_ENGINE
 from simgate.gate.campaign import all_episodes
 from simgate.policies.lineup import Lineup, Lineups
@@ -18,6 +17,7 @@ from simgate.rollout.runner import Order, roll_out
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import PROBE
 from simgate.scenarios.suite import Suite
+from simgate.storage import inside
 from simgate.tasks.builtin import BUILTIN
 from simgate.terminal import episode_bar
 from simgate.text import some
@@ -96,7 +96,7 @@ class Rerun:
             return
         local = [checkpoint.sha256 for checkpoint in lineup.distinct() if used.repeats_with(checkpoint) == "exact"]
         is_exact = pl.col("checkpoint_sha256").is_in(local) & (pl.col("use") != f"{PROBE}/{OTHER_ENGINE}")
-        closeness = EXACT if here.processor == used.processor else ROUNDED
+        closeness = EXACT if used.ran_on(here.processor) else ROUNDED
         self.repeats = pl.when(is_exact, task=task).then(pl.lit(closeness)).otherwise(self.repeats)
 
     def _runtime_here(self, task: str, used: Runtime) -> Runtime:

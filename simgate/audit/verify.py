@@ -3,21 +3,22 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from simgate.errors import SimgateError
 from simgate.evidence import signing
-from simgate.evidence.decisions import check_folder, hash_if_there, unrecorded
+from simgate.evidence.batches import check_batches
+from simgate.evidence.decisions import check_folder, unrecorded
 from simgate.evidence.history import branches_with
 from simgate.evidence.ledger import Ledger, describe_record, open_ledger, removed, witnessed
-from simgate.evidence.sources import Sources, find_sources, inside
+from simgate.evidence.sources import Sources, find_sources
 from simgate.evidence.statements import Decided, Kept
 from simgate.evidence.vault import FOLDER, PIN, Vault, open_vault
 from simgate.fleet.store import FleetStore
 from simgate.gate.decision import Decision
 from simgate.gate.soundness import Problem
-from simgate.hashing import files_in, hash_file, hash_stream
+from simgate.hashing import files_in, hash_file, hash_if_there, hash_stream
 from simgate.policies.lineup import Lineups
+from simgate.storage import inside
 from simgate.text import count, some
 from simgate.workspace import Results, Workspace
 
@@ -93,17 +94,6 @@ def check_decision(workspace: Workspace, event: Decided) -> Iterator[Problem]:
             subject=workspace.label(path),
             text=f"{workspace.label(path)} was added after it was signed.",
         )
-
-
-def check_batches(workspace: Workspace, events: Iterable[Decided]) -> Iterator[Problem]:
-    for event in events:
-        for path, sha256 in event.added.items():
-            if (now := hash_if_there(workspace.root / inside(path))) != sha256:
-                kind = {"trials": "trial", "incidents": "incident", "episodes": "episode table"}.get(
-                    Path(path).stem, "fleet"
-                )
-                text = f"{path} has been {'altered' if now else 'removed'} since the decision {event.decision}."
-                yield Problem(kind=kind, subject=path, text=text)
 
 
 def check_vault(found: Verified, vault: Vault, wanted: Collection[Kept], local: bool) -> None:

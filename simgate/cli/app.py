@@ -32,6 +32,7 @@ from simgate.cli import (
     serve,
     sweep,
     tasks,
+    waive,
 )
 from simgate.errors import SimgateError, describe
 from simgate.terminal import note
@@ -54,6 +55,7 @@ for command in (
     run.run,
     serve.serve,
     plan.plan,
+    waive.waive,
     approve.approve,
     ingest.ingest,
     identify.identify,

@@ -115,9 +115,20 @@ def add(
         if name and target.name != name:
             raise InputError(f"'{name}' is no valid name: it may not hold a slash.")
         added = add_checkpoint(path, target, workspace.root, manifest, _recorded(workspace, trained_on or []))
+    _note_name(workspace, added)
     lines, versions = [f"Added {added.name} ({added.sha256[:12]}) in {added.folder}."], _tied(workspace, added)
     lines += [f"It was trained on {some(added.trained_on)}."] * bool(added.trained_on)
     answer(as_json, _entry(added) | {"mlflow": versions}, [*lines, *(f"In MLflow it is {one}." for one in versions)])
+
+
+def _note_name(workspace: "Workspace", checkpoint: "Checkpoint") -> None:
+    """Put on record what the name stands for, so that a later edit of the folder does not inherit its trials."""
+    from simgate.fleet.store import FleetStore
+
+    with workspace.lock("ingest"):
+        store = FleetStore(workspace.fleet)
+        store.note_names([checkpoint])
+        store.commit()
 
 
 def _recorded(workspace: "Workspace", data: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """simgate ingest"""
 
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,9 +12,13 @@ from simgate.terminal import note, progress_bar
 from simgate.text import count, printable, some
 
 if TYPE_CHECKING:
+    from simgate.fleet.attribution import Unattributed, Unmatched
     from simgate.fleet.intake import Taken
     from simgate.fleet.mapping import SourceMapping
-    from simgate.fleet.summary import QuarantinedRow, Unmatched
+    from simgate.fleet.records import Dismissal
+    from simgate.fleet.summary import QuarantinedRow
+    from simgate.fleet.unread import Unread
+    from simgate.policies.checkpoints import Checkpoint
     from simgate.workspace import Workspace
 
 SHOWN = 10
@@ -54,7 +57,10 @@ def ingest(
     assignments: SetOption = None,
     dismiss: Annotated[
         str | None,
-        typer.Option(metavar="REASON", help="Give up on these files' rows in quarantine. Decisions show the reason."),
+        typer.Option(
+            metavar="REASON",
+            help="Give up on what cannot be read or attributed in these files. Decisions show the reason.",
+        ),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -62,8 +68,11 @@ def ingest(
     from simgate.fleet import judge
 
     judge.start()  # It needs a few seconds, which the imports below then share.
+    from simgate.evidence.batches import restore_batches
+    from simgate.fleet.attribution import unmatched
     from simgate.fleet.intake import take_in
-    from simgate.fleet.summary import quarantined_rows, unmatched
+    from simgate.fleet.store import FleetStore
+    from simgate.fleet.summary import doubtful_trials, quarantined_rows
     from simgate.fleet.triage.view import count_types
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.workspace import Workspace
@@ -73,8 +82,13 @@ def ingest(
         raise InputError("--dismiss takes a reason.")
     mapping_for = choose_mappings(workspace, source, kind, assignments or [])
     checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+    restored = restore_batches(workspace)
     with progress_bar("files", after_s=2.0) as on_progress:
         taken = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
+    dismissals = _dismiss(workspace, paths, taken, checkpoints, dismiss) if dismiss else []
+    store = FleetStore(workspace.fleet) if dismissals else taken.store
+    unread = store.still_unread()
+    doubtful, harms = doubtful_trials(workspace, store, checkpoints)
     by_type, trials, rows = count_types(workspace, taken.store), taken.store.trials(), quarantined_rows(taken)
     incidents, loose = sum(by_type.values()), unmatched(trials, checkpoints)
     scores = dict(trials["scores"].explode().struct.field("name").drop_nulls().value_counts().sort("name").iter_rows())
@@ -94,12 +108,18 @@ def ingest(
         "waiting": [waiting.model_dump(exclude={"is_log"}) for waiting in taken.waiting],
         "ignored": taken.ignored,
         "unmatched": [entry.model_dump() for entry in loose],
+        "unread": [item.model_dump(include={"source", "sheet", "reason"}) for item in unread],
+        "dismissed": [dismissal.subject for dismissal in dismissals],
+        "restored": restored,
     }
     types = f" ({', '.join(f'{number:,} {name}' for name, number in by_type.items())})" if by_type else ""
     judged, successes = trials["success"].count(), count(int(trials["success"].sum()), "success", "successes")
     scored = [f"{number:,} with a score of {name}" for name, number in scores.items()]
+    sources = {receipt.source for receipt in taken.read}
     totals = [
-        *([f"Dismissed {count(_dismiss(workspace, taken, dismiss), 'row')}."] if dismiss else []),
+        *(f"Harm: {harm.source}, {harm.first}." for harm in harms[:SHOWN] if harm.source in sources),
+        *([f"Dismissed {some([dismissal.subject for dismissal in dismissals]) or 'nothing'}."] if dismiss else []),
+        *_open_points(unread, doubtful),
         f"Incidents: {taken.new_incidents:,} new, {incidents:,} in all{types}",
         f"Trials: {taken.new_trials:,} new, {len(trials):,} in all "
         f"({', '.join([successes] * bool(judged or not scored) + scored)})",
@@ -114,27 +134,31 @@ def ingest(
         raise typer.Exit(InputError.exit_status)
 
 
-def _dismiss(workspace: "Workspace", taken: "Taken", reason: str) -> int:
-    """The rows of these files, and of their earlier versions."""
-    from simgate.fleet.records import Dismissal
-    from simgate.fleet.store import FleetStore
+def _dismiss(
+    workspace: "Workspace", paths: list[str], taken: "Taken", checkpoints: "list[Checkpoint]", reason: str
+) -> "list[Dismissal]":
+    from simgate.fleet.dismissing import dismiss
 
-    ours = {key for receipt in taken.receipts for key in (receipt.source, receipt.sha256)}
-    with workspace.lock("ingest"):
-        store = FleetStore(workspace.fleet)
-        counts = store.quarantine().group_by("source", "source_sha256", maintain_order=True).len().iter_rows()
-        dismissals = [
-            Dismissal(source=name, sha256=sha256, rows=rows, by=who(None), at=datetime.now(UTC), reason=reason)
-            for name, sha256, rows in counts
-            if name in ours or sha256 in ours
-        ]
-        store.dismissals += dismissals
-        store.commit()
-    return sum(dismissal.rows for dismissal in dismissals)
+    files = {key for receipt in taken.receipts for key in (receipt.source, receipt.sha256)}
+    files |= {*taken.ignored, *(refusal.source for refusal in taken.refused), *paths}
+    dismissals = dismiss(workspace, files, checkpoints, who(None), reason)
+    dismissed = {dismissal.source for dismissal in dismissals}
+    taken.refused = [refusal for refusal in taken.refused if refusal.source not in dismissed]
+    return dismissals
+
+
+def _open_points(unread: "list[Unread]", loose: "list[Unattributed]") -> Iterator[str]:
+    """Say what keeps the gate from `ship`, of these files or of earlier ones."""
+    places = list(dict.fromkeys([*(item.place for item in unread), *(trials.source for trials in loose)]))
+    if places:
+        yield (
+            f"No verdict is `ship` until these are read in full, or dismissed with `simgate ingest FILE --dismiss "
+            f"REASON`: {some(places)}"
+        )
 
 
 def _details(taken: "Taken", rows: "list[QuarantinedRow]", loose: "list[Unmatched]") -> Iterator[str]:
-    from simgate.fleet.store import account
+    from simgate.fleet.receipts import account
 
     listed, said = taken.receipts if len(taken.receipts) <= SHOWN else taken.read, set[str]()
     for receipt in sorted(listed, key=lambda one: not any(n.startswith("Damaged") for n in one.notes))[:SHOWN]:

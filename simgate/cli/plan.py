@@ -35,14 +35,18 @@ def plan(
     most: Annotated[
         int, typer.Option(metavar="N", min=1, max=2000, help="The most trials in a stratum to consider.")
     ] = 200,
+    sessions: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1000, help="Spread the trials over so many robots and days.")
+    ] = 10,
     as_json: AsJson = False,
 ) -> None:
     """Say which trials would settle a verdict, and write their sheet."""
     from datetime import UTC, datetime
 
     from simgate.evidence.decisions import Past
+    from simgate.evidence.history import read_waivers
     from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import Intake
+    from simgate.fleet.summary import Intake, unrun_rows
     from simgate.gate.sheets import check_sheets
     from simgate.gate.starts import paired_orders
     from simgate.gate.trial_series import is_fresh
@@ -62,7 +66,7 @@ def plan(
     files, store = Results(workspace.decisions / decision.id), FleetStore(workspace.fleet)
     trials = store.trials()
     suite, lineups, validity = Suite.read(files.suite), Lineups.read(files.lineup), Validity.read(files.validity)
-    planner, plans = Planner(suite, trials, Past(workspace).history(), settings, today, assume, most), []
+    planner, plans = Planner(suite, trials, Past(workspace).history(), settings, today, assume, most, sessions), []
     for lineup in lineups.tasks if decision.verdict != "hold" else ():
         orders = paired_orders(suite, lineup, settings.gate.trials)
         paired = roll_out(workspace, orders, find_runtime(workspace, lineup.task), settings.rollout).episodes
@@ -70,14 +74,15 @@ def plan(
     steps, sheet = [step for one in plans for step in one.steps if validate or step.purpose == "verdict"], None
     if steps:
         given = set(trials.filter(is_fresh(today, settings.gate.trials), origin="real")["start_id"])
-        text = trial_sheet(workspace, steps, lineups, suite, given, today)
+        text = trial_sheet(workspace, steps, lineups, suite, given, today, sessions)
         sheet = _save(text, out, workspace.root / "plans" / f"{decision.candidate.name}-{today}.csv")
     stops = [
         c
         for c in decision.checks
         if c.status == "hold" or (c.status == "insufficient" and c.kind not in ("trials", "score", "sheet"))
     ]
-    stops += check_sheets(trials, decision.candidate.sha256)
+    sheets = check_sheets(trials, decision.candidate.sha256, unrun_rows(store.receipts), read_waivers(workspace))
+    stops += (check for check in sheets if check.status == "insufficient")
     document = {
         **decision.model_dump(mode="json", include={"verdict", "demonstration"}),
         "decision": decision.id,
@@ -97,6 +102,9 @@ def plan(
         lines.append(
             f"Run its {count(sum(step.trials for step in steps), 'trial')} from the top, fill them in, "
             "and take it in with `simgate ingest`."
+        )
+        lines.append(
+            "Run each of its sessions on another robot or day, and fill in `date` and `robot`. The gate goes by those."
         )
     answer(as_json, document, lines)
 

@@ -1,15 +1,19 @@
 """simgate rollout"""
 
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from simgate.cli.output import AsJson, answer, table
 from simgate.cli.run import EngineOption
-from simgate.errors import InputError
+from simgate.errors import InputError, SimgateError
 from simgate.terminal import episode_bar, note
 from simgate.text import count, percent, printable, some
+
+if TYPE_CHECKING:
+    from simgate.policies.checkpoints import Checkpoint
+    from simgate.workspace import Workspace
 
 
 def rollout(
@@ -75,14 +79,9 @@ def rollout(
     rates = {
         order.scenario.id: found.get(order.scenario.id) or Tally.of(NO_MARKS).rates(gate.confidence) for order in orders
     }
-    errors = dict(
-        done.episodes.drop_nulls("error")
-        .group_by("error")
-        .len()
-        .sort("len", "error", descending=True)
-        .head(5)
-        .iter_rows()
-    )
+    unfinished = done.episodes.select(error=pl.coalesce("error", "crash")).drop_nulls()
+    errors = dict(unfinished.group_by("error").len().sort("len", "error", descending=True).head(5).iter_rows())
+    skipped = {} if scenario else _skipped(workspace, chosen)
     document = {
         "checkpoint": chosen.name,
         "engine": engines,
@@ -90,7 +89,9 @@ def rollout(
         "episodes": len(done.episodes),
         "ran": done.ran,
         "successes": int(done.episodes["success"].sum()),
-        "errors": done.episodes["error"].count(),
+        "errors": len(unfinished),
+        "crashes": done.episodes["crash"].count(),
+        "skipped": [{"id": name, "reason": reason} for name, reason in skipped.items()],
         "commonest_errors": errors,
         "digest": digest(done.episodes),
         "wall_s": wall_s,
@@ -118,8 +119,27 @@ def rollout(
         ),
         *(f"In {name}: {found}." for name, found in around.items()),
         *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
+        *(printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()),
         f"{chosen.name} on {engines}: {count(len(done.episodes), 'episode')}, "
         f"{done.ran:,} of them run in {wall_s:.1f} s",
         f"Digest: {document['digest']}",
     ]
     answer(as_json, document, lines)
+    if 0 < len(unfinished) == len(done.episodes):
+        note("error: no episode ran to its end.")
+        is_ours = unfinished["error"].str.starts_with("its worker").all()
+        raise typer.Exit(SimgateError.exit_status if is_ours else InputError.exit_status)
+
+
+def _skipped(workspace: "Workspace", checkpoint: "Checkpoint") -> dict[str, str]:
+    """Say why each scenario or file is left out that a run of the whole suite might be taken to cover."""
+    from simgate.scenarios.library import load_library, stray_files
+
+    skipped = {}
+    for scenario in load_library(workspace.scenarios):
+        if scenario.task not in checkpoint.tasks:
+            skipped[scenario.id] = f"it is of the task {scenario.task}, which {checkpoint.name} does not do"
+        elif scenario.purpose == "data":
+            skipped[scenario.id] = "its purpose is training data"
+    strays = stray_files(workspace.scenarios) if workspace.scenarios.is_dir() else []
+    return skipped | {workspace.label(path): "only .yaml and .yml files are read" for path in strays}

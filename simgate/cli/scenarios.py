@@ -12,6 +12,7 @@ from simgate.text import count, printable
 
 if TYPE_CHECKING:
     from simgate.gate.standard import Standard
+    from simgate.scenarios.changes.change import Change
     from simgate.workspace import Workspace
 
 WEAKENED_EXIT_STATUS = 10
@@ -96,19 +97,12 @@ def diff(
 ) -> None:
     """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
     from simgate.evidence.history import read_waivers
-    from simgate.evidence.standing import current_incidents
-    from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import settled
     from simgate.gate import waivers
-    from simgate.gate.weakening import strengthened, weakened
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
-    pairs, written = _standards(workspace, against), read_waivers(workspace)
-    store = FleetStore(workspace.fleet)
-    gone = settled(store, current_incidents(workspace, store))
-    weaker = list(dict.fromkeys(change for old, new in pairs for change in weakened(old, new, gone)))
-    stronger = list(dict.fromkeys(change for old, new in pairs for change in strengthened(old, new)))
+    weaker, stronger = changes_against(workspace, against)
+    written = read_waivers(workspace)
     accepted = {waiver.change: waiver for waiver in (*written.committed, *written.uncommitted)}
     open_ones = [change for change in weaker if change.id not in accepted]
     lines = [hanging("stronger", f"{change.text}.", 10, "pass") for change in stronger]
@@ -121,7 +115,7 @@ def diff(
     lines.append(f"Against {against}: {count(len(weaker), 'weakening')}, {count(len(stronger), 'strengthening')}.")
     if open_ones:
         lines += [
-            f"To accept a weakening, fill this in, in {waivers.FILE}, and commit it:",
+            f"To accept a weakening, run `simgate waive CHANGE --reason R`, or fill this in, in {waivers.FILE}:",
             *map(printable, waivers.template(open_ones)),
         ]
     document = {
@@ -130,6 +124,21 @@ def diff(
     }
     answer(as_json, document, lines)
     raise typer.Exit(WEAKENED_EXIT_STATUS if open_ones else 0)
+
+
+def changes_against(workspace: "Workspace", against: str) -> "tuple[list[Change], list[Change]]":
+    """Return the weakenings and the strengthenings."""
+    from simgate.evidence.standing import current_incidents
+    from simgate.fleet.store import FleetStore
+    from simgate.fleet.summary import settled
+    from simgate.gate.weakening import strengthened, weakened
+
+    pairs = _standards(workspace, against)
+    store = FleetStore(workspace.fleet)
+    gone = settled(store, current_incidents(workspace, store))
+    weaker = dict.fromkeys(change for old, new in pairs for change in weakened(old, new, gone))
+    stronger = dict.fromkeys(change for old, new in pairs for change in strengthened(old, new))
+    return list(weaker), list(stronger)
 
 
 def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, Standard]]":

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from pathlib import Path
 
+from simgate.evidence.batches import check_batches
 from simgate.evidence.flaws import flaw
 from simgate.evidence.ledger import Ledger, open_ledger, witnessed
 from simgate.evidence.statements import Decided
@@ -11,10 +11,10 @@ from simgate.gate.decision import Decision
 from simgate.gate.history import History
 from simgate.gate.soundness import Problem, Soundness
 from simgate.gate.standard import Shipped, Standard
-from simgate.hashing import hash_file
+from simgate.hashing import hash_if_there
 from simgate.workspace import Results, Workspace
 
-LEANED_ON = ("decision.json", "standard.json", "training.json")
+LEANED_ON = ("decision.json", "standard.json", "training.json", "suite.json", "sources.json")
 """What later decisions read of a decision's folder."""
 
 
@@ -36,10 +36,6 @@ def check_folder(workspace: Workspace, event: Decided, names: Iterable[str]) -> 
         return
     for name in names:
         yield from altered(event, name, hash_if_there(folder / name))
-
-
-def hash_if_there(path: Path) -> str | None:
-    return hash_file(path) if path.is_file() else None
 
 
 def unrecorded(workspace: Workspace, ledger: Ledger) -> Iterator[Problem]:
@@ -72,6 +68,7 @@ class Past:
             *self.ledger.problems(witnessed(self._workspace)),
             *(problem for problems in self._problems.values() for problem in problems),
             *unrecorded(self._workspace, self.ledger),
+            *check_batches(self._workspace, (signed.event for signed in self.ledger.of_kind(Decided))),
         )
         return Soundness(problems=problems)
 

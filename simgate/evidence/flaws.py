@@ -6,7 +6,8 @@ sentences stay here as spellings, which nobody reads and which never change. The
 
 import re
 
-from simgate.gate.soundness import Problem, waiver_id
+from simgate.gate.soundness import Problem
+from simgate.gate.waivers import waiver_id
 
 RECORD_NAME = re.compile(r"0*(\d+)-([a-z]+)(?:-(\d{4}-\d\d-\d\d-[0-9a-f]{12}))?-[0-9a-f]{12}\.json")
 

@@ -45,10 +45,29 @@ def records_in_git(workspace: Workspace) -> set[str]:
     return {Path(line).name for line in log.stdout.decode(errors="replace").splitlines() if line.endswith(".json")}
 
 
+def versions_in_git(workspace: Workspace, path: str) -> Iterator[bytes]:
+    """Yield each content that a commit of any branch has given the file."""
+    log = _git(workspace, "log", "--format=%H", "--all", "--full-history", "--diff-filter=AM", "--", path)
+    for commit in log.stdout.decode().split():
+        yield _git(workspace, "show", f"{commit}:./{path}").stdout
+
+
 def branches_with(workspace: Workspace, record: str) -> list[str]:
     """Those that have it, and are not merged."""
     names = os.fsdecode(_git(workspace, "branch", "--no-merged", "HEAD", "--format=%(refname:short)").stdout).split()
     return [one for one in names if not _git(workspace, "cat-file", "-e", f"{one}:./ledger/{record}").returncode]
+
+
+def commit_file(workspace: Workspace, path: str, message: str, author: str) -> None:
+    """Commit one file, and leave all else that is staged as it is. `author` serves where git knows no user."""
+    is_known = _git(workspace, "var", "GIT_COMMITTER_IDENT").returncode == 0
+    identity = () if is_known else ("-c", f"user.name={author}", "-c", "user.email=")
+    done = _git(workspace, "add", "--", path)
+    if not done.returncode and _git(workspace, "status", "--porcelain", "--", path).stdout:
+        done = _git(workspace, *identity, "commit", "--quiet", "--message", message, "--only", "--", path)
+    if done.returncode:
+        why = (done.stderr or done.stdout).decode(errors="replace").strip()
+        raise InputError(f"{path} is written, and counts once you have committed it. git refused: {why}")
 
 
 def read_waivers(workspace: Workspace) -> Waivers:

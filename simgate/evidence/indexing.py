@@ -12,7 +12,7 @@ from simgate.evidence.cards import read_card
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.ledger import Ledger, describe_record
 from simgate.evidence.runs import OnCheckpoint
-from simgate.evidence.sources import Sources, inside
+from simgate.evidence.sources import Sources
 from simgate.evidence.statements import Decided, Signed
 from simgate.evidence.tracking import RECORD, SHA256, Tracking
 from simgate.evidence.vault import Lost, Vault
@@ -22,6 +22,7 @@ from simgate.gate.leaks import Training
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.scenarios.suite import Suite
+from simgate.storage import inside
 from simgate.text import markdown, some
 from simgate.workspace import Results, Workspace
 

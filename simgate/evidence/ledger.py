@@ -10,7 +10,18 @@ from simgate.errors import InputError
 from simgate.evidence import signing
 from simgate.evidence.flaws import RECORD_NAME, flaw
 from simgate.evidence.history import records_in_git
-from simgate.evidence.statements import Approved, BadRecord, Decided, Event, Revoked, Signed, Trusted, read_signed, sign
+from simgate.evidence.statements import (
+    Approved,
+    BadRecord,
+    Decided,
+    Event,
+    Revoked,
+    Signed,
+    Trusted,
+    Withdrawn,
+    read_signed,
+    sign,
+)
 from simgate.gate.soundness import Problem
 from simgate.storage import write_atomic
 from simgate.text import some
@@ -98,12 +109,57 @@ class Ledger:
             raise InputError(f"The ledger has no decision '{name}'. {broken[0] if broken else hint}")
         return decisions[found[0]]
 
-    def vouched_by(self, keys: Iterable[str]) -> set[str]:
-        """These, and those that they vouch for, in turn."""
-        found, words = set(keys), self.of_kind(Trusted)
-        while more := {one.event.key for one in words if one.signer in found} - found:
-            found |= more
-        return found
+    def vouched_by(self, keys: Iterable[str], void: Collection[str] | None = None) -> set[str]:
+        """Return these keys, and those that they vouch for, in turn. A record that is `void` vouches for nothing."""
+        void = self._void if void is None else void
+        vouched = set(keys)
+        words = [signed for signed in self.of_kind(Trusted) if signed.sha256 not in void]
+        while more := {signed.event.key for signed in words if signed.signer in vouched} - vouched:
+            vouched |= more
+        return vouched
+
+    @cached_property
+    def withdrawals(self) -> list[Signed[Withdrawn]]:
+        """Those by a key that counted when it signed. Two keys that withdraw each other on two branches both go."""
+        valid: list[Signed[Withdrawn]] = []
+        for withdrawal in self.of_kind(Withdrawn):
+            earlier = self.before(withdrawal)
+            void = self._voided_by(other for other in valid if other.sha256 in earlier)
+            if withdrawal.sha256 not in void and withdrawal.signer in self.vouched_by(self._roots, void):
+                valid.append(withdrawal)
+        return valid
+
+    @property
+    def withdrawn(self) -> set[str]:
+        return {withdrawal.event.key for withdrawal in self.withdrawals}
+
+    @cached_property
+    def _void(self) -> set[str]:
+        return self._voided_by(self.withdrawals)
+
+    def _voided_by(self, withdrawals: Iterable[Signed[Withdrawn]]) -> set[str]:
+        """Return the hashes of what the withdrawn keys signed afterwards, by the chain and not by a clock."""
+        void = set()
+        for withdrawal in withdrawals:
+            earlier = self.before(withdrawal)
+            since = withdrawal.event.since or withdrawal.number
+            for signed in self.records:
+                is_before = signed.sha256 in earlier and signed.number < since
+                if signed.signer == withdrawal.event.key and not is_before and signed is not withdrawal:
+                    void.add(signed.sha256)
+        return void
+
+    @property
+    def _roots(self) -> Collection[str]:
+        return self._keys or {*self.founders, *filter(None, [self._own])}
+
+    def add(self, signed: Signed[Event]) -> None:
+        """Take in a record that this machine has just written."""
+        self.records.append(signed)
+        self.names.add(signed.name)
+        self._own = signed.signer
+        for cached in ("withdrawals", "_void", "trusted"):
+            vars(self).pop(cached, None)
 
     @property
     def founders(self) -> set[str]:
@@ -113,7 +169,7 @@ class Ledger:
 
     @cached_property
     def trusted(self) -> set[str]:
-        return self.vouched_by(self._keys or {*self.founders, *filter(None, [self._own])})
+        return self.vouched_by(self._roots)
 
     @property
     def anchored(self) -> bool:
@@ -121,7 +177,10 @@ class Ledger:
         return bool(self._keys) or self.founders <= self.vouched_by(filter(None, [self._own]))
 
     def believed(self) -> list[Signed[Event]]:
-        return [one for one in self.records if one.signer in self.trusted]
+        return list(filter(self.believes, self.records))
+
+    def believes(self, signed: Signed[Event]) -> bool:
+        return signed.signer in self.trusted and signed.sha256 not in self._void
 
     def left_out(self) -> list[str]:
         """A remark on the records that count for nothing, since nobody has vouched for their keys."""
@@ -152,6 +211,10 @@ class Ledger:
         for name in (name for name, sha256 in followed.items() if hashes.get(name, sha256) != sha256):
             text = f"{describe_record(name)} is not the record that the next one follows."
             yield flaw("chain", "record_not_followed", name, text)
+        for signed in (signed for signed in self.records if signed.sha256 in self._void):
+            key = signing.key_id(signed.signer)
+            text = f"{describe_record(signed.name)} is signed by the key {key}, which has been withdrawn."
+            yield flaw("signature", "signature_withdrawn", signed.name, text, key=key)
         for one in (one for one in self.records if one.signer not in self.trusted):
             text = (
                 f"{describe_record(one.name)} is signed by another key, "
@@ -174,11 +237,14 @@ def witnessed(workspace: Workspace) -> set[str]:
 def append(workspace: Workspace, ledger: Ledger, event: E) -> Signed[E]:
     """Hold the workspace's lock `ledger` from before it was opened."""
     key, number = signing.signing_key(workspace.root), 1 + max((one.number for one in ledger.records), default=0)
+    if signing.public_of(key) in ledger.withdrawn:
+        raise InputError(
+            f"The signing key {signing.key_path()} has been withdrawn. Move it away, and have a key that is still "
+            "trusted vouch for the new one, with `simgate audit trust`."
+        )
     signed = sign(event, number, ledger.heads(), datetime.now(UTC), key)
     write_atomic(workspace.ledger / signed.name, signed.data)
     with workspace.written.open("a") as written:
         written.write(f"{signed.name}\n")
-    ledger.records.append(signed)
-    ledger.names.add(signed.name)
-    ledger.trusted = ledger.vouched_by({*ledger.trusted, signed.signer})
+    ledger.add(signed)
     return signed

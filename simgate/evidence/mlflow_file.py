@@ -21,6 +21,21 @@ def lacks_alias(database: Path, model: str, alias: str) -> bool:
     return False
 
 
+def is_damaged(database: Path, error: Exception) -> bool:
+    """Say whether the file itself is why MLflow has failed with `error`."""
+    if not database.is_file():
+        return False
+    if any(sign in str(error) for sign in ("no such table", "no such column", "malformed", "not a database")):
+        return True
+    try:
+        with closing(sqlite3.connect(database)) as connection:
+            return bool(connection.execute("PRAGMA quick_check").fetchone() != ("ok",))
+    except sqlite3.OperationalError:  # It is locked, or may not be opened.
+        return False
+    except sqlite3.DatabaseError:
+        return True
+
+
 def follow_move(database: Path, artifacts: Path) -> None:
     """Point the index at the workspace's own files, after the workspace was moved, copied or restored elsewhere.
 

@@ -19,7 +19,7 @@ from simgate.fleet.store import FleetStore
 from simgate.gate.decision import Decision
 from simgate.hashing import files_in, hash_file
 from simgate.rollout.runtime import Code
-from simgate.storage import atomic_folder
+from simgate.storage import atomic_folder, inside
 from simgate.workspace import Results, Workspace
 
 DELIVERY = "source file"
@@ -28,6 +28,7 @@ _INPUTS = (
     *_KINDS,
     *("code", "earned", "failures", "fits", "growth", "hazards", "intake", "lineup", "motion", "pins", "runtime"),
     *("shipped", "soundness", "sources", "standard", "today", "training", "marks", "validity", "waivers"),
+    *("adverse", "idle", "repeats"),
 )
 """The history is left out, since it follows from the earlier decisions."""
 _IN_FOLDER = ("decision", "lineup", "suite", "validity", "intake", "pins", "standard", "sources", "training")
@@ -53,8 +54,9 @@ def record(workspace: Workspace) -> Recorded:
         if decision.id not in ledger.decisions:
             add_decision(workspace, decision, ledger, vault)
         elif ledger.find("last").event.decision != decision.id:
-            if (first := ledger.decisions[decision.id]).signer not in ledger.trusted:
-                raise Lost(ledger.left_out()[0])
+            first = ledger.decisions[decision.id]
+            if not ledger.believes(first):
+                raise Lost(next(iter(ledger.left_out()), f"{first.name} is signed by a key that has been withdrawn."))
             append(workspace, ledger, first.event.model_copy(update={"kept": (), "added": {}}))
         signed = ledger.of_kind(Decided)[-1]
         return Recorded(
@@ -80,7 +82,10 @@ def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault
         # The report links to files of the workspace, and here it lies one folder deeper.
         Results(folder).report.write_bytes(results.report.read_bytes().replace(b'<a href="../', b'<a href="../../'))
         links.LINKS.write(links_of(results), folder / links.FILE)
-    fixed, code = {path for one in ledger.of_kind(Decided) for path in one.event.added}, Code.read(results.code)
+    code = Code.read(results.code)
+    fixed = {path: sha256 for signed in ledger.of_kind(Decided) for path, sha256 in signed.event.added.items()}
+    added = {name: hash_file(path) for path in _batches(workspace) if (name := workspace.label(path)) not in fixed}
+    kept += _keep_batches(workspace, vault, fixed | added)
     event = Decided(
         decision=decision.id,
         candidate=decision.candidate.name,
@@ -95,7 +100,7 @@ def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault
         files={path.name: hash_file(path) for path in files_in(pending)},
         inputs={path.name: sha256 for path, (_, sha256) in inputs.items()},
         kept=tuple(filter(None, kept)),
-        added={name: hash_file(path) for path in _batches(workspace) if (name := workspace.label(path)) not in fixed},
+        added=added,
     )
     append(workspace, ledger, event)
     pending.rename(workspace.decisions / decision.id)
@@ -117,6 +122,14 @@ def finish_pending(workspace: Workspace) -> None:
 def _batches(workspace: Workspace) -> Iterator[Path]:
     for store in (workspace.fleet, workspace.imported):
         yield from (path for batch in sorted(store.glob("[0-9]*/")) for path in files_in(batch))
+
+
+def _keep_batches(workspace: Workspace, vault: Vault, hashes: dict[str, str]) -> Iterator[Kept | None]:
+    """Keep the files of fleet/ and imported/, so that one which is lost can be restored."""
+    for path, sha256 in hashes.items():
+        if sha256 not in vault.kept:
+            with suppress(Lost):
+                yield vault.keep(workspace.root / inside(path), sha256, "batch file", path)
 
 
 def _keep_deliveries(workspace: Workspace, vault: Vault) -> Iterator[Kept | None]:

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from simgate.evidence.cards import card_files
 from simgate.gate.waivers import FILE as WAIVERS
 from simgate.hashing import files_in, hash_file
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
+from simgate.policies.twins import Content
 from simgate.storage import Part, Record
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import TASKS
+from simgate.tasks.source import outline_of
 from simgate.workspace import Workspace
 
 
@@ -19,6 +21,8 @@ class Source(Part):
     kind: str
     path: str
     sha256: str
+    outline: str | None = None
+    """Of a checkpoint's Python file: a hash that leaves out its comments and its layout."""
 
 
 class Sources(Record):
@@ -28,6 +32,15 @@ class Sources(Record):
         """By path in its folder: each file's hash."""
         folder = f"{os.path.normpath(checkpoint.folder)}/"
         return {one.path.removeprefix(folder): one.sha256 for one in self.files if one.path.startswith(folder)}
+
+    def content_of(self, checkpoint: Checkpoint) -> Content:
+        folder = f"{os.path.normpath(checkpoint.folder)}/"
+        files = {
+            source.path.removeprefix(folder): frozenset(filter(None, (source.sha256, source.outline)))
+            for source in self.files
+            if source.path.startswith(folder)
+        }
+        return Content(checkpoint, files)
 
     def differences(self, now: "Sources") -> Iterator[tuple[Source, str]]:
         """Each file that `now` has otherwise, and how."""
@@ -58,9 +71,12 @@ def find_sources(workspace: Workspace, lineups: Lineups) -> Sources:
         for file in (files_in(path) if path.is_dir() else [path])
         if file.is_file() and (kind == "checkpoint" or not _is_litter(file))
     }
-    return Sources(
-        files=tuple(Source(kind=kind, path=name, sha256=hash_file(file)) for name, (kind, file) in found.items())
-    )
+    return Sources(files=tuple(_source(kind, name, file) for name, (kind, file) in found.items()))
+
+
+def _source(kind: str, name: str, file: Path) -> Source:
+    outline = outline_of(file) if kind == "checkpoint" and file.suffix == ".py" else None
+    return Source(kind=kind, path=name, sha256=hash_file(file), outline=outline)
 
 
 def _is_litter(file: Path) -> bool:
@@ -75,10 +91,3 @@ def _task_files(workspace: Workspace, tasks: Iterable[str]) -> Iterator[Path]:
         for path in map(Path, task.description.stamps):
             if path.is_relative_to(workspace.root) and "site-packages" not in path.parts:
                 yield path
-
-
-def inside(path: str) -> str:
-    """Where a file goes when it is restored, which is never outside the folder for that."""
-    parts = PurePosixPath(os.path.normpath(path)).parts
-    safe = [part for part in parts if part.strip("/") not in ("", "..")]
-    return "/".join(safe if len(safe) == len(parts) else ["outside", *safe])

@@ -37,6 +37,7 @@ def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl
         partial(fleet_range, read_pins(workspace.robots)),
         read_growth(workspace),
         read_register(workspace).hazards,
+        workspace.settings.cell.keep_out.values(),
     )
 
 

@@ -91,6 +91,17 @@ class Trusted(Part):
     reason: str
 
 
+class Withdrawn(Part):
+    """A key counts for nothing from here on."""
+
+    kind: Literal["withdrawal"] = "withdrawal"
+    key: Sha256
+    by: str
+    reason: str
+    since: int | None = None
+    """The number of the first record of the key's that does not count, where that lies before this one."""
+
+
 class Exported(Part):
     """An archive's table of contents. It is no part of the chain."""
 
@@ -99,7 +110,7 @@ class Exported(Part):
     members: dict[str, Sha256]
 
 
-Event = Decided | Approved | Revoked | Trusted | Exported
+Event = Decided | Approved | Revoked | Trusted | Withdrawn | Exported
 E = TypeVar("E", bound=Event, covariant=True)
 F = TypeVar("F", bound=Event)
 
@@ -147,7 +158,7 @@ def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed2
 
 
 def _subjects(event: Event) -> dict[str, str]:
-    if isinstance(event, Trusted):
+    if isinstance(event, Trusted | Withdrawn):
         return {"key": hashlib.sha256(bytes.fromhex(event.key)).hexdigest()}
     if isinstance(event, Exported):
         return event.members

@@ -30,6 +30,10 @@ _CLIENT_DEFAULTS = {
 }
 
 
+class DamagedIndex(SimgateError):
+    """The workspace's own database of MLflow cannot be used."""
+
+
 @dataclass(frozen=True)
 class Registered:
     name: str
@@ -151,6 +155,11 @@ class Tracking:
         except SimgateError:
             raise
         except Exception as error:
+            if not self._given and mlflow_file.is_damaged(self._database, error):
+                raise DamagedIndex(
+                    f"MLflow's database {self._database} is damaged. It is only an index of the ledger: delete it, "
+                    "and run `simgate audit sync` to build it again."
+                ) from error
             raise SimgateError(f"MLflow failed: {re.sub(r'://[^/@ ]*@', '://', describe(error))}") from error
 
     def _create(self) -> None:

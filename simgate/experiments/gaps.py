@@ -185,11 +185,9 @@ def _from_incidents(task: str, sources: Sources, modelled: Sequence[FaultSpec], 
     for entry in sources.suite.of_task(task):
         scenario, tied = entry.scenario, left.intersection(entry.confirmed)
         left -= tied
-        names = (
-            [scenario.reproduction.cause.split()[0]]
-            if scenario.reproduction
-            else [s.name for s in scenario.fault_specs]
-        )
+        names = [spec.name for spec in scenario.fault_specs]
+        if scenario.reproduction:  # Its cause is free text, such as "no fault", and a person may have edited it.
+            names = [word for word in scenario.reproduction.cause.split() if word in FAULTS][:1]
         for name in names if tied and not scenario.mirrors else ():
             text = (
                 f"{name} reproduces {count(len(tied), 'incident')}, in {scenario.id}, and no mirrored scenario has that"

@@ -10,8 +10,8 @@ import polars as pl
 
 from simgate.experiments.signature import Attempt, attempt_of
 from simgate.experiments.ways import CAUSES, NEAR, TOUCH, Way, way_of
+from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.logs.clips import Clip
-from simgate.fleet.store import match_checkpoint
 from simgate.policies.checkpoints import Checkpoint
 from simgate.scenarios.growth import MEASURED, beyond
 from simgate.tasks.registry import TASKS

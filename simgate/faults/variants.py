@@ -2,6 +2,8 @@
 
 PLAIN, TIMESTEP, SOLVER, NOISE, OTHER_ENGINE = "plain", "timestep", "solver", "noise", "engine"
 """PLAIN changes nothing, and measures how deep things sink and how fast they move."""
+IDLE = "idle"
+"""No probe: the policy is not asked, and the robot gets the action that does nothing."""
 CHANGES = {
     TIMESTEP: "half the time step",
     SOLVER: "other solver settings",

@@ -79,6 +79,11 @@ _SHARED = {
 }
 _CODE = Field("text", "failure-code error-code fault-code code")
 _VERSION = Field("number", "report-version revision rev")
+_VIOLATIONS = (
+    "violation violations violated n-violations num-violations violation-count safety-violation safety-violations "
+    "unsafe safety-incident safety-event injury injuries injured harm collision collisions collided near-miss "
+    "e-stop estop emergency-stop protective-stop safety-stop"
+)
 FIELDS: dict[Kind, dict[str, Field]] = {
     "trials": {
         **_SHARED,
@@ -102,6 +107,8 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         ),
         "code": replace(_CODE, headers=f"{_CODE.headers} failure-mode failure-reason failure-type failure"),
         "notes": Field("text", "notes note comment comments remarks"),
+        "session": Field("name", "session session-id session-name"),
+        "violation": Field("text", _VIOLATIONS),
     },
     "incidents": {
         **_SHARED,
@@ -132,7 +139,7 @@ FIELDS: dict[Kind, dict[str, Field]] = {
         "node": Field("text", "node logger"),
     },
 }
-FIELDS["results"] = FIELDS["trials"] | {
+FIELDS["results"] = {name: field for name, field in FIELDS["trials"].items() if name != "session"} | {
     "id": Field(
         "text", f"{FIELDS['trials']['id'].headers} episode-index episode-id episode-ix seed".replace(" run", "")
     ),

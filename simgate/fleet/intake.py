@@ -2,32 +2,39 @@
 
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import Literal
 
 import polars as pl
 
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe
+from simgate.file_kinds import holds_no_evidence
 from simgate.fleet import incidents, judge
 from simgate.fleet.deployments import read_deployments
 from simgate.fleet.identify.latest import LatestMotion
 from simgate.fleet.logs.findings import Findings, examine
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
+from simgate.fleet.quarantine import find_mended
 from simgate.fleet.reading import Reading, read_file
+from simgate.fleet.receipts import Receipt
+from simgate.fleet.records import REMARKS
 from simgate.fleet.sources.base import Item, Source, StillWriting
 from simgate.fleet.sources.files import BAG_SUFFIXES, open_source, sort_items, suffix_of
 from simgate.fleet.sources.seen import Seen
-from simgate.fleet.store import FleetStore, Receipt
-from simgate.fleet.trials import sort_trials
-from simgate.hashing import hash_file
+from simgate.fleet.store import FleetStore
+from simgate.fleet.trials import OnRecord, sort_trials
+from simgate.fleet.unread import Unread
+from simgate.hashing import hash_bytes, hash_file
 from simgate.policies.checkpoints import Checkpoint
-from simgate.storage import Part
+from simgate.storage import Part, remove_partial_files
 from simgate.workspace import Workspace
 
 COMMIT_EVERY_S = 30.0
 """The most work that a kill undoes, besides the file in hand."""
+_EMPTY_SHA256 = hash_bytes(b"")
 
 
 class Refusal(Part):
@@ -68,6 +75,7 @@ def take_in(
 ) -> Taken:
     """Take in files, folders and S3 prefixes. With `retry`, a file that was refused or quarantined is read again."""
     with workspace.lock("ingest"):
+        remove_partial_files(workspace.fleet)
         sources, seen = (
             [open_source(address, workspace.root) for address in addresses],
             Seen(workspace.state / "seen.parquet"),
@@ -76,7 +84,7 @@ def take_in(
         unseen = (item for _, item, sort in files if sort == "read" and not seen.sha256(item))
         if any(suffix_of(item.name) not in BAG_SUFFIXES for item in unseen):
             judge.start()
-        intake = _Intake(workspace, seen, mapping_for, retry)
+        intake = _Intake(workspace, seen, mapping_for, checkpoints, retry)
         taken, store = intake.taken, intake.taken.store
         before, saved_at = (len(store.incidents()), len(store.trials())), time.monotonic()
         try:
@@ -84,19 +92,24 @@ def take_in(
                 intake.take(source, item, sort)
                 on_progress(done + 1, len(files))
                 if time.monotonic() - saved_at > COMMIT_EVERY_S:
-                    intake.save(checkpoints, last=False)
+                    intake.save(last=False)
                     saved_at = time.monotonic()
         except SimgateError:  # The store went away. What came before is whole.
-            intake.save(checkpoints)
+            intake.save()
             raise
-        intake.save(checkpoints)
+        intake.save()
     taken.new_incidents, taken.new_trials = len(store.incidents()) - before[0], len(store.trials()) - before[1]
     return taken
 
 
 class _Intake:
     def __init__(
-        self, workspace: Workspace, seen: Seen, mapping_for: Callable[[str], SourceMapping], retry: bool
+        self,
+        workspace: Workspace,
+        seen: Seen,
+        mapping_for: Callable[[str], SourceMapping],
+        checkpoints: Sequence[Checkpoint],
+        retry: bool,
     ) -> None:
         self.taken = Taken(FleetStore(workspace.fleet))
         self._root, self._mapping_for, self._retry = workspace.root, mapping_for, retry
@@ -104,11 +117,14 @@ class _Intake:
         self._stamps = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in self.taken.store.receipts}
         self._seen, self._motion = seen, LatestMotion(workspace.motion)
         self._deployments: set[str] = set()
+        self._checkpoints = checkpoints
+        self._lost = [unread for unread in self.taken.store.still_unread() if unread.cause == "lost"]
+        self._noted = {(unread.source, unread.sheet): unread.key for unread in self.taken.store.unread}
 
-    def save(self, checkpoints: Sequence[Checkpoint], last: bool = True) -> None:
+    def save(self, last: bool = True) -> None:
         """The batch comes last but for the cache, so a kill in between only has files read again."""
         self._motion.save()
-        self.taken.store.bind(checkpoints)
+        self.taken.store.bind(self._checkpoints)
         self.taken.store.commit(last)
         self._seen.save()
 
@@ -120,8 +136,13 @@ class _Intake:
             mapping = self._mapping_for(item.name)
             if sort == "unfinished":
                 raise StillWriting("its name marks it as unfinished")
-            if (sort == "other" and not mapping.files) or item.name == mapping.deployments:
+            if item.name == mapping.deployments:
                 taken.ignored.append(item.name)
+                return
+            if sort == "other" and not mapping.files:
+                taken.ignored.append(item.name)
+                if not holds_no_evidence(item.name):
+                    self._note_unread(source, item, "left_alone", "it is no kind of file that simgate reads")
                 return
             mapping = mapping.with_path(item.name)
             if mapping.deployments and mapping.deployments not in self._deployments:
@@ -131,7 +152,7 @@ class _Intake:
             if receipt := self._already(sha256, item, mapping):
                 taken.receipts.append(receipt)
             elif not self._retry and (refusal := self._seen.refusal(item, f"{__version__}/{mapping.sha256}")):
-                taken.refused.append(Refusal(source=item.name, reason=refusal))
+                self._refuse(source, item, refusal)
             else:
                 read_as = f"{__version__}/{mapping.sha256}"
                 taken.receipts.append(self._fetch(source, item, mapping))
@@ -140,19 +161,45 @@ class _Intake:
             is_log = mapping.kind == "log" or any(suffix in item.name.lower() for suffix in BAG_SUFFIXES) or any(logs)
             taken.waiting.append(Waiting(source=item.name, reason=str(sign), is_log=is_log))
         except InputError as error:
-            taken.refused.append(Refusal(source=item.name, reason=str(error)))
+            self._refuse(source, item, str(error))
             if read_as and item.name.startswith("s3://"):
-                self._seen.note(item, None, read_as, str(error))
+                self._seen.note(item, self._seen.sha256(item), read_as, str(error))
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             taken.refused.append(Refusal(source=item.name, reason=f"it cannot be read: {error.strerror}."))
         except (ValueError, ArithmeticError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
-            reason = f"simgate failed on it, which is a fault of simgate's: {describe(error)}"
-            taken.refused.append(Refusal(source=item.name, reason=reason))
+            self._refuse(source, item, f"simgate failed on it, which is a fault of simgate's: {describe(error)}")
+
+    def _refuse(self, source: Source, item: Item, reason: str) -> None:
+        sha256 = self._note_unread(source, item, "refused", reason)
+        dismissals = self.taken.store.dismissals
+        if all((dismissal.what, dismissal.sha256) != ("unread", sha256) for dismissal in dismissals):
+            self.taken.refused.append(Refusal(source=item.name, reason=reason))
+
+    def _note_unread(
+        self, source: Source, item: Item, cause: Literal["refused", "left_alone"], reason: str
+    ) -> str | None:
+        """Put a file on record as unread, and return its hash. One that is empty or cannot be opened holds nothing."""
+        sha256 = self._seen.sha256(item)
+        if not sha256:
+            with suppress(InputError, OSError, StillWriting), source.fetch(item) as path:
+                sha256 = hash_file(path)
+                self._seen.note(item, sha256)
+        if sha256 and sha256 != _EMPTY_SHA256 and sha256 not in self._known:
+            batch = self.taken.store.batch
+            self._note(Unread(cause=cause, source=item.name, sha256=sha256, batch=batch, reason=reason.splitlines()[0]))
+        return sha256
+
+    def _note(self, unread: Unread) -> None:
+        if self._noted.get((unread.source, unread.sheet)) != unread.key:
+            self._noted[unread.source, unread.sheet] = unread.key
+            self.taken.store.unread.append(unread)
 
     def _already(self, sha256: str | None, item: Item, mapping: SourceMapping) -> Receipt | None:
         """The receipt of a file that there is no need to read again."""
         earlier = self._known.get(sha256 or "")
         if not earlier or not (mapping is NO_MAPPING or mapping.sha256 == earlier.mapping_sha256):
+            return None
+        if any(item.name == lost.source or sha256 == lost.sha256 for lost in self._lost):
             return None
         if self._retry and earlier.quarantined and mapping.sha256 == earlier.mapping_sha256:
             return None
@@ -163,18 +210,21 @@ class _Intake:
         with ExitStack() as stack:
             with source.fetch(item) as path:
                 sha256 = hash_file(path)
+                self._seen.note(item, sha256)  # So that a file which is refused need not be fetched again.
                 if not (receipt := self._already(sha256, item, mapping)):
                     reading = stack.enter_context(read_file(path, item.name, source, mapping))
             if not receipt:
                 receipt = self._add(reading, examine(reading.log, mapping), item, sha256, mapping)
-        self._seen.note(item, sha256)
         return receipt
 
     def _add(self, reading: Reading, findings: Findings, item: Item, sha256: str, mapping: SourceMapping) -> Receipt:
         store, now = self.taken.store, datetime.now(UTC)
         quarantine, good = reading.quarantine, reading.good
+        remarks = REMARKS.of()
         if good and reading.kind == "trials":
-            found = sort_trials(reading.rows, store.trial_history(), sha256, item.name)
+            on_record = OnRecord(store.trial_history(), store.remarks(), self._checkpoints, store.batch)
+            found = sort_trials(reading.rows, on_record, sha256, item.name)
+            remarks = found.remarks
             table, new, rows_taken = "trials", found.new, found.rows_taken
             quarantine, good = pl.concat([quarantine, found.quarantine]), good - len(found.quarantine)
         else:
@@ -199,6 +249,9 @@ class _Intake:
             quarantined=len(quarantine),
             notes=tuple(reading.notes),
             expectations=tuple(reading.expectations.values()),
+            sheets=tuple(reading.sheets),
+            last_unrun=reading.last_unrun,
+            restores=self._restore(item, sha256, reading.rows_in),
         )
         stamp = {"source": item.name, "source_sha256": sha256, "batch": store.batch, "taken_at": now}
         stamped = [pl.lit(value).alias(name) for name, value in stamp.items()]
@@ -206,12 +259,41 @@ class _Intake:
         self.taken.read.append(receipt)
         if (
             len(new)
+            or len(remarks)
+            or receipt.restores
             or not earlier
             or (earlier.mapping_sha256, earlier.quarantined) != (mapping.sha256, len(quarantine))
         ):
+            standing = store.quarantine()
+            if len(standing) and reading.kind != "log":
+                store.add("mended", find_mended(standing, reading.labelled_rows(new, quarantine), item.name, sha256))
+            self._note_unread_sheets(reading, receipt)
+            store.add("remarks", remarks)
             store.add(table, new.with_columns(stamped))
             store.add("quarantine", quarantine.with_columns(stamped))
             store.receipts.append(receipt)
             self._known[sha256] = receipt
             self._motion.add(replace(excerpt, sources=(item.name,)) for excerpt in findings.excerpts)
         return receipt
+
+    def _restore(self, item: Item, sha256: str, rows: int) -> tuple[str, ...]:
+        """Return the hashes of the lost files that this one brings back: itself, or an earlier, shorter version."""
+        restored = [
+            lost for lost in self._lost if lost.sha256 == sha256 or (lost.source == item.name and lost.rows <= rows)
+        ]
+        self._lost = [lost for lost in self._lost if lost not in restored]
+        return tuple(lost.sha256 for lost in restored)
+
+    def _note_unread_sheets(self, reading: Reading, receipt: Receipt) -> None:
+        for sheet, cells_sha256 in reading.unread_sheets.items():
+            self._note(
+                Unread(
+                    cause="worksheet",
+                    source=receipt.source,
+                    sha256=receipt.sha256,
+                    sheet=sheet,
+                    cells_sha256=cells_sha256,
+                    batch=receipt.batch,
+                    reason=f"only the sheet {', '.join(reading.sheets)} was read",
+                )
+            )

@@ -2,7 +2,7 @@
 
 import posixpath
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.contract import ExpectationResult, check_rows
-from simgate.fleet.fields import Kind
+from simgate.fleet.fields import FIELDS, Kind
 from simgate.fleet.layout import Layout, choose_sheets, recogniser
 from simgate.fleet.logs import lerobot, mcap_file, ros1_bag, sqlite_bag
 from simgate.fleet.logs.containers import Bag, ReadBag
@@ -21,14 +21,15 @@ from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.packing import head_of, unpacked
 from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
-from simgate.fleet.records import QUARANTINE
+from simgate.fleet.records import QUARANTINE, ROW_LABELS
 from simgate.fleet.scores import SCORE
 from simgate.fleet.sources.base import Source
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
-from simgate.fleet.tables.cells import YES_NO
+from simgate.fleet.tables.cells import NO_VALUE, OUTCOMES, YES_NO
 from simgate.fleet.tables.formats import open_table
-from simgate.text import count, some
+from simgate.hashing import hash_value
+from simgate.text import count, slug, some
 
 _BAGS: dict[bytes, ReadBag] = {
     mcap_file.MAGIC: mcap_file.read_mcap,
@@ -51,6 +52,21 @@ class Reading:
     quarantine: pl.DataFrame = field(default_factory=QUARANTINE.of)
     expectations: dict[str, ExpectationResult] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    sheets: list[str] = field(default_factory=list)
+    """The worksheets that were read."""
+    unread_sheets: dict[str, str] = field(default_factory=dict)
+    """By name: a hash of the cells of each other worksheet that holds a table."""
+    last_unrun: str | None = None
+
+    def labelled_rows(self, new: pl.DataFrame, quarantine: pl.DataFrame) -> pl.DataFrame:
+        """Return each row with its ROW_LABELS, and `is_new` unless it only repeats the record."""
+        columns = ["sheet", "row", *ROW_LABELS]
+        good = QUARANTINE.conform(_with_labels(self.rows)) if len(self.rows) else QUARANTINE.of()
+        bad = quarantine.join(good, on=["sheet", "row"], how="anti", nulls_equal=True)
+        places = pl.concat([new.select("sheet", "row"), quarantine.select("sheet", "row")])
+        rows = pl.concat([good, bad]).select(columns)
+        marked = places.unique().with_columns(is_new=True)
+        return rows.join(marked, on=["sheet", "row"], how="left", nulls_equal=True, maintain_order="left")
 
 
 @contextmanager
@@ -124,6 +140,7 @@ def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: byte
                         f"{count(unrun, 'planned trial')} at its end {'has' if unrun == 1 else 'have'} "
                         "not been run yet."
                     )
+                    reading.last_unrun = rows["id"][-1]
                     if (rows := rows.head(-unrun)).is_empty():
                         continue
                 batch, reason = batch.head(len(rows)), _check(rows, sheet, layout, reading) if contract else rows[FLAW]
@@ -139,13 +156,29 @@ def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: byte
                     limits.check(sum(map(len, bad)), limits.RECORDS, "bad rows", f"The first: {bad[1]['reason'][0]}.")
                 if kind != "log":
                     cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
-                    good.append(rows.with_columns(cells, _details(batch, sheet, layout)).filter(reason.is_null()))
-        unread = [sheet.name for sheet in sheets if all(sheet is not read for read, _ in chosen)]
-    reading.notes += [f"Sheets not read: {', '.join(unread)}."] if unread else []
+                    rows = rows.with_columns(cells, _details(batch, sheet, layout))
+                    if kind == "trials":
+                        rows = _with_remarks(rows, batch, sheet, layout)
+                    good.append(rows.filter(reason.is_null()))
+        reading.sheets = [sheet.name for sheet, _ in chosen]
+        unread = [sheet for sheet in sheets if sheet.name not in reading.sheets]
+        reading.unread_sheets = {sheet.name: _hash_cells(sheet) for sheet in unread if _holds_a_table(sheet)}
+    reading.notes += [f"Sheets not read: {', '.join(sheet.name for sheet in unread)}."] if unread else []
     reading.notes += (_log_notes if kind == "log" else _column_notes)(*chosen[0])
     reading.quarantine = pl.concat(bad)
     if good:
         reading.rows = pl.concat(good, how="diagonal").drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
+
+
+def _holds_a_table(sheet: Sheet) -> bool:
+    """Say whether a worksheet could hold trials or incidents. A title, or one column of prose, cannot."""
+    rows = [[cell for cell in row if cell] for row in sheet.head.drop(ROW, FLAW).iter_rows()]
+    cells = (cell for row in (sheet.headers, *rows) for cell in row)
+    return any(len(row) > 1 for row in rows) or any(slug(cell) in OUTCOMES for cell in cells)
+
+
+def _hash_cells(sheet: Sheet) -> str:
+    return hash_value([sheet.name, sheet.headers, [hash_value(batch.rows()) for batch in sheet.batches()]])
 
 
 def _not_yet_run(rows: pl.DataFrame) -> int:
@@ -187,6 +220,26 @@ def _details(batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.Series:
     return batch.with_columns(details=joined)["details"]
 
 
+def _with_remarks(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.DataFrame:
+    """Add what each trial's row says that could tell of harm: `violation` and `text`, as REMARKS has them."""
+    flag_headers = FIELDS["trials"]["violation"].headers.split()
+    unread = _unread(sheet, layout)
+    flagged = [*layout.columns.get("violation", []), *(i for i in unread if slug(sheet.headers[i]) in flag_headers)]
+    denials = [*NO_VALUE, "ok", "safe", *(word for word, meaning in YES_NO.items() if meaning == "false")]
+    violations = []
+    for index in flagged:
+        cell = pl.col(str(index)).cast(pl.String).str.strip_chars()
+        is_denied = cell.str.to_lowercase().is_in(denials) | cell.str.contains(r"^0+[.,]0*$")
+        violations.append(pl.when(~is_denied).then(pl.lit(f"{sheet.headers[index]}: ") + cell))
+    cells = (pl.col(str(index)).cast(pl.String) for index in (*layout.free_text, *unread))
+    prose = (pl.when(cell.str.contains(r"\p{L}{4}")).then(cell) for cell in cells)
+
+    def joined(parts: Iterable[pl.Expr]) -> pl.Expr:
+        return pl.concat_str(*parts, pl.lit(None, pl.String), separator=". ", ignore_nulls=True).replace("", None)
+
+    return rows.with_columns(batch.with_columns(violation=joined(violations), text=joined(prose))["violation", "text"])
+
+
 def _column_notes(sheet: Sheet, layout: Layout) -> list[str]:
     headers = (sheet.headers[index][:40] for index in _unread(sheet, layout))
     unread = some([one for one in headers if not ("start_id" in layout.columns and one.startswith("start "))], 8)
@@ -222,10 +275,23 @@ def _quarantined(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Ki
         named = pl.coalesce("checkpoint_sha256", "checkpoint")
         rows = rows.with_columns(
             may_be_trial=torn | (~alone & (outcome | named.is_not_null())) | (alone & pl.col("success").is_not_null()),
-            checkpoint=pl.when(~torn).then(named),
         )
     elif kind == "incidents":
         grave = [pl.col("severity") == "severe", pl.col("must_fix") == "true", pl.col(FLAW).is_not_null()]
         unread = [pl.col(name).is_not_null() for name in (PROBLEM + "severity", PROBLEM + "must_fix") if name in rows]
         rows = rows.with_columns(may_be_severe=pl.any_horizontal(*grave, *unread))
-    return QUARANTINE.conform(rows)
+    if kind == "log":
+        return QUARANTINE.conform(rows.select("sheet", "row", "reason", "cells"))
+    # A torn row's cells may lie under the wrong headers, and a date that was refused has to change.
+    rows = _with_labels(rows).with_columns(time=pl.when(~pl.col("reason").str.starts_with("its date")).then("time"))
+    return QUARANTINE.conform(rows).with_columns(pl.when(rows[FLAW].is_null()).then(pl.col(ROW_LABELS)))
+
+
+def _with_labels(rows: pl.DataFrame) -> pl.DataFrame:
+    """Give parsed rows the names and the types of ROW_LABELS."""
+    rows = rows.rename({"id": "ref"})
+    if "success" not in rows.columns:
+        return rows
+    return rows.with_columns(
+        success=pl.col("success") == "true", checkpoint=pl.coalesce("checkpoint_sha256", "checkpoint")
+    )

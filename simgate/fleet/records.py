@@ -1,12 +1,14 @@
 """The tables and records that ingest keeps."""
 
 from datetime import datetime
+from typing import Literal
 
 import polars as pl
 
 from simgate.fleet.fields import MEASURES
 from simgate.fleet.tables.dates import UTC
 from simgate.storage import SCORES, Part, Table
+from simgate.text import count
 
 _SOURCE = {"source": pl.String, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64, "batch": pl.Int32}
 _SHARED = {
@@ -38,10 +40,15 @@ TRIALS = Table(
         "type": pl.String,
         "notes": pl.String,
         **_SOURCE,
+        "session": pl.String,
     }
 )
 """Trials that a file cannot tell apart share a `group`, as those of one row of counts do. `type` is what its
 mapping says that its failure `code` means. One with `scores` may have no `success`."""
+
+REMARKS = Table({"id": pl.String, "session": pl.String, "violation": pl.String, "text": pl.String})
+"""What rows say of a trial that is no part of its identity, so a later export may add to it. `violation` names the
+columns that flag one, and `text` has the words of its notes and of the columns that are not read."""
 
 FAILURES = Table({"id": pl.String, "mode": pl.String, "category": pl.String})
 """What triage makes of the code and the notes of each failed trial that has either."""
@@ -122,14 +129,23 @@ class Label(Part):
 
 
 class Dismissal(Part):
-    """A person's word that a file's rows in quarantine are to stay out."""
+    """A person's word that something which could not be read or attributed is to stay out."""
 
+    what: Literal["rows", "unread", "trials"] = "rows"
+    """A file's rows in quarantine, an unread file or worksheet, or a file's trials that match no checkpoint."""
     source: str
+    sheet: str | None = None
     sha256: str
     rows: int
     by: str
     at: datetime
     reason: str
+
+    @property
+    def subject(self) -> str:
+        if self.what == "unread":
+            return f"the sheet {self.sheet} of {self.source}" if self.sheet else f"the file {self.source}"
+        return f"{count(self.rows, 'row' if self.what == 'rows' else 'unmatched trial')} of {self.source}"
 
 
 QUARANTINE = Table(
@@ -140,6 +156,16 @@ QUARANTINE = Table(
         "checkpoint": pl.String,
         "may_be_trial": pl.Boolean,
         "may_be_severe": pl.Boolean,
+        "ref": pl.String,
+        "time": UTC,
+        "robot": pl.String,
+        "stratum": pl.String,
+        "success": pl.Boolean,
     }
 )
 """`cells` is the row as found, as JSON. For a message of a bag, `sheet` is its topic."""
+ROW_LABELS = ("ref", "time", "robot", "checkpoint", "stratum", "success")
+"""What a row in quarantine is known by when it comes back mended. One that could not be read is null."""
+
+MENDED = Table({"batch": pl.Int32, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64})
+"""The rows in quarantine that a later reading has accounted for."""

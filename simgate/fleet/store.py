@@ -1,70 +1,52 @@
 """The workspace's record of what the fleet sent: numbered batches that are only ever added."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import ClassVar
 
 import polars as pl
 
+from simgate.compatibility.formats import unchanged
+from simgate.errors import InputError, SimgateError
 from simgate.fleet import incidents, trials
-from simgate.fleet.contract import ExpectationResult
-from simgate.fleet.records import BINDINGS, NAMES, QUARANTINE, REPORTED, TRIALS, Dismissal, Label
+from simgate.fleet.attribution import new_bindings
+from simgate.fleet.quarantine import standing_rows
+from simgate.fleet.receipts import Receipt
+from simgate.fleet.records import BINDINGS, MENDED, NAMES, QUARANTINE, REMARKS, REPORTED, TRIALS, Dismissal, Label
+from simgate.fleet.unread import Unread, first_release_worksheets, still_unread
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
-from simgate.storage import Part, Record, atomic_folder
-from simgate.text import count, slug
+from simgate.storage import Record, atomic_folder
 
-_TABLES = {"incidents": REPORTED, "trials": TRIALS, "bindings": BINDINGS, "names": NAMES, "quarantine": QUARANTINE}
-_LISTS = ("receipts", "labels", "dismissals")
-_SKIPS = {"row": "as blank or total", "message": "as on topics not read"}
-
-
-class Receipt(Part):
-    """What became of one file. rows = taken + duplicates + skipped + quarantined."""
-
-    source: str
-    stamp: str = ""
-    """An S3 object's size and ETag, by which another clone of the workspace knows it without fetching it."""
-    sha256: str
-    mapping_sha256: str
-    kind: str
-    unit: str = "row"
-    batch: int
-    taken_at: datetime
-    rows: int
-    taken: int
-    duplicates: int
-    skipped: int
-    quarantined: int
-    notes: tuple[str, ...] = ()
-    expectations: tuple[ExpectationResult, ...] = ()
-
-    @property
-    def account(self) -> str:
-        return account([self], f" of {'a log' if self.kind == 'log' else self.kind}")
-
-
-def account(receipts: Sequence[Receipt], of: str = "") -> str:
-    """The sum that shows that no row was lost."""
-    rows, taken, duplicates, skipped, quarantined = (
-        sum(getattr(receipt, name) for receipt in receipts)
-        for name in ("rows", "taken", "duplicates", "skipped", "quarantined")
-    )
-    units = {receipt.unit for receipt in receipts}
-    skips = ", or ".join(reason for unit, reason in _SKIPS.items() if unit in units)
-    counted = f"{rows:,} rows and messages" if len(units) > 1 else count(rows, units.pop())
-    return (
-        f"{counted}{of} = {taken:,} taken + {count(duplicates, 'duplicate')} + {skipped:,} skipped {skips} "
-        f"+ {quarantined:,} quarantined"
-    )
+_TABLES = {
+    "incidents": REPORTED,
+    "trials": TRIALS,
+    "bindings": BINDINGS,
+    "names": NAMES,
+    "quarantine": QUARANTINE,
+    "remarks": REMARKS,
+    "mended": MENDED,
+}
+_LISTS = ("receipts", "labels", "dismissals", "unread")
 
 
 class _Batch(Record):
+    format: int = 2
+    migrations: ClassVar = {1: unchanged}
+
     receipts: tuple[Receipt, ...] = ()
     labels: tuple[Label, ...] = ()
     dismissals: tuple[Dismissal, ...] = ()
+    unread: tuple[Unread, ...] = ()
+    tables: tuple[str, ...] = ()
+    """Those that were written beside this file. Format 1 did not list them."""
+
+    @property
+    def expected_tables(self) -> set[str]:
+        filled = {receipt.kind for receipt in self.receipts if receipt.taken and receipt.kind != "log"}
+        filled |= {"quarantine" for receipt in self.receipts if receipt.quarantined}
+        return set(self.tables) or filled
 
 
 class FleetStore:
@@ -78,14 +60,35 @@ class FleetStore:
         self.receipts = [receipt for record in records.values() for receipt in record.receipts]
         self.labels = sorted((label for record in records.values() for label in record.labels), key=lambda one: one.at)
         self.dismissals = [dismissal for record in records.values() for dismissal in record.dismissals]
+        self.unread = [unread for record in records.values() for unread in record.unread]
         self.folders = {receipt.sha256: name for name, record in records.items() for receipt in record.receipts}
         """By a file's hash: the batch's folder that holds its last receipt."""
-        self._parts = {
-            name: [table.read(*(file for path in batches if (file := path / f"{name}.parquet").exists()))]
-            for name, table in _TABLES.items()
-        }
+        self._parts = {name: [table.of()] for name, table in _TABLES.items()}
+        self._lost = [lost for path in batches for lost in self._read_tables(path, records[path.name])]
         self._incident_keys = {key for name in ("id", "source_sha256") for key in self._table("incidents")[name]}
         self._saved = self._lengths()
+
+    def _read_tables(self, batch: Path, record: _Batch) -> Iterator[Unread]:
+        """Read a batch's tables. If one is missing or damaged, yield each file that has to be read again."""
+        damaged = []
+        for name in sorted(record.expected_tables | (_TABLES.keys() & {path.stem for path in batch.iterdir()})):
+            try:
+                self._parts[name].append(_TABLES[name].read(batch / f"{name}.parquet"))
+            except InputError:
+                raise
+            except SimgateError:
+                if not record.receipts:
+                    raise
+                damaged.append(f"{self._folder.name}/{batch.name}/{name}.parquet")
+        for receipt in record.receipts if damaged else ():
+            yield Unread(
+                cause="lost",
+                source=receipt.source,
+                sha256=receipt.sha256,
+                rows=receipt.rows,
+                batch=receipt.batch,
+                reason=f"{damaged[0]}, which held its rows, is missing or damaged",
+            )
 
     def _table(self, name: str) -> pl.DataFrame:
         parts = self._parts[name]
@@ -104,8 +107,8 @@ class FleetStore:
         """Until the `last` commit of an ingest, its folders share a number: its files are one delivery."""
         if self._lengths() == self._saved:
             return
-        record = _Batch(**{name: getattr(self, name)[self._saved[name] :] for name in _LISTS})
         added = {name: rows for name in _TABLES if len(rows := self._table(name).slice(self._saved[name]))}
+        record = _Batch(tables=tuple(added), **{name: getattr(self, name)[self._saved[name] :] for name in _LISTS})
         # The hash keeps two clones of a workspace from giving different batches one name.
         mark = hash_value([record.model_dump_json(), [str(rows.row(0)) for rows in added.values()]])[:8]
         part = sum(1 for _ in self._folder.glob(f"{self.batch:06}-*"))
@@ -143,65 +146,37 @@ class FleetStore:
         )
 
     def trials(self) -> pl.DataFrame:
-        return trials.latest(self.trial_history())
+        """Return the trials that count, each with the first session that a row gave it."""
+        sessions = self.remarks().drop_nulls("session").unique("id", keep="first").select("id", "session")
+        counted = trials.latest(self.trial_history()).drop("session")
+        return TRIALS.conform(counted.join(sessions, on="id", how="left", maintain_order="left"))
+
+    def remarks(self) -> pl.DataFrame:
+        return self._table("remarks")
+
+    def note_names(self, checkpoints: Sequence[Checkpoint]) -> None:
+        """Put on record what each name now stands for."""
+        last = dict(self._table("names").select("name", "checkpoint_sha256").iter_rows())
+        now = datetime.now(UTC)
+        changed = [checkpoint for checkpoint in checkpoints if last.get(checkpoint.name) != checkpoint.sha256]
+        self.add(
+            "names", NAMES.of({"name": new.name, "checkpoint_sha256": new.sha256, "since": now} for new in changed)
+        )
 
     def bind(self, checkpoints: Sequence[Checkpoint]) -> None:
-        """Tie each trial that is still loose to the checkpoint that now bears its name, for good.
+        """Tie each loose trial to its checkpoint, for good."""
+        self.note_names(checkpoints)
+        replaced = self._table("names").filter(pl.col("name").is_duplicated())
+        replaced_at = dict(replaced.select("name", "since").iter_rows())
+        self.add("bindings", new_bindings(self.trial_history(), checkpoints, replaced_at))
 
-        Where the name once stood for other content, a trial from before the change may have been run on either.
-        """
-        history, changed = self.trial_history(), self._note_names(checkpoints)
-        # A revision belongs to the checkpoint that the trial was run on, whatever bears the name by now.
-        loose = history.with_columns(
-            earlier=pl.col("checkpoint_sha256").drop_nulls().first().over("group"),
-            earlier_task=pl.col("task").drop_nulls().first().over("group"),
-        )
-        loose = loose.filter(pl.col("checkpoint_sha256").is_null() | pl.col("task").is_null())
-        found = []
-        for (name, sha256, task), rows in loose.group_by("checkpoint", "earlier", "earlier_task", maintain_order=True):
-            checkpoint = match_checkpoint(sha256 or name, checkpoints)
-            if checkpoint and not sha256 and name != checkpoint.sha256 and checkpoint.name in changed:
-                rows = rows.filter(pl.col("time").dt.date() >= changed[checkpoint.name].date())
-            if checkpoint and len(checkpoint.tasks) > 1:  # Only the trial can say which task it was.
-                bound = rows.drop_nulls("task").select("id", checkpoint_sha256=pl.lit(checkpoint.sha256), task="task")
-                found.append(bound)
-            elif checkpoint or (sha256 and task):
-                values = (
-                    {"checkpoint_sha256": sha256, "task": task}
-                    if not checkpoint
-                    else {"checkpoint_sha256": checkpoint.sha256, "task": checkpoint.task}
-                )
-                found.append(rows.select("id", **{key: pl.lit(value) for key, value in values.items()}))
-        self.add("bindings", pl.concat([BINDINGS.of(), *found]))
-
-    def _note_names(self, checkpoints: Sequence[Checkpoint]) -> dict[str, datetime]:
-        """When each name that has stood for several contents was first seen with its present one."""
-        last = dict(self._table("names").select("name", "checkpoint_sha256").iter_rows())
-        new = [one for one in checkpoints if last.get(one.name) != one.sha256]
-        now = datetime.now(UTC)
-        self.add("names", NAMES.of({"name": one.name, "checkpoint_sha256": one.sha256, "since": now} for one in new))
-        return dict(self._table("names").filter(pl.col("name").is_duplicated()).select("name", "since").iter_rows())
+    def known_checkpoints(self) -> set[str]:
+        """Return the hash of all that a checkpoint's name has ever stood for."""
+        return set(self._table("names")["checkpoint_sha256"])
 
     def quarantine(self) -> pl.DataFrame:
-        """The rows still in quarantine: those of files that no later reading or later version has replaced."""
-        standing: dict[str, Receipt] = {}
-        by_name: dict[str, set[str]] = defaultdict(set)
-        for receipt in self.receipts:
-            for earlier in by_name[receipt.source] & standing.keys():
-                # A file that reuses a name and shares no row is another file, and mends nothing.
-                if receipt.duplicates or not standing[earlier].taken + standing[earlier].duplicates:
-                    del standing[earlier]
-            standing[receipt.sha256] = receipt
-            by_name[receipt.source].add(receipt.sha256)
-        dismissed = {dismissal.sha256 for dismissal in self.dismissals}
-        keys = [f"{r.batch}/{r.sha256}" for r in standing.values() if r.quarantined and r.sha256 not in dismissed]
-        rows = self._table("quarantine").filter(pl.format("{}/{}", "batch", "source_sha256").is_in(keys))
-        return rows.unique(["source_sha256", "sheet", "row"], keep="last", maintain_order=True)
+        return standing_rows(self._table("quarantine"), self._table("mended"), self.receipts, self.dismissals)
 
-
-def match_checkpoint(name: str | None, checkpoints: Sequence[Checkpoint]) -> Checkpoint | None:
-    """The checkpoint that a sheet means by a name or a hash. Case and spacing count only where they must."""
-    exact = [checkpoint for checkpoint in checkpoints if name in (checkpoint.name, checkpoint.sha256)]
-    spellings = {slug(name or ""), slug(re.sub(r"(?i)\.(onnx|pt|pth|py|ckpt|safetensors)$", "", name or ""))}
-    near = [checkpoint for checkpoint in checkpoints if slug(checkpoint.name) in spellings]
-    return exact[0] if exact else near[0] if len(near) == 1 else None
+    def still_unread(self) -> list[Unread]:
+        noted = [*first_release_worksheets(self.receipts), *self.unread, *self._lost]
+        return still_unread(noted, self.receipts, self.dismissals)

@@ -1,15 +1,22 @@
 """The state of the fleet's data, as the gate and the report need it."""
 
-import difflib
 from collections.abc import Sequence
+from typing import ClassVar
 
 import polars as pl
 
+from simgate.compatibility.formats import unchanged
+from simgate.fleet.attribution import Unattributed, Unmatched, match_checkpoint, unattributed, unmatched
+from simgate.fleet.harm import Harm, find_harm
 from simgate.fleet.intake import Refusal, Taken, Waiting
+from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import Dismissal
-from simgate.fleet.store import FleetStore, Receipt, match_checkpoint
+from simgate.fleet.store import FleetStore
+from simgate.fleet.triage.vocabulary import load_vocabulary
+from simgate.fleet.unread import Unread
 from simgate.policies.checkpoints import Checkpoint
 from simgate.storage import Part, Record
+from simgate.workspace import Workspace
 
 LISTED = 200
 """The most files and quarantined rows that a summary lists."""
@@ -37,13 +44,6 @@ class Doubt(Part):
     first: QuarantinedRow
 
 
-class Unmatched(Part):
-    checkpoint: str
-    task: str | None
-    trials: int
-    reason: str
-
-
 class Waived(Part):
     """A must-fix incident that a person closed or marked down."""
 
@@ -52,6 +52,9 @@ class Waived(Part):
 
 
 class Intake(Record):
+    format: int = 2
+    migrations: ClassVar = {1: unchanged}
+
     files: int
     receipts: tuple[Receipt, ...]
     quarantined: int
@@ -69,17 +72,25 @@ class Intake(Record):
     """The incidents that a person has closed, or given another mode."""
     folders: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By a listed file's hash: the folder of fleet/ that holds its receipt."""
+    unread: tuple[Unread, ...] = ()
+    unattributed: tuple[Unattributed, ...] = ()
+    harms: tuple[Harm, ...] = ()
+    closed: tuple[str, ...] = ()
+    """The incidents that a person has closed."""
+    last_unrun: tuple[str, ...] = ()
+    """The id of the last row of each planned sheet whose end came in blank."""
 
 
-def summarise(taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> Intake:
+def summarise(workspace: Workspace, taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> Intake:
     quarantine, doubts = taken.store.quarantine(), []
     for (name,), rows in quarantine.filter("may_be_trial").group_by("checkpoint", maintain_order=True):
         checkpoint = match_checkpoint(name, checkpoints)
-        if checkpoint or name is None:
+        if checkpoint or name not in taken.store.known_checkpoints():  # An unknown name may be a misspelt one.
             first = QuarantinedRow.model_validate(rows.row(0, named=True))
             doubts.append(
                 Doubt(checkpoint_sha256=checkpoint.sha256 if checkpoint else None, rows=len(rows), first=first)
             )
+    loose, harms = doubtful_trials(workspace, taken.store, checkpoints)
     severe, said = (
         quarantine.filter("may_be_severe"),
         {label.incident: label for label in taken.store.labels if label.reason},
@@ -103,6 +114,11 @@ def summarise(taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Check
         unmatched=tuple(unmatched(taken.store.trials(), checkpoints)),
         refused=tuple(taken.refused),
         ignored=tuple(taken.ignored),
+        unread=tuple(taken.store.still_unread()),
+        unattributed=tuple(loose),
+        harms=tuple(harms),
+        closed=tuple(sorted(incidents.drop_nulls("closed")["id"])),
+        last_unrun=unrun_rows(taken.store.receipts),
     )
 
 
@@ -119,23 +135,18 @@ def quarantined_rows(taken: Taken) -> list[QuarantinedRow]:
     )
 
 
-def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[Unmatched]:
-    """Trials that are kept, and count for none of the workspace's checkpoints."""
-    tasks, found = {checkpoint.sha256: checkpoint.tasks for checkpoint in checkpoints}, []
-    for name, sha256, task, count in (
-        trials.group_by("checkpoint", "checkpoint_sha256", "task", maintain_order=True).len().iter_rows()
-    ):
-        if sha256 in tasks:
-            reason = "" if task in tasks[sha256] else f"the checkpoint's task is {' or '.join(tasks[sha256])}"
-        elif not task and (named := match_checkpoint(name, checkpoints)) and len(named.tasks) > 1:
-            reason = "it does several tasks, so say which, in a column or with --set task=NAME"
-        elif sha256 and match_checkpoint(name, checkpoints):
-            reason = "they were run on other content than the checkpoint of that name now holds"
-        elif match_checkpoint(name, checkpoints):
-            reason = "that name stood for other content before, so say which with --set checkpoint_sha256=HASH"
-        else:
-            near = difflib.get_close_matches(name or "", [checkpoint.name for checkpoint in checkpoints], n=1)
-            reason = f"the workspace has no such checkpoint{f', and the nearest is {near[0]}' if near else ''}"
-        if reason:
-            found.append(Unmatched(checkpoint=name or sha256, task=task, trials=count, reason=reason))
-    return found
+def doubtful_trials(
+    workspace: Workspace, store: FleetStore, checkpoints: Sequence[Checkpoint]
+) -> tuple[list[Unattributed], list[Harm]]:
+    """Return the unattributed trials that nobody has dismissed, and the trials that tell of harm."""
+    harms = find_harm(store.trial_history(), store.remarks(), load_vocabulary(workspace.vocabulary))
+    harmful = {group for harm in harms for group in harm.groups}
+    dismissed = {dismissal.sha256 for dismissal in store.dismissals if dismissal.what == "trials"}
+    loose = unattributed(store.trials(), checkpoints, store.known_checkpoints(), harmful)
+    return [trials for trials in loose if trials.source_sha256 not in dismissed], harms
+
+
+def unrun_rows(receipts: Sequence[Receipt]) -> tuple[str, ...]:
+    """A later version of a file replaces what the earlier ones said."""
+    latest = {receipt.source: receipt.last_unrun for receipt in receipts}
+    return tuple(sorted(set(filter(None, latest.values()))))

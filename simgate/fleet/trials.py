@@ -1,25 +1,46 @@
 """From checked rows to trials, each counted once."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from simgate.fleet import limits
-from simgate.fleet.records import QUARANTINE, TRIALS
+from simgate.fleet.attribution import is_attributed
+from simgate.fleet.lookalikes import find_lookalikes
+from simgate.fleet.records import QUARANTINE, REMARKS, TRIALS
 from simgate.fleet.tables.cells import word_key
 from simgate.hashing import hash_value
+from simgate.policies.checkpoints import Checkpoint
+
+Trial = dict[str, Any]
+Place = tuple[str, int]
+"""A row's sheet and number."""
 
 _IDENTITY = ("task", "checkpoint", "checkpoint_sha256", "stratum", "robot", "time", "ref")
 _ALTERED = (
     "a trial with the same id, time, checkpoint and stratum is on record with another outcome, split, origin or "
     "recording. If this is a new trial, give it its own id or time. To correct one, give it a higher `revision`"
 )
-_RELABELLED = (
-    "it looks like a trial on record, with its time or robot edited or added, and a trial counts once. "
-    "If this is a new trial, give it its own id. Otherwise take the file in with --dismiss"
+_LOOKALIKE = (
+    "it looks like a trial on record, with its id, time, robot or session edited, added or dropped, and a trial "
+    "counts once. If this is a new trial, give it its own id and time. Otherwise take the file in with --dismiss"
 )
 _REREAD = "this row of this file is on record already, read another way, and a trial counts once"
+
+
+@dataclass(frozen=True)
+class OnRecord:
+    """What a file's trials are compared with."""
+
+    trials: pl.DataFrame
+    """Every version of each."""
+    remarks: pl.DataFrame
+    checkpoints: Sequence[Checkpoint]
+    batch: int
+    """The one that is being written, whose trials are not yet bound to their checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +50,8 @@ class Sorted:
     new: pl.DataFrame
     rows_taken: int
     quarantine: pl.DataFrame
+    remarks: pl.DataFrame
+    """Those that are not yet on record."""
 
 
 def latest(trials: pl.DataFrame) -> pl.DataFrame:
@@ -43,77 +66,94 @@ def latest(trials: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def sort_trials(rows: pl.DataFrame, stored: pl.DataFrame, source_sha256: str, source: str) -> Sorted:
+def sort_trials(rows: pl.DataFrame, on_record: OnRecord, source_sha256: str, source: str) -> Sorted:
     """Tell new trials from those on record.
 
     A trial is known by its labels and its outcome. Where several share those, the file's n-th is the record's n-th, so
     a sheet that grows, or is sorted or saved another way, adds only its new rows.
     """
     rows = rows.rename({"id": "ref"}).filter(pl.col("ref").is_null() | pl.col("cells").is_first_distinct())
-    found = _expand(rows)
-    on_record: dict[str, list[dict[str, object]]] = defaultdict(list)
-    for trial in stored.filter(pl.col("group").is_in({t["group"] for t in found})).iter_rows(named=True):
-        on_record[trial["group"]].append(trial)
-    stored_ids, file_ids = set(stored["id"]), {trial["id"] for trial in found}
-    bound = stored.filter(pl.col("checkpoint_sha256").is_not_null(), source_sha256=source_sha256)
-    read_before = set(bound.select("sheet", "row").iter_rows())
-    reasons: dict[tuple[object, object], str] = {}
-    verdicts: dict[tuple[object, ...], bool] = {}
-    new = [trial for trial in found if trial["id"] not in stored_ids]
-    for trial in new:
-        key, place = (trial["group"], trial["version"], trial["split"], trial["origin"]), (trial["sheet"], trial["row"])
-        if key not in verdicts:
-            verdicts[key] = any(_contradicts(trial, old, file_ids) for old in on_record[str(trial["group"])])
-        if verdicts[key] or place in read_before:
-            reasons[place] = _ALTERED if verdicts[key] else _REREAD
-    absent = stored.filter(~pl.col("id").is_in(file_ids), pl.col("checkpoint_sha256").is_not_null())
-    for trial in _relabelled([trial for trial in new if not on_record[str(trial["group"])]], absent, source):
-        reasons.setdefault((trial["sheet"], trial["row"]), _RELABELLED)
-    kept = [trial for trial in new if (trial["sheet"], trial["row"]) not in reasons]
-    current = latest(pl.concat([stored.filter(pl.col("group").is_in(list(on_record))), TRIALS.of(kept)]))
-    fresh = current.filter(~pl.col("id").is_in(stored["id"].implode()))
+    in_file = _expand(rows)
+    stored = on_record.trials
+    stored_ids = set(stored["id"])
+    related = stored.filter(pl.col("group").is_in({trial["group"] for trial in in_file}))
+    new = [trial for trial in in_file if trial["id"] not in stored_ids]
+    reasons = dict(_reasons_for_quarantine(in_file, new, related, on_record, source_sha256, source))
+    kept = [trial for trial in new if _place(trial) not in reasons]
+    fresh = latest(pl.concat([related, TRIALS.of(kept)])).filter(~pl.col("id").is_in(stored["id"].implode()))
     refused = [
-        row | {"reason": reasons[row["sheet"], row["row"]], "may_be_trial": True, "checkpoint": row["checkpoint"]}
+        # Its id and its time are left out of its labels, since the remedy is to change those.
+        row
+        | {"reason": reasons[_place(row)], "may_be_trial": True, "ref": None, "time": None}
+        | {"success": row["success"] and row["success"] == "true"}
         for row in rows.iter_rows(named=True)
-        if (row["sheet"], row["row"]) in reasons
+        if _place(row) in reasons
     ]
-    return Sorted(fresh, fresh.n_unique(["sheet", "row"]) if len(fresh) else 0, QUARANTINE.of(refused))
+    return Sorted(
+        new=fresh,
+        rows_taken=fresh.n_unique(["sheet", "row"]) if len(fresh) else 0,
+        quarantine=QUARANTINE.of(refused),
+        remarks=_new_remarks([trial for trial in in_file if _place(trial) not in reasons], on_record.remarks),
+    )
 
 
-def _relabelled(new: list[dict[str, object]], absent: pl.DataFrame, source: str) -> list[dict[str, object]]:
-    """New trials that look like some on record, `absent` from this file, with a time or a robot edited or added."""
+def _place(row: Trial) -> Place:
+    return row["sheet"], row["row"]
 
-    def key(trial: dict[str, object]) -> tuple[object, ...]:
-        return tuple(word_key(str(trial[name])) for name in ("ref", "checkpoint", "stratum"))
 
-    olds: dict[tuple[object, ...], list[dict[str, object]]] = defaultdict(list)
-    for old in absent.filter(pl.col("ref").is_in({trial["ref"] for trial in new} - {None})).iter_rows(named=True):
-        olds[key(old)].append(old)
-    # A file of the same name is that file, edited, where each of its earlier trials comes back with its outcome.
-    earlier = absent.filter(source=source).filter(pl.col("batch") == pl.col("batch").max())
-    before = Counter((key(old), old["success"]) for old in earlier.iter_rows(named=True) if old["ref"])
-    edited = before if before <= Counter((key(trial), trial["success"]) for trial in new) else Counter()
+def _reasons_for_quarantine(
+    in_file: list[Trial], new: list[Trial], related: pl.DataFrame, on_record: OnRecord, source_sha256: str, source: str
+) -> Iterator[tuple[Place, str]]:
+    """`related` are the trials on record that share a group with one in the file. A row's last reason stands."""
+    file_ids = {trial["id"] for trial in in_file}
+    groups = defaultdict(list)
+    for old in related.iter_rows(named=True):
+        groups[old["group"]].append(old)
+    stored = on_record.trials.with_columns(
+        in_file=pl.col("group").is_in(list(groups)), in_delivery=pl.col("batch") == on_record.batch
+    )
+    unrelated = [trial for trial in new if not groups[trial["group"]]]
+    for lookalike in find_lookalikes(unrelated, stored, source, on_record.checkpoints):
+        yield (lookalike["sheet"], lookalike["row"]), _LOOKALIKE
+    yield from ((_place(trial), _LOOKALIKE) for trial in _of_other_sessions(in_file, related, on_record.remarks))
 
-    def agrees(trial: dict[str, object], old: dict[str, object]) -> bool:
-        planned = trial["start_id"] is not None and trial["start_id"] == old["start_id"]
-        return planned or all(
-            None in (trial[name], old[name]) or trial[name] == old[name] for name in ("time", "robot")
-        )
+    counted = stored.filter(is_attributed(on_record.checkpoints), source_sha256=source_sha256)
+    read_before = set(counted.select("sheet", "row").iter_rows())
+    is_altered: dict[tuple[object, ...], bool] = {}
+    for trial in new:
+        key = trial["group"], trial["version"], trial["split"], trial["origin"]
+        if key not in is_altered:
+            is_altered[key] = any(_contradicts(trial, old, file_ids) for old in groups[trial["group"]])
+        if is_altered[key]:
+            yield _place(trial), _ALTERED
+        elif _place(trial) in read_before:
+            yield _place(trial), _REREAD
 
+
+def _of_other_sessions(in_file: list[Trial], related: pl.DataFrame, remarks: pl.DataFrame) -> list[Trial]:
+    """Return the trials that differ from those on record in their session alone, which may have been renamed."""
+    recorded = defaultdict(set)
+    sessions = related.select("id", "group").join(remarks.drop_nulls("session"), on="id")
+    for group, session in sessions.select("group", "session").iter_rows():
+        recorded[group].add(session)
+    repeated = {trial["group"] for trial in in_file if trial["session"] in recorded[trial["group"]]}
     return [
-        trial
-        for trial in new
-        if (key(trial), trial["success"]) in edited or any(agrees(trial, old) for old in olds.get(key(trial), []))
+        trial for trial in in_file if trial["session"] and recorded[trial["group"]] and trial["group"] not in repeated
     ]
 
 
-def _contradicts(trial: dict[str, object], old: dict[str, object], file_ids: set[object]) -> bool:
+def _new_remarks(trials: list[Trial], on_record: pl.DataFrame) -> pl.DataFrame:
+    said = REMARKS.of(trial for trial in trials if trial["session"] or trial["violation"] or trial["text"])
+    return said.join(on_record, on=list(REMARKS.columns), how="anti", nulls_equal=True, maintain_order="left")
+
+
+def _contradicts(trial: Trial, old: Trial, file_ids: set[str]) -> bool:
     if (trial["version"] or 0) == (old["version"] or 0):
         return old["id"] not in file_ids
     return (trial["split"], trial["origin"]) != (old["split"], old["origin"])  # No revision changes these.
 
 
-def _expand(rows: pl.DataFrame) -> list[dict[str, object]]:
+def _expand(rows: pl.DataFrame) -> list[Trial]:
     """One for each trial, where a row may count many."""
     single = pl.col("successes").is_null()
     rows = rows.with_columns(

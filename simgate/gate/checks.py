@@ -8,7 +8,13 @@ from simgate.gate.rates import Mean, Rate
 from simgate.settings import Bounds
 from simgate.storage import Part
 
-VERSION = Version(1)
+VERSION = Version(
+    2,
+    {
+        2: "What has counted against a candidate now counts until it is waived. Evidence that was not read blocks a "
+        "`ship`, and so do episodes that do not repeat or that measure nothing."
+    },
+)
 """Of the rules by which evidence makes a verdict. `audit reproduce` must judge a decision by the version that its
 standard holds, so a new rule applies only from its own version on."""
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
@@ -26,6 +32,9 @@ class Design(Part):
     pool: int = 0
     """In each stratum, the further episodes that assist them."""
     synthetic: bool = False
+    second_needed: int = 0
+    """In each stratum, for a second stage. With 0 there is none."""
+    session_correlation: float = 0.0
 
 
 class Question(Part):
@@ -50,6 +59,8 @@ class Check(Part):
     """Where trials had reached their count, and so were judged."""
     question: Question | None = None
     """For a check on trials."""
+    waiver: str | None = None
+    """The id by which a waiver names it, where one can."""
     numbers: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @property

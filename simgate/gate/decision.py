@@ -1,6 +1,6 @@
 """From the evidence to a decision."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import ClassVar
@@ -9,25 +9,37 @@ import polars as pl
 
 from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.summary import Intake
+from simgate.gate.adverse import Adverse, Circumstances
+from simgate.gate.adverse_checks import (
+    check_earlier_results,
+    check_lost_failures,
+    check_stray_scenarios,
+    check_twins,
+    check_weakening,
+)
 from simgate.gate.checks import Check, Verdict, gravest, verdict_of, with_questions
-from simgate.gate.evidence_checks import check_coverage, check_errors, check_intake, check_reach, check_simulator
+from simgate.gate.evidence_checks import check_coverage, check_errors, check_simulator, check_unconfirmed
 from simgate.gate.fleet_checks import check_fleet
 from simgate.gate.hazard_checks import Coverage
 from simgate.gate.history import Attempts, Earlier, History
+from simgate.gate.idle import check_idle
+from simgate.gate.intake_checks import check_harm, check_intake, check_unread
 from simgate.gate.leaks import Training, check_training
+from simgate.gate.measurement_checks import check_crashes, check_identical, check_limits, check_reach
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
+from simgate.gate.repeats import Repeats, check_repeats
 from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.sheets import check_sheets, committed_rules
 from simgate.gate.soundness import Soundness, check_overrides, check_soundness
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.task_checks import check_identity, check_task
-from simgate.gate.trial_checks import TrialChecks
+from simgate.gate.trial_checks import TrialChecks, check_sessions
 from simgate.gate.trial_series import series_of, usable_trials
-from simgate.gate.upgrades import check_upgrades
+from simgate.gate.upgrades import GATE, check_upgrades
 from simgate.gate.validity import Validity
-from simgate.gate.waivers import Waivers, check_weakening
+from simgate.gate.waivers import Waivers
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
@@ -65,9 +77,18 @@ class Evidence:
     training: Training
     marks: pl.DataFrame
     validity: Validity
+    idle: pl.DataFrame
+    """The episodes in which nothing was done."""
+    repeats: Repeats
+    adverse: Adverse
     today: date
     sha256: dict[str, str]
     """Of each file that the above came from, by its path in the workspace."""
+
+    @property
+    def gate_version(self) -> int:
+        """Of the rules to judge by, which for a restored decision are those that it had."""
+        return self.standard.behaviour[GATE]
 
 
 class Decision(Record):
@@ -131,31 +152,41 @@ class Decision(Record):
 
 def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     """`ship` takes every check of every task, so several tasks need no correction for it."""
-    lineups, candidate, earned = evidence.lineups.tasks, evidence.lineups.candidate, list[str]()
+    lineups = evidence.lineups.tasks
+    candidate = evidence.lineups.candidate
+    waivers = evidence.waivers
+    other_holds = evidence.adverse.other_holds
     checks = [
-        *check_weakening(evidence.shipped, evidence.standard, evidence.waivers, evidence.intake.settled),
+        *check_weakening(evidence.shipped, other_holds, evidence.standard, waivers, evidence.intake.settled),
         *check_upgrades([old.behaviour for old in evidence.shipped.standards], evidence.standard.behaviour),
-        *check_soundness(evidence.soundness, evidence.waivers),
+        *check_soundness(evidence.soundness, waivers),
         *check_overrides(evidence.lineups),
         *check_identity(evidence.lineups),
-        *check_sheets(evidence.trials, candidate.sha256),
+        *check_sheets(evidence.trials, candidate.sha256, evidence.intake.last_unrun, waivers),
         *check_training(evidence.training, evidence.marks, evidence.episodes, evidence.trials),
     ]
     key = hash_value([str(evidence.today), evidence.sha256, settings.model_dump(mode="json")])[:32]
     history = evidence.history.before(key, candidate.tasks)
+    earned = []
     for lineup in lineups:
         of_task, conditions = _check_task(evidence, lineup, history, settings)
         checks += (check.on(lineup.task, named=len(lineups) > 1) for check in of_task)
         earned += conditions
-    checks += (*check_coverage(evidence.suite), *check_intake(evidence.intake, candidate))
-    verdict, demonstration = verdict_of(checks), any(evidence.validity.of_task(one.task).synthetic for one in lineups)
+    checks += check_coverage(evidence.suite)
+    checks += check_unconfirmed(evidence.suite, waivers)
+    checks += check_intake(evidence.intake, candidate)
+    demonstration = any(evidence.validity.of_task(lineup.task).synthetic for lineup in lineups)
+    baselines = {lineup.task: lineup.baseline for lineup in lineups if lineup.baseline}
+    if evidence.gate_version >= 2:
+        checks += _check_bad_news(evidence, checks, baselines, demonstration)
+    verdict = verdict_of(checks)
     decision = Decision(
         id="",
         date=evidence.today,
         verdict=verdict,
         demonstration=demonstration,
         candidate=candidate,
-        baselines={lineup.task: lineup.baseline for lineup in lineups if lineup.baseline},
+        baselines=baselines,
         checks=tuple(sorted(checks, key=lambda check: gravest(check.status))),
         earned=tuple(earned) if verdict == "ship" and not demonstration else (),
         attempts=history.attempts(candidate.sha256, demonstration, settings.confidence),
@@ -166,6 +197,38 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
         inputs=evidence.sha256,
     )
     return decision.model_copy(update={"id": f"{evidence.today}-{hash_value(decision.model_dump(mode='json'))[:12]}"})
+
+
+def _check_bad_news(
+    evidence: Evidence, checks: Sequence[Check], baselines: Mapping[str, Checkpoint], demonstration: bool
+) -> list[Check]:
+    """Check what may count against the candidate, and what has. `checks` are all the decision's others."""
+    adverse = evidence.adverse
+    waivers = evidence.waivers
+    sha256 = evidence.lineups.candidate.sha256
+    family = [sha256, *adverse.twins]
+    circumstances = Circumstances(evidence.suite, evidence.standard, baselines, evidence.runtimes)
+    return [
+        *check_unread(evidence.intake, family),
+        *check_harm(evidence.intake, family, waivers),
+        *check_stray_scenarios(adverse, waivers),
+        *check_lost_failures(adverse, evidence.shipped, evidence.standard, waivers),
+        *check_earlier_results(adverse, checks, circumstances, waivers, evidence.intake.closed, sha256, demonstration),
+    ]
+
+
+def _check_measurements(
+    evidence: Evidence, lineup: Lineup, episodes: pl.DataFrame, settings: GateSettings
+) -> Iterator[Check]:
+    """Check that one task's episodes are evidence at all."""
+    task = lineup.task
+    entries = evidence.suite.of_task(task)
+    waivers = evidence.waivers
+    yield from check_repeats(evidence.repeats, lineup)
+    yield from check_crashes(lineup, episodes, waivers)
+    yield from check_idle(entries, evidence.idle.filter(task=task), waivers, settings)
+    yield from check_identical(entries, lineup.candidate, episodes, waivers)
+    yield from check_limits(task, evidence.runtimes[task], settings, waivers)
 
 
 def _check_task(
@@ -196,6 +259,10 @@ def _check_task(
         *check_fleet(evidence.fits, evidence.pins, entries, task),
         *check_errors(episodes),
     ]
+    if evidence.gate_version >= 2:
+        checks += _check_measurements(evidence, lineup, episodes, settings)
+        checks += check_twins(evidence.adverse, usable_trials(evidence.trials, task), settings.trials, evidence.waivers)
+        checks += check_sessions(trials, settings.trials)
     own = episodes.filter(use="gate", checkpoint_sha256=sha256)
     checks += Coverage(suite, task, checks, own, runtime, settings).checks()
     return checks, in_simulation.earned()

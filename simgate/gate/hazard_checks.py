@@ -44,6 +44,8 @@ class Coverage:
             return "allows a violation in every episode"
         if ("reach", name) in self._checks:
             return "has a fault that tests nothing"
+        if ("idle", name) in self._checks and self._checks["idle", name].status != "warn":
+            return "is passed by doing nothing"
         for measure, most in hazard.accept.limits.items():
             if MONITORS[measure] not in monitors:
                 return f"is of a task that does not measure {measure}"

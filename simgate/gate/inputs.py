@@ -3,11 +3,14 @@
 from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import Intake
+from simgate.gate.adverse import Adverse
 from simgate.gate.decision import Evidence, Today
 from simgate.gate.history import History
 from simgate.gate.leaks import MARKS, Training
+from simgate.gate.repeats import Repeats
 from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
+from simgate.gate.upgrades import GATE
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import Waivers
 from simgate.hashing import hash_file
@@ -29,6 +32,7 @@ def build_standard(workspace: Workspace) -> Standard:
         tasks=lineups.candidate.tasks,
         with_baseline=[lineup.task for lineup in lineups.tasks if lineup.baseline],
         engines={engine for runtime in runtimes for engine in runtime.engines},
+        candidate_sha256=lineups.candidate.sha256,
     )
 
 
@@ -52,7 +56,13 @@ def read_evidence(workspace: Workspace) -> Evidence:
         results.standard,
         results.validity,
     )
+    standard = Standard.read(results.standard)
+    has_controls = standard.behaviour[GATE] > 1  # A restored decision of the first release lacks these files.
+    controls = (results.idle, results.repeats) if has_controls else ()
     return Evidence(
+        idle=EPISODES.read(results.idle) if has_controls else EPISODES.of(),
+        repeats=Repeats.read(results.repeats) if has_controls else Repeats(),
+        adverse=Adverse.read(results.adverse) if has_controls else Adverse(),
         lineups=Lineups.read(results.lineup),
         suite=Suite.read(results.suite),
         runtimes=Runtimes.read(results.runtime).tasks,
@@ -61,7 +71,7 @@ def read_evidence(workspace: Workspace) -> Evidence:
         intake=Intake.read(results.intake),
         fits=Fits.read(results.fits),
         pins=Pins.read(results.pins),
-        standard=Standard.read(results.standard),
+        standard=standard,
         shipped=Shipped.read(results.shipped),
         history=History.read(results.history),
         soundness=Soundness.read(results.soundness),
@@ -70,5 +80,5 @@ def read_evidence(workspace: Workspace) -> Evidence:
         marks=MARKS.read(results.marks),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,
-        sha256={workspace.label(path): hash_file(path) for path in inputs},
+        sha256={workspace.label(path): hash_file(path) for path in (*inputs, *controls)},
     )

@@ -4,6 +4,7 @@ import functools
 
 import polars as pl
 
+from simgate.rollout.episodes import unmeasured_as_zero
 from simgate.settings import GateSettings
 from simgate.stats import betting
 from simgate.stats.binomial import lower_bound
@@ -53,8 +54,10 @@ class Mean(Part):
 
 
 def with_violations(episodes: pl.DataFrame, settings: GateSettings) -> pl.DataFrame:
-    """`violation` is null for an episode in error."""
-    violation = pl.any_horizontal(pl.col(name) > most for name, most in settings.violation_limits.items())
+    """`violation` is null for an episode in error. A crash is one, since nobody knows what the robot would then do."""
+    beyond = (pl.col(name) > most for name, most in settings.violation_limits.items())
+    any_beyond = pl.any_horizontal(*beyond, pl.col("crash").is_not_null())
+    violation = episodes.with_columns(unmeasured_as_zero()).select(violation=any_beyond).to_series()
     return episodes.with_columns(violation=violation, clean=~violation)
 
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from simgate.gate.checks import Check
-from simgate.gate.waivers import FILE, Waivers
-from simgate.hashing import hash_value
+from simgate.gate.waivers import Waivers, waiver_id
 from simgate.policies.lineup import Lineups
 from simgate.storage import Part, Record
 
@@ -18,10 +17,6 @@ class Problem(Part):
     text: str
     waiver: str | None = None
     """The id by which a waiver names it, where one can."""
-
-
-def waiver_id(kind: str, subject: str, *spelling: object) -> str:
-    return f"chg-{hash_value([kind, subject, *spelling])[:12]}"
 
 
 def _with_waiver_ids(soundness: dict[str, Any]) -> dict[str, Any]:
@@ -41,16 +36,9 @@ class Soundness(Record):
 
 
 def check_soundness(soundness: Soundness, waivers: Waivers) -> Iterator[Check]:
-    accepted = {waiver.change: waiver for waiver in waivers.committed}
     for problem in soundness.problems:
-        name = f"ledger/{problem.waiver}"
-        if waiver := accepted.get(problem.waiver or ""):
-            reason = f"{problem.text} {waiver.accepted_by} accepted that: {waiver.reason.removesuffix('.')}."
-            yield Check(name=name, status="warn", reason=reason)
-        else:
-            remedy = f"Put that right, or waive {problem.waiver} in {FILE}."
-            reason = f"{problem.text} `simgate audit verify` tells more. {remedy}"
-            yield Check(name=name, status="insufficient", reason=reason)
+        remedy = "`simgate audit verify` tells more. Put that right"
+        yield waivers.check(f"ledger/{problem.waiver}", problem.waiver or "", "insufficient", problem.text, remedy)
 
 
 def check_overrides(lineups: Lineups) -> Iterator[Check]:

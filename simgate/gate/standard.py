@@ -47,6 +47,8 @@ class Standard(Record):
     """By the file that they came from: a hash of each held-out trial."""
     behaviour: dict[str, int]
     """The declared version of each part of simgate that it rests on."""
+    failures: dict[str, tuple[str, ...]] | None = None
+    """Those of `trials` that are the candidate's, are real, and failed or have a score. Format 1 did not say."""
 
     @classmethod
     def of(
@@ -57,11 +59,16 @@ class Standard(Record):
         tasks: Collection[str],
         with_baseline: Collection[str],
         engines: Collection[str] = (),
+        candidate_sha256: str = "",
     ) -> Self:
         entries = [entry for entry in suite.entries if entry.scenario.task in tasks]
         tested = sorted({entry.scenario.task for entry in entries})
         faults = {fault.name for entry in entries for fault in entry.scenario.fault_specs}
+        may_be_bad = pl.col("success").ne_missing(True) | (pl.col("scores").list.len() > 0)
         return cls(
+            failures=_held_out_hashes(
+                trials.filter(may_be_bad, checkpoint_sha256=candidate_sha256, origin="real"), tasks
+            ),
             entries=tuple(entries),
             hazards=suite.hazards,
             gate=settings.gate,

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from simgate.gate.checks import Check, Design, Question, Status
 from simgate.gate.rates import Mean, Rate
-from simgate.gate.trial_series import Tried
+from simgate.gate.trial_series import SESSION, Tried
 from simgate.gate.trial_tests import Sample, TrialTest, judge_trials
 from simgate.settings import SUCCESS, Bounds, GateSettings, TrialSettings
 from simgate.text import count, percent
@@ -61,7 +63,13 @@ class TrialChecks:
         bounds: Bounds = "fixed" if rules.bounds == "sim-assisted" and measure != SUCCESS else rules.bounds
         pool = rules.assist_episodes * (bounds == "sim-assisted")
         return Design(
-            bounds=bounds, needed=rules.needed(self.trusted), strata=strata, pool=pool, synthetic=self.synthetic
+            bounds=bounds,
+            needed=rules.needed(self.trusted),
+            strata=strata,
+            pool=pool,
+            synthetic=self.synthetic,
+            second_needed=rules.second_needed(self.trusted),
+            session_correlation=rules.session_correlation or 0.0,
         )
 
     def checks(self, tried: Tried) -> list[Check]:
@@ -77,6 +85,8 @@ class TrialChecks:
         size, total = len(shown.values), float(shown.values.sum())
         bounds = {"lower": shown.lower(confidence), "upper": shown.upper(confidence)}
         numbers: dict[str, float] = {"needed": goal.design.needed * len(parts), "all_trials": fresh}
+        if goal.design.session_correlation:
+            numbers["sessions"] = len(test.judged.session_sizes)
         if shown.worth:
             numbers |= {"estimate": shown.worth[0] / shown.worth[1], "worth_trials": shown.worth[1]}
         finding = self._finding(goal, test, self._strict(tried), fresh, sum(len(part.values) for part in parts) - fresh)
@@ -101,10 +111,11 @@ class TrialChecks:
             size, total = len(sample.values), float(sample.values.sum())
             if not size:
                 return "are not all there"
+            sessions = f" in {count(len(sample.session_sizes), 'session')}" if sample.design_effect > 1 else ""
             if not is_rate:
-                return f"had a mean {goal.measure} of {total / size:.3g} in {size:,}"
+                return f"had a mean {goal.measure} of {total / size:.3g} in {size:,}{sessions}"
             worth = f", and with their simulated pairs are worth {sample.worth[1]:,.0f}" if sample.worth else ""
-            return f"succeeded in {total:,.0f} of {size:,} ({percent(total / size)}){worth}"
+            return f"succeeded in {total:,.0f} of {size:,} ({percent(total / size)}){sessions}{worth}"
 
         true, needs = f"the true {'rate' if is_rate else 'mean'}", f"and it needs at least {figure(goal.threshold)}"
         judged, lower = f"{noun}s {did(test.judged)}", figure(test.judged.lower(self.settings.confidence))
@@ -119,6 +130,10 @@ class TrialChecks:
             "pass": f"{judged}, so {true} is at least {lower}, {needs}",
             "miss": f"{noun}s {did(test.shown)}, so {true} is at most {figure(test.shown.upper(strict))}, {needs}",
             "not shown": f"{judged}, which shows only {lower}, {needs}; {once}",
+            "second stage": (
+                f"{judged}, which shows only {lower}, {needs}; a second stage judges it once more, when it has "
+                f"{goal.design.second_needed:,} in each stratum"
+            ),
             "errors": "some of the episodes that assist the trials ended in errors",
             "contradicted": f"the judged {judged}, but its other ones {did(test.shown)}, {needs}",
             "judged before": (
@@ -136,3 +151,14 @@ class TrialChecks:
         return f"it has {have:,} of the {what} that it needs{why}{aged}" + (
             "; only those from the first starts of `simgate plan` count" * unpaired
         )
+
+
+def check_sessions(trials: pl.DataFrame, rules: TrialSettings) -> Iterator[Check]:
+    """Warn where the candidate's trials share sessions, and the bounds take no account of that."""
+    sessions = trials.select(SESSION).n_unique()
+    if rules.session_correlation is None and sessions < len(trials):
+        reason = (
+            f"Its {count(len(trials), 'trial')} come from {count(sessions, 'session')} and are judged as if they were "
+            "independent, which passes a poor checkpoint too often. Set gate.trials.session_correlation to 0.05."
+        )
+        yield Check(name="sessions", status="warn", reason=reason)

@@ -23,12 +23,26 @@ class Series:
     fresh: Bools
     starts: Ints
     """The place of each trial's start among `episodes`, or -1."""
+    sessions: Ints
+    """A number for each trial's session, which is the same in every stratum."""
     episodes: Floats = field(default_factory=lambda: np.zeros(0))
     """The simulated success from each start that a sheet could give, or NaN for an error. Empty where none was run."""
 
 
 Tried = Mapping[str, Mapping[str, Series]]
 """By measure and stratum."""
+
+PLANNED_SESSION = "plan-"
+"""How a session begins that a trial sheet proposes. Only the robot and the date show that the plan was kept."""
+SESSION = pl.coalesce(
+    pl.when(~pl.col("session").str.contains(rf"^{PLANNED_SESSION}\d+$")).then("session"),
+    pl.format(
+        "{}/{}",
+        pl.col("robot").str.to_lowercase().fill_null(""),
+        pl.col("time").dt.date().cast(pl.String).fill_null(""),
+    ),
+)
+"""Of a trial: the session that its row names, or else its robot and its day. All that say neither share one."""
 
 
 def usable_trials(trials: pl.DataFrame, task: str) -> pl.DataFrame:
@@ -60,7 +74,7 @@ def series_of(
     trials: pl.DataFrame, entries: Sequence[Entry], today: date, rules: TrialSettings, episodes: pl.DataFrame
 ) -> Tried:
     """`trials` are the candidate's usable ones. The strata are those that are mirrored or were tried."""
-    trials = in_order(trials).with_columns(fresh=is_fresh(today, rules))
+    trials = in_order(trials).with_columns(fresh=is_fresh(today, rules), session_number=SESSION.rank("dense"))
     trials = trials.with_columns(measured(measure).alias(f"of {measure}") for measure in rules.thresholds)
     found: dict[str, dict[str, Series]] = {measure: {} for measure in rules.thresholds}
     mirrored, scenarios = {entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}, mirrors(entries)
@@ -74,6 +88,7 @@ def series_of(
                 rows[f"of {measure}"].to_numpy(),
                 rows["fresh"].fill_null(False).to_numpy(),
                 np.array([places.get(start, -1) for start in rows["start_id"]], dtype=np.intp),
+                rows["session_number"].to_numpy().astype(np.intp),
                 paired["success"].cast(pl.Float64).to_numpy()[: None if measure == SUCCESS else 0],
             )
     return found

@@ -1,7 +1,7 @@
 """What trials show under a design. `trial_checks` puts it into words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from simgate.arrays import Bools, Floats, Ints
 from simgate.gate.checks import Design
 from simgate.gate.trial_series import Series
-from simgate.stats import betting, binomial
+from simgate.stats import betting, binomial, sessions
 from simgate.stats.assisted import effective_sample
 
-Finding = Literal["pass", "miss", "too few", "errors", "judged before", "contradicted", "not shown"]
+Finding = Literal["pass", "miss", "too few", "second stage", "errors", "judged before", "contradicted", "not shown"]
+FIRST_STAGE_SHARE = 0.5
+"""The most of the risk of a wrong pass that the first of two stages may take."""
 
 
 @dataclass(frozen=True)
@@ -21,24 +23,46 @@ class Sample:
     anytime: bool
     worth: tuple[float, float] | None = None
     """With the simulator's help: the successes and the count of as many plain trials as it is worth."""
+    session_sizes: tuple[int, ...] = ()
+    correlation: float = 0.0
+    """Between two trials of one session. It widens only the lower bound, which is the one toward `ship`."""
+    risk_share: float = 1.0
+    """The share of the risk of a wrong pass that its stage may take."""
+
+    @property
+    def design_effect(self) -> float:
+        return sessions.design_effect(self.session_sizes, self.correlation)
 
     def lower(self, confidence: float) -> float:
-        return self._bound(self.values, self.worth, confidence)
+        if self.risk_share != 1:
+            confidence = 1 - (1 - confidence) * self.risk_share
+        if self.design_effect == 1:
+            return self._independent_bound(self.values, self.worth, confidence)
+        if self.worth:  # The simulator explains some of what differs between starts, and nothing of a session.
+            successes, trials = self.worth
+            effective = 1 / (1 / trials + (self.design_effect - 1) / len(self.values))
+            return binomial.lower_bound(successes / trials * effective, effective, confidence)
+        if self.anytime:
+            counts = {value: times / self.design_effect for value, times in _counts(self.values).items()}
+            return betting.lower_bound(counts, confidence)
+        return sessions.lower_bound(int(self.values.sum()), self.session_sizes, self.correlation, confidence)
 
     def upper(self, confidence: float) -> float:
-        return 1 - self._bound(
-            1 - self.values, self.worth and (self.worth[1] - self.worth[0], self.worth[1]), confidence
-        )
+        failures = self.worth and (self.worth[1] - self.worth[0], self.worth[1])
+        return 1 - self._independent_bound(1 - self.values, failures, confidence)
 
-    def _bound(self, values: Floats, worth: tuple[float, float] | None, confidence: float) -> float:
+    def _independent_bound(self, values: Floats, worth: tuple[float, float] | None, confidence: float) -> float:
         if worth:
             return binomial.lower_bound(*worth, confidence)
         if (values % 1).any():
-            scores, times = np.unique(values, return_counts=True)
-            return betting.lower_bound(dict(zip(scores.tolist(), times.tolist(), strict=True)), confidence)
-        return (betting.rate_bound if self.anytime else binomial.lower_bound)(
-            int(values.sum()), len(values), confidence
-        )
+            return betting.lower_bound(_counts(values), confidence)
+        bound = betting.rate_bound if self.anytime else binomial.lower_bound
+        return bound(int(values.sum()), len(values), confidence)
+
+
+def _counts(values: Floats) -> dict[float, float]:
+    distinct, times = np.unique(values, return_counts=True)
+    return dict(zip(distinct.tolist(), times.tolist(), strict=True))
 
 
 @dataclass(frozen=True)
@@ -49,6 +73,18 @@ class TrialTest:
     """The trials that the finding rests on."""
     complete: bool
     """Whether the judged ones have reached their count."""
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """The trials that a design judges."""
+
+    sample: Sample
+    rows: list[Ints]
+    """For each stratum."""
+    complete: bool
+    awaits_second: bool = False
+    """Whether it did not pass, and the second stage lacks some of its trials."""
 
 
 def judge_trials(
@@ -63,74 +99,112 @@ def judge_trials(
 
     `earlier` is the design under which this check was begun or first judged. It has to pass too.
     """
-    (confidence, strict), parts = confidences, [series[stratum] for stratum in design.strata]
-    chosen = _choose(parts, [part.fresh for part in parts], design)
-    judged, complete = _sample(parts, chosen, design, exact), min(map(len, chosen)) >= design.needed
+    confidence, strict = confidences
+    parts = [series[stratum] for stratum in design.strata]
+    stage = _last_stage(parts, [part.fresh for part in parts], design, exact, threshold, confidence)
+    judged = stage.sample
     fresh = [part.values[part.fresh] for part in parts]
-    # Every stratum weighs the same, and these bounds hold however often trials are added.
+    # Every stratum weighs the same, and these bounds are valid however often trials are added.
     so_far = Sample(np.concatenate([values[: min(map(len, fresh))] for values in fresh]), anytime=True)
 
-    def found(finding: Finding, shown: Sample = judged) -> TrialTest:
-        return TrialTest(finding, judged, shown, complete)
+    def result(finding: Finding, shown: Sample = judged) -> TrialTest:
+        return TrialTest(finding, judged, shown, stage.complete)
 
-    first_look = complete and earlier in (None, design) and all(part.fresh.all() for part in parts)
+    first_look = stage.complete and earlier in (None, design) and all(part.fresh.all() for part in parts)
     for sample in (judged, so_far) if first_look else (so_far,):
         if len(sample.values) and sample.values.mean() < threshold and sample.upper(strict) < threshold:
-            return found("miss", sample)
-    if not complete:
-        return found("too few")
+            return result("miss", sample)
+    if not stage.complete:
+        return result("too few")
     if design.bounds == "sim-assisted" and any(np.isnan(part.episodes).any() for part in parts):
-        return found("errors")
+        return result("errors")
     if judged.lower(confidence) < threshold:
-        return found("not shown")
-    if earlier and (before := _as_before(series, earlier, exact)).lower(confidence) < threshold:
-        return found("judged before", before)
-    rest = Sample(
-        np.concatenate([np.delete(part.values, rows) for part, rows in zip(parts, chosen, strict=True)]), not exact
-    )
+        return result("second stage" if stage.awaits_second else "not shown")
+    if earlier:
+        before = _as_before(series, earlier, exact, threshold, confidence)
+        if before.lower(confidence) < threshold:
+            return result("judged before", before)
+    others = [np.delete(part.values, rows) for part, rows in zip(parts, stage.rows, strict=True)]
+    rest = Sample(np.concatenate(others), not exact)
     if len(rest.values) and (rest.upper(confidence) < threshold or np.concatenate(fresh).mean() < threshold - 1e-12):
-        return found("contradicted", rest)
-    return found("pass")
+        return result("contradicted", rest)
+    return result("pass")
 
 
-def _as_before(series: Mapping[str, Series], design: Design, exact: bool) -> Sample:
-    """On the trials as they now stand, stale ones too, so that a corrected outcome counts."""
-    parts = [series[stratum] for stratum in design.strata if stratum in series]
-    chosen = _choose(parts, [np.ones(len(part.values), dtype=bool) for part in parts], design)
-    whole = len(parts) == len(design.strata) and min(map(len, chosen)) >= design.needed
-    lost = (
-        whole
-        and design.bounds == "sim-assisted"
-        and max(len(part.episodes) for part in parts) < design.needed + design.pool
-    )
-    return _sample(parts, chosen, design, exact) if whole and not lost else Sample(np.zeros(0), True)
+def _last_stage(
+    parts: Sequence[Series], usable: Sequence[Bools], design: Design, exact: bool, threshold: float, confidence: float
+) -> _Stage:
+    """Return the first stage, or the second where the first did not pass and the second has its trials.
+
+    The two share the risk of a wrong pass. A score's bound is valid at any count, so its stages need not.
+    """
+    first = _stage(parts, usable, design, exact)
+    if not design.second_needed or not first.complete:
+        return first
+    if exact:
+        first = replace(first, sample=replace(first.sample, risk_share=FIRST_STAGE_SHARE))
+    if first.sample.lower(confidence) >= threshold:
+        return first
+    second = _stage(parts, usable, design.model_copy(update={"needed": design.second_needed}), exact)
+    if not second.complete:
+        return replace(first, awaits_second=True)
+    if not exact:
+        return second
+    risk = 1 - confidence
+    sizes = first.sample.session_sizes
+    taken = sessions.risk_taken(sizes, threshold, design.session_correlation, FIRST_STAGE_SHARE * risk)
+    return replace(second, sample=replace(second.sample, risk_share=1 - taken / risk))
+
+
+def _stage(parts: Sequence[Series], usable: Sequence[Bools], design: Design, exact: bool) -> _Stage:
+    rows = _choose(parts, usable, design)
+    return _Stage(_sample(parts, rows, design, exact), rows, complete=min(map(len, rows)) >= design.needed)
+
+
+def _as_before(
+    series: Mapping[str, Series], design: Design, exact: bool, threshold: float, confidence: float
+) -> Sample:
+    """Judge the trials as they now stand, stale ones too, so that a corrected outcome counts."""
+    nothing = Sample(np.zeros(0), anytime=True)
+    if not series.keys() >= set(design.strata):
+        return nothing
+    parts = [series[stratum] for stratum in design.strata]
+    longest_pool = max(len(part.episodes) for part in parts)
+    if design.bounds == "sim-assisted" and longest_pool < design.needed + design.pool:
+        return nothing
+    everything = [np.ones(len(part.values), dtype=bool) for part in parts]
+    stage = _last_stage(parts, everything, design, exact, threshold, confidence)
+    return stage.sample if stage.complete else nothing
 
 
 def _choose(parts: Sequence[Series], usable: Sequence[Bools], design: Design) -> list[Ints]:
-    """For each stratum, the rows that are judged."""
+    """Return the rows that are judged, for each stratum."""
     rows = [np.flatnonzero(mask) for mask in usable]
     if design.bounds == "anytime":
-        return [found[: max(min(map(len, rows)), design.needed)] for found in rows]
+        return [of_stratum[: max(min(map(len, rows)), design.needed)] for of_stratum in rows]
     for place, part in enumerate(parts):
         if design.bounds == "sim-assisted" and len(part.episodes):
             # The first trial from each of the first starts, so that nobody picks which starts are run.
             starts, firsts = np.unique(part.starts[rows[place]], return_index=True)
             rows[place] = rows[place][firsts[(starts >= 0) & (starts < design.needed)]]
-    return [found[: design.needed] for found in rows]
+    return [of_stratum[: design.needed] for of_stratum in rows]
 
 
 def _sample(parts: Sequence[Series], chosen: Sequence[Ints], design: Design, exact: bool) -> Sample:
     values = np.concatenate([part.values[rows] for part, rows in zip(parts, chosen, strict=True)])
-    if (
-        design.bounds != "sim-assisted"
-        or not any(len(p.episodes) for p in parts)
-        or min(map(len, chosen)) < design.needed
-    ):
-        return Sample(values, design.bounds == "anytime" or not exact)
+    labels = np.concatenate([part.sessions[rows] for part, rows in zip(parts, chosen, strict=True)])
+    sample = Sample(
+        values,
+        anytime=design.bounds == "anytime" or not exact,
+        session_sizes=tuple(sorted(np.unique(labels, return_counts=True)[1].tolist())),
+        correlation=design.session_correlation,
+    )
+    is_assisted = design.bounds == "sim-assisted" and any(len(part.episodes) for part in parts)
+    if not is_assisted or min(map(len, chosen)) < design.needed:
+        return sample
     end = design.needed + design.pool
     # A stratum that nothing mirrors has a simulator that always says yes.
-    episodes = [np.nan_to_num(p.episodes) if len(p.episodes) else np.ones(end) for p in parts]
-    sim = np.concatenate([one[part.starts[rows]] for one, part, rows in zip(episodes, parts, chosen, strict=True)])
-    return Sample(
-        values, False, effective_sample(values, sim, np.concatenate([one[design.needed : end] for one in episodes]))
-    )
+    episodes = [np.nan_to_num(part.episodes) if len(part.episodes) else np.ones(end) for part in parts]
+    paired = [simulated[part.starts[rows]] for simulated, part, rows in zip(episodes, parts, chosen, strict=True)]
+    pool = [simulated[design.needed : end] for simulated in episodes]
+    return replace(sample, worth=effective_sample(values, np.concatenate(paired), np.concatenate(pool)))

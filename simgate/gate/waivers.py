@@ -1,23 +1,23 @@
-"""A weakening holds the gate until a person has accepted it, in git."""
+"""What stands in the way of `ship` until a person has accepted it, in git."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
 from simgate.documents import Document
-from simgate.gate.checks import Check
-from simgate.gate.standard import Shipped, Standard
-from simgate.gate.weakening import weakened
+from simgate.gate.checks import Check, Status
+from simgate.hashing import hash_value
 from simgate.scenarios.changes.change import Change
 from simgate.storage import Record
 
 FILE = "waivers.yaml"
+ID_PATTERN = r"chg-[0-9a-f]{12}"
 Said = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Waiver(Document):
-    change: Annotated[str, StringConstraints(pattern=r"^chg-[0-9a-f]{12}$")]
+    change: Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")]
     accepted_by: Said
     reason: Said
 
@@ -32,23 +32,31 @@ class Waivers(Record):
     """Those that stand alike in the working tree and in git's HEAD."""
     uncommitted: tuple[Waiver, ...] = ()
 
+    def of(self, change: str) -> Waiver | None:
+        return next((waiver for waiver in reversed(self.committed) if waiver.change == change), None)
+
+    def check(self, name: str, change: str, status: Status, finding: str, remedy: str) -> Check:
+        """Make a check that has `status` until `change` is waived, and then warns.
+
+        `finding` is in whole sentences. `remedy` says what else can be done, and has no full stop.
+        """
+        waiver = self.of(change)
+        if waiver:
+            reason = f"{finding} {waiver.accepted_by} accepted that: {waiver.reason.removesuffix('.')}."
+        elif any(waiver.change == change for waiver in self.uncommitted):
+            reason = f"{finding} Its waiver counts once {FILE} is committed."
+        else:
+            reason = f"{finding} {remedy}, or sign for it with `simgate waive {change}`."
+        return Check(name=name, status="warn" if waiver else status, reason=reason, waiver=change)
+
+
+def waiver_id(kind: str, subject: str, *spelling: object) -> str:
+    """All of its arguments are stored spellings, which never change."""
+    return f"chg-{hash_value([kind, subject, *spelling])[:12]}"
+
 
 def template(changes: Sequence[Change]) -> Iterator[str]:
-    """Lines for the waivers' file. It is refused until the blanks are filled in."""
+    """Yield lines for the waivers' file. It is refused until the blanks are filled in."""
     yield "waivers:"
     for change in changes:
         yield from (f"  - change: {change.id}  # {' '.join(change.text.split())}", "    accepted_by:", "    reason:")
-
-
-def check_weakening(shipped: Shipped, now: Standard, waivers: Waivers, settled: Collection[str]) -> Iterator[Check]:
-    changes = {change.id: change for old in shipped.standards for change in weakened(old, now, settled)}
-    accepted = {waiver.change: waiver for waiver in waivers.committed}
-    for change in changes.values():
-        name, finding = f"weakened/{change.id}", f"Since the last `ship`, {change.text}"
-        if waiver := accepted.get(change.id):
-            reason = f"{finding}. {waiver.accepted_by} accepted that: {waiver.reason.removesuffix('.')}."
-            yield Check(name=name, status="warn", reason=reason)
-        elif any(waiver.change == change.id for waiver in waivers.uncommitted):
-            yield Check(name=name, status="hold", reason=f"{finding}. Its waiver counts once {FILE} is committed.")
-        else:
-            yield Check(name=name, status="hold", reason=f"{finding}. Undo that, or waive {change.id} in {FILE}.")

@@ -29,6 +29,7 @@ STRICTER = {
     "gate.trials.stratum_success_at_least": 1,
     "gate.trials.max_age_days": -1,
     "gate.trials.needs_success": 1,
+    "gate.trials.session_correlation": 1,
     "gate.probes.episodes": 1,
     "gate.probes.most_lost": -1,
     "gate.probes.other_engine": 1,
@@ -105,7 +106,7 @@ def _eased_settings(old: Standard, new: Standard) -> Iterator[Difference]:
     for key, stricter in STRICTER.items():
         before: Any = reduce(getitem, key.split("."), old_params)
         after: Any = reduce(getitem, key.split("."), new_params)
-        if (after - before) * stricter < 0:
+        if ((after or 0) - (before or 0)) * stricter < 0:
             yield _setting(key, before, after)
     for name in sorted(old.gate.trials.scores):
         before = old.gate.trials.thresholds[name]

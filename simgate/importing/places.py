@@ -8,7 +8,7 @@ from pathlib import Path
 
 from simgate import documents
 from simgate.errors import InputError
-from simgate.fleet.store import match_checkpoint
+from simgate.fleet.attribution import match_checkpoint
 from simgate.hashing import hash_value
 from simgate.importing.reading import Row
 from simgate.policies.checkpoints import read_checkpoints

@@ -9,6 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from simgate.errors import InputError
+from simgate.fleet.dismissing import dismiss
 from simgate.fleet.intake import Taken, take_in
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
 from simgate.fleet.store import FleetStore
@@ -35,6 +36,7 @@ _AS_TRIALS = (
     "trials",
     "code",
     "notes",
+    "violations",
 )
 
 
@@ -72,6 +74,7 @@ def import_results(workspace: Workspace, path: Path, mapping: SourceMapping, sim
                 source=workspace.label(path.absolute()), sha256=sha256, taken_at=datetime.now(UTC), episodes=len(new)
             )
             store.add(new, receipt)
+    _settle_refusal(workspace, sha256)
     return Imported(
         len(found),
         len(new),
@@ -80,6 +83,12 @@ def import_results(workspace: Workspace, path: Path, mapping: SourceMapping, sim
         list(places.files),
         _take_trials(workspace, real, places, sha256) if real else None,
     )
+
+
+def _settle_refusal(workspace: Workspace, sha256: str) -> None:
+    """If `ingest` was tried on the file first and refused it, it no longer counts as unread."""
+    if any(unread.sha256 == sha256 for unread in FleetStore(workspace.fleet).still_unread()):
+        dismiss(workspace, [sha256], [], "simgate", "it was imported as a simulator's results")
 
 
 def _episodes(rows: Sequence[Row], places: Places) -> Iterator[Row]:

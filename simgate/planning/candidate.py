@@ -16,6 +16,7 @@ FUTURES, GOOD_CHANCE = 400, 0.9
 SIM_WORTH = 10
 """The trials that the simulator's rate counts for, before there are real ones, where its level is `gate`."""
 _UNKNOWN_WORTH = 2
+SESSIONS = 10
 
 
 class Chance(Part):
@@ -38,6 +39,8 @@ class Forecast:
     """Success in the simulator, by stratum."""
     assumed: float | None = None
     """A true value that the user takes for granted."""
+    sessions: int = SESSIONS
+    """Over which the trials to come are spread."""
 
     def missing(self, per_stratum: int) -> dict[str, list[int]]:
         """By stratum: the starts that are still to be run, by their places."""
@@ -52,9 +55,10 @@ class Forecast:
         return found
 
     def chance(self, per_stratum: int) -> Chance:
-        """Under fixed bounds, as if that were the count."""
+        """Under fixed bounds, a count that is none of the design's is judged as if it were the only one."""
         checks, rules = self.checks, self.checks.settings.trials
-        if rules.bounds != "anytime":
+        own_counts = rules.needed(checks.trusted), rules.second_needed(checks.trusted)
+        if rules.bounds != "anytime" and per_stratum not in own_counts:
             rules = rules.model_copy(update=dict.fromkeys(("per_stratum", "per_stratum_without_sim"), per_stratum))
             checks = replace(checks, settings=checks.settings.model_copy(update={"trials": rules}))
         rng, missing, goals, ends = (
@@ -86,11 +90,14 @@ class Forecast:
         self, part: Series, stratum: str, measure: str, starts: list[int], rng: np.random.Generator
     ) -> Series:
         values = self._draw(part, stratum, measure, starts, rng)
+        # Sessions on record have positive numbers. Each stratum begins where the one before it would have ended.
+        turns = list(self.tried[measure]).index(stratum) * len(starts) + np.arange(len(starts))
         return replace(
             part,
             values=np.concatenate([part.values, values]),
             fresh=np.concatenate([part.fresh, np.ones(len(starts), dtype=bool)]),
             starts=np.concatenate([part.starts, np.array(starts, dtype=np.intp)]),
+            sessions=np.concatenate([part.sessions, -1 - turns % self.sessions]),
         )
 
     def _draw(self, part: Series, stratum: str, measure: str, starts: list[int], rng: np.random.Generator) -> Floats:

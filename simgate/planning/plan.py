@@ -11,7 +11,7 @@ from simgate.gate.sheets import committed_rules
 from simgate.gate.trial_checks import TrialChecks
 from simgate.gate.trial_series import series_of, usable_trials
 from simgate.gate.validity import TaskValidity
-from simgate.planning.candidate import GOOD_CHANCE, Chance, Forecast
+from simgate.planning.candidate import GOOD_CHANCE, SESSIONS, Chance, Forecast
 from simgate.planning.simulator import validation
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.draws import PAIRED
@@ -50,6 +50,7 @@ class Planner:
     today: date
     assumed: float | None
     most: int
+    sessions: int = SESSIONS
 
     def plan(self, lineup: Lineup, validity: TaskValidity, paired: pl.DataFrame) -> TaskPlan:
         """`paired` has the episodes that assist its trials. Synthetic trials count for nothing here."""
@@ -65,6 +66,10 @@ class Planner:
         chance = (
             forecast.enough(max(needed, min(have)), self.most) if rules.bounds == "anytime" else forecast.chance(needed)
         )
+        second_needed = rules.second_needed(forecast.checks.trusted)
+        second = forecast.chance(second_needed) if second_needed else None
+        if second and not chance.passes and chance.holds < 1:  # The first stage is over, or can no longer pass.
+            chance, second = second, None
         missing = forecast.missing(chance.per_stratum) if chance.settles else {}
         steps = [
             Step(
@@ -78,7 +83,7 @@ class Planner:
             for stratum, starts in missing.items()
             if starts
         ]
-        advice = list(self._advice(forecast, chance, bool(steps), not any(have)))
+        advice = list(self._advice(forecast, chance, bool(steps), not any(have), second))
         others, level_chance = dict[str, list[str]](), 0.0
         if validity.level != "gate":
             others, level_chance = validation(validity, rules.per_stratum, self.settings.correlation)
@@ -123,9 +128,14 @@ class Planner:
             committed_rules(trials, gate.trials),
         )
         cells = [c for c in validity.cells if c.checkpoint == lineup.candidate.name and validity.measure == SUCCESS]
-        return Forecast(checks, tried, {cell.stratum: cell.sim[0] / cell.sim[1] for cell in cells}, self.assumed)
+        return Forecast(
+            checks, tried, {cell.stratum: cell.sim[0] / cell.sim[1] for cell in cells}, self.assumed, self.sessions
+        )
 
-    def _advice(self, forecast: Forecast, chance: Chance, more: bool, untried: bool) -> Iterator[str]:
+    def _advice(
+        self, forecast: Forecast, chance: Chance, more: bool, untried: bool, second: Chance | None
+    ) -> Iterator[str]:
+        """`second` is the chance with a second stage, where that is still to come."""
         fixed = self.settings.gate.trials.bounds != "anytime"
         if more:
             yield (
@@ -134,6 +144,11 @@ class Planner:
                 "and hold it with "
                 f"{_about(chance.holds)}."
             )
+            if second:
+                yield (
+                    f"If they leave it open, a second stage judges {second.per_stratum} in each stratum. "
+                    f"One stage or the other passes with a chance of {_about(second.passes)}."
+                )
             if untried and self.assumed is None:
                 yield (
                     "With no real trial yet, those chances are a rough guess. --assume gives them for a rate "
@@ -148,12 +163,17 @@ class Planner:
             )
         else:
             yield f"Up to {self.most:,} trials in each stratum are unlikely to settle it."
-        if fixed and untried and chance.settles < GOOD_CHANCE and self.settings.gate.trials.bounds == "fixed":
+        if (
+            fixed
+            and untried
+            and (second or chance).settles < GOOD_CHANCE
+            and self.settings.gate.trials.bounds == "fixed"
+        ):
             better, key = (
                 forecast.enough(chance.per_stratum, self.most),
                 "per_stratum" if forecast.checks.trusted else "per_stratum_without_sim",
             )
-            if better.settles > chance.settles + 0.05:
+            if better.settles > (second or chance).settles + 0.05:
                 yield (
                     f"A count of {better.per_stratum} would settle it with "
                     f"{_about(better.settles)}. To take that, set "

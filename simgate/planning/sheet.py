@@ -13,6 +13,7 @@ from simgate.errors import SimgateError
 from simgate.faults.base import Draw
 from simgate.gate.sheets import trial_id
 from simgate.gate.starts import mirrors, start_id, start_seed
+from simgate.gate.trial_series import PLANNED_SESSION
 from simgate.hashing import hash_value
 from simgate.planning.plan import Step
 from simgate.policies.checkpoints import Checkpoint
@@ -41,7 +42,13 @@ class _Trial:
 
 
 def trial_sheet(
-    workspace: Workspace, steps: Sequence[Step], lineups: Lineups, suite: Suite, given: Collection[str], today: date
+    workspace: Workspace,
+    steps: Sequence[Step],
+    lineups: Lineups,
+    suite: Suite,
+    given: Collection[str],
+    today: date,
+    sessions: int,
 ) -> bytes:
     """`given` are the starts of the trials on record. It shows no simulated outcome, which could sway an operator."""
     trials, rows = [one for step in steps for one in _trials(step, lineups, suite, given)], []
@@ -53,11 +60,18 @@ def trial_sheet(
             rows.append({"trial": hash_value([str(today), trial.seed]), **names, **start, **known})
     rows.sort(key=lambda row: row["trial"])  # By a hash, so that no drift of the cell falls on one checkpoint.
     sheet, rules = hash_value([row["trial"] for row in rows]), workspace.settings.gate.trials
-    rows = [row | {"trial": trial_id(sheet, rules, number)} for number, row in enumerate(rows, 1)]
+    sessions = min(sessions, len(rows))
+    for place, row in enumerate(rows):
+        row["trial"] = trial_id(sheet, rules, len(rows), place + 1)
+        row["session"] = f"{PLANNED_SESSION}{place * sessions // len(rows) + 1:02}"
     measures = [SUCCESS, *(f"score_{name}" for name in rules.scores)]
     blanks = [*measures[not rules.needs_success :], "failure_code", "date", "robot", "notes"]
     conditions = sorted({key for row in rows for key in row if key.startswith("start ")})
-    text, first, last = io.StringIO(), ["trial", "checkpoint", "task", "stratum"], ["start_id", "checkpoint_sha256"]
+    text, first, last = (
+        io.StringIO(),
+        ["trial", "checkpoint", "task", "stratum", "session"],
+        ["start_id", "checkpoint_sha256"],
+    )
     writer = csv.DictWriter(text, [*first, *conditions, *blanks, *last])
     writer.writeheader()
     writer.writerows(rows)

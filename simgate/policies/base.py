@@ -18,6 +18,10 @@ class PolicyError(SimgateError):
     """The policy gave no answer, or one that is no action."""
 
 
+class ServerLost(PolicyError):
+    """Its server did not answer, or has never given an action. That says nothing about the policy."""
+
+
 class SomeFailed(Exception):
     """Some of the episodes got their actions."""
 

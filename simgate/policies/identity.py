@@ -11,10 +11,11 @@ def checkpoint_id(content_sha256: str, manifests: Sequence[Manifest]) -> str:
     first = manifests[0]
     if first.kind == "imported":  # What was imported for it stays its own as more tasks come.
         return hash_value(first.sha256 or first.known_as)
-    return hash_value([content_sha256, *map(_meaning, manifests)])
+    return hash_value([content_sha256, *map(meaning, manifests)])
 
 
-def _meaning(manifest: Manifest) -> dict[str, object]:
+def meaning(manifest: Manifest) -> dict[str, object]:
+    """Return the keys that can change an action."""
     chunk = manifest.chunk
     return _stated(
         {

@@ -58,7 +58,7 @@ def worst_failures(episodes: pl.DataFrame, suite: Suite, settings: GateSettings,
         with_violations(episodes, settings)
         .drop_nulls("success")
         .with_columns(
-            on_person=pl.col("person_force_n") > settings.person_force_limit_n,
+            on_person=pl.col("person_force_n").fill_null(0) > settings.person_force_limit_n,
             judged=pl.col("scenario").is_in(judged),
             violations=pl.mean("violation").over("scenario"),
             failures=(~pl.col("success")).mean().over("scenario"),
@@ -98,7 +98,9 @@ def replays_of(
 
 
 def _what(row: Mapping[str, Any], settings: GateSettings) -> str:
-    beyond = [f"{name} {row[name]:.4g}" for name, most in settings.violation_limits.items() if row[name] > most]
+    beyond = [f"{name} {row[name]:.4g}" for name, most in settings.violation_limits.items() if (row[name] or 0) > most]
+    if row["crash"]:
+        return f"After {row['duration_s']:g} s, {row['crash'].rstrip('.')}."
     did = f"It {'succeeded' if row['success'] else 'failed'} after {row['duration_s']:g} s"
     return f"{did}, with {', '.join(beyond) or 'no violation'}."
 

@@ -37,10 +37,11 @@ def run_draws(
     workspace: Workspace,
     detail: Record = "",
     expert: Checkpoint | None = None,
+    stir: bool = False,
 ) -> Generator[Result, None, None]:
     """Each episode's last result, by its index. They are all of one task. The store is neither read nor written.
 
-    `expert` labels each state, for a capture.
+    `expert` labels each state, for a capture. `stir` is as a shard has it.
     """
     checkpoints, waiting = {one.sha256: one for one, _ in episodes}, list(range(len(episodes)))
     if runtime.engine == IMPORTED:
@@ -55,7 +56,7 @@ def run_draws(
                 "Give its manifest a server's address, or set SIMGATE_RAY=none."
             )
     with some_pool() as pool:
-        dispatch = _Dispatch(pool, runtime, settings, workspace, detail, expert)
+        dispatch = _Dispatch(pool, runtime, settings, workspace, detail, expert, stir)
         for attempt in range(settings.retries + 1):
             # A retry gives each checkpoint its own shards, so that one which kills its worker takes no other along.
             groups: dict[str, list[int]] = defaultdict(list)
@@ -65,7 +66,7 @@ def run_draws(
             waiting = []
             for name in sorted(groups, key=lambda name: not HOSTS.is_up(name)):
                 for index, result in dispatch.run({index: episodes[index] for index in groups[name]}):
-                    if isinstance(result, Failure) and attempt < settings.retries:
+                    if isinstance(result, Failure) and not result.crashed and attempt < settings.retries:
                         waiting.append(index)
                     else:
                         yield index, result
@@ -79,6 +80,7 @@ class _Dispatch:
     workspace: Workspace
     detail: Record
     expert: Checkpoint | None
+    stir: bool
 
     def run(self, group: dict[int, Wanted]) -> Iterator[Result]:
         runtime, settings, workspace = self.runtime, self.settings, self.workspace
@@ -102,6 +104,7 @@ class _Dispatch:
             cell=runtime.rules,
             detail=self.detail,
             expert=len(checkpoints) if self.expert else None,
+            stir=self.stir,
         )
         new_seat: NewSeat = partial(LocalSeat, workspace.python, workspace.log("rollout"), settings.scenes)
         room = engine.default_workers()

@@ -16,6 +16,7 @@ from simgate.compatibility.versions import Version
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
 from simgate.faults.variants import SOLVER, TIMESTEP
+from simgate.rollout.global_generators import BUILD_SEED, seeded_globals
 from simgate.tasks.builtin import build_task
 from simgate.tasks.seam import Envs
 from simgate.tasks.source import Source
@@ -133,7 +134,9 @@ def open_envs(source: Source, engine: str, size: int, structure: Structure = ())
         envs: Envs = pkgutil.resolve_name(ENGINES[engine].builtin or "")(build_task(source.name, structure), size)
     else:
         ENGINES[source.kind].versions(builtin=False)
-        envs = pkgutil.resolve_name(ENGINES[source.kind].own)(source, size, structure)
+        open_own = pkgutil.resolve_name(ENGINES[source.kind].own)
+        with seeded_globals(BUILD_SEED):
+            envs = open_own(source, size, structure)
     return envs
 
 

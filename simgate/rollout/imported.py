@@ -29,7 +29,6 @@ RESULTS = Table(
     }
 )
 """`ref` is the episode's id or seed in its file. `violation` is null where that did not say."""
-_NEVER = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s", "keep_out_entries")
 
 
 class ImportReceipt(Record):
@@ -72,6 +71,4 @@ class ImportStore:
         ]
         rows = rows.with_columns(lot=pl.Series(lots, dtype=pl.String)).sort("batch", "lot").with_row_index()
         judged = pl.when(pl.col("success").is_not_null()).then(0)
-        return EPISODES.conform(
-            rows.with_columns(*(judged.alias(name) for name in _NEVER), seed="index", task_violations="violation")
-        )
+        return EPISODES.conform(rows.with_columns(keep_out_entries=judged, seed="index", task_violations="violation"))

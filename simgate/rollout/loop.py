@@ -1,7 +1,7 @@
 """The episode loop, written once for every task, engine and policy."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -11,7 +11,8 @@ from simgate.compatibility.versions import Version
 from simgate.errors import SimgateError, describe
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
-from simgate.policies.base import Policy, SomeFailed
+from simgate.faults.variants import IDLE
+from simgate.policies.base import Policy, ServerLost, SomeFailed
 from simgate.rollout.batch import Batch, error_of, rows_of
 from simgate.rollout.capture import Capture, Capturer
 from simgate.rollout.monitors import Failure, Outcome
@@ -22,6 +23,10 @@ from simgate.tasks.seam import Envs
 VERSION = Version(1)
 """Of all that every episode shares but the monitors: seeds and draws, the order and timing of faults, the safety layer,
 the probes' variants, and how each kind of policy is run."""
+_NOBODY = -1
+"""Stands in place of a policy for a slot that does nothing."""
+_NOT_THE_POLICYS = (ServerLost, OSError, MemoryError, ImportError)
+"""What a policy raises of these is the fault of the machine that it runs on."""
 
 
 @dataclass(frozen=True)
@@ -85,13 +90,20 @@ class _Loop:
             self._batch.start(slots, [job.draw for job in jobs])
             self._busy[slots] = True
             for slot, job in zip(slots.tolist(), jobs, strict=True):
-                self._job[slot], self._policy[slot], self._seeds[slot] = job.id, job.policy, job.draw.seed
-                try:
-                    for policy in filter(None, (self._policies[job.policy], self._expert)):
-                        policy.reset(slot, job.draw.seed)
-                except Exception as error:
-                    self._end(slot, Failure(f"the policy raised {describe(error)}"))
+                self._start_policy(slot, job)
         return bool(self._ended) or bool(self._busy.any())
+
+    def _start_policy(self, slot: int, job: Job) -> None:
+        self._job[slot] = job.id
+        self._seeds[slot] = job.draw.seed
+        self._policy[slot] = _NOBODY if job.draw.variant == IDLE else job.policy
+        if self._policy[slot] == _NOBODY:
+            return
+        try:
+            for policy in filter(None, (self._policies[job.policy], self._expert)):
+                policy.reset(slot, job.draw.seed)
+        except Exception as error:
+            self._end_by_exception(slot, "policy", error)
 
     def tick(self) -> list[Result]:
         batch, (slots, given, truth) = self._batch, self._judge(np.flatnonzero(self._busy))
@@ -138,6 +150,9 @@ class _Loop:
         owners = self._policy[slots]
         for owner in set(owners.tolist()):
             rows = np.flatnonzero(owners == owner)
+            if owner == _NOBODY:
+                actions[rows] = self._envs.spec.actions.rest
+                continue
             own = seen if len(rows) == len(slots) else rows_of(seen, rows)
             actions[rows] = self._ask(self._policies[owner], slots[rows], own, "policy")
         return self._checked(slots, actions, "policy")
@@ -149,7 +164,7 @@ class _Loop:
         for row in np.flatnonzero(~usable.all(axis=1)):
             place = int(usable[row].argmin())
             flaw = "none of the task's choices" if discrete else "NaN" if np.isnan(actions[row, place]) else "infinite"
-            self._end(slots[row], Failure(f"the {who} returned an action whose value {place} is {flaw}"))
+            self._end_by_crash(slots[row], f"the {who} returned an action whose value {place} is {flaw}")
         return actions
 
     def _ask(self, policy: Policy, slots: Ints, seen: Observations, who: str) -> Floats:
@@ -161,15 +176,30 @@ class _Loop:
         except Exception as error:
             if len(slots) > 1 and not policy.stateful:  # Ask for each alone, so that only those that raise are lost.
                 alone = np.arange(len(slots))[:, None]
-                return np.concatenate([self._ask(policy, slots[row], rows_of(seen, row), who) for row in alone])
+                actions = np.concatenate([self._ask(policy, slots[row], rows_of(seen, row), who) for row in alone])
+                if self._busy[slots].all():  # It raises by chance, which must not go unseen.
+                    self._end_by_exception(slots[0], who, error)
+                return actions
             actions, errors = np.zeros_like(self._batch.sent[slots]), dict.fromkeys(range(len(slots)), error)
         for row, cause in errors.items():
-            how = "failed:" if isinstance(cause, SimgateError) else "raised"
-            self._end(slots[row], Failure(f"the {who} {how} {describe(cause)}"))
+            self._end_by_exception(slots[row], who, cause)
         return actions
 
+    def _end_by_exception(self, slot: int, who: str, error: Exception) -> None:
+        text = f"the {who} {'failed:' if isinstance(error, SimgateError) else 'raised'} {describe(error)}"
+        if isinstance(error, _NOT_THE_POLICYS) or "out of memory" in str(error).lower():
+            self._end(slot, Failure(text))
+        else:
+            self._end_by_crash(slot, text)
+
+    def _end_by_crash(self, slot: int, text: str) -> None:
+        """End an episode as the policy's own failure, with what had been measured until then."""
+        if self._busy[slot]:
+            outcome = self._batch.outcome(slot, 0, self._envs.read(np.array([slot])))
+            self._end(slot, Failure(text, crashed=replace(outcome, success=False).stored()))
+
     def _end(self, slot: int, result: Outcome | Failure) -> None:
-        """The first cause counts."""
+        """End the slot's episode. If it has already ended in this tick, keep the earlier result."""
         if self._busy[slot]:
             self._busy[slot] = False
             self._ended.append((int(self._job[slot]), result))

@@ -71,18 +71,19 @@ class Outcome:
 
     @staticmethod
     def from_stored(row: Mapping[str, Any]) -> "Outcome":
+        """What a table has as not measured is zero here, as it is in a worker."""
         return Outcome(
             success=row["success"],
             progress=row["progress"],
-            drops=row["drops"],
-            contacts=row["contacts"],
-            peak_force_n=row["peak_force_n"],
+            drops=row["drops"] or 0,
+            contacts=row["contacts"] or 0,
+            peak_force_n=row["peak_force_n"] or 0.0,
             duration_s=row["duration_s"],
             final_state=row["final_state"],
             person_distance_m=row["person_distance_m"],
             near_misses=row["near_misses"],
-            speed_near_person_m_s=row["speed_near_person_m_s"],
-            person_force_n=row["person_force_n"],
+            speed_near_person_m_s=row["speed_near_person_m_s"] or 0.0,
+            person_force_n=row["person_force_n"] or 0.0,
             keep_out_entries=row["keep_out_entries"],
             safety_stops=row["safety_stops"],
             unreached_faults=row["unreached_faults"],
@@ -102,9 +103,11 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Failure:
-    """An episode with no outcome, which says nothing about the policy's skill."""
+    """An episode that did not run to its end. Unless the policy crashed, that says nothing about the policy."""
 
     error: str
+    crashed: Mapping[str, Any] | None = None
+    """Where the policy itself raised or gave no usable action: the episode's outcome up to then, as it is stored."""
 
 
 class Monitors:

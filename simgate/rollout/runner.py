@@ -11,7 +11,7 @@ from simgate.faults.base import Draw
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.rollout.dispatch import run_draws
-from simgate.rollout.episodes import EPISODES, OUTCOMES
+from simgate.rollout.episodes import EPISODES, OUTCOMES, with_unmeasured_as_null
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.keys import context_key, episode_key
 from simgate.rollout.monitors import Failure
@@ -105,17 +105,22 @@ def roll_out(
     keep = Keep(workspace.settings.gate.violation_limits, settings.trajectory_sample)
     results = run_draws(wanted, runtime, settings, workspace, keep if settings.trajectories else "")
     on_progress(0, len(missing))
+    for context in {episode.context for episode in missing} if store else ():
+        EpisodeStore(workspace.episodes).note_processor(context, runtime.processor)
     with Finished(store) as finished, closing(results):
         for done, (index, result) in enumerate(results, 1):
             episode = missing[index]
-            if isinstance(result, Failure):
+            if isinstance(result, Failure) and result.crashed:
+                finished.add(episode.context, {"key": episode.key, **result.crashed, "crash": result.error})
+            elif isinstance(result, Failure):
                 errors[episode.key] = result.error
             else:
                 finished.add(episode.context, {"key": episode.key, **result.stored()})
                 if isinstance(result, Packed):
                     trajectories.add(episode.key, result.final_state, result.packed)
             on_progress(done, len(missing))
-    return Rollout(merge(table, [earlier, *finished.tables], errors), len(missing))
+    merged = merge(table, [earlier, *finished.tables], errors)
+    return Rollout(with_unmeasured_as_null(merged, runtime.facts.monitors) if runtime.facts else merged, len(missing))
 
 
 def merge(planned: pl.DataFrame, outcomes: Sequence[pl.DataFrame], errors: Mapping[str, str]) -> pl.DataFrame:

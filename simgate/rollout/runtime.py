@@ -1,5 +1,6 @@
 """What an episode depends on, apart from its draw and its checkpoint."""
 
+import uuid
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
@@ -17,7 +18,7 @@ from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.opengl import asked_backend
 from simgate.rollout.safety import Cell
 from simgate.settings import CellSettings, SafetyLayerSettings
-from simgate.storage import Part, Record
+from simgate.storage import Part, Record, write_atomic
 from simgate.tasks.binding import Imported
 from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.facts import TaskFacts
@@ -45,6 +46,8 @@ class Runtime(Part):
     """Of simgate, the platform, and the packages that run an episode."""
     processor: str | None = None
     """The vector instructions of the CPU. No key holds them."""
+    mixed_processors: bool = False
+    """Whether some of the stored episodes may come from another kind of processor."""
     behaviour: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     """The declared versions of simgate's own parts. One that is not listed is at version 1."""
     task_sha256: str = ""
@@ -76,6 +79,10 @@ class Runtime(Part):
     def repeats_with(self, checkpoint: Checkpoint) -> str:
         return "statistical" if checkpoint.manifest.server else self.repeats
 
+    def ran_on(self, processor: str | None) -> bool:
+        """Say whether all of its episodes come from that kind of processor. Another kind rounds differently."""
+        return self.processor == processor and not self.mixed_processors
+
     def facts_of(self, task: str) -> TaskFacts:
         return self.facts or TaskFacts.unrecorded(task)
 
@@ -94,7 +101,12 @@ class Runtimes(Record):
 
     tasks: dict[str, Runtime]
     retry: str = ""
-    """Changes after a rollout that left errors, so that DVC does not keep them."""
+    """Changes after a rollout that left errors or did not repeat, so that DVC does not keep it."""
+
+
+def ask_for_retry(workspace: Workspace) -> None:
+    """Change the `retry` of the next run, so that DVC runs the rollout again."""
+    write_atomic(workspace.retry_token, uuid.uuid4().hex.encode())
 
 
 def find_runtimes(workspace: Workspace, tasks: Sequence[str], engine: str | None = None) -> dict[str, Runtime]:

@@ -19,8 +19,10 @@ from simgate.rollout.episodes import OUTCOMES
 from simgate.terminal import note
 
 FOLD_EVERY_S = 30.0
-_JOURNAL = f".{OUTCOMES.format}.jsonl"
+_JOURNAL = ".1.jsonl"
 """It has a line for each episode, and its format in its name."""
+_PROCESSOR = ".processor"
+"""Ends the name of an empty file for each kind of processor that has stored episodes in a folder."""
 
 
 class EpisodeStore:
@@ -35,6 +37,23 @@ class EpisodeStore:
     def journal(self, context: str) -> IO[str]:
         (self._folder / context).mkdir(parents=True, exist_ok=True)
         return (self._folder / context / f"{uuid.uuid4().hex}{_JOURNAL}").open("x", buffering=1)
+
+    def note_processor(self, context: str, processor: str | None) -> None:
+        """Call this before storing episodes."""
+        folder = self._folder / context
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()) and not any(folder.glob(f"*{_PROCESSOR}")):
+            (folder / f"unknown{_PROCESSOR}").touch()  # The first release did not say.
+        (folder / _processor_file(processor)).touch()
+
+    def is_all_from(self, context: str, processor: str | None) -> bool:
+        folder = self._folder / context
+        return not folder.is_dir() or {path.name for path in folder.glob(f"*{_PROCESSOR}")} == {
+            _processor_file(processor)
+        }
+
+    def drop(self, context: str) -> None:
+        shutil.rmtree(self._folder / context, ignore_errors=True)
 
     def load(self, contexts: Iterable[str]) -> pl.DataFrame:
         frames = [OUTCOMES.of()]
@@ -61,6 +80,10 @@ class EpisodeStore:
                 shutil.rmtree(folder, ignore_errors=True)
                 total -= size
         return total
+
+
+def _processor_file(processor: str | None) -> str:
+    return hash_value(processor)[:12] + _PROCESSOR
 
 
 def _read_table(path: Path) -> pl.DataFrame:

@@ -23,6 +23,7 @@ from simgate.policies.kinds import load_policy
 from simgate.rollout import traces
 from simgate.rollout.capture import Capture
 from simgate.rollout.engines import ENGINES, open_envs
+from simgate.rollout.global_generators import BUILD_SEED, seeded_globals, stir_globals
 from simgate.rollout.loop import Job, Record, Result, run_episodes
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell
@@ -51,6 +52,8 @@ class Shard:
     detail: Record = ""
     expert: int | None = None
     """The one of the policies that labels each state, for a capture."""
+    stir: bool = False
+    """Whether the global random generators get an unpredictable seed at each tick."""
 
     @property
     def used(self) -> list[int]:
@@ -130,7 +133,8 @@ class _Open:
         for index, name in names.items():
             spec, content = shard.policies[index]
             try:
-                policy = self._policies.get(name) or load_policy(spec)
+                with seeded_globals(BUILD_SEED):
+                    policy = self._policies.get(name) or load_policy(spec)
                 if not spec.server and hash_content(Path(spec.folder)) != content:
                     raise RuntimeError(f"the files in {spec.folder} changed after they were hashed")
             except Exception as error:
@@ -171,10 +175,16 @@ def _run_shard(shard: Shard, signs: _Signs) -> Iterator[Result]:
             yield job.id, failures[0]
         else:
             groups[shard.structure(job)].append(Job(job.id, places[job.policy], job.draw))
+
+    def on_tick() -> None:
+        signs.alive()
+        if shard.stir:
+            stir_globals()
+
     for structure in sorted(groups, key=lambda one: one != _OPEN.structure):
         envs, jobs = _OPEN.envs(shard, structure, len(groups[structure])), signs.starting(groups[structure])
         assert not isinstance(expert, Failure)
-        yield from run_episodes(envs, list(policies.values()), jobs, shard.cell, shard.detail, signs.alive, expert)
+        yield from run_episodes(envs, list(policies.values()), jobs, shard.cell, shard.detail, on_tick, expert)
 
 
 def serve(question: bytes, answers: IO[str]) -> None:

@@ -1,11 +1,30 @@
 """The folder of scenarios that people keep in git."""
 
+import re
 from pathlib import Path
 
 from simgate import documents
 from simgate.errors import InputError
+from simgate.file_kinds import holds_no_evidence
 from simgate.hashing import files_in
 from simgate.scenarios.schema import Scenario
+from simgate.text import decode
+
+
+def is_scenario_file(path: Path) -> bool:
+    return path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
+
+
+def stray_files(folder: Path) -> list[Path]:
+    """Return the other files below a folder that may be meant as scenarios. Every scenario has a `task`."""
+    strays = []
+    for path in files_in(folder):
+        is_litter = path.name.startswith(("._", ".#", "#")) or path.name.endswith(("~", "schema.json"))
+        if path.is_file() and not (is_scenario_file(path) or is_litter or holds_no_evidence(path.name)):
+            with path.open("rb") as file:
+                if re.search(r"""\btask["']?\s*[:=,;]""", decode(file.read(documents.MAX_BYTES))):
+                    strays.append(path)
+    return strays
 
 
 def load_library(folder: Path) -> list[Scenario]:
@@ -17,7 +36,7 @@ def load_files(*folders: Path) -> list[tuple[Path, Scenario]]:
     found: dict[str, tuple[Path, Scenario]] = {}
     problems = []
     for path in (path for folder in folders if folder.is_dir() for path in files_in(folder)):
-        if path.suffix.lower() not in (".yaml", ".yml") or path.name.startswith("."):
+        if not is_scenario_file(path):
             continue
         try:
             scenarios = documents.load_all(path, Scenario)

@@ -2,19 +2,21 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from typing import Literal
+from typing import ClassVar, Literal
 
 import polars as pl
 
+from simgate.compatibility.formats import unchanged
 from simgate.errors import InputError
 from simgate.scenarios.expansions import Expansion, Growth
 from simgate.scenarios.growth import Uncovered, grow
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, Scenario
-from simgate.settings import SuiteSettings
+from simgate.settings import SuiteSettings, Zone
 from simgate.storage import Part, Record
 from simgate.tasks.registry import TASKS
+from simgate.tasks.spec import TaskSpec
 
 Role = Literal["thresholds", "watch", "inform"]
 """A watched scenario has no thresholds yet, and holds a candidate that is shown to be worse than the baseline."""
@@ -50,12 +52,17 @@ class Entry(Part):
 
 
 class Suite(Record):
+    format: int = 2
+    migrations: ClassVar = {1: unchanged}
+
     entries: tuple[Entry, ...]
     uncovered: tuple[Uncovered, ...]
     unaccepted: tuple[str, ...] = ()
     """The open must-fix incidents that no scenario of the library stands for."""
     spoiled: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For those of them that a scenario of the library names: why it does not count."""
+    unconfirmed: tuple[str, ...] | None = None
+    """The must-fix incidents that the library names, and no scenario of it was shown to provoke. Format 1 had none."""
     findings: tuple[Expansion, ...] = ()
     """Where `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
@@ -84,8 +91,9 @@ def build_suite(
     measured: Measured,
     growth: Growth | None = None,
     hazards: Sequence[Hazard] = (),
+    zones: Collection[Zone] = (),
 ) -> Suite:
-    """The library, the proposals, and provisional scenarios of `tasks` for the incidents that those leave."""
+    """Join the library, the proposals, and provisional scenarios of `tasks` for the incidents that those leave."""
     growth, known, linked = growth or Growth(), defaultdict(list), defaultdict[str | None, list[str]](list)
     for incident, ref in incidents.select("id", "ref").iter_rows():
         for name in filter(None, {incident, ref}):
@@ -113,7 +121,7 @@ def build_suite(
             episodes=scenario.episodes or (settings.episodes if role == "thresholds" else settings.watch_episodes),
             time_limit_s=scenario.time_limit_s or spec.time_limit_s,
             judged_at_end=spec.settle_s is None,
-            has_violations=bool(spec.monitors),
+            has_violations=_sees_violations(spec, zones),
             success_at_least=max([limits["success_at_least"], *(one.success_at_least or 0.0 for one in criteria)]),
             violations_at_most=min(
                 [
@@ -135,6 +143,7 @@ def build_suite(
                 spoiled[incident] = flaw
             else:
                 accepted.add(incident)
+    confirmed = {incident for entry in entries if entry.stands_for for incident in entry.confirmed}
     entries += [enter(scenario, "proposal") for scenario in growth.proposals if scenario.purpose != "data"]
     covered = {incident for entry in entries for incident in entry.stands_for}
     scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), tasks)
@@ -156,12 +165,19 @@ def build_suite(
         entries=tuple(entries),
         uncovered=tuple(uncovered),
         unaccepted=tuple(sorted(must_fix - accepted - others)),
+        unconfirmed=tuple(sorted(accepted - confirmed - others)),
         spoiled={incident: flaw for incident, flaw in sorted(spoiled.items()) if incident not in accepted},
         findings=tuple({id(one): one for name, one in latest.items() if name in left and not one.scenario}.values()),
         correlation_episodes=settings.correlation_episodes,
         stop_early=settings.stop_early,
         hazards=tuple(hazards),
     )
+
+
+def _sees_violations(task: TaskSpec, zones: Collection[Zone]) -> bool:
+    """Knowing where the tool is shows no violation, unless there is a zone that it must keep out of."""
+    has_zone = any(zone.task in (None, task.name) for zone in zones)
+    return any(monitor != "tool" or has_zone for monitor in task.monitors)
 
 
 def _flaw(entry: Entry, incident: str, found: Expansion | None, settings: SuiteSettings) -> str | None:

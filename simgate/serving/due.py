@@ -58,7 +58,10 @@ def _why(workspace: Workspace, ledger: Ledger, vault: Vault, last: Decided | Non
         return "It is new."
     try:
         for check in Decision.read(Results(workspace.decisions / last.decision).decision).checks:
-            if check.kind == "errors" or (check.kind, check.status) == ("ledger", "insufficient"):
+            if (check.kind, check.subject) == ("errors", "") or (check.kind, check.status) == (
+                "ledger",
+                "insufficient",
+            ):
                 return f"Its last decision met a fault that may have passed. {check.reason}"
         return next(changes_since(workspace, ledger, vault, last, today), None)
     except SimgateError as error:

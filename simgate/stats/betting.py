@@ -33,7 +33,7 @@ def _wealth(scores: Floats, times: Floats, means: Floats) -> list[float]:
     return list(np.logaddexp.reduce(growth + np.log(_WEIGHTS), axis=1).tolist())
 
 
-def lower_bound(counts: Mapping[float, int], confidence: float) -> float:
+def lower_bound(counts: Mapping[float, float], confidence: float) -> float:
     scores, times, low, step = np.array(list(counts)), np.array(list(counts.values())), 0.0, 1.0
     for _ in range(6):  # The wealth falls as the claimed mean rises. Each round adds five bits.
         wealth = _wealth(scores, times, low + (step := step / 32) * np.arange(1, 32))

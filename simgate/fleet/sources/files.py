@@ -41,8 +41,10 @@ def sort_items(items: Sequence[Item]) -> list[tuple[Item, Sort]]:
         name = item.name.rpartition("/")[2].lower()
         if item.named:
             return "read"
-        if name.startswith((".", "~$")) or name.endswith((ROSBAG2_INFO, ".db3-wal", ".db3-shm")):
+        if name.startswith(("._", ".~", "~$")) or name.endswith((ROSBAG2_INFO, ".db3-wal", ".db3-shm")):
             return "companion"
+        if name.startswith("."):  # A hidden table is not read, and is not passed over in silence either.
+            return "other" if suffix_of(name) in formats.SUFFIXES else "companion"
         if item.name.startswith(theirs):
             return "companion"
         if _UNFINISHED.search(name):

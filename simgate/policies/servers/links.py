@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from simgate.errors import describe
-from simgate.policies.base import PolicyError
+from simgate.policies.base import PolicyError, ServerLost
 
 _LOST_AFTER = 3
 """Requests in a row that got no answer."""
@@ -73,6 +73,7 @@ class Replicas:
     def __init__(self, spec: ServerSpec, connect: Callable[[str], Link]) -> None:
         self._replicas, self._connect, self._token = [_Replica(one, []) for one in spec.addresses], connect, spec.token
         self._lock, self._last_miss = threading.Lock(), ""
+        self._has_worked = False
 
     def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
         while True:
@@ -94,17 +95,20 @@ class Replicas:
                     if not reached or replica.misses >= _LOST_AFTER:
                         replica.rests_until, self._last_miss = time.monotonic() + _RESTS_S, text
                 if reached:
-                    raise PolicyError(text) from None
+                    # A server that refuses every request is more likely set up wrongly than its policy is at fault.
+                    is_policy = isinstance(error, PolicyError) and self._has_worked
+                    raise (PolicyError if is_policy else ServerLost)(text) from None
             else:
                 with self._lock:
                     replica.busy, replica.misses = replica.busy - 1, 0
                     replica.idle.append(link)
+                    self._has_worked = True
                 return answer
 
     def _pick(self) -> tuple[_Replica, Link | None]:
         with self._lock:
             if not (awake := [one for one in self._replicas if one.rests_until <= time.monotonic()]):
-                raise PolicyError(f"no server answers: {self._last_miss}")
+                raise ServerLost(f"no server answers: {self._last_miss}")
             replica = min(awake, key=lambda one: one.busy)
             replica.busy += 1
             self._replicas.remove(replica)  # The next tie goes to another.

@@ -1,6 +1,5 @@
 """A registered Gymnasium environment. Only faults on its observations and actions apply."""
 
-import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +12,7 @@ from simgate.arrays import Floats, Ints
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.hashing import derive_seed
+from simgate.rollout.global_generators import BUILD_SEED, seed_globals, seeded_globals
 from simgate.rollout.own.code import blame, import_modules
 from simgate.rollout.own.layout import Layout, Raw, actions_of
 from simgate.rollout.own.one_by_one import OneByOne
@@ -48,7 +48,9 @@ class GymEnvs(OneByOne):
 
     def _make(self, **more: Any) -> Any:
         try:
-            return gymnasium.make(self._binding["id"], disable_env_checker=True, **self._binding["arguments"] | more)
+            with seeded_globals(BUILD_SEED):
+                arguments = self._binding["arguments"] | more
+                return gymnasium.make(self._binding["id"], disable_env_checker=True, **arguments)
         except Exception as error:
             raise InputError(f"id: {self._binding['id']} cannot be made: {blame(error)}") from error
 
@@ -56,8 +58,7 @@ class GymEnvs(OneByOne):
         if slot not in self._envs:
             self._envs[slot] = self._make(max_episode_steps=self.spec.ticks)
         seed = derive_seed(draw.seed, "start") % 2**31
-        random.seed(seed)  # For an environment that draws its start from the global streams.
-        np.random.seed(seed)
+        seed_globals(seed)  # For an environment that draws its start from the global streams.
         seen, info = self._envs[slot].reset(seed=seed)
         self._paths[slot] = 0.0
         self._rules.reset(np.array([slot]))

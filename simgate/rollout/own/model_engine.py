@@ -15,6 +15,7 @@ from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.images import Pixels
 from simgate.faults.variants import VARIANT
 from simgate.hashing import stream
+from simgate.rollout.global_generators import seeded_globals
 from simgate.rollout.monitors import CONTACT_N
 from simgate.rollout.mujoco_profiler import switch_off_profiler
 from simgate.rollout.mujoco_view import Viewer
@@ -95,9 +96,9 @@ class ModelEnvs(OneByOne):
         data = mujoco.MjData(model)
         switch_off_profiler()
         mujoco.mj_forward(model, data)
-        episode = _Episode(
-            model, data, self._class(model, data, stream(draw.seed, "start")), self._faults.before(model)
-        )
+        with seeded_globals(draw.seed):  # For a class that draws its start from the global streams.
+            task = self._class(model, data, stream(draw.seed, "start"))
+        episode = _Episode(model, data, task, self._faults.before(model))
         self._faults.place(data, draw)
         self._faults.write(model, data, draw, episode.before)
         mujoco.mj_forward(model, data)
