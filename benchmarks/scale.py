@@ -49,7 +49,7 @@ def main() -> None:
         params.write_text(params.read_text().replace("stop_early: true", "stop_early: false"))
         run_stages(workspace, "prepare", "ingest", "identify")
         set_count(workspace, was, was := 40)
-        run_stages(workspace, "rollout", "illustrate")
+        run_stages(workspace, "rollout", "repeat", "illustrate")
         real = EPISODES.read(workspace.results.episodes)
         groups = [one for one in real.filter(use="gate").partition_by("scenario", "checkpoint") if len(one) == was]
         for total in (100_000, 1_000_000):

@@ -228,14 +228,14 @@ def test_more_episodes_answer_an_open_check_only_under_bounds_that_allow_for_tha
     source = """
         class Rarely:
             def __init__(self, rng):
-                self.falls = rng.random() < 0.02
+                self.falls = rng.random() < 0.025
             def __call__(self, seen):
                 return 0 if self.falls else int(seen["state"] @ [0.1, 0.5, 8, 2] > 0)
     """
     team.write(policy_files("rarely", source, entry="Rarely") | {"inbox/r.csv": rows(60, checkpoint="rarely")})
-    team.set(suite__stop_early=stop_early, suite__episodes=90)
+    team.set(suite__stop_early=stop_early, suite__episodes=120)
     assert blocking(team.run("rarely")) == {"violations": "insufficient"}
-    team.set(suite__episodes=900)
+    team.set(suite__episodes=2000)
     assert blocking(team.run("rarely")) == ({} if stop_early else {"earlier": "insufficient"})
 
 

@@ -63,7 +63,9 @@ def test_a_frozen_workspace_verifies_and_ships_again_with_its_evidence_untouched
     [pending] = frozen.answers["pending_waivers"]
     assert shipped.check(f"weakened/{pending}")["status"] == "warn"
     assert shipped.check("training")["status"] == "pass" and shipped["mlflow_run"]
-    told = {check["name"]: check["status"] for check in shipped["checks"] if check["name"].startswith(("upg", "ledger/"))}
+    told = {
+        check["name"]: check["status"] for check in shipped["checks"] if check["name"].startswith(("upg", "ledger/"))
+    }
     assert told == {"upgrade/gate": "warn"}
     assert simgate("approve", "last", "--by", "Safety")["production"]
     assert simgate("audit", "verify")["problems"] == []

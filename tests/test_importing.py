@@ -8,7 +8,7 @@ from support import set_params, write_files
 from simgate.evidence.standing import current_suite
 from simgate.gate.decision import Decision
 from simgate.rollout.imported import ImportStore
-from simgate.stages import correlate, gate, identify, illustrate, ingest, prepare, report, rollout, scenarios  # noqa: TID251
+from simgate.stages import correlate, gate, identify, illustrate, ingest, prepare, repeat, report, rollout, scenarios  # noqa: TID251
 
 COUNTS = "task,policy,episodes,successes,violations\n"
 
@@ -25,7 +25,7 @@ def stored(workspace):
 
 def decided(workspace):
     """The stages, in this process."""
-    for stage in (prepare, ingest, identify, scenarios, rollout, correlate, gate, illustrate, report):
+    for stage in (prepare, ingest, identify, scenarios, rollout, repeat, correlate, gate, illustrate, report):
         stage.run(workspace.find())
     decision = Decision.read(workspace.results.decision)
     return decision.verdict, {

@@ -4,22 +4,22 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
-import openpyxl
 import pytest
+import xlsxwriter
 from made_ledger import git
 from made_pole import BALANCE, LATE, TODAY, as_csv, blocking, reason, rows
+
+from simgate.fleet.store import FleetStore
 
 FAILURES = rows(0, 40, first=100)
 
 
 def workbook(path, **sheets):
-    book = openpyxl.Workbook()
-    book.remove(book.active)
-    for name, table in sheets.items():
-        sheet = book.create_sheet(name)
-        for line in table:
-            sheet.append(line)
-    book.save(path)
+    with xlsxwriter.Workbook(path) as book:
+        for name, table in sheets.items():
+            sheet = book.add_worksheet(name)
+            for number, line in enumerate(table):
+                sheet.write_row(number, 0, line)
 
 
 def cells(table):
@@ -167,8 +167,6 @@ def test_a_scenario_that_is_not_yaml_blocks_until_it_is_read(team):
 
 
 def quarantined(team):
-    from simgate.fleet.store import FleetStore
-
     return FleetStore(team.root / "fleet").quarantine()["row"].to_list()
 
 

@@ -44,7 +44,7 @@ def workspaces(draw):
         accept = {"success_at_least": 0.8, "violations_at_most": 0.05}
         keys = {"hazards": [f"hazard-{number}"], "episodes": 300, "time_limit_s": 5.0, "mirrors": f"stratum-{number}"}
         scenarios.append({"id": f"s{number}", "task": TASK, "faults": faults, "accept": accept, **keys})
-    settings = Settings(gate={"trials": {"scores": {"iou": {"at_least": 0.5}}}})
+    settings = Settings(gate={"trials": {"scores": {"iou": {"at_least": 0.5}}, "session_correlation": 0.05}})
     return {"scenarios": scenarios, "settings": settings.model_dump(), "trials": trials("new", 4, 2, source="t.csv")}
 
 

@@ -108,13 +108,13 @@ def _comparable(
 
 
 def _is_corrected_by(old: _Trial, new: _Trial) -> bool:
-    """Say whether the new trial gives the hash or the task for want of which the old one counts for nothing."""
+    """Say whether the new trial is of another task or content, or puts right why the old one counts for nothing."""
     if new.row["task"] and old.row["task"] and new.row["task"] != old.row["task"]:
         return True
     if new.row["checkpoint_sha256"] and old.row["checkpoint_sha256"]:
         return bool(new.row["checkpoint_sha256"] != old.row["checkpoint_sha256"])
-    is_more_exact = new.row["checkpoint_sha256"] or new.row["task"] != old.row["task"]
-    return bool(is_more_exact and not old.row["attributed"] and not old.row["in_delivery"])
+    is_relabelled = any(new.row[name] != old.row[name] for name in ("checkpoint_sha256", "task"))
+    return bool(is_relabelled and not old.row["attributed"] and not old.row["in_delivery"])
 
 
 def _with_same_id(trials: list[_Trial], absent: list[_Trial]) -> Iterator[_Trial]:
@@ -180,8 +180,9 @@ def _with_robot_or_times_edited(trials: list[_Trial], olds: list[_Trial], is_sam
     def agree(trial: _Trial, old: _Trial) -> bool:
         return trial.time == old.time if trial.ref and old.ref and old.minute else _lacks_id_and_agrees(trial, old)
 
-    by_time = _pairs(trials, olds, _day_and_outcome, agree)
-    return [trial for trial, _ in by_time] if len(by_time) == len(olds) else []
+    of_each_robot = _grouped(trials, lambda trial: trial.robot).values()
+    pairings = (_pairs(of_robot, olds, _day_and_outcome, agree) for of_robot in of_each_robot)
+    return [trial for pairs in pairings if len(pairs) == len(olds) for trial, _ in pairs]
 
 
 def _lacks_id_and_agrees(trial: _Trial, old: _Trial) -> bool:

@@ -267,6 +267,7 @@ def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _quarantined(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Kind) -> pl.DataFrame:
     failed = rows["reason"].is_not_null()
+    checkpoints = rows.filter(~failed)["checkpoint"].unique().implode()
     rows = rows.filter(failed).with_columns(cells=pl.Series(cells_as_json(batch.filter(failed), sheet.headers)))
     if kind == "trials":
         # A footnote under the table is no lost trial. A row that is torn or has an outcome may be anyone's.
@@ -274,7 +275,9 @@ def _quarantined(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Ki
         torn, alone = pl.col(FLAW).is_not_null(), pl.col("cells").str.count_matches('": "') == 1
         named = pl.coalesce("checkpoint_sha256", "checkpoint")
         rows = rows.with_columns(
-            may_be_trial=torn | (~alone & (outcome | named.is_not_null())) | (alone & pl.col("success").is_not_null()),
+            may_be_trial=torn
+            | (~alone & (outcome | named.is_not_null()))
+            | (alone & (pl.col("success").is_not_null() | pl.col("checkpoint").is_in(checkpoints).fill_null(False))),
         )
     elif kind == "incidents":
         grave = [pl.col("severity") == "severe", pl.col("must_fix") == "true", pl.col(FLAW).is_not_null()]

@@ -49,9 +49,10 @@ def _beta_binomial(size: int, rate: float, correlation: float) -> Floats:
 @functools.lru_cache(1 << 16)
 def lower_bound(successes: int, sizes: tuple[int, ...], correlation: float, confidence: float) -> float:
     """Return the exact one-sided bound. With no correlation, or one trial to a session, it is Clopper-Pearson's."""
+    independent = binomial.lower_bound(successes, sum(sizes), confidence)
     if not successes or design_effect(sizes, correlation) == 1:
-        return binomial.lower_bound(successes, sum(sizes), confidence)
-    low, high = 0.0, 1.0
+        return independent
+    low, high = 0.0, independent  # So it is valid too where the trials are less alike than assumed.
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         if chance_of_at_least(sizes, middle, correlation)[successes] <= 1 - confidence:
