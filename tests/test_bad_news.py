@@ -117,6 +117,15 @@ def test_the_failed_trials_of_a_copy_count_against_the_original_though_it_was_ne
     assert blocking(team.run()) == {"twin": "insufficient"}
 
 
+def test_a_ship_cannot_be_approved_once_a_copy_that_acts_alike_has_been_held(team):
+    shipped = team.run()
+    team.write(policy_files("copy") | {"checkpoints/copy/NOTES.md": "x", "scenarios/late.yaml": LATE})
+    held = team.run("copy")
+    (team.root / "scenarios" / "late.yaml").unlink()
+    refused = team.simgate("approve", shipped.id)
+    assert refused.status == 2 and held.id in refused["error"]
+
+
 def test_other_weights_in_a_text_file_make_a_new_checkpoint(untried):
     source = "import numpy, pathlib\nGAINS = numpy.loadtxt(pathlib.Path(__file__).with_name('gains.txt'))\n"
     source += "def act(seen):\n    return int(seen['state'] @ GAINS > 0)\n"

@@ -147,6 +147,7 @@ DROPOUTS = [{"id": f"inc-{i}", "mode": "sensor_dropout", "category": "sensing"} 
         ((20, 20, 20), {"told": {"mode": "misperception", "category": "appearance"}}, "appearance"),
         ((20, 20, 20), {"incidents": DROPOUTS}, "sensing"),
         ((20, 20, 20), {"incidents": DROPOUTS, "cause": "backlash on arm"}, "actuation"),
+        ((20, 20, 20), {"incidents": DROPOUTS, "cause": "no fault"}, None),
         ((0, 30, 30), {}, None),
         ((20, 20, 20), {}, None),
         ((20, 20, 20), {"told": {"mode": "grip_loss", "category": "physics"}}, None),

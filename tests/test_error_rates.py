@@ -51,6 +51,24 @@ def test_chance_does_not_hold_a_checkpoint_in_a_suite_of_200(bench):
     assert bench.ever(one_miss, range(3))[:2] == (0, 3)
 
 
+@pytest.mark.slow
+def test_trials_that_come_in_sessions_ship_one_on_the_edge_at_most_one_time_in_twenty(bench):
+    def ships(design, sessions):
+        return bench.ever(bench.in_sessions(0.8, sessions, 0.05, **bench.SESSION_DESIGNS[design]), range(300))[0]
+
+    assert not at_most_one_in_twenty(ships("60 trials, judged as independent", 1), 300)
+    for design in ("60 trials", "20 and then 60, with a validated simulator"):
+        assert all(at_most_one_in_twenty(ships(design, sessions), 300) for sessions in (1, 3, 20)), design
+
+
+@pytest.mark.slow
+def test_a_validated_simulator_ships_a_good_checkpoint_on_fewer_trials(bench):
+    ships, _, trials_with = bench.ever(bench.in_sessions(0.95, 10, 0.05, validated=True), range(200))
+    _, _, trials_without = bench.ever(bench.in_sessions(0.95, 10, 0.05), range(200))
+    assert ships >= 0.85 * 200
+    assert trials_with < trials_without
+
+
 def test_a_good_checkpoint_ships(bench):
     assert bench.ever(bench.GOOD, range(100))[0] >= 90
 

@@ -136,6 +136,62 @@ def test_a_record_by_another_key_is_named_until_someone_vouches_for_it(story, si
     assert simgate("audit", "verify", "--local")["ok"]
 
 
+@pytest.fixture
+def laptop(story, simgate, monkeypatch, tmp_path):
+    """Runs a command with a second key, for which the team's has vouched in record 5."""
+    signing.write_new_key(tmp_path / "laptop.pem")
+
+    def on_the_laptop(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setenv(signing.KEY_VARIABLE, str(tmp_path / "laptop.pem"))
+            return simgate(*arguments)
+
+    on_the_laptop.public = public_key(on_the_laptop, tmp_path)
+    assert simgate("audit", "trust", on_the_laptop.public, "--reason", "A laptop").status == 0
+    return on_the_laptop
+
+
+def test_a_withdrawn_key_keeps_what_it_signed_and_signs_nothing_more(story, simgate, laptop):
+    assert laptop("approve", "last").status == 0
+    assert "--reason" in simgate("audit", "withdraw", laptop.public)["error"]
+    assert simgate("audit", "withdraw", laptop.public, "--reason", "It was retired.")["void"] == []
+    assert simgate("audit", "verify")["ok"] and story.aliases()["production"] == "v2"
+    assert "has been withdrawn" in laptop("audit", "export")["error"]
+    assert "for good" in simgate("audit", "trust", laptop.public, "--reason", "Found again")["error"]
+
+
+def test_what_a_leaked_key_signed_since_the_leak_is_void(story, simgate, laptop):
+    assert laptop("approve", "last").status == 0
+    withdrawn = simgate("audit", "withdraw", laptop.public, "--reason", "It was stolen.", "--since", 6)
+    assert withdrawn["void"] == [story.record(6).name] and story.aliases()["production"] == "v1"
+    assert "which has been withdrawn" in said(simgate("audit", "verify"))
+
+
+def test_a_copy_of_the_ledger_that_lacks_the_withdrawal_does_not_save_the_key(story, simgate, laptop, tmp_path):
+    simgate("audit", "withdraw", laptop.public, "--reason", "It was stolen.")
+    withdrawal = story.record(6)
+    shutil.move(withdrawal, tmp_path / "aside.json")
+    forget(story)
+    assert laptop("approve", "last").status == 0
+    shutil.move(tmp_path / "aside.json", withdrawal)
+    assert "which has been withdrawn" in said(simgate("audit", "verify", "--local"))
+    simgate("audit", "sync")
+    assert story.aliases()["production"] == "v1"
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 20_000])
+def test_a_damaged_database_of_mlflow_gets_a_remedy_that_works(story, simgate, kept_bytes):
+    database = story.root / ".simgate" / "mlflow.db"
+    content = database.read_bytes()
+    database.write_bytes(content[:kept_bytes] + b"\xff" * (len(content) - kept_bytes))
+    answer = simgate("audit", "sync")
+    told = json.dumps(answer.json)
+    assert answer.status == 1 and "delete it, and run `simgate audit sync`" in told and "SELECT" not in told
+    database.unlink()
+    assert simgate("audit", "sync")["mlflow"] == 4
+    assert simgate("audit", "verify")["ok"] and story.aliases() == {"production": "v1", "cleared": "v2"}
+
+
 def test_a_ledger_that_was_written_anew_fails_against_the_teams_key(story, simgate, tmp_path):
     sign_anew(story, [1, 2, 3, 4], Ed25519PrivateKey.generate())
     unaided = simgate("audit", "verify", "--local")

@@ -23,6 +23,7 @@ from simgate.cli import (
     incidents,
     ingest,
     init,
+    keys,
     plan,
     replay,
     results,
@@ -68,6 +69,8 @@ for command in (
 ):
     app.command()(command)
 app.command(hidden=True)(run.stage)
+for command in (keys.key, keys.trust, keys.withdraw):
+    audit.app.command()(command)
 app.add_typer(audit.app, name="audit")
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(scenarios.app, name="scenarios")

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from simgate.cli.audit import DecisionArgument, Reason, said
-from simgate.cli.incidents import By, who
+from simgate.cli.audit import DecisionArgument
 from simgate.cli.output import AsJson, answer
+from simgate.cli.signing_off import By, Reason, said, who
 from simgate.errors import InputError
 from simgate.text import printable
 

@@ -1,7 +1,5 @@
 """simgate incidents"""
 
-import getpass
-import subprocess
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -9,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 import typer
 
 from simgate.cli.output import AsJson, answer, hanging, table
+from simgate.cli.signing_off import By, who
 from simgate.errors import InputError, suggest
 from simgate.text import count, printable, some
 
@@ -20,13 +19,7 @@ app = typer.Typer(help="See the incidents on record, and correct their triage.")
 Ids = Annotated[
     list[str], typer.Argument(metavar="ID...", help="An incident's id, the start of one, or its file's own id.")
 ]
-By = Annotated[str | None, typer.Option(metavar="NAME", help="Who says so. Default: git's user.name.")]
 _BARS = "▁▂▃▄▅▆▇█"
-
-
-def who(by: str | None) -> str:
-    asked = None if by else subprocess.run(["git", "config", "user.name"], capture_output=True, text=True, check=False)
-    return by or (asked and asked.stdout.strip()) or getpass.getuser()
 
 
 @app.callback(invoke_without_command=True)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgate.cli.incidents import who
 from simgate.cli.output import AsJson, answer
+from simgate.cli.signing_off import who
 from simgate.errors import InputError
 from simgate.terminal import note, progress_bar
 from simgate.text import count, printable, some

@@ -5,10 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from simgate.cli.audit import Reason, said
-from simgate.cli.incidents import By, who
 from simgate.cli.output import AsJson, answer
 from simgate.cli.scenarios import changes_against
+from simgate.cli.signing_off import By, Reason, said, who
 from simgate.errors import InputError
 from simgate.text import printable
 
