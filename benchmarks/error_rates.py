@@ -50,9 +50,12 @@ OTHERS = {
 }
 
 
-def in_sessions(rate: float, sessions: int, correlation: float, validated: bool = False, **more: Any) -> Case:
-    """Make a case of 60 trials in one stratum, which come 20 a night and are run one session after another."""
-    sizes = {"session_size": 60 // sessions, "session_correlation": correlation}
+def in_sessions(rate: float, sessions: int, alike: float, validated: bool = False, **more: Any) -> Case:
+    """Make a case of 60 trials in one stratum, which come 20 a night and are run one session after another.
+
+    `alike` is the true correlation between two trials of one session.
+    """
+    sizes: dict[str, Any] = {"session_size": 60 // sessions, "session_correlation": alike}
     return Case(strata=(rate,), nights=3, each_night=20, validated=validated, **sizes | more)
 
 

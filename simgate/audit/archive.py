@@ -15,7 +15,7 @@ from simgate.audit.verify import Verified, check_decision
 from simgate.errors import InputError, describe
 from simgate.evidence import signing
 from simgate.evidence.decisions import altered
-from simgate.evidence.ledger import Ledger
+from simgate.evidence.ledger import Ledger, usable_key
 from simgate.evidence.recording import DELIVERY
 from simgate.evidence.sources import Sources
 from simgate.evidence.statements import Decided, Exported, Signed, read_signed, sign
@@ -56,7 +56,8 @@ def export(
     """It has every record, so that the chain is whole, and no later revocation is left out."""
     if problems := [problem.text for one in chosen for problem in check_decision(workspace, one.event)]:
         raise Lost("\n  ".join(["The evidence does not verify:", *problems[:10]]))
-    key, last = signing.signing_key(workspace.root), max(one.number for one in chosen)
+    key = usable_key(workspace, ledger)
+    last = max(one.number for one in chosen)
     used = {sha256 for one in chosen for sha256 in used_by(workspace, one.event)}
     used |= {
         k.sha256 for one in ledger.of_kind(Decided) if one.number <= last for k in one.event.kept if k.kind == DELIVERY
@@ -114,6 +115,8 @@ def verify_archive(path: Path, keys: Collection[str]) -> tuple[Verified, Signed[
                 raise ValueError("is no table of contents")
             if signed.signer not in ledger.trusted:
                 raise ValueError(f"is signed by another key, {signing.key_id(signed.signer)}, which is not trusted")
+            if signed.signer in ledger.withdrawn:
+                raise ValueError(f"is signed by the key {signing.key_id(signed.signer)}, which has been withdrawn")
         except ValueError as error:
             found.add(
                 [

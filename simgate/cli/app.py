@@ -69,8 +69,8 @@ for command in (
 ):
     app.command()(command)
 app.command(hidden=True)(run.stage)
-for command in (keys.key, keys.trust, keys.withdraw):
-    audit.app.command()(command)
+for key_command in (keys.key, keys.trust, keys.withdraw):
+    audit.app.command()(key_command)
 app.add_typer(audit.app, name="audit")
 app.add_typer(incidents.app, name="incidents")
 app.add_typer(scenarios.app, name="scenarios")

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import product
 from typing import TypeVar, cast
 
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
 from simgate.errors import InputError
 from simgate.evidence import signing
 from simgate.evidence.flaws import RECORD_NAME, flaw
@@ -234,14 +236,21 @@ def witnessed(workspace: Workspace) -> set[str]:
     return {*(written.read_text().split() if written.is_file() else ()), *records_in_git(workspace)}
 
 
-def append(workspace: Workspace, ledger: Ledger, event: E) -> Signed[E]:
-    """Hold the workspace's lock `ledger` from before it was opened."""
-    key, number = signing.signing_key(workspace.root), 1 + max((one.number for one in ledger.records), default=0)
+def usable_key(workspace: Workspace, ledger: Ledger) -> Ed25519PrivateKey:
+    """Return this machine's signing key, unless the ledger has withdrawn it."""
+    key = signing.signing_key(workspace.root)
     if signing.public_of(key) in ledger.withdrawn:
         raise InputError(
             f"The signing key {signing.key_path()} has been withdrawn. Move it away, and have a key that is still "
             "trusted vouch for the new one, with `simgate audit trust`."
         )
+    return key
+
+
+def append(workspace: Workspace, ledger: Ledger, event: E) -> Signed[E]:
+    """Hold the workspace's lock `ledger` from before it was opened."""
+    key = usable_key(workspace, ledger)
+    number = 1 + max((record.number for record in ledger.records), default=0)
     signed = sign(event, number, ledger.heads(), datetime.now(UTC), key)
     write_atomic(workspace.ledger / signed.name, signed.data)
     with workspace.written.open("a") as written:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -29,7 +30,7 @@ class Sample:
     risk_share: float = 1.0
     """The share of the risk of a wrong pass that its stage may take."""
 
-    @property
+    @cached_property
     def design_effect(self) -> float:
         return sessions.design_effect(self.session_sizes, self.correlation)
 
