@@ -73,6 +73,7 @@ class OwnIsaacEnvs:
                 physical_faults=self._faults.targets,
                 nominal=self._faults.nominal,
                 monitors=self._rules.monitors,
+                metrics=self._rules.metrics,
                 bodies=[*env.scene.articulations, *env.scene.rigid_objects],
                 contacts=list(self._physics(np.arange(size))[1]),
                 builds=("friction",),
@@ -168,6 +169,7 @@ class OwnIsaacEnvs:
             doubts=self._rules.doubts(slots),
             extremes=self._extremes,
             rewards=self._rules.rewards[slots],
+            metrics=self._rules.metric_values(slots),
             physics=lambda: self._physics(slots),
         )
 

@@ -71,7 +71,7 @@ class SceneFaults:
             if (robot.data.joint_effort_limits.torch[0, joints] < 1e6).all()
         ]
         targets = {
-            **dict.fromkeys(("payload", "push"), tuple(self._objects)),
+            **dict.fromkeys(("payload", "added_mass", "push"), tuple(self._objects)),
             **dict.fromkeys(("actuator_saturation", "thermal_fade"), rated),
             "weak_gain": list(self._groups),
             "friction": list(self._surfaces),
@@ -100,17 +100,18 @@ class SceneFaults:
 
     def write(self, slots: list[int], draws: Sequence[Draw]) -> None:
         env, ids = self._env, torch.tensor(slots, dtype=torch.int32, device=self._env.device)
-        setups = [apply_physical(Setup(dict.fromkeys(self._groups, 1.0)), draw) for draw in draws]
         before = {key: values[slots] for key, values in self._before.items()}
+        setups = []
+        for row, draw in enumerate(draws):
+            masses_kg = {name: float(before["mass", name][row]) for name in self._objects}
+            setups.append(apply_physical(Setup(dict.fromkeys(self._groups, 1.0), mass_kg=masses_kg), draw))
 
         def each(values: Sequence[float]) -> torch.Tensor:
             return torch.tensor(values, dtype=torch.float32, device=env.device)[:, None]
 
         for name, one in self._objects.items():
             place = {"env_ids": ids, "body_ids": torch.tensor([one.body], dtype=torch.int32, device=env.device)}
-            masses = each(
-                [setup.mass_kg.get(name, float(old)) for setup, old in zip(setups, before["mass", name], strict=True)]
-            )
+            masses = each([setup.mass_kg[name] for setup in setups])
             one.asset.set_masses_index(masses=masses, **place)
             one.asset.set_inertias_index(
                 inertias=before["inertia", name] * (masses / before["mass", name])[..., None], **place

@@ -134,10 +134,10 @@ class Table:
 
 
 SCORES = pl.List(pl.Struct({"name": pl.String, "value": pl.Float64}))
-"""The kind of a column of named scores, each from 0 to 1."""
+"""The kind of a column of named numbers: scores, each from 0 to 1, or metrics."""
 
 
-def score_named(name: str) -> pl.Expr:
-    """From the column `scores`. Null where a row has none of that name."""
+def score_named(name: str, column: str = "scores") -> pl.Expr:
+    """Return one number from a column of SCORES. It is null where a row has none of that name."""
     one = pl.element().struct
-    return pl.col("scores").list.eval(one.field("value").filter(one.field("name") == name)).list.first()
+    return pl.col(column).list.eval(one.field("value").filter(one.field("name") == name)).list.first()

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from made_sled import write_sled
 from support import TASK, Scripted, example_policy, write_files
 
 from simgate.faults.catalogue import structure_of
@@ -94,6 +95,7 @@ POLICIES = {
     AISLE: lambda: example_policy("aisle", "yielding"),
     "pole": lambda: Scripted(lambda seen: 1.0 * (seen["state"] @ [[0.1], [0.5], [8], [2]] > 0)),
     "shove": lambda: Scripted(lambda seen: np.minimum(seen["ram"] + 0.2, 0.6)),
+    "sled": lambda: Scripted(lambda seen: 0 * seen["speed"]),
     "steady expert": lambda: Scripted(STEADY),
     "onnx": lambda: example_policy("ur3", "robust"),
 }
@@ -105,6 +107,7 @@ UR3_FAULTS = {
     "restitution": {"coefficient": {"choice": [0.4, 0.5]}},
     "push": {"force_n": 1.5, "after": "lift", "onset_s": 0.1, "duration_s": 0.3},
     "payload": {"mass_kg": {"normal": {"mean": 0.6, "std": 0.1, "low": 0.4, "high": 0.8}}},
+    "added_mass": {"mass_kg": 0.3},
     "part_size": {"scale": 1.2},
     "centre_of_mass": {"share": 0.6},
     "joint_offset": {"offset_rad": 0.02},
@@ -150,6 +153,11 @@ MODEL_FAULTS = {
     **{name: UR3_FAULTS[name] for name in ("centre_of_mass", "thermal_fade", "weak_gain", "joint_friction")},
     "actuator_saturation": {"effort_share": 0.2},
     "payload": {"mass_kg": 2},
+    "added_mass": {"mass_kg": 1},
+    "slope": {"angle_rad": 0.02},
+    "stairs": {"rise_m": 0.02, "start_m": 0.3},
+    "rough_ground": {"height_m": 0.002},
+    "friction_patch": {"coefficient": 0.9, "x_m": 0.7},
     "friction": {"coefficient": 0.9},
     "push": {"force_n": 2, "onset_s": 0.2},
     "part_pose": {"x_m": 0.04, "yaw_rad": 0.3},
@@ -174,7 +182,9 @@ class Case:
     @property
     def versions(self):
         """The declared versions that it depends on, and the engine's own."""
-        declared = declared_versions([self.task], [self.engine], self.faults)
+        declared = declared_versions(
+            [self.task], [self.engine], [name.replace("parameters", "parameter") for name in self.faults]
+        )
         numbers = {part: version.number for part, version in declared.items()}
         del numbers["gate"], numbers["provisional-scenarios"]
         package = ENGINES[self.engine].packages[0]
@@ -196,6 +206,8 @@ CASES = {
     "aisle": Case(AISLE),
     "aisle, walker": Case(AISLE, {"walker": {"speed_m_s": 2, "passes_s": 2}}),
     "model": Case("shove"),
+    "sled": Case("sled"),
+    "sled, parameter": Case("sled", {"parameters": {"launch_m_s": {"uniform": [1, 2]}}}),
     **{f"model, probe {name}": Case("shove", variant=name) for name in ("timestep", "solver")},
     **{f"model, {name}": Case("shove", {name: values}) for name, values in MODEL_FAULTS.items()},
     "gymnasium": Case("pole", engine="gymnasium"),
@@ -220,7 +232,8 @@ def measure(case, envs=None):
             return measure(case, opened)
     [(_, result)] = run_episodes(envs, [POLICIES[case.policy or case.task]()], [Job(0, 0, draw)], case.cell, "all")
     spec = envs.spec
-    numbers = {name: value for name, value in result.stored().items() if name != "final_state"}
+    numbers = {name: value for name, value in result.stored().items() if name not in ("final_state", "metrics")}
+    numbers |= {f"metric {name}": value for name, value in result.metrics.items()}
     numbers["limits"] = [spec.time_limit_s, spec.settle_s, spec.penetration_m, spec.top_speed_m_s]
     signals = {
         "state": ["@state"],
@@ -292,6 +305,7 @@ def record(cases):
 def own_tasks_in(root):
     """Return a context in which the cases' own tasks are known."""
     write_files(root, {"params.yaml": "format: 1\n", **OWN_TASKS})
+    write_sled(root)
     return TASKS.of(Workspace(root))
 
 

@@ -61,6 +61,7 @@ def test_a_value_changed_in_mid_episode_acts_on_that_slot_alone(envs):
     for tick in range(8):
         if tick == 2:
             envs.change(slots[[3]], [Draw(0, (FaultDraw("payload", "part", {"mass_kg": 2.0}),))])
+            envs.change(slots[[5]], [Draw(0, (FaultDraw("added_mass", "part", {"mass_kg": 1.0}),))])
         envs.step(slots, idle(envs.read(slots).observations))
     weights_n = envs.read(slots).measurements.force_n
-    assert weights_n == pytest.approx(9.81 * np.where(slots == 3, 2.0, 0.25), rel=0.05)
+    assert weights_n == pytest.approx(9.81 * np.select([slots == 3, slots == 5], [2.0, 1.25], 0.25), rel=0.05)

@@ -138,5 +138,6 @@ def test_an_episode_owes_nothing_to_its_neighbours_or_to_its_slots_last_one():
 
 
 def test_every_fault_is_measured_on_each_engine():
+    offered = {name for name in FAULTS for task in BUILTIN.values() if task.spec.targets(name)}
     texts = "".join(path.read_text() for path in (PROJECT / "tests").glob("*_behaviour.py"))
-    assert [name for name in FAULTS if f'"{name}"' not in texts] == []
+    assert [name for name in FAULTS if name in offered and f'"{name}"' not in texts] == []

@@ -37,7 +37,6 @@ def replay(
     from simgate.experiments.replay import changed, specs_of
     from simgate.hashing import hash_value
     from simgate.report.replay_plot import draw_trace
-    from simgate.rollout import opengl
     from simgate.rollout.dispatch import run_draws
     from simgate.rollout.monitors import Failure
     from simgate.rollout.runtime import find_runtime
@@ -68,6 +67,8 @@ def replay(
         f"{chosen.name} {did} after {result.duration_s:g} s in {was.scenario}, with {faults}. Violations: {listed}."
     )
     lines = [summary]
+    if result.metrics:
+        lines.append(f"Metrics: {', '.join(f'{name} {value:.3g}' for name, value in result.metrics.items())}.")
     if kept:
         lines.append("This is its trajectory as it was kept, since it may not repeat. --again runs it anew.")
     if (same := result.final_state == ended if ended else None) is not None and not kept:
@@ -81,15 +82,14 @@ def replay(
     try:
         from simgate.report import film
 
-        if task.kind not in film.KINDS:
-            raise InputError("simgate draws only its own tasks and MuJoCo models.")
-        opengl.backend()
-        write_atomic(folder / "video.mp4", film.film(task, drawn, result.trace, f"{chosen.name} in {was.scenario}"))
-    except (InputError, ImportError) as error:  # The task's code may import what only `rollout.python` has.
+        caption = f"{chosen.name} in {was.scenario}"
+        write_atomic(folder / "video.mp4", film.film(workspace, task, drawn, result.trace, caption))
+    except InputError as error:
         (folder / "video.mp4").unlink(missing_ok=True)
         video, lines = None, [*lines, f"There is no video. {error}"]
     document = {
         **figures,
+        "metrics": result.metrics,
         "checkpoint": chosen.name,
         "scenario": was.scenario,
         "seed": drawn.seed,

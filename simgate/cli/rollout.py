@@ -1,6 +1,7 @@
 """simgate rollout"""
 
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,7 +13,11 @@ from simgate.terminal import episode_bar, note
 from simgate.text import count, percent, printable, some
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from simgate.policies.checkpoints import Checkpoint
+    from simgate.scenarios.suite import Entry
+    from simgate.tasks.spec import TaskSpec
     from simgate.workspace import Workspace
 
 
@@ -28,6 +33,9 @@ def rollout(
     workers: Annotated[int | None, typer.Option(metavar="N", min=1, max=1024, help="Processes.")] = None,
     batch: Annotated[int | None, typer.Option(metavar="N", min=1, max=65536, help="Environments in a worker.")] = None,
     no_cache: Annotated[bool, typer.Option("--no-cache", help="Neither read nor write the episode store.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a row for each episode, as .csv or .parquet.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Run episodes alone, with no verdict."""
@@ -39,11 +47,15 @@ def rollout(
     from simgate.gate.rates import surroundings, watchlist, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.episodes import EPISODES, digest
+    from simgate.rollout.flat_table import check_table_path, flat_table, write_table
     from simgate.rollout.runner import Order, Rollout, roll_out
     from simgate.rollout.runtime import find_runtimes
+    from simgate.tasks.registry import TASKS
     from simgate.workspace import Workspace
 
     workspace = Workspace.find()
+    if out:
+        check_table_path(out)
     gate, settings = workspace.settings.gate, workspace.settings.rollout
     settings = settings.model_copy(update={"workers": workers or settings.workers, "batch": batch or settings.batch})
     chosen = choose_candidate(workspace, checkpoint, read_checkpoints(workspace.checkpoints, workspace.root))
@@ -58,6 +70,8 @@ def rollout(
     for order in orders:
         if idle := order.scenario.idle_faults(order.checkpoint.manifest.takes):
             note(f"In {order.scenario.id}, {some(idle)} reaches nothing that {chosen.name} uses.")
+        for caution in order.scenario.lighter_bodies():
+            note(caution)
     runtimes, started, parts = (
         find_runtimes(workspace, sorted({one.scenario.task for one in picked}), engine),
         time.monotonic(),
@@ -76,6 +90,10 @@ def rollout(
         surroundings(judged),
     )
     EPISODES.write(done.episodes, workspace.last_rollout)
+    specs = {task: TASKS[task].spec for task in runtimes}
+    if out:
+        write_table(flat_table(judged, specs), out)
+    means = {entry.scenario.id: _metric_means(done.episodes, entry, specs[entry.scenario.task]) for entry in picked}
     rates = {
         order.scenario.id: found.get(order.scenario.id) or Tally.of(NO_MARKS).rates(gate.confidence) for order in orders
     }
@@ -95,11 +113,13 @@ def rollout(
         "commonest_errors": errors,
         "digest": digest(done.episodes),
         "wall_s": wall_s,
+        "out": out and str(out),
         "scenarios": [
             {
                 "id": name,
                 "success": a.model_dump(),
                 "violations": b.model_dump(),
+                "metrics": means[name],
                 "to_replay": wrong.get(name, []),
                 "surroundings": around[name].model_dump() if name in around else None,
             }
@@ -117,18 +137,38 @@ def rollout(
             for task, one in runtimes.items()
             if one.engine == "imported"
         ),
+        *_metric_lines(means),
         *(f"In {name}: {found}." for name, found in around.items()),
         *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
         *(printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()),
         f"{chosen.name} on {engines}: {count(len(done.episodes), 'episode')}, "
         f"{done.ran:,} of them run in {wall_s:.1f} s",
         f"Digest: {document['digest']}",
+        *([printable(f"Episodes: {out}")] if out else []),
     ]
     answer(as_json, document, lines)
     if 0 < len(unfinished) == len(done.episodes):
         note("error: no episode ran to its end.")
         is_ours = unfinished["error"].str.starts_with("its worker").all()
         raise typer.Exit(SimgateError.exit_status if is_ours else InputError.exit_status)
+
+
+def _metric_means(episodes: "pl.DataFrame", entry: "Entry", task: "TaskSpec") -> dict[str, float | None]:
+    """Return the mean of each metric that the task declares, over one scenario's episodes."""
+    from simgate.rollout.episodes import metric_column
+
+    of_scenario = episodes.filter(scenario=entry.scenario.id)
+    return {name: of_scenario.select(metric_column(name, entry.time_limit_s).mean()).item() for name in task.metrics}
+
+
+def _metric_lines(means: dict[str, dict[str, float | None]]) -> list[str]:
+    names = list(dict.fromkeys(name for of_scenario in means.values() for name in of_scenario))
+    rows = [
+        (scenario, *("" if of_scenario.get(name) is None else f"{of_scenario[name]:.4g}" for name in names))
+        for scenario, of_scenario in means.items()
+        if of_scenario
+    ]
+    return ["", *table(("mean in", *names), rows)] if names else []
 
 
 def _skipped(workspace: "Workspace", checkpoint: "Checkpoint") -> dict[str, str]:

@@ -40,7 +40,7 @@ def list_scenarios(as_json: AsJson = False) -> None:
             s["episodes"],
             len(s["incidents"]),
             s["mirrors"] or "",
-            ", ".join(s["faults"]),
+            ", ".join([*s["faults"], *s.get("parameters", ())]),
         )
         for s in listed
     ]

@@ -27,7 +27,7 @@ def sweep(
         list[str],
         typer.Argument(
             metavar="FAULT[@TARGET].QUANTITY[=LOW:HIGH]...",
-            help="One for a curve, or two for a map. Default range: the plausible one.",
+            help="Or a parameter's name. One for a curve, or two for a map. Default range: the plausible one.",
         ),
     ],
     checkpoint: CheckpointOption = None,
@@ -126,7 +126,9 @@ def sweep(
         cells = [
             (f"{at:g}", a, f"{percent(a.lower)} to {percent(a.upper)}", b.events) for (at,), (a, b) in rates.items()
         ]
-        lines = table((axes[0].dial.key, "successes", f"{percent(confidence)} bounds", "violations"), cells)
+        lines = table(
+            (axes[0].dial.name.rpartition(".")[2], "successes", f"{percent(confidence)} bounds", "violations"), cells
+        )
         lines.append(_finding(broke, needs, confidence))
         if not safe and (unsafe := len(done.filter("success", "violation"))):
             lines.append(f"{count(unsafe, 'success', 'successes')} had a violation. --safe counts those as failures.")

@@ -15,7 +15,7 @@ def tasks(
     as_json: AsJson = False,
 ) -> None:
     """List the tasks, or show one's observations, action and faults."""
-    from simgate.faults.catalogue import FAULTS
+    from simgate.faults.catalogue import NAMED
     from simgate.tasks.own import OwnTask
     from simgate.tasks.registry import TASKS, find_task
     from simgate.workspace import Workspace
@@ -36,7 +36,13 @@ def tasks(
         "observations": [{"name": key, "shape": shape, "unit": spec.units.get(key)} for key, shape in shapes.items()],
         "action": {"size": actions.size, "discrete": actions.discrete, "mode": actions.mode, "scale": actions.scale}
         | {"low": _finite(actions.low, actions.size), "high": _finite(actions.high, actions.size)},
-        "faults": {fault: targets for fault in FAULTS if (targets := spec.targets(fault))},
+        "faults": {fault: targets for fault in NAMED if (targets := spec.targets(fault))},
+        "lacks": spec.lacks,
+        "parameters": [{"name": name, **vars(parameter)} for name, parameter in spec.parameters.items()],
+        "metrics": [
+            {"name": name, "unit": metric.unit, "better": metric.better, "range": [metric.low, metric.high]}
+            for name, metric in spec.all_metrics.items()
+        ],
         "notes": task.description.notes if isinstance(task, OwnTask) else [],
     }
     if task.kind == "imported":
@@ -63,10 +69,24 @@ def _shown(task: dict[str, Any]) -> Iterator[str]:
         f"Action: {action['size']}, {mode}. Low: {short(action['low'])}. High: {short(action['high'])}. "
         f"Scale: {short(action['scale'])}."
     )
+    if task["parameters"]:
+        parameters = [
+            (keys["name"], f"{keys['default']:g}", f"{keys['low']:g} to {keys['high']:g}", keys["unit"])
+            for keys in task["parameters"]
+        ]
+        yield from table(("parameter", "default", "range", "unit"), parameters)
+    metrics = [
+        (keys["name"], keys["better"], f"{keys['range'][0]:g} to {keys['range'][1]:g}", keys["unit"])
+        for keys in task["metrics"]
+    ]
+    yield from table(("metric", "better", "range", "unit"), metrics)
     for fault, targets in task["faults"].items():
         by_targets.setdefault(targets, []).append(fault)
     yield "Faults:"
     yield from (
         hanging("On", f"{', '.join(targets)}: {', '.join(faults)}", 3) for targets, faults in by_targets.items()
     )
+    for need in dict.fromkeys(task["lacks"].values()):
+        faults = ", ".join(fault for fault, its_need in task["lacks"].items() if its_need == need)
+        yield hanging("For", f"{faults} it lacks {need}.", 4)
     yield from (printable(f"Note: {note}.") for note in task["notes"])

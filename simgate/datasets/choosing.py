@@ -221,7 +221,7 @@ def _with_the_fault(lessons: Sequence[Lesson], fault: str | None) -> Sequence[Le
     """An episode that lacks the fault would be its own twin."""
     if not fault:
         return lessons
-    has = {one.scenario.id: {spec.name for spec in one.scenario.fault_specs} for one in lessons}
+    has = {one.scenario.id: {spec.name for spec in one.scenario.faults} for one in lessons}
     if not (
         kept := [one for one in lessons if fault in (names := has[one.scenario.id]) or (names and fault == ALL_FAULTS)]
     ):

@@ -69,7 +69,7 @@ def _weakened(task: TaskSpec, fault: FaultDraw, strength: float) -> FaultDraw:
     """Its timing stays, and so does a value with no known mild end."""
     values = dict(fault.values)
     for key in FAULTS[fault.name].quantities.keys() & values.keys():
-        quantity, value = task.quantity(fault.name, key), values[key]
+        quantity, value = task.quantity(fault.name, key, fault.target), values[key]
         mild = {"higher": quantity.low, "lower": quantity.high, "farther": 0.0}.get(quantity.harsher, value)
         if nominal := task.nominal.get((fault.name, fault.target, key)):
             mild = min(max(value, nominal[0]), nominal[1])

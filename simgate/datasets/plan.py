@@ -11,6 +11,7 @@ from simgate.datasets.recipe import ALL_FAULTS
 from simgate.errors import InputError, SimgateError, suggest
 from simgate.evidence.cards import Card, Counts, Drawn, Named
 from simgate.faults.base import Draw
+from simgate.faults.catalogue import NAMED
 from simgate.hashing import derive_seed, hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.dispatch import run_draws
@@ -84,7 +85,8 @@ class Plan:
             one = Dealt(lesson, draw(scenario.fault_specs, seed, scenario.time_limit_s), on_edge=False)
         if not recipe.pairs:
             return [one]
-        others = tuple(fault for fault in one.draw.faults if recipe.pairs not in (fault.name, ALL_FAULTS))
+        taken_away = NAMED if recipe.pairs == ALL_FAULTS else (recipe.pairs,)
+        others = tuple(fault for fault in one.draw.faults if fault.name not in taken_away)
         return [one, Dealt(lesson, replace(one.draw, faults=others), on_edge=False, is_twin=True)]
 
     @property

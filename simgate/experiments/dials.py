@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from simgate.documents import KeyProblem
 from simgate.errors import InputError, suggest
-from simgate.faults.catalogue import FAULTS
-from simgate.scenarios.schema import FaultSpec, parse_faults
+from simgate.faults.catalogue import NAMED
+from simgate.faults.parameters import PARAMETER, VALUE
+from simgate.scenarios.schema import PARAMETERS, FaultSpec, parse_faults
 from simgate.tasks.spec import TaskSpec
 
 
@@ -20,20 +22,34 @@ class Dial:
 
     @property
     def label(self) -> str:
-        return f"{self.fault} on {self.target}: {self.key}"
+        return self.target if self.fault == PARAMETER else f"{self.fault} on {self.target}: {self.key}"
+
+    @property
+    def name(self) -> str:
+        """As a command line names it, less the target."""
+        return self.target if self.fault == PARAMETER else f"{self.fault}.{self.key}"
 
 
 def find_fault(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> tuple[str, str]:
     """Without a target, the one that the fault has already, or else its default."""
     name, _, target = text.strip().partition("@")
-    if name not in FAULTS:
-        raise InputError(f"There is no fault '{name}'. {suggest(name, FAULTS)}")
+    if name in task.parameters and not target:
+        return PARAMETER, name
+    if name not in NAMED:
+        raise InputError(f"There is no fault '{name}'. {suggest(name, [*NAMED, *task.parameters])}")
     if len(had := [spec.target for spec in present if spec.name == name]) > 1 and not target:
         raise InputError(f"Say which {name} you mean: {' or '.join(f'{name}@{one}' for one in had)}.")
     return name, target or next(iter([*had, *task.targets(name)]), "")
 
 
 def parse_dial(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> Dial:
+    """A parameter is named alone, as in speed_m_s=0.5, or as parameters.speed_m_s."""
+    named, equals, value = (part.strip() for part in text.partition("="))
+    parameter = named.removeprefix(f"{PARAMETERS}.")
+    if parameter in task.parameters:
+        return Dial(PARAMETER, parameter, VALUE, value if equals else None)
+    if parameter != named or (task.parameters and "." not in named and named not in NAMED):
+        raise InputError(f"The task {task.name} has no parameter '{parameter}'. {suggest(parameter, task.parameters)}")
     if not (parts := re.fullmatch(r"([^.=]+)\.([^=]+?)\s*(?:=\s*(.*?)\s*)?", text)):
         raise InputError(
             f"Found '{text}'. Write FAULT.QUANTITY=VALUE, as in payload.mass_kg=1 or sensor_noise@tool_pos.std=0.01."
@@ -46,9 +62,12 @@ def with_dials(present: Sequence[FaultSpec], dials: Sequence[Dial], task: TaskSp
     entries = {(spec.name, spec.target): spec.written() for spec in present}
     for one in dials:
         entries.setdefault((one.fault, one.target), {"target": one.target})[one.key] = one.value
-    faults: dict[str, list[object]] = {}
-    for (name, _), entry in entries.items():
-        faults.setdefault(name, []).append(entry)
+    faults: dict[str, Any] = {}
+    for (name, target), entry in entries.items():
+        if name == PARAMETER:
+            faults.setdefault(PARAMETERS, {})[target] = entry[VALUE]
+        else:
+            faults.setdefault(name, []).append(entry)
     try:
         return parse_faults(faults, task)
     except KeyProblem as error:

@@ -180,7 +180,7 @@ class Expander:
                 "reproduction": figures.model_dump() | {"episodes": len(run), "reproduced": ours, "nominal": usual},
                 "faults": write_faults(moved),
             }
-            neighbours.append(Scenario.model_validate(made.model_dump() | keys))
+            neighbours.append(Scenario.model_validate(made.model_dump(exclude={"parameters"}) | keys))
         return replace(finding, scenarios=(made, *neighbours))
 
     def _scenario(self, cases: Sequence[Case], faults: Faults, figures: Reproduction) -> Scenario:
@@ -231,7 +231,7 @@ def _holds(scenario: Scenario, faults: Faults) -> bool:
 
 def _neighbours(task: TaskSpec, suspect: Suspect, lead: FaultSpec, faults: Faults) -> dict[str, Faults]:
     """The leading fault's strength moved by its own width, or by a quarter, as far as the fault can go."""
-    valid, (low, high) = task.quantity(lead.name, suspect.strength), lead.values[suspect.strength].bounds
+    valid, (low, high) = task.quantity(lead.name, suspect.strength, lead.target), lead.values[suspect.strength].bounds
     if low < 0 < high:
         return {}
     factor, found = max(max(abs(low), abs(high)) / max(min(abs(low), abs(high)), 1e-9), 1.25), {}

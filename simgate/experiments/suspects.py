@@ -83,7 +83,7 @@ def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
 
 def rises(task: TaskSpec, fault: str, target: str, key: str, ends: tuple[float, float]) -> bool:
     """Whether the higher end is the harsher. Where either may be, it is the one further from nominal."""
-    harsher, [nominal, *_] = task.quantity(fault, key).harsher, task.nominal.get((fault, target, key), [0.0])
+    harsher, [nominal, *_] = task.quantity(fault, key, target).harsher, task.nominal.get((fault, target, key), [0.0])
     return harsher == "higher" or (harsher != "lower" and abs(ends[1] - nominal) >= abs(ends[0] - nominal))
 
 

@@ -10,6 +10,7 @@ from simgate.errors import InputError, suggest
 from simgate.experiments.dials import Dial, with_dials
 from simgate.experiments.suspects import Suspect, rises
 from simgate.faults.catalogue import FAULTS
+from simgate.faults.parameters import PARAMETER
 from simgate.scenarios.schema import Scenario, write_faults
 from simgate.scenarios.values import parse_number
 from simgate.tasks.registry import TASKS
@@ -31,16 +32,17 @@ def axis_of(dial: Dial, steps: int, task: str, plausible: Sequence[Suspect]) -> 
         raise InputError(f"{dial.fault} has no quantity '{dial.key}'. {suggest(dial.key, quantities)}")
     known = [one.spec for one in plausible if (one.spec.name, one.spec.target) == (dial.fault, dial.target)]
     try:
-        if dial.value is None and known and dial.key in known[-1].values:
+        if dial.value is None and dial.fault == PARAMETER:
+            parameter = TASKS[task].spec.parameters[dial.target]
+            low, high = parameter.low, parameter.high
+        elif dial.value is None and known and dial.key in known[-1].values:
             low, high = known[-1].values[dial.key].bounds
         else:
             low, high = sorted(map(parse_number, str(dial.value).split(":")))
         if low == high:
             raise ValueError
     except ValueError as error:
-        raise InputError(
-            f"Give {dial.fault}.{dial.key} a range of two numbers, as in {dial.fault}.{dial.key}=0.1:0.5."
-        ) from error
+        raise InputError(f"Give {dial.name} a range of two numbers, as in {dial.name}=0.1:0.5.") from error
     levels = [float(f"{level:.6g}") for level in np.linspace(low, high, steps)]
     rising = rises(TASKS[task].spec, dial.fault, dial.target, dial.key, (low, high))
     return Axis(dial, tuple(levels if rising else levels[::-1]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from simgate.faults import actuation, appearance, camera, content, physical, sensing, timing
+from simgate.faults import actuation, appearance, camera, content, parameters, physical, sensing, terrain, timing
 from simgate.faults.base import CAMERA, Draw, Fault, PhysicalFault, Setup, Structure
 from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT
 from simgate.hashing import stream
@@ -16,6 +16,7 @@ FAULTS: dict[str, type[Fault]] = {
         physical.Restitution,
         physical.Push,
         physical.Payload,
+        physical.AddedMass,
         physical.PartSize,
         physical.CentreOfMass,
         physical.JointOffset,
@@ -25,6 +26,10 @@ FAULTS: dict[str, type[Fault]] = {
         content.Clutter,
         content.Person,
         content.Walker,
+        terrain.Slope,
+        terrain.Stairs,
+        terrain.RoughGround,
+        terrain.FrictionPatch,
         actuation.ActuatorSaturation,
         actuation.ThermalFade,
         actuation.WeakGain,
@@ -56,8 +61,11 @@ FAULTS: dict[str, type[Fault]] = {
         timing.Jitter,
         timing.CommandLatency,
         timing.GripperDelay,
+        parameters.ParameterValue,
     )
 }
+NAMED = {name: fault for name, fault in FAULTS.items() if name != parameters.PARAMETER}
+"""Those that people write under `faults`."""
 PLACES = {name: place for place, name in enumerate(FAULTS)}
 
 

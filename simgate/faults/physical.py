@@ -90,6 +90,19 @@ class Payload(PhysicalFault):
         setup.mass_kg[target] = values["mass_kg"]
 
 
+class AddedMass(PhysicalFault):
+    """An object or a link carries more than its own mass. Its inertia follows."""
+
+    name = "added_mass"
+    version = Version(1)
+    category = "modelling"
+    quantities: ClassVar = {"mass_kg": Quantity("On top of what it weighs", 0.0, 10_000.0)}
+
+    @staticmethod
+    def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        setup.mass_kg[target] += values["mass_kg"]
+
+
 class PartSize(PhysicalFault):
     """An object is larger or smaller, at the same mass. Its inertia follows."""
 

@@ -32,31 +32,53 @@ class SensorNoise(SignalFault):
         return signal + self._noise[slots, ticks]
 
 
+AXIS = "axis"
+_DIRECTION = {
+    AXIS: Quantity(
+        "The one value that is off, from 0. Without this, each episode draws a direction",
+        0.0,
+        1e6,
+        required=False,
+        harsher="either",
+    ),
+    "sign": Quantity("With `axis`: below zero, it reads too little", -1.0, 1.0, required=False, harsher="either"),
+}
+
+
 class SensorBias(SignalFault):
-    """One observation is off by a constant, in a direction that each episode draws."""
+    """One observation is off by a constant, along one of its axes or in a direction that each episode draws."""
 
     name = "sensor_bias"
     version = Version(1)
     category = "sensing"
-    quantities: ClassVar = {"size": Quantity("The length of the error, in the observation's unit", 0.0, 1e4)}
+    quantities: ClassVar = {
+        "size": Quantity("The length of the error, in the observation's unit", 0.0, 1e4),
+        **_DIRECTION,
+    }
 
     def _allocate(self) -> None:
         self._error = np.zeros((self._slots, len(self._rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        [key], direction = self.quantities, rng.standard_normal(len(self._rest))
-        self._error[slot] = values[key] * direction / np.linalg.norm(direction)
+        size = values[next(iter(self.quantities))]
+        direction = rng.standard_normal(len(self._rest))
+        if AXIS in values:
+            direction = (np.arange(len(direction)) == round(values[AXIS])) * np.copysign(1.0, values.get("sign", 1.0))
+        self._error[slot] = size * direction / np.linalg.norm(direction)
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         return signal + self._error[slots]
 
 
 class CalibrationDrift(SensorBias):
-    """One observation's error grows from the onset, in a direction that each episode draws."""
+    """One observation's error grows from the onset. Its direction is as a bias's."""
 
     name = "calibration_drift"
     version = Version(1)
-    quantities: ClassVar = {"per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 1e4)}
+    quantities: ClassVar = {
+        "per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 1e4),
+        **_DIRECTION,
+    }
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         return signal + self._error[slots] * (since[:, None] * self._period_s)

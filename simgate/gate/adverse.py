@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from simgate.gate.checks import Check, Status
+from simgate.gate.checks import JUDGE_METRICS, Check, Status
 from simgate.gate.looks import may_stop
 from simgate.gate.standard import Standard
 from simgate.hashing import hash_value
@@ -100,14 +100,16 @@ class Circumstances:
     runtimes: Mapping[str, Runtime]
 
     def scenario_of(self, check: Check) -> Entry | None:
-        entries = self.suite.of_task(check.task or "") if check.kind in SCENARIO_KINDS else []
-        return next((entry for entry in entries if entry.scenario.id == check.subject), None)
+        entries = self.suite.of_task(check.task or "") if check.kind in (*SCENARIO_KINDS, *JUDGE_METRICS) else []
+        return next((entry for entry in entries if entry.scenario.id == check.scenario), None)
 
     def criterion_of(self, check: Check) -> Criterion | None:
         """Return None for a check on something other than the candidate's own behaviour."""
         task = check.task or ""
         if check.kind in SCENARIO_KINDS and (check.rate or "count" in check.numbers):
             return self._scenario_criterion(check, task)
+        if check.kind in JUDGE_METRICS:
+            return self._metric_criterion(check, task)
         if check.kind in TRIAL_KINDS and check.question:
             return self._trial_criterion(check, task)
         if check.kind == "hazard":
@@ -140,6 +142,21 @@ class Circumstances:
             demands=demands,
             episodes=episodes,
             anytime=any(may_stop(self.suite, entry) for entry in entries),
+        )
+
+    def _metric_criterion(self, check: Check, task: str) -> Criterion:
+        entry = self.scenario_of(check)
+        assert entry and check.threshold is not None
+        conditions = entry.scenario.purpose, entry.scenario.conditions
+        runtime = self.runtimes[task]
+        baseline = self.baselines[task].sha256 if check.kind == "metric-regression" else None
+        sign = 1 if check.kind == "metric-floor" else -1
+        return Criterion(
+            question=_hash(check.kind, task, conditions, check.subject.partition("/")[2]),
+            setup=_hash(self.standard.tasks.get(task), runtime.engine, runtime.rules.stored(), baseline),
+            demands={"confidence": self.standard.gate.confidence, "threshold": sign * check.threshold},
+            episodes=int(check.numbers["episodes"]),
+            anytime=True,
         )
 
     def _trial_criterion(self, check: Check, task: str) -> Criterion:
@@ -185,6 +202,8 @@ def _how_cleared(check: Check, criterion: Criterion, confidence: float, of_twin:
         return None if check.numbers.get("scenarios") else "by the same test"
     if check.status == "hold" or check.kind == "errors":
         return "never"
+    if check.kind in JUDGE_METRICS:
+        return _how_metric_is_cleared(check, of_twin)
     if check.kind == "repeats":
         return "by another task" if "changed" in check.numbers else None
     if check.kind == "training":
@@ -200,6 +219,18 @@ def _how_cleared(check: Check, criterion: Criterion, confidence: float, of_twin:
     if _could_have_passed(check, criterion, confidence) and (of_twin or not criterion.anytime):
         return "never"
     return "by more episodes"
+
+
+def _how_metric_is_cleared(check: Check, of_twin: bool) -> Cleared:
+    """Its bounds allow for more episodes. A range that was too narrow has to change, and the task with it."""
+    assert check.threshold is not None
+    mean = check.numbers.get("mean", check.threshold)
+    is_missed = mean < check.threshold if check.kind == "metric-floor" else mean > check.threshold
+    if check.numbers["outside"] and not is_missed:
+        return "by any answer"
+    if check.numbers["unknown"]:
+        return "by the same test"
+    return "never" if of_twin else "by more episodes"
 
 
 def _has_errors(check: Check) -> bool:

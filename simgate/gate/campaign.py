@@ -7,6 +7,7 @@ import polars as pl
 
 from simgate.faults.variants import OTHER_ENGINE
 from simgate.gate.looks import next_look
+from simgate.gate.metric_tests import MetricValues, metric_values
 from simgate.gate.outcomes import Outcomes, outcomes_of
 from simgate.gate.probes import probe_orders
 from simgate.gate.rates import with_violations
@@ -19,10 +20,16 @@ from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 
 
-def settle(suite: Suite, lineup: Lineup, settings: GateSettings, run: Callable[[list[Order]], Outcomes]) -> Outcomes:
+def settle(
+    suite: Suite,
+    lineup: Lineup,
+    settings: GateSettings,
+    run: Callable[[list[Order]], Outcomes],
+    metrics: Callable[[], MetricValues] = dict,
+) -> Outcomes:
     """The candidate and the baseline run each scenario on the same seeds, from look to look until it is decided.
 
-    `run` answers with all the outcomes so far.
+    `run` answers with all the outcomes so far, and `metrics` with their metrics.
     """
     entries, done = suite.of_task(lineup.task), dict[str, int]()
     counts = {entry.scenario.id: next_look(suite, entry) for entry in entries}
@@ -36,7 +43,7 @@ def settle(suite: Suite, lineup: Lineup, settings: GateSettings, run: Callable[[
             ]
         )
         done |= counts
-        if not (counts := ScenarioTests(suite, outcomes, lineup, settings).further()):
+        if not (counts := ScenarioTests(suite, outcomes, lineup, settings, metrics()).further()):
             return outcomes
 
 
@@ -54,7 +61,7 @@ def run_campaign(
         tables.append(run(orders if tables else [*orders, *fixed]))
         return outcomes_of(with_violations(pl.concat(tables), settings))
 
-    settle(suite, lineup, settings, look)
+    settle(suite, lineup, settings, look, lambda: metric_values(pl.concat(tables), suite.of_task(lineup.task)))
     return pl.concat(tables)
 
 

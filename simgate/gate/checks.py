@@ -19,7 +19,9 @@ VERSION = Version(
 standard holds, so a new rule applies only from its own version on."""
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
 Verdict = Literal["ship", "hold", "insufficient"]
-_OF_SCENARIOS = ("success", "violations", "regression", "incident", "inform", "imported", "reach")
+JUDGE_METRICS = ("metric", "metric-floor", "metric-regression")
+"""The kinds of check on a metric's thresholds. Their subject is SCENARIO/METRIC."""
+_OF_SCENARIOS = ("success", "violations", "regression", "incident", "inform", "imported", "reach", *JUDGE_METRICS)
 
 
 class Design(Part):
@@ -71,6 +73,11 @@ class Check(Part):
     def subject(self) -> str:
         return self.name.removesuffix(f"@{self.task}").partition("/")[2]
 
+    @property
+    def scenario(self) -> str:
+        """Of a check on a scenario, or on one of its metrics."""
+        return self.subject.partition("/")[0]
+
     def on(self, task: str, named: bool) -> "Check":
         said = {"name": f"{self.name}@{task}", "reason": f"{task}: {self.reason}"} if named else {}
         return self.model_copy(update={"task": task, **said})
@@ -113,5 +120,5 @@ def by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
     found: dict[str, list[Check]] = {}
     for check in checks:
         if check.task == task and check.subject and check.kind in _OF_SCENARIOS:
-            found.setdefault(check.subject, []).append(check)
+            found.setdefault(check.scenario, []).append(check)
     return found

@@ -25,7 +25,14 @@ from simgate.gate.history import Attempts, Earlier, History
 from simgate.gate.idle import check_idle
 from simgate.gate.intake_checks import check_harm, check_intake, check_unread
 from simgate.gate.leaks import Training, check_training
-from simgate.gate.measurement_checks import check_crashes, check_identical, check_limits, check_reach
+from simgate.gate.measurement_checks import (
+    check_crashes,
+    check_identical,
+    check_lighter_bodies,
+    check_limits,
+    check_reach,
+)
+from simgate.gate.metric_tests import metric_values
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
@@ -228,6 +235,7 @@ def _check_measurements(
     yield from check_crashes(lineup, episodes, waivers)
     yield from check_idle(entries, evidence.idle.filter(task=task), waivers, settings)
     yield from check_identical(entries, lineup.candidate, episodes, waivers)
+    yield from check_lighter_bodies(entries)
     yield from check_limits(task, evidence.runtimes[task], settings, waivers)
 
 
@@ -239,7 +247,7 @@ def _check_task(
     runtime, validity, entries = evidence.runtimes[task], evidence.validity.of_task(task), suite.of_task(task)
     episodes, trusted = with_violations(evidence.episodes.filter(task=task), settings), validity.level == "gate"
     outcomes, trials = outcomes_of(episodes), usable_trials(evidence.trials, task).filter(checkpoint_sha256=sha256)
-    in_simulation = ScenarioChecks(suite, outcomes, lineup, settings, trusted)
+    in_simulation = ScenarioChecks(suite, outcomes, lineup, settings, trusted, metric_values(episodes, entries))
     earlier = history.failed_looks(sha256, task, validity.synthetic)
     on_hardware = TrialChecks(
         settings,

@@ -42,6 +42,13 @@ def check_reach(entries: Sequence[Entry], candidate: Checkpoint, episodes: pl.Da
         yield Check(name=f"reach/{name}", status="insufficient" if entry.must_fix else "warn", reason=reason)
 
 
+def check_lighter_bodies(entries: Sequence[Entry]) -> Iterator[Check]:
+    for entry in entries:
+        described = entry.scenario.lighter_bodies()
+        if described:
+            yield Check(name=f"lighter/{entry.scenario.id}", status="warn", reason=" ".join(described))
+
+
 def check_identical(
     entries: Sequence[Entry], candidate: Checkpoint, episodes: pl.DataFrame, waivers: Waivers
 ) -> Iterator[Check]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from simgate.gate.checks import Check, Status
 from simgate.gate.looks import may_stop
+from simgate.gate.metric_checks import check_metrics
+from simgate.gate.metric_tests import MetricValues
 from simgate.gate.outcomes import CLEAN, SUCCEEDED, Outcomes, Pairs
 from simgate.gate.scenario_tests import LossTest, RateTest, ScenarioTests
 from simgate.policies.lineup import Lineup
@@ -15,10 +17,18 @@ from simgate.text import count, percent, points
 
 
 class ScenarioChecks:
-    def __init__(self, suite: Suite, outcomes: Outcomes, lineup: Lineup, settings: GateSettings, trusted: bool) -> None:
+    def __init__(
+        self,
+        suite: Suite,
+        outcomes: Outcomes,
+        lineup: Lineup,
+        settings: GateSettings,
+        trusted: bool,
+        metrics: MetricValues | None = None,
+    ) -> None:
         """`trusted` says that the simulator's level is `gate`."""
         self._suite, self._lineup, self._settings, self._trusted = suite, lineup, settings, trusted
-        self.tests = ScenarioTests(suite, outcomes, lineup, settings)
+        self.tests = ScenarioTests(suite, outcomes, lineup, settings, metrics or {})
 
     def __iter__(self) -> Iterator[Check]:
         tests, lineup = self.tests, self._lineup
@@ -39,6 +49,7 @@ class ScenarioChecks:
                 margin = self._settings.regression_margin
                 yield self._regression(f"regression/{name}", f"In {name}", tests.regression(entry), margin)
         yield from self._overall_regression()
+        yield from check_metrics(tests, lineup.rival.name if lineup.rival else None)
         yield from map(self._watch, tests.watched)
         yield from (self._inform(f"inform/{e.scenario.id}", e, e.why) for e in tests.entries if e.role == "inform")
 

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from simgate.arrays import Floats
 from simgate.gate.checks import Status, at_least, at_most
 from simgate.gate.looks import Looks, may_stop, next_look
+from simgate.gate.metric_tests import MetricTest, MetricValues, demands_of, first_values, judge_metric
 from simgate.gate.outcomes import SUCCEEDED, Outcomes, Pairs
 from simgate.gate.rates import Rate
 from simgate.policies.lineup import Lineup
-from simgate.scenarios.suite import Entry, Suite
+from simgate.scenarios.suite import Entry, MetricCriterion, Suite
 from simgate.settings import GateSettings
 from simgate.stats import betting, binomial
 
@@ -32,11 +34,15 @@ class LossTest(NamedTuple):
 class ScenarioTests:
     """A pass needs no correction, since `ship` takes every one. Any one hold is enough, so those share their risk."""
 
-    def __init__(self, suite: Suite, outcomes: Outcomes, lineup: Lineup, settings: GateSettings) -> None:
+    def __init__(
+        self, suite: Suite, outcomes: Outcomes, lineup: Lineup, settings: GateSettings, metrics: MetricValues
+    ) -> None:
+        self._metrics = metrics
         self.suite, self.settings, self.looks = suite, settings, Looks(suite, outcomes, settings.confidence)
         self.entries, self.both = suite.of_task(lineup.task), [c.sha256 for c in (lineup.candidate, lineup.rival) if c]
         self.judged, self.watched = ([e for e in self.entries if e.role == role] for role in ("thresholds", "watch"))
         tests = 2 * len(self.judged) + (len(self.judged) + 1 + 2 * len(self.watched) if lineup.rival else 0)
+        tests += sum(len(demands_of(metric, bool(lineup.rival))) for entry in self.judged for metric in entry.metrics)
         self.strict = settings.hold_confidence(tests * len(lineup.candidate.tasks))
 
     def thresholds(self, entry: Entry) -> tuple[RateTest, RateTest]:
@@ -50,6 +56,22 @@ class ScenarioTests:
             RateTest(at_least(*success, entry.success_at_least), *success),
             RateTest(at_most(*violations, entry.violations_at_most) if counted else "not_applicable", *violations),
         )
+
+    def metric_values(self, entry: Entry, metric: MetricCriterion) -> tuple[Floats, Floats | None]:
+        """Return the candidate's values, and the baseline's if there is one."""
+        count = self.looks.ordered(entry, *self.both)
+        ours, *theirs = (
+            first_values(self._metrics, (sha256, entry.scenario.id, metric.name), count) for sha256 in self.both
+        )
+        return ours, theirs[0] if theirs else None
+
+    def metrics(self, entry: Entry) -> list[MetricTest]:
+        return [
+            test
+            for metric in entry.metrics
+            if metric.accept
+            for test in judge_metric(metric, *self.metric_values(entry, metric), self.settings.confidence, self.strict)
+        ]
 
     def pairs(self, entry: Entry, row: int) -> Pairs:
         count = self.looks.ordered(entry, *self.both)
@@ -90,7 +112,9 @@ class ScenarioTests:
         return found
 
     def _state(self, entry: Entry) -> Status:
-        """A missed success threshold may only warn, so it does not spare the other two."""
+        """A missed success threshold may only warn, so it does not spare the others."""
         success, violations = self.thresholds(entry)
-        others = violations.status, self.regression(entry).status if len(self.both) > 1 else "pass"
+        others = [violations.status, *(test.status for test in self.metrics(entry))]
+        if len(self.both) > 1:
+            others.append(self.regression(entry).status)
         return "hold" if "hold" in others else "insufficient" if "insufficient" in (success.status, *others) else "pass"

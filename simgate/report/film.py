@@ -1,46 +1,54 @@
-"""An episode as a video. MuJoCo draws it from the recorded states, whichever engine ran it."""
+"""An episode as a video. A worker draws its pictures, and this captions and encodes them."""
 
 import io
-from collections.abc import Callable
+import tempfile
+from collections.abc import Iterator
 from fractions import Fraction
+from pathlib import Path
 
 import av
-import mujoco
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 
-from simgate.arrays import Floats
+from simgate import interpreter
+from simgate.errors import InputError
 from simgate.faults.base import Draw
-from simgate.faults.catalogue import structure_of
 from simgate.rollout.monitors import EVENTS
-from simgate.rollout.mujoco_engine import MujocoEnvs
-from simgate.rollout.mujoco_view import Viewer
-from simgate.rollout.own.model_engine import ModelEnvs
-from simgate.rollout.traces import EVENT_COUNTS, STATE, Trace
-from simgate.tasks.builtin import BUILTIN
+from simgate.rollout.traces import APPLIED, EVENT_COUNTS, STATE, Trace
 from simgate.tasks.registry import Task
+from simgate.workspace import Workspace
 
 SIZE = 640, 480
-KINDS = ("builtin", "mujoco")
-"""Of the tasks whose model MuJoCo has."""
-Stage = tuple[Viewer, Callable[[Floats], None]]
-"""With what poses it, from a state."""
 
 
-def film(task: Task, drawn: Draw, trace: Trace, caption: str, size: tuple[int, int] = SIZE, most_hz: int = 25) -> bytes:
-    """As MP4, in real time. What a policy that looks was shown is set into its corner."""
-    (viewer, pose), data = (_builtin if task.kind == "builtin" else _own)(task, drawn, size), io.BytesIO()
+def film(
+    workspace: Workspace,
+    task: Task,
+    drawn: Draw,
+    trace: Trace,
+    caption: str,
+    size: tuple[int, int] = SIZE,
+    most_hz: int = 25,
+) -> bytes:
+    """Return it as MP4, in real time. What a policy that looks was shown is set into its corner.
+
+    Where there can be no video, an InputError says why.
+    """
+    if task.kind == "isaaclab":
+        raise InputError("simgate does not draw an Isaac Lab task of your own.")
     width, height = size
-    period_s, last = task.spec.period_s, len(trace[STATE]) - 1
+    period_s = task.spec.period_s
+    last = len(trace[STATE]) - 1
     every = max(round(1 / period_s / most_hz), 1)
+    ticks = [*range(0, last, every), last]
     shown = next((trace[name] for name in task.spec.images if name in trace and trace[name].ndim == 4), None)
+    data = io.BytesIO()
     with av.open(data, "w", "mp4") as container:
         video = container.add_stream("libx264", Fraction(1 / period_s / every).limit_denominator(1000))
-        codec = video.codec_context
-        codec.width, codec.height, codec.pix_fmt = width, height, "yuv420p"
-        for tick in (*range(0, last, every), last):
-            pose(trace[STATE][tick])
-            picture = Image.fromarray(viewer.pixels()[0])
+        video.codec_context.width = width
+        video.codec_context.height = height
+        video.codec_context.pix_fmt = "yuv420p"
+        for tick, picture in zip(ticks, _pictures(workspace, task, drawn, trace, ticks, size), strict=True):
             if shown is not None:
                 seen = Image.fromarray(shown[min(tick, len(shown) - 1)])
                 inset = height // 3 * seen.width // seen.height, height // 3
@@ -52,8 +60,30 @@ def film(task: Task, drawn: Draw, trace: Trace, caption: str, size: tuple[int, i
             pen.text((8, 4), f"{tick * period_s:.2f} s   {caption}{happened}", "white", font_size=15)
             container.mux(video.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
         container.mux(video.encode())
-    viewer.close()
     return data.getvalue()
+
+
+def _pictures(
+    workspace: Workspace, task: Task, drawn: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
+) -> Iterator[Image.Image]:
+    # MuJoCo draws a built-in task, and a team's interpreter may have only Isaac Lab.
+    python = None if task.kind == "builtin" else workspace.python
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=workspace.state) as scratch:
+        folder = Path(scratch)
+        np.save(folder / "states.npy", trace[STATE])
+        np.save(folder / "actions.npy", trace.get(APPLIED, np.zeros(0)))
+        question = {
+            "task": task.source,
+            "seed": drawn.seed,
+            "faults": [fault.stored() for fault in drawn.faults],
+            "time_limit_s": drawn.time_limit_s,
+            "ticks": ticks,
+            "size": size,
+            "folder": scratch,
+        }
+        interpreter.ask(python, "simgate.rollout.footage", question, workspace.log("rollout"))
+        for number in range(len(ticks)):
+            yield ImageOps.pad(Image.fromarray(np.load(folder / f"{number}.npy")), size)
 
 
 def still(video: bytes, at_s: float) -> bytes:
@@ -63,34 +93,3 @@ def still(video: bytes, at_s: float) -> bytes:
         frame = min(container.decode(video=0), key=lambda one: abs((one.time or 0) - at_s))
         Image.fromarray(frame.to_ndarray(format="rgb24")).save(data, "jpeg", quality=80)
     return data.getvalue()
-
-
-def _builtin(task: Task, drawn: Draw, size: tuple[int, int]) -> Stage:
-    built = BUILTIN[task.name].built(structure_of(drawn, looks=False))
-    envs = MujocoEnvs(built, 1)
-    envs.reset(np.array([0]), [drawn])
-    [model], (eye, axes) = envs.models, built.scene.audience.pose()
-    viewer = Viewer(model, *size)
-    return viewer, lambda state: viewer.show(model, state[: model.nq], eye, axes)
-
-
-def _own(task: Task, drawn: Draw, size: tuple[int, int]) -> Stage:
-    """The camera follows the heaviest thing that moves."""
-    episode, camera = ModelEnvs(task.source, 1, ()).begin(Draw(drawn.seed)), mujoco.MjvCamera()
-    model, data = episode.model, episode.data
-    model.vis.quality.shadowsize, model.vis.quality.offsamples, model.mat_reflectance[:] = 0, 0, 0  # Slow on a CPU.
-    viewer, moving = Viewer(model, *size), np.unique(model.body_rootid[model.jnt_bodyid])
-    root = max(moving, key=lambda body: model.body_subtreemass[body], default=0)
-    own = model.body_rootid[model.geom_bodyid] == root
-    reach_m = np.linalg.norm(data.geom_xpos[own] - data.subtree_com[root], axis=1) + model.geom_rbound[own]
-    camera.distance, camera.azimuth, camera.elevation = 4.5 * reach_m.max(initial=0.1), 120, -20
-    if not (model.geom_group[own] < 3).any():
-        viewer.show_hidden_groups()
-
-    def pose(state: Floats) -> None:
-        data.qpos = state[: model.nq]
-        mujoco.mj_fwdPosition(model, data)
-        camera.lookat = data.subtree_com[root]
-        viewer.show_through(model, data, camera)
-
-    return viewer, pose

@@ -8,7 +8,7 @@ import numpy as np
 from simgate.arrays import Floats
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
 from simgate.rollout.monitors import EVENTS
-from simgate.rollout.traces import APPLIED, EVENT_COUNTS, MEASURED, SENT, TRUE, Trace
+from simgate.rollout.traces import APPLIED, EVENT_COUNTS, MEASURED, METRIC, SENT, TRUE, Trace
 from simgate.tasks.spec import TaskSpec
 
 _MOST_PANELS, _MOST_LINES = 12, 12
@@ -27,6 +27,7 @@ def draw_trace(title: str, trace: Trace, shown: list[str], task: TaskSpec) -> by
     panels += [("force_n", trace[f"{MEASURED}force_n"][:, None], None)] if "contact" in task.monitors else []
     if np.isfinite(trace[f"{MEASURED}person_distance_m"]).any():
         panels += [(name, trace[MEASURED + name][:, None], None) for name in ("person_distance_m", "person_force_n")]
+    panels += [(name, trace[METRIC + name][:, None], None) for name in task.metrics if METRIC + name in trace]
     began = np.diff(trace[EVENT_COUNTS], axis=0, prepend=0) > 0
     rows = (len(panels) + 1) // 2
     with drawing(12, 1.0 + 2.0 * rows) as figure:

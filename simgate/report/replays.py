@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from simgate.errors import InputError, SimgateError
+from simgate.errors import SimgateError, describe
 from simgate.experiments.replay import recorded, specs_of
 from simgate.gate.rates import with_violations
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
-from simgate.rollout import opengl
 from simgate.rollout.dispatch import run_draws
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
@@ -119,13 +118,13 @@ def _footage(
             found[row["key"]] = Footage.read(kept(row))
     for row in rows if runtime.repeats_with(checkpoint) != "exact" else ():
         if row["key"] not in found and (as_it_ran := recorded(row).trajectory(workspace)):
-            found[row["key"]] = _drawn(checkpoint, row, as_it_ran)
+            found[row["key"]] = _drawn(workspace, checkpoint, row, as_it_ran)
     missing = [row for row in rows if row["key"] not in found]
     wanted = [(checkpoint, recorded(row).draw) for row in missing]
     for index, result in run_draws(wanted, runtime, workspace.settings.rollout, workspace, "all") if wanted else ():
         row = missing[index]
         one = (
-            _drawn(checkpoint, row, result)
+            _drawn(workspace, checkpoint, row, result)
             if isinstance(result, Traced)
             else Footage(remark="Its replay ended in an error.")
         )
@@ -135,23 +134,19 @@ def _footage(
     return found
 
 
-def _drawn(checkpoint: Checkpoint, row: Mapping[str, Any], result: Traced) -> Footage:
+def _drawn(workspace: Workspace, checkpoint: Checkpoint, row: Mapping[str, Any], result: Traced) -> Footage:
     task, same = TASKS[checkpoint.task], result.final_state == row["final_state"]
     remark = "" if same else "It repeats only statistically, and this replay ended otherwise."
     try:
-        opengl.backend()
         from simgate.report import film
 
-        if task.kind in film.KINDS:
-            video, events = (
-                film.film(task, recorded(row).draw, result.trace, "", _SIZE, _HZ),
-                result.trace[EVENT_COUNTS],
-            )
-            tick = next(iter(np.flatnonzero(events.any(axis=1))), len(events))
-            picture = film.still(video, (tick + 1) * task.spec.period_s)
-            return Footage(video=_uri("video/mp4", video), picture=_uri("image/jpeg", picture), remark=remark)
-    except (InputError, ImportError) as error:  # The task's code may import what only `rollout.python` has.
-        remark = f"{remark} There is no video. {error}".strip()
+        video = film.film(workspace, task, recorded(row).draw, result.trace, "", _SIZE, _HZ)
+        events = result.trace[EVENT_COUNTS]
+        tick = next(iter(np.flatnonzero(events.any(axis=1))), len(events))
+        picture = film.still(video, (tick + 1) * task.spec.period_s)
+        return Footage(video=_uri("video/mp4", video), picture=_uri("image/jpeg", picture), remark=remark)
+    except Exception as error:  # A picture that fails must never cost a verdict.
+        remark = f"{remark} There is no video. {describe(error)}".strip()
     from simgate.report.replay_plot import draw_trace
 
     shown = [name for name in checkpoint.manifest.takes if name in task.spec.observations]

@@ -7,6 +7,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw
+from simgate.metrics.totals import MetricTotals, tracking_errors
 from simgate.rollout.image_path import ImagePath, ViewPath
 from simgate.rollout.monitors import Monitors, Outcome
 from simgate.rollout.probing import Dither
@@ -27,6 +28,7 @@ class Batch:
         self._signals = SignalPath(longest, size, self.schedule)
         self._images = (ViewPath if spec.views else ImagePath)(envs, self.schedule, things) if spec.renders else None
         self._safety, self._dither = SafetyLayer(spec, size, cell), Dither(spec)
+        self._metrics = MetricTotals(spec.metrics, size, spec.period_s)
         self.low, self.high = np.array(spec.actions.low), np.array(spec.actions.high)
         self.sent = np.zeros((size, spec.actions.size))
         self.ticks, self._limits = np.zeros((2, size), dtype=np.intp)
@@ -49,6 +51,10 @@ class Batch:
         with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot holds NaN.
             now = self._envs.read(slots)
             settled = self.monitors.update(slots, now.measurements)
+            if self.spec.metrics:
+                tracked = tracking_errors(self.spec.metrics, now.truth or now.observations)
+                now = replace(now, metrics={**now.metrics, **tracked})
+                self._metrics.update(slots, self.ticks[slots], now.metrics)
         self.schedule.observe(slots, self.ticks[slots], now.measurements)
         self._safety.observe(slots, now.measurements)
         over = settled | now.measurements.diverged | now.measurements.ended | self.timed_out(slots)
@@ -86,7 +92,8 @@ class Batch:
     def outcome(self, slot: int, row: int, now: Frame) -> Outcome:
         ticks, stops = int(self.ticks[slot]), int(self._safety.stops[slot])
         unreached = self.schedule.unreached(slot, ticks)
-        return self.monitors.outcome(slot, ticks, now.state[row], stops, unreached, now.extremes.get(slot))
+        outcome = self.monitors.outcome(slot, ticks, now.state[row], stops, unreached, now.extremes.get(slot))
+        return replace(outcome, metrics=self._metrics.of_episode(slot, ticks)) if self.spec.metrics else outcome
 
 
 def error_of(slot: int, row: int, now: Frame) -> str | None:

@@ -7,8 +7,9 @@ from collections.abc import Collection
 import polars as pl
 
 from simgate.compatibility.formats import unchanged
+from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS
 from simgate.scenarios.hazards import MONITORS
-from simgate.storage import SCORES, Table
+from simgate.storage import SCORES, Table, score_named
 
 _OUTCOME = {
     "success": pl.Boolean,
@@ -29,6 +30,7 @@ _OUTCOME = {
     "penetration_m": pl.Float64,
     "top_speed_m_s": pl.Float64,
     "crash": pl.String,
+    "metrics": SCORES,
 }
 OUTCOMES = Table({"key": pl.String, **_OUTCOME}, format=2, migrations={1: unchanged})
 EPISODES = Table(
@@ -51,7 +53,8 @@ EPISODES = Table(
     migrations={1: unchanged},
 )
 """An episode that ended in an error has no outcome. `use` is an order's, `faults` is JSON, and only imported ones have
-`scores`. `crash` says what the policy raised or returned, where that ended the episode as a failure."""
+`scores`. `crash` says what the policy raised or returned, where that ended the episode as a failure. `metrics` has
+those that the task declares."""
 
 NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")
 
@@ -74,9 +77,26 @@ def unmeasured_as_zero() -> list[pl.Expr]:
     return [pl.when(pl.col("success").is_not_null()).then(pl.col(name).fill_null(0)) for name in NULL_IF_UNMEASURED]
 
 
+def metric_column(name: str, time_limit_s: float) -> pl.Expr:
+    """Return a metric of each episode. It is null after an error or a crash, which leave it unknown.
+
+    An episode that did not succeed takes the whole `time_limit_s` as its time to success.
+    """
+    if name == PROGRESS:
+        value = pl.col("progress")
+    elif name == TIME_TO_SUCCESS:
+        value = pl.when("success").then("duration_s").otherwise(pl.col("time_limit_s").fill_null(time_limit_s))
+    else:
+        value = score_named(name, "metrics")
+    return pl.when(pl.col("success").is_not_null(), pl.col("crash").is_null()).then(value).alias(name)
+
+
 def digest(episodes: pl.DataFrame) -> str:
-    """A hash of all outcomes and final states, whatever their order."""
-    rows = episodes.with_columns(unmeasured_as_zero()).sort("checkpoint_sha256", "seed", "use").select(_DIGESTED)
+    """Hash all outcomes, metrics and final states, whatever their order."""
+    rows = episodes.with_columns(unmeasured_as_zero()).sort("checkpoint_sha256", "seed", "use")
     text = io.BytesIO()
-    rows.write_csv(text)
+    rows.select(_DIGESTED).write_csv(text)
+    measured = rows.select("checkpoint_sha256", "seed", "metrics").filter(pl.col("metrics").list.len() > 0)
+    if len(measured):
+        measured.write_ndjson(text)
     return hashlib.sha256(text.getvalue()).hexdigest()

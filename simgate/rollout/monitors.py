@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -46,9 +46,12 @@ class Outcome:
     penetration_m: float | None
     top_speed_m_s: float | None
     """Both are measured only in a plain probe."""
+    metrics: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    """Those that its task declares."""
 
     def stored(self) -> dict[str, Any]:
         """Return it by the columns of a table of episodes."""
+        metrics = [{"name": name, "value": value} for name, value in self.metrics.items()]
         return {
             "success": self.success,
             "progress": self.progress,
@@ -67,7 +70,7 @@ class Outcome:
             "task_violations": self.task_violations,
             "penetration_m": self.penetration_m,
             "top_speed_m_s": self.top_speed_m_s,
-        }
+        } | ({"metrics": metrics} if metrics else {})
 
     @staticmethod
     def from_stored(row: Mapping[str, Any]) -> "Outcome":
@@ -90,6 +93,7 @@ class Outcome:
             task_violations=row["task_violations"],
             penetration_m=row["penetration_m"],
             top_speed_m_s=row["top_speed_m_s"],
+            metrics={metric["name"]: metric["value"] for metric in row.get("metrics") or ()},
         )
 
     def violates(self, limits: Mapping[str, float]) -> bool:

@@ -24,6 +24,7 @@ Detail = Literal["", "signals", "all"]
 """`signals` is what a robot could log. `all` adds the truth and the images."""
 SENT, TRUE = "action", "true."
 APPLIED, EVENT_COUNTS, STATE, MEASURED = "@applied", "@events", "@state", "@measured."
+METRIC = "@metric."
 """Marked, since a team's observation may well be named `state` or `goal`."""
 
 
@@ -81,6 +82,8 @@ class Tracer:
         if self._detail != "signals":
             signals |= {TRUE + name: (now.truth or now.observations)[name] for name in self._batch.spec.observations}
             signals |= {MEASURED + name: values for name, values in now.measurements.stored().items()}
+            signals |= {METRIC + name: values for name, values in now.metrics.items()}
+            signals |= {f"@{name}": values for name, values in now.loads.items()}
             signals[STATE] = now.state
         self._recorder.note(slots, self._batch.ticks[slots], signals)
 

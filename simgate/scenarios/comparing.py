@@ -6,11 +6,12 @@ from typing import get_args
 
 from simgate.faults.base import DURATION, ONSET, Harsher
 from simgate.faults.catalogue import FAULTS
+from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.ranges import easier, only_helps
 from simgate.scenarios.schema import FaultSpec
-from simgate.scenarios.suite import Entry, Role
+from simgate.scenarios.suite import Entry, MetricCriterion, Role
 from simgate.scenarios.values import Choice, Value
 from simgate.tasks.registry import TASKS
 from simgate.tasks.spec import TaskSpec
@@ -70,7 +71,9 @@ def _differences(old: Entry, new: Entry) -> Iterator[Difference]:
         yield _found("task", "scenario_task", before=old.scenario.task, after=new.scenario.task)
     elif old.role != "inform":
         yield from _criteria_differences(old, new)
+        yield from _metric_differences(old, new)
         yield from _dropped_links(old, new)
+        yield from _parameter_differences(old, new)
         yield from _fault_list_differences(old, new)
 
 
@@ -96,6 +99,40 @@ def _criteria_differences(old: Entry, new: Entry) -> Iterator[Difference]:
 
 def _limit(kind: str, key: str, before: float, after: float) -> Difference:
     return _found(kind, "scenario_limit", key=key, before=before, after=after)
+
+
+def _metric_differences(old: Entry, new: Entry) -> Iterator[Difference]:
+    now = {metric.name: metric for metric in new.metrics}
+    for metric in old.metrics:
+        after = _metric_limits(now.get(metric.name))
+        for key, was in _metric_limits(metric).items():
+            sign = -1 if key == "at_least" else 1
+            if key not in after or sign * after[key] > sign * was:
+                yield _found("threshold", "metric_limit", metric=metric.name, key=key, before=was, after=after.get(key))
+
+
+def _metric_limits(metric: MetricCriterion | None) -> dict[str, float]:
+    if not (metric and metric.accept):
+        return {}
+    return metric.accept.model_dump(exclude_none=True) | {"worse_by_at_most": metric.margin}
+
+
+def _parameter_differences(old: Entry, new: Entry) -> Iterator[Difference]:
+    """A parameter that a scenario leaves out has its default."""
+    before = {spec.target: spec.values[VALUE] for spec in old.scenario.parameters}
+    after = {spec.target: spec.values[VALUE] for spec in new.scenario.parameters}
+    declared = TASKS[old.scenario.task].spec.parameters if (before or after) and old.scenario.task in TASKS else {}
+    for name in sorted(before.keys() | after.keys()):
+        if name not in declared:
+            if before.get(name) != after.get(name):
+                yield _found("range", "fault_removed", fault=PARAMETER, target=name)
+            continue
+        default = Choice((declared[name].default,))
+        was = before.get(name, default)
+        now = after.get(name, default)
+        easing = easier(was, now, declared[name].harder)
+        if easing:
+            yield _found("range", f"parameter_{easing}", name=name, before=was.written(), after=now.written())
 
 
 def _dropped_links(old: Entry, new: Entry) -> Iterator[Difference]:
@@ -180,4 +217,4 @@ def _range(fault: FaultSpec, key: str, old: Value, new: Value, harsher: Harsher)
 
 
 def _faults(entry: Entry) -> dict[tuple[str, str], FaultSpec]:
-    return {(spec.name, spec.target): spec for spec in entry.scenario.fault_specs}
+    return {(spec.name, spec.target): spec for spec in entry.scenario.faults}

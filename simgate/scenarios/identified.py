@@ -19,10 +19,8 @@ def as_identified(scenario: Scenario, measured: Measured) -> Scenario:
             return value
         return _around(*measured(scenario.task, quantity.measured or ""), value.spread, quantity)
 
-    specs = tuple(
-        replace(spec, values={key: settled(spec, key) for key in spec.values}) for spec in scenario.fault_specs
-    )
-    if specs == scenario.fault_specs:
+    specs = tuple(replace(spec, values={key: settled(spec, key) for key in spec.values}) for spec in scenario.faults)
+    if specs == scenario.faults:
         return scenario
     return Scenario.model_validate(scenario.model_copy(update={"faults": specs}).model_dump())
 

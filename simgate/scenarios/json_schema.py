@@ -3,7 +3,7 @@
 from typing import Any
 
 from simgate.faults.base import EVENTS, Fault, Quantity
-from simgate.faults.catalogue import FAULTS
+from simgate.faults.catalogue import NAMED
 from simgate.faults.content import PartShape
 from simgate.scenarios import shapes
 from simgate.scenarios.schema import Scenario
@@ -14,10 +14,12 @@ Schema = dict[str, Any]
 
 def published_schema() -> Schema:
     schema, faults = Scenario.model_json_schema(), {}
-    for name, fault in FAULTS.items():
+    for name, fault in NAMED.items():
         one = _shared(schema["$defs"], name, _fault(fault, schema["$defs"]))
         faults[name] = {"description": fault.summary(), "anyOf": [one, {"type": "array", "items": one}]}
     schema["properties"]["faults"] = _mapping(faults)
+    any_number = _value(Quantity("", -1e300, 1e300))
+    schema["properties"]["parameters"] = {"type": "object", "additionalProperties": any_number}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
 
 

@@ -1,18 +1,21 @@
 """A scenario as its YAML file gives it."""
 
+import operator
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from simgate.documents import Document, KeyProblem, Keys, Name, as_list, is_stored
 from simgate.errors import suggest
 from simgate.faults.base import ONSET, TIMING
-from simgate.faults.catalogue import FAULTS
+from simgate.faults.catalogue import FAULTS, NAMED
 from simgate.faults.content import SHAPES, PartShape
+from simgate.faults.parameters import PARAMETER, VALUE
+from simgate.faults.sensing import AXIS
 from simgate.hashing import hash_value
 from simgate.scenarios import shapes
 from simgate.scenarios.values import Identified, Value, parse_value
@@ -20,6 +23,8 @@ from simgate.settings import Count, Share
 from simgate.tasks.registry import TASKS
 from simgate.tasks.spec import TaskSpec
 from simgate.text import slug, some
+
+PARAMETERS = "parameters"
 
 
 @dataclass(frozen=True)
@@ -41,16 +46,41 @@ class FaultSpec:
             f"{name} {' to '.join(f'{end:.4g}' for end in dict.fromkeys(value.bounds))}"
             for name, value in self.values.items()
         ]
+        if self.name == PARAMETER:
+            return values[0].replace(VALUE, self.target, 1)
         values += [shapes.describe_shapes(self.options)] if self.options else []
         values += [f"after the {self.after}"] if self.after else []
         return f"{self.name}{f' on {self.target}' * (self.target != self.name)}: {', '.join(values)}"
 
 
 def write_faults(specs: Iterable[FaultSpec]) -> dict[str, object]:
+    """Write them as `parse_faults` reads them. The task's parameters among them go under the key PARAMETERS."""
     by_name: dict[str, list[object]] = {}
+    parameters = {}
     for spec in specs:
-        by_name.setdefault(spec.name, []).append(spec.written())
-    return {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
+        if spec.name == PARAMETER:
+            parameters[spec.target] = spec.values[VALUE].written()
+        else:
+            by_name.setdefault(spec.name, []).append(spec.written())
+    faults = {name: entries if len(entries) > 1 else entries[0] for name, entries in by_name.items()}
+    return faults | ({PARAMETERS: parameters} if parameters else {})
+
+
+class MetricAccept(Document):
+    """Thresholds on a metric's mean over the episodes, in the metric's unit."""
+
+    at_most: float | None = None
+    at_least: float | None = None
+    worse_by_at_most: float | None = Field(default=None, gt=0)
+    """Against the baseline."""
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> "MetricAccept":
+        if not self.model_dump(exclude_none=True):
+            raise ValueError("give it `at_most`, `at_least` or `worse_by_at_most`.")
+        if self.at_most is not None and self.at_least is not None and self.at_least >= self.at_most:
+            raise ValueError("no mean lies between `at_least` and `at_most`.")
+        return self
 
 
 class Accept(Document):
@@ -58,6 +88,7 @@ class Accept(Document):
 
     success_at_least: Share | None = None
     violations_at_most: Share | None = None
+    metrics: dict[str, MetricAccept] = Field(default={}, exclude_if=operator.not_)
 
 
 class Reproduction(Document):
@@ -84,11 +115,23 @@ class Scenario(Document):
     mirrors: str | None = None
     condition: str | None = Field(default=None, validate_default=True)
     """For a task whose episodes are imported: what their files call it."""
+    parameters: Any = Field(default=(), exclude_if=operator.not_)
     faults: Any = ()
     accept: Accept | None = None
     informs_only: bool = False
     episodes: Count | None = None
     time_limit_s: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_parameters_apart(cls, data: Any) -> Any:
+        """Take them out of what `write_faults` wrote."""
+        if not (isinstance(data, dict) and isinstance(data.get("faults"), dict) and PARAMETERS in data["faults"]):
+            return data
+        if data.get(PARAMETERS):
+            raise KeyProblem(["faults", PARAMETERS], "the scenario has `parameters` twice. Join them.")
+        faults = dict(data["faults"])
+        return data | {PARAMETERS: faults.pop(PARAMETERS), "faults": faults}
 
     @field_validator("task")
     @classmethod
@@ -139,14 +182,50 @@ class Scenario(Document):
             return _stored_faults(found)
         return parse_faults(found, TASKS[info.data["task"]].spec, (info.context or {}).get("folder"))
 
+    @field_validator("parameters")
+    @classmethod
+    def _parse_parameters(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
+        if "task" not in info.data:
+            return ()
+        if is_stored(info) and isinstance(found, dict):
+            return tuple(FaultSpec(PARAMETER, name, {VALUE: parse_value(value)}) for name, value in found.items())
+        return _parse_parameters([], found, TASKS[info.data["task"]].spec)
+
+    @field_validator("accept")
+    @classmethod
+    def _known_metrics(cls, accept: Accept | None, info: ValidationInfo) -> Accept | None:
+        if accept and accept.metrics and "task" in info.data and not is_stored(info):
+            task = TASKS[info.data["task"]]
+            if task.kind == "imported":
+                raise KeyProblem(["metrics"], "imported episodes have no metrics.")
+            for name, thresholds in accept.metrics.items():
+                _check_thresholds(name, thresholds, task.spec)
+        return accept
+
+    @field_serializer("parameters")
+    def _write_parameters(self, specs: tuple[FaultSpec, ...]) -> object:
+        return write_faults(specs).get(PARAMETERS, {})
+
     @field_serializer("faults")
     def _write_faults(self, specs: tuple[FaultSpec, ...]) -> dict[str, object]:
         return write_faults(specs)
 
     @property
     def fault_specs(self) -> tuple[FaultSpec, ...]:
-        specs: tuple[FaultSpec, ...] = self.faults
-        return specs
+        """Its faults, and then its parameters."""
+        return (*self.faults, *self.parameters)
+
+    def lighter_bodies(self) -> list[str]:
+        """Describe each payload that can make a body lighter than it is, where more mass may have been meant."""
+        described = []
+        for spec in self.faults:
+            usual_kg = TASKS[self.task].spec.nominal.get((spec.name, spec.target, "mass_kg"))
+            if spec.name == "payload" and usual_kg and spec.values["mass_kg"].bounds[0] < usual_kg[0]:
+                described.append(
+                    f"In {self.id}, payload sets the whole mass of {spec.target}, and takes it from {usual_kg[0]:.3g} "
+                    f"down to {spec.values['mass_kg'].bounds[0]:.3g} kg. To put a load on it, use added_mass."
+                )
+        return described
 
     def idle_faults(self, taken: Collection[str]) -> list[str]:
         """Those that cannot touch a policy which takes these observations."""
@@ -160,8 +239,44 @@ class Scenario(Document):
     def conditions(self) -> str:
         """A hash of what decides its episodes. Its name, thresholds and notes are no part of it."""
         return hash_value(
-            [self.task, self._write_faults(self.faults), *filter(None, [self.time_limit_s, self.condition])]
+            [self.task, write_faults(self.fault_specs), *filter(None, [self.time_limit_s, self.condition])]
         )
+
+
+def _check_thresholds(name: str, thresholds: MetricAccept, task: TaskSpec) -> None:
+    metrics = task.all_metrics
+    if name not in metrics:
+        raise KeyProblem(["metrics", name], f"the task {task.name} has no such metric. {suggest(name, metrics)}")
+    metric = metrics[name]
+    for key, threshold in (("at_most", thresholds.at_most), ("at_least", thresholds.at_least)):
+        if threshold is not None and not metric.low < threshold < metric.high:
+            raise KeyProblem(
+                ["metrics", name, key],
+                f"{threshold:g} is not inside the metric's range of {metric.low:g} to {metric.high:g}, so it tests "
+                "nothing or can never be shown.",
+            )
+
+
+def _parse_parameters(keys: Keys, found: object, task: TaskSpec) -> tuple[FaultSpec, ...]:
+    if not isinstance(found, dict):
+        raise KeyProblem(keys, "it takes one line for each parameter, such as `speed_m_s: {uniform: [0.3, 1.0]}`.")
+    specs = []
+    for name, written in found.items():
+        if name not in task.parameters:
+            hint = suggest(str(name), task.parameters) if task.parameters else "Declare it in the task's file."
+            raise KeyProblem([*keys, name], f"the task {task.name} has no such parameter. {hint}")
+        try:
+            value = parse_value(written)
+        except ValueError as error:
+            raise KeyProblem([*keys, name], str(error)) from error
+        if isinstance(value, Identified):
+            raise KeyProblem([*keys, name], "`simgate identify` does not measure this. Give a range.")
+        parameter = task.parameters[name]
+        for bound in value.bounds:
+            if not parameter.low <= bound <= parameter.high:
+                raise KeyProblem([*keys, name], f"{bound:g} is outside {parameter.low:g} to {parameter.high:g}.")
+        specs.append(FaultSpec(PARAMETER, name, {VALUE: value}))
+    return tuple(sorted(specs, key=lambda spec: spec.target))
 
 
 def _stored_faults(written: Mapping[str, Any]) -> tuple[FaultSpec, ...]:
@@ -182,8 +297,11 @@ def parse_faults(found: object, task: TaskSpec, folder: Path | None = None) -> t
         raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
     specs: dict[tuple[str, str], FaultSpec] = {}
     for name, entries in found.items():
-        if name not in FAULTS:
-            raise KeyProblem([name], f"unknown fault. {suggest(str(name), FAULTS)}")
+        if name == PARAMETERS:
+            specs |= {(spec.name, spec.target): spec for spec in _parse_parameters([name], entries, task)}
+            continue
+        if name not in NAMED:
+            raise KeyProblem([name], f"unknown fault. {suggest(str(name), NAMED)}")
         many = isinstance(entries, list) and entries
         for index, entry in enumerate(entries if many else [entries]):
             keys = [name, index] if many else [name]
@@ -202,8 +320,9 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path
     quantities, others = fault.all_quantities(), ["target"] if fault.sets_start else ["target", "after"]
     others += shapes.SCHEMA if fault is PartShape else []
     if not targets:
-        able = some([other for other in FAULTS if task.targets(other)], 50) or "none"
-        raise KeyProblem(keys, f"the task {task.name} cannot apply this fault. It can apply: {able}.")
+        able = some([other for other in NAMED if task.targets(other)], 50) or "none"
+        needs = f" It would need {task.lacks[name]}." if name in task.lacks else ""
+        raise KeyProblem(keys, f"the task {task.name} cannot apply this fault.{needs} It can apply: {able}.")
     if not isinstance(entry, dict) or not entry.keys() - {"target"}:
         raise KeyProblem(keys, f"it needs values, as in {{{next(iter(quantities), 'shape')}: ...}}.")
     target, values = entry.get("target", targets[0]), {}
@@ -230,10 +349,12 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path
                 where = f" but on {quantity.measured_on}" if quantity.measured else ""
                 raise KeyProblem([*keys, key], f"`simgate identify` does not measure this{where}. Give a range.")
             continue
-        quantity = task.quantity(name, key)
+        quantity = task.quantity(name, key, target)
         for bound in value.bounds:
             if not quantity.low <= bound <= quantity.high:
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
+    if "sign" in values and AXIS not in values:
+        raise KeyProblem([*keys, "sign"], f"it needs `{AXIS}` beside it.")
     if ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
         raise KeyProblem([*keys, ONSET], f"an episode ends at {task.time_limit_s:g} s, so the fault might never begin.")
     if fault.quantities and fault.quantities.keys().isdisjoint(values):

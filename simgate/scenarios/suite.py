@@ -1,18 +1,21 @@
 """The suite: every scenario of a run, with the part that it plays in the gate."""
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from typing import ClassVar, Literal
 
 import polars as pl
+from pydantic import Field
 
 from simgate.compatibility.formats import unchanged
 from simgate.errors import InputError
+from simgate.metrics.declared import Better
 from simgate.scenarios.expansions import Expansion, Growth
 from simgate.scenarios.growth import Uncovered, grow
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.identified import Measured, as_identified
-from simgate.scenarios.schema import Accept, Scenario
+from simgate.scenarios.schema import Accept, MetricAccept, Scenario
 from simgate.settings import SuiteSettings, Zone
 from simgate.storage import Part, Record
 from simgate.tasks.registry import TASKS
@@ -21,6 +24,26 @@ from simgate.tasks.spec import TaskSpec
 Role = Literal["thresholds", "watch", "inform"]
 """A watched scenario has no thresholds yet, and holds a candidate that is shown to be worse than the baseline."""
 Origin = Literal["library", "proposal", "provisional"]
+
+
+class MetricCriterion(Part):
+    """A metric of a scenario's task, with what the scenario asks of its mean."""
+
+    name: str
+    unit: str
+    better: Better
+    low: float
+    high: float
+    accept: MetricAccept | None = None
+
+    @property
+    def usual_margin(self) -> float:
+        """How much worse than the baseline it may be by default: a tenth of its range, as for success."""
+        return (self.high - self.low) / 10
+
+    @property
+    def margin(self) -> float:
+        return (self.accept and self.accept.worse_by_at_most) or self.usual_margin
 
 
 class Entry(Part):
@@ -40,6 +63,8 @@ class Entry(Part):
     judged_at_end: bool = False
     has_violations: bool = True
     """Whether its task says what one is."""
+    metrics: tuple[MetricCriterion, ...] = Field(default=(), exclude_if=operator.not_)
+    """Those that its task declares, and any other that it has thresholds on."""
 
     @property
     def imported(self) -> bool:
@@ -129,6 +154,7 @@ def build_suite(
                     *(one.violations_at_most for one in criteria if one.violations_at_most is not None),
                 ]
             ),
+            metrics=_metric_criteria(scenario, spec),
             incidents=named,
             confirmed=tuple(incident for incident in named if incident in tied),
         )
@@ -171,6 +197,22 @@ def build_suite(
         correlation_episodes=settings.correlation_episodes,
         stop_early=settings.stop_early,
         hazards=tuple(hazards),
+    )
+
+
+def _metric_criteria(scenario: Scenario, task: TaskSpec) -> tuple[MetricCriterion, ...]:
+    thresholds = scenario.accept.metrics if scenario.accept else {}
+    return tuple(
+        MetricCriterion(
+            name=name,
+            unit=metric.unit,
+            better=metric.better,
+            low=metric.low,
+            high=metric.high,
+            accept=thresholds.get(name),
+        )
+        for name, metric in task.all_metrics.items()
+        if name in task.metrics or name in thresholds
     )
 
 

@@ -41,6 +41,14 @@ def lower_bound(counts: Mapping[float, float], confidence: float) -> float:
     return low
 
 
+def mean_lower_bound(values: Floats, low: float, high: float, confidence: float) -> float:
+    """Return the lower bound on the mean of values that must lie from `low` to `high`."""
+    if not len(values):
+        return low
+    scores, times = np.unique((values - low) / (high - low), return_counts=True)
+    return low + (high - low) * lower_bound(dict(zip(scores.tolist(), times.tolist(), strict=True)), confidence)
+
+
 @functools.lru_cache(1 << 16)
 def rate_bound(events: float, trials: float, confidence: float) -> float:
     """The lower one."""

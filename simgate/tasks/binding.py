@@ -1,12 +1,14 @@
 """The YAML file by which a team's own task is bound to simgate."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from simgate import documents
 from simgate.documents import Document, KeyProblem, as_list
+from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS, Better, Reduction
 from simgate.tasks.spec import ActionMode, TaskSpec
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
@@ -67,6 +69,59 @@ class Action(Document):
     gripper: Annotated[tuple[int, ...], BeforeValidator(as_list)] = ()
 
 
+def _check_identifier(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
+        raise ValueError(f"'{name}' is no valid name: begin with a letter, and use up to 64 letters, digits and '_'.")
+    return name
+
+
+def _check_range(ends: tuple[float, float]) -> tuple[float, float]:
+    if ends[0] >= ends[1]:
+        raise ValueError(f"found [{ends[0]:g}, {ends[1]:g}], and it takes [low, high].")
+    return ends
+
+
+def _check_metric_name(name: str) -> str:
+    if name in (PROGRESS, TIME_TO_SUCCESS):
+        raise ValueError(f"every task has {name} already. Leave it out, or give yours another name.")
+    if name in ("task", "scenario", "checkpoint", "seed", "key", "success", "violation", "faults", "error", "crash"):
+        raise ValueError(f"a table of episodes has a column '{name}' already. Give the metric another name.")
+    return _check_identifier(name)
+
+
+Range = Annotated[tuple[float, float], AfterValidator(_check_range)]
+
+
+class ParameterKeys(Document):
+    default: float
+    range: Range
+    unit: str = ""
+    harder: Literal["higher", "lower", "farther"] | None = None
+
+    @model_validator(mode="after")
+    def _default_is_in_range(self) -> "ParameterKeys":
+        if not self.range[0] <= self.default <= self.range[1]:
+            raise KeyProblem(["default"], f"{self.default:g} is outside {self.range[0]:g} to {self.range[1]:g}.")
+        return self
+
+
+class MetricKeys(Document):
+    range: Range
+    better: Better | None = None
+    reduce: Reduction | None = None
+    unit: str = ""
+    signal: str = ""
+    """In an Isaac Lab or Gymnasium task: what it is read from, as a condition names a signal."""
+    use: str = ""
+    """A ready-made metric. The keys below are for those."""
+    actual: str = ""
+    target: str = ""
+    feet: Names = ()
+
+
+Parameters = dict[Annotated[str, AfterValidator(_check_identifier)], ParameterKeys]
+
+
 class Binding(Document):
     format: Literal[1] = 1
     kind: str
@@ -85,6 +140,7 @@ class Run(Binding):
     top_speed_m_s: float = Field(default=TaskSpec.top_speed_m_s, gt=0)
     files: Names = ()
     """Files and folders outside its own on which it depends, beside its modules and its model."""
+    metrics: dict[Annotated[str, AfterValidator(_check_metric_name)], MetricKeys] = {}  # noqa: RUF012
 
 
 class Ruled(Run):
@@ -104,6 +160,7 @@ class Ruled(Run):
 class Gymnasium(Ruled):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     period_s: Seconds | None = None
+    parameters: Parameters = {}  # noqa: RUF012
 
 
 class IsaacLab(Ruled):
@@ -154,6 +211,7 @@ class Mujoco(Run):
     cameras: dict[str, tuple[Annotated[int, Field(ge=8, le=2048)], Annotated[int, Field(ge=8, le=2048)]]] = {}  # noqa: RUF012
     scenery: dict[str, Mesh] = {}  # noqa: RUF012
     parts: dict[str, Piece] = {}  # noqa: RUF012
+    parameters: Parameters = {}  # noqa: RUF012
 
 
 class Imported(Binding):

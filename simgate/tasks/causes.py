@@ -39,7 +39,8 @@ def guess_causes(spec: TaskSpec) -> "Causes":
         ("weak_gain", "share", 0.7),
         ("actuator_saturation", "effort_share", 0.5),
     ):
-        found += ({fault: {"target": name, key: between(0.05, high)}} for name in spec.targets(fault))
+        targets = [name for name in spec.targets(fault) if fault == "friction" or name not in spec.single_joints]
+        found += ({fault: {"target": name, key: between(0.05, high)}} for name in targets)
     return Causes((*late_commands(spec.period_s), *found) if spec.actions.size else ())
 
 

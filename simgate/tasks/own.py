@@ -98,4 +98,5 @@ class OwnTask:
 
 def _describing_code() -> list[str]:
     isaac = next(path for path in (_PACKAGE / "isaac_tasks", _PACKAGE.parent / "isaac_tasks") if path.is_dir())
-    return [hash_file(path) for folder in (_PACKAGE / "rollout" / "own", isaac) for path in files_in(folder)]
+    folders = (_PACKAGE / "rollout" / "own", _PACKAGE / "metrics", isaac)
+    return [hash_file(path) for folder in folders for path in files_in(folder)]

@@ -90,6 +90,10 @@ class Frame:
     """By slot, for a plain probe: the deepest overlap of two things so far in m, and the top speed of one in m/s."""
     rewards: Floats | None = None
     """(slots,): the task's own for its last step, where it has one."""
+    metrics: Mapping[str, Floats] = field(default_factory=dict)
+    """By each of the spec's metrics, (slots,): its value at this tick."""
+    loads: Mapping[str, Floats] = field(default_factory=dict)
+    """What else a trajectory keeps, where the engine has it: `torques` and `contacts_n`, each (slots, width)."""
     physics: Callable[[], Physics] = lambda: ({}, {})
     """Only a dataset asks, and before the next step."""
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from simgate.faults.parameters import Parameter
 from simgate.hashing import hash_file, hash_value
+from simgate.metrics.declared import Metric
 from simgate.tasks.spec import Actions, TaskSpec
 
 
@@ -34,13 +36,20 @@ class Description:
     """By a name that holds on any machine: the outline of each of those that the team wrote."""
 
     def encode(self) -> dict[str, Any]:
-        spec = vars(self.spec) | {"actions": vars(self.spec.actions), "nominal": list(self.spec.nominal.items())}
+        spec = vars(self.spec) | {
+            "actions": vars(self.spec.actions),
+            "nominal": list(self.spec.nominal.items()),
+            "parameters": {name: vars(parameter) for name, parameter in self.spec.parameters.items()},
+            "metrics": {name: vars(metric) for name, metric in self.spec.metrics.items()},
+        }
         return vars(self) | {"spec": spec}
 
     @classmethod
     def decode(cls, found: dict[str, Any]) -> "Description":
         spec = found["spec"] | {"actions": Actions(**found["spec"]["actions"]), "structure": ()}
         spec["nominal"] = {tuple(key): tuple(ends) for key, ends in spec["nominal"]}
+        spec["parameters"] = {name: Parameter(**keys) for name, keys in spec["parameters"].items()}
+        spec["metrics"] = {name: Metric(**keys) for name, keys in spec["metrics"].items()}
         return cls(TaskSpec(**spec), found["exact"], found["notes"], found["stamps"], found["rules"])
 
 

@@ -7,6 +7,9 @@ from typing import Literal
 from simgate.faults.base import CAMERA, DEPTH, RGB, Quantity, SignalFault, Structure
 from simgate.faults.catalogue import FAULTS
 from simgate.faults.images import ImageFault
+from simgate.faults.parameters import PARAMETER, Parameter
+from simgate.faults.sensing import AXIS
+from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS, Metric
 
 ACTION, GRIPPER = "action", "gripper"
 ActionMode = Literal["absolute", "delta", "velocity", "effort"]
@@ -84,6 +87,21 @@ class TaskSpec:
     top_speed_m_s: float = 15.0
     """A success with a deeper overlap, or with anything faster, could not happen on hardware."""
     structure: Structure = ()
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    """Those that it declares. `all_metrics` has the others too."""
+    single_joints: Sequence[str] = ()
+    """The targets that are one actuator of a group."""
+    lacks: Mapping[str, str] = field(default_factory=dict)
+    """By physical fault that it cannot apply: what it would need."""
+
+    @property
+    def all_metrics(self) -> dict[str, Metric]:
+        """Return its own metrics, and those that follow from any outcome."""
+        metrics = {**self.metrics, PROGRESS: Metric("", "higher", "max", 0.0, 1.0)}
+        if self.settle_s is not None:  # Otherwise every success lasts to the time limit.
+            metrics[TIME_TO_SUCCESS] = Metric("s", "lower", "last", 0.0, self.time_limit_s)
+        return metrics
 
     @property
     def images(self) -> dict[str, tuple[int, ...]]:
@@ -99,9 +117,13 @@ class TaskSpec:
     def ticks(self) -> int:
         return round(self.time_limit_s / self.period_s)
 
-    def quantity(self, name: str, key: str) -> Quantity:
-        """With the range that this task can take."""
+    def quantity(self, name: str, key: str, target: str = "") -> Quantity:
+        """Return a fault's quantity with the range that this task can take. Only some ranges depend on `target`."""
+        if name == PARAMETER and target in self.parameters:
+            return self.parameters[target].quantity
         found = FAULTS[name].all_quantities()[key]
+        if key == AXIS and target in self.observations:
+            return replace(found, high=self.observations[target] - 1)
         low, high = self.ranges.get((name, key), (found.low, found.high))
         return replace(found, low=low, high=high, harsher="either" if name in self.either else found.harsher)
 
@@ -115,6 +137,8 @@ class TaskSpec:
     def targets(self, name: str) -> tuple[str, ...]:
         """What the fault can act on here, the default first. Empty where the task does not support it."""
         fault = FAULTS[name]
+        if name == PARAMETER:
+            return tuple(self.parameters)
         if issubclass(fault, SignalFault):
             return {
                 "observation": (*self.observations, *(self.images if fault.ages else ())),

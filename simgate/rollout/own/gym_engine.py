@@ -1,5 +1,7 @@
 """A registered Gymnasium environment. Only faults on its observations and actions apply."""
 
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,10 +13,12 @@ from numpy.typing import NDArray
 from simgate.arrays import Floats, Ints
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
+from simgate.faults.parameters import Parameter, values_in
 from simgate.hashing import derive_seed
+from simgate.rollout import opengl
 from simgate.rollout.global_generators import BUILD_SEED, seed_globals, seeded_globals
 from simgate.rollout.own.code import blame, import_modules
-from simgate.rollout.own.layout import Layout, Raw, actions_of
+from simgate.rollout.own.layout import Layout, Raw, actions_of, parameters_of
 from simgate.rollout.own.one_by_one import OneByOne
 from simgate.rollout.own.rules import Rules
 from simgate.tasks.seam import Frame
@@ -23,15 +27,18 @@ from simgate.tasks.spec import Actions
 
 
 class GymEnvs(OneByOne):
-    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+    def __init__(self, source: Source, size: int, structure: Structure, filmed: bool = False) -> None:
+        """With `filmed`, its environments can give a `picture`."""
         import_modules(source)
         self._binding, self.notes, self.files = source.binding, [], []
         env = self._make()
-        sample, own = _named(_in_order(env.reset(seed=0)[0], env.observation_space)), env.unwrapped
+        first, _ = env.reset(seed=0, **_options(Draw(0), parameters_of(source)))
+        sample, own = _named(_in_order(first, env.observation_space)), env.unwrapped
         if not (period_s := source.binding["period_s"] or getattr(own, "dt", None) or getattr(own, "tau", None)):
             raise InputError("period_s: the environment does not say how long a step is, so give it.")
         steps, self._space = env.spec and env.spec.max_episode_steps, env.action_space
         self.files = [own.fullpath] if isinstance(getattr(own, "fullpath", None), str) else []  # A MuJoCo model.
+        self._arguments = _filming_arguments(env) if filmed else {}
         env.close()
         super().__init__(layout := Layout(source, sample), sample, size, (CAMERA, "") in structure)
         self._rules, actions = Rules(source, size, layout.widths), _actions(source, self._space)
@@ -40,6 +47,7 @@ class GymEnvs(OneByOne):
             steps and steps * float(period_s),
             actions,
             monitors=self._rules.monitors,
+            metrics=self._rules.metrics,
             structure=structure,
         )
         self._rules.limit_ticks = self.spec.ticks
@@ -56,10 +64,10 @@ class GymEnvs(OneByOne):
 
     def _start(self, slot: int, draw: Draw) -> None:
         if slot not in self._envs:
-            self._envs[slot] = self._make(max_episode_steps=self.spec.ticks)
+            self._envs[slot] = self._make(max_episode_steps=self.spec.ticks, **self._arguments)
         seed = derive_seed(draw.seed, "start") % 2**31
         seed_globals(seed)  # For an environment that draws its start from the global streams.
-        seen, info = self._envs[slot].reset(seed=seed)
+        seen, info = self._envs[slot].reset(seed=seed, **_options(draw, self.spec.parameters))
         self._paths[slot] = 0.0
         self._rules.reset(np.array([slot]))
         self._take(slot, seen, {}, info)
@@ -81,11 +89,38 @@ class GymEnvs(OneByOne):
         seen, values = self._observations(slots)
         measured = self._rules.measure(slots, np.isnan(values).any(axis=1))
         state, rules = np.column_stack([values, self._paths[slots]]), self._rules
-        return Frame(seen, measured, state, self._errors, rules.doubts(slots), rewards=rules.rewards[slots])
+        return Frame(
+            seen,
+            measured,
+            state,
+            self._errors,
+            rules.doubts(slots),
+            rewards=rules.rewards[slots],
+            metrics=rules.metric_values(slots),
+        )
+
+    def picture(self, slot: int) -> NDArray[np.uint8]:
+        picture = np.asarray(self._envs[slot].render())
+        if picture.ndim != 3 or picture.shape[2] != 3 or picture.dtype != np.uint8:
+            raise InputError("The environment's render() returned no RGB bytes.")
+        return picture
 
     def close(self) -> None:
         for env in self._envs.values():
             env.close()
+
+
+def _filming_arguments(env: Any) -> dict[str, str]:
+    if "rgb_array" not in env.metadata.get("render_modes", ()):
+        raise InputError("The environment does not offer the render mode rgb_array.")
+    if "mujoco" in sys.modules:  # Its renderer reads these when it first draws.
+        os.environ["MUJOCO_GL"] = os.environ["PYOPENGL_PLATFORM"] = opengl.backend()
+    return {"render_mode": "rgb_array"}
+
+
+def _options(draw: Draw, parameters: Mapping[str, Parameter]) -> dict[str, Any]:
+    """Return the further arguments of `reset`. An environment with no parameters need not take any."""
+    return {"options": values_in(draw, parameters)} if parameters else {}
 
 
 def _in_order(observation: Any, space: Any) -> object:

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from simgate.arrays import Observations
 from simgate.errors import InputError, suggest
+from simgate.faults.parameters import Parameter
+from simgate.metrics.declared import Metric
 from simgate.rollout.traces import SENT
 from simgate.tasks.source import Source
 from simgate.tasks.spec import Actions, TaskSpec
@@ -69,6 +71,7 @@ class Layout:
             raise InputError(f"time_limit_s: an episode takes 1 to {MOST_TICKS:,} steps of {period_s:g} s.")
         if (echo := binding["last_action"] or echo) and self.widths.get(echo) != actions.size:
             raise InputError(f"last_action: the task has no observation '{echo}' of {actions.size} values.")
+        self._check_metrics(more["metrics"])
         return TaskSpec(
             name=self._source.name,
             period_s=period_s,
@@ -83,8 +86,26 @@ class Layout:
             echo=echo,
             views=self.views,
             colour_views=self._colour,
+            parameters=parameters_of(self._source),
             **more,
         )
+
+    def _check_metrics(self, metrics: Mapping[str, Metric]) -> None:
+        for name, metric in metrics.items():
+            compared = list(filter(None, (metric.actual, metric.target)))
+            for observation in compared:
+                if observation not in self.widths:
+                    hint = suggest(observation, self.widths)
+                    raise InputError(f"metrics.{name}: the task has no observation '{observation}'. {hint}")
+            if len({self.widths[observation] for observation in compared}) > 1:
+                raise InputError(f"metrics.{name}: {metric.actual} and {metric.target} differ in their widths.")
+
+
+def parameters_of(source: Source) -> dict[str, Parameter]:
+    return {
+        name: Parameter(keys["default"], keys["range"][0], keys["range"][1], keys["unit"], keys["harder"] or "either")
+        for name, keys in source.binding.get("parameters", {}).items()
+    }
 
 
 def actions_of(source: Source, size: int, discrete: bool = False, **known: Any) -> Actions:

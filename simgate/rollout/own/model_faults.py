@@ -12,12 +12,23 @@ from simgate.arrays import Bools, Floats, Ints
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Draw, Setup
 from simgate.faults.catalogue import apply_physical
+from simgate.rollout.own.ground import TERRAIN, find_floors
 
 _WRITTEN = (
     *("body_mass", "body_inertia", "body_ipos", "dof_frictionloss", "pair_friction"),
     *("geom_friction", "geom_priority", "geom_condim", "actuator_gainprm", "actuator_biasprm"),
     *("actuator_forcerange", "actuator_forcelimited"),
 )
+_NEEDS = {
+    **dict.fromkeys(("payload", "added_mass", "push"), "a body that moves and has mass, under `objects`"),
+    "centre_of_mass": "a body under `objects` whose mass does not lie at its origin",
+    **dict.fromkeys(("actuator_saturation", "thermal_fade"), "actuators with a limit on their force"),
+    "friction": "a body or a geom that collides, under `objects`",
+    "part_pose": "a body with a free joint, under `objects`",
+    "weak_gain": "an actuator",
+    "joint_friction": "actuators on joints, with a limit on their force",
+    **dict.fromkeys(TERRAIN, "a plane for a floor, and a body with a free joint"),
+}
 _FREE, _ON_JOINT = mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtTrn.mjTRN_JOINT
 
 
@@ -60,11 +71,15 @@ class ModelFaults:
         }
         self._groups = {name: _actuators(model, name, patterns) for name, patterns in binding["actuators"].items()}
         self._groups = self._groups or ({"actuators": np.arange(model.nu)} if model.nu else {})
+        singles = {name: group for name, group in _single_actuators(model).items() if name not in self._groups}
+        self._groups |= singles
+        self.single_joints = list(singles)
+        self.floors = find_floors(model, self._geoms)
         self._model, self._scratch = model, mujoco.MjData(model)
         rated = [name for name, group in self._groups.items() if np.isfinite(_ratings(model, group)).all()]
         on_joints = [name for name in rated if (model.actuator_trntype[self._groups[name]] == _ON_JOINT).all()]
         targets = {
-            **dict.fromkeys(("payload", "push"), tuple(self._bodies)),
+            **dict.fromkeys(("payload", "added_mass", "push"), tuple(self._bodies)),
             # MuJoCo takes short cuts for a body whose mass lies at its origin, and would ignore a shift.
             "centre_of_mass": [
                 n for n, b in self._bodies.items() if not (model.body_simple[b] or model.body_sameframe[b])
@@ -74,8 +89,10 @@ class ModelFaults:
             "part_pose": list(self._free),
             "weak_gain": list(self._groups),
             "joint_friction": on_joints,
+            **dict.fromkeys(TERRAIN, tuple(self.floors)),
         }
         self.targets = {fault: names for fault, names in targets.items() if names}
+        self.lacks = {fault: _NEEDS[fault] for fault, names in targets.items() if not names}
         self.nominal = {
             ("payload", name, "mass_kg"): (float(model.body_mass[body]),) * 2 for name, body in self._bodies.items()
         }
@@ -100,11 +117,22 @@ class ModelFaults:
                 turn = np.array([math.cos(yaw / 2), 0, 0, math.sin(yaw / 2)])
                 mujoco.mju_mulQuat(data.qpos[at + 3 : at + 7], turn, starts[name][3:])
 
-    def write(self, model: mujoco.MjModel, data: mujoco.MjData, draw: Draw, before: Mapping[str, Any]) -> None:
+    def write(
+        self,
+        model: mujoco.MjModel,
+        data: mujoco.MjData,
+        draw: Draw,
+        before: Mapping[str, Any],
+        stands_for: Ints | None = None,
+    ) -> None:
+        """`stands_for` is as `Ground` has it, for a model with terrain."""
         for name, values in before.items():
             getattr(model, name)[:] = values
+        loaded = [fault.target for fault in draw.faults if fault.name == "added_mass"]
         setup = Setup(
-            dict.fromkeys(self._groups, 1.0), halves={name: _halves(model, body) for name, body in self._bodies.items()}
+            dict.fromkeys(self._groups, 1.0),
+            mass_kg={name: float(model.body_mass[self._bodies[name]]) for name in loaded},
+            halves={name: _halves(model, body) for name, body in self._bodies.items()},
         )
         apply_physical(setup, Draw(draw.seed, tuple(fault for fault in draw.faults if fault.name != "part_pose")))
         for name, mass_kg in setup.mass_kg.items():
@@ -117,10 +145,15 @@ class ModelFaults:
         for name, coefficient in setup.friction.items():
             # A contact takes the larger friction of its pair, unless one side has priority.
             geoms = self._geoms[name]
+            if stands_for is not None:
+                geoms = np.flatnonzero(np.isin(stands_for, geoms))
             model.geom_friction[geoms, 0], model.geom_priority[geoms] = coefficient, before["geom_priority"].max() + 1
             model.geom_condim[geoms] = np.maximum(model.geom_condim[geoms], 3)
             model.pair_friction[np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms), :2] = coefficient
+        faulty = {fault.target for fault in draw.faults}
         for name, group in self._groups.items():
+            if name not in faulty:
+                continue
             _weaken(
                 model,
                 group,
@@ -128,7 +161,8 @@ class ModelFaults:
                 setup.effort_share[name],
                 setup.friction_share.get(name, 0.0),
             )
-        mujoco.mj_setConst(model, self._scratch)  # For what the task's own code changed, too.
+        scratch = self._scratch if stands_for is None else mujoco.MjData(model)
+        mujoco.mj_setConst(model, scratch)  # For what the task's own code changed, too.
 
 
 def _halves(model: mujoco.MjModel, body: int) -> Floats:
@@ -145,6 +179,15 @@ def _actuators(model: mujoco.MjModel, group: str, patterns: list[str]) -> Ints:
                 f"actuators.{group}: no actuator is named like '{pattern}'. {suggest(pattern, names)[:400]}"
             )
     return np.flatnonzero([any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns) for name in names])
+
+
+def _single_actuators(model: mujoco.MjModel) -> dict[str, Ints]:
+    """Return each actuator as a group of one, by the name of its joint or else by its own."""
+    groups: dict[str, list[int]] = {}
+    for index in range(model.nu):
+        joint = model.joint(model.actuator_trnid[index, 0]).name if model.actuator_trntype[index] == _ON_JOINT else ""
+        groups.setdefault(joint or model.actuator(index).name, []).append(index)
+    return {name: np.array(indices) for name, indices in groups.items() if name}
 
 
 def _ratings(model: mujoco.MjModel, group: Ints) -> Floats:

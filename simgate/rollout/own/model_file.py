@@ -12,8 +12,8 @@ from simgate.rollout.own.scans import add_mesh
 from simgate.tasks.source import Source
 
 
-def load_model(source: Source, edit: Any = None) -> tuple[mujoco.MjModel, list[str]]:
-    """And the files that it came from. `edit` may change the MjSpec before it is compiled."""
+def load_model(source: Source, edit: Any = None) -> tuple[mujoco.MjSpec, mujoco.MjModel, list[str]]:
+    """Return its spec, the model, and their files. `edit` may change the spec before it is compiled."""
     binding, path = source.binding, Path(source.folder) / source.binding["model"]
     if not path.is_file():
         raise InputError(f"model: there is no file {path}.")
@@ -28,7 +28,7 @@ def load_model(source: Source, edit: Any = None) -> tuple[mujoco.MjModel, list[s
         if edit:
             edit(spec)
         spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
-        return spec.compile(), [file for file in files if Path(file).is_file()]
+        return spec, spec.compile(), [file for file in files if Path(file).is_file()]
     except (ValueError, ElementTree.ParseError) as error:
         raise InputError(f"model: {path.name} does not load: {describe(error).removeprefix('ValueError: ')}") from error
 

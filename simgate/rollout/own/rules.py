@@ -8,6 +8,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.errors import InputError, suggest
+from simgate.metrics.declared import TRACKING_ERROR, declared_metrics
 from simgate.rollout.own.code import load_entry
 from simgate.tasks.seam import Measurements
 from simgate.tasks.source import Source
@@ -27,7 +28,10 @@ class Rules:
         for key in ("success", "violation"):
             for condition in source.binding[key]:
                 self._check(key, condition, source, widths, [*STOCK, *terms])
-        self._values = {one["signal"]: np.zeros(size) for one in (*self._success, *self._violation)}
+        self.metrics = declared_metrics(source.binding)
+        self._metric_signals = self._find_metrics(source, widths, [*STOCK, *terms])
+        signals = [condition["signal"] for condition in (*self._success, *self._violation)]
+        self._values = {signal: np.zeros(size) for signal in (*signals, *self._metric_signals.values())}
         self._given = {name: np.zeros(size, dtype=bool) for name in self._values}
         self._return, self._ended, self._broken = np.zeros(size), *np.zeros((2, size), dtype=bool)
         self._ticks, self.limit_ticks = np.zeros(size, dtype=np.intp), 0
@@ -36,6 +40,18 @@ class Rules:
     @property
     def monitors(self) -> tuple[str, ...]:
         return ("rule",) if self._violation else ()
+
+    def _find_metrics(self, source: Source, widths: Mapping[str, int], flags: list[str]) -> dict[str, str]:
+        """Return the signal of each metric that the task's own code gives. By default it is in the step's info."""
+        signals = {}
+        for name, metric in self.metrics.items():
+            if metric.ready_made not in ("", TRACKING_ERROR):
+                raise InputError(f"metrics.{name}: {metric.ready_made} is measured only on a task of the kind mujoco.")
+            if not metric.ready_made:
+                signals[name] = source.binding["metrics"][name]["signal"] or INFO + name
+                any_length = {"signal": signals[name], "above": None, "below": None, "within": np.inf, "beyond": None}
+                self._check(f"metrics.{name}", any_length, source, widths, flags)
+        return signals
 
     def _check(
         self, key: str, condition: Mapping[str, Any], source: Source, widths: Mapping[str, int], flags: list[str]
@@ -104,9 +120,22 @@ class Rules:
         diverged = diverged | self._broken[slots]
         return Measurements.of(len(slots), goal=goal, forbidden=forbidden, ended=self._ended[slots], diverged=diverged)
 
-    def doubts(self, slots: Ints) -> dict[int, str]:
-        """A misspelt key must not pass for 'no violation'."""
+    def metric_values(self, slots: Ints) -> dict[str, Floats]:
+        """A signal keeps its last value where a step does not give it, and is zero until it is first given."""
         return {
+            name: np.where(self._given[signal][slots], self._values[signal][slots], 0.0)
+            for name, signal in self._metric_signals.items()
+        }
+
+    def doubts(self, slots: Ints) -> dict[int, str]:
+        """A misspelt key must not pass for 'no violation', nor for a metric of zero."""
+        unmeasured = {
+            slot: f"the task never gave {signal}, which the metric {name} is read from"
+            for name, signal in self._metric_signals.items()
+            if signal.startswith(INFO)
+            for slot in slots[~self._given[signal][slots]].tolist()
+        }
+        return unmeasured | {
             slot: f"the task never gave {one['signal']}. If it may be left out, give its condition `absent: 0`"
             for one in (*self._success, *self._violation)
             if one["absent"] is None and one["signal"].startswith(INFO)

@@ -72,6 +72,12 @@ def _inside_scenario(difference: Difference) -> Wording:
             return _went("the purpose", facts["before"], facts["after"])
         case "scenario_limit":
             return _went(facts["key"], facts["before"], facts["after"])
+        case "metric_limit":
+            return _went(f"{facts['key']} of the metric {facts['metric']}", facts["before"], facts["after"])
+        case "parameter_milder" | "parameter_narrower" | "parameter_changed":
+            went = _went(f"the parameter {facts['name']}", _value(facts["before"]), _value(facts["after"]))
+            how = _RANGES[difference.code.replace("parameter", "range")]
+            return Wording(f"{went.weaker}, which is {how}", went.stronger)
         case "episodes":
             return _went("the count of episodes", facts["before"], facts["after"])
         case "condition":

@@ -94,12 +94,16 @@ class AisleCrossing:
         monitors=("drop", "contact", "person", "tool"),
         joints=tuple(joint.name for joint in _JOINTS),
         physical_faults={
-            **dict.fromkeys(("payload", "friction", "centre_of_mass"), ("load",)),
+            **dict.fromkeys(("payload", "added_mass", "friction", "centre_of_mass"), ("load",)),
             **dict.fromkeys(("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction"), ("drive",)),
             "push": (TOOL, "load"),
             "walker": ("person",),
         },
-        ranges={("payload", "mass_kg"): (1.0, 150.0), ("push", "force_n"): (0.0, 500.0)},
+        ranges={
+            ("payload", "mass_kg"): (1.0, 150.0),
+            ("added_mass", "mass_kg"): (0.0, 100.0),
+            ("push", "force_n"): (0.0, 500.0),
+        },
         top_speed_m_s=5.0,
         nominal={
             ("payload", "load", "mass_kg"): (LOAD_KG, LOAD_KG),

@@ -73,7 +73,9 @@ class PickPlace:
         joints=tuple(joint.name for joint in robot.JOINTS),
         physical_faults={
             **dict.fromkeys(("friction", "slip", "contact_stiffness", "restitution", "clutter"), ("part",)),
-            **dict.fromkeys(("payload", "part_size", "centre_of_mass", "part_shape", "part_pose"), ("part",)),
+            **dict.fromkeys(
+                ("payload", "added_mass", "part_size", "centre_of_mass", "part_shape", "part_pose"), ("part",)
+            ),
             **dict.fromkeys(("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction"), _GROUPS),
             **dict.fromkeys(("backlash", "deadband"), ("arm",)),
             "push": ("part", TOOL),
@@ -86,6 +88,7 @@ class PickPlace:
         surfaces=("part", "table", "bin"),
         ranges={
             ("payload", "mass_kg"): (0.05, 5.0),
+            ("added_mass", "mass_kg"): (0.0, 4.0),
             ("push", "force_n"): (0.0, 200.0),
             **dict.fromkeys((("part_pose", "x_m"), ("part_pose", "y_m")), (-0.09, 0.09)),
         },

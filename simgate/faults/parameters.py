@@ -1,0 +1,45 @@
+"""A task's own parameters, such as a commanded speed.
+
+Inside simgate a parameter travels as a fault whose target is its name. So it is drawn, stored, swept, replayed and
+compared by the same code.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from simgate.compatibility.versions import Version
+from simgate.faults.base import Draw, Fault, Harsher, Quantity
+
+PARAMETER = "parameter"
+VALUE = "value"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    default: float
+    low: float
+    high: float
+    unit: str = ""
+    harder: Harsher = "either"
+
+    @property
+    def quantity(self) -> Quantity:
+        return Quantity(self.unit, self.low, self.high, harsher=self.harder, default=self.default)
+
+
+class ParameterValue(Fault):
+    """One of the task's own parameters has another value than its default."""
+
+    name = PARAMETER
+    version = Version(1)
+    category = "content"
+    sets_start = True
+    quantities: ClassVar = {VALUE: Quantity("The parameter's value", -math.inf, math.inf, harsher="either")}
+
+
+def values_in(draw: Draw, parameters: Mapping[str, Parameter]) -> dict[str, float]:
+    """Return the value of each of a task's parameters in one episode."""
+    drawn = {fault.target: fault.values[VALUE] for fault in draw.faults if fault.name == PARAMETER}
+    return {name: drawn.get(name, parameter.default) for name, parameter in parameters.items()}

@@ -1,0 +1,1 @@
+"""Metrics: the numbers besides success by which a team judges an episode."""

@@ -1,0 +1,111 @@
+"""Draw the pictures of a recorded episode. It runs in a worker, since only workers import a task's code."""
+
+import json
+import os
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simgate.arrays import Floats
+from simgate.errors import InputError
+from simgate.faults.base import Draw, FaultDraw
+from simgate.faults.catalogue import structure_of
+from simgate.rollout.own.code import blame
+from simgate.tasks.source import Source
+
+Picture = NDArray[np.uint8]
+Size = Sequence[int]
+"""The width and the height, in pixels."""
+
+
+def serve(question: bytes, answers: IO[str]) -> None:
+    """Read `states.npy` and `actions.npy` in the folder that the question names, and write each picture there."""
+    asked = json.loads(question)
+    folder = Path(asked["folder"])
+    source = Source(**asked["task"])
+    draw = Draw(asked["seed"], tuple(map(FaultDraw.from_stored, asked["faults"])), asked["time_limit_s"])
+    try:
+        if source.kind == "gymnasium":
+            pictures = _from_gymnasium(source, draw, np.load(folder / "actions.npy"), asked["ticks"])
+        else:
+            posed = _from_built_in if source.kind == "builtin" else _from_model
+            pictures = posed(source, draw, np.load(folder / "states.npy")[asked["ticks"]], asked["size"])
+        for number, picture in enumerate(pictures):
+            np.save(folder / f"{number}.npy", picture)
+        answer = {}
+    except Exception as error:
+        traceback.print_exc()
+        answer = {"error": blame(error)}
+    answers.write(json.dumps(answer) + "\n")
+
+
+def _from_built_in(source: Source, draw: Draw, states: Floats, size: Size) -> Iterator[Picture]:
+    """MuJoCo draws it, whichever engine ran it."""
+    from simgate.rollout.mujoco_engine import MujocoEnvs
+    from simgate.rollout.mujoco_view import Viewer
+    from simgate.tasks.builtin import BUILTIN
+
+    task = BUILTIN[source.name].built(structure_of(draw, looks=False))
+    envs = MujocoEnvs(task, 1)
+    envs.reset(np.array([0]), [draw])
+    [model] = envs.models
+    with closing(Viewer(model, *size)) as viewer:
+        for state in states:
+            viewer.show(model, state[: model.nq], *task.scene.audience.pose())
+            yield viewer.pixels()[0]
+
+
+def _from_model(source: Source, draw: Draw, states: Floats, size: Size) -> Iterator[Picture]:
+    """The camera follows the heaviest thing that moves."""
+    import mujoco
+
+    from simgate.rollout.mujoco_view import Viewer
+    from simgate.rollout.own.model_engine import ModelEnvs
+
+    episode = ModelEnvs(source, 1, ()).begin(draw)
+    model, data = episode.model, episode.data
+    # Shadows, smoothing and reflections are slow on a CPU.
+    model.vis.quality.shadowsize = 0
+    model.vis.quality.offsamples = 0
+    model.mat_reflectance[:] = 0
+    moving = np.unique(model.body_rootid[model.jnt_bodyid])
+    root = max(moving, key=lambda body: model.body_subtreemass[body], default=0)
+    is_its = model.body_rootid[model.geom_bodyid] == root
+    reach_m = np.linalg.norm(data.geom_xpos[is_its] - data.subtree_com[root], axis=1) + model.geom_rbound[is_its]
+    camera = mujoco.MjvCamera()
+    camera.distance = 4.5 * reach_m.max(initial=0.1)
+    camera.azimuth = 120
+    camera.elevation = -20
+    with closing(Viewer(model, *size)) as viewer:
+        if not (model.geom_group[is_its] < 3).any():
+            viewer.show_hidden_groups()
+        for state in states:
+            data.qpos = state[: model.nq]
+            mujoco.mj_fwdPosition(model, data)
+            camera.lookat = data.subtree_com[root]
+            viewer.show_through(model, data, camera)
+            yield viewer.pixels()[0]
+
+
+def _from_gymnasium(source: Source, draw: Draw, actions: Floats, ticks: Sequence[int]) -> Iterator[Picture]:
+    """Its state is hidden, so it is driven again by the actions that reached it, and draws itself."""
+    from simgate.rollout.own.gym_engine import GymEnvs
+
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Gymnasium's small environments draw with pygame.
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    with closing(GymEnvs(source, 1, (), filmed=True)) as envs:
+        slots = np.array([0])
+        envs.reset(slots, [draw])
+        for tick in range(ticks[-1] + 1):
+            errors: Any = envs.read(slots).errors
+            if errors:
+                raise InputError(errors[0])
+            if tick in ticks:
+                yield envs.picture(0)
+            if tick < ticks[-1]:
+                envs.step(slots, actions[tick : tick + 1].astype(np.float64))
