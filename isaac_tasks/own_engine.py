@@ -64,6 +64,7 @@ class OwnIsaacEnvs:
             self.files, self._layout = assets_of(config), Layout(source, self._raw(env.reset()[0]))
             self._terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
             self._rules = Rules(source, size, self._layout.widths, self._terms)
+            self._rules.refuse_metrics_of_a_model()
             self._faults, self._looks = SceneFaults(env, source.binding, structure), (CAMERA, "") in structure
             self.spec = self._layout.spec(
                 env.step_dt,

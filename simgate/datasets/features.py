@@ -28,6 +28,7 @@ _POSE, _BOX = ("x", "y", "z", "qw", "qx", "qy", "qz"), ("left", "top", "width", 
 _MEASURES = {
     "drop": ("held", "aloft"),
     "contact": ("force_n", "unwanted_force_n"),
+    "force": ("force_n",),
     "person": ("person_distance_m", "person_force_n"),
 }
 

@@ -7,7 +7,7 @@ import polars as pl
 from simgate.errors import suggest
 from simgate.gate.checks import Check, Status, gravest
 from simgate.rollout.runtime import Runtime
-from simgate.scenarios.hazards import MONITORS, Hazard
+from simgate.scenarios.hazards import MONITORS, Hazard, is_measured
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import GateSettings
 from simgate.text import count, some
@@ -47,7 +47,7 @@ class Coverage:
         if ("idle", name) in self._checks and self._checks["idle", name].status != "warn":
             return "is passed by doing nothing"
         for measure, most in hazard.accept.limits.items():
-            if MONITORS[measure] not in monitors:
+            if not is_measured(measure, monitors):
                 return f"is of a task that does not measure {measure}"
             if MONITORS[measure] == "person" and name not in self._with_person:
                 return f"has no person in it, so it does not measure {measure}"

@@ -11,7 +11,7 @@ from simgate.policies.lineup import Lineup
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.draws import GATE
-from simgate.scenarios.hazards import MONITORS
+from simgate.scenarios.hazards import is_measured
 from simgate.scenarios.suite import Entry
 from simgate.settings import GateSettings
 from simgate.text import count, percent, some
@@ -102,7 +102,7 @@ def check_limits(task: str, runtime: Runtime, settings: GateSettings, waivers: W
     monitors = runtime.facts_of(task).monitors
     defaults = GateSettings().violation_limits
     for measure, key in _LIMIT_KEYS.items():
-        if MONITORS[measure] in monitors:
+        if is_measured(measure, monitors):
             continue
         limit = settings.violation_limits[measure]
         finding = f"The task does not measure {measure}, so gate.{key} ({limit:g}) is not applied."

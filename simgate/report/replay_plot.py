@@ -24,7 +24,9 @@ def draw_trace(title: str, trace: Trace, shown: list[str], task: TaskSpec) -> by
         if np.ptp(trace[name], axis=0).any() or (trace[name][0] != trace[TRUE + name][0]).any()
     ]
     panels = [*panels[:_MOST_PANELS], (SENT, trace[APPLIED], trace[SENT])]
-    panels += [("force_n", trace[f"{MEASURED}force_n"][:, None], None)] if "contact" in task.monitors else []
+    panels += (
+        [("force_n", trace[f"{MEASURED}force_n"][:, None], None)] if {"contact", "force"} & set(task.monitors) else []
+    )
     if np.isfinite(trace[f"{MEASURED}person_distance_m"]).any():
         panels += [(name, trace[MEASURED + name][:, None], None) for name in ("person_distance_m", "person_force_n")]
     panels += [(name, trace[METRIC + name][:, None], None) for name in task.metrics if METRIC + name in trace]

@@ -8,7 +8,7 @@ import polars as pl
 
 from simgate.compatibility.formats import unchanged
 from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS
-from simgate.scenarios.hazards import MONITORS
+from simgate.scenarios.hazards import is_measured
 from simgate.storage import SCORES, Table, score_named
 
 _OUTCOME = {
@@ -68,7 +68,7 @@ _DIGESTED = (
 
 def with_unmeasured_as_null(episodes: pl.DataFrame, monitors: Collection[str]) -> pl.DataFrame:
     """A worker reports zero for what its task has no monitor for."""
-    unmeasured = [name for name in NULL_IF_UNMEASURED if MONITORS[name] not in monitors]
+    unmeasured = [name for name in NULL_IF_UNMEASURED if not is_measured(name, monitors)]
     return episodes.with_columns(pl.col(unmeasured).replace(0, None))
 
 

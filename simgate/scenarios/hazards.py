@@ -25,6 +25,12 @@ MONITORS = {
     "task_violations": "rule",
 }
 """By what a hazard may limit: the monitor that a task needs for it."""
+
+
+def is_measured(measure: str, monitors: Collection[str]) -> bool:
+    return MONITORS[measure] in monitors or (measure == "peak_force_n" and "force" in monitors)
+
+
 Severity = Literal["minor", "moderate", "severe"]
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]

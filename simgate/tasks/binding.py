@@ -14,6 +14,7 @@ from simgate.tasks.spec import ActionMode, TaskSpec
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list)]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
+ImageSize = tuple[Annotated[int, Field(ge=8, le=2048)], Annotated[int, Field(ge=8, le=2048)]]
 
 
 class Condition(Document):
@@ -161,6 +162,11 @@ class Gymnasium(Ruled):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     period_s: Seconds | None = None
     parameters: Parameters = {}  # noqa: RUF012
+    objects: dict[str, str] = {}  # noqa: RUF012
+    """This key and those below are for an environment that is built on MuJoCo."""
+    actuators: dict[str, Names] = {}  # noqa: RUF012
+    avoid: Names = ()
+    cameras: dict[str, ImageSize] = {}  # noqa: RUF012
 
 
 class IsaacLab(Ruled):
@@ -208,7 +214,7 @@ class Mujoco(Run):
     actuators: dict[str, Names] = {}  # noqa: RUF012
     tool: str = ""
     avoid: Names = ()
-    cameras: dict[str, tuple[Annotated[int, Field(ge=8, le=2048)], Annotated[int, Field(ge=8, le=2048)]]] = {}  # noqa: RUF012
+    cameras: dict[str, ImageSize] = {}  # noqa: RUF012
     scenery: dict[str, Mesh] = {}  # noqa: RUF012
     parts: dict[str, Piece] = {}  # noqa: RUF012
     parameters: Parameters = {}  # noqa: RUF012

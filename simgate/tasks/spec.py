@@ -51,7 +51,8 @@ class TaskSpec:
     physical_faults: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The targets of each supported fault, the default first."""
     monitors: Sequence[str] = ()
-    """What it measures, of `drop`, `contact`, `person`, `tool`, and `rule` for a rule of its own."""
+    """What it measures, of `drop`, `contact`, `person`, `tool`, `rule` for a rule of its own, and `force` for the peak
+    force where no contact is unwanted."""
     events: Sequence[str] = ()
     """What a fault may begin after."""
     units: Mapping[str, str] = field(default_factory=dict)
@@ -131,7 +132,8 @@ class TaskSpec:
         """Whether a fault can make any difference to a policy that takes these observations."""
         fault = FAULTS[name]
         on_signal = issubclass(fault, SignalFault) and fault.acts_on == "observation"
-        through = (target,) if on_signal or (issubclass(fault, ImageFault) and self.views) else fault.reaches
+        on_view = target in self.views and (issubclass(fault, ImageFault) or bool(fault.reaches))
+        through = (target,) if on_signal or on_view else fault.reaches
         return not through or any(observation in taken for observation in through)
 
     def targets(self, name: str) -> tuple[str, ...]:

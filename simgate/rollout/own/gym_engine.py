@@ -1,9 +1,11 @@
-"""A registered Gymnasium environment. Only faults on its observations and actions apply."""
+"""A registered Gymnasium environment. One that is built on MuJoCo takes physical faults too."""
 
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import gymnasium
 import numpy as np
@@ -15,6 +17,7 @@ from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.parameters import Parameter, values_in
 from simgate.hashing import derive_seed
+from simgate.metrics.declared import declared_metrics
 from simgate.rollout import opengl
 from simgate.rollout.global_generators import BUILD_SEED, seed_globals, seeded_globals
 from simgate.rollout.own.code import blame, import_modules
@@ -24,6 +27,12 @@ from simgate.rollout.own.rules import Rules
 from simgate.tasks.seam import Frame
 from simgate.tasks.source import Source
 from simgate.tasks.spec import Actions
+
+if TYPE_CHECKING:
+    from simgate.rollout.own.gym_model import GymModel, ModelEpisode
+
+_OF_A_MODEL = ("objects", "actuators", "avoid", "cameras")
+"""The keys of a task's file that name parts of a MuJoCo model."""
 
 
 class GymEnvs(OneByOne):
@@ -39,20 +48,32 @@ class GymEnvs(OneByOne):
         steps, self._space = env.spec and env.spec.max_episode_steps, env.action_space
         self.files = [own.fullpath] if isinstance(getattr(own, "fullpath", None), str) else []  # A MuJoCo model.
         self._arguments = _filming_arguments(env) if filmed else {}
+        self._model = _reach_model(env, source.binding)
+        cameras = self._model.cameras if self._model else {}
+        if sample.keys() & cameras.keys():
+            raise InputError(f"cameras: it has an observation '{min(sample.keys() & cameras.keys())}' already.")
+        sample = {**sample, **{name: np.zeros((1, *shape, 3), np.uint8) for name, shape in cameras.items()}}
         env.close()
         super().__init__(layout := Layout(source, sample), sample, size, (CAMERA, "") in structure)
         self._rules, actions = Rules(source, size, layout.widths), _actions(source, self._space)
+        if not self._model:
+            self._rules.refuse_metrics_of_a_model()
         self.spec = layout.spec(
             float(period_s),
             steps and steps * float(period_s),
             actions,
-            monitors=self._rules.monitors,
+            monitors=[*self._rules.monitors, *(self._model.monitors if self._model else ())],
             metrics=self._rules.metrics,
             structure=structure,
+            **(self._model.offers if self._model else {}),
         )
         self._rules.limit_ticks = self.spec.ticks
         self._envs: dict[int, Any] = {}
         self._paths = np.zeros(size)
+        self._episodes: dict[int, ModelEpisode] = {}
+        self._forces_n = np.zeros(size)
+        self._unwanted_forces_n = np.zeros(size)
+        self._metric_values = {name: np.zeros(size) for name in (self._model.metrics.names if self._model else ())}
 
     def _make(self, **more: Any) -> Any:
         try:
@@ -65,29 +86,50 @@ class GymEnvs(OneByOne):
     def _start(self, slot: int, draw: Draw) -> None:
         if slot not in self._envs:
             self._envs[slot] = self._make(max_episode_steps=self.spec.ticks, **self._arguments)
+        if slot in self._episodes:
+            self._episodes.pop(slot).undo()
         seed = derive_seed(draw.seed, "start") % 2**31
         seed_globals(seed)  # For an environment that draws its start from the global streams.
         seen, info = self._envs[slot].reset(seed=seed, **_options(draw, self.spec.parameters))
+        if self._model:
+            from simgate.rollout.own.gym_model import ModelEpisode
+
+            self._episodes[slot] = ModelEpisode(self._model, self._envs[slot], draw, self.spec.period_s)
         self._paths[slot] = 0.0
         self._rules.reset(np.array([slot]))
         self._take(slot, seen, {}, info)
 
     def _advance(self, slot: int, action: Floats) -> None:
-        seen, reward, terminated, truncated, info = self._envs[slot].step(_in_space(self._space, action))
+        with self._episodes[slot].watching_steps() if self._model else nullcontext():
+            seen, reward, terminated, truncated, info = self._envs[slot].step(_in_space(self._space, action))
         self._take(slot, seen, {"reward": reward, "terminated": terminated, "truncated": truncated}, info)
 
     def _take(self, slot: int, observation: object, flags: Mapping[str, Any], info: Mapping[str, Any]) -> None:
-        seen = self._keep(slot, _named(observation))
+        seen = self._keep(slot, {**_named(observation), **self._take_from_model(slot)})
         self._rules.update(np.array([slot]), self._envs[slot], seen, flags, info)
         self._paths[slot] += sum(float(values.sum()) for values in seen.values())
 
+    def _take_from_model(self, slot: int) -> Raw:
+        """Note the forces and the metrics, and return the cameras' images if the policy looks."""
+        if not self._model:
+            return {}
+        episode = self._episodes[slot]
+        self._forces_n[slot] = episode.force_n
+        self._unwanted_forces_n[slot] = episode.unwanted_force_n
+        for name, instrument in episode.instruments.items():
+            self._metric_values[name][slot] = instrument.at_tick(episode.data)
+        cameras = self._model.cameras if self._looks else ()
+        return {name: self._model.picture(episode.model, episode.data, name)[None] for name in cameras}
+
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        raise NotImplementedError("it takes no physical fault")
+        for slot, draw in zip(slots.tolist(), draws, strict=True):
+            self._episodes[slot].write(draw)
 
     def read(self, slots: Ints) -> Frame:
         """Its state is hidden, so the last observation and a sum over the whole path stand for it."""
         seen, values = self._observations(slots)
         measured = self._rules.measure(slots, np.isnan(values).any(axis=1))
+        measured = replace(measured, force_n=self._forces_n[slots], unwanted_force_n=self._unwanted_forces_n[slots])
         state, rules = np.column_stack([values, self._paths[slots]]), self._rules
         return Frame(
             seen,
@@ -96,7 +138,7 @@ class GymEnvs(OneByOne):
             self._errors,
             rules.doubts(slots),
             rewards=rules.rewards[slots],
-            metrics=rules.metric_values(slots),
+            metrics=rules.metric_values(slots) | {name: values[slots] for name, values in self._metric_values.items()},
         )
 
     def picture(self, slot: int) -> NDArray[np.uint8]:
@@ -108,6 +150,21 @@ class GymEnvs(OneByOne):
     def close(self) -> None:
         for env in self._envs.values():
             env.close()
+        if self._model:
+            self._model.close()
+
+
+def _reach_model(env: Any, binding: Mapping[str, Any]) -> "GymModel | None":
+    if "mujoco" in sys.modules:  # Other environments need not have it installed.
+        from simgate.rollout.own.gym_model import GymModel, model_of
+
+        simulation = model_of(env)
+        if simulation:
+            return GymModel(simulation[0], binding, declared_metrics(binding))
+    for key in _OF_A_MODEL:
+        if binding.get(key):
+            raise InputError(f"{key}: that needs an environment which keeps a MuJoCo model as `model` and `data`.")
+    return None
 
 
 def _filming_arguments(env: Any) -> dict[str, str]:

@@ -18,16 +18,17 @@ from simgate.faults.parameters import values_in
 from simgate.faults.variants import VARIANT
 from simgate.hashing import stream
 from simgate.metrics.declared import declared_metrics
-from simgate.metrics.from_mujoco import INSTRUMENTS, Instrument
+from simgate.metrics.from_mujoco import Instrument
 from simgate.rollout.global_generators import seeded_globals
-from simgate.rollout.monitors import CONTACT_N
 from simgate.rollout.mujoco_profiler import switch_off_profiler
 from simgate.rollout.mujoco_view import Viewer
 from simgate.rollout.own.code import import_modules, load_entry
 from simgate.rollout.own.ground import TERRAIN, Ground
 from simgate.rollout.own.layout import Layout, Raw, actions_of, parameters_of
-from simgate.rollout.own.model_faults import ModelFaults, colliding, find_geoms
+from simgate.rollout.own.model_contacts import RobotContacts
+from simgate.rollout.own.model_faults import ModelFaults, find_geoms
 from simgate.rollout.own.model_file import load_model
+from simgate.rollout.own.model_metrics import ModelMetrics
 from simgate.rollout.own.one_by_one import OneByOne
 from simgate.rollout.probing import vary_mujoco
 from simgate.tasks.seam import Frame, Measurements, Physics
@@ -68,20 +69,13 @@ class ModelEnvs(OneByOne):
         model, self.notes, steps = self.model, [], binding["period_s"] / self.model.opt.timestep
         if abs(steps - round(steps)) > 1e-3 * steps:
             raise InputError(f"period_s: it must be a whole number of the model's steps of {model.opt.timestep:g} s.")
-        self._steps, self._faults, self._viewers = round(steps), ModelFaults(model, binding), dict[str, Viewer]()
+        self._steps, self._viewers = round(steps), dict[str, Viewer]()
+        objects = binding["objects"] | {name: name for name in (*binding["parts"], *binding["scenery"])}
+        self._faults = ModelFaults(model, objects, binding["actuators"], binding["cameras"])
         self._unvaried = copy.copy(model) if self._variant else model
         self._finer = vary_mujoco(model, self._variant)
         self._tool = find_geoms(model, binding["tool"], "tool")[0] if binding["tool"] else None
-        self._avoided = np.zeros(model.ngeom, dtype=bool)
-        for name in binding["avoid"]:
-            self._avoided[_to_avoid(model, name)] = True
-        # What is loose may rest on what the robot must not touch.
-        driven = model.body_rootid[model.jnt_bodyid[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]]
-        self._robot = np.isin(model.body_rootid[model.geom_bodyid], driven) if len(driven) else ~self._avoided
-        if absent := [
-            name for name in binding["cameras"] if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name) < 0
-        ]:
-            raise InputError(f"cameras: the model has no camera '{absent[0]}'.")
+        self._contacts = RobotContacts(model, binding["avoid"])
         self._cameras = binding["cameras"] if (CAMERA, "") in structure else {}
         task = self.begin(Draw(0)).task
         self._set_up_metrics(binding, task)
@@ -111,7 +105,7 @@ class ModelEnvs(OneByOne):
         self._states, self._measured = np.zeros((size, model.nq + model.nv)), vars(Measurements.of(size))
         self._measured = {name: values.copy() for name, values in self._measured.items()}
         self._rewards = np.zeros(size) if hasattr(self._class, "reward") else None
-        self._metric_values = {name: np.zeros(size) for name in (*self._own_metrics, *self._feet)}
+        self._metric_values = {name: np.zeros(size) for name in (*self._own_metrics, *self._ready_made.names)}
         self._torques = np.zeros((size, model.nu))
         self._wrenches = np.zeros((size, model.nbody - 1, 3))
 
@@ -122,16 +116,7 @@ class ModelEnvs(OneByOne):
         for name in self._own_metrics:
             if name not in provided or binding["metrics"][name]["signal"]:
                 raise InputError(f"metrics.{name}: the class's metrics() must return it. It takes no `signal`.")
-        self._feet = {
-            name: {foot: find_geoms(self.model, foot, f"metrics.{name}.feet")[1] for foot in keys["feet"]}
-            for name, keys in binding.get("metrics", {}).items()
-            if self._metrics[name].ready_made in INSTRUMENTS
-        }
-        """By each metric that an instrument measures."""
-        for name, feet in self._feet.items():
-            for foot, geoms in feet.items():
-                if not colliding(self.model)[geoms].any():
-                    raise InputError(f"metrics.{name}.feet: '{foot}' has no geom that collides.")
+        self._ready_made = ModelMetrics(self.model, binding, self._metrics)
 
     def begin(self, draw: Draw) -> _Episode:
         """On a copy of the model, so that nothing which an episode changes outlives it."""
@@ -164,9 +149,7 @@ class ModelEnvs(OneByOne):
         if slot in self._episodes:
             self._episodes[slot].close()
         episode = self._episodes[slot] = self.begin(draw)
-        for name, feet in self._feet.items():
-            instrument = INSTRUMENTS[self._metrics[name].ready_made]
-            episode.instruments[name] = instrument(episode.model, self.spec.period_s, feet)
+        episode.instruments = self._ready_made.instruments(episode.model, self.spec.period_s)
         self._take(slot)
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
@@ -182,7 +165,7 @@ class ModelEnvs(OneByOne):
             ground.before_tick(data)
         control = getattr(episode.task, "control", None)
         instruments = [instrument for instrument in episode.instruments.values() if instrument.watches_steps]
-        watches_force = self._avoided.any()
+        watches_force = self._contacts.avoids
         is_probed = slot in self.extremes
         for steps in [1] * self._steps if control or instruments or watches_force or is_probed else [self._steps]:
             if control:
@@ -195,16 +178,9 @@ class ModelEnvs(OneByOne):
             if is_probed:
                 self.extremes.note_mujoco(slot, model, data)
             if watches_force:
-                episode.force_n = max(episode.force_n, self._unwanted_n(model, data))
+                episode.force_n = max(episode.force_n, self._contacts.unwanted_n(model, data))
         _forward(episode)  # Sensors and poses are otherwise a step behind.
         self._take(slot)
-
-    def _unwanted_n(self, model: mujoco.MjModel, data: mujoco.MjData) -> float:
-        pairs, force, total_n = data.contact.geom, np.zeros(6), 0.0
-        for index in np.flatnonzero((self._avoided[pairs] & self._robot[pairs[:, ::-1]]).any(axis=1)):
-            mujoco.mj_contactForce(model, data, index, force)
-            total_n += abs(force[0])
-        return total_n if total_n > CONTACT_N else 0.0
 
     def _take(self, slot: int) -> None:
         episode, measured = self._episodes[slot], self._measured
@@ -334,18 +310,6 @@ def _answer(task: Any, method: str) -> Any:
     if np.ndim(answer) or np.asarray(answer).dtype.kind not in "biuf" or answer != answer:
         raise InputError(f"{method}() returned {answer!r:.60}, and must return one value")
     return answer
-
-
-def _to_avoid(model: mujoco.MjModel, name: str) -> Ints:
-    """A geom, or those of a body and of all the bodies below it."""
-    body, geoms = find_geoms(model, name, "avoid")
-    if body and model.body(body).name == name:
-        below = {body}
-        below.update(child for child in range(body + 1, model.nbody) if model.body_parentid[child] in below)
-        geoms = np.flatnonzero(np.isin(model.geom_bodyid, list(below)))
-    if not colliding(model)[geoms].any():
-        raise InputError(f"avoid: '{name}' has no geom that collides, so a touch would go unseen.")
-    return geoms
 
 
 def _check_class(found: Any, binding: Mapping[str, Any]) -> None:

@@ -2,7 +2,7 @@
 
 import fnmatch
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import mujoco
@@ -17,7 +17,7 @@ from simgate.rollout.own.ground import TERRAIN, find_floors
 _WRITTEN = (
     *("body_mass", "body_inertia", "body_ipos", "dof_frictionloss", "pair_friction"),
     *("geom_friction", "geom_priority", "geom_condim", "actuator_gainprm", "actuator_biasprm"),
-    *("actuator_forcerange", "actuator_forcelimited"),
+    *("actuator_forcerange", "actuator_forcelimited", "cam_pos", "cam_quat"),
 )
 _NEEDS = {
     **dict.fromkeys(("payload", "added_mass", "push"), "a body that moves and has mass, under `objects`"),
@@ -26,6 +26,7 @@ _NEEDS = {
     "friction": "a body or a geom that collides, under `objects`",
     "part_pose": "a body with a free joint, under `objects`",
     "weak_gain": "an actuator",
+    "camera_pose": "one of the model's cameras, under `cameras`",
     "joint_friction": "actuators on joints, with a limit on their force",
     **dict.fromkeys(TERRAIN, "a plane for a floor, and a body with a free joint"),
 }
@@ -57,9 +58,15 @@ def box_halves(mass_kg: float, inertia: Floats) -> Floats:
 
 
 class ModelFaults:
-    def __init__(self, model: mujoco.MjModel, binding: Mapping[str, Any]) -> None:
-        named = binding["objects"] | {name: name for name in (*binding["parts"], *binding["scenery"])}
-        found = {name: find_geoms(model, body, "objects") for name, body in named.items()}
+    def __init__(
+        self, model: mujoco.MjModel, objects: Mapping[str, str], actuators: Mapping[str, Any], cameras: Collection[str]
+    ) -> None:
+        """The last three are as a task's file gives them."""
+        for camera in cameras:
+            if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, camera) < 0:
+                hint = suggest(camera, filter(None, (model.camera(index).name for index in range(model.ncam))))
+                raise InputError(f"cameras: the model has no camera '{camera}'. {hint}")
+        found = {name: find_geoms(model, body, "objects") for name, body in objects.items()}
         touch = colliding(model)
         self._geoms = {name: geoms[touch[geoms]] for name, (_, geoms) in found.items() if touch[geoms].any()}
         self._bodies = {
@@ -69,7 +76,7 @@ class ModelFaults:
         self._free = {
             name: model.jnt_qposadr[joint] for name, joint in joints.items() if model.jnt_type[joint] == _FREE
         }
-        self._groups = {name: _actuators(model, name, patterns) for name, patterns in binding["actuators"].items()}
+        self._groups = {name: _actuators(model, name, patterns) for name, patterns in actuators.items()}
         self._groups = self._groups or ({"actuators": np.arange(model.nu)} if model.nu else {})
         singles = {name: group for name, group in _single_actuators(model).items() if name not in self._groups}
         self._groups |= singles
@@ -89,6 +96,7 @@ class ModelFaults:
             "part_pose": list(self._free),
             "weak_gain": list(self._groups),
             "joint_friction": on_joints,
+            "camera_pose": list(cameras),
             **dict.fromkeys(TERRAIN, tuple(self.floors)),
         }
         self.targets = {fault: names for fault, names in targets.items() if names}
@@ -150,6 +158,12 @@ class ModelFaults:
             model.geom_friction[geoms, 0], model.geom_priority[geoms] = coefficient, before["geom_priority"].max() + 1
             model.geom_condim[geoms] = np.maximum(model.geom_condim[geoms], 3)
             model.pair_friction[np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms), :2] = coefficient
+        for fault in (fault for fault in draw.faults if fault.name == "camera_pose"):
+            shift = apply_physical(Setup({}), Draw(draw.seed, (fault,))).camera_shift
+            assert shift is not None
+            camera = model.camera(fault.target)
+            camera.pos += shift[:3]
+            mujoco.mju_quatIntegrate(camera.quat, shift[3:], 1.0)
         faulty = {fault.target for fault in draw.faults}
         for name, group in self._groups.items():
             if name not in faulty:

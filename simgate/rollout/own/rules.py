@@ -45,13 +45,17 @@ class Rules:
         """Return the signal of each metric that the task's own code gives. By default it is in the step's info."""
         signals = {}
         for name, metric in self.metrics.items():
-            if metric.ready_made not in ("", TRACKING_ERROR):
-                raise InputError(f"metrics.{name}: {metric.ready_made} is measured only on a task of the kind mujoco.")
             if not metric.ready_made:
                 signals[name] = source.binding["metrics"][name]["signal"] or INFO + name
                 any_length = {"signal": signals[name], "above": None, "below": None, "within": np.inf, "beyond": None}
                 self._check(f"metrics.{name}", any_length, source, widths, flags)
         return signals
+
+    def refuse_metrics_of_a_model(self) -> None:
+        """Call this for an environment whose MuJoCo model cannot be reached."""
+        for name, metric in self.metrics.items():
+            if metric.ready_made not in ("", TRACKING_ERROR):
+                raise InputError(f"metrics.{name}: {metric.ready_made} is measured only on a MuJoCo model.")
 
     def _check(
         self, key: str, condition: Mapping[str, Any], source: Source, widths: Mapping[str, int], flags: list[str]
