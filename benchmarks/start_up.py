@@ -1,6 +1,6 @@
 """What a small run and the demo cost against the first release, and an unchanged run against an empty Prefect flow.
 
-Usage: python benchmarks/start_up.py [small] [unchanged] [demo]
+Usage: python benchmarks/start_up.py [small] [unchanged] [repeat] [demo]
 
 The first release is taken from git's history, and runs on the same packages. The two sides take turns.
 """
@@ -10,12 +10,14 @@ import ctypes
 import json
 import os
 import pkgutil
+import re
 import resource
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -122,6 +124,18 @@ def unchanged(scratch: Path, release: Path) -> None:
     print(f"Nothing changed: {ours_s:.2f} s against {empty_s:.2f} s, or {ours_s / empty_s:.2f} times.", flush=True)
 
 
+def repeat(scratch: Path, release: Path) -> None:
+    """Time the stage that runs a sample of the episodes again, within a workspace's first run."""
+    make_cartpole(scratch / "CartPole")
+    timed(SIMGATE, "init", scratch / "example")
+    for name in ("example", "CartPole"):
+        started = time.perf_counter()
+        said = subprocess.run([SIMGATE, "run"], cwd=scratch / name, capture_output=True, text=True, check=False).stderr
+        wall_s = time.perf_counter() - started
+        [repeat_s] = map(float, re.findall(r"(?m)^repeat +([\d.]+) s", said))
+        print(f"The rerun sample, {name}: {repeat_s:.1f} s of {wall_s:.0f} s, or {repeat_s / wall_s:.1%}.", flush=True)
+
+
 def demo_run(checkout: Path, root: Path) -> tuple[float, set[str]]:
     """Return its wall time, and the digests of its decisions."""
     with using(checkout):
@@ -138,7 +152,7 @@ def demo(scratch: Path, release: Path) -> None:
 
 def main(names: list[str]) -> None:
     assert "PREFECT_API_URL" not in os.environ, "unset PREFECT_API_URL"
-    parts = {"small": small, "unchanged": unchanged, "demo": demo}
+    parts = {"small": small, "unchanged": unchanged, "repeat": repeat, "demo": demo}
     with tempfile.TemporaryDirectory(prefix="simgate-benchmark-") as folder:
         scratch = Path(folder)
         write_new_key(scratch / "key.pem")

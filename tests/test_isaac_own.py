@@ -103,6 +103,7 @@ HABITS = """
 def test_isaac_labs_habits_do_not_reach_an_episode_and_each_physical_fault_does(folder, monkeypatch):
     monkeypatch.delitem(sys.modules, "balancer", raising=False)
     binding = {"kind": "isaaclab", "id": "Habits-v0", "import": "habits", "success": "alive", "violation": "fell"}
+    binding["metrics"] = {"lean": {"signal": "joint_pos.1", "reduce": "last", "range": [-1, 1], "better": "lower"}}
     write_files(
         folder, {"habits.py": HABITS, "task.yaml": binding | {"objects": {"cart": "robot/cart", "box": "cube"}}}
     )
@@ -115,6 +116,7 @@ def test_isaac_labs_habits_do_not_reach_an_episode_and_each_physical_fault_does(
         fallen = play(envs, steady(0.0), rough, count=10, detail="all")
         assert [(one.success, one.task_violations) for one in fallen] == [(False, 1)] * 10
         assert len({one.duration_s for one in fallen}) > 3
+        assert [one.metrics["lean"] for one in fallen] == [one.trace["true.joint_pos"][-1, 1] for one in fallen]
         assert all(0.55 < abs(one.trace["joint_pos"][-1, 1]) < 0.7 for one in fallen)
 
         def run(faults=None, count=2):
@@ -134,6 +136,7 @@ def test_isaac_labs_habits_do_not_reach_an_episode_and_each_physical_fault_does(
 
         for fault in (
             {"payload": {"target": "cart", "mass_kg": 5.0}},
+            {"added_mass": {"target": "cart", "mass_kg": 4.5}},
             {"weak_gain": {"target": "servo", "share": 0.2}},
             {"actuator_saturation": {"target": "servo", "effort_share": 0.02}},
             {"command_latency": {"seconds": 0.2}},

@@ -1,6 +1,7 @@
 """Each way in, by the commands of its page, and the two real examples. These fetch packages, and take minutes."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import polars as pl
 import pytest
 from made_servers import Server
 from manual import decision_in, follow
-from support import PROJECT, UNILLUSTRATED, command, make_workspace, own_envs, play, set_params
+from support import PROJECT, UNILLUSTRATED, command, make_workspace, own_envs, play, set_params, write_files
 from test_servers import asked, policy_at
 
 from simgate.policies.checkpoints import read_checkpoint
@@ -123,3 +124,46 @@ def test_the_pages_on_audit_datasets_and_training_on_the_example(tmp_path, prefe
     assert said.count("VERIFIED") == 3 and "REPRODUCED" in said and "inbox/synthetic-incidents.csv row 2" in said
     assert follow("datasets.md", tmp_path, root).count("synthetic episodes") == 3
     assert "Checkpoints trained on them checkpoint sha256 datasets v2" in follow("training.md", tmp_path, root)
+
+
+PICK = """
+    import numpy as np
+
+    class Pick:
+        ticks = 0
+
+        def __call__(self, seen):
+            self.ticks += 1
+            gripper, block = seen["observation"][:3], seen["observation"][3:6]
+            if self.ticks < 20:
+                return [*np.clip(10 * (block + [0, 0, 0.05 * (self.ticks < 12)] - gripper), -1, 1), 1]
+            return [*np.clip(10 * (seen["desired_goal"] - block) * (self.ticks > 23), -1, 1), -1]
+"""
+
+
+def test_fetch_takes_physical_faults_and_has_a_force_and_a_video_in_another_interpreter(tmp_path, opengl):
+    uv, python = os.environ.get("UV", "uv"), tmp_path / "fetch" / "bin" / "python"
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "fetch"], check=True)
+    packages = ["gymnasium-robotics==1.4.2", "mujoco==3.3.0"]
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", python, *packages], check=True)
+    root = make_workspace(tmp_path / "team").root
+    set_params(root, rollout__python=str(python), rollout__workers=1)
+    binding = re.search(
+        r"(?s)```yaml\n(kind: gymnasium\nid: Fetch.*?)```", (PROJECT / "docs/own-gymnasium.md").read_text()
+    )
+    faults = {
+        "nominal": {},
+        "loaded": {"friction": {"coefficient": 0.05}, "added_mass": {"mass_kg": 200}},
+        "pushed": {"push": {"force_n": 60, "onset_s": 0.3, "duration_s": 0.3}},
+        "moved": {"camera_pose": {"shift_m": 0.1}},
+    }
+    scenarios = {f"scenarios/{name}.yaml": {"id": name, "task": "fetch", "faults": it} for name, it in faults.items()}
+    manifest = {"task": "fetch", "kind": "python", "entry": "pick.py:Pick"}
+    manifest["observations"] = ["observation", "desired_goal"]
+    policy = {"checkpoints/pick/pick.py": PICK, "checkpoints/pick/manifest.yaml": manifest}
+    write_files(root, {"tasks/fetch.yaml": binding[1], **scenarios, **policy})
+    assert command(root, "rollout", "--episodes", 2, "--out", "episodes.csv")["errors"] == 0
+    episodes = pl.read_csv(root / "episodes.csv")
+    assert set(episodes.filter("success")["scenario"]) == {"nominal", "moved"}
+    assert episodes.filter(scenario="nominal")["peak_force_n"].min() > 1000
+    assert Path(command(root, "replay", "nominal:0")["video"]).stat().st_size > 10_000
