@@ -19,6 +19,7 @@ from running import small, started, until
 from support import EXAMPLE, add_python_checkpoint, command, free_port, set_params, trial_sheet
 from test_own_tasks import gym_task
 
+from simgate.rollout.store import EpisodeStore
 from simgate.workspace import Workspace
 
 pytestmark = pytest.mark.cluster
@@ -121,11 +122,12 @@ def test_a_run_that_loses_a_node_ends_in_the_local_digest(tmp_path, nodes):
     set_params(root, rollout__ray=f"ray://127.0.0.1:{port}")
 
     def finished():
-        return sum(path.read_bytes().count(b"\n") for path in Workspace(root).episodes.glob("*/*.jsonl"))
+        store = Workspace(root).episodes
+        return len(EpisodeStore(store).load(folder.name for folder in store.glob("*/")))
 
     with started(root, "run") as run:
-        until(lambda: run.poll() is not None or (finished() > 100 and has_worker(other)))
-        assert finished() < 700 and not run.is_running("rollout.worker")
+        until(lambda: run.poll() is not None or (finished() > 30 and has_worker(other)))
+        assert run.poll() is None and finished() < 700 and not run.is_running("rollout.worker")
         kill([*other.children(recursive=True), other])
         answer = json.loads(run.communicate(timeout=300)[0])
     assert (answer["verdict"], answer["digest"]) == ("ship", local["digest"])

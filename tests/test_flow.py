@@ -123,30 +123,32 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     client.delete_registered_model_alias(version.name, "production")
     assert "had v2 as its baseline" in run("--candidate", "v2").check("regression")["reason"]
 
-    (next((root / "fleet").glob("*/trials.parquet"))).write_bytes(b"torn")
-    answer = run("--candidate", "v2")
-    assert answer.status == 1 and "damaged" in answer["error"]
+    batch = next((root / "fleet").glob("*/trials.parquet"))
+    whole = batch.read_bytes()
+    batch.write_bytes(b"torn")
+    assert (run("--candidate", "v2").status, batch.read_bytes()) == (11, whole)
 
 
 @pytest.mark.slow
-def test_a_policy_that_raises_does_not_ship_and_is_tried_again_next_time(tmp_path, prefect_url):
+def test_a_policy_that_lacks_a_file_does_not_ship_and_is_tried_again_next_time(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root
-    add_python_checkpoint(
-        root, "raises", "import os\n\ndef act(seen):\n    return [0, 0, 0, 0, float(os.environ['GRIP'])]\n"
+    source = (
+        "import os\n\ndef act(seen):\n    os.stat(os.environ.get('DEVICE', 'absent'))\n    return [0, 0, 0, 0, -1]\n"
     )
+    add_python_checkpoint(root, "raises", source)
     write_scenario(root, "nominal", episodes=60)
     (root / "inbox" / "trials.csv").write_text(trial_sheet("raises", 60))
     set_params(root, mlflow__tracking_uri=f"sqlite:///{root / 'params.yaml' / 'no' / 'mlflow.db'}", baseline="raises")
     answer = command(root, "run", PREFECT_API_URL=prefect_url)
     assert (answer.status, answer.check("errors")["numbers"]) == (11, {"errors": 60 + 4 * 48})
-    assert "KeyError: 'GRIP'" in answer.check("errors")["reason"]
+    assert "FileNotFoundError" in answer.check("errors")["reason"]
     assert answer["mlflow_run"] is None and (root / "decisions" / answer["decision"]).is_dir()
 
     path = f"{SCRIPTS}{os.pathsep}{os.environ['PATH']}"
     repro = {
         "args": ["dvc", "repro"],
         "cwd": root,
-        "env": os.environ | {"PATH": path, "GRIP": "-1"},
+        "env": os.environ | {"PATH": path, "DEVICE": str(root)},
         "capture_output": True,
         "text": True,
     }

@@ -228,7 +228,9 @@ def test_a_refactor_that_renames_and_rewords_touches_no_evidence(frozen, refacto
     after = run("run", **refactored)
     assert (before.status, after.status, after["digest"]) == (0, 0, before["digest"])
     assert " 0 episodes run" in after.err and "really" in after.check("trials")["reason"]
-    assert run("audit", "reproduce", before["decision"], **refactored)["episodes"]["statistical"] == 0
+    # The stored episodes may come from another kind of processor, so fresh ones are compared.
+    fresh = ("rollout", "--no-cache", "--episodes", 4, "--workers", 1)
+    assert run(*fresh, **refactored)["digest"] == run(*fresh)["digest"]
 
 
 @pytest.mark.slow

@@ -26,8 +26,14 @@ def held(tmp_path_factory):
     copy_checkpoints(root, "fast")
     files = {
         "scenarios/nominal.yaml": {"id": "nominal", "task": TASK, "mirrors": "nominal"},
-        "scenarios/late.yaml": {"id": "late", "task": TASK, "faults": LATE, "incidents": ["F-7"]},
-        "inbox/reports.csv": "incident_id,type,severity\nF-7,collision,severe\n",
+        "scenarios/late.yaml": {
+            "id": "late",
+            "task": TASK,
+            "faults": LATE,
+            "incidents": ["F-7"],
+            "accept": {"success_at_least": 0.8},
+        },
+        "inbox/reports.csv": "incident_id,type,severity\nF-7,collision,moderate\n",
     }
     write_files(root, files)
     set_params(root, suite__episodes=80, suite__correlation_episodes=2, gate__probes__episodes=0, **UNILLUSTRATED)

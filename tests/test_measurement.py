@@ -95,6 +95,15 @@ def test_weights_from_outside_the_checkpoint_are_caught_once_they_change(untried
 
 
 @pytest.mark.slow
+def test_the_sample_runs_in_a_fresh_worker_though_the_flow_keeps_its_workers(untried, simgate_on_prefect, tmp_path):
+    source = f"import os\nopen({str(tmp_path)!r} + f'/worker-{{os.getpid()}}', 'w').close()\n{BALANCE}"
+    untried.write(policy_files("counted", source))
+    untried.set(rollout__workers=1)
+    assert simgate_on_prefect("run", "--candidate", "counted").check("repeats")["status"] == "pass"
+    assert len(list(tmp_path.glob("worker-*"))) == 2
+
+
+@pytest.mark.slow
 def test_an_unchanged_run_through_the_flow_still_runs_the_sample(untried, simgate_on_prefect, tmp_path):
     weights = tmp_path / "latest.txt"
     weights.write_text("0.1 0.5 8 2")

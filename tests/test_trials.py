@@ -164,6 +164,7 @@ def test_a_plan_leads_from_insufficient_to_ship(workspace, simgate, prefect_url)
     shutil.copy(EXAMPLE / "scenarios" / "heavy-part.yaml", root / "scenarios")
     write_scenario(root, "nominal", mirrors="nominal")
     rules = {"gate__trials__bounds": "sim-assisted", "gate__trials__assist_episodes": 100, "gate__probes__episodes": 4}
+    rules["gate__trials__session_correlation"] = 0
     set_params(root, suite__correlation_episodes=20, gate__trials__per_stratum_without_sim=30, **rules, **UNILLUSTRATED)
     assert command(root, "run", PREFECT_API_URL=prefect_url).status == 11
 

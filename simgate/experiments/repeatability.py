@@ -21,6 +21,7 @@ from simgate.rollout.engines import ENGINES
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
 from simgate.rollout.monitors import Failure, Outcome
+from simgate.rollout.pool import end_kept_workers
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.draws import GATE
@@ -168,6 +169,7 @@ class _Rerun:
         settings = self._workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch})
         draws = [(checkpoint, recorded(row).draw) for checkpoint, row in wanted]
         results = {}
+        end_kept_workers()
         for index, result in run_draws(draws, self._runtime, settings, self._workspace, stir=stir):
             crashed = isinstance(result, Failure) and result.crashed
             results[wanted[index][1]["key"]] = Outcome.from_stored(crashed) if crashed else result

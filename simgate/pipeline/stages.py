@@ -1,7 +1,6 @@
 """Run the command `simgate stage NAME`, which is how dvc.yaml names a module of stages/."""
 
 import pkgutil
-import sys
 from contextlib import chdir
 
 from simgate.errors import InputError, suggest
@@ -21,9 +20,5 @@ def run_stage(workspace: Workspace, name: str, dataset: str | None = None) -> No
         raise InputError("The stage `dataset` takes a dataset's name, and no other does.")
     run = pkgutil.resolve_name(f"simgate.stages.{name}:run")
     arguments = [dataset] if dataset else []
-    search_path = list(sys.path)
-    try:
-        with chdir(workspace.root), TASKS.of(workspace):
-            run(workspace, *arguments)
-    finally:
-        sys.path[:] = search_path  # Filming a team's task adds its folder, whose files must not pose as our imports.
+    with chdir(workspace.root), TASKS.of(workspace):
+        run(workspace, *arguments)

@@ -77,6 +77,13 @@ def kept_workers() -> Iterator[Pool]:
             _KEPT.reset(token)
 
 
+def end_kept_workers() -> None:
+    """Have the next rollout start fresh workers, whatever has run before it."""
+    pool = _KEPT.get()
+    if pool:
+        pool.close()
+
+
 @contextmanager
 def some_pool() -> Iterator[Pool]:
     """The kept one, or else one for the moment."""
