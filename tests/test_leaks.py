@@ -105,12 +105,15 @@ def test_an_evaluation_holds_unless_its_episodes_are_for_calibration(root, simga
 
 
 @pytest.mark.slow
-def test_a_misspelt_dataset_keeps_it_from_ship_only_until_that_is_mended(root):
+def test_a_misspelt_dataset_keeps_it_from_ship_only_until_that_is_mended(root, simgate):
+    simgate("dataset", "export", "--name", "late", "--failed", "last", "--episodes", 2)
     manifest = shutil.copytree(ROBUST, root / "checkpoints/v2") / "manifest.yaml"
     manifest.write_text((text := manifest.read_text()) + "trained_on: latte\n")
     assert training(root)[0] == "insufficient"
     manifest.write_text(text)
-    assert training(root) == ("ship", [])
+    assert training(root) == ("insufficient", [])  # To strike the name out shows nothing of what it was trained on.
+    manifest.write_text(text + "trained_on: late\n")
+    assert training(root)[0] == "ship"
 
 
 @pytest.mark.slow
