@@ -229,6 +229,7 @@ def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, 
     assert said.startswith("cell: v1, which is in production, is hold, and was ship.\n• In stalled")
 
 
+@pytest.mark.slow
 def test_an_override_needs_a_reason_and_stays_visible(story, simgate):
     assert "--override" in simgate("approve", story.held.id)["error"]
     assert "needs --reason" in simgate("approve", story.held.id, "--override", "--reason", " ")["error"]

@@ -83,8 +83,10 @@ def kill(processes):
 
 
 def has_worker(node):
+    """A process that has ended and is not yet reaped has no command line."""
     with suppress(psutil.Error):
-        return any("simgate.rollout.worker" in process.cmdline() for process in node.children(recursive=True))
+        commands = [process.as_dict(["cmdline"])["cmdline"] or () for process in node.children(recursive=True)]
+        return any("simgate.rollout.worker" in words for words in commands)
     return False
 
 
@@ -116,7 +118,7 @@ def test_a_run_that_loses_a_node_ends_in_the_local_digest(tmp_path, nodes):
     head, other = nodes.add(ray_client_server_port=port), nodes.add()
     shutil.copy(EXAMPLE / "scenarios" / "bad-day.yaml", root / "scenarios")
     (root / "inbox" / "trials.csv").write_text(trial_sheet("robust", 60))
-    set_params(root, suite__episodes=400, suite__stop_early=False, rollout__batch=16)
+    set_params(root, suite__episodes=400, suite__stop_early=False, rollout__batch=16, rollout__workers=2)
     local = command(root, "rollout", "--no-cache")
     shutil.rmtree(Workspace(root).trajectories)
     set_params(root, rollout__ray=f"ray://127.0.0.1:{port}")

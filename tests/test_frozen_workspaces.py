@@ -50,6 +50,7 @@ def test_the_frozen_workspaces_are_never_made_again():
     assert {name: hashlib.sha256(data).hexdigest()[:16] for name, data in archives.items()} == ARCHIVES
 
 
+@pytest.mark.slow
 def test_a_frozen_workspace_verifies_and_ships_again_with_its_evidence_untouched(frozen, simgate_on_prefect):
     simgate = simgate_on_prefect
     before = frozen.evidence()

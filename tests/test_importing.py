@@ -112,6 +112,7 @@ def test_a_run_may_grow_and_may_not_be_retold(workspace, simgate):
     assert stored(workspace) == (200, 180, 6)
 
 
+@pytest.mark.slow
 def test_the_gate_fails_closed_on_what_the_files_do_not_say(workspace, simgate):
     real = "task,policy,episodes,successes,domain\na,new,400,396,sim\na,new,60,60,real\n"
     assert take(workspace, simgate, real, "--simulator", "Sim 2")["trials"]["new"] == 60

@@ -97,6 +97,7 @@ def test_training_on_the_gates_own_episodes_holds_and_a_new_label_does_not_undo_
     assert training(root)[0] == "hold"
 
 
+@pytest.mark.slow
 def test_an_evaluation_holds_unless_its_episodes_are_for_calibration(root, simgate, tmp_path):
     write_files(root, {"inbox/c.csv": "trial,checkpoint,success,recording,split\nC,fast,no,eval_a/1,calibration\n"})
     simgate("checkpoints", "add", ROBUST, "--name", "v2", "--trained-on", record_v21(tmp_path / "eval_a"))

@@ -88,6 +88,7 @@ def test_a_second_stage_cannot_be_added_after_the_first_has_failed():
     assert "no second look" in judged(spread(19, 1) + spread(40, batch=2), earlier=[first])[1].reason
 
 
+@pytest.mark.slow
 def test_the_plan_spreads_its_trials_over_sessions(untried):
     for flags, expected in (((), [6] * 10), (("--sessions", 3), [20] * 3)):
         with Path(untried.simgate("plan", *flags)["sheet"]).open(encoding="utf-8-sig") as sheet:

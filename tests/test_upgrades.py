@@ -51,6 +51,7 @@ def frozen(tmp_path, monkeypatch):
     return frozen
 
 
+@pytest.mark.slow
 def test_a_changed_fault_warns_and_runs_only_its_own_episodes_again(frozen, simgate, monkeypatch, capsys):
     shutil.rmtree(frozen.root / ".simgate" / "episodes")  # Another kind of processor may have stored them.
     before = night(frozen.root, "v2").decision
@@ -75,6 +76,7 @@ def test_a_changed_fault_warns_and_runs_only_its_own_episodes_again(frozen, simg
     assert said in warning.reason
 
 
+@pytest.mark.slow
 def test_a_decision_on_episodes_that_another_machine_stored_reproduces_within_rounding(frozen, simgate):
     decision = night(frozen.root, "v2").decision
     assert decision.runtimes[TASK].mixed_processors

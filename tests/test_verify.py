@@ -202,6 +202,7 @@ def test_a_ledger_that_was_written_anew_fails_against_the_teams_key(story, simga
     assert answer.status == 10 and said(answer).count("signed by another key") == 4
 
 
+@pytest.mark.slow
 def test_a_damaged_past_keeps_the_gate_from_ship_until_it_is_waived(story):
     story.record(3).unlink()
     shutil.rmtree(story.root / "decisions" / story.held.id)
