@@ -311,7 +311,7 @@ def test_a_urdf_gets_a_floating_base_a_floor_and_servos(workspace, simgate):
     trimesh.creation.box((0.2, 0.2, 0.1)).export(workspace.tasks / "ride" / "meshes" / "base.stl")
     ended = record(own_envs("ride", 1), steady(1), count=1)["observation"][-1, 0]
     assert (ended[2], ended[7]) == pytest.approx((0.05, 1.0), abs=0.005)
-    assert simgate("tasks", "ride")["faults"]["actuator_saturation"] == ["actuators"]
+    assert simgate("tasks", "ride")["faults"]["actuator_saturation"] == ["actuators", "wave"]
 
 
 @pytest.mark.parametrize(
