@@ -45,7 +45,7 @@ OTHERS = {
     "200 scenarios and the trials, all on their edges": ON_EVERY_EDGE,
     "0.97 success and 0.009 violations, in 12 scenarios": GOOD,
     "The same, with anytime bounds on its trials": replace(GOOD, rules=ANYTIME),
-    "The same, with one stratum of 20 trials": replace(GOOD, strata=(0.97,), nights=2),
+    "The same, with one stratum": replace(GOOD, strata=(0.97,), nights=6),
     "The same, in 200 scenarios": replace(GOOD, scenarios=GOOD.scenarios[:1] * 200, nights=2),
 }
 
