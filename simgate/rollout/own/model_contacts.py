@@ -29,7 +29,7 @@ class RobotContacts:
         """Return the sum of the normal forces between the robot and what it must avoid."""
         pairs = data.contact.geom
         indices = np.flatnonzero((self._is_avoided[pairs] & self._is_robot[pairs[:, ::-1]]).any(axis=1))
-        total_n = sum((_normal_force_n(model, data, index) for index in indices), 0.0)
+        total_n = sum((_normal_force_n(model, data, index) for index in indices.tolist()), 0.0)
         return total_n if total_n > CONTACT_N else 0.0
 
     def strongest_n(self, model: mujoco.MjModel, data: mujoco.MjData) -> float:
@@ -39,7 +39,7 @@ class RobotContacts:
         pairs = data.contact.geom
         by_bodies: dict[frozenset[int], float] = defaultdict(float)
         for index in np.flatnonzero((self._is_surroundings[pairs] & self._is_robot[pairs[:, ::-1]]).any(axis=1)):
-            by_bodies[frozenset(model.geom_bodyid[pairs[index]].tolist())] += _normal_force_n(model, data, index)
+            by_bodies[frozenset(model.geom_bodyid[pairs[index]].tolist())] += _normal_force_n(model, data, int(index))
         return max(by_bodies.values(), default=0.0)
 
 

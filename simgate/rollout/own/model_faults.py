@@ -159,11 +159,11 @@ class ModelFaults:
             model.geom_condim[geoms] = np.maximum(model.geom_condim[geoms], 3)
             model.pair_friction[np.isin(model.pair_geom1, geoms) | np.isin(model.pair_geom2, geoms), :2] = coefficient
         for fault in (fault for fault in draw.faults if fault.name == "camera_pose"):
-            shift = apply_physical(Setup({}), Draw(draw.seed, (fault,))).camera_shift
-            assert shift is not None
+            move = apply_physical(Setup({}), Draw(draw.seed, (fault,))).camera_shift
+            assert move is not None
             camera = model.camera(fault.target)
-            camera.pos += shift[:3]
-            mujoco.mju_quatIntegrate(camera.quat, shift[3:], 1.0)
+            camera.pos += move[:3]
+            mujoco.mju_quatIntegrate(camera.quat, move[3:], 1.0)
         faulty = {fault.target for fault in draw.faults}
         for name, group in self._groups.items():
             if name not in faulty:
