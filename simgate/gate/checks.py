@@ -19,8 +19,9 @@ VERSION = Version(
 standard holds, so a new rule applies only from its own version on."""
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
 Verdict = Literal["ship", "hold", "insufficient"]
-JUDGE_METRICS = ("metric", "metric-floor", "metric-regression")
-"""The kinds of check on a metric's thresholds. Their subject is SCENARIO/METRIC."""
+METRIC_KINDS = {"at_most": "metric", "at_least": "metric-floor", "worse_by_at_most": "metric-regression"}
+"""By a threshold on a metric: the kind of its check, whose subject is SCENARIO/METRIC."""
+JUDGE_METRICS = tuple(METRIC_KINDS.values())
 _OF_SCENARIOS = ("success", "violations", "regression", "incident", "inform", "imported", "reach", *JUDGE_METRICS)
 
 

@@ -4,15 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simgate.gate.checks import Check
+from simgate.gate.checks import METRIC_KINDS, Check
 from simgate.gate.metric_tests import MetricTest
 from simgate.gate.scenario_tests import ScenarioTests
 from simgate.scenarios.suite import Entry, MetricCriterion
 from simgate.stats.binomial import sign_test
 from simgate.text import count, percent
 
-METRIC_KINDS = {"at_most": "metric", "at_least": "metric-floor", "worse_by_at_most": "metric-regression"}
-"""By demand: the kind of its check."""
 _NOTABLE_SHARE = 0.1
 """A metric that is worse than the baseline's by this share is worth a warning, whatever the margin."""
 

@@ -16,7 +16,7 @@ from simgate.arrays import Floats, Ints
 from simgate.errors import InputError
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import FAULTS
-from simgate.faults.terrain import FrictionPatch, RoughGround, Slope, Stairs, TerrainFault
+from simgate.faults.terrain import FrictionPatch, RoughGround, Slope, Stairs
 from simgate.hashing import stream
 
 TERRAIN = (Slope.name, Stairs.name, RoughGround.name, FrictionPatch.name)
@@ -50,7 +50,7 @@ class Ground:
         self, spec: mujoco.MjSpec, level: mujoco.MjModel, floors: Mapping[str, int], draw: Draw, time_limit_s: float
     ) -> None:
         """`level` is what `spec` compiles to."""
-        faults = [fault for fault in draw.faults if issubclass(FAULTS[fault.name], TerrainFault)]
+        faults = [fault for fault in draw.faults if fault.name in TERRAIN]
         if len({floors[fault.target] for fault in faults}) > 1:
             raise InputError("the terrain faults of one scenario must all be on one floor")
         self._values = {fault.name: FAULTS[fault.name].filled(fault.values) for fault in faults}

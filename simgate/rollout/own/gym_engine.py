@@ -42,7 +42,8 @@ class GymEnvs(OneByOne):
         self._binding, self.notes, self.files = source.binding, [], []
         env = self._make()
         first, _ = env.reset(seed=0, **_options(Draw(0), parameters_of(source)))
-        sample, own = _named(_in_order(first, env.observation_space)), env.unwrapped
+        sample = _named(_in_order(first, env.observation_space))
+        own = env.unwrapped
         if not (period_s := source.binding["period_s"] or getattr(own, "dt", None) or getattr(own, "tau", None)):
             raise InputError("period_s: the environment does not say how long a step is, so give it.")
         steps, self._space = env.spec and env.spec.max_episode_steps, env.action_space

@@ -63,13 +63,15 @@ class ModelEnvs(OneByOne):
         binding, self._class = source.binding, load_entry(source, source.binding["entry"])
         _check_class(self._class, binding)
         self._parameters = parameters_of(source)
+        self._takes_parameters = _takes_parameters(self._class)
         self._time_limit_s = binding["time_limit_s"]
         self._variant = dict(structure).get(VARIANT)
         self._model_spec, self.model, self.files = load_model(source, getattr(self._class, "edit", None))
         model, self.notes, steps = self.model, [], binding["period_s"] / self.model.opt.timestep
         if abs(steps - round(steps)) > 1e-3 * steps:
             raise InputError(f"period_s: it must be a whole number of the model's steps of {model.opt.timestep:g} s.")
-        self._steps, self._viewers = round(steps), dict[str, Viewer]()
+        self._steps = round(steps)
+        self._viewers: dict[str, Viewer] = {}
         objects = binding["objects"] | {name: name for name in (*binding["parts"], *binding["scenery"])}
         self._faults = ModelFaults(model, objects, binding["actuators"], binding["cameras"])
         self._unvaried = copy.copy(model) if self._variant else model
@@ -128,7 +130,7 @@ class ModelEnvs(OneByOne):
         data = mujoco.MjData(model)
         switch_off_profiler()
         mujoco.mj_forward(model, data)
-        arguments = {"parameters": values_in(draw, self._parameters)} if _takes_parameters(self._class) else {}
+        arguments = {"parameters": values_in(draw, self._parameters)} if self._takes_parameters else {}
         with seeded_globals(draw.seed):  # For a class that draws its start from the global streams.
             task = self._class(model, data, stream(draw.seed, "start"), **arguments)
         episode = _Episode(model, data, task, self._faults.before(model), ground)
@@ -158,7 +160,9 @@ class ModelEnvs(OneByOne):
 
     def _advance(self, slot: int, action: Floats) -> None:
         episode = self._episodes[slot]
-        model, data, ground = episode.model, episode.data, episode.ground
+        model = episode.model
+        data = episode.data
+        ground = episode.ground
         episode.force_n = 0.0
         episode.task.act(action)
         if ground:
