@@ -1,6 +1,7 @@
 """Real Isaac Lab, on whichever device there is. Nothing here skips."""
 
 import os
+import re
 import shutil
 import subprocess
 from contextlib import closing
@@ -33,6 +34,7 @@ from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 from test_training import act
 
+from simgate.experiments.repeatability import CANDIDATE_SAMPLE
 from simgate.faults.base import CAMERA as CAMERA_SENSOR
 from simgate.tasks.ur3.expert import Expert
 from simgate.training import make_env
@@ -143,8 +145,11 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     assert 0 < probes["probe/penetration"]["numbers"]["most"] < 0.01 < probes["probe/speed"]["numbers"]["most"]
 
     rollout_log = (root / ".simgate" / "logs" / "rollout.log").read_text()
-    assert rollout_log.count("built a scene for 8 ") == 1
-    assert rollout_log.count("built a scene for 64 ") == 1
+    # Each run builds one scene for all its scenarios, and one in a fresh worker for the sample that it runs again.
+    sizes = [int(size) for size in re.findall(r"built a scene for (\d+) ", rollout_log)]
+    assert sizes[:3] == [8, CANDIDATE_SAMPLE, 64]
+    assert sizes[-1] == CANDIDATE_SAMPLE
+    assert sizes.count(64) == 1
 
 
 LATE = {"command_latency": {"seconds": {"uniform": [0.08, 0.14]}}, "payload": {"mass_kg": 0.6, "after": "lift"}}
