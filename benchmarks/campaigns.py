@@ -24,6 +24,7 @@ from simgate.rollout.runner import Order
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite, build_suite
 from simgate.settings import SUCCESS, GateSettings, Settings, SuiteSettings
+from simgate.tasks.registry import zoo_specs
 
 TASK = "ur3-pick-place"
 _MANIFEST = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",))
@@ -75,7 +76,9 @@ class Case:
             Scenario(id=str(place), task=TASK, faults={"payload": {"mass_kg": 0.1 + place / 1000}})
             for place in range(len(self.scenarios))
         ]
-        return build_suite(library, INCIDENTS.of(), [TASK], (), SuiteSettings(), lambda task, name: (None, 0.0, 0.0))
+        return build_suite(
+            zoo_specs(), library, INCIDENTS.of(), [TASK], (), SuiteSettings(), lambda task, name: (None, 0.0, 0.0)
+        )
 
 
 def episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> Outcomes:

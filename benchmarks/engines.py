@@ -23,8 +23,8 @@ CHECKPOINTS = ("first-try", "light-grip", "fast", "robust")
 def main(count: int) -> None:
     tables = {}
     with scratch_workspace() as workspace:
-        checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace.root) for name in CHECKPOINTS]
-        orders = [Order(c, s, "engines", count) for c in checkpoints for s in load_library(workspace.scenarios)]
+        checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in CHECKPOINTS]
+        orders = [Order(c, s, "engines", count) for c in checkpoints for s in load_library(workspace)]
         for engine in ("mujoco", "isaaclab"):
             runtime, started = find_runtime(workspace, checkpoints[0].task, engine), time.perf_counter()
             episodes = roll_out(workspace, orders, runtime, workspace.settings.rollout).episodes

@@ -23,7 +23,7 @@ from simgate.policies.checkpoints import Checkpoint, read_checkpoint
 from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import parse_faults
 from simgate.tasks.causes import between
-from simgate.tasks.ur3.pick_place import PickPlace
+from simgate.zoo.ur3.pick_place import PickPlace
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "ur3"))
 import fleet
@@ -82,7 +82,7 @@ def search(checkpoint: Checkpoint, rows: list[dict[str, object]]) -> tuple[float
 
 
 def main(seed: int, only: list[str]) -> None:
-    checkpoint = read_checkpoint(fleet.HERE / "checkpoints" / "current", fleet.HERE)
+    checkpoint = read_checkpoint(fleet.HERE / "checkpoints" / "current", fleet.CHECKOUT)
     right, refused, times_s, extra = list[str](), 0, list[float](), 0
     for name, ranges in (one for one in (*HIDDEN, *CONTROLS) if not only or one[0] in only):
         planted, rows = plant(checkpoint, name, ranges, seed)

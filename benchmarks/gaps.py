@@ -39,7 +39,7 @@ GAPS: list[tuple[str | None, str, fleet.Faults]] = [
 
 
 def plant(workspace: Workspace, where: str, faults: fleet.Faults, seed: str) -> None:
-    inbox, checkpoints = Path(workspace.inbox), read_checkpoints(fleet.HERE / "checkpoints", fleet.HERE)
+    inbox, checkpoints = Path(workspace.inbox), read_checkpoints(fleet.CHECKOUT)
     for folder in (workspace.fleet, workspace.proposals, workspace.expansions, inbox):
         shutil.rmtree(folder, ignore_errors=True)
     workspace.motion.unlink(missing_ok=True)

@@ -15,9 +15,9 @@ from typing import Any
 
 from example import scratch_workspace
 
+from simgate.engines.catalogue import ENGINES, open_envs
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.engines import ENGINES, open_envs
 from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.pool import kept_workers
 from simgate.rollout.runner import Order, roll_out
@@ -32,8 +32,8 @@ BATCH, WARM_UP = ENGINES["isaaclab"].batch, 4
 
 def bare_rate(workspace: Workspace, envs: Any, family: str) -> float:
     """In steps of one environment a second."""
-    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace.root) for name in ("robust", "current")]
-    drawn = zip(*(draws(scenario, family, 50) for scenario in load_library(workspace.scenarios)), strict=True)
+    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
+    drawn = zip(*(draws(scenario, family, 50) for scenario in load_library(workspace)), strict=True)
     jobs = [Job(0, policy, one) for row in drawn for one in row for policy in (0, 1)]
     step, times = envs.env.step, list[float]()
 
@@ -43,7 +43,7 @@ def bare_rate(workspace: Workspace, envs: Any, family: str) -> float:
         times.append(time.perf_counter() - started)
 
     envs.env.step = timed_step
-    policies = [load_policy(one.policy_spec(workspace.root)) for one in checkpoints]
+    policies = [load_policy(one.policy_spec(workspace)) for one in checkpoints]
     list(islice(run_episodes(envs, policies, jobs), 2 * BATCH))
     envs.env.step = step
     return BATCH * len(times[1:]) / sum(times[1:])
@@ -52,8 +52,8 @@ def bare_rate(workspace: Workspace, envs: Any, family: str) -> float:
 def main(count: int) -> None:
     with scratch_workspace() as workspace, kept_workers():
         os.environ.setdefault("ISAACSIM_ASSET_ROOT", str(workspace.state))
-        checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace.root) for name in ("robust", "current")]
-        task, library = checkpoints[0].task, load_library(workspace.scenarios)
+        checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
+        task, library = checkpoints[0].task, load_library(workspace)
         runtime, settings = find_runtime(workspace, task, "isaaclab"), workspace.settings.rollout
 
         def look(first: int, most: int) -> float:

@@ -13,7 +13,6 @@ import sys
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -23,18 +22,20 @@ import numpy as np
 from example import SIMGATE, run_stages, scratch_workspace, timed
 
 from simgate.arrays import Floats, Ints
+from simgate.engines.catalogue import ENGINES
+from simgate.engines.mujoco.batched_stepper import BatchedStepper
+from simgate.engines.mujoco.engine import MujocoEnvs
+from simgate.engines.mujoco.profiler import quieten
 from simgate.experiments.replay import recorded
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.engines import ENGINES
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.mujoco_engine import MujocoEnvs
-from simgate.rollout.mujoco_profiler import switch_off_profiler
-from simgate.tasks.builtin import build_task
-from simgate.tasks.scene import BuiltinTask, substeps
+from simgate.tasks.batched import build_task
+from simgate.tasks.scene import BatchedTask, substeps
+from simgate.tasks.zoo import zoo_task
 from simgate.workspace import Workspace
 
 Replay = tuple[mujoco.MjModel, Floats, Floats]
@@ -48,23 +49,21 @@ class Recording:
     targets: list[Floats] = field(default_factory=list)
 
 
-class Recorder(MujocoEnvs):
-    def __init__(self, task: BuiltinTask, size: int) -> None:
+class Recorder(BatchedStepper):
+    def __init__(self, task: BatchedTask, size: int) -> None:
         super().__init__(task, size)
         self.recordings: list[Recording] = []
         self._current: dict[int, Recording] = {}
 
-    def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        super().reset(slots, draws)
-        for slot in slots.tolist():
-            self._current[slot] = Recording(copy.copy(self.models[slot]), self.states[slot].copy())
-            self.recordings.append(self._current[slot])
+    def start(self, slot: int, draw: Draw) -> None:
+        super().start(slot, draw)
+        self._current[slot] = Recording(copy.copy(self.worlds[slot].model), self.states[slot].copy())
+        self.recordings.append(self._current[slot])
 
-    def step(self, slots: Ints, actions: Floats) -> None:
-        targets = self._task.control(self.states[slots, 1 : 1 + self._joints], actions)
+    def _step_together(self, slots: Ints, before: Floats, targets: Floats) -> tuple[Floats, Floats]:
         for slot, target in zip(slots.tolist(), targets, strict=True):
             self._current[slot].targets.append(target)
-        super().step(slots, actions)
+        return super()._step_together(slots, before, targets)
 
 
 def record(workspace: Workspace) -> list[Replay]:
@@ -74,10 +73,11 @@ def record(workspace: Workspace) -> list[Replay]:
         one = recorded(row)
         groups[one.checkpoint, structure_of(one.draw, False)].append(one.draw)
     for (name, structure), drawn in groups.items():
-        checkpoint = read_checkpoint(workspace.checkpoints / name, workspace.root)
-        envs = Recorder(task := build_task(checkpoint.task, structure), 128)
+        checkpoint = read_checkpoint(workspace.checkpoints / name, workspace)
+        task = build_task(zoo_task(checkpoint.task), structure)
+        envs = Recorder(task, 128)
         jobs = [Job(index, 0, one) for index, one in enumerate(drawn)]
-        list(run_episodes(envs, [load_policy(checkpoint.policy_spec(workspace.root))], jobs))
+        list(run_episodes(MujocoEnvs(envs), [load_policy(checkpoint.policy_spec(workspace))], jobs))
         found += [(r.model, r.start[None], np.repeat(r.targets, substeps(task), axis=0)[None]) for r in envs.recordings]
     return found
 
@@ -89,7 +89,7 @@ def bare(episodes: list[Replay], cores: int) -> float:
         model, start, control = episode
         if getattr(own, "bodies", None) != model.nbody:
             own.data, own.runner, own.bodies = mujoco.MjData(model), mujoco.rollout.Rollout(nthread=0), model.nbody
-            switch_off_profiler()  # As the engine does.
+            quieten()  # As the engine does.
         own.runner.rollout([model], [own.data], start, control, skip_checks=True, nstep=control.shape[1])
 
     started = time.perf_counter()

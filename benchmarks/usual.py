@@ -6,13 +6,14 @@ import mujoco
 import numpy as np
 import onnxruntime
 
+from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.faults.base import Draw
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.mujoco_model import ModelWriter, build_model
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.batched import build_task
 from simgate.tasks.scene import pose_wxyz, setup_of, substeps
-from simgate.tasks.ur3 import cell, robot
+from simgate.tasks.zoo import zoo_task
 from simgate.workspace import Workspace
+from simgate.zoo.ur3 import cell, robot
 
 
 class UsualScript:
@@ -22,18 +23,16 @@ class UsualScript:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._policy = onnxruntime.InferenceSession(workspace.root / checkpoint.folder / "policy.onnx", options)
-        self._task = BUILTIN[checkpoint.task]
-        self._model, self._writer = (
-            build_model(self._task.scene),
-            ModelWriter(self._task.scene, build_model(self._task.scene)),
-        )
+        self._task = zoo_task(checkpoint.task)
+        self._scene = BatchedStepper(build_task(self._task), 1)  # Only to write each episode's values into a model.
+        self._scene.start(0, Draw(0))
+        self._model = self._scene.worlds[0].model
         self._data, self._input = mujoco.MjData(self._model), self._policy.get_inputs()[0].name
 
     def succeeds(self, drawn: Draw) -> bool:
         task, model, data = self._task, self._model, self._data
         setup, spec = setup_of(task, drawn), task.spec
-        self._writer.place(model, setup)
-        self._writer.write(model, setup, data)
+        self._scene.start(0, drawn)
         mujoco.mj_resetData(model, data)
         data.qpos = np.concatenate([setup.joint_pos, pose_wxyz(setup.poses["part"])])
         late_s = sum(fault.values["seconds"] for fault in drawn.faults if fault.name == "command_latency")

@@ -47,8 +47,8 @@ def run(workspace: Workspace) -> tuple[float, str]:
 
 def script_rate(workspace: Workspace) -> float:
     """In episodes a second."""
-    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace.root) for name in ("robust", "current")]
-    drawn = [one for scenario in load_library(workspace.scenarios) for one in draws(scenario, "usual", SAMPLE)]
+    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
+    drawn = [one for scenario in load_library(workspace) for one in draws(scenario, "usual", SAMPLE)]
     scripts, started = [UsualScript(workspace, one) for one in checkpoints], time.perf_counter()
     successes = [statistics.mean(map(script.succeeds, drawn)) for script in scripts]
     rate = len(scripts) * len(drawn) / (time.perf_counter() - started)
@@ -57,7 +57,7 @@ def script_rate(workspace: Workspace) -> float:
 
 
 def against_the_script(workspace: Workspace) -> None:
-    have = len(load_library(workspace.scenarios))
+    have = len(load_library(workspace))
     *most, last = more_scenarios(51 - have)
     for one in most:
         (workspace.scenarios / f"{one['id']}.yaml").write_text(documents.dump(one))

@@ -14,7 +14,7 @@ from typing import Any
 
 from demo import hold_fast, in_a_fresh_workspace, simgate
 
-from simgate.cli.output import table
+from simgate.commands.layout import table
 from simgate.policies.checkpoints import read_checkpoint
 
 sys.path.insert(0, str(Path(__file__).parent / "ur3"))
@@ -50,7 +50,7 @@ def train_and_gate(folder: Path, name: str, datasets: list[Any]) -> Any:
     print("The stand-in fleet runs its trials.")
     fleet.write(
         folder / "inbox" / f"{name}-trials.csv",
-        list(fleet.trials([read_checkpoint(folder / "checkpoints" / name, fleet.HERE)])),
+        list(fleet.trials([read_checkpoint(folder / "checkpoints" / name, fleet.CHECKOUT)])),
     )
     return simgate(folder, "run", "--candidate", name, expect=(10, 11, 12))
 

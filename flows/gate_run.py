@@ -9,7 +9,6 @@ from simgate.invocation import Invocation
 from simgate.pipeline.graph import Pipeline
 from simgate.pipeline.template import FOLLOWED, follow_release
 from simgate.rollout.pool import kept_workers
-from simgate.tasks.registry import TASKS
 from simgate.terminal import note, underway
 from simgate.workspace import Workspace
 
@@ -55,7 +54,7 @@ class GateRun:
 @contextmanager
 def gate_run(workspace: Workspace, invocation: Invocation, in_process: bool = True) -> Iterator[GateRun]:
     """Wait for the workspace, and yield the steps. The stages share their rollout workers."""
-    with workspace.lock("run"), TASKS.of(workspace), kept_workers():
+    with workspace.lock("run"), kept_workers():
         if follow_release(workspace.root):
             note(f"dvc.yaml now follows this release of simgate, with your edits kept. Commit it, and {FOLLOWED}.")
         with Pipeline(workspace, invocation, in_process) as pipeline:

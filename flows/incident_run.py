@@ -16,7 +16,7 @@ from simgate.policies.checkpoints import read_checkpoints
 from simgate.rollout.pool import kept_workers
 from simgate.rollout.runtime import find_runtimes
 from simgate.scenarios.expansions import Expansion, keep
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.terminal import note, underway
 from simgate.text import count
 from simgate.workspace import Workspace
@@ -57,7 +57,7 @@ class IncidentRun:
 
         alike = self._groups[group]
         checkpoint = alike.checkpoint
-        checkpoint.check_fits(self._workspace.root)
+        checkpoint.check_fits(self._workspace)
         note(f"Searching for {_label(alike)}")
         sentences = []
         started = time.monotonic()
@@ -81,7 +81,7 @@ class IncidentRun:
 
     def _group_incidents(self) -> tuple[list[Group], list[Unsearchable]]:
         workspace = self._workspace
-        checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+        checkpoints = read_checkpoints(workspace)
         mappings = MappingRules(workspace.mappings)
         taken = take_in(workspace, [workspace.inbox], mappings.for_file, checkpoints, retry=False)
         for refusal in taken.refused:
@@ -89,14 +89,14 @@ class IncidentRun:
         incidents = current_incidents(workspace, taken.store)
         if self._names:
             named = [row["id"] for row in find_incidents(incidents, self._names)]
-            return group_incidents(incidents, named, checkpoints)
+            return group_incidents(incidents, named, checkpoints, tasks_of(workspace))
         suite = current_suite(workspace, incidents=incidents)
         done = {name for entry in suite.entries if entry.origin != "provisional" for name in entry.stands_for}
         for finding in suite.findings:
             if finding.outcome == "not_reproduced":
                 done.update(finding.incidents)
         still_open = set(incidents.filter(incidents["closed"].is_null())["id"])
-        return group_incidents(incidents, still_open - done, checkpoints)
+        return group_incidents(incidents, still_open - done, checkpoints, tasks_of(workspace))
 
 
 def _label(group: Group) -> str:
@@ -106,5 +106,5 @@ def _label(group: Group) -> str:
 @contextmanager
 def incident_run(workspace: Workspace, names: Sequence[str] = (), engine: str | None = None) -> Iterator[IncidentRun]:
     """Wait for the workspace, and yield the steps."""
-    with workspace.lock("run"), TASKS.of(workspace), kept_workers():
+    with workspace.lock("run"), kept_workers():
         yield IncidentRun(workspace, names, engine)

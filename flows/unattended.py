@@ -13,7 +13,6 @@ from simgate.gate.decision import Decision
 from simgate.invocation import Invocation
 from simgate.serving.due import Due, due_tonight
 from simgate.serving.notices import tell, tell_verdict
-from simgate.tasks.registry import TASKS
 from simgate.terminal import note
 from simgate.text import count
 from simgate.workspace import Workspace
@@ -39,7 +38,7 @@ def _say(text: str) -> None:
 
 @task(task_run_name="choose", cache_policy=NO_CACHE, persist_result=False)
 def choose(workspace: Workspace) -> list[Due]:
-    with workspace.lock("run"), TASKS.of(workspace):
+    with workspace.lock("run"):
         return due_tonight(workspace, datetime.now(UTC).date())
 
 

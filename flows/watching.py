@@ -12,6 +12,7 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
 
 from simgate.errors import describe
+from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.sources.files import open_source
 from simgate.serving.notices import tell
 from simgate.serving.watcher import Watcher, listing
@@ -59,7 +60,9 @@ class Watching(threading.Thread):
         if self._failed_at and datetime.now(UTC) - self._failed_at > _AFTER_FAILURE:
             self._failed_at = None
             self._watcher.forget()
-        if (news := self._watcher.look(listing(self._source), time.monotonic())) and not self._sent_at:
+        files = listing(self._source, self._workspace.remembered(FleetPlugins).readers)
+        news = self._watcher.look(files, time.monotonic())
+        if news and not self._sent_at:
             self._known = {run.id for run in self._runs()}
             emit_event(EVENT, {"prefect.resource.id": self._resource}, payload={"files": news})
             self._sent_at = datetime.now(UTC)

@@ -1,15 +1,15 @@
-"""All that imports Isaac Lab. Importing this package registers the built-in tasks with Gymnasium."""
+"""All that imports Isaac Lab. Importing this package registers the training tasks with Gymnasium."""
 
 import gymnasium
 
-_TASKS = {
-    "ur3-pick-place": ("Simgate-UR3-PickPlace-v0", "pick_place"),
-    "peg-insertion": ("Simgate-PegInsertion-v0", "peg_insertion"),
-    "aisle-crossing": ("Simgate-AisleCrossing-v0", "aisle_crossing"),
+_CONFIGS = {
+    "Simgate-UR3-PickPlace-v0": "pick_place",
+    "Simgate-PegInsertion-v0": "peg_insertion",
+    "Simgate-AisleCrossing-v0": "aisle_crossing",
+    "Simgate-Randomised-v0": "as_randomised",
 }
-GYM_IDS = {name: gym_id for name, (gym_id, _) in _TASKS.items()}
 
-for _gym_id, _config in _TASKS.values():
+for _gym_id, _config in _CONFIGS.items():
     gymnasium.register(
         id=_gym_id,
         entry_point="isaaclab.envs:ManagerBasedRLEnv",

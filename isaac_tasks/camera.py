@@ -39,7 +39,7 @@ def camera_config(camera: Camera) -> CameraCfg:
 
 def aim(env: ManagerBasedRLEnv, slots: list[int]) -> None:
     reader, quaternions = Reader.of(env), np.zeros((len(slots), 4))
-    poses = [reader.task.scene.camera.pose(reader.drive.setups[slot].camera_shift) for slot in slots]
+    poses = [reader.task.scene.camera.pose(reader.drive.setups[slot].camera_shifts.get(CAMERA)) for slot in slots]
     for quaternion, (_, axes) in zip(quaternions, poses, strict=True):
         mujoco.mju_mat2Quat(quaternion, axes.ravel())
     eyes = as_tensor([eye for eye, _ in poses], env) + env.scene.env_origins[slots]
@@ -60,7 +60,7 @@ def shots(env: ManagerBasedRLEnv, slots: Ints) -> list[Shot]:
             depth[slot, ..., 0],
             {name: labels[slot, ..., 0] == number for name, number in ids.items()},
             {name: places[slot] for name, places in origins.items()},
-            reader.drive.setups[slot].camera_shift,
+            reader.drive.setups[slot].camera_shifts.get(CAMERA),
         )
         for slot in slots.tolist()
     ]

@@ -1,9 +1,9 @@
-"""A built-in task as the configuration of a ManagerBasedRLEnv."""
+"""A batched task as the configuration of a ManagerBasedRLEnv."""
 
+import json
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import torch
 from isaaclab import sim
 from isaaclab.actuators import ImplicitActuatorCfg
@@ -16,8 +16,10 @@ from isaaclab.utils import configclass
 from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg, NewtonShapeCfg
 from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCfg
 
-from simgate.faults.base import CAMERA
-from simgate.tasks.scene import ROBOT, BuiltinTask, Joint, substeps
+from simgate.engines.batched_task import load_batched
+from simgate.faults.base import CAMERA, Draw, Structure
+from simgate.tasks.scene import ROBOT, BatchedTask, Joint, plain_setup, substeps
+from simgate.tasks.source import Source
 
 from . import terms
 from .assets import prop_usd, to_usd
@@ -32,14 +34,15 @@ class ActionsCfg:
     controller: terms.ControllerCfg | None = None
 
 
-def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
+def configure(source: Source, structure: Structure) -> ManagerBasedRLEnvCfg:
     """For the episode loop, which observes, judges and ends episodes itself."""
     skip_gradient_kernels()
-    name, solver = task.spec.name, task.scene.solver
+    task = load_batched(source, structure)
+    solver = task.scene.solver
     free = max(sum(prop.free for prop in task.scene.props), 1)
     actions, unread = ActionsCfg(), ObservationGroupCfg()
     unread.action = ObservationTermCfg(func=mdp.last_action)  # Isaac Lab does not start with no observation.
-    actions.controller = terms.ControllerCfg(task=name, structure=task.spec.structure)
+    actions.controller = terms.ControllerCfg(task=json.dumps(vars(source)), structure=structure)
     physics = NewtonCfg(
         use_cuda_graph=torch.cuda.is_available(),
         solver_cfg=MJWarpSolverCfg(
@@ -81,8 +84,8 @@ def configure(task: BuiltinTask) -> ManagerBasedRLEnvCfg:
     )
 
 
-def _scene(task: BuiltinTask) -> InteractiveSceneCfg:
-    model, start = task.scene, task.setup(np.random.default_rng(0))
+def _scene(task: BatchedTask) -> InteractiveSceneCfg:
+    model, start = task.scene, plain_setup(task, Draw(0))
     # Each environment is a world of its own, so all can stand at the origin, where float32 is finest.
     # A lazy camera draws when its image is read, and not at every substep. Contacts, which keep a history, never wait.
     scene = InteractiveSceneCfg(num_envs=64, env_spacing=0.0, lazy_sensor_update=True)

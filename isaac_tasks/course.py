@@ -17,9 +17,9 @@ from simgate.rollout.batch import Batch, rows_of
 from simgate.rollout.randomisation import Randomisation
 from simgate.rollout.reward import Reward
 from simgate.rollout.safety import Cell
-from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.seam import Frame
 from simgate.tasks.source import Source
+from simgate.tasks.zoo import zoo_task
 
 from .draws import ApplyDraws
 from .state import Reader, as_tensor
@@ -32,7 +32,7 @@ def randomisation_of(task: str, path: str) -> Randomisation:
     """With no path, there is no fault."""
     if path:
         return Randomisation.read(Path(path))
-    observations = list(BUILTIN[task].spec.observations)
+    observations = list(zoo_task(task).spec.observations)
     return Randomisation(Source(task), (), observations, False, Cell(), _NO_LIMITS, [("nominal", Draw(0))])
 
 
@@ -42,7 +42,7 @@ class Course:
     def __init__(self, env: ManagerBasedRLEnv) -> None:
         told, self._env, self._reader = env.cfg.actions.controller, env, Reader.of(env)
         self.spec, self.size = self._reader.task.spec, env.num_envs
-        self._randomisation, self._numbers = randomisation_of(told.task, told.randomisation), count()
+        self._randomisation, self._numbers = randomisation_of(self.spec.name, told.randomisation), count()
         self._batch = Batch(self, self._randomisation.cell, senses_end=True)
         self._reward = Reward(self._batch, self._randomisation.violation_limits)
         self._seen = {name: np.zeros((self.size, width)) for name, width in self.spec.observations.items()}

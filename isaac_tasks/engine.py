@@ -1,62 +1,96 @@
-"""A registered Isaac Lab task as a batch of environments."""
+"""Any task on Isaac Lab, as a batch of environments.
+
+A task is either registered with Isaac Lab by its team, or is a batched task whose scene simgate builds. A stepper calls
+it in the way that it was written. Both get their physical faults from `SceneFaults`.
+"""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from typing import Any, Protocol
 
-import gymnasium
 import numpy as np
-import torch
 
 from simgate.arrays import Bools, Floats, Ints
-from simgate.faults.base import Draw
+from simgate.engines.probing import Extremes
+from simgate.errors import InputError
+from simgate.faults.base import Draw, Structure
 from simgate.faults.images import Shot
-from simgate.rollout.probing import Extremes
-from simgate.tasks.scene import BuiltinTask
+from simgate.faults.on_mujoco import MujocoFault
 from simgate.tasks.seam import Frame
+from simgate.tasks.source import Source
+from simgate.tasks.spec import TaskSpec
 
-from . import GYM_IDS
-from .camera import shots
-from .config import configure
-from .draws import ApplyDraws
-from .launch import launched
+from .kernels import skip_gradient_kernels
+from .launch import launched, start_app
 from .solver import note_extremes
-from .state import Reader, as_tensor
+
+
+class Stepper(Protocol):
+    config: Any
+    notes: list[str]
+    files: list[str]
+
+    def make_env(self) -> Any: ...
+
+    def attach(self, env: Any) -> TaskSpec:
+        """Take over an environment that has just been made."""
+
+    def reset(self, slots: Ints, draws: Sequence[Draw]) -> None: ...
+
+    def change(self, slots: Ints, draws: Sequence[Draw]) -> None: ...
+
+    def step(self, slots: Ints, actions: Any) -> None:
+        """`actions` is a tensor with a row for every environment."""
+
+    def read(self, slots: Ints) -> Frame: ...
+
+    def render(self, slots: Ints) -> list[Shot]: ...
 
 
 class IsaacEnvs:
-    def __init__(self, task: BuiltinTask, size: int) -> None:
-        self.spec, self.size = task.spec, size
-        gym_id, config = GYM_IDS[task.spec.name], configure(task)
-        config.scene.num_envs = size
+    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+        start_app()
+        skip_gradient_kernels()
+        # Isaac Lab can be imported only now.
+        from .batched_stepper import BatchedStepper
+        from .registered_stepper import RegisteredStepper
+
+        self._stepper: Stepper = (BatchedStepper if source.is_batched else RegisteredStepper)(source, size, structure)
         with ExitStack() as stack:
-            stack.enter_context(launched(config))
-            self.env = gymnasium.make(gym_id, cfg=config).unwrapped
+            stack.enter_context(launched(self._stepper.config))
+            self.env = self._stepper.make_env()
             stack.callback(self.env.close)
-            self.env.reset()
+            self.spec = self._stepper.attach(self.env)
             self._running = stack.pop_all()
-        self._reader, self._extremes = Reader.of(self.env), Extremes()
-        self._draws: ApplyDraws = self.env.event_manager.get_term_cfg("draws").func
+        self.size = size
+        self.notes = self._stepper.notes
+        self.files = self._stepper.files
+        self._extremes = Extremes()
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        for name in {fault.name for draw in draws for fault in (*draw.faults, *draw.waiting)}:
+            if issubclass(self.spec.faults[name], MujocoFault):
+                raise InputError(f"The fault {name} runs only on MuJoCo.")
         self._extremes.reset(slots.tolist(), draws)
-        self._draws.next.update(zip(slots.tolist(), draws, strict=True))
-        self.env.reset(env_ids=torch.as_tensor(slots, dtype=torch.int32, device=self.env.device))
+        self._stepper.reset(slots, draws)
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        self._draws.change(slots.tolist(), draws)
+        self._stepper.change(slots, draws)
 
     def step(self, slots: Ints, actions: Floats) -> None:
+        import torch
+
         everyone = np.tile(self.spec.actions.rest, (self.size, 1))
         everyone[slots] = actions
-        self.env.step(as_tensor(everyone, self.env))
+        self._stepper.step(slots, torch.as_tensor(everyone, dtype=torch.float32, device=self.env.device))
         note_extremes(self.env, self._extremes, slots.tolist())
 
     def read(self, slots: Ints) -> Frame:
-        return replace(self._reader.part(slots), extremes=self._extremes)
+        return replace(self._stepper.read(slots), extremes=self._extremes)
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:
-        return shots(self.env, slots)
+        return self._stepper.render(slots)
 
     def close(self) -> None:
         self._running.close()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Bools
-from simgate.rollout.probing import Extremes
+from simgate.engines.probing import Extremes
 
 _LOST_CONTACTS = 0b1111
 """Its flags for a full constraint or contact buffer, after which bodies pass through each other."""

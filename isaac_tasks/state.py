@@ -1,5 +1,6 @@
-"""Read an Isaac Lab scene as the engine-free State of a built-in task."""
+"""Read an Isaac Lab scene as the engine-free State of a batched task."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,10 +9,11 @@ import torch
 from isaaclab.envs import ManagerBasedRLEnv
 
 from simgate.arrays import Floats, Ints
-from simgate.tasks.builtin import build_task
-from simgate.tasks.drive import Drive
-from simgate.tasks.scene import ROBOT, BuiltinTask, State, frame
+from simgate.engines.batched_task import load_batched
+from simgate.engines.drive import Drive
+from simgate.tasks.scene import ROBOT, BatchedTask, State, frame
 from simgate.tasks.seam import Frame, Measurements, Physics
+from simgate.tasks.source import Source
 
 from .solver import lost_contacts
 
@@ -29,12 +31,17 @@ def as_tensor(values: object, env: ManagerBasedRLEnv) -> torch.Tensor:
     return torch.as_tensor(np.ascontiguousarray(values, dtype=np.float32), device=env.device)
 
 
+def source_in(controller: Any) -> Source:
+    """Isaac Lab copies and dumps its configurations, so the controller's has the task as JSON."""
+    return Source(**json.loads(controller.task))
+
+
 class Reader:
     """One for each environment. All its terms share one reading of each state."""
 
     def __init__(self, env: ManagerBasedRLEnv) -> None:
         told = env.cfg.actions.controller
-        task: BuiltinTask = build_task(told.task, tuple((name, option) for name, option in told.structure))
+        task: BatchedTask = load_batched(source_in(told), tuple((name, option) for name, option in told.structure))
         self._env, self.task, self.drive = env, task, Drive(task, env.num_envs)
         self.everyone, self.just_written = np.arange(env.num_envs), True
         robot, sensor = env.scene[ROBOT], env.scene[CONTACTS]
@@ -68,7 +75,8 @@ class Reader:
     def frame(self) -> Frame:
         if self._frame is None:
             with np.errstate(invalid="ignore", over="ignore"):
-                self._frame = frame(self.task, self._state())
+                state = self._state()
+                self._frame = frame(self.task, state, loads=lambda: self.drive.loads(self.everyone, state))
         return self._frame
 
     def part(self, slots: Ints) -> Frame:
@@ -83,7 +91,13 @@ class Reader:
 
         measured = Measurements(**rows(vars(whole.measurements)))
         return Frame(
-            rows(whole.observations), measured, whole.state[slots], truth=rows(whole.truth or {}), physics=physics
+            rows(whole.observations),
+            measured,
+            whole.state[slots],
+            truth=rows(whole.truth or {}),
+            metrics=rows(whole.metrics),
+            loads=lambda: rows(whole.loads()),
+            physics=physics,
         )
 
     def joint_pos(self) -> Floats:
@@ -108,4 +122,5 @@ class Reader:
             slides={name: as_array(scene[name].data.joint_pos)[:, 0] for name in self.task.scene.slides},
             scales=self.drive.scales(self.everyone),
             encoder_error=self.drive.encoder_error(self.everyone),
+            parameters=self.drive.parameters(self.everyone),
         )

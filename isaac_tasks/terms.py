@@ -1,4 +1,4 @@
-"""Isaac Lab's manager terms for a built-in task. Each calls the same functions that the MuJoCo engine calls."""
+"""Isaac Lab's manager terms for a batched task. Each calls the same functions that the MuJoCo engine calls."""
 
 from typing import Any
 
@@ -50,7 +50,8 @@ class Controller(ActionTerm):  # type: ignore[misc]
 
     def process_actions(self, actions: torch.Tensor) -> None:
         self._raw[:] = actions
-        bounded = self._reaching(np.clip(actions.detach().cpu().numpy().astype(np.float64), -1.0, 1.0))
+        limits = self._task.spec.actions
+        bounded = self._reaching(np.clip(actions.detach().cpu().numpy().astype(np.float64), limits.low, limits.high))
         reader, joints = self._reader, len(self._joint_ids)
         targets = as_tensor(reader.drive.targets(reader.everyone, reader.joint_pos(), bounded), self._env)
         self._targets = targets[:, :joints].contiguous()
@@ -71,4 +72,5 @@ class ControllerCfg(ActionTermCfg):  # type: ignore[misc]
     class_type: type = Controller
     asset_name: str = ROBOT
     task: str = ""
+    """Its source, as JSON."""
     structure: tuple[tuple[str, str], ...] = ()

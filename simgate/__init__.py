@@ -1,12 +1,48 @@
 """simgate decides whether a robot policy's checkpoint may go on the fleet.
 
-The public interface is the `simgate` command, the file formats under docs/, `simgate.training.make_env`, and the
-Isaac Lab tasks that importing `simgate.isaac_tasks` registers. All else is internal and may change in any release.
+    workspace = simgate.Workspace.open("~/cell")
+    episodes = workspace.rollout(checkpoint="v2", scenarios=["uphill"], episodes=100)
+    decision = workspace.run(candidate="v2")
+
+What is public: the `simgate` command, the file formats under docs/, the names below, those that `simgate.batched`,
+`simgate.plugins` and `simgate.training` export, and the Isaac Lab tasks that `simgate.isaac_tasks` registers. All else
+is internal and may change in any release.
 """
 
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
 from simgate import offline
+from simgate.errors import InputError, SimgateError
+
+if TYPE_CHECKING:
+    from simgate.api.evaluation import evaluate
+    from simgate.api.results import CheckResult, DecisionResult, Result
+    from simgate.api.workspace import Workspace
 
 __version__ = "0.2.0"
-__all__ = ["__version__"]
+__all__ = [
+    "CheckResult",
+    "DecisionResult",
+    "InputError",
+    "Result",
+    "SimgateError",
+    "Workspace",
+    "__version__",
+    "evaluate",
+]
+_MODULES = {
+    "Workspace": "workspace",
+    "evaluate": "evaluation",
+    **dict.fromkeys(("Result", "DecisionResult", "CheckResult"), "results"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each name when it is first used, so that `import simgate` stays instant."""
+    if name not in _MODULES:
+        raise AttributeError(f"module 'simgate' has no attribute '{name}'")
+    return pkgutil.resolve_name(f"simgate.api.{_MODULES[name]}:{name}")
+
 
 offline.apply()

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from simgate import interpreter
+from simgate.engines.catalogue import ENGINES, Engine
 from simgate.errors import InputError, SimgateError, describe
 from simgate.evidence import signing
 from simgate.evidence.decisions import Past
@@ -31,7 +32,6 @@ from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.interface import unchecked
 from simgate.policies.lineup import Lineup
 from simgate.rollout.dispatch import run_draws
-from simgate.rollout.engines import ENGINES, Engine
 from simgate.rollout.keys import context_key
 from simgate.rollout.monitors import Failure
 from simgate.rollout.runner import Order, roll_out
@@ -41,7 +41,7 @@ from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_files
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.text import count, some
 from simgate.workspace import Workspace
 
@@ -74,7 +74,7 @@ def examine(workspace: Workspace | None, scratch: Path) -> Iterator[Finding]:
     python, log = (workspace.python, workspace.log("doctor")) if workspace else (None, scratch / "doctor.log")
     for engine in ENGINES.values():
         yield _tried(f"engine/{engine.name}", partial(_engine, engine, python, log), "warn")
-    yield _tried("rendering", lambda: interpreter.ask(python, "simgate.rollout.opengl", None, log)["drew"], "warn")
+    yield _tried("rendering", lambda: interpreter.ask(python, "simgate.engines.opengl", None, log)["drew"], "warn")
     if workspace is None:
         yield Finding("workspace", "warn", "This folder is in none. `simgate init DIR` makes one.")
         return
@@ -106,7 +106,7 @@ def _git() -> str:
 
 
 def _engine(engine: Engine, python: str | None, log: Path) -> tuple[Status, str]:
-    found = interpreter.ask(python, "simgate.rollout.engines", (engine.name, False), log)
+    found = interpreter.ask(python, "simgate.engines.catalogue", (engine.name, False), log)
     name, version = engine.packages[0], found["versions"][engine.packages[0]]
     text, tested = f"{name} {version}, on {found['device']}.", version.startswith(engine.tested)
     if not tested:
@@ -198,11 +198,11 @@ def _contents(workspace: Workspace) -> Iterator[Finding]:
     checkpoints, broken = list[Checkpoint](), set[str]()
 
     def read() -> tuple[Status, str]:
-        checkpoints.extend(read_checkpoints(workspace.checkpoints, workspace.root))
-        return ("ok", f"{count(len(checkpoints), 'checkpoint')}.") if checkpoints else ("warn", next_steps())
+        checkpoints.extend(read_checkpoints(workspace))
+        return ("ok", f"{count(len(checkpoints), 'checkpoint')}.") if checkpoints else ("warn", next_steps(workspace))
 
     def scenarios() -> tuple[Status, str]:
-        found = [one for _, one in load_files(workspace.scenarios, workspace.proposals)]
+        found = [one for _, one in load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])]
         if bare := sorted({task for one in checkpoints for task in one.tasks} - {one.task for one in found}):
             return (
                 "warn",
@@ -210,11 +210,11 @@ def _contents(workspace: Workspace) -> Iterator[Finding]:
             )
         return "ok", f"{count(len(found), 'scenario')} and {count(len(read_register(workspace).hazards), 'hazard')}."
 
-    yield (listed := _tried("tasks", lambda: f"{some(list(TASKS), 12)}."))
+    yield (listed := _tried("tasks", lambda: f"{some(list(tasks_of(workspace)), 12)}."))
     if listed.status == "fail":
         return
-    for name in list(TASKS):
-        if (found := _tried(f"task/{name}", partial(_task, name))).status == "fail":
+    for name in list(tasks_of(workspace)):
+        if (found := _tried(f"task/{name}", partial(_task, workspace, name))).status == "fail":
             broken.add(name)
         if found.detail:
             yield found
@@ -225,28 +225,33 @@ def _contents(workspace: Workspace) -> Iterator[Finding]:
         acts = _tried(f"checkpoint/{checkpoint.name}", partial(_checkpoint, workspace, checkpoint))
         yield acts
         is_gated = workspace.settings.candidate in (None, checkpoint.name)
-        if is_gated and acts.status != "fail" and any(TASKS[task].kind != "imported" for task in checkpoint.tasks):
+        if (
+            is_gated
+            and acts.status != "fail"
+            and any(tasks_of(workspace)[task].kind != "imported" for task in checkpoint.tasks)
+        ):
             yield _tried(f"repeats/{checkpoint.name}", partial(_repeats, workspace, checkpoint))
 
 
-def _task(name: str) -> tuple[Status, str]:
-    if not isinstance(task := TASKS[name], OwnTask):
+def _task(workspace: Workspace, name: str) -> tuple[Status, str]:
+    if not isinstance(task := tasks_of(workspace)[name], OwnTask):
         return "ok", ""
     if task.kind == "imported":
         return "ok", "Its episodes are imported."
     notes, repeats = task.description.notes, "exactly" if task.description.exact else "statistically"
-    text = f"It opens on {task.kind}, at {1 / task.spec.period_s:.4g} Hz, and its first steps repeat {repeats}."
+    engine = "mujoco" if task.source.is_batched else task.kind
+    text = f"It opens on {engine}, at {1 / task.spec.period_s:.4g} Hz, and its first steps repeat {repeats}."
     return ("warn", f"{text} In it, {'; '.join(notes)}.") if notes else ("ok", text)
 
 
 def _checkpoint(workspace: Workspace, checkpoint: Checkpoint) -> tuple[Status, str]:
     """Two ticks of an episode on each task, which starts or reaches its server too."""
-    checkpoint.check_fits(workspace.root)
+    checkpoint.check_fits(workspace)
     settings, doubts = workspace.settings.rollout.model_copy(update={"retries": 0}), []
-    if not (run := [checkpoint.on(task) for task in checkpoint.tasks if TASKS[task].kind != "imported"]):
+    if not (run := [checkpoint.on(task) for task in checkpoint.tasks if tasks_of(workspace)[task].kind != "imported"]):
         return "ok", "Its episodes are imported."
     for one in run:
-        spec = TASKS[one.task].spec
+        spec = tasks_of(workspace)[one.task].spec
         [(_, result)] = run_draws(
             [(one, Draw(0, time_limit_s=2 * spec.period_s))], find_runtime(workspace, one.task), settings, workspace
         )
@@ -266,11 +271,11 @@ def _checkpoint(workspace: Workspace, checkpoint: Checkpoint) -> tuple[Status, s
 def _repeats(workspace: Workspace, checkpoint: Checkpoint) -> tuple[Status, str]:
     """Make a run's check on a few episodes: stored ones where there are any, and otherwise new ones."""
     repeats: list[Repeat] = []
-    for task in (task for task in checkpoint.tasks if TASKS[task].kind != "imported"):
+    for task in (task for task in checkpoint.tasks if tasks_of(workspace)[task].kind != "imported"):
         candidate = checkpoint.on(task)
         runtime = find_runtime(workspace, task)
         entries = current_suite(workspace, [task]).of_task(task)
-        scenario = entries[0].scenario if entries else Scenario(id="plain", task=task)
+        scenario = entries[0].scenario if entries else Scenario.of(tasks_of(workspace)[task].spec, id="plain")
         batch = _REPEAT_EPISODES if ENGINES[runtime.engine].slow_start else _REPEAT_BATCH
         settings = workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch, "trajectories": False})
         is_stored = len(EpisodeStore(workspace.episodes).load([context_key(runtime, candidate)])) > 0

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -83,15 +83,16 @@ class Document(BaseModel):
 D = TypeVar("D", bound=Document)
 
 
-def load(path: Path, model: type[D]) -> D:
-    """Read a file of one document."""
-    documents = load_all(path, model)
+def load(path: Path, model: type[D], **context: Any) -> D:
+    """Read a file of one document. The model's validators get the `context`."""
+    documents = load_all(path, model, **context)
     if len(documents) > 1:
         raise InputError(f"{path} holds {len(documents)} YAML documents. Keep one, and remove the '---' between them.")
-    return documents[0] if documents else _validate(path, model, {}, None)
+    return documents[0] if documents else _validate(path, model, {}, None, context)
 
 
-def load_all(path: Path, model: type[D]) -> list[D]:
+def load_all(path: Path, model: type[D], keep: Callable[[Any], bool] = lambda value: True, **context: Any) -> list[D]:
+    """`keep` sees each document before it is checked."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -111,7 +112,7 @@ def load_all(path: Path, model: type[D]) -> list[D]:
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
         raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}") from error
-    return [_validate(path, model, value, node) for value, node in parsed if value is not None]
+    return [_validate(path, model, value, node, context) for value, node in parsed if value is not None and keep(value)]
 
 
 def dump(value: object, inline: bool = True) -> str:
@@ -133,9 +134,9 @@ def _check_size(path: Path, node: Node, depth: int, seen: Iterator[int]) -> None
                 _check_size(path, part, depth + 1, seen)
 
 
-def _validate(path: Path, model: type[D], value: object, node: Node | None) -> D:
+def _validate(path: Path, model: type[D], value: object, node: Node | None, context: Mapping[str, object]) -> D:
     try:
-        return model.model_validate(value, context={"folder": path.parent})
+        return model.model_validate(value, context={"folder": path.parent, **context})
     except ValidationError as invalid:
         lines = []
         for keys, message in explain(invalid):

@@ -1,5 +1,6 @@
 """SHA-256 of values, files and folders, and the random streams that derive from it."""
 
+import ast
 import hashlib
 import json
 import os
@@ -40,6 +41,26 @@ def hash_if_there(path: Path) -> str | None:
 def hash_files(root: Path, files: Iterable[Path]) -> str:
     """Hash files by their contents and their paths below `root`."""
     return hash_value({file.relative_to(root).as_posix(): hash_file(file) for file in files})
+
+
+def outline_of(path: Path) -> str:
+    """A hash of a file. Of Python, it leaves out comments, docstrings and layout."""
+    try:
+        return hash_value(_outline(ast.parse(path.read_bytes()))) if path.suffix == ".py" else hash_file(path)
+    except (SyntaxError, ValueError):
+        return hash_file(path)
+
+
+def _outline(node: object) -> object:
+    """A syntax tree as lists. Unlike `ast.dump`, it leaves out the empty fields that each Python adds."""
+    if isinstance(node, list):
+        return [
+            _outline(part) for part in node if not (isinstance(part, ast.Expr) and isinstance(part.value, ast.Constant))
+        ]
+    if isinstance(node, ast.AST):
+        fields = ((name, _outline(value)) for name, value in ast.iter_fields(node) if value not in (None, []))
+        return [type(node).__name__, *fields]
+    return repr(node)
 
 
 def files_in(folder: Path) -> list[Path]:

@@ -13,11 +13,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from simgate.arrays import Bools, Floats, Ints
+from simgate.engines.catalogue import open_envs
 from simgate.errors import InputError
 from simgate.faults.base import RGB, Structure
 from simgate.faults.catalogue import structure_of
 from simgate.rollout.batch import Batch, error_of, rows_of
-from simgate.rollout.engines import open_envs
 from simgate.rollout.randomisation import Randomisation
 from simgate.rollout.reward import Reward
 

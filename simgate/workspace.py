@@ -5,17 +5,19 @@ A run finds its workspace before it can start Prefect's process, so this module 
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from simgate.errors import InputError
 
 if TYPE_CHECKING:
     from simgate.settings import Settings
+
+_Read = TypeVar("_Read")
 
 
 class Results:
@@ -63,25 +65,27 @@ class Results:
 @dataclass(frozen=True)
 class Workspace:
     root: Path
-    last_found: ClassVar["Workspace | None"] = None
 
     @classmethod
-    def around(cls, ours: bool = False) -> "Workspace | None":
-        """The workspace that holds the current folder. Any DVC project looks like one, unless it has to be `ours`."""
-        start = Path.cwd().resolve()
+    def around(cls, ours: bool = False, folder: Path | None = None) -> "Workspace | None":
+        """Return the one that holds a folder, by default the current one.
+
+        Any DVC project looks like one, unless it has to be `ours`.
+        """
+        start = (folder or Path.cwd()).resolve()
         for root in (start, *start.parents):
             if (root / "params.yaml").is_file() and (root / "dvc.yaml").is_file():
                 return cls(root) if not ours or b"simgate stage" in (root / "dvc.yaml").read_bytes() else None
         return None
 
     @classmethod
-    def find(cls) -> "Workspace":
-        if workspace := cls.around():
-            cls.last_found = workspace
+    def find(cls, folder: Path | None = None) -> "Workspace":
+        workspace = cls.around(folder=folder)
+        if workspace:
             return workspace
         raise InputError(
-            f"{Path.cwd()} is in no workspace: neither it nor a folder above it holds dvc.yaml and params.yaml. "
-            "Make one with `simgate init DIR`."
+            f"{folder or Path.cwd()} is in no workspace: neither it nor a folder above it holds dvc.yaml and "
+            "params.yaml. Make one with `simgate init DIR`."
         )
 
     @cached_property
@@ -90,6 +94,28 @@ class Workspace:
         from simgate.settings import Settings
 
         return documents.load(self.root / "params.yaml", Settings)
+
+    @cached_property
+    def _remembered(self) -> dict[object, Any]:
+        return {}
+
+    def remembered(self, read: "Callable[[Workspace], _Read]") -> _Read:
+        """Return what `read` makes of this workspace. It is called once for each Workspace object."""
+        if read not in self._remembered:
+            self._remembered[read] = read(self)
+        value: _Read = self._remembered[read]
+        return value
+
+    def remember(self, read: "Callable[[Workspace], _Read]", value: _Read) -> None:
+        self._remembered[read] = value
+
+    def forget(self) -> None:
+        """Have its tasks and plug-ins read again, after files have been written."""
+        self._remembered.clear()
+
+    @property
+    def plugins(self) -> Path:
+        return self.root / "plugins"
 
     @property
     def scenarios(self) -> Path:

@@ -7,6 +7,7 @@ from simgate.gate.pairing import correlate
 from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.scenarios.suite import Suite
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 
@@ -20,6 +21,7 @@ def run(workspace: Workspace) -> None:
         incidents=INCIDENTS.read(results.incidents),
         robots=latest_fits(Fits.read(results.fits), Pins.read(results.pins)),
         settings=settings.gate,
+        specs=tasks_of(workspace).specs,
     )
     lineups = Lineups.read(results.lineup).tasks
     validity = correlate(found.suite, lineups, found.episodes, found.trials, settings.correlation)

@@ -26,7 +26,7 @@ def run(workspace: Workspace) -> None:
     def roll(orders: Sequence[Order]) -> pl.DataFrame:
         return roll_out(workspace, orders, runtimes[orders[0].scenario.task], settings.rollout).episodes
 
-    curves = (curve for lineup in lineups.tasks for curve in curves_of(suite, lineup.candidate, settings, roll))
+    curves = (curve for lineup in lineups.tasks for curve in curves_of(workspace, suite, lineup.candidate, roll))
     with kept_workers():
         Curves(curves=tuple(curves)).write(results.curves)
         replays_of(workspace, lineups, suite, EPISODES.read(results.episodes), runtimes).write(results.replays)

@@ -16,6 +16,7 @@ from simgate.evidence.sources import find_sources
 from simgate.fleet.identify.pins import read_pins
 from simgate.gate.decision import Today
 from simgate.gate.leaks import MARKS
+from simgate.gate.plugin_code import plugin_hashes
 from simgate.invocation import Invocation
 from simgate.policies.lineup import Lineup
 from simgate.rollout.code import hash_all_code
@@ -49,11 +50,13 @@ def run(workspace: Workspace) -> None:
     runtimes = find_runtimes(workspace, lineup.candidate.tasks, asked.engine)
     runtimes = {task: with_other_engine(workspace, task, runtime) for task, runtime in runtimes.items()}
     runtimes = {task.task: _with_stored_processors(workspace, task, runtimes[task.task]) for task in lineup.tasks}
+    plugins = plugin_hashes(workspace)
+    runtimes = {task: runtime.model_copy(update={"plugins": plugins}) for task, runtime in runtimes.items()}
     Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
     Code(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
     Earned(conditions=past.earned()).write(results.earned)
-    read_growth(workspace).write(results.growth)
+    read_growth(workspace, lineup.candidate.tasks).write(results.growth)
     read_pins(workspace.robots).write(results.pins)
     workspace.scenarios.mkdir(parents=True, exist_ok=True)
 

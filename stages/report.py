@@ -19,6 +19,7 @@ from simgate.report.summary import as_junit, as_markdown
 from simgate.rollout.episodes import EPISODES
 from simgate.scenarios.suite import Suite
 from simgate.storage import write_atomic
+from simgate.tasks.registry import tasks_of
 from simgate.terminal import note
 from simgate.workspace import Results, Workspace
 
@@ -29,6 +30,7 @@ def run(workspace: Workspace) -> None:
     contents = Contents(
         decision=decision,
         lineups=Lineups.read(results.lineup),
+        specs=tasks_of(workspace).specs,
         suite=Suite.read(results.suite),
         standard=Standard.read(results.standard),
         episodes=EPISODES.read(results.episodes),

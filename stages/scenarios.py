@@ -10,15 +10,18 @@ from simgate.scenarios.expansions import Growth
 from simgate.scenarios.hazards import Register
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Earned, build_suite
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 
 def run(workspace: Workspace) -> None:
     results = workspace.results
+    tasks = Lineups.read(results.lineup).candidate.tasks
     suite = build_suite(
-        load_library(workspace.scenarios),
+        tasks_of(workspace).specs,
+        load_library(workspace, tasks),
         INCIDENTS.read(results.incidents),
-        Lineups.read(results.lineup).candidate.tasks,
+        tasks,
         Earned.read(results.earned).conditions,
         workspace.settings.suite,
         partial(fleet_range, Pins.read(results.pins)),
@@ -26,5 +29,5 @@ def run(workspace: Workspace) -> None:
         Register.read(results.hazards).hazards,
         workspace.settings.cell.keep_out.values(),
     )
-    check_curves(suite.hazards, [entry.scenario for entry in suite.entries], workspace.settings)
+    check_curves(suite.hazards, [entry.scenario for entry in suite.entries], workspace)
     suite.write(results.suite)

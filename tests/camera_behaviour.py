@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from support import EXAMPLE, play, record, steady
+from support import EXAMPLE, checkout, play, record, steady
 
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
 from simgate.rollout.capture import Capture
 from simgate.settings import GateSettings
-from simgate.tasks.ur3.cell import CAMERA
+from simgate.zoo.ur3.cell import CAMERA
 
 STILL, SWEEP = steady(0, 0, 0, 0, -1), steady(1, 0, 0, 0, -1)
 
@@ -131,7 +131,7 @@ def test_a_late_or_frozen_image_is_an_earlier_frame(camera):
 
 
 def test_the_policy_that_looks_succeeds_until_the_light_fails(camera):
-    policy = load_policy(read_checkpoint(EXAMPLE / "vision" / "by-sight", EXAMPLE).policy_spec(EXAMPLE))
+    policy = load_policy(read_checkpoint(EXAMPLE / "vision" / "by-sight", checkout()).policy_spec(checkout()))
     outcomes = play(camera, policy, {"dim_light": {"light_share": {"choice": [0.01, 1]}}}, detail="all", time_limit_s=3)
     lit = [bool(outcome.trace["rgb"].max() > 100) for outcome in outcomes]
     assert [outcome.success for outcome in outcomes] == lit and 2 < sum(lit) < 8

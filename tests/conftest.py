@@ -15,10 +15,10 @@ from support import Answer, make_workspace
 
 from simgate import offline
 from simgate.cli.app import main
+from simgate.engines.opengl import NoOpenGL, backend
 from simgate.evidence.signing import KEY_VARIABLE, PASSPHRASE_VARIABLE, write_new_key
 from simgate.evidence.tracking import Tracking
 from simgate.flows.server import shared_server  # noqa: TID251
-from simgate.rollout.opengl import NoOpenGL, backend
 from simgate.workspace import Workspace
 
 pytest.register_assert_rewrite(
@@ -107,8 +107,8 @@ def shared_set_up(prepared, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_workspace_yet(monkeypatch):
-    monkeypatch.setattr(Workspace, "last_found", None)
+def own_import_path(monkeypatch):
+    """A task that is opened in this process adds its folder to it."""
     monkeypatch.setattr(sys, "path", list(sys.path))
 
 

@@ -7,7 +7,7 @@ import pytest
 from support import play, record, steady
 
 from simgate.rollout.safety import Cell
-from simgate.tasks.ur3.expert import Expert
+from simgate.zoo.ur3.expert import Expert
 
 STILL = steady(0, 0, 0, 0, -1)
 REACH = {"x_m": 0.25, "y_m": 0.0, "height_m": 0.12, "speed_m_s": 1.0}

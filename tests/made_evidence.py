@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 from functools import partial
 
 import polars as pl
-from support import TASK, scenario
+from support import TASK, checkout, scenario, specs
 
 from simgate.fleet.identify.pins import Pins, fleet_range, propose
 from simgate.fleet.identify.records import QUANTITIES, Estimate, Fitted, JointFit, RobotFit, Trace
@@ -28,6 +28,7 @@ from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import build_suite
 from simgate.settings import Settings
+from simgate.tasks.registry import tasks_of
 
 TODAY = date(2026, 6, 1)
 OTHERS = {"a": 0.2, "b": 0.4, "c": 0.6, "d": 0.8}
@@ -116,11 +117,21 @@ def evidence(
     )
     library = [scenario(name="nominal", mirrors="nominal")] if library is None else library
     suite = build_suite(
-        library, INCIDENTS.of(incidents), [TASK], (), settings.suite, partial(fleet_range, Pins()), growth, hazards
+        specs(),
+        library,
+        INCIDENTS.of(incidents),
+        [TASK],
+        (),
+        settings.suite,
+        partial(fleet_range, Pins()),
+        growth,
+        hazards,
     )
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
     return Evidence(
+        specs=specs(),
+        own_checks={},
         lineups=Lineups(tasks=(lineup,), checkpoints=everyone),
         suite=suite,
         runtimes={TASK: Runtime(engine="mujoco", device="cpu", repeats="exact", versions={})},
@@ -129,7 +140,7 @@ def evidence(
         intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
         fits=propose([Fitted(fit=fit, traces=(TRACE,)) for fit in fits], Pins(fits=pins)),
         pins=Pins(fits=pins),
-        standard=Standard.of(suite, settings, tried, [TASK], [TASK] * bool(baseline)),
+        standard=Standard.of(tasks_of(checkout()), suite, settings, tried, [TASK], [TASK] * bool(baseline)),
         shipped=Shipped(),
         history=History(decisions=tuple(one.as_earlier() for one in earlier)),
         soundness=Soundness(),
@@ -161,6 +172,7 @@ def contents(rules=None, before=None, curves=(), **keys):
     found = evidence(**keys)
     shared = ("lineups", "suite", "standard", "episodes", "trials", "intake", "fits", "pins", "validity", "history")
     return Contents(
+        specs=specs(),
         decision=decide(found, Settings(gate={"trials": rules or {}}).gate),
         incidents=INCIDENTS.of(keys.get("incidents", ())),
         before=before,

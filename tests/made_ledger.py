@@ -25,7 +25,6 @@ from simgate.evidence.recording import record
 from simgate.evidence.tracking import Tracking
 from simgate.evidence.vault import open_vault
 from simgate.invocation import Invocation
-from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
 
 MARKUP = "<img src=x onerror=alert(1)> | [a](b) ' or 1=1 -- @team"
@@ -51,7 +50,7 @@ def commit(root):
 
 def night(root, candidate, after_rollout=None):
     workspace = Workspace(root)
-    with Invocation(candidate).applied(), TASKS.of(workspace):
+    with Invocation(candidate).applied():
         for stage in STAGES:
             pkgutil.resolve_name(f"simgate.stages.{stage}:run")(workspace)
             if after_rollout and stage == "rollout":

@@ -10,25 +10,25 @@ import importlib.metadata
 import json
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import chdir, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from made_sled import write_sled
-from support import TASK, Scripted, example_policy, write_files
+from support import TASK, Scripted, checkout, example_policy, write_files
 
+from simgate.engines.catalogue import ENGINES, open_envs
 from simgate.faults.catalogue import structure_of
 from simgate.gate.upgrades import declared_versions
-from simgate.rollout.engines import ENGINES, open_envs
 from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.safety import Cell
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
-from simgate.tasks.registry import TASKS
-from simgate.tasks.ur3.expert import STEADY, Expert
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
+from simgate.zoo.ur3.expert import STEADY, Expert
 
 RECORDED = Path(__file__).parent / "frozen" / "reference-episodes.json"
 PEG = "peg-insertion"
@@ -223,10 +223,10 @@ ISAAC_CASES = {
 
 def measure(case, envs=None):
     """Run the case's one episode, in `envs` or else in a scene of its own. Returns its numbers by name."""
-    scenario = Scenario(id="reference", task=case.task, faults=case.faults, time_limit_s=case.time_limit_s)
+    task = tasks_of(Workspace.around() or checkout())[case.task]
+    scenario = Scenario.of(task.spec, id="reference", faults=case.faults, time_limit_s=case.time_limit_s)
     draw = replace(draws(scenario, "reference", 1)[0], variant=case.variant)
     if envs is None:
-        task = TASKS[case.task]
         structure = structure_of(draw, case.looks, task.spec.builds)
         with closing(open_envs(task.source, case.engine, 1, structure)) as opened:
             return measure(case, opened)
@@ -303,10 +303,10 @@ def record(cases):
 
 
 def own_tasks_in(root):
-    """Return a context in which the cases' own tasks are known."""
-    write_files(root, {"params.yaml": "format: 1\n", **OWN_TASKS})
+    """Return a context in which the current folder is a workspace with the cases' own tasks."""
+    write_files(root, {"params.yaml": "format: 1\n", "dvc.yaml": "", **OWN_TASKS})
     write_sled(root)
-    return TASKS.of(Workspace(root))
+    return chdir(root)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import pytest
 from support import play, record, steady
 
 from simgate.rollout.safety import Cell
-from simgate.tasks.ur3.expert import Expert
+from simgate.zoo.ur3.expert import Expert
 
 STILL, LEFT = steady(0, 0, 0, 0, -1), steady(0, 0.3, 0, 0, -1)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import play
 
-from simgate.tasks.ur3.expert import Expert
+from simgate.zoo.ur3.expert import Expert
 
 PERIOD_S = 0.05
 

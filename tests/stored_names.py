@@ -53,7 +53,7 @@ from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Earned, Entry, Suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
 from simgate.tasks.binding import KINDS
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.registry import zoo_specs
 from simgate.tasks.seam import Measurements
 from simgate.workspace import Results
 
@@ -130,9 +130,9 @@ def stored_names():
     names = {f"{label}: {key}" for label, model in MODELS.items() for key in keys_of(model)}
     names |= {f"table of {label}: {column}" for label, table in TABLES.items() for column in table.columns}
     names |= {f"fault {name}: {key}" for name, fault in FAULTS.items() for key in fault.all_quantities()}
-    for name, task in BUILTIN.items():
-        names |= {f"task {name}: observation {observation}" for observation in task.spec.observations}
-        names |= {f"task {name}: target {target}" for fault in FAULTS for target in task.spec.targets(fault)}
+    for name, task in zoo_specs().items():
+        names |= {f"task {name}: observation {observation}" for observation in task.observations}
+        names |= {f"task {name}: target {target}" for fault in FAULTS for target in task.targets(fault)}
     names |= {f"trajectory: {name}" for name in Measurements.of(1).stored()}
     names |= {f"version: {part}" for part in declared_versions()}
     names |= {f"result: {path.name}" for path in vars(Results(Path())).values()}

@@ -19,16 +19,17 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from simgate import documents
+from simgate.engines.catalogue import open_envs
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.engines import open_envs
 from simgate.rollout.loop import Job, run_episodes
 from simgate.scaffold import create_workspace
 from simgate.scenarios.draws import draw, draws
 from simgate.scenarios.schema import Scenario
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.tasks.source import Source
+from simgate.tasks.spec import TaskSpec
 from simgate.workspace import Workspace
 
 PROJECT = Path(__file__).parents[1]
@@ -153,16 +154,25 @@ def write_files(root, files):
         (root / name).write_text(textwrap.dedent(content) if isinstance(content, str) else documents.dump(content))
 
 
+def checkout():
+    """The project's own folder is a workspace, which holds the UR3 example."""
+    return Workspace(PROJECT)
+
+
+def batched_envs(size, structure=()):
+    return open_envs(Source(TASK), "mujoco", size, structure)
+
+
 def example_policy(example, name):
     root = PROJECT / "examples" / example
-    return load_policy(read_checkpoint(root / "checkpoints" / name, root).policy_spec(root))
+    return load_policy(read_checkpoint(root / "checkpoints" / name, Workspace(root)).policy_spec(Workspace(root)))
 
 
 def own_envs(name, size=4, faults=None, looks=False):
     """A task of the workspace that is the current folder, in this process."""
-    Workspace.find()
-    task, drawn = TASKS[name], draws(scenario(faults, task=name), "test", 1)[0]
-    return open_envs(task.source, "", size, structure_of(drawn, looks, task.spec.builds))
+    task = tasks_of(Workspace.find())[name]
+    drawn = draws(scenario(faults, task=name), "test", 1)[0]
+    return open_envs(task.source, "mujoco", size, structure_of(drawn, looks, task.spec.builds))
 
 
 def trial_sheet(checkpoint, successes, failures=0, origin="real", first=1):
@@ -173,7 +183,13 @@ def trial_sheet(checkpoint, successes, failures=0, origin="real", first=1):
 
 
 def scenario(faults=None, name="test", task=TASK, **keys):
-    return Scenario(id=name, task=task, faults=faults or {}, **keys)
+    """`task` is a spec, or the name of a task of the zoo or of the workspace that is the current folder."""
+    spec = task if isinstance(task, TaskSpec) else specs()[task]
+    return Scenario.of(spec, id=name, faults=faults or {}, **keys)
+
+
+def specs():
+    return tasks_of(Workspace.around() or checkout()).specs
 
 
 class Scripted:
@@ -193,7 +209,7 @@ class Scripted:
 
 def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=False, **keys):
     """The outcomes of some episodes, in order. With `same_seeds` they start alike whatever the faults."""
-    made = scenario(faults, task=envs.spec.name, **keys)
+    made = scenario(faults, task=envs.spec, **keys)
     drawn = [draw(made.fault_specs, seed, made.time_limit_s) for seed in range(count)]
     jobs = [Job(index, 0, one) for index, one in enumerate(drawn if same_seeds else draws(made, "test", count))]
     results = run_episodes(envs, [Scripted(policy) if callable(policy) else policy], jobs, cell, detail)

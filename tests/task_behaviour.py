@@ -6,7 +6,7 @@ from support import play, scenario
 
 from simgate.faults.base import Draw, FaultDraw
 from simgate.scenarios.draws import draws
-from simgate.tasks.ur3.expert import Expert
+from simgate.zoo.ur3.expert import Expert
 
 EXPERT = Expert()
 

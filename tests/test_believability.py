@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from made_evidence import episodes, evidence, robot_fit, trials
 from scipy import stats
-from support import scenario, write_files
+from support import scenario, specs, write_files
 
 from simgate.experiments.gaps import Sources, with_gaps
 from simgate.fleet.records import FAILURES, INCIDENTS
@@ -121,7 +121,9 @@ def gaps(failures, told=None, robots=(), incidents=(), cause=None):
         )
         suite = suite.model_copy(update={"entries": (*suite.entries, made)})
     table = found.episodes.with_columns(progress=1.0)
-    sources = Sources(suite, table, found.trials, FAILURES.of(modes), INCIDENTS.of(incidents), robots, GateSettings())
+    sources = Sources(
+        suite, table, found.trials, FAILURES.of(modes), INCIDENTS.of(incidents), robots, GateSettings(), specs()
+    )
     return with_gaps(found.validity, sources).tasks[0].gaps
 
 

@@ -34,16 +34,16 @@ from simgate.datasets.coco import run_lengths
 from simgate.datasets.edge import fit_edge, widened
 from simgate.datasets.features import boxes_of
 from simgate.datasets.recipe import Recipe
+from simgate.engines.catalogue import open_envs
 from simgate.faults.catalogue import structure_of
 from simgate.invocation import Invocation
 from simgate.pipeline.graph import Pipeline
-from simgate.rollout.engines import open_envs
 from simgate.rollout.loop import Job, run_episodes
 from simgate.scenarios.draws import draws
 from simgate.tasks.source import Source
-from simgate.tasks.ur3.expert import STEADY
-from simgate.tasks.ur3.pick_place import PickPlace
 from simgate.workspace import Workspace
+from simgate.zoo.ur3.expert import STEADY
+from simgate.zoo.ur3.pick_place import PickPlace
 
 EXPORT = ("dataset", "export", "--name", "d", "--edge", 0)
 

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from made_ledger import commit
-from support import EXAMPLE, TASK, copy_checkpoints, make_workspace, set_params, write_scenario
+from support import EXAMPLE, TASK, checkout, copy_checkpoints, make_workspace, set_params, write_scenario
 
 from simgate.evidence.standing import current_incidents
 from simgate.experiments.groups import group_incidents
@@ -12,7 +12,7 @@ from simgate.experiments.signature import attempt_of, figures
 from simgate.fleet.logs.clips import Clip
 from simgate.fleet.records import INCIDENTS
 from simgate.policies.checkpoints import read_checkpoint, read_checkpoints
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 
 REPORTS = """id,date,checkpoint,type,severity,latency_s,payload_kg,origin
 late-1,2025-03-14,current,collision,minor,0.2,,synthetic
@@ -32,7 +32,7 @@ def fleet(monkeypatch):
 
 
 def shift(fleet, faults, cycles):
-    return fleet.shift_log(read_checkpoint(EXAMPLE / "checkpoints" / "current", EXAMPLE), "cell-1", faults, cycles)
+    return fleet.shift_log(read_checkpoint(EXAMPLE / "checkpoints" / "current", checkout()), "cell-1", faults, cycles)
 
 
 @pytest.mark.slow
@@ -103,7 +103,7 @@ def test_a_log_keeps_the_attempt_that_led_to_each_incident_whatever_its_rate_and
     (workspace.root / "ours.yaml").write_text(f"signals:\n  position: actual_q_*\n  policy: {{{patterns}}}\n")
     assert simgate("ingest", "plain.csv")["incidents"]["new"] == 2
     assert simgate("ingest", "fast.parquet", "--source", "ours.yaml")["incidents"]["new"] == 2
-    clips, task = current_incidents(workspace).sort("robot", "time")["clip"], TASKS[TASK]
+    clips, task = current_incidents(workspace).sort("robot", "time")["clip"], tasks_of(workspace)[TASK]
     attempts = [attempt_of(Clip.decode(clip), task) for clip in clips]
     assert all(attempt.whole and set(attempt.signals) == {*names, "joint_pos"} for attempt in attempts)
     second = rows.filter(episode=1).select(pl.col("^policy.tool_pos.*$").cast(pl.Float64)).to_numpy()
@@ -120,7 +120,7 @@ def test_like_incidents_share_a_search_and_must_fix_ones_come_first():
     ]
     incidents = INCIDENTS.of(row | {"checkpoint": "current", "category": "physics"} for row in rows)
     groups, _ = group_incidents(
-        incidents, incidents["id"].to_list(), read_checkpoints(EXAMPLE / "checkpoints", EXAMPLE)
+        incidents, incidents["id"].to_list(), read_checkpoints(checkout()), tasks_of(checkout())
     )
     assert [[int(case.id[4:]) for case in group.cases] for group in groups] == [[5], [0, 1], [2, 3], [4]]
     assert (groups[2].cases[0].usual, groups[2].cases[0].measures) == (("payload_kg",), {})

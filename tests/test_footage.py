@@ -60,7 +60,7 @@ def test_a_model_is_filmed_in_a_worker_and_a_failure_there_costs_no_verdict(work
     team.set(gate__probes__episodes=0, rollout__python=sys.executable)
     assert np.ptp(frames(simgate("replay", "steep:0")["video"])[-1][40:]) > 25
 
-    cannot_be_filmed = "\n    import os, sys\n    if 'simgate.rollout.footage' in sys.modules:\n        os._exit(3)\n"
+    cannot_be_filmed = "\n    import os, sys\n    if 'simgate.engines.footage' in sys.modules:\n        os._exit(3)\n"
     write_sled(team.root, code=cannot_be_filmed + CODE)
     assert team.run("firm").verdict == "insufficient"
     assert "There is no video" in workspace.results.report.read_text()

@@ -9,13 +9,13 @@ from frozen_workspaces import FOLDER, GATED, RELEASES, thaw
 from made_ledger import commit, night
 from support import PROJECT, command, set_params, trial_sheet
 
+from simgate.engines import catalogue as engines
 from simgate.evidence.decisions import Past
 from simgate.evidence.ledger import open_ledger
 from simgate.evidence.vault import open_vault
 from simgate.experiments.replay import recorded
 from simgate.gate.decision import Decision
 from simgate.policies.lineup import Lineups
-from simgate.rollout import engines
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.keys import context_key, episode_key
 from simgate.rollout.randomisation import FILE, Randomisation

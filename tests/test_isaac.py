@@ -36,8 +36,8 @@ from test_training import act
 
 from simgate.experiments.repeatability import CANDIDATE_SAMPLE
 from simgate.faults.base import CAMERA as CAMERA_SENSOR
-from simgate.tasks.ur3.expert import Expert
 from simgate.training import make_env
+from simgate.zoo.ur3.expert import Expert
 
 pytestmark = pytest.mark.isaac
 GYM_ID = "Simgate-UR3-PickPlace-v0"
@@ -147,7 +147,7 @@ def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     rollout_log = (root / ".simgate" / "logs" / "rollout.log").read_text()
     # Each run builds one scene for all its scenarios, and one in a fresh worker for the sample that it runs again.
     sizes = [int(size) for size in re.findall(r"built a scene for (\d+) ", rollout_log)]
-    assert sizes[:3] == [8, CANDIDATE_SAMPLE, 64]
+    assert sizes[:2] == [8, CANDIDATE_SAMPLE]
     assert sizes[-1] == CANDIDATE_SAMPLE
     assert sizes.count(64) == 1
 

@@ -192,7 +192,7 @@ def test_what_rsl_rl_exports_acts_as_its_model_does(workspace, simgate, tmp_path
     (runner.export_policy_to_jit if export.endswith(".pt") else runner.export_policy_to_onnx)(str(tmp_path / "out"))
     options = ("--name", "p", "--task", "ur3-pick-place", "--observations", "part_pos,tool_pos")
     added = simgate("checkpoints", "add", tmp_path / "out" / export, *options)
-    policy = load_policy(read_checkpoint(workspace.root / added["folder"], workspace.root).policy_spec(workspace.root))
+    policy = load_policy(read_checkpoint(workspace.root / added["folder"], workspace).policy_spec(workspace))
     slots = np.array([5, 0, 2])
     for slot in slots.tolist():
         policy.reset(slot, slot)

@@ -9,10 +9,11 @@ import psutil
 import pytest
 from support import copy_checkpoints, scenario, set_params, write_scenario
 
+from simgate.engines import catalogue as engines
 from simgate.errors import SimgateError
 from simgate.gate.rates import with_violations
 from simgate.policies.checkpoints import read_checkpoint
-from simgate.rollout import engines, traces
+from simgate.rollout import traces
 from simgate.rollout.dispatch import run_draws
 from simgate.rollout.episodes import OUTCOMES, digest
 from simgate.rollout.pool import kept_workers
@@ -28,7 +29,7 @@ LATE = {"command_latency": {"seconds": {"uniform": [0.0, 0.14]}}}
 def fast(workspace):
     copy_checkpoints(workspace.root, "fast")
     write_scenario(workspace.root, "late", faults=LATE)
-    return read_checkpoint(workspace.checkpoints / "fast", workspace.root)
+    return read_checkpoint(workspace.checkpoints / "fast", workspace)
 
 
 @pytest.mark.parametrize(("scenes", "builds"), [(2, 2), (1, 4)])

@@ -10,7 +10,7 @@ from support import PROJECT, Scripted, copy_checkpoints, write_scenario
 from test_datasets import traced
 
 from simgate.datasets import episodes
-from simgate.tasks.ur3.expert import STEADY
+from simgate.zoo.ur3.expert import STEADY
 
 pytestmark = pytest.mark.lerobot
 

@@ -32,7 +32,7 @@ def flags():
     """By checkpoint of the current workspace: the probes that flag it."""
     workspace, found = Workspace.find(), {}
     settings, suite = workspace.settings, current_suite(workspace)
-    for one in read_checkpoints(workspace.checkpoints, workspace.root):
+    for one in read_checkpoints(workspace):
         runtime = find_runtime(workspace, one.task)
         orders = probe_orders(suite, Lineup(candidate=one, baseline=None, checkpoints=(one,)), runtime, settings.gate)
         episodes = with_violations(roll_out(workspace, orders, runtime, settings.rollout).episodes, settings.gate)

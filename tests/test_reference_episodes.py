@@ -17,8 +17,9 @@ from simgate.hashing import hash_value
 from simgate.rollout import monitors
 from simgate.rollout.safety import Cell
 from simgate.scenarios import growth
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.registry import zoo_specs
 from simgate.tasks.seam import Measurements
+from simgate.tasks.zoo import ZOO, zoo_task
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,7 @@ def test_the_monitors_count_as_they_did_at_their_version():
     """Whole episodes seldom come near a monitor's threshold, and these drawn measurements often do."""
     rng = np.random.default_rng(0)
     slots = np.arange(16)
-    watching = monitors.Monitors(BUILTIN[TASK].spec, len(slots), Cell(keep_out=[[(0, 0.5)] * 3]))
+    watching = monitors.Monitors(zoo_task(TASK).spec, len(slots), Cell(keep_out=[[(0, 0.5)] * 3]))
     watching.reset(slots)
     for _ in range(200):
         flags = {name: rng.random(16) < 0.6 for name in ("goal", "held", "aloft", "may_release", "forbidden")}
@@ -88,7 +89,7 @@ def test_incidents_get_the_provisional_scenarios_that_they_did_at_their_version(
     causes = [{}, {"speed_rad_s": 0.0}, *({measure: 0.3} for measure in growth.MEASURED)]
     rows = [{"mode": mode, "must_fix": False, **cause} for mode in sorted(growth._RECIPES) for cause in causes]
     incidents = INCIDENTS.of(row | {"id": str(place)} for place, row in enumerate(rows))
-    made = [scenario for task in BUILTIN for scenario in growth.grow(incidents, [task])[0]]
+    made = [scenario for task in ZOO for scenario in growth.grow(incidents, [task], zoo_specs())[0]]
     assert len(made) > 20
     assert (
         hash_value([[scenario.id, scenario.conditions] for scenario in made])[:12]

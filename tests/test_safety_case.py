@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from made_evidence import contents, episodes, evidence, judge, trials
-from support import TASK, scenario, write_files, write_scenario
+from support import TASK, scenario, specs, write_files, write_scenario
 
 from simgate.experiments.curves import Curve, Level, judge_curve
 from simgate.gate.rates import Rate
@@ -66,8 +66,8 @@ def test_a_hazards_criteria_tighten_its_scenarios():
 def test_an_eased_register_is_a_weakening(now, said):
     was = {"accept": {"limits": {"peak_force_n": 250}}}
     old, new = (evidence(hazards=some).standard for some in ([hazard(**was)], [hazard(**was | now)] if now else []))
-    [change] = weakened(old, new, ())
-    assert said in change.text and not weakened(old, old, ())
+    [change] = weakened(old, new, specs(), ())
+    assert said in change.text and not weakened(old, old, specs(), ())
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 from scipy import stats
-from support import EXAMPLE, PROJECT, TASK, scenario, write_scenario
+from support import EXAMPLE, PROJECT, TASK, checkout, scenario, specs, write_scenario
 
 from simgate.errors import InputError
 from simgate.fleet.identify.pins import Pins, fleet_range
@@ -25,12 +25,12 @@ LATE = {"command_latency": {"seconds": {"choice": [0.02, 0.1]}}}
 def suite_of(incidents, library=(), earned=(), pins=None):
     rows = [{"id": f"inc-{i}", "must_fix": False, **row} for i, row in enumerate(incidents)]
     return build_suite(
-        library, INCIDENTS.of(rows), [TASK], earned, SuiteSettings(), partial(fleet_range, pins or Pins())
+        specs(), library, INCIDENTS.of(rows), [TASK], earned, SuiteSettings(), partial(fleet_range, pins or Pins())
     )
 
 
 def test_the_starting_library_uses_the_commonest_faults():
-    library = load_library(EXAMPLE / "scenarios")
+    library = load_library(checkout())
     assert {fault.name for found in library for fault in found.fault_specs} == {
         "actuator_saturation",
         "command_latency",
@@ -78,7 +78,7 @@ def test_two_scenarios_may_not_share_an_id(workspace):
     write_scenario(workspace.root, "one")
     (workspace.scenarios / "two.yml").write_text(f"id: one\ntask: {TASK}\n")
     with pytest.raises(InputError, match="already used"):
-        load_library(workspace.scenarios)
+        load_library(workspace)
 
 
 @given(st.text(max_size=8), st.integers(1, 20))
@@ -157,7 +157,7 @@ def test_only_a_scenario_that_can_hold_covers_the_incident_that_it_names(keys, c
 
 
 def test_a_suite_reads_back_as_it_was_written(tmp_path):
-    suite = suite_of([{"mode": "collision"}], load_library(EXAMPLE / "scenarios"))
+    suite = suite_of([{"mode": "collision"}], load_library(checkout()))
     suite.write(tmp_path / "suite.json")
     assert Suite.read(tmp_path / "suite.json").model_dump() == suite.model_dump()
 

@@ -23,7 +23,7 @@ def test_a_mesh_is_the_same_part_in_every_format_and_is_picked(workspace, simgat
     for name, kind in (("a.stl", "stl"), ("b.STL", "stl_ascii"), ("c.obj", "obj"), ("d.ply", "ply")):
         mesh.export(workspace.scenarios / name, kind)
         write_scenario(workspace.root, name[0], faults={"part_shape": {"mesh": name, "scale": 0.001}})
-    assert len({found.conditions for found in load_library(workspace.scenarios)}) == 1
+    assert len({found.conditions for found in load_library(workspace)}) == 1
     assert simgate("rollout", "--scenario", "a", "--episodes", 4)["successes"] == 4
 
 

@@ -8,18 +8,18 @@ from hypothesis import strategies as st
 from more_tasks_behaviour import *  # noqa: F403
 from scene_behaviour import *  # noqa: F403
 from signal_behaviour import *  # noqa: F403
-from support import PROJECT, TASK, Scenes, Scripted, play, record, scenario, steady
+from support import PROJECT, TASK, Scenes, Scripted, batched_envs, play, record, scenario, steady
 from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 
+from simgate.engines.mujoco.scene_model import build_model
 from simgate.faults.catalogue import FAULTS, structure_of
 from simgate.faults.content import PIECES
 from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.mujoco_engine import MujocoEnvs
-from simgate.rollout.mujoco_model import build_model
 from simgate.scenarios.draws import draw
-from simgate.tasks.builtin import BUILTIN
-from simgate.tasks.ur3 import robot
+from simgate.tasks.registry import zoo_specs
+from simgate.tasks.zoo import zoo_task
+from simgate.zoo.ur3 import robot
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def camera(scenes, opengl):
 
 
 def test_the_gripper_hangs_on_six_joints_and_nothing_is_welded():
-    model = build_model(BUILTIN[TASK].scene)
+    model = build_model(zoo_task(TASK).scene)
     body, hinges = model.body("finger_left_link").parentid[0], 0
     while body:
         hinges, body = hinges + model.body_jntnum[body], model.body_parentid[body]
@@ -43,7 +43,7 @@ def test_the_gripper_hangs_on_six_joints_and_nothing_is_welded():
 
 
 def test_the_kinematics_agree_with_the_model():
-    model = build_model(BUILTIN[TASK].scene)
+    model = build_model(zoo_task(TASK).scene)
     data = mujoco.MjData(model)
     for pose in np.random.default_rng(0).uniform([0.22, -0.2, 0.03, -0.7], [0.38, 0.2, 0.15, 0.7], (20, 4)):
         data.qpos[:6] = robot.arm_joints(pose[None])[0]
@@ -90,7 +90,8 @@ def test_the_distance_to_a_person_is_mujocos_own(scenes):
     }
     envs = scenes(faults)
     run = record(envs, steady(0.1, 0.2, 0, 0.1, 0), faults)
-    for slot, model in enumerate(envs.models):
+    for slot, world in envs.stepper.worlds.items():
+        model = world.model
         data, arm = mujoco.MjData(model), model.body("person").geomadr[0]
         links = np.flatnonzero(model.body_rootid[model.geom_bodyid] == model.body("robot").id)
         for state, ours in zip(run["@state"][::4, slot], run["@measured.person_distance_m"][::4, slot], strict=True):
@@ -110,10 +111,10 @@ def test_things_rest_on_the_table_and_do_not_overlap(seed, scale, gap_m):
         "clutter": {"count": 4, "gap_m": gap_m},
     }
     drawn = draw(scenario(faults).fault_specs, seed)
-    envs = MujocoEnvs(BUILTIN[TASK].built(structure_of(drawn, False)), 1)
+    envs = batched_envs(1, structure_of(drawn, False))
     envs.reset(np.array([0]), [drawn])
-    data = mujoco.MjData(model := envs.models[0])
-    data.qpos = envs.states[0, 1 : 1 + model.nq]
+    data = mujoco.MjData(model := envs.stepper.worlds[0].model)
+    data.qpos = envs.stepper.states[0, 1 : 1 + model.nq]
     data.qpos[10::7] -= 1e-6
     mujoco.mj_forward(model, data)
     pairs = {tuple(sorted(model.body(model.geom_bodyid[geom]).name for geom in pair)) for pair in data.contact.geom}
@@ -133,11 +134,11 @@ def test_an_episode_owes_nothing_to_its_neighbours_or_to_its_slots_last_one():
         {"weak_gain": {"share": 0.5}, "thermal_fade": {"effort_share": 0.2, "time_constant_s": 1}},
     ]
     jobs = [Job(index, 0, draw(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)]
-    alone = dict(next(run_episodes(MujocoEnvs(BUILTIN[TASK], 1), [Scripted(EXPERT)], [job])) for job in jobs)
-    assert dict(run_episodes(MujocoEnvs(BUILTIN[TASK], 3), [Scripted(EXPERT)], jobs[::-1])) == alone
+    alone = dict(next(run_episodes(batched_envs(1), [Scripted(EXPERT)], [job])) for job in jobs)
+    assert dict(run_episodes(batched_envs(3), [Scripted(EXPERT)], jobs[::-1])) == alone
 
 
 def test_every_fault_is_measured_on_each_engine():
-    offered = {name for name in FAULTS for task in BUILTIN.values() if task.spec.targets(name)}
+    offered = {name for name in FAULTS for spec in zoo_specs().values() if spec.targets(name)}
     texts = "".join(path.read_text() for path in (PROJECT / "tests").glob("*_behaviour.py"))
     assert [name for name in FAULTS if name in offered and f'"{name}"' not in texts] == []

@@ -11,9 +11,9 @@ from test_own_tasks import gym_task
 
 from simgate.errors import InputError
 from simgate.rollout.randomisation import Randomisation
-from simgate.tasks.ur3.expert import Expert
-from simgate.tasks.ur3.pick_place import PickPlace
 from simgate.training import make_env
+from simgate.zoo.ur3.expert import Expert
+from simgate.zoo.ur3.pick_place import PickPlace
 
 RASH = Expert(gain=0.9)
 ENDS = np.cumsum(list(PickPlace.spec.observations.values()))[:-1]

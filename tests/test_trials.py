@@ -36,7 +36,7 @@ from simgate.planning.simulator import validation
 from simgate.rollout.episodes import EPISODES
 from simgate.settings import CorrelationSettings, GateSettings, TrialSettings
 from simgate.stats.assisted import effective_sample
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.zoo import zoo_task
 
 IOU = {"needs_success": False, "scores": {"IoU": {"at_least": 0.7}}, "per_stratum": 40, "per_stratum_without_sim": 40}
 
@@ -251,7 +251,7 @@ def test_a_level_does_not_rest_on_a_trial_or_two():
 
 
 def first_sight(seed):
-    return BUILTIN[TASK].setup(stream(seed, "start")).poses["part"][:3]
+    return zoo_task(TASK).setup(stream(seed, "start"), {}).poses["part"][:3]
 
 
 def forecast(successes, failures, **rules):

@@ -38,8 +38,7 @@ from simgate.rollout.runtime import Runtime
 from simgate.scenarios import growth
 from simgate.settings import GateSettings
 from simgate.storage import Record, Table
-from simgate.tasks.builtin import BUILTIN
-from simgate.tasks.registry import TASKS
+from simgate.tasks.zoo import zoo_task
 
 SECOND = Version(2, {2: "It now has more to it."})
 
@@ -84,9 +83,9 @@ def test_a_decision_on_episodes_that_another_machine_stored_reproduces_within_ro
 
 
 def test_an_old_decision_is_judged_by_the_task_that_it_had_and_names_its_release(frozen, simgate, monkeypatch):
-    stricter = replace(BUILTIN[TASK].spec, penetration_m=1e-9, monitors=(), time_limit_s=9.0)
-    monkeypatch.setattr(BUILTIN[TASK], "version", SECOND)
-    monkeypatch.setattr(TASKS[TASK], "spec", stricter)
+    stricter = replace(zoo_task(TASK).spec, penetration_m=1e-9, monitors=(), time_limit_s=9.0)
+    monkeypatch.setattr(zoo_task(TASK), "version", SECOND)
+    monkeypatch.setattr(zoo_task(TASK), "spec", stricter)
     for answer in frozen.decisions[1:3]:
         again = simgate("audit", "reproduce", answer["decision"])
         assert (again.status, again["verdict"], again["rerun"]) == (0, answer["verdict"], None)
@@ -114,9 +113,9 @@ def statuses_after(shipped, **keys):
 def test_a_tasks_new_time_limit_only_warns_and_the_teams_own_still_holds(monkeypatch):
     shipped = evidence().standard
     hurried = evidence(library=[scenario(name="nominal", mirrors="nominal", time_limit_s=5.0)]).standard
-    monkeypatch.setattr(TASKS[TASK], "spec", replace(BUILTIN[TASK].spec, time_limit_s=8.0))
+    monkeypatch.setattr(zoo_task(TASK), "spec", replace(zoo_task(TASK).spec, time_limit_s=8.0))
     assert statuses_after(shipped) == {"weakened": "hold"}
-    monkeypatch.setattr(BUILTIN[TASK], "version", SECOND)
+    monkeypatch.setattr(zoo_task(TASK), "version", SECOND)
     assert statuses_after(shipped) == {f"upgrade/task/{TASK}": "warn"}
     assert statuses_after(hurried) == {f"upgrade/task/{TASK}": "warn", "weakened": "hold"}
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from made_evidence import evidence, trials
 from made_ledger import commit
-from support import TASK, copy_checkpoints, scenario, set_params, trial_sheet, write_scenario
+from support import TASK, checkout, copy_checkpoints, scenario, set_params, specs, trial_sheet, write_scenario
 
 from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS, TRIALS
@@ -15,11 +15,12 @@ from simgate.gate.decision import decide
 from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waiver, Waivers
 from simgate.gate.weakening import STRICTER, strengthened, weakened
+from simgate.hashing import outline_of
 from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, ProbeSettings, Settings, TrialSettings
-from simgate.tasks.source import outline_of
+from simgate.tasks.registry import tasks_of
 
 # The fault, its quantity, a range that is harsher than no fault, and the direction of harsher.
 FAULTS = [
@@ -53,8 +54,8 @@ def standard(files):
         Settings.model_validate(files["settings"]),
         [Scenario.model_validate(s) for s in files["scenarios"]],
     )
-    suite = build_suite(library, INCIDENTS.of(), [TASK], (), chosen.suite, partial(fleet_range, Pins()))
-    made = Standard.of(suite, chosen, TRIALS.of(files["trials"]), [TASK], [TASK])
+    suite = build_suite(specs(), library, INCIDENTS.of(), [TASK], (), chosen.suite, partial(fleet_range, Pins()))
+    made = Standard.of(tasks_of(checkout()), suite, chosen, TRIALS.of(files["trials"]), [TASK], [TASK])
     return Standard.model_validate_json(made.model_dump_json())
 
 
@@ -145,15 +146,15 @@ def edited(files, data, edits):
 @given(workspaces(), st.lists(st.sampled_from(sorted(COSMETIC)), max_size=3), st.data())
 def test_every_weakening_is_flagged_however_it_is_disguised(weakening, files, disguises, data):
     after = edited(files, data, [WEAKENINGS[weakening], *map(COSMETIC.get, disguises)])
-    assert weakened(standard(files), standard(after), ())
+    assert weakened(standard(files), standard(after), specs(), ())
 
 
 @settings(max_examples=150)
 @given(workspaces(), st.lists(st.sampled_from(sorted(HARMLESS)), min_size=1, max_size=4), st.data())
 def test_no_harmless_edit_is_flagged(files, edits, data):
     old, new = standard(files), standard(edited(files, data, map(HARMLESS.get, edits)))
-    assert weakened(old, new, ()) == []
-    assert bool(strengthened(old, new)) == bool(set(edits) - set(COSMETIC))
+    assert weakened(old, new, specs(), ()) == []
+    assert bool(strengthened(old, new, specs())) == bool(set(edits) - set(COSMETIC))
 
 
 def test_every_setting_of_the_gate_has_a_stricter_side():
@@ -182,7 +183,7 @@ def test_a_score_that_is_dropped_or_lowered_and_another_measure_are_weakenings()
         made("iou", iou={"at_least": 0.7}),
         made(iou={"at_least": 0.8}, f1={"at_least": 0}),
     )
-    assert [len(weakened(old, new, ())) for new in news] == [1, 1, 1, 0]
+    assert [len(weakened(old, new, specs(), ())) for new in news] == [1, 1, 1, 0]
 
 
 def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path):
@@ -260,7 +261,7 @@ def test_diff_compares_the_workspace_with_a_commit(workspace, simgate):
 def test_a_smaller_zone_or_a_new_safety_layer_is_a_weakening(cell, flagged):
     zone, found = {"keep_out": {"aisle": {"x_m": [0.5, 1]}}}, evidence().standard
     old, new = (found.model_copy(update={"cell": CellSettings(**keys)}) for keys in (zone, zone | cell))
-    assert bool(weakened(old, new, ())) == flagged
+    assert bool(weakened(old, new, specs(), ())) == flagged
 
 
 @pytest.mark.parametrize(
@@ -277,7 +278,7 @@ def test_a_smaller_zone_or_a_new_safety_layer_is_a_weakening(cell, flagged):
 )
 def test_a_value_that_is_left_out_is_compared_as_its_default(old, new, flagged):
     standards = (evidence(library=[scenario(faults)]).standard for faults in (old, new))
-    assert bool(weakened(*standards, ())) == flagged
+    assert bool(weakened(*standards, specs(), ())) == flagged
 
 
 FROZEN = {"sensor_frozen": {"onset_s": 0.5, "duration_s": 0.5}}
@@ -298,7 +299,7 @@ FROZEN = {"sensor_frozen": {"onset_s": 0.5, "duration_s": 0.5}}
 )
 def test_to_dilute_a_fault_is_to_weaken_it(old, new, flagged):
     before, after = (evidence(library=[scenario(faults)]).suite.entries for faults in (old, new))
-    assert bool(weakenings(before, after)) == flagged
+    assert bool(weakenings(before, after, specs())) == flagged
 
 
 def test_a_scenario_is_not_lost_unseen_behind_an_older_one_with_more_faults():
@@ -309,7 +310,7 @@ def test_a_scenario_is_not_lost_unseen_behind_an_older_one_with_more_faults():
     def entries(*library):
         return evidence(library=list(library)).suite.entries
 
-    assert [change.text for change in weakenings(entries(light, both), entries(both))] == [
+    assert [change.text for change in weakenings(entries(light, both), entries(both), specs())] == [
         "the scenario light is removed"
     ]
-    assert not weakenings(entries(light), entries(both))
+    assert not weakenings(entries(light), entries(both), specs())

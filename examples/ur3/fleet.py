@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
+from simgate.engines.mujoco.batched_stepper import BatchedStepper
+from simgate.engines.mujoco.engine import MujocoEnvs
 from simgate.experiments.suspects import joined
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
@@ -23,15 +25,18 @@ from simgate.hashing import derive_seed
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.mujoco_engine import MujocoEnvs
 from simgate.rollout.traces import EVENT_COUNTS, SENT, Traced
 from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import parse_faults
+from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
-from simgate.tasks.ur3.cell import PART_KG
-from simgate.tasks.ur3.pick_place import PickPlace
+from simgate.workspace import Workspace
+from simgate.zoo.ur3.cell import PART_KG
+from simgate.zoo.ur3.pick_place import PickPlace
 
 HERE = Path(__file__).parent
+CHECKOUT = Workspace(HERE.resolve().parents[1])
+"""The project's own folder is a workspace, which holds this example."""
 START = datetime(2025, 3, 3, 8, tzinfo=UTC)
 TRIALS_PER_STRATUM = 20
 CAMERA_OFFSET_M = np.array([0.002, -0.0015, 0.0])
@@ -88,7 +93,7 @@ class BehindTheCamera:
     stateful = False
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self._policy = load_policy(checkpoint.policy_spec(HERE))
+        self._policy = load_policy(checkpoint.policy_spec(CHECKOUT))
 
     def reset(self, slot: int, seed: int) -> None:
         self._policy.reset(slot, seed)
@@ -100,7 +105,7 @@ class BehindTheCamera:
 def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, Traced]]:
     specs = joined(*(parse_faults(dict(given), PickPlace.spec) for given in (ALWAYS, faults)))
     jobs = [Job(i, 0, draw(specs, derive_seed("stand-in fleet", checkpoint.name, name, i))) for i in range(count)]
-    envs = MujocoEnvs(WornPickPlace().built(structure_of(jobs[0].draw, False)), count)
+    envs = MujocoEnvs(BatchedStepper(build_task(WornPickPlace(), structure_of(jobs[0].draw, False)), count))
     results = dict(run_episodes(envs, [BehindTheCamera(checkpoint)], jobs, detail="signals"))
     for job in jobs:
         outcome = results[job.id]
@@ -211,7 +216,7 @@ def write(path: Path, rows: list[dict[str, object]]) -> None:
 
 
 def main(inbox: Path) -> None:
-    checkpoints = read_checkpoints(HERE / "checkpoints", HERE)
+    checkpoints = read_checkpoints(CHECKOUT)
     inbox.mkdir(parents=True, exist_ok=True)
     write(inbox / "synthetic-trials.csv", list(trials(checkpoints)))
     write(inbox / "synthetic-incidents.csv", list(incidents(next(c for c in checkpoints if c.name == "current"))))

@@ -17,13 +17,15 @@ from sklearn.neural_network import MLPRegressor
 
 from simgate import documents
 from simgate.arrays import Floats, Ints, Observations
+from simgate.engines.mujoco.batched_stepper import BatchedStepper
+from simgate.engines.mujoco.engine import MujocoEnvs
 from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.mujoco_engine import MujocoEnvs
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
+from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
-from simgate.tasks.ur3.expert import STEADY, Expert
-from simgate.tasks.ur3.pick_place import PickPlace
+from simgate.zoo.ur3.expert import STEADY, Expert
+from simgate.zoo.ur3.pick_place import PickPlace
 
 TASK = PickPlace()
 INPUTS = ("part_pos", "part_yaw", "tool_pos", "tool_yaw", "gripper_width", "bin_pos", "obstacle_pos")
@@ -108,7 +110,7 @@ class Lesson:
 
 
 def train(name: str, recipe: Recipe) -> MLPRegressor:
-    envs, rng = MujocoEnvs(TASK, 128), np.random.RandomState(0)
+    envs, rng = MujocoEnvs(BatchedStepper(build_task(TASK), 128)), np.random.RandomState(0)
     network = MLPRegressor(hidden_layer_sizes=(recipe.units,) * 2, batch_size=256, alpha=1e-5, random_state=rng)
     lesson = Lesson(envs, recipe.teacher, network)
     scenarios = [Scenario(id=name, task=TASK.spec.name, purpose="data", faults=faults) for faults in recipe.lessons]

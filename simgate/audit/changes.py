@@ -24,7 +24,7 @@ from simgate.policies.lineup import Lineups
 from simgate.rollout.behaviour import ENGINE
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import find_runtime
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.registry import tasks_of
 from simgate.text import count, some
 from simgate.workspace import Results, Workspace
 
@@ -42,7 +42,9 @@ def changes_since(workspace: Workspace, ledger: Ledger, vault: Vault, event: Dec
         if (was.baseline and was.baseline.sha256) != (lineup.baseline and lineup.baseline.sha256):
             yield f"The baseline for {lineup.task} is now {lineup.baseline.name if lineup.baseline else 'none'}."
         used = decision.runtimes[lineup.task]
-        runtime = find_runtime(workspace, lineup.task, used.engine if lineup.task in BUILTIN else None)
+        runtime = find_runtime(
+            workspace, lineup.task, used.engine if tasks_of(workspace).find(lineup.task).source.is_batched else None
+        )
         if runtime.task_sha256 != used.task_sha256:
             yield f"The code or the imported episodes of the task {lineup.task} have changed."
         packages = [name for name in runtime.other_packages(used) if name != "platform"]
@@ -61,7 +63,9 @@ def failed_repeats(workspace: Workspace, vault: Vault, event: Decided) -> Iterat
         if lineup.candidate.manifest.server:  # Whoever approves need not reach the server.
             continue
         used = runtimes[lineup.task]
-        here = find_runtime(workspace, lineup.task, used.engine if lineup.task in BUILTIN else None)
+        here = find_runtime(
+            workspace, lineup.task, used.engine if tasks_of(workspace).find(lineup.task).source.is_batched else None
+        )
         alone = lineup.model_copy(update={"baseline": None})
         repeats = repeat_sample(workspace, alone, here, episodes, event.decision, used.ran_on(here.processor))
         yield from (str(repeat) for repeat in repeats if repeat.status == "insufficient")

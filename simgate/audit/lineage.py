@@ -30,7 +30,7 @@ class Lineage:
     def _ungated(self) -> list[Checkpoint]:
         gated = {one.event.sha256 for one in self._decisions.values()}
         try:
-            found = read_checkpoints(self._workspace.checkpoints, self._workspace.root)
+            found = read_checkpoints(self._workspace)
         except InputError as error:
             note(f"Checkpoints that have not been gated are left out. {error}")
             return []

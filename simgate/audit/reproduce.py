@@ -24,7 +24,6 @@ from simgate.gate.upgrades import GATE, PROVISIONAL
 from simgate.rollout.behaviour import FAULT, TASK
 from simgate.rollout.episodes import EPISODES
 from simgate.storage import inside
-from simgate.tasks.registry import TASKS
 from simgate.text import count, some
 from simgate.workspace import Results, Workspace
 
@@ -75,19 +74,18 @@ def reproduce(
     _restore(workspace, ledger, vault, signed, scratch)
     upgrades = upgrades_in(recorded, Standard.read(scratch.results.standard))
     upgraded = {upgrade.part for upgrade in upgrades}
-    with TASKS.of(scratch):
-        reproduced = Reproduced(recorded, _judge(scratch, recorded, upgraded))
-        reproduced.differences += _differences(recorded, reproduced.recomputed, "From the stored episodes")
-        of_episodes = [upgrade for upgrade in upgrades if upgrade.part not in (GATE, PROVISIONAL)]
-        if of_episodes:
-            reproduced.needs_release = event.versions["simgate"]
-            reproduced.notes += (f"Since this decision, {upgrade}" for upgrade in of_episodes)
-            reproduced.notes.append(
-                f"The episodes that this touches are not run again. An exact rerun of them needs simgate "
-                f"{event.versions['simgate']} (build {event.versions['simgate code'][:12]}), which made the decision."
-            )
-        if rerun:
-            _run_again(scratch, reproduced, upgraded)
+    reproduced = Reproduced(recorded, _judge(scratch, recorded, upgraded))
+    reproduced.differences += _differences(recorded, reproduced.recomputed, "From the stored episodes")
+    of_episodes = [upgrade for upgrade in upgrades if upgrade.part not in (GATE, PROVISIONAL)]
+    if of_episodes:
+        reproduced.needs_release = event.versions["simgate"]
+        reproduced.notes += (f"Since this decision, {upgrade}" for upgrade in of_episodes)
+        reproduced.notes.append(
+            f"The episodes that this touches are not run again. An exact rerun of them needs simgate "
+            f"{event.versions['simgate']} (build {event.versions['simgate code'][:12]}), which made the decision."
+        )
+    if rerun:
+        _run_again(scratch, reproduced, upgraded)
     return reproduced
 
 

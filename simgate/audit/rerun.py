@@ -18,7 +18,7 @@ from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import PROBE
 from simgate.scenarios.suite import Suite
 from simgate.storage import inside
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.registry import tasks_of
 from simgate.terminal import episode_bar
 from simgate.text import some
 from simgate.workspace import Workspace
@@ -100,7 +100,9 @@ class Rerun:
         self.repeats = pl.when(is_exact, task=task).then(pl.lit(closeness)).otherwise(self.repeats)
 
     def _runtime_here(self, task: str, used: Runtime) -> Runtime:
-        return find_runtime(self._scratch, task, used.engine if task in BUILTIN else None)
+        return find_runtime(
+            self._scratch, task, used.engine if tasks_of(self._scratch)[task].source.is_batched else None
+        )
 
     def _is_installed(self, task: str, used: Runtime) -> bool:
         try:

@@ -5,10 +5,9 @@ from typing import Annotated
 import typer
 
 from simgate.cli.audit import DecisionArgument
-from simgate.cli.output import AsJson, answer
-from simgate.cli.signing_off import By, Reason, said, who
-from simgate.errors import InputError
-from simgate.text import printable
+from simgate.cli.output import AsJson, show
+from simgate.cli.signing_off import By, Reason
+from simgate.workspace import Workspace
 
 
 def approve(
@@ -20,33 +19,6 @@ def approve(
     as_json: AsJson = False,
 ) -> None:
     """Sign a decision off, which moves the alias `production`."""
-    from simgate.audit import approval
-    from simgate.evidence.aliases import Aliases, told
-    from simgate.evidence.ledger import open_ledger
-    from simgate.evidence.publishing import publish
-    from simgate.evidence.vault import open_vault
-    from simgate.workspace import Workspace
+    from simgate.commands import approve as commands
 
-    if by is not None and not by.strip():
-        raise InputError("--by takes a name. Leave it out to sign as git's user.")
-    if override and revoke:
-        raise InputError("Give --override or --revoke, and not both.")
-    workspace, name, why = Workspace.find(), said(by, "--by") or who(None), said(reason, "--reason")
-    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        event = ledger.find(decision).event
-        signed = (
-            approval.revoke(workspace, ledger, event, name, why)
-            if revoke
-            else approval.approve(workspace, ledger, vault, event, name, why, override)
-        )
-        published = publish(workspace, ledger, vault)
-    aliases = Aliases(ledger.believed())
-    production = {task: one.candidate if (one := aliases.production(task)) else None for task in event.tasks}
-    lines = [told(signed.event), *(f"In production on {task}: {one or 'nothing'}." for task, one in production.items())]
-    document = {
-        **signed.event.model_dump(mode="json"),
-        "record": signed.sha256,
-        "production": production,
-        "warnings": published.remarks,
-    }
-    answer(as_json, document, map(printable, [*lines, *published.remarks, f"Commit ledger/{signed.name}."]))
+    show(as_json, commands.approve(Workspace.find(), decision, by=by, reason=reason, override=override, revoke=revoke))

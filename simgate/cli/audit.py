@@ -1,22 +1,14 @@
 """simgate audit"""
 
 import gc
-import tempfile
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from simgate.cli import audit_text
-from simgate.cli.output import AsJson, answer
-from simgate.errors import InputError, SimgateError, suggest
-from simgate.text import count, printable
+from simgate.cli.output import AsJson, show
+from simgate.workspace import Workspace
 
-if TYPE_CHECKING:
-    from simgate.audit.verify import Verified
-
-FAILED_EXIT_STATUS = 10
 DecisionArgument = Annotated[
     str, typer.Argument(metavar="DECISION", help="Its id, six digits of that id's hash, or `last`.")
 ]
@@ -24,36 +16,16 @@ Keys = Annotated[
     list[Path] | None, typer.Option("--key", metavar="FILE", help="Trust only this public key. May be repeated.")
 ]
 
+
 app = typer.Typer(help="The evidence behind the decisions.", no_args_is_help=True)
 
 
-def _trusted(keys: list[Path] | None) -> list[str]:
-    from simgate.evidence.signing import read_public
-
-    return [read_public(path) for path in keys or ()]
-
-
-def _result(found: "Verified") -> dict[str, Any]:
-    return {
-        "ok": not found.problems,
-        "problems": [one.model_dump() for one in found.problems],
-        "notes": found.notes,
-        "anchored": found.ledger.anchored,
-    }
-
-
-@app.command()
-def show(decision: DecisionArgument, keys: Keys = None, as_json: AsJson = False) -> None:
+@app.command("show")
+def show_decision(decision: DecisionArgument, keys: Keys = None, as_json: AsJson = False) -> None:
     """Show a verdict and all that it rested on. Exits 10 if that has been edited."""
-    from simgate.audit.show import describe_decision
-    from simgate.evidence.ledger import open_ledger
-    from simgate.workspace import Workspace
+    from simgate.commands import audit as commands
 
-    workspace = Workspace.find()
-    ledger = open_ledger(workspace, _trusted(keys))
-    document, found = describe_decision(workspace, ledger, ledger.find(decision))
-    answer(as_json, document | _result(found), [*audit_text.decision(document), "", *audit_text.verified(found)])
-    raise typer.Exit(FAILED_EXIT_STATUS if found.problems else 0)
+    show(as_json, commands.show(Workspace.find(), decision, keys=keys))
 
 
 @app.command()
@@ -71,15 +43,9 @@ def trace(
 ) -> None:
     """Follow one thing to all that it came from, and all that rests on it."""
     gc.set_threshold(100_000)  # Its imports and records all stay alive, so collecting is a waste.
-    from simgate.audit.trace import KINDS, Tracer
-    from simgate.evidence.ledger import open_ledger
-    from simgate.workspace import Workspace
+    from simgate.commands import audit as commands
 
-    if kind and kind not in KINDS:
-        raise InputError(f"--as: there is no kind '{kind}'. {suggest(kind, KINDS)}")
-    workspace = Workspace.find()
-    found = Tracer(workspace, open_ledger(workspace)).trace(name.strip(), kind)
-    answer(as_json, {"kind": found.kind, "id": found.id, **found.found}, audit_text.trace(found))
+    show(as_json, commands.trace(Workspace.find(), name, kind=kind))
 
 
 @app.command()
@@ -95,20 +61,9 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check the hashes, the signatures, the chain and MLflow. Exits 10, and names what was changed."""
-    from simgate.audit import verify as checking
-    from simgate.audit.archive import verify_archive
-    from simgate.workspace import Workspace
+    from simgate.commands import audit as commands
 
-    if archive:
-        found, contents = verify_archive(archive, _trusted(keys))
-        held = contents.event.decisions if contents else ()
-        lines = audit_text.archive(found, contents) if contents and not found.problems else []
-    else:
-        found, lines = checking.verify(Workspace.find(), _trusted(keys), local, not kept_only), []
-        held = tuple(found.ledger.decisions)
-    counts = {"records": len(found.ledger.records), "decisions": len(held), "files": found.files, "keys": found.signers}
-    answer(as_json, _result(found) | counts, [*lines, *audit_text.verified(found)])
-    raise typer.Exit(FAILED_EXIT_STATUS if found.problems else 0)
+    show(as_json, commands.verify(Workspace.around(ours=True), archive, keys=keys, local=local, kept_only=kept_only))
 
 
 @app.command()
@@ -122,40 +77,9 @@ def reproduce(
     as_json: AsJson = False,
 ) -> None:
     """Restore a decision's inputs, run it again and compare. Exits 10 if it comes out otherwise."""
-    from simgate.audit import reproduce as reproducing
-    from simgate.evidence.ledger import open_ledger
-    from simgate.evidence.vault import open_vault
-    from simgate.workspace import Workspace
+    from simgate.commands import audit as commands
 
-    if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"--out: {out} is no empty folder, and nothing is overwritten.")
-    workspace = Workspace.find()
-    ledger = open_ledger(workspace, _trusted(keys))
-    with ExitStack() as stack:
-        folder = out or Path(
-            stack.enter_context(tempfile.TemporaryDirectory(prefix="reproducing-", dir=workspace.state))
-        )
-        signed, vault = ledger.find(decision), stack.enter_context(open_vault(workspace, ledger))
-        found = reproducing.reproduce(workspace, ledger, vault, signed, folder.resolve(), not no_rerun)
-    last, outcome = (
-        found.rerun if found.rerun and not found.statistical else found.recomputed,
-        {"id", "verdict", "digest"},
-    )
-    document = {
-        "ok": not found.differences,
-        "decision": found.recorded.id,
-        **last.model_dump(include={"verdict", "demonstration", "digest"}),
-        **{
-            name: (one := getattr(found, name)) and one.model_dump(include=outcome)
-            for name in ("recorded", "recomputed", "rerun")
-        },
-        "episodes": {"exact": found.exact, "statistical": found.statistical},
-        "needs_release": found.needs_release,
-        "differences": found.differences,
-        "notes": found.notes,
-    }
-    answer(as_json, document, audit_text.reproduced(found))
-    raise typer.Exit(FAILED_EXIT_STATUS if found.differences else 0)
+    show(as_json, commands.reproduce(Workspace.find(), decision, out=out, no_rerun=no_rerun, keys=keys))
 
 
 @app.command()
@@ -165,61 +89,14 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write one archive that verifies on another machine, against a public key."""
-    from simgate.audit import archive
-    from simgate.evidence import signing
-    from simgate.evidence.ledger import open_ledger, witnessed
-    from simgate.evidence.vault import open_vault
-    from simgate.workspace import Workspace
+    from simgate.commands import audit as commands
 
-    workspace = Workspace.find()
-    if out and out.exists():
-        raise InputError(f"--out: {out} exists, and nothing is overwritten.")
-    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        found = (
-            [ledger.find(name) for name in decisions]
-            if decisions
-            else [*ledger.decisions.values(), ledger.find("last")]
-        )
-        chosen = list({one.sha256: one for one in found}.values())
-        path = (out or workspace.state / "exports" / f"evidence-{chosen[-1].event.decision}.zip").absolute()
-        signed = archive.export(workspace, ledger, vault, chosen, witnessed(workspace), path)
-    keys = sorted(map(signing.key_id, ledger.founders | ({signed.signer} - ledger.vouched_by(ledger.founders))))
-    warnings = [f"It will not verify: {one.text}" for one in ledger.problems(signed.previous)]
-    document = {
-        "path": str(path),
-        "decisions": signed.event.decisions,
-        "files": len(signed.event.members),
-        "keys": keys,
-        "warnings": warnings,
-    }
-    lines = [
-        f"Wrote {count(len(chosen), 'decision')} and {count(len(signed.event.members), 'file')} "
-        f"to {path} ({path.stat().st_size / 1e6:,.1f} MB).",
-        f"The auditor needs the public key {' and '.join(keys)} by another way. "
-        "`simgate audit key` prints this machine's.",
-    ]
-    answer(as_json, document, map(printable, [*lines, *warnings]))
+    show(as_json, commands.export(Workspace.find(), decisions, out=out))
 
 
 @app.command()
 def sync(as_json: AsJson = False) -> None:
     """Bring DVC's remote, the bucket and MLflow up to the ledger, and put back what was changed in MLflow."""
-    from simgate.evidence.ledger import open_ledger
-    from simgate.evidence.publishing import publish
-    from simgate.evidence.vault import open_vault
-    from simgate.workspace import Workspace
+    from simgate.commands import audit as commands
 
-    workspace = Workspace.find()
-    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        done = publish(workspace, ledger, vault, repair=True)
-    line = (
-        f"Sent {count(done.files, 'file')} to DVC's remote, {count(done.records, 'record')} "
-        f"to the bucket and {done.indexed:,} to MLflow."
-    )
-    document = {"ok": not done.behind, "remote": done.files, "bucket": done.records, "mlflow": done.indexed}
-    answer(
-        as_json,
-        document | {"warnings": [*done.warnings, *done.behind]},
-        map(printable, [line, *done.warnings, *done.behind]),
-    )
-    raise typer.Exit(SimgateError.exit_status if done.behind else 0)
+    show(as_json, commands.sync(Workspace.find()))

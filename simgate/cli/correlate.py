@@ -1,19 +1,12 @@
 """simgate correlate"""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from simgate.cli import output
-from simgate.cli.output import AsJson, answer
-from simgate.text import printable, some
-
-if TYPE_CHECKING:
-    from simgate.gate.validity import TaskValidity, Validity
-
-_STATISTICS = ("pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap")
+from simgate.cli.output import AsJson, show
+from simgate.workspace import Workspace
 
 
 def correlate(
@@ -28,120 +21,6 @@ def correlate(
     as_json: AsJson = False,
 ) -> None:
     """Measure how well the simulator predicts real trials, and say where the two part."""
-    if plot:
-        from simgate.report.figures import check_plot
+    from simgate.commands import correlate as commands
 
-        check_plot(plot)
-    validity = _of_table(table) if table else _of_workspace()
-    tasks = validity.tasks
-    rows = [
-        (found.task, found.n, *(_cell(getattr(found, name)) for name in _STATISTICS), found.level) for found in tasks
-    ]
-    lines = output.table(("task", "n", "pearson", "lower", "spearman", "kendall", "mmrv", "gap", "level"), rows)
-    lines += [
-        line
-        for found in tasks
-        for line in (printable(f"{found.task}:"), *(output.hanging("", text, 0) for text in _remarks(found)))
-    ]
-    if pooled := validity.pooled:
-        lines.append(
-            f"Within {pooled.tasks} tasks together, Pearson is {_cell(pooled.pearson)}, and its bound "
-            f"{_cell(pooled.pearson_lower)}."
-        )
-    if plot:
-        from simgate.report.validity_plot import draw_validity
-        from simgate.storage import write_atomic
-
-        write_atomic(plot, draw_validity(tasks, [], plot.suffix[1:].lower()))
-        lines.append(f"Plot: {plot}")
-    answer(as_json, validity.model_dump(mode="json", exclude={"format"}), lines)
-
-
-def _remarks(found: "TaskValidity") -> Iterator[str]:
-    yield f"By {found.measure}, its level is {found.level}: {found.reason}."
-    if found.gap_interval and found.mmrv_interval:
-        gap, mmrv = (" to ".join(map(_cell, ends)) for ends in (found.gap_interval, found.mmrv_interval))
-        yield f"Given the counts, the gap lies within {gap}, and MMRV within {mmrv}."
-    if found.pick:
-        yield found.pick.reason
-    if moved := [one for one in found.without or () if one.pearson is not None]:
-        lowest = min(moved, key=lambda one: one.pearson or 0.0)
-        rests = f" The level rests on {some(found.rests_on)}." * bool(found.rests_on)
-        yield (
-            f"With one checkpoint left out, Pearson is as low as {_cell(lowest.pearson)}, without "
-            f"{lowest.policy}.{rests}"
-        )
-    if found.gaps:
-        yield found.gaps.reason
-    if found.synthetic:
-        yield "It rests on synthetic trials, so it is a demonstration."
-
-
-def _cell(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3f}"
-
-
-def _of_table(path: Path) -> "Validity":
-    from simgate.fleet.paired import read_paired
-    from simgate.gate.assessing import assess, pool
-    from simgate.gate.validity import Point
-    from simgate.settings import Settings
-    from simgate.workspace import Workspace
-
-    workspace = Workspace.around(ours=True)
-    settings = (workspace.settings if workspace else Settings()).correlation
-    measure, tasks = read_paired(path)
-    settings = settings.model_copy(update={"measure": measure})
-    return pool([assess(task, [Point(**vars(row)) for row in rows], settings) for task, rows in tasks.items()])
-
-
-def _of_workspace() -> "Validity":
-    """From the trials on record. Only the mirrored scenarios run, and only where the store lacks them."""
-    import polars as pl
-
-    from simgate.errors import InputError
-    from simgate.evidence.standing import current_incidents, current_suite
-    from simgate.experiments.gaps import Sources, with_gaps
-    from simgate.fleet.identify.latest import LatestMotion, fit_latest
-    from simgate.fleet.identify.pins import latest_fits, propose, read_pins
-    from simgate.fleet.intake import take_in
-    from simgate.fleet.mapping import MappingRules
-    from simgate.fleet.triage.view import failure_modes
-    from simgate.gate import pairing
-    from simgate.policies.checkpoints import read_checkpoints
-    from simgate.policies.lineup import Lineup, doing
-    from simgate.rollout.runner import correlation_orders, roll_out
-    from simgate.rollout.runtime import find_runtime
-    from simgate.terminal import episode_bar, note
-    from simgate.workspace import Workspace
-
-    workspace = Workspace.find()
-    settings, checkpoints = workspace.settings, read_checkpoints(workspace.checkpoints, workspace.root)
-    if not checkpoints:
-        raise InputError(
-            "The workspace has no checkpoint yet. Add one with `simgate checkpoints add`, or name a table."
-        )
-    taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, retry=False)
-    for refusal in taken.refused:
-        note(f"Not read: {refusal.source}: {refusal.reason}")
-    tasks = sorted({task for checkpoint in checkpoints for task in checkpoint.tasks})
-    lineups = [
-        Lineup(candidate=(found := doing(task, checkpoints))[0], baseline=None, checkpoints=found) for task in tasks
-    ]
-    trials, incidents, pins = (
-        taken.store.trials(),
-        current_incidents(workspace, taken.store),
-        read_pins(workspace.robots),
-    )
-    suite, episodes = current_suite(workspace, tasks, incidents), []
-    for lineup in lineups:
-        runtime = find_runtime(workspace, lineup.task)
-        with episode_bar(runtime.engine) as on_progress:
-            episodes.append(
-                roll_out(workspace, correlation_orders(suite, lineup), runtime, settings.rollout, on_progress).episodes
-            )
-    robots = latest_fits(propose(fit_latest(LatestMotion(workspace.motion).table()), pins), pins)
-    sources = Sources(
-        suite, pl.concat(episodes), trials, failure_modes(workspace, trials), incidents, robots, settings.gate
-    )
-    return with_gaps(pairing.correlate(suite, lineups, sources.episodes, trials, settings.correlation), sources)
+    show(as_json, commands.correlate(Workspace.around(ours=True), table, plot=plot))

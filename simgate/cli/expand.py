@@ -1,20 +1,12 @@
 """simgate expand"""
 
-import pkgutil
-from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 import typer
 
-from simgate.cli.output import AsJson, answer, hanging
+from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
-from simgate.text import count, some
-
-if TYPE_CHECKING:
-    from simgate.workspace import Workspace
-
-_STATUSES = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
+from simgate.workspace import Workspace
 
 
 def expand(
@@ -26,48 +18,6 @@ def expand(
     as_json: AsJson = False,
 ) -> None:
     """Find the faults that reproduce incidents, and propose scenarios for them."""
-    from simgate.workspace import Workspace
+    from simgate.commands import expand as commands
 
-    workspace = Workspace.find()
-    run_incidents = pkgutil.resolve_name("simgate.flows.once:run_incidents")
-    found = run_incidents(workspace, incidents or [], engine, partial(_check_input, workspace, engine))
-    listed = [
-        {
-            "id": one.expansion.scenario,
-            "reproduced": one.expansion.scenario is not None,
-            **one.expansion.model_dump(mode="json", exclude={"format", "at", "scenario", "conditions"}),
-            "path": one.path and workspace.label(one.path),
-            "wall_s": one.wall_s,
-        }
-        for one in found
-    ]
-    answer(as_json, {"scenarios": listed}, _summary(listed, workspace))
-
-
-def _check_input(workspace: "Workspace", engine: str | None) -> None:
-    """The flow would refuse these too, but only after Prefect has started."""
-    from simgate.experiments.suspects import plausible
-    from simgate.rollout.engines import find_engine
-    from simgate.scenarios.library import load_files
-    from simgate.tasks.registry import TASKS
-
-    find_engine(engine or workspace.settings.rollout.engine)
-    load_files(workspace.scenarios, workspace.proposals)
-    for task in [name for name in TASKS if name in workspace.settings.expand.plausible] or list(TASKS)[:1]:
-        plausible(task, workspace.settings.expand)
-
-
-def _summary(listed: list[dict[str, Any]], workspace: "Workspace") -> Iterator[str]:
-    for one in listed:
-        which = f"{count(len(one['incidents']), 'incident')} ({', '.join(one['modes'])}: {some(one['incidents'], 2)})"
-        yield hanging(one["outcome"].replace("_", " "), f"{which}. {one['reason']}", 16, _STATUSES[one["outcome"]])
-        if one["rivals"] and one["reproduced"]:
-            yield hanging("", f"The evidence does not rule out {some(one['rivals'])}.", 16)
-        if one["outcome"] == "not_reproduced":
-            yield hanging("", "That is a finding about the simulator, or about what counts as plausible.", 16)
-        if one["path"]:
-            yield hanging("", one["path"], 16)
-    if not listed:
-        yield "Every open incident has a scenario, or has been searched for. Name one to search again."
-    elif any(one["path"] for one in listed) and not workspace.settings.expand.accept:
-        yield "Review the proposals, and then run `simgate scenarios accept ID`, or with --all."
+    show(as_json, commands.expand(Workspace.find(), incidents, engine=engine))

@@ -1,20 +1,13 @@
 """simgate identify"""
 
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from simgate.cli.ingest import SetOption, SourceOption, choose_mappings
-from simgate.cli.output import AsJson, answer, table
-from simgate.errors import InputError
-from simgate.text import printable, slug, some
-
-if TYPE_CHECKING:
-    from simgate.fleet.identify.pins import Proposal
-    from simgate.fleet.identify.records import Estimate, JointFit
+from simgate.cli.ingest import SetOption, SourceOption
+from simgate.cli.output import AsJson, show
+from simgate.workspace import Workspace
 
 
 def identify(
@@ -34,88 +27,11 @@ def identify(
     as_json: AsJson = False,
 ) -> None:
     """Measure how each joint of a robot follows its commands."""
-    from simgate.errors import suggest
-    from simgate.fleet.identify import pins
-    from simgate.fleet.identify.latest import LatestMotion, fit_latest
-    from simgate.fleet.identify.logs import identify_logs
-    from simgate.report.figures import check_plot
-    from simgate.report.fit_plot import draw_fit
-    from simgate.storage import write_atomic
-    from simgate.workspace import Workspace
+    from simgate.commands import identify as commands
 
-    workspace = Workspace.find() if pin or not log else Workspace.around(ours=True)
-    check_plot(plot)
-    if log:
-        mapping_for = choose_mappings(
-            workspace, source, None, [*([f"robot={robot}"] if robot else []), *(assignments or [])]
-        )
-        fits = identify_logs(log, workspace.root if workspace else None, mapping_for)
-    else:
-        assert workspace
-        fits = fit_latest(LatestMotion(workspace.motion).table())
-        if not (fits := [fitted for fitted in fits if fitted.fit.identified]):
-            raise InputError("No log taken in on this machine shows a joint following its command. Name a log.")
-    names = [fitted.fit.robot for fitted in fits]
-    if robot and not (fits := [fitted for fitted in fits if fitted.fit.robot == robot]):
-        raise InputError(f"There is no fit of the robot '{robot}'. {suggest(robot, names)}")
-    proposals = pins.propose(fits, pins.read_pins(workspace.robots) if workspace else pins.Pins()).proposals
-    folder = (
-        plot.parent if plot else workspace.state / "plots" if workspace else Path(tempfile.mkdtemp(prefix="simgate-"))
+    show(
+        as_json,
+        commands.identify(
+            Workspace.around(ours=True), log, source=source, assignments=assignments, robot=robot, plot=plot, pin=pin
+        ),
     )
-    robots, joints, lines = [], [], []
-    for proposal in proposals:
-        fit = proposal.fitted.fit
-        name = f"{plot.stem if plot else 'fit'}-{slug(fit.robot)[:80]}{plot.suffix if plot else '.png'}"
-        drawn = plot if plot and len(fits) == 1 else folder / name
-        write_atomic(drawn, draw_fit(proposal.fitted, drawn.suffix[1:].lower()))
-        pinned = workspace.label(pins.pin(fit, workspace.robots)) if workspace and pin else None
-        robots.append(
-            fit.model_dump(mode="json", exclude={"format", "joints"})
-            | {"plot": str(drawn), "pinned": pinned, "drift": proposal.drift}
-        )
-        joints += [_joint(joint) | {"robot": fit.robot} for joint in fit.joints]
-        lines += [*map(printable, _describe(proposal)), f"Plot: {drawn}"]
-        if pinned:
-            lines.append(f"Pinned in {pinned}. Commit it.")
-        elif workspace and not proposal.same:
-            lines.append("This fit is a proposal. Scenarios use it once you run the command again with --pin.")
-    answer(as_json, {"joints": joints, "robots": robots}, lines)
-
-
-def _joint(joint: "JointFit") -> dict[str, object]:
-    from simgate.fleet.identify.records import QUANTITIES
-
-    found = {name: joint.estimate(name) for name in QUANTITIES}
-    return {
-        **joint.model_dump(exclude=set(QUANTITIES)),
-        **{name: estimate.value for name, estimate in found.items()},
-        "intervals": {name: [estimate.low, estimate.high] for name, estimate in found.items()},
-        "unidentified": {name: estimate.reason for name, estimate in found.items() if estimate.reason},
-    }
-
-
-def _cell(estimate: "Estimate", in_ms: bool) -> str:
-    if estimate.value is None or not in_ms:
-        return str(estimate)
-    digits = 0 if estimate.high >= 0.02 else 1
-    value, low, high = (f"{1e3 * end:.{digits}f}" for end in (estimate.value, estimate.low, estimate.high))
-    return f"{value} ({low} to {high})"
-
-
-def _describe(proposal: "Proposal") -> Iterator[str]:
-    fit = proposal.fitted.fit
-    synthetic = " (synthetic)" if fit.origin == "synthetic" else ""
-    yield f"Robot {fit.robot}{synthetic}, sampled each {1e3 * fit.joints[0].period_s:.3g} ms. Intervals are 95%."
-    reasons: dict[tuple[str, str], list[str]] = {}
-    for names in (("lag_s", "delay_s", "time_constant_s", "gain"), ("offset", "backlash", "noise")):
-        rows = [(j.name, *(_cell(j.estimate(name), name.endswith("_s")) for name in names)) for j in fit.joints]
-        yield from ("", *table(("joint", *(name.replace("_s", " ms").replace("_", " ") for name in names)), rows))
-        for joint in fit.joints:
-            for name in (name for name in names if joint.estimate(name).reason):
-                reasons.setdefault((joint.name, joint.estimate(name).reason or ""), []).append(name)
-    yield ""
-    for (joint_name, reason), quantities in reasons.items():
-        what = "all" if "lag_s" in quantities and "noise" in quantities else some(quantities)
-        yield f"Joint {joint_name}: not identified, and left at the wide range: {what}, because {reason}."
-    yield from fit.notes
-    yield from (f"Drifted since its pinned fit: {change}." for change in proposal.drift)

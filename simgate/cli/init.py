@@ -1,12 +1,11 @@
 """simgate init"""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from simgate.cli.output import AsJson, answer
+from simgate.cli.output import AsJson, show
 
 
 def init(
@@ -16,9 +15,6 @@ def init(
     as_json: AsJson = False,
 ) -> None:
     """Make a new workspace, with the example unless it is empty."""
-    from simgate.scaffold import create_workspace
+    from simgate.commands import init as commands
 
-    create_workspace(folder.absolute(), empty, example)
-    steps = [f"cd {shlex.quote(str(folder))}", "simgate run" + "    # It says what to add first." * empty]
-    lines = [f"Made a workspace in {folder}. Next:", *(f"  {step}" for step in steps)]
-    answer(as_json, {"workspace": str(folder.resolve()), "example": not empty}, lines)
+    show(as_json, commands.init(folder, empty=empty, example=example))

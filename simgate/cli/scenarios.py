@@ -1,21 +1,11 @@
 """simgate scenarios"""
 
-import json
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from simgate.cli.output import AsJson, answer, hanging, table
-from simgate.errors import InputError
-from simgate.text import count, printable
-
-if TYPE_CHECKING:
-    from simgate.gate.standard import Standard
-    from simgate.scenarios.changes.change import Change
-    from simgate.workspace import Workspace
-
-WEAKENED_EXIT_STATUS = 10
+from simgate.cli.output import AsJson, show
+from simgate.workspace import Workspace
 
 app = typer.Typer(help="The scenario library.", no_args_is_help=True)
 
@@ -23,49 +13,17 @@ app = typer.Typer(help="The scenario library.", no_args_is_help=True)
 @app.command("list")
 def list_scenarios(as_json: AsJson = False) -> None:
     """List the library, the proposals, and the provisional scenarios for the other incidents on record."""
-    from simgate.evidence.standing import current_suite
-    from simgate.workspace import Workspace
+    from simgate.commands import scenarios as commands
 
-    suite = current_suite(Workspace.find())
-    listed = [
-        entry.scenario.model_dump(mode="json", exclude={"format", "accept"})
-        | entry.model_dump(mode="json", exclude={"scenario"})
-        for entry in suite.entries
-    ]
-    rows = [
-        (
-            s["id"],
-            s["origin"],
-            s["role"],
-            s["episodes"],
-            len(s["incidents"]),
-            s["mirrors"] or "",
-            ", ".join([*s["faults"], *s.get("parameters", ())]),
-        )
-        for s in listed
-    ]
-    lines = table(("scenario", "from", "role", "episodes", "incidents", "mirrors", "faults"), rows)
-    lines += [
-        printable(f"No scenario for {count(len(g.incidents), g.type + ' incident')}: {g.reason}.")
-        for g in suite.uncovered
-    ]
-    answer(as_json, {"scenarios": listed, "uncovered": [group.model_dump() for group in suite.uncovered]}, lines)
+    show(as_json, commands.list_scenarios(Workspace.find()))
 
 
 @app.command()
 def check(as_json: AsJson = False) -> None:
     """Check every scenario file and the hazard register, and name the line of each problem."""
-    from simgate.experiments.curves import check_curves
-    from simgate.scenarios.hazards import read_register
-    from simgate.scenarios.library import load_files
-    from simgate.workspace import Workspace
+    from simgate.commands import scenarios as commands
 
-    workspace = Workspace.find()
-    found = load_files(workspace.scenarios, workspace.proposals)
-    hazards = read_register(workspace).hazards
-    check_curves(hazards, [scenario for _, scenario in found], workspace.settings)
-    said = f"{count(len(found), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."
-    answer(as_json, {"ok": True, "scenarios": len(found), "hazards": len(hazards)}, [said])
+    show(as_json, commands.check(Workspace.find()))
 
 
 @app.command()
@@ -75,17 +33,9 @@ def accept(
     as_json: AsJson = False,
 ) -> None:
     """Move proposals into the library, with their neighbours."""
-    from simgate.scenarios import expansions
-    from simgate.workspace import Workspace
+    from simgate.commands import scenarios as commands
 
-    if bool(names) == everything:
-        raise InputError("Name the proposals, or give --all. `simgate scenarios list` shows them.")
-    workspace = Workspace.find()
-    with workspace.lock("expand"):
-        moved = {name: workspace.label(path) for name, path in expansions.accept(workspace, names or None).items()}
-    lines = [printable(f"Accepted {name}, in {path}") for name, path in moved.items()]
-    document = {"accepted": [{"id": name, "path": path} for name, path in moved.items()]}
-    answer(as_json, document, [*lines, "Commit them." if moved else "There is no proposal."])
+    show(as_json, commands.accept(Workspace.find(), names, everything=everything))
 
 
 @app.command()
@@ -96,86 +46,14 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
-    from simgate.evidence.history import read_waivers
-    from simgate.gate import waivers
-    from simgate.workspace import Workspace
+    from simgate.commands import scenarios as commands
 
-    workspace = Workspace.find()
-    weaker, stronger = changes_against(workspace, against)
-    written = read_waivers(workspace)
-    accepted = {waiver.change: waiver for waiver in (*written.committed, *written.uncommitted)}
-    open_ones = [change for change in weaker if change.id not in accepted]
-    lines = [hanging("stronger", f"{change.text}.", 10, "pass") for change in stronger]
-    for change in weaker:
-        waiver = accepted.get(change.id)
-        said = f" {waiver.accepted_by} accepts that: {waiver.reason}" if waiver else ""
-        lines.append(
-            hanging("waived" if waiver else "weaker", f"{change.text}.{said}", 10, "warn" if waiver else "hold")
-        )
-    lines.append(f"Against {against}: {count(len(weaker), 'weakening')}, {count(len(stronger), 'strengthening')}.")
-    if open_ones:
-        lines += [
-            f"To accept a weakening, run `simgate waive CHANGE --reason R`, or fill this in, in {waivers.FILE}:",
-            *map(printable, waivers.template(open_ones)),
-        ]
-    document = {
-        "weakened": [change.model_dump() | {"waived": change.id in accepted} for change in weaker],
-        "strengthened": [change.model_dump() for change in stronger],
-    }
-    answer(as_json, document, lines)
-    raise typer.Exit(WEAKENED_EXIT_STATUS if open_ones else 0)
-
-
-def changes_against(workspace: "Workspace", against: str) -> "tuple[list[Change], list[Change]]":
-    """Return the weakenings and the strengthenings."""
-    from simgate.evidence.standing import current_incidents
-    from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import settled
-    from simgate.gate.weakening import strengthened, weakened
-
-    pairs = _standards(workspace, against)
-    store = FleetStore(workspace.fleet)
-    gone = settled(store, current_incidents(workspace, store))
-    weaker = dict.fromkeys(change for old, new in pairs for change in weakened(old, new, gone))
-    stronger = dict.fromkeys(change for old, new in pairs for change in strengthened(old, new))
-    return list(weaker), list(stronger)
-
-
-def _standards(workspace: "Workspace", against: str) -> "list[tuple[Standard, Standard]]":
-    """Each old one, with the present one to compare it with."""
-    from simgate.evidence.decisions import Past
-    from simgate.evidence.history import as_of
-    from simgate.evidence.lineup import NO_BASELINE, baseline_name
-    from simgate.evidence.standing import current_incidents, current_suite
-    from simgate.fleet.store import FleetStore
-    from simgate.gate.standard import Standard
-    from simgate.tasks.registry import TASKS
-
-    def standard(of: "Workspace", tasks: Sequence[str], with_baseline: Sequence[str]) -> Standard:
-        store = FleetStore(of.fleet)
-        suite = current_suite(of, tasks, current_incidents(of, store))
-        return Standard.of(suite, of.settings, store.trials(), tasks or list(TASKS), with_baseline)
-
-    def named(of: "Workspace") -> list[str]:
-        """Which task each baseline does is for the gate to find. A waiver's id hashes this name, so it is frozen."""
-        return ["the candidate"] if set(of.settings.baseline) - {NO_BASELINE} else []
-
-    if against == "shipped":
-        if not (olds := Past(workspace).shipped(TASKS).standards):
-            raise InputError("No decision of this workspace has shipped yet.")
-        has_baseline = bool(baseline_name(workspace))
-        return [
-            (old, standard(workspace, [task for task in old.tasks if task in TASKS], old.with_baseline * has_baseline))
-            for old in olds
-        ]
-    with as_of(workspace, against) as then:
-        old = standard(then, (), named(then))
-    return [(old, standard(workspace, (), named(workspace) or old.with_baseline * bool(baseline_name(workspace))))]
+    show(as_json, commands.diff(Workspace.find(), against=against))
 
 
 @app.command()
 def schema(as_json: AsJson = False) -> None:
     """Print the JSON Schema of a scenario file, for an editor."""
-    from simgate.scenarios.json_schema import published_schema
+    from simgate.commands import scenarios as commands
 
-    print(json.dumps(published_schema(), indent=1))
+    show(False, commands.schema(Workspace.around(ours=True)))

@@ -1,13 +1,11 @@
 """simgate tasks"""
 
-import math
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from simgate.cli.output import AsJson, answer, hanging, table
-from simgate.text import printable
+from simgate.cli.output import AsJson, show
+from simgate.workspace import Workspace
 
 
 def tasks(
@@ -15,78 +13,6 @@ def tasks(
     as_json: AsJson = False,
 ) -> None:
     """List the tasks, or show one's observations, action and faults."""
-    from simgate.faults.catalogue import NAMED
-    from simgate.tasks.own import OwnTask
-    from simgate.tasks.registry import TASKS, find_task
-    from simgate.workspace import Workspace
+    from simgate.commands import tasks as commands
 
-    Workspace.find()
-    if name is None:
-        kinds = [(one.name, one.kind) for one in TASKS.values()]
-        answer(as_json, {"tasks": [{"name": a, "kind": b} for a, b in kinds]}, table(("task", "kind"), kinds))
-        return
-    task = find_task(name)
-    spec, actions = task.spec, task.spec.actions
-    shapes = {name: (width,) for name, width in spec.observations.items()} | spec.images
-    document = {
-        "name": name,
-        "kind": task.kind,
-        "control_hz": round(1 / spec.period_s, 6),
-        "time_limit_s": spec.time_limit_s,
-        "observations": [{"name": key, "shape": shape, "unit": spec.units.get(key)} for key, shape in shapes.items()],
-        "action": {"size": actions.size, "discrete": actions.discrete, "mode": actions.mode, "scale": actions.scale}
-        | {"low": _finite(actions.low, actions.size), "high": _finite(actions.high, actions.size)},
-        "faults": {fault: targets for fault in NAMED if (targets := spec.targets(fault))},
-        "lacks": spec.lacks,
-        "parameters": [{"name": name, **vars(parameter)} for name, parameter in spec.parameters.items()],
-        "metrics": [
-            {"name": name, "unit": metric.unit, "better": metric.better, "range": [metric.low, metric.high]}
-            for name, metric in spec.all_metrics.items()
-        ],
-        "notes": task.description.notes if isinstance(task, OwnTask) else [],
-    }
-    if task.kind == "imported":
-        answer(as_json, {"name": name, "kind": task.kind}, [f"The episodes of {name} are imported."])
-    else:
-        answer(as_json, document, _shown(document))
-
-
-def _finite(ends: Sequence[float] | float, size: int) -> list[float | None]:
-    return [end if math.isfinite(end) else None for end in (ends if isinstance(ends, Sequence) else [ends] * size)]
-
-
-def _shown(task: dict[str, Any]) -> Iterator[str]:
-    def short(values: Sequence[float | None] | None) -> str:
-        listed = ["none" if value is None else f"{value:g}" for value in values or [None]]
-        return listed[0] if len(set(listed)) == 1 else ", ".join(listed)
-
-    action, by_targets = task["action"], dict[tuple[str, ...], list[str]]()
-    yield f"{task['name']} ({task['kind']}): {task['control_hz']:g} Hz, for at most {task['time_limit_s']:g} s"
-    rows = [(one["name"], " × ".join(map(str, one["shape"])), one["unit"] or "") for one in task["observations"]]
-    yield from table(("observation", "shape", "unit"), rows)
-    mode = "discrete" if action["discrete"] else action["mode"] or "of no stated mode"
-    yield (
-        f"Action: {action['size']}, {mode}. Low: {short(action['low'])}. High: {short(action['high'])}. "
-        f"Scale: {short(action['scale'])}."
-    )
-    if task["parameters"]:
-        parameters = [
-            (keys["name"], f"{keys['default']:g}", f"{keys['low']:g} to {keys['high']:g}", keys["unit"])
-            for keys in task["parameters"]
-        ]
-        yield from table(("parameter", "default", "range", "unit"), parameters)
-    metrics = [
-        (keys["name"], keys["better"], f"{keys['range'][0]:g} to {keys['range'][1]:g}", keys["unit"])
-        for keys in task["metrics"]
-    ]
-    yield from table(("metric", "better", "range", "unit"), metrics)
-    for fault, targets in task["faults"].items():
-        by_targets.setdefault(targets, []).append(fault)
-    yield "Faults:"
-    yield from (
-        hanging("On", f"{', '.join(targets)}: {', '.join(faults)}", 3) for targets, faults in by_targets.items()
-    )
-    for need in dict.fromkeys(task["lacks"].values()):
-        faults = ", ".join(fault for fault, its_need in task["lacks"].items() if its_need == need)
-        yield hanging("For", f"{faults} it lacks {need}.", 4)
-    yield from (printable(f"Note: {note}.") for note in task["notes"])
+    show(as_json, commands.tasks(Workspace.find(), name))

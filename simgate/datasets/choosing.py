@@ -18,20 +18,19 @@ from simgate.gate.decision import Decision
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoint, read_checkpoints
 from simgate.policies.content import hash_content
+from simgate.policies.identity import checkpoint_id
 from simgate.policies.manifest import Manifest
 from simgate.scenarios.identified import as_identified
 from simgate.scenarios.library import load_library
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
-from simgate.tasks import ur3
-from simgate.tasks.builtin import BUILTIN
-from simgate.tasks.registry import TASKS, find_task
+from simgate.tasks.registry import Task, tasks_of
+from simgate.tasks.zoo import zoo_folder
 from simgate.terminal import note
 from simgate.text import some
 from simgate.workspace import Results, Workspace
 
 SCRIPTED, NONE = "scripted", "none"
-_SCRIPTS = {"ur3-pick-place": (Path(ur3.__file__).parent, "expert.py:STEADY")}
 _SCRIPT_IDS = {"ur3-pick-place": "f376f84c46e5306dc2e1a6c664584d1e4ccfdca03c2b01633510fa617f21e751"}
 """Cards hold these, so they are frozen. A script that acts otherwise raises its task's version."""
 
@@ -63,13 +62,13 @@ class Chosen:
 
 
 def choose(workspace: Workspace, recipe: Recipe) -> Chosen:
-    checkpoints, files = read_checkpoints(workspace.checkpoints, workspace.root), _decision_files(workspace, recipe)
+    checkpoints, files = read_checkpoints(workspace), _decision_files(workspace, recipe)
     decision = Decision.read(files.decision) if files else None
     checkpoint = _checkpoint(workspace, recipe, decision, checkpoints)
     given = _expert_named(workspace, recipe.expert, checkpoints)
     failed = _failed(decision, Suite.read(files.suite)) if files and decision else []
     task = _task(workspace, recipe, checkpoint or given, failed)
-    if find_task(task).kind == "imported":
+    if tasks_of(workspace).find(task).kind == "imported":
         raise InputError(f"The episodes of {task} are imported, so simgate cannot make more.")
     lessons = [one for one in failed if one.scenario.task == task]
     if decision and not lessons and not recipe.scenarios:
@@ -77,9 +76,9 @@ def choose(workspace: Workspace, recipe: Recipe) -> Chosen:
     if recipe.scenarios or not decision:
         had = {one.scenario.id for one in lessons}
         lessons += (one for one in _named(workspace, task, recipe.scenarios) if one.scenario.id not in had)
-    drive, expert = _roles(recipe, task, checkpoint, given)
+    drive, expert = _roles(recipe, tasks_of(workspace)[task], checkpoint, given)
     for one in filter(None, (checkpoint, expert)):
-        one.on(task).check_fits(workspace.root)
+        one.on(task).check_fits(workspace)
     settled = {
         "task": task,
         "failed": decision and decision.id,
@@ -119,7 +118,8 @@ def _checkpoint(
                 "Name one with --checkpoint."
             )
         return min(same, key=lambda one: one.name != decision.candidate.name)
-    needless = recipe.kind == "randomisation" or recipe.expert not in (None, NONE) or recipe.task in _SCRIPTS
+    has_script = bool(recipe.task and tasks_of(workspace).find(recipe.task).spec.expert)
+    needless = recipe.kind == "randomisation" or recipe.expert not in (None, NONE) or has_script
     if needless and not workspace.settings.candidate and len(checkpoints) != 1:
         return None
     if not workspace.settings.candidate and len(checkpoints) > 1:
@@ -134,7 +134,7 @@ def _expert_named(workspace: Workspace, name: str | None, checkpoints: list[Chec
             note(f"--expert {name} does not mean your checkpoint of that name. For that, give its folder: {one.folder}")
         return None
     if "/" in name and (workspace.root / name).is_dir():
-        return read_checkpoint(workspace.root / name, workspace.root)
+        return read_checkpoint(workspace.root / name, workspace)
     if name not in (names := [one.name for one in checkpoints]):
         raise InputError(f"--expert: '{name}' is no checkpoint and no folder. {suggest(name, [*names, SCRIPTED])}")
     return find_checkpoint(name, checkpoints)
@@ -145,12 +145,12 @@ def _task(workspace: Workspace, recipe: Recipe, actor: Checkpoint | None, failed
         return recipe.task
     named = {
         one.task
-        for one in load_library(workspace.scenarios)
+        for one in load_library(workspace, actor.tasks if actor else ())
         if one.id in recipe.scenarios or not (actor or recipe.scenarios)
     }
     tasks = sorted({one.scenario.task for one in failed} or named or (actor.tasks if actor else ()))
     if len(tasks) != 1:
-        raise InputError(f"A dataset is of one task. Name it with --task. {suggest('', tasks or TASKS)}")
+        raise InputError(f"A dataset is of one task. Name it with --task. {suggest('', tasks or tasks_of(workspace))}")
     return tasks[0]
 
 
@@ -177,8 +177,11 @@ def _named(workspace: Workspace, task: str, names: Sequence[str]) -> list[Lesson
     incidents, measured = current_incidents(workspace), partial(fleet_range, read_pins(workspace.robots))
     ids = {name: row[0] for row in incidents.select("id", "ref").iter_rows() for name in row if name}
     for_data = [
-        Lesson(as_identified(one, measured), tuple(ids[name] for name in one.incidents if name in ids))
-        for one in load_library(workspace.scenarios)
+        Lesson(
+            as_identified(one, tasks_of(workspace)[task].spec, measured),
+            tuple(ids[name] for name in one.incidents if name in ids),
+        )
+        for one in load_library(workspace, [task])
         if (one.purpose, one.task) == ("data", task)
     ]
     suite = [Lesson(one.scenario, one.incidents) for one in current_suite(workspace, [task], incidents).of_task(task)]
@@ -191,29 +194,36 @@ def _named(workspace: Workspace, task: str, names: Sequence[str]) -> list[Lesson
 
 
 def _roles(
-    recipe: Recipe, task: str, checkpoint: Checkpoint | None, given: Checkpoint | None
+    recipe: Recipe, task: Task, checkpoint: Checkpoint | None, given: Checkpoint | None
 ) -> tuple[str | None, Checkpoint | None]:
     """Who drives, and the expert. A checkpoint that is named drives. It then has an expert only to mend a failure."""
     if recipe.kind == "randomisation":
         return None, None
     is_named = bool(recipe.checkpoint and checkpoint)
     by_default = recipe.expert is None and (recipe.drive == "expert" or bool(recipe.failed) or not is_named)
-    expert = given or (_scripted(task) if recipe.expert == SCRIPTED or (by_default and task in _SCRIPTS) else None)
+    expert = given or (_scripted(task) if recipe.expert == SCRIPTED or (by_default and task.spec.expert) else None)
     drive = recipe.drive or ("checkpoint" if is_named or not expert else "expert")
     if not (expert if drive == "expert" else checkpoint):
         raise InputError(f"The {drive} is to drive, and there is none. Name it with --{drive}.")
     return drive, expert
 
 
-def _scripted(task: str) -> Checkpoint:
-    if task not in _SCRIPTS:
-        raise InputError(f"simgate has no script for {task}. Give --expert a checkpoint, or a folder with a manifest.")
-    (folder, entry), takes = _SCRIPTS[task], tuple(BUILTIN[task].spec.observations)
-    manifest, content = (
-        Manifest(task=task, kind="python", entry=entry, observations=takes, batched=True),
-        hash_content(folder),
+def _scripted(task: Task) -> Checkpoint:
+    """Return the task's own expert as a checkpoint. It sees the truth, and that of a batched task is batched too."""
+    spec = task.spec
+    if not spec.expert:
+        raise InputError(
+            f"The task {task.name} declares no `expert`. Give --expert a checkpoint, or a folder with a manifest."
+        )
+    folder = Path(task.source.folder) if task.source.folder else zoo_folder(task.name)
+    takes = tuple(spec.observations)
+    manifest = Manifest(
+        task=task.name, kind="python", entry=spec.expert, observations=takes, batched=task.source.is_batched
     )
-    sha256 = _SCRIPT_IDS[task]
+    if not (folder / manifest.file).is_file():
+        raise InputError(f"The task {task.name} has no file '{manifest.file}' beside it, which its `expert` names.")
+    content = hash_content(folder)
+    sha256 = _SCRIPT_IDS.get(task.name) or checkpoint_id(content, [manifest])
     return Checkpoint(name=SCRIPTED, folder=str(folder), sha256=sha256, content_sha256=content, manifests=(manifest,))
 
 

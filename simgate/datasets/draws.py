@@ -11,7 +11,6 @@ from simgate.errors import InputError
 from simgate.evidence.cards import Card, Counts
 from simgate.rollout.randomisation import FILE, Randomisation
 from simgate.storage import write_atomic
-from simgate.tasks.registry import TASKS
 
 
 @dataclass(frozen=True)
@@ -19,9 +18,10 @@ class Draws:
     plan: Plan
 
     def __post_init__(self) -> None:
-        if TASKS[task := self.plan.chosen.task].kind == "isaaclab":
+        if self.plan.spec.in_waves:
             raise InputError(
-                f"simgate resets the environments of {task} all at once, and a learner cannot wait for that. "
+                f"simgate resets the environments of {self.plan.spec.name} all at once, "
+                "and a learner cannot wait for that. "
                 "Train it with its own randomisers, or on `simgate dataset export`."
             )
 
@@ -33,7 +33,7 @@ class Draws:
         plan, edges = self.plan, self.plan.find_edges()
         dealt = [one for number in range(plan.deals) for one in plan.deal(number, edges)]
         found = Randomisation(
-            task=TASKS[plan.chosen.task].source,
+            task=plan.task.source,
             builds=plan.spec.builds,
             observations=plan.observations,
             looks=not plan.spec.images.keys().isdisjoint(plan.observations),

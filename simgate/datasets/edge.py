@@ -12,7 +12,6 @@ from dataclasses import replace
 import numpy as np
 
 from simgate.faults.base import Draw, FaultDraw
-from simgate.faults.catalogue import FAULTS
 from simgate.hashing import derive_seed
 from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import Scenario
@@ -68,7 +67,7 @@ def widened(task: TaskSpec, scenario: Scenario, seed: int) -> Draw:
 def _weakened(task: TaskSpec, fault: FaultDraw, strength: float) -> FaultDraw:
     """Its timing stays, and so does a value with no known mild end."""
     values = dict(fault.values)
-    for key in FAULTS[fault.name].quantities.keys() & values.keys():
+    for key in task.faults[fault.name].quantities.keys() & values.keys():
         quantity, value = task.quantity(fault.name, key, fault.target), values[key]
         mild = {"higher": quantity.low, "lower": quantity.high, "farther": 0.0}.get(quantity.harsher, value)
         if nominal := task.nominal.get((fault.name, fault.target, key)):

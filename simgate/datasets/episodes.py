@@ -13,12 +13,12 @@ from simgate.datasets.features import BOXES, SEGMENTATION, Features
 from simgate.datasets.lerobot import Episode, Place, Writer
 from simgate.datasets.mixing import Mix
 from simgate.datasets.plan import Dealt, Plan, check_errors
+from simgate.engines.catalogue import ENGINES
 from simgate.errors import InputError
 from simgate.evidence.cards import Card, Counts
 from simgate.gate.leaks import SEED
 from simgate.rollout.capture import REWARD
 from simgate.rollout.dispatch import run_draws
-from simgate.rollout.engines import ENGINES
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.runner import OnProgress
 from simgate.rollout.traces import Traced

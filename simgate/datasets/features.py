@@ -1,7 +1,7 @@
 """What each frame of a dataset holds."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from simgate.datasets.plan import Plan
 from simgate.errors import InputError
-from simgate.faults.base import DEPTH, RGB, Draw, FaultDraw, Structure
-from simgate.faults.catalogue import FAULTS
+from simgate.faults.base import DEPTH, RGB, Draw, FaultDraw
+from simgate.faults.catalogue import STRUCTURAL
 from simgate.rollout import capture
 from simgate.rollout.capture import Capture
 from simgate.rollout.image_path import depth_of, labels_of
 from simgate.rollout.traces import Trace
-from simgate.tasks.builtin import BUILTIN, build_task
+from simgate.tasks.registry import Task
+from simgate.tasks.source import Contents
 from simgate.tasks.spec import TaskSpec
 
 Frames = dict[str, NDArray[Any]]
@@ -58,9 +59,10 @@ class Features:
         spec, chosen, recipe = plan.spec, plan.chosen, plan.chosen.recipe
         self.fps = rate if math.isclose(rate := round(1 / spec.period_s), 1 / spec.period_s) else 1 / spec.period_s
         specs = [fault for one in chosen.lessons for fault in one.scenario.fault_specs]
-        self._faults = sorted({(fault.name, fault.target) for fault in specs})
-        self._values = sorted({(fault.name, fault.target, key) for fault in specs for key in fault.values})
-        built = _built(spec, [name for name, _ in self._faults])
+        self._faults = sorted({fault.key for fault in specs})
+        self._values = sorted({(*fault.key, key) for fault in specs for key in fault.values})
+        built = _contents(plan.task, [name for name, _ in self._faults])
+        self._catalogue = spec.faults
         self.state = [name for name in plan.observations if name in spec.observations]
         self.things = list(built.things)
         self._sources, pictures = self._pictures(plan)
@@ -136,7 +138,7 @@ class Features:
         return {view: trace[name] for view in views if (name := capture.IMAGE + labels_of(view)) in trace}
 
     def of_episode(self, trace: Trace, drawn: Draw) -> Frames:
-        frames, faults = self.blank(len(trace[capture.REWARD])), {(one.name, one.target): one for one in drawn.faults}
+        frames, faults = self.blank(len(trace[capture.REWARD])), {one.key: one for one in drawn.faults}
         for key, values in frames.items():
             if key in trace:
                 frames[key] = trace[key].astype(values.dtype, copy=False)
@@ -148,7 +150,9 @@ class Features:
         if self._faults:
             active = frames[capture.ACTIVE] = frames[capture.ACTIVE] & [key in faults for key in self._faults]
             for column, (name, target, key) in enumerate(self._values):
-                value = FAULTS[name].filled(faults.get((name, target), FaultDraw("", "", {})).values).get(key, 0.0)
+                value = (
+                    self._catalogue[name].filled(faults.get((name, target), FaultDraw("", "", {})).values).get(key, 0.0)
+                )
                 frames[FAULT_VALUES][:, column] = value * active[:, self._faults.index((name, target))]
         return frames
 
@@ -174,9 +178,8 @@ def _observed(spec: TaskSpec, names: Sequence[str]) -> Feature:
     return _vector([f"{name}.{place}" for name, place in places], [spec.units.get(name) for name, _ in places])
 
 
-def _built(spec: TaskSpec, faults: Sequence[str]) -> TaskSpec:
-    """With all the props that any of the faults brings."""
-    if spec.name not in BUILTIN:
-        return spec
-    structure: Structure = tuple((name, "") for name in sorted(set(faults)) if FAULTS[name].builds)
-    return build_task(spec.name, structure).spec
+def _contents(task: Task, faults: Iterable[str]) -> Contents:
+    """Return what the scene has with all the props that any of the faults brings."""
+    spec = task.spec
+    structural = " ".join(sorted(STRUCTURAL.intersection(faults)))
+    return task.description.contents.get(structural) or Contents(spec.bodies, spec.contacts, spec.things)

@@ -18,7 +18,7 @@ def known_trials(workspace: Workspace) -> tuple[set[str], set[str]]:
 
     The inbox is taken in first. A row in quarantine that may be a trial counts as held out.
     """
-    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+    checkpoints = read_checkpoints(workspace)
     store = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, False).store
     marks = marks_of_trials(store.trial_history())
     held_out, calibration = (set(marks.filter(split=split)["mark"]) for split in ("holdout", "calibration"))

@@ -11,7 +11,6 @@ from simgate.datasets.recipe import ALL_FAULTS
 from simgate.errors import InputError, SimgateError, suggest
 from simgate.evidence.cards import Card, Counts, Drawn, Named
 from simgate.faults.base import Draw
-from simgate.faults.catalogue import NAMED
 from simgate.hashing import derive_seed, hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.dispatch import run_draws
@@ -19,7 +18,7 @@ from simgate.rollout.keys import dataset_spelling
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import draw
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.spec import TaskSpec
 from simgate.terminal import progress_bar
 from simgate.text import count
@@ -46,8 +45,12 @@ class Plan:
     chosen: Chosen
 
     @cached_property
+    def task(self) -> Task:
+        return tasks_of(self.workspace)[self.chosen.task]
+
+    @property
     def spec(self) -> TaskSpec:
-        return TASKS[self.chosen.task].spec
+        return self.task.spec
 
     @cached_property
     def runtime(self) -> Runtime:
@@ -85,7 +88,7 @@ class Plan:
             one = Dealt(lesson, draw(scenario.fault_specs, seed, scenario.time_limit_s), on_edge=False)
         if not recipe.pairs:
             return [one]
-        taken_away = NAMED if recipe.pairs == ALL_FAULTS else (recipe.pairs,)
+        taken_away = self.spec.faults.named if recipe.pairs == ALL_FAULTS else (recipe.pairs,)
         others = tuple(fault for fault in one.draw.faults if fault.name not in taken_away)
         return [one, Dealt(lesson, replace(one.draw, faults=others), on_edge=False, is_twin=True)]
 

@@ -14,6 +14,7 @@ from simgate.errors import InputError
 from simgate.fleet.logs.lerobot import INFO
 from simgate.fleet.logs.recording import Channel, Stretch
 from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.reading import read_file
 from simgate.fleet.sources.base import StillWriting
 from simgate.fleet.sources.files import open_source, sort_items
@@ -69,10 +70,14 @@ class RealRuns:
 
     def _of_logs(self, address: str) -> Iterator[Run]:
         source = open_source(address, self._workspace.root)
-        for item in (item for item, sort in sort_items(source.items()) if sort == "read"):
+        plugins = self._workspace.remembered(FleetPlugins)
+        for item in (item for item, sort in sort_items(source.items(), plugins.readers) if sort == "read"):
             try:
                 mapping = self._mapping_for(item.name).with_path(item.name).model_copy(update={"kind": "log"})
-                with source.fetch(item) as path, read_file(path, item.name, source, mapping, contract=False) as reading:
+                with (
+                    source.fetch(item) as path,
+                    read_file(path, item.name, source, mapping, plugins, contract=False) as reading,
+                ):
                     for recording in reading.log.recordings.values():
                         if (mapping.constants | recording.labels_at(0.0)).get("origin") == "synthetic":
                             note(f"{item.name} is synthetic, and only stands in for real data.")

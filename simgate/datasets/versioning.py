@@ -14,7 +14,7 @@ from simgate.datasets.recipe import recipe_path
 from simgate.errors import SimgateError, describe
 from simgate.evidence.vault import open_repo
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Results, Workspace
 
 
@@ -53,13 +53,14 @@ def _kept_whole(folder: Path) -> Iterator[None]:
 
 def _inputs(workspace: Workspace, made: Made) -> list[Path]:
     """An upgrade is not among them, so no dataset is made again unasked."""
-    chosen, recipe, task = made.plan.chosen, made.plan.chosen.recipe, TASKS[made.plan.chosen.task]
+    chosen, recipe, task = made.plan.chosen, made.plan.chosen.recipe, tasks_of(workspace)[made.plan.chosen.task]
     actors = (workspace.root / one.folder for one in (chosen.checkpoint, chosen.expert) if one and one.name != SCRIPTED)
     return [
         recipe_path(workspace, made.card.name),
         *([Results(workspace.decisions / recipe.failed).suite] if recipe.failed else []),
         *([workspace.scenarios] if recipe.scenarios or not recipe.failed else []),
         *actors,
+        *([workspace.plugins] if workspace.plugins.is_dir() else []),
         *([task.path, *task.files.values()] if isinstance(task, OwnTask) else []),
         *([workspace.root / recipe.real.path, workspace.fleet] if recipe.real else []),
     ]

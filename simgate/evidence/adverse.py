@@ -6,6 +6,7 @@ from pathlib import Path
 
 from simgate.evidence.decisions import Past
 from simgate.evidence.sources import Sources
+from simgate.gate import plugin_checks
 from simgate.gate.adverse import (
     TRIAL_KINDS,
     Adverse,
@@ -124,7 +125,7 @@ def _other_holds(past: Past, candidate: Checkpoint, family: set[str]) -> tuple[O
         ]
         on_trials = not decision.demonstration and any(result.check.kind in TRIAL_KINDS for result in held)
         entries = {result.scenario.scenario.id: result.scenario for result in held if result.scenario}
-        if entries or on_trials:
+        if entries or on_trials or any(result.check.kind == plugin_checks.KIND for result in held):
             narrowed = {"entries": tuple(entries.values()), "hazards": (), "with_baseline": (), "trials": {}}
             standard = circumstances.standard.model_copy(update=narrowed | {"failures": {}})
             waivers = tuple(map(result_id, held))

@@ -13,8 +13,7 @@ from simgate.errors import InputError
 from simgate.evidence.statements import Git
 from simgate.fleet.store import FleetStore
 from simgate.gate.waivers import FILE, WaiverFile, Waivers
-from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Tasks, tasks_of
 from simgate.workspace import Workspace
 
 _RUNS_WRITE = ("decisions/", "ledger/", "fleet/", "results/", "evidence/", "evidence.dvc", "dvc.lock")
@@ -111,15 +110,18 @@ def as_of(workspace: Workspace, revision: str) -> Iterator[Workspace]:
             restore(
                 old.settings.paths.scenarios, "fleet", "robots", "triage.yaml", "decisions", "proposals", "expansions"
             )
-            restore("ledger", old.settings.paths.hazards)
+            restore("ledger", "plugins", old.settings.paths.hazards)
             restore("tasks", *FleetStore(old.fleet).incidents()["deployments"].drop_nulls().unique())
-            restore(*(name for task in TASKS.values() if isinstance(task, OwnTask) for name in task.description.rules))
+            tasks = tasks_of(workspace)
+            restore(*(rule for name in tasks if not tasks.problem_of(name) for rule in tasks[name].description.rules))
             # What git ignores, such as a model that DVC keeps, has no past here, and is taken as it is now.
-            ignored = _git(workspace, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", "tasks")
+            ignored = _git(
+                workspace, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", "tasks", "plugins"
+            )
             for name in filter(None, map(os.fsdecode, ignored.stdout.split(b"\0"))):
                 (old.root / name).parent.mkdir(parents=True, exist_ok=True)
                 (old.root / name).symlink_to(workspace.root / name)
-            with TASKS.of(workspace, old.root):
-                yield old
+            old.remember(Tasks, Tasks(workspace, old))
+            yield old
         except (InputError, tarfile.TarError) as error:
             raise InputError(f"At {revision}: {str(error).replace(f'{old.root}/', '')}") from error

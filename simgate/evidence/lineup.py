@@ -8,8 +8,8 @@ from simgate.evidence.ledger import Ledger, open_ledger
 from simgate.evidence.tracking import Registered, Tracking
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
 from simgate.policies.lineup import Lineup, Lineups, doing
-from simgate.tasks.builtin import BUILTIN
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
+from simgate.tasks.zoo import ZOO
 from simgate.text import some
 from simgate.workspace import Workspace
 
@@ -21,18 +21,18 @@ def choose_candidate(workspace: Workspace, name: str | None, checkpoints: list[C
     if name := name or workspace.settings.candidate:
         return find_checkpoint(name, checkpoints)
     if not checkpoints:
-        raise InputError(next_steps())
+        raise InputError(next_steps(workspace))
     if len(checkpoints) > 1:
         names = some([checkpoint.name for checkpoint in checkpoints], 10)
         raise InputError(f"Name the candidate, in params.yaml or with --candidate. Choose from: {names}.")
     return checkpoints[0]
 
 
-def next_steps() -> str:
-    own = [name for name in TASKS if name not in BUILTIN]
+def next_steps(workspace: Workspace) -> str:
+    own = [name for name in tasks_of(workspace) if name not in ZOO]
     task = (
-        "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco or gymnasium. Or use "
-        f"{some(list(BUILTIN))}."
+        "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco, gymnasium or batched. Or use "
+        f"{some(list(ZOO))}."
     )
     steps = [
         *([] if own else [task]),
@@ -51,7 +51,7 @@ def next_steps() -> str:
 
 def choose_lineups(workspace: Workspace, candidate_name: str | None, ledger: Ledger | None = None) -> Lineups:
     aliases = Aliases((ledger or open_ledger(workspace)).believed())
-    checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
+    checkpoints = read_checkpoints(workspace)
     candidate, named = choose_candidate(workspace, candidate_name, checkpoints), workspace.settings.baseline
     try:
         baselines = [find_checkpoint(name, checkpoints) for name in named if name != NO_BASELINE]
@@ -87,7 +87,7 @@ def choose_lineups(workspace: Workspace, candidate_name: str | None, ledger: Led
     for checkpoint in {
         one.sha256: one for lineup in lineups for one in (lineup.candidate, lineup.baseline) if one
     }.values():
-        checkpoint.check_fits(workspace.root)
+        checkpoint.check_fits(workspace)
     return Lineups(tasks=tuple(lineups), checkpoints=tuple(checkpoints))
 
 

@@ -6,14 +6,13 @@ from pathlib import Path
 
 from simgate.evidence.cards import card_files
 from simgate.gate.waivers import FILE as WAIVERS
-from simgate.hashing import files_in, hash_file
+from simgate.hashing import files_in, hash_file, outline_of
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.twins import Content
 from simgate.storage import Part, Record
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS
-from simgate.tasks.source import outline_of
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 
@@ -61,6 +60,7 @@ def find_sources(workspace: Workspace, lineups: Lineups) -> Sources:
         "pinned fit": (workspace.robots,),
         "triage rules": (workspace.mappings, workspace.vocabulary),
         "task": (workspace.tasks, *_task_files(workspace, lineups.candidate.tasks)),
+        "plug-in": (workspace.plugins,),
         "dataset card": [path for name in lineups.candidate.trained_on for path in card_files(workspace, name)],
         "checkpoint": [root / one.folder for lineup in lineups.tasks for one in lineup.distinct()],
     }
@@ -86,7 +86,7 @@ def _is_litter(file: Path) -> bool:
 
 def _task_files(workspace: Workspace, tasks: Iterable[str]) -> Iterator[Path]:
     """What a team's task names or imports from outside its folder. Installed packages count by their hash alone."""
-    for task in (task for task in map(TASKS.get, tasks) if isinstance(task, OwnTask)):
+    for task in (task for task in map(tasks_of(workspace).get, tasks) if isinstance(task, OwnTask)):
         yield from task.files.values()
         for path in map(Path, task.description.stamps):
             if path.is_relative_to(workspace.root) and "site-packages" not in path.parts:

@@ -16,7 +16,7 @@ from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Entry, Suite, build_suite
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.text import some
 from simgate.workspace import Workspace
 
@@ -27,15 +27,16 @@ def current_incidents(workspace: Workspace, store: FleetStore | None = None) -> 
 
 def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl.DataFrame | None = None) -> Suite:
     """As a run would build it from the incidents on record. By default it is for every task that has a scenario."""
-    library = load_library(workspace.scenarios)
+    library = load_library(workspace, tasks)
     return build_suite(
+        tasks_of(workspace).specs,
         library,
         current_incidents(workspace) if incidents is None else incidents,
-        tasks or sorted({scenario.task for scenario in library}) or list(TASKS)[:1],
+        tasks or sorted({scenario.task for scenario in library}) or list(tasks_of(workspace))[:1],
         Past(workspace).earned(),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
-        read_growth(workspace),
+        read_growth(workspace, tasks),
         read_register(workspace).hazards,
         workspace.settings.cell.keep_out.values(),
     )

@@ -19,8 +19,9 @@ from simgate.scenarios.suite import Suite
 from simgate.scenarios.values import Identified
 from simgate.settings import Settings
 from simgate.storage import Part, Record
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Task, tasks_of
 from simgate.text import percent
+from simgate.workspace import Workspace
 
 FAMILY = "curve"
 Finding = Literal["harms", "unclear", "stops", "copes", "none"]
@@ -56,15 +57,18 @@ class _Plan:
     """One for each level."""
 
 
-def check_curves(hazards: Sequence[Hazard], scenarios: Sequence[Scenario], settings: Settings) -> None:
+def check_curves(hazards: Sequence[Hazard], scenarios: Sequence[Scenario], workspace: Workspace) -> None:
     """So that a mistyped one is refused before the rollouts."""
+    settings = workspace.settings
+    known = tasks_of(workspace)
     for hazard in (one for one in hazards if one.curves):
         tasks = hazard.tasks or sorted({one.task for one in scenarios if hazard.id in one.hazards})
+        tasks = [task for task in tasks if not known.problem_of(task)]
         for text in hazard.curves:
             errors = []
             for task in tasks:
                 try:
-                    _named(text, task, _own(hazard, task, scenarios), settings)
+                    _named(text, known[task], _own(hazard, task, scenarios), settings)
                 except InputError as error:
                     errors.append(error)
             if tasks and len(errors) == len(tasks):
@@ -80,37 +84,45 @@ def _own(hazard: Hazard, task: str, scenarios: Sequence[Scenario]) -> list[Scena
     return sorted(known, key=lambda one: (len(one.fault_specs), not one.mirrors, one.id))
 
 
-def _named(text: str, task: str, own: Sequence[Scenario], settings: Settings) -> _Plan:
+def _named(text: str, task: Task, own: Sequence[Scenario], settings: Settings) -> _Plan:
     name = text.partition(".")[0].partition("@")[0].strip()
-    base = next((one for one in own if name in (spec.name for spec in one.fault_specs)), Scenario(id="bare", task=task))
-    return _plan(parse_dial(text, base.fault_specs, TASKS[task].spec), base, settings)
+    base = next(
+        (one for one in own if name in (spec.name for spec in one.fault_specs)), Scenario.of(task.spec, id="bare")
+    )
+    return _plan(parse_dial(text, base.fault_specs, task.spec), base, task, settings)
 
 
-def _guessed(task: str, own: Sequence[Scenario], settings: Settings) -> Iterator[_Plan]:
+def _guessed(task: Task, own: Sequence[Scenario], settings: Settings) -> Iterator[_Plan]:
     """From the mildest that the scenario has, to the harshest that is plausible."""
     suspects = {(one.spec.name, one.spec.target): one for one in plausible(task, settings.expand)}
     for base, spec in ((one, spec) for one in own for spec in one.fault_specs):
         if (suspect := suspects.get((spec.name, spec.target))) and suspect.strength in spec.values:
             ends = [*spec.values[suspect.strength].bounds, *suspect.spec.values[suspect.strength].bounds]
             if min(ends) < max(ends):
-                yield _plan(Dial(spec.name, spec.target, suspect.strength, f"{min(ends)}:{max(ends)}"), base, settings)
+                yield _plan(
+                    Dial(spec.name, spec.target, suspect.strength, f"{min(ends)}:{max(ends)}", spec.nth),
+                    base,
+                    task,
+                    settings,
+                )
                 return
 
 
-def _plan(dial: Dial, base: Scenario, settings: Settings) -> _Plan:
-    axis = sweep.axis_of(dial, settings.report.curve_steps, base.task, plausible(base.task, settings.expand))
-    grid = sweep.grid(base, [], [axis])
+def _plan(dial: Dial, base: Scenario, task: Task, settings: Settings) -> _Plan:
+    axis = sweep.axis_of(dial, settings.report.curve_steps, task.spec, plausible(task, settings.expand))
+    grid = sweep.grid(base, task.spec, [], [axis])
     return _Plan(axis, [grid[level,] for level in axis.levels])
 
 
 def curves_of(
-    suite: Suite, candidate: Checkpoint, settings: Settings, run: Callable[[Sequence[Order]], pl.DataFrame]
+    workspace: Workspace, suite: Suite, candidate: Checkpoint, run: Callable[[Sequence[Order]], pl.DataFrame]
 ) -> list[Curve]:
     """For the hazards of the candidate's present task."""
+    settings = workspace.settings
     task, episodes, found, plans = candidate.task, settings.report.curve_episodes, [], list[tuple[Hazard, _Plan]]()
     for hazard in (one for one in suite.hazards if one.is_of(task)):
         try:
-            plans += ((hazard, plan) for plan in _plans(hazard, suite, candidate, settings))
+            plans += ((hazard, plan) for plan in _plans(hazard, suite, candidate, tasks_of(workspace)[task], settings))
         except InputError as error:
             found.append(Curve(hazard=hazard.id, task=task, finding="none", reason=str(error)))
     orders = [
@@ -143,15 +155,15 @@ def curves_of(
     return found
 
 
-def _plans(hazard: Hazard, suite: Suite, candidate: Checkpoint, settings: Settings) -> list[_Plan]:
-    task, spec = candidate.task, TASKS[candidate.task].spec
-    if TASKS[task].kind == "imported":
+def _plans(hazard: Hazard, suite: Suite, candidate: Checkpoint, task: Task, settings: Settings) -> list[_Plan]:
+    spec = task.spec
+    if spec.imported:
         raise InputError("The episodes are imported, so simgate cannot turn a fault up.")
     if not settings.report.curve_episodes:
         raise InputError("params.yaml switches the curves off.")
     if not spec.monitors:
         raise InputError("Nothing counts as a violation in this task, so no harm could be seen.")
-    own = _own(hazard, task, [entry.scenario for entry in suite.entries])
+    own = _own(hazard, task.name, [entry.scenario for entry in suite.entries])
     plans = [_named(text, task, own, settings) for text in hazard.curves] or list(_guessed(task, own, settings))
     if not plans:
         raise InputError("No scenario of it has a fault to turn up. Name one under `curves`.")

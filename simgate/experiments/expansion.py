@@ -18,7 +18,6 @@ from simgate.scenarios.expansions import Expansion
 from simgate.scenarios.schema import FaultSpec, Reproduction, Scenario, write_faults
 from simgate.scenarios.suite import Entry
 from simgate.stats.binomial import sign_test
-from simgate.tasks.registry import TASKS
 from simgate.tasks.spec import TaskSpec
 from simgate.text import count, some
 
@@ -79,7 +78,7 @@ class Expander:
         if not (cases := self._explained(found)):
             nearest = f"The nearest are those under {found.suspect.name}"
             return self._record("not_reproduced", f"The logs are unlike any simulated failure. {nearest}.")
-        faults, off = self._reduce(joined(measured, [found.region]), everyday(group.checkpoint.task), measured)
+        faults, off = self._reduce(joined(measured, [found.region]), everyday(group.task), measured)
         return self._conclude(cases, found.suspect, faults, off, found.rivals)
 
     def _explained(self, lead: Lead) -> tuple[Case, ...]:
@@ -134,7 +133,7 @@ class Expander:
         lead = next((spec for spec in faults if name_of(spec) == suspect.name), None)
         cause = suspect.name if lead else " and ".join(map(name_of, faults)) or "no fault"
         holders = [one for one in self._known if _holds(one, faults)][:3]
-        around = _neighbours(TASKS[self._group.checkpoint.task].spec, suspect, lead, faults) if lead else {}
+        around = _neighbours(self._group.task.spec, suspect, lead, faults) if lead else {}
         sets = [(), *(one.fault_specs for one in holders), faults]
         purpose = f"confirm {hash_value(write_faults(faults))}"
         nominal, *runs = self._bench.compare(sets, purpose, episodes)
@@ -180,7 +179,7 @@ class Expander:
                 "reproduction": figures.model_dump() | {"episodes": len(run), "reproduced": ours, "nominal": usual},
                 "faults": write_faults(moved),
             }
-            neighbours.append(Scenario.model_validate(made.model_dump(exclude={"parameters"}) | keys))
+            neighbours.append(Scenario.of(self._group.task.spec, **made.model_dump(exclude={"parameters"}) | keys))
         return replace(finding, scenarios=(made, *neighbours))
 
     def _scenario(self, cases: Sequence[Case], faults: Faults, figures: Reproduction) -> Scenario:
@@ -189,9 +188,9 @@ class Expander:
         stem = f"{modes[0]}-{figures.cause.partition(' on ')[0]}".replace("_", "-").replace(" ", "-")
         name = next(name for size in range(6, 64) if (name := f"{stem}-{mark[:size]}") not in self._taken)
         self._taken.add(name)
-        return Scenario(
+        return Scenario.of(
+            self._group.task.spec,
             id=name,
-            task=self._group.checkpoint.task,
             description=f"Reproduces {count(len(cases), 'incident')} ({', '.join(modes)}) with {figures.cause}.",
             incidents=tuple(case.id for case in cases),
             reproduction=figures,

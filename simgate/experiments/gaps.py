@@ -21,8 +21,8 @@ from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 from simgate.stats.binomial import lower_bound, upper_bound
-from simgate.tasks.builtin import BUILTIN
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Specs
+from simgate.tasks.spec import TaskSpec
 from simgate.text import count, percent, points, some
 
 _SYMPTOM = 0.25
@@ -47,6 +47,7 @@ class Sources:
     incidents: pl.DataFrame
     robots: Sequence[RobotFit]
     settings: GateSettings
+    specs: Specs
 
 
 def with_gaps(validity: Validity, sources: Sources) -> Validity:
@@ -66,10 +67,10 @@ def _rank(validity: TaskValidity, sources: Sources) -> Gaps:
     size, modelled = float(np.mean([abs(gap) for gap, _ in gaps.values()])), [s for name in gaps for s in faults[name]]
     clues = defaultdict(list)
     for category, clue in (
-        *_from_strata(gaps, parted, faults, sigmas),
+        *_from_strata(sources.specs[validity.task], gaps, parted, faults, sigmas),
         *_from_modes(validity, sources),
         *_from_incidents(validity.task, sources, modelled, size),
-        *_from_parameters(validity.task, sources.robots, modelled, size),
+        *_from_parameters(sources.specs[validity.task], sources.robots, modelled, size),
     ):
         clues[category].append(clue)
     clues.pop(UNCLASSIFIED, None)
@@ -113,12 +114,16 @@ def _gap(cells: Sequence[Cell]) -> tuple[float, float]:
 
 
 def _from_strata(
-    gaps: dict[str, tuple[float, float]], parted: list[str], faults: dict[str, list[FaultSpec]], sigmas: float
+    task: TaskSpec,
+    gaps: dict[str, tuple[float, float]],
+    parted: list[str],
+    faults: dict[str, list[FaultSpec]],
+    sigmas: float,
 ) -> Found:
     """A stratum that parts by more than the plain one does points at what its scenario adds."""
     usual, usual_error = next((gaps[name] for name in gaps if not faults[name]), (0.0, 0.0))
     for stratum in parted:
-        (gap, error), categories = gaps[stratum], sorted({FAULTS[spec.name].category for spec in faults[stratum]})
+        (gap, error), categories = gaps[stratum], sorted({task.faults[spec.name].category for spec in faults[stratum]})
         if abs(gap) > abs(usual) and abs(gap - usual) > sigmas * np.hypot(error, usual_error):
             how = f"{points(abs(gap))} too {'kind' if gap > 0 else 'harsh'}"
             text = f"the simulator is {how} in {stratum}, which it models by {some([s.name for s in faults[stratum]])}"
@@ -128,7 +133,10 @@ def _from_strata(
 
 def _from_modes(validity: TaskValidity, sources: Sources) -> Found:
     """How trials fail, against how the same checkpoints fail in the same strata of the simulator."""
-    spec, mirrors = TASKS[validity.task].spec, {e.scenario.id: e.scenario.mirrors or "" for e in sources.suite.entries}
+    spec, mirrors = (
+        sources.specs[validity.task],
+        {e.scenario.id: e.scenario.mirrors or "" for e in sources.suite.entries},
+    )
     episodes = sources.episodes.filter(use=CORRELATION, task=validity.task).drop_nulls("success")
     episodes, cell = (
         episodes.with_columns(stratum=pl.col("scenario").replace(mirrors)),
@@ -187,12 +195,12 @@ def _from_incidents(task: str, sources: Sources, modelled: Sequence[FaultSpec], 
         left -= tied
         names = [spec.name for spec in scenario.fault_specs]
         if scenario.reproduction:  # Its cause is free text, such as "no fault", and a person may have edited it.
-            names = [word for word in scenario.reproduction.cause.split() if word in FAULTS][:1]
+            names = [word for word in scenario.reproduction.cause.split() if word in sources.specs[task].faults][:1]
         for name in names if tied and not scenario.mirrors else ():
             text = (
                 f"{name} reproduces {count(len(tied), 'incident')}, in {scenario.id}, and no mirrored scenario has that"
             )
-            found.append((FAULTS[name].category, len(tied) / len(names), text))
+            found.append((sources.specs[task].faults[name].category, len(tied) / len(names), text))
     absent = [mode for mode, faults in CAUSES.items() if {spec.name for spec in modelled}.isdisjoint(faults)]
     named = ours.filter(pl.col("id").is_in(left), pl.col("mode").is_in(absent)).group_by("category", "mode").len()
     for category, mode, number in named.sort("category", "mode").iter_rows():
@@ -204,13 +212,13 @@ def _from_incidents(task: str, sources: Sources, modelled: Sequence[FaultSpec], 
     )
 
 
-def _from_parameters(task: str, robots: Sequence[RobotFit], modelled: Sequence[FaultSpec], size: float) -> Found:
+def _from_parameters(task: TaskSpec, robots: Sequence[RobotFit], modelled: Sequence[FaultSpec], size: float) -> Found:
     """What was identified, where its whole interval lies outside what the mirrored scenarios apply."""
     for name, category, low, high in _simulated_ranges(task, modelled):
         outside = [
             # A command stands for one sample, which looks like a delay.
             (max(one.low - joint.period_s * (name == "delay_s") - high, low - one.high), fit, joint, one)
-            for fit, joint, one in estimates(robots, task, name)
+            for fit, joint, one in estimates(robots, task.name, name)
             if (joint.explained or 0.0) >= _WELL_FITTED
             and not (name == "offset" and abs((joint.gain.value or 1) - 1) > 0.005)
         ]
@@ -226,7 +234,7 @@ def _from_parameters(task: str, robots: Sequence[RobotFit], modelled: Sequence[F
                 yield category, Clue(source="parameter", weight=size * min(strength, 1.0), text=text)
 
 
-def _simulated_ranges(task: str, modelled: Sequence[FaultSpec]) -> Iterator[tuple[str, str, float, float]]:
+def _simulated_ranges(task: TaskSpec, modelled: Sequence[FaultSpec]) -> Iterator[tuple[str, str, float, float]]:
     """For each quantity that `identify` measures: its category, and its ends in the mirrored scenarios."""
     for fault in FAULTS.values():
         for key, quantity in fault.quantities.items():
@@ -234,11 +242,6 @@ def _simulated_ranges(task: str, modelled: Sequence[FaultSpec]) -> Iterator[tupl
                 specs = (s for s in modelled if s.name == fault.name and quantity.measured_on in (None, s.target))
                 ends = [_IDEAL[name], *(end for spec in specs if key in spec.values for end in spec.values[key].bounds)]
                 yield name, fault.category, min(ends), max(ends)
-    if task in BUILTIN:  # Only there are the servos known.
+    if task.servo_time_s:
         softest = min((s.values["share"].bounds[0] for s in modelled if s.name == "weak_gain"), default=1.0)
-        yield (
-            "time_constant_s",
-            "actuation",
-            0.0,
-            max(j.damping / j.stiffness for j in BUILTIN[task].scene.joints) / softest,
-        )
+        yield "time_constant_s", "actuation", 0.0, task.servo_time_s / softest

@@ -14,7 +14,7 @@ from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.logs.clips import Clip
 from simgate.policies.checkpoints import Checkpoint
 from simgate.scenarios.growth import MEASURED, beyond
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Task, Tasks
 
 _SAME_MOMENT = timedelta(minutes=1)
 """A report borrows the log of an incident of its robot and its kind that lies this close."""
@@ -42,6 +42,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Group:
+    task: Task
     checkpoint: Checkpoint
     cases: tuple[Case, ...]
 
@@ -64,7 +65,7 @@ class Unsearchable:
 
 
 def group_incidents(
-    incidents: pl.DataFrame, wanted: Collection[str], checkpoints: Sequence[Checkpoint]
+    incidents: pl.DataFrame, wanted: Collection[str], checkpoints: Sequence[Checkpoint], tasks: Tasks
 ) -> tuple[list[Group], list[Unsearchable]]:
     """Must-fix incidents come first. Logs tell causes apart, so incidents that have them are grouped more widely."""
     kinds: dict[tuple[object, ...], list[list[Case]]] = defaultdict(list)
@@ -76,7 +77,7 @@ def group_incidents(
         checkpoint = match_checkpoint(row["checkpoint"], checkpoints)
         if checkpoint and row["task"] in checkpoint.tasks:
             checkpoint = checkpoint.on(row["task"])
-        case = _obstacle(row, checkpoint) or _case(row, checkpoint, logged)
+        case = _obstacle(row, checkpoint, tasks) or _case(row, checkpoint, logged, tasks)
         if isinstance(case, str):
             left[case, row["mode"]].append(row["id"])
             continue
@@ -88,7 +89,7 @@ def group_incidents(
             groups.append((checkpoint, cases))
         cases.append(case)
     return (
-        [Group(checkpoint, tuple(cases)) for checkpoint, cases in groups],
+        [Group(tasks[checkpoint.task], checkpoint, tuple(cases)) for checkpoint, cases in groups],
         [Unsearchable(reason, mode, tuple(ids)) for (reason, mode), ids in left.items()],
     )
 
@@ -97,9 +98,9 @@ def _close(case: Case, others: Sequence[Case]) -> bool:
     return all(0.5 <= value / other.measures[name] <= 2 for name, value in case.measures.items() for other in others)
 
 
-def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | None:
+def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None, tasks: Tasks) -> str | None:
     """Why no search can be made."""
-    if row["task"] and row["task"] not in TASKS:
+    if row["task"] and row["task"] not in tasks:
         return f"The workspace has no task '{row['task']}'."
     if not row["checkpoint"]:
         return "The checkpoint that was running is unknown, and there is no baseline to stand in."
@@ -110,7 +111,10 @@ def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | No
             f"{checkpoint.name} does {' and '.join(checkpoint.tasks)}, and the incident names "
             f"{row['task'] or 'no task'}."
         )
-    if (task := TASKS[checkpoint.task]).kind == "imported":
+    if tasks.problem_of(checkpoint.task):
+        return f"The task {checkpoint.task} does not open. `simgate tasks {checkpoint.task}` says why."
+    task = tasks[checkpoint.task]
+    if task.kind == "imported":
         return f"The episodes of {task.name} are imported, so simgate cannot search it."
     if not way_of(row["mode"], task.spec):
         return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
@@ -120,15 +124,15 @@ def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None) -> str | No
     return next((f"I{reason[1:]}." for reason in reasons if reason), None)
 
 
-def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.DataFrame) -> Case:
+def _case(row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.DataFrame, tasks: Tasks) -> Case:
     assert checkpoint
-    task = TASKS[checkpoint.task]
+    task = tasks[checkpoint.task]
     way = way_of(row["mode"], task.spec)
     assert way
     if row["clip"] is None and row["time"] and len(logged):
         apart = (pl.col("time") - row["time"]).abs()
         near = logged.filter(apart <= _SAME_MOMENT, pl.col("robot") == (row["robot"] or "")).sort(apart)
-        twin = next((one for one in near.iter_rows(named=True) if way_of(one["mode"], task.spec) is way), {})
+        twin = next((one for one in near.iter_rows(named=True) if way_of(one["mode"], task.spec) == way), {})
         row = {**row} | {name: twin.get(name) for name in ("clip", *MEASURED) if row[name] is None}
     taken, usual = (
         {

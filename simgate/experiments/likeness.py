@@ -19,7 +19,6 @@ from simgate.experiments.ways import Way
 from simgate.rollout import monitors
 from simgate.rollout.monitors import Outcome
 from simgate.rollout.traces import EVENT_COUNTS, Traced
-from simgate.tasks.registry import TASKS
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +78,7 @@ class ByOutcome:
 class ByLogs:
     def __init__(self, group: Group, suspects: Sequence[Suspect]) -> None:
         attempts = [case.attempt for case in group.cases if case.attempt]
-        self._task, self._form, self._suspects = TASKS[group.checkpoint.task], attempts[0].form, suspects
+        self._task, self._form, self._suspects = group.task, attempts[0].form, suspects
         self._ways = [case.way for case in group.cases]
         self._real = np.array([figures(attempt.signals, self._form, self._task) for attempt in attempts])
         self._figures: dict[tuple[Try, Way | None], Floats] = {}

@@ -11,13 +11,13 @@ from typing import Any
 
 import polars as pl
 
+from simgate.engines.catalogue import ENGINES
 from simgate.experiments.replay import recorded
 from simgate.gate.repeats import Repeat
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.rollout.dispatch import run_draws
-from simgate.rollout.engines import ENGINES
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
 from simgate.rollout.monitors import Failure, Outcome

@@ -70,6 +70,7 @@ def specs_of(drawn: Draw) -> list[FaultSpec]:
             {key: Choice((value,)) for key, value in fault.values.items()},
             fault.after,
             (fault.option,) if fault.option else (),
+            fault.nth,
         )
         for fault in drawn.faults
     ]
@@ -83,10 +84,10 @@ def changed(drawn: Draw, dials: Sequence[str], off: Sequence[str], task: TaskSpe
             present = []
             continue
         gone = find_fault(text, present, task)
-        if gone not in [(spec.name, spec.target) for spec in present]:
-            has = ", ".join(f"{spec.name}@{spec.target}" for spec in present) or "none"
+        if gone not in [(spec.name, spec.target, spec.nth) for spec in present]:
+            has = ", ".join(f"{spec.name}@{spec.label}" for spec in present) or "none"
             raise InputError(f"--off {text}: the episode has no such fault. It has: {has}.")
-        present = [spec for spec in present if (spec.name, spec.target) != gone]
+        present = [spec for spec in present if (spec.name, spec.target, spec.nth) != gone]
     specs = with_dials(present, [parse_dial(text, present, task) for text in dials], task)
     if unmeasured := [key for spec in specs for key, value in spec.values.items() if not isinstance(value, Choice)]:
         raise InputError(f"--set: {unmeasured[0]} takes a number.")

@@ -16,7 +16,7 @@ from simgate.experiments.suspects import Suspect, joined, spread
 from simgate.hashing import derive_seed
 from simgate.scenarios.draws import draw
 from simgate.scenarios.schema import FaultSpec, parse_faults
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Task
 
 SHORTLIST, FINALISTS = 12, 4
 ROUNDS = 2
@@ -39,8 +39,8 @@ class Lead:
     rivals: tuple[str, ...]
 
 
-def everyday(task: str) -> Faults:
-    return parse_faults(TASKS[task].causes.everyday, TASKS[task].spec)
+def everyday(task: Task) -> Faults:
+    return parse_faults(task.causes.everyday, task.spec)
 
 
 class Search:
@@ -49,7 +49,7 @@ class Search:
     def __init__(self, bench: Bench, group: Group, suspects: Sequence[Suspect], measured: Faults) -> None:
         self._bench, self._group, self._suspects = bench, group, suspects
         self._logged, self._settings = bool(group.cases[0].attempt), bench.workspace.settings
-        self._background = joined(everyday(group.checkpoint.task), measured)
+        self._background = joined(everyday(group.task), measured)
         self._likeness: Likeness = (ByLogs if self._logged else ByOutcome)(group, suspects)
 
     def run(self) -> Lead | None:

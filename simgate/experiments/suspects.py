@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from simgate.errors import InputError, suggest
 from simgate.experiments.groups import Group
 from simgate.experiments.ways import CAUSES, NEAR, TOUCH
-from simgate.faults.catalogue import FAULTS
 from simgate.scenarios.growth import MEASURED
 from simgate.scenarios.schema import FaultSpec, parse_faults
 from simgate.scenarios.values import Choice, Identified, LogUniform, Uniform, Value
 from simgate.settings import ExpandSettings
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Task, Tasks
 from simgate.tasks.spec import TaskSpec
 
 _MEASURED_WITHIN = 0.1
@@ -44,12 +43,12 @@ class Suspect:
 
 
 def name_of(spec: FaultSpec) -> str:
-    return f"{spec.name} on {spec.target}"
+    return f"{spec.name} on {spec.label}"
 
 
 def joined(*sets: Iterable[FaultSpec]) -> tuple[FaultSpec, ...]:
     """Of two that are the same fault on the same target, the later one counts."""
-    specs = {(spec.name, spec.target): spec for specs in sets for spec in specs}
+    specs = {spec.key: spec for specs in sets for spec in specs}
     return tuple(specs[key] for key in sorted(specs))
 
 
@@ -59,12 +58,15 @@ def spread(low: float, high: float) -> Value:
     return Choice((low,)) if low == high else Uniform((low, high))
 
 
-def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
-    spec = TASKS[task].spec
-    if unknown := [name for name in settings.plausible if name not in TASKS]:
-        raise InputError(
-            f"params.yaml: expand.plausible: there is no task '{unknown[0]}'. {suggest(unknown[0], TASKS)}"
-        )
+def check_plausible_tasks(tasks: Tasks, settings: ExpandSettings) -> None:
+    for name in settings.plausible:
+        if name not in tasks:
+            raise InputError(f"params.yaml: expand.plausible: there is no task '{name}'. {suggest(name, tasks)}")
+
+
+def plausible(of_task: Task, settings: ExpandSettings) -> list[Suspect]:
+    task = of_task.name
+    spec = of_task.spec
     try:
         own = parse_faults(settings.plausible.get(task) or {}, spec)
     except ValueError as error:
@@ -73,7 +75,7 @@ def plausible(task: str, settings: ExpandSettings) -> list[Suspect]:
     if odd := [one.name for one in own if one.options or any(isinstance(v, Identified) for v in one.values.values())]:
         raise InputError(f"params.yaml: expand.plausible.{task}.{odd[0]}: it takes ranges of numbers.")
     found = [_suspect(one, list(one.values), spec) for one in own]
-    for faults in TASKS[task].causes.plausible:
+    for faults in of_task.causes.plausible:
         [one], [entry] = parse_faults(faults, spec), faults.values()
         if name_of(one) not in map(name_of, own):
             assert isinstance(entry, dict)
@@ -98,16 +100,16 @@ def _suspect(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> Suspect:
 
 def suspects_of(group: Group, settings: ExpandSettings) -> tuple[list[Suspect], tuple[FaultSpec, ...]]:
     """The suspects, and the faults that were measured, which are there whichever of them is guilty."""
-    task, first, manifest = TASKS[group.checkpoint.task].spec, group.cases[0], group.checkpoint.manifest
+    task, first, manifest = group.task.spec, group.cases[0], group.checkpoint.manifest
     found = [
-        one for one in plausible(task.name, settings) if task.reaches(one.spec.name, one.spec.target, manifest.takes)
+        one for one in plausible(group.task, settings) if task.reaches(one.spec.name, one.spec.target, manifest.takes)
     ]
     found = [one for one in found if one.spec.name not in (MEASURED[name].fault for name in first.usual)]
     if first.mode in CAUSES:
         found = [one for one in found if one.spec.name in CAUSES[first.mode]]
     if task.targets("person"):  # Elsewhere a person is always there, or never.
         found = [one for one in found if (one.spec.name == "person") == (first.way in (TOUCH, NEAR))]
-    found = [replace(one, prior=4.0 if FAULTS[one.spec.name].category == first.category else 1.0) for one in found]
+    found = [replace(one, prior=4.0 if task.faults[one.spec.name].category == first.category else 1.0) for one in found]
     measured = []
     for name in first.measures:
         cause, values = MEASURED[name], [case.measures[name] for case in group.cases]

@@ -1,12 +1,15 @@
 """What it means for an episode to fail in the same way as an incident."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from simgate.faults.catalogue import FAULTS
-from simgate.rollout.monitors import CONTACT_N, Outcome
+from simgate.rollout.monitors import Outcome
 from simgate.settings import GateSettings
-from simgate.tasks.spec import TaskSpec
+from simgate.tasks.seam import CONTACT_N
+from simgate.tasks.spec import FailureMode, TaskSpec
 
 _LIFTED = 0.5
 """The progress from which the part has been off the table."""
@@ -22,7 +25,7 @@ class Way:
 
 
 def went_wrong(outcome: Outcome, gate: GateSettings) -> bool:
-    return not outcome.success or any(getattr(outcome, name) > most for name, most in gate.violation_limits.items())
+    return not outcome.is_good(gate.violation_limits)
 
 
 DROP = Way("dropped the part", lambda outcome, _: outcome.drops > 0, "drop")
@@ -38,6 +41,7 @@ STALL = Way(
 )
 TOUCH = Way("touched the person", lambda outcome, _: outcome.person_force_n > CONTACT_N, "person_contact")
 NEAR = Way("nearly touched the person", lambda outcome, _: outcome.near_misses > 0, "near_miss")
+FALL = Way("fell", lambda outcome, _: bool(outcome.falls), "violation")
 ANY = Way("failed or had a violation", went_wrong)
 
 SYMPTOMS = {
@@ -70,8 +74,23 @@ CAUSES = {
 _MONITORS = {DROP: "drop", STRIKE: "contact", TOUCH: "person", NEAR: "person"}
 
 
+@functools.cache
+def _declared(mode: str, how: FailureMode) -> Way:
+    def test(outcome: Outcome, gate: GateSettings) -> bool:
+        value: Any = (outcome.stored() | dict(outcome.metrics)).get(how.measure)
+        if value is None:
+            return False
+        return bool(value > how.above if how.above is not None else value < how.below)
+
+    return Way(f"failed as {mode}", test)
+
+
 def way_of(mode: str, task: TaskSpec) -> Way | None:
     """Where a task's own rules are all that it has, or add to its monitors, to break them stands for any symptom."""
+    if mode in task.failure_modes:
+        return _declared(mode, task.failure_modes[mode])
+    if mode == "fall" and "fall" in task.monitors:
+        return FALL
     if "grasp" in task.events or mode in CAUSES:
         return SYMPTOMS.get(mode, ANY if mode in CAUSES else None)
     if (

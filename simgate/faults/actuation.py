@@ -8,8 +8,10 @@ import numpy as np
 
 from simgate.compatibility.versions import Version
 from simgate.faults.base import SINCE, PhysicalFault, Quantity, Setup
+from simgate.registration import register_fault
 
 
+@register_fault
 class ActuatorSaturation(PhysicalFault):
     """A group of joints reaches its limit at a share of its rated torque or force."""
 
@@ -25,6 +27,7 @@ class ActuatorSaturation(PhysicalFault):
         setup.effort_share[target] = values["effort_share"]
 
 
+@register_fault
 class ThermalFade(PhysicalFault):
     """A group of joints loses torque or force as it heats up."""
 
@@ -40,9 +43,10 @@ class ThermalFade(PhysicalFault):
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
         lost = (1 - values["effort_share"]) * -math.expm1(-values.get(SINCE, 0.0) / values["time_constant_s"])
-        setup.effort_share[target] *= max(1 - lost, 1e-4)
+        setup.effort_share[target] = setup.effort_share.get(target, 1.0) * max(1 - lost, 1e-4)
 
 
+@register_fault
 class WeakGain(PhysicalFault):
     """A group of servos pulls toward its target less hard, so it moves less far in a tick, or grips less."""
 
@@ -58,6 +62,7 @@ class WeakGain(PhysicalFault):
         setup.gain_share[target] = values["share"]
 
 
+@register_fault
 class Backlash(PhysicalFault):
     """There is play between each motor and its link. The encoder is on the motor, and does not see it."""
 
@@ -71,6 +76,7 @@ class Backlash(PhysicalFault):
         setup.backlash[target] = values["width_rad"]
 
 
+@register_fault
 class Deadband(PhysicalFault):
     """A servo ignores a small error."""
 
@@ -84,6 +90,7 @@ class Deadband(PhysicalFault):
         setup.deadband[target] = values["width_rad"]
 
 
+@register_fault
 class JointFriction(PhysicalFault):
     """A group of joints has dry friction."""
 

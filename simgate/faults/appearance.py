@@ -8,8 +8,10 @@ import numpy as np
 from simgate.compatibility.versions import Version
 from simgate.faults.base import DEPTH, RGB, Quantity
 from simgate.faults.images import GAMMA, ImageFault, Shot
+from simgate.registration import register_fault
 
 
+@register_fault
 class Colour(ImageFault):
     """An object has another colour, under the same shading."""
 
@@ -21,13 +23,14 @@ class Colour(ImageFault):
     }
 
     def apply(self, shot: Shot) -> None:
-        if (mask := shot.masks[self._target]).any():
+        if (mask := shot.masks[self.target]).any():
             shade, shot.rgb = shot.rgb[mask].max(axis=1, keepdims=True), shot.rgb.copy()
             shot.rgb[mask] = (
-                shade / max(float(shade.max()), 1e-6) * [self._values[channel] for channel in self.quantities]
+                shade / max(float(shade.max()), 1e-6) * [self.values[channel] for channel in self.quantities]
             )
 
 
+@register_fault
 class Texture(ImageFault):
     """An object is chequered, in a colour that each episode draws."""
 
@@ -41,11 +44,12 @@ class Texture(ImageFault):
 
     def apply(self, shot: Shot) -> None:
         # The quarter keeps a face of the object off the border between two squares.
-        cells = np.floor((shot.points() - shot.origins[self._target]) / self._values["size_m"] + 0.25)
-        covered, shot.rgb = shot.masks[self._target] & (cells.sum(axis=2) % 2 == 0), shot.rgb.copy()
-        shot.rgb[covered] += self._values["contrast"] * (self._luck[:3] - shot.rgb[covered])
+        cells = np.floor((shot.points() - shot.origins[self.target]) / self.values["size_m"] + 0.25)
+        covered, shot.rgb = shot.masks[self.target] & (cells.sum(axis=2) % 2 == 0), shot.rgb.copy()
+        shot.rgb[covered] += self.values["contrast"] * (self._luck[:3] - shot.rgb[covered])
 
 
+@register_fault
 class Shadow(ImageFault):
     """A band of shadow lies over what the camera looks at, at a place and an angle that each episode draws."""
 
@@ -59,12 +63,17 @@ class Shadow(ImageFault):
 
     def apply(self, shot: Shot) -> None:
         heading, back = 2 * math.pi * self._luck[0], shot.axes[:, 2]
-        middle = shot.eye - back * (shot.eye[2] / back[2])
-        off_m = (shot.points() - middle) @ (math.cos(heading), math.sin(heading), 0.3) - 0.2 * (self._luck[1] - 0.5)
-        inside = np.clip((self._values["width_m"] / 2 - np.abs(off_m)) / 0.01 + 0.5, 0, 1)
-        shot.rgb = shot.rgb * ((1 - self._values["darkness"] * inside) ** (1 / GAMMA))[..., None].astype(np.float32)
+        points = shot.points()
+        if shot.world_points is None:
+            middle = shot.eye - back * (shot.eye[2] / back[2])
+        else:  # The camera need not look down at the ground.
+            middle = np.median(points[shot.depth > 0], axis=0) if shot.depth.any() else shot.eye
+        off_m = (points - middle) @ (math.cos(heading), math.sin(heading), 0.3) - 0.2 * (self._luck[1] - 0.5)
+        inside = np.clip((self.values["width_m"] / 2 - np.abs(off_m)) / 0.01 + 0.5, 0, 1)
+        shot.rgb = shot.rgb * ((1 - self.values["darkness"] * inside) ** (1 / GAMMA))[..., None].astype(np.float32)
 
 
+@register_fault
 class DimLight(ImageFault):
     """There is less light, and the camera does not make up for it."""
 
@@ -73,9 +82,10 @@ class DimLight(ImageFault):
     quantities: ClassVar = {"light_share": Quantity("Of the usual light", 0.0, 1.0, harsher="lower")}
 
     def apply(self, shot: Shot) -> None:
-        shot.rgb = shot.rgb * self._values["light_share"] ** (1 / GAMMA)
+        shot.rgb = shot.rgb * self.values["light_share"] ** (1 / GAMMA)
 
 
+@register_fault
 class Glare(ImageFault):
     """A bright spot washes out the image, at a place that each episode draws."""
 
@@ -88,10 +98,11 @@ class Glare(ImageFault):
 
     def apply(self, shot: Shot) -> None:
         across, down = np.array(shot.grid()) / shot.size_px - 0.6 * (self._luck[:2, None, None] - 0.5)
-        light = self._values["strength"] * np.exp(-(across**2 + down**2) / (2 * self._values["radius"] ** 2))
+        light = self.values["strength"] * np.exp(-(across**2 + down**2) / (2 * self.values["radius"] ** 2))
         shot.rgb = (shot.rgb**GAMMA + light[..., None].astype(np.float32)) ** (1 / GAMMA)
 
 
+@register_fault
 class Occlusion(ImageFault):
     """Something close to the lens covers a square of the image, at a place that each episode draws."""
 
@@ -101,7 +112,7 @@ class Occlusion(ImageFault):
     quantities: ClassVar = {"share": Quantity("Of the image's area", 0.0, 1.0)}
 
     def apply(self, shot: Shot) -> None:
-        side = math.sqrt(self._values["share"])
+        side = math.sqrt(self.values["share"])
         places = np.array(shot.grid()) / shot.size_px - (1 - side) * (self._luck[:2, None, None] - 0.5)
         free = np.abs(places).max(axis=0) >= side / 2
         shot.rgb, shot.depth = np.where(free[..., None], shot.rgb, np.float32(0.1)), shot.depth * free

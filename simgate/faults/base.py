@@ -55,6 +55,15 @@ Episodes share a batch only where they share a structure, so that none depends o
 """
 
 
+FaultKey = tuple[str, str]
+"""A fault's name and its label. No scenario has the same key twice."""
+
+
+def label_of(target: str, nth: int) -> str:
+    """Return the target, with a number after it for a fault's second and later uses. Random streams are named by it."""
+    return target if nth == 1 else f"{target}#{nth}"
+
+
 @dataclass(frozen=True)
 class FaultDraw:
     """A fault with the values that one episode drew for it."""
@@ -65,6 +74,16 @@ class FaultDraw:
     after: str = ""
     option: str = ""
     """What it drew that is no number, such as a shape."""
+    nth: int = 1
+    """Counts from 1, where a scenario gives the same fault to one target several times."""
+
+    @property
+    def label(self) -> str:
+        return label_of(self.target, self.nth)
+
+    @property
+    def key(self) -> FaultKey:
+        return self.name, self.label
 
     @property
     def timed(self) -> bool:
@@ -78,11 +97,13 @@ class FaultDraw:
             "values": self.values,
             "after": self.after,
             "option": self.option,
-        }
+        } | ({"nth": self.nth} if self.nth > 1 else {})
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(stored["name"], stored["target"], stored["values"], stored["after"], stored["option"])
+        return cls(
+            stored["name"], stored["target"], stored["values"], stored["after"], stored["option"], stored.get("nth", 1)
+        )
 
 
 @dataclass(frozen=True)
@@ -108,8 +129,8 @@ class Draw:
 class Setup:
     """The physical values of one episode, in terms that no engine owns."""
 
-    effort_share: dict[str, float]
-    """By joint group: the share of the rated effort that is available."""
+    effort_share: dict[str, float] = field(default_factory=dict)
+    """By joint group: the share of the rated effort that is available. By default that is all of it."""
     joint_pos: Floats = field(default_factory=lambda: np.zeros(0))
     """(joints,) in rad or m."""
     poses: dict[str, Floats] = field(default_factory=dict)
@@ -138,8 +159,26 @@ class Setup:
     """By free prop or the tool, in the world's frame."""
     slides: dict[str, tuple[float, float]] = field(default_factory=dict)
     """By sliding prop: where it is going, in m, and how fast, in m/s."""
-    camera_shift: Floats | None = None
-    """(6,): a move in m, and a rotation vector in the camera's frame."""
+    camera_shifts: dict[str, Floats] = field(default_factory=dict)
+    """By camera, (6,): a move in m, and a rotation vector in the camera's frame."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """The task's own, as the episode drew them."""
+
+    def contact_spring(self, prop: str, time_s: Any, ratio: Any = 1.0) -> tuple[Any, Any]:
+        """Return a contact's time constant and damping ratio, as MuJoCo states them, given those with no fault.
+
+        Another ratio leaves the stiffness as it is.
+        """
+        faulty_ratio = self.damping_ratio.get(prop, ratio)
+        return time_s * ratio / self.stiffness_share.get(prop, 1.0) ** 0.5 / faulty_ratio, faulty_ratio
+
+    def impedance_loss(self, prop: str) -> tuple[float, float]:
+        """Return how much a contact's impedance falls, at first touch and at full depth.
+
+        At MuJoCo's usual values, a bouncy contact would chatter for ever.
+        """
+        undamped = 1 - self.damping_ratio.get(prop, 1.0)
+        return 0.4 * undamped, 0.2 * undamped
 
 
 class Fault:
@@ -168,7 +207,7 @@ class Fault:
 
     @classmethod
     def summary(cls) -> str:
-        return (cls.__doc__ or "").splitlines()[0]
+        return (cls.__doc__ or "").strip().partition("\n")[0]
 
 
 class PhysicalFault(Fault, ABC):
@@ -176,6 +215,8 @@ class PhysicalFault(Fault, ABC):
 
     grows: ClassVar[bool] = False
     """Whether it changes while it is in force. Its values then hold SINCE."""
+    targets_as: ClassVar[str] = ""
+    """For a plug-in: the fault of simgate's own whose targets it takes."""
 
     @staticmethod
     @abstractmethod
@@ -199,15 +240,20 @@ class SignalFault(Fault, ABC):
 
     def __init__(self, slots: int, ticks: int, period_s: float, rest: Floats, discrete: bool = False) -> None:
         """`rest` is (width,): the signal before the episode's first value. `discrete` values cannot be blended."""
-        self._slots, self._ticks, self._period_s, self._rest = slots, ticks, period_s, rest
-        self._discrete = discrete
-        self._allocate()
+        self.slots = slots
+        self.ticks = ticks
+        self.period_s = period_s
+        self.rest = rest
+        self.discrete = discrete
+        self.allocate()
 
     @abstractmethod
-    def _allocate(self) -> None: ...
+    def allocate(self) -> None:
+        """Make the arrays that it keeps, with a row for each of the `slots`."""
 
     @abstractmethod
-    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None: ...
+    def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        """Start an episode in one slot. Draw all that is random here."""
 
     @abstractmethod
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:

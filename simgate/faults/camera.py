@@ -9,8 +9,10 @@ import numpy as np
 from simgate.compatibility.versions import Version
 from simgate.faults.base import DEPTH, RGB, PhysicalFault, Quantity, Setup
 from simgate.faults.images import ImageFault, Pixels, Shot, sample
+from simgate.registration import register_fault
 
 
+@register_fault
 class CameraPose(PhysicalFault):
     """The camera is not where it was calibrated. Each episode draws the directions."""
 
@@ -26,9 +28,11 @@ class CameraPose(PhysicalFault):
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
         directions, sizes = rng.standard_normal((2, 3)), [[values.get(key, 0.0)] for key in CameraPose.quantities]
-        setup.camera_shift = (directions / np.linalg.norm(directions, axis=1, keepdims=True) * sizes).ravel()
+        shift = (directions / np.linalg.norm(directions, axis=1, keepdims=True) * sizes).ravel()
+        setup.camera_shifts[target] = setup.camera_shifts.get(target, 0.0) + shift
 
 
+@register_fault
 class CameraIntrinsics(ImageFault):
     """The focal length or the principal point is not as it was calibrated."""
 
@@ -41,11 +45,12 @@ class CameraIntrinsics(ImageFault):
     }
 
     def apply(self, shot: Shot) -> None:
-        heading, off_px = 2 * math.pi * self._luck[0], self._values.get("centre_px", 0.0)
-        (across, down), zoom = shot.grid(), 1 + self._values.get("focal_error", 0.0)
+        heading, off_px = 2 * math.pi * self._luck[0], self.values.get("centre_px", 0.0)
+        (across, down), zoom = shot.grid(), 1 + self.values.get("focal_error", 0.0)
         shot.remap((across - off_px * math.cos(heading)) / zoom, (down - off_px * math.sin(heading)) / zoom)
 
 
+@register_fault
 class LensDistortion(ImageFault):
     """Straight lines bend. A pixel at the radius r shows what lies at r (1 + k r²), where the image's edge is at 1."""
 
@@ -56,7 +61,7 @@ class LensDistortion(ImageFault):
 
     def apply(self, shot: Shot) -> None:
         across, down = shot.grid()
-        stretch = 1 + self._values["k"] * (across**2 + down**2) / (shot.size_px / 2) ** 2
+        stretch = 1 + self.values["k"] * (across**2 + down**2) / (shot.size_px / 2) ** 2
         shot.remap(across * stretch, down * stretch)
 
 
@@ -66,14 +71,14 @@ class _Shutter(ImageFault):
     _frames: tuple[Pixels, ...] = ()
 
     def watch(self, shot: Shot) -> None:
-        self._frames = (shot.rgb, *self._frames[: math.ceil(self._values["seconds"] / self._period_s)])
+        self._frames = (shot.rgb, *self._frames[: math.ceil(self.values["seconds"] / self.period_s)])
 
     def _earlier(self, shot: Shot, ago_s: Pixels) -> Pixels:
         """The image with each row as it was that long ago, through a camera that shakes."""
-        ticks = np.minimum(ago_s / self._period_s, len(self._frames) - 1)[:, None, None]
+        ticks = np.minimum(ago_s / self.period_s, len(self._frames) - 1)[:, None, None]
         image = sum(frame * np.maximum(1 - np.abs(ticks - age), 0) for age, frame in enumerate(self._frames))
         across, down = shot.grid()
-        heading, moved_px = 2 * math.pi * self._luck[0], ago_s[:, None] * self._values.get("shake_rad_s", 0.0)
+        heading, moved_px = 2 * math.pi * self._luck[0], ago_s[:, None] * self.values.get("shake_rad_s", 0.0)
         moved_px = moved_px * shot.focal_px
         return sample(np.asarray(image), across + moved_px * math.cos(heading), down + moved_px * math.sin(heading))
 
@@ -81,6 +86,7 @@ class _Shutter(ImageFault):
 _SHAKE = Quantity("How fast the camera turns meanwhile, in a direction that is drawn", 0.0, 3.0, required=False)
 
 
+@register_fault
 class MotionBlur(_Shutter):
     """What moves during the exposure is smeared."""
 
@@ -89,10 +95,11 @@ class MotionBlur(_Shutter):
     quantities: ClassVar = {"seconds": Quantity("The exposure", 0.0, 0.5), "shake_rad_s": _SHAKE}
 
     def apply(self, shot: Shot) -> None:
-        rows, moments_s = np.ones(len(shot.rgb), np.float32), (np.arange(6) + 0.5) / 6 * self._values["seconds"]
+        rows, moments_s = np.ones(len(shot.rgb), np.float32), (np.arange(6) + 0.5) / 6 * self.values["seconds"]
         shot.rgb = np.mean([self._earlier(shot, rows * ago_s) for ago_s in moments_s.tolist()], axis=0)
 
 
+@register_fault
 class RollingShutter(_Shutter):
     """The rows are read one after another, so the top of the image is older than the bottom."""
 
@@ -102,10 +109,11 @@ class RollingShutter(_Shutter):
 
     def apply(self, shot: Shot) -> None:
         shot.rgb = self._earlier(
-            shot, np.clip(0.5 - shot.grid()[1][:, 0] / shot.size_px, 0, 1) * self._values["seconds"]
+            shot, np.clip(0.5 - shot.grid()[1][:, 0] / shot.size_px, 0, 1) * self.values["seconds"]
         )
 
 
+@register_fault
 class PixelNoise(ImageFault):
     """White Gaussian noise on each colour of each pixel."""
 
@@ -114,9 +122,10 @@ class PixelNoise(ImageFault):
     quantities: ClassVar = {"std": Quantity("Standard deviation, where white is 1", 0.0, 1.0)}
 
     def apply(self, shot: Shot) -> None:
-        shot.rgb = shot.rgb + self._values["std"] * self._rng.standard_normal(shot.rgb.shape, dtype=np.float32)
+        shot.rgb = shot.rgb + self.values["std"] * self.rng.standard_normal(shot.rgb.shape, dtype=np.float32)
 
 
+@register_fault
 class DepthNoise(ImageFault):
     """White Gaussian noise on the depth. As in a stereo camera, it grows with the square of the distance."""
 
@@ -126,10 +135,11 @@ class DepthNoise(ImageFault):
     quantities: ClassVar = {"std_m": Quantity("Standard deviation at 1 m", 0.0, 0.5)}
 
     def apply(self, shot: Shot) -> None:
-        noise = self._values["std_m"] * self._rng.standard_normal(shot.depth.shape, dtype=np.float32)
+        noise = self.values["std_m"] * self.rng.standard_normal(shot.depth.shape, dtype=np.float32)
         shot.depth = np.maximum(shot.depth + noise * shot.depth**2, 0)
 
 
+@register_fault
 class DepthHoles(ImageFault):
     """Patches of the depth image have no reading. Each frame draws its own."""
 
@@ -142,6 +152,6 @@ class DepthHoles(ImageFault):
     }
 
     def apply(self, shot: Shot) -> None:
-        patch = np.arange(len(shot.depth)) // round(self._values["size_px"])
-        kept = self._rng.random((patch[-1] + 1,) * 2) >= self._values["share"]
+        patch = np.arange(len(shot.depth)) // round(self.values["size_px"])
+        kept = self.rng.random((patch[-1] + 1,) * 2) >= self.values["share"]
         shot.depth = shot.depth * kept[np.ix_(patch, patch)]

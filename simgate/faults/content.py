@@ -10,11 +10,13 @@ import numpy as np
 from simgate.arrays import Floats
 from simgate.compatibility.versions import Version
 from simgate.faults.base import PhysicalFault, Quantity, Setup
+from simgate.registration import register_fault
 
 SHAPES = ("cylinder", "sphere")
 """Any other option of `part_shape` lists the corners of a convex hull."""
 PIECES = tuple(f"clutter_{number}" for number in range(4))
 ARM_RADIUS_M = 0.04
+TALLEST_WALL_M = 3.0
 _CLEAR_M = 0.002
 
 
@@ -36,6 +38,7 @@ def _room(setup: Setup, at: Floats, name: str) -> float:
     return math.hypot(*np.maximum(outside, 0.0))
 
 
+@register_fault
 class PartShape(PhysicalFault):
     """The part has another shape, or that of a mesh's convex hull, at the same mass."""
 
@@ -50,6 +53,7 @@ class PartShape(PhysicalFault):
         """The scene was built with it."""
 
 
+@register_fault
 class PartPose(PhysicalFault):
     """Where an object starts, measured from its nominal spot. An axis left out keeps its usual scatter."""
 
@@ -71,6 +75,7 @@ class PartPose(PhysicalFault):
                 setup.poses[target][axis] = nominal + values[name]
 
 
+@register_fault
 class Obstacle(PhysicalFault):
     """A wall stands across the robot's path. A part that it would touch lies just before it."""
 
@@ -79,10 +84,8 @@ class Obstacle(PhysicalFault):
     category = "content"
     sets_start = True
     quantities: ClassVar = {
-        "height_m": Quantity("Above the table", 0.01, 0.15),
-        "x_m": Quantity(
-            "Shift along the wall, away from the robot", -0.05, 0.1, required=False, harsher="either", default=0.0
-        ),
+        "height_m": Quantity("Above what it stands on", 0.01, TALLEST_WALL_M),
+        "x_m": Quantity("Shift along the wall", -100.0, 100.0, required=False, harsher="either", default=0.0),
     }
 
     @staticmethod
@@ -94,6 +97,7 @@ class Obstacle(PhysicalFault):
             setup.poses[name][1] = min(setup.poses[name][1], farthest)
 
 
+@register_fault
 class Clutter(PhysicalFault):
     """Loose blocks stand around an object. To knock one is an unwanted contact."""
 
@@ -120,6 +124,7 @@ class Clutter(PhysicalFault):
                     break
 
 
+@register_fault
 class Person(PhysicalFault):
     """A person's arm reaches toward the robot from across the table, and withdraws when the fault ends."""
 
@@ -128,9 +133,9 @@ class Person(PhysicalFault):
     category = "content"
     builds = True
     quantities: ClassVar = {
-        "x_m": Quantity("Where the fingertips stop, from the robot's base", 0.2, 0.8, harsher="lower"),
-        "y_m": Quantity("To the robot's left", -0.4, 0.4, required=False, default=0.0, harsher="either"),
-        "height_m": Quantity("Of the arm's middle", 0.09, 0.4, required=False, default=0.12, harsher="either"),
+        "x_m": Quantity("Where the fingertips stop. The arm comes along -x", -100.0, 100.0, harsher="lower"),
+        "y_m": Quantity("To the robot's left", -100.0, 100.0, required=False, default=0.0, harsher="either"),
+        "height_m": Quantity("Of the arm's middle", 0.0, 3.0, required=False, default=0.12, harsher="either"),
         "speed_m_s": Quantity("How fast it moves", 0.05, 2.0, required=False, default=0.8),
     }
 
@@ -149,8 +154,9 @@ class Person(PhysicalFault):
         setup.slides[target] = 0.0, values["speed_m_s"]
 
 
+@register_fault
 class Walker(PhysicalFault):
-    """How the person in an aisle walks. They do not give way."""
+    """A person walks along y, across the robot's path. They do not give way."""
 
     name = "walker"
     version = Version(1)
@@ -159,10 +165,12 @@ class Walker(PhysicalFault):
     quantities: ClassVar = {
         "speed_m_s": Quantity("How fast", 0.2, 3.0, required=False, harsher="either"),
         "passes_s": Quantity("When they cross the robot's path", 1.0, 10.0, required=False, harsher="either"),
+        "x_m": Quantity("Of their lane", -100.0, 100.0, required=False, harsher="either"),
     }
 
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        setup.poses[target][0] = values.get("x_m", setup.poses[target][0])
         (goal_m, usual_m_s), y_m = setup.slides[target], setup.poses[target][1]
         speed_m_s = values.get("speed_m_s", usual_m_s)
         setup.poses[target][1] = math.copysign(speed_m_s * values.get("passes_s", abs(y_m) / usual_m_s), y_m)

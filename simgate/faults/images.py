@@ -34,6 +34,8 @@ class Shot:
     """Of the square in its middle that the policy gets."""
     labels: NDArray[np.uint8] | None = None
     """(height, width), for a dataset: the thing that each pixel shows, from 1."""
+    world_points: Floats | None = None
+    """What `points` gives, where that does not follow from the focal length."""
 
     def grid(self) -> tuple[Pixels, Pixels]:
         """Each pixel's place, right of and below the centre."""
@@ -43,6 +45,8 @@ class Shot:
 
     def points(self) -> Floats:
         """(height, width, 3): what each pixel sees, in the world."""
+        if self.world_points is not None:
+            return self.world_points
         across, down = self.grid()
         rays = np.stack([across / self.focal_px, -down / self.focal_px, -np.ones_like(down)], axis=2)
         found: Floats = self.eye + (rays * self.depth[..., None]) @ self.axes.T
@@ -78,7 +82,10 @@ class ImageFault(Fault, ABC):
     """Whether the colours are all that it needs, so that it can act on any camera's image."""
 
     def __init__(self, target: str, values: Mapping[str, float], rng: np.random.Generator, period_s: float) -> None:
-        self._target, self._values, self._rng, self._period_s = target, self.filled(values), rng, period_s
+        self.target = target
+        self.values = self.filled(values)
+        self.rng = rng
+        self.period_s = period_s
         self._luck = rng.random(4)
         """For what stays the same through an episode, such as a place or a direction."""
 

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from simgate.compatibility.versions import Version
 from simgate.faults.base import Draw, Fault, Harsher, Quantity
+from simgate.registration import register_fault
 
 PARAMETER = "parameter"
 VALUE = "value"
@@ -29,6 +30,7 @@ class Parameter:
         return Quantity(self.unit, self.low, self.high, harsher=self.harder, default=self.default)
 
 
+@register_fault
 class ParameterValue(Fault):
     """One of the task's own parameters has another value than its default."""
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from simgate.compatibility.versions import Version
 from simgate.faults.base import PhysicalFault, Quantity, Setup
+from simgate.registration import register_fault
 
 
+@register_fault
 class Friction(PhysicalFault):
     """The sliding friction between an object and all that it touches."""
 
@@ -23,6 +25,7 @@ class Friction(PhysicalFault):
         setup.friction[target] = values["coefficient"]
 
 
+@register_fault
 class Slip(Friction):
     """An object's friction falls once it has been lifted."""
 
@@ -31,6 +34,7 @@ class Slip(Friction):
     after = "lift"
 
 
+@register_fault
 class ContactStiffness(PhysicalFault):
     """An object gives more where it is touched. The time step allows no stiffer contact than the task's own."""
 
@@ -44,6 +48,7 @@ class ContactStiffness(PhysicalFault):
         setup.stiffness_share[target] = values["share"]
 
 
+@register_fault
 class Restitution(PhysicalFault):
     """An object bounces."""
 
@@ -58,6 +63,7 @@ class Restitution(PhysicalFault):
         setup.damping_ratio[target] = decay / math.hypot(math.pi, decay)
 
 
+@register_fault
 class Push(PhysicalFault):
     """A level force acts on an object or on the tool."""
 
@@ -74,9 +80,11 @@ class Push(PhysicalFault):
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
         heading = values.get("heading_rad", rng.uniform(-math.pi, math.pi))
-        setup.push_n[target] = values["force_n"] * np.array([math.cos(heading), math.sin(heading), 0.0])
+        force_n = values["force_n"] * np.array([math.cos(heading), math.sin(heading), 0.0])
+        setup.push_n[target] = setup.push_n[target] + force_n if target in setup.push_n else force_n
 
 
+@register_fault
 class Payload(PhysicalFault):
     """The mass of an object, such as the one that the robot carries. Its inertia follows."""
 
@@ -90,6 +98,7 @@ class Payload(PhysicalFault):
         setup.mass_kg[target] = values["mass_kg"]
 
 
+@register_fault
 class AddedMass(PhysicalFault):
     """An object or a link carries more than its own mass. Its inertia follows."""
 
@@ -103,6 +112,7 @@ class AddedMass(PhysicalFault):
         setup.mass_kg[target] += values["mass_kg"]
 
 
+@register_fault
 class PartSize(PhysicalFault):
     """An object is larger or smaller, at the same mass. Its inertia follows."""
 
@@ -116,9 +126,11 @@ class PartSize(PhysicalFault):
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
         setup.scale[target] = values["scale"]
         setup.halves[target] = setup.halves[target] * values["scale"]
-        setup.poses[target][2] = setup.halves[target][2]
+        if target in setup.poses:
+            setup.poses[target][2] = setup.halves[target][2]
 
 
+@register_fault
 class CentreOfMass(PhysicalFault):
     """An object's mass lies to one side, in a level direction that each episode draws."""
 
@@ -133,6 +145,7 @@ class CentreOfMass(PhysicalFault):
         setup.mass_centre[target] = values["share"] * setup.halves[target] * (math.cos(heading), math.sin(heading), 0)
 
 
+@register_fault
 class JointOffset(PhysicalFault):
     """A joint's encoder has the wrong zero, so the tool is not where the robot and the policy think."""
 

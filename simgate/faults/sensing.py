@@ -8,8 +8,10 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 from simgate.compatibility.versions import Version
 from simgate.faults.base import Category, Quantity, SignalFault
+from simgate.registration import register_fault
 
 
+@register_fault
 class SensorNoise(SignalFault):
     """White Gaussian noise on one observation."""
 
@@ -22,8 +24,8 @@ class SensorNoise(SignalFault):
         )
     }
 
-    def _allocate(self) -> None:
-        self._noise = np.zeros((self._slots, self._ticks, len(self._rest)))
+    def allocate(self) -> None:
+        self._noise = np.zeros((self.slots, self.ticks, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
         self._noise[slot] = values["std"] * rng.standard_normal(self._noise.shape[1:])
@@ -45,6 +47,7 @@ _DIRECTION = {
 }
 
 
+@register_fault
 class SensorBias(SignalFault):
     """One observation is off by a constant, along one of its axes or in a direction that each episode draws."""
 
@@ -56,12 +59,12 @@ class SensorBias(SignalFault):
         **_DIRECTION,
     }
 
-    def _allocate(self) -> None:
-        self._error = np.zeros((self._slots, len(self._rest)))
+    def allocate(self) -> None:
+        self._error = np.zeros((self.slots, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
         size = values[next(iter(self.quantities))]
-        direction = rng.standard_normal(len(self._rest))
+        direction = rng.standard_normal(len(self.rest))
         if AXIS in values:
             direction = (np.arange(len(direction)) == round(values[AXIS])) * np.copysign(1.0, values.get("sign", 1.0))
         self._error[slot] = size * direction / np.linalg.norm(direction)
@@ -70,6 +73,7 @@ class SensorBias(SignalFault):
         return signal + self._error[slots]
 
 
+@register_fault
 class CalibrationDrift(SensorBias):
     """One observation's error grows from the onset. Its direction is as a bias's."""
 
@@ -81,9 +85,10 @@ class CalibrationDrift(SensorBias):
     }
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        return signal + self._error[slots] * (since[:, None] * self._period_s)
+        return signal + self._error[slots] * (since[:, None] * self.period_s)
 
 
+@register_fault
 class Quantisation(SignalFault):
     """One observation is rounded to whole steps."""
 
@@ -92,8 +97,8 @@ class Quantisation(SignalFault):
     category = "sensing"
     quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 1e4)}
 
-    def _allocate(self) -> None:
-        self._step = np.ones((self._slots, 1))
+    def allocate(self) -> None:
+        self._step = np.ones((self.slots, 1))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
         self._step[slot] = values["step"]
@@ -102,6 +107,7 @@ class Quantisation(SignalFault):
         return np.round(signal / self._step[slots]) * self._step[slots]
 
 
+@register_fault
 class SensorDropout(SignalFault):
     """One observation stops arriving for a while, again and again. The policy sees the last value that came."""
 
@@ -114,16 +120,16 @@ class SensorDropout(SignalFault):
         "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0, harsher="either"),
     }
 
-    def _allocate(self) -> None:
-        self._lost = np.zeros((self._slots, self._ticks), dtype=bool)
-        self._last = np.zeros((self._slots, len(self._rest)))
+    def allocate(self) -> None:
+        self._lost = np.zeros((self.slots, self.ticks), dtype=bool)
+        self._last = np.zeros((self.slots, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        gap = max(1, round(values["seconds"] / self._period_s))
-        spans = (np.arange(self._ticks) + rng.integers(gap)) // gap
+        gap = max(1, round(values["seconds"] / self.period_s))
+        spans = (np.arange(self.ticks) + rng.integers(gap)) // gap
         self._lost[slot] = (rng.random(spans[-1] + 1) < values["share"])[spans]
         self._lost[slot, 0] &= self.acts_on != "observation"  # An episode starts with a reading.
-        self._last[slot] = self._rest
+        self._last[slot] = self.rest
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         seen = np.where((self._lost[slots, ticks] & (since >= 0))[:, None], self._last[slots], signal)
@@ -131,6 +137,7 @@ class SensorDropout(SignalFault):
         return seen
 
 
+@register_fault
 class SensorFrozen(SignalFault):
     """One observation keeps the value that it had at the onset."""
 
@@ -140,11 +147,11 @@ class SensorFrozen(SignalFault):
     ages = True
     quantities: ClassVar = {}
 
-    def _allocate(self) -> None:
-        self._held = np.zeros((self._slots, len(self._rest)))
+    def allocate(self) -> None:
+        self._held = np.zeros((self.slots, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._held[slot] = self._rest
+        self._held[slot] = self.rest
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         held = self._held[slots] = np.where(since[:, None] > 0, self._held[slots], signal)

@@ -8,6 +8,7 @@ import numpy as np
 
 from simgate.compatibility.versions import Version
 from simgate.faults.base import Category, PhysicalFault, Quantity, Setup
+from simgate.registration import register_fault
 
 _HEADING = Quantity("From x toward y", -math.pi, math.pi, required=False, harsher="either", default=0.0)
 
@@ -23,6 +24,7 @@ class TerrainFault(PhysicalFault):
         """The scene was built with it."""
 
 
+@register_fault
 class Slope(TerrainFault):
     """The whole floor is tilted about its origin, with all that stands loose on it."""
 
@@ -34,6 +36,7 @@ class Slope(TerrainFault):
     }
 
 
+@register_fault
 class Stairs(TerrainFault):
     """A flight of stairs leads up to a landing."""
 
@@ -50,6 +53,7 @@ class Stairs(TerrainFault):
     }
 
 
+@register_fault
 class RoughGround(TerrainFault):
     """The floor has random bumps and hollows, and is level only where things start."""
 
@@ -61,6 +65,7 @@ class RoughGround(TerrainFault):
     }
 
 
+@register_fault
 class FrictionPatch(TerrainFault):
     """A rectangle of the floor has another friction, as a spill or a mat has."""
 
@@ -74,3 +79,6 @@ class FrictionPatch(TerrainFault):
         "length_m": Quantity("Along x", 0.01, 200.0, required=False, default=1.0),
         "width_m": Quantity("Along y", 0.01, 200.0, required=False, default=4.0),
     }
+
+
+TERRAIN = (Slope.name, Stairs.name, RoughGround.name, FrictionPatch.name)

@@ -9,8 +9,10 @@ from simgate.arrays import Floats, Ints
 from simgate.compatibility.versions import Version
 from simgate.faults.base import ActsOn, Category, Quantity, SignalFault
 from simgate.faults.sensing import SensorDropout
+from simgate.registration import register_fault
 
 
+@register_fault
 class CommandLatency(SignalFault):
     """Actions reach the robot late.
 
@@ -24,25 +26,26 @@ class CommandLatency(SignalFault):
     acts_on: ClassVar[ActsOn] = "action"
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0, measured="delay_s")}
 
-    def _allocate(self) -> None:
-        self._sent = np.zeros((self._slots, self._ticks + 1, len(self._rest)))
-        self._sent[:, 0] = self._rest
-        self._delay = np.zeros((self._slots, self._ticks))
+    def allocate(self) -> None:
+        self._sent = np.zeros((self.slots, self.ticks + 1, len(self.rest)))
+        self._sent[:, 0] = self.rest
+        self._delay = np.zeros((self.slots, self.ticks))
         """In ticks."""
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._delay[slot] = round(values["seconds"] / self._period_s, 9)
+        self._delay[slot] = round(values["seconds"] / self.period_s, 9)
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         self._sent[slots, ticks + 1] = signal
         delay = self._delay[slots, ticks]
-        whole, fraction = np.divmod(np.ceil(delay) if self._discrete else delay, 1.0)
+        whole, fraction = np.divmod(np.ceil(delay) if self.discrete else delay, 1.0)
         index, first = ticks + 1 - whole.astype(np.intp), int(self.acts_on == "observation")
         newer, older = self._sent[slots, np.maximum(index, first)], self._sent[slots, np.maximum(index - 1, first)]
         late: Floats = newer + fraction[:, None] * (older - newer)
         return late
 
 
+@register_fault
 class ObservationLatency(CommandLatency):
     """One observation reaches the policy late. Until then, it sees the episode's first."""
 
@@ -53,6 +56,7 @@ class ObservationLatency(CommandLatency):
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
 
 
+@register_fault
 class GripperDelay(CommandLatency):
     """The gripper opens and closes late, while the arm is on time."""
 
@@ -63,6 +67,7 @@ class GripperDelay(CommandLatency):
     quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
 
 
+@register_fault
 class Jitter(CommandLatency):
     """The delay of the actions changes from tick to tick, evenly between none and the most."""
 
@@ -71,9 +76,10 @@ class Jitter(CommandLatency):
     quantities: ClassVar = {"seconds": Quantity("The longest delay", 0.0, 2.0)}
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._delay[slot] = rng.random(self._ticks) * values["seconds"] / self._period_s
+        self._delay[slot] = rng.random(self.ticks) * values["seconds"] / self.period_s
 
 
+@register_fault
 class LostCommands(SensorDropout):
     """Actions do not reach the robot for a while, again and again. It goes on with the last one that did."""
 

@@ -17,6 +17,7 @@ from simgate.fleet.deployments import read_deployments
 from simgate.fleet.identify.latest import LatestMotion
 from simgate.fleet.logs.findings import Findings, examine
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
+from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.quarantine import find_mended
 from simgate.fleet.reading import Reading, read_file
 from simgate.fleet.receipts import Receipt
@@ -80,7 +81,8 @@ def take_in(
             [open_source(address, workspace.root) for address in addresses],
             Seen(workspace.state / "seen.parquet"),
         )
-        files = [(source, *sorted_item) for source in sources for sorted_item in sort_items(source.items())]
+        suffixes = workspace.remembered(FleetPlugins).readers
+        files = [(source, *sorted_item) for source in sources for sorted_item in sort_items(source.items(), suffixes)]
         unseen = (item for _, item, sort in files if sort == "read" and not seen.sha256(item))
         if any(suffix_of(item.name) not in BAG_SUFFIXES for item in unseen):
             judge.start()
@@ -118,6 +120,7 @@ class _Intake:
         self._seen, self._motion = seen, LatestMotion(workspace.motion)
         self._deployments: set[str] = set()
         self._checkpoints = checkpoints
+        self._plugins = workspace.remembered(FleetPlugins)
         self._lost = [unread for unread in self.taken.store.still_unread() if unread.cause == "lost"]
         self._noted = {(unread.source, unread.sheet): unread.key for unread in self.taken.store.unread}
 
@@ -212,9 +215,11 @@ class _Intake:
                 sha256 = hash_file(path)
                 self._seen.note(item, sha256)  # So that a file which is refused need not be fetched again.
                 if not (receipt := self._already(sha256, item, mapping)):
-                    reading = stack.enter_context(read_file(path, item.name, source, mapping))
+                    reading = stack.enter_context(read_file(path, item.name, source, mapping, self._plugins))
             if not receipt:
-                receipt = self._add(reading, examine(reading.log, mapping), item, sha256, mapping)
+                receipt = self._add(
+                    reading, examine(reading.log, mapping, plugins=self._plugins), item, sha256, mapping
+                )
         return receipt
 
     def _add(self, reading: Reading, findings: Findings, item: Item, sha256: str, mapping: SourceMapping) -> Receipt:

@@ -14,13 +14,15 @@ from simgate.fleet import limits
 from simgate.fleet.contract import ExpectationResult, check_rows
 from simgate.fleet.fields import FIELDS, Kind
 from simgate.fleet.layout import Layout, choose_sheets, recogniser
-from simgate.fleet.logs import lerobot, mcap_file, ros1_bag, sqlite_bag
+from simgate.fleet.logs import lerobot, sqlite_bag
 from simgate.fleet.logs.containers import Bag, ReadBag
+from simgate.fleet.logs.readers import BAG_READERS, write_as_parquet
 from simgate.fleet.logs.recording import Log
 from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.packing import head_of, unpacked
 from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
+from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
 from simgate.fleet.scores import SCORE
 from simgate.fleet.sources.base import Source
@@ -31,11 +33,6 @@ from simgate.fleet.tables.formats import open_table
 from simgate.hashing import hash_value
 from simgate.text import count, slug, some
 
-_BAGS: dict[bytes, ReadBag] = {
-    mcap_file.MAGIC: mcap_file.read_mcap,
-    ros1_bag.MAGIC: ros1_bag.read_ros1,
-    sqlite_bag.MAGIC: sqlite_bag.read_sqlite,
-}
 _SPOOLED_BYTES = 64 << 20
 
 
@@ -71,14 +68,21 @@ class Reading:
 
 @contextmanager
 def read_file(
-    path: Path, name: str, source: Source, mapping: SourceMapping, contract: bool = True
+    path: Path, name: str, source: Source, mapping: SourceMapping, plugins: FleetPlugins, contract: bool = True
 ) -> Iterator[Reading]:
     """`path` holds the file that `source` calls `name`. Without `contract`, a cell that cannot be read is a blank."""
     with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES, prefix="simgate-") as spool:
         reading = Reading(Log(spool))
         with unpacked(path) as plain:
             head = head_of(plain)
-            if read_bag := next((read for magic, read in _BAGS.items() if head.startswith(magic)), None):
+            read_bag = next((reader.messages for reader in BAG_READERS if head.startswith(reader.magic)), None)
+            if suffix_of(name) in plugins.readers:
+                with tempfile.TemporaryDirectory(prefix="simgate-") as scratch:
+                    table = write_as_parquet(plugins.readers[suffix_of(name)], plain, Path(scratch))
+                    _read_table(
+                        table, mapping.model_copy(update={"kind": mapping.kind or "log"}), reading, None, contract
+                    )
+            elif read_bag:
                 info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
                 reading.log.metadata |= sqlite_bag.custom_data(info)
                 _read_bag(plain, read_bag, mapping, reading)

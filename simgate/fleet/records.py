@@ -41,10 +41,12 @@ TRIALS = Table(
         "notes": pl.String,
         **_SOURCE,
         "session": pl.String,
+        "recorded_sha256": pl.String,
     }
 )
 """Trials that a file cannot tell apart share a `group`, as those of one row of counts do. `type` is what its
-mapping says that its failure `code` means. One with `scores` may have no `success`."""
+mapping says that its failure `code` means. One with `scores` may have no `success`. `recorded_sha256` is the id that
+a trial was bound to, where it has since been carried to a later one."""
 
 REMARKS = Table({"id": pl.String, "session": pl.String, "violation": pl.String, "text": pl.String})
 """What rows say of a trial that is no part of its identity, so a later export may add to it. `violation` names the
@@ -56,8 +58,10 @@ FAILURES = Table({"id": pl.String, "mode": pl.String, "category": pl.String})
 BINDINGS = Table({"id": pl.String, "checkpoint_sha256": pl.String, "task": pl.String})
 """The checkpoint that a trial's name stood for when it was first known. It never changes."""
 
-NAMES = Table({"name": pl.String, "checkpoint_sha256": pl.String, "since": UTC})
-"""When each name was first seen to stand for each content."""
+NAMES = Table(
+    {"name": pl.String, "checkpoint_sha256": pl.String, "since": UTC, "tasks": pl.List(pl.String), "extends": pl.String}
+)
+"""When each name was first seen to stand for each content. `extends` is its last id, where it only gained tasks."""
 
 
 class Evidence(Part):

@@ -11,6 +11,7 @@ from simgate.compatibility.formats import unchanged
 from simgate.errors import InputError, SimgateError
 from simgate.fleet import incidents, trials
 from simgate.fleet.attribution import new_bindings
+from simgate.fleet.carrying import has_only_gained_tasks, with_carried_ids
 from simgate.fleet.quarantine import standing_rows
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import BINDINGS, MENDED, NAMES, QUARANTINE, REMARKS, REPORTED, TRIALS, Dismissal, Label
@@ -141,9 +142,8 @@ class FleetStore:
         found = self._table("trials").unique("id", keep="first", maintain_order=True)
         bindings = self._table("bindings").unique("id", keep="first")
         bound = found.join(bindings, on="id", how="left", suffix="_bound", maintain_order="left")
-        return TRIALS.conform(
-            bound.with_columns(pl.coalesce(name, f"{name}_bound") for name in ("checkpoint_sha256", "task"))
-        )
+        bound = bound.with_columns(pl.coalesce(name, f"{name}_bound") for name in ("checkpoint_sha256", "task"))
+        return TRIALS.conform(with_carried_ids(bound, self._table("names")))
 
     def trials(self) -> pl.DataFrame:
         """Return the trials that count, each with the first session that a row gave it."""
@@ -156,17 +156,21 @@ class FleetStore:
 
     def note_names(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Put on record what each name now stands for."""
-        last = dict(self._table("names").select("name", "checkpoint_sha256").iter_rows())
-        now = datetime.now(UTC)
-        changed = [checkpoint for checkpoint in checkpoints if last.get(checkpoint.name) != checkpoint.sha256]
-        self.add(
-            "names", NAMES.of({"name": new.name, "checkpoint_sha256": new.sha256, "since": now} for new in changed)
-        )
+        last = {row["name"]: row for row in self._table("names").iter_rows(named=True)}
+        rows = []
+        for checkpoint in checkpoints:
+            before = last.get(checkpoint.name, {})
+            earlier = before.get("checkpoint_sha256")
+            if earlier != checkpoint.sha256:
+                is_extended = earlier and has_only_gained_tasks(checkpoint, earlier, before["tasks"])
+                row = {"name": checkpoint.name, "checkpoint_sha256": checkpoint.sha256, "tasks": checkpoint.tasks}
+                rows.append(row | {"since": datetime.now(UTC), "extends": earlier if is_extended else None})
+        self.add("names", NAMES.of(rows))
 
     def bind(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Tie each loose trial to its checkpoint, for good."""
         self.note_names(checkpoints)
-        replaced = self._table("names").filter(pl.col("name").is_duplicated())
+        replaced = self._table("names").filter(pl.col("extends").is_null()).filter(pl.col("name").is_duplicated())
         replaced_at = dict(replaced.select("name", "since").iter_rows())
         self.add("bindings", new_bindings(self.trial_history(), checkpoints, replaced_at))
 

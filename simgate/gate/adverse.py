@@ -4,11 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from simgate.gate import plugin_checks
 from simgate.gate.checks import JUDGE_METRICS, Check, Status
 from simgate.gate.looks import may_stop
 from simgate.gate.standard import Standard
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
+from simgate.rollout.behaviour import FAULT
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import Severity
 from simgate.scenarios.suite import Entry, Suite
@@ -118,16 +120,26 @@ class Circumstances:
             return Criterion(question=_hash("repeats", task), setup=self.runtimes[task].task_sha256[:16])
         if check.kind == "probe" or (check.kind, check.subject) == ("errors", "policy"):
             return Criterion(question=_hash(check.kind, task, check.subject))
+        if check.kind == plugin_checks.KIND and check.status != "insufficient":  # That is also what a bug in one gives.
+            code = self.standard.plugins.get(f"check/{check.subject}", "")
+            return Criterion(question=_hash(check.kind, task, check.subject), setup=code)
         if check.kind == "training":
             return Criterion(question=_hash("training"))
         return None
+
+    def _setup(self, task: str, entries: Sequence[Entry], baseline: str | None) -> list[object]:
+        """Return all that the episodes of these scenarios depend on, beside the scenarios and the candidate."""
+        runtime = self.runtimes[task]
+        faults = {FAULT + fault.name for entry in entries for fault in entry.scenario.faults}
+        plugins = self.standard.plugins.items()
+        code = [sha256 for label, sha256 in plugins if label in faults or label.startswith("policy_kind/")]
+        return [self.standard.tasks.get(task), runtime.engine, runtime.rules.stored(), baseline, *code]
 
     def _scenario_criterion(self, check: Check, task: str) -> Criterion:
         entry = self.scenario_of(check)
         entries = [entry] if entry else [entry for entry in self.suite.of_task(task) if entry.role == "thresholds"]
         conditions = sorted({(entry.scenario.purpose, entry.scenario.conditions) for entry in entries})
         gate = self.standard.gate
-        runtime = self.runtimes[task]
         is_paired = check.kind in ("regression", "incident")
         baseline = self.baselines[task].sha256 if is_paired and task in self.baselines else None
         demands = {"confidence": gate.confidence}
@@ -138,7 +150,7 @@ class Circumstances:
         episodes = check.rate.finished + check.rate.errors if check.rate else int(check.numbers["count"])
         return Criterion(
             question=_hash(check.kind, task, conditions if entry else None),
-            setup=_hash(conditions, self.standard.tasks.get(task), runtime.engine, runtime.rules.stored(), baseline),
+            setup=_hash(conditions, *self._setup(task, entries, baseline)),
             demands=demands,
             episodes=episodes,
             anytime=any(may_stop(self.suite, entry) for entry in entries),
@@ -148,12 +160,11 @@ class Circumstances:
         entry = self.scenario_of(check)
         assert entry and check.threshold is not None
         conditions = entry.scenario.purpose, entry.scenario.conditions
-        runtime = self.runtimes[task]
         baseline = self.baselines[task].sha256 if check.kind == "metric-regression" else None
         sign = 1 if check.kind == "metric-floor" else -1
         return Criterion(
             question=_hash(check.kind, task, conditions, check.subject.partition("/")[2]),
-            setup=_hash(self.standard.tasks.get(task), runtime.engine, runtime.rules.stored(), baseline),
+            setup=_hash(*self._setup(task, [entry], baseline)),
             demands={"confidence": self.standard.gate.confidence, "threshold": sign * check.threshold},
             episodes=int(check.numbers["episodes"]),
             anytime=True,

@@ -10,8 +10,10 @@ from simgate.gate.standard import Shipped, Standard
 from simgate.gate.trial_series import measured
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.gate.weakening import weakened
+from simgate.rollout.behaviour import FAULT
 from simgate.scenarios.changes.change import Change
 from simgate.settings import TrialSettings
+from simgate.tasks.registry import Specs
 from simgate.text import count
 
 _OF_TRIALS = "gate.trials."
@@ -127,17 +129,24 @@ def check_lost_failures(adverse: Adverse, shipped: Shipped, now: Standard, waive
 
 
 def check_weakening(
-    shipped: Shipped, other_holds: Sequence[OtherHold], now: Standard, waivers: Waivers, settled: Collection[str]
+    shipped: Shipped,
+    other_holds: Sequence[OtherHold],
+    now: Standard,
+    specs: Specs,
+    waivers: Waivers,
+    settled: Collection[str],
 ) -> Iterator[Check]:
     """Compare with the last `ship`, and with what has held another candidate since."""
     findings = {}
     for hold in other_holds:
         if not all(map(waivers.of, hold.waivers)):
-            for change in weakened(hold.standard, now, settled):
+            for change in weakened(hold.standard, now, specs, settled):
                 if _bears_on(change, hold):
                     findings[change.id] = f"Since the decision {hold.decision} held {hold.checkpoint}, {change.text}."
     for old in shipped.standards:
-        findings |= {change.id: f"Since the last `ship`, {change.text}." for change in weakened(old, now, settled)}
+        findings |= {
+            change.id: f"Since the last `ship`, {change.text}." for change in weakened(old, now, specs, settled)
+        }
     for change_id, finding in findings.items():
         yield waivers.check(f"weakened/{change_id}", change_id, "hold", finding, "Undo that")
 
@@ -145,6 +154,8 @@ def check_weakening(
 def _bears_on(change: Change, hold: OtherHold) -> bool:
     if change.kind == "setting" and change.subject.startswith(_BESIDE_SCENARIOS):
         return hold.on_trials and change.subject.startswith(_OF_TRIALS)
+    if change.kind == "plugin" and not change.subject.startswith(FAULT):
+        return True
     return bool(hold.standard.entries)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import ClassVar
 
 import polars as pl
@@ -34,6 +35,7 @@ from simgate.gate.measurement_checks import (
 )
 from simgate.gate.metric_tests import metric_values
 from simgate.gate.outcomes import outcomes_of
+from simgate.gate.plugin_checks import TaskEvidence, check_with_plugins
 from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
 from simgate.gate.repeats import Repeats, check_repeats
@@ -50,11 +52,14 @@ from simgate.gate.waivers import Waivers
 from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
+from simgate.registration import Plugin
 from simgate.rollout.episodes import digest
+from simgate.rollout.flat_table import flat_table
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 from simgate.storage import Record
+from simgate.tasks.registry import Specs
 
 EXIT_STATUSES = {"ship": 0, "hold": 10, "insufficient": 11}
 DEMONSTRATION_EXIT_STATUS = 12
@@ -71,6 +76,8 @@ class Evidence:
     lineups: Lineups
     suite: Suite
     runtimes: Mapping[str, Runtime]
+    specs: Specs
+    own_checks: Mapping[str, Plugin]
     episodes: pl.DataFrame
     trials: pl.DataFrame
     intake: Intake
@@ -164,7 +171,9 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
     waivers = evidence.waivers
     other_holds = evidence.adverse.other_holds
     checks = [
-        *check_weakening(evidence.shipped, other_holds, evidence.standard, waivers, evidence.intake.settled),
+        *check_weakening(
+            evidence.shipped, other_holds, evidence.standard, evidence.specs, waivers, evidence.intake.settled
+        ),
         *check_upgrades([old.behaviour for old in evidence.shipped.standards], evidence.standard.behaviour),
         *check_soundness(evidence.soundness, waivers),
         *check_overrides(evidence.lineups),
@@ -235,7 +244,7 @@ def _check_measurements(
     yield from check_crashes(lineup, episodes, waivers)
     yield from check_idle(entries, evidence.idle.filter(task=task), waivers, settings)
     yield from check_identical(entries, lineup.candidate, episodes, waivers)
-    yield from check_lighter_bodies(entries)
+    yield from check_lighter_bodies(entries, evidence.specs[task])
     yield from check_limits(task, evidence.runtimes[task], settings, waivers)
 
 
@@ -248,7 +257,7 @@ def _check_task(
     episodes, trusted = with_violations(evidence.episodes.filter(task=task), settings), validity.level == "gate"
     outcomes, trials = outcomes_of(episodes), usable_trials(evidence.trials, task).filter(checkpoint_sha256=sha256)
     in_simulation = ScenarioChecks(suite, outcomes, lineup, settings, trusted, metric_values(episodes, entries))
-    earlier = history.failed_looks(sha256, task, validity.synthetic)
+    earlier = history.failed_looks({sha256, *trials["recorded_sha256"].drop_nulls()}, task, validity.synthetic)
     on_hardware = TrialChecks(
         settings,
         trusted,
@@ -259,11 +268,11 @@ def _check_task(
     )
     checks = [
         *in_simulation,
-        *check_reach(entries, lineup.candidate, episodes),
+        *check_reach(entries, evidence.specs[task], lineup.candidate, episodes),
         *check_probes(probe_orders(suite, lineup, runtime, settings), outcomes, episodes, runtime, settings),
         *on_hardware.checks(series_of(trials, entries, evidence.today, settings.trials, episodes)),
         check_simulator(validity, settings.trials),
-        *check_task(lineup, runtime, entries),
+        *check_task(lineup, evidence.specs[task], runtime, entries),
         *check_fleet(evidence.fits, evidence.pins, entries, task),
         *check_errors(episodes),
     ]
@@ -273,4 +282,15 @@ def _check_task(
         checks += check_sessions(trials, settings.trials)
     own = episodes.filter(use="gate", checkpoint_sha256=sha256)
     checks += Coverage(suite, task, checks, own, runtime, settings).checks()
+    show = partial(_shown_to_plugins, evidence, lineup, episodes, trials)
+    checks += check_with_plugins(evidence.standard.plugins, evidence.own_checks, show)
     return checks, in_simulation.earned()
+
+
+def _shown_to_plugins(evidence: Evidence, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame) -> TaskEvidence:
+    def of(checkpoint: Checkpoint | None) -> pl.DataFrame:
+        judged = episodes.filter(use="gate", checkpoint_sha256=checkpoint.sha256 if checkpoint else "")
+        return flat_table(judged, {lineup.task: evidence.specs[lineup.task]})
+
+    shown_trials = trials.select("time", "robot", "stratum", "origin", "success", "scores", "notes")
+    return TaskEvidence(lineup.task, lineup.candidate.name, of(lineup.candidate), of(lineup.rival), shown_trials)

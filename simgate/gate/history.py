@@ -66,12 +66,15 @@ class History(Record):
         candidates = len(set(tried))
         return Attempts(candidates=candidates, reruns=len(tried) - candidates, chance=1 - confidence**candidates)
 
-    def failed_looks(self, sha256: str, task: str, synthetic: bool) -> dict[Question, Design]:
-        """Return the design under which each question was first judged on a candidate's trials, if it did not pass."""
+    def failed_looks(self, ids: Collection[str], task: str, synthetic: bool) -> dict[Question, Design]:
+        """Return the design under which each question was first judged on a candidate's trials, if it did not pass.
+
+        `ids` are the candidate's hash, and any that it had before tasks were added to it.
+        """
         firsts = {
             check.question: check
             for decision in reversed(self.decisions)
-            if decision.sha256 == sha256
+            if decision.sha256 in ids
             for check in decision.checks
             if check.task == task and check.question and check.design and check.design.synthetic == synthetic
         }

@@ -7,6 +7,7 @@ from simgate.gate.adverse import Adverse
 from simgate.gate.decision import Evidence, Today
 from simgate.gate.history import History
 from simgate.gate.leaks import MARKS, Training
+from simgate.gate.plugin_checks import find_check_plugins
 from simgate.gate.repeats import Repeats
 from simgate.gate.soundness import Soundness
 from simgate.gate.standard import Shipped, Standard
@@ -18,6 +19,8 @@ from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtimes
 from simgate.scenarios.suite import Suite
+from simgate.tasks.facts import TaskFacts
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 
@@ -26,6 +29,7 @@ def build_standard(workspace: Workspace) -> Standard:
     lineups = Lineups.read(results.lineup)
     runtimes = Runtimes.read(results.runtime).tasks.values()
     return Standard.of(
+        tasks_of(workspace),
         Suite.read(results.suite),
         workspace.settings,
         TRIALS.read(results.trials),
@@ -33,6 +37,7 @@ def build_standard(workspace: Workspace) -> Standard:
         with_baseline=[lineup.task for lineup in lineups.tasks if lineup.baseline],
         engines={engine for runtime in runtimes for engine in runtime.engines},
         candidate_sha256=lineups.candidate.sha256,
+        plugins={label: sha256 for runtime in runtimes for label, sha256 in runtime.plugins.items()},
     )
 
 
@@ -59,13 +64,20 @@ def read_evidence(workspace: Workspace) -> Evidence:
     standard = Standard.read(results.standard)
     has_controls = standard.behaviour[GATE] > 1  # A restored decision of the first release lacks these files.
     controls = (results.idle, results.repeats) if has_controls else ()
+    specs = tasks_of(workspace).specs
+    runtimes = {
+        task: runtime.model_copy(update={"facts": runtime.facts or TaskFacts.unrecorded(task, specs)})
+        for task, runtime in Runtimes.read(results.runtime).tasks.items()
+    }
     return Evidence(
         idle=EPISODES.read(results.idle) if has_controls else EPISODES.of(),
         repeats=Repeats.read(results.repeats) if has_controls else Repeats(),
         adverse=Adverse.read(results.adverse) if has_controls else Adverse(),
         lineups=Lineups.read(results.lineup),
         suite=Suite.read(results.suite),
-        runtimes=Runtimes.read(results.runtime).tasks,
+        runtimes=runtimes,
+        specs=specs,
+        own_checks=find_check_plugins(workspace.plugins) if standard.plugins else {},
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
         intake=Intake.read(results.intake),

@@ -14,6 +14,7 @@ from simgate.scenarios.draws import GATE
 from simgate.scenarios.hazards import is_measured
 from simgate.scenarios.suite import Entry
 from simgate.settings import GateSettings
+from simgate.tasks.spec import TaskSpec
 from simgate.text import count, percent, some
 
 _LIMIT_KEYS = {
@@ -24,14 +25,16 @@ _LIMIT_KEYS = {
 """By measure: its limit's key under `gate` in params.yaml."""
 
 
-def check_reach(entries: Sequence[Entry], candidate: Checkpoint, episodes: pl.DataFrame) -> Iterator[Check]:
+def check_reach(
+    entries: Sequence[Entry], task: TaskSpec, candidate: Checkpoint, episodes: pl.DataFrame
+) -> Iterator[Check]:
     """A fault tests nothing where the policy does not take what it acts on, or has finished before it begins."""
     own = episodes.filter(use=GATE, checkpoint_sha256=candidate.sha256)
     shares = dict(own.group_by("scenario").agg((pl.col("unreached_faults") > 0).mean()).iter_rows())
     identical = _identical(own)
     for entry in entries:
         name = entry.scenario.id
-        if idle := entry.scenario.idle_faults(candidate.manifest.takes):
+        if idle := entry.scenario.idle_faults(task, candidate.manifest.takes):
             reason = f"In {name}, {some(idle)} reaches nothing that {candidate.name} uses."
         elif (shares.get(name) or 0) > 0.5:
             reason = f"In {name}, {percent(shares[name])} of the episodes were over before a fault began."
@@ -42,9 +45,9 @@ def check_reach(entries: Sequence[Entry], candidate: Checkpoint, episodes: pl.Da
         yield Check(name=f"reach/{name}", status="insufficient" if entry.must_fix else "warn", reason=reason)
 
 
-def check_lighter_bodies(entries: Sequence[Entry]) -> Iterator[Check]:
+def check_lighter_bodies(entries: Sequence[Entry], task: TaskSpec) -> Iterator[Check]:
     for entry in entries:
-        described = entry.scenario.lighter_bodies()
+        described = entry.scenario.lighter_bodies(task)
         if described:
             yield Check(name=f"lighter/{entry.scenario.id}", status="warn", reason=" ".join(described))
 

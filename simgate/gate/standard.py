@@ -1,19 +1,22 @@
 """All that a checkpoint is held to. Each decision stores it, and later ones are compared with it."""
 
+import operator
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar, Self
 
 import polars as pl
+from pydantic import Field
 
 from simgate.gate.upgrades import declared_versions
 from simgate.hashing import hash_value
+from simgate.rollout.behaviour import FAULT
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.suite import Entry, Suite
 from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
 from simgate.storage import Record
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Task, Tasks
 
 BUILT_IN = "built-in"
 """Stands in place of a hash for a task of simgate's own, which counts by its declared version."""
@@ -49,10 +52,13 @@ class Standard(Record):
     """The declared version of each part of simgate that it rests on."""
     failures: dict[str, tuple[str, ...]] | None = None
     """Those of `trials` that are the candidate's, are real, and failed or have a score. Format 1 did not say."""
+    plugins: dict[str, str] = Field(default={}, exclude_if=operator.not_)
+    """By KIND/NAME: a hash of each plug-in's code. A fault that no scenario has is left out."""
 
     @classmethod
     def of(
         cls,
+        known: Tasks,
         suite: Suite,
         settings: Settings,
         trials: pl.DataFrame,
@@ -60,7 +66,9 @@ class Standard(Record):
         with_baseline: Collection[str],
         engines: Collection[str] = (),
         candidate_sha256: str = "",
+        plugins: Mapping[str, str] | None = None,
     ) -> Self:
+        """`plugins` has the hashes of all the workspace's."""
         entries = [entry for entry in suite.entries if entry.scenario.task in tasks]
         tested = sorted({entry.scenario.task for entry in entries})
         faults = {fault.name for entry in entries for fault in entry.scenario.fault_specs}
@@ -70,13 +78,18 @@ class Standard(Record):
                 trials.filter(may_be_bad, checkpoint_sha256=candidate_sha256, origin="real"), tasks
             ),
             entries=tuple(entries),
+            plugins={
+                label: sha256
+                for label, sha256 in (plugins or {}).items()
+                if not label.startswith(FAULT) or label.removeprefix(FAULT) in faults
+            },
             hazards=suite.hazards,
             gate=settings.gate,
             cell=settings.cell,
             correlation=settings.correlation,
             correlation_episodes=suite.correlation_episodes,
             with_baseline=tuple(sorted(with_baseline)),
-            tasks={name: _rules_of(name) for name in tested},
+            tasks={name: _rules_of(known[name]) for name in tested},
             trials=_held_out_hashes(trials, tasks),
             behaviour={part: version.number for part, version in declared_versions(tested, engines, faults).items()},
         )
@@ -88,15 +101,15 @@ class Shipped(Record):
     standards: tuple[Standard, ...] = ()
 
 
-def _rules_of(name: str) -> str:
-    task = TASKS[name]
+def _rules_of(task: Task) -> str:
     return task.rules_sha256[:16] if isinstance(task, OwnTask) else BUILT_IN
 
 
 def _held_out_hashes(trials: pl.DataFrame, tasks: Collection[str]) -> dict[str, tuple[str, ...]]:
     is_bound = pl.col("checkpoint_sha256").is_not_null()
     held_out = trials.filter(is_bound, pl.col("task").is_in(list(tasks)), split="holdout")
-    facts = ("id", "checkpoint_sha256", "task", "stratum", "origin", "success", "scores", pl.col("time").dt.epoch("us"))
+    as_recorded = pl.coalesce("recorded_sha256", "checkpoint_sha256")
+    facts = ("id", as_recorded, "task", "stratum", "origin", "success", "scores", pl.col("time").dt.epoch("us"))
     by_source = defaultdict(list)
     for source, *trial in held_out.select("source", *facts).iter_rows():
         by_source[source or ""].append(hash_value(trial)[:16])

@@ -8,7 +8,7 @@ from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Entry
-from simgate.tasks.registry import TASKS
+from simgate.tasks.spec import TaskSpec
 from simgate.text import some
 
 
@@ -22,7 +22,7 @@ def check_identity(lineups: Lineups) -> Iterator[Check]:
             yield Check(name=f"unverified/{name}", status="warn", reason=reason)
 
 
-def check_task(lineup: Lineup, runtime: Runtime, entries: Sequence[Entry]) -> Iterator[Check]:
+def check_task(lineup: Lineup, spec: TaskSpec, runtime: Runtime, entries: Sequence[Entry]) -> Iterator[Check]:
     if runtime.engine == IMPORTED:
         source = f" from {runtime.device}" * bool(runtime.device)
         reason = (
@@ -30,7 +30,7 @@ def check_task(lineup: Lineup, runtime: Runtime, entries: Sequence[Entry]) -> It
             "nor which it got."
         )
         yield Check(name="imported", status="warn", reason=reason)
-    elif open_points := unchecked(lineup.candidate.manifest, TASKS[lineup.task].spec):
+    elif open_points := unchecked(lineup.candidate.manifest, spec):
         reason = f"The manifest and the task do not both state {some(open_points)}, so a mismatch would go unseen."
         yield Check(name="interface", status="warn", reason=reason)
     if entries and not any(entry.has_violations for entry in entries):

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from simgate.compatibility.versions import Version, VersionNumbers
+from simgate.engines.catalogue import ENGINES
 from simgate.faults.catalogue import FAULTS
 from simgate.gate import checks
 from simgate.gate.checks import Check
 from simgate.rollout.behaviour import episode_versions
-from simgate.rollout.engines import ENGINES
 from simgate.scenarios import growth
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.zoo import ZOO
 
 GATE = "gate"
 PROVISIONAL = "provisional-scenarios"
@@ -36,7 +36,7 @@ class Upgrade:
 
 
 def declared_versions(
-    tasks: Iterable[str] = BUILTIN, engines: Iterable[str] = ENGINES, faults: Iterable[str] = FAULTS
+    tasks: Iterable[str] = ZOO, engines: Iterable[str] = ENGINES, faults: Iterable[str] = FAULTS
 ) -> dict[str, Version]:
     """Return every version that a decision on these tasks, engines and faults depends on."""
     return episode_versions(tasks, engines, faults) | {GATE: checks.VERSION, PROVISIONAL: growth.VERSION}

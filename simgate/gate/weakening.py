@@ -5,6 +5,7 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
+from simgate.gate.plugin_code import plugin_differences
 from simgate.gate.standard import BUILT_IN, Standard
 from simgate.gate.upgrades import PROVISIONAL, upgrades
 from simgate.rollout.behaviour import TASK
@@ -13,6 +14,7 @@ from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.comparing import strengthenings, weakenings
 from simgate.scenarios.hazards import relaxations
 from simgate.scenarios.suite import Entry
+from simgate.tasks.registry import Specs
 
 STRICTER = {
     "gate.confidence": 1,
@@ -43,14 +45,14 @@ STRICTER = {
 """For each key of params.yaml: 1 where a higher value is stricter, and -1 where a lower one is."""
 
 
-def weakened(old: Standard, new: Standard, settled: Collection[str]) -> list[Change]:
+def weakened(old: Standard, new: Standard, specs: Specs, settled: Collection[str]) -> list[Change]:
     """`settled` are the incidents that a person has closed or triaged anew."""
     differences = [*_eased(old, new), *_changed_either_way(old, new)]
-    return [*weakenings(_after_upgrades(old, new), new.entries, settled), *map(as_weakening, differences)]
+    return [*weakenings(_after_upgrades(old, new), new.entries, specs, settled), *map(as_weakening, differences)]
 
 
-def strengthened(old: Standard, new: Standard) -> list[Change]:
-    return [*strengthenings(_after_upgrades(old, new), new.entries), *map(as_strengthening, _eased(new, old))]
+def strengthened(old: Standard, new: Standard, specs: Specs) -> list[Change]:
+    return [*strengthenings(_after_upgrades(old, new), new.entries, specs), *map(as_strengthening, _eased(new, old))]
 
 
 def _after_upgrades(old: Standard, new: Standard) -> list[Entry]:
@@ -95,6 +97,7 @@ def _changed_either_way(old: Standard, new: Standard) -> Iterator[Difference]:
     limits = new.cell.safety_layer.limits
     if limits and limits != old.cell.safety_layer.limits:
         yield Difference("setting", "safety_layer", "cell.safety_layer", {"limits": list(limits.items())})
+    yield from plugin_differences(old.plugins, new.plugins)
     for task in sorted(old.tasks.keys() & new.tasks.keys()):
         if new.tasks[task] not in (old.tasks[task], BUILT_IN):
             yield Difference("task", "task_rules", task, {"before": old.tasks[task], "after": new.tasks[task]})

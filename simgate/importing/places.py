@@ -16,7 +16,7 @@ from simgate.policies.content import MANIFEST
 from simgate.scenarios.library import load_library
 from simgate.tasks.binding import Imported
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.text import slug
 from simgate.workspace import Workspace
 
@@ -44,7 +44,7 @@ def find_places(
     places = Places()
     _tasks(workspace, sorted({row["task"] for row in rows}), simulator, places)
     _checkpoints(workspace, rows, places)
-    library = load_library(workspace.scenarios)
+    library = load_library(workspace)
     have, ids = {(one.task, one.condition) for one in library}, {one.id for one in library}
     for task, condition in sorted({(row["task"], row["stratum"]) for row in rows if row["origin"] != "real"} - have):
         name = _valid(f"{task}-{condition}")
@@ -76,7 +76,7 @@ def _valid(name: str) -> str:
 
 def _tasks(workspace: Workspace, names: Sequence[str], simulator: str | None, places: Places) -> None:
     for name in names:
-        if name not in TASKS:
+        if name not in tasks_of(workspace):
             if name != slug(name) or len(name) > 100:
                 raise InputError(f"'{name[:100]}' cannot be the name of a task. Use up to 100 letters and digits.")
             keys = _lines({"kind": "imported"} | ({"simulator": simulator} if simulator else {}))
@@ -84,7 +84,7 @@ def _tasks(workspace: Workspace, names: Sequence[str], simulator: str | None, pl
                 _TASK.format(keys=keys),
                 simulator or "",
             )
-        elif not (isinstance(task := TASKS[name], OwnTask) and isinstance(task.binding, Imported)):
+        elif not (isinstance(task := tasks_of(workspace)[name], OwnTask) and isinstance(task.binding, Imported)):
             raise InputError(f"simgate runs the task {name} itself. Import these under another name.")
         elif simulator not in (None, task.binding.simulator):
             raise InputError(
@@ -96,7 +96,7 @@ def _tasks(workspace: Workspace, names: Sequence[str], simulator: str | None, pl
 
 
 def _checkpoints(workspace: Workspace, rows: Sequence[Row], places: Places) -> None:
-    known, tasks = read_checkpoints(workspace.checkpoints, workspace.root), defaultdict(set)
+    known, tasks = read_checkpoints(workspace), defaultdict(set)
     for row in rows:
         tasks[row["checkpoint"], row["checkpoint_sha256"]].add(row["task"])
     wanted: dict[str, tuple[dict[str, object], set[str]]] = {}

@@ -19,7 +19,6 @@ from simgate.importing.reading import Row, read_results
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.rollout.imported import RESULTS, ImportReceipt, ImportStore
 from simgate.storage import write_atomic
-from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
 
 _CELL = ("task", "simulator", "checkpoint_sha256", "condition", "run")
@@ -53,7 +52,7 @@ class Imported:
 
 def import_results(workspace: Workspace, path: Path, mapping: SourceMapping, simulator: str | None) -> Imported:
     """Nothing is written unless all of the file can be taken."""
-    with workspace.lock("import"), TASKS.of(workspace):
+    with workspace.lock("import"):
         store = ImportStore(workspace.imported)
         try:
             (rows, unread), sha256 = read_results(path, mapping), hash_file(path)
@@ -165,8 +164,6 @@ def _take_trials(workspace: Workspace, rows: Sequence[Row], places: Places, sha2
         sheet = sheet.drop("trials").rename({"successes": "success"})
     path = workspace.imported / f"trials-{sha256[:12]}.csv"
     write_atomic(path, sheet.rename({"id": "trial", "version": "revision"}).write_csv().encode())
-    with TASKS.of(workspace):
-        checkpoints = read_checkpoints(workspace.checkpoints, workspace.root)
-        return take_in(
-            workspace, [str(path)], lambda name: NO_MAPPING.overridden("trials", []), checkpoints, retry=True
-        )
+    workspace.forget()  # The import may have written tasks.
+    checkpoints = read_checkpoints(workspace)
+    return take_in(workspace, [str(path)], lambda name: NO_MAPPING.overridden("trials", []), checkpoints, retry=True)

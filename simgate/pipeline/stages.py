@@ -4,7 +4,6 @@ import pkgutil
 from contextlib import chdir
 
 from simgate.errors import InputError, suggest
-from simgate.tasks.registry import TASKS
 from simgate.workspace import Workspace
 
 
@@ -20,5 +19,5 @@ def run_stage(workspace: Workspace, name: str, dataset: str | None = None) -> No
         raise InputError("The stage `dataset` takes a dataset's name, and no other does.")
     run = pkgutil.resolve_name(f"simgate.stages.{name}:run")
     arguments = [dataset] if dataset else []
-    with chdir(workspace.root), TASKS.of(workspace):
+    with chdir(workspace.root):
         run(workspace, *arguments)

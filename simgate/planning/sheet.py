@@ -25,7 +25,7 @@ from simgate.rollout.traces import TRUE, Traced
 from simgate.scenarios.draws import draw
 from simgate.scenarios.suite import Suite
 from simgate.settings import SUCCESS
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 _WIDEST = 16
@@ -94,7 +94,7 @@ def _starts(workspace: Workspace, candidate: Checkpoint, trials: Sequence[_Trial
     found, drawn = [dict[str, str]() for _ in trials], {place: one.draw for place, one in enumerate(trials) if one.draw}
     if not drawn:
         return found
-    spec, runtime = TASKS[candidate.task].spec, find_runtime(workspace, candidate.task)
+    spec, runtime = tasks_of(workspace)[candidate.task].spec, find_runtime(workspace, candidate.task)
     wanted = [(candidate, replace(one, time_limit_s=spec.period_s)) for one in drawn.values()]
     names, firsts = [name for name, width in spec.observations.items() if width <= _WIDEST], {}
     for index, result in run_draws(wanted, runtime, workspace.settings.rollout, workspace, "all"):

@@ -47,6 +47,8 @@ class PolicySpec:
     """Where the action is one of several: their numbers. The policy may then give a score for each."""
     server: Mapping[str, Any] = field(default_factory=dict)
     """The fields of a `ServerSpec`."""
+    plugins: str = ""
+    """The workspace's folder of them, for a kind that is one."""
 
     @property
     def names(self) -> list[str]:

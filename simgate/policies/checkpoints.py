@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from simgate import documents
@@ -12,12 +12,13 @@ from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, hash_content, weights_beside
 from simgate.policies.identity import checkpoint_id
 from simgate.policies.interface import mismatches
-from simgate.policies.kinds import load_policy
+from simgate.policies.kinds import IMPORTED, KINDS, load_policy
 from simgate.policies.manifest import SCHEMES, Manifest
 from simgate.policies.servers.links import ServerSpec
 from simgate.storage import Part, atomic_folder
-from simgate.tasks.registry import TASKS, find_task
+from simgate.tasks.registry import Tasks, tasks_of
 from simgate.tasks.spec import TaskSpec
+from simgate.workspace import Workspace
 
 
 class Checkpoint(Part):
@@ -52,36 +53,33 @@ class Checkpoint(Part):
             raise InputError(f"{self.name} does not do the task '{task}'. {suggest(task, self.tasks)}")
         return self.model_copy(update={"manifests": tuple(sorted(self.manifests, key=lambda one: one.task != task))})
 
-    @property
-    def looks(self) -> bool:
-        return not TASKS[self.task].spec.images.keys().isdisjoint(self.manifest.takes)
+    def takes_any(self, observations: Iterable[str]) -> bool:
+        return not set(self.manifest.takes).isdisjoint(observations)
 
-    def policy_spec(self, root: Path, ports: Sequence[int] = ()) -> PolicySpec:
+    def policy_spec(self, workspace: Workspace, ports: Sequence[int] = ()) -> PolicySpec:
         """`ports` are those of the servers that simgate runs for it."""
-        manifest, task = self.manifest, TASKS[self.task].spec
-        low, high = (
-            ends if isinstance(ends, int | float) else ends[0] for ends in (task.actions.low, task.actions.high)
-        )
+        manifest = self.manifest
+        tasks = tasks_of(workspace)
+        task = tasks[self.task].spec
         return PolicySpec(
             kind=manifest.kind,
-            folder=str(root / self.folder),
+            folder=str(workspace.root / self.folder),
             entry=manifest.entry,
             observations={name: task.observations[name] for name in manifest.takes if name not in task.images},
             actions=task.actions.size,
             batched=manifest.batched,
             images={name: task.images[name] for name in manifest.takes if name in task.images},
-            choices=list(range(int(low), int(high) + 1)) if task.actions.discrete and task.actions.size == 1 else (),
+            choices=task.actions.choices,
             server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
+            plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
         )
 
-    def check_fits(self, root: Path) -> None:
+    def check_fits(self, workspace: Workspace) -> None:
         """Name each way in which it cannot be meant for its tasks. Its own code runs only in a worker."""
         problems = []
         for one in map(self.on, self.tasks):
-            task, where = (
-                find_task(one.task),
-                f"{root / self.folder / MANIFEST}: " + f"{one.task}: " * (len(self.tasks) > 1),
-            )
+            task = tasks_of(workspace).find(one.task)
+            where = f"{workspace.root / self.folder / MANIFEST}: " + f"{one.task}: " * (len(self.tasks) > 1)
             if task.kind == "imported":
                 continue
             if one.manifest.kind == "imported":
@@ -89,7 +87,7 @@ class Checkpoint(Part):
             elif found := [where + text for text in mismatches(one.manifest, task.spec)]:
                 problems += found
             elif one.manifest.kind == "onnx":
-                load_policy(one.policy_spec(root))
+                load_policy(one.policy_spec(workspace))
         if problems:
             raise InputError("\n".join([f"{self.name} does not fit its task.", *problems]))
 
@@ -111,35 +109,42 @@ def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> Se
     )
 
 
-def read_checkpoint(folder: Path, root: Path) -> Checkpoint:
+def read_checkpoint(folder: Path, workspace: Workspace) -> Checkpoint:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}. `simgate checkpoints add` writes one.")
     manifests = documents.load(folder / MANIFEST, Manifest).each()
     for manifest in manifests:
-        if manifest.task not in TASKS:
-            raise InputError(
-                f"{folder / MANIFEST}: there is no task '{manifest.task}'. {suggest(manifest.task, TASKS)}"
-            )
-        if manifest.entry and not (folder / manifest.file).is_file():
-            raise InputError(f"{folder / MANIFEST}: entry: there is no file '{manifest.file}' beside the manifest.")
+        _check_names(manifest, folder, tasks_of(workspace))
     content = hash_content(folder)
     return Checkpoint(
         name=folder.name,
-        folder=(folder.relative_to(root) if folder.is_relative_to(root) else folder).as_posix(),
+        folder=workspace.label(folder),
         sha256=checkpoint_id(content, manifests),
         content_sha256=content,
         manifests=manifests,
     )
 
 
-def read_checkpoints(folder: Path, root: Path) -> list[Checkpoint]:
+def _check_names(manifest: Manifest, folder: Path, tasks: Tasks) -> None:
+    where = folder / MANIFEST
+    if manifest.kind not in (*KINDS, IMPORTED) and manifest.kind not in tasks.plugins.policy_kinds:
+        hint = suggest(manifest.kind, [*KINDS, IMPORTED, *tasks.plugins.policy_kinds])
+        raise InputError(f"{where}: kind: there is no kind '{manifest.kind}'. {hint}")
+    if manifest.task not in tasks:
+        raise InputError(f"{where}: there is no task '{manifest.task}'. {suggest(manifest.task, tasks)}")
+    if manifest.entry and not (folder / manifest.file).is_file():
+        raise InputError(f"{where}: entry: there is no file '{manifest.file}' beside the manifest.")
+
+
+def read_checkpoints(workspace: Workspace) -> list[Checkpoint]:
+    folder = workspace.checkpoints
     entries = sorted(path for path in folder.glob("*") if not path.name.startswith((".", "__")))
     for path in entries:
         if path.is_dir():
             _check_folder_name(path.name)
         elif path.suffix in (".onnx", ".py", ".pt"):
             raise InputError(f"{path} has no manifest. Move it out of {folder}, and use `simgate checkpoints add`.")
-    return [read_checkpoint(path, root) for path in entries if path.is_dir()]
+    return [read_checkpoint(path, workspace) for path in entries if path.is_dir()]
 
 
 def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
@@ -151,7 +156,7 @@ def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
 
 
 def add_checkpoint(
-    source: Path, target: Path, root: Path, manifest: Manifest | None, trained_on: Sequence[str] = ()
+    source: Path, target: Path, workspace: Workspace, manifest: Manifest | None, trained_on: Sequence[str] = ()
 ) -> Checkpoint:
     """Copy a file or a folder to `target`. Without a manifest, the folder must hold its own, or the file be one."""
     _check_folder_name(target.name)
@@ -178,14 +183,14 @@ def add_checkpoint(
             if manifest:
                 text = documents.dump({"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True))
                 (folder / MANIFEST).write_text(text, encoding="utf-8")
-            read_checkpoint(folder, root).check_fits(root)
+            read_checkpoint(folder, workspace).check_fits(workspace)
         except InputError as error:
             raise InputError(
                 str(error)
                 .replace(str(folder), str(source if source.is_dir() else source.parent))
                 .replace(folder.name, target.name)
             ) from error
-    return read_checkpoint(target, root)
+    return read_checkpoint(target, workspace)
 
 
 def _check_folder_name(name: str) -> None:

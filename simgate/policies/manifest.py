@@ -68,7 +68,8 @@ class Manifest(Document):
     task: str = ""
     tasks: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For a checkpoint with several: the keys that differ for each."""
-    kind: Literal["onnx", "torchscript", "python", "openpi", "groot", "imported"]
+    kind: Annotated[str, StringConstraints(min_length=1)]
+    """One of simgate's own, `imported`, or a plug-in's."""
     entry: str = ""
     observations: Names = ()
     reordered: bool = False

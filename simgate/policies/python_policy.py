@@ -83,4 +83,8 @@ class BatchedPolicy:
 
 
 def load_python(spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
-    return (BatchedPolicy if spec.batched else EpisodePolicy)(_load(spec), spec)
+    return policy_from(_load(spec), spec)
+
+
+def policy_from(entry: Any, spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
+    return (BatchedPolicy if spec.batched else EpisodePolicy)(entry, spec)

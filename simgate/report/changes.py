@@ -74,8 +74,8 @@ def _facts(contents: Contents, before: Before) -> Iterator[str]:
             f"{incidents['must_fix'].sum():,} to be fixed."
         )
     for word, changes in (
-        ("Weaker", weakened(before.standard, contents.standard, contents.intake.settled)),
-        ("Stronger", strengthened(before.standard, contents.standard)),
+        ("Weaker", weakened(before.standard, contents.standard, contents.specs, contents.intake.settled)),
+        ("Stronger", strengthened(before.standard, contents.standard, contents.specs)),
     ):
         if changes:
             more = f"; and {len(changes) - 5:,} more" * (len(changes) > 5)

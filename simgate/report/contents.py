@@ -15,6 +15,7 @@ from simgate.gate.validity import Validity
 from simgate.policies.lineup import Lineups
 from simgate.report.replays import Replay
 from simgate.scenarios.suite import Suite
+from simgate.tasks.registry import Specs
 
 RECENT = 13
 """The earlier decisions in a trend. With this one they make a fortnight."""
@@ -35,6 +36,7 @@ class Before:
 class Contents:
     decision: Decision
     lineups: Lineups
+    specs: Specs
     suite: Suite
     standard: Standard
     episodes: pl.DataFrame

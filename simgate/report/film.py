@@ -16,6 +16,7 @@ from simgate.faults.base import Draw
 from simgate.rollout.monitors import EVENTS
 from simgate.rollout.traces import APPLIED, EVENT_COUNTS, STATE, Trace
 from simgate.tasks.registry import Task
+from simgate.tasks.source import IN_ZOO
 from simgate.workspace import Workspace
 
 SIZE = 640, 480
@@ -66,8 +67,8 @@ def film(
 def _pictures(
     workspace: Workspace, task: Task, drawn: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
 ) -> Iterator[Image.Image]:
-    # MuJoCo draws a built-in task, and a team's interpreter may have only Isaac Lab.
-    python = None if task.kind == "builtin" else workspace.python
+    # MuJoCo draws a task of the zoo, and a team's interpreter may have only Isaac Lab.
+    python = None if task.kind == IN_ZOO else workspace.python
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=workspace.state) as scratch:
         folder = Path(scratch)
         np.save(folder / "states.npy", trace[STATE])
@@ -81,7 +82,7 @@ def _pictures(
             "size": size,
             "folder": scratch,
         }
-        interpreter.ask(python, "simgate.rollout.footage", question, workspace.log("rollout"))
+        interpreter.ask(python, "simgate.engines.footage", question, workspace.log("rollout"))
         for number in range(len(ticks)):
             yield ImageOps.pad(Image.fromarray(np.load(folder / f"{number}.npy")), size)
 

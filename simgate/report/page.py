@@ -25,7 +25,6 @@ from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Entry
 from simgate.stats.design import clean_count
-from simgate.tasks.registry import TASKS
 from simgate.text import count, percent
 
 INCIDENTS_SHOWN = 200
@@ -166,7 +165,7 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
         surroundings=surroundings(own),
         validity=validity,
         marks=marks(validity.points, lineup.candidate.name),
-        monitors=TASKS[task].spec.monitors,
+        monitors=runtime.facts_of(task).monitors,
         plot=_validity_plot(contents, validity) if validity.compared else "",
         spent=(sum(map(looks.ordered, judged)), sum(filter(None, fixed))) if fixed and None not in fixed else None,
     )

@@ -22,7 +22,7 @@ from simgate.rollout.traces import EVENT_COUNTS, Traced
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 from simgate.storage import Part, Record
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 _SIZE, _HZ = (384, 288), 10
@@ -135,7 +135,7 @@ def _footage(
 
 
 def _drawn(workspace: Workspace, checkpoint: Checkpoint, row: Mapping[str, Any], result: Traced) -> Footage:
-    task, same = TASKS[checkpoint.task], result.final_state == row["final_state"]
+    task, same = tasks_of(workspace)[checkpoint.task], result.final_state == row["final_state"]
     remark = "" if same else "It repeats only statistically, and this replay ended otherwise."
     try:
         from simgate.report import film

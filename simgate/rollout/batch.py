@@ -57,7 +57,8 @@ class Batch:
                 self._metrics.update(slots, self.ticks[slots], now.metrics)
         self.schedule.observe(slots, self.ticks[slots], now.measurements)
         self._safety.observe(slots, now.measurements)
-        over = settled | now.measurements.diverged | now.measurements.ended | self.timed_out(slots)
+        over = settled | now.measurements.diverged | now.measurements.ended | now.measurements.fallen
+        over |= self.timed_out(slots)
         return now, over | np.isin(slots, list(now.errors)) if now.errors else over
 
     def timed_out(self, slots: Ints) -> Bools:

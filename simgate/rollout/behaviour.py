@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from simgate.compatibility.versions import Version
+from simgate.engines.catalogue import ENGINES
 from simgate.faults.catalogue import FAULTS
 from simgate.rollout import loop, monitors
-from simgate.rollout.engines import ENGINES
-from simgate.tasks.builtin import BUILTIN
+from simgate.tasks.zoo import ZOO, zoo_task
 
 FAULT = "fault/"
 TASK = "task/"
@@ -19,7 +19,7 @@ def episode_versions(tasks: Iterable[str], engines: Iterable[str], faults: Itera
     A team's own task has no declared version. It counts by the hash of its files.
     """
     versions = {"loop": loop.VERSION, "monitors": monitors.VERSION}
-    versions |= {TASK + name: BUILTIN[name].version for name in tasks if name in BUILTIN}
+    versions |= {TASK + name: zoo_task(name).version for name in tasks if name in ZOO}
     versions |= {ENGINE + name: ENGINES[name].version for name in engines if name in ENGINES}
     versions |= {FAULT + name: FAULTS[name].version for name in faults if name in FAULTS}
     return dict(sorted(versions.items()))

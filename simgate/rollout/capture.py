@@ -30,7 +30,7 @@ class Capture:
     contacts: Sequence[str]
     measures: Sequence[str]
     faults: Sequence[Sequence[str]]
-    """Each is a name and a target."""
+    """Each is a name and a label."""
     images: Sequence[str]
     things: Sequence[str] | None
     """As an image path takes it."""
@@ -63,7 +63,7 @@ class Capturer:
 
     def sensed(self, slots: Ints, seen: Observations) -> None:
         capture, ticks = self._capture, self._batch.ticks[slots]
-        active = [self._batch.schedule.since((name, target), slots, ticks) >= 0 for name, target in capture.faults]
+        active = [self._batch.schedule.since((name, label), slots, ticks) >= 0 for name, label in capture.faults]
         self._note(slots, ticks, {STATE: [seen[name] for name in capture.observations], ACTIVE: active})
         self._images.note(slots, ticks, {IMAGE + name: seen[name] for name in capture.images})
 

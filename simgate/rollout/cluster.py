@@ -12,17 +12,16 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from simgate.engines.catalogue import Engine
+from simgate.engines.opengl import asked_backend
 from simgate.errors import InputError, SimgateError, describe
-from simgate.hashing import files_in
+from simgate.hashing import files_in, outline_of
 from simgate.rollout.code import hash_all_code
-from simgate.rollout.engines import Engine
 from simgate.rollout.node import Node
-from simgate.rollout.opengl import asked_backend
 from simgate.rollout.seat import GRACE_S, SeatLost
 from simgate.rollout.worker import Shard
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import Task
-from simgate.tasks.source import outline_of
+from simgate.tasks.registry import Task, tasks_of
 from simgate.terminal import note
 from simgate.text import some
 from simgate.workspace import Workspace
@@ -69,12 +68,12 @@ class Cluster:
         """For how many workers, on the nodes that it has now."""
         return int(self.ray.cluster_resources().get("GPU" if engine.gpu_batch else "CPU", 0))
 
-    def probe(self, engine: Engine, builtin: bool) -> dict[str, Any]:
+    def probe(self, engine: Engine, batched: bool) -> dict[str, Any]:
         """The engine's versions and device on one node. Each other node must then have the same."""
         seat, stall_s = None, self.workspace.settings.rollout.stall_s
         needs, started = "a GPU" if engine.gpu_batch else "a core", time.monotonic()
         try:
-            if not (seat := RemoteSeat(self, engine, builtin)).is_ready(min(_PATIENCE_S, stall_s)):
+            if not (seat := RemoteSeat(self, engine, batched)).is_ready(min(_PATIENCE_S, stall_s)):
                 note(f"Waiting for {needs} on the Ray cluster")
                 if not seat.is_ready(max(stall_s - (time.monotonic() - started), 0.0)):
                     raise SimgateError(
@@ -94,13 +93,13 @@ class RemoteSeat:
         self,
         cluster: Cluster,
         engine: Engine,
-        builtin: bool,
+        batched: bool,
         task: Task | None = None,
         expected: Mapping[str, str] | None = None,
     ) -> None:
         """`expected` holds the versions and the `device` that the episodes are recorded under."""
         self._ray, self._workspace, self._expected = cluster.ray, cluster.workspace, expected
-        self._task_files, stamps = _needs(task, self._workspace.root)
+        self._task_files, stamps = _needs(task, self._workspace)
         actor = self._ray.remote(Node).options(
             num_cpus=1,
             num_gpus=1 if engine.gpu_batch else 0,
@@ -112,7 +111,7 @@ class RemoteSeat:
         self.found: dict[str, Any] = {}
         with self._losing():
             self._node = actor.remote(self._workspace.python, self._workspace.settings.rollout.scenes, asked_backend())
-            self._described = self._node.describe.remote(engine.name, builtin, stamps)
+            self._described = self._node.describe.remote(engine.name, batched, stamps)
 
     @contextmanager
     def _losing(self) -> Iterator[None]:
@@ -195,14 +194,19 @@ class RemoteSeat:
             self._ray.kill(self._node)
 
 
-def _needs(task: Task | None, root: Path) -> tuple[list[Path], dict[str, str]]:
-    """The files of a team's task that travel, and by path the hashes of those that a node must have itself."""
-    if not isinstance(task, OwnTask):
+def _needs(task: Task | None, workspace: Workspace) -> tuple[list[Path], dict[str, str]]:
+    """Return the task's and the plug-ins' files that travel, and by path the hashes of those that a node must have."""
+    if not task:
         return [], {}
-    files, stamps = {task.path, *task.files.values()}, {}
+    files = {task.path, *task.files.values()} if isinstance(task, OwnTask) else set()
+    files.update(files_in(workspace.plugins) if workspace.plugins.is_dir() else ())
     named = {os.path.normpath(path) for path in files}
-    for path, sha256 in task.description.stamps.items():
-        if os.path.normpath(path) in named or (Path(path).is_relative_to(root) and "-packages/" not in path):
+    depended_on = dict(task.description.stamps)
+    for plugin in tasks_of(workspace).plugins.described:
+        depended_on |= plugin.stamps
+    stamps = {}
+    for path, sha256 in depended_on.items():
+        if os.path.normpath(path) in named or (Path(path).is_relative_to(workspace.root) and "-packages/" not in path):
             files.add(Path(path))
         else:
             stamps[path] = sha256

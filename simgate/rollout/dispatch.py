@@ -5,17 +5,18 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from simgate.engines import opengl
+from simgate.engines.catalogue import ENGINES
 from simgate.errors import InputError
 from simgate.faults.base import Draw, Structure
+from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.variants import VARIANT
 from simgate.policies.base import PolicyError
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.content import hash_content
 from simgate.policies.servers.hosting import HOSTS
-from simgate.rollout import opengl
 from simgate.rollout.capture import Capture
 from simgate.rollout.cluster import Cluster, RemoteSeat
-from simgate.rollout.engines import ENGINES
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.loop import Job, Record, Result
 from simgate.rollout.monitors import Failure
@@ -24,7 +25,7 @@ from simgate.rollout.runtime import Runtime
 from simgate.rollout.seat import LocalSeat, NewSeat
 from simgate.rollout.worker import Shard
 from simgate.settings import RolloutSettings
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 Wanted = tuple[Checkpoint, Draw]
@@ -48,13 +49,17 @@ def run_draws(
         raise InputError("The episodes of this task are imported, so simgate cannot run or replay one.")
     filmed = isinstance(detail, Capture) and detail.images
     for checkpoint in filter(None, (*checkpoints.values(), expert)):
-        if runtime.engine == "mujoco" and (filmed or checkpoint.looks) and not workspace.cluster:
+        if runtime.engine == "mujoco" and (filmed or runtime.shows_images_to(checkpoint)) and not workspace.cluster:
             opengl.backend()
         if workspace.cluster and checkpoint.manifest.server and checkpoint.manifest.server.command:
             raise InputError(
                 f"simgate would serve {checkpoint.name} on loopback, which the Ray cluster cannot reach. "
                 "Give its manifest a server's address, or set SIMGATE_RAY=none."
             )
+    if runtime.engine == "isaaclab":
+        refused = dict(_only_on_mujoco(episodes, workspace))
+        waiting = [index for index in waiting if index not in refused]
+        yield from refused.items()
     with some_pool() as pool:
         dispatch = _Dispatch(pool, runtime, settings, workspace, detail, expert, stir)
         for attempt in range(settings.retries + 1):
@@ -72,6 +77,14 @@ def run_draws(
                         yield index, result
 
 
+def _only_on_mujoco(episodes: Sequence[Wanted], workspace: Workspace) -> Iterator[tuple[int, Failure]]:
+    catalogue = tasks_of(workspace).plugins.faults
+    for index, (_, draw) in enumerate(episodes):
+        direct = [fault.name for fault in draw.faults if issubclass(catalogue[fault.name], MujocoFault)]
+        if direct:
+            yield index, Failure(f"the fault {direct[0]} runs only on MuJoCo")
+
+
 @dataclass(frozen=True)
 class _Dispatch:
     pool: Pool
@@ -87,13 +100,13 @@ class _Dispatch:
         engine, checkpoints = ENGINES[runtime.engine], {one.sha256: one for one, _ in group.values()}
         try:
             policies = [
-                (one.policy_spec(workspace.root, _ports(one, workspace)), one.content_sha256)
+                (one.policy_spec(workspace, _ports(one, workspace)), one.content_sha256)
                 for one in filter(None, (*checkpoints.values(), self.expert))
             ]
         except PolicyError as error:
             return iter([(index, Failure(f"the policy did not load: {error}")) for index in group])
         places = {sha256: place for place, sha256 in enumerate(checkpoints)}
-        task = TASKS[next(iter(checkpoints.values())).task]
+        task = tasks_of(workspace)[next(iter(checkpoints.values())).task]
         whole = Shard(
             task=task.source,
             builds=task.spec.builds,
@@ -110,7 +123,7 @@ class _Dispatch:
         room = engine.default_workers()
         if workspace.cluster:
             cluster, expected = Cluster(workspace), runtime.versions | {"device": runtime.device}
-            new_seat = partial(RemoteSeat, cluster, engine, task.kind == "builtin", task, expected)
+            new_seat = partial(RemoteSeat, cluster, engine, task.source.is_batched, task, expected)
             room = max(cluster.room(engine), 1)
         seats, kind = min(settings.workers or room, len(group)), (workspace.root, task.source.name, engine.name)
         return self.pool.run(_pieces(whole, seats), kind, new_seat, seats, settings.stall_s)

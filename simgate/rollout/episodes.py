@@ -31,6 +31,7 @@ _OUTCOME = {
     "top_speed_m_s": pl.Float64,
     "crash": pl.String,
     "metrics": SCORES,
+    "falls": pl.Int32,
 }
 OUTCOMES = Table({"key": pl.String, **_OUTCOME}, format=2, migrations={1: unchanged})
 EPISODES = Table(

@@ -2,12 +2,13 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from simgate.errors import InputError
+from simgate.faults.base import FaultDraw
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.rollout.episodes import metric_column
 from simgate.storage import write_atomic
@@ -15,8 +16,8 @@ from simgate.tasks.spec import TaskSpec
 
 _FIRST = ("task", "scenario", "checkpoint", "seed", "success", "violation")
 _MONITORED = (
-    *("duration_s", "peak_force_n", "drops", "contacts", "task_violations", "keep_out_entries", "safety_stops"),
-    *("person_distance_m", "near_misses", "speed_near_person_m_s", "person_force_n"),
+    *("duration_s", "peak_force_n", "drops", "contacts", "falls", "task_violations", "keep_out_entries"),
+    *("safety_stops", "person_distance_m", "near_misses", "speed_near_person_m_s", "person_force_n"),
 )
 _LAST = ("key", "error", "crash")
 
@@ -27,12 +28,19 @@ def flat_table(episodes: pl.DataFrame, tasks: Mapping[str, TaskSpec]) -> pl.Data
     for name, task in tasks.items():
         of_task = episodes.filter(task=name)
         metrics = [metric_column(metric, task.time_limit_s) for metric in task.all_metrics]
+        metrics += [_stage_column(task.stages)] if task.stages else []
         measured = of_task.select(*_FIRST, *metrics, *(name for name in _MONITORED if name not in task.metrics))
         drawn = [_drawn_values(faults, task) for faults in of_task["faults"]]
         values = [pl.DataFrame(drawn, infer_schema_length=None)] if any(drawn) else []
         tables.append(pl.concat([measured, *values, of_task.select(_LAST)], how="horizontal"))
     table = pl.concat(tables, how="diagonal_relaxed")
     return table.select(pl.exclude(_LAST), *_LAST)
+
+
+def _stage_column(stages: Sequence[str]) -> pl.Expr:
+    """Name the furthest stage that each episode reached."""
+    index = (pl.col("progress") * len(stages) + 1e-9).floor().clip(0, len(stages) - 1).cast(pl.Int64)
+    return index.replace_strict(dict(enumerate(stages)), return_dtype=pl.String).alias("stage")
 
 
 def _drawn_values(faults_json: str | None, task: TaskSpec) -> dict[str, float]:
@@ -42,7 +50,8 @@ def _drawn_values(faults_json: str | None, task: TaskSpec) -> dict[str, float]:
         if fault["name"] == PARAMETER:
             values[f"parameters.{fault['target']}"] = fault["values"][VALUE]
         else:
-            values |= {f"{fault['name']}@{fault['target']}.{key}": value for key, value in fault["values"].items()}
+            label = FaultDraw.from_stored(fault).label
+            values |= {f"{fault['name']}@{label}.{key}": value for key, value in fault["values"].items()}
     return values
 
 

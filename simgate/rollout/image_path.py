@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.faults.base import DEPTH, RGB, Draw, SignalFault
-from simgate.faults.catalogue import FAULTS, PLACES
+from simgate.faults.base import DEPTH, RGB, Draw, FaultKey, SignalFault
+from simgate.faults.catalogue import in_order
 from simgate.faults.images import ImageFault, Shot
 from simgate.hashing import stream
-from simgate.rollout.schedule import Key, Schedule
+from simgate.rollout.schedule import Schedule
 from simgate.tasks.seam import Envs, Surveyed
 
 Images = dict[str, NDArray[Any]]
@@ -30,23 +30,21 @@ class ImagePath:
     def __init__(self, envs: Envs, schedule: Schedule, things: Sequence[str] | None = None) -> None:
         """With `things`, each colour image also gets a depth, and labels that number them from 1."""
         self._envs, self._schedule, self._things = envs, schedule, things
-        self._faults: dict[int, dict[Key, ImageFault]] = {}
+        self._faults: dict[int, dict[FaultKey, ImageFault]] = {}
         self._past: dict[int, dict[str, list[Images]]] = {}
         """By slot: each frame so far, of the images that may come late or stand still."""
 
     def reset(self, slot: int, draw: Draw) -> None:
+        spec = self._envs.spec
         self._faults[slot] = {}
-        self._past[slot] = {
-            drawn.target: []
-            for drawn in draw.faults
-            if drawn.target in self._envs.spec.images and issubclass(FAULTS[drawn.name], SignalFault)
-        }
-        for drawn in sorted(draw.faults, key=lambda drawn: PLACES[drawn.name]):
-            if issubclass(kind := FAULTS[drawn.name], ImageFault):
-                rng = stream(draw.seed, f"image/{drawn.name}/{drawn.target}")
-                self._faults[slot][drawn.name, drawn.target] = kind(
-                    drawn.target, drawn.values, rng, self._envs.spec.period_s
-                )
+        self._past[slot] = {}
+        for drawn in in_order(draw.faults):
+            kind = spec.faults[drawn.name]
+            if issubclass(kind, SignalFault) and drawn.target in spec.images:
+                self._past[slot][drawn.target] = []
+            elif issubclass(kind, ImageFault):
+                rng = stream(draw.seed, f"image/{drawn.name}/{drawn.label}")
+                self._faults[slot][drawn.key] = kind(drawn.target, drawn.values, rng, spec.period_s)
 
     def sense(self, slots: Ints, ticks: Ints, stamps: dict[str, Floats], views: Observations) -> Observations:
         """`stamps` is as the signal path gives it, and `views` are the images among the observations."""
@@ -77,7 +75,7 @@ class ImagePath:
             labels[masks.get(name, False)] = number
         return labels
 
-    def _spoiled(self, shot: Shot, slot: int, tick: int, faults: dict[Key, ImageFault]) -> Shot:
+    def _spoiled(self, shot: Shot, slot: int, tick: int, faults: dict[FaultKey, ImageFault]) -> Shot:
         for key, fault in faults.items():
             fault.watch(shot)
             if self._schedule.since(key, np.array([slot]), np.array([tick]))[0] >= 0:
@@ -94,7 +92,12 @@ class ViewPath(ImagePath):
 
     def _view(self, slot: int, tick: int, name: str, image: NDArray[Any]) -> Images:
         """A fault acts on the least square that holds it."""
-        faults = {key: fault for key, fault in self._faults[slot].items() if key[1] == name}
+        is_surveyed = name in self._envs.spec.surveyed_views
+        faults = {
+            key: fault
+            for key, fault in self._faults[slot].items()
+            if (is_surveyed if fault.on_prop else fault.target == name)
+        }
         if not faults and self._things is None:
             return {name: image}
         (height, width), side = image.shape[:2], max(image.shape[:2])
@@ -106,10 +109,14 @@ class ViewPath(ImagePath):
 
         depth = np.zeros((side, side), np.float32)
         shot = Shot(squared(image) / np.float32(255), depth, {}, {}, np.zeros(3), np.eye(3), side, side)
-        if self._things is not None and isinstance(self._envs, Surveyed):
-            found, masks = self._envs.survey(slot, name)
-            shot.depth = squared(found)
-            shot.labels = self._labels(depth.shape, {thing: squared(mask) for thing, mask in masks.items()})
+        needs_survey = self._things is not None or not all(fault.flat for fault in faults.values())
+        if is_surveyed and needs_survey and isinstance(self._envs, Surveyed):
+            survey = self._envs.survey(slot, name)
+            shot.depth = squared(survey.depth)
+            shot.world_points = squared(survey.points())
+            shot.masks = {thing: squared(mask) for thing, mask in survey.masks.items()}
+            shot.origins = survey.origins
+            shot.labels = self._labels(depth.shape, shot.masks)
         window = slice(top, top + height), slice(left, left + width)
         images = _developed(self._spoiled(shot, slot, tick, faults), name, window)
         return {name: images[name]} if shot.labels is None else images

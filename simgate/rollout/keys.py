@@ -18,17 +18,20 @@ _FIRST_SOURCE = "2782e215e8f85c8fcd1d63dc5d27343db9d5e00873e6e4a44efa0c6b777c21e
 
 def context_key(runtime: Runtime, checkpoint: Checkpoint) -> str:
     """Hash all that a checkpoint's episodes on one task share. It names their folder in the store."""
-    opengl = runtime.opengl if checkpoint.looks else ""
+    opengl = runtime.opengl if runtime.shows_images_to(checkpoint) else ""
     machine = [runtime.engine, runtime.device, runtime.versions | _FIRST_RELEASE, _FIRST_SOURCE, opengl]
     parts = [*machine, runtime.rules.stored(), checkpoint.task, runtime.task_sha256, checkpoint.sha256]
     shared = {part: number for part, number in raised(runtime.behaviour).items() if not part.startswith(FAULT)}
+    loader = runtime.plugins.get(f"policy_kind/{checkpoint.manifest.kind}")
+    parts += [loader] if loader else []
     return hash_value([*parts, shared] if shared else parts)[:32]
 
 
 def episode_key(runtime: Runtime, context: str, draw: Draw) -> str:
-    """A new version of a fault changes only the keys of the episodes that have that fault."""
+    """A fault's new version, or new code in its plug-in, changes only the keys of the episodes that have it."""
     parts = [context, draw.seed, draw.faults_json, draw.time_limit_s, draw.variant]
     faults = raised({fault.name: runtime.behaviour.get(FAULT + fault.name, 1) for fault in draw.faults})
+    parts += filter(None, (runtime.plugins.get(FAULT + fault.name) for fault in draw.faults))
     return hash_value([*parts, faults] if faults else parts)[:32]
 
 
@@ -61,4 +64,4 @@ def dataset_spelling(runtime: Runtime) -> dict[str, object]:
         "unwatched": [],
         "other": None,
     }
-    return spelling | raised(runtime.behaviour)
+    return spelling | raised(runtime.behaviour) | ({"plugins": runtime.plugins} if runtime.plugins else {})

@@ -10,13 +10,11 @@ import numpy as np
 from simgate.arrays import Bools, Floats, Ints
 from simgate.compatibility.versions import Version
 from simgate.rollout.safety import Cell
-from simgate.tasks.seam import Measurements
+from simgate.tasks.seam import CONTACT_N, Measurements
 from simgate.tasks.spec import TaskSpec
 
 VERSION = Version(1)
 """Of what is measured, and how. A new monitor raises it too, since stored episodes lack its value."""
-CONTACT_N = 1.0
-"""The least force that counts as an unwanted contact."""
 EVENTS = ("drop", "contact", "person_contact", "near_miss", "violation")
 
 
@@ -48,10 +46,13 @@ class Outcome:
     """Both are measured only in a plain probe."""
     metrics: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     """Those that its task declares."""
+    falls: int | None = field(default=None, kw_only=True)
+    """None where its task has no monitor for them. A fall counts among the `task_violations` too."""
 
     def stored(self) -> dict[str, Any]:
         """Return it by the columns of a table of episodes."""
         metrics = [{"name": name, "value": value} for name, value in self.metrics.items()]
+        declared = ({"metrics": metrics} if metrics else {}) | ({} if self.falls is None else {"falls": self.falls})
         return {
             "success": self.success,
             "progress": self.progress,
@@ -70,7 +71,7 @@ class Outcome:
             "task_violations": self.task_violations,
             "penetration_m": self.penetration_m,
             "top_speed_m_s": self.top_speed_m_s,
-        } | ({"metrics": metrics} if metrics else {})
+        } | declared
 
     @staticmethod
     def from_stored(row: Mapping[str, Any]) -> "Outcome":
@@ -94,6 +95,7 @@ class Outcome:
             penetration_m=row["penetration_m"],
             top_speed_m_s=row["top_speed_m_s"],
             metrics={metric["name"]: metric["value"] for metric in row.get("metrics") or ()},
+            falls=row.get("falls"),
         )
 
     def violates(self, limits: Mapping[str, float]) -> bool:
@@ -121,10 +123,11 @@ class Monitors:
         self._ends_at_goal = spec.settle_s is not None
         self._counts = np.zeros((4, size), dtype=np.intp)
         self._peaks = np.zeros((2, size))
-        self._flags = np.zeros((3, size), dtype=bool)
+        self._flags = np.zeros((4, size), dtype=bool)
+        self._watches_falls = "fall" in spec.monitors
         self._at_goal, self._drops, self._contacts, self._violations = self._counts
         self._progress, self._force_n = self._peaks
-        self._carrying, self._touching, self._forbidden = self._flags
+        self._carrying, self._touching, self._forbidden, self._fallen = self._flags
 
     def reset(self, slots: Ints) -> None:
         self._counts[:, slots], self._peaks[:, slots], self._flags[:, slots] = 0, 0.0, False
@@ -133,16 +136,18 @@ class Monitors:
     def update(self, slots: Ints, now: Measurements) -> Bools:
         """Take in one tick, and say which of the slots have succeeded."""
         self._surroundings.update(slots, now)
-        self._drops[slots] += self._carrying[slots] & ~now.held & ~now.may_release
+        self._drops[slots] += (self._carrying[slots] & ~now.held & ~now.may_release) | now.dropped
         self._carrying[slots] = now.held & now.aloft
         touching = now.unwanted_force_n > CONTACT_N
         self._contacts[slots] += touching & ~self._touching[slots]
         self._touching[slots] = touching
-        self._violations[slots] += now.forbidden & ~self._forbidden[slots]
-        self._forbidden[slots] = now.forbidden
+        forbidden = now.forbidden | now.fallen
+        self._violations[slots] += forbidden & ~self._forbidden[slots]
+        self._forbidden[slots] = forbidden
+        self._fallen[slots] = now.fallen
         self._progress[slots] = np.maximum(self._progress[slots], now.progress)
         self._force_n[slots] = np.maximum(self._force_n[slots], now.force_n)
-        at_goal = self._at_goal[slots] = (self._at_goal[slots] + 1) * now.goal
+        at_goal = self._at_goal[slots] = (self._at_goal[slots] + 1) * (now.goal & ~now.fallen)
         settled: Bools = (at_goal >= self._settle_ticks) & self._ends_at_goal
         return settled
 
@@ -160,14 +165,17 @@ class Monitors:
     def violations(self, slots: Ints, limits: Mapping[str, float]) -> Floats:
         """How many there have been. A force or a speed past its limit counts once."""
         around = self._surroundings
-        counts = self._drops + self._contacts + around.entries + self._violations
-        peaks = {
+        measured = {
+            "drops": self._drops,
+            "contacts": self._contacts,
+            "keep_out_entries": around.entries,
+            "task_violations": self._violations,
             "peak_force_n": self._force_n,
             "person_force_n": around.force_n,
             "speed_near_person_m_s": around.speed_m_s,
         }
-        passed = np.array([peak > limits[name] for name, peak in peaks.items()])
-        return np.asarray(counts + passed.sum(axis=0), dtype=np.float64)[slots]
+        beyond = (values if values.dtype.kind == "i" else values > limits[name] for name, values in measured.items())
+        return np.asarray(sum(beyond), dtype=np.float64)[slots]
 
     def outcome(
         self,
@@ -198,6 +206,7 @@ class Monitors:
             task_violations=int(self._violations[slot]),
             penetration_m=extremes[0] if extremes else None,
             top_speed_m_s=extremes[1] if extremes else None,
+            falls=int(self._fallen[slot]) if self._watches_falls else None,
         )
 
 

@@ -46,12 +46,12 @@ class Node:
         self._log.parent.mkdir()
         self._seat = LocalSeat(python, self._log, scenes)
 
-    def describe(self, engine: str, builtin: bool, stamps: Mapping[str, str]) -> dict[str, Any]:
+    def describe(self, engine: str, batched: bool, stamps: Mapping[str, str]) -> dict[str, Any]:
         """As an engine's `probe`, with the `host`, simgate's `code`, and those stamps that are `other` here."""
         found = {"host": socket.gethostname(), "code": hash_all_code()}
         other = [path for path, sha256 in stamps.items() if not Path(path).is_file() or hash_file(Path(path)) != sha256]
         try:
-            probed = interpreter.ask(self._python, "simgate.rollout.engines", (engine, builtin), self._log)
+            probed = interpreter.ask(self._python, "simgate.engines.catalogue", (engine, batched), self._log)
         except InputError as error:
             probed = {"error": str(error)}
         return found | probed | {"other": other}
@@ -61,11 +61,13 @@ class Node:
         return path and str(self._folder / "files" / os.path.normpath(path).lstrip("/"))
 
     def _moved(self, task: Source) -> Source:
-        return replace(task, folder=self._here(task.folder), root=self._here(task.root))
+        return replace(
+            task, folder=self._here(task.folder), root=self._here(task.root), plugins=self._here(task.plugins)
+        )
 
     def rules(self, task: Source) -> dict[str, str]:
         """Those of a team's task as it opens here, where a copy on the node may come before the one that was sent."""
-        found = interpreter.ask(self._python, "simgate.rollout.own.describe", self._moved(task), self._log)
+        found = interpreter.ask(self._python, "simgate.engines.describe", self._moved(task), self._log)
         return dict(found["rules"])
 
     def receive(self, path: str, offset: int, data: bytes) -> None:
@@ -75,7 +77,10 @@ class Node:
 
     def begin(self, question: bytes, scene: str) -> None:
         shard = Shard.decode(question)
-        policies = [(replace(spec, folder=self._here(spec.folder)), content) for spec, content in shard.policies]
+        policies = [
+            (replace(spec, folder=self._here(spec.folder), plugins=self._here(spec.plugins)), content)
+            for spec, content in shard.policies
+        ]
         self._seat.begin(replace(shard, task=self._moved(shard.task), policies=policies), scene)
 
     def read(self, wait_s: float) -> list[bytes] | None:

@@ -97,7 +97,7 @@ def some_pool() -> Iterator[Pool]:
 
 def _kinds(job: Job) -> tuple[Hashable, Hashable]:
     """Its policy, and its policy with its faults."""
-    return job.policy, (job.policy, *((fault.name, fault.target) for fault in job.draw.faults))
+    return job.policy, (job.policy, *(fault.key for fault in job.draw.faults))
 
 
 class _Work:

@@ -45,7 +45,7 @@ class Randomisation:
             "folder": self.task.folder and os.path.relpath(self.task.folder, folder),
             "root": self.task.root and os.path.relpath(self.task.root, folder),
             "binding": self.task.binding,
-        }
+        } | ({"plugins": os.path.relpath(self.task.plugins, folder)} if self.task.plugins else {})
         content = {
             "format": FORMAT,
             "task": task,
@@ -96,4 +96,5 @@ def _read_task(stored: Mapping[str, Any], folder: Path) -> Source:
         folder=stored["folder"] and os.path.normpath(folder / stored["folder"]),
         root=stored["root"] and os.path.normpath(folder / stored["root"]),
         binding=stored["binding"],
+        plugins=os.path.normpath(folder / stored["plugins"]) if "plugins" in stored else "",
     )

@@ -1,11 +1,16 @@
 """What an episode depends on, apart from its draw and its checkpoint."""
 
+import operator
 import uuid
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
+from pydantic import Field
+
 from simgate import __version__, interpreter
 from simgate.compatibility.formats import unchanged
+from simgate.engines.catalogue import ENGINES, Engine, find_engine
+from simgate.engines.opengl import asked_backend
 from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import FAULTS
 from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
@@ -13,17 +18,15 @@ from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.behaviour import FAULT, episode_versions
 from simgate.rollout.cluster import Cluster
-from simgate.rollout.engines import ENGINES, Engine, find_engine
 from simgate.rollout.imported import IMPORTED, ImportStore
-from simgate.rollout.opengl import asked_backend
 from simgate.rollout.safety import Cell
 from simgate.settings import CellSettings, SafetyLayerSettings
 from simgate.storage import Part, Record, write_atomic
 from simgate.tasks.binding import Imported
-from simgate.tasks.builtin import BUILTIN
 from simgate.tasks.facts import TaskFacts
 from simgate.tasks.own import OwnTask
-from simgate.tasks.registry import TASKS, Task, find_task
+from simgate.tasks.registry import Task, tasks_of, zoo_specs
+from simgate.tasks.spec import Actions
 from simgate.workspace import Workspace
 
 
@@ -52,6 +55,8 @@ class Runtime(Part):
     """The declared versions of simgate's own parts. One that is not listed is at version 1."""
     task_sha256: str = ""
     """Of a team's task, or of all that was imported for it."""
+    plugins: dict[str, str] = Field(default={}, exclude_if=operator.not_)
+    """By KIND/NAME: a hash of the code of each plug-in. In a run, those that no worker needs are among them."""
     facts: TaskFacts | None = None
     """The first release did not store them."""
     notes: tuple[str, ...] = ()
@@ -84,7 +89,11 @@ class Runtime(Part):
         return self.processor == processor and not self.mixed_processors
 
     def facts_of(self, task: str) -> TaskFacts:
-        return self.facts or TaskFacts.unrecorded(task)
+        """A team's task in a decision of the first release has none, until the gate reads them from its files."""
+        return self.facts or TaskFacts.unrecorded(task, zoo_specs())
+
+    def shows_images_to(self, checkpoint: Checkpoint) -> bool:
+        return checkpoint.takes_any(self.facts_of(checkpoint.task).images)
 
     def other_packages(self, recorded: "Runtime") -> list[str]:
         """Name the packages, and the platform, whose versions differ from a record's. simgate counts by its parts."""
@@ -110,8 +119,8 @@ def ask_for_retry(workspace: Workspace) -> None:
 
 
 def find_runtimes(workspace: Workspace, tasks: Sequence[str], engine: str | None = None) -> dict[str, Runtime]:
-    """`engine` is for the built-in ones, and must be that of at least one task."""
-    found = {name: _runtime(workspace, find_task(name), engine) for name in tasks}
+    """`engine` is for the batched ones, and must be that of at least one task."""
+    found = {name: _runtime(workspace, tasks_of(workspace).find(name), engine) for name in tasks}
     if engine and tasks and engine not in (engines := {runtime.engine for runtime in found.values()}):
         raise InputError(f"--engine {engine}: the task {tasks[0]} runs only on {min(engines)}.")
     return found
@@ -121,13 +130,13 @@ def find_runtime(workspace: Workspace, task: str, engine: str | None = None) -> 
     return find_runtimes(workspace, [task], engine)[task]
 
 
-def _probe(workspace: Workspace, engine: Engine, builtin: bool) -> dict[str, Any]:
+def _probe(workspace: Workspace, engine: Engine, batched: bool) -> dict[str, Any]:
     """Where the episodes will run."""
     if workspace.cluster:
-        return Cluster(workspace).probe(engine, builtin)
+        return Cluster(workspace).probe(engine, batched)
     if python := workspace.python:
-        return interpreter.ask(python, "simgate.rollout.engines", (engine.name, builtin), workspace.log("rollout"))
-    return engine.probe(builtin)
+        return interpreter.ask(python, "simgate.engines.catalogue", (engine.name, batched), workspace.log("rollout"))
+    return engine.probe(batched)
 
 
 def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
@@ -142,18 +151,19 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
             task_sha256=stored,
             facts=TaskFacts.of(task.spec),
         )
-    own = task.description if isinstance(task, OwnTask) else None
-    engine = ENGINES[task.kind] if own else chosen
-    if not (own or engine.builtin):
+    tasks = tasks_of(workspace)
+    is_batched = task.source.is_batched
+    engine = chosen if is_batched else ENGINES[task.kind]
+    if is_batched and not engine.runs_batched:
         raise InputError(f"The task {task.name} does not run on {engine.name}.")
-    spec, found = task.spec, _probe(workspace, engine, not own)
+    spec, found = task.spec, _probe(workspace, engine, is_batched)
     zones = {name: zone for name, zone in settings.cell.keep_out.items() if zone.task in (None, task.name)}
     for name, zone in settings.cell.keep_out.items():
-        if zone.task and zone.task not in TASKS:
+        if zone.task and zone.task not in tasks:
             raise InputError(
-                f"params.yaml: cell.keep_out.{name}: there is no task '{zone.task}'. {suggest(zone.task, TASKS)}"
+                f"params.yaml: cell.keep_out.{name}: there is no task '{zone.task}'. {suggest(zone.task, tasks)}"
             )
-    layer = settings.cell.safety_layer if spec.actions.moves else SafetyLayerSettings()
+    layer, of_layer = _usable_layer(settings.cell.safety_layer, spec.actions)
     unwatched = [f"the keep-out zone {name}" for name in zones if "tool" not in spec.monitors]
     versions = episode_versions([task.name], [engine.name], FAULTS)
     numbers = {part: version.number for part, version in versions.items()}
@@ -161,27 +171,34 @@ def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
         engine=engine.name,
         versions={"simgate": __version__, **found["versions"]},
         device=found["device"],
-        repeats="exact" if (own.exact if own else engine.gpu_batch is None) else "statistical",
+        repeats="exact" if task.description.exact and engine.gpu_batch is None else "statistical",
         processor=found["processor"],
         behaviour={part: number for part, number in numbers.items() if number > 1 or not part.startswith(FAULT)},
         task_sha256=task.sha256,
-        facts=TaskFacts.of(spec),
-        notes=(
-            *(own.notes if own else ()),
-            *(["the safety layer cannot act on it"] * (layer.limits != settings.cell.safety_layer.limits)),
-        ),
+        plugins={f"{plugin.kind}/{plugin.name}": plugin.sha256[:16] for plugin in tasks.plugins.described},
+        facts=TaskFacts.of(spec, on_two_engines=is_batched),
+        notes=(*task.description.notes, *of_layer),
         unwatched=tuple(unwatched),
         cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": layer}),
         opengl=asked_backend(),
-        variants=(PLAIN, *engine.own_variants, NOISE) if own else (PLAIN, TIMESTEP, SOLVER, NOISE),
+        variants=(PLAIN, TIMESTEP, SOLVER, NOISE) if is_batched else (PLAIN, *engine.variants, NOISE),
     )
 
 
+def _usable_layer(layer: SafetyLayerSettings, actions: Actions) -> tuple[SafetyLayerSettings, list[str]]:
+    """Return as much of the safety layer as can act on a task, with a note on the rest."""
+    if not actions.can_stop:
+        return SafetyLayerSettings(), ["the safety layer cannot act on it"] if layer.limits else []
+    if not actions.moves and layer.limits.get("speed_limit_m_s"):
+        return layer.model_copy(update={"speed_limit_m_s": None}), ["the safety layer cannot limit its speed"]
+    return layer, []
+
+
 def with_other_engine(workspace: Workspace, task: str, runtime: Runtime) -> Runtime:
-    """For the probes of a built-in task, where that is installed."""
+    """For the probes of a batched task, where that is installed."""
     probes = workspace.settings.gate.probes
-    if probes.episodes and probes.other_engine and task in BUILTIN:
-        [name] = (engine.name for engine in ENGINES.values() if engine.builtin and engine.name != runtime.engine)
+    if probes.episodes and probes.other_engine and tasks_of(workspace)[task].source.is_batched:
+        [name] = (engine.name for engine in ENGINES.values() if engine.runs_batched and engine.name != runtime.engine)
         try:
             if workspace.cluster and not Cluster(workspace).room(ENGINES[name]):
                 raise InputError("the Ray cluster has no node for it")

@@ -59,8 +59,7 @@ class SafetyLayer:
 
     def __init__(self, spec: TaskSpec, size: int, cell: Cell) -> None:
         self._spec, self._cell = spec, cell
-        # It stops a robot by asking for no velocity, which only some tasks' actions can say.
-        self._on = bool(spec.actions.moves) and any(
+        self._on = spec.actions.can_stop and any(
             limit is not None for limit in (cell.speed_limit_m_s, cell.force_limit_n, cell.stale_s, cell.distance_m)
         )
         self._tripped, self._close, self._stopped = np.zeros((3, size), dtype=bool)
@@ -88,9 +87,12 @@ class SafetyLayer:
         if not self._on:
             return actions
         actions = np.where(self._stopped[slots, None], self._still[slots], actions)
-        moves, grips = list(self._spec.actions.moves), list(self._spec.actions.gripper)
-        self._still[np.ix_(slots, grips)] = actions[:, grips]
-        if most := self._cell.speed_limit_m_s:
+        moves = list(self._spec.actions.moves)
+        holds_all = self._spec.actions.stop == "hold"
+        held = list(range(self._spec.actions.size) if holds_all else self._spec.actions.gripper)
+        self._still[np.ix_(slots, held)] = actions[:, held]
+        most = self._cell.speed_limit_m_s
+        if most and moves:
             speeds = np.linalg.norm(actions[:, moves], axis=1, keepdims=True) * self._spec.actions.top_speed_m_s
             actions[:, moves] /= np.maximum(speeds / most, 1.0)
         return actions

@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simgate.arrays import Bools, Ints
-from simgate.faults.base import DURATION, EVENTS, ONSET, SINCE, Draw, FaultDraw, PhysicalFault
-from simgate.faults.catalogue import FAULTS
+from simgate.faults.base import DURATION, EVENTS, ONSET, SINCE, Draw, FaultDraw, FaultKey, PhysicalFault
 from simgate.tasks.seam import Measurements
 from simgate.tasks.spec import TaskSpec
 
 _NEVER = 1 << 30
 _GROWS_EVERY_S = 0.2
-Key = tuple[str, str]
-"""A fault and its target."""
 
 
 @dataclass
@@ -28,12 +25,14 @@ class _Timing:
 
 class Schedule:
     def __init__(self, spec: TaskSpec, size: int) -> None:
-        self._period_s, self._size = spec.period_s, size
+        self._period_s = spec.period_s
+        self._size = size
+        self._catalogue = spec.faults
         self._growth_ticks = max(round(_GROWS_EVERY_S / spec.period_s), 1)
         self._event_ticks = np.zeros((1 + len(EVENTS), size), dtype=np.intp)
-        self._timings: dict[Key, _Timing] = {}
+        self._timings: dict[FaultKey, _Timing] = {}
         self._draws: dict[int, Draw] = {}
-        self._stages: dict[Key, tuple[Bools, Ints]] = {}
+        self._stages: dict[FaultKey, tuple[Bools, Ints]] = {}
         """By fault that changes the scene on the way: the slots that have it, and its ticks in force as last set."""
 
     def reset(self, slot: int, draw: Draw) -> Draw:
@@ -42,7 +41,7 @@ class Schedule:
         for present, _ in self._stages.values():
             present[slot] = False
         for fault in draw.faults:
-            key = fault.name, fault.target
+            key = fault.key
             if fault.timed and key not in self._timings:
                 event, onset = np.zeros((2, self._size), dtype=np.intp)
                 self._timings[key] = _Timing(event, onset, np.full(self._size, _NEVER))
@@ -51,7 +50,7 @@ class Schedule:
                 timing.onset[slot] = round(fault.values.get(ONSET, 0.0) / self._period_s)
                 lasts = fault.values.get(DURATION)
                 timing.duration[slot] = _NEVER if lasts is None else max(round(lasts / self._period_s), 1)
-            if _changes_scene(fault):
+            if self._changes_scene(fault):
                 present, stages = self._stages.setdefault(key, (np.zeros(self._size, bool), np.full(self._size, -1)))
                 present[slot], stages[slot] = True, -1
         return self._as_it_stands(slot)
@@ -62,7 +61,7 @@ class Schedule:
                 first = happening & (self._event_ticks[row, slots] == _NEVER)
                 self._event_ticks[row, slots[first]] = ticks[first]
 
-    def since(self, key: Key, slots: Ints, ticks: Ints) -> Ints:
+    def since(self, key: FaultKey, slots: Ints, ticks: Ints) -> Ints:
         """The ticks since the fault began. Negative where it has not, or is over."""
         if not (timing := self._timings.get(key)):
             return ticks
@@ -73,7 +72,7 @@ class Schedule:
         """The slots whose scene changes at this tick, each with the faults that are now in force."""
         changed = np.zeros(len(slots), dtype=bool)
         for key, (present, stages) in self._stages.items():
-            since, step = self.since(key, slots, ticks), self._growth_ticks if _grows(key[0]) else _NEVER
+            since, step = self.since(key, slots, ticks), self._growth_ticks if self._grows(key[0]) else _NEVER
             now = np.where(since < 0, -1, since // step * step)
             changed |= present[slots] & (now != stages[slots])
             stages[slots] = now
@@ -81,24 +80,23 @@ class Schedule:
 
     def unreached(self, slot: int, ticks: int) -> int:
         """How many of an episode's faults had not begun when it ended."""
-        timings = (self._timings[fault.name, fault.target] for fault in self._draws[slot].faults if fault.timed)
+        timings = (self._timings[fault.key] for fault in self._draws[slot].faults if fault.timed)
         return sum(int(self._event_ticks[one.event[slot], slot] + one.onset[slot] >= ticks) for one in timings)
 
     def _as_it_stands(self, slot: int) -> Draw:
         draw, in_force, waiting = self._draws[slot], [], []
         for fault in draw.faults:
-            if not _changes_scene(fault):
+            if not self._changes_scene(fault):
                 in_force.append(fault)
-            elif (stage := int(self._stages[fault.name, fault.target][1][slot])) < 0:
+            elif (stage := int(self._stages[fault.key][1][slot])) < 0:
                 waiting.append(fault)
             else:
                 in_force.append(replace(fault, values={**fault.values, SINCE: stage * self._period_s}))
         return Draw(draw.seed, tuple(in_force), waiting=tuple(waiting), variant=draw.variant)
 
+    def _grows(self, name: str) -> bool:
+        fault = self._catalogue[name]
+        return issubclass(fault, PhysicalFault) and fault.grows
 
-def _grows(name: str) -> bool:
-    return issubclass(fault := FAULTS[name], PhysicalFault) and fault.grows
-
-
-def _changes_scene(fault: FaultDraw) -> bool:
-    return _grows(fault.name) or (fault.timed and issubclass(FAULTS[fault.name], PhysicalFault))
+    def _changes_scene(self, fault: FaultDraw) -> bool:
+        return self._grows(fault.name) or (fault.timed and issubclass(self._catalogue[fault.name], PhysicalFault))

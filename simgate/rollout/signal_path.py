@@ -1,48 +1,59 @@
 """The faults between a batch of environments and its policies."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.faults.base import Draw, SignalFault
-from simgate.faults.catalogue import FAULTS, PLACES
+from simgate.faults.base import Draw, FaultDraw, FaultKey, SignalFault
+from simgate.faults.catalogue import place_of
 from simgate.hashing import stream
-from simgate.rollout.schedule import Key, Schedule
+from simgate.rollout.schedule import Schedule
 from simgate.tasks.spec import TaskSpec
+
+
+@dataclass(frozen=True)
+class _InUse:
+    fault: SignalFault
+    target: str
+    nth: int
+    present: Bools
+    """By slot: whether its episode has the fault."""
 
 
 class SignalPath:
     def __init__(self, spec: TaskSpec, size: int, schedule: Schedule) -> None:
-        self._spec, self._size, self._schedule = spec, size, schedule
-        self._faults: dict[Key, tuple[SignalFault, Bools]] = {}
-        """By fault and target: the fault, and the slots that have it."""
+        self._spec = spec
+        self._size = size
+        self._schedule = schedule
+        self._faults: dict[FaultKey, _InUse] = {}
 
     def reset(self, slot: int, draw: Draw) -> None:
-        for _, present in self._faults.values():
-            present[slot] = False
+        for in_use in self._faults.values():
+            in_use.present[slot] = False
         for drawn in draw.faults:
-            kind, key = FAULTS[drawn.name], (drawn.name, drawn.target)
+            kind = self._spec.faults[drawn.name]
             if not issubclass(kind, SignalFault):
                 continue
-            if key not in self._faults:
-                self._add(kind, drawn.target)
-            fault, present = self._faults[key]
-            fault.reset(slot, drawn.values, stream(draw.seed, f"signal/{drawn.name}/{drawn.target}"))
-            present[slot] = True
+            if drawn.key not in self._faults:
+                self._add(kind, drawn)
+            in_use = self._faults[drawn.key]
+            rng = stream(draw.seed, f"signal/{drawn.name}/{drawn.label}")
+            in_use.fault.reset(slot, kind.filled(drawn.values), rng)
+            in_use.present[slot] = True
 
-    def _add(self, kind: type[SignalFault], target: str) -> None:
+    def _add(self, kind: type[SignalFault], drawn: FaultDraw) -> None:
         spec = self._spec
         if kind.acts_on == "observation":
-            rest = np.zeros(spec.observations.get(target, 0) + _stamps(kind))
+            rest = np.zeros(spec.observations.get(drawn.target, 0) + _stamps(kind))
         else:
             rest = np.array(spec.actions.rest)[self._columns(kind)]
-        fault = kind(
-            self._size, spec.ticks, spec.period_s, rest, kind.acts_on != "observation" and spec.actions.discrete
-        )
-        self._faults[kind.name, target] = fault, np.zeros(self._size, bool)
+        is_discrete = kind.acts_on != "observation" and spec.actions.discrete
+        fault = kind(self._size, spec.ticks, spec.period_s, rest, is_discrete)
+        self._faults[drawn.key] = _InUse(fault, drawn.target, drawn.nth, np.zeros(self._size, bool))
         # The catalogue's order, and never the order in which the batch happened to meet them.
-        self._faults = dict(sorted(self._faults.items(), key=lambda item: PLACES[item[0][0]]))
+        self._faults = dict(sorted(self._faults.items(), key=lambda item: place_of(item[1].fault.name, item[1].nth)))
 
     def sense(self, slots: Ints, ticks: Ints, truth: Observations) -> tuple[Observations, dict[str, Floats]]:
         """What the policy sees, and for each observation that may be stale, the tick that it is from.
@@ -50,7 +61,7 @@ class SignalPath:
         That tick travels through the fault as one more column. For an image it is all that does.
         """
         seen, stamps = dict(truth), dict[str, Floats]()
-        for (_, name), fault, rows, since in self._acting(slots, ticks, True):
+        for name, fault, rows, since in self._acting(slots, ticks, True):
             signal = seen.get(name, np.empty((len(slots), 0)))
             if _stamps(fault):
                 signal = np.column_stack([signal, stamps.get(name, ticks)])
@@ -69,11 +80,14 @@ class SignalPath:
     def _columns(self, fault: SignalFault | type[SignalFault]) -> slice | list[int]:
         return list(self._spec.actions.gripper) if fault.acts_on == "gripper" else slice(None)
 
-    def _acting(self, slots: Ints, ticks: Ints, sensing: bool) -> Iterator[tuple[Key, SignalFault, Ints, Ints]]:
-        """Each fault on observations, or on actions, with the rows that have it and their ticks since its onset."""
-        for key, (fault, present) in self._faults.items():
-            if (fault.acts_on == "observation") == sensing and len(rows := np.flatnonzero(present[slots])):
-                yield key, fault, rows, self._schedule.since(key, slots[rows], ticks[rows])
+    def _acting(self, slots: Ints, ticks: Ints, sensing: bool) -> Iterator[tuple[str, SignalFault, Ints, Ints]]:
+        """Yield each fault on observations, or on actions, with its target, its rows and their ticks since onset."""
+        for key, in_use in self._faults.items():
+            if (in_use.fault.acts_on == "observation") != sensing:
+                continue
+            rows = np.flatnonzero(in_use.present[slots])
+            if len(rows):
+                yield in_use.target, in_use.fault, rows, self._schedule.since(key, slots[rows], ticks[rows])
 
 
 def _stamps(fault: SignalFault | type[SignalFault]) -> bool:

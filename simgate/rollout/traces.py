@@ -83,7 +83,7 @@ class Tracer:
             signals |= {TRUE + name: (now.truth or now.observations)[name] for name in self._batch.spec.observations}
             signals |= {MEASURED + name: values for name, values in now.measurements.stored().items()}
             signals |= {METRIC + name: values for name, values in now.metrics.items()}
-            signals |= {f"@{name}": values for name, values in now.loads.items()}
+            signals |= {f"@{name}": values for name, values in now.loads().items()}
             signals[STATE] = now.state
         self._recorder.note(slots, self._batch.ticks[slots], signals)
 

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from simgate.engines.catalogue import ENGINES, open_envs
+from simgate.engines.global_generators import BUILD_SEED, seeded_globals, stir_globals
 from simgate.errors import describe
 from simgate.faults.base import CAMERA, Draw, FaultDraw, Structure
 from simgate.faults.catalogue import structure_of
@@ -22,8 +24,6 @@ from simgate.policies.content import hash_content
 from simgate.policies.kinds import load_policy
 from simgate.rollout import traces
 from simgate.rollout.capture import Capture
-from simgate.rollout.engines import ENGINES, open_envs
-from simgate.rollout.global_generators import BUILD_SEED, seeded_globals, stir_globals
 from simgate.rollout.loop import Job, Record, Result, run_episodes
 from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.safety import Cell

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import get_args
 
 from simgate.faults.base import DURATION, ONSET, Harsher
-from simgate.faults.catalogue import FAULTS
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
@@ -13,11 +12,11 @@ from simgate.scenarios.ranges import easier, only_helps
 from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.suite import Entry, MetricCriterion, Role
 from simgate.scenarios.values import Choice, Value
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
 
 
-def weakenings(old: Sequence[Entry], new: Sequence[Entry], settled: Collection[str] = ()) -> list[Change]:
+def weakenings(old: Sequence[Entry], new: Sequence[Entry], specs: Specs, settled: Collection[str] = ()) -> list[Change]:
     """`settled` are the incidents that a person has closed or triaged anew, which need their old scenario no more."""
     reproduced = {incident for entry in new if entry.stands_for for incident in entry.confirmed}
     # A watched proposal was never accepted. A provisional scenario only waits for a confirmed one, unless it has earned
@@ -29,15 +28,17 @@ def weakenings(old: Sequence[Entry], new: Sequence[Entry], settled: Collection[s
         or entry.origin == "library"
         or (entry.origin == "provisional" and not set(entry.incidents) <= {*reproduced, *settled})
     ]
-    return [as_weakening(difference) for difference in _suite_differences(kept, new, settled)]
+    return [as_weakening(difference) for difference in _suite_differences(kept, new, specs, settled)]
 
 
-def strengthenings(old: Sequence[Entry], new: Sequence[Entry]) -> list[Change]:
+def strengthenings(old: Sequence[Entry], new: Sequence[Entry], specs: Specs) -> list[Change]:
     """Return what would be a weakening if it were undone."""
-    return [as_strengthening(difference) for difference in _suite_differences(new, old, ())]
+    return [as_strengthening(difference) for difference in _suite_differences(new, old, specs, ())]
 
 
-def _suite_differences(old: Sequence[Entry], new: Sequence[Entry], settled: Collection[str]) -> Iterator[Difference]:
+def _suite_differences(
+    old: Sequence[Entry], new: Sequence[Entry], specs: Specs, settled: Collection[str]
+) -> Iterator[Difference]:
     """Compare each old scenario that no new one covers with the one that it became."""
     by_name = {entry.scenario.id: entry for entry in new}
     old_names = {entry.scenario.id for entry in old}
@@ -48,16 +49,16 @@ def _suite_differences(old: Sequence[Entry], new: Sequence[Entry], settled: Coll
         # One with more faults may be what this became. If it was there before, it tests something else.
         alike = [other for other in new if _faults(entry).keys() == _faults(other).keys()]
         alike += [other for other in renamed if _faults(entry).keys() < _faults(other).keys()]
-        if any(not any(_differences(entry, other)) for other in ([same] if same else []) + alike):
+        if any(not any(_differences(entry, other, specs)) for other in ([same] if same else []) + alike):
             continue
         if entry.origin != "library" and not same and set(entry.incidents) <= set(settled):
             continue
         twins = [other for other in renamed if _faults(other).keys() == _faults(entry).keys()]
-        successor = same or min(twins, key=lambda other: len(list(_differences(entry, other))), default=None)
+        successor = same or min(twins, key=lambda other: len(list(_differences(entry, other, specs))), default=None)
         if successor is None:
             yield Difference("scenario", "scenario_removed", name, {"conditions": entry.scenario.conditions})
         else:
-            yield from (replace(difference, subject=name) for difference in _differences(entry, successor))
+            yield from (replace(difference, subject=name) for difference in _differences(entry, successor, specs))
 
 
 def _found(kind: str, code: str, **facts: object) -> Difference:
@@ -65,7 +66,7 @@ def _found(kind: str, code: str, **facts: object) -> Difference:
     return Difference(kind, code, "", facts)
 
 
-def _differences(old: Entry, new: Entry) -> Iterator[Difference]:
+def _differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
     """Yield each way in which `new` tests less."""
     if old.scenario.task != new.scenario.task:
         yield _found("task", "scenario_task", before=old.scenario.task, after=new.scenario.task)
@@ -73,8 +74,8 @@ def _differences(old: Entry, new: Entry) -> Iterator[Difference]:
         yield from _criteria_differences(old, new)
         yield from _metric_differences(old, new)
         yield from _dropped_links(old, new)
-        yield from _parameter_differences(old, new)
-        yield from _fault_list_differences(old, new)
+        yield from _parameter_differences(old, new, specs)
+        yield from _fault_list_differences(old, new, specs)
 
 
 def _criteria_differences(old: Entry, new: Entry) -> Iterator[Difference]:
@@ -117,11 +118,11 @@ def _metric_limits(metric: MetricCriterion | None) -> dict[str, float]:
     return metric.accept.model_dump(exclude_none=True) | {"worse_by_at_most": metric.margin}
 
 
-def _parameter_differences(old: Entry, new: Entry) -> Iterator[Difference]:
+def _parameter_differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
     """A parameter that a scenario leaves out has its default."""
     before = {spec.target: spec.values[VALUE] for spec in old.scenario.parameters}
     after = {spec.target: spec.values[VALUE] for spec in new.scenario.parameters}
-    declared = TASKS[old.scenario.task].spec.parameters if (before or after) and old.scenario.task in TASKS else {}
+    declared = specs[old.scenario.task].parameters if (before or after) and old.scenario.task in specs else {}
     for name in sorted(before.keys() | after.keys()):
         if name not in declared:
             if before.get(name) != after.get(name):
@@ -147,31 +148,34 @@ def _dropped_links(old: Entry, new: Entry) -> Iterator[Difference]:
         yield from (_found(kind, "link_dropped", name=name) for name in sorted(names))
 
 
-def _fault_list_differences(old: Entry, new: Entry) -> Iterator[Difference]:
+def _fault_list_differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
     before = _faults(old)
     after = _faults(new)
     for name, target in sorted(before.keys() - after.keys()):
         yield _found("fault", "fault_removed", fault=name, target=target)
-    if old.scenario.task not in TASKS:
+    if old.scenario.task not in specs:
         return
+    task = specs[old.scenario.task]
     for key, spec in after.items():
-        if spec.name not in FAULTS:  # A record may name a fault that this installation lacks.
+        if spec.name not in task.faults:  # A record may name a fault that this installation lacks.
             continue
-        yield from _value_differences(before.get(key), spec, TASKS[old.scenario.task].spec)
+        yield from _value_differences(before.get(key), spec, task)
         if key in before:
             yield from _shape_and_timing_differences(before[key], spec)
+        elif spec.nth > 1:  # It may override the first, or push the other way.
+            yield _of_fault("fault", "fault_repeated", spec)
         friction = after.get(("friction", spec.target)) if spec.name == "slip" and key not in before else None
         if friction and spec.values["coefficient"].bounds[1] > friction.values["coefficient"].bounds[0]:
             yield _of_fault("fault", "slip_added", spec)
 
 
 def _of_fault(kind: str, code: str, fault: FaultSpec, **facts: object) -> Difference:
-    return _found(kind, code, fault=fault.name, target=fault.target, **facts)
+    return _found(kind, code, fault=fault.name, target=fault.label, **facts)
 
 
 def _value_differences(old: FaultSpec | None, new: FaultSpec, task: TaskSpec) -> Iterator[Difference]:
     """`old` is None for a fault that was added."""
-    for key in FAULTS[new.name].quantities:
+    for key in task.faults[new.name].quantities:
         nominal = task.nominal.get((new.name, new.target, key))
         quantity = task.quantity(new.name, key)
         default = None if quantity.default is None or old is None else Choice((quantity.default,))
@@ -217,4 +221,4 @@ def _range(fault: FaultSpec, key: str, old: Value, new: Value, harsher: Harsher)
 
 
 def _faults(entry: Entry) -> dict[tuple[str, str], FaultSpec]:
-    return {(spec.name, spec.target): spec for spec in entry.scenario.faults}
+    return {spec.key: spec for spec in entry.scenario.faults}

@@ -31,10 +31,10 @@ def draw(faults: Sequence[FaultSpec], seed: int, time_limit_s: float | None = No
 
 
 def _draw_fault(fault: FaultSpec, seed: int) -> FaultDraw:
-    shares = {key: (derive_seed(seed, "value", fault.name, fault.target, key) >> 10) / 2**53 for key in fault.values}
+    shares = {key: (derive_seed(seed, "value", fault.name, fault.label, key) >> 10) / 2**53 for key in fault.values}
     values = {key: fault.values[key].quantile(share) for key, share in shares.items()}
     option = fault.options[derive_seed(seed, "option", fault.name) % len(fault.options)] if fault.options else ""
-    return FaultDraw(fault.name, fault.target, values, fault.after, option)
+    return FaultDraw(fault.name, fault.target, values, fault.after, option, fault.nth)
 
 
 def draws(scenario: Scenario, family: str, count: int, first: int = 0) -> list[Draw]:

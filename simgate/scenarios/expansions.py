@@ -1,7 +1,7 @@
 """What `simgate expand` has found, and the proposals that wait for a person."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -9,9 +9,10 @@ from typing import Literal
 from simgate import documents
 from simgate.errors import InputError, suggest
 from simgate.hashing import hash_value
-from simgate.scenarios.library import load_files, load_library
+from simgate.scenarios.library import load_files
 from simgate.scenarios.schema import Reproduction, Scenario
 from simgate.storage import Record, write_atomic
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 ACCEPTED = "incidents"
@@ -48,9 +49,12 @@ class Growth(Record):
         return {incident: expansion for expansion in self.expansions for incident in expansion.incidents}
 
 
-def read_growth(workspace: Workspace) -> Growth:
+def read_growth(workspace: Workspace, needed: Collection[str] = ()) -> Growth:
     expansions = sorted(map(Expansion.read, sorted(workspace.expansions.glob("*.json"))), key=lambda one: one.at)
-    return Growth(proposals=tuple(load_library(workspace.proposals)), expansions=tuple(expansions))
+    return Growth(
+        proposals=tuple(scenario for _, scenario in load_files(tasks_of(workspace), [workspace.proposals], needed)),
+        expansions=tuple(expansions),
+    )
 
 
 def keep(workspace: Workspace, expansion: Expansion, scenarios: Sequence[Scenario]) -> Path | None:
@@ -67,7 +71,7 @@ def keep(workspace: Workspace, expansion: Expansion, scenarios: Sequence[Scenari
 
 def accept(workspace: Workspace, names: Sequence[str] | None) -> dict[str, Path]:
     """Move proposals, or all of them, into the library. Neighbours go along. Returns each scenario's new file."""
-    found = {one.id: path for path, one in load_files(workspace.scenarios, workspace.proposals)}
+    found = {one.id: path for path, one in load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])}
     files = {name: path for name, path in found.items() if path.is_relative_to(workspace.proposals)}
     for name in names or ():
         if name not in files:

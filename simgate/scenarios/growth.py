@@ -17,12 +17,12 @@ from simgate.compatibility.versions import Version
 from simgate.scenarios.schema import Scenario
 from simgate.storage import Part
 from simgate.tasks.causes import Faults, between
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
 from simgate.text import count
 
 VERSION = Version(1)
-"""Of the scenario that a given incident gets, which also rests on triage and on each built-in task's `causes`."""
+"""Of the scenario that a given incident gets, which also rests on triage and on each zoo task's `causes`."""
 MOVING_RAD_S = 0.02
 """The least joint speed at which an arm counts as moving."""
 
@@ -102,26 +102,22 @@ class _Plan:
     faults: Faults
 
 
-def grow(incidents: pl.DataFrame, tasks: Sequence[str]) -> tuple[list[Scenario], list[Uncovered]]:
+def grow(incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs) -> tuple[list[Scenario], list[Uncovered]]:
     """Scenarios of these tasks for the incidents, and the incidents that get none. One with no task is of the first."""
-    known = set(TASKS)
+    known = set(specs)
     plans: dict[str, _Plan] = {}
     members: dict[str, list[dict[str, Any]]] = defaultdict(list)
     left: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
     for incident in incidents.iter_rows(named=True):
         if (task := incident["task"] or tasks[0]) in known and task not in tasks:
             continue
-        plan = (
-            _plan(incident, TASKS[task].spec, len(tasks) > 1)
-            if task in known
-            else f"the workspace has no task '{task}'"
-        )
+        plan = _plan(incident, specs[task], len(tasks) > 1) if task in known else f"the workspace has no task '{task}'"
         if isinstance(plan, str):
             left[incident["mode"], plan].append(incident)
         else:
             plans[plan.id] = plan
             members[plan.id].append(incident)
-    scenarios = [_scenario(plans[name], members[name]) for name in sorted(plans)]
+    scenarios = [_scenario(plans[name], specs[plans[name].task], members[name]) for name in sorted(plans)]
     return scenarios, [
         Uncovered(
             type=kind,
@@ -167,10 +163,10 @@ def beyond(task: TaskSpec, measure: str, value: float) -> str | None:
     return None
 
 
-def _scenario(plan: _Plan, members: list[dict[str, Any]]) -> Scenario:
-    return Scenario(
+def _scenario(plan: _Plan, task: TaskSpec, members: list[dict[str, Any]]) -> Scenario:
+    return Scenario.of(
+        task,
         id=plan.id,
-        task=plan.task,
         description=f"Made from {count(len(members), members[0]['mode'] + ' incident')} with {plan.basis}.",
         incidents=tuple(row["id"] for row in members),
         faults=dict(plan.faults),

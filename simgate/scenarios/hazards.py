@@ -10,9 +10,10 @@ from simgate import documents
 from simgate.documents import Document, KeyProblem, Name, as_list, is_stored
 from simgate.errors import InputError, suggest
 from simgate.scenarios.changes.difference import Difference
+from simgate.scenarios.schema import specs_in
 from simgate.settings import Paths, Share
 from simgate.storage import Record
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
 MONITORS = {
@@ -23,6 +24,7 @@ MONITORS = {
     "speed_near_person_m_s": "person",
     "keep_out_entries": "tool",
     "task_violations": "rule",
+    "falls": "fall",
 }
 """By what a hazard may limit: the monitor that a task needs for it."""
 
@@ -80,8 +82,8 @@ class Hazard(Document):
     @classmethod
     def _known_tasks(cls, tasks: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         for task in () if is_stored(info) else tasks:
-            if task not in TASKS:
-                raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
+            if task not in specs_in(info):
+                raise ValueError(f"there is no task '{task}'. {suggest(task, specs_in(info))}")
         return tasks
 
     def is_of(self, task: str) -> bool:
@@ -113,7 +115,7 @@ def read_register(workspace: Workspace) -> Register:
     if path.is_file():
         if not path.stat().st_size:
             raise InputError(f"{path} is empty. Restore it, or write `hazards: []` if there are none.")
-        return Register(hazards=documents.load(path, _File).hazards)
+        return Register(hazards=documents.load(path, _File, specs=tasks_of(workspace).specs).hazards)
     if (other := path.with_suffix(".yml")).is_file():
         raise InputError(f"{other} is not read. Rename it {path.name}, or name it in params.yaml under paths.hazards.")
     if workspace.settings.paths.hazards != Paths().hazards:

@@ -6,15 +6,15 @@ from dataclasses import replace
 from simgate.faults.base import Quantity
 from simgate.scenarios.schema import FaultSpec, Scenario
 from simgate.scenarios.values import Identified, Normal, Uniform, Value
-from simgate.tasks.registry import TASKS
+from simgate.tasks.spec import TaskSpec
 
 Measured = Callable[[str, str], tuple[float | None, float, float]]
 """From a task and a measured quantity to its centre and range. Where nothing has measured it, there is no centre."""
 
 
-def as_identified(scenario: Scenario, measured: Measured) -> Scenario:
+def as_identified(scenario: Scenario, task: TaskSpec, measured: Measured) -> Scenario:
     def settled(spec: FaultSpec, key: str) -> Value:
-        value, quantity = spec.values[key], TASKS[scenario.task].spec.quantity(spec.name, key)
+        value, quantity = spec.values[key], task.quantity(spec.name, key)
         if not isinstance(value, Identified):
             return value
         return _around(*measured(scenario.task, quantity.measured or ""), value.spread, quantity)
@@ -22,7 +22,7 @@ def as_identified(scenario: Scenario, measured: Measured) -> Scenario:
     specs = tuple(replace(spec, values={key: settled(spec, key) for key in spec.values}) for spec in scenario.faults)
     if specs == scenario.faults:
         return scenario
-    return Scenario.model_validate(scenario.model_copy(update={"faults": specs}).model_dump())
+    return Scenario.of(task, **scenario.model_copy(update={"faults": specs}).model_dump())
 
 
 def _around(centre: float | None, low: float, high: float, spread: float, valid: Quantity) -> Value:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from simgate.faults.base import EVENTS, Fault, Quantity
-from simgate.faults.catalogue import NAMED
+from simgate.faults.catalogue import Catalogue
 from simgate.faults.content import PartShape
 from simgate.scenarios import shapes
 from simgate.scenarios.schema import Scenario
@@ -12,9 +12,10 @@ from simgate.scenarios.values import NORMAL_KEYS
 Schema = dict[str, Any]
 
 
-def published_schema() -> Schema:
+def published_schema(catalogue: Catalogue) -> Schema:
     schema, faults = Scenario.model_json_schema(), {}
-    for name, fault in NAMED.items():
+    for name in catalogue.named:
+        fault = catalogue[name]
         one = _shared(schema["$defs"], name, _fault(fault, schema["$defs"]))
         faults[name] = {"description": fault.summary(), "anyOf": [one, {"type": "array", "items": one}]}
     schema["properties"]["faults"] = _mapping(faults)

@@ -1,6 +1,7 @@
 """The folder of scenarios that people keep in git."""
 
 import re
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from simgate import documents
@@ -8,7 +9,9 @@ from simgate.errors import InputError
 from simgate.file_kinds import holds_no_evidence
 from simgate.hashing import files_in
 from simgate.scenarios.schema import Scenario
+from simgate.tasks.registry import Tasks, tasks_of
 from simgate.text import decode
+from simgate.workspace import Workspace
 
 
 def is_scenario_file(path: Path) -> bool:
@@ -27,28 +30,41 @@ def stray_files(folder: Path) -> list[Path]:
     return strays
 
 
-def load_library(folder: Path) -> list[Scenario]:
-    return [scenario for _, scenario in load_files(folder)]
+def load_library(workspace: Workspace, needed: Collection[str] = ()) -> list[Scenario]:
+    """`needed` is as `load_files` takes it."""
+    return [scenario for _, scenario in load_files(tasks_of(workspace), [workspace.scenarios], needed)]
 
 
-def load_files(*folders: Path) -> list[tuple[Path, Scenario]]:
-    """Every scenario below the folders, by id, with its file. The error lists the problems of all files."""
+def load_files(tasks: Tasks, folders: Iterable[Path], needed: Collection[str] = ()) -> list[tuple[Path, Scenario]]:
+    """Return every scenario below the folders, by id, with its file. The error lists the problems of all files.
+
+    Where only some tasks are `needed`, the scenarios of any other that does not open are left out, with a note.
+    """
     found: dict[str, tuple[Path, Scenario]] = {}
     problems = []
+    left_out = []
+
+    def can_be_checked(document: object) -> bool:
+        task = document.get("task") if isinstance(document, dict) else None
+        if needed and isinstance(task, str) and task in tasks and task not in needed and tasks.is_passed_over(task):
+            left_out.append(path)
+            return False
+        return True
+
     for path in (path for folder in folders if folder.is_dir() for path in files_in(folder)):
         if not is_scenario_file(path):
             continue
         try:
-            scenarios = documents.load_all(path, Scenario)
+            scenarios = documents.load_all(path, Scenario, can_be_checked, specs=tasks.specs)
         except InputError as error:
             problems.append(str(error))
             continue
-        if not scenarios:
+        if not scenarios and path not in left_out:
             problems.append(f"{path} holds no scenario. Write one in it, or delete it.")
         for scenario in scenarios:
             first, kept = found.setdefault(scenario.id, (path, scenario))
             if kept is not scenario:
                 problems.append(f"{path}: the id '{scenario.id}' is already used in {first}.")
     if problems:
-        raise InputError("\n".join(problems))
+        raise InputError("\n".join(dict.fromkeys(problems)))
     return [found[name] for name in sorted(found)]

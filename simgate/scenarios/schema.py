@@ -1,8 +1,9 @@
 """A scenario as its YAML file gives it."""
 
 import operator
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -11,8 +12,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, f
 
 from simgate.documents import Document, KeyProblem, Keys, Name, as_list, is_stored
 from simgate.errors import suggest
-from simgate.faults.base import ONSET, TIMING
-from simgate.faults.catalogue import FAULTS, NAMED
+from simgate.faults.base import ONSET, TIMING, FaultKey, label_of
 from simgate.faults.content import SHAPES, PartShape
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.faults.sensing import AXIS
@@ -20,11 +20,13 @@ from simgate.hashing import hash_value
 from simgate.scenarios import shapes
 from simgate.scenarios.values import Identified, Value, parse_value
 from simgate.settings import Count, Share
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Specs, zoo_specs
 from simgate.tasks.spec import TaskSpec
 from simgate.text import slug, some
 
 PARAMETERS = "parameters"
+MOST_REPEATS = 9
+"""Of one fault on one target."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,16 @@ class FaultSpec:
     after: str = ""
     options: tuple[str, ...] = ()
     """The shapes that it chooses among."""
+    nth: int = 1
+    """Counts from 1, where a scenario gives the same fault to one target several times."""
+
+    @property
+    def label(self) -> str:
+        return label_of(self.target, self.nth)
+
+    @property
+    def key(self) -> FaultKey:
+        return self.name, self.label
 
     def written(self) -> dict[str, object]:
         values = {key: value.written() for key, value in self.values.items()}
@@ -50,7 +62,7 @@ class FaultSpec:
             return values[0].replace(VALUE, self.target, 1)
         values += [shapes.describe_shapes(self.options)] if self.options else []
         values += [f"after the {self.after}"] if self.after else []
-        return f"{self.name}{f' on {self.target}' * (self.target != self.name)}: {', '.join(values)}"
+        return f"{self.name}{f' on {self.label}' * (self.label != self.name)}: {', '.join(values)}"
 
 
 def write_faults(specs: Iterable[FaultSpec]) -> dict[str, object]:
@@ -102,6 +114,12 @@ class Reproduction(Document):
     """The same count with no fault."""
 
 
+def specs_in(info: ValidationInfo) -> Specs:
+    """Return the tasks that a document is checked against. With no workspace, those are the zoo's."""
+    specs: Specs = (info.context or {}).get("specs") or zoo_specs()
+    return specs
+
+
 class Scenario(Document):
     format: Literal[1] = 1
     id: Name
@@ -122,6 +140,11 @@ class Scenario(Document):
     episodes: Count | None = None
     time_limit_s: float | None = Field(default=None, gt=0)
 
+    @classmethod
+    def of(cls, spec: TaskSpec, /, **keys: Any) -> "Scenario":
+        """Make one for a task, from the keys that its file would have."""
+        return cls.model_validate(keys | {"task": spec.name}, context={"specs": {spec.name: spec}})
+
     @model_validator(mode="before")
     @classmethod
     def _with_parameters_apart(cls, data: Any) -> Any:
@@ -136,8 +159,8 @@ class Scenario(Document):
     @field_validator("task")
     @classmethod
     def _known_task(cls, task: str, info: ValidationInfo) -> str:
-        if not is_stored(info) and task not in TASKS:
-            raise ValueError(f"there is no task '{task}'. {suggest(task, TASKS)}")
+        if not is_stored(info) and task not in specs_in(info):
+            raise ValueError(f"there is no task '{task}'. {suggest(task, specs_in(info))}")
         return task
 
     @field_validator("mirrors")
@@ -152,7 +175,7 @@ class Scenario(Document):
     def _of_imports(cls, condition: str | None, info: ValidationInfo) -> str | None:
         if is_stored(info) or "task" not in info.data:
             return condition
-        if TASKS[info.data["task"]].kind == "imported":
+        if specs_in(info)[info.data["task"]].imported:
             return slug(condition or info.data.get("id", ""))
         if condition:
             raise ValueError("that is for a task whose episodes are imported.")
@@ -161,7 +184,7 @@ class Scenario(Document):
     @field_validator("time_limit_s")
     @classmethod
     def _within_the_tasks(cls, limit_s: float, info: ValidationInfo) -> float | None:
-        spec = TASKS[info.data["task"]].spec if "task" in info.data and not is_stored(info) else None
+        spec = specs_in(info)[info.data["task"]] if "task" in info.data and not is_stored(info) else None
         if spec and not spec.period_s <= limit_s <= spec.time_limit_s:
             raise ValueError(f"it takes {spec.period_s:g} to {spec.time_limit_s:g}, which is the task's own limit.")
         return None if spec and limit_s == spec.time_limit_s else limit_s
@@ -180,7 +203,7 @@ class Scenario(Document):
             return ()  # The task's own error comes first.
         if is_stored(info) and isinstance(found, dict):
             return _stored_faults(found)
-        return parse_faults(found, TASKS[info.data["task"]].spec, (info.context or {}).get("folder"))
+        return parse_faults(found, specs_in(info)[info.data["task"]], (info.context or {}).get("folder"))
 
     @field_validator("parameters")
     @classmethod
@@ -189,17 +212,17 @@ class Scenario(Document):
             return ()
         if is_stored(info) and isinstance(found, dict):
             return tuple(FaultSpec(PARAMETER, name, {VALUE: parse_value(value)}) for name, value in found.items())
-        return _parse_parameters([], found, TASKS[info.data["task"]].spec)
+        return _parse_parameters([], found, specs_in(info)[info.data["task"]])
 
     @field_validator("accept")
     @classmethod
     def _known_metrics(cls, accept: Accept | None, info: ValidationInfo) -> Accept | None:
         if accept and accept.metrics and "task" in info.data and not is_stored(info):
-            task = TASKS[info.data["task"]]
-            if task.kind == "imported":
+            task = specs_in(info)[info.data["task"]]
+            if task.imported:
                 raise KeyProblem(["metrics"], "imported episodes have no metrics.")
             for name, thresholds in accept.metrics.items():
-                _check_thresholds(name, thresholds, task.spec)
+                _check_thresholds(name, thresholds, task)
         return accept
 
     @field_serializer("parameters")
@@ -215,11 +238,11 @@ class Scenario(Document):
         """Its faults, and then its parameters."""
         return (*self.faults, *self.parameters)
 
-    def lighter_bodies(self) -> list[str]:
+    def lighter_bodies(self, task: TaskSpec) -> list[str]:
         """Describe each payload that can make a body lighter than it is, where more mass may have been meant."""
         described = []
         for spec in self.faults:
-            usual_kg = TASKS[self.task].spec.nominal.get((spec.name, spec.target, "mass_kg"))
+            usual_kg = task.nominal.get((spec.name, spec.target, "mass_kg"))
             if spec.name == "payload" and usual_kg and spec.values["mass_kg"].bounds[0] < usual_kg[0]:
                 described.append(
                     f"In {self.id}, payload sets the whole mass of {spec.target}, and takes it from {usual_kg[0]:.3g} "
@@ -227,13 +250,10 @@ class Scenario(Document):
                 )
         return described
 
-    def idle_faults(self, taken: Collection[str]) -> list[str]:
+    def idle_faults(self, task: TaskSpec, taken: Collection[str]) -> list[str]:
         """Those that cannot touch a policy which takes these observations."""
-        return [
-            f"{s.name} on {s.target}"
-            for s in self.fault_specs
-            if not TASKS[self.task].spec.reaches(s.name, s.target, taken)
-        ]
+        idle = (spec for spec in self.fault_specs if not task.reaches(spec.name, spec.target, taken))
+        return [f"{spec.name} on {spec.label}" for spec in idle]
 
     @cached_property
     def conditions(self) -> str:
@@ -288,40 +308,56 @@ def _stored_faults(written: Mapping[str, Any]) -> tuple[FaultSpec, ...]:
             labels = ("target", "after", "shape", "corners")
             values = {key: parse_value(value) for key, value in entry.items() if key not in labels}
             specs.append(FaultSpec(name, entry["target"], values, entry.get("after", ""), options))
-    return tuple(specs)
+    return tuple(_numbered(specs))
+
+
+def _numbered(specs: Iterable[FaultSpec]) -> Iterator[FaultSpec]:
+    uses: Counter[tuple[str, str]] = Counter()
+    for spec in specs:
+        uses[spec.name, spec.target] += 1
+        yield replace(spec, nth=uses[spec.name, spec.target])
 
 
 def parse_faults(found: object, task: TaskSpec, folder: Path | None = None) -> tuple[FaultSpec, ...]:
     """`folder` is where a mesh is looked for."""
     if not isinstance(found, dict):
         raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
-    specs: dict[tuple[str, str], FaultSpec] = {}
+    specs: list[FaultSpec] = []
     for name, entries in found.items():
         if name == PARAMETERS:
-            specs |= {(spec.name, spec.target): spec for spec in _parse_parameters([name], entries, task)}
+            specs += _parse_parameters([name], entries, task)
             continue
-        if name not in NAMED:
-            raise KeyProblem([name], f"unknown fault. {suggest(str(name), NAMED)}")
+        if not task.faults.is_named(name):
+            raise KeyProblem([name], f"unknown fault. {suggest(str(name), task.faults.named)}")
         many = isinstance(entries, list) and entries
         for index, entry in enumerate(entries if many else [entries]):
             keys = [name, index] if many else [name]
-            spec = _parse_fault(keys, name, entry, task, folder)
-            if specs.setdefault((name, spec.target), spec) is not spec:
-                raise KeyProblem(keys, f"the target '{spec.target}' has this fault twice.")
-    hulls = [spec.target for spec in specs.values() if spec.options and spec.options[0] not in SHAPES]
-    if any(("part_size", target) in specs for target in hulls):
+            specs.append(_parse_fault(keys, name, entry, task, folder))
+            _check_repeats(keys, specs, task)
+    hulls = [spec.target for spec in specs if spec.options and spec.options[0] not in SHAPES]
+    if any(spec.name == "part_size" and spec.target in hulls for spec in specs):
         raise KeyProblem(["part_size"], "no engine can resize a mesh for each episode. Give the mesh a `scale`.")
-    return tuple(specs[key] for key in sorted(specs))
+    return tuple(sorted(_numbered(specs), key=lambda spec: (spec.name, spec.target, spec.nth)))
+
+
+def _check_repeats(keys: Keys, specs: list[FaultSpec], task: TaskSpec) -> None:
+    """Check the last of the specs against those before it."""
+    last = specs[-1]
+    uses = sum((spec.name, spec.target) == (last.name, last.target) for spec in specs)
+    if uses > 1 and task.faults[last.name].sets_start:
+        raise KeyProblem(keys, f"the target '{last.target}' has this fault twice, and an episode starts only once.")
+    if uses > MOST_REPEATS:
+        raise KeyProblem(keys, f"a target can have the same fault {MOST_REPEATS} times at most.")
 
 
 def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path | None) -> FaultSpec:
-    fault = FAULTS[name]
+    fault = task.faults[name]
     targets = task.targets(name)
     quantities, others = fault.all_quantities(), ["target"] if fault.sets_start else ["target", "after"]
     others += shapes.SCHEMA if fault is PartShape else []
     if not targets:
-        able = some([other for other in NAMED if task.targets(other)], 50) or "none"
-        needs = f" It would need {task.lacks[name]}." if name in task.lacks else ""
+        able = some([other for other in task.faults.named if task.targets(other)], 60) or "none"
+        needs = "" if task.imported else f" It would need {task.needs(name)}."
         raise KeyProblem(keys, f"the task {task.name} cannot apply this fault.{needs} It can apply: {able}.")
     if not isinstance(entry, dict) or not entry.keys() - {"target"}:
         raise KeyProblem(keys, f"it needs values, as in {{{next(iter(quantities), 'shape')}: ...}}.")

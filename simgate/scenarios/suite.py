@@ -18,7 +18,7 @@ from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, MetricAccept, Scenario
 from simgate.settings import SuiteSettings, Zone
 from simgate.storage import Part, Record
-from simgate.tasks.registry import TASKS
+from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
 
 Role = Literal["thresholds", "watch", "inform"]
@@ -108,6 +108,7 @@ class Earned(Record):
 
 
 def build_suite(
+    specs: Specs,
     library: Sequence[Scenario],
     incidents: pl.DataFrame,
     tasks: Sequence[str],
@@ -129,13 +130,13 @@ def build_suite(
     must_fix = set(is_open.filter("must_fix")["id"])
 
     def enter(scenario: Scenario, origin: Origin) -> Entry:
-        scenario = as_identified(scenario, measured)
+        scenario = as_identified(scenario, specs[scenario.task], measured)
         tied = () if origin == "provisional" else linked[scenario.conditions]
         named = tuple(dict.fromkeys(incident for name in (*scenario.incidents, *tied) for incident in known[name]))
         pressing = not scenario.neighbour_of and not must_fix.isdisjoint(named)
         role, why = _role(scenario, pressing, scenario.conditions in earned)
         limits = settings.model_dump() | (scenario.accept or Accept()).model_dump(exclude_none=True)
-        spec = TASKS[scenario.task].spec
+        spec = specs[scenario.task]
         criteria = [one.accept for one in hazards if one.id in scenario.hazards and one.is_of(scenario.task)]
         return Entry(
             scenario=scenario,
@@ -163,7 +164,7 @@ def build_suite(
     accepted, spoiled, task_of = set[str](), dict[str, str](), dict(is_open.select("id", "task").iter_rows())
     for entry in entries:
         for incident in must_fix.intersection(entry.stands_for):
-            if task_of[incident] not in (None, entry.scenario.task) and task_of[incident] in TASKS:
+            if task_of[incident] not in (None, entry.scenario.task) and task_of[incident] in specs:
                 continue
             if flaw := _flaw(entry, incident, latest.get(incident), settings):
                 spoiled[incident] = flaw
@@ -172,9 +173,9 @@ def build_suite(
     confirmed = {incident for entry in entries if entry.stands_for for incident in entry.confirmed}
     entries += [enter(scenario, "proposal") for scenario in growth.proposals if scenario.purpose != "data"]
     covered = {incident for entry in entries for incident in entry.stands_for}
-    scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), tasks)
+    scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), tasks, specs)
     # A provisional scenario that a shipped checkpoint has met stays, though its incidents now have a better one.
-    replaced = grow(is_open.filter(pl.col("id").is_in(covered & latest.keys())), tasks)[0]
+    replaced = grow(is_open.filter(pl.col("id").is_in(covered & latest.keys())), tasks, specs)[0]
     scenarios += [one for one in replaced if one.conditions in earned and one.id not in {s.id for s in scenarios}]
     entries += [enter(scenario, "provisional") for scenario in scenarios]
     for name, times in Counter(entry.scenario.id for entry in entries).items():
@@ -186,7 +187,7 @@ def build_suite(
     others = {incident for entry in entries if entry.scenario.task not in tasks for incident in entry.incidents}
     # An incident that names one of these tasks is not settled by another task's scenario.
     others -= set(is_open.filter(pl.col("task").is_in(list(tasks)))["id"])
-    others |= set(is_open.filter(pl.col("task").is_in(TASKS.keys() - set(tasks)))["id"])
+    others |= set(is_open.filter(pl.col("task").is_in(set(specs) - set(tasks)))["id"])
     return Suite(
         entries=tuple(entries),
         uncovered=tuple(uncovered),

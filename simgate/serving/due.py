@@ -25,7 +25,7 @@ class Due:
 
 def due_tonight(workspace: Workspace, today: date) -> list[Due]:
     """Production, the others from the oldest, and then the `candidate`. The last one to ship is the one cleared."""
-    checkpoints, settings = read_checkpoints(workspace.checkpoints, workspace.root), workspace.settings
+    checkpoints, settings = read_checkpoints(workspace), workspace.settings
     try:
         skipped = {find_checkpoint(name, checkpoints).sha256 for name in settings.serve.skip}
     except InputError as error:

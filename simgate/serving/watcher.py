@@ -1,6 +1,6 @@
 """Tell when the inbox has files that have not been announced."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 from simgate.fleet.sources.base import Source
 from simgate.fleet.sources.files import sort_items
@@ -9,9 +9,10 @@ LONGEST_WAIT_S = 60.0
 """For an inbox that never comes to rest."""
 
 
-def listing(source: Source) -> set[tuple[str, str]]:
+def listing(source: Source, more_suffixes: Iterable[str] = ()) -> set[tuple[str, str]]:
     """Each file's name and stamp. A companion counts, since it may be what makes a dataset whole."""
-    return {(item.name, item.stamp) for item, sort in sort_items(source.items()) if sort in ("read", "companion")}
+    items = sort_items(source.items(), more_suffixes)
+    return {(item.name, item.stamp) for item, sort in items if sort in ("read", "companion")}
 
 
 class Watcher:

@@ -14,6 +14,8 @@ from simgate.tasks.spec import ActionMode, TaskSpec
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list)]
 Seconds = Annotated[float, Field(gt=0, le=3600)]
+Entry = Annotated[str, Field(pattern=r"^[^:]+\.py:\w+$")]
+_COLUMNS = ("task", "scenario", "checkpoint", "seed", "key", "success", "violation", "faults", "error", "crash")
 ImageSize = tuple[Annotated[int, Field(ge=8, le=2048)], Annotated[int, Field(ge=8, le=2048)]]
 
 
@@ -68,6 +70,17 @@ class Action(Document):
     high: Numbers = ()
     rest: Numbers = ()
     gripper: Annotated[tuple[int, ...], BeforeValidator(as_list)] = ()
+    moves: Annotated[tuple[int, ...], BeforeValidator(as_list)] = ()
+    top_speed_m_s: float | None = Field(default=None, gt=0)
+    stop: Literal["rest", "hold"] | None = None
+
+    @model_validator(mode="after")
+    def _speed_is_known(self) -> "Action":
+        if bool(self.moves) != bool(self.top_speed_m_s):
+            raise ValueError("give `moves` and `top_speed_m_s` together.")
+        if self.moves and self.stop == "hold":
+            raise KeyProblem(["stop"], "to repeat a velocity does not stop a robot. Leave this out.")
+        return self
 
 
 def _check_identifier(name: str) -> str:
@@ -85,7 +98,7 @@ def _check_range(ends: tuple[float, float]) -> tuple[float, float]:
 def _check_metric_name(name: str) -> str:
     if name in (PROGRESS, TIME_TO_SUCCESS):
         raise ValueError(f"every task has {name} already. Leave it out, or give yours another name.")
-    if name in ("task", "scenario", "checkpoint", "seed", "key", "success", "violation", "faults", "error", "crash"):
+    if name in _COLUMNS:
         raise ValueError(f"a table of episodes has a column '{name}' already. Give the metric another name.")
     return _check_identifier(name)
 
@@ -106,6 +119,29 @@ class ParameterKeys(Document):
         return self
 
 
+class IsaacParameterKeys(ParameterKeys):
+    set: Names = ()
+    """The places in the task's configuration that get its value."""
+
+
+class FailureModeKeys(Document):
+    measure: str
+    above: float | None = None
+    below: float | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, data: Any) -> Any:
+        """A name alone means that it is above zero."""
+        return {"measure": data, "above": 0} if isinstance(data, str) else data
+
+    @model_validator(mode="after")
+    def _has_one_limit(self) -> "FailureModeKeys":
+        if (self.above is None) == (self.below is None):
+            raise ValueError("give it `above` or `below`.")
+        return self
+
+
 class MetricKeys(Document):
     range: Range
     better: Better | None = None
@@ -120,7 +156,8 @@ class MetricKeys(Document):
     feet: Names = ()
 
 
-Parameters = dict[Annotated[str, AfterValidator(_check_identifier)], ParameterKeys]
+Identifier = Annotated[str, AfterValidator(_check_identifier)]
+Parameters = dict[Identifier, ParameterKeys]
 
 
 class Binding(Document):
@@ -132,6 +169,19 @@ class Binding(Document):
 class Run(Binding):
     """A task that simgate runs."""
 
+    files: Names = ()
+    """Files and folders outside its own on which it depends, beside its modules and its model."""
+
+
+class Batched(Run):
+    """Its class declares all the rest."""
+
+    entry: Entry
+
+
+class Declared(Run):
+    """A task whose file says what its code cannot."""
+
     observations: Annotated[dict[str, Term], BeforeValidator(_terms)] = {}  # noqa: RUF012 (pydantic copies defaults)
     last_action: str = ""
     action: Action = Action()
@@ -139,12 +189,36 @@ class Run(Binding):
     success_for_s: float | None = Field(default=None, ge=0)
     penetration_m: float = Field(default=TaskSpec.penetration_m, gt=0)
     top_speed_m_s: float = Field(default=TaskSpec.top_speed_m_s, gt=0)
-    files: Names = ()
-    """Files and folders outside its own on which it depends, beside its modules and its model."""
     metrics: dict[Annotated[str, AfterValidator(_check_metric_name)], MetricKeys] = {}  # noqa: RUF012
+    failure_modes: dict[str, FailureModeKeys] = {}  # noqa: RUF012
+    expert: Entry | None = None
 
 
-class Ruled(Run):
+class Upright(Document):
+    body: str
+    tilt_rad: float = Field(default=1.0, gt=0, lt=3.1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_name(cls, data: Any) -> Any:
+        return {"body": data} if isinstance(data, str) else data
+
+
+class OnModel(Document):
+    """The keys that name parts of a MuJoCo model."""
+
+    objects: dict[str, str] = {}  # noqa: RUF012
+    actuators: dict[str, Names] = {}  # noqa: RUF012
+    tool: str = ""
+    avoid: Names = ()
+    cameras: dict[str, ImageSize] = {}  # noqa: RUF012
+    force: bool = False
+    part: str = ""
+    upright: Upright | None = None
+    parameters: Parameters = {}  # noqa: RUF012
+
+
+class Ruled(Declared):
     id: str
     modules: Names = Field(default=(), validation_alias="import", serialization_alias="modules")
     success: Annotated[Conditions, Field(min_length=1)]
@@ -158,15 +232,9 @@ class Ruled(Run):
         return data
 
 
-class Gymnasium(Ruled):
+class Gymnasium(Ruled, OnModel):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     period_s: Seconds | None = None
-    parameters: Parameters = {}  # noqa: RUF012
-    objects: dict[str, str] = {}  # noqa: RUF012
-    """This key and those below are for an environment that is built on MuJoCo."""
-    actuators: dict[str, Names] = {}  # noqa: RUF012
-    avoid: Names = ()
-    cameras: dict[str, ImageSize] = {}  # noqa: RUF012
 
 
 class IsaacLab(Ruled):
@@ -177,6 +245,7 @@ class IsaacLab(Ruled):
     set: dict[str, Any] = {}  # noqa: RUF012
     keep_events: Names = ()
     drop_events: Names = ()
+    parameters: dict[Identifier, IsaacParameterKeys] = {}  # noqa: RUF012
 
 
 class Mesh(Document):
@@ -200,9 +269,22 @@ class Servos(Document):
     damping: float = Field(ge=0)
 
 
-class Mujoco(Run):
+class Wall(Document):
+    """Where the fault `obstacle` puts one. It runs along its own x."""
+
+    position_m: tuple[float, float, float]
+    yaw_rad: float = 0.0
+    length_m: float = Field(default=0.2, gt=0)
+    thickness_m: float = Field(default=0.03, gt=0)
+
+
+def _people(found: object) -> object:
+    return () if found is True else None if found is False else as_list(found)
+
+
+class Mujoco(Declared, OnModel):
     model: str
-    entry: str = Field(pattern=r"^[^:]+\.py:\w+$")
+    entry: Entry
     period_s: Seconds
     time_limit_s: Seconds
     timestep_s: Seconds | None = None
@@ -210,14 +292,20 @@ class Mujoco(Run):
     floating: bool = False
     floor: bool = False
     servos: Servos | None = None
-    objects: dict[str, str] = {}  # noqa: RUF012
-    actuators: dict[str, Names] = {}  # noqa: RUF012
-    tool: str = ""
-    avoid: Names = ()
-    cameras: dict[str, ImageSize] = {}  # noqa: RUF012
+    pd_stiffness: float | None = Field(default=None, gt=0)
+    """In N·m/rad, of the loop by which the class drives its motors."""
+    people: Annotated[tuple[str, ...] | None, BeforeValidator(_people)] = None
+    """The model's own. `true` is for a cell that has only those whom a fault brings."""
+    obstacle: Wall | None = None
+    stages: Annotated[tuple[Identifier, ...], BeforeValidator(as_list)] = ()
     scenery: dict[str, Mesh] = {}  # noqa: RUF012
     parts: dict[str, Piece] = {}  # noqa: RUF012
-    parameters: Parameters = {}  # noqa: RUF012
+
+    @model_validator(mode="after")
+    def _knows_its_speed_near_people(self) -> "Mujoco":
+        if self.people is not None and not self.tool:
+            raise KeyProblem(["people"], "name the `tool` too, whose speed near a person is watched.")
+        return self
 
 
 class Imported(Binding):
@@ -225,12 +313,18 @@ class Imported(Binding):
     violation: Literal["none"] | None = None
 
 
-KINDS: dict[str, type[Binding]] = {"isaaclab": IsaacLab, "mujoco": Mujoco, "gymnasium": Gymnasium, "imported": Imported}
+KINDS: dict[str, type[Binding]] = {
+    "isaaclab": IsaacLab,
+    "mujoco": Mujoco,
+    "batched": Batched,
+    "gymnasium": Gymnasium,
+    "imported": Imported,
+}
 
 
 class _Kind(Document):
     model_config = ConfigDict(extra="ignore")
-    kind: Literal["isaaclab", "mujoco", "gymnasium", "imported"]
+    kind: Literal["isaaclab", "mujoco", "batched", "gymnasium", "imported"]
 
     @model_validator(mode="before")
     @classmethod

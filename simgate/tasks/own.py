@@ -1,17 +1,20 @@
 """A team's task as the commands know it. A worker opens it once to describe it, and again when its files change."""
 
+import functools
 import json
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from simgate import __version__, interpreter
 from simgate.errors import InputError
-from simgate.hashing import files_in, hash_file, hash_value
+from simgate.hashing import files_in, hash_file, hash_value, outline_of
 from simgate.storage import write_atomic
 from simgate.tasks.binding import Imported, Run, read_binding
 from simgate.tasks.causes import Causes, guess_causes
-from simgate.tasks.source import Description, Source, outline_of
+from simgate.tasks.plugins import WorkerPlugins
+from simgate.tasks.source import Description, Source
 from simgate.tasks.spec import Actions, TaskSpec
 from simgate.terminal import note
 from simgate.workspace import Workspace
@@ -21,23 +24,24 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 class OwnTask:
-    def __init__(self, name: str, path: Path, root: Path, workspace: Workspace) -> None:
+    def __init__(self, name: str, path: Path, root: Path, workspace: Workspace, plugins: WorkerPlugins) -> None:
         """`root` differs from the workspace's for a task as it stood at an earlier commit."""
         self.name, self.path, self._root, self._workspace = name, path, root, workspace
         self.binding = read_binding(path)
         self.kind = self.binding.kind
         written = self.binding.model_dump(mode="json")
-        self.source = Source(name, self.kind, str(path.parent), str(workspace.root), written)
-        meant = self.binding.model_dump(mode="json", exclude={"description", "format"}, exclude_defaults=True)
+        self.source = Source(name, self.kind, str(path.parent), str(workspace.root), written, plugins.folder)
+        self._faults = plugins.faults
+        meant = self.binding.model_dump(mode="json", exclude={"description", "format", "expert"}, exclude_defaults=True)
         self._meaning = [meant, list(written.get("observations", ()))]
 
-    @property
+    @cached_property
     def spec(self) -> TaskSpec:
-        return self.description.spec
+        return replace(self.description.spec, faults=self._faults)
 
     @cached_property
     def causes(self) -> Causes:
-        return guess_causes(self.spec)
+        return self.description.causes or guess_causes(self.spec)
 
     @cached_property
     def files(self) -> dict[str, Path]:
@@ -73,9 +77,8 @@ class OwnTask:
     @cached_property
     def description(self) -> Description:
         if isinstance(self.binding, Imported):
-            spec = TaskSpec(
-                self.name, 1.0, 1.0, None, {}, Actions(rest=()), monitors=() if self.binding.violation else ("rule",)
-            )
+            monitors = () if self.binding.violation else ("rule",)
+            spec = TaskSpec(self.name, 1.0, 1.0, None, {}, Actions(rest=()), monitors=monitors, imported=True)
             return Description(spec, False, [], {}, {})
         workspace = self._workspace
         key = hash_value([self._written, workspace.python, str(workspace.root), __version__, _describing_code()])
@@ -87,16 +90,15 @@ class OwnTask:
         if self.kind == "isaaclab":
             note(f"Opening the task {self.name} in Isaac Lab, to see what it offers")
         try:
-            found = interpreter.ask(
-                workspace.python, "simgate.rollout.own.describe", self.source, workspace.log("tasks")
-            )
+            found = interpreter.ask(workspace.python, "simgate.engines.describe", self.source, workspace.log("tasks"))
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from error
         write_atomic(kept, json.dumps(found).encode())
         return Description.decode(found)
 
 
+@functools.cache
 def _describing_code() -> list[str]:
     isaac = next(path for path in (_PACKAGE / "isaac_tasks", _PACKAGE.parent / "isaac_tasks") if path.is_dir())
-    folders = (_PACKAGE / "rollout" / "own", _PACKAGE / "metrics", isaac)
+    folders = (*(_PACKAGE / name for name in ("engines", "faults", "metrics", "tasks")), isaac)
     return [hash_file(path) for folder in folders for path in files_in(folder)]

@@ -1,100 +1,137 @@
-"""Tasks by name: the built-in ones, and those in the workspace's tasks/."""
+"""A workspace's tasks by name: those of the zoo, and those in its tasks/."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from simgate.errors import InputError, suggest
-from simgate.tasks.builtin import BUILTIN
+from simgate.faults.catalogue import Catalogue
+from simgate.tasks.batched import build_task, contents_of
+from simgate.tasks.causes import guess_causes
 from simgate.tasks.own import FILE, OwnTask
-from simgate.tasks.source import Source
+from simgate.tasks.plugins import WorkerPlugins
+from simgate.tasks.source import IN_ZOO, Description, Source
+from simgate.tasks.spec import TaskSpec
+from simgate.tasks.zoo import ZOO, zoo_task
+from simgate.terminal import note
 from simgate.text import slug
 from simgate.workspace import Workspace
 
-
-class StockTask:
-    """A built-in task as the commands know it."""
-
-    kind, sha256 = "builtin", ""
-
-    def __init__(self, name: str) -> None:
-        self.name, self.source, self.spec, self.causes = name, Source(name), BUILTIN[name].spec, BUILTIN[name].causes
+Specs = Mapping[str, TaskSpec]
 
 
-Task = StockTask | OwnTask
-_STOCK = {name: StockTask(name) for name in BUILTIN}
+class ZooTask:
+    """It counts by its declared version, and so has no hash. Its code is simgate's own, which any process may run."""
 
+    kind = IN_ZOO
+    sha256 = ""
 
-class _Folder:
-    def __init__(self, workspace: Workspace, root: Path) -> None:
-        self.workspace, self._root, self._read = workspace, root, dict[str, OwnTask]()
+    def __init__(self, name: str, plugins: WorkerPlugins | None = None) -> None:
+        task = zoo_task(name)
+        self.name = name
+        self.source = Source(name, plugins=plugins.folder if plugins else "")
+        self.spec = replace(build_task(task).spec, faults=plugins.faults if plugins else Catalogue())
+        self.causes = task.causes or guess_causes(self.spec)
 
     @cached_property
-    def paths(self) -> dict[str, Path]:
-        found: dict[str, Path] = {}
-        for entry in sorted(Workspace(self._root).tasks.glob("[!._]*")):
+    def description(self) -> Description:
+        return Description(self.spec, True, [], {}, {}, self.causes, contents_of(zoo_task(self.name)))
+
+
+Task = ZooTask | OwnTask
+
+
+class Tasks(Mapping[str, Task]):
+    """Each is read when it is first asked for, so that a broken one stands in the way of no other."""
+
+    def __init__(self, workspace: Workspace, files: Workspace | None = None) -> None:
+        """`files` is a copy of the workspace as it stood at an earlier commit."""
+        self._workspace = workspace
+        self._files = files or workspace
+        self._read: dict[str, Task] = {}
+        self._problems: dict[str, str | None] = {}
+        self.plugins = WorkerPlugins(workspace, self._files.plugins)
+        self.specs: Specs = _Specs(self)
+
+    @cached_property
+    def _paths(self) -> dict[str, Path]:
+        paths: dict[str, Path] = {}
+        for entry in sorted(self._files.tasks.glob("[!._]*")):
             if entry.is_dir() and (entry / "task.yml").is_file():
                 raise InputError(f"{entry / 'task.yml'} must be named {FILE}.")
-            if (entry / FILE).is_file() or (entry.suffix in (".yaml", ".yml") and entry.is_file()):
-                name, path = (entry.name, entry / FILE) if entry.is_dir() else (entry.stem, entry)
-                if name in BUILTIN or name in found:
-                    raise InputError(f"{entry}: there is already a task '{name}'. Rename this one.")
-                if name != slug(name):  # That is how a sheet of trials is read.
-                    raise InputError(f"{entry}: a task's name is in small letters and hyphens, as '{slug(name)}'.")
-                found[name] = path
-        return found
-
-    def read(self, name: str) -> OwnTask:
-        if name not in self._read:
-            self._read[name] = OwnTask(name, self.paths[name], self._root, self.workspace)
-        return self._read[name]
-
-
-class _Tasks(Mapping[str, Task]):
-    """Files name their tasks deep inside validators, so the workspace is not passed along."""
-
-    def __init__(self) -> None:
-        self._folder = ContextVar[_Folder | None]("tasks", default=None)
-        self._found: _Folder | None = None
-
-    @contextmanager
-    def of(self, workspace: Workspace, root: Path | None = None) -> Iterator[None]:
-        """`root` is a copy of the workspace as it stood at an earlier commit."""
-        before = self._folder.set(_Folder(workspace, root or workspace.root))
-        try:
-            yield
-        finally:
-            self._folder.reset(before)
-
-    def _own(self) -> _Folder | None:
-        """Outside `of`, those of the workspace that the command last found."""
-        if (folder := self._folder.get()) or not (workspace := Workspace.last_found):
-            return folder
-        if not self._found or self._found.workspace is not workspace:
-            self._found = _Folder(workspace, workspace.root)
-        return self._found
+            if not ((entry / FILE).is_file() or (entry.suffix in (".yaml", ".yml") and entry.is_file())):
+                continue
+            name = entry.name if entry.is_dir() else entry.stem
+            if name in ZOO or name in paths:
+                raise InputError(f"{entry}: there is already a task '{name}'. Rename this one.")
+            if name != slug(name):  # That is how a sheet of trials is read.
+                raise InputError(f"{entry}: a task's name is in small letters and hyphens, as '{slug(name)}'.")
+            paths[name] = entry / FILE if entry.is_dir() else entry
+        return paths
 
     def __getitem__(self, name: str) -> Task:
-        if name in _STOCK or not (own := self._own()):
-            return _STOCK[name]
-        return own.read(name)
+        if name not in self._read:
+            if name in ZOO:
+                self._read[name] = ZooTask(name, self.plugins)
+            else:
+                self._read[name] = OwnTask(name, self._paths[name], self._files.root, self._workspace, self.plugins)
+        return self._read[name]
 
     def __contains__(self, name: object) -> bool:
-        return name in _STOCK or name in list(self)
+        return name in ZOO or name in self._paths
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*_STOCK, *(own.paths if (own := self._own()) else ())])
+        return iter([*ZOO, *self._paths])
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(ZOO) + len(self._paths)
+
+    def find(self, name: str) -> Task:
+        if name not in self:
+            raise InputError(f"There is no task '{name}'. {suggest(name, self)}")
+        return self[name]
+
+    def problem_of(self, name: str) -> str | None:
+        """Say why a task does not open, if it does not."""
+        if name not in self._problems:
+            try:
+                self[name].description  # noqa: B018 (it opens the task)
+                self._problems[name] = None
+            except InputError as error:
+                self._problems[name] = str(error)
+        return self._problems[name]
+
+    def is_passed_over(self, name: str) -> bool:
+        """Say whether a task that is not needed fails to open. The first time, that is noted."""
+        is_known = name in self._problems
+        problem = self.problem_of(name)
+        if problem and not is_known:
+            note(f"The task {name} does not open, so its scenarios are left out. {problem}")
+        return bool(problem)
 
 
-TASKS = _Tasks()
+class _Specs(Specs):
+    def __init__(self, tasks: Mapping[str, Task]) -> None:
+        self._tasks = tasks
+
+    def __getitem__(self, name: str) -> TaskSpec:
+        return self._tasks[name].spec
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tasks
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tasks)
+
+    def __len__(self) -> int:
+        return len(self._tasks)
 
 
-def find_task(name: str) -> Task:
-    if name not in TASKS:
-        raise InputError(f"There is no task '{name}'. {suggest(name, TASKS)}")
-    return TASKS[name]
+def zoo_specs() -> Specs:
+    """Return the tasks that there are with no workspace."""
+    return {name: ZooTask(name).spec for name in ZOO}
+
+
+def tasks_of(workspace: Workspace) -> Tasks:
+    return workspace.remembered(Tasks)

@@ -1,8 +1,11 @@
-"""A built-in task as both engines see it: one model, and pure functions over its state."""
+"""A batched task as both engines see it: one model, and pure functions over its state."""
 
+import copy
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from simgate.arrays import Bools, Floats, Observations
 from simgate.compatibility.versions import Version
 from simgate.faults.base import Draw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
+from simgate.faults.parameters import values_in
 from simgate.hashing import stream
 from simgate.tasks.causes import Causes
 from simgate.tasks.optics import Camera
@@ -97,28 +101,15 @@ class Scene:
     felt: tuple[Contact, ...] = ()
     """The contacts whose direction the task needs."""
 
-    @property
+    @cached_property
     def slides(self) -> dict[str, Joint]:
         return {prop.name: prop.slide for prop in self.props if prop.slide}
 
-    def efforts(self, setup: Setup) -> list[float]:
-        return [joint.effort * setup.effort_share[joint.group] for joint in self.joints]
-
-    def stiffnesses(self, setup: Setup) -> list[float]:
-        return [joint.stiffness * setup.gain_share.get(joint.group, 1.0) for joint in self.joints]
-
-    def dry_frictions(self, setup: Setup) -> list[float]:
-        return [joint.effort * setup.friction_share.get(joint.group, 0.0) for joint in self.joints]
-
-    def contact_spring(self, setup: Setup, prop: str) -> tuple[float, float]:
-        """A time constant and a damping ratio, as MuJoCo states a contact. The ratio leaves the stiffness as it is."""
-        ratio = setup.damping_ratio.get(prop, 1.0)
-        return self.solver.contact_time_s / setup.stiffness_share.get(prop, 1.0) ** 0.5 / ratio, ratio
-
-    def contact_impedance(self, setup: Setup, prop: str) -> tuple[float, float]:
-        """At first touch and at full depth. At MuJoCo's usual values, a bouncy contact would chatter for ever."""
-        undamped = 1 - setup.damping_ratio.get(prop, 1.0)
-        return 0.9 - 0.4 * undamped, 0.95 - 0.2 * undamped
+    @property
+    def groups(self) -> dict[str, list[int]]:
+        """Return the places of each group's joints."""
+        names = dict.fromkeys(joint.group for joint in self.joints)
+        return {name: [place for place, joint in enumerate(self.joints) if joint.group == name] for name in names}
 
 
 @dataclass(frozen=True)
@@ -140,6 +131,8 @@ class State:
     """By free prop, (slots,)."""
     encoder_error: Floats
     """(slots, joints): what the robot reads, less `joint_pos`."""
+    parameters: Mapping[str, Floats]
+    """By each of the spec's, (slots,)."""
 
     def peak_n(self, contacts: Sequence[Contact]) -> Floats:
         """(slots,): the highest force of any of them since the last tick."""
@@ -151,43 +144,69 @@ class State:
         return {**self.poses, **slid}, {str(contact): forces.max(axis=1) for contact, forces in self.forces_n.items()}
 
 
-class BuiltinTask(Protocol):
-    version: Version
-    """Of its spec, its scene, its rules and its scripted expert."""
+class BatchedTask(ABC):
+    """A task whose rules are functions over arrays with one row for each episode. It keeps no state of its own."""
+
     spec: TaskSpec
     scene: Scene
-    causes: Causes
+    version = Version(1)
+    """Only the zoo's tasks count by it. A team's counts by the hash of its files."""
+    causes: Causes | None = None
+    """By default they are guessed from the spec."""
 
-    def built(self, structure: Structure) -> "BuiltinTask":
-        """The task with that structure in its spec and its scene."""
+    def built(self, structure: Structure) -> Self:
+        """Return a copy for episodes of that structure. Override it to add the props that a fault brings."""
+        return copy.copy(self)
 
-    def setup(self, rng: np.random.Generator) -> Setup:
+    @abstractmethod
+    def setup(self, rng: np.random.Generator, parameters: Mapping[str, float]) -> Setup:
         """Draw a start with no fault."""
 
+    @abstractmethod
     def control(self, joint_pos: Floats, actions: Floats) -> Floats:
-        """The robot's own controller: joint targets, (slots, joints), for one tick."""
+        """Return the joints' targets for one tick, (slots, joints), as the robot's own controller would."""
 
-    def observe(self, state: State) -> Observations: ...
+    @abstractmethod
+    def observe(self, state: State) -> Observations:
+        """Return each of the spec's observations, (slots, width)."""
 
-    def measure(self, state: State, observations: Observations) -> Measurements: ...
+    @abstractmethod
+    def measure(self, state: State, observations: Observations) -> Measurements:
+        """Return what the monitors read. The observations are those that no fault has touched."""
+
+    def metrics(self, state: State, observations: Observations) -> Mapping[str, Floats]:
+        """Return each of the spec's metrics at this tick, (slots,)."""
+        return {}
 
 
-def setup_of(task: BuiltinTask, draw: Draw) -> Setup:
-    """From the defaults each time, so that no value builds on the last episode's."""
-    return apply_physical(task.setup(stream(draw.seed, "start")), draw)
+def plain_setup(task: BatchedTask, draw: Draw) -> Setup:
+    """Return an episode's start before any fault."""
+    parameters = values_in(draw, task.spec.parameters)
+    setup = task.setup(stream(draw.seed, "start"), parameters)
+    setup.parameters = parameters
+    return setup
 
 
-def frame(task: BuiltinTask, state: State) -> Frame:
+def setup_of(task: BatchedTask, draw: Draw) -> Setup:
+    """Start from the defaults each time, so that no value builds on the last episode's."""
+    return apply_physical(plain_setup(task, draw), draw, task.spec.faults)
+
+
+def frame(task: BatchedTask, state: State, **more: Any) -> Frame:
     """Its state is the joints, the slides and the free props' poses, as MuJoCo orders them, and then joint speeds."""
     observations = truth = task.observe(state)
     if state.encoder_error.any():
         observations = task.observe(replace(state, joint_pos=state.joint_pos + state.encoder_error))
     free = (state.poses[name] for name in state.velocities)
     physical = np.column_stack([state.joint_pos, *state.slides.values(), *free, state.joint_vel])
-    return Frame(observations, task.measure(state, truth), physical, truth=truth, physics=state.physics)
+    measured = task.measure(state, truth)
+    if state.diverged.any():  # Whatever the task says.
+        measured = replace(measured, diverged=measured.diverged | state.diverged)
+    metrics = task.metrics(state, truth)
+    return Frame(observations, measured, physical, truth=truth, metrics=metrics, physics=state.physics, **more)
 
 
-def substeps(task: BuiltinTask) -> int:
+def substeps(task: BatchedTask) -> int:
     return round(task.spec.period_s / task.scene.solver.timestep_s)
 
 

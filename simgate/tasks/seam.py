@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw
-from simgate.faults.images import Pixels, Shot
+from simgate.faults.images import Shot
 from simgate.tasks.spec import TaskSpec
+
+CONTACT_N = 1.0
+"""The least force that counts as an unwanted contact."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +41,17 @@ class Measurements:
     """Whether the task's own rule for a violation holds."""
     ended: Bools
     """Whether the task has ended the episode."""
+    dropped: Bools
+    """Whether a drop has just been seen, where that does not follow from `held` and `may_release`."""
+    fallen: Bools
+    """A fall is a violation, and ends the episode as a failure."""
 
     @classmethod
     def of(cls, count: int, **given: Any) -> Self:
-        """What is not given never happens."""
-        never, none = np.zeros(count, dtype=bool), np.zeros(count)
-        flags = dict.fromkeys(("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended"), never)
-        sizes = dict.fromkeys(("progress", "unwanted_force_n", "force_n", "person_force_n"), none)
+        """Build measurements for `count` slots. Omitted flags are False and omitted forces are zero."""
+        flag_names = ("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended", "dropped", "fallen")
+        flags = dict.fromkeys(flag_names, np.zeros(count, dtype=bool))
+        sizes = dict.fromkeys(("progress", "unwanted_force_n", "force_n", "person_force_n"), np.zeros(count))
         nowhere = {"tool_pos": np.full((count, 3), np.nan), "person_distance_m": np.full(count, np.inf)}
         values: dict[str, Any] = {**flags, **sizes, **nowhere, **given}
         return cls(**values)
@@ -92,10 +99,10 @@ class Frame:
     """(slots,): the task's own for its last step, where it has one."""
     metrics: Mapping[str, Floats] = field(default_factory=dict)
     """By each of the spec's metrics, (slots,): its value at this tick."""
-    loads: Mapping[str, Floats] = field(default_factory=dict)
+    loads: Callable[[], Mapping[str, Floats]] = dict
     """What else a trajectory keeps, where the engine has it: `torques` and `contacts_n`, each (slots, width)."""
     physics: Callable[[], Physics] = lambda: ({}, {})
-    """Only a dataset asks, and before the next step."""
+    """Only a dataset asks. Call this and `loads` before the next step."""
 
 
 class Envs(Protocol):
@@ -123,5 +130,5 @@ class Envs(Protocol):
 class Surveyed(Protocol):
     """Environments with views, which know what those show."""
 
-    def survey(self, slot: int, view: str) -> tuple[Pixels, Mapping[str, Bools]]:
-        """The depth, and a mask for each of the spec's things."""
+    def survey(self, slot: int, view: str) -> Shot:
+        """Return one of the spec's surveyed views with its depth, its world points, and a mask for each thing."""

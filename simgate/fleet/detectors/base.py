@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import BeforeValidator, Field
@@ -41,6 +41,7 @@ class Finding:
 class Detector(Document, ABC):
     """Its fields are its settings, under `detectors` in a mapping."""
 
+    name: ClassVar[str]
     enabled: bool = True
     ignore: Names = ()
     """Patterns of joints, sensors, topics or nodes."""

@@ -2,13 +2,15 @@
 
 import bisect
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
 import numpy as np
 
+from simgate.errors import InputError, describe
 from simgate.fleet import limits
-from simgate.fleet.detectors.base import Finding
+from simgate.fleet.detectors.base import Detector, Finding
 from simgate.fleet.detectors.catalogue import Detectors
 from simgate.fleet.logs.recording import Channel, Stretch
 
@@ -29,11 +31,24 @@ class Burst:
     measures: dict[str, float] = field(default_factory=dict)
 
 
-def scan(stretch: Stretch, detectors: Detectors) -> list[Found]:
+def _findings(detector: Detector, stretch: Stretch, is_plugin: bool) -> list[Finding]:
+    """A plug-in that fails refuses the file, since what it would have found is unknown."""
+    try:
+        findings = list(islice(detector.scan(stretch), limits.FINDINGS + 1))
+        if not all(isinstance(finding, Finding) for finding in findings):
+            raise TypeError("it yielded something that is no Finding")
+    except Exception as error:
+        if not is_plugin:
+            raise
+        raise InputError(f"the detector {detector.name} failed: {describe(error)}.") from error
+    return findings
+
+
+def scan(stretch: Stretch, detectors: Detectors, plugins: Mapping[str, type[Detector]]) -> list[Found]:
     """Each finding with its row, and with what the log measured then."""
     found: list[Found] = []
-    for name, detector in detectors.enabled():
-        found += ((name, finding) for finding in islice(detector.scan(stretch), limits.FINDINGS + 1))
+    for name, detector in detectors.enabled(plugins):
+        found += ((name, finding) for finding in _findings(detector, stretch, is_plugin=name in plugins))
         limits.check(len(found), limits.FINDINGS, "findings", f"Does `detectors.{name}` in its mapping suit it?")
     starts_s = np.array([finding.start_s for _, finding in found])
     by_channel: dict[Channel, list[int]] = defaultdict(list)
@@ -62,7 +77,7 @@ def scan(stretch: Stretch, detectors: Detectors) -> list[Found]:
 def gather(found: list[Found], burst_s: float) -> list[Burst]:
     """Each flag stays an incident of its own. A lesser finding that starts within a burst joins it."""
     bursts: list[Burst] = []
-    for name in _ORDER:
+    for name in dict.fromkeys([*_ORDER, *(name for name, _ in found)]):
         leaders = sorted(bursts, key=lambda burst: burst.start_s)
         for chain in _chains([one for one in found if one[0] == name], burst_s, name):
             at = bisect.bisect_right(leaders, chain.start_s + burst_s, key=lambda burst: burst.start_s)

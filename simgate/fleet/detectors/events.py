@@ -8,15 +8,18 @@ from pydantic import Field
 
 from simgate.fleet.detectors.base import Detector, Finding, Positive
 from simgate.fleet.logs.recording import Remark, Stretch
+from simgate.registration import register_detector
 from simgate.stats.series import runs
 from simgate.text import count
 
 LEVELS = ("warning", "error", "fatal")
 
 
+@register_detector
 class Flags(Detector):
     """Each rising edge of a flag. A blank leaves a flag as it was."""
 
+    name = "flags"
     merge_s: float = Field(default=0.0, ge=0)
     """A flag that rises again this soon is bouncing."""
 
@@ -32,9 +35,11 @@ class Flags(Detector):
                 last_s = time_s[end]
 
 
+@register_detector
 class Messages(Detector):
     """Log messages and diagnostics at a level or above. A stale diagnostic is an error."""
 
+    name = "messages"
     level: Literal["warning", "error", "fatal"] = "error"
     quiet_s: Positive = 5.0
     """A burst ends when its source has been quiet for this long."""

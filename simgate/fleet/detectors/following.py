@@ -12,6 +12,7 @@ from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Pos
 from simgate.fleet.identify.lag import LONGEST_S, LinedUp
 from simgate.fleet.logs.motion import Motion, motions
 from simgate.fleet.logs.recording import Stretch
+from simgate.registration import register_detector
 from simgate.stats.series import lasting, quantile, quantum, scatter, shifted, span, thinned
 
 _PERIOD_S = 0.02
@@ -111,9 +112,11 @@ class _Error(Detector):
                 yield one, max(self.least, share * max(one.reach, usual / 2), 3 * min(one.step, one.reach / 50))
 
 
+@register_detector
 class TrackingError(_Error):
     """A joint leaves the path that its command sets. Where a longer lag explains that, it is a latency spike."""
 
+    name = "tracking_error"
     min_s: Positive = 0.1
     share: Positive = 0.03
     """Of the joint's range in the log."""
@@ -162,9 +165,11 @@ def _later_by(followings: list[_Following], lead: _Following, start_s: float, en
     return float(shifts_s[left.argmin()]) if left.min() < 0.1 * left[0] and left.argmin() < len(left) - 1 else 0.0
 
 
+@register_detector
 class Drift(_Error):
     """A joint's offset from its command moves away from where it began, and stays away."""
 
+    name = "drift"
     min_s: Positive = 10.0
     share: Positive = 0.02
     """Of the joint's range in the log."""

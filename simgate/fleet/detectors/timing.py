@@ -6,6 +6,7 @@ import numpy as np
 
 from simgate.fleet.detectors.base import MEASURED, Detector, Finding, Positive, trace
 from simgate.fleet.logs.recording import Signal, Stretch
+from simgate.registration import register_detector
 from simgate.stats.series import lasting, quantile, scatter
 
 
@@ -40,8 +41,11 @@ class _Gaps(Detector):
                     yield signal, start_s, end_s, usual_s
 
 
+@register_detector
 class Dropout(_Gaps):
     """A sensor gives no value, while the recording goes on."""
+
+    name = "dropout"
 
     def scan(self, stretch: Stretch) -> Iterator[Finding]:
         for signal, start_s, end_s, usual_s in self.gaps(stretch, others_went_on=True):
@@ -51,8 +55,11 @@ class Dropout(_Gaps):
             yield Finding("sensor_dropout", signal.channel, start_s, end_s, text, {"dropout_s": lost_s}, seen)
 
 
+@register_detector
 class TimingGap(_Gaps):
     """Nothing at all is logged, for less than a pause."""
+
+    name = "timing_gap"
 
     def scan(self, stretch: Stretch) -> Iterator[Finding]:
         for signal, start_s, end_s, usual_s in self.gaps(stretch, others_went_on=False):
@@ -61,9 +68,11 @@ class TimingGap(_Gaps):
             yield Finding("timing_gap", signal.channel, start_s, end_s, text, {"dropout_s": end_s - start_s}, seen)
 
 
+@register_detector
 class LatencySpike(Detector):
     """A latency rises above its usual value. In a bag, that is the time from a message's stamp to its arrival."""
 
+    name = "latency_spike"
     min_s: Positive = 0.05
     deviations: Positive = 10.0
 

@@ -10,18 +10,21 @@ from simgate.arrays import Floats
 from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace
 from simgate.fleet.logs.motion import pairs
 from simgate.fleet.logs.recording import Channel, Signal, Stretch
+from simgate.registration import register_detector
 from simgate.stats.series import lasting, quantile, quantum, scatter, span, white_noise
 
 _AROUND = 12
 """The samples on each side of a flat run that tell how the signal behaves there."""
 
 
+@register_detector
 class Frozen(Detector):
     """A sensor repeats one value exactly, and either jumps to catch up afterwards or is never that quiet.
 
     A joint at rest, an encoder between two counts and a value clipped at the end of its range are none of those.
     """
 
+    name = "frozen"
     min_s: Positive = 0.2
 
     def scan(self, stretch: Stretch) -> Iterator[Finding]:
@@ -95,9 +98,11 @@ def _catches_up(held: float, before: Floats, after: Floats, step: float, least: 
     return bool(jump > max(3 * out, 3 * into.max(initial=0.0), 8 * step, least))
 
 
+@register_detector
 class Saturation(Detector):
     """A joint's effort stays at its limit. Where no limit is set, that is a flat top at the highest effort logged."""
 
+    name = "saturation"
     ignore: Names = GRIPPERS
     min_s: Positive = 0.1
     limits: dict[str, Positive] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -123,9 +128,11 @@ class Saturation(Detector):
                     yield Finding("saturation", signal.channel, *window, text, trace=seen)
 
 
+@register_detector
 class ForceSpike(Detector):
     """A force leaves its usual level by far more than it usually does."""
 
+    name = "force_spike"
     min_n: Positive = 20.0
     times_usual: Positive = 3.0
     """Usual is the departure that 95% of the samples stay within."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from simgate.errors import InputError
 from simgate.fleet.identify.excerpts import Excerpt, joined
@@ -11,23 +10,34 @@ from simgate.fleet.identify.records import Fitted
 from simgate.fleet.logs.findings import examine
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.reading import read_file
 from simgate.fleet.sources.base import StillWriting
 from simgate.fleet.sources.files import open_source, sort_items
 from simgate.terminal import note
 from simgate.text import some
+from simgate.workspace import Workspace
 
 
-def identify_logs(address: str, root: Path | None, mapping_for: Callable[[str], SourceMapping]) -> list[Fitted]:
+def identify_logs(
+    address: str, workspace: Workspace | None, mapping_for: Callable[[str], SourceMapping]
+) -> list[Fitted]:
     """A fit for each robot in a file, or in all the logs of a folder. At least one joint of each is identified."""
-    source, by_robot, channels, problems = open_source(address, root), dict[str | None, Excerpt](), set[Channel](), []
-    for item, sort in sort_items(source.items()):
+    source = open_source(address, workspace.root if workspace else None)
+    plugins = FleetPlugins(workspace)
+    by_robot: dict[str | None, Excerpt] = {}
+    channels: set[Channel] = set()
+    problems = []
+    for item, sort in sort_items(source.items(), plugins.readers):
         try:
             mapping = mapping_for(item.name)
             if sort != "read" and not (sort == "other" and mapping.files):
                 continue
             mapping = mapping.with_path(item.name).model_copy(update={"kind": "log"})
-            with source.fetch(item) as path, read_file(path, item.name, source, mapping, contract=False) as reading:
+            with (
+                source.fetch(item) as path,
+                read_file(path, item.name, source, mapping, plugins, contract=False) as reading,
+            ):
                 channels.update(c for recording in reading.log.recordings.values() for c in recording.channels)
                 problems += [f"{item.name}: {remark}" for remark in reading.notes if remark.startswith("Damaged")]
                 for found in examine(reading.log, mapping, detect=False).excerpts:

@@ -16,6 +16,7 @@ from simgate.fleet.incidents import incident_id
 from simgate.fleet.logs.clips import MOST_CLIPS, cut_clip
 from simgate.fleet.logs.recording import Log, Recording
 from simgate.fleet.mapping import LOG_LABELS, SourceMapping
+from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.records import REPORTED, Evidence
 from simgate.fleet.tables.cells import word_key
 from simgate.fleet.tables.dates import parse_times
@@ -32,7 +33,7 @@ class Findings:
     excerpts: list[Excerpt] = field(default_factory=list)
 
 
-def examine(log: Log, mapping: SourceMapping, detect: bool = True) -> Findings:
+def examine(log: Log, mapping: SourceMapping, detect: bool = True, plugins: FleetPlugins | None = None) -> Findings:
     labels, excerpts = _file_labels(log, mapping), []
     incidents: list[dict[str, object]] = []
     start = _start(labels.pop("start", None), mapping)
@@ -41,7 +42,7 @@ def examine(log: Log, mapping: SourceMapping, detect: bool = True) -> Findings:
         best: Excerpt | None = None
         own = labels | ({"robot": recording.robot} if recording.robot else {})
         for stretch in recording.stretches(mapping.detectors.pause_s):
-            found += scan(stretch, mapping.detectors) if detect else []
+            found += scan(stretch, mapping.detectors, plugins.detectors if plugins else {}) if detect else []
             best = best_excerpt(stretch, best)
         if best:
             named = _in_form(own | recording.labels_at(best.start_s))

@@ -1,7 +1,7 @@
 """Open a source by its address, and tell which of its files are for reading."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,7 @@ from simgate.fleet.sources.folder import Folder
 from simgate.fleet.tables import formats
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag")
+READ_SUFFIXES = (*formats.SUFFIXES, *BAG_SUFFIXES)
 ROSBAG2_INFO = "metadata.yaml"
 _UNFINISHED = re.compile(r"\.(part|partial|filepart|tmp|temp|active|crdownload|download|uploading)$|\._copying_$")
 
@@ -32,8 +33,8 @@ def suffix_of(name: str) -> str:
     return next((suffix for suffix in parts if suffix not in packing.SUFFIXES), "")
 
 
-def sort_items(items: Sequence[Item]) -> list[tuple[Item, Sort]]:
-    """A companion describes other files, or is litter, and goes unmentioned."""
+def sort_items(items: Sequence[Item], more_suffixes: Iterable[str] = ()) -> list[tuple[Item, Sort]]:
+    """A companion describes other files, or is litter, and goes unmentioned. Plug-ins read the `more_suffixes`."""
     datasets = tuple(item.name.removesuffix(lerobot.INFO) for item in items if item.name.endswith(f"/{lerobot.INFO}"))
     theirs = tuple(f"{folder}{part}" for folder in datasets for part in ("meta/", "videos/", "images/", ".cache/"))
 
@@ -49,6 +50,6 @@ def sort_items(items: Sequence[Item]) -> list[tuple[Item, Sort]]:
             return "companion"
         if _UNFINISHED.search(name):
             return "unfinished"
-        return "read" if suffix_of(name) in (*formats.SUFFIXES, *BAG_SUFFIXES) else "other"
+        return "read" if suffix_of(name) in (*READ_SUFFIXES, *more_suffixes) else "other"
 
     return [(item, sort(item)) for item in items]

@@ -52,6 +52,10 @@ def wording(difference: Difference) -> Wording:
             return Wording(f"there is no longer {baseline}", f"there is now {baseline}")
         case "task_rules":
             return _either_way(f"the scene or the success rule of the task {subject} has changed")
+        case "plugin_changed":
+            return _either_way(f"the code of the plug-in {subject} has changed")
+        case "plugin_removed":
+            return _removed(f"the plug-in {subject}")
         case "trials_removed":
             trials = f"{count(len(facts['trials']), 'held-out trial')} from {subject}"
             return Wording(f"{trials}: removed or altered", f"{trials}: added")
@@ -95,6 +99,8 @@ def _of_fault(difference: Difference) -> Wording:
     match difference.code:
         case "fault_removed":
             return _removed(f"the fault {fault}")
+        case "fault_repeated":
+            return Wording(f"the fault {fault} is added, and may undo the first", f"the fault {fault} is removed")
         case "slip_added":
             slip = f"a slip on {facts['target']} that can raise its friction"
             return Wording(f"{slip} is added", f"{slip} is removed")

@@ -1,0 +1,1 @@
+"""The Python API. `simgate/__init__.py` exports its public names."""

@@ -1,0 +1,146 @@
+"""From what an environment gives and takes, and what its file says, to a task's spec."""
+
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from simgate.arrays import Observations
+from simgate.errors import InputError, suggest
+from simgate.faults.parameters import Parameter
+from simgate.metrics.declared import Metric
+from simgate.tasks.source import Source
+from simgate.tasks.spec import ACTION, Actions, FailureMode, TaskSpec
+
+MOST_TICKS = 1_000_000
+Raw = Mapping[str, NDArray[Any]]
+"""By the environment's own names, each (slots, ...)."""
+
+
+def _is_image(values: NDArray[Any]) -> bool:
+    return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
+
+
+def _renamed(raw: Raw) -> Raw:
+    """In logs and traces, `action` is what the policy sent."""
+    return (
+        {f"seen_{name}" if name == ACTION else name: values for name, values in raw.items()} if ACTION in raw else raw
+    )
+
+
+class Layout:
+    """An environment with one flat vector may have it cut into named terms."""
+
+    def __init__(self, source: Source, sample: Raw) -> None:
+        self._source, terms, sample = source, source.binding["observations"], _renamed(sample)
+        self.views = {name: values.shape[1:] for name, values in sample.items() if _is_image(values)}
+        self._colour = [
+            name for name, shape in self.views.items() if shape[2:] == (3,) and sample[name].dtype == np.uint8
+        ]
+        self._own = self.widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
+        named = {name: term for name, term in terms.items() if name not in self.views}
+        self._cuts = (
+            len(self._own) == 1
+            and bool(named.keys() - self._own.keys())
+            and all(term["width"] for term in named.values())
+        )
+        if self._cuts:
+            self.widths = {name: term["width"] for name, term in named.items()}
+            if (stated := sum(self.widths.values())) != (width := sum(self._own.values())):
+                raise InputError(f"observations: the widths add up to {stated}, and the task gives {width} values.")
+        for name, term in named.items():
+            if name not in self.widths:
+                hint = " To cut its one vector into terms, give each a width." if len(self._own) == 1 else ""
+                raise InputError(f"observations: the task has no '{name}'. {suggest(name, sample)}{hint}")
+            if term["width"] not in (None, self.widths[name]):
+                raise InputError(f"observations: {name} has {self.widths[name]} values, and not {term['width']}.")
+
+    def split(self, raw: Raw, images: bool) -> Observations:
+        raw = _renamed(raw)
+        flat = {name: raw[name].reshape(len(raw[name]), -1).astype(np.float64) for name in self._own}
+        if self._cuts:
+            [whole] = flat.values()
+            *starts, _ = accumulate(self.widths.values(), initial=0)
+            ends = [*starts[1:], None]
+            flat = {name: whole[:, start:end] for name, start, end in zip(self.widths, starts, ends, strict=True)}
+        return flat | {name: raw[name] for name in self.views if images}
+
+    def spec(self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any) -> TaskSpec:
+        binding = self._source.binding
+        if not (limit_s := binding["time_limit_s"] or limit_s):
+            raise InputError("time_limit_s: the environment has no limit of its own, so give one.")
+        if not 1 <= round(limit_s / period_s) <= MOST_TICKS:
+            raise InputError(f"time_limit_s: an episode takes 1 to {MOST_TICKS:,} steps of {period_s:g} s.")
+        if (echo := binding["last_action"] or echo) and self.widths.get(echo) != actions.size:
+            raise InputError(f"last_action: the task has no observation '{echo}' of {actions.size} values.")
+        self._check_metrics(more["metrics"])
+        return TaskSpec(
+            name=self._source.name,
+            period_s=period_s,
+            time_limit_s=limit_s,
+            settle_s=binding["success_for_s"],
+            observations=self.widths,
+            actions=actions,
+            units={name: term["unit"] for name, term in binding["observations"].items() if term["unit"]},
+            ordered=True,
+            penetration_m=binding["penetration_m"],
+            top_speed_m_s=binding["top_speed_m_s"],
+            echo=echo,
+            views=self.views,
+            colour_views=self._colour,
+            parameters=parameters_of(self._source),
+            failure_modes={mode: FailureMode(**keys) for mode, keys in binding.get("failure_modes", {}).items()},
+            expert=binding.get("expert") or "",
+            **more,
+        )
+
+    def _check_metrics(self, metrics: Mapping[str, Metric]) -> None:
+        for name, metric in metrics.items():
+            compared = list(filter(None, (metric.actual, metric.target)))
+            for observation in compared:
+                if observation not in self.widths:
+                    hint = suggest(observation, self.widths)
+                    raise InputError(f"metrics.{name}: the task has no observation '{observation}'. {hint}")
+            if len({self.widths[observation] for observation in compared}) > 1:
+                raise InputError(f"metrics.{name}: {metric.actual} and {metric.target} differ in their widths.")
+
+
+def parameters_of(source: Source) -> dict[str, Parameter]:
+    return {
+        name: Parameter(keys["default"], keys["range"][0], keys["range"][1], keys["unit"], keys["harder"] or "either")
+        for name, keys in source.binding.get("parameters", {}).items()
+    }
+
+
+def actions_of(source: Source, size: int, discrete: bool = False, **known: Any) -> Actions:
+    """`known` is what the environment says of `low`, `high`, `mode` and `scale`. Its file may not say otherwise."""
+    stated = source.binding["action"]
+    if stated["size"] not in (None, size):
+        raise InputError(f"action.size: the task takes {size} values, and not {stated['size']}.")
+
+    def each(key: str, default: Sequence[float] | float | None) -> Any:
+        if len(stated[key]) not in (0, 1, size):
+            raise InputError(f"action.{key}: give one number, or one for each of the {size} values.")
+        given = stated[key] or known.get(key, default)
+        return None if given is None else np.broadcast_to(np.asarray(given, dtype=np.float64), size).tolist()
+
+    low, high, scale, mode = (
+        each("low", -np.inf),
+        each("high", np.inf),
+        each("scale", None),
+        stated["mode"] or known.get("mode"),
+    )
+    if np.any(np.greater(low, high)):
+        raise InputError("action.low: it lies above action.high.")
+    if known.get("mode") not in (None, mode) or (
+        known.get("scale") is not None and not np.allclose(scale, known["scale"])
+    ):
+        raise InputError(f"action: the task's own mode is {known.get('mode')}, and its scale {known.get('scale')}.")
+    for key in ("gripper", "moves"):
+        if not all(0 <= place < size for place in stated.get(key, ())):
+            raise InputError(f"action.{key}: the places run from 0 to {size - 1}.")
+    rest = np.clip(each("rest", 0.0), low, high).tolist()
+    safety = {key: stated[key] for key in ("moves", "top_speed_m_s", "stop") if stated.get(key)}
+    return Actions(rest, low, high, mode, scale, discrete, stated["gripper"], **safety)

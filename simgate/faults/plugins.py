@@ -1,0 +1,85 @@
+"""Faults from plug-ins: the real classes in a worker, and outside it classes that only describe them."""
+
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from simgate.compatibility.versions import Version
+from simgate.errors import InputError, suggest
+from simgate.faults.base import TIMING, Category, Fault, PhysicalFault, Quantity, SignalFault
+from simgate.faults.catalogue import FAULTS, Catalogue
+from simgate.faults.images import ImageFault
+from simgate.faults.on_mujoco import MujocoFault
+from simgate.registration import Plugin, find_plugins
+
+_BASES: dict[str, type[Fault]] = {
+    "mujoco": MujocoFault,
+    "physical": PhysicalFault,
+    "signal": SignalFault,
+    "image": ImageFault,
+}
+_DECLARED = ("name", "category", "sets_start", "after", "targets_as", "grows", "acts_on", "ages", "on_prop", "flat")
+_RESERVED_KEYS = ("target", "after", "shape", "corners", "since_s", *TIMING)
+_WRITTEN_BY_EVERY_ENGINE = (
+    *("friction", "contact_stiffness", "restitution", "push", "payload", "added_mass", "centre_of_mass"),
+    *("actuator_saturation", "weak_gain", "joint_friction"),
+)
+
+
+def find_fault_plugins(folder: str) -> dict[str, Plugin]:
+    plugins = find_plugins(folder, "fault", [*FAULTS, "parameters", "all"])
+    for plugin in plugins.values():
+        problem = _problem_with(plugin.registered)
+        if problem:
+            raise InputError(f"{plugin.origin}: the fault {plugin.name} {problem}")
+    return plugins
+
+
+def load_catalogue(folder: str) -> Catalogue:
+    """Return a catalogue that imports the plug-ins, when one is first needed. Only a worker may use it."""
+    return Catalogue(lambda: {name: plugin.registered for name, plugin in find_fault_plugins(folder).items()})
+
+
+def _problem_with(fault: Any) -> str | None:
+    if not issubclass(fault, tuple(_BASES.values())):
+        return "must derive from MujocoFault, PhysicalFault, SignalFault or ImageFault."
+    if fault.__abstractmethods__:
+        return f"has no method `{min(fault.__abstractmethods__)}`."
+    if getattr(fault, "category", None) not in get_args(Category):
+        return f"needs a `category`. {suggest(str(getattr(fault, 'category', '')), get_args(Category))}"
+    quantities = getattr(fault, "quantities", None)
+    if not isinstance(quantities, Mapping) or not all(isinstance(it, Quantity) for it in quantities.values()):
+        return "needs `quantities`: a dict with a Quantity for each number that it takes."
+    for key, quantity in quantities.items():
+        if key in _RESERVED_KEYS or not str(key).isidentifier():
+            return f"cannot have a quantity '{key}'. Give that another name."
+        if not quantity.low < quantity.high:
+            return f"has no range for {key}: its low end must lie below its high end."
+    if fault.builds:
+        return "cannot add to the scene's structure."
+    if issubclass(fault, PhysicalFault) and fault.targets_as not in _WRITTEN_BY_EVERY_ENGINE:
+        hint = suggest(fault.targets_as, _WRITTEN_BY_EVERY_ENGINE)
+        return f"needs `targets_as`: the fault whose targets it takes. {hint}"
+    return None
+
+
+def describe_fault(fault: Any) -> dict[str, Any]:
+    """Return all that the rest of simgate knows of a fault, as JSON can hold it."""
+    return {
+        "base": next(name for name, base in _BASES.items() if issubclass(fault, base)),
+        "summary": fault.summary(),
+        "declared": {key: getattr(fault, key) for key in _DECLARED if hasattr(fault, key)},
+        "reaches": fault.reaches,
+        "quantities": {key: vars(quantity) for key, quantity in fault.quantities.items()},
+    }
+
+
+def described_fault(description: Mapping[str, Any]) -> type[Fault]:
+    """Return a class that declares what the plug-in does, and has none of its code."""
+    attributes = description["declared"] | {
+        "__doc__": description["summary"],
+        "version": Version(1),
+        "reaches": tuple(description["reaches"]),
+        "quantities": {key: Quantity(**keys) for key, keys in description["quantities"].items()},
+    }
+    base = _BASES[description["base"]]
+    return type(attributes["name"], (base,), attributes)

@@ -1,0 +1,37 @@
+"""A workspace's log readers and detectors from plug-ins. They run in simgate's own interpreter."""
+
+from simgate.errors import InputError
+from simgate.fleet.detectors.base import Detector
+from simgate.fleet.detectors.catalogue import DETECTORS
+from simgate.fleet.logs.readers import BAG_READERS, LogReader
+from simgate.fleet.sources.files import READ_SUFFIXES
+from simgate.registration import Plugin, find_plugins
+from simgate.workspace import Workspace
+
+
+class FleetPlugins:
+    def __init__(self, workspace: Workspace | None = None) -> None:
+        folder = workspace.plugins if workspace else ""
+        readers = find_plugins(folder, "log_reader", [reader.name for reader in BAG_READERS])
+        detectors = find_plugins(folder, "detector", DETECTORS)
+        self.all = [*readers.values(), *detectors.values()]
+        self.readers: dict[str, LogReader] = {}
+        """By the suffix of the files that each reads."""
+        for plugin in readers.values():
+            self._add_reader(plugin)
+        for plugin in detectors.values():
+            if not issubclass(plugin.registered, Detector) or plugin.registered.__abstractmethods__:
+                raise InputError(f"{plugin.origin}: {plugin.name} must derive from Detector, and have a method `scan`.")
+        self.detectors: dict[str, type[Detector]] = {name: plugin.registered for name, plugin in detectors.items()}
+
+    def _add_reader(self, plugin: Plugin) -> None:
+        reader = plugin.registered
+        suffixes = getattr(reader, "suffixes", None)
+        if not issubclass(reader, LogReader) or not suffixes or not isinstance(suffixes, tuple | list):
+            raise InputError(f"{plugin.origin}: {plugin.name} must derive from LogReader, and list its `suffixes`.")
+        for suffix in suffixes:
+            if suffix in (*READ_SUFFIXES, *self.readers):
+                raise InputError(f"{plugin.origin}: another reader has the suffix {suffix} already.")
+            if not (suffix.startswith(".") and suffix[1:].isalnum() and suffix == suffix.lower()):
+                raise InputError(f"{plugin.origin}: write the suffix '{suffix}' in small letters, as in .ulg.")
+            self.readers[suffix] = reader()

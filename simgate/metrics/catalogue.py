@@ -1,0 +1,74 @@
+"""The metrics that simgate has ready and those from plug-ins, and how a task's file declares them."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from simgate.errors import InputError, suggest
+from simgate.metrics import from_mujoco
+from simgate.metrics.declared import TRACKING_ERROR, Metric
+from simgate.metrics.from_mujoco import Instrument
+from simgate.registration import find_plugins, registered_in
+
+Instruments = Mapping[str, type[Instrument]]
+INSTRUMENTS: Instruments = {kind.name: kind for kind in registered_in([from_mujoco], "metric")}
+"""simgate's own."""
+_TRACKING = Metric("", "lower", "mean")
+"""It compares two observations, and so needs no model."""
+
+
+def instruments_for(binding: Mapping[str, Any], folder: str) -> tuple[Instruments, list[str]]:
+    """Return simgate's own instruments and the plug-ins that a task's file names under `use`, with their files."""
+    ours = [*INSTRUMENTS, TRACKING_ERROR]
+    named = {name: keys["use"] for name, keys in binding.get("metrics", {}).items() if keys["use"] not in ("", *ours)}
+    plugins = find_plugins(folder, "metric", ours) if named else {}
+    for name, used in named.items():
+        if used not in plugins:
+            raise InputError(f"metrics.{name}.use: there is no metric '{used}'. {suggest(used, [*ours, *plugins])}")
+        kind = plugins[used].registered
+        if not issubclass(kind, Instrument) or kind.better not in ("lower", "higher"):
+            raise InputError(f"{plugins[used].origin}: {used} must derive from Instrument, and say which is `better`.")
+    files = [str(path) for used in named.values() for path in plugins[used].files.values()]
+    return {**INSTRUMENTS, **{used: plugins[used].registered for used in named.values()}}, files
+
+
+def declared_metrics(
+    binding: Mapping[str, Any], instruments: Instruments, provided: Collection[str] = ()
+) -> dict[str, Metric]:
+    """Read a task's `metrics`. `provided` are those that its code returns, which go before a ready-made one."""
+    return {name: _metric(name, keys, instruments, provided) for name, keys in binding.get("metrics", {}).items()}
+
+
+def _metric(name: str, keys: Mapping[str, Any], instruments: Instruments, provided: Collection[str]) -> Metric:
+    known = {other: Metric(kind.unit, kind.better, kind.reduce) for other, kind in instruments.items()}
+    known[TRACKING_ERROR] = _TRACKING
+    is_own = name in provided or keys["signal"] or (name == TRACKING_ERROR and not keys["actual"])
+    ready_made = keys["use"] or (name if name in known and not is_own else "")
+    usual = known.get(ready_made or name)
+    better = keys["better"] or (usual and usual.better)
+    if not better:
+        raise InputError(f"metrics.{name}: say which is better, with `better: lower` or `better: higher`.")
+    if not ready_made:
+        usual = None
+    needs = instruments[ready_made].needs if ready_made in instruments else ("actual", "target") if ready_made else ()
+    _check_options(name, ready_made, needs, keys)
+    low, high = keys["range"]
+    return Metric(
+        unit=keys["unit"] or (usual.unit if usual and keys["reduce"] in (None, usual.reduce) else ""),
+        better=better,
+        reduce=keys["reduce"] or (usual.reduce if usual else "mean"),
+        low=low,
+        high=high,
+        ready_made=ready_made,
+        actual=keys["actual"],
+        target=keys["target"],
+    )
+
+
+def _check_options(name: str, ready_made: str, needed: Collection[str], keys: Mapping[str, Any]) -> None:
+    for key in ("actual", "target", "feet"):
+        if key in needed and not keys[key]:
+            raise InputError(f"metrics.{name}: {ready_made} needs `{key}`.")
+        if key not in needed and keys[key]:
+            raise InputError(f"metrics.{name}.{key}: {ready_made or 'a metric of your own'} does not take this key.")
+    if ready_made and keys["signal"]:
+        raise InputError(f"metrics.{name}: give it `use` or `signal`, and not both.")

@@ -1,0 +1,71 @@
+"""All that a plug-in is written with. docs/plugins.md has an example of each kind.
+
+Each name is imported when it is first used, so a fault can be written for an interpreter that has only NumPy.
+"""
+
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from simgate.registration import (
+    register_check,
+    register_detector,
+    register_fault,
+    register_log_reader,
+    register_metric,
+    register_policy_kind,
+)
+
+if TYPE_CHECKING:
+    from simgate.faults.base import PhysicalFault, Quantity, Setup, SignalFault
+    from simgate.faults.images import ImageFault, Shot
+    from simgate.faults.on_mujoco import MujocoFault
+    from simgate.fleet.detectors.base import Detector, Finding
+    from simgate.fleet.logs.readers import LogReader
+    from simgate.gate.plugin_checks import GateCheck, Objection, TaskEvidence
+    from simgate.metrics.from_mujoco import Instrument
+    from simgate.policies.base import Policy, PolicySpec
+    from simgate.policies.kinds import PolicyKind
+
+__all__ = [
+    "Detector",
+    "Finding",
+    "GateCheck",
+    "ImageFault",
+    "Instrument",
+    "LogReader",
+    "MujocoFault",
+    "Objection",
+    "PhysicalFault",
+    "Policy",
+    "PolicyKind",
+    "PolicySpec",
+    "Quantity",
+    "Setup",
+    "Shot",
+    "SignalFault",
+    "TaskEvidence",
+    "register_check",
+    "register_detector",
+    "register_fault",
+    "register_log_reader",
+    "register_metric",
+    "register_policy_kind",
+]
+_NAMES_BY_MODULE = {
+    "faults.base": ("PhysicalFault", "Quantity", "Setup", "SignalFault"),
+    "faults.images": ("ImageFault", "Shot"),
+    "faults.on_mujoco": ("MujocoFault",),
+    "fleet.detectors.base": ("Detector", "Finding"),
+    "fleet.logs.readers": ("LogReader",),
+    "gate.plugin_checks": ("GateCheck", "Objection", "TaskEvidence"),
+    "metrics.from_mujoco": ("Instrument",),
+    "policies.base": ("Policy", "PolicySpec"),
+    "policies.kinds": ("PolicyKind",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return pkgutil.resolve_name(f"simgate.{module}:{name}")
+    raise AttributeError(f"module 'simgate.plugins' has no attribute '{name}'")
