@@ -12,12 +12,21 @@ import subprocess
 
 from support import PROJECT, SCRIPTS
 
+_BLOCK = re.compile(r"(?ms)^```(\w*)\n(.*?)^```")
+_FILE_NAME = re.compile(r"# (\S+\.\w+)\n|<!-- (\S+) -->\n")
+
+
+def files_of(page):
+    """Return the text of each file that the page shows, by its path."""
+    blocks = (body for _, body in _BLOCK.findall((PROJECT / "docs" / page).read_text()))
+    return {name[1] or name[2]: body for body in blocks if (name := _FILE_NAME.match(body))}
+
 
 def follow(page, home, folder=PROJECT, **environment):
     """Returns all that the commands printed. `~` is `home`."""
     script = ["set -e"]
-    for language, body in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", (PROJECT / "docs" / page).read_text()):
-        if name := re.match(r"# (\S+\.\w+)\n|<!-- (\S+) -->\n", body):
+    for language, body in _BLOCK.findall((PROJECT / "docs" / page).read_text()):
+        if name := _FILE_NAME.match(body):
             path = shlex.quote(name[1] or name[2])
             script += [f"mkdir -p $(dirname {path})", f"cat > {path} <<'END'\n{body}END"]
         for line in body.replace("\\\n", "").replace("~/", f"{home}/").splitlines() if language == "sh" else ():

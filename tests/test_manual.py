@@ -6,11 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import numpy as np
 import polars as pl
 import pytest
 from made_servers import Server
 from manual import decision_in, follow
+from nbclient import NotebookClient
 from support import PROJECT, UNILLUSTRATED, command, make_workspace, own_envs, play, set_params, write_files
 from test_servers import asked, policy_at
 
@@ -32,6 +34,20 @@ def test_a_urdf_model(tmp_path, prefect_url, opengl):
     verdict, checks = decision_in(tmp_path / "arm")
     assert (verdict, checks["success/nominal"], checks["success/heavy"]) == ("insufficient", "pass", "warn")
     assert "video.mp4" in said and "interface" not in checks
+
+
+def test_a_batched_task(tmp_path, opengl):
+    said = follow("own-batched.md", tmp_path)
+    assert "heavy 40 of 40" in said and "video.mp4" in said
+
+
+def test_the_notebook_runs(tmp_path, prefect_url, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", prefect_url)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    notebook = nbformat.read(PROJECT / "examples" / "tour.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = str([cell.outputs for cell in notebook.cells if cell.cell_type == "code"])
+    assert "hold (demonstration)" in shown and "violations/slow-network: " in shown and "VERIFIED" in shown
 
 
 def test_imported_results(tmp_path, prefect_url):

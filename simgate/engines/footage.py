@@ -46,10 +46,11 @@ def serve(question: bytes, answers: IO[str]) -> None:
 def _from_states(source: Source, draw: Draw, states: Floats, size: Size) -> Iterator[Picture]:
     """MuJoCo draws it, whichever engine ran it."""
     from simgate.engines.mujoco.engine import MujocoEnvs
-    from simgate.engines.mujoco.props import BUILT_FOR
+    from simgate.engines.mujoco.props import MAY_BE_BUILT_FOR
     from simgate.engines.mujoco.viewer import Viewer, heaviest_mover
 
-    stepper = MujocoEnvs.open(source, 1, structure_of(draw, False, () if source.is_batched else BUILT_FOR)).stepper
+    structure = structure_of(draw, False, () if source.is_batched else MAY_BE_BUILT_FOR)
+    stepper = MujocoEnvs.open(source, 1, structure).stepper
     stepper.start(0, draw)
     model = stepper.worlds[0].model
     # Shadows, smoothing and reflections are slow on a CPU.

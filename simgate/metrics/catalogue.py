@@ -17,10 +17,16 @@ _TRACKING = Metric("", "lower", "mean")
 
 
 def instruments_for(binding: Mapping[str, Any], folder: str) -> tuple[Instruments, list[str]]:
-    """Return simgate's own instruments and the plug-ins that a task's file names under `use`, with their files."""
+    """Return simgate's own instruments and the plug-ins that a task's file names, with their files.
+
+    It names one under `use`, or by a metric's own name. A metric that says which is `better` is the task's own.
+    """
     ours = [*INSTRUMENTS, TRACKING_ERROR]
-    named = {name: keys["use"] for name, keys in binding.get("metrics", {}).items() if keys["use"] not in ("", *ours)}
+    metrics = binding.get("metrics", {})
+    named = {name: keys["use"] or ("" if keys["better"] or keys["signal"] else name) for name, keys in metrics.items()}
+    named = {name: used for name, used in named.items() if used not in ("", *ours)}
     plugins = find_plugins(folder, "metric", ours) if named else {}
+    named = {name: used for name, used in named.items() if used in plugins or metrics[name]["use"]}
     for name, used in named.items():
         if used not in plugins:
             raise InputError(f"metrics.{name}.use: there is no metric '{used}'. {suggest(used, [*ours, *plugins])}")

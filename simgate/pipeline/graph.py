@@ -9,7 +9,7 @@ import os
 import re
 import sysconfig
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -64,6 +64,7 @@ class Pipeline:
         self._error_file.unlink(missing_ok=True)
         self._notes_file.write_bytes(b"")
         with (
+            chdir(self._workspace.root),  # DVC's cache of runs fails from a folder outside the repository.
             self._plain_errors(),
             self._invocation.applied(),
             self._commands_in_process(name),

@@ -30,6 +30,7 @@ _CHANGED_BY_FAULTS = (
     "bvh_",
     "dof_",
     "geom_",
+    "site_sameframe",
     "jnt_",
     "pair_",
     "actuator_",

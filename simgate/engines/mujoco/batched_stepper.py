@@ -39,7 +39,7 @@ class BatchedStepper:
         groups = {name: [scene.joints[place].name for place in places] for name, places in scene.groups.items()}
         targets = Targets(self._nominal, objects, groups, [CAMERA])
         self._writer = FaultWriter(targets, limits_joints=True)
-        self._before = values_before(self._nominal)
+        self._before = values_before(self._nominal, of_any_fault=True)
         self.cameras = Cameras(targets, {CAMERA: (scene.camera.drawn_px, scene.camera.drawn_px)})
         self.worlds: dict[int, World] = {}
         self._scratch = mujoco.MjData(self._nominal)

@@ -66,8 +66,7 @@ class ClassStepper:
         self._variant = dict(structure).get(VARIANT)
         self._load_model(source, structure)
         model = self._model
-        objects = binding["objects"] | {name: name for name in (*binding["parts"], *binding["scenery"])}
-        self._targets = Targets(model, objects, binding["actuators"], binding["cameras"])
+        self._targets = Targets(model, props.objects_in(binding), binding["actuators"], binding["cameras"])
         self._writer = FaultWriter(self._targets)
         self._hinges = DrivenHinges(self._targets, binding.get("pd_stiffness"))
         self._watched = Watched(self._targets, binding, binding.get("force", False))
@@ -95,6 +94,7 @@ class ClassStepper:
         if abs(steps - round(steps)) > 1e-3 * steps:
             raise InputError(f"period_s: it must be a whole number of the model's steps of {model.opt.timestep:g} s.")
         self._steps = round(steps)
+        self._builds = props.built_for(self._binding, model)
         self._model = props.with_props(self._model_spec, model, self._binding, structure)
         self._unvaried = copy.copy(self._model) if self._variant else self._model
         self._finer = vary_mujoco(self._model, self._variant)
@@ -111,11 +111,12 @@ class ClassStepper:
     def _describe(self, source: Source, layout: Layout, structure: Structure) -> Any:
         binding = self._binding
         has_rule = self._class.has("violation") or "fall" in self._watched.monitors
+        more_targets = self._hinges.by_fault() | props.by_fault(binding, self._targets)
         return layout.spec(
             binding["period_s"],
             None,
             actions_of(source, binding["action"]["size"] or self._model.nu),
-            **self._targets.offers(self._hinges.by_fault() | props.by_fault(binding), encoders.NEEDS | props.NEEDS),
+            **self._targets.offers(more_targets, encoders.NEEDS | props.NEEDS),
             metrics=self._metrics.declared,
             monitors=["rule"] * has_rule + self._watched.monitors,
             events=self._watched.events,
@@ -123,7 +124,7 @@ class ClassStepper:
             bodies=self._bodies,
             contacts=self._bodies,
             things=self._things if binding["cameras"] else (),
-            builds=[name for name in props.BUILT_FOR if props.by_fault(binding)[name]],
+            builds=self._builds,
             structure=structure,
             faults=self._catalogue,
         )

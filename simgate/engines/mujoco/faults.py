@@ -1,6 +1,6 @@
 """Write an episode's physical values into a MuJoCo model. Every task on MuJoCo gets its faults from here."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import Any
 
 import mujoco
@@ -8,9 +8,10 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.engines.mujoco.targets import Targets, ratings
+from simgate.errors import InputError
 from simgate.faults.base import Setup
 
-Values = Mapping[str, Any]
+Values = dict[str, Any]
 """Arrays of a model, by their names."""
 _USUALLY_WRITTEN = (
     *("body_mass", "body_inertia", "body_ipos", "dof_frictionloss", "pair_friction"),
@@ -19,19 +20,18 @@ _USUALLY_WRITTEN = (
 )
 _SPRINGS = ("geom_solref", "geom_solimp", "pair_solref", "pair_solimp")
 _ALSO_WRITTEN = {
-    "contact_stiffness": _SPRINGS,
-    "restitution": _SPRINGS,
-    "part_size": ("geom_size", "geom_pos", "geom_rbound", "geom_aabb", "bvh_aabb"),
-    "centre_of_mass": ("bvh_aabb",),
-    "actuator_saturation": ("jnt_actfrcrange",),
-    "thermal_fade": ("jnt_actfrcrange",),
+    "stiffness_share": _SPRINGS,
+    "damping_ratio": _SPRINGS,
+    "scale": ("geom_size", "geom_pos", "geom_rbound", "geom_aabb", "bvh_aabb"),
+    "mass_centre": ("bvh_aabb", "body_sameframe", "geom_sameframe", "site_sameframe"),
+    "effort_share": ("jnt_actfrcrange",),
 }
-"""By fault. A task's own code may move a marker in mid-episode, so these are put back only where they have to be."""
+"""By field of a setup. A task's own code may move a marker in mid-episode, so these are put back only where needed."""
 
 
-def values_before(model: mujoco.MjModel, faults: Collection[str] = _ALSO_WRITTEN) -> Values:
-    """Copy all that these faults write. Each change then starts from those values."""
-    names = [*_USUALLY_WRITTEN, *(name for fault in faults for name in _ALSO_WRITTEN.get(fault, ()))]
+def values_before(model: mujoco.MjModel, of_any_fault: bool = False) -> Values:
+    """Copy what faults write. Each change then starts from those values."""
+    names = [*_USUALLY_WRITTEN, *(name for names in _ALSO_WRITTEN.values() if of_any_fault for name in names)]
     return {name: getattr(model, name).copy() for name in names}
 
 
@@ -51,7 +51,10 @@ class FaultWriter:
         )
 
     def write(self, model: mujoco.MjModel, before: Values, setup: Setup, stands_for: Ints | None = None) -> None:
-        """`stands_for` is as `Ground` has it, for a model with terrain."""
+        """`before` gains each array that is written for the first time. `stands_for` is as `Ground` has it."""
+        for field, names in _ALSO_WRITTEN.items():
+            if getattr(setup, field):
+                before |= {name: getattr(model, name).copy() for name in names if name not in before}
         for name, values in before.items():
             getattr(model, name)[:] = values
         self._write_bodies(model, before, setup)
@@ -79,10 +82,7 @@ class FaultWriter:
             model.body_ipos[body] *= scale
             _bounding_boxes(model, body)[:] *= scale
         for name, shift in setup.mass_centre.items():
-            body = self.targets.bodies[name]
-            model.body_ipos[body] += shift
-            if "bvh_aabb" in before:  # They are placed from the centre of mass, and must stay around the geoms.
-                _bounding_boxes(model, body)[:, :3] -= shift @ _axes(model.body_iquat[body])
+            _shift_mass(model, self.targets.bodies[name], shift)
 
     def _write_surfaces(self, model: mujoco.MjModel, before: Values, setup: Setup, stands_for: Ints | None) -> None:
         def geoms_and_pairs(name: str) -> tuple[Ints, Any]:
@@ -132,6 +132,17 @@ class FaultWriter:
         inertia = before["body_inertia"][body]
         halves = np.sqrt(np.maximum(1.5 * (inertia.sum() - 2 * inertia) / before["body_mass"][body], 0))
         return np.asarray(np.abs(_axes(self.targets.model.body_iquat[body])) @ halves)
+
+
+def _shift_mass(model: mujoco.MjModel, body: int, shift_m: Floats) -> None:
+    """Move a body's centre of mass, and leave its geoms and its sites where they are."""
+    if model.body_simple[body]:
+        raise InputError("the model's compiler takes the mass from the geoms, so centre_of_mass cannot move it")
+    model.body_ipos[body] += shift_m
+    _bounding_boxes(model, body)[:, :3] -= shift_m @ _axes(model.body_iquat[body])  # They are placed from there.
+    model.body_sameframe[body] = 0
+    model.geom_sameframe[model.geom_bodyid == body] = 0
+    model.site_sameframe[model.site_bodyid == body] = 0
 
 
 def _let_decide(model: mujoco.MjModel, geoms: Ints, priority: int) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats
 from simgate.engines.gears import within
+from simgate.engines.mujoco.names import find_geoms
 from simgate.engines.mujoco.targets import Targets
 from simgate.faults.base import Draw, FaultDraw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
@@ -20,14 +21,15 @@ from simgate.faults.content import ARM_RADIUS_M, PIECES, TALLEST_WALL_M
 from simgate.hashing import stream
 from simgate.tasks.scene import pose_wxyz
 
-BUILT_FOR = ("obstacle", "walker")
-"""These need another scene here, as clutter and a person's arm do everywhere."""
 NEEDS = {
+    "centre_of_mass": "a body that moves and has mass, under `objects`",
     "obstacle": "the wall's place, under `obstacle`",
     "clutter": "a loose object named as `part`",
     "part_shape": "a batched task that builds each shape",
     **dict.fromkeys(("person", "walker"), "`people: true` and a `tool`"),
 }
+_SHIFT = "centre_of_mass"
+MAY_BE_BUILT_FOR = ("obstacle", "walker", _SHIFT)
 _PREFIX = "simgate_"
 _PIECE_HALVES_M = np.array([0.015, 0.015, 0.025])
 _ARM_M = 0.4
@@ -39,9 +41,26 @@ _OUT_OF_THE_WAY = (0.0, 0.0, 100.0)
 _SKIN = [0.8, 0.62, 0.5, 1.0]
 
 
-def by_fault(binding: Mapping[str, Any]) -> dict[str, list[str]]:
+def objects_in(binding: Mapping[str, Any]) -> dict[str, str]:
+    """Return the body or the geom behind each name that a fault can have as its target."""
+    return dict(binding["objects"]) | {name: name for name in (*binding["parts"], *binding["scenery"])}
+
+
+def built_for(binding: Mapping[str, Any], plain: mujoco.MjModel) -> list[str]:
+    """Return the faults that need another scene here, as clutter and a person's arm do everywhere."""
+    bodies = (find_geoms(plain, name, "objects")[0] for name in objects_in(binding).values())
+    needed = {
+        "obstacle": binding.get("obstacle"),
+        "walker": binding.get("people") is not None,
+        _SHIFT: any(plain.body_simple[body] and plain.body_weldid[body] for body in bodies),
+    }
+    return [fault for fault in MAY_BE_BUILT_FOR if needed[fault]]
+
+
+def by_fault(binding: Mapping[str, Any], targets: Targets) -> dict[str, list[str]]:
     people = [] if binding.get("people") is None else ["person"]
     return {
+        _SHIFT: list(targets.bodies),
         "obstacle": ["obstacle"] if binding.get("obstacle") else [],
         "clutter": [binding["part"]] if binding.get("part") else [],
         "person": people,
@@ -53,9 +72,14 @@ def with_props(
     spec: mujoco.MjSpec, plain: mujoco.MjModel, binding: Mapping[str, Any], structure: Structure
 ) -> mujoco.MjModel:
     """Add to the spec what the structure asks for, and return its model. Every other body and geom keeps its id."""
+    objects = objects_in(binding)
     wanted = dict(structure).keys() & {"obstacle", "clutter", "person", "walker"}
-    if not wanted:
+    shifted = {find_geoms(plain, objects[target], "objects")[0] for name, target in structure if name == _SHIFT}
+    centred = [body for body in shifted if plain.body_simple[body]]
+    if not wanted and not centred:
         return plain
+    for body in centred:
+        _free_mass_centre(spec, plain, body)
     # MuJoCo would work these out from all the bodies, and the cameras' clipping planes follow them.
     spec.stat.extent = plain.stat.extent
     spec.stat.center = plain.stat.center
@@ -72,6 +96,17 @@ def with_props(
     if "walker" in wanted:
         _add(spec, "walker", type=capsule, size=[_WALKER_RADIUS_M, 0, 0], fromto=[0, 0, 0.27, 0, 0, 1.45], rgba=_SKIN)
     return spec.compile()
+
+
+def _free_mass_centre(spec: mujoco.MjSpec, plain: mujoco.MjModel, index: int) -> None:
+    """MuJoCo compiles a short cut for a body whose mass lies at its origin. Moving that by 0.01 mm prevents it."""
+    [body] = (body for body in spec.bodies if body.id == index)
+    body.explicitinertial = True
+    body.mass = plain.body_mass[index]
+    body.fullinertia[0] = math.nan  # It is then unset.
+    body.inertia = plain.body_inertia[index]
+    body.iquat = plain.body_iquat[index]
+    body.ipos = plain.body_ipos[index] - (0.0, 0.0, 1e-5)
 
 
 def _add(spec: mujoco.MjSpec, name: str, **shape: Any) -> None:

@@ -68,8 +68,7 @@ class Targets:
         """Return the targets of each fault that needs only the model. Some have none."""
         model = self.model
         rated = [name for name, group in self.groups.items() if np.isfinite(ratings(model, group)).all()]
-        # MuJoCo takes short cuts for a body whose mass lies at its origin, and would ignore a shift.
-        off_centre = (model.body_simple == 0) & (model.body_sameframe == 0)
+        off_centre = model.body_simple == 0  # MuJoCo compiles a short cut for the others, which ignores a shift.
         return {
             **{fault: list(self.bodies) for fault in ("payload", "added_mass", "push")},
             "centre_of_mass": [name for name, body in self.bodies.items() if off_centre[body]],

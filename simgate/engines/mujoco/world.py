@@ -9,7 +9,7 @@ import numpy as np
 from simgate.engines.mujoco.faults import FaultWriter, Values, values_before
 from simgate.engines.mujoco.ground import Ground
 from simgate.engines.mujoco.viewer import Viewer
-from simgate.faults.base import Draw, Fault, FaultDraw, FaultKey, PhysicalFault, Setup
+from simgate.faults.base import Draw, Fault, FaultDraw, FaultKey, Setup
 from simgate.faults.catalogue import apply_physical, in_order
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.hashing import stream
@@ -40,13 +40,9 @@ class World:
         """By body that a fault pushes, now or at another time."""
         self._writer = writer
         self._catalogue = catalogue
-        self._before = before or values_before(model, [self._acts_as(fault) for fault in (*draw.faults, *draw.waiting)])
+        self._before = before or values_before(model)
         self._direct_faults: dict[FaultKey, MujocoFault] = {}
         self._not_begun: list[MujocoFault] = []
-
-    def _acts_as(self, drawn: FaultDraw) -> str:
-        fault = self._catalogue[drawn.name]
-        return (issubclass(fault, PhysicalFault) and fault.targets_as) or drawn.name
 
     def setup_of(self, draw: Draw) -> Setup:
         """Return the values under a draw's faults, for a task that makes no setup of its own."""

@@ -1,0 +1,3 @@
+id: flat
+task: t1-walk
+mirrors: nominal

@@ -1,0 +1,4 @@
+id: late
+task: t1-walk
+faults:
+  command_latency: {seconds: {uniform: [0, 0.04]}}

@@ -1,0 +1,23 @@
+"""Every fault has its physical effect on every engine that declares it."""
+
+import pytest
+from conformance import COLUMNS, Rig, documented
+
+from simgate.faults.catalogue import FAULTS
+
+
+@pytest.mark.parametrize(
+    "column",
+    [pytest.param(name, marks=[pytest.mark.isaac] * (engine == "isaaclab")) for name, (_, engine) in COLUMNS.items()],
+)
+def test_each_declared_fault_has_its_effect_and_is_in_the_table(column, tmp_path, monkeypatch, opengl, subtests):
+    monkeypatch.setenv("ISAACSIM_ASSET_ROOT", str(tmp_path))
+    rig = Rig(tmp_path, column)
+    for fault in sorted(rig.declared):
+        with subtests.test(fault):
+            rig.check(fault)
+    assert documented()[column] == rig.declared, "Run `python tests/conformance.py`."
+
+
+def test_each_fault_is_declared_by_some_engine():
+    assert set().union(*documented().values()) == set(FAULTS)
