@@ -28,6 +28,7 @@ pytest.register_assert_rewrite(
     "content_behaviour",
     "camera_behaviour",
     "more_tasks_behaviour",
+    "conformance",
     "manual",
     "made_ledger",
     "made_pole",

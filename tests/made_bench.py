@@ -22,15 +22,15 @@ ROBOT = """
       </body>
     </body>"""
 GEOMS = {{
-    "crate": '<geom type="box" size="0.05 0.05 0.05" mass="1" rgba="0.9 0.05 0.05 1"/>',
-    "ball": '<geom type="sphere" size="0.05" mass="1" rgba="0.1 0.7 0.1 1"/>',
-    "part": '<geom type="box" size="0.02 0.02 0.02" mass="0.2"/>',
+    "crate": '<geom type="box" size="0.05 0.05 0.05" mass="1" friction="{FRICTION}" rgba="0.9 0.05 0.05 1"/>',
+    "ball": '<geom type="sphere" size="0.05" mass="1" friction="{FRICTION}" rgba="0.1 0.7 0.1 1"/>',
+    "part": '<geom type="box" size="0.02 0.02 0.02" mass="0.2" friction="{FRICTION}"/>',
 }}
 SPOTS = {{"crate": (-1.0, 0.0, 0.05), "ball": (-2.0, 0.0, 0.05), "part": (0.0, -0.6, 0.13)}}
 EYE, AIM = (-0.9, -0.4, 0.4), (-0.92, 0.0, 0.0)
 '''
 _FREE_BODIES = "".join(
-    f'<body name="{name}" pos="{spot}" childclass="loose"><freejoint/>{inertial}{{{name}}}</body>'
+    f'<body name="{name}" pos="{spot}"><freejoint/>{inertial}{{{name}}}</body>'
     for name, spot, inertial in (
         ("crate", "-1 0 0.05", ""),
         ("ball", "-2 0 0.05", '<inertial pos="0 0 -1e-5" mass="1" diaginertia="0.001 0.001 0.001"/>'),
@@ -44,7 +44,6 @@ _MODEL = f"""
   <visual><quality shadowsize="0" offsamples="0"/><map znear="0.01"/></visual>
   <default>
     <geom friction="0.05" solref="0.01 1"/>
-    <default class="loose"><geom friction="{FRICTION}"/></default>
   </default>
   <worldbody>
     <light directional="true" dir="-0.3 0.2 -1" diffuse="0.4 0.4 0.4" specular="0 0 0"/>
@@ -203,7 +202,6 @@ _AS_REGISTERED = """
         folder = str(pathlib.Path(__file__).parent)
         config = configure(Source("bench", "batched", folder, folder, {"entry": "scene.py:Bench"}), (("camera", ""),))
         config.actions = Actions()
-        config.sim.physics.default_shape_cfg.mu = 0.5
         config.scene.camera.offset.pos, config.scene.camera.offset.convention = EYE, "opengl"
         config.scene.camera.offset.rot = (0.3826834, 0.0, 0.0, 0.9238795)
         seen = ObservationGroupCfg(concatenate_terms=False)
