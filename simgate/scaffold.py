@@ -14,7 +14,7 @@ _FOLDERS = ("scenarios", "checkpoints", "inbox")
 _VISION, _HAZARDS = "vision", "hazards.yaml"
 _HASHED = (
     *("decisions/**", "fleet/**", "imported/**", "ledger/**", "checkpoints/**", "inbox/**", "scenarios/**", "tasks/**"),
-    *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**"),
+    *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**", "plugins/**"),
     *("params.yaml", "dvc.yaml", "hazards.yaml", "waivers.yaml", "triage.yaml"),
 )
 _AS_THEY_ARE = "# These are hashed, so git must not change their line ends.\n" + "".join(

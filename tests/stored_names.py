@@ -39,6 +39,7 @@ from simgate.gate.upgrades import declared_versions
 from simgate.gate.validity import Validity
 from simgate.gate.waivers import WaiverFile, Waivers
 from simgate.pipeline.stages import stage_names
+from simgate.policies import kinds
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.manifest import Manifest
@@ -130,6 +131,7 @@ def stored_names():
     names = {f"{label}: {key}" for label, model in MODELS.items() for key in keys_of(model)}
     names |= {f"table of {label}: {column}" for label, table in TABLES.items() for column in table.columns}
     names |= {f"fault {name}: {key}" for name, fault in FAULTS.items() for key in fault.all_quantities()}
+    names |= {f"manifest.yaml: kind = {kind}" for kind in (*kinds.KINDS, kinds.IMPORTED)}
     for name, task in zoo_specs().items():
         names |= {f"task {name}: observation {observation}" for observation in task.observations}
         names |= {f"task {name}: target {target}" for fault in FAULTS for target in task.targets(fault)}

@@ -7,7 +7,7 @@ import shutil
 import pytest
 from frozen_workspaces import FOLDER, GATED, RELEASES, thaw
 from made_ledger import commit, night
-from support import PROJECT, command, set_params, trial_sheet
+from support import PROJECT, command, set_params, specs, trial_sheet
 
 from simgate.engines import catalogue as engines
 from simgate.evidence.decisions import Past
@@ -107,7 +107,7 @@ def test_stored_episodes_keep_their_keys(frozen):
     ledger = open_ledger(workspace)
     past = Past(workspace, ledger)
     decision = past.decisions[-1]
-    [runtime] = decision.runtimes.values()
+    [runtime] = (used.with_facts(task, specs()) for task, used in decision.runtimes.items())
     checkpoints = {entry.sha256: entry for entry in Lineups.read(past.files(decision.id).lineup).checkpoints}
     with open_vault(workspace, ledger) as vault:
         episodes = EPISODES.read(vault.file(ledger.find("last").event.inputs["episodes.parquet"]))

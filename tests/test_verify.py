@@ -87,6 +87,15 @@ def test_changes_in_mlflow_are_named_and_put_back(story, simgate):
     assert simgate("audit", "verify")["ok"] and story.aliases() == {"production": "v1", "cleared": "v2"}
 
 
+def test_two_copies_of_a_workspace_in_one_process_each_write_to_their_own_mlflow(story, tmp_path):
+    copies = [story, story.copied(tmp_path / "copy")]
+    for copy in copies:
+        with copy.mlflow() as client:
+            client.log_text(copy.run_of(copy.last).run_id, str(copy.root), "note.txt")
+    for copy in copies:
+        assert [note.read_text() for note in copy.root.glob(".simgate/mlflow/**/note.txt")] == [str(copy.root)]
+
+
 def forget(story):
     """All that a careful forger on this machine would."""
     Workspace(story.root).written.unlink()

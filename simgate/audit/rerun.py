@@ -51,6 +51,7 @@ class Rerun:
         if self._is_upgraded(task, used, ()):
             return self.stored.filter(task=task)
         self._expect_repeats(lineup, used)
+        used = used.with_facts(task, tasks_of(self._scratch).specs)
         tables = []
         if used.other and not self._is_installed(task, used.other):
             self.notes.append(f"{used.other.engine} is not installed, so its probe was not run again.")

@@ -13,23 +13,43 @@ from simgate.tasks.seam import Measurements
 
 class Latest:
     def __init__(self, layout: Layout, sample: Raw, size: int, looks: bool, metrics: Iterable[str]) -> None:
-        self._layout = layout
-        self._looks = looks
-        self._seen = {name: np.repeat(values, size, axis=0) for name, values in layout.split(sample, looks).items()}
+        self._sizes = layout.vector_sizes
+        self._vectors = np.zeros((size, sum(self._sizes.values())))
+        """Those that are no images, side by side, so that one call copies them all."""
+        images = {name: sample[name] for name in layout.views if looks}
+        self._images = {name: np.repeat(image, size, axis=0) for name, image in images.items()}
+        self._columns = layout.columns
         self._measured = {name: values.copy() for name, values in vars(Measurements.of(size)).items()}
         self._metrics = {name: np.zeros(size) for name in metrics}
 
-    def keep_observations(self, slot: int, raw: Raw) -> Observations:
-        """Return them by the spec's names, each with one row."""
-        seen = self._layout.split(raw, self._looks)
-        for name, values in seen.items():
-            kept = self._seen[name]
-            if values.shape[1:] != kept.shape[1:]:
-                raise InputError(f"{name} had the shape {kept.shape[1:]}, and now has {values.shape[1:]}")
-            kept[slot] = values[0]
-        return seen
+    def keep_observations(self, slot: int, raw: Mapping[str, Any]) -> None:
+        """Copy one episode's, which are by the environment's own names."""
+        if self._sizes:
+            try:
+                np.concatenate([raw[name] for name in self._sizes], axis=None, out=self._vectors[slot])
+            except ValueError:
+                for name, size in self._sizes.items():
+                    if np.size(raw[name]) != size:
+                        raise InputError(f"{name} had {size} values, and now has {np.size(raw[name])}") from None
+                raise
+        for name, images in self._images.items():
+            if np.size(raw[name]) != images[slot].size:
+                raise InputError(f"{name} had the shape {images.shape[1:]}, and now has {np.shape(raw[name])}")
+            images[slot] = raw[name]
 
-    def keep_measurements(self, slot: int, measured: Mapping[str, Any]) -> None:
+    def with_nan(self, slots: Ints) -> dict[int, str]:
+        """Return the slots that have a NaN, each with the name of an observation that holds it."""
+        suspects = np.isnan(self._vectors[slots]).any(axis=1)
+        for images in self._images.values():
+            suspects |= images.dtype.kind == "f" and np.isnan(images[slots]).reshape(len(slots), -1).any(axis=1)
+        return {
+            slot: name
+            for slot in slots[suspects].tolist()
+            for name, values in reversed(self.observations(np.array([slot])).items())
+            if np.isnan(values).any()
+        }
+
+    def keep_measurements(self, slot: int | Ints, measured: Mapping[str, Any]) -> None:
         for name, value in measured.items():
             self._measured[name][slot] = value
 
@@ -38,7 +58,8 @@ class Latest:
             self._metrics[name][slot] = value
 
     def observations(self, slots: Ints) -> Observations:
-        return {name: values[slots] for name, values in self._seen.items()}
+        vectors = {name: self._vectors[slots, columns] for name, columns in self._columns.items()}
+        return vectors | {name: images[slots] for name, images in self._images.items()}
 
     def measurements(self, slots: Ints) -> Measurements:
         return Measurements(**{name: values[slots] for name, values in self._measured.items()})

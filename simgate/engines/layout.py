@@ -34,7 +34,11 @@ class Layout:
     """An environment with one flat vector may have it cut into named terms."""
 
     def __init__(self, source: Source, sample: Raw) -> None:
-        self._source, terms, sample = source, source.binding["observations"], _renamed(sample)
+        self.vector_sizes = {name: values[0].size for name, values in sample.items() if not _is_image(values)}
+        """By the environment's own names."""
+        self._source = source
+        terms = source.binding["observations"]
+        sample = _renamed(sample)
         self.views = {name: values.shape[1:] for name, values in sample.items() if _is_image(values)}
         self._colour = [
             name for name, shape in self.views.items() if shape[2:] == (3,) and sample[name].dtype == np.uint8
@@ -57,15 +61,17 @@ class Layout:
             if term["width"] not in (None, self.widths[name]):
                 raise InputError(f"observations: {name} has {self.widths[name]} values, and not {term['width']}.")
 
+    @property
+    def columns(self) -> dict[str, slice]:
+        """Return where each term lies among the environment's vectors, once those are put side by side."""
+        ends = accumulate(self.widths.values())
+        return {name: slice(end - width, end) for (name, width), end in zip(self.widths.items(), ends, strict=True)}
+
     def split(self, raw: Raw, images: bool) -> Observations:
-        raw = _renamed(raw)
-        flat = {name: raw[name].reshape(len(raw[name]), -1).astype(np.float64) for name in self._own}
-        if self._cuts:
-            [whole] = flat.values()
-            *starts, _ = accumulate(self.widths.values(), initial=0)
-            ends = [*starts[1:], None]
-            flat = {name: whole[:, start:end] for name, start, end in zip(self.widths, starts, ends, strict=True)}
-        return flat | {name: raw[name] for name in self.views if images}
+        vectors = [raw[name].reshape(len(raw[name]), -1) for name in self.vector_sizes]
+        whole = np.hstack(vectors, dtype=np.float64) if vectors else np.zeros((0, 0))
+        terms = {name: whole[:, columns] for name, columns in self.columns.items()}
+        return terms | {name: _renamed(raw)[name] for name in self.views if images}
 
     def spec(self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any) -> TaskSpec:
         binding = self._source.binding

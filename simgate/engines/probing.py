@@ -1,9 +1,8 @@
 """What an engine does for the episodes of a probe."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from simgate.faults import variants
 from simgate.faults.base import Draw
@@ -26,7 +25,9 @@ class Extremes(dict[int, tuple[float, float]]):
         import mujoco
 
         mujoco.mj_subtreeVel(model, data)
-        self.note(slot, -data.contact.dist.min(initial=0.0), np.linalg.norm(data.subtree_linvel, axis=1).max())
+        velocities = data.subtree_linvel
+        top_speed_m_s = math.sqrt(max((velocities * velocities).sum(axis=1).tolist()))
+        self.note(slot, -min([0.0, *data.contact.dist.tolist()]), top_speed_m_s)
 
 
 def vary_mujoco(model: Any, variant: str | None) -> int:

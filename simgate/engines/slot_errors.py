@@ -14,9 +14,12 @@ class SlotErrors(dict[int, str]):
         for slot in slots.tolist() if self else ():
             self.pop(slot, None)
 
-    def call_for_each(self, call: Callable[[int, Any], None], slots: Ints, arguments: Iterable[Any]) -> None:
-        for slot, argument in zip(slots.tolist(), arguments, strict=True):
+    def without_error(self, slots: Ints) -> Ints:
+        return slots[[slot not in self for slot in slots.tolist()]] if self else slots
+
+    def call_for_each(self, call: Callable[..., None], slots: Ints, *arguments: Iterable[Any]) -> None:
+        for slot, *its_arguments in zip(slots.tolist(), *arguments, strict=True):
             try:
-                call(slot, argument)
+                call(slot, *its_arguments)
             except Exception as error:
                 self[slot] = f"the task failed: {blame(error)}"

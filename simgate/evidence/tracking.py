@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
@@ -50,6 +51,12 @@ def _environment_kept(*names: str) -> Iterator[None]:
         for name in names:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def _forget_artifact_folders() -> None:
+    """MLflow remembers each run's folder by the run's id, and a copy of a workspace has the same ids."""
+    module = sys.modules.get("mlflow.tracking._tracking_service.utils")
+    getattr(module, "_artifact_repos_cache", {}).clear()
 
 
 class Tracking:
@@ -147,6 +154,7 @@ class Tracking:
                     self._create()
                 elif not self._given:
                     mlflow_file.follow_move(self._database, self._artifacts)
+                    _forget_artifact_folders()
                 uri = self._given or f"sqlite:///{self._database}"
                 with _environment_kept("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI"):
                     mlflow.set_tracking_uri(uri)  # A model's files are found through it, whatever the client's is.

@@ -135,7 +135,7 @@ class CentreOfMass(PhysicalFault):
     """An object's mass lies to one side, in a level direction that each episode draws."""
 
     name = "centre_of_mass"
-    version = Version(1)
+    version = Version(2, {2: "On MuJoCo, a body whose mass has shifted no longer misses contacts on its far side."})
     category = "modelling"
     quantities: ClassVar = {"share": Quantity("Of the way from its middle to its side", 0.0, 0.9)}
 

@@ -19,7 +19,6 @@ from simgate.policies.lineup import Lineups
 from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtimes
 from simgate.scenarios.suite import Suite
-from simgate.tasks.facts import TaskFacts
 from simgate.tasks.registry import tasks_of
 from simgate.workspace import Workspace
 
@@ -65,10 +64,7 @@ def read_evidence(workspace: Workspace) -> Evidence:
     has_controls = standard.behaviour[GATE] > 1  # A restored decision of the first release lacks these files.
     controls = (results.idle, results.repeats) if has_controls else ()
     specs = tasks_of(workspace).specs
-    runtimes = {
-        task: runtime.model_copy(update={"facts": runtime.facts or TaskFacts.unrecorded(task, specs)})
-        for task, runtime in Runtimes.read(results.runtime).tasks.items()
-    }
+    runtimes = {task: runtime.with_facts(task, specs) for task, runtime in Runtimes.read(results.runtime).tasks.items()}
     return Evidence(
         idle=EPISODES.read(results.idle) if has_controls else EPISODES.of(),
         repeats=Repeats.read(results.repeats) if has_controls else Repeats(),

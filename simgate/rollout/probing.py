@@ -13,26 +13,27 @@ class Dither:
     """A trace of noise on the observations that no fault touches. Whole numbers, such as flags, stay as they are."""
 
     def __init__(self, spec: TaskSpec) -> None:
-        self._names = [name for name in spec.observations if name != spec.echo]
-        self._slots: dict[int, tuple[np.random.Generator, list[str]]] = {}
+        self._widths = {name: width for name, width in spec.observations.items() if name != spec.echo}
+        self._slots: dict[int, tuple[np.random.Generator, Ints]] = {}
+        """Each with the columns that get noise, among the observations side by side."""
 
     def reset(self, slot: int, draw: Draw) -> None:
         self._slots.pop(slot, None)
-        if draw.variant == variants.NOISE:
+        if draw.variant == variants.NOISE and self._widths:
             touched = {fault.target for fault in draw.faults}
-            self._slots[slot] = stream(draw.seed, "dither"), [name for name in self._names if name not in touched]
+            is_untouched = np.repeat([name not in touched for name in self._widths], list(self._widths.values()))
+            self._slots[slot] = stream(draw.seed, "dither"), np.flatnonzero(is_untouched)
 
     def apply(self, slots: Ints, seen: Observations) -> Observations:
-        if not (
-            rows := [
-                (row, slot) for row, slot in enumerate(slots.tolist() if self._slots else ()) if slot in self._slots
-            ]
-        ):
+        if self._slots.keys().isdisjoint(slots.tolist()):
             return seen
-        seen = seen | {name: seen[name].copy() for name in self._names}
-        for row, slot in rows:
-            rng, names = self._slots[slot]
-            for values in (seen[name][row] for name in names):
-                size = variants.TRACE * np.maximum(np.abs(values), 1.0) * (values != np.rint(values))
-                values += np.nan_to_num(size, posinf=0.0) * rng.standard_normal(len(values))
-        return seen
+        values = np.hstack([seen[name] for name in self._widths])
+        noise = np.zeros_like(values)
+        for row, slot in enumerate(slots.tolist()):
+            if slot in self._slots:
+                rng, columns = self._slots[slot]
+                noise[row, columns] = rng.standard_normal(len(columns))
+        is_noisy = (noise != 0) & np.isfinite(values) & (values != np.rint(values))
+        values[is_noisy] += variants.TRACE * np.maximum(np.abs(values[is_noisy]), 1.0) * noise[is_noisy]
+        ends = np.cumsum(list(self._widths.values()))
+        return seen | dict(zip(self._widths, np.split(values, ends[:-1], axis=1), strict=True))

@@ -2,7 +2,7 @@
 
 import operator
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import Field
@@ -26,7 +26,7 @@ from simgate.tasks.binding import Imported
 from simgate.tasks.facts import TaskFacts
 from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import Task, tasks_of, zoo_specs
-from simgate.tasks.spec import Actions
+from simgate.tasks.spec import Actions, TaskSpec
 from simgate.workspace import Workspace
 
 
@@ -88,8 +88,12 @@ class Runtime(Part):
         """Say whether all of its episodes come from that kind of processor. Another kind rounds differently."""
         return self.processor == processor and not self.mixed_processors
 
+    def with_facts(self, task: str, specs: Mapping[str, TaskSpec]) -> "Runtime":
+        """Complete one that the first release recorded. `specs` are those of the decision's own files."""
+        return self if self.facts else self.model_copy(update={"facts": TaskFacts.unrecorded(task, specs)})
+
     def facts_of(self, task: str) -> TaskFacts:
-        """A team's task in a decision of the first release has none, until the gate reads them from its files."""
+        """For a team's task in a decision of the first release, call `with_facts` first."""
         return self.facts or TaskFacts.unrecorded(task, zoo_specs())
 
     def shows_images_to(self, checkpoint: Checkpoint) -> bool:

@@ -123,8 +123,10 @@ class GymEnvs:
         self._take(slot, seen, {"reward": reward, "terminated": terminated, "truncated": truncated}, info)
 
     def _take(self, slot: int, observation: object, flags: Mapping[str, Any], info: Mapping[str, Any]) -> None:
-        seen = self._latest.keep_observations(slot, {**_named(observation), **self._take_from_model(slot)})
-        self._rules.update(np.array([slot]), self._envs[slot], seen, flags, info)
+        slots = np.array([slot])
+        self._latest.keep_observations(slot, {**_named(observation), **self._take_from_model(slot)})
+        seen = self._latest.observations(slots)
+        self._rules.update(slots, self._envs[slot], seen, flags, info)
         self._paths[slot] += sum(float(values.sum()) for values in seen.values())
 
     def _take_from_model(self, slot: int) -> Raw:

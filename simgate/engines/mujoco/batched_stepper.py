@@ -85,6 +85,9 @@ class BatchedStepper:
             quieten()
         return World(self._writer, self.spec.faults, model, data, draw, before=self._before)
 
+    def take(self, slots: Ints, errors: SlotErrors) -> None:
+        """A batched task is observed when it is read."""
+
     def change(self, slot: int, draw: Draw) -> None:
         setup = setup_of(self.task, draw)
         self._drive.change(slot, setup)

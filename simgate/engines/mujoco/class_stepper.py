@@ -17,6 +17,7 @@ from simgate.engines.layout import Layout, actions_of, parameters_of
 from simgate.engines.mujoco import encoders, props
 from simgate.engines.mujoco.cameras import Cameras, things_in
 from simgate.engines.mujoco.contacts import normal_force_n
+from simgate.engines.mujoco.data_views import DataViews
 from simgate.engines.mujoco.encoders import DrivenHinges, Encoders
 from simgate.engines.mujoco.faults import FaultWriter
 from simgate.engines.mujoco.ground import Ground
@@ -43,6 +44,7 @@ from simgate.tasks.seam import Frame, Physics
 from simgate.tasks.source import Source
 
 _MODELS_BYTES = 512 << 20
+_AS_IT_IS = nullcontext()
 _SERIOUS_WARNINGS = np.arange(int(mujoco.mjtWarning.mjNWARNING)) != int(mujoco.mjtWarning.mjWARN_INERTIA)
 
 
@@ -54,6 +56,7 @@ class _Episode:
     watch: Watch
     encoders: Encoders | None
     instruments: dict[str, Instrument]
+    views: DataViews
 
 
 class ClassStepper:
@@ -77,13 +80,14 @@ class ClassStepper:
         self._episodes: dict[int, _Episode] = {}
         task = self._begin(Draw(0)).task
         self._set_up_metrics(source, task)
-        sample = observed(task)
+        sample = {name: np.array(values)[None] for name, values in observed(task).items()}
         sample |= {name: np.zeros((1, *shape, 3), np.uint8) for name, shape in binding["cameras"].items()}
         layout = Layout(source, sample)
         self._latest = Latest(layout, sample, self.size, bool(self._views), [*self._own_metrics, *self._metrics.names])
         self.spec = self._describe(source, layout, structure)
         self._people = model.body_mocapid[model.geom_bodyid[props.geoms_of(model, "person", "walker")]]
         self._states = np.zeros((self.size, model.nq + model.nv + 3 * len(self._people)))
+        self._warnings = np.zeros((self.size, len(_SERIOUS_WARNINGS)), dtype=np.intp)
         self._rewards = np.zeros(self.size) if self._class.has("reward") else None
 
     def _load_model(self, source: Source, structure: Structure) -> None:
@@ -148,7 +152,7 @@ class ClassStepper:
             ground.place(data)
         is_worn = any(fault.name in encoders.ON_GEARS for fault in (*draw.faults, *draw.waiting))
         gears = Encoders(self._hinges, model, data) if is_worn else None
-        episode = _Episode(world, task, scene, Watch(self._watched, model, data), gears, {})
+        episode = _Episode(world, task, scene, Watch(self._watched, model, data), gears, {}, DataViews(data))
         _write_faults(episode, draw)
         scene.place(draw)
         _forward(world)
@@ -158,19 +162,24 @@ class ClassStepper:
         episode = self._episodes[slot] = self._begin(draw)
         self.worlds[slot] = episode.world
         episode.instruments = self._metrics.instruments(episode.world.model, self.spec.period_s)
-        self._take(slot)
+        self._keep_state(slot)
 
     def change(self, slot: int, draw: Draw) -> None:
         _write_faults(self._episodes[slot], draw)
 
     def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None:
-        errors.call_for_each(partial(self._advance, extremes), slots, actions.copy())
+        """Take all slots through one phase at a time. To go back and forth from Python to physics evicts both."""
+        errors.call_for_each(self._act, slots, actions.copy())
+        errors.call_for_each(partial(self._simulate, extremes), errors.without_error(slots))
+        self.take(slots, errors)
 
-    def _advance(self, extremes: Extremes, slot: int, action: Floats) -> None:
+    def _act(self, slot: int, action: Floats) -> None:
         episode = self._episodes[slot]
-        world = episode.world
-        with episode.encoders.reading() if episode.encoders else nullcontext():
+        with episode.encoders.reading() if episode.encoders else _AS_IT_IS:
             episode.task.act(action)
+
+    def _simulate(self, extremes: Extremes, slot: int) -> None:
+        world = self.worlds[slot]
         if world.ground:
             world.ground.before_tick(world.data)
         before_step, after_step = self._hooks(slot, extremes)
@@ -184,7 +193,7 @@ class ClassStepper:
         else:
             world.step(self._steps * self._finer)
         _forward(world)  # Sensors and poses are otherwise a step behind.
-        self._take(slot)
+        self._keep_state(slot)
 
     def _hooks(self, slot: int, extremes: Extremes) -> tuple[list[Any], list[Any]]:
         """Return what has to be called before each physics step of a tick, and what after it."""
@@ -210,34 +219,46 @@ class ClassStepper:
             after_step.insert(0, partial(world.ground.report_steps_as_floor, world.data))
         return before_step, after_step
 
-    def _take(self, slot: int) -> None:
+    def _keep_state(self, slot: int) -> None:
+        views = self._episodes[slot].views
+        people = [views.mocap_pos[self._people]] if len(self._people) else []
+        np.concatenate([views.qpos, views.qvel, *people], axis=None, out=self._states[slot])
+        self._warnings[slot] = views.warnings
+
+    def take(self, slots: Ints, errors: SlotErrors) -> None:
+        """Observe and judge the slots that have started or stepped."""
+        slots = errors.without_error(slots)
+        is_sound = (np.abs(self._states[slots]) < 1e6).all(axis=1)
+        is_sound &= ~self._warnings[slots][:, _SERIOUS_WARNINGS].any(axis=1)
+        self._latest.keep_measurements(slots, {"diverged": ~is_sound})
+        errors.call_for_each(self._observe, slots[is_sound])
+        for slot, name in self._latest.with_nan(errors.without_error(slots[is_sound])).items():
+            errors[slot] = f"the task failed: its observation {name} is NaN"
+        errors.call_for_each(self._judge, errors.without_error(slots[is_sound]))
+
+    def _observe(self, slot: int) -> None:
+        episode = self._episodes[slot]
+        world = episode.world
+        with episode.encoders.reading() if episode.encoders else _AS_IT_IS:
+            raw = observed(episode.task)
+            if episode.encoders:  # They may be views of the readings, which are about to be taken back.
+                raw = {name: np.array(values) for name, values in raw.items()}
+        if self._views:
+            raw = {**raw, **{name: self.cameras.picture(world, world.data, name) for name in self._views}}
+        self._latest.keep_observations(slot, raw)
+
+    def _judge(self, slot: int) -> None:
         episode = self._episodes[slot]
         task = episode.task
-        data = episode.world.data
-        state = self._states[slot] = np.concatenate([data.qpos, data.qvel, data.mocap_pos[self._people].ravel()])
-        diverged = data.warning.number[_SERIOUS_WARNINGS].any() or not np.abs(state).max() < 1e6
-        self._latest.keep_measurements(slot, {"diverged": diverged})
-        if diverged:
-            return
-        self._take_observations(slot)
         judged = self._class.judge(task)
-        may_release = self._class.has("may_release") and answer(task, "may_release")
-        self._latest.keep_measurements(slot, judged | episode.watch.at_tick(may_release))
+        self._latest.keep_measurements(slot, judged | episode.watch.at_tick(self._class.may_release(task)))
         if self._rewards is not None:
             self._rewards[slot] = answer(task, "reward")
         provided: Mapping[str, Any] = own_metrics(task) if self._own_metrics else {}
         metrics = {name: one_number(provided, name) for name in self._own_metrics}
-        self._latest.keep_metrics(slot, metrics | {name: it.at_tick(data) for name, it in episode.instruments.items()})
-
-    def _take_observations(self, slot: int) -> None:
-        episode = self._episodes[slot]
-        world = episode.world
-        with episode.encoders.reading() if episode.encoders else nullcontext():
-            raw = observed(episode.task)
-        raw |= {name: self.cameras.picture(world, world.data, name)[None] for name in self._views}
-        for name, values in self._latest.keep_observations(slot, raw).items():
-            if np.isnan(values).any():
-                raise InputError(f"its observation {name} is NaN")
+        for name, instrument in episode.instruments.items():
+            metrics[name] = instrument.at_tick(episode.world.data)
+        self._latest.keep_metrics(slot, metrics)
 
     def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Frame:
         return Frame(
@@ -258,18 +279,19 @@ class ClassStepper:
 
     def _loads(self, slots: Ints) -> dict[str, Floats]:
         """Return each actuator's force, and the net force of the contacts on each body."""
-        bodies = slice(1, 1 + len(self._bodies))
         torques = np.zeros((len(slots), self._model.nu))
-        forces_n = np.zeros((len(slots), len(self._bodies), 3))
+        outside, applied = np.zeros((2, len(slots), self._model.nbody, 6))
         for row, world in self._started(slots):
-            data = world.data
+            views = self._episodes[slots[row]].views
+            as_left = views.cfrc_ext.copy(), views.cfrc_int.copy(), views.cacc.copy()
+            mujoco.mj_rnePostConstraint(world.model, world.data)
+            outside[row] = views.cfrc_ext
+            applied[row] = views.xfrc_applied
+            torques[row] = views.actuator_force
             # The task's own code must find these as MuJoCo left them.
-            as_left = data.cfrc_ext.copy(), data.cfrc_int.copy(), data.cacc.copy()
-            mujoco.mj_rnePostConstraint(world.model, data)
-            forces_n[row] = data.cfrc_ext[bodies, 3:] - data.xfrc_applied[bodies, :3]
-            data.cfrc_ext, data.cfrc_int, data.cacc = as_left
-            torques[row] = data.actuator_force
-        return {"torques": torques, "contacts_n": np.linalg.norm(forces_n, axis=2)}
+            views.cfrc_ext[:], views.cfrc_int[:], views.cacc[:] = as_left
+        forces_n = (outside[..., 3:] - applied[..., :3])[:, 1 : 1 + len(self._bodies)]
+        return {"torques": torques, "contacts_n": np.sqrt(np.einsum("sbi,sbi->sb", forces_n, forces_n))}
 
     def _physics(self, slots: Ints) -> Physics:
         """A body's force is the sum of its contacts' normal forces, at the tick."""

@@ -36,6 +36,9 @@ class Stepper(Protocol):
 
     def start(self, slot: int, draw: Draw) -> None: ...
 
+    def take(self, slots: Ints, errors: SlotErrors) -> None:
+        """Get ready to read the slots that have just started."""
+
     def change(self, slot: int, draw: Draw) -> None: ...
 
     def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None: ...
@@ -69,6 +72,7 @@ class MujocoEnvs:
         self._errors.forget(slots)
         self._extremes.reset(slots.tolist(), draws)
         self._errors.call_for_each(self._start, slots, draws)
+        self.stepper.take(slots, self._errors)
 
     def _start(self, slot: int, draw: Draw) -> None:
         if slot in self.stepper.worlds:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from simgate.engines.layout import Raw
 from simgate.engines.task_code import import_modules, load_entry
 from simgate.errors import InputError
 from simgate.tasks.source import Source
 
 _RULES = {"goal": "success", "forbidden": "violation", "ended": "over", "progress": "progress"}
 """By measurement: the method that gives it."""
+_FLAGS = (bool, np.bool_)
+_MAPPINGS = (dict, Mapping)
+"""Naming dict spares the slow test for an abstract class."""
 _MONITORED_KEYS = ("avoid", "force", "part", "upright", "obstacle")
 
 
@@ -27,6 +29,7 @@ class TaskClass:
         self._rules = {name: method for name, method in _RULES.items() if self.has(method)}
         self._stages = list(source.binding.get("stages", ()))
         self.edit = getattr(self._class, "edit", None)
+        self._may_release = self.has("may_release")
         self._check()
 
     def has(self, method: str) -> bool:
@@ -45,6 +48,9 @@ class TaskClass:
             within_stage = min(max(judged.get("progress", 0.0), 0.0), 0.999)
             judged["progress"] = (self._stages.index(stage) + within_stage) / len(self._stages)
         return judged
+
+    def may_release(self, task: Any) -> bool:
+        return self._may_release and answer(task, "may_release")
 
     def _check(self) -> None:
         binding = self._binding
@@ -66,16 +72,14 @@ class TaskClass:
             )
 
 
-def observed(task: Any) -> dict[str, Any]:
-    """Return copies, each with one row."""
+def observed(task: Any) -> Mapping[str, Any]:
     seen = task.observe()
-    named: Raw = seen if isinstance(seen, Mapping) else {"observation": seen}
-    return {name: np.array(values)[None] for name, values in named.items()}
+    return seen if isinstance(seen, _MAPPINGS) else {"observation": seen}
 
 
 def own_metrics(task: Any) -> Mapping[str, Any]:
     values = task.metrics()
-    if not isinstance(values, Mapping):
+    if not isinstance(values, _MAPPINGS):
         raise InputError(f"metrics() returned {values!r:.60}, and must return a dict of numbers by name")
     return values
 
@@ -94,7 +98,7 @@ def one_number(values: Mapping[str, Any], name: str) -> float:
 
 def answer(task: Any, method: str) -> Any:
     value = getattr(task, method)()
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, _FLAGS) or (isinstance(value, float) and not math.isnan(value)):
         return value
     if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or value != value:
         raise InputError(f"{method}() returned {value!r:.60}, and must return one value")

@@ -51,6 +51,7 @@ class Watched:
         upright = binding.get("upright")
         self.upright_body = find_geoms(model, upright["body"], "upright")[0] if upright else None
         self.upright = model.geom_bodyid == self.upright_body
+        self.upright_collides = bool((self.upright & colliding(model)).any())
         self.least_cosine = math.cos(upright["tilt_rad"]) if upright else -1.0
         self.up = _up_at_rest(model, self.upright_body or 0)
         has = {
@@ -72,6 +73,8 @@ class Watch:
         self._watched = watched
         self._model = model
         self._data = data
+        self._vertical = data.xmat[watched.upright_body or 0, 6:]
+        """A view of the world's vertical, in the frame of the body that must stay upright."""
         self._avoids = bool(watched.avoided.any())
         self._has_props = bool(watched.in_the_way.any())
         self._has_people = bool(watched.people.any())
@@ -147,8 +150,9 @@ class Watch:
 
     def _has_fallen(self) -> bool:
         watched = self._watched
-        cosine = self._data.xmat[watched.upright_body, 6:] @ watched.up
-        return bool(cosine < watched.least_cosine or len(contacts_between(self._data, watched.upright, watched.floor)))
+        if self._vertical.dot(watched.up) < watched.least_cosine:
+            return True
+        return watched.upright_collides and len(contacts_between(self._data, watched.upright, watched.floor)) > 0
 
 
 def _find_part(targets: Targets, name: str) -> int | None:

@@ -1,0 +1,18 @@
+"""The arrays of an MjData that are read at every tick."""
+
+import mujoco
+
+
+class DataViews:
+    """Each follows the simulation. To ask the bindings for one anew takes longer than to copy it."""
+
+    def __init__(self, data: mujoco.MjData) -> None:
+        self.qpos = data.qpos
+        self.qvel = data.qvel
+        self.mocap_pos = data.mocap_pos
+        self.warnings = data.warning.number
+        self.actuator_force = data.actuator_force
+        self.xfrc_applied = data.xfrc_applied
+        self.cfrc_ext = data.cfrc_ext
+        self.cfrc_int = data.cfrc_int
+        self.cacc = data.cacc
