@@ -49,7 +49,8 @@ test-isaac: install-isaac
 lint: install
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy --strict $(SOURCE) examples benchmarks infra
+	.venv/bin/mypy --strict $(SOURCE) examples benchmarks infra --exclude examples/t1
+	.venv/bin/mypy --strict examples/t1  # Its modules have the names of the Go2's.
 	.venv/bin/lint-imports
 
 # omniverseclient is proprietary, and local assets do not need it.

@@ -280,17 +280,18 @@ class ClassStepper:
     def _loads(self, slots: Ints) -> dict[str, Floats]:
         """Return each actuator's force, and the net force of the contacts on each body."""
         torques = np.zeros((len(slots), self._model.nu))
-        outside, applied = np.zeros((2, len(slots), self._model.nbody, 6))
+        bodies = slice(1, 1 + len(self._bodies))  # Props and terrain come after the model's own bodies.
+        outside, applied = np.zeros((2, len(slots), len(self._bodies), 6))
         for row, world in self._started(slots):
             views = self._episodes[slots[row]].views
             as_left = views.cfrc_ext.copy(), views.cfrc_int.copy(), views.cacc.copy()
             mujoco.mj_rnePostConstraint(world.model, world.data)
-            outside[row] = views.cfrc_ext
-            applied[row] = views.xfrc_applied
+            outside[row] = views.cfrc_ext[bodies]
+            applied[row] = views.xfrc_applied[bodies]
             torques[row] = views.actuator_force
             # The task's own code must find these as MuJoCo left them.
             views.cfrc_ext[:], views.cfrc_int[:], views.cacc[:] = as_left
-        forces_n = (outside[..., 3:] - applied[..., :3])[:, 1 : 1 + len(self._bodies)]
+        forces_n = outside[..., 3:] - applied[..., :3]
         return {"torques": torques, "contacts_n": np.sqrt(np.einsum("sbi,sbi->sb", forces_n, forces_n))}
 
     def _physics(self, slots: Ints) -> Physics:
