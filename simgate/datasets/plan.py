@@ -71,7 +71,8 @@ class Plan:
 
     def key(self, *more: object) -> str:
         """A hash of all that could make another dataset."""
-        return hash_value([self.name, self.chosen.sha256, dataset_spelling(self.runtime), self.limits, *more])
+        faults = {fault.name for lesson in self.chosen.lessons for fault in lesson.scenario.fault_specs}
+        return hash_value([self.name, self.chosen.sha256, dataset_spelling(self.runtime, faults), self.limits, *more])
 
     def _seed(self, lesson: Lesson, *parts: int | str) -> int:
         """Its purpose is `data`, whatever the scenario's is, and no evidence has a seed of that purpose."""

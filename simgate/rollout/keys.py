@@ -3,6 +3,8 @@
 A key depends on simgate only through the declared versions. An upgrade that raises none repeats no episode.
 """
 
+from collections.abc import Collection
+
 from simgate.compatibility.versions import raised
 from simgate.faults.base import Draw
 from simgate.hashing import hash_value
@@ -35,8 +37,11 @@ def episode_key(runtime: Runtime, context: str, draw: Draw) -> str:
     return hash_value([*parts, faults] if faults else parts)[:32]
 
 
-def dataset_spelling(runtime: Runtime) -> dict[str, object]:
-    """Return what a dataset's key hashes of the runtime that made it. The empty keys are the first release's."""
+def dataset_spelling(runtime: Runtime, faults: Collection[str]) -> dict[str, object]:
+    """Return what a dataset's key hashes of the runtime that made it. The empty keys are the first release's.
+
+    `faults` are those of the dataset's scenarios. A new version of any other fault leaves the key as it is.
+    """
     layer = runtime.cell.safety_layer
     cell = {
         "near_m": runtime.cell.near_m,
@@ -64,4 +69,7 @@ def dataset_spelling(runtime: Runtime) -> dict[str, object]:
         "unwatched": [],
         "other": None,
     }
-    return spelling | raised(runtime.behaviour) | ({"plugins": runtime.plugins} if runtime.plugins else {})
+    for part, number in raised(runtime.behaviour).items():
+        if not part.startswith(FAULT) or part.removeprefix(FAULT) in faults:
+            spelling[part] = number
+    return spelling | ({"plugins": runtime.plugins} if runtime.plugins else {})
