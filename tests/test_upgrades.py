@@ -33,7 +33,7 @@ from simgate.policies.identity import checkpoint_id
 from simgate.policies.manifest import Chunk, Manifest, Server
 from simgate.rollout import monitors
 from simgate.rollout.episodes import EPISODES, digest
-from simgate.rollout.keys import context_key, episode_key
+from simgate.rollout.keys import context_key, dataset_spelling, episode_key
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios import growth
 from simgate.settings import GateSettings
@@ -151,6 +151,16 @@ def test_a_key_follows_the_declared_versions_and_nothing_else_of_simgate():
     assert key({}) == key({"monitors": 1, "fault/friction": 2}, release="9.0.0")
     raised = ("monitors", "loop", "engine/mujoco", f"task/{TASK}", "fault/payload")
     assert len({key({}), *(key({part: 2}) for part in raised)}) == 6
+
+
+def test_a_dataset_follows_the_versions_of_its_own_faults_alone():
+    def spelling(behaviour):
+        runtime = Runtime(engine="mujoco", device="cpu", repeats="exact", versions={}, behaviour=behaviour)
+        return dataset_spelling(runtime, {"payload"})
+
+    assert spelling({"fault/friction": 2}) == spelling({})
+    assert spelling({"fault/payload": 2}) != spelling({})
+    assert spelling({"loop": 2}) != spelling({})
 
 
 def test_a_new_monitor_changes_no_digest():
