@@ -116,6 +116,12 @@ class FootSlip(Instrument):
     reduce = "integral"
     needs = ("feet",)
 
+    def __init__(self, model: Any, period_s: float, feet: Mapping[str, Ints]) -> None:
+        super().__init__(model, period_s, feet)
+        self._is_of_foot = np.zeros((len(feet), model.ngeom), dtype=bool)
+        for row, geoms in enumerate(feet.values()):
+            self._is_of_foot[row, geoms] = True
+
     def at_tick(self, data: Any) -> float:
         contacts = data.contact
         pressing = np.flatnonzero((contacts.efc_address >= 0) & (contacts.geom >= 0).all(axis=1))
@@ -126,5 +132,6 @@ class FootSlip(Instrument):
         velocities = data.cvel[bodies, 3:] + np.cross(data.cvel[bodies, :3], levers)
         tangents = contacts.frame[pressing, 3:].reshape(-1, 2, 3)
         speeds = np.linalg.norm(np.einsum("cij,cj->ci", tangents, velocities[:, 1] - velocities[:, 0]), axis=1)
-        of_each_foot = (speeds[np.isin(geoms, foot).any(axis=1)] for foot in self.feet.values())
-        return float(sum(of_foot.mean() for of_foot in of_each_foot if len(of_foot)))
+        touches = self._is_of_foot[:, geoms].any(axis=2)  # By foot and contact.
+        mean_speeds = touches @ speeds / np.maximum(touches.sum(axis=1), 1)
+        return float(mean_speeds.sum())

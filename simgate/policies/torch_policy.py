@@ -51,7 +51,8 @@ class TorchPolicy:
     def act(self, slots: Ints, seen: Observations) -> Floats:
         def alone(row: int, slot: int) -> object:
             self._seeds[slot] = derive_seed(self._seeds[slot], "policy")
-            self._torch.manual_seed(self._seeds[slot])
+            # torch.manual_seed also queues a call for each kind of GPU, which takes longer than a small policy does.
+            self._torch.default_generator.manual_seed(self._seeds[slot])
             return self._call(self._copies[slot], seen, np.array([row]))[0]
 
         return self._spec.each_alone(slots, alone) if self.stateful else self._batched(seen, len(slots))
