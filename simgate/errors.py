@@ -1,7 +1,8 @@
 """The two kinds of failure that a command reports in plain words."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class SimgateError(Exception):
@@ -14,6 +15,26 @@ class InputError(SimgateError):
     """A file, argument or setting is wrong. The message says which, what was found and what to do."""
 
     exit_status = 2
+
+
+class Terminated(SystemExit):
+    """A signal ends the process."""
+
+
+def raise_terminated(signal_number: int, _frame: object) -> None:
+    """Handle a signal by raising, so that each `finally` runs."""
+    raise Terminated(128 + signal_number)
+
+
+@contextmanager
+def exits_as_errors() -> Iterator[None]:
+    """Run a team's code in simgate's own process. A `sys.exit(0)` in it would otherwise pass for a `ship`."""
+    try:
+        yield
+    except Terminated:
+        raise
+    except SystemExit as error:
+        raise InputError(f"it called sys.exit({error.code!r:.60})") from error
 
 
 def suggest(found: str, choices: Iterable[str]) -> str:

@@ -6,7 +6,9 @@ interpreter never imports a fault.
 """
 
 import ast
+import difflib
 import importlib.util
+import inspect
 import re
 import sys
 import traceback
@@ -16,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar, get_args
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe, exits_as_errors
 from simgate.hashing import files_in, hash_file, hash_value, outline_of
 
 GROUP = "simgate.plugins"
@@ -89,6 +91,7 @@ def find_plugins(folder: str | Path, kind: Kind, taken: Iterable[str] = ()) -> d
                 if name in owners:
                     called = kind.replace("_", " ")
                     raise InputError(f"{origin}: {owners[name]} has a {called} '{name}' already. Rename this one.")
+                _refuse_misspellings(registered, origin)
                 owners[name] = origin
                 plugins[name] = Plugin(kind, name, registered, origin, home.files_behind(path))
     return dict(sorted(plugins.items()))
@@ -104,6 +107,17 @@ def _name_of(registered: type, origin: str) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
         raise InputError(f"{origin}: give {registered.__name__} a `name` in small letters, digits and '_'.")
     return name
+
+
+def _refuse_misspellings(registered: type, origin: str) -> None:
+    """A method or a setting under a name that is nearly right would never be used, and nothing would say so."""
+    bases = [base for base in registered.__mro__[1:] if base.__module__.startswith("simgate.")]
+    expected = {name for base in bases for name in (*vars(base), *inspect.get_annotations(base))}
+    unused = [name for name in expected - vars(registered).keys() if not name.startswith("_")]
+    for name in vars(registered).keys() - expected:
+        near = [] if name.startswith("_") else difflib.get_close_matches(name, unused, 1, 0.85)
+        if near:
+            raise InputError(f"{origin}: {registered.__name__} has `{name}`, and simgate uses only `{near[0]}`.")
 
 
 class _Home:
@@ -139,7 +153,8 @@ class _Home:
         wrote_bytecode = sys.dont_write_bytecode
         sys.dont_write_bytecode = True  # Cached bytecode is not hashed, and can outlive an edit made within a second.
         try:
-            return importlib.import_module(self._module(path))
+            with exits_as_errors():
+                return importlib.import_module(self._module(path))
         except Exception as error:
             frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
             line = f":{frames[-1].lineno}" if frames else ""

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import pytest
 from made_bench import write_bench
-from made_ledger import commit
+from made_ledger import commit, night
 from made_pole import TASK, blocking, policy_files, rows
 from made_sled import CODE, cruise_control, write_sled
-from support import own_envs, play, record, specs, steady, write_files
+from support import UNILLUSTRATED, own_envs, play, record, set_params, specs, steady, write_files
 
 from simgate.experiments.ways import way_of
 from simgate.rollout.safety import Cell
@@ -100,6 +100,23 @@ def test_a_tasks_expert_labels_a_dataset(workspace, simgate):
     exported = simgate("dataset", "export", "--name", "shown", "--episodes", 2, "--edge", 0)
     frames = pl.read_parquet(workspace.root / exported["path"] / "data" / "**" / "*.parquet")
     assert set(frames["action"].explode()) == {12.5}
+
+
+@pytest.mark.slow
+def test_a_task_that_declares_everything_gets_a_verdict_and_a_report(workspace, open_page):
+    write_bench(workspace.root, "mujoco", upright="part", avoid="crate", force=True)
+    faults = {
+        "push": [{"target": "part", "force_n": 2, "heading_rad": 0}, {"target": "part", "force_n": 0.1}],
+        "walker": {"x_m": 1},
+    }
+    scenario = {"id": "busy", "task": "bench", "faults": faults, "parameters": {"ball_x_m": {"uniform": [-2, -1.5]}}}
+    scenario["accept"] = {"metrics": {"true_angle": {"at_least": -1}}}
+    write_files(workspace.root, policy_files("still", "def act(seen):\n    return [0]\n", "bench", "angle"))
+    write_files(workspace.root, {"scenarios/busy.yaml": scenario})
+    set_params(workspace.root, suite__episodes=16, gate__probes__episodes=2, **UNILLUSTRATED)
+    assert night(workspace.root, "still").decision.verdict == "hold"
+    said = open_page(workspace.results.report.read_text()).inner_text("#scenarios")
+    assert all(meaning in said for meaning in ("a fall", "a drop", "keep-out zone", "on a person"))
 
 
 @pytest.mark.slow

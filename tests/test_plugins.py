@@ -14,6 +14,7 @@ from manual import files_of
 from support import own_envs, play, record, steady, write_files
 
 from simgate import Workspace
+from simgate.gate.plugin_checks import check_with_plugins, find_check_plugins
 
 PLUGINS = files_of("plugins.md")
 SNAG = "plugins/foot_snag.py"
@@ -112,6 +113,8 @@ def test_an_installed_package_brings_its_plugins(sled, simgate, tmp_path, monkey
         ("0, 5000", "5000, 0", "no range for stiffness_n_m"),
         ("from simgate", "import absent\nfrom simgate", r"foot_snag.py:2 does not import"),
         ("def begin(self):", "def begin(self)", "is no valid Python"),
+        ("def begin(self):", "def begins(self):", "has `begins`, and simgate uses only `begin`"),
+        ("from simgate", "raise SystemExit(0)\nfrom simgate", r"called sys.exit\(0\)"),
     ],
 )
 def test_a_plugin_that_cannot_work_is_refused_with_its_cause(sled, simgate, old, new, said):
@@ -124,6 +127,69 @@ def test_a_fault_that_raises_makes_an_error_and_no_failure(sled):
     write_files(sled, {SNAG: PLUGINS[SNAG].replace("self.caught_at\n", "self.missing\n")})
     [result] = play(own_envs("sled"), steady(14), SNAGGED["faults"], count=1)
     assert "missing" in result.error and result.crashed is None
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ('reduce = "max"', 'reduce = "maximum"', "needs a valid `reduce`"),
+        ('reduce = "max"', 'reduction = "max"', "needs a valid `reduce`"),
+        ('better = "lower"', "", "needs a valid `better`"),
+        ("def at_tick", "def after_steps(self, data, step_s): ...\n    def at_tick", "uses only `after_step`"),
+        ('name = "top_speed"', 'name = "topspeed"', "Did you mean 'topspeed'"),
+        (".max()", "", "the metric top_speed is array"),
+        ("return abs", "abs", "the metric top_speed is None"),
+    ],
+)
+def test_a_metric_that_would_measure_something_else_is_refused(sled, simgate, old, new, said):
+    write_sled(sled, metrics={"top_speed": {"range": [0, 5]}})
+    write_files(sled, {"plugins/top_speed.py": PLUGINS["plugins/top_speed.py"].replace(old, new)})
+    answer = simgate("tasks", "sled")
+    assert answer.status == 2 and said in answer["error"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "faults", "said"),
+    [
+        ("return signal *", "signal *", {"scale_error": {"share": 0.2}}, "the fault scale_error returned None"),
+        ("setup.mass_kg[target] *=", "setup.mass =", {"soaked": {"share": 0.2}}, "no attribute 'mass'"),
+    ],
+)
+def test_a_fault_with_a_slip_is_not_taken_for_the_policys_doing(sled, simgate, old, new, faults, said):
+    path = "plugins/simple_faults.py"
+    write_files(sled, {path: PLUGINS[path].replace(old, new), "scenarios/snagged.yaml": SNAGGED | {"faults": faults}})
+    answer = simgate("rollout", "--scenario", "snagged", "--episodes", 1, "--out", "episodes.csv")
+    assert answer["errors"] == 1 and "the policy" not in answer.err
+    assert said in answer.err + (sled / "episodes.csv").read_text() + (sled / ".simgate/logs/rollout.log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "said"),
+    [
+        ("raise SystemExit(0)", "insufficient", "called sys.exit(0)"),
+        ("return None", "insufficient", "`judge` returned None"),
+        ("return Objection('hold', 'Late.')", "hold", "Late."),
+        ("return Objection('hold', 'Late.'); yield", "hold", "Late."),
+        ("return [Objection('hold', 'Late.')]; yield", "hold", "Late."),
+        ("return []", "pass", "no objection"),
+    ],
+)
+def test_an_objection_counts_however_a_check_hands_it_over(tmp_path, body, status, said):
+    head, _, _ = PLUGINS["plugins/on_time.py"].partition("slowest_s")
+    write_files(tmp_path, {"on_time.py": head + body})
+    plugins = find_check_plugins(tmp_path)
+    [check] = check_with_plugins({"check/on_time": plugins["on_time"].sha256}, plugins, lambda: None)
+    assert check.status == status and said in check.reason
+
+
+@pytest.mark.parametrize("line", ["with path.open", "for signal in"])
+def test_a_reader_or_a_detector_that_exits_refuses_the_file(workspace, simgate, line):
+    path = "plugins/controller_logs.py"
+    log = "".join(f"time={tick / 100} qd_0={tick % 7}\n" for tick in range(500))
+    code = PLUGINS[path].replace(line, f"raise SystemExit(0)\n        {line}")
+    write_files(workspace.root, {path: code, "run.kvlog": log})
+    answer = simgate("ingest", "run.kvlog")
+    assert answer.status == 2 and "called sys.exit(0)" in json.dumps(answer["refused"])
 
 
 def test_a_reader_and_a_detector_turn_a_log_into_an_incident(workspace, simgate):

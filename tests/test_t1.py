@@ -6,7 +6,7 @@ import sys
 import polars as pl
 import pytest
 from made_ledger import commit
-from support import PROJECT, command
+from support import PROJECT, command, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -17,6 +17,10 @@ def test_a_foot_snag_works_in_a_scenario_a_sweep_and_a_dataset_and_its_edit_is_c
     subprocess.run(make, check=True)
     walked = command(root, "rollout", "--scenario", "flat", "--episodes", 2, "--workers", 1)
     assert (walked["successes"], walked["errors"]) == (2, 0)
+
+    pushed_back = {"push": {"target": "trunk", "force_n": 30, "heading_rad": 3.14}}
+    write_files(root, {"scenarios/backwards.yaml": {"id": "backwards", "task": "t1-walk", "faults": pushed_back}})
+    assert command(root, "rollout", "--scenario", "backwards", "--episodes", 1)["successes"] == 0
 
     dial = "foot_snag.stiffness_n_m=0:5000"
     swept = command(root, "sweep", dial, "--scenario", "snagged", "--steps", 2, "--episodes", 4)

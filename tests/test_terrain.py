@@ -109,6 +109,8 @@ def test_a_task_says_what_it_lacks_for_a_fault(workspace, simgate):
     for faults, said in (
         ("added_mass: {mass_kg: 1}", "It would need a body that moves"),
         ("sensor_bias: {target: place, size: 1, axis: 3}", "3 is outside 0 to 2"),
+        ("sensor_bias: {target: place, size: 1, axis: {uniform: [0, 2]}}", "it must be a whole number"),
+        ("sensor_bias: {target: place, size: 1, axis: 1, sign: 0}", "it must be 1 or -1"),
     ):
         (workspace.root / "scenarios" / "a.yaml").write_text(f"id: a\ntask: sled\nfaults:\n  {faults}\n")
         assert said in simgate("scenarios", "check")["error"]

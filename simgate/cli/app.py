@@ -36,7 +36,7 @@ from simgate.cli import (
     tasks,
     waive,
 )
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe, raise_terminated
 from simgate.terminal import note
 
 EXIT_STATUSES = (
@@ -100,7 +100,7 @@ def _options(
 def main() -> None:
     gc.set_threshold(50_000)  # At the usual 700, collections take a sixth of the time of the imports.
     atexit.register(gc.freeze)  # A last collection, of all that was imported, takes tenths of a second.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that each `finally` runs.
+    signal.signal(signal.SIGTERM, raise_terminated)
     try:
         app(prog_name="simgate")
     except Exception as error:

@@ -125,9 +125,9 @@ class Draw:
         return json.dumps([fault.stored() for fault in self.faults])
 
 
-@dataclass
+@dataclass(slots=True)
 class Setup:
-    """The physical values of one episode, in terms that no engine owns."""
+    """The physical values of one episode, in terms that no engine owns. A misspelt one cannot be set."""
 
     effort_share: dict[str, float] = field(default_factory=dict)
     """By joint group: the share of the rated effort that is available. By default that is all of it."""

@@ -43,7 +43,7 @@ _DIRECTION = {
         required=False,
         harsher="either",
     ),
-    "sign": Quantity("With `axis`: below zero, it reads too little", -1.0, 1.0, required=False, harsher="either"),
+    "sign": Quantity("With `axis`: 1, or −1 where it reads too little", -1.0, 1.0, required=False, harsher="either"),
 }
 
 

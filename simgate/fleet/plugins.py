@@ -1,6 +1,6 @@
 """A workspace's log readers and detectors from plug-ins. They run in simgate's own interpreter."""
 
-from simgate.errors import InputError
+from simgate.errors import InputError, exits_as_errors
 from simgate.fleet.detectors.base import Detector
 from simgate.fleet.detectors.catalogue import DETECTORS
 from simgate.fleet.logs.readers import BAG_READERS, LogReader
@@ -34,4 +34,5 @@ class FleetPlugins:
                 raise InputError(f"{plugin.origin}: another reader has the suffix {suffix} already.")
             if not (suffix.startswith(".") and suffix[1:].isalnum() and suffix == suffix.lower()):
                 raise InputError(f"{plugin.origin}: write the suffix '{suffix}' in small letters, as in .ulg.")
-            self.readers[suffix] = reader()
+            with exits_as_errors():
+                self.readers[suffix] = reader()

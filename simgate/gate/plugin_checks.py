@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 
 import polars as pl
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe, exits_as_errors
 from simgate.gate.checks import Check, gravest
 from simgate.registration import Plugin, find_plugins
 
@@ -73,11 +73,22 @@ def check_with_plugins(
             yield Check(name=f"{KIND}/{name}", status="pass", reason=f"The team's check {name} has no objection.")
 
 
+def _yielded_and_returned(check: Any, evidence: TaskEvidence) -> Iterator[object]:
+    """An objection counts however `judge` hands it over."""
+    with exits_as_errors():
+        judged = check().judge(evidence)
+        if judged is None:
+            raise InputError("`judge` returned None. Have it `yield` each Objection, or return a list of them")
+        returned = judged if isinstance(judged, Objection) else (yield from judged)
+    if returned is not None:
+        yield from returned if isinstance(returned, list | tuple) else [returned]
+
+
 def _objections(check: Any, evidence: TaskEvidence) -> list[Objection]:
     """A check that fails has not shown that all is well. What it objected to before that still counts."""
     objections = []
     try:
-        for objection in check().judge(evidence):
+        for objection in _yielded_and_returned(check, evidence):
             if not isinstance(objection, Objection) or objection.status not in _STATUSES:
                 raise InputError(f"it gave {objection!r:.60}, which is no Objection with one of {', '.join(_STATUSES)}")
             objections.append(Objection(objection.status, str(objection.reason)))

@@ -1,13 +1,13 @@
 """The metrics that simgate has ready and those from plug-ins, and how a task's file declares them."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from simgate.errors import InputError, suggest
 from simgate.metrics import from_mujoco
-from simgate.metrics.declared import TRACKING_ERROR, Metric
+from simgate.metrics.declared import TRACKING_ERROR, Better, Metric, Reduction
 from simgate.metrics.from_mujoco import Instrument
-from simgate.registration import find_plugins, registered_in
+from simgate.registration import Plugin, find_plugins, registered_in
 
 Instruments = Mapping[str, type[Instrument]]
 INSTRUMENTS: Instruments = {kind.name: kind for kind in registered_in([from_mujoco], "metric")}
@@ -26,15 +26,28 @@ def instruments_for(binding: Mapping[str, Any], folder: str) -> tuple[Instrument
     named = {name: keys["use"] or ("" if keys["better"] or keys["signal"] else name) for name, keys in metrics.items()}
     named = {name: used for name, used in named.items() if used not in ("", *ours)}
     plugins = find_plugins(folder, "metric", ours) if named else {}
-    named = {name: used for name, used in named.items() if used in plugins or metrics[name]["use"]}
     for name, used in named.items():
+        hint = suggest(used, [*ours, *plugins])
+        if used not in plugins and metrics[name]["use"]:
+            raise InputError(f"metrics.{name}.use: there is no metric '{used}'. {hint}")
         if used not in plugins:
-            raise InputError(f"metrics.{name}.use: there is no metric '{used}'. {suggest(used, [*ours, *plugins])}")
-        kind = plugins[used].registered
-        if not issubclass(kind, Instrument) or kind.better not in ("lower", "higher"):
-            raise InputError(f"{plugins[used].origin}: {used} must derive from Instrument, and say which is `better`.")
+            raise InputError(
+                f"metrics.{name}: say which is better, with `better: lower` or `better: higher`. "
+                f"Only a ready-made metric or a plug-in needs none. {hint}"
+            )
+        _check_plugin(plugins[used])
     files = [str(path) for used in named.values() for path in plugins[used].files.values()]
     return {**INSTRUMENTS, **{used: plugins[used].registered for used in named.values()}}, files
+
+
+def _check_plugin(plugin: Plugin) -> None:
+    kind = plugin.registered
+    if not issubclass(kind, Instrument) or kind.at_tick is Instrument.at_tick:
+        raise InputError(f"{plugin.origin}: {plugin.name} must derive from Instrument, and have a method `at_tick`.")
+    for key, choices in (("better", get_args(Better)), ("reduce", get_args(Reduction))):
+        stated = getattr(kind, key, "")
+        if stated not in choices:
+            raise InputError(f"{plugin.origin}: {plugin.name} needs a valid `{key}`. {suggest(str(stated), choices)}")
 
 
 def declared_metrics(

@@ -15,8 +15,8 @@ class Instrument:
 
     name: ClassVar[str]
     unit: ClassVar[str] = ""
-    better: ClassVar[Better] = "lower"
-    reduce: ClassVar[Reduction] = "mean"
+    better: ClassVar[Better]
+    reduce: ClassVar[Reduction]
     """A task's file may state these three otherwise."""
     needs: ClassVar[tuple[str, ...]] = ()
     """With `feet`, the task's file has to name those."""
@@ -46,6 +46,8 @@ class MechanicalPower(Instrument):
 
     name = "mechanical_power"
     unit = "W"
+    better = "lower"
+    reduce = "mean"
     _work_j = 0.0
 
     def after_step(self, data: Any, step_s: float) -> None:
@@ -72,6 +74,7 @@ class PeakTorque(Instrument):
 
     name = "peak_torque"
     unit = "N m"
+    better = "lower"
     reduce = "max"
     _peak = 0.0
 
@@ -90,6 +93,7 @@ class Jerk(Instrument):
 
     name = "jerk"
     unit = "rad/s³"
+    better = "lower"
     reduce = "rms"
 
     def __init__(self, model: Any, period_s: float, feet: Mapping[str, Ints]) -> None:
@@ -113,6 +117,7 @@ class FootSlip(Instrument):
 
     name = "foot_slip"
     unit = "m"
+    better = "lower"
     reduce = "integral"
     needs = ("feet",)
 

@@ -3,7 +3,7 @@
 import pkgutil
 from contextlib import chdir
 
-from simgate.errors import InputError, suggest
+from simgate.errors import InputError, exits_as_errors, suggest
 from simgate.workspace import Workspace
 
 
@@ -19,5 +19,5 @@ def run_stage(workspace: Workspace, name: str, dataset: str | None = None) -> No
         raise InputError("The stage `dataset` takes a dataset's name, and no other does.")
     run = pkgutil.resolve_name(f"simgate.stages.{name}:run")
     arguments = [dataset] if dataset else []
-    with chdir(workspace.root):
+    with chdir(workspace.root), exits_as_errors():
         run(workspace, *arguments)

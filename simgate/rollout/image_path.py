@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints, Observations
+from simgate.errors import InputError
 from simgate.faults.base import DEPTH, RGB, Draw, FaultKey, SignalFault
 from simgate.faults.catalogue import in_order
 from simgate.faults.images import ImageFault, Shot
@@ -79,7 +80,9 @@ class ImagePath:
         for key, fault in faults.items():
             fault.watch(shot)
             if self._schedule.since(key, np.array([slot]), np.array([tick]))[0] >= 0:
-                fault.apply(shot)
+                answer = cast(Any, fault).apply(shot)
+                if answer is not None and answer is not shot:
+                    raise InputError(f"the fault {fault.name} must give the shot its new arrays, and return nothing.")
         return shot
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
+from simgate.errors import InputError
 from simgate.faults.base import Draw, FaultDraw, FaultKey, SignalFault
 from simgate.faults.catalogue import place_of
 from simgate.hashing import stream
@@ -97,8 +98,12 @@ def _stamps(fault: SignalFault | type[SignalFault]) -> bool:
 def _applied(
     fault: SignalFault, slots: Ints, ticks: Ints, rows: Ints, since: Ints, signal: Floats, columns: slice | list[int]
 ) -> Floats:
-    whole, signal = signal[rows], signal.astype(np.float64)
-    faulty = fault.apply(slots[rows], ticks[rows], since, whole[:, columns])
+    whole = signal[rows]
+    signal = signal.astype(np.float64)
+    healthy = whole[:, columns]
+    faulty = fault.apply(slots[rows], ticks[rows], since, healthy)
+    if np.shape(faulty) != healthy.shape:
+        raise InputError(f"the fault {fault.name} returned {faulty!r:.60}, and must return the whole changed signal.")
     whole[:, columns] = np.where(since[:, None] >= 0, faulty, whole[:, columns])
     signal[rows] = whole
     return signal

@@ -15,10 +15,10 @@ from simgate.errors import suggest
 from simgate.faults.base import ONSET, TIMING, FaultKey, label_of
 from simgate.faults.content import SHAPES, PartShape
 from simgate.faults.parameters import PARAMETER, VALUE
-from simgate.faults.sensing import AXIS
+from simgate.faults.sensing import AXIS, SensorBias
 from simgate.hashing import hash_value
 from simgate.scenarios import shapes
-from simgate.scenarios.values import Identified, Value, parse_value
+from simgate.scenarios.values import Choice, Identified, Value, parse_value
 from simgate.settings import Count, Share
 from simgate.tasks.registry import Specs, zoo_specs
 from simgate.tasks.spec import TaskSpec
@@ -350,6 +350,17 @@ def _check_repeats(keys: Keys, specs: list[FaultSpec], task: TaskSpec) -> None:
         raise KeyProblem(keys, f"a target can have the same fault {MOST_REPEATS} times at most.")
 
 
+def _check_direction(keys: Keys, values: Mapping[str, Value]) -> None:
+    axis = values.get(AXIS)
+    sign = values.get("sign")
+    if axis and not (isinstance(axis, Choice) and all(option == int(option) for option in axis.options)):
+        raise KeyProblem([*keys, AXIS], "it must be a whole number, or a choice of whole numbers.")
+    if sign and not axis:
+        raise KeyProblem([*keys, "sign"], f"it needs `{AXIS}` beside it.")
+    if sign and not (isinstance(sign, Choice) and set(sign.options) <= {-1, 1}):
+        raise KeyProblem([*keys, "sign"], "it must be 1 or -1, or a choice of the two.")
+
+
 def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path | None) -> FaultSpec:
     fault = task.faults[name]
     targets = task.targets(name)
@@ -389,8 +400,8 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path
         for bound in value.bounds:
             if not quantity.low <= bound <= quantity.high:
                 raise KeyProblem([*keys, key], f"{bound:g} is outside {quantity.low:g} to {quantity.high:g}.")
-    if "sign" in values and AXIS not in values:
-        raise KeyProblem([*keys, "sign"], f"it needs `{AXIS}` beside it.")
+    if issubclass(fault, SensorBias):
+        _check_direction(keys, values)
     if ONSET in values and values[ONSET].bounds[1] >= task.time_limit_s:
         raise KeyProblem([*keys, ONSET], f"an episode ends at {task.time_limit_s:g} s, so the fault might never begin.")
     if fault.quantities and fault.quantities.keys().isdisjoint(values):

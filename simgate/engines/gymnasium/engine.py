@@ -135,7 +135,7 @@ class GymEnvs:
             return {}
         episode = self._episodes[slot]
         self._latest.keep_measurements(slot, episode.watch.at_tick())
-        self._latest.keep_metrics(slot, {name: it.at_tick(episode.data) for name, it in episode.instruments.items()})
+        self._latest.keep_metrics(slot, episode.metrics())
         cameras = self._model.cameras
         views = cameras.sizes if self._looks else ()
         return {name: cameras.picture(episode.world, episode.data, name)[None] for name in views}

@@ -10,7 +10,7 @@ import numpy as np
 from simgate.engines.mujoco.cameras import Cameras, things_in
 from simgate.engines.mujoco.encoders import ON_GEARS
 from simgate.engines.mujoco.faults import FaultWriter
-from simgate.engines.mujoco.instruments import ModelMetrics
+from simgate.engines.mujoco.instruments import ModelMetrics, read_instruments
 from simgate.engines.mujoco.targets import Targets
 from simgate.engines.mujoco.watch import Watch, Watched
 from simgate.engines.mujoco.world import PLACEMENTS, World
@@ -90,6 +90,9 @@ class ModelEpisode:
             self._as_it_was = {name: array.copy() for name, array in arrays.items() if isinstance(array, np.ndarray)}
             self.write(draw)
             mujoco.mj_forward(self.model, self.data)
+
+    def metrics(self) -> dict[str, float]:
+        return read_instruments(self.instruments, self.data)
 
     def write(self, draw: Draw) -> None:
         constraints = self.model.eq_data.copy()  # The environment may have set them, and MuJoCo would work them out.

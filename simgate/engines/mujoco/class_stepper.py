@@ -21,7 +21,7 @@ from simgate.engines.mujoco.data_views import DataViews
 from simgate.engines.mujoco.encoders import DrivenHinges, Encoders
 from simgate.engines.mujoco.faults import FaultWriter
 from simgate.engines.mujoco.ground import Ground
-from simgate.engines.mujoco.instruments import ModelMetrics
+from simgate.engines.mujoco.instruments import ModelMetrics, read_instruments
 from simgate.engines.mujoco.model_file import load_model
 from simgate.engines.mujoco.profiler import quieten
 from simgate.engines.mujoco.props import Props
@@ -256,9 +256,7 @@ class ClassStepper:
             self._rewards[slot] = answer(task, "reward")
         provided: Mapping[str, Any] = own_metrics(task) if self._own_metrics else {}
         metrics = {name: one_number(provided, name) for name in self._own_metrics}
-        for name, instrument in episode.instruments.items():
-            metrics[name] = instrument.at_tick(episode.world.data)
-        self._latest.keep_metrics(slot, metrics)
+        self._latest.keep_metrics(slot, metrics | read_instruments(episode.instruments, episode.world.data))
 
     def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Frame:
         return Frame(

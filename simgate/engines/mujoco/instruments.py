@@ -7,6 +7,7 @@ import mujoco
 
 from simgate.arrays import Ints
 from simgate.engines.mujoco.names import colliding, find_geoms
+from simgate.engines.mujoco.task_class import finite_number
 from simgate.errors import InputError
 from simgate.metrics.catalogue import declared_metrics, instruments_for
 from simgate.metrics.from_mujoco import Instrument
@@ -25,6 +26,11 @@ class ModelMetrics:
     def instruments(self, model: mujoco.MjModel, period_s: float) -> dict[str, Instrument]:
         """Return new instruments for one episode, by metric."""
         return {name: kind(model, period_s, self._feet[name]) for name, kind in self._kinds.items()}
+
+
+def read_instruments(instruments: Mapping[str, Instrument], data: mujoco.MjData) -> dict[str, float]:
+    """Return each one's value for the tick that has just ended."""
+    return {name: finite_number(name, instrument.at_tick(data)) for name, instrument in instruments.items()}
 
 
 def _feet(model: mujoco.MjModel, metric: str, keys: Mapping[str, Any]) -> dict[str, Ints]:

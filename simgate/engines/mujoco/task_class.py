@@ -87,12 +87,15 @@ def own_metrics(task: Any) -> Mapping[str, Any]:
 def one_number(values: Mapping[str, Any], name: str) -> float:
     if name not in values:
         raise InputError(f"metrics() did not return {name}")
-    value = values[name]
+    return finite_number(name, values[name])
+
+
+def finite_number(metric: str, value: Any) -> float:
     if isinstance(value, float) and math.isfinite(value):
         return value
     number = np.asarray(value)
     if number.size != 1 or number.dtype.kind not in "biuf" or not np.isfinite(number).all():
-        raise InputError(f"metrics() returned for {name} {value!r:.60}, and must return one finite number")
+        raise InputError(f"the metric {metric} is {value!r:.60}, and must be one finite number")
     return float(number.item())
 
 

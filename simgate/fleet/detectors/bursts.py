@@ -8,7 +8,7 @@ from itertools import islice
 
 import numpy as np
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe, exits_as_errors
 from simgate.fleet import limits
 from simgate.fleet.detectors.base import Detector, Finding
 from simgate.fleet.detectors.catalogue import Detectors
@@ -34,7 +34,8 @@ class Burst:
 def _findings(detector: Detector, stretch: Stretch, is_plugin: bool) -> list[Finding]:
     """A plug-in that fails refuses the file, since what it would have found is unknown."""
     try:
-        findings = list(islice(detector.scan(stretch), limits.FINDINGS + 1))
+        with exits_as_errors():
+            findings = list(islice(detector.scan(stretch), limits.FINDINGS + 1))
         if not all(isinstance(finding, Finding) for finding in findings):
             raise TypeError("it yielded something that is no Finding")
     except Exception as error:

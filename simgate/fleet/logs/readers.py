@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe, exits_as_errors
 from simgate.fleet.logs import mcap_file, ros1_bag, sqlite_bag
 from simgate.fleet.logs.containers import ReadBag
 from simgate.registration import register_log_reader, registered_in
@@ -65,10 +65,11 @@ def write_as_parquet(reader: LogReader, path: Path, scratch: Path) -> Path:
     """Return a table of all that the reader yields. Whatever it raises refuses the file, so none is read in part."""
     parts: list[Path] = []
     try:
-        rows = iter(reader.rows(path))
-        while some_rows := list(islice(rows, _ROWS_AT_ONCE)):
-            parts.append(scratch / f"{len(parts)}.parquet")
-            pl.DataFrame(some_rows, infer_schema_length=None, strict=False).write_parquet(parts[-1])
+        with exits_as_errors():
+            rows = iter(reader.rows(path))
+            while some_rows := list(islice(rows, _ROWS_AT_ONCE)):
+                parts.append(scratch / f"{len(parts)}.parquet")
+                pl.DataFrame(some_rows, infer_schema_length=None, strict=False).write_parquet(parts[-1])
         if not parts:
             raise InputError("it found no row")
         table = scratch / "table.parquet"

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+from simgate.errors import raise_terminated
 from simgate.policies.base import PolicyError
 from simgate.policies.manifest import Server
 from simgate.policies.servers.links import without_token
@@ -86,7 +87,7 @@ class Hosts:
     def ports(self, key: str, server: Server, folder: Path, log: Path, most: int) -> Sequence[int]:
         """Start whichever replicas are not running. No more than `most` checkpoints are served at once."""
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
-            signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that they are stopped.
+            signal.signal(signal.SIGTERM, raise_terminated)  # So that they are stopped.
         processes = self._running.pop(key, [])
         self.stop(keep=most - 1)
         self._running[key] = processes

@@ -37,7 +37,8 @@ class Walk:
         return self.violation()
 
     def progress(self) -> float:
-        return float(np.hypot(*self.data.qpos[:2]) / 10)
+        facing = self.data.site("imu").xmat[:6:3]
+        return float(self.data.qpos[:2] @ facing / 10)
 
     def success(self) -> bool:
         return self.progress() > 0.7 and not self.violation()

@@ -48,8 +48,10 @@ class Walk:
         return self.violation()
 
     def progress(self) -> float:
-        """The share that it has covered of the way that it was told to go."""
-        return min(float(np.hypot(*self.data.qpos[:2])) / max(10 * self.speed_m_s, 1e-6), 1.0)
+        """The share that it has covered of the way that it was told to go. Backwards does not count."""
+        told_m = 10 * self.speed_m_s
+        ahead_m = self.data.qpos[:2] @ self.axes[:2, 0]
+        return min(1 - float(told_m - ahead_m) / max(told_m, 1.0), 1.0)
 
     def success(self) -> bool:
         return self.progress() > 0.5 and not self.violation()

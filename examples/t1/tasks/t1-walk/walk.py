@@ -23,6 +23,7 @@ class Walk:
         self.velocity = data.sensor("local_linvel").data
         self.gyro = data.sensor("gyro").data
         self.up = data.site("imu").xmat[6:]
+        self.facing = data.site("imu").xmat[:6:3]
         self.angles = data.qpos[7:]
         self.speeds = data.qvel[6:]
         self.angles += rng.uniform(-0.03, 0.03, 23)
@@ -47,8 +48,10 @@ class Walk:
         return {"tracking_error": abs(self.velocity[0] - self.speed_m_s)}
 
     def progress(self) -> float:
-        """The share that it has covered of the way that it was told to go."""
-        return min(math.hypot(*self.data.qpos[:2]) / max(10 * self.speed_m_s, 1e-6), 1.0)
+        """The share that it has covered of the way that it was told to go. Backwards does not count."""
+        told_m = 10 * self.speed_m_s
+        ahead_m = self.data.qpos[:2] @ self.facing
+        return min(1 - float(told_m - ahead_m) / max(told_m, 1.0), 1.0)
 
     def success(self) -> bool:
         return self.progress() > 0.5
