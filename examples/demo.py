@@ -37,7 +37,7 @@ def simgate(folder: Path, *arguments: str, expect: Collection[int] = (0,)) -> An
 
 def canary_goes_wrong(folder: Path) -> None:
     """The stand-in fleet runs `fast` under a fault that nothing in its log or its report names."""
-    fast = read_checkpoint(folder / "checkpoints" / "fast", Workspace(folder))
+    fast = read_checkpoint(folder / "checkpoints" / "fast", fleet.CHECKOUT)
     rows = fleet.shift_log(fast, "canary", {"observation_latency": {"target": "tool_pos", "seconds": 0.09}}, cycles=4)
     fleet.write(folder / "inbox" / "canary-log.csv", rows)
     struck = next(row for row in rows if row["collision"])

@@ -47,7 +47,7 @@ class MechanicalPower(Instrument):
     name = "mechanical_power"
     unit = "W"
     better = "lower"
-    reduce = "mean"
+    reduce: ClassVar[Reduction] = "mean"
     _work_j = 0.0
 
     def after_step(self, data: Any, step_s: float) -> None:
