@@ -5,6 +5,8 @@ SOURCE := simgate flows stages isaac_tasks
 BYTECODE ?= --compile-bytecode
 PIN := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12
 COMPILE := $(PIN) pyproject.toml --group dev
+# Each of the two workers has one core, so a library's own threads would only wait for each other.
+TWO_WORKERS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
 .PHONY: install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
@@ -17,13 +19,11 @@ demo: install
 mend: install
 	.venv/bin/python examples/mend.py .mend
 
-# Each of the two workers has one core, so a library's own threads would only wait for each other.
 test: install
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 \
-	.venv/bin/pytest -m "not slow and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot" --numprocesses 2 --dist worksteal
+	$(TWO_WORKERS) -m "not slow and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot"
 
 test-slow: install
-	.venv/bin/pytest -m slow
+	$(TWO_WORKERS) -m slow
 
 test-install: install
 	UV="$(abspath $(UV))" .venv/bin/pytest -m install
