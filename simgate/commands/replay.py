@@ -29,6 +29,7 @@ def replay(
     from simgate.hashing import hash_value
     from simgate.report.replay_plot import draw_trace
     from simgate.rollout.dispatch import run_draws
+    from simgate.rollout.episodes import unmeasured_by
     from simgate.rollout.monitors import Failure
     from simgate.rollout.runtime import find_runtime
     from simgate.rollout.traces import Traced
@@ -78,6 +79,7 @@ def replay(
         video, lines = None, [*lines, f"There is no video. {error}"]
     document = {
         **figures,
+        **{name: figures[name] or None for name in unmeasured_by(task.spec.monitors)},
         "metrics": result.metrics,
         "checkpoint": chosen.name,
         "scenario": was.scenario,

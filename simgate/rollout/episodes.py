@@ -67,10 +67,14 @@ _DIGESTED = (
 """Signed decisions hold digests, so these columns are frozen. A later monitor's column does not join them."""
 
 
+def unmeasured_by(monitors: Collection[str]) -> list[str]:
+    """Name the columns that none of a task's monitors fills."""
+    return [name for name in NULL_IF_UNMEASURED if not is_measured(name, monitors)]
+
+
 def with_unmeasured_as_null(episodes: pl.DataFrame, monitors: Collection[str]) -> pl.DataFrame:
     """A worker reports zero for what its task has no monitor for."""
-    unmeasured = [name for name in NULL_IF_UNMEASURED if not is_measured(name, monitors)]
-    return episodes.with_columns(pl.col(unmeasured).replace(0, None))
+    return episodes.with_columns(pl.col(unmeasured_by(monitors)).replace(0, None))
 
 
 def unmeasured_as_zero() -> list[pl.Expr]:
