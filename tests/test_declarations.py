@@ -92,7 +92,6 @@ def test_a_fault_can_be_given_twice_and_one_less_is_a_weakening(workspace, simga
     assert simgate("scenarios", "diff").status == 10
 
 
-@pytest.mark.slow
 def test_a_replay_gives_no_force_where_none_is_measured(workspace, simgate):
     write_sled(workspace.root)
     write_files(workspace.root, cruise_control("firm", 50) | {"scenarios/free.yaml": {"id": "free", "task": "sled"}})
@@ -100,6 +99,7 @@ def test_a_replay_gives_no_force_where_none_is_measured(workspace, simgate):
     assert (replayed["success"], replayed["peak_force_n"], replayed["drops"]) == (True, None, None)
 
 
+@pytest.mark.slow
 def test_a_tasks_expert_labels_a_dataset(workspace, simgate):
     write_sled(workspace.root, expert="expert.py:act")
     files = {"tasks/sled/expert.py": "def act(seen):\n    return [12.5]\n", **cruise_control("firm", 100)}
