@@ -30,6 +30,26 @@ def _renamed(raw: Raw) -> Raw:
     )
 
 
+def _widths_of_terms(own_widths: dict[str, int], named: Mapping[str, Any], offered: Raw) -> dict[str, int]:
+    """Check the terms that a task's file names against the environment's own vectors, and return each one's width."""
+    has_one_vector = len(own_widths) == 1
+    has_new_names = bool(named.keys() - own_widths.keys())
+    widths = own_widths
+    if has_one_vector and has_new_names and all(term["width"] for term in named.values()):
+        widths = {name: term["width"] for name, term in named.items()}
+        stated = sum(widths.values())
+        [given] = own_widths.values()
+        if stated != given:
+            raise InputError(f"observations: the widths add up to {stated}, and the task gives {given} values.")
+    for name, term in named.items():
+        if name not in widths:
+            hint = " To cut its one vector into terms, give each a width." if has_one_vector else ""
+            raise InputError(f"observations: the task has no '{name}'. {suggest(name, offered)}{hint}")
+        if term["width"] not in (None, widths[name]):
+            raise InputError(f"observations: {name} has {widths[name]} values, and not {term['width']}.")
+    return widths
+
+
 class Layout:
     """An environment with one flat vector may have it cut into named terms."""
 
@@ -43,29 +63,12 @@ class Layout:
         self._colour = [
             name for name, shape in self.views.items() if shape[2:] == (3,) and sample[name].dtype == np.uint8
         ]
-        self._own = self.widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
+        own_widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
         named = {name: term for name, term in terms.items() if name not in self.views}
-        self._cuts = (
-            len(self._own) == 1
-            and bool(named.keys() - self._own.keys())
-            and all(term["width"] for term in named.values())
-        )
-        if self._cuts:
-            self.widths = {name: term["width"] for name, term in named.items()}
-            if (stated := sum(self.widths.values())) != (width := sum(self._own.values())):
-                raise InputError(f"observations: the widths add up to {stated}, and the task gives {width} values.")
-        for name, term in named.items():
-            if name not in self.widths:
-                hint = " To cut its one vector into terms, give each a width." if len(self._own) == 1 else ""
-                raise InputError(f"observations: the task has no '{name}'. {suggest(name, sample)}{hint}")
-            if term["width"] not in (None, self.widths[name]):
-                raise InputError(f"observations: {name} has {self.widths[name]} values, and not {term['width']}.")
-
-    @property
-    def columns(self) -> dict[str, slice]:
-        """Return where each term lies among the environment's vectors, once those are put side by side."""
+        self.widths = _widths_of_terms(own_widths, named, offered=sample)
         ends = accumulate(self.widths.values())
-        return {name: slice(end - width, end) for (name, width), end in zip(self.widths.items(), ends, strict=True)}
+        self.columns = {name: slice(end - self.widths[name], end) for name, end in zip(self.widths, ends, strict=True)}
+        """Where each term lies among the environment's vectors, once those are put side by side."""
 
     def split(self, raw: Raw, images: bool) -> Observations:
         vectors = [raw[name].reshape(len(raw[name]), -1) for name in self.vector_sizes]

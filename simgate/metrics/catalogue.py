@@ -14,6 +14,7 @@ INSTRUMENTS: Instruments = {kind.name: kind for kind in registered_in([from_mujo
 """simgate's own."""
 _TRACKING = Metric("", "lower", "mean")
 """It compares two observations, and so needs no model."""
+_SAY_BETTER = "say which is better, with `better: lower` or `better: higher`."
 
 
 def instruments_for(binding: Mapping[str, Any], folder: str) -> tuple[Instruments, list[str]]:
@@ -27,15 +28,13 @@ def instruments_for(binding: Mapping[str, Any], folder: str) -> tuple[Instrument
     named = {name: used for name, used in named.items() if used not in ("", *ours)}
     plugins = find_plugins(folder, "metric", ours) if named else {}
     for name, used in named.items():
+        if used in plugins:
+            _check_plugin(plugins[used])
+            continue
         hint = suggest(used, [*ours, *plugins])
-        if used not in plugins and metrics[name]["use"]:
+        if metrics[name]["use"]:
             raise InputError(f"metrics.{name}.use: there is no metric '{used}'. {hint}")
-        if used not in plugins:
-            raise InputError(
-                f"metrics.{name}: say which is better, with `better: lower` or `better: higher`. "
-                f"Only a ready-made metric or a plug-in needs none. {hint}"
-            )
-        _check_plugin(plugins[used])
+        raise InputError(f"metrics.{name}: {_SAY_BETTER} Only a ready-made metric or a plug-in needs none. {hint}")
     files = [str(path) for used in named.values() for path in plugins[used].files.values()]
     return {**INSTRUMENTS, **{used: plugins[used].registered for used in named.values()}}, files
 
@@ -65,7 +64,7 @@ def _metric(name: str, keys: Mapping[str, Any], instruments: Instruments, provid
     usual = known.get(ready_made or name)
     better = keys["better"] or (usual and usual.better)
     if not better:
-        raise InputError(f"metrics.{name}: say which is better, with `better: lower` or `better: higher`.")
+        raise InputError(f"metrics.{name}: {_SAY_BETTER}")
     if not ready_made:
         usual = None
     needs = instruments[ready_made].needs if ready_made in instruments else ("actual", "target") if ready_made else ()

@@ -14,6 +14,7 @@ class Dither:
 
     def __init__(self, spec: TaskSpec) -> None:
         self._widths = {name: width for name, width in spec.observations.items() if name != spec.echo}
+        self._splits = np.cumsum(list(self._widths.values()))[:-1]
         self._slots: dict[int, tuple[np.random.Generator, Ints]] = {}
         """Each with the columns that get noise, among the observations side by side."""
 
@@ -35,5 +36,4 @@ class Dither:
                 noise[row, columns] = rng.standard_normal(len(columns))
         is_noisy = (noise != 0) & np.isfinite(values) & (values != np.rint(values))
         values[is_noisy] += variants.TRACE * np.maximum(np.abs(values[is_noisy]), 1.0) * noise[is_noisy]
-        ends = np.cumsum(list(self._widths.values()))
-        return seen | dict(zip(self._widths, np.split(values, ends[:-1], axis=1), strict=True))
+        return seen | dict(zip(self._widths, np.split(values, self._splits, axis=1), strict=True))
