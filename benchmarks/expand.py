@@ -21,7 +21,7 @@ from simgate.faults.catalogue import FAULTS
 from simgate.hashing import derive_seed
 from simgate.policies.checkpoints import Checkpoint, read_checkpoint
 from simgate.scenarios.draws import draw
-from simgate.scenarios.schema import parse_faults
+from simgate.scenarios.fault_specs import parse_faults
 from simgate.tasks.causes import between
 from simgate.zoo.ur3.pick_place import PickPlace
 

@@ -27,7 +27,7 @@ from simgate.policies.kinds import load_policy
 from simgate.rollout.loop import Job, run_episodes
 from simgate.rollout.traces import EVENT_COUNTS, SENT, Traced
 from simgate.scenarios.draws import draw
-from simgate.scenarios.schema import parse_faults
+from simgate.scenarios.fault_specs import parse_faults
 from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
 from simgate.workspace import Workspace

@@ -12,7 +12,7 @@ from simgate.rollout.monitors import Failure, Outcome
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.traces import Detail
 from simgate.scenarios.draws import draw
-from simgate.scenarios.schema import FaultSpec
+from simgate.scenarios.fault_specs import FaultSpec
 from simgate.text import count
 from simgate.workspace import Workspace
 

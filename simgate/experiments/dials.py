@@ -9,7 +9,7 @@ from simgate.documents import KeyProblem
 from simgate.errors import InputError, suggest
 from simgate.faults.base import label_of
 from simgate.faults.parameters import PARAMETER, VALUE
-from simgate.scenarios.schema import PARAMETERS, FaultSpec, parse_faults
+from simgate.scenarios.fault_specs import PARAMETERS, FaultSpec, parse_faults
 from simgate.tasks.spec import TaskSpec
 
 

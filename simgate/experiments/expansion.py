@@ -15,7 +15,8 @@ from simgate.gate.rates import Rate
 from simgate.hashing import hash_value
 from simgate.rollout.monitors import Outcome
 from simgate.scenarios.expansions import Expansion
-from simgate.scenarios.schema import FaultSpec, Reproduction, Scenario, write_faults
+from simgate.scenarios.fault_specs import FaultSpec, write_faults
+from simgate.scenarios.schema import Reproduction, Scenario
 from simgate.scenarios.suite import Entry
 from simgate.stats.binomial import sign_test
 from simgate.tasks.spec import TaskSpec

@@ -17,7 +17,7 @@ from simgate.gate.trial_series import usable_trials
 from simgate.gate.validity import Cell, Clue, Gaps, Suspect, TaskValidity, Validity
 from simgate.rollout.monitors import Outcome
 from simgate.scenarios.draws import CORRELATION
-from simgate.scenarios.schema import FaultSpec
+from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.suite import Suite
 from simgate.settings import GateSettings
 from simgate.stats.binomial import lower_bound, upper_bound

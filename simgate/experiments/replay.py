@@ -16,7 +16,7 @@ from simgate.rollout.monitors import Outcome
 from simgate.rollout.traces import Traced
 from simgate.rollout.trajectories import Trajectories
 from simgate.scenarios.draws import draw
-from simgate.scenarios.schema import FaultSpec
+from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.values import Choice
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace import Workspace

@@ -15,7 +15,7 @@ from simgate.experiments.likeness import ByLogs, ByOutcome, Likeness, Try
 from simgate.experiments.suspects import Suspect, joined, spread
 from simgate.hashing import derive_seed
 from simgate.scenarios.draws import draw
-from simgate.scenarios.schema import FaultSpec, parse_faults
+from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.tasks.registry import Task
 
 SHORTLIST, FINALISTS = 12, 4

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from simgate.errors import InputError, suggest
 from simgate.experiments.groups import Group
 from simgate.experiments.ways import CAUSES, NEAR, TOUCH
+from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.scenarios.growth import MEASURED
-from simgate.scenarios.schema import FaultSpec, parse_faults
 from simgate.scenarios.values import Choice, Identified, LogUniform, Uniform, Value
 from simgate.settings import ExpandSettings
 from simgate.tasks.registry import Task, Tasks

@@ -10,7 +10,8 @@ from simgate.errors import InputError, suggest
 from simgate.experiments.dials import Dial, with_dials
 from simgate.experiments.suspects import Suspect, rises
 from simgate.faults.parameters import PARAMETER
-from simgate.scenarios.schema import Scenario, write_faults
+from simgate.scenarios.fault_specs import write_faults
+from simgate.scenarios.schema import Scenario
 from simgate.scenarios.values import parse_number
 from simgate.tasks.spec import TaskSpec
 

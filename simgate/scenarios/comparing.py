@@ -8,8 +8,8 @@ from simgate.faults.base import DURATION, ONSET, Harsher
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
+from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.ranges import easier, only_helps
-from simgate.scenarios.schema import FaultSpec
 from simgate.scenarios.suite import Entry, MetricCriterion, Role
 from simgate.scenarios.values import Choice, Value
 from simgate.tasks.registry import Specs

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from simgate.faults.base import Quantity
-from simgate.scenarios.schema import FaultSpec, Scenario
+from simgate.scenarios.fault_specs import FaultSpec
+from simgate.scenarios.schema import Scenario
 from simgate.scenarios.values import Identified, Normal, Uniform, Value
 from simgate.tasks.spec import TaskSpec
 
