@@ -12,16 +12,16 @@ import numpy as np
 from campaigns import Case, trials
 from scipy import special
 
-from simgate.gate.checks import Design
+from simgate.gate.checks.check import TrialDesign
 from simgate.gate.trial_tests import judge_trials
-from simgate.settings import Bounds, TrialSettings
+from simgate.workspace.settings import Bounds, TrialSettings
 
 POWER, POOL = 0.8, TrialSettings().assist_episodes
 
 
 def lower_bounds(bounds: Bounds, rate: float, correlation: float, count: int, campaigns: int) -> list[float]:
     case = Case(rules=(("bounds", bounds),), correlation=correlation, nights=1, each_night=count)
-    design, rng = Design(bounds=bounds, needed=count, strata=("",), pool=POOL), np.random.default_rng(count)
+    design, rng = TrialDesign(bounds=bounds, needed=count, strata=("",), pool=POOL), np.random.default_rng(count)
     tests = (
         judge_trials({"": trials(case, rate, rng)}, design, 0.0, (0.95, 0.95), True, None) for _ in range(campaigns)
     )

@@ -15,18 +15,18 @@ from functools import partial
 import polars as pl
 from example import SIMGATE, scratch_workspace, timed
 
-from simgate import offline
 from simgate.evidence.ledger import open_ledger
 from simgate.evidence.publishing import publish
 from simgate.evidence.recording import add_decision
-from simgate.evidence.vault import open_vault
+from simgate.evidence.store import open_vault
 from simgate.gate.decision import Decision
-from simgate.hashing import files_in, hash_file, hash_value
-from simgate.rollout.episodes import EPISODES
-from simgate.workspace import Workspace
+from simgate.rollout.table import EPISODES
+from simgate.system import offline
+from simgate.system.hashing import files_in, hash_file, hash_value
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def grow(workspace: Workspace, real: Decision, episodes: pl.DataFrame, size: int) -> None:
+def grow(workspace: WorkspaceFolder, real: Decision, episodes: pl.DataFrame, size: int) -> None:
     results = workspace.results
     with open_vault(workspace, ledger := open_ledger(workspace)) as vault:
         for number in range(len(ledger.decisions), size):

@@ -7,24 +7,24 @@ from functools import cached_property
 
 import numpy as np
 
-from simgate import documents
 from simgate.fleet.records import INCIDENTS
-from simgate.gate.campaign import settle
-from simgate.gate.checks import Verdict, verdict_of
-from simgate.gate.history import Earlier, History
-from simgate.gate.outcomes import Outcomes
-from simgate.gate.scenario_checks import ScenarioChecks
-from simgate.gate.trial_checks import TrialChecks
-from simgate.gate.trial_series import Series
-from simgate.pipeline.template import template_folder
+from simgate.gate.checks.check import Verdict, verdict_of
+from simgate.gate.checks.scenarios import ScenarioChecks
+from simgate.gate.checks.trials import TrialChecks
+from simgate.gate.episodes import settle
+from simgate.gate.history import EarlierDecision, History
+from simgate.gate.outcomes import OutcomeArrays
+from simgate.gate.trial_series import TrialSeries
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.policies.manifest import Manifest
-from simgate.rollout.runner import Order
+from simgate.rollout.runner import EpisodeRequest
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite, build_suite
-from simgate.settings import SUCCESS, GateSettings, Settings, SuiteSettings
 from simgate.tasks.registry import zoo_specs
+from simgate.workspace import documents
+from simgate.workspace.pipeline.template import template_folder
+from simgate.workspace.settings import SUCCESS, GateSettings, Settings, SuiteSettings
 
 TASK = "ur3-pick-place"
 _MANIFEST = Manifest(task=TASK, kind="onnx", entry="policy.onnx", observations=("part_pos",))
@@ -81,11 +81,11 @@ class Case:
         )
 
 
-def episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> Outcomes:
+def episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> OutcomeArrays:
     """As far as the gate orders them. They follow from the candidate's hash, so every night has the same."""
-    outcomes: Outcomes = {}
+    outcomes: OutcomeArrays = {}
 
-    def run(orders: list[Order]) -> Outcomes:
+    def run(orders: list[EpisodeRequest]) -> OutcomeArrays:
         for order in orders:
             truth, key = case.scenarios[int(order.scenario.id)], (order.use, order.checkpoint.sha256, order.scenario.id)
             success = truth.baseline if order.checkpoint is OLD and truth.baseline is not None else truth.success
@@ -96,7 +96,7 @@ def episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> Outcomes:
     return settle(case.suite, lineup, case.settings, run)
 
 
-def trials(case: Case, rate: float, rng: np.random.Generator, first_session: int = 0) -> Series:
+def trials(case: Case, rate: float, rng: np.random.Generator, first_session: int = 0) -> TrialSeries:
     count = case.nights * case.each_night
     rules = case.settings.trials
     sessions = np.arange(count) // case.session_size
@@ -107,11 +107,13 @@ def trials(case: Case, rate: float, rng: np.random.Generator, first_session: int
     fresh = np.ones(count, dtype=bool)
     if SUCCESS not in rules.thresholds:
         scores = rng.beta(2 * rates, 2 * (1 - rates)).round(2)
-        return Series(scores, fresh, np.full(count, -1), first_session + sessions)
+        return TrialSeries(scores, fresh, np.full(count, -1), first_session + sessions)
     chance = rng.random(count + rules.per_stratum_without_sim + rules.assist_episodes)
     paired = np.where(rng.random(count) < case.correlation, chance[:count], rng.random(count))
     simulated = (chance < rate)[: None if rules.bounds == "sim-assisted" else 0].astype(np.float64)
-    return Series((paired < rates).astype(np.float64), fresh, np.arange(count), first_session + sessions, simulated)
+    return TrialSeries(
+        (paired < rates).astype(np.float64), fresh, np.arange(count), first_session + sessions, simulated
+    )
 
 
 def nights(case: Case, seed: int) -> Iterator[Verdict]:
@@ -122,7 +124,7 @@ def nights(case: Case, seed: int) -> Iterator[Verdict]:
     gravest = list({check.status: check for check in simulated}.values())
     most = case.nights * case.each_night
     strata = [trials(case, rate, rng, place * most) for place, rate in enumerate(case.strata)]
-    past: list[Earlier] = []
+    past: list[EarlierDecision] = []
     settings = case.settings
     for night in range(1, case.nights + 1):
         count = night * case.each_night
@@ -146,7 +148,9 @@ def nights(case: Case, seed: int) -> Iterator[Verdict]:
         yield verdict
         judged = tuple(check.on(TASK, named=False) for check in checks if check.design)
         labels = {"id": "", "evidence": "", "date": date.min, "sha256": NEW.sha256, "tasks": (TASK,)}
-        past.append(Earlier.model_validate(labels | {"verdict": verdict, "demonstration": False, "checks": judged}))
+        past.append(
+            EarlierDecision.model_validate(labels | {"verdict": verdict, "demonstration": False, "checks": judged})
+        )
 
 
 def ever(case: Case, seeds: range) -> tuple[int, int, int]:

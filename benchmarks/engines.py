@@ -13,7 +13,7 @@ from example import scratch_workspace
 
 from simgate.gate.rates import Rate, with_violations
 from simgate.policies.checkpoints import read_checkpoint
-from simgate.rollout.runner import Order, roll_out
+from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import find_runtime
 from simgate.scenarios.library import load_library
 
@@ -24,7 +24,7 @@ def main(count: int) -> None:
     tables = {}
     with scratch_workspace() as workspace:
         checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in CHECKPOINTS]
-        orders = [Order(c, s, "engines", count) for c in checkpoints for s in load_library(workspace)]
+        orders = [EpisodeRequest(c, s, "engines", count) for c in checkpoints for s in load_library(workspace)]
         for engine in ("mujoco", "isaaclab"):
             runtime, started = find_runtime(workspace, checkpoints[0].task, engine), time.perf_counter()
             episodes = roll_out(workspace, orders, runtime, workspace.settings.rollout).episodes

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from simgate.scaffold import create_workspace
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.scaffold import create_workspace
 
 SIMGATE = Path(sysconfig.get_path("scripts")) / "simgate"
 
 
 @contextmanager
-def scratch_workspace(empty: bool = False) -> Iterator[Workspace]:
+def scratch_workspace(empty: bool = False) -> Iterator[WorkspaceFolder]:
     with tempfile.TemporaryDirectory(prefix="simgate-benchmark-") as folder:
         create_workspace(Path(folder), empty)
-        yield Workspace(Path(folder))
+        yield WorkspaceFolder(Path(folder))
 
 
 def timed(*command: str | Path, cwd: Path | None = None, statuses: tuple[int, ...] = ()) -> tuple[float, bytes]:
@@ -30,6 +30,6 @@ def timed(*command: str | Path, cwd: Path | None = None, statuses: tuple[int, ..
     return time.perf_counter() - started, done.stdout
 
 
-def run_stages(workspace: Workspace, *names: str) -> float:
+def run_stages(workspace: WorkspaceFolder, *names: str) -> float:
     """Their time in all, with neither Prefect nor DVC."""
     return sum(timed(SIMGATE, "stage", name, cwd=workspace.root)[0] for name in names)

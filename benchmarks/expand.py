@@ -18,10 +18,10 @@ from typing import Any
 from example import SIMGATE, scratch_workspace, timed
 
 from simgate.faults.catalogue import FAULTS
-from simgate.hashing import derive_seed
 from simgate.policies.checkpoints import Checkpoint, read_checkpoint
 from simgate.scenarios.draws import draw
 from simgate.scenarios.fault_specs import parse_faults
+from simgate.system.hashing import derive_seed
 from simgate.tasks.causes import between
 from simgate.zoo.ur3.pick_place import PickPlace
 

@@ -16,12 +16,12 @@ from typing import Any
 import psutil
 from example import SIMGATE, scratch_workspace
 
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 SCENARIOS = 12
 
 
-def measured(workspace: Workspace, *arguments: object) -> tuple[float, float, Any]:
+def measured(workspace: WorkspaceFolder, *arguments: object) -> tuple[float, float, Any]:
     """Episodes a second, the peak in MB, and the answer."""
     with (workspace.state / "answer.json").open("w+b") as answer:
         started, peak = time.perf_counter(), 0

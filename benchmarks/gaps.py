@@ -17,7 +17,7 @@ from example import SIMGATE, scratch_workspace, timed
 
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.tasks.causes import between
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "ur3"))
 import fleet
@@ -38,7 +38,7 @@ GAPS: list[tuple[str | None, str, fleet.Faults]] = [
 ]
 
 
-def plant(workspace: Workspace, where: str, faults: fleet.Faults, seed: str) -> None:
+def plant(workspace: WorkspaceFolder, where: str, faults: fleet.Faults, seed: str) -> None:
     inbox, checkpoints = Path(workspace.inbox), read_checkpoints(fleet.CHECKOUT)
     for folder in (workspace.fleet, workspace.proposals, workspace.expansions, inbox):
         shutil.rmtree(folder, ignore_errors=True)

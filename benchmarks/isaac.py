@@ -18,23 +18,23 @@ from example import scratch_workspace
 from simgate.engines.catalogue import ENGINES, open_envs
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.pool import kept_workers
-from simgate.rollout.runner import Order, roll_out
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import find_runtime
 from simgate.scenarios.draws import draws
 from simgate.scenarios.library import load_library
-from simgate.tasks.source import Source
-from simgate.workspace import Workspace
+from simgate.tasks.source import TaskSource
+from simgate.workers.pool import kept_workers
+from simgate.workspace.folder import WorkspaceFolder
 
 BATCH, WARM_UP = ENGINES["isaaclab"].batch, 4
 
 
-def bare_rate(workspace: Workspace, envs: Any, family: str) -> float:
+def bare_rate(workspace: WorkspaceFolder, envs: Any, family: str) -> float:
     """In steps of one environment a second."""
     checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
     drawn = zip(*(draws(scenario, family, 50) for scenario in load_library(workspace)), strict=True)
-    jobs = [Job(0, policy, one) for row in drawn for one in row for policy in (0, 1)]
+    jobs = [QueuedEpisode(0, policy, one) for row in drawn for one in row for policy in (0, 1)]
     step, times = envs.env.step, list[float]()
 
     def timed_step(actions: Any) -> None:
@@ -57,14 +57,16 @@ def main(count: int) -> None:
         runtime, settings = find_runtime(workspace, task, "isaaclab"), workspace.settings.rollout
 
         def look(first: int, most: int) -> float:
-            orders = [Order(one, scenario, "benchmark", most, first) for one in checkpoints for scenario in library]
+            orders = [
+                EpisodeRequest(one, scenario, "benchmark", most, first) for one in checkpoints for scenario in library
+            ]
             started = time.perf_counter()
             episodes = roll_out(workspace, orders, runtime, settings).episodes
             assert not episodes["error"].count()
             return float(episodes["duration_s"].sum()) / envs.spec.period_s / (time.perf_counter() - started)
 
         pkgutil.resolve_name("torch:set_num_threads")(1)  # As a worker has it.
-        envs = open_envs(Source(task), "isaaclab", BATCH)
+        envs = open_envs(TaskSource(task), "isaaclab", BATCH)
         look(0, WARM_UP)
         before, ours, after = (
             bare_rate(workspace, envs, "a"),

@@ -17,17 +17,17 @@ from simgate.arrays import Floats, Ints
 from simgate.engines.batched_task import load_batched
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.engines.mujoco.class_stepper import ClassStepper
-from simgate.engines.mujoco.engine import MujocoEnvs
+from simgate.engines.mujoco.engine import MujocoBatchedEnv
 from simgate.engines.mujoco.profiler import quieten
-from simgate.experiments.replay import recorded
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.episodes import EPISODES
-from simgate.rollout.loop import Job, run_episodes
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.replay import recorded
+from simgate.rollout.table import EPISODES
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 _SERVOS = int(mujoco.mjtState.mjSTATE_CTRL)
@@ -92,7 +92,7 @@ def _record_and_step(recording: Recording, model: mujoco.MjModel, data: mujoco.M
     mujoco.mj_step(model, data, steps)
 
 
-def record(workspace: Workspace) -> list[Recording]:
+def record(workspace: WorkspaceFolder) -> list[Recording]:
     """Run again each episode that the stage has run."""
     episodes = pl.concat(EPISODES.read(path) for path in (workspace.results.episodes, workspace.results.idle))
     [task] = (tasks_of(workspace)[name] for name in episodes["task"].unique())
@@ -109,7 +109,11 @@ def record(workspace: Workspace) -> list[Recording]:
             stepper = _ClassRecorder(task.source, 64, structure)
         stepper.recordings = recordings
         policy = load_policy(read_checkpoint(workspace.checkpoints / name, workspace).policy_spec(workspace))
-        list(run_episodes(MujocoEnvs(stepper), [policy], [Job(index, 0, draw) for index, draw in enumerate(draws)]))
+        list(
+            run_episodes(
+                MujocoBatchedEnv(stepper), [policy], [QueuedEpisode(index, 0, draw) for index, draw in enumerate(draws)]
+            )
+        )
     return recordings
 
 

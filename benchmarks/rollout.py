@@ -18,18 +18,18 @@ from example import SIMGATE, run_stages, scratch_workspace, timed
 from replays import Recording, record, replay_s
 
 from simgate.engines.catalogue import ENGINES
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 MAKE_T1 = Path(__file__).parents[1] / "examples" / "t1" / "make_workspace.py"
 
 
-def stage_s(workspace: Workspace) -> float:
+def stage_s(workspace: WorkspaceFolder) -> float:
     for folder in (workspace.episodes, workspace.trajectories):
         shutil.rmtree(folder, ignore_errors=True)
     return timed(SIMGATE, "stage", "rollout", cwd=workspace.root)[0]
 
 
-def compare(workspace: Workspace) -> None:
+def compare(workspace: WorkspaceFolder) -> None:
     cores = ENGINES["mujoco"].default_workers()
     recordings: list[Recording] = []
     ratios = []
@@ -52,7 +52,7 @@ def main() -> None:
     if len(sys.argv) > 1:
         with tempfile.TemporaryDirectory(prefix="simgate-benchmark-") as folder:
             subprocess.run([sys.executable, MAKE_T1, folder, sys.argv[1]], check=True)
-            compare(Workspace(Path(folder)))
+            compare(WorkspaceFolder(Path(folder)))
         return
     with scratch_workspace() as workspace:
         compare(workspace)

@@ -14,11 +14,11 @@ import polars as pl
 from example import SIMGATE, run_stages, scratch_workspace
 
 from simgate.gate.decision import Decision
-from simgate.rollout.episodes import EPISODES
-from simgate.workspace import Workspace
+from simgate.rollout.table import EPISODES
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def set_count(workspace: Workspace, was: int, count: int) -> None:
+def set_count(workspace: WorkspaceFolder, was: int, count: int) -> None:
     params = workspace.root / "params.yaml"
     params.write_text(params.read_text().replace(f"  episodes: {was} ", f"  episodes: {count} ", 1))
     run_stages(workspace, "prepare", "scenarios")
@@ -35,7 +35,7 @@ def inflated(real: pl.DataFrame, groups: list[pl.DataFrame], each: int) -> pl.Da
     return pl.concat([EPISODES.conform(made.with_columns(**names)), rest])
 
 
-def measured(workspace: Workspace, stage: str) -> tuple[float, float]:
+def measured(workspace: WorkspaceFolder, stage: str) -> tuple[float, float]:
     """Seconds, and the peak in GB."""
     started, process = time.perf_counter(), subprocess.Popen([SIMGATE, "stage", stage], cwd=workspace.root)
     _, status, usage = os.wait4(process.pid, 0)

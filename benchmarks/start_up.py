@@ -26,9 +26,9 @@ from pathlib import Path
 import psutil
 from example import SIMGATE, timed
 
-from simgate import documents
 from simgate.evidence.signing import KEY_VARIABLE, write_new_key
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
 
 PROJECT = Path(__file__).parents[1]
 FIRST_RELEASE = "b78a744bf0a2a072a3c4591c147e42e1637ff916"
@@ -114,7 +114,7 @@ def unchanged(scratch: Path, release: Path) -> None:
     root = scratch / "unchanged"
     make_cartpole(root)
     os.environ["PREFECT_HOME"] = str(scratch / "prefect")
-    with pkgutil.resolve_name("simgate.flows.server:shared_server")(Workspace(root)):
+    with pkgutil.resolve_name("simgate.flows.server:shared_server")(WorkspaceFolder(root)):
         runs = [
             (timed(SIMGATE, "run", cwd=root)[0], timed(sys.executable, "-c", EMPTY_FLOW, cwd=root)[0])
             for _ in range(11)

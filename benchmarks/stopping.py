@@ -16,15 +16,15 @@ from typing import Any
 
 from example import SIMGATE, scratch_workspace
 
-from simgate.gate.checks import Check, verdict_of
-from simgate.settings import MAX_EPISODES
+from simgate.gate.checks.check import Check, verdict_of
 from simgate.stats.design import fixed_count
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.settings import MAX_EPISODES
 
 FIXED = fixed_count(0.05, 0.95, MAX_EPISODES)
 
 
-def run(workspace: Workspace, candidate: str) -> tuple[str, dict[str, list[Check]]]:
+def run(workspace: WorkspaceFolder, candidate: str) -> tuple[str, dict[str, list[Check]]]:
     """The verdict, and the checks of each scenario with thresholds."""
     done = subprocess.run(
         [SIMGATE, "run", "--candidate", candidate, "--json"], cwd=workspace.root, capture_output=True, check=False

@@ -12,14 +12,14 @@ from simgate.policies.checkpoints import Checkpoint
 from simgate.tasks.batched import build_task
 from simgate.tasks.scene import pose_wxyz, setup_of, substeps
 from simgate.tasks.zoo import zoo_task
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 from simgate.zoo.ur3 import cell, robot
 
 
 class UsualScript:
     """It knows physical faults and command latency. It watches no force, and writes nothing."""
 
-    def __init__(self, workspace: Workspace, checkpoint: Checkpoint) -> None:
+    def __init__(self, workspace: WorkspaceFolder, checkpoint: Checkpoint) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         self._policy = onnxruntime.InferenceSession(workspace.root / checkpoint.folder / "policy.onnx", options)

@@ -17,14 +17,14 @@ import polars as pl
 from example import SIMGATE, scratch_workspace, timed
 from usual import UsualScript
 
-from simgate import documents
 from simgate.policies.checkpoints import read_checkpoint
-from simgate.rollout.episodes import EPISODES
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.draws import draws
 from simgate.scenarios.library import load_library
-from simgate.settings import MAX_EPISODES
 from simgate.stats.design import fixed_count
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.settings import MAX_EPISODES
 
 FIXED, SAMPLE = fixed_count(0.05, 0.95, MAX_EPISODES) or 0, 16
 
@@ -40,12 +40,12 @@ def more_scenarios(count: int) -> Iterator[dict[str, object]]:
         yield {"id": f"more-{number}", "task": "ur3-pick-place", "faults": faults}
 
 
-def run(workspace: Workspace) -> tuple[float, str]:
+def run(workspace: WorkspaceFolder) -> tuple[float, str]:
     took_s, answer = timed(SIMGATE, "run", "--json", cwd=workspace.root, statuses=(10, 11, 12))
     return took_s, json.loads(answer)["verdict"]
 
 
-def script_rate(workspace: Workspace) -> float:
+def script_rate(workspace: WorkspaceFolder) -> float:
     """In episodes a second."""
     checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
     drawn = [one for scenario in load_library(workspace) for one in draws(scenario, "usual", SAMPLE)]
@@ -56,7 +56,7 @@ def script_rate(workspace: Workspace) -> float:
     return rate
 
 
-def against_the_script(workspace: Workspace) -> None:
+def against_the_script(workspace: WorkspaceFolder) -> None:
     have = len(load_library(workspace))
     *most, last = more_scenarios(51 - have)
     for one in most:

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from simgate.policies.checkpoints import read_checkpoint
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 sys.path.insert(0, str(Path(__file__).parent / "ur3"))
 import fleet
@@ -81,7 +81,7 @@ def in_a_fresh_workspace(folder: Path, story: Callable[[Path], None]) -> None:
         shutil.rmtree(folder)
     simgate(Path.cwd(), "init", str(folder))
     (folder / MARK).touch()
-    with pkgutil.resolve_name("simgate.flows.server:shared_server")(Workspace(folder)):
+    with pkgutil.resolve_name("simgate.flows.server:shared_server")(WorkspaceFolder(folder)):
         story(folder)
     print(f"It took {time.monotonic() - started:.0f} s.")
 

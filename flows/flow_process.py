@@ -18,7 +18,7 @@ from typing import Any
 from simgate.errors import SimgateError, describe
 
 from .environment import SERVER_START_S, answers, check_server, log_to_file
-from .steps import Start, done_by
+from .steps import StartSignal, done_by
 from .temporary_server import fork_server
 
 
@@ -49,7 +49,7 @@ def run_flow(name: str, command: Connection) -> None:
     flow.serialize_parameters = dict  # Ours are plain values, and Prefect would import FastAPI to find that out.
     gc.freeze()
     gc.enable()
-    start: Start = command.recv()
+    start: StartSignal = command.recv()
     try:
         if start.server_socket is not None:
             fork_server(start.server_socket, start.server_log, command)

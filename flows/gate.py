@@ -8,7 +8,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.runtime import flow_run
 
 from .retrying import retrying
-from .steps import STEPS, Conclusion, GateSteps
+from .steps import STEPS, DecisionSummary, GateSteps
 
 
 # Prefect's own cache would skip a stage whose inputs only DVC can see.
@@ -23,7 +23,7 @@ def stage(name: str) -> None:
 
 
 @task(task_run_name="record", cache_policy=NO_CACHE, persist_result=False)
-def record_decision() -> Conclusion:
+def record_decision() -> DecisionSummary:
     steps: GateSteps = STEPS.get()
     conclusion = steps.record()
     get_run_logger().info("%s: %s", conclusion.candidate, conclusion.verdict)

@@ -4,22 +4,22 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from simgate.evidence.recording import Recorded, record
-from simgate.invocation import Invocation
-from simgate.pipeline.graph import Pipeline
-from simgate.pipeline.template import FOLLOWED, follow_release
-from simgate.rollout.pool import kept_workers
-from simgate.terminal import note, underway
-from simgate.workspace import Workspace
+from simgate.evidence.recording import RecordedDecision, record
+from simgate.system.invocation import Invocation
+from simgate.system.terminal import note, underway
+from simgate.workers.pool import kept_workers
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.pipeline.graph import Pipeline
+from simgate.workspace.pipeline.template import FOLLOWED, follow_release
 
-from .steps import Conclusion
+from .steps import DecisionSummary
 
 
 class GateRun:
-    recorded: Recorded
+    recorded: RecordedDecision
     """It is set by the last step."""
 
-    def __init__(self, workspace: Workspace, pipeline: Pipeline) -> None:
+    def __init__(self, workspace: WorkspaceFolder, pipeline: Pipeline) -> None:
         self._workspace = workspace
         self._pipeline = pipeline
         self._outcome: list[str] = []
@@ -38,12 +38,12 @@ class GateRun:
     def notes(self) -> list[str]:
         return [line.strip() for line in self._pipeline.notes()] + self._outcome
 
-    def record(self) -> Conclusion:
+    def record(self) -> DecisionSummary:
         with underway("record"):
             self.recorded = record(self._workspace)
         for remark in self.recorded.published.remarks:
             note(remark)
-        return Conclusion(
+        return DecisionSummary(
             candidate=self.recorded.decision.candidate.name,
             verdict=self.recorded.decision.label,
             summary=self.recorded.files.summary.read_text(encoding="utf-8"),
@@ -52,7 +52,7 @@ class GateRun:
 
 
 @contextmanager
-def gate_run(workspace: Workspace, invocation: Invocation, in_process: bool = True) -> Iterator[GateRun]:
+def gate_run(workspace: WorkspaceFolder, invocation: Invocation, in_process: bool = True) -> Iterator[GateRun]:
     """Wait for the workspace, and yield the steps. The stages share their rollout workers."""
     with workspace.lock("run"), kept_workers():
         if follow_release(workspace.root):

@@ -11,33 +11,35 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
 from simgate.errors import SimgateError, describe
-from simgate.invocation import Invocation
-from simgate.orphans import sweep_at_exit
-from simgate.terminal import note, underway
-from simgate.workspace import Workspace
+from simgate.system.invocation import Invocation
+from simgate.system.orphans import sweep_at_exit
+from simgate.system.terminal import note, underway
+from simgate.workspace.folder import WorkspaceFolder
 
 from . import temporary_server
 from .environment import answers, prefect_home
-from .steps import Start
+from .steps import StartSignal
 
 if TYPE_CHECKING:
-    from simgate.evidence.recording import Recorded
+    from simgate.evidence.recording import RecordedDecision
 
-    from .incident_run import Expanded
+    from .incident_run import ExpandedGroup
 
 _WIND_DOWN_S = 30
 _GATE_IMPORTS = (
     *(f"simgate.stages.{name}" for name in ("ingest", "prepare", "scenarios", "rollout", "correlate", "report")),
     "matplotlib.figure",
 )
-_INCIDENT_IMPORTS = ("simgate.experiments.expansion",)
+_INCIDENT_IMPORTS = ("simgate.search.expansion",)
 """What the steps are likely to need, in order. It is imported while this process would only wait for Prefect.
 
 A server that is up leaves time for the first alone.
 """
 
 
-def run_nightly(workspace: Workspace, invocation: Invocation, check_input: Callable[[], None]) -> "Recorded":
+def run_nightly(
+    workspace: WorkspaceFolder, invocation: Invocation, check_input: Callable[[], None]
+) -> "RecordedDecision":
     """Gate one checkpoint. `check_input` raises on bad input, and is called before any flow or server starts."""
     with _flow_process(workspace, "gate") as flow:
         check_input()
@@ -50,8 +52,8 @@ def run_nightly(workspace: Workspace, invocation: Invocation, check_input: Calla
 
 
 def run_incidents(
-    workspace: Workspace, names: Sequence[str], engine: str | None, check_input: Callable[[], None]
-) -> "list[Expanded]":
+    workspace: WorkspaceFolder, names: Sequence[str], engine: str | None, check_input: Callable[[], None]
+) -> "list[ExpandedGroup]":
     """Search for scenarios that reproduce incidents. `check_input` is as `run_nightly` takes it."""
     with _flow_process(workspace, "incidents") as flow:
         check_input()
@@ -66,7 +68,7 @@ def run_incidents(
 class _FlowProcess:
     """The command's end of `flow_process.py`. The process begins to import Prefect at once."""
 
-    def __init__(self, workspace: Workspace, flow: str) -> None:
+    def __init__(self, workspace: WorkspaceFolder, flow: str) -> None:
         self._workspace = workspace
         self._is_running = False
         self._server_socket: int | None = None
@@ -105,7 +107,7 @@ class _FlowProcess:
         workspace = self._workspace
         self._is_running = True
         self._send(
-            Start(
+            StartSignal(
                 parameters={"root": str(workspace.root), **parameters},
                 log=workspace.log("prefect"),
                 server_log=workspace.log("prefect-temporary"),
@@ -153,7 +155,7 @@ class _FlowProcess:
 
 
 @contextmanager
-def _flow_process(workspace: Workspace, flow: str) -> Iterator[_FlowProcess]:
+def _flow_process(workspace: WorkspaceFolder, flow: str) -> Iterator[_FlowProcess]:
     sweep_at_exit()
     process = _FlowProcess(workspace, flow)
     try:
@@ -162,7 +164,7 @@ def _flow_process(workspace: Workspace, flow: str) -> Iterator[_FlowProcess]:
         process.close()
 
 
-def _is_served(workspace: Workspace) -> bool:
+def _is_served(workspace: WorkspaceFolder) -> bool:
     """Say whether the server that `simgate serve` has started here is running."""
     with suppress(FileNotFoundError):
         address = workspace.served_at.read_text()

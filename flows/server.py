@@ -9,17 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from simgate.errors import InputError, SimgateError
-from simgate.orphans import sweep_at_exit
-from simgate.storage import write_atomic
-from simgate.terminal import note
-from simgate.workspace import Workspace
+from simgate.system.orphans import sweep_at_exit
+from simgate.system.terminal import note
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import write_atomic
 
 from . import temporary_server
 from .environment import SERVER_START_S, answers, prefect_home
 
 
 @contextmanager
-def own_server(workspace: Workspace, port: int) -> Iterator[None]:
+def own_server(workspace: WorkspaceFolder, port: int) -> Iterator[None]:
     """Start the server of `simgate serve`, before Prefect is imported.
 
     The sweeper ends it, once Prefect's client has sent its last logs.
@@ -55,7 +55,7 @@ def own_server(workspace: Workspace, port: int) -> Iterator[None]:
 
 
 @contextmanager
-def shared_server(workspace: Workspace) -> Iterator[None]:
+def shared_server(workspace: WorkspaceFolder) -> Iterator[None]:
     """Give all the commands that this process starts one temporary server. The block begins while that starts up."""
     if os.environ.get("PREFECT_API_URL"):
         yield
@@ -75,7 +75,11 @@ def shared_server(workspace: Workspace) -> Iterator[None]:
 
 
 def _start(
-    workspace: Workspace, module: list[str], settings: Mapping[str, str], log_name: str, sockets: Sequence[int] = ()
+    workspace: WorkspaceFolder,
+    module: list[str],
+    settings: Mapping[str, str],
+    log_name: str,
+    sockets: Sequence[int] = (),
 ) -> "subprocess.Popen[bytes]":
     with workspace.log(log_name).open("wb") as output:
         # In a session of its own, so that it outlives a Ctrl-C and records how the runs ended.

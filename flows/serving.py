@@ -8,9 +8,9 @@ from contextlib import nullcontext
 from datetime import timedelta
 from typing import Any
 
-from simgate.orphans import sweep_at_exit
-from simgate.serving.notices import served_name
-from simgate.workspace import Workspace
+from simgate.evidence.notices import served_name
+from simgate.system.orphans import sweep_at_exit
+from simgate.workspace.folder import WorkspaceFolder
 
 from .environment import check_server, log_to_file, prefect_home
 from .server import own_server
@@ -21,7 +21,7 @@ _AT_ONCE = 2
 """Runs. They queue for the workspace, and with two an incident gets its turn between the checkpoints of a night."""
 
 
-def serve(workspace: Workspace, port: int, on_ready: Callable[[dict[str, Any]], None]) -> None:
+def serve(workspace: WorkspaceFolder, port: int, on_ready: Callable[[dict[str, Any]], None]) -> None:
     sweep_at_exit()
     with workspace.lock("serve"), nullcontext() if os.environ.get("PREFECT_API_URL") else own_server(workspace, port):
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # The runs inherit it.
@@ -31,14 +31,14 @@ def serve(workspace: Workspace, port: int, on_ready: Callable[[dict[str, Any]], 
         _serve(workspace, on_ready)
 
 
-def _serve(workspace: Workspace, on_ready: Callable[[dict[str, Any]], None]) -> None:
+def _serve(workspace: WorkspaceFolder, on_ready: Callable[[dict[str, Any]], None]) -> None:
     from prefect.events import DeploymentEventTrigger
     from prefect.runner import Runner
     from prefect.schedules import Cron
     from prefect.types.entrypoint import EntrypointType
 
     from .unattended import inbox, nightly
-    from .watching import EVENT, Watching
+    from .watching import EVENT, InboxAnnouncer
 
     name, settings = served_name(workspace), workspace.settings.serve
     resource, runner = f"simgate.workspace.{name}", Runner(query_seconds=1, limit=_AT_ONCE)
@@ -54,7 +54,7 @@ def _serve(workspace: Workspace, on_ready: Callable[[dict[str, Any]], None]) -> 
         inbox.to_deployment(name, triggers=[trigger], paused=False, **shared),
     ]
     ids: list[Any] = [runner.add_deployment(one) for one in deployments]
-    watching = Watching(workspace, ids[-1], resource)
+    watching = InboxAnnouncer(workspace, ids[-1], resource)
     on_ready(
         {
             "api": re.sub(r"://[^/@]*@", "://", os.environ["PREFECT_API_URL"]),

@@ -25,7 +25,7 @@ def done_by(steps: object) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Start:
+class StartSignal:
     """A command's word to the flow's process that its input is sound."""
 
     parameters: dict[str, object]
@@ -36,7 +36,7 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Conclusion:
+class DecisionSummary:
     """A recorded decision, as Prefect shows it."""
 
     candidate: str
@@ -56,7 +56,7 @@ class GateSteps(Protocol):
     def notes(self) -> list[str]:
         """Return what the last stage printed, whether or not it failed."""
 
-    def record(self) -> Conclusion:
+    def record(self) -> DecisionSummary:
         """Sign and keep the decision."""
 
 

@@ -9,13 +9,13 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 
 from simgate.errors import SimgateError, describe
+from simgate.evidence.due import DueCheckpoint, due_tonight
+from simgate.evidence.notices import tell, tell_verdict
 from simgate.gate.decision import Decision
-from simgate.invocation import Invocation
-from simgate.serving.due import Due, due_tonight
-from simgate.serving.notices import tell, tell_verdict
-from simgate.terminal import note
-from simgate.text import count
-from simgate.workspace import Workspace
+from simgate.system.invocation import Invocation
+from simgate.system.terminal import note
+from simgate.system.text import count
+from simgate.workspace.folder import WorkspaceFolder
 
 from .gate import gate
 from .gate_run import gate_run
@@ -28,7 +28,7 @@ from .steps import done_by
 def _tell_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     said = f"The flow {flow.name} {'crashed' if state.is_crashed() else 'failed'}. {state.message or ''}"
     note(said)
-    tell(Workspace(Path(flow_run.parameters["root"])), "failure", said)
+    tell(WorkspaceFolder(Path(flow_run.parameters["root"])), "failure", said)
 
 
 def _say(text: str) -> None:
@@ -37,12 +37,12 @@ def _say(text: str) -> None:
 
 
 @task(task_run_name="choose", cache_policy=NO_CACHE, persist_result=False)
-def choose(workspace: Workspace) -> list[Due]:
+def choose(workspace: WorkspaceFolder) -> list[DueCheckpoint]:
     with workspace.lock("run"):
         return due_tonight(workspace, datetime.now(UTC).date())
 
 
-def _gate(workspace: Workspace, candidate: str) -> Decision:
+def _gate(workspace: WorkspaceFolder, candidate: str) -> Decision:
     """Each stage gets a process of its own, so that a crash in one does not end the whole night."""
     with gate_run(workspace, Invocation(candidate), in_process=False) as steps, done_by(steps):
         gate(str(workspace.root), candidate, retries=UNATTENDED)
@@ -52,13 +52,13 @@ def _gate(workspace: Workspace, candidate: str) -> Decision:
 @flow(name="simgate-nightly", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def nightly(root: str) -> None:
     """Gate each checkpoint that is new or whose evidence has changed, and the one in production."""
-    workspace, failures = Workspace(Path(root)), []
-    tonight: list[Due] = retrying(choose, UNATTENDED)(workspace)
+    workspace, failures = WorkspaceFolder(Path(root)), []
+    tonight: list[DueCheckpoint] = retrying(choose, UNATTENDED)(workspace)
     _say(f"{count(len(tonight), 'checkpoint')} to gate.")
     for due in tonight:
         _say(f"Gating {due.name}. {due.why}")
         try:
-            decision = _gate(Workspace(Path(root)), due.name)
+            decision = _gate(WorkspaceFolder(Path(root)), due.name)
         except Exception as error:  # One broken checkpoint must not keep the others from their verdicts.
             failures.append(f"{due.name}: {describe(error)}")
         else:
@@ -71,7 +71,7 @@ def nightly(root: str) -> None:
 @flow(name="simgate-inbox", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def inbox(root: str) -> None:
     """Take in what is new, and look for scenarios that reproduce its incidents."""
-    with incident_run(Workspace(Path(root))) as steps, done_by(steps):
+    with incident_run(WorkspaceFolder(Path(root))) as steps, done_by(steps):
         incidents(root, retries=UNATTENDED)
     found = steps.results()
     for one in (one.expansion for one in found if one.expansion.outcome != "not_searched"):

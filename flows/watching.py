@@ -12,13 +12,13 @@ from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
 
 from simgate.errors import describe
+from simgate.evidence.notices import tell
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.sources.files import open_source
-from simgate.serving.notices import tell
-from simgate.serving.watcher import Watcher, listing
-from simgate.terminal import note
-from simgate.text import count
-from simgate.workspace import Workspace
+from simgate.fleet.sources.watcher import InboxWatcher, listing
+from simgate.system.terminal import note
+from simgate.system.text import count
+from simgate.workspace.folder import WorkspaceFolder
 
 EVENT = "simgate.inbox.changed"
 _UNANSWERED, _AFTER_FAILURE = timedelta(minutes=1), timedelta(hours=1)
@@ -26,13 +26,13 @@ _UNANSWERED, _AFTER_FAILURE = timedelta(minutes=1), timedelta(hours=1)
 _TROUBLE_S = 300.0
 
 
-class Watching(threading.Thread):
-    def __init__(self, workspace: Workspace, deployment: UUID, resource: str) -> None:
+class InboxAnnouncer(threading.Thread):
+    def __init__(self, workspace: WorkspaceFolder, deployment: UUID, resource: str) -> None:
         super().__init__(daemon=True)
         self._workspace, self._deployment, self._resource = workspace, deployment, resource
         self._source, self._watcher, self.over = (
             open_source(workspace.inbox, workspace.root),
-            Watcher(),
+            InboxWatcher(),
             threading.Event(),
         )
         self._sent_at: datetime | None = None

@@ -23,8 +23,8 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from simgate.orphans import sweep_at_exit
-from simgate.storage import write_atomic
+from simgate.system.orphans import sweep_at_exit
+from simgate.workspace.storage import write_atomic
 
 LOOPBACK = "127.0.0.1"
 BUCKETS = ("inbox", "dvc", "ledger", "mlflow")

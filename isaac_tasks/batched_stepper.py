@@ -8,19 +8,19 @@ from isaaclab.envs import ManagerBasedRLEnv
 from simgate.arrays import Ints
 from simgate.faults.base import Draw, Structure
 from simgate.faults.images import Shot
-from simgate.tasks.seam import Frame
-from simgate.tasks.source import Source
+from simgate.tasks.batched_env import Tick
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
 from .camera import shots
 from .config import configure
 from .draws import ApplyDraws
 from .faults import as_ids
-from .state import Reader
+from .state import StateReader
 
 
-class BatchedStepper:
-    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+class IsaacBatchedStepper:
+    def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         self.config = configure(source, structure)
         self.config.scene.num_envs = size
         self.notes: list[str] = []
@@ -32,7 +32,7 @@ class BatchedStepper:
     def attach(self, env: Any) -> TaskSpec:
         env.reset()
         self._env = env
-        self._reader = Reader.of(env)
+        self._reader = StateReader.of(env)
         self._draws: ApplyDraws = env.event_manager.get_term_cfg("draws").func
         return self._reader.task.spec
 
@@ -46,7 +46,7 @@ class BatchedStepper:
     def step(self, slots: Ints, actions: Any) -> None:
         self._env.step(actions)
 
-    def read(self, slots: Ints) -> Frame:
+    def read(self, slots: Ints) -> Tick:
         return self._reader.part(slots)
 
     def render(self, slots: Ints) -> list[Shot]:

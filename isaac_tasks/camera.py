@@ -13,7 +13,7 @@ from simgate.faults.base import CAMERA
 from simgate.faults.images import Shot
 from simgate.tasks.optics import FAR_M, Camera
 
-from .state import Reader, as_array, as_tensor
+from .state import StateReader, as_array, as_tensor
 
 _LABELS = "semantic_segmentation"
 _APERTURE = 20.0
@@ -38,7 +38,7 @@ def camera_config(camera: Camera) -> CameraCfg:
 
 
 def aim(env: ManagerBasedRLEnv, slots: list[int]) -> None:
-    reader, quaternions = Reader.of(env), np.zeros((len(slots), 4))
+    reader, quaternions = StateReader.of(env), np.zeros((len(slots), 4))
     poses = [reader.task.scene.camera.pose(reader.drive.setups[slot].camera_shifts.get(CAMERA)) for slot in slots]
     for quaternion, (_, axes) in zip(quaternions, poses, strict=True):
         mujoco.mju_mat2Quat(quaternion, axes.ravel())
@@ -47,7 +47,7 @@ def aim(env: ManagerBasedRLEnv, slots: list[int]) -> None:
 
 
 def shots(env: ManagerBasedRLEnv, slots: Ints) -> list[Shot]:
-    reader, sensor = Reader.of(env), env.scene[CAMERA]
+    reader, sensor = StateReader.of(env), env.scene[CAMERA]
     if reader.just_written:  # The sensor's last frame is from before the reset.
         env.sim.forward()
         sensor.update(0.0, force_recompute=True)

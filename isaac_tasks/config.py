@@ -19,7 +19,7 @@ from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCf
 from simgate.engines.batched_task import load_batched
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.tasks.scene import ROBOT, BatchedTask, Joint, plain_setup, substeps
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 from . import terms
 from .assets import prop_usd, to_usd
@@ -34,7 +34,7 @@ class ActionsCfg:
     controller: terms.ControllerCfg | None = None
 
 
-def configure(source: Source, structure: Structure) -> ManagerBasedRLEnvCfg:
+def configure(source: TaskSource, structure: Structure) -> ManagerBasedRLEnvCfg:
     """For the episode loop, which observes, judges and ends episodes itself."""
     skip_gradient_kernels()
     task = load_batched(source, structure)

@@ -12,9 +12,9 @@ from simgate.faults.base import Draw
 from simgate.tasks.scene import ROBOT, TOOL, plain_setup, pose_wxyz, setup_of
 
 from .camera import aim
-from .faults import Body, SceneFaults, as_ids
+from .faults import IsaacFaultWriter, SceneBody, as_ids
 from .solver import clear_flags
-from .state import TO_XYZW, Reader, as_tensor
+from .state import TO_XYZW, StateReader, as_tensor
 
 
 class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
@@ -27,21 +27,23 @@ class ApplyDraws(ManagerTermBase):  # type: ignore[misc]
     def __init__(self, cfg: EventTermCfg, env: ManagerBasedRLEnv) -> None:
         super().__init__(cfg, env)
         self.next: dict[int, Draw] = {}
-        self._reader = Reader.of(env)
+        self._reader = StateReader.of(env)
         self._task = self._reader.task
 
     @cached_property
-    def _faults(self) -> SceneFaults:
+    def _faults(self) -> IsaacFaultWriter:
         """Isaac Lab makes its terms before it makes the solver."""
         env = self._env
         scene = self._task.scene
         setup = plain_setup(self._task, Draw(0))
         robot = env.scene[ROBOT]
-        bodies = {prop.name: Body(env.scene[prop.name], 0) for prop in scene.props if prop.name in self._faulty_props()}
-        bodies[TOOL] = Body(robot, robot.body_names.index(scene.tool))
+        bodies = {
+            prop.name: SceneBody(env.scene[prop.name], 0) for prop in scene.props if prop.name in self._faulty_props()
+        }
+        bodies[TOOL] = SceneBody(robot, robot.body_names.index(scene.tool))
         groups = {name: [self._reader.joint_ids[place] for place in places] for name, places in scene.groups.items()}
         surfaces = {name: env.scene[name] for name in (*setup.friction, *setup.mass_kg)}
-        faults = SceneFaults(env, robot, bodies, groups, surfaces)
+        faults = IsaacFaultWriter(env, robot, bodies, groups, surfaces)
         faults.give_priority(surfaces)
         for name in setup.mass_kg:
             faults.make_adjustable(name, scene.solver.contact_time_s)

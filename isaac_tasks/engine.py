@@ -17,8 +17,8 @@ from simgate.errors import InputError
 from simgate.faults.base import Draw, Structure
 from simgate.faults.images import Shot
 from simgate.faults.on_mujoco import MujocoFault
-from simgate.tasks.seam import Frame
-from simgate.tasks.source import Source
+from simgate.tasks.batched_env import Tick
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
 from .kernels import skip_gradient_kernels
@@ -26,7 +26,7 @@ from .launch import launched, start_app
 from .solver import note_extremes
 
 
-class Stepper(Protocol):
+class IsaacStepper(Protocol):
     config: Any
     notes: list[str]
     files: list[str]
@@ -43,20 +43,22 @@ class Stepper(Protocol):
     def step(self, slots: Ints, actions: Any) -> None:
         """`actions` is a tensor with a row for every environment."""
 
-    def read(self, slots: Ints) -> Frame: ...
+    def read(self, slots: Ints) -> Tick: ...
 
     def render(self, slots: Ints) -> list[Shot]: ...
 
 
-class IsaacEnvs:
-    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+class IsaacBatchedEnv:
+    def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         start_app()
         skip_gradient_kernels()
         # Isaac Lab can be imported only now.
-        from .batched_stepper import BatchedStepper
+        from .batched_stepper import IsaacBatchedStepper
         from .registered_stepper import RegisteredStepper
 
-        self._stepper: Stepper = (BatchedStepper if source.is_batched else RegisteredStepper)(source, size, structure)
+        self._stepper: IsaacStepper = (IsaacBatchedStepper if source.is_batched else RegisteredStepper)(
+            source, size, structure
+        )
         with ExitStack() as stack:
             stack.enter_context(launched(self._stepper.config))
             self.env = self._stepper.make_env()
@@ -86,7 +88,7 @@ class IsaacEnvs:
         self._stepper.step(slots, torch.as_tensor(everyone, dtype=torch.float32, device=self.env.device))
         note_extremes(self.env, self._extremes, slots.tolist())
 
-    def read(self, slots: Ints) -> Frame:
+    def read(self, slots: Ints) -> Tick:
         return replace(self._stepper.read(slots), extremes=self._extremes)
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:

@@ -17,7 +17,7 @@ _IMPEDANCE = np.array([0.9, 0.95])
 
 
 @dataclass(frozen=True)
-class Body:
+class SceneBody:
     asset: Any
     index: int
 
@@ -30,14 +30,14 @@ def geoms_of_asset(env: Any, asset: Any) -> list[int]:
     return geoms_of(env, asset.cfg.prim_path.rpartition("/")[2])
 
 
-class SceneFaults:
+class IsaacFaultWriter:
     """It writes through the assets' own methods where there are any. Each write starts from the values `before`."""
 
     def __init__(
         self,
         env: Any,
         robot: Any,
-        bodies: Mapping[str, Body],
+        bodies: Mapping[str, SceneBody],
         groups: Mapping[str, list[int]],
         surfaces: Mapping[str, Any],
     ) -> None:

@@ -9,7 +9,7 @@ from simgate.engines.layout import parameters_of
 from simgate.errors import InputError
 from simgate.faults.base import Draw
 from simgate.faults.parameters import values_in
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 from .registered_config import set_value
 
@@ -23,7 +23,7 @@ class SlotParameters:
     its command is drawn again, which are the only times when it can be read for that environment alone.
     """
 
-    def __init__(self, source: Source, config: Any) -> None:
+    def __init__(self, source: TaskSource, config: Any) -> None:
         self._declared = parameters_of(source)
         self._places = {name: keys["set"] for name, keys in source.binding.get("parameters", {}).items()}
         for name, places in self._places.items():

@@ -10,10 +10,10 @@ import torch
 
 from simgate.engines.task_code import blame
 from simgate.errors import InputError, suggest
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 
-def load_config(source: Source, size: int) -> tuple[Any, list[str]]:
+def load_config(source: TaskSource, size: int) -> tuple[Any, list[str]]:
     """And what was switched off."""
     from isaaclab_tasks.utils import parse_env_cfg
 

@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats, Ints
-from simgate.engines.layout import Layout, Raw, actions_of
-from simgate.engines.rules import Rules
+from simgate.engines.layout import Raw, SignalLayout, actions_of
+from simgate.engines.rules import OutcomeRules
 from simgate.engines.task_code import import_modules
 from simgate.errors import InputError, suggest
 from simgate.faults.base import CAMERA, Draw, Setup, Structure
@@ -20,9 +20,9 @@ from simgate.faults.catalogue import apply_physical
 from simgate.faults.images import Shot
 from simgate.faults.plugins import load_catalogue
 from simgate.faults.variants import TIMESTEP, VARIANT
-from simgate.hashing import derive_seed
-from simgate.tasks.seam import Frame, Measurements, Physics
-from simgate.tasks.source import Source
+from simgate.system.hashing import derive_seed
+from simgate.tasks.batched_env import Measurements, Physics, Tick
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
 from .faults import as_ids
@@ -43,7 +43,7 @@ _MODES = {
 class RegisteredStepper:
     """Isaac Lab resets an environment in the very step that ends it. Here that waits until it has been read."""
 
-    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+    def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         import_modules(source)
         self._source = source
         self._structure = structure
@@ -75,9 +75,9 @@ class RegisteredStepper:
         if getattr(physics, "use_cuda_graph", False):  # A task that forbids graphs on a GPU gets none on a CPU.
             replay_solver_steps(env, None)
         self._parameters.attach(env)
-        self._layout = Layout(self._source, self._raw(env.reset()[0]))
+        self._layout = SignalLayout(self._source, self._raw(env.reset()[0]))
         self._terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
-        self._rules = Rules(self._source, self.size, self._layout.widths, self._terms)
+        self._rules = OutcomeRules(self._source, self.size, self._layout.widths, self._terms)
         self._rules.refuse_metrics_of_a_model()
         self._faults, offers = open_faults(env, self._source.binding, self._structure)
         self._defaults = self._faults.before
@@ -176,12 +176,12 @@ class RegisteredStepper:
         self._rules.update(self._everyone, self.env, self._seen, flags, extras)
         self._paths += sum(values.reshape(self.size, -1).sum(axis=1) for values in self._seen.values())
 
-    def read(self, slots: Ints) -> Frame:
+    def read(self, slots: Ints) -> Tick:
         seen = {name: values[slots] for name, values in self._seen.items()}
         state = np.column_stack([self._paths[slots], *(seen[name] for name in self.spec.observations)])
         lost = lost_contacts(self.env)[slots]
         measured: Measurements = self._rules.measure(slots, np.isnan(state[:, 1:]).any(axis=1) | lost)
-        return Frame(
+        return Tick(
             seen,
             measured,
             state,
@@ -247,7 +247,7 @@ def _array(tensor: Any) -> NDArray[Any]:
     return np.array(getattr(tensor, "torch", tensor).detach().cpu().numpy())
 
 
-def _actions(source: Source, env: Any) -> Any:
+def _actions(source: TaskSource, env: Any) -> Any:
     if not hasattr(space := env.single_action_space, "low"):
         raise InputError(f"its actions are {space}, and simgate takes only a box of numbers from Isaac Lab.")
     known = {"low": space.low.ravel(), "high": space.high.ravel()}

@@ -7,7 +7,7 @@ from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
 from simgate.faults.catalogue import FAULTS
 
-from .faults import Body, SceneFaults, geoms_of_asset
+from .faults import IsaacFaultWriter, SceneBody, geoms_of_asset
 from .solver import solver
 
 _ON_BODIES = ("payload", "added_mass", "push", "centre_of_mass")
@@ -21,7 +21,7 @@ _NEEDS = {
 }
 
 
-def open_faults(env: Any, binding: Mapping[str, Any], structure: Structure) -> tuple[SceneFaults, dict[str, Any]]:
+def open_faults(env: Any, binding: Mapping[str, Any], structure: Structure) -> tuple[IsaacFaultWriter, dict[str, Any]]:
     """Return the scene's faults, and the keys of the task's spec that tell of them."""
     if binding["robot"] not in env.scene.articulations:
         hint = suggest(binding["robot"], env.scene.articulations)
@@ -37,7 +37,7 @@ def open_faults(env: Any, binding: Mapping[str, Any], structure: Structure) -> t
         for name, body in bodies.items()
         if len(body.asset.body_names) == 1 and solver(env) and geoms_of_asset(env, body.asset)
     }
-    faults = SceneFaults(env, robot, bodies, groups, surfaces)
+    faults = IsaacFaultWriter(env, robot, bodies, groups, surfaces)
     faults.give_priority(name for name in surfaces if ("friction", name) in structure)
     rated = [name for name in groups if (faults.before["effort", name][0] < 1e6).all()]
     targets = {
@@ -66,7 +66,7 @@ def _servo_groups(robot: Any) -> dict[str, list[int]]:
     return groups
 
 
-def _find_body(assets: Mapping[str, Any], path: str) -> Body:
+def _find_body(assets: Mapping[str, Any], path: str) -> SceneBody:
     """`path` is ASSET, for its root, or ASSET/BODY."""
     name, _, body = path.partition("/")
     if name not in assets:
@@ -74,4 +74,4 @@ def _find_body(assets: Mapping[str, Any], path: str) -> Body:
     bodies = assets[name].body_names
     if body and body not in bodies:
         raise InputError(f"objects: {name} has no body '{body}'. {suggest(body, bodies)}")
-    return Body(assets[name], bodies.index(body) if body else 0)
+    return SceneBody(assets[name], bodies.index(body) if body else 0)

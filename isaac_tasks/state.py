@@ -11,9 +11,9 @@ from isaaclab.envs import ManagerBasedRLEnv
 from simgate.arrays import Floats, Ints
 from simgate.engines.batched_task import load_batched
 from simgate.engines.drive import Drive
+from simgate.tasks.batched_env import Measurements, Physics, Tick
 from simgate.tasks.scene import ROBOT, BatchedTask, State, frame
-from simgate.tasks.seam import Frame, Measurements, Physics
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 from .solver import lost_contacts
 
@@ -31,12 +31,12 @@ def as_tensor(values: object, env: ManagerBasedRLEnv) -> torch.Tensor:
     return torch.as_tensor(np.ascontiguousarray(values, dtype=np.float32), device=env.device)
 
 
-def source_in(controller: Any) -> Source:
+def source_in(controller: Any) -> TaskSource:
     """Isaac Lab copies and dumps its configurations, so the controller's has the task as JSON."""
-    return Source(**json.loads(controller.task))
+    return TaskSource(**json.loads(controller.task))
 
 
-class Reader:
+class StateReader:
     """One for each environment. All its terms share one reading of each state."""
 
     def __init__(self, env: ManagerBasedRLEnv) -> None:
@@ -59,27 +59,27 @@ class Reader:
         }
         if unseen := [contact for contact, (_, bodies) in self._pairs.items() if not bodies]:
             raise RuntimeError(f"Isaac Lab's contact sensor does not see {unseen}")
-        self._frame: Frame | None = None
+        self._frame: Tick | None = None
 
     @classmethod
-    def of(cls, env: ManagerBasedRLEnv) -> "Reader":
+    def of(cls, env: ManagerBasedRLEnv) -> "StateReader":
         if not hasattr(env, "simgate_reader"):
             env.simgate_reader = cls(env)
-        reader: Reader = env.simgate_reader
+        reader: StateReader = env.simgate_reader
         return reader
 
     def forget(self, written: bool) -> None:
         """The state is about to change: by a step, or because it is `written`."""
         self._frame, self.just_written = None, written
 
-    def frame(self) -> Frame:
+    def frame(self) -> Tick:
         if self._frame is None:
             with np.errstate(invalid="ignore", over="ignore"):
                 state = self._state()
                 self._frame = frame(self.task, state, loads=lambda: self.drive.loads(self.everyone, state))
         return self._frame
 
-    def part(self, slots: Ints) -> Frame:
+    def part(self, slots: Ints) -> Tick:
         whole = self.frame()
 
         def rows(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Reader:
             return rows(poses), rows(forces_n)
 
         measured = Measurements(**rows(vars(whole.measurements)))
-        return Frame(
+        return Tick(
             rows(whole.observations),
             measured,
             whole.state[slots],

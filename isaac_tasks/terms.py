@@ -13,7 +13,7 @@ from simgate.arrays import Floats
 from simgate.tasks.scene import ROBOT
 
 from .solver import solver
-from .state import Reader, as_tensor
+from .state import StateReader, as_tensor
 
 
 def collide_boxes_as_mujoco_does(env: ManagerBasedRLEnv, env_ids: Any) -> None:
@@ -30,7 +30,7 @@ class Controller(ActionTerm):  # type: ignore[misc]
 
     def __init__(self, cfg: "ControllerCfg", env: ManagerBasedRLEnv) -> None:
         super().__init__(cfg, env)
-        self._reader = Reader.of(env)
+        self._reader = StateReader.of(env)
         self._task = self._reader.task
         self._joint_ids = torch.tensor(self._reader.joint_ids, dtype=torch.int32, device=env.device)
         self._raw = torch.zeros(env.num_envs, self.action_dim, device=env.device)

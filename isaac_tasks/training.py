@@ -11,7 +11,7 @@ from simgate.faults.catalogue import structure_of
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.plugins import load_catalogue
 
-from . import course
+from . import training_episodes as course
 from .config import configure
 
 VARIABLE = "SIMGATE_RANDOMISATION"

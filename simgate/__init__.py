@@ -12,8 +12,8 @@ is internal and may change in any release.
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from simgate import offline
 from simgate.errors import InputError, SimgateError
+from simgate.system import offline
 
 if TYPE_CHECKING:
     from simgate.api.evaluation import evaluate

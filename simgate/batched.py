@@ -4,16 +4,16 @@ docs/own-batched.md has an example.
 """
 
 from simgate.arrays import Bools, Floats, Observations
-from simgate.compatibility.versions import Version
 from simgate.faults.base import CAMERA, EVENTS, Setup, Structure
 from simgate.faults.content import ARM_RADIUS_M, PIECES, SHAPES, hull_of
 from simgate.faults.parameters import Parameter
 from simgate.metrics.declared import Metric
+from simgate.tasks.batched_env import Measurements
 from simgate.tasks.causes import Causes, Faults, between, late_commands
 from simgate.tasks.optics import Camera
 from simgate.tasks.scene import ROBOT, TOOL, BatchedTask, Contact, Joint, Prop, Scene, Solver, State
-from simgate.tasks.seam import Measurements
 from simgate.tasks.spec import Actions, FailureMode, TaskSpec
+from simgate.workspace.versions import Version
 
 __all__ = [
     "ARM_RADIUS_M",

@@ -6,7 +6,7 @@ Each name is imported when it is first used, so a fault can be written for an in
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from simgate.registration import (
+from simgate.workspace.registration import (
     register_check,
     register_detector,
     register_fault,
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from simgate.faults.on_mujoco import MujocoFault
     from simgate.fleet.detectors.base import Detector, Finding
     from simgate.fleet.logs.readers import LogReader
-    from simgate.gate.plugin_checks import GateCheck, Objection, TaskEvidence
+    from simgate.gate.checks.plugins import GateCheck, Objection, TaskEvidence
     from simgate.metrics.from_mujoco import Instrument
     from simgate.policies.base import Policy, PolicySpec
     from simgate.policies.kinds import PolicyKind

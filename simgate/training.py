@@ -17,9 +17,9 @@ from simgate.engines.catalogue import open_envs
 from simgate.errors import InputError
 from simgate.faults.base import RGB, Structure
 from simgate.faults.catalogue import structure_of
-from simgate.rollout.batch import Batch, error_of, rows_of
+from simgate.rollout.loop.monitored_env import MonitoredEnv, error_of, rows_of
+from simgate.rollout.loop.reward import Reward
 from simgate.rollout.randomisation import Randomisation
-from simgate.rollout.reward import Reward
 
 __all__ = ["make_env"]
 _STATE = "@state"
@@ -40,7 +40,7 @@ class _Scene:
         if self.envs.size < size:
             self.envs.close()
             raise InputError(f"The task's model is so large that num_envs can be at most {self.envs.size}.")
-        self.batch = Batch(self.envs, randomisation.cell, senses_end=True)
+        self.batch = MonitoredEnv(self.envs, randomisation.cell, senses_end=True)
         self.reward = Reward(self.batch, randomisation.violation_limits)
 
 

@@ -1,25 +1,25 @@
 """Measure how well the simulator predicts the trials, and say where the two part."""
 
-from simgate.experiments.gaps import Sources, with_gaps
-from simgate.fleet.identify.pins import Fits, Pins, latest_fits
 from simgate.fleet.records import FAILURES, INCIDENTS, TRIALS
-from simgate.gate.pairing import correlate
+from simgate.gate.validity.gaps import GapEvidence, with_gaps
+from simgate.gate.validity.pairing import correlate
+from simgate.identification.pins import LatestFits, PinnedFits, latest_fits
 from simgate.policies.lineup import Lineups
-from simgate.rollout.episodes import EPISODES
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results, settings = workspace.results, workspace.settings
-    found = Sources(
+    found = GapEvidence(
         suite=Suite.read(results.suite),
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
         failures=FAILURES.read(results.failures),
         incidents=INCIDENTS.read(results.incidents),
-        robots=latest_fits(Fits.read(results.fits), Pins.read(results.pins)),
+        robots=latest_fits(LatestFits.read(results.fits), PinnedFits.read(results.pins)),
         settings=settings.gate,
         specs=tasks_of(workspace).specs,
     )

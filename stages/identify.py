@@ -1,10 +1,11 @@
 """Fit each robot to its latest logs, and compare that with its pinned fit."""
 
-from simgate.fleet.identify.latest import MOTION, fit_latest
-from simgate.fleet.identify.pins import Pins, propose
-from simgate.workspace import Workspace
+from simgate.fleet.logs.latest_motion import MOTION
+from simgate.identification.latest import fit_latest
+from simgate.identification.pins import PinnedFits, propose
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results = workspace.results
-    propose(fit_latest(MOTION.read(results.motion)), Pins.read(results.pins)).write(results.fits)
+    propose(fit_latest(MOTION.read(results.motion)), PinnedFits.read(results.pins)).write(results.fits)

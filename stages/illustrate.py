@@ -4,18 +4,18 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from simgate.experiments.curves import Curves, curves_of
 from simgate.policies.lineup import Lineups
 from simgate.report.replays import replays_of
-from simgate.rollout.episodes import EPISODES
-from simgate.rollout.pool import kept_workers
-from simgate.rollout.runner import Order, roll_out
+from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import Runtimes
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
-from simgate.workspace import Workspace
+from simgate.search.curves import HazardCurves, curves_of
+from simgate.workers.pool import kept_workers
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results, settings = workspace.results, workspace.settings
     suite, lineups, runtimes = (
         Suite.read(results.suite),
@@ -23,10 +23,10 @@ def run(workspace: Workspace) -> None:
         Runtimes.read(results.runtime).tasks,
     )
 
-    def roll(orders: Sequence[Order]) -> pl.DataFrame:
+    def roll(orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
         return roll_out(workspace, orders, runtimes[orders[0].scenario.task], settings.rollout).episodes
 
     curves = (curve for lineup in lineups.tasks for curve in curves_of(workspace, suite, lineup.candidate, roll))
     with kept_workers():
-        Curves(curves=tuple(curves)).write(results.curves)
+        HazardCurves(curves=tuple(curves)).write(results.curves)
         replays_of(workspace, lineups, suite, EPISODES.read(results.episodes), runtimes).write(results.replays)

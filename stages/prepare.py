@@ -8,31 +8,31 @@ from simgate import __version__
 from simgate.evidence.adverse import gather_adverse
 from simgate.evidence.batches import restore_batches
 from simgate.evidence.cards import read_training
-from simgate.evidence.decisions import Past
+from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.history import read_waivers
+from simgate.evidence.input_files import find_sources
 from simgate.evidence.lineup import choose_lineups
 from simgate.evidence.recording import finish_pending
-from simgate.evidence.sources import find_sources
-from simgate.fleet.identify.pins import read_pins
+from simgate.gate.checks.leaks import MARKS
 from simgate.gate.decision import Today
-from simgate.gate.leaks import MARKS
 from simgate.gate.plugin_code import plugin_hashes
-from simgate.invocation import Invocation
+from simgate.identification.pins import read_pins
 from simgate.policies.lineup import Lineup
-from simgate.rollout.code import hash_all_code
 from simgate.rollout.keys import context_key
-from simgate.rollout.runtime import Code, Runtime, Runtimes, ask_for_retry, find_runtimes, with_other_engine
+from simgate.rollout.runtime import CodeVersion, Runtime, Runtimes, ask_for_retry, find_runtimes, with_other_engine
 from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.hazards import read_register
-from simgate.scenarios.suite import Earned
-from simgate.workspace import Workspace
+from simgate.scenarios.suite import PromotedScenarios
+from simgate.system.code_hash import hash_all_code
+from simgate.system.invocation import Invocation
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     asked, results = Invocation.current(), workspace.results
     finish_pending(workspace)
-    past = Past(workspace)
+    past = PastDecisions(workspace)
     restore_batches(workspace, past.ledger)
     lineup = choose_lineups(workspace, asked.candidate, past.ledger)
     lineup.write(results.lineup)
@@ -53,22 +53,22 @@ def run(workspace: Workspace) -> None:
     plugins = plugin_hashes(workspace)
     runtimes = {task: runtime.model_copy(update={"plugins": plugins}) for task, runtime in runtimes.items()}
     Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
-    Code(version=__version__, sha256=hash_all_code()).write(results.code)
+    CodeVersion(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
-    Earned(conditions=past.earned()).write(results.earned)
+    PromotedScenarios(conditions=past.earned()).write(results.earned)
     read_growth(workspace, lineup.candidate.tasks).write(results.growth)
     read_pins(workspace.robots).write(results.pins)
     workspace.scenarios.mkdir(parents=True, exist_ok=True)
 
 
-def _with_stored_processors(workspace: Workspace, lineup: Lineup, runtime: Runtime) -> Runtime:
+def _with_stored_processors(workspace: WorkspaceFolder, lineup: Lineup, runtime: Runtime) -> Runtime:
     store = EpisodeStore(workspace.episodes)
     contexts = (context_key(runtime, checkpoint) for checkpoint in lineup.distinct())
     is_mixed = not all(store.is_all_from(context, runtime.processor) for context in contexts)
     return runtime.model_copy(update={"mixed_processors": is_mixed})
 
 
-def _retry_token(workspace: Workspace) -> str:
+def _retry_token(workspace: WorkspaceFolder) -> str:
     """New after a rollout that left errors, so that DVC runs that stage again."""
     token = workspace.retry_token
     episodes = workspace.results.episodes

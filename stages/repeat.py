@@ -1,17 +1,17 @@
 """Run a sample of the episodes again, to see that they repeat."""
 
-from simgate.experiments.repeatability import repeat_sample
+from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.decision import Today
-from simgate.gate.repeats import Repeats
+from simgate.gate.repeatability import repeat_sample
 from simgate.policies.lineup import Lineups
-from simgate.rollout.episodes import EPISODES
 from simgate.rollout.keys import context_key
 from simgate.rollout.runtime import Runtimes, ask_for_retry
 from simgate.rollout.store import EpisodeStore
-from simgate.workspace import Workspace
+from simgate.rollout.table import EPISODES
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results = workspace.results
     runtimes = Runtimes.read(results.runtime).tasks
     episodes = EPISODES.read(results.episodes)
@@ -26,4 +26,4 @@ def run(workspace: Workspace) -> None:
                 ask_for_retry(workspace)
                 EpisodeStore(workspace.episodes).drop(context_key(runtime, checkpoint))
         samples += of_task
-    Repeats(samples=tuple(samples)).write(results.repeats)
+    RepeatSamples(samples=tuple(samples)).write(results.repeats)

@@ -1,51 +1,51 @@
 """Write the report, the safety case, and the summaries for a pull request and for CI."""
 
 from simgate.errors import SimgateError
-from simgate.experiments.curves import Curves
-from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import INCIDENTS, TRIALS
-from simgate.fleet.summary import Intake
+from simgate.fleet.summary import IngestSummary
+from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.history import History
-from simgate.gate.standard import Standard
-from simgate.gate.validity import Validity
+from simgate.gate.validity.records import Validity
+from simgate.identification.pins import LatestFits, PinnedFits
 from simgate.policies.lineup import Lineups
 from simgate.report.case import build_case
-from simgate.report.changes import Changes
-from simgate.report.contents import RECENT, Before, Contents
+from simgate.report.changes import DecisionChanges
+from simgate.report.contents import RECENT, ReportContents, TaskHistory
 from simgate.report.page import render, render_case
 from simgate.report.replays import Replays
 from simgate.report.summary import as_junit, as_markdown
-from simgate.rollout.episodes import EPISODES
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
-from simgate.storage import write_atomic
+from simgate.search.curves import HazardCurves
+from simgate.system.terminal import note
 from simgate.tasks.registry import tasks_of
-from simgate.terminal import note
-from simgate.workspace import Results, Workspace
+from simgate.workspace.folder import ResultPaths, WorkspaceFolder
+from simgate.workspace.storage import write_atomic
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results = workspace.results
     decision, history = Decision.read(results.decision), History.read(results.history)
-    contents = Contents(
+    contents = ReportContents(
         decision=decision,
         lineups=Lineups.read(results.lineup),
         specs=tasks_of(workspace).specs,
         suite=Suite.read(results.suite),
-        standard=Standard.read(results.standard),
+        standard=AcceptanceCriteria.read(results.standard),
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
         incidents=INCIDENTS.read(results.incidents),
-        intake=Intake.read(results.intake),
-        fits=Fits.read(results.fits),
-        pins=Pins.read(results.pins),
+        intake=IngestSummary.read(results.intake),
+        fits=LatestFits.read(results.fits),
+        pins=PinnedFits.read(results.pins),
         history=history,
         validity=Validity.read(results.validity),
         before=_before(workspace, history.before(decision.evidence, decision.candidate.tasks)),
-        curves=Curves.read(results.curves).curves,
+        curves=HazardCurves.read(results.curves).curves,
         replays=Replays.read(results.replays).replays,
     )
-    case, changes = build_case(contents), Changes.of(contents)
+    case, changes = build_case(contents), DecisionChanges.of(contents)
     case.write(results.case)
     write_atomic(results.case_page, render_case(case).encode())
     write_atomic(results.report, render(contents, case, changes).encode())
@@ -53,12 +53,14 @@ def run(workspace: Workspace) -> None:
     write_atomic(results.junit, as_junit(decision))
 
 
-def _before(workspace: Workspace, history: History) -> Before | None:
-    if not (recent := [Results(workspace.decisions / one.id) for one in history.decisions[-RECENT:]]):
+def _before(workspace: WorkspaceFolder, history: History) -> TaskHistory | None:
+    if not (recent := [ResultPaths(workspace.decisions / one.id) for one in history.decisions[-RECENT:]]):
         return None
     try:
         decisions = [Decision.read(files.decision) for files in recent]
-        return Before(decisions, Standard.read(recent[-1].standard), Intake.read(recent[-1].intake))
+        return TaskHistory(
+            decisions, AcceptanceCriteria.read(recent[-1].standard), IngestSummary.read(recent[-1].intake)
+        )
     except SimgateError as error:
         note(f"The report leaves out what has changed. {error}")
         return None

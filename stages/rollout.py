@@ -5,35 +5,35 @@ from functools import partial
 
 import polars as pl
 
-from simgate.gate.campaign import all_episodes
-from simgate.gate.idle import idle_episodes
+from simgate.gate.checks.idle import idle_episodes
+from simgate.gate.episodes import all_episodes
 from simgate.policies.lineup import Lineups
-from simgate.rollout.episodes import EPISODES
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
-from simgate.rollout.pool import kept_workers
-from simgate.rollout.runner import Order, roll_out
+from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import Runtime, Runtimes
 from simgate.rollout.store import EpisodeStore
-from simgate.rollout.trajectories import Trajectories
+from simgate.rollout.table import EPISODES
+from simgate.rollout.trajectories import TrajectoryStore
 from simgate.scenarios.suite import Suite
-from simgate.terminal import episode_bar, note
-from simgate.text import count
-from simgate.workspace import Workspace
+from simgate.system.terminal import episode_bar, note
+from simgate.system.text import count
+from simgate.workers.pool import kept_workers
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results, settings = workspace.results, workspace.settings
     suite, runtimes, ran = Suite.read(results.suite), Runtimes.read(results.runtime).tasks, 0
     with kept_workers(), episode_bar(", ".join({runtime.engine: None for runtime in runtimes.values()})) as show:
 
-        def look(runtime: Runtime, orders: Sequence[Order]) -> pl.DataFrame:
+        def look(runtime: Runtime, orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
             nonlocal ran
             rollout = roll_out(workspace, orders, runtime, settings.rollout, lambda n, of: show(ran + n, ran + of))
             ran += rollout.ran
             return rollout.episodes
 
-        def run_idle(runtime: Runtime, orders: Sequence[Order]) -> pl.DataFrame:
+        def run_idle(runtime: Runtime, orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
             untraced = settings.rollout.model_copy(update={"trajectories": False})
             return roll_out(workspace, orders, runtime, untraced).episodes
 
@@ -48,7 +48,7 @@ def run(workspace: Workspace) -> None:
     EPISODES.write(pl.concat(idle_tables), results.idle)
     needed = {context_key(runtimes[one.task], checkpoint) for one in lineups for checkpoint in one.distinct()}
     most_bytes = settings.rollout.store_gb * 1e9
-    Trajectories(workspace.trajectories).trim(most_bytes - EpisodeStore(workspace.episodes).trim(most_bytes, needed))
+    TrajectoryStore(workspace.trajectories).trim(most_bytes - EpisodeStore(workspace.episodes).trim(most_bytes, needed))
     imported = episodes.filter(pl.col("task").is_in([task for task, one in runtimes.items() if one.engine == IMPORTED]))
     stored, given = episodes["key"].n_unique() - imported["key"].n_unique() - ran, imported["key"].n_unique()
     note(f"  {count(ran, 'episode')} run, {max(stored, 0):,} from the store{f', {given:,} imported' * bool(given)}")

@@ -2,19 +2,19 @@
 
 from functools import partial
 
-from simgate.experiments.curves import check_curves
-from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
+from simgate.identification.pins import PinnedFits, fleet_range
 from simgate.policies.lineup import Lineups
-from simgate.scenarios.expansions import Growth
-from simgate.scenarios.hazards import Register
+from simgate.scenarios.expansions import ExpansionRecord
+from simgate.scenarios.hazards import HazardRegister
 from simgate.scenarios.library import load_library
-from simgate.scenarios.suite import Earned, build_suite
+from simgate.scenarios.suite import PromotedScenarios, build_suite
+from simgate.search.curves import check_curves
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def run(workspace: Workspace) -> None:
+def run(workspace: WorkspaceFolder) -> None:
     results = workspace.results
     tasks = Lineups.read(results.lineup).candidate.tasks
     suite = build_suite(
@@ -22,11 +22,11 @@ def run(workspace: Workspace) -> None:
         load_library(workspace, tasks),
         INCIDENTS.read(results.incidents),
         tasks,
-        Earned.read(results.earned).conditions,
+        PromotedScenarios.read(results.earned).conditions,
         workspace.settings.suite,
-        partial(fleet_range, Pins.read(results.pins)),
-        Growth.read(results.growth),
-        Register.read(results.hazards).hazards,
+        partial(fleet_range, PinnedFits.read(results.pins)),
+        ExpansionRecord.read(results.growth),
+        HazardRegister.read(results.hazards).hazards,
         workspace.settings.cell.keep_out.values(),
     )
     check_curves(suite.hazards, [entry.scenario for entry in suite.entries], workspace)

@@ -6,8 +6,8 @@ from support import EXAMPLE, checkout, play, record, steady
 
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.capture import Capture
-from simgate.settings import GateSettings
+from simgate.rollout.loop.capture import CaptureOptions
+from simgate.workspace.settings import GateSettings
 from simgate.zoo.ur3.cell import CAMERA
 
 STILL, SWEEP = steady(0, 0, 0, 0, -1), steady(1, 0, 0, 0, -1)
@@ -140,7 +140,7 @@ def test_the_policy_that_looks_succeeds_until_the_light_fails(camera):
 def test_a_capture_labels_each_thing_and_has_its_pose_and_contacts(camera):
     spec, images = camera.spec, ["depth", "rgb@labels"]
     limits = GateSettings().violation_limits
-    capture = Capture(limits, [], ["part"], ["part/table"], [], [], images, spec.things, privileged=False)
+    capture = CaptureOptions(limits, [], ["part"], ["part/table"], [], [], images, spec.things, privileged=False)
     [outcome] = play(camera, steady(0, 0, 0, 0, -1), count=1, detail=capture, time_limit_s=0.3)
     labels, depth_m = outcome.trace["@image.rgb@labels"][-1], outcome.trace["@image.depth"][-1]
     assert {spec.things[number - 1] for number in np.unique(labels) if number} == {"robot", "table", "bin", "part"}

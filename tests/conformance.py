@@ -23,11 +23,11 @@ from support import PROJECT, TASK, Scripted, scenario, write_files
 from simgate.engines.catalogue import open_envs
 from simgate.faults.base import RGB
 from simgate.faults.catalogue import FAULTS, structure_of
-from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.traces import Traced
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.traces import TracedOutcome
 from simgate.scenarios.draws import draw
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 PAGE = PROJECT / "docs" / "faults.md"
 COLUMNS = {
@@ -451,7 +451,7 @@ class Rig:
         self._kind, self._engine = COLUMNS[column]
         write_files(root, {"params.yaml": "format: 1\n"})
         write_bench(root, self._kind)
-        self._tasks = tasks_of(Workspace(root))
+        self._tasks = tasks_of(WorkspaceFolder(root))
 
     @functools.cached_property
     def declared(self):
@@ -484,7 +484,7 @@ class Rig:
         episodes = {}
         for (task, structure), draws in groups.items():
             with closing(open_envs(self._tasks[task].source, self._engine, len(draws), structure)) as envs:
-                jobs = [Job(index, 0, drawn) for index, drawn in enumerate(draws.values())]
+                jobs = [QueuedEpisode(index, 0, drawn) for index, drawn in enumerate(draws.values())]
                 results = dict(run_episodes(envs, [Scripted(_policy(envs.spec))], jobs, detail="all"))
             episodes |= {name: results[index] for index, name in enumerate(draws)}
         return episodes
@@ -492,7 +492,7 @@ class Rig:
     def check(self, fault):
         assert fault in self.cases, f"No case checks {fault}."
         episode = self.episodes[fault]
-        assert isinstance(episode, Traced), episode
+        assert isinstance(episode, TracedOutcome), episode
         case = self.cases[fault]
         plain = self.episodes[PLAIN_PICTURE if case.looks else PLAIN]
         case.check(episode, plain)

@@ -13,13 +13,13 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from support import Answer, make_workspace
 
-from simgate import offline
 from simgate.cli.app import main
 from simgate.engines.opengl import NoOpenGL, backend
 from simgate.evidence.signing import KEY_VARIABLE, PASSPHRASE_VARIABLE, write_new_key
-from simgate.evidence.tracking import Tracking
+from simgate.evidence.tracking import MlflowTracking
 from simgate.flows.server import shared_server  # noqa: TID251
-from simgate.workspace import Workspace
+from simgate.system import offline
+from simgate.workspace.folder import WorkspaceFolder
 
 pytest.register_assert_rewrite(
     "signal_behaviour",
@@ -91,7 +91,7 @@ def signing_key(prepared):
 @pytest.fixture(scope="session", autouse=True)
 def shared_set_up(prepared, tmp_path_factory):
     """MLflow takes seconds to set up a database, so that is done once, and each later workspace gets a copy."""
-    set_up = Tracking._create
+    set_up = MlflowTracking._create
 
     def copy(tracking):
         def empty_mlflow(folder):
@@ -102,7 +102,7 @@ def shared_set_up(prepared, tmp_path_factory):
 
     gc.freeze()  # Later collections need not walk through all that the test modules have imported.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Tracking, "_create", copy)
+        patch.setattr(MlflowTracking, "_create", copy)
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
         yield
 
@@ -140,7 +140,7 @@ def simgate(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def prefect_url(tmp_path_factory):
     """One real Prefect server for all the runs of a test process."""
-    with shared_server(Workspace(tmp_path_factory.mktemp("prefect"))):
+    with shared_server(WorkspaceFolder(tmp_path_factory.mktemp("prefect"))):
         url = os.environ.pop("PREFECT_API_URL")  # Only the tests that ask for it join it.
         yield url
         os.environ["PREFECT_API_URL"] = url

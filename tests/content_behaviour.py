@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import play, record, steady
 
-from simgate.rollout.safety import Cell
+from simgate.rollout.loop.safety import CellRules
 from simgate.zoo.ur3.expert import Expert
 
 STILL = steady(0, 0, 0, 0, -1)
@@ -59,7 +59,7 @@ def test_a_close_pass_is_a_near_miss(scenes):
 
 def test_the_safety_layer_stops_short_of_the_person(scenes):
     faults = {"person": REACH | {"y_m": 0.16, "height_m": 0.18, "speed_m_s": 2.0}}
-    move, cell = steady(0, 0.4, -0.05, 0, -1), Cell(distance_m=0.08)
+    move, cell = steady(0, 0.4, -0.05, 0, -1), CellRules(distance_m=0.08)
     free, guarded = (play(scenes(faults), move, faults, cell=c, time_limit_s=1.5) for c in (None, cell))
     assert sum(outcome.person_force_n > 1 for outcome in free) >= 6 and not any(one.safety_stops for one in free)
     assert all(outcome.safety_stops == 1 and outcome.person_distance_m > 0.03 for outcome in guarded)

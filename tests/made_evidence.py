@@ -6,29 +6,29 @@ from functools import partial
 import polars as pl
 from support import TASK, checkout, scenario, specs
 
-from simgate.fleet.identify.pins import Pins, fleet_range, propose
-from simgate.fleet.identify.records import QUANTITIES, Estimate, Fitted, JointFit, RobotFit, Trace
 from simgate.fleet.records import INCIDENTS, TRIALS
-from simgate.fleet.summary import Intake
-from simgate.gate.adverse import Adverse
-from simgate.gate.decision import Evidence, decide
+from simgate.fleet.summary import IngestSummary
+from simgate.gate.adverse import AdverseRecord
+from simgate.gate.checks.leaks import MARKS, TrainingRecord
+from simgate.gate.checks.repeats import RepeatSamples
+from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
+from simgate.gate.decision import GateEvidence, decide
 from simgate.gate.history import History
-from simgate.gate.leaks import MARKS, Training
-from simgate.gate.pairing import correlate
-from simgate.gate.repeats import Repeats
-from simgate.gate.soundness import Soundness
-from simgate.gate.standard import Shipped, Standard
+from simgate.gate.integrity import LedgerIntegrity
+from simgate.gate.validity.pairing import correlate
 from simgate.gate.waivers import Waivers
-from simgate.hashing import hash_value
+from simgate.identification.pins import PinnedFits, fleet_range, propose
+from simgate.identification.records import QUANTITIES, Estimate, FitTrace, FitWithTraces, JointFit, RobotFit
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.policies.manifest import Manifest
-from simgate.report.contents import Contents
-from simgate.rollout.episodes import EPISODES
+from simgate.report.contents import ReportContents
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import build_suite
-from simgate.settings import Settings
+from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
+from simgate.workspace.settings import Settings
 
 TODAY = date(2026, 6, 1)
 OTHERS = {"a": 0.2, "b": 0.4, "c": 0.6, "d": 0.8}
@@ -37,7 +37,7 @@ QUIET = dict.fromkeys(
     ("contacts", "near_misses", "keep_out_entries", "safety_stops", "unreached_faults", "task_violations"), 0
 )
 QUIET |= {"person_force_n": 0.0, "speed_near_person_m_s": 0.0}
-TRACE = Trace(period_s=0.01, command=(0, 1, 1), measured=(0, 0, 1), fitted=(None, 0, 1))
+TRACE = FitTrace(period_s=0.01, command=(0, 1, 1), measured=(0, 0, 1), fitted=(None, 0, 1))
 
 
 def robot_fit(delay_s, robot="r1"):
@@ -123,13 +123,13 @@ def evidence(
         [TASK],
         (),
         settings.suite,
-        partial(fleet_range, Pins()),
+        partial(fleet_range, PinnedFits()),
         growth,
         hazards,
     )
     table, tried = pl.concat([EPISODES.of(sim), EPISODES.of(baseline or [])]), TRIALS.of(real)
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
-    return Evidence(
+    return GateEvidence(
         specs=specs(),
         own_checks={},
         lineups=Lineups(tasks=(lineup,), checkpoints=everyone),
@@ -137,20 +137,20 @@ def evidence(
         runtimes={TASK: Runtime(engine="mujoco", device="cpu", repeats="exact", versions={})},
         episodes=table,
         trials=tried,
-        intake=Intake(**{"files": 0, "quarantined": 0, **empty, **intake}),
-        fits=propose([Fitted(fit=fit, traces=(TRACE,)) for fit in fits], Pins(fits=pins)),
-        pins=Pins(fits=pins),
-        standard=Standard.of(tasks_of(checkout()), suite, settings, tried, [TASK], [TASK] * bool(baseline)),
-        shipped=Shipped(),
+        intake=IngestSummary(**{"files": 0, "quarantined": 0, **empty, **intake}),
+        fits=propose([FitWithTraces(fit=fit, traces=(TRACE,)) for fit in fits], PinnedFits(fits=pins)),
+        pins=PinnedFits(fits=pins),
+        standard=AcceptanceCriteria.of(tasks_of(checkout()), suite, settings, tried, [TASK], [TASK] * bool(baseline)),
+        shipped=ShippedCriteria(),
         history=History(decisions=tuple(one.as_earlier() for one in earlier)),
-        soundness=Soundness(),
+        soundness=LedgerIntegrity(),
         waivers=Waivers(),
-        training=Training(),
+        training=TrainingRecord(),
         marks=MARKS.of(),
         validity=correlate(suite, [lineup], table, tried, settings.correlation),
         idle=EPISODES.of(),
-        repeats=Repeats(),
-        adverse=Adverse(),
+        repeats=RepeatSamples(),
+        adverse=AdverseRecord(),
         today=TODAY,
         sha256={"made": hash_value([len(table), tried["id"].to_list()])},
     )
@@ -171,7 +171,7 @@ def contents(rules=None, before=None, curves=(), **keys):
     """What the pages are made from."""
     found = evidence(**keys)
     shared = ("lineups", "suite", "standard", "episodes", "trials", "intake", "fits", "pins", "validity", "history")
-    return Contents(
+    return ReportContents(
         specs=specs(),
         decision=decide(found, Settings(gate={"trials": rules or {}}).gate),
         incidents=INCIDENTS.of(keys.get("incidents", ())),

@@ -18,14 +18,14 @@ from support import (
     write_files,
 )
 
-from simgate.audit.approval import approve
+from simgate.evidence.audit.approval import approve
 from simgate.evidence.ledger import open_ledger
 from simgate.evidence.publishing import publish
 from simgate.evidence.recording import record
-from simgate.evidence.tracking import Tracking
-from simgate.evidence.vault import open_vault
-from simgate.invocation import Invocation
-from simgate.workspace import Workspace
+from simgate.evidence.store import open_vault
+from simgate.evidence.tracking import MlflowTracking
+from simgate.system.invocation import Invocation
+from simgate.workspace.folder import WorkspaceFolder
 
 MARKUP = "<img src=x onerror=alert(1)> | [a](b) ' or 1=1 -- @team"
 MODEL = f"simgate-{TASK}"
@@ -49,7 +49,7 @@ def commit(root):
 
 
 def night(root, candidate, after_rollout=None):
-    workspace = Workspace(root)
+    workspace = WorkspaceFolder(root)
     with Invocation(candidate).applied():
         for stage in STAGES:
             pkgutil.resolve_name(f"simgate.stages.{stage}:run")(workspace)
@@ -89,11 +89,11 @@ class Story:
 
     def kept(self, path):
         """As the first decision to use it had it."""
-        records = open_ledger(Workspace(self.root)).decisions.values()
+        records = open_ledger(WorkspaceFolder(self.root)).decisions.values()
         return next(one for signed in records for one in signed.event.kept if one.path == path)
 
     def mlflow(self):
-        return Tracking(Workspace(self.root)).client()
+        return MlflowTracking(WorkspaceFolder(self.root)).client()
 
     def aliases(self):
         with self.mlflow() as client:
@@ -123,7 +123,7 @@ def tell_story(folder):
     set_params(root, suite__episodes=80, suite__watch_episodes=4, **few)
     dvc(root, "remote", "add", "--default", "store", "../remote")
     commit(root)
-    first, workspace = night(root, "v1").decision, Workspace(root)
+    first, workspace = night(root, "v1").decision, WorkspaceFolder(root)
     with open_vault(workspace, ledger := open_ledger(workspace)) as vault:
         approve(workspace, ledger, vault, ledger.find("last").event, "Safety", None, override=False)
         publish(workspace, ledger, vault)

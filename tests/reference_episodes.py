@@ -22,12 +22,12 @@ from support import TASK, Scripted, checkout, example_policy, write_files
 from simgate.engines.catalogue import ENGINES, open_envs
 from simgate.faults.catalogue import structure_of
 from simgate.gate.upgrades import declared_versions
-from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.safety import Cell
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 from simgate.zoo.ur3.expert import STEADY, Expert
 
 RECORDED = Path(__file__).parent / "frozen" / "reference-episodes.json"
@@ -162,7 +162,7 @@ MODEL_FAULTS = {
     "push": {"force_n": 2, "onset_s": 0.2},
     "part_pose": {"x_m": 0.04, "yaw_rad": 0.3},
 }
-GUARDED_CELL = Cell(
+GUARDED_CELL = CellRules(
     keep_out=[[(-1, 1), (-1, 1), (0, 0.05)]], speed_limit_m_s=0.3, force_limit_n=100, stale_s=0.1, distance_m=0.1
 )
 
@@ -177,7 +177,7 @@ class Case:
     looks: bool = False
     time_limit_s: float | None = None
     variant: str = ""
-    cell: Cell | None = None
+    cell: CellRules | None = None
 
     @property
     def versions(self):
@@ -223,14 +223,16 @@ ISAAC_CASES = {
 
 def measure(case, envs=None):
     """Run the case's one episode, in `envs` or else in a scene of its own. Returns its numbers by name."""
-    task = tasks_of(Workspace.around() or checkout())[case.task]
+    task = tasks_of(WorkspaceFolder.around() or checkout())[case.task]
     scenario = Scenario.of(task.spec, id="reference", faults=case.faults, time_limit_s=case.time_limit_s)
     draw = replace(draws(scenario, "reference", 1)[0], variant=case.variant)
     if envs is None:
         structure = structure_of(draw, case.looks, task.spec.builds)
         with closing(open_envs(task.source, case.engine, 1, structure)) as opened:
             return measure(case, opened)
-    [(_, result)] = run_episodes(envs, [POLICIES[case.policy or case.task]()], [Job(0, 0, draw)], case.cell, "all")
+    [(_, result)] = run_episodes(
+        envs, [POLICIES[case.policy or case.task]()], [QueuedEpisode(0, 0, draw)], case.cell, "all"
+    )
     spec = envs.spec
     numbers = {name: value for name, value in result.stored().items() if name not in ("final_state", "metrics")}
     numbers |= {f"metric {name}": value for name, value in result.metrics.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import play, record, steady
 
-from simgate.rollout.safety import Cell
+from simgate.rollout.loop.safety import CellRules
 from simgate.zoo.ur3.expert import Expert
 
 STILL, LEFT = steady(0, 0, 0, 0, -1), steady(0, 0.3, 0, 0, -1)
@@ -121,7 +121,7 @@ def test_a_fault_that_would_begin_after_the_end_is_counted(envs):
 
 
 def test_each_entry_into_a_keep_out_zone_counts(envs):
-    ticks, cell = itertools.count(), Cell(keep_out=[[(-1, 1), (-0.04, 1), (-1, 1)]])
+    ticks, cell = itertools.count(), CellRules(keep_out=[[(-1, 1), (-0.04, 1), (-1, 1)]])
     outcomes = play(
         envs, lambda seen: steady(0, 1 - 2 * (next(ticks) // 6 % 2), 0, 0, -1)(seen), cell=cell, time_limit_s=1.0
     )
@@ -130,16 +130,18 @@ def test_each_entry_into_a_keep_out_zone_counts(envs):
 
 def test_the_safety_layer_caps_the_speed(envs):
     fast = steady(0, 1, 0, 0, -1)
-    assert travel_m(envs, {}, fast, cell=Cell(speed_limit_m_s=0.2)).max() / 0.5 < 0.2 < travel_m(envs, {}, fast).min()
+    assert (
+        travel_m(envs, {}, fast, cell=CellRules(speed_limit_m_s=0.2)).max() / 0.5 < 0.2 < travel_m(envs, {}, fast).min()
+    )
 
 
 def test_the_safety_layer_stops_for_as_long_as_sensing_is_stale(envs):
-    faults, cell = {"sensor_frozen": {"onset_s": 0.1, "duration_s": 0.5}}, Cell(stale_s=0.1)
+    faults, cell = {"sensor_frozen": {"onset_s": 0.1, "duration_s": 0.5}}, CellRules(stale_s=0.1)
     outcomes = play(envs, LEFT, faults, cell=cell, detail="all", time_limit_s=0.8)
     assert {outcome.safety_stops for outcome in outcomes} == {1}
     assert np.flatnonzero(outcomes[0].trace["@applied"][:, 1] == 0).tolist() == list(range(5, 12))
 
 
 def test_the_safety_layer_stops_for_good_on_a_high_force(envs):
-    outcomes = play(envs, steady(0, 0, -1, 0, -1), cell=Cell(force_limit_n=30), detail="all", time_limit_s=1.0)
+    outcomes = play(envs, steady(0, 0, -1, 0, -1), cell=CellRules(force_limit_n=30), detail="all", time_limit_s=1.0)
     assert all(outcome.safety_stops == 1 and not outcome.trace["@applied"][-4:, :4].any() for outcome in outcomes)

@@ -11,52 +11,52 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from simgate.datasets.episodes import Progress
+from simgate.datasets.episodes import ExportProgress
 from simgate.datasets.recipe import Recipe
-from simgate.documents import Document
 from simgate.evidence import statements
-from simgate.evidence.cards import Card
+from simgate.evidence.cards import DatasetCard
+from simgate.evidence.input_files import InputFiles
 from simgate.evidence.links import LINKS
-from simgate.evidence.sources import Sources
-from simgate.experiments.curves import Curves
 from simgate.faults.catalogue import FAULTS
 from simgate.fleet import records, store
-from simgate.fleet.identify.latest import MOTION
-from simgate.fleet.identify.pins import Fits, Pins
-from simgate.fleet.identify.records import RobotFit
+from simgate.fleet.logs.latest_motion import MOTION
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.summary import Intake
+from simgate.fleet.summary import IngestSummary
 from simgate.fleet.triage.vocabulary import Vocabulary
-from simgate.gate.adverse import Adverse
-from simgate.gate.checks import Check
+from simgate.gate.adverse import AdverseRecord
+from simgate.gate.checks.check import Check
+from simgate.gate.checks.leaks import MARKS, TrainingRecord
+from simgate.gate.checks.repeats import RepeatSamples
+from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import Decision, Today
 from simgate.gate.history import History
-from simgate.gate.leaks import MARKS, Training
-from simgate.gate.repeats import Repeats
-from simgate.gate.soundness import Soundness
-from simgate.gate.standard import Shipped, Standard
+from simgate.gate.integrity import LedgerIntegrity
 from simgate.gate.upgrades import declared_versions
-from simgate.gate.validity import Validity
+from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import WaiverFile, Waivers
-from simgate.pipeline.stages import stage_names
+from simgate.identification.pins import LatestFits, PinnedFits
+from simgate.identification.records import RobotFit
 from simgate.policies import kinds
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.manifest import Manifest
 from simgate.report.case import SafetyCase
 from simgate.report.replays import Footage, Replays
-from simgate.rollout.episodes import EPISODES
 from simgate.rollout.imported import RESULTS, ImportReceipt
-from simgate.rollout.runtime import Code, Runtime, Runtimes
-from simgate.scenarios.expansions import Expansion, Growth
-from simgate.scenarios.hazards import Hazard, Register
+from simgate.rollout.runtime import CodeVersion, Runtime, Runtimes
+from simgate.rollout.table import EPISODES
+from simgate.scenarios.expansions import Expansion, ExpansionRecord
+from simgate.scenarios.hazards import Hazard, HazardRegister
 from simgate.scenarios.schema import Scenario
-from simgate.scenarios.suite import Earned, Entry, Suite
-from simgate.settings import CellSettings, CorrelationSettings, GateSettings, Settings
+from simgate.scenarios.suite import PromotedScenarios, Suite, SuiteEntry
+from simgate.search.curves import HazardCurves
+from simgate.tasks.batched_env import Measurements
 from simgate.tasks.binding import KINDS
 from simgate.tasks.registry import zoo_specs
-from simgate.tasks.seam import Measurements
-from simgate.workspace import Results
+from simgate.workspace.documents import Document
+from simgate.workspace.folder import ResultPaths
+from simgate.workspace.pipeline.stages import stage_names
+from simgate.workspace.settings import CellSettings, CorrelationSettings, GateSettings, Settings
 
 FROZEN = Path(__file__).parent / "frozen" / "names.txt"
 
@@ -78,36 +78,36 @@ MODELS = {
     "check": Check,
     "checkpoint": Checkpoint,
     "runtime": Runtime,
-    "suite entry": Entry,
-    "dataset card": Card,
-    "unfinished dataset": Progress,
+    "suite entry": SuiteEntry,
+    "dataset card": DatasetCard,
+    "unfinished dataset": ExportProgress,
     "expansion": Expansion,
     "footage": Footage,
     "receipts.json": store._Batch,
     "receipt.json": ImportReceipt,
-    "adverse.json": Adverse,
-    "repeats.json": Repeats,
-    "code.json": Code,
-    "curves.json": Curves,
+    "adverse.json": AdverseRecord,
+    "repeats.json": RepeatSamples,
+    "code.json": CodeVersion,
+    "curves.json": HazardCurves,
     "decision.json": Decision,
-    "earned.json": Earned,
-    "fits.json": Fits,
-    "growth.json": Growth,
-    "hazards.json": Register,
+    "earned.json": PromotedScenarios,
+    "fits.json": LatestFits,
+    "growth.json": ExpansionRecord,
+    "hazards.json": HazardRegister,
     "history.json": History,
-    "intake.json": Intake,
+    "intake.json": IngestSummary,
     "lineup.json": Lineups,
-    "pins.json": Pins,
+    "pins.json": PinnedFits,
     "replays.json": Replays,
     "runtime.json": Runtimes,
     "safety-case.json": SafetyCase,
-    "shipped.json": Shipped,
-    "soundness.json": Soundness,
-    "sources.json": Sources,
-    "standard.json": Standard,
+    "shipped.json": ShippedCriteria,
+    "soundness.json": LedgerIntegrity,
+    "sources.json": InputFiles,
+    "standard.json": AcceptanceCriteria,
     "suite.json": Suite,
     "today.json": Today,
-    "training.json": Training,
+    "training.json": TrainingRecord,
     "validity.json": Validity,
     "waivers.json": Waivers,
 }
@@ -137,7 +137,7 @@ def stored_names():
         names |= {f"task {name}: target {target}" for fault in FAULTS for target in task.targets(fault)}
     names |= {f"trajectory: {name}" for name in Measurements.of(1).stored()}
     names |= {f"version: {part}" for part in declared_versions()}
-    names |= {f"result: {path.name}" for path in vars(Results(Path())).values()}
+    names |= {f"result: {path.name}" for path in vars(ResultPaths(Path())).values()}
     return names | {f"stage: {name}" for name in stage_names()}
 
 

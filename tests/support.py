@@ -18,19 +18,19 @@ from pathlib import Path
 import numpy as np
 from ruamel.yaml import YAML
 
-from simgate import documents
 from simgate.engines.catalogue import open_envs
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop import Job, run_episodes
-from simgate.scaffold import create_workspace
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.scenarios.draws import draw, draws
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.registry import tasks_of
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.scaffold import create_workspace
 
 PROJECT = Path(__file__).parents[1]
 EXAMPLE = PROJECT / "examples" / "ur3"
@@ -114,7 +114,7 @@ def _new_workspace(empty):
 def make_workspace(root, empty=True):
     """Return a copy of what `simgate init` makes, which is quicker than to start git and DVC again."""
     shutil.copytree(_new_workspace(empty).name, root, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.sample"))
-    return Workspace(root)
+    return WorkspaceFolder(root)
 
 
 def set_params(root, **changes):
@@ -156,21 +156,23 @@ def write_files(root, files):
 
 def checkout():
     """The project's own folder is a workspace, which holds the UR3 example."""
-    return Workspace(PROJECT)
+    return WorkspaceFolder(PROJECT)
 
 
 def batched_envs(size, structure=()):
-    return open_envs(Source(TASK), "mujoco", size, structure)
+    return open_envs(TaskSource(TASK), "mujoco", size, structure)
 
 
 def example_policy(example, name):
     root = PROJECT / "examples" / example
-    return load_policy(read_checkpoint(root / "checkpoints" / name, Workspace(root)).policy_spec(Workspace(root)))
+    return load_policy(
+        read_checkpoint(root / "checkpoints" / name, WorkspaceFolder(root)).policy_spec(WorkspaceFolder(root))
+    )
 
 
 def own_envs(name, size=4, faults=None, looks=False):
     """A task of the workspace that is the current folder, in this process."""
-    task = tasks_of(Workspace.find())[name]
+    task = tasks_of(WorkspaceFolder.find())[name]
     drawn = draws(scenario(faults, task=name), "test", 1)[0]
     return open_envs(task.source, "mujoco", size, structure_of(drawn, looks, task.spec.builds))
 
@@ -189,7 +191,7 @@ def scenario(faults=None, name="test", task=TASK, **keys):
 
 
 def specs():
-    return tasks_of(Workspace.around() or checkout()).specs
+    return tasks_of(WorkspaceFolder.around() or checkout()).specs
 
 
 class Scripted:
@@ -211,7 +213,9 @@ def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=Fa
     """The outcomes of some episodes, in order. With `same_seeds` they start alike whatever the faults."""
     made = scenario(faults, task=envs.spec, **keys)
     drawn = [draw(made.fault_specs, seed, made.time_limit_s) for seed in range(count)]
-    jobs = [Job(index, 0, one) for index, one in enumerate(drawn if same_seeds else draws(made, "test", count))]
+    jobs = [
+        QueuedEpisode(index, 0, one) for index, one in enumerate(drawn if same_seeds else draws(made, "test", count))
+    ]
     results = run_episodes(envs, [Scripted(policy) if callable(policy) else policy], jobs, cell, detail)
     return [outcome for _, outcome in sorted(results, key=lambda result: result[0])]
 
@@ -236,7 +240,7 @@ class Scenes:
         structure = structure_of(draws(scenario(faults, task=task), "test", 1)[0], looks)
         if self._envs is None or (self._envs.spec.name, self._envs.spec.structure) != (task, structure):
             self.close()
-            self._envs = open_envs(Source(task), self._engine, 8, structure)
+            self._envs = open_envs(TaskSource(task), self._engine, 8, structure)
         return self._envs
 
     def close(self):

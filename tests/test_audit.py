@@ -26,17 +26,17 @@ from support import (
     write_scenario,
 )
 
-from simgate.audit.approval import staleness
-from simgate.audit.comparison import STATISTICAL, compare
 from simgate.evidence.aliases import Aliases
+from simgate.evidence.audit.approval import staleness
+from simgate.evidence.audit.comparison import STATISTICAL, compare
+from simgate.evidence.due import due_tonight
 from simgate.evidence.ledger import append, open_ledger
-from simgate.evidence.statements import Approved, Revoked
-from simgate.evidence.vault import open_vault
-from simgate.hashing import hash_file
-from simgate.rollout.episodes import EPISODES
-from simgate.serving.due import due_tonight
-from simgate.serving.notices import tell_verdict
-from simgate.workspace import Workspace
+from simgate.evidence.notices import tell_verdict
+from simgate.evidence.statements import ApprovalEvent, RevocationEvent
+from simgate.evidence.store import open_vault
+from simgate.rollout.table import EPISODES
+from simgate.system.hashing import hash_file
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def column(rows, key):
@@ -181,15 +181,15 @@ def test_a_run_that_comes_back_to_an_earlier_decision_is_the_last_one(story, sim
 
 @pytest.mark.parametrize("first", ["revocation", "approval"])
 def test_a_revocation_outlasts_an_approval_on_another_branch(story, first):
-    workspace = Workspace(story.root)
+    workspace = WorkspaceFolder(story.root)
     subject = (
         open_ledger(workspace)
         .find(story.first.id)
         .event.model_dump(include={"decision", "candidate", "sha256", "tasks"})
     )
     branches = {
-        "revocation": [Revoked(**subject, by="Ann", reason="It struck someone.")],
-        "approval": [Approved(**subject, by="Bob", reason=str(n), overrides=None) for n in range(3)],
+        "revocation": [RevocationEvent(**subject, by="Ann", reason="It struck someone.")],
+        "approval": [ApprovalEvent(**subject, by="Bob", reason=str(n), overrides=None) for n in range(3)],
     }
     for ledger, name in [(open_ledger(workspace), name) for name in sorted(branches, key=lambda name: name != first)]:
         for event in branches[name]:
@@ -209,10 +209,10 @@ def test_a_checkout_with_other_line_ends_verifies(story, simgate, monkeypatch):
 @pytest.mark.slow
 def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, webhook):
     def due():
-        return {one.name: one for one in due_tonight(Workspace(story.root), story.last.date)}
+        return {one.name: one for one in due_tonight(WorkspaceFolder(story.root), story.last.date)}
 
     def check_production():
-        tell_verdict(Workspace(story.root), due()["v1"], decision := night(story.root, "v1").decision)
+        tell_verdict(WorkspaceFolder(story.root), due()["v1"], decision := night(story.root, "v1").decision)
         return decision
 
     assert list(due()) == ["v1"]
@@ -224,7 +224,7 @@ def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, 
     assert list(due()) == ["v1", "fast", "v2", "current"] and due()["current"].why == "It is new."
     assert "has changed" in due()["v2"].why
     failing = check_production()
-    tell_verdict(Workspace(story.root), due()["v1"], failing.model_copy(update={"id": "the next night's"}))
+    tell_verdict(WorkspaceFolder(story.root), due()["v1"], failing.model_copy(update={"id": "the next night's"}))
     [said] = webhook.heard
     assert said.startswith("cell: v1, which is in production, is hold, and was ship.\n• In stalled")
 
@@ -256,7 +256,7 @@ def test_a_decision_whose_inputs_have_changed_is_not_approved(story, simgate, fi
 
 
 def test_a_decision_grows_too_old(story):
-    workspace = Workspace(story.root)
+    workspace = WorkspaceFolder(story.root)
     with open_vault(workspace, ledger := open_ledger(workspace)) as vault:
         event, day = ledger.find("last").event, story.last.date
         week, later, stale = (list(staleness(workspace, ledger, vault, event, day + timedelta(n))) for n in (7, 8, 90))

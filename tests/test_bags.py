@@ -6,7 +6,7 @@ import pytest
 from made_bags import JOINTS, STATUS, STATUS_FIELDS, arm_messages, arm_table, header, status, write_bag, write_lerobot
 from made_logs import START_S
 
-from simgate import documents
+from simgate.workspace import documents
 
 BAGS = [
     ("mcap", "ZSTD"),

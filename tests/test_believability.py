@@ -6,20 +6,20 @@ from made_evidence import episodes, evidence, robot_fit, trials
 from scipy import stats
 from support import scenario, specs, write_files
 
-from simgate.experiments.gaps import Sources, with_gaps
 from simgate.fleet.records import FAILURES, INCIDENTS
-from simgate.gate.assessing import assess, pool
-from simgate.gate.validity import Point
+from simgate.gate.validity.assessment import assess, pool
+from simgate.gate.validity.gaps import GapEvidence, with_gaps
+from simgate.gate.validity.records import SimRealPoint
 from simgate.scenarios.schema import Reproduction
-from simgate.settings import CorrelationSettings, GateSettings
 from simgate.stats import correlation, uncertainty
+from simgate.workspace.settings import CorrelationSettings, GateSettings
 
 
 def assessed(real, sim, trials=20):
     counts = {"real_trials": trials, "sim_trials": trials and 100}
     return assess(
         "t",
-        [Point(policy=f"p{i}", real=r, sim=s, **counts) for i, (r, s) in enumerate(zip(real, sim, strict=True))],
+        [SimRealPoint(policy=f"p{i}", real=r, sim=s, **counts) for i, (r, s) in enumerate(zip(real, sim, strict=True))],
         CorrelationSettings(),
     )
 
@@ -121,7 +121,7 @@ def gaps(failures, told=None, robots=(), incidents=(), cause=None):
         )
         suite = suite.model_copy(update={"entries": (*suite.entries, made)})
     table = found.episodes.with_columns(progress=1.0)
-    sources = Sources(
+    sources = GapEvidence(
         suite, table, found.trials, FAILURES.of(modes), INCIDENTS.of(incidents), robots, GateSettings(), specs()
     )
     return with_gaps(found.validity, sources).tasks[0].gaps

@@ -20,7 +20,7 @@ from support import EXAMPLE, add_python_checkpoint, command, free_port, set_para
 from test_own_tasks import gym_task
 
 from simgate.rollout.store import EpisodeStore
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 pytestmark = pytest.mark.cluster
 
@@ -86,7 +86,7 @@ def has_worker(node):
     """A process that has ended and is not yet reaped has no command line."""
     with suppress(psutil.Error):
         commands = [process.as_dict(["cmdline"])["cmdline"] or () for process in node.children(recursive=True)]
-        return any("simgate.rollout.worker" in words for words in commands)
+        return any("simgate.workers.worker" in words for words in commands)
     return False
 
 
@@ -120,11 +120,11 @@ def test_a_run_that_loses_a_node_ends_in_the_local_digest(tmp_path, nodes):
     (root / "inbox" / "trials.csv").write_text(trial_sheet("robust", 60))
     set_params(root, suite__episodes=400, suite__stop_early=False, rollout__batch=16, rollout__workers=2)
     local = command(root, "rollout", "--no-cache")
-    shutil.rmtree(Workspace(root).trajectories)
+    shutil.rmtree(WorkspaceFolder(root).trajectories)
     set_params(root, rollout__ray=f"ray://127.0.0.1:{port}")
 
     def finished():
-        store = Workspace(root).episodes
+        store = WorkspaceFolder(root).episodes
         return len(EpisodeStore(store).load(folder.name for folder in store.glob("*/")))
 
     with started(root, "run") as run:
@@ -135,12 +135,12 @@ def test_a_run_that_loses_a_node_ends_in_the_local_digest(tmp_path, nodes):
     assert (answer["verdict"], answer["digest"]) == ("ship", local["digest"])
     said = (tmp_path / "said").read_text()
     assert "A worker was lost" in said and "800 episodes run" in said
-    assert list(Workspace(root).trajectories.glob("*/*.npy")) and not has_worker(head)
+    assert list(WorkspaceFolder(root).trajectories.glob("*/*.npy")) and not has_worker(head)
 
 
 def test_a_teams_files_travel_and_what_cannot_run_there_says_why(tmp_path, nodes):
     root = small(tmp_path / "cell", "robust")
-    gym_task(Workspace(root))
+    gym_task(WorkspaceFolder(root))
     nodes.add()
     set_params(root, rollout__ray=nodes.address, rollout__retries=0)
     flags = "rollout", "--checkpoint", "p", "--episodes", 6, "--no-cache"
@@ -153,7 +153,7 @@ def test_a_teams_files_travel_and_what_cannot_run_there_says_why(tmp_path, nodes
     add_python_checkpoint(root, "dies", "import os\ndef act(seen):\n    print(__file__, flush=True)\n    os.abort()\n")
     answer = command(root, "rollout", "--checkpoint", "dies", "--episodes", 1)
     assert "Aborted" in next(iter(answer["commonest_errors"]))
-    assert "simgate-node-" in Workspace(root).log("rollout").read_text()
+    assert "simgate-node-" in WorkspaceFolder(root).log("rollout").read_text()
 
     assert not list(Path.home().glob("simgate-node-*"))
     flags = "rollout", "--checkpoint", "robust", "--episodes", 1

@@ -29,19 +29,19 @@ from support import (
 from test_own_tasks import gym_task
 
 from simgate.datasets import episodes, statistics
-from simgate.datasets.choosing import choose
 from simgate.datasets.coco import run_lengths
-from simgate.datasets.edge import fit_edge, widened
+from simgate.datasets.failure_boundary import fit_edge, widened
 from simgate.datasets.features import boxes_of
 from simgate.datasets.recipe import Recipe
+from simgate.datasets.resolving import choose
 from simgate.engines.catalogue import open_envs
 from simgate.faults.catalogue import structure_of
-from simgate.invocation import Invocation
-from simgate.pipeline.graph import Pipeline
-from simgate.rollout.loop import Job, run_episodes
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.scenarios.draws import draws
-from simgate.tasks.source import Source
-from simgate.workspace import Workspace
+from simgate.system.invocation import Invocation
+from simgate.tasks.source import TaskSource
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.pipeline.graph import Pipeline
 from simgate.zoo.ur3.expert import STEADY
 from simgate.zoo.ur3.pick_place import PickPlace
 
@@ -57,8 +57,8 @@ def cell(workspace):
 
 
 def traced(policy, drawn, looks=False):
-    envs = open_envs(Source(TASK), "mujoco", 1, structure_of(drawn, looks))
-    [(_, outcome)] = run_episodes(envs, [policy], [Job(0, 0, drawn)], detail="all")
+    envs = open_envs(TaskSource(TASK), "mujoco", 1, structure_of(drawn, looks))
+    [(_, outcome)] = run_episodes(envs, [policy], [QueuedEpisode(0, 0, drawn)], detail="all")
     envs.close()
     return outcome
 
@@ -249,7 +249,7 @@ def test_dvc_keeps_each_version_and_no_night_makes_one(cell, simgate, monkeypatc
     assert not git(cell, "ls-files", "datasets/d") and first["dvc"] in (cell / "datasets/dvc.lock").read_text()
     assert "(episodes from 2 to 3)" in simgate(*EXPORT, "--episodes", 3)["error"] and not git(cell, "status", "--short")
     write_scenario(cell, "nominal")
-    with Pipeline(Workspace(cell), Invocation()) as pipeline:
+    with Pipeline(WorkspaceFolder(cell), Invocation()) as pipeline:
         assert pipeline.stages() == STAGES
     dvc(cell, "repro", "datasets/dvc.yaml")
     versions = {one["dataset"]: one["path"] for one in simgate("dataset", "list")["datasets"]}
@@ -307,13 +307,13 @@ def test_what_is_left_out_is_counted_and_many_errors_stop_it(cell, simgate, monk
 
 def test_a_recipe_keeps_its_checkpoint_or_that_it_has_none(cell):
     def chosen(**keys):
-        return choose(Workspace(cell), Recipe(task=TASK, **keys))
+        return choose(WorkspaceFolder(cell), Recipe(task=TASK, **keys))
 
     assert [chosen(drive=drive).checkpoint.name for drive in (None, "expert", "checkpoint")] == ["fast"] * 3
     copy_checkpoints(cell, "robust")
     without = chosen()
     set_params(cell, candidate="robust")
-    again = choose(Workspace(cell), without.recipe)
+    again = choose(WorkspaceFolder(cell), without.recipe)
     assert (again.checkpoint, again.recipe.drive, again.sha256) == (None, "expert", without.sha256)
     assert chosen().checkpoint.name == "robust"
 

@@ -12,9 +12,9 @@ from made_pole import TASK, blocking, policy_files, rows
 from made_sled import CODE, cruise_control, write_sled
 from support import UNILLUSTRATED, own_envs, play, record, set_params, specs, steady, write_files
 
-from simgate.experiments.ways import way_of
-from simgate.rollout.safety import Cell
-from simgate.settings import GateSettings
+from simgate.rollout.failure_modes import way_of
+from simgate.rollout.loop.safety import CellRules
+from simgate.workspace.settings import GateSettings
 
 
 def on_bench(workspace, policy, faults=None, cell=None, **keys):
@@ -39,7 +39,7 @@ def test_a_fall_is_a_violation_and_ends_the_episode_as_a_failure(workspace):
 
 def test_the_tool_is_watched_near_people_and_in_a_zone(workspace):
     reach = {"person": {"x_m": 0.42, "y_m": 0.19, "height_m": 0.3, "speed_m_s": 2}}
-    cell = Cell(keep_out=[[[-1, 1], [-1, 1], [0.2, 0.4]]])
+    cell = CellRules(keep_out=[[[-1, 1], [-1, 1], [0.2, 0.4]]])
     near = on_bench(workspace, steady(0.5), reach, cell)
     assert (near.near_misses, near.person_force_n, near.keep_out_entries) == (1, 0, 1)
     touched = on_bench(workspace, steady(0.5), {"person": reach["person"] | {"x_m": 0.3}})
@@ -60,12 +60,14 @@ def test_the_safety_layer_stops_a_robot_in_the_way_that_its_file_says(workspace,
         "sensor_frozen": {"target": "angle", "onset_s": 0.08},
         "push": {"target": "crate", "force_n": 8, "heading_rad": 1.57},
     }
-    outcome = on_bench(workspace, policy, faults, Cell(stale_s=0.1), action={"stop": stop})
+    outcome = on_bench(workspace, policy, faults, CellRules(stale_s=0.1), action={"stop": stop})
     assert (outcome.safety_stops, outcome.trace["@applied"][-1, 0]) == (stops, ends_at)
 
 
 def test_the_safety_layer_limits_the_speed_that_an_action_asks_for(workspace):
-    outcome = on_bench(workspace, steady(1), cell=Cell(speed_limit_m_s=0.5), action={"moves": 0, "top_speed_m_s": 2})
+    outcome = on_bench(
+        workspace, steady(1), cell=CellRules(speed_limit_m_s=0.5), action={"moves": 0, "top_speed_m_s": 2}
+    )
     assert outcome.trace["@applied"][:, 0] == pytest.approx(0.25)
 
 

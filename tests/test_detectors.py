@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from made_logs import FAULTS, MOTIONS, START_S, Arm, make_log
 
-from simgate import documents
 from simgate.fleet.logs import recording
 from simgate.fleet.tables import delimited
+from simgate.workspace import documents
 
 ARM = Arm(rate_hz=50, joints=3)
 

@@ -10,7 +10,7 @@ from scipy import stats
 from support import PROJECT, scenario
 
 from simgate.gate.history import History
-from simgate.gate.outcomes import Pairs
+from simgate.gate.outcomes import PairedCounts
 from simgate.stats.design import clean_count, fixed_count
 
 
@@ -137,4 +137,4 @@ def test_pairs_are_counted_as_by_hand():
         (ours != 1) & (theirs != 0),
         (ours != 0) & (theirs != 1),
     )
-    assert Pairs.of(ours, theirs) == Pairs(500, *(found.sum() for found in expected))
+    assert PairedCounts.of(ours, theirs) == PairedCounts(500, *(found.sum() for found in expected))

@@ -7,11 +7,11 @@ from made_ledger import commit
 from support import EXAMPLE, TASK, checkout, copy_checkpoints, make_workspace, set_params, write_scenario
 
 from simgate.evidence.standing import current_incidents
-from simgate.experiments.groups import group_incidents
-from simgate.experiments.signature import attempt_of, figures
 from simgate.fleet.logs.clips import Clip
 from simgate.fleet.records import INCIDENTS
 from simgate.policies.checkpoints import read_checkpoint, read_checkpoints
+from simgate.search.groups import group_incidents
+from simgate.search.signature import attempt_of, figures
 from simgate.tasks.registry import tasks_of
 
 REPORTS = """id,date,checkpoint,type,severity,latency_s,payload_kg,origin

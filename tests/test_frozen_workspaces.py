@@ -10,17 +10,17 @@ from made_ledger import commit, night
 from support import PROJECT, command, set_params, specs, trial_sheet
 
 from simgate.engines import catalogue as engines
-from simgate.evidence.decisions import Past
+from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.ledger import open_ledger
-from simgate.evidence.vault import open_vault
-from simgate.experiments.replay import recorded
+from simgate.evidence.store import open_vault
 from simgate.gate.decision import Decision
 from simgate.policies.lineup import Lineups
-from simgate.rollout.episodes import EPISODES
 from simgate.rollout.keys import context_key, episode_key
 from simgate.rollout.randomisation import FILE, Randomisation
+from simgate.rollout.replay import recorded
+from simgate.rollout.table import EPISODES
 from simgate.training import make_env
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 ARCHIVES = {
     "0.1.0/built-in-task.tar.xz": "93f59b0374dbc7e4",
@@ -103,9 +103,9 @@ def test_a_frozen_decision_can_be_shown_and_traced(frozen, simgate):
 
 
 def test_stored_episodes_keep_their_keys(frozen):
-    workspace = Workspace.find()
+    workspace = WorkspaceFolder.find()
     ledger = open_ledger(workspace)
-    past = Past(workspace, ledger)
+    past = PastDecisions(workspace, ledger)
     decision = past.decisions[-1]
     [runtime] = (used.with_facts(task, specs()) for task, used in decision.runtimes.items())
     checkpoints = {entry.sha256: entry for entry in Lineups.read(past.files(decision.id).lineup).checkpoints}
@@ -163,7 +163,7 @@ def test_each_kind_of_weakening_and_of_checkpoint_keeps_its_id(thawed, simgate):
 
 def test_each_kind_of_damage_to_the_ledger_keeps_its_waiver(thawed, simgate):
     frozen = thawed("damaged-ledger")
-    problems = Past(Workspace(frozen.root)).soundness().problems
+    problems = PastDecisions(WorkspaceFolder(frozen.root)).soundness().problems
     assert {problem.waiver for problem in problems} == set(frozen.answers["waivers"])
     assert simgate("audit", "reproduce", "last", "--no-rerun")["verdict"] == "ship"
 

@@ -8,11 +8,11 @@ from made_evidence import episodes, evidence, judge, robot_fit, trials
 from scipy import stats
 from support import scenario
 
-from simgate.gate.checks import at_least, at_most
+from simgate.gate.checks.check import at_least, at_most
 from simgate.gate.decision import decide
 from simgate.gate.rates import Rate
-from simgate.scenarios.expansions import Growth
-from simgate.settings import GateSettings
+from simgate.scenarios.expansions import ExpansionRecord
+from simgate.workspace.settings import GateSettings
 
 STOP = {"id": "inc-1", "mode": "collision", "must_fix": False}
 WATCHED = "incident-collision"
@@ -277,7 +277,7 @@ def test_a_severe_incident_stops_a_ship_until_its_scenario_is_confirmed_or_it_is
     found, checks = judge(
         sim=episodes("new") + episodes("new", "wall", 200 if keys else 600) + episodes("new", WATCHED),
         library=[scenario(name="nominal", mirrors="nominal"), *[made] * (where == "library")],
-        growth=Growth(proposals=[made] * (where == "proposal")),
+        growth=ExpansionRecord(proposals=[made] * (where == "proposal")),
         incidents=[STOP | {"must_fix": True, "closed": closed}],
     )
     assert checks.pop("incident/wall", None) == ("info" if keys else None)
@@ -299,7 +299,7 @@ def test_a_severe_incidents_scenario_counts_only_as_it_was_confirmed(height_m, a
         judge(
             sim=episodes("new") + episodes("new", "wall"),
             library=[scenario(name="nominal", mirrors="nominal"), made],
-            growth=Growth(expansions=[search | {"scenario": "wall", "conditions": confirmed.conditions}]),
+            growth=ExpansionRecord(expansions=[search | {"scenario": "wall", "conditions": confirmed.conditions}]),
             incidents=[STOP | {"must_fix": True}],
         )[0]
         == verdict

@@ -34,8 +34,8 @@ from task_behaviour import *  # noqa: F403
 from task_behaviour import EXPERT
 from test_training import act
 
-from simgate.experiments.repeatability import CANDIDATE_SAMPLE
 from simgate.faults.base import CAMERA as CAMERA_SENSOR
+from simgate.gate.repeatability import CANDIDATE_SAMPLE
 from simgate.training import make_env
 from simgate.zoo.ur3.expert import Expert
 

@@ -13,14 +13,15 @@ from simgate.engines import catalogue as engines
 from simgate.errors import SimgateError
 from simgate.gate.rates import with_violations
 from simgate.policies.checkpoints import read_checkpoint
-from simgate.rollout import traces
-from simgate.rollout.dispatch import run_draws
-from simgate.rollout.episodes import OUTCOMES, digest
-from simgate.rollout.pool import kept_workers
-from simgate.rollout.runner import Order, merge, roll_out
+from simgate.rollout.dispatch import dispatch_episodes
+from simgate.rollout.episode import Episode
+from simgate.rollout.loop import traces
+from simgate.rollout.runner import EpisodeRequest, merge, roll_out
 from simgate.rollout.runtime import Runtime, find_runtime
-from simgate.rollout.trajectories import Trajectories
+from simgate.rollout.table import OUTCOMES, digest
+from simgate.rollout.trajectories import TrajectoryStore
 from simgate.scenarios.draws import draws
+from simgate.workers.pool import kept_workers
 
 LATE = {"command_latency": {"seconds": {"uniform": [0.0, 0.14]}}}
 
@@ -40,7 +41,7 @@ def test_a_scene_that_is_slow_to_build_is_built_once_for_all_looks(workspace, fa
     both = scenario(LATE, time_limit_s=1), scenario({"part_shape": {"shape": "cylinder"}}, "round", time_limit_s=1)
 
     def look(first, count):
-        orders = [Order(fast, one, "test", count, first) for one in both]
+        orders = [EpisodeRequest(fast, one, "test", count, first) for one in both]
         return roll_out(workspace, orders, runtime, settings, use_store=False).episodes
 
     with kept_workers():
@@ -50,11 +51,11 @@ def test_a_scene_that_is_slow_to_build_is_built_once_for_all_looks(workspace, fa
 
 
 def test_a_worker_that_died_while_it_waited_costs_no_episode(workspace, fast):
-    runtime, orders = find_runtime(workspace, fast.task), [Order(fast, scenario(time_limit_s=0.5), "test", 2)]
+    runtime, orders = find_runtime(workspace, fast.task), [EpisodeRequest(fast, scenario(time_limit_s=0.5), "test", 2)]
     settings = workspace.settings.rollout.model_copy(update={"retries": 0, "workers": 1})
     with kept_workers():
         first = roll_out(workspace, orders, runtime, settings, use_store=False).episodes
-        [worker] = (one for one in psutil.Process().children() if "simgate.rollout.worker" in one.cmdline())
+        [worker] = (one for one in psutil.Process().children() if "simgate.workers.worker" in one.cmdline())
         worker.kill()
         os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
         assert digest(roll_out(workspace, orders, runtime, settings, use_store=False).episodes) == digest(first)
@@ -72,7 +73,7 @@ def test_a_merge_with_a_shard_missing_or_twice_is_an_error():
 def test_trajectories_are_kept_for_what_went_wrong_and_a_sample(workspace, fast, simgate):
     set_params(workspace.root, rollout__trajectory_sample=0.25)
     simgate("rollout", "--episodes", 100, "--workers", 1, "--batch", 16)
-    store, gate = Trajectories(workspace.trajectories), workspace.settings.gate
+    store, gate = TrajectoryStore(workspace.trajectories), workspace.settings.gate
     table = with_violations(pl.read_parquet(workspace.last_rollout), gate)
     kept = [store.get(*names) for names in table.select("key", "final_state").rows()]
     has = np.array([one is not None for one in kept])
@@ -80,8 +81,10 @@ def test_trajectories_are_kept_for_what_went_wrong_and_a_sample(workspace, fast,
     assert 10 < wrong.sum() < 80 and has[wrong].all() and 0.08 < has[~wrong].mean() < 0.45
 
     last = int(np.flatnonzero(has)[-1])  # Its slot had other episodes before it.
-    wanted = [(fast, draws(scenario(LATE), fast.sha256, 100)[last])]
-    [(_, whole)] = run_draws(wanted, find_runtime(workspace, fast.task), workspace.settings.rollout, workspace, "all")
+    wanted = [Episode(fast, draws(scenario(LATE), fast.sha256, 100)[last])]
+    [(_, whole)] = dispatch_episodes(
+        wanted, find_runtime(workspace, fast.task), workspace.settings.rollout, workspace, "all"
+    )
     assert kept[last].keys() == whole.trace.keys()
     for name, values in whole.trace.items():
         np.testing.assert_array_equal(kept[last][name], values.astype(np.float32))
@@ -98,7 +101,7 @@ def test_an_episode_that_may_not_repeat_is_shown_as_it_ran(workspace, fast, simg
 
 
 def test_the_oldest_trajectories_go_first_and_a_torn_one_is_absent(tmp_path):
-    store, packed = Trajectories(tmp_path), traces.pack({"x": np.ones((50, 3))})
+    store, packed = TrajectoryStore(tmp_path), traces.pack({"x": np.ones((50, 3))})
     for age, key in enumerate(("aa", "bb", "cc")):
         store.add(key, "0", packed[:-1] if key == "cc" else packed)
         os.utime(store.path(key, "0"), (age, age))

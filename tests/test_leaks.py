@@ -11,11 +11,11 @@ from made_datasets import LATE, record_v21
 from made_ledger import MODEL, night
 from support import EXAMPLE, TASK, UNILLUSTRATED, copy_checkpoints, make_workspace, set_params, trial_sheet, write_files
 
-from simgate.datasets.choosing import choose
 from simgate.datasets.recipe import Recipe
-from simgate.evidence.tracking import Tracking
-from simgate.gate.leaks import recording_mark
-from simgate.workspace import Workspace
+from simgate.datasets.resolving import choose
+from simgate.evidence.tracking import MlflowTracking
+from simgate.gate.checks.leaks import recording_mark
+from simgate.workspace.folder import WorkspaceFolder
 
 ROBUST = EXAMPLE / "checkpoints" / "robust"
 
@@ -66,14 +66,14 @@ def test_a_trace_runs_from_the_incident_through_the_dataset_to_the_checkpoint_th
     verdict, [check] = training(root)
     assert (verdict, check.status) == ("ship", "pass")
     assert "no scenario of ur3-pick-place failed" in simgate("dataset", "export", "--failed", "last")["error"]
-    assert len(choose(Workspace(root), Recipe(failed="last", scenarios=("late",))).lessons) == 1
+    assert len(choose(WorkspaceFolder(root), Recipe(failed="last", scenarios=("late",))).lessons) == 1
     for name in ("F-7", "late", "mend", made["dataset"]):
         found = simgate("audit", "trace", name)
         assert [one["dataset"] for one in found["datasets"]] == [made["dataset"]]
         assert [(one["checkpoint"], one["verdict"]) for one in found["trained"]] == [("v2", "ship")]
     assert [one["verdict"] for one in found["decisions"]] == ["hold", "ship"] and found["incidents"][0]["ref"] == "F-7"
     assert simgate("audit", "trace", "v2")["datasets"][0]["incidents"] == made["incidents"]
-    with Tracking(Workspace(root)).client() as client:
+    with MlflowTracking(WorkspaceFolder(root)).client() as client:
         version = client.get_model_version(MODEL, "2")
         [run] = (client.get_run(value) for key, value in version.tags.items() if "trained_on" in key)
     assert [one.dataset.name for one in run.inputs.dataset_inputs] == [made["dataset"]]

@@ -18,7 +18,7 @@ from test_servers import asked, policy_at
 
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 pytestmark = pytest.mark.manual
 
@@ -76,7 +76,9 @@ def test_the_go1_walks_stands_pushes_and_is_held_by_latency(tmp_path, prefect_ur
     monkeypatch.chdir(root)
     envs, policy = (
         own_envs("go1-walk"),
-        load_policy(read_checkpoint(root / "checkpoints/playground", Workspace(root)).policy_spec(Workspace(root))),
+        load_policy(
+            read_checkpoint(root / "checkpoints/playground", WorkspaceFolder(root)).policy_spec(WorkspaceFolder(root))
+        ),
     )
     assert all(7.3 < np.hypot(*one.trace["@state"][-1, :2]) < 8.7 for one in play(envs, policy, count=4, detail="all"))
     swept = command(root, "sweep", "command_latency.seconds=0.01:0.05", "--steps", 5, "--episodes", 20)[

@@ -5,7 +5,7 @@ import pytest
 from made_pole import BALANCE, LATE, TODAY, blocking, policy_files, reason, rows
 from support import write_files
 
-from simgate.rollout.episodes import EPISODES
+from simgate.rollout.table import EPISODES
 
 SLIDER = """
     import gymnasium

@@ -10,13 +10,13 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 from support import PROJECT, SCRIPTS, STAGES, copy_checkpoints
 
-from simgate import documents
 from simgate.errors import InputError, SimgateError
-from simgate.invocation import Invocation
-from simgate.pipeline import template
-from simgate.pipeline.graph import Pipeline
-from simgate.pipeline.merging import merge_pipelines
-from simgate.pipeline.template import FOLLOWED, follow_release
+from simgate.system.invocation import Invocation
+from simgate.workspace import documents
+from simgate.workspace.pipeline import template
+from simgate.workspace.pipeline.graph import Pipeline
+from simgate.workspace.pipeline.merging import merge_pipelines
+from simgate.workspace.pipeline.template import FOLLOWED, follow_release
 
 RELEASED = (PROJECT / "dvc.yaml").read_text()
 OWN_STAGE = """

@@ -14,7 +14,7 @@ from manual import files_of
 from support import own_envs, play, record, steady, write_files
 
 from simgate import Workspace
-from simgate.gate.plugin_checks import check_with_plugins, find_check_plugins
+from simgate.gate.checks.plugins import check_with_plugins, find_check_plugins
 
 PLUGINS = files_of("plugins.md")
 SNAG = "plugins/foot_snag.py"

@@ -18,23 +18,23 @@ from support import (
 from test_own_tasks import MODEL, RAIL
 
 from simgate.evidence.standing import current_suite
+from simgate.gate.checks.probes import check_probes, probe_requests
 from simgate.gate.outcomes import outcomes_of
-from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.policies.lineup import Lineup
 from simgate.rollout.runner import roll_out
 from simgate.rollout.runtime import find_runtime
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def flags():
     """By checkpoint of the current workspace: the probes that flag it."""
-    workspace, found = Workspace.find(), {}
+    workspace, found = WorkspaceFolder.find(), {}
     settings, suite = workspace.settings, current_suite(workspace)
     for one in read_checkpoints(workspace):
         runtime = find_runtime(workspace, one.task)
-        orders = probe_orders(suite, Lineup(candidate=one, baseline=None, checkpoints=(one,)), runtime, settings.gate)
+        orders = probe_requests(suite, Lineup(candidate=one, baseline=None, checkpoints=(one,)), runtime, settings.gate)
         episodes = with_violations(roll_out(workspace, orders, runtime, settings.rollout).episodes, settings.gate)
         checks = list(check_probes(orders, outcomes_of(episodes), episodes, runtime, settings.gate))
         assert len(checks) == 5 and len(episodes) == 4 * 48 and not episodes["error"].count()

@@ -10,7 +10,7 @@ from made_datasets import Exported, record_v21
 from support import copy_checkpoints, set_params, write_files, write_scenario
 from test_own_tasks import gym_task
 
-from simgate.datasets.recorded import Recorded
+from simgate.datasets.recorded import RecordedDataset
 
 EXPORT = ("dataset", "export", "--edge", 0, "--episodes", 6, "--observations", "tool_pos")
 UNITS = ("--real-units", "tool_pos=metres,action=delta")
@@ -151,8 +151,8 @@ def test_a_log_is_compared_channel_by_channel(cell, simgate):
 
 def test_metadata_is_read_however_it_was_saved(tmp_path):
     real = record_v21(tmp_path / "real")
-    before = Recorded(real).takes
+    before = RecordedDataset(real).takes
     listed, info = real / "meta/episodes.jsonl", real / "meta/info.json"
     listed.write_bytes("\r\n\r\n".join(listed.read_text().splitlines()[::-1]).encode("utf-8-sig"))
     info.write_bytes(json.dumps(json.loads(info.read_text()), indent=4).encode("utf-16"))
-    assert Recorded(real).takes == before
+    assert RecordedDataset(real).takes == before

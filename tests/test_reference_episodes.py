@@ -8,18 +8,18 @@ import pytest
 from reference_episodes import CASES, ISAAC_CASES, complaint, differing, measure, own_tasks_in, recorded
 from support import TASK
 
-from simgate.compatibility.versions import Version
 from simgate.faults import physical
 from simgate.faults.catalogue import FAULTS
 from simgate.fleet.records import INCIDENTS
 from simgate.gate.upgrades import declared_versions
-from simgate.hashing import hash_value
-from simgate.rollout import monitors
-from simgate.rollout.safety import Cell
+from simgate.rollout.loop import monitors
+from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios import growth
+from simgate.system.hashing import hash_value
+from simgate.tasks.batched_env import Measurements
 from simgate.tasks.registry import zoo_specs
-from simgate.tasks.seam import Measurements
 from simgate.tasks.zoo import ZOO, zoo_task
+from simgate.workspace.versions import Version
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_the_monitors_count_as_they_did_at_their_version():
     """Whole episodes seldom come near a monitor's threshold, and these drawn measurements often do."""
     rng = np.random.default_rng(0)
     slots = np.arange(16)
-    watching = monitors.Monitors(zoo_task(TASK).spec, len(slots), Cell(keep_out=[[(0, 0.5)] * 3]))
+    watching = monitors.Monitors(zoo_task(TASK).spec, len(slots), CellRules(keep_out=[[(0, 0.5)] * 3]))
     watching.reset(slots)
     for _ in range(200):
         flags = {name: rng.random(16) < 0.6 for name in ("goal", "held", "aloft", "may_release", "forbidden")}

@@ -8,13 +8,13 @@ from made_evidence import contents, decided, episodes, robot_fit, trials
 from markdown_it import MarkdownIt
 from support import scenario
 
-from simgate.gate.checks import Check
+from simgate.gate.checks.check import Check
 from simgate.report.case import build_case
-from simgate.report.changes import Changes
-from simgate.report.contents import Before
+from simgate.report.changes import DecisionChanges
+from simgate.report.contents import TaskHistory
 from simgate.report.page import render
 from simgate.report.summary import as_junit, as_markdown
-from simgate.text import printable
+from simgate.system.text import printable
 
 MARKUP = "<img src=x onerror=\"document.title='broken'\"><b>bold</b> {{ 7 * 7 }}"
 INCIDENT = {
@@ -32,7 +32,7 @@ INCIDENT = {
 def show(open_page):
     def call(incidents=(), width=1280, **keys):
         made = contents(incidents=incidents, **keys)
-        return open_page(render(made, build_case(made), Changes.of(made)), width)
+        return open_page(render(made, build_case(made), DecisionChanges.of(made)), width)
 
     return call
 
@@ -120,7 +120,7 @@ def test_a_score_is_not_shown_as_success(show):
 
 def test_it_says_what_has_changed_since_the_last_decision(show):
     last = contents(sim=episodes("new"), baseline=episodes("old"))
-    page = held(show, before=Before([last.decision], last.standard, last.intake))
+    page = held(show, before=TaskHistory([last.decision], last.standard, last.intake))
     said = page.inner_text("#changes")
     assert "The verdict went from ship to hold." in said and "slow is added" in said
     assert "In slow it had a violation in 300 of 600" in page.text_content("#changes details")

@@ -5,12 +5,12 @@ import pytest
 from made_evidence import contents, episodes, evidence, judge, trials
 from support import TASK, scenario, specs, write_files, write_scenario
 
-from simgate.experiments.curves import Curve, Level, judge_curve
 from simgate.gate.rates import Rate
 from simgate.gate.weakening import weakened
 from simgate.report.case import SafetyCase, build_case
 from simgate.report.page import render_case
 from simgate.scenarios.hazards import Hazard
+from simgate.search.curves import CurvePoint, HazardCurve, judge_curve
 
 MARKUP = "<img src=x><b>bold</b> {{ 7 * 7 }}"
 
@@ -100,7 +100,7 @@ def levels(*counts):
         [Rate.of(int(n), 24, 0.95) for n in (24 - stopped - harmed, stopped, harmed)] for stopped, harmed in counts
     )
     return tuple(
-        Level(at=at, done=done, stopped=stopped, harmed=harmed) for at, (done, stopped, harmed) in enumerate(rates)
+        CurvePoint(at=at, done=done, stopped=stopped, harmed=harmed) for at, (done, stopped, harmed) in enumerate(rates)
     )
 
 
@@ -128,7 +128,7 @@ def test_the_case_shows_its_holes_as_plainly_as_its_coverage(open_page):
         real=trials("new", 60),
         trusted=False,
         incidents=[{"id": "inc-1", **incident}, {"id": "inc-2", "closed": "It was the floor.", **incident}],
-        curves=[Curve(hazard="crush", task=TASK, label="seconds", levels=drawn, finding=finding, reason=reason)],
+        curves=[HazardCurve(hazard="crush", task=TASK, label="seconds", levels=drawn, finding=finding, reason=reason)],
     )
     case = build_case(made)
     assert {hole.kind: hole.subjects for hole in case.holes} == {

@@ -10,13 +10,13 @@ from scipy import stats
 from support import EXAMPLE, PROJECT, TASK, checkout, scenario, specs, write_scenario
 
 from simgate.errors import InputError
-from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS
+from simgate.identification.pins import PinnedFits, fleet_range
 from simgate.scenarios.draws import CORRELATION, draws
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Suite, build_suite
 from simgate.scenarios.values import parse_value
-from simgate.settings import SuiteSettings
+from simgate.workspace.settings import SuiteSettings
 
 HEAVY = {"payload": {"mass_kg": {"uniform": [0.5, 1.5]}}}
 LATE = {"command_latency": {"seconds": {"choice": [0.02, 0.1]}}}
@@ -25,7 +25,13 @@ LATE = {"command_latency": {"seconds": {"choice": [0.02, 0.1]}}}
 def suite_of(incidents, library=(), earned=(), pins=None):
     rows = [{"id": f"inc-{i}", "must_fix": False, **row} for i, row in enumerate(incidents)]
     return build_suite(
-        specs(), library, INCIDENTS.of(rows), [TASK], earned, SuiteSettings(), partial(fleet_range, pins or Pins())
+        specs(),
+        library,
+        INCIDENTS.of(rows),
+        [TASK],
+        earned,
+        SuiteSettings(),
+        partial(fleet_range, pins or PinnedFits()),
     )
 
 

@@ -3,9 +3,9 @@ import tomllib
 import pytest
 from support import PROJECT
 
-from simgate import documents
 from simgate.errors import InputError
-from simgate.settings import Settings
+from simgate.workspace import documents
+from simgate.workspace.settings import Settings
 
 
 def load(tmp_path, data):

@@ -13,7 +13,7 @@ import pytest
 from made_bags import arm_table, write_lerobot
 from support import SCRIPTS, set_params
 
-from simgate.fleet import intake
+from simgate.fleet import ingest as intake
 from simgate.fleet.sources import folder
 from simgate.fleet.store import FleetStore
 

@@ -8,10 +8,10 @@ from made_evidence import episodes, evidence, judge
 from scipy import stats
 from support import scenario
 
-from simgate.gate.campaign import run_campaign
-from simgate.rollout.episodes import EPISODES
-from simgate.settings import GateSettings
+from simgate.gate.episodes import run_campaign
+from simgate.rollout.table import EPISODES
 from simgate.stats import betting, binomial
+from simgate.workspace.settings import GateSettings
 
 LIBRARY = [scenario(name="nominal", mirrors="nominal"), scenario({"payload": {"mass_kg": 1}}, "heavy")]
 

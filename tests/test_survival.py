@@ -9,11 +9,11 @@ import polars as pl
 import pytest
 from support import SCRIPTS, add_python_checkpoint, copy_checkpoints, set_params, write_scenario
 
-from simgate.hashing import stream
-from simgate.invocation import Invocation
-from simgate.pipeline.graph import Pipeline
-from simgate.rollout.episodes import OUTCOMES
 from simgate.rollout.store import EpisodeStore
+from simgate.rollout.table import OUTCOMES
+from simgate.system.hashing import stream
+from simgate.system.invocation import Invocation
+from simgate.workspace.pipeline.graph import Pipeline
 
 POISONED = """
 import os, time

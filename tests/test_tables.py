@@ -17,7 +17,7 @@ from simgate.fleet import limits
 from simgate.fleet.mapping import NO_MAPPING
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.reading import read_file
-from simgate.fleet.sources.folder import Folder
+from simgate.fleet.sources.folder import FolderSource
 from simgate.fleet.tables import delimited
 from simgate.fleet.tables.cells import parse_numbers
 from simgate.fleet.tables.dates import parse_times
@@ -43,7 +43,7 @@ WORDS = [("yes", "no"), ("PASS", "Fail"), ("1", "0"), ("TRUE", "FALSE"), ("✓",
 
 def read(path, data):
     path.write_bytes(data)
-    with read_file(path, path.name, Folder(path), NO_MAPPING, FleetPlugins()) as reading:
+    with read_file(path, path.name, FolderSource(path), NO_MAPPING, FleetPlugins()) as reading:
         assert reading.good + len(reading.quarantine) <= reading.rows_in
         return reading
 

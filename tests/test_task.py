@@ -15,7 +15,7 @@ from task_behaviour import EXPERT
 from simgate.engines.mujoco.scene_model import build_model
 from simgate.faults.catalogue import FAULTS, structure_of
 from simgate.faults.content import PIECES
-from simgate.rollout.loop import Job, run_episodes
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.scenarios.draws import draw
 from simgate.tasks.registry import zoo_specs
 from simgate.tasks.zoo import zoo_task
@@ -133,7 +133,7 @@ def test_an_episode_owes_nothing_to_its_neighbours_or_to_its_slots_last_one():
         },
         {"weak_gain": {"share": 0.5}, "thermal_fade": {"effort_share": 0.2, "time_constant_s": 1}},
     ]
-    jobs = [Job(index, 0, draw(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)]
+    jobs = [QueuedEpisode(index, 0, draw(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)]
     alone = dict(next(run_episodes(batched_envs(1), [Scripted(EXPERT)], [job])) for job in jobs)
     assert dict(run_episodes(batched_envs(3), [Scripted(EXPERT)], jobs[::-1])) == alone
 

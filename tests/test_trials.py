@@ -23,20 +23,20 @@ from support import (
 )
 
 from simgate.fleet.store import FleetStore
-from simgate.gate.assessing import assess
+from simgate.gate.checks.trials import TrialChecks
+from simgate.gate.planning.candidate import Forecast
+from simgate.gate.planning.simulator import validation
 from simgate.gate.sheets import trial_id
 from simgate.gate.starts import start_id
-from simgate.gate.trial_checks import TrialChecks
-from simgate.gate.trial_series import Series, in_order
-from simgate.gate.trial_tests import Sample
-from simgate.gate.validity import Cell, Point
-from simgate.hashing import stream
-from simgate.planning.candidate import Forecast
-from simgate.planning.simulator import validation
-from simgate.rollout.episodes import EPISODES
-from simgate.settings import CorrelationSettings, GateSettings, TrialSettings
+from simgate.gate.trial_series import TrialSeries, in_order
+from simgate.gate.trial_tests import TrialSample
+from simgate.gate.validity.assessment import assess
+from simgate.gate.validity.records import SimRealPoint, StratumResult
+from simgate.rollout.table import EPISODES
 from simgate.stats.assisted import effective_sample
+from simgate.system.hashing import stream
 from simgate.tasks.zoo import zoo_task
+from simgate.workspace.settings import CorrelationSettings, GateSettings, TrialSettings
 
 IOU = {"needs_success": False, "scores": {"IoU": {"at_least": 0.7}}, "per_stratum": 40, "per_stratum_without_sim": 40}
 
@@ -74,7 +74,7 @@ def test_scores_do_not_stand_in_for_success():
 @pytest.mark.parametrize("shape", [(0.2, 0.05), (8, 2), (40, 10)])
 def test_the_bound_on_a_score_covers_its_mean(shape):
     samples = np.random.default_rng(0).beta(*shape, (300, 40))
-    lowers = np.array([Sample(values, False).lower(0.95) for values in samples])
+    lowers = np.array([TrialSample(values, False).lower(0.95) for values in samples])
     assert (lowers <= 0.8).mean() >= 0.95 and lowers.mean() > 0.55
 
 
@@ -126,7 +126,7 @@ def test_the_assisted_bound_covers_though_the_simulator_is_biased(cells, count):
     """The cells are: both succeed, only the trial, only the episode, and neither."""
     drawn, above = np.random.default_rng(count).choice(4, (600, count + 1000), p=cells), 0
     for real, sim in zip((drawn < 2) * 1.0, (drawn % 2 == 0) * 1.0, strict=True):
-        above += Sample(real[:count], False, effective_sample(real[:count], sim[:count], sim[count:])).lower(
+        above += TrialSample(real[:count], False, effective_sample(real[:count], sim[:count], sim[count:])).lower(
             0.95
         ) > sum(cells[:2])
     assert stats.binomtest(above, 600, 0.05, "greater").pvalue > 0.01
@@ -256,7 +256,7 @@ def first_sight(seed):
 
 def forecast(successes, failures, **rules):
     values = np.array([1.0] * successes + [0.0] * failures)
-    series = Series(values, np.ones(len(values), dtype=bool), np.full(len(values), -1), np.arange(len(values)))
+    series = TrialSeries(values, np.ones(len(values), dtype=bool), np.full(len(values), -1), np.arange(len(values)))
     return Forecast(TrialChecks(GateSettings(trials=rules), True), {"success": {"nominal": series}}, {})
 
 
@@ -274,7 +274,7 @@ def test_a_plan_says_which_other_checkpoints_would_validate_the_simulator():
 
     def planned(rates, tried=("a", "c")):
         cells = [
-            Cell(
+            StratumResult(
                 checkpoint=name,
                 stratum="nominal",
                 sim=(100 * rate, 100),
@@ -282,7 +282,7 @@ def test_a_plan_says_which_other_checkpoints_would_validate_the_simulator():
             )
             for name, rate in rates.items()
         ]
-        points = [Point(policy=name, real=rates[name], sim=rates[name]) for name in tried]
+        points = [SimRealPoint(policy=name, real=rates[name], sim=rates[name]) for name in tried]
         return validation(assess("t", points, CorrelationSettings(), cells), 20, CorrelationSettings())
 
     (others, spread), (_, alike) = planned(rates), planned({name: 0.5 + rate / 20 for name, rate in rates.items()})

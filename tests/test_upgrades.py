@@ -19,26 +19,26 @@ from pydantic import Field
 from stored_names import MODELS, frozen_names, keys_of, stored_names
 from support import PROJECT, TASK, scenario
 
-from simgate.audit.comparison import EXACT, ROUNDED, compare
-from simgate.compatibility.versions import Version
-from simgate.documents import Document
 from simgate.errors import InputError
+from simgate.evidence.audit.comparison import EXACT, ROUNDED, compare
 from simgate.faults import physical
 from simgate.faults.base import Draw, FaultDraw
-from simgate.gate import checks
+from simgate.gate.checks import check as checks
+from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import decide
 from simgate.gate.rates import with_violations
-from simgate.gate.standard import Shipped, Standard
 from simgate.policies.identity import checkpoint_id
-from simgate.policies.manifest import Chunk, Manifest, Server
-from simgate.rollout import monitors
-from simgate.rollout.episodes import EPISODES, digest
+from simgate.policies.manifest import Manifest, ManifestChunk, ManifestServer
 from simgate.rollout.keys import context_key, dataset_spelling, episode_key
+from simgate.rollout.loop import monitors
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.table import EPISODES, digest
 from simgate.scenarios import growth
-from simgate.settings import GateSettings
-from simgate.storage import Record, Table
 from simgate.tasks.zoo import zoo_task
+from simgate.workspace.documents import Document
+from simgate.workspace.settings import GateSettings
+from simgate.workspace.storage import Record, Table
+from simgate.workspace.versions import Version
 
 SECOND = Version(2, {2: "It now has more to it."})
 
@@ -102,7 +102,7 @@ def test_an_old_ship_can_be_approved_after_an_upgrade_unless_the_gates_rules_cha
 
 
 def statuses_after(shipped, **keys):
-    decision = decide(replace(evidence(**keys), shipped=Shipped(standards=(shipped,))), GateSettings())
+    decision = decide(replace(evidence(**keys), shipped=ShippedCriteria(standards=(shipped,))), GateSettings())
     return {
         check.name.partition("/chg")[0]: check.status
         for check in decision.checks
@@ -221,14 +221,23 @@ def test_a_record_opens_though_a_fault_or_a_setting_in_it_is_unknown(tmp_path):
     for old, new in {'"payload"': '"ballast"', '"scale":1.2': '"scale":99', '"force_limit_n"': '"most_n"'}.items():
         text = text.replace(old, new)
     (tmp_path / "standard.json").write_text(text)
-    faults = Standard.read(tmp_path / "standard.json").entries[0].scenario.fault_specs
+    faults = AcceptanceCriteria.read(tmp_path / "standard.json").entries[0].scenario.fault_specs
     assert sorted(map(str, faults)) == ["ballast on part: mass_kg 0.5", "part_size on part: scale 99"]
 
 
 LABELS = {
     Manifest: {"format", "tasks", "description", "source", "trained_on", "reordered", "units", "action", "control_hz"},
-    Server: {"address", "replicas", "in_flight", "batch", "timeout_s", "start_timeout_s", "token_env", "arrays"},
-    Chunk: set(),
+    ManifestServer: {
+        "address",
+        "replicas",
+        "in_flight",
+        "batch",
+        "timeout_s",
+        "start_timeout_s",
+        "token_env",
+        "arrays",
+    },
+    ManifestChunk: set(),
 }
 """The keys of a manifest that change no action."""
 
@@ -238,8 +247,8 @@ def test_each_key_of_a_manifest_is_part_of_the_checkpoints_id_or_is_known_to_cha
 
     def edited(model, key):
         if model is Manifest:
-            return served.model_copy(update={key: {"server": None, "chunk": Chunk(run=3)}.get(key, "other")})
-        place = "server" if model is Server else "chunk"
+            return served.model_copy(update={key: {"server": None, "chunk": ManifestChunk(run=3)}.get(key, "other")})
+        place = "server" if model is ManifestServer else "chunk"
         return served.model_copy(update={place: getattr(served, place).model_copy(update={key: "other"})})
 
     for model, labels in LABELS.items():

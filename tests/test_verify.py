@@ -18,8 +18,8 @@ from support import command, write_files
 
 from simgate.evidence import signing
 from simgate.evidence.ledger import Ledger, open_ledger
-from simgate.evidence.statements import Trusted, read_signed, sign
-from simgate.workspace import Workspace
+from simgate.evidence.statements import KeyTrustEvent, read_signed, sign
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def said(answer):
@@ -98,7 +98,7 @@ def test_two_copies_of_a_workspace_in_one_process_each_write_to_their_own_mlflow
 
 def forget(story):
     """All that a careful forger on this machine would."""
-    Workspace(story.root).written.unlink()
+    WorkspaceFolder(story.root).written.unlink()
     shutil.rmtree(story.root / ".git")
     git(story.root, "init")
 
@@ -116,7 +116,7 @@ def test_a_removed_last_decision_is_named_by_each_witness(story, simgate, witnes
     story.record(4).unlink()
     shutil.rmtree(story.root / "decisions" / story.last.id)
     commit(story.root)
-    written = Workspace(story.root).written
+    written = WorkspaceFolder(story.root).written
     names = written.read_text()
     written.unlink() if witness == "git" else forget(story)
     if witness == "this machine":
@@ -283,15 +283,15 @@ def test_no_edit_of_a_record_changes_what_is_believed_unnoticed(told, data):
     name = data.draw(st.sampled_from(sorted(files)))
     at, cut = data.draw(st.integers(0, len(files[name]))), data.draw(st.integers(0, 3))
     edited = Ledger(files | {name: files[name][:at] + data.draw(st.binary(max_size=3)) + files[name][at + cut :]})
-    whole = open_ledger(Workspace(told.root))
+    whole = open_ledger(WorkspaceFolder(told.root))
     assert any(edited.problems()) or [one.event for one in edited.records] == [one.event for one in whole.records]
 
 
 def test_two_branches_of_a_ledger_merge(told, signing_key):
-    ledger, key = open_ledger(Workspace(told.root)), signing.signing_key(None)
+    ledger, key = open_ledger(WorkspaceFolder(told.root)), signing.signing_key(None)
 
     def follow(files, number, reason):
-        event = Trusted(key="0" * 64, by="test", reason=reason)
+        event = KeyTrustEvent(key="0" * 64, by="test", reason=reason)
         signed = sign(event, number, Ledger(files).heads(), datetime.now(UTC), key)
         return files | {signed.name: signed.data}
 

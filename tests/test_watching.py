@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import set_params
 
-from simgate.serving.notices import tell
-from simgate.serving.watcher import LONGEST_WAIT_S, Watcher
+from simgate.evidence.notices import tell
+from simgate.fleet.sources.watcher import LONGEST_WAIT_S, InboxWatcher
 
 
 def announcements(sizes):
     """The times at which an inbox that has so many files at each look, 3 s apart, is announced, and for how many."""
-    watcher, found = Watcher(), []
+    watcher, found = InboxWatcher(), []
     for now, size in zip(count(0, 3), sizes):
         if news := watcher.look({(f"{n}.csv", "stamp") for n in range(size)}, now):
             watcher.announced()

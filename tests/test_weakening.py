@@ -9,18 +9,25 @@ from made_evidence import evidence, trials
 from made_ledger import commit
 from support import TASK, checkout, copy_checkpoints, scenario, set_params, specs, trial_sheet, write_scenario
 
-from simgate.fleet.identify.pins import Pins, fleet_range
 from simgate.fleet.records import INCIDENTS, TRIALS
+from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import decide
-from simgate.gate.standard import Shipped, Standard
 from simgate.gate.waivers import Waiver, Waivers
 from simgate.gate.weakening import STRICTER, strengthened, weakened
-from simgate.hashing import outline_of
+from simgate.identification.pins import PinnedFits, fleet_range
 from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
-from simgate.settings import CellSettings, CorrelationSettings, GateSettings, ProbeSettings, Settings, TrialSettings
+from simgate.system.hashing import outline_of
 from simgate.tasks.registry import tasks_of
+from simgate.workspace.settings import (
+    CellSettings,
+    CorrelationSettings,
+    GateSettings,
+    ProbeSettings,
+    Settings,
+    TrialSettings,
+)
 
 # The fault, its quantity, a range that is harsher than no fault, and the direction of harsher.
 FAULTS = [
@@ -54,9 +61,9 @@ def standard(files):
         Settings.model_validate(files["settings"]),
         [Scenario.model_validate(s) for s in files["scenarios"]],
     )
-    suite = build_suite(specs(), library, INCIDENTS.of(), [TASK], (), chosen.suite, partial(fleet_range, Pins()))
-    made = Standard.of(tasks_of(checkout()), suite, chosen, TRIALS.of(files["trials"]), [TASK], [TASK])
-    return Standard.model_validate_json(made.model_dump_json())
+    suite = build_suite(specs(), library, INCIDENTS.of(), [TASK], (), chosen.suite, partial(fleet_range, PinnedFits()))
+    made = AcceptanceCriteria.of(tasks_of(checkout()), suite, chosen, TRIALS.of(files["trials"]), [TASK], [TASK])
+    return AcceptanceCriteria.model_validate_json(made.model_dump_json())
 
 
 def move(files, one, pick, mild_end, harsh_end):
@@ -200,7 +207,7 @@ def test_the_gate_holds_until_a_committed_waiver_names_that_very_change():
     found = evidence()
     shipped = found.standard.model_copy(update={"tasks": {TASK: "its old hash"}})
     edited = found.standard.model_copy(update={"tasks": {TASK: "its new hash"}})
-    found = replace(found, shipped=Shipped(standards=(shipped,)), standard=edited)
+    found = replace(found, shipped=ShippedCriteria(standards=(shipped,)), standard=edited)
     [held] = [check for check in decide(found, GateSettings()).checks if check.status == "hold"]
     ours, other = (
         Waiver(change=name, accepted_by="Safety", reason="New bin") for name in (held.subject, "chg-" + "0" * 12)

@@ -17,25 +17,25 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
-from simgate.engines.mujoco.engine import MujocoEnvs
-from simgate.experiments.suspects import joined
+from simgate.engines.mujoco.engine import MujocoBatchedEnv
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
-from simgate.hashing import derive_seed
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.traces import EVENT_COUNTS, SENT, Traced
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.traces import EVENT_COUNTS, SENT, TracedOutcome
 from simgate.scenarios.draws import draw
 from simgate.scenarios.fault_specs import parse_faults
+from simgate.search.candidate_causes import joined
+from simgate.system.hashing import derive_seed
 from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 from simgate.zoo.ur3.cell import PART_KG
 from simgate.zoo.ur3.pick_place import PickPlace
 
 HERE = Path(__file__).parent
-CHECKOUT = Workspace(HERE.resolve().parents[1])
+CHECKOUT = WorkspaceFolder(HERE.resolve().parents[1])
 """The project's own folder is a workspace, which holds this example."""
 START = datetime(2025, 3, 3, 8, tzinfo=UTC)
 TRIALS_PER_STRATUM = 20
@@ -102,18 +102,20 @@ class BehindTheCamera:
         return self._policy.act(slots, seen | {"part_pos": seen["part_pos"] + CAMERA_OFFSET_M})
 
 
-def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, Traced]]:
+def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, TracedOutcome]]:
     specs = joined(*(parse_faults(dict(given), PickPlace.spec) for given in (ALWAYS, faults)))
-    jobs = [Job(i, 0, draw(specs, derive_seed("stand-in fleet", checkpoint.name, name, i))) for i in range(count)]
-    envs = MujocoEnvs(BatchedStepper(build_task(WornPickPlace(), structure_of(jobs[0].draw, False)), count))
+    jobs = [
+        QueuedEpisode(i, 0, draw(specs, derive_seed("stand-in fleet", checkpoint.name, name, i))) for i in range(count)
+    ]
+    envs = MujocoBatchedEnv(BatchedStepper(build_task(WornPickPlace(), structure_of(jobs[0].draw, False)), count))
     results = dict(run_episodes(envs, [BehindTheCamera(checkpoint)], jobs, detail="signals"))
     for job in jobs:
         outcome = results[job.id]
-        assert isinstance(outcome, Traced), outcome
+        assert isinstance(outcome, TracedOutcome), outcome
         yield job.draw, outcome
 
 
-def symptom(outcome: Traced) -> str | None:
+def symptom(outcome: TracedOutcome) -> str | None:
     """What an operator would see of a failure."""
     if outcome.success:
         return None

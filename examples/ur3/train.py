@@ -15,15 +15,15 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 from sklearn.neural_network import MLPRegressor
 
-from simgate import documents
 from simgate.arrays import Floats, Ints, Observations
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
-from simgate.engines.mujoco.engine import MujocoEnvs
-from simgate.rollout.loop import Job, run_episodes
+from simgate.engines.mujoco.engine import MujocoBatchedEnv
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
+from simgate.workspace import documents
 from simgate.zoo.ur3.expert import STEADY, Expert
 from simgate.zoo.ur3.pick_place import PickPlace
 
@@ -90,7 +90,7 @@ class Lesson:
 
     stateful = False
 
-    def __init__(self, envs: MujocoEnvs, teacher: Expert, network: MLPRegressor) -> None:
+    def __init__(self, envs: MujocoBatchedEnv, teacher: Expert, network: MLPRegressor) -> None:
         self._envs, self._teacher, self._network = envs, teacher, network
         self._rng = np.random.default_rng(0)
         self.features: list[Floats] = []
@@ -110,13 +110,13 @@ class Lesson:
 
 
 def train(name: str, recipe: Recipe) -> MLPRegressor:
-    envs, rng = MujocoEnvs(BatchedStepper(build_task(TASK), 128)), np.random.RandomState(0)
+    envs, rng = MujocoBatchedEnv(BatchedStepper(build_task(TASK), 128)), np.random.RandomState(0)
     network = MLPRegressor(hidden_layer_sizes=(recipe.units,) * 2, batch_size=256, alpha=1e-5, random_state=rng)
     lesson = Lesson(envs, recipe.teacher, network)
     scenarios = [Scenario(id=name, task=TASK.spec.name, purpose="data", faults=faults) for faults in recipe.lessons]
     for round_ in range(recipe.rounds):
         drawn = [one for s in scenarios for one in draws(s, f"{name}/{round_}", recipe.episodes // len(scenarios))]
-        results = [result for _, result in run_episodes(envs, [lesson], (Job(0, 0, one) for one in drawn))]
+        results = [result for _, result in run_episodes(envs, [lesson], (QueuedEpisode(0, 0, one) for one in drawn))]
         features, labels = np.concatenate(lesson.features), np.concatenate(lesson.labels)
         for _ in range(15):
             network.partial_fit(features, labels)

@@ -9,7 +9,6 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from simgate.documents import explain
 from simgate.engines.catalogue import ENGINES, open_envs
 from simgate.errors import InputError, suggest
 from simgate.faults.base import CAMERA, Draw, Structure
@@ -17,19 +16,20 @@ from simgate.faults.catalogue import structure_of
 from simgate.gate.rates import with_violations
 from simgate.policies.base import PolicySpec
 from simgate.policies.python_policy import policy_from
-from simgate.rollout.episodes import EPISODES, with_unmeasured_as_null
 from simgate.rollout.flat_table import flat_table
-from simgate.rollout.loop import Job, run_episodes
-from simgate.rollout.monitors import Failure, Outcome
+from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.monitors import EpisodeError, Outcome
+from simgate.rollout.table import EPISODES, with_unmeasured_as_null
 from simgate.scenarios.draws import draws
 from simgate.scenarios.schema import Scenario
-from simgate.settings import GateSettings
+from simgate.system.text import slug
 from simgate.tasks.binding import KINDS
 from simgate.tasks.scene import BatchedTask
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 from simgate.tasks.zoo import ZOO
-from simgate.text import slug
+from simgate.workspace.documents import explain
+from simgate.workspace.settings import GateSettings
 
 _MOST_EPISODES = 1_000_000
 
@@ -70,11 +70,11 @@ def evaluate(
         spec = envs.spec
     scenario = _scenario(spec, faults, parameters)
     drawn = draws(scenario, f"evaluate/{seed}", episodes)
-    groups: dict[Structure, list[Job]] = {}
+    groups: dict[Structure, list[QueuedEpisode]] = {}
     for index, draw in enumerate(drawn):
-        groups.setdefault(structure_of(draw, looks, spec.builds), []).append(Job(index, 0, draw))
+        groups.setdefault(structure_of(draw, looks, spec.builds), []).append(QueuedEpisode(index, 0, draw))
     loaded = policy_from(policy, _policy_spec(spec, batched, looks))
-    results: dict[int, Outcome | Failure] = {}
+    results: dict[int, Outcome | EpisodeError] = {}
     for structure, jobs in groups.items():
         most = ENGINES["gymnasium" if source.kind == "gymnasium" or (CAMERA, "") in structure else "mujoco"].batch
         with closing(open_envs(source, "mujoco", min(len(jobs), most), structure)) as envs:
@@ -85,22 +85,22 @@ def evaluate(
     return flat_table(table, {spec.name: spec}).drop("key")
 
 
-def _source_of(task: object, keys: Mapping[str, Any]) -> Source:
+def _source_of(task: object, keys: Mapping[str, Any]) -> TaskSource:
     is_batched = isinstance(task, BatchedTask) or (isinstance(task, type) and issubclass(task, BatchedTask))
     if is_batched or (isinstance(task, str) and task in ZOO):
         if keys:
             raise InputError("keys: a batched task declares everything in its spec.")
         if isinstance(task, str):
-            return Source(task)
+            return TaskSource(task)
         code: Any = task
-        return Source(code.spec.name, "batched", code=code)
+        return TaskSource(code.spec.name, "batched", code=code)
     if isinstance(task, str) and not keys:
         raise InputError(f"There is no task '{task}'. {suggest(task, ZOO)} A Gymnasium id needs `keys`.")
     if isinstance(task, str):
-        return Source(slug(task), "gymnasium", str(Path.cwd()), binding=_checked("gymnasium", {**keys, "id": task}))
+        return TaskSource(slug(task), "gymnasium", str(Path.cwd()), binding=_checked("gymnasium", {**keys, "id": task}))
     if isinstance(task, type):
         stated = {**keys, "entry": f"task.py:{task.__name__}"} | {"model": str(keys.get("model", ""))}
-        return Source(slug(task.__name__), "mujoco", str(Path.cwd()), binding=_checked("mujoco", stated), code=task)
+        return TaskSource(slug(task.__name__), "mujoco", str(Path.cwd()), binding=_checked("mujoco", stated), code=task)
     raise InputError(f"task: found {task!r:.60}, and it takes a name, a class or a batched task.")
 
 
@@ -128,7 +128,7 @@ def _policy_spec(spec: TaskSpec, batched: bool, looks: bool) -> PolicySpec:
     return PolicySpec("python", "", "", spec.observations, spec.actions.size, batched, images, spec.actions.choices)
 
 
-def _row(draw: Draw, result: Outcome | Failure) -> dict[str, Any]:
+def _row(draw: Draw, result: Outcome | EpisodeError) -> dict[str, Any]:
     drawn = {"seed": draw.seed, "faults": draw.faults_json}
     if isinstance(result, Outcome):
         return drawn | result.stored()

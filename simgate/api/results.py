@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 
 _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -15,7 +15,7 @@ _COLOUR_CODES = re.compile(r"\x1b\[[0-9;]*m")
 class Result(Mapping[str, Any]):
     """What the command prints with `--json`, as a mapping."""
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: CommandOutput) -> None:
         self._document: dict[str, Any] = json.loads(json.dumps(answer.document))
         self.text = _COLOUR_CODES.sub("", "\n".join(answer.lines)).strip("\n")
         """What the command prints without `--json`."""

@@ -8,7 +8,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from simgate import workspace as internal
 from simgate.api.results import DecisionResult, Result
 from simgate.commands import (
     approve,
@@ -36,8 +35,9 @@ from simgate.commands import (
     tasks,
     waive,
 )
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
+from simgate.workspace import folder as internal
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,19 +46,20 @@ _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
 
-def _as_table(answer: Answer) -> "pl.DataFrame":
+def _as_table(answer: CommandOutput) -> "pl.DataFrame":
     assert answer.table
     return answer.table()
 
 
 def _method(
-    command: Callable[Concatenate[internal.Workspace, _Arguments], Any], convert: Callable[[Answer], _Returned]
+    command: Callable[Concatenate[internal.WorkspaceFolder, _Arguments], Any],
+    convert: Callable[[CommandOutput], _Returned],
 ) -> "Callable[Concatenate[Workspace, _Arguments], _Returned]":
     """Make a method of a command's function. Each call reads the workspace's files anew."""
 
     @functools.wraps(command)
     def method(self: "Workspace", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Returned:
-        bound = inspect.signature(command).bind(internal.Workspace(self.root), *args, **kwargs)
+        bound = inspect.signature(command).bind(internal.WorkspaceFolder(self.root), *args, **kwargs)
         _check_arguments(command, bound)
         answer = command(*bound.args, **bound.kwargs)
         if answer and answer.errors:
@@ -98,7 +99,7 @@ class Workspace:
         path = Path(folder).expanduser()
         if not path.is_dir():
             raise InputError(f"There is no folder {path}.")
-        return cls(internal.Workspace.find(path).root)
+        return cls(internal.WorkspaceFolder.find(path).root)
 
     @classmethod
     def init(cls, folder: str | PathLike[str], *, empty: bool = False, example: str = "ur3") -> Self:

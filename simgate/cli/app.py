@@ -37,7 +37,7 @@ from simgate.cli import (
     waive,
 )
 from simgate.errors import SimgateError, describe, raise_terminated
-from simgate.terminal import note
+from simgate.system.terminal import note
 
 EXIT_STATUSES = (
     "Exit status: 0 done or ship; 10 hold, a weakened suite or failed verification; 11 insufficient; "

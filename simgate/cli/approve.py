@@ -7,7 +7,7 @@ import typer
 from simgate.cli.audit import DecisionArgument
 from simgate.cli.output import AsJson, show
 from simgate.cli.signing_off import By, Reason
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def approve(
@@ -21,4 +21,7 @@ def approve(
     """Sign a decision off, which moves the alias `production`."""
     from simgate.commands import approve as commands
 
-    show(as_json, commands.approve(Workspace.find(), decision, by=by, reason=reason, override=override, revoke=revoke))
+    show(
+        as_json,
+        commands.approve(WorkspaceFolder.find(), decision, by=by, reason=reason, override=override, revoke=revoke),
+    )

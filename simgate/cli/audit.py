@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 DecisionArgument = Annotated[
     str, typer.Argument(metavar="DECISION", help="Its id, six digits of that id's hash, or `last`.")
@@ -25,7 +25,7 @@ def show_decision(decision: DecisionArgument, keys: Keys = None, as_json: AsJson
     """Show a verdict and all that it rested on. Exits 10 if that has been edited."""
     from simgate.commands import audit as commands
 
-    show(as_json, commands.show(Workspace.find(), decision, keys=keys))
+    show(as_json, commands.show(WorkspaceFolder.find(), decision, keys=keys))
 
 
 @app.command()
@@ -45,7 +45,7 @@ def trace(
     gc.set_threshold(100_000)  # Its imports and records all stay alive, so collecting is a waste.
     from simgate.commands import audit as commands
 
-    show(as_json, commands.trace(Workspace.find(), name, kind=kind))
+    show(as_json, commands.trace(WorkspaceFolder.find(), name, kind=kind))
 
 
 @app.command()
@@ -63,7 +63,10 @@ def verify(
     """Check the hashes, the signatures, the chain and MLflow. Exits 10, and names what was changed."""
     from simgate.commands import audit as commands
 
-    show(as_json, commands.verify(Workspace.around(ours=True), archive, keys=keys, local=local, kept_only=kept_only))
+    show(
+        as_json,
+        commands.verify(WorkspaceFolder.around(ours=True), archive, keys=keys, local=local, kept_only=kept_only),
+    )
 
 
 @app.command()
@@ -79,7 +82,7 @@ def reproduce(
     """Restore a decision's inputs, run it again and compare. Exits 10 if it comes out otherwise."""
     from simgate.commands import audit as commands
 
-    show(as_json, commands.reproduce(Workspace.find(), decision, out=out, no_rerun=no_rerun, keys=keys))
+    show(as_json, commands.reproduce(WorkspaceFolder.find(), decision, out=out, no_rerun=no_rerun, keys=keys))
 
 
 @app.command()
@@ -91,7 +94,7 @@ def export(
     """Write one archive that verifies on another machine, against a public key."""
     from simgate.commands import audit as commands
 
-    show(as_json, commands.export(Workspace.find(), decisions, out=out))
+    show(as_json, commands.export(WorkspaceFolder.find(), decisions, out=out))
 
 
 @app.command()
@@ -99,4 +102,4 @@ def sync(as_json: AsJson = False) -> None:
     """Bring DVC's remote, the bucket and MLflow up to the ledger, and put back what was changed in MLflow."""
     from simgate.commands import audit as commands
 
-    show(as_json, commands.sync(Workspace.find()))
+    show(as_json, commands.sync(WorkspaceFolder.find()))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 app = typer.Typer(help="The workspace's checkpoints.")
 
@@ -22,7 +22,7 @@ def list_checkpoints(as_json: AsJson = False) -> None:
     """List them, with their hashes."""
     from simgate.commands import checkpoints as commands
 
-    show(as_json, commands.list_checkpoints(Workspace.find()))
+    show(as_json, commands.list_checkpoints(WorkspaceFolder.find()))
 
 
 @app.command()
@@ -64,7 +64,7 @@ def add(
     show(
         as_json,
         commands.add(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             address,
             name=name,
             task=task,

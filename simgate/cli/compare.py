@@ -6,7 +6,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def compare(
@@ -23,5 +23,6 @@ def compare(
     from simgate.commands import compare as commands
 
     show(
-        as_json, commands.compare(Workspace.find(), first, second, scenarios=scenario, episodes=episodes, engine=engine)
+        as_json,
+        commands.compare(WorkspaceFolder.find(), first, second, scenarios=scenario, episodes=episodes, engine=engine),
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def correlate(
@@ -23,4 +23,4 @@ def correlate(
     """Measure how well the simulator predicts real trials, and say where the two part."""
     from simgate.commands import correlate as commands
 
-    show(as_json, commands.correlate(Workspace.around(ours=True), table, plot=plot))
+    show(as_json, commands.correlate(WorkspaceFolder.around(ours=True), table, plot=plot))

@@ -7,7 +7,7 @@ import typer
 
 from simgate.cli.ingest import SetOption, SourceOption
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def compare(
@@ -33,7 +33,7 @@ def compare(
     show(
         as_json,
         commands.compare(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             dataset,
             logs,
             in_order=in_order,

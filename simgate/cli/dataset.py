@@ -8,7 +8,7 @@ import typer
 from simgate.cli import coverage
 from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 app = typer.Typer(help="Training data from scenarios.", no_args_is_help=True)
 Name = Annotated[str | None, typer.Option(help="Alone, it goes by the recipe of that name. Default: from the options.")]
@@ -77,7 +77,7 @@ def export(
     show(
         as_json,
         commands.export(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             name=name,
             scenarios=scenario,
             failed=failed,
@@ -129,7 +129,7 @@ def randomise(
     show(
         as_json,
         commands.randomise(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             name=name,
             scenarios=scenario,
             failed=failed,
@@ -150,7 +150,7 @@ def list_datasets(as_json: AsJson = False) -> None:
     """List every version that has a card."""
     from simgate.commands import dataset as commands
 
-    show(as_json, commands.list_datasets(Workspace.find()))
+    show(as_json, commands.list_datasets(WorkspaceFolder.find()))
 
 
 app.command()(coverage.compare)

@@ -6,7 +6,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def expand(
@@ -20,4 +20,4 @@ def expand(
     """Find the faults that reproduce incidents, and propose scenarios for them."""
     from simgate.commands import expand as commands
 
-    show(as_json, commands.expand(Workspace.find(), incidents, engine=engine))
+    show(as_json, commands.expand(WorkspaceFolder.find(), incidents, engine=engine))

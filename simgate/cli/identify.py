@@ -7,7 +7,7 @@ import typer
 
 from simgate.cli.ingest import SetOption, SourceOption
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def identify(
@@ -32,6 +32,12 @@ def identify(
     show(
         as_json,
         commands.identify(
-            Workspace.around(ours=True), log, source=source, assignments=assignments, robot=robot, plot=plot, pin=pin
+            WorkspaceFolder.around(ours=True),
+            log,
+            source=source,
+            assignments=assignments,
+            robot=robot,
+            plot=plot,
+            pin=pin,
         ),
     )

@@ -6,7 +6,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.signing_off import By
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 app = typer.Typer(help="See the incidents on record, and correct their triage.")
 Ids = Annotated[
@@ -35,7 +35,7 @@ def list_incidents(
     show(
         as_json,
         commands.list_incidents(
-            Workspace.find(), mode=mode, robot=robot, must_fix=must_fix, only_open=only_open, limit=limit
+            WorkspaceFolder.find(), mode=mode, robot=robot, must_fix=must_fix, only_open=only_open, limit=limit
         ),
     )
 
@@ -45,7 +45,7 @@ def show_incident(incident: Annotated[str, typer.Argument(metavar="ID")], as_jso
     """Show one, with its evidence and why it was triaged so."""
     from simgate.commands import incidents as commands
 
-    show(as_json, commands.show(Workspace.find(), incident))
+    show(as_json, commands.show(WorkspaceFolder.find(), incident))
 
 
 @app.command()
@@ -68,7 +68,7 @@ def label(
     show(
         as_json,
         commands.label(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             incidents,
             mode=mode,
             category=category,
@@ -91,4 +91,4 @@ def close(
     """Close incidents, so that they make no scenario."""
     from simgate.commands import incidents as commands
 
-    show(as_json, commands.close(Workspace.find(), incidents, reason=reason, by=by))
+    show(as_json, commands.close(WorkspaceFolder.find(), incidents, reason=reason, by=by))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 SourceOption = Annotated[str | None, typer.Option(metavar="MAPPING", help="A mapping, by its name or its file.")]
 SetOption = Annotated[
@@ -35,5 +35,7 @@ def ingest(
 
     show(
         as_json,
-        commands.ingest(Workspace.find(), paths, kind=kind, source=source, assignments=assignments, dismiss=dismiss),
+        commands.ingest(
+            WorkspaceFolder.find(), paths, kind=kind, source=source, assignments=assignments, dismiss=dismiss
+        ),
     )

@@ -6,14 +6,14 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.signing_off import By, Reason
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def key(as_json: AsJson = False) -> None:
     """Print this machine's public key, for an auditor. Needs no workspace."""
     from simgate.commands import keys as commands
 
-    show(as_json, commands.key(Workspace.around(ours=True)))
+    show(as_json, commands.key(WorkspaceFolder.around(ours=True)))
 
 
 def trust(
@@ -27,7 +27,7 @@ def trust(
     """Vouch for another machine's or person's key, so that whoever trusts this one trusts that too."""
     from simgate.commands import keys as commands
 
-    show(as_json, commands.trust(Workspace.find(), which, by=by, reason=reason))
+    show(as_json, commands.trust(WorkspaceFolder.find(), which, by=by, reason=reason))
 
 
 def withdraw(
@@ -42,4 +42,4 @@ def withdraw(
     """Withdraw a key that is lost, leaked or retired. What it signs from now on counts for nothing."""
     from simgate.commands import keys as commands
 
-    show(as_json, commands.withdraw(Workspace.find(), which, by=by, reason=reason, since=since))
+    show(as_json, commands.withdraw(WorkspaceFolder.find(), which, by=by, reason=reason, since=since))

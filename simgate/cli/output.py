@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from simgate.commands.answer import Answer
-from simgate.terminal import note
+from simgate.commands.output import CommandOutput
+from simgate.system.terminal import note
 
 AsJson = Annotated[bool, typer.Option("--json", help="Put one JSON document on stdout, and all else on stderr.")]
 
 
-def show(as_json: bool, answer: Answer) -> None:
+def show(as_json: bool, answer: CommandOutput) -> None:
     """Print it, and exit with its status."""
     for line in answer.lines:
         typer.echo(line, err=as_json)

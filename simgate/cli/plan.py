@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def plan(
@@ -36,7 +36,7 @@ def plan(
     show(
         as_json,
         commands.plan(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             candidate=candidate,
             out=out,
             validate=validate,

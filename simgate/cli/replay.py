@@ -8,7 +8,7 @@ import typer
 from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
 from simgate.cli.sweep import DialsOption
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def replay(
@@ -33,7 +33,7 @@ def replay(
     show(
         as_json,
         commands.replay(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             episode,
             checkpoint=checkpoint,
             assignments=dials,

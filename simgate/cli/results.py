@@ -7,7 +7,7 @@ import typer
 
 from simgate.cli.ingest import SetOption, SourceOption
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 app = typer.Typer(help="Results from a simulator that simgate does not run.", no_args_is_help=True)
 
@@ -33,7 +33,7 @@ def import_(
     show(
         as_json,
         commands.import_(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             path,
             task=task,
             checkpoint=checkpoint,

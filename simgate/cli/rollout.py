@@ -7,7 +7,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def rollout(
@@ -33,7 +33,7 @@ def rollout(
     show(
         as_json,
         commands.rollout(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             checkpoint=checkpoint,
             scenarios=scenario,
             episodes=episodes,

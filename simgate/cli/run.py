@@ -8,7 +8,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.errors import SimgateError
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 EngineOption = Annotated[
     str | None, typer.Option(metavar="E", help="For batched tasks: mujoco or isaaclab. Default: params.yaml's.")
@@ -25,18 +25,18 @@ def run(
     """Run the nightly flow once, and exit with the verdict."""
     from simgate.commands import run as commands
 
-    show(as_json, commands.run(Workspace.find(), candidate=candidate, engine=engine))
+    show(as_json, commands.run(WorkspaceFolder.find(), candidate=candidate, engine=engine))
 
 
 def stage(name: str, dataset: Annotated[str | None, typer.Argument()] = None) -> None:
     """Run one stage of dvc.yaml. DVC calls this."""
-    from simgate.invocation import Invocation
-    from simgate.pipeline.stages import run_stage
-    from simgate.pipeline.template import FOLLOWED, follow_release
-    from simgate.workspace import Workspace
+    from simgate.system.invocation import Invocation
+    from simgate.workspace.folder import WorkspaceFolder
+    from simgate.workspace.pipeline.stages import run_stage
+    from simgate.workspace.pipeline.template import FOLLOWED, follow_release
 
     try:
-        workspace = Workspace.find()
+        workspace = WorkspaceFolder.find()
         if not dataset and follow_release(workspace.root):  # DVC has read the old file, and would go on with that.
             raise SimgateError(
                 f"dvc.yaml now follows this release of simgate. Commit it and {FOLLOWED}, and run again."

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 app = typer.Typer(help="The scenario library.", no_args_is_help=True)
 
@@ -15,7 +15,7 @@ def list_scenarios(as_json: AsJson = False) -> None:
     """List the library, the proposals, and the provisional scenarios for the other incidents on record."""
     from simgate.commands import scenarios as commands
 
-    show(as_json, commands.list_scenarios(Workspace.find()))
+    show(as_json, commands.list_scenarios(WorkspaceFolder.find()))
 
 
 @app.command()
@@ -23,7 +23,7 @@ def check(as_json: AsJson = False) -> None:
     """Check every scenario file and the hazard register, and name the line of each problem."""
     from simgate.commands import scenarios as commands
 
-    show(as_json, commands.check(Workspace.find()))
+    show(as_json, commands.check(WorkspaceFolder.find()))
 
 
 @app.command()
@@ -35,7 +35,7 @@ def accept(
     """Move proposals into the library, with their neighbours."""
     from simgate.commands import scenarios as commands
 
-    show(as_json, commands.accept(Workspace.find(), names, everything=everything))
+    show(as_json, commands.accept(WorkspaceFolder.find(), names, everything=everything))
 
 
 @app.command()
@@ -48,7 +48,7 @@ def diff(
     """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
     from simgate.commands import scenarios as commands
 
-    show(as_json, commands.diff(Workspace.find(), against=against))
+    show(as_json, commands.diff(WorkspaceFolder.find(), against=against))
 
 
 @app.command()
@@ -56,4 +56,4 @@ def schema(as_json: AsJson = False) -> None:
     """Print the JSON Schema of a scenario file, for an editor."""
     from simgate.commands import scenarios as commands
 
-    show(False, commands.schema(Workspace.around(ours=True)))
+    show(False, commands.schema(WorkspaceFolder.around(ours=True)))

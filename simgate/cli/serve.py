@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def serve(
@@ -17,4 +17,4 @@ def serve(
     """Run unattended: gate every night, and turn what reaches the inbox into scenarios."""
     from simgate.commands import serve as commands
 
-    commands.serve(Workspace.find(), port=port, on_ready=lambda answer: show(as_json, answer))
+    commands.serve(WorkspaceFolder.find(), port=port, on_ready=lambda answer: show(as_json, answer))

@@ -7,7 +7,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.run import EngineOption
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 CheckpointOption = Annotated[str | None, typer.Option(metavar="C", help="Default: the candidate.")]
 DialsOption = Annotated[
@@ -43,7 +43,7 @@ def sweep(
     show(
         as_json,
         commands.sweep(
-            Workspace.find(),
+            WorkspaceFolder.find(),
             swept,
             checkpoint=checkpoint,
             scenario=scenario,

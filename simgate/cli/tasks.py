@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from simgate.cli.output import AsJson, show
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def tasks(
@@ -15,4 +15,4 @@ def tasks(
     """List the tasks, or show one's observations, action and faults."""
     from simgate.commands import tasks as commands
 
-    show(as_json, commands.tasks(Workspace.find(), name))
+    show(as_json, commands.tasks(WorkspaceFolder.find(), name))

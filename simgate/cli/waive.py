@@ -6,7 +6,7 @@ import typer
 
 from simgate.cli.output import AsJson, show
 from simgate.cli.signing_off import By, Reason
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def waive(
@@ -24,4 +24,4 @@ def waive(
     """Sign for something that stands in the way of `ship`. Every later decision shows the reason."""
     from simgate.commands import waive as commands
 
-    show(as_json, commands.waive(Workspace.find(), changes, by=by, reason=reason, against=against, commit=commit))
+    show(as_json, commands.waive(WorkspaceFolder.find(), changes, by=by, reason=reason, against=against, commit=commit))

@@ -1,27 +1,27 @@
 """What `simgate approve` does."""
 
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.commands.signing_off import said, who
 from simgate.errors import InputError
-from simgate.text import printable
-from simgate.workspace import Workspace
+from simgate.system.text import printable
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def approve(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     decision: str,
     *,
     by: str | None = None,
     reason: str | None = None,
     override: bool = False,
     revoke: bool = False,
-) -> Answer:
+) -> CommandOutput:
     """Sign a decision off, which moves the alias `production`."""
-    from simgate.audit import approval
     from simgate.evidence.aliases import Aliases, told
+    from simgate.evidence.audit import approval
     from simgate.evidence.ledger import open_ledger
     from simgate.evidence.publishing import publish
-    from simgate.evidence.vault import open_vault
+    from simgate.evidence.store import open_vault
 
     if by is not None and not by.strip():
         raise InputError("--by takes a name. Leave it out to sign as git's user.")
@@ -45,4 +45,4 @@ def approve(
         "production": production,
         "warnings": published.remarks,
     }
-    return Answer(document, map(printable, [*lines, *published.remarks, f"Commit ledger/{signed.name}."]))
+    return CommandOutput(document, map(printable, [*lines, *published.remarks, f"Commit ledger/{signed.name}."]))

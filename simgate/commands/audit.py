@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.commands import audit_text
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError, suggest
-from simgate.text import count, printable
-from simgate.workspace import Workspace
+from simgate.system.text import count, printable
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.audit.verify import Verified
+    from simgate.evidence.audit.verify import Verification
 
 FAILED_EXIT_STATUS = 10
 
@@ -23,7 +23,7 @@ def _trusted(keys: list[Path] | None) -> list[str]:
     return [read_public(path) for path in keys or ()]
 
 
-def _result(found: "Verified") -> dict[str, Any]:
+def _result(found: "Verification") -> dict[str, Any]:
     return {
         "ok": not found.problems,
         "problems": [one.model_dump() for one in found.problems],
@@ -32,68 +32,68 @@ def _result(found: "Verified") -> dict[str, Any]:
     }
 
 
-def show(workspace: Workspace, decision: str, *, keys: list[Path] | None = None) -> Answer:
+def show(workspace: WorkspaceFolder, decision: str, *, keys: list[Path] | None = None) -> CommandOutput:
     """Show a verdict and all that it rested on. Exits 10 if that has been edited."""
-    from simgate.audit.show import describe_decision
+    from simgate.evidence.audit.show import describe_decision
     from simgate.evidence.ledger import open_ledger
 
     ledger = open_ledger(workspace, _trusted(keys))
     document, found = describe_decision(workspace, ledger, ledger.find(decision))
-    return Answer(
+    return CommandOutput(
         document | _result(found),
         [*audit_text.decision(document), "", *audit_text.verified(found)],
         FAILED_EXIT_STATUS if found.problems else 0,
     )
 
 
-def trace(workspace: Workspace, name: str, *, kind: str | None = None) -> Answer:
+def trace(workspace: WorkspaceFolder, name: str, *, kind: str | None = None) -> CommandOutput:
     """Follow one thing to all that it came from, and all that rests on it."""
-    from simgate.audit.trace import KINDS, Tracer
+    from simgate.evidence.audit.trace import KINDS, EvidenceTracer
     from simgate.evidence.ledger import open_ledger
 
     if kind and kind not in KINDS:
         raise InputError(f"--as: there is no kind '{kind}'. {suggest(kind, KINDS)}")
-    found = Tracer(workspace, open_ledger(workspace)).trace(name.strip(), kind)
-    return Answer({"kind": found.kind, "id": found.id, **found.found}, audit_text.trace(found))
+    found = EvidenceTracer(workspace, open_ledger(workspace)).trace(name.strip(), kind)
+    return CommandOutput({"kind": found.kind, "id": found.id, **found.found}, audit_text.trace(found))
 
 
 def verify(
-    workspace: Workspace | None,
+    workspace: WorkspaceFolder | None,
     archive: Path | None = None,
     *,
     keys: list[Path] | None = None,
     local: bool = False,
     kept_only: bool = False,
-) -> Answer:
+) -> CommandOutput:
     """Check the hashes, the signatures, the chain and MLflow. Exits 10, and names what was changed."""
-    from simgate.audit import verify as checking
-    from simgate.audit.archive import verify_archive
+    from simgate.evidence.audit import verify as checking
+    from simgate.evidence.audit.archive import verify_archive
 
     if archive:
         found, contents = verify_archive(archive, _trusted(keys))
         held = contents.event.decisions if contents else ()
         lines = audit_text.archive(found, contents) if contents and not found.problems else []
     else:
-        found, lines = checking.verify(workspace or Workspace.find(), _trusted(keys), local, not kept_only), []
+        found, lines = checking.verify(workspace or WorkspaceFolder.find(), _trusted(keys), local, not kept_only), []
         held = tuple(found.ledger.decisions)
     counts = {"records": len(found.ledger.records), "decisions": len(held), "files": found.files, "keys": found.signers}
-    return Answer(
+    return CommandOutput(
         _result(found) | counts, [*lines, *audit_text.verified(found)], FAILED_EXIT_STATUS if found.problems else 0
     )
 
 
 def reproduce(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     decision: str,
     *,
     out: Path | None = None,
     no_rerun: bool = False,
     keys: list[Path] | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Restore a decision's inputs, run it again and compare. Exits 10 if it comes out otherwise."""
-    from simgate.audit import reproduce as reproducing
+    from simgate.evidence.audit import reproduce as reproducing
     from simgate.evidence.ledger import open_ledger
-    from simgate.evidence.vault import open_vault
+    from simgate.evidence.store import open_vault
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out: {out} is no empty folder, and nothing is overwritten.")
@@ -121,15 +121,15 @@ def reproduce(
         "differences": found.differences,
         "notes": found.notes,
     }
-    return Answer(document, audit_text.reproduced(found), FAILED_EXIT_STATUS if found.differences else 0)
+    return CommandOutput(document, audit_text.reproduced(found), FAILED_EXIT_STATUS if found.differences else 0)
 
 
-def export(workspace: Workspace, decisions: list[str] | None = None, *, out: Path | None = None) -> Answer:
+def export(workspace: WorkspaceFolder, decisions: list[str] | None = None, *, out: Path | None = None) -> CommandOutput:
     """Write one archive that verifies on another machine, against a public key."""
-    from simgate.audit import archive
     from simgate.evidence import signing
+    from simgate.evidence.audit import archive
     from simgate.evidence.ledger import open_ledger, witnessed
-    from simgate.evidence.vault import open_vault
+    from simgate.evidence.store import open_vault
 
     if out and out.exists():
         raise InputError(f"--out: {out} exists, and nothing is overwritten.")
@@ -157,14 +157,14 @@ def export(workspace: Workspace, decisions: list[str] | None = None, *, out: Pat
         f"The auditor needs the public key {' and '.join(keys)} by another way. "
         "`simgate audit key` prints this machine's.",
     ]
-    return Answer(document, map(printable, [*lines, *warnings]))
+    return CommandOutput(document, map(printable, [*lines, *warnings]))
 
 
-def sync(workspace: Workspace) -> Answer:
+def sync(workspace: WorkspaceFolder) -> CommandOutput:
     """Bring DVC's remote, the bucket and MLflow up to the ledger, and put back what was changed in MLflow."""
     from simgate.evidence.ledger import open_ledger
     from simgate.evidence.publishing import publish
-    from simgate.evidence.vault import open_vault
+    from simgate.evidence.store import open_vault
 
     with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
         done = publish(workspace, ledger, vault, repair=True)
@@ -173,7 +173,7 @@ def sync(workspace: Workspace) -> Answer:
         f"to the bucket and {done.indexed:,} to MLflow."
     )
     document = {"ok": not done.behind, "remote": done.files, "bucket": done.records, "mlflow": done.indexed}
-    return Answer(
+    return CommandOutput(
         document | {"warnings": [*done.warnings, *done.behind]},
         map(printable, [line, *done.warnings, *done.behind]),
         SimgateError.exit_status if done.behind else 0,

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from simgate.commands.layout import hanging, painted, table
-from simgate.text import count, printable, some
+from simgate.system.text import count, printable, some
 
 if TYPE_CHECKING:
-    from simgate.audit.reproduce import Reproduced
-    from simgate.audit.trace import Trace
-    from simgate.audit.verify import Verified
-    from simgate.evidence.statements import Exported, Signed
+    from simgate.evidence.audit.reproduce import ReproducedDecision
+    from simgate.evidence.audit.trace import EvidenceTrace
+    from simgate.evidence.audit.verify import Verification
+    from simgate.evidence.statements import ArchiveContents, SignedRecord
 
 SHOWN = 20
 """Rows of a list. The JSON has them all."""
@@ -85,7 +85,7 @@ def _basis(found: dict[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def verified(found: "Verified") -> Iterator[str]:
+def verified(found: "Verification") -> Iterator[str]:
     yield from (hanging(one.kind, one.text, _WIDTH + 2, "hold") for one in found.problems[: 5 * SHOWN])
     yield from (hanging("note", text, _WIDTH + 2) for text in found.notes)
     if found.problems:
@@ -100,15 +100,16 @@ def verified(found: "Verified") -> Iterator[str]:
         yield "The ledger is empty. `simgate run` records a decision."
 
 
-def archive(found: "Verified", contents: "Signed[Exported]") -> list[str]:
+def archive(found: "Verification", contents: "SignedRecord[ArchiveContents]") -> list[str]:
     from simgate.evidence.aliases import told
-    from simgate.evidence.statements import Approved, Decided, Revoked
+    from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent
 
     lines = [
         f"{one.at:%Y-%m-%d} "
-        + (f"{event.decision}: {event.candidate}, {event.label}" if isinstance(event, Decided) else told(event))
+        + (f"{event.decision}: {event.candidate}, {event.label}" if isinstance(event, DecisionEvent) else told(event))
         for one in reversed(found.ledger.records)
-        if isinstance(event := one.event, Decided | Approved | Revoked) and event.decision in contents.event.decisions
+        if isinstance(event := one.event, DecisionEvent | ApprovalEvent | RevocationEvent)
+        and event.decision in contents.event.decisions
     ]
     return [
         *_labelled("exported", [f"{contents.at:%Y-%m-%d %H:%M} UTC. What came later is not in it."]),
@@ -123,7 +124,7 @@ def _cell(name: str, value: object) -> str:
     return text[:12] if name.endswith("sha256") else text[:100]
 
 
-def trace(found: "Trace") -> Iterator[str]:
+def trace(found: "EvidenceTrace") -> Iterator[str]:
     yield printable(f"The {found.kind} {found.id}")
     for name, rows in ((name, rows) for name, rows in found.found.items() if rows):
         last = f", the last {SHOWN} of {len(rows):,}" * (len(rows) > SHOWN)
@@ -140,7 +141,7 @@ def trace(found: "Trace") -> Iterator[str]:
         yield "\nNo decision rests on it yet."
 
 
-def reproduced(found: "Reproduced") -> Iterator[str]:
+def reproduced(found: "ReproducedDecision") -> Iterator[str]:
     for label, one in (("recorded", found.recorded), ("judged again", found.recomputed), ("run again", found.rerun)):
         if one:
             yield hanging(label, f"{one.label}, digest {one.digest}", _WIDTH)

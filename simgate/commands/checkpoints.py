@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import table
 from simgate.commands.options import listed
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
-from simgate.terminal import note
-from simgate.text import some
-from simgate.workspace import Workspace
+from simgate.system.terminal import note
+from simgate.system.text import some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.policies.checkpoints import Checkpoint
@@ -27,7 +27,7 @@ def _entry(checkpoint: "Checkpoint") -> dict[str, object]:
     return {"name": checkpoint.name, "sha256": checkpoint.sha256, "folder": checkpoint.folder, **manifest}
 
 
-def list_checkpoints(workspace: Workspace) -> Answer:
+def list_checkpoints(workspace: WorkspaceFolder) -> CommandOutput:
     """List them, with their hashes."""
     from simgate.policies.checkpoints import read_checkpoints
 
@@ -36,11 +36,11 @@ def list_checkpoints(workspace: Workspace) -> Answer:
         (one.name, one.sha256[:12], ", ".join(one.tasks), one.manifest.kind, one.manifest.description) for one in found
     ]
     lines = table(("checkpoint", "sha256", "task", "kind", "description"), rows)
-    return Answer({"checkpoints": [_entry(checkpoint) for checkpoint in found]}, lines)
+    return CommandOutput({"checkpoints": [_entry(checkpoint) for checkpoint in found]}, lines)
 
 
 def add(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     address: str,
     *,
     name: str | None = None,
@@ -55,13 +55,13 @@ def add(
     units: str | None = None,
     manifest_file: Path | None = None,
     trained_on: list[str] | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Copy a checkpoint into the workspace. A folder with a manifest.yaml needs no option."""
-    from simgate import documents
     from simgate.evidence.fetching import fetched
     from simgate.policies.checkpoints import add_checkpoint
     from simgate.policies.content import MANIFEST
     from simgate.policies.manifest import Manifest
+    from simgate.workspace import documents
 
     stated = {
         "task": task,
@@ -94,10 +94,12 @@ def add(
     _note_name(workspace, added)
     lines, versions = [f"Added {added.name} ({added.sha256[:12]}) in {added.folder}."], _tied(workspace, added)
     lines += [f"It was trained on {some(added.trained_on)}."] * bool(added.trained_on)
-    return Answer(_entry(added) | {"mlflow": versions}, [*lines, *(f"In MLflow it is {one}." for one in versions)])
+    return CommandOutput(
+        _entry(added) | {"mlflow": versions}, [*lines, *(f"In MLflow it is {one}." for one in versions)]
+    )
 
 
-def _note_name(workspace: Workspace, checkpoint: "Checkpoint") -> None:
+def _note_name(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> None:
     """Put on record what the name stands for, so that a later edit of the folder does not inherit its trials."""
     from simgate.fleet.store import FleetStore
 
@@ -107,7 +109,7 @@ def _note_name(workspace: Workspace, checkpoint: "Checkpoint") -> None:
         store.commit()
 
 
-def _recorded(workspace: Workspace, data: list[str]) -> list[str]:
+def _recorded(workspace: WorkspaceFolder, data: list[str]) -> list[str]:
     if not data:
         return []
     from simgate.datasets.training import record_data
@@ -115,7 +117,7 @@ def _recorded(workspace: Workspace, data: list[str]) -> list[str]:
     return [record_data(workspace, one) for one in data]
 
 
-def _tied(workspace: Workspace, checkpoint: "Checkpoint") -> Sequence[str]:
+def _tied(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> Sequence[str]:
     if not checkpoint.trained_on:
         return []
     from simgate.datasets.training import tie_in_mlflow
@@ -127,12 +129,12 @@ def _tied(workspace: Workspace, checkpoint: "Checkpoint") -> Sequence[str]:
         return []
 
 
-def _manifest(workspace: Workspace, path: Path, stated: dict[str, Any]) -> "Manifest":
+def _manifest(workspace: WorkspaceFolder, path: Path, stated: dict[str, Any]) -> "Manifest":
     from pydantic import ValidationError
 
-    from simgate.documents import explain
     from simgate.policies.manifest import Manifest
     from simgate.tasks.registry import tasks_of
+    from simgate.workspace.documents import explain
 
     if "task" not in stated:
         raise InputError(f"Say which task it does, with --task. Choose from: {', '.join(tasks_of(workspace))}.")

@@ -5,34 +5,34 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.terminal import episode_bar
-from simgate.text import count, percent, printable, some
-from simgate.workspace import Workspace
+from simgate.system.terminal import episode_bar
+from simgate.system.text import count, percent, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.experiments.comparison import MeasureDifference
+    from simgate.report.comparison import MeasureDifference
 
 
 def compare(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     first: str,
     second: str,
     *,
     scenarios: list[str] | None = None,
     episodes: Annotated[int, Interval(ge=1, le=1_000_000)] = 50,
     engine: str | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Run two checkpoints on the same seeds, and compare their success, violations and metrics."""
     import polars as pl
 
     from simgate.evidence.standing import current_suite, find_entries
-    from simgate.experiments.comparison import FAMILY, differences_in
     from simgate.gate.rates import with_violations
     from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
-    from simgate.rollout.runner import Order, roll_out
+    from simgate.report.comparison import FAMILY, differences_in
+    from simgate.rollout.runner import EpisodeRequest, roll_out
     from simgate.rollout.runtime import find_runtimes
     from simgate.tasks.registry import tasks_of
 
@@ -56,7 +56,9 @@ def compare(
     errors: list[str] = []
     for task, runtime in find_runtimes(workspace, sorted({entry.scenario.task for entry in entries}), engine).items():
         of_task = [entry for entry in entries if entry.scenario.task == task]
-        orders = [Order(side.on(task), entry.scenario, FAMILY, episodes) for entry in of_task for side in (a, b)]
+        orders = [
+            EpisodeRequest(side.on(task), entry.scenario, FAMILY, episodes) for entry in of_task for side in (a, b)
+        ]
         with episode_bar(runtime.engine) as on_progress:
             done = roll_out(workspace, orders, runtime, settings.rollout, on_progress).episodes
         done = with_violations(done, settings.gate)
@@ -76,7 +78,7 @@ def compare(
     if errors:
         lines.append(printable(f"{count(len(errors), 'episode')} ended in an error or a crash (first: {errors[0]})."))
     listed = [asdict(difference) | {"winner": difference.winner} for difference in differences]
-    return Answer(
+    return CommandOutput(
         {"a": a.name, "b": b.name, "errors": len(errors), "differences": listed},
         lines,
         table=lambda: pl.DataFrame(listed, infer_schema_length=None),

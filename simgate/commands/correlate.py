@@ -5,23 +5,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from simgate.commands import layout
-from simgate.commands.answer import Answer
-from simgate.text import printable, some
-from simgate.workspace import Workspace
+from simgate.commands.output import CommandOutput
+from simgate.system.text import printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.gate.validity import TaskValidity, Validity
+    from simgate.gate.validity.records import TaskValidity, Validity
 
 _STATISTICS = ("pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap")
 
 
-def correlate(workspace: Workspace | None, table: Path | None = None, *, plot: Path | None = None) -> Answer:
+def correlate(
+    workspace: WorkspaceFolder | None, table: Path | None = None, *, plot: Path | None = None
+) -> CommandOutput:
     """Measure how well the simulator predicts real trials, and say where the two part."""
     if plot:
         from simgate.report.figures import check_plot
 
         check_plot(plot)
-    validity = _of_table(workspace, table) if table else _of_workspace(workspace or Workspace.find())
+    validity = _of_table(workspace, table) if table else _of_workspace(workspace or WorkspaceFolder.find())
     tasks = validity.tasks
     rows = [
         (found.task, found.n, *(_cell(getattr(found, name)) for name in _STATISTICS), found.level) for found in tasks
@@ -39,11 +41,11 @@ def correlate(workspace: Workspace | None, table: Path | None = None, *, plot: P
         )
     if plot:
         from simgate.report.validity_plot import draw_validity
-        from simgate.storage import write_atomic
+        from simgate.workspace.storage import write_atomic
 
         write_atomic(plot, draw_validity(tasks, [], plot.suffix[1:].lower()))
         lines.append(f"Plot: {plot}")
-    return Answer(validity.model_dump(mode="json", exclude={"format"}), lines)
+    return CommandOutput(validity.model_dump(mode="json", exclude={"format"}), lines)
 
 
 def _remarks(found: "TaskValidity") -> Iterator[str]:
@@ -70,37 +72,38 @@ def _cell(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
 
 
-def _of_table(workspace: Workspace | None, path: Path) -> "Validity":
+def _of_table(workspace: WorkspaceFolder | None, path: Path) -> "Validity":
     from simgate.fleet.paired import read_paired
-    from simgate.gate.assessing import assess, pool
-    from simgate.gate.validity import Point
-    from simgate.settings import Settings
+    from simgate.gate.validity.assessment import assess, pool
+    from simgate.gate.validity.records import SimRealPoint
+    from simgate.workspace.settings import Settings
 
     settings = (workspace.settings if workspace else Settings()).correlation
     measure, tasks = read_paired(path)
     settings = settings.model_copy(update={"measure": measure})
-    return pool([assess(task, [Point(**vars(row)) for row in rows], settings) for task, rows in tasks.items()])
+    return pool([assess(task, [SimRealPoint(**vars(row)) for row in rows], settings) for task, rows in tasks.items()])
 
 
-def _of_workspace(workspace: Workspace) -> "Validity":
+def _of_workspace(workspace: WorkspaceFolder) -> "Validity":
     """From the trials on record. Only the mirrored scenarios run, and only where the store lacks them."""
     import polars as pl
 
     from simgate.errors import InputError
     from simgate.evidence.standing import current_incidents, current_suite
-    from simgate.experiments.gaps import Sources, with_gaps
-    from simgate.fleet.identify.latest import LatestMotion, fit_latest
-    from simgate.fleet.identify.pins import latest_fits, propose, read_pins
-    from simgate.fleet.intake import take_in
+    from simgate.fleet.ingest import take_in
+    from simgate.fleet.logs.latest_motion import LatestMotion
     from simgate.fleet.mapping import MappingRules
     from simgate.fleet.triage.view import failure_modes
-    from simgate.gate import pairing
+    from simgate.gate.validity import pairing
+    from simgate.gate.validity.gaps import GapEvidence, with_gaps
+    from simgate.identification.latest import fit_latest
+    from simgate.identification.pins import latest_fits, propose, read_pins
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.policies.lineup import Lineup, doing
-    from simgate.rollout.runner import correlation_orders, roll_out
+    from simgate.rollout.runner import correlation_requests, roll_out
     from simgate.rollout.runtime import find_runtime
+    from simgate.system.terminal import episode_bar, note
     from simgate.tasks.registry import tasks_of
-    from simgate.terminal import episode_bar, note
 
     settings, checkpoints = workspace.settings, read_checkpoints(workspace)
     if not checkpoints:
@@ -124,10 +127,12 @@ def _of_workspace(workspace: Workspace) -> "Validity":
         runtime = find_runtime(workspace, lineup.task)
         with episode_bar(runtime.engine) as on_progress:
             episodes.append(
-                roll_out(workspace, correlation_orders(suite, lineup), runtime, settings.rollout, on_progress).episodes
+                roll_out(
+                    workspace, correlation_requests(suite, lineup), runtime, settings.rollout, on_progress
+                ).episodes
             )
     robots = latest_fits(propose(fit_latest(LatestMotion(workspace.motion).table()), pins), pins)
-    sources = Sources(
+    sources = GapEvidence(
         suite,
         pl.concat(episodes),
         trials,

@@ -2,19 +2,19 @@
 
 from pathlib import Path
 
-from simgate.commands.answer import Answer
 from simgate.commands.ingest import choose_mappings
 from simgate.commands.layout import table
 from simgate.commands.options import assigned
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, suggest
-from simgate.text import count, percent, printable, some
-from simgate.workspace import Workspace
+from simgate.system.text import count, percent, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 _SHOWN = 40
 
 
 def compare(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     dataset: str,
     logs: list[str],
     *,
@@ -23,18 +23,18 @@ def compare(
     source: str | None = None,
     assignments: list[str] | None = None,
     plot: Path | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Show where real logs lie outside a synthetic dataset, channel by channel."""
     from simgate.datasets.coverage import synthetic_channels
     from simgate.datasets.coverage_plot import draw_coverage
     from simgate.datasets.folder import CARD
-    from simgate.datasets.real_runs import RealRuns
-    from simgate.datasets.recorded import Recorded
-    from simgate.evidence.cards import Card
+    from simgate.datasets.real_segments import RealSegments
+    from simgate.datasets.recorded import RecordedDataset
+    from simgate.evidence.cards import DatasetCard
     from simgate.report.figures import check_plot
-    from simgate.storage import write_atomic
     from simgate.tasks.registry import tasks_of
     from simgate.tasks.zoo import ZOO
+    from simgate.workspace.storage import write_atomic
 
     matches = assigned(match or [], "--match")
     check_plot(plot)
@@ -45,14 +45,14 @@ def compare(
             raise InputError(f"The dataset {dataset} is not on this machine. `dvc pull datasets/dvc.yaml` fetches it.")
         names = [path.parents[1].name for path in workspace.datasets.glob(f"[!.]*/{CARD}")]
         raise InputError(f"There is no dataset '{dataset}' on this machine. {suggest(dataset, names)}")
-    if (card := Card.read(folder / CARD)).kind != "episodes":
+    if (card := DatasetCard.read(folder / CARD)).kind != "episodes":
         raise InputError(f"{card.name} has no episodes to compare. `simgate dataset export` makes some.")
     channels, met, strange = synthetic_channels(folder), set[str](), set[str]()
     for name in set(matches.values()) - channels.keys():
         raise InputError(f"--match: {card.name} has no channel '{name}'. {suggest(name, channels)}")
     joints = tasks_of(workspace)[card.task].spec.joints if card.task in ZOO else ()
     mapping_for = choose_mappings(workspace, source, None, assignments or [])
-    runs = RealRuns(workspace, Recorded(folder), joints, in_order, matches, mapping_for)
+    runs = RealSegments(workspace, RecordedDataset(folder), joints, in_order, matches, mapping_for)
     for run in (run for address in logs for run in runs.of(address)):
         (met if run.channel in channels else strange).add(run.channel)
         if run.channel in channels:
@@ -92,4 +92,4 @@ def compare(
         "only_real": sorted(strange),
         "plot": str(drawn),
     }
-    return Answer(document, map(printable, lines))
+    return CommandOutput(document, map(printable, lines))

@@ -4,12 +4,12 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import table
 from simgate.commands.options import assigned, listed
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import count, printable, some
-from simgate.workspace import Workspace
+from simgate.system.text import count, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.datasets.recipe import Recipe
@@ -18,7 +18,7 @@ _FLAGS = {"scenarios": "scenario", "real.path": "real", "real.cameras": "real-ca
 
 
 def export(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     *,
     name: str | None = None,
     scenarios: list[str] | None = None,
@@ -44,7 +44,7 @@ def export(
     seed: int | None = None,
     engine: str | None = None,
     replace: bool = False,
-) -> Answer:
+) -> CommandOutput:
     """Roll out an expert or a checkpoint, and write a LeRobot dataset that DVC keeps."""
 
     def from_root(path: Path) -> str:
@@ -69,7 +69,7 @@ def export(
 
 
 def randomise(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     *,
     name: str | None = None,
     scenarios: list[str] | None = None,
@@ -82,7 +82,7 @@ def randomise(
     seed: int | None = None,
     engine: str | None = None,
     replace: bool = False,
-) -> Answer:
+) -> CommandOutput:
     """Write scenarios as the domain randomisation of a training environment."""
 
     stated = {"scenarios": scenarios, "failed": failed, "task": task, "checkpoint": checkpoint, "episodes": draws}
@@ -94,12 +94,12 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in options.items() if value is not False and value not in (None, [], {})}
 
 
-def _recipe(workspace: Workspace, name: str | None, kind: str, stated: dict[str, Any]) -> "tuple[Recipe, bool]":
+def _recipe(workspace: WorkspaceFolder, name: str | None, kind: str, stated: dict[str, Any]) -> "tuple[Recipe, bool]":
     """And whether it comes from the options."""
     from pydantic import ValidationError
 
     from simgate.datasets.recipe import Recipe, read_recipe, recipe_path
-    from simgate.documents import explain
+    from simgate.workspace.documents import explain
 
     if name and recipe_path(workspace, name).is_file() and not stated:
         if (recipe := read_recipe(workspace, name)).kind != kind:
@@ -116,7 +116,7 @@ def _recipe(workspace: Workspace, name: str | None, kind: str, stated: dict[str,
         ) from invalid
 
 
-def _make(workspace: Workspace, name: str | None, recipe: "tuple[Recipe, bool]", replace: bool) -> Answer:
+def _make(workspace: WorkspaceFolder, name: str | None, recipe: "tuple[Recipe, bool]", replace: bool) -> CommandOutput:
     from simgate.datasets import page
     from simgate.datasets.making import make_dataset
     from simgate.datasets.versioning import keep_in_dvc
@@ -145,10 +145,10 @@ def _make(workspace: Workspace, name: str | None, recipe: "tuple[Recipe, bool]",
         f"A learner takes: {','.join(made.plan.observations)}",
         f"{made.id}{size}: {made.folder}{'' if made.is_new else ', which was up to date'}",
     ]
-    return Answer(document, map(printable, lines))
+    return CommandOutput(document, map(printable, lines))
 
 
-def list_datasets(workspace: Workspace) -> Answer:
+def list_datasets(workspace: WorkspaceFolder) -> CommandOutput:
     """List every version that has a card."""
     from simgate.datasets.folder import CARD
     from simgate.evidence.cards import read_cards
@@ -167,4 +167,6 @@ def list_datasets(workspace: Workspace) -> Answer:
         for one in found
     ]
     lines = table(("dataset", "kind", "episodes", "frames", "scenarios", "path"), rows)
-    return Answer({"datasets": found}, lines if found else ["There is none yet. `simgate dataset export` makes one."])
+    return CommandOutput(
+        {"datasets": found}, lines if found else ["There is none yet. `simgate dataset export` makes one."]
+    )

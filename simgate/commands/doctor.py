@@ -4,21 +4,21 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import count
-from simgate.workspace import Workspace
+from simgate.system.text import count
+from simgate.workspace.folder import WorkspaceFolder
 
 _COLOURS = {"ok": "pass", "warn": "warn", "fail": "hold"}
 
 
-def doctor(workspace: Workspace | None, *, on_line: Callable[[str], None] | None = None) -> Answer:
+def doctor(workspace: WorkspaceFolder | None, *, on_line: Callable[[str], None] | None = None) -> CommandOutput:
     """Check the engines, rendering, the stores, and each task, checkpoint and policy server.
 
     The checks take a while. With `on_line`, each line is handed over as it comes, and left out of the answer.
     """
-    from simgate.doctor import examine
+    from simgate.commands.setup_checks import examine
 
     findings = []
     lines: list[str] = []
@@ -31,4 +31,4 @@ def doctor(workspace: Workspace | None, *, on_line: Callable[[str], None] | None
     failed = sum(found.status == "fail" for found in findings)
     lines.append(f"{count(failed, 'check')} failed." if failed else "No check failed.")
     document = {"ok": not failed, "checks": [vars(found) for found in findings]}
-    return Answer(document, lines, InputError.exit_status if failed else 0)
+    return CommandOutput(document, lines, InputError.exit_status if failed else 0)

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging
-from simgate.text import count, some
-from simgate.workspace import Workspace
+from simgate.commands.output import CommandOutput
+from simgate.system.text import count, some
+from simgate.workspace.folder import WorkspaceFolder
 
 _STATUSES = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
 
 
-def expand(workspace: Workspace, incidents: list[str] | None = None, *, engine: str | None = None) -> Answer:
+def expand(
+    workspace: WorkspaceFolder, incidents: list[str] | None = None, *, engine: str | None = None
+) -> CommandOutput:
     """Find the faults that reproduce incidents, and propose scenarios for them."""
 
     run_incidents = pkgutil.resolve_name("simgate.flows.once:run_incidents")
@@ -28,14 +30,14 @@ def expand(workspace: Workspace, incidents: list[str] | None = None, *, engine: 
         }
         for one in found
     ]
-    return Answer({"scenarios": listed}, _summary(listed, workspace))
+    return CommandOutput({"scenarios": listed}, _summary(listed, workspace))
 
 
-def _check_input(workspace: Workspace, engine: str | None) -> None:
+def _check_input(workspace: WorkspaceFolder, engine: str | None) -> None:
     """The flow would refuse these too, but only after Prefect has started."""
     from simgate.engines.catalogue import find_engine
-    from simgate.experiments.suspects import check_plausible_tasks, plausible
     from simgate.scenarios.library import load_files
+    from simgate.search.candidate_causes import check_plausible_tasks, plausible
     from simgate.tasks.registry import tasks_of
     from simgate.tasks.zoo import ZOO
 
@@ -47,7 +49,7 @@ def _check_input(workspace: Workspace, engine: str | None) -> None:
         plausible(tasks[name], workspace.settings.expand)
 
 
-def _summary(listed: list[dict[str, Any]], workspace: Workspace) -> Iterator[str]:
+def _summary(listed: list[dict[str, Any]], workspace: WorkspaceFolder) -> Iterator[str]:
     for one in listed:
         which = f"{count(len(one['incidents']), 'incident')} ({', '.join(one['modes'])}: {some(one['incidents'], 2)})"
         yield hanging(one["outcome"].replace("_", " "), f"{which}. {one['reason']}", 16, _STATUSES[one["outcome"]])

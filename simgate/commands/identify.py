@@ -5,20 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from simgate.commands.answer import Answer
 from simgate.commands.ingest import choose_mappings
 from simgate.commands.layout import table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import printable, slug, some
-from simgate.workspace import Workspace
+from simgate.system.text import printable, slug, some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.fleet.identify.pins import Proposal
-    from simgate.fleet.identify.records import Estimate, JointFit
+    from simgate.identification.pins import FitProposal
+    from simgate.identification.records import Estimate, JointFit
 
 
 def identify(
-    workspace: Workspace | None,
+    workspace: WorkspaceFolder | None,
     log: str | None = None,
     *,
     source: str | None = None,
@@ -26,17 +26,18 @@ def identify(
     robot: str | None = None,
     plot: Path | None = None,
     pin: bool = False,
-) -> Answer:
+) -> CommandOutput:
     """Measure how each joint of a robot follows its commands."""
     from simgate.errors import suggest
-    from simgate.fleet.identify import pins
-    from simgate.fleet.identify.latest import LatestMotion, fit_latest
-    from simgate.fleet.identify.logs import identify_logs
+    from simgate.fleet.logs.latest_motion import LatestMotion
+    from simgate.identification import pins
+    from simgate.identification.latest import fit_latest
+    from simgate.identification.logs import identify_logs
     from simgate.report.figures import check_plot
     from simgate.report.fit_plot import draw_fit
-    from simgate.storage import write_atomic
+    from simgate.workspace.storage import write_atomic
 
-    workspace = workspace or (Workspace.find() if pin or not log else None)
+    workspace = workspace or (WorkspaceFolder.find() if pin or not log else None)
     check_plot(plot)
     if log:
         mapping_for = choose_mappings(
@@ -51,7 +52,7 @@ def identify(
     names = [fitted.fit.robot for fitted in fits]
     if robot and not (fits := [fitted for fitted in fits if fitted.fit.robot == robot]):
         raise InputError(f"There is no fit of the robot '{robot}'. {suggest(robot, names)}")
-    proposals = pins.propose(fits, pins.read_pins(workspace.robots) if workspace else pins.Pins()).proposals
+    proposals = pins.propose(fits, pins.read_pins(workspace.robots) if workspace else pins.PinnedFits()).proposals
     folder = (
         plot.parent if plot else workspace.state / "plots" if workspace else Path(tempfile.mkdtemp(prefix="simgate-"))
     )
@@ -72,11 +73,11 @@ def identify(
             lines.append(f"Pinned in {pinned}. Commit it.")
         elif workspace and not proposal.same:
             lines.append("This fit is a proposal. Scenarios use it once you run the command again with --pin.")
-    return Answer({"joints": joints, "robots": robots}, lines)
+    return CommandOutput({"joints": joints, "robots": robots}, lines)
 
 
 def _joint(joint: "JointFit") -> dict[str, object]:
-    from simgate.fleet.identify.records import QUANTITIES
+    from simgate.identification.records import QUANTITIES
 
     found = {name: joint.estimate(name) for name in QUANTITIES}
     return {
@@ -95,7 +96,7 @@ def _cell(estimate: "Estimate", in_ms: bool) -> str:
     return f"{value} ({low} to {high})"
 
 
-def _describe(proposal: "Proposal") -> Iterator[str]:
+def _describe(proposal: "FitProposal") -> Iterator[str]:
     fit = proposal.fitted.fit
     synthetic = " (synthetic)" if fit.origin == "synthetic" else ""
     yield f"Robot {fit.robot}{synthetic}, sampled each {1e3 * fit.joints[0].period_s:.3g} ms. Intervals are 95%."

@@ -6,25 +6,25 @@ from typing import Annotated, Any, get_args
 
 from annotated_types import Interval
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging, table
+from simgate.commands.output import CommandOutput
 from simgate.commands.signing_off import who
 from simgate.errors import InputError, suggest
-from simgate.text import count, printable, some
-from simgate.workspace import Workspace
+from simgate.system.text import count, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 def list_incidents(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     *,
     mode: str | None = None,
     robot: str | None = None,
     must_fix: bool = False,
     only_open: bool = False,
     limit: Annotated[int, Interval(ge=1)] = 50,
-) -> Answer:
+) -> CommandOutput:
     """List them, the oldest first."""
     from simgate.evidence.standing import current_incidents
 
@@ -43,10 +43,10 @@ def list_incidents(
     unclassified = sum(row["mode"] == "unclassified" for row in rows)
     shown = f" These are the last {limit:,}." if len(rows) > limit else ""
     lines.append(f"{count(len(rows), 'incident')}, {unclassified:,} unclassified.{shown}")
-    return Answer({"incidents": list(map(_plain, rows))}, lines)
+    return CommandOutput({"incidents": list(map(_plain, rows))}, lines)
 
 
-def show(workspace: Workspace, incident: str) -> Answer:
+def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
     """Show one, with its evidence and why it was triaged so."""
     from simgate.evidence.standing import current_incidents, find_incidents
     from simgate.fleet.store import FleetStore
@@ -57,11 +57,11 @@ def show(workspace: Workspace, incident: str) -> Answer:
     history = [
         label.model_dump(mode="json", exclude={"incident", "severity_then"}, exclude_none=True) for label in labels
     ]
-    return Answer(_plain(row) | {"labels": history}, _details(row))
+    return CommandOutput(_plain(row) | {"labels": history}, _details(row))
 
 
 def label(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     incidents: list[str],
     *,
     mode: str | None = None,
@@ -71,7 +71,7 @@ def label(
     reopen: bool = False,
     reason: str | None = None,
     by: str | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Correct the triage of incidents. That lasts through later ingests."""
     from simgate.fleet.triage.modes import Category, Severity
     from simgate.fleet.triage.vocabulary import load_vocabulary
@@ -96,7 +96,7 @@ def label(
     return _record(workspace, incidents, changes, reason, by)
 
 
-def close(workspace: Workspace, incidents: list[str], *, reason: str, by: str | None = None) -> Answer:
+def close(workspace: WorkspaceFolder, incidents: list[str], *, reason: str, by: str | None = None) -> CommandOutput:
     """Close incidents, so that they make no scenario."""
 
     if not reason.strip():
@@ -105,8 +105,8 @@ def close(workspace: Workspace, incidents: list[str], *, reason: str, by: str | 
 
 
 def _record(
-    workspace: Workspace, names: list[str], changes: dict[str, Any], reason: str | None, by: str | None
-) -> Answer:
+    workspace: WorkspaceFolder, names: list[str], changes: dict[str, Any], reason: str | None, by: str | None
+) -> CommandOutput:
     from simgate.evidence.standing import current_incidents, find_incidents
     from simgate.fleet.records import Label
     from simgate.fleet.store import FleetStore
@@ -122,7 +122,7 @@ def _record(
             raise InputError(f"That would stop {some(eased)} from being must-fix. Give a --reason.")
         store.commit()
     lines = [printable(f"{r['id']}: {r['mode']}, {r['category']}, {r['severity']}, {_state(r)}") for r in after]
-    return Answer({"incidents": list(map(_plain, after))}, lines)
+    return CommandOutput({"incidents": list(map(_plain, after))}, lines)
 
 
 def _plain(row: dict[str, Any]) -> dict[str, object]:

@@ -3,20 +3,20 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.commands.signing_off import who
 from simgate.errors import InputError
-from simgate.terminal import progress_bar
-from simgate.text import count, printable, some
-from simgate.workspace import Workspace
+from simgate.system.terminal import progress_bar
+from simgate.system.text import count, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.fleet.attribution import Unattributed, Unmatched
-    from simgate.fleet.intake import Taken
+    from simgate.fleet.attribution import UnattributedTrials, UnmatchedTrials
+    from simgate.fleet.ingest import IngestResult
     from simgate.fleet.mapping import SourceMapping
     from simgate.fleet.records import Dismissal
     from simgate.fleet.summary import QuarantinedRow
-    from simgate.fleet.unread import Unread
+    from simgate.fleet.unread import UnreadFile
     from simgate.policies.checkpoints import Checkpoint
 
 SHOWN = 10
@@ -24,7 +24,7 @@ SHOWN = 10
 
 
 def choose_mappings(
-    workspace: Workspace | None, source: str | None, kind: str | None, assignments: Sequence[str]
+    workspace: WorkspaceFolder | None, source: str | None, kind: str | None, assignments: Sequence[str]
 ) -> "Callable[[str], SourceMapping]":
     """Each file's mapping, by its name."""
     from simgate.fleet.mapping import NO_MAPPING, SHIPPED, MappingRules, find_mapping
@@ -41,21 +41,21 @@ def choose_mappings(
 
 
 def ingest(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     paths: list[str],
     *,
     kind: str | None = None,
     source: str | None = None,
     assignments: list[str] | None = None,
     dismiss: str | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Take in incidents, trials and logs."""
     from simgate.fleet import judge
 
     judge.start()  # It needs a few seconds, which the imports below then share.
     from simgate.evidence.batches import restore_batches
     from simgate.fleet.attribution import unmatched
-    from simgate.fleet.intake import take_in
+    from simgate.fleet.ingest import take_in
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import doubtful_trials, quarantined_rows
     from simgate.fleet.triage.view import count_types
@@ -111,11 +111,11 @@ def ingest(
     hopeless = [r for r in taken.receipts if r.quarantined and not r.taken + r.duplicates and not dismiss]
     errors += (f"{receipt.source}: none of its rows could be taken." for receipt in hopeless)
     lines = map(printable, [*_details(taken, rows, loose), *totals])
-    return Answer(document, lines, InputError.exit_status if errors else 0, errors)
+    return CommandOutput(document, lines, InputError.exit_status if errors else 0, errors)
 
 
 def _dismiss(
-    workspace: Workspace, paths: list[str], taken: "Taken", checkpoints: "list[Checkpoint]", reason: str
+    workspace: WorkspaceFolder, paths: list[str], taken: "IngestResult", checkpoints: "list[Checkpoint]", reason: str
 ) -> "list[Dismissal]":
     from simgate.fleet.dismissing import dismiss
 
@@ -127,7 +127,7 @@ def _dismiss(
     return dismissals
 
 
-def _open_points(unread: "list[Unread]", loose: "list[Unattributed]") -> Iterator[str]:
+def _open_points(unread: "list[UnreadFile]", loose: "list[UnattributedTrials]") -> Iterator[str]:
     """Say what keeps the gate from `ship`, of these files or of earlier ones."""
     places = list(dict.fromkeys([*(item.place for item in unread), *(trials.source for trials in loose)]))
     if places:
@@ -137,7 +137,7 @@ def _open_points(unread: "list[Unread]", loose: "list[Unattributed]") -> Iterato
         )
 
 
-def _details(taken: "Taken", rows: "list[QuarantinedRow]", loose: "list[Unmatched]") -> Iterator[str]:
+def _details(taken: "IngestResult", rows: "list[QuarantinedRow]", loose: "list[UnmatchedTrials]") -> Iterator[str]:
     from simgate.fleet.receipts import account
 
     listed, said = taken.receipts if len(taken.receipts) <= SHOWN else taken.read, set[str]()

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import typer
 
-from simgate.text import printable
+from simgate.system.text import printable
 
 _COLOURS = {"ship": "green", "pass": "green", "hold": "red", "insufficient": "yellow", "warn": "yellow"}
 

@@ -6,22 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging, table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import count, printable
-from simgate.workspace import Workspace
+from simgate.system.text import count, printable
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.gate.checks import Check
+    from simgate.gate.checks.check import Check
     from simgate.gate.decision import Decision
-    from simgate.planning.plan import TaskPlan
+    from simgate.gate.planning.plan import TaskPlan
 
 SHOWN = 8
 
 
 def plan(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     *,
     candidate: str | None = None,
     out: Path | None = None,
@@ -29,36 +29,39 @@ def plan(
     assume: Annotated[float, Interval(ge=0, le=1)] | None = None,
     most: Annotated[int, Interval(ge=1, le=2000)] = 200,
     sessions: Annotated[int, Interval(ge=1, le=1000)] = 10,
-) -> Answer:
+) -> CommandOutput:
     """Say which trials would settle a verdict, and write their sheet."""
     from datetime import UTC, datetime
 
-    from simgate.evidence.decisions import Past
+    from simgate.evidence.decisions import PastDecisions
     from simgate.evidence.history import read_waivers
     from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import Intake, unrun_rows
+    from simgate.fleet.summary import IngestSummary, unrun_rows
+    from simgate.gate.planning.plan import Planner
+    from simgate.gate.planning.sheet import trial_sheet
     from simgate.gate.sheets import check_sheets
-    from simgate.gate.starts import paired_orders
+    from simgate.gate.starts import paired_requests
     from simgate.gate.trial_series import is_fresh
-    from simgate.gate.validity import Validity
-    from simgate.planning.plan import Planner
-    from simgate.planning.sheet import trial_sheet
+    from simgate.gate.validity.records import Validity
     from simgate.policies.lineup import Lineups
     from simgate.rollout.runner import roll_out
     from simgate.rollout.runtime import find_runtime
     from simgate.scenarios.suite import Suite
-    from simgate.workspace import Results
+    from simgate.workspace.folder import ResultPaths
 
     today = datetime.now(UTC).date()
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"--out takes a file that ends in .csv. Found '{out.name}'.")
     decision, settings = _last_decision(workspace, candidate), workspace.settings
-    files, store = Results(workspace.decisions / decision.id), FleetStore(workspace.fleet)
+    files, store = ResultPaths(workspace.decisions / decision.id), FleetStore(workspace.fleet)
     trials = store.trials()
     suite, lineups, validity = Suite.read(files.suite), Lineups.read(files.lineup), Validity.read(files.validity)
-    planner, plans = Planner(suite, trials, Past(workspace).history(), settings, today, assume, most, sessions), []
+    planner, plans = (
+        Planner(suite, trials, PastDecisions(workspace).history(), settings, today, assume, most, sessions),
+        [],
+    )
     for lineup in lineups.tasks if decision.verdict != "hold" else ():
-        orders = paired_orders(suite, lineup, settings.gate.trials)
+        orders = paired_requests(suite, lineup, settings.gate.trials)
         paired = roll_out(workspace, orders, find_runtime(workspace, lineup.task), settings.rollout).episodes
         plans.append(planner.plan(lineup, validity.of_task(lineup.task), paired))
     steps, sheet = [step for one in plans for step in one.steps if validate or step.purpose == "verdict"], None
@@ -83,7 +86,7 @@ def plan(
         "sheet": sheet and str(sheet),
     }
     lines = list(_shown(decision, plans, stops, validate))
-    if len(store.receipts) > Intake.read(files.intake).files:
+    if len(store.receipts) > IngestSummary.read(files.intake).files:
         lines.insert(
             1, "Files have come in since. Their trials count here, but the simulator's level is that decision's."
         )
@@ -96,15 +99,15 @@ def plan(
         lines.append(
             "Run each of its sessions on another robot or day, and fill in `date` and `robot`. The gate goes by those."
         )
-    return Answer(document, lines)
+    return CommandOutput(document, lines)
 
 
-def _last_decision(workspace: Workspace, candidate: str | None) -> "Decision":
-    from simgate.evidence.decisions import Past
+def _last_decision(workspace: WorkspaceFolder, candidate: str | None) -> "Decision":
+    from simgate.evidence.decisions import PastDecisions
     from simgate.gate.decision import Decision
     from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
 
-    checkpoints, decisions = read_checkpoints(workspace), Past(workspace).decisions
+    checkpoints, decisions = read_checkpoints(workspace), PastDecisions(workspace).decisions
     if decisions and not candidate:  # The last run may have repeated an earlier decision.
         last = Decision.read(workspace.results.decision) if workspace.results.decision.is_file() else decisions[-1]
         candidate = last.candidate.name
@@ -120,7 +123,7 @@ def _last_decision(workspace: Workspace, candidate: str | None) -> "Decision":
 
 def _save(text: bytes, out: Path | None, usual: Path) -> Path:
     """A file that is there may have been filled in, so it is never replaced."""
-    from simgate.storage import write_atomic
+    from simgate.workspace.storage import write_atomic
 
     path, number = out or usual, 1
     while path.exists() and (path.is_dir() or path.read_bytes() != text):
@@ -133,7 +136,7 @@ def _save(text: bytes, out: Path | None, usual: Path) -> Path:
 
 def _next(check: "Check", decision: "Decision") -> str | None:
     """For a rate in the simulator that its episodes left open. The other checks' reasons say what to do."""
-    from simgate.planning.simulator import episodes_to_settle
+    from simgate.gate.planning.simulator import episodes_to_settle
 
     if (
         check.status != "insufficient"

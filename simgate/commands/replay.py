@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
-from simgate.text import printable, slug
-from simgate.workspace import Workspace
+from simgate.system.text import printable, slug
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.experiments.replay import Recorded
     from simgate.policies.checkpoints import Checkpoint
+    from simgate.rollout.replay import StoredEpisode
 
 
 def replay(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     episode: str,
     *,
     checkpoint: str | None = None,
@@ -23,18 +23,19 @@ def replay(
     out: Path | None = None,
     again: bool = False,
     engine: str | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Run one episode again, into a video and plots."""
-    from simgate.experiments.replay import changed, specs_of
-    from simgate.hashing import hash_value
     from simgate.report.replay_plot import draw_trace
-    from simgate.rollout.dispatch import run_draws
-    from simgate.rollout.episodes import unmeasured_by
-    from simgate.rollout.monitors import Failure
+    from simgate.rollout.dispatch import dispatch_episodes
+    from simgate.rollout.episode import Episode
+    from simgate.rollout.loop.monitors import EpisodeError
+    from simgate.rollout.loop.traces import TracedOutcome
+    from simgate.rollout.replay import changed, specs_of
     from simgate.rollout.runtime import find_runtime
-    from simgate.rollout.traces import Traced
-    from simgate.storage import write_atomic
+    from simgate.rollout.table import unmeasured_by
+    from simgate.system.hashing import hash_value
     from simgate.tasks.registry import tasks_of
+    from simgate.workspace.storage import write_atomic
 
     if out and out.exists() and not out.is_dir():
         raise InputError(f"--out: {out} is a file. Name a folder.")
@@ -45,10 +46,14 @@ def replay(
     ended = was.outcome.final_state if was.outcome and drawn == was.draw else None
     ended = ended if chosen.sha256 == was.checkpoint_sha256 else None
     kept = was.trajectory(workspace) if ended and not again and runtime.repeats_with(chosen) != "exact" else None
-    [(_, result)] = [(0, kept)] if kept else run_draws([(chosen, drawn)], runtime, settings.rollout, workspace, "all")
-    if isinstance(result, Failure):
+    [(_, result)] = (
+        [(0, kept)]
+        if kept
+        else dispatch_episodes([Episode(chosen, drawn)], runtime, settings.rollout, workspace, "all")
+    )
+    if isinstance(result, EpisodeError):
         raise SimgateError(f"The episode ended in an error: {result.error}")
-    assert isinstance(result, Traced)
+    assert isinstance(result, TracedOutcome)
     figures = result.stored()
     violations = {name: figures[name] for name, most in settings.gate.violation_limits.items() if figures[name] > most}
     faults, did = "; ".join(map(str, specs_of(drawn))) or "no fault", "succeeded" if result.success else "failed"
@@ -91,17 +96,17 @@ def replay(
         "plots": str(folder / "plots.png"),
         "video": video and str(video),
     }
-    return Answer(
+    return CommandOutput(
         document, map(printable, [*lines, f"Plots: {document['plots']}", *([f"Video: {video}"] * bool(video))])
     )
 
 
-def _find(workspace: Workspace, episode: str, name: str | None) -> "tuple[Checkpoint, Recorded]":
-    from simgate.audit.searching import kept_episodes
+def _find(workspace: WorkspaceFolder, episode: str, name: str | None) -> "tuple[Checkpoint, StoredEpisode]":
+    from simgate.evidence.audit.searching import kept_episodes
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
-    from simgate.experiments.replay import KEY, Recorded, find_recorded
     from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
+    from simgate.rollout.replay import KEY, StoredEpisode, find_recorded
     from simgate.scenarios.draws import draw, episode_seed
 
     checkpoints = read_checkpoints(workspace)
@@ -120,4 +125,4 @@ def _find(workspace: Workspace, episode: str, name: str | None) -> "tuple[Checkp
     [entry] = find_entries(current_suite(workspace, chosen.tasks), chosen.tasks, [scenario])
     found = entry.scenario
     drawn = draw(found.fault_specs, episode_seed(found, chosen.sha256, int(index)), found.time_limit_s)
-    return chosen.on(found.task), Recorded("", found.task, scenario, chosen.name, chosen.sha256, drawn, None)
+    return chosen.on(found.task), StoredEpisode("", found.task, scenario, chosen.name, chosen.sha256, drawn, None)

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from simgate.commands.answer import Answer
 from simgate.commands.ingest import choose_mappings
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import count, printable, some
-from simgate.workspace import Workspace
+from simgate.system.text import count, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def import_(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     path: Path,
     *,
     task: str | None = None,
@@ -19,9 +19,9 @@ def import_(
     simulator: str | None = None,
     source: str | None = None,
     assignments: list[str] | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Take in episodes. It writes the tasks, checkpoints and scenarios that the workspace lacks."""
-    from simgate.importing.taking import import_results
+    from simgate.fleet.results.importer import import_results
     from simgate.rollout.imported import ImportStore
 
     given = [
@@ -50,4 +50,4 @@ def import_(
         lines.append(f"Wrote {some([name for name in written if name.partition('/')[0] == folder], 4)}.")
     if trials and trials.refused:
         raise InputError(f"The episodes are in, but not the real trials: {trials.refused[0].reason}")
-    return Answer(document, map(printable, lines))
+    return CommandOutput(document, map(printable, lines))

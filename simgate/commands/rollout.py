@@ -7,23 +7,23 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
-from simgate.terminal import episode_bar, note
-from simgate.text import count, percent, printable, some
-from simgate.workspace import Workspace
+from simgate.system.terminal import episode_bar, note
+from simgate.system.text import count, percent, printable, some
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     import polars as pl
 
     from simgate.policies.checkpoints import Checkpoint
-    from simgate.scenarios.suite import Entry
+    from simgate.scenarios.suite import SuiteEntry
     from simgate.tasks.spec import TaskSpec
 
 
 def rollout(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     *,
     checkpoint: str | None = None,
     scenarios: list[str] | None = None,
@@ -33,19 +33,19 @@ def rollout(
     batch: Annotated[int, Interval(ge=1, le=65536)] | None = None,
     no_cache: bool = False,
     out: Path | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Run episodes alone, with no verdict."""
     import polars as pl
 
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
-    from simgate.gate.outcomes import NO_MARKS, Tally, gate_rates
+    from simgate.gate.outcomes import NO_MARKS, OutcomeCounts, gate_rates
     from simgate.gate.rates import surroundings, watchlist, with_violations
     from simgate.policies.checkpoints import read_checkpoints
-    from simgate.rollout.episodes import EPISODES, digest
     from simgate.rollout.flat_table import check_table_path, flat_table, write_table
-    from simgate.rollout.runner import Order, Rollout, roll_out
+    from simgate.rollout.runner import EpisodeRequest, Rollout, roll_out
     from simgate.rollout.runtime import find_runtimes
+    from simgate.rollout.table import EPISODES, digest
     from simgate.tasks.registry import tasks_of
 
     if out:
@@ -59,7 +59,8 @@ def rollout(
     if not (picked := find_entries(suite, chosen.tasks, scenarios) if scenarios else everything):
         raise InputError(f"The task {some(chosen.tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
     orders = [
-        Order(chosen.on(one.scenario.task), one.scenario, chosen.sha256, episodes or one.episodes) for one in picked
+        EpisodeRequest(chosen.on(one.scenario.task), one.scenario, chosen.sha256, episodes or one.episodes)
+        for one in picked
     ]
     for order in orders:
         spec = tasks_of(workspace)[order.scenario.task].spec
@@ -90,7 +91,8 @@ def rollout(
         write_table(flat_table(judged, specs), out)
     means = {entry.scenario.id: _metric_means(done.episodes, entry, specs[entry.scenario.task]) for entry in picked}
     rates = {
-        order.scenario.id: found.get(order.scenario.id) or Tally.of(NO_MARKS).rates(gate.confidence) for order in orders
+        order.scenario.id: found.get(order.scenario.id) or OutcomeCounts.of(NO_MARKS).rates(gate.confidence)
+        for order in orders
     }
     unfinished = done.episodes.select(error=pl.coalesce("error", "crash")).drop_nulls()
     errors = dict(unfinished.group_by("error").len().sort("len", "error", descending=True).head(5).iter_rows())
@@ -141,7 +143,7 @@ def rollout(
         f"Digest: {document['digest']}",
         *([printable(f"Episodes: {out}")] if out else []),
     ]
-    answer = Answer(document, lines, table=lambda: flat_table(judged, specs))
+    answer = CommandOutput(document, lines, table=lambda: flat_table(judged, specs))
     if 0 < len(unfinished) == len(done.episodes):
         is_ours = unfinished["error"].str.starts_with("its worker").all()
         status = SimgateError.exit_status if is_ours else InputError.exit_status
@@ -149,9 +151,9 @@ def rollout(
     return answer
 
 
-def _metric_means(episodes: "pl.DataFrame", entry: "Entry", task: "TaskSpec") -> dict[str, float | None]:
+def _metric_means(episodes: "pl.DataFrame", entry: "SuiteEntry", task: "TaskSpec") -> dict[str, float | None]:
     """Return the mean of each metric that the task declares, over one scenario's episodes."""
-    from simgate.rollout.episodes import metric_column
+    from simgate.rollout.table import metric_column
 
     of_scenario = episodes.filter(scenario=entry.scenario.id)
     return {name: of_scenario.select(metric_column(name, entry.time_limit_s).mean()).item() for name in task.metrics}
@@ -167,7 +169,7 @@ def _metric_lines(means: dict[str, dict[str, float | None]]) -> list[str]:
     return ["", *table(("mean in", *names), rows)] if names else []
 
 
-def _skipped(workspace: Workspace, checkpoint: "Checkpoint") -> dict[str, str]:
+def _skipped(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> dict[str, str]:
     """Say why each scenario or file is left out that a run of the whole suite might be taken to cover."""
     from simgate.scenarios.library import load_library, stray_files
 

@@ -6,24 +6,24 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging, painted
-from simgate.workspace import Workspace
+from simgate.commands.output import CommandOutput
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.evidence.recording import Recorded
+    from simgate.evidence.recording import RecordedDecision
 
 SHOWN = 8
 """The most checks that the summary spells out."""
 
 
-def run(workspace: Workspace, *, candidate: str | None = None, engine: str | None = None) -> Answer:
+def run(workspace: WorkspaceFolder, *, candidate: str | None = None, engine: str | None = None) -> CommandOutput:
     """Run the nightly flow once, and exit with the verdict."""
-    from simgate.invocation import Invocation
+    from simgate.system.invocation import Invocation
 
     run_nightly = pkgutil.resolve_name("simgate.flows.once:run_nightly")
     check_input = partial(_check_input, workspace, candidate, engine)
-    recorded: Recorded = run_nightly(workspace, Invocation(candidate, engine), check_input)
+    recorded: RecordedDecision = run_nightly(workspace, Invocation(candidate, engine), check_input)
     decision = recorded.decision
     document = {
         **decision.model_dump(mode="json", include={"verdict", "demonstration", "checks", "attempts", "digest"}),
@@ -40,10 +40,10 @@ def run(workspace: Workspace, *, candidate: str | None = None, engine: str | Non
         "mlflow_run": recorded.published.runs.get(recorded.record),
         "warnings": recorded.published.remarks,
     }
-    return Answer(document, _summary(recorded), decision.exit_status)
+    return CommandOutput(document, _summary(recorded), decision.exit_status)
 
 
-def _check_input(workspace: Workspace, candidate: str | None, engine: str | None) -> None:
+def _check_input(workspace: WorkspaceFolder, candidate: str | None, engine: str | None) -> None:
     """The stages would refuse these too, but only after Prefect has started."""
     from simgate.engines.catalogue import find_engine
     from simgate.evidence.lineup import choose_candidate
@@ -61,7 +61,7 @@ def _check_input(workspace: Workspace, candidate: str | None, engine: str | None
     signing_key(workspace.root)
 
 
-def _summary(recorded: "Recorded") -> Iterator[str]:
+def _summary(recorded: "RecordedDecision") -> Iterator[str]:
     decision = recorded.decision
     against = f" against {decision.against}" if decision.against else ""
     yield (

@@ -4,20 +4,20 @@ import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging, table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import count, printable
-from simgate.workspace import Workspace
+from simgate.system.text import count, printable
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.gate.standard import Standard
+    from simgate.gate.criteria import AcceptanceCriteria
     from simgate.scenarios.changes.change import Change
 
 WEAKENED_EXIT_STATUS = 10
 
 
-def list_scenarios(workspace: Workspace) -> Answer:
+def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
     """List the library, the proposals, and the provisional scenarios for the other incidents on record."""
     from simgate.evidence.standing import current_suite
 
@@ -44,15 +44,15 @@ def list_scenarios(workspace: Workspace) -> Answer:
         printable(f"No scenario for {count(len(g.incidents), g.type + ' incident')}: {g.reason}.")
         for g in suite.uncovered
     ]
-    return Answer({"scenarios": listed, "uncovered": [group.model_dump() for group in suite.uncovered]}, lines)
+    return CommandOutput({"scenarios": listed, "uncovered": [group.model_dump() for group in suite.uncovered]}, lines)
 
 
-def check(workspace: Workspace) -> Answer:
+def check(workspace: WorkspaceFolder) -> CommandOutput:
     """Check every scenario file and the hazard register, and name the line of each problem."""
-    from simgate.experiments.curves import check_curves
-    from simgate.experiments.suspects import check_plausible_tasks
     from simgate.scenarios.hazards import read_register
     from simgate.scenarios.library import load_files
+    from simgate.search.candidate_causes import check_plausible_tasks
+    from simgate.search.curves import check_curves
     from simgate.tasks.registry import tasks_of
 
     found = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
@@ -60,10 +60,10 @@ def check(workspace: Workspace) -> Answer:
     hazards = read_register(workspace).hazards
     check_curves(hazards, [scenario for _, scenario in found], workspace)
     said = f"{count(len(found), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."
-    return Answer({"ok": True, "scenarios": len(found), "hazards": len(hazards)}, [said])
+    return CommandOutput({"ok": True, "scenarios": len(found), "hazards": len(hazards)}, [said])
 
 
-def accept(workspace: Workspace, names: list[str] | None = None, *, everything: bool = False) -> Answer:
+def accept(workspace: WorkspaceFolder, names: list[str] | None = None, *, everything: bool = False) -> CommandOutput:
     """Move proposals into the library, with their neighbours."""
     from simgate.scenarios import expansions
 
@@ -73,10 +73,10 @@ def accept(workspace: Workspace, names: list[str] | None = None, *, everything: 
         moved = {name: workspace.label(path) for name, path in expansions.accept(workspace, names or None).items()}
     lines = [printable(f"Accepted {name}, in {path}") for name, path in moved.items()]
     document = {"accepted": [{"id": name, "path": path} for name, path in moved.items()]}
-    return Answer(document, [*lines, "Commit them." if moved else "There is no proposal."])
+    return CommandOutput(document, [*lines, "Commit them." if moved else "There is no proposal."])
 
 
-def diff(workspace: Workspace, *, against: str = "HEAD") -> Answer:
+def diff(workspace: WorkspaceFolder, *, against: str = "HEAD") -> CommandOutput:
     """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
     from simgate.evidence.history import read_waivers
     from simgate.gate import waivers
@@ -102,10 +102,10 @@ def diff(workspace: Workspace, *, against: str = "HEAD") -> Answer:
         "weakened": [change.model_dump() | {"waived": change.id in accepted} for change in weaker],
         "strengthened": [change.model_dump() for change in stronger],
     }
-    return Answer(document, lines, WEAKENED_EXIT_STATUS if open_ones else 0)
+    return CommandOutput(document, lines, WEAKENED_EXIT_STATUS if open_ones else 0)
 
 
-def changes_against(workspace: Workspace, against: str) -> "tuple[list[Change], list[Change]]":
+def changes_against(workspace: WorkspaceFolder, against: str) -> "tuple[list[Change], list[Change]]":
     """Return the weakenings and the strengthenings."""
     from simgate.evidence.standing import current_incidents
     from simgate.fleet.store import FleetStore
@@ -122,31 +122,31 @@ def changes_against(workspace: Workspace, against: str) -> "tuple[list[Change], 
     return list(weaker), list(stronger)
 
 
-def _standards(workspace: Workspace, against: str) -> "list[tuple[Standard, Standard]]":
+def _standards(workspace: WorkspaceFolder, against: str) -> "list[tuple[AcceptanceCriteria, AcceptanceCriteria]]":
     """Each old one, with the present one to compare it with."""
-    from simgate.evidence.decisions import Past
+    from simgate.evidence.decisions import PastDecisions
     from simgate.evidence.history import as_of
     from simgate.evidence.lineup import NO_BASELINE, baseline_name
     from simgate.evidence.standing import current_incidents, current_suite
     from simgate.fleet.store import FleetStore
+    from simgate.gate.criteria import AcceptanceCriteria
     from simgate.gate.plugin_code import plugin_hashes
-    from simgate.gate.standard import Standard
     from simgate.tasks.registry import tasks_of
 
-    def standard(of: Workspace, tasks: Sequence[str], with_baseline: Sequence[str]) -> Standard:
+    def standard(of: WorkspaceFolder, tasks: Sequence[str], with_baseline: Sequence[str]) -> AcceptanceCriteria:
         store = FleetStore(of.fleet)
         suite = current_suite(of, tasks, current_incidents(of, store))
         known = tasks_of(of)
-        return Standard.of(
+        return AcceptanceCriteria.of(
             known, suite, of.settings, store.trials(), tasks or list(known), with_baseline, plugins=plugin_hashes(of)
         )
 
-    def named(of: Workspace) -> list[str]:
+    def named(of: WorkspaceFolder) -> list[str]:
         """Which task each baseline does is for the gate to find. A waiver's id hashes this name, so it is frozen."""
         return ["the candidate"] if set(of.settings.baseline) - {NO_BASELINE} else []
 
     if against == "shipped":
-        if not (olds := Past(workspace).shipped(tasks_of(workspace)).standards):
+        if not (olds := PastDecisions(workspace).shipped(tasks_of(workspace)).standards):
             raise InputError("No decision of this workspace has shipped yet.")
         has_baseline = bool(baseline_name(workspace))
         return [
@@ -165,11 +165,11 @@ def _standards(workspace: Workspace, against: str) -> "list[tuple[Standard, Stan
     return [(old, standard(workspace, (), named(workspace) or old.with_baseline * bool(baseline_name(workspace))))]
 
 
-def schema(workspace: Workspace | None) -> Answer:
+def schema(workspace: WorkspaceFolder | None) -> CommandOutput:
     """Print the JSON Schema of a scenario file, for an editor."""
     from simgate.faults.catalogue import Catalogue
     from simgate.scenarios.json_schema import published_schema
     from simgate.tasks.registry import tasks_of
 
     document = published_schema(tasks_of(workspace).plugins.faults if workspace else Catalogue())
-    return Answer(document, [json.dumps(document, indent=1)])
+    return CommandOutput(document, [json.dumps(document, indent=1)])

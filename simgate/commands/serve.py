@@ -6,20 +6,20 @@ from typing import Annotated, Any
 
 from annotated_types import Interval
 
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def serve(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     *,
     port: Annotated[int, Interval(ge=1, le=65535)] = 4200,
-    on_ready: Callable[[Answer], None] = lambda answer: None,
+    on_ready: Callable[[CommandOutput], None] = lambda answer: None,
 ) -> None:
     """Run unattended: gate every night, and turn what reaches the inbox into scenarios. It runs until it is stopped."""
+    from simgate.evidence.notices import VARIABLE, webhook
     from simgate.evidence.signing import signing_key
-    from simgate.serving.notices import VARIABLE, webhook
 
     settings, notices = workspace.settings.serve, bool(webhook())
     signing_key(workspace.root)
@@ -33,6 +33,8 @@ def serve(
             f"Inbox:   {workspace.inbox}, by the event {found['event']} on {found['resource']}",
             f"Notices: {', '.join(settings.notify) or 'none' if notices else f'none, since {VARIABLE} is not set'}",
         ]
-        on_ready(Answer(found | {"cron": settings.cron, "timezone": settings.timezone, "notices": notices}, lines))
+        on_ready(
+            CommandOutput(found | {"cron": settings.cron, "timezone": settings.timezone, "notices": notices}, lines)
+        )
 
     pkgutil.resolve_name("simgate.flows.serving:serve")(workspace, port, ready)

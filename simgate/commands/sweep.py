@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Interval
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.terminal import episode_bar
-from simgate.text import count, percent, printable, slug
-from simgate.workspace import Workspace
+from simgate.system.terminal import episode_bar
+from simgate.system.text import count, percent, printable, slug
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.stats.crossing import Crossing
@@ -19,7 +19,7 @@ _MOST_EPISODES = 1_000_000
 
 
 def sweep(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     swept: list[str],
     *,
     checkpoint: str | None = None,
@@ -31,25 +31,25 @@ def sweep(
     safe: bool = False,
     plot: Path | None = None,
     engine: str | None = None,
-) -> Answer:
+) -> CommandOutput:
     """Draw success against a fault's strength, and find where the checkpoint breaks."""
     import polars as pl
 
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.standing import current_suite, find_entries
-    from simgate.experiments import sweep as sweeps
-    from simgate.experiments.dials import parse_dial
-    from simgate.experiments.suspects import plausible
     from simgate.gate.outcomes import gate_rates
     from simgate.gate.rates import with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.report import figures, sweep_plot
-    from simgate.rollout.runner import Order, roll_out
+    from simgate.rollout.runner import EpisodeRequest, roll_out
     from simgate.rollout.runtime import find_runtime
+    from simgate.scenarios.fault_parameters import parse_dial
     from simgate.scenarios.schema import Scenario
+    from simgate.search import sweep as sweeps
+    from simgate.search.candidate_causes import plausible
     from simgate.stats.crossing import crossing
-    from simgate.storage import write_atomic
     from simgate.tasks.registry import tasks_of
+    from simgate.workspace.storage import write_atomic
 
     settings, is_map = workspace.settings, len(swept) == 2
     steps, episodes = steps or (7 if is_map else 11), episodes or (24 if is_map else 64)
@@ -78,7 +78,7 @@ def sweep(
 
     runtime, orders = (
         find_runtime(workspace, task.name, engine),
-        [Order(chosen, one, sweeps.FAMILY, episodes) for one in grid.values()],
+        [EpisodeRequest(chosen, one, sweeps.FAMILY, episodes) for one in grid.values()],
     )
     with episode_bar(runtime.engine) as on_progress:
         done = with_violations(
@@ -122,7 +122,7 @@ def sweep(
         lines.append(_finding(broke, needs, confidence))
         if not safe and (unsafe := len(done.filter("success", "violation"))):
             lines.append(f"{count(unsafe, 'success', 'successes')} had a violation. --safe counts those as failures.")
-    return Answer(document, map(printable, [*lines, f"Plot: {plot}"]))
+    return CommandOutput(document, map(printable, [*lines, f"Plot: {plot}"]))
 
 
 def _finding(broke: "Crossing", needs: float, confidence: float) -> str:

@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from simgate.commands.answer import Answer
 from simgate.commands.layout import hanging, table
+from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.text import printable
-from simgate.workspace import Workspace
+from simgate.system.text import printable
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def tasks(workspace: Workspace, name: str | None = None) -> Answer:
+def tasks(workspace: WorkspaceFolder, name: str | None = None) -> CommandOutput:
     """List the tasks, or show one's observations, action and faults."""
     from simgate.tasks.registry import tasks_of
 
@@ -42,11 +42,11 @@ def tasks(workspace: Workspace, name: str | None = None) -> Answer:
         "notes": task.description.notes,
     }
     if task.kind == "imported":
-        return Answer({"name": name, "kind": task.kind}, [f"The episodes of {name} are imported."])
-    return Answer(document, _shown(document))
+        return CommandOutput({"name": name, "kind": task.kind}, [f"The episodes of {name} are imported."])
+    return CommandOutput(document, _shown(document))
 
 
-def _list_tasks(workspace: Workspace) -> Answer:
+def _list_tasks(workspace: WorkspaceFolder) -> CommandOutput:
     """A task whose file cannot be read is listed too, and so is each plug-in."""
     from simgate.gate.plugin_code import plugin_code
     from simgate.tasks.registry import tasks_of
@@ -65,7 +65,7 @@ def _list_tasks(workspace: Workspace) -> Answer:
         "tasks": [{"name": name, "kind": kind} for name, kind in kinds.items()],
         "plugins": [{"name": label, "origin": origin} for label, origin in plugins.items()],
     }
-    return Answer(document, lines)
+    return CommandOutput(document, lines)
 
 
 def _finite(ends: Sequence[float] | float, size: int) -> list[float | None]:

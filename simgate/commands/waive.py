@@ -2,23 +2,23 @@
 
 import re
 
-from simgate.commands.answer import Answer
+from simgate.commands.output import CommandOutput
 from simgate.commands.scenarios import changes_against
 from simgate.commands.signing_off import said, who
 from simgate.errors import InputError
-from simgate.text import printable
-from simgate.workspace import Workspace
+from simgate.system.text import printable
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def waive(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     changes: list[str],
     *,
     by: str | None = None,
     reason: str | None = None,
     against: str = "HEAD",
     commit: bool = True,
-) -> Answer:
+) -> CommandOutput:
     """Sign for something that stands in the way of `ship`. Every later decision shows the reason."""
     from simgate.evidence.history import commit_file
     from simgate.evidence.waiving import add_waivers
@@ -38,10 +38,10 @@ def waive(
     lines = [f"{name} accepts {change}: {finding.rstrip('.')}." for change, finding in findings.items()]
     lines.append(f"{FILE} is committed. Run again." if commit else f"It counts once {FILE} is committed.")
     document = {"change": next(iter(findings)), "changes": list(findings), "by": name, "reason": why}
-    return Answer(document | {"committed": commit}, map(printable, lines))
+    return CommandOutput(document | {"committed": commit}, map(printable, lines))
 
 
-def _findings(workspace: Workspace, arguments: list[str], against: str) -> dict[str, str]:
+def _findings(workspace: WorkspaceFolder, arguments: list[str], against: str) -> dict[str, str]:
     """Return what each id stands for. One that nothing has named is refused, since it would waive nothing."""
     from simgate.evidence.waiving import named_in_decisions
     from simgate.gate.waivers import ID_PATTERN

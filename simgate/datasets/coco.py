@@ -11,13 +11,13 @@ import numpy as np
 
 from simgate.arrays import Bools
 from simgate.datasets.features import CAMERA, boxes_of
-from simgate.datasets.lerobot import Episode, Place, png
-from simgate.storage import write_atomic
+from simgate.datasets.lerobot import LeRobotEpisode, WritePosition, png
+from simgate.workspace.storage import write_atomic
 
 FOLDER, FILE = "coco", "annotations.json"
 
 
-class Coco:
+class CocoWriter:
     """Each file of episodes leaves a piece, and the pieces are joined at the end."""
 
     def __init__(self, folder: Path, scratch: Path, things: Sequence[str], every: int) -> None:
@@ -26,7 +26,7 @@ class Coco:
         self._categories = list(dict.fromkeys(kinds))
         self._category_of = [1 + self._categories.index(kind) for kind in kinds]
 
-    def add(self, episodes: Sequence[Episode], place: Place) -> None:
+    def add(self, episodes: Sequence[LeRobotEpisode], place: WritePosition) -> None:
         images, annotations, index = [], [], place.frames
         shutil.rmtree(self._folder / (below := f"images/{place.files:06}"), ignore_errors=True)
         for number, episode in enumerate(episodes, place.episodes):

@@ -10,10 +10,10 @@ import pyarrow.parquet as pq
 from simgate.arrays import Floats
 from simgate.datasets.features import REAL
 from simgate.datasets.lerobot import values_of
-from simgate.datasets.recorded import Recorded
+from simgate.datasets.recorded import RecordedDataset
 from simgate.gate.rates import Rate
-from simgate.rollout.capture import ACTION, OBSERVATIONS, STATE
-from simgate.storage import Part
+from simgate.rollout.loop.capture import ACTION, OBSERVATIONS, STATE
+from simgate.workspace.storage import RecordPart
 
 BINS, _SAMPLE, _PLACES = 32, 20_000, 3
 _SLACK = 0.01
@@ -21,7 +21,7 @@ _SLACK = 0.01
 
 
 @dataclass(frozen=True)
-class Run:
+class ChannelSegment:
     """One channel of one real episode, or of a stretch of a log with no pause."""
 
     channel: str
@@ -30,13 +30,13 @@ class Run:
     values: Floats
 
 
-class Excursion(Part):
+class Excursion(RecordPart):
     source: str
     time_s: float
     value: float
 
 
-class Compared(Part):
+class ChannelComparison(RecordPart):
     name: str
     synthetic: tuple[float, float]
     real: tuple[float, float]
@@ -55,7 +55,7 @@ class Compared(Part):
 
 
 @dataclass
-class Channel:
+class ChannelHistogram:
     name: str
     low: float = np.inf
     high: float = -np.inf
@@ -70,7 +70,7 @@ class Channel:
     def bins(self, values: Floats) -> np.typing.NDArray[np.intp]:
         return np.clip((values - self.low) / ((self.high - self.low) or 1.0) * BINS, 0, BINS - 1).astype(np.intp)
 
-    def take(self, run: Run) -> None:
+    def take(self, run: ChannelSegment) -> None:
         values, slack = run.values, _SLACK * (self.high - self.low) + 1e-6 * max(abs(self.low), abs(self.high), 1e-3)
         beyond = np.maximum(self.low - values, values - self.high)
         below, above = values < self.low - slack, values > self.high + slack
@@ -86,9 +86,9 @@ class Channel:
             found = Excursion(source=run.source, time_s=round(float(run.time_s[at]), 3), value=float(values[at]))
             self._worst = sorted([*self._worst, (float(beyond[at]), found)], key=lambda one: -one[0])[:_PLACES]
 
-    def compared(self, confidence: float) -> Compared:
+    def compared(self, confidence: float) -> ChannelComparison:
         samples, below, above, gaps, strayed, runs = map(int, self._sums)
-        return Compared(
+        return ChannelComparison(
             name=self.name,
             synthetic=(self.low, self.high),
             real=self._ends,
@@ -101,18 +101,18 @@ class Channel:
         )
 
 
-def synthetic_channels(folder: Path) -> dict[str, Channel]:
+def synthetic_channels(folder: Path) -> dict[str, ChannelHistogram]:
     """What a learner sees, and is to do. For an observation that it did not take, the truth."""
-    dataset = Recorded(folder)
+    dataset = RecordedDataset(folder)
     places = {
         name: (key, place)
         for key in (OBSERVATIONS, STATE, ACTION)
         if key in dataset.shapes
         for place, name in enumerate(dataset.names(key))
     }
-    channels = {name: Channel(name) for name in places}
+    channels = {name: ChannelHistogram(name) for name in places}
 
-    def columns() -> Iterator[tuple[Channel, Floats]]:
+    def columns() -> Iterator[tuple[ChannelHistogram, Floats]]:
         for path in sorted(folder.glob("data/*/*.parquet")):
             with pq.ParquetFile(path) as file:
                 table = file.read([REAL, *{key for key, _ in places.values()}])

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simgate.datasets.coverage import BINS, Channel, Compared
+from simgate.datasets.coverage import BINS, ChannelComparison, ChannelHistogram
 from simgate.report.figures import BLUE, ORANGE, RED, drawing, saved
-from simgate.text import percent
+from simgate.system.text import percent
 
 MOST, _ACROSS = 36, 4
 
 
-def draw_coverage(title: str, channels: Sequence[tuple[Channel, Compared]], kind: str) -> bytes:
+def draw_coverage(title: str, channels: Sequence[tuple[ChannelHistogram, ChannelComparison]], kind: str) -> bytes:
     """The first of them, less those that are one value on both sides. Each side is scaled to its own peak."""
     channels = [pair for pair in channels if pair[1].outside or pair[0].low < pair[0].high] or channels
     shown, across = channels[:MOST], min(len(channels), _ACROSS)

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from simgate.datasets.plan import Plan
+from simgate.datasets.plan import DatasetPlan
 from simgate.errors import InputError
-from simgate.evidence.cards import Card, Counts
+from simgate.evidence.cards import DatasetCard, DatasetCounts
 from simgate.rollout.randomisation import FILE, Randomisation
-from simgate.storage import write_atomic
+from simgate.workspace.storage import write_atomic
 
 
 @dataclass(frozen=True)
-class Draws:
-    plan: Plan
+class RandomisationExporter:
+    plan: DatasetPlan
 
     def __post_init__(self) -> None:
         if self.plan.spec.in_waves:
@@ -29,7 +29,7 @@ class Draws:
     def key(self) -> str:
         return self.plan.key(self.plan.observations)
 
-    def write(self, folder: Path, scratch: Path) -> Callable[..., Card]:
+    def write(self, folder: Path, scratch: Path) -> Callable[..., DatasetCard]:
         plan, edges = self.plan, self.plan.find_edges()
         dealt = [one for number in range(plan.deals) for one in plan.deal(number, edges)]
         found = Randomisation(
@@ -44,6 +44,7 @@ class Draws:
         write_atomic(folder / FILE, found.encode(plan.workspace.datasets / plan.name))
         each = Counter((one.lesson.scenario.id, one.on_edge) for one in dealt)
         counts = {
-            name: Counts(episodes=each[name, False] + each[name, True], on_edge=each[name, True]) for name, _ in each
+            name: DatasetCounts(episodes=each[name, False] + each[name, True], on_edge=each[name, True])
+            for name, _ in each
         }
         return partial(plan.card, edges, counts, episodes=len(dealt))

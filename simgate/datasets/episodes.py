@@ -7,45 +7,46 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-from simgate.datasets.coco import Coco
-from simgate.datasets.edge import Edge
+from simgate.datasets.coco import CocoWriter
+from simgate.datasets.failure_boundary import FailureBoundary
 from simgate.datasets.features import BOXES, SEGMENTATION, Features
-from simgate.datasets.lerobot import Episode, Place, Writer
-from simgate.datasets.mixing import Mix
-from simgate.datasets.plan import Dealt, Plan, check_errors
+from simgate.datasets.lerobot import LeRobotEpisode, LeRobotWriter, WritePosition
+from simgate.datasets.mixing import RealEpisodeMixer
+from simgate.datasets.plan import DatasetEpisode, DatasetPlan, check_errors
 from simgate.engines.catalogue import ENGINES
 from simgate.errors import InputError
-from simgate.evidence.cards import Card, Counts
-from simgate.gate.leaks import SEED
-from simgate.rollout.capture import REWARD
-from simgate.rollout.dispatch import run_draws
-from simgate.rollout.monitors import Failure, Outcome
+from simgate.evidence.cards import DatasetCard, DatasetCounts
+from simgate.gate.checks.leaks import SEED
+from simgate.rollout.dispatch import dispatch_episodes
+from simgate.rollout.episode import Episode
+from simgate.rollout.loop.capture import REWARD
+from simgate.rollout.loop.monitors import EpisodeError, Outcome
+from simgate.rollout.loop.traces import TracedOutcome
 from simgate.rollout.runner import OnProgress
-from simgate.rollout.traces import Traced
-from simgate.storage import Record
-from simgate.terminal import episode_bar, note
-from simgate.text import count
+from simgate.system.terminal import episode_bar, note
+from simgate.system.text import count
+from simgate.workspace.storage import Record
 
 _FILE_EPISODES, _FILE_BYTES, _ROUND_BYTES = 512, 192 << 20, 1 << 30
 """A file's episodes follow from the recipe alone, so that any machine writes the same dataset."""
-Ran = list[tuple[Dealt, Outcome | Failure]]
+Ran = list[tuple[DatasetEpisode, Outcome | EpisodeError]]
 """An episode, or a pair."""
 
 
-class Progress(Record):
-    edges: dict[str, Edge]
+class ExportProgress(Record):
+    edges: dict[str, FailureBoundary]
     deals: int = 0
     real: int = 0
-    place: Place = Place()
-    synthetic: Place = Place()
-    counts: dict[str, Counts] = {}  # noqa: RUF012 (pydantic copies defaults)
+    place: WritePosition = WritePosition()
+    synthetic: WritePosition = WritePosition()
+    counts: dict[str, DatasetCounts] = {}  # noqa: RUF012 (pydantic copies defaults)
     left_out: dict[str, int] = {}  # noqa: RUF012
 
 
-class Episodes:
-    def __init__(self, plan: Plan) -> None:
+class EpisodeExporter:
+    def __init__(self, plan: DatasetPlan) -> None:
         self._plan, self._features, chosen = plan, Features(plan), plan.chosen
-        self._mix = Mix(plan, self._features, chosen.recipe.real) if chosen.recipe.real else None
+        self._mix = RealEpisodeMixer(plan, self._features, chosen.recipe.real) if chosen.recipe.real else None
         if (chosen.recipe.lossy or "coco_every" in chosen.recipe.written) and not self._features.capture.images:
             raise InputError("--lossy and --coco-every are for images, and it has none. Ask for them with --images.")
         expert_drives = chosen.recipe.drive == "expert"
@@ -66,21 +67,21 @@ class Episodes:
         mix = self._mix
         return self._plan.key(mix and [mix.real.sha256, [sorted(one.marks) for one in mix.takes]])
 
-    def write(self, folder: Path, scratch: Path) -> Callable[..., Card]:
+    def write(self, folder: Path, scratch: Path) -> Callable[..., DatasetCard]:
         """Returns what makes its card."""
         plan, features, recipe, mix = self._plan, self._features, self._plan.chosen.recipe, self._mix
         tasks = dict.fromkeys([self._prompt, *(one.task or plan.chosen.task for one in (mix.takes if mix else ()))])
         self._writer, self._saved = (
-            Writer(folder, features.all, features.fps, list(tasks), recipe.lossy),
+            LeRobotWriter(folder, features.all, features.fps, list(tasks), recipe.lossy),
             scratch / "progress.json",
         )
         labelled = any(key.startswith((BOXES, SEGMENTATION)) for key in features.all)
-        self._coco = Coco(folder, scratch, features.things, recipe.coco_every) if labelled else None
+        self._coco = CocoWriter(folder, scratch, features.things, recipe.coco_every) if labelled else None
         if self._saved.is_file():
-            self._done = Progress.read(self._saved)
+            self._done = ExportProgress.read(self._saved)
             note(f"Going on after {count(self._done.place.episodes, 'episode')}")
         else:
-            self._done = Progress(edges=plan.find_edges())
+            self._done = ExportProgress(edges=plan.find_edges())
             self._done.write(self._saved)
         self._roll_out()
         if not self._done.synthetic.episodes:
@@ -118,7 +119,7 @@ class Episodes:
                 last = min(first + in_round, plan.deals)
                 deals = [plan.deal(number, self._done.edges) for number in range(first, last)]
                 ran = self._run(deals, first * plan.dealt, show)
-                errors += (result.error for deal in ran for _, result in deal if isinstance(result, Failure))
+                errors += (result.error for deal in ran for _, result in deal if isinstance(result, EpisodeError))
                 check_errors(errors, last * plan.dealt)
                 if writing:
                     writing.result()
@@ -127,15 +128,15 @@ class Episodes:
             if writing:
                 writing.result()
 
-    def _run(self, deals: Sequence[list[Dealt]], before: int, show: OnProgress) -> list[Ran]:
+    def _run(self, deals: Sequence[list[DatasetEpisode]], before: int, show: OnProgress) -> list[Ran]:
         """Workers are dealt episodes in turn, as the scenarios are. Sorted by scenario, each gets the same mix."""
-        plan, dealt, results = self._plan, [one for deal in deals for one in deal], dict[int, Outcome | Failure]()
+        plan, dealt, results = self._plan, [one for deal in deals for one in deal], dict[int, Outcome | EpisodeError]()
         order = sorted(
             range(len(dealt)), key=lambda at: (dealt[at].lesson.scenario.id, dealt[at].on_edge, dealt[at].is_twin)
         )
-        wanted, settings = [(self._driver, dealt[at].draw) for at in order], plan.workspace.settings.rollout
+        wanted, settings = [Episode(self._driver, dealt[at].draw) for at in order], plan.workspace.settings.rollout
         with closing(
-            run_draws(wanted, plan.runtime, settings, plan.workspace, self._features.capture, self._labeller)
+            dispatch_episodes(wanted, plan.runtime, settings, plan.workspace, self._features.capture, self._labeller)
         ) as running:
             for index, result in running:
                 results[order[index]] = result
@@ -147,7 +148,7 @@ class Episodes:
             self._add_synthetic(files.pop(0))
 
     def _add_synthetic(self, deals: Sequence[Ran]) -> None:
-        done, episodes = self._done, list[Episode]()
+        done, episodes = self._done, list[LeRobotEpisode]()
         counts, left_out = dict(done.counts), Counter(done.left_out)
         for ran in deals:
             if why := self._unfit(ran):
@@ -155,7 +156,7 @@ class Episodes:
                 continue
             first = done.place.episodes + len(episodes)
             for place, (dealt, outcome) in enumerate(ran):
-                assert isinstance(outcome, Traced)
+                assert isinstance(outcome, TracedOutcome)
                 episodes.append(episode := self._episode(dealt, outcome, first + 1 - place if ran[1:] else None))
                 more = (
                     1,
@@ -165,8 +166,8 @@ class Episodes:
                     outcome.success,
                     outcome.violates(self._plan.limits),
                 )
-                before = counts.get(name := dealt.lesson.scenario.id, Counts())
-                counts[name] = Counts(**{key: had + new for (key, had), new in zip(before, more, strict=True)})
+                before = counts.get(name := dealt.lesson.scenario.id, DatasetCounts())
+                counts[name] = DatasetCounts(**{key: had + new for (key, had), new in zip(before, more, strict=True)})
         if self._mix and episodes and not done.place.episodes:
             self._mix.check_sizes(episodes)
         if self._coco and episodes:
@@ -177,7 +178,7 @@ class Episodes:
     def _unfit(self, ran: Ran) -> str | None:
         """A pair goes or stays whole."""
         for _, result in ran:
-            if not isinstance(result, Traced):
+            if not isinstance(result, TracedOutcome):
                 return "ended in an error"
             if not len(result.trace[REWARD]):
                 return "were over at their start"
@@ -185,7 +186,7 @@ class Episodes:
                 return "failed or had a violation"
         return None
 
-    def _episode(self, dealt: Dealt, outcome: Traced, twin: int | None) -> Episode:
+    def _episode(self, dealt: DatasetEpisode, outcome: TracedOutcome, twin: int | None) -> LeRobotEpisode:
         facts = {
             "origin": "synthetic",
             "scenario": dealt.lesson.scenario.id,
@@ -199,14 +200,14 @@ class Episodes:
             "marks": [f"{SEED}{dealt.draw.seed}"],
         }
         frames = self._features.of_episode(outcome.trace, dealt.draw)
-        return Episode(frames, self._prompt, facts, self._features.labels(outcome.trace))
+        return LeRobotEpisode(frames, self._prompt, facts, self._features.labels(outcome.trace))
 
-    def _add_real(self, mix: Mix) -> None:
+    def _add_real(self, mix: RealEpisodeMixer) -> None:
         for numbers in self._real_files(mix, mix.count(self._done.synthetic.episodes)):
             place = self._writer.add([mix.episode(number) for number in numbers], self._done.place)
             self._save(real=numbers[-1] + 1, place=place)
 
-    def _real_files(self, mix: Mix, episodes: int) -> Iterator[list[int]]:
+    def _real_files(self, mix: RealEpisodeMixer, episodes: int) -> Iterator[list[int]]:
         numbers, size = [], 0
         for number in range(self._done.real, episodes):
             numbers.append(number)

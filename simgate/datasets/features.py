@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.datasets.plan import Plan
+from simgate.datasets.plan import DatasetPlan
 from simgate.errors import InputError
 from simgate.faults.base import DEPTH, RGB, Draw, FaultDraw
 from simgate.faults.catalogue import STRUCTURAL
-from simgate.rollout import capture
-from simgate.rollout.capture import Capture
-from simgate.rollout.image_path import depth_of, labels_of
-from simgate.rollout.traces import Trace
+from simgate.rollout.loop import capture
+from simgate.rollout.loop.capture import CaptureOptions
+from simgate.rollout.loop.image_pipeline import depth_of, labels_of
+from simgate.rollout.loop.traces import Trace
 from simgate.tasks.registry import Task
-from simgate.tasks.source import Contents
+from simgate.tasks.source import SceneContents
 from simgate.tasks.spec import TaskSpec
 
 Frames = dict[str, NDArray[Any]]
@@ -55,7 +55,7 @@ def _vector(names: Sequence[str], units: Sequence[str | None] | None = None, dty
 class Features:
     """Only what a policy may take begins with `observation`, since LeRobot feeds it all of those."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: DatasetPlan) -> None:
         spec, chosen, recipe = plan.spec, plan.chosen, plan.chosen.recipe
         self.fps = rate if math.isclose(rate := round(1 / spec.period_s), 1 / spec.period_s) else 1 / spec.period_s
         specs = [fault for one in chosen.lessons for fault in one.scenario.fault_specs]
@@ -68,7 +68,7 @@ class Features:
         self._sources, pictures = self._pictures(plan)
         measures = ["goal", "progress", *(name for one in spec.monitors for name in _MEASURES.get(one, ()))]
         labelled = any(name not in spec.images for name in self._sources.values())
-        self.capture = Capture(
+        self.capture = CaptureOptions(
             violation_limits=plan.limits,
             observations=self.state,
             bodies=built.bodies,
@@ -102,7 +102,7 @@ class Features:
                 "Ask for fewer --images, or give the task smaller cameras or a shorter time limit."
             )
 
-    def _pictures(self, plan: Plan) -> tuple[dict[str, str], dict[str, Feature]]:
+    def _pictures(self, plan: DatasetPlan) -> tuple[dict[str, str], dict[str, Feature]]:
         """For each: the image that it comes from, and its feature."""
         spec, asked, taken = plan.spec, set(plan.chosen.recipe.images), plan.observations
         views = list(spec.colour_views) if spec.views else [RGB] * bool(spec.image_px)
@@ -178,8 +178,8 @@ def _observed(spec: TaskSpec, names: Sequence[str]) -> Feature:
     return _vector([f"{name}.{place}" for name, place in places], [spec.units.get(name) for name, _ in places])
 
 
-def _contents(task: Task, faults: Iterable[str]) -> Contents:
+def _contents(task: Task, faults: Iterable[str]) -> SceneContents:
     """Return what the scene has with all the props that any of the faults brings."""
     spec = task.spec
     structural = " ".join(sorted(STRUCTURAL.intersection(faults)))
-    return task.description.contents.get(structural) or Contents(spec.bodies, spec.contacts, spec.things)
+    return task.description.contents.get(structural) or SceneContents(spec.bodies, spec.contacts, spec.things)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import polars as pl
 
-from simgate.evidence.cards import Card
-from simgate.hashing import files_in, hash_files
+from simgate.evidence.cards import DatasetCard
+from simgate.system.hashing import files_in, hash_files
 
 CARD, PAGE = "meta/simgate.json", "README.md"
 
@@ -14,9 +14,9 @@ def hash_dataset(folder: Path) -> str:
     return hash_files(folder, (path for path in files_in(folder) if path not in (folder / CARD, folder / PAGE)))
 
 
-def whole_card(folder: Path) -> Card | None:
+def whole_card(folder: Path) -> DatasetCard | None:
     """Where simgate made the folder, and nothing in it has changed since."""
-    card = Card.read(folder / CARD) if (folder / CARD).is_file() else None
+    card = DatasetCard.read(folder / CARD) if (folder / CARD).is_file() else None
     return card if card and card.sha256 == hash_dataset(folder) else None
 
 

@@ -2,18 +2,18 @@
 
 import json
 
-from simgate.datasets.marks import marks_in
-from simgate.datasets.recorded import Recorded, Take
+from simgate.datasets.fingerprints import marks_in
+from simgate.datasets.recorded import RealEpisode, RecordedDataset
 from simgate.errors import InputError
-from simgate.fleet.intake import take_in
+from simgate.fleet.ingest import take_in
 from simgate.fleet.mapping import MappingRules
-from simgate.gate.leaks import marks_of_trials
+from simgate.gate.checks.leaks import marks_of_trials
 from simgate.policies.checkpoints import read_checkpoints
-from simgate.text import slug
-from simgate.workspace import Workspace
+from simgate.system.text import slug
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def known_trials(workspace: Workspace) -> tuple[set[str], set[str]]:
+def known_trials(workspace: WorkspaceFolder) -> tuple[set[str], set[str]]:
     """The marks of those that are held out, and of those for calibration.
 
     The inbox is taken in first. A row in quarantine that may be a trial counts as held out.
@@ -27,7 +27,7 @@ def known_trials(workspace: Workspace) -> tuple[set[str], set[str]]:
     return held_out, calibration
 
 
-def free_takes(workspace: Workspace, real: Recorded) -> list[Take]:
+def free_takes(workspace: WorkspaceFolder, real: RecordedDataset) -> list[RealEpisode]:
     if not (free := real.free_of(*known_trials(workspace))):
         why = ", or is taken for one since the name begins with eval_" * real.is_evaluation
         raise InputError(f"Every episode of {real.folder} is a held-out trial{why}. Those train nothing.")

@@ -16,7 +16,7 @@ from PIL import Image
 from simgate.datasets import statistics, video
 from simgate.datasets.features import Feature, Frames
 from simgate.fleet.logs.lerobot import INFO
-from simgate.storage import write_atomic
+from simgate.workspace.storage import write_atomic
 
 DATA, EPISODES = (
     f"{folder}/chunk-{{chunk_index:03d}}/file-{{file_index:03d}}.parquet" for folder in ("data", "meta/episodes")
@@ -37,7 +37,7 @@ _PLACES = {"timestamp": Feature("float32", (1,))} | dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Episode:
+class LeRobotEpisode:
     frames: Frames
     task: str
     facts: Mapping[str, object]
@@ -50,7 +50,7 @@ class Episode:
 
 
 @dataclass(frozen=True)
-class Place:
+class WritePosition:
     """How much has been written."""
 
     files: int = 0
@@ -59,14 +59,14 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Writer:
+class LeRobotWriter:
     folder: Path
     features: Mapping[str, Feature]
     fps: float
     tasks: Sequence[str]
     lossy: bool
 
-    def add(self, episodes: Sequence[Episode], place: Place) -> Place:
+    def add(self, episodes: Sequence[LeRobotEpisode], place: WritePosition) -> WritePosition:
         lengths, (chunk, file) = np.array([one.length for one in episodes]), divmod(place.files, _CHUNK_FILES)
         ends, where = np.cumsum(lengths), {"chunk_index": chunk, "file_index": file}
         numbers, ticks = (
@@ -107,9 +107,9 @@ class Writer:
         listed |= {f"{owner}/{name}": np.full(len(lengths), value) for owner in owners for name, value in where.items()}
         _write(pa.table(columns), self.folder / DATA.format(**where))
         _write(pa.table(listed), self.folder / EPISODES.format(**where))
-        return Place(place.files + 1, place.episodes + len(lengths), place.frames + int(ends[-1]))
+        return WritePosition(place.files + 1, place.episodes + len(lengths), place.frames + int(ends[-1]))
 
-    def finish(self, place: Place, robot: str) -> None:
+    def finish(self, place: WritePosition, robot: str) -> None:
         """LeRobot opens nothing that lacks info.json, so that comes last."""
         import pandas as pd  # LeRobot takes a task's text from the index that pandas notes in the file.
 
@@ -140,12 +140,12 @@ class Writer:
             k: v for k, v in more.items() if v
         }
 
-    def _tables(self, pattern: str, place: Place, columns: Sequence[str]) -> Iterator[Any]:
+    def _tables(self, pattern: str, place: WritePosition, columns: Sequence[str]) -> Iterator[Any]:
         for chunk, file in (divmod(number, _CHUNK_FILES) for number in range(place.files)):
             with pq.ParquetFile(self.folder / pattern.format(chunk_index=chunk, file_index=file)) as opened:
                 yield opened.read(columns, use_threads=False)
 
-    def _overall(self, place: Place) -> dict[str, dict[str, Any]]:
+    def _overall(self, place: WritePosition) -> dict[str, dict[str, Any]]:
         """Quantiles are of an even sample of the frames, so that memory stays flat. All else is exact."""
         features = {key: one for key, one in {**self.features, **_PLACES}.items() if _has_statistics(one)}
         found: dict[str, statistics.Statistics] = {}

@@ -7,43 +7,45 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from simgate import documents
-from simgate.datasets.choosing import choose
-from simgate.datasets.draws import Draws
-from simgate.datasets.episodes import Episodes
+from simgate.datasets.draws import RandomisationExporter
+from simgate.datasets.episodes import EpisodeExporter
 from simgate.datasets.folder import CARD, PAGE, hash_dataset, own_marks, whole_card
 from simgate.datasets.page import page_of
-from simgate.datasets.plan import Plan
+from simgate.datasets.plan import DatasetPlan
 from simgate.datasets.recipe import Recipe, recipe_path
+from simgate.datasets.resolving import choose
 from simgate.errors import InputError, SimgateError
-from simgate.evidence.cards import Card, card_id, file_card, hash_marks
-from simgate.hashing import hash_value
-from simgate.rollout.code import hash_all_code
-from simgate.rollout.pool import kept_workers
-from simgate.storage import write_atomic
-from simgate.terminal import note
-from simgate.workspace import Workspace
+from simgate.evidence.cards import DatasetCard, card_id, file_card, hash_marks
+from simgate.system.code_hash import hash_all_code
+from simgate.system.hashing import hash_value
+from simgate.system.terminal import note
+from simgate.workers.pool import kept_workers
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import write_atomic
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @dataclass(frozen=True)
-class Made:
-    plan: Plan
+class ExportedDataset:
+    plan: DatasetPlan
     id: str
-    card: Card
+    card: DatasetCard
     folder: Path
     is_new: bool
 
 
-def make_dataset(workspace: Workspace, name: str | None, recipe: Recipe, replace: bool, keep_recipe: bool) -> Made:
+def make_dataset(
+    workspace: WorkspaceFolder, name: str | None, recipe: Recipe, replace: bool, keep_recipe: bool
+) -> ExportedDataset:
     """With no name, it gets one that the same request gets again."""
     chosen = choose(workspace, recipe)
     if not name:
         actor = chosen.checkpoint.name if chosen.checkpoint else chosen.task
         name = f"{actor.replace('.', '-')[:60]}-{chosen.sha256[:8]}"
-    path, plan, folder = recipe_path(workspace, name), Plan(workspace, name, chosen), workspace.datasets / name
-    maker = Episodes(plan) if recipe.kind == "episodes" else Draws(plan)
+    path, plan, folder = recipe_path(workspace, name), DatasetPlan(workspace, name, chosen), workspace.datasets / name
+    maker = EpisodeExporter(plan) if recipe.kind == "episodes" else RandomisationExporter(plan)
     with workspace.lock(f"export of {name}"):
         key, card = maker.key, whole_card(folder)
         is_new = not card or card.made_from != key
@@ -59,7 +61,7 @@ def make_dataset(workspace: Workspace, name: str | None, recipe: Recipe, replace
             if keep_recipe:
                 write_atomic(path, documents.dump(chosen.recipe.written, inline=False).encode())
             card = _write(maker, key, folder) if is_new or not card else card
-            return Made(plan, file_card(workspace, folder / CARD, own_marks(folder)), card, folder, is_new)
+            return ExportedDataset(plan, file_card(workspace, folder / CARD, own_marks(folder)), card, folder, is_new)
         except KeyboardInterrupt:
             note("Stopped. The same command goes on from the last whole file.")
             raise
@@ -77,7 +79,7 @@ def _changes(was: Mapping[str, object], now: Mapping[str, object]) -> str:
     return "; ".join(f"{key} from {was.get(key, 'its default')} to {now.get(key, 'its default')}" for key in keys)
 
 
-def _write(maker: Episodes | Draws, key: str, target: Path) -> Card:
+def _write(maker: EpisodeExporter | RandomisationExporter, key: str, target: Path) -> DatasetCard:
     """Beside its place, since a move between disks is not one step."""
     scratch, stamp = target.with_name(f".unfinished-{target.name}"), hash_value([key, hash_all_code()]).encode()
     folder = scratch / "dataset"

@@ -7,16 +7,16 @@ import numpy as np
 
 from simgate.datasets.features import CAMERA, REAL, Features
 from simgate.datasets.held_out import free_takes
-from simgate.datasets.lerobot import Episode
-from simgate.datasets.plan import Plan
-from simgate.datasets.recipe import Real
-from simgate.datasets.recorded import Recorded, Take
+from simgate.datasets.lerobot import LeRobotEpisode
+from simgate.datasets.plan import DatasetPlan
+from simgate.datasets.recipe import RealDataSource
+from simgate.datasets.recorded import RealEpisode, RecordedDataset
 from simgate.errors import InputError, suggest
-from simgate.evidence.cards import Mixed, Named
-from simgate.hashing import derive_seed
+from simgate.evidence.cards import NamedCheckpoint, RealShare
 from simgate.policies.interface import same_unit
-from simgate.rollout.capture import ACTION, SENT, STATE
-from simgate.text import count, some
+from simgate.rollout.loop.capture import ACTION, SENT, STATE
+from simgate.system.hashing import derive_seed
+from simgate.system.text import count, some
 
 _OTHER_UNIT = 25.0
 """Degrees are 57 times radians."""
@@ -31,10 +31,10 @@ def order_of(ours: Sequence[str], theirs: Sequence[str], width: int, in_order: b
     return list(range(width)) if in_order and width == len(ours) else None
 
 
-class Mix:
-    def __init__(self, plan: Plan, features: Features, told: Real) -> None:
+class RealEpisodeMixer:
+    def __init__(self, plan: DatasetPlan, features: Features, told: RealDataSource) -> None:
         self._plan, self._features, self._told = plan, features, told
-        self.real = real = Recorded(plan.workspace.root / told.path)
+        self.real = real = RecordedDataset(plan.workspace.root / told.path)
         self._keys: dict[str, str] = {}
         """By our feature: theirs."""
         self._orders: dict[str, list[int]] = {}
@@ -110,7 +110,7 @@ class Mix:
                 problems[group] = f"The {what} of its {group} is {other[0]}, and ours is {ours}."
         yield from problems.values()
 
-    def check_sizes(self, synthetic: Sequence[Episode]) -> None:
+    def check_sizes(self, synthetic: Sequence[LeRobotEpisode]) -> None:
         """A unit that was stated wrongly shows in the numbers."""
         real, ours = [self.episode(number) for number in range(min(len(self.takes), _SAMPLE))], self._features.all
         for key in self._orders if self._told.check_sizes else ():
@@ -130,11 +130,11 @@ class Mix:
     def count(self, synthetic: int) -> int:
         return max(round(synthetic * self._told.share / (1 - self._told.share)), 1)
 
-    def take(self, number: int) -> Take:
+    def take(self, number: int) -> RealEpisode:
         """Too few are used again, evenly."""
         return self.takes[number % len(self.takes)]
 
-    def episode(self, number: int) -> Episode:
+    def episode(self, number: int) -> LeRobotEpisode:
         """What only a simulator knows is zero."""
         take = self.take(number)
         read, frames = self.real.read(take, list(self._keys.values())), self._features.blank(take.length)
@@ -146,11 +146,11 @@ class Mix:
             frames[key][:] = values[:, self._orders[key]] if key in self._orders else values
         frames[SENT][:], frames[REAL][:] = frames[ACTION], True
         facts = {"origin": "real", "source": self.real.name, "source_episode": take.index, "marks": sorted(take.marks)}
-        return Episode(frames, take.task or self._plan.chosen.task, facts)
+        return LeRobotEpisode(frames, take.task or self._plan.chosen.task, facts)
 
-    def told(self, episodes: int) -> Mixed:
-        return Mixed(
-            source=Named(name=self.real.name, sha256=self.real.sha256),
+    def told(self, episodes: int) -> RealShare:
+        return RealShare(
+            source=NamedCheckpoint(name=self.real.name, sha256=self.real.sha256),
             episodes=episodes,
             distinct=min(episodes, len(self.takes)),
             frames=sum(self.take(number).length for number in range(episodes)),

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from simgate.evidence.cards import Card
-from simgate.text import count, markdown, percent, some
+from simgate.evidence.cards import DatasetCard
+from simgate.system.text import count, markdown, percent, some
 
 
-def summary(card: Card) -> Iterator[str]:
+def summary(card: DatasetCard) -> Iterator[str]:
     """In plain sentences."""
     checkpoint, expert = (one.name if one else "" for one in (card.checkpoint, card.expert))
     if card.kind == "randomisation":
@@ -39,7 +39,7 @@ def summary(card: Card) -> Iterator[str]:
     yield from (f"Left out: {number:,} that {why}." for why, number in card.left_out.items())
 
 
-def rows_of(card: Card) -> tuple[Sequence[str], list[Sequence[object]]]:
+def rows_of(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[object]]]:
     ran = card.kind == "episodes"
     headers = (
         "scenario",
@@ -60,7 +60,7 @@ def rows_of(card: Card) -> tuple[Sequence[str], list[Sequence[object]]]:
     ]
 
 
-def page_of(name: str, card: Card) -> str:
+def page_of(name: str, card: DatasetCard) -> str:
     headers, rows = rows_of(card)
     lines = [f"# {markdown(card.name)}", "", f"`{name}`", "", *(f"- {markdown(line)}" for line in summary(card)), ""]
     lines += ("| " + " | ".join(markdown(str(cell)) for cell in row) + " |" for row in (headers, *rows))

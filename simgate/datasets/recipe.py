@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from simgate import documents
-from simgate.documents import Document, KeyProblem, as_list
 from simgate.errors import InputError
-from simgate.settings import MAX_EPISODES, Count, Share
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.documents import Document, KeyProblem, as_list
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.settings import MAX_EPISODES, Count, Share
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 ImageKind = Literal["rgb", "depth", "segmentation", "boxes"]
@@ -18,7 +18,7 @@ ALL_FAULTS = "all"
 _TAKEN = ("cards", "recipes")
 
 
-class Real(Document):
+class RealDataSource(Document):
     path: str
     """From the workspace's root."""
     share: float = Field(gt=0.0, lt=1.0)
@@ -52,7 +52,7 @@ class Recipe(Document):
     lossy: bool = False
     coco_every: int = Field(default=5, ge=1)
     prompt: str | None = None
-    real: Real | None = None
+    real: RealDataSource | None = None
     seed: int = 0
     engine: str | None = None
 
@@ -77,7 +77,7 @@ class Recipe(Document):
         return {"format": 1} | self.model_dump(mode="json", exclude_defaults=True)
 
 
-def recipe_path(workspace: Workspace, name: str) -> Path:
+def recipe_path(workspace: WorkspaceFolder, name: str) -> Path:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):  # It is also that of a DVC stage.
         raise InputError(f"The dataset '{name}' has no valid name: use up to 100 letters, digits, '_' and '-'.")
     if name.lower() in _TAKEN:
@@ -85,7 +85,7 @@ def recipe_path(workspace: Workspace, name: str) -> Path:
     return workspace.recipes / f"{name}.yaml"
 
 
-def read_recipe(workspace: Workspace, name: str) -> Recipe:
+def read_recipe(workspace: WorkspaceFolder, name: str) -> Recipe:
     if not (recipe := documents.load(path := recipe_path(workspace, name), Recipe)).model_fields_set:
         raise InputError(f"{path} is empty. Restore it from git, or export {name} again with its options.")
     return recipe

@@ -19,22 +19,22 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from simgate.datasets import video
+from simgate.datasets.fingerprints import marks_in
 from simgate.datasets.lerobot import values_of
-from simgate.datasets.marks import marks_in
 from simgate.errors import InputError, describe
 from simgate.fleet import limits
 from simgate.fleet.logs.lerobot import INFO, names_of, read_info
 from simgate.fleet.tables.formats import SUFFIXES
-from simgate.gate.leaks import BESIDE, recording_mark
-from simgate.hashing import files_in, hash_file, hash_files
-from simgate.text import decode
+from simgate.gate.checks.leaks import BESIDE, recording_mark
+from simgate.system.hashing import files_in, hash_file, hash_files
+from simgate.system.text import decode
 
 _FIELD = r"\{(\w+)(?::0?\d?d)?\}"
 _OWN = ("info.json", "stats.json", "episodes.jsonl", "episodes_stats.jsonl", "tasks.jsonl", "tasks.parquet")
 
 
 @dataclass(frozen=True)
-class Take:
+class RealEpisode:
     """One episode."""
 
     index: int
@@ -44,7 +44,7 @@ class Take:
     row: Mapping[str, Any]
 
 
-class Recorded:
+class RecordedDataset:
     def __init__(self, folder: Path) -> None:
         self.folder, self.name = folder, folder.resolve().name
         if not (folder / INFO).is_file():
@@ -83,7 +83,7 @@ class Recorded:
         )
 
     @cached_property
-    def takes(self) -> list[Take]:
+    def takes(self) -> list[RealEpisode]:
         beside = (path for folder in (self.folder, self.folder / "meta") for path in folder.iterdir())
         sheets = [
             path for path in beside if path.suffix.lower() in SUFFIXES and path.name not in _OWN and path.is_file()
@@ -97,7 +97,7 @@ class Recorded:
                     if index in found or length < 1:
                         raise InputError(f"the episode {index} is listed twice, or has no frame.")
                     marks = {*shared, recording_mark(f"/{self.name}/{index}"), *marks_in(row)}
-                    found[index] = Take(
+                    found[index] = RealEpisode(
                         index, length, str(tasks if isinstance(tasks, str) else tasks[0]), frozenset(marks), row
                     )
         if not found:
@@ -109,12 +109,12 @@ class Recorded:
         """LeRobot names those eval_."""
         return bool(re.match(r"eval[-_]", self.name, re.IGNORECASE))
 
-    def free_of(self, held_out: Set[str], calibration: Set[str]) -> list[Take]:
+    def free_of(self, held_out: Set[str], calibration: Set[str]) -> list[RealEpisode]:
         """Those that are no held-out trial, by the marks of each split. Of an evaluation, only calibration is free."""
         free = (one for one in self.takes if held_out.isdisjoint(one.marks))
         return [one for one in free if not (self.is_evaluation and calibration.isdisjoint(one.marks))]
 
-    def _path(self, pattern: str, take: Take, key: str = "") -> Path:
+    def _path(self, pattern: str, take: RealEpisode, key: str = "") -> Path:
         """`pattern` is data_path or video_path."""
         owner = f"videos/{key}" if key else "data"
         with self._reading(INFO):
@@ -131,11 +131,11 @@ class Recorded:
             raise InputError(f"{path} is missing, which holds the episode {take.index}. Was the dataset fetched whole?")
         return path
 
-    def check_whole(self, take: Take, keys: list[str]) -> None:
+    def check_whole(self, take: RealEpisode, keys: list[str]) -> None:
         for key in ("", *(key for key in keys if self.dtypes[key] == "video")):
             self._path("video_path" if key else "data_path", take, key)
 
-    def read(self, take: Take, keys: list[str]) -> dict[str, NDArray[Any]]:
+    def read(self, take: RealEpisode, keys: list[str]) -> dict[str, NDArray[Any]]:
         """Each is (frames, ...). A picture has its channels last."""
         path, found = self._path("data_path", take), {}
         with self._reading(path.relative_to(self.folder).as_posix()):

@@ -8,26 +8,26 @@ from pathlib import Path
 
 import polars as pl
 
+from simgate.datasets.fingerprints import COLUMNS, check_seeds, marks_of_cell
 from simgate.datasets.folder import CARD, own_marks, whole_card
 from simgate.datasets.held_out import known_trials
-from simgate.datasets.marks import COLUMNS, check_seeds, marks_of_cell
-from simgate.datasets.recorded import Recorded
+from simgate.datasets.recorded import RecordedDataset
 from simgate.errors import InputError, suggest
-from simgate.evidence.cards import Card, card_id, card_ids, datasets_of, file_card, hash_marks, read_card
-from simgate.evidence.tracking import Tracking
-from simgate.evidence.versions import Versions
+from simgate.evidence.cards import DatasetCard, card_id, card_ids, datasets_of, file_card, hash_marks, read_card
+from simgate.evidence.model_versions import ModelVersions
+from simgate.evidence.tracking import MlflowTracking
 from simgate.fleet.logs.lerobot import INFO
 from simgate.fleet.sources.files import suffix_of
 from simgate.fleet.tables.base import FLAW, ROW
 from simgate.fleet.tables.formats import SUFFIXES, open_table
-from simgate.gate.leaks import EPISODE, EVALUATION, FILE
-from simgate.hashing import files_in, hash_file, hash_value
+from simgate.gate.checks.leaks import EPISODE, EVALUATION, FILE
 from simgate.policies.checkpoints import Checkpoint
-from simgate.text import slug, some
-from simgate.workspace import Workspace
+from simgate.system.hashing import files_in, hash_file, hash_value
+from simgate.system.text import slug, some
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def record_data(workspace: Workspace, given: str) -> str:
+def record_data(workspace: WorkspaceFolder, given: str) -> str:
     """From a dataset's name or id, or a path, to the id of a card that is on file."""
     is_name = re.fullmatch(r"[\w.-]+(@[0-9a-f]{12})?", given, re.ASCII)
     known = card_ids(workspace, given) if is_name else []
@@ -50,13 +50,13 @@ def record_data(workspace: Workspace, given: str) -> str:
     return _record_outside(workspace, path)
 
 
-def _record_outside(workspace: Workspace, path: Path) -> str:
+def _record_outside(workspace: WorkspaceFolder, path: Path) -> str:
     files = files_in(path) if path.is_dir() else [path]
     if not files:
         raise InputError(f"--trained-on: {path} is empty.")
     hashes = {file.relative_to(path if path.is_dir() else path.parent).as_posix(): hash_file(file) for file in files}
     roots = [file.parents[1] for file in files if file.as_posix().endswith(f"/{INFO}") or file.as_posix() == INFO]
-    recordings, named, unread = [Recorded(root) for root in roots], set[str](), []
+    recordings, named, unread = [RecordedDataset(root) for root in roots], set[str](), []
     takes = [take for one in recordings for take in one.takes]
     for one in (one for one in recordings if one.is_evaluation):
         free = {take.index for take in one.free_of(*known_trials(workspace))}
@@ -66,7 +66,7 @@ def _record_outside(workspace: Workspace, path: Path) -> str:
             named |= (found := set(_marks_of(file))) | ({FILE + sha256} if suffix_of(name) in SUFFIXES else set())
             unread += [name] * (not found)
     marks = pl.Series(sorted(named.union(*(take.marks for take in takes))), dtype=pl.String)
-    card = Card(
+    card = DatasetCard(
         name=re.sub(r"[^a-z0-9]+", "-", slug(path.resolve().name))[:80].strip("-") or "data",
         kind="outside",
         sha256=hash_value(hashes),
@@ -106,11 +106,11 @@ def _marks_of(file: Path) -> Iterator[str]:
         raise InputError(f"--trained-on: {file}: {str(error).removesuffix('.')}.") from error
 
 
-def tie_in_mlflow(workspace: Workspace, checkpoint: Checkpoint) -> Sequence[str]:
+def tie_in_mlflow(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> Sequence[str]:
     """Returns its versions."""
     cards, tracking = (
         {name: read_card(workspace, name) for name in datasets_of(workspace, [checkpoint])},
-        Tracking(workspace),
+        MlflowTracking(workspace),
     )
 
     def restore(folder: Path) -> None:
@@ -119,7 +119,7 @@ def tie_in_mlflow(workspace: Workspace, checkpoint: Checkpoint) -> Sequence[str]
             shutil.copyfile(file, copy)
 
     with workspace.lock("ledger"), tracking.client() as client:
-        versions = Versions(workspace, tracking, client)
+        versions = ModelVersions(workspace, tracking, client)
         found = [versions.of(checkpoint.on(task), restore) for task in checkpoint.tasks]
         for name, card in cards.items():
             for version in found:

@@ -8,17 +8,17 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
-from simgate.datasets.choosing import SCRIPTED
-from simgate.datasets.making import Made
+from simgate.datasets.making import ExportedDataset
 from simgate.datasets.recipe import recipe_path
+from simgate.datasets.resolving import SCRIPTED
 from simgate.errors import SimgateError, describe
-from simgate.evidence.vault import open_repo
-from simgate.tasks.own import OwnTask
+from simgate.evidence.store import open_repo
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Results, Workspace
+from simgate.tasks.workspace_task import WorkspaceTask
+from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 
-def keep_in_dvc(workspace: Workspace, made: Made) -> str:
+def keep_in_dvc(workspace: WorkspaceFolder, made: ExportedDataset) -> str:
     """Returns DVC's hash of it. A night must not find DVC locked, so this waits for one."""
     from dvc.exceptions import DvcException
 
@@ -51,16 +51,16 @@ def _kept_whole(folder: Path) -> Iterator[None]:
             raise
 
 
-def _inputs(workspace: Workspace, made: Made) -> list[Path]:
+def _inputs(workspace: WorkspaceFolder, made: ExportedDataset) -> list[Path]:
     """An upgrade is not among them, so no dataset is made again unasked."""
     chosen, recipe, task = made.plan.chosen, made.plan.chosen.recipe, tasks_of(workspace)[made.plan.chosen.task]
     actors = (workspace.root / one.folder for one in (chosen.checkpoint, chosen.expert) if one and one.name != SCRIPTED)
     return [
         recipe_path(workspace, made.card.name),
-        *([Results(workspace.decisions / recipe.failed).suite] if recipe.failed else []),
+        *([ResultPaths(workspace.decisions / recipe.failed).suite] if recipe.failed else []),
         *([workspace.scenarios] if recipe.scenarios or not recipe.failed else []),
         *actors,
         *([workspace.plugins] if workspace.plugins.is_dir() else []),
-        *([task.path, *task.files.values()] if isinstance(task, OwnTask) else []),
+        *([task.path, *task.files.values()] if isinstance(task, WorkspaceTask) else []),
         *([workspace.root / recipe.real.path, workspace.fleet] if recipe.real else []),
     ]

@@ -12,17 +12,17 @@ from simgate.faults.plugins import load_catalogue
 from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS, TRACKING_ERROR
 from simgate.tasks.batched import build_task
 from simgate.tasks.scene import BatchedTask, plain_setup
-from simgate.tasks.source import IN_ZOO, Source
+from simgate.tasks.source import IN_ZOO, TaskSource
 from simgate.tasks.zoo import zoo_task
 
 
-def load_batched(source: Source, structure: Structure = ()) -> BatchedTask:
+def load_batched(source: TaskSource, structure: Structure = ()) -> BatchedTask:
     task = copy.copy(zoo_task(source.name) if source.kind == IN_ZOO else _team_task(source))
     task.spec = replace(task.spec, name=source.name, faults=load_catalogue(source.plugins))
     return build_task(task, structure)
 
 
-def _team_task(source: Source) -> BatchedTask:
+def _team_task(source: TaskSource) -> BatchedTask:
     import_modules(source)
     entry = source.code or load_entry(source, source.binding["entry"])
     task = entry() if isinstance(entry, type) and issubclass(entry, BatchedTask) else entry

@@ -12,13 +12,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from simgate.compatibility.versions import Version
 from simgate.engines.global_generators import BUILD_SEED, seeded_globals
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
 from simgate.faults.variants import SOLVER, TIMESTEP
-from simgate.tasks.seam import Envs
-from simgate.tasks.source import Source
+from simgate.tasks.batched_env import BatchedEnv
+from simgate.tasks.source import TaskSource
+from simgate.workspace.versions import Version
 
 _WHERE_PRESENT = ("onnxruntime", "onnx", "torch", "isaacsim")
 
@@ -86,7 +86,7 @@ ENGINES = {
         Engine(
             "mujoco",
             Version(1),
-            "simgate.engines.mujoco.engine:MujocoEnvs.open",
+            "simgate.engines.mujoco.engine:MujocoBatchedEnv.open",
             runs_batched=True,
             packages=("mujoco",),
             install="Install it there with pip.",
@@ -97,7 +97,7 @@ ENGINES = {
         Engine(
             "isaaclab",
             Version(1),
-            "simgate.isaac_tasks.engine:IsaacEnvs",
+            "simgate.isaac_tasks.engine:IsaacBatchedEnv",
             runs_batched=True,
             packages=("isaaclab", "newton", "mujoco-warp", "warp-lang", "mujoco-usd-converter", "mujoco", "torch"),
             install="Install simgate with its `isaac` extra on Python 3.12, or name your Isaac Lab's interpreter "
@@ -110,7 +110,7 @@ ENGINES = {
         Engine(
             "gymnasium",
             Version(1),
-            "simgate.engines.gymnasium.engine:GymEnvs",
+            "simgate.engines.gymnasium.engine:GymnasiumBatchedEnv",
             runs_batched=False,
             packages=("gymnasium",),
             install="Install it there with pip.",
@@ -127,14 +127,14 @@ def find_engine(name: str) -> Engine:
     return ENGINES[name]
 
 
-def open_envs(source: Source, engine: str, size: int, structure: Structure = ()) -> Envs:
+def open_envs(source: TaskSource, engine: str, size: int, structure: Structure = ()) -> BatchedEnv:
     """`engine` counts only for a batched task. Any other is written for one engine."""
     chosen = ENGINES[engine if source.is_batched else source.kind]
     if not source.is_batched:
         chosen.versions(batched=False)
     opener = pkgutil.resolve_name(chosen.opener)
     with seeded_globals(BUILD_SEED):
-        envs: Envs = opener(source, size, structure)
+        envs: BatchedEnv = opener(source, size, structure)
     return envs
 
 

@@ -17,10 +17,10 @@ from simgate.engines.catalogue import open_envs
 from simgate.engines.task_code import blame
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Draw
-from simgate.hashing import hash_file, outline_of
+from simgate.system.hashing import hash_file, outline_of
 from simgate.tasks.batched import contents_of
-from simgate.tasks.seam import Envs, Frame
-from simgate.tasks.source import Description, Source
+from simgate.tasks.batched_env import BatchedEnv, Tick
+from simgate.tasks.source import TaskDescription, TaskSource
 from simgate.tasks.spec import FAILURE_MEASURES, TaskSpec
 
 _TICKS = 4
@@ -33,7 +33,7 @@ _NOT_THEIRS = ("isaac", "omni", "carb", "pxr", "warp", "newton")
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    source = Source(**json.loads(question))
+    source = TaskSource(**json.loads(question))
     try:
         answer = describe_task(source).encode()
     except Exception as error:
@@ -42,7 +42,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
     answers.write(json.dumps(answer) + "\n")
 
 
-def describe_task(source: Source) -> Description:
+def describe_task(source: TaskSource) -> TaskDescription:
     envs: Any = open_envs(source, "mujoco", 2)
     try:
         first, swapped = _paths(envs, (1, 2)), _paths(envs, (2, 1))[::-1]
@@ -52,7 +52,7 @@ def describe_task(source: Source) -> Description:
         elif np.array_equal(*first):
             notes.append("two seeds gave the same observations, so its episodes may all be one")
         _check_failure_modes(envs.spec)
-        described = Description(envs.spec, exact, notes, *_dependencies(source, envs.files))
+        described = TaskDescription(envs.spec, exact, notes, *_dependencies(source, envs.files))
         if source.is_batched:
             task = envs.stepper.task
             return replace(described, causes=task.causes, contents=contents_of(task))
@@ -68,7 +68,7 @@ def _check_failure_modes(spec: TaskSpec) -> None:
             raise InputError(f"failure_modes.{mode}: nothing measures '{how.measure}'. {suggest(how.measure, known)}")
 
 
-def _paths(envs: Envs, seeds: tuple[int, int]) -> Floats:
+def _paths(envs: BatchedEnv, seeds: tuple[int, int]) -> Floats:
     """(2, values): what it shows in the first ticks of doing nothing."""
     slots, rows = np.arange(2), []
     envs.reset(slots, [Draw(seed) for seed in seeds])
@@ -90,7 +90,7 @@ def _paths(envs: Envs, seeds: tuple[int, int]) -> Floats:
     return np.column_stack([np.zeros(2), *rows])
 
 
-def _check_frame(spec: TaskSpec, now: Frame) -> None:
+def _check_frame(spec: TaskSpec, now: Tick) -> None:
     """A batched task declares its spec by hand, so the two may disagree."""
     for name, width in spec.observations.items():
         if np.shape(now.observations.get(name, ())) != (2, width):
@@ -100,7 +100,7 @@ def _check_frame(spec: TaskSpec, now: Frame) -> None:
             raise InputError(f"Its metric {name} must have one value for each episode.")
 
 
-def _dependencies(source: Source, assets: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
+def _dependencies(source: TaskSource, assets: Iterable[str]) -> tuple[dict[str, str], dict[str, str]]:
     """The stamps and the rules. An installed package is stamped by its list of files."""
     named = {name.partition(".")[0] for name in source.binding.get("modules", ())}
     library, theirs, installed = sysconfig.get_path("stdlib"), {Path(file): Path(file).name for file in assets}, set()

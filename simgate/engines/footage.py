@@ -16,7 +16,7 @@ from simgate.engines.task_code import blame
 from simgate.errors import InputError
 from simgate.faults.base import Draw, FaultDraw
 from simgate.faults.catalogue import structure_of
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 Picture = NDArray[np.uint8]
 Size = Sequence[int]
@@ -27,7 +27,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
     """Read `states.npy` and `actions.npy` in the folder that the question names, and write each picture there."""
     asked = json.loads(question)
     folder = Path(asked["folder"])
-    source = Source(**asked["task"])
+    source = TaskSource(**asked["task"])
     draw = Draw(asked["seed"], tuple(map(FaultDraw.from_stored, asked["faults"])), asked["time_limit_s"])
     try:
         if source.kind == "gymnasium":
@@ -43,14 +43,14 @@ def serve(question: bytes, answers: IO[str]) -> None:
     answers.write(json.dumps(answer) + "\n")
 
 
-def _from_states(source: Source, draw: Draw, states: Floats, size: Size) -> Iterator[Picture]:
+def _from_states(source: TaskSource, draw: Draw, states: Floats, size: Size) -> Iterator[Picture]:
     """MuJoCo draws it, whichever engine ran it."""
-    from simgate.engines.mujoco.engine import MujocoEnvs
+    from simgate.engines.mujoco.engine import MujocoBatchedEnv
     from simgate.engines.mujoco.props import MAY_BE_BUILT_FOR
     from simgate.engines.mujoco.viewer import Viewer, heaviest_mover
 
     structure = structure_of(draw, False, () if source.is_batched else MAY_BE_BUILT_FOR)
-    stepper = MujocoEnvs.open(source, 1, structure).stepper
+    stepper = MujocoBatchedEnv.open(source, 1, structure).stepper
     stepper.start(0, draw)
     model = stepper.worlds[0].model
     # Shadows, smoothing and reflections are slow on a CPU.
@@ -69,13 +69,13 @@ def _from_states(source: Source, draw: Draw, states: Floats, size: Size) -> Iter
             yield viewer.pixels()[0]
 
 
-def _from_gymnasium(source: Source, draw: Draw, actions: Floats, ticks: Sequence[int]) -> Iterator[Picture]:
+def _from_gymnasium(source: TaskSource, draw: Draw, actions: Floats, ticks: Sequence[int]) -> Iterator[Picture]:
     """Its state is hidden, so it is driven again by the actions that reached it, and draws itself."""
-    from simgate.engines.gymnasium.engine import GymEnvs
+    from simgate.engines.gymnasium.engine import GymnasiumBatchedEnv
 
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Gymnasium's small environments draw with pygame.
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    with closing(GymEnvs(source, 1, (), filmed=True)) as envs:
+    with closing(GymnasiumBatchedEnv(source, 1, (), filmed=True)) as envs:
         slots = np.array([0])
         envs.reset(slots, [draw])
         for tick in range(ticks[-1] + 1):

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.engines.layout import Layout, Raw
+from simgate.engines.layout import Raw, SignalLayout
 from simgate.errors import InputError
-from simgate.tasks.seam import Measurements
+from simgate.tasks.batched_env import Measurements
 
 
-class Latest:
-    def __init__(self, layout: Layout, sample: Raw, size: int, looks: bool, metrics: Iterable[str]) -> None:
+class LatestReadings:
+    def __init__(self, layout: SignalLayout, sample: Raw, size: int, looks: bool, metrics: Iterable[str]) -> None:
         self._sizes = layout.vector_sizes
         self._vectors = np.zeros((size, sum(self._sizes.values())))
         """Those that are no images, side by side, so that one call copies them all."""

@@ -11,7 +11,7 @@ from simgate.arrays import Observations
 from simgate.errors import InputError, suggest
 from simgate.faults.parameters import Parameter
 from simgate.metrics.declared import Metric
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import ACTION, Actions, FailureMode, TaskSpec
 
 MOST_TICKS = 1_000_000
@@ -50,10 +50,10 @@ def _widths_of_terms(own_widths: dict[str, int], named: Mapping[str, Any], offer
     return widths
 
 
-class Layout:
+class SignalLayout:
     """An environment with one flat vector may have it cut into named terms."""
 
-    def __init__(self, source: Source, sample: Raw) -> None:
+    def __init__(self, source: TaskSource, sample: Raw) -> None:
         self.vector_sizes = {name: values[0].size for name, values in sample.items() if not _is_image(values)}
         """By the environment's own names."""
         self._source = source
@@ -116,14 +116,14 @@ class Layout:
                 raise InputError(f"metrics.{name}: {metric.actual} and {metric.target} differ in their widths.")
 
 
-def parameters_of(source: Source) -> dict[str, Parameter]:
+def parameters_of(source: TaskSource) -> dict[str, Parameter]:
     return {
         name: Parameter(keys["default"], keys["range"][0], keys["range"][1], keys["unit"], keys["harder"] or "either")
         for name, keys in source.binding.get("parameters", {}).items()
     }
 
 
-def actions_of(source: Source, size: int, discrete: bool = False, **known: Any) -> Actions:
+def actions_of(source: TaskSource, size: int, discrete: bool = False, **known: Any) -> Actions:
     """`known` is what the environment says of `low`, `high`, `mode` and `scale`. Its file may not say otherwise."""
     stated = source.binding["action"]
     if stated["size"] not in (None, size):

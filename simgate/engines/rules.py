@@ -11,17 +11,17 @@ from simgate.engines.task_code import load_entry
 from simgate.errors import InputError, suggest
 from simgate.metrics.catalogue import declared_metrics, instruments_for
 from simgate.metrics.declared import TRACKING_ERROR
-from simgate.tasks.seam import Measurements
-from simgate.tasks.source import Source
+from simgate.tasks.batched_env import Measurements
+from simgate.tasks.source import TaskSource
 
 STOCK = ("alive", "terminated", "cut_short", "reward", "return")
 INFO = "info."
 
 
-class Rules:
+class OutcomeRules:
     """It keeps each signal's last value, so that a slot can be read at any time."""
 
-    def __init__(self, source: Source, size: int, widths: Mapping[str, int], terms: Collection[str] = ()) -> None:
+    def __init__(self, source: TaskSource, size: int, widths: Mapping[str, int], terms: Collection[str] = ()) -> None:
         """`widths` are the observations', and `terms` any other signals that the environment has."""
         self._success, self._violation = source.binding["success"], source.binding["violation"]
         self._functions: dict[str, Callable[[Any], Any]] = {}
@@ -42,7 +42,7 @@ class Rules:
     def monitors(self) -> tuple[str, ...]:
         return ("rule",) if self._violation else ()
 
-    def _find_metrics(self, source: Source, widths: Mapping[str, int], flags: list[str]) -> dict[str, str]:
+    def _find_metrics(self, source: TaskSource, widths: Mapping[str, int], flags: list[str]) -> dict[str, str]:
         """Return the signal of each metric that the task's own code gives. By default it is in the step's info."""
         signals = {}
         for name, metric in self.metrics.items():
@@ -59,7 +59,7 @@ class Rules:
                 raise InputError(f"metrics.{name}: {metric.ready_made} is measured only on a MuJoCo model.")
 
     def _check(
-        self, key: str, condition: Mapping[str, Any], source: Source, widths: Mapping[str, int], flags: list[str]
+        self, key: str, condition: Mapping[str, Any], source: TaskSource, widths: Mapping[str, int], flags: list[str]
     ) -> None:
         name, parts = condition["signal"], re.fullmatch(r"(.+)\.(\d+)", condition["signal"])
         limits = {limit for limit in ("above", "below", "within", "beyond") if condition[limit] is not None}

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from simgate.errors import InputError, SimgateError, describe
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 
-def import_modules(source: Source) -> None:
+def import_modules(source: TaskSource) -> None:
     """Those that its file names, from its folder, the workspace or the interpreter's own places."""
     sys.dont_write_bytecode = True  # Cached bytecode is not hashed, and can outlive an edit made within a second.
     if source.folder and source.folder not in sys.path:
@@ -25,7 +25,7 @@ def import_modules(source: Source) -> None:
             raise InputError(f"import: {name} does not import in {sys.executable}: {blame(error)}") from error
 
 
-def load_entry(source: Source, entry: str) -> Any:
+def load_entry(source: TaskSource, entry: str) -> Any:
     """From FILE.py:NAME, beside the task's file."""
     file, _, name = entry.rpartition(":")
     path, key = Path(source.folder) / file, f"task_{Path(file).stem}"

@@ -4,35 +4,37 @@ from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from simgate.evidence.decisions import Past
-from simgate.evidence.sources import Sources
-from simgate.gate import plugin_checks
+from simgate.evidence.decisions import PastDecisions
+from simgate.evidence.input_files import InputFiles
 from simgate.gate.adverse import (
     TRIAL_KINDS,
-    Adverse,
+    AdverseRecord,
     AdverseResult,
     Circumstances,
-    Failures,
+    FailedTrials,
     OtherHold,
     StrayScenario,
     adverse_checks,
 )
-from simgate.gate.adverse_checks import result_id
+from simgate.gate.checks import plugins as plugin_checks
+from simgate.gate.checks.adverse import result_id
+from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
-from simgate.gate.standard import Standard
 from simgate.gate.upgrades import GATE
 from simgate.gate.waivers import waiver_id
-from simgate.hashing import files_in, hash_file
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.twins import are_twins
 from simgate.scenarios.library import is_scenario_file, stray_files
 from simgate.scenarios.suite import Suite
-from simgate.text import decode
-from simgate.workspace import Workspace
+from simgate.system.hashing import files_in, hash_file
+from simgate.system.text import decode
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def gather_adverse(workspace: Workspace, past: Past, lineups: Lineups, sources: Sources) -> Adverse:
+def gather_adverse(
+    workspace: WorkspaceFolder, past: PastDecisions, lineups: Lineups, sources: InputFiles
+) -> AdverseRecord:
     candidate = lineups.candidate
     twins = find_twins(workspace, past, lineups, sources)
     family = {candidate.sha256, *twins}
@@ -40,7 +42,7 @@ def gather_adverse(workspace: Workspace, past: Past, lineups: Lineups, sources: 
         decision for decision in past.decisions if decision.candidate.sha256 in family and decision.verdict != "ship"
     ]
     results: dict[str, AdverseResult] = {}
-    failures: dict[str, Failures] = {}
+    failures: dict[str, FailedTrials] = {}
     for decision in own:
         circumstances = _circumstances(past, decision)
         of_twin = decision.candidate.sha256 != candidate.sha256
@@ -51,8 +53,8 @@ def gather_adverse(workspace: Workspace, past: Past, lineups: Lineups, sources: 
                 results.setdefault(result_id(result) + result.criterion.model_dump_json(), result)
         trials = _failed_trials(decision, circumstances.standard)
         if trials and set(decision.candidate.tasks) <= set(candidate.tasks):
-            failures.setdefault(repr(trials), Failures(decision=decision.id, trials=trials))
-    return Adverse(
+            failures.setdefault(repr(trials), FailedTrials(decision=decision.id, trials=trials))
+    return AdverseRecord(
         results=tuple(results.values()),
         failures=tuple(failures.values()),
         other_holds=_other_holds(past, candidate, family),
@@ -61,7 +63,9 @@ def gather_adverse(workspace: Workspace, past: Past, lineups: Lineups, sources: 
     )
 
 
-def find_twins(workspace: Workspace, past: Past, lineups: Lineups, sources: Sources) -> dict[str, str]:
+def find_twins(
+    workspace: WorkspaceFolder, past: PastDecisions, lineups: Lineups, sources: InputFiles
+) -> dict[str, str]:
     """Return the names of the candidate's twins by their hashes, among the workspace's checkpoints and former ones."""
     candidate = lineups.candidate
     others = {
@@ -70,16 +74,18 @@ def find_twins(workspace: Workspace, past: Past, lineups: Lineups, sources: Sour
     ours = others.pop(candidate.sha256)
     for decision in past.decisions:
         if decision.candidate.sha256 not in (candidate.sha256, *others):
-            then = Sources.read(past.files(decision.id).sources)
+            then = InputFiles.read(past.files(decision.id).sources)
             others[decision.candidate.sha256] = then.content_of(decision.candidate)
     texts = (path for path in files_in(workspace.root / candidate.folder) if path.suffix in (".py", ".sh", ".yaml"))
     code = "\n".join(decode(path.read_bytes()) for path in texts)
     return {sha256: other.checkpoint.name for sha256, other in others.items() if are_twins(ours, other, code)}
 
 
-def _circumstances(past: Past, decision: Decision) -> Circumstances:
+def _circumstances(past: PastDecisions, decision: Decision) -> Circumstances:
     files = past.files(decision.id)
-    return Circumstances(Suite.read(files.suite), Standard.read(files.standard), decision.baselines, decision.runtimes)
+    return Circumstances(
+        Suite.read(files.suite), AcceptanceCriteria.read(files.standard), decision.baselines, decision.runtimes
+    )
 
 
 def _results(
@@ -99,7 +105,7 @@ def _results(
         )
 
 
-def _failed_trials(decision: Decision, standard: Standard) -> dict[str, tuple[str, ...]]:
+def _failed_trials(decision: Decision, standard: AcceptanceCriteria) -> dict[str, tuple[str, ...]]:
     """The first release did not say which trials had failed, so all of them stand in where any did."""
     if standard.failures is not None:
         return standard.failures
@@ -108,7 +114,7 @@ def _failed_trials(decision: Decision, standard: Standard) -> dict[str, tuple[st
     return standard.trials if has_failed and not decision.demonstration else {}
 
 
-def _other_holds(past: Past, candidate: Checkpoint, family: set[str]) -> tuple[OtherHold, ...]:
+def _other_holds(past: PastDecisions, candidate: Checkpoint, family: set[str]) -> tuple[OtherHold, ...]:
     related = [decision for decision in past.decisions if set(decision.candidate.tasks) & set(candidate.tasks)]
     since_ship = takewhile(
         lambda decision: decision.verdict != "ship" or decision.demonstration or decision.recheck, reversed(related)
@@ -140,7 +146,7 @@ def _other_holds(past: Past, candidate: Checkpoint, family: set[str]) -> tuple[O
     return tuple(holds.values())
 
 
-def _stray_scenarios(workspace: Workspace, decisions: Sequence[Decision]) -> Iterator[StrayScenario]:
+def _stray_scenarios(workspace: WorkspaceFolder, decisions: Sequence[Decision]) -> Iterator[StrayScenario]:
     """One that a decision has named counts until a file of its name is read, so deleting it changes nothing."""
     folders = [folder for folder in (workspace.scenarios, workspace.proposals) if folder.is_dir()]
     present = {workspace.label(path): hash_file(path) for folder in folders for path in stray_files(folder)}

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from botocore.exceptions import BotoCoreError, ClientError
 
 from simgate.errors import SimgateError, describe
-from simgate.evidence.statements import Event, Signed
+from simgate.evidence.statements import Event, SignedRecord
 from simgate.fleet.sources.s3 import code_of, connect
-from simgate.settings import LedgerSettings
+from simgate.workspace.settings import LedgerSettings
 
 
 class LedgerBucket:
@@ -47,7 +47,7 @@ class LedgerBucket:
         with self._errors(), ThreadPoolExecutor(8) as pool:
             return list(pool.map(lambda one: fetch(*one), objects))
 
-    def add(self, signed: Signed[Event]) -> None:
+    def add(self, signed: SignedRecord[Event]) -> None:
         lock = {}
         if days := self._settings.lock_days:
             until = datetime.now(UTC) + timedelta(days=days)

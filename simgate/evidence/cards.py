@@ -8,23 +8,23 @@ from typing import Any, Literal
 import polars as pl
 
 from simgate.errors import SimgateError
-from simgate.evidence.decisions import Past
-from simgate.gate.leaks import MARKS, TrainedOn, Training
-from simgate.hashing import hash_value
+from simgate.evidence.decisions import PastDecisions
+from simgate.gate.checks.leaks import MARKS, TrainedOn, TrainingRecord
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
-from simgate.storage import Part, Record, write_atomic
-from simgate.terminal import note
-from simgate.text import count, some
-from simgate.workspace import Workspace
+from simgate.system.hashing import hash_value
+from simgate.system.terminal import note
+from simgate.system.text import count, some
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import Record, RecordPart, write_atomic
 
 
-class Named(Part):
+class NamedCheckpoint(RecordPart):
     name: str
     sha256: str
 
 
-class Counts(Part):
+class DatasetCounts(RecordPart):
     episodes: int = 0
     frames: int = 0
     on_edge: int = 0
@@ -33,7 +33,7 @@ class Counts(Part):
     violations: int = 0
 
 
-class Drawn(Part):
+class ScenarioShare(RecordPart):
     """What one scenario gave."""
 
     id: str
@@ -43,13 +43,13 @@ class Drawn(Part):
     hazards: tuple[str, ...]
     edge: str
     """What the search for its edge found."""
-    counts: Counts
+    counts: DatasetCounts
 
 
-class Mixed(Part):
+class RealShare(RecordPart):
     """The real episodes."""
 
-    source: Named
+    source: NamedCheckpoint
     episodes: int
     distinct: int
     frames: int
@@ -59,7 +59,7 @@ class Mixed(Part):
     """Its features that the dataset has no place for."""
 
 
-class Card(Record):
+class DatasetCard(Record):
     name: str
     kind: Literal["episodes", "randomisation", "outside"]
     sha256: str
@@ -69,10 +69,10 @@ class Card(Record):
     """A hash of its recipe and of all that the recipe named."""
     task: str | None = None
     recipe: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
-    checkpoint: Named | None = None
-    expert: Named | None = None
-    scenarios: tuple[Drawn, ...] = ()
-    real: Mixed | None = None
+    checkpoint: NamedCheckpoint | None = None
+    expert: NamedCheckpoint | None = None
+    scenarios: tuple[ScenarioShare, ...] = ()
+    real: RealShare | None = None
     episodes: int = 0
     frames: int = 0
     left_out: dict[str, int] = {}  # noqa: RUF012
@@ -85,7 +85,7 @@ class Card(Record):
     """These are for data that simgate did not make: its real episodes, and its files that name no seed or trial."""
 
     @property
-    def used(self) -> tuple[Drawn, ...]:
+    def used(self) -> tuple[ScenarioShare, ...]:
         """The scenarios that gave an episode."""
         return tuple(one for one in self.scenarios if one.counts.episodes)
 
@@ -115,7 +115,7 @@ def hash_marks(marks: pl.Series) -> str:
     return hash_value(marks.unique().sort().str.join("\n").item())
 
 
-def file_card(workspace: Workspace, path: Path, marks: pl.Series) -> str:
+def file_card(workspace: WorkspaceFolder, path: Path, marks: pl.Series) -> str:
     """Keep the card that is in a file. Returns its id."""
     name = card_id(path)
     table = pl.DataFrame({"mark": marks.unique().sort()}).with_columns(dataset=pl.lit(name))
@@ -124,25 +124,25 @@ def file_card(workspace: Workspace, path: Path, marks: pl.Series) -> str:
     return name
 
 
-def card_files(workspace: Workspace, name: str) -> list[Path]:
+def card_files(workspace: WorkspaceFolder, name: str) -> list[Path]:
     """For an id, or for every version of a name."""
     return sorted(workspace.cards.glob(f"{name}.*" if "@" in name else f"{name}@*"))
 
 
-def card_ids(workspace: Workspace, name: str) -> list[str]:
+def card_ids(workspace: WorkspaceFolder, name: str) -> list[str]:
     return [path.stem for path in card_files(workspace, name) if path.suffix == ".json"]
 
 
-def read_card(workspace: Workspace, name: str) -> Card:
+def read_card(workspace: WorkspaceFolder, name: str) -> DatasetCard:
     if not (path := workspace.cards / f"{name}.json").is_file():
         raise SimgateError(f"{workspace.label(path)} is missing. Restore it from git, or mend the name.")
-    card = Card.read(path)
+    card = DatasetCard.read(path)
     if card_id(path) != name:
         raise SimgateError(f"{workspace.label(path)} has been altered. Restore it from git.")
     return card
 
 
-def read_cards(workspace: Workspace) -> dict[str, Card]:
+def read_cards(workspace: WorkspaceFolder) -> dict[str, DatasetCard]:
     """By id. One that cannot be had is remarked on."""
     found = {}
     for name in card_ids(workspace, "*"):
@@ -153,13 +153,15 @@ def read_cards(workspace: Workspace) -> dict[str, Card]:
     return found
 
 
-def datasets_of(workspace: Workspace, checkpoints: Iterable[Checkpoint]) -> Iterator[str]:
+def datasets_of(workspace: WorkspaceFolder, checkpoints: Iterable[Checkpoint]) -> Iterator[str]:
     """By id, or by name where that has no card."""
     names = {name for one in checkpoints for name in one.trained_on}
     return iter(sorted({one for name in names for one in card_ids(workspace, name) or [name]}))
 
 
-def read_training(workspace: Workspace, lineups: Lineups, past: Past) -> tuple[Training, pl.DataFrame]:
+def read_training(
+    workspace: WorkspaceFolder, lineups: Lineups, past: PastDecisions
+) -> tuple[TrainingRecord, pl.DataFrame]:
     """What a copy's manifest says counts too, and so does each dataset that an earlier decision compared."""
     candidate, datasets, problems, tables = lineups.candidate, [], {}, [MARKS.of()]
 
@@ -167,7 +169,7 @@ def read_training(workspace: Workspace, lineups: Lineups, past: Past) -> tuple[T
         has_files = bool(candidate.manifest.entry)
         return one.sha256 == candidate.sha256 or (has_files and one.content_sha256 == candidate.content_sha256)
 
-    earlier = (Training.read(past.files(one.id).training) for one in past.decisions if is_the_same(one.candidate))
+    earlier = (TrainingRecord.read(past.files(one.id).training) for one in past.decisions if is_the_same(one.candidate))
     told = {dataset.id for training in earlier for dataset in training.datasets}
     for name in sorted(told.union(datasets_of(workspace, filter(is_the_same, lineups.checkpoints)))):
         try:
@@ -180,4 +182,4 @@ def read_training(workspace: Workspace, lineups: Lineups, past: Past) -> tuple[T
         scenarios = tuple(one.id for one in card.used)
         datasets.append(TrainedOn(id=name, doubts=card.doubts, incidents=card.incidents, scenarios=scenarios))
         tables.append(marks.with_columns(dataset=pl.lit(name)))
-    return Training(datasets=tuple(datasets), problems=problems), pl.concat(tables)
+    return TrainingRecord(datasets=tuple(datasets), problems=problems), pl.concat(tables)

@@ -6,14 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
 from simgate.errors import InputError, SimgateError
-from simgate.evidence.tracking import Tracking
+from simgate.evidence.tracking import MlflowTracking
 from simgate.fleet.sources.base import StillWriting
 from simgate.policies.content import weights_beside
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 @contextmanager
-def fetched(address: str, workspace: Workspace) -> Iterator[Path]:
+def fetched(address: str, workspace: WorkspaceFolder) -> Iterator[Path]:
     """A file or a folder, from a path, `s3://` or MLflow's `models:/`."""
     if not address.startswith(("s3://", "models:/")):
         if not Path(address).exists():
@@ -24,7 +24,7 @@ def fetched(address: str, workspace: Workspace) -> Iterator[Path]:
         name = address.partition(":/")[2].strip("/")
         if address.startswith("models:/"):
             (folder := Path(scratch) / name.replace("/", "-").replace("@", "-").strip(".")).mkdir(exist_ok=True)
-            yield Tracking(workspace).download(address, folder)
+            yield MlflowTracking(workspace).download(address, folder)
         else:
             path = _from_bucket(address, Path(scratch) / (PurePosixPath(name).name.strip(".") or "checkpoint"))
             for weights in weights_beside(path):
@@ -33,9 +33,9 @@ def fetched(address: str, workspace: Workspace) -> Iterator[Path]:
 
 
 def _from_bucket(address: str, target: Path) -> Path:
-    from simgate.fleet.sources.s3 import Bucket
+    from simgate.fleet.sources.s3 import S3Source
 
-    bucket = Bucket(address)
+    bucket = S3Source(address)
     if not (items := bucket.items()):
         raise InputError(f"There is no object at or below {address}.")
     for item in [item for item in items if item.name != address] or items:

@@ -6,7 +6,7 @@ sentences stay here as spellings, which nobody reads and which never change. The
 
 import re
 
-from simgate.gate.soundness import Problem
+from simgate.gate.integrity import LedgerProblem
 from simgate.gate.waivers import waiver_id
 
 RECORD_NAME = re.compile(r"0*(\d+)-([a-z]+)(?:-(\d{4}-\d\d-\d\d-[0-9a-f]{12}))?-[0-9a-f]{12}\.json")
@@ -27,13 +27,13 @@ _FIRST_SPELLINGS = {
 }
 
 
-def flaw(kind: str, code: str, subject: str, text: str, **facts: str) -> Problem:
+def flaw(kind: str, code: str, subject: str, text: str, **facts: str) -> LedgerProblem:
     """The kind, the code and the keys of the facts are stored spellings. `text` is for people, and is not hashed."""
     if code in _FIRST_SPELLINGS:
         spelling: list[object] = [_FIRST_SPELLINGS[code].format(subject=subject, record=_record(subject), **facts)]
     else:
         spelling = [code, facts]
-    return Problem(kind=kind, subject=subject, text=text, waiver=waiver_id(kind, subject, *spelling))
+    return LedgerProblem(kind=kind, subject=subject, text=text, waiver=waiver_id(kind, subject, *spelling))
 
 
 def _record(name: str) -> str:

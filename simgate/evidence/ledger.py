@@ -13,21 +13,21 @@ from simgate.evidence import signing
 from simgate.evidence.flaws import RECORD_NAME, flaw
 from simgate.evidence.history import records_in_git
 from simgate.evidence.statements import (
-    Approved,
+    ApprovalEvent,
     BadRecord,
-    Decided,
+    DecisionEvent,
     Event,
-    Revoked,
-    Signed,
-    Trusted,
-    Withdrawn,
+    KeyTrustEvent,
+    KeyWithdrawalEvent,
+    RevocationEvent,
+    SignedRecord,
     read_signed,
     sign,
 )
-from simgate.gate.soundness import Problem
-from simgate.storage import write_atomic
-from simgate.text import some
-from simgate.workspace import Workspace
+from simgate.gate.integrity import LedgerProblem
+from simgate.system.text import some
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import write_atomic
 
 E = TypeVar("E", bound=Event)
 
@@ -43,7 +43,7 @@ def describe_record(name: str) -> str:
     )
 
 
-def removed(name: str) -> Problem:
+def removed(name: str) -> LedgerProblem:
     """The same whichever witness tells, so that one waiver covers it."""
     return flaw("chain", "record_removed", name, f"{describe_record(name)} has been removed from the ledger.")
 
@@ -51,8 +51,8 @@ def removed(name: str) -> Problem:
 class Ledger:
     def __init__(self, files: Mapping[str, bytes], keys: Collection[str] = (), own: str | None = None) -> None:
         """`keys` are the ones to trust. With none, those are `own` and the one that began the ledger."""
-        self.names, self._keys, self._own, self._flaws = set(files), keys, own, list[Problem]()
-        records: dict[str, Signed[Event]] = {}
+        self.names, self._keys, self._own, self._flaws = set(files), keys, own, list[LedgerProblem]()
+        records: dict[str, SignedRecord[Event]] = {}
         for name, data in sorted(files.items()):
             try:
                 signed = read_signed(data, f"ledger/{name}")
@@ -80,28 +80,28 @@ class Ledger:
             return found
 
         plain, floors = times({}), dict[str, datetime]()
-        for revocation, approval in product(self.of_kind(Revoked), self.of_kind(Approved)):
+        for revocation, approval in product(self.of_kind(RevocationEvent), self.of_kind(ApprovalEvent)):
             if approval.event.sha256 == revocation.event.sha256 and revocation.sha256 not in self.before(approval):
                 floors[revocation.sha256] = max(floors.get(revocation.sha256, revocation.at), plain[approval.sha256])
         order = times(floors)
         self.records.sort(key=lambda one: order[one.sha256])
 
-    def of_kind(self, kind: type[E]) -> list[Signed[E]]:
-        return [cast(Signed[E], one) for one in self.records if isinstance(one.event, kind)]
+    def of_kind(self, kind: type[E]) -> list[SignedRecord[E]]:
+        return [cast(SignedRecord[E], one) for one in self.records if isinstance(one.event, kind)]
 
     @property
-    def decisions(self) -> dict[str, Signed[Decided]]:
+    def decisions(self) -> dict[str, SignedRecord[DecisionEvent]]:
         """By id: its first record. It gets another when a run comes back to it."""
-        found: dict[str, Signed[Decided]] = {}
-        for one in self.of_kind(Decided):
+        found: dict[str, SignedRecord[DecisionEvent]] = {}
+        for one in self.of_kind(DecisionEvent):
             found.setdefault(one.event.decision, one)
         return found
 
-    def find(self, name: str) -> Signed[Decided]:
+    def find(self, name: str) -> SignedRecord[DecisionEvent]:
         """By its id, six or more digits of the id's hash, or `last`."""
         decisions = self.decisions
         if name == "last" and decisions:
-            return decisions[self.of_kind(Decided)[-1].event.decision]
+            return decisions[self.of_kind(DecisionEvent)[-1].event.decision]
         found = [one for one in decisions if len(name) >= 6 and (one.startswith(name) or one[11:].startswith(name))]
         if len(found) > 1:
             raise InputError(f"'{name}' fits {len(found):,} decisions: {some(found)}. Name one.")
@@ -115,16 +115,16 @@ class Ledger:
         """Return these keys, and those that they vouch for, in turn. A record that is `void` vouches for nothing."""
         void = self._void if void is None else void
         vouched = set(keys)
-        words = [signed for signed in self.of_kind(Trusted) if signed.sha256 not in void]
+        words = [signed for signed in self.of_kind(KeyTrustEvent) if signed.sha256 not in void]
         while more := {signed.event.key for signed in words if signed.signer in vouched} - vouched:
             vouched |= more
         return vouched
 
     @cached_property
-    def withdrawals(self) -> list[Signed[Withdrawn]]:
+    def withdrawals(self) -> list[SignedRecord[KeyWithdrawalEvent]]:
         """Those by a key that counted when it signed. Two keys that withdraw each other on two branches both go."""
-        valid: list[Signed[Withdrawn]] = []
-        for withdrawal in self.of_kind(Withdrawn):
+        valid: list[SignedRecord[KeyWithdrawalEvent]] = []
+        for withdrawal in self.of_kind(KeyWithdrawalEvent):
             earlier = self.before(withdrawal)
             void = self._voided_by(other for other in valid if other.sha256 in earlier)
             if withdrawal.sha256 not in void and withdrawal.signer in self.vouched_by(self._roots, void):
@@ -139,7 +139,7 @@ class Ledger:
     def _void(self) -> set[str]:
         return self._voided_by(self.withdrawals)
 
-    def _voided_by(self, withdrawals: Iterable[Signed[Withdrawn]]) -> set[str]:
+    def _voided_by(self, withdrawals: Iterable[SignedRecord[KeyWithdrawalEvent]]) -> set[str]:
         """Return the hashes of what the withdrawn keys signed afterwards, by the chain and not by a clock."""
         void = set()
         for withdrawal in withdrawals:
@@ -155,7 +155,7 @@ class Ledger:
     def _roots(self) -> Collection[str]:
         return self._keys or {*self.founders, *filter(None, [self._own])}
 
-    def add(self, signed: Signed[Event]) -> None:
+    def add(self, signed: SignedRecord[Event]) -> None:
         """Take in a record that this machine has just written."""
         self.records.append(signed)
         self.names.add(signed.name)
@@ -178,10 +178,10 @@ class Ledger:
         """Whether something outside the ledger says that its first key is the right one."""
         return bool(self._keys) or self.founders <= self.vouched_by(filter(None, [self._own]))
 
-    def believed(self) -> list[Signed[Event]]:
+    def believed(self) -> list[SignedRecord[Event]]:
         return list(filter(self.believes, self.records))
 
-    def believes(self, signed: Signed[Event]) -> bool:
+    def believes(self, signed: SignedRecord[Event]) -> bool:
         return signed.signer in self.trusted and signed.sha256 not in self._void
 
     def left_out(self) -> list[str]:
@@ -197,14 +197,14 @@ class Ledger:
         followed = {sha256 for one in self.records for sha256 in one.previous.values()}
         return {one.name: one.sha256 for one in self.records if one.sha256 not in followed}
 
-    def before(self, signed: Signed[Event]) -> set[str]:
+    def before(self, signed: SignedRecord[Event]) -> set[str]:
         """The hashes of the records that it follows."""
         found = set(signed.previous.values())
         for one in reversed(self.records):
             found.update(one.previous.values() if one.sha256 in found else ())
         return found
 
-    def problems(self, witnessed: Iterable[str] = ()) -> Iterator[Problem]:
+    def problems(self, witnessed: Iterable[str] = ()) -> Iterator[LedgerProblem]:
         """`witnessed` are the names of records that something else remembers."""
         yield from self._flaws
         hashes = {one.name: one.sha256 for one in self.records}
@@ -225,18 +225,18 @@ class Ledger:
             yield flaw("signature", "signature_untrusted", one.name, text, key=signing.key_id(one.signer))
 
 
-def open_ledger(workspace: Workspace, keys: Collection[str] = ()) -> Ledger:
+def open_ledger(workspace: WorkspaceFolder, keys: Collection[str] = ()) -> Ledger:
     files = {path.name: path.read_bytes() for path in workspace.ledger.glob("[!.]*.json") if path.is_file()}
     return Ledger(files, keys, signing.own_public_key() if files and not keys else None)
 
 
-def witnessed(workspace: Workspace) -> set[str]:
+def witnessed(workspace: WorkspaceFolder) -> set[str]:
     """The records that this machine wrote, or that git has had. A chain cannot show that its own end was cut off."""
     written = workspace.written
     return {*(written.read_text().split() if written.is_file() else ()), *records_in_git(workspace)}
 
 
-def usable_key(workspace: Workspace, ledger: Ledger) -> Ed25519PrivateKey:
+def usable_key(workspace: WorkspaceFolder, ledger: Ledger) -> Ed25519PrivateKey:
     """Return this machine's signing key, unless the ledger has withdrawn it."""
     key = signing.signing_key(workspace.root)
     if signing.public_of(key) in ledger.withdrawn:
@@ -247,7 +247,7 @@ def usable_key(workspace: Workspace, ledger: Ledger) -> Ed25519PrivateKey:
     return key
 
 
-def append(workspace: Workspace, ledger: Ledger, event: E) -> Signed[E]:
+def append(workspace: WorkspaceFolder, ledger: Ledger, event: E) -> SignedRecord[E]:
     """Hold the workspace's lock `ledger` from before it was opened."""
     key = usable_key(workspace, ledger)
     number = 1 + max((record.number for record in ledger.records), default=0)

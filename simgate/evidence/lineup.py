@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from simgate.errors import InputError
 from simgate.evidence.aliases import Aliases, told
 from simgate.evidence.ledger import Ledger, open_ledger
-from simgate.evidence.tracking import Registered, Tracking
+from simgate.evidence.tracking import MlflowTracking, RegisteredCheckpoint
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
 from simgate.policies.lineup import Lineup, Lineups, doing
+from simgate.system.text import some
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.zoo import ZOO
-from simgate.text import some
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 NO_BASELINE = "none"
 
 
-def choose_candidate(workspace: Workspace, name: str | None, checkpoints: list[Checkpoint]) -> Checkpoint:
+def choose_candidate(workspace: WorkspaceFolder, name: str | None, checkpoints: list[Checkpoint]) -> Checkpoint:
     """The one named here or in params.yaml, or else the only one."""
     if name := name or workspace.settings.candidate:
         return find_checkpoint(name, checkpoints)
@@ -28,7 +28,7 @@ def choose_candidate(workspace: Workspace, name: str | None, checkpoints: list[C
     return checkpoints[0]
 
 
-def next_steps(workspace: Workspace) -> str:
+def next_steps(workspace: WorkspaceFolder) -> str:
     own = [name for name in tasks_of(workspace) if name not in ZOO]
     task = (
         "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco, gymnasium or batched. Or use "
@@ -49,7 +49,7 @@ def next_steps(workspace: Workspace) -> str:
     )
 
 
-def choose_lineups(workspace: Workspace, candidate_name: str | None, ledger: Ledger | None = None) -> Lineups:
+def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledger: Ledger | None = None) -> Lineups:
     aliases = Aliases((ledger or open_ledger(workspace)).believed())
     checkpoints = read_checkpoints(workspace)
     candidate, named = choose_candidate(workspace, candidate_name, checkpoints), workspace.settings.baseline
@@ -91,7 +91,7 @@ def choose_lineups(workspace: Workspace, candidate_name: str | None, ledger: Led
     return Lineups(tasks=tuple(lineups), checkpoints=tuple(checkpoints))
 
 
-def baseline_name(workspace: Workspace) -> str | None:
+def baseline_name(workspace: WorkspaceFolder) -> str | None:
     """The first, as params.yaml or the last run has it, which spares a command the wait for MLflow."""
     if named := workspace.settings.baseline:
         return next((name for name in named if name != NO_BASELINE), None)
@@ -99,19 +99,19 @@ def baseline_name(workspace: Workspace) -> str | None:
     return next((one.baseline.name for one in last if one.baseline and one.by_alias), None)
 
 
-def _last_production(workspace: Workspace, task: str) -> str | None:
+def _last_production(workspace: WorkspaceFolder, task: str) -> str | None:
     records = map(Lineups.read, sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True))
     lineups = (one for record in records for one in record.tasks if one.task == task)
     return next((one.baseline.name for one in lineups if one.by_alias and one.baseline), None)
 
 
 def _production(
-    workspace: Workspace, aliases: Aliases, task: str, checkpoints: Sequence[Checkpoint]
+    workspace: WorkspaceFolder, aliases: Aliases, task: str, checkpoints: Sequence[Checkpoint]
 ) -> Checkpoint | None:
     """MLflow's alias counts only until the task's first approval."""
     approval = aliases.production(task)
-    production = Registered(approval.candidate, approval.sha256) if approval else None
-    if (production := production if task in aliases.approvals else Tracking(workspace).production(task)) is None:
+    production = RegisteredCheckpoint(approval.candidate, approval.sha256) if approval else None
+    if (production := production if task in aliases.approvals else MlflowTracking(workspace).production(task)) is None:
         return None
     for checkpoint in checkpoints:
         if checkpoint.sha256 == production.sha256:

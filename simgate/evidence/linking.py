@@ -6,18 +6,18 @@ import polars as pl
 
 from simgate.evidence.links import LINKS
 from simgate.fleet.records import INCIDENTS, TRIALS
-from simgate.gate.checks import by_scenario, gravest
+from simgate.gate.checks.check import by_scenario, gravest
+from simgate.gate.checks.leaks import TrainingRecord
 from simgate.gate.decision import Decision
-from simgate.gate.leaks import Training
 from simgate.gate.rates import watchlist, with_violations
 from simgate.gate.trial_series import usable_trials
 from simgate.policies.lineup import Lineup, Lineups
-from simgate.rollout.episodes import EPISODES
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
-from simgate.workspace import Results
+from simgate.workspace.folder import ResultPaths
 
 
-def links_of(results: Results) -> pl.DataFrame:
+def links_of(results: ResultPaths) -> pl.DataFrame:
     decision, suite = Decision.read(results.decision), Suite.read(results.suite)
     episodes, trials = with_violations(EPISODES.read(results.episodes), decision.settings), TRIALS.read(results.trials)
     links = LINKS.of(
@@ -25,7 +25,7 @@ def links_of(results: Results) -> pl.DataFrame:
         for lineup in Lineups.read(results.lineup).tasks
         for row in _of_task(decision, suite, lineup, episodes, trials)
     )
-    trained = ({"kind": "dataset", "name": one.id} for one in Training.read(results.training).datasets)
+    trained = ({"kind": "dataset", "name": one.id} for one in TrainingRecord.read(results.training).datasets)
     links = pl.concat([links, LINKS.of(trained)])
     loose = INCIDENTS.read(results.incidents).filter(~pl.col("id").is_in(links["name"].implode()))
     status = pl.when(pl.col("closed").is_null()).then(pl.lit("open")).otherwise(pl.lit("closed"))

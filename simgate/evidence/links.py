@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from simgate.storage import Table
+from simgate.workspace.storage import Table
 
 FILE = "links.parquet"
 LINKS = Table(

@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from simgate.errors import SimgateError
 from simgate.evidence import signing
 from simgate.evidence.aliases import Aliases
-from simgate.evidence.indexing import Index, indexed_records
+from simgate.evidence.indexing import MlflowIndex, indexed_records
 from simgate.evidence.ledger import Ledger, describe_record
-from simgate.evidence.tracking import Tracking
-from simgate.evidence.vault import Vault
-from simgate.text import count, some
-from simgate.workspace import Workspace
+from simgate.evidence.store import EvidenceStore
+from simgate.evidence.tracking import MlflowTracking
+from simgate.system.text import count, some
+from simgate.workspace.folder import WorkspaceFolder
 
 
 @dataclass
-class Published:
+class PublishResult:
     files: int = 0
     """Sent to DVC's remote."""
     records: int = 0
@@ -33,9 +33,9 @@ class Published:
         return [*self.warnings, *self.behind, *[later] * bool(self.behind)]
 
 
-def publish(workspace: Workspace, ledger: Ledger, vault: Vault, repair: bool = False) -> Published:
+def publish(workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, repair: bool = False) -> PublishResult:
     """With `repair`, MLflow gets every record that it lacks, and what was changed there is put back."""
-    done = Published()
+    done = PublishResult()
     vault.pin()
 
     def to_remote() -> None:
@@ -61,12 +61,12 @@ def publish(workspace: Workspace, ledger: Ledger, vault: Vault, repair: bool = F
             )
 
     def to_mlflow() -> None:
-        tracking, newest = Tracking(workspace), [one.sha256 for one in indexed_records(ledger)[-1:]]
+        tracking, newest = MlflowTracking(workspace), [one.sha256 for one in indexed_records(ledger)[-1:]]
         if not repair and newest and (run := tracking.noted_run(*newest)):
             done.runs = {newest[0]: run}
             return
         with tracking.client() as client:
-            index = Index(workspace, ledger, vault, tracking, client)
+            index = MlflowIndex(workspace, ledger, vault, tracking, client)
             try:
                 index.catch_up(repair)
             finally:

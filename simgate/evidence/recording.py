@@ -9,18 +9,18 @@ from pathlib import Path
 from simgate.errors import SimgateError
 from simgate.evidence import links
 from simgate.evidence.history import git_state
+from simgate.evidence.input_files import InputFiles
 from simgate.evidence.ledger import Ledger, append, open_ledger
 from simgate.evidence.linking import links_of
-from simgate.evidence.publishing import Published, publish
-from simgate.evidence.sources import Sources
-from simgate.evidence.statements import Decided, Kept
-from simgate.evidence.vault import Lost, Vault, open_vault
+from simgate.evidence.publishing import PublishResult, publish
+from simgate.evidence.statements import DecisionEvent, StoredFile
+from simgate.evidence.store import EvidenceStore, LostEvidence, open_vault
 from simgate.fleet.store import FleetStore
 from simgate.gate.decision import Decision
-from simgate.hashing import files_in, hash_file
-from simgate.rollout.runtime import Code
-from simgate.storage import atomic_folder, inside
-from simgate.workspace import Results, Workspace
+from simgate.rollout.runtime import CodeVersion
+from simgate.system.hashing import files_in, hash_file
+from simgate.workspace.folder import ResultPaths, WorkspaceFolder
+from simgate.workspace.storage import atomic_folder, inside
 
 DELIVERY = "source file"
 _KINDS = {"episodes": "episode table", "trials": "trial table", "incidents": "incident table", "suite": "suite"}
@@ -37,15 +37,15 @@ _PENDING = ".pending-"
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedDecision:
     decision: Decision
-    files: Results
+    files: ResultPaths
     record: str
     """The hash of its record."""
-    published: Published
+    published: PublishResult
 
 
-def record(workspace: Workspace) -> Recorded:
+def record(workspace: WorkspaceFolder) -> RecordedDecision:
     """The same evidence on the same day is one decision. It is recorded again where another came between."""
     decision = Decision.read(workspace.results.decision)
     if changed := [name for name, sha256 in decision.inputs.items() if hash_file(workspace.root / name) != sha256]:
@@ -56,23 +56,25 @@ def record(workspace: Workspace) -> Recorded:
         elif ledger.find("last").event.decision != decision.id:
             first = ledger.decisions[decision.id]
             if not ledger.believes(first):
-                raise Lost(next(iter(ledger.left_out()), f"{first.name} is signed by a key that has been withdrawn."))
+                raise LostEvidence(
+                    next(iter(ledger.left_out()), f"{first.name} is signed by a key that has been withdrawn.")
+                )
             append(workspace, ledger, first.event.model_copy(update={"kept": (), "added": {}}))
-        signed = ledger.of_kind(Decided)[-1]
-        return Recorded(
-            decision, Results(workspace.decisions / decision.id), signed.sha256, publish(workspace, ledger, vault)
+        signed = ledger.of_kind(DecisionEvent)[-1]
+        return RecordedDecision(
+            decision, ResultPaths(workspace.decisions / decision.id), signed.sha256, publish(workspace, ledger, vault)
         )
 
 
-def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault: Vault) -> None:
+def add_decision(workspace: WorkspaceFolder, decision: Decision, ledger: Ledger, vault: EvidenceStore) -> None:
     """The folder stays hidden until its record is written, and so is never seen without one."""
     results, pending = workspace.results, workspace.decisions / f"{_PENDING}{decision.id}"
     inputs = {(path := getattr(results, name)): (_KINDS.get(name, "result"), hash_file(path)) for name in _INPUTS}
     try:
         kept = [vault.keep(path, sha256, kind, workspace.label(path)) for path, (kind, sha256) in inputs.items()]
-        for one in Sources.read(results.sources).files:
+        for one in InputFiles.read(results.sources).files:
             kept.append(vault.keep(workspace.root / one.path, one.sha256, one.kind, one.path))
-    except Lost as error:
+    except LostEvidence as error:
         raise SimgateError(str(error)) from error
     kept += _keep_deliveries(workspace, vault)
     shutil.rmtree(pending, ignore_errors=True)
@@ -80,13 +82,13 @@ def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault
         for path in (getattr(results, name) for name in (*_IN_FOLDER, *_PAGES)):
             shutil.copyfile(path, folder / path.name)
         # The report links to files of the workspace, and here it lies one folder deeper.
-        Results(folder).report.write_bytes(results.report.read_bytes().replace(b'<a href="../', b'<a href="../../'))
+        ResultPaths(folder).report.write_bytes(results.report.read_bytes().replace(b'<a href="../', b'<a href="../../'))
         links.LINKS.write(links_of(results), folder / links.FILE)
-    code = Code.read(results.code)
-    fixed = {path: sha256 for signed in ledger.of_kind(Decided) for path, sha256 in signed.event.added.items()}
+    code = CodeVersion.read(results.code)
+    fixed = {path: sha256 for signed in ledger.of_kind(DecisionEvent) for path, sha256 in signed.event.added.items()}
     added = {name: hash_file(path) for path in _batches(workspace) if (name := workspace.label(path)) not in fixed}
     kept += _keep_batches(workspace, vault, fixed | added)
-    event = Decided(
+    event = DecisionEvent(
         decision=decision.id,
         candidate=decision.candidate.name,
         sha256=decision.candidate.sha256,
@@ -106,7 +108,7 @@ def add_decision(workspace: Workspace, decision: Decision, ledger: Ledger, vault
     pending.rename(workspace.decisions / decision.id)
 
 
-def finish_pending(workspace: Workspace) -> None:
+def finish_pending(workspace: WorkspaceFolder) -> None:
     """After a run that was killed while it recorded."""
     if not any(workspace.decisions.glob(f"{_PENDING}*")):
         return
@@ -119,22 +121,24 @@ def finish_pending(workspace: Workspace) -> None:
                 shutil.rmtree(path)
 
 
-def _batches(workspace: Workspace) -> Iterator[Path]:
+def _batches(workspace: WorkspaceFolder) -> Iterator[Path]:
     for store in (workspace.fleet, workspace.imported):
         yield from (path for batch in sorted(store.glob("[0-9]*/")) for path in files_in(batch))
 
 
-def _keep_batches(workspace: Workspace, vault: Vault, hashes: dict[str, str]) -> Iterator[Kept | None]:
+def _keep_batches(
+    workspace: WorkspaceFolder, vault: EvidenceStore, hashes: dict[str, str]
+) -> Iterator[StoredFile | None]:
     """Keep the files of fleet/ and imported/, so that one which is lost can be restored."""
     for path, sha256 in hashes.items():
         if sha256 not in vault.kept:
-            with suppress(Lost):
+            with suppress(LostEvidence):
                 yield vault.keep(workspace.root / inside(path), sha256, "batch file", path)
 
 
-def _keep_deliveries(workspace: Workspace, vault: Vault) -> Iterator[Kept | None]:
+def _keep_deliveries(workspace: WorkspaceFolder, vault: EvidenceStore) -> Iterator[StoredFile | None]:
     """Sheets of trials and reports that are still where they were. Logs are large, and count by their hash alone."""
     for receipt in {one.source: one for one in FleetStore(workspace.fleet).receipts}.values():
         if receipt.kind != "log" and receipt.sha256 not in vault.kept:
-            with suppress(Lost, OSError):
+            with suppress(LostEvidence, OSError):
                 yield vault.keep(workspace.root / receipt.source, receipt.sha256, DELIVERY, receipt.source)

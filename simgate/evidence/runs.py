@@ -6,30 +6,30 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from simgate.evidence.aliases import told
-from simgate.evidence.statements import Approved, Decided, Kept, Revoked, Signed
+from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent, SignedRecord, StoredFile
 from simgate.evidence.tracking import RECORD, RECORD_NAME
 from simgate.gate.decision import Decision
 
 if TYPE_CHECKING:
     from mlflow.entities import DatasetInput, Metric, Param
 
-OnCheckpoint = Decided | Approved | Revoked
+OnCheckpoint = DecisionEvent | ApprovalEvent | RevocationEvent
 _DATASETS = ("suite.json", "episodes.parquet", "trials.parquet", "incidents.parquet", "hazards.json", "sources.json")
 
 
 def title(event: OnCheckpoint) -> str:
-    if isinstance(event, Decided):
+    if isinstance(event, DecisionEvent):
         return event.label
     return (
         "approval revoked"
-        if isinstance(event, Revoked)
+        if isinstance(event, RevocationEvent)
         else f"OVERRIDE of {event.overrides}"
         if event.overrides
         else "approved"
     )
 
 
-def tags_of(signed: Signed[OnCheckpoint], decision: Decision | None) -> dict[str, str]:
+def tags_of(signed: SignedRecord[OnCheckpoint], decision: Decision | None) -> dict[str, str]:
     """`audit verify` compares them all."""
     event = signed.event
     tags = {
@@ -38,7 +38,7 @@ def tags_of(signed: Signed[OnCheckpoint], decision: Decision | None) -> dict[str
         RECORD_NAME: signed.name,
         "simgate.candidate_sha256": event.sha256,
     }
-    if not isinstance(event, Decided):
+    if not isinstance(event, DecisionEvent):
         return tags | {"simgate.about": event.decision, f"simgate.{event.kind}": _value(told(event))}
     return tags | {
         "simgate.decision": event.decision,
@@ -91,7 +91,7 @@ def differing_metrics(run: Any, decision: Decision, at_ms: int) -> "list[Metric]
     return [one for one in metrics_of(decision, at_ms) if run.data.metrics.get(one.key) != one.value]
 
 
-def datasets_of(event: Decided, kept: Mapping[str, Kept]) -> "list[DatasetInput]":
+def datasets_of(event: DecisionEvent, kept: Mapping[str, StoredFile]) -> "list[DatasetInput]":
     """MLflow's digest is too short for a SHA-256, so it is DVC's MD5."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
 

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from simgate.errors import InputError, describe
-from simgate.terminal import note
-from simgate.text import decode
+from simgate.system.terminal import note
+from simgate.system.text import decode
 
 # securesystemslib would import boto3 for keys that AWS keeps, which we do not use. That is a tenth of a small run.
 sys.modules.setdefault("boto3", None)  # type: ignore[arg-type]

@@ -7,25 +7,27 @@ from typing import Any
 import polars as pl
 
 from simgate.errors import InputError, suggest
-from simgate.evidence.decisions import Past
+from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.lineup import baseline_name
-from simgate.fleet.identify.pins import fleet_range, read_pins
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.view import standing_incidents
+from simgate.identification.pins import fleet_range, read_pins
 from simgate.scenarios.expansions import read_growth
 from simgate.scenarios.hazards import read_register
 from simgate.scenarios.library import load_library
-from simgate.scenarios.suite import Entry, Suite, build_suite
+from simgate.scenarios.suite import Suite, SuiteEntry, build_suite
+from simgate.system.text import some
 from simgate.tasks.registry import tasks_of
-from simgate.text import some
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def current_incidents(workspace: Workspace, store: FleetStore | None = None) -> pl.DataFrame:
+def current_incidents(workspace: WorkspaceFolder, store: FleetStore | None = None) -> pl.DataFrame:
     return standing_incidents(workspace, store or FleetStore(workspace.fleet), baseline_name(workspace))
 
 
-def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl.DataFrame | None = None) -> Suite:
+def current_suite(
+    workspace: WorkspaceFolder, tasks: Sequence[str] = (), incidents: pl.DataFrame | None = None
+) -> Suite:
     """As a run would build it from the incidents on record. By default it is for every task that has a scenario."""
     library = load_library(workspace, tasks)
     return build_suite(
@@ -33,7 +35,7 @@ def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl
         library,
         current_incidents(workspace) if incidents is None else incidents,
         tasks or sorted({scenario.task for scenario in library}) or list(tasks_of(workspace))[:1],
-        Past(workspace).earned(),
+        PastDecisions(workspace).earned(),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
         read_growth(workspace, tasks),
@@ -42,7 +44,7 @@ def current_suite(workspace: Workspace, tasks: Sequence[str] = (), incidents: pl
     )
 
 
-def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> list[Entry]:
+def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> list[SuiteEntry]:
     entries = {entry.scenario.id: entry for entry in suite.entries if entry.scenario.task in tasks}
     if unknown := [name for name in names if name not in entries]:
         raise InputError(f"The task {some(list(tasks))} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")

@@ -9,11 +9,11 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from pydantic import Field, StringConstraints, TypeAdapter
 
-from simgate.compatibility.formats import Migrations, migrated
-from simgate.documents import Name
 from simgate.evidence import signing
-from simgate.gate.checks import Verdict
-from simgate.storage import Part
+from simgate.gate.checks.check import Verdict
+from simgate.workspace.documents import Name
+from simgate.workspace.formats import Migrations, migrated
+from simgate.workspace.storage import RecordPart
 
 FORMAT = 1
 _MIGRATIONS: Migrations[dict[str, Any]] = {}
@@ -21,7 +21,7 @@ Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 DecisionId = Annotated[str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d-[0-9a-f]{12}$")]
 
 
-class Git(Part):
+class GitState(RecordPart):
     commit: str | None
     """None before the first."""
     dirty: bool
@@ -29,7 +29,7 @@ class Git(Part):
     """The first of the paths that differed from it. What a run writes does not count."""
 
 
-class Kept(Part):
+class StoredFile(RecordPart):
     """A file that DVC keeps."""
 
     kind: str
@@ -40,26 +40,26 @@ class Kept(Part):
     size: int
 
 
-class _OnCheckpoint(Part):
+class _OnCheckpoint(RecordPart):
     decision: DecisionId
     candidate: Name
     sha256: Sha256
     tasks: tuple[Name, ...]
 
 
-class Decided(_OnCheckpoint):
+class DecisionEvent(_OnCheckpoint):
     kind: Literal["decision"] = "decision"
     verdict: Verdict
     demonstration: bool
     recheck: bool = False
     """Whether the candidate was its own baseline."""
-    git: Git
+    git: GitState
     versions: dict[str, str]
     files: dict[Name, Sha256]
     """Those of its folder."""
     inputs: dict[Name, Sha256]
     """The stages' files that it rested on. sources.json names what those were made from."""
-    kept: tuple[Kept, ...]
+    kept: tuple[StoredFile, ...]
     """Those of all these that no earlier record has."""
     added: dict[str, Sha256]
     """By path: the files of fleet/ and imported/ that no earlier record has."""
@@ -69,20 +69,20 @@ class Decided(_OnCheckpoint):
         return f"{self.verdict} (demonstration)" if self.demonstration else self.verdict
 
 
-class Approved(_OnCheckpoint):
+class ApprovalEvent(_OnCheckpoint):
     kind: Literal["approval"] = "approval"
     by: str
     reason: str | None
     overrides: Verdict | None
 
 
-class Revoked(_OnCheckpoint):
+class RevocationEvent(_OnCheckpoint):
     kind: Literal["revocation"] = "revocation"
     by: str
     reason: str
 
 
-class Trusted(Part):
+class KeyTrustEvent(RecordPart):
     """The signer vouches for another key."""
 
     kind: Literal["key"] = "key"
@@ -91,7 +91,7 @@ class Trusted(Part):
     reason: str
 
 
-class Withdrawn(Part):
+class KeyWithdrawalEvent(RecordPart):
     """A key counts for nothing from here on."""
 
     kind: Literal["withdrawal"] = "withdrawal"
@@ -102,7 +102,7 @@ class Withdrawn(Part):
     """The number of the first record of the key's that does not count, where that lies before this one."""
 
 
-class Exported(Part):
+class ArchiveContents(RecordPart):
     """An archive's table of contents. It is no part of the chain."""
 
     kind: Literal["export"] = "export"
@@ -110,12 +110,12 @@ class Exported(Part):
     members: dict[str, Sha256]
 
 
-Event = Decided | Approved | Revoked | Trusted | Withdrawn | Exported
+Event = DecisionEvent | ApprovalEvent | RevocationEvent | KeyTrustEvent | KeyWithdrawalEvent | ArchiveContents
 E = TypeVar("E", bound=Event, covariant=True)
 F = TypeVar("F", bound=Event)
 
 
-class _Predicate(Part):
+class _Predicate(RecordPart):
     format: int = FORMAT
     number: int = Field(ge=1)
     previous: dict[str, Sha256]
@@ -126,7 +126,7 @@ class _Predicate(Part):
 
 
 @dataclass(frozen=True)
-class Signed(Generic[E]):
+class SignedRecord(Generic[E]):
     event: E
     number: int
     previous: dict[str, str]
@@ -144,7 +144,7 @@ class Signed(Generic[E]):
         return f"{self.number:06}-{self.event.kind}{about}-{self.sha256[:12]}.json"
 
 
-def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed25519PrivateKey) -> Signed[F]:
+def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed25519PrivateKey) -> SignedRecord[F]:
     predicate = _Predicate(number=number, previous=previous, at=at, signer=signing.public_of(key), event=event)
     statement = {
         "_type": "https://in-toto.io/Statement/v1",
@@ -154,15 +154,15 @@ def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed2
     }
     payload = json.dumps(statement, separators=(",", ":")).encode()
     sha256 = hashlib.sha256(payload).hexdigest()
-    return Signed(event, number, previous, at, predicate.signer, sha256, signing.seal(payload, key))
+    return SignedRecord(event, number, previous, at, predicate.signer, sha256, signing.seal(payload, key))
 
 
 def _subjects(event: Event) -> dict[str, str]:
-    if isinstance(event, Trusted | Withdrawn):
+    if isinstance(event, KeyTrustEvent | KeyWithdrawalEvent):
         return {"key": hashlib.sha256(bytes.fromhex(event.key)).hexdigest()}
-    if isinstance(event, Exported):
+    if isinstance(event, ArchiveContents):
         return event.members
-    files = event.files if isinstance(event, Decided) else {}
+    files = event.files if isinstance(event, DecisionEvent) else {}
     return {f"checkpoint/{event.candidate}": event.sha256} | {
         f"decisions/{event.decision}/{n}": h for n, h in files.items()
     }
@@ -180,7 +180,7 @@ class BadRecord(ValueError):
         self.facts = facts
 
 
-def read_signed(data: bytes, name: str) -> Signed[Event]:
+def read_signed(data: bytes, name: str) -> SignedRecord[Event]:
     """Raises BadRecord. That the signer is to be trusted is for the ledger to say."""
     try:
         envelope = signing.unseal(data)
@@ -201,6 +201,6 @@ def read_signed(data: bytes, name: str) -> Signed[Event]:
         one = _Predicate.model_validate(stated)
     except ValueError as error:
         raise BadRecord("record_foreign", "is signed, and is no record that simgate writes") from error
-    return Signed(
+    return SignedRecord(
         one.event, one.number, one.previous, one.at, signer, hashlib.sha256(envelope.payload).hexdigest(), data
     )

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from simgate.errors import InputError, SimgateError, describe
 from simgate.evidence import mlflow_file
-from simgate.hashing import files_in, hash_file, hash_value
 from simgate.policies.content import MANIFEST
-from simgate.workspace import Workspace
+from simgate.system.hashing import files_in, hash_file, hash_value
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -36,7 +36,7 @@ class DamagedIndex(SimgateError):
 
 
 @dataclass(frozen=True)
-class Registered:
+class RegisteredCheckpoint:
     name: str
     sha256: str | None
 
@@ -59,8 +59,8 @@ def _forget_artifact_folders() -> None:
     getattr(module, "_artifact_repos_cache", {}).clear()
 
 
-class Tracking:
-    def __init__(self, workspace: Workspace) -> None:
+class MlflowTracking:
+    def __init__(self, workspace: WorkspaceFolder) -> None:
         self._workspace, self._experiment = workspace, workspace.settings.mlflow.experiment
         self._given = workspace.settings.mlflow.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI")
         self._database = workspace.state / "mlflow.db"
@@ -90,7 +90,7 @@ class Tracking:
         files = (path.stat() for path in (self._database, *self._workspace.state.glob("mlflow.db-*")))
         return hash_value([record, self._experiment, self._given, [(one.st_mtime_ns, one.st_size) for one in files]])
 
-    def production(self, task: str) -> Registered | None:
+    def production(self, task: str) -> RegisteredCheckpoint | None:
         if not self.exists:
             return None
         if not self._given and mlflow_file.lacks_alias(self._database, self.model_name(task), "production"):
@@ -100,7 +100,7 @@ class Tracking:
             if model is None or "production" not in model.aliases:
                 return None
             version = client.get_model_version(model.name, model.aliases["production"])
-            return Registered(f"version {version.version} of {model.name}", version.tags.get(SHA256))
+            return RegisteredCheckpoint(f"version {version.version} of {model.name}", version.tags.get(SHA256))
 
     def reach(self) -> None:
         with self.client() as client:

@@ -6,17 +6,17 @@ from collections.abc import Mapping, Sequence
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from simgate import documents
-from simgate.evidence.decisions import Past
+from simgate.evidence.decisions import PastDecisions
 from simgate.gate.waivers import FILE, Waiver, WaiverFile
-from simgate.storage import write_atomic
-from simgate.text import decode
-from simgate.workspace import Workspace
+from simgate.system.text import decode
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import write_atomic
 
 
-def named_in_decisions(workspace: Workspace) -> dict[str, str]:
+def named_in_decisions(workspace: WorkspaceFolder) -> dict[str, str]:
     """Return what each id stands for that a decision, or the state of the ledger, has named."""
-    past = Past(workspace)
+    past = PastDecisions(workspace)
     named = {
         check.waiver or check.subject: check.reason.partition(", or sign for it")[0].rpartition(". ")[0] or check.reason
         for decision in past.decisions
@@ -26,7 +26,7 @@ def named_in_decisions(workspace: Workspace) -> dict[str, str]:
     return named | {problem.waiver: problem.text for problem in past.soundness().problems if problem.waiver}
 
 
-def add_waivers(workspace: Workspace, waivers: Sequence[Waiver], findings: Mapping[str, str]) -> None:
+def add_waivers(workspace: WorkspaceFolder, waivers: Sequence[Waiver], findings: Mapping[str, str]) -> None:
     """Add them to the file, each with its finding as a comment. The file's own entries and comments stay."""
     path = workspace.root / FILE
     yaml = YAML()

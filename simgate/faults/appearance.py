@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from simgate.compatibility.versions import Version
 from simgate.faults.base import DEPTH, RGB, Quantity
 from simgate.faults.images import GAMMA, ImageFault, Shot
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 
 @register_fault

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.compatibility.versions import Version
+from simgate.workspace.versions import Version
 
 ActsOn = Literal["observation", "action", "gripper"]
 Category = Literal["sensing", "appearance", "actuation", "timing", "physics", "modelling", "content"]

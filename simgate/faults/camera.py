@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from simgate.compatibility.versions import Version
 from simgate.faults.base import DEPTH, RGB, PhysicalFault, Quantity, Setup
 from simgate.faults.images import ImageFault, Pixels, Shot, sample
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 
 @register_fault

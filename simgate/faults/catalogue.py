@@ -6,8 +6,8 @@ from functools import cached_property
 from simgate.faults import actuation, appearance, camera, content, parameters, physical, sensing, terrain, timing
 from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Setup, Structure
 from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT
-from simgate.hashing import stream
-from simgate.registration import registered_in
+from simgate.system.hashing import stream
+from simgate.workspace.registration import registered_in
 
 _MODULES = (physical, content, terrain, actuation, appearance, camera, sensing, timing, parameters)
 _ORDER = (

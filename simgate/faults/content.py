@@ -8,9 +8,9 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.compatibility.versions import Version
 from simgate.faults.base import PhysicalFault, Quantity, Setup
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 SHAPES = ("cylinder", "sphere")
 """Any other option of `part_shape` lists the corners of a convex hull."""

@@ -9,9 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
 
-from simgate.compatibility.versions import Version
 from simgate.faults.base import Draw, Fault, Harsher, Quantity
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 PARAMETER = "parameter"
 VALUE = "value"

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from simgate.compatibility.versions import Version
 from simgate.errors import InputError, suggest
 from simgate.faults.base import TIMING, Category, Fault, PhysicalFault, Quantity, SignalFault
 from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.faults.images import ImageFault
 from simgate.faults.on_mujoco import MujocoFault
-from simgate.registration import Plugin, find_plugins
+from simgate.workspace.registration import Plugin, find_plugins
+from simgate.workspace.versions import Version
 
 _BASES: dict[str, type[Fault]] = {
     "mujoco": MujocoFault,

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.compatibility.versions import Version
 from simgate.faults.base import Category, Quantity, SignalFault
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 
 @register_fault

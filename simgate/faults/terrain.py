@@ -6,9 +6,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from simgate.compatibility.versions import Version
 from simgate.faults.base import Category, PhysicalFault, Quantity, Setup
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 _HEADING = Quantity("From x toward y", -math.pi, math.pi, required=False, harsher="either", default=0.0)
 

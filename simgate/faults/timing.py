@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.compatibility.versions import Version
 from simgate.faults.base import ActsOn, Category, Quantity, SignalFault
 from simgate.faults.sensing import SensorDropout
-from simgate.registration import register_fault
+from simgate.workspace.registration import register_fault
+from simgate.workspace.versions import Version
 
 
 @register_fault

@@ -9,13 +9,13 @@ import polars as pl
 
 from simgate.fleet.records import BINDINGS
 from simgate.policies.checkpoints import Checkpoint
-from simgate.storage import Part
-from simgate.text import slug
+from simgate.system.text import slug
+from simgate.workspace.storage import RecordPart
 
 _LABELS = ("ref", "time", "robot", "stratum", "success")
 
 
-class Unmatched(Part):
+class UnmatchedTrials(RecordPart):
     """Trials that are kept, and count for none of the workspace's checkpoints."""
 
     checkpoint: str
@@ -24,7 +24,7 @@ class Unmatched(Part):
     reason: str
 
 
-class Unattributed(Part):
+class UnattributedTrials(RecordPart):
     """Real trials of one file that did not all go well, and may belong to a checkpoint that they do not count for."""
 
     source: str
@@ -81,17 +81,19 @@ def is_attributed(checkpoints: Sequence[Checkpoint]) -> pl.Expr:
     return pl.format("{}/{}", "checkpoint_sha256", "task").is_in(pairs).fill_null(False)
 
 
-def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[Unmatched]:
+def unmatched(trials: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> list[UnmatchedTrials]:
     groups = _loose(trials, checkpoints).group_by("checkpoint", "checkpoint_sha256", "task", maintain_order=True).len()
     return [
-        Unmatched(checkpoint=name or sha256, task=task, trials=count, reason=_why(name, sha256, task, checkpoints))
+        UnmatchedTrials(
+            checkpoint=name or sha256, task=task, trials=count, reason=_why(name, sha256, task, checkpoints)
+        )
         for name, sha256, task, count in groups.iter_rows()
     ]
 
 
 def unattributed(
     trials: pl.DataFrame, checkpoints: Sequence[Checkpoint], former: Collection[str], harmful: Collection[str]
-) -> list[Unattributed]:
+) -> list[UnattributedTrials]:
     """`former` has the hash of all that a name has ever stood for, and `harmful` the groups of trials that did harm.
 
     A trial of a former checkpoint is that one's. Any other may be the candidate's under a wrong name.
@@ -107,7 +109,7 @@ def unattributed(
     for source, source_sha256, name, sha256, task, count in doubtful.group_by(keys, maintain_order=True).len().rows():
         owner = match_checkpoint(sha256 if sha256 in present else name, checkpoints)
         listed.append(
-            Unattributed(
+            UnattributedTrials(
                 source=source or "",
                 source_sha256=source_sha256 or "",
                 checkpoint_sha256=owner.sha256 if owner else None,

@@ -9,12 +9,12 @@ from simgate.fleet import judge, limits
 from simgate.fleet.fields import MEASURES, Kind
 from simgate.fleet.parsing import PROBLEM
 from simgate.fleet.tables.base import FLAW
-from simgate.storage import Part
+from simgate.workspace.storage import RecordPart
 
 EARLIEST = datetime(1990, 1, 1, tzinfo=UTC)
 
 
-class ExpectationResult(Part):
+class ExpectationResult(RecordPart):
     name: str
     expectation: str
     rows: int

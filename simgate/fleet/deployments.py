@@ -14,7 +14,7 @@ from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
 from simgate.fleet.tables.cells import present
 from simgate.fleet.tables.dates import parse_times
 from simgate.fleet.tables.formats import open_table
-from simgate.text import slug, some
+from simgate.system.text import slug, some
 
 _HEADERS = {name: FIELDS["log"][name].headers.split() for name in ("robot", "task", "checkpoint")} | {
     "from": [

@@ -7,11 +7,11 @@ from simgate.fleet.records import Dismissal
 from simgate.fleet.store import FleetStore
 from simgate.fleet.summary import doubtful_trials
 from simgate.policies.checkpoints import Checkpoint
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def dismiss(
-    workspace: Workspace, files: Collection[str], checkpoints: Sequence[Checkpoint], by: str, reason: str
+    workspace: WorkspaceFolder, files: Collection[str], checkpoints: Sequence[Checkpoint], by: str, reason: str
 ) -> list[Dismissal]:
     """`files` has names and hashes. A name covers the file's earlier versions too, and a file that is gone."""
     with workspace.lock("ingest"):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from simgate.fleet.tables.cells import OUTCOMES, YES_NO
-from simgate.text import slug
+from simgate.system.text import slug
 
 Kind = Literal["trials", "incidents", "log", "results"]
 """Results are another simulator's episodes, which `simgate results import` takes."""

@@ -6,13 +6,13 @@ import polars as pl
 
 from simgate.fleet.triage.rules import triage
 from simgate.fleet.triage.vocabulary import Vocabulary
-from simgate.storage import Part
+from simgate.workspace.storage import RecordPart
 
 _QUOTED = 120
 """Characters of a note."""
 
 
-class Harm(Part):
+class HarmfulTrials(RecordPart):
     """The trials of one checkpoint in one file."""
 
     checkpoint_sha256: str | None
@@ -24,7 +24,7 @@ class Harm(Part):
     """The first row, and what it says."""
 
 
-def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabulary) -> list[Harm]:
+def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabulary) -> list[HarmfulTrials]:
     """`history` has every version of every trial, so a revision that drops the note takes nothing back."""
 
     @functools.cache
@@ -44,7 +44,7 @@ def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabula
     )
     harmful = trials.join(said.filter(pl.col("said") != ""), on="id", maintain_order="left_right")
     return [
-        Harm(
+        HarmfulTrials(
             checkpoint_sha256=sha256,
             source=source or "",
             groups=tuple(sorted(set(rows["group"]))),

@@ -6,7 +6,7 @@ import polars as pl
 
 from simgate.fleet.fields import MEASURES, incident_type
 from simgate.fleet.records import REPORTED
-from simgate.hashing import hash_value
+from simgate.system.hashing import hash_value
 
 _CONTENT = (
     "id",

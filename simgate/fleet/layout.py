@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from simgate import documents
 from simgate.errors import InputError, suggest
 from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, Kind
 from simgate.fleet.logs import naming
@@ -15,7 +14,8 @@ from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.scores import Score, find_scores
 from simgate.fleet.tables.base import Recognise, Sheet
 from simgate.fleet.tables.cells import UNITS
-from simgate.text import slug, some
+from simgate.system.text import slug, some
+from simgate.workspace import documents
 
 _NEEDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
     "trials": (("success", "successes"), ("checkpoint", "checkpoint_sha256")),
@@ -28,7 +28,7 @@ _LOG_STARTER = {"signals": {"command": "PREFIX*", "position": "PREFIX*"}, "flags
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     kind: Kind
     columns: dict[str, list[int]]
     scales: dict[str, float]
@@ -71,7 +71,7 @@ def recogniser(mapping: SourceMapping) -> Recognise:
     return recognise
 
 
-def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[Sheet, Layout]]:
+def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[Sheet, TableLayout]]:
     """The sheets that hold data. Several are read only where their columns are the same."""
     if mapping.sheet is not None and any(sheet.name for sheet in sheets):
         names = [sheet.name for sheet in sheets]
@@ -100,7 +100,7 @@ def _slugs(headers: list[str]) -> list[str]:
     return [part if part in texts and last.count(part) == 1 else name for name, part in zip(whole, last, strict=True)]
 
 
-def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
+def find_layout(sheet: Sheet, mapping: SourceMapping) -> TableLayout:
     headers, slugs = sheet.headers, _slugs(sheet.headers)
     kind = mapping.kind or _guess_kind(headers, mapping)
     columns = {
@@ -139,7 +139,9 @@ def find_layout(sheet: Sheet, mapping: SourceMapping) -> Layout:
             hint = f" Give it with --set {group[0]}=NAME." if group[0] in ("checkpoint", "task") else ""
             raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {_starter(headers, kind, columns)}")
     return (
-        _log_layout(sheet, mapping, columns, scales) if kind == "log" else Layout(kind, columns, scales, scores=scores)
+        _log_layout(sheet, mapping, columns, scales)
+        if kind == "log"
+        else TableLayout(kind, columns, scales, scores=scores)
     )
 
 
@@ -151,7 +153,7 @@ def _scores(sheet: Sheet, mapping: SourceMapping) -> dict[str, Score]:
 
 def _log_layout(
     sheet: Sheet, mapping: SourceMapping, columns: dict[str, list[int]], scales: dict[str, float]
-) -> Layout:
+) -> TableLayout:
     if not {"level", "message"} <= columns.keys():
         columns = {name: found for name, found in columns.items() if name not in ("level", "message", "node")}
     taken = {index for indices in columns.values() for index in indices}
@@ -169,7 +171,7 @@ def _log_layout(
         in_degrees = "°" in sheet.headers[index] or not {"deg", "degrees"}.isdisjoint(words)
         if in_degrees and channel.role in ("command", "position", "velocity") and mapping.angles == "rad":
             scales[str(index)] = math.pi / 180
-    return Layout("log", columns, scales, flags, signals)
+    return TableLayout("log", columns, scales, flags, signals)
 
 
 def _scale(sheet: Sheet, column: int, units: Mapping[str, float]) -> float:

@@ -8,8 +8,6 @@ from zoneinfo import available_timezones
 
 from pydantic import BeforeValidator, ValidationError, model_validator
 
-from simgate import documents
-from simgate.documents import Document, KeyProblem, as_list
 from simgate.errors import InputError, suggest
 from simgate.fleet.detectors.catalogue import Detectors
 from simgate.fleet.fields import ALL_FIELDS, FIELDS, Kind
@@ -17,9 +15,11 @@ from simgate.fleet.logs.recording import SignalRole
 from simgate.fleet.scores import Named
 from simgate.fleet.tables.cells import UNITS, word_key
 from simgate.fleet.tables.dates import DateOrder
-from simgate.hashing import hash_value
-from simgate.settings import Measure
-from simgate.text import slug
+from simgate.system.hashing import hash_value
+from simgate.system.text import slug
+from simgate.workspace import documents
+from simgate.workspace.documents import Document, KeyProblem, as_list
+from simgate.workspace.settings import Measure
 
 SHIPPED = Path(__file__).parent / "mappings"
 LOG_LABELS = ("robot", "task", "checkpoint", "origin", "start")

@@ -13,8 +13,8 @@ from simgate.fleet.parsing import drop_filler
 from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
 from simgate.fleet.tables.cells import parse_numbers, present, ungrouped
 from simgate.fleet.tables.formats import open_table
-from simgate.settings import SUCCESS
-from simgate.text import slug, some
+from simgate.system.text import slug, some
+from simgate.workspace.settings import SUCCESS
 
 REQUIRED = ("task", "policy", "real_success", "sim_success")
 OPTIONAL = ("real_trials", "sim_trials")

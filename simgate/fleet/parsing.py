@@ -7,7 +7,7 @@ from typing import Literal
 import polars as pl
 
 from simgate.fleet.fields import FIELDS, Field, incident_type
-from simgate.fleet.layout import Layout
+from simgate.fleet.layout import TableLayout
 from simgate.fleet.logs.columns import as_seconds
 from simgate.fleet.logs.flags import Flag
 from simgate.fleet.mapping import SourceMapping
@@ -15,7 +15,7 @@ from simgate.fleet.scores import SCORE, gathered, parse_score
 from simgate.fleet.tables.base import FLAW, ROW
 from simgate.fleet.tables.cells import (
     YES_NO,
-    Parsed,
+    ParsedColumn,
     as_text,
     no_problems,
     parse_numbers,
@@ -25,7 +25,7 @@ from simgate.fleet.tables.cells import (
     word_key,
 )
 from simgate.fleet.tables.dates import UTC, join_date_and_clock, parse_times
-from simgate.text import slug
+from simgate.system.text import slug
 
 PROBLEM = "problem:"
 """Before a field's name, the column of its problems."""
@@ -64,7 +64,7 @@ def drop_filler(
     return batch.filter(~filler.fill_null(False))
 
 
-def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: Layout) -> pl.DataFrame:
+def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: TableLayout) -> pl.DataFrame:
     """Only a row whose time starts with no digit, or that starts with #, is looked at."""
     clock, first = (pl.col(str(index)).cast(pl.String) for index in (layout.columns.get("time", [0])[0], 0))
     doubtful = batch.filter(~clock.str.contains(r"^\W?\d").fill_null(False) | first.str.starts_with("#"))
@@ -74,9 +74,9 @@ def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: Layout) -> 
     return batch.filter(~pl.col(ROW).is_in(doubtful[ROW].implode()) | pl.col(ROW).is_in(kept.implode()))
 
 
-def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> pl.DataFrame:
+def parse_batch(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> pl.DataFrame:
     """ROW, FLAW and every field of the layout's kind. A constant fills the cells that the file leaves blank."""
-    found: dict[str, Parsed] = {}
+    found: dict[str, ParsedColumn] = {}
     for name, field in FIELDS[layout.kind].items():
         columns = [batch[str(index)] for index in layout.columns.get(name, [])]
         if name in mapping.constants and name != "start":
@@ -84,7 +84,9 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
             columns = [present(column).fill_null(mapping.constants[name]) for column in columns or [blank]]
         if columns and name == "time" and name in layout.scales:
             elapsed = parse_numbers(as_seconds(columns[0]), "s", layout.scales[name], _decimal(columns[0], mapping))
-            found[name] = Parsed((elapsed.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC), elapsed.problem)
+            found[name] = ParsedColumn(
+                (elapsed.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC), elapsed.problem
+            )
         elif columns:
             found |= _parse_field(name, field, columns, layout.scales.get(name, 1.0), mapping, found)
     for number, (index, flag) in enumerate(layout.flags):
@@ -96,7 +98,7 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
         cells, unit = batch[str(index)], "s" if channel.role == "latency" else ""
         scale, numbers = layout.scales.get(str(index), 1.0), plain[str(index)]
         if numbers.count() == cells.count() and mapping.decimal != "," and numbers.is_finite().all():
-            found[f"{SIGNAL}{index}"] = Parsed(numbers * scale, no_problems(len(cells)))
+            found[f"{SIGNAL}{index}"] = ParsedColumn(numbers * scale, no_problems(len(cells)))
         else:
             found[f"{SIGNAL}{index}"] = parse_numbers(cells, unit, scale, _decimal(cells, mapping))
     frame = batch.select(ROW, FLAW).with_columns(
@@ -111,7 +113,7 @@ def parse_batch(batch: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> 
     return frame if layout.kind == "log" else _with_codes(frame, layout, mapping)
 
 
-def _with_codes(frame: pl.DataFrame, layout: Layout, mapping: SourceMapping) -> pl.DataFrame:
+def _with_codes(frame: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> pl.DataFrame:
     """What a failure code means becomes the row's type. A code may stand in the column of types."""
     codes = {word_key(code): incident_type(meaning) for code, meaning in mapping.codes.items()}
     if layout.kind in ("trials", "results"):
@@ -130,18 +132,23 @@ def _decimal(cells: pl.Series, mapping: SourceMapping) -> Literal[".", ","] | No
     return None if cells.str.contains(".", literal=True).any() else ","
 
 
-def _parse_flag(cells: pl.Series, flag: Flag) -> Parsed:
+def _parse_flag(cells: pl.Series, flag: Flag) -> ParsedColumn:
     if flag.values is None:
         parsed = parse_words(cells, YES_NO, "A flag is true or false, 1 or 0, yes or no")
-        return Parsed(parsed.value == "true", parsed.problem)
+        return ParsedColumn(parsed.value == "true", parsed.problem)
     codes = present(cells)
     raised = [code for code in codes.drop_nulls().unique() if word_key(code) in flag.values]
-    return Parsed(codes.is_in(raised), no_problems(len(cells)))
+    return ParsedColumn(codes.is_in(raised), no_problems(len(cells)))
 
 
 def _parse_field(
-    name: str, field: Field, columns: list[pl.Series], scale: float, mapping: SourceMapping, before: dict[str, Parsed]
-) -> dict[str, Parsed]:
+    name: str,
+    field: Field,
+    columns: list[pl.Series],
+    scale: float,
+    mapping: SourceMapping,
+    before: dict[str, ParsedColumn],
+) -> dict[str, ParsedColumn]:
     own = mapping.words_of(name)
     if field.form == "time":
         cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
@@ -151,7 +158,7 @@ def _parse_field(
         slugs = (
             {text: slug(text) or text for text in parsed.value.drop_nulls().unique()} if field.form == "name" else {}
         )
-        return {name: Parsed(parsed.value.replace(slugs) if slugs else parsed.value, parsed.problem)}
+        return {name: ParsedColumn(parsed.value.replace(slugs) if slugs else parsed.value, parsed.problem)}
     if field.form == "word" or field.form == "outcome":
         words = {**field.words, **{word: field.words[word_key(meaning)] for word, meaning in own.items()}}
         advice = f"Use {' or '.join(dict.fromkeys(field.words.values()))}, or add it under `words` in a mapping"
@@ -169,10 +176,10 @@ def _parse_field(
     problem = pl.select(pl.coalesce(part.problem.alias(str(index)) for index, part in enumerate(parts))).to_series()
     for earlier in (counts, before):  # A count that a cell such as 45/50 gave.
         value = value.fill_null(earlier[name].value) if name in earlier else value
-    return counts | {name: Parsed(value, problem)}
+    return counts | {name: ParsedColumn(value, problem)}
 
 
-def _fractions(cells: pl.Series) -> tuple[dict[str, Parsed], pl.Series]:
+def _fractions(cells: pl.Series) -> tuple[dict[str, ParsedColumn], pl.Series]:
     """The counts in cells such as 45/50, and the other cells."""
     text = as_text(cells)
     parts = text.str.extract_groups(_FRACTION).struct.unnest()

@@ -5,12 +5,12 @@ from simgate.fleet.detectors.base import Detector
 from simgate.fleet.detectors.catalogue import DETECTORS
 from simgate.fleet.logs.readers import BAG_READERS, LogReader
 from simgate.fleet.sources.files import READ_SUFFIXES
-from simgate.registration import Plugin, find_plugins
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.registration import Plugin, find_plugins
 
 
 class FleetPlugins:
-    def __init__(self, workspace: Workspace | None = None) -> None:
+    def __init__(self, workspace: WorkspaceFolder | None = None) -> None:
         folder = workspace.plugins if workspace else ""
         readers = find_plugins(folder, "log_reader", [reader.name for reader in BAG_READERS])
         detectors = find_plugins(folder, "detector", DETECTORS)

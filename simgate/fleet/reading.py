@@ -13,7 +13,7 @@ from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.contract import ExpectationResult, check_rows
 from simgate.fleet.fields import FIELDS, Kind
-from simgate.fleet.layout import Layout, choose_sheets, recogniser
+from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
 from simgate.fleet.logs import lerobot, sqlite_bag
 from simgate.fleet.logs.containers import Bag, ReadBag
 from simgate.fleet.logs.readers import BAG_READERS, write_as_parquet
@@ -25,19 +25,19 @@ from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_fil
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
 from simgate.fleet.scores import SCORE
-from simgate.fleet.sources.base import Source
+from simgate.fleet.sources.base import FileSource
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
 from simgate.fleet.tables.cells import NO_VALUE, OUTCOMES, YES_NO
 from simgate.fleet.tables.formats import open_table
-from simgate.hashing import hash_value
-from simgate.text import count, slug, some
+from simgate.system.hashing import hash_value
+from simgate.system.text import count, slug, some
 
 _SPOOLED_BYTES = 64 << 20
 
 
 @dataclass
-class Reading:
+class FileContents:
     log: Log
     """Empty unless the file is a log."""
     kind: Kind = "log"
@@ -68,11 +68,11 @@ class Reading:
 
 @contextmanager
 def read_file(
-    path: Path, name: str, source: Source, mapping: SourceMapping, plugins: FleetPlugins, contract: bool = True
-) -> Iterator[Reading]:
+    path: Path, name: str, source: FileSource, mapping: SourceMapping, plugins: FleetPlugins, contract: bool = True
+) -> Iterator[FileContents]:
     """`path` holds the file that `source` calls `name`. Without `contract`, a cell that cannot be read is a blank."""
     with tempfile.SpooledTemporaryFile(_SPOOLED_BYTES, prefix="simgate-") as spool:
-        reading = Reading(Log(spool))
+        reading = FileContents(Log(spool))
         with unpacked(path) as plain:
             head = head_of(plain)
             read_bag = next((reader.messages for reader in BAG_READERS if head.startswith(reader.magic)), None)
@@ -97,12 +97,12 @@ def read_file(
         yield reading
 
 
-def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, reading: Reading) -> None:
-    from simgate.fleet.logs.bags import BagReader  # The ROS types take a while to import.
+def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, reading: FileContents) -> None:
+    from simgate.fleet.logs.bags import BagRecorder  # The ROS types take a while to import.
 
     if mapping.kind not in (None, "log"):
         raise InputError(f"it is a robot's log, and cannot be read as {mapping.kind}.")
-    bag, reader = Bag(), BagReader(reading.log.of(None), mapping)
+    bag, reader = Bag(), BagRecorder(reading.log.of(None), mapping)
     reader.take(read_bag(path, bag))
     reading.unit, reading.good = "message", reader.read.total()
     reading.rows_in = reading.good + reader.skipped.total() + len(reader.unreadable)
@@ -118,7 +118,7 @@ def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, reading: Re
     )
 
 
-def _read_table(path: Path, mapping: SourceMapping, reading: Reading, info: bytes | None, contract: bool) -> None:
+def _read_table(path: Path, mapping: SourceMapping, reading: FileContents, info: bytes | None, contract: bool) -> None:
     if mapping.kind == "results":
         raise InputError("it holds a simulator's results, which `simgate results import` takes.")
     good, bad, telemetry = [], [QUARANTINE.of()], TableReader(reading.log)
@@ -194,7 +194,7 @@ def _not_yet_run(rows: pl.DataFrame) -> int:
     return len(rows) - 1 - max(touched.arg_true(), default=-1)
 
 
-def _check(rows: pl.DataFrame, sheet: Sheet, layout: Layout, reading: Reading) -> pl.Series:
+def _check(rows: pl.DataFrame, sheet: Sheet, layout: TableLayout, reading: FileContents) -> pl.Series:
     labels = {name: sheet.headers[found[0]] for name, found in layout.columns.items() if len(found) == 1}
     labels |= {f"{FLAG}{number}": sheet.headers[index] for number, (index, _) in enumerate(layout.flags)}
     labels |= {f"{SIGNAL}{index}": sheet.headers[index] for index in layout.signals}
@@ -208,11 +208,11 @@ def _check(rows: pl.DataFrame, sheet: Sheet, layout: Layout, reading: Reading) -
     return reason
 
 
-def _unread(sheet: Sheet, layout: Layout) -> list[int]:
+def _unread(sheet: Sheet, layout: TableLayout) -> list[int]:
     return [index for index, header in enumerate(sheet.headers) if header and index not in layout.read]
 
 
-def _details(batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.Series:
+def _details(batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> pl.Series:
     """The words in a report's other columns, for triage. A yes under `Injury` says 'Injury'."""
     said = []
     for index in _unread(sheet, layout) if layout.kind == "incidents" else []:
@@ -224,7 +224,7 @@ def _details(batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.Series:
     return batch.with_columns(details=joined)["details"]
 
 
-def _with_remarks(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout: Layout) -> pl.DataFrame:
+def _with_remarks(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> pl.DataFrame:
     """Add what each trial's row says that could tell of harm: `violation` and `text`, as REMARKS has them."""
     flag_headers = FIELDS["trials"]["violation"].headers.split()
     unread = _unread(sheet, layout)
@@ -244,13 +244,13 @@ def _with_remarks(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout:
     return rows.with_columns(batch.with_columns(violation=joined(violations), text=joined(prose))["violation", "text"])
 
 
-def _column_notes(sheet: Sheet, layout: Layout) -> list[str]:
+def _column_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
     headers = (sheet.headers[index][:40] for index in _unread(sheet, layout))
     unread = some([one for one in headers if not ("start_id" in layout.columns and one.startswith("start "))], 8)
     return [f"Columns {'read only as text' if layout.kind == 'incidents' else 'not read'}: {unread}."] if unread else []
 
 
-def _log_notes(sheet: Sheet, layout: Layout) -> list[str]:
+def _log_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
     """What was taken for what, since a name can mislead."""
     roles: dict[str, list[str]] = {}
     for index, role in [*((i, "flag") for i, _ in layout.flags), *((i, c.role) for i, c in layout.signals.items())]:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from simgate.fleet.contract import ExpectationResult
-from simgate.storage import Part
-from simgate.text import count
+from simgate.system.text import count
+from simgate.workspace.storage import RecordPart
 
 _SKIPS = {"row": "as blank or total", "message": "as on topics not read"}
 
 
-class Receipt(Part):
+class Receipt(RecordPart):
     """What became of one file. rows = taken + duplicates + skipped + quarantined."""
 
     source: str

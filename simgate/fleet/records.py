@@ -7,8 +7,8 @@ import polars as pl
 
 from simgate.fleet.fields import MEASURES
 from simgate.fleet.tables.dates import UTC
-from simgate.storage import SCORES, Part, Table
-from simgate.text import count
+from simgate.system.text import count
+from simgate.workspace.storage import SCORES, RecordPart, Table
 
 _SOURCE = {"source": pl.String, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64, "batch": pl.Int32}
 _SHARED = {
@@ -64,7 +64,7 @@ NAMES = Table(
 """When each name was first seen to stand for each content. `extends` is its last id, where it only gained tasks."""
 
 
-class Evidence(Part):
+class DetectorEvidence(RecordPart):
     """What a detector saw."""
 
     detector: str
@@ -117,7 +117,7 @@ INCIDENTS = Table(
 why, and `waived` marks a must-fix incident that a person closed or marked down."""
 
 
-class Label(Part):
+class Label(RecordPart):
     """What a person said of an incident. A field that is None stays as it was."""
 
     incident: str
@@ -132,7 +132,7 @@ class Label(Part):
     severity_then: str | None = None
 
 
-class Dismissal(Part):
+class Dismissal(RecordPart):
     """A person's word that something which could not be read or attributed is to stay out."""
 
     what: Literal["rows", "unread", "trials"] = "rows"

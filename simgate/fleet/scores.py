@@ -8,10 +8,10 @@ from typing import Annotated, Literal
 import polars as pl
 from pydantic import BeforeValidator, model_validator
 
-from simgate.documents import Document, KeyProblem
-from simgate.fleet.tables.cells import Parsed, parse_numbers
-from simgate.storage import SCORES
-from simgate.text import slug
+from simgate.fleet.tables.cells import ParsedColumn, parse_numbers
+from simgate.system.text import slug
+from simgate.workspace.documents import Document, KeyProblem
+from simgate.workspace.storage import SCORES
 
 SCORE = "score:"
 """Before a score's name, the column of its values."""
@@ -52,7 +52,7 @@ def find_scores(headers: list[str], units: Mapping[int, str]) -> dict[str, Score
     return found
 
 
-def parse_score(cells: pl.Series, score: Score, decimal: Literal[".", ","] | None) -> Parsed:
+def parse_score(cells: pl.Series, score: Score, decimal: Literal[".", ","] | None) -> ParsedColumn:
     # No score is in the thousands, so 0,125 and 1,000 have a decimal comma.
     comma = cells.dtype == pl.String and cells.str.contains(",", literal=True).any()
     parsed = parse_numbers(cells, scale=score.scale, decimal=decimal or ("," if comma else None))
@@ -63,7 +63,7 @@ def parse_score(cells: pl.Series, score: Score, decimal: Literal[".", ","] | Non
     )
     outside = ~pl.lit(value).is_between(0, 1)
     problem = pl.coalesce(pl.lit(parsed.problem), pl.when(outside).then(pl.lit(parsed.value).cast(pl.String) + beyond))
-    return Parsed(*pl.select(value=pl.when(~outside).then(pl.lit(value)), problem=problem).get_columns())
+    return ParsedColumn(*pl.select(value=pl.when(~outside).then(pl.lit(value)), problem=problem).get_columns())
 
 
 def gathered(names: list[str]) -> pl.Expr:

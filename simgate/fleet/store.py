@@ -7,7 +7,6 @@ from typing import ClassVar
 
 import polars as pl
 
-from simgate.compatibility.formats import unchanged
 from simgate.errors import InputError, SimgateError
 from simgate.fleet import incidents, trials
 from simgate.fleet.attribution import new_bindings
@@ -15,10 +14,11 @@ from simgate.fleet.carrying import has_only_gained_tasks, with_carried_ids
 from simgate.fleet.quarantine import standing_rows
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import BINDINGS, MENDED, NAMES, QUARANTINE, REMARKS, REPORTED, TRIALS, Dismissal, Label
-from simgate.fleet.unread import Unread, first_release_worksheets, still_unread
-from simgate.hashing import hash_value
+from simgate.fleet.unread import UnreadFile, first_release_worksheets, still_unread
 from simgate.policies.checkpoints import Checkpoint
-from simgate.storage import Record, atomic_folder
+from simgate.system.hashing import hash_value
+from simgate.workspace.formats import unchanged
+from simgate.workspace.storage import Record, atomic_folder
 
 _TABLES = {
     "incidents": REPORTED,
@@ -39,7 +39,7 @@ class _Batch(Record):
     receipts: tuple[Receipt, ...] = ()
     labels: tuple[Label, ...] = ()
     dismissals: tuple[Dismissal, ...] = ()
-    unread: tuple[Unread, ...] = ()
+    unread: tuple[UnreadFile, ...] = ()
     tables: tuple[str, ...] = ()
     """Those that were written beside this file. Format 1 did not list them."""
 
@@ -69,7 +69,7 @@ class FleetStore:
         self._incident_keys = {key for name in ("id", "source_sha256") for key in self._table("incidents")[name]}
         self._saved = self._lengths()
 
-    def _read_tables(self, batch: Path, record: _Batch) -> Iterator[Unread]:
+    def _read_tables(self, batch: Path, record: _Batch) -> Iterator[UnreadFile]:
         """Read a batch's tables. If one is missing or damaged, yield each file that has to be read again."""
         damaged = []
         for name in sorted(record.expected_tables | (_TABLES.keys() & {path.stem for path in batch.iterdir()})):
@@ -82,7 +82,7 @@ class FleetStore:
                     raise
                 damaged.append(f"{self._folder.name}/{batch.name}/{name}.parquet")
         for receipt in record.receipts if damaged else ():
-            yield Unread(
+            yield UnreadFile(
                 cause="lost",
                 source=receipt.source,
                 sha256=receipt.sha256,
@@ -181,6 +181,6 @@ class FleetStore:
     def quarantine(self) -> pl.DataFrame:
         return standing_rows(self._table("quarantine"), self._table("mended"), self.receipts, self.dismissals)
 
-    def still_unread(self) -> list[Unread]:
+    def still_unread(self) -> list[UnreadFile]:
         noted = [*first_release_worksheets(self.receipts), *self.unread, *self._lost]
         return still_unread(noted, self.receipts, self.dismissals)

@@ -5,24 +5,24 @@ from typing import ClassVar
 
 import polars as pl
 
-from simgate.compatibility.formats import unchanged
-from simgate.fleet.attribution import Unattributed, Unmatched, match_checkpoint, unattributed, unmatched
-from simgate.fleet.harm import Harm, find_harm
-from simgate.fleet.intake import Refusal, Taken, Waiting
+from simgate.fleet.attribution import UnattributedTrials, UnmatchedTrials, match_checkpoint, unattributed, unmatched
+from simgate.fleet.harm import HarmfulTrials, find_harm
+from simgate.fleet.ingest import IngestResult, RefusedFile, UnfinishedFile
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import Dismissal
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.vocabulary import load_vocabulary
-from simgate.fleet.unread import Unread
+from simgate.fleet.unread import UnreadFile
 from simgate.policies.checkpoints import Checkpoint
-from simgate.storage import Part, Record
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.formats import unchanged
+from simgate.workspace.storage import Record, RecordPart
 
 LISTED = 200
 """The most files and quarantined rows that a summary lists."""
 
 
-class QuarantinedRow(Part):
+class QuarantinedRow(RecordPart):
     source: str
     sheet: str | None
     row: int
@@ -35,7 +35,7 @@ class QuarantinedRow(Part):
         return f"{self.source}{f', sheet {self.sheet}' if self.sheet else ''}, row {self.row}"
 
 
-class Doubt(Part):
+class PossibleTrials(RecordPart):
     """Rows in quarantine that may be trials."""
 
     checkpoint_sha256: str | None
@@ -44,14 +44,14 @@ class Doubt(Part):
     first: QuarantinedRow
 
 
-class Waived(Part):
+class WaivedIncident(RecordPart):
     """A must-fix incident that a person closed or marked down."""
 
     incident: str
     how: str
 
 
-class Intake(Record):
+class IngestSummary(Record):
     format: int = 2
     migrations: ClassVar = {1: unchanged}
 
@@ -59,36 +59,38 @@ class Intake(Record):
     receipts: tuple[Receipt, ...]
     quarantined: int
     quarantine: tuple[QuarantinedRow, ...]
-    doubts: tuple[Doubt, ...]
-    unmatched: tuple[Unmatched, ...]
-    refused: tuple[Refusal, ...]
+    doubts: tuple[PossibleTrials, ...]
+    unmatched: tuple[UnmatchedTrials, ...]
+    refused: tuple[RefusedFile, ...]
     ignored: tuple[str, ...]
-    waiting: tuple[Waiting, ...] = ()
+    waiting: tuple[UnfinishedFile, ...] = ()
     dismissals: tuple[Dismissal, ...] = ()
-    severe_doubt: Doubt | None = None
+    severe_doubt: PossibleTrials | None = None
     """Rows in quarantine that may be severe incidents."""
-    waived: tuple[Waived, ...] = ()
+    waived: tuple[WaivedIncident, ...] = ()
     settled: tuple[str, ...] = ()
     """The incidents that a person has closed, or given another mode."""
     folders: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By a listed file's hash: the folder of fleet/ that holds its receipt."""
-    unread: tuple[Unread, ...] = ()
-    unattributed: tuple[Unattributed, ...] = ()
-    harms: tuple[Harm, ...] = ()
+    unread: tuple[UnreadFile, ...] = ()
+    unattributed: tuple[UnattributedTrials, ...] = ()
+    harms: tuple[HarmfulTrials, ...] = ()
     closed: tuple[str, ...] = ()
     """The incidents that a person has closed."""
     last_unrun: tuple[str, ...] = ()
     """The id of the last row of each planned sheet whose end came in blank."""
 
 
-def summarise(workspace: Workspace, taken: Taken, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]) -> Intake:
+def summarise(
+    workspace: WorkspaceFolder, taken: IngestResult, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]
+) -> IngestSummary:
     quarantine, doubts = taken.store.quarantine(), []
     for (name,), rows in quarantine.filter("may_be_trial").group_by("checkpoint", maintain_order=True):
         checkpoint = match_checkpoint(name, checkpoints)
         if checkpoint or name not in taken.store.known_checkpoints():  # An unknown name may be a misspelt one.
             first = QuarantinedRow.model_validate(rows.row(0, named=True))
             doubts.append(
-                Doubt(checkpoint_sha256=checkpoint.sha256 if checkpoint else None, rows=len(rows), first=first)
+                PossibleTrials(checkpoint_sha256=checkpoint.sha256 if checkpoint else None, rows=len(rows), first=first)
             )
     loose, harms = doubtful_trials(workspace, taken.store, checkpoints)
     severe, said = (
@@ -96,13 +98,17 @@ def summarise(workspace: Workspace, taken: Taken, incidents: pl.DataFrame, check
         {label.incident: label for label in taken.store.labels if label.reason},
     )
     firsts = map(QuarantinedRow.model_validate, severe.head(1).iter_rows(named=True))
-    return Intake(
+    return IngestSummary(
         settled=settled(taken.store, incidents),
         waiting=tuple(taken.waiting),
         dismissals=tuple(taken.store.dismissals),
-        severe_doubt=next((Doubt(checkpoint_sha256=None, rows=len(severe), first=first) for first in firsts), None),
+        severe_doubt=next(
+            (PossibleTrials(checkpoint_sha256=None, rows=len(severe), first=first) for first in firsts), None
+        ),
         waived=tuple(
-            Waived(incident=name, how=f"{said[name].by}: {said[name].reason}" if name in said else "by triage.yaml")
+            WaivedIncident(
+                incident=name, how=f"{said[name].by}: {said[name].reason}" if name in said else "by triage.yaml"
+            )
             for name in incidents.filter("waived")["id"]
         ),
         folders={one.sha256: taken.store.folders[one.sha256] for one in taken.store.receipts[-LISTED:]},
@@ -127,7 +133,7 @@ def settled(store: FleetStore, incidents: pl.DataFrame) -> tuple[str, ...]:
     return tuple(sorted({*closed, *(label.incident for label in store.labels if label.mode)}))
 
 
-def quarantined_rows(taken: Taken) -> list[QuarantinedRow]:
+def quarantined_rows(taken: IngestResult) -> list[QuarantinedRow]:
     """The first of those in the files that were just taken."""
     ours = pl.col("source_sha256").is_in([receipt.sha256 for receipt in taken.receipts])
     return list(
@@ -136,8 +142,8 @@ def quarantined_rows(taken: Taken) -> list[QuarantinedRow]:
 
 
 def doubtful_trials(
-    workspace: Workspace, store: FleetStore, checkpoints: Sequence[Checkpoint]
-) -> tuple[list[Unattributed], list[Harm]]:
+    workspace: WorkspaceFolder, store: FleetStore, checkpoints: Sequence[Checkpoint]
+) -> tuple[list[UnattributedTrials], list[HarmfulTrials]]:
     """Return the unattributed trials that nobody has dismissed, and the trials that tell of harm."""
     harms = find_harm(store.trial_history(), store.remarks(), load_vocabulary(workspace.vocabulary))
     harmful = {group for harm in harms for group in harm.groups}

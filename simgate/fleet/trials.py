@@ -12,8 +12,8 @@ from simgate.fleet.attribution import is_attributed
 from simgate.fleet.lookalikes import find_lookalikes
 from simgate.fleet.records import QUARANTINE, REMARKS, TRIALS
 from simgate.fleet.tables.cells import word_key
-from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
+from simgate.system.hashing import hash_value
 
 Trial = dict[str, Any]
 Place = tuple[str, int]
@@ -32,7 +32,7 @@ _REREAD = "this row of this file is on record already, read another way, and a t
 
 
 @dataclass(frozen=True)
-class OnRecord:
+class RecordedTrials:
     """What a file's trials are compared with."""
 
     trials: pl.DataFrame
@@ -44,7 +44,7 @@ class OnRecord:
 
 
 @dataclass(frozen=True)
-class Sorted:
+class SortedTrialRows:
     """What became of a file's good rows."""
 
     new: pl.DataFrame
@@ -66,7 +66,7 @@ def latest(trials: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def sort_trials(rows: pl.DataFrame, on_record: OnRecord, source_sha256: str, source: str) -> Sorted:
+def sort_trials(rows: pl.DataFrame, on_record: RecordedTrials, source_sha256: str, source: str) -> SortedTrialRows:
     """Tell new trials from those on record.
 
     A trial is known by its labels and its outcome. Where several share those, the file's n-th is the record's n-th, so
@@ -89,7 +89,7 @@ def sort_trials(rows: pl.DataFrame, on_record: OnRecord, source_sha256: str, sou
         for row in rows.iter_rows(named=True)
         if _place(row) in reasons
     ]
-    return Sorted(
+    return SortedTrialRows(
         new=fresh,
         rows_taken=fresh.n_unique(["sheet", "row"]) if len(fresh) else 0,
         quarantine=QUARANTINE.of(refused),
@@ -102,7 +102,12 @@ def _place(row: Trial) -> Place:
 
 
 def _reasons_for_quarantine(
-    in_file: list[Trial], new: list[Trial], related: pl.DataFrame, on_record: OnRecord, source_sha256: str, source: str
+    in_file: list[Trial],
+    new: list[Trial],
+    related: pl.DataFrame,
+    on_record: RecordedTrials,
+    source_sha256: str,
+    source: str,
 ) -> Iterator[tuple[Place, str]]:
     """`related` are the trials on record that share a group with one in the file. A row's last reason stands."""
     file_ids = {trial["id"] for trial in in_file}

@@ -6,14 +6,14 @@ from typing import Literal
 
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import Dismissal
-from simgate.hashing import hash_value
-from simgate.storage import Part
+from simgate.system.hashing import hash_value
+from simgate.workspace.storage import RecordPart
 
 _FIRST_RELEASE_NOTE = "Sheets not read: "
 """How the first release's receipts named the worksheets that it left out."""
 
 
-class Unread(Part):
+class UnreadFile(RecordPart):
     cause: Literal["refused", "left_alone", "worksheet", "lost"]
     """`lost` is a file that was read, and whose rows a damaged batch has lost."""
     source: str
@@ -36,13 +36,13 @@ class Unread(Part):
         return f"{self.source}, sheet {self.sheet}" if self.sheet else self.source
 
 
-def first_release_worksheets(receipts: Iterable[Receipt]) -> Iterator[Unread]:
+def first_release_worksheets(receipts: Iterable[Receipt]) -> Iterator[UnreadFile]:
     """Yield the worksheets that the first release left out, of which it only made a note."""
     for receipt in receipts:
         notes = receipt.notes if receipt.is_of_first_release else ()
         listed = [note.removeprefix(_FIRST_RELEASE_NOTE)[:-1] for note in notes if note.startswith(_FIRST_RELEASE_NOTE)]
         for sheet in listed[0].split(", ") if listed else ():
-            yield Unread(
+            yield UnreadFile(
                 cause="worksheet",
                 source=receipt.source,
                 sha256=receipt.sha256,
@@ -53,7 +53,9 @@ def first_release_worksheets(receipts: Iterable[Receipt]) -> Iterator[Unread]:
             )
 
 
-def still_unread(noted: Sequence[Unread], receipts: Sequence[Receipt], dismissals: Sequence[Dismissal]) -> list[Unread]:
+def still_unread(
+    noted: Sequence[UnreadFile], receipts: Sequence[Receipt], dismissals: Sequence[Dismissal]
+) -> list[UnreadFile]:
     """Return the last version of each, unless it has been read or dismissed. Deleting the file changes nothing."""
     if not noted:
         return []
@@ -64,7 +66,7 @@ def still_unread(noted: Sequence[Unread], receipts: Sequence[Receipt], dismissal
         readings[receipt.sha256].append(receipt)
         readings[receipt.source].append(receipt)
 
-    def is_read(unread: Unread) -> bool:
+    def is_read(unread: UnreadFile) -> bool:
         if unread.cause == "lost":
             return unread.sha256 in restored
         related = (*readings[unread.sha256], *readings[unread.source])
@@ -74,7 +76,7 @@ def still_unread(noted: Sequence[Unread], receipts: Sequence[Receipt], dismissal
     return [unread for unread in latest.values() if unread.key not in dismissed and not is_read(unread)]
 
 
-def _reads(receipt: Receipt, unread: Unread) -> bool:
+def _reads(receipt: Receipt, unread: UnreadFile) -> bool:
     """Say whether a reading was of the same content, or of a later version of the file."""
     is_later_version = receipt.source == unread.source and receipt.batch > unread.batch
     if receipt.sha256 != unread.sha256 and not is_later_version:

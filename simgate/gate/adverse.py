@@ -4,18 +4,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from simgate.gate import plugin_checks
-from simgate.gate.checks import JUDGE_METRICS, Check, Status
-from simgate.gate.looks import may_stop
-from simgate.gate.standard import Standard
-from simgate.hashing import hash_value
+from simgate.gate.checks import plugins as plugin_checks
+from simgate.gate.checks.check import JUDGE_METRICS, Check, Status
+from simgate.gate.criteria import AcceptanceCriteria
+from simgate.gate.interim_analyses import may_stop
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.behaviour import FAULT
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import Severity
-from simgate.scenarios.suite import Entry, Suite
+from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.stats import binomial
-from simgate.storage import Part, Record
+from simgate.system.hashing import hash_value
+from simgate.workspace.storage import Record, RecordPart
 
 SCENARIO_KINDS = ("success", "violations", "regression", "incident")
 TRIAL_KINDS = ("trials", "score")
@@ -24,7 +24,7 @@ Cleared = Literal["never", "by more episodes", "by the same test", "by any answe
 """What clears an adverse result, other than a waiver. `by any answer` is for one that was only left open by errors."""
 
 
-class Criterion(Part):
+class Criterion(RecordPart):
     """What a check asked, whatever it is called. Its hashes are stored spellings: waivers' ids rest on them."""
 
     question: str
@@ -41,7 +41,7 @@ class Criterion(Part):
         return is_same and all(self.demands.get(name, -1e99) >= least for name, least in earlier.demands.items())
 
 
-class AdverseResult(Part):
+class AdverseResult(RecordPart):
     decision: str
     checkpoint: str
     checkpoint_sha256: str
@@ -49,10 +49,10 @@ class AdverseResult(Part):
     check: Check
     criterion: Criterion
     cleared: Cleared
-    scenario: Entry | None = None
+    scenario: SuiteEntry | None = None
 
 
-class Failures(Part):
+class FailedTrials(RecordPart):
     """The held-out trials that did not go well, as a decision had them."""
 
     decision: str
@@ -60,19 +60,19 @@ class Failures(Part):
     """As a standard has them."""
 
 
-class OtherHold(Part):
+class OtherHold(RecordPart):
     """Another candidate's `hold` since the last `ship`. Its successors have to face the same."""
 
     decision: str
     checkpoint: str
-    standard: Standard
+    standard: AcceptanceCriteria
     """With only the scenarios that held it."""
     on_trials: bool
     waivers: tuple[str, ...]
     """The ids under which its own adverse results are waived."""
 
 
-class StrayScenario(Part):
+class StrayScenario(RecordPart):
     """A file among the scenarios that looks like one, and is not read."""
 
     path: str
@@ -80,12 +80,12 @@ class StrayScenario(Part):
     is_gone: bool = False
 
 
-class Adverse(Record):
+class AdverseRecord(Record):
     """All that the recorded decisions hold against a candidate."""
 
     results: tuple[AdverseResult, ...] = ()
     """Its own and its twins', the oldest first."""
-    failures: tuple[Failures, ...] = ()
+    failures: tuple[FailedTrials, ...] = ()
     other_holds: tuple[OtherHold, ...] = ()
     twins: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By hash: the name of each checkpoint that differs from it in nothing that can change an action."""
@@ -97,11 +97,11 @@ class Circumstances:
     """All that a decision's checks were made under."""
 
     suite: Suite
-    standard: Standard
+    standard: AcceptanceCriteria
     baselines: Mapping[str, Checkpoint]
     runtimes: Mapping[str, Runtime]
 
-    def scenario_of(self, check: Check) -> Entry | None:
+    def scenario_of(self, check: Check) -> SuiteEntry | None:
         entries = self.suite.of_task(check.task or "") if check.kind in (*SCENARIO_KINDS, *JUDGE_METRICS) else []
         return next((entry for entry in entries if entry.scenario.id == check.scenario), None)
 
@@ -127,7 +127,7 @@ class Circumstances:
             return Criterion(question=_hash("training"))
         return None
 
-    def _setup(self, task: str, entries: Sequence[Entry], baseline: str | None) -> list[object]:
+    def _setup(self, task: str, entries: Sequence[SuiteEntry], baseline: str | None) -> list[object]:
         """Return all that the episodes of these scenarios depend on, beside the scenarios and the candidate."""
         runtime = self.runtimes[task]
         faults = {FAULT + fault.name for entry in entries for fault in entry.scenario.faults}

@@ -8,58 +8,58 @@ from typing import ClassVar
 
 import polars as pl
 
-from simgate.fleet.identify.pins import Fits, Pins
-from simgate.fleet.summary import Intake
-from simgate.gate.adverse import Adverse, Circumstances
-from simgate.gate.adverse_checks import (
+from simgate.fleet.summary import IngestSummary
+from simgate.gate.adverse import AdverseRecord, Circumstances
+from simgate.gate.checks.adverse import (
     check_earlier_results,
     check_lost_failures,
     check_stray_scenarios,
     check_twins,
     check_weakening,
 )
-from simgate.gate.checks import Check, Verdict, gravest, verdict_of, with_questions
-from simgate.gate.evidence_checks import check_coverage, check_errors, check_simulator, check_unconfirmed
-from simgate.gate.fleet_checks import check_fleet
-from simgate.gate.hazard_checks import Coverage
-from simgate.gate.history import Attempts, Earlier, History
-from simgate.gate.idle import check_idle
-from simgate.gate.intake_checks import check_harm, check_intake, check_unread
-from simgate.gate.leaks import Training, check_training
-from simgate.gate.measurement_checks import (
+from simgate.gate.checks.check import Check, Verdict, gravest, verdict_of, with_questions
+from simgate.gate.checks.evidence import check_coverage, check_errors, check_simulator, check_unconfirmed
+from simgate.gate.checks.fleet import check_fleet
+from simgate.gate.checks.hazards import HazardCoverage
+from simgate.gate.checks.idle import check_idle
+from simgate.gate.checks.ingest import check_harm, check_intake, check_unread
+from simgate.gate.checks.leaks import TrainingRecord, check_training
+from simgate.gate.checks.measurement import (
     check_crashes,
     check_identical,
     check_lighter_bodies,
     check_limits,
     check_reach,
 )
+from simgate.gate.checks.plugins import TaskEvidence, check_with_plugins
+from simgate.gate.checks.probes import check_probes, probe_requests
+from simgate.gate.checks.repeats import RepeatSamples, check_repeats
+from simgate.gate.checks.scenarios import ScenarioChecks
+from simgate.gate.checks.tasks import check_identity, check_task
+from simgate.gate.checks.trials import TrialChecks, check_sessions
+from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
+from simgate.gate.history import Attempts, EarlierDecision, History
+from simgate.gate.integrity import LedgerIntegrity, check_overrides, check_soundness
 from simgate.gate.metric_tests import metric_values
 from simgate.gate.outcomes import outcomes_of
-from simgate.gate.plugin_checks import TaskEvidence, check_with_plugins
-from simgate.gate.probes import check_probes, probe_orders
 from simgate.gate.rates import with_violations
-from simgate.gate.repeats import Repeats, check_repeats
-from simgate.gate.scenario_checks import ScenarioChecks
 from simgate.gate.sheets import check_sheets, committed_rules
-from simgate.gate.soundness import Soundness, check_overrides, check_soundness
-from simgate.gate.standard import Shipped, Standard
-from simgate.gate.task_checks import check_identity, check_task
-from simgate.gate.trial_checks import TrialChecks, check_sessions
 from simgate.gate.trial_series import series_of, usable_trials
 from simgate.gate.upgrades import GATE, check_upgrades
-from simgate.gate.validity import Validity
+from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import Waivers
-from simgate.hashing import hash_value
+from simgate.identification.pins import LatestFits, PinnedFits
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
-from simgate.registration import Plugin
-from simgate.rollout.episodes import digest
 from simgate.rollout.flat_table import flat_table
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.table import digest
 from simgate.scenarios.suite import Suite
-from simgate.settings import GateSettings
-from simgate.storage import Record
+from simgate.system.hashing import hash_value
 from simgate.tasks.registry import Specs
+from simgate.workspace.registration import Plugin
+from simgate.workspace.settings import GateSettings
+from simgate.workspace.storage import Record
 
 EXIT_STATUSES = {"ship": 0, "hold": 10, "insufficient": 11}
 DEMONSTRATION_EXIT_STATUS = 12
@@ -72,7 +72,7 @@ class Today(Record):
 
 
 @dataclass(frozen=True)
-class Evidence:
+class GateEvidence:
     lineups: Lineups
     suite: Suite
     runtimes: Mapping[str, Runtime]
@@ -80,21 +80,21 @@ class Evidence:
     own_checks: Mapping[str, Plugin]
     episodes: pl.DataFrame
     trials: pl.DataFrame
-    intake: Intake
-    fits: Fits
-    pins: Pins
-    standard: Standard
-    shipped: Shipped
+    intake: IngestSummary
+    fits: LatestFits
+    pins: PinnedFits
+    standard: AcceptanceCriteria
+    shipped: ShippedCriteria
     history: History
-    soundness: Soundness
+    soundness: LedgerIntegrity
     waivers: Waivers
-    training: Training
+    training: TrainingRecord
     marks: pl.DataFrame
     validity: Validity
     idle: pl.DataFrame
     """The episodes in which nothing was done."""
-    repeats: Repeats
-    adverse: Adverse
+    repeats: RepeatSamples
+    adverse: AdverseRecord
     today: date
     sha256: dict[str, str]
     """Of each file that the above came from, by its path in the workspace."""
@@ -137,8 +137,8 @@ class Decision(Record):
             DEMONSTRATION_EXIT_STATUS if self.demonstration and self.verdict == "ship" else EXIT_STATUSES[self.verdict]
         )
 
-    def as_earlier(self) -> Earlier:
-        return Earlier(
+    def as_earlier(self) -> EarlierDecision:
+        return EarlierDecision(
             **{name: getattr(self, name) for name in ("id", "evidence", "date", "verdict", "demonstration", "recheck")},
             sha256=self.candidate.sha256,
             tasks=tuple(self.candidate.tasks),
@@ -164,7 +164,7 @@ class Decision(Record):
         return f"{self.verdict} (demonstration)" if self.demonstration else self.verdict
 
 
-def decide(evidence: Evidence, settings: GateSettings) -> Decision:
+def decide(evidence: GateEvidence, settings: GateSettings) -> Decision:
     """`ship` takes every check of every task, so several tasks need no correction for it."""
     lineups = evidence.lineups.tasks
     candidate = evidence.lineups.candidate
@@ -216,7 +216,7 @@ def decide(evidence: Evidence, settings: GateSettings) -> Decision:
 
 
 def _check_bad_news(
-    evidence: Evidence, checks: Sequence[Check], baselines: Mapping[str, Checkpoint], demonstration: bool
+    evidence: GateEvidence, checks: Sequence[Check], baselines: Mapping[str, Checkpoint], demonstration: bool
 ) -> list[Check]:
     """Check what may count against the candidate, and what has. `checks` are all the decision's others."""
     adverse = evidence.adverse
@@ -234,7 +234,7 @@ def _check_bad_news(
 
 
 def _check_measurements(
-    evidence: Evidence, lineup: Lineup, episodes: pl.DataFrame, settings: GateSettings
+    evidence: GateEvidence, lineup: Lineup, episodes: pl.DataFrame, settings: GateSettings
 ) -> Iterator[Check]:
     """Check that one task's episodes are evidence at all."""
     task = lineup.task
@@ -249,7 +249,7 @@ def _check_measurements(
 
 
 def _check_task(
-    evidence: Evidence, lineup: Lineup, history: History, settings: GateSettings
+    evidence: GateEvidence, lineup: Lineup, history: History, settings: GateSettings
 ) -> tuple[list[Check], list[str]]:
     """And the conditions that a `ship` would give thresholds."""
     task, sha256, suite = lineup.task, lineup.candidate.sha256, evidence.suite
@@ -269,7 +269,7 @@ def _check_task(
     checks = [
         *in_simulation,
         *check_reach(entries, evidence.specs[task], lineup.candidate, episodes),
-        *check_probes(probe_orders(suite, lineup, runtime, settings), outcomes, episodes, runtime, settings),
+        *check_probes(probe_requests(suite, lineup, runtime, settings), outcomes, episodes, runtime, settings),
         *on_hardware.checks(series_of(trials, entries, evidence.today, settings.trials, episodes)),
         check_simulator(validity, settings.trials),
         *check_task(lineup, evidence.specs[task], runtime, entries),
@@ -281,13 +281,15 @@ def _check_task(
         checks += check_twins(evidence.adverse, usable_trials(evidence.trials, task), settings.trials, evidence.waivers)
         checks += check_sessions(trials, settings.trials)
     own = episodes.filter(use="gate", checkpoint_sha256=sha256)
-    checks += Coverage(suite, task, checks, own, runtime, settings).checks()
+    checks += HazardCoverage(suite, task, checks, own, runtime, settings).checks()
     show = partial(_shown_to_plugins, evidence, lineup, episodes, trials)
     checks += check_with_plugins(evidence.standard.plugins, evidence.own_checks, show)
     return checks, in_simulation.earned()
 
 
-def _shown_to_plugins(evidence: Evidence, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame) -> TaskEvidence:
+def _shown_to_plugins(
+    evidence: GateEvidence, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame
+) -> TaskEvidence:
     def of(checkpoint: Checkpoint | None) -> pl.DataFrame:
         judged = episodes.filter(use="gate", checkpoint_sha256=checkpoint.sha256 if checkpoint else "")
         return flat_table(judged, {lineup.task: evidence.specs[lineup.task]})

@@ -5,12 +5,12 @@ from datetime import date
 from itertools import takewhile
 from typing import Any, ClassVar
 
-from simgate.gate.checks import Check, Design, Question, Verdict, with_questions
-from simgate.storage import Part, Record
-from simgate.text import count, percent
+from simgate.gate.checks.check import Check, TrialDesign, TrialQuestion, Verdict, with_questions
+from simgate.system.text import count, percent
+from simgate.workspace.storage import Record, RecordPart
 
 
-class Earlier(Part):
+class EarlierDecision(RecordPart):
     id: str
     evidence: str
     """A hash that a rerun on the same day and the same evidence shares."""
@@ -25,7 +25,7 @@ class Earlier(Part):
     """Those that judged trials, and those on the simulator's level."""
 
 
-class Attempts(Part):
+class Attempts(RecordPart):
     """Since the last `ship`, with this one."""
 
     candidates: int
@@ -48,7 +48,7 @@ class History(Record):
     format: int = 2
     migrations: ClassVar = {1: _with_questions}
 
-    decisions: tuple[Earlier, ...] = ()
+    decisions: tuple[EarlierDecision, ...] = ()
     """The oldest first."""
 
     def before(self, evidence: str, tasks: Collection[str]) -> "History":
@@ -66,7 +66,7 @@ class History(Record):
         candidates = len(set(tried))
         return Attempts(candidates=candidates, reruns=len(tried) - candidates, chance=1 - confidence**candidates)
 
-    def failed_looks(self, ids: Collection[str], task: str, synthetic: bool) -> dict[Question, Design]:
+    def failed_looks(self, ids: Collection[str], task: str, synthetic: bool) -> dict[TrialQuestion, TrialDesign]:
         """Return the design under which each question was first judged on a candidate's trials, if it did not pass.
 
         `ids` are the candidate's hash, and any that it had before tasks were added to it.

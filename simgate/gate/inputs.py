@@ -1,33 +1,33 @@
 """Read the gate's evidence from the files that the earlier stages have written."""
 
-from simgate.fleet.identify.pins import Fits, Pins
 from simgate.fleet.records import TRIALS
-from simgate.fleet.summary import Intake
-from simgate.gate.adverse import Adverse
-from simgate.gate.decision import Evidence, Today
+from simgate.fleet.summary import IngestSummary
+from simgate.gate.adverse import AdverseRecord
+from simgate.gate.checks.leaks import MARKS, TrainingRecord
+from simgate.gate.checks.plugins import find_check_plugins
+from simgate.gate.checks.repeats import RepeatSamples
+from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
+from simgate.gate.decision import GateEvidence, Today
 from simgate.gate.history import History
-from simgate.gate.leaks import MARKS, Training
-from simgate.gate.plugin_checks import find_check_plugins
-from simgate.gate.repeats import Repeats
-from simgate.gate.soundness import Soundness
-from simgate.gate.standard import Shipped, Standard
+from simgate.gate.integrity import LedgerIntegrity
 from simgate.gate.upgrades import GATE
-from simgate.gate.validity import Validity
+from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import Waivers
-from simgate.hashing import hash_file
+from simgate.identification.pins import LatestFits, PinnedFits
 from simgate.policies.lineup import Lineups
-from simgate.rollout.episodes import EPISODES
 from simgate.rollout.runtime import Runtimes
+from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
+from simgate.system.hashing import hash_file
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def build_standard(workspace: Workspace) -> Standard:
+def build_standard(workspace: WorkspaceFolder) -> AcceptanceCriteria:
     results = workspace.results
     lineups = Lineups.read(results.lineup)
     runtimes = Runtimes.read(results.runtime).tasks.values()
-    return Standard.of(
+    return AcceptanceCriteria.of(
         tasks_of(workspace),
         Suite.read(results.suite),
         workspace.settings,
@@ -40,7 +40,7 @@ def build_standard(workspace: Workspace) -> Standard:
     )
 
 
-def read_evidence(workspace: Workspace) -> Evidence:
+def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
     """The hash of simgate's source is none of the inputs, so a refactor alone makes no new decision."""
     results = workspace.results
     inputs = (
@@ -60,15 +60,15 @@ def read_evidence(workspace: Workspace) -> Evidence:
         results.standard,
         results.validity,
     )
-    standard = Standard.read(results.standard)
+    standard = AcceptanceCriteria.read(results.standard)
     has_controls = standard.behaviour[GATE] > 1  # A restored decision of the first release lacks these files.
     controls = (results.idle, results.repeats) if has_controls else ()
     specs = tasks_of(workspace).specs
     runtimes = {task: runtime.with_facts(task, specs) for task, runtime in Runtimes.read(results.runtime).tasks.items()}
-    return Evidence(
+    return GateEvidence(
         idle=EPISODES.read(results.idle) if has_controls else EPISODES.of(),
-        repeats=Repeats.read(results.repeats) if has_controls else Repeats(),
-        adverse=Adverse.read(results.adverse) if has_controls else Adverse(),
+        repeats=RepeatSamples.read(results.repeats) if has_controls else RepeatSamples(),
+        adverse=AdverseRecord.read(results.adverse) if has_controls else AdverseRecord(),
         lineups=Lineups.read(results.lineup),
         suite=Suite.read(results.suite),
         runtimes=runtimes,
@@ -76,15 +76,15 @@ def read_evidence(workspace: Workspace) -> Evidence:
         own_checks=find_check_plugins(workspace.plugins) if standard.plugins else {},
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
-        intake=Intake.read(results.intake),
-        fits=Fits.read(results.fits),
-        pins=Pins.read(results.pins),
+        intake=IngestSummary.read(results.intake),
+        fits=LatestFits.read(results.fits),
+        pins=PinnedFits.read(results.pins),
         standard=standard,
-        shipped=Shipped.read(results.shipped),
+        shipped=ShippedCriteria.read(results.shipped),
         history=History.read(results.history),
-        soundness=Soundness.read(results.soundness),
+        soundness=LedgerIntegrity.read(results.soundness),
         waivers=Waivers.read(results.waivers),
-        training=Training.read(results.training),
+        training=TrainingRecord.read(results.training),
         marks=MARKS.read(results.marks),
         validity=Validity.read(results.validity),
         today=Today.read(results.today).date,

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from simgate.arrays import Floats
-from simgate.gate.checks import Status
-from simgate.rollout.episodes import metric_column
+from simgate.gate.checks.check import Status
+from simgate.rollout.table import metric_column
 from simgate.scenarios.draws import GATE
-from simgate.scenarios.suite import Entry, MetricCriterion
+from simgate.scenarios.suite import MetricCriterion, SuiteEntry
 from simgate.stats import betting
 
 MetricValues = Mapping[tuple[str, str, str], Floats]
@@ -19,7 +19,7 @@ MetricValues = Mapping[tuple[str, str, str], Floats]
 Demand = Literal["at_most", "at_least", "worse_by_at_most"]
 
 
-def metric_values(episodes: pl.DataFrame, entries: Iterable[Entry]) -> MetricValues:
+def metric_values(episodes: pl.DataFrame, entries: Iterable[SuiteEntry]) -> MetricValues:
     """Collect the metrics of the gate's own episodes."""
     values = {}
     for entry in entries:

@@ -10,13 +10,13 @@ from simgate.gate.rates import Rate
 
 Marks = NDArray[np.int8]
 """(2, episodes) by index: whether each succeeded, and whether it had no violation. Each is 1, 0 or UNKNOWN."""
-Outcomes = dict[tuple[str, str, str], Marks]
+OutcomeArrays = dict[tuple[str, str, str], Marks]
 """By use, checkpoint hash and scenario."""
 SUCCEEDED, CLEAN, UNKNOWN = 0, 1, -1
 NO_MARKS: Marks = np.zeros((2, 0), np.int8)
 
 
-def outcomes_of(episodes: pl.DataFrame) -> Outcomes:
+def outcomes_of(episodes: pl.DataFrame) -> OutcomeArrays:
     """From a table that has its violations."""
     found, known = {}, pl.col("success", "clean").cast(pl.Int8).fill_null(UNKNOWN)
     table = episodes.select("use", "checkpoint_sha256", "scenario", "index", known)
@@ -29,7 +29,7 @@ def outcomes_of(episodes: pl.DataFrame) -> Outcomes:
 
 def gate_rates(episodes: pl.DataFrame, confidence: float) -> dict[str, tuple[Rate, Rate]]:
     """By scenario, of one checkpoint at fixed counts."""
-    return {name: Tally.of(marks).rates(confidence) for (_, _, name), marks in outcomes_of(episodes).items()}
+    return {name: OutcomeCounts.of(marks).rates(confidence) for (_, _, name), marks in outcomes_of(episodes).items()}
 
 
 def first(marks: Marks, count: int) -> Marks:
@@ -39,7 +39,7 @@ def first(marks: Marks, count: int) -> Marks:
 
 
 @dataclass(frozen=True)
-class Tally:
+class OutcomeCounts:
     ordered: int
     finished: int
     successes: int
@@ -48,7 +48,7 @@ class Tally:
     violations: int
 
     @classmethod
-    def of(cls, marks: Marks) -> "Tally":
+    def of(cls, marks: Marks) -> "OutcomeCounts":
         _, failures, successes = np.bincount(marks[SUCCEEDED] + 1, minlength=3).tolist()
         _, violations, clean = np.bincount(marks[CLEAN] + 1, minlength=3).tolist()
         return cls(marks.shape[1], failures + successes, successes, violations + clean, violations)
@@ -62,7 +62,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Pairs:
+class PairedCounts:
     """Episodes that two sides ran on the same seeds. A loss is one that went well only for the other side."""
 
     count: int
@@ -85,7 +85,7 @@ class Pairs:
         }
 
     @classmethod
-    def of(cls, ours: Marks, theirs: Marks) -> "Pairs":
+    def of(cls, ours: Marks, theirs: Marks) -> "PairedCounts":
         """Each is one row of marks."""
         counts = np.bincount(3 * ours + theirs + 4, minlength=9).tolist()
         (both_unknown, only_they_fail, only_they_win), (only_we_fail, _, losses), (only_we_win, gains, _) = (

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from simgate.fleet.plugins import FleetPlugins
-from simgate.gate.plugin_checks import find_check_plugins
-from simgate.registration import Plugin
+from simgate.gate.checks.plugins import find_check_plugins
 from simgate.scenarios.changes.difference import Difference
 from simgate.tasks.plugins import DescribedPlugin
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.registration import Plugin
 
 _FIND_BAD_NEWS = ("check", "detector", "log_reader")
 """To remove one of these asks less. A fault or a policy kind cannot go while anything uses it."""
@@ -23,7 +23,7 @@ class PluginCode:
     sha256: str
 
 
-def plugin_code(workspace: Workspace) -> list[PluginCode]:
+def plugin_code(workspace: WorkspaceFolder) -> list[PluginCode]:
     """A metric's code is left out, since it counts among the files of each task that uses it."""
     plugins: list[Plugin | DescribedPlugin] = [
         *tasks_of(workspace).plugins.described,
@@ -33,7 +33,7 @@ def plugin_code(workspace: Workspace) -> list[PluginCode]:
     return [PluginCode(f"{plugin.kind}/{plugin.name}", plugin.origin, plugin.sha256[:16]) for plugin in plugins]
 
 
-def plugin_hashes(workspace: Workspace) -> dict[str, str]:
+def plugin_hashes(workspace: WorkspaceFolder) -> dict[str, str]:
     return dict(sorted((code.label, code.sha256) for code in plugin_code(workspace)))
 
 

@@ -4,15 +4,15 @@ import functools
 
 import polars as pl
 
-from simgate.rollout.episodes import unmeasured_as_zero
-from simgate.settings import GateSettings
+from simgate.rollout.table import unmeasured_as_zero
 from simgate.stats import betting
 from simgate.stats.binomial import lower_bound
-from simgate.storage import Part
-from simgate.text import count, percent
+from simgate.system.text import count, percent
+from simgate.workspace.settings import GateSettings
+from simgate.workspace.storage import RecordPart
 
 
-class Rate(Part):
+class Rate(RecordPart):
     """Each bound is one-sided, and takes every error for whichever outcome moves it outwards."""
 
     events: int
@@ -44,7 +44,7 @@ class Rate(Part):
         return f"{self.events:,} of {self.finished:,}{share}{errors}"
 
 
-class Mean(Part):
+class Mean(RecordPart):
     """Of a score from 0 to 1, with one-sided bounds."""
 
     count: int
@@ -68,7 +68,7 @@ def watchlist(episodes: pl.DataFrame, most: int = 3) -> dict[str, list[str]]:
     return dict(keys.iter_rows())
 
 
-class Surroundings(Part):
+class MonitorSummary(RecordPart):
     """What the monitors beyond success and violations saw, over some episodes."""
 
     episodes: int
@@ -93,7 +93,7 @@ class Surroundings(Part):
         return f"{', '.join(parts)}, in {count(self.episodes, 'episode')}"
 
 
-def surroundings(episodes: pl.DataFrame) -> dict[str, Surroundings]:
+def surroundings(episodes: pl.DataFrame) -> dict[str, MonitorSummary]:
     """By scenario, where there was a person, an entry into a keep-out zone or a stop."""
     rows = (
         episodes.drop_nulls("success")
@@ -106,4 +106,6 @@ def surroundings(episodes: pl.DataFrame) -> dict[str, Surroundings]:
         )
     )
     notable = pl.col("least_distance_m").is_not_null() | (pl.col("keep_out_entries") + pl.col("safety_stops") > 0)
-    return {row["scenario"]: Surroundings(**row) for row in rows.filter(notable).sort("scenario").iter_rows(named=True)}
+    return {
+        row["scenario"]: MonitorSummary(**row) for row in rows.filter(notable).sort("scenario").iter_rows(named=True)
+    }

@@ -5,15 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.gate.checks import Status, at_least, at_most
-from simgate.gate.looks import Looks, may_stop, next_look
+from simgate.gate.checks.check import Status, at_least, at_most
+from simgate.gate.interim_analyses import InterimAnalyses, may_stop, next_look
 from simgate.gate.metric_tests import MetricTest, MetricValues, demands_of, first_values, judge_metric
-from simgate.gate.outcomes import SUCCEEDED, Outcomes, Pairs
+from simgate.gate.outcomes import SUCCEEDED, OutcomeArrays, PairedCounts
 from simgate.gate.rates import Rate
 from simgate.policies.lineup import Lineup
-from simgate.scenarios.suite import Entry, MetricCriterion, Suite
-from simgate.settings import GateSettings
+from simgate.scenarios.suite import MetricCriterion, Suite, SuiteEntry
 from simgate.stats import betting, binomial
+from simgate.workspace.settings import GateSettings
 
 
 class RateTest(NamedTuple):
@@ -25,7 +25,7 @@ class RateTest(NamedTuple):
 
 class LossTest(NamedTuple):
     status: Status
-    pairs: Pairs
+    pairs: PairedCounts
     lower: float
     """At the confidence that a hold takes."""
     upper: float
@@ -35,17 +35,17 @@ class ScenarioTests:
     """A pass needs no correction, since `ship` takes every one. Any one hold is enough, so those share their risk."""
 
     def __init__(
-        self, suite: Suite, outcomes: Outcomes, lineup: Lineup, settings: GateSettings, metrics: MetricValues
+        self, suite: Suite, outcomes: OutcomeArrays, lineup: Lineup, settings: GateSettings, metrics: MetricValues
     ) -> None:
         self._metrics = metrics
-        self.suite, self.settings, self.looks = suite, settings, Looks(suite, outcomes, settings.confidence)
+        self.suite, self.settings, self.looks = suite, settings, InterimAnalyses(suite, outcomes, settings.confidence)
         self.entries, self.both = suite.of_task(lineup.task), [c.sha256 for c in (lineup.candidate, lineup.rival) if c]
         self.judged, self.watched = ([e for e in self.entries if e.role == role] for role in ("thresholds", "watch"))
         tests = 2 * len(self.judged) + (len(self.judged) + 1 + 2 * len(self.watched) if lineup.rival else 0)
         tests += sum(len(demands_of(metric, bool(lineup.rival))) for entry in self.judged for metric in entry.metrics)
         self.strict = settings.hold_confidence(tests * len(lineup.candidate.tasks))
 
-    def thresholds(self, entry: Entry) -> tuple[RateTest, RateTest]:
+    def thresholds(self, entry: SuiteEntry) -> tuple[RateTest, RateTest]:
         """Success and violations."""
         tally, anytime = self.looks.tally(self.both[0], entry), may_stop(self.suite, entry)
         success, violations = zip(
@@ -57,7 +57,7 @@ class ScenarioTests:
             RateTest(at_most(*violations, entry.violations_at_most) if counted else "not_applicable", *violations),
         )
 
-    def metric_values(self, entry: Entry, metric: MetricCriterion) -> tuple[Floats, Floats | None]:
+    def metric_values(self, entry: SuiteEntry, metric: MetricCriterion) -> tuple[Floats, Floats | None]:
         """Return the candidate's values, and the baseline's if there is one."""
         count = self.looks.ordered(entry, *self.both)
         ours, *theirs = (
@@ -65,7 +65,7 @@ class ScenarioTests:
         )
         return ours, theirs[0] if theirs else None
 
-    def metrics(self, entry: Entry) -> list[MetricTest]:
+    def metrics(self, entry: SuiteEntry) -> list[MetricTest]:
         return [
             test
             for metric in entry.metrics
@@ -73,11 +73,11 @@ class ScenarioTests:
             for test in judge_metric(metric, *self.metric_values(entry, metric), self.settings.confidence, self.strict)
         ]
 
-    def pairs(self, entry: Entry, row: int) -> Pairs:
+    def pairs(self, entry: SuiteEntry, row: int) -> PairedCounts:
         count = self.looks.ordered(entry, *self.both)
-        return Pairs.of(*(self.looks.marks(sha256, entry, count)[row] for sha256 in self.both))
+        return PairedCounts.of(*(self.looks.marks(sha256, entry, count)[row] for sha256 in self.both))
 
-    def regression(self, entry: Entry) -> LossTest:
+    def regression(self, entry: SuiteEntry) -> LossTest:
         return self._loss(self.pairs(entry, SUCCEEDED), self.settings.regression_margin, may_stop(self.suite, entry))
 
     def overall_regression(self) -> LossTest:
@@ -86,9 +86,9 @@ class ScenarioTests:
         distinct = {(entry.scenario.purpose, entry.scenario.conditions): entry for entry in self.judged}.values()
         sides = (np.concatenate([self.looks.marks(c, entry, each)[SUCCEEDED] for entry in distinct]) for c in self.both)
         anytime = any(may_stop(self.suite, entry) for entry in self.judged)
-        return self._loss(Pairs.of(*sides), self.settings.overall_regression_margin, anytime)
+        return self._loss(PairedCounts.of(*sides), self.settings.overall_regression_margin, anytime)
 
-    def _loss(self, pairs: Pairs, margin: float, anytime: bool) -> LossTest:
+    def _loss(self, pairs: PairedCounts, margin: float, anytime: bool) -> LossTest:
         bounds = (betting if anytime else binomial).paired_loss_bounds
         lower = bounds(pairs.losses, pairs.best_gains, pairs.count, self.strict)[0]
         upper = bounds(pairs.worst_losses, pairs.gains, pairs.count, self.settings.confidence)[1]
@@ -111,7 +111,7 @@ class ScenarioTests:
                 found[entry.scenario.id] = next_look(self.suite, entry, done)
         return found
 
-    def _state(self, entry: Entry) -> Status:
+    def _state(self, entry: SuiteEntry) -> Status:
         """A missed success threshold may only warn, so it does not spare the others."""
         success, violations = self.thresholds(entry)
         others = [violations.status, *(test.status for test in self.metrics(entry))]

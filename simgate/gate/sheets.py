@@ -5,11 +5,11 @@ from typing import get_args
 
 import polars as pl
 
-from simgate.gate.checks import Check
+from simgate.gate.checks.check import Check
 from simgate.gate.trial_series import in_order
 from simgate.gate.waivers import Waivers, waiver_id
-from simgate.settings import Bounds, TrialSettings
-from simgate.text import count, some
+from simgate.system.text import count, some
+from simgate.workspace.settings import Bounds, TrialSettings
 
 _ID = (
     r"(?i)^T-(?<sheet>[0-9a-f]{6})-(?<bounds>[fas])(?<with_sim>\d{1,7})-(?<without_sim>\d{1,7})"

@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from simgate.hashing import derive_seed
 from simgate.policies.lineup import Lineup
-from simgate.rollout.runner import Order
+from simgate.rollout.runner import EpisodeRequest
 from simgate.scenarios.draws import PAIRED, episode_seed, family_of
 from simgate.scenarios.schema import Scenario
-from simgate.scenarios.suite import Entry, Suite
-from simgate.settings import TrialSettings
+from simgate.scenarios.suite import Suite, SuiteEntry
+from simgate.system.hashing import derive_seed
+from simgate.workspace.settings import TrialSettings
 
 
-def mirrors(entries: Sequence[Entry]) -> dict[str, Scenario]:
+def mirrors(entries: Sequence[SuiteEntry]) -> dict[str, Scenario]:
     """By stratum: the scenario that gives it its starts. Of several, no renaming changes which."""
     run = sorted((entry.scenario for entry in entries if not entry.imported), key=lambda one: one.conditions)
     return {scenario.mirrors: scenario for scenario in run if scenario.mirrors}
@@ -27,8 +27,8 @@ def start_id(seed: int) -> str:
     return f"start-{seed >> 15:012x}"
 
 
-def paired_orders(suite: Suite, lineup: Lineup, rules: TrialSettings) -> list[Order]:
+def paired_requests(suite: Suite, lineup: Lineup, rules: TrialSettings) -> list[EpisodeRequest]:
     """An episode for each start that may be judged, and then the pool that they are compared with."""
     count, family = rules.per_stratum_without_sim + rules.assist_episodes, family_of(PAIRED, lineup.candidate.sha256)
     scenarios = mirrors(suite.of_task(lineup.task)).values() if rules.bounds == "sim-assisted" else ()
-    return [Order(lineup.candidate, scenario, family, count) for scenario in scenarios]
+    return [EpisodeRequest(lineup.candidate, scenario, family, count) for scenario in scenarios]

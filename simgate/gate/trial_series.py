@@ -10,13 +10,13 @@ import polars as pl
 from simgate.arrays import Bools, Floats, Ints
 from simgate.gate.starts import mirrors, start_id
 from simgate.scenarios.draws import PAIRED
-from simgate.scenarios.suite import Entry
-from simgate.settings import SUCCESS, TrialSettings
-from simgate.storage import score_named
+from simgate.scenarios.suite import SuiteEntry
+from simgate.workspace.settings import SUCCESS, TrialSettings
+from simgate.workspace.storage import score_named
 
 
 @dataclass(frozen=True)
-class Series:
+class TrialSeries:
     """One measure in one stratum."""
 
     values: Floats
@@ -29,7 +29,7 @@ class Series:
     """The simulated success from each start that a sheet could give, or NaN for an error. Empty where none was run."""
 
 
-Tried = Mapping[str, Mapping[str, Series]]
+Tried = Mapping[str, Mapping[str, TrialSeries]]
 """By measure and stratum."""
 
 PLANNED_SESSION = "plan-"
@@ -71,12 +71,12 @@ def is_fresh(today: date, rules: TrialSettings) -> pl.Expr:
 
 
 def series_of(
-    trials: pl.DataFrame, entries: Sequence[Entry], today: date, rules: TrialSettings, episodes: pl.DataFrame
+    trials: pl.DataFrame, entries: Sequence[SuiteEntry], today: date, rules: TrialSettings, episodes: pl.DataFrame
 ) -> Tried:
     """`trials` are the candidate's usable ones. The strata are those that are mirrored or were tried."""
     trials = in_order(trials).with_columns(fresh=is_fresh(today, rules), session_number=SESSION.rank("dense"))
     trials = trials.with_columns(measured(measure).alias(f"of {measure}") for measure in rules.thresholds)
-    found: dict[str, dict[str, Series]] = {measure: {} for measure in rules.thresholds}
+    found: dict[str, dict[str, TrialSeries]] = {measure: {} for measure in rules.thresholds}
     mirrored, scenarios = {entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}, mirrors(entries)
     for stratum in sorted({*mirrored, *trials["stratum"]} or {"nominal"}):
         name = scenarios[stratum].id if stratum in scenarios else ""
@@ -84,7 +84,7 @@ def series_of(
         places = {start_id(seed): place for place, seed in enumerate(paired["seed"])}
         for measure, by_stratum in found.items():
             rows = trials.filter(stratum=stratum).drop_nulls(f"of {measure}")
-            by_stratum[stratum] = Series(
+            by_stratum[stratum] = TrialSeries(
                 rows[f"of {measure}"].to_numpy(),
                 rows["fresh"].fill_null(False).to_numpy(),
                 np.array([places.get(start, -1) for start in rows["start_id"]], dtype=np.intp),

@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
-from simgate.gate.checks import Design
-from simgate.gate.trial_series import Series
+from simgate.gate.checks.check import TrialDesign
+from simgate.gate.trial_series import TrialSeries
 from simgate.stats import betting, binomial, sessions
 from simgate.stats.assisted import effective_sample
 
@@ -19,7 +19,7 @@ FIRST_STAGE_SHARE = 0.5
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrialSample:
     values: Floats
     anytime: bool
     worth: tuple[float, float] | None = None
@@ -69,8 +69,8 @@ def _counts(values: Floats) -> dict[float, float]:
 @dataclass(frozen=True)
 class TrialTest:
     finding: Finding
-    judged: Sample
-    shown: Sample
+    judged: TrialSample
+    shown: TrialSample
     """The trials that the finding rests on."""
     complete: bool
     """Whether the judged ones have reached their count."""
@@ -80,7 +80,7 @@ class TrialTest:
 class _Stage:
     """The trials that a design judges."""
 
-    sample: Sample
+    sample: TrialSample
     rows: list[Ints]
     """For each stratum."""
     complete: bool
@@ -89,12 +89,12 @@ class _Stage:
 
 
 def judge_trials(
-    series: Mapping[str, Series],
-    design: Design,
+    series: Mapping[str, TrialSeries],
+    design: TrialDesign,
     threshold: float,
     confidences: tuple[float, float],
     exact: bool,
-    earlier: Design | None,
+    earlier: TrialDesign | None,
 ) -> TrialTest:
     """`confidences` are for a pass and for a hold. `exact` says that the values are successes, and no score.
 
@@ -106,9 +106,9 @@ def judge_trials(
     judged = stage.sample
     fresh = [part.values[part.fresh] for part in parts]
     # Every stratum weighs the same, and these bounds are valid however often trials are added.
-    so_far = Sample(np.concatenate([values[: min(map(len, fresh))] for values in fresh]), anytime=True)
+    so_far = TrialSample(np.concatenate([values[: min(map(len, fresh))] for values in fresh]), anytime=True)
 
-    def result(finding: Finding, shown: Sample = judged) -> TrialTest:
+    def result(finding: Finding, shown: TrialSample = judged) -> TrialTest:
         return TrialTest(finding, judged, shown, stage.complete)
 
     first_look = stage.complete and earlier in (None, design) and all(part.fresh.all() for part in parts)
@@ -126,14 +126,19 @@ def judge_trials(
         if before.lower(confidence) < threshold:
             return result("judged before", before)
     others = [np.delete(part.values, rows) for part, rows in zip(parts, stage.rows, strict=True)]
-    rest = Sample(np.concatenate(others), not exact)
+    rest = TrialSample(np.concatenate(others), not exact)
     if len(rest.values) and (rest.upper(confidence) < threshold or np.concatenate(fresh).mean() < threshold - 1e-12):
         return result("contradicted", rest)
     return result("pass")
 
 
 def _last_stage(
-    parts: Sequence[Series], usable: Sequence[Bools], design: Design, exact: bool, threshold: float, confidence: float
+    parts: Sequence[TrialSeries],
+    usable: Sequence[Bools],
+    design: TrialDesign,
+    exact: bool,
+    threshold: float,
+    confidence: float,
 ) -> _Stage:
     """Return the first stage, or the second where the first did not pass and the second has its trials.
 
@@ -157,16 +162,16 @@ def _last_stage(
     return replace(second, sample=replace(second.sample, risk_share=1 - taken / risk))
 
 
-def _stage(parts: Sequence[Series], usable: Sequence[Bools], design: Design, exact: bool) -> _Stage:
+def _stage(parts: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign, exact: bool) -> _Stage:
     rows = _choose(parts, usable, design)
     return _Stage(_sample(parts, rows, design, exact), rows, complete=min(map(len, rows)) >= design.needed)
 
 
 def _as_before(
-    series: Mapping[str, Series], design: Design, exact: bool, threshold: float, confidence: float
-) -> Sample:
+    series: Mapping[str, TrialSeries], design: TrialDesign, exact: bool, threshold: float, confidence: float
+) -> TrialSample:
     """Judge the trials as they now stand, stale ones too, so that a corrected outcome counts."""
-    nothing = Sample(np.zeros(0), anytime=True)
+    nothing = TrialSample(np.zeros(0), anytime=True)
     if not series.keys() >= set(design.strata):
         return nothing
     parts = [series[stratum] for stratum in design.strata]
@@ -178,7 +183,7 @@ def _as_before(
     return stage.sample if stage.complete else nothing
 
 
-def _choose(parts: Sequence[Series], usable: Sequence[Bools], design: Design) -> list[Ints]:
+def _choose(parts: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign) -> list[Ints]:
     """Return the rows that are judged, for each stratum."""
     rows = [np.flatnonzero(mask) for mask in usable]
     if design.bounds == "anytime":
@@ -191,10 +196,10 @@ def _choose(parts: Sequence[Series], usable: Sequence[Bools], design: Design) ->
     return [of_stratum[: design.needed] for of_stratum in rows]
 
 
-def _sample(parts: Sequence[Series], chosen: Sequence[Ints], design: Design, exact: bool) -> Sample:
+def _sample(parts: Sequence[TrialSeries], chosen: Sequence[Ints], design: TrialDesign, exact: bool) -> TrialSample:
     values = np.concatenate([part.values[rows] for part, rows in zip(parts, chosen, strict=True)])
     labels = np.concatenate([part.sessions[rows] for part, rows in zip(parts, chosen, strict=True)])
-    sample = Sample(
+    sample = TrialSample(
         values,
         anytime=design.bounds == "anytime" or not exact,
         session_sizes=tuple(sorted(np.unique(labels, return_counts=True)[1].tolist())),

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from simgate.compatibility.versions import Version, VersionNumbers
 from simgate.engines.catalogue import ENGINES
 from simgate.faults.catalogue import FAULTS
-from simgate.gate import checks
-from simgate.gate.checks import Check
+from simgate.gate.checks import check as checks
+from simgate.gate.checks.check import Check
 from simgate.rollout.behaviour import episode_versions
 from simgate.scenarios import growth
 from simgate.tasks.zoo import ZOO
+from simgate.workspace.versions import Version, VersionNumbers
 
 GATE = "gate"
 PROVISIONAL = "provisional-scenarios"

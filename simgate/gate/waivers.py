@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from pydantic import StringConstraints
 
-from simgate.documents import Document
-from simgate.gate.checks import Check, Status
-from simgate.hashing import hash_value
+from simgate.gate.checks.check import Check, Status
 from simgate.scenarios.changes.change import Change
-from simgate.storage import Record
+from simgate.system.hashing import hash_value
+from simgate.workspace.documents import Document
+from simgate.workspace.storage import Record
 
 FILE = "waivers.yaml"
 ID_PATTERN = r"chg-[0-9a-f]{12}"

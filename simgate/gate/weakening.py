@@ -5,15 +5,15 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
+from simgate.gate.criteria import BUILT_IN, AcceptanceCriteria
 from simgate.gate.plugin_code import plugin_differences
-from simgate.gate.standard import BUILT_IN, Standard
 from simgate.gate.upgrades import PROVISIONAL, upgrades
 from simgate.rollout.behaviour import TASK
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.comparing import strengthenings, weakenings
 from simgate.scenarios.hazards import relaxations
-from simgate.scenarios.suite import Entry
+from simgate.scenarios.suite import SuiteEntry
 from simgate.tasks.registry import Specs
 
 STRICTER = {
@@ -45,17 +45,17 @@ STRICTER = {
 """For each key of params.yaml: 1 where a higher value is stricter, and -1 where a lower one is."""
 
 
-def weakened(old: Standard, new: Standard, specs: Specs, settled: Collection[str]) -> list[Change]:
+def weakened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs, settled: Collection[str]) -> list[Change]:
     """`settled` are the incidents that a person has closed or triaged anew."""
     differences = [*_eased(old, new), *_changed_either_way(old, new)]
     return [*weakenings(_after_upgrades(old, new), new.entries, specs, settled), *map(as_weakening, differences)]
 
 
-def strengthened(old: Standard, new: Standard, specs: Specs) -> list[Change]:
+def strengthened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs) -> list[Change]:
     return [*strengthenings(_after_upgrades(old, new), new.entries, specs), *map(as_strengthening, _eased(new, old))]
 
 
-def _after_upgrades(old: Standard, new: Standard) -> list[Entry]:
+def _after_upgrades(old: AcceptanceCriteria, new: AcceptanceCriteria) -> list[SuiteEntry]:
     """Return the old scenarios as the new release would have made them. What it changed is none of the team's doing."""
     upgraded = {upgrade.part for upgrade in upgrades(old.behaviour, new.behaviour)}
     task_limits_s = {
@@ -73,7 +73,7 @@ def _after_upgrades(old: Standard, new: Standard) -> list[Entry]:
     return entries
 
 
-def _eased(old: Standard, new: Standard) -> Iterator[Difference]:
+def _eased(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
     """Yield the differences outside the suite that have a direction."""
     yield from _eased_settings(old, new)
     new_hazards = {hazard.id: hazard for hazard in new.hazards}
@@ -89,7 +89,7 @@ def _eased(old: Standard, new: Standard) -> Iterator[Difference]:
             yield Difference("trials", "trials_removed", source, {"trials": lost})
 
 
-def _changed_either_way(old: Standard, new: Standard) -> Iterator[Difference]:
+def _changed_either_way(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
     """Yield the differences that count as a weakening in both directions."""
     if old.correlation.measure != new.correlation.measure:  # A team could pick the one that agrees.
         yield _setting("correlation.measure", old.correlation.measure, new.correlation.measure)
@@ -103,7 +103,7 @@ def _changed_either_way(old: Standard, new: Standard) -> Iterator[Difference]:
             yield Difference("task", "task_rules", task, {"before": old.tasks[task], "after": new.tasks[task]})
 
 
-def _eased_settings(old: Standard, new: Standard) -> Iterator[Difference]:
+def _eased_settings(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
     old_params = _as_params(old)
     new_params = _as_params(new)
     for key, stricter in STRICTER.items():
@@ -119,7 +119,7 @@ def _eased_settings(old: Standard, new: Standard) -> Iterator[Difference]:
             yield Difference("setting", "score_thresholds", f"gate.trials.scores.{name}", facts)
 
 
-def _as_params(standard: Standard) -> dict[str, Any]:
+def _as_params(standard: AcceptanceCriteria) -> dict[str, Any]:
     """Return its settings under the keys that params.yaml has for them."""
     return {
         "gate": standard.gate.model_dump(),
@@ -133,7 +133,7 @@ def _setting(key: str, before: object, after: object) -> Difference:
     return Difference("setting", "setting", key, {"before": before, "after": after})
 
 
-def _smaller_zones(old: Standard, new: Standard) -> Iterator[Difference]:
+def _smaller_zones(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
     for name, zone in old.cell.keep_out.items():
         if not any(other.contains(zone) for other in new.cell.keep_out.values()):
             now = new.cell.keep_out.get(name)

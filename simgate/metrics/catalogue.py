@@ -7,7 +7,7 @@ from simgate.errors import InputError, suggest
 from simgate.metrics import from_mujoco
 from simgate.metrics.declared import TRACKING_ERROR, Better, Metric, Reduction
 from simgate.metrics.from_mujoco import Instrument
-from simgate.registration import Plugin, find_plugins, registered_in
+from simgate.workspace.registration import Plugin, find_plugins, registered_in
 
 Instruments = Mapping[str, type[Instrument]]
 INSTRUMENTS: Instruments = {kind.name: kind for kind in registered_in([from_mujoco], "metric")}

@@ -7,7 +7,7 @@ import numpy as np
 
 from simgate.arrays import Ints
 from simgate.metrics.declared import Better, Reduction
-from simgate.registration import register_metric
+from simgate.workspace.registration import register_metric
 
 
 class Instrument:

@@ -5,8 +5,6 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from simgate import documents
-from simgate.documents import check_name
 from simgate.errors import InputError, suggest
 from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, hash_content, weights_beside
@@ -15,13 +13,15 @@ from simgate.policies.interface import mismatches
 from simgate.policies.kinds import IMPORTED, KINDS, load_policy
 from simgate.policies.manifest import SCHEMES, Manifest
 from simgate.policies.servers.links import ServerSpec
-from simgate.storage import Part, atomic_folder
-from simgate.tasks.registry import Tasks, tasks_of
+from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.tasks.spec import TaskSpec
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.documents import check_name
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import RecordPart, atomic_folder
 
 
-class Checkpoint(Part):
+class Checkpoint(RecordPart):
     """As it does one task. `on` turns it to another."""
 
     name: str
@@ -56,7 +56,7 @@ class Checkpoint(Part):
     def takes_any(self, observations: Iterable[str]) -> bool:
         return not set(self.manifest.takes).isdisjoint(observations)
 
-    def policy_spec(self, workspace: Workspace, ports: Sequence[int] = ()) -> PolicySpec:
+    def policy_spec(self, workspace: WorkspaceFolder, ports: Sequence[int] = ()) -> PolicySpec:
         """`ports` are those of the servers that simgate runs for it."""
         manifest = self.manifest
         tasks = tasks_of(workspace)
@@ -74,7 +74,7 @@ class Checkpoint(Part):
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
         )
 
-    def check_fits(self, workspace: Workspace) -> None:
+    def check_fits(self, workspace: WorkspaceFolder) -> None:
         """Name each way in which it cannot be meant for its tasks. Its own code runs only in a worker."""
         problems = []
         for one in map(self.on, self.tasks):
@@ -109,7 +109,7 @@ def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> Se
     )
 
 
-def read_checkpoint(folder: Path, workspace: Workspace) -> Checkpoint:
+def read_checkpoint(folder: Path, workspace: WorkspaceFolder) -> Checkpoint:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}. `simgate checkpoints add` writes one.")
     manifests = documents.load(folder / MANIFEST, Manifest).each()
@@ -125,7 +125,7 @@ def read_checkpoint(folder: Path, workspace: Workspace) -> Checkpoint:
     )
 
 
-def _check_names(manifest: Manifest, folder: Path, tasks: Tasks) -> None:
+def _check_names(manifest: Manifest, folder: Path, tasks: TaskRegistry) -> None:
     where = folder / MANIFEST
     if manifest.kind not in (*KINDS, IMPORTED) and manifest.kind not in tasks.plugins.policy_kinds:
         hint = suggest(manifest.kind, [*KINDS, IMPORTED, *tasks.plugins.policy_kinds])
@@ -136,7 +136,7 @@ def _check_names(manifest: Manifest, folder: Path, tasks: Tasks) -> None:
         raise InputError(f"{where}: entry: there is no file '{manifest.file}' beside the manifest.")
 
 
-def read_checkpoints(workspace: Workspace) -> list[Checkpoint]:
+def read_checkpoints(workspace: WorkspaceFolder) -> list[Checkpoint]:
     folder = workspace.checkpoints
     entries = sorted(path for path in folder.glob("*") if not path.name.startswith((".", "__")))
     for path in entries:
@@ -156,7 +156,7 @@ def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
 
 
 def add_checkpoint(
-    source: Path, target: Path, workspace: Workspace, manifest: Manifest | None, trained_on: Sequence[str] = ()
+    source: Path, target: Path, workspace: WorkspaceFolder, manifest: Manifest | None, trained_on: Sequence[str] = ()
 ) -> Checkpoint:
     """Copy a file or a folder to `target`. Without a manifest, the folder must hold its own, or the file be one."""
     _check_folder_name(target.name)

@@ -2,7 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
-from simgate.hashing import files_in, hash_files
+from simgate.system.hashing import files_in, hash_files
 
 MANIFEST = "manifest.yaml"
 

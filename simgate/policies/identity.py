@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from simgate.hashing import hash_value
 from simgate.policies.manifest import Manifest
+from simgate.system.hashing import hash_value
 
 
 def checkpoint_id(content_sha256: str, manifests: Sequence[Manifest]) -> str:

@@ -7,8 +7,8 @@ import numpy as np
 
 from simgate.errors import suggest
 from simgate.policies.manifest import Manifest
+from simgate.system.text import some
 from simgate.tasks.spec import TaskSpec
-from simgate.text import some
 
 _SPELLINGS = {
     **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from simgate.errors import InputError
 from simgate.policies.base import Policy, PolicySpec
-from simgate.registration import Plugin, find_plugins, register_policy_kind, registered_in
+from simgate.workspace.registration import Plugin, find_plugins, register_policy_kind, registered_in
 
 
 class PolicyKind(ABC):

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 
 from simgate.policies.checkpoints import Checkpoint
-from simgate.storage import Part, Record
+from simgate.workspace.storage import Record, RecordPart
 
 
-class Lineup(Part):
+class Lineup(RecordPart):
     """Those that do one task, each turned to it."""
 
     candidate: Checkpoint

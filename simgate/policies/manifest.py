@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, field_validator, model_validator
 
-from simgate.documents import Document, KeyProblem, as_list, explain
 from simgate.policies.base import PROMPT
 from simgate.policies.kinds import SERVED
 from simgate.policies.servers.chunks import CHANNELS_FIRST
 from simgate.tasks.spec import ActionMode
+from simgate.workspace.documents import Document, KeyProblem, as_list, explain
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}(@[0-9a-f]{12})?$")]
@@ -21,12 +21,12 @@ DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9.
 SCHEMES = {"openpi": ("ws", "wss"), "groot": ("tcp",)}
 
 
-class Action(Document):
+class ManifestAction(Document):
     mode: ActionMode | None = None
     scale: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
 
 
-class Server(Document):
+class ManifestServer(Document):
     command: Annotated[tuple[str, ...], BeforeValidator(lambda c: shlex.split(c) if isinstance(c, str) else c)] = ()
     address: Names = ()
     replicas: int = Field(default=1, ge=1, le=64)
@@ -45,7 +45,7 @@ class Server(Document):
         return name
 
     @model_validator(mode="after")
-    def _one_way(self) -> "Server":
+    def _one_way(self) -> "ManifestServer":
         if bool(self.command) == bool(self.address):
             raise ValueError("give either a `command` that serves the checkpoint's folder, or an `address`.")
         if self.command and not any("{port}" in word for word in self.command):
@@ -57,7 +57,7 @@ class Server(Document):
         return self
 
 
-class Chunk(Document):
+class ManifestChunk(Document):
     run: int | None = Field(default=None, ge=1)
     delay_s: float = Field(default=0.0, ge=0, le=60)
     meanwhile: Literal["wait", "move"] = "wait"
@@ -76,13 +76,13 @@ class Manifest(Document):
     """That the order is meant to differ from the task's own."""
     batched: bool = False
     units: dict[str, str] = {}  # noqa: RUF012
-    action: Action = Action()
+    action: ManifestAction = ManifestAction()
     control_hz: float | None = Field(default=None, gt=0)
-    server: Server | None = None
+    server: ManifestServer | None = None
     request: dict[str, Any] = {}  # noqa: RUF012
     reply: Names = ()
     prompt: str = ""
-    chunk: Chunk = Chunk()
+    chunk: ManifestChunk = ManifestChunk()
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)] | None = None
     known_as: str | None = None
     """These two stand in for files that simgate never sees."""

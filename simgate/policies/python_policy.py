@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.hashing import hash_value, stream
 from simgate.policies.base import BLOCK, PolicySpec, in_blocks
+from simgate.system.hashing import hash_value, stream
 
 
 def _load(spec: PolicySpec) -> Any:

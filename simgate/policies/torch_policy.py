@@ -8,8 +8,8 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
 from simgate.errors import InputError, describe
-from simgate.hashing import derive_seed
 from simgate.policies.base import BLOCK, PolicySpec, in_blocks, rows_are_independent
+from simgate.system.hashing import derive_seed
 
 
 class TorchPolicy:

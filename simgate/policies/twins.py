@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from simgate.file_kinds import is_paperwork
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.content import MANIFEST
 from simgate.policies.identity import meaning
+from simgate.system.file_kinds import is_paperwork
 
 _SELF_CONTAINED = ("onnx", "torchscript")
 _TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv", ".tsv", ".py", ".sh")
@@ -18,13 +18,13 @@ _TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv", ".t
 
 
 @dataclass(frozen=True)
-class Content:
+class CheckpointContent:
     checkpoint: Checkpoint
     files: Mapping[str, frozenset[str]]
     """By path in its folder: each file's hash and, for Python, that of its syntax tree."""
 
 
-def are_twins(candidate: Content, other: Content, code: str) -> bool:
+def are_twins(candidate: CheckpointContent, other: CheckpointContent, code: str) -> bool:
     """`code` is the text of the candidate's Python files and manifest. Any file that it names can matter."""
     tasks = set(candidate.checkpoint.tasks) & set(other.checkpoint.tasks)
     if not any(_act_alike(candidate, other, task) for task in tasks):
@@ -37,7 +37,7 @@ def are_twins(candidate: Content, other: Content, code: str) -> bool:
     )
 
 
-def _act_alike(candidate: Content, other: Content, task: str) -> bool:
+def _act_alike(candidate: CheckpointContent, other: CheckpointContent, task: str) -> bool:
     """Say whether both manifests run the same entry in the same way, whatever its file is called."""
     ours = candidate.checkpoint.on(task).manifest
     theirs = other.checkpoint.on(task).manifest
@@ -51,7 +51,7 @@ def _act_alike(candidate: Content, other: Content, task: str) -> bool:
     return ours_stated == theirs_stated
 
 
-def _files_that_matter(content: Content, code: str) -> list[frozenset[str]]:
+def _files_that_matter(content: CheckpointContent, code: str) -> list[frozenset[str]]:
     is_self_contained = all(manifest.kind in _SELF_CONTAINED for manifest in content.checkpoint.manifests)
 
     def matters(path: PurePosixPath) -> bool:

@@ -6,18 +6,18 @@ from typing import get_args
 
 import polars as pl
 
-from simgate.experiments.curves import Curve
-from simgate.gate.checks import Check, Status, Verdict, by_scenario, gravest
-from simgate.gate.hazard_checks import Coverage
+from simgate.gate.checks.check import Check, Status, Verdict, by_scenario, gravest
+from simgate.gate.checks.hazards import HazardCoverage
 from simgate.gate.rates import Rate
 from simgate.gate.trial_series import is_fresh, usable_trials
-from simgate.gate.validity import Level
+from simgate.gate.validity.records import Level
 from simgate.policies.lineup import Lineup
-from simgate.report.contents import Contents
+from simgate.report.contents import ReportContents
 from simgate.scenarios.hazards import Hazard, Severity
-from simgate.scenarios.suite import Entry
-from simgate.storage import Part, Record
-from simgate.text import count, some
+from simgate.scenarios.suite import SuiteEntry
+from simgate.search.curves import HazardCurve
+from simgate.system.text import count, some
+from simgate.workspace.storage import Record, RecordPart
 
 NOTICE = (
     "This document supports the team's own risk assessment. It certifies nothing, "
@@ -54,7 +54,7 @@ _HOLES = {
 """By kind of check: what it is called as a hole, unless it passes."""
 
 
-class Support(Part):
+class ScenarioEvidence(RecordPart):
     """A scenario of a hazard, with its evidence."""
 
     scenario: str
@@ -78,17 +78,17 @@ class Support(Part):
         return bool(self.trials or self.scored_trials or self.incidents)
 
 
-class Argument(Part):
+class HazardArgument(RecordPart):
     hazard: Hazard
     task: str
     covered: bool
     status: Status
     reason: str
-    scenarios: tuple[Support, ...]
-    curves: tuple[Curve, ...]
+    scenarios: tuple[ScenarioEvidence, ...]
+    curves: tuple[HazardCurve, ...]
 
 
-class Hole(Part):
+class ArgumentGap(RecordPart):
     kind: str
     text: str
     subjects: tuple[str, ...] = ()
@@ -106,14 +106,14 @@ class SafetyCase(Record):
     confidence: float
     levels: dict[str, Level]
     """By task: the simulator's."""
-    arguments: tuple[Argument, ...]
+    arguments: tuple[HazardArgument, ...]
     """The gravest hazard first."""
-    holes: tuple[Hole, ...]
+    holes: tuple[ArgumentGap, ...]
     trials: tuple[Check, ...]
     inputs: dict[str, str]
 
 
-def build_case(contents: Contents) -> SafetyCase:
+def build_case(contents: ReportContents) -> SafetyCase:
     decision, candidate = contents.decision, contents.decision.candidate
     arguments = [one for lineup in contents.lineups.tasks for one in _arguments(contents, lineup)]
     arguments.sort(key=lambda one: (-get_args(Severity).index(one.hazard.severity), gravest(one.status)))
@@ -135,12 +135,12 @@ def build_case(contents: Contents) -> SafetyCase:
     )
 
 
-def _arguments(contents: Contents, lineup: Lineup) -> Iterator[Argument]:
+def _arguments(contents: ReportContents, lineup: Lineup) -> Iterator[HazardArgument]:
     decision, task, sha256 = contents.decision, lineup.task, lineup.candidate.sha256
     checks, settings = [check for check in decision.checks if check.task == task], decision.settings
     own = contents.episodes.filter(task=task, use="gate", checkpoint_sha256=sha256)
     coverage, of_scenario = (
-        Coverage(contents.suite, task, checks, own, decision.runtimes[task], settings),
+        HazardCoverage(contents.suite, task, checks, own, decision.runtimes[task], settings),
         by_scenario(checks, task),
     )
     trials = usable_trials(contents.trials, task).filter(
@@ -148,10 +148,10 @@ def _arguments(contents: Contents, lineup: Lineup) -> Iterator[Argument]:
     )
     real = set(contents.incidents.filter(origin="real")["id"])
 
-    def support(hazard: Hazard, entry: Entry) -> Support:
+    def support(hazard: Hazard, entry: SuiteEntry) -> ScenarioEvidence:
         scenario, found = entry.scenario, {check.kind: check for check in of_scenario[entry.scenario.id]}
         tried = trials.filter(stratum=scenario.mirrors or "")["success"]
-        return Support(
+        return ScenarioEvidence(
             scenario=scenario.id,
             description=scenario.description,
             faults="; ".join(map(str, scenario.fault_specs)),
@@ -168,7 +168,7 @@ def _arguments(contents: Contents, lineup: Lineup) -> Iterator[Argument]:
     for hazard in (one for one in contents.suite.hazards if one.is_of(task)):
         [check] = (check for check in checks if (check.kind, check.subject) == ("hazard", hazard.id))
         supports = [support(hazard, entry) for entry in contents.suite.of_hazard(hazard, task)]
-        yield Argument(
+        yield HazardArgument(
             hazard=hazard,
             task=task,
             covered=bool(check.numbers["scenarios"]),
@@ -179,16 +179,18 @@ def _arguments(contents: Contents, lineup: Lineup) -> Iterator[Argument]:
         )
 
 
-def _argument_holes(contents: Contents, arguments: list[Argument]) -> Iterator[Hole]:
+def _argument_holes(contents: ReportContents, arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:
     decision = contents.decision
     if decision.demonstration:
-        yield Hole(kind="synthetic trials", text="The trials are synthetic, so nothing here rests on a real one.")
+        yield ArgumentGap(
+            kind="synthetic trials", text="The trials are synthetic, so nothing here rests on a real one."
+        )
     for task in sorted(set(decision.candidate.tasks) - {one.task for one in arguments}):
         text = f"The register has no hazard for {task}, so there is nothing to argue from. Write hazards.yaml."
-        yield Hole(kind="no hazard", text=text, subjects=(task,))
+        yield ArgumentGap(kind="no hazard", text=text, subjects=(task,))
     for one in arguments:
         if one.status != "pass":
-            yield Hole(
+            yield ArgumentGap(
                 kind="criteria not met" if one.covered else "hazard with no scenario",
                 text=one.reason,
                 subjects=(one.hazard.id,),
@@ -196,7 +198,7 @@ def _argument_holes(contents: Contents, arguments: list[Argument]) -> Iterator[H
     for task in decision.candidate.tasks:
         if (validity := contents.validity.of_task(task)).level != "gate":
             kind = "simulator is a smoke test" if validity.level == "smoke-test" else "simulator not validated"
-            yield Hole(
+            yield ArgumentGap(
                 kind=kind,
                 text=f"For {task} the simulator's level is {validity.level}: {validity.reason}.",
                 subjects=(task,),
@@ -205,16 +207,16 @@ def _argument_holes(contents: Contents, arguments: list[Argument]) -> Iterator[H
         text = (
             f"No real trial or reproduced real incident stands behind {count(len(bare), 'scenario')}: {some(bare, 12)}."
         )
-        yield Hole(kind="scenario with no real evidence", text=text, subjects=tuple(bare))
+        yield ArgumentGap(kind="scenario with no real evidence", text=text, subjects=tuple(bare))
     if loose := sorted(_loose_scenarios(contents, arguments)):
         text = f"No hazard has {some(loose, 12)}, where the candidate had a violation or an incident is reproduced."
-        yield Hole(kind="scenario with no hazard", text=text, subjects=tuple(loose))
+        yield ArgumentGap(kind="scenario with no hazard", text=text, subjects=tuple(loose))
     for curve in (curve for one in arguments for curve in one.curves if curve.finding in ("harms", "unclear")):
         kind = "harm under a stronger fault" if curve.finding == "harms" else "curve unclear"
-        yield Hole(kind=kind, text=f"{curve.hazard}, by {curve.label}. {curve.reason}", subjects=(curve.hazard,))
+        yield ArgumentGap(kind=kind, text=f"{curve.hazard}, by {curve.label}. {curve.reason}", subjects=(curve.hazard,))
 
 
-def _loose_scenarios(contents: Contents, arguments: list[Argument]) -> set[str]:
+def _loose_scenarios(contents: ReportContents, arguments: list[HazardArgument]) -> set[str]:
     """Those that know of harm, and are no part of the argument."""
     argued = {found.scenario for one in arguments for found in one.scenarios}
     harmed = {c.subject for c in contents.decision.checks if c.kind == "violations" and c.rate and c.rate.events}
@@ -226,7 +228,7 @@ def _loose_scenarios(contents: Contents, arguments: list[Argument]) -> set[str]:
     } - argued
 
 
-def _incident_holes(contents: Contents) -> Iterator[Hole]:
+def _incident_holes(contents: ReportContents) -> Iterator[ArgumentGap]:
     tasks = contents.decision.candidate.tasks
     entries = [entry for entry in contents.suite.entries if entry.scenario.task in tasks]
     guarded = {one for entry in entries if entry.role == "thresholds" for one in entry.stands_for}
@@ -239,24 +241,24 @@ def _incident_holes(contents: Contents) -> Iterator[Hole]:
         ([one for one in still_open if one in guarded], "a scenario that has thresholds"),
     ):
         if ids:
-            yield Hole(
+            yield ArgumentGap(
                 kind="open incident",
                 text=f"{count(len(ids), 'open incident')} with {how}: {some(ids, 4)}.",
                 subjects=tuple(ids),
             )
     for one in contents.intake.waived:
         text = f"{one.incident} had to be fixed, and was closed or marked down ({one.how})."
-        yield Hole(kind="incident closed by waiver", text=text, subjects=(one.incident,))
+        yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=(one.incident,))
     waived = {one.incident for one in contents.intake.waived}
     if closed := [one for one in ours.drop_nulls("closed")["id"] if one not in waived and one not in guarded]:
         text = (
             f"A person closed {count(len(closed), 'incident')} that no scenario with "
             f"thresholds stands for: {some(closed, 4)}."
         )
-        yield Hole(kind="incident closed by waiver", text=text, subjects=tuple(closed))
+        yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=tuple(closed))
 
 
-def _check_holes(contents: Contents) -> Iterator[Hole]:
+def _check_holes(contents: ReportContents) -> Iterator[ArgumentGap]:
     for check in contents.decision.checks:
         if check.kind in _HOLES and check.status != "pass":
-            yield Hole(kind=_HOLES[check.kind], text=check.reason.replace("`", ""), subjects=(check.name,))
+            yield ArgumentGap(kind=_HOLES[check.kind], text=check.reason.replace("`", ""), subjects=(check.name,))

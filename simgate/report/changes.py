@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from simgate.gate.checks import Check, Status, gravest
+from simgate.gate.checks.check import Check, Status, gravest
 from simgate.gate.decision import Decision
 from simgate.gate.rates import Rate
 from simgate.gate.weakening import strengthened, weakened
-from simgate.report.contents import Before, Contents
-from simgate.text import count, some
+from simgate.report.contents import ReportContents, TaskHistory
+from simgate.system.text import count, some
 
 _GRAVE = ("hold", "insufficient", "warn")
 
 
 @dataclass(frozen=True)
-class Moved:
+class ChangedCheck:
     """A check whose status is not what it was."""
 
     check: Check
@@ -24,19 +24,21 @@ class Moved:
 
 
 @dataclass(frozen=True)
-class Changes:
+class DecisionChanges:
     last: Decision
     facts: list[str]
-    worse: list[Moved]
-    better: list[Moved]
+    worse: list[ChangedCheck]
+    better: list[ChangedCheck]
 
     @classmethod
-    def of(cls, contents: Contents) -> "Changes | None":
+    def of(cls, contents: ReportContents) -> "DecisionChanges | None":
         if not (before := contents.before):
             return None
         last, now = before.decisions[-1], contents.decision
         was = {check.name: check.status for check in last.checks}
-        moved = [Moved(check, was.get(check.name)) for check in now.checks if check.status != was.get(check.name)]
+        moved = [
+            ChangedCheck(check, was.get(check.name)) for check in now.checks if check.status != was.get(check.name)
+        ]
         worse = [
             one
             for one in moved
@@ -48,7 +50,7 @@ class Changes:
         return cls(last, [*_facts(contents, before), *[f"No longer raised: {some(gone)}."] * bool(gone)], worse, better)
 
 
-def _facts(contents: Contents, before: Before) -> Iterator[str]:
+def _facts(contents: ReportContents, before: TaskHistory) -> Iterator[str]:
     last, now = before.decisions[-1], contents.decision
     if last.label != now.label:
         yield f"The verdict went from {last.label} to {now.label}."
@@ -83,7 +85,7 @@ def _facts(contents: Contents, before: Before) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Night:
+class TrendRow:
     """A decision as a row of the trend."""
 
     decision: Decision
@@ -92,7 +94,7 @@ class Night:
     """The scenario with the least success, and the one with the most violations."""
 
     @classmethod
-    def of(cls, decision: Decision) -> "Night":
+    def of(cls, decision: Decision) -> "TrendRow":
         def worst(kind: str, sign: int) -> Check | None:
             rated = [
                 (sign * (c.rate.value or 0), c)

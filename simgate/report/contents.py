@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from simgate.experiments.curves import Curve
-from simgate.fleet.identify.pins import Fits, Pins
-from simgate.fleet.summary import Intake
+from simgate.fleet.summary import IngestSummary
+from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.history import History
-from simgate.gate.standard import Standard
-from simgate.gate.validity import Validity
+from simgate.gate.validity.records import Validity
+from simgate.identification.pins import LatestFits, PinnedFits
 from simgate.policies.lineup import Lineups
 from simgate.report.replays import Replay
 from simgate.scenarios.suite import Suite
+from simgate.search.curves import HazardCurve
 from simgate.tasks.registry import Specs
 
 RECENT = 13
@@ -22,31 +22,31 @@ RECENT = 13
 
 
 @dataclass(frozen=True)
-class Before:
+class TaskHistory:
     """The last decisions on one of the candidate's tasks."""
 
     decisions: Sequence[Decision]
     """The oldest first."""
-    standard: Standard
-    intake: Intake
+    standard: AcceptanceCriteria
+    intake: IngestSummary
     """Both are the last one's."""
 
 
 @dataclass(frozen=True)
-class Contents:
+class ReportContents:
     decision: Decision
     lineups: Lineups
     specs: Specs
     suite: Suite
-    standard: Standard
+    standard: AcceptanceCriteria
     episodes: pl.DataFrame
     trials: pl.DataFrame
     incidents: pl.DataFrame
-    intake: Intake
-    fits: Fits
-    pins: Pins
+    intake: IngestSummary
+    fits: LatestFits
+    pins: PinnedFits
     validity: Validity
     history: History
-    before: Before | None = None
-    curves: Sequence[Curve] = ()
+    before: TaskHistory | None = None
+    curves: Sequence[HazardCurve] = ()
     replays: Sequence[Replay] = ()

@@ -10,20 +10,20 @@ import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageOps
 
-from simgate import interpreter
 from simgate.errors import InputError
 from simgate.faults.base import Draw
-from simgate.rollout.monitors import EVENTS
-from simgate.rollout.traces import APPLIED, EVENT_COUNTS, STATE, Trace
+from simgate.rollout.loop.monitors import EVENTS
+from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, STATE, Trace
+from simgate.system import interpreter
 from simgate.tasks.registry import Task
 from simgate.tasks.source import IN_ZOO
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 SIZE = 640, 480
 
 
 def film(
-    workspace: Workspace,
+    workspace: WorkspaceFolder,
     task: Task,
     drawn: Draw,
     trace: Trace,
@@ -65,7 +65,7 @@ def film(
 
 
 def _pictures(
-    workspace: Workspace, task: Task, drawn: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
+    workspace: WorkspaceFolder, task: Task, drawn: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
 ) -> Iterator[Image.Image]:
     # MuJoCo draws a task of the zoo, and a team's interpreter may have only Isaac Lab.
     python = None if task.kind == IN_ZOO else workspace.python

@@ -4,13 +4,13 @@ import textwrap
 
 import numpy as np
 
-from simgate.fleet.identify.records import Fitted
+from simgate.identification.records import FitWithTraces
 from simgate.report.figures import BLUE, GREY, ORANGE, drawing, saved
 
 MOST_JOINTS = 24
 
 
-def draw_fit(fitted: Fitted, kind: str) -> bytes:
+def draw_fit(fitted: FitWithTraces, kind: str) -> bytes:
     """`kind` is png, svg or pdf."""
     shown = list(zip(fitted.fit.joints, fitted.traces, strict=True))[:MOST_JOINTS]
     rows = (len(shown) + 1) // 2

@@ -9,23 +9,23 @@ from dataclasses import dataclass
 import jinja2
 import polars as pl
 
-from simgate.fleet.identify.records import QUANTITIES, Fitted
-from simgate.gate.checks import Status, by_scenario, gravest
+from simgate.gate.checks.check import Status, by_scenario, gravest
 from simgate.gate.decision import Decision
-from simgate.gate.looks import Looks, fixed_design
+from simgate.gate.interim_analyses import InterimAnalyses, fixed_design
 from simgate.gate.outcomes import outcomes_of
-from simgate.gate.rates import Rate, Surroundings, surroundings, watchlist, with_violations
-from simgate.gate.validity import TaskValidity
+from simgate.gate.rates import MonitorSummary, Rate, surroundings, watchlist, with_violations
+from simgate.gate.validity.records import TaskValidity
+from simgate.identification.records import QUANTITIES, FitWithTraces
 from simgate.policies.lineup import Lineup
 from simgate.report.case import SafetyCase
-from simgate.report.changes import Changes, Night, success_trends
-from simgate.report.contents import Contents
-from simgate.report.scatter import Mark, marks
+from simgate.report.changes import DecisionChanges, TrendRow, success_trends
+from simgate.report.contents import ReportContents
+from simgate.report.scatter import ScatterLabel, marks
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
-from simgate.scenarios.suite import Entry
+from simgate.scenarios.suite import SuiteEntry
 from simgate.stats.design import clean_count
-from simgate.text import count, percent
+from simgate.system.text import count, percent
 
 INCIDENTS_SHOWN = 200
 """For each scenario. The suite's file names them all."""
@@ -36,7 +36,7 @@ PLOTS_SHOWN = 8
 
 @dataclass(frozen=True)
 class ScenarioRow:
-    entry: Entry
+    entry: SuiteEntry
     status: Status
     candidate: tuple[Rate, Rate]
     baseline: tuple[Rate, Rate] | None
@@ -57,9 +57,9 @@ class TaskPart:
     runtime: Runtime
     rows: list[ScenarioRow]
     to_replay: dict[str, list[str]]
-    surroundings: dict[str, Surroundings]
+    surroundings: dict[str, MonitorSummary]
     validity: TaskValidity
-    marks: list[Mark]
+    marks: list[ScatterLabel]
     monitors: Sequence[str]
     plot: str
     """The calibration and the trend, as a PNG in base64. Empty where nothing is compared."""
@@ -88,7 +88,7 @@ def render_case(case: SafetyCase) -> str:
     return _templates().get_template("case.html").render(case=case)
 
 
-def render(contents: Contents, case: SafetyCase, changes: Changes | None) -> str:
+def render(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:
     script = (importlib.resources.files("simgate.report") / "templates" / "table.js").read_text(encoding="utf-8")
     proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
     decision, tasks = contents.decision, [_task_part(contents, lineup) for lineup in contents.lineups.tasks]
@@ -100,7 +100,7 @@ def render(contents: Contents, case: SafetyCase, changes: Changes | None) -> str
             script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
             case=case,
             changes=changes,
-            nights=[Night.of(one) for one in _recent(contents)],
+            nights=[TrendRow.of(one) for one in _recent(contents)],
             replays=contents.replays,
             decision=decision,
             reasons=[check for check in decision.checks if check.status in ("hold", "insufficient", "warn")],
@@ -123,23 +123,23 @@ def render(contents: Contents, case: SafetyCase, changes: Changes | None) -> str
     )
 
 
-def _recent(contents: Contents) -> list[Decision]:
+def _recent(contents: ReportContents) -> list[Decision]:
     return [*(contents.before.decisions if contents.before else ()), contents.decision]
 
 
-def _plot(fitted: Fitted) -> str:
+def _plot(fitted: FitWithTraces) -> str:
     from simgate.report.fit_plot import draw_fit  # Matplotlib takes a while to import.
 
     return base64.b64encode(draw_fit(fitted, "png")).decode()
 
 
-def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
+def _task_part(contents: ReportContents, lineup: Lineup) -> TaskPart:
     decision, task = contents.decision, lineup.task
     episodes = with_violations(contents.episodes.filter(task=task), decision.settings)
     own, runtime = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256), decision.runtimes[task]
     validity, looks = (
         contents.validity.of_task(task),
-        Looks(contents.suite, outcomes_of(episodes), decision.settings.confidence),
+        InterimAnalyses(contents.suite, outcomes_of(episodes), decision.settings.confidence),
     )
     checks, trends = by_scenario(decision.checks, task), success_trends(_recent(contents), task)
     rows = [
@@ -171,7 +171,7 @@ def _task_part(contents: Contents, lineup: Lineup) -> TaskPart:
     )
 
 
-def _validity_plot(contents: Contents, validity: TaskValidity) -> str:
+def _validity_plot(contents: ReportContents, validity: TaskValidity) -> str:
     from simgate.report.validity_plot import draw_validity
 
     decision = contents.decision

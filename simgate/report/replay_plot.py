@@ -7,8 +7,8 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
-from simgate.rollout.monitors import EVENTS
-from simgate.rollout.traces import APPLIED, EVENT_COUNTS, MEASURED, METRIC, SENT, TRUE, Trace
+from simgate.rollout.loop.monitors import EVENTS
+from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, MEASURED, METRIC, SENT, TRUE, Trace
 from simgate.tasks.spec import TaskSpec
 
 _MOST_PANELS, _MOST_LINES = 12, 12

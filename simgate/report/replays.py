@@ -10,20 +10,21 @@ import numpy as np
 import polars as pl
 
 from simgate.errors import SimgateError, describe
-from simgate.experiments.replay import recorded, specs_of
 from simgate.gate.rates import with_violations
-from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
-from simgate.rollout.dispatch import run_draws
+from simgate.rollout.dispatch import dispatch_episodes
+from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
+from simgate.rollout.loop.traces import EVENT_COUNTS, TracedOutcome
+from simgate.rollout.replay import recorded, specs_of
 from simgate.rollout.runtime import Runtime
-from simgate.rollout.traces import EVENT_COUNTS, Traced
 from simgate.scenarios.suite import Suite
-from simgate.settings import GateSettings
-from simgate.storage import Part, Record
+from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.settings import GateSettings
+from simgate.workspace.storage import Record, RecordPart
 
 _SIZE, _HZ = (384, 288), 10
 """Small, since each decision's report goes into git."""
@@ -38,7 +39,7 @@ class Footage(Record):
     remark: str = ""
 
 
-class Replay(Part):
+class Replay(RecordPart):
     key: str
     scenario: str
     what: str
@@ -69,7 +70,7 @@ def worst_failures(episodes: pl.DataFrame, suite: Suite, settings: GateSettings,
 
 
 def replays_of(
-    workspace: Workspace, lineups: Lineups, suite: Suite, episodes: pl.DataFrame, runtimes: Mapping[str, Runtime]
+    workspace: WorkspaceFolder, lineups: Lineups, suite: Suite, episodes: pl.DataFrame, runtimes: Mapping[str, Runtime]
 ) -> Replays:
     settings, candidate = workspace.settings, lineups.candidate
     run = [task for task, runtime in runtimes.items() if runtime.engine != IMPORTED]
@@ -105,7 +106,7 @@ def _what(row: Mapping[str, Any], settings: GateSettings) -> str:
 
 
 def _footage(
-    workspace: Workspace, checkpoint: Checkpoint, runtime: Runtime, rows: list[dict[str, Any]]
+    workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime: Runtime, rows: list[dict[str, Any]]
 ) -> dict[str, Footage]:
     """By key. Videos are kept, since most nights have the same worst failures."""
 
@@ -120,12 +121,14 @@ def _footage(
         if row["key"] not in found and (as_it_ran := recorded(row).trajectory(workspace)):
             found[row["key"]] = _drawn(workspace, checkpoint, row, as_it_ran)
     missing = [row for row in rows if row["key"] not in found]
-    wanted = [(checkpoint, recorded(row).draw) for row in missing]
-    for index, result in run_draws(wanted, runtime, workspace.settings.rollout, workspace, "all") if wanted else ():
+    wanted = [Episode(checkpoint, recorded(row).draw) for row in missing]
+    for index, result in (
+        dispatch_episodes(wanted, runtime, workspace.settings.rollout, workspace, "all") if wanted else ()
+    ):
         row = missing[index]
         one = (
             _drawn(workspace, checkpoint, row, result)
-            if isinstance(result, Traced)
+            if isinstance(result, TracedOutcome)
             else Footage(remark="Its replay ended in an error.")
         )
         found[row["key"]] = one
@@ -134,7 +137,9 @@ def _footage(
     return found
 
 
-def _drawn(workspace: Workspace, checkpoint: Checkpoint, row: Mapping[str, Any], result: Traced) -> Footage:
+def _drawn(
+    workspace: WorkspaceFolder, checkpoint: Checkpoint, row: Mapping[str, Any], result: TracedOutcome
+) -> Footage:
     task, same = tasks_of(workspace)[checkpoint.task], result.final_state == row["final_state"]
     remark = "" if same else "It repeats only statistically, and this replay ended otherwise."
     try:

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree
 
-from simgate.gate.checks import Check
+from simgate.gate.checks.check import Check
 from simgate.gate.decision import Decision
-from simgate.report.changes import Changes
+from simgate.report.changes import DecisionChanges
 from simgate.report.replays import Replay
-from simgate.text import count, markdown
+from simgate.system.text import count, markdown
 
 SHOWN, _CHARACTERS = 20, 600
 """So it fits the 65,536 characters of a comment on GitHub."""
@@ -18,7 +18,7 @@ _SIGNS = {"pass": "✓", "hold": "✕", "insufficient": "?", "warn": "!"}
 _NO_XML = re.compile(r"[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
-def as_markdown(decision: Decision, changes: Changes | None, replays: Sequence[Replay]) -> str:
+def as_markdown(decision: Decision, changes: DecisionChanges | None, replays: Sequence[Replay]) -> str:
     return "\n".join(_lines(decision, changes, replays)) + "\n"
 
 
@@ -26,7 +26,7 @@ def _text(text: str) -> str:
     return markdown(text[:_CHARACTERS] + "…" * (len(text) > _CHARACTERS))
 
 
-def _lines(decision: Decision, changes: Changes | None, replays: Sequence[Replay]) -> Iterator[str]:
+def _lines(decision: Decision, changes: DecisionChanges | None, replays: Sequence[Replay]) -> Iterator[str]:
     yield f"## {decision.label.capitalize()}: {_text(decision.candidate.name)}\n"
     if decision.demonstration:
         yield f"**{DEMONSTRATION}**\n"

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from simgate.experiments.sweep import Axis
 from simgate.gate.rates import Rate
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
+from simgate.search.sweep import SweepAxis
 from simgate.stats.crossing import Crossing
 
 Rates = Mapping[tuple[float, ...], tuple[Rate, Rate]]
 """By levels: success, and violations."""
 
 
-def draw_curve(title: str, axis: Axis, rates: Rates, threshold: float, broke: Crossing, kind: str) -> bytes:
+def draw_curve(title: str, axis: SweepAxis, rates: Rates, threshold: float, broke: Crossing, kind: str) -> bytes:
     with drawing(8, 4.5) as figure:
         axes = figure.add_subplot()
         for place, (label, colour) in enumerate((("success", BLUE), ("violations", RED))):
@@ -33,7 +33,7 @@ def draw_curve(title: str, axis: Axis, rates: Rates, threshold: float, broke: Cr
         return saved(figure, kind)
 
 
-def draw_map(title: str, both: Sequence[Axis], rates: Rates, threshold: float, kind: str) -> bytes:
+def draw_map(title: str, both: Sequence[SweepAxis], rates: Rates, threshold: float, kind: str) -> bytes:
     across, up = (sorted(axis.levels) for axis in both)
     shares = np.array([[rates[x, y][0].value for x in across] for y in up], float)
     with drawing(8, 6) as figure:

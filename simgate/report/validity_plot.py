@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
-from simgate.gate.validity import TaskValidity
+from simgate.gate.validity.records import TaskValidity
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
 
 MOST_TASKS = 24

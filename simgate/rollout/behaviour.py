@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 
-from simgate.compatibility.versions import Version
 from simgate.engines.catalogue import ENGINES
 from simgate.faults.catalogue import FAULTS
-from simgate.rollout import loop, monitors
+from simgate.rollout.loop import episode_loop as loop
+from simgate.rollout.loop import monitors
 from simgate.tasks.zoo import ZOO, zoo_task
+from simgate.workspace.versions import Version
 
 FAULT = "fault/"
 TASK = "task/"

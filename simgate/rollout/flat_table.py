@@ -10,9 +10,9 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.faults.base import FaultDraw
 from simgate.faults.parameters import PARAMETER, VALUE
-from simgate.rollout.episodes import metric_column
-from simgate.storage import write_atomic
+from simgate.rollout.table import metric_column
 from simgate.tasks.spec import TaskSpec
+from simgate.workspace.storage import write_atomic
 
 _FIRST = ("task", "scenario", "checkpoint", "seed", "success", "violation")
 _MONITORED = (

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from simgate.hashing import hash_file, hash_value
-from simgate.rollout.episodes import EPISODES
-from simgate.storage import SCORES, Record, Table, atomic_folder
+from simgate.rollout.table import EPISODES
+from simgate.system.hashing import hash_file, hash_value
+from simgate.workspace.storage import SCORES, Record, Table, atomic_folder
 
 IMPORTED = "imported"
 RESULTS = Table(

@@ -5,12 +5,12 @@ A key depends on simgate only through the declared versions. An upgrade that rai
 
 from collections.abc import Collection
 
-from simgate.compatibility.versions import raised
 from simgate.faults.base import Draw
-from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.behaviour import FAULT
 from simgate.rollout.runtime import Runtime
+from simgate.system.hashing import hash_value
+from simgate.workspace.versions import raised
 
 # The first release hashed its version and its source into each key. Those two values now stand for "version 1 of
 # everything", so that what it stored is still found.

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from simgate.compatibility.formats import Migrations, migrated
 from simgate.errors import InputError, describe
 from simgate.faults.base import Draw, FaultDraw
-from simgate.hashing import derive_seed
-from simgate.rollout.safety import Cell
-from simgate.tasks.source import Source
+from simgate.rollout.loop.safety import CellRules
+from simgate.system.hashing import derive_seed
+from simgate.tasks.source import TaskSource
+from simgate.workspace.formats import Migrations, migrated
 
 FILE = "randomisation.json"
 FORMAT = 1
@@ -21,12 +21,12 @@ _MIGRATIONS: Migrations[dict[str, Any]] = {}
 
 @dataclass(frozen=True)
 class Randomisation:
-    task: Source
+    task: TaskSource
     builds: Sequence[str]
     observations: Sequence[str]
     """Those that the learner takes, in order."""
     looks: bool
-    cell: Cell
+    cell: CellRules
     violation_limits: Mapping[str, float]
     draws: Sequence[tuple[str, Draw]]
     """Each with its scenario. Their seeds are not used."""
@@ -71,7 +71,7 @@ class Randomisation:
                 builds=content["builds"],
                 observations=content["observations"],
                 looks=content["looks"],
-                cell=Cell.from_stored(content["cell"]),
+                cell=CellRules.from_stored(content["cell"]),
                 violation_limits=content["violation_limits"],
                 draws=[(scenario, _read_draw(draw)) for scenario, draw in content["draws"]],
             )
@@ -89,8 +89,8 @@ def _read_draw(stored: Mapping[str, Any]) -> Draw:
     return Draw(0, tuple(map(FaultDraw.from_stored, stored["faults"])), stored["time_limit_s"])
 
 
-def _read_task(stored: Mapping[str, Any], folder: Path) -> Source:
-    return Source(
+def _read_task(stored: Mapping[str, Any], folder: Path) -> TaskSource:
+    return TaskSource(
         name=stored["name"],
         kind=stored["kind"],
         folder=stored["folder"] and os.path.normpath(folder / stored["folder"]),

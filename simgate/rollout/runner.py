@@ -10,28 +10,29 @@ from simgate.errors import SimgateError
 from simgate.faults.base import Draw
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
-from simgate.rollout.dispatch import run_draws
-from simgate.rollout.episodes import EPISODES, OUTCOMES, with_unmeasured_as_null
+from simgate.rollout.dispatch import dispatch_episodes
+from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.keys import context_key, episode_key
-from simgate.rollout.monitors import Failure
+from simgate.rollout.loop.monitors import EpisodeError
+from simgate.rollout.loop.traces import PackedOutcome, TraceRetention
 from simgate.rollout.runtime import Runtime
-from simgate.rollout.store import EpisodeStore, Finished
-from simgate.rollout.traces import Keep, Packed
-from simgate.rollout.trajectories import Trajectories
+from simgate.rollout.store import EpisodeStore, OutcomeJournal
+from simgate.rollout.table import EPISODES, OUTCOMES, with_unmeasured_as_null
+from simgate.rollout.trajectories import TrajectoryStore
 from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
-from simgate.settings import RolloutSettings
-from simgate.text import count
-from simgate.workspace import Workspace
+from simgate.system.text import count
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.settings import RolloutSettings
 
 OnProgress = Callable[[int, int], None]
 """Takes the episodes done and the episodes to run."""
 
 
 @dataclass(frozen=True)
-class Order:
+class EpisodeRequest:
     """A scenario's episodes from the index `first` up to `count`, from one family of seeds."""
 
     checkpoint: Checkpoint
@@ -74,10 +75,10 @@ class _Episode:
     draw: Draw
 
 
-def correlation_orders(suite: Suite, lineup: Lineup) -> list[Order]:
+def correlation_requests(suite: Suite, lineup: Lineup) -> list[EpisodeRequest]:
     """Every checkpoint runs the mirrored scenarios."""
     return [
-        Order(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes)
+        EpisodeRequest(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes)
         for checkpoint in lineup.distinct()
         for entry in suite.of_task(lineup.task)
         if entry.scenario.mirrors
@@ -85,8 +86,8 @@ def correlation_orders(suite: Suite, lineup: Lineup) -> list[Order]:
 
 
 def roll_out(
-    workspace: Workspace,
-    orders: Sequence[Order],
+    workspace: WorkspaceFolder,
+    orders: Sequence[EpisodeRequest],
     runtime: Runtime,
     settings: RolloutSettings,
     on_progress: OnProgress = lambda done, total: None,
@@ -100,23 +101,23 @@ def roll_out(
     earlier = store.load(episode.context for episode in episodes) if store else OUTCOMES.of()
     stored = set(earlier["key"])
     missing = [episode for episode in episodes if episode.key not in stored]
-    errors, wanted = {}, [(episode.checkpoint, episode.draw) for episode in missing]
-    trajectories = Trajectories(workspace.trajectories)
-    keep = Keep(workspace.settings.gate.violation_limits, settings.trajectory_sample)
-    results = run_draws(wanted, runtime, settings, workspace, keep if settings.trajectories else "")
+    errors, wanted = {}, [Episode(episode.checkpoint, episode.draw) for episode in missing]
+    trajectories = TrajectoryStore(workspace.trajectories)
+    keep = TraceRetention(workspace.settings.gate.violation_limits, settings.trajectory_sample)
+    results = dispatch_episodes(wanted, runtime, settings, workspace, keep if settings.trajectories else "")
     on_progress(0, len(missing))
     for context in {episode.context for episode in missing} if store else ():
         EpisodeStore(workspace.episodes).note_processor(context, runtime.processor)
-    with Finished(store) as finished, closing(results):
+    with OutcomeJournal(store) as finished, closing(results):
         for done, (index, result) in enumerate(results, 1):
             episode = missing[index]
-            if isinstance(result, Failure) and result.crashed:
+            if isinstance(result, EpisodeError) and result.crashed:
                 finished.add(episode.context, {"key": episode.key, **result.crashed, "crash": result.error})
-            elif isinstance(result, Failure):
+            elif isinstance(result, EpisodeError):
                 errors[episode.key] = result.error
             else:
                 finished.add(episode.context, {"key": episode.key, **result.stored()})
-                if isinstance(result, Packed):
+                if isinstance(result, PackedOutcome):
                     trajectories.add(episode.key, result.final_state, result.packed)
             on_progress(done, len(missing))
     merged = merge(table, [earlier, *finished.tables], errors)
@@ -135,7 +136,7 @@ def merge(planned: pl.DataFrame, outcomes: Sequence[pl.DataFrame], errors: Mappi
     return EPISODES.conform(table)
 
 
-def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list[_Episode]]:
+def _plan(orders: Sequence[EpisodeRequest], runtime: Runtime) -> tuple[pl.DataFrame, list[_Episode]]:
     """A row for each episode ordered, and the distinct episodes among them."""
     frames = [EPISODES.of()]
     episodes: dict[str, _Episode] = {}
@@ -161,7 +162,7 @@ def _plan(orders: Sequence[Order], runtime: Runtime) -> tuple[pl.DataFrame, list
     return pl.concat(frames).drop(*OUTCOMES.columns.keys() - {"key"}), list(episodes.values())
 
 
-def _imported(store: ImportStore, orders: Sequence[Order], runtime: Runtime) -> pl.DataFrame:
+def _imported(store: ImportStore, orders: Sequence[EpisodeRequest], runtime: Runtime) -> pl.DataFrame:
     """All that there are, whatever the count."""
     found = (
         order.labelled(

@@ -7,37 +7,38 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from simgate import __version__, interpreter
-from simgate.compatibility.formats import unchanged
+from simgate import __version__
 from simgate.engines.catalogue import ENGINES, Engine, find_engine
 from simgate.engines.opengl import asked_backend
 from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import FAULTS
 from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
-from simgate.hashing import hash_value
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.behaviour import FAULT, episode_versions
-from simgate.rollout.cluster import Cluster
 from simgate.rollout.imported import IMPORTED, ImportStore
-from simgate.rollout.safety import Cell
-from simgate.settings import CellSettings, SafetyLayerSettings
-from simgate.storage import Part, Record, write_atomic
-from simgate.tasks.binding import Imported
+from simgate.rollout.loop.safety import CellRules
+from simgate.system import interpreter
+from simgate.system.hashing import hash_value
+from simgate.tasks.binding import ImportedBinding
 from simgate.tasks.facts import TaskFacts
-from simgate.tasks.own import OwnTask
 from simgate.tasks.registry import Task, tasks_of, zoo_specs
 from simgate.tasks.spec import Actions, TaskSpec
-from simgate.workspace import Workspace
+from simgate.tasks.workspace_task import WorkspaceTask
+from simgate.workers.cluster import Cluster
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.formats import unchanged
+from simgate.workspace.settings import CellSettings, SafetyLayerSettings
+from simgate.workspace.storage import Record, RecordPart, write_atomic
 
 
-class Code(Record):
+class CodeVersion(Record):
     """The simgate that runs the stages. DVC does not notice an upgrade by itself."""
 
     version: str
     sha256: str
 
 
-class Runtime(Part):
+class Runtime(RecordPart):
     """Of one task."""
 
     engine: str
@@ -71,11 +72,11 @@ class Runtime(Part):
     """The other engine, where that is one of them."""
 
     @property
-    def rules(self) -> Cell:
+    def rules(self) -> CellRules:
         cell = self.cell
         zones = sorted(tuple(zone.axes.values()) for zone in cell.keep_out.values())
         distances = {"near_m": cell.near_m, "near_miss_m": cell.near_miss_m}
-        return Cell.from_stored({**distances, "keep_out": zones, **cell.safety_layer.limits})
+        return CellRules.from_stored({**distances, "keep_out": zones, **cell.safety_layer.limits})
 
     @property
     def engines(self) -> list[str]:
@@ -117,12 +118,12 @@ class Runtimes(Record):
     """Changes after a rollout that left errors or did not repeat, so that DVC does not keep it."""
 
 
-def ask_for_retry(workspace: Workspace) -> None:
+def ask_for_retry(workspace: WorkspaceFolder) -> None:
     """Change the `retry` of the next run, so that DVC runs the rollout again."""
     write_atomic(workspace.retry_token, uuid.uuid4().hex.encode())
 
 
-def find_runtimes(workspace: Workspace, tasks: Sequence[str], engine: str | None = None) -> dict[str, Runtime]:
+def find_runtimes(workspace: WorkspaceFolder, tasks: Sequence[str], engine: str | None = None) -> dict[str, Runtime]:
     """`engine` is for the batched ones, and must be that of at least one task."""
     found = {name: _runtime(workspace, tasks_of(workspace).find(name), engine) for name in tasks}
     if engine and tasks and engine not in (engines := {runtime.engine for runtime in found.values()}):
@@ -130,11 +131,11 @@ def find_runtimes(workspace: Workspace, tasks: Sequence[str], engine: str | None
     return found
 
 
-def find_runtime(workspace: Workspace, task: str, engine: str | None = None) -> Runtime:
+def find_runtime(workspace: WorkspaceFolder, task: str, engine: str | None = None) -> Runtime:
     return find_runtimes(workspace, [task], engine)[task]
 
 
-def _probe(workspace: Workspace, engine: Engine, batched: bool) -> dict[str, Any]:
+def _probe(workspace: WorkspaceFolder, engine: Engine, batched: bool) -> dict[str, Any]:
     """Where the episodes will run."""
     if workspace.cluster:
         return Cluster(workspace).probe(engine, batched)
@@ -143,9 +144,9 @@ def _probe(workspace: Workspace, engine: Engine, batched: bool) -> dict[str, Any
     return engine.probe(batched)
 
 
-def _runtime(workspace: Workspace, task: Task, asked: str | None) -> Runtime:
+def _runtime(workspace: WorkspaceFolder, task: Task, asked: str | None) -> Runtime:
     settings, chosen = workspace.settings, find_engine(asked or workspace.settings.rollout.engine)
-    if isinstance(task, OwnTask) and isinstance(task.binding, Imported):
+    if isinstance(task, WorkspaceTask) and isinstance(task.binding, ImportedBinding):
         stored = hash_value([task.sha256, ImportStore(workspace.imported).sha256])
         return Runtime(
             engine=IMPORTED,
@@ -198,7 +199,7 @@ def _usable_layer(layer: SafetyLayerSettings, actions: Actions) -> tuple[SafetyL
     return layer, []
 
 
-def with_other_engine(workspace: Workspace, task: str, runtime: Runtime) -> Runtime:
+def with_other_engine(workspace: WorkspaceFolder, task: str, runtime: Runtime) -> Runtime:
     """For the probes of a batched task, where that is installed."""
     probes = workspace.settings.gate.probes
     if probes.episodes and probes.other_engine and tasks_of(workspace)[task].source.is_batched:

@@ -14,9 +14,9 @@ from typing import IO, Any, Self
 import polars as pl
 
 from simgate.errors import InputError, SimgateError
-from simgate.hashing import hash_value
-from simgate.rollout.episodes import OUTCOMES
-from simgate.terminal import note
+from simgate.rollout.table import OUTCOMES
+from simgate.system.hashing import hash_value
+from simgate.system.terminal import note
 
 FOLD_EVERY_S = 30.0
 _JOURNAL = ".1.jsonl"
@@ -107,7 +107,7 @@ def _read_journal(path: Path) -> pl.DataFrame:
     return OUTCOMES.of(rows)
 
 
-class Finished:
+class OutcomeJournal:
     """One rollout's outcomes. Each is in a journal at once, so neither a kill nor a full disk loses one."""
 
     def __init__(self, store: EpisodeStore | None) -> None:

@@ -4,13 +4,13 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from simgate.rollout.traces import Trace, unpack
+from simgate.rollout.loop.traces import Trace, unpack
 
 _SUFFIX = ".1.npy"
 """With the format's version."""
 
 
-class Trajectories:
+class TrajectoryStore:
     """No decision rests on one, so one that cannot be written or read is only absent."""
 
     def __init__(self, folder: Path) -> None:

@@ -10,13 +10,15 @@ from simgate.scenarios.changes.change import Change, as_strengthening, as_weaken
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.ranges import easier, only_helps
-from simgate.scenarios.suite import Entry, MetricCriterion, Role
-from simgate.scenarios.values import Choice, Value
+from simgate.scenarios.suite import MetricCriterion, Role, SuiteEntry
+from simgate.scenarios.values import Choice, Distribution
 from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
 
 
-def weakenings(old: Sequence[Entry], new: Sequence[Entry], specs: Specs, settled: Collection[str] = ()) -> list[Change]:
+def weakenings(
+    old: Sequence[SuiteEntry], new: Sequence[SuiteEntry], specs: Specs, settled: Collection[str] = ()
+) -> list[Change]:
     """`settled` are the incidents that a person has closed or triaged anew, which need their old scenario no more."""
     reproduced = {incident for entry in new if entry.stands_for for incident in entry.confirmed}
     # A watched proposal was never accepted. A provisional scenario only waits for a confirmed one, unless it has earned
@@ -31,13 +33,13 @@ def weakenings(old: Sequence[Entry], new: Sequence[Entry], specs: Specs, settled
     return [as_weakening(difference) for difference in _suite_differences(kept, new, specs, settled)]
 
 
-def strengthenings(old: Sequence[Entry], new: Sequence[Entry], specs: Specs) -> list[Change]:
+def strengthenings(old: Sequence[SuiteEntry], new: Sequence[SuiteEntry], specs: Specs) -> list[Change]:
     """Return what would be a weakening if it were undone."""
     return [as_strengthening(difference) for difference in _suite_differences(new, old, specs, ())]
 
 
 def _suite_differences(
-    old: Sequence[Entry], new: Sequence[Entry], specs: Specs, settled: Collection[str]
+    old: Sequence[SuiteEntry], new: Sequence[SuiteEntry], specs: Specs, settled: Collection[str]
 ) -> Iterator[Difference]:
     """Compare each old scenario that no new one covers with the one that it became."""
     by_name = {entry.scenario.id: entry for entry in new}
@@ -66,7 +68,7 @@ def _found(kind: str, code: str, **facts: object) -> Difference:
     return Difference(kind, code, "", facts)
 
 
-def _differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
+def _differences(old: SuiteEntry, new: SuiteEntry, specs: Specs) -> Iterator[Difference]:
     """Yield each way in which `new` tests less."""
     if old.scenario.task != new.scenario.task:
         yield _found("task", "scenario_task", before=old.scenario.task, after=new.scenario.task)
@@ -78,7 +80,7 @@ def _differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
         yield from _fault_list_differences(old, new, specs)
 
 
-def _criteria_differences(old: Entry, new: Entry) -> Iterator[Difference]:
+def _criteria_differences(old: SuiteEntry, new: SuiteEntry) -> Iterator[Difference]:
     if get_args(Role).index(new.role) > get_args(Role).index(old.role):
         yield _found("role", "role", before=old.role, after=new.role)
     if old.must_fix and not new.must_fix:
@@ -102,7 +104,7 @@ def _limit(kind: str, key: str, before: float, after: float) -> Difference:
     return _found(kind, "scenario_limit", key=key, before=before, after=after)
 
 
-def _metric_differences(old: Entry, new: Entry) -> Iterator[Difference]:
+def _metric_differences(old: SuiteEntry, new: SuiteEntry) -> Iterator[Difference]:
     now = {metric.name: metric for metric in new.metrics}
     for metric in old.metrics:
         after = _metric_limits(now.get(metric.name))
@@ -118,7 +120,7 @@ def _metric_limits(metric: MetricCriterion | None) -> dict[str, float]:
     return metric.accept.model_dump(exclude_none=True) | {"worse_by_at_most": metric.margin}
 
 
-def _parameter_differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
+def _parameter_differences(old: SuiteEntry, new: SuiteEntry, specs: Specs) -> Iterator[Difference]:
     """A parameter that a scenario leaves out has its default."""
     before = {spec.target: spec.values[VALUE] for spec in old.scenario.parameters}
     after = {spec.target: spec.values[VALUE] for spec in new.scenario.parameters}
@@ -136,7 +138,7 @@ def _parameter_differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Dif
             yield _found("range", f"parameter_{easing}", name=name, before=was.written(), after=now.written())
 
 
-def _dropped_links(old: Entry, new: Entry) -> Iterator[Difference]:
+def _dropped_links(old: SuiteEntry, new: SuiteEntry) -> Iterator[Difference]:
     was = old.scenario
     now = new.scenario
     dropped = {
@@ -148,7 +150,7 @@ def _dropped_links(old: Entry, new: Entry) -> Iterator[Difference]:
         yield from (_found(kind, "link_dropped", name=name) for name in sorted(names))
 
 
-def _fault_list_differences(old: Entry, new: Entry, specs: Specs) -> Iterator[Difference]:
+def _fault_list_differences(old: SuiteEntry, new: SuiteEntry, specs: Specs) -> Iterator[Difference]:
     before = _faults(old)
     after = _faults(new)
     for name, target in sorted(before.keys() - after.keys()):
@@ -207,18 +209,18 @@ def _shape_and_timing_differences(old: FaultSpec, new: FaultSpec) -> Iterator[Di
         yield from _range(new, DURATION, old.values[DURATION], new.values[DURATION], "higher")
 
 
-def _outlasts(new: Mapping[str, Value], old: Mapping[str, Value]) -> bool:
+def _outlasts(new: Mapping[str, Distribution], old: Mapping[str, Distribution]) -> bool:
     """Say whether the earliest end of a fault is no sooner than the latest was."""
     earliest_end_s = sum(new[key].bounds[0] for key in (ONSET, DURATION) if key in new)
     latest_old_end_s = sum(old[key].bounds[1] for key in (ONSET, DURATION) if key in old)
     return earliest_end_s >= latest_old_end_s
 
 
-def _range(fault: FaultSpec, key: str, old: Value, new: Value, harsher: Harsher) -> Iterator[Difference]:
+def _range(fault: FaultSpec, key: str, old: Distribution, new: Distribution, harsher: Harsher) -> Iterator[Difference]:
     easing = easier(old, new, harsher)
     if easing:
         yield _of_fault("range", f"range_{easing}", fault, key=key, before=old.written(), after=new.written())
 
 
-def _faults(entry: Entry) -> dict[tuple[str, str], FaultSpec]:
+def _faults(entry: SuiteEntry) -> dict[tuple[str, str], FaultSpec]:
     return {spec.key: spec for spec in entry.scenario.faults}

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from simgate.faults.base import Draw, FaultDraw
-from simgate.hashing import derive_seed
 from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.schema import Scenario
+from simgate.system.hashing import derive_seed
 
 CORRELATION = "correlation"
 """The seed family of the episodes that are compared with real trials. It is the same for every checkpoint."""

@@ -6,14 +6,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from simgate import documents
 from simgate.errors import InputError, suggest
-from simgate.hashing import hash_value
 from simgate.scenarios.library import load_files
 from simgate.scenarios.schema import Reproduction, Scenario
-from simgate.storage import Record, write_atomic
+from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.storage import Record, write_atomic
 
 ACCEPTED = "incidents"
 """The library's folder for what was a proposal."""
@@ -39,7 +39,7 @@ class Expansion(Record):
     episodes: int = 0
 
 
-class Growth(Record):
+class ExpansionRecord(Record):
     proposals: tuple[Scenario, ...] = ()
     expansions: tuple[Expansion, ...] = ()
     """The oldest first."""
@@ -49,15 +49,15 @@ class Growth(Record):
         return {incident: expansion for expansion in self.expansions for incident in expansion.incidents}
 
 
-def read_growth(workspace: Workspace, needed: Collection[str] = ()) -> Growth:
+def read_growth(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> ExpansionRecord:
     expansions = sorted(map(Expansion.read, sorted(workspace.expansions.glob("*.json"))), key=lambda one: one.at)
-    return Growth(
+    return ExpansionRecord(
         proposals=tuple(scenario for _, scenario in load_files(tasks_of(workspace), [workspace.proposals], needed)),
         expansions=tuple(expansions),
     )
 
 
-def keep(workspace: Workspace, expansion: Expansion, scenarios: Sequence[Scenario]) -> Path | None:
+def keep(workspace: WorkspaceFolder, expansion: Expansion, scenarios: Sequence[Scenario]) -> Path | None:
     """Store the record, and the scenario with its neighbours as one file. Returns that file."""
     path = None
     if scenarios:
@@ -69,7 +69,7 @@ def keep(workspace: Workspace, expansion: Expansion, scenarios: Sequence[Scenari
     return path
 
 
-def accept(workspace: Workspace, names: Sequence[str] | None) -> dict[str, Path]:
+def accept(workspace: WorkspaceFolder, names: Sequence[str] | None) -> dict[str, Path]:
     """Move proposals, or all of them, into the library. Neighbours go along. Returns each scenario's new file."""
     found = {one.id: path for path, one in load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])}
     files = {name: path for name, path in found.items() if path.is_relative_to(workspace.proposals)}

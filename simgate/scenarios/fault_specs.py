@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from simgate.documents import KeyProblem, Keys
 from simgate.errors import suggest
 from simgate.faults.base import ONSET, TIMING, FaultKey, label_of
 from simgate.faults.content import SHAPES, PartShape
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.faults.sensing import AXIS, SensorBias
 from simgate.scenarios import shapes
-from simgate.scenarios.values import Choice, Identified, Value, parse_value
+from simgate.scenarios.values import Choice, Distribution, Identified, parse_value
+from simgate.system.text import some
 from simgate.tasks.spec import TaskSpec
-from simgate.text import some
+from simgate.workspace.documents import KeyProblem, Keys
 
 PARAMETERS = "parameters"
 MOST_REPEATS = 9
@@ -26,7 +26,7 @@ MOST_REPEATS = 9
 class FaultSpec:
     name: str
     target: str
-    values: Mapping[str, Value]
+    values: Mapping[str, Distribution]
     after: str = ""
     options: tuple[str, ...] = ()
     """The shapes that it chooses among."""
@@ -144,7 +144,7 @@ def _check_repeats(keys: Keys, specs: list[FaultSpec], task: TaskSpec) -> None:
         raise KeyProblem(keys, f"a target can have the same fault {MOST_REPEATS} times at most.")
 
 
-def _check_direction(keys: Keys, values: Mapping[str, Value]) -> None:
+def _check_direction(keys: Keys, values: Mapping[str, Distribution]) -> None:
     axis = values.get(AXIS)
     sign = values.get("sign")
     if axis and not (isinstance(axis, Choice) and all(option == int(option) for option in axis.options)):

@@ -13,13 +13,13 @@ from typing import Any
 
 import polars as pl
 
-from simgate.compatibility.versions import Version
 from simgate.scenarios.schema import Scenario
-from simgate.storage import Part
+from simgate.system.text import count
 from simgate.tasks.causes import Faults, between
 from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
-from simgate.text import count
+from simgate.workspace.storage import RecordPart
+from simgate.workspace.versions import Version
 
 VERSION = Version(1)
 """Of the scenario that a given incident gets, which also rests on triage and on each zoo task's `causes`."""
@@ -28,7 +28,7 @@ MOVING_RAD_S = 0.02
 
 
 @dataclass(frozen=True)
-class Measure:
+class MeasuredQuantity:
     """The fault's quantity that a measure stands for."""
 
     fault: str
@@ -46,12 +46,12 @@ class _Recipe:
 
 
 MEASURED = {
-    "payload_kg": Measure("payload", "mass_kg"),
-    "friction": Measure("friction", "coefficient"),
-    "latency_s": Measure("command_latency", "seconds"),
-    "dropout_s": Measure("sensor_dropout", "seconds", {"share": between(0.1, 0.4)}),
-    "noise_m": Measure("sensor_noise", "std"),
-    "obstacle_height_m": Measure("obstacle", "height_m"),
+    "payload_kg": MeasuredQuantity("payload", "mass_kg"),
+    "friction": MeasuredQuantity("friction", "coefficient"),
+    "latency_s": MeasuredQuantity("command_latency", "seconds"),
+    "dropout_s": MeasuredQuantity("sensor_dropout", "seconds", {"share": between(0.1, 0.4)}),
+    "noise_m": MeasuredQuantity("sensor_noise", "std"),
+    "obstacle_height_m": MeasuredQuantity("obstacle", "height_m"),
 }
 _OBSTACLE = {"obstacle": {"height_m": between(0.06, 0.14), "x_m": between(-0.03, 0.03)}}
 _OVERLOAD = {"actuator_saturation": {"effort_share": between(0.1, 0.3)}, "payload": {"mass_kg": between(0.3, 0.8)}}
@@ -85,7 +85,7 @@ _RECIPES |= {
 }
 
 
-class Uncovered(Part):
+class UncoveredIncidents(RecordPart):
     """Incidents that no scenario stands for."""
 
     type: str
@@ -102,7 +102,9 @@ class _Plan:
     faults: Faults
 
 
-def grow(incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs) -> tuple[list[Scenario], list[Uncovered]]:
+def grow(
+    incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs
+) -> tuple[list[Scenario], list[UncoveredIncidents]]:
     """Scenarios of these tasks for the incidents, and the incidents that get none. One with no task is of the first."""
     known = set(specs)
     plans: dict[str, _Plan] = {}
@@ -119,7 +121,7 @@ def grow(incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs) -> tuple[l
             members[plan.id].append(incident)
     scenarios = [_scenario(plans[name], specs[plans[name].task], members[name]) for name in sorted(plans)]
     return scenarios, [
-        Uncovered(
+        UncoveredIncidents(
             type=kind,
             reason=reason,
             incidents=tuple(row["id"] for row in rows),

@@ -6,15 +6,15 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator
 
-from simgate import documents
-from simgate.documents import Document, KeyProblem, Name, as_list, is_stored
 from simgate.errors import InputError, suggest
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.schema import specs_in
-from simgate.settings import Paths, Share
-from simgate.storage import Record
 from simgate.tasks.registry import tasks_of
-from simgate.workspace import Workspace
+from simgate.workspace import documents
+from simgate.workspace.documents import Document, KeyProblem, Name, as_list, is_stored
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.settings import Paths, Share
+from simgate.workspace.storage import Record
 
 MONITORS = {
     "drops": "drop",
@@ -42,7 +42,7 @@ def _plain(found: object) -> object:
     return found.strip().lower() if isinstance(found, str) else found
 
 
-class Criteria(Document):
+class HazardCriteria(Document):
     """Each scenario of the hazard is held to these, where they are stricter than its own."""
 
     violations_at_most: Share | None = None
@@ -73,7 +73,7 @@ class Hazard(Document):
     tasks: Texts = ()
     """With none, it is every task's."""
     mitigations: Texts = ()
-    accept: Criteria = Criteria()
+    accept: HazardCriteria = HazardCriteria()
     references: Texts = ()
     curves: Texts = ()
     """As `simgate sweep` names them. With none, a fault of one of its scenarios is turned up."""
@@ -105,22 +105,22 @@ class _File(Document):
         return hazards
 
 
-class Register(Record):
+class HazardRegister(Record):
     hazards: tuple[Hazard, ...] = ()
 
 
-def read_register(workspace: Workspace) -> Register:
+def read_register(workspace: WorkspaceFolder) -> HazardRegister:
     """A register that is misplaced must not pass for none."""
     path = workspace.hazards
     if path.is_file():
         if not path.stat().st_size:
             raise InputError(f"{path} is empty. Restore it, or write `hazards: []` if there are none.")
-        return Register(hazards=documents.load(path, _File, specs=tasks_of(workspace).specs).hazards)
+        return HazardRegister(hazards=documents.load(path, _File, specs=tasks_of(workspace).specs).hazards)
     if (other := path.with_suffix(".yml")).is_file():
         raise InputError(f"{other} is not read. Rename it {path.name}, or name it in params.yaml under paths.hazards.")
     if workspace.settings.paths.hazards != Paths().hazards:
         raise InputError(f"params.yaml: paths.hazards: there is no file {path}.")
-    return Register()
+    return HazardRegister()
 
 
 def relaxations(old: Hazard, new: Hazard | None, tasks: Collection[str]) -> Iterator[Difference]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from simgate.faults.base import Quantity
 from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.schema import Scenario
-from simgate.scenarios.values import Identified, Normal, Uniform, Value
+from simgate.scenarios.values import Distribution, Identified, Normal, Uniform
 from simgate.tasks.spec import TaskSpec
 
 Measured = Callable[[str, str], tuple[float | None, float, float]]
@@ -14,7 +14,7 @@ Measured = Callable[[str, str], tuple[float | None, float, float]]
 
 
 def as_identified(scenario: Scenario, task: TaskSpec, measured: Measured) -> Scenario:
-    def settled(spec: FaultSpec, key: str) -> Value:
+    def settled(spec: FaultSpec, key: str) -> Distribution:
         value, quantity = spec.values[key], task.quantity(spec.name, key)
         if not isinstance(value, Identified):
             return value
@@ -26,7 +26,7 @@ def as_identified(scenario: Scenario, task: TaskSpec, measured: Measured) -> Sce
     return Scenario.of(task, **scenario.model_copy(update={"faults": specs}).model_dump())
 
 
-def _around(centre: float | None, low: float, high: float, spread: float, valid: Quantity) -> Value:
+def _around(centre: float | None, low: float, high: float, spread: float, valid: Quantity) -> Distribution:
     def inside(value: float) -> float:
         return min(max(float(f"{value:.4g}"), valid.low), valid.high)
 

@@ -4,14 +4,14 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from simgate import documents
 from simgate.errors import InputError
-from simgate.file_kinds import holds_no_evidence
-from simgate.hashing import files_in
 from simgate.scenarios.schema import Scenario
-from simgate.tasks.registry import Tasks, tasks_of
-from simgate.text import decode
-from simgate.workspace import Workspace
+from simgate.system.file_kinds import holds_no_evidence
+from simgate.system.hashing import files_in
+from simgate.system.text import decode
+from simgate.tasks.registry import TaskRegistry, tasks_of
+from simgate.workspace import documents
+from simgate.workspace.folder import WorkspaceFolder
 
 
 def is_scenario_file(path: Path) -> bool:
@@ -30,12 +30,14 @@ def stray_files(folder: Path) -> list[Path]:
     return strays
 
 
-def load_library(workspace: Workspace, needed: Collection[str] = ()) -> list[Scenario]:
+def load_library(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> list[Scenario]:
     """`needed` is as `load_files` takes it."""
     return [scenario for _, scenario in load_files(tasks_of(workspace), [workspace.scenarios], needed)]
 
 
-def load_files(tasks: Tasks, folders: Iterable[Path], needed: Collection[str] = ()) -> list[tuple[Path, Scenario]]:
+def load_files(
+    tasks: TaskRegistry, folders: Iterable[Path], needed: Collection[str] = ()
+) -> list[tuple[Path, Scenario]]:
     """Return every scenario below the folders, by id, with its file. The error lists the problems of all files.
 
     Where only some tasks are `needed`, the scenarios of any other that does not open are left out, with a note.

@@ -6,12 +6,12 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.faults.base import Harsher
-from simgate.scenarios.values import Choice, Value
+from simgate.scenarios.values import Choice, Distribution
 
 _SHARES = (np.arange(1024) + 0.5) / 1024
 
 
-def easier(old: Value, new: Value, harsher: Harsher) -> Literal["milder", "narrower", "changed"] | None:
+def easier(old: Distribution, new: Distribution, harsher: Harsher) -> Literal["milder", "narrower", "changed"] | None:
     """How the new one tests less, or None where it tests at least as much.
 
     Widening a range toward its mild side is milder too: fewer of the episodes are then hard. Where no side is known to
@@ -36,7 +36,9 @@ def easier(old: Value, new: Value, harsher: Harsher) -> Literal["milder", "narro
     return "changed" if harsher == "either" and not same else None
 
 
-def _milder(old: Value, new: Value, harsher: Harsher, before: Floats, after: Floats, slack: float) -> bool:
+def _milder(
+    old: Distribution, new: Distribution, harsher: Harsher, before: Floats, after: Floats, slack: float
+) -> bool:
     (was_low, was_high), (low, high) = old.bounds, new.bounds
     if harsher == "farther":
         retreats = (was_high > 0 and high < was_high - slack) or (was_low < 0 and low > was_low + slack)
@@ -46,7 +48,7 @@ def _milder(old: Value, new: Value, harsher: Harsher, before: Floats, after: Flo
     return harsher == "lower" and (low > was_low + slack or bool(after.mean() > before.mean() + slack))
 
 
-def only_helps(nominal: tuple[float, float], new: Value, harsher: Harsher) -> bool:
+def only_helps(nominal: tuple[float, float], new: Distribution, harsher: Harsher) -> bool:
     """Whether every draw is easier than the hardest case of the scene with no fault."""
     (low, high), (usual_low, usual_high) = new.bounds, nominal
     if harsher == "farther":
@@ -54,5 +56,5 @@ def only_helps(nominal: tuple[float, float], new: Value, harsher: Harsher) -> bo
     return (harsher == "higher" and high < usual_high) or (harsher == "lower" and low > usual_low)
 
 
-def _spread(value: Value) -> Floats:
+def _spread(value: Distribution) -> Floats:
     return np.array(value.options if isinstance(value, Choice) else [value.quantile(share) for share in _SHARES])

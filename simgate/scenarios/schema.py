@@ -7,10 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator, model_validator
 
-from simgate.documents import Document, KeyProblem, Name, as_list, is_stored
 from simgate.errors import suggest
 from simgate.faults.parameters import PARAMETER, VALUE
-from simgate.hashing import hash_value
 from simgate.scenarios.fault_specs import (
     PARAMETERS,
     FaultSpec,
@@ -20,10 +18,12 @@ from simgate.scenarios.fault_specs import (
     write_faults,
 )
 from simgate.scenarios.values import parse_value
-from simgate.settings import Count, Share
+from simgate.system.hashing import hash_value
+from simgate.system.text import slug
 from simgate.tasks.registry import Specs, zoo_specs
 from simgate.tasks.spec import TaskSpec
-from simgate.text import slug
+from simgate.workspace.documents import Document, KeyProblem, Name, as_list, is_stored
+from simgate.workspace.settings import Count, Share
 
 
 class MetricAccept(Document):

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.documents import KeyProblem, Keys, as_list
 from simgate.errors import describe, suggest
 from simgate.faults.content import SHAPES, hull_of
 from simgate.scenarios.values import parse_number
+from simgate.workspace.documents import KeyProblem, Keys, as_list
 
 MOST_CORNERS = 64
 MOST_BYTES = 64 << 20

@@ -8,25 +8,25 @@ from typing import ClassVar, Literal
 import polars as pl
 from pydantic import Field
 
-from simgate.compatibility.formats import unchanged
 from simgate.errors import InputError
 from simgate.metrics.declared import Better
-from simgate.scenarios.expansions import Expansion, Growth
-from simgate.scenarios.growth import Uncovered, grow
+from simgate.scenarios.expansions import Expansion, ExpansionRecord
+from simgate.scenarios.growth import UncoveredIncidents, grow
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.identified import Measured, as_identified
 from simgate.scenarios.schema import Accept, MetricAccept, Scenario
-from simgate.settings import SuiteSettings, Zone
-from simgate.storage import Part, Record
 from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
+from simgate.workspace.formats import unchanged
+from simgate.workspace.settings import SuiteSettings, Zone
+from simgate.workspace.storage import Record, RecordPart
 
 Role = Literal["thresholds", "watch", "inform"]
 """A watched scenario has no thresholds yet, and holds a candidate that is shown to be worse than the baseline."""
 Origin = Literal["library", "proposal", "provisional"]
 
 
-class MetricCriterion(Part):
+class MetricCriterion(RecordPart):
     """A metric of a scenario's task, with what the scenario asks of its mean."""
 
     name: str
@@ -46,7 +46,7 @@ class MetricCriterion(Part):
         return (self.accept and self.accept.worse_by_at_most) or self.usual_margin
 
 
-class Entry(Part):
+class SuiteEntry(RecordPart):
     scenario: Scenario
     origin: Origin
     role: Role
@@ -80,8 +80,8 @@ class Suite(Record):
     format: int = 2
     migrations: ClassVar = {1: unchanged}
 
-    entries: tuple[Entry, ...]
-    uncovered: tuple[Uncovered, ...]
+    entries: tuple[SuiteEntry, ...]
+    uncovered: tuple[UncoveredIncidents, ...]
     unaccepted: tuple[str, ...] = ()
     """The open must-fix incidents that no scenario of the library stands for."""
     spoiled: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -94,14 +94,14 @@ class Suite(Record):
     stop_early: bool
     hazards: tuple[Hazard, ...] = ()
 
-    def of_hazard(self, hazard: Hazard, task: str) -> list[Entry]:
+    def of_hazard(self, hazard: Hazard, task: str) -> list[SuiteEntry]:
         return [entry for entry in self.of_task(task) if hazard.id in entry.scenario.hazards]
 
-    def of_task(self, task: str) -> list[Entry]:
+    def of_task(self, task: str) -> list[SuiteEntry]:
         return [entry for entry in self.entries if entry.scenario.task == task]
 
 
-class Earned(Record):
+class PromotedScenarios(Record):
     """The conditions of the watched scenarios whose thresholds a shipped checkpoint has met."""
 
     conditions: tuple[str, ...] = ()
@@ -115,12 +115,12 @@ def build_suite(
     earned: Collection[str],
     settings: SuiteSettings,
     measured: Measured,
-    growth: Growth | None = None,
+    growth: ExpansionRecord | None = None,
     hazards: Sequence[Hazard] = (),
     zones: Collection[Zone] = (),
 ) -> Suite:
     """Join the library, the proposals, and provisional scenarios of `tasks` for the incidents that those leave."""
-    growth, known, linked = growth or Growth(), defaultdict(list), defaultdict[str | None, list[str]](list)
+    growth, known, linked = growth or ExpansionRecord(), defaultdict(list), defaultdict[str | None, list[str]](list)
     for incident, ref in incidents.select("id", "ref").iter_rows():
         for name in filter(None, {incident, ref}):
             known[name].append(incident)
@@ -129,7 +129,7 @@ def build_suite(
         linked[expansion.conditions] += expansion.incidents
     must_fix = set(is_open.filter("must_fix")["id"])
 
-    def enter(scenario: Scenario, origin: Origin) -> Entry:
+    def enter(scenario: Scenario, origin: Origin) -> SuiteEntry:
         scenario = as_identified(scenario, specs[scenario.task], measured)
         tied = () if origin == "provisional" else linked[scenario.conditions]
         named = tuple(dict.fromkeys(incident for name in (*scenario.incidents, *tied) for incident in known[name]))
@@ -138,7 +138,7 @@ def build_suite(
         limits = settings.model_dump() | (scenario.accept or Accept()).model_dump(exclude_none=True)
         spec = specs[scenario.task]
         criteria = [one.accept for one in hazards if one.id in scenario.hazards and one.is_of(scenario.task)]
-        return Entry(
+        return SuiteEntry(
             scenario=scenario,
             origin=origin,
             role=role,
@@ -223,7 +223,7 @@ def _sees_violations(task: TaskSpec, zones: Collection[Zone]) -> bool:
     return any(monitor != "tool" or has_zone for monitor in task.monitors)
 
 
-def _flaw(entry: Entry, incident: str, found: Expansion | None, settings: SuiteSettings) -> str | None:
+def _flaw(entry: SuiteEntry, incident: str, found: Expansion | None, settings: SuiteSettings) -> str | None:
     """Why a scenario that names a must-fix incident does not stand for it."""
     name = entry.scenario.id
     if entry.success_at_least < settings.success_at_least or entry.violations_at_most > settings.violations_at_most:

@@ -9,7 +9,7 @@ from typing import Protocol
 from simgate.errors import suggest
 
 
-class Value(Protocol):
+class Distribution(Protocol):
     def quantile(self, share: float) -> float:
         """The value below which `share` of the draws fall, for a share in [0, 1)."""
 
@@ -106,7 +106,7 @@ def parse_number(found: object) -> float:
     return number + 0.0  # No negative zero.
 
 
-def _uniform(found: object, form: str = "uniform") -> Value:
+def _uniform(found: object, form: str = "uniform") -> Distribution:
     if not isinstance(found, list) or len(found) != 2:
         raise ValueError(f"found {found!r:.60}, and `{form}` takes [low, high].")
     low, high = map(parse_number, found)
@@ -115,19 +115,19 @@ def _uniform(found: object, form: str = "uniform") -> Value:
     return Uniform((low, high))
 
 
-def _log_uniform(found: object) -> Value:
+def _log_uniform(found: object) -> Distribution:
     if (bounds := _uniform(found, "log_uniform").bounds)[0] <= 0:
         raise ValueError("`log_uniform` takes a range above 0.")
     return LogUniform(bounds)
 
 
-def _choice(found: object) -> Value:
+def _choice(found: object) -> Distribution:
     if not isinstance(found, list) or not found:
         raise ValueError(f"found {found!r:.60}, and `choice` takes a list of numbers.")
     return Choice(tuple(sorted(map(parse_number, found))))
 
 
-def _normal(found: object) -> Value:
+def _normal(found: object) -> Distribution:
     if not isinstance(found, dict) or found.keys() != set(NORMAL_KEYS):
         raise ValueError(f"found {found!r:.60}, and `normal` takes {{mean: M, std: S, low: A, high: B}}.")
     mean, std, low, high = (parse_number(found[key]) for key in NORMAL_KEYS)
@@ -136,14 +136,14 @@ def _normal(found: object) -> Value:
     return Normal(mean, std, (low, high))
 
 
-def _identified(found: object) -> Value:
+def _identified(found: object) -> Distribution:
     if not isinstance(found, dict) or found.keys() != {"spread"} or parse_number(found["spread"]) <= 0:
         raise ValueError(f"found {found!r:.60}. Write `identified`, or {{identified: {{spread: 2}}}} to widen it.")
     return Identified(parse_number(found["spread"]))
 
 
 NORMAL_KEYS = ("mean", "std", "low", "high")
-_FORMS: dict[str, Callable[[object], Value]] = {
+_FORMS: dict[str, Callable[[object], Distribution]] = {
     "uniform": _uniform,
     "log_uniform": _log_uniform,
     "choice": _choice,
@@ -152,7 +152,7 @@ _FORMS: dict[str, Callable[[object], Value]] = {
 }
 
 
-def parse_value(found: object) -> Value:
+def parse_value(found: object) -> Distribution:
     if isinstance(found, list) or (isinstance(found, dict) and len(found) != 1):
         raise ValueError(f"found {found!r:.60}. Write a number, {{uniform: [low, high]}} or {{choice: [a, b]}}.")
     if found == "identified":

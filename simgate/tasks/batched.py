@@ -9,7 +9,7 @@ from simgate.faults.base import CAMERA, Draw, Setup, Structure
 from simgate.faults.catalogue import FAULTS, STRUCTURAL
 from simgate.faults.terrain import TERRAIN
 from simgate.tasks.scene import ROBOT, TOOL, BatchedTask, Solver, plain_setup
-from simgate.tasks.source import Contents
+from simgate.tasks.source import SceneContents
 
 _ON_GROUPS = ("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction", "backlash", "deadband")
 _Task = TypeVar("_Task", bound=BatchedTask)
@@ -40,14 +40,14 @@ def build_task(plain: _Task, structure: Structure = ()) -> _Task:
     return task
 
 
-def contents_of(plain: BatchedTask) -> dict[str, Contents]:
+def contents_of(plain: BatchedTask) -> dict[str, SceneContents]:
     """Return what the scene has under each combination of the faults that add props, as a description has it."""
     names = sorted(STRUCTURAL.intersection(plain.spec.physical_faults))
     contents = {}
     for count in range(len(names) + 1):
         for faults in itertools.combinations(names, count):
             spec = build_task(plain, tuple((name, "") for name in faults)).spec
-            contents[" ".join(faults)] = Contents(spec.bodies, spec.contacts, spec.things)
+            contents[" ".join(faults)] = SceneContents(spec.bodies, spec.contacts, spec.things)
     return contents
 
 

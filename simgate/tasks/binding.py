@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
-from simgate import documents
-from simgate.documents import Document, KeyProblem, as_list
 from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS, Better, Reduction
 from simgate.tasks.spec import ActionMode, TaskSpec
+from simgate.workspace import documents
+from simgate.workspace.documents import Document, KeyProblem, as_list
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(as_list)]
@@ -47,7 +47,7 @@ def _conditions(found: object) -> object:
 Conditions = Annotated[tuple[Condition, ...], BeforeValidator(_conditions)]
 
 
-class Term(Document):
+class ObservationTerm(Document):
     width: int | None = Field(default=None, ge=1)
     unit: str = ""
 
@@ -62,7 +62,7 @@ def _terms(found: object) -> object:
     return {name: {short[type(term)]: term} if type(term) in short else term or {} for name, term in found.items()}
 
 
-class Action(Document):
+class ActionKeys(Document):
     size: int | None = Field(default=None, ge=1, le=4096)
     mode: ActionMode | None = None
     scale: Numbers = ()
@@ -75,7 +75,7 @@ class Action(Document):
     stop: Literal["rest", "hold"] | None = None
 
     @model_validator(mode="after")
-    def _speed_is_known(self) -> "Action":
+    def _speed_is_known(self) -> "ActionKeys":
         if bool(self.moves) != bool(self.top_speed_m_s):
             raise ValueError("give `moves` and `top_speed_m_s` together.")
         if self.moves and self.stop == "hold":
@@ -166,25 +166,25 @@ class Binding(Document):
     description: str = ""
 
 
-class Run(Binding):
+class RunnableBinding(Binding):
     """A task that simgate runs."""
 
     files: Names = ()
     """Files and folders outside its own on which it depends, beside its modules and its model."""
 
 
-class Batched(Run):
+class BatchedBinding(RunnableBinding):
     """Its class declares all the rest."""
 
     entry: Entry
 
 
-class Declared(Run):
+class DeclaredBinding(RunnableBinding):
     """A task whose file says what its code cannot."""
 
-    observations: Annotated[dict[str, Term], BeforeValidator(_terms)] = {}  # noqa: RUF012 (pydantic copies defaults)
+    observations: Annotated[dict[str, ObservationTerm], BeforeValidator(_terms)] = {}  # noqa: RUF012 (pydantic copies defaults)
     last_action: str = ""
-    action: Action = Action()
+    action: ActionKeys = ActionKeys()
     time_limit_s: Seconds | None = None
     success_for_s: float | None = Field(default=None, ge=0)
     penetration_m: float = Field(default=TaskSpec.penetration_m, gt=0)
@@ -194,7 +194,7 @@ class Declared(Run):
     expert: Entry | None = None
 
 
-class Upright(Document):
+class UprightKeys(Document):
     body: str
     tilt_rad: float = Field(default=1.0, gt=0, lt=3.1)
 
@@ -204,7 +204,7 @@ class Upright(Document):
         return {"body": data} if isinstance(data, str) else data
 
 
-class OnModel(Document):
+class ModelKeys(Document):
     """The keys that name parts of a MuJoCo model."""
 
     objects: dict[str, str] = {}  # noqa: RUF012
@@ -214,11 +214,11 @@ class OnModel(Document):
     cameras: dict[str, ImageSize] = {}  # noqa: RUF012
     force: bool = False
     part: str = ""
-    upright: Upright | None = None
+    upright: UprightKeys | None = None
     parameters: Parameters = {}  # noqa: RUF012
 
 
-class Ruled(Declared):
+class RuledBinding(DeclaredBinding):
     id: str
     modules: Names = Field(default=(), validation_alias="import", serialization_alias="modules")
     success: Annotated[Conditions, Field(min_length=1)]
@@ -232,12 +232,12 @@ class Ruled(Declared):
         return data
 
 
-class Gymnasium(Ruled, OnModel):
+class GymnasiumBinding(RuledBinding, ModelKeys):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     period_s: Seconds | None = None
 
 
-class IsaacLab(Ruled):
+class IsaacLabBinding(RuledBinding):
     robot: str = "robot"
     objects: dict[str, str] = {}  # noqa: RUF012
     groups: Names = ("policy",)
@@ -248,7 +248,7 @@ class IsaacLab(Ruled):
     parameters: dict[Identifier, IsaacParameterKeys] = {}  # noqa: RUF012
 
 
-class Mesh(Document):
+class MeshKeys(Document):
     mesh: str
     scale: float = Field(default=1.0, gt=0)
     up: Literal["z", "y"] = "z"
@@ -258,18 +258,18 @@ class Mesh(Document):
     resolution_m: float = Field(default=0.02, gt=0)
 
 
-class Piece(Mesh):
+class SceneMeshKeys(MeshKeys):
     mass_kg: float = Field(gt=0)
     collide: Literal["boxes", "hull"] = "hull"
     resolution_m: float = Field(default=0.005, gt=0)
 
 
-class Servos(Document):
+class ServoKeys(Document):
     stiffness: float = Field(gt=0)
     damping: float = Field(ge=0)
 
 
-class Wall(Document):
+class WallKeys(Document):
     """Where the fault `obstacle` puts one. It runs along its own x."""
 
     position_m: tuple[float, float, float]
@@ -282,7 +282,7 @@ def _people(found: object) -> object:
     return () if found is True else None if found is False else as_list(found)
 
 
-class Mujoco(Declared, OnModel):
+class MujocoBinding(DeclaredBinding, ModelKeys):
     model: str
     entry: Entry
     period_s: Seconds
@@ -291,34 +291,34 @@ class Mujoco(Declared, OnModel):
     violation: Literal["none"] | None = None
     floating: bool = False
     floor: bool = False
-    servos: Servos | None = None
+    servos: ServoKeys | None = None
     pd_stiffness: float | None = Field(default=None, gt=0)
     """In N·m/rad, of the loop by which the class drives its motors."""
     people: Annotated[tuple[str, ...] | None, BeforeValidator(_people)] = None
     """The model's own. `true` is for a cell that has only those whom a fault brings."""
-    obstacle: Wall | None = None
+    obstacle: WallKeys | None = None
     stages: Annotated[tuple[Identifier, ...], BeforeValidator(as_list)] = ()
-    scenery: dict[str, Mesh] = {}  # noqa: RUF012
-    parts: dict[str, Piece] = {}  # noqa: RUF012
+    scenery: dict[str, MeshKeys] = {}  # noqa: RUF012
+    parts: dict[str, SceneMeshKeys] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
-    def _knows_its_speed_near_people(self) -> "Mujoco":
+    def _knows_its_speed_near_people(self) -> "MujocoBinding":
         if self.people is not None and not self.tool:
             raise KeyProblem(["people"], "name the `tool` too, whose speed near a person is watched.")
         return self
 
 
-class Imported(Binding):
+class ImportedBinding(Binding):
     simulator: str = ""
     violation: Literal["none"] | None = None
 
 
 KINDS: dict[str, type[Binding]] = {
-    "isaaclab": IsaacLab,
-    "mujoco": Mujoco,
-    "batched": Batched,
-    "gymnasium": Gymnasium,
-    "imported": Imported,
+    "isaaclab": IsaacLabBinding,
+    "mujoco": MujocoBinding,
+    "batched": BatchedBinding,
+    "gymnasium": GymnasiumBinding,
+    "imported": ImportedBinding,
 }
 
 

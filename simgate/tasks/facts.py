@@ -6,8 +6,8 @@ from typing import Self
 from simgate.faults.base import DEPTH, RGB
 from simgate.faults.catalogue import STRUCTURAL
 from simgate.faults.on_mujoco import MujocoFault
-from simgate.storage import Part
 from simgate.tasks.spec import TaskSpec
+from simgate.workspace.storage import RecordPart
 
 _FIRST_RELEASE = {
     "ur3-pick-place": (("drop", "contact", "person", "tool"), 0.01),
@@ -17,7 +17,7 @@ _FIRST_RELEASE = {
 """By task of the zoo: its monitors and its deepest overlap in m, as they were before decisions stored them."""
 
 
-class TaskFacts(Part):
+class TaskFacts(RecordPart):
     monitors: tuple[str, ...]
     structural_faults: tuple[str, ...]
     """Those that need another scene, or that not every engine of the task can apply."""

@@ -5,11 +5,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from simgate import interpreter
 from simgate.faults.catalogue import Catalogue
 from simgate.faults.plugins import described_fault
-from simgate.registration import has_plugins
-from simgate.workspace import Workspace
+from simgate.system import interpreter
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.registration import has_plugins
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class DescribedPlugin:
 
 
 class WorkerPlugins:
-    def __init__(self, workspace: Workspace, folder: Path) -> None:
+    def __init__(self, workspace: WorkspaceFolder, folder: Path) -> None:
         self._workspace = workspace
         self.folder = str(folder) if folder.is_dir() else ""
         self.faults = Catalogue(lambda: {it.name: described_fault(it.fault) for it in self.described if it.fault})
@@ -35,7 +35,7 @@ class WorkerPlugins:
         # Only another interpreter can say what is installed in it.
         if not python and not has_plugins(self.folder, ("fault", "policy_kind")):
             return []
-        answer = interpreter.ask(python, "simgate.rollout.describe_plugins", self.folder, self._workspace.log("tasks"))
+        answer = interpreter.ask(python, "simgate.workers.describe_plugins", self.folder, self._workspace.log("tasks"))
         return [DescribedPlugin(**keys) for keys in answer["plugins"]]
 
     @property

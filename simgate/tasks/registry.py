@@ -7,16 +7,16 @@ from pathlib import Path
 
 from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import Catalogue
+from simgate.system.terminal import note
+from simgate.system.text import slug
 from simgate.tasks.batched import build_task, contents_of
 from simgate.tasks.causes import guess_causes
-from simgate.tasks.own import FILE, OwnTask
 from simgate.tasks.plugins import WorkerPlugins
-from simgate.tasks.source import IN_ZOO, Description, Source
+from simgate.tasks.source import IN_ZOO, TaskDescription, TaskSource
 from simgate.tasks.spec import TaskSpec
+from simgate.tasks.workspace_task import FILE, WorkspaceTask
 from simgate.tasks.zoo import ZOO, zoo_task
-from simgate.terminal import note
-from simgate.text import slug
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 Specs = Mapping[str, TaskSpec]
 
@@ -30,22 +30,22 @@ class ZooTask:
     def __init__(self, name: str, plugins: WorkerPlugins | None = None) -> None:
         task = zoo_task(name)
         self.name = name
-        self.source = Source(name, plugins=plugins.folder if plugins else "")
+        self.source = TaskSource(name, plugins=plugins.folder if plugins else "")
         self.spec = replace(build_task(task).spec, faults=plugins.faults if plugins else Catalogue())
         self.causes = task.causes or guess_causes(self.spec)
 
     @cached_property
-    def description(self) -> Description:
-        return Description(self.spec, True, [], {}, {}, self.causes, contents_of(zoo_task(self.name)))
+    def description(self) -> TaskDescription:
+        return TaskDescription(self.spec, True, [], {}, {}, self.causes, contents_of(zoo_task(self.name)))
 
 
-Task = ZooTask | OwnTask
+Task = ZooTask | WorkspaceTask
 
 
-class Tasks(Mapping[str, Task]):
+class TaskRegistry(Mapping[str, Task]):
     """Each is read when it is first asked for, so that a broken one stands in the way of no other."""
 
-    def __init__(self, workspace: Workspace, files: Workspace | None = None) -> None:
+    def __init__(self, workspace: WorkspaceFolder, files: WorkspaceFolder | None = None) -> None:
         """`files` is a copy of the workspace as it stood at an earlier commit."""
         self._workspace = workspace
         self._files = files or workspace
@@ -75,7 +75,9 @@ class Tasks(Mapping[str, Task]):
             if name in ZOO:
                 self._read[name] = ZooTask(name, self.plugins)
             else:
-                self._read[name] = OwnTask(name, self._paths[name], self._files.root, self._workspace, self.plugins)
+                self._read[name] = WorkspaceTask(
+                    name, self._paths[name], self._files.root, self._workspace, self.plugins
+                )
         return self._read[name]
 
     def __contains__(self, name: object) -> bool:
@@ -133,5 +135,5 @@ def zoo_specs() -> Specs:
     return {name: ZooTask(name).spec for name in ZOO}
 
 
-def tasks_of(workspace: Workspace) -> Tasks:
-    return workspace.remembered(Tasks)
+def tasks_of(workspace: WorkspaceFolder) -> TaskRegistry:
+    return workspace.remembered(TaskRegistry)

@@ -10,15 +10,15 @@ from typing import Any, Self
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Observations
-from simgate.compatibility.versions import Version
 from simgate.faults.base import Draw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.parameters import values_in
-from simgate.hashing import stream
+from simgate.system.hashing import stream
+from simgate.tasks.batched_env import Measurements, Physics, Tick
 from simgate.tasks.causes import Causes
 from simgate.tasks.optics import Camera
-from simgate.tasks.seam import Frame, Measurements, Physics
 from simgate.tasks.spec import TaskSpec
+from simgate.workspace.versions import Version
 
 ROBOT, TOOL = "robot", "tool"
 
@@ -192,7 +192,7 @@ def setup_of(task: BatchedTask, draw: Draw) -> Setup:
     return apply_physical(plain_setup(task, draw), draw, task.spec.faults)
 
 
-def frame(task: BatchedTask, state: State, **more: Any) -> Frame:
+def frame(task: BatchedTask, state: State, **more: Any) -> Tick:
     """Its state is the joints, the slides and the free props' poses, as MuJoCo orders them, and then joint speeds."""
     observations = truth = task.observe(state)
     if state.encoder_error.any():
@@ -203,7 +203,7 @@ def frame(task: BatchedTask, state: State, **more: Any) -> Frame:
     if state.diverged.any():  # Whatever the task says.
         measured = replace(measured, diverged=measured.diverged | state.diverged)
     metrics = task.metrics(state, truth)
-    return Frame(observations, measured, physical, truth=truth, metrics=metrics, physics=state.physics, **more)
+    return Tick(observations, measured, physical, truth=truth, metrics=metrics, physics=state.physics, **more)
 
 
 def substeps(task: BatchedTask) -> int:

@@ -14,7 +14,7 @@ IN_ZOO = "builtin"
 
 
 @dataclass(frozen=True)
-class Source:
+class TaskSource:
     name: str
     kind: str = IN_ZOO
     folder: str = ""
@@ -34,7 +34,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Contents:
+class SceneContents:
     """What a dataset can record of a scene, as a spec has them."""
 
     bodies: Sequence[str]
@@ -43,7 +43,7 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Description:
+class TaskDescription:
     spec: TaskSpec
     exact: bool
     """Whether the same seed gave the same episode, bit for bit."""
@@ -54,7 +54,7 @@ class Description:
     rules: dict[str, str]
     """By a name that holds on any machine: the outline of each of those that the team wrote."""
     causes: Causes | None = None
-    contents: Mapping[str, Contents] = field(default_factory=dict)
+    contents: Mapping[str, SceneContents] = field(default_factory=dict)
     """Where faults add props: by their sorted names, joined by spaces."""
 
     def encode(self) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class Description:
         return vars(self) | {"spec": spec, "causes": causes, "contents": _each_as_dict(self.contents)}
 
     @classmethod
-    def decode(cls, encoded: dict[str, Any]) -> "Description":
+    def decode(cls, encoded: dict[str, Any]) -> "TaskDescription":
         spec = encoded["spec"] | {"actions": Actions(**encoded["spec"]["actions"]), "structure": ()}
         spec |= {key: {tuple(name): tuple(ends) for name, ends in spec[key]} for key in _KEYED_BY_TUPLES}
         spec |= {key: {name: kind(**keys) for name, keys in spec[key].items()} for key, kind in _NESTED.items()}
@@ -76,7 +76,7 @@ class Description:
         if encoded["causes"]:
             plausible, everyday, drives = encoded["causes"]
             causes = Causes(tuple(plausible), everyday, {place: tuple(moved) for place, moved in drives})
-        contents = {faults: Contents(**keys) for faults, keys in encoded["contents"].items()}
+        contents = {faults: SceneContents(**keys) for faults, keys in encoded["contents"].items()}
         files = encoded["stamps"], encoded["rules"]
         return cls(TaskSpec(**spec), encoded["exact"], encoded["notes"], *files, causes, contents)
 

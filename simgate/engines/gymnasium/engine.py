@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from simgate.arrays import Bools, Floats, Ints
 from simgate.engines import opengl
 from simgate.engines.global_generators import BUILD_SEED, seed_globals, seeded_globals
-from simgate.engines.latest import Latest
-from simgate.engines.layout import Layout, Raw, actions_of, parameters_of
-from simgate.engines.rules import Rules
+from simgate.engines.latest import LatestReadings
+from simgate.engines.layout import Raw, SignalLayout, actions_of, parameters_of
+from simgate.engines.rules import OutcomeRules
 from simgate.engines.slot_errors import SlotErrors
 from simgate.engines.task_code import blame, import_modules
 from simgate.errors import InputError
@@ -26,9 +26,9 @@ from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.faults.images import Shot
 from simgate.faults.parameters import Parameter, values_in
 from simgate.faults.plugins import load_catalogue
-from simgate.hashing import derive_seed
-from simgate.tasks.seam import Frame
-from simgate.tasks.source import Source
+from simgate.system.hashing import derive_seed
+from simgate.tasks.batched_env import Tick
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import Actions
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ _OF_A_MODEL = ("objects", "actuators", "tool", "avoid", "cameras", "force", "par
 _WITH_NO_MODEL = {"lacks": dict.fromkeys(FAULTS, "an environment that keeps a MuJoCo model as `model` and `data`")}
 
 
-class GymEnvs:
-    def __init__(self, source: Source, size: int, structure: Structure, filmed: bool = False) -> None:
+class GymnasiumBatchedEnv:
+    def __init__(self, source: TaskSource, size: int, structure: Structure, filmed: bool = False) -> None:
         """With `filmed`, its environments can give a `picture`."""
         import_modules(source)
         self._binding = source.binding
@@ -63,10 +63,12 @@ class GymEnvs:
             raise InputError(f"cameras: it has an observation '{min(sample.keys() & cameras.keys())}' already.")
         sample = {**sample, **{name: np.zeros((1, *shape, 3), np.uint8) for name, shape in cameras.items()}}
         env.close()
-        layout = Layout(source, sample)
+        layout = SignalLayout(source, sample)
         self._looks = (CAMERA, "") in structure
-        self._latest = Latest(layout, sample, size, self._looks, self._model.metrics.names if self._model else ())
-        self._rules = Rules(source, size, layout.widths)
+        self._latest = LatestReadings(
+            layout, sample, size, self._looks, self._model.metrics.names if self._model else ()
+        )
+        self._rules = OutcomeRules(source, size, layout.widths)
         watched = self._model.watched.monitors if self._model else []
         if not self._model:
             self._rules.refuse_metrics_of_a_model()
@@ -143,7 +145,7 @@ class GymEnvs:
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
         self._errors.call_for_each(lambda slot, draw: self._episodes[slot].write(draw), slots, draws)
 
-    def read(self, slots: Ints) -> Frame:
+    def read(self, slots: Ints) -> Tick:
         """Its state is hidden, so the last observation and a sum over the whole path stand for it."""
         seen = self._latest.observations(slots)
         values = np.column_stack([np.zeros(len(slots)), *(seen[name] for name in self.spec.observations)])
@@ -156,7 +158,7 @@ class GymEnvs:
             ended=judged.ended,
             diverged=judged.diverged,
         )
-        return Frame(
+        return Tick(
             seen,
             measured,
             np.column_stack([values, self._paths[slots]]),
@@ -187,7 +189,7 @@ class GymEnvs:
             self._model.cameras.close()
 
 
-def _reach_model(env: Any, source: Source, catalogue: Catalogue) -> "GymModel | None":
+def _reach_model(env: Any, source: TaskSource, catalogue: Catalogue) -> "GymModel | None":
     if "mujoco" in sys.modules:  # Other environments need not have it installed.
         from simgate.engines.gymnasium.model import GymModel, model_of
 
@@ -230,7 +232,7 @@ def _named(observation: object, name: str = "") -> Raw:
     return {} if isinstance(observation, str) else {name or "observation": np.asarray(observation)[None]}
 
 
-def _actions(source: Source, space: Any) -> Actions:
+def _actions(source: TaskSource, space: Any) -> Actions:
     if isinstance(space, spaces.Discrete):
         return actions_of(source, 1, True, low=space.start, high=space.start + space.n - 1)
     if isinstance(space, spaces.MultiDiscrete):

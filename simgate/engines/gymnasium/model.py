@@ -9,16 +9,16 @@ import numpy as np
 
 from simgate.engines.mujoco.cameras import Cameras, things_in
 from simgate.engines.mujoco.encoders import ON_GEARS
-from simgate.engines.mujoco.faults import FaultWriter
+from simgate.engines.mujoco.faults import MujocoFaultWriter
 from simgate.engines.mujoco.instruments import ModelMetrics, read_instruments
-from simgate.engines.mujoco.targets import Targets
-from simgate.engines.mujoco.watch import Watch, Watched
-from simgate.engines.mujoco.world import PLACEMENTS, World
+from simgate.engines.mujoco.measurements import ModelMeasurer, MonitoredParts
+from simgate.engines.mujoco.simulation import PLACEMENTS, Simulation
+from simgate.engines.mujoco.targets import FaultTargets
 from simgate.errors import InputError
 from simgate.faults.base import Draw, PhysicalFault
 from simgate.faults.catalogue import Catalogue
 from simgate.faults.terrain import TERRAIN
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 _NEEDS = {
     **dict.fromkeys((*TERRAIN, *PLACEMENTS, "part_size", "part_shape"), "a scene that simgate builds (kind: mujoco)"),
@@ -52,17 +52,19 @@ def model_of(env: Any) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
 class GymModel:
     """What all the environments of a batch share."""
 
-    def __init__(self, model: mujoco.MjModel, source: Source, catalogue: Catalogue) -> None:
+    def __init__(self, model: mujoco.MjModel, source: TaskSource, catalogue: Catalogue) -> None:
         binding = source.binding
         free_bodies = (model.body(body).name for body in model.jnt_bodyid[model.jnt_type == mujoco.mjtJoint.mjJNT_FREE])
         objects = binding.get("objects") or {name: name for name in free_bodies if name}
-        self._targets = Targets(model, objects, binding.get("actuators", {}), binding.get("cameras", {}))
+        self._targets = FaultTargets(model, objects, binding.get("actuators", {}), binding.get("cameras", {}))
         self.catalogue = catalogue
-        self.writer = FaultWriter(self._targets)
+        self.writer = MujocoFaultWriter(self._targets)
         self.cameras = Cameras(self._targets, binding.get("cameras", {}))
         self.metrics = ModelMetrics(model, source)
         # A force above the gate's limit is a violation, so a task has to ask for it.
-        self.watched = Watched(self._targets, binding, any(binding.get(key) for key in ("objects", "avoid", "force")))
+        self.watched = MonitoredParts(
+            self._targets, binding, any(binding.get(key) for key in ("objects", "avoid", "force"))
+        )
 
     @property
     def offers(self) -> dict[str, Any]:
@@ -80,8 +82,8 @@ class ModelEpisode:
         assert simulation
         self.model, self.data = simulation
         self.instruments = shared.metrics.instruments(self.model, period_s)
-        self.watch = Watch(shared.watched, self.model, self.data)
-        self.world = World(shared.writer, shared.catalogue, self.model, self.data, draw)
+        self.watch = ModelMeasurer(shared.watched, self.model, self.data)
+        self.world = Simulation(shared.writer, shared.catalogue, self.model, self.data, draw)
         self._as_it_was: dict[str, Any] = {}
         self._mean_inertia = self.model.stat.meaninertia
         if any(issubclass(shared.catalogue[fault.name], PhysicalFault) for fault in (*draw.faults, *draw.waiting)):

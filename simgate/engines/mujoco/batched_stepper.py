@@ -9,18 +9,18 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 from simgate.engines.drive import Drive
 from simgate.engines.mujoco.cameras import Cameras
-from simgate.engines.mujoco.faults import FaultWriter, values_before
+from simgate.engines.mujoco.faults import MujocoFaultWriter, values_before
 from simgate.engines.mujoco.profiler import quieten
 from simgate.engines.mujoco.scene_model import build_model
-from simgate.engines.mujoco.targets import Targets
+from simgate.engines.mujoco.simulation import Simulation
+from simgate.engines.mujoco.targets import FaultTargets
 from simgate.engines.mujoco.viewer import looking_from
-from simgate.engines.mujoco.world import World
 from simgate.engines.probing import Extremes
 from simgate.engines.slot_errors import SlotErrors
 from simgate.faults.base import CAMERA, Draw, Setup
 from simgate.faults.on_mujoco import MujocoFault
+from simgate.tasks.batched_env import Tick
 from simgate.tasks.scene import TOOL, BatchedTask, State, frame, pose_wxyz, setup_of, substeps
-from simgate.tasks.seam import Frame
 
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 _SERVOS = int(mujoco.mjtState.mjSTATE_CTRL)
@@ -37,11 +37,11 @@ class BatchedStepper:
         self._nominal = build_model(scene)
         objects = {prop.name: prop.name for prop in scene.props} | {TOOL: scene.tool}
         groups = {name: [scene.joints[place].name for place in places] for name, places in scene.groups.items()}
-        targets = Targets(self._nominal, objects, groups, [CAMERA])
-        self._writer = FaultWriter(targets, limits_joints=True)
+        targets = FaultTargets(self._nominal, objects, groups, [CAMERA])
+        self._writer = MujocoFaultWriter(targets, limits_joints=True)
         self._before = values_before(self._nominal, of_any_fault=True)
         self.cameras = Cameras(targets, {CAMERA: (scene.camera.drawn_px, scene.camera.drawn_px)})
-        self.worlds: dict[int, World] = {}
+        self.worlds: dict[int, Simulation] = {}
         self._scratch = mujoco.MjData(self._nominal)
         self._runner = mujoco.rollout.Rollout(nthread=0)
         self._drive = Drive(task, size)
@@ -75,7 +75,7 @@ class BatchedStepper:
         self._drive.reset(slot, setup)
         self._write(slot, setup, draw)
 
-    def _new_world(self, slot: int, draw: Draw) -> World:
+    def _new_world(self, slot: int, draw: Draw) -> Simulation:
         """The slot's last model serves again, unless a fault may have written anything to it."""
         last = self.worlds.get(slot)
         model = last.model if last and last.data is None else copy.copy(self._nominal)
@@ -83,7 +83,7 @@ class BatchedStepper:
         if any(issubclass(self.spec.faults[fault.name], MujocoFault) for fault in (*draw.faults, *draw.waiting)):
             data = mujoco.MjData(model)
             quieten()
-        return World(self._writer, self.spec.faults, model, data, draw, before=self._before)
+        return Simulation(self._writer, self.spec.faults, model, data, draw, before=self._before)
 
     def take(self, slots: Ints, errors: SlotErrors) -> None:
         """A batched task is observed when it is read."""
@@ -168,7 +168,7 @@ class BatchedStepper:
                 stage(model, data)
             extremes.note_mujoco(slot, model, data)
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Frame:
+    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick:
         scene = self.task.scene
         joints = self._joints
         states = self.states[slots]

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Bools
-from simgate.engines.mujoco.targets import Targets
+from simgate.engines.mujoco.simulation import Simulation
+from simgate.engines.mujoco.targets import FaultTargets
 from simgate.engines.mujoco.viewer import Viewer
-from simgate.engines.mujoco.world import World
 from simgate.faults.images import Shot
 
 
@@ -25,7 +25,7 @@ def things_in(model: mujoco.MjModel) -> dict[str, int]:
 class Cameras:
     """All the episodes of a batch share one viewer for each camera."""
 
-    def __init__(self, targets: Targets, sizes: Mapping[str, Sequence[int]]) -> None:
+    def __init__(self, targets: FaultTargets, sizes: Mapping[str, Sequence[int]]) -> None:
         """`sizes` has the height and the width of each."""
         self._model = model = targets.model
         self.sizes = sizes
@@ -35,17 +35,19 @@ class Cameras:
         self._geoms |= {name: np.flatnonzero(roots == body) for name, body in things_in(model).items()}
         self._bodies = {name: body for name, (body, _) in targets.objects.items()}
 
-    def picture(self, world: World, data: mujoco.MjData, camera: str) -> NDArray[np.uint8]:
+    def picture(self, world: Simulation, data: mujoco.MjData, camera: str) -> NDArray[np.uint8]:
         return self._aimed(world, data, camera).pixels()[0]
 
-    def shot(self, world: World, data: mujoco.MjData, camera: str, masked: bool, far_m: float, size_px: int) -> Shot:
+    def shot(
+        self, world: Simulation, data: mujoco.MjData, camera: str, masked: bool, far_m: float, size_px: int
+    ) -> Shot:
         """Return the colours and the depth, and if `masked` a mask for each thing."""
         viewer = self._aimed(world, data, camera)
         rgb, depth = viewer.pixels()
         masks = self._masks(world, viewer.survey()[1]) if masked else {}
         return self._shot(data, camera, rgb / np.float32(255), np.where(depth < far_m, depth, 0), masks, size_px)
 
-    def survey(self, world: World, data: mujoco.MjData, camera: str) -> Shot:
+    def survey(self, world: Simulation, data: mujoco.MjData, camera: str) -> Shot:
         """Return all but the colours, at each pixel's centre."""
         depth, shown = self._aimed(world, data, camera).survey()
         far_m = 0.99 * self._model.stat.extent * self._model.vis.map.zfar
@@ -71,12 +73,12 @@ class Cameras:
             size_px=size_px,
         )
 
-    def _masks(self, world: World, shown: NDArray[np.intp]) -> dict[str, Bools]:
+    def _masks(self, world: Simulation, shown: NDArray[np.intp]) -> dict[str, Bools]:
         if world.ground:
             shown = np.where(shown >= 0, world.ground.stands_for[shown], shown)
         return {name: np.isin(shown, geoms) for name, geoms in self._geoms.items()}
 
-    def _aimed(self, world: World, data: mujoco.MjData, camera: str) -> Viewer:
+    def _aimed(self, world: Simulation, data: mujoco.MjData, camera: str) -> Viewer:
         is_rough = world.ground and world.ground.is_rough
         viewers = world.viewers if is_rough else self._viewers
         if camera not in viewers:

@@ -12,24 +12,24 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.engines.global_generators import seeded_globals
-from simgate.engines.latest import Latest
-from simgate.engines.layout import Layout, actions_of, parameters_of
+from simgate.engines.latest import LatestReadings
+from simgate.engines.layout import SignalLayout, actions_of, parameters_of
 from simgate.engines.mujoco import encoders, props
 from simgate.engines.mujoco.cameras import Cameras, things_in
 from simgate.engines.mujoco.contacts import normal_force_n
 from simgate.engines.mujoco.data_views import DataViews
 from simgate.engines.mujoco.encoders import DrivenHinges, Encoders
-from simgate.engines.mujoco.faults import FaultWriter
-from simgate.engines.mujoco.ground import Ground
+from simgate.engines.mujoco.faults import MujocoFaultWriter
 from simgate.engines.mujoco.instruments import ModelMetrics, read_instruments
+from simgate.engines.mujoco.measurements import ModelMeasurer, MonitoredParts
 from simgate.engines.mujoco.model_file import load_model
 from simgate.engines.mujoco.profiler import quieten
 from simgate.engines.mujoco.props import Props
-from simgate.engines.mujoco.targets import Targets
+from simgate.engines.mujoco.simulation import Simulation
+from simgate.engines.mujoco.targets import FaultTargets
 from simgate.engines.mujoco.task_class import TaskClass, answer, observed, one_number, own_metrics
+from simgate.engines.mujoco.terrain import Terrain
 from simgate.engines.mujoco.viewer import following
-from simgate.engines.mujoco.watch import Watch, Watched
-from simgate.engines.mujoco.world import World
 from simgate.engines.probing import Extremes, vary_mujoco
 from simgate.engines.slot_errors import SlotErrors
 from simgate.errors import InputError
@@ -38,10 +38,10 @@ from simgate.faults.parameters import values_in
 from simgate.faults.plugins import load_catalogue
 from simgate.faults.terrain import TERRAIN
 from simgate.faults.variants import VARIANT
-from simgate.hashing import stream
 from simgate.metrics.from_mujoco import Instrument
-from simgate.tasks.seam import Frame, Physics
-from simgate.tasks.source import Source
+from simgate.system.hashing import stream
+from simgate.tasks.batched_env import Physics, Tick
+from simgate.tasks.source import TaskSource
 
 _MODELS_BYTES = 512 << 20
 _AS_IT_IS = nullcontext()
@@ -50,17 +50,17 @@ _SERIOUS_WARNINGS = np.arange(int(mujoco.mjtWarning.mjNWARNING)) != int(mujoco.m
 
 @dataclass
 class _Episode:
-    world: World
+    world: Simulation
     task: Any
     props: Props
-    watch: Watch
+    watch: ModelMeasurer
     encoders: Encoders | None
     instruments: dict[str, Instrument]
     views: DataViews
 
 
 class ClassStepper:
-    def __init__(self, source: Source, size: int, structure: Structure) -> None:
+    def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         binding = self._binding = source.binding
         quieten()
         self._class = TaskClass(source)
@@ -69,28 +69,30 @@ class ClassStepper:
         self._variant = dict(structure).get(VARIANT)
         self._load_model(source, structure)
         model = self._model
-        self._targets = Targets(model, props.objects_in(binding), binding["actuators"], binding["cameras"])
-        self._writer = FaultWriter(self._targets)
+        self._targets = FaultTargets(model, props.objects_in(binding), binding["actuators"], binding["cameras"])
+        self._writer = MujocoFaultWriter(self._targets)
         self._hinges = DrivenHinges(self._targets, binding.get("pd_stiffness"))
-        self._watched = Watched(self._targets, binding, binding.get("force", False))
+        self._watched = MonitoredParts(self._targets, binding, binding.get("force", False))
         self.cameras = Cameras(self._targets, binding["cameras"])
         self._views = list(binding["cameras"]) if (CAMERA, "") in structure else []
         self.size = min(size, max(_MODELS_BYTES // model.nbuffer, 2))
-        self.worlds: dict[int, World] = {}
+        self.worlds: dict[int, Simulation] = {}
         self._episodes: dict[int, _Episode] = {}
         task = self._begin(Draw(0)).task
         self._set_up_metrics(source, task)
         sample = {name: np.array(values)[None] for name, values in observed(task).items()}
         sample |= {name: np.zeros((1, *shape, 3), np.uint8) for name, shape in binding["cameras"].items()}
-        layout = Layout(source, sample)
-        self._latest = Latest(layout, sample, self.size, bool(self._views), [*self._own_metrics, *self._metrics.names])
+        layout = SignalLayout(source, sample)
+        self._latest = LatestReadings(
+            layout, sample, self.size, bool(self._views), [*self._own_metrics, *self._metrics.names]
+        )
         self.spec = self._describe(source, layout, structure)
         self._people = model.body_mocapid[model.geom_bodyid[props.geoms_of(model, "person", "walker")]]
         self._states = np.zeros((self.size, model.nq + model.nv + 3 * len(self._people)))
         self._warnings = np.zeros((self.size, len(_SERIOUS_WARNINGS)), dtype=np.intp)
         self._rewards = np.zeros(self.size) if self._class.has("reward") else None
 
-    def _load_model(self, source: Source, structure: Structure) -> None:
+    def _load_model(self, source: TaskSource, structure: Structure) -> None:
         self._model_spec, model, self.files = load_model(source, self._class.edit)
         self._bodies = [model.body(body).name or f"body_{body}" for body in range(1, model.nbody)]
         self._things = list(things_in(model))
@@ -103,7 +105,7 @@ class ClassStepper:
         self._unvaried = copy.copy(self._model) if self._variant else self._model
         self._finer = vary_mujoco(self._model, self._variant)
 
-    def _set_up_metrics(self, source: Source, task: Any) -> None:
+    def _set_up_metrics(self, source: TaskSource, task: Any) -> None:
         provided = own_metrics(task) if self._class.has("metrics") else {}
         self._metrics = ModelMetrics(self._model, source, provided)
         self.files += self._metrics.files
@@ -112,7 +114,7 @@ class ClassStepper:
             if name not in provided or self._binding["metrics"][name]["signal"]:
                 raise InputError(f"metrics.{name}: the class's metrics() must return it. It takes no `signal`.")
 
-    def _describe(self, source: Source, layout: Layout, structure: Structure) -> Any:
+    def _describe(self, source: TaskSource, layout: SignalLayout, structure: Structure) -> Any:
         binding = self._binding
         has_rule = self._class.has("violation") or "fall" in self._watched.monitors
         more_targets = self._hinges.by_fault() | props.by_fault(binding, self._targets)
@@ -137,7 +139,9 @@ class ClassStepper:
         """Start on a copy of the model, so that nothing which an episode changes outlives it."""
         ground = None
         if any(fault.name in TERRAIN for fault in draw.faults):
-            ground = Ground(self._model_spec, self._unvaried, self._targets.floors, draw, self._binding["time_limit_s"])
+            ground = Terrain(
+                self._model_spec, self._unvaried, self._targets.floors, draw, self._binding["time_limit_s"]
+            )
             vary_mujoco(ground.model, self._variant)
         model = ground.model if ground else copy.copy(self._model)
         data = mujoco.MjData(model)
@@ -146,13 +150,13 @@ class ClassStepper:
         mujoco.mj_forward(model, data)
         with seeded_globals(draw.seed):  # For a class that draws its start from the global streams.
             task = self._class.begin(model, data, stream(draw.seed, "start"), values_in(draw, self._parameters))
-        world = World(self._writer, self._catalogue, model, data, draw, ground)
+        world = Simulation(self._writer, self._catalogue, model, data, draw, ground)
         scene.move_objects(draw)
         if ground:
             ground.place(data)
         is_worn = any(fault.name in encoders.ON_GEARS for fault in (*draw.faults, *draw.waiting))
         gears = Encoders(self._hinges, model, data) if is_worn else None
-        episode = _Episode(world, task, scene, Watch(self._watched, model, data), gears, {}, DataViews(data))
+        episode = _Episode(world, task, scene, ModelMeasurer(self._watched, model, data), gears, {}, DataViews(data))
         _write_faults(episode, draw)
         scene.place(draw)
         _forward(world)
@@ -258,8 +262,8 @@ class ClassStepper:
         metrics = {name: one_number(provided, name) for name in self._own_metrics}
         self._latest.keep_metrics(slot, metrics | read_instruments(episode.instruments, episode.world.data))
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Frame:
-        return Frame(
+    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick:
+        return Tick(
             self._latest.observations(slots),
             self._latest.measurements(slots),
             self._states[slots],
@@ -271,7 +275,7 @@ class ClassStepper:
             physics=lambda: self._physics(slots),
         )
 
-    def _started(self, slots: Ints) -> list[tuple[int, World]]:
+    def _started(self, slots: Ints) -> list[tuple[int, Simulation]]:
         """Return the rows whose episodes began without an error, each with its world."""
         return [(row, self.worlds[slot]) for row, slot in enumerate(slots.tolist()) if slot in self.worlds]
 
@@ -329,7 +333,7 @@ def _control_through(gears: Encoders, control: Any) -> None:
     gears.drive()
 
 
-def _forward(world: World) -> None:
+def _forward(world: Simulation) -> None:
     mujoco.mj_forward(world.model, world.data)
     if world.ground and world.ground.has_stairs:
         world.ground.report_steps_as_floor(world.data)

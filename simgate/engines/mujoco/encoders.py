@@ -12,7 +12,7 @@ import numpy as np
 
 from simgate.engines.gears import Gears
 from simgate.engines.mujoco.names import on_joints
-from simgate.engines.mujoco.targets import Targets
+from simgate.engines.mujoco.targets import FaultTargets
 from simgate.faults.base import Setup
 
 ON_GEARS = ("joint_offset", "backlash", "deadband")
@@ -26,7 +26,7 @@ _ONLY = np.array([0])
 class DrivenHinges:
     """The hinges of a model that one actuator each drives, by position or by torque."""
 
-    def __init__(self, targets: Targets, pd_stiffness: float | None) -> None:
+    def __init__(self, targets: FaultTargets, pd_stiffness: float | None) -> None:
         model = targets.model
         joints = np.where(on_joints(model), model.actuator_trnid[:, 0], -1)
         has_bias = model.actuator_biastype == mujoco.mjtBias.mjBIAS_AFFINE

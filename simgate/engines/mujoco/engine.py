@@ -15,23 +15,23 @@ from simgate.engines.batched_task import load_batched
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.engines.mujoco.cameras import Cameras
 from simgate.engines.mujoco.class_stepper import ClassStepper
-from simgate.engines.mujoco.world import World
+from simgate.engines.mujoco.simulation import Simulation
 from simgate.engines.probing import Extremes
 from simgate.engines.slot_errors import SlotErrors
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.images import Shot
+from simgate.tasks.batched_env import Tick
 from simgate.tasks.optics import FAR_M
-from simgate.tasks.seam import Frame
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
 
-class Stepper(Protocol):
+class MujocoStepper(Protocol):
     spec: TaskSpec
     size: int
     files: list[str]
     cameras: Cameras
-    worlds: dict[int, World]
+    worlds: dict[int, Simulation]
     """By slot."""
 
     def start(self, slot: int, draw: Draw) -> None: ...
@@ -43,7 +43,7 @@ class Stepper(Protocol):
 
     def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None: ...
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Frame: ...
+    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick: ...
 
     def posed(self, slot: int, state: Floats | None = None) -> mujoco.MjData:
         """Return data with the poses of a slot's bodies and cameras: as they are, or in a state from a frame."""
@@ -52,8 +52,8 @@ class Stepper(Protocol):
         """Return the camera that a video is taken from, for the state that was last posed."""
 
 
-class MujocoEnvs:
-    def __init__(self, stepper: Stepper) -> None:
+class MujocoBatchedEnv:
+    def __init__(self, stepper: MujocoStepper) -> None:
         self.stepper = stepper
         self.spec = stepper.spec
         self.size = stepper.size
@@ -63,7 +63,7 @@ class MujocoEnvs:
         self._extremes = Extremes()
 
     @classmethod
-    def open(cls, source: Source, size: int, structure: Structure) -> "MujocoEnvs":
+    def open(cls, source: TaskSource, size: int, structure: Structure) -> "MujocoBatchedEnv":
         if source.is_batched:
             return cls(BatchedStepper(load_batched(source, structure), size))
         return cls(ClassStepper(source, size, structure))
@@ -85,7 +85,7 @@ class MujocoEnvs:
     def step(self, slots: Ints, actions: Floats) -> None:
         self.stepper.step(slots, actions, self._errors, self._extremes)
 
-    def read(self, slots: Ints) -> Frame:
+    def read(self, slots: Ints) -> Tick:
         return self.stepper.read(slots, self._errors, self._extremes)
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.engines.mujoco.targets import Targets, ratings
+from simgate.engines.mujoco.targets import FaultTargets, ratings
 from simgate.errors import InputError
 from simgate.faults.base import Setup
 
@@ -35,8 +35,8 @@ def values_before(model: mujoco.MjModel, of_any_fault: bool = False) -> Values:
     return {name: getattr(model, name).copy() for name in names}
 
 
-class FaultWriter:
-    def __init__(self, targets: Targets, limits_joints: bool = False) -> None:
+class MujocoFaultWriter:
+    def __init__(self, targets: FaultTargets, limits_joints: bool = False) -> None:
         """With `limits_joints`, effort is limited at the joint, as Isaac Lab does it, and not in the actuator."""
         self.targets = targets
         self._limits_joints = limits_joints

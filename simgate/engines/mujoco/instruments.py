@@ -11,11 +11,11 @@ from simgate.engines.mujoco.task_class import finite_number
 from simgate.errors import InputError
 from simgate.metrics.catalogue import declared_metrics, instruments_for
 from simgate.metrics.from_mujoco import Instrument
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 
 class ModelMetrics:
-    def __init__(self, model: mujoco.MjModel, source: Source, provided: Collection[str] = ()) -> None:
+    def __init__(self, model: mujoco.MjModel, source: TaskSource, provided: Collection[str] = ()) -> None:
         """`provided` are the metrics that the task's own code returns."""
         known, self.files = instruments_for(source.binding, source.plugins)
         self.declared = declared_metrics(source.binding, known, provided)

@@ -9,10 +9,10 @@ import mujoco
 
 from simgate.engines.mujoco.scans import add_mesh
 from simgate.errors import InputError, describe
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 
-def load_model(source: Source, edit: Any = None) -> tuple[mujoco.MjSpec, mujoco.MjModel, list[str]]:
+def load_model(source: TaskSource, edit: Any = None) -> tuple[mujoco.MjSpec, mujoco.MjModel, list[str]]:
     """Return its spec, the model, and their files. `edit` may change the spec before it is compiled."""
     binding, path = source.binding, Path(source.folder) / source.binding["model"]
     if not path.is_file():

@@ -14,11 +14,11 @@ import numpy as np
 from simgate.arrays import Bools, Floats
 from simgate.engines.gears import within
 from simgate.engines.mujoco.names import find_geoms
-from simgate.engines.mujoco.targets import Targets
+from simgate.engines.mujoco.targets import FaultTargets
 from simgate.faults.base import Draw, FaultDraw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.content import ARM_RADIUS_M, PIECES, TALLEST_WALL_M
-from simgate.hashing import stream
+from simgate.system.hashing import stream
 from simgate.tasks.scene import pose_wxyz
 
 NEEDS = {
@@ -57,7 +57,7 @@ def built_for(binding: Mapping[str, Any], plain: mujoco.MjModel) -> list[str]:
     return [fault for fault in MAY_BE_BUILT_FOR if needed[fault]]
 
 
-def by_fault(binding: Mapping[str, Any], targets: Targets) -> dict[str, list[str]]:
+def by_fault(binding: Mapping[str, Any], targets: FaultTargets) -> dict[str, list[str]]:
     people = [] if binding.get("people") is None else ["person"]
     return {
         _SHIFT: list(targets.bodies),
@@ -147,7 +147,7 @@ class Props:
     """Those of one episode."""
 
     def __init__(
-        self, targets: Targets, binding: Mapping[str, Any], model: mujoco.MjModel, data: mujoco.MjData
+        self, targets: FaultTargets, binding: Mapping[str, Any], model: mujoco.MjModel, data: mujoco.MjData
     ) -> None:
         self._targets = targets
         self._binding = binding

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.engines.mujoco.ground import find_floors
 from simgate.engines.mujoco.names import colliding, find_actuators, find_geoms, on_joints, single_actuators
+from simgate.engines.mujoco.terrain import find_floors
 from simgate.errors import InputError, suggest
 from simgate.faults.terrain import TERRAIN
 
@@ -27,7 +27,7 @@ _NEEDS = {
 }
 
 
-class Targets:
+class FaultTargets:
     def __init__(
         self,
         model: mujoco.MjModel,

@@ -10,7 +10,7 @@ import numpy as np
 
 from simgate.engines.task_code import import_modules, load_entry
 from simgate.errors import InputError
-from simgate.tasks.source import Source
+from simgate.tasks.source import TaskSource
 
 _RULES = {"goal": "success", "forbidden": "violation", "ended": "over", "progress": "progress"}
 """By measurement: the method that gives it."""
@@ -21,7 +21,7 @@ _MONITORED_KEYS = ("avoid", "force", "part", "upright", "obstacle")
 
 
 class TaskClass:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: TaskSource) -> None:
         import_modules(source)
         self._binding = source.binding
         self._class = source.code or load_entry(source, source.binding["entry"])

@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from simgate.arrays import Floats
-from simgate.documents import Document, as_list
-from simgate.fleet.logs.recording import Channel, Role, Signal, Stretch
+from simgate.fleet.logs.recording import Channel, RecordingWindow, Role, Signal
+from simgate.workspace.documents import Document, as_list
 
 Positive = Annotated[float, Field(gt=0)]
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
@@ -47,12 +47,12 @@ class Detector(Document, ABC):
     """Patterns of joints, sensors, topics or nodes."""
 
     @abstractmethod
-    def scan(self, stretch: Stretch) -> Iterator[Finding]: ...
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]: ...
 
     def watches(self, *names: str) -> bool:
         return not any(fnmatchcase(name.lower(), pattern.lower()) for name in names for pattern in self.ignore)
 
-    def watched(self, stretch: Stretch, *roles: Role) -> Iterator[Signal]:
+    def watched(self, stretch: RecordingWindow, *roles: Role) -> Iterator[Signal]:
         return (signal for signal in stretch.signals(*roles) if self.watches(signal.channel.name, signal.channel.topic))
 
 

@@ -12,7 +12,7 @@ from simgate.errors import InputError, describe, exits_as_errors
 from simgate.fleet import limits
 from simgate.fleet.detectors.base import Detector, Finding
 from simgate.fleet.detectors.catalogue import Detectors
-from simgate.fleet.logs.recording import Channel, Stretch
+from simgate.fleet.logs.recording import Channel, RecordingWindow
 
 _REACH_S = 10.0
 """A long finding takes in others only this far from its start, so that it cannot hide the next event."""
@@ -31,7 +31,7 @@ class Burst:
     measures: dict[str, float] = field(default_factory=dict)
 
 
-def _findings(detector: Detector, stretch: Stretch, is_plugin: bool) -> list[Finding]:
+def _findings(detector: Detector, stretch: RecordingWindow, is_plugin: bool) -> list[Finding]:
     """A plug-in that fails refuses the file, since what it would have found is unknown."""
     try:
         with exits_as_errors():
@@ -45,7 +45,7 @@ def _findings(detector: Detector, stretch: Stretch, is_plugin: bool) -> list[Fin
     return findings
 
 
-def scan(stretch: Stretch, detectors: Detectors, plugins: Mapping[str, type[Detector]]) -> list[Found]:
+def scan(stretch: RecordingWindow, detectors: Detectors, plugins: Mapping[str, type[Detector]]) -> list[Found]:
     """Each finding with its row, and with what the log measured then."""
     found: list[Found] = []
     for name, detector in detectors.enabled(plugins):

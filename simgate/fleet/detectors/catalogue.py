@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from simgate.documents import Document, explain
 from simgate.errors import InputError, suggest
 from simgate.fleet.detectors import events, following, timing, values
 from simgate.fleet.detectors.base import Detector, Positive
@@ -13,7 +12,8 @@ from simgate.fleet.detectors.events import Flags, Messages
 from simgate.fleet.detectors.following import Drift, TrackingError
 from simgate.fleet.detectors.timing import Dropout, LatencySpike, TimingGap
 from simgate.fleet.detectors.values import ForceSpike, Frozen, Saturation
-from simgate.registration import registered_in
+from simgate.workspace.documents import Document, explain
+from simgate.workspace.registration import registered_in
 
 DETECTORS = [detector.name for detector in registered_in([events, following, timing, values], "detector")]
 """The names of simgate's own."""

@@ -7,10 +7,10 @@ import numpy as np
 from pydantic import Field
 
 from simgate.fleet.detectors.base import Detector, Finding, Positive
-from simgate.fleet.logs.recording import Remark, Stretch
-from simgate.registration import register_detector
+from simgate.fleet.logs.recording import LogMessage, RecordingWindow
 from simgate.stats.series import runs
-from simgate.text import count
+from simgate.system.text import count
+from simgate.workspace.registration import register_detector
 
 LEVELS = ("warning", "error", "fatal")
 
@@ -23,7 +23,7 @@ class Flags(Detector):
     merge_s: float = Field(default=0.0, ge=0)
     """A flag that rises again this soon is bouncing."""
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for flag in self.watched(stretch, "flag"):
             first = np.searchsorted(flag.time_s, stretch.start_s)
             time_s, last_s = flag.time_s[first:], -np.inf
@@ -44,10 +44,10 @@ class Messages(Detector):
     quiet_s: Positive = 5.0
     """A burst ends when its source has been quiet for this long."""
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         if stretch.end_s < np.inf:
             return  # Messages are in memory, so the last stretch takes them all.
-        bursts: dict[str, list[Remark]] = {}
+        bursts: dict[str, list[LogMessage]] = {}
         ends_s: dict[str, float] = {}
         for remark in sorted(stretch.recording.remarks, key=lambda remark: remark.start_s):
             if LEVELS.index(remark.level) >= LEVELS.index(self.level) and self.watches(remark.source):
@@ -58,7 +58,7 @@ class Messages(Detector):
         yield from map(_finding, bursts.values())
 
 
-def _finding(burst: list[Remark]) -> Finding:
+def _finding(burst: list[LogMessage]) -> Finding:
     first, level = burst[0], max((remark.level for remark in burst), key=LEVELS.index)
     texts = {"".join(filter(str.isalpha, text)): text for remark in burst[::-1] for text in remark.texts[::-1]}
     said = " | ".join(list(texts.values())[::-1][:20])

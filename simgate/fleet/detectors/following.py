@@ -9,11 +9,11 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats
 from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace
-from simgate.fleet.identify.lag import LONGEST_S, LinedUp
+from simgate.fleet.logs.lag import LONGEST_S, CrossCorrelation
 from simgate.fleet.logs.motion import Motion, motions
-from simgate.fleet.logs.recording import Stretch
-from simgate.registration import register_detector
+from simgate.fleet.logs.recording import RecordingWindow
 from simgate.stats.series import lasting, quantile, quantum, scatter, shifted, span, thinned
+from simgate.workspace.registration import register_detector
 
 _PERIOD_S = 0.02
 _SETTLE_S = 2.0
@@ -41,10 +41,10 @@ class _Following:
         return span(self.expected) > 0.5 * self.reach > 10 * self.step
 
 
-_FOLLOWINGS: WeakKeyDictionary[Stretch, list[_Following]] = WeakKeyDictionary()
+_FOLLOWINGS: WeakKeyDictionary[RecordingWindow, list[_Following]] = WeakKeyDictionary()
 
 
-def _followings(stretch: Stretch) -> list[_Following]:
+def _followings(stretch: RecordingWindow) -> list[_Following]:
     """Two detectors share these."""
     if stretch not in _FOLLOWINGS:
         found = (_follow(motion) for motion in motions(stretch) if not motion.channel.name.endswith(".vel"))
@@ -67,7 +67,7 @@ def _follow(logged: Motion) -> _Following | None:
         motion = replace(motion, command=np.array(list(slewed)))
     lively = int(steps.cumsum().searchsorted(steps.sum() / 2))
     sample = slice(max(lively - 2500, 0), lively + 2500)
-    lag = max(0.0, *(LinedUp(motion[sample], begun[sample], horizon).best()[0] for horizon in (0, 3)))
+    lag = max(0.0, *(CrossCorrelation(motion[sample], begun[sample], horizon).best()[0] for horizon in (0, 3)))
     delays = sorted({round(share * max(lag, 2)) for share in (0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)})
     centred = motion.command - motion.command.mean()
     sums, tails = centred.cumsum(), pairwise(delays[-1] * share for share in (1, 2, 3, 5))
@@ -103,7 +103,7 @@ class _Error(Detector):
     least: Positive = 0.005
     """The least error that counts, in the position's unit."""
 
-    def floors(self, stretch: Stretch, share: float) -> Iterator[tuple[_Following, float]]:
+    def floors(self, stretch: RecordingWindow, share: float) -> Iterator[tuple[_Following, float]]:
         """Each joint, and its least error. One that hardly moves is measured by how far the others do."""
         followings = _followings(stretch)
         usual = float(np.median([following.reach for following in followings])) if followings else 0.0
@@ -123,7 +123,7 @@ class TrackingError(_Error):
     times_usual: Positive = 5.0
     """Usual is the error that 90% of the samples stay within."""
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         commanded = [span(one.motion.command) for one in _followings(stretch) if one.follows]
         for one, floor in self.floors(stretch, self.share):
             motion, channel = one.motion, one.motion.channel
@@ -175,7 +175,7 @@ class Drift(_Error):
     """Of the joint's range in the log."""
     deviations: Positive = 8.0
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for one, floor in self.floors(stretch, self.share):
             if len(one.window_s) < 12:
                 continue

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from simgate.fleet.detectors.base import MEASURED, Detector, Finding, Positive, trace
-from simgate.fleet.logs.recording import Signal, Stretch
-from simgate.registration import register_detector
+from simgate.fleet.logs.recording import RecordingWindow, Signal
 from simgate.stats.series import lasting, quantile, scatter
+from simgate.workspace.registration import register_detector
 
 
 class _Gaps(Detector):
@@ -15,7 +15,7 @@ class _Gaps(Detector):
     periods: Positive = 3.5
     """A gap is longer than this many of the signal's usual intervals. For an irregular signal, three times as many."""
 
-    def gaps(self, stretch: Stretch, others_went_on: bool) -> Iterator[tuple[Signal, float, float, float]]:
+    def gaps(self, stretch: RecordingWindow, others_went_on: bool) -> Iterator[tuple[Signal, float, float, float]]:
         """The signal, the samples on either side of the gap, and the usual interval."""
         clocks: list[np.ndarray] = []
         for signal in self.watched(stretch, *MEASURED):
@@ -47,7 +47,7 @@ class Dropout(_Gaps):
 
     name = "dropout"
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for signal, start_s, end_s, usual_s in self.gaps(stretch, others_went_on=True):
             lost_s = end_s - start_s - usual_s
             text = f"{signal.channel} gave no value for {lost_s:.3g} s, where it gives one each {usual_s:.3g} s"
@@ -61,7 +61,7 @@ class TimingGap(_Gaps):
 
     name = "timing_gap"
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for signal, start_s, end_s, usual_s in self.gaps(stretch, others_went_on=False):
             text = f"nothing was logged for {end_s - start_s:.3g} s, where a sample comes each {usual_s:.3g} s"
             seen = trace(signal.time_s, signal.values, start_s, end_s)
@@ -76,7 +76,7 @@ class LatencySpike(Detector):
     min_s: Positive = 0.05
     deviations: Positive = 10.0
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for signal in self.watched(stretch, "latency"):
             usual_s = quantile(signal.values, 0.5)
             excess_s = signal.values - usual_s

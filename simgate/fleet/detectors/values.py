@@ -9,9 +9,9 @@ import numpy as np
 from simgate.arrays import Floats
 from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace
 from simgate.fleet.logs.motion import pairs
-from simgate.fleet.logs.recording import Channel, Signal, Stretch
-from simgate.registration import register_detector
+from simgate.fleet.logs.recording import Channel, RecordingWindow, Signal
 from simgate.stats.series import lasting, quantile, quantum, scatter, span, white_noise
+from simgate.workspace.registration import register_detector
 
 _AROUND = 12
 """The samples on each side of a flat run that tell how the signal behaves there."""
@@ -27,13 +27,13 @@ class Frozen(Detector):
     name = "frozen"
     min_s: Positive = 0.2
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         commands = {position: command for command, position in pairs(stretch.recording.channels)}
         for signal in self.watched(stretch, "position", "force", "sensor"):
             if not signal.channel.name.endswith(".vel"):
                 yield from self._scan(stretch, signal, commands.get(signal.channel))
 
-    def _scan(self, stretch: Stretch, signal: Signal, commanded: Channel | None) -> list[Finding]:
+    def _scan(self, stretch: RecordingWindow, signal: Signal, commanded: Channel | None) -> list[Finding]:
         time_s, values, steps_s = signal.time_s, signal.values, np.diff(signal.time_s)
         same, period_s = values[1:] == values[:-1], quantile(steps_s, 0.9)
         timely = (steps_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
@@ -108,7 +108,7 @@ class Saturation(Detector):
     limits: dict[str, Positive] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By joint, or by a pattern of joints, in the log's unit."""
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for signal in self.watched(stretch, "effort"):
             size, name = np.abs(signal.values), signal.channel.name.lower()
             stated = next((limit for joint, limit in self.limits.items() if fnmatchcase(name, joint.lower())), None)
@@ -139,7 +139,7 @@ class ForceSpike(Detector):
     limit_n: Positive | None = None
     """A force of this size is a spike, however usual it is."""
 
-    def scan(self, stretch: Stretch) -> Iterator[Finding]:
+    def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         sensors: dict[tuple[str, str], list[Signal]] = defaultdict(list)
         for signal in self.watched(stretch, "force"):
             sensors[signal.channel.name, signal.channel.topic].append(signal)

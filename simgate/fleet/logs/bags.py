@@ -13,12 +13,12 @@ from simgate.fleet import limits
 from simgate.fleet.fields import FIELDS
 from simgate.fleet.logs import topics
 from simgate.fleet.logs.containers import Message, Topic
-from simgate.fleet.logs.decoding import Decode, Flat, decoder, flatten, short_type, stamp_ns
+from simgate.fleet.logs.decoding import Decode, FlatMessage, decoder, flatten, short_type, stamp_ns
 from simgate.fleet.logs.recording import EARLIEST_US, Channel, Recording
 from simgate.fleet.logs.remarks import LEVELS, remarks
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.cells import word_key
-from simgate.text import count, some
+from simgate.system.text import count, some
 
 _BUFFERED = 1_000_000
 """Numbers, over all topics."""
@@ -39,7 +39,7 @@ class _Buffer:
 
 @dataclass(frozen=True)
 class _Route:
-    plan: topics.Plan
+    plan: topics.TopicFields
     picks: list[int]
     """Into the message's numbers, then the derived ones, then the latency."""
     buffer: _Buffer
@@ -53,7 +53,7 @@ class _Stream:
     misses: int = 0
 
 
-class BagReader:
+class BagRecorder:
     def __init__(self, recording: Recording, mapping: SourceMapping) -> None:
         self.read: Counter[str] = Counter()
         self.skipped: Counter[str] = Counter()
@@ -170,7 +170,7 @@ class BagReader:
         if texts.get("message") and level != "info":
             self._recording.add_remark(time_us, row, texts.get("node") or topic.name, level, texts["message"])
 
-    def _route(self, topic: Topic, stream: _Stream, shape: object, flat: Flat) -> _Route:
+    def _route(self, topic: Topic, stream: _Stream, shape: object, flat: FlatMessage) -> _Route:
         """Messages that list the same joints in another order share a buffer."""
         plan = topics.plan(topic, flat, self._mapping)
         self._found |= plan.found

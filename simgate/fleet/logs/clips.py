@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from simgate.arrays import Floats
-from simgate.fleet.logs.recording import Recording, Stretch
+from simgate.fleet.logs.recording import Recording, RecordingWindow
 
 MOST_CLIPS = 50
 """For each robot in a log."""
@@ -38,7 +38,7 @@ def cut_clip(recording: Recording, at_s: float, pause_s: float) -> bytes | None:
     """As an Arrow file. None where the log lacks what the policy saw or did, and the joints alone would mislead."""
     if not any(channel.role == "policy" for channel in recording.channels):
         return None
-    stretch = Stretch(recording, at_s - LONGEST_S, at_s + 1e-6, 0.0, pause_s, {})
+    stretch = RecordingWindow(recording, at_s - LONGEST_S, at_s + 1e-6, 0.0, pause_s, {})
     starts_s = stretch.resumes_s[(stretch.resumes_s > at_s - LONGEST_S) & (stretch.resumes_s <= at_s)]
     from_s = float(starts_s[-1]) if len(starts_s) else -np.inf
     rows: list[tuple[str, str, list[float], list[float]]] = []

@@ -9,7 +9,7 @@ from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.base import Sheet
 from simgate.fleet.tables.cells import UNITS, YES_NO, parse_numbers, parse_words, present
-from simgate.text import slug, some
+from simgate.system.text import slug, some
 
 _CLOCK_ONLY = r"^(\d{1,3}):(\d{2}):(\d{2}(?:[.,]\d+)?)$"
 

@@ -104,7 +104,7 @@ def fields_of(message: Any) -> Mapping[str, Any]:
 
 
 @dataclass
-class Flat:
+class FlatMessage:
     """A message's numbers, in the order of its shape, and its texts."""
 
     shape: list[tuple[str, tuple[str, ...] | int | None]] = field(default_factory=list)
@@ -123,8 +123,8 @@ class Flat:
         return found
 
 
-def flatten(message: Any) -> Flat:
-    flat, fields = Flat(), fields_of(message)
+def flatten(message: Any) -> FlatMessage:
+    flat, fields = FlatMessage(), fields_of(message)
     if not isinstance(message, dict) and not fields:
         fields = {"data": message}
     joints: list[Any] = next((fields[key] for key in _NAME_KEYS if isinstance(fields.get(key), list)), [])
@@ -132,7 +132,7 @@ def flatten(message: Any) -> Flat:
     return flat
 
 
-def _walk(fields: Mapping[str, Any], prefix: str, joints: tuple[str, ...], flat: Flat, depth: int) -> None:
+def _walk(fields: Mapping[str, Any], prefix: str, joints: tuple[str, ...], flat: FlatMessage, depth: int) -> None:
     limits.check(depth, limits.NESTING, "levels of nesting", "Flatten it.")
     for key, value in fields.items():
         if key in ("__msgtype__", "header", "layout") or value is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from simgate.fleet.fields import INCIDENT_TYPES, incident_type
 from simgate.fleet.tables.cells import word_key
-from simgate.text import slug
+from simgate.system.text import slug
 
 _UR_SAFETY = {
     "3": "protective_stop",

@@ -8,7 +8,7 @@ from typing import Any
 
 from simgate.errors import InputError
 from simgate.fleet.tables.base import Sheet
-from simgate.text import decode
+from simgate.system.text import decode
 
 INFO = "meta/info.json"
 

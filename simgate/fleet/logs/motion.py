@@ -8,7 +8,7 @@ from itertools import pairwise, takewhile
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.fleet.logs.recording import Channel, Signal, Stretch
+from simgate.fleet.logs.recording import Channel, RecordingWindow, Signal
 from simgate.stats.series import pooled, quantile, runs, span
 
 LEAST_SAMPLES = 20
@@ -79,13 +79,13 @@ def _nearness(topic: str, other: str) -> tuple[int, int]:
     return shared, -topic.count("/")
 
 
-def motions(stretch: Stretch) -> Iterator[Motion]:
+def motions(stretch: RecordingWindow) -> Iterator[Motion]:
     for command, position in pairs(stretch.recording.channels):
         if motion := _side_by_side(stretch, stretch.signal(command), stretch.signal(position)):
             yield motion
 
 
-def _side_by_side(stretch: Stretch, command: Signal, position: Signal) -> Motion | None:
+def _side_by_side(stretch: RecordingWindow, command: Signal, position: Signal) -> Motion | None:
     if not len(command.values):
         return None
     command, position = _unwrapped(command, position)

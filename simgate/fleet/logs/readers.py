@@ -11,7 +11,7 @@ import polars as pl
 from simgate.errors import InputError, describe, exits_as_errors
 from simgate.fleet.logs import mcap_file, ros1_bag, sqlite_bag
 from simgate.fleet.logs.containers import ReadBag
-from simgate.registration import register_log_reader, registered_in
+from simgate.workspace.registration import register_log_reader, registered_in
 
 _ROWS_AT_ONCE = 100_000
 

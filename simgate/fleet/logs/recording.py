@@ -11,8 +11,8 @@ from typing import IO, Literal
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.hashing import hash_value
 from simgate.stats.series import quantile
+from simgate.system.hashing import hash_value
 
 SignalRole = Literal["command", "position", "velocity", "effort", "force", "sensor", "latency", "policy"]
 Role = SignalRole | Literal["flag", "measure"]
@@ -59,7 +59,7 @@ class Signal:
 
 
 @dataclass
-class Remark:
+class LogMessage:
     """Log or diagnostic messages of one source that came close together."""
 
     source: str
@@ -89,9 +89,9 @@ class Recording:
         """Of its first sample. It tells apart recordings whose clocks all start at zero."""
         self.starts: list[tuple[float, str, float]] = []
         """Where each episode starts, its name, and what its own clock read then."""
-        self.remarks: list[Remark] = []
+        self.remarks: list[LogMessage] = []
         self._labels: dict[str, list[tuple[float, str]]] = defaultdict(list)
-        self._last_remarks: dict[tuple[str, str], Remark] = {}
+        self._last_remarks: dict[tuple[str, str], LogMessage] = {}
         self._spool = spool
         self._streams: dict[tuple[Channel, ...], list[_Block]] = defaultdict(list)
 
@@ -122,7 +122,7 @@ class Recording:
     def add_remark(self, time_us: int, row: int, source: str, level: str, text: str) -> None:
         time_s, last = self.seconds(time_us), self._last_remarks.get((source, level))
         if last is None or abs(time_s - last.end_s) > 0.5:
-            self.remarks.append(last := Remark(source, level, time_s, time_s, row))
+            self.remarks.append(last := LogMessage(source, level, time_s, time_s, row))
             self._last_remarks[source, level] = last
         last.end_s, last.count = max(last.end_s, time_s), last.count + 1
         # A thousand texts may differ only by a counter, and one that differs by its words may be the one that matters.
@@ -145,7 +145,7 @@ class Recording:
         start_s, name, clock_s = self.starts[index] if index >= 0 else (0.0, "", (self.origin_us or 0) / 1e6)
         return name, round(clock_s + time_s - start_s, 6)
 
-    def stretches(self, pause_s: float) -> Iterator["Stretch"]:
+    def stretches(self, pause_s: float) -> Iterator["RecordingWindow"]:
         """In time order. There is always one."""
         self.starts.sort()
         cuts = max((_cuts(blocks) for blocks in self._streams.values()), key=len, default=[-np.inf, np.inf])
@@ -153,7 +153,7 @@ class Recording:
         first_s = min((block.first_s for blocks in self._streams.values() for block in blocks), default=0.0)
         for index, (start_s, end_s) in enumerate(pairwise(cuts)):
             lead_s = _LEAD_IN * (start_s - max(cuts[index - 1], first_s)) if index else 0.0
-            stretch = Stretch(self, start_s, end_s, lead_s, pause_s, dict(flags))
+            stretch = RecordingWindow(self, start_s, end_s, lead_s, pause_s, dict(flags))
             yield stretch
             flags |= {flag.channel: flag.values[-1] for flag in stretch.signals("flag")}
 
@@ -185,7 +185,7 @@ def _cuts(blocks: list[_Block]) -> list[float]:
     return [*cuts, np.inf]
 
 
-class Stretch:
+class RecordingWindow:
     """A recording between two times, and a little before."""
 
     def __init__(

@@ -12,7 +12,7 @@ from ruamel.yaml.error import YAMLError
 
 from simgate.errors import InputError
 from simgate.fleet.logs.containers import Bag, Message, Topic
-from simgate.text import decode
+from simgate.system.text import decode
 
 MAGIC = b"SQLite format 3\0"
 

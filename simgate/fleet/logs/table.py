@@ -8,7 +8,7 @@ import polars as pl
 from simgate.arrays import Ints
 from simgate.fleet import limits
 from simgate.fleet.fields import MEASURES
-from simgate.fleet.layout import Layout
+from simgate.fleet.layout import TableLayout
 from simgate.fleet.logs.recording import Channel, Log, Recording
 from simgate.fleet.parsing import FLAG, SIGNAL
 from simgate.fleet.tables.base import ROW
@@ -33,7 +33,7 @@ class TableReader:
         self._places: dict[str | None, _Place] = {}
         self._shifts_us: dict[tuple[str | None, str | None], int] = {}
 
-    def take(self, rows: pl.DataFrame, layout: Layout, headers: list[str]) -> None:
+    def take(self, rows: pl.DataFrame, layout: TableLayout, headers: list[str]) -> None:
         """`rows` are parsed, and each has a time."""
         channels = {f"{SIGNAL}{index}": channel for index, channel in layout.signals.items()}
         for number, (index, flag) in enumerate(layout.flags):
@@ -73,7 +73,7 @@ class TableReader:
         return time_us
 
 
-def _take_texts(recording: Recording, rows: pl.DataFrame, layout: Layout) -> None:
+def _take_texts(recording: Recording, rows: pl.DataFrame, layout: TableLayout) -> None:
     for name in ("task", "checkpoint", "origin"):
         if name in layout.columns:
             given = rows.select("time", name).drop_nulls().sort("time")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from simgate.fleet.fields import FIELDS, MEASURES
 from simgate.fleet.logs import naming
 from simgate.fleet.logs.containers import Topic
-from simgate.fleet.logs.decoding import Flat, short_type
+from simgate.fleet.logs.decoding import FlatMessage, short_type
 from simgate.fleet.logs.flags import Flag, flags_meant, flags_named
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
@@ -28,13 +28,13 @@ _UNDERSTOOD = (
 
 
 @dataclass
-class Plan:
+class TopicFields:
     """For the messages of one topic that have one shape."""
 
     numbers: dict[int, Channel] = field(default_factory=dict)
     scales: dict[int, float] = field(default_factory=dict)
-    derived: dict[Channel, Callable[[Flat], float]] = field(default_factory=dict)
-    texts: dict[str, Callable[[Flat], str]] = field(default_factory=dict)
+    derived: dict[Channel, Callable[[FlatMessage], float]] = field(default_factory=dict)
+    texts: dict[str, Callable[[FlatMessage], str]] = field(default_factory=dict)
     """By field, such as `checkpoint` or `message`."""
     found: set[str] = field(default_factory=set)
     """The mapping's addresses that matched."""
@@ -60,8 +60,8 @@ def understood(topic: Topic) -> bool:
     return not kind.startswith(_STANDARD) or kind.rpartition("/")[2] in _UNDERSTOOD
 
 
-def plan(topic: Topic, flat: Flat, mapping: SourceMapping) -> Plan:
-    fields, made = flat.names(), Plan()
+def plan(topic: Topic, flat: FlatMessage, mapping: SourceMapping) -> TopicFields:
+    fields, made = flat.names(), TopicFields()
     names = [f"{topic.name}.{path}{f'.{joint}' if joint else ''}" for path, joint in fields]
     if mapping.signals is not None:
         signals = naming.by_patterns(names, mapping.signals)
@@ -107,7 +107,7 @@ def _by_names(topic: Topic, fields: Sequence[tuple[str, str | None]]) -> dict[in
     return naming.distinct(found, [f"{path}.{joint or ''}".rstrip(".") for path, joint in fields])
 
 
-def _flags(topic: Topic, name: str, mapping: SourceMapping, made: Plan) -> list[Flag]:
+def _flags(topic: Topic, name: str, mapping: SourceMapping, made: TopicFields) -> list[Flag]:
     for address, meaning in mapping.flags.items():
         if naming.matcher(address).fullmatch(name):
             made.found.add(address)
@@ -118,16 +118,16 @@ def _flags(topic: Topic, name: str, mapping: SourceMapping, made: Plan) -> list[
     return flags_named(topic.name.rpartition("/")[2] if last in ("data", "mode", "status") else last)
 
 
-def _number_reader(index: int) -> Callable[[Flat], str]:
+def _number_reader(index: int) -> Callable[[FlatMessage], str]:
     return lambda flat: str(flat.numbers[index])
 
 
-def _text_reader(path: str) -> Callable[[Flat], str]:
+def _text_reader(path: str) -> Callable[[FlatMessage], str]:
     return lambda flat: flat.texts.get(path, "")
 
 
-def _flag_reader(read: Callable[[Flat], str], flag: Flag) -> Callable[[Flat], float]:
-    def raised(flat: Flat) -> float:
+def _flag_reader(read: Callable[[FlatMessage], str], flag: Flag) -> Callable[[FlatMessage], float]:
+    def raised(flat: FlatMessage) -> float:
         if flag.values is not None:
             return float(word_key(read(flat)) in flag.values)
         return {"true": 1.0, "false": 0.0}.get(YES_NO.get(word_key(read(flat)), ""), math.nan)

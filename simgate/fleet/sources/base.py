@@ -11,7 +11,7 @@ class StillWriting(Exception):
 
 
 @dataclass(frozen=True)
-class Item:
+class SourceFile:
     name: str
     """As records hold it: a path, or an s3:// address."""
     stamp: str
@@ -20,10 +20,10 @@ class Item:
     """Whether a person asked for this very file, and not for the folder that holds it."""
 
 
-class Source(Protocol):
-    def items(self) -> list[Item]: ...
+class FileSource(Protocol):
+    def items(self) -> list[SourceFile]: ...
 
-    def fetch(self, item: Item) -> AbstractContextManager[Path]:
+    def fetch(self, item: SourceFile) -> AbstractContextManager[Path]:
         """Raises StillWriting, on the way in or out, where the file changes."""
 
     def companion(self, name: str) -> bytes | None:

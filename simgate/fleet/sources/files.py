@@ -7,8 +7,8 @@ from typing import Literal
 
 from simgate.fleet import packing
 from simgate.fleet.logs import lerobot
-from simgate.fleet.sources.base import Item, Source
-from simgate.fleet.sources.folder import Folder
+from simgate.fleet.sources.base import FileSource, SourceFile
+from simgate.fleet.sources.folder import FolderSource
 from simgate.fleet.tables import formats
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag")
@@ -19,12 +19,12 @@ _UNFINISHED = re.compile(r"\.(part|partial|filepart|tmp|temp|active|crdownload|d
 Sort = Literal["read", "unfinished", "other", "companion"]
 
 
-def open_source(address: str, root: Path | None = None) -> Source:
+def open_source(address: str, root: Path | None = None) -> FileSource:
     if not address.startswith("s3://"):
-        return Folder(Path(address), root)
-    from simgate.fleet.sources.s3 import Bucket  # boto3 takes a while to import.
+        return FolderSource(Path(address), root)
+    from simgate.fleet.sources.s3 import S3Source  # boto3 takes a while to import.
 
-    return Bucket(address)
+    return S3Source(address)
 
 
 def suffix_of(name: str) -> str:
@@ -33,12 +33,12 @@ def suffix_of(name: str) -> str:
     return next((suffix for suffix in parts if suffix not in packing.SUFFIXES), "")
 
 
-def sort_items(items: Sequence[Item], more_suffixes: Iterable[str] = ()) -> list[tuple[Item, Sort]]:
+def sort_items(items: Sequence[SourceFile], more_suffixes: Iterable[str] = ()) -> list[tuple[SourceFile, Sort]]:
     """A companion describes other files, or is litter, and goes unmentioned. Plug-ins read the `more_suffixes`."""
     datasets = tuple(item.name.removesuffix(lerobot.INFO) for item in items if item.name.endswith(f"/{lerobot.INFO}"))
     theirs = tuple(f"{folder}{part}" for folder in datasets for part in ("meta/", "videos/", "images/", ".cache/"))
 
-    def sort(item: Item) -> Sort:
+    def sort(item: SourceFile) -> Sort:
         name = item.name.rpartition("/")[2].lower()
         if item.named:
             return "read"

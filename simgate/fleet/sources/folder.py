@@ -11,25 +11,25 @@ from pathlib import Path
 
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.fleet.sources.base import Item, StillWriting
-from simgate.hashing import files_in
+from simgate.fleet.sources.base import SourceFile, StillWriting
+from simgate.system.hashing import files_in
 
 QUIET_S = 1.0
 """A file in a folder is read once it has stood unchanged for this long."""
 
 
-class Folder:
+class FolderSource:
     def __init__(self, path: Path, root: Path | None = None) -> None:
         """Names are relative to `root`, where they lie inside it."""
         self._path, self._root = Path(os.path.normpath(path.absolute())), root
 
-    def items(self) -> list[Item]:
+    def items(self) -> list[SourceFile]:
         if not self._path.is_dir():
             return [self._item(self._path, named=True)]
         return [self._item(file, named=False) for file in files_in(self._path)]
 
     @contextmanager
-    def fetch(self, item: Item) -> Iterator[Path]:
+    def fetch(self, item: SourceFile) -> Iterator[Path]:
         path = self._file(item.name)
         before = path.stat()
         if not stat.S_ISREG(before.st_mode):
@@ -54,14 +54,14 @@ class Folder:
     def _file(self, name: str) -> Path:
         return self._root / name if self._root else Path(name)
 
-    def _item(self, path: Path, named: bool) -> Item:
+    def _item(self, path: Path, named: bool) -> SourceFile:
         name = path.as_posix().removeprefix(f"{self._root}/") if self._root else path.as_posix()
         try:
             found = path.stat()
         except OSError:
-            return Item(name, "", named)  # Fetching it will say what is wrong.
+            return SourceFile(name, "", named)  # Fetching it will say what is wrong.
         # A file system's clock is coarse, so a file that has just changed could change again and keep its times.
-        return Item(name, _stamp(found) if time.time() - found.st_ctime > 2 else "", named)
+        return SourceFile(name, _stamp(found) if time.time() - found.st_ctime > 2 else "", named)
 
 
 def _stamp(found: os.stat_result) -> str:

@@ -14,7 +14,7 @@ from urllib3.exceptions import HTTPError
 
 from simgate.errors import InputError, SimgateError, describe
 from simgate.fleet import limits
-from simgate.fleet.sources.base import Item, StillWriting
+from simgate.fleet.sources.base import SourceFile, StillWriting
 
 ATTEMPTS = 5
 _OUR_INPUT = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"}
@@ -28,14 +28,14 @@ def connect(address: str) -> Any:
         raise InputError(f"boto3 cannot be set up for {address}: {describe(error)}") from error
 
 
-class Bucket:
+class S3Source:
     def __init__(self, address: str) -> None:
         self._bucket, _, self._prefix = address.removeprefix("s3://").partition("/")
         self._root = f"s3://{self._bucket}/"
         self._companions: dict[str, bytes | None] = {}
         self._client = connect(address)
 
-    def items(self) -> list[Item]:
+    def items(self) -> list[SourceFile]:
         """The object of that very key, or else those below it: s3://bucket/logs does not take in logs-old/."""
         folder, found = f"{self._prefix.removesuffix('/')}/" if self._prefix else "", []
         try:
@@ -44,7 +44,9 @@ class Bucket:
             ):
                 for entry in page.get("Contents", []):
                     if not (key := entry["Key"]).endswith("/") and (key.startswith(folder) or key == self._prefix):
-                        found.append(Item(self._root + key, f"{entry['Size']}/{entry['ETag']}", key == self._prefix))
+                        found.append(
+                            SourceFile(self._root + key, f"{entry['Size']}/{entry['ETag']}", key == self._prefix)
+                        )
         except (BotoCoreError, ClientError) as error:
             ours = (
                 code_of(error) in _OUR_INPUT or isinstance(error, ParamValidationError) or "Credentials" in repr(error)
@@ -54,7 +56,7 @@ class Bucket:
         return found
 
     @contextmanager
-    def fetch(self, item: Item) -> Iterator[Path]:
+    def fetch(self, item: SourceFile) -> Iterator[Path]:
         limits.check(int(item.stamp.partition("/")[0]), limits.FILE_BYTES, "bytes")
         with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
             # A key is no safe path, and only its ending matters.
@@ -62,7 +64,7 @@ class Bucket:
             self.save(item, path)
             yield path
 
-    def save(self, item: Item, path: Path) -> None:
+    def save(self, item: SourceFile, path: Path) -> None:
         with path.open("wb") as file:
             self._download(item.name, file, item.stamp.partition("/")[2])
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from simgate.text import slug
+from simgate.system.text import slug
 
 NO_VALUE = ("", "-", "--", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "null", "none", "nil", "nat", "\\n")
 _YES = "1 true t yes y x oui ja si sim vrai wahr verdadero on ✓ ✔ ☑ ✅"
@@ -40,7 +40,7 @@ _NO_TEXT = pl.Series([None], dtype=pl.String)
 
 
 @dataclass(frozen=True)
-class Parsed:
+class ParsedColumn:
     value: pl.Series
     """Null where the cell is blank or has a problem."""
     problem: pl.Series
@@ -75,7 +75,7 @@ def word_key(word: str) -> str:
     return slug(word) or word.replace("\ufe0f", "").strip()
 
 
-def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_others: bool = False) -> Parsed:
+def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_others: bool = False) -> ParsedColumn:
     """Look each cell up in `words`, whose keys are word keys."""
     text, values, problems = as_text(cells), {}, {}
     for cell in (distinct := text.drop_nulls().unique()):
@@ -90,7 +90,7 @@ def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_ot
         return text.replace_strict(found, default=None, return_dtype=pl.String) if found else no_problems(len(text))
 
     unchanged = not problems and len(values) == len(distinct) and all(cell == value for cell, value in values.items())
-    return Parsed(text if unchanged else looked_up(values), looked_up(problems))
+    return ParsedColumn(text if unchanged else looked_up(values), looked_up(problems))
 
 
 _NUMBER = r"^(?<digits>[-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?)(?<unit>[a-z%/]*)$"
@@ -127,13 +127,13 @@ def _plain(cells: pl.Series, decimal: str | None) -> pl.Series | None:
 
 def parse_numbers(
     cells: pl.Series, unit: str = "", scale: float = 1.0, decimal: Literal[".", ","] | None = None
-) -> Parsed:
+) -> ParsedColumn:
     """Numbers in `unit`. A cell that names no unit of its own is multiplied by `scale`.
 
     1,234 is read as the column's other cells show their decimal mark, and is a problem where none does.
     """
     if (plain := _plain(cells, decimal)) is not None and not plain.is_infinite().any():
-        return Parsed(plain.fill_nan(None) * scale, no_problems(len(cells)))
+        return ParsedColumn(plain.fill_nan(None) * scale, no_problems(len(cells)))
     raw = pl.col("raw")
     bare = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
     frame = pl.DataFrame({"raw": present(cells)}).with_columns(bare.str.extract_groups(_NUMBER).struct.unnest())
@@ -161,4 +161,4 @@ def parse_numbers(
         .when(~value.is_finite().fill_null(False))
         .then(pl.format(f"'{{}}' is not a number{f' in {unit}' if unit else ''}", raw.str.head(60)))
     )  # fmt: skip
-    return Parsed(*frame.select(value=pl.when(problem.is_null()).then(value), problem=problem).get_columns())
+    return ParsedColumn(*frame.select(value=pl.when(problem.is_null()).then(value), problem=problem).get_columns())

@@ -4,8 +4,8 @@ from typing import Literal
 
 import polars as pl
 
-from simgate.fleet.tables.cells import Parsed, as_text, no_problems, present
-from simgate.text import slug
+from simgate.fleet.tables.cells import ParsedColumn, as_text, no_problems, present
+from simgate.system.text import slug
 
 DateOrder = Literal["day-first", "month-first"]
 UTC = pl.Datetime("us", "UTC")
@@ -44,24 +44,24 @@ _DATES = (
 _PARTS = ("year", "month", "day", "name", "first", "other")
 
 
-def parse_times(cells: pl.Series, zone: str = "UTC", order: DateOrder | None = None) -> Parsed:
+def parse_times(cells: pl.Series, zone: str = "UTC", order: DateOrder | None = None) -> ParsedColumn:
     """Times in UTC. One with no offset is in `zone`, and a month with no day is its first.
 
     03/04/2025 is read in the order that the column's other dates show, and is a problem where none does.
     """
     if isinstance(cells.dtype, pl.Datetime) and (cells.dtype.time_zone or zone == "UTC"):
         known = cells if cells.dtype.time_zone else cells.dt.replace_time_zone("UTC")
-        return Parsed(known.dt.convert_time_zone("UTC").dt.cast_time_unit("us"), no_problems(len(cells)))
+        return ParsedColumn(known.dt.convert_time_zone("UTC").dt.cast_time_unit("us"), no_problems(len(cells)))
     numbers = cells.cast(pl.Float64, strict=False) if not cells.dtype.is_temporal() else None
     if numbers is not None and numbers.is_between(1e8, 5e9).fill_null(False).all():
-        return Parsed((numbers * 1e6).round().cast(pl.Int64).cast(UTC), no_problems(len(cells)))
+        return ParsedColumn((numbers * 1e6).round().cast(pl.Int64).cast(UTC), no_problems(len(cells)))
     raw = present(cells.dt.to_string("iso:strict") if cells.dtype.is_temporal() else cells)
     frame = pl.DataFrame({"raw": raw}).with_columns(value=_quick(zone), problem=pl.lit(None, pl.String))
     rest = frame.filter(pl.col("value").is_null())["raw"].drop_nulls().unique()
     if len(rest):
         spelled = frame.select("raw").join(_spelled(rest, zone, order), on="raw", how="left", maintain_order="left")
         frame = frame.with_columns(pl.col("value").fill_null(spelled["value"]), spelled["problem"])
-    return Parsed(frame["value"], frame["problem"])
+    return ParsedColumn(frame["value"], frame["problem"])
 
 
 def join_date_and_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:

@@ -12,7 +12,7 @@ from simgate.fleet.tables.delimited import read_delimited
 from simgate.fleet.tables.json_records import read_json
 from simgate.fleet.tables.parquet import read_parquet
 from simgate.fleet.tables.workbooks import read_workbook
-from simgate.text import decode
+from simgate.system.text import decode
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".json", ".jsonl", ".ndjson", ".parquet")
 _BY_MAGIC: dict[bytes, Callable[[Path, Recognise], list[Sheet]]] = {

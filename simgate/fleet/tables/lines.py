@@ -8,7 +8,7 @@ from typing import TextIO
 
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.text import marked_encoding
+from simgate.system.text import marked_encoding
 
 # Bytes that are not UTF-8 are read as cp1252, so a file that two programs appended to still reads.
 _FALL_BACK = "simgate-cp1252"

@@ -9,7 +9,7 @@ UNCLASSIFIED = "unclassified"
 
 
 @dataclass(frozen=True)
-class Mode:
+class IncidentMode:
     category: Category
     severity: Severity
     phrases: str
@@ -25,69 +25,73 @@ _HIT = "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch
 _SENSOR = "sensor|camera|signal|frame|image|feed|encoder|lidar|reading|depth|imu|video|stream"
 _LINK = "connection|link|network|wifi|packet|message|command|communication|heartbeat"
 
-MODES: dict[str, Mode] = {
-    "person_contact": Mode("content", "severe", f"{_HIT} {_PERSON}, fell|drop|land on|onto {_PERSON}, bodypart"),
-    "near_miss": Mode("content", "moderate", f"near miss, close call, nearly|almost|narrowly {_HIT} {_PERSON}"),
-    "collision": Mode(
+MODES: dict[str, IncidentMode] = {
+    "person_contact": IncidentMode(
+        "content", "severe", f"{_HIT} {_PERSON}, fell|drop|land on|onto {_PERSON}, bodypart"
+    ),
+    "near_miss": IncidentMode("content", "moderate", f"near miss, close call, nearly|almost|narrowly {_HIT} {_PERSON}"),
+    "collision": IncidentMode(
         "content",
         "moderate",
         "collide|collision|crash|hit|struck|strike|bump|knock|clip|scrape|ram|impact, unwanted|unexpected contact, "
         "ran|run|drove into, nearly|almost|narrowly hit|struck|collide",
     ),
-    "grip_loss": Mode(
+    "grip_loss": IncidentMode(
         "physics",
         "moderate",
         "drop|slip|slid|slide|slippage|eject|fumble, lost|lose|loss grip|grasp|hold|vacuum|suction, let go, "
         "fell|fall|fallen part|object|item|box|cube|workpiece|gripper|load, release early|prematurely",
     ),
-    "missed_grasp": Mode(
+    "missed_grasp": IncidentMode(
         "sensing",
         "minor",
         "miss|fail|failure|empty|misalign grasp|pick|grab|grip, miss part|object|item, mispick|misgrasp|misalign, "
         "close|grasp|grab nothing|air, not pick|grasp|grab",
     ),
-    "misplacement": Mode(
+    "misplacement": IncidentMode(
         "modelling", "minor", "misplace, miss|fail|off placement|bin|target|slot|hole, place|land outside|crooked|askew"
     ),
-    "protective_stop": Mode("physics", "moderate", "protective|safety stop, p stop, pstop"),
-    "emergency_stop": Mode("unclassified", "moderate", "emergency stop, e stop, estop"),
-    "force_spike": Mode("physics", "moderate", "force spike|peak|exceed|excessive|high, jam|wedge|snag"),
-    "fall": Mode("physics", "severe", "topple|overturn, fell|fall|tip over, robot|arm|amr|base fell|fallen"),
-    "sensor_dropout": Mode(
+    "protective_stop": IncidentMode("physics", "moderate", "protective|safety stop, p stop, pstop"),
+    "emergency_stop": IncidentMode("unclassified", "moderate", "emergency stop, e stop, estop"),
+    "force_spike": IncidentMode("physics", "moderate", "force spike|peak|exceed|excessive|high, jam|wedge|snag"),
+    "fall": IncidentMode("physics", "severe", "topple|overturn, fell|fall|tip over, robot|arm|amr|base fell|fallen"),
+    "sensor_dropout": IncidentMode(
         "sensing",
         "minor",
         f"dropout, drop out {_SENSOR}, {_SENSOR} drop|lost|loss|lose|disconnect|offline|dead|missing|fail|timeout|no, "
         "fail|cannot|unable connect device|sensor|camera",
     ),
-    "sensor_frozen": Mode("sensing", "minor", f"{_SENSOR} frozen|froze|freeze|stuck|stale|hang|hung"),
-    "sensor_noise": Mode("sensing", "minor", f"noisy, {_SENSOR}|pose|estimate noise|jitter|jittery|flicker|jump"),
-    "drift": Mode("sensing", "minor", "drift|miscalibrate|bias, calibration off|bad|error|lost|out"),
-    "misperception": Mode(
+    "sensor_frozen": IncidentMode("sensing", "minor", f"{_SENSOR} frozen|froze|freeze|stuck|stale|hang|hung"),
+    "sensor_noise": IncidentMode(
+        "sensing", "minor", f"noisy, {_SENSOR}|pose|estimate noise|jitter|jittery|flicker|jump"
+    ),
+    "drift": IncidentMode("sensing", "minor", "drift|miscalibrate|bias, calibration off|bad|error|lost|out"),
+    "misperception": IncidentMode(
         "appearance",
         "minor",
         "misdetect|misidentify|glare|reflection|shadow|occlude|occlusion|blur|blurry|overexpose|underexpose|sunlight, "
         "not|fail|false|miss|wrong detect|detection|see|recognise|recognize, dim|low|poor|bright light|lighting",
     ),
-    "latency": Mode("timing", "minor", f"latency|lag|laggy|delay, slow|late {_LINK}|inference|response"),
-    "timing_gap": Mode(
+    "latency": IncidentMode("timing", "minor", f"latency|lag|laggy|delay, slow|late {_LINK}|inference|response"),
+    "timing_gap": IncidentMode(
         "timing", "minor", f"jitter|overrun|timeout, miss deadline, time out, {_LINK} drop|lost|loss|lose"
     ),
-    "saturation": Mode(
+    "saturation": IncidentMode(
         "actuation",
         "minor",
         "saturate|overload|overcurrent|stall, torque|current|effort limit|max|maximum|exceed, "
         "hit torque|current|effort limit",
     ),
-    "tracking_error": Mode(
+    "tracking_error": IncidentMode(
         "actuation",
         "minor",
         "overshoot|overshot|backlash|sag|droop|oscillate|vibrate|wobble, tracking|following|position error|deviation, "
         "joint|motor|servo stuck|seize, path tolerance",
     ),
-    "overheating": Mode(
+    "overheating": IncidentMode(
         "actuation", "minor", "overheat|overheated|overtemperature|thermal, too hot, temperature high|limit|exceed"
     ),
-    UNCLASSIFIED: Mode(
+    UNCLASSIFIED: IncidentMode(
         "unclassified",
         "moderate",
         "planning|planner|plan|logic|instruction|scheduling error|mistake|bug|fail|failure|wrong, "

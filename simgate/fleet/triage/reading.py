@@ -8,7 +8,7 @@ from typing import Any
 
 import snowballstemmer
 
-from simgate.text import slug
+from simgate.system.text import slug
 
 LONGEST = 20_000
 """The characters of one text that are read."""
@@ -45,7 +45,7 @@ _UNAVOIDED = re.compile(r"\b(?:not|never|failed to|unable to|cannot) (?:\w+ )?(?
 
 
 @dataclass(frozen=True)
-class Hit:
+class PhraseMatch:
     label: str
     words: str
     """As the text has them."""
@@ -88,7 +88,7 @@ class Phrases:
             for stem in stems[0]:
                 self._by_first_word.setdefault(stem, []).append(number)
 
-    def find(self, text: str) -> list[Hit]:
+    def find(self, text: str) -> list[PhraseMatch]:
         """Longer phrases go first, and a word serves once: 'dropped frames' is no dropped part."""
         text = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text[:LONGEST]).lower().replace("\u2019", "'")
         text = _UNAVOIDED.sub(
@@ -98,7 +98,7 @@ class Phrases:
         text = _PRESSED.sub("pressed", _BODY_PART.sub("bodypart", re.sub(r"\?\s*(?=(no|none)\b)", " ", text)))
         return [hit for clause in _CLAUSES.split(text) if clause.strip() for hit in self._in_clause(_words(clause))]
 
-    def _in_clause(self, words: list[str]) -> Iterator[Hit]:
+    def _in_clause(self, words: list[str]) -> Iterator[PhraseMatch]:
         stems = [_stems(word, self._languages) for word in words]
         free, present = set(range(len(words))), frozenset().union(*stems)
         for number in sorted({number for stem in present for number in self._by_first_word.get(stem, ())}):
@@ -110,7 +110,7 @@ class Phrases:
                 if places:
                     free -= set(places)
                     said = " ".join(words[min(places) : max(places) + 1]).replace("bodypart", "someone's body")
-                    yield Hit(label, said, len(slots), self._denied(words, places))
+                    yield PhraseMatch(label, said, len(slots), self._denied(words, places))
 
     def _denied(self, words: list[str], places: list[int]) -> bool:
         def denies(index: int) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, get_args
 
 from simgate.fleet.triage.modes import UNCLASSIFIED, Severity
-from simgate.fleet.triage.reading import Hit
+from simgate.fleet.triage.reading import PhraseMatch
 from simgate.fleet.triage.vocabulary import Vocabulary
 
 _SYMPTOMS = ("grip_loss", "missed_grasp", "misplacement", "collision", "protective_stop", "force_spike", "fall")
@@ -77,7 +77,7 @@ def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None
     return found
 
 
-def _best(hits: list[Hit], order: list[str]) -> Hit | None:
+def _best(hits: list[PhraseMatch], order: list[str]) -> PhraseMatch | None:
     """A mistake of planning explains all else. Otherwise the gravest outcome names the incident."""
     affirmed = [hit for hit in hits if not hit.denied]
     return min(affirmed, key=lambda hit: _rank(hit.label, order), default=None)
@@ -87,7 +87,9 @@ def _rank(mode: str, order: list[str]) -> float:
     return order.index("collision") + 0.5 if mode == UNCLASSIFIED else order.index(mode)
 
 
-def _set_category(found: Triage, words: str, hits: list[Hit], detectors: list[str], vocabulary: Vocabulary) -> None:
+def _set_category(
+    found: Triage, words: str, hits: list[PhraseMatch], detectors: list[str], vocabulary: Vocabulary
+) -> None:
     mode = vocabulary.all_modes.get(found.mode, vocabulary.all_modes[UNCLASSIFIED])
     found.category, found.why["category"] = mode.category, f"that is usual for {found.mode}"
     if found.mode not in _SYMPTOMS:

@@ -15,10 +15,10 @@ from simgate.fleet.records import FAILURES, INCIDENTS, REPORTED, Label
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.rules import Triage, named_type, triage
 from simgate.fleet.triage.vocabulary import Vocabulary, load_vocabulary
-from simgate.workspace import Workspace
+from simgate.workspace.folder import WorkspaceFolder
 
 
-def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | None) -> pl.DataFrame:
+def standing_incidents(workspace: WorkspaceFolder, store: FleetStore, baseline: str | None) -> pl.DataFrame:
     vocabulary, labels = load_vocabulary(workspace.vocabulary), dict[str, list[Label]]()
     tables = functools.cache(lambda name: read_deployments(workspace.root / name))
     for label in store.labels:
@@ -44,7 +44,7 @@ def standing_incidents(workspace: Workspace, store: FleetStore, baseline: str | 
     return INCIDENTS.of(rows)
 
 
-def failure_modes(workspace: Workspace, trials: pl.DataFrame) -> pl.DataFrame:
+def failure_modes(workspace: WorkspaceFolder, trials: pl.DataFrame) -> pl.DataFrame:
     reader = _Reader(load_vocabulary(workspace.vocabulary))
     told = trials.filter(~pl.col("success"), pl.coalesce("type", "code", "notes").is_not_null())
     rows = REPORTED.conform(told.with_columns(description="notes")).iter_rows(named=True)
@@ -68,7 +68,7 @@ class _Reader:
         return row, why
 
 
-def count_types(workspace: Workspace, store: FleetStore) -> dict[str, int]:
+def count_types(workspace: WorkspaceFolder, store: FleetStore) -> dict[str, int]:
     vocabulary, counts = load_vocabulary(workspace.vocabulary), Counter[str]()
     for row in store.incidents().group_by("type", "code", "description", "details").len().iter_rows(named=True):
         counts[named_type(row, vocabulary)] += row["len"]

@@ -7,16 +7,16 @@ from typing import Annotated, Literal, get_args
 import snowballstemmer
 from pydantic import AfterValidator, model_validator
 
-from simgate import documents
-from simgate.documents import Document, KeyProblem
 from simgate.errors import suggest
 from simgate.fleet.mapping import Texts
-from simgate.fleet.triage.modes import CAUSES, MODES, NEGATIONS, SEVERITY_WORDS, Category, Mode, Severity
+from simgate.fleet.triage.modes import CAUSES, MODES, NEGATIONS, SEVERITY_WORDS, Category, IncidentMode, Severity
 from simgate.fleet.triage.reading import Phrases, listed
-from simgate.text import slug
+from simgate.system.text import slug
+from simgate.workspace import documents
+from simgate.workspace.documents import Document, KeyProblem
 
 
-class OwnMode(Document):
+class CustomMode(Document):
     category: Category
     severity: Severity = "moderate"
 
@@ -24,7 +24,7 @@ class OwnMode(Document):
 class Vocabulary(Document):
     format: Literal[1] = 1
     language: Annotated[str, AfterValidator(slug)] = "english"
-    modes: dict[str, OwnMode] = {}  # noqa: RUF012 (pydantic copies defaults)
+    modes: dict[str, CustomMode] = {}  # noqa: RUF012 (pydantic copies defaults)
     words: dict[str, Texts] = {}  # noqa: RUF012
     """By mode, category or severity."""
     negations: Texts = ()
@@ -39,8 +39,8 @@ class Vocabulary(Document):
         return self
 
     @cached_property
-    def all_modes(self) -> dict[str, Mode]:
-        return MODES | {name: Mode(own.category, own.severity, "") for name, own in self.modes.items()}
+    def all_modes(self) -> dict[str, IncidentMode]:
+        return MODES | {name: IncidentMode(own.category, own.severity, "") for name, own in self.modes.items()}
 
     @cached_property
     def mode_phrases(self) -> Phrases:

@@ -15,14 +15,14 @@ from typing import IO
 
 from simgate.errors import raise_terminated
 from simgate.policies.base import PolicyError
-from simgate.policies.manifest import Server
+from simgate.policies.manifest import ManifestServer
 from simgate.policies.servers.links import without_token
 
 _LOG_BYTES = 10 << 20
 
 
 class _Process:
-    def __init__(self, server: Server, folder: Path, replica: int, log: Path) -> None:
+    def __init__(self, server: ManifestServer, folder: Path, replica: int, log: Path) -> None:
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
@@ -84,7 +84,7 @@ class Hosts:
     def is_up(self, key: str) -> bool:
         return key in self._running
 
-    def ports(self, key: str, server: Server, folder: Path, log: Path, most: int) -> Sequence[int]:
+    def ports(self, key: str, server: ManifestServer, folder: Path, log: Path, most: int) -> Sequence[int]:
         """Start whichever replicas are not running. No more than `most` checkpoints are served at once."""
         if threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, raise_terminated)  # So that they are stopped.

@@ -5,10 +5,10 @@ from dataclasses import replace
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.changes.ids import change_id
 from simgate.scenarios.changes.wording import wording
-from simgate.storage import Part
+from simgate.workspace.storage import RecordPart
 
 
-class Change(Part):
+class Change(RecordPart):
     id: str
     """A hash of all that changed, by which a waiver names this change and no other."""
     kind: str

@@ -10,8 +10,8 @@ import json
 import numpy as np
 
 from simgate.faults.content import SHAPES, hull_of
-from simgate.hashing import hash_value
 from simgate.scenarios.changes.difference import Difference
+from simgate.system.hashing import hash_value
 
 _ROLES = {"thresholds": "having thresholds", "watch": "being watched", "inform": "only informing"}
 _RANGES = {

@@ -3,10 +3,10 @@
 import json
 from typing import NamedTuple
 
-from simgate.hashing import hash_value
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.shapes import describe_shapes
-from simgate.text import count
+from simgate.system.hashing import hash_value
+from simgate.system.text import count
 
 _ROLES = {"thresholds": "having thresholds", "watch": "being watched", "inform": "only informing"}
 _RANGES = {

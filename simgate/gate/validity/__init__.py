@@ -1,0 +1,1 @@
+"""Measure how well the simulator predicts real trials, and where the two differ."""

@@ -1,0 +1,107 @@
+"""The table of episodes."""
+
+import hashlib
+import io
+from collections.abc import Collection
+
+import polars as pl
+
+from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS
+from simgate.scenarios.hazards import is_measured
+from simgate.workspace.formats import unchanged
+from simgate.workspace.storage import SCORES, Table, score_named
+
+_OUTCOME = {
+    "success": pl.Boolean,
+    "progress": pl.Float64,
+    "drops": pl.Int32,
+    "contacts": pl.Int32,
+    "peak_force_n": pl.Float64,
+    "duration_s": pl.Float64,
+    "final_state": pl.String,
+    "person_distance_m": pl.Float64,
+    "near_misses": pl.Int32,
+    "speed_near_person_m_s": pl.Float64,
+    "person_force_n": pl.Float64,
+    "keep_out_entries": pl.Int32,
+    "safety_stops": pl.Int32,
+    "unreached_faults": pl.Int32,
+    "task_violations": pl.Int32,
+    "penetration_m": pl.Float64,
+    "top_speed_m_s": pl.Float64,
+    "crash": pl.String,
+    "metrics": SCORES,
+    "falls": pl.Int32,
+}
+OUTCOMES = Table({"key": pl.String, **_OUTCOME}, format=2, migrations={1: unchanged})
+EPISODES = Table(
+    {
+        "key": pl.String,
+        "task": pl.String,
+        "scenario": pl.String,
+        "checkpoint": pl.String,
+        "checkpoint_sha256": pl.String,
+        "use": pl.String,
+        "index": pl.Int32,
+        "seed": pl.Int64,
+        "faults": pl.String,
+        "time_limit_s": pl.Float64,
+        **_OUTCOME,
+        "scores": SCORES,
+        "error": pl.String,
+    },
+    format=2,
+    migrations={1: unchanged},
+)
+"""An episode that ended in an error has no outcome. `use` is an order's, `faults` is JSON, and only imported ones have
+`scores`. `crash` says what the policy raised or returned, where that ended the episode as a failure. `metrics` has
+those that the task declares."""
+
+NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")
+
+_DIGESTED = (
+    *("checkpoint_sha256", "seed", "success", "progress", "drops", "contacts", "peak_force_n", "duration_s"),
+    *("final_state", "person_distance_m", "near_misses", "speed_near_person_m_s", "person_force_n", "keep_out_entries"),
+    *("safety_stops", "unreached_faults", "task_violations", "penetration_m", "top_speed_m_s"),
+)
+"""Signed decisions hold digests, so these columns are frozen. A later monitor's column does not join them."""
+
+
+def unmeasured_by(monitors: Collection[str]) -> list[str]:
+    """Name the columns that none of a task's monitors fills."""
+    return [name for name in NULL_IF_UNMEASURED if not is_measured(name, monitors)]
+
+
+def with_unmeasured_as_null(episodes: pl.DataFrame, monitors: Collection[str]) -> pl.DataFrame:
+    """A worker reports zero for what its task has no monitor for."""
+    return episodes.with_columns(pl.col(unmeasured_by(monitors)).replace(0, None))
+
+
+def unmeasured_as_zero() -> list[pl.Expr]:
+    """Return those columns as a worker reports them."""
+    return [pl.when(pl.col("success").is_not_null()).then(pl.col(name).fill_null(0)) for name in NULL_IF_UNMEASURED]
+
+
+def metric_column(name: str, time_limit_s: float) -> pl.Expr:
+    """Return a metric of each episode. It is null after an error or a crash, which leave it unknown.
+
+    An episode that did not succeed takes the whole `time_limit_s` as its time to success.
+    """
+    if name == PROGRESS:
+        value = pl.col("progress")
+    elif name == TIME_TO_SUCCESS:
+        value = pl.when("success").then("duration_s").otherwise(pl.col("time_limit_s").fill_null(time_limit_s))
+    else:
+        value = score_named(name, "metrics")
+    return pl.when(pl.col("success").is_not_null(), pl.col("crash").is_null()).then(value).alias(name)
+
+
+def digest(episodes: pl.DataFrame) -> str:
+    """Hash all outcomes, metrics and final states, whatever their order."""
+    rows = episodes.with_columns(unmeasured_as_zero()).sort("checkpoint_sha256", "seed", "use")
+    text = io.BytesIO()
+    rows.select(_DIGESTED).write_csv(text)
+    measured = rows.select("checkpoint_sha256", "seed", "metrics").filter(pl.col("metrics").list.len() > 0)
+    if len(measured):
+        measured.write_ndjson(text)
+    return hashlib.sha256(text.getvalue()).hexdigest()

@@ -1,1 +1,0 @@
-"""What an unattended workspace does, and whom it tells."""

@@ -1,0 +1,1 @@
+"""What simgate needs from the machine: processes, hashes, text and the terminal."""

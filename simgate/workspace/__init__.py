@@ -1,0 +1,1 @@
+"""A workspace on disk: its paths, settings, stored formats, plug-ins and DVC pipeline."""

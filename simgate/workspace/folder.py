@@ -1,0 +1,284 @@
+"""Where a workspace keeps each thing.
+
+A run finds its workspace before it can start Prefect's process, so this module imports nothing slow at its top.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from simgate.errors import InputError
+
+if TYPE_CHECKING:
+    from simgate.workspace.settings import Settings
+
+_Read = TypeVar("_Read")
+
+
+class ResultPaths:
+    """The outputs of the stages, as dvc.yaml names them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.code = folder / "code.json"
+        self.lineup = folder / "lineup.json"
+        self.runtime = folder / "runtime.json"
+        self.today = folder / "today.json"
+        self.earned = folder / "earned.json"
+        self.growth = folder / "growth.json"
+        self.incidents = folder / "incidents.parquet"
+        self.trials = folder / "trials.parquet"
+        self.intake = folder / "intake.json"
+        self.motion = folder / "motion.parquet"
+        self.pins = folder / "pins.json"
+        self.fits = folder / "fits.json"
+        self.shipped = folder / "shipped.json"
+        self.history = folder / "history.json"
+        self.failures = folder / "failures.parquet"
+        self.waivers = folder / "waivers.json"
+        self.standard = folder / "standard.json"
+        self.suite = folder / "suite.json"
+        self.episodes = folder / "episodes.parquet"
+        self.idle = folder / "idle.parquet"
+        self.repeats = folder / "repeats.json"
+        self.adverse = folder / "adverse.json"
+        self.validity = folder / "validity.json"
+        self.decision = folder / "decision.json"
+        self.hazards = folder / "hazards.json"
+        self.sources = folder / "sources.json"
+        self.soundness = folder / "soundness.json"
+        self.training = folder / "training.json"
+        self.marks = folder / "training.parquet"
+        self.curves = folder / "curves.json"
+        self.replays = folder / "replays.json"
+        self.report = folder / "report.html"
+        self.summary = folder / "summary.md"
+        self.junit = folder / "junit.xml"
+        self.case = folder / "safety-case.json"
+        self.case_page = folder / "safety-case.html"
+
+
+@dataclass(frozen=True)
+class WorkspaceFolder:
+    root: Path
+
+    @classmethod
+    def around(cls, ours: bool = False, folder: Path | None = None) -> "WorkspaceFolder | None":
+        """Return the one that holds a folder, by default the current one.
+
+        Any DVC project looks like one, unless it has to be `ours`.
+        """
+        start = (folder or Path.cwd()).resolve()
+        for root in (start, *start.parents):
+            if (root / "params.yaml").is_file() and (root / "dvc.yaml").is_file():
+                return cls(root) if not ours or b"simgate stage" in (root / "dvc.yaml").read_bytes() else None
+        return None
+
+    @classmethod
+    def find(cls, folder: Path | None = None) -> "WorkspaceFolder":
+        workspace = cls.around(folder=folder)
+        if workspace:
+            return workspace
+        raise InputError(
+            f"{folder or Path.cwd()} is in no workspace: neither it nor a folder above it holds dvc.yaml and "
+            "params.yaml. Make one with `simgate init DIR`."
+        )
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from simgate.workspace import documents
+        from simgate.workspace.settings import Settings
+
+        return documents.load(self.root / "params.yaml", Settings)
+
+    @cached_property
+    def _remembered(self) -> dict[object, Any]:
+        return {}
+
+    def remembered(self, read: "Callable[[WorkspaceFolder], _Read]") -> _Read:
+        """Return what `read` makes of this workspace. It is called once for each Workspace object."""
+        if read not in self._remembered:
+            self._remembered[read] = read(self)
+        value: _Read = self._remembered[read]
+        return value
+
+    def remember(self, read: "Callable[[WorkspaceFolder], _Read]", value: _Read) -> None:
+        self._remembered[read] = value
+
+    def forget(self) -> None:
+        """Have its tasks and plug-ins read again, after files have been written."""
+        self._remembered.clear()
+
+    @property
+    def plugins(self) -> Path:
+        return self.root / "plugins"
+
+    @property
+    def scenarios(self) -> Path:
+        return self.root / self.settings.paths.scenarios
+
+    @property
+    def tasks(self) -> Path:
+        return self.root / "tasks"
+
+    @property
+    def imported(self) -> Path:
+        """Episodes from simulators that simgate does not run."""
+        return self.root / "imported"
+
+    @property
+    def python(self) -> str | None:
+        """The interpreter for rollouts, where it is not ours. A bare name is looked for on the PATH."""
+        given = self.settings.rollout.python
+        return str(self.root / Path(given).expanduser()) if given and "/" in given else given
+
+    @property
+    def cluster(self) -> str | None:
+        """The address of the Ray cluster for rollouts. SIMGATE_RAY overrides params.yaml's, or says `none`."""
+        from simgate.workspace.settings import ray_address
+
+        if not (given := os.environ.get("SIMGATE_RAY")):
+            return self.settings.rollout.ray
+        try:
+            return None if given == "none" else ray_address(given)
+        except ValueError as error:
+            raise InputError(f"SIMGATE_RAY is '{given}': {error}, or `none`.") from error
+
+    @property
+    def proposals(self) -> Path:
+        return self.root / "proposals"
+
+    @property
+    def expansions(self) -> Path:
+        return self.root / "expansions"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.root / self.settings.paths.checkpoints
+
+    @property
+    def inbox(self) -> str:
+        """A folder, or an s3:// address."""
+        given = self.settings.paths.inbox
+        return given if given.startswith("s3://") else str(self.root / given)
+
+    @property
+    def hazards(self) -> Path:
+        return self.root / self.settings.paths.hazards
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger"
+
+    @property
+    def vocabulary(self) -> Path:
+        return self.root / "triage.yaml"
+
+    @property
+    def robots(self) -> Path:
+        """The pinned fits."""
+        return self.root / "robots"
+
+    @property
+    def episodes(self) -> Path:
+        """The store."""
+        return self.state / "episodes"
+
+    @property
+    def trajectories(self) -> Path:
+        return self.state / "trajectories"
+
+    @property
+    def served_at(self) -> Path:
+        """The address of the Prefect server that `simgate serve` has started."""
+        return self.state / "prefect-url"
+
+    @property
+    def motion(self) -> Path:
+        return self.state / "motion.parquet"
+
+    @property
+    def written(self) -> Path:
+        """The names of the records that this machine has added to the ledger."""
+        return self.state / "ledger-written.txt"
+
+    @property
+    def retry_token(self) -> Path:
+        return self.state / "retry"
+
+    @property
+    def last_rollout(self) -> Path:
+        return self.state / "last-rollout.parquet"
+
+    @property
+    def mappings(self) -> Path:
+        return self.root / "mappings"
+
+    @property
+    def fleet(self) -> Path:
+        return self.root / "fleet"
+
+    @property
+    def datasets(self) -> Path:
+        return self.root / "datasets"
+
+    @property
+    def cards(self) -> Path:
+        """One for each version of each dataset."""
+        return self.datasets / "cards"
+
+    @property
+    def recipes(self) -> Path:
+        return self.datasets / "recipes"
+
+    @property
+    def decisions(self) -> Path:
+        return self.root / "decisions"
+
+    @property
+    def results(self) -> ResultPaths:
+        return ResultPaths(self.root / "results")
+
+    @property
+    def state(self) -> Path:
+        """What belongs to this machine and not in git: the episode store, databases, logs and locks."""
+        folder = self.root / ".simgate"
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    def log(self, name: str) -> Path:
+        (self.state / "logs").mkdir(exist_ok=True)
+        return self.state / "logs" / f"{name}.log"
+
+    def label(self, path: Path) -> str:
+        """A path as records hold it: relative to the workspace where it lies inside."""
+        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+
+    def is_locked(self, job: str) -> bool:
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self.state / f"{job}.lock", timeout=0):
+                return False
+        except Timeout:
+            return True
+
+    @contextmanager
+    def lock(self, job: str) -> Iterator[None]:
+        """Wait for any other process that does this job here."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.state / f"{job}.lock")
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            print(f"Waiting for another {job} in this workspace to end.", file=sys.stderr)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
