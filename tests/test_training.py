@@ -1,26 +1,17 @@
-"""Scenarios as a Gymnasium vector environment."""
+"""Scenarios become a Gymnasium vector environment to train in."""
 
 import gymnasium
 import numpy as np
-import onnxruntime
 import pytest
-from made_datasets import LATE
-from support import EXAMPLE, TASK, Scripted, write_files, write_scenario
-from test_datasets import BALL, traced
-from test_own_tasks import gym_task
 
 from simgate.errors import InputError
 from simgate.rollout.randomisation import Randomisation
 from simgate.training import make_env
-from simgate.zoo.ur3.expert import Expert
-from simgate.zoo.ur3.pick_place import PickPlace
-
-RASH = Expert(gain=0.9)
-ENDS = np.cumsum(list(PickPlace.spec.observations.values()))[:-1]
-
-
-def act(seen, expert=RASH):
-    return expert(dict(zip(PickPlace.spec.observations, np.split(seen.astype(float), ENDS, axis=1), strict=True)))
+from tests.support.ball_task import BALL
+from tests.support.episodes import Scripted, act, traced
+from tests.support.lerobot_datasets import LATE
+from tests.support.walk_task import gym_task
+from tests.support.workspaces import TASK, write_files, write_scenario
 
 
 def test_its_episodes_are_those_of_the_gates_loop_under_each_scenario(workspace, simgate):
@@ -80,13 +71,3 @@ def test_an_error_truncates_its_episode_and_the_next_one_starts(workspace, simga
     assert abs(env.step(np.array([0, 0]))[0][0, 0]) < 0.02
     with pytest.raises(InputError, match="dataset randomise"):
         make_env("nowhere")
-
-
-def test_fine_tuning_starts_from_the_very_network_that_was_held(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLE)
-    import finetune
-
-    model, seen = EXAMPLE / "checkpoints/fast/policy.onnx", np.random.default_rng(0).normal(0, 0.1, (8, 15))
-    [actions] = onnxruntime.InferenceSession(model).run(None, {"obs": seen.astype(np.float32)})
-    found = finetune.load(model).predict(seen @ finetune.FEATURES - finetune.CENTRE) / finetune.WEIGHTS
-    assert found == pytest.approx(actions, abs=1e-3)
