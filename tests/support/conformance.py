@@ -157,7 +157,7 @@ def _(episode, plain):
 
 @case("contact_stiffness", {"target": "ball", "share": 0.1})
 def _(episode, plain):
-    sunk_m, usually_m = (HALF_M - one.trace["true.ball"][-1, 2] for one in (episode, plain))
+    sunk_m, usually_m = (HALF_M - outcome.trace["true.ball"][-1, 2] for outcome in (episode, plain))
     assert 4 * usually_m < sunk_m < 11 * usually_m
 
 
@@ -307,54 +307,56 @@ def _(episode, plain):
 # Signals
 
 
-def seen_and_true(episode):
-    seen = episode.trace["angle"][:, 0]
-    return seen, episode.trace["true.angle"][: len(seen), 0]
+def observed_and_true(episode):
+    """Return the arm's angle at each tick as the policy got it, and as it was."""
+    observed = episode.trace["angle"][:, 0]
+    return observed, episode.trace["true.angle"][: len(observed), 0]
 
 
 def sent_and_applied(episode):
+    """Return the action at each tick as the policy sent it, and as it reached the arm."""
     return episode.trace["action"][:, 0], episode.trace["@applied"][:, 0]
 
 
 @case("sensor_bias", {"target": "angle", "size": 0.1, "axis": 0, "sign": -1})
 def _(episode, plain):
-    seen, true = seen_and_true(episode)
-    assert seen == approx(true - 0.1)
+    observed, true = observed_and_true(episode)
+    assert observed == approx(true - 0.1)
 
 
 @case("calibration_drift", {"target": "angle", "per_s": 0.2, "axis": 0})
 def _(episode, plain):
-    seen, true = seen_and_true(episode)
-    assert seen - true == approx(0.2 * PERIOD_S * np.arange(len(seen)), abs=1e-9)
+    observed, true = observed_and_true(episode)
+    assert observed - true == approx(0.2 * PERIOD_S * np.arange(len(observed)), abs=1e-9)
 
 
 @case("sensor_noise", {"target": "angle", "std": 0.05})
 def _(episode, plain):
-    assert np.std(np.subtract(*seen_and_true(episode))) == approx(0.05, rel=0.4)
+    assert np.std(np.subtract(*observed_and_true(episode))) == approx(0.05, rel=0.4)
 
 
 @case("quantisation", {"target": "angle", "step": 0.1})
 def _(episode, plain):
-    seen, true = seen_and_true(episode)
-    assert seen == approx(np.round(true, 1))
+    observed, true = observed_and_true(episode)
+    assert observed == approx(np.round(true, 1))
 
 
 @case("sensor_frozen", {"target": "angle", "onset_s": 0.2})
 def _(episode, plain):
-    seen, true = seen_and_true(episode)
-    assert seen == approx(np.minimum(true, true[5]))
+    observed, true = observed_and_true(episode)
+    assert observed == approx(np.minimum(true, true[5]))
 
 
 @case("sensor_dropout", {"target": "angle", "share": 0.5, "seconds": 0.08})
 def _(episode, plain):
-    seen, true = seen_and_true(episode)
-    assert np.isin(seen, true).all() and 0.2 < np.mean(seen != true) < 0.8
+    observed, true = observed_and_true(episode)
+    assert np.isin(observed, true).all() and 0.2 < np.mean(observed != true) < 0.8
 
 
 @case("observation_latency", {"target": "angle", "seconds": 0.12})
 def _(episode, plain):
-    seen, true = seen_and_true(episode)
-    assert seen[3:] == approx(true[:-3])
+    observed, true = observed_and_true(episode)
+    assert observed[3:] == approx(true[:-3])
 
 
 @case("command_latency", {"seconds": 0.12})
@@ -379,85 +381,88 @@ def _(episode, plain):
 
 
 def picture(episode):
+    """Return the episode's last colour image."""
     return episode.trace[RGB][-1].astype(float)
 
 
 def crate_in(episode):
+    """Return the mask of the red crate in the episode's last image."""
     red, green, _ = picture(episode).transpose(2, 0, 1)
     return red > 2 * green + 20
 
 
-def seen_case(name, values):
+def camera_case(name, values):
+    """Register a case whose episode draws images."""
     return case(name, values, looks=True)
 
 
-@seen_case("camera_pose", {"turn_rad": 0.2})
-@seen_case("rolling_shutter", {"seconds": 0.1, "shake_rad_s": 3})
-@seen_case("lens_distortion", {"k": 0.3})
+@camera_case("camera_pose", {"turn_rad": 0.2})
+@camera_case("rolling_shutter", {"seconds": 0.1, "shake_rad_s": 3})
+@camera_case("lens_distortion", {"k": 0.3})
 def _(episode, plain):
     """The crate is still there, in other pixels."""
     assert crate_in(episode).sum() == approx(crate_in(plain).sum(), rel=0.4)
     assert (crate_in(episode) != crate_in(plain)).any()
 
 
-@seen_case("camera_intrinsics", {"focal_error": 0.3})
+@camera_case("camera_intrinsics", {"focal_error": 0.3})
 def _(episode, plain):
     assert crate_in(episode).sum() == approx(1.3**2 * crate_in(plain).sum(), rel=0.25)
 
 
-@seen_case("motion_blur", {"seconds": 0.1, "shake_rad_s": 2})
+@camera_case("motion_blur", {"seconds": 0.1, "shake_rad_s": 2})
 def _(episode, plain):
     edges, sharp_edges = (
-        sum((np.diff(picture(one), axis=axis) ** 2).sum() for axis in (0, 1)) for one in (episode, plain)
+        sum((np.diff(picture(outcome), axis=axis) ** 2).sum() for axis in (0, 1)) for outcome in (episode, plain)
     )
     assert edges < 0.7 * sharp_edges
 
 
-@seen_case("colour", {"target": "crate", "red": 0, "green": 0, "blue": 1})
+@camera_case("colour", {"target": "crate", "red": 0, "green": 0, "blue": 1})
 def _(episode, plain):
     assert (picture(episode)[crate_in(plain)].argmax(axis=1) == 2).all()
     assert (picture(episode) == picture(plain))[~crate_in(plain)].mean() > 0.99
 
 
-@seen_case("texture", {"target": "crate", "contrast": 1})
+@camera_case("texture", {"target": "crate", "contrast": 1})
 def _(episode, plain):
     changed = (picture(episode) != picture(plain)).any(axis=2)
     assert 0.3 < changed[crate_in(plain)].mean() < 0.7 and changed[~crate_in(plain)].mean() < 0.01
 
 
-@seen_case("shadow", {"darkness": 0.9})
+@camera_case("shadow", {"darkness": 0.9})
 def _(episode, plain):
     shares = picture(episode).sum(axis=2) / picture(plain).sum(axis=2)
     assert (shares.min(), shares.max()) == approx((0.1 ** (1 / 2.2), 1), abs=0.03)
 
 
-@seen_case("dim_light", {"light_share": 0.25})
+@camera_case("dim_light", {"light_share": 0.25})
 def _(episode, plain):
     assert picture(episode) == approx(picture(plain) * 0.25 ** (1 / 2.2), abs=1)
 
 
-@seen_case("glare", {"strength": 2})
+@camera_case("glare", {"strength": 2})
 def _(episode, plain):
     assert (picture(episode) >= picture(plain) - 1).all() and (picture(episode) == 255).all(axis=2).mean() > 0.1
 
 
-@seen_case("occlusion", {"share": 0.25})
+@camera_case("occlusion", {"share": 0.25})
 def _(episode, plain):
     assert (picture(episode) != picture(plain)).any(axis=2).mean() == approx(0.25, abs=0.03)
 
 
-@seen_case("pixel_noise", {"std": 0.05})
+@camera_case("pixel_noise", {"std": 0.05})
 def _(episode, plain):
     assert np.std(picture(episode) - picture(plain)) == approx(0.05 * 255, rel=0.15)
 
 
-@seen_case("depth_noise", {"std_m": 0.02})
+@camera_case("depth_noise", {"std_m": 0.02})
 def _(episode, plain):
-    noisy, true = (one.trace["depth"][-1] for one in (episode, plain))
+    noisy, true = (outcome.trace["depth"][-1] for outcome in (episode, plain))
     assert np.std((noisy - true) / true**2) == approx(0.02, rel=0.1)
 
 
-@seen_case("depth_holes", {"share": 0.3})
+@camera_case("depth_holes", {"share": 0.3})
 def _(episode, plain):
     assert (episode.trace["depth"] == 0).mean() == approx(0.3, abs=0.1) and plain.trace["depth"].all()
 

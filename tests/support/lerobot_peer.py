@@ -48,7 +48,8 @@ def load(folder, out):
         "local/ours", root=folder, episodes=[1], delta_timestamps={"action": [0, 0.05]}, video_backend="pyav"
     )
     arrays["chunk"] = np.asarray(chunks[0]["action"])
-    if (labels := Path(folder) / "coco" / "annotations.json").exists():
+    labels = Path(folder) / "coco" / "annotations.json"
+    if labels.exists():
         coco = COCO(labels)
         rows = coco.loadAnns(coco.getAnnIds(catIds=coco.getCatIds(["part"])))
         arrays["masks"] = np.stack([coco.annToMask(row) for row in rows])
@@ -57,7 +58,8 @@ def load(folder, out):
         ]
     elif not dataset.meta.video_keys:
         fewer = delete_episodes(dataset, [0], output_dir=Path(out).with_suffix(""), repo_id="local/fewer")
-        arrays["fewer"], arrays["fewer_mean"] = len(fewer), fewer.meta.stats["action"]["mean"]
+        arrays["fewer"] = len(fewer)
+        arrays["fewer_mean"] = fewer.meta.stats["action"]["mean"]
     np.savez(out, **arrays)
 
 
