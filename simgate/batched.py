@@ -1,12 +1,13 @@
-"""All that a batched task is written with. The tasks in `simgate/zoo/` use nothing else.
+"""The public API for writing a batched task. The tasks in `simgate/zoo/` use nothing else.
 
 docs/own-batched.md has an example.
 """
 
 from simgate.arrays import Bools, Floats, Observations
-from simgate.faults.base import CAMERA, EVENTS, Setup, Structure
+from simgate.faults.base import CAMERA, EVENTS, Structure
 from simgate.faults.content import ARM_RADIUS_M, PIECES, SHAPES, hull_of
 from simgate.faults.parameters import Parameter
+from simgate.faults.scene_setup import Setup
 from simgate.metrics.declared import Metric
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.causes import Causes, Faults, between, late_commands

@@ -1,4 +1,4 @@
-"""All that a plug-in is written with. docs/plugins.md has an example of each kind.
+"""The public API for writing a plug-in. docs/plugins.md has an example of each kind.
 
 Each name is imported when it is first used, so a fault can be written for an interpreter that has only NumPy.
 """
@@ -16,9 +16,10 @@ from simgate.workspace.registration import (
 )
 
 if TYPE_CHECKING:
-    from simgate.faults.base import PhysicalFault, Quantity, Setup, SignalFault
+    from simgate.faults.base import PhysicalFault, Quantity, SignalFault
     from simgate.faults.images import ImageFault, Shot
     from simgate.faults.on_mujoco import MujocoFault
+    from simgate.faults.scene_setup import Setup
     from simgate.fleet.detectors.base import Detector, Finding
     from simgate.fleet.logs.readers import LogReader
     from simgate.gate.checks.plugins import GateCheck, Objection, TaskEvidence
@@ -52,12 +53,13 @@ __all__ = [
     "register_policy_kind",
 ]
 _NAMES_BY_MODULE = {
-    "faults.base": ("PhysicalFault", "Quantity", "Setup", "SignalFault"),
+    "faults.base": ("PhysicalFault", "Quantity", "SignalFault"),
+    "faults.scene_setup": ("Setup",),
     "faults.images": ("ImageFault", "Shot"),
     "faults.on_mujoco": ("MujocoFault",),
     "fleet.detectors.base": ("Detector", "Finding"),
     "fleet.logs.readers": ("LogReader",),
-    "gate.plugin_checks": ("GateCheck", "Objection", "TaskEvidence"),
+    "gate.checks.plugins": ("GateCheck", "Objection", "TaskEvidence"),
     "metrics.from_mujoco": ("Instrument",),
     "policies.base": ("Policy", "PolicySpec"),
     "policies.kinds": ("PolicyKind",),
@@ -65,6 +67,7 @@ _NAMES_BY_MODULE = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its module."""
     for module, names in _NAMES_BY_MODULE.items():
         if name in names:
             return pkgutil.resolve_name(f"simgate.{module}:{name}")

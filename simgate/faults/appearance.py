@@ -1,14 +1,25 @@
-"""Light, surfaces, and things before the lens."""
+"""Faults of the lighting, of surfaces, and of objects in front of the lens."""
 
 import math
 from typing import ClassVar
 
 import numpy as np
 
+from simgate.arrays import Floats
 from simgate.faults.base import DEPTH, RGB, Quantity
 from simgate.faults.images import GAMMA, ImageFault, Shot
 from simgate.workspace.registration import register_fault
 from simgate.workspace.versions import Version
+
+_SHADOW_SCATTER_M = 0.2
+"""The width of the range in which a shadow's middle is drawn."""
+_SHADOW_EDGE_M = 0.01
+"""The width over which a shadow fades out."""
+_SHADOW_SLANT = 0.3
+"""How far a shadow shifts sideways for each metre of height."""
+_GLARE_SCATTER = 0.6
+"""The width of the range in which the centre of a glare is drawn, in image widths."""
+_OCCLUDER_GREY = np.float32(0.1)
 
 
 @register_fault
@@ -17,17 +28,22 @@ class Colour(ImageFault):
 
     name = "colour"
     version = Version(1)
-    on_prop, flat = True, False
+    on_prop = True
+    flat = False
     quantities: ClassVar = {
-        channel: Quantity("From none to full", 0.0, 1.0, harsher="either") for channel in ("red", "green", "blue")
+        channel: Quantity(f"The amount of {channel} in the new colour", 0.0, 1.0, harsher="either")
+        for channel in ("red", "green", "blue")
     }
 
     def apply(self, shot: Shot) -> None:
-        if (mask := shot.masks[self.target]).any():
-            shade, shot.rgb = shot.rgb[mask].max(axis=1, keepdims=True), shot.rgb.copy()
-            shot.rgb[mask] = (
-                shade / max(float(shade.max()), 1e-6) * [self.values[channel] for channel in self.quantities]
-            )
+        mask = shot.masks[self.target]
+        if not mask.any():
+            return
+        brightness = shot.rgb[mask].max(axis=1, keepdims=True)
+        shading = brightness / max(float(brightness.max()), 1e-6)
+        colour = [self.values[channel] for channel in self.quantities]
+        shot.rgb = shot.rgb.copy()
+        shot.rgb[mask] = shading * colour
 
 
 @register_fault
@@ -36,50 +52,71 @@ class Texture(ImageFault):
 
     name = "texture"
     version = Version(1)
-    on_prop, flat = True, False
+    on_prop = True
+    flat = False
     quantities: ClassVar = {
-        "contrast": Quantity("How far the squares cover its own colour", 0.0, 1.0),
-        "size_m": Quantity("Of one square", 0.002, 0.5, required=False, default=0.02, harsher="either"),
+        "contrast": Quantity("How opaque the squares are. At 1 they hide the object's colour", 0.0, 1.0),
+        "size_m": Quantity("The side of one square", 0.002, 0.5, required=False, default=0.02, harsher="either"),
     }
 
     def apply(self, shot: Shot) -> None:
+        from_origin_m = shot.points() - shot.origins[self.target]
         # The quarter keeps a face of the object off the border between two squares.
-        cells = np.floor((shot.points() - shot.origins[self.target]) / self.values["size_m"] + 0.25)
-        covered, shot.rgb = shot.masks[self.target] & (cells.sum(axis=2) % 2 == 0), shot.rgb.copy()
-        shot.rgb[covered] += self.values["contrast"] * (self._luck[:3] - shot.rgb[covered])
+        cells = np.floor(from_origin_m / self.values["size_m"] + 0.25)
+        is_even_cell = cells.sum(axis=2) % 2 == 0
+        painted = shot.masks[self.target] & is_even_cell
+        colour = self._uniforms[:3]
+        shot.rgb = shot.rgb.copy()
+        shot.rgb[painted] += self.values["contrast"] * (colour - shot.rgb[painted])
 
 
 @register_fault
 class Shadow(ImageFault):
-    """A band of shadow lies over what the camera looks at, at a place and an angle that each episode draws."""
+    """A band of shadow lies across the scene, at a position and an angle that each episode draws."""
 
     name = "shadow"
     version = Version(1)
     flat = False
     quantities: ClassVar = {
-        "darkness": Quantity("The share of the light that it takes", 0.0, 1.0),
-        "width_m": Quantity("Its width", 0.01, 2.0, required=False, default=0.2),
+        "darkness": Quantity("The share of the light that the shadow blocks", 0.0, 1.0),
+        "width_m": Quantity("The width of the band", 0.01, 2.0, required=False, default=0.2),
     }
 
     def apply(self, shot: Shot) -> None:
-        heading, back = 2 * math.pi * self._luck[0], shot.axes[:, 2]
+        heading = 2 * math.pi * self._uniforms[0]
+        across_band = (math.cos(heading), math.sin(heading), _SHADOW_SLANT)
+        shift_m = _SHADOW_SCATTER_M * (self._uniforms[1] - 0.5)
+
         points = shot.points()
-        if shot.world_points is None:
-            middle = shot.eye - back * (shot.eye[2] / back[2])
-        else:  # The camera need not look down at the ground.
-            middle = np.median(points[shot.depth > 0], axis=0) if shot.depth.any() else shot.eye
-        off_m = (points - middle) @ (math.cos(heading), math.sin(heading), 0.3) - 0.2 * (self._luck[1] - 0.5)
-        inside = np.clip((self.values["width_m"] / 2 - np.abs(off_m)) / 0.01 + 0.5, 0, 1)
-        shot.rgb = shot.rgb * ((1 - self.values["darkness"] * inside) ** (1 / GAMMA))[..., None].astype(np.float32)
+        from_middle_m = (points - _centre_of_view(shot, points)) @ across_band - shift_m
+        inside_m = self.values["width_m"] / 2 - np.abs(from_middle_m)
+        coverage = np.clip(inside_m / _SHADOW_EDGE_M + 0.5, 0, 1)
+        dimming = (1 - self.values["darkness"] * coverage) ** (1 / GAMMA)
+        shot.rgb = shot.rgb * dimming[..., None].astype(np.float32)
+
+
+def _centre_of_view(shot: Shot, points: Floats) -> Floats:
+    """Return the point of the world that the camera looks at, given the point that each pixel shows."""
+    centre: Floats
+    if shot.world_points is None:  # A batched task's camera, whose axis meets the plane z = 0.
+        back = shot.axes[:, 2]
+        centre = shot.eye - back * (shot.eye[2] / back[2])
+    elif shot.depth.any():  # Any other camera need not look down at the ground.
+        centre = np.median(points[shot.depth > 0], axis=0)
+    else:
+        centre = shot.eye
+    return centre
 
 
 @register_fault
 class DimLight(ImageFault):
-    """There is less light, and the camera does not make up for it."""
+    """There is less light, and the camera's exposure does not make up for it."""
 
     name = "dim_light"
     version = Version(1)
-    quantities: ClassVar = {"light_share": Quantity("Of the usual light", 0.0, 1.0, harsher="lower")}
+    quantities: ClassVar = {
+        "light_share": Quantity("The share of the nominal light that is left", 0.0, 1.0, harsher="lower")
+    }
 
     def apply(self, shot: Shot) -> None:
         shot.rgb = shot.rgb * self.values["light_share"] ** (1 / GAMMA)
@@ -87,33 +124,43 @@ class DimLight(ImageFault):
 
 @register_fault
 class Glare(ImageFault):
-    """A bright spot washes out the image, at a place that each episode draws."""
+    """A bright Gaussian spot washes out part of the image, at a position that each episode draws."""
 
     name = "glare"
     version = Version(1)
     quantities: ClassVar = {
-        "strength": Quantity("The light at its centre. At 1 that is white", 0.0, 10.0),
-        "radius": Quantity("Its standard deviation, in image widths", 0.01, 2.0, required=False, default=0.2),
+        "strength": Quantity("The light that is added at the spot's centre, where 1 is white", 0.0, 10.0),
+        "radius": Quantity("The spot's standard deviation, in image widths", 0.01, 2.0, required=False, default=0.2),
     }
 
     def apply(self, shot: Shot) -> None:
-        across, down = np.array(shot.grid()) / shot.size_px - 0.6 * (self._luck[:2, None, None] - 0.5)
-        light = self.values["strength"] * np.exp(-(across**2 + down**2) / (2 * self.values["radius"] ** 2))
+        centre = _GLARE_SCATTER * (self._uniforms[:2, None, None] - 0.5)
+        across, down = np.array(shot.grid()) / shot.size_px - centre
+        falloff = np.exp(-(across**2 + down**2) / (2 * self.values["radius"] ** 2))
+        light = self.values["strength"] * falloff
         shot.rgb = (shot.rgb**GAMMA + light[..., None].astype(np.float32)) ** (1 / GAMMA)
 
 
 @register_fault
 class Occlusion(ImageFault):
-    """Something close to the lens covers a square of the image, at a place that each episode draws."""
+    """Something close to the lens covers a square of the image, at a position that each episode draws.
+
+    The square is dark grey in the colour image, and has no reading in the depth image.
+    """
 
     name = "occlusion"
     version = Version(1)
     reaches = (RGB, DEPTH)
-    quantities: ClassVar = {"share": Quantity("Of the image's area", 0.0, 1.0)}
+    quantities: ClassVar = {"share": Quantity("The share of the image's area that is covered", 0.0, 1.0)}
 
     def apply(self, shot: Shot) -> None:
+        # Lengths are in image widths. The square lies wholly inside the image.
         side = math.sqrt(self.values["share"])
-        places = np.array(shot.grid()) / shot.size_px - (1 - side) * (self._luck[:2, None, None] - 0.5)
-        free = np.abs(places).max(axis=0) >= side / 2
-        shot.rgb, shot.depth = np.where(free[..., None], shot.rgb, np.float32(0.1)), shot.depth * free
-        shot.labels = None if shot.labels is None else shot.labels * free
+        centre = (1 - side) * (self._uniforms[:2, None, None] - 0.5)
+        from_centre = np.array(shot.grid()) / shot.size_px - centre
+        visible = np.abs(from_centre).max(axis=0) >= side / 2
+
+        shot.rgb = np.where(visible[..., None], shot.rgb, _OCCLUDER_GREY)
+        shot.depth = shot.depth * visible
+        if shot.labels is not None:
+            shot.labels = shot.labels * visible

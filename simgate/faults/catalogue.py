@@ -1,37 +1,48 @@
-"""Every fault by name. Faults on one signal, one image or one value apply in this order, and plug-ins' come last."""
+"""Every fault by name, and the order in which an episode's faults apply."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
 from simgate.faults import actuation, appearance, camera, content, parameters, physical, sensing, terrain, timing
-from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Setup, Structure
+from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Structure
+from simgate.faults.scene_setup import Setup
 from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT
 from simgate.system.hashing import stream
 from simgate.workspace.registration import registered_in
 
 _MODULES = (physical, content, terrain, actuation, appearance, camera, sensing, timing, parameters)
 _ORDER = (
+    # Contacts, forces and bodies
     *("friction", "slip", "contact_stiffness", "restitution", "push"),
     *("payload", "added_mass", "part_size", "centre_of_mass", "joint_offset"),
+    # Content and terrain
     *("part_shape", "part_pose", "obstacle", "clutter", "person", "walker"),
     *("slope", "stairs", "rough_ground", "friction_patch"),
+    # Actuation
     *("actuator_saturation", "thermal_fade", "weak_gain", "backlash", "deadband", "joint_friction"),
+    # Images
     *("camera_pose", "colour", "texture", "shadow", "dim_light", "motion_blur", "rolling_shutter"),
     *("camera_intrinsics", "lens_distortion", "glare", "occlusion", "pixel_noise", "depth_noise", "depth_holes"),
+    # Signals
     *("sensor_bias", "calibration_drift", "sensor_noise", "quantisation", "sensor_frozen", "sensor_dropout"),
     *("observation_latency", "lost_commands", "jitter", "command_latency", "gripper_delay"),
     parameters.PARAMETER,
 )
-_PLACES = {name: place for place, name in enumerate(_ORDER)}
-FAULTS: dict[str, type[Fault]] = {
-    fault.name: fault for fault in sorted(registered_in(_MODULES, "fault"), key=lambda fault: _PLACES[fault.name])
-}
-"""simgate's own."""
+"""Faults on the same signal, image or value apply in this order. Plug-ins come last."""
+_POSITIONS = {name: position for position, name in enumerate(_ORDER)}
+_BUILT_IN = sorted(registered_in(_MODULES, "fault"), key=lambda fault: _POSITIONS[fault.name])
+
+FAULTS: dict[str, type[Fault]] = {fault.name: fault for fault in _BUILT_IN}
+"""The built-in faults by name, in the order in which they apply."""
 STRUCTURAL = frozenset(name for name, fault in FAULTS.items() if fault.builds)
+"""The names of the faults for which every task must build another scene."""
 
 
 class Catalogue(Mapping[str, type[Fault]]):
-    """simgate's own faults and a workspace's plug-ins. Those are looked for only once one of them may be meant."""
+    """The built-in faults and a workspace's plug-ins, by name.
+
+    The plug-ins are loaded only when a name is not built in, or when all faults are listed.
+    """
 
     def __init__(self, load_plugins: Callable[[], Mapping[str, type[Fault]]] = dict) -> None:
         self._load_plugins = load_plugins
@@ -50,26 +61,30 @@ class Catalogue(Mapping[str, type[Fault]]):
         return len(FAULTS) + len(self._plugins)
 
     def is_named(self, name: object) -> bool:
-        """Say whether people can write it under `faults`."""
+        """Return whether a scenario may list the name under `faults`. Task parameters have a key of their own."""
         return name != parameters.PARAMETER and name in self
 
     @property
     def named(self) -> list[str]:
-        return list(filter(self.is_named, self))
+        """The names that a scenario may list under `faults`."""
+        return [name for name in self if self.is_named(name)]
 
 
 def place_of(name: str, nth: int = 1) -> tuple[int, str, int]:
     """Return a key that sorts faults into the order in which they apply."""
-    return _PLACES.get(name, len(_PLACES)), name, nth
+    return _POSITIONS.get(name, len(_POSITIONS)), name, nth
 
 
 def in_order(faults: Iterable[FaultDraw]) -> list[FaultDraw]:
+    """Return the faults in the order in which they apply."""
     return sorted(faults, key=lambda drawn: place_of(drawn.name, drawn.nth))
 
 
 def apply_physical(setup: Setup, draw: Draw, catalogue: Mapping[str, type[Fault]] = FAULTS) -> Setup:
-    """Of a fault that is given twice, one that waits goes first, so that it does not undo the other."""
-    for drawn in sorted((*in_order(draw.waiting), *in_order(draw.faults)), key=lambda drawn: place_of(drawn.name)):
+    """Apply an episode's physical faults to `setup` in place, and return it."""
+    # The sort is stable. So if a fault is given twice, a use that is not in force goes first and cannot undo the other.
+    waiting_first = in_order(draw.waiting) + in_order(draw.faults)
+    for drawn in sorted(waiting_first, key=lambda drawn: place_of(drawn.name)):
         fault = catalogue[drawn.name]
         if not issubclass(fault, PhysicalFault):
             continue
@@ -77,13 +92,24 @@ def apply_physical(setup: Setup, draw: Draw, catalogue: Mapping[str, type[Fault]
         if drawn in draw.waiting:
             fault.wait(setup, drawn.target, values)
         else:
-            fault.apply(setup, drawn.target, values, stream(draw.seed, f"scene/{drawn.name}/{drawn.label}"))
+            rng = stream(draw.seed, f"scene/{drawn.name}/{drawn.label}")
+            fault.apply(setup, drawn.target, values, rng)
     return setup
 
 
 def structure_of(draw: Draw, looks: bool, builds: Collection[str] = ()) -> Structure:
-    """`looks` says that the policy takes an image, and `builds` is as a task's spec has it."""
-    built = {(drawn.name, drawn.option) for drawn in draw.faults if drawn.name in STRUCTURAL}
-    built |= {(drawn.name, drawn.target) for drawn in draw.faults if drawn.name in builds}
-    built |= {(VARIANT, draw.variant)} if draw.variant in (TIMESTEP, SOLVER) else set()
-    return tuple(sorted(built | {(CAMERA, "")} if looks else built))
+    """Return what must be added to the task's plain scene for an episode.
+
+    A policy that uses images needs the camera. `builds` is the task's `TaskSpec.builds`.
+    """
+    additions = set()
+    for drawn in draw.faults:
+        if drawn.name in STRUCTURAL:
+            additions.add((drawn.name, drawn.option))
+        if drawn.name in builds:
+            additions.add((drawn.name, drawn.target))
+    if draw.variant in (TIMESTEP, SOLVER):
+        additions.add((VARIANT, draw.variant))
+    if looks:
+        additions.add((CAMERA, ""))
+    return tuple(sorted(additions))

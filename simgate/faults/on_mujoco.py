@@ -1,4 +1,4 @@
-"""A fault that works on a MuJoCo model directly, for what no value of the scene can say."""
+"""The base class of faults that act on a MuJoCo model directly, for effects that no field of `Setup` describes."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from simgate.arrays import Ints
-from simgate.faults.base import Category, PhysicalFault, Setup
+from simgate.faults.base import Category, PhysicalFault
+from simgate.faults.scene_setup import Setup
 
 
 class MujocoFault(PhysicalFault):
-    """Acts before each physics step while it is in force. Each episode has its own instance.
+    """A fault that acts on a MuJoCo model before each physics step. Each episode has its own instance.
 
     Its target is a body that `push` can act on. With `targets_as = "weak_gain"`, it is a group of actuators.
     """
@@ -28,29 +29,33 @@ class MujocoFault(PhysicalFault):
         values: Mapping[str, float],
         rng: np.random.Generator,
     ) -> None:
+        """Bind the fault to one episode's simulation."""
         self.model = model
+        """The episode's `mujoco.MjModel`."""
         self.data = data
+        """The episode's `mujoco.MjData`."""
         self.body = body
-        """The id of the target's body, or None where the target is no body."""
+        """The id of the target's body, or None if the target is not a body."""
         self.actuators = actuators
-        """The ids of the target's actuators."""
+        """The ids of the target's actuators, (actuators,)."""
         self.values = values
+        """The values that the episode drew, by the keys of `quantities`."""
         self.rng = rng
-        """This fault's own stream, which follows the episode's seed."""
+        """This fault's random stream, from the episode's seed. Draw from no other, or episodes will not repeat."""
 
     @staticmethod
     def apply(setup: Setup, target: str, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        """It changes no value of the scene."""
+        """Leave `setup` as it is, since this fault acts in `before_step`."""
 
     def begin(self) -> None:
-        """Called at the onset, before the first `before_step`."""
+        """Prepare at the onset, before the first `before_step`. By default, do nothing."""
 
     @abstractmethod
     def before_step(self) -> None:
         """Add to `data.xfrc_applied` or `data.qfrc_applied`, change `data.ctrl`, or write to the model.
 
-        Those three arrays are put back after the step, so nothing builds up.
+        Those three arrays are restored after the step, so nothing builds up.
         """
 
     def end(self) -> None:
-        """Called when its `duration_s` is over. Undo here what it has written to the model."""
+        """Undo what the fault has written to the model. This is called when its `duration_s` is over."""

@@ -1,4 +1,4 @@
-"""A task's own parameters, such as a commanded speed.
+"""A task's parameters, such as a commanded speed.
 
 Inside simgate a parameter travels as a fault whose target is its name. So it is drawn, stored, swept, replayed and
 compared by the same code.
@@ -19,20 +19,28 @@ VALUE = "value"
 
 @dataclass(frozen=True)
 class Parameter:
+    """A number of a task that a scenario can vary, such as a commanded speed."""
+
     default: float
+    """Its value in a scenario that leaves it out."""
     low: float
+    """The lowest value that a scenario may give."""
     high: float
+    """The highest value that a scenario may give."""
     unit: str = ""
+    """Its unit, for display only."""
     harder: Harsher = "either"
+    """Which values make the task harder: `higher`, `lower`, `farther` from zero, or `either` if that is unknown."""
 
     @property
     def quantity(self) -> Quantity:
+        """The parameter as a fault's quantity, so that it can be drawn and swept like one."""
         return Quantity(self.unit, self.low, self.high, harsher=self.harder, default=self.default)
 
 
 @register_fault
 class ParameterValue(Fault):
-    """One of the task's own parameters has another value than its default."""
+    """One of the task's parameters has a value other than its default."""
 
     name = PARAMETER
     version = Version(1)

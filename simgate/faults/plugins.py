@@ -1,4 +1,7 @@
-"""Faults from plug-ins: the real classes in a worker, and outside it classes that only describe them."""
+"""Load and check faults from plug-ins.
+
+Only a worker imports a plug-in's code. It describes each fault as JSON, from which other processes build a stand-in.
+"""
 
 from collections.abc import Mapping
 from typing import Any, get_args
@@ -18,15 +21,19 @@ _BASES: dict[str, type[Fault]] = {
     "image": ImageFault,
 }
 _DECLARED = ("name", "category", "sets_start", "after", "targets_as", "grows", "acts_on", "ages", "on_prop", "flat")
+"""The class attributes that a description copies as they are."""
 _RESERVED_KEYS = ("target", "after", "shape", "corners", "since_s", *TIMING)
-_WRITTEN_BY_EVERY_ENGINE = (
+_ON_EVERY_ENGINE = (
     *("friction", "contact_stiffness", "restitution", "push", "payload", "added_mass", "centre_of_mass"),
     *("actuator_saturation", "weak_gain", "joint_friction"),
 )
+"""The faults that a plug-in may name in `targets_as`: those whose values every engine applies."""
 
 
 def find_fault_plugins(folder: str) -> dict[str, Plugin]:
-    plugins = find_plugins(folder, "fault", [*FAULTS, "parameters", "all"])
+    """Import the fault plug-ins and return them by name. Raise an InputError for one that is declared wrongly."""
+    reserved_names = [*FAULTS, "parameters", "all"]
+    plugins = find_plugins(folder, "fault", reserved_names)
     for plugin in plugins.values():
         problem = _problem_with(plugin.registered)
         if problem:
@@ -35,35 +42,49 @@ def find_fault_plugins(folder: str) -> dict[str, Plugin]:
 
 
 def load_catalogue(folder: str) -> Catalogue:
-    """Return a catalogue that imports the plug-ins, when one is first needed. Only a worker may use it."""
-    return Catalogue(lambda: {name: plugin.registered for name, plugin in find_fault_plugins(folder).items()})
+    """Return a catalogue that imports the plug-ins when one is first needed. Only a worker may use it."""
+
+    def load_plugins() -> dict[str, type[Fault]]:
+        return {name: plugin.registered for name, plugin in find_fault_plugins(folder).items()}
+
+    return Catalogue(load_plugins)
 
 
 def _problem_with(fault: Any) -> str | None:
+    """Return what is wrong with a plug-in's class, as the end of a sentence about it, or None."""
     if not issubclass(fault, tuple(_BASES.values())):
         return "must derive from MujocoFault, PhysicalFault, SignalFault or ImageFault."
     if fault.__abstractmethods__:
-        return f"has no method `{min(fault.__abstractmethods__)}`."
-    if getattr(fault, "category", None) not in get_args(Category):
-        return f"needs a `category`. {suggest(str(getattr(fault, 'category', '')), get_args(Category))}"
-    quantities = getattr(fault, "quantities", None)
-    if not isinstance(quantities, Mapping) or not all(isinstance(it, Quantity) for it in quantities.values()):
+        missing_method = min(fault.__abstractmethods__)
+        return f"has no method `{missing_method}`."
+    category = getattr(fault, "category", "")
+    if category not in get_args(Category):
+        hint = suggest(str(category), get_args(Category))
+        return f"needs a `category`. {hint}"
+    problem = _problem_with_quantities(getattr(fault, "quantities", None))
+    if problem:
+        return problem
+    if fault.builds:
+        return "cannot add to the scene's structure."
+    if issubclass(fault, PhysicalFault) and fault.targets_as not in _ON_EVERY_ENGINE:
+        hint = suggest(fault.targets_as, _ON_EVERY_ENGINE)
+        return f"needs `targets_as`: the fault whose targets it takes. {hint}"
+    return None
+
+
+def _problem_with_quantities(quantities: object) -> str | None:
+    if not isinstance(quantities, Mapping) or not all(isinstance(value, Quantity) for value in quantities.values()):
         return "needs `quantities`: a dict with a Quantity for each number that it takes."
     for key, quantity in quantities.items():
         if key in _RESERVED_KEYS or not str(key).isidentifier():
             return f"cannot have a quantity '{key}'. Give that another name."
         if not quantity.low < quantity.high:
             return f"has no range for {key}: its low end must lie below its high end."
-    if fault.builds:
-        return "cannot add to the scene's structure."
-    if issubclass(fault, PhysicalFault) and fault.targets_as not in _WRITTEN_BY_EVERY_ENGINE:
-        hint = suggest(fault.targets_as, _WRITTEN_BY_EVERY_ENGINE)
-        return f"needs `targets_as`: the fault whose targets it takes. {hint}"
     return None
 
 
 def describe_fault(fault: Any) -> dict[str, Any]:
-    """Return all that the rest of simgate knows of a fault, as JSON can hold it."""
+    """Return all that a fault's class declares, in a form that JSON can store."""
     return {
         "base": next(name for name, base in _BASES.items() if issubclass(fault, base)),
         "summary": fault.summary(),
@@ -74,12 +95,12 @@ def describe_fault(fault: Any) -> dict[str, Any]:
 
 
 def described_fault(description: Mapping[str, Any]) -> type[Fault]:
-    """Return a class that declares what the plug-in does, and has none of its code."""
+    """Build a stand-in from the result of `describe_fault`: a class with the plug-in's declarations and no code."""
     attributes = description["declared"] | {
         "__doc__": description["summary"],
         "version": Version(1),
         "reaches": tuple(description["reaches"]),
-        "quantities": {key: Quantity(**keys) for key, keys in description["quantities"].items()},
+        "quantities": {key: Quantity(**fields) for key, fields in description["quantities"].items()},
     }
     base = _BASES[description["base"]]
     return type(attributes["name"], (base,), attributes)

@@ -1,4 +1,4 @@
-"""Faults on what the policy sees."""
+"""Faults of the sensors, each of which acts on one observation."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -13,14 +13,14 @@ from simgate.workspace.versions import Version
 
 @register_fault
 class SensorNoise(SignalFault):
-    """White Gaussian noise on one observation."""
+    """One observation has white Gaussian noise on each of its values."""
 
     name = "sensor_noise"
     version = Version(1)
     category = "sensing"
     quantities: ClassVar = {
         "std": Quantity(
-            "Standard deviation, in the observation's unit", 0.0, 1e4, measured="noise", measured_on="joint_pos"
+            "The standard deviation, in the observation's unit", 0.0, 1e4, measured="noise", measured_on="joint_pos"
         )
     }
 
@@ -37,13 +37,19 @@ class SensorNoise(SignalFault):
 AXIS = "axis"
 _DIRECTION = {
     AXIS: Quantity(
-        "The one value that is off, from 0. Without this, each episode draws a direction",
+        "The index, from 0, of the one value that is off. Without this, each episode draws a direction",
         0.0,
         1e6,
         required=False,
         harsher="either",
     ),
-    "sign": Quantity("With `axis`: 1, or −1 where it reads too little", -1.0, 1.0, required=False, harsher="either"),
+    "sign": Quantity(
+        "With `axis`: 1 if that value reads too high, or −1 if it reads too low",
+        -1.0,
+        1.0,
+        required=False,
+        harsher="either",
+    ),
 }
 
 
@@ -58,15 +64,19 @@ class SensorBias(SignalFault):
         "size": Quantity("The length of the error, in the observation's unit", 0.0, 1e4),
         **_DIRECTION,
     }
+    _size_key = "size"
 
     def allocate(self) -> None:
         self._error = np.zeros((self.slots, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        size = values[next(iter(self.quantities))]
-        direction = rng.standard_normal(len(self.rest))
+        size = values[self._size_key]
+        width = len(self.rest)
+        direction = rng.standard_normal(width)
         if AXIS in values:
-            direction = (np.arange(len(direction)) == round(values[AXIS])) * np.copysign(1.0, values.get("sign", 1.0))
+            is_on_axis = np.arange(width) == round(values[AXIS])
+            sign = np.copysign(1.0, values.get("sign", 1.0))
+            direction = is_on_axis * sign
         self._error[slot] = size * direction / np.linalg.norm(direction)
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
@@ -75,27 +85,29 @@ class SensorBias(SignalFault):
 
 @register_fault
 class CalibrationDrift(SensorBias):
-    """One observation's error grows from the onset. Its direction is as a bias's."""
+    """One observation's error grows steadily from the onset, along one of its axes or in a drawn direction."""
 
     name = "calibration_drift"
     version = Version(1)
     quantities: ClassVar = {
-        "per_s": Quantity("The growth of the error, in the observation's unit a second", 0.0, 1e4),
+        "per_s": Quantity("The growth of the error, in the observation's unit per second", 0.0, 1e4),
         **_DIRECTION,
     }
+    _size_key = "per_s"
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        return signal + self._error[slots] * (since[:, None] * self.period_s)
+        elapsed_s = since[:, None] * self.period_s
+        return signal + self._error[slots] * elapsed_s
 
 
 @register_fault
 class Quantisation(SignalFault):
-    """One observation is rounded to whole steps."""
+    """One observation is rounded to the nearest multiple of a step, as by a coarse encoder."""
 
     name = "quantisation"
     version = Version(1)
     category = "sensing"
-    quantities: ClassVar = {"step": Quantity("In the observation's unit", 1e-9, 1e4)}
+    quantities: ClassVar = {"step": Quantity("The resolution, in the observation's unit", 1e-9, 1e4)}
 
     def allocate(self) -> None:
         self._step = np.ones((self.slots, 1))
@@ -109,7 +121,7 @@ class Quantisation(SignalFault):
 
 @register_fault
 class SensorDropout(SignalFault):
-    """One observation stops arriving for a while, again and again. The policy sees the last value that came."""
+    """One observation or image is lost in gaps at random times. In a gap, the policy sees the last that arrived."""
 
     name = "sensor_dropout"
     version = Version(1)
@@ -125,21 +137,26 @@ class SensorDropout(SignalFault):
         self._last = np.zeros((self.slots, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        gap = max(1, round(values["seconds"] / self.period_s))
-        spans = (np.arange(self.ticks) + rng.integers(gap)) // gap
-        self._lost[slot] = (rng.random(spans[-1] + 1) < values["share"])[spans]
-        self._lost[slot, 0] &= self.acts_on != "observation"  # An episode starts with a reading.
+        # Cut the episode into spans of one gap's length, at a random phase, and lose each span by chance.
+        gap_ticks = max(1, round(values["seconds"] / self.period_s))
+        phase = rng.integers(gap_ticks)
+        span_of_tick = (np.arange(self.ticks) + phase) // gap_ticks
+        span_is_lost = rng.random(span_of_tick[-1] + 1) < values["share"]
+        self._lost[slot] = span_is_lost[span_of_tick]
+        if self.acts_on == "observation":
+            self._lost[slot, 0] = False  # An episode starts with a reading.
         self._last[slot] = self.rest
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        seen = np.where((self._lost[slots, ticks] & (since >= 0))[:, None], self._last[slots], signal)
-        self._last[slots] = seen
-        return seen
+        is_lost = self._lost[slots, ticks] & (since >= 0)
+        received = np.where(is_lost[:, None], self._last[slots], signal)
+        self._last[slots] = received
+        return received
 
 
 @register_fault
 class SensorFrozen(SignalFault):
-    """One observation keeps the value that it had at the onset."""
+    """One observation or image keeps the value that it had at the onset."""
 
     name = "sensor_frozen"
     version = Version(1)
@@ -148,11 +165,12 @@ class SensorFrozen(SignalFault):
     quantities: ClassVar = {}
 
     def allocate(self) -> None:
-        self._held = np.zeros((self.slots, len(self.rest)))
+        self._frozen = np.zeros((self.slots, len(self.rest)))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._held[slot] = self.rest
+        self._frozen[slot] = self.rest
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        held = self._held[slots] = np.where(since[:, None] > 0, self._held[slots], signal)
-        return held
+        received = np.where(since[:, None] > 0, self._frozen[slots], signal)
+        self._frozen[slots] = received
+        return received

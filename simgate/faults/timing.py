@@ -1,4 +1,4 @@
-"""Observations and commands that come late, or not at all."""
+"""Faults that make observations and commands come late, or not at all."""
 
 from collections.abc import Mapping
 from typing import ClassVar
@@ -24,36 +24,43 @@ class CommandLatency(SignalFault):
     version = Version(1)
     category: ClassVar[Category] = "timing"
     acts_on: ClassVar[ActsOn] = "action"
-    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0, measured="delay_s")}
+    quantities: ClassVar = {"seconds": Quantity("The delay of the actions", 0.0, 2.0, measured="delay_s")}
 
     def allocate(self) -> None:
-        self._sent = np.zeros((self.slots, self.ticks + 1, len(self.rest)))
-        self._sent[:, 0] = self.rest
-        self._delay = np.zeros((self.slots, self.ticks))
-        """In ticks."""
+        # Entry 0 of a slot's history is the signal at rest, and entry t + 1 is the signal at tick t.
+        self._history = np.zeros((self.slots, self.ticks + 1, len(self.rest)))
+        self._history[:, 0] = self.rest
+        self._delay_ticks = np.zeros((self.slots, self.ticks))
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._delay[slot] = round(values["seconds"] / self.period_s, 9)
+        # The rounding keeps a delay of whole ticks whole, despite the error of the division.
+        self._delay_ticks[slot] = round(values["seconds"] / self.period_s, 9)
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        self._sent[slots, ticks + 1] = signal
-        delay = self._delay[slots, ticks]
-        whole, fraction = np.divmod(np.ceil(delay) if self.discrete else delay, 1.0)
-        index, first = ticks + 1 - whole.astype(np.intp), int(self.acts_on == "observation")
-        newer, older = self._sent[slots, np.maximum(index, first)], self._sent[slots, np.maximum(index - 1, first)]
-        late: Floats = newer + fraction[:, None] * (older - newer)
-        return late
+        self._history[slots, ticks + 1] = signal
+        delay_ticks = self._delay_ticks[slots, ticks]
+        if self.discrete:
+            delay_ticks = np.ceil(delay_ticks)
+        whole_ticks, fraction = np.divmod(delay_ticks, 1.0)
+        index = ticks + 1 - whole_ticks.astype(np.intp)
+
+        # Until the first value arrives, an action is at rest and an observation is the episode's first.
+        earliest = 1 if self.acts_on == "observation" else 0
+        newer = self._history[slots, np.maximum(index, earliest)]
+        older = self._history[slots, np.maximum(index - 1, earliest)]
+        delayed: Floats = newer + fraction[:, None] * (older - newer)
+        return delayed
 
 
 @register_fault
 class ObservationLatency(CommandLatency):
-    """One observation reaches the policy late. Until then, it sees the episode's first."""
+    """One observation or image reaches the policy late. Until the delay has passed, it sees the episode's first."""
 
     name = "observation_latency"
     version = Version(1)
     ages = True
     acts_on = "observation"
-    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
+    quantities: ClassVar = {"seconds": Quantity("The delay of the observation", 0.0, 2.0)}
 
 
 @register_fault
@@ -64,24 +71,24 @@ class GripperDelay(CommandLatency):
     version = Version(1)
     category = "actuation"
     acts_on = "gripper"
-    quantities: ClassVar = {"seconds": Quantity("The delay", 0.0, 2.0)}
+    quantities: ClassVar = {"seconds": Quantity("The delay of the gripper's commands", 0.0, 2.0)}
 
 
 @register_fault
 class Jitter(CommandLatency):
-    """The delay of the actions changes from tick to tick, evenly between none and the most."""
+    """Actions reach the robot with a delay that each control tick draws anew, uniformly from 0 to `seconds`."""
 
     name = "jitter"
     version = Version(1)
     quantities: ClassVar = {"seconds": Quantity("The longest delay", 0.0, 2.0)}
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._delay[slot] = rng.random(self.ticks) * values["seconds"] / self.period_s
+        self._delay_ticks[slot] = rng.random(self.ticks) * values["seconds"] / self.period_s
 
 
 @register_fault
 class LostCommands(SensorDropout):
-    """Actions do not reach the robot for a while, again and again. It goes on with the last one that did."""
+    """Actions are lost in gaps at random times. During a gap, the robot goes on with the last action that arrived."""
 
     name = "lost_commands"
     version = Version(1)

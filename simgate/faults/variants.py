@@ -1,18 +1,28 @@
-"""Changes to a simulation that should not matter, by which a probe tells a skill from an exploit."""
+"""Variants of a simulation that should not matter to a policy. Probes use them to tell a skill from an exploit."""
 
-PLAIN, TIMESTEP, SOLVER, NOISE, OTHER_ENGINE = "plain", "timestep", "solver", "noise", "engine"
-"""PLAIN changes nothing, and measures how deep things sink and how fast they move."""
+PLAIN = "plain"
+"""Changes nothing, and measures how deeply bodies overlap and how fast they move."""
+TIMESTEP = "timestep"
+SOLVER = "solver"
+NOISE = "noise"
+OTHER_ENGINE = "engine"
 IDLE = "idle"
-"""No probe: the policy is not asked, and the robot gets the action that does nothing."""
+"""Not a probe: the policy is not asked, and the robot gets the action that does nothing."""
+
 CHANGES = {
     TIMESTEP: "half the time step",
     SOLVER: "other solver settings",
     NOISE: "a trace of noise on its observations",
 }
-VARIANT = "variant"
-"""In a structure, before TIMESTEP or SOLVER."""
+"""What each variant changes, in the words of a message."""
 
-CONTACT_TIME, IMPRATIO, TOLERANCE = 1.2, 2.0, 0.01
-"""What SOLVER multiplies each setting by."""
+VARIANT = "variant"
+"""In a `Structure`, this is paired with TIMESTEP or SOLVER."""
+
+# The factors by which SOLVER multiplies the solver's settings.
+CONTACT_TIME = 1.2
+IMPRATIO = 2.0
+TOLERANCE = 0.01
+
 TRACE = 1e-4
-"""The noise's standard deviation: in the observation's unit, or as a share of a value above 1."""
+"""The standard deviation of NOISE: in the observation's unit, or as a share of a value whose size is above 1."""

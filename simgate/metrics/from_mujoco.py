@@ -11,38 +11,48 @@ from simgate.workspace.registration import register_metric
 
 
 class Instrument:
-    """Measures one metric in one episode. A task that is not on MuJoCo imports this too, so its types are loose."""
+    """Measures one metric on a MuJoCo model. Each episode has its own instance.
+
+    A task's file may override `unit`, `better` and `reduce`. The model and the data are typed as `Any`, because tasks
+    that have no MuJoCo import this class too.
+    """
 
     name: ClassVar[str]
+    """The name by which a task's file declares the metric."""
     unit: ClassVar[str] = ""
+    """The unit of an episode's value, after the reduction. It is for display only."""
     better: ClassVar[Better]
+    """Whether `lower` or `higher` values are better."""
     reduce: ClassVar[Reduction]
-    """A task's file may state these three otherwise."""
+    """How the values of `at_tick` make one number: `mean`, `rms`, `max`, `min`, `sum`, `integral` or `last`."""
     needs: ClassVar[tuple[str, ...]] = ()
-    """With `feet`, the task's file has to name those."""
+    """The keys that a task's file must give for it. With `("feet",)`, the file must name the robot's feet."""
     watches_steps: ClassVar[bool] = False
-    """Whether it has to see every physics step, and not only every control tick."""
+    """Whether it must see every physics step. This is set for you, by whether the class overrides `after_step`."""
 
     def __init_subclass__(cls) -> None:
         cls.watches_steps = cls.after_step is not Instrument.after_step
 
     def __init__(self, model: Any, period_s: float, feet: Mapping[str, Ints]) -> None:
+        """Start measuring one episode."""
         self.model = model
+        """The episode's `mujoco.MjModel`."""
         self.period_s = period_s
+        """The length of a control tick."""
         self.feet = feet
-        """The geoms of each foot that the task's file names."""
+        """By foot that the task's file names: the ids of its geoms, (geoms,)."""
 
     def after_step(self, data: Any, step_s: float) -> None:
-        """Take in one physics step of that length."""
+        """Record one physics step of `step_s` seconds, given the `mujoco.MjData` after it. By default, do nothing."""
 
     def at_tick(self, data: Any) -> float:
-        """Return its value for the control tick that has just ended."""
+        """Return the metric's value for the control tick that has just ended, given the `mujoco.MjData`."""
         raise NotImplementedError
 
 
 @register_metric
 class MechanicalPower(Instrument):
-    """The actuators' power. Braking counts as driving does, since few robots recover that energy."""
+    """The actuators' mean mechanical power. Braking counts as driving does, since few robots recover that energy."""
 
     name = "mechanical_power"
     unit = "W"
@@ -61,7 +71,7 @@ class MechanicalPower(Instrument):
 
 @register_metric
 class MechanicalEnergy(MechanicalPower):
-    """The actuators' power, summed over the episode."""
+    """The actuators' mechanical work over the episode. Braking counts as driving does."""
 
     name = "mechanical_energy"
     unit = "J"
@@ -70,7 +80,7 @@ class MechanicalEnergy(MechanicalPower):
 
 @register_metric
 class PeakTorque(Instrument):
-    """The highest torque or force that the actuators put on any joint."""
+    """The highest torque or force that the actuators put on any joint, at any physics step."""
 
     name = "peak_torque"
     unit = "N m"
@@ -89,7 +99,7 @@ class PeakTorque(Instrument):
 
 @register_metric
 class Jerk(Instrument):
-    """The root mean square over the hinges and slides of the change in acceleration, between control ticks."""
+    """The root mean square of the jerk of the hinges and slides, by finite differences between control ticks."""
 
     name = "jerk"
     unit = "rad/s³"
@@ -113,7 +123,10 @@ class Jerk(Instrument):
 
 @register_metric
 class FootSlip(Instrument):
-    """The speed in m/s at which each foot slides over what it touches, summed over the feet. Rolling is no slip."""
+    """The distance that the feet slide over what they touch, summed over the feet. Rolling is not slip.
+
+    The value at a tick is a speed in m/s, which the reduction integrates.
+    """
 
     name = "foot_slip"
     unit = "m"
@@ -129,14 +142,19 @@ class FootSlip(Instrument):
 
     def at_tick(self, data: Any) -> float:
         contacts = data.contact
-        pressing = np.flatnonzero((contacts.efc_address >= 0) & (contacts.geom >= 0).all(axis=1))
-        geoms = contacts.geom[pressing]
+        is_active = contacts.efc_address >= 0
+        is_between_geoms = (contacts.geom >= 0).all(axis=1)
+        pressing = np.flatnonzero(is_active & is_between_geoms)
+        geoms = contacts.geom[pressing]  # (contacts, 2)
         bodies = self.model.geom_bodyid[geoms]
-        # MuJoCo gives a body's velocity at the centre of mass of its whole tree.
+
+        # MuJoCo gives a body's velocity at the centre of mass of its whole tree, so move it to the contact.
         levers = contacts.pos[pressing, None] - data.subtree_com[self.model.body_rootid[bodies]]
         velocities = data.cvel[bodies, 3:] + np.cross(data.cvel[bodies, :3], levers)
+        relative_velocities = velocities[:, 1] - velocities[:, 0]
         tangents = contacts.frame[pressing, 3:].reshape(-1, 2, 3)
-        speeds = np.linalg.norm(np.einsum("cij,cj->ci", tangents, velocities[:, 1] - velocities[:, 0]), axis=1)
-        touches = self._is_of_foot[:, geoms].any(axis=2)  # By foot and contact.
-        mean_speeds = touches @ speeds / np.maximum(touches.sum(axis=1), 1)
+        sliding_speeds = np.linalg.norm(np.einsum("cij,cj->ci", tangents, relative_velocities), axis=1)
+
+        touches = self._is_of_foot[:, geoms].any(axis=2)  # (feet, contacts)
+        mean_speeds = touches @ sliding_speeds / np.maximum(touches.sum(axis=1), 1)
         return float(mean_speeds.sum())

@@ -1,1 +1,1 @@
-"""The seam between the episode loop and a simulator, and the built-in tasks."""
+"""Tasks: what one declares, how a workspace finds its own, and the interface by which an engine runs one."""

@@ -1,4 +1,4 @@
-"""A batch of environments: all that the episode loop knows of a task or an engine."""
+"""The interface of a batch of environments, which is all that the episode loop knows of a task or an engine."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,51 +13,67 @@ from simgate.faults.images import Shot
 from simgate.tasks.spec import TaskSpec
 
 CONTACT_N = 1.0
-"""The least force that counts as an unwanted contact."""
+"""The force above which an unwanted contact counts."""
+
+_FLAGS = ("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended", "dropped", "fallen")
+_AMOUNTS = ("progress", "unwanted_force_n", "force_n", "person_force_n")
 
 
 @dataclass(frozen=True)
 class Measurements:
-    """The truth that monitors read, which no fault touches. Each is (slots,), unless it says otherwise."""
+    """The ground truth that the monitors read at one control tick. No fault of a sensor touches it.
+
+    Each field is (slots,), unless it says otherwise. Build it with `Measurements.of`, and list what the task really
+    measures in `TaskSpec.monitors`.
+    """
 
     goal: Bools
+    """Whether the task's goal is met at this tick."""
     progress: Floats
-    """From 0 to 1."""
+    """How far the episode has come toward the goal, from 0 to 1."""
     held: Bools
+    """Whether the robot grips or carries the part."""
     aloft: Bools
+    """Whether the part is off the surface that it rested on."""
     may_release: Bools
+    """Whether the robot may let go of the part here. Anywhere else, to let go of a part that is aloft is a drop."""
     unwanted_force_n: Floats
-    """The peak, since the last tick, of contacts that should never happen."""
+    """The peak force, since the last tick, of the contacts that should never happen."""
     force_n: Floats
-    """The peak, since the last tick, of any contact with the surroundings."""
+    """The peak force, since the last tick, of any contact with the surroundings."""
     diverged: Bools
+    """Whether the physics has diverged, which makes the episode an error."""
     tool_pos: Floats
-    """(slots, 3)."""
+    """The tool's position in the world, (slots, 3), in m."""
     person_distance_m: Floats
-    """From any part of the robot. Infinite where there is no person."""
+    """The distance from a person to the nearest part of the robot. It is infinite if there is no person."""
     person_force_n: Floats
-    """The peak since the last tick, from the robot or the part."""
+    """The peak force on a person since the last tick, from the robot or the part."""
     forbidden: Bools
-    """Whether the task's own rule for a violation holds."""
+    """Whether the task's own rule for a violation is true."""
     ended: Bools
     """Whether the task has ended the episode."""
     dropped: Bools
-    """Whether a drop has just been seen, where that does not follow from `held` and `may_release`."""
+    """Whether a drop has just happened, for a task in which that does not follow from `held` and `may_release`."""
     fallen: Bools
-    """A fall is a violation, and ends the episode as a failure."""
+    """Whether the robot has fallen. A fall is a violation, and ends the episode as a failure."""
 
     @classmethod
-    def of(cls, count: int, **given: Any) -> Self:
-        """Build measurements for `count` slots. Omitted flags are False and omitted forces are zero."""
-        flag_names = ("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended", "dropped", "fallen")
-        flags = dict.fromkeys(flag_names, np.zeros(count, dtype=bool))
-        sizes = dict.fromkeys(("progress", "unwanted_force_n", "force_n", "person_force_n"), np.zeros(count))
-        nowhere = {"tool_pos": np.full((count, 3), np.nan), "person_distance_m": np.full(count, np.inf)}
-        values: dict[str, Any] = {**flags, **sizes, **nowhere, **given}
-        return cls(**values)
+    def of(cls, count: int, **measured: Any) -> Self:
+        """Build measurements for `count` slots from the fields that are given as keywords.
+
+        Omitted flags are False, and omitted forces and progress are zero. The tool's position is then NaN, and the
+        distance to a person is infinite.
+        """
+        fields: dict[str, Any] = dict.fromkeys(_FLAGS, np.zeros(count, dtype=bool))
+        fields.update(dict.fromkeys(_AMOUNTS, np.zeros(count)))
+        fields["tool_pos"] = np.full((count, 3), np.nan)
+        fields["person_distance_m"] = np.full(count, np.inf)
+        fields.update(measured)
+        return cls(**fields)
 
     def stored(self) -> dict[str, NDArray[Any]]:
-        """Return them by the names that trajectories and datasets have for them."""
+        """Return the fields that trajectories and datasets store, by their names there."""
         return {
             "goal": self.goal,
             "progress": self.progress,
@@ -76,59 +92,68 @@ class Measurements:
 
 
 Physics = tuple[Mapping[str, Floats], Mapping[str, Floats]]
-"""By a spec's bodies, (slots, 7): position, then the quaternion as wxyz. By its contacts, (slots,): the force in N."""
+"""The poses and the contact forces that a dataset records.
+
+The first has (slots, 7) for each of `TaskSpec.bodies`: the position in m, then the quaternion as wxyz. The second has
+(slots,) for each of `TaskSpec.contacts`: the force in N.
+"""
 
 
 @dataclass(frozen=True)
 class Tick:
-    """Some slots at one control tick."""
+    """What an engine reports of some slots at one control tick."""
 
     observations: Observations
     measurements: Measurements
     state: Floats
-    """(slots, width): the physical state, for the digest."""
+    """The physical state, (slots, width). An outcome stores a hash of the last one."""
     errors: Mapping[int, str] = field(default_factory=dict)
     """By slot: what went wrong in the task's own code."""
     doubts: Mapping[int, str] = field(default_factory=dict)
-    """By slot: why its episode could not be judged if it ended now."""
+    """By slot: why its episode could not be judged if it ended at this tick."""
     truth: Observations | None = None
-    """Where the robot's own encoders are off: what the observations should be."""
+    """What the observations would be without the error of the robot's encoders, if the engine models that."""
     extremes: Mapping[int, tuple[float, float]] = field(default_factory=dict)
-    """By slot, for a plain probe: the deepest overlap of two things so far in m, and the top speed of one in m/s."""
+    """By slot, for a plain probe: the deepest overlap of two bodies so far in m, and the top speed of one in m/s."""
     rewards: Floats | None = None
-    """(slots,): the task's own for its last step, where it has one."""
+    """The task's own reward for its last step, (slots,), if it has one."""
     metrics: Mapping[str, Floats] = field(default_factory=dict)
-    """By each of the spec's metrics, (slots,): its value at this tick."""
+    """By metric of the spec: its value at this tick, (slots,)."""
     loads: Callable[[], Mapping[str, Floats]] = dict
-    """What else a trajectory keeps, where the engine has it: `torques` and `contacts_n`, each (slots, width)."""
+    """Returns `torques` and `contacts_n` for a trajectory, each (slots, width), if the engine has them."""
     physics: Callable[[], Physics] = lambda: ({}, {})
-    """Only a dataset asks. Call this and `loads` before the next step."""
+    """Returns the poses and forces for a dataset. Call this and `loads` before the next step."""
 
 
 class BatchedEnv(Protocol):
+    """A number of copies of one task on one engine. Each copy is a slot, and runs one episode at a time."""
+
     spec: TaskSpec
     size: int
+    """The number of slots."""
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         """Start an episode in each of the slots, with the draw's start state and physical faults."""
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        """In mid-episode, give the slots the physical values that a reset to the draws would, and move nothing."""
+        """Give running slots the physical values that a reset to the draws would, and move nothing."""
 
     def step(self, slots: Ints, actions: Floats) -> None:
         """Advance the slots by one control tick. The other slots are undefined until they are reset."""
 
-    def read(self, slots: Ints) -> Tick: ...
+    def read(self, slots: Ints) -> Tick:
+        """Return the slots' observations and measurements at the current tick."""
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:
-        """What the camera sees, where the structure has one. `masks` says which of the shots need theirs."""
+        """Return each slot's camera frame, if the structure has a camera. `masks` says which frames need masks."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release what the engine has allocated."""
 
 
 @runtime_checkable
 class LabelledViews(Protocol):
-    """Environments with views, which know what those show."""
+    """A batched environment that knows the depth and the objects in the images among its observations."""
 
     def survey(self, slot: int, view: str) -> Shot:
-        """Return one of the spec's surveyed views with its depth, its world points, and a mask for each thing."""
+        """Return one of `TaskSpec.surveyed_views` with its depth, its world points, and a mask for each object."""

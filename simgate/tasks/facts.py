@@ -1,4 +1,7 @@
-"""What the gate takes from a task. A decision stores it, so that it can be judged again after the task has changed."""
+"""What the gate needs to know of a task.
+
+A decision stores these facts, so that it can be judged again after the task has changed.
+"""
 
 from collections.abc import Mapping
 from typing import Self
@@ -14,13 +17,15 @@ _FIRST_RELEASE = {
     "peg-insertion": (("contact", "tool", "rule"), 0.003),
     "aisle-crossing": (("drop", "contact", "person", "tool"), 0.03),
 }
-"""By task of the zoo: its monitors and its deepest overlap in m, as they were before decisions stored them."""
+"""By built-in task: its monitors and its `penetration_m` in the first release."""
 
 
 class TaskFacts(RecordPart):
+    """The part of a task's spec that the gate's checks read."""
+
     monitors: tuple[str, ...]
     structural_faults: tuple[str, ...]
-    """Those that need another scene, or that not every engine of the task can apply."""
+    """The faults that need another scene, or that not every engine of the task can apply."""
     penetration_m: float
     top_speed_m_s: float
     images: tuple[str, ...] = ()
@@ -28,6 +33,7 @@ class TaskFacts(RecordPart):
 
     @classmethod
     def of(cls, spec: TaskSpec, on_two_engines: bool = False) -> Self:
+        """Take the facts from a spec. `on_two_engines` says that the task runs on Isaac Lab as well as on MuJoCo."""
         structural = STRUCTURAL.union(spec.builds)
         if on_two_engines:
             structural |= {name for name, fault in spec.faults.items() if issubclass(fault, MujocoFault)}
@@ -41,16 +47,17 @@ class TaskFacts(RecordPart):
 
     @classmethod
     def unrecorded(cls, task: str, specs: Mapping[str, TaskSpec]) -> Self:
-        """Return the facts behind a decision of the first release. A team's task is read from its kept files."""
+        """Return the facts behind a decision of the first release, which did not store them.
+
+        Those of a workspace task come from `specs`, which is read from the task's retained files.
+        """
         if task not in _FIRST_RELEASE:
             return cls.of(specs[task])
         monitors, penetration_m = _FIRST_RELEASE[task]
-        structural = ("clutter", "part_shape", "person")
-        images = (RGB, DEPTH) if task == "ur3-pick-place" else ()
         return cls(
             monitors=monitors,
-            structural_faults=structural,
+            structural_faults=("clutter", "part_shape", "person"),
             penetration_m=penetration_m,
             top_speed_m_s=5.0,
-            images=images,
+            images=(RGB, DEPTH) if task == "ur3-pick-place" else (),
         )

@@ -11,31 +11,42 @@ from simgate.arrays import Floats
 from simgate.faults.images import Shot
 
 MARGIN_PX = 16
-"""An engine draws this much more on each side than the policy gets."""
+"""An engine renders this much more on each side than the policy gets."""
 FAR_M = 5.0
+"""From this distance on, the depth image has no reading."""
 
 
 @dataclass(frozen=True)
 class Camera:
+    """A pinhole camera with a square image. It is fixed in the world and upright, so it cannot look straight down."""
+
     eye: tuple[float, float, float]
+    """Its position in the world, in m."""
     aim: tuple[float, float, float]
+    """The point of the world that it looks at, in m."""
     focal_px: float
+    """Its focal length."""
     size_px: int
+    """The side of the image that the policy gets."""
 
     @property
     def drawn_px(self) -> int:
+        """The side of the image that an engine renders, which has a margin for the faults of the lens."""
         return self.size_px + 2 * MARGIN_PX
 
     def pose(self, shift: Floats | None = None) -> tuple[Floats, Floats]:
-        """Its position, and its right, up and back as columns. `shift` is as a Setup has it."""
+        """Return its position, (3,), in m, and its right, up and back as the columns of a (3, 3) matrix.
+
+        `shift` is a translation and a rotation vector, (6,), as in `Setup.camera_shifts`.
+        """
+        eye = np.array(self.eye)
         back = np.subtract(self.eye, self.aim) / math.dist(self.eye, self.aim)
         right = np.array([-back[1], back[0], 0.0]) / math.hypot(*back[:2])
-        eye, axes = np.array(self.eye), np.column_stack([right, np.cross(back, right), back])
+        up = np.cross(back, right)
+        axes = np.column_stack([right, up, back])
         if shift is None:
             return eye, axes
-        angle, cross = float(np.linalg.norm(shift[3:])), np.cross(np.eye(3), shift[3:])
-        turn = np.eye(3) + np.sinc(angle / np.pi) * cross + np.sinc(angle / 2 / np.pi) ** 2 / 2 * cross @ cross
-        return eye + shift[:3], axes @ turn
+        return eye + shift[:3], axes @ _rotation_matrix(shift[3:])
 
     def shot(
         self,
@@ -45,5 +56,29 @@ class Camera:
         origins: Mapping[str, Floats],
         shift: Floats | None,
     ) -> Shot:
-        within = np.where(depth < FAR_M, depth, 0).astype(np.float32)
-        return Shot(rgb / np.float32(255), within, masks, origins, *self.pose(shift), self.focal_px, self.size_px)
+        """Build a `Shot` from what an engine rendered with this camera, moved by `shift`.
+
+        `rgb` is (drawn_px, drawn_px, 3) in bytes, and `depth` is (drawn_px, drawn_px) in m. A depth of 5 m or more
+        becomes 0, which means no reading.
+        """
+        eye, axes = self.pose(shift)
+        return Shot(
+            rgb=rgb / np.float32(255),
+            depth=np.where(depth < FAR_M, depth, 0).astype(np.float32),
+            masks=masks,
+            origins=origins,
+            eye=eye,
+            axes=axes,
+            focal_px=self.focal_px,
+            size_px=self.size_px,
+        )
+
+
+def _rotation_matrix(rotation_vector: Floats) -> Floats:
+    """Apply Rodrigues' formula, written with sinc so that it is defined at an angle of zero."""
+    angle = float(np.linalg.norm(rotation_vector))
+    skew = np.cross(np.eye(3), rotation_vector)
+    first_order = np.sinc(angle / np.pi) * skew
+    second_order = np.sinc(angle / 2 / np.pi) ** 2 / 2 * skew @ skew
+    rotation: Floats = np.eye(3) + first_order + second_order
+    return rotation

@@ -1,4 +1,4 @@
-"""A workspace's tasks by name: those of the zoo, and those in its tasks/."""
+"""A workspace's tasks by name: the built-in ones, and those in its folder tasks/."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -14,15 +14,19 @@ from simgate.tasks.causes import guess_causes
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import IN_ZOO, TaskDescription, TaskSource
 from simgate.tasks.spec import TaskSpec
-from simgate.tasks.workspace_task import FILE, WorkspaceTask
+from simgate.tasks.workspace_task import TASK_FILE, WorkspaceTask
 from simgate.tasks.zoo import ZOO, zoo_task
 from simgate.workspace.folder import WorkspaceFolder
 
 Specs = Mapping[str, TaskSpec]
+"""The spec of each task, by the task's name."""
 
 
 class ZooTask:
-    """It counts by its declared version, and so has no hash. Its code is simgate's own, which any process may run."""
+    """A built-in task as the commands see it, with the same attributes as a `WorkspaceTask`.
+
+    Its declared version identifies it, so it has no hash. Its code is simgate's, which any process may run.
+    """
 
     kind = IN_ZOO
     sha256 = ""
@@ -31,54 +35,59 @@ class ZooTask:
         task = zoo_task(name)
         self.name = name
         self.source = TaskSource(name, plugins=plugins.folder if plugins else "")
-        self.spec = replace(build_task(task).spec, faults=plugins.faults if plugins else Catalogue())
+        faults = plugins.faults if plugins else Catalogue()
+        self.spec = replace(build_task(task).spec, faults=faults)
         self.causes = task.causes or guess_causes(self.spec)
 
     @cached_property
     def description(self) -> TaskDescription:
-        return TaskDescription(self.spec, True, [], {}, {}, self.causes, contents_of(zoo_task(self.name)))
+        """What a worker would report of it."""
+        contents = contents_of(zoo_task(self.name))
+        return TaskDescription(
+            self.spec, exact=True, notes=[], stamps={}, rules={}, causes=self.causes, contents=contents
+        )
 
 
 Task = ZooTask | WorkspaceTask
 
 
 class TaskRegistry(Mapping[str, Task]):
-    """Each is read when it is first asked for, so that a broken one stands in the way of no other."""
+    """A workspace's tasks by name. Each is read when it is first asked for, so that a broken one blocks no other."""
 
     def __init__(self, workspace: WorkspaceFolder, files: WorkspaceFolder | None = None) -> None:
-        """`files` is a copy of the workspace as it stood at an earlier commit."""
+        """Read the tasks from `files` if that is given: a copy of the workspace as it was at an earlier commit."""
         self._workspace = workspace
         self._files = files or workspace
-        self._read: dict[str, Task] = {}
+        self._tasks: dict[str, Task] = {}
         self._problems: dict[str, str | None] = {}
         self.plugins = WorkerPlugins(workspace, self._files.plugins)
-        self.specs: Specs = _Specs(self)
+        self.specs: Specs = _LazySpecs(self)
 
     @cached_property
     def _paths(self) -> dict[str, Path]:
+        """The YAML file of each workspace task, by name."""
         paths: dict[str, Path] = {}
         for entry in sorted(self._files.tasks.glob("[!._]*")):
-            if entry.is_dir() and (entry / "task.yml").is_file():
-                raise InputError(f"{entry / 'task.yml'} must be named {FILE}.")
-            if not ((entry / FILE).is_file() or (entry.suffix in (".yaml", ".yml") and entry.is_file())):
+            task_file = _task_file_of(entry)
+            if task_file is None:
                 continue
             name = entry.name if entry.is_dir() else entry.stem
             if name in ZOO or name in paths:
                 raise InputError(f"{entry}: there is already a task '{name}'. Rename this one.")
-            if name != slug(name):  # That is how a sheet of trials is read.
+            if name != slug(name):  # A task's name in a sheet of trials is read as a slug, and must match.
                 raise InputError(f"{entry}: a task's name is in small letters and hyphens, as '{slug(name)}'.")
-            paths[name] = entry / FILE if entry.is_dir() else entry
+            paths[name] = task_file
         return paths
 
     def __getitem__(self, name: str) -> Task:
-        if name not in self._read:
-            if name in ZOO:
-                self._read[name] = ZooTask(name, self.plugins)
-            else:
-                self._read[name] = WorkspaceTask(
-                    name, self._paths[name], self._files.root, self._workspace, self.plugins
-                )
-        return self._read[name]
+        if name not in self._tasks:
+            self._tasks[name] = self._load(name)
+        return self._tasks[name]
+
+    def _load(self, name: str) -> Task:
+        if name in ZOO:
+            return ZooTask(name, self.plugins)
+        return WorkspaceTask(name, self._paths[name], self._files.root, self._workspace, self.plugins)
 
     def __contains__(self, name: object) -> bool:
         return name in ZOO or name in self._paths
@@ -90,12 +99,13 @@ class TaskRegistry(Mapping[str, Task]):
         return len(ZOO) + len(self._paths)
 
     def find(self, name: str) -> Task:
+        """Return the task of that name, or raise an InputError that suggests another."""
         if name not in self:
             raise InputError(f"There is no task '{name}'. {suggest(name, self)}")
         return self[name]
 
     def problem_of(self, name: str) -> str | None:
-        """Say why a task does not open, if it does not."""
+        """Open a task, and return the message of the error that this raises, or None."""
         if name not in self._problems:
             try:
                 self[name].description  # noqa: B018 (it opens the task)
@@ -105,15 +115,29 @@ class TaskRegistry(Mapping[str, Task]):
         return self._problems[name]
 
     def is_passed_over(self, name: str) -> bool:
-        """Say whether a task that is not needed fails to open. The first time, that is noted."""
-        is_known = name in self._problems
+        """Return whether a task that is not needed fails to open. If this call finds that out, tell the user."""
+        was_opened = name in self._problems
         problem = self.problem_of(name)
-        if problem and not is_known:
+        if problem and not was_opened:
             note(f"The task {name} does not open, so its scenarios are left out. {problem}")
         return bool(problem)
 
 
-class _Specs(Specs):
+def _task_file_of(entry: Path) -> Path | None:
+    """Return the YAML file of an entry in tasks/, or None if the entry is not a task."""
+    if not entry.is_dir():
+        is_yaml = entry.suffix in (".yaml", ".yml") and entry.is_file()
+        return entry if is_yaml else None
+    misnamed = entry / "task.yml"
+    if misnamed.is_file():
+        raise InputError(f"{misnamed} must be named {TASK_FILE}.")
+    task_file = entry / TASK_FILE
+    return task_file if task_file.is_file() else None
+
+
+class _LazySpecs(Specs):
+    """The tasks' specs. A task is opened only when its spec is asked for."""
+
     def __init__(self, tasks: Mapping[str, Task]) -> None:
         self._tasks = tasks
 
@@ -131,9 +155,10 @@ class _Specs(Specs):
 
 
 def zoo_specs() -> Specs:
-    """Return the tasks that there are with no workspace."""
+    """Return the specs of the built-in tasks, which need no workspace."""
     return {name: ZooTask(name).spec for name in ZOO}
 
 
 def tasks_of(workspace: WorkspaceFolder) -> TaskRegistry:
+    """Return the workspace's registry of tasks, which is created once."""
     return workspace.remembered(TaskRegistry)

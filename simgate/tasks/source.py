@@ -1,4 +1,4 @@
-"""A task on its way to a worker, and what the worker finds out about it."""
+"""What a worker is told of a task so that it can open it, and what it reports back."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,32 +10,40 @@ from simgate.tasks.causes import Causes
 from simgate.tasks.spec import Actions, FailureMode, TaskSpec
 
 IN_ZOO = "builtin"
-"""The kind of a batched task that comes with simgate."""
+"""The `kind` of a built-in task."""
+
+_KEYED_BY_TUPLES = ("nominal", "ranges")
+"""The fields of a spec whose keys are tuples. JSON stores each as a list of pairs."""
+_DATACLASS_VALUES: dict[str, Any] = {"parameters": Parameter, "metrics": Metric, "failure_modes": FailureMode}
+"""The fields of a spec that map names to dataclasses, with those classes."""
 
 
 @dataclass(frozen=True)
 class TaskSource:
+    """All that a worker needs to open a task."""
+
     name: str
     kind: str = IN_ZOO
     folder: str = ""
+    """The folder of the task's file."""
     root: str = ""
-    """The workspace's. Modules are looked for in both."""
+    """The workspace's root. The task's modules are looked for here and in `folder`."""
     binding: Mapping[str, Any] = field(default_factory=dict)
-    """Its checked file, with every default. One from an earlier release lacks the later keys."""
+    """The task's validated file, with every default. One that an earlier release stored lacks the later keys."""
     plugins: str = ""
-    """The workspace's folder of them, where it has one."""
+    """The workspace's folder of plug-ins, if it has one."""
     code: Any = None
-    """Its class, where that is in this process already and in no file."""
+    """The task's class, if that is already in this process and is not loaded from a file."""
 
     @property
     def is_batched(self) -> bool:
-        """Say whether simgate builds its scene, and so can run it on either MuJoCo or Isaac Lab."""
+        """Whether simgate builds its scene, and so can run it on either MuJoCo or Isaac Lab."""
         return self.kind in (IN_ZOO, "batched")
 
 
 @dataclass(frozen=True)
 class SceneContents:
-    """What a dataset can record of a scene, as a spec has them."""
+    """What a dataset can record of a scene. The fields mean what they do in `TaskSpec`."""
 
     bodies: Sequence[str]
     contacts: Sequence[str]
@@ -44,45 +52,72 @@ class SceneContents:
 
 @dataclass(frozen=True)
 class TaskDescription:
+    """What a worker finds out about a task by opening it."""
+
     spec: TaskSpec
     exact: bool
     """Whether the same seed gave the same episode, bit for bit."""
     notes: list[str]
-    """What simgate switched off, or found amiss."""
+    """What simgate switched off in the task, or found wrong with it."""
     stamps: dict[str, str]
-    """By path: the hash of each file that it was found to depend on."""
+    """By path: the hash of each file that the task was found to depend on."""
     rules: dict[str, str]
-    """By a name that holds on any machine: the outline of each of those that the team wrote."""
+    """The outline of each of those files that the user wrote, by a name that is the same on any machine."""
     causes: Causes | None = None
     contents: Mapping[str, SceneContents] = field(default_factory=dict)
-    """Where faults add props: by their sorted names, joined by spaces."""
+    """The scene's contents under the faults that add props, by those faults' sorted names, joined by spaces."""
 
     def encode(self) -> dict[str, Any]:
-        spec = vars(self.spec) | {
-            "actions": vars(self.spec.actions),
-            **{key: list(getattr(self.spec, key).items()) for key in _KEYED_BY_TUPLES},
-            **{key: _each_as_dict(getattr(self.spec, key)) for key in _NESTED},
-        }
-        del spec["faults"]
-        causes = self.causes and [self.causes.plausible, self.causes.everyday, list(self.causes.drives.items())]
-        return vars(self) | {"spec": spec, "causes": causes, "contents": _each_as_dict(self.contents)}
+        """Return it in a form that JSON can store. The spec's catalogue of faults and `Causes.pairs` are left out."""
+        encoded = dict(vars(self))
+        encoded["spec"] = _encode_spec(self.spec)
+        encoded["causes"] = _encode_causes(self.causes) if self.causes else None
+        encoded["contents"] = _each_as_dict(self.contents)
+        return encoded
 
     @classmethod
     def decode(cls, encoded: dict[str, Any]) -> "TaskDescription":
-        spec = encoded["spec"] | {"actions": Actions(**encoded["spec"]["actions"]), "structure": ()}
-        spec |= {key: {tuple(name): tuple(ends) for name, ends in spec[key]} for key in _KEYED_BY_TUPLES}
-        spec |= {key: {name: kind(**keys) for name, keys in spec[key].items()} for key, kind in _NESTED.items()}
-        causes = None
-        if encoded["causes"]:
-            plausible, everyday, drives = encoded["causes"]
-            causes = Causes(tuple(plausible), everyday, {place: tuple(moved) for place, moved in drives})
-        contents = {faults: SceneContents(**keys) for faults, keys in encoded["contents"].items()}
-        files = encoded["stamps"], encoded["rules"]
-        return cls(TaskSpec(**spec), encoded["exact"], encoded["notes"], *files, causes, contents)
+        """Rebuild a description from what `encode` returned."""
+        return cls(
+            spec=_decode_spec(encoded["spec"]),
+            exact=encoded["exact"],
+            notes=encoded["notes"],
+            stamps=encoded["stamps"],
+            rules=encoded["rules"],
+            causes=_decode_causes(encoded["causes"]) if encoded["causes"] else None,
+            contents={faults: SceneContents(**fields) for faults, fields in encoded["contents"].items()},
+        )
 
 
-_KEYED_BY_TUPLES = ("nominal", "ranges")
-_NESTED: dict[str, Any] = {"parameters": Parameter, "metrics": Metric, "failure_modes": FailureMode}
+def _encode_spec(spec: TaskSpec) -> dict[str, Any]:
+    encoded = dict(vars(spec))
+    del encoded["faults"]
+    encoded["actions"] = vars(spec.actions)
+    for key in _KEYED_BY_TUPLES:
+        encoded[key] = list(encoded[key].items())
+    for key in _DATACLASS_VALUES:
+        encoded[key] = _each_as_dict(encoded[key])
+    return encoded
+
+
+def _decode_spec(encoded: dict[str, Any]) -> TaskSpec:
+    decoded = dict(encoded)
+    decoded["actions"] = Actions(**encoded["actions"])
+    decoded["structure"] = ()
+    for key in _KEYED_BY_TUPLES:
+        decoded[key] = {tuple(names): tuple(ends) for names, ends in encoded[key]}
+    for key, value_class in _DATACLASS_VALUES.items():
+        decoded[key] = {name: value_class(**fields) for name, fields in encoded[key].items()}
+    return TaskSpec(**decoded)
+
+
+def _encode_causes(causes: Causes) -> list[Any]:
+    return [causes.plausible, causes.everyday, list(causes.drives.items())]
+
+
+def _decode_causes(encoded: list[Any]) -> Causes:
+    plausible, everyday, drives = encoded
+    return Causes(tuple(plausible), everyday, drives={index: tuple(moved) for index, moved in drives})
 
 
 def _each_as_dict(values: Mapping[str, object]) -> dict[str, object]:

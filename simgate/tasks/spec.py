@@ -12,199 +12,260 @@ from simgate.faults.parameters import PARAMETER, Parameter
 from simgate.faults.sensing import AXIS
 from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS, Metric
 
-ACTION, GRIPPER = "action", "gripper"
+# The targets of the faults on commands.
+ACTION = "action"
+GRIPPER = "gripper"
+
 ActionMode = Literal["absolute", "delta", "velocity", "effort"]
-
-
-@dataclass(frozen=True)
-class Actions:
-    rest: Sequence[float]
-    """The action that does nothing."""
-    low: Sequence[float] | float = -1.0
-    high: Sequence[float] | float = 1.0
-    mode: ActionMode | None = None
-    scale: Sequence[float] | None = None
-    """What the task multiplies each value by. This and the mode are None where the task does not say."""
-    discrete: bool = False
-    """Whether each value is a whole number that names a choice."""
-    gripper: Sequence[int] = ()
-    """The places that work the gripper."""
-    moves: Sequence[int] = ()
-    """The places that set the tool's velocity."""
-    top_speed_m_s: float = 0.0
-    """The tool's speed where those have a length of 1."""
-    stop: Literal["rest", "hold"] | None = None
-    """How the safety layer stops the robot: by the action `rest`, or by repeating the last. `moves` implies `rest`."""
-
-    @property
-    def choices(self) -> list[int]:
-        """Return the numbers that it chooses among, where the action is one choice."""
-        if not (self.discrete and self.size == 1):
-            return []
-        low, high = (ends if isinstance(ends, int | float) else ends[0] for ends in (self.low, self.high))
-        return list(range(int(low), int(high) + 1))
-
-    @property
-    def can_stop(self) -> bool:
-        return bool(self.moves or self.stop)
-
-    @property
-    def size(self) -> int:
-        return len(self.rest)
-
 
 FAILURE_MEASURES = (
     *("progress", "duration_s", "drops", "falls", "contacts", "peak_force_n", "task_violations"),
     *("keep_out_entries", "safety_stops", "near_misses", "person_force_n", "speed_near_person_m_s"),
 )
-"""What a failure mode can be told by, beside the task's metrics."""
+"""The columns of an episode by which a failure mode can be recognised, besides the task's metrics."""
+
+_SIGNAL_NEEDS = {
+    "observation": "an observation that is a vector",
+    "action": "an action",
+    "gripper": "the places of the action that work a gripper, under `action.gripper`",
+}
+"""By `SignalFault.acts_on`: what a task needs for such a fault."""
+
+
+@dataclass(frozen=True)
+class Actions:
+    """The action that a task takes from a policy at each control tick: a vector of `size` values."""
+
+    rest: Sequence[float]
+    """The action that does nothing, (size,). The robot gets it until a late command arrives."""
+    low: Sequence[float] | float = -1.0
+    """The lower limit, for all values or for each. Actions are clipped to it."""
+    high: Sequence[float] | float = 1.0
+    """The upper limit, for all values or for each. Actions are clipped to it."""
+    mode: ActionMode | None = None
+    """What the values command: `absolute`, `delta`, `velocity` or `effort`. None if the task does not say."""
+    scale: Sequence[float] | None = None
+    """What the task multiplies each value by. None if the task does not say."""
+    discrete: bool = False
+    """Whether each value is a whole number that names a choice."""
+    gripper: Sequence[int] = ()
+    """The indices of the values that work the gripper."""
+    moves: Sequence[int] = ()
+    """The indices of the values that set the tool's velocity, which the safety layer can then limit."""
+    top_speed_m_s: float = 0.0
+    """The tool's speed when the values in `moves` make a vector of length 1."""
+    stop: Literal["rest", "hold"] | None = None
+    """How the safety layer stops the robot: `rest` sends that action, and `hold` repeats the last one.
+
+    A task that gives `moves` is stopped by `rest`.
+    """
+
+    @property
+    def choices(self) -> list[int]:
+        """The numbers that the action can be, if it is a single discrete value. Otherwise this is empty."""
+        if not self.discrete or self.size != 1:
+            return []
+        low = self.low if isinstance(self.low, int | float) else self.low[0]
+        high = self.high if isinstance(self.high, int | float) else self.high[0]
+        return list(range(int(low), int(high) + 1))
+
+    @property
+    def can_stop(self) -> bool:
+        """Whether the safety layer has a way to stop the robot."""
+        return bool(self.moves or self.stop)
+
+    @property
+    def size(self) -> int:
+        """The number of values in an action."""
+        return len(self.rest)
 
 
 @dataclass(frozen=True)
 class FailureMode:
-    """How to tell one of the fleet's failure modes in an episode: a monitor's column or a metric passes a limit."""
+    """How one of the fleet's failure modes shows in a simulated episode: a measure passes a limit."""
 
     measure: str
+    """The name of one of the task's metrics, or of a monitor's column such as `drops` or `peak_force_n`."""
     above: float | None = None
+    """The episode has failed in this way if the measure is above this. Give this or `below`."""
     below: float | None = None
+    """The episode has failed in this way if the measure is below this."""
 
 
 @dataclass(frozen=True)
 class TaskSpec:
+    """What a task declares: its timing, observations and action, what it monitors, and the faults that it supports.
+
+    A batched task writes one itself. For any other kind, simgate derives it from the task's file and its simulator.
+    """
+
     name: str
+    """The name by which scenarios and checkpoints refer to the task."""
     period_s: float
+    """The length of a control tick."""
     time_limit_s: float
+    """The longest that an episode lasts."""
     settle_s: float | None
-    """How long the goal must hold to end the episode as a success. With None, it must hold when the episode ends."""
+    """How long the goal must stay met to end the episode as a success. With None, success is judged at the end."""
     observations: Mapping[str, int]
-    """The width of each."""
+    """The width of each observation that is a vector, by name."""
     actions: Actions
+    """The action's size, limits and meaning."""
     physical_faults: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The targets of each supported fault, the default first."""
+    """The targets of each supported physical fault, the default first. If empty, a batched task's scene decides."""
     monitors: Sequence[str] = ()
-    """What it measures, of `drop`, `contact`, `person`, `tool`, `fall`, `rule` for a rule of its own, and `force` for
-    the peak force where no contact is unwanted."""
+    """What the task really measures. The gate treats all else as not measured.
+
+    The choices are `drop`, `contact`, `person`, `tool`, `fall`, `rule` for a rule of the task's own, and `force` for
+    the peak force in a task where no contact is unwanted.
+    """
     events: Sequence[str] = ()
-    """What a fault may begin after."""
+    """The events that a fault may begin after, of `grasp` and `lift`."""
     units: Mapping[str, str] = field(default_factory=dict)
+    """The unit of each observation that has one, by name."""
     ordered: bool = False
-    """Whether a policy that was trained on it takes the observations in this order."""
+    """Whether a policy that was trained on the task takes the observations in the order of `observations`."""
     echo: str = ""
     """The observation that is the policy's own last action, whether or not that reached the robot."""
     joints: Sequence[str] = ()
+    """The names of the robot's joints. simgate fills this in for a batched task."""
     nominal: Mapping[tuple[str, str, str], tuple[float, float]] = field(default_factory=dict)
-    """By fault, target and quantity: its range with no fault, where a fault could also make the task easier."""
+    """By fault, target and quantity: its range with no fault, for a fault that could also make the task easier."""
     ranges: Mapping[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
-    """By fault and quantity: what this task can take, where that is less than the catalogue allows."""
+    """By fault and quantity: the range that this task allows, if that is narrower than the fault's own."""
     either: Sequence[str] = ()
-    """Faults whose harsh direction is not the catalogue's here, or is not known."""
+    """The faults whose harsher direction is not known in this task, or is not the one that the fault declares."""
     image_px: int = 0
-    """The side of the images of a camera whose depth and masks the engine gives, or 0 where there is none."""
+    """The side of the images `rgb` and `depth` from a batched task's camera, or 0 if the policy has no camera."""
     views: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """The images that come among the observations, with their shapes."""
+    """The shape of each image that the task's own observations include, by name."""
     colour_views: Sequence[str] = ()
-    """Those of them that are RGB bytes."""
+    """Those of `views` that are RGB bytes."""
     surveyed_views: Sequence[str] = ()
-    """Those of them whose depth and masks the engine knows."""
+    """Those of `views` whose depth and masks the engine knows."""
     surfaces: Sequence[str] = ()
-    """The props whose look a fault can change."""
+    """The props whose colour or texture a fault can change."""
     bodies: Sequence[str] = ()
+    """The bodies whose poses a dataset records. simgate fills this in for a batched task."""
     contacts: Sequence[str] = ()
-    """A dataset has the pose of each of the first, and the force of each of the second."""
+    """The contacts whose forces a dataset records. simgate fills this in for a batched task."""
     things: Sequence[str] = ()
-    """What a segmentation tells apart. A batched task has these three once it is built."""
+    """The objects that a segmentation tells apart. simgate fills this in for a batched task."""
     builds: Sequence[str] = ()
-    """Faults for which this task alone needs another scene."""
+    """The faults for which this task needs another scene, besides those for which every task does."""
     in_waves: bool = False
     """Whether a reset disturbs the other slots, so that all episodes of a batch must start together."""
     penetration_m: float = 0.03
+    """The deepest believable overlap of two bodies. A success with a deeper one could not happen on hardware."""
     top_speed_m_s: float = 15.0
-    """A success with a deeper overlap, or with anything faster, could not happen on hardware."""
+    """The highest believable speed of any body. A success with a higher one could not happen on hardware."""
     structure: Structure = ()
+    """What this copy of the task was built with, beyond its plain scene. simgate fills this in."""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    """The numbers that a scenario can vary, by name."""
     metrics: Mapping[str, Metric] = field(default_factory=dict)
-    """Those that it declares. `all_metrics` has the others too."""
+    """The metrics that the task declares, by name. `all_metrics` adds those that every task has."""
     single_joints: Sequence[str] = ()
-    """The targets that are one actuator of a group."""
+    """The targets of faults that are one actuator, and not a whole group."""
     lacks: Mapping[str, str] = field(default_factory=dict)
-    """By physical fault that it cannot apply: what it would need. `needs` answers for every fault."""
+    """By physical fault that the task cannot apply: what it would need. `needs` answers for any fault."""
     imported: bool = False
     """Whether its episodes come from a simulator that simgate does not run."""
     on_mujoco: bool = False
-    """Whether a fault can reach its MuJoCo model."""
+    """Whether it has a MuJoCo model that a `MujocoFault` can act on."""
     stages: Sequence[str] = ()
-    """What an episode goes through, in order. Each is an equal share of its progress."""
+    """The stages that an episode goes through, in order. Each is an equal share of its progress."""
     failure_modes: Mapping[str, FailureMode] = field(default_factory=dict)
+    """By name of a failure mode in the fleet: how it shows in an episode."""
     expert: str = ""
-    """FILE.py:NAME, beside the task: a policy that labels datasets."""
+    """A policy that labels datasets, as FILE.py:NAME in a file beside the task."""
     servo_time_s: float | None = None
-    """The time constant of its slowest servo, where simgate knows the servos."""
+    """The time constant of its slowest servo, if simgate knows the servos."""
     faults: Catalogue = field(default_factory=Catalogue, compare=False, repr=False)
-    """All that its workspace has, whether or not it can apply them."""
+    """All faults that its workspace has, whether or not the task can apply them. simgate fills this in."""
 
     @property
     def all_metrics(self) -> dict[str, Metric]:
-        """Return its own metrics, and those that follow from any outcome."""
-        metrics = {**self.metrics, PROGRESS: Metric("", "higher", "max", 0.0, 1.0)}
+        """The metrics that it declares, and those that follow from any outcome."""
+        metrics = dict(self.metrics)
+        metrics[PROGRESS] = Metric(unit="", better="higher", reduce="max", low=0.0, high=1.0)
         if self.settle_s is not None:  # Otherwise every success lasts to the time limit.
-            metrics[TIME_TO_SUCCESS] = Metric("s", "lower", "last", 0.0, self.time_limit_s)
+            metrics[TIME_TO_SUCCESS] = Metric(unit="s", better="lower", reduce="last", low=0.0, high=self.time_limit_s)
         return metrics
 
     @property
     def images(self) -> dict[str, tuple[int, ...]]:
-        """The observations that are images, with their shapes."""
-        side, views = self.image_px, {name: tuple(shape) for name, shape in self.views.items()}
-        return {RGB: (side, side, 3), DEPTH: (side, side)} if side else views
+        """The shape of each observation that is an image, by name."""
+        if self.image_px:
+            return {RGB: (self.image_px, self.image_px, 3), DEPTH: (self.image_px, self.image_px)}
+        return {name: tuple(shape) for name, shape in self.views.items()}
 
     @property
     def renders(self) -> bool:
+        """Whether this copy of the task was built to render images."""
         return (CAMERA, "") in self.structure
 
     @property
     def ticks(self) -> int:
+        """The number of control ticks in an episode that lasts to the time limit."""
         return round(self.time_limit_s / self.period_s)
 
     def quantity(self, name: str, key: str, target: str = "") -> Quantity:
-        """Return a fault's quantity with the range that this task can take. Only some ranges depend on `target`."""
+        """Return the quantity `key` of the fault `name`, with the range and the harsher direction of this task.
+
+        `target` matters only for a task's parameter, and for the `axis` of an observation.
+        """
         if name == PARAMETER and target in self.parameters:
             return self.parameters[target].quantity
-        found = self.faults[name].all_quantities()[key]
+        quantity = self.faults[name].all_quantities()[key]
         if key == AXIS and target in self.observations:
-            return replace(found, high=self.observations[target] - 1)
-        low, high = self.ranges.get((name, key), (found.low, found.high))
-        return replace(found, low=low, high=high, harsher="either" if name in self.either else found.harsher)
+            return replace(quantity, high=self.observations[target] - 1)
+        low, high = self.ranges.get((name, key), (quantity.low, quantity.high))
+        harsher = "either" if name in self.either else quantity.harsher
+        return replace(quantity, low=low, high=high, harsher=harsher)
 
     def reaches(self, name: str, target: str, taken: Collection[str]) -> bool:
-        """Whether a fault can make any difference to a policy that takes these observations."""
+        """Return whether the fault `name` on `target` can affect a policy that takes the observations `taken`."""
         fault = self.faults[name]
         if issubclass(fault, ImageFault) and fault.on_prop and self.surveyed_views:
             return any(view in taken for view in self.surveyed_views)
-        on_signal = issubclass(fault, SignalFault) and fault.acts_on == "observation"
-        on_view = target in self.views and (issubclass(fault, ImageFault) or bool(fault.reaches))
-        through = (target,) if on_signal or on_view else fault.reaches
-        return not through or any(observation in taken for observation in through)
+        if issubclass(fault, SignalFault) and fault.acts_on == "observation":
+            return target in taken
+        if target in self.views and (issubclass(fault, ImageFault) or fault.reaches):
+            return target in taken
+        if fault.reaches:
+            return any(image in taken for image in fault.reaches)
+        return True
 
     def targets(self, name: str) -> tuple[str, ...]:
-        """Return what the fault can act on here, the default first. It is empty where the task cannot apply it."""
+        """Return what the fault `name` can act on, the default first. It is empty if the task cannot apply it."""
         fault = self.faults[name]
         if name == PARAMETER:
             return tuple(self.parameters)
         if issubclass(fault, SignalFault):
-            return {
-                "observation": (*self.observations, *(self.images if fault.ages else ())),
-                "action": (ACTION,) if self.actions.size else (),
-                "gripper": (GRIPPER,) if self.actions.gripper else (),
-            }[fault.acts_on]
+            return self._signal_targets(fault)
         if issubclass(fault, ImageFault):
             return self._image_targets(fault)
         assert issubclass(fault, PhysicalFault)
-        if fault.after not in ("", *self.events) or (issubclass(fault, MujocoFault) and not self.on_mujoco):
+        if fault.after not in ("", *self.events):
+            return ()
+        if issubclass(fault, MujocoFault) and not self.on_mujoco:
             return ()
         return tuple(self.physical_faults.get(fault.targets_as or name, ()))
 
+    def _signal_targets(self, fault: type[SignalFault]) -> tuple[str, ...]:
+        images = self.images if fault.ages else {}
+        targets_by_signal = {
+            "observation": (*self.observations, *images),
+            "action": (ACTION,) if self.actions.size else (),
+            "gripper": (GRIPPER,) if self.actions.gripper else (),
+        }
+        return targets_by_signal[fault.acts_on]
+
     def _image_targets(self, fault: type[ImageFault]) -> tuple[str, ...]:
         if fault.on_prop:
-            return tuple(self.surfaces) if self.image_px or self.surveyed_views else ()
+            has_masks = self.image_px or self.surveyed_views
+            return tuple(self.surfaces) if has_masks else ()
         if self.image_px:
             return (CAMERA,)
         if fault.flat:
@@ -212,23 +273,26 @@ class TaskSpec:
         return tuple(self.surveyed_views) if RGB in fault.reaches else ()
 
     def needs(self, name: str) -> str:
-        """Say what the task would need for a fault that has no target here."""
+        """Return a phrase that says what the task would need for the fault `name`, which has no target in it."""
         fault = self.faults[name]
         if issubclass(fault, SignalFault):
-            return {
-                "observation": "an observation that is a vector",
-                "action": "an action",
-                "gripper": "the places of the action that work a gripper, under `action.gripper`",
-            }[fault.acts_on]
+            return _SIGNAL_NEEDS[fault.acts_on]
         if issubclass(fault, ImageFault):
-            if RGB not in fault.reaches:
-                return "a depth image, which the camera of a batched task gives"
-            if fault.flat:
-                return "a colour image among its observations"
-            return "a camera of a MuJoCo model under `cameras`" + ", and a name under `objects`" * fault.on_prop
+            return _image_needs(fault)
         assert issubclass(fault, PhysicalFault)
         if issubclass(fault, MujocoFault) and not self.on_mujoco:
             return "a MuJoCo model"
-        if self.physical_faults.get(fault.targets_as or name):
+        listed_as = fault.targets_as or name
+        if self.physical_faults.get(listed_as):  # It has targets, so only its event is missing.
             return f"the event `{fault.after}`, which `part` brings"
-        return self.lacks.get(fault.targets_as or name, "a simulator whose scene simgate can reach")
+        return self.lacks.get(listed_as, "a simulator whose scene simgate can reach")
+
+
+def _image_needs(fault: type[ImageFault]) -> str:
+    if RGB not in fault.reaches:
+        return "a depth image, which the camera of a batched task gives"
+    if fault.flat:
+        return "a colour image among its observations"
+    if fault.on_prop:
+        return "a camera of a MuJoCo model under `cameras`, and a name under `objects`"
+    return "a camera of a MuJoCo model under `cameras`"

@@ -1,4 +1,7 @@
-"""A team's task as the commands know it. A worker opens it once to describe it, and again when its files change."""
+"""A task in a workspace's folder tasks/, as the commands see it.
+
+Its code runs only in workers. One opens it to describe it, and the description is cached until its files change.
+"""
 
 import functools
 import json
@@ -20,86 +23,159 @@ from simgate.tasks.spec import Actions, TaskSpec
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
-FILE = "task.yaml"
+TASK_FILE = "task.yaml"
+"""The name of a task's file, if the task has a folder of its own."""
+
 _PACKAGE = Path(__file__).parents[1]
 
 
 class WorkspaceTask:
+    """A task that the user wrote: its file, the hashes that identify it, and what a worker reports of it."""
+
     def __init__(self, name: str, path: Path, root: Path, workspace: WorkspaceFolder, plugins: WorkerPlugins) -> None:
-        """`root` differs from the workspace's for a task as it stood at an earlier commit."""
-        self.name, self.path, self._root, self._workspace = name, path, root, workspace
+        """Read the task's file at `path`.
+
+        `root` is the workspace's root, or that of a copy if the task is read as it was at an earlier commit.
+        """
+        self.name = name
+        self.path = path
+        self._root = root
+        self._workspace = workspace
+        self._faults = plugins.faults
         self.binding = read_binding(path)
         self.kind = self.binding.kind
-        written = self.binding.model_dump(mode="json")
-        self.source = TaskSource(name, self.kind, str(path.parent), str(workspace.root), written, plugins.folder)
-        self._faults = plugins.faults
-        meant = self.binding.model_dump(mode="json", exclude={"description", "format", "expert"}, exclude_defaults=True)
-        self._meaning = [meant, list(written.get("observations", ()))]
+
+        all_keys = self.binding.model_dump(mode="json")
+        self.source = TaskSource(
+            name,
+            kind=self.kind,
+            folder=str(path.parent),
+            root=str(workspace.root),
+            binding=all_keys,
+            plugins=plugins.folder,
+        )
+        effective_keys = self.binding.model_dump(
+            mode="json", exclude={"description", "format", "expert"}, exclude_defaults=True
+        )
+        # A hash ignores the order of a mapping's keys, and the order of the observations matters.
+        observation_order = list(all_keys.get("observations", ()))
+        self._hashed_binding = [effective_keys, observation_order]
 
     @cached_property
     def spec(self) -> TaskSpec:
+        """What the task offers, with the workspace's catalogue of faults."""
         return replace(self.description.spec, faults=self._faults)
 
     @cached_property
     def causes(self) -> Causes:
+        """The candidate causes that the task declares, or else those that are guessed from its spec."""
         return self.description.causes or guess_causes(self.spec)
 
     @cached_property
     def files(self) -> dict[str, Path]:
-        """Those of its folder, and those that it names."""
-        beside = files_in(self.path.parent) if self.path.name == FILE else []
-        found = {f"./{path.relative_to(self.path.parent).as_posix()}": path for path in beside}
-        for name in self.binding.files if isinstance(self.binding, RunnableBinding) else ():
-            if not (path := self.path.parent / name).exists():
-                path = self._workspace.root / self.path.parent.relative_to(self._root) / name
-            if not path.exists():
-                raise InputError(f"{self.path}: files: there is no '{name}'.")
-            found |= {f"{name}/{one.relative_to(path)}": one for one in (files_in(path) if path.is_dir() else [path])}
-        return {name: path for name, path in found.items() if path != self.path and path.suffix != ".md"}
+        """The files in its folder and those that it lists under `files`, without its YAML file and any Markdown.
+
+        The keys are hashed, and are the same on any machine.
+        """
+        files = {}
+        if self.path.name == TASK_FILE:
+            folder = self.path.parent
+            for path in files_in(folder):
+                relative_path = path.relative_to(folder).as_posix()
+                files[f"./{relative_path}"] = path
+        if isinstance(self.binding, RunnableBinding):
+            for name in self.binding.files:
+                files.update(self._listed_files(name))
+        return {key: path for key, path in files.items() if path != self.path and path.suffix != ".md"}
+
+    def _listed_files(self, name: str) -> dict[str, Path]:
+        """Return the file that one entry under `files` names, or all files of the folder that it names."""
+        listed = self.path.parent / name
+        if not listed.exists():  # The copy of an earlier commit may lack it, so look in the workspace itself.
+            listed = self._workspace.root / self.path.parent.relative_to(self._root) / name
+        if not listed.exists():
+            raise InputError(f"{self.path}: files: there is no '{name}'.")
+        paths = files_in(listed) if listed.is_dir() else [listed]
+        return {f"{name}/{path.relative_to(listed)}": path for path in paths}
 
     @cached_property
-    def _written(self) -> str:
-        return hash_value([self._meaning, {name: hash_file(path) for name, path in self.files.items()}])
+    def _files_sha256(self) -> str:
+        """The hash of its binding and its files, which is known without opening the task."""
+        file_hashes = {name: hash_file(path) for name, path in self.files.items()}
+        return hash_value([self._hashed_binding, file_hashes])
 
     @property
     def sha256(self) -> str:
-        """Of all that can change one of its episodes."""
-        return hash_value([self._written, sorted(self.description.stamps.values())])
+        """The hash of all that can change one of its episodes."""
+        return hash_value([self._files_sha256, sorted(self.description.stamps.values())])
 
     @cached_property
     def rules_sha256(self) -> str:
-        """Of what the team wrote, comments and layout apart."""
-        rules = {name: outline_of(path) for name, path in self.files.items()}
-        for name, outline in self.description.rules.items():
-            then = self._root / name
-            rules[name] = outline_of(then) if self._root != self._workspace.root and then.is_file() else outline
-        return hash_value([self._meaning, rules])
+        """The hash of what the user wrote, apart from comments and layout."""
+        outlines = {name: outline_of(path) for name, path in self.files.items()}
+        is_earlier_commit = self._root != self._workspace.root
+        for name, described_outline in self.description.rules.items():
+            earlier_file = self._root / name
+            if is_earlier_commit and earlier_file.is_file():
+                outlines[name] = outline_of(earlier_file)
+            else:
+                outlines[name] = described_outline
+        return hash_value([self._hashed_binding, outlines])
 
     @cached_property
     def description(self) -> TaskDescription:
+        """What a worker reports of the task. It comes from the cache if no file that it rests on has changed."""
         if isinstance(self.binding, ImportedBinding):
-            monitors = () if self.binding.violation else ("rule",)
-            spec = TaskSpec(self.name, 1.0, 1.0, None, {}, Actions(rest=()), monitors=monitors, imported=True)
-            return TaskDescription(spec, False, [], {}, {})
+            return _describe_imported(self.name, self.binding)
+        cache_path = self._cache_path()
+        return _read_cached(cache_path) or self._describe_in_worker(cache_path)
+
+    def _cache_path(self) -> Path:
         workspace = self._workspace
-        key = hash_value([self._written, workspace.python, str(workspace.root), __version__, _describing_code()])
-        kept = workspace.state / "tasks" / f"{self.name}-{key[:16]}.json"
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            known = TaskDescription.decode(json.loads(kept.read_bytes()))
-            if all(hash_file(Path(path)) == sha256 for path, sha256 in known.stamps.items()):
-                return known
+        key = hash_value([self._files_sha256, workspace.python, str(workspace.root), __version__, _describing_code()])
+        return workspace.state / "tasks" / f"{self.name}-{key[:16]}.json"
+
+    def _describe_in_worker(self, cache_path: Path) -> TaskDescription:
         if self.kind == "isaaclab":
             note(f"Opening the task {self.name} in Isaac Lab, to see what it offers")
+        workspace = self._workspace
         try:
-            found = interpreter.ask(workspace.python, "simgate.engines.describe", self.source, workspace.log("tasks"))
+            encoded = interpreter.ask(workspace.python, "simgate.engines.describe", self.source, workspace.log("tasks"))
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from error
-        write_atomic(kept, json.dumps(found).encode())
-        return TaskDescription.decode(found)
+        write_atomic(cache_path, json.dumps(encoded).encode())
+        return TaskDescription.decode(encoded)
+
+
+def _describe_imported(name: str, binding: ImportedBinding) -> TaskDescription:
+    """Describe a task that simgate does not run. Its times are placeholders."""
+    spec = TaskSpec(
+        name,
+        period_s=1.0,
+        time_limit_s=1.0,
+        settle_s=None,
+        observations={},
+        actions=Actions(rest=()),
+        monitors=() if binding.violation == "none" else ("rule",),
+        imported=True,
+    )
+    return TaskDescription(spec, exact=False, notes=[], stamps={}, rules={})
+
+
+def _read_cached(cache_path: Path) -> TaskDescription | None:
+    """Return a cached description, or None if it is missing or damaged, or a file that it rests on has changed."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        description = TaskDescription.decode(json.loads(cache_path.read_bytes()))
+        if all(hash_file(Path(path)) == sha256 for path, sha256 in description.stamps.items()):
+            return description
+    return None
 
 
 @functools.cache
 def _describing_code() -> list[str]:
-    isaac = next(path for path in (_PACKAGE / "isaac_tasks", _PACKAGE.parent / "isaac_tasks") if path.is_dir())
-    folders = (*(_PACKAGE / name for name in ("engines", "faults", "metrics", "tasks")), isaac)
+    """Return the hashes of simgate's source files that describe a task, so that a change to one empties the cache."""
+    folders = [_PACKAGE / name for name in ("engines", "faults", "metrics", "tasks")]
+    # isaac_tasks is inside the package in a wheel, and beside it in a checkout.
+    isaac_folders = (_PACKAGE / "isaac_tasks", _PACKAGE.parent / "isaac_tasks")
+    folders.append(next(folder for folder in isaac_folders if folder.is_dir()))
     return [hash_file(path) for folder in folders for path in files_in(folder)]

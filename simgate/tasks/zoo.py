@@ -1,4 +1,4 @@
-"""The tasks that come with simgate, which the library reaches only by name."""
+"""The built-in tasks. The library imports them only by name, as it does a workspace's."""
 
 import functools
 import inspect
@@ -12,13 +12,18 @@ ZOO = {
     "peg-insertion": "simgate.zoo.peg.insertion:PegInsertion",
     "aisle-crossing": "simgate.zoo.aisle.crossing:AisleCrossing",
 }
+"""By name: where each task's class is, as MODULE:CLASS."""
 
 
 @functools.cache
 def zoo_task(name: str) -> BatchedTask:
-    task: BatchedTask = pkgutil.resolve_name(ZOO[name])()
+    """Import a built-in task, and return its one instance."""
+    task_class = pkgutil.resolve_name(ZOO[name])
+    task: BatchedTask = task_class()
     return task
 
 
 def zoo_folder(name: str) -> Path:
-    return Path(inspect.getfile(type(zoo_task(name)))).parent
+    """Return the folder of a built-in task's code."""
+    task_class = type(zoo_task(name))
+    return Path(inspect.getfile(task_class)).parent
