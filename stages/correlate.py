@@ -1,4 +1,4 @@
-"""Measure how well the simulator predicts the trials, and say where the two part."""
+"""Measure how well the simulator predicts the trials, and say where the two disagree."""
 
 from simgate.fleet.records import FAILURES, INCIDENTS, TRIALS
 from simgate.gate.validity.gaps import GapEvidence, with_gaps
@@ -12,8 +12,10 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
-    results, settings = workspace.results, workspace.settings
-    found = GapEvidence(
+    """Compare the episodes with the real trials, and write validity.json."""
+    results = workspace.results
+    settings = workspace.settings
+    evidence = GapEvidence(
         suite=Suite.read(results.suite),
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
@@ -24,5 +26,5 @@ def run(workspace: WorkspaceFolder) -> None:
         specs=tasks_of(workspace).specs,
     )
     lineups = Lineups.read(results.lineup).tasks
-    validity = correlate(found.suite, lineups, found.episodes, found.trials, settings.correlation)
-    with_gaps(validity, found).write(results.validity)
+    validity = correlate(evidence.suite, lineups, evidence.episodes, evidence.trials, settings.correlation)
+    with_gaps(validity, evidence).write(results.validity)

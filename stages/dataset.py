@@ -7,4 +7,7 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder, name: str) -> None:
-    note(make_dataset(workspace, name, read_recipe(workspace, name), replace=True, keep_recipe=False).id)
+    """Make the dataset `name`, in place of any earlier one, and print its id."""
+    recipe = read_recipe(workspace, name)
+    dataset = make_dataset(workspace, name, recipe, replace=True, keep_recipe=False)
+    note(dataset.id)

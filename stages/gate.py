@@ -6,5 +6,11 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
-    build_standard(workspace).write(workspace.results.standard)
-    decide(read_evidence(workspace), workspace.settings.gate).write(workspace.results.decision)
+    """Write the acceptance criteria to standard.json, and the verdict with its checks to decision.json."""
+    results = workspace.results
+    criteria = build_standard(workspace)
+    criteria.write(results.standard)
+
+    evidence = read_evidence(workspace)
+    decision = decide(evidence, workspace.settings.gate)
+    decision.write(results.decision)

@@ -7,5 +7,8 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
+    """Fit the robots to the motion that `ingest` wrote, and write fits.json."""
     results = workspace.results
-    propose(fit_latest(MOTION.read(results.motion)), PinnedFits.read(results.pins)).write(results.fits)
+    fits = fit_latest(MOTION.read(results.motion))
+    pins = PinnedFits.read(results.pins)
+    propose(fits, pins).write(results.fits)

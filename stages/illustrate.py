@@ -16,17 +16,22 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
-    results, settings = workspace.results, workspace.settings
-    suite, lineups, runtimes = (
-        Suite.read(results.suite),
-        Lineups.read(results.lineup),
-        Runtimes.read(results.runtime).tasks,
-    )
+    """Write curves.json and replays.json, for the report. Neither bears on the verdict."""
+    results = workspace.results
+    settings = workspace.settings
+    suite = Suite.read(results.suite)
+    lineups = Lineups.read(results.lineup)
+    runtimes = Runtimes.read(results.runtime).tasks
 
-    def roll(orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
-        return roll_out(workspace, orders, runtimes[orders[0].scenario.task], settings.rollout).episodes
+    def run_requests(requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
+        runtime = runtimes[requests[0].scenario.task]
+        return roll_out(workspace, requests, runtime, settings.rollout).episodes
 
-    curves = (curve for lineup in lineups.tasks for curve in curves_of(workspace, suite, lineup.candidate, roll))
     with kept_workers():
+        curves = []
+        for lineup in lineups.tasks:
+            curves += curves_of(workspace, suite, lineup.candidate, run_requests)
         HazardCurves(curves=tuple(curves)).write(results.curves)
-        replays_of(workspace, lineups, suite, EPISODES.read(results.episodes), runtimes).write(results.replays)
+
+        episodes = EPISODES.read(results.episodes)
+        replays_of(workspace, lineups, suite, episodes, runtimes).write(results.replays)

@@ -1,4 +1,4 @@
-"""Take in what is new in the inbox, and hand on the fleet's whole record."""
+"""Ingest what is new in the inbox, and hand on the fleet's whole record."""
 
 from simgate.fleet.ingest import take_in
 from simgate.fleet.logs.latest_motion import MOTION, LatestMotion
@@ -12,13 +12,22 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
-    results, rules = workspace.results, MappingRules(workspace.mappings)
-    lineup = Lineups.read(results.lineup)
+    """Read the inbox, then write the tables of incidents, trials, failures and motion, and a summary."""
+    results = workspace.results
+    mappings = MappingRules(workspace.mappings)
+    lineups = Lineups.read(results.lineup)
     with progress_bar("files", after_s=2.0) as on_progress:
-        taken = take_in(workspace, [workspace.inbox], rules.for_file, lineup.checkpoints, False, on_progress)
-    incidents = standing_incidents(workspace, taken.store, lineup.baseline.name if lineup.baseline else None)
+        ingested = take_in(
+            workspace, [workspace.inbox], mappings.for_file, lineups.checkpoints, retry=False, on_progress=on_progress
+        )
+
+    baseline_name = lineups.baseline.name if lineups.baseline else None
+    incidents = standing_incidents(workspace, ingested.store, baseline_name)
     INCIDENTS.write(incidents, results.incidents)
-    TRIALS.write(trials := taken.store.trials(), results.trials)
+
+    trials = ingested.store.trials()
+    TRIALS.write(trials, results.trials)
     FAILURES.write(failure_modes(workspace, trials), results.failures)
+
     MOTION.write(LatestMotion(workspace.motion).table(), results.motion)
-    summarise(workspace, taken, incidents, lineup.checkpoints).write(results.intake)
+    summarise(workspace, ingested, incidents, lineups.checkpoints).write(results.intake)

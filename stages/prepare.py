@@ -1,4 +1,7 @@
-"""Write down what DVC cannot see for itself."""
+"""Write down what DVC cannot see for itself, such as the date and the versions of simgate and the engine.
+
+Later stages depend on these files, so DVC runs them again when any of this changes.
+"""
 
 from datetime import UTC, datetime
 
@@ -17,7 +20,7 @@ from simgate.gate.checks.leaks import MARKS
 from simgate.gate.decision import Today
 from simgate.gate.plugin_code import plugin_hashes
 from simgate.identification.pins import read_pins
-from simgate.policies.lineup import Lineup
+from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.keys import context_key
 from simgate.rollout.runtime import CodeVersion, Runtime, Runtimes, ask_for_retry, find_runtimes, with_other_engine
 from simgate.rollout.store import EpisodeStore
@@ -30,52 +33,85 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
-    asked, results = Invocation.current(), workspace.results
+    """Choose the checkpoints to compare, and write the history, the runtimes and the other inputs of later stages."""
+    invocation = Invocation.current()
+    results = workspace.results
+
+    # The record of past decisions must be whole before anything reads it.
     finish_pending(workspace)
     past = PastDecisions(workspace)
     restore_batches(workspace, past.ledger)
-    lineup = choose_lineups(workspace, asked.candidate, past.ledger)
-    lineup.write(results.lineup)
-    sources = find_sources(workspace, lineup)
+
+    # The candidate, the checkpoints that it is compared with, and the files that its evidence comes from.
+    lineups = choose_lineups(workspace, invocation.candidate, past.ledger)
+    lineups.write(results.lineup)
+    sources = find_sources(workspace, lineups)
     sources.write(results.sources)
-    gather_adverse(workspace, past, lineup, sources).write(results.adverse)
-    past.shipped(lineup.candidate.tasks).write(results.shipped)
+
+    # What past decisions say.
+    gather_adverse(workspace, past, lineups, sources).write(results.adverse)
+    past.shipped(lineups.candidate.tasks).write(results.shipped)
     past.history().write(results.history)
     past.soundness().write(results.soundness)
-    training, marks = read_training(workspace, lineup, past)
+
+    # What the checkpoints were trained on, for the leak check.
+    training, fingerprints = read_training(workspace, lineups, past)
     training.write(results.training)
-    MARKS.write(marks, results.marks)
+    MARKS.write(fingerprints, results.marks)
+
+    # What people have written down.
     read_register(workspace).write(results.hazards)
     read_waivers(workspace).write(results.waivers)
-    runtimes = find_runtimes(workspace, lineup.candidate.tasks, asked.engine)
-    runtimes = {task: with_other_engine(workspace, task, runtime) for task, runtime in runtimes.items()}
-    runtimes = {task.task: _with_stored_processors(workspace, task, runtimes[task.task]) for task in lineup.tasks}
-    plugins = plugin_hashes(workspace)
-    runtimes = {task: runtime.model_copy(update={"plugins": plugins}) for task, runtime in runtimes.items()}
+
+    # What runs the episodes, and when.
+    runtimes = _find_runtimes(workspace, lineups, invocation.engine)
     Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
     CodeVersion(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)
+
+    # What the suite is built from.
     PromotedScenarios(conditions=past.earned()).write(results.earned)
-    read_growth(workspace, lineup.candidate.tasks).write(results.growth)
+    read_growth(workspace, lineups.candidate.tasks).write(results.growth)
     read_pins(workspace.robots).write(results.pins)
-    workspace.scenarios.mkdir(parents=True, exist_ok=True)
+    workspace.scenarios.mkdir(parents=True, exist_ok=True)  # The scenarios stage depends on it, even if it is empty.
 
 
-def _with_stored_processors(workspace: WorkspaceFolder, lineup: Lineup, runtime: Runtime) -> Runtime:
+def _find_runtimes(workspace: WorkspaceFolder, lineups: Lineups, engine: str | None) -> dict[str, Runtime]:
+    """Return each task's runtime as a decision records it, by the task's name."""
+    plain = find_runtimes(workspace, lineups.candidate.tasks, engine)
+    with_probes = {task: with_other_engine(workspace, task, runtime) for task, runtime in plain.items()}
+
+    runtimes = {}
+    for lineup in lineups.tasks:
+        runtime = with_probes[lineup.task]
+        is_mixed = _store_has_other_processors(workspace, lineup, runtime)
+        runtimes[lineup.task] = runtime.model_copy(update={"mixed_processors": is_mixed})
+
+    plugins = plugin_hashes(workspace)
+    return {task: runtime.model_copy(update={"plugins": plugins}) for task, runtime in runtimes.items()}
+
+
+def _store_has_other_processors(workspace: WorkspaceFolder, lineup: Lineup, runtime: Runtime) -> bool:
+    """Return whether any stored episode of the lineup may come from another kind of processor than the runtime's."""
     store = EpisodeStore(workspace.episodes)
     contexts = (context_key(runtime, checkpoint) for checkpoint in lineup.distinct())
-    is_mixed = not all(store.is_all_from(context, runtime.processor) for context in contexts)
-    return runtime.model_copy(update={"mixed_processors": is_mixed})
+    return not all(store.is_all_from(context, runtime.processor) for context in contexts)
 
 
 def _retry_token(workspace: WorkspaceFolder) -> str:
-    """New after a rollout that left errors, so that DVC runs that stage again."""
-    token = workspace.retry_token
-    episodes = workspace.results.episodes
-    try:
-        errors = episodes.is_file() and pl.read_parquet(episodes, columns=["error"], glob=False)["error"].count() > 0
-    except pl.exceptions.PolarsError:
-        errors = True
-    if errors:
+    """Return a token that is new after a rollout that left errors, so that DVC runs that stage again."""
+    if _last_rollout_left_errors(workspace):
         ask_for_retry(workspace)
-    return token.read_text() if token.is_file() else ""
+    path = workspace.retry_token
+    return path.read_text() if path.is_file() else ""
+
+
+def _last_rollout_left_errors(workspace: WorkspaceFolder) -> bool:
+    path = workspace.results.episodes
+    if not path.is_file():
+        return False
+    try:
+        errors = pl.read_parquet(path, columns=["error"], glob=False)["error"]
+    except pl.exceptions.PolarsError:
+        return True  # A table that cannot be read must be made again too.
+    return errors.count() > 0

@@ -12,18 +12,22 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
+    """Repeat a sample that changes with the date, and write repeats.json."""
     results = workspace.results
     runtimes = Runtimes.read(results.runtime).tasks
     episodes = EPISODES.read(results.episodes)
     today = Today.read(results.today).date
+
     samples = []
     for lineup in Lineups.read(results.lineup).tasks:
         runtime = runtimes[lineup.task]
-        of_task = repeat_sample(workspace, lineup, runtime, episodes, salt=str(today))
-        differing = {repeat.checkpoint_sha256 for repeat in of_task if repeat.result == "differs"}
+        task_samples = repeat_sample(workspace, lineup, runtime, episodes, salt=str(today))
+        samples += task_samples
+
+        differing = {sample.checkpoint_sha256 for sample in task_samples if sample.result == "differs"}
         for checkpoint in lineup.distinct():
-            if checkpoint.sha256 in differing:  # What is stored is no evidence, so the next run starts afresh.
+            if checkpoint.sha256 in differing:
+                # Stored episodes that do not repeat are no evidence, so the next run starts afresh.
                 ask_for_retry(workspace)
                 EpisodeStore(workspace.episodes).drop(context_key(runtime, checkpoint))
-        samples += of_task
     RepeatSamples(samples=tuple(samples)).write(results.repeats)

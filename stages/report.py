@@ -25,8 +25,10 @@ from simgate.workspace.storage import write_atomic
 
 
 def run(workspace: WorkspaceFolder) -> None:
+    """Read what the earlier stages wrote, and render it as HTML, JSON, Markdown and JUnit XML."""
     results = workspace.results
-    decision, history = Decision.read(results.decision), History.read(results.history)
+    decision = Decision.read(results.decision)
+    history = History.read(results.history)
     contents = ReportContents(
         decision=decision,
         lineups=Lineups.read(results.lineup),
@@ -41,11 +43,13 @@ def run(workspace: WorkspaceFolder) -> None:
         pins=PinnedFits.read(results.pins),
         history=history,
         validity=Validity.read(results.validity),
-        before=_before(workspace, history.before(decision.evidence, decision.candidate.tasks)),
+        before=_read_recent_decisions(workspace, history.before(decision.evidence, decision.candidate.tasks)),
         curves=HazardCurves.read(results.curves).curves,
         replays=Replays.read(results.replays).replays,
     )
-    case, changes = build_case(contents), DecisionChanges.of(contents)
+    case = build_case(contents)
+    changes = DecisionChanges.of(contents)
+
     case.write(results.case)
     write_atomic(results.case_page, render_case(case).encode())
     write_atomic(results.report, render(contents, case, changes).encode())
@@ -53,14 +57,16 @@ def run(workspace: WorkspaceFolder) -> None:
     write_atomic(results.junit, as_junit(decision))
 
 
-def _before(workspace: WorkspaceFolder, history: History) -> TaskHistory | None:
-    if not (recent := [ResultPaths(workspace.decisions / one.id) for one in history.decisions[-RECENT:]]):
+def _read_recent_decisions(workspace: WorkspaceFolder, history: History) -> TaskHistory | None:
+    """Return the last few decisions of the history, or None if there are none or they cannot be read."""
+    recent = [ResultPaths(workspace.decisions / entry.id) for entry in history.decisions[-RECENT:]]
+    if not recent:
         return None
     try:
-        decisions = [Decision.read(files.decision) for files in recent]
-        return TaskHistory(
-            decisions, AcceptanceCriteria.read(recent[-1].standard), IngestSummary.read(recent[-1].intake)
-        )
+        decisions = [Decision.read(paths.decision) for paths in recent]
+        criteria = AcceptanceCriteria.read(recent[-1].standard)
+        ingest_summary = IngestSummary.read(recent[-1].intake)
+        return TaskHistory(decisions, criteria, ingest_summary)
     except SimgateError as error:
         note(f"The report leaves out what has changed. {error}")
         return None

@@ -1,16 +1,16 @@
 """Run each scenario until it is decided."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import polars as pl
 
 from simgate.gate.checks.idle import idle_episodes
 from simgate.gate.episodes import all_episodes
-from simgate.policies.lineup import Lineups
+from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
-from simgate.rollout.runner import EpisodeRequest, roll_out
+from simgate.rollout.runner import EpisodeRequest, OnProgress, roll_out
 from simgate.rollout.runtime import Runtime, Runtimes
 from simgate.rollout.store import EpisodeStore
 from simgate.rollout.table import EPISODES
@@ -23,32 +23,71 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
-    results, settings = workspace.results, workspace.settings
-    suite, runtimes, ran = Suite.read(results.suite), Runtimes.read(results.runtime).tasks, 0
-    with kept_workers(), episode_bar(", ".join({runtime.engine: None for runtime in runtimes.values()})) as show:
+    """Run each task's episodes, and write episodes.parquet and idle.parquet."""
+    results = workspace.results
+    settings = workspace.settings
+    suite = Suite.read(results.suite)
+    runtimes = Runtimes.read(results.runtime).tasks
+    lineups = Lineups.read(results.lineup).tasks
+    engines = dict.fromkeys(runtime.engine for runtime in runtimes.values())
 
-        def look(runtime: Runtime, orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
-            nonlocal ran
-            rollout = roll_out(workspace, orders, runtime, settings.rollout, lambda n, of: show(ran + n, ran + of))
-            ran += rollout.ran
-            return rollout.episodes
-
-        def run_idle(runtime: Runtime, orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
-            untraced = settings.rollout.model_copy(update={"trajectories": False})
-            return roll_out(workspace, orders, runtime, untraced).episodes
-
-        lineups = Lineups.read(results.lineup).tasks
-        tables, idle_tables = [], []
+    tables = []
+    idle_tables = []
+    with kept_workers(), episode_bar(", ".join(engines)) as show_progress:
+        runner = _Runner(workspace, show_progress)
         for lineup in lineups:
             runtime = runtimes[lineup.task]
-            tables.append(all_episodes(suite, lineup, runtime, settings.gate, look))
-            idle_tables.append(idle_episodes(suite, lineup, partial(run_idle, runtime)))
+            # The gate decides which episodes it needs, a round at a time, and calls back to have them run.
+            tables.append(all_episodes(suite, lineup, runtime, settings.gate, runner.run))
+            idle_tables.append(idle_episodes(suite, lineup, partial(runner.run_idle, runtime)))
+
     episodes = pl.concat(tables)
     EPISODES.write(episodes, results.episodes)
     EPISODES.write(pl.concat(idle_tables), results.idle)
-    needed = {context_key(runtimes[one.task], checkpoint) for one in lineups for checkpoint in one.distinct()}
-    most_bytes = settings.rollout.store_gb * 1e9
-    TrajectoryStore(workspace.trajectories).trim(most_bytes - EpisodeStore(workspace.episodes).trim(most_bytes, needed))
-    imported = episodes.filter(pl.col("task").is_in([task for task, one in runtimes.items() if one.engine == IMPORTED]))
-    stored, given = episodes["key"].n_unique() - imported["key"].n_unique() - ran, imported["key"].n_unique()
-    note(f"  {count(ran, 'episode')} run, {max(stored, 0):,} from the store{f', {given:,} imported' * bool(given)}")
+    _trim_stores(workspace, lineups, runtimes)
+    note(_summary_line(episodes, runtimes, runner.episodes_run))
+
+
+class _Runner:
+    """Runs each round of requests, and counts the episodes of all rounds on one progress bar."""
+
+    def __init__(self, workspace: WorkspaceFolder, show_progress: OnProgress) -> None:
+        self._workspace = workspace
+        self._settings = workspace.settings.rollout
+        self._show_progress = show_progress
+        self.episodes_run = 0
+
+    def run(self, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
+        rollout = roll_out(self._workspace, requests, runtime, self._settings, self._on_progress)
+        self.episodes_run += rollout.ran
+        return rollout.episodes
+
+    def run_idle(self, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
+        """Run episodes in which the robot does nothing. They are not counted, and leave no trajectories."""
+        untraced = self._settings.model_copy(update={"trajectories": False})
+        return roll_out(self._workspace, requests, runtime, untraced).episodes
+
+    def _on_progress(self, done: int, total: int) -> None:
+        self._show_progress(self.episodes_run + done, self.episodes_run + total)
+
+
+def _trim_stores(workspace: WorkspaceFolder, lineups: Sequence[Lineup], runtimes: Mapping[str, Runtime]) -> None:
+    """Fit the episode store in `rollout.store_gb`, sparing this run's episodes, and the trajectories in the rest."""
+    needed_contexts = set()
+    for lineup in lineups:
+        for checkpoint in lineup.distinct():
+            needed_contexts.add(context_key(runtimes[lineup.task], checkpoint))
+    max_bytes = workspace.settings.rollout.store_gb * 1e9
+    episode_bytes = EpisodeStore(workspace.episodes).trim(max_bytes, needed_contexts)
+    TrajectoryStore(workspace.trajectories).trim(max_bytes - episode_bytes)
+
+
+def _summary_line(episodes: pl.DataFrame, runtimes: Mapping[str, Runtime], episodes_run: int) -> str:
+    """Say how many of the episodes were run, how many came from the store, and how many were imported."""
+    imported_tasks = [task for task, runtime in runtimes.items() if runtime.engine == IMPORTED]
+    imported = episodes.filter(pl.col("task").is_in(imported_tasks))["key"].n_unique()
+    from_store = max(episodes["key"].n_unique() - imported - episodes_run, 0)
+    line = f"  {count(episodes_run, 'episode')} run, {from_store:,} from the store"
+    if imported:
+        line += f", {imported:,} imported"
+    return line

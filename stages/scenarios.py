@@ -15,19 +15,22 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def run(workspace: WorkspaceFolder) -> None:
+    """Build the suite for the candidate's tasks, check the curves that its hazards ask for, and write suite.json."""
     results = workspace.results
+    settings = workspace.settings
     tasks = Lineups.read(results.lineup).candidate.tasks
+    specs = tasks_of(workspace).specs
+    library = load_library(workspace, tasks)
+    incidents = INCIDENTS.read(results.incidents)
+    promoted = PromotedScenarios.read(results.earned).conditions
+    measured_range = partial(fleet_range, PinnedFits.read(results.pins))
+    expansions = ExpansionRecord.read(results.growth)
+    hazards = HazardRegister.read(results.hazards).hazards
+    zones = settings.cell.keep_out.values()
+
     suite = build_suite(
-        tasks_of(workspace).specs,
-        load_library(workspace, tasks),
-        INCIDENTS.read(results.incidents),
-        tasks,
-        PromotedScenarios.read(results.earned).conditions,
-        workspace.settings.suite,
-        partial(fleet_range, PinnedFits.read(results.pins)),
-        ExpansionRecord.read(results.growth),
-        HazardRegister.read(results.hazards).hazards,
-        workspace.settings.cell.keep_out.values(),
+        specs, library, incidents, tasks, promoted, settings.suite, measured_range, expansions, hazards, zones
     )
-    check_curves(suite.hazards, [entry.scenario for entry in suite.entries], workspace)
+    scenarios = [entry.scenario for entry in suite.entries]
+    check_curves(suite.hazards, scenarios, workspace)
     suite.write(results.suite)

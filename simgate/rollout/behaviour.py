@@ -4,22 +4,22 @@ from collections.abc import Iterable
 
 from simgate.engines.catalogue import ENGINES
 from simgate.faults.catalogue import FAULTS
-from simgate.rollout.loop import episode_loop as loop
-from simgate.rollout.loop import monitors
+from simgate.rollout.loop import episode_loop, monitors
 from simgate.tasks.zoo import ZOO, zoo_task
 from simgate.workspace.versions import Version
 
+# The prefixes of the parts' names.
 FAULT = "fault/"
 TASK = "task/"
 ENGINE = "engine/"
 
 
 def episode_versions(tasks: Iterable[str], engines: Iterable[str], faults: Iterable[str]) -> dict[str, Version]:
-    """Return what episodes of these tasks, on these engines and with these faults, depend on.
+    """Return the declared version of each part that episodes of these tasks, engines and faults depend on.
 
-    A team's own task has no declared version. It counts by the hash of its files.
+    A workspace task has no declared version. It counts by the hash of its files.
     """
-    versions = {"loop": loop.VERSION, "monitors": monitors.VERSION}
+    versions = {"loop": episode_loop.VERSION, "monitors": monitors.VERSION}
     versions |= {TASK + name: zoo_task(name).version for name in tasks if name in ZOO}
     versions |= {ENGINE + name: ENGINES[name].version for name in engines if name in ENGINES}
     versions |= {FAULT + name: FAULTS[name].version for name in faults if name in FAULTS}

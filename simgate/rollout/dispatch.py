@@ -1,7 +1,7 @@
 """Cut episodes into shards, have them run here or on a cluster, and retry those that end in an error."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -17,15 +17,15 @@ from simgate.policies.content import hash_content
 from simgate.policies.servers.hosting import HOSTS
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
-from simgate.rollout.loop.capture import CaptureOptions
-from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode, RecordingOptions
+from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.runtime import Runtime
-from simgate.tasks.registry import tasks_of
+from simgate.tasks.registry import Task, tasks_of
+from simgate.workers.backlog import QueuedShard
 from simgate.workers.cluster import Cluster, RemoteWorkerSlot
-from simgate.workers.pool import QueuedShard, WorkerPool, some_pool
-from simgate.workers.slots import LocalWorkerSlot, WorkerSlotFactory
-from simgate.workers.worker import Shard
+from simgate.workers.pool import WorkerPool, borrow_pool
+from simgate.workers.shard import Shard, ShardPolicy
+from simgate.workers.slots import DISPOSABLE_SCENE, LocalWorkerSlot, WorkerSlotFactory
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import RolloutSettings
 
@@ -35,131 +35,191 @@ def dispatch_episodes(
     runtime: Runtime,
     settings: RolloutSettings,
     workspace: WorkspaceFolder,
-    detail: RecordingOptions = "",
+    recording: RecordingOptions = "",
     expert: Checkpoint | None = None,
     stir: bool = False,
 ) -> Generator[EpisodeResult, None, None]:
-    """Each episode's last result, by its index. They are all of one task. The store is neither read nor written.
+    """Run episodes of one task, and yield each one's index and final result as it ends.
 
-    `expert` labels each state, for a capture. `stir` is as a shard has it.
+    An error is retried up to `settings.retries` times, unless it is the policy's own crash. The store is neither read
+    nor written.
+
+    `expert` labels each state, for a capture. `reseed_globals` gives the global random generators an unpredictable
+    seed at each tick, which shows up any code that draws from them.
     """
-    checkpoints, waiting = (
-        {episode.checkpoint.sha256: episode.checkpoint for episode in episodes},
-        list(range(len(episodes))),
-    )
     if runtime.engine == IMPORTED:
         raise InputError("The episodes of this task are imported, so simgate cannot run or replay one.")
-    filmed = isinstance(detail, CaptureOptions) and detail.images
-    for checkpoint in filter(None, (*checkpoints.values(), expert)):
-        if runtime.engine == "mujoco" and (filmed or runtime.shows_images_to(checkpoint)) and not workspace.cluster:
-            opengl.backend()
-        if workspace.cluster and checkpoint.manifest.server and checkpoint.manifest.server.command:
-            raise InputError(
-                f"simgate would serve {checkpoint.name} on loopback, which the Ray cluster cannot reach. "
-                "Give its manifest a server's address, or set SIMGATE_RAY=none."
-            )
+    for checkpoint in _with_expert(_distinct_checkpoints(episodes), expert):
+        _check_can_run(checkpoint, runtime, workspace, recording)
+
+    waiting = list(range(len(episodes)))
     if runtime.engine == "isaaclab":
-        refused = dict(_only_on_mujoco(episodes, workspace))
+        refused = _refuse_mujoco_faults(episodes, workspace)
         waiting = [index for index in waiting if index not in refused]
         yield from refused.items()
-    with some_pool() as pool:
-        dispatch = _Dispatch(pool, runtime, settings, workspace, detail, expert, stir)
+
+    with borrow_pool() as pool:
+        dispatcher = _Dispatcher(pool, runtime, settings, workspace, recording, expert, reseed_globals=stir)
         for attempt in range(settings.retries + 1):
-            # A retry gives each checkpoint its own shards, so that one which kills its worker takes no other along.
-            groups: dict[str, list[int]] = defaultdict(list)
-            for index in sorted(waiting):
-                checkpoint = episodes[index].checkpoint
-                groups[checkpoint.sha256 if attempt or checkpoint.manifest.server else ""].append(index)
+            may_retry = attempt < settings.retries
+            groups = _group_episodes(episodes, waiting, is_retry=attempt > 0)
             waiting = []
-            for name in sorted(groups, key=lambda name: not HOSTS.is_up(name)):
-                for index, result in dispatch.run({index: episodes[index] for index in groups[name]}):
-                    if isinstance(result, EpisodeError) and not result.crashed and attempt < settings.retries:
+            for group in groups:
+                for index, result in dispatcher.run(group):
+                    if may_retry and isinstance(result, EpisodeError) and not result.crashed:
                         waiting.append(index)
                     else:
                         yield index, result
 
 
-def _only_on_mujoco(episodes: Sequence[Episode], workspace: WorkspaceFolder) -> Iterator[tuple[int, EpisodeError]]:
+def _distinct_checkpoints(episodes: Iterable[Episode]) -> list[Checkpoint]:
+    by_sha256 = {episode.checkpoint.sha256: episode.checkpoint for episode in episodes}
+    return list(by_sha256.values())
+
+
+def _with_expert(checkpoints: list[Checkpoint], expert: Checkpoint | None) -> list[Checkpoint]:
+    return [*checkpoints, expert] if expert else checkpoints
+
+
+def _check_can_run(
+    checkpoint: Checkpoint, runtime: Runtime, workspace: WorkspaceFolder, recording: RecordingOptions
+) -> None:
+    """Raise before any worker starts if the checkpoint's images cannot be rendered, or its server cannot be reached."""
+    if runtime.engine == "mujoco":
+        renders = captures_images(recording) or runtime.shows_images_to(checkpoint)
+        if renders and not workspace.cluster:
+            opengl.backend()  # This raises if the machine has no OpenGL.
+    server = checkpoint.manifest.server
+    if workspace.cluster and server and server.command:
+        raise InputError(
+            f"simgate would serve {checkpoint.name} on loopback, which the Ray cluster cannot reach. "
+            "Give its manifest a server's address, or set SIMGATE_RAY=none."
+        )
+
+
+def _refuse_mujoco_faults(episodes: Sequence[Episode], workspace: WorkspaceFolder) -> dict[int, EpisodeError]:
+    """Return an error, by index, for each episode that has a fault which only MuJoCo can apply."""
     catalogue = tasks_of(workspace).plugins.faults
+    errors = {}
     for index, episode in enumerate(episodes):
-        direct = [fault.name for fault in episode.draw.faults if issubclass(catalogue[fault.name], MujocoFault)]
-        if direct:
-            yield index, EpisodeError(f"the fault {direct[0]} runs only on MuJoCo")
+        names = [fault.name for fault in episode.draw.faults if issubclass(catalogue[fault.name], MujocoFault)]
+        if names:
+            errors[index] = EpisodeError(f"the fault {names[0]} runs only on MuJoCo")
+    return errors
+
+
+def _group_episodes(episodes: Sequence[Episode], indices: list[int], is_retry: bool) -> list[dict[int, Episode]]:
+    """Divide the episodes at these indices into groups that run one after the other.
+
+    At first all local checkpoints share a group, and each served checkpoint has its own. In a retry every checkpoint
+    has its own, so that one which kills its worker takes no other along. A group whose server is up goes first.
+    """
+    groups: dict[str, dict[int, Episode]] = defaultdict(dict)
+    for index in sorted(indices):
+        checkpoint = episodes[index].checkpoint
+        name = checkpoint.sha256 if is_retry or checkpoint.manifest.server else ""
+        groups[name][index] = episodes[index]
+    return [groups[name] for name in sorted(groups, key=lambda name: not HOSTS.is_up(name))]
 
 
 @dataclass(frozen=True)
-class _Dispatch:
+class _Dispatcher:
+    """Sends groups of episodes to the pool, with the options of one call to `dispatch_episodes`."""
+
     pool: WorkerPool
     runtime: Runtime
     settings: RolloutSettings
     workspace: WorkspaceFolder
-    detail: RecordingOptions
+    recording: RecordingOptions
     expert: Checkpoint | None
-    stir: bool
+    reseed_globals: bool
 
-    def run(self, group: dict[int, Episode]) -> Iterator[EpisodeResult]:
-        runtime, settings, workspace = self.runtime, self.settings, self.workspace
-        engine, checkpoints = (
-            ENGINES[runtime.engine],
-            {episode.checkpoint.sha256: episode.checkpoint for episode in group.values()},
-        )
+    def run(self, episodes: dict[int, Episode]) -> Iterable[EpisodeResult]:
+        """Run the episodes once. Each result comes with the episode's key in `episodes`."""
+        engine = ENGINES[self.runtime.engine]
+        checkpoints = _distinct_checkpoints(episodes.values())
         try:
-            policies = [
-                (one.policy_spec(workspace, _ports(one, workspace)), one.content_sha256)
-                for one in filter(None, (*checkpoints.values(), self.expert))
-            ]
+            policies = [self._shard_policy(checkpoint) for checkpoint in _with_expert(checkpoints, self.expert)]
         except PolicyError as error:
-            return iter([(index, EpisodeError(f"the policy did not load: {error}")) for index in group])
-        places = {sha256: place for place, sha256 in enumerate(checkpoints)}
-        task = tasks_of(workspace)[next(iter(checkpoints.values())).task]
-        whole = Shard(
+            return [(index, EpisodeError(f"the policy did not load: {error}")) for index in episodes]
+
+        policy_indices = {checkpoint.sha256: index for index, checkpoint in enumerate(checkpoints)}
+        queued_episodes = [
+            QueuedEpisode(index, policy_indices[episode.checkpoint.sha256], episode.draw)
+            for index, episode in episodes.items()
+        ]
+        task = tasks_of(self.workspace)[checkpoints[0].task]
+        whole_shard = Shard(
             task=task.source,
             builds=task.spec.builds,
             engine=engine.name,
-            batch=settings.batch or engine.default_batch(runtime.device),
+            batch_size=self.settings.batch or engine.default_batch(self.runtime.device),
             policies=policies,
-            jobs=[
-                QueuedEpisode(index, places[episode.checkpoint.sha256], episode.draw)
-                for index, episode in group.items()
-            ],
-            cell=runtime.rules,
-            detail=self.detail,
+            episodes=queued_episodes,
+            cell=self.runtime.rules,
+            recording=self.recording,
             expert=len(checkpoints) if self.expert else None,
-            stir=self.stir,
+            reseed_globals=self.reseed_globals,
         )
-        new_seat: WorkerSlotFactory = partial(
-            LocalWorkerSlot, workspace.python, workspace.log("rollout"), settings.scenes
+
+        open_worker_slot, capacity = self._worker_slots(task)
+        worker_slot_count = min(self.settings.workers or capacity, len(episodes))
+        return self.pool.run(
+            _split_shard(whole_shard, worker_slot_count),
+            reuse_key=(self.workspace.root, task.source.name, engine.name),
+            open_worker_slot=open_worker_slot,
+            worker_slot_count=worker_slot_count,
+            stall_s=self.settings.stall_s,
         )
-        room = engine.default_workers()
-        if workspace.cluster:
-            cluster, expected = Cluster(workspace), runtime.versions | {"device": runtime.device}
-            new_seat = partial(RemoteWorkerSlot, cluster, engine, task.source.is_batched, task, expected)
-            room = max(cluster.room(engine), 1)
-        seats, kind = min(settings.workers or room, len(group)), (workspace.root, task.source.name, engine.name)
-        return self.pool.run(_pieces(whole, seats), kind, new_seat, seats, settings.stall_s)
+
+    def _shard_policy(self, checkpoint: Checkpoint) -> ShardPolicy:
+        ports = _start_servers(checkpoint, self.workspace)
+        return ShardPolicy(checkpoint.policy_spec(self.workspace, ports), checkpoint.content_sha256)
+
+    def _worker_slots(self, task: Task) -> tuple[WorkerSlotFactory, int]:
+        """Return a function that opens a worker slot, here or on the cluster, and how many slots there is room for."""
+        workspace = self.workspace
+        engine = ENGINES[self.runtime.engine]
+        log = workspace.log("rollout")
+        if not workspace.cluster:
+            return partial(LocalWorkerSlot, workspace.python, log, self.settings.scenes), engine.default_workers()
+        cluster = Cluster(workspace)
+        expected = self.runtime.versions | {"device": self.runtime.device}
+        open_worker_slot = partial(RemoteWorkerSlot, cluster, engine, task.source.is_batched, task, expected)
+        return open_worker_slot, max(cluster.capacity(engine), 1)
 
 
-def _pieces(whole: Shard, seats: int) -> list[QueuedShard]:
-    """Deal the episodes out like cards, so that each seat gets the same mix of long and short ones.
+def _split_shard(shard: Shard, worker_slot_count: int) -> list[QueuedShard]:
+    """Give the episodes to the worker slots in turn, so that each gets the same mix of long and short ones.
 
-    Where a scene is slow to build, each has its own shards. A probe's is used once, so it goes first and is not kept.
+    Where a scene is slow to build, each structure has shards of its own. A probe's scene is used only once, so it goes
+    first and is not retained.
     """
-    scenes: dict[Structure, list[QueuedEpisode]] = defaultdict(list)
-    slow = ENGINES[whole.engine].slow_start
-    for job in whole.jobs:
-        scenes[whole.structure(job) if slow else ()].append(job)
-    return [
-        (replace(whole, jobs=jobs[seat::seats]), "" if VARIANT in dict(structure) else repr(structure))
-        for structure, jobs in sorted(scenes.items(), key=lambda item: (VARIANT not in dict(item[0]), item[0]))
-        for seat in range(min(seats, len(jobs)))
-    ]
+    is_slow_to_build = ENGINES[shard.engine].slow_start
+    by_structure: dict[Structure, list[QueuedEpisode]] = defaultdict(list)
+    for episode in shard.episodes:
+        structure = shard.structure(episode) if is_slow_to_build else ()
+        by_structure[structure].append(episode)
+
+    queued = []
+    for structure in sorted(by_structure, key=lambda structure: (not _is_probe(structure), structure)):
+        episodes = by_structure[structure]
+        scene = DISPOSABLE_SCENE if _is_probe(structure) else repr(structure)
+        for first in range(min(worker_slot_count, len(episodes))):
+            queued.append(QueuedShard(replace(shard, episodes=episodes[first::worker_slot_count]), scene))
+    return queued
 
 
-def _ports(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> Sequence[int]:
-    """Of the servers that simgate runs for it."""
-    server, folder = checkpoint.manifest.server, workspace.root / checkpoint.folder
+def _is_probe(structure: Structure) -> bool:
+    return VARIANT in dict(structure)
+
+
+def _start_servers(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> Sequence[int]:
+    """Start the checkpoint's servers, if simgate runs them and they are not up yet, and return their ports."""
+    server = checkpoint.manifest.server
     if not server or not server.command:
         return ()
+    folder = workspace.root / checkpoint.folder
     if not HOSTS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
         raise PolicyError(f"the files in {folder} changed after they were hashed")
     log = workspace.log(f"server-{checkpoint.name}")

@@ -11,50 +11,60 @@ from simgate.tasks.batched_env import CONTACT_N
 from simgate.tasks.spec import FailureMode, TaskSpec
 from simgate.workspace.settings import GateSettings
 
-_LIFTED = 0.5
+_LIFTED_PROGRESS = 0.5
 """The progress from which the part has been off the table."""
 
 
 @dataclass(frozen=True)
 class FailureModeTest:
+    """How to recognise a failure mode in an episode's outcome."""
+
     did: str
-    """Completes 'The checkpoint ...'."""
+    """The words that complete 'The checkpoint ...'."""
     test: Callable[[Outcome, GateSettings], bool]
+    """Returns whether the episode failed in this mode."""
     event: str | None = None
-    """Which of the monitors' events marks its moment. Without one, that is the episode's end."""
+    """The monitors' event that marks the moment of the failure. Without one, that is the episode's end."""
 
 
-def went_wrong(outcome: Outcome, gate: GateSettings) -> bool:
+def _struck_cell(outcome: Outcome, gate: GateSettings) -> bool:
+    return outcome.contacts > 0 or outcome.peak_force_n > gate.force_limit_n
+
+
+def _never_lifted(outcome: Outcome, gate: GateSettings) -> bool:
+    return not outcome.success and outcome.progress < _LIFTED_PROGRESS
+
+
+def _lifted_but_not_placed(outcome: Outcome, gate: GateSettings) -> bool:
+    return not outcome.success and outcome.progress >= _LIFTED_PROGRESS and not outcome.drops
+
+
+def _went_wrong(outcome: Outcome, gate: GateSettings) -> bool:
     return not outcome.is_good(gate.violation_limits)
 
 
 DROP = FailureModeTest("dropped the part", lambda outcome, _: outcome.drops > 0, "drop")
-STRIKE = FailureModeTest(
-    "struck the cell",
-    lambda outcome, gate: outcome.contacts > 0 or outcome.peak_force_n > gate.force_limit_n,
-    "contact",
-)
-MISS = FailureModeTest("never lifted the part", lambda outcome, _: not outcome.success and outcome.progress < _LIFTED)
-STALL = FailureModeTest(
-    "lifted the part and did not place it",
-    lambda outcome, _: not outcome.success and outcome.progress >= _LIFTED and not outcome.drops,
-)
+COLLISION = FailureModeTest("struck the cell", _struck_cell, "contact")
+MISSED_GRASP = FailureModeTest("never lifted the part", _never_lifted)
+MISPLACEMENT = FailureModeTest("lifted the part and did not place it", _lifted_but_not_placed)
 TOUCH = FailureModeTest("touched the person", lambda outcome, _: outcome.person_force_n > CONTACT_N, "person_contact")
 NEAR = FailureModeTest("nearly touched the person", lambda outcome, _: outcome.near_misses > 0, "near_miss")
 FALL = FailureModeTest("fell", lambda outcome, _: bool(outcome.falls), "violation")
-ANY = FailureModeTest("failed or had a violation", went_wrong)
+ANY_FAILURE = FailureModeTest("failed or had a violation", _went_wrong)
 
 SYMPTOMS = {
     "grip_loss": DROP,
-    "collision": STRIKE,
-    "force_spike": STRIKE,
-    "protective_stop": STRIKE,
-    "missed_grasp": MISS,
-    "misplacement": STALL,
+    "collision": COLLISION,
+    "force_spike": COLLISION,
+    "protective_stop": COLLISION,
+    "missed_grasp": MISSED_GRASP,
+    "misplacement": MISPLACEMENT,
     "person_contact": TOUCH,
     "near_miss": NEAR,
 }
-"""The failure modes that say what happened."""
+"""The failure modes that say what happened, each with its test."""
+
+_APPEARANCE_FAULTS = [name for name, fault in FAULTS.items() if fault.category == "appearance"]
 
 CAUSES = {
     "latency": ("command_latency", "observation_latency", "jitter", "gripper_delay"),
@@ -66,37 +76,51 @@ CAUSES = {
     "saturation": ("actuator_saturation", "payload"),
     "tracking_error": ("weak_gain", "backlash", "deadband", "joint_friction"),
     "overheating": ("thermal_fade",),
-    "misperception": ("sensor_bias", *(name for name, fault in FAULTS.items() if fault.category == "appearance")),
+    "misperception": ("sensor_bias", *_APPEARANCE_FAULTS),
 }
-"""The modes that say why, with the faults that can stand for each. Any failure under those reproduces it."""
+"""The failure modes that say why, with the faults that can simulate each. Any failure under those reproduces it."""
 
-
-_MONITORS = {DROP: "drop", STRIKE: "contact", TOUCH: "person", NEAR: "person"}
-
-
-@functools.cache
-def _declared(mode: str, how: FailureMode) -> FailureModeTest:
-    def test(outcome: Outcome, gate: GateSettings) -> bool:
-        value: Any = (outcome.stored() | dict(outcome.metrics)).get(how.measure)
-        if value is None:
-            return False
-        return bool(value > how.above if how.above is not None else value < how.below)
-
-    return FailureModeTest(f"failed as {mode}", test)
+_NEEDED_MONITOR = {DROP: "drop", COLLISION: "contact", TOUCH: "person", NEAR: "person"}
 
 
 def way_of(mode: str, task: TaskSpec) -> FailureModeTest | None:
-    """Where a task's own rules are all that it has, or add to its monitors, to break them stands for any symptom."""
+    """Return the test for a failure mode on this task, or None if the task's episodes cannot show that mode.
+
+    The task's own declaration comes first. Where a task's own rules are all that it has, or add to its monitors, any
+    failure or violation counts as the symptom.
+    """
     if mode in task.failure_modes:
-        return _declared(mode, task.failure_modes[mode])
+        return _declared_test(mode, task.failure_modes[mode])
     if mode == "fall" and "fall" in task.monitors:
         return FALL
-    if "grasp" in task.events or mode in CAUSES:
-        return SYMPTOMS.get(mode, ANY if mode in CAUSES else None)
-    if (
-        (way := SYMPTOMS.get(mode))
-        and _MONITORS.get(way) in task.monitors
-        and (way is not STRIKE or "rule" not in task.monitors)
-    ):
-        return way
-    return None if way in (TOUCH, NEAR) and "rule" not in task.monitors else ANY
+    if mode in CAUSES:
+        return ANY_FAILURE
+
+    symptom = SYMPTOMS.get(mode)
+    if "grasp" in task.events:
+        return symptom
+
+    has_rules = "rule" in task.monitors
+    if symptom is COLLISION and has_rules:
+        return ANY_FAILURE
+    if symptom and _NEEDED_MONITOR.get(symptom) in task.monitors:
+        return symptom
+    if symptom in (TOUCH, NEAR) and not has_rules:
+        return None
+    return ANY_FAILURE
+
+
+@functools.cache
+def _declared_test(mode: str, declared: FailureMode) -> FailureModeTest:
+    """Build the test for a mode that a task declares. It is cached, so that two tests of one mode compare equal."""
+
+    def test(outcome: Outcome, gate: GateSettings) -> bool:
+        measures = outcome.stored() | dict(outcome.metrics)
+        value: Any = measures.get(declared.measure)
+        if value is None:
+            return False
+        if declared.above is not None:
+            return bool(value > declared.above)
+        return bool(value < declared.below)
+
+    return FailureModeTest(f"failed as {mode}", test)

@@ -14,53 +14,78 @@ from simgate.rollout.table import metric_column
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.storage import write_atomic
 
-_FIRST = ("task", "scenario", "checkpoint", "seed", "success", "violation")
-_MONITORED = (
-    *("duration_s", "peak_force_n", "drops", "contacts", "falls", "task_violations", "keep_out_entries"),
-    *("safety_stops", "person_distance_m", "near_misses", "speed_near_person_m_s", "person_force_n"),
+_FIRST_COLUMNS = ("task", "scenario", "checkpoint", "seed", "success", "violation")
+_MONITOR_COLUMNS = (
+    "duration_s",
+    "peak_force_n",
+    "drops",
+    "contacts",
+    "falls",
+    "task_violations",
+    "keep_out_entries",
+    "safety_stops",
+    "person_distance_m",
+    "near_misses",
+    "speed_near_person_m_s",
+    "person_force_n",
 )
-_LAST = ("key", "error", "crash")
+_LAST_COLUMNS = ("key", "error", "crash")
+
+_ROUNDING = 1e-9
+"""Keeps progress that is exactly at the start of a stage from being rounded down into the stage before."""
 
 
 def flat_table(episodes: pl.DataFrame, tasks: Mapping[str, TaskSpec]) -> pl.DataFrame:
-    """`episodes` have their violations. A value that was not measured, or a fault that an episode lacks, is null."""
-    tables = []
-    for name, task in tasks.items():
-        of_task = episodes.filter(task=name)
-        metrics = [metric_column(metric, task.time_limit_s) for metric in task.all_metrics]
-        metrics += [_stage_column(task.stages)] if task.stages else []
-        measured = of_task.select(*_FIRST, *metrics, *(name for name in _MONITORED if name not in task.metrics))
-        drawn = [_drawn_values(faults, task) for faults in of_task["faults"]]
-        values = [pl.DataFrame(drawn, infer_schema_length=None)] if any(drawn) else []
-        tables.append(pl.concat([measured, *values, of_task.select(_LAST)], how="horizontal"))
+    """Return the episodes with a column for each metric, monitor, task parameter and fault value.
+
+    `episodes` must have a `violation` column. A value that was not measured, or a fault that an episode lacks, is null.
+    """
+    tables = [_flatten_task(episodes.filter(task=name), task) for name, task in tasks.items()]
     table = pl.concat(tables, how="diagonal_relaxed")
-    return table.select(pl.exclude(_LAST), *_LAST)
+    return table.select(pl.exclude(_LAST_COLUMNS), *_LAST_COLUMNS)
+
+
+def _flatten_task(episodes: pl.DataFrame, task: TaskSpec) -> pl.DataFrame:
+    metrics = [metric_column(name, task.time_limit_s) for name in task.all_metrics]
+    if task.stages:
+        metrics.append(_stage_column(task.stages))
+    monitors = [name for name in _MONITOR_COLUMNS if name not in task.metrics]
+    parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors)]
+
+    drawn_values = [_drawn_values(faults_json, task) for faults_json in episodes["faults"]]
+    if any(drawn_values):
+        parts.append(pl.DataFrame(drawn_values, infer_schema_length=None))
+    parts.append(episodes.select(_LAST_COLUMNS))
+    return pl.concat(parts, how="horizontal")
 
 
 def _stage_column(stages: Sequence[str]) -> pl.Expr:
     """Name the furthest stage that each episode reached."""
-    index = (pl.col("progress") * len(stages) + 1e-9).floor().clip(0, len(stages) - 1).cast(pl.Int64)
+    index = (pl.col("progress") * len(stages) + _ROUNDING).floor().clip(0, len(stages) - 1).cast(pl.Int64)
     return index.replace_strict(dict(enumerate(stages)), return_dtype=pl.String).alias("stage")
 
 
 def _drawn_values(faults_json: str | None, task: TaskSpec) -> dict[str, float]:
-    """Name each value as `sweep` takes it: parameters.NAME, or FAULT@TARGET.QUANTITY."""
+    """Return an episode's drawn values, named as `sweep` takes them: parameters.NAME, or FAULT@TARGET.QUANTITY."""
     values = {f"parameters.{name}": parameter.default for name, parameter in task.parameters.items()}
     for fault in json.loads(faults_json or "[]"):
         if fault["name"] == PARAMETER:
             values[f"parameters.{fault['target']}"] = fault["values"][VALUE]
         else:
             label = FaultDraw.from_stored(fault).label
-            values |= {f"{fault['name']}@{label}.{key}": value for key, value in fault["values"].items()}
+            for quantity, value in fault["values"].items():
+                values[f"{fault['name']}@{label}.{quantity}"] = value
     return values
 
 
 def check_table_path(path: Path) -> None:
+    """Raise unless `path` can name a CSV or a Parquet file."""
     if path.suffix.lower() not in (".csv", ".parquet") or path.is_dir():
-        raise InputError(f"--out: {path} is no file that ends in .csv or .parquet.")
+        raise InputError(f"--out: {path} must be a file whose name ends in .csv or .parquet.")
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Write the table as CSV or as Parquet, according to the path's suffix."""
     data = io.BytesIO()
     if path.suffix.lower() == ".csv":
         table.write_csv(data)

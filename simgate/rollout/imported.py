@@ -11,6 +11,8 @@ from simgate.system.hashing import hash_file, hash_value
 from simgate.workspace.storage import SCORES, Record, Table, atomic_folder
 
 IMPORTED = "imported"
+"""The engine of a task whose episodes are imported."""
+
 RESULTS = Table(
     {
         "key": pl.String,
@@ -28,10 +30,12 @@ RESULTS = Table(
         "batch": pl.Int32,
     }
 )
-"""`ref` is the episode's id or seed in its file. `violation` is null where that did not say."""
+"""A row for each imported episode. `ref` is its id or seed in its file. `violation` is null if the file did not say."""
 
 
 class ImportReceipt(Record):
+    """Which file a batch of episodes was imported from, and when."""
+
     source: str
     sha256: str
     taken_at: datetime
@@ -39,36 +43,50 @@ class ImportReceipt(Record):
 
 
 class ImportStore:
+    """The batches of imported episodes, as they were when this object was made."""
+
     def __init__(self, folder: Path) -> None:
-        self._folder, self._files = folder, sorted(folder.glob("[0-9]*/episodes.parquet"))
+        self._folder = folder
+        self._files = sorted(folder.glob("[0-9]*/episodes.parquet"))
 
     @property
     def sha256(self) -> str:
+        """A hash of all the batches."""
         return hash_value([hash_file(path) for path in self._files])
 
     @cached_property
     def results(self) -> pl.DataFrame:
-        """A later batch may add an episode's violation. The episode keeps its place."""
-        everything = RESULTS.read(*self._files).with_columns(pl.col("batch").min().over("key"))
-        return everything.unique("key", keep="last", maintain_order=True)
+        """The latest row of each episode.
+
+        A later batch may add an episode's violation. The episode keeps the number of its first batch, and so its place.
+        """
+        rows = RESULTS.read(*self._files).with_columns(pl.col("batch").min().over("key"))
+        return rows.unique("key", keep="last", maintain_order=True)
 
     def add(self, rows: pl.DataFrame, receipt: ImportReceipt) -> None:
-        batch = 1 + max((int(path.parent.name.partition("-")[0]) for path in self._files), default=0)
+        """Store the rows as the next batch, in a folder named NUMBER-HASH."""
+        numbers = [int(path.parent.name.partition("-")[0]) for path in self._files]
+        batch = max(numbers, default=0) + 1
         with atomic_folder(self._folder / f"{batch:06}-{receipt.sha256[:8]}") as folder:
             RESULTS.write(rows.with_columns(batch=batch), folder / "episodes.parquet")
             receipt.write(folder / "receipt.json")
 
     def episodes(self, task: str, simulator: str, checkpoint_sha256: str, condition: str) -> pl.DataFrame:
-        """In an order that no outcome and no sorting of a sheet decides, so that two checkpoints' can be paired.
+        """Return one checkpoint's episodes under one condition, as an EPISODES table.
 
-        Those with the same id then meet, where both have the same ids. Any others meet by chance, which is as valid.
+        Within a batch they are sorted by a hash, so that neither their outcomes nor the sorting of a sheet decides the
+        order, and two checkpoints' episodes can be paired by position. Where both have the same ids, episodes with the
+        same id are then paired. Any others are paired by chance, which is as valid.
         """
         rows = self.results.filter(
             task=task, simulator=simulator, checkpoint_sha256=checkpoint_sha256, condition=condition
         )
-        lots = [
-            hash_value([run, ref]) if ref else key for key, run, ref in rows.select("key", "run", "ref").iter_rows()
-        ]
-        rows = rows.with_columns(lot=pl.Series(lots, dtype=pl.String)).sort("batch", "lot").with_row_index()
-        judged = pl.when(pl.col("success").is_not_null()).then(0)
-        return EPISODES.conform(rows.with_columns(keep_out_entries=judged, seed="index", task_violations="violation"))
+        sort_keys = []
+        for key, run, ref in rows.select("key", "run", "ref").iter_rows():
+            sort_keys.append(hash_value([run, ref]) if ref else key)
+        rows = rows.with_columns(sort_key=pl.Series(sort_keys, dtype=pl.String))
+        rows = rows.sort("batch", "sort_key").with_row_index()
+
+        zero_if_judged = pl.when(pl.col("success").is_not_null()).then(0)
+        rows = rows.with_columns(keep_out_entries=zero_if_judged, seed="index", task_violations="violation")
+        return EPISODES.conform(rows)

@@ -1,6 +1,9 @@
-"""The keys under which episodes are stored. Records, trajectories and datasets hold them, so every spelling is frozen.
+"""The keys under which episodes are stored. Records, trajectories and datasets contain them.
 
-A key depends on simgate only through the declared versions. An upgrade that raises none repeats no episode.
+So all that is hashed here is frozen, down to its spelling and its order. A part that was added after the first release
+is hashed only where it applies, which leaves every other key as it was.
+
+A key depends on simgate only through the declared versions. An upgrade that raises none of them repeats no episode.
 """
 
 from collections.abc import Collection
@@ -12,33 +15,56 @@ from simgate.rollout.runtime import Runtime
 from simgate.system.hashing import hash_value
 from simgate.workspace.versions import raised
 
-# The first release hashed its version and its source into each key. Those two values now stand for "version 1 of
+# The first release hashed its version and its source into each key. Those two values mean "version 1 of
 # everything", so that what it stored is still found.
 _FIRST_RELEASE = {"simgate": "0.1.0"}
 _FIRST_SOURCE = "2782e215e8f85c8fcd1d63dc5d27343db9d5e00873e6e4a44efa0c6b777c21e7"
 
+_KEY_LENGTH = 32
+
 
 def context_key(runtime: Runtime, checkpoint: Checkpoint) -> str:
-    """Hash all that a checkpoint's episodes on one task share. It names their folder in the store."""
+    """Hash all that a checkpoint's episodes on one task share. This context names their folder in the store."""
     opengl = runtime.opengl if runtime.shows_images_to(checkpoint) else ""
-    machine = [runtime.engine, runtime.device, runtime.versions | _FIRST_RELEASE, _FIRST_SOURCE, opengl]
-    parts = [*machine, runtime.rules.stored(), checkpoint.task, runtime.task_sha256, checkpoint.sha256]
-    shared = {part: number for part, number in raised(runtime.behaviour).items() if not part.startswith(FAULT)}
-    loader = runtime.plugins.get(f"policy_kind/{checkpoint.manifest.kind}")
-    parts += [loader] if loader else []
-    return hash_value([*parts, shared] if shared else parts)[:32]
+    parts: list[object] = [
+        runtime.engine,
+        runtime.device,
+        runtime.versions | _FIRST_RELEASE,
+        _FIRST_SOURCE,
+        opengl,
+        runtime.rules.stored(),
+        checkpoint.task,
+        runtime.task_sha256,
+        checkpoint.sha256,
+    ]
+    policy_plugin_hash = runtime.plugins.get(f"policy_kind/{checkpoint.manifest.kind}")
+    if policy_plugin_hash:
+        parts.append(policy_plugin_hash)
+    raised_versions = {part: number for part, number in raised(runtime.behaviour).items() if not part.startswith(FAULT)}
+    if raised_versions:
+        parts.append(raised_versions)
+    return hash_value(parts)[:_KEY_LENGTH]
 
 
 def episode_key(runtime: Runtime, context: str, draw: Draw) -> str:
-    """A fault's new version, or new code in its plug-in, changes only the keys of the episodes that have it."""
-    parts = [context, draw.seed, draw.faults_json, draw.time_limit_s, draw.variant]
-    faults = raised({fault.name: runtime.behaviour.get(FAULT + fault.name, 1) for fault in draw.faults})
-    parts += filter(None, (runtime.plugins.get(FAULT + fault.name) for fault in draw.faults))
-    return hash_value([*parts, faults] if faults else parts)[:32]
+    """Hash all that decides one episode.
+
+    Faults count here and not in the context, so that a fault's new version, or new code in its plug-in, changes only
+    the keys of the episodes that have it.
+    """
+    parts: list[object] = [context, draw.seed, draw.faults_json, draw.time_limit_s, draw.variant]
+    for fault in draw.faults:
+        plugin_hash = runtime.plugins.get(FAULT + fault.name)
+        if plugin_hash:
+            parts.append(plugin_hash)
+    raised_versions = raised({fault.name: runtime.behaviour.get(FAULT + fault.name, 1) for fault in draw.faults})
+    if raised_versions:
+        parts.append(raised_versions)
+    return hash_value(parts)[:_KEY_LENGTH]
 
 
 def dataset_spelling(runtime: Runtime, faults: Collection[str]) -> dict[str, object]:
-    """Return what a dataset's key hashes of the runtime that made it. The empty keys are the first release's.
+    """Return what a dataset's key hashes of the runtime that made it. The empty entries are the first release's.
 
     `faults` are those of the dataset's scenarios. A new version of any other fault leaves the key as it is.
     """
@@ -55,7 +81,7 @@ def dataset_spelling(runtime: Runtime, faults: Collection[str]) -> dict[str, obj
             "distance_m": layer.distance_m,
         },
     }
-    spelling: dict[str, object] = {
+    parts: dict[str, object] = {
         "engine": runtime.engine,
         "device": runtime.device,
         "repeats": runtime.repeats,
@@ -71,5 +97,7 @@ def dataset_spelling(runtime: Runtime, faults: Collection[str]) -> dict[str, obj
     }
     for part, number in raised(runtime.behaviour).items():
         if not part.startswith(FAULT) or part.removeprefix(FAULT) in faults:
-            spelling[part] = number
-    return spelling | ({"plugins": runtime.plugins} if runtime.plugins else {})
+            parts[part] = number
+    if runtime.plugins:
+        parts["plugins"] = runtime.plugins
+    return parts

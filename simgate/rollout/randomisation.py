@@ -1,4 +1,7 @@
-"""The fault values that a training environment draws from. It is read with no more than a rollout worker imports."""
+"""The file of fault values that a training environment draws from.
+
+Reading it takes no more imports than a rollout worker has.
+"""
 
 import json
 import os
@@ -21,34 +24,34 @@ _MIGRATIONS: Migrations[dict[str, Any]] = {}
 
 @dataclass(frozen=True)
 class Randomisation:
+    """A task, what a learner observes of it, and the draws that its training episodes are sampled from."""
+
     task: TaskSource
     builds: Sequence[str]
     observations: Sequence[str]
-    """Those that the learner takes, in order."""
+    """The observations that the learner takes, in order."""
     looks: bool
+    """Whether any of those is an image."""
     cell: CellRules
     violation_limits: Mapping[str, float]
     draws: Sequence[tuple[str, Draw]]
-    """Each with its scenario. Their seeds are not used."""
+    """Each draw with the id of its scenario. Their seeds are not used."""
 
     def episode(self, seed: int, number: int) -> tuple[str, Draw]:
-        """One of the draws with a start, and noise, of its own. No evaluation has a seed of the purpose `data`."""
-        own = derive_seed("data", "training", seed, number)
-        scenario, draw = self.draws[derive_seed(own, "draw") % len(self.draws)]
-        return scenario, replace(draw, seed=own)
+        """Return the scenario and the draw of a learner's episode with this number.
+
+        It is one of `draws` with a new seed, and so with a start state and noise of its own. That seed has the purpose
+        `data`, which no evaluation uses.
+        """
+        episode_seed = derive_seed("data", "training", seed, number)
+        scenario, draw = self.draws[derive_seed(episode_seed, "draw") % len(self.draws)]
+        return scenario, replace(draw, seed=episode_seed)
 
     def encode(self, folder: Path) -> bytes:
-        """Return the file's content. A team's task is named by its path from the `folder` that the file goes in."""
-        task = {
-            "name": self.task.name,
-            "kind": self.task.kind,
-            "folder": self.task.folder and os.path.relpath(self.task.folder, folder),
-            "root": self.task.root and os.path.relpath(self.task.root, folder),
-            "binding": self.task.binding,
-        } | ({"plugins": os.path.relpath(self.task.plugins, folder)} if self.task.plugins else {})
+        """Return the file's content. A workspace task is named by its path from the `folder` that the file goes in."""
         content = {
             "format": FORMAT,
-            "task": task,
+            "task": _stored_task(self.task, folder),
             "builds": self.builds,
             "observations": self.observations,
             "looks": self.looks,
@@ -59,8 +62,10 @@ class Randomisation:
         return json.dumps(content).encode()
 
     @classmethod
-    def read(cls, given: Path) -> "Randomisation":
-        path = (given if given.is_file() else given / FILE).absolute()
+    def read(cls, file_or_folder: Path) -> "Randomisation":
+        """Read a randomisation from its file, or from the folder that contains the file."""
+        path = file_or_folder if file_or_folder.is_file() else file_or_folder / FILE
+        path = path.absolute()
         if not path.is_file():
             raise InputError(f"There is no {path}. `simgate dataset randomise` writes one, and `dvc pull` fetches it.")
         try:
@@ -76,17 +81,32 @@ class Randomisation:
                 draws=[(scenario, _read_draw(draw)) for scenario, draw in content["draws"]],
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged, or is no randomisation: {describe(error)}") from error
+            raise InputError(f"{path} is damaged, or is not a randomisation: {describe(error)}") from error
 
 
 def _stored_draw(draw: Draw) -> dict[str, object]:
-    """Only the faults and the time limit are read. Format 1 has the other keys too."""
+    """Return a draw as format 1 has it, though only its faults and its time limit are read back."""
     faults = [fault.stored() for fault in draw.faults]
     return {"seed": draw.seed, "faults": faults, "time_limit_s": draw.time_limit_s, "waiting": [], "variant": ""}
 
 
 def _read_draw(stored: Mapping[str, Any]) -> Draw:
-    return Draw(0, tuple(map(FaultDraw.from_stored, stored["faults"])), stored["time_limit_s"])
+    faults = tuple(FaultDraw.from_stored(fault) for fault in stored["faults"])
+    return Draw(seed=0, faults=faults, time_limit_s=stored["time_limit_s"])
+
+
+def _stored_task(task: TaskSource, folder: Path) -> dict[str, object]:
+    """Return the task with its paths relative to `folder`. A built-in task's paths are empty, and stay so."""
+    stored: dict[str, object] = {
+        "name": task.name,
+        "kind": task.kind,
+        "folder": task.folder and os.path.relpath(task.folder, folder),
+        "root": task.root and os.path.relpath(task.root, folder),
+        "binding": task.binding,
+    }
+    if task.plugins:
+        stored["plugins"] = os.path.relpath(task.plugins, folder)
+    return stored
 
 
 def _read_task(stored: Mapping[str, Any], folder: Path) -> TaskSource:

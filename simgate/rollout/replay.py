@@ -1,4 +1,4 @@
-"""Find an episode, and run it again with its faults as they were or changed."""
+"""Find a stored episode, so as to run it again with its faults as they were or changed."""
 
 import json
 import re
@@ -22,10 +22,13 @@ from simgate.tasks.spec import TaskSpec
 from simgate.workspace.folder import WorkspaceFolder
 
 KEY = re.compile(r"[0-9a-f]{6,32}")
+"""Matches an episode's key, or enough of its beginning to look it up."""
 
 
 @dataclass(frozen=True)
 class StoredEpisode:
+    """A row of the episodes table, with its draw and its outcome as objects."""
+
     key: str
     task: str
     scenario: str
@@ -33,62 +36,87 @@ class StoredEpisode:
     checkpoint_sha256: str
     draw: Draw
     outcome: Outcome | None
+    """None if the episode ended in an error."""
 
     def trajectory(self, workspace: WorkspaceFolder) -> TracedOutcome | None:
-        """As it ran, where that was kept."""
-        trace = self.outcome and TrajectoryStore(workspace.trajectories).get(self.key, self.outcome.final_state)
-        return TracedOutcome(**vars(self.outcome), trace=trace) if trace else None
+        """Return the outcome with the trace of the episode as it ran, or None if that was not retained."""
+        if self.outcome is None:
+            return None
+        trace = TrajectoryStore(workspace.trajectories).get(self.key, self.outcome.final_state)
+        if not trace:
+            return None
+        return TracedOutcome(**vars(self.outcome), trace=trace)
 
 
-def find_recorded(workspace: WorkspaceFolder, key: str, earlier: Callable[[str], pl.DataFrame]) -> StoredEpisode:
-    """Among the episodes of the last `run` and the last `rollout`, or else those that `earlier` finds."""
-    tables = EPISODES.read(*(path for path in (workspace.last_rollout, workspace.results.episodes) if path.is_file()))
-    tables = tables if tables["key"].str.starts_with(key).any() else earlier(key)
-    found = tables.filter(pl.col("key").str.starts_with(key)).unique("key", keep="first")
-    if len(found) > 1:
-        raise InputError(f"'{key}' fits {len(found):,} episodes. Give more of the key.")
-    if found.is_empty():
+def find_recorded(
+    workspace: WorkspaceFolder, key: str, search_decisions: Callable[[str], pl.DataFrame]
+) -> StoredEpisode:
+    """Return the one episode whose key begins with `key`.
+
+    It is looked for among the episodes of the last `rollout` and the last `run`, and then in the table that
+    `search_decisions` returns for the key.
+    """
+    latest_paths = [path for path in (workspace.last_rollout, workspace.results.episodes) if path.is_file()]
+    episodes = EPISODES.read(*latest_paths)
+    if not episodes["key"].str.starts_with(key).any():
+        episodes = search_decisions(key)
+
+    matches = episodes.filter(pl.col("key").str.starts_with(key)).unique("key", keep="first")
+    if len(matches) > 1:
+        raise InputError(f"'{key}' fits {len(matches):,} episodes. Give more of the key.")
+    if matches.is_empty():
         raise InputError(f"No decision, nor the last rollout, has an episode '{key}'. Name it as SCENARIO:INDEX.")
-    if found["faults"][0] is None:
+    if matches["faults"][0] is None:
         raise InputError(f"The episode {key} was imported, so it cannot be replayed.")
-    return recorded(found.row(0, named=True))
+    return recorded(matches.row(0, named=True))
 
 
 def recorded(row: Mapping[str, Any]) -> StoredEpisode:
+    """Read a row of the episodes table."""
     faults = tuple(FaultDraw.from_stored(fault) for fault in json.loads(row["faults"]))
-    names = {name: row[name] for name in ("key", "task", "scenario", "checkpoint", "checkpoint_sha256")}
-    drawn = Draw(row["seed"], faults, row["time_limit_s"], variant=row["use"].partition("/")[2])
-    outcome = Outcome.from_stored(row) if row["final_state"] else None
-    return StoredEpisode(**names, draw=drawn, outcome=outcome)
+    _, _, variant = row["use"].partition("/")
+    return StoredEpisode(
+        key=row["key"],
+        task=row["task"],
+        scenario=row["scenario"],
+        checkpoint=row["checkpoint"],
+        checkpoint_sha256=row["checkpoint_sha256"],
+        draw=Draw(row["seed"], faults, row["time_limit_s"], variant=variant),
+        outcome=Outcome.from_stored(row) if row["final_state"] else None,
+    )
 
 
-def specs_of(drawn: Draw) -> list[FaultSpec]:
-    return [
-        FaultSpec(
-            fault.name,
-            fault.target,
-            {key: Choice((value,)) for key, value in fault.values.items()},
-            fault.after,
-            (fault.option,) if fault.option else (),
-            fault.nth,
-        )
-        for fault in drawn.faults
-    ]
+def specs_of(episode_draw: Draw) -> list[FaultSpec]:
+    """Return the draw's faults as a scenario would give them, with each value fixed at what was drawn."""
+    specs = []
+    for fault in episode_draw.faults:
+        values = {name: Choice((value,)) for name, value in fault.values.items()}
+        options = (fault.option,) if fault.option else ()
+        specs.append(FaultSpec(fault.name, fault.target, values, fault.after, options, fault.nth))
+    return specs
 
 
-def changed(drawn: Draw, dials: Sequence[str], off: Sequence[str], task: TaskSpec) -> Draw:
-    """The seed stays, and with it the start and every other fault's noise."""
-    present = specs_of(drawn)
-    for text in off:
-        if text == "all":
-            present = []
-            continue
-        gone = find_fault(text, present, task)
-        if gone not in [(spec.name, spec.target, spec.nth) for spec in present]:
-            has = ", ".join(f"{spec.name}@{spec.label}" for spec in present) or "none"
-            raise InputError(f"--off {text}: the episode has no such fault. It has: {has}.")
-        present = [spec for spec in present if (spec.name, spec.target, spec.nth) != gone]
-    specs = with_dials(present, [parse_dial(text, present, task) for text in dials], task)
-    if unmeasured := [key for spec in specs for key, value in spec.values.items() if not isinstance(value, Choice)]:
-        raise InputError(f"--set: {unmeasured[0]} takes a number.")
-    return replace(drawn, faults=draw(specs, drawn.seed).faults)
+def changed(original: Draw, assignments: Sequence[str], switched_off: Sequence[str], task: TaskSpec) -> Draw:
+    """Return the draw with some faults switched off and some values set, as `--off` and `--set` spell them.
+
+    The seed stays, and with it the start state and every other fault's noise.
+    """
+    specs = specs_of(original)
+    for text in switched_off:
+        specs = [] if text == "all" else _without_fault(specs, text, task)
+    parameters = [parse_dial(text, specs, task) for text in assignments]
+    new_specs = with_dials(specs, parameters, task)
+    for spec in new_specs:
+        for name, value in spec.values.items():
+            if not isinstance(value, Choice):
+                raise InputError(f"--set: {name} takes a number.")
+    return replace(original, faults=draw(new_specs, original.seed).faults)
+
+
+def _without_fault(specs: list[FaultSpec], text: str, task: TaskSpec) -> list[FaultSpec]:
+    removed = find_fault(text, specs, task)
+    remaining = [spec for spec in specs if (spec.name, spec.target, spec.nth) != removed]
+    if len(remaining) == len(specs):
+        choices = ", ".join(f"{spec.name}@{spec.label}" for spec in specs) or "none"
+        raise InputError(f"--off {text}: the episode has no such fault. It has: {choices}.")
+    return remaining

@@ -1,4 +1,4 @@
-"""From orders for episodes to their table: take what the store has, and run the rest."""
+"""Turn requests for episodes into their table: take what the store has, and run the rest."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -14,6 +14,7 @@ from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.keys import context_key, episode_key
+from simgate.rollout.loop.episode_loop import RecordingOptions
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.loop.traces import PackedOutcome, TraceRetention
 from simgate.rollout.runtime import Runtime
@@ -28,55 +29,86 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import RolloutSettings
 
 OnProgress = Callable[[int, int], None]
-"""Takes the episodes done and the episodes to run."""
+"""A function that is told how many episodes are done, and how many there are to run."""
 
 
 @dataclass(frozen=True)
 class EpisodeRequest:
-    """A scenario's episodes from the index `first` up to `count`, from one family of seeds."""
+    """Asks for one checkpoint's episodes of one scenario, from the index `first` up to `count`."""
 
     checkpoint: Checkpoint
     scenario: Scenario
     family: str
+    """The family of seeds. Each purpose has its own, so that no two purposes share an episode."""
     count: int
     first: int = 0
     variant: str = ""
+    """For a probe, what it varies in the simulation."""
 
     @property
     def use(self) -> str:
-        """GATE, CORRELATION, PAIRED, or PROBE/VARIANT."""
-        use = self.family.partition("/")[0]
-        return f"{use}/{self.variant}" if self.variant else use if use in (CORRELATION, PAIRED) else GATE
-
-    def labelled(self, episodes: pl.DataFrame) -> pl.DataFrame:
-        labels = {
-            "task": self.scenario.task,
-            "scenario": self.scenario.id,
-            "checkpoint": self.checkpoint.name,
-            "checkpoint_sha256": self.checkpoint.sha256,
-            "time_limit_s": self.scenario.time_limit_s,
-            "use": self.use,
-        }
-        return EPISODES.conform(episodes.with_columns(pl.lit(value).alias(name) for name, value in labels.items()))
+        """What the episodes are for, as the table's `use` column has it: GATE, CORRELATION, PAIRED or PROBE/VARIANT."""
+        purpose = self.family.partition("/")[0]
+        if self.variant:
+            return f"{purpose}/{self.variant}"
+        if purpose in (CORRELATION, PAIRED):
+            return purpose
+        return GATE
 
 
 @dataclass(frozen=True)
 class Rollout:
+    """What `roll_out` returns."""
+
     episodes: pl.DataFrame
+    """A row of the EPISODES table for each requested episode."""
     ran: int
-    """The others came from the store."""
+    """How many episodes had to be run. The others came from the store."""
 
 
 @dataclass(frozen=True)
-class _Episode:
-    key: str
-    context: str
-    checkpoint: Checkpoint
-    draw: Draw
+class _Plan:
+    """The episodes that some requests ask for."""
+
+    rows: pl.DataFrame
+    """A row for each requested episode, without its outcome. Two requests may ask for the same episode."""
+    episodes: dict[str, Episode]
+    """The distinct episodes, by key."""
+    contexts: dict[str, str]
+    """By key: the episode's context, which names its folder in the store."""
+
+
+def roll_out(
+    workspace: WorkspaceFolder,
+    requests: Sequence[EpisodeRequest],
+    runtime: Runtime,
+    settings: RolloutSettings,
+    on_progress: OnProgress = lambda done, total: None,
+    use_store: bool = True,
+) -> Rollout:
+    """Return the requested episodes, running those that the store lacks. The requests must all be of one task.
+
+    Without `use_store`, every episode runs, and no outcome is stored.
+    """
+    if runtime.engine == IMPORTED:
+        return Rollout(_imported_episodes(ImportStore(workspace.imported), requests, runtime), ran=0)
+
+    plan = _plan_episodes(requests, runtime)
+    store = EpisodeStore(workspace.episodes) if use_store else None
+    stored_outcomes = store.load(plan.contexts.values()) if store else OUTCOMES.of()
+    stored_keys = set(stored_outcomes["key"])
+    missing_keys = [key for key in plan.episodes if key not in stored_keys]
+
+    new_outcomes, errors = _run_and_store(workspace, plan, missing_keys, runtime, settings, store, on_progress)
+
+    episodes = merge(plan.rows, [stored_outcomes, *new_outcomes], errors)
+    if runtime.facts:
+        episodes = with_unmeasured_as_null(episodes, runtime.facts.monitors)
+    return Rollout(episodes, ran=len(missing_keys))
 
 
 def correlation_requests(suite: Suite, lineup: Lineup) -> list[EpisodeRequest]:
-    """Every checkpoint runs the mirrored scenarios."""
+    """Return the requests for the correlation: every checkpoint runs every scenario that mirrors real trials."""
     return [
         EpisodeRequest(checkpoint, entry.scenario, CORRELATION, suite.correlation_episodes)
         for checkpoint in lineup.distinct()
@@ -85,89 +117,114 @@ def correlation_requests(suite: Suite, lineup: Lineup) -> list[EpisodeRequest]:
     ]
 
 
-def roll_out(
-    workspace: WorkspaceFolder,
-    orders: Sequence[EpisodeRequest],
-    runtime: Runtime,
-    settings: RolloutSettings,
-    on_progress: OnProgress = lambda done, total: None,
-    use_store: bool = True,
-) -> Rollout:
-    """The orders are all of one task."""
-    if runtime.engine == IMPORTED:
-        return Rollout(_imported(ImportStore(workspace.imported), orders, runtime), 0)
-    table, episodes = _plan(orders, runtime)
-    store = EpisodeStore(workspace.episodes) if use_store else None
-    earlier = store.load(episode.context for episode in episodes) if store else OUTCOMES.of()
-    stored = set(earlier["key"])
-    missing = [episode for episode in episodes if episode.key not in stored]
-    errors, wanted = {}, [Episode(episode.checkpoint, episode.draw) for episode in missing]
-    trajectories = TrajectoryStore(workspace.trajectories)
-    keep = TraceRetention(workspace.settings.gate.violation_limits, settings.trajectory_sample)
-    results = dispatch_episodes(wanted, runtime, settings, workspace, keep if settings.trajectories else "")
-    on_progress(0, len(missing))
-    for context in {episode.context for episode in missing} if store else ():
-        EpisodeStore(workspace.episodes).note_processor(context, runtime.processor)
-    with OutcomeJournal(store) as finished, closing(results):
-        for done, (index, result) in enumerate(results, 1):
-            episode = missing[index]
-            if isinstance(result, EpisodeError) and result.crashed:
-                finished.add(episode.context, {"key": episode.key, **result.crashed, "crash": result.error})
-            elif isinstance(result, EpisodeError):
-                errors[episode.key] = result.error
-            else:
-                finished.add(episode.context, {"key": episode.key, **result.stored()})
-                if isinstance(result, PackedOutcome):
-                    trajectories.add(episode.key, result.final_state, result.packed)
-            on_progress(done, len(missing))
-    merged = merge(table, [earlier, *finished.tables], errors)
-    return Rollout(with_unmeasured_as_null(merged, runtime.facts.monitors) if runtime.facts else merged, len(missing))
-
-
 def merge(planned: pl.DataFrame, outcomes: Sequence[pl.DataFrame], errors: Mapping[str, str]) -> pl.DataFrame:
-    """Each episode that was planned must have one outcome or an error, or the rates would be of a chosen part."""
-    table = planned.join(pl.concat(outcomes), on="key", how="left", maintain_order="left").with_columns(
-        error=pl.col("key").replace_strict(dict(errors), default=None, return_dtype=pl.String)
-    )
-    if absent := len(table.filter(pl.col("success").is_null(), pl.col("error").is_null())):
-        raise SimgateError(f"A shard is missing: {count(absent, 'episode')} came back with no result. Run it again.")
+    """Give each planned row its outcome or its error, by key, and return the EPISODES table.
+
+    A missing or a doubled result raises, since the rates would then be those of a selected part of the episodes.
+    """
+    table = planned.join(pl.concat(outcomes), on="key", how="left", maintain_order="left")
+    table = table.with_columns(error=pl.col("key").replace_strict(dict(errors), default=None, return_dtype=pl.String))
+    unanswered = len(table.filter(pl.col("success").is_null(), pl.col("error").is_null()))
+    if unanswered:
+        raise SimgateError(
+            f"A shard is missing: {count(unanswered, 'episode')} came back with no result. Run it again."
+        )
     if len(table) != len(planned):
         raise SimgateError("A shard came back twice. Run it again.")
     return EPISODES.conform(table)
 
 
-def _plan(orders: Sequence[EpisodeRequest], runtime: Runtime) -> tuple[pl.DataFrame, list[_Episode]]:
-    """A row for each episode ordered, and the distinct episodes among them."""
-    frames = [EPISODES.of()]
-    episodes: dict[str, _Episode] = {}
-    drawn: dict[tuple[str, str, int, int], tuple[list[Draw], list[str]]] = {}
-    for order in orders:
-        checkpoint, scenario, source = (
-            order.checkpoint,
-            order.scenario,
-            (order.scenario.id, order.family, order.count, order.first),
-        )
-        if source not in drawn:
-            found = draws(scenario, order.family, order.count, order.first)
-            drawn[source] = found, [draw.faults_json for draw in found]
-        found, faults = drawn[source]
-        context = context_key(runtime, checkpoint)
-        found = [replace(one, variant=order.variant) for one in found] if order.variant else found
-        keys = [episode_key(runtime, context, draw) for draw in found]
-        episodes |= {key: _Episode(key, context, checkpoint, one) for key, one in zip(keys, found, strict=True)}
-        frame = pl.DataFrame({"key": keys, "seed": [one.seed for one in found], "faults": faults}).with_row_index(
-            offset=order.first
-        )
-        frames.append(order.labelled(frame))
-    return pl.concat(frames).drop(*OUTCOMES.columns.keys() - {"key"}), list(episodes.values())
+def _plan_episodes(requests: Sequence[EpisodeRequest], runtime: Runtime) -> _Plan:
+    tables = [EPISODES.of()]
+    episodes = {}
+    contexts = {}
+    # Checkpoints that are compared ask for the same draws, which are made and serialised only once.
+    draw_cache: dict[tuple[str, str, int, int], tuple[list[Draw], list[str]]] = {}
+    for request in requests:
+        cache_key = (request.scenario.id, request.family, request.count, request.first)
+        if cache_key not in draw_cache:
+            new_draws = draws(request.scenario, request.family, request.count, request.first)
+            draw_cache[cache_key] = (new_draws, [draw.faults_json for draw in new_draws])
+        request_draws, faults_json = draw_cache[cache_key]
+        if request.variant:
+            request_draws = [replace(draw, variant=request.variant) for draw in request_draws]
+
+        context = context_key(runtime, request.checkpoint)
+        keys = [episode_key(runtime, context, draw) for draw in request_draws]
+        for key, draw in zip(keys, request_draws, strict=True):
+            episodes[key] = Episode(request.checkpoint, draw)
+            contexts[key] = context
+
+        seeds = [draw.seed for draw in request_draws]
+        rows = pl.DataFrame({"key": keys, "seed": seeds, "faults": faults_json}).with_row_index(offset=request.first)
+        tables.append(_with_request_columns(rows, request))
+
+    outcome_columns = OUTCOMES.columns.keys() - {"key"}
+    return _Plan(pl.concat(tables).drop(*outcome_columns), episodes, contexts)
 
 
-def _imported(store: ImportStore, orders: Sequence[EpisodeRequest], runtime: Runtime) -> pl.DataFrame:
-    """All that there are, whatever the count."""
-    found = (
-        order.labelled(
-            store.episodes(order.scenario.task, runtime.device, order.checkpoint.sha256, order.scenario.condition or "")
+def _run_and_store(
+    workspace: WorkspaceFolder,
+    plan: _Plan,
+    keys: Sequence[str],
+    runtime: Runtime,
+    settings: RolloutSettings,
+    store: EpisodeStore | None,
+    on_progress: OnProgress,
+) -> tuple[list[pl.DataFrame], dict[str, str]]:
+    """Run the plan's episodes that have these keys. Return tables of their outcomes, and their errors by key."""
+    trajectories = TrajectoryStore(workspace.trajectories)
+    recording: RecordingOptions = ""
+    if settings.trajectories:
+        recording = TraceRetention(workspace.settings.gate.violation_limits, settings.trajectory_sample)
+
+    on_progress(0, len(keys))
+    if store:
+        for context in {plan.contexts[key] for key in keys}:
+            store.note_processor(context, runtime.processor)
+
+    errors = {}
+    results = dispatch_episodes([plan.episodes[key] for key in keys], runtime, settings, workspace, recording)
+    with OutcomeJournal(store) as journal, closing(results):
+        for done, (index, result) in enumerate(results, 1):
+            key = keys[index]
+            context = plan.contexts[key]
+            if not isinstance(result, EpisodeError):
+                journal.add(context, {"key": key, **result.stored()})
+                if isinstance(result, PackedOutcome):
+                    trajectories.add(key, result.final_state, result.packed)
+            elif result.crashed:
+                # A crash is the policy's own result, so it is stored as a failure.
+                journal.add(context, {"key": key, **result.crashed, "crash": result.error})
+            else:
+                # Any other error says nothing about the policy. It is not stored, so the next rollout tries again.
+                errors[key] = result.error
+            on_progress(done, len(keys))
+    return journal.tables, errors
+
+
+def _imported_episodes(store: ImportStore, requests: Sequence[EpisodeRequest], runtime: Runtime) -> pl.DataFrame:
+    """Return every imported episode of each request's checkpoint and condition, whatever count it asks for."""
+    tables = [EPISODES.of()]
+    for request in requests:
+        rows = store.episodes(
+            task=request.scenario.task,
+            simulator=runtime.device,
+            checkpoint_sha256=request.checkpoint.sha256,
+            condition=request.scenario.condition or "",
         )
-        for order in orders
-    )
-    return pl.concat([EPISODES.of(), *found])
+        tables.append(_with_request_columns(rows, request))
+    return pl.concat(tables)
+
+
+def _with_request_columns(rows: pl.DataFrame, request: EpisodeRequest) -> pl.DataFrame:
+    """Return the rows as an EPISODES table, with the columns that are the same for all of a request's episodes."""
+    constants = {
+        "task": request.scenario.task,
+        "scenario": request.scenario.id,
+        "checkpoint": request.checkpoint.name,
+        "checkpoint_sha256": request.checkpoint.sha256,
+        "time_limit_s": request.scenario.time_limit_s,
+        "use": request.use,
+    }
+    return EPISODES.conform(rows.with_columns(pl.lit(value).alias(name) for name, value in constants.items()))

@@ -1,4 +1,4 @@
-"""What an episode depends on, apart from its draw and its checkpoint."""
+"""A task's runtime: all that an episode depends on, apart from its draw and its checkpoint."""
 
 import operator
 import uuid
@@ -39,69 +39,78 @@ class CodeVersion(Record):
 
 
 class Runtime(RecordPart):
-    """Of one task."""
+    """The engine, the versions and the rules under which one task's episodes run."""
 
     engine: str
-    """Or IMPORTED."""
+    """The engine's name, or IMPORTED."""
     device: str
     repeats: Literal["exact", "statistical"]
-    """With a local policy."""
+    """How well an episode repeats with a local policy."""
     versions: dict[str, str]
-    """Of simgate, the platform, and the packages that run an episode."""
+    """The versions of simgate, the platform, and the packages that run an episode."""
     processor: str | None = None
-    """The vector instructions of the CPU. No key holds them."""
+    """The vector instructions of the CPU. They are part of no key."""
     mixed_processors: bool = False
     """Whether some of the stored episodes may come from another kind of processor."""
     behaviour: dict[str, int] = {}  # noqa: RUF012 (pydantic copies defaults)
     """The declared versions of simgate's own parts. One that is not listed is at version 1."""
     task_sha256: str = ""
-    """Of a team's task, or of all that was imported for it."""
+    """The hash of a workspace task, or of all that was imported for it."""
     plugins: dict[str, str] = Field(default={}, exclude_if=operator.not_)
-    """By KIND/NAME: a hash of the code of each plug-in. In a run, those that no worker needs are among them."""
+    """A hash of each plug-in's code, by KIND/NAME. In a run, the plug-ins that no worker needs are listed too."""
     facts: TaskFacts | None = None
-    """The first release did not store them."""
+    """None in a record of the first release, which did not store them."""
     notes: tuple[str, ...] = ()
-    """What was switched off in a team's task, or found amiss."""
+    """What was switched off in a workspace task, or found amiss."""
     unwatched: tuple[str, ...] = ()
     """What `cell` asks for, and the task cannot do."""
     cell: CellSettings = CellSettings()
     opengl: str = ""
     variants: tuple[str, ...] = ()
-    """Those that its probes run."""
+    """The variants of the simulation that the task's probes run."""
     other: "Runtime | None" = None
-    """The other engine, where that is one of them."""
+    """The runtime on the other engine, where that is one of the variants."""
 
     @property
     def rules(self) -> CellRules:
+        """The cell's rules, as a worker gets them."""
         cell = self.cell
         zones = sorted(tuple(zone.axes.values()) for zone in cell.keep_out.values())
-        distances = {"near_m": cell.near_m, "near_miss_m": cell.near_miss_m}
-        return CellRules.from_stored({**distances, "keep_out": zones, **cell.safety_layer.limits})
+        geometry = {"near_m": cell.near_m, "near_miss_m": cell.near_miss_m, "keep_out": zones}
+        return CellRules.from_stored({**geometry, **cell.safety_layer.limits})
 
     @property
     def engines(self) -> list[str]:
+        """The names of the engines that the task's episodes and probes run on."""
         return [self.engine, self.other.engine] if self.other else [self.engine]
 
     def repeats_with(self, checkpoint: Checkpoint) -> str:
+        """Return how well the checkpoint's episodes repeat. Those of a served policy repeat only statistically."""
         return "statistical" if checkpoint.manifest.server else self.repeats
 
     def ran_on(self, processor: str | None) -> bool:
-        """Say whether all of its episodes come from that kind of processor. Another kind rounds differently."""
+        """Return whether all the episodes come from that kind of processor. Another kind rounds differently."""
         return self.processor == processor and not self.mixed_processors
 
     def with_facts(self, task: str, specs: Mapping[str, TaskSpec]) -> "Runtime":
-        """Complete one that the first release recorded. `specs` are those of the decision's own files."""
-        return self if self.facts else self.model_copy(update={"facts": TaskFacts.unrecorded(task, specs)})
+        """Fill in `facts` where the first release left them out. `specs` are those of the decision's own files."""
+        if self.facts:
+            return self
+        return self.model_copy(update={"facts": TaskFacts.unrecorded(task, specs)})
 
     def facts_of(self, task: str) -> TaskFacts:
-        """For a team's task in a decision of the first release, call `with_facts` first."""
+        """Return the task's facts. For a workspace task in a decision of the first release, call `with_facts` first."""
         return self.facts or TaskFacts.unrecorded(task, zoo_specs())
 
     def shows_images_to(self, checkpoint: Checkpoint) -> bool:
+        """Return whether the checkpoint uses any of its task's images."""
         return checkpoint.takes_any(self.facts_of(checkpoint.task).images)
 
     def other_packages(self, recorded: "Runtime") -> list[str]:
-        """Name the packages, and the platform, whose versions differ from a record's. simgate counts by its parts."""
+        """Name the packages, and the platform, whose versions differ from a record's.
+
+        simgate is never among them, since it counts by the versions of its parts.
+        """
         return [
             name
             for name, version in recorded.versions.items()
@@ -110,6 +119,8 @@ class Runtime(RecordPart):
 
 
 class Runtimes(Record):
+    """The runtime of each task in a run, which is results/runtime.json."""
+
     format: int = 2
     migrations: ClassVar = {1: unchanged}
 
@@ -124,93 +135,123 @@ def ask_for_retry(workspace: WorkspaceFolder) -> None:
 
 
 def find_runtimes(workspace: WorkspaceFolder, tasks: Sequence[str], engine: str | None = None) -> dict[str, Runtime]:
-    """`engine` is for the batched ones, and must be that of at least one task."""
-    found = {name: _runtime(workspace, tasks_of(workspace).find(name), engine) for name in tasks}
-    if engine and tasks and engine not in (engines := {runtime.engine for runtime in found.values()}):
+    """Return each task's runtime, by the task's name.
+
+    `engine` replaces the workspace's setting for the batched tasks. At least one of the tasks must run on it.
+    """
+    runtimes = {name: _build_runtime(workspace, tasks_of(workspace).find(name), engine) for name in tasks}
+    engines = {runtime.engine for runtime in runtimes.values()}
+    if engine and tasks and engine not in engines:
         raise InputError(f"--engine {engine}: the task {tasks[0]} runs only on {min(engines)}.")
-    return found
+    return runtimes
 
 
 def find_runtime(workspace: WorkspaceFolder, task: str, engine: str | None = None) -> Runtime:
+    """Return one task's runtime. `engine` replaces the workspace's setting."""
     return find_runtimes(workspace, [task], engine)[task]
 
 
-def _probe(workspace: WorkspaceFolder, engine: Engine, batched: bool) -> dict[str, Any]:
-    """Where the episodes will run."""
+def with_other_engine(workspace: WorkspaceFolder, task: str, runtime: Runtime) -> Runtime:
+    """Add the probe on the other engine to a batched task's runtime, if it is switched on and can run."""
+    probes = workspace.settings.gate.probes
+    if not (probes.episodes and probes.other_engine and tasks_of(workspace)[task].source.is_batched):
+        return runtime
+    [other_engine] = [engine for engine in ENGINES.values() if engine.runs_batched and engine.name != runtime.engine]
+    try:
+        if workspace.cluster and not Cluster(workspace).capacity(other_engine):
+            raise InputError("the Ray cluster has no node for it")
+        other_runtime = find_runtime(workspace, task, other_engine.name)
+    except InputError as error:
+        if not workspace.cluster:
+            return runtime
+        # A cluster's nodes come and go, so there the decision says that it lacks this probe.
+        reason = str(error).rstrip(".")
+        notes = (*runtime.notes, f"the probe on {other_engine.name} did not run: {reason}")
+        return runtime.model_copy(update={"notes": notes})
+    return runtime.model_copy(update={"other": other_runtime, "variants": (*runtime.variants, OTHER_ENGINE)})
+
+
+def _build_runtime(workspace: WorkspaceFolder, task: Task, engine_name: str | None) -> Runtime:
+    settings = workspace.settings
+    chosen_engine = find_engine(engine_name or settings.rollout.engine)
+    if isinstance(task, WorkspaceTask) and isinstance(task.binding, ImportedBinding):
+        return _imported_runtime(workspace, task, task.binding)
+
+    tasks = tasks_of(workspace)
+    is_batched = task.source.is_batched
+    engine = chosen_engine if is_batched else ENGINES[task.kind]
+    if is_batched and not engine.runs_batched:
+        raise InputError(f"The task {task.name} does not run on {engine.name}.")
+
+    spec = task.spec
+    machine = _probe_engine(workspace, engine, is_batched)
+    _check_zone_tasks(workspace)
+    zones = {name: zone for name, zone in settings.cell.keep_out.items() if zone.task in (None, task.name)}
+    unwatched_zones = [] if "tool" in spec.monitors else list(zones)
+    safety_layer, safety_notes = _usable_safety_layer(settings.cell.safety_layer, spec.actions)
+    engine_variants = (TIMESTEP, SOLVER) if is_batched else engine.variants
+    return Runtime(
+        engine=engine.name,
+        versions={"simgate": __version__, **machine["versions"]},
+        device=machine["device"],
+        repeats="exact" if task.description.exact and engine.gpu_batch is None else "statistical",
+        processor=machine["processor"],
+        behaviour=_behaviour_versions(task, engine),
+        task_sha256=task.sha256,
+        plugins={f"{plugin.kind}/{plugin.name}": plugin.sha256[:16] for plugin in tasks.plugins.described},
+        facts=TaskFacts.of(spec, on_two_engines=is_batched),
+        notes=(*task.description.notes, *safety_notes),
+        unwatched=tuple(f"the keep-out zone {name}" for name in unwatched_zones),
+        cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": safety_layer}),
+        opengl=asked_backend(),
+        variants=(PLAIN, *engine_variants, NOISE),
+    )
+
+
+def _imported_runtime(workspace: WorkspaceFolder, task: WorkspaceTask, binding: ImportedBinding) -> Runtime:
+    return Runtime(
+        engine=IMPORTED,
+        device=binding.simulator,
+        repeats="statistical",
+        versions={},
+        task_sha256=hash_value([task.sha256, ImportStore(workspace.imported).sha256]),
+        facts=TaskFacts.of(task.spec),
+    )
+
+
+def _probe_engine(workspace: WorkspaceFolder, engine: Engine, batched: bool) -> dict[str, Any]:
+    """Return the engine's `versions`, `device` and `processor`, as they are where the episodes will run."""
     if workspace.cluster:
         return Cluster(workspace).probe(engine, batched)
-    if python := workspace.python:
+    python = workspace.python
+    if python:
         return interpreter.ask(python, "simgate.engines.catalogue", (engine.name, batched), workspace.log("rollout"))
     return engine.probe(batched)
 
 
-def _runtime(workspace: WorkspaceFolder, task: Task, asked: str | None) -> Runtime:
-    settings, chosen = workspace.settings, find_engine(asked or workspace.settings.rollout.engine)
-    if isinstance(task, WorkspaceTask) and isinstance(task.binding, ImportedBinding):
-        stored = hash_value([task.sha256, ImportStore(workspace.imported).sha256])
-        return Runtime(
-            engine=IMPORTED,
-            device=task.binding.simulator,
-            repeats="statistical",
-            versions={},
-            task_sha256=stored,
-            facts=TaskFacts.of(task.spec),
-        )
+def _check_zone_tasks(workspace: WorkspaceFolder) -> None:
+    """Raise if a keep-out zone names a task that does not exist."""
     tasks = tasks_of(workspace)
-    is_batched = task.source.is_batched
-    engine = chosen if is_batched else ENGINES[task.kind]
-    if is_batched and not engine.runs_batched:
-        raise InputError(f"The task {task.name} does not run on {engine.name}.")
-    spec, found = task.spec, _probe(workspace, engine, is_batched)
-    zones = {name: zone for name, zone in settings.cell.keep_out.items() if zone.task in (None, task.name)}
-    for name, zone in settings.cell.keep_out.items():
+    for name, zone in workspace.settings.cell.keep_out.items():
         if zone.task and zone.task not in tasks:
             raise InputError(
                 f"params.yaml: cell.keep_out.{name}: there is no task '{zone.task}'. {suggest(zone.task, tasks)}"
             )
-    layer, of_layer = _usable_layer(settings.cell.safety_layer, spec.actions)
-    unwatched = [f"the keep-out zone {name}" for name in zones if "tool" not in spec.monitors]
-    versions = episode_versions([task.name], [engine.name], FAULTS)
-    numbers = {part: version.number for part, version in versions.items()}
-    return Runtime(
-        engine=engine.name,
-        versions={"simgate": __version__, **found["versions"]},
-        device=found["device"],
-        repeats="exact" if task.description.exact and engine.gpu_batch is None else "statistical",
-        processor=found["processor"],
-        behaviour={part: number for part, number in numbers.items() if number > 1 or not part.startswith(FAULT)},
-        task_sha256=task.sha256,
-        plugins={f"{plugin.kind}/{plugin.name}": plugin.sha256[:16] for plugin in tasks.plugins.described},
-        facts=TaskFacts.of(spec, on_two_engines=is_batched),
-        notes=(*task.description.notes, *of_layer),
-        unwatched=tuple(unwatched),
-        cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": layer}),
-        opengl=asked_backend(),
-        variants=(PLAIN, TIMESTEP, SOLVER, NOISE) if is_batched else (PLAIN, *engine.variants, NOISE),
-    )
 
 
-def _usable_layer(layer: SafetyLayerSettings, actions: Actions) -> tuple[SafetyLayerSettings, list[str]]:
+def _usable_safety_layer(layer: SafetyLayerSettings, actions: Actions) -> tuple[SafetyLayerSettings, list[str]]:
     """Return as much of the safety layer as can act on a task, with a note on the rest."""
     if not actions.can_stop:
-        return SafetyLayerSettings(), ["the safety layer cannot act on it"] if layer.limits else []
+        notes = ["the safety layer cannot act on it"] if layer.limits else []
+        return SafetyLayerSettings(), notes
     if not actions.moves and layer.limits.get("speed_limit_m_s"):
         return layer.model_copy(update={"speed_limit_m_s": None}), ["the safety layer cannot limit its speed"]
     return layer, []
 
 
-def with_other_engine(workspace: WorkspaceFolder, task: str, runtime: Runtime) -> Runtime:
-    """For the probes of a batched task, where that is installed."""
-    probes = workspace.settings.gate.probes
-    if probes.episodes and probes.other_engine and tasks_of(workspace)[task].source.is_batched:
-        [name] = (engine.name for engine in ENGINES.values() if engine.runs_batched and engine.name != runtime.engine)
-        try:
-            if workspace.cluster and not Cluster(workspace).room(ENGINES[name]):
-                raise InputError("the Ray cluster has no node for it")
-            other = find_runtime(workspace, task, name)
-        except InputError as error:
-            # A cluster's nodes come and go, so there the decision says that it lacks this probe.
-            skipped = f"the probe on {name} did not run: {str(error).rstrip('.')}"
-            return runtime.model_copy(update={"notes": (*runtime.notes, skipped)}) if workspace.cluster else runtime
-        return runtime.model_copy(update={"other": other, "variants": (*runtime.variants, OTHER_ENGINE)})
-    return runtime
+def _behaviour_versions(task: Task, engine: Engine) -> dict[str, int]:
+    """Return the version of each part that the task's episodes depend on, leaving out the faults at version 1."""
+    versions = episode_versions([task.name], [engine.name], FAULTS)
+    return {
+        part: version.number for part, version in versions.items() if version.number > 1 or not part.startswith(FAULT)
+    }

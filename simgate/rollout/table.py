@@ -1,4 +1,4 @@
-"""The table of episodes."""
+"""The table of episodes: its columns, how to read a metric from it, and its digest."""
 
 import hashlib
 import io
@@ -11,7 +11,7 @@ from simgate.scenarios.hazards import is_measured
 from simgate.workspace.formats import unchanged
 from simgate.workspace.storage import SCORES, Table, score_named
 
-_OUTCOME = {
+_OUTCOME_COLUMNS = {
     "success": pl.Boolean,
     "progress": pl.Float64,
     "drops": pl.Int32,
@@ -33,7 +33,10 @@ _OUTCOME = {
     "metrics": SCORES,
     "falls": pl.Int32,
 }
-OUTCOMES = Table({"key": pl.String, **_OUTCOME}, format=2, migrations={1: unchanged})
+
+OUTCOMES = Table({"key": pl.String, **_OUTCOME_COLUMNS}, format=2, migrations={1: unchanged})
+"""What the episode store retains: each episode's outcome, by its key."""
+
 EPISODES = Table(
     {
         "key": pl.String,
@@ -46,40 +49,61 @@ EPISODES = Table(
         "seed": pl.Int64,
         "faults": pl.String,
         "time_limit_s": pl.Float64,
-        **_OUTCOME,
+        **_OUTCOME_COLUMNS,
         "scores": SCORES,
         "error": pl.String,
     },
     format=2,
     migrations={1: unchanged},
 )
-"""An episode that ended in an error has no outcome. `use` is an order's, `faults` is JSON, and only imported ones have
-`scores`. `crash` says what the policy raised or returned, where that ended the episode as a failure. `metrics` has
-those that the task declares."""
+"""A row for each episode.
 
-NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")
+- `use` is that of the episode's request, and `faults` is JSON.
+- `error` is set if the episode ended in an error. It then has no outcome.
+- `crash` says what the policy raised or returned, where that ended the episode as a failure.
+- `metrics` has those that the task declares. Only imported episodes have `scores`.
+"""
 
-_DIGESTED = (
-    *("checkpoint_sha256", "seed", "success", "progress", "drops", "contacts", "peak_force_n", "duration_s"),
-    *("final_state", "person_distance_m", "near_misses", "speed_near_person_m_s", "person_force_n", "keep_out_entries"),
-    *("safety_stops", "unreached_faults", "task_violations", "penetration_m", "top_speed_m_s"),
+_NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")
+
+_DIGESTED_COLUMNS = (
+    "checkpoint_sha256",
+    "seed",
+    "success",
+    "progress",
+    "drops",
+    "contacts",
+    "peak_force_n",
+    "duration_s",
+    "final_state",
+    "person_distance_m",
+    "near_misses",
+    "speed_near_person_m_s",
+    "person_force_n",
+    "keep_out_entries",
+    "safety_stops",
+    "unreached_faults",
+    "task_violations",
+    "penetration_m",
+    "top_speed_m_s",
 )
-"""Signed decisions hold digests, so these columns are frozen. A later monitor's column does not join them."""
+"""Signed decisions contain digests, so these columns are frozen. A later monitor's column does not join them."""
 
 
 def unmeasured_by(monitors: Collection[str]) -> list[str]:
     """Name the columns that none of a task's monitors fills."""
-    return [name for name in NULL_IF_UNMEASURED if not is_measured(name, monitors)]
+    return [name for name in _NULL_IF_UNMEASURED if not is_measured(name, monitors)]
 
 
 def with_unmeasured_as_null(episodes: pl.DataFrame, monitors: Collection[str]) -> pl.DataFrame:
-    """A worker reports zero for what its task has no monitor for."""
+    """Replace with null the zeros that a worker reports for what its task has no monitor for."""
     return episodes.with_columns(pl.col(unmeasured_by(monitors)).replace(0, None))
 
 
 def unmeasured_as_zero() -> list[pl.Expr]:
-    """Return those columns as a worker reports them."""
-    return [pl.when(pl.col("success").is_not_null()).then(pl.col(name).fill_null(0)) for name in NULL_IF_UNMEASURED]
+    """Return expressions that undo `with_unmeasured_as_null`, in the rows that have an outcome."""
+    has_outcome = pl.col("success").is_not_null()
+    return [pl.when(has_outcome).then(pl.col(name).fill_null(0)) for name in _NULL_IF_UNMEASURED]
 
 
 def metric_column(name: str, time_limit_s: float) -> pl.Expr:
@@ -90,7 +114,8 @@ def metric_column(name: str, time_limit_s: float) -> pl.Expr:
     if name == PROGRESS:
         value = pl.col("progress")
     elif name == TIME_TO_SUCCESS:
-        value = pl.when("success").then("duration_s").otherwise(pl.col("time_limit_s").fill_null(time_limit_s))
+        whole_time_s = pl.col("time_limit_s").fill_null(time_limit_s)
+        value = pl.when("success").then("duration_s").otherwise(whole_time_s)
     else:
         value = score_named(name, "metrics")
     return pl.when(pl.col("success").is_not_null(), pl.col("crash").is_null()).then(value).alias(name)
@@ -100,8 +125,8 @@ def digest(episodes: pl.DataFrame) -> str:
     """Hash all outcomes, metrics and final states, whatever their order."""
     rows = episodes.with_columns(unmeasured_as_zero()).sort("checkpoint_sha256", "seed", "use")
     text = io.BytesIO()
-    rows.select(_DIGESTED).write_csv(text)
-    measured = rows.select("checkpoint_sha256", "seed", "metrics").filter(pl.col("metrics").list.len() > 0)
-    if len(measured):
-        measured.write_ndjson(text)
+    rows.select(_DIGESTED_COLUMNS).write_csv(text)
+    metrics = rows.select("checkpoint_sha256", "seed", "metrics").filter(pl.col("metrics").list.len() > 0)
+    if len(metrics):
+        metrics.write_ndjson(text)
     return hashlib.sha256(text.getvalue()).hexdigest()

@@ -1,1 +1,10 @@
-"""The processes that run episodes, on this machine or on a Ray cluster."""
+"""The processes that run episodes, on this machine or on a Ray cluster.
+
+- `shard`: what is sent to a worker, and how its results come back.
+- `worker`: the process itself, which loads the policies, builds the scene and runs the episode loop.
+- `slots`: a worker slot, which is a core or a GPU on which workers take turns.
+- `pool`: keeps each worker slot busy, and notices a worker that dies or hangs.
+- `backlog`: the shards that wait for a worker slot, and what becomes of a shard whose worker died.
+- `cluster` and `node`: the two ends of a worker slot on a Ray cluster.
+- `describe_plugins`: a process that imports the workspace's plug-ins as a worker would.
+"""

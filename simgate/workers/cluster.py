@@ -1,4 +1,4 @@
-"""Seats on a Ray cluster: one actor each, with a core, and with a GPU for Isaac Lab."""
+"""Worker slots on a Ray cluster. Each is one `Node` actor with a core, and with a GPU for Isaac Lab."""
 
 import functools
 import logging
@@ -22,73 +22,57 @@ from simgate.system.text import some
 from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workers.node import Node
+from simgate.workers.shard import Shard
 from simgate.workers.slots import GRACE_S, WorkerSlotLost
-from simgate.workers.worker import Shard
 from simgate.workspace.folder import WorkspaceFolder
 
-_PIECE_BYTES = 32 << 20
+_CHUNK_BYTES = 32 << 20
 _CONNECT_S = 10.0
 _PATIENCE_S = 20.0
-_JOINS = 4
+"""How long the cluster may take to answer before that is unusual."""
+_JOIN_ATTEMPTS = 4
 """Ray's client server forks for each client, and that can crash unless the head has GRPC_ENABLE_FORK_SUPPORT=0."""
 
 
-@functools.cache
-def _connect(address: str) -> Any:
-    try:
-        import ray
-    except ImportError as error:
-        raise InputError("params.yaml: rollout.ray needs simgate's `ray` extra, which is not installed.") from error
-    host, _, port = address.removeprefix("ray://").rpartition(":")
-    on_sigterm = signal.getsignal(signal.SIGTERM)
-    try:
-        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()  # Ray would try for minutes.
-        join = functools.partial(ray.init, address, log_to_driver=False, logging_level=logging.ERROR)
-        for _ in range(_JOINS - 1):
-            with suppress(ConnectionAbortedError):
-                join()
-                break
-            ray.shutdown()
-        else:
-            join()
-    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-        raise SimgateError(
-            f"The Ray cluster at {address} cannot be joined. SIMGATE_RAY=none runs on this machine. {describe(error)}"
-        ) from error
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, on_sigterm)
-    return ray
-
-
 class Cluster:
-    def __init__(self, workspace: WorkspaceFolder) -> None:
-        self.workspace, self.ray = workspace, _connect(workspace.cluster or "")
+    """A connection to the workspace's Ray cluster."""
 
-    def room(self, engine: Engine) -> int:
-        """For how many workers, on the nodes that it has now."""
-        return int(self.ray.cluster_resources().get("GPU" if engine.gpu_batch else "CPU", 0))
+    def __init__(self, workspace: WorkspaceFolder) -> None:
+        self.workspace = workspace
+        self.ray = _connect(workspace.cluster or "")
+
+    def capacity(self, engine: Engine) -> int:
+        """Return how many of the engine's workers fit on the nodes that the cluster has at present."""
+        resource = "GPU" if engine.gpu_batch else "CPU"
+        return int(self.ray.cluster_resources().get(resource, 0))
 
     def probe(self, engine: Engine, batched: bool) -> dict[str, Any]:
-        """The engine's versions and device on one node. Each other node must then have the same."""
-        seat, stall_s = None, self.workspace.settings.rollout.stall_s
-        needs, started = "a GPU" if engine.gpu_batch else "a core", time.monotonic()
+        """Return the engine's versions and device on one node. Every other node must then have the same."""
+        stall_s = self.workspace.settings.rollout.stall_s
+        resource = "a GPU" if engine.gpu_batch else "a core"
+        started = time.monotonic()
+        worker_slot = None
         try:
-            if not (seat := RemoteWorkerSlot(self, engine, batched)).is_ready(min(_PATIENCE_S, stall_s)):
-                note(f"Waiting for {needs} on the Ray cluster")
-                if not seat.is_ready(max(stall_s - (time.monotonic() - started), 0.0)):
+            worker_slot = RemoteWorkerSlot(self, engine, batched)
+            if not worker_slot.is_ready(min(_PATIENCE_S, stall_s)):
+                note(f"Waiting for {resource} on the Ray cluster")
+                remaining_s = max(stall_s - (time.monotonic() - started), 0.0)
+                if not worker_slot.is_ready(remaining_s):
                     raise SimgateError(
-                        f"An {engine.name} worker needs {needs}, and the Ray cluster had none free in {stall_s:g} s, "
-                        "which is rollout.stall_s."
+                        f"An {engine.name} worker needs {resource}, and the Ray cluster had none free in "
+                        f"{stall_s:g} s, which is rollout.stall_s."
                     )
         except WorkerSlotLost as lost:
             raise SimgateError(f"No worker starts on the Ray cluster. Is simgate installed there? {lost}") from lost
         finally:
-            if seat:
-                seat.close(GRACE_S)
-        return seat.found
+            if worker_slot:
+                worker_slot.close(GRACE_S)
+        return worker_slot.node_description
 
 
 class RemoteWorkerSlot:
+    """A `WorkerSlot` on a node of the cluster. It checks the node, and sends it the files that each shard needs."""
+
     def __init__(
         self,
         cluster: Cluster,
@@ -97,24 +81,116 @@ class RemoteWorkerSlot:
         task: Task | None = None,
         expected: Mapping[str, str] | None = None,
     ) -> None:
-        """`expected` holds the versions and the `device` that the episodes are recorded under."""
-        self._ray, self._workspace, self._expected = cluster.ray, cluster.workspace, expected
-        self._task_files, stamps = _needs(task, self._workspace)
+        """Ask Ray for an actor. `expected` has the versions and the `device` that the episodes are recorded under."""
+        self._ray = cluster.ray
+        self._workspace = cluster.workspace
+        self._expected = expected
+        self._task_files, required_files = _task_dependencies(task, self._workspace)
+        self._unchecked_task = task if isinstance(task, WorkspaceTask) else None
+        self._sent_hashes: dict[str, str] = {}
+        """By folder: the hash of the content that the node has been sent."""
+        self.node_description: dict[str, Any] = {}
+        """What `Node.describe` returned. It is empty until the slot is ready."""
+
         actor = self._ray.remote(Node).options(
             num_cpus=1,
             num_gpus=1 if engine.gpu_batch else 0,
-            max_concurrency=2,  # So that `close` gets in.
+            max_concurrency=2,  # So that `close` gets through while another call is running.
             scheduling_strategy="SPREAD",
         )
-        self._unchecked = task if isinstance(task, WorkspaceTask) else None
-        self._sent: dict[str, object] = {}
-        self.found: dict[str, Any] = {}
-        with self._losing():
+        with self._translating_ray_errors():
             self._node = actor.remote(self._workspace.python, self._workspace.settings.rollout.scenes, asked_backend())
-            self._described = self._node.describe.remote(engine.name, batched, stamps)
+            self._pending_description = self._node.describe.remote(engine.name, batched, required_files)
+
+    def is_ready(self, wait_s: float) -> bool:
+        with self._translating_ray_errors():
+            if not self.node_description and self._actor_has_answered(wait_s):
+                description = self._ray.get(self._pending_description)
+                self._check_node(description)
+                self.node_description = description
+        return bool(self.node_description)
+
+    def begin(self, shard: Shard, scene: str) -> None:
+        self._send_once(folder="", sha256="", files=self._task_files)
+        if self._unchecked_task:
+            self._check_task(self._unchecked_task)
+            self._unchecked_task = None
+        for index in shard.needed_policies:
+            policy = shard.policies[index]
+            if not policy.spec.server:
+                self._send_once(policy.spec.folder, policy.content_sha256, files_in(Path(policy.spec.folder)))
+        self._call("begin", shard.encode(), scene)
+
+    def read(self, wait_s: float) -> list[bytes] | None:
+        lines: list[bytes] | None = self._call("read", wait_s)
+        return lines
+
+    def end_worker(self, grace_s: float) -> str:
+        how_it_ended, log_tail = self._call("end_worker", grace_s, wait_s=grace_s + _PATIENCE_S)
+        with self._workspace.log("rollout").open("ab") as log:
+            log.write(f"From {self.node_description['host']}:\n".encode() + log_tail)
+        return str(how_it_ended)
+
+    def close(self, grace_s: float) -> None:
+        with suppress(WorkerSlotLost, SimgateError), self._translating_ray_errors():
+            if self._actor_has_answered(wait_s=0):
+                self._call("close", grace_s, wait_s=grace_s + _PATIENCE_S)
+        with suppress(WorkerSlotLost), self._translating_ray_errors():
+            self._ray.kill(self._node)
+
+    def _actor_has_answered(self, wait_s: float) -> bool:
+        ready, _ = self._ray.wait([self._pending_description], timeout=wait_s)
+        return bool(ready)
+
+    def _check_node(self, description: dict[str, Any]) -> None:
+        """Refuse a node that differs from the runtime, since its episodes would be stored as what they are not."""
+        node = f"The node {description['host']} of the Ray cluster"
+        if description["code"] != hash_all_code():
+            raise InputError(f"{node} has another build of simgate. Install this one there.")
+        if "error" in description:
+            raise InputError(f"{node}: {description['error']}")
+        if description["differing_files"]:
+            files = some(description["differing_files"], 3)
+            raise InputError(f"{node} lacks {files}, as the task has it here. Use one image for all.")
+        actual = description["versions"] | {"device": description["device"]}
+        for name, value in (self._expected or {}).items():
+            if name != "simgate" and actual.get(name) != value:
+                raise InputError(f"{node} has {name} {actual.get(name)}, and another has {value}. All must be alike.")
+
+    def _check_task(self, task: WorkspaceTask) -> None:
+        """Refuse a node that opens the task with code that differs from the workspace's."""
+        local_outlines = set(task.description.rules.values())
+        local_outlines.update(outline_of(path) for path in task.files.values())
+        node_rules = self._call("task_rules", task.source)
+        differing = [name for name, outline in node_rules.items() if outline not in local_outlines]
+        if differing:
+            host = self.node_description["host"]
+            files = some([name.removeprefix("outside/") for name in differing], 3)
+            raise InputError(
+                f"The node {host} of the Ray cluster opens the task {task.name} with its own copy of {files}, "
+                "which differs from the workspace's."
+            )
+
+    def _send_once(self, folder: str, sha256: str, files: Iterable[Path]) -> None:
+        """Send the files, unless the node already has this folder with this hash."""
+        if self._sent_hashes.get(folder) == sha256:
+            return
+        for path in files:
+            with path.open("rb") as file:
+                size = path.stat().st_size or 1  # An empty file needs a chunk too.
+                for offset in range(0, size, _CHUNK_BYTES):
+                    self._call("receive", str(path), offset, file.read(_CHUNK_BYTES))
+        self._sent_hashes[folder] = sha256
+
+    def _call(self, method: str, *arguments: object, wait_s: float | None = None) -> Any:
+        """Call a method of the `Node`, and wait for its answer: by default for `rollout.stall_s`."""
+        with self._translating_ray_errors():
+            answer = getattr(self._node, method).remote(*arguments)
+            return self._ray.get(answer, timeout=wait_s or self._workspace.settings.rollout.stall_s)
 
     @contextmanager
-    def _losing(self) -> Iterator[None]:
+    def _translating_ray_errors(self) -> Iterator[None]:
+        """Report what the actor's code raised as a `SimgateError`, and any other error of Ray's as a lost slot."""
         errors = self._ray.exceptions
         try:
             yield
@@ -123,91 +199,65 @@ class RemoteWorkerSlot:
         except (errors.RayError, ConnectionError) as error:
             raise WorkerSlotLost(describe(error)) from error
 
-    def _call(self, method: str, *arguments: object, wait_s: float | None = None) -> Any:
-        with self._losing():
-            answer = getattr(self._node, method).remote(*arguments)
-            return self._ray.get(answer, timeout=wait_s or self._workspace.settings.rollout.stall_s)
 
-    def is_ready(self, wait_s: float) -> bool:
-        with self._losing():
-            if not self.found and self._ray.wait([self._described], timeout=wait_s)[0]:
-                self.found = self._checked(self._ray.get(self._described))
-        return bool(self.found)
-
-    def _check_task(self, task: WorkspaceTask) -> None:
-        ours = {*task.description.rules.values(), *map(outline_of, task.files.values())}
-        if other := [name for name, outline in self._call("rules", task.source).items() if outline not in ours]:
-            raise InputError(
-                f"The node {self.found['host']} of the Ray cluster opens the task {task.name} with its own copy of "
-                f"{some([name.removeprefix('outside/') for name in other], 3)}, which differs from the workspace's."
-            )
-
-    def _checked(self, found: dict[str, Any]) -> dict[str, Any]:
-        """An episode from a node that differs would be stored as what it is not."""
-        where = f"The node {found['host']} of the Ray cluster"
-        if found["code"] != hash_all_code():
-            raise InputError(f"{where} has another build of simgate. Install this one there.")
-        if "error" in found:
-            raise InputError(f"{where}: {found['error']}")
-        if found["other"]:
-            raise InputError(
-                f"{where} lacks {some(found['other'], 3)}, as the task has it here. Use one image for all."
-            )
-        has = found["versions"] | {"device": found["device"]}
-        for name, value in (self._expected or {}).items():
-            if name != "simgate" and has.get(name) != value:
-                raise InputError(f"{where} has {name} {has.get(name)}, and another has {value}. All must be alike.")
-        return found
-
-    def begin(self, shard: Shard, scene: str) -> None:
-        self._send("", "", self._task_files)
-        if self._unchecked:
-            self._check_task(self._unchecked)
-            self._unchecked = None
-        for spec, content in (shard.policies[index] for index in shard.used):
-            if not spec.server:
-                self._send(spec.folder, content, files_in(Path(spec.folder)))
-        self._call("begin", shard.encode(), scene)
-
-    def _send(self, name: str, content: str, files: Iterable[Path]) -> None:
-        for path in files if self._sent.get(name) != content else ():
-            with path.open("rb") as file:
-                for offset in range(0, path.stat().st_size or 1, _PIECE_BYTES):
-                    self._call("receive", str(path), offset, file.read(_PIECE_BYTES))
-        self._sent[name] = content
-
-    def read(self, wait_s: float) -> list[bytes] | None:
-        lines: list[bytes] | None = self._call("read", wait_s)
-        return lines
-
-    def end_worker(self, grace_s: float) -> str:
-        how, said = self._call("end_worker", grace_s, wait_s=grace_s + _PATIENCE_S)
-        with self._workspace.log("rollout").open("ab") as log:
-            log.write(f"From {self.found['host']}:\n".encode() + said)
-        return str(how)
-
-    def close(self, grace_s: float) -> None:
-        with suppress(WorkerSlotLost, SimgateError), self._losing():
-            if self._ray.wait([self._described], timeout=0)[0]:
-                self._call("close", grace_s, wait_s=grace_s + _PATIENCE_S)
-        with suppress(WorkerSlotLost), self._losing():
-            self._ray.kill(self._node)
+@functools.cache
+def _connect(address: str) -> Any:
+    """Join the cluster, once for each process, and return the `ray` module."""
+    try:
+        import ray
+    except ImportError as error:
+        raise InputError("params.yaml: rollout.ray needs simgate's `ray` extra, which is not installed.") from error
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    sigterm_handler = signal.getsignal(signal.SIGTERM)
+    try:
+        # Try the port first, since Ray would keep trying a dead address for minutes.
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_S).close()
+        _join(ray, address)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise SimgateError(
+            f"The Ray cluster at {address} cannot be joined. SIMGATE_RAY=none runs on this machine. {describe(error)}"
+        ) from error
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, sigterm_handler)  # Ray installs a handler of its own.
+    return ray
 
 
-def _needs(task: Task | None, workspace: WorkspaceFolder) -> tuple[list[Path], dict[str, str]]:
-    """Return the task's and the plug-ins' files that travel, and by path the hashes of those that a node must have."""
+def _join(ray: Any, address: str) -> None:
+    for attempt in range(1, _JOIN_ATTEMPTS + 1):
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            return
+        except ConnectionAbortedError:
+            if attempt == _JOIN_ATTEMPTS:
+                raise
+        ray.shutdown()
+
+
+def _task_dependencies(task: Task | None, workspace: WorkspaceFolder) -> tuple[list[Path], dict[str, str]]:
+    """Return the files of the task and the plug-ins that are sent to a node, and those that it must already have.
+
+    The second are installed packages, and other files outside the workspace. They come as a hash for each path.
+    """
     if not task:
         return [], {}
-    files = {task.path, *task.files.values()} if isinstance(task, WorkspaceTask) else set()
-    files.update(files_in(workspace.plugins) if workspace.plugins.is_dir() else ())
-    named = {os.path.normpath(path) for path in files}
-    depended_on = dict(task.description.stamps)
+    files_to_send: set[Path] = set()
+    if isinstance(task, WorkspaceTask):
+        files_to_send.add(task.path)
+        files_to_send.update(task.files.values())
+    if workspace.plugins.is_dir():
+        files_to_send.update(files_in(workspace.plugins))
+    listed_paths = {os.path.normpath(path) for path in files_to_send}
+
+    dependencies = dict(task.description.stamps)
     for plugin in tasks_of(workspace).plugins.described:
-        depended_on |= plugin.stamps
-    stamps = {}
-    for path, sha256 in depended_on.items():
-        if os.path.normpath(path) in named or (Path(path).is_relative_to(workspace.root) and "-packages/" not in path):
-            files.add(Path(path))
+        dependencies |= plugin.stamps
+
+    required_files = {}
+    for path, sha256 in dependencies.items():
+        is_installed = "-packages/" in path
+        is_workspace_file = Path(path).is_relative_to(workspace.root) and not is_installed
+        if is_workspace_file or os.path.normpath(path) in listed_paths:
+            files_to_send.add(Path(path))
         else:
-            stamps[path] = sha256
-    return sorted(files), stamps
+            required_files[path] = sha256
+    return sorted(files_to_send), required_files

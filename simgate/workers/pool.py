@@ -1,263 +1,230 @@
-"""Run shards on seats, and go on after a worker that dies or hangs, or a machine that is lost."""
+"""Run shards on worker slots, and carry on after a worker dies or hangs, or a machine is lost."""
 
-import queue
 import threading
 import time
-from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 
 from simgate.errors import SimgateError
 from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.system.terminal import note
+from simgate.workers.backlog import Backlog, QueuedShard
+from simgate.workers.shard import decode_result
 from simgate.workers.slots import GRACE_S, WorkerSlot, WorkerSlotFactory, WorkerSlotLost
-from simgate.workers.worker import Shard, decode_result
 
-STRIKES = 3
-"""After so many episodes of one kind have each ended a worker, with none finished between, the rest are not tried."""
-_SHRINKS = 4
-_LOSSES = 5
-"""Of one lane's machines in a row, with no episode finished between."""
+_MAX_LOSSES = 5
+"""The rollout fails once one supervisor has lost this many machines in a row, with no episode finished between."""
+
 _POLL_S = 0.5
-_GATHER_S, _FEW = 0.05, 8
-"""Each wake of this process takes a core from a worker, so it lets the lines gather while more than a few are due."""
 
-QueuedShard = tuple[Shard, str]
-"""A shard and its scene, as a seat takes them."""
+# Each time that this process wakes, it takes a core from a worker. So while more than a few results are still due, it
+# pauses between reads to let the lines gather.
+_GATHER_S = 0.05
+_FEW_EPISODES = 8
 
 
 class WorkerPool:
-    """Its seats stay open from one call to the next, while the calls are of one kind."""
+    """A set of worker slots. They stay open between calls of `run`, as long as `reuse_key` is the same."""
 
     def __init__(self) -> None:
-        self._kind: Hashable = None
-        self._seats: dict[int, WorkerSlot] = {}
+        self._reuse_key: Hashable = None
+        self._worker_slots: dict[int, WorkerSlot] = {}
 
     def run(
-        self, pieces: Sequence[QueuedShard], kind: Hashable, new_seat: WorkerSlotFactory, seats: int, stall_s: float
+        self,
+        shards: Sequence[QueuedShard],
+        reuse_key: Hashable,
+        open_worker_slot: WorkerSlotFactory,
+        worker_slot_count: int,
+        stall_s: float,
     ) -> Iterator[EpisodeResult]:
-        """Every job yields exactly one result."""
-        if kind != self._kind:
+        """Run the shards, and yield exactly one result for each of their episodes, in the order in which they end.
+
+        A worker that writes nothing for `stall_s` is taken to hang, and is killed.
+        """
+        if reuse_key != self._reuse_key:
             self.close()
-        self._kind, work = kind, _Work(pieces, seats, stall_s)
-        lanes = [_Lane(work, self._seats, place, new_seat) for place in range(seats)]
+        self._reuse_key = reuse_key
+        backlog = Backlog(shards, worker_slot_count, stall_s)
+        supervisors = [
+            _Supervisor(backlog, self._worker_slots, index, open_worker_slot) for index in range(worker_slot_count)
+        ]
         try:
-            for lane in lanes:
-                lane.start()
-            yield from work.results()
+            for supervisor in supervisors:
+                supervisor.start()
+            yield from backlog.results()
         except BaseException:
-            work.end()
+            backlog.close()
             self.close(grace_s=0.0)
             raise
-        work.end()
-        for lane in lanes:
-            lane.join()
+        backlog.close()
+        for supervisor in supervisors:
+            supervisor.join()
 
     def close(self, grace_s: float = GRACE_S) -> None:
-        seats, self._seats = list(self._seats.values()), {}
-        with ThreadPoolExecutor(len(seats) or 1) as threads:
-            list(threads.map(lambda seat: seat.close(grace_s), seats))
+        """Close all the worker slots at once. The next `run` opens new ones."""
+        worker_slots = list(self._worker_slots.values())
+        self._worker_slots = {}
+        with ThreadPoolExecutor(len(worker_slots) or 1) as threads:
+            list(threads.map(lambda worker_slot: worker_slot.close(grace_s), worker_slots))
 
 
-_KEPT: ContextVar[WorkerPool | None] = ContextVar("pool", default=None)
+_SHARED_POOL: ContextVar[WorkerPool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
 def kept_workers() -> Iterator[WorkerPool]:
-    """All rollouts inside share their workers, and so each start-up."""
-    with some_pool() as pool:
-        token = _KEPT.set(pool)
+    """Let all rollouts inside the block share one pool, so that its workers start up only once."""
+    with borrow_pool() as pool:
+        token = _SHARED_POOL.set(pool)
         try:
             yield pool
         finally:
-            _KEPT.reset(token)
+            _SHARED_POOL.reset(token)
 
 
 def end_kept_workers() -> None:
-    """Have the next rollout start fresh workers, whatever has run before it."""
-    pool = _KEPT.get()
+    """End the shared pool's workers, so that the next rollout gets fresh ones whatever has run before it."""
+    pool = _SHARED_POOL.get()
     if pool:
         pool.close()
 
 
 @contextmanager
-def some_pool() -> Iterator[WorkerPool]:
-    """The kept one, or else one for the moment."""
-    pool = _KEPT.get() or WorkerPool()
+def borrow_pool() -> Iterator[WorkerPool]:
+    """Yield the shared pool if there is one, or else a new pool that closes at the end of the block."""
+    pool = _SHARED_POOL.get() or WorkerPool()
     try:
         yield pool
     finally:
-        if pool is not _KEPT.get():
+        if pool is not _SHARED_POOL.get():
             pool.close()
 
 
-def _kinds(job: QueuedEpisode) -> tuple[Hashable, Hashable]:
-    """Its policy, and its policy with its faults."""
-    return job.policy, (job.policy, *(fault.key for fault in job.draw.faults))
+class _ShardProgress:
+    """What a worker has reported so far about the shard that it runs."""
+
+    def __init__(self, queued: QueuedShard) -> None:
+        self.queued = queued
+        self.unfinished: dict[int, QueuedEpisode] = {episode.id: episode for episode in queued.shard.episodes}
+        self.started_ids: set[int] = set()
+        self.had_error = False
 
 
-class _Work:
-    """The shards that wait for a seat, and what has come of the others."""
+class _Supervisor(threading.Thread):
+    """A thread that feeds shards to one worker slot, reads the results, and replaces the slot if it is lost.
 
-    def __init__(self, pieces: Sequence[QueuedShard], seats: int, stall_s: float) -> None:
-        self._waiting, self._owed = deque(pieces), sum(len(shard.jobs) for shard, _ in pieces)
-        self._seats, self.stall_s, self.changed = seats, stall_s, threading.Condition()
-        self._strikes, self._working = Counter[Hashable](), set[Hashable]()
-        self._results: queue.SimpleQueue[EpisodeResult | BaseException] = queue.SimpleQueue()
-        self._running, self._idle_since, self.over = 0, time.monotonic(), False
+    It takes a shard only once its worker slot is ready, so that no shard waits for a machine that never comes.
+    """
 
-    def results(self) -> Iterator[EpisodeResult]:
-        for _ in range(self._owed):
-            if isinstance(result := self._results.get(), BaseException):
-                raise result
-            yield result
-
-    def end(self) -> None:
-        with self.changed:
-            self.over = True
-            self.changed.notify_all()
-
-    def abort(self, error: BaseException) -> None:
-        self._results.put(error)
-
-    def check_starved(self) -> None:
-        with self.changed:
-            if not self._running and time.monotonic() - self._idle_since > self.stall_s:
-                raise SimgateError(
-                    f"The cluster had no room for a worker in {self.stall_s:g} s, which is rollout.stall_s. "
-                    "The episodes that have finished are kept."
-                )
-
-    @contextmanager
-    def next(self) -> Iterator[QueuedShard | None]:
-        with self.changed:
-            self.changed.wait_for(lambda: self._waiting or self.over)
-            piece, self._running = None if self.over else self._waiting.popleft(), self._running + 1
-        try:
-            yield piece
-        finally:
-            with self.changed:
-                self._running, self._idle_since = self._running - 1, time.monotonic()
-
-    def finished(self, job: QueuedEpisode, result: EpisodeResult) -> None:
-        self._working.add(job.policy)
-        if self._strikes:
-            with self.changed:
-                del self._strikes[_kinds(job)[1]]
-        self._results.put(result)
-
-    def deal_again(self, piece: QueuedShard, jobs: list[QueuedEpisode]) -> None:
-        with self.changed:
-            for seat in range(self._seats):
-                self._add(piece, jobs[seat :: self._seats])
-
-    def go_on(
-        self, piece: QueuedShard, suspects: list[QueuedEpisode], rest: list[QueuedEpisode], failure: EpisodeError
+    def __init__(
+        self, backlog: Backlog, worker_slots: dict[int, WorkerSlot], index: int, open_worker_slot: WorkerSlotFactory
     ) -> None:
-        """Those that were running go again in ever smaller batches, until one alone ends its worker."""
-        with self.changed:
-            if len(rest) == len(piece[0].jobs):  # It never got to an episode.
-                self._fail(rest, failure)
-                return
-            self._add(piece, rest)
-            if len(suspects) > 1:
-                self._add((replace(piece[0], batch=max(len(suspects) // _SHRINKS, 1)), piece[1]), suspects)
-            elif suspects:
-                self._fail(suspects, failure)
-                self._strikes.update(kinds := _kinds(suspects[0]))
-                hopeless = {kind for kind in kinds if self._strikes[kind] >= STRIKES} - self._working
-                for one in [self._waiting.pop() for _ in range(len(self._waiting))]:
-                    self._fail([job for job in one[0].jobs if hopeless.intersection(_kinds(job))], failure)
-                    self._add(one, [job for job in one[0].jobs if hopeless.isdisjoint(_kinds(job))])
-
-    def _add(self, piece: QueuedShard, jobs: list[QueuedEpisode]) -> None:
-        if jobs:
-            self._waiting.appendleft((replace(piece[0], jobs=jobs), piece[1]))
-            self.changed.notify()
-
-    def _fail(self, jobs: list[QueuedEpisode], failure: EpisodeError) -> None:
-        for job in jobs:
-            self._results.put((job.id, failure))
-
-
-class _Lane(threading.Thread):
-    """It takes a shard only once it has a seat, so no shard waits for a machine that never comes."""
-
-    def __init__(self, work: _Work, seats: dict[int, WorkerSlot], place: int, new_seat: WorkerSlotFactory) -> None:
         super().__init__(daemon=True)
-        self._work, self._seats, self._place, self._new_seat, self._losses = work, seats, place, new_seat, 0
+        self._backlog = backlog
+        self._worker_slots = worker_slots
+        """The pool's own dictionary, in which this thread looks after the entry at `index`."""
+        self._index = index
+        self._open_worker_slot = open_worker_slot
+        self._losses_in_a_row = 0
 
     def run(self) -> None:
         try:
-            while seat := self._seat():
+            while True:
+                self._ensure_worker_slot()
+                if self._backlog.is_closed:
+                    return
                 try:
-                    self._use(seat)
+                    self._run_next_shard(self._worker_slots[self._index])
                 except WorkerSlotLost as lost:
-                    self._replace(lost)
+                    self._discard_worker_slot(lost)
         except BaseException as error:
-            self._work.abort(error)
+            self._backlog.abort(error)
 
-    def _seat(self) -> WorkerSlot | None:
-        if not self._work.over and self._place not in self._seats:
-            try:
-                seat = self._new_seat()
-            except WorkerSlotLost as lost:
-                raise SimgateError(f"The cluster is lost. The episodes that have finished are kept. {lost}") from lost
-            with self._work.changed:
-                if wanted := not self._work.over:
-                    self._seats[self._place] = seat
-            if not wanted:
-                seat.close(0.0)
-        return None if self._work.over else self._seats[self._place]
+    def _ensure_worker_slot(self) -> None:
+        if self._backlog.is_closed or self._index in self._worker_slots:
+            return
+        try:
+            worker_slot = self._open_worker_slot()
+        except WorkerSlotLost as lost:
+            raise SimgateError(f"The cluster is lost. The episodes that have finished are kept. {lost}") from lost
+        with self._backlog.condition:
+            if not self._backlog.is_closed:
+                self._worker_slots[self._index] = worker_slot
+                return
+        worker_slot.close(0.0)  # The work ended while the slot was opening, and the pool may have closed the others.
 
-    def _replace(self, lost: WorkerSlotLost) -> None:
-        self._seats.pop(self._place).close(0.0)
-        if (losses := self._losses + 1) >= _LOSSES:
-            raise SimgateError(f"{losses} workers in a row were lost with no episode finished. The last: {lost}")
-        self._losses = losses
-        if not self._work.over:
+    def _discard_worker_slot(self, lost: WorkerSlotLost) -> None:
+        self._worker_slots.pop(self._index).close(0.0)
+        self._losses_in_a_row += 1
+        if self._losses_in_a_row >= _MAX_LOSSES:
+            raise SimgateError(
+                f"{self._losses_in_a_row} workers in a row were lost with no episode finished. The last: {lost}"
+            )
+        if not self._backlog.is_closed:
             note(f"A worker was lost, and others take over its episodes. {lost}")
 
-    def _use(self, seat: WorkerSlot) -> None:
-        if not seat.is_ready(_POLL_S):
-            self._work.check_starved()
+    def _run_next_shard(self, worker_slot: WorkerSlot) -> None:
+        if not worker_slot.is_ready(_POLL_S):
+            self._backlog.raise_if_starved()
             return
-        with self._work.next() as piece:
-            if piece:
-                owed = {job.id: job for job in piece[0].jobs}
-                try:
-                    self._attend(seat, piece, owed)
-                except WorkerSlotLost:
-                    self._work.deal_again(piece, list(owed.values()))
-                    raise
+        with self._backlog.take_shard() as queued:
+            if queued is None:
+                return
+            progress = _ShardProgress(queued)
+            try:
+                self._run_shard(worker_slot, progress)
+            except WorkerSlotLost:
+                self._backlog.redistribute(queued, list(progress.unfinished.values()))
+                raise
 
-    def _attend(self, seat: WorkerSlot, piece: QueuedShard, owed: dict[int, QueuedEpisode]) -> None:
-        seat.begin(*piece)
-        work, started, erred, how, heard_at = self._work, set[int](), False, "", time.monotonic()
-        while owed and not how:
-            if (lines := seat.read(_POLL_S)) is None:
-                how = seat.end_worker(GRACE_S)
+    def _run_shard(self, worker_slot: WorkerSlot, progress: _ShardProgress) -> None:
+        queued = progress.queued
+        worker_slot.begin(queued.shard, queued.scene)
+        how_it_ended = self._read_results(worker_slot, progress)
+        if progress.unfinished:
+            unfinished = progress.unfinished.values()
+            self._backlog.recover_from_dead_worker(
+                queued,
+                running=[episode for episode in unfinished if episode.id in progress.started_ids],
+                unstarted=[episode for episode in unfinished if episode.id not in progress.started_ids],
+                error=EpisodeError(f"its worker {how_it_ended}"),
+            )
+        elif progress.had_error:
+            worker_slot.end_worker(GRACE_S)  # Whatever went wrong may have left the process in a bad state.
+
+    def _read_results(self, worker_slot: WorkerSlot, progress: _ShardProgress) -> str:
+        """Read until the shard is finished or its worker is gone. Return how the worker ended, or "" if it lives."""
+        stall_s = self._backlog.stall_s
+        last_heard = time.monotonic()
+        how_it_ended = ""
+        while progress.unfinished and not how_it_ended:
+            lines = worker_slot.read(_POLL_S)
+            if lines is None:
+                how_it_ended = worker_slot.end_worker(GRACE_S)
             elif lines:
-                heard_at = time.monotonic()
-            elif time.monotonic() - heard_at > work.stall_s:
-                seat.end_worker(0.0)
-                how = f"made no step for {work.stall_s:g} s, which is rollout.stall_s"
-            for line in filter(None, lines or ()):
-                if line.isdigit():
-                    started.add(int(line))
-                else:
-                    result, self._losses = decode_result(line, piece[0]), 0
-                    erred |= isinstance(result[1], EpisodeError)
-                    work.finished(owed.pop(result[0]), result)
-            if lines and len(owed) > _FEW:
-                time.sleep(_GATHER_S)
-        if owed:
-            suspects = [job for job in owed.values() if job.id in started]
-            rest = [job for job in owed.values() if job.id not in started]
-            work.go_on(piece, suspects, rest, EpisodeError(f"its worker {how}"))
-        elif erred:  # What went wrong may have left its mark on the process.
-            seat.end_worker(GRACE_S)
+                last_heard = time.monotonic()
+                for line in lines:
+                    self._handle_line(line, progress)
+                if len(progress.unfinished) > _FEW_EPISODES:
+                    time.sleep(_GATHER_S)
+            elif time.monotonic() - last_heard > stall_s:
+                worker_slot.end_worker(0.0)
+                how_it_ended = f"made no step for {stall_s:g} s, which is rollout.stall_s"
+        return how_it_ended
+
+    def _handle_line(self, line: bytes, progress: _ShardProgress) -> None:
+        """Act on one line from a worker: a heartbeat, the id of an episode that starts, or a result."""
+        if not line:
+            return
+        if line.isdigit():
+            progress.started_ids.add(int(line))
+            return
+        episode_id, result = decode_result(line, progress.queued.shard)
+        self._losses_in_a_row = 0
+        if isinstance(result, EpisodeError):
+            progress.had_error = True
+        self._backlog.add_result(progress.unfinished.pop(episode_id), (episode_id, result))

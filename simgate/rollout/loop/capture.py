@@ -1,4 +1,4 @@
-"""An episode as the frames of a dataset: what the policy saw and did, and the truth beside it."""
+"""Record an episode as the frames of a dataset: what the policy saw and did, and the ground truth beside it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,17 +12,32 @@ from simgate.rollout.loop.reward import Reward
 from simgate.rollout.loop.traces import SignalBuffer, TracedOutcome
 from simgate.tasks.batched_env import Tick
 
-STATE, ACTION, SENT, APPLIED = "observation.state", "action", "command.sent", "command.applied"
-OBSERVATIONS, POSES, FORCES, MEASURES = "true.observations", "true.poses", "true.forces_n", "true.measures"
-ACTIVE, REWARD, SUCCESS, VIOLATION = "true.faults_active", "next.reward", "next.success", "next.violation"
+# The names of a dataset's features.
+STATE = "observation.state"
+ACTION = "action"
+SENT = "command.sent"
+APPLIED = "command.applied"
+OBSERVATIONS = "true.observations"
+POSES = "true.poses"
+FORCES = "true.forces_n"
+MEASURES = "true.measures"
+ACTIVE = "true.faults_active"
+REWARD = "next.reward"
+SUCCESS = "next.success"
+VIOLATION = "next.violation"
+
 IMAGE = "@image."
-NOBODY_M = 100.0
-"""The distance to a person where there is none."""
+"""The prefix of an image's name in a captured trace."""
+
+_NO_PERSON_M = 100.0
+"""The distance to a person that a dataset has when there is no person."""
+_POSE_WIDTH = 7
+"""A position and a quaternion."""
 
 
 @dataclass(frozen=True)
 class CaptureOptions:
-    """Each list is the same for all episodes of a dataset. What an episode's scene lacks is zero."""
+    """What a dataset records. Each list is the same for all its episodes, and what an episode's scene lacks is zero."""
 
     violation_limits: Mapping[str, float]
     observations: Sequence[str]
@@ -30,51 +45,73 @@ class CaptureOptions:
     contacts: Sequence[str]
     measures: Sequence[str]
     faults: Sequence[Sequence[str]]
-    """Each is a name and a label."""
+    """The name and the label of each fault."""
     images: Sequence[str]
     things: Sequence[str] | None
-    """As an image path takes it."""
+    """The objects that a segmentation numbers from 1, or None for no segmentation."""
     privileged: bool
-    """Whether the policy is an expert, which sees the truth."""
+    """Whether the policy is an expert, which sees the ground truth."""
 
 
 class FrameRecorder:
-    def __init__(self, batch: MonitoredEnv, capture: CaptureOptions) -> None:
-        self._batch, self._capture, self._reward = batch, capture, Reward(batch, capture.violation_limits)
-        self._values, self._images = SignalBuffer(batch, packed=True), SignalBuffer(batch)
+    """Records each tick of each slot as a frame of a dataset."""
 
-    def judged(self, slots: Ints, now: Tick, over: Bools) -> None:
-        batch, capture, nothing = self._batch, self._capture, np.zeros((len(slots), 7))
-        with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot holds NaN.
-            earned, (poses, forces_n) = self._reward.take(slots, now, over), now.physics()
-        truth = batch.echoed(slots, now.truth or now.observations)
+    def __init__(self, env: MonitoredEnv, options: CaptureOptions) -> None:
+        self._env = env
+        self._options = options
+        self._reward = Reward(env, options.violation_limits)
+        self._vectors = SignalBuffer(env, packed=True)
+        self._images = SignalBuffer(env)
+
+    def record_truth(self, slots: Ints, now: Tick, over: Bools) -> None:
+        """Record the ground truth at this tick, and what the step that led to it earned."""
+        env = self._env
+        options = self._options
+        with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot contains NaN.
+            reward = self._reward.take(slots, now, over)
+            poses, forces_n = now.physics()
+        truth = env.with_last_action(slots, now.truth or now.observations)
         measured = now.measurements.stored()
-        measured = measured | {"person_distance_m": np.minimum(measured["person_distance_m"], NOBODY_M)}
-        columns = {
-            OBSERVATIONS: [truth[name] for name in batch.spec.observations],
-            POSES: [poses.get(name, nothing) for name in capture.bodies],
-            FORCES: [forces_n.get(name, nothing[:, 0]) for name in capture.contacts],
-            MEASURES: [measured[name] for name in capture.measures],
-            REWARD: [earned.total],
-            SUCCESS: [earned.success],
-            VIOLATION: [earned.violations > 0],
+        measured = measured | {"person_distance_m": np.minimum(measured["person_distance_m"], _NO_PERSON_M)}
+
+        no_pose = np.zeros((len(slots), _POSE_WIDTH))
+        no_force = no_pose[:, 0]
+        features = {
+            OBSERVATIONS: [truth[name] for name in env.spec.observations],
+            POSES: [poses.get(name, no_pose) for name in options.bodies],
+            FORCES: [forces_n.get(name, no_force) for name in options.contacts],
+            MEASURES: [measured[name] for name in options.measures],
+            REWARD: [reward.total],
+            SUCCESS: [reward.success],
+            VIOLATION: [reward.violations > 0],
         }
-        self._note(slots, batch.ticks[slots], columns)
+        self._write_features(slots, env.ticks[slots], features)
 
-    def sensed(self, slots: Ints, seen: Observations) -> None:
-        capture, ticks = self._capture, self._batch.ticks[slots]
-        active = [self._batch.schedule.since((name, label), slots, ticks) >= 0 for name, label in capture.faults]
-        self._note(slots, ticks, {STATE: [seen[name] for name in capture.observations], ACTIVE: active})
-        self._images.note(slots, ticks, {IMAGE + name: seen[name] for name in capture.images})
+    def record_observations(self, slots: Ints, sensed: Observations) -> None:
+        """Record what the policy gets at this tick, and which faults are in force."""
+        options = self._options
+        schedule = self._env.schedule
+        ticks = self._env.ticks[slots]
+        in_force = [schedule.ticks_since_onset((name, label), slots, ticks) >= 0 for name, label in options.faults]
+        state = [sensed[name] for name in options.observations]
+        self._write_features(slots, ticks, {STATE: state, ACTIVE: in_force})
+        self._images.write(slots, ticks, {IMAGE + name: sensed[name] for name in options.images})
 
-    def acted(self, slots: Ints, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
-        self._values.note(slots, ticks, {ACTION: labels, SENT: sent, APPLIED: applied})
+    def record_actions(self, slots: Ints, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
+        """Record the action to learn from, the one that the policy sent, and the one that reached the robot."""
+        self._vectors.write(slots, ticks, {ACTION: labels, SENT: sent, APPLIED: applied})
 
-    def _note(self, slots: Ints, ticks: Ints, columns: Mapping[str, Sequence[Floats | Bools]]) -> None:
-        self._values.note(slots, ticks, {name: np.column_stack(parts) for name, parts in columns.items() if parts})
+    def attach_trace(self, slot: int, seed: int, outcome: Outcome) -> Outcome:
+        """Return the outcome with one frame for each action. A `next.` feature is that of the tick after the action."""
+        frame_count = int(self._env.ticks[slot])
+        recorded = self._vectors.read(slot) | self._images.read(slot)
+        frames = {}
+        for name, values in recorded.items():
+            first = 1 if name.startswith("next.") else 0
+            frames[name] = values[first : first + frame_count]
+        return TracedOutcome(**vars(outcome), trace=frames)
 
-    def attach(self, slot: int, seed: int, outcome: Outcome) -> Outcome:
-        """A row for each action. What comes `next` is that of the tick after."""
-        frames, trace = int(self._batch.ticks[slot]), self._values.read(slot) | self._images.read(slot)
-        rows = {name: values[name.startswith("next.") :][:frames] for name, values in trace.items()}
-        return TracedOutcome(**vars(outcome), trace=rows)
+    def _write_features(self, slots: Ints, ticks: Ints, features: Mapping[str, Sequence[Floats | Bools]]) -> None:
+        """Write each feature as its parts side by side. A feature with no parts is left out."""
+        stacked = {name: np.column_stack(parts) for name, parts in features.items() if parts}
+        self._vectors.write(slots, ticks, stacked)

@@ -1,4 +1,4 @@
-"""The trace of noise that one probe puts on a policy's observations."""
+"""The tiny noise that the noise probe adds to a policy's observations."""
 
 import numpy as np
 
@@ -10,30 +10,36 @@ from simgate.tasks.spec import TaskSpec
 
 
 class Dither:
-    """A trace of noise on the observations that no fault touches. Whole numbers, such as flags, stay as they are."""
+    """Adds tiny noise to the observations that no fault targets. Whole numbers, such as flags, stay as they are."""
 
     def __init__(self, spec: TaskSpec) -> None:
         self._widths = {name: width for name, width in spec.observations.items() if name != spec.echo}
-        self._splits = np.cumsum(list(self._widths.values()))[:-1]
-        self._slots: dict[int, tuple[np.random.Generator, Ints]] = {}
-        """Each with the columns that get noise, among the observations side by side."""
+        self._split_columns = np.cumsum(list(self._widths.values()))[:-1]
+        self._noisy_slots: dict[int, tuple[np.random.Generator, Ints]] = {}
+        """By slot: its random stream, and the columns that get noise when the observations are laid side by side."""
 
     def reset(self, slot: int, draw: Draw) -> None:
-        self._slots.pop(slot, None)
-        if draw.variant == variants.NOISE and self._widths:
-            touched = {fault.target for fault in draw.faults}
-            is_untouched = np.repeat([name not in touched for name in self._widths], list(self._widths.values()))
-            self._slots[slot] = stream(draw.seed, "dither"), np.flatnonzero(is_untouched)
+        """Start an episode in the slot. It gets noise only if it belongs to the noise probe."""
+        self._noisy_slots.pop(slot, None)
+        if draw.variant != variants.NOISE or not self._widths:
+            return
+        targets = {fault.target for fault in draw.faults}
+        gets_noise = [name not in targets for name in self._widths]
+        columns = np.flatnonzero(np.repeat(gets_noise, list(self._widths.values())))
+        self._noisy_slots[slot] = (stream(draw.seed, "dither"), columns)
 
-    def apply(self, slots: Ints, seen: Observations) -> Observations:
-        if self._slots.keys().isdisjoint(slots.tolist()):
-            return seen
-        values = np.hstack([seen[name] for name in self._widths])
+    def apply(self, slots: Ints, observations: Observations) -> Observations:
+        """Return the observations with their noise, which is relative for values above 1 and absolute below."""
+        if self._noisy_slots.keys().isdisjoint(slots.tolist()):
+            return observations
+        values = np.hstack([observations[name] for name in self._widths])
         noise = np.zeros_like(values)
         for row, slot in enumerate(slots.tolist()):
-            if slot in self._slots:
-                rng, columns = self._slots[slot]
+            if slot in self._noisy_slots:
+                rng, columns = self._noisy_slots[slot]
                 noise[row, columns] = rng.standard_normal(len(columns))
+
         is_noisy = (noise != 0) & np.isfinite(values) & (values != np.rint(values))
         values[is_noisy] += variants.TRACE * np.maximum(np.abs(values[is_noisy]), 1.0) * noise[is_noisy]
-        return seen | dict(zip(self._widths, np.split(values, self._splits, axis=1), strict=True))
+        noisy_observations = np.split(values, self._split_columns, axis=1)
+        return observations | dict(zip(self._widths, noisy_observations, strict=True))

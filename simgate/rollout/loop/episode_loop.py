@@ -6,205 +6,293 @@ from itertools import islice
 
 import numpy as np
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.errors import SimgateError, describe
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.faults.variants import IDLE
 from simgate.policies.base import Policy, ServerLost, SomeFailed
 from simgate.rollout.loop.capture import CaptureOptions, FrameRecorder
-from simgate.rollout.loop.monitored_env import MonitoredEnv, error_of, rows_of
+from simgate.rollout.loop.monitored_env import MonitoredEnv, error_message, rows_of
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.loop.safety import CellRules
 from simgate.rollout.loop.traces import Detail, TraceRecorder, TraceRetention
-from simgate.tasks.batched_env import BatchedEnv
+from simgate.tasks.batched_env import BatchedEnv, Tick
 from simgate.workspace.versions import Version
 
 VERSION = Version(1)
-"""Of all that every episode shares but the monitors: seeds and draws, the order and timing of faults, the safety layer,
-the probes' variants, and how each kind of policy is run."""
-_NOBODY = -1
-"""Stands in place of a policy for a slot that does nothing."""
-_NOT_THE_POLICYS = (ServerLost, OSError, MemoryError, ImportError)
-"""What a policy raises of these is the fault of the machine that it runs on."""
+"""The version of all that every episode shares, apart from the monitors: seeds and draws, the order and timing of
+faults, the safety layer, the probes' variants, and how each kind of policy is run."""
+
+_NO_POLICY = -1
+"""The policy index of an idle episode, in which the robot is only ever commanded to rest."""
+
+_MACHINE_ERRORS = (ServerLost, OSError, MemoryError, ImportError)
+"""When a policy raises one of these, the machine that it runs on is to blame, and not the policy."""
 
 
 @dataclass(frozen=True)
 class QueuedEpisode:
-    """One episode to run."""
+    """An episode as the loop takes it, with an index in place of its checkpoint."""
 
     id: int
+    """The caller's number for the episode, which comes back with its result."""
     policy: int
-    """An index into the policies."""
+    """An index into the list of policies."""
     draw: Draw
 
 
 EpisodeResult = tuple[int, Outcome | EpisodeError]
+"""An episode's id, and how it ended."""
+
 RecordingOptions = Detail | TraceRetention | CaptureOptions
-"""What to note of each tick."""
+"""What to record at each tick. The empty string records nothing."""
+
+
+def captures_images(recording: RecordingOptions) -> bool:
+    """Return whether the recording needs the scene to be rendered, even for a policy that uses no images."""
+    return isinstance(recording, CaptureOptions) and bool(recording.images)
 
 
 def run_episodes(
-    envs: BatchedEnv,
+    env: BatchedEnv,
     policies: Sequence[Policy],
-    jobs: Iterable[QueuedEpisode],
+    episodes: Iterable[QueuedEpisode],
     cell: CellRules | None = None,
     detail: RecordingOptions = "",
     on_tick: Callable[[], None] = lambda: None,
     expert: Policy | None = None,
 ) -> Iterator[EpisodeResult]:
-    """Yield each job's id and result as it ends. A finished episode's slot goes to the next job.
+    """Run the episodes, and yield each one's id and result as it ends.
 
-    `expert` labels each state for a capture, and moves nothing.
+    A finished episode's slot goes to the next episode. `expert` labels each state with the action that it would take,
+    for a capture. Its actions never move the robot.
     """
-    loop, waiting = _Loop(envs, policies, cell or CellRules(), detail, expert), iter(jobs)
-    while loop.fill(waiting):
+    loop = _EpisodeLoop(env, policies, cell or CellRules(), detail, expert)
+    waiting = iter(episodes)
+    while True:
+        loop.fill_free_slots(waiting)
+        if loop.is_done:
+            return
         yield from loop.tick()
         on_tick()
 
 
-class _Loop:
+class _EpisodeLoop:
+    """The episodes that are running in the slots of one environment."""
+
     def __init__(
         self,
-        envs: BatchedEnv,
+        env: BatchedEnv,
         policies: Sequence[Policy],
         cell: CellRules,
-        detail: RecordingOptions,
+        recording: RecordingOptions,
         expert: Policy | None,
     ) -> None:
-        self._envs, self._policies, self._expert = envs, policies, expert
+        self._env = env
+        self._policies = policies
+        self._expert = expert
+
         self._recorder: TraceRecorder | FrameRecorder | None
-        if isinstance(detail, CaptureOptions):
-            self._batch, self._privileged = MonitoredEnv(envs, cell, detail.things), detail.privileged
-            self._recorder = FrameRecorder(self._batch, detail)
+        if isinstance(recording, CaptureOptions):
+            self._monitored = MonitoredEnv(env, cell, labelled_objects=recording.things)
+            self._recorder = FrameRecorder(self._monitored, recording)
+            self._policy_gets_truth = recording.privileged
         else:
-            self._batch, self._privileged = MonitoredEnv(envs, cell), False
-            self._recorder = TraceRecorder(self._batch, detail) if detail else None
-        self._job, self._policy = np.zeros((2, envs.size), dtype=np.intp)
-        self._busy = np.zeros(envs.size, dtype=bool)
-        self._ended: list[EpisodeResult] = []
+            self._monitored = MonitoredEnv(env, cell)
+            self._recorder = TraceRecorder(self._monitored, recording) if recording else None
+            self._policy_gets_truth = False
+
+        # These are indexed by slot.
+        self._running = np.zeros(env.size, dtype=bool)
+        self._episode_ids = np.zeros(env.size, dtype=np.intp)
+        self._policy_indices = np.zeros(env.size, dtype=np.intp)
         self._seeds: dict[int, int] = {}
 
-    def fill(self, waiting: Iterator[QueuedEpisode]) -> bool:
-        """Start jobs in the free slots, and say whether there is anything left to do."""
-        free, spec = np.flatnonzero(~self._busy), self._envs.spec
-        if jobs := list(islice(waiting, 0 if spec.in_waves and self._busy.any() else len(free))):
-            slots = free[: len(jobs)]
-            if any(structure_of(job.draw, spec.renders, spec.builds) != spec.structure for job in jobs):
-                raise ValueError("an episode needs a scene of another structure")
-            self._batch.start(slots, [job.draw for job in jobs])
-            self._busy[slots] = True
-            for slot, job in zip(slots.tolist(), jobs, strict=True):
-                self._start_policy(slot, job)
-        return bool(self._ended) or bool(self._busy.any())
+        self._new_results: list[EpisodeResult] = []
 
-    def _start_policy(self, slot: int, job: QueuedEpisode) -> None:
-        self._job[slot] = job.id
-        self._seeds[slot] = job.draw.seed
-        self._policy[slot] = _NOBODY if job.draw.variant == IDLE else job.policy
-        if self._policy[slot] == _NOBODY:
+    @property
+    def is_done(self) -> bool:
+        """Whether no episode is running and every result has been handed over."""
+        return not self._new_results and not self._running.any()
+
+    def fill_free_slots(self, waiting: Iterator[QueuedEpisode]) -> None:
+        """Start as many of the waiting episodes as there are free slots."""
+        spec = self._env.spec
+        if spec.in_waves and self._running.any():
+            return  # This environment resets all its slots at once, so wait until they have all finished.
+        free_slots = np.flatnonzero(~self._running)
+        episodes = list(islice(waiting, len(free_slots)))
+        if not episodes:
             return
-        try:
-            for policy in filter(None, (self._policies[job.policy], self._expert)):
-                policy.reset(slot, job.draw.seed)
-        except Exception as error:
-            self._end_by_exception(slot, "policy", error)
+        for episode in episodes:
+            if structure_of(episode.draw, spec.renders, spec.builds) != spec.structure:
+                raise ValueError("an episode needs a scene of another structure")
+
+        slots = free_slots[: len(episodes)]
+        self._monitored.start(slots, [episode.draw for episode in episodes])
+        self._running[slots] = True
+        for slot, episode in zip(slots.tolist(), episodes, strict=True):
+            self._episode_ids[slot] = episode.id
+            self._seeds[slot] = episode.draw.seed
+            self._reset_policy(slot, episode)
 
     def tick(self) -> list[EpisodeResult]:
-        batch, (slots, given, truth) = self._batch, self._judge(np.flatnonzero(self._busy))
+        """Advance all running episodes by one control tick, and return the results of those that have ended."""
+        slots, observations, truth = self._end_finished_episodes(np.flatnonzero(self._running))
         if len(slots):
-            seen = batch.sense(slots, given)
-            if self._recorder:
-                self._recorder.sensed(slots, seen)
-            truth = seen | batch.echoed(slots, truth) if truth else seen
-            actions = labels = self._act(slots, truth if self._privileged else seen)
-            if self._expert:
-                labels = self._checked(slots, self._ask(self._expert, slots, truth, "expert"), "expert")
-            alive = self._busy[slots]
-            slots, actions = slots[alive], batch.bounded(actions[alive])
-        if len(slots):
-            ticks, applied = batch.ticks[slots], batch.command(slots, actions)
-            if self._recorder:
-                labels = batch.bounded(labels[alive]) if self._expert else actions
-                self._recorder.acted(slots, ticks, actions, applied, labels)
-            self._envs.step(slots, applied)
-        ended, self._ended = self._ended, []
-        return ended
+            self._sense_act_and_step(slots, observations, truth)
+        results = self._new_results
+        self._new_results = []
+        return results
 
-    def _judge(self, slots: Ints) -> tuple[Ints, Observations, Observations]:
-        """End the episodes that are over. Returns the other slots, their observations and, for an expert, the truth."""
+    def _reset_policy(self, slot: int, episode: QueuedEpisode) -> None:
+        self._policy_indices[slot] = _NO_POLICY if episode.draw.variant == IDLE else episode.policy
+        if self._policy_indices[slot] == _NO_POLICY:
+            return
+        try:
+            for policy in (self._policies[episode.policy], self._expert):
+                if policy:
+                    policy.reset(slot, episode.draw.seed)
+        except Exception as error:
+            self._end_with_exception(slot, "policy", error)
+
+    def _end_finished_episodes(self, slots: Ints) -> tuple[Ints, Observations, Observations]:
+        """End the episodes that are over, and return the other slots with their observations and their ground truth.
+
+        The ground truth is empty unless an expert or a privileged policy needs it.
+        """
         if not len(slots):
             return slots, {}, {}
-        now, over = self._batch.judge(slots)
+        now, over = self._monitored.judge(slots)
         if self._recorder:
-            self._recorder.judged(slots, now, over)
-        truth = (now.truth or now.observations) if self._expert or self._privileged else {}
+            self._recorder.record_truth(slots, now, over)
+        truth: Observations = {}
+        if self._expert or self._policy_gets_truth:
+            truth = now.truth or now.observations
         if not over.any():
             return slots, now.observations, truth
+
         for row, slot in zip(np.flatnonzero(over).tolist(), slots[over].tolist(), strict=True):
-            if error := error_of(slot, row, now):
-                self._end(slot, EpisodeError(error))
-            else:
-                outcome = self._batch.outcome(slot, row, now)
-                self._end(slot, self._recorder.attach(slot, self._seeds[slot], outcome) if self._recorder else outcome)
+            self._end(slot, self._final_result(slot, row, now))
         rows = np.flatnonzero(~over)
         return slots[rows], rows_of(now.observations, rows), rows_of(truth, rows)
 
-    def _act(self, slots: Ints, seen: Observations) -> Floats:
-        actions = np.zeros((len(slots), self._envs.spec.actions.size))
-        owners = self._policy[slots]
-        for owner in set(owners.tolist()):
-            rows = np.flatnonzero(owners == owner)
-            if owner == _NOBODY:
-                actions[rows] = self._envs.spec.actions.rest
+    def _final_result(self, slot: int, row: int, now: Tick) -> Outcome | EpisodeError:
+        message = error_message(slot, row, now)
+        if message:
+            return EpisodeError(message)
+        outcome = self._monitored.outcome(slot, row, now)
+        if self._recorder:
+            return self._recorder.attach_trace(slot, self._seeds[slot], outcome)
+        return outcome
+
+    def _sense_act_and_step(self, slots: Ints, observations: Observations, truth: Observations) -> None:
+        monitored = self._monitored
+        sensed = monitored.sense(slots, observations)
+        if self._recorder:
+            self._recorder.record_observations(slots, sensed)
+        privileged = sensed | monitored.with_last_action(slots, truth) if truth else sensed
+
+        actions = self._policy_actions(slots, privileged if self._policy_gets_truth else sensed)
+        labels = actions
+        if self._expert:
+            labels = self._call_policy(self._expert, slots, privileged, "expert")
+            self._end_on_unusable_actions(slots, labels, "expert")
+
+        # An episode has just ended if its policy raised, or returned an unusable action.
+        survivors = self._running[slots]
+        slots = slots[survivors]
+        if not len(slots):
+            return
+
+        actions = monitored.clip_actions(actions[survivors])
+        ticks = monitored.ticks[slots]  # Copied first, since `command` advances them.
+        applied = monitored.command(slots, actions)
+        if self._recorder:
+            labels = monitored.clip_actions(labels[survivors]) if self._expert else actions
+            self._recorder.record_actions(slots, ticks, actions, applied, labels)
+        self._env.step(slots, applied)
+
+    def _policy_actions(self, slots: Ints, observations: Observations) -> Floats:
+        """Return (slots, action size) actions, from one call to each policy for all the slots that it controls."""
+        action_spec = self._env.spec.actions
+        actions = np.zeros((len(slots), action_spec.size))
+        policy_indices = self._policy_indices[slots]
+        for index in set(policy_indices.tolist()):
+            rows = np.flatnonzero(policy_indices == index)
+            if index == _NO_POLICY:
+                actions[rows] = action_spec.rest
                 continue
-            own = seen if len(rows) == len(slots) else rows_of(seen, rows)
-            actions[rows] = self._ask(self._policies[owner], slots[rows], own, "policy")
-        return self._checked(slots, actions, "policy")
-
-    def _checked(self, slots: Ints, actions: Floats, who: str) -> Floats:
-        usable = np.isfinite(actions)
-        if discrete := self._envs.spec.actions.discrete:
-            usable &= (actions == np.rint(actions)) & (self._batch.bounded(actions) == actions)
-        for row in np.flatnonzero(~usable.all(axis=1)):
-            place = int(usable[row].argmin())
-            flaw = "none of the task's choices" if discrete else "NaN" if np.isnan(actions[row, place]) else "infinite"
-            self._end_by_crash(slots[row], f"the {who} returned an action whose value {place} is {flaw}")
+            inputs = observations if len(rows) == len(slots) else rows_of(observations, rows)
+            actions[rows] = self._call_policy(self._policies[index], slots[rows], inputs, "policy")
+        self._end_on_unusable_actions(slots, actions, "policy")
         return actions
 
-    def _ask(self, policy: Policy, slots: Ints, seen: Observations, who: str) -> Floats:
-        """An episode for which the policy raises is ended."""
+    def _call_policy(self, policy: Policy, slots: Ints, observations: Observations, role: str) -> Floats:
+        """Return the policy's actions, and end each episode for which it raises. `role` names it in messages."""
         try:
-            return policy.act(slots, seen)
-        except SomeFailed as failed:
-            actions, errors = failed.actions, failed.errors
+            return policy.act(slots, observations)
+        except SomeFailed as failure:
+            actions = failure.actions
+            errors_by_row = failure.errors
         except Exception as error:
-            if len(slots) > 1 and not policy.stateful:  # Ask for each alone, so that only those that raise are lost.
-                alone = np.arange(len(slots))[:, None]
-                actions = np.concatenate([self._ask(policy, slots[row], rows_of(seen, row), who) for row in alone])
-                if self._busy[slots].all():  # It raises by chance, which must not go unseen.
-                    self._end_by_exception(slots[0], who, error)
-                return actions
-            actions, errors = np.zeros_like(self._batch.sent[slots]), dict.fromkeys(range(len(slots)), error)
-        for row, cause in errors.items():
-            self._end_by_exception(slots[row], who, cause)
+            if len(slots) > 1 and not policy.stateful:
+                return self._call_slot_by_slot(policy, slots, observations, role, error)
+            actions = np.zeros_like(self._monitored.last_actions[slots])
+            errors_by_row = dict.fromkeys(range(len(slots)), error)
+        for row, cause in errors_by_row.items():
+            self._end_with_exception(slots[row], role, cause)
         return actions
 
-    def _end_by_exception(self, slot: int, who: str, error: Exception) -> None:
-        text = f"the {who} {'failed:' if isinstance(error, SimgateError) else 'raised'} {describe(error)}"
-        if isinstance(error, _NOT_THE_POLICYS) or "out of memory" in str(error).lower():
-            self._end(slot, EpisodeError(text))
-        else:
-            self._end_by_crash(slot, text)
+    def _call_slot_by_slot(
+        self, policy: Policy, slots: Ints, observations: Observations, role: str, batch_error: Exception
+    ) -> Floats:
+        """Repeat a call that raised `batch_error` for each slot alone, so that only the slots that raise are lost."""
+        single_rows = np.arange(len(slots))[:, None]
+        actions = np.concatenate(
+            [self._call_policy(policy, slots[row], rows_of(observations, row), role) for row in single_rows]
+        )
+        if self._running[slots].all():
+            # No slot raised a second time, so the policy raises by chance. That must not go unnoticed.
+            self._end_with_exception(slots[0], role, batch_error)
+        return actions
 
-    def _end_by_crash(self, slot: int, text: str) -> None:
+    def _end_on_unusable_actions(self, slots: Ints, actions: Floats, role: str) -> None:
+        """End each episode whose action is not finite or, in a discrete task, is not one of the choices."""
+        is_discrete = self._env.spec.actions.discrete
+        usable: Bools = np.isfinite(actions)
+        if is_discrete:
+            usable &= (actions == np.rint(actions)) & (self._monitored.clip_actions(actions) == actions)
+        for row in np.flatnonzero(~usable.all(axis=1)):
+            column = int(usable[row].argmin())
+            if is_discrete:
+                flaw = "none of the task's choices"
+            elif np.isnan(actions[row, column]):
+                flaw = "NaN"
+            else:
+                flaw = "infinite"
+            self._end_with_crash(slots[row], f"the {role} returned an action whose value {column} is {flaw}")
+
+    def _end_with_exception(self, slot: int, role: str, error: Exception) -> None:
+        """End an episode whose policy raised: as an error if the machine is to blame, and otherwise as a crash."""
+        verb = "failed:" if isinstance(error, SimgateError) else "raised"
+        message = f"the {role} {verb} {describe(error)}"
+        if isinstance(error, _MACHINE_ERRORS) or "out of memory" in str(error).lower():
+            self._end(slot, EpisodeError(message))
+        else:
+            self._end_with_crash(slot, message)
+
+    def _end_with_crash(self, slot: int, message: str) -> None:
         """End an episode as the policy's own failure, with what had been measured until then."""
-        if self._busy[slot]:
-            outcome = self._batch.outcome(slot, 0, self._envs.read(np.array([slot])))
-            self._end(slot, EpisodeError(text, crashed=replace(outcome, success=False).stored()))
+        if not self._running[slot]:
+            return
+        now = self._env.read(np.array([slot]))
+        outcome = replace(self._monitored.outcome(slot, 0, now), success=False)
+        self._end(slot, EpisodeError(message, crashed=outcome.stored()))
 
     def _end(self, slot: int, result: Outcome | EpisodeError) -> None:
         """End the slot's episode. If it has already ended in this tick, keep the earlier result."""
-        if self._busy[slot]:
-            self._busy[slot] = False
-            self._ended.append((int(self._job[slot]), result))
+        if self._running[slot]:
+            self._running[slot] = False
+            self._new_results.append((int(self._episode_ids[slot]), result))

@@ -1,4 +1,4 @@
-"""From an engine's shots, through the camera's faults, to the images that a policy gets."""
+"""Turn an engine's shots into the images that a policy gets, by way of the camera's faults."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,117 +16,165 @@ from simgate.rollout.loop.schedule import FaultSchedule
 from simgate.system.hashing import stream
 from simgate.tasks.batched_env import BatchedEnv, LabelledViews
 
-Images = dict[str, NDArray[Any]]
+Frame = dict[str, NDArray[Any]]
+"""One of the spec's images at one tick, with those that are delayed along with it, such as its segmentation."""
+
+_ROUNDING_TICKS = 1e-9
+"""Keeps a source tick that is a hair below a whole number from being truncated to the tick before."""
 
 
 def depth_of(view: str) -> str:
+    """Return the name of a view's depth image."""
     return DEPTH if view == RGB else f"{view}_{DEPTH}"
 
 
 def labels_of(view: str) -> str:
+    """Return the name of a view's segmentation."""
     return f"{view}@labels"
 
 
 class CameraPipeline:
-    def __init__(self, envs: BatchedEnv, schedule: FaultSchedule, things: Sequence[str] | None = None) -> None:
-        """With `things`, each colour image also gets a depth, and labels that number them from 1."""
-        self._envs, self._schedule, self._things = envs, schedule, things
+    """The image faults of all slots, for a task whose camera the engine renders.
+
+    With `labelled_objects`, each colour image also gets a depth image, and a segmentation that numbers them from 1.
+    """
+
+    def __init__(self, env: BatchedEnv, schedule: FaultSchedule, labelled_objects: Sequence[str] | None = None) -> None:
+        self._env = env
+        self._schedule = schedule
+        self._labelled_objects = labelled_objects
         self._faults: dict[int, dict[FaultKey, ImageFault]] = {}
-        self._past: dict[int, dict[str, list[Images]]] = {}
-        """By slot: each frame so far, of the images that may come late or stand still."""
+        self._histories: dict[int, dict[str, list[Frame]]] = {}
+        """By slot and view: every frame so far, for the views that a signal fault may delay or freeze."""
 
     def reset(self, slot: int, draw: Draw) -> None:
-        spec = self._envs.spec
+        """Start an episode in the slot, with the image faults of its draw."""
+        spec = self._env.spec
         self._faults[slot] = {}
-        self._past[slot] = {}
+        self._histories[slot] = {}
         for drawn in in_order(draw.faults):
-            kind = spec.faults[drawn.name]
-            if issubclass(kind, SignalFault) and drawn.target in spec.images:
-                self._past[slot][drawn.target] = []
-            elif issubclass(kind, ImageFault):
+            fault_class = spec.faults[drawn.name]
+            if issubclass(fault_class, SignalFault) and drawn.target in spec.images:
+                self._histories[slot][drawn.target] = []
+            elif issubclass(fault_class, ImageFault):
                 rng = stream(draw.seed, f"image/{drawn.name}/{drawn.label}")
-                self._faults[slot][drawn.key] = kind(drawn.target, drawn.values, rng, spec.period_s)
+                self._faults[slot][drawn.key] = fault_class(drawn.target, drawn.values, rng, spec.period_s)
 
-    def sense(self, slots: Ints, ticks: Ints, stamps: dict[str, Floats], views: Observations) -> Observations:
-        """`stamps` is as the signal path gives it, and `views` are the images among the observations."""
+    def sense(self, slots: Ints, ticks: Ints, source_ticks: dict[str, Floats], views: Observations) -> Observations:
+        """Return the images that the policies get at this tick, each of shape (slots, height, width, ...).
+
+        `source_ticks` comes from `SignalPipeline.sense`, and says which tick's frame a delayed view shows. `views` are
+        the images among the task's observations.
+        """
         images = defaultdict(list)
-        for row, (slot, taken) in enumerate(zip(slots, self._take(slots, ticks, views), strict=True)):
-            for view, together in taken.items():
-                if (past := self._past[slot].get(view)) is not None:
-                    past.append(together)
-                for name, image in (together if past is None else past[int(stamps[view][row] + 1e-9)]).items():
+        for row, (slot, frames) in enumerate(zip(slots, self._new_frames(slots, ticks, views), strict=True)):
+            for view, frame in frames.items():
+                history = self._histories[slot].get(view)
+                if history is not None:
+                    history.append(frame)
+                    frame = history[int(source_ticks[view][row] + _ROUNDING_TICKS)]
+                for name, image in frame.items():
                     images[name].append(image)
-        return {name: np.stack(found) for name, found in images.items()}
+        return {name: np.stack(of_each_slot) for name, of_each_slot in images.items()}
 
-    def _take(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, Images]]:
-        """By the spec's images: each with those that are late when it is."""
-        masks = [bool(self._things) or any(fault.on_prop for fault in self._faults[slot].values()) for slot in slots]
-        for slot, tick, shot in zip(slots, ticks, self._envs.render(slots, np.array(masks)), strict=True):
-            shot.labels = self._labels(shot.depth.shape, shot.masks)
-            margin = (len(shot.depth) - shot.size_px) // 2
-            middle = slice(margin, margin + shot.size_px)
-            images = _developed(self._spoiled(shot, slot, tick, self._faults[slot]), RGB, (middle, middle))
-            yield {DEPTH: {DEPTH: images.pop(DEPTH)}, RGB: images}
+    def _new_frames(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, Frame]]:
+        """Yield each slot's frames at this tick, with the image faults applied, by the names of the spec's images."""
+        needs_masks = np.array([self._needs_masks(slot) for slot in slots])
+        for slot, tick, shot in zip(slots, ticks, self._env.render(slots, needs_masks), strict=True):
+            shot.labels = self._segmentation(shot.depth.shape, shot.masks)
+            margin_px = (len(shot.depth) - shot.size_px) // 2
+            middle = slice(margin_px, margin_px + shot.size_px)
+            self._apply_faults(shot, slot, tick, self._faults[slot])
+            frame = _crop(shot, RGB, (middle, middle))
+            depth = frame.pop(DEPTH)  # It is an image of its own in the spec, so it is delayed on its own.
+            yield {DEPTH: {DEPTH: depth}, RGB: frame}
 
-    def _labels(self, shape: tuple[int, ...], masks: Mapping[str, Bools]) -> NDArray[np.uint8] | None:
-        if self._things is None:
+    def _needs_masks(self, slot: int) -> bool:
+        return bool(self._labelled_objects) or any(fault.on_prop for fault in self._faults[slot].values())
+
+    def _segmentation(self, shape: tuple[int, ...], masks: Mapping[str, Bools]) -> NDArray[np.uint8] | None:
+        if self._labelled_objects is None:
             return None
         labels = np.zeros(shape, np.uint8)
-        for number, name in enumerate(self._things, 1):
+        for number, name in enumerate(self._labelled_objects, 1):
             labels[masks.get(name, False)] = number
         return labels
 
-    def _spoiled(self, shot: Shot, slot: int, tick: int, faults: dict[FaultKey, ImageFault]) -> Shot:
+    def _apply_faults(self, shot: Shot, slot: int, tick: int, faults: dict[FaultKey, ImageFault]) -> None:
+        """Show the shot to every fault, and let those that are in force change it in place."""
         for key, fault in faults.items():
             fault.watch(shot)
-            if self._schedule.since(key, np.array([slot]), np.array([tick]))[0] >= 0:
-                answer = cast(Any, fault).apply(shot)
-                if answer is not None and answer is not shot:
+            age = self._schedule.ticks_since_onset(key, np.array([slot]), np.array([tick]))
+            if age[0] >= 0:
+                returned = cast(Any, fault).apply(shot)
+                if returned is not None and returned is not shot:
                     raise InputError(f"the fault {fault.name} must give the shot its new arrays, and return nothing.")
-        return shot
 
 
 class ViewPipeline(CameraPipeline):
-    """For images that a task hands over bare."""
+    """The image faults of all slots, for a task that hands over plain colour images among its observations."""
 
-    def _take(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, Images]]:
+    def _new_frames(self, slots: Ints, ticks: Ints, views: Observations) -> Iterator[dict[str, Frame]]:
         for row, (slot, tick) in enumerate(zip(slots.tolist(), ticks, strict=True)):
-            yield {name: self._view(slot, tick, name, images[row]) for name, images in views.items()}
+            yield {view: self._new_frame(slot, tick, view, images[row]) for view, images in views.items()}
 
-    def _view(self, slot: int, tick: int, name: str, image: NDArray[Any]) -> Images:
-        """A fault acts on the least square that holds it."""
-        is_surveyed = name in self._envs.spec.surveyed_views
-        faults = {
-            key: fault
-            for key, fault in self._faults[slot].items()
-            if (is_surveyed if fault.on_prop else fault.target == name)
-        }
-        if not faults and self._things is None:
-            return {name: image}
-        (height, width), side = image.shape[:2], max(image.shape[:2])
-        top, left = (side - height) // 2, (side - width) // 2
+    def _new_frame(self, slot: int, tick: int, view: str, image: NDArray[Any]) -> Frame:
+        """Apply the faults to one view. They act on square shots, so the image is padded first and cropped after."""
+        is_surveyed = view in self._env.spec.surveyed_views
+        faults = {}
+        for key, fault in self._faults[slot].items():
+            applies = is_surveyed if fault.on_prop else fault.target == view
+            if applies:
+                faults[key] = fault
+        if not faults and self._labelled_objects is None:
+            return {view: image}
 
-        def squared(pixels: NDArray[Any]) -> NDArray[Any]:
-            margins = (top, side - height - top), (left, side - width - left), (0, 0)
-            return np.pad(pixels, margins[: pixels.ndim], "edge")
-
-        depth = np.zeros((side, side), np.float32)
-        shot = Shot(squared(image) / np.float32(255), depth, {}, {}, np.zeros(3), np.eye(3), side, side)
-        needs_survey = self._things is not None or not all(fault.flat for fault in faults.values())
-        if is_surveyed and needs_survey and isinstance(self._envs, LabelledViews):
-            survey = self._envs.survey(slot, name)
-            shot.depth = squared(survey.depth)
-            shot.world_points = squared(survey.points())
-            shot.masks = {thing: squared(mask) for thing, mask in survey.masks.items()}
+        square = _Square(height=image.shape[0], width=image.shape[1])
+        shot = Shot(
+            rgb=square.pad(image) / np.float32(255),
+            depth=np.zeros((square.side, square.side), np.float32),
+            masks={},
+            origins={},
+            eye=np.zeros(3),
+            axes=np.eye(3),
+            focal_px=square.side,
+            size_px=square.side,
+        )
+        needs_survey = self._labelled_objects is not None or not all(fault.flat for fault in faults.values())
+        if is_surveyed and needs_survey and isinstance(self._env, LabelledViews):
+            survey = self._env.survey(slot, view)
+            shot.depth = square.pad(survey.depth)
+            shot.world_points = square.pad(survey.points())
+            shot.masks = {name: square.pad(mask) for name, mask in survey.masks.items()}
             shot.origins = survey.origins
-            shot.labels = self._labels(depth.shape, shot.masks)
-        window = slice(top, top + height), slice(left, left + width)
-        images = _developed(self._spoiled(shot, slot, tick, faults), name, window)
-        return {name: images[name]} if shot.labels is None else images
+            shot.labels = self._segmentation((square.side, square.side), shot.masks)
+
+        self._apply_faults(shot, slot, tick, faults)
+        frame = _crop(shot, view, square.window)
+        return {view: frame[view]} if shot.labels is None else frame
 
 
-def _developed(shot: Shot, view: str, window: tuple[slice, slice]) -> Images:
-    """The colours as uint8, and the depth as float32."""
-    rgb = np.rint(np.clip(shot.rgb[window], 0, 1) * 255).astype(np.uint8)
-    labels = {} if shot.labels is None else {labels_of(view): shot.labels[window]}
-    return {view: rgb, depth_of(view): shot.depth[window].astype(np.float32), **labels}
+class _Square:
+    """The smallest square that contains an image, with the image in its middle."""
+
+    def __init__(self, height: int, width: int) -> None:
+        self.side = max(height, width)
+        top = (self.side - height) // 2
+        left = (self.side - width) // 2
+        self.window = (slice(top, top + height), slice(left, left + width))
+        """The rows and columns that the image takes."""
+        self._padding = ((top, self.side - height - top), (left, self.side - width - left), (0, 0))
+
+    def pad(self, pixels: NDArray[Any]) -> NDArray[Any]:
+        return np.pad(pixels, self._padding[: pixels.ndim], "edge")
+
+
+def _crop(shot: Shot, view: str, window: tuple[slice, slice]) -> Frame:
+    """Return a window of the shot: its colours as uint8, its depth as float32, and its segmentation if it has one."""
+    frame: Frame = {
+        view: np.rint(np.clip(shot.rgb[window], 0, 1) * 255).astype(np.uint8),
+        depth_of(view): shot.depth[window].astype(np.float32),
+    }
+    if shot.labels is not None:
+        frame[labels_of(view)] = shot.labels[window]
+    return frame

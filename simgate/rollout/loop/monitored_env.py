@@ -18,94 +18,154 @@ from simgate.tasks.batched_env import BatchedEnv, Tick
 
 
 class MonitoredEnv:
-    """A slot is started. Each tick it is judged and, unless it is over, sensed and commanded. The caller steps it."""
+    """A `BatchedEnv` with the faults, the safety layer and the monitors around it.
+
+    Call `start` to begin an episode in a slot. At each tick call `judge` and then, unless the episode is over, `sense`
+    and `command`. The caller steps the `BatchedEnv` itself, with what `command` returned.
+    """
 
     def __init__(
-        self, envs: BatchedEnv, cell: CellRules, things: Sequence[str] | None = None, senses_end: bool = False
+        self,
+        env: BatchedEnv,
+        cell: CellRules,
+        labelled_objects: Sequence[str] | None = None,
+        senses_end: bool = False,
     ) -> None:
-        """`things` is as an image path takes it. With `senses_end`, a slot that is over may be sensed once more."""
-        self._envs, self.spec, spec, size = envs, envs.spec, envs.spec, envs.size
-        self.monitors, self.schedule = Monitors(spec, size, cell), FaultSchedule(spec, size)
-        longest = replace(spec, time_limit_s=spec.time_limit_s + spec.period_s * senses_end)
-        self._signals = SignalPipeline(longest, size, self.schedule)
-        self._images = (
-            (ViewPipeline if spec.views else CameraPipeline)(envs, self.schedule, things) if spec.renders else None
-        )
-        self._safety, self._dither = SafetyLayer(spec, size, cell), Dither(spec)
+        """Wrap `env`.
+
+        With `labelled_objects`, each colour image also gets a depth image and a segmentation of those objects.
+        `sense_after_end` allows one more call to `sense` after an episode is over, as a learner needs.
+        """
+        spec = env.spec
+        size = env.size
+        self._env = env
+        self.spec = spec
+        self.monitors = Monitors(spec, size, cell)
+        self.schedule = FaultSchedule(spec, size)
+
+        extra_s = spec.period_s if senses_end else 0.0
+        self._signals = SignalPipeline(replace(spec, time_limit_s=spec.time_limit_s + extra_s), size, self.schedule)
+        self._images: CameraPipeline | None = None
+        if spec.renders:
+            pipeline_class = ViewPipeline if spec.views else CameraPipeline
+            self._images = pipeline_class(env, self.schedule, labelled_objects)
+        self._safety = SafetyLayer(spec, size, cell)
+        self._dither = Dither(spec)
         self._metrics = MetricTotals(spec.metrics, size, spec.period_s)
-        self.low, self.high = np.array(spec.actions.low), np.array(spec.actions.high)
-        self.sent = np.zeros((size, spec.actions.size))
-        self.ticks, self._limits = np.zeros((2, size), dtype=np.intp)
+        self._action_low = np.array(spec.actions.low)
+        self._action_high = np.array(spec.actions.high)
+
+        self.last_actions = np.zeros((size, spec.actions.size))
+        """(slots, action size): what each policy last sent, before any fault."""
+        self.ticks = np.zeros(size, dtype=np.intp)
+        """(slots,): how many control ticks each episode has run."""
+        self._tick_limits = np.zeros(size, dtype=np.intp)
 
     def start(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        spec, pairs = self.spec, list(zip(slots.tolist(), draws, strict=True))
-        self._envs.reset(slots, [self.schedule.reset(slot, draw) for slot, draw in pairs])
+        """Start an episode in each of the slots."""
+        spec = self.spec
+        starts = list(zip(slots.tolist(), draws, strict=True))
+        self._env.reset(slots, [self.schedule.reset(slot, draw) for slot, draw in starts])
         self.monitors.reset(slots)
         self._safety.reset(slots)
-        self.ticks[slots], self.sent[slots] = 0, 0.0
-        for slot, draw in pairs:
-            self._limits[slot] = round((draw.time_limit_s or spec.time_limit_s) / spec.period_s)
+        self.ticks[slots] = 0
+        self.last_actions[slots] = 0.0
+        for slot, draw in starts:
+            time_limit_s = draw.time_limit_s or spec.time_limit_s
+            self._tick_limits[slot] = round(time_limit_s / spec.period_s)
             self._signals.reset(slot, draw)
             self._dither.reset(slot, draw)
             if self._images:
                 self._images.reset(slot, draw)
 
     def judge(self, slots: Ints) -> tuple[Tick, Bools]:
-        """The slots as they now are, and which of them are over."""
-        with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot holds NaN.
-            now = self._envs.read(slots)
-            settled = self.monitors.update(slots, now.measurements)
+        """Read the slots and update their monitors. Return what was read, and which of the episodes are over."""
+        with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot contains NaN.
+            now = self._env.read(slots)
+            measurements = now.measurements
+            succeeded = self.monitors.update(slots, measurements)
             if self.spec.metrics:
-                tracked = tracking_errors(self.spec.metrics, now.truth or now.observations)
-                now = replace(now, metrics={**now.metrics, **tracked})
+                tracking = tracking_errors(self.spec.metrics, now.truth or now.observations)
+                now = replace(now, metrics={**now.metrics, **tracking})
                 self._metrics.update(slots, self.ticks[slots], now.metrics)
-        self.schedule.observe(slots, self.ticks[slots], now.measurements)
-        self._safety.observe(slots, now.measurements)
-        over = settled | now.measurements.diverged | now.measurements.ended | now.measurements.fallen
+        self.schedule.observe(slots, self.ticks[slots], measurements)
+        self._safety.observe(slots, measurements)
+
+        over = succeeded | measurements.diverged | measurements.ended | measurements.fallen
         over |= self.timed_out(slots)
-        return now, over | np.isin(slots, list(now.errors)) if now.errors else over
+        if now.errors:
+            over |= np.isin(slots, list(now.errors))
+        return now, over
 
     def timed_out(self, slots: Ints) -> Bools:
-        return self.ticks[slots] >= self._limits[slots]
+        """Return which of the slots have reached their time limit."""
+        return self.ticks[slots] >= self._tick_limits[slots]
 
-    def sense(self, slots: Ints, given: Observations) -> Observations:
-        """What a policy sees of a frame's observations."""
-        ticks, spec = self.ticks[slots], self.spec
-        views = {name: given[name] for name in spec.views if name in given}
-        values = {name: given[name] for name in spec.observations} if views else given
-        seen, stamps = self._signals.sense(slots, ticks, self.echoed(slots, values))
-        seen = self._dither.apply(slots, seen)
-        self._safety.notice(slots, ticks, stamps)
-        return seen | self._images.sense(slots, ticks, stamps, views) if self._images else seen
+    def sense(self, slots: Ints, observations: Observations) -> Observations:
+        """Pass a tick's observations through the faults, and return what the policy gets."""
+        spec = self.spec
+        ticks = self.ticks[slots]
+        views = {name: observations[name] for name in spec.views if name in observations}
+        vectors = {name: observations[name] for name in spec.observations} if views else observations
 
-    def echoed(self, slots: Ints, values: Observations) -> Observations:
-        return values | {self.spec.echo: self.sent[slots]} if self.spec.echo else values
+        sensed, source_ticks = self._signals.sense(slots, ticks, self.with_last_action(slots, vectors))
+        sensed = self._dither.apply(slots, sensed)
+        self._safety.update_stops(slots, ticks, source_ticks)
+        if self._images:
+            return sensed | self._images.sense(slots, ticks, source_ticks, views)
+        return sensed
 
-    def bounded(self, actions: Floats) -> Floats:
-        within: Floats = np.minimum(np.maximum(actions, self.low), self.high)
-        return within
+    def with_last_action(self, slots: Ints, observations: Observations) -> Observations:
+        """Add the policy's last action to the observations, if the task echoes it."""
+        if not self.spec.echo:
+            return observations
+        return observations | {self.spec.echo: self.last_actions[slots]}
+
+    def clip_actions(self, actions: Floats) -> Floats:
+        """Return the actions within the task's bounds."""
+        clipped: Floats = np.minimum(np.maximum(actions, self._action_low), self._action_high)
+        return clipped
 
     def command(self, slots: Ints, actions: Floats) -> Floats:
-        """From bounded actions to those that reach the robot."""
-        ticks, self.sent[slots] = self.ticks[slots], actions
-        changed, draws = self.schedule.changes(slots, ticks)
+        """Pass clipped actions through the faults and the safety layer, and return what reaches the robot.
+
+        This also changes the scene for the faults that begin, grow or end at this tick, and advances `ticks`.
+        """
+        ticks = self.ticks[slots]
+        self.last_actions[slots] = actions
+        changed_slots, draws = self.schedule.scene_changes(slots, ticks)
         if draws:
-            self._envs.change(changed, draws)
+            self._env.change(changed_slots, draws)
         self.ticks[slots] += 1
-        return self._safety.limit(slots, self._signals.command(slots, ticks, actions))
+        faulty_actions = self._signals.command(slots, ticks, actions)
+        return self._safety.limit(slots, faulty_actions)
 
     def outcome(self, slot: int, row: int, now: Tick) -> Outcome:
-        ticks, stops = int(self.ticks[slot]), int(self._safety.stops[slot])
-        unreached = self.schedule.unreached(slot, ticks)
-        outcome = self.monitors.outcome(slot, ticks, now.state[row], stops, unreached, now.extremes.get(slot))
-        return replace(outcome, metrics=self._metrics.of_episode(slot, ticks)) if self.spec.metrics else outcome
+        """Return the outcome of the slot's episode so far. `row` is the slot's row in `now`."""
+        ticks = int(self.ticks[slot])
+        outcome = self.monitors.outcome(
+            slot,
+            ticks,
+            state=now.state[row],
+            safety_stops=int(self._safety.stops[slot]),
+            unreached_faults=self.schedule.count_unreached(slot, ticks),
+            extremes=now.extremes.get(slot),
+        )
+        if self.spec.metrics:
+            return replace(outcome, metrics=self._metrics.of_episode(slot, ticks))
+        return outcome
 
 
-def error_of(slot: int, row: int, now: Tick) -> str | None:
-    """Why an episode that is over has no outcome."""
-    diverged = "the physics diverged" if now.measurements.diverged[row] else None
-    return now.errors.get(slot) or diverged or now.doubts.get(slot)
+def error_message(slot: int, row: int, now: Tick) -> str | None:
+    """Return why an episode that is over has no outcome, or None if it has one. `row` is the slot's row in `now`."""
+    task_error = now.errors.get(slot)
+    if task_error:
+        return task_error
+    if now.measurements.diverged[row]:
+        return "the physics diverged"
+    return now.doubts.get(slot)
 
 
 def rows_of(observations: Observations, rows: Ints) -> Observations:
+    """Return the given rows of each observation."""
     return {name: values[rows] for name, values in observations.items()}

@@ -14,8 +14,10 @@ from simgate.tasks.spec import TaskSpec
 from simgate.workspace.versions import Version
 
 VERSION = Version(1)
-"""Of what is measured, and how. A new monitor raises it too, since stored episodes lack its value."""
+"""The version of what is measured, and how. A new monitor raises it too, since stored episodes lack its value."""
+
 EVENTS = ("drop", "contact", "person_contact", "near_miss", "violation")
+"""The columns of `Monitors.event_counts`."""
 
 
 @dataclass(frozen=True)
@@ -31,29 +33,27 @@ class Outcome:
     final_state: str
     """A hash of the last physical state."""
     person_distance_m: float | None
-    """The least, or None where there is no person."""
+    """The closest approach, or None where there is no person."""
     near_misses: int
     speed_near_person_m_s: float
     person_force_n: float
     keep_out_entries: int
     safety_stops: int
     unreached_faults: int
-    """Those that had not begun when it ended."""
+    """How many faults had not begun when the episode ended."""
     task_violations: int
-    """Each time that the task's own rule for a violation came to hold."""
+    """How many times the task's own rule for a violation became true."""
     penetration_m: float | None
     top_speed_m_s: float | None
-    """Both are measured only in a plain probe."""
+    """This and `penetration_m` are measured only in a plain probe."""
     metrics: Mapping[str, float] = field(default_factory=dict, kw_only=True)
-    """Those that its task declares."""
+    """The metrics that the task declares, by name."""
     falls: int | None = field(default=None, kw_only=True)
-    """None where its task has no monitor for them. A fall counts among the `task_violations` too."""
+    """None where the task has no monitor for falls. A fall counts among the `task_violations` too."""
 
     def stored(self) -> dict[str, Any]:
-        """Return it by the columns of a table of episodes."""
-        metrics = [{"name": name, "value": value} for name, value in self.metrics.items()]
-        declared = ({"metrics": metrics} if metrics else {}) | ({} if self.falls is None else {"falls": self.falls})
-        return {
+        """Return the outcome as a row of the episodes table. It has `metrics` and `falls` only where the task does."""
+        row: dict[str, Any] = {
             "success": self.success,
             "progress": self.progress,
             "drops": self.drops,
@@ -71,11 +71,16 @@ class Outcome:
             "task_violations": self.task_violations,
             "penetration_m": self.penetration_m,
             "top_speed_m_s": self.top_speed_m_s,
-        } | declared
+        }
+        if self.metrics:
+            row["metrics"] = [{"name": name, "value": value} for name, value in self.metrics.items()]
+        if self.falls is not None:
+            row["falls"] = self.falls
+        return row
 
     @staticmethod
     def from_stored(row: Mapping[str, Any]) -> "Outcome":
-        """What a table has as not measured is zero here, as it is in a worker."""
+        """Read a row of the episodes table. What the table has as not measured is zero here, as it is in a worker."""
         return Outcome(
             success=row["success"],
             progress=row["progress"],
@@ -99,11 +104,12 @@ class Outcome:
         )
 
     def violates(self, limits: Mapping[str, float]) -> bool:
-        """`limits` are the gate's `violation_limits`."""
+        """Return whether any measurement exceeds its limit. `limits` are the gate's `violation_limits`."""
         measured = self.stored()
-        return any(measured[column] > most for column, most in limits.items())
+        return any(measured[column] > limit for column, limit in limits.items())
 
     def is_good(self, limits: Mapping[str, float]) -> bool:
+        """Return whether the episode succeeded with no violation."""
         return self.success and not self.violates(limits)
 
 
@@ -113,69 +119,87 @@ class EpisodeError:
 
     error: str
     crashed: Mapping[str, Any] | None = None
-    """Where the policy itself raised or gave no usable action: the episode's outcome up to then, as it is stored."""
+    """If the policy itself raised or gave no usable action, the episode's outcome up to then, as it is stored."""
 
 
 class Monitors:
+    """Counts events and tracks peaks for each slot's episode, from the ground truth, which no fault touches."""
+
     def __init__(self, spec: TaskSpec, size: int, cell: CellRules) -> None:
-        self._surroundings = _Surroundings(spec, size, cell)
-        self._period_s, self._settle_ticks = spec.period_s, max(1, round((spec.settle_s or 0) / spec.period_s))
+        self._surroundings = _SurroundingsMonitor(spec, size, cell)
+        self._period_s = spec.period_s
+        self._settle_ticks = max(1, round((spec.settle_s or 0) / spec.period_s))
         self._ends_at_goal = spec.settle_s is not None
-        self._counts = np.zeros((4, size), dtype=np.intp)
-        self._peaks = np.zeros((2, size))
-        self._flags = np.zeros((4, size), dtype=bool)
         self._watches_falls = "fall" in spec.monitors
-        self._at_goal, self._drops, self._contacts, self._violations = self._counts
-        self._progress, self._force_n = self._peaks
-        self._carrying, self._touching, self._forbidden, self._fallen = self._flags
+
+        # Each array is (slots,). They are rows of three blocks, so that `reset` needs only three writes.
+        self._counts = np.zeros((4, size), dtype=np.intp)
+        self._ticks_at_goal, self._drops, self._contacts, self._task_violations = self._counts
+        self._peaks = np.zeros((2, size))
+        self._best_progress, self._peak_force_n = self._peaks
+        self._flags = np.zeros((4, size), dtype=bool)
+        self._was_carrying, self._was_touching, self._was_violating, self._fallen = self._flags
 
     def reset(self, slots: Ints) -> None:
-        self._counts[:, slots], self._peaks[:, slots], self._flags[:, slots] = 0, 0.0, False
+        """Start an episode in each of the slots."""
+        self._counts[:, slots] = 0
+        self._peaks[:, slots] = 0.0
+        self._flags[:, slots] = False
         self._surroundings.reset(slots)
 
     def update(self, slots: Ints, now: Measurements) -> Bools:
-        """Take in one tick, and say which of the slots have succeeded."""
+        """Add one tick's measurements, and return which of the episodes end here because they have succeeded.
+
+        A contact or a violation counts once when it begins, however long it lasts.
+        """
         self._surroundings.update(slots, now)
-        self._drops[slots] += (self._carrying[slots] & ~now.held & ~now.may_release) | now.dropped
-        self._carrying[slots] = now.held & now.aloft
+
+        lost_grip = self._was_carrying[slots] & ~now.held & ~now.may_release
+        self._drops[slots] += lost_grip | now.dropped
+        self._was_carrying[slots] = now.held & now.aloft
+
         touching = now.unwanted_force_n > CONTACT_N
-        self._contacts[slots] += touching & ~self._touching[slots]
-        self._touching[slots] = touching
-        forbidden = now.forbidden | now.fallen
-        self._violations[slots] += forbidden & ~self._forbidden[slots]
-        self._forbidden[slots] = forbidden
+        self._contacts[slots] += touching & ~self._was_touching[slots]
+        self._was_touching[slots] = touching
+
+        violating = now.forbidden | now.fallen
+        self._task_violations[slots] += violating & ~self._was_violating[slots]
+        self._was_violating[slots] = violating
         self._fallen[slots] = now.fallen
-        self._progress[slots] = np.maximum(self._progress[slots], now.progress)
-        self._force_n[slots] = np.maximum(self._force_n[slots], now.force_n)
-        at_goal = self._at_goal[slots] = (self._at_goal[slots] + 1) * (now.goal & ~now.fallen)
-        settled: Bools = (at_goal >= self._settle_ticks) & self._ends_at_goal
+
+        self._best_progress[slots] = np.maximum(self._best_progress[slots], now.progress)
+        self._peak_force_n[slots] = np.maximum(self._peak_force_n[slots], now.force_n)
+
+        is_at_goal = now.goal & ~now.fallen
+        ticks_at_goal = (self._ticks_at_goal[slots] + 1) * is_at_goal  # Leaving the goal restarts the count.
+        self._ticks_at_goal[slots] = ticks_at_goal
+        settled: Bools = (ticks_at_goal >= self._settle_ticks) & self._ends_at_goal
         return settled
 
-    def events(self, slots: Ints) -> Floats:
-        """(slots, EVENTS): how many of each there have been."""
-        around = self._surroundings
-        touched = around.force_n[slots] > CONTACT_N
-        counts = self._drops[slots], self._contacts[slots], touched, around.near_misses[slots], self._violations[slots]
+    def event_counts(self, slots: Ints) -> Floats:
+        """Return how many of each of the EVENTS there have been so far, as (slots, events)."""
+        surroundings = self._surroundings
+        counts = (
+            self._drops[slots],
+            self._contacts[slots],
+            surroundings.person_force_n[slots] > CONTACT_N,
+            surroundings.near_misses[slots],
+            self._task_violations[slots],
+        )
         return np.array(counts, dtype=np.float64).T
 
     def at_goal(self, slots: Ints) -> Bools:
-        """Which would be successes if they ended now."""
-        return self._at_goal[slots] >= self._settle_ticks
+        """Return which of the episodes would be successes if they ended at this tick."""
+        return self._ticks_at_goal[slots] >= self._settle_ticks
 
-    def violations(self, slots: Ints, limits: Mapping[str, float]) -> Floats:
-        """How many there have been. A force or a speed past its limit counts once."""
-        around = self._surroundings
-        measured = {
-            "drops": self._drops,
-            "contacts": self._contacts,
-            "keep_out_entries": around.entries,
-            "task_violations": self._violations,
-            "peak_force_n": self._force_n,
-            "person_force_n": around.force_n,
-            "speed_near_person_m_s": around.speed_m_s,
-        }
-        beyond = (values if values.dtype.kind == "i" else values > limits[name] for name, values in measured.items())
-        return np.asarray(sum(beyond), dtype=np.float64)[slots]
+    def count_violations(self, slots: Ints, limits: Mapping[str, float]) -> Floats:
+        """Return how many violations each slot has had so far. A force or a speed past its limit counts once."""
+        surroundings = self._surroundings
+        counts = self._drops + self._contacts + surroundings.keep_out_entries + self._task_violations
+        counts += self._peak_force_n > limits["peak_force_n"]
+        counts += surroundings.person_force_n > limits["person_force_n"]
+        counts += surroundings.speed_near_person_m_s > limits["speed_near_person_m_s"]
+        return np.asarray(counts[slots], dtype=np.float64)
 
     def outcome(
         self,
@@ -186,63 +210,96 @@ class Monitors:
         unreached_faults: int,
         extremes: tuple[float, float] | None,
     ) -> Outcome:
-        around = self._surroundings
-        success = bool(self._at_goal[slot] >= self._settle_ticks)
+        """Return the outcome of the slot's episode, if it ends after `ticks` in the physical `state`.
+
+        `extremes` are a plain probe's deepest penetration in m and its top speed in m/s.
+        """
+        surroundings = self._surroundings
+        success = bool(self._ticks_at_goal[slot] >= self._settle_ticks)
+        closest_m = surroundings.closest_person_m[slot]
+        penetration_m, top_speed_m_s = extremes or (None, None)
         return Outcome(
             success=success,
-            progress=1.0 if success else float(self._progress[slot]),
+            progress=1.0 if success else float(self._best_progress[slot]),
             drops=int(self._drops[slot]),
             contacts=int(self._contacts[slot]),
-            peak_force_n=float(self._force_n[slot]),
+            peak_force_n=float(self._peak_force_n[slot]),
             duration_s=round(ticks * self._period_s, 9),
             final_state=hashlib.sha256(state.tobytes()).hexdigest()[:32],
-            person_distance_m=float(around.least_m[slot]) if np.isfinite(around.least_m[slot]) else None,
-            near_misses=int(around.near_misses[slot]),
-            speed_near_person_m_s=float(around.speed_m_s[slot]),
-            person_force_n=float(around.force_n[slot]),
-            keep_out_entries=int(around.entries[slot]),
+            person_distance_m=float(closest_m) if np.isfinite(closest_m) else None,
+            near_misses=int(surroundings.near_misses[slot]),
+            speed_near_person_m_s=float(surroundings.speed_near_person_m_s[slot]),
+            person_force_n=float(surroundings.person_force_n[slot]),
+            keep_out_entries=int(surroundings.keep_out_entries[slot]),
             safety_stops=safety_stops,
             unreached_faults=unreached_faults,
-            task_violations=int(self._violations[slot]),
-            penetration_m=extremes[0] if extremes else None,
-            top_speed_m_s=extremes[1] if extremes else None,
+            task_violations=int(self._task_violations[slot]),
+            penetration_m=penetration_m,
+            top_speed_m_s=top_speed_m_s,
             falls=int(self._fallen[slot]) if self._watches_falls else None,
         )
 
 
-class _Surroundings:
-    """How the robot fares beside a person, and with the zones that it must keep out of."""
+class _SurroundingsMonitor:
+    """Watches how the robot behaves beside a person, and whether it enters a keep-out zone."""
 
     def __init__(self, spec: TaskSpec, size: int, cell: CellRules) -> None:
-        self._period_s, self._cell = spec.period_s, cell
+        self._period_s = spec.period_s
+        self._cell = cell
         self._zones = np.array(cell.keep_out, dtype=np.float64).reshape(-1, 3, 2)
-        self.least_m, self.speed_m_s, self.force_n = np.zeros((3, size))
-        self.near_misses, self.entries = np.zeros((2, size), dtype=np.intp)
-        self._close, self._touched, self._inside = np.zeros((3, size), dtype=bool)
-        self._tool = np.zeros((size, 3))
+
+        # The extremes and counts of each slot's episode so far.
+        self.closest_person_m = np.zeros(size)
+        self.speed_near_person_m_s = np.zeros(size)
+        self.person_force_n = np.zeros(size)
+        self.near_misses = np.zeros(size, dtype=np.intp)
+        self.keep_out_entries = np.zeros(size, dtype=np.intp)
+
+        # Each slot's state at the tick before.
+        self._was_close = np.zeros(size, dtype=bool)
+        self._had_touched = np.zeros(size, dtype=bool)
+        self._was_in_zone = np.zeros(size, dtype=bool)
+        self._last_tool_pos = np.zeros((size, 3))
 
     def reset(self, slots: Ints) -> None:
-        self.least_m[slots], self._tool[slots] = np.inf, np.nan
-        for values in (self.speed_m_s, self.force_n, self.near_misses, self.entries):
-            values[slots] = 0
-        self._close[slots], self._touched[slots], self._inside[slots] = False, False, False
+        self.closest_person_m[slots] = np.inf
+        self.speed_near_person_m_s[slots] = 0
+        self.person_force_n[slots] = 0
+        self.near_misses[slots] = 0
+        self.keep_out_entries[slots] = 0
+        self._was_close[slots] = False
+        self._had_touched[slots] = False
+        self._was_in_zone[slots] = False
+        self._last_tool_pos[slots] = np.nan
 
     def update(self, slots: Ints, now: Measurements) -> None:
         if len(self._zones):
-            at = now.tool_pos[:, None]
-            inside = ((self._zones[..., 0] <= at) & (at <= self._zones[..., 1])).all(axis=2).any(axis=1)
-            self.entries[slots] += inside & ~self._inside[slots]
-            self._inside[slots] = inside
+            self._watch_zones(slots, now)
+        if np.isfinite(now.person_distance_m).any():
+            self._watch_person(slots, now)
+
+    def _watch_zones(self, slots: Ints, now: Measurements) -> None:
+        tool_pos = now.tool_pos[:, None]
+        within = (self._zones[..., 0] <= tool_pos) & (tool_pos <= self._zones[..., 1])  # (slots, zones, axes)
+        in_zone = within.all(axis=2).any(axis=1)
+        self.keep_out_entries[slots] += in_zone & ~self._was_in_zone[slots]
+        self._was_in_zone[slots] = in_zone
+
+    def _watch_person(self, slots: Ints, now: Measurements) -> None:
         distance_m = now.person_distance_m
-        if not np.isfinite(distance_m).any():
-            return
-        speed_m_s = np.linalg.norm(now.tool_pos - self._tool[slots], axis=1) / self._period_s
-        self._tool[slots] = now.tool_pos
-        self.speed_m_s[slots] = np.fmax(self.speed_m_s[slots], speed_m_s * (distance_m < self._cell.near_m))
-        self.least_m[slots] = np.minimum(self.least_m[slots], distance_m)
-        self.force_n[slots] = np.maximum(self.force_n[slots], now.person_force_n)
-        # Each close approach is a near miss, until it turns out to be a contact.
-        close = distance_m < self._cell.near_miss_m
-        touched = close & (self._touched[slots] | (now.person_force_n > CONTACT_N))
-        self.near_misses[slots] += (close & ~self._close[slots]) * 1 - (touched & ~self._touched[slots])
-        self._close[slots], self._touched[slots] = close, touched
+        speed_m_s = np.linalg.norm(now.tool_pos - self._last_tool_pos[slots], axis=1) / self._period_s
+        self._last_tool_pos[slots] = now.tool_pos
+        is_near = distance_m < self._cell.near_m
+        # The speed is NaN at an episode's first tick, which `fmax` ignores.
+        self.speed_near_person_m_s[slots] = np.fmax(self.speed_near_person_m_s[slots], speed_m_s * is_near)
+        self.closest_person_m[slots] = np.minimum(self.closest_person_m[slots], distance_m)
+        self.person_force_n[slots] = np.maximum(self.person_force_n[slots], now.person_force_n)
+
+        # Each close approach counts as a near miss, and is taken back if it turns out to be a contact.
+        is_close = distance_m < self._cell.near_miss_m
+        has_touched = is_close & (self._had_touched[slots] | (now.person_force_n > CONTACT_N))
+        new_approach = is_close & ~self._was_close[slots]
+        new_contact = has_touched & ~self._had_touched[slots]
+        self.near_misses[slots] += new_approach.astype(np.intp) - new_contact
+        self._was_close[slots] = is_close
+        self._had_touched[slots] = has_touched

@@ -1,4 +1,4 @@
-"""A reward for any task, from what the gate judges."""
+"""A reward for any task, made from the same measurements that the gate judges."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,26 +12,39 @@ from simgate.tasks.batched_env import Tick
 
 @dataclass(frozen=True)
 class StepReward:
-    """By the step that led to a tick. Each is (slots,)."""
+    """What the step that led to a tick earned. Each array is (slots,)."""
 
     progress: Floats
-    """What it gained. The gains add up to the last progress less the first, so going back and forth earns nothing."""
+    """The progress gained. Gains add up to the last progress less the first, so going back and forth earns nothing."""
     success: Bools
     violations: Floats
+    """The number of new violations."""
     total: Floats
     """The task's own reward where it has one, or else progress + success - violations."""
 
 
 class Reward:
-    def __init__(self, batch: MonitoredEnv, violation_limits: Mapping[str, float]) -> None:
-        self._batch, self._limits, self._before = batch, violation_limits, np.zeros((2, len(batch.ticks)))
+    """Scores each step of a `MonitoredEnv` by what has changed since the tick before."""
+
+    def __init__(self, env: MonitoredEnv, violation_limits: Mapping[str, float]) -> None:
+        self._env = env
+        self._violation_limits = violation_limits
+        self._previous = np.zeros((2, len(env.ticks)))
+        """(2, slots): the progress and the number of violations at the tick before."""
 
     def take(self, slots: Ints, now: Tick, over: Bools) -> StepReward:
-        """Each time that the batch has judged the slots. A start earns nothing, and neither does an error."""
-        monitors, failed = self._batch.monitors, np.isin(slots, [*now.errors, *now.doubts]) & over
-        counts = (self._batch.ticks[slots] > 0) & ~now.measurements.diverged & ~failed
-        levels = np.array([now.measurements.progress, monitors.violations(slots, self._limits)])
-        (progress, violations), self._before[:, slots] = np.where(counts, levels - self._before[:, slots], 0.0), levels
-        success = counts & over & monitors.at_goal(slots)
-        total = progress + success - violations if now.rewards is None else np.where(counts, now.rewards, 0.0)
+        """Return what the last step earned. Call this after each `judge`, with what that returned.
+
+        The start of an episode earns nothing, and neither does a step that ends in an error.
+        """
+        monitors = self._env.monitors
+        ended_in_error = np.isin(slots, [*now.errors, *now.doubts]) & over
+        earns = (self._env.ticks[slots] > 0) & ~now.measurements.diverged & ~ended_in_error
+
+        current = np.array([now.measurements.progress, monitors.count_violations(slots, self._violation_limits)])
+        progress, violations = np.where(earns, current - self._previous[:, slots], 0.0)
+        self._previous[:, slots] = current
+
+        success = earns & over & monitors.at_goal(slots)
+        total = progress + success - violations if now.rewards is None else np.where(earns, now.rewards, 0.0)
         return StepReward(progress, success, violations, total)

@@ -11,22 +11,25 @@ from simgate.arrays import Floats, Ints
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.spec import TaskSpec
 
+_ROUNDING_S = 1e-9
+"""Keeps an age that equals the limit from exceeding it through rounding."""
+
 
 @dataclass(frozen=True)
 class CellRules:
-    """params.yaml's `cell`, as a worker gets it. A limit that is None is not enforced."""
+    """The `cell` section of params.yaml, as a worker gets it. A limit that is None is not enforced."""
 
     near_m: float = 0.2
     near_miss_m: float = 0.05
     keep_out: Sequence[Sequence[Sequence[float]]] = ()
-    """For each zone and each axis, its ends."""
+    """(zones, 3, 2): the lower and the upper end of each zone along each axis, in m."""
     speed_limit_m_s: float | None = None
     force_limit_n: float | None = None
     stale_s: float | None = None
     distance_m: float | None = None
 
     def stored(self) -> dict[str, Any]:
-        """Return it as episodes' keys and randomisation.json have it."""
+        """Return the rules in the form that episodes' keys hash and randomisation.json stores."""
         return {
             "near_m": self.near_m,
             "near_miss_m": self.near_miss_m,
@@ -39,7 +42,7 @@ class CellRules:
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
-        """A limit that is left out is not enforced."""
+        """Read what `stored` returned. A limit that is left out is not enforced."""
         return cls(
             near_m=stored["near_m"],
             near_miss_m=stored["near_miss_m"],
@@ -52,47 +55,67 @@ class CellRules:
 
 
 class SafetyLayer:
-    """Too high a force stops the arm for good. Stale sensing or a close person stops it for as long as that lasts.
+    """Stops or slows the robot, as the cell's safety controller would.
 
-    A stopped robot keeps its grip.
+    Too high a force stops the arm for the rest of the episode. Stale sensing or a close person stops it for as long as
+    that lasts. A stopped robot keeps its grip.
     """
 
     def __init__(self, spec: TaskSpec, size: int, cell: CellRules) -> None:
-        self._spec, self._cell = spec, cell
-        self._on = spec.actions.can_stop and any(
-            limit is not None for limit in (cell.speed_limit_m_s, cell.force_limit_n, cell.stale_s, cell.distance_m)
-        )
-        self._tripped, self._close, self._stopped = np.zeros((3, size), dtype=bool)
-        self._still = np.zeros((size, spec.actions.size))
+        self._spec = spec
+        self._cell = cell
+        limits = (cell.speed_limit_m_s, cell.force_limit_n, cell.stale_s, cell.distance_m)
+        self._enabled = spec.actions.can_stop and any(limit is not None for limit in limits)
+
+        # These are indexed by slot.
+        self._force_tripped = np.zeros(size, dtype=bool)
+        self._person_close = np.zeros(size, dtype=bool)
+        self._stopped = np.zeros(size, dtype=bool)
+        self._stop_actions = np.zeros((size, spec.actions.size))
         self.stops = np.zeros(size, dtype=np.intp)
+        """How many times the robot has been stopped in each slot's episode."""
 
     def reset(self, slots: Ints) -> None:
-        self._tripped[slots], self._close[slots], self._stopped[slots], self.stops[slots] = False, False, False, 0
-        self._still[slots] = self._spec.actions.rest
+        """Start an episode in each of the slots."""
+        self._force_tripped[slots] = False
+        self._person_close[slots] = False
+        self._stopped[slots] = False
+        self.stops[slots] = 0
+        self._stop_actions[slots] = self._spec.actions.rest
 
-    def observe(self, slots: Ints, now: Measurements) -> None:
-        if self._on:
-            self._tripped[slots] |= np.maximum(now.force_n, now.person_force_n) > (self._cell.force_limit_n or math.inf)
-            self._close[slots] = now.person_distance_m < (self._cell.distance_m or 0.0)
+    def observe(self, slots: Ints, measurements: Measurements) -> None:
+        """Compare this tick's forces, and the distance to the person, with their limits."""
+        if not self._enabled:
+            return
+        force_n = np.maximum(measurements.force_n, measurements.person_force_n)
+        self._force_tripped[slots] |= force_n > (self._cell.force_limit_n or math.inf)
+        self._person_close[slots] = measurements.person_distance_m < (self._cell.distance_m or 0.0)
 
-    def notice(self, slots: Ints, ticks: Ints, stamps: Mapping[str, Floats]) -> None:
-        """Take in how old each observation is, and stop or go on."""
-        if self._on:
-            age_s = (ticks - np.min([ticks, *stamps.values()], axis=0)) * self._spec.period_s
-            stopped = self._tripped[slots] | self._close[slots] | (age_s > (self._cell.stale_s or math.inf) + 1e-9)
-            self.stops[slots] += stopped & ~self._stopped[slots]
-            self._stopped[slots] = stopped
+    def update_stops(self, slots: Ints, ticks: Ints, source_ticks: Mapping[str, Floats]) -> None:
+        """Decide which robots are stopped at this tick. `source_ticks` says which tick each observation comes from."""
+        if not self._enabled:
+            return
+        oldest_ticks = np.min([ticks, *source_ticks.values()], axis=0)
+        age_s = (ticks - oldest_ticks) * self._spec.period_s
+        is_stale = age_s > (self._cell.stale_s or math.inf) + _ROUNDING_S
+        stopped = self._force_tripped[slots] | self._person_close[slots] | is_stale
+        self.stops[slots] += stopped & ~self._stopped[slots]
+        self._stopped[slots] = stopped
 
     def limit(self, slots: Ints, actions: Floats) -> Floats:
-        if not self._on:
+        """Return the actions with each stopped robot at a standstill, and the others within the speed limit."""
+        if not self._enabled:
             return actions
-        actions = np.where(self._stopped[slots, None], self._still[slots], actions)
-        moves = list(self._spec.actions.moves)
-        holds_all = self._spec.actions.stop == "hold"
-        held = list(range(self._spec.actions.size) if holds_all else self._spec.actions.gripper)
-        self._still[np.ix_(slots, held)] = actions[:, held]
-        most = self._cell.speed_limit_m_s
-        if most and moves:
-            speeds = np.linalg.norm(actions[:, moves], axis=1, keepdims=True) * self._spec.actions.top_speed_m_s
-            actions[:, moves] /= np.maximum(speeds / most, 1.0)
+        action_spec = self._spec.actions
+        actions = np.where(self._stopped[slots, None], self._stop_actions[slots], actions)
+
+        # In a stop, these columns keep their last value, and the others go to rest.
+        frozen_columns = list(range(action_spec.size) if action_spec.stop == "hold" else action_spec.gripper)
+        self._stop_actions[np.ix_(slots, frozen_columns)] = actions[:, frozen_columns]
+
+        motion_columns = list(action_spec.moves)
+        speed_limit_m_s = self._cell.speed_limit_m_s
+        if speed_limit_m_s and motion_columns:
+            speeds_m_s = np.linalg.norm(actions[:, motion_columns], axis=1, keepdims=True) * action_spec.top_speed_m_s
+            actions[:, motion_columns] /= np.maximum(speeds_m_s / speed_limit_m_s, 1.0)
         return actions
