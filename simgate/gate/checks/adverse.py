@@ -1,4 +1,4 @@
-"""Bad news stays: what counted against a candidate counts again, until a waiver says why not."""
+"""Checks that keep adverse results in force: what counted against a candidate counts again, until it is waived."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -24,13 +24,13 @@ from simgate.system.text import count
 from simgate.tasks.registry import Specs
 from simgate.workspace.settings import TrialSettings
 
-_OF_TRIALS = "gate.trials."
-_BESIDE_SCENARIOS = (_OF_TRIALS, "gate.probes.", "correlation.", "suite.")
-"""How the settings begin that do not bear on a scenario's own checks."""
+_TRIAL_SETTINGS = "gate.trials."
+_NON_SCENARIO_SETTINGS = (_TRIAL_SETTINGS, "gate.probes.", "correlation.", "suite.")
+"""The prefixes of the settings that do not affect the checks on a scenario."""
 
 
 def result_id(result: AdverseResult) -> str:
-    """Return the id of its waiver. Other counts are other news, and need a waiver of their own."""
+    """Return the id that waives an adverse result. With other counts it is another result, and needs another waiver."""
     check = result.check
     counts = [check.rate.events, check.rate.finished] if check.rate else None
     losses = check.numbers.get("losses")
@@ -49,8 +49,35 @@ def check_earlier_results(
     candidate_sha256: str,
     demonstration: bool,
 ) -> Iterator[Check]:
-    """`checks` are this decision's others, and `closed` the incidents that a person has closed."""
-    now = [(check, criterion) for check in checks if (criterion := circumstances.criterion_of(check))]
+    """Repeat each adverse result of an earlier decision that this decision neither repeats nor clears.
+
+    `checks` are this decision's other checks, and `closed` the ids of the incidents that a person has closed.
+    """
+    for result in _standing_results(adverse, checks, circumstances, closed, demonstration):
+        if result.checkpoint_sha256 == candidate_sha256:
+            whom = "the candidate"
+        else:
+            whom = f"{result.checkpoint}, which acts just like the candidate"
+        earlier_finding = _first_sentence(result.check.reason)
+        finding = f"The earlier decision {result.decision} counted this against {whom}: {earlier_finding}"
+        change_id = result_id(result)
+        yield waivers.check(f"earlier/{change_id}", change_id, result.check.status, finding, _remedy(result))
+
+
+def _standing_results(
+    adverse: AdverseRecord,
+    checks: Sequence[Check],
+    circumstances: Circumstances,
+    closed: Collection[str],
+    demonstration: bool,
+) -> list[AdverseResult]:
+    """Return the results that still count. Of several on one test, the most severe is taken, and then the newest."""
+    current = []
+    for check in checks:
+        criterion = circumstances.criterion_of(check)
+        if criterion:
+            current.append((check, criterion))
+
     standing: dict[tuple[str, str, str], AdverseResult] = {}
     for result in adverse.results:
         if result.demonstration and not demonstration:
@@ -58,43 +85,48 @@ def check_earlier_results(
                 continue
             if result.check.kind == "success":  # It counted only because synthetic trials had validated the simulator.
                 result = result.model_copy(update={"cleared": "by the same test"})
-        if _is_closed(result, closed) or any(_is_answered(result, check, criterion) for check, criterion in now):
+        if _is_closed(result, closed):
             continue
-        key = result.checkpoint_sha256, result.criterion.question, result.criterion.setup
+        if any(_is_answered(result, check, criterion) for check, criterion in current):
+            continue
+        key = (result.checkpoint_sha256, result.criterion.question, result.criterion.setup)
         if key not in standing or gravest(result.check.status) <= gravest(standing[key].check.status):
             standing[key] = result
-    for result in standing.values():
-        whose = "it" if result.checkpoint_sha256 == candidate_sha256 else f"{result.checkpoint}, which acts as it does"
-        finding = f"The decision {result.decision} had this against {whose}: {_first_sentence(result.check.reason)}"
-        change = result_id(result)
-        yield waivers.check(f"earlier/{change}", change, result.check.status, finding, _remedy(result))
+    return list(standing.values())
 
 
 def _first_sentence(reason: str) -> str:
-    """Leave out the remedy that the check gave then."""
+    """Return a reason's finding, without the remedy that follows it."""
     return reason.partition(". ")[0].removesuffix(".") + "."
 
 
 def _is_closed(result: AdverseResult, closed: Collection[str]) -> bool:
-    """Closing an incident is signing for it, and ends the scenario that simgate made for it."""
+    """Say whether the result is on a scenario that simgate generated for incidents that are all closed.
+
+    Closing an incident is signing for it, and ends that scenario.
+    """
     entry = result.scenario
-    return bool(entry and entry.origin != "library" and entry.incidents and set(entry.incidents) <= set(closed))
+    if not entry or entry.origin == "library" or not entry.incidents:
+        return False
+    return set(entry.incidents) <= set(closed)
 
 
 def _is_answered(result: AdverseResult, check: Check, criterion: Criterion) -> bool:
     """Say whether a check of this decision says as much against the candidate, or clears the earlier result."""
+    earlier_check = result.check
     earlier = result.criterion
-    is_same_check = (check.task, check.kind, check.subject) == (
-        result.check.task,
-        result.check.kind,
-        result.check.subject,
-    )
+    is_same_question = criterion.question == earlier.question
     if is_blocking(check.status):
-        is_as_grave = gravest(check.status) <= gravest(result.check.status)
-        return is_as_grave and (is_same_check or criterion.question == earlier.question)
-    if criterion.question != earlier.question:
+        is_same_check = (
+            check.task == earlier_check.task
+            and check.kind == earlier_check.kind
+            and check.subject == earlier_check.subject
+        )
+        is_as_severe = gravest(check.status) <= gravest(earlier_check.status)
+        return is_as_severe and (is_same_check or is_same_question)
+    if not is_same_question:
         return False
-    if check.waiver and check.waiver == result.check.waiver:  # The very same finding has been waived.
+    if check.waiver and check.waiver == earlier_check.waiver:  # The very same finding has been waived.
         return True
     match result.cleared:
         case "by any answer":
@@ -102,8 +134,8 @@ def _is_answered(result: AdverseResult, check: Check, criterion: Criterion) -> b
         case "by the same test":
             return criterion.asks_as_much_as(earlier)
         case "by more episodes":
-            is_valid_look = criterion.anytime or not earlier.anytime
-            return criterion.asks_as_much_as(earlier) and criterion.episodes > earlier.episodes and is_valid_look
+            has_valid_bounds = criterion.anytime or not earlier.anytime
+            return criterion.asks_as_much_as(earlier) and criterion.episodes > earlier.episodes and has_valid_bounds
         case "by another task":
             return criterion.setup != earlier.setup
     return False
@@ -111,31 +143,38 @@ def _is_answered(result: AdverseResult, check: Check, criterion: Criterion) -> b
 
 def _remedy(result: AdverseResult) -> str:
     if result.cleared == "never":
-        return "No edit and no second look takes that back. Gate a checkpoint that is better"
+        return "Neither editing the test nor running it again clears that. Gate a better checkpoint"
     if result.cleared == "by another task":
-        return "Gate a checkpoint that repeats"
-    return "It has not since passed that test. Put the test back as it was"
+        return "Gate a checkpoint whose episodes repeat"
+    return "It has not passed that test since. Restore the test as it was"
 
 
 def check_lost_failures(
     adverse: AdverseRecord, shipped: ShippedCriteria, now: AcceptanceCriteria, waivers: Waivers
 ) -> Iterator[Check]:
-    """Those that the last `ship` had are left to the check on weakenings."""
-    covered = {
-        trial for standard in (now, *shipped.standards) for trials in standard.trials.values() for trial in trials
-    }
-    lost: dict[str, dict[str, str]] = {}
+    """Hold for failed trials that an earlier decision had, and that have since been revised or removed.
+
+    Trials that the last `ship` had are left to `check_weakening`.
+    """
+    accounted_for: set[str] = set()
+    for criteria in (now, *shipped.standards):
+        for trials in criteria.trials.values():
+            accounted_for.update(trials)
+
+    lost: dict[str, dict[str, str]] = {}  # By source file and trial: the first decision that had it.
     for failures in adverse.failures:
         for source, trials in failures.trials.items():
-            for trial in set(trials) - covered:
+            for trial in set(trials) - accounted_for:
                 lost.setdefault(source, {}).setdefault(trial, failures.decision)
+
     for source, decisions in sorted(lost.items()):
+        first_decision = min(decisions.values())
         finding = (
             f"The record no longer has {count(len(decisions), 'failed trial')} from {source} as the decision "
-            f"{min(decisions.values())} had them: they were revised or removed."
+            f"{first_decision} had them: they were revised or removed."
         )
-        change = waiver_id("failures", source, sorted(decisions))
-        yield waivers.check(f"earlier/{change}", change, "hold", finding, "Take the original file in again")
+        change_id = waiver_id("failures", source, sorted(decisions))
+        yield waivers.check(f"earlier/{change_id}", change_id, "hold", finding, "Ingest the original file again")
 
 
 def check_weakening(
@@ -146,24 +185,28 @@ def check_weakening(
     waivers: Waivers,
     settled: Collection[str],
 ) -> Iterator[Check]:
-    """Compare with the last `ship`, and with what has held another candidate since."""
+    """Hold for each way in which the criteria are weaker than at the last `ship`, or at another candidate's hold since.
+
+    `settled` are the ids of the incidents that a person has closed or given another mode.
+    """
     findings = {}
     for hold in other_holds:
-        if not all(map(waivers.of, hold.waivers)):
-            for change in weakened(hold.standard, now, specs, settled):
-                if _bears_on(change, hold):
-                    findings[change.id] = f"Since the decision {hold.decision} held {hold.checkpoint}, {change.text}."
-    for old in shipped.standards:
-        findings |= {
-            change.id: f"Since the last `ship`, {change.text}." for change in weakened(old, now, specs, settled)
-        }
+        if all(waivers.of(change_id) for change_id in hold.waivers):
+            continue
+        for change in weakened(hold.standard, now, specs, settled):
+            if _bears_on(change, hold):
+                findings[change.id] = f"Since the decision {hold.decision} held {hold.checkpoint}, {change.text}."
+    for shipped_criteria in shipped.standards:
+        for change in weakened(shipped_criteria, now, specs, settled):
+            findings[change.id] = f"Since the last `ship`, {change.text}."
     for change_id, finding in findings.items():
         yield waivers.check(f"weakened/{change_id}", change_id, "hold", finding, "Undo that")
 
 
 def _bears_on(change: Change, hold: OtherHold) -> bool:
-    if change.kind == "setting" and change.subject.startswith(_BESIDE_SCENARIOS):
-        return hold.on_trials and change.subject.startswith(_OF_TRIALS)
+    """Say whether a change could affect the checks that held the other candidate."""
+    if change.kind == "setting" and change.subject.startswith(_NON_SCENARIO_SETTINGS):
+        return hold.on_trials and change.subject.startswith(_TRIAL_SETTINGS)
     if change.kind == "plugin" and not change.subject.startswith(FAULT):
         return True
     return bool(hold.standard.entries)
@@ -172,25 +215,30 @@ def _bears_on(change: Change, hold: OtherHold) -> bool:
 def check_twins(
     adverse: AdverseRecord, trials: pl.DataFrame, rules: TrialSettings, waivers: Waivers
 ) -> Iterator[Check]:
-    """`trials` are the task's usable ones. A twin's can count against the candidate, and never for it."""
+    """Block a candidate whose twin, a checkpoint that acts just like it, missed a threshold in its trials.
+
+    `trials` are the task's usable trials. A twin's trials can count against the candidate, and never for it.
+    """
     for sha256, name in adverse.twins.items():
         for measure, (threshold, _) in rules.thresholds.items():
             values = trials.filter(checkpoint_sha256=sha256).select(measured(measure)).to_series().drop_nulls()
             mean = values.sum() / len(values) if len(values) else 1.0
             if mean < threshold:
                 finding = (
-                    f"{name} acts as it does, and in {count(len(values), 'trial')} had a mean {measure} of "
-                    f"{mean:.3g}, where it needs {threshold:g}."
+                    f"{name} acts just like the candidate, and in {count(len(values), 'trial')} had a mean {measure} "
+                    f"of {mean:.3g}, below the threshold of {threshold:g}."
                 )
-                change = waiver_id("twin", sha256, measure, len(values), round(float(values.sum()), 6))
-                yield waivers.check(f"twin/{change}", change, "insufficient", finding, "Gate a better checkpoint")
+                total = round(float(values.sum()), 6)
+                change_id = waiver_id("twin", sha256, measure, len(values), total)
+                remedy = "Gate a better checkpoint"
+                yield waivers.check(f"twin/{change_id}", change_id, "insufficient", finding, remedy)
 
 
 def check_stray_scenarios(adverse: AdverseRecord, waivers: Waivers) -> Iterator[Check]:
+    """Block for each file in the library that looks like a scenario and was never read."""
     for stray in adverse.stray_scenarios:
-        finding = (
-            f"{stray.path} looked like a scenario, and was removed without being read."
-            if stray.is_gone
-            else f"{stray.path} looks like a scenario and is not read, since only .yaml and .yml files are."
-        )
+        if stray.is_gone:
+            finding = f"{stray.path} looked like a scenario, and was removed without being read."
+        else:
+            finding = f"{stray.path} looks like a scenario and is not read, since only .yaml and .yml files are."
         yield waivers.check(f"library/{stray.path}", stray.waiver, "insufficient", finding, "Save it as .yaml")

@@ -1,4 +1,4 @@
-"""A check, and how checks make a verdict."""
+"""A check is one finding about a candidate. This module defines it, and combines checks into a verdict."""
 
 from collections.abc import Iterable
 from typing import Any, Literal, get_args
@@ -15,111 +15,140 @@ VERSION = Version(
         "`ship`, and so do episodes that do not repeat or that measure nothing."
     },
 )
-"""Of the rules by which evidence makes a verdict. `audit reproduce` must judge a decision by the version that its
-standard holds, so a new rule applies only from its own version on."""
+"""The version of the rules that turn evidence into a verdict.
+
+`audit reproduce` must judge a decision by the version stored in its acceptance criteria, so a new rule applies only
+from its own version on.
+"""
+
 Status = Literal["hold", "insufficient", "warn", "pass", "info", "not_applicable"]
+"""The result of one check. The order matters: the most severe comes first."""
 Verdict = Literal["ship", "hold", "insufficient"]
+
 METRIC_KINDS = {"at_most": "metric", "at_least": "metric-floor", "worse_by_at_most": "metric-regression"}
-"""By a threshold on a metric: the kind of its check, whose subject is SCENARIO/METRIC."""
+"""The kind of check for each type of threshold on a metric. The subject of such a check is SCENARIO/METRIC."""
 JUDGE_METRICS = tuple(METRIC_KINDS.values())
-_OF_SCENARIOS = ("success", "violations", "regression", "incident", "inform", "imported", "reach", *JUDGE_METRICS)
+_SCENARIO_KINDS = ("success", "violations", "regression", "incident", "inform", "imported", "reach", *JUDGE_METRICS)
 
 
 class TrialDesign(RecordPart):
-    """How trials are judged."""
+    """How trials are judged: with which bounds, how many of them, and in which strata."""
 
     bounds: Bounds
     needed: int
-    """In each stratum."""
+    """The number of trials in each stratum."""
     strata: tuple[str, ...]
     pool: int = 0
-    """In each stratum, the further episodes that assist them."""
+    """The number of further episodes in each stratum that assist the trials, under sim-assisted bounds."""
     synthetic: bool = False
     second_needed: int = 0
-    """In each stratum, for a second stage. With 0 there is none."""
+    """The number of trials in each stratum at the second stage, or 0 if there is no second stage."""
     session_correlation: float = 0.0
 
 
 class TrialQuestion(RecordPart):
-    """What a check asks of the trials. An earlier look at them is found by this, whatever the check is called."""
+    """What a check asks of the trials. It identifies an earlier analysis of them, whatever that check was called."""
 
     measure: str
-    """Success, or the name of a score."""
+    """`success`, or the name of a score."""
     stratum: str | None = None
-    """None stands for all strata together."""
+    """None means all strata together."""
 
 
 class Check(RecordPart):
+    """One finding about a candidate, with its status and the figures behind it."""
+
     name: str
-    """KIND, or KIND/SUBJECT for a scenario or a stratum. Where the candidate has several tasks, @TASK follows."""
+    """KIND, or KIND/SUBJECT for a scenario or a stratum. If the candidate has several tasks, @TASK follows."""
     task: str | None = None
     status: Status
     reason: str
+    """The finding in words. Put it in the first sentence, which later decisions quote, and any remedy after that."""
     rate: Rate | None = None
     score: Mean | None = None
     threshold: float | None = None
     design: TrialDesign | None = None
-    """Where trials had reached their count, and so were judged."""
+    """Set if the trials had reached their count, and so were judged."""
     question: TrialQuestion | None = None
-    """For a check on trials."""
+    """Set for a check on trials."""
     waiver: str | None = None
-    """The id by which a waiver names it, where one can."""
+    """The id by which a waiver names this check, if it can be waived."""
     numbers: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @property
     def kind(self) -> str:
+        """The part of the name before the first slash, such as `success`."""
         return self.name.removesuffix(f"@{self.task}").partition("/")[0]
 
     @property
     def subject(self) -> str:
+        """The part of the name after the first slash, or an empty string."""
         return self.name.removesuffix(f"@{self.task}").partition("/")[2]
 
     @property
     def scenario(self) -> str:
-        """Of a check on a scenario, or on one of its metrics."""
+        """The scenario's id, for a check on a scenario or on one of its metrics."""
         return self.subject.partition("/")[0]
 
     def on(self, task: str, named: bool) -> "Check":
-        said = {"name": f"{self.name}@{task}", "reason": f"{task}: {self.reason}"} if named else {}
-        return self.model_copy(update={"task": task, **said})
+        """Return a copy that belongs to `task`. Optionally, the task also shows in its name and its reason."""
+        update = {"task": task}
+        if named:
+            update["name"] = f"{self.name}@{task}"
+            update["reason"] = f"{task}: {self.reason}"
+        return self.model_copy(update=update)
+
+
+def verdict_of(checks: Iterable[Check]) -> Verdict:
+    """Combine checks into a verdict. `ship` needs at least one pass, and no check that is `hold` or `insufficient`."""
+    statuses = {check.status for check in checks}
+    if "hold" in statuses:
+        return "hold"
+    if "pass" in statuses and "insufficient" not in statuses:
+        return "ship"
+    return "insufficient"
+
+
+def gravest(status: Status) -> int:
+    """Return a sort key that puts the most severe status first: `hold` is 0."""
+    return get_args(Status).index(status)
+
+
+def at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
+    """Judge a rate that must reach `threshold`. `strict` has the wider bounds that a hold needs."""
+    if rate.lower >= threshold:
+        return "pass"
+    if strict.upper < threshold:
+        return "hold"
+    return "insufficient"
+
+
+def at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
+    """Judge a rate that must not exceed `threshold`. `strict` has the wider bounds that a hold needs."""
+    if rate.upper <= threshold:
+        return "pass"
+    if strict.lower > threshold:
+        return "hold"
+    return "insufficient"
+
+
+def by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
+    """Group a task's checks on scenarios by the scenario's id."""
+    groups: dict[str, list[Check]] = {}
+    for check in checks:
+        if check.task == task and check.subject and check.kind in _SCENARIO_KINDS:
+            groups.setdefault(check.scenario, []).append(check)
+    return groups
 
 
 def with_questions(record: dict[str, Any]) -> dict[str, Any]:
-    """Migrate a record's checks from format 1, where only its name said what a check asked of the trials."""
+    """Migrate a record's checks from format 1, where only a check's name said what it asked of the trials."""
     checks = []
     for check in record["checks"]:
         kind, *rest = check["name"].removesuffix(f"@{check['task']}").split("/")
         if kind in ("trials", "score"):
             measure = "success" if kind == "trials" else rest.pop(0)
-            check = check | {"question": {"measure": measure, "stratum": "/".join(rest) or None}}
+            stratum = "/".join(rest) or None
+            check = check | {"question": {"measure": measure, "stratum": stratum}}
         checks.append(check)
     return record | {"checks": checks}
-
-
-def gravest(status: Status) -> int:
-    """A sort key."""
-    return get_args(Status).index(status)
-
-
-def verdict_of(checks: Iterable[Check]) -> Verdict:
-    statuses = {check.status for check in checks}
-    if "hold" in statuses:
-        return "hold"
-    return "ship" if "pass" in statuses and "insufficient" not in statuses else "insufficient"
-
-
-def at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
-    """`strict` has the wider bounds that a hold takes."""
-    return "pass" if rate.lower >= threshold else "hold" if strict.upper < threshold else "insufficient"
-
-
-def at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
-    return "pass" if rate.upper <= threshold else "hold" if strict.lower > threshold else "insufficient"
-
-
-def by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
-    found: dict[str, list[Check]] = {}
-    for check in checks:
-        if check.task == task and check.subject and check.kind in _OF_SCENARIOS:
-            found.setdefault(check.scenario, []).append(check)
-    return found

@@ -1,4 +1,4 @@
-"""Is each hazard covered by a scenario that could hold a checkpoint for it?"""
+"""Checks that each hazard is covered by a scenario that could hold a checkpoint for it."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,7 +14,7 @@ from simgate.workspace.settings import GateSettings
 
 
 class HazardCoverage:
-    """Of one task."""
+    """Which scenarios cover the hazards of one task, and whether the candidate meets the hazards' criteria."""
 
     def __init__(
         self,
@@ -25,14 +25,27 @@ class HazardCoverage:
         runtime: Runtime,
         settings: GateSettings,
     ) -> None:
-        """`checks` are the task's, and `episodes` the candidate's in the gate."""
-        self._suite, self._task, self._runtime, self._limits = suite, task, runtime, settings.violation_limits
+        """Take the task's other `checks`, and the candidate's `episodes` that the gate judges."""
+        self._suite = suite
+        self._task = task
+        self._runtime = runtime
+        self._limits = settings.violation_limits
         self._checks = {(check.kind, check.subject): check for check in checks}
-        self._with_person = set(episodes.drop_nulls("person_distance_m")["scenario"])
+        self._scenarios_with_person = set(episodes.drop_nulls("person_distance_m")["scenario"])
+
+    def checks(self) -> Iterator[Check]:
+        """Yield a check for each hazard of the task, and a warning if a scenario names an unregistered hazard."""
+        for hazard in self._suite.hazards:
+            if hazard.is_of(self._task):
+                yield self._check_hazard(hazard)
+        yield from self._check_register()
 
     def flaw(self, hazard: Hazard, entry: SuiteEntry) -> str | None:
-        """Why a scenario that names the hazard does not cover it."""
-        name = entry.scenario.id
+        """Return why a scenario that names the hazard does not cover it, or None if it does.
+
+        The text completes a sentence that starts with the scenario's id.
+        """
+        scenario_id = entry.scenario.id
         monitors = self._runtime.facts_of(self._task).monitors
         if entry.origin != "library":
             return "is not yet in the library"
@@ -42,52 +55,69 @@ class HazardCoverage:
             return "is of a task in which nothing counts as a violation"
         if entry.violations_at_most >= 1:
             return "allows a violation in every episode"
-        if ("reach", name) in self._checks:
+        if ("reach", scenario_id) in self._checks:
             return "has a fault that tests nothing"
-        if ("idle", name) in self._checks and self._checks["idle", name].status != "warn":
+        idle_check = self._checks.get(("idle", scenario_id))
+        if idle_check and idle_check.status != "warn":
             return "is passed by doing nothing"
-        for measure, most in hazard.accept.limits.items():
+        for measure, hazard_limit in hazard.accept.limits.items():
             if not is_measured(measure, monitors):
                 return f"is of a task that does not measure {measure}"
-            if MONITORS[measure] == "person" and name not in self._with_person:
+            if MONITORS[measure] == "person" and scenario_id not in self._scenarios_with_person:
                 return f"has no person in it, so it does not measure {measure}"
             if measure == "keep_out_entries" and not self._runtime.cell.keep_out:
                 return "has no keep-out zone"
-            if self._limits[measure] > most:
-                return f"is judged by params.yaml's limit on {measure}, {self._limits[measure]:g}, and not by {most:g}"
+            gate_limit = self._limits[measure]
+            if gate_limit > hazard_limit:
+                return f"is judged by params.yaml's limit on {measure}, {gate_limit:g}, and not by {hazard_limit:g}"
         return None
 
-    def results(self, hazard: Hazard, entry: SuiteEntry) -> list[Check]:
-        """The scenario's checks that bear on the hazard."""
-        kinds = ("violations", *["success"] * bool(hazard.accept.success_at_least))
-        return [check for kind in kinds if (check := self._checks.get((kind, entry.scenario.id)))]
+    def _check_hazard(self, hazard: Hazard) -> Check:
+        name = f"hazard/{hazard.id}"
+        label = f"{hazard.severity} hazard {hazard.id}"
+        status_if_unmet: Status = "insufficient" if hazard.severity == "severe" else "warn"
 
-    def checks(self) -> Iterator[Check]:
-        known = {hazard.id for hazard in self._suite.hazards}
-        yield from (self._check(hazard) for hazard in self._suite.hazards if hazard.is_of(self._task))
-        named = {name: e.scenario.id for e in self._suite.of_task(self._task) for name in e.scenario.hazards}
-        if known and (unknown := sorted(named.keys() - known)):
-            first = unknown[0]
-            reason = f"The register lacks {some(unknown)}, which {named[first]} names. {suggest(first, known)}"
-            yield Check(name="register", status="warn", reason=reason)
-
-    def _check(self, hazard: Hazard) -> Check:
-        entries, name = self._suite.of_hazard(hazard, self._task), f"hazard/{hazard.id}"
+        entries = self._suite.of_hazard(hazard, self._task)
         flaws = {entry.scenario.id: self.flaw(hazard, entry) for entry in entries}
-        covering, called = [e for e in entries if not flaws[e.scenario.id]], f"{hazard.severity} hazard {hazard.id}"
-        unmet: Status = "insufficient" if hazard.severity == "severe" else "warn"
+        covering = [entry for entry in entries if not flaws[entry.scenario.id]]
         numbers: dict[str, float] = {"scenarios": len(covering)}
         if not covering:
-            why = some([f"{one} {flaw}" for one, flaw in flaws.items()], 3) or "name it under `hazards` in one"
-            return Check(name=name, status=unmet, reason=f"No scenario covers the {called}: {why}.", numbers=numbers)
-        missed = [check for entry in covering for check in self.results(hazard, entry) if check.status != "pass"]
-        if not missed:
-            reason = f"The criteria of the {called} are met in {count(len(covering), 'scenario')}."
+            explanations = [f"{scenario_id} {flaw}" for scenario_id, flaw in flaws.items()]
+            why = some(explanations, 3) or "name it under `hazards` in a scenario"
+            reason = f"No scenario covers the {label}: {why}."
+            return Check(name=name, status=status_if_unmet, reason=reason, numbers=numbers)
+
+        not_passed = []
+        for entry in covering:
+            not_passed += [check for check in self._relevant_checks(hazard, entry) if check.status != "pass"]
+        if not not_passed:
+            reason = f"The criteria of the {label} are met in {count(len(covering), 'scenario')}."
             return Check(name=name, status="pass", reason=reason, numbers=numbers)
-        # It takes the status of its scenarios' checks, and so adds no risk of a false hold.
-        worst = min((check.status for check in missed), key=gravest)
-        where = some(list(dict.fromkeys(check.subject for check in missed if check.status == worst)))
-        reason = (
-            f"The criteria of the {called} are {'missed' if worst == 'hold' else 'not shown to be met'} in {where}."
-        )
-        return Check(name=name, status=min(worst, unmet, key=gravest), reason=reason, numbers=numbers)
+
+        # The hazard takes the status of its scenarios' checks, and so adds no risk of a false hold.
+        worst = min((check.status for check in not_passed), key=gravest)
+        worst_scenarios = list(dict.fromkeys(check.subject for check in not_passed if check.status == worst))
+        result = "missed" if worst == "hold" else "not shown to be met"
+        reason = f"The criteria of the {label} are {result} in {some(worst_scenarios)}."
+        return Check(name=name, status=min(worst, status_if_unmet, key=gravest), reason=reason, numbers=numbers)
+
+    def _relevant_checks(self, hazard: Hazard, entry: SuiteEntry) -> list[Check]:
+        """Return the scenario's checks that bear on the hazard."""
+        kinds = ["violations"]
+        if hazard.accept.success_at_least:
+            kinds.append("success")
+        keys = [(kind, entry.scenario.id) for kind in kinds]
+        return [self._checks[key] for key in keys if key in self._checks]
+
+    def _check_register(self) -> Iterator[Check]:
+        registered = {hazard.id for hazard in self._suite.hazards}
+        named_by = {}
+        for entry in self._suite.of_task(self._task):
+            for hazard_id in entry.scenario.hazards:
+                named_by[hazard_id] = entry.scenario.id
+        unknown = sorted(named_by.keys() - registered)
+        if registered and unknown:
+            first = unknown[0]
+            suggestion = suggest(first, registered)
+            reason = f"The hazard register lacks {some(unknown)}, which {named_by[first]} names. {suggestion}"
+            yield Check(name="register", status="warn", reason=reason)

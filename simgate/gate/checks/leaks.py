@@ -1,10 +1,11 @@
-"""Was the candidate trained on what it is judged by?
+"""Check whether the candidate was trained on the evidence that judges it.
 
-Training data and evidence each have marks, such as `seed:123` or `recording:eval-pick/4`. A mark on both is a leak.
+Training data and evidence both have fingerprints, such as `seed:123` or `recording:eval-pick/4`. A fingerprint that is
+on both sides is a leak. Tables store fingerprints in the column `mark`.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import polars as pl
 
@@ -13,85 +14,148 @@ from simgate.system.text import count, slug, some
 from simgate.workspace.storage import Record, RecordPart, Table
 
 MARKS = Table({"dataset": pl.String, "mark": pl.String})
-SEED, EPISODE, TRIAL, START, RECORDING = "seed:", "episode:", "trial:", "start:", "recording:"
-FILE, BESIDE = "file:", "beside:"
-"""By its hash: a sheet that was trained on, and one that lies in the folder of a recorded dataset."""
+"""The fingerprints of the datasets that the candidate was trained on."""
+
+# Each fingerprint starts with one of these prefixes.
+SEED = "seed:"
+EPISODE = "episode:"
+TRIAL = "trial:"
+START = "start:"
+RECORDING = "recording:"
+FILE = "file:"
+"""The hash of a sheet that was trained on."""
+BESIDE = "beside:"
+"""The hash of a sheet that lies in the folder of a recorded dataset."""
 EVALUATION = "evaluation:"
 """An episode that is held out by its dataset's name alone."""
-_NOUNS = {"episodes": "episode", "held_out_trials": "held-out trial", "evaluation_recordings": "evaluation recording"}
+
+_EVIDENCE_NOUNS = {
+    "episodes": "episode",
+    "held_out_trials": "held-out trial",
+    "evaluation_recordings": "evaluation recording",
+}
+"""How a reason names each kind of evidence, by its key in the check's `numbers`."""
+_SHOWN_CHARACTERS = 40
+"""A reason quotes this much of a fingerprint."""
+
+_LEROBOT_LAYOUT = re.compile(r"/(data|videos)/chunk-\d+(/[^/]+(?=/))?(/file-\d+\.\w+$)?")
+"""The part of a path that LeRobot's layout adds, such as `/videos/chunk-000/CAMERA`."""
+_DATASET_AND_EPISODE = re.compile(r"(.+?) *[/#:] *(?:ep(?:isode)?[_ -]?)?(\d{1,9})(?:\.\w+)?", re.IGNORECASE)
+"""A dataset and an episode's number, as in `pick/4`, `pick # ep 4` or `pick/episode_000004.mp4`."""
 
 
 class TrainedOn(RecordPart):
+    """One dataset that the candidate was trained on."""
+
     id: str
     doubts: tuple[str, ...] = ()
-    """Why an overlap could go unseen."""
+    """The reasons why an overlap with the evidence could go unseen."""
     incidents: tuple[str, ...] = ()
     scenarios: tuple[str, ...] = ()
 
 
 class TrainingRecord(Record):
-    """What the candidate is on record as trained on."""
+    """The datasets that the candidate is on record as trained on."""
 
     datasets: tuple[TrainedOn, ...] = ()
     problems: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By dataset: why its card cannot be had."""
+    """Why a dataset's card is not available, by dataset."""
 
 
 def recording_mark(text: str) -> str:
-    """From DATASET, DATASET/4, DATASET#4 or the path of an episode's file. What comes before the name is left out."""
-    path = re.sub(r"/(data|videos)/chunk-\d+(/[^/]+(?=/))?(/file-\d+\.\w+$)?", "", text.strip().replace("\\", "/"))
-    parts = re.fullmatch(r"(.+?) *[/#:] *(?:ep(?:isode)?[_ -]?)?(\d{1,9})(?:\.\w+)?", path.rstrip("/"), re.IGNORECASE)
-    name = slug((parts[1] if parts else path).rstrip("/").rpartition("/")[2])
-    return f"{RECORDING}{name}/{int(parts[2])}" if parts else RECORDING + name
+    """Return the fingerprint of a recording named as DATASET, DATASET/4, DATASET#4 or the path of an episode's file.
+
+    Any folders before the dataset's name are left out.
+    """
+    path = text.strip().replace("\\", "/")
+    path = _LEROBOT_LAYOUT.sub("", path)
+    match = _DATASET_AND_EPISODE.fullmatch(path.rstrip("/"))
+    dataset_path = match[1] if match else path
+    dataset = slug(dataset_path.rstrip("/").rpartition("/")[2])
+    if not match:
+        return RECORDING + dataset
+    episode = int(match[2])
+    return f"{RECORDING}{dataset}/{episode}"
 
 
 def marks_of_trials(trials: pl.DataFrame) -> pl.DataFrame:
-    """`id`, `split` and `mark`. A sheet beside a dataset covers all of it, unless its rows name their recordings."""
-    named = {text: recording_mark(text) for text in trials["recording"].drop_nulls().unique()}
-    marks = (
+    """Return a row for each fingerprint of each trial, with the columns `id`, `split` and `mark`.
+
+    A sheet that lies beside a dataset covers all of that dataset, unless its rows name their recordings.
+    """
+    by_recording = {text: recording_mark(text) for text in trials["recording"].drop_nulls().unique()}
+    fingerprints = (
         TRIAL + pl.col("id"),
         TRIAL + pl.col("ref").str.to_lowercase(),
         START + pl.col("start_id"),
         FILE + pl.col("source_sha256"),
         pl.when(pl.col("recording").is_null()).then(BESIDE + pl.col("source_sha256")),
-        pl.col("recording").replace_strict(named, default=None, return_dtype=pl.String),
+        pl.col("recording").replace_strict(by_recording, default=None, return_dtype=pl.String),
     )
-    return pl.concat(trials.select("id", "split", mark=mark) for mark in marks).drop_nulls("mark")
+    tables = [trials.select("id", "split", mark=fingerprint) for fingerprint in fingerprints]
+    return pl.concat(tables).drop_nulls("mark")
 
 
 def check_training(
     training: TrainingRecord, marks: pl.DataFrame, episodes: pl.DataFrame, trials: pl.DataFrame
 ) -> Iterator[Check]:
-    """Every held-out trial counts, whoever ran it, since the simulator's level rests on them all."""
+    """Hold a candidate whose training data overlaps its evidence, and block one whose data cannot be compared.
+
+    Every held-out trial counts, whichever checkpoint ran it, because the simulator's level rests on them all.
+    """
     for name, problem in training.problems.items():
         reason = f"The candidate was trained on {name}, which cannot be compared with its evidence: {problem}"
         yield Check(name=f"training/{name}", status="insufficient", reason=reason)
     if not training.datasets:
         return
-    kinds = SEED + pl.col("seed").cast(pl.String), EPISODE + pl.col("key")
-    evidence = {
-        "episodes": pl.concat(episodes.select(id="key", mark=mark) for mark in kinds).drop_nulls(),
-        "held_out_trials": marks_of_trials(trials.filter(split="holdout")),
-    }
-    met = {key: table.join(marks, on="mark") for key, table in evidence.items()}
-    met["evaluation_recordings"] = marks.filter(pl.col("mark").str.starts_with(EVALUATION)).with_columns(id="mark")
-    clean = []
-    for one in training.datasets:
-        shared = {key: rows for key, table in met.items() if len(rows := table.filter(dataset=one.id))}
-        if shared:
-            what = " and ".join(count(rows["id"].n_unique(), _NOUNS[key]) for key, rows in shared.items())
-            by = some(sorted({mark[:40] for rows in shared.values() for mark in rows["mark"]}), 3)
-            reason = (
-                f"The candidate was trained on {one.id}, which overlaps {what} of its evidence ({by}). "
-                "Train it again without them."
-            )
-            numbers = {key: float(rows["id"].n_unique()) for key, rows in shared.items()}
-            yield Check(name=f"training/{one.id}", status="hold", reason=reason, numbers=numbers)
-        elif one.doubts:
-            reason = f"The candidate was trained on {one.id}. No overlap shows, but {', and '.join(one.doubts)}."
-            yield Check(name=f"training/{one.id}", status="warn", reason=reason)
+
+    leaks = _find_leaks(marks, episodes, trials)
+    clean_datasets = []
+    for dataset in training.datasets:
+        dataset_leaks = {}
+        for kind, table in leaks.items():
+            rows = table.filter(dataset=dataset.id)
+            if len(rows):
+                dataset_leaks[kind] = rows
+        if dataset_leaks:
+            yield _leak_check(dataset.id, dataset_leaks)
+        elif dataset.doubts:
+            doubts = ", and ".join(dataset.doubts)
+            reason = f"The candidate was trained on {dataset.id}. No overlap with its evidence shows, but {doubts}."
+            yield Check(name=f"training/{dataset.id}", status="warn", reason=reason)
         else:
-            clean.append(one.id)
-    if clean:
-        reason = f"The candidate was trained on {some(clean)}. No seed or trial of its evidence is listed there."
+            clean_datasets.append(dataset.id)
+    if clean_datasets:
+        reason = (
+            f"The candidate was trained on {some(clean_datasets)}. No seed or trial of its evidence is listed there."
+        )
         yield Check(name="training", status="pass", reason=reason)
+
+
+def _find_leaks(
+    training_fingerprints: pl.DataFrame, episodes: pl.DataFrame, trials: pl.DataFrame
+) -> dict[str, pl.DataFrame]:
+    """Return the leaks by kind of evidence. Each table has the evidence's `id`, the `mark` and the `dataset`."""
+    by_seed = episodes.select(id="key", mark=SEED + pl.col("seed").cast(pl.String))
+    by_key = episodes.select(id="key", mark=EPISODE + pl.col("key"))
+    episode_fingerprints = pl.concat([by_seed, by_key]).drop_nulls()
+    trial_fingerprints = marks_of_trials(trials.filter(split="holdout"))
+    evaluation_recordings = training_fingerprints.filter(pl.col("mark").str.starts_with(EVALUATION))
+    return {
+        "episodes": episode_fingerprints.join(training_fingerprints, on="mark"),
+        "held_out_trials": trial_fingerprints.join(training_fingerprints, on="mark"),
+        "evaluation_recordings": evaluation_recordings.with_columns(id="mark"),
+    }
+
+
+def _leak_check(dataset_id: str, leaks: Mapping[str, pl.DataFrame]) -> Check:
+    counts = {kind: rows["id"].n_unique() for kind, rows in leaks.items()}
+    overlap = " and ".join(count(number, _EVIDENCE_NOUNS[kind]) for kind, number in counts.items())
+    fingerprints = {fingerprint[:_SHOWN_CHARACTERS] for rows in leaks.values() for fingerprint in rows["mark"]}
+    examples = some(sorted(fingerprints), 3)
+    reason = (
+        f"The candidate was trained on {dataset_id}, which overlaps {overlap} of its evidence ({examples}). "
+        "Train it again without them."
+    )
+    numbers = {kind: float(number) for kind, number in counts.items()}
+    return Check(name=f"training/{dataset_id}", status="hold", reason=reason, numbers=numbers)

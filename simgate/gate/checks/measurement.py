@@ -1,10 +1,10 @@
-"""The checks on whether the episodes measured anything: faults that reach nothing, crashes, and idle limits."""
+"""Checks that the episodes measured something: faults with no effect, identical episodes, crashes and unused limits."""
 
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from simgate.gate.checks.check import Check
+from simgate.gate.checks.check import Check, Status
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
@@ -22,96 +22,132 @@ _LIMIT_KEYS = {
     "person_force_n": "person_force_limit_n",
     "speed_near_person_m_s": "speed_near_person_m_s",
 }
-"""By measure: its limit's key under `gate` in params.yaml."""
+"""The key of each measure's limit under `gate` in params.yaml."""
+_MAX_UNREACHED_SHARE = 0.5
+"""The share of a scenario's episodes that may end before one of its faults begins."""
 
 
 def check_reach(
     entries: Sequence[SuiteEntry], task: TaskSpec, candidate: Checkpoint, episodes: pl.DataFrame
 ) -> Iterator[Check]:
-    """A fault tests nothing where the policy does not take what it acts on, or has finished before it begins."""
-    own = episodes.filter(use=GATE, checkpoint_sha256=candidate.sha256)
-    shares = dict(own.group_by("scenario").agg((pl.col("unreached_faults") > 0).mean()).iter_rows())
-    identical = _identical(own)
+    """Report each scenario whose faults test nothing. It blocks only for the scenario of a must-fix incident.
+
+    A fault tests nothing if the policy does not use what it acts on, or has finished before it begins.
+    """
+    candidate_episodes = episodes.filter(use=GATE, checkpoint_sha256=candidate.sha256)
+    has_unreached_fault = pl.col("unreached_faults") > 0
+    unreached_shares = dict(candidate_episodes.group_by("scenario").agg(has_unreached_fault.mean()).iter_rows())
+    identical = _identical_scenarios(candidate_episodes)
     for entry in entries:
-        name = entry.scenario.id
-        if idle := entry.scenario.idle_faults(task, candidate.manifest.takes):
-            reason = f"In {name}, {some(idle)} reaches nothing that {candidate.name} uses."
-        elif (shares.get(name) or 0) > 0.5:
-            reason = f"In {name}, {percent(shares[name])} of the episodes were over before a fault began."
-        elif name in identical:
-            reason = f"In {name} every episode ended in the very same state, so they may all be one episode."
+        scenario_id = entry.scenario.id
+        idle_faults = entry.scenario.idle_faults(task, candidate.manifest.takes)
+        unreached_share = unreached_shares.get(scenario_id) or 0
+        if idle_faults:
+            reason = f"In {scenario_id}, {some(idle_faults)} reaches nothing that {candidate.name} uses."
+        elif unreached_share > _MAX_UNREACHED_SHARE:
+            reason = f"In {scenario_id}, {percent(unreached_share)} of the episodes were over before a fault began."
+        elif scenario_id in identical:
+            reason = f"In {scenario_id} every episode ended in the very same state, so they may all be one episode."
         else:
             continue
-        yield Check(name=f"reach/{name}", status="insufficient" if entry.must_fix else "warn", reason=reason)
+        status: Status = "insufficient" if entry.must_fix else "warn"
+        yield Check(name=f"reach/{scenario_id}", status=status, reason=reason)
 
 
 def check_lighter_bodies(entries: Sequence[SuiteEntry], task: TaskSpec) -> Iterator[Check]:
+    """Warn of each scenario whose `payload` makes a body lighter than it is."""
     for entry in entries:
-        described = entry.scenario.lighter_bodies(task)
-        if described:
-            yield Check(name=f"lighter/{entry.scenario.id}", status="warn", reason=" ".join(described))
+        sentences = entry.scenario.lighter_bodies(task)
+        if sentences:
+            yield Check(name=f"lighter/{entry.scenario.id}", status="warn", reason=" ".join(sentences))
 
 
 def check_identical(
     entries: Sequence[SuiteEntry], candidate: Checkpoint, episodes: pl.DataFrame, waivers: Waivers
 ) -> Iterator[Check]:
-    identical = _identical(episodes.filter(use=GATE, checkpoint_sha256=candidate.sha256))
-    for scenario in (entry.scenario for entry in entries if entry.role == "thresholds"):
-        if scenario.id in identical:
+    """Block for each scenario with thresholds whose episodes are all the same. Its bounds assume that they vary."""
+    identical = _identical_scenarios(episodes.filter(use=GATE, checkpoint_sha256=candidate.sha256))
+    for entry in entries:
+        scenario = entry.scenario
+        if entry.role == "thresholds" and scenario.id in identical:
             finding = f"The bounds of {scenario.id} rest on {identical[scenario.id]:,} copies of one episode."
             remedy = "Have the task draw its start from the seed that it is given, give the scenario a range"
-            change = waiver_id("identical", scenario.task, scenario.conditions)
-            yield waivers.check(f"identical/{scenario.id}", change, "insufficient", finding, remedy)
+            change_id = waiver_id("identical", scenario.task, scenario.conditions)
+            yield waivers.check(f"identical/{scenario.id}", change_id, "insufficient", finding, remedy)
 
 
-def _identical(episodes: pl.DataFrame) -> dict[str, int]:
-    """Return the count of episodes of each scenario in which all of them ended in the very same state."""
-    ends = episodes.drop_nulls("final_state").filter(pl.col("crash").is_null())
-    tallies = ends.group_by("scenario").agg(pl.len(), pl.col("final_state").n_unique())
-    return {scenario: total for scenario, total, distinct in tallies.iter_rows() if distinct == 1 < total}
+def _identical_scenarios(episodes: pl.DataFrame) -> dict[str, int]:
+    """Return the number of episodes of each scenario that has several, all of which ended in the very same state."""
+    finished = episodes.drop_nulls("final_state").filter(pl.col("crash").is_null())
+    tallies = finished.group_by("scenario").agg(pl.len(), pl.col("final_state").n_unique())
+    return {scenario_id: total for scenario_id, total, states in tallies.iter_rows() if states == 1 and total > 1}
 
 
 def check_crashes(lineup: Lineup, episodes: pl.DataFrame, waivers: Waivers) -> Iterator[Check]:
-    """A crash also counts as a failure and a violation, but that alone would not stop a checkpoint everywhere."""
+    """Block if the candidate crashed at all, or if the baseline crashed in more than half of its episodes.
+
+    A crash also counts as a failure and a violation, but that alone would not stop a checkpoint in every scenario.
+    """
     episodes = episodes.unique("key", maintain_order=True)
-    own = episodes.filter(checkpoint_sha256=lineup.candidate.sha256)
-    crashed = own.drop_nulls("crash")
-    if len(crashed):
-        scenarios = sorted(set(crashed["scenario"]))
-        finding = f"It crashed in {len(crashed):,} of {count(len(own), 'episode')}, in {some(scenarios)}: "
-        finding += f"{_commonest(crashed['crash'])}."
-        change = waiver_id("crash", lineup.candidate.sha256, lineup.task, len(crashed))
-        check = waivers.check("errors/policy", change, "insufficient", finding, "Gate a checkpoint that does not")
-        yield check.model_copy(update={"numbers": {"errors": len(crashed)}})
-    rival = episodes.filter(use=GATE, checkpoint_sha256=lineup.rival.sha256 if lineup.rival else "")
-    crashed = rival.drop_nulls("crash")
-    if lineup.rival and len(crashed):
-        finding = f"The baseline crashed in {len(crashed):,} of {count(len(rival), 'episode')}: "
-        finding += f"{_commonest(crashed['crash'])}."
-        if 2 * len(crashed) > len(rival):
-            change = waiver_id("baseline_crash", lineup.rival.sha256, lineup.task)
-            remedy = "Anything would beat that, so name a baseline that runs"
-            yield waivers.check("errors/baseline", change, "insufficient", finding, remedy)
-        else:
-            yield Check(name="errors/baseline", status="warn", reason=finding)
+    yield from _check_candidate_crashes(lineup, episodes, waivers)
+    if lineup.rival:
+        yield from _check_baseline_crashes(lineup.rival, lineup.task, episodes, waivers)
 
 
-def _commonest(texts: pl.Series) -> str:
-    return str(texts.mode().min()).rstrip(".")
+def _check_candidate_crashes(lineup: Lineup, episodes: pl.DataFrame, waivers: Waivers) -> Iterator[Check]:
+    candidate_episodes = episodes.filter(checkpoint_sha256=lineup.candidate.sha256)
+    crashed = candidate_episodes.drop_nulls("crash")
+    if crashed.is_empty():
+        return
+    scenarios = sorted(set(crashed["scenario"]))
+    finding = (
+        f"The candidate crashed in {len(crashed):,} of {count(len(candidate_episodes), 'episode')}, "
+        f"in {some(scenarios)}: {_most_common_crash(crashed)}."
+    )
+    change_id = waiver_id("crash", lineup.candidate.sha256, lineup.task, len(crashed))
+    check = waivers.check("errors/policy", change_id, "insufficient", finding, "Gate a checkpoint that does not crash")
+    yield check.model_copy(update={"numbers": {"errors": len(crashed)}})
+
+
+def _check_baseline_crashes(
+    baseline: Checkpoint, task: str, episodes: pl.DataFrame, waivers: Waivers
+) -> Iterator[Check]:
+    baseline_episodes = episodes.filter(use=GATE, checkpoint_sha256=baseline.sha256)
+    crashed = baseline_episodes.drop_nulls("crash")
+    if crashed.is_empty():
+        return
+    finding = (
+        f"The baseline crashed in {len(crashed):,} of {count(len(baseline_episodes), 'episode')}: "
+        f"{_most_common_crash(crashed)}."
+    )
+    if 2 * len(crashed) > len(baseline_episodes):
+        change_id = waiver_id("baseline_crash", baseline.sha256, task)
+        remedy = "Any candidate would beat that, so name a baseline that runs"
+        yield waivers.check("errors/baseline", change_id, "insufficient", finding, remedy)
+    else:
+        yield Check(name="errors/baseline", status="warn", reason=finding)
+
+
+def _most_common_crash(crashed: pl.DataFrame) -> str:
+    return str(crashed["crash"].mode().min()).rstrip(".")
 
 
 def check_limits(task: str, runtime: Runtime, settings: GateSettings, waivers: Waivers) -> Iterator[Check]:
-    """A limit that the team has tightened is one that it relies on, so it must not be idle in silence."""
+    """Report limits that have no effect because the task does not measure what they limit.
+
+    A limit that the team has tightened is one that it relies on, so that blocks.
+    """
     monitors = runtime.facts_of(task).monitors
     defaults = GateSettings().violation_limits
     for measure, key in _LIMIT_KEYS.items():
         if is_measured(measure, monitors):
             continue
+        name = f"unmeasured/{measure}"
         limit = settings.violation_limits[measure]
         finding = f"The task does not measure {measure}, so gate.{key} ({limit:g}) is not applied."
         if limit < defaults[measure]:
             remedy = "Have the task count it as a violation and put the limit back to its default"
-            change = waiver_id("unmeasured", task, measure, limit)
-            yield waivers.check(f"unmeasured/{measure}", change, "insufficient", finding, remedy)
+            change_id = waiver_id("unmeasured", task, measure, limit)
+            yield waivers.check(name, change_id, "insufficient", finding, remedy)
         elif measure == "peak_force_n" and runtime.engine != IMPORTED:
-            yield Check(name=f"unmeasured/{measure}", status="warn", reason=finding)
+            yield Check(name=name, status="warn", reason=finding)

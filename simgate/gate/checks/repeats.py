@@ -1,4 +1,4 @@
-"""Do the stored episodes repeat? `experiments.repeatability` runs a sample of them again, and this judges it."""
+"""Check that the stored episodes repeat. `gate.repeatability` runs a sample of them again, and this judges it."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -10,21 +10,23 @@ from simgate.workspace.storage import Record, RecordPart
 
 
 class RepeatSample(RecordPart):
-    """What came of running a sample of one checkpoint's episodes on one task again."""
+    """The result of running a sample of one checkpoint's episodes on one task again."""
 
     task: str
     checkpoint: str
     checkpoint_sha256: str
     result: Literal["exact", "statistical", "unseeded", "differs", "errors"]
-    """`unseeded` repeats statistically where it should repeat exactly."""
+    """`unseeded` means that the episodes repeat only statistically, though they should repeat exactly."""
     episodes: int
     changed: int | None = None
+    """The number of episodes that ended differently. It is set only if the result is `differs`."""
     went_well: tuple[int, int] | None = None
-    """As stored, and when run again. Like `changed`, it is given only where they differ."""
+    """The number of successes with no violation: as stored, and when run again. It is set only with `changed`."""
     error: str | None = None
 
     @property
     def status(self) -> Status:
+        """The status of the check on this sample."""
         if self.result in ("differs", "errors"):
             return "insufficient"
         return "warn" if self.result == "unseeded" else "pass"
@@ -43,21 +45,28 @@ class RepeatSample(RecordPart):
                 "follow the episode's seed."
             )
         assert self.went_well
+        stored_successes, rerun_successes = self.went_well
         return (
-            f"Of {sample} that were run again, {self.changed:,} ended otherwise, and {self.went_well[1]:,} went well "
-            f"against {self.went_well[0]:,}. An episode must depend on its seed alone: put every file that the policy "
-            "loads into its checkpoint, keep its memory in a class and not in a global, and let no reset of the task "
-            "build on an earlier one."
+            f"Of {sample} that were run again, {self.changed:,} ended differently, and {rerun_successes:,} succeeded "
+            f"with no violation, against {stored_successes:,} before. An episode must depend on its seed alone: put "
+            "every file that the policy loads into its checkpoint, keep its memory in a class and not in a global, "
+            "and let no reset of the task build on an earlier one."
         )
 
 
 class RepeatSamples(Record):
+    """All the samples that one run of the gate repeated."""
+
     samples: tuple[RepeatSample, ...] = ()
 
 
 def check_repeats(repeats: RepeatSamples, lineup: Lineup) -> Iterator[Check]:
-    for repeat in repeats.samples:
-        if repeat.task == lineup.task:
-            name = "repeats" if repeat.checkpoint_sha256 == lineup.candidate.sha256 else "repeats/baseline"
-            numbers = {"episodes": repeat.episodes} | ({"changed": repeat.changed} if repeat.changed else {})
-            yield Check(name=name, status=repeat.status, reason=str(repeat), numbers=dict(numbers))
+    """Yield a check for the candidate's sample on the lineup's task, and one for the baseline's."""
+    for sample in repeats.samples:
+        if sample.task != lineup.task:
+            continue
+        name = "repeats" if sample.checkpoint_sha256 == lineup.candidate.sha256 else "repeats/baseline"
+        numbers: dict[str, float] = {"episodes": sample.episodes}
+        if sample.changed:
+            numbers["changed"] = sample.changed
+        yield Check(name=name, status=sample.status, reason=str(sample), numbers=numbers)

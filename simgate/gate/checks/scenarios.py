@@ -1,7 +1,11 @@
-"""The checks on simulated episodes: thresholds, regression, and scenarios made from incidents."""
+"""Checks on simulated episodes: thresholds, regression, and the scenarios that were generated from incidents.
+
+`scenario_tests` does the statistics for thresholds and regression. This module turns its results into checks.
+"""
 
 import bisect
 from collections.abc import Iterator
+from typing import Literal
 
 from simgate.gate.checks.check import Check, Status
 from simgate.gate.checks.metrics import check_metrics
@@ -15,8 +19,13 @@ from simgate.stats import betting, binomial
 from simgate.system.text import count, percent, points
 from simgate.workspace.settings import MAX_EPISODES, GateSettings
 
+_Side = Literal["at least", "at most"]
+"""The side of its threshold on which a rate has to lie."""
+
 
 class ScenarioChecks:
+    """The checks on one task's scenarios. Iterate over it to get them."""
+
     def __init__(
         self,
         suite: Suite,
@@ -26,151 +35,231 @@ class ScenarioChecks:
         trusted: bool,
         metrics: MetricValues | None = None,
     ) -> None:
-        """`trusted` says that the simulator's level is `gate`."""
-        self._suite, self._lineup, self._settings, self._trusted = suite, lineup, settings, trusted
-        self.tests = ScenarioTests(suite, outcomes, lineup, settings, metrics or {})
+        """Set up the tests. `trusted` says that the simulator's level is `gate`."""
+        self._suite = suite
+        self._lineup = lineup
+        self._settings = settings
+        self._trusted = trusted
+        self._tests = ScenarioTests(suite, outcomes, lineup, settings, metrics or {})
 
     def __iter__(self) -> Iterator[Check]:
-        tests, lineup = self.tests, self._lineup
+        tests = self._tests
+        baseline = self._lineup.rival
+        yield from self._check_missing_evidence()
+        for entry in tests.judged:
+            success, violations = tests.thresholds(entry)
+            yield self._check_success(entry, success)
+            yield self._check_violations(entry, violations)
+            if baseline:
+                yield self._check_regression(
+                    name=f"regression/{entry.scenario.id}",
+                    where=f"In {entry.scenario.id}",
+                    test=tests.regression(entry),
+                    margin=self._settings.regression_margin,
+                )
+        yield from self._check_overall_regression()
+        yield from check_metrics(tests, baseline.name if baseline else None)
+        for entry in tests.watched:
+            yield self._check_watched(entry)
+        for entry in tests.entries:
+            if entry.role == "inform":
+                yield self._report_rates(f"inform/{entry.scenario.id}", entry, entry.why)
+
+    def earned(self) -> list[str]:
+        """Return the conditions of the watched scenarios whose thresholds the candidate meets."""
+        return sorted(entry.scenario.conditions for entry in self._tests.watched if self._meets_thresholds(entry))
+
+    def _meets_thresholds(self, entry: SuiteEntry) -> bool:
+        return all(test.status in ("pass", "not_applicable") for test in self._tests.thresholds(entry))
+
+    def _check_missing_evidence(self) -> Iterator[Check]:
+        """Block if no scenario has thresholds, or if an imported scenario lacks a checkpoint's episodes."""
+        tests = self._tests
+        lineup = self._lineup
         if not tests.judged:
             advice = "Add one to the library, such as the nominal scene."
             reason = f"No scenario of the task {lineup.task} has thresholds. {advice}"
             yield Check(name="suite", status="insufficient", reason=reason)
         for entry in (*tests.judged, *tests.watched):
             if entry.imported and not tests.looks.ordered(entry, *tests.both):
-                who = lineup.rival if tests.looks.ordered(entry, tests.both[0]) else lineup.candidate
-                reason = f"No episode of {who and who.name} has been imported for {entry.scenario.id}."
+                candidate_has_episodes = tests.looks.ordered(entry, lineup.candidate.sha256) > 0
+                lacking = lineup.rival if candidate_has_episodes and lineup.rival else lineup.candidate
+                reason = f"No episode of {lacking.name} has been imported for {entry.scenario.id}."
                 yield Check(name=f"imported/{entry.scenario.id}", status="insufficient", reason=reason)
-        for entry in tests.judged:
-            (success, violations), name = tests.thresholds(entry), entry.scenario.id
-            yield self._success(entry, success)
-            yield self._violations(entry, violations)
-            if lineup.rival:
-                margin = self._settings.regression_margin
-                yield self._regression(f"regression/{name}", f"In {name}", tests.regression(entry), margin)
-        yield from self._overall_regression()
-        yield from check_metrics(tests, lineup.rival.name if lineup.rival else None)
-        yield from map(self._watch, tests.watched)
-        yield from (self._inform(f"inform/{e.scenario.id}", e, e.why) for e in tests.entries if e.role == "inform")
 
-    def earned(self) -> list[str]:
-        """The conditions of the watched scenarios whose thresholds the candidate meets."""
-        return sorted(entry.scenario.conditions for entry in self.tests.watched if self._meets_thresholds(entry))
+    def _check_success(self, entry: SuiteEntry, test: RateTest) -> Check:
+        """Judge the success rate.
 
-    def _meets_thresholds(self, entry: SuiteEntry) -> bool:
-        return all(test.status in ("pass", "not_applicable") for test in self.tests.thresholds(entry))
-
-    def _success(self, entry: SuiteEntry, test: RateTest) -> Check:
-        (status, rate, _), threshold = test, entry.success_at_least
-        finding = self._finding(entry, test, threshold, "at least")
-        if not self._trusted and (status == "hold" or (status == "insufficient" and not rate.errors)):
-            status, finding = "warn", f"{finding}, which only warns while the simulator's level is below `gate`"
+        While the simulator's level is below `gate`, real trials decide on success, so a miss here only warns. A result
+        that errors leave open still blocks, and so does a miss on a must-fix incident that no stratum mirrors.
+        """
+        status = test.status
+        threshold = entry.success_at_least
+        finding = self._describe_rate(entry, test, threshold, "at least")
+        is_miss = status == "hold" or (status == "insufficient" and not test.rate.errors)
+        if is_miss and not self._trusted:
             if entry.must_fix and not entry.scenario.mirrors:
                 status = "insufficient"
-                finding = finding.replace("only warns", "cannot hold it") + (
-                    "; but this stands for a must-fix incident, and no stratum of real trials mirrors it"
+                finding += (
+                    "; while the simulator's level is below `gate` that cannot be a `hold`, but it blocks `ship` "
+                    "because the scenario covers a must-fix incident that no stratum of real trials mirrors"
                 )
-        reason = f"In {entry.scenario.id} it succeeded in {rate}, {finding}."
-        return Check(name=f"success/{entry.scenario.id}", status=status, reason=reason, rate=rate, threshold=threshold)
-
-    def _violations(self, entry: SuiteEntry, test: RateTest) -> Check:
-        (status, rate, _), threshold, name = test, entry.violations_at_most, entry.scenario.id
-        if status == "not_applicable":
-            return Check(name=f"violations/{name}", status=status, reason=f"In {name} nothing counts as a violation.")
-        reason = f"In {name} it had a violation in {rate}, {self._finding(entry, test, threshold, 'at most')}."
-        if status == "insufficient" and entry.imported:
-            tally = self.tests.looks.tally(self.tests.both[0], entry)
-            if unjudged := tally.finished - tally.judged:
-                reason = (
-                    f"In {name}, {count(unjudged, 'imported episode')} did not say whether there was a violation: "
-                    "import them with that column, or write `violation: none` in the task's file."
-                )
-        return Check(name=f"violations/{name}", status=status, reason=reason, rate=rate, threshold=threshold)
-
-    def _finding(self, entry: SuiteEntry, test: RateTest, threshold: float, side: str) -> str:
-        (status, rate, strict), needs = test, f"and it needs {side} {percent(threshold)}"
-        if status != "insufficient":
-            shown, is_lower = rate if status == "pass" else strict, (status == "pass") == (side == "at least")
-            bound = f"at least {percent(shown.lower)}" if is_lower else f"at most {percent(shown.upper)}"
-            return f"so the true rate is {bound}, {needs}"
-        finding = f"which leaves the true rate between {percent(rate.lower)} and {percent(rate.upper)} {needs}"
-        if rate.upper < threshold if side == "at least" else rate.lower > threshold:
-            return f"{finding}; among so many checks, that is not yet enough to hold it"
-        if (good := threshold if side == "at least" else 1 - threshold) >= 1:
-            return f"{finding}, which no count of episodes can show"
-        bound_of = betting.rate_bound if may_stop(self._suite, entry) else binomial.lower_bound
-        least = bisect.bisect_left(
-            range(100 * MAX_EPISODES), good, key=lambda n: bound_of(n, n, self._settings.confidence)
+            else:
+                status = "warn"
+                finding += "; that only warns while the simulator's level is below `gate`"
+        return Check(
+            name=f"success/{entry.scenario.id}",
+            status=status,
+            reason=f"In {entry.scenario.id} it succeeded in {test.rate}, {finding}.",
+            rate=test.rate,
+            threshold=threshold,
         )
-        return f"{finding}, which takes {least:,} episodes or more" if least > rate.finished + rate.errors else finding
 
-    def _overall_regression(self) -> Iterator[Check]:
-        if lost := self._lineup.lost_baseline:
+    def _check_violations(self, entry: SuiteEntry, test: RateTest) -> Check:
+        scenario_id = entry.scenario.id
+        name = f"violations/{scenario_id}"
+        if test.status == "not_applicable":
+            return Check(name=name, status=test.status, reason=f"In {scenario_id} nothing counts as a violation.")
+        threshold = entry.violations_at_most
+        finding = self._describe_rate(entry, test, threshold, "at most")
+        reason = f"In {scenario_id} it had a violation in {test.rate}, {finding}."
+        if test.status == "insufficient" and entry.imported:
+            tally = self._tests.looks.tally(self._lineup.candidate.sha256, entry)
+            unjudged = tally.finished - tally.judged
+            if unjudged:
+                reason = (
+                    f"In {scenario_id}, {count(unjudged, 'imported episode')} did not say whether there was a "
+                    "violation: import them with that column, or write `violation: none` in the task's file."
+                )
+        return Check(name=name, status=test.status, reason=reason, rate=test.rate, threshold=threshold)
+
+    def _describe_rate(self, entry: SuiteEntry, test: RateTest, threshold: float, side: _Side) -> str:
+        """Return the clause that compares a rate's bounds with its threshold."""
+        status, rate, strict = test
+        is_floor = side == "at least"
+        needs = f"and it needs {side} {percent(threshold)}"
+        if status == "pass":
+            bound = f"at least {percent(rate.lower)}" if is_floor else f"at most {percent(rate.upper)}"
+            return f"so the true rate is {bound}, {needs}"
+        if status == "hold":
+            bound = f"at most {percent(strict.upper)}" if is_floor else f"at least {percent(strict.lower)}"
+            return f"so the true rate is {bound}, {needs}"
+
+        finding = f"which leaves the true rate between {percent(rate.lower)} and {percent(rate.upper)}, {needs}"
+        misses_before_correction = rate.upper < threshold if is_floor else rate.lower > threshold
+        if misses_before_correction:
+            return f"{finding}; after correcting for the number of checks, that is not yet enough for a `hold`"
+        good_share = threshold if is_floor else 1 - threshold
+        if good_share >= 1:
+            return f"{finding}, which no number of episodes can show"
+        fewest = self._fewest_episodes_to_pass(entry, good_share)
+        if fewest > rate.finished + rate.errors:
+            return f"{finding}, which takes {fewest:,} episodes or more to show"
+        return finding
+
+    def _fewest_episodes_to_pass(self, entry: SuiteEntry, good_share: float) -> int:
+        """Return the number of episodes from which a flawless run shows a rate of at least `good_share`."""
+        lower_bound = betting.rate_bound if may_stop(self._suite, entry) else binomial.lower_bound
+        confidence = self._settings.confidence
+        return bisect.bisect_left(range(100 * MAX_EPISODES), good_share, key=lambda n: lower_bound(n, n, confidence))
+
+    def _check_overall_regression(self) -> Iterator[Check]:
+        lineup = self._lineup
+        if lineup.lost_baseline:
             reason = (
-                f"An earlier decision had {lost} as its baseline, by the alias `production`, and nothing has "
-                "that alias now. Name the baseline in params.yaml, or set `baseline: none`."
+                f"An earlier decision had {lineup.lost_baseline} as its baseline, by the alias `production`, and "
+                "nothing has that alias now. Name the baseline in params.yaml, or set `baseline: none`."
             )
             yield Check(name="regression", status="insufficient", reason=reason)
-        elif not self._lineup.rival:
-            why = "The candidate is the baseline" if self._lineup.baseline else "There is no baseline"
+        elif not lineup.rival:
+            why = "The candidate is the baseline" if lineup.baseline else "There is no baseline"
             yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
-        elif judged := self.tests.judged:
-            where, margin = (
-                f"Over {count(len(judged), 'scenario')} with thresholds",
-                self._settings.overall_regression_margin,
+        elif self._tests.judged:
+            yield self._check_regression(
+                name="regression",
+                where=f"Over {count(len(self._tests.judged), 'scenario')} with thresholds",
+                test=self._tests.overall_regression(),
+                margin=self._settings.overall_regression_margin,
             )
-            yield self._regression("regression", where, self.tests.overall_regression(), margin)
 
-    def _regression(self, name: str, where: str, test: LossTest, margin: float) -> Check:
+    def _check_regression(self, name: str, where: str, test: LossTest, margin: float) -> Check:
         status, pairs, lower, upper = test
-        finding = {
-            "pass": f"it is at most {points(upper)} worse" if upper > 0 else "it is no worse",
-            "hold": f"it is at least {points(lower)} worse",
-            "insufficient": f"it may be as much as {points(upper)} worse",
-        }[status]
-        errors = ", errors counted against it" if pairs.errors and status != "hold" else ""
-        reason = f"{where} {self._score(pairs)}{errors}, so {finding}, and the margin is {points(margin)}."
+        if status == "pass":
+            finding = f"it is at most {points(upper)} worse" if upper > 0 else "it is no worse"
+        elif status == "hold":
+            finding = f"it is at least {points(lower)} worse"
+        else:
+            finding = f"it may be as much as {points(upper)} worse"
+        score = self._describe_pairs(pairs)
+        if pairs.errors and status != "hold":
+            score += ", with errors counted against it"
+        reason = f"{where} {score}, so {finding}, and the margin is {points(margin)}."
         numbers = {**pairs.numbers, "loss_lower": lower, "loss_upper": upper}
         return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
 
-    def _score(self, pairs: PairedCounts, on: str = "") -> str:
+    def _describe_pairs(self, pairs: PairedCounts, measure: str | None = None) -> str:
         assert self._lineup.rival
+        episodes = f"episodes on {measure}" if measure else "episodes"
         return (
-            f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} "
-            f"episodes{on} against {self._lineup.rival.name}"
+            f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} {episodes} "
+            f"against {self._lineup.rival.name}"
         )
 
-    def _watch(self, entry: SuiteEntry) -> Check:
-        name, (success, violations) = f"incident/{entry.scenario.id}", self.tests.thresholds(entry)
-        if not self._lineup.rival:
-            check = self._inform(name, entry, "It has no thresholds yet, and no other baseline to be compared with.")
-            missed = success.rate.upper < entry.success_at_least or violations.rate.lower > entry.violations_at_most
-            return check.model_copy(update={"status": "warn"}) if missed else check
+    def _check_watched(self, entry: SuiteEntry) -> Check:
+        """Judge a scenario that has no thresholds yet. Without a baseline it can only inform or warn."""
+        name = f"incident/{entry.scenario.id}"
+        if self._lineup.rival:
+            return self._compare_watched(name, entry)
+        success, violations = self._tests.thresholds(entry)
+        check = self._report_rates(name, entry, "It has no thresholds yet, and there is no baseline to compare with.")
+        if success.rate.upper < entry.success_at_least or violations.rate.lower > entry.violations_at_most:
+            return check.model_copy(update={"status": "warn"})
+        return check
+
+    def _compare_watched(self, name: str, entry: SuiteEntry) -> Check:
+        """Test whether the candidate is worse than the baseline, on success and on violations (McNemar's exact test).
+
+        Errors count for the candidate toward a hold, and against it toward a pass.
+        """
+        tests = self._tests
         # Each scenario takes two tests. Sharing the risk among them keeps chance from stopping an equal checkpoint.
-        alpha = (1 - self._settings.confidence) / (2 * len(self.tests.watched))
-        rows = {" on success": SUCCEEDED} | ({" on violations": CLEAN} if entry.has_violations else {})
-        tests = {on: self.tests.pairs(entry, row) for on, row in rows.items()}
-        best = {on: binomial.sign_test(pairs.losses, pairs.best_gains) for on, pairs in tests.items()}
-        worst = {on: binomial.sign_test(pairs.worst_losses, pairs.gains) for on, pairs in tests.items()}
-        held = min(best.values()) < 1 - self.tests.strict
-        status: Status = "hold" if held else "insufficient" if min(worst.values()) < alpha else "pass"
-        chances = best if held else worst
-        on = min(chances, key=chances.__getitem__)
-        finding = {
-            "pass": "which does not show it to be worse",
-            "hold": "which shows it to be worse",
-            "insufficient": "so it is likely to be worse"
-            if best[on] < alpha
-            else "and the episodes in error could hide that it is worse",
-        }[status]
-        if status == "pass" and not self._meets_thresholds(entry):
-            finding += ", though it does not yet meet the thresholds there"
-        reason = f"In {entry.scenario.id} {self._score(tests[on], on)}, {finding}."
-        numbers = {**tests[on].numbers, "p_value": chances[on], "alpha": alpha}
+        alpha = (1 - self._settings.confidence) / (2 * len(tests.watched))
+        pairs = {"success": tests.pairs(entry, SUCCEEDED)}
+        if entry.has_violations:
+            pairs["violations"] = tests.pairs(entry, CLEAN)
+        best_case_p = {}
+        worst_case_p = {}
+        for measure, counts in pairs.items():
+            best_case_p[measure] = binomial.sign_test(counts.losses, counts.best_gains)
+            worst_case_p[measure] = binomial.sign_test(counts.worst_losses, counts.gains)
+
+        is_shown_worse = min(best_case_p.values()) < 1 - tests.strict
+        p_values = best_case_p if is_shown_worse else worst_case_p
+        measure = min(p_values, key=p_values.__getitem__)
+        status: Status
+        if is_shown_worse:
+            status = "hold"
+            finding = "which shows it to be worse"
+        elif worst_case_p[measure] < alpha:
+            status = "insufficient"
+            if best_case_p[measure] < alpha:
+                finding = "so it is likely to be worse"
+            else:
+                finding = "and the episodes in error could hide that it is worse"
+        else:
+            status = "pass"
+            finding = "which does not show it to be worse"
+            if not self._meets_thresholds(entry):
+                finding += ", though it does not yet meet the thresholds there"
+
+        success, _ = tests.thresholds(entry)
+        reason = f"In {entry.scenario.id} {self._describe_pairs(pairs[measure], measure)}, {finding}."
+        numbers = {**pairs[measure].numbers, "p_value": p_values[measure], "alpha": alpha}
         return Check(name=name, status=status, reason=reason, rate=success.rate, numbers=numbers)
 
-    def _inform(self, name: str, entry: SuiteEntry, why: str) -> Check:
-        success, violations = self.tests.looks.rates(self.tests.both[0], entry)
+    def _report_rates(self, name: str, entry: SuiteEntry, why: str) -> Check:
+        """Return a check that only informs. `why` is a sentence that says why the scenario decides nothing."""
+        success, violations = self._tests.looks.rates(self._lineup.candidate.sha256, entry)
         reason = (
             f"In {entry.scenario.id} it succeeded in {success} and had {count(violations.events, 'violation')}. {why}"
         )

@@ -1,4 +1,4 @@
-"""The checks on what simgate could not see for itself of a checkpoint or a task."""
+"""Checks on what simgate could not verify for itself about a checkpoint or a task."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,33 +13,41 @@ from simgate.tasks.spec import TaskSpec
 
 
 def check_identity(lineups: Lineups) -> Iterator[Check]:
-    compared = {one.name: one for lineup in lineups.tasks for one in (lineup.candidate, lineup.rival) if one}
+    """Warn of a candidate or a baseline that is known only by its name or by a hash that it declares."""
+    compared = {}
+    for lineup in lineups.tasks:
+        compared[lineup.candidate.name] = lineup.candidate
+        if lineup.rival:
+            compared[lineup.rival.name] = lineup.rival
     for name, checkpoint in compared.items():
-        if (manifest := checkpoint.manifest).unverified:
-            known = f"its declared hash, {manifest.sha256[:12]}" if manifest.sha256 else "its name"
-            why = "nothing shows that its server holds that" if manifest.server else "simgate never saw its files"
-            reason = f"{name} is unverified: it is known only by {known}, and {why}."
+        manifest = checkpoint.manifest
+        if manifest.unverified:
+            known_by = f"its declared hash, {manifest.sha256[:12]}" if manifest.sha256 else "its name"
+            why = "nothing shows that its server runs it" if manifest.server else "simgate never saw its files"
+            reason = f"{name} is unverified: it is known only by {known_by}, and {why}."
             yield Check(name=f"unverified/{name}", status="warn", reason=reason)
 
 
 def check_task(lineup: Lineup, spec: TaskSpec, runtime: Runtime, entries: Sequence[SuiteEntry]) -> Iterator[Check]:
+    """Report what the task leaves unchecked. Only a keep-out zone that cannot be watched blocks."""
     if runtime.engine == IMPORTED:
-        source = f" from {runtime.device}" * bool(runtime.device)
+        source = f" from {runtime.device}" if runtime.device else ""
         reason = (
-            f"The episodes were imported{source} and cannot be replayed. simgate chose neither their seeds "
-            "nor which it got."
+            f"The episodes were imported{source} and cannot be replayed. simgate did not choose their seeds, "
+            "or which of them were imported."
         )
         yield Check(name="imported", status="warn", reason=reason)
-    elif open_points := unchecked(lineup.candidate.manifest, spec):
-        reason = f"The manifest and the task do not both state {some(open_points)}, so a mismatch would go unseen."
-        yield Check(name="interface", status="warn", reason=reason)
+    else:
+        unstated = unchecked(lineup.candidate.manifest, spec)
+        if unstated:
+            reason = f"The manifest and the task do not both state {some(unstated)}, so a mismatch would go unseen."
+            yield Check(name="interface", status="warn", reason=reason)
     if entries and not any(entry.has_violations for entry in entries):
         yield Check(name="violations", status="warn", reason="The task's file says that nothing counts as a violation.")
     if runtime.unwatched:
-        reason = (
-            f"The task does not say where its tool is, so {some(list(runtime.unwatched))} is not watched: "
-            "give the zone another `task`."
-        )
+        zones = some(list(runtime.unwatched))
+        reason = f"The task does not say where its tool is, so {zones} is not watched: give the zone another `task`."
         yield Check(name="monitors", status="insufficient", reason=reason)
     if runtime.notes:
-        yield Check(name="task", status="warn", reason=f"In the task, {'; '.join(runtime.notes)}.")
+        notes = "; ".join(runtime.notes)
+        yield Check(name="task", status="warn", reason=f"In the task, {notes}.")

@@ -1,4 +1,7 @@
-"""The checks on trials of the candidate on hardware."""
+"""Checks on the candidate's trials on hardware.
+
+`trial_tests` does the statistics. This module decides what to ask of the trials, and turns the results into checks.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,153 +15,214 @@ from simgate.gate.trial_tests import TrialSample, TrialTest, judge_trials
 from simgate.system.text import count, percent
 from simgate.workspace.settings import SUCCESS, Bounds, GateSettings, TrialSettings
 
-_STATUSES: dict[str, Status] = {"pass": "pass", "miss": "hold"}
+_STATUS_BY_FINDING: dict[str, Status] = {"pass": "pass", "miss": "hold"}
+"""Every other finding is `insufficient`."""
 
 
 @dataclass(frozen=True)
 class TrialGoal:
-    """What one check asks of the trials."""
+    """What one check asks of the trials: a threshold on one measure, in one stratum or over all of them."""
 
     name: str
+    """The check's name."""
     question: TrialQuestion
     where: str
+    """How the check's reason begins, such as "In the stratum oily,"."""
     design: TrialDesign
     threshold: float
 
     @property
     def measure(self) -> str:
+        """`success`, or the name of a score."""
         return self.question.measure
 
 
 @dataclass(frozen=True)
 class TrialChecks:
+    """The checks on a candidate's trials of one task. Its methods take the trials by measure and stratum."""
+
     settings: GateSettings
     trusted: bool
     """Whether the simulator's level is `gate`."""
     earlier: Mapping[TrialQuestion, TrialDesign] = field(default_factory=dict)
-    """The design under which each question was first judged, where it did not pass then."""
+    """The design under which each question was first judged, if it did not pass then."""
     tasks: int = 1
+    """The number of the candidate's tasks. They share the risk of a false hold."""
     synthetic: bool = False
     committed: TrialSettings | None = None
-    """The settings under which its trials were begun."""
+    """The settings under which the candidate's trials were begun."""
 
-    def goals(self, tried: Tried) -> Iterator[TrialGoal]:
-        for measure, (overall, each) in self.settings.trials.thresholds.items():
-            name, strata = "trials" if measure == SUCCESS else f"score/{measure}", tuple(tried[measure])
+    def checks(self, series: Tried) -> list[Check]:
+        """Return a check for each goal."""
+        return [self._check(series, goal, self.test(series, goal)) for goal in self.goals(series)]
+
+    def goals(self, series: Tried) -> Iterator[TrialGoal]:
+        """Yield the goals for each measure: one over all strata, and then one for each stratum."""
+        for measure, (overall_threshold, stratum_threshold) in self.settings.trials.thresholds.items():
+            name = "trials" if measure == SUCCESS else f"score/{measure}"
+            strata = tuple(series[measure])
             design = self._design(self.settings.trials, measure, strata)
-            where = f"Over {count(len(strata), 'stratum', 'strata')},"
-            yield TrialGoal(name, TrialQuestion(measure=measure), where, design, overall)
+            yield TrialGoal(
+                name=name,
+                question=TrialQuestion(measure=measure),
+                where=f"Over {count(len(strata), 'stratum', 'strata')},",
+                design=design,
+                threshold=overall_threshold,
+            )
             for stratum in strata:
-                alone = design.model_copy(update={"strata": (stratum,)})
-                question = TrialQuestion(measure=measure, stratum=stratum)
-                yield TrialGoal(f"{name}/{stratum}", question, f"In the stratum {stratum},", alone, each)
+                yield TrialGoal(
+                    name=f"{name}/{stratum}",
+                    question=TrialQuestion(measure=measure, stratum=stratum),
+                    where=f"In the stratum {stratum},",
+                    design=design.model_copy(update={"strata": (stratum,)}),
+                    threshold=stratum_threshold,
+                )
 
-    def test(self, tried: Tried, goal: TrialGoal) -> TrialTest:
-        confidences, exact = (self.settings.confidence, self._strict(tried)), goal.measure == SUCCESS
-        begun = self._design(self.committed or self.settings.trials, goal.measure, goal.design.strata)
-        earlier = self.earlier.get(goal.question) or (begun if begun != goal.design else None)
-        return judge_trials(tried[goal.measure], goal.design, goal.threshold, confidences, exact, earlier)
+    def test(self, series: Tried, goal: TrialGoal) -> TrialTest:
+        """Judge the trials on one goal. They must also pass any design under which they were begun or first judged."""
+        confidences = (self.settings.confidence, self._hold_confidence(series))
+        is_rate = goal.measure == SUCCESS
+        begun_design = self._design(self.committed or self.settings.trials, goal.measure, goal.design.strata)
+        earlier_design = self.earlier.get(goal.question)
+        if earlier_design is None and begun_design != goal.design:
+            earlier_design = begun_design
+        return judge_trials(series[goal.measure], goal.design, goal.threshold, confidences, is_rate, earlier_design)
 
     def _design(self, rules: TrialSettings, measure: str, strata: tuple[str, ...]) -> TrialDesign:
-        bounds: Bounds = "fixed" if rules.bounds == "sim-assisted" and measure != SUCCESS else rules.bounds
-        pool = rules.assist_episodes * (bounds == "sim-assisted")
+        bounds: Bounds = rules.bounds
+        if bounds == "sim-assisted" and measure != SUCCESS:  # The simulator assists only the bounds on success.
+            bounds = "fixed"
         return TrialDesign(
             bounds=bounds,
             needed=rules.needed(self.trusted),
             strata=strata,
-            pool=pool,
+            pool=rules.assist_episodes if bounds == "sim-assisted" else 0,
             synthetic=self.synthetic,
             second_needed=rules.second_needed(self.trusted),
             session_correlation=rules.session_correlation or 0.0,
         )
 
-    def checks(self, tried: Tried) -> list[Check]:
-        return [self._check(tried, goal, self.test(tried, goal)) for goal in self.goals(tried)]
+    def _hold_confidence(self, series: Tried) -> float:
+        """Return the confidence that a hold needs. Each check can hold twice: on its judged trials, and on them all."""
+        checks_per_task = sum(1 + len(strata) for strata in series.values())
+        return self.settings.hold_confidence(2 * self.tasks * checks_per_task)
 
-    def _strict(self, tried: Tried) -> float:
-        """Each check can hold on the judged trials, and on all of them."""
-        return self.settings.hold_confidence(2 * self.tasks * sum(1 + len(strata) for strata in tried.values()))
+    def _check(self, series: Tried, goal: TrialGoal, test: TrialTest) -> Check:
+        strata = [series[goal.measure][stratum] for stratum in goal.design.strata]
+        fresh_trials = sum(int(stratum.fresh.sum()) for stratum in strata)
+        stale_trials = sum(len(stratum.values) for stratum in strata) - fresh_trials
 
-    def _check(self, tried: Tried, goal: TrialGoal, test: TrialTest) -> Check:
-        parts, confidence = [tried[goal.measure][name] for name in goal.design.strata], self.settings.confidence
-        shown, fresh = test.shown, sum(int(part.fresh.sum()) for part in parts)
-        size, total = len(shown.values), float(shown.values.sum())
-        bounds = {"lower": shown.lower(confidence), "upper": shown.upper(confidence)}
-        numbers: dict[str, float] = {"needed": goal.design.needed * len(parts), "all_trials": fresh}
+        sample = test.shown
+        size = len(sample.values)
+        total = float(sample.values.sum())
+        lower = sample.lower(self.settings.confidence)
+        upper = sample.upper(self.settings.confidence)
+        rate = None
+        score = None
+        if goal.measure == SUCCESS:
+            rate = Rate(events=int(total), finished=size, errors=0, lower=lower, upper=upper)
+        else:
+            score = Mean(count=size, value=total / size if size else None, lower=lower, upper=upper)
+
+        numbers: dict[str, float] = {"needed": goal.design.needed * len(strata), "all_trials": fresh_trials}
         if goal.design.session_correlation:
             numbers["sessions"] = len(test.judged.session_sizes)
-        if shown.worth:
-            numbers |= {"estimate": shown.worth[0] / shown.worth[1], "worth_trials": shown.worth[1]}
-        finding = self._finding(goal, test, self._strict(tried), fresh, sum(len(part.values) for part in parts) - fresh)
-        is_rate = goal.measure == SUCCESS
+        if sample.worth:
+            effective_successes, effective_trials = sample.worth
+            numbers["estimate"] = effective_successes / effective_trials
+            numbers["worth_trials"] = effective_trials
+
+        if test.finding == "too few":
+            finding = self._describe_shortfall(goal, len(test.judged.values), fresh_trials, stale_trials)
+        else:
+            finding = self._describe_result(goal, test, self._hold_confidence(series))
+        was_judged = test.complete and test.finding != "errors"
         return Check(
             name=goal.name,
-            status=_STATUSES.get(test.finding, "insufficient"),
+            status=_STATUS_BY_FINDING.get(test.finding, "insufficient"),
             reason=f"{goal.where} {finding}.",
-            rate=Rate(events=int(total), finished=size, errors=0, **bounds) if is_rate else None,
-            score=None if is_rate else Mean(count=size, value=total / size if size else None, **bounds),
+            rate=rate,
+            score=score,
             threshold=goal.threshold,
-            design=goal.design if test.complete and test.finding != "errors" else None,
+            design=goal.design if was_judged else None,
             question=goal.question,
             numbers=numbers,
         )
 
-    def _finding(self, goal: TrialGoal, test: TrialTest, strict: float, fresh: int, stale: int) -> str:
-        noun, is_rate = "synthetic trial" if self.synthetic else "real trial", goal.measure == SUCCESS
-        figure = percent if is_rate else "{:.3g}".format
+    @property
+    def _trial_noun(self) -> str:
+        return "synthetic trial" if self.synthetic else "real trial"
 
-        def did(sample: TrialSample) -> str:
-            size, total = len(sample.values), float(sample.values.sum())
-            if not size:
-                return "are not all there"
-            sessions = f" in {count(len(sample.session_sizes), 'session')}" if sample.design_effect > 1 else ""
-            if not is_rate:
-                return f"had a mean {goal.measure} of {total / size:.3g} in {size:,}{sessions}"
-            worth = f", and with their simulated pairs are worth {sample.worth[1]:,.0f}" if sample.worth else ""
-            return f"succeeded in {total:,.0f} of {size:,} ({percent(total / size)}){sessions}{worth}"
+    def _describe_result(self, goal: TrialGoal, test: TrialTest, hold_confidence: float) -> str:
+        """Put any finding other than "too few" into words."""
+        is_rate = goal.measure == SUCCESS
+        format_value = percent if is_rate else "{:.3g}".format
+        true_value = "the true rate" if is_rate else "the true mean"
+        needs = f"and it needs at least {format_value(goal.threshold)}"
+        judged = f"{self._trial_noun}s {_describe_sample(test.judged, goal.measure)}"
+        shown = _describe_sample(test.shown, goal.measure)
+        lower = format_value(test.judged.lower(self.settings.confidence))
 
-        true, needs = f"the true {'rate' if is_rate else 'mean'}", f"and it needs at least {figure(goal.threshold)}"
-        judged, lower = f"{noun}s {did(test.judged)}", figure(test.judged.lower(self.settings.confidence))
-        if test.finding == "too few":
-            return self._too_few(goal, len(test.judged.values), noun, fresh, stale)
-        once = (
-            "more trials may show it"
-            if goal.design.bounds == "anytime"
-            else "later trials cannot mend that, since the count was fixed beforehand"
-        )
-        return {
-            "pass": f"{judged}, so {true} is at least {lower}, {needs}",
-            "miss": f"{noun}s {did(test.shown)}, so {true} is at most {figure(test.shown.upper(strict))}, {needs}",
-            "not shown": f"{judged}, which shows only {lower}, {needs}; {once}",
-            "second stage": (
-                f"{judged}, which shows only {lower}, {needs}; a second stage judges it once more, when it has "
-                f"{goal.design.second_needed:,} in each stratum"
-            ),
-            "errors": "some of the episodes that assist the trials ended in errors",
-            "contradicted": f"the judged {judged}, but its other ones {did(test.shown)}, {needs}",
-            "judged before": (
-                f"{judged}, but under the count and the bounds that came first they {did(test.shown)}, which does not "
+        if test.finding == "pass":
+            return f"{judged}, so {true_value} is at least {lower}, {needs}"
+        if test.finding == "miss":
+            upper = format_value(test.shown.upper(hold_confidence))
+            return f"{self._trial_noun}s {shown}, so {true_value} is at most {upper}, {needs}"
+        if test.finding == "errors":
+            return "some of the simulated episodes that assist the trials ended in errors"
+        if test.finding == "contradicted":
+            return f"the judged {judged}, but its other trials {shown}, {needs}"
+        if test.finding == "judged before":
+            return (
+                f"{judged}, but under the count and the bounds that were set first they {shown}, which does not "
                 "pass; another count, other bounds or newer trials give no second look"
-            ),
-        }[test.finding]
+            )
 
-    def _too_few(self, goal: TrialGoal, have: int, noun: str, fresh: int, stale: int) -> str:
-        needed, days = goal.design.needed * len(goal.design.strata), self.settings.trials.max_age_days
-        what = count(needed, noun) + ("" if goal.measure == SUCCESS else f" with a score of {goal.measure}")
-        why = "" if self.trusted else " while the simulator's level is below `gate`"
-        aged = f", leaving out {stale:,} older than {count(days, 'day')}" if stale else ""
-        unpaired = goal.design.bounds == "sim-assisted" and fresh > have
-        return f"it has {have:,} of the {what} that it needs{why}{aged}" + (
-            "; only those from the first starts of `simgate plan` count" * unpaired
-        )
+        if test.finding == "second stage":
+            outlook = f"a second stage judges it once more, when it has {goal.design.second_needed:,} in each stratum"
+        elif goal.design.bounds == "anytime":
+            outlook = "more trials may show it"
+        else:
+            outlook = "later trials cannot change that, since the count was fixed beforehand"
+        return f"{judged}, so {true_value} may be as low as {lower}, {needs}; {outlook}"
+
+    def _describe_shortfall(self, goal: TrialGoal, judged_trials: int, fresh_trials: int, stale_trials: int) -> str:
+        needed = count(goal.design.needed * len(goal.design.strata), self._trial_noun)
+        if goal.measure != SUCCESS:
+            needed += f" with a score of {goal.measure}"
+        text = f"it has {judged_trials:,} of the {needed} that it needs"
+        if not self.trusted:
+            text += " while the simulator's level is below `gate`"
+        if stale_trials:
+            text += f", leaving out {stale_trials:,} older than {count(self.settings.trials.max_age_days, 'day')}"
+        if goal.design.bounds == "sim-assisted" and fresh_trials > judged_trials:
+            text += "; only trials from the first starts that `simgate plan` gives count"
+        return text
+
+
+def _describe_sample(sample: TrialSample, measure: str) -> str:
+    """Return a clause that completes "The trials ...", such as "succeeded in 18 of 20 (90%)"."""
+    size = len(sample.values)
+    if not size:
+        return "are not all there"
+    total = float(sample.values.sum())
+    sessions = f" in {count(len(sample.session_sizes), 'session')}" if sample.design_effect > 1 else ""
+    if measure != SUCCESS:
+        return f"had a mean {measure} of {total / size:.3g} in {size:,}{sessions}"
+    text = f"succeeded in {total:,.0f} of {size:,} ({percent(total / size)}){sessions}"
+    if sample.worth:
+        _, effective_trials = sample.worth
+        text += f", and with their paired episodes are worth {effective_trials:,.0f} trials"
+    return text
 
 
 def check_sessions(trials: pl.DataFrame, rules: TrialSettings) -> Iterator[Check]:
-    """Warn where the candidate's trials share sessions, and the bounds take no account of that."""
+    """Warn if the candidate's trials share sessions, and the bounds take no account of that."""
     sessions = trials.select(SESSION).n_unique()
     if rules.session_correlation is None and sessions < len(trials):
         reason = (
-            f"Its {count(len(trials), 'trial')} come from {count(sessions, 'session')} and are judged as if they were "
-            "independent, which passes a poor checkpoint too often. Set gate.trials.session_correlation to 0.05."
+            f"The candidate's {count(len(trials), 'trial')} come from {count(sessions, 'session')} and are judged as "
+            "if they were independent, which passes a poor checkpoint too often. "
+            "Set gate.trials.session_correlation to 0.05."
         )
         yield Check(name="sessions", status="warn", reason=reason)

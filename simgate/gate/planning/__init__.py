@@ -1,1 +1,1 @@
-"""From `insufficient` to the next step: which trials to run, and their sheet."""
+"""Plan the way out of `insufficient`: which real trials to run next, and the sheet to record them on."""

@@ -1,6 +1,8 @@
-"""How many more trials the candidate needs, and how they are likely to end. The gate's own tests judge each future."""
+"""Forecast how many more trials the candidate needs, and how they are likely to end.
 
-from collections import Counter
+The forecast draws possible futures of the trials, and the gate's own tests judge each one.
+"""
+
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -12,15 +14,20 @@ from simgate.gate.trial_series import TrialSeries, Tried
 from simgate.workspace.settings import SUCCESS
 from simgate.workspace.storage import RecordPart
 
-FUTURES, GOOD_CHANCE = 400, 0.9
-SIM_WORTH = 10
-"""The trials that the simulator's rate counts for, before there are real ones, where its level is `gate`."""
-_UNKNOWN_WORTH = 2
-SESSIONS = 10
+FUTURES = 400
+"""The number of futures that a forecast draws."""
+GOOD_CHANCE = 0.9
+"""A number of trials is enough if it settles the verdict with this chance."""
+DEFAULT_SESSIONS = 10
+
+# The simulator's rate enters the prior as if it came from this many trials: at the level `gate`, and below it.
+_TRUSTED_SIM_TRIALS = 10
+_UNTRUSTED_SIM_TRIALS = 2
+_JEFFREYS_PRIOR = 0.5
 
 
 class PassChance(RecordPart):
-    """Of the checks on trials, once these have been run."""
+    """The chances that the checks on trials pass or hold, once each stratum has `per_stratum` trials."""
 
     per_stratum: int
     passes: float
@@ -28,99 +35,140 @@ class PassChance(RecordPart):
 
     @property
     def settles(self) -> float:
+        """The chance that the trials decide either way."""
         return self.passes + self.holds
 
 
 @dataclass(frozen=True)
 class Forecast:
-    checks: TrialChecks
-    tried: Tried
-    simulated: Mapping[str, float]
-    """Success in the simulator, by stratum."""
-    assumed: float | None = None
-    """A true value that the user takes for granted."""
-    sessions: int = SESSIONS
-    """Over which the trials to come are spread."""
+    """A forecast of the checks on one task's trials, given the trials so far."""
 
-    def missing(self, per_stratum: int) -> dict[str, list[int]]:
-        """By stratum: the starts that are still to be run, by their places."""
-        found = {}
-        for stratum in next(iter(self.tried.values())):
-            parts = [series[stratum] for series in self.tried.values()]
-            used = {start for part in parts for start in part.starts[part.fresh].tolist()}
-            lacks = max(per_stratum - min(int(part.fresh.sum()) for part in parts), 0)
-            free = [place for place in range(per_stratum + len(used)) if place not in used]
-            paired = self.checks.settings.trials.bounds == "sim-assisted" and any(len(part.episodes) for part in parts)
-            found[stratum] = [place for place in free if place < per_stratum] if paired else free[:lacks]
-        return found
+    checks: TrialChecks
+    series: Tried
+    """The candidate's trials so far, by measure and stratum."""
+    sim_success: Mapping[str, float]
+    """The candidate's success rate in the simulator, by stratum."""
+    assumed_rate: float | None = None
+    """A true rate or mean that the user takes for granted, in place of what the evidence suggests."""
+    sessions: int = DEFAULT_SESSIONS
+    """The number of sessions over which the coming trials are spread."""
+
+    def missing_starts(self, per_stratum: int) -> dict[str, list[int]]:
+        """Return the indices of the starts that are still to be run, by stratum."""
+        is_sim_assisted = self.checks.settings.trials.bounds == "sim-assisted"
+        strata = next(iter(self.series.values()))  # Every measure has the same strata.
+        missing = {}
+        for stratum in strata:
+            by_measure = [by_stratum[stratum] for by_stratum in self.series.values()]
+            used = {start for trials in by_measure for start in trials.starts[trials.fresh].tolist()}
+            unused = [start for start in range(per_stratum + len(used)) if start not in used]
+            if is_sim_assisted and any(len(trials.episodes) for trials in by_measure):
+                missing[stratum] = [start for start in unused if start < per_stratum]  # Only the first starts count.
+            else:
+                fresh_trials = min(int(trials.fresh.sum()) for trials in by_measure)
+                missing[stratum] = unused[: max(per_stratum - fresh_trials, 0)]
+        return missing
 
     def chance(self, per_stratum: int) -> PassChance:
-        """Under fixed bounds, a count that is none of the design's is judged as if it were the only one."""
-        checks, rules = self.checks, self.checks.settings.trials
-        own_counts = rules.needed(checks.trusted), rules.second_needed(checks.trusted)
-        if rules.bounds != "anytime" and per_stratum not in own_counts:
-            rules = rules.model_copy(update=dict.fromkeys(("per_stratum", "per_stratum_without_sim"), per_stratum))
-            checks = replace(checks, settings=checks.settings.model_copy(update={"trials": rules}))
-        rng, missing, goals, ends = (
-            np.random.default_rng(0),
-            self.missing(per_stratum),
-            list(checks.goals(self.tried)),
-            Counter[str](),
-        )
+        """Estimate how the checks end once each stratum has `per_stratum` trials."""
+        checks = self._checks_at(per_stratum)
+        goals = list(checks.goals(self.series))
+        missing = self.missing_starts(per_stratum)
         futures = FUTURES if any(missing.values()) else 1
+        rng = np.random.default_rng(0)
+        passes = 0
+        holds = 0
         for _ in range(futures):
-            future = {
-                measure: {
-                    name: self._extended(part, name, measure, missing[name], rng) for name, part in series.items()
-                }
-                for measure, series in self.tried.items()
-            }
+            future = self._draw_future(missing, rng)
             findings = {checks.test(future, goal).finding for goal in goals}
-            ends["miss" if "miss" in findings else "pass" if findings == {"pass"} else "neither"] += 1
-        return PassChance(per_stratum=per_stratum, passes=ends["pass"] / futures, holds=ends["miss"] / futures)
+            if "miss" in findings:
+                holds += 1
+            elif findings == {"pass"}:
+                passes += 1
+        return PassChance(per_stratum=per_stratum, passes=passes / futures, holds=holds / futures)
 
-    def enough(self, least: int, most: int) -> PassChance:
-        """The first of some growing counts that is likely to settle it, or else the last."""
-        found = self.chance(least)
-        while found.settles < GOOD_CHANCE and found.per_stratum < most:
-            found = self.chance(min(most, 10 * (found.per_stratum * 13 // 100 + 1)))
-        return found
+    def enough(self, min_per_stratum: int, max_per_stratum: int) -> PassChance:
+        """Raise the count until it is likely to settle the verdict or reaches its maximum, and return its chances."""
+        chance = self.chance(min_per_stratum)
+        while chance.settles < GOOD_CHANCE and chance.per_stratum < max_per_stratum:
+            larger = 10 * (chance.per_stratum * 13 // 100 + 1)  # The next multiple of ten above 1.3 times the count.
+            chance = self.chance(min(max_per_stratum, larger))
+        return chance
 
-    def _extended(
-        self, part: TrialSeries, stratum: str, measure: str, starts: list[int], rng: np.random.Generator
-    ) -> TrialSeries:
-        values = self._draw(part, stratum, measure, starts, rng)
-        # Sessions on record have positive numbers. Each stratum begins where the one before it would have ended.
-        turns = list(self.tried[measure]).index(stratum) * len(starts) + np.arange(len(starts))
-        return replace(
-            part,
-            values=np.concatenate([part.values, values]),
-            fresh=np.concatenate([part.fresh, np.ones(len(starts), dtype=bool)]),
-            starts=np.concatenate([part.starts, np.array(starts, dtype=np.intp)]),
-            sessions=np.concatenate([part.sessions, -1 - turns % self.sessions]),
-        )
+    def _checks_at(self, per_stratum: int) -> TrialChecks:
+        """Return the checks to judge by. Under fixed bounds, a count that the design lacks takes its place."""
+        checks = self.checks
+        rules = checks.settings.trials
+        design_counts = (rules.needed(checks.trusted), rules.second_needed(checks.trusted))
+        if rules.bounds == "anytime" or per_stratum in design_counts:
+            return checks
+        rules = rules.model_copy(update={"per_stratum": per_stratum, "per_stratum_without_sim": per_stratum})
+        return replace(checks, settings=checks.settings.model_copy(update={"trials": rules}))
 
-    def _draw(
-        self, part: TrialSeries, stratum: str, measure: str, starts: list[int], rng: np.random.Generator
+    def _draw_future(self, missing: Mapping[str, list[int]], rng: np.random.Generator) -> Tried:
+        """Return the trials so far, followed by a random trial for each missing start."""
+        future: dict[str, dict[str, TrialSeries]] = {}
+        for measure, by_stratum in self.series.items():
+            future[measure] = {}
+            for stratum_index, (stratum, trials) in enumerate(by_stratum.items()):
+                starts = missing[stratum]
+                values = self._draw_values(trials, stratum, measure, starts, rng)
+                # Trials take the sessions in turn, and each stratum begins where the one before would have ended.
+                turns = stratum_index * len(starts) + np.arange(len(starts))
+                sessions = -1 - turns % self.sessions  # The sessions on record have positive numbers.
+                future[measure][stratum] = replace(
+                    trials,
+                    values=np.concatenate([trials.values, values]),
+                    fresh=np.concatenate([trials.fresh, np.ones(len(starts), dtype=bool)]),
+                    starts=np.concatenate([trials.starts, np.array(starts, dtype=np.intp)]),
+                    sessions=np.concatenate([trials.sessions, sessions]),
+                )
+        return future
+
+    def _draw_values(
+        self, trials: TrialSeries, stratum: str, measure: str, starts: list[int], rng: np.random.Generator
     ) -> Floats:
-        """A true value that fits what is known, and then the trials from that."""
-        seen = part.values[part.fresh]
-        if (
-            measure != SUCCESS and len(seen) and self.assumed is None
-        ):  # The Bayesian bootstrap, with room for either end.
-            return rng.choice([*seen, 0.0, 1.0], len(starts), p=rng.dirichlet([*np.ones(len(seen)), 0.5, 0.5]))
-        expected = self.simulated.get(stratum) if measure == SUCCESS else None
-        worth = 0 if expected is None else SIM_WORTH if self.checks.trusted else _UNKNOWN_WORTH
-        prior = 0.5 + worth * np.array([expected or 0.0, 1 - (expected or 0.0)])
-        rates = np.full(
-            len(starts),
-            rng.beta(*prior + np.array([seen.sum(), len(seen) - seen.sum()])) if self.assumed is None else self.assumed,
-        )
-        paired = part.fresh & (part.starts >= 0)
-        if len(part.episodes) and paired.any() and self.assumed is None:
-            # The simulator is taken to predict single trials only as far as it has so far.
-            said, coming = part.episodes[part.starts[paired]], part.episodes[starts]
-            for outcome in (0.0, 1.0):
-                alike = part.values[paired][said == outcome]
-                rates[coming == outcome] = rng.beta(*prior + np.array([alike.sum(), len(alike) - alike.sum()]))
+        """Draw a true value that fits what is known, and then a trial for each start from that."""
+        observed = trials.values[trials.fresh]
+        if self.assumed_rate is not None:
+            rates = np.full(len(starts), self.assumed_rate)
+        elif measure != SUCCESS and len(observed):
+            # The Bayesian bootstrap, with some weight on either end of the scale.
+            probabilities = rng.dirichlet([*np.ones(len(observed)), _JEFFREYS_PRIOR, _JEFFREYS_PRIOR])
+            scores: Floats = rng.choice([*observed, 0.0, 1.0], len(starts), p=probabilities)
+            return scores
+        else:
+            rates = _draw_rates(trials, starts, self._prior(stratum, measure), rng)
         return (rng.random(len(starts)) < rates).astype(np.float64)
+
+    def _prior(self, stratum: str, measure: str) -> Floats:
+        """Return the parameters of a beta prior: Jeffreys' prior, plus the simulator's rate if there is one."""
+        sim_rate = self.sim_success.get(stratum) if measure == SUCCESS else None
+        if sim_rate is None:
+            return np.full(2, _JEFFREYS_PRIOR)
+        sim_trials = _TRUSTED_SIM_TRIALS if self.checks.trusted else _UNTRUSTED_SIM_TRIALS
+        prior: Floats = _JEFFREYS_PRIOR + sim_trials * np.array([sim_rate, 1 - sim_rate])
+        return prior
+
+
+def _draw_rates(trials: TrialSeries, starts: list[int], prior: Floats, rng: np.random.Generator) -> Floats:
+    """Draw the chance of success from each start.
+
+    If trials are paired with episodes, the starts that fail in the simulator get one rate and those that succeed
+    another. So the simulator is taken to predict single trials only as well as it has so far.
+    """
+    rates = np.full(len(starts), _draw_from_posterior(prior, trials.values[trials.fresh], rng))
+    is_paired = trials.fresh & (trials.starts >= 0)
+    if len(trials.episodes) and is_paired.any():
+        past_predictions = trials.episodes[trials.starts[is_paired]]
+        coming_predictions = trials.episodes[starts]
+        for prediction in (0.0, 1.0):
+            observed = trials.values[is_paired][past_predictions == prediction]
+            rates[coming_predictions == prediction] = _draw_from_posterior(prior, observed, rng)
+    return rates
+
+
+def _draw_from_posterior(prior: Floats, observed: Floats, rng: np.random.Generator) -> float:
+    successes = observed.sum()
+    alpha, beta = prior + np.array([successes, len(observed) - successes])
+    return float(rng.beta(alpha, beta))

@@ -1,4 +1,4 @@
-"""The next steps for a decision's candidate, from the trials on record now."""
+"""Plan the next trials for a decision's candidate, from the trials that are on record today."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import polars as pl
 
 from simgate.gate.checks.trials import TrialChecks
 from simgate.gate.history import History
-from simgate.gate.planning.candidate import GOOD_CHANCE, SESSIONS, Forecast, PassChance
+from simgate.gate.planning.candidate import DEFAULT_SESSIONS, GOOD_CHANCE, Forecast, PassChance
 from simgate.gate.planning.simulator import validation
 from simgate.gate.sheets import committed_rules
 from simgate.gate.trial_series import series_of, usable_trials
@@ -20,166 +20,209 @@ from simgate.system.text import count, some
 from simgate.workspace.settings import SUCCESS, Settings
 from simgate.workspace.storage import RecordPart
 
+_WORTHWHILE_GAIN = 0.05
+"""A larger count is suggested only if it raises the chance of settling the verdict by more than this."""
+
 
 class PlanStep(RecordPart):
+    """A number of trials to run, of one checkpoint in one stratum."""
+
     task: str
     checkpoint: str
     stratum: str
     trials: int
     purpose: str
-    """`verdict`, or `simulator` for its level."""
+    """`verdict` for the candidate's trials, or `simulator` for trials that may raise the simulator's level."""
     starts: tuple[int, ...] = ()
-    """Where it matters which they are: their places."""
+    """The indices of the starts to run, if it matters which they are."""
 
 
 class TaskPlan(RecordPart):
+    """The trials to run for one task, and what they are likely to show."""
+
     task: str
     steps: tuple[PlanStep, ...]
     chance: PassChance
     level_chance: float | None
-    """That the steps for the simulator raise its level to `gate`."""
+    """The chance that the steps for the simulator raise its level to `gate`."""
     advice: tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Planner:
+    """Makes a plan for each of the candidate's tasks."""
+
     suite: Suite
     trials: pl.DataFrame
     history: History
     settings: Settings
     today: date
     assumed: float | None
+    """A true rate that the user takes for granted, in place of what the evidence suggests."""
     most: int
-    sessions: int = SESSIONS
+    """The largest number of trials in each stratum that a plan considers."""
+    sessions: int = DEFAULT_SESSIONS
 
     def plan(self, lineup: Lineup, validity: TaskValidity, paired: pl.DataFrame) -> TaskPlan:
-        """`paired` has the episodes that assist its trials. Synthetic trials count for nothing here."""
-        rules, task, name = self.settings.gate.trials, lineup.task, lineup.candidate.name
+        """Plan one task. `paired` has the episodes that assist its trials. Synthetic trials count for nothing here."""
         if validity.synthetic:
-            blank = tuple(cell.model_copy(update={"real": (0, 0)}) for cell in validity.cells)
-            validity = validity.model_copy(update={"level": "unknown", "cells": blank, "points": ()})
+            validity = _without_trials(validity)
         forecast = self._forecast(lineup, validity, paired)
-        needed, have = (
-            rules.needed(forecast.checks.trusted),
-            [int(p.fresh.sum()) for s in forecast.tried.values() for p in s.values()],
-        )
-        chance = (
-            forecast.enough(max(needed, min(have)), self.most) if rules.bounds == "anytime" else forecast.chance(needed)
-        )
-        second_needed = rules.second_needed(forecast.checks.trusted)
-        second = forecast.chance(second_needed) if second_needed else None
-        if second and not chance.passes and chance.holds < 1:  # The first stage is over, or can no longer pass.
-            chance, second = second, None
-        missing = forecast.missing(chance.per_stratum) if chance.settles else {}
-        steps = [
-            PlanStep(
-                task=task,
-                checkpoint=name,
-                stratum=stratum,
-                trials=len(starts),
-                purpose="verdict",
-                starts=tuple(starts) if rules.bounds == "sim-assisted" else (),
-            )
-            for stratum, starts in missing.items()
-            if starts
+        fresh_counts = [
+            int(trials.fresh.sum()) for by_stratum in forecast.series.values() for trials in by_stratum.values()
         ]
-        advice = list(self._advice(forecast, chance, bool(steps), not any(have), second))
-        others, level_chance = dict[str, list[str]](), 0.0
-        if validity.level != "gate":
-            others, level_chance = validation(validity, rules.per_stratum, self.settings.correlation)
-            others.pop(name, None)
-        steps += (
-            PlanStep(task=task, checkpoint=other, stratum=stratum, trials=rules.per_stratum, purpose="simulator")
-            for other, strata in others.items()
-            for stratum in strata
-        )
-        if others:
-            trials = count(sum(step.trials for step in steps if step.purpose == "simulator"), "trial")
-            advice.append(
-                f"With {trials} of {some(list(others))}, the simulator reaches the level `gate` with a chance of "
-                f"{_about(level_chance)}. A candidate then takes {rules.per_stratum} trials in "
-                "each stratum, and not "
-                f"{rules.per_stratum_without_sim}."
-            )
+        chance, second_stage = self._next_stages(forecast, fresh_counts)
+        verdict_steps = self._verdict_steps(lineup, forecast, chance)
+
+        has_trials = any(fresh_counts)
+        if verdict_steps:
+            advice = list(self._describe_chances(chance, second_stage, has_trials))
+        else:
+            advice = [self._why_no_more_trials(chance)]
+        if not has_trials and self.settings.gate.trials.bounds == "fixed":
+            advice += self._suggest_larger_count(forecast, chance, second_stage)
+
+        simulator_steps, level_chance = self._simulator_steps(lineup, validity)
+        if simulator_steps:
+            advice.append(self._describe_validation(simulator_steps, level_chance))
         return TaskPlan(
-            task=task,
-            steps=tuple(steps),
+            task=lineup.task,
+            steps=(*verdict_steps, *simulator_steps),
             chance=chance,
-            level_chance=level_chance if others else None,
+            level_chance=level_chance if simulator_steps else None,
             advice=tuple(advice),
         )
 
     def _forecast(self, lineup: Lineup, validity: TaskValidity, paired: pl.DataFrame) -> Forecast:
-        gate, task, sha256, entries = (
-            self.settings.gate,
-            lineup.task,
-            lineup.candidate.sha256,
-            self.suite.of_task(lineup.task),
-        )
-        trials = usable_trials(self.trials, task).filter(checkpoint_sha256=sha256, origin="real")
-        tried = series_of(trials, entries, self.today, gate.trials, paired.filter(use=PAIRED))
-        earlier = self.history.failed_looks(sha256, task, synthetic=False)
+        gate = self.settings.gate
+        candidate = lineup.candidate
+        trials = usable_trials(self.trials, lineup.task).filter(checkpoint_sha256=candidate.sha256, origin="real")
+        series = series_of(trials, self.suite.of_task(lineup.task), self.today, gate.trials, paired.filter(use=PAIRED))
         checks = TrialChecks(
-            gate,
-            validity.level == "gate",
-            earlier,
-            len(lineup.candidate.tasks),
-            False,
-            committed_rules(trials, gate.trials),
+            settings=gate,
+            trusted=validity.level == "gate",
+            earlier=self.history.failed_looks(candidate.sha256, lineup.task, synthetic=False),
+            tasks=len(candidate.tasks),
+            synthetic=False,
+            committed=committed_rules(trials, gate.trials),
         )
-        cells = [c for c in validity.cells if c.checkpoint == lineup.candidate.name and validity.measure == SUCCESS]
-        return Forecast(
-            checks, tried, {cell.stratum: cell.sim[0] / cell.sim[1] for cell in cells}, self.assumed, self.sessions
+        sim_success = {}
+        for cell in validity.cells:
+            if cell.checkpoint == candidate.name and validity.measure == SUCCESS:
+                successes, episodes = cell.sim
+                sim_success[cell.stratum] = successes / episodes
+        return Forecast(checks, series, sim_success, assumed_rate=self.assumed, sessions=self.sessions)
+
+    def _next_stages(self, forecast: Forecast, fresh_counts: list[int]) -> tuple[PassChance, PassChance | None]:
+        """Return the chances at the count to run up to, and at the second stage if that is still to follow."""
+        rules = self.settings.gate.trials
+        needed = rules.needed(forecast.checks.trusted)
+        if rules.bounds == "anytime":
+            first_stage = forecast.enough(max(needed, min(fresh_counts)), self.most)
+        else:
+            first_stage = forecast.chance(needed)
+        second_needed = rules.second_needed(forecast.checks.trusted)
+        if not second_needed:
+            return first_stage, None
+        second_stage = forecast.chance(second_needed)
+        if not first_stage.passes and first_stage.holds < 1:  # The first stage is over, or can no longer pass.
+            return second_stage, None
+        return first_stage, second_stage
+
+    def _verdict_steps(self, lineup: Lineup, forecast: Forecast, chance: PassChance) -> list[PlanStep]:
+        """Return the candidate's missing trials, or none if they could not settle the verdict."""
+        if not chance.settles:
+            return []
+        is_sim_assisted = self.settings.gate.trials.bounds == "sim-assisted"
+        return [
+            PlanStep(
+                task=lineup.task,
+                checkpoint=lineup.candidate.name,
+                stratum=stratum,
+                trials=len(starts),
+                purpose="verdict",
+                starts=tuple(starts) if is_sim_assisted else (),
+            )
+            for stratum, starts in forecast.missing_starts(chance.per_stratum).items()
+            if starts
+        ]
+
+    def _simulator_steps(self, lineup: Lineup, validity: TaskValidity) -> tuple[list[PlanStep], float]:
+        """Return trials of other checkpoints that could raise the simulator to `gate`, and the chance that they do."""
+        if validity.level == "gate":
+            return [], 0.0
+        per_stratum = self.settings.gate.trials.per_stratum
+        strata_by_checkpoint, level_chance = validation(validity, per_stratum, self.settings.correlation)
+        strata_by_checkpoint.pop(lineup.candidate.name, None)
+        steps = [
+            PlanStep(task=lineup.task, checkpoint=checkpoint, stratum=stratum, trials=per_stratum, purpose="simulator")
+            for checkpoint, strata in strata_by_checkpoint.items()
+            for stratum in strata
+        ]
+        return steps, level_chance
+
+    def _describe_chances(self, chance: PassChance, second_stage: PassChance | None, has_trials: bool) -> Iterator[str]:
+        yield (
+            f"With {chance.per_stratum} in each stratum, the trials settle the verdict with a chance of "
+            f"{_about(chance.settles)}: {_about(chance.passes)} for a pass, and {_about(chance.holds)} for a hold."
+        )
+        if second_stage:
+            yield (
+                f"If they leave it open, a second stage judges {second_stage.per_stratum} in each stratum. "
+                f"One stage or the other passes with a chance of {_about(second_stage.passes)}."
+            )
+        if not has_trials and self.assumed is None:
+            yield (
+                "With no real trial yet, those chances are a rough guess. --assume gives them for a rate "
+                "that you expect."
+            )
+
+    def _why_no_more_trials(self, chance: PassChance) -> str:
+        if chance.settles:
+            result = "pass" if chance.passes else "hold it"
+            return f"The trials on record {result}, so it needs no more."
+        if self.settings.gate.trials.bounds == "anytime":
+            return f"Up to {self.most:,} trials in each stratum are unlikely to settle the verdict."
+        return (
+            "No further trial can pass it, since the count was fixed beforehand. Gate another "
+            "checkpoint, and choose a larger count or `bounds: anytime` before its first trial."
         )
 
-    def _advice(
-        self, forecast: Forecast, chance: PassChance, more: bool, untried: bool, second: PassChance | None
+    def _suggest_larger_count(
+        self, forecast: Forecast, chance: PassChance, second_stage: PassChance | None
     ) -> Iterator[str]:
-        """`second` is the chance with a second stage, where that is still to come."""
-        fixed = self.settings.gate.trials.bounds != "anytime"
-        if more:
+        """Suggest a larger fixed count if the present one is unlikely to settle the verdict."""
+        settles = (second_stage or chance).settles
+        if settles >= GOOD_CHANCE:
+            return
+        larger = forecast.enough(chance.per_stratum, self.most)
+        if larger.settles > settles + _WORTHWHILE_GAIN:
+            key = "per_stratum" if forecast.checks.trusted else "per_stratum_without_sim"
             yield (
-                f"With {chance.per_stratum} in each stratum, the trials settle it with a chance of "
-                f"{_about(chance.settles)}: they pass with {_about(chance.passes)}, "
-                "and hold it with "
-                f"{_about(chance.holds)}."
+                f"A count of {larger.per_stratum} would settle the verdict with a chance of {_about(larger.settles)}. "
+                f"To use it, set gate.trials.{key} before the first trial."
             )
-            if second:
-                yield (
-                    f"If they leave it open, a second stage judges {second.per_stratum} in each stratum. "
-                    f"One stage or the other passes with a chance of {_about(second.passes)}."
-                )
-            if untried and self.assumed is None:
-                yield (
-                    "With no real trial yet, those chances are a rough guess. --assume gives them for a rate "
-                    "that you expect."
-                )
-        elif chance.settles:
-            yield f"The trials on record {'pass' if chance.passes else 'hold it'}, so it needs no more."
-        elif fixed:
-            yield (
-                "No further trial can pass it, since the count was fixed beforehand. Gate another "
-                "checkpoint, and choose a larger count or `bounds: anytime` before its first trial."
-            )
-        else:
-            yield f"Up to {self.most:,} trials in each stratum are unlikely to settle it."
-        if (
-            fixed
-            and untried
-            and (second or chance).settles < GOOD_CHANCE
-            and self.settings.gate.trials.bounds == "fixed"
-        ):
-            better, key = (
-                forecast.enough(chance.per_stratum, self.most),
-                "per_stratum" if forecast.checks.trusted else "per_stratum_without_sim",
-            )
-            if better.settles > (second or chance).settles + 0.05:
-                yield (
-                    f"A count of {better.per_stratum} would settle it with "
-                    f"{_about(better.settles)}. To take that, set "
-                    f"gate.trials.{key} before the first trial."
-                )
+
+    def _describe_validation(self, steps: list[PlanStep], level_chance: float) -> str:
+        rules = self.settings.gate.trials
+        trials = sum(step.trials for step in steps)
+        checkpoints = list(dict.fromkeys(step.checkpoint for step in steps))
+        return (
+            f"With {count(trials, 'trial')} of {some(checkpoints)}, the simulator reaches the level `gate` with a "
+            f"chance of {_about(level_chance)}. A candidate then needs {rules.per_stratum} trials in each stratum, "
+            f"and not {rules.per_stratum_without_sim}."
+        )
+
+
+def _without_trials(validity: TaskValidity) -> TaskValidity:
+    """Return a copy that has the simulator's results and no trials."""
+    cells = tuple(cell.model_copy(update={"real": (0, 0)}) for cell in validity.cells)
+    return validity.model_copy(update={"level": "unknown", "cells": cells, "points": ()})
 
 
 def _about(chance: float) -> str:
-    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"about {chance:.0%}"
+    if chance < 0.01:
+        return "under 1%"
+    if chance > 0.99:
+        return "over 99%"
+    return f"about {chance:.0%}"

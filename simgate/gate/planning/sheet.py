@@ -1,16 +1,17 @@
-"""The sheet on which planned trials are run. `ingest` reads it back."""
+"""Write the CSV sheet on which an operator records planned trials. `ingest` reads it back."""
 
 import csv
 import io
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from itertools import count, islice
 
 import numpy as np
 
+from simgate.arrays import Floats
 from simgate.errors import SimgateError
-from simgate.faults.base import Draw
+from simgate.faults.base import Draw, FaultDraw
 from simgate.gate.planning.plan import PlanStep
 from simgate.gate.sheets import trial_id
 from simgate.gate.starts import mirrors, start_id, start_seed
@@ -26,20 +27,23 @@ from simgate.scenarios.draws import draw
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
+from simgate.tasks.spec import TaskSpec
 from simgate.workspace.folder import WorkspaceFolder
-from simgate.workspace.settings import SUCCESS
+from simgate.workspace.settings import SUCCESS, TrialSettings
 
-_WIDEST = 16
+_MAX_OBSERVATION_WIDTH = 16
 """Nobody sets up a longer observation, such as a scan, by hand."""
+_FIRST_COLUMNS = ("trial", "checkpoint", "task", "stratum", "session")
+_LAST_COLUMNS = ("start_id", "checkpoint_sha256")
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _PlannedTrial:
     step: PlanStep
     checkpoint: Checkpoint
     seed: int
     draw: Draw | None
-    """None where no scenario that simgate runs mirrors its stratum."""
+    """None if no scenario that simgate runs mirrors the trial's stratum."""
 
 
 def trial_sheet(
@@ -51,68 +55,119 @@ def trial_sheet(
     today: date,
     sessions: int,
 ) -> bytes:
-    """`given` are the starts of the trials on record. It shows no simulated outcome, which could sway an operator."""
-    trials, rows = [one for step in steps for one in _trials(step, lineups, suite, given)], []
+    """Return a CSV file with a row for each planned trial, spread over at most `sessions` sessions.
+
+    The start ids of the trials on record are passed in so that they are not handed out again. The sheet shows no
+    simulated outcome, which could sway an operator.
+    """
+    trials = []
+    for step in steps:
+        trials += _planned_trials(step, lineups, suite, given)
+
+    rows = []
     for lineup in lineups.tasks:
-        of_task = [trial for trial in trials if trial.step.task == lineup.task]
-        for trial, start in zip(of_task, _starts(workspace, lineup.candidate, of_task), strict=True):
-            names = {"checkpoint": trial.checkpoint.name, "task": lineup.task, "stratum": trial.step.stratum}
-            known = {"start_id": start_id(trial.seed), "checkpoint_sha256": trial.checkpoint.sha256}
-            rows.append({"trial": hash_value([str(today), trial.seed]), **names, **start, **known})
+        task_trials = [trial for trial in trials if trial.step.task == lineup.task]
+        starts = _describe_starts(workspace, lineup.candidate, task_trials)
+        for trial, start_columns in zip(task_trials, starts, strict=True):
+            row = {
+                "trial": hash_value([str(today), trial.seed]),  # It orders the rows, and is then replaced by the id.
+                "checkpoint": trial.checkpoint.name,
+                "task": lineup.task,
+                "stratum": trial.step.stratum,
+                "start_id": start_id(trial.seed),
+                "checkpoint_sha256": trial.checkpoint.sha256,
+            }
+            rows.append(row | start_columns)
     rows.sort(key=lambda row: row["trial"])  # By a hash, so that no drift of the cell falls on one checkpoint.
-    sheet, rules = hash_value([row["trial"] for row in rows]), workspace.settings.gate.trials
+
+    rules = workspace.settings.gate.trials
+    sheet_hash = hash_value([row["trial"] for row in rows])
     sessions = min(sessions, len(rows))
-    for place, row in enumerate(rows):
-        row["trial"] = trial_id(sheet, rules, len(rows), place + 1)
-        row["session"] = f"{PLANNED_SESSION}{place * sessions // len(rows) + 1:02}"
-    measures = [SUCCESS, *(f"score_{name}" for name in rules.scores)]
-    blanks = [*measures[not rules.needs_success :], "failure_code", "date", "robot", "notes"]
-    conditions = sorted({key for row in rows for key in row if key.startswith("start ")})
-    text, first, last = (
-        io.StringIO(),
-        ["trial", "checkpoint", "task", "stratum", "session"],
-        ["start_id", "checkpoint_sha256"],
-    )
-    writer = csv.DictWriter(text, [*first, *conditions, *blanks, *last])
+    for index, row in enumerate(rows):
+        session = index * sessions // len(rows) + 1
+        row["trial"] = trial_id(sheet_hash, rules, len(rows), index + 1)
+        row["session"] = f"{PLANNED_SESSION}{session:02}"
+    return _to_csv(rows, rules)
+
+
+def _to_csv(rows: Sequence[Mapping[str, str]], rules: TrialSettings) -> bytes:
+    """Write the rows, with blank columns for the operator to fill in."""
+    start_columns = sorted({column for row in rows for column in row if column.startswith("start ")})
+    blank_columns = [SUCCESS] if rules.needs_success else []
+    blank_columns += [f"score_{name}" for name in rules.scores]
+    blank_columns += ["failure_code", "date", "robot", "notes"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*_FIRST_COLUMNS, *start_columns, *blank_columns, *_LAST_COLUMNS])
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue().encode("utf-8-sig")
 
 
-def _trials(step: PlanStep, lineups: Lineups, suite: Suite, given: Collection[str]) -> list[_Trial]:
-    checkpoint = next(one for one in lineups.checkpoints if one.name == step.checkpoint)
+def _planned_trials(
+    step: PlanStep, lineups: Lineups, suite: Suite, used_starts: Collection[str]
+) -> list[_PlannedTrial]:
+    """Return a step's trials: from the starts that it names, or else from the first that are not on record."""
+    checkpoint = next(checkpoint for checkpoint in lineups.checkpoints if checkpoint.name == step.checkpoint)
     scenario = mirrors(suite.of_task(step.task)).get(step.stratum)
-    seeds = (
-        start_seed(checkpoint.sha256, f"{step.task}/{step.stratum}", scenario, place)
-        for place in step.starts or count()
-    )
-    wanted = islice((seed for seed in seeds if step.starts or start_id(seed) not in given), step.trials)
-    return [_Trial(step, checkpoint, seed, draw(scenario.fault_specs, seed) if scenario else None) for seed in wanted]
+    trials: list[_PlannedTrial] = []
+    for index in step.starts or itertools.count():
+        if len(trials) >= step.trials:
+            break
+        seed = start_seed(checkpoint.sha256, f"{step.task}/{step.stratum}", scenario, index)
+        if step.starts or start_id(seed) not in used_starts:
+            trial_draw = draw(scenario.fault_specs, seed) if scenario else None
+            trials.append(_PlannedTrial(step, checkpoint, seed, trial_draw))
+    return trials
 
 
-def _starts(workspace: WorkspaceFolder, candidate: Checkpoint, trials: Sequence[_Trial]) -> list[dict[str, str]]:
-    """For each: its faults' values, and what the task truly shows at first, where that differs between the trials."""
-    found, drawn = [dict[str, str]() for _ in trials], {place: one.draw for place, one in enumerate(trials) if one.draw}
-    if not drawn:
-        return found
-    spec, runtime = tasks_of(workspace)[candidate.task].spec, find_runtime(workspace, candidate.task)
-    wanted = [Episode(candidate, replace(one, time_limit_s=spec.period_s)) for one in drawn.values()]
-    names, firsts = [name for name, width in spec.observations.items() if width <= _WIDEST], {}
-    for index, result in dispatch_episodes(wanted, runtime, workspace.settings.rollout, workspace, "all"):
+def _describe_starts(
+    workspace: WorkspaceFolder, candidate: Checkpoint, trials: Sequence[_PlannedTrial]
+) -> list[dict[str, str]]:
+    """Return the columns that tell an operator how to set each trial up.
+
+    They give its faults' values, and the true first value of each observation that differs between the trials.
+    """
+    columns: list[dict[str, str]] = [{} for _ in trials]
+    draws = {index: trial.draw for index, trial in enumerate(trials) if trial.draw}
+    if not draws:
+        return columns
+    spec = tasks_of(workspace)[candidate.task].spec
+    names = [name for name, width in spec.observations.items() if width <= _MAX_OBSERVATION_WIDTH]
+    observations = _first_observations(workspace, candidate, spec, draws, names)
+
+    for name in names:
+        values = [observation[name] for observation in observations.values()]
+        if not np.ptp(values, axis=0).any():
+            continue
+        header = f"start {name} ({spec.units[name]})" if name in spec.units else f"start {name}"
+        for index in draws:
+            numbers = " ".join(f"{value:g}" for value in observations[index][name])
+            # In brackets, a list that begins with a minus is no formula to a spreadsheet.
+            columns[index][header] = f"[{numbers}]"
+    for index, trial_draw in draws.items():
+        if trial_draw.faults:
+            columns[index]["start with"] = "; ".join(_describe_fault(fault) for fault in trial_draw.faults)
+    return columns
+
+
+def _first_observations(
+    workspace: WorkspaceFolder, candidate: Checkpoint, spec: TaskSpec, draws: Mapping[int, Draw], names: Sequence[str]
+) -> dict[int, dict[str, Floats]]:
+    """Run each draw for one tick, and return the true values of the named observations under the draw's key."""
+    runtime = find_runtime(workspace, candidate.task)
+    episodes = [Episode(candidate, replace(trial_draw, time_limit_s=spec.period_s)) for trial_draw in draws.values()]
+    keys = list(draws)
+    observations = {}
+    for index, result in dispatch_episodes(episodes, runtime, workspace.settings.rollout, workspace, "all"):
         if isinstance(result, EpisodeError):
             raise SimgateError(f"The simulator could not give a trial its start: {result.error}")
         assert isinstance(result, TracedOutcome)
-        firsts[list(drawn)[index]] = {name: result.trace[TRUE + name][0].round(3) + 0.0 for name in names}
-    varied = [name for name in names if np.ptp([first[name] for first in firsts.values()], axis=0).any()]
-    for place, one in drawn.items():
-        for name in varied:
-            header = f"start {name}" + (f" ({spec.units[name]})" if name in spec.units else "")
-            # In brackets, a list that begins with a minus is no formula to a spreadsheet.
-            found[place][header] = f"[{' '.join(f'{value:g}' for value in firsts[place][name])}]"
-        faults = (
-            f"{fault.name} on {fault.target}: "
-            f"{', '.join(f'{key} {value:.3g}' for key, value in fault.values.items()) or fault.option[:20]}"
-            for fault in one.faults
-        )
-        found[place] |= {"start with": "; ".join(faults)} if one.faults else {}
-    return found
+        # Adding 0.0 turns -0.0 into 0.0.
+        observations[keys[index]] = {name: result.trace[TRUE + name][0].round(3) + 0.0 for name in names}
+    return observations
+
+
+def _describe_fault(fault: FaultDraw) -> str:
+    values = ", ".join(f"{key} {value:.3g}" for key, value in fault.values.items())
+    details = values or fault.option[:20]
+    return f"{fault.name} on {fault.target}: {details}"

@@ -1,4 +1,4 @@
-"""Pair each checkpoint's trials with its episodes in the scenarios that mirror them."""
+"""Pair each checkpoint's real trials with its episodes in the scenarios that mirror their strata."""
 
 from collections.abc import Sequence
 from fractions import Fraction
@@ -16,77 +16,115 @@ from simgate.system.text import count, some
 from simgate.workspace.settings import SUCCESS, CorrelationSettings
 from simgate.workspace.storage import score_named
 
-PROGRESS = "progress"
-Counts = dict[tuple[str, str], tuple[float, int]]
-"""By checkpoint hash and stratum: the sum of the measure, and the trials or episodes that have an outcome."""
+_PROGRESS = "progress"
+_Totals = dict[tuple[str, str], tuple[float, int]]
+"""The sum of the measure and the number of trials or episodes that have a value, by checkpoint hash and stratum."""
 
 
 def correlate(
     suite: Suite, lineups: Sequence[Lineup], episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
 ) -> Validity:
-    return pool([_correlate_task(one.task, suite, one, episodes, trials, settings) for one in lineups])
+    """Measure how well the simulator predicts the held-out trials, for each lineup's task."""
+    return pool([_correlate_task(suite, lineup, episodes, trials, settings) for lineup in lineups])
 
 
 def _correlate_task(
-    task: str, suite: Suite, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
+    suite: Suite, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
 ) -> TaskValidity:
-    """Every point weighs the same strata alike, or a checkpoint that was tried on easy ones would look better."""
+    """Compare the checkpoints that have results in all the mirrored strata that were tried, and list the others.
+
+    Every checkpoint's mean weighs the same strata equally. Otherwise one that was tried on easy ones would look better.
+    """
+    task = lineup.task
+    entries = suite.of_task(task)
     checkpoints = sorted(lineup.distinct(), key=lambda checkpoint: checkpoint.name)
-    mirrors = {entry.scenario.id: entry.scenario.mirrors for entry in suite.of_task(task) if entry.scenario.mirrors}
-    trials = usable_trials(trials, task).filter(pl.col("checkpoint_sha256").is_in([c.sha256 for c in checkpoints]))
+    stratum_of = {entry.scenario.id: entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}
+
+    hashes = [checkpoint.sha256 for checkpoint in checkpoints]
+    trials = usable_trials(trials, task).filter(pl.col("checkpoint_sha256").is_in(hashes))
     synthetic = "synthetic" in trials["origin"]
-    episodes = episodes.filter(use=CORRELATION, task=task).with_columns(stratum=pl.col("scenario").replace(mirrors))
     trials = trials.with_columns(value=measured(settings.measure)).drop_nulls("value")
-    real = _count(trials)
-    sim = _count(episodes.unique(["key", "stratum"]).sort("key").with_columns(value=_simulated(settings.measure)))
-    strata = sorted(set(mirrors.values()) & set(trials["stratum"]))
-    failing = set(episodes.filter(pl.col("success").is_null(), pl.col("stratum").is_in(strata))["checkpoint_sha256"])
-    points, left_out, in_error, imported = [], {}, [], any(entry.imported for entry in suite.of_task(task))
+    real = _totals(trials)
+
+    episodes = episodes.filter(use=CORRELATION, task=task).with_columns(stratum=pl.col("scenario").replace(stratum_of))
+    distinct_episodes = episodes.unique(["key", "stratum"]).sort("key")
+    sim = _totals(distinct_episodes.with_columns(value=_episode_value(settings.measure)))
+
+    mirrored_strata = sorted(set(stratum_of.values()))
+    strata = sorted(set(mirrored_strata) & set(trials["stratum"]))
+    errors = episodes.filter(pl.col("success").is_null(), pl.col("stratum").is_in(strata))
+    hashes_with_errors = set(errors["checkpoint_sha256"])
+    # Where simgate runs the episodes and they give the measure, only an error explains a stratum that has no value.
+    may_lack_values = any(entry.imported for entry in entries) or settings.measure not in (SUCCESS, _PROGRESS)
+
+    results = []
+    left_out = {}
+    in_error = []
     for checkpoint in checkpoints:
-        untried = [stratum for stratum in strata if (checkpoint.sha256, stratum) not in real]
-        unrun = [stratum for stratum in strata if (checkpoint.sha256, stratum) not in sim]
-        if untried or not strata:
-            left_out[checkpoint.name] = f"it has no held-out trial in {some(untried) or 'a mirrored stratum'}"
-        elif (tried := sum(real[checkpoint.sha256, stratum][1] for stratum in strata)) < settings.least_trials:
-            left_out[checkpoint.name] = f"it has {count(tried, 'trial')}, and takes {settings.least_trials}"
-        elif unrun and checkpoint.sha256 not in failing and (imported or settings.measure not in (SUCCESS, PROGRESS)):
+        sha256 = checkpoint.sha256
+        without_trials = [stratum for stratum in strata if (sha256, stratum) not in real]
+        if without_trials or not strata:
+            where = some(without_trials) or "a mirrored stratum"
+            left_out[checkpoint.name] = f"it has no held-out trial in {where}"
+            continue
+        trial_count = sum(real[sha256, stratum][1] for stratum in strata)
+        without_episodes = [stratum for stratum in strata if (sha256, stratum) not in sim]
+        has_errors = sha256 in hashes_with_errors
+        if trial_count < settings.least_trials:
+            left_out[checkpoint.name] = f"it has {count(trial_count, 'trial')}, and needs {settings.least_trials}"
+        elif without_episodes and not has_errors and may_lack_values:
             lacks = "has been imported" if settings.measure == SUCCESS else f"has a score of {settings.measure}"
-            left_out[checkpoint.name] = f"none of its episodes {lacks} for {some(unrun)}"
-        elif checkpoint.sha256 in failing or unrun:
+            left_out[checkpoint.name] = f"none of its episodes {lacks} for {some(without_episodes)}"
+        elif has_errors or without_episodes:
             left_out[checkpoint.name] = "some of its episodes ended in errors"
             in_error.append(checkpoint.name)
         else:
-            (real_mean, real_trials), (sim_mean, sim_trials) = (_mean(c, checkpoint, strata) for c in (real, sim))
-            points.append(
-                SimRealPoint(
-                    policy=checkpoint.name, real=real_mean, sim=sim_mean, real_trials=real_trials, sim_trials=sim_trials
-                )
-            )
-    cells = [
-        StratumResult(checkpoint=one.name, stratum=stratum, sim=sim[key], real=real.get(key, (0, 0)))
-        for one in checkpoints
-        for stratum in sorted(set(mirrors.values()))
-        if (key := (one.sha256, stratum)) in sim
-    ]
-    more = {"strata": tuple(strata), "left_out": left_out, "in_error": tuple(in_error)}
-    return assess(task, points, settings, cells).model_copy(update=more | {"synthetic": synthetic})
+            results.append(_point(checkpoint, strata, real, sim))
+
+    validity = assess(task, results, settings, _cells(checkpoints, mirrored_strata, real, sim))
+    return validity.model_copy(
+        update={"strata": tuple(strata), "left_out": left_out, "in_error": tuple(in_error), "synthetic": synthetic}
+    )
 
 
-def _simulated(measure: str) -> pl.Expr:
-    """The episodes that simgate runs have their progress. Imported ones have whichever scores their files gave."""
+def _episode_value(measure: str) -> pl.Expr:
+    """Return the measure for each episode.
+
+    The episodes that simgate runs have their progress. Imported ones have whichever scores their files gave.
+    """
     if measure == SUCCESS:
         return pl.col("success").cast(pl.Float64)
-    return pl.coalesce(score_named(measure), "progress") if measure == PROGRESS else score_named(measure)
+    if measure == _PROGRESS:
+        return pl.coalesce(score_named(measure), "progress")
+    return score_named(measure)
 
 
-def _count(rows: pl.DataFrame) -> Counts:
-    counts = rows.group_by("checkpoint_sha256", "stratum").agg(
-        pl.col("value").sum().round(9), n=pl.col("value").count()
-    )
-    return {(sha256, stratum): (total, n) for sha256, stratum, total, n in counts.iter_rows() if n}
+def _totals(rows: pl.DataFrame) -> _Totals:
+    value = pl.col("value")
+    totals = rows.group_by("checkpoint_sha256", "stratum").agg(value.sum().round(9), n=value.count())
+    return {(sha256, stratum): (total, n) for sha256, stratum, total, n in totals.iter_rows() if n}
 
 
-def _mean(counts: Counts, checkpoint: Checkpoint, strata: list[str]) -> tuple[float, int]:
-    """The mean rate over the strata, and the count behind it. Exact, so that a tie stays a tie for the ranks."""
-    parts = [counts[checkpoint.sha256, stratum] for stratum in strata]
-    return float(sum(Fraction(total) / n for total, n in parts) / len(parts)), sum(n for _, n in parts)
+def _point(checkpoint: Checkpoint, strata: list[str], real: _Totals, sim: _Totals) -> SimRealPoint:
+    real_mean, trials = _mean_over_strata(real, checkpoint, strata)
+    sim_mean, episodes = _mean_over_strata(sim, checkpoint, strata)
+    return SimRealPoint(policy=checkpoint.name, real=real_mean, sim=sim_mean, real_trials=trials, sim_trials=episodes)
+
+
+def _mean_over_strata(totals: _Totals, checkpoint: Checkpoint, strata: list[str]) -> tuple[float, int]:
+    """Return the mean of the strata's rates, and the count behind it. Fractions keep a tie exact for the ranks."""
+    by_stratum = [totals[checkpoint.sha256, stratum] for stratum in strata]
+    mean = sum(Fraction(total) / n for total, n in by_stratum) / len(by_stratum)
+    return float(mean), sum(n for _, n in by_stratum)
+
+
+def _cells(checkpoints: Sequence[Checkpoint], strata: list[str], real: _Totals, sim: _Totals) -> list[StratumResult]:
+    """Return the results of each checkpoint in each stratum in which it has episodes."""
+    cells = []
+    for checkpoint in checkpoints:
+        for stratum in strata:
+            key = (checkpoint.sha256, stratum)
+            if key in sim:
+                real_total = real.get(key, (0, 0))
+                cells.append(StratumResult(checkpoint=checkpoint.name, stratum=stratum, sim=sim[key], real=real_total))
+    return cells

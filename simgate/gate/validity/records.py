@@ -1,4 +1,4 @@
-"""What is known of how far a simulator deserves belief, task by task. `assessing` works it out."""
+"""The stored results of comparing the simulator with real trials, task by task. `assessment` computes them."""
 
 from typing import Literal
 
@@ -6,8 +6,9 @@ from simgate.workspace.settings import SUCCESS
 from simgate.workspace.storage import Record, RecordPart
 
 Level = Literal["gate", "smoke-test", "unknown"]
+"""How far the simulator is trusted. At `gate` it can hold a checkpoint on success, and fewer real trials are needed."""
 Interval = tuple[float, float]
-"""Two-sided, at 95%."""
+"""A two-sided 95% interval."""
 
 
 class SimRealPoint(RecordPart):
@@ -27,16 +28,16 @@ class StratumResult(RecordPart):
     stratum: str
     sim: tuple[float, int]
     real: tuple[float, int]
-    """The count is 0 where it has not been tried."""
+    """The count is 0 if the checkpoint has no trial in this stratum."""
 
 
 class SelectionRegret(RecordPart):
-    """What it would cost to choose by the simulator alone."""
+    """What it would cost to choose a checkpoint by the simulator alone."""
 
     sim_best: tuple[str, ...]
     real_best: tuple[str, ...]
     cost: float
-    """The real best, less the worst that is tied for best in the simulator."""
+    """The best real result, minus the worst real result among the checkpoints that are best in the simulator."""
     reason: str
 
 
@@ -47,11 +48,11 @@ class LeaveOneOut(RecordPart):
     pearson: float | None
     mmrv: float | None
     level: Level
-    """With no regard to the least count of checkpoints."""
+    """The level that the others would give, ignoring the setting `least_checkpoints`."""
 
 
 class CalibrationBin(RecordPart):
-    """The cells whose simulated value lies in one fifth of the scale."""
+    """The mean results of the points whose simulated value lies in one fifth of the scale."""
 
     sim: float
     real: float
@@ -60,6 +61,8 @@ class CalibrationBin(RecordPart):
 
 
 class GapClue(RecordPart):
+    """One observation that points to a category of sim-to-real gap."""
+
     source: Literal["stratum", "symptom", "failure mode", "incident", "parameter"]
     weight: float
     """Roughly the part of the gap that it could explain, as a share of all trials."""
@@ -67,33 +70,43 @@ class GapClue(RecordPart):
 
 
 class GapCandidate(RecordPart):
+    """One category of gap, such as timing or sensing, with its clues and the sum of their weights."""
+
     category: str
     weight: float
     clues: tuple[GapClue, ...]
 
 
 class GapRanking(RecordPart):
+    """The categories of gap, with the best supported first."""
+
     ranked: tuple[GapCandidate, ...]
     first: str | None
-    """The category to mend first, or None where the data cannot tell."""
+    """The category to fix first, or None if the data cannot tell."""
     reason: str
 
 
 class TaskValidity(RecordPart):
+    """How well the simulator predicts the real trials of one task."""
+
     task: str
     measure: str = SUCCESS
     n: int
+    """The number of checkpoints that are compared."""
     pearson: float | None
     pearson_lower: float | None
+    """A one-sided lower bound on Pearson's r."""
     spearman: float | None
     kendall: float | None
     mmrv: float | None
+    """The mean maximum rank violation. It is 0 if the simulator orders the checkpoints as the trials do."""
     mmrv_interval: Interval | None
     gap: float | None
-    """The mean of sim less real."""
+    """The mean of sim minus real."""
     gap_interval: Interval | None
     pick: SelectionRegret | None
     without: tuple[LeaveOneOut, ...] | None
+    """The result without each checkpoint in turn."""
     level: Level
     reason: str
     undefined: dict[str, str]
@@ -103,24 +116,27 @@ class TaskValidity(RecordPart):
     cells: tuple[StratumResult, ...] = ()
     strata: tuple[str, ...] = ()
     left_out: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By checkpoint: why it is no point."""
+    """Why a checkpoint is not among the points, by its name."""
     in_error: tuple[str, ...] = ()
-    """Checkpoints that have trials, and whose episodes ended in errors."""
+    """The checkpoints that have trials, and whose episodes ended in errors."""
     synthetic: bool = False
     gaps: GapRanking | None = None
 
     @property
     def compared(self) -> list[StratumResult]:
+        """The cells that have real trials."""
         return [cell for cell in self.cells if cell.real[1]]
 
     @property
     def rests_on(self) -> list[str]:
         """The checkpoints without which the level would not be `gate`."""
-        return [one.policy for one in self.without or () if one.level != "gate"] if self.level == "gate" else []
+        if self.level != "gate":
+            return []
+        return [result.policy for result in self.without or () if result.level != "gate"]
 
 
 class PooledValidity(RecordPart):
-    """Over several tasks, within each. It gives no task its level."""
+    """The correlation within tasks, pooled over several of them. It does not affect any task's level."""
 
     tasks: int
     n: int
@@ -129,8 +145,11 @@ class PooledValidity(RecordPart):
 
 
 class Validity(Record):
+    """The results for all of the candidate's tasks."""
+
     tasks: tuple[TaskValidity, ...]
     pooled: PooledValidity | None = None
 
     def of_task(self, task: str) -> TaskValidity:
-        return next(found for found in self.tasks if found.task == task)
+        """Return the results for one task."""
+        return next(validity for validity in self.tasks if validity.task == task)
