@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from datetime import date
-from itertools import takewhile
 from typing import Any, ClassVar
 
 from simgate.gate.checks.check import Check, TrialDesign, TrialQuestion, Verdict, with_questions
@@ -11,71 +10,101 @@ from simgate.workspace.storage import Record, RecordPart
 
 
 class EarlierDecision(RecordPart):
+    """The part of a recorded decision that bears on later ones."""
+
     id: str
     evidence: str
-    """A hash that a rerun on the same day and the same evidence shares."""
+    """A hash that is the same for a rerun on the same day and the same evidence."""
     date: date
     sha256: str
-    """The candidate's."""
+    """The candidate's hash."""
     tasks: tuple[str, ...]
     verdict: Verdict
     demonstration: bool
     recheck: bool = False
+    """Whether the candidate was its own baseline."""
     checks: tuple[Check, ...]
-    """Those that judged trials, and those on the simulator's level."""
+    """The checks that judged trials, and those on the simulator's level."""
 
 
 class Attempts(RecordPart):
-    """Since the last `ship`, with this one."""
+    """The decisions since the last `ship`, this one included. Each candidate has its own risk of a wrong `ship`."""
 
     candidates: int
     reruns: int
-    """Further decisions on those candidates."""
+    """The number of further decisions on those candidates."""
     chance: float
-    """The most that the chance can be that one of them ships, if each of them misses a threshold."""
+    """An upper bound on the chance that one of the candidates ships, if each of them misses a threshold."""
 
     def __str__(self) -> str:
-        since = f"Since the last ship: {count(self.candidates, 'candidate')} and {count(self.reruns, 'rerun')}."
+        candidates = count(self.candidates, "candidate")
+        reruns = count(self.reruns, "rerun")
+        summary = f"Since the last ship: {candidates} and {reruns}."
         risk = f"If every one missed a threshold, the chance that one ships would be at most {percent(self.chance)}."
-        return f"{since} {risk}" if self.candidates > 1 else since
+        return f"{summary} {risk}" if self.candidates > 1 else summary
 
 
-def _with_questions(history: dict[str, Any]) -> dict[str, Any]:
-    return history | {"decisions": [with_questions(decision) for decision in history["decisions"]]}
+def _with_questions(stored: dict[str, Any]) -> dict[str, Any]:
+    """Migrate format 1, whose checks did not record what they asked of the trials."""
+    return stored | {"decisions": [with_questions(decision) for decision in stored["decisions"]]}
 
 
 class History(Record):
+    """A workspace's recorded decisions."""
+
     format: int = 2
     migrations: ClassVar = {1: _with_questions}
 
     decisions: tuple[EarlierDecision, ...] = ()
-    """The oldest first."""
+    """The oldest comes first."""
 
-    def before(self, evidence: str, tasks: Collection[str]) -> "History":
-        """Those that share a task, up to any on this very evidence, so that running again gives the same decision."""
-        earlier = takewhile(lambda one: one.evidence != evidence, self.decisions)
-        return History(decisions=tuple(one for one in earlier if set(one.tasks).intersection(tasks)))
+    def before(self, evidence_hash: str, tasks: Collection[str]) -> "History":
+        """Return the decisions on any of `tasks` that came before the first one on this very evidence.
+
+        Stopping there makes a rerun on the same evidence give the same decision.
+        """
+        earlier = []
+        for decision in self.decisions:
+            if decision.evidence == evidence_hash:
+                break
+            if set(decision.tasks).intersection(tasks):
+                earlier.append(decision)
+        return History(decisions=tuple(earlier))
 
     def attempts(self, sha256: str, demonstration: bool, confidence: float) -> Attempts:
-        """A demonstration does not start the count again for real decisions, and a recheck is no part of it."""
-        since = takewhile(
-            lambda one: one.verdict != "ship" or (one.demonstration and not demonstration),
-            (one for one in reversed(self.decisions) if not one.recheck),
-        )
-        tried = [sha256, *(one.sha256 for one in since)]
-        candidates = len(set(tried))
-        return Attempts(candidates=candidates, reruns=len(tried) - candidates, chance=1 - confidence**candidates)
+        """Count the attempts since the last `ship`, with a new one on the candidate `sha256`.
 
-    def failed_looks(self, ids: Collection[str], task: str, synthetic: bool) -> dict[TrialQuestion, TrialDesign]:
+        A demonstration that shipped does not restart the count for real decisions. A recheck is no attempt, and does
+        not restart the count either.
+        """
+        attempted = [sha256]
+        for decision in reversed(self.decisions):
+            if decision.recheck:
+                continue
+            restarts_count = decision.verdict == "ship" and (demonstration or not decision.demonstration)
+            if restarts_count:
+                break
+            attempted.append(decision.sha256)
+        candidates = len(set(attempted))
+        return Attempts(candidates=candidates, reruns=len(attempted) - candidates, chance=1 - confidence**candidates)
+
+    def failed_looks(
+        self, candidate_hashes: Collection[str], task: str, synthetic: bool
+    ) -> dict[TrialQuestion, TrialDesign]:
         """Return the design under which each question was first judged on a candidate's trials, if it did not pass.
 
-        `ids` are the candidate's hash, and any that it had before tasks were added to it.
+        `candidate_hashes` has the candidate's hash, and any that it had before tasks were added to it.
         """
-        firsts = {
-            check.question: check
-            for decision in reversed(self.decisions)
-            if decision.sha256 in ids
-            for check in decision.checks
-            if check.task == task and check.question and check.design and check.design.synthetic == synthetic
-        }
-        return {question: check.design for question, check in firsts.items() if check.design and check.status != "pass"}
+        first_checks = {}
+        for decision in reversed(self.decisions):  # An older decision overwrites a newer one.
+            if decision.sha256 not in candidate_hashes:
+                continue
+            for check in decision.checks:
+                if check.task == task and check.question and check.design and check.design.synthetic == synthetic:
+                    first_checks[check.question] = check
+
+        designs = {}
+        for question, check in first_checks.items():
+            if check.design and check.status != "pass":
+                designs[question] = check.design
+        return designs

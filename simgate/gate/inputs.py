@@ -1,5 +1,7 @@
 """Read the gate's evidence from the files that the earlier stages have written."""
 
+from pathlib import Path
+
 from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import IngestSummary
 from simgate.gate.adverse import AdverseRecord
@@ -7,7 +9,7 @@ from simgate.gate.checks.leaks import MARKS, TrainingRecord
 from simgate.gate.checks.plugins import find_check_plugins
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
-from simgate.gate.decision import GateEvidence, Today
+from simgate.gate.evidence import GateEvidence, Today
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
 from simgate.gate.upgrades import GATE
@@ -24,6 +26,7 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def build_standard(workspace: WorkspaceFolder) -> AcceptanceCriteria:
+    """Collect the acceptance criteria for the workspace's candidate."""
     results = workspace.results
     lineups = Lineups.read(results.lineup)
     runtimes = Runtimes.read(results.runtime).tasks.values()
@@ -41,9 +44,59 @@ def build_standard(workspace: WorkspaceFolder) -> AcceptanceCriteria:
 
 
 def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
-    """The hash of simgate's source is none of the inputs, so a refactor alone makes no new decision."""
+    """Read all of the gate's inputs. The acceptance criteria must have been written already."""
     results = workspace.results
-    inputs = (
+    criteria = AcceptanceCriteria.read(results.standard)
+    gate_version = criteria.behaviour[GATE]
+    specs = tasks_of(workspace).specs
+    stored_runtimes = Runtimes.read(results.runtime).tasks
+    runtimes = {task: runtime.with_facts(task, specs) for task, runtime in stored_runtimes.items()}
+
+    hashed_files = _hashed_files(workspace)
+    if gate_version >= 2:
+        idle = EPISODES.read(results.idle)
+        repeats = RepeatSamples.read(results.repeats)
+        adverse = AdverseRecord.read(results.adverse)
+        hashed_files += [results.idle, results.repeats]
+    else:  # A restored decision of the first release lacks these files.
+        idle = EPISODES.of()
+        repeats = RepeatSamples()
+        adverse = AdverseRecord()
+
+    return GateEvidence(
+        lineups=Lineups.read(results.lineup),
+        suite=Suite.read(results.suite),
+        runtimes=runtimes,
+        specs=specs,
+        own_checks=find_check_plugins(workspace.plugins) if criteria.plugins else {},
+        episodes=EPISODES.read(results.episodes),
+        trials=TRIALS.read(results.trials),
+        intake=IngestSummary.read(results.intake),
+        fits=LatestFits.read(results.fits),
+        pins=PinnedFits.read(results.pins),
+        standard=criteria,
+        shipped=ShippedCriteria.read(results.shipped),
+        history=History.read(results.history),
+        soundness=LedgerIntegrity.read(results.soundness),
+        waivers=Waivers.read(results.waivers),
+        training=TrainingRecord.read(results.training),
+        marks=MARKS.read(results.marks),
+        validity=Validity.read(results.validity),
+        idle=idle,
+        repeats=repeats,
+        adverse=adverse,
+        today=Today.read(results.today).date,
+        sha256={workspace.label(path): hash_file(path) for path in hashed_files},
+    )
+
+
+def _hashed_files(workspace: WorkspaceFolder) -> list[Path]:
+    """Return the files whose hashes identify the evidence under every version of the gate's rules.
+
+    The hash of simgate's source is not among them, so a refactor alone makes no new decision.
+    """
+    results = workspace.results
+    return [
         results.sources,
         results.soundness,
         results.waivers,
@@ -59,34 +112,4 @@ def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
         results.pins,
         results.standard,
         results.validity,
-    )
-    standard = AcceptanceCriteria.read(results.standard)
-    has_controls = standard.behaviour[GATE] > 1  # A restored decision of the first release lacks these files.
-    controls = (results.idle, results.repeats) if has_controls else ()
-    specs = tasks_of(workspace).specs
-    runtimes = {task: runtime.with_facts(task, specs) for task, runtime in Runtimes.read(results.runtime).tasks.items()}
-    return GateEvidence(
-        idle=EPISODES.read(results.idle) if has_controls else EPISODES.of(),
-        repeats=RepeatSamples.read(results.repeats) if has_controls else RepeatSamples(),
-        adverse=AdverseRecord.read(results.adverse) if has_controls else AdverseRecord(),
-        lineups=Lineups.read(results.lineup),
-        suite=Suite.read(results.suite),
-        runtimes=runtimes,
-        specs=specs,
-        own_checks=find_check_plugins(workspace.plugins) if standard.plugins else {},
-        episodes=EPISODES.read(results.episodes),
-        trials=TRIALS.read(results.trials),
-        intake=IngestSummary.read(results.intake),
-        fits=LatestFits.read(results.fits),
-        pins=PinnedFits.read(results.pins),
-        standard=standard,
-        shipped=ShippedCriteria.read(results.shipped),
-        history=History.read(results.history),
-        soundness=LedgerIntegrity.read(results.soundness),
-        waivers=Waivers.read(results.waivers),
-        training=TrainingRecord.read(results.training),
-        marks=MARKS.read(results.marks),
-        validity=Validity.read(results.validity),
-        today=Today.read(results.today).date,
-        sha256={workspace.label(path): hash_file(path) for path in (*inputs, *controls)},
-    )
+    ]

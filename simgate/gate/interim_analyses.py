@@ -1,4 +1,8 @@
-"""The counts of episodes at which a scenario may stop."""
+"""The counts of episodes at which a scenario may stop, and each scenario's outcomes up to the count that it reached.
+
+A scenario that may stop early is analysed after 80 episodes, and then each time that it has run half as many again.
+Its bounds are betting bounds, which are valid at any stopping time. Any other scenario has exact bounds.
+"""
 
 from simgate.gate.outcomes import NO_MARKS, Marks, OutcomeArrays, OutcomeCounts, first
 from simgate.gate.rates import Rate
@@ -7,64 +11,92 @@ from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.stats.design import fixed_count
 from simgate.workspace.settings import MAX_EPISODES
 
-FIRST_LOOK = 80
-"""Just enough to pass a checkpoint with no failure at the default thresholds."""
+FIRST_ANALYSIS_COUNT = 80
+"""Just enough episodes to pass a checkpoint with no failure at the default thresholds."""
 
 
 def may_stop(suite: Suite, entry: SuiteEntry) -> bool:
-    """A scenario without thresholds has nothing to decide early, and runs its fixed count.
+    """Return whether the scenario's count of episodes is open, so that its bounds must be valid at any count.
 
-    More episodes can be imported at any time, so no count of those was fixed beforehand.
+    A scenario without thresholds has nothing to decide early, and runs its fixed count.
     """
-    return entry.imported or (suite.stop_early and entry.role == "thresholds" and entry.episodes > FIRST_LOOK)
+    if entry.imported:
+        return True  # More episodes can be imported at any time, so no count of those was fixed beforehand.
+    return suite.stop_early and entry.role == "thresholds" and entry.episodes > FIRST_ANALYSIS_COUNT
 
 
-def next_look(suite: Suite, entry: SuiteEntry, done: int = 0) -> int:
-    return min(max(done * 3 // 2, FIRST_LOOK), entry.episodes) if may_stop(suite, entry) else entry.episodes
+def next_analysis_count(suite: Suite, entry: SuiteEntry, done: int = 0) -> int:
+    """Return the count of episodes at the scenario's next analysis, once it has run `done` of them."""
+    if not may_stop(suite, entry):
+        return entry.episodes
+    count = max(done * 3 // 2, FIRST_ANALYSIS_COUNT)
+    return min(count, entry.episodes)
 
 
 def fixed_design(entry: SuiteEntry, confidence: float) -> int | None:
-    """The one count that would serve all of its checks, were it fixed beforehand."""
-    allowed = (1 - entry.success_at_least, *[entry.violations_at_most] * entry.has_violations)
-    counts = [fixed_count(round(share, 9), confidence, MAX_EPISODES // 10) for share in allowed]
-    return None if None in counts else max(filter(None, counts))
+    """Return the count of episodes that would serve all of the scenario's thresholds, were it fixed beforehand.
+
+    It is a yardstick for early stopping. Return None where a threshold is too strict for any practical count.
+    """
+    allowed_rates = [1 - entry.success_at_least]
+    if entry.has_violations:
+        allowed_rates.append(entry.violations_at_most)
+    counts = []
+    for allowed_rate in allowed_rates:
+        count = fixed_count(round(allowed_rate, 9), confidence, MAX_EPISODES // 10)
+        if count is None:
+            return None
+        counts.append(count)
+    return max(counts)
 
 
 class InterimAnalyses:
-    """How far each scenario has got, and its rates under the bounds that fit how it got there."""
+    """How far each scenario has run, and its rates under the bounds that fit how it got there."""
 
     def __init__(self, suite: Suite, outcomes: OutcomeArrays, confidence: float) -> None:
-        self._suite, self._outcomes, self._confidence, self._reached = suite, outcomes, confidence, dict[str, int]()
-        for (use, _, scenario), marks in outcomes.items():
+        self._suite = suite
+        self._outcomes = outcomes
+        self._confidence = confidence
+        # For each scenario, the most episodes that any checkpoint has.
+        self._longest_runs: dict[str, int] = {}
+        for (use, _, scenario), flags in outcomes.items():
             if use == GATE:
-                self._reached[scenario] = max(self._reached.get(scenario, 0), marks.shape[1])
+                self._longest_runs[scenario] = max(self._longest_runs.get(scenario, 0), flags.shape[1])
 
-    def _all(self, sha256: str, entry: SuiteEntry, use: str = GATE) -> Marks:
-        return self._outcomes.get((use, sha256, entry.scenario.id), NO_MARKS)
+    def ordered(self, entry: SuiteEntry, *checkpoint_hashes: str) -> int:
+        """Return how many episodes of the scenario were requested: the count at the last analysis that it reached.
 
-    def ordered(self, entry: SuiteEntry, *checkpoints: str) -> int:
-        """The look that it reached. An episode before that which is absent is an error.
-
-        Of imported episodes, it is as many as each of these checkpoints has.
+        An episode below that count which is absent is an error. For an imported scenario, return as many episodes as
+        every one of these checkpoints has.
         """
         if entry.imported:
-            return int(min(self._all(sha256, entry).shape[1] for sha256 in checkpoints))
-        count, reached = next_look(self._suite, entry), min(self._reached.get(entry.scenario.id, 0), entry.episodes)
+            return int(min(self._all_flags(sha256, entry).shape[1] for sha256 in checkpoint_hashes))
+        reached = min(self._longest_runs.get(entry.scenario.id, 0), entry.episodes)
+        count = next_analysis_count(self._suite, entry)
         while count < reached:
-            count = next_look(self._suite, entry, count)
+            count = next_analysis_count(self._suite, entry, count)
         return count
 
-    def marks(self, sha256: str, entry: SuiteEntry, count: int) -> Marks:
-        return first(self._all(sha256, entry), count)
+    def flags(self, sha256: str, entry: SuiteEntry, count: int) -> Marks:
+        """Return the outcomes of a checkpoint's first `count` episodes of the scenario."""
+        return first(self._all_flags(sha256, entry), count)
 
     def tally(self, sha256: str, entry: SuiteEntry) -> OutcomeCounts:
-        return OutcomeCounts.of(self.marks(sha256, entry, self.ordered(entry, sha256)))
+        """Count the outcomes of a checkpoint's requested episodes of the scenario."""
+        requested = self.ordered(entry, sha256)
+        return OutcomeCounts.of(self.flags(sha256, entry, requested))
 
     def rates(self, sha256: str, entry: SuiteEntry) -> tuple[Rate, Rate]:
-        return self.tally(sha256, entry).rates(self._confidence, may_stop(self._suite, entry))
+        """Return a checkpoint's success rate and its violation rate in the scenario."""
+        return self.tally(sha256, entry).rates(self._confidence, anytime=may_stop(self._suite, entry))
 
     def mirrored(self, sha256: str, entry: SuiteEntry) -> Rate:
-        """Success on the correlation's episodes."""
-        marks = self._all(sha256, entry, CORRELATION)
-        marks = marks if entry.imported else first(marks, self._suite.correlation_episodes)
-        return OutcomeCounts.of(marks).rates(self._confidence)[0]
+        """Return a checkpoint's success rate on the scenario's episodes for the sim-to-real correlation."""
+        flags = self._all_flags(sha256, entry, CORRELATION)
+        if not entry.imported:
+            flags = first(flags, self._suite.correlation_episodes)
+        success, _ = OutcomeCounts.of(flags).rates(self._confidence)
+        return success
+
+    def _all_flags(self, sha256: str, entry: SuiteEntry, use: str = GATE) -> Marks:
+        return self._outcomes.get((use, sha256, entry.scenario.id), NO_MARKS)

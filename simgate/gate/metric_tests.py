@@ -1,4 +1,7 @@
-"""What the episodes show of a scenario's metrics. `metric_checks` puts it into words."""
+"""Test the mean of each of a scenario's metrics against its thresholds. `checks.metrics` puts the results into words.
+
+The bounds are betting bounds over the metric's declared range, so they are valid at any stopping time.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from simgate.arrays import Floats
+from simgate.arrays import Bools, Floats
 from simgate.gate.checks.check import Status
 from simgate.rollout.table import metric_column
 from simgate.scenarios.draws import GATE
@@ -15,18 +18,20 @@ from simgate.scenarios.suite import MetricCriterion, SuiteEntry
 from simgate.stats import betting
 
 MetricValues = Mapping[tuple[str, str, str], Floats]
-"""By checkpoint hash, scenario and metric: each episode's value by its index, or NaN where that is not known."""
+"""For each (checkpoint hash, scenario, metric): each episode's value by its index, or NaN where that is unknown."""
 Demand = Literal["at_most", "at_least", "worse_by_at_most"]
+"""A kind of threshold on a metric's mean. The last is on how much worse the candidate is than the baseline."""
 
 
 def metric_values(episodes: pl.DataFrame, entries: Iterable[SuiteEntry]) -> MetricValues:
-    """Collect the metrics of the gate's own episodes."""
+    """Collect the metrics of the episodes that the gate judges."""
     values = {}
     for entry in entries:
         if not entry.metrics:
             continue
         columns = [metric_column(metric.name, entry.time_limit_s) for metric in entry.metrics]
-        for (sha256,), rows in episodes.filter(use=GATE, scenario=entry.scenario.id).group_by("checkpoint_sha256"):
+        scenario_episodes = episodes.filter(use=GATE, scenario=entry.scenario.id)
+        for (sha256,), rows in scenario_episodes.group_by("checkpoint_sha256"):
             indices = rows["index"].to_numpy()
             for column in rows.select(columns):
                 by_index = np.full(indices.max() + 1, np.nan)
@@ -36,30 +41,34 @@ def metric_values(episodes: pl.DataFrame, entries: Iterable[SuiteEntry]) -> Metr
 
 
 def first_values(values: MetricValues, key: tuple[str, str, str], count: int) -> Floats:
-    """An episode that was ordered and is absent is unknown."""
-    known = values.get(key, np.zeros(0))[:count]
-    return np.pad(known, (0, count - len(known)), constant_values=np.nan)
+    """Return a metric's values in the first `count` episodes. An episode that is absent gives NaN."""
+    present = values.get(key, np.zeros(0))[:count]
+    return np.pad(present, (0, count - len(present)), constant_values=np.nan)
 
 
 @dataclass(frozen=True)
 class MetricTest:
+    """The result of testing one threshold on one metric. The limit, the mean and the bounds are in its unit."""
+
     metric: MetricCriterion
     demand: Demand
     limit: float
     status: Status
     episodes: int
     unknown: int
-    """Those of them that ended in an error or a crash."""
+    """The number of episodes that ended in an error or a crash."""
     outside: int
-    """Those whose value lies outside the metric's range."""
+    """The number of episodes whose value lies outside the metric's range."""
     mean: float | None
-    """Of the known values. For `worse_by_at_most`, it is by how much the candidate is worse."""
+    """The mean of the known values. For `worse_by_at_most`, it is by how much the candidate is worse."""
     toward_ship: float
+    """The bound on the bad side of the true mean. It must meet the limit for a pass."""
     toward_hold: float
-    """The bounds on that mean. The second is at the confidence that a hold takes."""
+    """The bound on the good side, at the confidence that a hold takes. It must miss the limit for a hold."""
 
 
-def demands_of(metric: MetricCriterion, has_baseline: bool) -> dict[Demand, float]:
+def metric_limits(metric: MetricCriterion, has_baseline: bool) -> dict[Demand, float]:
+    """Return each threshold that the metric is tested against."""
     if not metric.accept:
         return {}
     limits: dict[Demand, float | None] = {
@@ -71,50 +80,91 @@ def demands_of(metric: MetricCriterion, has_baseline: bool) -> dict[Demand, floa
 
 
 def judge_metric(
-    metric: MetricCriterion, ours: Floats, theirs: Floats | None, confidence: float, strict: float
+    metric: MetricCriterion, candidate: Floats, baseline: Floats | None, confidence: float, hold_confidence: float
 ) -> Iterator[MetricTest]:
-    """Test each of a metric's thresholds. `theirs` are the baseline's values on the same seeds.
+    """Test each of a metric's thresholds, from the candidate's values and the baseline's on the same seeds.
 
     A bound is valid only for values in the declared range. So a value beyond its bad end rules out a pass, and one
     beyond its good end rules out a hold.
     """
-    for demand, limit in demands_of(metric, theirs is not None).items():
-        is_paired = demand == "worse_by_at_most"
-        # With this sign, a higher value is always the worse one.
-        sign = -1 if demand == "at_least" or (is_paired and metric.better == "higher") else 1
-        best, worst = sorted((sign * metric.low, sign * metric.high))
-        values = sign * ours
-        too_bad = values > worst
-        too_good = values < best
-        at_worst = np.clip(np.nan_to_num(values, nan=worst), best, worst)
-        at_best = np.clip(np.nan_to_num(values, nan=best), best, worst)
-        if is_paired:
-            assert theirs is not None
-            baseline = sign * theirs
-            too_bad |= baseline < best
-            too_good |= baseline > worst
-            at_worst -= np.clip(np.nan_to_num(baseline, nan=best), best, worst)
-            at_best -= np.clip(np.nan_to_num(baseline, nan=worst), best, worst)
-            values = values - baseline
-            best, worst = best - worst, worst - best
-        upper = -betting.mean_lower_bound(-at_worst, -worst, -best, confidence)
-        lower = betting.mean_lower_bound(at_best, best, worst, strict)
-        shown_sign = 1 if is_paired else sign
+    for demand, limit in metric_limits(metric, has_baseline=baseline is not None).items():
+        # Every test is on a cost, of which more is worse. `sign` converts between the cost and the limit's terms.
+        if demand == "worse_by_at_most":
+            assert baseline is not None
+            negate = metric.better == "higher"
+            costs = _Costs.of(metric, candidate, negate).minus(_Costs.of(metric, baseline, negate))
+            sign = 1
+        else:
+            negate = demand == "at_least"
+            costs = _Costs.of(metric, candidate, negate)
+            sign = -1 if negate else 1
+
+        upper = costs.upper_bound(confidence)
+        lower = costs.lower_bound(hold_confidence)
         status: Status = "insufficient"
-        if upper <= shown_sign * limit and not too_bad.any():
+        if upper <= sign * limit and not costs.is_above_range.any():
             status = "pass"
-        elif lower > shown_sign * limit and not too_good.any():
+        elif lower > sign * limit and not costs.is_below_range.any():
             status = "hold"
-        known = values[~np.isnan(values)]
+
+        known_costs = costs.values[~np.isnan(costs.values)]
         yield MetricTest(
             metric=metric,
             demand=demand,
             limit=limit,
             status=status,
-            episodes=len(values),
-            unknown=len(values) - len(known),
-            outside=int((too_bad | too_good).sum()),
-            mean=shown_sign * float(known.mean()) if len(known) else None,
-            toward_ship=shown_sign * upper,
-            toward_hold=shown_sign * lower,
+            episodes=len(costs.values),
+            unknown=len(costs.values) - len(known_costs),
+            outside=int((costs.is_above_range | costs.is_below_range).sum()),
+            mean=sign * float(known_costs.mean()) if len(known_costs) else None,
+            toward_ship=sign * upper,
+            toward_hold=sign * lower,
         )
+
+
+@dataclass(frozen=True)
+class _Costs:
+    """A value for each episode, signed so that a higher one is worse, and the range from `best` to `worst`."""
+
+    values: Floats
+    best: float
+    worst: float
+    worst_case: Floats
+    """The values clipped to the range, with each unknown one at its worst."""
+    best_case: Floats
+    """The same, with each unknown one at its best."""
+    is_above_range: Bools
+    is_below_range: Bools
+
+    @classmethod
+    def of(cls, metric: MetricCriterion, values: Floats, negate: bool) -> "_Costs":
+        sign = -1 if negate else 1
+        costs = sign * values
+        best, worst = sorted((sign * metric.low, sign * metric.high))
+        return cls(
+            values=costs,
+            best=best,
+            worst=worst,
+            worst_case=np.clip(np.nan_to_num(costs, nan=worst), best, worst),
+            best_case=np.clip(np.nan_to_num(costs, nan=best), best, worst),
+            is_above_range=costs > worst,
+            is_below_range=costs < best,
+        )
+
+    def minus(self, baseline: "_Costs") -> "_Costs":
+        """Return by how much each cost exceeds the baseline's. The baseline's best case is the worst for that."""
+        return _Costs(
+            values=self.values - baseline.values,
+            best=self.best - baseline.worst,
+            worst=self.worst - baseline.best,
+            worst_case=self.worst_case - baseline.best_case,
+            best_case=self.best_case - baseline.worst_case,
+            is_above_range=self.is_above_range | baseline.is_below_range,
+            is_below_range=self.is_below_range | baseline.is_above_range,
+        )
+
+    def upper_bound(self, confidence: float) -> float:
+        return -betting.mean_lower_bound(-self.worst_case, -self.worst, -self.best, confidence)
+
+    def lower_bound(self, confidence: float) -> float:
+        return betting.mean_lower_bound(self.best_case, self.best, self.worst, confidence)

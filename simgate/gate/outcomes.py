@@ -1,4 +1,4 @@
-"""The episodes as arrays of what went well, and counts from those."""
+"""Turn the episodes table into arrays of what went well, and count those."""
 
 from dataclasses import dataclass
 
@@ -9,69 +9,116 @@ from numpy.typing import NDArray
 from simgate.gate.rates import Rate
 
 Marks = NDArray[np.int8]
-"""(2, episodes) by index: whether each succeeded, and whether it had no violation. Each is 1, 0 or UNKNOWN."""
+"""Shape (2, episodes), by episode index: whether each succeeded, and whether it had no violation. 1, 0 or UNKNOWN."""
 OutcomeArrays = dict[tuple[str, str, str], Marks]
-"""By use, checkpoint hash and scenario."""
-SUCCEEDED, CLEAN, UNKNOWN = 0, 1, -1
+"""The flags of each (use, checkpoint hash, scenario)."""
+
+SUCCEEDED = 0
+"""The row of the flags that says whether an episode succeeded."""
+CLEAN = 1
+"""The row of the flags that says whether an episode had no violation."""
+UNKNOWN = -1
+"""The flag of an episode that ended in an error, is absent, or was imported without that outcome."""
 NO_MARKS: Marks = np.zeros((2, 0), np.int8)
 
 
 def outcomes_of(episodes: pl.DataFrame) -> OutcomeArrays:
-    """From a table that has its violations."""
-    found, known = {}, pl.col("success", "clean").cast(pl.Int8).fill_null(UNKNOWN)
-    table = episodes.select("use", "checkpoint_sha256", "scenario", "index", known)
+    """Return the flags of the episodes in a table that has been through `with_violations`."""
+    flag_columns = pl.col("success", "clean").cast(pl.Int8).fill_null(UNKNOWN)
+    table = episodes.select("use", "checkpoint_sha256", "scenario", "index", flag_columns)
+    outcomes = {}
     for (use, sha256, scenario), rows in table.group_by("use", "checkpoint_sha256", "scenario"):
         indices = rows["index"].to_numpy()
-        found[use, sha256, scenario] = marks = np.full((2, indices.max() + 1), UNKNOWN, np.int8)
-        marks[:, indices] = rows["success"].to_numpy(), rows["clean"].to_numpy()
-    return found
+        flags = np.full((2, indices.max() + 1), UNKNOWN, np.int8)
+        flags[SUCCEEDED, indices] = rows["success"].to_numpy()
+        flags[CLEAN, indices] = rows["clean"].to_numpy()
+        outcomes[use, sha256, scenario] = flags
+    return outcomes
 
 
 def gate_rates(episodes: pl.DataFrame, confidence: float) -> dict[str, tuple[Rate, Rate]]:
-    """By scenario, of one checkpoint at fixed counts."""
-    return {name: OutcomeCounts.of(marks).rates(confidence) for (_, _, name), marks in outcomes_of(episodes).items()}
+    """Return each scenario's success rate and violation rate, from one checkpoint's episodes at fixed counts."""
+    rates = {}
+    for (_, _, scenario), flags in outcomes_of(episodes).items():
+        rates[scenario] = OutcomeCounts.of(flags).rates(confidence)
+    return rates
 
 
-def first(marks: Marks, count: int) -> Marks:
-    """An episode that was ordered and is absent is an error."""
-    lacks = count - marks.shape[1]
-    return marks[:, :count] if lacks <= 0 else np.pad(marks, ((0, 0), (0, lacks)), constant_values=UNKNOWN)
+def first(flags: Marks, count: int) -> Marks:
+    """Return the flags of the first `count` episodes. One that was requested and is absent counts as an error."""
+    absent = count - flags.shape[1]
+    if absent <= 0:
+        return flags[:, :count]
+    return np.pad(flags, ((0, 0), (0, absent)), constant_values=UNKNOWN)
 
 
 @dataclass(frozen=True)
 class OutcomeCounts:
-    ordered: int
+    """How one checkpoint's episodes of one scenario ended."""
+
+    requested: int
     finished: int
     successes: int
     judged: int
-    """Finished episodes of which it is known whether they had a violation. Only an imported one may not say."""
+    """The finished episodes of which it is known whether they had a violation. Only an imported one may not say."""
     violations: int
 
     @classmethod
-    def of(cls, marks: Marks) -> "OutcomeCounts":
-        _, failures, successes = np.bincount(marks[SUCCEEDED] + 1, minlength=3).tolist()
-        _, violations, clean = np.bincount(marks[CLEAN] + 1, minlength=3).tolist()
-        return cls(marks.shape[1], failures + successes, successes, violations + clean, violations)
+    def of(cls, flags: Marks) -> "OutcomeCounts":
+        """Count the flags."""
+        # Adding 1 puts UNKNOWN, 0 and 1 into the bins 0, 1 and 2.
+        _, failures, successes = np.bincount(flags[SUCCEEDED] + 1, minlength=3).tolist()
+        _, violations, clean = np.bincount(flags[CLEAN] + 1, minlength=3).tolist()
+        return cls(
+            requested=flags.shape[1],
+            finished=failures + successes,
+            successes=successes,
+            judged=violations + clean,
+            violations=violations,
+        )
 
     def rates(self, confidence: float, anytime: bool = False) -> tuple[Rate, Rate]:
-        """Success and violations."""
-        return (
-            Rate.of(self.successes, self.finished, confidence, self.ordered - self.finished, anytime),
-            Rate.of(self.violations, self.judged, confidence, self.ordered - self.judged, anytime),
-        )
+        """Return the success rate and the violation rate. Each episode whose outcome is unknown is an error."""
+        unfinished = self.requested - self.finished
+        unjudged = self.requested - self.judged
+        success = Rate.of(self.successes, self.finished, confidence, unfinished, anytime)
+        violations = Rate.of(self.violations, self.judged, confidence, unjudged, anytime)
+        return success, violations
 
 
 @dataclass(frozen=True)
 class PairedCounts:
-    """Episodes that two sides ran on the same seeds. A loss is one that went well only for the other side."""
+    """How a side under test compares with a reference on the same seeds, as the candidate does with the baseline.
+
+    A loss is a pair that went well only for the reference, and a gain one that went well only for the side under test.
+    """
 
     count: int
     losses: int
+    """The losses among the pairs in which neither side had an error."""
     gains: int
-    """Both over the pairs in which neither had an error."""
+    """The gains among those pairs."""
     worst_losses: int
+    """The losses, with every error counted against the side under test."""
     best_gains: int
-    """With every error set against our side, and for it."""
+    """The gains, with every error counted in its favour."""
+
+    @classmethod
+    def of(cls, tested: Marks, reference: Marks) -> "PairedCounts":
+        """Count the pairs, from one row of flags for each side."""
+        # table[i][j] counts the pairs whose flags are i - 1 for the side under test and j - 1 for the reference.
+        cells = 3 * tested + reference + 4
+        table = np.bincount(cells, minlength=9).reshape(3, 3).tolist()
+        error, bad, good = range(3)
+        losses = table[bad][good]
+        gains = table[good][bad]
+        return cls(
+            count=len(tested),
+            losses=losses,
+            gains=gains,
+            worst_losses=losses + table[bad][error] + table[error][good] + table[error][error],
+            best_gains=gains + table[good][error] + table[error][bad] + table[error][error],
+        )
 
     @property
     def numbers(self) -> dict[str, float]:
@@ -84,16 +131,7 @@ class PairedCounts:
             "best_gains": self.best_gains,
         }
 
-    @classmethod
-    def of(cls, ours: Marks, theirs: Marks) -> "PairedCounts":
-        """Each is one row of marks."""
-        counts = np.bincount(3 * ours + theirs + 4, minlength=9).tolist()
-        (both_unknown, only_they_fail, only_they_win), (only_we_fail, _, losses), (only_we_win, gains, _) = (
-            counts[start : start + 3] for start in (0, 3, 6)
-        )
-        worst, best = losses + only_we_fail + only_they_win, gains + only_we_win + only_they_fail
-        return cls(len(ours), losses, gains, worst + both_unknown, best + both_unknown)
-
     @property
     def errors(self) -> bool:
-        return (self.worst_losses, self.best_gains) != (self.losses, self.gains)
+        """Whether any pair had an error."""
+        return self.worst_losses != self.losses or self.best_gains != self.gains

@@ -1,4 +1,4 @@
-"""All of a workspace's plug-ins that a decision can rest on, with the hashes of their code."""
+"""Hash the code of the workspace's plug-ins that a decision can rest on, and find where it has changed."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,20 +11,22 @@ from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.registration import Plugin
 
-_FIND_BAD_NEWS = ("check", "detector", "log_reader")
-"""To remove one of these asks less. A fault or a policy kind cannot go while anything uses it."""
+_KINDS_THAT_FIND_PROBLEMS = ("check", "detector", "log_reader")
+"""To remove a plug-in of these kinds asks less. A fault or a policy kind cannot be removed while anything uses it."""
 
 
 @dataclass(frozen=True)
 class PluginCode:
+    """A plug-in, where it comes from, and the hash of its code."""
+
     label: str
-    """KIND/NAME."""
+    """The plug-in's KIND/NAME."""
     origin: str
     sha256: str
 
 
 def plugin_code(workspace: WorkspaceFolder) -> list[PluginCode]:
-    """A metric's code is left out, since it counts among the files of each task that uses it."""
+    """List the workspace's plug-ins. Metrics are left out, since their code counts among the files of their tasks."""
     plugins: list[Plugin | DescribedPlugin] = [
         *tasks_of(workspace).plugins.described,
         *workspace.remembered(FleetPlugins).all,
@@ -34,13 +36,18 @@ def plugin_code(workspace: WorkspaceFolder) -> list[PluginCode]:
 
 
 def plugin_hashes(workspace: WorkspaceFolder) -> dict[str, str]:
+    """Return the hash of each plug-in's code by KIND/NAME, in the order of those labels."""
     return dict(sorted((code.label, code.sha256) for code in plugin_code(workspace)))
 
 
 def plugin_differences(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[Difference]:
-    """Nothing can tell whether new code asks more or less, so every change counts as a weakening."""
-    for label, before in old.items():
-        if label in new and new[label] != before:
-            yield Difference("plugin", "plugin_changed", label, {"before": before, "after": new[label]})
-        elif label not in new and label.partition("/")[0] in _FIND_BAD_NEWS:
-            yield Difference("plugin", "plugin_removed", label, {"before": before})
+    """Yield the weakenings between two results of `plugin_hashes`.
+
+    Nothing can tell whether new code asks more or less, so every change counts as a weakening.
+    """
+    for label, old_hash in old.items():
+        kind, _, _ = label.partition("/")
+        if label in new and new[label] != old_hash:
+            yield Difference("plugin", "plugin_changed", label, {"before": old_hash, "after": new[label]})
+        elif label not in new and kind in _KINDS_THAT_FIND_PROBLEMS:
+            yield Difference("plugin", "plugin_removed", label, {"before": old_hash})

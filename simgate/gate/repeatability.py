@@ -1,12 +1,15 @@
 """Run a sample of stored episodes again, in other slots, at another batch size and in a fresh worker.
 
-Where they come out otherwise, the sample runs a second time in the very same way. If that differs again, something
-draws unseeded random numbers, and the rates are compared. If it is the same again, chance is not the cause: an episode
-depends on its neighbours, on its predecessors, or on something that has changed since it was stored.
+Where they come out differently, the sample runs a second time in the very same way. If that differs again, something
+draws unseeded random numbers, and only the rates are compared. If it is the same again, chance is not the cause: an
+episode depends on its neighbours, on its predecessors, or on something that has changed since it was stored.
+
+`checks.repeats` turns the results into checks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -32,21 +35,17 @@ from simgate.workspace.folder import WorkspaceFolder
 CANDIDATE_SAMPLE = 8
 BASELINE_SAMPLE = 4
 LARGE_SAMPLE = 64
-"""Run only where the small sample hints at another rate."""
-_HINT = 2
-"""So many more episodes changed in one direction than in the other."""
-_FALSE_ALARM = 0.001
+"""So many episodes run only where the small sample hints at another rate."""
+_HINT_OF_OTHER_RATE = 2
+"""The small sample hints at another rate if so many more of its episodes changed one way than the other."""
+_FALSE_ALARM_RISK = 0.001
 """The chance that a checkpoint which repeats statistically is taken for one that does not."""
+_SMALL_BATCH = 3
 
-Row = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class _Sample:
-    checkpoint: Checkpoint
-    stored: list[Row]
-    """In the order in which they are sampled."""
-    size: int
+_Row = dict[str, Any]
+"""A row of the episodes table."""
+_Results = dict[str, Outcome | EpisodeError]
+"""The result of each episode that was run again, by its key."""
 
 
 def repeat_sample(
@@ -57,35 +56,59 @@ def repeat_sample(
     salt: str,
     same_processor: bool = True,
 ) -> list[RepeatSample]:
-    """Check the candidate and the baseline on one task. Another `salt`, such as the date, picks other episodes.
+    """Run some of the candidate's and the baseline's episodes of one task again, and return how each repeated.
 
-    Without `same_processor`, the episodes come from a machine that rounds differently, and only their rates can agree.
+    Another `salt`, such as the date, picks other episodes. Without `same_processor`, the stored episodes come from a
+    machine that rounds differently, and only their rates can agree.
     """
     if runtime.engine == IMPORTED:
         return []
     finished = episodes.filter(task=lineup.task, use=GATE).drop_nulls("success").unique("key", maintain_order=True)
-    samples = [
-        _Sample(checkpoint, _shuffled(finished.filter(checkpoint_sha256=checkpoint.sha256), runtime, salt), size)
-        for checkpoint, size in ((lineup.candidate, CANDIDATE_SAMPLE), (lineup.rival, BASELINE_SAMPLE))
-        if checkpoint and checkpoint.sha256 in finished["checkpoint_sha256"]
-    ]
-    return _Rerun(workspace, runtime, same_processor).check(samples) if samples else []
+    samples = []
+    for checkpoint, size in ((lineup.candidate, CANDIDATE_SAMPLE), (lineup.rival, BASELINE_SAMPLE)):
+        if checkpoint and checkpoint.sha256 in finished["checkpoint_sha256"]:
+            rows = _pick_episodes(finished.filter(checkpoint_sha256=checkpoint.sha256), runtime, salt)
+            samples.append(_Sample(checkpoint, small=rows[:size], large=rows))
+    if not samples:
+        return []
+    return _Rerun(workspace, runtime, same_processor).check(samples)
 
 
-def _shuffled(episodes: pl.DataFrame, runtime: Runtime, salt: str) -> list[Row]:
-    """Deal the episodes out over the scenarios. Where a scene is slow to build, take those of the plain scene."""
+@dataclass(frozen=True)
+class _Sample:
+    """The stored episodes of one checkpoint that may be run again. The small sample is the start of the large one."""
+
+    checkpoint: Checkpoint
+    small: list[_Row]
+    large: list[_Row]
+
+
+def _pick_episodes(episodes: pl.DataFrame, runtime: Runtime, salt: str) -> list[_Row]:
+    """Pick the large sample, taking the scenarios in turn so that the small sample is spread over them too."""
     if ENGINES[runtime.engine].slow_start:
-        structural = runtime.facts_of(episodes["task"][0]).structural_faults
-        plain = episodes.filter(~pl.col("faults").str.contains_any([f'"{name}"' for name in structural]))
-        episodes = plain if len(plain) else episodes.filter(scenario=episodes["scenario"].min())
-    lots = {scenario: hash_value([salt, scenario]) for scenario in episodes["scenario"].unique()}
-    place = int(hash_value(salt)[:8], 16) % 24  # A key is a hash already, so any stretch of it gives a fair order.
-    episodes = episodes.sort(pl.col("key").str.slice(place), "key")
-    turn = pl.int_range(pl.len()).over("scenario")
-    return episodes.sort(turn, pl.col("scenario").replace(lots)).head(LARGE_SAMPLE).to_dicts()
+        episodes = _of_one_scene(episodes, runtime)
+    scenario_order = {scenario: hash_value([salt, scenario]) for scenario in episodes["scenario"].unique()}
+    # A key is a hash already, so any stretch of it gives a fair order.
+    key_offset = int(hash_value(salt)[:8], 16) % 24
+    shuffled = episodes.sort(pl.col("key").str.slice(key_offset), "key")
+    place_in_scenario = pl.int_range(pl.len()).over("scenario")
+    in_turns = shuffled.sort(place_in_scenario, pl.col("scenario").replace(scenario_order))
+    return in_turns.head(LARGE_SAMPLE).to_dicts()
+
+
+def _of_one_scene(episodes: pl.DataFrame, runtime: Runtime) -> pl.DataFrame:
+    """Return the episodes of the plain scene, or else of one scenario, for an engine that is slow to build a scene."""
+    structural_faults = runtime.facts_of(episodes["task"][0]).structural_faults
+    quoted_names = [f'"{name}"' for name in structural_faults]  # The column `faults` is JSON.
+    of_plain_scene = episodes.filter(~pl.col("faults").str.contains_any(quoted_names))
+    if len(of_plain_scene):
+        return of_plain_scene
+    return episodes.filter(scenario=episodes["scenario"].min())
 
 
 class _Rerun:
+    """Runs samples of one task again, and compares them with what is stored."""
+
     def __init__(self, workspace: WorkspaceFolder, runtime: Runtime, same_processor: bool) -> None:
         self._same_processor = same_processor
         self._workspace = workspace
@@ -94,89 +117,111 @@ class _Rerun:
         self._usual_batch = workspace.settings.rollout.batch or self._engine.default_batch(runtime.device)
 
     def check(self, samples: Sequence[_Sample]) -> list[RepeatSample]:
-        wanted = [(sample.checkpoint, row) for sample in samples for row in sample.stored[: sample.size]]
-        batch = len(wanted) if self._engine.slow_start else 3
-        batch += batch == self._usual_batch
-        first = self._run(wanted, batch)
-        second: dict[str, Outcome | EpisodeError] = {}
-        repeats = []
-        for sample in samples:
-            rows = sample.stored[: sample.size]
-            errors = [result.error for row in rows if isinstance(result := first[row["key"]], EpisodeError)]
-            if 2 * len(errors) >= len(rows):
-                repeats.append(self._repeat(sample, "errors", len(rows), error=errors[0].rstrip(".")))
-            elif not self._is_deterministic(sample.checkpoint):
-                repeats.append(self._compare_rates(sample, first, "statistical"))
-            elif not _changed(rows, first):
-                repeats.append(self._repeat(sample, "exact", len(rows)))
-            elif not self._was_stored_here(sample.checkpoint):
-                repeats.append(self._compare_rates(sample, first, "statistical"))
-            else:
-                second = second or self._run(wanted, batch, stir=True)
-                if all(first[row["key"]] == second[row["key"]] for row in rows):
-                    repeats.append(self._differs(sample, rows, first))
-                else:
-                    repeats.append(self._compare_rates(sample, first, "unseeded"))
-        return repeats
+        """Run the small samples together, and judge each."""
+        stored = [(sample.checkpoint, row) for sample in samples for row in sample.small]
+        batch = len(stored) if self._engine.slow_start else _SMALL_BATCH
+        if batch == self._usual_batch:
+            batch += 1
+        first_run = self._run(stored, batch)
+        # The second run happens only if a sample needs it, and then once for all. It gives the global random
+        # generators unpredictable seeds, which shows up any code that draws from them.
+        run_second_time = cache(partial(self._run, stored, batch, stir=True))
+        return [self._judge(sample, first_run, run_second_time) for sample in samples]
+
+    def _judge(self, sample: _Sample, first_run: _Results, run_second_time: Callable[[], _Results]) -> RepeatSample:
+        rows = sample.small
+        results = [first_run[row["key"]] for row in rows]
+        errors = [result.error for result in results if isinstance(result, EpisodeError)]
+        if 2 * len(errors) >= len(rows):
+            return _report(sample, "errors", len(rows), error=errors[0].rstrip("."))
+        if not self._is_deterministic(sample.checkpoint):
+            return self._compare_rates(sample, first_run, result_if_alike="statistical")
+        if not _count_changed(rows, first_run):
+            return _report(sample, "exact", len(rows))
+        if not self._was_stored_here(sample.checkpoint):
+            return self._compare_rates(sample, first_run, result_if_alike="statistical")
+        second_run = run_second_time()
+        if all(first_run[row["key"]] == second_run[row["key"]] for row in rows):
+            return self._report_difference(sample, rows, first_run)
+        return self._compare_rates(sample, first_run, result_if_alike="unseeded")
 
     def _is_deterministic(self, checkpoint: Checkpoint) -> bool:
+        """Return whether episodes should repeat exactly. Those of Isaac Lab or of a policy server do not."""
         return not self._engine.slow_start and not checkpoint.manifest.server
 
     def _was_stored_here(self, checkpoint: Checkpoint) -> bool:
-        """Another kind of processor rounds differently, and a cluster may have several kinds."""
-        store = EpisodeStore(self._workspace.episodes)
-        is_ours = store.is_all_from(context_key(self._runtime, checkpoint), self._runtime.processor)
-        return self._same_processor and is_ours and not self._workspace.cluster
+        """Return whether the stored episodes are known to have run on this kind of processor.
 
-    def _compare_rates(self, sample: _Sample, again: dict[str, Outcome | EpisodeError], if_alike: str) -> RepeatSample:
-        small = sample.stored[: sample.size]
-        lost, gained = self._lost_and_gained(small, again)
-        if abs(lost - gained) >= _HINT:
+        Another kind rounds differently, and a cluster may have several kinds.
+        """
+        store = EpisodeStore(self._workspace.episodes)
+        is_from_this_processor = store.is_all_from(context_key(self._runtime, checkpoint), self._runtime.processor)
+        return self._same_processor and is_from_this_processor and not self._workspace.cluster
+
+    def _compare_rates(self, sample: _Sample, small_run: _Results, result_if_alike: str) -> RepeatSample:
+        """Run the large sample if the small one hints at another rate, and judge it by a two-sided sign test."""
+        losses, gains = self._losses_and_gains(sample.small, small_run)
+        if abs(losses - gains) >= _HINT_OF_OTHER_RATE:
             # One episode at a time is how a robot runs, and is as far as can be from a large batch.
             batch = LARGE_SAMPLE // 2 if self._engine.slow_start or self._usual_batch == 1 else 1
-            again = self._run([(sample.checkpoint, row) for row in sample.stored], batch)
-            lost, gained = self._lost_and_gained(sample.stored, again)
-            if 2 * sign_test(max(lost, gained), min(lost, gained)) < _FALSE_ALARM:
-                return self._differs(sample, sample.stored, again)
-        return self._repeat(sample, if_alike, len(small))  # With no count that chance moves, so a rerun is the same.
+            large_run = self._run([(sample.checkpoint, row) for row in sample.large], batch)
+            losses, gains = self._losses_and_gains(sample.large, large_run)
+            p_value = 2 * sign_test(max(losses, gains), min(losses, gains))
+            if p_value < _FALSE_ALARM_RISK:
+                return self._report_difference(sample, sample.large, large_run)
+        # This report has no count that chance moves, so that a rerun of the gate gives the same decision.
+        return _report(sample, result_if_alike, len(sample.small))
 
-    def _lost_and_gained(self, rows: list[Row], again: dict[str, Outcome | EpisodeError]) -> tuple[int, int]:
-        pairs = self._went_well(rows, again)
+    def _losses_and_gains(self, rows: list[_Row], rerun: _Results) -> tuple[int, int]:
+        """Count the episodes that went well only as stored, and those that went well only when run again."""
+        pairs = self._went_well(rows, rerun)
         return pairs.count((True, False)), pairs.count((False, True))
 
-    def _went_well(self, rows: list[Row], again: dict[str, Outcome | EpisodeError]) -> list[tuple[bool, bool]]:
-        """Return it as stored and as run again, for each episode that finished."""
+    def _went_well(self, rows: list[_Row], rerun: _Results) -> list[tuple[bool, bool]]:
+        """Return whether each episode went well as stored and when run again. Those in error are left out."""
         limits = self._workspace.settings.gate.violation_limits
-        return [
-            (Outcome.from_stored(row).is_good(limits), outcome.is_good(limits))
-            for row in rows
-            if isinstance(outcome := again[row["key"]], Outcome)
-        ]
+        pairs = []
+        for row in rows:
+            result = rerun[row["key"]]
+            if isinstance(result, Outcome):
+                pairs.append((Outcome.from_stored(row).is_good(limits), result.is_good(limits)))
+        return pairs
 
-    def _differs(self, sample: _Sample, rows: list[Row], again: dict[str, Outcome | EpisodeError]) -> RepeatSample:
-        pairs = self._went_well(rows, again)
-        went_well = sum(before for before, _ in pairs), sum(now for _, now in pairs)
-        return self._repeat(sample, "differs", len(rows), changed=_changed(rows, again), went_well=went_well)
+    def _report_difference(self, sample: _Sample, rows: list[_Row], rerun: _Results) -> RepeatSample:
+        pairs = self._went_well(rows, rerun)
+        good_as_stored = sum(as_stored for as_stored, _ in pairs)
+        good_when_rerun = sum(when_rerun for _, when_rerun in pairs)
+        changed = _count_changed(rows, rerun)
+        return _report(sample, "differs", len(rows), changed=changed, went_well=(good_as_stored, good_when_rerun))
 
-    def _repeat(self, sample: _Sample, result: str, episodes: int, **details: object) -> RepeatSample:
-        checkpoint = sample.checkpoint
-        names = {"task": checkpoint.task, "checkpoint": checkpoint.name, "checkpoint_sha256": checkpoint.sha256}
-        return RepeatSample.model_validate({**names, "result": result, "episodes": episodes, **details})
-
-    def _run(
-        self, wanted: Sequence[tuple[Checkpoint, Row]], batch: int, stir: bool = False
-    ) -> dict[str, Outcome | EpisodeError]:
-        """Return each episode's result by its key. The worker is a new one, and the store is left alone."""
+    def _run(self, stored: Sequence[tuple[Checkpoint, _Row]], batch: int, stir: bool = False) -> _Results:
+        """Run the stored episodes again in one new worker. The episode store is left alone."""
         settings = self._workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch})
-        draws = [Episode(checkpoint, recorded(row).draw) for checkpoint, row in wanted]
-        results = {}
+        episodes = [Episode(checkpoint, recorded(row).draw) for checkpoint, row in stored]
+        results: _Results = {}
         end_kept_workers()
-        for index, result in dispatch_episodes(draws, self._runtime, settings, self._workspace, stir=stir):
-            crashed = isinstance(result, EpisodeError) and result.crashed
-            results[wanted[index][1]["key"]] = Outcome.from_stored(crashed) if crashed else result
+        for index, result in dispatch_episodes(episodes, self._runtime, settings, self._workspace, stir=stir):
+            _, row = stored[index]
+            if isinstance(result, EpisodeError) and result.crashed:
+                results[row["key"]] = Outcome.from_stored(result.crashed)  # A crash is the policy's own result.
+            else:
+                results[row["key"]] = result
         return results
 
 
-def _changed(rows: list[Row], again: dict[str, Outcome | EpisodeError]) -> int:
-    finished = [row for row in rows if isinstance(again[row["key"]], Outcome)]
-    return sum(Outcome.from_stored(row) != again[row["key"]] for row in finished)
+def _count_changed(rows: list[_Row], rerun: _Results) -> int:
+    """Count the episodes that finished when run again, with an outcome other than the stored one."""
+    finished = [row for row in rows if isinstance(rerun[row["key"]], Outcome)]
+    return sum(Outcome.from_stored(row) != rerun[row["key"]] for row in finished)
+
+
+def _report(sample: _Sample, result: str, episodes: int, **details: object) -> RepeatSample:
+    checkpoint = sample.checkpoint
+    fields = {
+        "task": checkpoint.task,
+        "checkpoint": checkpoint.name,
+        "checkpoint_sha256": checkpoint.sha256,
+        "result": result,
+        "episodes": episodes,
+    }
+    return RepeatSample.model_validate(fields | details)

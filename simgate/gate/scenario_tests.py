@@ -1,4 +1,7 @@
-"""What the simulated episodes show, and which scenarios need more. `scenario_checks` puts it into words."""
+"""Test the simulated episodes against each scenario's thresholds and against the baseline.
+
+The tests also say which scenarios need more episodes. `checks.scenarios` puts their results into words.
+"""
 
 from typing import NamedTuple
 
@@ -6,8 +9,8 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.gate.checks.check import Status, at_least, at_most
-from simgate.gate.interim_analyses import InterimAnalyses, may_stop, next_look
-from simgate.gate.metric_tests import MetricTest, MetricValues, demands_of, first_values, judge_metric
+from simgate.gate.interim_analyses import InterimAnalyses, may_stop, next_analysis_count
+from simgate.gate.metric_tests import MetricTest, MetricValues, first_values, judge_metric, metric_limits
 from simgate.gate.outcomes import SUCCEEDED, OutcomeArrays, PairedCounts
 from simgate.gate.rates import Rate
 from simgate.policies.lineup import Lineup
@@ -17,104 +20,163 @@ from simgate.workspace.settings import GateSettings
 
 
 class RateTest(NamedTuple):
+    """The result of testing a rate against its threshold."""
+
     status: Status
     rate: Rate
     strict: Rate
-    """At the confidence that a hold takes."""
+    """The same rate, with bounds at the confidence that a hold takes."""
 
 
 class LossTest(NamedTuple):
+    """The result of testing by how much the candidate's success rate is below the baseline's."""
+
     status: Status
     pairs: PairedCounts
     lower: float
-    """At the confidence that a hold takes."""
+    """The lower bound on that loss, at the confidence that a hold takes."""
     upper: float
+    """The upper bound on that loss, at the gate's confidence."""
 
 
 class ScenarioTests:
-    """A pass needs no correction, since `ship` takes every one. Any one hold is enough, so those share their risk."""
+    """The statistical tests on one task's scenarios.
+
+    A pass is at the gate's confidence and needs no correction, since `ship` takes every test to pass. Any one hold is
+    enough for the verdict `hold`, so the tests share the risk of a false hold, by Bonferroni's correction.
+    """
 
     def __init__(
         self, suite: Suite, outcomes: OutcomeArrays, lineup: Lineup, settings: GateSettings, metrics: MetricValues
     ) -> None:
         self._metrics = metrics
-        self.suite, self.settings, self.looks = suite, settings, InterimAnalyses(suite, outcomes, settings.confidence)
-        self.entries, self.both = suite.of_task(lineup.task), [c.sha256 for c in (lineup.candidate, lineup.rival) if c]
-        self.judged, self.watched = ([e for e in self.entries if e.role == role] for role in ("thresholds", "watch"))
-        tests = 2 * len(self.judged) + (len(self.judged) + 1 + 2 * len(self.watched) if lineup.rival else 0)
-        tests += sum(len(demands_of(metric, bool(lineup.rival))) for entry in self.judged for metric in entry.metrics)
-        self.strict = settings.hold_confidence(tests * len(lineup.candidate.tasks))
+        self._has_baseline = lineup.rival is not None
+        self.suite = suite
+        self.settings = settings
+        self.looks = InterimAnalyses(suite, outcomes, settings.confidence)
+        self.entries = suite.of_task(lineup.task)
+        self.judged = [entry for entry in self.entries if entry.role == "thresholds"]
+        self.watched = [entry for entry in self.entries if entry.role == "watch"]
+        # The candidate's hash, and then the baseline's if that is another checkpoint.
+        self.both = [checkpoint.sha256 for checkpoint in (lineup.candidate, lineup.rival) if checkpoint]
+        self.strict = settings.hold_confidence(self._count_tests() * len(lineup.candidate.tasks))
+
+    def _count_tests(self) -> int:
+        """Count this task's tests that can hold the candidate."""
+        tests = 2 * len(self.judged)  # Success and violations.
+        if self._has_baseline:
+            tests += len(self.judged) + 1  # The regression in each scenario, and over all of them.
+            tests += 2 * len(self.watched)  # Success and violations, against the baseline's.
+        for entry in self.judged:
+            for metric in entry.metrics:
+                tests += len(metric_limits(metric, self._has_baseline))
+        return tests
 
     def thresholds(self, entry: SuiteEntry) -> tuple[RateTest, RateTest]:
-        """Success and violations."""
-        tally, anytime = self.looks.tally(self.both[0], entry), may_stop(self.suite, entry)
-        success, violations = zip(
-            tally.rates(self.settings.confidence, anytime), tally.rates(self.strict, anytime), strict=True
-        )
-        counted = entry.has_violations or tally.violations
-        return (
-            RateTest(at_least(*success, entry.success_at_least), *success),
-            RateTest(at_most(*violations, entry.violations_at_most) if counted else "not_applicable", *violations),
-        )
+        """Test the candidate's success rate and its violation rate against the scenario's thresholds."""
+        counts = self.looks.tally(self.both[0], entry)
+        anytime = may_stop(self.suite, entry)
+        success, violations = counts.rates(self.settings.confidence, anytime)
+        hold_success, hold_violations = counts.rates(self.strict, anytime)
+
+        success_status = at_least(success, hold_success, entry.success_at_least)
+        violations_status: Status = "not_applicable"
+        if entry.has_violations or counts.violations:  # A crash is a violation even in a task that defines none.
+            violations_status = at_most(violations, hold_violations, entry.violations_at_most)
+        return RateTest(success_status, success, hold_success), RateTest(violations_status, violations, hold_violations)
 
     def metric_values(self, entry: SuiteEntry, metric: MetricCriterion) -> tuple[Floats, Floats | None]:
-        """Return the candidate's values, and the baseline's if there is one."""
+        """Return the candidate's values of a metric, and the baseline's if there is a baseline."""
         count = self.looks.ordered(entry, *self.both)
-        ours, *theirs = (
-            first_values(self._metrics, (sha256, entry.scenario.id, metric.name), count) for sha256 in self.both
-        )
-        return ours, theirs[0] if theirs else None
+        values = [first_values(self._metrics, (sha256, entry.scenario.id, metric.name), count) for sha256 in self.both]
+        baseline_values = values[1] if self._has_baseline else None
+        return values[0], baseline_values
 
     def metrics(self, entry: SuiteEntry) -> list[MetricTest]:
-        return [
-            test
-            for metric in entry.metrics
-            if metric.accept
-            for test in judge_metric(metric, *self.metric_values(entry, metric), self.settings.confidence, self.strict)
-        ]
+        """Test each threshold on the scenario's metrics."""
+        tests: list[MetricTest] = []
+        for metric in entry.metrics:
+            if metric.accept:
+                candidate_values, baseline_values = self.metric_values(entry, metric)
+                tests += judge_metric(metric, candidate_values, baseline_values, self.settings.confidence, self.strict)
+        return tests
 
     def pairs(self, entry: SuiteEntry, row: int) -> PairedCounts:
+        """Count the candidate's losses and gains against the baseline, in one row of the outcome flags."""
         count = self.looks.ordered(entry, *self.both)
-        return PairedCounts.of(*(self.looks.marks(sha256, entry, count)[row] for sha256 in self.both))
+        candidate_flags, baseline_flags = [self.looks.flags(sha256, entry, count) for sha256 in self.both]
+        return PairedCounts.of(candidate_flags[row], baseline_flags[row])
 
     def regression(self, entry: SuiteEntry) -> LossTest:
-        return self._loss(self.pairs(entry, SUCCEEDED), self.settings.regression_margin, may_stop(self.suite, entry))
+        """Test whether the candidate's success in the scenario is within the margin of the baseline's."""
+        pairs = self.pairs(entry, SUCCEEDED)
+        return self._test_loss(pairs, self.settings.regression_margin, anytime=may_stop(self.suite, entry))
 
     def overall_regression(self) -> LossTest:
-        """Each scenario weighs the same, however far it ran. Two with the same conditions count once."""
-        each = min(self.looks.ordered(entry, *self.both) for entry in self.judged)
-        distinct = {(entry.scenario.purpose, entry.scenario.conditions): entry for entry in self.judged}.values()
-        sides = (np.concatenate([self.looks.marks(c, entry, each)[SUCCEEDED] for entry in distinct]) for c in self.both)
-        anytime = any(may_stop(self.suite, entry) for entry in self.judged)
-        return self._loss(PairedCounts.of(*sides), self.settings.overall_regression_margin, anytime)
+        """Test the regression over all scenarios that have thresholds.
 
-    def _loss(self, pairs: PairedCounts, margin: float, anytime: bool) -> LossTest:
-        bounds = (betting if anytime else binomial).paired_loss_bounds
-        lower = bounds(pairs.losses, pairs.best_gains, pairs.count, self.strict)[0]
-        upper = bounds(pairs.worst_losses, pairs.gains, pairs.count, self.settings.confidence)[1]
-        return LossTest(
-            "pass" if upper <= margin else "hold" if lower > margin else "insufficient", pairs, lower, upper
+        Each scenario weighs the same, however far it ran. Two scenarios with the same conditions count once.
+        """
+        common_count = min(self.looks.ordered(entry, *self.both) for entry in self.judged)
+        by_conditions = {(entry.scenario.purpose, entry.scenario.conditions): entry for entry in self.judged}
+        successes = []
+        for sha256 in self.both:
+            rows = [self.looks.flags(sha256, entry, common_count)[SUCCEEDED] for entry in by_conditions.values()]
+            successes.append(np.concatenate(rows))
+        candidate_successes, baseline_successes = successes
+        pairs = PairedCounts.of(candidate_successes, baseline_successes)
+        anytime = any(may_stop(self.suite, entry) for entry in self.judged)
+        return self._test_loss(pairs, self.settings.overall_regression_margin, anytime)
+
+    def _test_loss(self, pairs: PairedCounts, margin: float, anytime: bool) -> LossTest:
+        """Compare the loss with the margin. Errors count against the candidate for a pass, and for it for a hold."""
+        loss_bounds = betting.paired_loss_bounds if anytime else binomial.paired_loss_bounds
+        lower, _ = loss_bounds(pairs.losses, pairs.best_gains, pairs.count, self.strict)
+        _, upper = loss_bounds(pairs.worst_losses, pairs.gains, pairs.count, self.settings.confidence)
+        status: Status = "insufficient"
+        if upper <= margin:
+            status = "pass"
+        elif lower > margin:
+            status = "hold"
+        return LossTest(status, pairs, lower, upper)
+
+    def next_counts(self) -> dict[str, int]:
+        """Return the count at the next interim analysis, for each scenario that more episodes could help to decide."""
+        entries = [entry for entry in self.judged if not entry.imported]
+        if not entries:
+            return {}
+        done_counts = [self.looks.ordered(entry) for entry in entries]
+        statuses = [self._stopping_status(entry) for entry in entries]
+
+        # The overall regression takes the same count from every scenario, so those with the fewest must all go on.
+        # That is wasted once any scenario holds the checkpoint.
+        fewest = min(done_counts)
+        overall_needs_more = (
+            self._has_baseline
+            and all(entry.episodes > fewest for entry in entries)
+            and "hold" not in statuses
+            and self.overall_regression().status == "insufficient"
         )
 
-    def further(self) -> dict[str, int]:
-        """By scenario that more episodes could decide: the count at its next look.
+        next_counts = {}
+        for entry, done, status in zip(entries, done_counts, statuses, strict=True):
+            needs_more = status == "insufficient" or (overall_needs_more and done == fewest)
+            if needs_more and done < entry.episodes:
+                next_counts[entry.scenario.id] = next_analysis_count(self.suite, entry, done)
+        return next_counts
 
-        The overall regression takes more of every scenario, which is wasted once one of them holds the checkpoint.
+    def _stopping_status(self, entry: SuiteEntry) -> Status:
+        """Return `hold` if the scenario holds the candidate, `insufficient` if a test is open, and else `pass`.
+
+        A missed success threshold may only warn, so it is no reason to leave the scenario's other tests open.
         """
-        counts = [(entry, self.looks.ordered(entry)) for entry in self.judged if not entry.imported]
-        states, found = [self._state(entry) for entry, _ in counts], {}
-        least = min((done for _, done in counts), default=0)
-        overall = len(self.both) > 1 and bool(counts) and all(entry.episodes > least for entry, _ in counts)
-        overall = overall and "hold" not in states and self.overall_regression().status == "insufficient"
-        for (entry, done), state in zip(counts, states, strict=True):
-            if done < entry.episodes and ((overall and done == least) or state == "insufficient"):
-                found[entry.scenario.id] = next_look(self.suite, entry, done)
-        return found
-
-    def _state(self, entry: SuiteEntry) -> Status:
-        """A missed success threshold may only warn, so it does not spare the others."""
         success, violations = self.thresholds(entry)
-        others = [violations.status, *(test.status for test in self.metrics(entry))]
-        if len(self.both) > 1:
-            others.append(self.regression(entry).status)
-        return "hold" if "hold" in others else "insufficient" if "insufficient" in (success.status, *others) else "pass"
+        other_statuses = [violations.status]
+        other_statuses += [test.status for test in self.metrics(entry)]
+        if self._has_baseline:
+            other_statuses.append(self.regression(entry).status)
+        if "hold" in other_statuses:
+            return "hold"
+        if success.status == "insufficient" or "insufficient" in other_statuses:
+            return "insufficient"
+        return "pass"

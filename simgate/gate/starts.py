@@ -1,4 +1,7 @@
-"""The starts that a trial sheet gives out. Each is an episode of the scenario that mirrors the trial's stratum."""
+"""The starting states that a trial sheet gives out.
+
+Each is the start of an episode of the scenario that mirrors the trial's stratum, which pairs the two.
+"""
 
 from collections.abc import Sequence
 
@@ -12,23 +15,37 @@ from simgate.workspace.settings import TrialSettings
 
 
 def mirrors(entries: Sequence[SuiteEntry]) -> dict[str, Scenario]:
-    """By stratum: the scenario that gives it its starts. Of several, no renaming changes which."""
-    run = sorted((entry.scenario for entry in entries if not entry.imported), key=lambda one: one.conditions)
-    return {scenario.mirrors: scenario for scenario in run if scenario.mirrors}
+    """Return the scenario that gives each stratum its starts.
+
+    Where several mirror one stratum, their conditions decide which, so that no renaming changes it.
+    """
+    simulated = [entry.scenario for entry in entries if not entry.imported]
+    simulated.sort(key=lambda scenario: scenario.conditions)
+    return {scenario.mirrors: scenario for scenario in simulated if scenario.mirrors}
 
 
 def start_seed(sha256: str, stratum: str, scenario: Scenario | None, index: int) -> int:
-    family = family_of(PAIRED, sha256)
-    return episode_seed(scenario, family, index) if scenario else derive_seed(family, stratum, index)
+    """Return the seed of a checkpoint's start number `index` in a stratum, which `scenario` mirrors if any does."""
+    seed_family = family_of(PAIRED, sha256)
+    if scenario:
+        return episode_seed(scenario, seed_family, index)
+    return derive_seed(seed_family, stratum, index)
 
 
 def start_id(seed: int) -> str:
-    """With letters first, so that no spreadsheet takes it for a number."""
-    return f"start-{seed >> 15:012x}"
+    """Return the name of a start on a sheet. It begins with letters, so that no spreadsheet takes it for a number."""
+    leading_bits = seed >> 15
+    return f"start-{leading_bits:012x}"
 
 
 def paired_requests(suite: Suite, lineup: Lineup, rules: TrialSettings) -> list[EpisodeRequest]:
-    """An episode for each start that may be judged, and then the pool that they are compared with."""
-    count, family = rules.per_stratum_without_sim + rules.assist_episodes, family_of(PAIRED, lineup.candidate.sha256)
-    scenarios = mirrors(suite.of_task(lineup.task)).values() if rules.bounds == "sim-assisted" else ()
-    return [EpisodeRequest(lineup.candidate, scenario, family, count) for scenario in scenarios]
+    """Request the episodes for sim-assisted bounds, or none if the trials have other bounds.
+
+    In each stratum, they are one episode for each start that may be judged, and then the pool to compare those with.
+    """
+    if rules.bounds != "sim-assisted":
+        return []
+    count = rules.per_stratum_without_sim + rules.assist_episodes
+    seed_family = family_of(PAIRED, lineup.candidate.sha256)
+    scenarios = mirrors(suite.of_task(lineup.task)).values()
+    return [EpisodeRequest(lineup.candidate, scenario, seed_family, count) for scenario in scenarios]

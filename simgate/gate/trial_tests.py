@@ -1,4 +1,8 @@
-"""What trials show under a design. `trial_checks` puts it into words."""
+"""Test a candidate's trials against a threshold, under a design. `checks.trials` puts the results into words.
+
+The design says which trials are judged and by which bounds: the first so many in each stratum, with a second stage of
+more if it has one. Trials beyond those cannot pass the candidate, but they can count against it.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,79 +17,91 @@ from simgate.gate.trial_series import TrialSeries
 from simgate.stats import betting, binomial, sessions
 from simgate.stats.assisted import effective_sample
 
-Finding = Literal["pass", "miss", "too few", "second stage", "errors", "judged before", "contradicted", "not shown"]
+TrialFinding = Literal[
+    "pass",
+    "miss",  # The upper bound is below the threshold, which holds the candidate.
+    "too few",  # Some stratum lacks trials.
+    "second stage",  # The first stage did not pass, and the second lacks trials.
+    "errors",  # Some of the simulated episodes that assist the trials ended in errors.
+    "judged before",  # They pass, but not under the design that came first.
+    "contradicted",  # The judged trials pass, but the others speak against that.
+    "not shown",  # The lower bound is below the threshold.
+]
+
 FIRST_STAGE_SHARE = 0.5
-"""The most of the risk of a wrong pass that the first of two stages may take."""
+"""The largest share of the risk of a wrong pass that the first of two stages may take."""
+_ROUNDING_TOLERANCE = 1e-12
 
 
 @dataclass(frozen=True)
 class TrialSample:
+    """The values of some trials, each from 0 to 1, with one-sided bounds on their true mean."""
+
     values: Floats
     anytime: bool
+    """Whether it takes betting bounds, which are valid at any count, in place of exact ones."""
     worth: tuple[float, float] | None = None
-    """With the simulator's help: the successes and the count of as many plain trials as it is worth."""
+    """With the simulator's help: the successes and the count of as many plain trials as the sample is worth."""
     session_sizes: tuple[int, ...] = ()
     correlation: float = 0.0
-    """Between two trials of one session. It widens only the lower bound, which is the one toward `ship`."""
+    """The correlation of two trials in one session. It widens only the lower bound, which is the one toward `ship`."""
     risk_share: float = 1.0
-    """The share of the risk of a wrong pass that its stage may take."""
+    """The share of the risk of a wrong pass that the sample's stage may take."""
 
     @cached_property
     def design_effect(self) -> float:
+        """Kish's design effect: the factor by which the sessions raise the variance of the mean."""
         return sessions.design_effect(self.session_sizes, self.correlation)
 
     def lower(self, confidence: float) -> float:
+        """Return the lower bound, which allows for the sessions and for the stage's share of the risk."""
         if self.risk_share != 1:
             confidence = 1 - (1 - confidence) * self.risk_share
         if self.design_effect == 1:
-            return self._independent_bound(self.values, self.worth, confidence)
-        if self.worth:  # The simulator explains some of what differs between starts, and nothing of a session.
-            successes, trials = self.worth
-            effective = 1 / (1 / trials + (self.design_effect - 1) / len(self.values))
-            return binomial.lower_bound(successes / trials * effective, effective, confidence)
+            return self._independent_lower_bound(self.values, self.worth, confidence)
+        if self.worth:
+            # The simulator explains some of what differs between starts, and nothing of a session.
+            successes, assisted_count = self.worth
+            effective_count = 1 / (1 / assisted_count + (self.design_effect - 1) / len(self.values))
+            return binomial.lower_bound(successes / assisted_count * effective_count, effective_count, confidence)
         if self.anytime:
-            counts = {value: times / self.design_effect for value, times in _counts(self.values).items()}
-            return betting.lower_bound(counts, confidence)
+            counts = betting.score_counts(self.values)
+            effective_counts = {value: count / self.design_effect for value, count in counts.items()}
+            return betting.lower_bound(effective_counts, confidence)
         return sessions.lower_bound(int(self.values.sum()), self.session_sizes, self.correlation, confidence)
 
     def upper(self, confidence: float) -> float:
-        failures = self.worth and (self.worth[1] - self.worth[0], self.worth[1])
-        return 1 - self._independent_bound(1 - self.values, failures, confidence)
+        """Return the upper bound, from the lower bound on failure. It takes the trials as independent."""
+        assisted_failures = None
+        if self.worth:
+            successes, assisted_count = self.worth
+            assisted_failures = (assisted_count - successes, assisted_count)
+        return 1 - self._independent_lower_bound(1 - self.values, assisted_failures, confidence)
 
-    def _independent_bound(self, values: Floats, worth: tuple[float, float] | None, confidence: float) -> float:
-        if worth:
-            return binomial.lower_bound(*worth, confidence)
-        if (values % 1).any():
-            return betting.lower_bound(_counts(values), confidence)
-        bound = betting.rate_bound if self.anytime else binomial.lower_bound
-        return bound(int(values.sum()), len(values), confidence)
-
-
-def _counts(values: Floats) -> dict[float, float]:
-    distinct, times = np.unique(values, return_counts=True)
-    return dict(zip(distinct.tolist(), times.tolist(), strict=True))
+    def _independent_lower_bound(
+        self, values: Floats, assisted_counts: tuple[float, float] | None, confidence: float
+    ) -> float:
+        if assisted_counts:
+            events, count = assisted_counts
+            return binomial.lower_bound(events, count, confidence)
+        has_fractions = (values % 1).any()
+        if has_fractions:
+            return betting.lower_bound(betting.score_counts(values), confidence)
+        lower_bound = betting.rate_bound if self.anytime else binomial.lower_bound
+        return lower_bound(int(values.sum()), len(values), confidence)
 
 
 @dataclass(frozen=True)
 class TrialTest:
-    finding: Finding
+    """The result of testing trials against one threshold."""
+
+    finding: TrialFinding
     judged: TrialSample
+    """The trials that the design judges."""
     shown: TrialSample
     """The trials that the finding rests on."""
     complete: bool
-    """Whether the judged ones have reached their count."""
-
-
-@dataclass(frozen=True)
-class _Stage:
-    """The trials that a design judges."""
-
-    sample: TrialSample
-    rows: list[Ints]
-    """For each stratum."""
-    complete: bool
-    awaits_second: bool = False
-    """Whether it did not pass, and the second stage lacks some of its trials."""
+    """Whether the judged trials have reached their count."""
 
 
 def judge_trials(
@@ -96,121 +112,191 @@ def judge_trials(
     exact: bool,
     earlier: TrialDesign | None,
 ) -> TrialTest:
-    """`confidences` are for a pass and for a hold. `exact` says that the values are successes, and no score.
+    """Test whether the true mean over the design's strata is at least `threshold`.
 
-    `earlier` is the design under which this check was begun or first judged. It has to pass too.
+    `series` has one measure by stratum. `confidences` are those for a pass and for a hold. `exact` says that the values
+    are successes, which have exact bounds, and not a score. `earlier` is the design under which this check was begun or
+    first judged, and the trials have to pass under that too.
     """
-    confidence, strict = confidences
-    parts = [series[stratum] for stratum in design.strata]
-    stage = _last_stage(parts, [part.fresh for part in parts], design, exact, threshold, confidence)
+    confidence, hold_confidence = confidences
+    claim = _Claim(threshold, confidence, is_success_rate=exact)
+    strata = [series[name] for name in design.strata]
+    stage = _deciding_stage(strata, [stratum.fresh for stratum in strata], design, claim)
     judged = stage.sample
-    fresh = [part.values[part.fresh] for part in parts]
-    # Every stratum weighs the same, and these bounds are valid however often trials are added.
-    so_far = TrialSample(np.concatenate([values[: min(map(len, fresh))] for values in fresh]), anytime=True)
 
-    def result(finding: Finding, shown: TrialSample = judged) -> TrialTest:
-        return TrialTest(finding, judged, shown, stage.complete)
+    def result(finding: TrialFinding, decisive: TrialSample = judged) -> TrialTest:
+        return TrialTest(finding=finding, judged=judged, shown=decisive, complete=stage.complete)
 
-    first_look = stage.complete and earlier in (None, design) and all(part.fresh.all() for part in parts)
-    for sample in (judged, so_far) if first_look else (so_far,):
-        if len(sample.values) and sample.values.mean() < threshold and sample.upper(strict) < threshold:
-            return result("miss", sample)
+    # The judged trials can hold only in their first analysis. Another design, or newer trials in place of stale ones,
+    # would be another chance of a false hold.
+    fresh_values = [stratum.values[stratum.fresh] for stratum in strata]
+    all_fresh = all(stratum.fresh.all() for stratum in strata)
+    is_first_analysis = stage.complete and earlier in (None, design) and all_fresh
+    if is_first_analysis and _shows_miss(judged, threshold, hold_confidence):
+        return result("miss")
+    so_far = _balanced_sample(fresh_values)
+    if _shows_miss(so_far, threshold, hold_confidence):
+        return result("miss", so_far)
+
     if not stage.complete:
         return result("too few")
-    if design.bounds == "sim-assisted" and any(np.isnan(part.episodes).any() for part in parts):
+    if design.bounds == "sim-assisted" and any(np.isnan(stratum.episodes).any() for stratum in strata):
         return result("errors")
     if judged.lower(confidence) < threshold:
         return result("second stage" if stage.awaits_second else "not shown")
+
+    # The judged trials pass. Neither an earlier design nor the other trials may say otherwise.
     if earlier:
-        before = _as_before(series, earlier, exact, threshold, confidence)
-        if before.lower(confidence) < threshold:
-            return result("judged before", before)
-    others = [np.delete(part.values, rows) for part, rows in zip(parts, stage.rows, strict=True)]
-    rest = TrialSample(np.concatenate(others), not exact)
-    if len(rest.values) and (rest.upper(confidence) < threshold or np.concatenate(fresh).mean() < threshold - 1e-12):
-        return result("contradicted", rest)
+        earlier_sample = _sample_under_earlier_design(series, earlier, claim)
+        if earlier_sample.lower(confidence) < threshold:
+            return result("judged before", earlier_sample)
+    unjudged_values = [np.delete(stratum.values, rows) for stratum, rows in zip(strata, stage.rows, strict=True)]
+    unjudged = TrialSample(np.concatenate(unjudged_values), anytime=not exact)
+    if len(unjudged.values):
+        if unjudged.upper(confidence) < threshold:
+            return result("contradicted", unjudged)
+        if np.concatenate(fresh_values).mean() < threshold - _ROUNDING_TOLERANCE:
+            return result("contradicted", unjudged)
     return result("pass")
 
 
-def _last_stage(
-    parts: Sequence[TrialSeries],
-    usable: Sequence[Bools],
-    design: TrialDesign,
-    exact: bool,
-    threshold: float,
-    confidence: float,
+@dataclass(frozen=True)
+class _Claim:
+    """What the trials have to show: that their true mean is at least `threshold`, at `confidence`."""
+
+    threshold: float
+    confidence: float
+    is_success_rate: bool
+    """Whether the values are successes, and not a score."""
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """The trials that one stage of a design judges."""
+
+    sample: TrialSample
+    rows: list[Ints]
+    """Their indices in each stratum's series."""
+    complete: bool
+    awaits_second: bool = False
+    """Whether it did not pass, and the second stage lacks some of its trials."""
+
+
+def _balanced_sample(values_by_stratum: Sequence[Floats]) -> TrialSample:
+    """Take as many trials from each stratum as all have, with bounds that are valid however often trials are added."""
+    common_count = min(len(values) for values in values_by_stratum)
+    return TrialSample(np.concatenate([values[:common_count] for values in values_by_stratum]), anytime=True)
+
+
+def _shows_miss(sample: TrialSample, threshold: float, hold_confidence: float) -> bool:
+    if not len(sample.values):
+        return False
+    return bool(sample.values.mean() < threshold and sample.upper(hold_confidence) < threshold)
+
+
+def _sample_under_earlier_design(series: Mapping[str, TrialSeries], design: TrialDesign, claim: _Claim) -> TrialSample:
+    """Return the trials that an earlier design judges, or an empty sample if they are no longer all there.
+
+    The trials are taken as they now stand, stale ones too, so that a corrected outcome counts.
+    """
+    empty = TrialSample(np.zeros(0), anytime=True)
+    if any(name not in series for name in design.strata):
+        return empty
+    strata = [series[name] for name in design.strata]
+    most_episodes = max(len(stratum.episodes) for stratum in strata)
+    if design.bounds == "sim-assisted" and most_episodes < design.needed + design.pool:
+        return empty
+    every_trial = [np.ones(len(stratum.values), dtype=bool) for stratum in strata]
+    stage = _deciding_stage(strata, every_trial, design, claim)
+    return stage.sample if stage.complete else empty
+
+
+def _deciding_stage(
+    strata: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign, claim: _Claim
 ) -> _Stage:
     """Return the first stage, or the second where the first did not pass and the second has its trials.
 
-    The two share the risk of a wrong pass. A score's bound is valid at any count, so its stages need not.
+    `usable` says which trials of each stratum may be judged. The two stages share the risk of a wrong pass. A score's
+    bound is valid at any count, so its stages need not.
     """
-    first = _stage(parts, usable, design, exact)
+    first = _build_stage(strata, usable, design, claim)
     if not design.second_needed or not first.complete:
         return first
-    if exact:
-        first = replace(first, sample=replace(first.sample, risk_share=FIRST_STAGE_SHARE))
-    if first.sample.lower(confidence) >= threshold:
+    if claim.is_success_rate:
+        first = _with_risk_share(first, FIRST_STAGE_SHARE)
+    if first.sample.lower(claim.confidence) >= claim.threshold:
         return first
-    second = _stage(parts, usable, design.model_copy(update={"needed": design.second_needed}), exact)
+
+    second_design = design.model_copy(update={"needed": design.second_needed})
+    second = _build_stage(strata, usable, second_design, claim)
     if not second.complete:
         return replace(first, awaits_second=True)
-    if not exact:
+    if not claim.is_success_rate:
         return second
-    risk = 1 - confidence
-    sizes = first.sample.session_sizes
-    taken = sessions.risk_taken(sizes, threshold, design.session_correlation, FIRST_STAGE_SHARE * risk)
-    return replace(second, sample=replace(second.sample, risk_share=1 - taken / risk))
+
+    # The second stage has all of the risk that the first did not use.
+    risk = 1 - claim.confidence
+    first_stage_risk = sessions.risk_taken(
+        sizes=first.sample.session_sizes,
+        threshold=claim.threshold,
+        correlation=design.session_correlation,
+        allowed_risk=FIRST_STAGE_SHARE * risk,
+    )
+    return _with_risk_share(second, 1 - first_stage_risk / risk)
 
 
-def _stage(parts: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign, exact: bool) -> _Stage:
-    rows = _choose(parts, usable, design)
-    return _Stage(_sample(parts, rows, design, exact), rows, complete=min(map(len, rows)) >= design.needed)
+def _with_risk_share(stage: _Stage, risk_share: float) -> _Stage:
+    return replace(stage, sample=replace(stage.sample, risk_share=risk_share))
 
 
-def _as_before(
-    series: Mapping[str, TrialSeries], design: TrialDesign, exact: bool, threshold: float, confidence: float
-) -> TrialSample:
-    """Judge the trials as they now stand, stale ones too, so that a corrected outcome counts."""
-    nothing = TrialSample(np.zeros(0), anytime=True)
-    if not series.keys() >= set(design.strata):
-        return nothing
-    parts = [series[stratum] for stratum in design.strata]
-    longest_pool = max(len(part.episodes) for part in parts)
-    if design.bounds == "sim-assisted" and longest_pool < design.needed + design.pool:
-        return nothing
-    everything = [np.ones(len(part.values), dtype=bool) for part in parts]
-    stage = _last_stage(parts, everything, design, exact, threshold, confidence)
-    return stage.sample if stage.complete else nothing
+def _build_stage(strata: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign, claim: _Claim) -> _Stage:
+    rows = _judged_rows(strata, usable, design)
+    complete = min(len(stratum_rows) for stratum_rows in rows) >= design.needed
 
-
-def _choose(parts: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign) -> list[Ints]:
-    """Return the rows that are judged, for each stratum."""
-    rows = [np.flatnonzero(mask) for mask in usable]
-    if design.bounds == "anytime":
-        return [of_stratum[: max(min(map(len, rows)), design.needed)] for of_stratum in rows]
-    for place, part in enumerate(parts):
-        if design.bounds == "sim-assisted" and len(part.episodes):
-            # The first trial from each of the first starts, so that nobody picks which starts are run.
-            starts, firsts = np.unique(part.starts[rows[place]], return_index=True)
-            rows[place] = rows[place][firsts[(starts >= 0) & (starts < design.needed)]]
-    return [of_stratum[: design.needed] for of_stratum in rows]
-
-
-def _sample(parts: Sequence[TrialSeries], chosen: Sequence[Ints], design: TrialDesign, exact: bool) -> TrialSample:
-    values = np.concatenate([part.values[rows] for part, rows in zip(parts, chosen, strict=True)])
-    labels = np.concatenate([part.sessions[rows] for part, rows in zip(parts, chosen, strict=True)])
+    values = np.concatenate([stratum.values[chosen] for stratum, chosen in zip(strata, rows, strict=True)])
+    session_numbers = np.concatenate([stratum.sessions[chosen] for stratum, chosen in zip(strata, rows, strict=True)])
+    _, session_sizes = np.unique(session_numbers, return_counts=True)
+    is_assisted = design.bounds == "sim-assisted" and any(len(stratum.episodes) for stratum in strata)
     sample = TrialSample(
         values,
-        anytime=design.bounds == "anytime" or not exact,
-        session_sizes=tuple(sorted(np.unique(labels, return_counts=True)[1].tolist())),
+        anytime=design.bounds == "anytime" or not claim.is_success_rate,
+        worth=_assisted_counts(values, strata, rows, design) if is_assisted and complete else None,
+        session_sizes=tuple(sorted(session_sizes.tolist())),
         correlation=design.session_correlation,
     )
-    is_assisted = design.bounds == "sim-assisted" and any(len(part.episodes) for part in parts)
-    if not is_assisted or min(map(len, chosen)) < design.needed:
-        return sample
-    end = design.needed + design.pool
-    # A stratum that nothing mirrors has a simulator that always says yes.
-    episodes = [np.nan_to_num(part.episodes) if len(part.episodes) else np.ones(end) for part in parts]
-    paired = [simulated[part.starts[rows]] for simulated, part, rows in zip(episodes, parts, chosen, strict=True)]
-    pool = [simulated[design.needed : end] for simulated in episodes]
-    return replace(sample, worth=effective_sample(values, np.concatenate(paired), np.concatenate(pool)))
+    return _Stage(sample, rows, complete)
+
+
+def _judged_rows(strata: Sequence[TrialSeries], usable: Sequence[Bools], design: TrialDesign) -> list[Ints]:
+    """Return the indices of the trials that are judged, for each stratum."""
+    usable_rows = [np.flatnonzero(mask) for mask in usable]
+    if design.bounds == "anytime":
+        # These bounds may go beyond the needed count, as far as every stratum has trials.
+        common_count = min(len(rows) for rows in usable_rows)
+        count = max(common_count, design.needed)
+        return [rows[:count] for rows in usable_rows]
+
+    judged_rows = []
+    for stratum, rows in zip(strata, usable_rows, strict=True):
+        if design.bounds == "sim-assisted" and len(stratum.episodes):
+            # Take the first trial from each of the first starts, so that nobody picks which starts are run.
+            starts, first_trials = np.unique(stratum.starts[rows], return_index=True)
+            is_needed_start = (starts >= 0) & (starts < design.needed)
+            rows = rows[first_trials[is_needed_start]]
+        judged_rows.append(rows[: design.needed])
+    return judged_rows
+
+
+def _assisted_counts(
+    values: Floats, strata: Sequence[TrialSeries], rows: Sequence[Ints], design: TrialDesign
+) -> tuple[float, float]:
+    """Return the successes and the count of as many plain trials as `values` are worth with the simulator's help."""
+    pool_end = design.needed + design.pool
+    paired = []
+    pool = []
+    for stratum, judged_rows in zip(strata, rows, strict=True):
+        # A stratum that no scenario mirrors is given a simulator that always succeeds.
+        simulated = np.nan_to_num(stratum.episodes) if len(stratum.episodes) else np.ones(pool_end)
+        paired.append(simulated[stratum.starts[judged_rows]])
+        pool.append(simulated[design.needed : pool_end])
+    return effective_sample(values, np.concatenate(paired), np.concatenate(pool))

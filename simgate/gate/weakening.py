@@ -1,13 +1,14 @@
-"""Compare two standards, and name each way in which the later one asks less, or more."""
+"""Compare the acceptance criteria of two decisions, and name each way in which the later one asks less, or more.
+
+The kind, the code and the facts of a `Difference` are hashed into its waiver's id, so they must keep their spelling.
+"""
 
 from collections.abc import Collection, Iterator
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from simgate.gate.criteria import BUILT_IN, AcceptanceCriteria
 from simgate.gate.plugin_code import plugin_differences
-from simgate.gate.upgrades import PROVISIONAL, upgrades
+from simgate.gate.upgrades import PROVISIONAL, upgrades_between
 from simgate.rollout.behaviour import TASK
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
@@ -46,71 +47,89 @@ STRICTER = {
 
 
 def weakened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs, settled: Collection[str]) -> list[Change]:
-    """`settled` are the incidents that a person has closed or triaged anew."""
+    """Return each way in which `new` asks less than `old`.
+
+    `settled` has the incidents that a person has closed or triaged anew.
+    """
     differences = [*_eased(old, new), *_changed_either_way(old, new)]
-    return [*weakenings(_after_upgrades(old, new), new.entries, specs, settled), *map(as_weakening, differences)]
+    scenario_changes = weakenings(_upgraded_entries(old, new), new.entries, specs, settled)
+    return [*scenario_changes, *map(as_weakening, differences)]
 
 
 def strengthened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs) -> list[Change]:
-    return [*strengthenings(_after_upgrades(old, new), new.entries, specs), *map(as_strengthening, _eased(new, old))]
+    """Return each way in which `new` asks more than `old`."""
+    scenario_changes = strengthenings(_upgraded_entries(old, new), new.entries, specs)
+    differences = _eased(new, old)  # What would be eased on the way back has become stricter.
+    return [*scenario_changes, *map(as_strengthening, differences)]
 
 
-def _after_upgrades(old: AcceptanceCriteria, new: AcceptanceCriteria) -> list[SuiteEntry]:
-    """Return the old scenarios as the new release would have made them. What it changed is none of the team's doing."""
-    upgraded = {upgrade.part for upgrade in upgrades(old.behaviour, new.behaviour)}
-    task_limits_s = {
-        entry.scenario.task: entry.time_limit_s for entry in new.entries if entry.scenario.time_limit_s is None
-    }
-    guarded = {incident for entry in new.entries for incident in entry.stands_for}
+def _upgraded_entries(old: AcceptanceCriteria, new: AcceptanceCriteria) -> list[SuiteEntry]:
+    """Return the old scenarios as the new release of simgate would have made them.
+
+    What a release has changed is not the team's doing, so it is no weakening.
+    """
+    upgraded_parts = {upgrade.part for upgrade in upgrades_between(old.behaviour, new.behaviour)}
+    covered_incidents = {incident for entry in new.entries for incident in entry.stands_for}
+    default_time_limits_s = {}
+    for entry in new.entries:
+        if entry.scenario.time_limit_s is None:
+            default_time_limits_s[entry.scenario.task] = entry.time_limit_s
+
     entries = []
     for entry in old.entries:
-        task = entry.scenario.task
-        if PROVISIONAL in upgraded and entry.origin == "provisional" and guarded.issuperset(entry.incidents):
+        is_made_differently = PROVISIONAL in upgraded_parts and entry.origin == "provisional"
+        if is_made_differently and covered_incidents.issuperset(entry.incidents):
             continue
-        if TASK + task in upgraded and entry.scenario.time_limit_s is None and task in task_limits_s:
-            entry = entry.model_copy(update={"time_limit_s": task_limits_s[task]})
+        task = entry.scenario.task
+        has_default_limit = entry.scenario.time_limit_s is None
+        if TASK + task in upgraded_parts and has_default_limit and task in default_time_limits_s:
+            entry = entry.model_copy(update={"time_limit_s": default_time_limits_s[task]})
         entries.append(entry)
     return entries
 
 
 def _eased(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
-    """Yield the differences outside the suite that have a direction."""
+    """Yield what has become milder outside the scenarios."""
     yield from _eased_settings(old, new)
-    new_hazards = {hazard.id: hazard for hazard in new.hazards}
-    for hazard in old.hazards:
-        yield from relaxations(hazard, new_hazards.get(hazard.id), old.tasks.keys() & new.tasks.keys())
+    yield from _eased_scores(old, new)
+    yield from _eased_hazards(old, new)
     yield from _smaller_zones(old, new)
-    for task in sorted(set(old.with_baseline) - set(new.with_baseline)):
-        yield Difference("setting", "baseline_removed", "baseline", {"task": task})
-    remaining = {trial for trials in new.trials.values() for trial in trials}
-    for source, trials in old.trials.items():
-        lost = [trial for trial in trials if trial not in remaining]
-        if lost:
-            yield Difference("trials", "trials_removed", source, {"trials": lost})
+    yield from _removed_baselines(old, new)
+    yield from _removed_trials(old, new)
 
 
 def _changed_either_way(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
-    """Yield the differences that count as a weakening in both directions."""
-    if old.correlation.measure != new.correlation.measure:  # A team could pick the one that agrees.
-        yield _setting("correlation.measure", old.correlation.measure, new.correlation.measure)
-    # A layer that the real cell lacks would hide what the policy does, so a new or another one needs a waiver.
+    """Yield the differences that have no stricter direction, and so always count as a weakening."""
+    if old.correlation.measure != new.correlation.measure:  # A team could pick the measure that agrees.
+        yield _setting_difference("correlation.measure", old.correlation.measure, new.correlation.measure)
+
+    # A safety layer that the real cell lacks would hide what the policy does, so a new or changed one needs a waiver.
     limits = new.cell.safety_layer.limits
     if limits and limits != old.cell.safety_layer.limits:
         yield Difference("setting", "safety_layer", "cell.safety_layer", {"limits": list(limits.items())})
+
     yield from plugin_differences(old.plugins, new.plugins)
+
     for task in sorted(old.tasks.keys() & new.tasks.keys()):
-        if new.tasks[task] not in (old.tasks[task], BUILT_IN):
-            yield Difference("task", "task_rules", task, {"before": old.tasks[task], "after": new.tasks[task]})
+        old_hash = old.tasks[task]
+        new_hash = new.tasks[task]
+        if new_hash not in (old_hash, BUILT_IN):
+            yield Difference("task", "task_rules", task, {"before": old_hash, "after": new_hash})
 
 
 def _eased_settings(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
     old_params = _as_params(old)
     new_params = _as_params(new)
-    for key, stricter in STRICTER.items():
-        before: Any = reduce(getitem, key.split("."), old_params)
-        after: Any = reduce(getitem, key.split("."), new_params)
-        if ((after or 0) - (before or 0)) * stricter < 0:
-            yield _setting(key, before, after)
+    for key, stricter_direction in STRICTER.items():
+        before = _look_up(old_params, key)
+        after = _look_up(new_params, key)
+        increase = (after or 0) - (before or 0)  # A setting that is unset or off counts as 0.
+        if increase * stricter_direction < 0:
+            yield _setting_difference(key, before, after)
+
+
+def _eased_scores(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
+    """Yield each score of the trials that was removed, or whose threshold is lower overall or in each stratum."""
     for name in sorted(old.gate.trials.scores):
         before = old.gate.trials.thresholds[name]
         after = new.gate.trials.thresholds.get(name)
@@ -119,23 +138,53 @@ def _eased_settings(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterato
             yield Difference("setting", "score_thresholds", f"gate.trials.scores.{name}", facts)
 
 
-def _as_params(standard: AcceptanceCriteria) -> dict[str, Any]:
-    """Return its settings under the keys that params.yaml has for them."""
-    return {
-        "gate": standard.gate.model_dump(),
-        "cell": standard.cell.model_dump(),
-        "correlation": standard.correlation.model_dump(),
-        "suite": {"correlation_episodes": standard.correlation_episodes},
-    }
-
-
-def _setting(key: str, before: object, after: object) -> Difference:
-    return Difference("setting", "setting", key, {"before": before, "after": after})
+def _eased_hazards(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
+    new_hazards = {hazard.id: hazard for hazard in new.hazards}
+    shared_tasks = old.tasks.keys() & new.tasks.keys()
+    for hazard in old.hazards:
+        yield from relaxations(hazard, new_hazards.get(hazard.id), shared_tasks)
 
 
 def _smaller_zones(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
-    for name, zone in old.cell.keep_out.items():
-        if not any(other.contains(zone) for other in new.cell.keep_out.values()):
-            now = new.cell.keep_out.get(name)
-            after = now and {**now.axes, "task": now.task}
-            yield Difference("setting", "zone_smaller", "cell.keep_out", {"zone": name, "after": after})
+    """Yield each old keep-out zone that lies within no new one, whatever their names."""
+    for name, old_zone in old.cell.keep_out.items():
+        if any(zone.contains(old_zone) for zone in new.cell.keep_out.values()):
+            continue
+        new_zone = new.cell.keep_out.get(name)
+        after = {**new_zone.axes, "task": new_zone.task} if new_zone else None
+        yield Difference("setting", "zone_smaller", "cell.keep_out", {"zone": name, "after": after})
+
+
+def _removed_baselines(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
+    for task in sorted(set(old.with_baseline) - set(new.with_baseline)):
+        yield Difference("setting", "baseline_removed", "baseline", {"task": task})
+
+
+def _removed_trials(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
+    """Yield the held-out trials that were removed or revised, by file. A trial that moved to another file remains."""
+    remaining = {trial for trials in new.trials.values() for trial in trials}
+    for source, trials in old.trials.items():
+        removed = [trial for trial in trials if trial not in remaining]
+        if removed:
+            yield Difference("trials", "trials_removed", source, {"trials": removed})
+
+
+def _as_params(criteria: AcceptanceCriteria) -> dict[str, Any]:
+    """Return the criteria's settings, nested as they are in params.yaml."""
+    return {
+        "gate": criteria.gate.model_dump(),
+        "cell": criteria.cell.model_dump(),
+        "correlation": criteria.correlation.model_dump(),
+        "suite": {"correlation_episodes": criteria.correlation_episodes},
+    }
+
+
+def _look_up(params: dict[str, Any], dotted_key: str) -> Any:
+    value: Any = params
+    for key in dotted_key.split("."):
+        value = value[key]
+    return value
+
+
+def _setting_difference(key: str, before: object, after: object) -> Difference:
+    return Difference("setting", "setting", key, {"before": before, "after": after})

@@ -1,1 +1,21 @@
-"""Pure functions over counts and arrays."""
+"""The statistics, as pure functions over counts and arrays. docs/methods.md says what each assumes.
+
+Bounds on which a verdict rests:
+
+- `binomial`: exact bounds on a rate at a count fixed beforehand (Clopper-Pearson), and McNemar's exact test.
+- `betting`: bounds on a rate or a mean that are valid at any stopping time.
+- `sessions`: bounds on a rate from trials that are correlated within a session (beta-binomial).
+- `assisted`: real trials tightened by paired simulated episodes (prediction-powered inference).
+
+How well the simulator predicts the hardware:
+
+- `correlation`: Pearson, Spearman, Kendall and the mean maximum rank violation.
+- `uncertainty`: intervals on the sim-to-real gap and on the rank violation.
+
+Planning and exploring:
+
+- `design`: how many episodes a test needs.
+- `crossing`: the level of a fault at which a success rate falls below a threshold.
+- `means`: Student's interval on a paired difference.
+- `signals`: robust measures of the sampled signals in a robot's log.
+"""

@@ -1,4 +1,4 @@
-"""Where a rate that falls from level to level crosses a threshold."""
+"""Where a rate that falls from level to level crosses a threshold, as a success rate does when a fault grows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,14 +8,19 @@ from scipy.optimize import isotonic_regression
 
 from simgate.stats.binomial import lower_bound, upper_bound
 
+_LEAST_WEIGHT = 1e-9
+"""The weight in the fit of a level at which no episode finished. It must be positive."""
+
 
 @dataclass(frozen=True)
 class Crossing:
-    """Each is None where it lies outside the levels."""
+    """The level at which the rate crosses, with its interval. Each is None where it lies outside the levels."""
 
     estimate: float | None
     last_above: float | None
+    """The last level up to which the rate is shown to meet the threshold."""
     first_below: float | None
+    """The first level from which on it is shown to be below the threshold."""
 
 
 def crossing(
@@ -26,19 +31,41 @@ def crossing(
     threshold: float,
     confidence: float,
 ) -> Crossing:
-    """The estimate interpolates an isotonic fit. The interval's ends are levels, and it covers at `confidence` or more.
+    """Estimate where the rate crosses `threshold`, with an interval that covers at `confidence` or more.
 
-    Each end tests the levels in a fixed order from its own side, and stops at the first that is not shown. That needs
-    no correction for the number of levels. An error counts as whichever outcome widens the interval.
+    Each level had `trials` attempts, of which `events` had the event and `errors` did not finish.
+
+    The estimate interpolates an isotonic fit. The interval's ends are levels, found by fixed-sequence testing with
+    Clopper-Pearson bounds: each end tests the levels in order from its own side, and stops at the first that is not
+    shown. That needs no correction for the number of levels. An error counts as whichever outcome widens the interval.
     """
-    each = (1 + confidence) / 2
-    above = [lower_bound(count, trials, each) >= threshold for count in events]
-    below = [upper_bound(count + lost, trials, each) < threshold for count, lost in zip(events, errors, strict=True)]
-    held, broken = [*above, False].index(False), [*below[::-1], False].index(False)
-    finished = np.maximum(trials - np.array(errors), 1e-9)
+    end_confidence = (1 + confidence) / 2  # Each end takes half of the risk.
+    is_above = []
+    is_below = []
+    for event_count, error_count in zip(events, errors, strict=True):
+        is_above.append(lower_bound(event_count, trials, end_confidence) >= threshold)
+        is_below.append(upper_bound(event_count + error_count, trials, end_confidence) < threshold)
+    levels_above = _count_leading_true(is_above)
+    levels_below = _count_leading_true(is_below[::-1])
+    return Crossing(
+        estimate=_estimate(levels, events, errors, trials, threshold),
+        last_above=levels[levels_above - 1] if levels_above else None,
+        first_below=levels[-levels_below] if levels_below else None,
+    )
+
+
+def _count_leading_true(flags: list[bool]) -> int:
+    return flags.index(False) if False in flags else len(flags)
+
+
+def _estimate(
+    levels: Sequence[float], events: Sequence[int], errors: Sequence[int], trials: int, threshold: float
+) -> float | None:
+    """Fit rates that never rise, and interpolate between the two levels on either side of the threshold."""
+    finished = np.maximum(trials - np.array(errors), _LEAST_WEIGHT)
     rates = isotonic_regression(np.array(events) / finished, weights=finished, increasing=False).x
-    estimate = None
-    if rates[0] >= threshold > rates[-1]:
-        after = int(np.argmax(rates < threshold))
-        estimate = float(np.interp(threshold, rates[[after, after - 1]], [levels[after], levels[after - 1]]))
-    return Crossing(estimate, levels[held - 1] if held else None, levels[-broken] if broken else None)
+    if not rates[0] >= threshold > rates[-1]:
+        return None
+    below = int(np.argmax(rates < threshold))
+    above = below - 1
+    return float(np.interp(threshold, rates[[below, above]], [levels[below], levels[above]]))

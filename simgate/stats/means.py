@@ -4,11 +4,14 @@ from simgate.arrays import Floats
 
 
 def paired_interval(a: Floats, b: Floats, confidence: float) -> tuple[float, float] | None:
-    """Return Student's two-sided interval on the mean of b less a, or None for fewer than two pairs."""
+    """Return Student's two-sided t-interval on the mean of `b - a`, or None for fewer than two pairs."""
     from scipy import special
 
-    if len(a) < 2:
+    pairs = len(a)
+    if pairs < 2:
         return None
     differences = b - a
-    half = special.stdtrit(len(a) - 1, (1 + confidence) / 2) * differences.std(ddof=1) / len(a) ** 0.5
-    return float(differences.mean() - half), float(differences.mean() + half)
+    t_quantile = special.stdtrit(pairs - 1, (1 + confidence) / 2)
+    half_width = t_quantile * differences.std(ddof=1) / pairs**0.5
+    mean = differences.mean()
+    return float(mean - half_width), float(mean + half_width)

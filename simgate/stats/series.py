@@ -1,67 +1,95 @@
-"""Pure functions over sampled signals."""
+"""Robust measures of a sampled signal, such as a joint's position in a robot's log."""
 
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
 
-_SAMPLED = 50_000
+_QUANTILE_SAMPLES = 50_000
+"""About so many samples are enough for a quantile."""
+_STD_PER_MAD = 1.4826
+"""A normal distribution's standard deviation, over its median absolute deviation."""
+_THIRD_DIFFERENCE_GAIN = 20
+"""A third difference multiplies the variance of white noise by 1 + 9 + 9 + 1."""
+_TIME_TOLERANCE_S = 1e-6
 
 
 def thinned(values: Floats) -> Floats:
-    """Enough of them for a quantile. The stride is odd, so that it does not lock on to every other sample."""
-    return values[:: (len(values) // _SAMPLED) | 1]
+    """Return evenly spaced samples, enough of them for a quantile."""
+    stride = (len(values) // _QUANTILE_SAMPLES) | 1  # It is odd, so that it does not lock on to every other sample.
+    return values[::stride]
 
 
 def quantile(values: Floats, share: float) -> float:
-    return float(np.quantile(thinned(values), share)) if len(values) else 0.0
+    """Return a quantile of the thinned values, or 0 if there are none."""
+    if not len(values):
+        return 0.0
+    return float(np.quantile(thinned(values), share))
 
 
 def span(values: Floats) -> float:
-    """The range, less the outer hundredths."""
+    """Return the distance from the 1st to the 99th percentile."""
     return quantile(values, 0.99) - quantile(values, 0.01)
 
 
 def scatter(values: Floats) -> float:
-    """The standard deviation of a normal sample, from the median absolute deviation."""
-    return 1.4826 * quantile(np.abs(thinned(values) - quantile(values, 0.5)), 0.5)
+    """Estimate the standard deviation of a normal sample from its median absolute deviation."""
+    deviations = np.abs(thinned(values) - quantile(values, 0.5))
+    return _STD_PER_MAD * quantile(deviations, 0.5)
 
 
 def white_noise(values: Floats) -> float:
-    """The standard deviation of white noise on a smooth signal, from its third differences less their outliers."""
-    third = np.abs(thinned(np.diff(values, 3)))
-    return float(np.sqrt(np.mean(third[third <= 3 * quantile(third, 0.9)] ** 2) / 20)) if len(third) else 0.0
+    """Estimate the standard deviation of white noise on a smooth signal.
+
+    Third differences remove the signal. Those above three times their 90th percentile are left out as outliers.
+    """
+    differences = np.abs(thinned(np.diff(values, 3)))
+    if not len(differences):
+        return 0.0
+    inliers = differences[differences <= 3 * quantile(differences, 0.9)]
+    return float(np.sqrt(np.mean(inliers**2) / _THIRD_DIFFERENCE_GAIN))
 
 
 def quantum(values: Floats) -> float:
-    """The smallest step that the signal takes, which is an encoder's resolution."""
+    """Return the smallest step that the signal takes, which is an encoder's resolution, or 0 if it never moves."""
     steps = np.abs(np.diff(values))
-    return float(steps.min(where=steps > 0, initial=np.inf)) if steps.any() else 0.0
+    if not steps.any():
+        return 0.0
+    return float(steps.min(where=steps > 0, initial=np.inf))
 
 
 def runs(mask: Bools) -> tuple[Ints, Ints]:
-    """The first and the last index of each run of true values."""
+    """Return the first index of each run of true values, and the last index of each."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return edges[::2], edges[1::2] - 1
 
 
 def lasting(mask: Bools, time_s: Floats, least_s: float, least: int = 1) -> list[tuple[int, int]]:
-    """The runs of at least `least` samples that last at least `least_s`."""
+    """Return the first and the last index of each run of true values that is long enough in time and in samples."""
     first, last = runs(mask)
-    kept = (time_s[last] - time_s[first] >= least_s - 1e-6) & (last - first + 1 >= least)
-    return list(zip(first[kept].tolist(), last[kept].tolist(), strict=True))
+    lasts_long_enough = time_s[last] - time_s[first] >= least_s - _TIME_TOLERANCE_S
+    has_enough_samples = last - first + 1 >= least
+    is_lasting = lasts_long_enough & has_enough_samples
+    return list(zip(first[is_lasting].tolist(), last[is_lasting].tolist(), strict=True))
 
 
 def shifted(values: Floats, samples: float) -> Floats:
-    """Later by a number of samples that need not be whole. The values at the ends are held."""
-    whole, part = divmod(samples, 1.0)
-    if part:
-        later = shifted(values, whole)
-        return later + part * (shifted(values, whole + 1) - later)
-    by = min(abs(int(whole)), len(values))
-    return np.pad(values, (by, 0), "edge")[: len(values)] if whole > 0 else np.pad(values, (0, by), "edge")[by:]
+    """Delay the signal by a number of samples, or advance it if that is negative.
+
+    A fraction of a sample is interpolated linearly. The value at an end is repeated to fill the gap.
+    """
+    whole, fraction = divmod(samples, 1.0)
+    if fraction:
+        less_delayed = shifted(values, whole)
+        more_delayed = shifted(values, whole + 1)
+        return less_delayed + fraction * (more_delayed - less_delayed)
+    padding = min(abs(int(whole)), len(values))
+    if whole > 0:
+        return np.pad(values, (padding, 0), "edge")[: len(values)]
+    return np.pad(values, (0, padding), "edge")[padding:]
 
 
 def pooled(values: Floats, size: int) -> Floats:
-    """The mean of each `size` samples."""
-    means: Floats = values[: len(values) // size * size].reshape(-1, size).mean(axis=1)
+    """Return the mean of each block of `size` samples. An incomplete last block is dropped."""
+    blocks = len(values) // size
+    means: Floats = values[: blocks * size].reshape(-1, size).mean(axis=1)
     return means

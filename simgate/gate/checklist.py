@@ -1,0 +1,201 @@
+"""Run every check of a decision. The checks themselves are in the `checks` package.
+
+The order here matters: a decision lists the checks of equal status in this order, and its id is a hash of that list.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import polars as pl
+
+from simgate.gate.checks.adverse import (
+    check_earlier_results,
+    check_lost_failures,
+    check_stray_scenarios,
+    check_twins,
+    check_weakening,
+)
+from simgate.gate.checks.check import Check
+from simgate.gate.checks.evidence import check_coverage, check_errors, check_simulator, check_unconfirmed
+from simgate.gate.checks.fleet import check_fleet
+from simgate.gate.checks.hazards import HazardCoverage
+from simgate.gate.checks.idle import check_idle
+from simgate.gate.checks.ingest import check_harm, check_intake, check_unread
+from simgate.gate.checks.leaks import check_training
+from simgate.gate.checks.measurement import (
+    check_crashes,
+    check_identical,
+    check_lighter_bodies,
+    check_limits,
+    check_reach,
+)
+from simgate.gate.checks.plugins import TaskEvidence, check_with_plugins
+from simgate.gate.checks.probes import check_probes, probe_requests
+from simgate.gate.checks.repeats import check_repeats
+from simgate.gate.checks.scenarios import ScenarioChecks
+from simgate.gate.checks.tasks import check_identity, check_task
+from simgate.gate.checks.trials import TrialChecks, check_sessions
+from simgate.gate.circumstances import Circumstances
+from simgate.gate.evidence import GateEvidence
+from simgate.gate.history import History
+from simgate.gate.integrity import check_ledger_integrity, check_overrides
+from simgate.gate.metric_tests import metric_values
+from simgate.gate.outcomes import outcomes_of
+from simgate.gate.rates import with_violations
+from simgate.gate.sheets import check_sheets, committed_rules
+from simgate.gate.trial_series import series_of, usable_trials
+from simgate.gate.upgrades import check_upgrades
+from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.lineup import Lineup
+from simgate.rollout.flat_table import flat_table
+from simgate.workspace.settings import GateSettings
+
+
+@dataclass(frozen=True)
+class CheckResults:
+    """The checks of a decision, or of one of its tasks."""
+
+    checks: list[Check]
+    earned: list[str]
+    """The conditions of the watched scenarios whose thresholds the candidate meets. A `ship` gives them thresholds."""
+
+
+def run_checks(evidence: GateEvidence, history: History, settings: GateSettings) -> CheckResults:
+    """Run all checks on all of the candidate's tasks. `history` has the decisions before this one."""
+    lineups = evidence.lineups.tasks
+    checks = list(_check_records(evidence))
+    earned = []
+    for lineup in lineups:
+        task_results = _check_one_task(evidence, lineup, history, settings)
+        checks += [check.on(lineup.task, named=len(lineups) > 1) for check in task_results.checks]
+        earned += task_results.earned
+    checks += check_coverage(evidence.suite)
+    checks += check_unconfirmed(evidence.suite, evidence.waivers)
+    checks += check_intake(evidence.intake, evidence.lineups.candidate)
+    if evidence.gate_version >= 2:
+        checks += _check_adverse_evidence(evidence, checks)
+    return CheckResults(checks, earned)
+
+
+def _check_records(evidence: GateEvidence) -> Iterator[Check]:
+    """Check that nothing was eased, damaged, left out or leaked, whatever the candidate's results are."""
+    criteria = evidence.standard
+    shipped = evidence.shipped
+    ingest = evidence.intake
+    waivers = evidence.waivers
+    yield from check_weakening(shipped, evidence.adverse.other_holds, criteria, evidence.specs, waivers, ingest.settled)
+    yield from check_upgrades([old.behaviour for old in shipped.standards], criteria.behaviour)
+    yield from check_ledger_integrity(evidence.soundness, waivers)
+    yield from check_overrides(evidence.lineups)
+    yield from check_identity(evidence.lineups)
+    yield from check_sheets(evidence.trials, evidence.lineups.candidate.sha256, ingest.last_unrun, waivers)
+    yield from check_training(evidence.training, evidence.marks, evidence.episodes, evidence.trials)
+
+
+def _check_one_task(evidence: GateEvidence, lineup: Lineup, history: History, settings: GateSettings) -> CheckResults:
+    """Check the candidate's episodes and trials on one task."""
+    task = lineup.task
+    suite = evidence.suite
+    entries = suite.of_task(task)
+    runtime = evidence.runtimes[task]
+    validity = evidence.validity.of_task(task)
+    trusts_simulator = validity.level == "gate"
+
+    episodes = with_violations(evidence.episodes.filter(task=task), settings)
+    outcomes = outcomes_of(episodes)
+    all_trials = usable_trials(evidence.trials, task)
+    candidate_trials = all_trials.filter(checkpoint_sha256=lineup.candidate.sha256)
+
+    metrics = metric_values(episodes, entries)
+    scenario_checks = ScenarioChecks(suite, outcomes, lineup, settings, trusts_simulator, metrics)
+    trial_checks = _trial_checks(evidence, lineup, candidate_trials, history, settings)
+
+    checks = list(scenario_checks)
+    checks += check_reach(entries, evidence.specs[task], lineup.candidate, episodes)
+    probes = probe_requests(suite, lineup, runtime, settings)
+    checks += check_probes(probes, outcomes, episodes, runtime, settings)
+    series = series_of(candidate_trials, entries, evidence.today, settings.trials, episodes)
+    checks += trial_checks.checks(series)
+    checks.append(check_simulator(validity, settings.trials))
+    checks += check_task(lineup, evidence.specs[task], runtime, entries)
+    checks += check_fleet(evidence.fits, evidence.pins, entries, task)
+    checks += check_errors(episodes)
+    if evidence.gate_version >= 2:
+        checks += _check_measurements(evidence, lineup, episodes, settings)
+        checks += check_twins(evidence.adverse, all_trials, settings.trials, evidence.waivers)
+        checks += check_sessions(candidate_trials, settings.trials)
+
+    # A hazard is judged by the checks on the scenarios that cover it, so this comes after those.
+    candidate_episodes = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256)
+    checks += HazardCoverage(suite, task, checks, candidate_episodes, runtime, settings).checks()
+
+    build_plugin_evidence = partial(_plugin_evidence, evidence, lineup, episodes, candidate_trials)
+    checks += check_with_plugins(evidence.standard.plugins, evidence.own_checks, build_plugin_evidence)
+    return CheckResults(checks, scenario_checks.earned())
+
+
+def _trial_checks(
+    evidence: GateEvidence, lineup: Lineup, candidate_trials: pl.DataFrame, history: History, settings: GateSettings
+) -> TrialChecks:
+    """Set up the checks on one task's trials, with any design under which they were begun or first judged."""
+    validity = evidence.validity.of_task(lineup.task)
+    trusts_simulator = validity.level == "gate"
+    candidate_hashes = {lineup.candidate.sha256, *candidate_trials["recorded_sha256"].drop_nulls()}
+    failed_designs = history.failed_looks(candidate_hashes, lineup.task, validity.synthetic)
+    task_count = len(lineup.candidate.tasks)
+    planned_rules = committed_rules(candidate_trials, settings.trials)
+    return TrialChecks(settings, trusts_simulator, failed_designs, task_count, validity.synthetic, planned_rules)
+
+
+def _check_measurements(
+    evidence: GateEvidence, lineup: Lineup, episodes: pl.DataFrame, settings: GateSettings
+) -> Iterator[Check]:
+    """Check that one task's episodes are evidence at all."""
+    task = lineup.task
+    entries = evidence.suite.of_task(task)
+    waivers = evidence.waivers
+    yield from check_repeats(evidence.repeats, lineup)
+    yield from check_crashes(lineup, episodes, waivers)
+    yield from check_idle(entries, evidence.idle.filter(task=task), waivers, settings)
+    yield from check_identical(entries, lineup.candidate, episodes, waivers)
+    yield from check_lighter_bodies(entries, evidence.specs[task])
+    yield from check_limits(task, evidence.runtimes[task], settings, waivers)
+
+
+def _plugin_evidence(
+    evidence: GateEvidence, lineup: Lineup, episodes: pl.DataFrame, trials: pl.DataFrame
+) -> TaskEvidence:
+    """Return what a custom check is shown of one task."""
+
+    def gate_episodes(checkpoint: Checkpoint | None) -> pl.DataFrame:
+        sha256 = checkpoint.sha256 if checkpoint else ""  # With no checkpoint, the table is empty.
+        rows = episodes.filter(use="gate", checkpoint_sha256=sha256)
+        return flat_table(rows, {lineup.task: evidence.specs[lineup.task]})
+
+    return TaskEvidence(
+        task=lineup.task,
+        candidate=lineup.candidate.name,
+        episodes=gate_episodes(lineup.candidate),
+        baseline_episodes=gate_episodes(lineup.rival),
+        trials=trials.select("time", "robot", "stratum", "origin", "success", "scores", "notes"),
+    )
+
+
+def _check_adverse_evidence(evidence: GateEvidence, other_checks: Sequence[Check]) -> list[Check]:
+    """Check the evidence that may count against the candidate, and the results that already have."""
+    adverse = evidence.adverse
+    waivers = evidence.waivers
+    ingest = evidence.intake
+    sha256 = evidence.lineups.candidate.sha256
+    candidate_and_twins = [sha256, *adverse.twins]
+    circumstances = Circumstances(evidence.suite, evidence.standard, evidence.baselines, evidence.runtimes)
+
+    checks = list(check_unread(ingest, candidate_and_twins))
+    checks += check_harm(ingest, candidate_and_twins, waivers)
+    checks += check_stray_scenarios(adverse, waivers)
+    checks += check_lost_failures(adverse, evidence.shipped, evidence.standard, waivers)
+    checks += check_earlier_results(
+        adverse, other_checks, circumstances, waivers, ingest.closed, sha256, evidence.is_demonstration
+    )
+    return checks
