@@ -109,17 +109,17 @@ def judge_trials(
     design: TrialDesign,
     threshold: float,
     confidences: tuple[float, float],
-    exact: bool,
+    is_success_rate: bool,
     earlier: TrialDesign | None,
 ) -> TrialTest:
     """Test whether the true mean over the design's strata is at least `threshold`.
 
-    `series` has one measure by stratum. `confidences` are those for a pass and for a hold. `exact` says that the values
-    are successes, which have exact bounds, and not a score. `earlier` is the design under which this check was begun or
-    first judged, and the trials have to pass under that too.
+    `series` has one measure by stratum. `confidences` are those for a pass and for a hold. `is_success_rate` says that
+    the values are successes, which can have exact bounds, and not a score. `earlier` is the design under which this
+    check was begun or first judged, and the trials have to pass under that too.
     """
     confidence, hold_confidence = confidences
-    claim = _Claim(threshold, confidence, is_success_rate=exact)
+    claim = _Claim(threshold, confidence, is_success_rate)
     strata = [series[name] for name in design.strata]
     stage = _deciding_stage(strata, [stratum.fresh for stratum in strata], design, claim)
     judged = stage.sample
@@ -151,7 +151,7 @@ def judge_trials(
         if earlier_sample.lower(confidence) < threshold:
             return result("judged before", earlier_sample)
     unjudged_values = [np.delete(stratum.values, rows) for stratum, rows in zip(strata, stage.rows, strict=True)]
-    unjudged = TrialSample(np.concatenate(unjudged_values), anytime=not exact)
+    unjudged = TrialSample(np.concatenate(unjudged_values), anytime=not is_success_rate)
     if len(unjudged.values):
         if unjudged.upper(confidence) < threshold:
             return result("contradicted", unjudged)

@@ -63,11 +63,11 @@ def runs(mask: Bools) -> tuple[Ints, Ints]:
     return edges[::2], edges[1::2] - 1
 
 
-def lasting(mask: Bools, time_s: Floats, least_s: float, least: int = 1) -> list[tuple[int, int]]:
+def lasting(mask: Bools, time_s: Floats, min_duration_s: float, min_samples: int = 1) -> list[tuple[int, int]]:
     """Return the first and the last index of each run of true values that is long enough in time and in samples."""
     first, last = runs(mask)
-    lasts_long_enough = time_s[last] - time_s[first] >= least_s - _TIME_TOLERANCE_S
-    has_enough_samples = last - first + 1 >= least
+    lasts_long_enough = time_s[last] - time_s[first] >= min_duration_s - _TIME_TOLERANCE_S
+    has_enough_samples = last - first + 1 >= min_samples
     is_lasting = lasts_long_enough & has_enough_samples
     return list(zip(first[is_lasting].tolist(), last[is_lasting].tolist(), strict=True))
 
