@@ -26,12 +26,14 @@ def log_to_file(path: Path) -> None:
     log.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s %(message)s"))
     root = logging.getLogger()
     for logger in (root, *map(logging.getLogger, root.manager.loggerDict)):
-        for handler in [handler for handler in logger.handlers if handler.name == "console"]:
-            logger.removeHandler(handler)
+        for handler in list(logger.handlers):
+            if handler.name == "console":
+                logger.removeHandler(handler)
     root.addHandler(log)
 
 
 def check_server() -> None:
+    """Raise an error if the server that Prefect's client is set to use does not answer."""
     from prefect import get_client
 
     with get_client(sync_client=True) as client:
@@ -41,7 +43,7 @@ def check_server() -> None:
 
 
 def answers(address: str, timeout_s: float = 10) -> bool:
-    """Say whether a server of ours is up. It is on loopback, so this goes past any proxy."""
+    """Say whether a server that simgate started is up. It is on loopback, so this goes past any proxy."""
     url = urlsplit(address)
     with suppress(OSError, HTTPException), closing(HTTPConnection(url.netloc, timeout=timeout_s)) as connection:
         connection.request("GET", f"{url.path}/health")

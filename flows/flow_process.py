@@ -23,7 +23,7 @@ from .temporary_server import fork_server
 
 
 class RemoteSteps:
-    """Stands in for the steps of a flow. A call is sent to the command, and returns or raises as it did there."""
+    """A proxy for the steps of a flow. A call is sent to the command, and returns or raises as it did there."""
 
     def __init__(self, command: Connection) -> None:
         self._command = command
@@ -43,10 +43,10 @@ class RemoteSteps:
 
 
 def run_flow(name: str, command: Connection) -> None:
-    """Send the command None once the flow has completed, or else the error that ended it."""
+    """Run a flow, and then send the command None, or else the error that ended the flow."""
     gc.disable()  # A quarter of the import's time would go into collecting.
     flow = pkgutil.resolve_name(f"{__package__}.{name}:{name}")
-    flow.serialize_parameters = dict  # Ours are plain values, and Prefect would import FastAPI to find that out.
+    flow.serialize_parameters = dict  # They are plain values, and Prefect would import FastAPI to find that out.
     gc.freeze()
     gc.enable()
     start: StartSignal = command.recv()

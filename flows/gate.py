@@ -14,6 +14,7 @@ from .steps import STEPS, DecisionSummary, GateSteps
 # Prefect's own cache would skip a stage whose inputs only DVC can see.
 @task(task_run_name="{name}", cache_policy=NO_CACHE, persist_result=False)
 def stage(name: str) -> None:
+    """Bring one stage up to date, and copy what it printed into Prefect's log."""
     steps: GateSteps = STEPS.get()
     try:
         steps.reproduce(name)
@@ -24,21 +25,22 @@ def stage(name: str) -> None:
 
 @task(task_run_name="record", cache_policy=NO_CACHE, persist_result=False)
 def record_decision() -> DecisionSummary:
+    """Sign and store the decision, and show its summary on Prefect's page."""
     steps: GateSteps = STEPS.get()
-    conclusion = steps.record()
-    get_run_logger().info("%s: %s", conclusion.candidate, conclusion.verdict)
-    create_markdown_artifact(conclusion.summary, description=conclusion.verdict)
-    for warning in conclusion.warnings:
+    decision = steps.record()
+    get_run_logger().info("%s: %s", decision.candidate, decision.verdict)
+    create_markdown_artifact(decision.summary, description=decision.verdict)
+    for warning in decision.warnings:
         get_run_logger().warning("%s", warning)
-    return conclusion
+    return decision
 
 
 @flow(name="simgate-gate", persist_result=False)
 def gate(root: str, candidate: str | None = None, engine: str | None = None, retries: int = 0) -> None:
-    """The first three parameters only say on Prefect's page what the steps were given."""
+    """Run each stage, and record the decision. The first three parameters only label the run on Prefect's page."""
     steps: GateSteps = STEPS.get()
     for name in steps.stages():
         retrying(stage, retries)(name)
-    conclusion = record_decision()
+    decision = record_decision()
     with get_client(sync_client=True) as client:
-        client.set_flow_run_name(UUID(flow_run.id), f"{conclusion.candidate}: {conclusion.verdict}")
+        client.set_flow_run_name(UUID(flow_run.id), f"{decision.candidate}: {decision.verdict}")

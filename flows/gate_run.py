@@ -16,8 +16,10 @@ from .steps import DecisionSummary
 
 
 class GateRun:
+    """Does the steps that the gate flow asks for. `GateSteps` describes each."""
+
     recorded: RecordedDecision
-    """It is set by the last step."""
+    """The decision, once the last step has recorded it."""
 
     def __init__(self, workspace: WorkspaceFolder, pipeline: Pipeline) -> None:
         self._workspace = workspace
@@ -36,7 +38,8 @@ class GateRun:
         note(f"{stage:<10} {outcome}")
 
     def notes(self) -> list[str]:
-        return [line.strip() for line in self._pipeline.notes()] + self._outcome
+        printed = [line.strip() for line in self._pipeline.notes()]
+        return printed + self._outcome
 
     def record(self) -> DecisionSummary:
         with underway("record"):

@@ -1,4 +1,4 @@
-"""The steps of the incident flow: take in what is new, group it, and search for a scenario for each group."""
+"""The steps of the incident flow: ingest what is new, group the incidents, and search for a scenario for each group."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -24,14 +24,19 @@ from simgate.workspace.folder import WorkspaceFolder
 
 @dataclass(frozen=True)
 class ExpandedGroup:
+    """What the search made of one group of incidents."""
+
     expansion: Expansion
     path: Path | None = None
-    """Of a new scenario."""
+    """The file of the new scenario, if there is one."""
     wall_s: float = 0.0
 
 
 class IncidentRun:
-    """It searches for the named incidents. With no names, it takes the open ones that have no scenario or finding."""
+    """Does the steps that the incident flow asks for. `IncidentSteps` describes each.
+
+    It searches for the named incidents. With no names, it takes the open ones that have no scenario or finding.
+    """
 
     def __init__(self, workspace: WorkspaceFolder, names: Sequence[str], engine: str | None) -> None:
         self._workspace = workspace
@@ -39,7 +44,7 @@ class IncidentRun:
         self._engine = engine
         self._groups: list[IncidentGroup] = []
         self._unsearchable: list[Unsearchable] = []
-        self._benches: dict[tuple[str, str], SearchRunner] = {}
+        self._runners: dict[tuple[str, str], SearchRunner] = {}
         self._searched: list[ExpandedGroup] = []
 
     def group(self) -> list[str]:
@@ -47,23 +52,25 @@ class IncidentRun:
             self._groups, self._unsearchable = self._group_incidents()
         tasks = sorted({group.checkpoint.task for group in self._groups})
         runtimes = find_runtimes(self._workspace, tasks, self._engine)
-        for checkpoint in (group.checkpoint for group in self._groups):
-            bench = SearchRunner(self._workspace, runtimes[checkpoint.task], checkpoint)
-            self._benches.setdefault((checkpoint.sha256, checkpoint.task), bench)
+        for group in self._groups:
+            checkpoint = group.checkpoint
+            runner = SearchRunner(self._workspace, runtimes[checkpoint.task], checkpoint)
+            self._runners.setdefault((checkpoint.sha256, checkpoint.task), runner)
         return [_label(group) for group in self._groups]
 
     def reproduce(self, group: int) -> list[str]:
         from simgate.search.expansion import Expander
 
-        alike = self._groups[group]
-        checkpoint = alike.checkpoint
+        incidents = self._groups[group]
+        checkpoint = incidents.checkpoint
         checkpoint.check_fits(self._workspace)
-        note(f"Searching for {_label(alike)}")
+        note(f"Searching for {_label(incidents)}")
         sentences = []
         started = time.monotonic()
         with underway("search"):
             entries = current_suite(self._workspace, [checkpoint.task]).entries
-            for finding in Expander(self._benches[checkpoint.sha256, checkpoint.task], alike, entries):
+            runner = self._runners[checkpoint.sha256, checkpoint.task]
+            for finding in Expander(runner, incidents, entries):
                 path = keep(self._workspace, finding.expansion, finding.scenarios)
                 self._searched.append(ExpandedGroup(finding.expansion, path, time.monotonic() - started))
                 sentences.append(f"{finding.expansion.outcome}: {finding.expansion.reason}")
@@ -71,27 +78,39 @@ class IncidentRun:
         return sentences
 
     def results(self) -> list[ExpandedGroup]:
-        """The incidents that cannot be searched for are not stored: a later label or checkpoint may change that."""
+        """Return what became of each group, and then the incidents that cannot be searched for.
+
+        Those are not stored, since a later label or checkpoint may make them searchable.
+        """
         now = datetime.now(UTC)
-        skipped = [
-            Expansion(at=now, incidents=left.incidents, modes=(left.mode,), outcome="not_searched", reason=left.reason)
-            for left in self._unsearchable
-        ]
-        return [*self._searched, *map(ExpandedGroup, skipped)]
+        results = list(self._searched)
+        for skipped in self._unsearchable:
+            expansion = Expansion(
+                at=now,
+                incidents=skipped.incidents,
+                modes=(skipped.mode,),
+                outcome="not_searched",
+                reason=skipped.reason,
+            )
+            results.append(ExpandedGroup(expansion))
+        return results
 
     def _group_incidents(self) -> tuple[list[IncidentGroup], list[Unsearchable]]:
         workspace = self._workspace
         checkpoints = read_checkpoints(workspace)
         mappings = MappingRules(workspace.mappings)
-        taken = take_in(workspace, [workspace.inbox], mappings.for_file, checkpoints, retry=False)
-        for refusal in taken.refused:
+        ingested = take_in(workspace, [workspace.inbox], mappings.for_file, checkpoints, retry=False)
+        for refusal in ingested.refused:
             note(f"Not read: {refusal.source}: {refusal.reason}")
-        incidents = current_incidents(workspace, taken.store)
+        incidents = current_incidents(workspace, ingested.store)
         if self._names:
             named = [row["id"] for row in find_incidents(incidents, self._names)]
             return group_incidents(incidents, named, checkpoints, tasks_of(workspace))
         suite = current_suite(workspace, incidents=incidents)
-        done = {name for entry in suite.entries if entry.origin != "provisional" for name in entry.stands_for}
+        done: set[str] = set()
+        for entry in suite.entries:
+            if entry.origin != "provisional":
+                done.update(entry.stands_for)
         for finding in suite.findings:
             if finding.outcome == "not_reproduced":
                 done.update(finding.incidents)
@@ -100,7 +119,9 @@ class IncidentRun:
 
 
 def _label(group: IncidentGroup) -> str:
-    return f"{count(len(group.cases), 'incident')} of {group.checkpoint.name}: {', '.join(group.modes)}"
+    incidents = count(len(group.cases), "incident")
+    modes = ", ".join(group.modes)
+    return f"{incidents} of {group.checkpoint.name}: {modes}"
 
 
 @contextmanager

@@ -11,12 +11,14 @@ from .steps import STEPS, IncidentSteps
 
 @task(task_run_name="group", cache_policy=NO_CACHE, persist_result=False)
 def group() -> list[str]:
+    """Ingest the inbox, and return a label for each group of incidents to search for."""
     steps: IncidentSteps = STEPS.get()
     return steps.group()
 
 
 @task(task_run_name="reproduce {label}", cache_policy=NO_CACHE, persist_result=False)
 def reproduce(number: int, label: str) -> None:
+    """Search for the faults behind one group, and log each finding. `label` only names the task's run."""
     steps: IncidentSteps = STEPS.get()
     for finding in steps.reproduce(number):
         get_run_logger().info("%s", finding)
@@ -24,7 +26,7 @@ def reproduce(number: int, label: str) -> None:
 
 @flow(name="simgate-incidents", persist_result=False)
 def incidents(root: str, names: Sequence[str] = (), engine: str | None = None, retries: int = 0) -> None:
-    """The first three parameters only say on Prefect's page what the steps were given."""
+    """Group the incidents, and search for each group. The first three parameters only label the run in Prefect."""
     labels = retrying(group, retries)()
     for number, label in enumerate(labels):
         reproduce(number, label)

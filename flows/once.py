@@ -27,14 +27,16 @@ if TYPE_CHECKING:
 
 _WIND_DOWN_S = 30
 _GATE_IMPORTS = (
-    *(f"simgate.stages.{name}" for name in ("ingest", "prepare", "scenarios", "rollout", "correlate", "report")),
+    "simgate.stages.ingest",
+    "simgate.stages.prepare",
+    "simgate.stages.scenarios",
+    "simgate.stages.rollout",
+    "simgate.stages.correlate",
+    "simgate.stages.report",
     "matplotlib.figure",
 )
 _INCIDENT_IMPORTS = ("simgate.search.expansion",)
-"""What the steps are likely to need, in order. It is imported while this process would only wait for Prefect.
-
-A server that is up leaves time for the first alone.
-"""
+"""What the steps are likely to need, in order. It is imported while this process would only wait for Prefect."""
 
 
 def run_nightly(
@@ -73,8 +75,8 @@ class _FlowProcess:
         self._is_running = False
         self._server_socket: int | None = None
         environment = os.environ | {"PREFECT_HOME": str(prefect_home(workspace.state))}
-        ours, theirs = socket.socketpair()
-        sockets = [theirs]
+        command_end, flow_end = socket.socketpair()
+        sockets = [flow_end]
         if os.environ.get("PREFECT_API_URL"):
             self._greeting = "Joining the Prefect server in PREFECT_API_URL"
         elif _is_served(workspace):
@@ -89,7 +91,7 @@ class _FlowProcess:
         with workspace.log("flow").open("wb") as output:
             # In a session of its own, so that it outlives a Ctrl-C and records how the run ended.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.flow_process", flow, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", f"{__package__}.flow_process", flow, str(flow_end.fileno())],
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
@@ -99,7 +101,7 @@ class _FlowProcess:
             )
         for handed in sockets:
             handed.close()
-        self._connection = Connection(ours.detach())
+        self._connection = Connection(command_end.detach())
 
     def start(self, **parameters: object) -> None:
         """Have Prefect start the flow, and first a server if there is none. This does not wait for either."""
@@ -118,7 +120,9 @@ class _FlowProcess:
     def do_steps(self, steps: object, likely_imports: Sequence[str]) -> None:
         """Do each step that the flow asks for, until it ends. The error of a failed step is raised as it was."""
         with underway("Prefect"):
-            for module in likely_imports if self._server_socket else likely_imports[:1]:
+            if not self._server_socket:
+                likely_imports = likely_imports[:1]  # A server that is already up leaves time for the first alone.
+            for module in likely_imports:
                 if not self._connection.poll():
                     importlib.import_module(module)
             request = self._receive()

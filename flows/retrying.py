@@ -9,12 +9,13 @@ from simgate.errors import InputError, SimgateError
 
 DELAY_S = 45
 UNATTENDED = 2
-"""Retries, which outlast a store that is away for a minute."""
+"""The retries of an unattended run. They outlast a store that is away for a minute."""
 
 
-def _may_pass(task: Any, run: Any, state: State[Any]) -> bool:
+def _may_be_temporary(task: Any, run: Any, state: State[Any]) -> bool:
     return isinstance(state.data, SimgateError | OSError) and not isinstance(state.data, InputError)
 
 
 def retrying(task: Task[..., Any], retries: int) -> Task[..., Any]:
-    return task.with_options(retries=retries, retry_delay_seconds=DELAY_S, retry_condition_fn=_may_pass)
+    """Return the task with retries. Bad input and bugs are not retried, since waiting does not help."""
+    return task.with_options(retries=retries, retry_delay_seconds=DELAY_S, retry_condition_fn=_may_be_temporary)

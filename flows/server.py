@@ -1,4 +1,4 @@
-"""Prefect servers of the workspace's own that outlast one command. Both are on loopback."""
+"""Start the Prefect servers that outlast one command. Both are on loopback."""
 
 import os
 import socket

@@ -18,12 +18,14 @@ from .server import own_server
 _GATHER = timedelta(seconds=5)
 """Events within this time start one run, which waits for the last of them."""
 _AT_ONCE = 2
-"""Runs. They queue for the workspace, and with two an incident gets its turn between the checkpoints of a night."""
+"""How many runs may be under way. They queue for the workspace, so an incident gets its turn within a night."""
 
 
 def serve(workspace: WorkspaceFolder, port: int, on_ready: Callable[[dict[str, Any]], None]) -> None:
+    """Deploy both flows and watch the inbox. A server is started on `port`, unless PREFECT_API_URL names one."""
     sweep_at_exit()
-    with workspace.lock("serve"), nullcontext() if os.environ.get("PREFECT_API_URL") else own_server(workspace, port):
+    server = nullcontext() if os.environ.get("PREFECT_API_URL") else own_server(workspace, port)
+    with workspace.lock("serve"), server:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # The runs inherit it.
         os.environ["PREFECT_HOME"] = str(prefect_home(workspace.state))
         log_to_file(workspace.log("serve"))
@@ -40,31 +42,37 @@ def _serve(workspace: WorkspaceFolder, on_ready: Callable[[dict[str, Any]], None
     from .unattended import inbox, nightly
     from .watching import EVENT, InboxAnnouncer
 
-    name, settings = served_name(workspace), workspace.settings.serve
-    resource, runner = f"simgate.workspace.{name}", Runner(query_seconds=1, limit=_AT_ONCE)
-    shared: dict[str, Any] = {
-        "parameters": {"root": str(workspace.root)},
-        "entrypoint_type": EntrypointType.MODULE_PATH,
-    }
+    name = served_name(workspace)
+    settings = workspace.settings.serve
+    schedule = Cron(settings.cron, timezone=settings.timezone)
+    resource = f"simgate.workspace.{name}"
     trigger = DeploymentEventTrigger(
         expect={EVENT}, match={"prefect.resource.id": resource}, within=_GATHER, schedule_after=_GATHER
     )
-    deployments: list[Any] = [
-        nightly.to_deployment(name, schedule=Cron(settings.cron, timezone=settings.timezone), paused=False, **shared),
-        inbox.to_deployment(name, triggers=[trigger], paused=False, **shared),
-    ]
-    ids: list[Any] = [runner.add_deployment(one) for one in deployments]
-    watching = InboxAnnouncer(workspace, ids[-1], resource)
+    options: dict[str, Any] = {
+        "parameters": {"root": str(workspace.root)},
+        "entrypoint_type": EntrypointType.MODULE_PATH,
+        "paused": False,
+    }
+    # Prefect's methods are typed as possibly asynchronous, which they are not here.
+    nightly_deployment: Any = nightly.to_deployment(name, schedule=schedule, **options)
+    inbox_deployment: Any = inbox.to_deployment(name, triggers=[trigger], **options)
+
+    runner = Runner(query_seconds=1, limit=_AT_ONCE)
+    runner.add_deployment(nightly_deployment)
+    inbox_deployment_id: Any = runner.add_deployment(inbox_deployment)
+    announcer = InboxAnnouncer(workspace, inbox_deployment_id, resource)
+    address_without_login = re.sub(r"://[^/@]*@", "://", os.environ["PREFECT_API_URL"])
     on_ready(
         {
-            "api": re.sub(r"://[^/@]*@", "://", os.environ["PREFECT_API_URL"]),
-            "deployments": [f"{one.flow_name}/{name}" for one in deployments],
+            "api": address_without_login,
+            "deployments": [f"{nightly_deployment.flow_name}/{name}", f"{inbox_deployment.flow_name}/{name}"],
             "event": EVENT,
             "resource": resource,
         }
     )
-    watching.start()
+    announcer.start()
     try:
         asyncio.run(runner.start())
     finally:
-        watching.over.set()
+        announcer.stop()

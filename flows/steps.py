@@ -17,6 +17,7 @@ STEPS: ContextVar[Any] = ContextVar("steps")
 
 @contextmanager
 def done_by(steps: object) -> Iterator[None]:
+    """Have the flows that run inside this block use these steps."""
     token = STEPS.set(steps)
     try:
         yield
@@ -26,7 +27,7 @@ def done_by(steps: object) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class StartSignal:
-    """A command's word to the flow's process that its input is sound."""
+    """What a command sends to the flow's process once it has checked its input."""
 
     parameters: dict[str, object]
     log: Path
@@ -42,11 +43,13 @@ class DecisionSummary:
     candidate: str
     verdict: str
     summary: str
-    """In Markdown."""
+    """The summary for a pull request, in Markdown."""
     warnings: list[str]
 
 
 class GateSteps(Protocol):
+    """The work that the gate flow schedules."""
+
     def stages(self) -> list[str]:
         """Return the stages of dvc.yaml, each after its inputs."""
 
@@ -57,12 +60,14 @@ class GateSteps(Protocol):
         """Return what the last stage printed, whether or not it failed."""
 
     def record(self) -> DecisionSummary:
-        """Sign and keep the decision."""
+        """Sign and store the decision."""
 
 
 class IncidentSteps(Protocol):
+    """The work that the incident flow schedules."""
+
     def group(self) -> list[str]:
-        """Take in what is new, and return a label for each group of alike incidents that needs a scenario."""
+        """Ingest what is new, and return a label for each group of alike incidents that needs a scenario."""
 
     def reproduce(self, group: int) -> list[str]:
         """Search for the faults behind one group, and return a sentence for each finding."""

@@ -10,15 +10,15 @@ import os
 import socket
 import sys
 import traceback
+from contextlib import AbstractContextManager
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from filelock import FileLock
+from simgate.system.locks import file_lock
 
 
 def listen() -> socket.socket:
+    """Open a socket on a free port of loopback."""
     return socket.create_server(("127.0.0.1", 0))
 
 
@@ -51,6 +51,7 @@ def fork_server(listener: int, log: Path, command: Connection) -> None:
 
 
 def serve(listener: int) -> None:
+    """Run Prefect's API on a listening socket, until the process is ended."""
     gc.disable()  # The start-up makes little garbage, and a quarter of its time would go into looking for some.
     import uvicorn
     from prefect.server.api.server import create_app
@@ -65,11 +66,9 @@ def serve(listener: int) -> None:
     Server(uvicorn.Config(create_app(), log_level="error")).run([socket.socket(fileno=listener)])
 
 
-def set_up_lock(home: Path) -> "FileLock":
-    """Two servers must not set up one database at once."""
-    from filelock import FileLock
-
-    return FileLock(home / "set-up.lock")
+def set_up_lock(home: Path) -> AbstractContextManager[None]:
+    """Return the lock that stops two servers from setting up one database at once."""
+    return file_lock(home / "set-up.lock")
 
 
 if __name__ == "__main__":

@@ -26,9 +26,10 @@ from .steps import done_by
 
 
 def _tell_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
-    said = f"The flow {flow.name} {'crashed' if state.is_crashed() else 'failed'}. {state.message or ''}"
-    note(said)
-    tell(WorkspaceFolder(Path(flow_run.parameters["root"])), "failure", said)
+    ending = "crashed" if state.is_crashed() else "failed"
+    message = f"The flow {flow.name} {ending}. {state.message or ''}"
+    note(message)
+    tell(WorkspaceFolder(Path(flow_run.parameters["root"])), "failure", message)
 
 
 def _say(text: str) -> None:
@@ -38,12 +39,13 @@ def _say(text: str) -> None:
 
 @task(task_run_name="choose", cache_policy=NO_CACHE, persist_result=False)
 def choose(workspace: WorkspaceFolder) -> list[DueCheckpoint]:
+    """Return the checkpoints to gate tonight, in order."""
     with workspace.lock("run"):
         return due_tonight(workspace, datetime.now(UTC).date())
 
 
 def _gate(workspace: WorkspaceFolder, candidate: str) -> Decision:
-    """Each stage gets a process of its own, so that a crash in one does not end the whole night."""
+    """Gate one checkpoint. Each stage gets its own process, so that a crash does not end the whole night."""
     with gate_run(workspace, Invocation(candidate), in_process=False) as steps, done_by(steps):
         gate(str(workspace.root), candidate, retries=UNATTENDED)
     return steps.recorded.decision
@@ -52,7 +54,8 @@ def _gate(workspace: WorkspaceFolder, candidate: str) -> Decision:
 @flow(name="simgate-nightly", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def nightly(root: str) -> None:
     """Gate each checkpoint that is new or whose evidence has changed, and the one in production."""
-    workspace, failures = WorkspaceFolder(Path(root)), []
+    workspace = WorkspaceFolder(Path(root))
+    failures = []
     tonight: list[DueCheckpoint] = retrying(choose, UNATTENDED)(workspace)
     _say(f"{count(len(tonight), 'checkpoint')} to gate.")
     for due in tonight:
@@ -70,11 +73,16 @@ def nightly(root: str) -> None:
 
 @flow(name="simgate-inbox", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def inbox(root: str) -> None:
-    """Take in what is new, and look for scenarios that reproduce its incidents."""
+    """Ingest what is new, and look for scenarios that reproduce its incidents."""
     with incident_run(WorkspaceFolder(Path(root))) as steps, done_by(steps):
         incidents(root, retries=UNATTENDED)
-    found = steps.results()
-    for one in (one.expansion for one in found if one.expansion.outcome != "not_searched"):
-        _say(f"{count(len(one.incidents), 'incident')} {one.outcome.replace('_', ' ')}. {one.reason}")
-    if left := sum(len(one.expansion.incidents) for one in found if one.expansion.outcome == "not_searched"):
-        _say(f"{count(left, 'open incident')} cannot be searched for. `simgate expand` says why.")
+    not_searched = 0
+    for result in steps.results():
+        expansion = result.expansion
+        if expansion.outcome == "not_searched":
+            not_searched += len(expansion.incidents)
+        else:
+            outcome = expansion.outcome.replace("_", " ")
+            _say(f"{count(len(expansion.incidents), 'incident')} {outcome}. {expansion.reason}")
+    if not_searched:
+        _say(f"{count(not_searched, 'open incident')} cannot be searched for. `simgate expand` says why.")

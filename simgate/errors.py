@@ -37,15 +37,18 @@ def exits_as_errors() -> Iterator[None]:
         raise InputError(f"it called sys.exit({error.code!r:.60})") from error
 
 
-def suggest(found: str, choices: Iterable[str]) -> str:
-    """A sentence that names the nearest valid choice, or lists them all where none is near."""
+def suggest(name: str, choices: Iterable[str]) -> str:
+    """Return a sentence that names the nearest valid choice, or lists them all where none is near."""
     names = sorted(choices)
-    if near := difflib.get_close_matches(found, names, n=1):
+    near = difflib.get_close_matches(name, names, n=1)
+    if near:
         return f"Did you mean '{near[0]}'?"
-    return f"Choose from: {', '.join(names)}." if names else "There are none yet."
+    if not names:
+        return "There are none yet."
+    return f"Choose from: {', '.join(names)}."
 
 
 def describe(error: BaseException) -> str:
-    """An exception in one short line."""
+    """Return an exception as one short line."""
     kind = "" if isinstance(error, SimgateError) else f"{type(error).__name__}: "
     return " ".join(f"{kind}{error}".split())[:500]

@@ -21,6 +21,8 @@ def hash_all_code() -> str:
         assert spec and spec.origin
         source = Path(spec.origin)
         folder = str(source.parent)
-        for file in files_in(source.parent) if spec.submodule_search_locations else [source]:
+        is_package = bool(spec.submodule_search_locations)
+        files = files_in(source.parent) if is_package else [source]
+        for file in files:
             hashes[part + str(file).removeprefix(folder)] = hash_file(file)
     return hash_value(hashes)

@@ -1,4 +1,4 @@
-"""Files that lie beside evidence and hold none."""
+"""Recognise by their names the files that lie beside evidence and contain none."""
 
 from pathlib import PurePosixPath
 

@@ -14,27 +14,31 @@ _LITTER = {"__pycache__", ".DS_Store", "Thumbs.db", ".git", ".gitignore", ".ipyn
 
 
 def hash_value(value: object) -> str:
-    """Hash anything that JSON can hold. The order of a mapping's keys does not matter."""
+    """Hash any value that can be written as JSON. The order of a mapping's keys does not matter."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
 
 
 def hash_bytes(content: bytes) -> str:
+    """Return the SHA-256 of some bytes, in hex."""
     return hashlib.sha256(content).hexdigest()
 
 
 def hash_stream(file: IO[bytes]) -> str:
+    """Hash the rest of an open file, a megabyte at a time."""
     digest = hashlib.sha256()
-    while piece := file.read(1 << 20):
-        digest.update(piece)
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
     return digest.hexdigest()
 
 
 def hash_file(path: Path) -> str:
+    """Hash a file's bytes."""
     with path.open("rb") as file:
         return hash_stream(file)
 
 
 def hash_if_there(path: Path) -> str | None:
+    """Hash a file, or return None if it does not exist."""
     return hash_file(path) if path.is_file() else None
 
 
@@ -44,43 +48,50 @@ def hash_files(root: Path, files: Iterable[Path]) -> str:
 
 
 def outline_of(path: Path) -> str:
-    """A hash of a file. Of Python, it leaves out comments, docstrings and layout."""
+    """Hash a file. For Python, leave out comments, docstrings and layout, which cannot change what it does."""
+    if path.suffix != ".py":
+        return hash_file(path)
     try:
-        return hash_value(_outline(ast.parse(path.read_bytes()))) if path.suffix == ".py" else hash_file(path)
+        return hash_value(_outline(ast.parse(path.read_bytes())))
     except (SyntaxError, ValueError):
         return hash_file(path)
 
 
 def _outline(node: object) -> object:
-    """A syntax tree as lists. Unlike `ast.dump`, it leaves out the empty fields that each Python adds."""
+    """Return a syntax tree as lists. Unlike `ast.dump`, this leaves out the empty fields that each Python adds."""
     if isinstance(node, list):
-        return [
-            _outline(part) for part in node if not (isinstance(part, ast.Expr) and isinstance(part.value, ast.Constant))
-        ]
+        return [_outline(part) for part in node if not _is_docstring(part)]
     if isinstance(node, ast.AST):
         fields = ((name, _outline(value)) for name, value in ast.iter_fields(node) if value not in (None, []))
         return [type(node).__name__, *fields]
     return repr(node)
 
 
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+
 def files_in(folder: Path) -> list[Path]:
-    """Every file below `folder`, through links too, less what interpreters and file browsers leave about."""
-    found: list[Path] = []
+    """List every file below a folder, through links too. What interpreters and file browsers leave is skipped."""
+    files: list[Path] = []
     with os.scandir(folder) as entries:
         listed = sorted((entry.name, entry.is_dir()) for entry in entries if entry.name not in _LITTER)
-    for path, is_folder in ((folder / name, is_folder) for name, is_folder in listed):
+    for name, is_folder in listed:
+        path = folder / name
         if not is_folder:
-            found.append(path)
+            files.append(path)
         elif not folder.resolve().is_relative_to(path.resolve()):  # A link to a parent would never end.
-            found += files_in(path)
-    return found
+            files += files_in(path)
+    return files
 
 
 def derive_seed(*parts: str | int) -> int:
-    """A 63-bit seed that depends on every part."""
-    return int.from_bytes(hashlib.sha256("\x1f".join(map(str, parts)).encode()).digest()[:8], "big") >> 1
+    """Return a 63-bit seed that depends on every part."""
+    text = "\x1f".join(map(str, parts))
+    digest = hashlib.sha256(text.encode()).digest()
+    return int.from_bytes(digest[:8], "big") >> 1
 
 
 def stream(seed: int, purpose: str) -> np.random.Generator:
-    """An episode's random stream for one purpose. What one purpose draws never moves another's."""
+    """Return an episode's random stream for one purpose. What one purpose draws never moves another's."""
     return np.random.Generator(np.random.PCG64(derive_seed(seed, purpose)))

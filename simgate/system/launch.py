@@ -12,23 +12,25 @@ import sys
 from pathlib import Path
 
 
-def _mount(name: str, folder: Path) -> None:
-    found = importlib.util.spec_from_file_location(
+def _import_package(name: str, folder: Path) -> None:
+    """Import a folder as a package, without putting the folder around it on `sys.path`."""
+    spec = importlib.util.spec_from_file_location(
         name, folder / "__init__.py", submodule_search_locations=[str(folder)]
     )
-    assert found and found.loader
-    sys.modules[name] = importlib.util.module_from_spec(found)
-    found.loader.exec_module(sys.modules[name])
+    assert spec and spec.loader
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[name])
 
 
 def main() -> None:
+    """Import the module that the command line names, and have it serve each question until stdin closes."""
     gc.set_threshold(50_000)
     script_folder = Path(__file__).resolve().parent
     package = script_folder.parent
     sys.path[:] = [place for place in sys.path if Path(place).resolve() != script_folder]
-    if sys.version_info < (3, 11):  # noqa: UP036 (the interpreter is not ours)
+    if sys.version_info < (3, 11):  # noqa: UP036 (the interpreter may be a team's)
         sys.exit(f"{sys.executable} is Python {sys.version.split()[0]}, and simgate's worker needs 3.11 or later.")
-    _mount("simgate", package)
+    _import_package("simgate", package)
     if not (package / "isaac_tasks").is_dir():  # In a checkout it lies beside the package.
         sys.modules["simgate"].__path__.append(str(package.parent))
     module, pipe = sys.argv[1:]
@@ -42,8 +44,9 @@ def main() -> None:
             for question in questions:
                 served.serve(question, answers)
         finally:
-            getattr(served, "close", lambda: None)()
-    gc.freeze()
+            if hasattr(served, "close"):
+                served.close()
+    gc.freeze()  # The process exits sooner without a last collection.
 
 
 if __name__ == "__main__":

@@ -16,5 +16,6 @@ DEFAULTS = {
 
 
 def apply() -> None:
+    """Set each variable that the user has not set."""
     for name, value in DEFAULTS.items():
         os.environ.setdefault(name, value)

@@ -18,7 +18,7 @@ _GRACE_S = 5.0
 
 @functools.cache
 def sweep_at_exit() -> None:
-    """Call it before importing what stops its own processes at exit, so that this comes last."""
+    """Start the sweeper. Call this before importing a library that stops its processes at exit, so that it is last."""
     mark = f"SIMGATE_STARTED_BY_{uuid.uuid4().hex}"
     sweeper = subprocess.Popen(
         [sys.executable, "-P", __file__, mark], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
@@ -28,20 +28,24 @@ def sweep_at_exit() -> None:
 
 
 def _sweep(mark: str) -> None:
+    """Wait for the parent to end. Then ask each marked process to end, and kill those that outlast the grace."""
     import psutil
 
     sys.stdin.buffer.read()
-    asked, deadline = set[psutil.Process](), time.monotonic() + _GRACE_S
+    asked: set[psutil.Process] = set()
+    deadline = time.monotonic() + _GRACE_S
     while time.monotonic() < deadline + _GRACE_S:
-        if not (left := [one for one in psutil.process_iter(["environ"]) if mark in (one.info["environ"] or ())]):
+        processes = psutil.process_iter(["environ"])
+        orphans = [process for process in processes if mark in (process.info["environ"] or ())]
+        if not orphans:
             return
-        for process in left:
+        for process in orphans:
             with suppress(psutil.Error):
                 if time.monotonic() > deadline:
                     process.kill()
                 elif process not in asked:
                     process.terminate()
-        asked.update(left)
+        asked.update(orphans)
         time.sleep(0.05)
 
 

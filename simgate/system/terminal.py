@@ -1,4 +1,4 @@
-"""Progress and remarks, which go to stderr so that stdout holds only a command's answer."""
+"""Progress and remarks, which go to stderr so that stdout has only a command's answer."""
 
 import sys
 import threading
@@ -25,6 +25,7 @@ _DISPLAY: ContextVar["Progress | None"] = ContextVar("display", default=None)
 
 
 def note(text: str) -> None:
+    """Print a remark. Inside a stage, also copy it to the file from which Prefect's log is fed."""
     print(printable(text), file=sys.stderr, flush=True)
     copy = Invocation.current().notes_file
     if copy:
@@ -58,6 +59,7 @@ def underway(label: str) -> Iterator[None]:
 
 
 def episode_bar(engine: str) -> AbstractContextManager[ShowProgress]:
+    """Return a progress bar for the episodes on an engine."""
     return progress_bar(f"episodes on {engine}")
 
 

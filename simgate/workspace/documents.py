@@ -19,6 +19,8 @@ MAX_VALUES = 200_000
 MAX_DEPTH = 32
 
 Keys = Sequence[str | int]
+"""The way to a value in a document: keys of mappings, and indices of lists."""
+_NUMBER_TYPES = (int, float, int | None, float | None)
 
 
 class KeyProblem(ValueError):
@@ -30,21 +32,22 @@ class KeyProblem(ValueError):
 
 
 def check_name(name: str) -> str:
+    """Return the name if it can name a scenario, a checkpoint or the like, and raise ValueError if it cannot."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", name):
         raise ValueError(f"'{name}' is no valid name: use up to 100 letters, digits, '.', '_' and '-'.")
     return name
 
 
-def as_list(found: object) -> object:
-    """A single value may stand for a list of one."""
-    return found if isinstance(found, list | tuple) else [found]
+def as_list(value: object) -> object:
+    """Wrap a single value in a list, so that people may write it without brackets."""
+    return value if isinstance(value, list | tuple) else [value]
 
 
 Name = Annotated[str, AfterValidator(check_name)]
 
 
 def is_stored(info: ValidationInfo) -> bool:
-    """Say whether a record is being read. That must open though a task, a fault or a key in it has since gone."""
+    """Say whether a record is being validated. It must open even if a task, a fault or a key in it has gone."""
     return bool((info.context or {}).get("stored"))
 
 
@@ -65,7 +68,8 @@ class Document(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
+        """Refuse unknown keys, and drop the empty ones so that they take their defaults."""
         if not isinstance(data, dict):
             return data
         fields = {str(field.validation_alias or name): field for name, field in cls.model_fields.items()}
@@ -74,77 +78,50 @@ class Document(BaseModel):
         for key, value in data.items():
             if key not in fields:
                 raise KeyProblem([key], f"unknown key. {suggest(str(key), fields)}")
-            if isinstance(value, bool) and fields[key].annotation in (int, float, int | None, float | None):
+            if isinstance(value, bool) and fields[key].annotation in _NUMBER_TYPES:
                 raise KeyProblem([key], f"found {str(value).lower()}, and it takes a number.")
-        data = data | {"format": 1} if data.get("format") == "1" else data
+        if data.get("format") == "1":
+            data = data | {"format": 1}
         return {key: value for key, value in data.items() if value is not None or fields[key].is_required()}
 
 
-D = TypeVar("D", bound=Document)
+_Model = TypeVar("_Model", bound=Document)
 
 
-def load(path: Path, model: type[D], **context: Any) -> D:
+def load(path: Path, model: type[_Model], **context: Any) -> _Model:
     """Read a file of one document. The model's validators get the `context`."""
     documents = load_all(path, model, **context)
     if len(documents) > 1:
         raise InputError(f"{path} holds {len(documents)} YAML documents. Keep one, and remove the '---' between them.")
-    return documents[0] if documents else _validate(path, model, {}, None, context)
+    if documents:
+        return documents[0]
+    return _validate(path, model, {}, None, context)  # An empty file takes all the defaults.
 
 
-def load_all(path: Path, model: type[D], keep: Callable[[Any], bool] = lambda value: True, **context: Any) -> list[D]:
-    """`keep` sees each document before it is checked."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a YAML file.")
-    text, parsed = decode(data).rstrip("\x1a\x00").replace("\u00a0", " "), []
-    try:
-        for node in YAML(typ="safe", pure=True).compose_all(text):
-            _check_size(path, node, 0, count())
-            parsed.append((YAML(typ="safe", pure=True).constructor.construct_document(node), node))
-    except RecursionError as error:
-        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep.") from error
-    except (YAMLError, ValueError, TypeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
-        raise InputError(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}.{hint}") from error
-    return [_validate(path, model, value, node, context) for value, node in parsed if value is not None and keep(value)]
+def load_all(
+    path: Path, model: type[_Model], keep: Callable[[Any], bool] = lambda value: True, **context: Any
+) -> list[_Model]:
+    """Read a file of any number of documents. One that is empty, or that `keep` rejects, is skipped unchecked."""
+    documents = []
+    for value, node in _parse(path, _read_text(path)):
+        if value is not None and keep(value):
+            documents.append(_validate(path, model, value, node, context))
+    return documents
 
 
 def dump(value: object, inline: bool = True) -> str:
-    """`inline` puts a list or a mapping of plain values on one line."""
-    yaml, out = YAML(typ="safe", pure=True), io.StringIO()
-    yaml.default_flow_style, yaml.width = None if inline else False, 120
+    """Return a value as YAML. With `inline`, a list or a mapping of plain values goes on one line."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.default_flow_style = None if inline else False
+    yaml.width = 120
     yaml.representer.sort_base_mapping_type_on_output = False
-    yaml.dump(value, out)
-    return out.getvalue()
-
-
-def _check_size(path: Path, node: Node, depth: int, seen: Iterator[int]) -> None:
-    """Aliases let a small file stand for a huge value, so count what it stands for."""
-    if depth > MAX_DEPTH or next(seen) > MAX_VALUES:
-        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep, or holds more than {MAX_VALUES:,} values.")
-    if not isinstance(node, ScalarNode):
-        for child in node.value:
-            for part in child if isinstance(child, tuple) else (child,):
-                _check_size(path, part, depth + 1, seen)
-
-
-def _validate(path: Path, model: type[D], value: object, node: Node | None, context: Mapping[str, object]) -> D:
-    try:
-        return model.model_validate(value, context={"folder": path.parent, **context})
-    except ValidationError as invalid:
-        lines = []
-        for keys, message in explain(invalid):
-            lines.append(f"{path}:{_line(node, keys)}: {'.'.join(map(str, keys))}{': ' if keys else ''}{message}")
-        raise InputError("\n".join(lines)) from invalid
+    text = io.StringIO()
+    yaml.dump(value, text)
+    return text.getvalue()
 
 
 def explain(invalid: ValidationError) -> Iterator[tuple[Keys, str]]:
+    """Yield each of pydantic's errors as the keys that it is about, and a plain message."""
     for error in invalid.errors():
         cause = error.get("ctx", {}).get("error")
         keys = [*error["loc"], *getattr(cause, "keys", ())]
@@ -158,14 +135,73 @@ def explain(invalid: ValidationError) -> Iterator[tuple[Keys, str]]:
             yield keys, f"found {error['input']!r:.60}. {error['msg']}."
 
 
-def _line(node: Node | None, keys: Keys) -> int:
-    """The line of the deepest of `keys` that the file has."""
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if len(data) > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB, the limit for a YAML file.")
+    text = decode(data).rstrip("\x1a\x00")  # Some editors mark or pad the end of a file.
+    return text.replace("\u00a0", " ")  # Text that is pasted from a web page is indented with no-break spaces.
+
+
+def _parse(path: Path, text: str) -> list[tuple[Any, Node]]:
+    """Return each document's value, with the node that knows its line numbers."""
+    parsed = []
+    try:
+        for node in YAML(typ="safe", pure=True).compose_all(text):
+            _check_size(path, node, depth=0, counter=count())
+            value = YAML(typ="safe", pure=True).constructor.construct_document(node)
+            parsed.append((value, node))
+    except RecursionError as error:
+        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep.") from error
+    except (YAMLError, ValueError, TypeError) as error:
+        position = getattr(error, "problem_mark", None)
+        place = f"{path}:{position.line + 1}" if position else str(path)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        hint = " Indent with spaces, not tabs." if "'\\t'" in problem else ""
+        raise InputError(f"{place}: not valid YAML: {problem}.{hint}") from error
+    return parsed
+
+
+def _check_size(path: Path, node: Node, depth: int, counter: Iterator[int]) -> None:
+    """Count the values with every alias expanded, since aliases let a small file describe a huge value."""
+    if depth > MAX_DEPTH or next(counter) > MAX_VALUES:
+        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep, or holds more than {MAX_VALUES:,} values.")
+    if isinstance(node, ScalarNode):
+        return
+    for entry in node.value:
+        children = entry if isinstance(entry, tuple) else (entry,)  # A mapping's entry is a key and a value.
+        for child in children:
+            _check_size(path, child, depth + 1, counter)
+
+
+def _validate(
+    path: Path, model: type[_Model], value: object, node: Node | None, context: Mapping[str, object]
+) -> _Model:
+    try:
+        return model.model_validate(value, context={"folder": path.parent, **context})
+    except ValidationError as invalid:
+        lines = []
+        for keys, message in explain(invalid):
+            place = f"{path}:{_line_of(node, keys)}"
+            if keys:
+                place += ": " + ".".join(map(str, keys))
+            lines.append(f"{place}: {message}")
+        raise InputError("\n".join(lines)) from invalid
+
+
+def _line_of(node: Node | None, keys: Keys) -> int:
+    """Return the line, counted from 1, of the deepest of `keys` that the file has."""
     line: int = node.start_mark.line if node else 0
     for key in keys:
         if isinstance(node, MappingNode):
             for name, child in node.value:
                 if name.value == str(key):
-                    line, node = name.start_mark.line, child
+                    line = name.start_mark.line
+                    node = child
         elif isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
             node = node.value[key]
             line = node.start_mark.line

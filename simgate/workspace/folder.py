@@ -1,18 +1,19 @@
-"""Where a workspace keeps each thing.
+"""Find a workspace, and name the files and folders in it.
 
 A run finds its workspace before it can start Prefect's process, so this module imports nothing slow at its top.
 """
 
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from simgate.errors import InputError
+from simgate.system import locks
 
 if TYPE_CHECKING:
     from simgate.workspace.settings import Settings
@@ -64,22 +65,27 @@ class ResultPaths:
 
 @dataclass(frozen=True)
 class WorkspaceFolder:
+    """A workspace on disk. The library's functions take one, and `simgate.Workspace` wraps one for users."""
+
     root: Path
 
     @classmethod
     def around(cls, ours: bool = False, folder: Path | None = None) -> "WorkspaceFolder | None":
-        """Return the one that holds a folder, by default the current one.
+        """Return the workspace that contains a folder, or None. The folder is the current one by default.
 
-        Any DVC project looks like one, unless it has to be `ours`.
+        Any DVC project looks like a workspace. With `ours`, its pipeline has to run simgate's stages.
         """
         start = (folder or Path.cwd()).resolve()
         for root in (start, *start.parents):
             if (root / "params.yaml").is_file() and (root / "dvc.yaml").is_file():
-                return cls(root) if not ours or b"simgate stage" in (root / "dvc.yaml").read_bytes() else None
+                if ours and b"simgate stage" not in (root / "dvc.yaml").read_bytes():
+                    return None
+                return cls(root)
         return None
 
     @classmethod
     def find(cls, folder: Path | None = None) -> "WorkspaceFolder":
+        """Return the workspace that contains a folder, and raise an InputError if there is none."""
         workspace = cls.around(folder=folder)
         if workspace:
             return workspace
@@ -100,13 +106,14 @@ class WorkspaceFolder:
         return {}
 
     def remembered(self, read: "Callable[[WorkspaceFolder], _Read]") -> _Read:
-        """Return what `read` makes of this workspace. It is called once for each Workspace object."""
+        """Return what `read` makes of this workspace. It is called only once for each object of this class."""
         if read not in self._remembered:
             self._remembered[read] = read(self)
         value: _Read = self._remembered[read]
         return value
 
     def remember(self, read: "Callable[[WorkspaceFolder], _Read]", value: _Read) -> None:
+        """Have `remembered(read)` return this value."""
         self._remembered[read] = value
 
     def forget(self) -> None:
@@ -132,21 +139,26 @@ class WorkspaceFolder:
 
     @property
     def python(self) -> str | None:
-        """The interpreter for rollouts, where it is not ours. A bare name is looked for on the PATH."""
-        given = self.settings.rollout.python
-        return str(self.root / Path(given).expanduser()) if given and "/" in given else given
+        """The interpreter for rollouts, or None for simgate's. A bare name is looked for on the PATH."""
+        python = self.settings.rollout.python
+        if python and "/" in python:
+            return str(self.root / Path(python).expanduser())
+        return python
 
     @property
     def cluster(self) -> str | None:
         """The address of the Ray cluster for rollouts. SIMGATE_RAY overrides params.yaml's, or says `none`."""
         from simgate.workspace.settings import ray_address
 
-        if not (given := os.environ.get("SIMGATE_RAY")):
+        override = os.environ.get("SIMGATE_RAY")
+        if not override:
             return self.settings.rollout.ray
+        if override == "none":
+            return None
         try:
-            return None if given == "none" else ray_address(given)
+            return ray_address(override)
         except ValueError as error:
-            raise InputError(f"SIMGATE_RAY is '{given}': {error}, or `none`.") from error
+            raise InputError(f"SIMGATE_RAY is '{override}': {error}, or `none`.") from error
 
     @property
     def proposals(self) -> Path:
@@ -163,8 +175,8 @@ class WorkspaceFolder:
     @property
     def inbox(self) -> str:
         """A folder, or an s3:// address."""
-        given = self.settings.paths.inbox
-        return given if given.startswith("s3://") else str(self.root / given)
+        inbox = self.settings.paths.inbox
+        return inbox if inbox.startswith("s3://") else str(self.root / inbox)
 
     @property
     def hazards(self) -> Path:
@@ -180,12 +192,12 @@ class WorkspaceFolder:
 
     @property
     def robots(self) -> Path:
-        """The pinned fits."""
+        """The fits of each robot's joints that the team has pinned."""
         return self.root / "robots"
 
     @property
     def episodes(self) -> Path:
-        """The store."""
+        """The episode store."""
         return self.state / "episodes"
 
     @property
@@ -194,7 +206,7 @@ class WorkspaceFolder:
 
     @property
     def served_at(self) -> Path:
-        """The address of the Prefect server that `simgate serve` has started."""
+        """The file with the address of the Prefect server that `simgate serve` has started."""
         return self.state / "prefect-url"
 
     @property
@@ -203,7 +215,7 @@ class WorkspaceFolder:
 
     @property
     def written(self) -> Path:
-        """The names of the records that this machine has added to the ledger."""
+        """The file with the names of the records that this machine has added to the ledger."""
         return self.state / "ledger-written.txt"
 
     @property
@@ -228,7 +240,7 @@ class WorkspaceFolder:
 
     @property
     def cards(self) -> Path:
-        """One for each version of each dataset."""
+        """The datasets' cards. Each version of each dataset has one."""
         return self.datasets / "cards"
 
     @property
@@ -251,34 +263,24 @@ class WorkspaceFolder:
         return folder
 
     def log(self, name: str) -> Path:
+        """Return the path of a log file, such as that of the `rollout` workers."""
         (self.state / "logs").mkdir(exist_ok=True)
         return self.state / "logs" / f"{name}.log"
 
     def label(self, path: Path) -> str:
-        """A path as records hold it: relative to the workspace where it lies inside."""
-        return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
+        """Return a path as records store it: relative to the workspace, if it lies inside."""
+        if path.is_relative_to(self.root):
+            return path.relative_to(self.root).as_posix()
+        return path.as_posix()
 
     def is_locked(self, job: str) -> bool:
-        from filelock import FileLock, Timeout
+        """Say whether some process is doing a job here, such as `run` or `serve`."""
+        return locks.is_locked(self.state / f"{job}.lock")
 
-        try:
-            with FileLock(self.state / f"{job}.lock", timeout=0):
-                return False
-        except Timeout:
-            return True
+    def lock(self, job: str) -> AbstractContextManager[None]:
+        """Return the lock for a job. Entering it waits for any other process that does this job here."""
 
-    @contextmanager
-    def lock(self, job: str) -> Iterator[None]:
-        """Wait for any other process that does this job here."""
-        from filelock import FileLock, Timeout
-
-        lock = FileLock(self.state / f"{job}.lock")
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
+        def announce_wait() -> None:
             print(f"Waiting for another {job} in this workspace to end.", file=sys.stderr)
-            lock.acquire()
-        try:
-            yield
-        finally:
-            lock.release()
+
+        return locks.file_lock(self.state / f"{job}.lock", announce_wait)

@@ -11,16 +11,20 @@ Migrations = Mapping[int, Callable[[Content], Content]]
 
 
 def unchanged(content: Content) -> Content:
-    """The migration to a format that only adds keys with defaults, which an older release must not pass over."""
+    """Migrate to a format that only adds keys with defaults. Its number stops an older release from ignoring them."""
     return content
 
 
-def migrated(content: Content, found: object, current: int, migrations: Migrations[Content], name: object) -> Content:
-    """Return `content`, which has the format `found`, in the `current` format. `name` is the file's, for an error."""
-    if type(found) is not int or found < 1:
+def migrated(
+    content: Content, stored_format: object, current: int, migrations: Migrations[Content], name: object
+) -> Content:
+    """Return the content in the `current` format. `name` is the file's, for an error."""
+    if type(stored_format) is not int or stored_format < 1:
         raise InputError(f"{name} states no format that simgate has written, so simgate did not write it. Restore it.")
-    if found > current:
-        raise InputError(f"{name} has format {found}, and this simgate reads up to format {current}. Upgrade simgate.")
-    for step in range(found, current):
+    if stored_format > current:
+        raise InputError(
+            f"{name} has format {stored_format}, and this simgate reads up to format {current}. Upgrade simgate."
+        )
+    for step in range(stored_format, current):
         content = migrations[step](content)
     return content

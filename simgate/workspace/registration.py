@@ -23,13 +23,13 @@ from simgate.system.hashing import files_in, hash_file, hash_value, outline_of
 
 GROUP = "simgate.plugins"
 Kind = Literal["fault", "metric", "policy_kind", "log_reader", "detector", "check"]
-_MARK = "_simgate_kind"
+_KIND_ATTRIBUTE = "_simgate_kind"
 _Class = TypeVar("_Class", bound=type)
 
 
 def _decorator(kind: Kind) -> Callable[[_Class], _Class]:
     def register(registered: _Class) -> _Class:
-        setattr(registered, _MARK, kind)
+        setattr(registered, _KIND_ATTRIBUTE, kind)
         return registered
 
     register.__name__ = register.__qualname__ = f"register_{kind}"
@@ -47,16 +47,19 @@ register_check = _decorator("check")
 
 def registered_in(modules: Iterable[ModuleType], kind: Kind) -> list[Any]:
     """Return the classes of one kind that the modules define, in the order in which they are written."""
-    return [
-        value
-        for module in modules
-        for value in vars(module).values()
-        if isinstance(value, type) and vars(value).get(_MARK) == kind and value.__module__ == module.__name__
-    ]
+    classes = []
+    for module in modules:
+        for value in vars(module).values():
+            is_registered = isinstance(value, type) and vars(value).get(_KIND_ATTRIBUTE) == kind
+            if is_registered and value.__module__ == module.__name__:
+                classes.append(value)
+    return classes
 
 
 @dataclass(frozen=True)
 class Plugin:
+    """A class that a team has registered, and where its code is."""
+
     kind: Kind
     name: str
     registered: Any
@@ -64,7 +67,7 @@ class Plugin:
     origin: str
     """Its file in the workspace, or its module."""
     files: dict[str, Path]
-    """All the files that its code is taken to rest on, by names that hold on any machine."""
+    """All the files that its code is taken to rest on, by names that are the same on any machine."""
 
     @property
     def label(self) -> str:
@@ -72,34 +75,34 @@ class Plugin:
 
     @property
     def sha256(self) -> str:
-        """Hash its code, leaving out comments and layout."""
+        """The hash of its code, without comments and layout."""
         return hash_value({name: outline_of(path) for name, path in self.files.items()})
 
 
 def find_plugins(folder: str | Path, kind: Kind, taken: Iterable[str] = ()) -> dict[str, Plugin]:
     """Import the plug-ins of one kind, from a workspace's `plugins/` and from installed packages.
 
-    `folder` may be empty, for no workspace. `taken` are the names of simgate's own, which no plug-in may replace.
+    `folder` may be empty, for no workspace. `taken` are the built-in names, which no plug-in may replace.
     """
     owners = dict.fromkeys(taken, "simgate itself")
     plugins = {}
-    for home in _homes(folder):
-        for path in home.files_that_register(kind):
-            origin = home.origin(path)
-            for registered in registered_in([home.load(path)], kind):
+    for package in _plugin_packages(folder):
+        for path in package.files_that_register(kind):
+            origin = package.origin(path)
+            for registered in registered_in([package.load(path)], kind):
                 name = _name_of(registered, origin)
                 if name in owners:
-                    called = kind.replace("_", " ")
-                    raise InputError(f"{origin}: {owners[name]} has a {called} '{name}' already. Rename this one.")
+                    noun = kind.replace("_", " ")
+                    raise InputError(f"{origin}: {owners[name]} has a {noun} '{name}' already. Rename this one.")
                 _refuse_misspellings(registered, origin)
                 owners[name] = origin
-                plugins[name] = Plugin(kind, name, registered, origin, home.files_behind(path))
+                plugins[name] = Plugin(kind, name, registered, origin, package.files_needed_by(path))
     return dict(sorted(plugins.items()))
 
 
 def has_plugins(folder: str | Path, kinds: Iterable[Kind]) -> bool:
     """Say whether any file may register one of these kinds, without running it."""
-    return any(any(home.files_that_register(kind)) for home in _homes(folder) for kind in kinds)
+    return any(any(package.files_that_register(kind)) for package in _plugin_packages(folder) for kind in kinds)
 
 
 def _name_of(registered: type, origin: str) -> str:
@@ -110,18 +113,23 @@ def _name_of(registered: type, origin: str) -> str:
 
 
 def _refuse_misspellings(registered: type, origin: str) -> None:
-    """A method or a setting under a name that is nearly right would never be used, and nothing would say so."""
+    """Refuse a method or a setting whose name is nearly right. It would never be used, and nothing would say so."""
     bases = [base for base in registered.__mro__[1:] if base.__module__.startswith("simgate.")]
     expected = {name for base in bases for name in (*vars(base), *inspect.get_annotations(base))}
     unused = [name for name in expected - vars(registered).keys() if not name.startswith("_")]
     for name in vars(registered).keys() - expected:
-        near = [] if name.startswith("_") else difflib.get_close_matches(name, unused, 1, 0.85)
+        if name.startswith("_"):
+            continue
+        near = difflib.get_close_matches(name, unused, n=1, cutoff=0.85)
         if near:
             raise InputError(f"{origin}: {registered.__name__} has `{name}`, and simgate uses only `{near[0]}`.")
 
 
-class _Home:
-    """A package whose files may register plug-ins."""
+class _PluginPackage:
+    """A package whose files may register plug-ins: a workspace's `plugins/`, or an installed one.
+
+    `files` are all that its code may rest on, and `searched` are those that may register something.
+    """
 
     def __init__(self, package: str, folder: Path, files: list[Path], searched: list[Path], is_installed: bool) -> None:
         self._package = package
@@ -129,27 +137,33 @@ class _Home:
         self._files = [path for path in files if not _is_litter(path)]
         self._searched = [path for path in searched if path.suffix == ".py" and not _is_litter(path)]
         self._is_installed = is_installed
-        self._words = {path: self._words_in(path) for path in self._searched}
+        self._names = {path: self._names_in(path) for path in self._searched}
 
     def origin(self, path: Path) -> str:
-        return self._module(path) if self._is_installed else f"plugins/{path.relative_to(self._folder).as_posix()}"
+        if self._is_installed:
+            return self._module(path)
+        return f"plugins/{path.relative_to(self._folder).as_posix()}"
 
     def files_that_register(self, kind: Kind) -> Iterator[Path]:
-        return (path for path, words in self._words.items() if f"register_{kind}" in words)
+        return (path for path, words in self._names.items() if f"register_{kind}" in words)
 
-    def files_behind(self, path: Path) -> dict[str, Path]:
+    def files_needed_by(self, path: Path) -> dict[str, Path]:
         """Return all the files, less those of the other plug-ins that it does not import."""
         others = {other for kind in get_args(Kind) for other in self.files_that_register(kind)} - {path}
-        words = {word for file in self._searched if file not in others for word in self._words[file]}
-        while imported := {other for other in others if other.stem in words or other.stem == "__init__"}:
+        words = {word for file in self._searched if file not in others for word in self._names[file]}
+        while True:
+            imported = {other for other in others if other.stem in words or other.stem == "__init__"}
+            if not imported:
+                break
             others -= imported
-            words.update(*(self._words[other] for other in imported))
+            words.update(*(self._names[other] for other in imported))
         return {file.relative_to(self._folder).as_posix(): file for file in self._files if file not in others}
 
     def load(self, path: Path) -> ModuleType:
         if not self._is_installed and self._package not in sys.modules:
-            package = sys.modules[self._package] = ModuleType(self._package)
+            package = ModuleType(self._package)
             package.__path__ = [str(self._folder)]
+            sys.modules[self._package] = package
         wrote_bytecode = sys.dont_write_bytecode
         sys.dont_write_bytecode = True  # Cached bytecode is not hashed, and can outlive an edit made within a second.
         try:
@@ -169,7 +183,7 @@ class _Home:
         parts = [self._package, *path.relative_to(self._folder).with_suffix("").parts]
         return ".".join(filter(None, parts)).removesuffix(".__init__")
 
-    def _words_in(self, path: Path) -> set[str]:
+    def _names_in(self, path: Path) -> set[str]:
         """Return each name that the file's code uses or imports."""
         try:
             nodes = ast.walk(ast.parse(path.read_bytes()))
@@ -183,28 +197,29 @@ def _is_litter(path: Path) -> bool:
     return path.name.startswith(".") or path.name.endswith(("~", ".md"))
 
 
-def _homes(folder: str | Path) -> Iterator[_Home]:
+def _plugin_packages(folder: str | Path) -> Iterator[_PluginPackage]:
     import importlib.metadata
 
     if folder and Path(folder).is_dir():
         files = files_in(Path(folder))
         # Edited code gets another name, so that a process which stays up never runs an old version of it.
         package = f"simgate_plugins_{hash_value([str(folder), *map(hash_file, files)])[:12]}"
-        yield _Home(package, Path(folder), files, files, is_installed=False)
+        yield _PluginPackage(package, Path(folder), files, files, is_installed=False)
     for module in sorted({entry.module for entry in importlib.metadata.entry_points(group=GROUP)}):
-        yield _installed_home(module)
+        yield _installed_package(module)
 
 
-def _installed_home(module: str) -> _Home:
-    """The entry point names a module, or a package whose modules are all searched."""
+def _installed_package(module: str) -> _PluginPackage:
+    """Locate an entry point without importing it. It names a module, or a package whose modules are all searched."""
     top, *below = module.split(".")
-    found = importlib.util.find_spec(top)
-    if found and found.origin and not found.submodule_search_locations:
-        file = Path(found.origin)
-        return _Home("", file.parent, [file], [file], is_installed=True)
-    for folder in map(Path, (found and found.submodule_search_locations) or ()):
+    spec = importlib.util.find_spec(top)
+    package_folders = (spec and spec.submodule_search_locations) or ()
+    if spec and spec.origin and not package_folders:
+        file = Path(spec.origin)
+        return _PluginPackage("", file.parent, [file], [file], is_installed=True)
+    for folder in map(Path, package_folders):
         named = folder.joinpath(*below)
         if named.is_dir() or named.with_suffix(".py").is_file():
             searched = files_in(named) if named.is_dir() else [named.with_suffix(".py")]
-            return _Home(top, folder, files_in(folder), searched, is_installed=True)
+            return _PluginPackage(top, folder, files_in(folder), searched, is_installed=True)
     raise InputError(f"An entry point of the group {GROUP} names the module {module}, which {sys.executable} lacks.")

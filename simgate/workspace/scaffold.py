@@ -11,68 +11,104 @@ from simgate.workspace.pipeline.template import hand_out, template_folder
 
 EXAMPLES = ("ur3", "peg", "aisle")
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
-_VISION, _HAZARDS = "vision", "hazards.yaml"
-_HASHED = (
+_VISION = "vision"
+"""The example's policies that use images. They need OpenGL, so they wait beside its checkpoints until asked for."""
+_HAZARDS = "hazards.yaml"
+_HASHED_PATTERNS = (
     *("decisions/**", "fleet/**", "imported/**", "ledger/**", "checkpoints/**", "inbox/**", "scenarios/**", "tasks/**"),
     *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**", "plugins/**"),
     *("params.yaml", "dvc.yaml", "hazards.yaml", "waivers.yaml", "triage.yaml"),
 )
-_AS_THEY_ARE = "# These are hashed, so git must not change their line ends.\n" + "".join(
-    f"/{pattern} -text\n" for pattern in _HASHED
-)
-_IGNORED = (
-    "# The episode store, databases and logs of this machine.\n/.simgate/\n# "
-    "DVC keeps these.\n/results/\n/evidence/\n__pycache__/\n"
-)
+_GITIGNORE = """\
+# The episode store, databases and logs of this machine.
+/.simgate/
+# DVC keeps these.
+/results/
+/evidence/
+__pycache__/
+"""
 
 
 def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
+    """Make a workspace in `root`, with one of the examples in it unless it is `empty`. Nothing is overwritten."""
     if example not in EXAMPLES:
         raise InputError(f"There is no example '{example}'. {suggest(example, EXAMPLES)}")
-    source = template_folder() / "examples" / example
-    if root.exists() and not root.is_dir():
-        raise InputError(f"{root} is a file. Name a folder.")
-    if taken := [
-        name
-        for name in ("dvc.yaml", "params.yaml", *(() if empty else (*_FOLDERS, _VISION, _HAZARDS)))
-        if (root / name).exists()
-    ]:
-        raise InputError(f"{root} already holds {taken[0]}, and init overwrites nothing. Name another folder.")
+    _refuse_to_overwrite(root, empty)
     if not shutil.which("git"):
         raise SimgateError("A workspace is a git repository, and git is not installed.")
     try:
         root.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"{root} cannot be made: {error.strerror}.") from error
+
     _start_repositories(root)
-    # A policy that looks needs OpenGL, so it waits beside the example until it is asked for.
-    for name in (*_FOLDERS, _VISION):
-        if not empty and (source / name).is_dir():
-            shutil.copytree(
-                source / name, root / name, copy_function=shutil.copyfile, ignore=shutil.ignore_patterns("__pycache__")
-            )
-        elif name != _VISION:
+    if not empty:
+        _copy_example(template_folder() / "examples" / example, root)
+    for name in _FOLDERS:
+        if empty or not (root / name).is_dir():
             (root / name).mkdir(exist_ok=True)
             (root / name / ".gitkeep").touch()
-    if not empty:
-        shutil.copyfile(source / _HAZARDS, root / _HAZARDS)
-    for name, lines in ((".gitignore", _IGNORED), (".gitattributes", _AS_THEY_ARE)):
-        with (root / name).open("a", encoding="utf-8") as file:
-            file.write(f"\n{lines}" if file.tell() else lines)
-    params = (template_folder() / "params.yaml").read_text(encoding="utf-8").replace("examples/ur3/", "")
-    if empty or example != "ur3":
-        params = re.sub(r"(?m)^(candidate|baseline): (\S+)", lambda found: f"{found[1]}: {' ' * len(found[2])}", params)
-    (root / "params.yaml").write_text(params, encoding="utf-8")
+    _append(root / ".gitignore", _GITIGNORE)
+    _append(root / ".gitattributes", _gitattributes())
+    _write_params(root, names_checkpoints=example == "ur3" and not empty)
     hand_out(root)
 
 
+def _refuse_to_overwrite(root: Path, empty: bool) -> None:
+    if root.exists() and not root.is_dir():
+        raise InputError(f"{root} is a file. Name a folder.")
+    names = ["dvc.yaml", "params.yaml"]
+    if not empty:
+        names += [*_FOLDERS, _VISION, _HAZARDS]
+    for name in names:
+        if (root / name).exists():
+            raise InputError(f"{root} already holds {name}, and init overwrites nothing. Name another folder.")
+
+
 def _start_repositories(root: Path) -> None:
+    """Make the folder a git and a DVC repository, where it is not one yet, and switch DVC's reporting off."""
     from dvc.repo import Repo
 
     logging.getLogger("dvc").setLevel(logging.CRITICAL)
     if not (root / ".git").exists():
-        made = subprocess.run(["git", "init", "--quiet"], cwd=root, capture_output=True, text=True, check=False)
-        if made.returncode:
-            raise SimgateError(f"git init failed in {root}: {made.stderr.strip()}")
-    with (Repo if (root / ".dvc").is_dir() else Repo.init)(str(root)) as repo, repo.config.edit() as config:
+        git = subprocess.run(["git", "init", "--quiet"], cwd=root, capture_output=True, text=True, check=False)
+        if git.returncode:
+            raise SimgateError(f"git init failed in {root}: {git.stderr.strip()}")
+    repo = Repo(str(root)) if (root / ".dvc").is_dir() else Repo.init(str(root))
+    with repo, repo.config.edit() as config:
         config["core"].update(analytics=False, check_update=False)
+
+
+def _copy_example(example: Path, root: Path) -> None:
+    bytecode = shutil.ignore_patterns("__pycache__")
+    for name in (*_FOLDERS, _VISION):
+        if (example / name).is_dir():
+            shutil.copytree(example / name, root / name, copy_function=shutil.copyfile, ignore=bytecode)
+    shutil.copyfile(example / _HAZARDS, root / _HAZARDS)
+
+
+def _gitattributes() -> str:
+    rules = "".join(f"/{pattern} -text\n" for pattern in _HASHED_PATTERNS)
+    return f"# These are hashed, so git must not change their line ends.\n{rules}"
+
+
+def _append(path: Path, text: str) -> None:
+    with path.open("a", encoding="utf-8") as file:
+        if file.tell():
+            file.write("\n")
+        file.write(text)
+
+
+def _write_params(root: Path, names_checkpoints: bool) -> None:
+    """Write the project's params.yaml, whose paths, candidate and baseline are those of the UR3 example."""
+    params = (template_folder() / "params.yaml").read_text(encoding="utf-8")
+    params = params.replace("examples/ur3/", "")
+    if not names_checkpoints:
+        params = re.sub(r"(?m)^(candidate|baseline): (\S+)", _blank_value, params)
+    (root / "params.yaml").write_text(params, encoding="utf-8")
+
+
+def _blank_value(setting: re.Match[str]) -> str:
+    """Replace a setting's value with spaces, so that the comment after it stays in its column."""
+    key, value = setting.groups()
+    return f"{key}: " + " " * len(value)

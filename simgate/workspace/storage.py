@@ -19,6 +19,7 @@ from simgate.workspace.formats import Migrations, migrated
 
 
 def write_atomic(path: Path, data: bytes) -> None:
+    """Write a file so that a reader, or a crash, finds either the old one or the whole new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = _partial(path)
     try:
@@ -47,16 +48,18 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def remove_partial_files(folder: Path) -> None:
-    """Remove the hidden folders that killed writers left. Hold the lock that every writer to `folder` takes."""
+    """Remove the hidden folders that killed writers left. First take the lock that every writer to `folder` takes."""
     for partial in folder.glob(".partial-*/"):
         shutil.rmtree(partial, ignore_errors=True)
 
 
 def inside(path: str) -> str:
-    """Where a file goes when it is restored, which is never outside the folder for that."""
+    """Return the relative path at which to restore a file. It never leads out of the folder that is restored to."""
     parts = PurePosixPath(os.path.normpath(path)).parts
     safe = [part for part in parts if part.strip("/") not in ("", "..")]
-    return "/".join(safe if len(safe) == len(parts) else ["outside", *safe])
+    if len(safe) < len(parts):
+        return "/".join(["outside", *safe])
+    return "/".join(safe)
 
 
 def _partial(path: Path) -> Path:
@@ -91,7 +94,7 @@ class Record(RecordPart):
     @model_validator(mode="before")
     @classmethod
     def _in_todays_format(cls, data: Any, info: ValidationInfo) -> Any:
-        """It is a validator, so that a record inside another is migrated too."""
+        """Migrate an older format. This is a validator, so that a record inside another is migrated too."""
         if not isinstance(data, dict) or "format" not in data:
             return data
         current = cls.model_fields["format"].default
@@ -108,10 +111,11 @@ class Table:
     migrations: Migrations[pl.DataFrame] = field(default_factory=dict)
 
     def of(self, rows: Iterable[Mapping[str, object]] = ()) -> pl.DataFrame:
+        """Return a table of these rows. With no rows, it is empty and still has its columns."""
         return pl.DataFrame(list(rows), schema=dict(self.columns))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The declared columns, in order. One that the frame lacks is null."""
+        """Return the frame with the declared columns and types, in order. A column that it lacks is null."""
         absent = (pl.lit(None).alias(name) for name in self.columns if name not in frame.columns)
         whole = frame.with_columns(absent) if frame.width else self.of()
         return whole.select(pl.col(name).cast(kind) for name, kind in self.columns.items())
@@ -122,22 +126,25 @@ class Table:
         write_atomic(path, data.getvalue())
 
     def read(self, *paths: Path) -> pl.DataFrame:
+        """Return the rows of all the files as one table, in today's format."""
         frames = [self.of()]
         for path in paths:
             try:
                 data = path.read_bytes()
-                found = int(pl.read_parquet_metadata(data).get("simgate.format", 0))
-                frames.append(self.conform(migrated(pl.read_parquet(data), found, self.format, self.migrations, path)))
+                stored_format = int(pl.read_parquet_metadata(data).get("simgate.format", 0))
+                frame = migrated(pl.read_parquet(data), stored_format, self.format, self.migrations, path)
+                frames.append(self.conform(frame))
             except (OSError, pl.exceptions.PolarsError) as error:
                 raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
         return pl.concat(frames)
 
 
 SCORES = pl.List(pl.Struct({"name": pl.String, "value": pl.Float64}))
-"""The kind of a column of named numbers: scores, each from 0 to 1, or metrics."""
+"""The type of a column of named numbers: scores, each from 0 to 1, or metrics."""
 
 
 def score_named(name: str, column: str = "scores") -> pl.Expr:
     """Return one number from a column of SCORES. It is null where a row has none of that name."""
-    one = pl.element().struct
-    return pl.col(column).list.eval(one.field("value").filter(one.field("name") == name)).list.first()
+    score = pl.element().struct
+    matching_values = score.field("value").filter(score.field("name") == name)
+    return pl.col(column).list.eval(matching_values).list.first()

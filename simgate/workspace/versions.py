@@ -9,12 +9,14 @@ VersionNumbers = Mapping[str, int]
 
 @dataclass(frozen=True)
 class Version:
-    """It goes up when the part behaves otherwise, and never for a refactor or a message.
+    """The version of a fault, a task or another part that affects episodes.
 
+    Raise it when the part behaves differently, and never for a refactor or a message.
     Episodes are stored under these numbers. The reference episodes in the tests fail if a change does not raise one.
     """
 
     number: int
+    """Counts from 1."""
     changes: Mapping[int, str] = field(default_factory=dict)
     """For each number from 2 on: a whole sentence that tells a team what changed. Decisions show it."""
 

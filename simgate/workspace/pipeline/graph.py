@@ -22,7 +22,7 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.pipeline.stages import run_stage
 
 _INTERRUPTED = ("exited with 130", "exited with -2")
-_OUR_COMMAND = re.compile(r"simgate stage ([\w-]+)")
+_STAGE_COMMAND = re.compile(r"simgate stage ([\w-]+)")
 
 
 class Pipeline:
@@ -56,7 +56,7 @@ class Pipeline:
         return list(self._stages)
 
     def reproduce(self, name: str) -> bool:
-        """Bring one stage up to date, and say whether that took anything."""
+        """Bring one stage up to date, and say whether it had to run or be restored from the cache."""
         from dvc.repo import lock_repo
         from dvc.stage.serialize import to_single_stage_lockfile
 
@@ -85,7 +85,6 @@ class Pipeline:
 
     @cached_property
     def _stages(self) -> dict[str, Any]:
-        import networkx
         from dvc.exceptions import DvcException
 
         with self._plain_errors():
@@ -98,11 +97,10 @@ class Pipeline:
             stages = [stage for stage in index.stages if Path(stage.path) == self._workspace.root / "dvc.yaml"]
             for stage in stages:
                 _check_params(stage)
-            graph = index.graph.subgraph(stages).reverse()
-            return {stage.name: stage for stage in networkx.lexicographical_topological_sort(graph, key=stages.index)}
+            return {stage.name: stage for stage in _in_running_order(stages, index.graph)}
 
     def _drop_torn_rwlock(self) -> None:
-        """DVC writes its list of the files in use in place, so a kill or a full disk can tear it."""
+        """Remove DVC's list of the files in use if it is torn. DVC writes it in place, so a kill can do that."""
         from dvc.lock import make_lock
         from dvc.rwlock import RWLOCK_FILE, RWLOCK_LOCK
 
@@ -128,16 +126,16 @@ class Pipeline:
 
     @contextmanager
     def _commands_in_process(self, label: str) -> Iterator[None]:
-        """Stand in for the one function by which DVC starts a shell. DVC still decides what runs, and caches it."""
+        """Replace the one function by which DVC starts a shell. DVC still decides what runs, and caches it."""
         from dvc.stage import run as dvc_run
 
         run_in_shell = dvc_run._run
 
         def run(executable: str, command: str, **options: Any) -> None:
-            ours = _OUR_COMMAND.fullmatch(command.strip())
-            if ours and self._in_process and Path(options["cwd"]) == self._workspace.root:
+            match = _STAGE_COMMAND.fullmatch(command.strip())
+            if match and self._in_process and Path(options["cwd"]) == self._workspace.root:
                 with underway(label):
-                    run_stage(WorkspaceFolder(self._workspace.root), ours[1])
+                    run_stage(WorkspaceFolder(self._workspace.root), match[1])
             else:
                 run_in_shell(executable, command, **options)
 
@@ -149,6 +147,7 @@ class Pipeline:
 
     @contextmanager
     def _plain_errors(self) -> Iterator[None]:
+        """Turn DVC's exceptions into simgate's, with the message of the stage that failed."""
         from dvc.exceptions import DvcException, NotDvcRepoError
         from dvc.stage.exceptions import StageCmdFailedError
 
@@ -169,14 +168,27 @@ class Pipeline:
             raise InputError(f"DVC cannot run the pipeline: {error}{cause}") from error
 
 
+def _in_running_order(stages: list[Any], graph: Any) -> list[Any]:
+    """Keep the order of dvc.yaml, but put each stage after those that it depends on. DVC has refused any cycle."""
+    waiting = list(stages)
+    ordered = []
+    while waiting:
+        ready = next(stage for stage in waiting if set(graph.successors(stage)).isdisjoint(waiting))
+        waiting.remove(ready)
+        ordered.append(ready)
+    return ordered
+
+
 def _check_params(stage: Any) -> None:
-    for tracked in (params for params in stage.params if params.params):
+    for tracked in stage.params:
+        if not tracked.params:
+            continue
         for key in set(tracked.params) - set(tracked.read_params()):
             raise InputError(f"{tracked} lacks `{key}`, which dvc.yaml tracks. A bare `{key}:` keeps its defaults.")
 
 
 def _put_simgate_on_path() -> None:
-    """A stage in a shell must run this very simgate, though its environment is not activated."""
+    """Have a stage in a shell run this very simgate, even if its environment is not activated."""
     scripts = sysconfig.get_path("scripts")
     path = os.environ.get("PATH", os.defpath)
     if path.split(os.pathsep)[0] != scripts:

@@ -32,11 +32,13 @@ def merge_pipelines(old: Any, team: Any, new: Any) -> None:
 
 
 def _renamed_stages(old: Mapping[str, Any], new: Mapping[str, Any]) -> dict[str, str]:
-    """A stage that is gone has been renamed if a new one writes one of its files."""
+    """Map old names to new ones. A stage that is gone counts as renamed if a new one writes one of its files."""
     renamed: dict[str, str] = {}
-    for before in (name for name in old if name not in new):
-        for after in (name for name in new if name not in old and name not in renamed.values()):
-            if _outputs(old[before]) & _outputs(new[after]):
+    removed = [name for name in old if name not in new]
+    added = [name for name in new if name not in old]
+    for before in removed:
+        for after in added:
+            if after not in renamed.values() and _outputs(old[before]) & _outputs(new[after]):
                 renamed.setdefault(before, after)
     return renamed
 
@@ -48,7 +50,9 @@ def _rename(stages: Any, before: str, after: str) -> None:
 
 
 def _merge_mapping(old: Mapping[str, Any], team: Any, new: Mapping[str, Any], place: tuple[str, ...]) -> None:
-    for key in [*new, *(key for key in old if key not in new)]:
+    """Merge one mapping key by key. `place` is the keys that lead to it, for a conflict's message."""
+    removed_keys = [key for key in old if key not in new]
+    for key in [*new, *removed_keys]:
         if old.get(key) == new.get(key) or team.get(key) == new.get(key):
             continue
         if key not in team:
@@ -67,19 +71,22 @@ def _merge_mapping(old: Mapping[str, Any], team: Any, new: Mapping[str, Any], pl
 
 
 def _merge_list(old: list[Any], team: list[Any], new: list[Any], place: tuple[str, ...]) -> None:
-    """An entry is a path, or a path with options such as `cache: false`."""
+    """Merge a stage's inputs or outputs. An entry is a path, or a path with options such as `cache: false`."""
     old_entries = {_path_of(entry): entry for entry in old}
     new_entries = {_path_of(entry): entry for entry in new}
     for path, entry in old_entries.items():
         paths = list(map(_path_of, team))
-        if path not in paths or new_entries.get(path) in (entry, team[paths.index(path)]):
+        if path not in paths:
             continue
-        if team[paths.index(path)] != entry:
+        index = paths.index(path)
+        if new_entries.get(path) in (entry, team[index]):
+            continue
+        if team[index] != entry:
             raise Conflict(f"you have edited {path} under {'.'.join(place)}, and the release changes it too.")
         if path in new_entries:
-            team[paths.index(path)] = deepcopy(new_entries[path])
+            team[index] = deepcopy(new_entries[path])
         else:
-            del team[paths.index(path)]
+            del team[index]
     for path, entry in new_entries.items():
         paths = list(map(_path_of, team))
         if path not in old_entries and path not in paths:

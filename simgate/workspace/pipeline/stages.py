@@ -8,7 +8,9 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def stage_names() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(pkgutil.resolve_name("simgate.stages").__path__)]
+    """Return the names of the modules in stages/."""
+    package = pkgutil.resolve_name("simgate.stages")
+    return [module.name for module in pkgutil.iter_modules(package.__path__)]
 
 
 def run_stage(workspace: WorkspaceFolder, name: str, dataset: str | None = None) -> None:

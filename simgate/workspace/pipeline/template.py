@@ -32,7 +32,7 @@ def hand_out(root: Path) -> None:
 
 
 def follow_release(root: Path) -> bool:
-    """Take into dvc.yaml what the installed release has changed, and say whether that altered the file."""
+    """Merge into dvc.yaml what the installed release has changed, and say whether that altered the file."""
     path = root / "dvc.yaml"
     template = template_folder() / "dvc.yaml"
     followed = root / FOLLOWED if (root / FOLLOWED).is_file() else _FIRST_RELEASE
