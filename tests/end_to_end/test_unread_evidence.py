@@ -309,7 +309,7 @@ def test_a_policy_that_is_edited_after_it_was_added_does_not_inherit_older_trial
 def test_a_killed_ingest_leaves_nothing_to_commit_and_the_next_one_clears_up(untried):
     killed = """
 import os, pathlib
-from simgate.storage import atomic_folder
+from simgate.workspace.storage import atomic_folder
 with atomic_folder(pathlib.Path("fleet/000009-0000-00000000")) as folder:
     (folder / "receipts.json").write_text("{}")
     os.kill(os.getpid(), 9)

@@ -39,7 +39,7 @@ def test_on_each_edge_it_ships_at_most_one_time_in_twenty(bench):
 def test_a_team_that_raises_its_count_each_night_is_stopped_only_by_the_record_of_its_looks(bench, monkeypatch):
     case = bench.EDGES["Trials at 0.80, with the count raised each night"]
     assert at_most_one_in_twenty(bench.ever(case, range(200))[0], 200)
-    monkeypatch.setattr(History, "failed_looks", lambda *_, **__: {})
+    monkeypatch.setattr(History, "designs_not_passed", lambda *_, **__: {})
     assert not at_most_one_in_twenty(bench.ever(case, range(200))[0], 200)
 
 

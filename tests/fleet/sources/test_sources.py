@@ -111,7 +111,7 @@ def test_a_kill_during_ingest_loses_and_doubles_nothing(workspace):
     for number in range(60):
         sheet = f"trial,checkpoint,success\n{number},v1,yes\n{number}b,v1,maybe\n".encode()
         (workspace.root / "inbox" / f"{number:02}.csv").write_bytes(report(number) if number % 2 else sheet)
-    eager = "from simgate.fleet import intake; intake.COMMIT_EVERY_S = 0; from simgate.cli.app import main; main()"
+    eager = "from simgate.fleet import ingest; ingest.COMMIT_EVERY_S = 0; from simgate.cli.app import main; main()"
     for batches in (3, 20, None):
         process = subprocess.Popen([SCRIPTS / "python", "-c", eager, "ingest", "inbox"], stdout=subprocess.DEVNULL)
         while batches and len(list(workspace.fleet.glob("*"))) < batches:

@@ -87,7 +87,7 @@ def test_weights_from_outside_the_checkpoint_are_caught_once_they_change(untried
     untried.write(policy_files("outside", source) | {"inbox/trials.csv": rows(60, checkpoint="outside")})
     assert untried.run("outside").verdict == "ship"
     weights.write_text(gains)
-    assert "ended otherwise" in untried.simgate("approve", "last")["error"]
+    assert "ended differently" in untried.simgate("approve", "last")["error"]
     assert doctor(untried, "repeats/outside")["status"] == "fail"
     assert blocking(untried.run("outside")) == {"repeats": "insufficient"}
     afresh = blocking(untried.run("outside"))

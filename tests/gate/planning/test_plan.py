@@ -137,7 +137,7 @@ def test_a_revised_trial_keeps_its_place_and_a_copied_sheet_counts_once(workspac
 def test_a_level_does_not_rest_on_a_trial_or_two():
     baseline = episodes("old") + episodes("old", count=100, use="correlation")
     found = [evidence(baseline=baseline, real=trials("new", 20) + trials("old", n)).validity.tasks[0] for n in (9, 10)]
-    assert [one.left_out for one in found] == [{"old": "it has 9 trials, and takes 10"}, {}]
+    assert [one.left_out for one in found] == [{"old": "it has 9 trials, and needs 10"}, {}]
 
 
 def first_sight(seed):
