@@ -13,7 +13,7 @@ from rosbags.typesys.msg import normalize_msgtype
 
 from simgate.errors import InputError, describe
 from simgate.fleet import limits
-from simgate.fleet.logs.containers import Topic, unpack
+from simgate.fleet.logs.containers import Topic, decompress
 from simgate.fleet.packing import ZSTD_MAGIC
 
 Decode = Callable[[bytes | memoryview], Any]
@@ -45,7 +45,7 @@ def decoder(topic: Topic, definitions: Mapping[str, str]) -> Decode:
 
     def decode(data: bytes | memoryview) -> object:
         if data[:4] == ZSTD_MAGIC:  # rosbag2 can pack each message by itself.
-            data = unpack("zstd", data, limits.IN_MEMORY_BYTES)
+            data = decompress("zstd", data, limits.IN_MEMORY_BYTES)
         try:
             return decoders[0](data)
         except SerdeError:

@@ -1,4 +1,9 @@
-"""MCAP files, read from the front, so that one with no index or no end still gives its messages."""
+"""Read MCAP files from the front, so that one with no index or no end still gives its messages.
+
+`mcap` parses the records, and this module walks from one record to the next. The library's own readers cannot do that
+here: they drop the whole of a chunk that is cut short, stop at the first damaged chunk, and decompress without a limit.
+The reader in `rosbags` refuses a file that has no footer or is not from ROS 2.
+"""
 
 import io
 import struct
@@ -14,96 +19,123 @@ from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 
 from simgate.fleet import limits
-from simgate.fleet.logs.containers import Bag, Message, Topic, unpack
+from simgate.fleet.logs.containers import Bag, Message, Topic, check_record_size, decompress
 
 MAGIC = b"\x89MCAP0\r\n"
-_FRAME = struct.Struct("<BQ")
-_MESSAGE = struct.Struct("<HIQQ")
-_CHUNK = struct.Struct("<QQQII")
-_READ = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK, Opcode.METADATA)
-_DAMAGE = (McapError, struct.error, KeyError, ValueError, OverflowError)
+_RECORD_HEADER = struct.Struct("<BQ")
+"""A record's opcode, and the length of its body."""
+_MESSAGE_HEADER = struct.Struct("<HIQQ")
+"""Channel, sequence number, log time and publish time. `mcap`'s parser for messages would triple the time to read."""
+_FOOTER_BODY_BYTES = 20
+_NEEDED_OPCODES = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK, Opcode.METADATA)
+_NO_SCHEMA = records.Schema(id=0, data=b"", encoding="", name="")
+_DAMAGE_ERRORS = (McapError, struct.error, KeyError, ValueError, OverflowError)
 
 
 def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
-    reader, size = _Reader(bag), path.stat().st_size
+    """Yield the messages of an MCAP file in the order in which they were written. Note any damage in `bag`."""
+    parser = _RecordParser(bag)
+    file_size = path.stat().st_size
     with path.open("rb") as file:
-        reader.learn_topics(_summary(file, size))
-        at = len(MAGIC)
-        while file.seek(at) and len(frame := file.read(_FRAME.size)) == _FRAME.size and frame[0]:
-            opcode, length = _FRAME.unpack(frame)
+        parser.read_summary(file, file_size)
+        start = len(MAGIC)
+        while True:
+            file.seek(start)
+            header = file.read(_RECORD_HEADER.size)
+            if len(header) < _RECORD_HEADER.size or header[0] == 0:  # A loss of power can leave zeros at the end.
+                break
+            opcode, length = _RECORD_HEADER.unpack(header)
             if opcode in (Opcode.DATA_END, Opcode.FOOTER):
                 return
-            whole = at + _FRAME.size + length <= size
-            if opcode in _READ and (whole or opcode == Opcode.CHUNK):
-                present = min(length, size - at)
-                limits.check(present, limits.IN_MEMORY_BYTES, "bytes in one record", "Is it damaged?")
+            end = start + _RECORD_HEADER.size + length
+            is_complete = end <= file_size
+            if opcode in _NEEDED_OPCODES and (is_complete or opcode == Opcode.CHUNK):
+                length = min(length, file_size - start)
+                check_record_size(length)
                 try:
-                    yield from reader.take(opcode, memoryview(file.read(present)), whole)
-                except _DAMAGE:
-                    bag.damage += [f"the record at byte {at:,} is damaged, and was left out"] * whole
-            if not whole:
+                    yield from parser.parse(opcode, file.read(length), is_complete)
+                except _DAMAGE_ERRORS:
+                    if is_complete:
+                        bag.damage.append(f"the record at byte {start:,} is damaged, and was left out")
+            if not is_complete:
                 break
-            at += _FRAME.size + length
-    bag.damage.append(f"it is cut short after {size:,} bytes, in a record that starts at byte {at:,}")
+            start = end
+    bag.note_cut_short(file_size, start)
 
 
-def _summary(file: IO[bytes], size: int) -> bytes:
-    """A whole file repeats its topics at its end, so those of a damaged chunk are not lost with it."""
-    file.seek(max(size - 28, 0))
-    footer = file.read()
-    start = int.from_bytes(footer[:8], "little") if footer.endswith(MAGIC) else 0
-    file.seek(min(start, size))
-    return file.read(limits.COMPANION_BYTES) if start else b""
+class _RecordParser:
+    """Turns records into messages. It remembers the schemas and channels that later messages refer to."""
 
-
-def _records(data: memoryview) -> Iterator[tuple[int, memoryview]]:
-    at = 0
-    while at + _FRAME.size <= len(data):
-        opcode, length = _FRAME.unpack_from(data, at)
-        at += _FRAME.size + length
-        if at <= len(data):
-            yield opcode, data[at - length : at]
-
-
-class _Reader:
     def __init__(self, bag: Bag) -> None:
         self._bag = bag
         self._schemas: dict[int, records.Schema] = {}
         self._topics: dict[int, Topic] = {}
 
-    def take(self, opcode: int, body: memoryview, whole: bool = True) -> Iterator[Message]:
+    def read_summary(self, file: IO[bytes], file_size: int) -> None:
+        """Learn the topics that a complete file repeats at its end, so that none is lost with a damaged chunk."""
+        file.seek(max(file_size - _FOOTER_BODY_BYTES - len(MAGIC), 0))
+        tail = file.read()
+        if not tail.endswith(MAGIC):
+            return
+        with suppress(*_DAMAGE_ERRORS):
+            summary_start = records.Footer.read(_as_stream(tail)).summary_start
+            if not summary_start:
+                return
+            file.seek(min(summary_start, file_size))
+            for opcode, body in _split_records(memoryview(file.read(limits.COMPANION_BYTES))):
+                self._define(opcode, body)
+
+    def parse(self, opcode: int, body: bytes | memoryview, is_complete: bool = True) -> Iterator[Message]:
+        """Yield the messages in one record."""
         if opcode == Opcode.CHUNK:
-            yield from self._chunk(body, whole)
+            yield from self._parse_chunk(records.Chunk.read(_as_stream(body)), is_complete)
         elif opcode == Opcode.MESSAGE:
-            channel, _, time_ns, _ = _MESSAGE.unpack_from(body)
-            yield self._topics[channel], time_ns, body[_MESSAGE.size :]
-        elif opcode == Opcode.SCHEMA:
-            schema = records.Schema.read(ReadDataStream(io.BytesIO(body)))
+            channel_id, _, time_ns, _ = _MESSAGE_HEADER.unpack_from(body)
+            yield self._topics[channel_id], time_ns, body[_MESSAGE_HEADER.size :]
+        elif opcode == Opcode.METADATA:
+            record = records.Metadata.read(_as_stream(body))
+            for key, value in record.metadata.items():
+                self._bag.metadata[f"{record.name}.{key}"] = value
+        else:
+            self._define(opcode, body)
+
+    def _parse_chunk(self, chunk: records.Chunk, is_complete: bool) -> Iterator[Message]:
+        size = chunk.uncompressed_size
+        plain = memoryview(decompress(chunk.compression, chunk.data, size))[:size]
+        if is_complete:
+            fails_checksum = chunk.uncompressed_crc and zlib.crc32(plain) != chunk.uncompressed_crc
+            if len(plain) < size or fails_checksum:
+                raise ValueError("the chunk is not what was written")
+        for opcode, body in _split_records(plain):
+            if opcode != Opcode.CHUNK:
+                yield from self.parse(opcode, body)
+
+    def _define(self, opcode: int, body: bytes | memoryview) -> None:
+        """Remember a schema or a channel, and ignore any other record."""
+        if opcode == Opcode.SCHEMA:
+            schema = records.Schema.read(_as_stream(body))
             self._schemas[schema.id] = schema
         elif opcode == Opcode.CHANNEL:
-            self._add_topic(records.Channel.read(ReadDataStream(io.BytesIO(body))))
-        elif opcode == Opcode.METADATA:
-            record = records.Metadata.read(ReadDataStream(io.BytesIO(body)))
-            self._bag.metadata |= {f"{record.name}.{key}": value for key, value in record.metadata.items()}
+            channel = records.Channel.read(_as_stream(body))
+            schema = self._schemas.get(channel.schema_id, _NO_SCHEMA)
+            self._topics[channel.id] = Topic(
+                name=channel.topic,
+                type=schema.name,
+                encoding=channel.message_encoding,
+                definition=schema.data.decode(errors="replace") if schema.encoding.startswith("ros") else "",
+                is_idl=schema.encoding == "ros2idl",
+            )
 
-    def _add_topic(self, channel: records.Channel) -> None:
-        schema = self._schemas.get(channel.schema_id, records.Schema(0, b"", "", ""))
-        definition = schema.data.decode(errors="replace") if schema.encoding.startswith("ros") else ""
-        topic = Topic(channel.topic, schema.name, channel.message_encoding, definition, schema.encoding == "ros2idl")
-        self._topics[channel.id] = topic
 
-    def _chunk(self, body: memoryview, whole: bool) -> Iterator[Message]:
-        _, _, size, crc, name_length = _CHUNK.unpack_from(body)
-        name_end = _CHUNK.size + name_length
-        plain = memoryview(unpack(str(body[_CHUNK.size : name_end], "utf-8"), body[name_end + 8 :], size))[:size]
-        if whole and (len(plain) < size or (crc and zlib.crc32(plain) != crc)):
-            raise ValueError("the chunk is not what was written")
-        for opcode, record in _records(plain):
-            if opcode != Opcode.CHUNK:
-                yield from self.take(opcode, record)
+def _split_records(data: memoryview) -> Iterator[tuple[int, memoryview]]:
+    """Yield the opcode and the body of each complete record in a chunk or a summary."""
+    position = 0
+    while position + _RECORD_HEADER.size <= len(data):
+        opcode, length = _RECORD_HEADER.unpack_from(data, position)
+        position += _RECORD_HEADER.size + length
+        if position <= len(data):
+            yield opcode, data[position - length : position]
 
-    def learn_topics(self, summary: bytes) -> None:
-        with suppress(*_DAMAGE):
-            for opcode, record in _records(memoryview(summary)):
-                if opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
-                    list(self.take(opcode, record))
+
+def _as_stream(body: bytes | memoryview) -> ReadDataStream:
+    return ReadDataStream(io.BytesIO(body))

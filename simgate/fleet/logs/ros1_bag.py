@@ -1,91 +1,109 @@
-"""ROS 1 bags, read from the front, so that one with no index or no end still gives its messages."""
+"""Read ROS 1 bags from the front, so that one with no index or no end still gives its messages.
+
+`rosbags` decodes the records' fields, and this module walks from one record to the next. The library's own `Reader`
+cannot do that here: it refuses a bag with no index, keeps an index entry for every message in memory, and decompresses
+without a limit.
+"""
 
 import io
-import struct
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
+
+from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_bytes, read_uint32
 
 from simgate.fleet import limits
-from simgate.fleet.logs.containers import Bag, Message, Topic, unpack
+from simgate.fleet.logs.containers import Bag, Message, Topic, check_record_size, decompress
 
 MAGIC = b"#ROSBAG V2.0\n"
-_MESSAGE, _BAG_HEADER, _CHUNK, _CONNECTION = b"\x02", b"\x03", b"\x05", b"\x07"
-
-Fields = dict[bytes, bytes]
+_DAMAGE_ERRORS = (ReaderError, EOFError, KeyError, ValueError)
 
 
 def read_ros1(path: Path, bag: Bag) -> Iterator[Message]:
-    topics: dict[bytes, Topic] = {}
-    size, index_at = path.stat().st_size, 0
+    """Yield the messages of a ROS 1 bag in the order in which they were written. Note any damage in `bag`."""
+    topics: dict[int, Topic] = {}
+    file_size = path.stat().st_size
+    index_start = 0  # It stays 0 in a bag that was never closed.
     with path.open("rb") as file:
-        at = file.seek(len(MAGIC))
+        start = file.seek(len(MAGIC))
         try:
-            while not 0 < index_at <= at:
-                header, length = _header(file)
-                if header[b"op"] == _CHUNK and not length and header[b"compression"] != b"none":
-                    length = size  # A recorder fills in a chunk's sizes only when it closes it.
-                limits.check(min(length, size - at), limits.IN_MEMORY_BYTES, "bytes in one record", "Is it damaged?")
-                data = file.read(min(length, size - at))
-                if header[b"op"] == _BAG_HEADER:
-                    index_at = _number(header[b"index_pos"])
-                elif header[b"op"] == _CHUNK:
-                    stated = _number(header[b"size"])
-                    plain = unpack(header[b"compression"].decode(), data, stated or limits.IN_MEMORY_BYTES)
-                    try:
-                        yield from _chunk(plain, topics)
-                        damaged = len(plain) < stated
-                    except (EOFError, KeyError, ValueError, struct.error):
-                        damaged = True
-                    if damaged and len(data) == length:
-                        bag.damage.append(f"the chunk at byte {at:,} is damaged, and its end was left out")
-                elif len(data) == length:
-                    yield from _record(header, data, topics)
-                if len(data) < length:
+            while index_start == 0 or start < index_start:
+                header = _read_header(file)
+                record_type = _record_type(header)
+                length = read_uint32(file)
+                if record_type == RecordType.CHUNK and length == 0 and header["compression"] != b"none":
+                    length = file_size  # A recorder fills in a chunk's sizes only when it closes the chunk.
+                available = min(length, file_size - start)
+                check_record_size(available)
+                data = file.read(available)
+                is_complete = len(data) == length
+                if record_type == RecordType.BAGHEADER:
+                    index_start = header.get_uint64("index_pos")
+                elif record_type == RecordType.CHUNK:
+                    is_intact = yield from _parse_chunk(header, data, topics)
+                    if is_complete and not is_intact:
+                        bag.damage.append(f"the chunk at byte {start:,} is damaged, and its end was left out")
+                elif is_complete:
+                    yield from _parse_record(header, data, topics)
+                if not is_complete:
                     raise EOFError
-                at = file.tell()
-        except (EOFError, KeyError, ValueError, struct.error):
-            bag.damage.append(f"it is cut short after {size:,} bytes, in a record that starts at byte {at:,}")
+                start = file.tell()
+        except _DAMAGE_ERRORS:
+            bag.note_cut_short(file_size, start)
 
 
-def _chunk(plain: bytes | memoryview, topics: dict[bytes, Topic]) -> Iterator[Message]:
-    file = io.BytesIO(plain)
-    while file.tell() < len(plain):
-        header, length = _header(file)
-        yield from _record(header, _exactly(file, length), topics)
-
-
-def _record(header: Fields, data: bytes, topics: dict[bytes, Topic]) -> Iterator[Message]:
-    if header[b"op"] == _MESSAGE:
-        seconds, nanoseconds = struct.unpack("<II", header[b"time"])
-        yield topics[header[b"conn"]], seconds * 10**9 + nanoseconds, data
-    elif header[b"op"] == _CONNECTION:
-        about = {key: value.decode(errors="replace") for key, value in _fields(data).items()}
-        name = "/" + header[b"topic"].decode(errors="replace").lstrip("/")
-        topics[header[b"conn"]] = Topic(name, about[b"type"], "ros1", about.get(b"message_definition", ""))
-
-
-def _header(file: IO[bytes]) -> tuple[Fields, int]:
-    """A record's fields, and the length of the data that follows."""
-    if (length := _number(_exactly(file, 4))) > limits.LINE_BYTES:
+def _read_header(file: BinaryIO) -> Header:
+    length = read_uint32(file)
+    if length > limits.LINE_BYTES:
         raise ValueError("no header is that long")
-    return _fields(_exactly(file, length)), _number(_exactly(file, 4))
+    return _split_fields(read_bytes(file, length))
 
 
-def _fields(data: bytes) -> Fields:
-    fields, at = {}, 0
-    while at < len(data):
-        end = at + 4 + _number(data[at : at + 4])
-        name, _, fields[name] = data[at + 4 : end].partition(b"=")
-        at = end
-    return fields
+def _split_fields(data: bytes) -> Header:
+    """Split a header into its `name=value` fields.
+
+    `Header.read` would read up to 4 GiB where the header's length is damaged. It would also give up over one malformed
+    field, even where the record can be read without it.
+    """
+    header = Header()
+    position = 0
+    while position < len(data):
+        start = position + 4
+        position = start + int.from_bytes(data[position:start], "little")
+        name, _, value = data[start:position].partition(b"=")
+        header[name.decode("latin-1")] = value
+    return header
 
 
-def _exactly(file: IO[bytes], length: int) -> bytes:
-    if len(data := file.read(length)) < length:
-        raise EOFError
-    return data
+def _record_type(header: Header) -> int:
+    return int.from_bytes(header["op"], "little")
 
 
-def _number(data: bytes) -> int:
-    return int.from_bytes(data, "little")
+def _parse_chunk(header: Header, data: bytes, topics: dict[int, Topic]) -> Generator[Message, None, bool]:
+    """Yield a chunk's messages up to any damage, and return whether the chunk was intact."""
+    stated_size = header.get_uint32("size")
+    plain = decompress(header.get_string("compression"), data, stated_size or limits.IN_MEMORY_BYTES)
+    chunk = io.BytesIO(plain)
+    try:
+        while chunk.tell() < len(plain):
+            record_header = _read_header(chunk)
+            record_data = read_bytes(chunk, read_uint32(chunk))
+            yield from _parse_record(record_header, record_data, topics)
+    except _DAMAGE_ERRORS:
+        return False
+    return len(plain) >= stated_size
+
+
+def _parse_record(header: Header, data: bytes, topics: dict[int, Topic]) -> Iterator[Message]:
+    """Yield the record if it is a message. If it is a connection, add it to `topics`."""
+    record_type = _record_type(header)
+    if record_type == RecordType.MSGDATA:
+        yield topics[header.get_uint32("conn")], header.get_time("time"), data
+    elif record_type == RecordType.CONNECTION:
+        connection = _split_fields(data)
+        topics[header.get_uint32("conn")] = Topic(
+            name="/" + header["topic"].decode(errors="replace").lstrip("/"),
+            type=connection["type"].decode(errors="replace"),
+            encoding="ros1",
+            definition=connection.get("message_definition", b"").decode(errors="replace"),
+        )

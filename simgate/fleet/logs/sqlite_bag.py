@@ -1,10 +1,14 @@
-"""The SQLite files of rosbag2."""
+"""Read the SQLite files of rosbag2.
+
+This module queries the database itself. The reader in `rosbags` refuses a file that is cut short, and does not see the
+messages that are still in the write-ahead log.
+"""
 
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -18,45 +22,56 @@ MAGIC = b"SQLite format 3\0"
 
 
 def read_sqlite(path: Path, bag: Bag) -> Iterator[Message]:
-    with ExitStack() as stack:
-        address = f"{path.resolve().as_uri()}?immutable=1"
-        journal = path.with_name(f"{path.name}-wal")
-        if journal.is_file() and journal.stat().st_size:  # A recorder that died left its last messages there.
-            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="simgate-")))
-            shutil.copyfile(journal, folder / "bag-wal")
-            address = shutil.copyfile(path, folder / "bag").as_uri()
-        database = stack.enter_context(closing(sqlite3.connect(address, uri=True)))
+    """Yield the messages of a ROS 2 database in the order in which they were written. Note any damage in `bag`."""
+    with _database_uri(path) as uri, closing(sqlite3.connect(uri, uri=True)) as database:
         try:
             database.execute("PRAGMA writable_schema = ON")  # Without it, SQLite refuses a file that is cut short.
-            topics = _topics(database)
+            topics = _read_topics(database)
         except sqlite3.DatabaseError as error:
             raise InputError(
                 f"it does not open as a ROS 2 bag ({error}). Is it cut short, or another database?"
             ) from error
-        yield from _messages(database, topics, bag, path.stat().st_size)
+        file_size = path.stat().st_size
+        try:
+            rows = database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id")
+            for topic_id, time_ns, data in rows:
+                yield topics[topic_id], int(time_ns), data
+        except (sqlite3.DatabaseError, KeyError, TypeError):
+            bag.damage.append(f"it is cut short or damaged, within its {file_size:,} bytes")
 
 
-def _topics(database: sqlite3.Connection) -> dict[int, Topic]:
+@contextmanager
+def _database_uri(path: Path) -> Iterator[str]:
+    """Yield a URI under which SQLite reads the database without changing the user's files."""
+    journal = path.with_name(f"{path.name}-wal")
+    if not (journal.is_file() and journal.stat().st_size):
+        yield f"{path.resolve().as_uri()}?immutable=1"
+        return
+    # A recorder that died left its last messages in the journal. SQLite writes when it replays one, so use a copy.
+    with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
+        shutil.copyfile(journal, Path(folder) / "bag-wal")
+        yield shutil.copyfile(path, Path(folder) / "bag").as_uri()
+
+
+def _read_topics(database: sqlite3.Connection) -> dict[int, Topic]:
     definitions = {}
     if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'message_definitions'").fetchone():
         rows = database.execute("SELECT topic_type, encoding, encoded_message_definition FROM message_definitions")
-        definitions = {kind: (text, encoding == "ros2idl") for kind, encoding, text in rows}
+        for type_name, encoding, definition in rows:
+            definitions[type_name] = (definition, encoding == "ros2idl")
+    topics = {}
     rows = database.execute("SELECT id, name, type, serialization_format FROM topics")
-    return {key: Topic(name, kind, encoding, *definitions.get(kind, ("", False))) for key, name, kind, encoding in rows}
-
-
-def _messages(database: sqlite3.Connection, topics: dict[int, Topic], bag: Bag, size: int) -> Iterator[Message]:
-    try:
-        for topic, time_ns, data in database.execute("SELECT topic_id, timestamp, data FROM messages ORDER BY id"):
-            yield topics[topic], int(time_ns), data
-    except (sqlite3.DatabaseError, KeyError, TypeError):
-        bag.damage.append(f"it is cut short or damaged, within its {size:,} bytes")
+    for topic_id, name, type_name, encoding in rows:
+        definition, is_idl = definitions.get(type_name, ("", False))
+        topics[topic_id] = Topic(name, type_name, encoding, definition, is_idl)
+    return topics
 
 
 def custom_data(info: bytes | None) -> dict[str, str]:
-    """What `ros2 bag record --custom-data` wrote in a bag's metadata.yaml."""
+    """Return what `ros2 bag record --custom-data` wrote in a bag's metadata.yaml, whose content is `info`."""
     try:
-        found = YAML(typ="safe").load(decode(info or b""))["rosbag2_bagfile_information"]["custom_data"]
-        return {str(key): str(value) for key, value in found.items() if not isinstance(value, dict | list)}
+        metadata = YAML(typ="safe").load(decode(info or b""))
+        entries = metadata["rosbag2_bagfile_information"]["custom_data"]
+        return {str(key): str(value) for key, value in entries.items() if not isinstance(value, dict | list)}
     except (YAMLError, KeyError, TypeError, AttributeError, ValueError, RecursionError):
         return {}  # The messages do not depend on it.
