@@ -1,4 +1,4 @@
-"""Fit each robot to the latest motion that ingest has kept of it."""
+"""Fit each robot to the latest motion that ingest has stored for it."""
 
 import polars as pl
 

@@ -1,80 +1,112 @@
-"""Identify robots straight from logs, with no workspace."""
+"""Identify robots straight from their logs, with no need for a workspace."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from simgate.errors import InputError
 from simgate.fleet.logs.analysis import examine
-from simgate.fleet.logs.excerpts import MotionExcerpt, joined
+from simgate.fleet.logs.excerpts import MotionExcerpt, join_excerpts
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.plugins import FleetPlugins
-from simgate.fleet.reading import read_file
+from simgate.fleet.reading import FileContents, read_file
 from simgate.fleet.sources.base import StillWriting
 from simgate.fleet.sources.files import open_source, sort_items
 from simgate.identification.fitting import fit_robot
-from simgate.identification.records import FitWithTraces
+from simgate.identification.records import NEVER_COMMANDED, FitWithTraces, RobotFit
 from simgate.system.terminal import note
 from simgate.system.text import some
 from simgate.workspace.folder import WorkspaceFolder
 
 
+@dataclass
+class _LoggedMotion:
+    """The motion in some logs, by robot, and what is needed to explain why there is none."""
+
+    excerpts: dict[str | None, MotionExcerpt] = field(default_factory=dict)
+    channels: set[Channel] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+
+    def add_file(self, name: str, contents: FileContents, mapping: SourceMapping) -> None:
+        for recording in contents.log.recordings.values():
+            self.channels.update(recording.channels)
+        self.problems += [f"{name}: {text}" for text in contents.notes if text.startswith("Damaged")]
+        for excerpt in examine(contents.log, mapping, detect=False).excerpts:
+            parts = [replace(excerpt, sources=(name,))]
+            if excerpt.robot in self.excerpts:
+                parts.insert(0, self.excerpts[excerpt.robot])
+            self.excerpts[excerpt.robot] = join_excerpts(parts)
+
+
 def identify_logs(
     address: str, workspace: WorkspaceFolder | None, mapping_for: Callable[[str], SourceMapping]
 ) -> list[FitWithTraces]:
-    """A fit for each robot in a file, or in all the logs of a folder. At least one joint of each is identified."""
+    """Fit each robot in a file, or in all the logs of a folder. `mapping_for` returns the mapping for a file's name.
+
+    Only robots with at least one identified joint are returned. The others, and the files that could not be read, get a
+    note on the terminal. If no robot can be identified, this raises an InputError that says why.
+    """
+    motion = _read_motion(address, workspace, mapping_for)
+    if not motion.excerpts:
+        if motion.problems and not motion.channels:
+            raise InputError(motion.problems[0])
+        raise InputError(f"{address}: {_why_no_motion(motion.channels)}")
+    fits = [fit_robot(excerpt) for excerpt in motion.excerpts.values()]
+    identified = [fitted for fitted in fits if fitted.fit.identified]
+    if not identified:
+        raise InputError(f"{address}: {_why_unidentified(fits[0].fit)}")
+    for problem in motion.problems:
+        note(problem)
+    for fitted in fits:
+        if not fitted.fit.identified:
+            note(f"{fitted.fit.robot}: {_why_unidentified(fitted.fit)}")
+    return identified
+
+
+def _read_motion(
+    address: str, workspace: WorkspaceFolder | None, mapping_for: Callable[[str], SourceMapping]
+) -> _LoggedMotion:
     source = open_source(address, workspace.root if workspace else None)
     plugins = FleetPlugins(workspace)
-    by_robot: dict[str | None, MotionExcerpt] = {}
-    channels: set[Channel] = set()
-    problems = []
-    for item, sort in sort_items(source.items(), plugins.readers):
+    motion = _LoggedMotion()
+    for item, category in sort_items(source.items(), plugins.readers):
         try:
             mapping = mapping_for(item.name)
-            if sort != "read" and not (sort == "other" and mapping.files):
+            is_claimed_by_mapping = category == "other" and mapping.files
+            if category != "read" and not is_claimed_by_mapping:
                 continue
             mapping = mapping.with_path(item.name).model_copy(update={"kind": "log"})
             with (
                 source.fetch(item) as path,
-                read_file(path, item.name, source, mapping, plugins, contract=False) as reading,
+                read_file(path, item.name, source, mapping, plugins, contract=False) as contents,
             ):
-                channels.update(c for recording in reading.log.recordings.values() for c in recording.channels)
-                problems += [f"{item.name}: {remark}" for remark in reading.notes if remark.startswith("Damaged")]
-                for found in examine(reading.log, mapping, detect=False).excerpts:
-                    found = replace(found, sources=(item.name,))
-                    by_robot[found.robot] = joined(
-                        [by_robot[found.robot], found] if found.robot in by_robot else [found]
-                    )
+                motion.add_file(item.name, contents, mapping)
         except (InputError, StillWriting) as error:
-            problems.append(f"{item.name}: {error}")
+            motion.problems.append(f"{item.name}: {error}")
         except (FileNotFoundError, PermissionError) as error:
-            problems.append(f"{item.name} cannot be read: {error.strerror}.")
-    if not by_robot:
-        raise InputError(problems[0] if problems and not channels else f"{address}: {_lacking(channels)}")
-    fits = [fit_robot(excerpt) for excerpt in by_robot.values()]
-    if not any(fitted.fit.identified for fitted in fits):
-        raise InputError(f"{address}: {_why_not(fits[0])}")
-    for problem in [*problems, *(f"{one.fit.robot}: {_why_not(one)}" for one in fits if not one.fit.identified)]:
-        note(problem)
-    return [fitted for fitted in fits if fitted.fit.identified]
+            motion.problems.append(f"{item.name} cannot be read: {error.strerror}.")
+    return motion
 
 
-def _lacking(channels: set[Channel]) -> str:
-    names = {role: sorted({c.name for c in channels if c.role == role}) for role in ("command", "position")}
-    if set(names["command"]) & set(names["position"]):
+def _why_no_motion(channels: set[Channel]) -> str:
+    commanded = {channel.name for channel in channels if channel.role == "command"}
+    measured = {channel.name for channel in channels if channel.role == "position"}
+    if commanded & measured:
         return "it has too few samples in a row to identify anything."
-    found = "; ".join(f"{role}s: {some(listed, 8) or 'none'}" for role, listed in names.items())
+    commands = some(sorted(commanded), 8) or "none"
+    positions = some(sorted(measured), 8) or "none"
     return (
-        f"no joint has both a command and a position ({found}). "
+        f"no joint has both a command and a position (commands: {commands}; positions: {positions}). "
         "Name them under `signals` in a mapping, and numbered joints under `joints`."
     )
 
 
-def _why_not(fitted: FitWithTraces) -> str:
-    reasons: dict[str, list[str]] = {}
-    for joint in fitted.fit.joints:
-        reasons.setdefault(joint.lag_s.reason or "", []).append(joint.name)
-    if list(reasons) == ["it is never commanded to move"]:
+def _why_unidentified(fit: RobotFit) -> str:
+    joints_by_reason: dict[str, list[str]] = {}
+    for joint in fit.joints:
+        joints_by_reason.setdefault(joint.lag_s.reason or "", []).append(joint.name)
+    if list(joints_by_reason) == [NEVER_COMMANDED]:
         return "nothing can be identified, because the arm never moves: no joint is commanded to. Log it in motion."
-    each = "; ".join(f"{some(names)}: {reason}" for reason, names in list(reasons.items())[:8])
-    return f"nothing can be identified. {each}."
+    reasons = [f"{some(joints)}: {reason}" for reason, joints in joints_by_reason.items()]
+    listed = "; ".join(reasons[:8])
+    return f"nothing can be identified. {listed}."

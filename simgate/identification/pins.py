@@ -1,4 +1,4 @@
-"""The fits that a team has accepted, in robots/, and how new ones compare with them."""
+"""Pinned fits, which a team has accepted and keeps in robots/, and how new fits compare with them."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,21 +12,29 @@ from simgate.system.text import count, slug
 from simgate.workspace import documents
 from simgate.workspace.storage import Record, RecordPart, write_atomic
 
-_LEAST_CHANGE = {"gain": 0.03, "offset": 0.005, "backlash": 0.005}
-"""Angles in radians. For a time it is one sample, and noise has to double or halve."""
+_LEAST_GAIN_CHANGE = 0.03
+_LEAST_ANGLE_CHANGE_RAD = 0.005
+_LOGGED_UNITS_PER_RADIAN = 60
+"""An unknown unit is treated roughly as degrees."""
+_LONGEST_FILE_STEM = 80
 
 
 class PinnedFits(Record):
+    """The pinned fit of each robot that has one."""
+
     fits: tuple[RobotFit, ...] = ()
 
 
 class FitProposal(RecordPart):
+    """A robot's latest fit, and how it compares with the robot's pinned fit."""
+
     fitted: FitWithTraces
     pinned: bool
     """Whether the robot has a pinned fit."""
     same: bool
-    """Whether that is this very fit."""
+    """Whether pinning this fit would leave every joint as it is."""
     drift: tuple[str, ...]
+    """A description of each quantity that has changed since the pinned fit."""
 
 
 class LatestFits(Record):
@@ -36,91 +44,143 @@ class LatestFits(Record):
 
 
 def read_pins(folder: Path) -> PinnedFits:
-    found: dict[str, tuple[Path, RobotFit]] = {}
+    """Read the pinned fits in a folder. Two files for one robot are an error."""
+    paths: dict[str, Path] = {}
+    fits = []
     for path in sorted([*folder.glob("*.yaml"), *folder.glob("*.yml")]):
         fit = documents.load(path, RobotFit)
-        if (first := found.setdefault(fit.robot, (path, fit))[0]) != path:
-            raise InputError(f"{path} and {first} both pin the robot {fit.robot}. Remove one.")
-    return PinnedFits(fits=tuple(fit for _, fit in found.values()))
+        if fit.robot in paths:
+            raise InputError(f"{path} and {paths[fit.robot]} both pin the robot {fit.robot}. Remove one.")
+        paths[fit.robot] = path
+        fits.append(fit)
+    return PinnedFits(fits=tuple(fits))
 
 
 def pin(fit: RobotFit, folder: Path) -> Path:
-    """What the new fit could not identify keeps its pinned value."""
-    earlier = {documents.load(path, RobotFit).robot: path for path in sorted(folder.glob("*.y*ml"))}
-    name = (
-        slug(fit.robot)[:80]
-        if slug(fit.robot)[:80] == fit.robot
-        else f"{slug(fit.robot)[:80]}-{hash_value(fit.robot)[:6]}"
-    )
-    path = earlier.get(fit.robot, folder / f"{name}.yaml")
-    fit = _merged(fit, documents.load(path, RobotFit)) if fit.robot in earlier else fit
-    write_atomic(path, documents.dump(fit.model_dump(mode="json", exclude_none=True)).encode())
+    """Write a fit as its robot's pinned fit, and return the file. What it could not identify keeps its pinned value."""
+    paths = {documents.load(path, RobotFit).robot: path for path in sorted(folder.glob("*.y*ml"))}
+    if fit.robot in paths:
+        path = paths[fit.robot]
+        fit = _merge(fit, documents.load(path, RobotFit))
+    else:
+        path = folder / _file_name(fit.robot)
+    text = documents.dump(fit.model_dump(mode="json", exclude_none=True))
+    write_atomic(path, text.encode())
     return path
 
 
-def _merged(new: RobotFit, old: RobotFit) -> RobotFit:
-    joints = {joint.name: joint for joint in old.joints}
-    for joint in new.joints:
-        before = joints.get(joint.name, joint)
-        kept = {name: before.estimate(name) for name in QUANTITIES if joint.estimate(name).value is None}
-        kept = {name: estimate for name, estimate in kept.items() if estimate.value is not None}
-        joints[joint.name] = joint.model_copy(update=kept if before.unit == joint.unit else {})
-    return new.model_copy(update={"joints": tuple(joints.values())})
-
-
 def propose(fits: Sequence[FitWithTraces], pins: PinnedFits) -> LatestFits:
-    pinned, proposals = {fit.robot: fit for fit in pins.fits}, []
+    """Compare each new fit with its robot's pinned fit."""
+    pinned_by_robot = {fit.robot: fit for fit in pins.fits}
+    proposals = []
     for fitted in fits:
-        old = pinned.get(fitted.fit.robot)
-        same = old is not None and _merged(fitted.fit, old).joints == old.joints
-        proposals.append(FitProposal(fitted=fitted, pinned=bool(old), same=same, drift=tuple(_drift(old, fitted.fit))))
+        pinned = pinned_by_robot.get(fitted.fit.robot)
+        if pinned is None:
+            proposals.append(FitProposal(fitted=fitted, pinned=False, same=False, drift=()))
+        else:
+            same = _merge(fitted.fit, pinned).joints == pinned.joints
+            drift = tuple(_describe_drift(pinned, fitted.fit))
+            proposals.append(FitProposal(fitted=fitted, pinned=True, same=same, drift=drift))
     return LatestFits(proposals=tuple(proposals))
 
 
-def _drift(old: RobotFit | None, new: RobotFit) -> Iterator[str]:
-    """For each quantity, the joint that changed most: where the intervals do not meet, by enough to matter."""
-    before = {joint.name: joint for joint in old.joints} if old else {}
-    for quantity in QUANTITIES:
-        changes = []
-        for joint in (joint for joint in new.joints if joint.name in before):
-            was, now = before[joint.name].estimate(quantity), joint.estimate(quantity)
-            if was.value is None or now.value is None or (now.low <= was.high and was.low <= now.high):
-                continue
-            if (size := abs(now.value - was.value)) > _least_change(quantity, joint, min(was.value, now.value)):
-                changes.append((size, f"{quantity} of joint {joint.name} went from {was} to {now}"))
-        if changes:
-            yield max(changes)[1] + (
-                f", and {count(len(changes) - 1, 'other joint')} changed too" if changes[1:] else ""
-            )
-
-
-def _least_change(quantity: str, joint: JointFit, smaller: float) -> float:
-    if quantity == "noise":
-        return smaller
-    in_own_unit = 60 if joint.unit != "rad" and quantity != "gain" else 1  # As if it were degrees.
-    return _LEAST_CHANGE[quantity] * in_own_unit if quantity in _LEAST_CHANGE else joint.period_s
-
-
 def latest_fits(fits: LatestFits, pins: PinnedFits) -> list[RobotFit]:
-    """For each robot: from its latest logs, or else as pinned."""
-    return list({fit.robot: fit for fit in (*pins.fits, *(one.fitted.fit for one in fits.proposals))}.values())
+    """Return each robot's fit from its latest logs, or else its pinned fit."""
+    by_robot = {fit.robot: fit for fit in pins.fits}
+    for proposal in fits.proposals:
+        by_robot[proposal.fitted.fit.robot] = proposal.fitted.fit
+    return list(by_robot.values())
 
 
 def estimates(fits: Sequence[RobotFit], task: str, quantity: str) -> list[tuple[RobotFit, JointFit, Estimate]]:
-    """Of the robots that do this task, or name none. Once one is real, synthetic ones no longer count."""
-    ours = [fit for fit in fits if fit.task in (None, task)]
-    angle = quantity in ("offset", "backlash", "noise")
-    return [
-        (fit, joint, joint.estimate(quantity))
-        for fit in [fit for fit in ours if fit.origin == "real"] or ours
-        for joint in fit.joints
-        if joint.estimate(quantity).value is not None and (joint.unit == "rad" or not angle)
-    ]
+    """Return every identified estimate of a quantity, with its robot and joint.
+
+    Only robots that do this task, or name none, count. Once one of those is real, the synthetic ones no longer do. An
+    angle counts only if it is in radians.
+    """
+    task_fits = [fit for fit in fits if fit.task in (None, task)]
+    real_fits = [fit for fit in task_fits if fit.origin == "real"]
+    is_angle = quantity in ("offset", "backlash", "noise")
+    identified = []
+    for fit in real_fits or task_fits:
+        for joint in fit.joints:
+            estimate = joint.estimate(quantity)
+            if estimate.value is not None and (joint.unit == "rad" or not is_angle):
+                identified.append((fit, joint, estimate))
+    return identified
 
 
 def fleet_range(pins: PinnedFits, task: str, quantity: str) -> tuple[float | None, float, float]:
-    """The median over robots and joints, and the span of their intervals. Unmeasured, it has only its wide range."""
-    if not (found := [estimate for _, _, estimate in estimates(pins.fits, task, quantity)]):
-        return None, *WIDE[quantity]
-    centre = float(np.median([estimate.value or 0.0 for estimate in found]))
-    return centre, min(estimate.low for estimate in found), max(estimate.high for estimate in found)
+    """Return a quantity's median over the pinned robots and joints, and the lowest and highest ends of their intervals.
+
+    For a quantity that was never measured, return None and its wide range.
+    """
+    measured = [estimate for _, _, estimate in estimates(pins.fits, task, quantity)]
+    if not measured:
+        low, high = WIDE[quantity]
+        return None, low, high
+    median = float(np.median([estimate.value or 0.0 for estimate in measured]))
+    low = min(estimate.low for estimate in measured)
+    high = max(estimate.high for estimate in measured)
+    return median, low, high
+
+
+def _file_name(robot: str) -> str:
+    """Return the name of a robot's file. A name that had to be changed gets a hash, so that no two robots share one."""
+    stem = slug(robot)[:_LONGEST_FILE_STEM]
+    if stem != robot:
+        stem += f"-{hash_value(robot)[:6]}"
+    return f"{stem}.yaml"
+
+
+def _merge(new: RobotFit, old: RobotFit) -> RobotFit:
+    """Return the new fit, with the old one's joints that it lacks and the old estimates that it could not identify."""
+    joints = {joint.name: joint for joint in old.joints}
+    for joint in new.joints:
+        old_joint = joints.get(joint.name, joint)
+        inherited = {}
+        if old_joint.unit == joint.unit:
+            for quantity in QUANTITIES:
+                if joint.estimate(quantity).value is None and old_joint.estimate(quantity).value is not None:
+                    inherited[quantity] = old_joint.estimate(quantity)
+        joints[joint.name] = joint.model_copy(update=inherited)
+    return new.model_copy(update={"joints": tuple(joints.values())})
+
+
+def _describe_drift(old: RobotFit, new: RobotFit) -> Iterator[str]:
+    """Describe, for each quantity that drifted, the joint that changed most.
+
+    A quantity has drifted if its two intervals do not meet, and its value changed by enough to matter.
+    """
+    old_joints = {joint.name: joint for joint in old.joints}
+    for quantity in QUANTITIES:
+        changes = []
+        for joint in new.joints:
+            if joint.name not in old_joints:
+                continue
+            before = old_joints[joint.name].estimate(quantity)
+            after = joint.estimate(quantity)
+            intervals_meet = after.low <= before.high and before.low <= after.high
+            if before.value is None or after.value is None or intervals_meet:
+                continue
+            change = abs(after.value - before.value)
+            if change > _least_change(quantity, joint, smaller_value=min(before.value, after.value)):
+                changes.append((change, f"{quantity} of joint {joint.name} went from {before} to {after}"))
+        if changes:
+            _, description = max(changes)
+            if len(changes) > 1:
+                others = count(len(changes) - 1, "other joint")
+                description += f", and {others} changed too"
+            yield description
+
+
+def _least_change(quantity: str, joint: JointFit, smaller_value: float) -> float:
+    """Return the least change of a quantity that matters."""
+    if quantity == "noise":
+        return smaller_value  # It has to double or halve.
+    if quantity == "gain":
+        return _LEAST_GAIN_CHANGE
+    if quantity in ("offset", "backlash"):
+        units_per_radian = 1 if joint.unit == "rad" else _LOGGED_UNITS_PER_RADIAN
+        return _LEAST_ANGLE_CHANGE_RAD * units_per_radian
+    return joint.period_s  # A time has to change by one sample.

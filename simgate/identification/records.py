@@ -17,11 +17,16 @@ WIDE: dict[str, tuple[float, float]] = {
     "backlash": (0.0, 0.05),
     "noise": (0.0, 0.005),
 }
-"""What is assumed of a quantity that no log has identified. Angles are in radians."""
+"""The range that is assumed for a quantity that no log has identified. Angles are in radians."""
+NEVER_COMMANDED = "it is never commanded to move"
+"""The reason why a joint that stays still has no estimates."""
 
 
 class Estimate(Document):
-    """With its 95% interval. Where the log cannot tell, there is no value, and the interval is the wide range."""
+    """A quantity's value, with its 95% interval.
+
+    Where the log cannot show the quantity, there is no value, the interval is the wide range, and `reason` says why.
+    """
 
     value: float | None = None
     low: float
@@ -30,7 +35,8 @@ class Estimate(Document):
 
     @model_validator(mode="after")
     def _in_order(self) -> "Estimate":
-        if not self.low <= (self.low if self.value is None else self.value) <= self.high:
+        value = self.low if self.value is None else self.value
+        if not self.low <= value <= self.high:
             raise ValueError("it takes low <= value <= high.")
         return self
 
@@ -39,10 +45,12 @@ class Estimate(Document):
 
 
 class JointFit(Document):
+    """How one joint follows its command. docs/identification.md defines each quantity."""
+
     name: str
     period_s: float
     unit: Literal["rad", "as logged"] = "rad"
-    """Of offset, backlash and noise. A sliding joint's metres count as `rad`."""
+    """The unit of offset, backlash and noise. A sliding joint's metres count as `rad`."""
     lag_s: Estimate
     delay_s: Estimate
     time_constant_s: Estimate
@@ -54,11 +62,14 @@ class JointFit(Document):
     """The share of the measurement's variance that the fit explains."""
 
     def estimate(self, quantity: str) -> Estimate:
-        found: Estimate = getattr(self, quantity)
-        return found
+        """Return the estimate of one of the QUANTITIES."""
+        estimate: Estimate = getattr(self, quantity)
+        return estimate
 
 
 class RobotFit(Document):
+    """The fit of each joint of one robot, and the logs that it came from. A file in robots/ contains one."""
+
     format: Literal[1] = 1
     robot: str
     task: str | None = None
@@ -70,11 +81,12 @@ class RobotFit(Document):
 
     @property
     def identified(self) -> bool:
+        """Whether the lag of at least one joint is known."""
         return any(joint.lag_s.value is not None for joint in self.joints)
 
 
 class FitTrace(Document):
-    """A stretch of one joint's log with the fit over it, for drawing."""
+    """A few seconds of one joint's log with the fit over it, for drawing."""
 
     period_s: float
     command: tuple[float, ...]
@@ -83,6 +95,8 @@ class FitTrace(Document):
 
 
 class FitWithTraces(Document):
+    """A robot's fit, with what is needed to draw it."""
+
     fit: RobotFit
     traces: tuple[FitTrace, ...]
-    """One for each joint."""
+    """One trace for each joint, in the same order."""

@@ -1,1 +1,4 @@
-"""From a recording to incidents, each with the evidence that it fired on."""
+"""Find incidents in a recording, each with the evidence for it.
+
+`base` defines a detector and `catalogue` lists the built-in ones. `bursts` runs them and groups what they find.
+"""

@@ -1,38 +1,101 @@
-"""Run the detectors over a recording, and make one incident of each burst of findings."""
+"""Run the detectors over a recording, and group their findings into bursts. Each burst becomes one incident."""
 
 import bisect
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
+from simgate.arrays import Floats, Ints
 from simgate.errors import InputError, describe, exits_as_errors
 from simgate.fleet import limits
 from simgate.fleet.detectors.base import Detector, Finding
 from simgate.fleet.detectors.catalogue import Detectors
-from simgate.fleet.logs.recording import Channel, RecordingWindow
+from simgate.fleet.logs.recording import TOLERANCE_S, Channel, RecordingWindow, Signal
 
 _REACH_S = 10.0
-"""A long finding takes in others only this far from its start, so that it cannot hide the next event."""
-_ORDER = list(Detectors.model_fields)
+"""A long finding absorbs others only this far from its start, so that it cannot hide the next event."""
+_RECENT_BURSTS = 4
+"""A chain of findings can join any of this many bursts before it."""
+_RECENT_FINDINGS = 50
+"""A finding can continue any of this many findings at the end of a chain."""
+_PRIORITY = list(Detectors.model_fields)
 
-Found = tuple[str, Finding]
-"""With its detector's name."""
+
+class Detection(NamedTuple):
+    """A finding, with the name of the detector that made it."""
+
+    detector: str
+    finding: Finding
 
 
 @dataclass
 class Burst:
-    findings: list[Found]
+    """Findings that are close enough in time to be one incident."""
+
+    detections: list[Detection]
     """The first names the incident."""
     start_s: float
     end_s: float
     measures: dict[str, float] = field(default_factory=dict)
+    """The largest value of each measure among the findings."""
 
 
-def _findings(detector: Detector, stretch: RecordingWindow, is_plugin: bool) -> list[Finding]:
-    """A plug-in that fails refuses the file, since what it would have found is unknown."""
+def run_detectors(
+    stretch: RecordingWindow, detectors: Detectors, plugins: Mapping[str, type[Detector]]
+) -> list[Detection]:
+    """Run every enabled detector on a stretch. Each finding gets its row, its pose, and what the log measured then."""
+    detections: list[Detection] = []
+    for name, detector in detectors.enabled(plugins):
+        for finding in _run_detector(detector, stretch, is_plugin=name in plugins):
+            detections.append(Detection(name, finding))
+        limits.check(len(detections), limits.FINDINGS, "findings", f"Does `detectors.{name}` in its mapping suit it?")
+    if not detections:
+        return []
+
+    findings = [detection.finding for detection in detections]
+    starts_s = np.array([finding.start_s for finding in findings])
+    rows = _rows_of(findings, stretch, starts_s)
+    measures = _measures_at(stretch, starts_s)
+    positions = [] if stretch.recording.robot else _positions_at(stretch, starts_s)
+    completed = []
+    for index, (name, finding) in enumerate(detections):
+        logged = {key: values[index] for key, values in measures.items() if np.isfinite(values[index])}
+        pose = tuple(sorted(f"{joint[index]:.4g}" for joint in positions))
+        finding = replace(finding, row=int(rows[index]), pose=pose, measures={**logged, **finding.measures})
+        completed.append(Detection(name, finding))
+    return completed
+
+
+def group_into_bursts(detections: list[Detection], burst_s: float) -> list[Burst]:
+    """Group findings into bursts, and return those in time order.
+
+    The detectors take turns in order of priority, with the plug-ins last. A detector's findings are chained together.
+    A chain that starts within `burst_s` of an earlier detector's burst joins it, and any other is a new burst. Each
+    rise of a flag, and each drift, is a burst of its own.
+    """
+    bursts: list[Burst] = []
+    names = _PRIORITY + [detection.detector for detection in detections]
+    for name in dict.fromkeys(names):
+        earlier_bursts = sorted(bursts, key=lambda burst: burst.start_s)
+        for chain in _chain_findings(detections, name, burst_s):
+            nearest = _nearest_burst(earlier_bursts, chain.start_s, burst_s)
+            if nearest and name != "drift":
+                nearest.detections += chain.detections
+            else:
+                bursts.append(chain)
+    for burst in bursts:
+        for _, finding in burst.detections:
+            for key, value in finding.measures.items():
+                burst.measures[key] = max(value, burst.measures.get(key, value))
+    return sorted(bursts, key=lambda burst: burst.start_s)
+
+
+def _run_detector(detector: Detector, stretch: RecordingWindow, is_plugin: bool) -> list[Finding]:
+    """Run one detector. A plug-in that fails refuses the file, since what it would have found is unknown."""
     try:
         with exits_as_errors():
             findings = list(islice(detector.scan(stretch), limits.FINDINGS + 1))
@@ -45,72 +108,77 @@ def _findings(detector: Detector, stretch: RecordingWindow, is_plugin: bool) -> 
     return findings
 
 
-def scan(stretch: RecordingWindow, detectors: Detectors, plugins: Mapping[str, type[Detector]]) -> list[Found]:
-    """Each finding with its row, and with what the log measured then."""
-    found: list[Found] = []
-    for name, detector in detectors.enabled(plugins):
-        found += ((name, finding) for finding in _findings(detector, stretch, is_plugin=name in plugins))
-        limits.check(len(found), limits.FINDINGS, "findings", f"Does `detectors.{name}` in its mapping suit it?")
-    starts_s = np.array([finding.start_s for _, finding in found])
-    by_channel: dict[Channel, list[int]] = defaultdict(list)
-    for index, (_, finding) in enumerate(found):
+def _rows_of(findings: list[Finding], stretch: RecordingWindow, starts_s: Floats) -> Ints:
+    """Return the row at which each finding starts. One with no channel keeps the row that it has."""
+    indices_by_channel: dict[Channel, list[int]] = defaultdict(list)
+    for index, finding in enumerate(findings):
         if finding.channel:
-            by_channel[finding.channel].append(index)
-    rows = np.array([finding.row for _, finding in found])
-    for channel, indices in by_channel.items():
+            indices_by_channel[finding.channel].append(index)
+    rows = np.array([finding.row for finding in findings])
+    for channel, indices in indices_by_channel.items():
         rows[indices] = stretch.rows_at(channel, starts_s[indices])
-    measures: dict[str, np.ndarray] = {}
-    for signal in stretch.signals("measure", "velocity") if found else ():
-        # The larger of that sample and the one before, since the robot may have stopped by the time that it reports.
-        at = np.searchsorted(signal.time_s, starts_s + 1e-7) - 1
-        larger = np.abs(signal.values[np.maximum([at, at - 1], 0)]).max(axis=0)
+    return rows
+
+
+def _measures_at(stretch: RecordingWindow, times_s: Floats) -> dict[str, Floats]:
+    """Return the size of each logged measure, and the fastest joint's speed, at these times. NaN means unknown."""
+    measures: dict[str, Floats] = {}
+    for signal in stretch.signals("measure", "velocity"):
+        latest = _latest_samples(signal, times_s)
+        # Take the larger of that sample and the one before, since the robot may have stopped by the time it reports.
+        last_two = np.maximum([latest, latest - 1], 0)
+        size = np.abs(signal.values[last_two]).max(axis=0)
         name = signal.channel.name if signal.channel.role == "measure" else "speed_rad_s"
-        measures[name] = np.fmax(measures.get(name, np.nan), np.where(at >= 0, larger, np.nan))
-    joints = stretch.signals("position") if found and not stretch.recording.robot else ()
-    poses = [joint.values[np.maximum(np.searchsorted(joint.time_s, starts_s + 1e-7) - 1, 0)] for joint in joints]
-    for index, (name, finding) in enumerate(found):
-        finding = replace(finding, pose=tuple(sorted(f"{pose[index]:.4g}" for pose in poses)))
-        logged = {key: values[index] for key, values in measures.items() if np.isfinite(values[index])}
-        found[index] = name, replace(finding, row=int(rows[index]), measures={**logged, **finding.measures})
-    return found
+        measures[name] = np.fmax(measures.get(name, np.nan), np.where(latest >= 0, size, np.nan))
+    return measures
 
 
-def gather(found: list[Found], burst_s: float) -> list[Burst]:
-    """Each flag stays an incident of its own. A lesser finding that starts within a burst joins it."""
-    bursts: list[Burst] = []
-    for name in dict.fromkeys([*_ORDER, *(name for name, _ in found)]):
-        leaders = sorted(bursts, key=lambda burst: burst.start_s)
-        for chain in _chains([one for one in found if one[0] == name], burst_s, name):
-            at = bisect.bisect_right(leaders, chain.start_s + burst_s, key=lambda burst: burst.start_s)
-            near = [
-                b for b in leaders[max(at - 4, 0) : at] if chain.start_s <= min(b.end_s, b.start_s + _REACH_S) + burst_s
-            ]
-            if near and name != "drift":
-                min(near, key=lambda burst: abs(burst.start_s - chain.start_s)).findings += chain.findings
-            else:
-                bursts.append(chain)
-    for burst in bursts:
-        for _, finding in burst.findings:
-            burst.measures |= {key: max(v, burst.measures.get(key, v)) for key, v in finding.measures.items()}
-    return sorted(bursts, key=lambda burst: burst.start_s)
+def _positions_at(stretch: RecordingWindow, times_s: Floats) -> list[Floats]:
+    """Return each joint's positions at these times."""
+    return [joint.values[np.maximum(_latest_samples(joint, times_s), 0)] for joint in stretch.signals("position")]
 
 
-def _chains(found: list[Found], burst_s: float, detector: str) -> list[Burst]:
+def _latest_samples(signal: Signal, times_s: Floats) -> Ints:
+    """Return the index of the last sample at or before each time, or -1 where there is none."""
+    return np.searchsorted(signal.time_s, times_s + TOLERANCE_S) - 1
+
+
+def _nearest_burst(bursts: list[Burst], start_s: float, burst_s: float) -> Burst | None:
+    """Return the burst that a finding which starts at `start_s` joins, if any. `bursts` are in time order."""
+    end = bisect.bisect_right(bursts, start_s + burst_s, key=lambda burst: burst.start_s)
+    recent = bursts[max(end - _RECENT_BURSTS, 0) : end]
+    in_reach = [burst for burst in recent if start_s <= _reach_s(burst) + burst_s]
+    return min(in_reach, key=lambda burst: abs(burst.start_s - start_s), default=None)
+
+
+def _chain_findings(detections: list[Detection], detector: str, burst_s: float) -> list[Burst]:
+    """Group one detector's findings into chains, in which each comes within `burst_s` of an earlier one."""
+    in_order = [detection for detection in detections if detection.detector == detector]
+    in_order.sort(key=lambda detection: detection.finding.start_s)
     chains: list[Burst] = []
-    for one in sorted(found, key=lambda one: one[1].start_s):
-        finding, last = one[1], chains[-1] if chains else None
-        # A sensor that stays dead does not hide the next one that fails.
-        joins = last and any(
-            finding.start_s
-            <= (old.end_s if old.channel == finding.channel else min(old.end_s, old.start_s + _REACH_S)) + burst_s
-            for _, old in last.findings[-50:]
-        )
-        if last and joins and detector != "flags":
-            last.findings.append(one)
-            last.end_s = max(last.end_s, finding.end_s)
+    for detection in in_order:
+        finding = detection.finding
+        if chains and detector != "flags" and _continues(chains[-1], finding, burst_s):
+            chains[-1].detections.append(detection)
+            chains[-1].end_s = max(chains[-1].end_s, finding.end_s)
         else:
-            chains.append(Burst([one], finding.start_s, finding.end_s))
-    for chain in chains:  # One detector may explain parts of a burst in two ways. The longest part names it.
-        if len({finding.type for _, finding in chain.findings}) > 1:
-            chain.findings.sort(key=lambda one: one[1].start_s - one[1].end_s)
+            chains.append(Burst([detection], finding.start_s, finding.end_s))
+    for chain in chains:
+        # One detector may explain parts of a burst in two ways. The longest part comes first, and so names it.
+        if len({finding.type for _, finding in chain.detections}) > 1:
+            chain.detections.sort(key=lambda detection: -(detection.finding.end_s - detection.finding.start_s))
     return chains
+
+
+def _continues(chain: Burst, finding: Finding, burst_s: float) -> bool:
+    for _, earlier in chain.detections[-_RECENT_FINDINGS:]:
+        # A sensor that stays dead must not hide the next one that fails.
+        end_s = earlier.end_s if earlier.channel == finding.channel else _reach_s(earlier)
+        if finding.start_s <= end_s + burst_s:
+            return True
+    return False
+
+
+def _reach_s(event: Burst | Finding) -> float:
+    """Return the time up to which an event absorbs others."""
+    return min(event.end_s, event.start_s + _REACH_S)

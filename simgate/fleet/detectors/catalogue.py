@@ -1,4 +1,4 @@
-"""Every detector, with its settings."""
+"""The built-in detectors, and the settings under `detectors` in a mapping."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -16,11 +16,15 @@ from simgate.workspace.documents import Document, explain
 from simgate.workspace.registration import registered_in
 
 DETECTORS = [detector.name for detector in registered_in([events, following, timing, values], "detector")]
-"""The names of simgate's own."""
+"""The names of the built-in detectors."""
 
 
 class Detectors(Document):
-    """Causes come before their effects: where several fire together, the first names the incident."""
+    """The settings of every detector.
+
+    The order of the fields is the order of priority, with causes before their effects. Where several detectors fire
+    together, the first names the incident.
+    """
 
     flags: Flags = Flags()
     dropout: Dropout = Dropout()
@@ -41,13 +45,18 @@ class Detectors(Document):
     """The settings of each detector that is a plug-in."""
 
     def enabled(self, plugins: Mapping[str, type[Detector]]) -> Iterator[tuple[str, Detector]]:
-        for name in self.plugins.keys() - plugins.keys():
-            raise InputError(f"its mapping sets the detector '{name}', which no plug-in is. {suggest(name, plugins)}")
+        """Return each enabled detector with its name: the built-in ones, and then the plug-ins with their settings."""
+        for name in self.plugins:
+            if name not in plugins:
+                raise InputError(
+                    f"its mapping sets the detector '{name}', but no plug-in has that name. {suggest(name, plugins)}"
+                )
         detectors = [(name, detector) for name, detector in self if name in DETECTORS]
-        for name, kind in plugins.items():
+        for name, detector_class in plugins.items():
             try:
-                detectors.append((name, kind.model_validate(self.plugins.get(name, {}))))
+                detectors.append((name, detector_class.model_validate(self.plugins.get(name, {}))))
             except ValidationError as invalid:
                 keys, message = next(explain(invalid))
-                raise InputError(f"detectors.plugins.{'.'.join(map(str, [name, *keys]))}: {message}") from invalid
+                setting = ".".join(map(str, [name, *keys]))
+                raise InputError(f"detectors.plugins.{setting}: {message}") from invalid
         return ((name, detector) for name, detector in detectors if detector.enabled)

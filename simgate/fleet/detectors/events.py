@@ -1,4 +1,4 @@
-"""What the robot said itself: its flags, and its log and diagnostic messages."""
+"""Detectors of what the robot reported itself: its flags, and its log and diagnostic messages."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -7,37 +7,40 @@ import numpy as np
 from pydantic import Field
 
 from simgate.fleet.detectors.base import Detector, Finding, Positive
-from simgate.fleet.logs.recording import LogMessage, RecordingWindow
+from simgate.fleet.logs.recording import LogMessage, RecordingWindow, only_letters
 from simgate.stats.series import runs
 from simgate.system.text import count
 from simgate.workspace.registration import register_detector
 
-LEVELS = ("warning", "error", "fatal")
+_LEVELS = ("warning", "error", "fatal")
+_MAX_QUOTED_TEXTS = 20
 
 
 @register_detector
 class Flags(Detector):
-    """Each rising edge of a flag. A blank leaves a flag as it was."""
+    """Finds each rising edge of a flag. A blank leaves a flag as it was."""
 
     name = "flags"
     merge_s: float = Field(default=0.0, ge=0)
-    """A flag that rises again this soon is bouncing."""
+    """A flag that rises again this soon is bouncing, and gives no new finding."""
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for flag in self.watched(stretch, "flag"):
-            first = np.searchsorted(flag.time_s, stretch.start_s)
-            time_s, last_s = flag.time_s[first:], -np.inf
-            for start, end in zip(*runs(flag.values[first:] > 0), strict=True):
-                rose = start > 0 or not stretch.flags_before.get(flag.channel)
-                if rose and time_s[start] - last_s >= self.merge_s:
+            after_overlap = np.searchsorted(flag.time_s, stretch.start_s)
+            time_s = flag.time_s[after_overlap:]
+            is_raised = flag.values[after_overlap:] > 0
+            last_raised_s = -np.inf
+            for first, last in zip(*runs(is_raised), strict=True):
+                was_already_raised = first == 0 and stretch.flags_before.get(flag.channel)
+                if not was_already_raised and time_s[first] - last_raised_s >= self.merge_s:
                     text = f"the flag {flag.channel} rose"
-                    yield Finding(flag.channel.name, flag.channel, time_s[start], time_s[end], text)
-                last_s = time_s[end]
+                    yield Finding(flag.channel.name, flag.channel, time_s[first], time_s[last], text)
+                last_raised_s = time_s[last]
 
 
 @register_detector
 class Messages(Detector):
-    """Log messages and diagnostics at a level or above. A stale diagnostic is an error."""
+    """Finds bursts of log messages and diagnostics at `level` or above. A stale diagnostic is an error."""
 
     name = "messages"
     level: Literal["warning", "error", "fatal"] = "error"
@@ -46,21 +49,33 @@ class Messages(Detector):
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         if stretch.end_s < np.inf:
-            return  # Messages are in memory, so the last stretch takes them all.
-        bursts: dict[str, list[LogMessage]] = {}
+            return  # The messages are all in memory, so the last stretch handles them all.
+        open_bursts: dict[str, list[LogMessage]] = {}
         ends_s: dict[str, float] = {}
-        for remark in sorted(stretch.recording.remarks, key=lambda remark: remark.start_s):
-            if LEVELS.index(remark.level) >= LEVELS.index(self.level) and self.watches(remark.source):
-                if remark.source in bursts and remark.start_s - ends_s[remark.source] > self.quiet_s:
-                    yield _finding(bursts.pop(remark.source))
-                bursts.setdefault(remark.source, []).append(remark)
-                ends_s[remark.source] = max(remark.end_s, ends_s.get(remark.source, -np.inf))
-        yield from map(_finding, bursts.values())
+        for message in sorted(stretch.recording.log_messages, key=lambda message: message.start_s):
+            source = message.source
+            if _LEVELS.index(message.level) < _LEVELS.index(self.level) or not self.watches(source):
+                continue
+            if source in open_bursts and message.start_s - ends_s[source] > self.quiet_s:
+                yield _burst_finding(open_bursts.pop(source))
+            open_bursts.setdefault(source, []).append(message)
+            ends_s[source] = max(message.end_s, ends_s.get(source, -np.inf))
+        yield from map(_burst_finding, open_bursts.values())
 
 
-def _finding(burst: list[LogMessage]) -> Finding:
-    first, level = burst[0], max((remark.level for remark in burst), key=LEVELS.index)
-    texts = {"".join(filter(str.isalpha, text)): text for remark in burst[::-1] for text in remark.texts[::-1]}
-    said = " | ".join(list(texts.values())[::-1][:20])
-    text = f"{count(sum(remark.count for remark in burst), f'{level} message')} from {first.source}: {said}"
-    return Finding("log_error", None, first.start_s, max(remark.end_s for remark in burst), text, row=first.row)
+def _burst_finding(burst: list[LogMessage]) -> Finding:
+    first = burst[0]
+    worst_level = max((message.level for message in burst), key=_LEVELS.index)
+    how_many = count(sum(message.count for message in burst), f"{worst_level} message")
+    quoted = " | ".join(_distinct_texts(burst)[:_MAX_QUOTED_TEXTS])
+    end_s = max(message.end_s for message in burst)
+    return Finding("log_error", None, first.start_s, end_s, f"{how_many} from {first.source}: {quoted}", row=first.row)
+
+
+def _distinct_texts(burst: list[LogMessage]) -> list[str]:
+    """Return the first text of each wording, in the order in which the wordings last appeared."""
+    texts = {}
+    for message in reversed(burst):
+        for text in reversed(message.texts):
+            texts[only_letters(text)] = text
+    return list(reversed(texts.values()))

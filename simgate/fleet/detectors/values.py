@@ -1,4 +1,4 @@
-"""Values that one signal should not show: frozen, at a limit, or spiking."""
+"""Detectors of values that a signal should not show: frozen, at a limit, or spiking."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,154 +7,225 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace
-from simgate.fleet.logs.motion import pairs
+from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace_around
+from simgate.fleet.logs.motion import commands_by_position
 from simgate.fleet.logs.recording import Channel, RecordingWindow, Signal
 from simgate.stats.series import lasting, quantile, quantum, scatter, span, white_noise
 from simgate.workspace.registration import register_detector
 
-_AROUND = 12
-"""The samples on each side of a flat run that tell how the signal behaves there."""
+_CONTEXT_SAMPLES = 12
+"""This many samples on each side of a flat run tell how the signal behaves there."""
+_MIN_RUN = 4
+"""The fewest samples in a row that count as frozen or saturated."""
 
 
 @register_detector
 class Frozen(Detector):
-    """A sensor repeats one value exactly, and either jumps to catch up afterwards or is never that quiet.
+    """Finds a sensor that repeats one value exactly, and either jumps to catch up afterwards or is never that quiet.
 
-    A joint at rest, an encoder between two counts and a value clipped at the end of its range are none of those.
+    A joint at rest, an encoder between two counts and a value clipped at the end of its range do neither.
     """
 
     name = "frozen"
     min_s: Positive = 0.2
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
-        commands = {position: command for command, position in pairs(stretch.recording.channels)}
+        commands = commands_by_position(stretch.recording.channels)
         for signal in self.watched(stretch, "position", "force", "sensor"):
             if not signal.channel.name.endswith(".vel"):
-                yield from self._scan(stretch, signal, commands.get(signal.channel))
+                yield from self._scan_signal(stretch, signal, commands.get(signal.channel))
 
-    def _scan(self, stretch: RecordingWindow, signal: Signal, commanded: Channel | None) -> list[Finding]:
-        time_s, values, steps_s = signal.time_s, signal.values, np.diff(signal.time_s)
-        same, period_s = values[1:] == values[:-1], quantile(steps_s, 0.9)
-        timely = (steps_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
-        if not (flat := lasting(same & timely, time_s[1:], self.min_s - period_s, 4)):
+    def _scan_signal(self, stretch: RecordingWindow, signal: Signal, command_channel: Channel | None) -> list[Finding]:
+        time_s = signal.time_s
+        values = signal.values
+        # These masks, and so the flat runs, are over the steps from one sample to the next.
+        intervals_s = np.diff(time_s)
+        period_s = quantile(intervals_s, 0.9)
+        repeats = values[1:] == values[:-1]
+        unbroken = (intervals_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
+        flat_runs = lasting(repeats & unbroken, time_s[1:], self.min_s - period_s, _MIN_RUN)
+        if not flat_runs or _is_slower_than_rows(flat_runs, len(values)):
             return []
-        lengths = np.array([last - first + 2 for first, last in flat], dtype=float)
-        if (
-            len(flat) > 10
-            and lengths.sum() > len(values) / 2
-            and quantile(lengths, 0.7) < 1.25 * quantile(lengths, 0.2)
-        ):
-            return []  # It comes more slowly than the table's rows, which repeat it.
-        step, ends = quantum(values), (0.0, values.min(), values.max())
-        least_jump = max(3 * quantile(np.abs(np.diff(values))[~same], 0.5), 0.005 * span(values))
-        lively = (same.sum() - sum(last - first + 1 for first, last in flat)) / len(same) < 0.02
-        command, quiet, jumped = stretch.signal(commanded) if commanded else None, [], []
-        for first, last in ((first, last + 1) for first, last in flat):
-            before, after = values[max(first - _AROUND, 0) : first + 1], values[last + 1 : last + 2 + _AROUND]
-            after = after[np.logical_and.accumulate(timely[last : last + len(after)])]
-            clipped, window = values[first] in ends, (time_s[first], time_s[last])
-            if lively and not clipped and _noisy(before, step) and (len(after) < 4 or _noisy(after, step)):
-                quiet.append(_frozen(signal, values[first], window, "though it is never that quiet"))
-            elif clipped and signal.channel.role != "position":
+
+        resolution = quantum(values)
+        range_ends = (0.0, values.min(), values.max())
+        usual_step = quantile(np.abs(np.diff(values))[~repeats], 0.5)
+        least_jump = max(3 * usual_step, 0.005 * span(values))
+        other_repeats = repeats.sum() - sum(last - first + 1 for first, last in flat_runs)
+        rarely_repeats = other_repeats / len(repeats) < 0.02
+        command = stretch.signal(command_channel) if command_channel else None
+
+        too_quiet = []
+        jumped = []
+        for first, last_step in flat_runs:
+            last = last_step + 1
+            before = values[max(first - _CONTEXT_SAMPLES, 0) : first + 1]
+            after = values[last + 1 : last + 2 + _CONTEXT_SAMPLES]
+            after = after[np.logical_and.accumulate(unbroken[last : last + len(after)])]  # Up to the next gap.
+            is_clipped = values[first] in range_ends
+            if rarely_repeats and not is_clipped and _is_noisy_around(before, after, resolution):
+                too_quiet.append(_frozen_finding(signal, first, last, "though it is never that quiet"))
                 continue
-            elif _catches_up(values[last], before, after, step, least_jump) and not _just_told(command, *window):
-                jumped.append(
-                    _frozen(signal, values[first], window, f"and then jumped by {after[0] - values[last]:.3g}")
-                )
-        habit = len(jumped) > max(len(flat) / 3, 10) and not lively
-        return quiet if habit else quiet + jumped
+            if is_clipped and signal.channel.role != "position":
+                continue
+            catches_up = _catches_up(values[last], before, after, resolution, least_jump)
+            if catches_up and not _was_just_commanded(command, time_s[first], time_s[last]):
+                jump = after[0] - values[last]
+                jumped.append(_frozen_finding(signal, first, last, f"and then jumped by {jump:.3g}"))
+        usually_jumps = len(jumped) > max(len(flat_runs) / 3, 10) and not rarely_repeats
+        return too_quiet if usually_jumps else too_quiet + jumped
 
 
-def _frozen(signal: Signal, value: float, window: tuple[float, float], sign: str) -> Finding:
-    held_s, seen = window[1] - window[0], trace(signal.time_s, signal.values, *window)
-    text = f"{signal.channel} stood at {value:.6g} for {held_s:.3g} s, {sign}"
-    return Finding("sensor_frozen", signal.channel, *window, text, {"dropout_s": held_s}, seen)
+def _is_slower_than_rows(flat_runs: list[tuple[int, int]], samples: int) -> bool:
+    """Return whether the signal only updates more slowly than the table's rows, which repeat it.
+
+    It then has many flat runs of about one length, which make up most of its samples.
+    """
+    lengths = np.array([last - first + 2 for first, last in flat_runs], dtype=float)
+    if len(flat_runs) <= 10 or lengths.sum() <= samples / 2:
+        return False
+    return quantile(lengths, 0.7) < 1.25 * quantile(lengths, 0.2)
 
 
-def _just_told(command: Signal | None, start_s: float, end_s: float) -> bool:
-    """Whether the command stood still too, until a moment ago. A quick servo then jumps, and has not frozen."""
+def _frozen_finding(signal: Signal, first: int, last: int, symptom: str) -> Finding:
+    start_s = signal.time_s[first]
+    end_s = signal.time_s[last]
+    frozen_s = end_s - start_s
+    text = f"{signal.channel} stood at {signal.values[first]:.6g} for {frozen_s:.3g} s, {symptom}"
+    trace = trace_around(signal.time_s, signal.values, start_s, end_s)
+    return Finding("sensor_frozen", signal.channel, start_s, end_s, text, {"dropout_s": frozen_s}, trace)
+
+
+def _was_just_commanded(command: Signal | None, start_s: float, end_s: float) -> bool:
+    """Return whether the command stood still too, until a moment ago. A quick servo then jumps, and has not frozen."""
     if command is None:
         return False
-    first, recent, last = np.searchsorted(command.time_s, (start_s - 0.05, max(end_s - 0.25, start_s), end_s + 0.05))
-    earlier, whole = command.values[max(first - 1, 0) : recent], command.values[max(first - 1, 0) : last]
-    return bool(len(earlier) and np.ptp(earlier) <= 0.02 * np.ptp(whole))
+    moment_ago_s = max(end_s - 0.25, start_s)
+    first, moment_ago, end = np.searchsorted(command.time_s, (start_s - 0.05, moment_ago_s, end_s + 0.05))
+    first = max(first - 1, 0)  # The command that applied when the run began.
+    earlier = command.values[first:moment_ago]
+    throughout = command.values[first:end]
+    return bool(len(earlier) and np.ptp(earlier) <= 0.02 * np.ptp(throughout))
 
 
-def _noisy(values: Floats, step: float) -> bool:
-    bends = np.diff(values, 3)
-    if len(bends) < 6 or not np.diff(values).all():
+def _is_noisy_around(before: Floats, after: Floats, resolution: float) -> bool:
+    """Return whether the signal is noisy before a flat run and, if it goes on, after it too."""
+    return _is_noisy(before, resolution) and (len(after) < 4 or _is_noisy(after, resolution))
+
+
+def _is_noisy(values: Floats, resolution: float) -> bool:
+    """Return whether the values never repeat, and their third differences are large and often change sign."""
+    third_differences = np.diff(values, 3)
+    if len(third_differences) < 6 or not np.diff(values).all():
         return False
-    return bool((bends[1:] * bends[:-1] < 0).mean() > 0.3 and np.median(np.abs(bends)) > 5 * step)
+    changes_sign = third_differences[1:] * third_differences[:-1] < 0
+    return bool(changes_sign.mean() > 0.3 and np.median(np.abs(third_differences)) > 5 * resolution)
 
 
-def _catches_up(held: float, before: Floats, after: Floats, step: float, least: float) -> bool:
-    """`least` is more than the signal's usual step, so one that only moves in jumps, as a switch does, never does."""
+def _catches_up(flat_value: float, before: Floats, after: Floats, resolution: float, least_jump: float) -> bool:
+    """Return whether the signal leaves a flat run with a jump that is much larger than its steps around there.
+
+    `least_jump` is more than the signal's usual step, so a signal that only moves in jumps, as a switch does, never
+    catches up.
+    """
     if len(after) < 4:
         return False
-    into, jump, out = np.abs(np.diff(before[-4:])), abs(after[0] - held), np.abs(np.diff(after[:5])).max()
-    if len(into) == 3 and into.min() > max(4 * step, 0.5 * into.max()):  # It stopped dead, at speed.
-        return bool(jump > max(1.5 * out, 4 * step))
-    return bool(jump > max(3 * out, 3 * into.max(initial=0.0), 8 * step, least))
+    steps_before = np.abs(np.diff(before[-4:]))
+    jump = abs(after[0] - flat_value)
+    largest_step_after = np.abs(np.diff(after[:5])).max()
+    stopped_at_speed = len(steps_before) == 3 and steps_before.min() > max(4 * resolution, 0.5 * steps_before.max())
+    if stopped_at_speed:
+        return bool(jump > max(1.5 * largest_step_after, 4 * resolution))
+    return bool(jump > max(3 * largest_step_after, 3 * steps_before.max(initial=0.0), 8 * resolution, least_jump))
 
 
 @register_detector
 class Saturation(Detector):
-    """A joint's effort stays at its limit. Where no limit is set, that is a flat top at the highest effort logged."""
+    """Finds a joint whose effort stays at its limit. With no stated limit, that is a flat top at its highest effort."""
 
     name = "saturation"
     ignore: Names = GRIPPERS
     min_s: Positive = 0.1
     limits: dict[str, Positive] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By joint, or by a pattern of joints, in the log's unit."""
+    """The limit of each joint, or of each pattern of joints, in the log's unit."""
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         for signal in self.watched(stretch, "effort"):
-            size, name = np.abs(signal.values), signal.channel.name.lower()
-            stated = next((limit for joint, limit in self.limits.items() if fnmatchcase(name, joint.lower())), None)
-            top, noise = stated or size.max(), white_noise(signal.values)
-            at_top = size >= top - max(0.02 * top if stated else 0.0, min(7 * noise, 0.1 * top))
-            height = top / max(quantile(size[~at_top], 0.95), 1e-300)
-            if not stated and (at_top.mean() > 0.2 or height < 1.1):
-                continue  # Holding a load looks like this too.
-            varies = noise > 3 * quantum(signal.values)
-            for first, last in lasting(at_top, signal.time_s, self.min_s, 4):
-                run, window = size[first : last + 1], (signal.time_s[first], signal.time_s[last])
-                clipped = varies and (run == top).sum() >= max(4, len(run) / 2)
-                if stated or clipped or (height > 1.5 and scatter(run) <= 1.5 * noise):
-                    limit = f"its limit of {top:.4g}" if stated else f"{np.median(run):.4g}, the most that it gave,"
-                    text = f"{signal.channel} stayed at {limit} for {window[1] - window[0]:.3g} s"
-                    seen = trace(signal.time_s, signal.values, *window)
-                    yield Finding("saturation", signal.channel, *window, text, trace=seen)
+            yield from self._scan_signal(signal)
+
+    def _scan_signal(self, signal: Signal) -> Iterator[Finding]:
+        effort = np.abs(signal.values)
+        stated_limit = self._stated_limit(signal.channel.name)
+        top = stated_limit or effort.max()
+        noise = white_noise(signal.values)
+        tolerance = min(7 * noise, 0.1 * top)
+        if stated_limit:
+            tolerance = max(0.02 * top, tolerance)
+        at_top = effort >= top - tolerance
+        top_over_rest = top / max(quantile(effort[~at_top], 0.95), 1e-300)
+        if not stated_limit and (at_top.mean() > 0.2 or top_over_rest < 1.1):
+            return  # Carrying a load looks like this too.
+
+        is_noisy = noise > 3 * quantum(signal.values)
+        for first, last in lasting(at_top, signal.time_s, self.min_s, _MIN_RUN):
+            run = effort[first : last + 1]
+            is_clipped = is_noisy and (run == top).sum() >= max(_MIN_RUN, len(run) / 2)
+            if stated_limit:
+                level = f"its limit of {top:.4g}"
+            elif is_clipped or (top_over_rest > 1.5 and scatter(run) <= 1.5 * noise):
+                level = f"{np.median(run):.4g}, the most that it gave,"
+            else:
+                continue
+            start_s = signal.time_s[first]
+            end_s = signal.time_s[last]
+            text = f"{signal.channel} stayed at {level} for {end_s - start_s:.3g} s"
+            trace = trace_around(signal.time_s, signal.values, start_s, end_s)
+            yield Finding("saturation", signal.channel, start_s, end_s, text, trace=trace)
+
+    def _stated_limit(self, joint: str) -> float | None:
+        for pattern, limit in self.limits.items():
+            if fnmatchcase(joint.lower(), pattern.lower()):
+                return limit
+        return None
 
 
 @register_detector
 class ForceSpike(Detector):
-    """A force leaves its usual level by far more than it usually does."""
+    """Finds a force that leaves its median by far more than it usually does."""
 
     name = "force_spike"
     min_n: Positive = 20.0
+    """The least departure from the median that counts."""
     times_usual: Positive = 3.0
-    """Usual is the departure that 95% of the samples stay within."""
+    """A spike is this many times the usual departure, which is the one that 95% of the samples stay within."""
     limit_n: Positive | None = None
     """A force of this size is a spike, however usual it is."""
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
-        sensors: dict[tuple[str, str], list[Signal]] = defaultdict(list)
+        axes_by_sensor: dict[tuple[str, str], list[Signal]] = defaultdict(list)
         for signal in self.watched(stretch, "force"):
-            sensors[signal.channel.name, signal.channel.topic].append(signal)
-        for axes in sensors.values():
-            lead = max(axes, key=lambda axis: len(axis.values))
-            time_s, forces = lead.time_s, [np.interp(lead.time_s, axis.time_s, axis.values) for axis in axes]
-            departure = np.sqrt(sum((force - quantile(force, 0.5)) ** 2 for force in forces))
-            size = np.sqrt(sum(force**2 for force in forces))
-            limit_n = max(self.min_n, self.times_usual * quantile(departure, 0.95))
-            for first, last in lasting((departure > limit_n) | (size >= (self.limit_n or np.inf)), time_s, 0.0):
-                peak = first + int(departure[first : last + 1].argmax())
-                text = (
-                    f"{lead.channel} reached {size[peak]:.4g} N, {departure[peak]:.4g} N from its usual level "
-                    f"(limit {limit_n:.3g} N{f', or {self.limit_n:g} N in all' if self.limit_n else ''})"
-                )
-                window = time_s[first], time_s[last]
-                seen = trace(time_s, size, *window)
-                yield Finding("force_spike", lead.channel, *window, text, {"force_n": size[peak]}, seen)
+            axes_by_sensor[signal.channel.name, signal.channel.topic].append(signal)
+        for axes in axes_by_sensor.values():
+            yield from self._scan_sensor(axes)
+
+    def _scan_sensor(self, axes: list[Signal]) -> Iterator[Finding]:
+        densest = max(axes, key=lambda axis: len(axis.values))
+        time_s = densest.time_s
+        forces_n = [np.interp(time_s, axis.time_s, axis.values) for axis in axes]
+        magnitude_n = np.sqrt(sum(force**2 for force in forces_n))
+        departure_n = np.sqrt(sum((force - quantile(force, 0.5)) ** 2 for force in forces_n))
+        max_departure_n = max(self.min_n, self.times_usual * quantile(departure_n, 0.95))
+        is_spike = (departure_n > max_departure_n) | (magnitude_n >= (self.limit_n or np.inf))
+        limits = f"limit {max_departure_n:.3g} N"
+        if self.limit_n:
+            limits += f", or {self.limit_n:g} N in all"
+        for first, last in lasting(is_spike, time_s, 0.0):
+            start_s = time_s[first]
+            end_s = time_s[last]
+            peak = first + int(departure_n[first : last + 1].argmax())
+            text = (
+                f"{densest.channel} reached {magnitude_n[peak]:.4g} N, "
+                f"{departure_n[peak]:.4g} N from its usual level ({limits})"
+            )
+            trace = trace_around(time_s, magnitude_n, start_s, end_s)
+            yield Finding("force_spike", densest.channel, start_s, end_s, text, {"force_n": magnitude_n[peak]}, trace)

@@ -1,18 +1,17 @@
-"""From a log to its incidents, and to the motion that identification reads."""
+"""Find a log's incidents, and the motion that identification fits."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import count
 
 import polars as pl
 
 from simgate.errors import InputError
-from simgate.fleet.detectors.bursts import Burst, Found, gather, scan
+from simgate.fleet.detectors.bursts import Burst, Detection, group_into_bursts, run_detectors
 from simgate.fleet.fields import FIELDS
 from simgate.fleet.incidents import incident_id
-from simgate.fleet.logs.clips import MOST_CLIPS, cut_clip
+from simgate.fleet.logs.clips import MAX_CLIPS, cut_clip
 from simgate.fleet.logs.excerpts import MotionExcerpt, best_excerpt
 from simgate.fleet.logs.recording import Log, Recording
 from simgate.fleet.mapping import LOG_LABELS, SourceMapping
@@ -22,111 +21,154 @@ from simgate.fleet.tables.cells import word_key
 from simgate.fleet.tables.dates import parse_times
 from simgate.system.text import slug
 
-EVIDENCE_KEPT = 12
-"""Findings, for each incident."""
+MAX_EVIDENCE = 12
+"""The most findings that are stored with one incident."""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_AMBIGUOUS_METADATA_KEYS = ("model", "domain")
+"""These name a label in a table's header. In metadata, `model` is as likely to be the robot's."""
 
 
 @dataclass
 class LogAnalysis:
+    """A log's incidents, and an excerpt of each robot's motion."""
+
     incidents: pl.DataFrame = field(default_factory=REPORTED.of)
     excerpts: list[MotionExcerpt] = field(default_factory=list)
 
 
 def examine(log: Log, mapping: SourceMapping, detect: bool = True, plugins: FleetPlugins | None = None) -> LogAnalysis:
-    labels, excerpts = _file_labels(log, mapping), []
+    """Pick an excerpt of each robot's motion from a log and, with `detect`, find the log's incidents."""
+    file_labels = _file_labels(log, mapping)
+    start = _parse_start(file_labels.pop("start", None), mapping)
+    settings = mapping.detectors
+    plugin_detectors = plugins.detectors if plugins else {}
     incidents: list[dict[str, object]] = []
-    start = _start(labels.pop("start", None), mapping)
+    excerpts = []
     for recording in log.recordings.values():
-        found: list[Found] = []
-        best: MotionExcerpt | None = None
-        own = labels | ({"robot": recording.robot} if recording.robot else {})
-        for stretch in recording.stretches(mapping.detectors.pause_s):
-            found += scan(stretch, mapping.detectors, plugins.detectors if plugins else {}) if detect else []
-            best = best_excerpt(stretch, best)
-        if best:
-            named = _in_form(own | recording.labels_at(best.start_s))
-            best = best.in_radians() if mapping.angles == "deg" else best
-            excerpts.append(best.of(named, _time(recording, best.start_s, start)))
-        incidents += _incidents(
-            recording, gather(found, mapping.detectors.burst_s), own, start, mapping.detectors.pause_s
-        )
+        labels = dict(file_labels)
+        if recording.robot:
+            labels["robot"] = recording.robot
+
+        detections: list[Detection] = []
+        excerpt: MotionExcerpt | None = None
+        for stretch in recording.stretches(settings.pause_s):
+            if detect:
+                detections += run_detectors(stretch, settings, plugin_detectors)
+            excerpt = best_excerpt(stretch, excerpt)
+
+        if excerpt:
+            excerpt_labels = _labels_at(recording, excerpt.start_s, labels)
+            if mapping.angles == "deg":
+                excerpt = excerpt.in_radians()
+            excerpts.append(excerpt.with_labels(excerpt_labels, _date_at(recording, excerpt.start_s, start)))
+        bursts = group_into_bursts(detections, settings.burst_s)
+        incidents += _incident_rows(recording, bursts, labels, start, settings.pause_s)
     return LogAnalysis(REPORTED.of(incidents), excerpts)
 
 
 def _file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:
-    """From the constants, which hold what the path says, or else from the file's metadata."""
-    given = {slug(name): value for key, value in log.metadata.items() for name in (key.partition(".")[2], key) if value}
+    """Return the labels of the whole file: from the mapping's constants, which include the path's, or from metadata."""
+    metadata = {}
+    for key, value in log.metadata.items():
+        if value:
+            metadata[slug(key.partition(".")[2])] = value  # An MCAP file's keys have the form RECORD.KEY.
+            metadata[slug(key)] = value
     labels = {}
     for name in LOG_LABELS:
-        # In metadata, `model` is as likely to be the robot's.
-        usual = [header for header in FIELDS["log"][name].headers.split() if header not in ("model", "domain")]
-        keys = [slug(mapping.metadata[name])] if name in mapping.metadata else usual
-        if value := mapping.constants.get(name) or next((given[key] for key in keys if key in given), None):
-            own = mapping.words_of(name)
-            labels[name] = own.get(word_key(value), value)
+        keys = _metadata_keys(name, mapping)
+        label = mapping.constants.get(name) or next((metadata[key] for key in keys if key in metadata), None)
+        if label:
+            labels[name] = mapping.words_of(name).get(word_key(label), label)
     return labels
 
 
-def _in_form(labels: dict[str, str]) -> dict[str, str]:
+def _metadata_keys(label: str, mapping: SourceMapping) -> list[str]:
+    if label in mapping.metadata:
+        return [slug(mapping.metadata[label])]
+    return [key for key in FIELDS["log"][label].headers.split() if key not in _AMBIGUOUS_METADATA_KEYS]
+
+
+def _labels_at(recording: Recording, time_s: float, defaults: dict[str, str]) -> dict[str, str]:
+    """Return the labels that apply at a time, with `origin` and `task` in their standard spelling."""
+    labels = defaults | recording.labels_at(time_s)
     origin = FIELDS["log"]["origin"].words.get(word_key(labels.get("origin", "real")))
     if origin is None:
         raise InputError(f"its origin is '{labels['origin'][:60]}'. Use real or synthetic, or map it under `words`.")
-    return labels | {"origin": origin} | ({"task": slug(labels["task"])} if "task" in labels else {})
+    labels["origin"] = origin
+    if "task" in labels:
+        labels["task"] = slug(labels["task"])
+    return labels
 
 
-def _start(text: str | None, mapping: SourceMapping) -> datetime | None:
-    parsed = parse_times(pl.Series([text]), mapping.timezone, mapping.date_order) if text else None
-    if parsed and parsed.problem[0]:
+def _parse_start(text: str | None, mapping: SourceMapping) -> datetime | None:
+    if not text:
+        return None
+    parsed = parse_times(pl.Series([text]), mapping.timezone, mapping.date_order)
+    if parsed.problem[0]:
         raise InputError(f"its start: {parsed.problem[0]}.")
-    return parsed.value[0] if parsed else None
+    start: datetime | None = parsed.value[0]
+    return start
 
 
-def _time(recording: Recording, time_s: float, start: datetime | None) -> datetime | None:
+def _date_at(recording: Recording, time_s: float, start: datetime | None) -> datetime | None:
+    """Return the date of a time in a recording, from its own clock or else from `start`, or None if it is unknown."""
     if recording.dated:
         return _EPOCH + timedelta(microseconds=(recording.origin_us or 0) + round(time_s * 1e6))
-    restarted = any(0 < at_s <= time_s for at_s, _, _ in recording.starts)  # How much time went by is then unknown.
-    return start + timedelta(seconds=time_s) if start and not restarted else None
+    # Once the clock has started again, it is unknown how much time went by.
+    restarted = any(0 < episode.time_s <= time_s for episode in recording.episode_starts)
+    if not start or restarted:
+        return None
+    return start + timedelta(seconds=time_s)
 
 
-def _kept(findings: list[Found]) -> list[Found]:
-    """Each detector's first finding comes before any detector's second."""
-    turns = defaultdict[str, Iterator[int]](count)
-    return sorted(findings, key=lambda found: next(turns[found[0]]))[:EVIDENCE_KEPT]
-
-
-def _incidents(
+def _incident_rows(
     recording: Recording, bursts: list[Burst], labels: dict[str, str], start: datetime | None, pause_s: float
 ) -> Iterator[dict[str, object]]:
-    # What the robot reported itself comes before what a detector found.
-    reported = sorted(bursts, key=lambda burst: burst.findings[0][0] not in ("flags", "messages"))
-    clipped = set(map(id, reported[:MOST_CLIPS]))
+    """Yield a row of the table of reported incidents for each burst."""
+    # Only some incidents get a clip. What the robot reported itself comes before what was found in its signals.
+    by_priority = sorted(bursts, key=lambda burst: burst.detections[0].detector not in ("flags", "messages"))
+    gets_clip = {id(burst) for burst in by_priority[:MAX_CLIPS]}
     for burst in bursts:
-        lead, named = burst.findings[0][1], _in_form(labels | recording.labels_at(burst.start_s))
-        time, (episode, clock_s) = _time(recording, burst.start_s, start), recording.own_clock(burst.start_s)
+        lead = burst.detections[0].finding
+        burst_labels = _labels_at(recording, burst.start_s, labels)
+        time = _date_at(recording, burst.start_s, start)
+        episode, clock_s = recording.own_clock(burst.start_s)
         when = time if recording.dated else (recording.fingerprint, episode, clock_s)
-        evidence = [
-            DetectorEvidence(
-                detector=name,
-                text=finding.text,
-                start_s=round(finding.start_s - burst.start_s, 6),
-                end_s=round(finding.end_s - burst.start_s, 6),
-                trace=finding.trace if not index else (),
-            )
-            for index, (name, finding) in enumerate(_kept(burst.findings))
-        ]
-        more = f" ({len(burst.findings):,} findings in all)" if len(burst.findings) > 1 else ""
+        evidence = _evidence(burst)
+        description = f"{lead.text}"
+        if len(burst.detections) > 1:
+            description += f" ({len(burst.detections):,} findings in all)"
         yield {
-            **named,
+            **burst_labels,
             **burst.measures,
-            "id": incident_id(named.get("robot") or lead.pose, when, lead.type),
+            "id": incident_id(burst_labels.get("robot") or lead.pose, when, lead.type),
             "type": lead.type,
             "time": time,
             "episode": episode or None,
             "clock_s": None if recording.dated else clock_s,
             "duration_s": round(burst.end_s - burst.start_s, 6),
-            "description": f"{lead.text}{more}",
-            "evidence": [one.model_dump() for one in evidence],
+            "description": description,
+            "evidence": [entry.model_dump() for entry in evidence],
             "row": lead.row,
-            "clip": cut_clip(recording, burst.start_s, pause_s) if id(burst) in clipped else None,
+            "clip": cut_clip(recording, burst.start_s, pause_s) if id(burst) in gets_clip else None,
         }
+
+
+def _evidence(burst: Burst) -> list[DetectorEvidence]:
+    """Return the findings to store. Each detector's first comes before any second, and only the lead has a trace."""
+    counts: Counter[str] = Counter()
+    ranked = []
+    for detection in burst.detections:
+        ranked.append((counts[detection.detector], detection))
+        counts[detection.detector] += 1
+    ranked.sort(key=lambda entry: entry[0])
+    return [
+        DetectorEvidence(
+            detector=detector,
+            text=finding.text,
+            start_s=round(finding.start_s - burst.start_s, 6),
+            end_s=round(finding.end_s - burst.start_s, 6),
+            trace=finding.trace if index == 0 else (),
+        )
+        for index, (_, (detector, finding)) in enumerate(ranked[:MAX_EVIDENCE])
+    ]

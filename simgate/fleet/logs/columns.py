@@ -1,4 +1,6 @@
-"""Which columns of a table of telemetry hold its signals and its flags, and what its clock counts."""
+"""Find the signals and the flags among the columns of a table of telemetry, and tell what its clock counts."""
+
+from typing import Literal
 
 import polars as pl
 
@@ -11,68 +13,105 @@ from simgate.fleet.tables.base import Sheet
 from simgate.fleet.tables.cells import UNITS, YES_NO, parse_numbers, parse_words, present
 from simgate.system.text import slug, some
 
-_CLOCK_ONLY = r"^(\d{1,3}):(\d{2}):(\d{2}(?:[.,]\d+)?)$"
+_TIME_OF_DAY = r"^(\d{1,3}):(\d{2}):(\d{2}(?:[.,]\d+)?)$"
+_LEAST_UNIX_TIME_S = 1e8
+"""A clock that reads this much, which is over three years, gives dates."""
 
 
 def find_signals(sheet: Sheet, mapping: SourceMapping, taken: set[int]) -> dict[int, Channel]:
-    """By column. `taken` are the columns that hold something else."""
+    """Return the channel of each column that is a signal. `taken` has the columns known to be something else."""
     names = ["" if index in taken else header for index, header in enumerate(sheet.headers)]
     if mapping.signals is None:
-        found = {i: channel for i, channel in naming.by_names(names).items() if _numeric(sheet.head[str(i)])}
+        guesses = naming.by_names(names)
+        signals = {index: channel for index, channel in guesses.items() if _is_numeric(sheet.head[str(index)])}
     else:
-        found = naming.by_patterns(names, mapping.signals)
+        signals = naming.match_signals(names, mapping.signals)
         for _, _, pattern in naming.each_pattern(mapping.signals):
-            if not any(map(naming.matcher(pattern).fullmatch, sheet.headers)):
+            if not naming.matches_any(pattern, sheet.headers):
                 listed = some([header[:60] for header in sheet.headers if header], 40)
                 raise InputError(f"no column matches '{pattern}', which the mapping names. Its columns are: {listed}.")
-    return naming.with_joint_names(found, mapping.joints)
+    return naming.with_joint_names(signals, mapping.joints)
 
 
 def find_flags(sheet: Sheet) -> list[tuple[int, Flag]]:
-    """A column named `latency` or `delay` is a flag only if it holds no other number than 0 and 1."""
-    return [
-        (index, flag)
-        for index, header in enumerate(sheet.headers)
-        for flag in flags_named(header)
-        if flag.values is not None or _true_or_false(sheet.head[str(index)])
-    ]
+    """Return each flag that a header names, with its column.
+
+    A column that is not one of codes has to read as true or false. So one named `latency` or `delay` is a flag if it
+    contains 0 and 1, and is none if it contains other numbers.
+    """
+    flags = []
+    for index, header in enumerate(sheet.headers):
+        for flag in flags_named(header):
+            if flag.values is not None or _is_true_or_false(sheet.head[str(index)]):
+                flags.append((index, flag))
+    return flags
 
 
-def _numeric(cells: pl.Series) -> bool:
-    parsed = parse_numbers(cells, decimal="," if cells.cast(pl.String).str.contains(",").any() else None)
+def elapsed_scale(sheet: Sheet, column: int, mapping: SourceMapping) -> float | None:
+    """Return the seconds per unit of a clock that counts from when the robot or the recording started.
+
+    Return None if the column contains dates.
+    """
+    cells = sheet.head[str(column)]
+    if cells.dtype in (pl.Datetime, pl.Date):
+        return None
+    text = present(cells).drop_nulls()
+    if not len(text):
+        return None
+    if text.str.contains(_TIME_OF_DAY).sum() > len(text) / 2:
+        return 1.0
+    numbers = parse_numbers(text, decimal=_decimal_comma(text)).value.drop_nulls()
+    if len(numbers) <= len(text) / 2:
+        return None
+    header_suffix = slug(sheet.headers[column]).rpartition("-")[2]
+    unit = mapping.units.get("time") or sheet.units.get(column) or header_suffix
+    scale = UNITS["s"].get(unit)
+    if _middle_value(numbers) * (scale or 1.0) >= _LEAST_UNIX_TIME_S:
+        return None
+    if scale is None and _are_day_numbers(numbers):
+        return None
+    return scale or 1.0
+
+
+def as_seconds(cells: pl.Series) -> pl.Series:
+    """Turn each cell such as 09:30:05 into a count of seconds. Other cells stay as they are."""
+    if cells.dtype.is_numeric():
+        return cells
+    text = cells.cast(pl.String)
+    if not text.str.contains(":", literal=True).any():
+        return cells
+    groups = text.str.strip_chars().str.replace(",", ".").str.extract_groups(_TIME_OF_DAY)
+    hours, minutes, seconds = groups.struct.unnest().cast(pl.Float64).get_columns()
+    return (hours * 3600 + minutes * 60 + seconds).cast(pl.String).fill_null(text)
+
+
+def _is_numeric(cells: pl.Series) -> bool:
+    """Return whether at least half of the filled cells are numbers."""
+    parsed = parse_numbers(cells, decimal=_decimal_comma(cells.cast(pl.String)))
     return cells.dtype != pl.Boolean and parsed.value.count() >= parsed.problem.count()
 
 
-def _true_or_false(cells: pl.Series) -> bool:
+def _is_true_or_false(cells: pl.Series) -> bool:
+    """Return whether at least four in five of the filled cells say true or false."""
     parsed = parse_words(cells, YES_NO, "")
     return parsed.value.count() >= 4 * parsed.problem.count()
 
 
-def elapsed_scale(sheet: Sheet, column: int, mapping: SourceMapping) -> float | None:
-    """Seconds for each unit, where the clock counts from when the robot or the recording started. None for dates."""
-    cells = sheet.head[str(column)]
-    if cells.dtype in (pl.Datetime, pl.Date) or not len(text := present(cells).drop_nulls()):
-        return None
-    if text.str.contains(_CLOCK_ONLY).mean() > 0.5:  # type: ignore[operator]
-        return 1.0
-    numbers = parse_numbers(text, decimal="," if text.str.contains(",").any() else None).value.drop_nulls()
-    if 2 * len(numbers) <= len(text):
-        return None
-    unit = mapping.units.get("time") or sheet.units.get(column) or slug(sheet.headers[column]).rpartition("-")[2]
-    scale, usual = UNITS["s"].get(unit), numbers.sort()[len(numbers) // 2]
-    if usual * (scale or 1.0) >= 1e8:
-        return None
-    # A spreadsheet's day numbers look like a controller that has been up for half a day, but move far more slowly.
-    steps = numbers.diff().abs().filter(numbers.diff() != 0).sort()
-    days = scale is None and 30_000 < usual < 70_000 and len(steps) and steps[len(steps) // 2] < 4e-4
-    return None if days else scale or 1.0
+def _decimal_comma(text: pl.Series) -> Literal[","] | None:
+    return "," if text.str.contains(",").any() else None
 
 
-def as_seconds(cells: pl.Series) -> pl.Series:
-    """09:30:05 becomes a count of seconds. Other cells stay as they are."""
-    if cells.dtype.is_numeric() or not (text := cells.cast(pl.String)).str.contains(":", literal=True).any():
-        return cells
-    parts = (
-        text.str.strip_chars().str.replace(",", ".").str.extract_groups(_CLOCK_ONLY).struct.unnest().cast(pl.Float64)
-    )
-    return (parts["1"] * 3600 + parts["2"] * 60 + parts["3"]).cast(pl.String).fill_null(text)
+def _are_day_numbers(numbers: pl.Series) -> bool:
+    """Return whether the numbers are a spreadsheet's dates, which count days.
+
+    Those look like the seconds of a controller that has been up for half a day, but move far more slowly.
+    """
+    if not 30_000 < _middle_value(numbers) < 70_000:
+        return False
+    steps = numbers.diff().abs().filter(numbers.diff() != 0)
+    return len(steps) > 0 and _middle_value(steps) < 4e-4
+
+
+def _middle_value(numbers: pl.Series) -> float:
+    middle: float = numbers.sort()[len(numbers) // 2]
+    return middle

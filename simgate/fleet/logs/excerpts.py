@@ -1,4 +1,4 @@
-"""The liveliest part of a log's motion, which is all that a fit needs."""
+"""Pick the part of a log in which the robot moves most, which is all that a fit needs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,16 +6,20 @@ from datetime import datetime
 
 import numpy as np
 
-from simgate.fleet.logs.motion import Motion, motions
+from simgate.fleet.logs.motion import Motion, joint_motions
 from simgate.fleet.logs.recording import RecordingWindow
 from simgate.stats.series import span
 
-SAMPLES = 20_000
-"""The most that one fit uses, for each joint."""
+MAX_FIT_SAMPLES = 20_000
+"""The most samples of each joint that one fit uses."""
+_RATE_TOLERANCE = 0.02
+"""Logs can be joined if their sampling periods differ by less than this share."""
 
 
 @dataclass(frozen=True)
 class MotionExcerpt:
+    """Part of one robot's motion, by joint, and where it came from."""
+
     joints: dict[str, Motion]
     robot: str | None = None
     task: str | None = None
@@ -25,73 +29,92 @@ class MotionExcerpt:
 
     @property
     def start_s(self) -> float:
+        """The time of the earliest sample."""
         return float(min(motion.time_s[0] for motion in self.joints.values()))
 
     @property
     def travel(self) -> float:
+        """How far the commands of all joints move in total."""
         return sum(float(np.abs(np.diff(motion.command)).sum()) for motion in self.joints.values())
 
     @property
     def moves(self) -> bool:
+        """Whether any joint is commanded to move."""
         return any(span(motion.command) > 1e-6 for motion in self.joints.values())
 
     def in_radians(self) -> "MotionExcerpt":
+        """Return a copy with the commands and the measurements converted from degrees."""
         joints = {
             name: replace(motion, command=np.radians(motion.command), measured=np.radians(motion.measured))
             for name, motion in self.joints.items()
         }
         return replace(self, joints=joints)
 
-    def of(self, labels: Mapping[str, str], time: datetime | None) -> "MotionExcerpt":
+    def with_labels(self, labels: Mapping[str, str], time: datetime | None) -> "MotionExcerpt":
+        """Return a copy with this date, and with the robot, task and origin in `labels`."""
         return replace(self, robot=labels.get("robot"), task=labels.get("task"), origin=labels["origin"], time=time)
 
 
-def best_excerpt(stretch: RecordingWindow, best: MotionExcerpt | None) -> MotionExcerpt | None:
-    """Of this stretch, or the best so far."""
+def best_excerpt(stretch: RecordingWindow, best_so_far: MotionExcerpt | None) -> MotionExcerpt | None:
+    """Return an excerpt of this stretch if its commands travel further than in `best_so_far`, or else that one."""
     joints: dict[str, Motion] = {}
-    for motion in motions(stretch):
+    for motion in joint_motions(stretch):
         name = motion.channel.name
-        joints[f"{name} on {motion.channel.topic}" if name in joints else name] = _liveliest(motion)
-    return max(
-        filter(None, (best, MotionExcerpt(joints) if joints else None)), key=lambda one: one.travel, default=None
-    )
+        if name in joints:
+            name = f"{name} on {motion.channel.topic}"
+        joints[name] = _most_active_part(motion)
+    if not joints:
+        return best_so_far
+    excerpt = MotionExcerpt(joints)
+    if best_so_far is None or excerpt.travel > best_so_far.travel:
+        return excerpt
+    return best_so_far
 
 
-def _liveliest(motion: Motion) -> Motion:
-    if len(motion) <= SAMPLES:
-        return motion
-    travel = np.abs(np.diff(motion.command, prepend=motion.command[0])).cumsum()
-    start = int((travel[SAMPLES:] - travel[:-SAMPLES]).argmax())
-    return motion[np.arange(start, start + SAMPLES)]  # A copy, which lets go of the rest.
+def join_excerpts(excerpts: Sequence[MotionExcerpt]) -> MotionExcerpt:
+    """Join as many of the last excerpts as one fit can use, such as the episodes of a dataset.
 
-
-def joined(excerpts: Sequence[MotionExcerpt]) -> MotionExcerpt:
-    """The last that fit in one, such as the episodes of a dataset. A log at another rate is left out."""
+    The result has the labels of the last excerpt that moves. A log at another rate than that one is left out.
+    """
     moving = [excerpt for excerpt in excerpts if excerpt.moves] or list(excerpts)
-    last, parts, sources = moving[-1], dict[str, list[Motion]](), list[str]()
+    last = moving[-1]
+    parts: dict[str, list[Motion]] = {}
+    sources: list[str] = []
     for excerpt in reversed(moving):
         for name, motion in excerpt.joints.items():
-            have = parts.get(name, [])
-            alike = name in last.joints and abs(motion.period_s / last.joints[name].period_s - 1) < 0.02
-            if alike and sum(map(len, have)) + len(motion) <= SAMPLES:
-                parts[name] = [motion, *have]
+            if name not in last.joints:
+                continue
+            later_parts = parts.get(name, [])
+            same_rate = abs(motion.period_s / last.joints[name].period_s - 1) < _RATE_TOLERANCE
+            if same_rate and sum(map(len, later_parts)) + len(motion) <= MAX_FIT_SAMPLES:
+                parts[name] = [motion, *later_parts]
                 sources = [*excerpt.sources, *sources]
-    return replace(
-        last, joints={name: _end_to_end(found) for name, found in parts.items()}, sources=tuple(dict.fromkeys(sources))
-    )
+    joints = {name: _concatenate(motions) for name, motions in parts.items()}
+    return replace(last, joints=joints, sources=tuple(dict.fromkeys(sources)))
 
 
-def _end_to_end(parts: list[Motion]) -> Motion:
-    """Its times count from 0, and leave out the pauses."""
-    firsts = np.cumsum([0, *(part.segment[-1] - part.segment[0] + 1 for part in parts)])
-    segment = np.concatenate(
-        [part.segment - part.segment[0] + first for part, first in zip(parts, firsts, strict=False)]
-    )
-    command, measured = (np.concatenate([getattr(part, name) for part in parts]) for name in ("command", "measured"))
+def _most_active_part(motion: Motion) -> Motion:
+    """Return the MAX_FIT_SAMPLES samples in a row over which the command travels furthest."""
+    if len(motion) <= MAX_FIT_SAMPLES:
+        return motion
+    travel = np.abs(np.diff(motion.command, prepend=motion.command[0])).cumsum()
+    start = int((travel[MAX_FIT_SAMPLES:] - travel[:-MAX_FIT_SAMPLES]).argmax())
+    return motion[np.arange(start, start + MAX_FIT_SAMPLES)]  # Unlike a slice this copies, so the rest can be freed.
+
+
+def _concatenate(parts: list[Motion]) -> Motion:
+    """Put motions end to end, each in segments of its own. The times count from 0, and leave out the pauses."""
+    segments = []
+    next_segment = np.intp(0)
+    for part in parts:
+        renumbered = part.segment - part.segment[0] + next_segment
+        segments.append(renumbered)
+        next_segment = renumbered[-1] + 1
+    segment = np.concatenate(segments)
     return replace(
         parts[-1],
         time_s=np.arange(len(segment), dtype=np.float64) * parts[-1].period_s,
-        command=command,
-        measured=measured,
+        command=np.concatenate([part.command for part in parts]),
+        measured=np.concatenate([part.measured for part in parts]),
         segment=segment,
     )

@@ -1,4 +1,4 @@
-"""Columns and fields by which a robot marks an incident."""
+"""Flags: the columns and fields by which a robot itself marks an incident."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,33 +7,46 @@ from simgate.fleet.fields import INCIDENT_TYPES, incident_type
 from simgate.fleet.tables.cells import word_key
 from simgate.system.text import slug
 
-_UR_SAFETY = {
+_UR_SAFETY_STATUS = {
     "3": "protective_stop",
     "protective-stop": "protective_stop",
-    **dict.fromkeys(("6", "7", "system-emergency-stop", "robot-emergency-stop"), "emergency_stop"),
-    **dict.fromkeys(("8", "violation"), "safety_violation"),
-    **dict.fromkeys(("9", "fault"), "robot_fault"),
+    "6": "emergency_stop",
+    "system-emergency-stop": "emergency_stop",
+    "7": "emergency_stop",
+    "robot-emergency-stop": "emergency_stop",
+    "8": "safety_violation",
+    "violation": "safety_violation",
+    "9": "robot_fault",
+    "fault": "robot_fault",
 }
-"""Universal Robots' safety status. A safeguard stop is a door or a light curtain at work, and no incident."""
+"""Universal Robots' codes and their names. A safeguard stop is a door or a light curtain at work, and no incident."""
 
 
 @dataclass(frozen=True)
 class Flag:
+    """The type of incident that a column or field marks."""
+
     type: str
     values: frozenset[str] | None = None
-    """The word keys that raise it, in a column of codes. None where the column is true or false."""
+    """In a column of codes, the word keys that raise the flag. It is None where the column is true or false."""
 
 
 def flags_meant(meaning: str | Mapping[str, str]) -> list[Flag]:
-    """From a mapping: a type of incident, or a type for each code."""
+    """Return the flags of one entry under `flags` in a mapping, which is a type of incident or a type for each code."""
     if isinstance(meaning, str):
         return [Flag(incident_type(meaning))]
-    types = {word_key(code): incident_type(kind) for code, kind in meaning.items()}
-    return [Flag(kind, frozenset(c for c in types if types[c] == kind)) for kind in dict.fromkeys(types.values())]
+    type_by_code = {word_key(code): incident_type(name) for code, name in meaning.items()}
+    codes_by_type: dict[str, set[str]] = {}
+    for code, type_name in type_by_code.items():
+        codes_by_type.setdefault(type_name, set()).add(code)
+    return [Flag(type_name, frozenset(codes)) for type_name, codes in codes_by_type.items()]
 
 
 def flags_named(name: str) -> list[Flag]:
+    """Return the flags that a column or field of this name usually is, if any."""
     if slug(name) in ("safety-status", "safety-mode"):
-        return flags_meant(_UR_SAFETY)
-    bare = slug(name).removeprefix("is-").removeprefix("flag-").removesuffix("-flag")
-    return [Flag(INCIDENT_TYPES[bare])] if bare in INCIDENT_TYPES and bare not in ("contact", "noise") else []
+        return flags_meant(_UR_SAFETY_STATUS)
+    bare_name = slug(name).removeprefix("is-").removeprefix("flag-").removesuffix("-flag")
+    if bare_name in INCIDENT_TYPES and bare_name not in ("contact", "noise"):
+        return [Flag(INCIDENT_TYPES[bare_name])]
+    return []

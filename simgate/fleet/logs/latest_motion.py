@@ -1,4 +1,4 @@
-"""Each robot's latest motion, kept on this machine from the ingest that read it to the stage that fits it."""
+"""Store each robot's latest motion locally, between the ingest that reads it and the stage that fits it."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from simgate.fleet.logs.excerpts import SAMPLES, MotionExcerpt, joined
+from simgate.fleet.logs.excerpts import MAX_FIT_SAMPLES, MotionExcerpt, join_excerpts
 from simgate.fleet.logs.motion import Motion
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.tables.dates import UTC
@@ -26,60 +26,96 @@ MOTION = Table(
         "segment": pl.List(pl.Int32),
     }
 )
+"""The table of stored motion, with one row for each joint of each robot."""
 
 
 class LatestMotion:
-    """The logs of one ingest are pooled, and replace a robot's earlier ones unless those are dated later."""
+    """The file that contains each robot's latest motion.
+
+    The logs of one ingest are pooled. They replace a robot's stored motion unless that is dated later.
+    """
 
     def __init__(self, path: Path) -> None:
-        self._path, self._changed = path, False
-        self._new: dict[str | None, list[MotionExcerpt]] = {}
+        self._path = path
+        self._changed = False
+        self._new_excerpts: dict[str | None, list[MotionExcerpt]] = {}
 
     def add(self, excerpts: Iterable[MotionExcerpt]) -> None:
-        for excerpt in (excerpt for excerpt in excerpts if excerpt.moves):
-            kept = self._new.setdefault(excerpt.robot, [])
-            kept.append(excerpt)
-            if all(one.time for one in kept):
-                kept.sort(key=lambda one: one.time or 0)
-            while sum(max(map(len, one.joints.values())) for one in kept[1:]) >= SAMPLES:
-                del kept[0]
+        """Add the excerpts in which a robot moves. The oldest are dropped once the others are enough for a fit."""
+        for excerpt in excerpts:
+            if not excerpt.moves:
+                continue
+            pool = self._new_excerpts.setdefault(excerpt.robot, [])
+            pool.append(excerpt)
+            if all(pooled.time for pooled in pool):
+                pool.sort(key=lambda pooled: pooled.time or 0)
+            while sum(map(_sample_count, pool[1:])) >= MAX_FIT_SAMPLES:
+                del pool[0]
             self._changed = True
 
     def table(self) -> pl.DataFrame:
+        """Return the motion that has been saved."""
         return MOTION.read(self._path) if self._path.is_file() else MOTION.of()
 
     def save(self) -> None:
+        """Write the added motion to the file."""
         if not self._changed:
             return
         table = self.table()
-        for new in map(joined, self._new.values()):
-            same = pl.col("robot").eq_missing(pl.lit(new.robot, pl.String))
-            if not (new.time and len(table.filter(same, pl.col("time") > new.time))):
-                table = pl.concat([table.filter(~same), _rows(new)])
+        for pool in self._new_excerpts.values():
+            excerpt = join_excerpts(pool)
+            same_robot = pl.col("robot").eq_missing(pl.lit(excerpt.robot, pl.String))
+            stored_is_later = excerpt.time and len(table.filter(same_robot, pl.col("time") > excerpt.time))
+            if not stored_is_later:
+                table = pl.concat([table.filter(~same_robot), _to_rows(excerpt)])
         MOTION.write(table.sort("robot", maintain_order=True), self._path)
         self._changed = False
 
 
-def _rows(excerpt: MotionExcerpt) -> pl.DataFrame:
-    shared = {name: getattr(excerpt, name) for name in ("robot", "task", "origin", "time")}
-    return MOTION.of(
-        {**shared, "sources": list(excerpt.sources), "joint": name, "period_s": motion.period_s}
-        | {key: getattr(motion, key).tolist() for key in ("command", "measured", "segment")}
-        for name, motion in excerpt.joints.items()
-    )
-
-
 def excerpts_in(table: pl.DataFrame) -> Sequence[MotionExcerpt]:
-    found = []
+    """Return one excerpt for each robot in a table of stored motion."""
+    excerpts = []
     for rows in table.partition_by("robot", maintain_order=True):
         joints = {}
         for row in rows.iter_rows(named=True):
-            time_s = np.arange(len(row["segment"])) * row["period_s"]
-            command, measured, segment = (np.array(row[key]) for key in ("command", "measured", "segment"))
             joints[row["joint"]] = Motion(
-                Channel("position", row["joint"]), row["period_s"], time_s, command, measured, segment
+                channel=Channel("position", row["joint"]),
+                period_s=row["period_s"],
+                time_s=np.arange(len(row["segment"])) * row["period_s"],
+                command=np.array(row["command"]),
+                measured=np.array(row["measured"]),
+                segment=np.array(row["segment"]),
             )
-        found.append(
-            MotionExcerpt(joints, row["robot"], row["task"], row["origin"], row["time"], tuple(row["sources"]))
+        # All the rows of a robot have the same labels.
+        excerpt = MotionExcerpt(
+            joints,
+            robot=row["robot"],
+            task=row["task"],
+            origin=row["origin"],
+            time=row["time"],
+            sources=tuple(row["sources"]),
         )
-    return found
+        excerpts.append(excerpt)
+    return excerpts
+
+
+def _sample_count(excerpt: MotionExcerpt) -> int:
+    return max(len(motion) for motion in excerpt.joints.values())
+
+
+def _to_rows(excerpt: MotionExcerpt) -> pl.DataFrame:
+    return MOTION.of(
+        {
+            "robot": excerpt.robot,
+            "task": excerpt.task,
+            "origin": excerpt.origin,
+            "time": excerpt.time,
+            "sources": list(excerpt.sources),
+            "joint": name,
+            "period_s": motion.period_s,
+            "command": motion.command.tolist(),
+            "measured": motion.measured.tolist(),
+            "segment": motion.segment.tolist(),
+        }
+        for name, motion in excerpt.joints.items()
+    )

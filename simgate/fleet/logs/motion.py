@@ -1,140 +1,205 @@
-"""A joint's command and its measured position, side by side on an even grid of times."""
+"""Put a joint's command and its measured position side by side, on an even grid of times."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 import numpy as np
 
-from simgate.arrays import Floats, Ints
-from simgate.fleet.logs.recording import Channel, RecordingWindow, Signal
+from simgate.arrays import Bools, Floats, Ints
+from simgate.fleet.logs.recording import TOLERANCE_S, Channel, RecordingWindow, Signal
 from simgate.stats.series import pooled, quantile, runs, span
 
-LEAST_SAMPLES = 20
-"""In a segment."""
+_MIN_SEGMENT_SAMPLES = 20
+_SPEED_SAMPLES = 3
+"""A speed is measured over this many samples."""
 
 
 @dataclass(frozen=True)
 class Motion:
+    """One joint's command and measured position, sampled every `period_s` except between segments."""
+
     channel: Channel
-    """The position's."""
+    """The channel of the measured position."""
     period_s: float
     time_s: Floats
     command: Floats
     measured: Floats
     segment: Ints
-    """It rises at each pause or gap."""
+    """The number of each sample's segment, which rises at each pause or gap."""
 
     def __len__(self) -> int:
         return len(self.time_s)
 
     def __getitem__(self, index: slice | Ints) -> "Motion":
-        time_s, command, measured = self.time_s[index], self.command[index], self.measured[index]
-        return Motion(self.channel, self.period_s, time_s, command, measured, self.segment[index])
+        return replace(
+            self,
+            time_s=self.time_s[index],
+            command=self.command[index],
+            measured=self.measured[index],
+            segment=self.segment[index],
+        )
 
     def segments(self) -> list[slice]:
-        edges = [0, *(np.flatnonzero(np.diff(self.segment)) + 1).tolist(), len(self)]
-        return [slice(start, end) for start, end in pairwise(edges)]
+        """Return the slice of samples of each segment."""
+        starts = np.flatnonzero(np.diff(self.segment)) + 1
+        return [slice(start, end) for start, end in pairwise([0, *starts.tolist(), len(self)])]
 
-    def age(self) -> Ints:
-        """For each sample, how many came before it in its segment."""
+    def samples_into_segment(self) -> Ints:
+        """Return, for each sample, how many came before it in its segment."""
         return np.arange(len(self)) - np.searchsorted(self.segment, self.segment)
 
     def speed_limit(self) -> float | None:
-        """In the command's unit for each sample, where much of its travel is at one speed that its command outruns."""
-        gain, inside = span(self.measured) / max(span(self.command), 1e-300), self.segment[3:] == self.segment[:-3]
-        speed, asked = (np.abs(values[3:] - values[:-3])[inside] for values in (self.measured, gain * self.command))
-        top = quantile(speed, 0.995)
-        flat_out = speed > 0.9 * top
-        if speed[flat_out].sum() <= 0.4 * speed.sum() or asked[asked > 1.5 * top].sum() <= 0.3 * asked.sum():
+        """Return the joint's speed limit, in the command's unit per sample, or None if the motion shows none.
+
+        A limit shows where much of the joint's travel is at one top speed, and its command often moves faster.
+        """
+        gain = span(self.measured) / max(span(self.command), 1e-300)
+        speed = self._speeds(self.measured)
+        commanded_speed = self._speeds(gain * self.command)
+        top_speed = quantile(speed, 0.995)
+        at_top_speed = speed[speed > 0.9 * top_speed]
+        too_fast = commanded_speed[commanded_speed > 1.5 * top_speed]
+        if at_top_speed.sum() <= 0.4 * speed.sum() or too_fast.sum() <= 0.3 * commanded_speed.sum():
             return None
-        return quantile(speed[flat_out], 0.5) / 3 / gain
+        return quantile(at_top_speed, 0.5) / _SPEED_SAMPLES / gain
 
-    def slowed(self, period_s: float) -> "Motion":
-        """Averaged down to about that period."""
-        if (size := math.floor(period_s / self.period_s + 0.01)) < 2:
+    def downsampled(self, period_s: float) -> "Motion":
+        """Return the motion averaged down to about this period, without the averages that span two segments."""
+        factor = math.floor(period_s / self.period_s + 0.01)
+        if factor < 2:
             return self
-        ids = pooled(self.segment.astype(float), size)
-        arrays = {name: pooled(getattr(self, name), size) for name in ("time_s", "command", "measured")}
-        slow = replace(self, period_s=size * self.period_s, segment=ids.astype(np.intp), **arrays)  # type: ignore[arg-type]
-        return slow[np.flatnonzero(ids == self.segment[::size][: len(ids)])]
+        mean_segment = pooled(self.segment.astype(float), factor)
+        averaged = Motion(
+            channel=self.channel,
+            period_s=factor * self.period_s,
+            time_s=pooled(self.time_s, factor),
+            command=pooled(self.command, factor),
+            measured=pooled(self.measured, factor),
+            segment=mean_segment.astype(np.intp),
+        )
+        first_segment = self.segment[::factor][: len(averaged)]
+        return averaged[np.flatnonzero(mean_segment == first_segment)]
+
+    def _speeds(self, values: Floats) -> Floats:
+        """Return the distance covered over each _SPEED_SAMPLES samples that lie in one segment."""
+        in_one_segment = self.segment[_SPEED_SAMPLES:] == self.segment[:-_SPEED_SAMPLES]
+        distances: Floats = np.abs(values[_SPEED_SAMPLES:] - values[:-_SPEED_SAMPLES])[in_one_segment]
+        return distances
 
 
-def pairs(channels: list[Channel]) -> list[tuple[Channel, Channel]]:
-    """Each commanded joint's command and position. Of several positions, the one on the nearest topic is taken."""
-    found: dict[Channel, Channel] = {}
-    for command in (channel for channel in channels if channel.role == "command"):
-        if positions := [c for c in channels if c.role == "position" and c.name == command.name]:
-            nearest = max(positions, key=lambda c: _nearness(c.topic, command.topic))
-            found.setdefault(nearest, command)
-    return [(command, position) for position, command in found.items()]
+def commands_by_position(channels: list[Channel]) -> dict[Channel, Channel]:
+    """Map each commanded joint's position to its command. Of several positions, the one on the nearest topic counts."""
+    commands: dict[Channel, Channel] = {}
+    for command in channels:
+        if command.role != "command":
+            continue
+        positions = [channel for channel in channels if channel.role == "position" and channel.name == command.name]
+        if positions:
+            nearest = max(positions, key=lambda position: _nearness(position.topic, command.topic))
+            commands.setdefault(nearest, command)
+    return commands
 
 
-def _nearness(topic: str, other: str) -> tuple[int, int]:
-    """The namespaces that they share, and then how few the first has besides."""
-    shared = sum(
-        1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(topic.split("/"), other.split("/"), strict=False))
-    )
-    return shared, -topic.count("/")
-
-
-def motions(stretch: RecordingWindow) -> Iterator[Motion]:
-    for command, position in pairs(stretch.recording.channels):
-        if motion := _side_by_side(stretch, stretch.signal(command), stretch.signal(position)):
+def joint_motions(stretch: RecordingWindow) -> Iterator[Motion]:
+    """Yield the motion of each joint that has a command, a position and enough samples in a row."""
+    for position, command in commands_by_position(stretch.recording.channels).items():
+        motion = _align(stretch, stretch.signal(command), stretch.signal(position))
+        if motion:
             yield motion
 
 
-def _side_by_side(stretch: RecordingWindow, command: Signal, position: Signal) -> Motion | None:
+def _nearness(topic: str, other: str) -> tuple[int, int]:
+    """Rank a topic by how many leading namespaces it shares with another, and then by how few it has."""
+    shared = 0
+    for part, other_part in zip(topic.split("/"), other.split("/"), strict=False):
+        if part != other_part:
+            break
+        shared += 1
+    return shared, -topic.count("/")
+
+
+def _align(stretch: RecordingWindow, command: Signal, position: Signal) -> Motion | None:
+    """Resample both signals onto one grid, from the first command on. Return None if no segment is long enough."""
     if not len(command.values):
         return None
-    command, position = _unwrapped(command, position)
-    first = np.searchsorted(position.time_s, command.time_s[0] - 1e-7)
-    time_s, values = position.time_s[first:], position.values[first:]
-    steps = np.diff(time_s)
-    joined = (steps <= 4 * quantile(steps, 0.9)) & (np.diff(stretch.sessions(time_s)) == 0)
-    if joined.sum() < LEAST_SAMPLES:
+    command, position = _unwrap_angles(command, position)
+    first = np.searchsorted(position.time_s, command.time_s[0] - TOLERANCE_S)
+    time_s = position.time_s[first:]
+    measured = position.values[first:]
+    steps_s = np.diff(time_s)
+    no_gap = steps_s <= 4 * quantile(steps_s, 0.9)
+    no_pause = np.diff(stretch.sessions(time_s)) == 0
+    unbroken = no_gap & no_pause
+    if unbroken.sum() < _MIN_SEGMENT_SAMPLES:
         return None
-    usual_s = quantile(steps[joined], 0.5)
-    regular = np.abs(steps / usual_s - 1) < 0.3
-    even = regular[joined].mean() > 0.9
-    period_s = float(steps[joined & regular if even else joined].mean())
+    period_s, grids = _segment_grids(time_s, unbroken)
+    if not grids:
+        return None
+    grid = np.concatenate(grids)
+    if not np.array_equal(grid, time_s):
+        measured = np.interp(grid, time_s, measured)
+    return Motion(
+        channel=position.channel,
+        period_s=period_s,
+        time_s=grid,
+        command=_command_on_grid(command, grid, period_s),
+        measured=measured,
+        segment=np.repeat(np.arange(len(grids)), list(map(len, grids))),
+    )
+
+
+def _segment_grids(time_s: Floats, unbroken: Bools) -> tuple[float, list[Floats]]:
+    """Return the sampling period, and an even grid of times for each long enough run of `unbroken` steps."""
+    steps_s = np.diff(time_s)
+    usual_s = quantile(steps_s[unbroken], 0.5)
+    regular = np.abs(steps_s / usual_s - 1) < 0.3
+    has_fixed_rate = regular[unbroken].mean() > 0.9
+    counted = unbroken & regular if has_fixed_rate else unbroken
+    period_s = float(steps_s[counted].mean())
     grids = []
-    for start, end in zip(*runs(joined), strict=True):
-        times = time_s[start : end + 2]
-        if not even:
-            grids.append(np.arange(times[0], times[-1], period_s))
-        elif regular[start : end + 1].all():
-            grids.append(times)
+    for first, last in zip(*runs(unbroken), strict=True):
+        times_s = time_s[first : last + 2]
+        if not has_fixed_rate:
+            grid = np.arange(times_s[0], times_s[-1], period_s)
+        elif regular[first : last + 1].all():
+            grid = times_s
         else:  # The samples keep their own times, and the few that are missing are filled in.
-            places = np.concatenate([[0], np.maximum(np.round(np.diff(times) / period_s), 1).cumsum()])
-            grids.append(np.interp(np.arange(places[-1] + 1), places, times))
-    if not (grids := [grid for grid in grids if len(grid) >= LEAST_SAMPLES]):
-        return None
-    grid, segment = np.concatenate(grids), np.repeat(np.arange(len(grids)), list(map(len, grids)))
-    measured = values if np.array_equal(grid, time_s) else np.interp(grid, time_s, values)
-    return Motion(position.channel, period_s, grid, _in_force(command, grid, period_s), measured, segment)
+            periods = np.maximum(np.round(np.diff(times_s) / period_s), 1)
+            positions = np.concatenate([[0], periods.cumsum()])
+            grid = np.interp(np.arange(positions[-1] + 1), positions, times_s)
+        if len(grid) >= _MIN_SEGMENT_SAMPLES:
+            grids.append(grid)
+    return period_s, grids
 
 
-def _unwrapped(command: Signal, position: Signal) -> tuple[Signal, Signal]:
-    """An angle that jumps by a whole turn has not moved."""
-    leap = np.abs(np.diff(position.values)).max(initial=0.0)
-    if not (turn := next((turn for turn in (2 * math.pi, 360.0) if 0.95 < leap / turn < 1.001), None)):
-        return command, position
-    commands, positions = (np.unwrap(signal.values, period=turn) for signal in (command, position))
-    turns = np.round(np.median(positions - np.interp(position.time_s, command.time_s, commands)) / turn)
-    return replace(command, values=commands + turn * turns), replace(position, values=positions)
+def _unwrap_angles(command: Signal, position: Signal) -> tuple[Signal, Signal]:
+    """Remove jumps by a whole turn, in radians or in degrees, since such an angle has not moved."""
+    largest_jump = np.abs(np.diff(position.values)).max(initial=0.0)
+    for turn in (2 * math.pi, 360.0):
+        if 0.95 < largest_jump / turn < 1.001:
+            commands = np.unwrap(command.values, period=turn)
+            positions = np.unwrap(position.values, period=turn)
+            difference = positions - np.interp(position.time_s, command.time_s, commands)
+            turns_apart = np.round(np.median(difference) / turn)
+            return replace(command, values=commands + turn * turns_apart), replace(position, values=positions)
+    return command, position
 
 
-def _in_force(command: Signal, grid: Floats, period_s: float) -> Floats:
-    """The mean of the command over the period that starts at each time. A command stands until the next."""
+def _command_on_grid(command: Signal, grid: Floats, period_s: float) -> Floats:
+    """Return the mean of the command over the period that starts at each time. A command applies until the next."""
     if np.array_equal(command.time_s, grid):
         return command.values
-    nearest = np.maximum(np.searchsorted(command.time_s, grid + 1e-7) - 1, 0)
-    if (np.abs(command.time_s[nearest] - grid) < 1e-6).mean() > 0.9:
-        return command.values[nearest]
-    times = np.append(command.time_s, max(grid[-1], command.time_s[-1]) + period_s)
-    centre = command.values[0]
-    area = np.concatenate([[0], ((command.values - centre) * np.diff(times)).cumsum()])
-    mean: Floats = centre + (np.interp(grid + period_s, times, area) - np.interp(grid, times, area)) / period_s
+    latest = np.maximum(np.searchsorted(command.time_s, grid + TOLERANCE_S) - 1, 0)
+    on_grid = np.abs(command.time_s[latest] - grid) < 1e-6
+    if on_grid.mean() > 0.9:
+        return command.values[latest]
+    # Integrate the command, and take the integral's rise over each period.
+    edges_s = np.append(command.time_s, max(grid[-1], command.time_s[-1]) + period_s)
+    first_value = command.values[0]
+    areas = (command.values - first_value) * np.diff(edges_s)
+    integral = np.concatenate([[0], areas.cumsum()])
+    rise = np.interp(grid + period_s, edges_s, integral) - np.interp(grid, edges_s, integral)
+    mean: Floats = first_value + rise / period_s
     return mean

@@ -1,4 +1,4 @@
-"""Tell which signal a column, or a field of a message, holds: by its name, or by a mapping's patterns."""
+"""Tell which signal a column, or a field of a message, contains: from its name, or from a mapping's patterns."""
 
 import functools
 import re
@@ -8,9 +8,10 @@ from dataclasses import replace
 from simgate.fleet.logs.recording import Channel, SignalRole
 
 Patterns = Mapping[SignalRole, Sequence[str] | Mapping[str, str]]
-"""By role: patterns in which * stands for the joint, or a column for each joint."""
+"""For each role, either patterns in which * is the joint, or a column for each joint."""
 
-_COMMAND = {
+_COMMAND_WORDS = {
+    "action",
     "cmd",
     "command",
     "commands",
@@ -23,7 +24,7 @@ _COMMAND = {
     "ref",
     "goal",
 }
-_MEASURED = {
+_MEASURED_WORDS = {
     "actual",
     "act",
     "measured",
@@ -36,124 +37,196 @@ _MEASURED = {
     "observation",
     "state",
 }
-_QUANTITIES: dict[str, SignalRole] = {
+_QUANTITY_WORDS: dict[str, SignalRole] = {
     **dict.fromkeys(("q", "pos", "position", "positions", "angle", "qpos"), "position"),
     **dict.fromkeys(("qd", "dq", "vel", "velocity", "velocities", "speed", "qvel"), "velocity"),
     **dict.fromkeys(("effort", "efforts", "torque", "tau", "current", "moment"), "effort"),
 }
-_FILLER = {"robot", "rad", "deg", "degrees", "nm", "n", "ms", "s", "data"}
-_OTHER = {"error", "err", "limit", "max", "min", "qdd", "acc", "accel", "accelerations", "scaling", "fraction", "mode"}
-_OTHER |= {"temperature", "temp", "voltage", "time", "deviation", "output", "covariance", "id", "status", "index"}
-_SENSORS = {"sensor", "imu", "gyro", "accelerometer", "lidar", "depth"}
+_FILLER_WORDS = {"robot", "rad", "deg", "degrees", "nm", "n", "ms", "s", "data"}
+_NOT_PART_OF_NAME = _COMMAND_WORDS | _MEASURED_WORDS | _FILLER_WORDS | set(_QUANTITY_WORDS)
+_NOT_SIGNAL_WORDS = {
+    *("error", "err", "deviation", "covariance", "limit", "max", "min", "scaling", "fraction"),
+    *("qdd", "acc", "accel", "accelerations", "temperature", "temp", "voltage", "output"),
+    *("time", "mode", "status", "id", "index"),
+}
+"""A name with one of these words is a quantity that simgate does not read."""
+_SENSOR_WORDS = {"sensor", "imu", "gyro", "accelerometer", "lidar", "depth"}
+_FORCE_AXIS_WORDS = ("fx", "fy", "fz")
+_FORCE_WORDS = {"force", *_FORCE_AXIS_WORDS}
 _AXES = {"x": "x", "y": "y", "z": "z", "0": "x", "1": "y", "2": "z"}
-
-
-def _tokens(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    spaced = re.sub(r"\b(q|qd|dq|pos|vel|tau|cmd|target|actual|action|torque)(?=\d)", r"\1 ", spaced.replace("_", " "))
-    return re.findall(r"[^\W_]+", spaced)
-
-
-@functools.lru_cache(maxsize=1 << 14)
-def by_name(name: str) -> Channel | None:
-    """As in target_q_0, robot_actual_3, 'Elbow torque (Nm)', wrench.force.x or observation.state.wrist.pos."""
-    if lerobot := re.fullmatch(r"(action|observation\.state)(?:\.(.+))?", name):
-        return Channel("command" if lerobot[1] == "action" else "position", lerobot[2] or "0")
-    if policy := re.fullmatch(r"policy[./](\w+(?:[.\[]\w+\]?)?)", name):
-        return Channel("policy", policy[1])
-    tokens = _tokens(name)
-    words, commanded = set(tokens), not {*_COMMAND, "action"}.isdisjoint(tokens)
-    if words & {"latency", "rtt"} and not words & {"spike", "max", "limit"}:
-        return Channel("latency", "_".join(token for token in tokens if token not in _FILLER))
-    if words & _OTHER or ("wrench" in words and "torque" in words):
-        return None
-    rest = [t for t in tokens if t not in _COMMAND | _MEASURED | _FILLER | {"action"} and t not in _QUANTITIES]
-    if words & {"force", "fx", "fy", "fz"}:
-        axes = [token[1] for token in rest if token in ("fx", "fy", "fz")] or [_AXES.get(rest[-1], "")]
-        if commanded or (rest[-1].isdigit() and not axes[0]):  # The last three of a wrench are torques.
-            return None
-        sensor = [t for t in rest if t not in ("force", "fx", "fy", "fz", "wrench", *_AXES)]
-        return Channel("force", "_".join(sensor), axis=axes[0])
-    if words & _SENSORS:
-        return Channel("sensor", name)
-    quantity = next((_QUANTITIES[token] for token in tokens if token in _QUANTITIES), None)
-    if words & {"tcp", "pose"} or ("robot" in words and quantity == "effort" and not rest):
-        return None
-    joint = "_".join(rest[1:] if len(rest) > 1 and rest[0] in ("joint", "joints") else rest) or "joint"
-    if commanded:
-        return Channel("command", joint) if quantity in (None, "position") else None
-    return Channel(quantity or "position", joint) if quantity or words & _MEASURED else None
+_JOINT_ROLES = ("command", "position", "velocity", "effort")
+_LONGEST_NAME = 200
 
 
 def by_names(names: Sequence[str]) -> dict[int, Channel]:
-    """By column. A column that bears only the name of a commanded joint is its position."""
-    found = {index: channel for index, name in enumerate(names) if len(name) < 200 and (channel := by_name(name))}
-    commanded = {channel.name for channel in found.values() if channel.role == "command"}
+    """Guess from a table's headers which columns are signals, and return their channels by column.
+
+    A column that bears only the name of a commanded joint is that joint's position.
+    """
+    signals = {}
     for index, name in enumerate(names):
-        if index not in found and commanded and (bare := by_name(f"{name} pos")) and bare.name in commanded:
-            found[index] = bare
-    return distinct(found, names)
+        channel = guess_channel(name) if len(name) < _LONGEST_NAME else None
+        if channel:
+            signals[index] = channel
+    commanded_joints = {channel.name for channel in signals.values() if channel.role == "command"}
+    for index, name in enumerate(names):
+        if commanded_joints and index not in signals:
+            position = guess_channel(f"{name} pos")
+            if position and position.name in commanded_joints:
+                signals[index] = position
+    return rename_duplicates(signals, names)
 
 
-def distinct(found: Mapping[int, Channel], names: Sequence[str]) -> dict[int, Channel]:
-    """Where two columns would be one signal, as a joint's current and its torque would, the second keeps its name."""
-    seen: set[Channel] = set()
-    kept = {}
-    for index, channel in found.items():
-        kept[index] = replace(channel, name=names[index]) if channel in seen else channel
-        seen.add(channel)
-    return kept
+@functools.lru_cache(maxsize=1 << 14)
+def guess_channel(name: str) -> Channel | None:
+    """Guess the channel of a name, or return None if it is no signal.
+
+    Examples are target_q_0, robot_actual_3, 'Elbow torque (Nm)', wrench.force.x and observation.state.wrist.pos.
+    """
+    lerobot = re.fullmatch(r"(action|observation\.state)(?:\.(.+))?", name)
+    if lerobot:
+        return Channel("command" if lerobot[1] == "action" else "position", lerobot[2] or "0")
+    policy = re.fullmatch(r"policy[./](\w+(?:[.\[]\w+\]?)?)", name)
+    if policy:
+        return Channel("policy", policy[1])
+
+    tokens = _tokenize(name)
+    words = set(tokens)
+    if words & {"latency", "rtt"} and not words & {"spike", "max", "limit"}:
+        return Channel("latency", "_".join(token for token in tokens if token not in _FILLER_WORDS))
+    if words & _NOT_SIGNAL_WORDS or {"wrench", "torque"} <= words:
+        return None
+    name_tokens = [token for token in tokens if token not in _NOT_PART_OF_NAME]
+    if words & _FORCE_WORDS:
+        return None if words & _COMMAND_WORDS else _force_channel(name_tokens)
+    if words & _SENSOR_WORDS:
+        return Channel("sensor", name)
+    return _joint_channel(tokens, name_tokens)
 
 
-def matcher(pattern: str) -> re.Pattern[str]:
-    """A pattern with no * also matches the items of an array of that name."""
+def _tokenize(name: str) -> list[str]:
+    """Split a name into lower-case words: at punctuation, in camelCase, and before the number in names such as q0."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower().replace("_", " ")
+    spaced = re.sub(r"\b(q|qd|dq|pos|vel|tau|cmd|target|actual|action|torque)(?=\d)", r"\1 ", spaced)
+    return re.findall(r"[^\W_]+", spaced)
+
+
+def _force_channel(name_tokens: list[str]) -> Channel | None:
+    axes = [token[1] for token in name_tokens if token in _FORCE_AXIS_WORDS]
+    last = name_tokens[-1]
+    axis = axes[0] if axes else _AXES.get(last, "")
+    if last.isdigit() and not axis:  # The last three items of a wrench are torques.
+        return None
+    sensor = [token for token in name_tokens if token not in (*_FORCE_WORDS, "wrench", *_AXES)]
+    return Channel("force", "_".join(sensor), axis=axis)
+
+
+def _joint_channel(tokens: list[str], name_tokens: list[str]) -> Channel | None:
+    words = set(tokens)
+    quantity = next((_QUANTITY_WORDS[token] for token in tokens if token in _QUANTITY_WORDS), None)
+    is_whole_robots_effort = "robot" in words and quantity == "effort" and not name_tokens
+    if words & {"tcp", "pose"} or is_whole_robots_effort:
+        return None
+    if len(name_tokens) > 1 and name_tokens[0] in ("joint", "joints"):
+        name_tokens = name_tokens[1:]
+    joint = "_".join(name_tokens) or "joint"
+    if words & _COMMAND_WORDS:
+        return Channel("command", joint) if quantity in (None, "position") else None
+    if quantity:
+        return Channel(quantity, joint)
+    return Channel("position", joint) if words & _MEASURED_WORDS else None
+
+
+def rename_duplicates(signals: Mapping[int, Channel], names: Sequence[str]) -> dict[int, Channel]:
+    """Give a column its full name where an earlier one has the same channel, as a joint's current and torque would."""
+    taken: set[Channel] = set()
+    distinct = {}
+    for index, channel in signals.items():
+        distinct[index] = replace(channel, name=names[index]) if channel in taken else channel
+        taken.add(channel)
+    return distinct
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Compile a mapping's pattern, with a group for each *. One with no * also matches the items of an array."""
     parts = [re.escape(part) for part in pattern.lstrip("/").split("*")]
-    return re.compile(r"/?" + ("(.+)".join(parts) if len(parts) > 1 else parts[0] + r"(?:\.(.+))?"), re.IGNORECASE)
+    body = "(.+)".join(parts)
+    if len(parts) == 1:
+        body += r"(?:\.(.+))?"
+    return re.compile(f"/?{body}", re.IGNORECASE)
+
+
+def matches_any(pattern: str, names: Iterable[str]) -> bool:
+    """Return whether a mapping's pattern matches any of these names."""
+    return any(map(compile_pattern(pattern).fullmatch, names))
 
 
 def each_pattern(patterns: Patterns) -> Iterable[tuple[SignalRole, str | None, str]]:
-    """The role, the joint where the mapping names it, and the pattern."""
-    for role, given in patterns.items():
-        for key in given:
-            yield (role, key, given[key]) if isinstance(given, Mapping) else (role, None, key)
+    """Yield each pattern as its role, its joint if the mapping names one, and its text."""
+    for role, entries in patterns.items():
+        if isinstance(entries, Mapping):
+            for joint, pattern in entries.items():
+                yield role, joint, pattern
+        else:
+            for pattern in entries:
+                yield role, None, pattern
 
 
-def by_patterns(names: Sequence[str], patterns: Patterns) -> dict[int, Channel]:
-    found: dict[int, Channel] = {}
+def match_signals(names: Sequence[str], patterns: Patterns) -> dict[int, Channel]:
+    """Return the channel of each name that a mapping's patterns match, by index. The first pattern to match counts."""
+    signals: dict[int, Channel] = {}
     for role, joint, pattern in each_pattern(patterns):
-        regex = matcher(pattern)
+        regex = compile_pattern(pattern)
         for index, name in enumerate(names):
-            if index not in found and (match := regex.fullmatch(name)):
-                part = "_".join(filter(None, match.groups()))
-                if role == "force":  # The columns of one pattern are the axes of one force.
-                    if not part.isdigit() or part in _AXES:
-                        found[index] = Channel(role, joint or pattern.strip("*._/ "), axis=part)
-                elif role == "policy":
-                    found[index] = Channel(role, ".".join(filter(None, (joint, part))) or name)
-                else:
-                    lone = "joint" if role in ("command", "position", "velocity", "effort") else name
-                    found[index] = Channel(role, joint or (name if role == "sensor" else part) or lone)
-    return distinct(dict(sorted(found.items())), names)
+            match = None if index in signals else regex.fullmatch(name)
+            if not match:
+                continue
+            wildcard = "_".join(filter(None, match.groups()))
+            if role == "force":  # The columns of one pattern are the axes of one force. Items from 3 on are torques.
+                if not wildcard.isdigit() or wildcard in _AXES:
+                    signals[index] = Channel(role, joint or pattern.strip("*._/ "), axis=wildcard)
+            else:
+                signals[index] = Channel(role, _matched_name(role, joint, wildcard, column=name))
+    return rename_duplicates(dict(sorted(signals.items())), names)
 
 
-def with_joint_names(found: Mapping[int, Channel], joints: Sequence[str]) -> dict[int, Channel]:
-    """Joints that are only numbered take these names, in order."""
-    named = dict(found)
-    for role in ("command", "position", "velocity", "effort"):
-        numbered = sorted((int(c.name), i) for i, c in found.items() if c.role == role and c.name.isdecimal())
-        for (_, index), joint in zip(numbered, joints, strict=False):
-            named[index] = replace(found[index], name=joint)
+def _matched_name(role: SignalRole, joint: str | None, wildcard: str, column: str) -> str:
+    """Name a signal after the mapping's `joint`, or what the * matched, or else its column."""
+    if role == "policy":
+        return ".".join(filter(None, (joint, wildcard))) or column
+    if role == "sensor":
+        return joint or column
+    if role in _JOINT_ROLES:
+        return joint or wildcard or "joint"
+    return joint or wildcard or column
+
+
+def with_joint_names(signals: Mapping[int, Channel], joints: Sequence[str]) -> dict[int, Channel]:
+    """Give these names, in order, to the joints that are only numbered."""
+    named = dict(signals)
+    for role in _JOINT_ROLES:
+        numbered = []
+        for index, channel in signals.items():
+            if channel.role == role and channel.name.isdecimal():
+                numbered.append((int(channel.name), index))
+        for (_, index), joint in zip(sorted(numbered), joints, strict=False):
+            named[index] = replace(signals[index], name=joint)
     return named
 
 
-def commands_positions(topic: str) -> bool:
-    """As /joint_commands and /forward_position_controller/commands do."""
-    other = any(_QUANTITIES.get(token, "position") != "position" for token in _tokens(topic))
-    return not other and not {*_COMMAND, "action"}.isdisjoint(_tokens(topic))
+def is_position_command_topic(topic: str) -> bool:
+    """Return whether a topic is named like /joint_commands or /forward_position_controller/commands."""
+    tokens = _tokenize(topic)
+    quantities = {_QUANTITY_WORDS[token] for token in tokens if token in _QUANTITY_WORDS}
+    return quantities <= {"position"} and not _COMMAND_WORDS.isdisjoint(tokens)
 
 
 def looks_like_telemetry(signals: Iterable[Channel]) -> bool:
-    """A sheet of trials may have a column named `position`, and not a joint's command beside it."""
-    found = list(signals)
-    commanded = {channel.name for channel in found if channel.role == "command"}
-    return len(found) >= 6 or any(channel.role == "position" and channel.name in commanded for channel in found)
+    """Return whether a table with these signals is a log: it has six or more, or a joint's command and position.
+
+    A sheet of trials may have a column named `position`, but not that joint's command beside it.
+    """
+    channels = list(signals)
+    commanded_joints = {channel.name for channel in channels if channel.role == "command"}
+    measured_joints = {channel.name for channel in channels if channel.role == "position"}
+    return len(channels) >= 6 or bool(commanded_joints & measured_joints)

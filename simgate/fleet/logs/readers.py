@@ -17,18 +17,29 @@ _ROWS_AT_ONCE = 100_000
 
 
 class LogReader:
-    """Reads one format of file. What a plug-in reads then goes the way of any table, with its mapping and checks."""
+    """The base class of a plug-in that reads one format of robot log.
+
+    Set `name` and `suffixes`, implement `rows`, and decorate the class with `register_log_reader`. simgate creates the
+    reader with no arguments, and may use it for many files. It treats the rows like those of any other table, with the
+    same mapping and the same checks.
+    """
 
     name: ClassVar[str]
+    """The reader's name, which no other reader may have."""
     suffixes: ClassVar[tuple[str, ...]]
+    """The suffixes of the files that it reads, in lower case and with the dot, as in `(".ulg",)`."""
 
     def rows(self, path: Path) -> Iterable[Mapping[str, object]]:
-        """Yield each sample, as its values by column."""
+        """Yield each sample of a file, as a mapping from column name to value.
+
+        `path` is a local file, already unpacked if it was compressed with gzip or Zstandard. A value may be a number or
+        text, and a row may leave out columns. If this method raises or yields no row, the whole file is refused.
+        """
         raise NotImplementedError("it has no method `rows`")
 
 
 class BagReader(LogReader):
-    """For a container of typed messages, which is known by its first bytes."""
+    """A built-in reader of a container of typed messages. Its files are recognised by their first bytes."""
 
     magic: ClassVar[bytes]
     messages: ClassVar[ReadBag]
@@ -36,6 +47,8 @@ class BagReader(LogReader):
 
 @register_log_reader
 class Mcap(BagReader):
+    """Reads MCAP files."""
+
     name = "mcap"
     suffixes = (".mcap",)
     magic = mcap_file.MAGIC
@@ -44,6 +57,8 @@ class Mcap(BagReader):
 
 @register_log_reader
 class Ros2Database(BagReader):
+    """Reads the SQLite files of rosbag2."""
+
     name = "ros2_database"
     suffixes = (".db3",)
     magic = sqlite_bag.MAGIC
@@ -52,6 +67,8 @@ class Ros2Database(BagReader):
 
 @register_log_reader
 class Ros1Bag(BagReader):
+    """Reads ROS 1 bags of version 2.0."""
+
     name = "ros1_bag"
     suffixes = (".bag",)
     magic = ros1_bag.MAGIC
@@ -62,18 +79,23 @@ BAG_READERS: list[type[BagReader]] = registered_in([sys.modules[__name__]], "log
 
 
 def write_as_parquet(reader: LogReader, path: Path, scratch: Path) -> Path:
-    """Return a table of all that the reader yields. Whatever it raises refuses the file, so none is read in part."""
+    """Write all the rows that a plug-in reads from `path` to one Parquet file in `scratch`, and return that file.
+
+    Whatever the plug-in raises refuses the log, so that none is read only in part.
+    """
     parts: list[Path] = []
     try:
         with exits_as_errors():
             rows = iter(reader.rows(path))
-            while some_rows := list(islice(rows, _ROWS_AT_ONCE)):
-                parts.append(scratch / f"{len(parts)}.parquet")
-                pl.DataFrame(some_rows, infer_schema_length=None, strict=False).write_parquet(parts[-1])
+            while batch := list(islice(rows, _ROWS_AT_ONCE)):
+                part = scratch / f"{len(parts)}.parquet"
+                pl.DataFrame(batch, infer_schema_length=None, strict=False).write_parquet(part)
+                parts.append(part)
         if not parts:
             raise InputError("it found no row")
         table = scratch / "table.parquet"
-        pl.concat([pl.scan_parquet(part, glob=False) for part in parts], how="diagonal_relaxed").sink_parquet(table)
+        scans = [pl.scan_parquet(part, glob=False) for part in parts]
+        pl.concat(scans, how="diagonal_relaxed").sink_parquet(table)
     except Exception as error:
         raise InputError(f"the reader {reader.name} failed: {describe(error)}.") from error
     return table

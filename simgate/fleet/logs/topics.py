@@ -1,20 +1,33 @@
-"""Which fields of a topic's messages are read, and as what. A field is addressed as /topic.field.item."""
+"""Decide which fields of a topic's messages are read, and as what. A field's address is /topic.field.item."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from simgate.fleet.fields import FIELDS, MEASURES
 from simgate.fleet.logs import naming
 from simgate.fleet.logs.containers import Topic
-from simgate.fleet.logs.decoding import FlatMessage, short_type
+from simgate.fleet.logs.decoding import short_type
 from simgate.fleet.logs.flags import Flag, flags_meant, flags_named
+from simgate.fleet.logs.flattening import FlatMessage
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.cells import UNITS, YES_NO, word_key
 
-_STANDARD = ("std_", "sensor_", "geometry_", "nav_", "tf", "visualization_", "trajectory_", "foxglove", "rcl_", "ros")
-_UNDERSTOOD = (
+_STANDARD_PACKAGES = (
+    "std_",
+    "sensor_",
+    "geometry_",
+    "nav_",
+    "tf",
+    "visualization_",
+    "trajectory_",
+    "foxglove",
+    "rcl_",
+    "ros",
+)
+"""How the names of the standard message types begin."""
+_STANDARD_TYPES_READ = (
     "JointState",
     "JointTrajectory",
     "Wrench",
@@ -24,112 +37,172 @@ _UNDERSTOOD = (
     "Float64MultiArray",
     "Float32MultiArray",
 )
-"""Of the standard types. The others, images and point clouds among them, are decoded only where a mapping asks."""
+"""The other standard types, images and point clouds among them, are decoded only where a mapping names them."""
+
+_ReadText = Callable[[FlatMessage], str]
 
 
 @dataclass
 class TopicFields:
-    """For the messages of one topic that have one shape."""
+    """What is read from the messages of one topic that have one shape. It is false if nothing is."""
 
     numbers: dict[int, Channel] = field(default_factory=dict)
+    """The channel of each number that is read, by its index in the flat message."""
     scales: dict[int, float] = field(default_factory=dict)
+    """The factor that converts a number to simgate's unit, by the same index."""
     derived: dict[Channel, Callable[[FlatMessage], float]] = field(default_factory=dict)
-    texts: dict[str, Callable[[FlatMessage], str]] = field(default_factory=dict)
-    """By field, such as `checkpoint` or `message`."""
-    found: set[str] = field(default_factory=set)
-    """The mapping's addresses that matched."""
+    """For each flag, a function that returns 1 if it is raised, 0 if it is not, and NaN if that is unknown."""
+    texts: dict[str, _ReadText] = field(default_factory=dict)
+    """For each field such as `checkpoint` or `message`, a function that returns its text."""
+    matched_addresses: set[str] = field(default_factory=set)
+    """The mapping's addresses that matched a field."""
 
     def __bool__(self) -> bool:
         return bool(self.numbers or self.derived or self.texts)
 
 
-def addresses(mapping: SourceMapping) -> list[str]:
-    """All that the mapping asks of a bag."""
-    columns = [address for name, given in mapping.columns.items() if name != "time" for address in given]
-    return [*(pattern for _, _, pattern in naming.each_pattern(mapping.signals or {})), *mapping.flags, *columns]
+def mapped_addresses(mapping: SourceMapping) -> list[str]:
+    """Return every address, or pattern of addresses, that the mapping looks for in a bag."""
+    addresses = [pattern for _, _, pattern in naming.each_pattern(mapping.signals or {})]
+    addresses.extend(mapping.flags)
+    for name, column_addresses in mapping.columns.items():
+        if name != "time":
+            addresses.extend(column_addresses)
+    return addresses
 
 
-def asked_for(topic: Topic, mapping: SourceMapping) -> bool:
+def is_mapped(topic: Topic, mapping: SourceMapping) -> bool:
+    """Return whether any address in the mapping could match a field of this topic."""
     name = topic.name.lstrip("/").lower()
-    heads = (address.lstrip("/").lower().partition("*") for address in addresses(mapping))
-    return any(f"{head}.".startswith(f"{name}.") or (star and name.startswith(head)) for head, star, _ in heads)
+    for address in mapped_addresses(mapping):
+        prefix, wildcard, _ = address.lstrip("/").lower().partition("*")
+        if f"{prefix}.".startswith(f"{name}.") or (wildcard and name.startswith(prefix)):
+            return True
+    return False
 
 
-def understood(topic: Topic) -> bool:
-    kind = short_type(topic)
-    return not kind.startswith(_STANDARD) or kind.rpartition("/")[2] in _UNDERSTOOD
+def is_read_by_default(topic: Topic) -> bool:
+    """Return whether the topic is decoded with no mapping, as custom types and a few standard ones are."""
+    type_name = short_type(topic)
+    return not type_name.startswith(_STANDARD_PACKAGES) or type_name.rpartition("/")[2] in _STANDARD_TYPES_READ
 
 
-def plan(topic: Topic, flat: FlatMessage, mapping: SourceMapping) -> TopicFields:
-    fields, made = flat.names(), TopicFields()
-    names = [f"{topic.name}.{path}{f'.{joint}' if joint else ''}" for path, joint in fields]
+def select_fields(topic: Topic, flat: FlatMessage, mapping: SourceMapping) -> TopicFields:
+    """Choose what to read from the messages of a topic that have the shape of `flat`."""
+    fields = TopicFields()
+    paths = flat.number_paths()
+    number_addresses = [f"{topic.name}.{path}.{joint}" if joint else f"{topic.name}.{path}" for path, joint in paths]
+    _select_signals(fields, topic, paths, number_addresses, mapping)
+
+    readers = {address: _number_reader(index) for index, address in enumerate(number_addresses)}
+    for path in flat.texts:
+        readers[f"{topic.name}.{path}"] = _text_reader(path)
+    _select_flags(fields, topic, readers, mapping)
+    _select_columns(fields, number_addresses, readers, mapping)
+    return fields
+
+
+def _select_signals(
+    fields: TopicFields,
+    topic: Topic,
+    paths: Sequence[tuple[str, str | None]],
+    addresses: list[str],
+    mapping: SourceMapping,
+) -> None:
+    signals = {}
     if mapping.signals is not None:
-        signals = naming.by_patterns(names, mapping.signals)
-        patterns = (pattern for _, _, pattern in naming.each_pattern(mapping.signals))
-        made.found = {pattern for pattern in patterns if any(map(naming.matcher(pattern).fullmatch, names))}
-    else:
-        signals = _by_names(topic, fields) if understood(topic) else {}
-    signals = naming.with_joint_names(signals, mapping.joints)
-    made.numbers = {index: replace(channel, topic=topic.name) for index, channel in signals.items()}
-    made.scales = {i: mapping.latency_scale(names[i]) for i, channel in signals.items() if channel.role == "latency"}
-    readers = {name: _number_reader(index) for index, name in enumerate(names)}
-    readers |= {f"{topic.name}.{path}": _text_reader(path) for path in flat.texts}
-    for name, read in readers.items():
-        for flag in _flags(topic, name, mapping, made):
-            made.derived[Channel("flag", flag.type, name)] = _flag_reader(read, flag)
-    for key, given in mapping.columns.items():
-        for address, name in ((a, n) for a in given for n in readers if naming.matcher(a).fullmatch(n)):
-            made.found.add(address)
-            if key in MEASURES and name in names:
-                index, units = names.index(name), UNITS[FIELDS["log"][key].unit]
-                made.numbers[index] = Channel("measure", key, name)
-                made.scales[index] = units[mapping.units[key]] if key in mapping.units else 1.0
-            elif key not in MEASURES:
-                made.texts[key] = readers[name]
-    return made
+        signals = naming.match_signals(addresses, mapping.signals)
+        for _, _, pattern in naming.each_pattern(mapping.signals):
+            if naming.matches_any(pattern, addresses):
+                fields.matched_addresses.add(pattern)
+    elif is_read_by_default(topic):
+        signals = _guess_signals(topic, paths)
+    for index, channel in naming.with_joint_names(signals, mapping.joints).items():
+        fields.numbers[index] = replace(channel, topic=topic.name)
+        if channel.role == "latency":
+            fields.scales[index] = mapping.latency_scale(addresses[index])
 
 
-def _by_names(topic: Topic, fields: Sequence[tuple[str, str | None]]) -> dict[int, Channel]:
-    kind, commands = short_type(topic), naming.commands_positions(topic.name)
-    if kind == "sensor_msgs/Imu":
+def _guess_signals(topic: Topic, paths: Sequence[tuple[str, str | None]]) -> dict[int, Channel]:
+    """Guess which numbers are signals, from the topic's type and name and from the names of the fields."""
+    type_name = short_type(topic)
+    is_command = naming.is_position_command_topic(topic.name)
+    if type_name == "sensor_msgs/Imu":
         axes = ("angular_velocity.", "linear_acceleration.")
-        return {index: Channel("sensor", path) for index, (path, _) in enumerate(fields) if path.startswith(axes)}
-    if kind == "trajectory_msgs/JointTrajectory":  # A stream of single points is a command. A longer one is a plan.
-        points = {index: joint for index, (path, joint) in enumerate(fields) if path.endswith(".positions") and joint}
-        single = all(fields[index][0] == "points.0.positions" for index in points)
-        return {index: Channel("command", joint) for index, joint in points.items() if single}
-    if kind.endswith("MultiArray"):
-        return {index: Channel("command", str(index)) for index in range(len(fields)) if commands}
-    found = {}
-    for index, (path, joint) in enumerate(fields):
-        if channel := naming.by_name(f"command {path}" if commands else path):
-            found[index] = replace(channel, name=joint) if joint else channel
-    return naming.distinct(found, [f"{path}.{joint or ''}".rstrip(".") for path, joint in fields])
+        return {index: Channel("sensor", path) for index, (path, _) in enumerate(paths) if path.startswith(axes)}
+    if type_name == "trajectory_msgs/JointTrajectory":
+        return _trajectory_commands(paths)
+    if type_name.endswith("MultiArray"):
+        return {index: Channel("command", str(index)) for index in range(len(paths))} if is_command else {}
+    signals = {}
+    for index, (path, joint) in enumerate(paths):
+        channel = naming.guess_channel(f"command {path}" if is_command else path)
+        if channel:
+            signals[index] = replace(channel, name=joint) if joint else channel
+    names = [f"{path}.{joint}" if joint else path for path, joint in paths]
+    return naming.rename_duplicates(signals, [name.rstrip(".") for name in names])
 
 
-def _flags(topic: Topic, name: str, mapping: SourceMapping, made: TopicFields) -> list[Flag]:
-    for address, meaning in mapping.flags.items():
-        if naming.matcher(address).fullmatch(name):
-            made.found.add(address)
-            return flags_meant(meaning)
-    if mapping.flags:
-        return []
-    last = name.rpartition(".")[2]
-    return flags_named(topic.name.rpartition("/")[2] if last in ("data", "mode", "status") else last)
+def _trajectory_commands(paths: Sequence[tuple[str, str | None]]) -> dict[int, Channel]:
+    """Return the commands in a trajectory of a single point. A longer one is a plan, and has none."""
+    commands = {}
+    for index, (path, joint) in enumerate(paths):
+        if path.endswith(".positions") and joint:
+            if path != "points.0.positions":
+                return {}
+            commands[index] = Channel("command", joint)
+    return commands
 
 
-def _number_reader(index: int) -> Callable[[FlatMessage], str]:
+def _select_flags(fields: TopicFields, topic: Topic, readers: Mapping[str, _ReadText], mapping: SourceMapping) -> None:
+    for address, read in readers.items():
+        flags = [] if mapping.flags else _guess_flags(topic, address)
+        for pattern, meaning in mapping.flags.items():
+            if naming.compile_pattern(pattern).fullmatch(address):
+                fields.matched_addresses.add(pattern)
+                flags = flags_meant(meaning)
+                break
+        for flag in flags:
+            fields.derived[Channel("flag", flag.type, address)] = _flag_reader(read, flag)
+
+
+def _guess_flags(topic: Topic, address: str) -> list[Flag]:
+    name = address.rpartition(".")[2]
+    if name in ("data", "mode", "status"):  # Such a name says nothing, so go by the topic's.
+        name = topic.name.rpartition("/")[2]
+    return flags_named(name)
+
+
+def _select_columns(
+    fields: TopicFields, number_addresses: list[str], readers: Mapping[str, _ReadText], mapping: SourceMapping
+) -> None:
+    """Select the measures and the texts that the mapping names under `columns`."""
+    for name, patterns in mapping.columns.items():
+        for pattern in patterns:
+            for address in filter(naming.compile_pattern(pattern).fullmatch, readers):
+                fields.matched_addresses.add(pattern)
+                if name not in MEASURES:
+                    fields.texts[name] = readers[address]
+                elif address in number_addresses:
+                    index = number_addresses.index(address)
+                    scales = UNITS[FIELDS["log"][name].unit]
+                    fields.numbers[index] = Channel("measure", name, address)
+                    fields.scales[index] = scales[mapping.units[name]] if name in mapping.units else 1.0
+
+
+def _number_reader(index: int) -> _ReadText:
     return lambda flat: str(flat.numbers[index])
 
 
-def _text_reader(path: str) -> Callable[[FlatMessage], str]:
+def _text_reader(path: str) -> _ReadText:
     return lambda flat: flat.texts.get(path, "")
 
 
-def _flag_reader(read: Callable[[FlatMessage], str], flag: Flag) -> Callable[[FlatMessage], float]:
-    def raised(flat: FlatMessage) -> float:
+def _flag_reader(read: _ReadText, flag: Flag) -> Callable[[FlatMessage], float]:
+    def flag_value(flat: FlatMessage) -> float:
+        word = word_key(read(flat))
         if flag.values is not None:
-            return float(word_key(read(flat)) in flag.values)
-        return {"true": 1.0, "false": 0.0}.get(YES_NO.get(word_key(read(flat)), ""), math.nan)
+            return float(word in flag.values)
+        return {"true": 1.0, "false": 0.0}.get(YES_NO.get(word, ""), math.nan)
 
-    return raised
+    return flag_value
