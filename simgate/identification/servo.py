@@ -8,7 +8,7 @@ the gain and the offset follow by linear regression.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -89,8 +89,8 @@ def with_backlash(command: Floats, width: float) -> Floats:
             return goal + half
         return output
 
-    goals: list[float] = command.tolist()
-    return np.fromiter(accumulate(goals, drag), np.float64, len(command))
+    outputs: Iterator[float] = accumulate(command.tolist(), drag)
+    return np.fromiter(outputs, float, len(command))
 
 
 def with_deadband(command: Floats, width: float) -> Floats:
