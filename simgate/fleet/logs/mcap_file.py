@@ -28,6 +28,10 @@ _MESSAGE_HEADER = struct.Struct("<HIQQ")
 """Channel, sequence number, log time and publish time. `mcap`'s parser for messages would triple the time to read."""
 _FOOTER_BODY_BYTES = 20
 _NEEDED_OPCODES = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE, Opcode.CHUNK, Opcode.METADATA)
+_CHUNK_OPCODES = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE)
+_LAST_OPCODE = max(Opcode)
+_FIRST_PRIVATE_OPCODE = 0x80
+"""From here on, the format leaves the opcodes to applications."""
 _NO_SCHEMA = records.Schema(id=0, data=b"", encoding="", name="")
 _DAMAGE_ERRORS = (McapError, struct.error, KeyError, ValueError, OverflowError)
 
@@ -46,6 +50,7 @@ def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
                 break
             opcode, length = _RECORD_HEADER.unpack(header)
             if opcode in (Opcode.DATA_END, Opcode.FOOTER):
+                parser.check_message_count()
                 return
             end = start + _RECORD_HEADER.size + length
             is_complete = end <= file_size
@@ -57,6 +62,8 @@ def read_mcap(path: Path, bag: Bag) -> Iterator[Message]:
                 except _DAMAGE_ERRORS:
                     if is_complete:
                         bag.damage.append(f"the record at byte {start:,} is damaged, and was left out")
+            elif is_complete and _LAST_OPCODE < opcode < _FIRST_PRIVATE_OPCODE:
+                bag.damage.append(f"the record at byte {start:,} is of no known kind, and was left out")
             if not is_complete:
                 break
             start = end
@@ -70,6 +77,8 @@ class _RecordParser:
         self._bag = bag
         self._schemas: dict[int, records.Schema] = {}
         self._topics: dict[int, Topic] = {}
+        self._messages_stated = 0
+        self._messages_read = 0
 
     def read_summary(self, file: IO[bytes], file_size: int) -> None:
         """Learn the topics that a complete file repeats at its end, so that none is lost with a damaged chunk."""
@@ -84,6 +93,15 @@ class _RecordParser:
             file.seek(min(summary_start, file_size))
             for opcode, body in _split_records(memoryview(file.read(limits.COMPANION_BYTES))):
                 self._define(opcode, body)
+                if opcode == Opcode.STATISTICS:
+                    self._messages_stated = records.Statistics.read(_as_stream(body)).message_count
+
+    def check_message_count(self) -> None:
+        """Note messages that the summary counts and that were lost to damage which nothing else has shown."""
+        if self._messages_read < self._messages_stated and not self._bag.damage:
+            self._bag.damage.append(
+                f"its summary counts {self._messages_stated:,} messages, and only {self._messages_read:,} are there"
+            )
 
     def parse(self, opcode: int, body: bytes | memoryview, is_complete: bool = True) -> Iterator[Message]:
         """Yield the messages in one record."""
@@ -91,6 +109,7 @@ class _RecordParser:
             yield from self._parse_chunk(records.Chunk.read(_as_stream(body)), is_complete)
         elif opcode == Opcode.MESSAGE:
             channel_id, _, time_ns, _ = _MESSAGE_HEADER.unpack_from(body)
+            self._messages_read += 1
             yield self._topics[channel_id], time_ns, body[_MESSAGE_HEADER.size :]
         elif opcode == Opcode.METADATA:
             record = records.Metadata.read(_as_stream(body))
@@ -106,9 +125,14 @@ class _RecordParser:
             fails_checksum = chunk.uncompressed_crc and zlib.crc32(plain) != chunk.uncompressed_crc
             if len(plain) < size or fails_checksum:
                 raise ValueError("the chunk is not what was written")
+        bytes_understood = 0
         for opcode, body in _split_records(plain):
             if opcode != Opcode.CHUNK:
                 yield from self.parse(opcode, body)
+            if opcode in _CHUNK_OPCODES or opcode >= _FIRST_PRIVATE_OPCODE:
+                bytes_understood += _RECORD_HEADER.size + len(body)
+        if bytes_understood != len(plain):  # A chunk need not have a checksum, so this may be the only sign of damage.
+            raise ValueError("the chunk's records do not fill it")
 
     def _define(self, opcode: int, body: bytes | memoryview) -> None:
         """Remember a schema or a channel, and ignore any other record."""

@@ -44,6 +44,9 @@ def read_ros1(path: Path, bag: Bag) -> Iterator[Message]:
                     if is_complete and not is_intact:
                         bag.damage.append(f"the chunk at byte {start:,} is damaged, and its end was left out")
                 elif is_complete:
+                    is_misread_chunk = "compression" in header
+                    if is_misread_chunk:
+                        bag.damage.append(f"the chunk at byte {start:,} is damaged, and was left out")
                     yield from _parse_record(header, data, topics)
                 if not is_complete:
                     raise EOFError
@@ -84,14 +87,17 @@ def _parse_chunk(header: Header, data: bytes, topics: dict[int, Topic]) -> Gener
     stated_size = header.get_uint32("size")
     plain = decompress(header.get_string("compression"), data, stated_size or limits.IN_MEMORY_BYTES)
     chunk = io.BytesIO(plain)
+    is_intact = len(plain) >= stated_size
     try:
         while chunk.tell() < len(plain):
             record_header = _read_header(chunk)
             record_data = read_bytes(chunk, read_uint32(chunk))
             yield from _parse_record(record_header, record_data, topics)
+            if _record_type(record_header) not in (RecordType.MSGDATA, RecordType.CONNECTION):
+                is_intact = False
     except _DAMAGE_ERRORS:
         return False
-    return len(plain) >= stated_size
+    return is_intact
 
 
 def _parse_record(header: Header, data: bytes, topics: dict[int, Topic]) -> Iterator[Message]:

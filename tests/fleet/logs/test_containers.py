@@ -1,6 +1,7 @@
 """What simgate's bag readers do that the readers of `mcap` and `rosbags` do not."""
 
 import io
+import re
 import struct
 import tracemalloc
 
@@ -183,3 +184,33 @@ def test_a_ros1_header_with_a_huge_length_is_not_read_into_memory(read, write_ro
 def test_a_malformed_field_that_is_not_needed_loses_no_ros1_message(read, write_ros1):
     data = write_ros1(PAYLOADS, None).replace(b"md5sum=", b"md5sum?")
     assert read(read_ros1, data) == (PAYLOADS, "")
+
+
+@pytest.mark.parametrize("use_chunking", [True, False])
+def test_no_changed_byte_loses_an_mcap_message_in_silence(read, use_chunking):
+    payloads = PAYLOADS[:6]
+    whole = write_mcap(payloads, "NONE", use_chunking=use_chunking, chunk_size=100, enable_crcs=False)
+    assert_no_silent_loss(read, read_mcap, whole, range(8, whole.index(payloads[-1])), len(payloads))
+
+
+def test_no_changed_record_type_loses_a_ros1_message_in_silence(read, write_ros1):
+    payloads = PAYLOADS[:6]
+    whole = write_ros1(payloads, None, chunk_bytes=100)
+    record_types = [match.end() for match in re.finditer(b"op=", whole)]
+    assert_no_silent_loss(read, read_ros1, whole, record_types, len(payloads))
+
+
+def assert_no_silent_loss(read, reader, whole, positions, messages):
+    losses = 0
+    for position in positions:
+        for flipped_bits in (0x01, 0x06, 0x40, 0x80):
+            data = whole.copy()
+            data[position] ^= flipped_bits
+            try:
+                payloads, damage = read(reader, data)
+            except InputError:
+                continue
+            if len(payloads) < messages:
+                losses += 1
+                assert damage, (position, flipped_bits)
+    assert losses > messages
