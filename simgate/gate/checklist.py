@@ -38,7 +38,7 @@ from simgate.gate.checks.tasks import check_identity, check_task
 from simgate.gate.checks.trials import TrialChecks, check_sessions
 from simgate.gate.circumstances import Circumstances
 from simgate.gate.evidence import GateEvidence
-from simgate.gate.history import History
+from simgate.gate.history import History, hashes_in_trials
 from simgate.gate.integrity import check_ledger_integrity, check_overrides
 from simgate.gate.metric_tests import metric_values
 from simgate.gate.outcomes import outcomes_of
@@ -141,7 +141,7 @@ def _trial_checks(
     """Set up the checks on one task's trials, with any design under which they were begun or first judged."""
     validity = evidence.validity.of_task(lineup.task)
     trusts_simulator = validity.level == "gate"
-    candidate_hashes = {lineup.candidate.sha256, *candidate_trials["recorded_sha256"].drop_nulls()}
+    candidate_hashes = hashes_in_trials(lineup.candidate.sha256, candidate_trials)
     failed_designs = history.failed_looks(candidate_hashes, lineup.task, validity.synthetic)
     task_count = len(lineup.candidate.tasks)
     planned_rules = committed_rules(candidate_trials, settings.trials)

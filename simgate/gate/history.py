@@ -4,6 +4,8 @@ from collections.abc import Collection
 from datetime import date
 from typing import Any, ClassVar
 
+import polars as pl
+
 from simgate.gate.checks.check import Check, TrialDesign, TrialQuestion, Verdict, with_questions
 from simgate.system.text import count, percent
 from simgate.workspace.storage import Record, RecordPart
@@ -108,3 +110,8 @@ class History(Record):
             if check.design and check.status != "pass":
                 designs[question] = check.design
         return designs
+
+
+def hashes_in_trials(sha256: str, trials: pl.DataFrame) -> set[str]:
+    """Return a checkpoint's hash, and any that its trials were recorded under before tasks were added to it."""
+    return {sha256, *trials["recorded_sha256"].drop_nulls()}

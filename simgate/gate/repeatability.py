@@ -130,10 +130,8 @@ class _Rerun:
 
     def _judge(self, sample: _Sample, first_run: _Results, run_second_time: Callable[[], _Results]) -> RepeatSample:
         rows = sample.small
-        results = [first_run[row["key"]] for row in rows]
-        errors = [result.error for result in results if isinstance(result, EpisodeError)]
-        if 2 * len(errors) >= len(rows):
-            return _report(sample, "errors", len(rows), error=errors[0].rstrip("."))
+        if _mostly_errors(rows, first_run):
+            return _report_errors(sample, rows, first_run)
         if not self._is_deterministic(sample.checkpoint):
             return self._compare_rates(sample, first_run, result_if_alike="statistical")
         if not _count_changed(rows, first_run):
@@ -141,7 +139,10 @@ class _Rerun:
         if not self._was_stored_here(sample.checkpoint):
             return self._compare_rates(sample, first_run, result_if_alike="statistical")
         second_run = run_second_time()
-        if all(first_run[row["key"]] == second_run[row["key"]] for row in rows):
+        if _mostly_errors(rows, second_run):
+            return _report_errors(sample, rows, second_run)
+        finished_twice = _finished(_finished(rows, first_run), second_run)  # An error is no sign of chance.
+        if all(first_run[row["key"]] == second_run[row["key"]] for row in finished_twice):
             return self._report_difference(sample, rows, first_run)
         return self._compare_rates(sample, first_run, result_if_alike="unseeded")
 
@@ -159,16 +160,22 @@ class _Rerun:
         return self._same_processor and is_from_this_processor and not self._workspace.cluster
 
     def _compare_rates(self, sample: _Sample, small_run: _Results, result_if_alike: str) -> RepeatSample:
-        """Run the large sample if the small one hints at another rate, and judge it by a two-sided sign test."""
+        """Run the large sample if the small one hints at another rate, and judge it by a two-sided sign test.
+
+        An episode that went well as stored, and now ends in an error, may be a loss. It never helps the sample pass.
+        """
         losses, gains = self._losses_and_gains(sample.small, small_run)
-        if abs(losses - gains) >= _HINT_OF_OTHER_RATE:
+        possible_losses = losses + self._good_episodes_in_error(sample.small, small_run)
+        if max(possible_losses - gains, gains - losses) >= _HINT_OF_OTHER_RATE:
             # One episode at a time is how a robot runs, and is as far as can be from a large batch.
             batch = LARGE_SAMPLE // 2 if self._engine.slow_start or self._usual_batch == 1 else 1
             large_run = self._run([(sample.checkpoint, row) for row in sample.large], batch)
             losses, gains = self._losses_and_gains(sample.large, large_run)
-            p_value = 2 * sign_test(max(losses, gains), min(losses, gains))
-            if p_value < _FALSE_ALARM_RISK:
+            if _is_another_rate(losses, gains):
                 return self._report_difference(sample, sample.large, large_run)
+            possible_losses = losses + self._good_episodes_in_error(sample.large, large_run)
+            if _mostly_errors(sample.large, large_run) or _is_another_rate(possible_losses, gains):
+                return _report_errors(sample, sample.large, large_run)
         # This report has no count that chance moves, so that a rerun of the gate gives the same decision.
         return _report(sample, result_if_alike, len(sample.small))
 
@@ -176,6 +183,11 @@ class _Rerun:
         """Count the episodes that went well only as stored, and those that went well only when run again."""
         pairs = self._went_well(rows, rerun)
         return pairs.count((True, False)), pairs.count((False, True))
+
+    def _good_episodes_in_error(self, rows: list[_Row], rerun: _Results) -> int:
+        limits = self._workspace.settings.gate.violation_limits
+        in_error = [row for row in rows if isinstance(rerun[row["key"]], EpisodeError)]
+        return sum(Outcome.from_stored(row).is_good(limits) for row in in_error)
 
     def _went_well(self, rows: list[_Row], rerun: _Results) -> list[tuple[bool, bool]]:
         """Return whether each episode went well as stored and when run again. Those in error are left out."""
@@ -211,8 +223,26 @@ class _Rerun:
 
 def _count_changed(rows: list[_Row], rerun: _Results) -> int:
     """Count the episodes that finished when run again, with an outcome other than the stored one."""
-    finished = [row for row in rows if isinstance(rerun[row["key"]], Outcome)]
-    return sum(Outcome.from_stored(row) != rerun[row["key"]] for row in finished)
+    return sum(Outcome.from_stored(row) != rerun[row["key"]] for row in _finished(rows, rerun))
+
+
+def _finished(rows: list[_Row], rerun: _Results) -> list[_Row]:
+    return [row for row in rows if isinstance(rerun[row["key"]], Outcome)]
+
+
+def _mostly_errors(rows: list[_Row], rerun: _Results) -> bool:
+    return 2 * len(_finished(rows, rerun)) <= len(rows)
+
+
+def _is_another_rate(losses: int, gains: int) -> bool:
+    p_value = 2 * sign_test(max(losses, gains), min(losses, gains))
+    return p_value < _FALSE_ALARM_RISK
+
+
+def _report_errors(sample: _Sample, rows: list[_Row], rerun: _Results) -> RepeatSample:
+    results = (rerun[row["key"]] for row in rows)
+    first_error = next(result.error for result in results if isinstance(result, EpisodeError))
+    return _report(sample, "errors", len(rows), error=first_error.rstrip("."))
 
 
 def _report(sample: _Sample, result: str, episodes: int, **details: object) -> RepeatSample:

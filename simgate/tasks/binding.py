@@ -191,7 +191,7 @@ class _Kind(Document):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any, info: ValidationInfo) -> Any:
+    def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         """Replace the check of `Document`, which would refuse all the other keys."""
         return data
 

@@ -111,7 +111,9 @@ def test_a_copy_that_acts_alike_inherits_the_hold_though_the_original_is_gone(un
     shutil.move(untried.root / "checkpoints" / "balance", untried.root / "checkpoints" / "copy")
     untried.write(files | {"inbox/copy.csv": rows(60, checkpoint="copy")})
     copy = untried.run("copy")
-    assert blocking(copy)["earlier"] == "hold" and "balance, which acts just like the candidate" in reason(copy, "earlier")
+    assert blocking(copy)["earlier"] == "hold" and "balance, which acts just like the candidate" in reason(
+        copy, "earlier"
+    )
 
 
 def test_the_failed_trials_of_a_copy_count_against_the_original_though_it_was_never_gated(team):

@@ -201,9 +201,9 @@ class Refactor(ast.NodeTransformer):
 
 
 REFACTORED = (
-    *("rollout/monitors.py", "faults/*.py", "gate/weakening.py", "gate/waivers.py", "gate/standard.py"),
+    *("rollout/loop/monitors.py", "faults/*.py", "gate/weakening.py", "gate/waivers.py", "gate/criteria.py"),
     *("scenarios/comparing.py", "scenarios/changes/wording.py", "scenarios/hazards.py", "scenarios/ranges.py"),
-    *("evidence/ledger.py", "evidence/decisions.py", "gate/soundness.py", "gate/trial_checks.py"),
+    *("evidence/ledger.py", "evidence/decisions.py", "gate/integrity.py", "gate/checks/trials.py"),
 )
 
 
@@ -215,9 +215,12 @@ def refactored(tmp_path_factory):
     for name in ("flows", "stages", "isaac_tasks"):
         shutil.copytree(PROJECT / name, package / name, dirs_exist_ok=True)
     shutil.copy(PROJECT / "dvc.yaml", package.parent)
-    for path in (path for pattern in REFACTORED for path in package.glob(pattern)):
-        module = ast.parse(path.read_bytes())
-        path.write_text(ast.unparse(Refactor(module).visit(module)), encoding="utf-8")
+    for pattern in REFACTORED:
+        paths = list(package.glob(pattern))
+        assert paths, f"{pattern} has moved."
+        for path in paths:
+            module = ast.parse(path.read_bytes())
+            path.write_text(ast.unparse(Refactor(module).visit(module)), encoding="utf-8")
     return {"PYTHONPATH": str(package.parent)}
 
 

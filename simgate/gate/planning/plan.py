@@ -7,7 +7,7 @@ from datetime import date
 import polars as pl
 
 from simgate.gate.checks.trials import TrialChecks
-from simgate.gate.history import History
+from simgate.gate.history import History, hashes_in_trials
 from simgate.gate.planning.candidate import DEFAULT_SESSIONS, GOOD_CHANCE, Forecast, PassChance
 from simgate.gate.planning.simulator import validation
 from simgate.gate.sheets import committed_rules
@@ -101,7 +101,7 @@ class Planner:
         checks = TrialChecks(
             settings=gate,
             trusted=validity.level == "gate",
-            earlier=self.history.failed_looks(candidate.sha256, lineup.task, synthetic=False),
+            earlier=self.history.failed_looks(hashes_in_trials(candidate.sha256, trials), lineup.task, synthetic=False),
             tasks=len(candidate.tasks),
             synthetic=False,
             committed=committed_rules(trials, gate.trials),

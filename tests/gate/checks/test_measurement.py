@@ -95,6 +95,30 @@ def test_weights_from_outside_the_checkpoint_are_caught_once_they_change(untried
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("good_workers", [1, 2], ids=["the second run", "the large sample"])
+def test_errors_in_a_further_rerun_do_not_excuse_a_sample_that_failed(untried, tmp_path, good_workers):
+    """The policy balances at first. Later it acts at random, and after some more workers its machine fails."""
+    source = f"""
+        import os, pathlib, numpy
+        workers = pathlib.Path({str(tmp_path / "workers")!r})
+        if workers.is_dir():
+            (workers / str(os.getpid())).touch()
+        def act(seen):
+            if not workers.is_dir():
+                return int(seen["state"] @ [0.1, 0.5, 8, 2] > 0)
+            if len(list(workers.iterdir())) > {good_workers}:
+                raise OSError("The disk has gone.")
+            return int(numpy.random.default_rng().integers(2))
+    """
+    untried.write(policy_files("flaky", source) | {"inbox/trials.csv": rows(60, checkpoint="flaky")})
+    assert untried.run("flaky").verdict == "ship"
+    (tmp_path / "workers").mkdir()
+    decision = untried.run("flaky")
+    assert blocking(decision) == {"repeats": "insufficient"}
+    assert "The disk has gone" in reason(decision, "repeats")
+
+
+@pytest.mark.slow
 def test_the_sample_runs_in_a_fresh_worker_though_the_flow_keeps_its_workers(untried, simgate_on_prefect, tmp_path):
     source = f"import os\nopen({str(tmp_path)!r} + f'/worker-{{os.getpid()}}', 'w').close()\n{BALANCE}"
     untried.write(policy_files("counted", source))
