@@ -1,4 +1,4 @@
-"""A table of what was deployed when, which gives an incident the checkpoint that its file does not name."""
+"""Read a table of what was deployed when. It gives an incident the checkpoint that its own file does not name."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,22 +16,21 @@ from simgate.fleet.tables.dates import parse_times
 from simgate.fleet.tables.formats import open_table
 from simgate.system.text import slug, some
 
-_HEADERS = {name: FIELDS["log"][name].headers.split() for name in ("robot", "task", "checkpoint")} | {
-    "from": [
-        "from",
-        "since",
-        "start",
-        "deployed",
-        "deployed-at",
-        "valid-from",
-        *FIELDS["trials"]["time"].headers.split(),
-    ],
+_TIME_HEADERS = FIELDS["trials"]["time"].headers.split()
+_HEADERS = {
+    "robot": FIELDS["log"]["robot"].headers.split(),
+    "task": FIELDS["log"]["task"].headers.split(),
+    "checkpoint": FIELDS["log"]["checkpoint"].headers.split(),
+    "from": ["from", "since", "start", "deployed", "deployed-at", "valid-from", *_TIME_HEADERS],
     "until": ["until", "to", "end", "valid-to", "retired", "retired-at"],
 }
+"""The headers that each column may have, as slugs, the likeliest first."""
 
 
 @dataclass(frozen=True)
 class Deployment:
+    """A period in which a checkpoint ran on a robot."""
+
     robot: str | None
     """None for the whole fleet."""
     task: str | None
@@ -41,9 +40,9 @@ class Deployment:
 
 
 def read_deployments(path: Path) -> list[Deployment]:
-    """One bad row refuses the table, since the row before it would seem to go on."""
+    """Read the table. One bad row refuses it all, since the deployment before that row would seem to go on."""
     try:
-        return _read(path)
+        return _read_table(path)
     except InputError as error:
         raise InputError(f"the table of deployments, {path}: {error}") from error
     except OSError as error:
@@ -51,40 +50,72 @@ def read_deployments(path: Path) -> list[Deployment]:
 
 
 def deployed(table: Sequence[Deployment], robot: str | None, time: datetime | None) -> Deployment | None:
-    """The last to start, on that robot or on the whole fleet, of those that had not ended."""
-    ours = (one for one in table if one.robot in (None, slug(robot or "")))
-    running = [one for one in ours if time and one.start <= time]
-    last = max(running, key=lambda one: (one.start, one.robot is not None), default=None)
-    return last if last and time and (last.end is None or time < last.end) else None
+    """Return the last deployment to start by `time`, on this robot or on the whole fleet, unless it had ended.
+
+    Of two that start together, the robot's own comes before the fleet's.
+    """
+    if time is None:
+        return None
+    scopes = (None, slug(robot or ""))
+    started = [deployment for deployment in table if deployment.robot in scopes and deployment.start <= time]
+    if not started:
+        return None
+    latest = max(started, key=lambda deployment: (deployment.start, deployment.robot is not None))
+    has_ended = latest.end is not None and latest.end <= time
+    return None if has_ended else latest
 
 
 def _recognise(cells: Sequence[str]) -> int:
-    return sum(not set(names).isdisjoint(map(slug, cells)) for names in _HEADERS.values())
+    return len(_find_columns(cells))
 
 
-def _read(path: Path) -> list[Deployment]:
+def _find_columns(headers: Sequence[str]) -> dict[str, int]:
+    slugs = [slug(header) for header in headers]
+    indices = {}
+    for name, usual_headers in _HEADERS.items():
+        matches = [usual for usual in usual_headers if usual in slugs]
+        if matches:
+            indices[name] = slugs.index(matches[0])
+    return indices
+
+
+def _read_table(path: Path) -> list[Deployment]:
     with open_table(path, _recognise) as sheets:
         sheet = max(sheets, key=lambda sheet: _recognise(sheet.headers))
-        slugs = [slug(header) for header in sheet.headers]
-        columns = {
-            key: slugs.index(found[0]) for key, names in _HEADERS.items() if (found := [n for n in names if n in slugs])
-        }
-        if not {"checkpoint", "from"} <= columns.keys():
+        indices = _find_columns(sheet.headers)
+        if "checkpoint" not in indices or "from" not in indices:
             raise InputError(f"it needs the columns `checkpoint` and `from`. Found: {some(sheet.headers, 40)}.")
-        batches = [drop_filler(batch, sheet.headers, list(columns.values())) for batch in whole_sheet(sheet)]
+        batches = [drop_filler(batch, sheet.headers, list(indices.values())) for batch in whole_sheet(sheet)]
     if not batches:
         return []
-    blank = pl.repeat(None, len(batches[0]), dtype=pl.String, eager=True)
-    cells = {key: present(batches[0][str(columns[key])]) if key in columns else blank for key in _HEADERS}
-    times = parse_times(pl.concat([cells["from"], cells["until"]]))  # Either may settle the order of dates.
-    starts: dict[tuple[str | None, datetime], Deployment] = {}
-    for index, (row, flaw) in enumerate(batches[0].select(ROW, FLAW).iter_rows()):
-        robot, task, checkpoint = (cells[key][index] for key in ("robot", "task", "checkpoint"))
-        start, end = times.value[index], times.value[len(blank) + index]
-        problem = flaw or times.problem[index] or times.problem[len(blank) + index]
-        if problem or not (checkpoint and start):
-            raise InputError(f"row {row}: {(problem or 'it needs a checkpoint and a time').partition('. Set `')[0]}.")
-        one = Deployment(slug(robot or "") or None, slug(task or "") or None, checkpoint, start, end)
-        if starts.setdefault((one.robot, start), one).checkpoint != checkpoint:
+    return _parse_rows(batches[0], indices)
+
+
+def _parse_rows(batch: pl.DataFrame, indices: dict[str, int]) -> list[Deployment]:
+    blank = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
+    cells = {name: present(batch[str(indices[name])]) if name in indices else blank for name in _HEADERS}
+    # Starts and ends are parsed as one column, since either may show whether the day or the month comes first.
+    times = parse_times(pl.concat([cells["from"], cells["until"]]))
+
+    by_robot_and_start: dict[tuple[str | None, datetime], Deployment] = {}
+    for index, (row, flaw) in enumerate(batch.select(ROW, FLAW).iter_rows()):
+        end_index = len(batch) + index
+        problem = flaw or times.problem[index] or times.problem[end_index]
+        if problem:
+            problem, _, _ = problem.partition(". Set `")  # This table has no mapping in which to set a key.
+            raise InputError(f"row {row}: {problem}.")
+        checkpoint = cells["checkpoint"][index]
+        start = times.value[index]
+        if not checkpoint or not start:
+            raise InputError(f"row {row}: it needs a checkpoint and a time.")
+        deployment = Deployment(
+            robot=slug(cells["robot"][index] or "") or None,
+            task=slug(cells["task"][index] or "") or None,
+            checkpoint=checkpoint,
+            start=start,
+            end=times.value[end_index],
+        )
+        first = by_robot_and_start.setdefault((deployment.robot, start), deployment)
+        if first.checkpoint != checkpoint:
             raise InputError(f"row {row} starts a second checkpoint on one robot at one time. Give the time of day.")
-    return list(starts.values())
+    return list(by_robot_and_start.values())

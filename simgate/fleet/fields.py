@@ -1,4 +1,4 @@
-"""What each kind of table may hold, and the headers and words by which people give it."""
+"""The fields that each kind of table may have, and the headers and words that people use for them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -8,24 +8,30 @@ from simgate.fleet.tables.cells import OUTCOMES, YES_NO
 from simgate.system.text import slug
 
 Kind = Literal["trials", "incidents", "log", "results"]
-"""Results are another simulator's episodes, which `simgate results import` takes."""
+"""What a table contains. Results are another simulator's episodes, which `simgate results import` reads."""
 
 
 @dataclass(frozen=True)
 class Field:
+    """How to find one field among a table's columns, and how to parse its cells."""
+
     form: Literal["text", "name", "time", "word", "outcome", "number", "count"]
-    """A name is text in one spelling, as `slug` gives it."""
+    """How a cell is parsed. A name is text in the one spelling that `slug` gives."""
     headers: str
-    """Those that need no mapping, as slugs, the likeliest first."""
+    """The headers that need no mapping, as slugs with spaces between them, the likeliest first."""
     words: Mapping[str, str] = field(default_factory=dict)
+    """The meaning of each word that a cell may contain, by its `word_key`."""
     unit: str = ""
     default: str | None = None
 
 
-def _words(**meanings: str) -> dict[str, str]:
-    return {
-        word: meaning for meaning, words in meanings.items() for word in (meaning.replace("_", "-"), *words.split())
-    }
+def _words(**synonyms_by_meaning: str) -> dict[str, str]:
+    """Map each meaning, and each of its space-separated synonyms, to that meaning."""
+    meanings = {}
+    for meaning, synonyms in synonyms_by_meaning.items():
+        for word in (meaning.replace("_", "-"), *synonyms.split()):
+            meanings[word] = meaning
+    return meanings
 
 
 INCIDENT_TYPES = _words(
@@ -49,7 +55,9 @@ _LEVELS = _words(info="debug trace notice ok information", warning="warn", error
 
 
 def incident_type(word: str) -> str:
-    return INCIDENT_TYPES.get(slug(word), slug(word).replace("-", "_"))
+    """Return the known type of incident that a word means, or else the word itself in snake case."""
+    key = slug(word)
+    return INCIDENT_TYPES.get(key, key.replace("-", "_"))
 
 
 MEASURES = {
@@ -62,7 +70,7 @@ MEASURES = {
     "force_n": Field("number", "peak-force impact-force contact-force", unit="N"),
     "speed_rad_s": Field("number", "speed joint-speed", unit="rad/s"),
 }
-"""What was measured when an incident happened."""
+"""The quantities that may have been measured when an incident happened."""
 
 _SHARED = {
     "time": Field(
@@ -79,80 +87,82 @@ _SHARED = {
 }
 _CODE = Field("text", "failure-code error-code fault-code code")
 _VERSION = Field("number", "report-version revision rev")
-_VIOLATIONS = (
+_VIOLATION_HEADERS = (
     "violation violations violated n-violations num-violations violation-count safety-violation safety-violations "
     "unsafe safety-incident safety-event injury injuries injured harm collision collisions collided near-miss "
     "e-stop estop emergency-stop protective-stop safety-stop"
 )
-FIELDS: dict[Kind, dict[str, Field]] = {
-    "trials": {
-        **_SHARED,
-        "id": Field("text", "trial-id id trial trial-no trial-number episode run index no"),
-        "version": _VERSION,
-        "start_id": Field("name", "start-id"),
-        "recording": Field("text", "recording recorded-as dataset-episode"),
-        "checkpoint_sha256": Field("name", "checkpoint-sha256 sha256"),
-        "stratum": Field("name", "stratum condition", default="nominal"),
-        "success": Field(
-            "outcome", "success succeeded successful outcome result passed pass pass-fail status", OUTCOMES
-        ),
-        "successes": Field("count", "successes n-successes num-successes passes"),
-        "failures": Field("count", "failures n-failures num-failures fails"),
-        "trials": Field("count", "trials n-trials num-trials attempts runs total n"),
-        "split": Field(
-            "word",
-            "split",
-            _words(holdout="held-out hold-out heldout test eval evaluation", calibration="calib"),
-            default="holdout",
-        ),
-        "code": replace(_CODE, headers=f"{_CODE.headers} failure-mode failure-reason failure-type failure"),
-        "notes": Field("text", "notes note comment comments remarks"),
-        "session": Field("name", "session session-id session-name"),
-        "violation": Field("text", _VIOLATIONS),
-    },
-    "incidents": {
-        **_SHARED,
-        **MEASURES,
-        "id": Field("text", "incident-id report-id id ticket issue-key key ref no"),
-        "version": replace(_VERSION, headers=f"{_VERSION.headers} version"),
-        "type": Field(
-            "text", "incident-type type event-type event failure-mode failure category kind incident", INCIDENT_TYPES
-        ),
-        "code": _CODE,
-        "severity": Field("word", "severity severity-level sev", SEVERITIES),
-        "updated": Field("time", "updated updated-at last-updated modified last-modified"),
-        "must_fix": Field("word", "must-fix", YES_NO),
-        "description": Field("text", "description narrative summary what-happened details notes note comment comments"),
-    },
-    "log": {
-        **_SHARED,
-        **MEASURES,
-        "time": replace(
-            _SHARED["time"], headers=f"{_SHARED['time'].headers} t ts stamp elapsed elapsed-time secs seconds", unit="s"
-        ),
-        # In a log these name signals, which are read sample by sample.
-        **{name: replace(MEASURES[name], headers="") for name in ("latency_s", "noise_m", "force_n", "speed_rad_s")},
-        "start": Field("time", ""),
-        "episode": Field("text", "episode-index episode episode-id recording recording-id session session-id run-id"),
-        "level": Field("word", "level log-level levelname", _LEVELS),
-        "message": Field("text", "message msg"),
-        "node": Field("text", "node logger"),
-    },
+_SPLITS = _words(holdout="held-out hold-out heldout test eval evaluation", calibration="calib")
+
+_TRIAL_FIELDS = {
+    **_SHARED,
+    "id": Field("text", "trial-id id trial trial-no trial-number episode run index no"),
+    "version": _VERSION,
+    "start_id": Field("name", "start-id"),
+    "recording": Field("text", "recording recorded-as dataset-episode"),
+    "checkpoint_sha256": Field("name", "checkpoint-sha256 sha256"),
+    "stratum": Field("name", "stratum condition", default="nominal"),
+    "success": Field("outcome", "success succeeded successful outcome result passed pass pass-fail status", OUTCOMES),
+    "successes": Field("count", "successes n-successes num-successes passes"),
+    "failures": Field("count", "failures n-failures num-failures fails"),
+    "trials": Field("count", "trials n-trials num-trials attempts runs total n"),
+    "split": Field("word", "split", _SPLITS, default="holdout"),
+    "code": Field("text", f"{_CODE.headers} failure-mode failure-reason failure-type failure"),
+    "notes": Field("text", "notes note comment comments remarks"),
+    "session": Field("name", "session session-id session-name"),
+    "violation": Field("text", _VIOLATION_HEADERS),
 }
-FIELDS["results"] = {name: field for name, field in FIELDS["trials"].items() if name != "session"} | {
+
+_INCIDENT_FIELDS = {
+    **_SHARED,
+    **MEASURES,
+    "id": Field("text", "incident-id report-id id ticket issue-key key ref no"),
+    "version": Field("number", f"{_VERSION.headers} version"),
+    "type": Field(
+        "text", "incident-type type event-type event failure-mode failure category kind incident", INCIDENT_TYPES
+    ),
+    "code": _CODE,
+    "severity": Field("word", "severity severity-level sev", SEVERITIES),
+    "updated": Field("time", "updated updated-at last-updated modified last-modified"),
+    "must_fix": Field("word", "must-fix", YES_NO),
+    "description": Field("text", "description narrative summary what-happened details notes note comment comments"),
+}
+
+_LOG_FIELDS = {
+    **_SHARED,
+    **MEASURES,
+    "time": Field("time", f"{_SHARED['time'].headers} t ts stamp elapsed elapsed-time secs seconds", unit="s"),
+    # In a log the usual headers of these measures name signals, which are read sample by sample.
+    **{name: replace(MEASURES[name], headers="") for name in ("latency_s", "noise_m", "force_n", "speed_rad_s")},
+    "start": Field("time", ""),
+    "episode": Field("text", "episode-index episode episode-id recording recording-id session session-id run-id"),
+    "level": Field("word", "level log-level levelname", _LEVELS),
+    "message": Field("text", "message msg"),
+    "node": Field("text", "node logger"),
+}
+
+_RESULT_FIELDS = {
+    **{name: spec for name, spec in _TRIAL_FIELDS.items() if name != "session"},
+    # Here `run` names a whole run of episodes, so it is not a header of the id.
     "id": Field(
-        "text", f"{FIELDS['trials']['id'].headers} episode-index episode-id episode-ix seed".replace(" run", "")
+        "text", "trial-id id trial trial-no trial-number episode index no episode-index episode-id episode-ix seed"
     ),
     "run": Field("text", "run run-id run-name"),
     "origin": replace(_SHARED["origin"], default="synthetic"),
-    "stratum": replace(FIELDS["trials"]["stratum"], headers="scenario condition stratum"),
-    "trials": Field("count", f"episodes n-episodes num-episodes rollouts {FIELDS['trials']['trials'].headers}"),
+    "stratum": replace(_TRIAL_FIELDS["stratum"], headers="scenario condition stratum"),
+    "trials": Field("count", f"episodes n-episodes num-episodes rollouts {_TRIAL_FIELDS['trials'].headers}"),
     "rate": Field("number", "success-rate sim-success rate"),
     "percent": Field("number", "pc-success success-percent success-pct"),
     "violation": Field("word", "violation violated unsafe", YES_NO),
     "violations": Field("count", "violations n-violations num-violations"),
     "error": Field("text", "error errors n-errors num-errors"),
 }
-ALL_FIELDS = (
-    FIELDS["results"] | FIELDS["incidents"] | FIELDS["log"] | FIELDS["trials"] | {"time": FIELDS["log"]["time"]}
-)
+
+FIELDS: dict[Kind, dict[str, Field]] = {
+    "trials": _TRIAL_FIELDS,
+    "incidents": _INCIDENT_FIELDS,
+    "log": _LOG_FIELDS,
+    "results": _RESULT_FIELDS,
+}
+ALL_FIELDS = _RESULT_FIELDS | _INCIDENT_FIELDS | _LOG_FIELDS | _TRIAL_FIELDS | {"time": _LOG_FIELDS["time"]}
+"""The fields that a mapping with no `kind` may name. `time` is a log's, so that it may have a unit."""

@@ -1,7 +1,7 @@
-"""Work out what a table holds and which column is which, from its headers and its mapping."""
+"""Work out what a table contains and which column is which, from its headers and its mapping."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from simgate.errors import InputError, suggest
@@ -13,226 +13,348 @@ from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.scores import Score, find_scores
 from simgate.fleet.tables.base import Recognise, Sheet
-from simgate.fleet.tables.cells import UNITS
+from simgate.fleet.tables.cells import QUOTED_CHARACTERS, UNITS
 from simgate.system.text import slug, some
 from simgate.workspace import documents
 
-_NEEDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
-    "trials": (("success", "successes"), ("checkpoint", "checkpoint_sha256")),
+_OUTCOME = ("success", "successes")
+_CHECKPOINT = ("checkpoint", "checkpoint_sha256")
+_REQUIRED_FIELDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
+    "trials": (_OUTCOME, _CHECKPOINT),
     "incidents": (("type", "description", "code"),),
     "log": (("time",),),
-    "results": (("success", "successes", "rate", "percent"), ("checkpoint", "checkpoint_sha256"), ("task",)),
+    "results": ((*_OUTCOME, "rate", "percent"), _CHECKPOINT, ("task",)),
 }
 """A table needs one field of each group."""
-_LOG_STARTER = {"signals": {"command": "PREFIX*", "position": "PREFIX*"}, "flags": {"COLUMN": "grip_loss"}}
+
+_LONGEST_HEADER = 200
+_MAPPED_HEADER_WEIGHT = 100
+"""A header that the mapping names outweighs the usual ones in the search for the header row."""
 
 
 @dataclass(frozen=True)
 class TableLayout:
+    """Which columns of a sheet contain what. A column is given by its index."""
+
     kind: Kind
     columns: dict[str, list[int]]
+    """The columns of each field."""
     scales: dict[str, float]
-    """By field: the worth in our unit of a number that names no unit. `time` has one where it is no date."""
+    """The factor that converts a number with no unit of its own, by field or by a signal's column.
+
+    `time` has one where it is an elapsed time and not a date.
+    """
     flags: list[tuple[int, Flag]] = field(default_factory=list)
     signals: dict[int, Channel] = field(default_factory=dict)
-    """A log's, by column."""
+    """The signals of a log, by column."""
     scores: dict[str, Score] = field(default_factory=dict)
 
     @property
     def read(self) -> list[int]:
-        return [
-            *(index for indices in self.columns.values() for index in indices),
-            *(s.index for s in self.scores.values()),
-        ]
+        """The columns that are read as fields or scores."""
+        score_columns = [score.index for score in self.scores.values()]
+        return _all_indices(self.columns) + score_columns
 
     @property
     def free_text(self) -> list[int]:
+        """The columns that contain prose."""
         return [index for name in ("notes", "description", "message") for index in self.columns.get(name, [])]
 
 
-def _spellings(of: Field) -> dict[str, float]:
-    """A field's headers with the scale that each implies, as 'latency-ms' does."""
-    units = {"": 1.0} | {f"-{slug(unit)}": scale for unit, scale in UNITS[of.unit].items() if of.unit}
-    return {header + unit: scale for header in of.headers.split() for unit, scale in units.items()}
+def _usual_headers_of(spec: Field) -> list[str]:
+    """Return a field's headers as slugs, each alone and with each of its units, as in 'latency-ms'."""
+    endings = [""]
+    if spec.unit:
+        endings += [f"-{slug(unit)}" for unit in UNITS[spec.unit]]
+    headers = [header + ending for header in spec.headers.split() for ending in endings]
+    return list(dict.fromkeys(headers))
 
 
-_SPELLINGS = {kind: {name: _spellings(of) for name, of in fields.items()} for kind, fields in FIELDS.items()}
-_KNOWN = {header for fields in _SPELLINGS.values() for headers in fields.values() for header in headers}
+_USUAL_HEADERS = {
+    kind: {name: _usual_headers_of(spec) for name, spec in fields.items()} for kind, fields in FIELDS.items()
+}
+_ALL_USUAL_HEADERS = {header for fields in _USUAL_HEADERS.values() for headers in fields.values() for header in headers}
 
 
 def recogniser(mapping: SourceMapping) -> Recognise:
-    named = {slug(header) for headers in (*mapping.columns.values(), mapping.flags) for header in headers}
+    """Return a function that scores how much a row looks like the header of a table with this mapping."""
+    mapped_headers = {slug(header) for headers in mapping.columns.values() for header in headers}
+    mapped_headers.update(map(slug, mapping.flags))
 
     def recognise(cells: Sequence[str]) -> int:
-        slugs = {slug(cell) for cell in cells if len(cell) < 200}
-        known = len(slugs & _KNOWN)
-        return 100 * len(slugs & named) + known + (len(naming.by_names(cells)) if known else 0)
+        slugs = {slug(cell) for cell in cells if len(cell) < _LONGEST_HEADER}
+        usual = len(slugs & _ALL_USUAL_HEADERS)
+        signals = len(naming.by_names(cells)) if usual else 0
+        return _MAPPED_HEADER_WEIGHT * len(slugs & mapped_headers) + usual + signals
 
     return recognise
 
 
 def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[Sheet, TableLayout]]:
-    """The sheets that hold data. Several are read only where their columns are the same."""
+    """Return the sheets that contain data, with their layouts. Several are read only if their fields are the same."""
     if mapping.sheet is not None and any(sheet.name for sheet in sheets):
-        names = [sheet.name for sheet in sheets]
-        if not (sheets := [sheet for sheet in sheets if slug(sheet.name) == slug(mapping.sheet)]):
-            raise InputError(f"it has no sheet '{mapping.sheet}'. {suggest(mapping.sheet, names)}")
-    usable, errors = [], []
-    for sheet in sorted(sheets, key=lambda sheet: -recogniser(mapping)(sheet.headers)):
+        sheets = _sheets_named(mapping.sheet, sheets)
+
+    recognise = recogniser(mapping)
+    usable = []
+    errors = []
+    for sheet in sorted(sheets, key=lambda sheet: -recognise(sheet.headers)):
         try:
-            usable.append((sheet, find_layout(sheet, mapping)))
+            usable.append((sheet, _find_layout(sheet, mapping)))
         except InputError as error:
             errors.append(error)
     if not usable:
-        raise errors[0]
-    if len({(layout.kind, frozenset(layout.columns)) for _, layout in usable}) > 1:
-        listed = ", ".join(sheet.name for sheet, _ in usable)
-        raise InputError(
-            f"its sheets {listed} hold different tables, and one may repeat another. Use --set sheet=NAME."
-        )
+        raise errors[0]  # The error of the sheet that looks most like a table.
+
+    distinct_layouts = {(layout.kind, frozenset(layout.columns)) for _, layout in usable}
+    if len(distinct_layouts) > 1:
+        names = ", ".join(sheet.name for sheet, _ in usable)
+        raise InputError(f"its sheets {names} hold different tables, and one may repeat another. Use --set sheet=NAME.")
     return usable
 
 
-def _slugs(headers: list[str]) -> list[str]:
-    """A nested key such as details.description goes by its last part, where that is a text that no other column is."""
-    whole, last = [slug(header) for header in headers], [slug(header.rpartition(".")[2]) for header in headers]
-    texts = {"description", "severity", "summary", "narrative"}
-    return [part if part in texts and last.count(part) == 1 else name for name, part in zip(whole, last, strict=True)]
+def find_column(name: str, headers: list[str]) -> int:
+    """Return the index of the only column with this header. An exact match comes before another spelling."""
+    matches = [index for index, header in enumerate(headers) if header == name]
+    if not matches:
+        matches = [index for index, header in enumerate(headers) if slug(header) == slug(name)]
+    if not matches:
+        hint = suggest(name, filter(None, headers))
+        raise InputError(f"it has no column '{name}', which the mapping names. {hint}")
+    if len(matches) > 1:
+        raise InputError(f"it has {len(matches)} columns named '{headers[matches[0]]}'. Rename all but one.")
+    return matches[0]
 
 
-def find_layout(sheet: Sheet, mapping: SourceMapping) -> TableLayout:
-    headers, slugs = sheet.headers, _slugs(sheet.headers)
-    kind = mapping.kind or _guess_kind(headers, mapping)
-    columns = {
-        name: [named_column(h, headers) for h in named]
-        for name, named in mapping.columns.items()
-        if name in FIELDS[kind]
-    }
-    scales: dict[str, float] = {}
-    used = {index for indices in columns.values() for index in indices}
-    for name, spellings in _SPELLINGS[kind].items():
-        found = [
-            slugs.index(s) if slugs.count(s) == 1 else named_column(s, headers)
-            for s in spellings
-            if name not in columns and s in slugs and slugs.index(s) not in used
-        ]
-        if name == "time" and found and slugs[found[0]].endswith("date") and "time" in slugs:
-            columns[name] = [found[0], slugs.index("time")]
-        elif found:
-            columns[name] = found[:1]
-        units = UNITS[FIELDS[kind][name].unit]
-        if name == "time":
-            one = columns.get(name, []) if kind == "log" else []
-            scales |= {name: scale} if len(one) == 1 and (scale := elapsed_scale(sheet, one[0], mapping)) else {}
-        elif name in mapping.units:
-            scales[name] = units[mapping.units[name]]
-        elif columns.get(name) and FIELDS[kind][name].unit:
-            scales[name] = _scale(sheet, columns[name][0], units)
-    columns = {name: indices for name, indices in columns.items() if indices}
-    if columns.keys().isdisjoint(
-        ("successes", "rate", "percent")
-    ):  # Alone, such a column numbers the trials or counts the tries within one.
-        columns = {name: indices for name, indices in columns.items() if name not in ("trials", "failures")}
-    scores = _scores(sheet, mapping) if kind in ("trials", "results") and "trials" not in columns else {}
-    for group in _NEEDS[kind][bool(scores) and kind == "trials" :]:
+def list_headers(headers: list[str]) -> str:
+    """List a table's headers for a message."""
+    return some([header[:QUOTED_CHARACTERS] for header in headers if header], limit=40)
+
+
+def _sheets_named(name: str, sheets: list[Sheet]) -> list[Sheet]:
+    matches = [sheet for sheet in sheets if slug(sheet.name) == slug(name)]
+    if not matches:
+        hint = suggest(name, [sheet.name for sheet in sheets])
+        raise InputError(f"it has no sheet '{name}'. {hint}")
+    return matches
+
+
+def _find_layout(sheet: Sheet, mapping: SourceMapping) -> TableLayout:
+    kind = mapping.kind or _guess_kind(sheet.headers, mapping)
+    columns, scales = _find_fields(sheet, mapping, kind)
+    if columns.keys().isdisjoint(("successes", "rate", "percent")):
+        # With no count of successes, such a column numbers the trials or counts the attempts within one.
+        columns = _without(columns, ("trials", "failures"))
+
+    scores = {}
+    if kind in ("trials", "results") and "trials" not in columns:
+        scores = _find_score_columns(sheet, mapping)
+
+    for group in _REQUIRED_FIELDS[kind]:
+        if group == _OUTCOME and scores:
+            continue  # A trial may have a score in place of an outcome.
         if not any(name in columns or name in mapping.constants for name in group):
             hint = f" Give it with --set {group[0]}=NAME." if group[0] in ("checkpoint", "task") else ""
-            raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {_starter(headers, kind, columns)}")
-    return (
-        _log_layout(sheet, mapping, columns, scales)
-        if kind == "log"
-        else TableLayout(kind, columns, scales, scores=scores)
-    )
+            starter = _starter_mapping(sheet.headers, kind, columns)
+            raise InputError(f"as {kind}, it needs a column for `{group[0]}`.{hint} {starter}")
+
+    if kind == "log":
+        return _log_layout(sheet, mapping, columns, scales)
+    return TableLayout(kind, columns, scales, scores=scores)
 
 
-def _scores(sheet: Sheet, mapping: SourceMapping) -> dict[str, Score]:
+def _find_fields(sheet: Sheet, mapping: SourceMapping, kind: Kind) -> tuple[dict[str, list[int]], dict[str, float]]:
+    """Return the columns and the scale of each field: from the mapping first, and then from the usual headers."""
+    columns = {}
+    for name, headers in mapping.columns.items():
+        if name in FIELDS[kind]:
+            columns[name] = [find_column(header, sheet.headers) for header in headers]
+    mapped_indices = set(_all_indices(columns))
+
+    slugs = _header_slugs(sheet.headers)
+    scales = {}
+    for name, usual_headers in _USUAL_HEADERS[kind].items():
+        if name not in columns:
+            matches = _match_usual_headers(usual_headers, sheet.headers, slugs, mapped_indices)
+            if name == "time" and matches and slugs[matches[0]].endswith("date") and "time" in slugs:
+                columns[name] = [matches[0], slugs.index("time")]  # A date, and a time of day.
+            else:
+                columns[name] = matches[:1]
+        scale = _scale_of_field(sheet, mapping, kind, name, columns[name])
+        if scale is not None:
+            scales[name] = scale
+    return {name: indices for name, indices in columns.items() if indices}, scales
+
+
+def _match_usual_headers(usual_headers: list[str], headers: list[str], slugs: list[str], taken: set[int]) -> list[int]:
+    """Return the free columns that have one of a field's usual headers, the likeliest first."""
+    matches = []
+    for usual in usual_headers:
+        if usual not in slugs or slugs.index(usual) in taken:
+            continue
+        is_unique = slugs.count(usual) == 1
+        matches.append(slugs.index(usual) if is_unique else find_column(usual, headers))
+    return matches
+
+
+def _header_slugs(headers: list[str]) -> list[str]:
+    """Return each header's slug. A nested key such as details.description goes by its last part, if that is unique."""
+    last_parts = [slug(header.rpartition(".")[2]) for header in headers]
+    slugs = []
+    for header, last_part in zip(headers, last_parts, strict=True):
+        names_a_text = last_part in ("description", "severity", "summary", "narrative")
+        slugs.append(last_part if names_a_text and last_parts.count(last_part) == 1 else slug(header))
+    return slugs
+
+
+def _scale_of_field(sheet: Sheet, mapping: SourceMapping, kind: Kind, name: str, indices: list[int]) -> float | None:
+    """Return the factor that converts a field's numbers to simgate's unit, or None if it needs none."""
+    if name == "time":
+        if kind == "log" and len(indices) == 1:
+            return elapsed_scale(sheet, indices[0], mapping) or None
+        return None
+    unit = FIELDS[kind][name].unit
+    if name in mapping.units:
+        return UNITS[unit][mapping.units[name]]
+    if indices and unit:
+        return _scale_of_column(sheet, indices[0], UNITS[unit])
+    return None
+
+
+def _scale_of_column(sheet: Sheet, index: int, factors: dict[str, float]) -> float:
+    """Return the factor for the unit that a column names, under its header or at the end of it."""
+    header = sheet.headers[index]
+    unit_below = sheet.units.get(index)
+    if unit_below:
+        if unit_below not in factors:
+            hint = suggest(unit_below, factors)
+            raise InputError(f"its column '{header}' is in {unit_below}. {hint} Or set `units` in a mapping.")
+        return factors[unit_below]
+    for unit, factor in factors.items():
+        if slug(header).endswith(f"-{slug(unit)}"):
+            return factor
+    return 1.0
+
+
+def _find_score_columns(sheet: Sheet, mapping: SourceMapping) -> dict[str, Score]:
     if mapping.scores is None:
         return find_scores(sheet.headers, sheet.units)
-    return {name: Score(named_column(one.column, sheet.headers), *one.range) for name, one in mapping.scores.items()}
+    scores = {}
+    for name, declared in mapping.scores.items():
+        worst, best = declared.range
+        scores[name] = Score(find_column(declared.column, sheet.headers), worst, best)
+    return scores
 
 
 def _log_layout(
     sheet: Sheet, mapping: SourceMapping, columns: dict[str, list[int]], scales: dict[str, float]
 ) -> TableLayout:
-    if not {"level", "message"} <= columns.keys():
-        columns = {name: found for name, found in columns.items() if name not in ("level", "message", "node")}
-    taken = {index for indices in columns.values() for index in indices}
-    flags = [(named_column(h, sheet.headers), f) for h, meaning in mapping.flags.items() for f in flags_meant(meaning)]
-    flags = flags or find_flags(sheet)
-    flagged = {index for index, _ in flags}
-    columns = {name: found for name, found in columns.items() if name in mapping.columns or flagged.isdisjoint(found)}
-    signals = find_signals(sheet, mapping, taken | flagged)
+    """Add a log's flags and signals to its fields."""
+    if "level" not in columns or "message" not in columns:
+        columns = _without(columns, ("level", "message", "node"))
+    field_indices = set(_all_indices(columns))
+
+    flags = _mapped_flags(sheet, mapping) or find_flags(sheet)
+    flag_indices = {index for index, _ in flags}
+    # A column that is a flag is not also a field, unless the mapping says so.
+    columns = {
+        name: indices
+        for name, indices in columns.items()
+        if name in mapping.columns or flag_indices.isdisjoint(indices)
+    }
+
+    signals = find_signals(sheet, mapping, field_indices | flag_indices)
     if not (flags or signals or "level" in columns):
-        raise InputError(f"as a log, it needs signals or flags. {_starter(sheet.headers, 'log', columns)}")
-    for index in (index for index, channel in signals.items() if channel.role == "latency"):
-        scales[str(index)] = mapping.latency_scale(f"{sheet.headers[index]} {sheet.units.get(index, '')}")
+        starter = _starter_mapping(sheet.headers, "log", columns)
+        raise InputError(f"as a log, it needs signals or flags. {starter}")
+
     for index, channel in signals.items():
-        words = slug(f"{sheet.headers[index]} {sheet.units.get(index, '').replace('°', 'deg')}").split("-")
-        in_degrees = "°" in sheet.headers[index] or not {"deg", "degrees"}.isdisjoint(words)
-        if in_degrees and channel.role in ("command", "position", "velocity") and mapping.angles == "rad":
+        header = sheet.headers[index]
+        unit = sheet.units.get(index, "")
+        is_angular = channel.role in ("command", "position", "velocity")
+        if channel.role == "latency":
+            scales[str(index)] = mapping.latency_scale(f"{header} {unit}")
+        elif is_angular and mapping.angles == "rad" and _is_in_degrees(header, unit):
             scales[str(index)] = math.pi / 180
     return TableLayout("log", columns, scales, flags, signals)
 
 
-def _scale(sheet: Sheet, column: int, units: Mapping[str, float]) -> float:
-    """From the unit that a column names, under its header or at the end of it."""
-    header, below = sheet.headers[column], sheet.units.get(column)
-    if below and below not in units:
-        raise InputError(f"its column '{header}' is in {below}. {suggest(below, units)} Or set `units` in a mapping.")
-    named = (scale for unit, scale in units.items() if slug(header).endswith(f"-{slug(unit)}"))
-    return units[below] if below else next(named, 1.0)
+def _mapped_flags(sheet: Sheet, mapping: SourceMapping) -> list[tuple[int, Flag]]:
+    flags = []
+    for header, meaning in mapping.flags.items():
+        for flag in flags_meant(meaning):
+            flags.append((find_column(header, sheet.headers), flag))
+    return flags
 
 
-def named_column(header: str, headers: list[str]) -> int:
-    found = [i for i, h in enumerate(headers) if h == header] or [
-        i for i, h in enumerate(headers) if slug(h) == slug(header)
-    ]
-    if not found:
-        raise InputError(
-            f"it has no column '{header}', which the mapping names. {suggest(header, filter(None, headers))}"
-        )
-    if len(found) > 1:
-        raise InputError(f"it has {len(found)} columns named '{headers[found[0]]}'. Rename all but one.")
-    return found[0]
+def _is_in_degrees(header: str, unit: str) -> bool:
+    words = slug(header + " " + unit.replace("°", "deg")).split("-")
+    return "°" in header or "deg" in words or "degrees" in words
 
 
 def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
-    slugs = set(_slugs(headers))
+    """Tell from a table's headers whether it contains trials, incidents or a log. The first rule that applies wins."""
+    slugs = set(_header_slugs(headers))
 
-    def has(kind: Kind, *names: str, but: tuple[str, ...] = ()) -> bool:
-        given = {*mapping.columns, *mapping.constants}
-        return any(name in given or slugs.intersection(_SPELLINGS[kind][name]).difference(but) for name in names)
+    def has(kind: Kind, *names: str, ignoring: Collection[str] = ()) -> bool:
+        """Say whether the mapping or a usual header gives any of these fields."""
+        for name in names:
+            if name in mapping.columns or name in mapping.constants:
+                return True
+            if slugs.intersection(_USUAL_HEADERS[kind][name]).difference(ignoring):
+                return True
+        return False
 
-    surely_incidents = has("incidents", "severity", "must_fix") or any(name.startswith("incident") for name in slugs)
     if has("trials", "start_id") or mapping.scores:
         return "trials"
-    signals, timed = naming.by_names(headers).values(), has("log", "time")
-    if mapping.flags or mapping.signals or (timed and not surely_incidents and naming.looks_like_telemetry(signals)):
+
+    signals = naming.by_names(headers).values()
+    has_few_signals = len(signals) < 3
+    has_time = has("log", "time")
+    surely_incidents = has("incidents", "severity", "must_fix") or any(name.startswith("incident") for name in slugs)
+    if mapping.flags or mapping.signals:
         return "log"
-    if has("trials", "success", "successes", but=("status", "outcome", "result") if surely_incidents else ()):
-        if not surely_incidents:
-            return "trials"
-    elif (
-        surely_incidents
-        or has("incidents", "type")
-        or (slugs & {"description", "narrative", "what-happened", "summary"} and len(signals) < 3)
-    ):
-        return "incidents"
-    elif find_scores(headers, {}) and has("trials", "checkpoint", "checkpoint_sha256") and len(signals) < 3:
+    if has_time and not surely_incidents and naming.looks_like_telemetry(signals):
+        return "log"
+
+    # A ticket has a status, an outcome or a result too.
+    ticket_headers = ("status", "outcome", "result") if surely_incidents else ()
+    has_outcome = has("trials", *_OUTCOME, ignoring=ticket_headers)
+    if has_outcome and not surely_incidents:
         return "trials"
-    elif any(map(flags_named, headers)) or (timed and (signals or (has("log", "level") and has("log", "message")))):
-        return "log"
-    raise InputError(
-        f"simgate cannot tell what it holds. Say so with --as trials, "
-        f"incidents or log. {_starter(headers, 'log' if len(signals) > 1 else 'trials', {})}"
-    )
+    if not has_outcome:
+        has_prose = not slugs.isdisjoint(("description", "narrative", "what-happened", "summary"))
+        if surely_incidents or has("incidents", "type") or (has_prose and has_few_signals):
+            return "incidents"
+        if find_scores(headers, {}) and has("trials", *_CHECKPOINT) and has_few_signals:
+            return "trials"
+        has_messages = has("log", "level") and has("log", "message")
+        if any(map(flags_named, headers)) or (has_time and (signals or has_messages)):
+            return "log"
+
+    starter = _starter_mapping(headers, "log" if len(signals) > 1 else "trials", {})
+    raise InputError(f"simgate cannot tell what it holds. Say so with --as trials, incidents or log. {starter}")
 
 
-def _starter(headers: list[str], kind: Kind, columns: dict[str, list[int]]) -> str:
-    named = {group[0]: "COLUMN" for group in _NEEDS[kind]} | {
-        name: headers[found[0]] for name, found in columns.items()
+def _starter_mapping(headers: list[str], kind: Kind, columns: dict[str, list[int]]) -> str:
+    """Return the end of an error message: the table's columns, and a mapping for the user to fill in."""
+    header_by_field = {group[0]: "COLUMN" for group in _REQUIRED_FIELDS[kind]}
+    for name, indices in columns.items():
+        header_by_field[name] = headers[indices[0]]
+    starter: dict[str, object] = {
+        "kind": kind,
+        "columns": {name: header_by_field[name] for name in ALL_FIELDS if name in header_by_field},
     }
-    start = {"kind": kind, "columns": {name: named[name] for name in ALL_FIELDS if name in named}}
-    text = documents.dump(start | (_LOG_STARTER if kind == "log" else {}))
-    listed = some([header[:60] for header in headers if header], 40)
-    return f"Its columns are: {listed}.\nA mapping to start from, for --source:\n{text.rstrip()}"
+    if kind == "log":
+        starter["signals"] = {"command": "PREFIX*", "position": "PREFIX*"}
+        starter["flags"] = {"COLUMN": "grip_loss"}
+    text = documents.dump(starter).rstrip()
+    return f"Its columns are: {list_headers(headers)}.\nA mapping to start from, for --source:\n{text}"
+
+
+def _all_indices(columns: dict[str, list[int]]) -> list[int]:
+    return [index for indices in columns.values() for index in indices]
+
+
+def _without(columns: dict[str, list[int]], names: Collection[str]) -> dict[str, list[int]]:
+    return {name: indices for name, indices in columns.items() if name not in names}

@@ -1,7 +1,7 @@
-"""A mapping says what a file holds and what its columns and words mean, where an ordinary reading would not do."""
+"""Source mappings, which say what a file contains and what its columns and words mean where simgate cannot tell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 from zoneinfo import available_timezones
@@ -10,10 +10,10 @@ from pydantic import BeforeValidator, ValidationError, model_validator
 
 from simgate.errors import InputError, suggest
 from simgate.fleet.detectors.catalogue import Detectors
-from simgate.fleet.fields import ALL_FIELDS, FIELDS, Kind
+from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, Kind
 from simgate.fleet.logs.recording import SignalRole
-from simgate.fleet.scores import Named
-from simgate.fleet.tables.cells import UNITS, word_key
+from simgate.fleet.scores import ScoreColumnOrHeader
+from simgate.fleet.tables.cells import UNITS, DecimalMark, word_key
 from simgate.fleet.tables.dates import DateOrder
 from simgate.system.hashing import hash_value
 from simgate.system.text import slug
@@ -22,35 +22,54 @@ from simgate.workspace.documents import Document, KeyProblem, as_list
 from simgate.workspace.settings import Measure
 
 SHIPPED = Path(__file__).parent / "mappings"
+"""The folder of the mappings that ship with simgate."""
 LOG_LABELS = ("robot", "task", "checkpoint", "origin", "start")
-"""What a log's metadata may say."""
+"""The fields that a log's metadata may give."""
+
+_SETTABLE_KEYS = ("sheet", "timezone", "date_order", "decimal", "path", "deployments", "angles")
+"""The keys that `--set` changes. With any other name it gives a constant."""
+_MOST_COLUMNS_BY_FORM = {"number": 100, "time": 2}
 
 
-def _as_text(found: Any) -> Any:
-    """YAML reads true, 1 and 2025-03-14 as other types, and here they stand for cells."""
-    return found if found is None or isinstance(found, dict | list) else str(found)
+def _as_text(value: Any) -> Any:
+    """Turn a scalar back into text. YAML reads true, 1 and 2025-03-14 as other types, but here they are cells."""
+    if value is None or isinstance(value, dict | list):
+        return value
+    return str(value)
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
-def _patterns(found: Any) -> Any:
-    items = found.values() if isinstance(found, dict) else found if isinstance(found, list | tuple) else [found]
-    if not all(isinstance(item, str) and item.strip("/") for item in items):
-        raise ValueError(f"found {found!r:.60}. Write a pattern such as 'target_*', a list of them, or JOINT: COLUMN.")
-    return {str(joint): column for joint, column in found.items()} if isinstance(found, dict) else list(items)
+def _check_signal_patterns(value: Any) -> Any:
+    """Accept a pattern, a list of patterns, or a column for each joint."""
+    if isinstance(value, dict):
+        patterns = list(value.values())
+    elif isinstance(value, list | tuple):
+        patterns = list(value)
+    else:
+        patterns = [value]
+    if not all(isinstance(pattern, str) and pattern.strip("/") for pattern in patterns):
+        raise ValueError(f"found {value!r:.60}. Write a pattern such as 'target_*', a list of them, or JOINT: COLUMN.")
+    if isinstance(value, dict):
+        return {str(joint): column for joint, column in value.items()}
+    return patterns
 
 
-def _flag(found: Any) -> Any:
-    if not all(
-        isinstance(kind, str) and slug(kind) for kind in (found.values() if isinstance(found, dict) else [found])
-    ):
-        raise ValueError(f"found {found!r:.60}. Write a type of incident, or CODE: TYPE for each code.")
-    return {str(code): kind for code, kind in found.items()} if isinstance(found, dict) else found
+def _check_flag_meaning(value: Any) -> Any:
+    """Accept a type of incident, or a type for each of the column's codes."""
+    types = value.values() if isinstance(value, dict) else [value]
+    if not all(isinstance(name, str) and slug(name) for name in types):
+        raise ValueError(f"found {value!r:.60}. Write a type of incident, or CODE: TYPE for each code.")
+    if isinstance(value, dict):
+        return {str(code): name for code, name in value.items()}
+    return value
 
 
 class SourceMapping(Document):
+    """How to read the files of one source. docs/fleet-data.md and docs/logs.md describe the keys."""
+
     format: Literal[1] = 1
     kind: Kind | None = None
     files: Texts = ()
@@ -59,131 +78,187 @@ class SourceMapping(Document):
     constants: dict[str, Text] = {}  # noqa: RUF012
     words: dict[str, dict[Text, Text]] = {}  # noqa: RUF012
     units: dict[str, str] = {}  # noqa: RUF012
-    scores: dict[Measure, Named] | None = None
+    scores: dict[Measure, ScoreColumnOrHeader] | None = None
     codes: dict[Text, Text] = {}  # noqa: RUF012
     path: str | None = None
     deployments: str | None = None
-    signals: dict[SignalRole, Annotated[Any, BeforeValidator(_patterns)]] | None = None
+    signals: dict[SignalRole, Annotated[Any, BeforeValidator(_check_signal_patterns)]] | None = None
     joints: Texts = ()
     angles: Literal["rad", "deg"] = "rad"
-    flags: dict[Text, Annotated[Any, BeforeValidator(_flag)]] = {}  # noqa: RUF012
+    flags: dict[Text, Annotated[Any, BeforeValidator(_check_flag_meaning)]] = {}  # noqa: RUF012
     metadata: dict[str, Text] = {}  # noqa: RUF012
     definitions: dict[str, str] = {}  # noqa: RUF012
     detectors: Detectors = Detectors()
     timezone: str = "UTC"
     date_order: DateOrder | None = None
-    decimal: Literal[".", ","] | None = None
+    decimal: DecimalMark | None = None
 
     @model_validator(mode="after")
-    def _names_known_things(self) -> "SourceMapping":
+    def _check_keys(self) -> "SourceMapping":
         fields = FIELDS[self.kind] if self.kind else ALL_FIELDS
-        for section in ("columns", "constants", "words", "units", "metadata"):
-            for name in getattr(self, section):
-                if name not in (known_fields := LOG_LABELS if section == "metadata" else fields):
-                    raise KeyProblem([section, name], f"unknown field. {suggest(name, known_fields)}")
-        for name in (names := re.findall(r"\{(.*?)\}", self.path or "")):
-            if name not in fields or names.count(name) > 1:
-                raise KeyProblem(["path"], f"{{{name}}} is no field, or is there twice. {suggest(name, fields)}")
-        for name, headers in self.columns.items():
-            if len(headers) > {"number": 100, "time": 2}.get(fields[name].form, 1):
-                raise KeyProblem(
-                    ["columns", name], "too many columns. Only a measure, or a date and a time, take several."
-                )
-        for name, unit in self.units.items():
-            if unit not in (known := UNITS[fields[name].unit]):
-                raise KeyProblem(["units", name], f"unknown unit '{unit}'. {suggest(unit, known)}")
-        for name, words in self.words.items():
-            for word, meaning in words.items():
-                if fields[name].form in ("word", "outcome") and word_key(meaning) not in fields[name].words:
-                    choices = set(fields[name].words.values())
-                    raise KeyProblem(["words", name, word], f"'{meaning}' is no {name}. {suggest(meaning, choices)}")
-        if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
-            hint = suggest(self.timezone, zones)
-            raise KeyProblem(
-                ["timezone"], f"unknown time zone. {hint if len(hint) < 80 else 'Write it as Europe/Paris.'}"
-            )
+        _check_field_names("columns", self.columns, fields)
+        _check_field_names("constants", self.constants, fields)
+        _check_field_names("words", self.words, fields)
+        _check_field_names("units", self.units, fields)
+        _check_field_names("metadata", self.metadata, LOG_LABELS)
+        _check_path(self.path or "", fields)
+        _check_column_counts(self.columns, fields)
+        _check_units(self.units, fields)
+        _check_words(self.words, fields)
+        _check_timezone(self.timezone)
         return self
 
     @property
     def sha256(self) -> str:
+        """A hash of how the mapping reads a file. It leaves out defaults, so a new key does not change it."""
         return hash_value(self.model_dump(mode="json", exclude={"files"}, exclude_defaults=True))
 
     def words_of(self, name: str) -> dict[str, str]:
-        """What its own words for a field mean, by word key."""
+        """Return the meaning of each of the mapping's words for a field, by its `word_key`."""
         return {word_key(word): meaning for word, meaning in self.words.get(name, {}).items()}
 
     def latency_scale(self, name: str) -> float:
-        """Seconds for each unit of a latency signal, from `units` or from the end of its name."""
-        return UNITS["s"].get(self.units.get("latency_s") or slug(name).rpartition("-")[2], 1.0)
+        """Return the seconds in one unit of a latency signal, from `units` or from the end of the signal's name."""
+        unit = self.units.get("latency_s") or slug(name).rpartition("-")[2]
+        return UNITS["s"].get(unit, 1.0)
 
     def with_path(self, name: str) -> "SourceMapping":
-        """With what a file's path says as constants: by `path`, or in folders such as robot=r7."""
-        found = dict(re.findall(r"(?:^|/)(robot|task|checkpoint)=([^/]+)(?=/)", name))
+        """Add the constants that a file's path gives, by the key `path` or in folders such as robot=r7."""
+        from_path = dict(re.findall(r"(?:^|/)(robot|task|checkpoint)=([^/]+)(?=/)", name))
         if self.path:
-            pieces = re.split(r"(\{.*?\}|\*\*/|\*)", self.path.lstrip("/"))
-            wild = {"**/": "(?:[^/]+/)*", "*": "[^/]*"}
-            regex = (
-                f"(?P<{p[1:-1]}>[^/]+?)" if p.startswith("{") and p.endswith("}") else wild.get(p, re.escape(p))
-                for p in pieces
-            )
-            if not (match := re.search(f"(?:^|/){''.join(regex)}$", name, re.IGNORECASE)):
+            match = re.search(_path_regex(self.path), name, re.IGNORECASE)
+            if not match:
                 raise InputError(f"its path does not end as its mapping says, in {self.path}.")
-            found |= match.groupdict()
-        return self.model_copy(update={"constants": found | self.constants}) if found else self
+            from_path |= match.groupdict()
+        if not from_path:
+            return self
+        return self.model_copy(update={"constants": from_path | self.constants})
 
     def overridden(self, kind: str | None, assignments: Sequence[str]) -> "SourceMapping":
-        """With `--as` and each `--set NAME=VALUE` applied."""
+        """Return the mapping with `--as KIND` and each `--set NAME=VALUE` applied."""
         if not kind and not assignments:
             return self
-        changed: dict[str, Any] = self.model_dump(exclude_defaults=True) | ({"kind": kind} if kind else {})
+        content = self.model_dump(exclude_defaults=True)
+        if kind:
+            content["kind"] = kind
         for assignment in assignments:
             name, _, value = assignment.partition("=")
             if not value:
                 raise InputError(f"--set takes NAME=VALUE, as in checkpoint=v2. Found '{assignment}'.")
-            if name in ("sheet", "timezone", "date_order", "decimal", "path", "deployments", "angles"):
-                changed[name] = value
+            if name in _SETTABLE_KEYS:
+                content[name] = value
             else:
-                changed["constants"] = changed.get("constants", {}) | {name: value}
+                content.setdefault("constants", {})[name] = value
         try:
-            return SourceMapping.model_validate(changed)
+            return SourceMapping.model_validate(content)
         except ValidationError as invalid:
             keys, message = next(documents.explain(invalid))
-            raise InputError(f"{'--as' if keys[-1] == 'kind' else f'--set {keys[-1]}'}: {message}") from invalid
+            flag = "--as" if keys[-1] == "kind" else f"--set {keys[-1]}"
+            raise InputError(f"{flag}: {message}") from invalid
+
+
+def _check_field_names(section: str, names: Collection[str], known_names: Collection[str]) -> None:
+    for name in names:
+        if name not in known_names:
+            raise KeyProblem([section, name], f"unknown field. {suggest(name, known_names)}")
+
+
+def _check_path(pattern: str, fields: dict[str, Field]) -> None:
+    names = re.findall(r"\{(.*?)\}", pattern)
+    for name in names:
+        if name not in fields or names.count(name) > 1:
+            raise KeyProblem(["path"], f"{{{name}}} is not a field, or is there twice. {suggest(name, fields)}")
+
+
+def _check_column_counts(columns: dict[str, tuple[str, ...]], fields: dict[str, Field]) -> None:
+    for name, headers in columns.items():
+        if len(headers) > _MOST_COLUMNS_BY_FORM.get(fields[name].form, 1):
+            raise KeyProblem(["columns", name], "too many columns. Only a measure, or a date and a time, take several.")
+
+
+def _check_units(units: dict[str, str], fields: dict[str, Field]) -> None:
+    for name, unit in units.items():
+        known_units = UNITS[fields[name].unit]
+        if unit not in known_units:
+            raise KeyProblem(["units", name], f"unknown unit '{unit}'. {suggest(unit, known_units)}")
+
+
+def _check_words(words: dict[str, dict[str, str]], fields: dict[str, Field]) -> None:
+    for name, meanings in words.items():
+        field = fields[name]
+        if field.form not in ("word", "outcome"):
+            continue
+        for word, meaning in meanings.items():
+            if word_key(meaning) not in field.words:
+                hint = suggest(meaning, set(field.words.values()))
+                raise KeyProblem(["words", name, word], f"'{meaning}' is no {name}. {hint}")
+
+
+def _check_timezone(timezone: str) -> None:
+    if timezone == "UTC":  # Listing the zones is slow.
+        return
+    zones = available_timezones()
+    if timezone not in zones:
+        hint = suggest(timezone, zones)
+        if len(hint) >= 80:  # None is near, so it lists them all.
+            hint = "Write it as Europe/Paris."
+        raise KeyProblem(["timezone"], f"unknown time zone. {hint}")
+
+
+def _path_regex(pattern: str) -> str:
+    """Translate a pattern such as '{robot}/*.csv' to a regular expression for the end of a path."""
+    regex = ""
+    for piece in re.split(r"(\{.*?\}|\*\*/|\*)", pattern.lstrip("/")):
+        if piece.startswith("{") and piece.endswith("}"):
+            regex += f"(?P<{piece[1:-1]}>[^/]+?)"
+        elif piece == "**/":
+            regex += "(?:[^/]+/)*"
+        elif piece == "*":
+            regex += "[^/]*"
+        else:
+            regex += re.escape(piece)
+    return f"(?:^|/){regex}$"
 
 
 NO_MAPPING = SourceMapping()
 
 
-def _files(folder: Path) -> dict[str, Path]:
-    return {path.stem: path for path in sorted(folder.glob("*")) if path.suffix in (".yaml", ".yml")}
-
-
 def find_mapping(source: str, folder: Path) -> SourceMapping:
-    """`source` is a file, or the name of a mapping in `folder` or of one that ships with simgate."""
-    named = _files(SHIPPED) | _files(folder)
-    if source not in named and not Path(source).is_file():
-        raise InputError(f"There is no mapping '{source}', as a file or by name. {suggest(source, named)}")
-    return documents.load(named.get(source, Path(source)), SourceMapping)
-
-
-def _claims(pattern: str, path: PurePosixPath) -> bool:
-    """A pattern is matched from the right. One that ends in /** claims all that lies below such a folder."""
-    if folder := pattern.removesuffix("/**") if pattern.endswith("/**") else "":
-        return any(parent.match(folder) for parent in path.parents)
-    return path.match(pattern)
+    """Load the mapping `source`: a file, or the name of a mapping in `folder` or of one that ships with simgate."""
+    paths = _mapping_files(SHIPPED) | _mapping_files(folder)
+    if source not in paths and not Path(source).is_file():
+        raise InputError(f"There is no mapping '{source}', as a file or by name. {suggest(source, paths)}")
+    return documents.load(paths.get(source, Path(source)), SourceMapping)
 
 
 class MappingRules:
     """The workspace's mappings, each of which claims files by its `files` patterns."""
 
     def __init__(self, folder: Path) -> None:
-        self._mappings = {path: documents.load(path, SourceMapping) for path in _files(folder).values()}
+        self._mappings = {path: documents.load(path, SourceMapping) for path in _mapping_files(folder).values()}
 
     def for_file(self, name: str) -> SourceMapping:
-        path = PurePosixPath(name.lower())
-        claims = [
-            file for file, found in self._mappings.items() if any(_claims(p.lower(), path) for p in found.files if p)
-        ]
-        if len(claims) > 1:
-            raise InputError(f"the mappings {claims[0].name} and {claims[1].name} both claim it. Narrow their `files`.")
-        return self._mappings[claims[0]] if claims else NO_MAPPING
+        """Return the only mapping that claims a file, or NO_MAPPING. Case does not matter."""
+        file = PurePosixPath(name.lower())
+        claimants = []
+        for path, mapping in self._mappings.items():
+            if any(_claims(pattern.lower(), file) for pattern in mapping.files if pattern):
+                claimants.append(path)
+        if not claimants:
+            return NO_MAPPING
+        if len(claimants) > 1:
+            first, second = claimants[:2]
+            raise InputError(f"the mappings {first.name} and {second.name} both claim it. Narrow their `files`.")
+        return self._mappings[claimants[0]]
+
+
+def _mapping_files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in sorted(folder.glob("*")) if path.suffix in (".yaml", ".yml")}
+
+
+def _claims(pattern: str, file: PurePosixPath) -> bool:
+    """Match a pattern against the end of a path. One that ends in /** claims all that lies below such a folder."""
+    folder = pattern.removesuffix("/**")
+    if folder and pattern.endswith("/**"):
+        return any(parent.match(folder) for parent in file.parents)
+    return file.match(pattern)

@@ -1,29 +1,36 @@
-"""A table of success rates, real and simulated, with a row for each task and policy."""
+"""Read a table of real and simulated success rates, with a row for each task and policy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.fleet.layout import named_column
+from simgate.fleet.layout import find_column, list_headers
 from simgate.fleet.parsing import drop_filler
 from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
-from simgate.fleet.tables.cells import parse_numbers, present, ungrouped
+from simgate.fleet.tables.cells import ParsedColumn, parse_numbers, present, without_thousands_marks
 from simgate.fleet.tables.formats import open_table
 from simgate.system.text import slug, some
 from simgate.workspace.settings import SUCCESS
 
-REQUIRED = ("task", "policy", "real_success", "sim_success")
-OPTIONAL = ("real_trials", "sim_trials")
-MOST_POLICIES = 2000
-"""In one task. The rank statistics compare every two."""
+_LABELS = ("task", "policy")
+_RATES = ("real_success", "sim_success")
+_COUNTS = ("real_trials", "sim_trials")
+_REQUIRED = _LABELS + _RATES
+_COLUMNS = _REQUIRED + _COUNTS
+
+_MOST_POLICIES = 2000
+"""The limit for one task. The rank statistics compare every pair of policies."""
 
 
 @dataclass(frozen=True)
 class PairedRow:
+    """One policy's rate on one task, on hardware and in simulation, with the trials behind each where known."""
+
     policy: str
     real: float
     sim: float
@@ -32,10 +39,13 @@ class PairedRow:
 
 
 def read_paired(path: Path) -> tuple[str, dict[str, list[PairedRow]]]:
-    """The measure, and the rows by task. One bad row refuses it all, since a correlation without it would mislead."""
+    """Return the table's measure (success or a score) and its rows by task.
+
+    One bad row refuses the whole table, since a correlation without that row would mislead.
+    """
     try:
-        measure, rows = _read(path)
-        return measure, _by_task(rows, measure)
+        measure, rows = _read_rows(path)
+        return measure, _group_by_task(rows, measure)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     except OSError as error:
@@ -43,68 +53,101 @@ def read_paired(path: Path) -> tuple[str, dict[str, list[PairedRow]]]:
 
 
 def _recognise(cells: Sequence[str]) -> int:
-    return len({slug(cell) for cell in cells} & {slug(name) for name in (*REQUIRED, *OPTIONAL)})
+    return len(set(map(slug, cells)) & set(map(slug, _COLUMNS)))
 
 
-def _read(path: Path) -> tuple[str, pl.DataFrame]:
-    """A score's columns, such as real_iou and sim_iou, go under the names of those for success."""
+def _read_rows(path: Path) -> tuple[str, pl.DataFrame]:
+    """Return the measure, and the parsed rows with the first `problem` of each.
+
+    A score's columns, such as real_iou and sim_iou, get the names of those for success.
+    """
     with open_table(path, _recognise) as sheets:
         sheet = max(sheets, key=lambda sheet: _recognise(sheet.headers))
-        slugs = {slug(header) for header in sheet.headers}
-        both = sorted({one[5:] for one in slugs if one.startswith("real-") and f"sim-{one[5:]}" in slugs} - {"trials"})
-        if len(both) > 1 and SUCCESS not in both:
-            raise InputError(f"it has the scores {some(both)}, and a table takes one. Keep one pair of those columns.")
-        measure = both[0] if len(both) == 1 else SUCCESS
-        headers = {name: name.replace(SUCCESS, measure) for name in (*REQUIRED, *OPTIONAL)}
-        if missing := [name for name in REQUIRED if slug(headers[name]) not in slugs]:
-            found = some([header[:60] for header in sheet.headers if header], 40)
-            raise InputError(f"it lacks {some(missing)}. A paired table has {some(list(REQUIRED))}. Found: {found}.")
-        columns = {name: named_column(one, sheet.headers) for name, one in headers.items() if slug(one) in slugs}
-        cells = [drop_filler(batch, sheet.headers, list(columns.values())) for batch in whole_sheet(sheet)]
-    if not cells or cells[0].is_empty():
+        measure = _find_measure(sheet.headers)
+        indices = _find_columns(sheet.headers, measure)
+        batches = [drop_filler(batch, sheet.headers, list(indices.values())) for batch in whole_sheet(sheet)]
+    if not batches or batches[0].is_empty():
         raise InputError("it has a header and no rows.")
-    rows, problems = cells[0].select(ROW), [cells[0][FLAW]]
-    for name in (*REQUIRED, *OPTIONAL):
-        column = cells[0][str(columns[name])] if name in columns else pl.Series([None] * len(rows), dtype=pl.String)
-        if name in ("task", "policy"):
-            rows = rows.with_columns(present(column).alias(name))
+    [batch] = batches
+
+    rows = batch.select(ROW).with_columns(present(batch[str(indices[name])]).alias(name) for name in _LABELS)
+    problems = [batch[FLAW]]
+    for name in _RATES + _COUNTS:
+        if name in indices:
+            parsed = _parse_figures(name, batch[str(indices[name])], sheet.units.get(indices[name]))
         else:
-            # A rate is never a thousand, so 1,000 is one.
-            decimal = name in REQUIRED and column.cast(pl.String).str.contains(",").any()
-            percent = sheet.units.get(columns.get(name, -1)) == "%"
-            column = column if name in REQUIRED else ungrouped(column)
-            parsed = parse_numbers(column, scale=0.01 if percent else 1.0, decimal="," if decimal else None)
-            rows = rows.with_columns(parsed.value.alias(name))
-            problems.append(f"{headers[name]}: " + parsed.problem)
-    return measure, rows.with_columns(problem=pl.coalesce(problem.alias(str(i)) for i, problem in enumerate(problems)))
+            parsed = parse_numbers(pl.Series([None] * len(batch), dtype=pl.String))
+        rows = rows.with_columns(parsed.value.alias(name))
+        header = name.replace(SUCCESS, measure)
+        problems.append((f"{header}: " + parsed.problem).alias(name))
+    return measure, rows.with_columns(problem=pl.coalesce(problems))
 
 
-def _by_task(rows: pl.DataFrame, measure: str) -> dict[str, list[PairedRow]]:
+def _find_measure(headers: list[str]) -> str:
+    """Return the measure that has both a real_ and a sim_ column. Among several, only success can be chosen."""
+    slugs = {slug(header) for header in headers}
+    real_names = {name.removeprefix("real-") for name in slugs if name.startswith("real-")}
+    measures = sorted(name for name in real_names if f"sim-{name}" in slugs and name != "trials")
+    if len(measures) > 1 and SUCCESS not in measures:
+        raise InputError(f"it has the scores {some(measures)}, and a table takes one. Keep one pair of those columns.")
+    return measures[0] if len(measures) == 1 else SUCCESS
+
+
+def _find_columns(headers: list[str], measure: str) -> dict[str, int]:
+    slugs = {slug(header) for header in headers}
+    expected = {name: name.replace(SUCCESS, measure) for name in _COLUMNS}
+    missing = [name for name in _REQUIRED if slug(expected[name]) not in slugs]
+    if missing:
+        required = some(list(_REQUIRED))
+        raise InputError(f"it lacks {some(missing)}. A paired table has {required}. Found: {list_headers(headers)}.")
+    return {name: find_column(header, headers) for name, header in expected.items() if slug(header) in slugs}
+
+
+def _parse_figures(name: str, cells: pl.Series, unit: str | None) -> ParsedColumn:
+    scale = 0.01 if unit == "%" else 1.0
+    if name in _COUNTS:
+        return parse_numbers(without_thousands_marks(cells), scale=scale)
+    # A rate is never a thousand, so 1,000 is one.
+    has_comma = cells.cast(pl.String).str.contains(",").any()
+    return parse_numbers(cells, scale=scale, decimal="," if has_comma else None)
+
+
+def _group_by_task(rows: pl.DataFrame, measure: str) -> dict[str, list[PairedRow]]:
+    """Group rows under the first spelling of each task. A policy may repeat only with the same figures."""
     tasks: dict[str, dict[str, tuple[int, PairedRow]]] = {}
     spellings: dict[str, str] = {}
     for row in rows.iter_rows(named=True):
-        if problem := row["problem"] or (_problem(row) or "").replace(SUCCESS, measure):
+        problem = row["problem"] or _problem_with_values(row, measure)
+        if problem:
             raise InputError(f"row {row[ROW]}: {problem}.")
-        row["task"] = spellings.setdefault(slug(row["task"]) or row["task"], row["task"])
-        counts = (None if row[name] is None else int(row[name]) for name in OPTIONAL)
-        found = PairedRow(row["policy"], round(row["real_success"], 12), round(row["sim_success"], 12), *counts)
-        first, kept = tasks.setdefault(row["task"], {}).setdefault(found.policy.casefold(), (row[ROW], found))
-        if kept != replace(found, policy=kept.policy):
-            raise InputError(f"rows {first} and {row[ROW]} give different figures for {found.policy} on {row['task']}.")
-        limits.check(
-            len(tasks[row["task"]]), MOST_POLICIES, "policies in one task", "Is this a table of single trials?"
+        task = spellings.setdefault(slug(row["task"]) or row["task"], row["task"])
+        paired = PairedRow(
+            policy=row["policy"],
+            real=round(row["real_success"], 12),
+            sim=round(row["sim_success"], 12),
+            real_trials=None if row["real_trials"] is None else int(row["real_trials"]),
+            sim_trials=None if row["sim_trials"] is None else int(row["sim_trials"]),
         )
-    return {task: [found for _, found in policies.values()] for task, policies in tasks.items()}
+        policies = tasks.setdefault(task, {})
+        first_number, first = policies.setdefault(paired.policy.casefold(), (row[ROW], paired))
+        if first != replace(paired, policy=first.policy):
+            raise InputError(
+                f"rows {first_number} and {row[ROW]} give different figures for {paired.policy} on {task}."
+            )
+        limits.check(len(policies), _MOST_POLICIES, "policies in one task", "Is this a table of single trials?")
+    return {task: [paired for _, paired in policies.values()] for task, policies in tasks.items()}
 
 
-def _problem(row: dict[str, float | None]) -> str | None:
-    for name in REQUIRED:
+def _problem_with_values(row: dict[str, Any], measure: str) -> str | None:
+    for name in _REQUIRED:
+        header = name.replace(SUCCESS, measure)
         value = row[name]
         if value is None:
-            return f"{name} is empty"
-        if name.endswith("_success") and not 0 <= value <= 1:
-            return f"{name} is {value:g}, and a rate lies between 0 and 1. Write 0.85, or 85%"
-    for name in OPTIONAL:
-        if (value := row[name]) is not None and (value < 1 or value % 1):
+            return f"{header} is empty"
+        if name in _RATES and not 0 <= value <= 1:
+            return f"{header} is {value:g}, and a rate lies between 0 and 1. Write 0.85, or 85%"
+    for name in _COUNTS:
+        value = row[name]
+        if value is not None and (value < 1 or value % 1):
             return f"{name} is {value:g}, and a count is a whole number above 0. Leave it empty where it is unknown"
     return None

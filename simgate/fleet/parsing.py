@@ -1,8 +1,7 @@
-"""From a batch of cells to typed fields, each with the problem that it has, if any."""
+"""Turn a batch of cells into typed fields, each with a column that says why a cell could not be read."""
 
 import json
 from collections.abc import Collection, Sequence
-from typing import Literal
 
 import polars as pl
 
@@ -11,125 +10,213 @@ from simgate.fleet.layout import TableLayout
 from simgate.fleet.logs.columns import as_seconds
 from simgate.fleet.logs.flags import Flag
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.scores import SCORE, gathered, parse_score
+from simgate.fleet.scores import SCORE, gather_scores, parse_score
 from simgate.fleet.tables.base import FLAW, ROW
 from simgate.fleet.tables.cells import (
     YES_NO,
+    DecimalMark,
     ParsedColumn,
     as_text,
     no_problems,
     parse_numbers,
     parse_words,
     present,
-    ungrouped,
+    without_thousands_marks,
     word_key,
 )
 from simgate.fleet.tables.dates import UTC, join_date_and_clock, parse_times
 from simgate.system.text import slug
 
 PROBLEM = "problem:"
-"""Before a field's name, the column of its problems."""
+"""Put before a field's name, it names the column of that field's problems."""
 FLAG = "flag:"
-"""Before a flag's place in the layout, the column that says whether it is up."""
+"""Put before a flag's index in the layout, it names the column that says whether the flag is raised."""
 SIGNAL = "signal:"
-"""Before a column's position, its numbers."""
+"""Put before a signal's column index, it names the column of the signal's numbers."""
 
-_TOTAL = (
+_LABEL_OF_TOTAL = (
     r"(?i)^((grand|sub)[- ]?)?(totals?|totaux|sum|summe|gesamt|overall|average|mean)( general| général)?\s*(:|\(.*\))?$"
     r"|^(sub[- ]?total|grand total)\b|^\S+ (sub)?total$"
 )
-_FRACTION = r"^(\d+)\s*(?:/|of|out of)\s*(\d+)(?:\s*\([\d.,]+\s*%\))?$"
-_TYPES: dict[str, pl.DataType] = {"time": UTC, "number": pl.Float64(), "count": pl.Float64()}
+_FRACTION = r"^(?<successes>\d+)\s*(?:/|of|out of)\s*(?<trials>\d+)(?:\s*\([\d.,]+\s*%\))?$"
+_DTYPE_BY_FORM: dict[str, pl.DataType] = {"time": UTC, "number": pl.Float64(), "count": pl.Float64()}
 
 
 def drop_filler(
-    batch: pl.DataFrame, headers: list[str], used: Sequence[int], free_text: Collection[int] = ()
+    batch: pl.DataFrame, headers: list[str], read_columns: Sequence[int], free_text: Collection[int] = ()
 ) -> pl.DataFrame:
-    """Without blank rows, comments, totals and repeats of the header. `used` are the columns that will be read."""
-    cells = [pl.col(str(index)) for index in range(len(headers))]
-    texts = {i: cell.str.strip_chars() for i, cell in enumerate(cells) if batch.schema[str(i)] == pl.String}
-    filled = [
-        texts[i].str.contains("[^-]").fill_null(False) if i in texts else cell.is_not_null()
-        for i, cell in enumerate(cells)
-    ]
-    read = [index for index in used if index in texts]
-    labels = {*list(texts)[:2], *read}.difference(free_text)
-    first, count = texts.get(0, pl.lit("")), pl.sum_horizontal(filled)
-    filler = pl.any_horizontal(
-        (count == 0) & pl.col(FLAW).is_null(),
-        first.str.contains(r"^#(\s|$)") | (first.str.starts_with("#") & (count == 1)),
-        pl.all_horizontal(bool(read), *(texts[index].str.replace_all(r"\s+", " ") == headers[index] for index in read)),
-        *(texts[index].str.contains(_TOTAL) for index in labels),
-    )
-    return batch.filter(~filler.fill_null(False))
+    """Drop blank rows, comments, totals and repeats of the header.
+
+    The label of a total is looked for in the first two text columns and in `read_columns`, but never in `free_text`.
+    """
+    texts: dict[int, pl.Expr] = {}
+    is_filled = []
+    for index in range(len(headers)):
+        cell = pl.col(str(index))
+        if batch.schema[str(index)] == pl.String:
+            texts[index] = cell.str.strip_chars()
+            is_filled.append(texts[index].str.contains("[^-]").fill_null(False))
+        else:
+            is_filled.append(cell.is_not_null())
+    filled_cells = pl.sum_horizontal(is_filled)
+    is_blank = (filled_cells == 0) & pl.col(FLAW).is_null()
+
+    first_cell = texts.get(0, pl.lit(""))
+    is_comment = first_cell.str.contains(r"^#(\s|$)") | (first_cell.str.starts_with("#") & (filled_cells == 1))
+
+    read_texts = [index for index in read_columns if index in texts]
+    equals_header = [texts[index].str.replace_all(r"\s+", " ") == headers[index] for index in read_texts]
+    repeats_header = pl.all_horizontal(equals_header) if equals_header else pl.lit(False)
+
+    label_columns = set(list(texts)[:2]).union(read_texts).difference(free_text)
+    labels_a_total = [texts[index].str.contains(_LABEL_OF_TOTAL) for index in label_columns]
+
+    is_filler = pl.any_horizontal(is_blank, is_comment, repeats_header, *labels_a_total)
+    return batch.filter(~is_filler.fill_null(False))
 
 
 def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: TableLayout) -> pl.DataFrame:
-    """Only a row whose time starts with no digit, or that starts with #, is looked at."""
-    clock, first = (pl.col(str(index)).cast(pl.String) for index in (layout.columns.get("time", [0])[0], 0))
-    doubtful = batch.filter(~clock.str.contains(r"^\W?\d").fill_null(False) | first.str.starts_with("#"))
+    """Drop a log's filler rows. For speed, only rows that start with # or whose time is not numeric are examined."""
+    time_index = layout.columns.get("time", [0])[0]
+    time_starts_with_digit = pl.col(str(time_index)).cast(pl.String).str.contains(r"^\W?\d").fill_null(False)
+    starts_with_hash = pl.col("0").cast(pl.String).str.starts_with("#")
+    doubtful = batch.filter(~time_starts_with_digit | starts_with_hash)
     if doubtful.is_empty():
         return batch
-    kept = drop_filler(doubtful, headers, layout.read, layout.free_text)[ROW]
-    return batch.filter(~pl.col(ROW).is_in(doubtful[ROW].implode()) | pl.col(ROW).is_in(kept.implode()))
+    cleared = drop_filler(doubtful, headers, layout.read, layout.free_text)
+    return batch.filter(~pl.col(ROW).is_in(doubtful[ROW].implode()) | pl.col(ROW).is_in(cleared[ROW].implode()))
 
 
 def parse_batch(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> pl.DataFrame:
-    """ROW, FLAW and every field of the layout's kind. A constant fills the cells that the file leaves blank."""
-    found: dict[str, ParsedColumn] = {}
-    for name, field in FIELDS[layout.kind].items():
-        columns = [batch[str(index)] for index in layout.columns.get(name, [])]
-        if name in mapping.constants and name != "start":
-            blank = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
-            columns = [present(column).fill_null(mapping.constants[name]) for column in columns or [blank]]
-        if columns and name == "time" and name in layout.scales:
-            elapsed = parse_numbers(as_seconds(columns[0]), "s", layout.scales[name], _decimal(columns[0], mapping))
-            found[name] = ParsedColumn(
-                (elapsed.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC), elapsed.problem
-            )
-        elif columns:
-            found |= _parse_field(name, field, columns, layout.scales.get(name, 1.0), mapping, found)
+    """Return ROW, FLAW and every field of the layout's kind, with its flags, scores and signals.
+
+    Each column that was parsed has a PROBLEM column. A field that the file lacks is null, or has its default.
+    """
+    parsed = _parse_fields(batch, layout, mapping)
     for number, (index, flag) in enumerate(layout.flags):
-        found[f"{FLAG}{number}"] = _parse_flag(batch[str(index)], flag)
+        parsed[f"{FLAG}{number}"] = _parse_flag(batch[str(index)], flag)
     for name, score in layout.scores.items():
-        found[SCORE + name] = parse_score(batch[str(score.index)], score, mapping.decimal)
-    plain = batch.select(pl.col(list(map(str, layout.signals))).cast(pl.Float64, strict=False))  # On all cores.
-    for index, channel in layout.signals.items():
-        cells, unit = batch[str(index)], "s" if channel.role == "latency" else ""
-        scale, numbers = layout.scales.get(str(index), 1.0), plain[str(index)]
-        if numbers.count() == cells.count() and mapping.decimal != "," and numbers.is_finite().all():
-            found[f"{SIGNAL}{index}"] = ParsedColumn(numbers * scale, no_problems(len(cells)))
-        else:
-            found[f"{SIGNAL}{index}"] = parse_numbers(cells, unit, scale, _decimal(cells, mapping))
-    frame = batch.select(ROW, FLAW).with_columns(
-        *(parsed.value.alias(name) for name, parsed in found.items()),
-        *(parsed.problem.alias(PROBLEM + name) for name, parsed in found.items()),
-    )
-    fields = FIELDS[layout.kind]
-    frame = frame.with_columns(
-        pl.lit(None, _TYPES.get(f.form, pl.String())).alias(n) for n, f in fields.items() if n not in found
-    )
-    frame = frame.with_columns(pl.col(name).fill_null(field.default) for name, field in fields.items() if field.default)
-    return frame if layout.kind == "log" else _with_codes(frame, layout, mapping)
+        parsed[SCORE + name] = parse_score(batch[str(score.index)], score, mapping.decimal)
+    parsed |= _parse_signals(batch, layout, mapping)
 
+    values = [column.value.alias(name) for name, column in parsed.items()]
+    problems = [column.problem.alias(PROBLEM + name) for name, column in parsed.items()]
+    absent = []
+    defaults = []
+    for name, field in FIELDS[layout.kind].items():
+        if name not in parsed:
+            absent.append(pl.lit(None, _DTYPE_BY_FORM.get(field.form, pl.String())).alias(name))
+        if field.default:
+            defaults.append(pl.col(name).fill_null(field.default))
+    frame = batch.select(ROW, FLAW).with_columns(values + problems).with_columns(absent).with_columns(defaults)
 
-def _with_codes(frame: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> pl.DataFrame:
-    """What a failure code means becomes the row's type. A code may stand in the column of types."""
-    codes = {word_key(code): incident_type(meaning) for code, meaning in mapping.codes.items()}
+    if layout.kind == "log":
+        return frame
     if layout.kind in ("trials", "results"):
-        frame = frame.with_columns(type=pl.lit(None, pl.String), scores=gathered(list(layout.scores)))
-    given = pl.concat([frame["code"], frame["type"]]).drop_nulls().unique().to_list() if codes else list[str]()
-    meanings = {cell: codes[word_key(cell)] for cell in given if word_key(cell) in codes}
-    code = pl.when(pl.col("type").is_in(list(meanings))).then("type").otherwise("code")
-    meant = code.replace_strict(meanings, default=None, return_dtype=pl.String)
-    return frame.with_columns(code=code, type=meant.fill_null(pl.col("type"))) if meanings else frame
+        frame = frame.with_columns(type=pl.lit(None, pl.String), scores=gather_scores(list(layout.scores)))
+    return _apply_codes(frame, mapping)
 
 
-def _decimal(cells: pl.Series, mapping: SourceMapping) -> Literal[".", ","] | None:
-    """A program that logs does not group thousands, so a comma in its numbers is a decimal mark."""
-    if mapping.decimal or cells.dtype != pl.String or not cells.str.contains(",", literal=True).any():
-        return mapping.decimal
-    return None if cells.str.contains(".", literal=True).any() else ","
+def cells_as_json(batch: pl.DataFrame, headers: list[str]) -> list[str]:
+    """Return each row's filled cells as a JSON object, as they were in the file, for the quarantine."""
+    texts = batch.select(pl.col(str(index)).cast(pl.String) for index in range(len(headers)))
+    objects = []
+    for row in texts.iter_rows():
+        cells = {header: cell for header, cell in zip(headers, row, strict=True) if cell}
+        objects.append(json.dumps(cells, ensure_ascii=False))
+    return objects
+
+
+def _parse_fields(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> dict[str, ParsedColumn]:
+    parsed: dict[str, ParsedColumn] = {}
+    for name, field in FIELDS[layout.kind].items():
+        columns = _columns_of_field(name, batch, layout, mapping)
+        if not columns:
+            continue
+        if field.form == "outcome" or name == "successes":
+            counts, columns[0] = _split_off_fractions(columns[0])
+        else:
+            counts = {}
+
+        if name == "time" and name in layout.scales:
+            parsed[name] = _parse_elapsed_time(columns[0], layout.scales[name], mapping)
+        elif field.form == "time":
+            cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
+            parsed[name] = parse_times(cells, mapping.timezone, mapping.date_order)
+        elif field.form in ("text", "name"):
+            parsed[name] = _parse_text(columns[0], field, mapping.words_of(name))
+        elif field.form in ("word", "outcome"):
+            parsed[name] = _parse_known_words(columns[0], field, mapping.words_of(name))
+            parsed |= counts
+        else:
+            numbers = _parse_measure(name, field, columns, layout.scales.get(name, 1.0), mapping.decimal)
+            value = numbers.value
+            for from_fractions in (counts, parsed):  # A cell such as 45/50 fills a count that is blank.
+                if name in from_fractions:
+                    value = value.fill_null(from_fractions[name].value)
+            parsed |= counts
+            parsed[name] = ParsedColumn(value, numbers.problem)
+    return parsed
+
+
+def _columns_of_field(name: str, batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> list[pl.Series]:
+    """Return a field's cells, with the mapping's constant where the file leaves them blank or lacks the column."""
+    columns = [batch[str(index)] for index in layout.columns.get(name, [])]
+    if name not in mapping.constants or name == "start":  # A log's start applies to the whole log.
+        return columns
+    if not columns:
+        columns = [pl.repeat(None, len(batch), dtype=pl.String, eager=True)]
+    return [present(column).fill_null(mapping.constants[name]) for column in columns]
+
+
+def _split_off_fractions(cells: pl.Series) -> tuple[dict[str, ParsedColumn], pl.Series]:
+    """Return `successes` and `trials` from cells such as 45/50, and the column with those cells blank."""
+    text = as_text(cells)
+    parts = text.str.extract_groups(_FRACTION).struct.unnest()
+    is_fraction = parts["successes"].is_not_null()
+    if not is_fraction.any():
+        return {}, cells
+    counts = {name: parse_numbers(parts[name]) for name in ("successes", "trials")}
+    return counts, text.set(is_fraction, None)
+
+
+def _parse_elapsed_time(cells: pl.Series, scale: float, mapping: SourceMapping) -> ParsedColumn:
+    """Parse a log's elapsed times as times since 1970."""
+    seconds = parse_numbers(as_seconds(cells), "s", scale, _decimal_mark_of_log(cells, mapping))
+    times = (seconds.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC)
+    return ParsedColumn(times, seconds.problem)
+
+
+def _parse_text(cells: pl.Series, field: Field, custom_words: dict[str, str]) -> ParsedColumn:
+    parsed = parse_words(cells, custom_words, advice="", keep_others=True)
+    if field.form != "name":
+        return parsed
+    slugs = {text: slug(text) or text for text in parsed.value.drop_nulls().unique()}
+    return ParsedColumn(parsed.value.replace(slugs) if slugs else parsed.value, parsed.problem)
+
+
+def _parse_known_words(cells: pl.Series, field: Field, custom_words: dict[str, str]) -> ParsedColumn:
+    words = dict(field.words)
+    for word, meaning in custom_words.items():
+        words[word] = field.words[word_key(meaning)]
+    choices = " or ".join(dict.fromkeys(field.words.values()))
+    return parse_words(cells, words, f"Use {choices}, or add it under `words` in a mapping")
+
+
+def _parse_measure(
+    name: str, field: Field, columns: list[pl.Series], scale: float, decimal: DecimalMark | None
+) -> ParsedColumn:
+    """Parse a number or a count. From several columns, such as the joints' speeds, take the largest magnitude."""
+    if field.form == "count":
+        columns = [without_thousands_marks(column) for column in columns]
+    parts = [parse_numbers(column, field.unit, scale, decimal) for column in columns]
+    if len(parts) > 1 or name == "speed_rad_s":
+        values = pl.DataFrame({str(index): part.value for index, part in enumerate(parts)})
+        value = values.select(pl.max_horizontal(pl.all().abs())).to_series()
+    else:
+        value = parts[0].value
+    problems = [part.problem.alias(str(index)) for index, part in enumerate(parts)]
+    return ParsedColumn(value, pl.select(pl.coalesce(problems)).to_series())
 
 
 def _parse_flag(cells: pl.Series, flag: Flag) -> ParsedColumn:
@@ -137,62 +224,46 @@ def _parse_flag(cells: pl.Series, flag: Flag) -> ParsedColumn:
         parsed = parse_words(cells, YES_NO, "A flag is true or false, 1 or 0, yes or no")
         return ParsedColumn(parsed.value == "true", parsed.problem)
     codes = present(cells)
-    raised = [code for code in codes.drop_nulls().unique() if word_key(code) in flag.values]
-    return ParsedColumn(codes.is_in(raised), no_problems(len(cells)))
+    raising_codes = [code for code in codes.drop_nulls().unique() if word_key(code) in flag.values]
+    return ParsedColumn(codes.is_in(raising_codes), no_problems(len(cells)))
 
 
-def _parse_field(
-    name: str,
-    field: Field,
-    columns: list[pl.Series],
-    scale: float,
-    mapping: SourceMapping,
-    before: dict[str, ParsedColumn],
-) -> dict[str, ParsedColumn]:
-    own = mapping.words_of(name)
-    if field.form == "time":
-        cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
-        return {name: parse_times(cells, mapping.timezone, mapping.date_order)}
-    if field.form in ("text", "name"):
-        parsed = parse_words(columns[0], own, "", keep_others=True)
-        slugs = (
-            {text: slug(text) or text for text in parsed.value.drop_nulls().unique()} if field.form == "name" else {}
-        )
-        return {name: ParsedColumn(parsed.value.replace(slugs) if slugs else parsed.value, parsed.problem)}
-    if field.form == "word" or field.form == "outcome":
-        words = {**field.words, **{word: field.words[word_key(meaning)] for word, meaning in own.items()}}
-        advice = f"Use {' or '.join(dict.fromkeys(field.words.values()))}, or add it under `words` in a mapping"
-        counts, cells = _fractions(columns[0]) if field.form == "outcome" else ({}, columns[0])
-        return {name: parse_words(cells, words, advice), **counts}
-    counts, columns[0] = _fractions(columns[0]) if name == "successes" else ({}, columns[0])
-    columns = [ungrouped(column) if field.form == "count" else column for column in columns]
-    parts = [parse_numbers(column, field.unit, scale, mapping.decimal) for column in columns]
-    values = pl.DataFrame({str(index): part.value for index, part in enumerate(parts)})
-    value = (
-        values.select(pl.max_horizontal(pl.all().abs())).to_series()
-        if len(parts) > 1 or name == "speed_rad_s"
-        else parts[0].value
-    )
-    problem = pl.select(pl.coalesce(part.problem.alias(str(index)) for index, part in enumerate(parts))).to_series()
-    for earlier in (counts, before):  # A count that a cell such as 45/50 gave.
-        value = value.fill_null(earlier[name].value) if name in earlier else value
-    return counts | {name: ParsedColumn(value, problem)}
+def _parse_signals(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping) -> dict[str, ParsedColumn]:
+    # One cast of all the columns runs on all cores, and is enough for nearly every log.
+    names = [str(index) for index in layout.signals]
+    plain = batch.select(pl.col(names).cast(pl.Float64, strict=False))
+    parsed = {}
+    for index, channel in layout.signals.items():
+        cells = batch[str(index)]
+        numbers = plain[str(index)]
+        scale = layout.scales.get(str(index), 1.0)
+        if numbers.count() == cells.count() and mapping.decimal != "," and numbers.is_finite().all():
+            column = ParsedColumn(numbers * scale, no_problems(len(cells)))
+        else:
+            unit = "s" if channel.role == "latency" else ""
+            column = parse_numbers(cells, unit, scale, _decimal_mark_of_log(cells, mapping))
+        parsed[f"{SIGNAL}{index}"] = column
+    return parsed
 
 
-def _fractions(cells: pl.Series) -> tuple[dict[str, ParsedColumn], pl.Series]:
-    """The counts in cells such as 45/50, and the other cells."""
-    text = as_text(cells)
-    parts = text.str.extract_groups(_FRACTION).struct.unnest()
-    if parts["1"].null_count() == len(text):
-        return {}, cells
-    counts = {"successes": parse_numbers(parts["1"]), "trials": parse_numbers(parts["2"])}
-    return counts, text.set(parts["1"].is_not_null(), None)
+def _decimal_mark_of_log(cells: pl.Series, mapping: SourceMapping) -> DecimalMark | None:
+    """Return the decimal mark of a log's column. A program that logs does not group thousands, so a comma is one."""
+    if mapping.decimal or cells.dtype != pl.String:
+        return mapping.decimal
+    if cells.str.contains(",", literal=True).any() and not cells.str.contains(".", literal=True).any():
+        return ","
+    return None
 
 
-def cells_as_json(batch: pl.DataFrame, headers: list[str]) -> list[str]:
-    """Each row as it was found, for the quarantine."""
-    texts = batch.select(pl.col(str(index)).cast(pl.String) for index in range(len(headers)))
-    return [
-        json.dumps({h: cell for h, cell in zip(headers, row, strict=True) if cell}, ensure_ascii=False)
-        for row in texts.iter_rows()
-    ]
+def _apply_codes(frame: pl.DataFrame, mapping: SourceMapping) -> pl.DataFrame:
+    """Set each row's type to what the mapping says that its failure code means. The code may be in either column."""
+    type_by_key = {word_key(code): incident_type(meaning) for code, meaning in mapping.codes.items()}
+    if not type_by_key:
+        return frame
+    cells = pl.concat([frame["code"], frame["type"]]).drop_nulls().unique().to_list()
+    type_by_cell = {cell: type_by_key[word_key(cell)] for cell in cells if word_key(cell) in type_by_key}
+    if not type_by_cell:
+        return frame
+    code = pl.when(pl.col("type").is_in(list(type_by_cell))).then("type").otherwise("code")
+    type_of_code = code.replace_strict(type_by_cell, default=None, return_dtype=pl.String)
+    return frame.with_columns(code=code, type=type_of_code.fill_null(pl.col("type")))

@@ -1,4 +1,4 @@
-"""Text as people save it, and as we print it."""
+"""Read text as people save it, and word it for the terminal and for reports."""
 
 import codecs
 import re
@@ -35,38 +35,48 @@ def decode(data: bytes) -> str:
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return a number with its noun, such as '1 trial' or '1,200 trials'."""
+    if number == 1:
+        return f"{number:,} {noun}"
+    plural = plural or f"{noun}s"
+    return f"{number:,} {plural}"
 
 
 def percent(share: float) -> str:
-    """One decimal, and more where rounding would make a rate look like none or all."""
-    digits = 2 if 0 < min(abs(share), abs(1 - share)) < 0.0005 else 1
+    """Format a share as a percentage with one decimal, or with two where one would round it to 0% or 100%."""
+    distance_to_0_or_1 = min(abs(share), abs(1 - share))
+    digits = 2 if 0 < distance_to_0_or_1 < 0.0005 else 1
     return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
 
 
-def some(names: list[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+def points(difference: float) -> str:
+    """Format a difference between two rates in percentage points, such as '2.5 points'."""
+    return percent(difference).removesuffix("%") + " points"
+
+
+def some(names: list[str], limit: int = 5) -> str:
+    """Join the first `limit` names and count the rest, as in 'a, b and 3 more'."""
+    listed = ", ".join(names[:limit])
+    if len(names) <= limit:
+        return listed
+    return f"{listed} and {len(names) - limit:,} more"
 
 
 def slug(text: str) -> str:
-    """One spelling for a name that people type: 'Heavy part' and 'heavy_part' are both 'heavy-part'."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
-    return re.sub(r"[\W_]+", "-", plain.casefold()).strip("-")
-
-
-def points(difference: float) -> str:
-    """A difference between two rates."""
-    return f"{percent(difference).removesuffix('%')} points"
+    """Return one spelling for a name that people type: 'Heavy part' and 'heavy_part' are both 'heavy-part'."""
+    decomposed = unicodedata.normalize("NFKD", text)
+    unaccented = "".join(character for character in decomposed if not unicodedata.combining(character))
+    return re.sub(r"[\W_]+", "-", unaccented.casefold()).strip("-")
 
 
 def printable(text: str) -> str:
-    """Without the control characters by which a file's text could steer a terminal."""
+    """Replace the control characters by which a file's text could steer a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
 def markdown(text: str) -> str:
-    """On one line, with nothing that Markdown would take for markup, a link or a mention."""
-    plain = re.sub(
-        r"[\\`*_\[\]<>#!|~&$]|:(?=\S)|(?<=www)\.|^[-+=]", r"\\\g<0>", " ".join(printable(text).split()), flags=re.I
-    )
-    return plain.replace("@", "@\u200b")
+    """Put text on one line, and escape all that Markdown would take for markup, a link or a mention."""
+    line = " ".join(printable(text).split())
+    markup = r"[\\`*_\[\]<>#!|~&$]|:(?=\S)|(?<=www)\.|^[-+=]"
+    escaped = re.sub(markup, r"\\\g<0>", line, flags=re.IGNORECASE)
+    return escaped.replace("@", "@\u200b")  # A zero-width space breaks the mention.

@@ -1,1 +1,1 @@
-"""Take in the results of a simulator that simgate does not run."""
+"""Import the results of a simulator that simgate does not run."""

@@ -1,4 +1,4 @@
-"""LeRobot's eval_info.json as a table, from its per-episode or its per-task layout."""
+"""Read LeRobot's eval_info.json as a table, from its per-episode or its per-task layout."""
 
 import json
 from pathlib import Path
@@ -7,36 +7,54 @@ from typing import Any
 from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.packing import head_of
-from simgate.fleet.tables.base import Sheet, sheet_of_rows
+from simgate.fleet.tables.base import Row, Sheet, sheet_of_rows
 from simgate.system.text import decode
 
 
 def read_eval_info(path: Path, task_given: bool) -> Sheet | None:
-    """None for any other file. LeRobot's tasks are tasks here, or conditions of the one task that is given."""
-    if not decode(head_of(path)).lstrip().startswith("{") or path.stat().st_size > limits.IN_MEMORY_BYTES:
-        return None
-    try:
-        info = json.loads(decode(path.read_bytes()))
-    except (ValueError, RecursionError):
-        return None
+    """Return the file's episodes, or None if it is any other file.
+
+    LeRobot's tasks become tasks here. If the user has named the task (`task_given`), they become its conditions.
+    """
+    info = _load_json_object(path)
     if "per_episode" not in info and "per_task" not in info:
         return None
     try:
         if "per_task" in info:
             headers = ["condition" if task_given else "task", "episode", "success"]
-            alone = task_given and len(info["per_task"]) == 1
-            rows = [
-                ["nominal" if alone else f"{task['task_group']}-{task['task_id']}", index, success]
-                for task in info["per_task"]
-                for index, success in enumerate(task["metrics"]["successes"])
-            ]
+            episodes = _episodes_per_task(info["per_task"], task_given)
         else:
-            headers, rows = ["episode", "success"], [[_name(one), one["success"]] for one in info["per_episode"]]
+            headers = ["episode", "success"]
+            episodes = [[_episode_id(episode), episode["success"]] for episode in info["per_episode"]]
     except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"it looks like LeRobot's eval_info.json, but has not its layout ({error!r}).") from error
-    cells = [(number, ["" if cell is None else str(cell) for cell in row], None) for number, row in enumerate(rows, 1)]
-    return sheet_of_rows("", headers, lambda: cells)
+        raise InputError(f"it looks like LeRobot's eval_info.json, but is laid out differently ({error!r}).") from error
+
+    rows: list[Row] = []
+    for number, values in enumerate(episodes, 1):
+        cells = ["" if value is None else str(value) for value in values]
+        rows.append((number, cells, None))
+    return sheet_of_rows("", headers, lambda: rows)
 
 
-def _name(episode: Any) -> object:
+def _load_json_object(path: Path) -> dict[str, Any]:
+    """Return the JSON object that a file contains, or an empty one for any other file."""
+    if not decode(head_of(path)).lstrip().startswith("{") or path.stat().st_size > limits.IN_MEMORY_BYTES:
+        return {}
+    try:
+        return dict(json.loads(decode(path.read_bytes())))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _episodes_per_task(tasks: Any, task_given: bool) -> list[list[object]]:
+    is_only_condition = task_given and len(tasks) == 1
+    episodes: list[list[object]] = []
+    for task in tasks:
+        for index, success in enumerate(task["metrics"]["successes"]):
+            name = "nominal" if is_only_condition else f"{task['task_group']}-{task['task_id']}"
+            episodes.append([name, index, success])
+    return episodes
+
+
+def _episode_id(episode: Any) -> object:
     return episode["episode_ix"] if episode.get("seed") is None else episode["seed"]

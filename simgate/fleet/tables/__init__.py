@@ -1,1 +1,1 @@
-"""Tables as people keep them, read as named columns."""
+"""Read tables as people save them (CSV, Excel, JSON and Parquet) into named columns."""

@@ -1,4 +1,4 @@
-"""Columns of cells as values. What cannot be read for certain is a problem, and is never guessed."""
+"""Parse columns of cells as words and numbers. A cell that cannot be read for certain is never guessed."""
 
 import re
 from collections.abc import Mapping
@@ -9,21 +9,20 @@ import polars as pl
 
 from simgate.system.text import slug
 
+DecimalMark = Literal[".", ","]
+
 NO_VALUE = ("", "-", "--", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "null", "none", "nil", "nat", "\\n")
+"""The placeholders by which a cell says that it has no value, in lower case."""
+_LONGEST_NO_VALUE_BYTES = 4
+
 _YES = "1 true t yes y x oui ja si sim vrai wahr verdadero on ✓ ✔ ☑ ✅"
 _NO = "0 false f no n non nein nao faux falsch falso off ✗ ✘ ✕ ❌ ☐"
 YES_NO = dict.fromkeys(_YES.split(), "true") | dict.fromkeys(_NO.split(), "false")
-# An x marks a flag as set. Beside an outcome it may as well mean a failure.
+# An x marks a flag as set, but as an outcome it may just as well mean a failure.
 OUTCOMES = (
     {word: meaning for word, meaning in YES_NO.items() if word not in ("x", "on", "off")}
     | dict.fromkeys(("pass", "passed", "p", "success", "successful", "succeeded", "ok", "succes", "reussi"), "true")
     | dict.fromkeys(("fail", "failed", "failure", "unsuccessful", "nok", "not-ok", "ko", "ng", "echec"), "false")
-)
-
-_LOOKALIKES = (
-    {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # Full-width letters and digits.
-    | dict.fromkeys("\u00a0\u202f\u2009\u3000", " ")
-    | dict.fromkeys("\0\u200b\ufeff", "")
 )
 
 UNITS: dict[str, dict[str, float]] = {
@@ -34,131 +33,194 @@ UNITS: dict[str, dict[str, float]] = {
     "rad/s": {"rad/s": 1.0, "deg/s": 0.017453292519943295},
     "": {"%": 0.01},
 }
-"""By our unit: the units that a file may use instead, and their worth in ours."""
+"""For each unit that simgate stores: the units that a file may use instead, and the factor that converts each."""
 
-_NO_TEXT = pl.Series([None], dtype=pl.String)
+QUOTED_CHARACTERS = 60
+"""How much of a cell a message quotes."""
+
+_LOOKALIKES = (
+    {chr(0xFEE0 + code): chr(code) for code in range(0x21, 0x7F)}  # Full-width letters and digits.
+    | dict.fromkeys("\u00a0\u202f\u2009\u3000", " ")
+    | dict.fromkeys("\0\u200b\ufeff", "")
+)
+_NEEDS_CLEANING = r"""[^ -~]|^[ "'=]| $|^$"""
+_NOT_PRINTABLE_ASCII = r"[^ -~]"
+_TERMINAL_COLOUR = r"\x1b\[[0-9;]*m"
+_IN_STRAY_QUOTES = r"""(?s)^=?"+([^"]*)"+$|^'([^']*)'?$"""
+
+_NUMBER_AND_UNIT = r"^(?<digits>[-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?)(?<unit>[a-z%/]*)$"
+_GROUPED_BY_COMMAS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$"
+_GROUPED_BY_POINTS = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?$"
+_DECIMAL_OR_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
+
+_NULL_TEXT = pl.Series([None], dtype=pl.String)
 
 
 @dataclass(frozen=True)
 class ParsedColumn:
+    """The value of each cell of a column, or the reason why it has none."""
+
     value: pl.Series
     """Null where the cell is blank or has a problem."""
     problem: pl.Series
+    """Why the cell could not be read, or null."""
+
+
+def no_problems(length: int) -> pl.Series:
+    """Return a text column of `length` nulls."""
+    return _NULL_TEXT.new_from_index(0, length)
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    """Trimmed, out of stray quotes, in one spelling of each character, and null where blank."""
+    """Return cells as trimmed text, without stray quotes and with one spelling of each character. Blanks are null."""
     text = cells.cast(pl.String)
-    if not cells.dtype.is_float() and not text.str.contains(r"""[^ -~]|^[ "'=]| $|^$""").any():
+    if not cells.dtype.is_float() and not text.str.contains(_NEEDS_CLEANING).any():
         return text
-    if text.str.contains(r"[^ -~]").any():
-        text = text.str.replace_all(r"\x1b\[[0-9;]*m", "").str.replace_many(_LOOKALIKES).str.normalize("NFC")
+    if text.str.contains(_NOT_PRINTABLE_ASCII).any():
+        text = text.str.replace_all(_TERMINAL_COLOUR, "").str.replace_many(_LOOKALIKES).str.normalize("NFC")
     text = text.str.strip_chars()
-    if text.str.starts_with('"').any() or text.str.starts_with("'").any() or text.str.starts_with('="').any():
-        text = text.str.replace(r"""(?s)^=?"+([^"]*)"+$|^'([^']*)'?$""", "${1}${2}").str.strip_chars()
+    if any(text.str.starts_with(quote).any() for quote in ('"', "'", '="')):
+        text = text.str.replace(_IN_STRAY_QUOTES, "${1}${2}").str.strip_chars()
     if cells.dtype.is_float():
         text = text.str.strip_suffix(".0")
     return text.replace("", None)
 
 
 def present(cells: pl.Series) -> pl.Series:
-    """As text, and null too where the cell says that it has no value."""
+    """Return cells as `as_text` does, with null also for a placeholder such as 'n/a'."""
     text = as_text(cells)
-    blanks = [cell for cell in text.filter(text.str.len_bytes() <= 4).unique() if cell.lower() in NO_VALUE]
-    return text.replace(blanks, None) if blanks else text
+    short_cells = text.filter(text.str.len_bytes() <= _LONGEST_NO_VALUE_BYTES).unique()
+    placeholders = [cell for cell in short_cells if cell.lower() in NO_VALUE]
+    return text.replace(placeholders, None) if placeholders else text
 
 
 def word_key(word: str) -> str:
-    """'Not OK', 'not_ok' and 'NOT-OK' are one word, as are 1, 1.0 and 1,00. A symbol stays itself."""
-    if number := re.fullmatch(r"\+?(-?)(\d+)(?:[.,]0*)?", word):
-        return number[1] + (number[2].lstrip("0") or "0")
-    return slug(word) or word.replace("\ufe0f", "").strip()
+    """Return the key by which a word is looked up.
+
+    'Not OK', 'not_ok' and 'NOT-OK' share a key, as do 1, 1.0 and 1,00. A symbol is its own key.
+    """
+    whole_number = re.fullmatch(r"\+?(-?)(\d+)(?:[.,]0*)?", word)
+    if whole_number:
+        sign, digits = whole_number.groups()
+        return sign + (digits.lstrip("0") or "0")
+    return slug(word) or word.replace("\ufe0f", "").strip()  # U+FE0F only asks for a symbol in colour.
 
 
 def parse_words(cells: pl.Series, words: Mapping[str, str], advice: str, keep_others: bool = False) -> ParsedColumn:
-    """Look each cell up in `words`, whose keys are word keys."""
-    text, values, problems = as_text(cells), {}, {}
-    for cell in (distinct := text.drop_nulls().unique()):
-        if words and (key := word_key(cell)) in words:
-            values[cell] = words[key]
-        elif keep_others and cell.lower() not in NO_VALUE:
+    """Look each cell up in `words`, whose keys come from `word_key`.
+
+    Any other word is a problem whose message ends with `advice`. With `keep_others`, it is its own value.
+    """
+    text = as_text(cells)
+    distinct_cells = text.drop_nulls().unique()
+    values = {}
+    problems = {}
+    for cell in distinct_cells:
+        meaning = words.get(word_key(cell)) if words else None
+        if meaning is not None:
+            values[cell] = meaning
+        elif cell.lower() in NO_VALUE:
+            continue
+        elif keep_others:
             values[cell] = cell
-        elif cell.lower() not in NO_VALUE:
-            problems[cell] = f"'{cell[:60]}' is not a word that simgate knows here. {advice}"
+        else:
+            problems[cell] = f"'{cell[:QUOTED_CHARACTERS]}' is not a word that simgate knows here. {advice}"
 
-    def looked_up(found: dict[str, str]) -> pl.Series:
-        return text.replace_strict(found, default=None, return_dtype=pl.String) if found else no_problems(len(text))
-
-    unchanged = not problems and len(values) == len(distinct) and all(cell == value for cell, value in values.items())
-    return ParsedColumn(text if unchanged else looked_up(values), looked_up(problems))
+    is_unchanged = len(values) == len(distinct_cells) and all(cell == value for cell, value in values.items())
+    return ParsedColumn(text if is_unchanged else _look_up(text, values), _look_up(text, problems))
 
 
-_NUMBER = r"^(?<digits>[-+]?[\d.,]*\d[.,]?(?:e[-+]?\d+)?)(?<unit>[a-z%/]*)$"
-_GROUPED = r"^[-+]?[1-9]\d{{0,2}}({mark}\d{{3}})+({other}\d*)?$"
+def _look_up(text: pl.Series, replacements: dict[str, str]) -> pl.Series:
+    if not replacements:
+        return no_problems(len(text))
+    return text.replace_strict(replacements, default=None, return_dtype=pl.String)
 
 
-def ungrouped(counts: pl.Series) -> pl.Series:
-    """A count is whole, so 1,300 and 1.300 can only be thousands. 1.000 stays as it is."""
+def without_thousands_marks(counts: pl.Series) -> pl.Series:
+    """Remove the marks from counts such as 1,300 and 1.300. A count is whole, so they cannot be decimal marks.
+
+    1.000 stays as it is, since it may be 1.
+    """
     if counts.dtype != pl.String:
         return counts
     text = as_text(counts)
-    grouped = text.str.contains(r"^[1-9]\d{0,2}([.,]\d{3})+$") & ~text.str.contains(r"^\d+[.,]000$")
-    return text.str.replace_all(r"[.,]", "").zip_with(grouped.fill_null(False), text)
+    is_grouped = text.str.contains(r"^[1-9]\d{0,2}([.,]\d{3})+$") & ~text.str.contains(r"^\d+[.,]000$")
+    return text.str.replace_all(r"[.,]", "").zip_with(is_grouped.fill_null(False), text)
 
 
-def no_problems(length: int) -> pl.Series:
-    return _NO_TEXT.new_from_index(0, length)
+def parse_numbers(
+    cells: pl.Series, unit: str = "", scale: float = 1.0, decimal: DecimalMark | None = None
+) -> ParsedColumn:
+    """Parse cells as numbers in `unit`. A cell that names no unit of its own is multiplied by `scale`.
+
+    Without `decimal`, 1,234 is read by the decimal mark that the column's other cells show, and is a problem where
+    none does.
+    """
+    plain = _parse_plain_numbers(cells, decimal)
+    if plain is not None and not plain.is_infinite().any():
+        return ParsedColumn(plain.fill_nan(None) * scale, no_problems(len(cells)))
+
+    raw = pl.col("raw")
+    compact = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
+    frame = pl.DataFrame({"raw": present(cells)})
+    frame = frame.with_columns(compact.str.extract_groups(_NUMBER_AND_UNIT).struct.unnest())
+
+    number, is_unsettled = _number_from_digits(frame, decimal)
+    factors = {"": scale} | UNITS[unit]
+    value = number * pl.col("unit").replace_strict(factors, default=None, return_dtype=pl.Float64)
+
+    unsettled = "'{}' may hold a decimal mark or a thousands mark. Set `decimal` in a mapping"
+    not_a_number = f"'{{}}' is not a number in {unit}" if unit else "'{}' is not a number"
+    problem = (
+        pl.when(is_unsettled)
+        .then(pl.format(unsettled, raw))
+        .when(~value.is_finite().fill_null(False))
+        .then(pl.format(not_a_number, raw.str.head(QUOTED_CHARACTERS)))
+    )
+    parsed = frame.select(value=pl.when(problem.is_null()).then(value), problem=problem)
+    return ParsedColumn(parsed["value"], parsed["problem"])
 
 
-def _plain(cells: pl.Series, decimal: str | None) -> pl.Series | None:
-    """The quick way, where every cell is blank or a number as a program writes it."""
+def _parse_plain_numbers(cells: pl.Series, decimal: DecimalMark | None) -> pl.Series | None:
+    """Parse a column quickly if every cell is blank or a number as a program writes it. Otherwise return None."""
     if cells.dtype.is_numeric():
         return cells.cast(pl.Float64)
     if decimal == ",":
         return None
     text = cells.cast(pl.String)
-    plain = text.cast(pl.Float64, strict=False)
-    rest = text.filter(plain.is_null())
-    if not rest.str.len_bytes().sum() or not as_text(rest).count():
-        return plain
-    plain = as_text(cells).cast(pl.Float64, strict=False)
-    return plain if plain.count() == as_text(cells).count() else None
+    numbers = text.cast(pl.Float64, strict=False)
+    other_cells = text.filter(numbers.is_null())
+    if not other_cells.str.len_bytes().sum() or not as_text(other_cells).count():
+        return numbers
+    cleaned = as_text(cells)
+    numbers = cleaned.cast(pl.Float64, strict=False)
+    return numbers if numbers.count() == cleaned.count() else None
 
 
-def parse_numbers(
-    cells: pl.Series, unit: str = "", scale: float = 1.0, decimal: Literal[".", ","] | None = None
-) -> ParsedColumn:
-    """Numbers in `unit`. A cell that names no unit of its own is multiplied by `scale`.
-
-    1,234 is read as the column's other cells show their decimal mark, and is a problem where none does.
-    """
-    if (plain := _plain(cells, decimal)) is not None and not plain.is_infinite().any():
-        return ParsedColumn(plain.fill_nan(None) * scale, no_problems(len(cells)))
-    raw = pl.col("raw")
-    bare = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
-    frame = pl.DataFrame({"raw": present(cells)}).with_columns(bare.str.extract_groups(_NUMBER).struct.unnest())
+def _number_from_digits(frame: pl.DataFrame, decimal: DecimalMark | None) -> tuple[pl.Expr, pl.Expr]:
+    """Return the number in the frame's column `digits`, and whether nothing settles what its mark means."""
     digits = pl.col("digits")
-    by_comma = digits.str.contains(_GROUPED.format(mark=",", other=r"\."))
-    by_point = digits.str.contains(_GROUPED.format(mark=r"\.", other=","))
-    has_comma, has_point = digits.str.contains(",", literal=True), digits.str.contains(".", literal=True)
-    torn = digits.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
-    shows_comma = ~torn & pl.when(has_point).then(by_point).otherwise(has_comma & ~by_comma)
-    shows_point = ~torn & pl.when(has_comma).then(by_comma).otherwise(has_point & ~by_point)
-    comma, point = frame.select(comma=shows_comma.any(), point=shows_point.any()).row(0)
-    mark = decimal or ("," if comma and not point else "." if point and not comma else None)
-    unsure = torn & pl.lit(mark is None) & (has_comma | pl.lit(comma))
-    as_comma = shows_comma | (torn & pl.lit(mark == ","))
-    number = (
-        pl.when(as_comma).then(digits.str.replace_all(".", "", literal=True).str.replace(",", "."))
-        .when(by_comma).then(digits.str.replace_all(",", ""))
+    has_comma = digits.str.contains(",", literal=True)
+    has_point = digits.str.contains(".", literal=True)
+    grouped_by_commas = digits.str.contains(_GROUPED_BY_COMMAS)
+    grouped_by_points = digits.str.contains(_GROUPED_BY_POINTS)
+    is_ambiguous = digits.str.contains(_DECIMAL_OR_THOUSANDS)
+
+    # 1,5 and 1.234,5 show that the decimal mark is a comma. 1.5 and 1,234.5 show that it is a point.
+    shows_comma = ~is_ambiguous & pl.when(has_point).then(grouped_by_points).otherwise(has_comma & ~grouped_by_commas)
+    shows_point = ~is_ambiguous & pl.when(has_comma).then(grouped_by_commas).otherwise(has_point & ~grouped_by_points)
+    any_comma, any_point = frame.select(comma=shows_comma.any(), point=shows_point.any()).row(0)
+    if decimal is None and any_comma != any_point:
+        decimal = "," if any_comma else "."
+
+    # 1.234 is a plain decimal unless another cell shows a decimal comma.
+    is_unsettled = is_ambiguous & pl.lit(decimal is None) & (has_comma | pl.lit(any_comma))
+    has_decimal_comma = shows_comma | (is_ambiguous & pl.lit(decimal == ","))
+    plain_digits = (
+        pl.when(has_decimal_comma)
+        .then(digits.str.replace_all(".", "", literal=True).str.replace(",", "."))
+        .when(grouped_by_commas)
+        .then(digits.str.replace_all(",", ""))
         .otherwise(digits)
-        .cast(pl.Float64, strict=False)
-    )  # fmt: skip
-    value = number * pl.col("unit").replace_strict({"": scale} | UNITS[unit], default=None, return_dtype=pl.Float64)
-    problem = (
-        pl.when(unsure).then(pl.format(("'{}' may hold a decimal mark or a thousands mark. "
-            "Set `decimal` in a mapping"), raw))
-        .when(~value.is_finite().fill_null(False))
-        .then(pl.format(f"'{{}}' is not a number{f' in {unit}' if unit else ''}", raw.str.head(60)))
-    )  # fmt: skip
-    return ParsedColumn(*frame.select(value=pl.when(problem.is_null()).then(value), problem=problem).get_columns())
+    )
+    return plain_digits.cast(pl.Float64, strict=False), is_unsettled

@@ -1,8 +1,9 @@
-"""Text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
+"""Read text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 
@@ -26,94 +27,147 @@ from simgate.fleet.tables.lines import lines_of, open_text, read_lines
 
 SEPARATORS = ",;\t| "
 BLOCK_CHARACTERS = 8 << 20
-_END = "\0end"
-_CLOSED = r'^(?:(?:"(?:[^"]|"")*"|[^"{0}]*)(?:{0}|$))*$'
-"""A line that leaves no quotation mark open, given the separator."""
+
+_END_OF_FILE = "\0end"
+"""A line that is added after the last. It ends up inside a cell if a quotation mark is never closed."""
+_ALL_QUOTES_CLOSED = r'^(?:(?:"(?:[^"]|"")*"|[^"{separator}]*)(?:{separator}|$))*$'
+_PLAINLY_QUOTED_CELL = r'^("[^"]*"|[^"]*)$'
+_CLEANED_BY_LINE = ("\ufeff", "`", "\0", "\x1a")
+"""The characters that `lines_of` may remove."""
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    """One way to split a file, with the header that it gives."""
+
+    separator: str
+    header_index: int
+    headers: list[str]
+    score: tuple[int, bool, int]
 
 
 def read_delimited(path: Path, recognise: Recognise) -> list[Sheet]:
+    """Return the file's table, split at the separator that gives the best header. An empty file has no table."""
     csv.field_size_limit(limits.LINE_BYTES)
-    head = list(islice(read_lines(path), 2 * HEADER_SEARCH_ROWS))
-    tried = []
-    for separator in SEPARATORS:
-        rows = list(islice(_split(head, separator), HEADER_SEARCH_ROWS))
-        (known, cells), index = find_header(rows, recognise)
-        # Words in a title or a header split at spaces too, so spaces count only where the rows below agree.
-        even = rows and 2 * sum(len(row[1]) == len(rows[index][1]) for row in rows[index:]) > len(rows) - index + 1
-        if rows and (separator != " " or (even and not any(mark in "".join(rows[index][1]) for mark in ",;\t|"))):
-            tried.append(((known, cells > 1 and separator != " ", cells), separator, index, rows[index][1]))
-    if not tried:
+    first_lines = list(islice(read_lines(path), 2 * HEADER_SEARCH_ROWS))
+    attempts = [_try_separator(first_lines, separator, recognise) for separator in SEPARATORS]
+    dialects = [dialect for dialect in attempts if dialect is not None]
+    if not dialects:
         return []
-    _, separator, index, headers = max(tried, key=lambda attempt: attempt[0])
-    first = next(islice(_whole(read_lines(path), separator, len(headers)), index + 1, None), None)
-    return [sheet_of_frames("", headers, first, lambda: _frames(path, separator, len(headers), first))]
+    best = max(dialects, key=lambda dialect: dialect.score)
+    width = len(best.headers)
+
+    rows = _checked_rows(read_lines(path), best.separator, width)
+    first_row = next(islice(rows, best.header_index + 1, None), None)
+    return [sheet_of_frames("", best.headers, first_row, lambda: _read_frames(path, best.separator, width, first_row))]
 
 
-def _frames(path: Path, separator: str, width: int, first: Row | None) -> Iterator[pl.DataFrame]:
-    """A block at a time. Polars splits a tidy block, and the csv module one that is not."""
-    if first is None:
+def _try_separator(lines: list[str], separator: str, recognise: Recognise) -> _Dialect | None:
+    rows = list(islice(_split_with_csv(lines, separator), HEADER_SEARCH_ROWS))
+    if not rows:
+        return None
+    header = find_header(rows, recognise)
+    _, headers, _ = rows[header.index]
+    if separator == " " and not _is_space_separated(headers, rows[header.index :]):
+        return None
+    splits_at_a_mark = header.filled_cells > 1 and separator != " "
+    score = (header.known_names, splits_at_a_mark, header.filled_cells)
+    return _Dialect(separator, header.index, headers, score)
+
+
+def _is_space_separated(headers: list[str], rows_from_header: list[Row]) -> bool:
+    """Say whether the rows bear out a split at spaces. The words of any title or header split at spaces too."""
+    rows_as_wide = sum(len(cells) == len(headers) for _, cells, _ in rows_from_header)
+    most_rows_agree = 2 * rows_as_wide > len(rows_from_header) + 1
+    has_other_separator = any(mark in header for header in headers for mark in ",;\t|")
+    return most_rows_agree and not has_other_separator
+
+
+def _read_frames(path: Path, separator: str, width: int, first_row: Row | None) -> Iterator[pl.DataFrame]:
+    """Read from `first_row` on, a block at a time. Polars splits a regular block, and the csv module any other."""
+    if first_row is None:
         return
+    all_quotes_closed = _ALL_QUOTES_CLOSED.format(separator=f"\\x{ord(separator):02x}")
     with open_text(path) as text:
-        number = 1 + sum(1 for _ in islice(lines_of(text), first[0] - 1))
+        lines_above = islice(lines_of(text), first_row[0] - 1)
+        line_number = 1 + sum(1 for _ in lines_above)
         while block := text.read(BLOCK_CHARACTERS):
-            block += next(lines_of(text), "")
+            block += next(lines_of(text), "")  # Finish the block's last line.
             lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
-            if (frame := _tidy(block, lines, separator, width, number)) is not None:
+            frame = _split_with_polars(block, lines, separator, width, line_number)
+            if frame is not None:
                 yield frame
-            elif lines.str.contains(_CLOSED.format(f"\\x{ord(separator):02x}")).all():
-                yield from frames_of(_whole(lines_of(io.StringIO(block)), separator, width, number), width)
-            else:  # A quoted cell may run on into the next block.
-                rest = chain(lines_of(io.StringIO(block)), lines_of(text))
-                yield from frames_of(_whole(rest, separator, width, number), width)
-            number += len(lines)
+            else:
+                irregular: Iterable[str] = lines_of(io.StringIO(block))
+                if not lines.str.contains(all_quotes_closed).all():
+                    # A quoted cell may run on into the next block, so the csv module reads the rest of the file.
+                    irregular = chain(irregular, lines_of(text))
+                yield from frames_of(_checked_rows(irregular, separator, width, line_number), width)
+            line_number += len(lines)
 
 
-def _tidy(block: str, lines: pl.Series, separator: str, width: int, number: int) -> pl.DataFrame | None:
-    """Where each line has all its cells, and a quoted cell holds no separator."""
+def _split_with_polars(
+    block: str, lines: pl.Series, separator: str, width: int, first_line: int
+) -> pl.DataFrame | None:
+    """Split a regular block: each line has `width` cells, and no quoted cell contains a separator. Else return None."""
     if separator == " ":
         lines = lines.str.strip_chars()
-    if lines.str.len_bytes().gt(limits.LINE_BYTES).any() or (separator == " " and lines.str.contains("  ").any()):
+        if lines.str.contains("  ").any():
+            return None
+    if lines.str.len_bytes().gt(limits.LINE_BYTES).any():
         return None
-    *cells, beyond = lines.str.split_exact(separator, width).struct.unnest().get_columns()
-    if beyond.count() or cells[-1].null_count() or any(mark in block for mark in ("\ufeff", "`", "\0", "\x1a")):
+
+    *columns, surplus = lines.str.split_exact(separator, width).struct.unnest().get_columns()
+    if surplus.count() or columns[-1].null_count():
+        return None
+    if any(character in block for character in _CLEANED_BY_LINE):
         return None
     if '"' in block:
-        for index, column in enumerate(cells):
-            if column.str.contains('"', literal=True).any():
-                if not column.str.contains(r'^("[^"]*"|[^"]*)$').all():
-                    return None
-                cells[index] = column.str.strip_chars('"')
-    numbers = pl.int_range(number, number + len(lines), eager=True).alias(ROW)
-    return pl.DataFrame([numbers, no_problems(len(lines)).alias(FLAW), *(c.alias(str(i)) for i, c in enumerate(cells))])
+        for index, column in enumerate(columns):
+            if not column.str.contains('"', literal=True).any():
+                continue
+            if not column.str.contains(_PLAINLY_QUOTED_CELL).all():
+                return None
+            columns[index] = column.str.strip_chars('"')
+
+    numbers = pl.int_range(first_line, first_line + len(lines), eager=True).alias(ROW)
+    flaws = no_problems(len(lines)).alias(FLAW)
+    cells = [column.alias(str(index)) for index, column in enumerate(columns)]
+    return pl.DataFrame([numbers, flaws, *cells])
 
 
-def _split(lines: Iterable[str], separator: str, first: int = 1) -> Iterator[Row]:
-    reader = csv.reader(
-        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
-    )
-    start = first
+def _split_with_csv(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+    """Yield each row with the number of its first line. A row that spans lines has the flaw '', for the caller."""
+    if separator == " ":
+        lines = map(str.strip, lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    start = first_line
     try:
         for cells in reader:
-            yield start, cells, None if first + reader.line_num - 1 == start else ""
-            start = first + reader.line_num
+            next_start = first_line + reader.line_num
+            spans_lines = next_start != start + 1
+            yield start, cells, "" if spans_lines else None
+            start = next_start
     except csv.Error as error:
         raise InputError(f"line {start} cannot be read: {error}. Is a quotation mark left open?") from error
 
 
-def _whole(lines: Iterable[str], separator: str, width: int, first: int = 1) -> Iterator[Row]:
-    """Every row. A quotation mark that is left open swallows the rows after it, which must not pass unseen."""
-    for number, cells, flaw in _split(chain(lines, [_END]), separator, first):
+def _checked_rows(lines: Iterable[str], separator: str, width: int, first_line: int = 1) -> Iterator[Row]:
+    """Yield every row. A quotation mark that is left open swallows the rows after it, which must not pass unseen."""
+    for number, cells, flaw in _split_with_csv(chain(lines, [_END_OF_FILE]), separator, first_line):
         if flaw is not None:  # The row spans lines.
-            if cells and cells[-1].endswith(_END):
+            if cells and cells[-1].endswith(_END_OF_FILE):
                 raise InputError(f"line {number} opens a quotation mark that is never closed.")
-            swallowed = width > 2 and any(_holds_a_row(cell, separator, width) for cell in cells)
-            flaw = (
-                "a quoted cell holds what looks like other rows. Is a quotation mark left open?" if swallowed else None
-            )
-        elif cells == [_END]:
+            flaw = None
+            if width > 2 and any(_contains_a_row(cell, separator, width) for cell in cells):
+                flaw = "a quoted cell holds what looks like other rows. Is a quotation mark left open?"
+        elif cells == [_END_OF_FILE]:
             return
         yield number, cells, flaw
 
 
-def _holds_a_row(cell: str, separator: str, width: int) -> bool:
-    return separator != " " and any(line.count(separator) >= width - 1 for line in cell.split("\n")[1:])
+def _contains_a_row(cell: str, separator: str, width: int) -> bool:
+    if separator == " ":
+        return False
+    later_lines = cell.split("\n")[1:]
+    return any(line.count(separator) >= width - 1 for line in later_lines)

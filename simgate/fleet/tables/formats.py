@@ -1,7 +1,7 @@
 """Open any table. Its format is told from its content, since names mislead."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,22 +15,32 @@ from simgate.fleet.tables.workbooks import read_workbook
 from simgate.system.text import decode
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".json", ".jsonl", ".ndjson", ".parquet")
-_BY_MAGIC: dict[bytes, Callable[[Path, Recognise], list[Sheet]]] = {
-    b"PAR1": read_parquet,
-    b"PK\x03\x04": read_workbook,
-    b"\xd0\xcf\x11\xe0": read_workbook,
-}
+
+_PARQUET_MAGIC = b"PAR1"
+_XLSX_MAGIC = b"PK\x03\x04"
+_XLS_MAGIC = b"\xd0\xcf\x11\xe0"
+_JSON_START = r'\s*(\{\s*["}]|\[\s*[\[{\]])'
 
 
 @contextmanager
 def open_table(path: Path, recognise: Recognise) -> Iterator[list[Sheet]]:
-    """The file's sheets, of which there is at least one. An error's message does not name the file."""
+    """Yield the file's sheets, of which there is at least one. An error's message does not name the file."""
     with unpacked(path) as plain:
-        head = head_of(plain)
-        is_json = (
-            re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', decode(head)) or ".json" in "".join(path.suffixes[-2:]).lower()
-        )
-        sheets = _BY_MAGIC.get(head[:4], read_json if is_json else read_delimited)(plain, recognise) if head else []
+        sheets = _read_sheets(plain, recognise)
         if not any(header.strip() for sheet in sheets for header in sheet.headers):
             raise InputError("it is empty.")
         yield sheets
+
+
+def _read_sheets(path: Path, recognise: Recognise) -> list[Sheet]:
+    head = head_of(path)
+    if not head:
+        return []
+    if head.startswith(_PARQUET_MAGIC):
+        return read_parquet(path)
+    if head.startswith((_XLSX_MAGIC, _XLS_MAGIC)):
+        return read_workbook(path, recognise)
+    is_named_json = ".json" in "".join(path.suffixes[-2:]).lower()
+    if is_named_json or re.match(_JSON_START, decode(head)):
+        return read_json(path, recognise)
+    return read_delimited(path, recognise)
