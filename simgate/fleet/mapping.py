@@ -26,7 +26,7 @@ SHIPPED = Path(__file__).parent / "mappings"
 LOG_LABELS = ("robot", "task", "checkpoint", "origin", "start")
 """The fields that a log's metadata may give."""
 
-_SETTABLE_KEYS = ("sheet", "timezone", "date_order", "decimal", "path", "deployments", "angles")
+_SETTABLE_KEYS = ("sheet", "timezone", "date_order", "decimal", "encoding", "path", "deployments", "angles")
 """The keys that `--set` changes. With any other name it gives a constant."""
 _MOST_COLUMNS_BY_FORM = {"number": 100, "time": 2}
 
@@ -92,6 +92,7 @@ class SourceMapping(Document):
     timezone: str = "UTC"
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
+    encoding: str | None = None
 
     @model_validator(mode="after")
     def _check_keys(self) -> "SourceMapping":
@@ -106,6 +107,8 @@ class SourceMapping(Document):
         _check_units(self.units, fields)
         _check_words(self.words, fields)
         _check_timezone(self.timezone)
+        if self.encoding is not None:
+            _check_encoding(self.encoding)
         return self
 
     @property
@@ -203,6 +206,14 @@ def _check_timezone(timezone: str) -> None:
         if len(hint) >= 80:  # None is near, so it lists them all.
             hint = "Write it as Europe/Paris."
         raise KeyProblem(["timezone"], f"unknown time zone. {hint}")
+
+
+def _check_encoding(name: str) -> None:
+    try:
+        "text".encode(name)  # Unlike a look-up, this also refuses codecs such as base64.
+    except (LookupError, ValueError) as error:
+        advice = "Use Python's name for it, such as utf-8, cp1251 or shift-jis."
+        raise KeyProblem(["encoding"], f"unknown encoding '{name}'. {advice}") from error
 
 
 def _path_regex(pattern: str) -> str:

@@ -1,37 +1,29 @@
 """Read text as people save it, and word it for the terminal and for reports."""
 
-import codecs
+import io
 import re
 import unicodedata
+from typing import Literal
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from simgate.errors import InputError
+from simgate.system.encoding import detect_encoding
 
 
-def marked_encoding(head: bytes) -> str | None:
-    """The encoding that a file's first bytes give away, if they do."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[:512:2].count(0), head[1:512:2].count(0)
-    if max(even, odd) > len(head[:512]) / 4 > 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+class UndecodableTextError(InputError, ValueError):
+    """Bytes are not text in an encoding that can be detected. Like a parser's own errors, it is a ValueError."""
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or, failing those, cp1252."""
-    if encoding := marked_encoding(data):
-        return data.decode(encoding, errors="replace")
+def decode(data: bytes, errors: Literal["strict", "replace"] = "strict") -> str:
+    """Return bytes as text, in the encoding that `detect_encoding` finds and without a byte order mark.
+
+    Bytes that do not decode raise UndecodableTextError. A caller that only searches the text, in a file that may be
+    binary, can have them replaced.
+    """
+    encoding = detect_encoding(io.BytesIO(data)) or "utf_8"
     try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        return data.decode(encoding, errors).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise UndecodableTextError(f"byte {error.start:,} is not valid {error.encoding}. Save it as UTF-8") from error
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -6,17 +6,16 @@ from typing import Any
 
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.fleet.packing import head_of
 from simgate.fleet.tables.base import Row, Sheet, sheet_of_rows
-from simgate.system.text import decode
+from simgate.fleet.tables.lines import TextFile
 
 
-def read_eval_info(path: Path, task_given: bool) -> Sheet | None:
+def read_eval_info(path: Path, task_given: bool, encoding: str | None) -> Sheet | None:
     """Return the file's episodes, or None if it is any other file.
 
     LeRobot's tasks become tasks here. If the user has named the task (`task_given`), they become its conditions.
     """
-    info = _load_json_object(path)
+    info = _load_json_object(path, encoding)
     if "per_episode" not in info and "per_task" not in info:
         return None
     try:
@@ -36,14 +35,17 @@ def read_eval_info(path: Path, task_given: bool) -> Sheet | None:
     return sheet_of_rows("", headers, lambda: rows)
 
 
-def _load_json_object(path: Path) -> dict[str, Any]:
+def _load_json_object(path: Path, encoding: str | None) -> dict[str, Any]:
     """Return the JSON object that a file contains, or an empty one for any other file."""
-    if not decode(head_of(path)).lstrip().startswith("{") or path.stat().st_size > limits.IN_MEMORY_BYTES:
+    if path.stat().st_size > limits.IN_MEMORY_BYTES:
         return {}
     try:
-        return dict(json.loads(decode(path.read_bytes())))
-    except (ValueError, RecursionError):
-        return {}
+        file = TextFile.at(path, encoding)
+        if not file.head().lstrip().startswith("{"):
+            return {}
+        return dict(json.loads("".join(file.lines(limits.IN_MEMORY_BYTES))))
+    except (InputError, ValueError, RecursionError):
+        return {}  # The table readers take it next, and say what is wrong with it.
 
 
 def _episodes_per_task(tasks: Any, task_given: bool) -> list[list[object]]:

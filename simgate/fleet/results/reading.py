@@ -30,10 +30,10 @@ _MOST_RATE_DECIMALS = 6
 
 def read_results(path: Path, mapping: SourceMapping) -> tuple[list[ResultRow], list[str]]:
     """Return the file's rows, and the headers of the columns that were not read."""
-    eval_info = read_eval_info(path, task_given="task" in mapping.constants)
+    eval_info = read_eval_info(path, task_given="task" in mapping.constants, encoding=mapping.encoding)
     if eval_info:
         return _read_sheets([eval_info], mapping)
-    with open_table(path, recogniser(mapping)) as sheets:
+    with open_table(path, recogniser(mapping), mapping.encoding) as sheets:
         return _read_sheets(sheets, mapping)
 
 

@@ -5,7 +5,6 @@ import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 
 import polars as pl
 
@@ -23,7 +22,7 @@ from simgate.fleet.tables.base import (
     sheet_of_frames,
 )
 from simgate.fleet.tables.cells import no_problems
-from simgate.fleet.tables.lines import lines_of, open_text, read_lines
+from simgate.fleet.tables.lines import TextFile, lines_of
 
 SEPARATORS = ",;\t| "
 BLOCK_CHARACTERS = 8 << 20
@@ -46,10 +45,10 @@ class _Dialect:
     score: tuple[int, bool, int]
 
 
-def read_delimited(path: Path, recognise: Recognise) -> list[Sheet]:
+def read_delimited(file: TextFile, recognise: Recognise) -> list[Sheet]:
     """Return the file's table, split at the separator that gives the best header. An empty file has no table."""
     csv.field_size_limit(limits.LINE_BYTES)
-    first_lines = list(islice(read_lines(path), 2 * HEADER_SEARCH_ROWS))
+    first_lines = list(islice(file.lines(), 2 * HEADER_SEARCH_ROWS))
     attempts = [_try_separator(first_lines, separator, recognise) for separator in SEPARATORS]
     dialects = [dialect for dialect in attempts if dialect is not None]
     if not dialects:
@@ -57,9 +56,9 @@ def read_delimited(path: Path, recognise: Recognise) -> list[Sheet]:
     best = max(dialects, key=lambda dialect: dialect.score)
     width = len(best.headers)
 
-    rows = _checked_rows(read_lines(path), best.separator, width)
+    rows = _checked_rows(file.lines(), best.separator, width)
     first_row = next(islice(rows, best.header_index + 1, None), None)
-    return [sheet_of_frames("", best.headers, first_row, lambda: _read_frames(path, best.separator, width, first_row))]
+    return [sheet_of_frames("", best.headers, first_row, lambda: _read_frames(file, best.separator, width, first_row))]
 
 
 def _try_separator(lines: list[str], separator: str, recognise: Recognise) -> _Dialect | None:
@@ -83,12 +82,12 @@ def _is_space_separated(headers: list[str], rows_from_header: list[Row]) -> bool
     return most_rows_agree and not has_other_separator
 
 
-def _read_frames(path: Path, separator: str, width: int, first_row: Row | None) -> Iterator[pl.DataFrame]:
+def _read_frames(file: TextFile, separator: str, width: int, first_row: Row | None) -> Iterator[pl.DataFrame]:
     """Read from `first_row` on, a block at a time. Polars splits a regular block, and the csv module any other."""
     if first_row is None:
         return
     all_quotes_closed = _ALL_QUOTES_CLOSED.format(separator=f"\\x{ord(separator):02x}")
-    with open_text(path) as text:
+    with file.open() as text:
         lines_above = islice(lines_of(text), first_row[0] - 1)
         line_number = 1 + sum(1 for _ in lines_above)
         while block := text.read(BLOCK_CHARACTERS):

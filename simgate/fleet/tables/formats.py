@@ -10,9 +10,9 @@ from simgate.fleet.packing import head_of, unpacked
 from simgate.fleet.tables.base import Recognise, Sheet
 from simgate.fleet.tables.delimited import read_delimited
 from simgate.fleet.tables.json_records import read_json
+from simgate.fleet.tables.lines import TextFile
 from simgate.fleet.tables.parquet import read_parquet
 from simgate.fleet.tables.workbooks import read_workbook
-from simgate.system.text import decode
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".json", ".jsonl", ".ndjson", ".parquet")
 
@@ -23,16 +23,19 @@ _JSON_START = r'\s*(\{\s*["}]|\[\s*[\[{\]])'
 
 
 @contextmanager
-def open_table(path: Path, recognise: Recognise) -> Iterator[list[Sheet]]:
-    """Yield the file's sheets, of which there is at least one. An error's message does not name the file."""
+def open_table(path: Path, recognise: Recognise, encoding: str | None = None) -> Iterator[list[Sheet]]:
+    """Yield the file's sheets, of which there is at least one. An error's message does not name the file.
+
+    `encoding` is that of a text file, and is detected if it is not given.
+    """
     with unpacked(path) as plain:
-        sheets = _read_sheets(plain, recognise)
+        sheets = _read_sheets(plain, recognise, encoding)
         if not any(header.strip() for sheet in sheets for header in sheet.headers):
             raise InputError("it is empty.")
         yield sheets
 
 
-def _read_sheets(path: Path, recognise: Recognise) -> list[Sheet]:
+def _read_sheets(path: Path, recognise: Recognise, encoding: str | None) -> list[Sheet]:
     head = head_of(path)
     if not head:
         return []
@@ -40,7 +43,8 @@ def _read_sheets(path: Path, recognise: Recognise) -> list[Sheet]:
         return read_parquet(path)
     if head.startswith((_XLSX_MAGIC, _XLS_MAGIC)):
         return read_workbook(path, recognise)
+    file = TextFile.at(path, encoding)
     is_named_json = ".json" in "".join(path.suffixes[-2:]).lower()
-    if is_named_json or re.match(_JSON_START, decode(head)):
-        return read_json(path, recognise)
-    return read_delimited(path, recognise)
+    if is_named_json or re.match(_JSON_START, file.head()):
+        return read_json(file, recognise)
+    return read_delimited(file, recognise)

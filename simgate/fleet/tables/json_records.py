@@ -5,12 +5,11 @@ A nested key becomes a column such as `robot.id`.
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
 from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.tables.base import Recognise, Row, Sheet, sheet_of_rows
-from simgate.fleet.tables.lines import read_lines
+from simgate.fleet.tables.lines import TextFile
 
 _Record = tuple[int, dict[str, str], str | None]
 """A record's number, its cells by column name, and its flaw."""
@@ -35,11 +34,11 @@ _parse_json = json.JSONDecoder(
 ).decode
 
 
-def read_json(path: Path, recognise: Recognise) -> list[Sheet]:
+def read_json(file: TextFile, recognise: Recognise) -> list[Sheet]:
     """Return the file's tables. JSON Lines are streamed, and any other document is loaded whole."""
-    if _is_json_lines(path):
-        return [_sheet_of_records("", lambda: _records_of_lines(path))]
-    document = _load_document(path)
+    if _is_json_lines(file):
+        return [_sheet_of_records("", lambda: _records_of_lines(file))]
+    document = _load_document(file)
     if isinstance(document, list):
         return [_sheet_of_list("", document, shared={})]
     if isinstance(document, dict):
@@ -47,9 +46,9 @@ def read_json(path: Path, recognise: Recognise) -> list[Sheet]:
     raise InputError("it holds a single JSON value, and no table.")
 
 
-def _is_json_lines(path: Path) -> bool:
+def _is_json_lines(file: TextFile) -> bool:
     """Say whether one of the first two lines is a whole object, and not an item of a list that the first opens."""
-    lines = (line for line in read_lines(path, limits.IN_MEMORY_BYTES) if line.strip())
+    lines = (line for line in file.lines(limits.IN_MEMORY_BYTES) if line.strip())
     first = next(lines, "")
     second = next(lines, "")
     if not second or first.rstrip().endswith("["):
@@ -64,10 +63,10 @@ def _is_whole_object(line: str) -> bool:
     return flaw is None
 
 
-def _load_document(path: Path) -> object:
-    limits.check(path.stat().st_size, limits.IN_MEMORY_BYTES, "bytes of JSON", "Save it as JSON Lines.")
+def _load_document(file: TextFile) -> object:
+    limits.check(file.path.stat().st_size, limits.IN_MEMORY_BYTES, "bytes of JSON", "Save it as JSON Lines.")
     try:
-        return _parse_json("".join(read_lines(path, limits.IN_MEMORY_BYTES)))
+        return _parse_json("".join(file.lines(limits.IN_MEMORY_BYTES)))
     except RecursionError as error:
         raise InputError(f"it is nested more than {limits.NESTING} deep.") from error
     except ValueError as error:
@@ -113,8 +112,8 @@ def _sheet_of_records(name: str, read_records: Callable[[], Iterable[_Record]]) 
     return sheet_of_rows(name, headers, read_rows)
 
 
-def _records_of_lines(path: Path) -> Iterator[_Record]:
-    for number, line in enumerate(read_lines(path), 1):
+def _records_of_lines(file: TextFile) -> Iterator[_Record]:
+    for number, line in enumerate(file.lines(), 1):
         yield _record_of_line(number, line)
 
 
