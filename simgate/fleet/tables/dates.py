@@ -1,4 +1,10 @@
-"""Parse dates and times in the spellings that people and programs write, several of them in one column."""
+"""Parse dates and times in the spellings that people and programs write, several of them in one column.
+
+Polars checks the calendar and converts the zones. The patterns that find a date's parts are simgate's own, because no
+parser at hand is safe here. Polars infers one format for a whole column, and both it and python-dateutil guess at
+03/04/2025. python-dateutil also reads 'UTC+2' as two hours behind UTC, takes '12' and 'monday' for dates, knows only
+English months, and is about twelve times slower.
+"""
 
 from typing import Literal
 

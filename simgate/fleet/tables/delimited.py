@@ -1,4 +1,10 @@
-"""Read text whose cells are set apart by commas, semicolons, tabs, bars or spaces."""
+"""Read text whose cells are set apart by commas, semicolons, tabs, bars or spaces.
+
+Two libraries split the rows, because neither is enough alone. The csv module reads any row and knows its line, but is
+about ten times slower, so polars splits each block that is regular. `polars.read_csv` cannot do both jobs: it gives no
+line numbers, and refuses a whole file for one surplus cell or a stray quotation mark, as in `5" bolt`. The separator
+is the one that gives the best header, because `csv.Sniffer` fails on a title above the header.
+"""
 
 import csv
 import io
