@@ -1,29 +1,31 @@
 """Read text as people save it, and word it for the terminal and for reports."""
 
-import io
 import re
 import unicodedata
-from typing import Literal
 
-from simgate.errors import InputError
-from simgate.system.encoding import detect_encoding
+DETECTED_BYTES = 16 << 20
+"""How much of a file its encoding is detected from."""
+_CANDIDATE_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
+    *("cp1252", "cp1251", "cp932"),
+)
+"""A table has little text to go by. With all the world's code pages to choose from, '45 °C' is taken for Urdu."""
 
 
-class UndecodableTextError(InputError, ValueError):
-    """Bytes are not text in an encoding that can be detected. Like a parser's own errors, it is a ValueError."""
+def detect_encoding(data: bytes) -> str | None:
+    """Return the encoding of some text, or None if the bytes are no text."""
+    if data.isascii() and b"\0" not in data:
+        return "utf-8"  # Nearly every file is such, and loading the library would add 0.13 s to each command.
+    import chardet
+
+    padding = len(data) - len(data.rstrip(b"\0"))  # A loss of power can leave zeros at a file's end.
+    text = data[: len(data) - padding // 4 * 4]
+    return chardet.detect(text, max_bytes=DETECTED_BYTES, include_encodings=_CANDIDATE_ENCODINGS)["encoding"]
 
 
-def decode(data: bytes, errors: Literal["strict", "replace"] = "strict") -> str:
-    """Return bytes as text, in the encoding that `detect_encoding` finds and without a byte order mark.
-
-    Bytes that do not decode raise UndecodableTextError. A caller that only searches the text, in a file that may be
-    binary, can have them replaced.
-    """
-    encoding = detect_encoding(io.BytesIO(data)) or "utf_8"
-    try:
-        return data.decode(encoding, errors).removeprefix("\ufeff")
-    except UnicodeDecodeError as error:
-        raise UndecodableTextError(f"byte {error.start:,} is not valid {error.encoding}. Save it as UTF-8") from error
+def decode(data: bytes) -> str:
+    """Return bytes as text. A byte that does not decode shows as U+FFFD."""
+    return data.decode(detect_encoding(data) or "utf-8", errors="replace")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

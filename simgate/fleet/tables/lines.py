@@ -9,12 +9,9 @@ from typing import TextIO
 
 from simgate.errors import InputError
 from simgate.fleet import limits
-from simgate.system.encoding import detect_encoding
+from simgate.system.text import DETECTED_BYTES, detect_encoding
 
 _HEAD_CHARACTERS = 4096
-_CONTROL_CHARACTER = r"(?s)[\x01-\x08\x0e-\x19\x1c-\x1f]|\x1a."
-"""A character that text does not contain. Ctrl-Z may end a file."""
-_ENCODING_ADVICE = "Save it as UTF-8, or set `encoding` in a mapping, as with --set encoding=cp1251."
 
 
 @dataclass(frozen=True)
@@ -23,31 +20,32 @@ class TextFile:
 
     path: Path
     encoding: str
+    errors: str
+    """What becomes of a byte that does not decode, as `open` takes it."""
 
     @classmethod
     def at(cls, path: Path, encoding: str | None = None) -> "TextFile":
-        """Return the file at `path`, and detect its encoding unless it is given. A binary file is refused."""
-        if encoding is None:
-            with path.open("rb") as file:
-                encoding = detect_encoding(file)
-        if encoding is None:
-            raise InputError(
-                f"it is neither text in one known encoding nor a format that simgate reads. {_ENCODING_ADVICE}"
-            )
-        text_file = cls(path, encoding)
-        head = text_file.head()
-        if "\0" in head and re.search(_CONTROL_CHARACTER, head):
+        """Return the file at `path`, and detect its encoding unless one is named. A binary file is refused.
+
+        Every byte must fit a named encoding. Under a detected one, a bad byte shows as U+FFFD, so that a log which is
+        cut in the middle of a character still reads.
+        """
+        if encoding:
+            return cls(path, encoding, errors="strict")
+        with path.open("rb") as file:
+            detected = detect_encoding(file.read(DETECTED_BYTES))
+        if not detected:
             raise InputError("it is neither text nor a format that simgate reads.")
-        return text_file
+        return cls(path, detected, errors="replace")
 
     @contextmanager
     def open(self) -> Iterator[TextIO]:
-        """Open the file. A byte that does not decode refuses it, wherever the byte lies."""
+        """Open the file as text."""
         try:
-            with self.path.open(encoding=self.encoding) as text:
+            with self.path.open(encoding=self.encoding, errors=self.errors) as text:
                 yield text
         except UnicodeError as error:
-            raise InputError(f"it is not valid {self.encoding}{_where(error)}. {_ENCODING_ADVICE}") from error
+            raise InputError(f"it is not valid {self.encoding}{_where(error)}. Correct `encoding`.") from error
 
     def head(self) -> str:
         """Return the first few thousand characters."""
