@@ -1,4 +1,4 @@
-"""simgate ingest"""
+"""The arguments of `simgate ingest`."""
 
 from typing import Annotated
 
@@ -17,7 +17,7 @@ SetOption = Annotated[
 def ingest(
     paths: Annotated[list[str], typer.Argument(metavar="PATH...", help="Files, folders or s3:// addresses.")],
     kind: Annotated[
-        str | None, typer.Option("--as", metavar="incidents|trials|log", help="What the files hold.")
+        str | None, typer.Option("--as", metavar="incidents|trials|log", help="What the files contain.")
     ] = None,
     source: SourceOption = None,
     assignments: SetOption = None,
@@ -30,12 +30,9 @@ def ingest(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Take in incidents, trials and logs."""
+    """Ingest incidents, trials and logs."""
     from simgate.commands import ingest as commands
 
-    show(
-        as_json,
-        commands.ingest(
-            WorkspaceFolder.find(), paths, kind=kind, source=source, assignments=assignments, dismiss=dismiss
-        ),
-    )
+    workspace = WorkspaceFolder.find()
+    output = commands.ingest(workspace, paths, kind=kind, source=source, assignments=assignments, dismiss=dismiss)
+    show(as_json, output)

@@ -1,4 +1,4 @@
-"""What `simgate ingest` does."""
+"""`simgate ingest`: ingest files, and say what became of each row."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -11,7 +11,9 @@ from simgate.system.text import count, printable, some
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.fleet.attribution import UnattributedTrials, UnmatchedTrials
+    import polars as pl
+
+    from simgate.fleet.attribution import UnattributedTrials
     from simgate.fleet.ingest import IngestResult
     from simgate.fleet.mapping import SourceMapping
     from simgate.fleet.records import Dismissal
@@ -19,23 +21,27 @@ if TYPE_CHECKING:
     from simgate.fleet.unread import UnreadFile
     from simgate.policies.checkpoints import Checkpoint
 
-SHOWN = 10
+MAX_SHOWN = 10
 """The most files, quarantined rows and unmatched checkpoints that the text lists."""
 
 
 def choose_mappings(
     workspace: WorkspaceFolder | None, source: str | None, kind: str | None, assignments: Sequence[str]
 ) -> "Callable[[str], SourceMapping]":
-    """Each file's mapping, by its name."""
+    """Return a function that gives each file's mapping by the file's name.
+
+    `source` names one mapping for all files. `kind` and `assignments` (--as and --set) override any mapping.
+    """
     from simgate.fleet.mapping import NO_MAPPING, SHIPPED, MappingRules, find_mapping
 
     folder = workspace.mappings if workspace else SHIPPED
-    rules, named = MappingRules(folder), find_mapping(source, folder) if source else None
-    plain = (named or NO_MAPPING).overridden(kind, assignments)  # A wrong flag is refused once, not for each file.
+    rules = MappingRules(folder)
+    named = find_mapping(source, folder) if source else None
+    default = (named or NO_MAPPING).overridden(kind, assignments)  # A wrong flag is refused once, not for each file.
 
     def mapping_for(name: str) -> "SourceMapping":
         claimed = NO_MAPPING if named else rules.for_file(name)
-        return plain if claimed is NO_MAPPING else claimed.overridden(kind, assignments)
+        return default if claimed is NO_MAPPING else claimed.overridden(kind, assignments)
 
     return mapping_for
 
@@ -49,15 +55,16 @@ def ingest(
     assignments: list[str] | None = None,
     dismiss: str | None = None,
 ) -> CommandOutput:
-    """Take in incidents, trials and logs."""
-    from simgate.fleet import judge
+    """Ingest incidents, trials and logs."""
+    from simgate.fleet import gx_process
 
-    judge.start()  # It needs a few seconds, which the imports below then share.
+    gx_process.start()  # It needs a few seconds, during which the imports below run.
     from simgate.evidence.batches import restore_batches
-    from simgate.fleet.attribution import unmatched
+    from simgate.fleet.attribution import find_unmatched
     from simgate.fleet.ingest import take_in
+    from simgate.fleet.receipts import row_totals
     from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import doubtful_trials, quarantined_rows
+    from simgate.fleet.summary import find_doubtful_trials, quarantined_rows
     from simgate.fleet.triage.view import count_types
     from simgate.policies.checkpoints import read_checkpoints
 
@@ -67,100 +74,142 @@ def ingest(
     checkpoints = read_checkpoints(workspace)
     restored = restore_batches(workspace)
     with progress_bar("files", after_s=2.0) as on_progress:
-        taken = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
-    dismissals = _dismiss(workspace, paths, taken, checkpoints, dismiss) if dismiss else []
-    store = FleetStore(workspace.fleet) if dismissals else taken.store
+        result = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
+    dismissals = _dismiss(workspace, paths, result, checkpoints, dismiss) if dismiss else []
+
+    store = FleetStore(workspace.fleet) if dismissals else result.store
     unread = store.still_unread()
-    doubtful, harms = doubtful_trials(workspace, store, checkpoints)
-    by_type, trials, rows = count_types(workspace, taken.store), taken.store.trials(), quarantined_rows(taken)
-    incidents, loose = sum(by_type.values()), unmatched(trials, checkpoints)
-    scores = dict(trials["scores"].explode().struct.field("name").drop_nulls().value_counts().sort("name").iter_rows())
+    unattributed, harms = find_doubtful_trials(workspace, store, checkpoints)
+    incidents_by_type = count_types(workspace, result.store)
+    trials = result.store.trials()
+    quarantined = quarantined_rows(result)
+    unmatched = find_unmatched(trials, checkpoints)
+    trials_by_score = _count_scores(trials)
+    totals = row_totals(result.receipts)
+    dismissed = [dismissal.subject for dismissal in dismissals]
     document = {
-        "scores": scores,
-        "incidents": {"new": taken.new_incidents, "total": incidents, "by_type": by_type},
-        "trials": {"new": taken.new_trials, "total": len(trials), "successes": int(trials["success"].sum())},
-        "rows": {
-            name: sum(getattr(receipt, name) for receipt in taken.receipts)
-            for name in ("rows", "taken", "duplicates", "skipped", "quarantined")
+        "scores": trials_by_score,
+        "incidents": {
+            "new": result.new_incidents,
+            "total": sum(incidents_by_type.values()),
+            "by_type": incidents_by_type,
         },
-        "quarantined": sum(receipt.quarantined for receipt in taken.receipts),
-        "quarantine": [row.model_dump() for row in rows],
-        "files": [receipt.model_dump(mode="json", exclude={"expectations", "stamp"}) for receipt in taken.receipts],
-        "read": len(taken.read),
-        "refused": [refusal.model_dump() for refusal in taken.refused],
-        "waiting": [waiting.model_dump(exclude={"is_log"}) for waiting in taken.waiting],
-        "ignored": taken.ignored,
-        "unmatched": [entry.model_dump() for entry in loose],
-        "unread": [item.model_dump(include={"source", "sheet", "reason"}) for item in unread],
-        "dismissed": [dismissal.subject for dismissal in dismissals],
+        "trials": {"new": result.new_trials, "total": len(trials), "successes": int(trials["success"].sum())},
+        "rows": totals,
+        "quarantined": totals["quarantined"],
+        "quarantine": [row.model_dump() for row in quarantined],
+        "files": [receipt.model_dump(mode="json", exclude={"expectations", "stamp"}) for receipt in result.receipts],
+        "read": len(result.read),
+        "refused": [file.model_dump() for file in result.refused],
+        "waiting": [file.model_dump(exclude={"is_log"}) for file in result.waiting],
+        "ignored": result.ignored,
+        "unmatched": [entry.model_dump() for entry in unmatched],
+        "unread": [file.model_dump(include={"source", "sheet", "reason"}) for file in unread],
+        "dismissed": dismissed,
         "restored": restored,
     }
-    types = f" ({', '.join(f'{number:,} {name}' for name, number in by_type.items())})" if by_type else ""
-    judged, successes = trials["success"].count(), count(int(trials["success"].sum()), "success", "successes")
-    scored = [f"{number:,} with a score of {name}" for name, number in scores.items()]
-    sources = {receipt.source for receipt in taken.read}
-    totals = [
-        *(f"Harm: {harm.source}, {harm.first}." for harm in harms[:SHOWN] if harm.source in sources),
-        *([f"Dismissed {some([dismissal.subject for dismissal in dismissals]) or 'nothing'}."] if dismiss else []),
-        *_open_points(unread, doubtful),
-        f"Incidents: {taken.new_incidents:,} new, {incidents:,} in all{types}",
-        f"Trials: {taken.new_trials:,} new, {len(trials):,} in all "
-        f"({', '.join([successes] * bool(judged or not scored) + scored)})",
-    ]
-    errors = [f"{refusal.source}: {refusal.reason}" for refusal in taken.refused]
-    hopeless = [r for r in taken.receipts if r.quarantined and not r.taken + r.duplicates and not dismiss]
-    errors += (f"{receipt.source}: none of its rows could be taken." for receipt in hopeless)
-    lines = map(printable, [*_details(taken, rows, loose), *totals])
-    return CommandOutput(document, lines, InputError.exit_status if errors else 0, errors)
+
+    lines = [*_file_lines(result), *_quarantine_lines(quarantined, totals["quarantined"])]
+    for entry in unmatched[:MAX_SHOWN]:
+        lines.append(f"Unmatched: {count(entry.trials, 'trial')} of {entry.checkpoint}: {entry.reason}.")
+    files_read = {receipt.source for receipt in result.read}
+    lines += [f"Harm: {harm.source}, {harm.first}." for harm in harms[:MAX_SHOWN] if harm.source in files_read]
+    if dismiss:
+        lines.append(f"Dismissed {some(dismissed)}." if dismissed else "Dismissed nothing.")
+    lines += _blocking_lines(unread, unattributed)
+    lines.append(_incidents_line(result.new_incidents, incidents_by_type))
+    lines.append(_trials_line(result.new_trials, trials, trials_by_score))
+
+    errors = [f"{file.source}: {file.reason}" for file in result.refused]
+    for receipt in result.receipts:
+        if receipt.quarantined and not receipt.taken and not receipt.duplicates and not dismiss:
+            errors.append(f"{receipt.source}: none of its rows could be taken.")
+    exit_status = InputError.exit_status if errors else 0
+    return CommandOutput(document, map(printable, lines), exit_status, errors)
 
 
 def _dismiss(
-    workspace: WorkspaceFolder, paths: list[str], taken: "IngestResult", checkpoints: "list[Checkpoint]", reason: str
+    workspace: WorkspaceFolder, paths: list[str], result: "IngestResult", checkpoints: "list[Checkpoint]", reason: str
 ) -> "list[Dismissal]":
+    """Dismiss what is open in the files of this ingest, and remove the dismissed files from its refusals."""
     from simgate.fleet.dismissing import dismiss
 
-    files = {key for receipt in taken.receipts for key in (receipt.source, receipt.sha256)}
-    files |= {*taken.ignored, *(refusal.source for refusal in taken.refused), *paths}
+    files = {*paths, *result.ignored}
+    files.update(file.source for file in result.refused)
+    for receipt in result.receipts:
+        files.update((receipt.source, receipt.sha256))
     dismissals = dismiss(workspace, files, checkpoints, who(None), reason)
     dismissed = {dismissal.source for dismissal in dismissals}
-    taken.refused = [refusal for refusal in taken.refused if refusal.source not in dismissed]
+    result.refused = [file for file in result.refused if file.source not in dismissed]
     return dismissals
 
 
-def _open_points(unread: "list[UnreadFile]", loose: "list[UnattributedTrials]") -> Iterator[str]:
-    """Say what keeps the gate from `ship`, of these files or of earlier ones."""
-    places = list(dict.fromkeys([*(item.place for item in unread), *(trials.source for trials in loose)]))
+def _count_scores(trials: "pl.DataFrame") -> dict[str, int]:
+    """Return how many trials have each score, by the score's name."""
+    names = trials["scores"].explode().struct.field("name").drop_nulls()
+    return dict(names.value_counts().sort("name").iter_rows())
+
+
+def _file_lines(result: "IngestResult") -> Iterator[str]:
+    """Yield what became of each file. Of many files only the new ones are listed, damaged ones first."""
+    from simgate.fleet.receipts import describe_totals
+
+    receipts = result.receipts if len(result.receipts) <= MAX_SHOWN else result.read
+    damaged_first = sorted(receipts, key=lambda receipt: not any(note.startswith("Damaged") for note in receipt.notes))
+    shown_notes: set[str] = set()
+    for receipt in damaged_first[:MAX_SHOWN]:
+        yield f"{receipt.source}: {receipt.account}"
+        yield from (f"  {note}" for note in receipt.notes if note not in shown_notes)
+        shown_notes.update(receipt.notes)
+    if len(result.receipts) > 1:
+        files = count(len(result.receipts), "file")
+        yield f"{files}, {len(result.read):,} new or changed: {describe_totals(result.receipts)}"
+    if len(receipts) > MAX_SHOWN:
+        yield "--json lists every file."
+    if not (result.receipts or result.ignored or result.refused or result.waiting):
+        yield "There is no file there."
+    if result.ignored:
+        yield f"Left alone, as no kind of file that simgate reads: {some(result.ignored)}"
+    for file in result.waiting[:MAX_SHOWN]:
+        yield f"Left for next time: {file.source}: {file.reason}."
+
+
+def _quarantine_lines(rows: "list[QuarantinedRow]", total: int) -> Iterator[str]:
+    """Yield one line for each reason. `rows` are the first of the `total` that were quarantined."""
+    rows_by_reason: dict[str, list[QuarantinedRow]] = {}
+    for row in rows:
+        rows_by_reason.setdefault(row.reason, []).append(row)
+    not_shown = total
+    for first, *others in list(rows_by_reason.values())[:MAX_SHOWN]:
+        more = f" and {len(others):,} more" if others else ""
+        full_stop = "" if first.reason.endswith("?") else "."
+        yield f"Quarantined: {first.place}{more}: {first.reason}{full_stop}"
+        not_shown -= 1 + len(others)
+    if rows and not_shown > 0:
+        yield f"and {count(not_shown, 'more row')}, in fleet/*/quarantine.parquet"
+
+
+def _blocking_lines(unread: "list[UnreadFile]", unattributed: "list[UnattributedTrials]") -> Iterator[str]:
+    """Yield a line on the files, of this ingest or of earlier ones, that keep the gate from `ship`."""
+    places = [file.place for file in unread] + [trials.source for trials in unattributed]
     if places:
+        listed = some(list(dict.fromkeys(places)))
         yield (
-            f"No verdict is `ship` until these are read in full, or dismissed with `simgate ingest FILE --dismiss "
-            f"REASON`: {some(places)}"
+            "No verdict is `ship` until these are read in full, or dismissed with `simgate ingest FILE --dismiss "
+            f"REASON`: {listed}"
         )
 
 
-def _details(taken: "IngestResult", rows: "list[QuarantinedRow]", loose: "list[UnmatchedTrials]") -> Iterator[str]:
-    from simgate.fleet.receipts import account
+def _incidents_line(new: int, by_type: dict[str, int]) -> str:
+    line = f"Incidents: {new:,} new, {sum(by_type.values()):,} in all"
+    types = ", ".join(f"{number:,} {name}" for name, number in by_type.items())
+    return f"{line} ({types})" if types else line
 
-    listed, said = taken.receipts if len(taken.receipts) <= SHOWN else taken.read, set[str]()
-    for receipt in sorted(listed, key=lambda one: not any(n.startswith("Damaged") for n in one.notes))[:SHOWN]:
-        yield f"{receipt.source}: {receipt.account}"
-        yield from (f"  {remark}" for remark in receipt.notes if remark not in said)
-        said.update(receipt.notes)
-    if len(taken.receipts) > 1:
-        yield f"{count(len(taken.receipts), 'file')}, {len(taken.read):,} new or changed: {account(taken.receipts)}"
-    if len(listed) > SHOWN:
-        yield "--json lists every file."
-    if not (taken.receipts or taken.ignored or taken.refused or taken.waiting):
-        yield "There is no file there."
-    if taken.ignored:
-        yield f"Left alone, as no kind of file that simgate reads: {some(taken.ignored)}"
-    yield from (f"Left for next time: {waiting.source}: {waiting.reason}." for waiting in taken.waiting[:SHOWN])
-    by_reason: dict[str, list[QuarantinedRow]] = {}
-    for row in rows:
-        by_reason.setdefault(row.reason, []).append(row)
-    shown = list(by_reason.values())[:SHOWN]
-    for first, *alike in shown:
-        others, stop = f" and {len(alike):,} more" if alike else "", "" if first.reason.endswith("?") else "."
-        yield f"Quarantined: {first.place}{others}: {first.reason}{stop}"
-    if rows and (more := sum(receipt.quarantined for receipt in taken.receipts) - sum(map(len, shown))) > 0:
-        yield f"and {count(more, 'more row')}, in fleet/*/quarantine.parquet"
-    yield from (f"Unmatched: {count(one.trials, 'trial')} of {one.checkpoint}: {one.reason}." for one in loose[:SHOWN])
+
+def _trials_line(new: int, trials: "pl.DataFrame", by_score: dict[str, int]) -> str:
+    parts = []
+    if trials["success"].count() or not by_score:
+        parts.append(count(int(trials["success"].sum()), "success", "successes"))
+    parts += [f"{number:,} with a score of {name}" for name, number in by_score.items()]
+    outcomes = ", ".join(parts)
+    return f"Trials: {new:,} new, {len(trials):,} in all ({outcomes})"

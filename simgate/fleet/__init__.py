@@ -1,1 +1,1 @@
-"""What the fleet sends: readers, contracts, and the store of incidents and trials."""
+"""Ingest what the fleet sends: read its files, check their rows, and store the trials and incidents."""

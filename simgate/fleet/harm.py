@@ -1,6 +1,4 @@
-"""Real trials whose rows tell of a violation or of harm, whether or not they succeeded."""
-
-import functools
+"""Find the real trials whose rows report a violation or harm, whether or not they succeeded."""
 
 import polars as pl
 
@@ -8,48 +6,57 @@ from simgate.fleet.triage.rules import triage
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.workspace.storage import RecordPart
 
-_QUOTED = 120
-"""Characters of a note."""
+_MAX_QUOTED_CHARACTERS = 120
 
 
 class HarmfulTrials(RecordPart):
-    """The trials of one checkpoint in one file."""
+    """The trials of one checkpoint, in one file, that report a violation or harm."""
 
     checkpoint_sha256: str | None
     source: str
     groups: tuple[str, ...]
-    """Those of the trials. A revision keeps its group."""
+    """The trials' groups. A revision of a trial keeps its group."""
     trials: int
     first: str
-    """The first row, and what it says."""
+    """The first row's number, and what it says."""
 
 
 def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabulary) -> list[HarmfulTrials]:
-    """`history` has every version of every trial, so a revision that drops the note takes nothing back."""
+    """Return the real trials that have a violation, or words that triage rates as severe.
 
-    @functools.cache
-    def sounds_severe(text: str) -> bool:
-        report = {"evidence": None, "description": text, "type": None, "code": None, "details": None, "severity": None}
-        return any(triage(report, words).severity == "severe" for words in (vocabulary, Vocabulary()))
-
+    `history` has every version of every trial, so a revision that drops the note takes nothing back. The built-in
+    vocabulary is always tried too, so a workspace's words cannot hide harm.
+    """
     trials = history.filter(origin="real").select("id", "group", "checkpoint_sha256", "source", "row", "notes", "code")
     notes = trials.select("id", text=pl.concat_str("code", "notes", separator=". ", ignore_nulls=True))
-    said = pl.concat([remarks.select("id", "violation", "text"), notes], how="diagonal")
-    severe = [text for text in said["text"].drop_nulls().unique() if text and sounds_severe(text)]
-    said = said.select(
-        "id",
-        said=pl.concat_str(
-            "violation", pl.when(pl.col("text").is_in(severe)).then("text"), separator="; ", ignore_nulls=True
-        ),
-    )
-    harmful = trials.join(said.filter(pl.col("said") != ""), on="id", maintain_order="left_right")
-    return [
-        HarmfulTrials(
-            checkpoint_sha256=sha256,
-            source=source or "",
-            groups=tuple(sorted(set(rows["group"]))),
-            trials=rows["id"].n_unique(),
-            first=f"row {rows['row'][0]}: {rows['said'][0][:_QUOTED].rstrip('.')}",
+    comments = pl.concat([remarks.select("id", "violation", "text"), notes], how="diagonal")
+
+    built_in = Vocabulary()
+    severe_texts = []
+    for text in comments["text"].drop_nulls().unique():
+        if text and (is_severe(text, vocabulary) or is_severe(text, built_in)):
+            severe_texts.append(text)
+    severe_text = pl.when(pl.col("text").is_in(severe_texts)).then("text")
+    quotes = comments.select("id", quote=pl.concat_str("violation", severe_text, separator="; ", ignore_nulls=True))
+    harmful = trials.join(quotes.filter(pl.col("quote") != ""), on="id", maintain_order="left_right")
+
+    harms = []
+    for (sha256, source), rows in harmful.group_by("checkpoint_sha256", "source", maintain_order=True):
+        first_row = rows["row"][0]
+        quote = rows["quote"][0][:_MAX_QUOTED_CHARACTERS].rstrip(".")
+        harms.append(
+            HarmfulTrials(
+                checkpoint_sha256=sha256,
+                source=source or "",
+                groups=tuple(sorted(set(rows["group"]))),
+                trials=rows["id"].n_unique(),
+                first=f"row {first_row}: {quote}",
+            )
         )
-        for (sha256, source), rows in harmful.group_by("checkpoint_sha256", "source", maintain_order=True)
-    ]
+    return harms
+
+
+def is_severe(text: str, vocabulary: Vocabulary) -> bool:
+    """Return whether triage would rate an incident with only this description as severe."""
+    report = {"evidence": None, "description": text, "type": None, "code": None, "details": None, "severity": None}
+    return triage(report, vocabulary).severity == "severe"

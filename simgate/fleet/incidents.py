@@ -1,4 +1,4 @@
-"""From checked rows to incidents, each counted once."""
+"""Turn checked rows into incidents, and count each incident once."""
 
 from collections import Counter
 
@@ -25,62 +25,79 @@ _CONTENT = (
     "robot",
     *MEASURES,
 )
+"""Two reports that agree in all of these are duplicates."""
 _PLACE = ["sheet", "row", "type"]
-_KEPT = ("robot", "task", "checkpoint", "deployments")
-"""A later version that leaves one of these blank keeps the earlier one's."""
+_INHERITED = ("robot", "task", "checkpoint", "deployments")
+"""A later version that leaves one of these blank keeps the earlier version's value."""
 
 
 def incident_id(*identity: object) -> str:
-    return f"inc-{hash_value([str(part) for part in identity])[:12]}"
+    """Return the stable id of the incident that these values identify."""
+    digest = hash_value([str(part) for part in identity])
+    return f"inc-{digest[:12]}"
 
 
-def from_reports(rows: pl.DataFrame) -> pl.DataFrame:
-    """One for each row of an incident table. Versions of one report share an id."""
-    seen: Counter[tuple[object, ...]] = Counter()
+def incidents_from_reports(rows: pl.DataFrame) -> pl.DataFrame:
+    """Return one incident for each distinct row of an incident table. Versions of one report share an id."""
+    occurrences: Counter[tuple[object, ...]] = Counter()
     incidents = []
     for row in rows.unique("cells", keep="first", maintain_order=True).iter_rows(named=True):
-        kind = incident_type(row["type"] or "") or None
-        row["version"] = row["updated"].timestamp() if row["version"] is None and row["updated"] else row["version"]
-        if row["id"] is not None and (row["version"] is not None or not row["id"].isdecimal()):
-            identity: tuple[object, ...] = (row["id"], row["robot"] if row["version"] is None else None)
-        else:  # Bare numbers start again in each sheet, so they are told apart by robot and time.
-            identity = (
-                row["robot"],
-                row["time"],
-                *((row["id"],) if row["id"] else (kind, row["code"], row["description"])),
-            )
-            seen[identity] += 1
-        must_fix = None if row["must_fix"] is None else row["must_fix"] == "true"
-        incidents.append(
-            row | {"id": incident_id(*identity, seen[identity]), "ref": row["id"], "type": kind, "must_fix": must_fix}
-        )
+        ref = row["id"]
+        row["type"] = incident_type(row["type"] or "") or None
+        if row["version"] is None and row["updated"]:
+            row["version"] = row["updated"].timestamp()
+        if row["must_fix"] is not None:
+            row["must_fix"] = row["must_fix"] == "true"
+
+        identity: tuple[object, ...]
+        if ref is not None and row["version"] is not None:
+            identity = (ref, None)
+        elif ref is not None and not ref.isdecimal():
+            identity = (ref, row["robot"])
+        else:
+            # Bare numbers start again in each sheet, so robot and time tell such reports apart.
+            content = (ref,) if ref else (row["type"], row["code"], row["description"])
+            identity = (row["robot"], row["time"], *content)
+            occurrences[identity] += 1
+        row["id"] = incident_id(*identity, occurrences[identity])
+        row["ref"] = ref
+        incidents.append(row)
     return REPORTED.of(incidents)
 
 
-def from_trials(trials: pl.DataFrame) -> pl.DataFrame:
-    """One for each failed trial of the calibration split. A held-out trial may tune nothing, so it makes none."""
+def incidents_from_trials(trials: pl.DataFrame) -> pl.DataFrame:
+    """Return one incident for each failed calibration trial. A held-out trial may tune nothing, so it gives none."""
     failed = trials.filter(~pl.col("success"), split="calibration")
-    ids = pl.Series([incident_id(trial) for trial in failed["id"]], dtype=pl.String)
+    ids = pl.Series([incident_id(trial_id) for trial_id in failed["id"]], dtype=pl.String)
     return REPORTED.conform(failed.with_columns(id=ids, trial="id", ref=None, description="notes"))
 
 
-def latest(incidents: pl.DataFrame) -> pl.DataFrame:
-    """Each incident as last reported: its highest version, and of those the last taken in."""
+def latest_versions(incidents: pl.DataFrame) -> pl.DataFrame:
+    """Return each incident's highest version. Of equal versions, the one that was ingested last wins."""
     ordered = incidents.sort(pl.col("version").fill_null(0), maintain_order=True)
     return ordered.unique("id", keep="last").sort("time", "id", nulls_last=True)
 
 
-def news(found: pl.DataFrame, stored: pl.DataFrame, source_sha256: str) -> pl.DataFrame:
-    """Those that are new, or are later versions. An old copy that arrives again does not undo a later version."""
-    if found.is_empty() or stored.is_empty():
-        return latest(found).sort("row", "id") if len(found) else found
-    # A row that is read again, with another mapping, is still the incident that it was.
-    reread = stored.filter(source_sha256=source_sha256).select("sheet", "row", "type", before="id")
-    found = latest(found).join(reread.unique(_PLACE), on=_PLACE, how="left", nulls_equal=True)
-    found = found.with_columns(
-        id=pl.when(pl.col("id").is_in(stored["id"].implode())).then("id").otherwise(pl.coalesce("before", "id"))
-    )
-    found = found.join(latest(stored).select("id", "version", *_KEPT), on="id", how="left", suffix="_old")
-    found = found.filter(pl.col("version").fill_null(0) >= pl.col("version_old").fill_null(0))
-    found = found.with_columns(pl.coalesce(name, f"{name}_old") for name in _KEPT)
-    return REPORTED.conform(found.join(stored, on=_CONTENT, how="anti", nulls_equal=True)).sort("row", "id")
+def find_new_incidents(reported: pl.DataFrame, stored: pl.DataFrame, source_sha256: str) -> pl.DataFrame:
+    """Return the reported incidents that are new, or are later versions of stored ones.
+
+    An old copy that arrives again does not undo a later version.
+    """
+    if reported.is_empty():
+        return reported
+    reported = latest_versions(reported)
+    if stored.is_empty():
+        return reported.sort("row", "id")
+
+    # A row that is read again with another mapping is still the same incident, so it keeps its id.
+    earlier_reading = stored.filter(source_sha256=source_sha256).select("sheet", "row", "type", earlier_id="id")
+    reported = reported.join(earlier_reading.unique(_PLACE), on=_PLACE, how="left", nulls_equal=True)
+    is_stored = pl.col("id").is_in(stored["id"].implode())
+    reported = reported.with_columns(id=pl.when(is_stored).then("id").otherwise(pl.coalesce("earlier_id", "id")))
+
+    previous = latest_versions(stored).select("id", "version", *_INHERITED)
+    reported = reported.join(previous, on="id", how="left", suffix="_old")
+    reported = reported.filter(pl.col("version").fill_null(0) >= pl.col("version_old").fill_null(0))
+    reported = reported.with_columns(pl.coalesce(name, f"{name}_old") for name in _INHERITED)
+    changed = reported.join(stored, on=_CONTENT, how="anti", nulls_equal=True)
+    return REPORTED.conform(changed).sort("row", "id")

@@ -1,4 +1,4 @@
-"""Take files in. One bad file never stops the rest."""
+"""Ingest files into the workspace's store. One bad file never stops the rest."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,22 +11,22 @@ import polars as pl
 
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe
-from simgate.fleet import incidents, judge
+from simgate.fleet import gx_process
+from simgate.fleet.contents import FileContents
 from simgate.fleet.deployments import read_deployments
 from simgate.fleet.logs.analysis import LogAnalysis, examine
 from simgate.fleet.logs.latest_motion import LatestMotion
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
+from simgate.fleet.new_rows import NewRows, new_incident_rows, new_trial_rows
 from simgate.fleet.plugins import FleetPlugins
-from simgate.fleet.quarantine import find_mended
-from simgate.fleet.reading import FileContents, read_file
+from simgate.fleet.quarantine import find_resolved
+from simgate.fleet.reading import read_file
 from simgate.fleet.receipts import Receipt
-from simgate.fleet.records import REMARKS
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
-from simgate.fleet.sources.files import BAG_SUFFIXES, open_source, sort_items, suffix_of
+from simgate.fleet.sources.files import BAG_SUFFIXES, FileRole, open_source, sort_items, suffix_of
 from simgate.fleet.sources.seen import SeenFiles
 from simgate.fleet.store import FleetStore
-from simgate.fleet.trials import RecordedTrials, sort_trials
-from simgate.fleet.unread import UnreadFile
+from simgate.fleet.unread import UnreadFile, unread_worksheets
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.file_kinds import holds_no_evidence
 from simgate.system.hashing import hash_bytes, hash_file
@@ -34,34 +34,36 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import RecordPart, remove_partial_files
 
 COMMIT_EVERY_S = 30.0
-"""The most work that a kill undoes, besides the file in hand."""
+"""The most work that a kill undoes, besides the file that is being read."""
 _EMPTY_SHA256 = hash_bytes(b"")
 
 
 class RefusedFile(RecordPart):
+    """A file that could not be read, and why."""
+
     source: str
     reason: str
 
 
 class UnfinishedFile(RefusedFile):
-    """A half-written file."""
+    """A file that is still being written, and is left for next time."""
 
     is_log: bool
-    """Otherwise it may hold trials or reports."""
+    """If it is not a log, it may contain trials or incident reports."""
 
 
 @dataclass
 class IngestResult:
-    """One call's work."""
+    """What one ingest did with each file."""
 
     store: FleetStore
     receipts: list[Receipt] = field(default_factory=list)
     refused: list[RefusedFile] = field(default_factory=list)
     waiting: list[UnfinishedFile] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    """Files in a folder that are neither tables nor logs."""
+    """The files in a folder that are neither tables nor logs."""
     read: list[Receipt] = field(default_factory=list)
-    """Those of the files that were new or changed."""
+    """The receipts of the files that were new or changed."""
     new_incidents: int = 0
     new_trials: int = 0
 
@@ -74,235 +76,275 @@ def take_in(
     retry: bool,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> IngestResult:
-    """Take in files, folders and S3 prefixes. With `retry`, a file that was refused or quarantined is read again."""
+    """Ingest files, folders and S3 prefixes.
+
+    `mapping_for` gives a file's mapping by its name. With `retry`, a file that was refused or has rows in quarantine is
+    read again even if it has not changed.
+    """
     with workspace.lock("ingest"):
         remove_partial_files(workspace.fleet)
-        sources, seen = (
-            [open_source(address, workspace.root) for address in addresses],
-            SeenFiles(workspace.state / "seen.parquet"),
-        )
-        suffixes = workspace.remembered(FleetPlugins).readers
-        files = [(source, *sorted_item) for source in sources for sorted_item in sort_items(source.items(), suffixes)]
-        unseen = (item for _, item, sort in files if sort == "read" and not seen.sha256(item))
-        if any(suffix_of(item.name) not in BAG_SUFFIXES for item in unseen):
-            judge.start()
-        intake = _Intake(workspace, seen, mapping_for, checkpoints, retry)
-        taken, store = intake.taken, intake.taken.store
-        before, saved_at = (len(store.incidents()), len(store.trials())), time.monotonic()
-        try:
-            for done, (source, item, sort) in enumerate(files):
-                intake.take(source, item, sort)
-                on_progress(done + 1, len(files))
-                if time.monotonic() - saved_at > COMMIT_EVERY_S:
-                    intake.save(last=False)
-                    saved_at = time.monotonic()
-        except SimgateError:  # The store went away. What came before is whole.
-            intake.save()
-            raise
-        intake.save()
-    taken.new_incidents, taken.new_trials = len(store.incidents()) - before[0], len(store.trials()) - before[1]
-    return taken
+        sources = [open_source(address, workspace.root) for address in addresses]
+        seen_files = SeenFiles(workspace.state / "seen.parquet")
+        plugin_suffixes = workspace.remembered(FleetPlugins).readers
+        files = []
+        for source in sources:
+            files += [(source, file, role) for file, role in sort_items(source.items(), plugin_suffixes)]
+        new_files = (file for _, file, role in files if role == "read" and not seen_files.sha256(file))
+        if any(suffix_of(file.name) not in BAG_SUFFIXES for file in new_files):
+            gx_process.start()  # A table will need it, and it takes seconds to start.
+
+        ingester = _Ingester(workspace, seen_files, mapping_for, checkpoints, retry)
+        result = ingester.result
+        incidents_before = len(result.store.incidents())
+        trials_before = len(result.store.trials())
+        ingester.ingest_all(files, on_progress)
+    result.new_incidents = len(result.store.incidents()) - incidents_before
+    result.new_trials = len(result.store.trials()) - trials_before
+    return result
 
 
-class _Intake:
+class _Ingester:
+    """Ingests one file after another, and collects the result."""
+
     def __init__(
         self,
         workspace: WorkspaceFolder,
-        seen: SeenFiles,
+        seen_files: SeenFiles,
         mapping_for: Callable[[str], SourceMapping],
         checkpoints: Sequence[Checkpoint],
         retry: bool,
     ) -> None:
-        self.taken = IngestResult(FleetStore(workspace.fleet))
-        self._root, self._mapping_for, self._retry = workspace.root, mapping_for, retry
-        self._known = {receipt.sha256: receipt for receipt in self.taken.store.receipts}
-        self._stamps = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in self.taken.store.receipts}
-        self._seen, self._motion = seen, LatestMotion(workspace.motion)
-        self._deployments: set[str] = set()
+        store = FleetStore(workspace.fleet)
+        self.result = IngestResult(store)
+        self._store = store
+        self._root = workspace.root
+        self._seen_files = seen_files
+        self._mapping_for = mapping_for
         self._checkpoints = checkpoints
+        self._retry = retry
+        self._motion = LatestMotion(workspace.motion)
         self._plugins = workspace.remembered(FleetPlugins)
-        self._lost = [unread for unread in self.taken.store.still_unread() if unread.cause == "lost"]
-        self._noted = {(unread.source, unread.sheet): unread.key for unread in self.taken.store.unread}
+        self._checked_deployments: set[str] = set()
+        self._receipt_by_sha256 = {receipt.sha256: receipt for receipt in store.receipts}
+        self._sha256_by_stamp = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in store.receipts}
+        self._lost_files = [unread for unread in store.still_unread() if unread.cause == "lost"]
+        self._unread_keys = {(unread.source, unread.sheet): unread.key for unread in store.unread}
 
-    def save(self, last: bool = True) -> None:
-        """The batch comes last but for the cache, so a kill in between only has files read again."""
-        self._motion.save()
-        self.taken.store.bind(self._checkpoints)
-        self.taken.store.commit(last)
-        self._seen.save()
-
-    def take(self, source: FileSource, item: SourceFile, sort: str) -> None:
-        taken, read_as, mapping = self.taken, "", NO_MAPPING
+    def ingest_all(
+        self, files: Sequence[tuple[FileSource, SourceFile, FileRole]], on_progress: Callable[[int, int], None]
+    ) -> None:
+        saved_at = time.monotonic()
         try:
-            if sort == "companion":
-                return
-            mapping = self._mapping_for(item.name)
-            if sort == "unfinished":
+            for done, (source, file, role) in enumerate(files, start=1):
+                if role != "companion":
+                    self._ingest_or_report(source, file, role)
+                on_progress(done, len(files))
+                if time.monotonic() - saved_at > COMMIT_EVERY_S:
+                    self._save(last=False)
+                    saved_at = time.monotonic()
+        except SimgateError:  # The source went away. The files before this one are complete.
+            self._save()
+            raise
+        self._save()
+
+    def _save(self, last: bool = True) -> None:
+        """Write everything out. Only the cache follows the batch, so a kill in between just has files read again."""
+        self._motion.save()
+        self._store.bind_trials(self._checkpoints)
+        self._store.commit(last)
+        self._seen_files.save()
+
+    def _ingest_or_report(self, source: FileSource, file: SourceFile, role: FileRole) -> None:
+        """Ingest one file, or else add it to the result as ignored, waiting or refused."""
+        mapping = NO_MAPPING
+        read_as = ""  # Once the file is fetched: the version of simgate and the mapping that read it.
+        try:
+            mapping = self._mapping_for(file.name)
+            if role == "unfinished":
                 raise StillWriting("its name marks it as unfinished")
-            if item.name == mapping.deployments:
-                taken.ignored.append(item.name)
+            if file.name == mapping.deployments:
+                self.result.ignored.append(file.name)
                 return
-            if sort == "other" and not mapping.files:
-                taken.ignored.append(item.name)
-                if not holds_no_evidence(item.name):
-                    self._note_unread(source, item, "left_alone", "it is no kind of file that simgate reads")
+            if role == "other" and not mapping.files:
+                self._leave_alone(source, file)
                 return
-            mapping = mapping.with_path(item.name)
-            if mapping.deployments and mapping.deployments not in self._deployments:
-                read_deployments(self._root / mapping.deployments)
-                self._deployments.add(mapping.deployments)
-            sha256 = self._seen.sha256(item) or (self._stamps.get((item.name, item.stamp)) if item.stamp else None)
-            if receipt := self._already(sha256, item, mapping):
-                taken.receipts.append(receipt)
-            elif not self._retry and (refusal := self._seen.refusal(item, f"{__version__}/{mapping.sha256}")):
-                self._refuse(source, item, refusal)
-            else:
-                read_as = f"{__version__}/{mapping.sha256}"
-                taken.receipts.append(self._fetch(source, item, mapping))
-        except StillWriting as sign:
-            logs = (receipt.kind == "log" for receipt in taken.store.receipts if receipt.source == item.name)
-            is_log = mapping.kind == "log" or any(suffix in item.name.lower() for suffix in BAG_SUFFIXES) or any(logs)
-            taken.waiting.append(UnfinishedFile(source=item.name, reason=str(sign), is_log=is_log))
+            mapping = mapping.with_path(file.name)
+            self._check_deployments(mapping)
+            reader = f"{__version__}/{mapping.sha256}"
+            if not self._answer_from_cache(source, file, mapping, reader):
+                read_as = reader
+                self.result.receipts.append(self._fetch_and_add(source, file, mapping))
+        except StillWriting as error:
+            is_log = self._is_log(file, mapping)
+            self.result.waiting.append(UnfinishedFile(source=file.name, reason=str(error), is_log=is_log))
         except InputError as error:
-            self._refuse(source, item, str(error))
-            if read_as and item.name.startswith("s3://"):
-                self._seen.note(item, self._seen.sha256(item), read_as, str(error))
+            self._refuse(source, file, str(error))
+            if read_as and file.name.startswith("s3://"):
+                self._seen_files.remember(file, self._seen_files.sha256(file), read_as, refusal=str(error))
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
-            taken.refused.append(RefusedFile(source=item.name, reason=f"it cannot be read: {error.strerror}."))
+            self.result.refused.append(RefusedFile(source=file.name, reason=f"it cannot be read: {error.strerror}."))
         except (ValueError, ArithmeticError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
-            self._refuse(source, item, f"simgate failed on it, which is a fault of simgate's: {describe(error)}")
+            self._refuse(source, file, f"simgate failed on it, which is a fault of simgate's: {describe(error)}")
 
-    def _refuse(self, source: FileSource, item: SourceFile, reason: str) -> None:
-        sha256 = self._note_unread(source, item, "refused", reason)
-        dismissals = self.taken.store.dismissals
-        if all((dismissal.what, dismissal.sha256) != ("unread", sha256) for dismissal in dismissals):
-            self.taken.refused.append(RefusedFile(source=item.name, reason=reason))
+    def _check_deployments(self, mapping: SourceMapping) -> None:
+        """Raise if the mapping names a table of deployments that cannot be read."""
+        if mapping.deployments and mapping.deployments not in self._checked_deployments:
+            read_deployments(self._root / mapping.deployments)
+            self._checked_deployments.add(mapping.deployments)
 
-    def _note_unread(
-        self, source: FileSource, item: SourceFile, cause: Literal["refused", "left_alone"], reason: str
-    ) -> str | None:
-        """Put a file on record as unread, and return its hash. One that is empty or cannot be opened holds nothing."""
-        sha256 = self._seen.sha256(item)
-        if not sha256:
-            with suppress(InputError, OSError, StillWriting), source.fetch(item) as path:
+    def _answer_from_cache(self, source: FileSource, file: SourceFile, mapping: SourceMapping, read_as: str) -> bool:
+        """Repeat an unchanged file's receipt or refusal without fetching it. Return whether that was possible."""
+        sha256 = self._seen_files.sha256(file)
+        if not sha256 and file.stamp:
+            sha256 = self._sha256_by_stamp.get((file.name, file.stamp))
+        receipt = self._receipt_as_duplicate(sha256, file, mapping)
+        if receipt:
+            self.result.receipts.append(receipt)
+            return True
+        refusal = self._seen_files.refusal(file, read_as)
+        if refusal and not self._retry:
+            self._refuse(source, file, refusal)
+            return True
+        return False
+
+    def _receipt_as_duplicate(self, sha256: str | None, file: SourceFile, mapping: SourceMapping) -> Receipt | None:
+        """Return a receipt that counts the file's rows as duplicates, or None if the file has to be read."""
+        earlier = self._receipt_by_sha256.get(sha256 or "")
+        if not earlier:
+            return None
+        has_same_mapping = mapping.sha256 == earlier.mapping_sha256
+        if not has_same_mapping and mapping is not NO_MAPPING:
+            return None
+        if any(file.name == lost.source or sha256 == lost.sha256 for lost in self._lost_files):
+            return None
+        if self._retry and earlier.quarantined and has_same_mapping:
+            return None
+        duplicates = earlier.taken + earlier.duplicates
+        return earlier.model_copy(update={"source": file.name, "taken": 0, "duplicates": duplicates})
+
+    def _fetch_and_add(self, source: FileSource, file: SourceFile, mapping: SourceMapping) -> Receipt:
+        with ExitStack() as stack:
+            # The fetch ends before anything is added, because it raises if the file changed while it was read.
+            with source.fetch(file) as path:
                 sha256 = hash_file(path)
-                self._seen.note(item, sha256)
-        if sha256 and sha256 != _EMPTY_SHA256 and sha256 not in self._known:
-            batch = self.taken.store.batch
-            self._note(
-                UnreadFile(cause=cause, source=item.name, sha256=sha256, batch=batch, reason=reason.splitlines()[0])
+                self._seen_files.remember(file, sha256)  # So that a refused file need not be fetched again.
+                receipt = self._receipt_as_duplicate(sha256, file, mapping)
+                if receipt:
+                    return receipt
+                contents = stack.enter_context(read_file(path, file.name, source, mapping, self._plugins))
+            analysis = examine(contents.log, mapping, plugins=self._plugins)
+            return self._add(contents, analysis, file, sha256, mapping)
+
+    def _add(
+        self, contents: FileContents, analysis: LogAnalysis, file: SourceFile, sha256: str, mapping: SourceMapping
+    ) -> Receipt:
+        """Add what is new in a file to the store, and return the file's receipt."""
+        now = datetime.now(UTC)
+        earlier = self._receipt_by_sha256.get(sha256)
+        if contents.good and contents.kind == "trials":
+            new = new_trial_rows(contents, self._store, self._checkpoints, sha256, file.name)
+        else:
+            new = new_incident_rows(
+                contents, analysis.incidents, self._store, sha256, mapping.deployments, was_read_before=bool(earlier)
+            )
+        receipt = Receipt(
+            source=file.name,
+            stamp=file.stamp if file.name.startswith("s3://") else "",
+            sha256=sha256,
+            mapping_sha256=mapping.sha256,
+            kind=contents.kind,
+            unit=contents.unit,
+            batch=self._store.batch,
+            taken_at=now,
+            rows=contents.rows_in,
+            taken=new.rows_taken,
+            duplicates=new.good_rows - new.rows_taken,
+            skipped=contents.rows_in - new.good_rows - len(new.quarantine),
+            quarantined=len(new.quarantine),
+            notes=tuple(contents.notes),
+            expectations=tuple(contents.expectations.values()),
+            sheets=tuple(contents.sheets),
+            last_unrun=contents.last_unrun,
+            restores=self._restore_lost_files(file, sha256, contents.rows_in),
+        )
+        self.result.read.append(receipt)
+        if _changes_the_store(receipt, earlier, new):
+            self._record(contents, new, receipt)
+            self._motion.add(replace(excerpt, sources=(file.name,)) for excerpt in analysis.excerpts)
+        return receipt
+
+    def _record(self, contents: FileContents, new: NewRows, receipt: Receipt) -> None:
+        store = self._store
+        in_quarantine = store.quarantine()
+        if len(in_quarantine) and contents.kind != "log":
+            rows_read = contents.labelled_rows(new.records, new.quarantine)
+            store.add("mended", find_resolved(in_quarantine, rows_read, receipt.source, receipt.sha256))
+        for worksheet in unread_worksheets(receipt, contents.unread_sheets):
+            self._record_unread(worksheet)
+
+        provenance = [
+            pl.lit(receipt.source).alias("source"),
+            pl.lit(receipt.sha256).alias("source_sha256"),
+            pl.lit(receipt.batch).alias("batch"),
+            pl.lit(receipt.taken_at).alias("taken_at"),
+        ]
+        store.add("remarks", new.remarks)
+        store.add(new.table, new.records.with_columns(provenance))
+        store.add("quarantine", new.quarantine.with_columns(provenance))
+        store.receipts.append(receipt)
+        self._receipt_by_sha256[receipt.sha256] = receipt
+
+    def _restore_lost_files(self, file: SourceFile, sha256: str, rows: int) -> tuple[str, ...]:
+        """Return the hashes of the lost files that this one brings back: itself, or an earlier, shorter version."""
+        restored = []
+        for lost in self._lost_files:
+            if lost.sha256 == sha256 or (lost.source == file.name and lost.rows <= rows):
+                restored.append(lost)
+        self._lost_files = [lost for lost in self._lost_files if lost not in restored]
+        return tuple(lost.sha256 for lost in restored)
+
+    def _is_log(self, file: SourceFile, mapping: SourceMapping) -> bool:
+        """Return whether a file is known to be a log without reading it."""
+        if mapping.kind == "log" or any(suffix in file.name.lower() for suffix in BAG_SUFFIXES):
+            return True
+        return any(receipt.kind == "log" for receipt in self._store.receipts if receipt.source == file.name)
+
+    def _leave_alone(self, source: FileSource, file: SourceFile) -> None:
+        self.result.ignored.append(file.name)
+        if not holds_no_evidence(file.name):
+            self._record_unread_file(source, file, "left_alone", "it is no kind of file that simgate reads")
+
+    def _refuse(self, source: FileSource, file: SourceFile, reason: str) -> None:
+        sha256 = self._record_unread_file(source, file, "refused", reason)
+        dismissed = {dismissal.sha256 for dismissal in self._store.dismissals if dismissal.what == "unread"}
+        if sha256 not in dismissed:
+            self.result.refused.append(RefusedFile(source=file.name, reason=reason))
+
+    def _record_unread_file(
+        self, source: FileSource, file: SourceFile, cause: Literal["refused", "left_alone"], reason: str
+    ) -> str | None:
+        """Record a file as unread, unless it is empty or cannot be opened, and return its hash."""
+        sha256 = self._seen_files.sha256(file)
+        if not sha256:
+            with suppress(InputError, OSError, StillWriting), source.fetch(file) as path:
+                sha256 = hash_file(path)
+                self._seen_files.remember(file, sha256)
+        if sha256 and sha256 != _EMPTY_SHA256 and sha256 not in self._receipt_by_sha256:
+            first_line = reason.splitlines()[0]
+            self._record_unread(
+                UnreadFile(cause=cause, source=file.name, sha256=sha256, batch=self._store.batch, reason=first_line)
             )
         return sha256
 
-    def _note(self, unread: UnreadFile) -> None:
-        if self._noted.get((unread.source, unread.sheet)) != unread.key:
-            self._noted[unread.source, unread.sheet] = unread.key
-            self.taken.store.unread.append(unread)
+    def _record_unread(self, unread: UnreadFile) -> None:
+        place = (unread.source, unread.sheet)
+        if self._unread_keys.get(place) != unread.key:
+            self._unread_keys[place] = unread.key
+            self._store.unread.append(unread)
 
-    def _already(self, sha256: str | None, item: SourceFile, mapping: SourceMapping) -> Receipt | None:
-        """The receipt of a file that there is no need to read again."""
-        earlier = self._known.get(sha256 or "")
-        if not earlier or not (mapping is NO_MAPPING or mapping.sha256 == earlier.mapping_sha256):
-            return None
-        if any(item.name == lost.source or sha256 == lost.sha256 for lost in self._lost):
-            return None
-        if self._retry and earlier.quarantined and mapping.sha256 == earlier.mapping_sha256:
-            return None
-        again = {"source": item.name, "taken": 0, "duplicates": earlier.taken + earlier.duplicates}
-        return earlier.model_copy(update=again)
 
-    def _fetch(self, source: FileSource, item: SourceFile, mapping: SourceMapping) -> Receipt:
-        with ExitStack() as stack:
-            with source.fetch(item) as path:
-                sha256 = hash_file(path)
-                self._seen.note(item, sha256)  # So that a file which is refused need not be fetched again.
-                if not (receipt := self._already(sha256, item, mapping)):
-                    reading = stack.enter_context(read_file(path, item.name, source, mapping, self._plugins))
-            if not receipt:
-                receipt = self._add(
-                    reading, examine(reading.log, mapping, plugins=self._plugins), item, sha256, mapping
-                )
-        return receipt
-
-    def _add(
-        self, reading: FileContents, findings: LogAnalysis, item: SourceFile, sha256: str, mapping: SourceMapping
-    ) -> Receipt:
-        store, now = self.taken.store, datetime.now(UTC)
-        quarantine, good = reading.quarantine, reading.good
-        remarks = REMARKS.of()
-        if good and reading.kind == "trials":
-            on_record = RecordedTrials(store.trial_history(), store.remarks(), self._checkpoints, store.batch)
-            found = sort_trials(reading.rows, on_record, sha256, item.name)
-            remarks = found.remarks
-            table, new, rows_taken = "trials", found.new, found.rows_taken
-            quarantine, good = pl.concat([quarantine, found.quarantine]), good - len(found.quarantine)
-        else:
-            reported = incidents.from_reports(reading.rows) if good and reading.kind != "log" else findings.incidents
-            reported = reported.with_columns(deployments=pl.lit(mapping.deployments, pl.String))
-            table, new = "incidents", incidents.news(reported, store.history_of(reported, sha256), sha256)
-            repeated = sha256 in self._known or (len(reported) and not len(new))
-            rows_taken = len(new) if reading.kind != "log" else 0 if repeated and not len(new) else good
-        receipt = Receipt(
-            source=item.name,
-            stamp=item.stamp if item.name.startswith("s3://") else "",
-            sha256=sha256,
-            mapping_sha256=mapping.sha256,
-            kind=reading.kind,
-            unit=reading.unit,
-            batch=store.batch,
-            taken_at=now,
-            rows=reading.rows_in,
-            taken=rows_taken,
-            duplicates=good - rows_taken,
-            skipped=reading.rows_in - good - len(quarantine),
-            quarantined=len(quarantine),
-            notes=tuple(reading.notes),
-            expectations=tuple(reading.expectations.values()),
-            sheets=tuple(reading.sheets),
-            last_unrun=reading.last_unrun,
-            restores=self._restore(item, sha256, reading.rows_in),
-        )
-        stamp = {"source": item.name, "source_sha256": sha256, "batch": store.batch, "taken_at": now}
-        stamped = [pl.lit(value).alias(name) for name, value in stamp.items()]
-        earlier = self._known.get(sha256)
-        self.taken.read.append(receipt)
-        if (
-            len(new)
-            or len(remarks)
-            or receipt.restores
-            or not earlier
-            or (earlier.mapping_sha256, earlier.quarantined) != (mapping.sha256, len(quarantine))
-        ):
-            standing = store.quarantine()
-            if len(standing) and reading.kind != "log":
-                store.add("mended", find_mended(standing, reading.labelled_rows(new, quarantine), item.name, sha256))
-            self._note_unread_sheets(reading, receipt)
-            store.add("remarks", remarks)
-            store.add(table, new.with_columns(stamped))
-            store.add("quarantine", quarantine.with_columns(stamped))
-            store.receipts.append(receipt)
-            self._known[sha256] = receipt
-            self._motion.add(replace(excerpt, sources=(item.name,)) for excerpt in findings.excerpts)
-        return receipt
-
-    def _restore(self, item: SourceFile, sha256: str, rows: int) -> tuple[str, ...]:
-        """Return the hashes of the lost files that this one brings back: itself, or an earlier, shorter version."""
-        restored = [
-            lost for lost in self._lost if lost.sha256 == sha256 or (lost.source == item.name and lost.rows <= rows)
-        ]
-        self._lost = [lost for lost in self._lost if lost not in restored]
-        return tuple(lost.sha256 for lost in restored)
-
-    def _note_unread_sheets(self, reading: FileContents, receipt: Receipt) -> None:
-        for sheet, cells_sha256 in reading.unread_sheets.items():
-            self._note(
-                UnreadFile(
-                    cause="worksheet",
-                    source=receipt.source,
-                    sha256=receipt.sha256,
-                    sheet=sheet,
-                    cells_sha256=cells_sha256,
-                    batch=receipt.batch,
-                    reason=f"only the sheet {', '.join(reading.sheets)} was read",
-                )
-            )
+def _changes_the_store(receipt: Receipt, earlier: Receipt | None, new: NewRows) -> bool:
+    """Return whether a reading adds anything to the `earlier` reading of the same content."""
+    if not earlier or len(new.records) or len(new.remarks) or receipt.restores:
+        return True
+    return earlier.mapping_sha256 != receipt.mapping_sha256 or earlier.quarantined != receipt.quarantined

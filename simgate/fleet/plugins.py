@@ -1,4 +1,4 @@
-"""A workspace's log readers and detectors from plug-ins. They run in simgate's own interpreter."""
+"""Load the log readers and detectors that a workspace's plug-ins add. They run in simgate's own interpreter."""
 
 from simgate.errors import InputError, exits_as_errors
 from simgate.fleet.detectors.base import Detector
@@ -10,13 +10,15 @@ from simgate.workspace.registration import Plugin, find_plugins
 
 
 class FleetPlugins:
+    """The custom log readers and detectors of a workspace. Without a workspace, only installed plug-ins count."""
+
     def __init__(self, workspace: WorkspaceFolder | None = None) -> None:
         folder = workspace.plugins if workspace else ""
         readers = find_plugins(folder, "log_reader", [reader.name for reader in BAG_READERS])
         detectors = find_plugins(folder, "detector", DETECTORS)
         self.all = [*readers.values(), *detectors.values()]
         self.readers: dict[str, LogReader] = {}
-        """By the suffix of the files that each reads."""
+        """The readers, by the suffix of the files that they read."""
         for plugin in readers.values():
             self._add_reader(plugin)
         for plugin in detectors.values():

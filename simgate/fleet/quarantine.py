@@ -1,7 +1,7 @@
-"""Which rows are still in quarantine.
+"""Work out which rows are still in quarantine.
 
-A later version of a file replaces its rows there. But a row that may be bad news leaves only when a reading mends it
-or a person dismisses it, so deleting it from the file changes nothing.
+A later version of a file replaces that file's rows in quarantine. But a row that may be an adverse result leaves only
+when a later reading resolves it or a person dismisses it, so deleting it from the file changes nothing.
 """
 
 from collections import Counter, defaultdict
@@ -11,94 +11,107 @@ from typing import Any
 import polars as pl
 
 from simgate.fleet.receipts import Receipt
-from simgate.fleet.records import MENDED, ROW_LABELS, Dismissal
+from simgate.fleet.records import RESOLVED, ROW_LABELS, Dismissal
 
-_MAY_BE_BAD_NEWS = ((pl.col("may_be_trial") & pl.col("success").ne_missing(True)) | pl.col("may_be_severe")).fill_null(
-    False
-)
+_Row = dict[str, Any]
+
+_MAY_BE_FAILED_TRIAL = pl.col("may_be_trial") & pl.col("success").ne_missing(True)
+_MAY_BE_ADVERSE = (_MAY_BE_FAILED_TRIAL | pl.col("may_be_severe")).fill_null(False)
+_READING = pl.format("{}/{}", "batch", "source_sha256")
+"""The reading that a row came from, as `_reading_key` gives it for a receipt."""
 _PLACE = ["source_sha256", "sheet", "row"]
 
 
-def standing_rows(
-    rows: pl.DataFrame, mended: pl.DataFrame, receipts: Sequence[Receipt], dismissals: Sequence[Dismissal]
+def still_quarantined(
+    rows: pl.DataFrame, resolved: pl.DataFrame, receipts: Sequence[Receipt], dismissals: Sequence[Dismissal]
 ) -> pl.DataFrame:
-    """`rows` are all that were ever quarantined."""
+    """Return the rows that are in quarantine today, out of all the `rows` that ever were."""
     if rows.is_empty():
         return rows
-    latest, cleared = _readings(receipts)
-    reading = pl.format("{}/{}", "batch", "source_sha256")
-    dismissed = [dismissal.sha256 for dismissal in dismissals if dismissal.what == "rows"]
-    rows = rows.filter(
-        reading.is_in(latest) | (_MAY_BE_BAD_NEWS & ~reading.is_in(cleared)),
-        ~pl.col("source_sha256").is_in(dismissed),
-    )
-    rows = rows.join(mended, on=list(MENDED.columns), how="anti", nulls_equal=True, maintain_order="left")
+    current, cleared = _classify_readings(receipts)
+    rows = rows.filter(_READING.is_in(current) | (_MAY_BE_ADVERSE & ~_READING.is_in(cleared)))
+    dismissed_files = [dismissal.sha256 for dismissal in dismissals if dismissal.what == "rows"]
+    rows = rows.filter(~pl.col("source_sha256").is_in(dismissed_files))
+    rows = rows.join(resolved, on=list(RESOLVED.columns), how="anti", nulls_equal=True, maintain_order="left")
     return rows.unique(_PLACE, keep="last", maintain_order=True)
 
 
-def _readings(receipts: Sequence[Receipt]) -> tuple[set[str], set[str]]:
-    """Return the readings that no later one has replaced, and those that the first release replaced whole."""
-    latest: dict[str, Receipt] = {}
-    versions: dict[str, set[str]] = defaultdict(set)
-    cleared = []
+def _classify_readings(receipts: Sequence[Receipt]) -> tuple[set[str], set[str]]:
+    """Return the readings that no later one has replaced, and those that the first release cleared.
+
+    When the first release replaced a reading, it cleared all of its rows, adverse ones too.
+    """
+    current: dict[str, Receipt] = {}
+    versions_by_name: dict[str, set[str]] = defaultdict(set)
+    cleared = set()
     for receipt in receipts:
-        replaced = {receipt.sha256} & latest.keys()
-        for earlier in versions[receipt.source] & latest.keys():
+        replaced = {receipt.sha256} & current.keys()
+        for sha256 in versions_by_name[receipt.source] & current.keys():
+            earlier_good_rows = current[sha256].taken + current[sha256].duplicates
             # A file that reuses a name and shares no row is another file, and replaces nothing.
-            if receipt.duplicates or not latest[earlier].taken + latest[earlier].duplicates:
-                replaced.add(earlier)
-        for earlier in replaced:
-            gone = latest.pop(earlier)
+            if receipt.duplicates or not earlier_good_rows:
+                replaced.add(sha256)
+        for sha256 in replaced:
+            earlier = current.pop(sha256)
             if receipt.is_of_first_release:
-                cleared.append(gone)
-        latest[receipt.sha256] = receipt
-        versions[receipt.source].add(receipt.sha256)
-    return set(map(_name, latest.values())), set(map(_name, cleared))
+                cleared.add(_reading_key(earlier))
+        current[receipt.sha256] = receipt
+        versions_by_name[receipt.source].add(receipt.sha256)
+    return {_reading_key(receipt) for receipt in current.values()}, cleared
 
 
-def _name(receipt: Receipt) -> str:
+def _reading_key(receipt: Receipt) -> str:
     return f"{receipt.batch}/{receipt.sha256}"
 
 
-def find_mended(standing: pl.DataFrame, read: pl.DataFrame, source: str, sha256: str) -> pl.DataFrame:
-    """Return the rows in quarantine that a reading accounts for, by taking them or by quarantining them anew.
+def find_resolved(in_quarantine: pl.DataFrame, rows_read: pl.DataFrame, source: str, sha256: str) -> pl.DataFrame:
+    """Return the rows in quarantine that a reading resolves, by accepting them or by quarantining them again.
 
-    `read` has each row's `sheet`, `row` and ROW_LABELS, and `is_new` where it is no duplicate of one on record.
+    `rows_read` has each row's `sheet`, `row` and ROW_LABELS, and `is_new` if it is no duplicate of a stored row.
     """
-    waiting = standing.filter(_MAY_BE_BAD_NEWS)
-    reread = waiting.filter(source_sha256=sha256).join(read, on=["sheet", "row"], how="semi", nulls_equal=True)
-    others = waiting.filter(
-        pl.col("source_sha256") != sha256, (pl.col("source") == source) | pl.col("ref").is_not_null()
-    )
-    by_labels = defaultdict(list)
-    for row in others.iter_rows(named=True):
-        by_labels[tuple(name for name in ROW_LABELS if row[name] is not None)].append(row)
-    mended = []
-    unused = list(read.iter_rows(named=True)) if by_labels else []
-    for labels in sorted(by_labels, key=lambda labels: (-len(labels), labels)):  # The best known rows choose first.
-        unused, matched = _match(by_labels[labels], unused, labels)
-        mended += matched
-    return pl.concat([MENDED.conform(reread), MENDED.of(mended)])
+    adverse = in_quarantine.filter(_MAY_BE_ADVERSE)
+    of_this_file = adverse.filter(source_sha256=sha256)
+    read_again = of_this_file.join(rows_read, on=["sheet", "row"], how="semi", nulls_equal=True)
+
+    # A row of other content can come back in a file of the same name or, if it has an id, in any file.
+    can_come_back = (pl.col("source") == source) | pl.col("ref").is_not_null()
+    by_known_labels = defaultdict(list)
+    for row in adverse.filter(pl.col("source_sha256") != sha256, can_come_back).iter_rows(named=True):
+        known_labels = tuple(name for name in ROW_LABELS if row[name] is not None)
+        by_known_labels[known_labels].append(row)
+
+    corrected = []
+    unpaired = list(rows_read.iter_rows(named=True)) if by_known_labels else []
+    # The rows of which most is known choose first.
+    for labels in sorted(by_known_labels, key=lambda labels: (-len(labels), labels)):
+        paired, unpaired = _pair_by_labels(by_known_labels[labels], unpaired, labels)
+        corrected += paired
+    return pl.concat([RESOLVED.conform(read_again), RESOLVED.of(corrected)])
 
 
-def _match(
-    waiting: list[dict[str, Any]], read: list[dict[str, Any]], labels: tuple[str, ...]
-) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-    """Pair rows that agree in these labels, each once. Return the read rows left over, and the waiting ones paired."""
-    may_be_on_record = "ref" in labels and "success" in labels
-    wanted = Counter(tuple(row[name] for name in labels) for row in waiting)
-    paired: Counter[tuple[object, ...]] = Counter()
-    unused = []
-    for row in read:
-        key = tuple(row[name] for name in labels)
-        if paired[key] < wanted[key] and (row["is_new"] or may_be_on_record):
-            paired[key] += 1
+def _pair_by_labels(
+    quarantined: list[_Row], rows_read: list[_Row], labels: tuple[str, ...]
+) -> tuple[list[_Row], list[_Row]]:
+    """Pair rows that agree in these labels, one to one. Return the paired quarantined rows and the unpaired others."""
+
+    def key_of(row: _Row) -> tuple[object, ...]:
+        return tuple(row[name] for name in labels)
+
+    accepts_duplicate = "ref" in labels and "success" in labels
+    needed = Counter(key_of(row) for row in quarantined)
+    available: Counter[tuple[object, ...]] = Counter()
+    unpaired = []
+    for row in rows_read:
+        key = key_of(row)
+        if available[key] < needed[key] and (row["is_new"] or accepts_duplicate):
+            available[key] += 1
         else:
-            unused.append(row)
-    matched = []
-    for row in waiting:
-        key = tuple(row[name] for name in labels)
-        if paired[key]:
-            paired[key] -= 1
-            matched.append(row)
-    return unused, matched
+            unpaired.append(row)
+
+    paired = []
+    for row in quarantined:
+        key = key_of(row)
+        if available[key]:
+            available[key] -= 1
+            paired.append(row)
+    return paired, unpaired

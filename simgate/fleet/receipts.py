@@ -1,4 +1,4 @@
-"""What became of each file that ingest was given."""
+"""Receipts, which record what became of the rows of each ingested file."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,11 +7,11 @@ from simgate.fleet.contract import ExpectationResult
 from simgate.system.text import count
 from simgate.workspace.storage import RecordPart
 
-_SKIPS = {"row": "as blank or total", "message": "as on topics not read"}
+_SKIP_REASONS = {"row": "as blank or total", "message": "as on topics not read"}
 
 
 class Receipt(RecordPart):
-    """What became of one file. rows = taken + duplicates + skipped + quarantined."""
+    """The account of one reading of one file: rows = taken + duplicates + skipped + quarantined."""
 
     source: str
     stamp: str = ""
@@ -32,29 +32,36 @@ class Receipt(RecordPart):
     sheets: tuple[str, ...] | None = None
     """The worksheets that were read. None marks a receipt of the first release."""
     last_unrun: str | None = None
-    """On a planned sheet whose last rows are still blank: the id of the very last."""
+    """The id of the last row, if this is a planned sheet whose last rows are still blank."""
     restores: tuple[str, ...] = ()
     """The hashes of the files whose rows a damaged batch had lost, and which this reading brought back."""
 
     @property
     def account(self) -> str:
-        return account([self], f" of {'a log' if self.kind == 'log' else self.kind}")
+        """The sum that shows that none of the file's rows was lost."""
+        kind = "a log" if self.kind == "log" else self.kind
+        return describe_totals([self], qualifier=f" of {kind}")
 
     @property
     def is_of_first_release(self) -> bool:
+        """Whether the first release of simgate wrote this receipt."""
         return self.sheets is None
 
 
-def account(receipts: Sequence[Receipt], of: str = "") -> str:
-    """Return the sum that shows that no row was lost."""
-    rows, taken, duplicates, skipped, quarantined = (
-        sum(getattr(receipt, name) for receipt in receipts)
-        for name in ("rows", "taken", "duplicates", "skipped", "quarantined")
-    )
+def row_totals(receipts: Sequence[Receipt]) -> dict[str, int]:
+    """Return the sum of each of the receipts' counts of rows, by its name."""
+    names = ("rows", "taken", "duplicates", "skipped", "quarantined")
+    return {name: sum(getattr(receipt, name) for receipt in receipts) for name in names}
+
+
+def describe_totals(receipts: Sequence[Receipt], qualifier: str = "") -> str:
+    """Return the sum that shows that no row was lost, as in '9 rows = 8 taken + ... + 1 quarantined'."""
+    totals = row_totals(receipts)
     units = {receipt.unit for receipt in receipts}
-    skips = ", or ".join(reason for unit, reason in _SKIPS.items() if unit in units)
-    counted = f"{rows:,} rows and messages" if len(units) > 1 else count(rows, units.pop())
+    skip_reasons = ", or ".join(reason for unit, reason in _SKIP_REASONS.items() if unit in units)
+    rows = f"{totals['rows']:,} rows and messages" if len(units) > 1 else count(totals["rows"], units.pop())
+    duplicates = count(totals["duplicates"], "duplicate")
     return (
-        f"{counted}{of} = {taken:,} taken + {count(duplicates, 'duplicate')} + {skipped:,} skipped {skips} "
-        f"+ {quarantined:,} quarantined"
+        f"{rows}{qualifier} = {totals['taken']:,} taken + {duplicates} + {totals['skipped']:,} skipped {skip_reasons} "
+        f"+ {totals['quarantined']:,} quarantined"
     )

@@ -1,4 +1,4 @@
-"""The tables and records that ingest keeps."""
+"""The schemas of the tables and records that ingest stores."""
 
 from datetime import datetime
 from typing import Literal
@@ -44,34 +44,38 @@ TRIALS = Table(
         "recorded_sha256": pl.String,
     }
 )
-"""Trials that a file cannot tell apart share a `group`, as those of one row of counts do. `type` is what its
-mapping says that its failure `code` means. One with `scores` may have no `success`. `recorded_sha256` is the id that
-a trial was bound to, where it has since been carried to a later one."""
+"""One row for each trial.
+
+- `group` is shared by trials that a file cannot tell apart, such as those of one row of counts.
+- `type` is what the mapping says that the failure `code` means.
+- `success` may be null if there are `scores`.
+- `recorded_sha256` is the id that the trial was bound to, if it has since been carried over to a later one.
+"""
 
 REMARKS = Table({"id": pl.String, "session": pl.String, "violation": pl.String, "text": pl.String})
-"""What rows say of a trial that is no part of its identity, so a later export may add to it. `violation` names the
-columns that flag one, and `text` has the words of its notes and of the columns that are not read."""
+"""What rows say about a trial beyond its identity, so that a later export may add to it. `violation` names the columns
+that flag one, and `text` has the words of its notes and of the columns that no field reads."""
 
 FAILURES = Table({"id": pl.String, "mode": pl.String, "category": pl.String})
-"""What triage makes of the code and the notes of each failed trial that has either."""
+"""The failure mode and gap category of each failed trial that has a code or notes."""
 
 BINDINGS = Table({"id": pl.String, "checkpoint_sha256": pl.String, "task": pl.String})
-"""The checkpoint that a trial's name stood for when it was first known. It never changes."""
+"""The checkpoint that had the name which a trial gives, when that name was first matched. A binding never changes."""
 
 NAMES = Table(
     {"name": pl.String, "checkpoint_sha256": pl.String, "since": UTC, "tasks": pl.List(pl.String), "extends": pl.String}
 )
-"""When each name was first seen to stand for each content. `extends` is its last id, where it only gained tasks."""
+"""When each name was first seen with each content. `extends` is its previous id, if it only gained tasks."""
 
 
 class DetectorEvidence(RecordPart):
-    """What a detector saw."""
+    """What a detector saw in a log."""
 
     detector: str
     text: str
     start_s: float
     end_s: float
-    """The window, from the incident's start."""
+    """With `start_s`, the window that it saw, counted from the incident's start."""
     trace: tuple[float | None, ...] = ()
 
 
@@ -98,7 +102,7 @@ REPORTED = Table(
         **_SOURCE,
     }
 )
-"""Incidents as their files give them. `details` holds the words of a report's other columns, `clock_s` is the log's own
+"""Incidents as their files give them. `details` has the words of a report's other columns, `clock_s` is the log's own
 time where that is no date, and `deployments` names the table that says which checkpoint was running. `clip` is as
 `logs.clips` writes it."""
 
@@ -113,12 +117,12 @@ INCIDENTS = Table(
         "waived": pl.Boolean,
     }
 )
-"""After triage and labels. `stand_in` marks a checkpoint that is only the baseline, `closed` says who closed it and
-why, and `waived` marks a must-fix incident that a person closed or marked down."""
+"""Incidents after triage and labels. `stand_in` is true if the checkpoint is unknown and the baseline is used instead.
+`closed` says who closed it and why, and `waived` marks a must-fix incident that a person closed or marked down."""
 
 
 class Label(RecordPart):
-    """What a person said of an incident. A field that is None stays as it was."""
+    """A person's correction of an incident. A field that is None leaves the incident's value as it was."""
 
     incident: str
     by: str
@@ -130,10 +134,11 @@ class Label(RecordPart):
     must_fix: bool | None = None
     closed: bool | None = None
     severity_then: str | None = None
+    """The incident's severity when the label was given."""
 
 
 class Dismissal(RecordPart):
-    """A person's word that something which could not be read or attributed is to stay out."""
+    """A person's decision to go on without something that could not be read or attributed."""
 
     what: Literal["rows", "unread", "trials"] = "rows"
     """A file's rows in quarantine, an unread file or worksheet, or a file's trials that match no checkpoint."""
@@ -147,9 +152,11 @@ class Dismissal(RecordPart):
 
     @property
     def subject(self) -> str:
+        """What was dismissed, in words."""
         if self.what == "unread":
             return f"the sheet {self.sheet} of {self.source}" if self.sheet else f"the file {self.source}"
-        return f"{count(self.rows, 'row' if self.what == 'rows' else 'unmatched trial')} of {self.source}"
+        noun = "row" if self.what == "rows" else "unmatched trial"
+        return f"{count(self.rows, noun)} of {self.source}"
 
 
 QUARANTINE = Table(
@@ -167,9 +174,9 @@ QUARANTINE = Table(
         "success": pl.Boolean,
     }
 )
-"""`cells` is the row as found, as JSON. For a message of a bag, `sheet` is its topic."""
+"""Rows that failed a check. `cells` is the file's row, in JSON. For a message of a bag, `sheet` is its topic."""
 ROW_LABELS = ("ref", "time", "robot", "checkpoint", "stratum", "success")
-"""What a row in quarantine is known by when it comes back mended. One that could not be read is null."""
+"""The labels by which a quarantined row is recognised when it comes back corrected. An unreadable one is null."""
 
-MENDED = Table({"batch": pl.Int32, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64})
-"""The rows in quarantine that a later reading has accounted for."""
+RESOLVED = Table({"batch": pl.Int32, "source_sha256": pl.String, "sheet": pl.String, "row": pl.Int64})
+"""The rows in quarantine that a later reading has accepted, or has quarantined again."""

@@ -1,6 +1,6 @@
 """The workspace's record of what the fleet sent: numbered batches that are only ever added."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import ClassVar
@@ -8,12 +8,13 @@ from typing import ClassVar
 import polars as pl
 
 from simgate.errors import InputError, SimgateError
-from simgate.fleet import incidents, trials
 from simgate.fleet.attribution import new_bindings
-from simgate.fleet.carrying import has_only_gained_tasks, with_carried_ids
-from simgate.fleet.quarantine import standing_rows
+from simgate.fleet.carried_ids import has_only_gained_tasks, with_carried_ids
+from simgate.fleet.incidents import incidents_from_trials, latest_versions
+from simgate.fleet.quarantine import still_quarantined
 from simgate.fleet.receipts import Receipt
-from simgate.fleet.records import BINDINGS, MENDED, NAMES, QUARANTINE, REMARKS, REPORTED, TRIALS, Dismissal, Label
+from simgate.fleet.records import BINDINGS, NAMES, QUARANTINE, REMARKS, REPORTED, RESOLVED, TRIALS, Dismissal, Label
+from simgate.fleet.trials import latest_revisions
 from simgate.fleet.unread import UnreadFile, first_release_worksheets, still_unread
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.hashing import hash_value
@@ -27,12 +28,14 @@ _TABLES = {
     "names": NAMES,
     "quarantine": QUARANTINE,
     "remarks": REMARKS,
-    "mended": MENDED,
+    "mended": RESOLVED,
 }
 _LISTS = ("receipts", "labels", "dismissals", "unread")
 
 
 class _Batch(Record):
+    """The receipts.json of one batch."""
+
     format: int = 2
     migrations: ClassVar = {1: unchanged}
 
@@ -41,48 +44,72 @@ class _Batch(Record):
     dismissals: tuple[Dismissal, ...] = ()
     unread: tuple[UnreadFile, ...] = ()
     tables: tuple[str, ...] = ()
-    """Those that were written beside this file. Format 1 did not list them."""
+    """The tables that were written beside this file. Format 1 did not list them."""
 
     @property
     def expected_tables(self) -> set[str]:
-        filled = {receipt.kind for receipt in self.receipts if receipt.taken and receipt.kind != "log"}
-        filled |= {"quarantine" for receipt in self.receipts if receipt.quarantined}
-        return set(self.tables) or filled
+        """The tables that the batch must have. For format 1 they are inferred from the receipts."""
+        if self.tables:
+            return set(self.tables)
+        tables = {receipt.kind for receipt in self.receipts if receipt.taken and receipt.kind != "log"}
+        if any(receipt.quarantined for receipt in self.receipts):
+            tables.add("quarantine")
+        return tables
 
 
 class FleetStore:
-    """Additions are seen at once, and last when `commit` has written them as one batch."""
+    """All the batches of a workspace, read into memory.
+
+    An addition is visible at once, and is saved when `commit` writes all additions as one batch.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        batches = sorted(path for path in folder.glob("[0-9]*-*") if path.is_dir())
-        self.batch = 1 + max((int(path.name.partition("-")[0]) for path in batches), default=0)
-        records = {path.name: _Batch.read(path / "receipts.json") for path in batches}
-        self.receipts = [receipt for record in records.values() for receipt in record.receipts]
-        self.labels = sorted((label for record in records.values() for label in record.labels), key=lambda one: one.at)
-        self.dismissals = [dismissal for record in records.values() for dismissal in record.dismissals]
-        self.unread = [unread for record in records.values() for unread in record.unread]
-        self.folders = {receipt.sha256: name for name, record in records.items() for receipt in record.receipts}
-        """By a file's hash: the batch's folder that holds its last receipt."""
+        batch_folders = sorted(path for path in folder.glob("[0-9]*-*") if path.is_dir())
+        batch_numbers = [int(path.name.partition("-")[0]) for path in batch_folders]
+        self.batch = max(batch_numbers, default=0) + 1
+        """The number of the batch that is being written."""
+        self.receipts: list[Receipt] = []
+        self.labels: list[Label] = []
+        self.dismissals: list[Dismissal] = []
+        self.unread: list[UnreadFile] = []
+        self.folders: dict[str, str] = {}
+        """The name of the batch folder that has a file's last receipt, by the file's hash."""
         self._parts = {name: [table.of()] for name, table in _TABLES.items()}
-        self._lost = [lost for path in batches for lost in self._read_tables(path, records[path.name])]
-        self._incident_keys = {key for name in ("id", "source_sha256") for key in self._table("incidents")[name]}
-        self._saved = self._lengths()
+        self._lost_files: list[UnreadFile] = []
 
-    def _read_tables(self, batch: Path, record: _Batch) -> Iterator[UnreadFile]:
-        """Read a batch's tables. If one is missing or damaged, yield each file that has to be read again."""
+        records = {path: _Batch.read(path / "receipts.json") for path in batch_folders}
+        for path, record in records.items():
+            self.receipts += record.receipts
+            self.labels += record.labels
+            self.dismissals += record.dismissals
+            self.unread += record.unread
+            self.folders |= {receipt.sha256: path.name for receipt in record.receipts}
+            self._read_tables(path, record)
+        self.labels.sort(key=lambda label: label.at)
+
+        # The ids and file hashes of stored incidents, which spare most files a search of the table.
+        incidents = self._table("incidents")
+        self._incident_keys = {*incidents["id"], *incidents["source_sha256"]}
+        self._saved_lengths = self._lengths()
+
+    def _read_tables(self, batch_folder: Path, record: _Batch) -> None:
+        """Read a batch's tables. If one is missing or damaged, mark each of the batch's files as lost."""
+        present = _TABLES.keys() & {path.stem for path in batch_folder.iterdir()}
         damaged = []
-        for name in sorted(record.expected_tables | (_TABLES.keys() & {path.stem for path in batch.iterdir()})):
+        for name in sorted(record.expected_tables | present):
             try:
-                self._parts[name].append(_TABLES[name].read(batch / f"{name}.parquet"))
+                self._parts[name].append(_TABLES[name].read(batch_folder / f"{name}.parquet"))
             except InputError:
                 raise
             except SimgateError:
-                if not record.receipts:
+                if not record.receipts:  # There is no file from which the table could be restored.
                     raise
-                damaged.append(f"{self._folder.name}/{batch.name}/{name}.parquet")
-        for receipt in record.receipts if damaged else ():
-            yield UnreadFile(
+                damaged.append(f"{self._folder.name}/{batch_folder.name}/{name}.parquet")
+        if not damaged:
+            return
+        for receipt in record.receipts:
+            lost = UnreadFile(
                 cause="lost",
                 source=receipt.source,
                 sha256=receipt.sha256,
@@ -90,97 +117,129 @@ class FleetStore:
                 batch=receipt.batch,
                 reason=f"{damaged[0]}, which held its rows, is missing or damaged",
             )
+            self._lost_files.append(lost)
 
     def _table(self, name: str) -> pl.DataFrame:
-        parts = self._parts[name]
-        parts[:] = [pl.concat(parts, rechunk=True)] if len(parts) > 1 else parts
-        return parts[0]
+        if len(self._parts[name]) > 1:
+            self._parts[name] = [pl.concat(self._parts[name], rechunk=True)]
+        return self._parts[name][0]
 
     def _lengths(self) -> dict[str, int]:
-        return {name: len(self._table(name)) for name in _TABLES} | {name: len(getattr(self, name)) for name in _LISTS}
+        table_lengths = {name: len(self._table(name)) for name in _TABLES}
+        list_lengths = {name: len(getattr(self, name)) for name in _LISTS}
+        return table_lengths | list_lengths
 
     def add(self, name: str, rows: pl.DataFrame) -> None:
-        if len(rows):
-            self._parts[name].append(_TABLES[name].conform(rows))
-            self._incident_keys.update([*rows["id"], rows["source_sha256"][0]] if name == "incidents" else [])
+        """Append rows to the table of that name. Incidents must all come from one file."""
+        if rows.is_empty():
+            return
+        self._parts[name].append(_TABLES[name].conform(rows))
+        if name == "incidents":
+            self._incident_keys.update(rows["id"])
+            self._incident_keys.add(rows["source_sha256"][0])
 
     def commit(self, last: bool = True) -> None:
-        """Until the `last` commit of an ingest, its folders share a number: its files are one delivery."""
-        if self._lengths() == self._saved:
-            return
-        added = {name: rows for name in _TABLES if len(rows := self._table(name).slice(self._saved[name]))}
-        record = _Batch(tables=tuple(added), **{name: getattr(self, name)[self._saved[name] :] for name in _LISTS})
-        # The hash keeps two clones of a workspace from giving different batches one name.
-        mark = hash_value([record.model_dump_json(), [str(rows.row(0)) for rows in added.values()]])[:8]
-        part = sum(1 for _ in self._folder.glob(f"{self.batch:06}-*"))
-        name = f"{self.batch:06}-{part:04}-{mark}"
-        with atomic_folder(self._folder / name) as folder:
-            record.write(folder / "receipts.json")
-            for table, rows in added.items():
-                _TABLES[table].write(rows, folder / f"{table}.parquet")
-        self.folders |= {receipt.sha256: name for receipt in record.receipts}
-        self._saved, self.batch = self._lengths(), self.batch + last
+        """Write all additions to a new folder.
 
-    def history_of(self, found: pl.DataFrame, source_sha256: str) -> pl.DataFrame:
-        """Every stored version of these incidents, and all that came from that file."""
-        if self._incident_keys.isdisjoint([source_sha256, *found["id"]]):
+        Until the `last` commit of an ingest, its folders share a batch number, because its files are one delivery.
+        """
+        if self._lengths() == self._saved_lengths:
+            return
+        new_tables = {}
+        for name in _TABLES:
+            rows = self._table(name).slice(self._saved_lengths[name])
+            if len(rows):
+                new_tables[name] = rows
+        new_entries = {name: getattr(self, name)[self._saved_lengths[name] :] for name in _LISTS}
+        record = _Batch(tables=tuple(new_tables), **new_entries)
+
+        # The hash keeps two clones of a workspace from giving different batches one name.
+        first_rows = [str(rows.row(0)) for rows in new_tables.values()]
+        digest = hash_value([record.model_dump_json(), first_rows])[:8]
+        part = len(list(self._folder.glob(f"{self.batch:06}-*")))
+        folder_name = f"{self.batch:06}-{part:04}-{digest}"
+        with atomic_folder(self._folder / folder_name) as folder:
+            record.write(folder / "receipts.json")
+            for name, rows in new_tables.items():
+                _TABLES[name].write(rows, folder / f"{name}.parquet")
+
+        self.folders |= {receipt.sha256: folder_name for receipt in record.receipts}
+        self._saved_lengths = self._lengths()
+        if last:
+            self.batch += 1
+
+    def incident_history(self, incidents: pl.DataFrame, source_sha256: str) -> pl.DataFrame:
+        """Return every stored version of these incidents, and of the incidents that came from that file."""
+        if self._incident_keys.isdisjoint([source_sha256, *incidents["id"]]):
             return REPORTED.of()
-        table = self._table("incidents")
-        ids = pl.concat([found["id"], table.filter(source_sha256=source_sha256)["id"]])
-        return table.filter(pl.col("id").is_in(ids.implode()))
+        stored = self._table("incidents")
+        ids = pl.concat([incidents["id"], stored.filter(source_sha256=source_sha256)["id"]])
+        return stored.filter(pl.col("id").is_in(ids.implode()))
 
     def incidents(self) -> pl.DataFrame:
-        """As reported, before triage."""
-        return incidents.latest(pl.concat([self._table("incidents"), incidents.from_trials(self.trials())]))
+        """Return the latest version of each incident as it was reported, before triage."""
+        return latest_versions(pl.concat([self._table("incidents"), incidents_from_trials(self.trials())]))
 
     def revised_incidents(self) -> pl.DataFrame:
-        """Every version of those that have several."""
+        """Return every version of the incidents that have several."""
         return self._table("incidents").filter(pl.col("id").is_duplicated())
 
     def trial_history(self) -> pl.DataFrame:
-        """Every trial, replaced ones too, with the checkpoint and task that it is bound to."""
-        found = self._table("trials").unique("id", keep="first", maintain_order=True)
+        """Return every trial, including replaced ones, with the checkpoint and task that it is bound to."""
+        trials = self._table("trials").unique("id", keep="first", maintain_order=True)
         bindings = self._table("bindings").unique("id", keep="first")
-        bound = found.join(bindings, on="id", how="left", suffix="_bound", maintain_order="left")
-        bound = bound.with_columns(pl.coalesce(name, f"{name}_bound") for name in ("checkpoint_sha256", "task"))
-        return TRIALS.conform(with_carried_ids(bound, self._table("names")))
+        trials = trials.join(bindings, on="id", how="left", suffix="_bound", maintain_order="left")
+        trials = trials.with_columns(pl.coalesce(name, f"{name}_bound") for name in ("checkpoint_sha256", "task"))
+        return TRIALS.conform(with_carried_ids(trials, self._table("names")))
 
     def trials(self) -> pl.DataFrame:
         """Return the trials that count, each with the first session that a row gave it."""
         sessions = self.remarks().drop_nulls("session").unique("id", keep="first").select("id", "session")
-        counted = trials.latest(self.trial_history()).drop("session")
+        counted = latest_revisions(self.trial_history()).drop("session")
         return TRIALS.conform(counted.join(sessions, on="id", how="left", maintain_order="left"))
 
     def remarks(self) -> pl.DataFrame:
+        """Return the table REMARKS."""
         return self._table("remarks")
 
     def note_names(self, checkpoints: Sequence[Checkpoint]) -> None:
-        """Put on record what each name now stands for."""
-        last = {row["name"]: row for row in self._table("names").iter_rows(named=True)}
+        """Record the content that each checkpoint's name has today, if that has changed."""
+        latest_by_name = {row["name"]: row for row in self._table("names").iter_rows(named=True)}
         rows = []
         for checkpoint in checkpoints:
-            before = last.get(checkpoint.name, {})
-            earlier = before.get("checkpoint_sha256")
-            if earlier != checkpoint.sha256:
-                is_extended = earlier and has_only_gained_tasks(checkpoint, earlier, before["tasks"])
-                row = {"name": checkpoint.name, "checkpoint_sha256": checkpoint.sha256, "tasks": checkpoint.tasks}
-                rows.append(row | {"since": datetime.now(UTC), "extends": earlier if is_extended else None})
+            previous = latest_by_name.get(checkpoint.name, {})
+            previous_sha256 = previous.get("checkpoint_sha256")
+            if previous_sha256 == checkpoint.sha256:
+                continue
+            is_extension = previous_sha256 and has_only_gained_tasks(checkpoint, previous_sha256, previous["tasks"])
+            rows.append(
+                {
+                    "name": checkpoint.name,
+                    "checkpoint_sha256": checkpoint.sha256,
+                    "tasks": checkpoint.tasks,
+                    "since": datetime.now(UTC),
+                    "extends": previous_sha256 if is_extension else None,
+                }
+            )
         self.add("names", NAMES.of(rows))
 
-    def bind(self, checkpoints: Sequence[Checkpoint]) -> None:
-        """Tie each loose trial to its checkpoint, for good."""
+    def bind_trials(self, checkpoints: Sequence[Checkpoint]) -> None:
+        """Tie each unbound trial to its checkpoint, permanently."""
         self.note_names(checkpoints)
-        replaced = self._table("names").filter(pl.col("extends").is_null()).filter(pl.col("name").is_duplicated())
+        contents = self._table("names").filter(pl.col("extends").is_null())
+        replaced = contents.filter(pl.col("name").is_duplicated())
         replaced_at = dict(replaced.select("name", "since").iter_rows())
         self.add("bindings", new_bindings(self.trial_history(), checkpoints, replaced_at))
 
     def known_checkpoints(self) -> set[str]:
-        """Return the hash of all that a checkpoint's name has ever stood for."""
+        """Return the hash of every checkpoint that the workspace has ever had."""
         return set(self._table("names")["checkpoint_sha256"])
 
     def quarantine(self) -> pl.DataFrame:
-        return standing_rows(self._table("quarantine"), self._table("mended"), self.receipts, self.dismissals)
+        """Return the rows that are still in quarantine."""
+        return still_quarantined(self._table("quarantine"), self._table("mended"), self.receipts, self.dismissals)
 
     def still_unread(self) -> list[UnreadFile]:
-        noted = [*first_release_worksheets(self.receipts), *self.unread, *self._lost]
-        return still_unread(noted, self.receipts, self.dismissals)
+        """Return the files and worksheets that have been neither read nor dismissed."""
+        recorded = [*first_release_worksheets(self.receipts), *self.unread, *self._lost_files]
+        return still_unread(recorded, self.receipts, self.dismissals)

@@ -1,11 +1,17 @@
-"""The state of the fleet's data, as the gate and the report need it."""
+"""Summarise the state of the fleet's data for the gate and the report."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 import polars as pl
 
-from simgate.fleet.attribution import UnattributedTrials, UnmatchedTrials, match_checkpoint, unattributed, unmatched
+from simgate.fleet.attribution import (
+    UnattributedTrials,
+    UnmatchedTrials,
+    find_unattributed,
+    find_unmatched,
+    match_checkpoint,
+)
 from simgate.fleet.harm import HarmfulTrials, find_harm
 from simgate.fleet.ingest import IngestResult, RefusedFile, UnfinishedFile
 from simgate.fleet.receipts import Receipt
@@ -18,11 +24,13 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.formats import unchanged
 from simgate.workspace.storage import Record, RecordPart
 
-LISTED = 200
+MAX_LISTED = 200
 """The most files and quarantined rows that a summary lists."""
 
 
 class QuarantinedRow(RecordPart):
+    """Where a quarantined row is, and why it is in quarantine."""
+
     source: str
     sheet: str | None
     row: int
@@ -30,16 +38,19 @@ class QuarantinedRow(RecordPart):
 
     @property
     def place(self) -> str:
-        if self.sheet and self.sheet.startswith("/"):  # No sheet's name has a slash.
+        """The file and the row, or the bag and the message, in words."""
+        if not self.sheet:
+            return f"{self.source}, row {self.row}"
+        if self.sheet.startswith("/"):  # It is a topic, since no worksheet's name has a slash.
             return f"{self.source}, message {self.row}, on {self.sheet}"
-        return f"{self.source}{f', sheet {self.sheet}' if self.sheet else ''}, row {self.row}"
+        return f"{self.source}, sheet {self.sheet}, row {self.row}"
 
 
 class PossibleTrials(RecordPart):
     """Rows in quarantine that may be trials."""
 
     checkpoint_sha256: str | None
-    """None where they may be any checkpoint's."""
+    """None if they may belong to any checkpoint."""
     rows: int
     first: QuarantinedRow
 
@@ -52,6 +63,8 @@ class WaivedIncident(RecordPart):
 
 
 class IngestSummary(Record):
+    """What has been ingested, and what could not be read or attributed. It is stored as results/intake.json."""
+
     format: int = 2
     migrations: ClassVar = {1: unchanged}
 
@@ -71,88 +84,109 @@ class IngestSummary(Record):
     settled: tuple[str, ...] = ()
     """The incidents that a person has closed, or given another mode."""
     folders: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By a listed file's hash: the folder of fleet/ that holds its receipt."""
+    """The folder of fleet/ that has a listed file's receipt, by the file's hash."""
     unread: tuple[UnreadFile, ...] = ()
     unattributed: tuple[UnattributedTrials, ...] = ()
     harms: tuple[HarmfulTrials, ...] = ()
     closed: tuple[str, ...] = ()
     """The incidents that a person has closed."""
     last_unrun: tuple[str, ...] = ()
-    """The id of the last row of each planned sheet whose end came in blank."""
+    """The id of the last row of each planned sheet whose last rows are still blank."""
 
 
 def summarise(
-    workspace: WorkspaceFolder, taken: IngestResult, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]
+    workspace: WorkspaceFolder, result: IngestResult, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]
 ) -> IngestSummary:
-    quarantine, doubts = taken.store.quarantine(), []
-    for (name,), rows in quarantine.filter("may_be_trial").group_by("checkpoint", maintain_order=True):
-        checkpoint = match_checkpoint(name, checkpoints)
-        if checkpoint or name not in taken.store.known_checkpoints():  # An unknown name may be a misspelt one.
-            first = QuarantinedRow.model_validate(rows.row(0, named=True))
-            doubts.append(
-                PossibleTrials(checkpoint_sha256=checkpoint.sha256 if checkpoint else None, rows=len(rows), first=first)
-            )
-    loose, harms = doubtful_trials(workspace, taken.store, checkpoints)
-    severe, said = (
-        quarantine.filter("may_be_severe"),
-        {label.incident: label for label in taken.store.labels if label.reason},
-    )
-    firsts = map(QuarantinedRow.model_validate, severe.head(1).iter_rows(named=True))
+    """Summarise the whole store after an ingest. `incidents` are the triaged ones."""
+    store = result.store
+    quarantine = store.quarantine()
+    unattributed, harms = find_doubtful_trials(workspace, store, checkpoints)
+    listed_receipts = store.receipts[-MAX_LISTED:]
     return IngestSummary(
-        settled=settled(taken.store, incidents),
-        waiting=tuple(taken.waiting),
-        dismissals=tuple(taken.store.dismissals),
-        severe_doubt=next(
-            (PossibleTrials(checkpoint_sha256=None, rows=len(severe), first=first) for first in firsts), None
-        ),
-        waived=tuple(
-            WaivedIncident(
-                incident=name, how=f"{said[name].by}: {said[name].reason}" if name in said else "by triage.yaml"
-            )
-            for name in incidents.filter("waived")["id"]
-        ),
-        folders={one.sha256: taken.store.folders[one.sha256] for one in taken.store.receipts[-LISTED:]},
-        files=len(taken.store.receipts),
-        receipts=tuple(taken.store.receipts[-LISTED:]),
+        files=len(store.receipts),
+        receipts=tuple(listed_receipts),
+        folders={receipt.sha256: store.folders[receipt.sha256] for receipt in listed_receipts},
         quarantined=len(quarantine),
-        quarantine=tuple(map(QuarantinedRow.model_validate, quarantine.head(LISTED).iter_rows(named=True))),
-        doubts=tuple(doubts),
-        unmatched=tuple(unmatched(taken.store.trials(), checkpoints)),
-        refused=tuple(taken.refused),
-        ignored=tuple(taken.ignored),
-        unread=tuple(taken.store.still_unread()),
-        unattributed=tuple(loose),
+        quarantine=tuple(_list_rows(quarantine)),
+        doubts=tuple(_possible_trials(quarantine, store, checkpoints)),
+        severe_doubt=_possible_severe_incidents(quarantine),
+        refused=tuple(result.refused),
+        ignored=tuple(result.ignored),
+        waiting=tuple(result.waiting),
+        unread=tuple(store.still_unread()),
+        dismissals=tuple(store.dismissals),
+        unmatched=tuple(find_unmatched(store.trials(), checkpoints)),
+        unattributed=tuple(unattributed),
         harms=tuple(harms),
+        waived=tuple(_waived_incidents(store, incidents)),
+        settled=settled(store, incidents),
         closed=tuple(sorted(incidents.drop_nulls("closed")["id"])),
-        last_unrun=unrun_rows(taken.store.receipts),
+        last_unrun=unrun_rows(store.receipts),
     )
 
 
 def settled(store: FleetStore, incidents: pl.DataFrame) -> tuple[str, ...]:
-    closed = incidents.filter(pl.col("closed").is_not_null())["id"]
-    return tuple(sorted({*closed, *(label.incident for label in store.labels if label.mode)}))
+    """Return the ids of the incidents that a person has closed or given another failure mode."""
+    closed = set(incidents.drop_nulls("closed")["id"])
+    relabelled = {label.incident for label in store.labels if label.mode}
+    return tuple(sorted(closed | relabelled))
 
 
-def quarantined_rows(taken: IngestResult) -> list[QuarantinedRow]:
-    """The first of those in the files that were just taken."""
-    ours = pl.col("source_sha256").is_in([receipt.sha256 for receipt in taken.receipts])
-    return list(
-        map(QuarantinedRow.model_validate, taken.store.quarantine().filter(ours).head(LISTED).iter_rows(named=True))
-    )
+def quarantined_rows(result: IngestResult) -> list[QuarantinedRow]:
+    """Return the first quarantined rows of the files that this ingest was given."""
+    sha256s = [receipt.sha256 for receipt in result.receipts]
+    return _list_rows(result.store.quarantine().filter(pl.col("source_sha256").is_in(sha256s)))
 
 
-def doubtful_trials(
+def find_doubtful_trials(
     workspace: WorkspaceFolder, store: FleetStore, checkpoints: Sequence[Checkpoint]
 ) -> tuple[list[UnattributedTrials], list[HarmfulTrials]]:
-    """Return the unattributed trials that nobody has dismissed, and the trials that tell of harm."""
+    """Return the unattributed trials that nobody has dismissed, and the trials that report harm."""
     harms = find_harm(store.trial_history(), store.remarks(), load_vocabulary(workspace.vocabulary))
-    harmful = {group for harm in harms for group in harm.groups}
+    harmful_groups = {group for harm in harms for group in harm.groups}
+    unattributed = find_unattributed(store.trials(), checkpoints, store.known_checkpoints(), harmful_groups)
     dismissed = {dismissal.sha256 for dismissal in store.dismissals if dismissal.what == "trials"}
-    loose = unattributed(store.trials(), checkpoints, store.known_checkpoints(), harmful)
-    return [trials for trials in loose if trials.source_sha256 not in dismissed], harms
+    return [trials for trials in unattributed if trials.source_sha256 not in dismissed], harms
 
 
 def unrun_rows(receipts: Sequence[Receipt]) -> tuple[str, ...]:
-    """A later version of a file replaces what the earlier ones said."""
-    latest = {receipt.source: receipt.last_unrun for receipt in receipts}
-    return tuple(sorted(set(filter(None, latest.values()))))
+    """Return the id of the last row of each planned sheet whose latest version ends in blank rows."""
+    by_file = {receipt.source: receipt.last_unrun for receipt in receipts}
+    return tuple(sorted({row_id for row_id in by_file.values() if row_id}))
+
+
+def _list_rows(quarantine: pl.DataFrame) -> list[QuarantinedRow]:
+    return [QuarantinedRow.model_validate(row) for row in quarantine.head(MAX_LISTED).iter_rows(named=True)]
+
+
+def _summarise_rows(rows: pl.DataFrame, checkpoint_sha256: str | None) -> PossibleTrials:
+    first = QuarantinedRow.model_validate(rows.row(0, named=True))
+    return PossibleTrials(checkpoint_sha256=checkpoint_sha256, rows=len(rows), first=first)
+
+
+def _possible_trials(
+    quarantine: pl.DataFrame, store: FleetStore, checkpoints: Sequence[Checkpoint]
+) -> list[PossibleTrials]:
+    """Group the quarantined rows that may be trials by checkpoint. Those of a former checkpoint are left out."""
+    groups = []
+    trials = quarantine.filter("may_be_trial")
+    for (name,), rows in trials.group_by("checkpoint", maintain_order=True):
+        checkpoint = match_checkpoint(name, checkpoints)
+        if checkpoint:
+            groups.append(_summarise_rows(rows, checkpoint.sha256))
+        elif name not in store.known_checkpoints():  # An unknown name may be a misspelling of any checkpoint's.
+            groups.append(_summarise_rows(rows, None))
+    return groups
+
+
+def _possible_severe_incidents(quarantine: pl.DataFrame) -> PossibleTrials | None:
+    rows = quarantine.filter("may_be_severe")
+    return _summarise_rows(rows, None) if len(rows) else None
+
+
+def _waived_incidents(store: FleetStore, incidents: pl.DataFrame) -> list[WaivedIncident]:
+    reasons = {label.incident: f"{label.by}: {label.reason}" for label in store.labels if label.reason}
+    return [
+        WaivedIncident(incident=incident_id, how=reasons.get(incident_id, "by triage.yaml"))
+        for incident_id in incidents.filter("waived")["id"]
+    ]

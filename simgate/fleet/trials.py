@@ -1,7 +1,7 @@
-"""From checked rows to trials, each counted once."""
+"""Turn checked rows into trials, and count each trial once."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,21 +26,21 @@ _ALTERED = (
 )
 _LOOKALIKE = (
     "it looks like a trial on record, with its id, time, robot or session edited, added or dropped, and a trial "
-    "counts once. If this is a new trial, give it its own id and time. Otherwise take the file in with --dismiss"
+    "counts once. If this is a new trial, give it its own id and time. Otherwise ingest the file with --dismiss"
 )
 _REREAD = "this row of this file is on record already, read another way, and a trial counts once"
 
 
 @dataclass(frozen=True)
 class RecordedTrials:
-    """What a file's trials are compared with."""
+    """The stored trials that a file's trials are compared with."""
 
     trials: pl.DataFrame
-    """Every version of each."""
+    """Every version of every trial."""
     remarks: pl.DataFrame
     checkpoints: Sequence[Checkpoint]
     batch: int
-    """The one that is being written, whose trials are not yet bound to their checkpoints."""
+    """The batch that is being written, whose trials are not yet bound to their checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -51,54 +51,62 @@ class SortedTrialRows:
     rows_taken: int
     quarantine: pl.DataFrame
     remarks: pl.DataFrame
-    """Those that are not yet on record."""
+    """The remarks that are not yet on record."""
 
 
-def latest(trials: pl.DataFrame) -> pl.DataFrame:
-    """Without those that a later revision replaced. A revision keeps the trial's age, and its place in the order."""
+def latest_revisions(trials: pl.DataFrame) -> pl.DataFrame:
+    """Drop the trials that a later revision replaced. A revision keeps the trial's age, and its place in the order."""
     version = pl.col("version").fill_null(0)
-    first_batch, taken_at = (
-        pl.when(version > version.min().over("group")).then(pl.col(name).min().over("group")).otherwise(name)
-        for name in ("batch", "taken_at")
-    )
-    return trials.with_columns(first_batch=first_batch, taken_at=taken_at).filter(
-        version == version.max().over("group")
-    )
+    is_revision = version > version.min().over("group")
+
+    def of_original(column: str) -> pl.Expr:
+        return pl.when(is_revision).then(pl.col(column).min().over("group")).otherwise(column)
+
+    trials = trials.with_columns(first_batch=of_original("batch"), taken_at=of_original("taken_at"))
+    return trials.filter(version == version.max().over("group"))
 
 
-def sort_trials(rows: pl.DataFrame, on_record: RecordedTrials, source_sha256: str, source: str) -> SortedTrialRows:
-    """Tell new trials from those on record.
+def compare_with_record(
+    rows: pl.DataFrame, on_record: RecordedTrials, source_sha256: str, source: str
+) -> SortedTrialRows:
+    """Sort a file's good rows into new trials, duplicates, and rows that conflict with the record.
 
     A trial is known by its labels and its outcome. Where several share those, the file's n-th is the record's n-th, so
     a sheet that grows, or is sorted or saved another way, adds only its new rows.
     """
     rows = rows.rename({"id": "ref"}).filter(pl.col("ref").is_null() | pl.col("cells").is_first_distinct())
-    in_file = _expand(rows)
+    in_file = _expand_counts(rows)
     stored = on_record.trials
     stored_ids = set(stored["id"])
     related = stored.filter(pl.col("group").is_in({trial["group"] for trial in in_file}))
     new = [trial for trial in in_file if trial["id"] not in stored_ids]
-    reasons = dict(_reasons_for_quarantine(in_file, new, related, on_record, source_sha256, source))
-    kept = [trial for trial in new if _place(trial) not in reasons]
-    fresh = latest(pl.concat([related, TRIALS.of(kept)])).filter(~pl.col("id").is_in(stored["id"].implode()))
-    refused = [
-        # Its id and its time are left out of its labels, since the remedy is to change those.
-        row
-        | {"reason": reasons[_place(row)], "may_be_trial": True, "ref": None, "time": None}
-        | {"success": row["success"] and row["success"] == "true"}
-        for row in rows.iter_rows(named=True)
-        if _place(row) in reasons
-    ]
+    reasons = _reasons_for_quarantine(in_file, new, related, on_record, source_sha256, source)
+
+    accepted = TRIALS.of(trial for trial in new if _place(trial) not in reasons)
+    current = latest_revisions(pl.concat([related, accepted]))
+    added = current.filter(~pl.col("id").is_in(stored["id"].implode()))
+    not_quarantined = [trial for trial in in_file if _place(trial) not in reasons]
     return SortedTrialRows(
-        new=fresh,
-        rows_taken=fresh.n_unique(["sheet", "row"]) if len(fresh) else 0,
-        quarantine=QUARANTINE.of(refused),
-        remarks=_new_remarks([trial for trial in in_file if _place(trial) not in reasons], on_record.remarks),
+        new=added,
+        rows_taken=added.n_unique(["sheet", "row"]) if len(added) else 0,
+        quarantine=_rows_for_quarantine(rows, reasons),
+        remarks=_new_remarks(not_quarantined, on_record.remarks),
     )
 
 
-def _place(row: Trial) -> Place:
+def _place(row: Mapping[str, Any]) -> Place:
     return row["sheet"], row["row"]
+
+
+def _rows_for_quarantine(rows: pl.DataFrame, reasons: dict[Place, str]) -> pl.DataFrame:
+    quarantined = []
+    for row in rows.iter_rows(named=True):
+        if _place(row) in reasons:
+            success = row["success"] and row["success"] == "true"
+            # The remedy is to change the id or the time, so the corrected row cannot be recognised by those.
+            row.update(reason=reasons[_place(row)], may_be_trial=True, success=success, ref=None, time=None)
+            quarantined.append(row)
+    return QUARANTINE.of(quarantined)
 
 
 def _reasons_for_quarantine(
@@ -108,78 +116,90 @@ def _reasons_for_quarantine(
     on_record: RecordedTrials,
     source_sha256: str,
     source: str,
-) -> Iterator[tuple[Place, str]]:
-    """`related` are the trials on record that share a group with one in the file. A row's last reason stands."""
-    file_ids = {trial["id"] for trial in in_file}
-    groups = defaultdict(list)
+) -> dict[Place, str]:
+    """Return the reason for each row that conflicts with the record. Of several reasons, the last one stays.
+
+    `related` are the stored trials that share a group with a trial in the file.
+    """
+    related_by_group = defaultdict(list)
     for old in related.iter_rows(named=True):
-        groups[old["group"]].append(old)
+        related_by_group[old["group"]].append(old)
     stored = on_record.trials.with_columns(
-        in_file=pl.col("group").is_in(list(groups)), in_delivery=pl.col("batch") == on_record.batch
+        in_file=pl.col("group").is_in(list(related_by_group)),
+        in_delivery=pl.col("batch") == on_record.batch,
     )
-    unrelated = [trial for trial in new if not groups[trial["group"]]]
+
+    reasons = {}
+    unrelated = [trial for trial in new if not related_by_group[trial["group"]]]
     for lookalike in find_lookalikes(unrelated, stored, source, on_record.checkpoints):
-        yield (lookalike["sheet"], lookalike["row"]), _LOOKALIKE
-    yield from ((_place(trial), _LOOKALIKE) for trial in _of_other_sessions(in_file, related, on_record.remarks))
+        reasons[_place(lookalike)] = _LOOKALIKE
+    for trial in _with_other_session(in_file, related, on_record.remarks):
+        reasons[_place(trial)] = _LOOKALIKE
 
+    file_ids = {trial["id"] for trial in in_file}
     counted = stored.filter(is_attributed(on_record.checkpoints), source_sha256=source_sha256)
-    read_before = set(counted.select("sheet", "row").iter_rows())
-    is_altered: dict[tuple[object, ...], bool] = {}
+    places_read_before = set(counted.select("sheet", "row").iter_rows())
+    is_altered: dict[tuple[object, ...], bool] = {}  # The many trials of one row of counts share an answer.
     for trial in new:
-        key = trial["group"], trial["version"], trial["split"], trial["origin"]
+        key = (trial["group"], trial["version"], trial["split"], trial["origin"])
         if key not in is_altered:
-            is_altered[key] = any(_contradicts(trial, old, file_ids) for old in groups[trial["group"]])
+            is_altered[key] = any(_contradicts(trial, old, file_ids) for old in related_by_group[trial["group"]])
         if is_altered[key]:
-            yield _place(trial), _ALTERED
-        elif _place(trial) in read_before:
-            yield _place(trial), _REREAD
+            reasons[_place(trial)] = _ALTERED
+        elif _place(trial) in places_read_before:
+            reasons[_place(trial)] = _REREAD
+    return reasons
 
 
-def _of_other_sessions(in_file: list[Trial], related: pl.DataFrame, remarks: pl.DataFrame) -> list[Trial]:
-    """Return the trials that differ from those on record in their session alone, which may have been renamed."""
-    recorded = defaultdict(set)
+def _with_other_session(in_file: list[Trial], related: pl.DataFrame, remarks: pl.DataFrame) -> Iterator[Trial]:
+    """Yield the trials that differ from stored ones only in their session, which may have been renamed."""
+    sessions_by_group = defaultdict(set)
     sessions = related.select("id", "group").join(remarks.drop_nulls("session"), on="id")
     for group, session in sessions.select("group", "session").iter_rows():
-        recorded[group].add(session)
-    repeated = {trial["group"] for trial in in_file if trial["session"] in recorded[trial["group"]]}
-    return [
-        trial for trial in in_file if trial["session"] and recorded[trial["group"]] and trial["group"] not in repeated
-    ]
+        sessions_by_group[group].add(session)
+    unchanged_groups = {trial["group"] for trial in in_file if trial["session"] in sessions_by_group[trial["group"]]}
+    for trial in in_file:
+        if trial["session"] and sessions_by_group[trial["group"]] and trial["group"] not in unchanged_groups:
+            yield trial
 
 
-def _new_remarks(trials: list[Trial], on_record: pl.DataFrame) -> pl.DataFrame:
-    said = REMARKS.of(trial for trial in trials if trial["session"] or trial["violation"] or trial["text"])
-    return said.join(on_record, on=list(REMARKS.columns), how="anti", nulls_equal=True, maintain_order="left")
+def _new_remarks(trials: list[Trial], stored: pl.DataFrame) -> pl.DataFrame:
+    remarks = REMARKS.of(trial for trial in trials if trial["session"] or trial["violation"] or trial["text"])
+    return remarks.join(stored, on=list(REMARKS.columns), how="anti", nulls_equal=True, maintain_order="left")
 
 
 def _contradicts(trial: Trial, old: Trial, file_ids: set[str]) -> bool:
+    """Return whether a new trial alters a stored trial of its group in a way that is not allowed."""
     if (trial["version"] or 0) == (old["version"] or 0):
         return old["id"] not in file_ids
-    return (trial["split"], trial["origin"]) != (old["split"], old["origin"])  # No revision changes these.
+    return any(trial[name] != old[name] for name in ("split", "origin"))  # No revision may change these.
 
 
-def _expand(rows: pl.DataFrame) -> list[Trial]:
-    """One for each trial, where a row may count many."""
-    single = pl.col("successes").is_null()
+def _expand_counts(rows: pl.DataFrame) -> list[Trial]:
+    """Return the single trials, each with its id and group. A row such as '45 of 50' gives 50 of them."""
+    is_single = pl.col("successes").is_null()
+    total = pl.coalesce("trials", pl.col("successes") + pl.col("failures"))
     rows = rows.with_columns(
-        successes=pl.when(single).then(pl.col("success") == "true").otherwise("successes").cast(pl.Int64),
-        trials=pl.when(single)
-        .then(1)
-        .otherwise(pl.coalesce("trials", pl.col("successes") + pl.col("failures")))
-        .cast(pl.Int64),
+        successes=pl.when(is_single).then(pl.col("success") == "true").otherwise("successes").cast(pl.Int64),
+        trials=pl.when(is_single).then(1).otherwise(total).cast(pl.Int64),
     )
     limits.check(int(rows["trials"].sum()), limits.RECORDS, "trials")
-    seen: Counter[str] = Counter()
+
+    occurrences: Counter[str] = Counter()
     trials = []
     for row in rows.iter_rows(named=True):
-        group = hash_value([word_key(str(row[name])) if name != "time" else str(row[name]) for name in _IDENTITY])[:20]
+        labels = [str(row[name]) if name == "time" else word_key(str(row[name])) for name in _IDENTITY]
+        group = hash_value(labels)[:20]
+        version = row["version"] or 0
         for index in range(row["trials"]):
             success = None if row["successes"] is None else index < row["successes"]
-            alike = f"{group}/{row['version'] or 0:g}/{success}/{row['split']}/{row['origin']}"
-            alike += f"/{row['scores']}/{row['start_id']}" if row["scores"] or row["start_id"] else ""
-            alike += f"/{row['recording']}" if row["recording"] else ""
-            seen[alike] += 1
-            trials.append(
-                row | {"id": f"tri-{hash_value([alike, seen[alike]])[:16]}", "group": group, "success": success}
-            )
+            # This text is hashed into stored ids, so it must never change.
+            identity = f"{group}/{version:g}/{success}/{row['split']}/{row['origin']}"
+            if row["scores"] or row["start_id"]:
+                identity += f"/{row['scores']}/{row['start_id']}"
+            if row["recording"]:
+                identity += f"/{row['recording']}"
+            occurrences[identity] += 1
+            digest = hash_value([identity, occurrences[identity]])
+            trials.append(row | {"id": f"tri-{digest[:16]}", "group": group, "success": success})
     return trials

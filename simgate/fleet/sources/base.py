@@ -1,4 +1,4 @@
-"""A place that holds files."""
+"""The interface of a place that files are ingested from."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,19 +12,24 @@ class StillWriting(Exception):
 
 @dataclass(frozen=True)
 class SourceFile:
+    """A file that a source lists."""
+
     name: str
-    """As records hold it: a path, or an s3:// address."""
+    """A path or an s3:// address, as records give it."""
     stamp: str
-    """It changes whenever the content may have. Empty where that is not sure."""
+    """A text that changes whenever the content may have changed. It is empty if that cannot be guaranteed."""
     named: bool = False
-    """Whether a person asked for this very file, and not for the folder that holds it."""
+    """Whether a person asked for this very file, and not for the folder that contains it."""
 
 
 class FileSource(Protocol):
-    def items(self) -> list[SourceFile]: ...
+    """A file, a folder or an S3 prefix."""
 
-    def fetch(self, item: SourceFile) -> AbstractContextManager[Path]:
-        """Raises StillWriting, on the way in or out, where the file changes."""
+    def items(self) -> list[SourceFile]:
+        """List the files."""
+
+    def fetch(self, file: SourceFile) -> AbstractContextManager[Path]:
+        """Yield a local path with the file's content. Raise StillWriting, on entry or on exit, if the file changes."""
 
     def companion(self, name: str) -> bytes | None:
-        """A small file that describes others, such as a dataset's info.json, if there is one."""
+        """Return a small file that describes others, such as a dataset's info.json, or None if there is none."""

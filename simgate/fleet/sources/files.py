@@ -15,11 +15,16 @@ BAG_SUFFIXES = (".mcap", ".db3", ".bag")
 READ_SUFFIXES = (*formats.SUFFIXES, *BAG_SUFFIXES)
 ROSBAG2_INFO = "metadata.yaml"
 _UNFINISHED = re.compile(r"\.(part|partial|filepart|tmp|temp|active|crdownload|download|uploading)$|\._copying_$")
+_TEMPORARY_PREFIXES = ("._", ".~", "~$")
+_BAG_COMPANIONS = (ROSBAG2_INFO, ".db3-wal", ".db3-shm")
+_LEROBOT_COMPANION_FOLDERS = ("meta/", "videos/", "images/", ".cache/")
 
-Sort = Literal["read", "unfinished", "other", "companion"]
+FileRole = Literal["read", "unfinished", "other", "companion"]
+"""A `companion` describes other files or is litter, and goes unmentioned. An `other` file is reported as not read."""
 
 
 def open_source(address: str, root: Path | None = None) -> FileSource:
+    """Open a path or an s3:// address. Files inside `root` get names relative to it."""
     if not address.startswith("s3://"):
         return FolderSource(Path(address), root)
     from simgate.fleet.sources.s3 import S3Source  # boto3 takes a while to import.
@@ -28,28 +33,37 @@ def open_source(address: str, root: Path | None = None) -> FileSource:
 
 
 def suffix_of(name: str) -> str:
-    """Less that of its packing."""
-    parts = (f".{part}" for part in reversed(name.lower().rpartition("/")[2].split(".")[1:]))
-    return next((suffix for suffix in parts if suffix not in packing.SUFFIXES), "")
+    """Return a file's suffix in lower case, ignoring compression: `.csv` for `a.CSV.gz`."""
+    base_name = name.lower().rpartition("/")[2]
+    for part in reversed(base_name.split(".")[1:]):
+        suffix = f".{part}"
+        if suffix not in packing.SUFFIXES:
+            return suffix
+    return ""
 
 
-def sort_items(items: Sequence[SourceFile], more_suffixes: Iterable[str] = ()) -> list[tuple[SourceFile, Sort]]:
-    """A companion describes other files, or is litter, and goes unmentioned. Plug-ins read the `more_suffixes`."""
-    datasets = tuple(item.name.removesuffix(lerobot.INFO) for item in items if item.name.endswith(f"/{lerobot.INFO}"))
-    theirs = tuple(f"{folder}{part}" for folder in datasets for part in ("meta/", "videos/", "images/", ".cache/"))
+def sort_items(files: Sequence[SourceFile], plugin_suffixes: Iterable[str] = ()) -> list[tuple[SourceFile, FileRole]]:
+    """Return each file with its role. `plugin_suffixes` are those that custom log readers can read."""
+    companion_folders = []
+    for file in files:
+        if file.name.endswith(f"/{lerobot.INFO}"):
+            dataset = file.name.removesuffix(lerobot.INFO)
+            companion_folders += [dataset + folder for folder in _LEROBOT_COMPANION_FOLDERS]
+    companion_prefixes = tuple(companion_folders)
+    readable_suffixes = (*READ_SUFFIXES, *plugin_suffixes)
+    return [(file, _role_of(file, companion_prefixes, readable_suffixes)) for file in files]
 
-    def sort(item: SourceFile) -> Sort:
-        name = item.name.rpartition("/")[2].lower()
-        if item.named:
-            return "read"
-        if name.startswith(("._", ".~", "~$")) or name.endswith((ROSBAG2_INFO, ".db3-wal", ".db3-shm")):
-            return "companion"
-        if name.startswith("."):  # A hidden table is not read, and is not passed over in silence either.
-            return "other" if suffix_of(name) in formats.SUFFIXES else "companion"
-        if item.name.startswith(theirs):
-            return "companion"
-        if _UNFINISHED.search(name):
-            return "unfinished"
-        return "read" if suffix_of(name) in (*READ_SUFFIXES, *more_suffixes) else "other"
 
-    return [(item, sort(item)) for item in items]
+def _role_of(file: SourceFile, companion_prefixes: tuple[str, ...], readable_suffixes: tuple[str, ...]) -> FileRole:
+    if file.named:
+        return "read"
+    name = file.name.rpartition("/")[2].lower()
+    if name.startswith(_TEMPORARY_PREFIXES) or name.endswith(_BAG_COMPANIONS):
+        return "companion"
+    if name.startswith("."):  # A hidden table is not read, and is not passed over in silence either.
+        return "other" if suffix_of(name) in formats.SUFFIXES else "companion"
+    if file.name.startswith(companion_prefixes):
+        return "companion"
+    if _UNFINISHED.search(name):
+        return "unfinished"
+    return "read" if suffix_of(name) in readable_suffixes else "other"

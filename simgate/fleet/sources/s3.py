@@ -1,4 +1,4 @@
-"""A prefix in an S3 bucket. boto3 finds the endpoint and the keys in its usual places."""
+"""Ingest from a prefix in an S3 bucket. boto3 finds the endpoint and the keys in its usual places."""
 
 import tempfile
 import time
@@ -17,10 +17,15 @@ from simgate.fleet import limits
 from simgate.fleet.sources.base import SourceFile, StillWriting
 
 ATTEMPTS = 5
-_OUR_INPUT = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"}
+_CHUNK_BYTES = 1 << 20
+_MAX_SUFFIX_CHARACTERS = 30
+_INPUT_ERROR_CODES = {"NoSuchBucket", "AccessDenied", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken"}
+_BROKEN_BODY_ERRORS = (HTTPClientError, IncompleteReadError, HTTPError)
+"""botocore wraps a timeout or a reset in the middle of a body, but lets urllib3's SSLError through."""
 
 
 def connect(address: str) -> Any:
+    """Return a boto3 client for S3. `address` is only for the error message."""
     config = Config(retries={"mode": "standard", "total_max_attempts": ATTEMPTS}, connect_timeout=10)
     try:
         return boto3.session.Session().client("s3", config=config)
@@ -29,6 +34,8 @@ def connect(address: str) -> Any:
 
 
 class S3Source:
+    """An object or a prefix in S3, as a FileSource. A file's stamp is its size and its ETag."""
+
     def __init__(self, address: str) -> None:
         self._bucket, _, self._prefix = address.removeprefix("s3://").partition("/")
         self._root = f"s3://{self._bucket}/"
@@ -36,75 +43,95 @@ class S3Source:
         self._client = connect(address)
 
     def items(self) -> list[SourceFile]:
-        """The object of that very key, or else those below it: s3://bucket/logs does not take in logs-old/."""
-        folder, found = f"{self._prefix.removesuffix('/')}/" if self._prefix else "", []
+        """List the object with that very key, and those below it: s3://bucket/logs does not include logs-old/."""
+        folder = self._prefix.removesuffix("/") + "/" if self._prefix else ""
+        files = []
         try:
-            for page in self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self._bucket, Prefix=self._prefix
-            ):
+            paginator = self._client.get_paginator("list_objects_v2")
+            for page in paginator.paginate(Bucket=self._bucket, Prefix=self._prefix):
                 for entry in page.get("Contents", []):
-                    if not (key := entry["Key"]).endswith("/") and (key.startswith(folder) or key == self._prefix):
-                        found.append(
-                            SourceFile(self._root + key, f"{entry['Size']}/{entry['ETag']}", key == self._prefix)
-                        )
+                    key = entry["Key"]
+                    is_named = key == self._prefix
+                    if not key.endswith("/") and (is_named or key.startswith(folder)):
+                        stamp = f"{entry['Size']}/{entry['ETag']}"
+                        files.append(SourceFile(self._root + key, stamp, named=is_named))
         except (BotoCoreError, ClientError) as error:
-            ours = (
-                code_of(error) in _OUR_INPUT or isinstance(error, ParamValidationError) or "Credentials" in repr(error)
-            )
             message = f"{self._root}{self._prefix} cannot be listed: {describe(error)}"
-            raise (InputError if ours else SimgateError)(message) from error
-        return found
+            if _is_input_error(error):
+                raise InputError(message) from error
+            raise SimgateError(message) from error
+        return files
 
     @contextmanager
-    def fetch(self, item: SourceFile) -> Iterator[Path]:
-        limits.check(int(item.stamp.partition("/")[0]), limits.FILE_BYTES, "bytes")
+    def fetch(self, file: SourceFile) -> Iterator[Path]:
+        """Download the object to a temporary file, and yield that file's path."""
+        size_bytes = int(file.stamp.partition("/")[0])
+        limits.check(size_bytes, limits.FILE_BYTES, "bytes")
+        # A key is not safe to use as a path, and only its ending matters.
+        suffixes = "".join(Path(file.name).suffixes[-2:])[-_MAX_SUFFIX_CHARACTERS:]
         with tempfile.TemporaryDirectory(prefix="simgate-") as folder:
-            # A key is no safe path, and only its ending matters.
-            path = Path(folder) / f"object{''.join(Path(item.name).suffixes[-2:])[-30:]}"
-            self.save(item, path)
+            path = Path(folder) / f"object{suffixes}"
+            self.save(file, path)
             yield path
 
-    def save(self, item: SourceFile, path: Path) -> None:
-        with path.open("wb") as file:
-            self._download(item.name, file, item.stamp.partition("/")[2])
+    def save(self, file: SourceFile, path: Path) -> None:
+        """Download the object to `path`. Raise StillWriting if it has changed since it was listed."""
+        etag = file.stamp.partition("/")[2]
+        with path.open("wb") as output:
+            self._download(file.name, output, etag)
 
     def companion(self, name: str) -> bytes | None:
+        """Return the content of a small object, or None if it does not exist. Each is downloaded once."""
         if name not in self._companions:
-            with tempfile.TemporaryFile() as file:
+            with tempfile.TemporaryFile() as output:
                 try:
-                    self._download(name, file, None)
-                    file.seek(0)
-                    self._companions[name] = file.read()
+                    self._download(name, output, etag=None)
+                    output.seek(0)
+                    self._companions[name] = output.read()
                 except StillWriting:
                     self._companions[name] = None
         return self._companions[name]
 
-    def _download(self, name: str, file: IO[bytes], etag: str | None) -> None:
-        """boto3 retries a request, and not a body that breaks off, so that goes on from where it got to."""
+    def _download(self, name: str, output: IO[bytes], etag: str | None) -> None:
+        """Download an object, and resume if its body breaks off. boto3 retries only the request."""
         for attempt in range(1, ATTEMPTS + 1):
-            asked = ({"IfMatch": etag} if etag else {}) | ({"Range": f"bytes={file.tell()}-"} if file.tell() else {})
+            response = self._get_object(name, etag, offset=output.tell())
+            if not etag:  # It is a companion, whose size no listing has given.
+                size_bytes = response["ContentLength"]
+                limits.check(size_bytes, limits.COMPANION_BYTES, f"bytes in {name}", "Is that the right file?")
             try:
-                answer = self._client.get_object(Bucket=self._bucket, Key=name.removeprefix(self._root), **asked)
-            except (BotoCoreError, ClientError) as error:
-                if code_of(error) in ("PreconditionFailed", "NoSuchKey"):
-                    raise StillWriting("it changed after it was listed") from error
-                if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] < 500:
-                    raise PermissionError(0, describe(error)) from error
-                raise SimgateError(f"{name} cannot be fetched: {describe(error)}") from error
-            if not etag:
-                limits.check(
-                    answer["ContentLength"], limits.COMPANION_BYTES, f"bytes in {name}", "Is that the right file?"
-                )
-            try:
-                with closing(answer["Body"]) as body:
-                    for piece in body.iter_chunks(1 << 20):
-                        file.write(piece)
+                with closing(response["Body"]) as body:
+                    for chunk in body.iter_chunks(_CHUNK_BYTES):
+                        output.write(chunk)
                 return
-            except (HTTPClientError, IncompleteReadError, HTTPError) as error:
+            except _BROKEN_BODY_ERRORS as error:
                 if attempt == ATTEMPTS:
                     raise SimgateError(f"{name} broke off {ATTEMPTS} times: {describe(error)}") from error
                 time.sleep(0.2 * 2**attempt)
 
+    def _get_object(self, name: str, etag: str | None, offset: int) -> Any:
+        request = {"Bucket": self._bucket, "Key": name.removeprefix(self._root)}
+        if etag:
+            request["IfMatch"] = etag
+        if offset:
+            request["Range"] = f"bytes={offset}-"
+        try:
+            return self._client.get_object(**request)
+        except (BotoCoreError, ClientError) as error:
+            if code_of(error) in ("PreconditionFailed", "NoSuchKey"):
+                raise StillWriting("it changed after it was listed") from error
+            if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] < 500:
+                raise PermissionError(0, describe(error)) from error
+            raise SimgateError(f"{name} cannot be fetched: {describe(error)}") from error
+
 
 def code_of(error: Exception) -> str:
+    """Return S3's code for an error, such as NoSuchKey, or an empty string if the server gave none."""
     return error.response["Error"].get("Code", "") if isinstance(error, ClientError) else ""
+
+
+def _is_input_error(error: Exception) -> bool:
+    """Return whether the cause is a wrong address or wrong credentials, which the user can correct."""
+    if code_of(error) in _INPUT_ERROR_CODES:
+        return True
+    return isinstance(error, ParamValidationError) or "Credentials" in repr(error)

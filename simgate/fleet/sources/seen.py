@@ -1,6 +1,7 @@
-"""What this machine remembers of the files that it has looked at, so that an unchanged one is not even fetched."""
+"""A local cache of the files that ingest has looked at, so that an unchanged one is not even fetched."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,31 +12,45 @@ from simgate.workspace.storage import Table
 _SEEN = Table({"name": pl.String, "stamp": pl.String, "sha256": pl.String, "read_as": pl.String, "refusal": pl.String})
 
 
+class _Entry(NamedTuple):
+    stamp: str
+    sha256: str | None
+    read_as: str
+    refusal: str | None
+
+
 class SeenFiles:
-    """It is only a cache: losing it costs time."""
+    """Each file's hash and refusal, valid while its stamp stays the same. Losing this cache only costs time."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._changed = path, False
+        self._path = path
+        self._has_changed = False
         try:
-            self._rows = {row[0]: row[1:] for row in _SEEN.read(path).iter_rows()}
+            self._entries = {name: _Entry(*values) for name, *values in _SEEN.read(path).iter_rows()}
         except SimgateError:
-            self._rows = {}
+            self._entries = {}
 
-    def sha256(self, item: SourceFile) -> str | None:
-        stamp, sha256, _, _ = self._rows.get(item.name, (None,) * 4)
-        return sha256 if stamp == item.stamp else None
+    def sha256(self, file: SourceFile) -> str | None:
+        """Return the file's hash, or None if the file is new or may have changed."""
+        entry = self._entries.get(file.name)
+        return entry.sha256 if entry and entry.stamp == file.stamp else None
 
-    def refusal(self, item: SourceFile, read_as: str) -> str | None:
-        """Why it was refused when it was last read in this way."""
-        stamp, _, then, refusal = self._rows.get(item.name, (None,) * 4)
-        return refusal if (stamp, then) == (item.stamp, read_as) else None
+    def refusal(self, file: SourceFile, read_as: str) -> str | None:
+        """Return why the unchanged file was refused, if it was last read in the way that `read_as` identifies."""
+        entry = self._entries.get(file.name)
+        if entry and entry.stamp == file.stamp and entry.read_as == read_as:
+            return entry.refusal
+        return None
 
-    def note(self, item: SourceFile, sha256: str | None, read_as: str = "", refusal: str | None = None) -> None:
-        if item.stamp:
-            self._rows[item.name], self._changed = (item.stamp, sha256, read_as, refusal), True
+    def remember(self, file: SourceFile, sha256: str | None, read_as: str = "", refusal: str | None = None) -> None:
+        """Cache what is known of a file, unless it has no stamp."""
+        if file.stamp:
+            self._entries[file.name] = _Entry(file.stamp, sha256, read_as, refusal)
+            self._has_changed = True
 
     def save(self) -> None:
-        if self._changed:
-            rows = [(name, *row) for name, row in self._rows.items()]
+        """Write the cache, if it has changed."""
+        if self._has_changed:
+            rows = [(name, *entry) for name, entry in self._entries.items()]
             _SEEN.write(pl.DataFrame(rows, schema=dict(_SEEN.columns), orient="row"), self._path)
-            self._changed = False
+            self._has_changed = False

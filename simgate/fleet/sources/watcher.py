@@ -6,36 +6,42 @@ from simgate.fleet.sources.base import FileSource
 from simgate.fleet.sources.files import sort_items
 
 LONGEST_WAIT_S = 60.0
-"""For an inbox that never comes to rest."""
+"""New files are announced after this long even if the inbox never stops changing."""
 
 
-def listing(source: FileSource, more_suffixes: Iterable[str] = ()) -> set[tuple[str, str]]:
-    """Each file's name and stamp. A companion counts, since it may be what makes a dataset whole."""
-    items = sort_items(source.items(), more_suffixes)
-    return {(item.name, item.stamp) for item, sort in items if sort in ("read", "companion")}
+def listing(source: FileSource, plugin_suffixes: Iterable[str] = ()) -> set[tuple[str, str]]:
+    """Return the name and stamp of each file to watch. Companions count, since one may complete a dataset."""
+    files = sort_items(source.items(), plugin_suffixes)
+    return {(file.name, file.stamp) for file, role in files if role in ("read", "companion")}
 
 
 class InboxWatcher:
-    """It starts out knowing nothing, so what came while it was down is news."""
+    """Compares successive listings of the inbox. It starts empty, so files that came while it was down are new."""
 
     def __init__(self) -> None:
         self._announced: Set[tuple[str, str]] = set()
-        self._last: Set[tuple[str, str]] = set()
-        self._since: float | None = None
+        self._last_listing: Set[tuple[str, str]] = set()
+        self._waiting_since_s: float | None = None
 
     def look(self, files: Set[tuple[str, str]], now_s: float) -> int:
-        """How many files to announce. None are until two looks agree, so that a burst is one event."""
-        at_rest, self._last = files == self._last and all(stamp for _, stamp in files), files
+        """Return how many files to announce. That is 0 until two listings agree, so that a burst is one event."""
+        is_at_rest = files == self._last_listing and all(stamp for _, stamp in files)
+        self._last_listing = files
         self._announced &= files
-        if not (news := files - self._announced):
-            self._since = None
+        new_files = files - self._announced
+        if not new_files:
+            self._waiting_since_s = None
             return 0
-        self._since = now_s if self._since is None else self._since
-        return len(news) if at_rest or now_s - self._since >= LONGEST_WAIT_S else 0
+        if self._waiting_since_s is None:
+            self._waiting_since_s = now_s
+        is_overdue = now_s - self._waiting_since_s >= LONGEST_WAIT_S
+        return len(new_files) if is_at_rest or is_overdue else 0
 
     def announced(self) -> None:
-        self._announced, self._since = self._last, None
+        """Mark the files of the last listing as announced."""
+        self._announced = self._last_listing
+        self._waiting_since_s = None
 
     def forget(self) -> None:
-        """After a run that failed."""
+        """Treat every file as new again, as is needed after a run that failed."""
         self._announced = set()

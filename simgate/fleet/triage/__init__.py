@@ -1,1 +1,1 @@
-"""What each incident is: its failure mode, its gap category and its severity."""
+"""Classify each incident by its failure mode, its gap category and its severity."""

@@ -10,17 +10,19 @@ UNCLASSIFIED = "unclassified"
 
 @dataclass(frozen=True)
 class IncidentMode:
+    """A failure mode's usual gap category and severity, and the phrases that report it."""
+
     category: Category
     severity: Severity
     phrases: str
-    """Set apart by commas. Within one, `|` sets apart words that may stand for each other."""
+    """Commas separate the phrases. Within a phrase, `|` separates alternatives for one word."""
 
 
 _PERSON = (
     "person|people|operator|worker|human|technician|employee|pedestrian|visitor|someone|staff|colleague|associate|"
     "contractor|customer|patient|child|man|woman|engineer|supervisor|bystander|he|she|him|her|me|bodypart"
 )
-"""The reader puts `bodypart` for such words as 'his foot'."""
+"""Words such as 'his foot' are replaced by `bodypart` before phrases are matched."""
 _HIT = "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch|crush|ran|trap|pinned|squeeze|caught"
 _SENSOR = "sensor|camera|signal|frame|image|feed|encoder|lidar|reading|depth|imu|video|stream"
 _LINK = "connection|link|network|wifi|packet|message|command|communication|heartbeat"
@@ -99,7 +101,7 @@ MODES: dict[str, IncidentMode] = {
         "wrong|incorrect bin|order|sequence|item|object|part|station|shelf|route",
     ),
 }
-"""Of two that a text reports equally well, the earlier is taken. The words of `unclassified` mark what no physical
+"""If a text reports two modes equally well, the earlier wins. The words of `unclassified` mark what no physical
 fault would explain."""
 
 CAUSES: dict[Category, str] = {
@@ -121,6 +123,6 @@ SEVERITY_WORDS: dict[Severity, str] = {
     "moderate": "damage|broke|broken|crack|bent|dent|destroy|shatter|scrap",
     "minor": "",
 }
-"""They raise a mode's usual severity."""
+"""Words that raise a mode's usual severity."""
 
 NEGATIONS = "no not never without none neither nor nobody nothing zero cannot avoid prevent"

@@ -1,15 +1,15 @@
-"""An incident's failure mode, gap category and severity, each with its reason."""
+"""Decide an incident's failure mode, gap category and severity, each with its reason."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, get_args
 
-from simgate.fleet.triage.modes import UNCLASSIFIED, Severity
-from simgate.fleet.triage.reading import PhraseMatch
+from simgate.fleet.triage.modes import UNCLASSIFIED, IncidentMode, Severity
+from simgate.fleet.triage.phrases import PhraseMatch
 from simgate.fleet.triage.vocabulary import Vocabulary
 
 _SYMPTOMS = ("grip_loss", "missed_grasp", "misplacement", "collision", "protective_stop", "force_spike", "fall")
-"""They say what happened and not why, so other words or findings may set their category."""
+"""These modes say what happened and not why, so other words or a detector may set their category."""
 _DETECTED_CAUSES = {
     "dropout": "sensing",
     "frozen": "sensing",
@@ -17,106 +17,150 @@ _DETECTED_CAUSES = {
     "latency_spike": "timing",
     "saturation": "actuation",
 }
+"""The gap category that each detector points to."""
 
 
 @dataclass
 class Triage:
+    """How an incident is classified, and why."""
+
     mode: str = UNCLASSIFIED
     category: str = UNCLASSIFIED
     severity: str = "moderate"
     sounds_severe: bool = False
-    """By its words, whatever severity the report gives."""
+    """Whether its words are those of a severe incident, whatever severity the report gives."""
     why: dict[str, str] = field(default_factory=dict)
-    """By `mode`, `category` and `severity`, and `denied` for what the text rules out."""
+    """The reasons, under `mode`, `category` and `severity`. Under `denied` is what the text rules out."""
 
 
-def named_type(incident: Mapping[str, Any], vocabulary: Vocabulary) -> str:
-    """What the file calls it, or else its mode. This is far quicker than all of triage."""
+def incident_type_or_mode(incident: Mapping[str, Any], vocabulary: Vocabulary) -> str:
+    """Return the type that the file gives an incident, or else its failure mode. This is far quicker than `triage`."""
     if incident["type"] not in (None, UNCLASSIFIED):
         return str(incident["type"])
-    found = (
-        _best(vocabulary.mode_phrases.find(incident[name] or ""), list(vocabulary.all_modes))
-        for name in ("code", "description", "details")
-        if incident[name]
-    )
-    return next((hit.label for hit in found if hit), UNCLASSIFIED)
+    for name in ("code", "description", "details"):
+        if incident[name]:
+            match = _gravest_mode(vocabulary.mode_phrases.find(incident[name]), vocabulary)
+            if match:
+                return match.label
+    return UNCLASSIFIED
 
 
 def triage(incident: Mapping[str, Any], vocabulary: Vocabulary, mode: str | None = None) -> Triage:
-    """`mode` is one that a person gave."""
-    evidence, found = incident["evidence"] or [], Triage()
-    # A detector's own sentence is no report, and a message that it quotes is.
-    quoted = [one["text"].partition(": ")[2] for one in evidence if one["detector"] == "messages"]
-    text = ". ".join(quoted) if evidence else incident["description"] or ""
-    kind, code, details = (incident[name] or "" for name in ("type", "code", "details"))
-    hits = vocabulary.mode_phrases.find(text)
+    """Classify a row of REPORTED. `mode` is a failure mode that a person gave it, which is then used as it is."""
+    evidence = incident["evidence"] or []
+    detectors = [entry["detector"] for entry in evidence]
+    if evidence:
+        # A detector's own sentence is not a report, but a log message that it quotes is.
+        text = ". ".join(entry["text"].partition(": ")[2] for entry in evidence if entry["detector"] == "messages")
+    else:
+        text = incident["description"] or ""
+    text_matches = vocabulary.mode_phrases.find(text)
+
+    result = Triage()
     if mode:
-        found.mode = mode
-    elif kind in vocabulary.all_modes and kind != UNCLASSIFIED:
-        detected = f"the detector `{evidence[0]['detector']}` fired" if evidence else "the report gives that type"
-        found.mode, found.why["mode"] = (
-            kind,
-            f"its code, {code}, stands for that" if code and not evidence else detected,
-        )
+        result.mode = mode
     else:
-        found.why["mode"] = "no code, detector or word points to a physical fault"
-        named = (("its type", kind.replace("_", " ")), ("its code", code))
-        for place, said in (
-            *((place, vocabulary.mode_phrases.find(words)) for place, words in named if words),
-            ("the text", hits),
-            ("another column", vocabulary.mode_phrases.find(details)),
-        ):
-            if best := _best(said, list(vocabulary.all_modes)):
-                found.mode, found.why["mode"] = best.label, f"{place} says '{best.words}'"
-                break
-    if denied := [f"'{hit.words}'" for hit in hits if hit.denied]:
-        found.why["denied"] = f"the text rules out {', '.join(dict.fromkeys(denied))}"
-    words = f"{kind.replace('_', ' ')}. {code}. {text}. {details}"
-    _set_category(found, words, hits, [one["detector"] for one in evidence], vocabulary)
-    _set_severity(found, words, incident["severity"], vocabulary)
-    return found
+        result.mode, result.why["mode"] = _choose_mode(incident, text_matches, detectors, vocabulary)
+    denied = dict.fromkeys(f"'{match.words}'" for match in text_matches if match.denied)
+    if denied:
+        result.why["denied"] = "the text rules out " + ", ".join(denied)
+
+    type_words = (incident["type"] or "").replace("_", " ")
+    all_words = ". ".join([type_words, incident["code"] or "", text, incident["details"] or ""])
+    result.category, result.why["category"] = _choose_category(
+        result.mode, all_words, text_matches, detectors, vocabulary
+    )
+    gravest = _gravest_severity(result.mode, all_words, vocabulary)
+    result.sounds_severe = gravest is not None and gravest.label == "severe"
+    result.severity, result.why["severity"] = _choose_severity(result.mode, incident["severity"], gravest, vocabulary)
+    return result
 
 
-def _best(hits: list[PhraseMatch], order: list[str]) -> PhraseMatch | None:
-    """A mistake of planning explains all else. Otherwise the gravest outcome names the incident."""
-    affirmed = [hit for hit in hits if not hit.denied]
-    return min(affirmed, key=lambda hit: _rank(hit.label, order), default=None)
+def _choose_mode(
+    incident: Mapping[str, Any], text_matches: list[PhraseMatch], detectors: list[str], vocabulary: Vocabulary
+) -> tuple[str, str]:
+    """Return the failure mode and the reason for it."""
+    reported_type = incident["type"] or ""
+    code = incident["code"] or ""
+    if reported_type in vocabulary.all_modes and reported_type != UNCLASSIFIED:
+        if detectors:
+            return reported_type, f"the detector `{detectors[0]}` fired"
+        if code:
+            return reported_type, f"its code, {code}, means that"
+        return reported_type, "the report gives that type"
+
+    find = vocabulary.mode_phrases.find
+    matches_by_place = {
+        "its type": find(reported_type.replace("_", " ")) if reported_type else [],
+        "its code": find(code) if code else [],
+        "the text": text_matches,
+        "another column": find(incident["details"] or ""),
+    }
+    for place, matches in matches_by_place.items():
+        match = _gravest_mode(matches, vocabulary)
+        if match:
+            return match.label, f"{place} says '{match.words}'"
+    return UNCLASSIFIED, "no code, detector or word points to a physical fault"
 
 
-def _rank(mode: str, order: list[str]) -> float:
-    return order.index("collision") + 0.5 if mode == UNCLASSIFIED else order.index(mode)
+def _gravest_mode(matches: list[PhraseMatch], vocabulary: Vocabulary) -> PhraseMatch | None:
+    """Return the match, of those that are not denied, whose mode comes first in the vocabulary.
+
+    A mistake of planning (`unclassified`) explains every lesser mode, so it ranks just after a collision.
+    """
+    modes = list(vocabulary.all_modes)
+
+    def rank(match: PhraseMatch) -> float:
+        return modes.index("collision") + 0.5 if match.label == UNCLASSIFIED else modes.index(match.label)
+
+    return min((match for match in matches if not match.denied), key=rank, default=None)
 
 
-def _set_category(
-    found: Triage, words: str, hits: list[PhraseMatch], detectors: list[str], vocabulary: Vocabulary
-) -> None:
-    mode = vocabulary.all_modes.get(found.mode, vocabulary.all_modes[UNCLASSIFIED])
-    found.category, found.why["category"] = mode.category, f"that is usual for {found.mode}"
-    if found.mode not in _SYMPTOMS:
-        return
-    others = [hit for hit in hits if not hit.denied and hit.label not in _SYMPTOMS]
-    others = [hit for hit in others if vocabulary.all_modes[hit.label].category not in (UNCLASSIFIED, "content")]
-    if detector := next((name for name in detectors if name in _DETECTED_CAUSES), None):
-        found.category, found.why["category"] = _DETECTED_CAUSES[detector], f"the detector `{detector}` fired with it"
-    elif cause := next((hit for hit in vocabulary.cause_phrases.find(words) if not hit.denied), None):
-        found.category, found.why["category"] = cause.label, f"the text says '{cause.words}'"
-    elif others:
-        found.category = vocabulary.all_modes[others[0].label].category
-        found.why["category"] = f"the text says '{others[0].words}'"
+def _choose_category(
+    mode: str, all_words: str, text_matches: list[PhraseMatch], detectors: list[str], vocabulary: Vocabulary
+) -> tuple[str, str]:
+    """Return the gap category and the reason for it."""
+    if mode in _SYMPTOMS:
+        for detector in detectors:
+            if detector in _DETECTED_CAUSES:
+                return _DETECTED_CAUSES[detector], f"the detector `{detector}` fired with it"
+        for cause in vocabulary.cause_phrases.find(all_words):
+            if not cause.denied:
+                return cause.label, f"the text says '{cause.words}'"
+        for match in text_matches:  # Another mode in the text, such as a frozen camera, may be the cause.
+            category = vocabulary.all_modes[match.label].category
+            if not match.denied and match.label not in _SYMPTOMS and category not in (UNCLASSIFIED, "content"):
+                return category, f"the text says '{match.words}'"
+    return _defaults_of(mode, vocabulary).category, f"that is usual for {mode}"
 
 
-def _set_severity(found: Triage, words: str, reported: str | None, vocabulary: Vocabulary) -> None:
-    rank = get_args(Severity).index
-    mode = vocabulary.all_modes.get(found.mode, vocabulary.all_modes[UNCLASSIFIED])
-    affirmed = [hit for hit in vocabulary.severity_phrases.find(words) if not hit.denied]
-    if found.mode == "near_miss":  # Its own words name a contact that did not happen.
-        affirmed = [hit for hit in affirmed if hit.size == 1]
-    worst = max(affirmed, key=lambda hit: rank(hit.label), default=None)
-    found.sounds_severe = bool(worst and worst.label == "severe")
+def _gravest_severity(mode: str, all_words: str, vocabulary: Vocabulary) -> PhraseMatch | None:
+    matches = [match for match in vocabulary.severity_phrases.find(all_words) if not match.denied]
+    if mode == "near_miss":  # Its longer phrases name a contact that did not happen.
+        matches = [match for match in matches if match.word_count == 1]
+    return max(matches, key=lambda match: _severity_rank(match.label), default=None)
+
+
+def _choose_severity(
+    mode: str, reported: str | None, gravest: PhraseMatch | None, vocabulary: Vocabulary
+) -> tuple[str, str]:
+    """Return the severity and the reason for it. The report's rating wins, then its words, then the mode's default."""
     if reported:
-        doubt = f", though the text says '{worst.words}'" if worst and rank(worst.label) > rank(reported) else ""
-        found.severity, found.why["severity"] = reported, f"the report says so{doubt}"
-    elif worst and (rank(worst.label) > rank(mode.severity) or (worst.label == "minor" and mode.severity != "severe")):
-        found.severity, found.why["severity"] = worst.label, f"the text says '{worst.words}'"
-    else:
-        found.severity, found.why["severity"] = mode.severity, f"that is usual for {found.mode}"
+        if gravest and _severity_rank(gravest.label) > _severity_rank(reported):
+            return reported, f"the report says so, though the text says '{gravest.words}'"
+        return reported, "the report says so"
+    usual = _defaults_of(mode, vocabulary).severity
+    if gravest:
+        raises_it = _severity_rank(gravest.label) > _severity_rank(usual)
+        may_lower_it = gravest.label == "minor" and usual != "severe"
+        if raises_it or may_lower_it:
+            return gravest.label, f"the text says '{gravest.words}'"
+    return usual, f"that is usual for {mode}"
+
+
+def _severity_rank(severity: str) -> int:
+    return get_args(Severity).index(severity)
+
+
+def _defaults_of(mode: str, vocabulary: Vocabulary) -> IncidentMode:
+    return vocabulary.all_modes.get(mode, vocabulary.all_modes[UNCLASSIFIED])

@@ -1,0 +1,73 @@
+"""Compare what was read from a file with the store, and pick out what is new."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from simgate.fleet.contents import FileContents
+from simgate.fleet.incidents import find_new_incidents, incidents_from_reports
+from simgate.fleet.records import REMARKS
+from simgate.fleet.store import FleetStore
+from simgate.fleet.trials import RecordedTrials, compare_with_record
+from simgate.policies.checkpoints import Checkpoint
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """What one file adds to the store."""
+
+    table: str
+    """The store's table that `records` go to: `trials` or `incidents`."""
+    records: pl.DataFrame
+    quarantine: pl.DataFrame
+    good_rows: int
+    """How many of the file's rows are neither skipped nor quarantined."""
+    rows_taken: int
+    """How many of the good rows are no duplicates."""
+    remarks: pl.DataFrame = field(default_factory=REMARKS.of)
+
+
+def new_trial_rows(
+    contents: FileContents, store: FleetStore, checkpoints: Sequence[Checkpoint], sha256: str, source: str
+) -> NewRows:
+    """Return what a table of trials adds. A row that conflicts with a stored trial joins the quarantine."""
+    on_record = RecordedTrials(store.trial_history(), store.remarks(), checkpoints, store.batch)
+    compared = compare_with_record(contents.rows, on_record, sha256, source)
+    return NewRows(
+        table="trials",
+        records=compared.new,
+        quarantine=pl.concat([contents.quarantine, compared.quarantine]),
+        good_rows=contents.good - len(compared.quarantine),
+        rows_taken=compared.rows_taken,
+        remarks=compared.remarks,
+    )
+
+
+def new_incident_rows(
+    contents: FileContents,
+    detected: pl.DataFrame,
+    store: FleetStore,
+    sha256: str,
+    deployments: str | None,
+    was_read_before: bool,
+) -> NewRows:
+    """Return what a table of incidents adds, or what a log adds through the incidents `detected` in it."""
+    is_log = contents.kind == "log"
+    reported = incidents_from_reports(contents.rows) if contents.good and not is_log else detected
+    reported = reported.with_columns(deployments=pl.lit(deployments, pl.String))
+    incidents = find_new_incidents(reported, store.incident_history(reported, sha256), sha256)
+
+    if not is_log:
+        rows_taken = len(incidents)
+    elif incidents.is_empty() and (was_read_before or len(reported)):
+        rows_taken = 0  # A log is a duplicate as a whole, or not at all.
+    else:
+        rows_taken = contents.good
+    return NewRows(
+        table="incidents",
+        records=incidents,
+        quarantine=contents.quarantine,
+        good_rows=contents.good,
+        rows_taken=rows_taken,
+    )

@@ -1,0 +1,262 @@
+"""Read a table of trials, incidents or telemetry, and account for each row that is left out."""
+
+from pathlib import Path
+
+import polars as pl
+
+from simgate.errors import InputError
+from simgate.fleet import limits
+from simgate.fleet.contents import FileContents, with_row_labels
+from simgate.fleet.contract import BAD_DATE, check_rows
+from simgate.fleet.fields import Kind
+from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
+from simgate.fleet.logs import lerobot
+from simgate.fleet.logs.table import TableReader
+from simgate.fleet.mapping import SourceMapping
+from simgate.fleet.other_columns import incident_details, unmapped_columns, with_remarks
+from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
+from simgate.fleet.records import QUARANTINE, ROW_LABELS
+from simgate.fleet.scores import SCORE
+from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
+from simgate.fleet.tables.cells import OUTCOMES
+from simgate.fleet.tables.formats import open_table
+from simgate.system.hashing import hash_value
+from simgate.system.text import count, slug, some
+
+_MAX_HEADER_CHARACTERS = 40
+_MAX_LISTED_COLUMNS = 8
+
+
+def read_table(
+    path: Path, mapping: SourceMapping, contents: FileContents, contract: bool, lerobot_info: bytes | None = None
+) -> None:
+    """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
+    if mapping.kind == "results":
+        raise InputError("it holds a simulator's results, which `simgate results import` takes.")
+    with open_table(path, recogniser(mapping)) as sheets:
+        if lerobot_info:
+            sheets = [lerobot.with_names(sheet, lerobot.read_info(lerobot_info)) for sheet in sheets]
+            mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
+        chosen = choose_sheets(sheets, mapping)
+        first_sheet, first_layout = chosen[0]
+        contents.kind = first_layout.kind
+        collector = _RowCollector(contents, mapping, contract)
+        for sheet, layout in chosen:
+            collector.add_sheet(sheet, layout)
+        contents.sheets = [sheet.name for sheet, _ in chosen]
+        unread = [sheet for sheet in sheets if sheet.name not in contents.sheets]
+        contents.unread_sheets = {sheet.name: _hash_cells(sheet) for sheet in unread if _contains_a_table(sheet)}
+
+    if unread:
+        names = ", ".join(sheet.name for sheet in unread)
+        contents.notes.append(f"Sheets not read: {names}.")
+    if contents.kind == "log":
+        contents.notes += _log_notes(first_sheet, first_layout)
+    else:
+        contents.notes += _column_notes(first_sheet, first_layout)
+    collector.finish()
+
+
+class _RowCollector:
+    """Parses and checks a file's batches, and separates the good rows from those for quarantine.
+
+    Throughout, `batch` has the cells as the file gives them, and `rows` has the same rows parsed into fields.
+    """
+
+    def __init__(self, contents: FileContents, mapping: SourceMapping, contract: bool) -> None:
+        self._contents = contents
+        self._kind = contents.kind
+        self._mapping = mapping
+        self._contract = contract
+        self._telemetry = TableReader(contents.log)
+        self._good: list[pl.DataFrame] = []
+        self._quarantined: list[pl.DataFrame] = []
+
+    def add_sheet(self, sheet: Sheet, layout: TableLayout) -> None:
+        self._contents.log.metadata |= sheet.metadata
+        batches = sheet.batches() if self._kind == "log" else whole_sheet(sheet)
+        for batch in batches:
+            self._contents.rows_in += len(batch)
+            if self._kind == "log":
+                batch = drop_log_filler(batch, sheet.headers, layout)
+            else:
+                batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
+            if not batch.is_empty():
+                self._add_batch(batch, sheet, layout)
+
+    def finish(self) -> None:
+        self._contents.quarantine = pl.concat([QUARANTINE.of(), *self._quarantined])
+        if self._good:
+            good = pl.concat(self._good, how="diagonal")
+            self._contents.rows = good.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
+
+    def _add_batch(self, batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> None:
+        rows = drop_unlabelled_total(parse_batch(batch, layout, self._mapping))
+        if self._kind == "trials":
+            rows = self._drop_unrun_trials(rows)
+            if rows.is_empty():
+                return
+        batch = batch.head(len(rows))
+        reasons = self._check_contract(rows, sheet, layout) if self._contract else rows[FLAW]
+        self._contents.good += reasons.null_count()
+        if self._kind == "log":
+            self._add_telemetry(rows, reasons, sheet, layout)
+
+        rows = rows.rename({ROW: "row"}).with_columns(reason=reasons, sheet=pl.lit(sheet.name))
+        if reasons.count():
+            self._quarantined.append(_rows_for_quarantine(rows, batch, sheet, self._kind))
+            bad_rows = sum(len(part) for part in self._quarantined)
+            first_reason = self._quarantined[0]["reason"][0]
+            limits.check(bad_rows, limits.RECORDS, "bad rows", f"The first: {first_reason}.")
+        if self._kind != "log":
+            cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
+            rows = rows.with_columns(cells, incident_details(batch, sheet, layout))
+            if self._kind == "trials":
+                rows = with_remarks(rows, batch, sheet, layout)
+            self._good.append(rows.filter(reasons.is_null()))
+
+    def _drop_unrun_trials(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Drop the blank rows at the end of a planned sheet. One further up stays, as it may be an omitted failure."""
+        is_filled_in = pl.any_horizontal(
+            pl.col("start_id").is_null(),
+            pl.col("success", "successes", "scores", "notes", "code", FLAW).is_not_null(),
+            pl.selectors.starts_with(PROBLEM).is_not_null(),
+        )
+        last_filled_in = max(rows.select(is_filled_in).to_series().arg_true(), default=-1)
+        unrun = len(rows) - 1 - last_filled_in
+        if not unrun:
+            return rows
+        verb = "has" if unrun == 1 else "have"
+        self._contents.notes.append(f"{count(unrun, 'planned trial')} at its end {verb} not been run yet.")
+        self._contents.last_unrun = rows["id"][-1]
+        return rows.head(-unrun)
+
+    def _check_contract(self, rows: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> pl.Series:
+        """Return each row's reason for quarantine, or null, and add the rules' results to the file's totals."""
+        has_dates = "time" not in layout.scales
+        reasons, results = check_rows(rows, layout.kind, _headers_by_field(sheet, layout), has_dates)
+        totals = self._contents.expectations
+        for name, result in {result.name: result for result in results}.items():
+            earlier = totals.get(name)
+            if earlier:
+                sums = {"rows": earlier.rows + result.rows, "unexpected": earlier.unexpected + result.unexpected}
+                result = result.model_copy(update=sums)
+            totals[name] = result
+        return reasons
+
+    def _add_telemetry(self, rows: pl.DataFrame, reasons: pl.Series, sheet: Sheet, layout: TableLayout) -> None:
+        """Record each row with a usable time. One bad cell must not hide a flag beside it, nor look like a gap."""
+        has_plausible_date = reasons.is_null() | ~reasons.str.starts_with(BAD_DATE)
+        timed = rows.filter(has_plausible_date, pl.col(FLAW).is_null(), pl.col("time").is_not_null())
+        if len(timed):
+            self._telemetry.take(timed, layout, sheet.headers)
+
+
+def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
+    """Drop a last row that only sums the counts above it, or that is labelled All."""
+    if "successes" not in rows.columns or len(rows) < 3:
+        return rows
+    above = rows.head(-1)
+    last = rows.row(-1, named=True)
+    is_sum = all(last[name] is not None and last[name] == above[name].sum() for name in ("successes", "trials"))
+    is_unlabelled = last["id"] is None and last["stratum"] == "nominal"
+    if is_sum and (is_unlabelled or last["stratum"] == "all"):
+        return above
+    return above if str(last["checkpoint"]).lower() == "all" else rows
+
+
+def _headers_by_field(sheet: Sheet, layout: TableLayout) -> dict[str, str]:
+    headers = {name: sheet.headers[indices[0]] for name, indices in layout.columns.items() if len(indices) == 1}
+    for number, (index, _) in enumerate(layout.flags):
+        headers[f"{FLAG}{number}"] = sheet.headers[index]
+    for index in layout.signals:
+        headers[f"{SIGNAL}{index}"] = sheet.headers[index]
+    for name, score in layout.scores.items():
+        headers[SCORE + name] = sheet.headers[score.index]
+    return headers
+
+
+def _rows_for_quarantine(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Kind) -> pl.DataFrame:
+    """Return the rows that have a `reason`, as QUARANTINE stores them."""
+    has_failed = rows["reason"].is_not_null()
+    cells = pl.Series(cells_as_json(batch.filter(has_failed), sheet.headers))
+    failed = rows.filter(has_failed).with_columns(cells=cells)
+    if kind == "log":
+        return QUARANTINE.conform(failed.select("sheet", "row", "reason", "cells"))
+    if kind == "trials":
+        checkpoints = rows.filter(~has_failed)["checkpoint"].unique()
+        failed = failed.with_columns(may_be_trial=_may_be_trial(checkpoints))
+    elif kind == "incidents":
+        failed = failed.with_columns(may_be_severe=_may_be_severe(failed.columns))
+
+    # Forget the labels by which the corrected row could not be recognised. A refused date has to change, and the
+    # cells of a row that did not split properly may lie under the wrong headers.
+    time_unless_refused = pl.when(~pl.col("reason").str.starts_with(BAD_DATE)).then("time")
+    labelled = QUARANTINE.conform(with_row_labels(failed).with_columns(time=time_unless_refused))
+    return labelled.with_columns(pl.when(failed[FLAW].is_null()).then(pl.col(ROW_LABELS)))
+
+
+def _may_be_trial(checkpoints: pl.Series) -> pl.Expr:
+    """Tell a bad trial from a footnote under the table. `checkpoints` are those that the good rows name."""
+    is_malformed = pl.col(FLAW).is_not_null()
+    has_one_cell = pl.col("cells").str.count_matches('": "') == 1
+    has_outcome_cell = pl.any_horizontal(pl.col(f"^({PROBLEM})?(success|successes|{SCORE}.*)$").is_not_null())
+    has_checkpoint_cell = pl.coalesce("checkpoint_sha256", "checkpoint").is_not_null()
+    # A footnote fills one cell too, so a lone cell must be a real outcome or a known checkpoint.
+    has_real_outcome = pl.col("success").is_not_null()
+    has_known_checkpoint = pl.col("checkpoint").is_in(checkpoints.implode()).fill_null(False)
+    return (
+        is_malformed
+        | (~has_one_cell & (has_outcome_cell | has_checkpoint_cell))
+        | (has_one_cell & (has_real_outcome | has_known_checkpoint))
+    )
+
+
+def _may_be_severe(columns: list[str]) -> pl.Expr:
+    """Select the reports that are rated severe or must-fix, or whose rating cannot be read."""
+    signs = [pl.col("severity") == "severe", pl.col("must_fix") == "true", pl.col(FLAW).is_not_null()]
+    for problem in (PROBLEM + "severity", PROBLEM + "must_fix"):
+        if problem in columns:
+            signs.append(pl.col(problem).is_not_null())
+    return pl.any_horizontal(signs)
+
+
+def _contains_a_table(sheet: Sheet) -> bool:
+    """Return whether a worksheet could contain trials or incidents. A title, or one column of prose, cannot."""
+    cells = list(sheet.headers)
+    for row in sheet.head.drop(ROW, FLAW).iter_rows():
+        filled = [cell for cell in row if cell]
+        if len(filled) > 1:
+            return True
+        cells += filled
+    return any(slug(cell) in OUTCOMES for cell in cells)
+
+
+def _hash_cells(sheet: Sheet) -> str:
+    batch_hashes = [hash_value(batch.rows()) for batch in sheet.batches()]
+    return hash_value([sheet.name, sheet.headers, batch_hashes])
+
+
+def _column_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
+    """Return a note on the columns that no field reads, except the start conditions of a planned sheet."""
+    headers = [sheet.headers[index][:_MAX_HEADER_CHARACTERS] for index in unmapped_columns(sheet, layout)]
+    if "start_id" in layout.columns:
+        headers = [header for header in headers if not header.startswith("start ")]
+    if not headers:
+        return []
+    treatment = "read only as text" if layout.kind == "incidents" else "not read"
+    return [f"Columns {treatment}: {some(headers, _MAX_LISTED_COLUMNS)}."]
+
+
+def _log_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
+    """Return a note on the role that each column of a log was given, since a name can mislead."""
+    headers_by_role: dict[str, list[str]] = {}
+    for index, _ in layout.flags:
+        headers_by_role.setdefault("flag", []).append(sheet.headers[index])
+    for index, channel in layout.signals.items():
+        headers_by_role.setdefault(channel.role, []).append(sheet.headers[index])
+    parts = []
+    for role, headers in headers_by_role.items():
+        distinct_headers = list(dict.fromkeys(headers))
+        parts.append(f"{role}: {some(distinct_headers, 2)}")
+    return [f"Read as {'; '.join(parts)}."] if parts else []
