@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 MAX_SHOWN = 10
 """The most files, quarantined rows and unmatched checkpoints that the text lists."""
+_INTERNAL_RECEIPT_KEYS = {"expectations", "stamp", "suites_sha256"}
 
 
 def choose_mappings(
@@ -98,7 +99,8 @@ def ingest(
         "rows": totals,
         "quarantined": totals["quarantined"],
         "quarantine": [row.model_dump() for row in quarantined],
-        "files": [receipt.model_dump(mode="json", exclude={"expectations", "stamp"}) for receipt in result.receipts],
+        "data_docs": {name: str(path) for name, path in result.data_docs.items()},
+        "files": [receipt.model_dump(mode="json", exclude=_INTERNAL_RECEIPT_KEYS) for receipt in result.receipts],
         "read": len(result.read),
         "refused": [file.model_dump() for file in result.refused],
         "waiting": [file.model_dump(exclude={"is_log"}) for file in result.waiting],
@@ -110,6 +112,8 @@ def ingest(
     }
 
     lines = [*_file_lines(result), *_quarantine_lines(quarantined, totals["quarantined"])]
+    for name, path in list(result.data_docs.items())[:MAX_SHOWN]:
+        lines.append(f"Data Docs for {name}: {path}")
     for entry in unmatched[:MAX_SHOWN]:
         lines.append(f"Unmatched: {count(entry.trials, 'trial')} of {entry.checkpoint}: {entry.reason}.")
     files_read = {receipt.source for receipt in result.read}

@@ -1,6 +1,7 @@
 """What was read from one file, before it is compared with the store."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -36,12 +37,16 @@ class FileContents:
     """A hash of the cells of each other worksheet that contains a table, by its name."""
     last_unrun: str | None = None
     """The id of the last row, if this is a planned sheet whose last rows are still blank."""
+    failed_suite: int = 0
+    """How many rows a custom suite quarantined. They are the last rows of `quarantine`."""
+    validations: list[dict[str, Any]] = field(default_factory=list)
+    """The results of the custom expectations, for the Data Docs."""
 
     def labelled_rows(self, new: pl.DataFrame, quarantine: pl.DataFrame) -> pl.DataFrame:
-        """Return each row's place and ROW_LABELS, with `is_new` true if it is among `new` or in `quarantine`."""
+        """Return each row's place, ROW_LABELS and `outcome`, with `is_new` true if it is in `new` or `quarantine`."""
         good = QUARANTINE.conform(with_row_labels(self.rows)) if len(self.rows) else QUARANTINE.of()
         bad = quarantine.join(good, on=_PLACE, how="anti", nulls_equal=True)
-        rows = pl.concat([good, bad]).select(*_PLACE, *ROW_LABELS)
+        rows = pl.concat([good, bad]).select(*_PLACE, *ROW_LABELS, "outcome")
         new_places = pl.concat([new.select(_PLACE), quarantine.select(_PLACE)]).unique().with_columns(is_new=True)
         return rows.join(new_places, on=_PLACE, how="left", nulls_equal=True, maintain_order="left")
 

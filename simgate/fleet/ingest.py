@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 import polars as pl
 
 from simgate import __version__
 from simgate.errors import InputError, SimgateError, describe
-from simgate.fleet import gx_process
+from simgate.fleet import data_docs, gx_process
 from simgate.fleet.contents import FileContents
 from simgate.fleet.deployments import read_deployments
 from simgate.fleet.logs.analysis import LogAnalysis, examine
@@ -19,17 +20,20 @@ from simgate.fleet.logs.latest_motion import LatestMotion
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
 from simgate.fleet.new_rows import NewRows, new_incident_rows, new_trial_rows
 from simgate.fleet.plugins import FleetPlugins
-from simgate.fleet.quarantine import find_resolved
+from simgate.fleet.quarantine import FAILED_SUITE, find_resolved
 from simgate.fleet.reading import read_file
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
 from simgate.fleet.sources.files import BAG_SUFFIXES, FileRole, open_source, sort_items, suffix_of
 from simgate.fleet.sources.seen import SeenFiles
 from simgate.fleet.store import FleetStore
+from simgate.fleet.suite_quarantine import add_outcomes
+from simgate.fleet.suites import Suites, load_suites
 from simgate.fleet.unread import UnreadFile, unread_worksheets
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.file_kinds import holds_no_evidence
 from simgate.system.hashing import hash_bytes, hash_file
+from simgate.system.terminal import note
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import RecordPart, remove_partial_files
 
@@ -66,6 +70,8 @@ class IngestResult:
     """The receipts of the files that were new or changed."""
     new_incidents: int = 0
     new_trials: int = 0
+    data_docs: dict[str, Path] = field(default_factory=dict)
+    """The page on each file that was read and has rows in quarantine, by the file's name."""
 
 
 def take_in(
@@ -79,9 +85,10 @@ def take_in(
     """Ingest files, folders and S3 prefixes.
 
     `mapping_for` gives a file's mapping by its name. With `retry`, a file that was refused or has rows in quarantine is
-    read again even if it has not changed.
+    read again even if it has not changed. A custom suite that is not valid raises InputError before any file is read.
     """
     with workspace.lock("ingest"):
+        suites = load_suites(workspace)
         remove_partial_files(workspace.fleet)
         sources = [open_source(address, workspace.root) for address in addresses]
         seen_files = SeenFiles(workspace.state / "seen.parquet")
@@ -93,14 +100,27 @@ def take_in(
         if any(suffix_of(file.name) not in BAG_SUFFIXES for file in new_files):
             gx_process.start()  # A table will need it, and it takes seconds to start.
 
-        ingester = _Ingester(workspace, seen_files, mapping_for, checkpoints, retry)
+        ingester = _Ingester(workspace, seen_files, mapping_for, checkpoints, suites, retry)
         result = ingester.result
         incidents_before = len(result.store.incidents())
         trials_before = len(result.store.trials())
         ingester.ingest_all(files, on_progress)
+        result.data_docs = _write_data_docs(workspace, ingester.pages)
     result.new_incidents = len(result.store.incidents()) - incidents_before
     result.new_trials = len(result.store.trials()) - trials_before
     return result
+
+
+def _write_data_docs(workspace: WorkspaceFolder, pages: Sequence[data_docs.PageContent]) -> dict[str, Path]:
+    """Write the pages and return their paths. The ingest is saved by now, so a failure here is only reported."""
+    paths = {}
+    for page in pages:
+        try:
+            paths[page.receipt.source] = data_docs.write_page(workspace, page)
+        except (SimgateError, OSError) as error:
+            note(f"The ingest is saved, but its Data Docs could not be written: {describe(error)}")
+            break
+    return paths
 
 
 class _Ingester:
@@ -112,11 +132,14 @@ class _Ingester:
         seen_files: SeenFiles,
         mapping_for: Callable[[str], SourceMapping],
         checkpoints: Sequence[Checkpoint],
+        suites: Suites,
         retry: bool,
     ) -> None:
         store = FleetStore(workspace.fleet)
         self.result = IngestResult(store)
+        self.pages: list[data_docs.PageContent] = []
         self._store = store
+        self._suites = suites
         self._root = workspace.root
         self._seen_files = seen_files
         self._mapping_for = mapping_for
@@ -217,7 +240,8 @@ class _Ingester:
             return None
         if any(file.name == lost.source or sha256 == lost.sha256 for lost in self._lost_files):
             return None
-        if self._retry and earlier.quarantined and has_same_mapping:
+        have_suites_changed = earlier.suites_sha256 and earlier.suites_sha256 != self._suites.sha256
+        if (self._retry or have_suites_changed) and earlier.quarantined and has_same_mapping:
             return None
         duplicates = earlier.taken + earlier.duplicates
         return earlier.model_copy(update={"source": file.name, "taken": 0, "duplicates": duplicates})
@@ -231,7 +255,8 @@ class _Ingester:
                 receipt = self._receipt_as_duplicate(sha256, file, mapping)
                 if receipt:
                     return receipt
-                contents = stack.enter_context(read_file(path, file.name, source, mapping, self._plugins))
+                reading = read_file(path, file.name, source, mapping, self._plugins, suites=self._suites)
+                contents = stack.enter_context(reading)
             analysis = examine(contents.log, mapping, plugins=self._plugins)
             return self._add(contents, analysis, file, sha256, mapping)
 
@@ -266,8 +291,11 @@ class _Ingester:
             sheets=tuple(contents.sheets),
             last_unrun=contents.last_unrun,
             restores=self._restore_lost_files(file, sha256, contents.rows_in),
+            suites_sha256=self._suites.sha256 if contents.failed_suite else None,
         )
         self.result.read.append(receipt)
+        if receipt.quarantined and len(self.pages) < data_docs.MAX_PAGES:
+            self.pages.append(data_docs.page_content(receipt, contents, new.quarantine))
         if _changes_the_store(receipt, earlier, new):
             self._record(contents, new, receipt)
             self._motion.add(replace(excerpt, sources=(file.name,)) for excerpt in analysis.excerpts)
@@ -277,6 +305,8 @@ class _Ingester:
         store = self._store
         in_quarantine = store.quarantine()
         if len(in_quarantine) and contents.kind != "log":
+            if len(in_quarantine.filter(FAILED_SUITE)):  # Outcomes are slow to work out, and only such rows need them.
+                add_outcomes(contents, new.quarantine)
             rows_read = contents.labelled_rows(new.records, new.quarantine)
             store.add("mended", find_resolved(in_quarantine, rows_read, receipt.source, receipt.sha256))
         for worksheet in unread_worksheets(receipt, contents.unread_sheets):
@@ -347,4 +377,5 @@ def _changes_the_store(receipt: Receipt, earlier: Receipt | None, new: NewRows) 
     """Return whether a reading adds anything to the `earlier` reading of the same content."""
     if not earlier or len(new.records) or len(new.remarks) or receipt.restores:
         return True
-    return earlier.mapping_sha256 != receipt.mapping_sha256 or earlier.quarantined != receipt.quarantined
+    compared = ("mapping_sha256", "suites_sha256", "quarantined")
+    return any(getattr(earlier, name) != getattr(receipt, name) for name in compared)

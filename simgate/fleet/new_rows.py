@@ -12,6 +12,8 @@ from simgate.fleet.store import FleetStore
 from simgate.fleet.trials import RecordedTrials, compare_with_record
 from simgate.policies.checkpoints import Checkpoint
 
+_PLACE = ["sheet", "row"]
+
 
 @dataclass(frozen=True)
 class NewRows:
@@ -33,7 +35,7 @@ def new_trial_rows(
 ) -> NewRows:
     """Return what a table of trials adds. A row that conflicts with a stored trial joins the quarantine."""
     on_record = RecordedTrials(store.trial_history(), store.remarks(), checkpoints, store.batch)
-    compared = compare_with_record(contents.rows, on_record, sha256, source)
+    compared = compare_with_record(_recorded_rows_first(contents, store, sha256), on_record, sha256, source)
     return NewRows(
         table="trials",
         records=compared.new,
@@ -54,7 +56,12 @@ def new_incident_rows(
 ) -> NewRows:
     """Return what a table of incidents adds, or what a log adds through the incidents `detected` in it."""
     is_log = contents.kind == "log"
-    reported = incidents_from_reports(contents.rows) if contents.good and not is_log else detected
+    reported = detected
+    if contents.good and not is_log:
+        reported = incidents_from_reports(_recorded_rows_first(contents, store, sha256))
+        # Of two equal versions of a report the lower row wins, so put them back in the file's order.
+        in_file_order = contents.rows.select(_PLACE).join(reported, on=_PLACE, nulls_equal=True, maintain_order="left")
+        reported = in_file_order.select(reported.columns)
     reported = reported.with_columns(deployments=pl.lit(deployments, pl.String))
     incidents = find_new_incidents(reported, store.incident_history(reported, sha256), sha256)
 
@@ -71,3 +78,16 @@ def new_incident_rows(
         good_rows=contents.good,
         rows_taken=rows_taken,
     )
+
+
+def _recorded_rows_first(contents: FileContents, store: FleetStore, sha256: str) -> pl.DataFrame:
+    """Return the good rows. If a suite once quarantined some of this file's, put those that were accepted then first.
+
+    Rows that look alike are told apart by counting them. A released row must not take the number of one below it.
+    """
+    if not any(receipt.suites_sha256 and receipt.sha256 == sha256 for receipt in store.receipts):
+        return contents.rows
+    places = store.places_recorded(contents.kind, sha256)
+    recorded = contents.rows.join(places, on=_PLACE, how="semi", nulls_equal=True, maintain_order="left")
+    others = contents.rows.join(places, on=_PLACE, how="anti", nulls_equal=True, maintain_order="left")
+    return pl.concat([recorded, others])

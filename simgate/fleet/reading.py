@@ -18,6 +18,7 @@ from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.records import QUARANTINE
 from simgate.fleet.sources.base import FileSource
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
+from simgate.fleet.suites import NO_SUITES, Suites
 from simgate.fleet.table_reading import drop_unlabelled_total as drop_unlabelled_total
 from simgate.fleet.table_reading import read_table
 from simgate.system.text import count, some
@@ -28,11 +29,18 @@ _MAX_BYTES_IN_MEMORY = 64 << 20
 
 @contextmanager
 def read_file(
-    path: Path, name: str, source: FileSource, mapping: SourceMapping, plugins: FleetPlugins, contract: bool = True
+    path: Path,
+    name: str,
+    source: FileSource,
+    mapping: SourceMapping,
+    plugins: FleetPlugins,
+    contract: bool = True,
+    suites: Suites = NO_SUITES,
 ) -> Iterator[FileContents]:
     """Yield the contents of the file that `source` calls `name`, and of which `path` is a local copy.
 
-    Without `contract` the rows are not checked, and a cell that cannot be read counts as blank.
+    Without `contract` the rows are not checked, and a cell that cannot be read counts as blank. The custom `suites`
+    check tables, and not bags.
     """
     with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, prefix="simgate-") as spool:
         contents = FileContents(Log(spool))
@@ -43,7 +51,7 @@ def read_file(
                 with tempfile.TemporaryDirectory(prefix="simgate-") as scratch:
                     table_path = write_as_parquet(plugins.readers[suffix], plain_path, Path(scratch))
                     log_mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
-                    read_table(table_path, log_mapping, contents, contract)
+                    read_table(table_path, log_mapping, contents, contract, suites)
             elif read_bag:
                 bag_info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
                 contents.log.metadata |= sqlite_bag.custom_data(bag_info)
@@ -55,7 +63,7 @@ def read_file(
             else:
                 dataset = lerobot.dataset_of(name)
                 lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO)
-                read_table(plain_path, mapping, contents, contract, lerobot_info)
+                read_table(plain_path, mapping, contents, contract, suites, lerobot_info)
         yield contents
 
 

@@ -35,6 +35,8 @@ class Receipt(RecordPart):
     """The id of the last row, if this is a planned sheet whose last rows are still blank."""
     restores: tuple[str, ...] = ()
     """The hashes of the files whose rows a damaged batch had lost, and which this reading brought back."""
+    suites_sha256: str | None = None
+    """The hash of the custom suites, if they quarantined rows. When it changes, the file is read again."""
 
     @property
     def account(self) -> str:

@@ -172,9 +172,11 @@ QUARANTINE = Table(
         "robot": pl.String,
         "stratum": pl.String,
         "success": pl.Boolean,
+        "outcome": pl.String,
     }
 )
-"""Rows that failed a check. `cells` is the file's row, in JSON. For a message of a bag, `sheet` is its topic."""
+"""Rows that failed a check. `cells` is the file's row, in JSON. For a message of a bag, `sheet` is its topic. Only a
+trial or an incident that failed a custom suite has an `outcome`: what it reports, in JSON."""
 ROW_LABELS = ("ref", "time", "robot", "checkpoint", "stratum", "success")
 """The labels by which a quarantined row is recognised when it comes back corrected. An unreadable one is null."""
 

@@ -176,6 +176,10 @@ class FleetStore:
         ids = pl.concat([incidents["id"], stored.filter(source_sha256=source_sha256)["id"]])
         return stored.filter(pl.col("id").is_in(ids.implode()))
 
+    def places_recorded(self, table: str, source_sha256: str) -> pl.DataFrame:
+        """Return the `sheet` and `row` of each row of a file that has been added to a table."""
+        return self._table(table).filter(source_sha256=source_sha256).select("sheet", "row").unique()
+
     def incidents(self) -> pl.DataFrame:
         """Return the latest version of each incident as it was reported, before triage."""
         return latest_versions(pl.concat([self._table("incidents"), incidents_from_trials(self.trials())]))

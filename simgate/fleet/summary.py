@@ -14,6 +14,7 @@ from simgate.fleet.attribution import (
 )
 from simgate.fleet.harm import HarmfulTrials, find_harm
 from simgate.fleet.ingest import IngestResult, RefusedFile, UnfinishedFile
+from simgate.fleet.quarantine import FAILED_SUITE
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import Dismissal
 from simgate.fleet.store import FleetStore
@@ -170,7 +171,11 @@ def _possible_trials(
     """Group the quarantined rows that may be trials by checkpoint. Those of a former checkpoint are left out."""
     groups = []
     trials = quarantine.filter("may_be_trial")
-    for (name,), rows in trials.group_by("checkpoint", maintain_order=True):
+    # A suite could hide a twin's failures or the baseline's successes, so its rows count against every candidate.
+    failed_suite = trials.filter(FAILED_SUITE)
+    if len(failed_suite):
+        groups.append(_summarise_rows(failed_suite, None))
+    for (name,), rows in trials.filter(~FAILED_SUITE).group_by("checkpoint", maintain_order=True):
         checkpoint = match_checkpoint(name, checkpoints)
         if checkpoint:
             groups.append(_summarise_rows(rows, checkpoint.sha256))

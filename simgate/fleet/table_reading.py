@@ -17,6 +17,9 @@ from simgate.fleet.other_columns import incident_details, unmapped_columns, with
 from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
 from simgate.fleet.scores import SCORE
+from simgate.fleet.suite_checks import SuiteCheck
+from simgate.fleet.suite_quarantine import apply_suite_result
+from simgate.fleet.suites import Suites
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
 from simgate.fleet.tables.cells import OUTCOMES
 from simgate.fleet.tables.formats import open_table
@@ -28,7 +31,12 @@ _MAX_LISTED_COLUMNS = 8
 
 
 def read_table(
-    path: Path, mapping: SourceMapping, contents: FileContents, contract: bool, lerobot_info: bytes | None = None
+    path: Path,
+    mapping: SourceMapping,
+    contents: FileContents,
+    contract: bool,
+    suites: Suites,
+    lerobot_info: bytes | None = None,
 ) -> None:
     """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
     if mapping.kind == "results":
@@ -40,7 +48,7 @@ def read_table(
         chosen = choose_sheets(sheets, mapping)
         first_sheet, first_layout = chosen[0]
         contents.kind = first_layout.kind
-        collector = _RowCollector(contents, mapping, contract)
+        collector = _RowCollector(contents, mapping, contract, suites)
         for sheet, layout in chosen:
             collector.add_sheet(sheet, layout)
         contents.sheets = [sheet.name for sheet, _ in chosen]
@@ -63,12 +71,14 @@ class _RowCollector:
     Throughout, `batch` has the cells as the file gives them, and `rows` has the same rows parsed into fields.
     """
 
-    def __init__(self, contents: FileContents, mapping: SourceMapping, contract: bool) -> None:
+    def __init__(self, contents: FileContents, mapping: SourceMapping, contract: bool, suites: Suites) -> None:
         self._contents = contents
         self._kind = contents.kind
         self._mapping = mapping
         self._contract = contract
         self._telemetry = TableReader(contents.log)
+        expectations = suites.for_kind(contents.kind)
+        self._suite_check = SuiteCheck(expectations, mapping) if expectations else None
         self._good: list[pl.DataFrame] = []
         self._quarantined: list[pl.DataFrame] = []
 
@@ -89,6 +99,9 @@ class _RowCollector:
         if self._good:
             good = pl.concat(self._good, how="diagonal")
             self._contents.rows = good.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
+        suite_result = self._suite_check.run() if self._suite_check else None
+        if suite_result:
+            apply_suite_result(self._contents, suite_result)
 
     def _add_batch(self, batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> None:
         rows = drop_unlabelled_total(parse_batch(batch, layout, self._mapping))
@@ -101,6 +114,9 @@ class _RowCollector:
         self._contents.good += reasons.null_count()
         if self._kind == "log":
             self._add_telemetry(rows, reasons, sheet, layout)
+        if self._suite_check:
+            passed = reasons.is_null()
+            self._suite_check.add(rows.filter(passed), batch.filter(passed), sheet, layout)
 
         rows = rows.rename({ROW: "row"}).with_columns(reason=reasons, sheet=pl.lit(sheet.name))
         if reasons.count():
