@@ -41,7 +41,10 @@ def read_table(
     """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
     if mapping.kind == "results":
         raise InputError("it holds a simulator's results, which `simgate results import` takes.")
-    with open_table(path, recogniser(mapping)) as sheets:
+    with open_table(path, recogniser(mapping), mapping.encoding) as sheets:
+        code_page = sheets[0].guessed_code_page
+        if code_page:
+            contents.notes.append(f"Read as {code_page}. If its accents look wrong, set `encoding` in a mapping.")
         if lerobot_info:
             sheets = [lerobot.with_names(sheet, lerobot.read_info(lerobot_info)) for sheet in sheets]
             mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})

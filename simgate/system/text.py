@@ -14,13 +14,14 @@ _CANDIDATE_ENCODINGS = (
 
 def detect_encoding(data: bytes) -> str | None:
     """Return the encoding of some text, or None if the bytes are no text."""
-    if data.isascii() and b"\0" not in data:
-        return "utf-8"  # Nearly every file is such, and loading the library would add 0.13 s to each command.
+    unpadded = data.rstrip(b"\0")  # A loss of power can leave zeros at a file's end.
+    if b"\0" not in unpadded:
+        data = unpadded
+        if data.isascii():
+            return "utf-8"  # Nearly every file is such, and loading the library would add 0.13 s to each command.
     import chardet
 
-    padding = len(data) - len(data.rstrip(b"\0"))  # A loss of power can leave zeros at a file's end.
-    text = data[: len(data) - padding // 4 * 4]
-    return chardet.detect(text, max_bytes=DETECTED_BYTES, include_encodings=_CANDIDATE_ENCODINGS)["encoding"]
+    return chardet.detect(data, max_bytes=DETECTED_BYTES, include_encodings=_CANDIDATE_ENCODINGS)["encoding"]
 
 
 def decode(data: bytes) -> str:

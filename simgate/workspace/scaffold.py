@@ -16,7 +16,7 @@ _VISION = "vision"
 _HAZARDS = "hazards.yaml"
 _HASHED_PATTERNS = (
     *("decisions/**", "fleet/**", "imported/**", "ledger/**", "checkpoints/**", "inbox/**", "scenarios/**", "tasks/**"),
-    *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**", "plugins/**"),
+    *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**", "plugins/**", "expectations/**"),
     *("params.yaml", "dvc.yaml", "hazards.yaml", "waivers.yaml", "triage.yaml"),
 )
 _GITIGNORE = """\

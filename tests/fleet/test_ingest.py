@@ -225,3 +225,16 @@ def test_subtotals_are_not_counted_again(ingest):
     rows = ["a,nominal,9,10", "a,heavy,8,10", "a Total,,17,20", "b,nominal,5,10", "Subtotal b,,5,10", "All,,22,30"]
     answer = ingest("checkpoint,stratum,successes,trials\n" + "\n".join(rows))
     assert (answer["trials"]["total"], answer["rows"]["skipped"]) == (30, 3)
+
+
+def test_the_key_encoding_reaches_ingest(ingest, workspace):
+    sheet = "date,type,severity,description\n2025-03-14,drop,low,upuścił część\n"
+    answer = ingest(sheet.encode("cp1250"), "--set", "encoding=cp1250")
+    assert "Read as" not in str(answer["files"])
+    assert FleetStore(workspace.fleet).incidents()["description"].to_list() == ["upuścił część"]
+
+
+def test_a_guessed_code_page_is_named(ingest, workspace):
+    sheet = "date,type,severity,description\n2025-03-14,drop,low,Робот уронил деталь при переносе\n"
+    assert "Read as Windows-1251" in str(ingest(sheet.encode("cp1251"))["files"])
+    assert FleetStore(workspace.fleet).incidents()["description"].to_list() == ["Робот уронил деталь при переносе"]

@@ -41,6 +41,8 @@ class Sheet:
     units: Mapping[int, str] = field(default_factory=dict)
     """The unit of each column, from a row of units under the header. In the batches that row is blank."""
     metadata: Mapping[str, str] = field(default_factory=dict)
+    guessed_code_page: str | None = None
+    """The encoding that was detected for a text file, unless it is a form of Unicode. Such a guess can be wrong."""
 
     @cached_property
     def head(self) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from simgate.errors import InputError
@@ -46,5 +47,9 @@ def _read_sheets(path: Path, recognise: Recognise, encoding: str | None) -> list
     file = TextFile.at(path, encoding)
     is_named_json = ".json" in "".join(path.suffixes[-2:]).lower()
     if is_named_json or re.match(_JSON_START, file.head()):
-        return read_json(file, recognise)
-    return read_delimited(file, recognise)
+        sheets = read_json(file, recognise)
+    else:
+        sheets = read_delimited(file, recognise)
+    if encoding or file.encoding.lower().startswith("utf"):
+        return sheets
+    return [replace(sheet, guessed_code_page=file.encoding) for sheet in sheets]

@@ -80,7 +80,9 @@ def test_json_and_packed_files_are_detected_too(read_notes):
     assert read_notes(gzip.compress(table_of([RUSSIAN]).encode("cp1251"))) == [RUSSIAN]
 
 
-@pytest.mark.parametrize(("note", "encoding"), [(POLISH, "cp1250"), ("да", "cp1251"), ("äöü", "cp1252"), ("抓取失败", "gbk")])
+@pytest.mark.parametrize(
+    ("note", "encoding"), [(POLISH, "cp1250"), ("да", "cp1251"), ("äöü", "cp1252"), ("抓取失败", "gbk")]
+)
 def test_a_named_encoding_reads_what_detection_cannot(read_notes, note, encoding):
     assert read_notes(table_of([note]).encode(encoding), encoding) == [note]
 
