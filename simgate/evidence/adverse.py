@@ -1,7 +1,6 @@
-"""Gather, from the recorded decisions, all that stands against a candidate."""
+"""Gather everything in the recorded decisions that counts against a candidate."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from pathlib import Path
 
 from simgate.evidence.decisions import PastDecisions
@@ -18,42 +17,55 @@ from simgate.gate.adverse import (
 )
 from simgate.gate.checks import plugins as plugin_checks
 from simgate.gate.checks.adverse import result_id
+from simgate.gate.checks.check import Check
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.upgrades import GATE
 from simgate.gate.waivers import waiver_id
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
-from simgate.policies.twins import are_twins
+from simgate.policies.twins import CheckpointContent, are_twins
 from simgate.scenarios.library import is_scenario_file, stray_files
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import files_in, hash_file
 from simgate.system.text import decode
 from simgate.workspace.folder import WorkspaceFolder
 
+_CODE_SUFFIXES = (".py", ".sh", ".yaml")
+
 
 def gather_adverse(
-    workspace: WorkspaceFolder, past: PastDecisions, lineups: Lineups, sources: InputFiles
+    workspace: WorkspaceFolder, past: PastDecisions, lineups: Lineups, input_files: InputFiles
 ) -> AdverseRecord:
+    """Collect the adverse results and failed trials of the candidate and its twins, the oldest first.
+
+    The record also lists other candidates' holds since the last `ship`, and scenario files that are not being read.
+    """
     candidate = lineups.candidate
-    twins = find_twins(workspace, past, lineups, sources)
+    twins = find_twins(workspace, past, lineups, input_files)
     family = {candidate.sha256, *twins}
-    own = [
-        decision for decision in past.decisions if decision.candidate.sha256 in family and decision.verdict != "ship"
-    ]
+
+    # Where several decisions have the same result or the same failed trials, the oldest one is listed.
     results: dict[str, AdverseResult] = {}
     failures: dict[str, FailedTrials] = {}
-    for decision in own:
-        circumstances = _circumstances(past, decision)
+    for decision in past.decisions:
+        if decision.candidate.sha256 not in family or decision.verdict == "ship":
+            continue
+        circumstances = _read_circumstances(past, decision)
         of_twin = decision.candidate.sha256 != candidate.sha256
-        # The first release let a copy start afresh. An upgrade takes that back only where the copy was held.
-        is_excused = of_twin and circumstances.standard.behaviour[GATE] == 1
-        for result in _results(decision, circumstances, candidate.tasks, of_twin):
-            if result.check.status == "hold" or not is_excused:
-                results.setdefault(result_id(result) + result.criterion.model_dump_json(), result)
+        # The first release let a copy of a checkpoint start afresh. Of a twin's decision by that release, only the
+        # holds count.
+        only_holds_count = of_twin and circumstances.standard.behaviour[GATE] == 1
+        for result in _adverse_results(decision, circumstances, candidate.tasks, of_twin):
+            if only_holds_count and result.check.status != "hold":
+                continue
+            key = result_id(result) + result.criterion.model_dump_json()
+            results.setdefault(key, result)
+
         trials = _failed_trials(decision, circumstances.standard)
         if trials and set(decision.candidate.tasks) <= set(candidate.tasks):
             failures.setdefault(repr(trials), FailedTrials(decision=decision.id, trials=trials))
+
     return AdverseRecord(
         results=tuple(results.values()),
         failures=tuple(failures.values()),
@@ -64,34 +76,44 @@ def gather_adverse(
 
 
 def find_twins(
-    workspace: WorkspaceFolder, past: PastDecisions, lineups: Lineups, sources: InputFiles
+    workspace: WorkspaceFolder, past: PastDecisions, lineups: Lineups, input_files: InputFiles
 ) -> dict[str, str]:
-    """Return the names of the candidate's twins by their hashes, among the workspace's checkpoints and former ones."""
+    """Return the names of the candidate's twins by hash, among the workspace's checkpoints and past candidates.
+
+    A twin differs from the candidate in nothing that can change an action.
+    """
     candidate = lineups.candidate
-    others = {
-        checkpoint.sha256: sources.content_of(checkpoint) for task in lineups.tasks for checkpoint in task.distinct()
-    }
-    ours = others.pop(candidate.sha256)
+    others: dict[str, CheckpointContent] = {}
+    for lineup in lineups.tasks:
+        for checkpoint in lineup.distinct():
+            others[checkpoint.sha256] = input_files.content_of(checkpoint)
+    candidate_content = others.pop(candidate.sha256)
+
     for decision in past.decisions:
-        if decision.candidate.sha256 not in (candidate.sha256, *others):
-            then = InputFiles.read(past.files(decision.id).sources)
-            others[decision.candidate.sha256] = then.content_of(decision.candidate)
-    texts = (path for path in files_in(workspace.root / candidate.folder) if path.suffix in (".py", ".sh", ".yaml"))
-    code = "\n".join(decode(path.read_bytes()) for path in texts)
-    return {sha256: other.checkpoint.name for sha256, other in others.items() if are_twins(ours, other, code)}
+        sha256 = decision.candidate.sha256
+        if sha256 != candidate.sha256 and sha256 not in others:
+            past_input_files = InputFiles.read(past.files(decision.id).sources)
+            others[sha256] = past_input_files.content_of(decision.candidate)
+
+    code_files = [path for path in files_in(workspace.root / candidate.folder) if path.suffix in _CODE_SUFFIXES]
+    code = "\n".join(decode(path.read_bytes()) for path in code_files)
+    return {
+        sha256: other.checkpoint.name for sha256, other in others.items() if are_twins(candidate_content, other, code)
+    }
 
 
-def _circumstances(past: PastDecisions, decision: Decision) -> Circumstances:
+def _read_circumstances(past: PastDecisions, decision: Decision) -> Circumstances:
     files = past.files(decision.id)
-    return Circumstances(
-        Suite.read(files.suite), AcceptanceCriteria.read(files.standard), decision.baselines, decision.runtimes
-    )
+    suite = Suite.read(files.suite)
+    criteria = AcceptanceCriteria.read(files.standard)
+    return Circumstances(suite, criteria, decision.baselines, decision.runtimes)
 
 
-def _results(
+def _adverse_results(
     decision: Decision, circumstances: Circumstances, tasks: Sequence[str], of_twin: bool
 ) -> Iterator[AdverseResult]:
-    checks = [check for check in decision.checks if check.task in (None, *tasks)]
+    """Yield the decision's adverse results that concern one of `tasks`, or no task in particular."""
+    checks = [check for check in decision.checks if check.task is None or check.task in tasks]
     for check, criterion, cleared in adverse_checks(checks, circumstances, of_twin):
         yield AdverseResult(
             decision=decision.id,
@@ -105,59 +127,85 @@ def _results(
         )
 
 
-def _failed_trials(decision: Decision, standard: AcceptanceCriteria) -> dict[str, tuple[str, ...]]:
-    """The first release did not say which trials had failed, so all of them stand in where any did."""
-    if standard.failures is not None:
-        return standard.failures
+def _failed_trials(decision: Decision, criteria: AcceptanceCriteria) -> dict[str, tuple[str, ...]]:
+    """Return the trials that had failed at the time of a decision."""
+    if criteria.failures is not None:
+        return criteria.failures
+    # The first release did not record which trials had failed. If any did, all of them are returned.
     rates = [check.rate for check in decision.checks if check.kind == "trials" and check.rate]
     has_failed = any(rate.events < rate.finished for rate in rates)
-    return standard.trials if has_failed and not decision.demonstration else {}
+    if has_failed and not decision.demonstration:
+        return criteria.trials
+    return {}
 
 
 def _other_holds(past: PastDecisions, candidate: Checkpoint, family: set[str]) -> tuple[OtherHold, ...]:
-    related = [decision for decision in past.decisions if set(decision.candidate.tasks) & set(candidate.tasks)]
-    since_ship = takewhile(
-        lambda decision: decision.verdict != "ship" or decision.demonstration or decision.recheck, reversed(related)
-    )
+    """Return the holds of checkpoints outside `family` on the candidate's tasks, back to the last real `ship`."""
     holds: dict[str, OtherHold] = {}
-    for decision in since_ship:
+    for decision in reversed(past.decisions):
+        if set(decision.candidate.tasks).isdisjoint(candidate.tasks):
+            continue
+        if decision.verdict == "ship" and not decision.demonstration and not decision.recheck:
+            break
         if decision.verdict != "hold" or decision.candidate.sha256 in family:
             continue
-        circumstances = _circumstances(past, decision)
-        held = [
-            result
-            for result in _results(decision, circumstances, candidate.tasks, False)
-            if result.check.status == "hold"
-        ]
-        on_trials = not decision.demonstration and any(result.check.kind in TRIAL_KINDS for result in held)
-        entries = {result.scenario.scenario.id: result.scenario for result in held if result.scenario}
-        if entries or on_trials or any(result.check.kind == plugin_checks.KIND for result in held):
-            narrowed = {"entries": tuple(entries.values()), "hazards": (), "with_baseline": (), "trials": {}}
-            standard = circumstances.standard.model_copy(update=narrowed | {"failures": {}})
-            waivers = tuple(map(result_id, held))
-            hold = OtherHold(
-                decision=decision.id,
-                checkpoint=decision.candidate.name,
-                standard=standard,
-                on_trials=on_trials,
-                waivers=waivers,
-            )
-            holds[repr((standard, waivers))] = hold
+        hold = _as_other_hold(past, decision, candidate.tasks)
+        if hold is not None:
+            key = repr((hold.standard, hold.waivers))
+            holds[key] = hold
     return tuple(holds.values())
 
 
+def _as_other_hold(past: PastDecisions, decision: Decision, tasks: Sequence[str]) -> OtherHold | None:
+    """Describe a `hold` for later candidates. Return None unless a scenario, real trials or a plug-in caused it."""
+    circumstances = _read_circumstances(past, decision)
+    results = _adverse_results(decision, circumstances, tasks, of_twin=False)
+    holding = [result for result in results if result.check.status == "hold"]
+
+    entries = {result.scenario.scenario.id: result.scenario for result in holding if result.scenario}
+    on_trials = not decision.demonstration and any(result.check.kind in TRIAL_KINDS for result in holding)
+    on_plugin = any(result.check.kind == plugin_checks.KIND for result in holding)
+    if not (entries or on_trials or on_plugin):
+        return None
+
+    only_these_scenarios = {
+        "entries": tuple(entries.values()),
+        "hazards": (),
+        "with_baseline": (),
+        "trials": {},
+        "failures": {},
+    }
+    return OtherHold(
+        decision=decision.id,
+        checkpoint=decision.candidate.name,
+        standard=circumstances.standard.model_copy(update=only_these_scenarios),
+        on_trials=on_trials,
+        waivers=tuple(result_id(result) for result in holding),
+    )
+
+
 def _stray_scenarios(workspace: WorkspaceFolder, decisions: Sequence[Decision]) -> Iterator[StrayScenario]:
-    """One that a decision has named counts until a file of its name is read, so deleting it changes nothing."""
+    """Yield the files that look like scenarios and are not read.
+
+    Once a decision has named such a file, it counts until a scenario file with the same base name is read. Deleting
+    it therefore changes nothing.
+    """
     folders = [folder for folder in (workspace.scenarios, workspace.proposals) if folder.is_dir()]
     present = {workspace.label(path): hash_file(path) for folder in folders for path in stray_files(folder)}
     for path, sha256 in present.items():
         yield StrayScenario(path=path, waiver=waiver_id("stray_scenario", path, sha256))
-    read = {_first_name(path) for folder in folders for path in files_in(folder) if is_scenario_file(path)}
-    named = {check.subject: check for decision in decisions for check in decision.checks if check.kind == "library"}
-    for path, check in named.items():
-        if path not in present and _first_name(Path(path)) not in read and check.waiver:
+
+    names_read = {_base_name(path) for folder in folders for path in files_in(folder) if is_scenario_file(path)}
+    latest_checks: dict[str, Check] = {}
+    for decision in decisions:
+        for check in decision.checks:
+            if check.kind == "library":
+                latest_checks[check.subject] = check
+    for path, check in latest_checks.items():
+        if path not in present and _base_name(Path(path)) not in names_read and check.waiver:
             yield StrayScenario(path=path, waiver=check.waiver, is_gone=True)
 
 
-def _first_name(path: Path) -> str:
+def _base_name(path: Path) -> str:
+    """Return the file's name without leading dots or suffixes: `heavy` for `.heavy.yaml.bak`."""
     return path.name.lstrip(".").partition(".")[0]

@@ -1,11 +1,11 @@
-"""The workspace's decisions, as far as the ledger vouches for them."""
+"""Read the workspace's earlier decisions, after checking their folders against the ledger."""
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from simgate.evidence.batches import check_batches
-from simgate.evidence.flaws import flaw
 from simgate.evidence.ledger import Ledger, open_ledger, witnessed
+from simgate.evidence.ledger_problems import make_problem
 from simgate.evidence.statements import DecisionEvent
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import Decision
@@ -14,75 +14,112 @@ from simgate.gate.integrity import LedgerIntegrity, LedgerProblem
 from simgate.system.hashing import hash_if_there
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
-LEANED_ON = ("decision.json", "standard.json", "training.json", "suite.json", "sources.json")
-"""What later decisions read of a decision's folder."""
+_READ_BY_LATER_DECISIONS = ("decision.json", "standard.json", "training.json", "suite.json", "sources.json")
+"""The files of a decision's folder that the gate reads again, and so checks at every run."""
 
 
-def altered(event: DecisionEvent, name: str, found: str | None) -> Iterator[LedgerProblem]:
-    """`found` is the hash of that file of its folder, or None where it is absent."""
+def altered(event: DecisionEvent, name: str, actual_sha256: str | None) -> Iterator[LedgerProblem]:
+    """Yield a problem if a file of a decision's folder lacks its recorded hash. Pass None for a missing file."""
     path = f"decisions/{event.decision}/{name}"
-    if found is None:
-        yield flaw("decision", "file_removed", path, f"{path} has been removed.")
-    elif found != event.files[name]:
-        yield flaw("decision", "file_altered", path, f"{path} has been altered.")
+    if actual_sha256 is None:
+        yield make_problem("decision", "file_removed", path, f"{path} has been removed.")
+    elif actual_sha256 != event.files[name]:
+        yield make_problem("decision", "file_altered", path, f"{path} has been altered.")
 
 
 def check_folder(workspace: WorkspaceFolder, event: DecisionEvent, names: Iterable[str]) -> Iterator[LedgerProblem]:
-    if not (folder := workspace.decisions / event.decision).is_dir():
-        text = f"The folder of the decision {event.decision} ({event.candidate}: {event.label}) has been removed."
-        verdict = event.verdict + " (demonstration)" * event.demonstration
-        facts = {"decision": event.decision, "candidate": event.candidate, "verdict": verdict}
-        yield flaw("decision", "folder_removed", f"decisions/{event.decision}", text, **facts)
+    """Yield a problem for each named file of a decision that is missing or altered, or one for a missing folder."""
+    folder = workspace.decisions / event.decision
+    if not folder.is_dir():
+        yield _folder_removed(event)
         return
     for name in names:
         yield from altered(event, name, hash_if_there(folder / name))
 
 
+def _folder_removed(event: DecisionEvent) -> LedgerProblem:
+    # This spelling of the verdict goes into the waiver's id, so it must not follow a change to `event.label`.
+    verdict: str = event.verdict
+    if event.demonstration:
+        verdict += " (demonstration)"
+    return make_problem(
+        kind="decision",
+        code="folder_removed",
+        subject=f"decisions/{event.decision}",
+        text=f"The folder of the decision {event.decision} ({event.candidate}: {event.label}) has been removed.",
+        decision=event.decision,
+        candidate=event.candidate,
+        verdict=verdict,
+    )
+
+
 def unrecorded(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[LedgerProblem]:
-    decisions = ledger.decisions
-    for name in sorted(path.name for path in workspace.decisions.glob("[!.]*/") if path.name not in decisions):
-        text = f"No sound record of the ledger vouches for decisions/{name}."
-        yield flaw("decision", "folder_unrecorded", f"decisions/{name}", text)
+    """Yield a problem for each folder in decisions/ that has no record in the ledger."""
+    recorded = ledger.decisions
+    folder_names = sorted(path.name for path in workspace.decisions.glob("[!.]*/"))
+    for name in folder_names:
+        if name not in recorded:
+            text = f"No sound record of the ledger vouches for decisions/{name}."
+            yield make_problem("decision", "folder_unrecorded", f"decisions/{name}", text)
 
 
 class PastDecisions:
+    """The recorded decisions, and what the gate takes from them."""
+
     def __init__(self, workspace: WorkspaceFolder, ledger: Ledger | None = None) -> None:
-        self._workspace, self.ledger = workspace, ledger or open_ledger(workspace)
+        self._workspace = workspace
+        self.ledger = ledger or open_ledger(workspace)
 
     @cached_property
-    def _problems(self) -> dict[str, list[LedgerProblem]]:
-        """By decision."""
-        records = self.ledger.decisions.items()
-        return {name: list(check_folder(self._workspace, one.event, LEANED_ON)) for name, one in records}
+    def _folder_problems(self) -> dict[str, list[LedgerProblem]]:
+        """The problems of each decision's folder, by decision id."""
+        return {
+            decision_id: list(check_folder(self._workspace, record.event, _READ_BY_LATER_DECISIONS))
+            for decision_id, record in self.ledger.decisions.items()
+        }
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        """The oldest first. One that was altered is left out, and `soundness` says so."""
-        return [Decision.read(self.files(name).decision) for name, problems in self._problems.items() if not problems]
+        """The decisions, the oldest first. One with a damaged folder is left out, and `check_integrity` reports it."""
+        intact_ids = [decision_id for decision_id, problems in self._folder_problems.items() if not problems]
+        return [Decision.read(self.files(decision_id).decision) for decision_id in intact_ids]
 
     def files(self, decision: str) -> ResultPaths:
+        """Return the paths in the folder of the decision with this id."""
         return ResultPaths(self._workspace.decisions / decision)
 
     def soundness(self) -> LedgerIntegrity:
-        problems = (
-            *self.ledger.problems(witnessed(self._workspace)),
-            *(problem for problems in self._problems.values() for problem in problems),
-            *unrecorded(self._workspace, self.ledger),
-            *check_batches(self._workspace, (signed.event for signed in self.ledger.of_kind(DecisionEvent))),
-        )
-        return LedgerIntegrity(problems=problems)
+        """Check the ledger, the decisions' folders and the ingested files that the decisions used."""
+        problems = list(self.ledger.problems(witnessed(self._workspace)))
+        for folder_problems in self._folder_problems.values():
+            problems += folder_problems
+        problems += unrecorded(self._workspace, self.ledger)
+        events = [record.event for record in self.ledger.of_kind(DecisionEvent)]
+        problems += check_batches(self._workspace, events)
+        return LedgerIntegrity(problems=tuple(problems))
 
     def history(self) -> History:
+        """Return the summary of each decision that the gate reads."""
         return History(decisions=tuple(decision.as_earlier() for decision in self.decisions))
 
     def shipped(self, tasks: Iterable[str]) -> ShippedCriteria:
-        """For each task. A demonstration must not lower what a real decision set, so the last of each kind counts."""
-        ships, last = [one for one in self.decisions if one.verdict == "ship"], list[Decision]()
+        """Return the acceptance criteria under which each task last shipped.
+
+        A demonstration must not lower the criteria that a real decision set. So where the last `ship` is a
+        demonstration, the last real one counts too.
+        """
+        ships = [decision for decision in self.decisions if decision.verdict == "ship"]
+        decision_ids = []
         for task in tasks:
-            doing = [one for one in ships if task in one.candidate.tasks]
-            last += (*[one for one in doing if not one.demonstration][-1:], *doing[-1:])
-        names = dict.fromkeys(one.id for one in last)
-        return ShippedCriteria(standards=tuple(AcceptanceCriteria.read(self.files(name).standard) for name in names))
+            task_ships = [decision for decision in ships if task in decision.candidate.tasks]
+            real_ships = [decision for decision in task_ships if not decision.demonstration]
+            if real_ships:
+                decision_ids.append(real_ships[-1].id)
+            if task_ships:
+                decision_ids.append(task_ships[-1].id)
+        paths = [self.files(decision_id).standard for decision_id in dict.fromkeys(decision_ids)]
+        return ShippedCriteria(standards=tuple(AcceptanceCriteria.read(path) for path in paths))
 
     def earned(self) -> tuple[str, ...]:
+        """Return the hash of the conditions of each scenario that a decision has promoted."""
         return tuple(sorted({conditions for decision in self.decisions for conditions in decision.earned}))

@@ -1,4 +1,4 @@
-"""Which checkpoints a night gates, and in which order."""
+"""Choose which checkpoints the nightly run gates, and in which order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from simgate.evidence.audit.changes import changes_since
 from simgate.evidence.ledger import Ledger, open_ledger
 from simgate.evidence.statements import DecisionEvent
 from simgate.evidence.store import EvidenceStore, open_vault
+from simgate.gate.checks.check import Check
 from simgate.gate.decision import Decision
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
@@ -17,54 +18,78 @@ from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 @dataclass(frozen=True)
 class DueCheckpoint:
+    """A checkpoint to gate tonight."""
+
     name: str
     why: str
+    """A sentence that says why it is due."""
     in_production: bool
-    last: DecisionEvent | None
+    last_decision: DecisionEvent | None
 
 
 def due_tonight(workspace: WorkspaceFolder, today: date) -> list[DueCheckpoint]:
-    """Production, the others from the oldest, and then the `candidate`. The last one to ship is the one cleared."""
-    checkpoints, settings = read_checkpoints(workspace), workspace.settings
+    """Return the checkpoints to gate: those in production, then the others from the oldest, then the `candidate`.
+
+    The order matters, because the last checkpoint to ship is the one that is cleared.
+    """
+    checkpoints = read_checkpoints(workspace)
+    settings = workspace.settings
     try:
         skipped = {find_checkpoint(name, checkpoints).sha256 for name in settings.serve.skip}
     except InputError as error:
         raise InputError(f"params.yaml: serve.skip: {error}") from error
-    with open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        lasts = {one.event.sha256: one.event for one in ledger.of_kind(DecisionEvent)}
-        ages = {sha256: place for place, sha256 in enumerate(lasts)}
-        production, found = _in_production(workspace, ledger, checkpoints), dict[str, DueCheckpoint]()
-        for one in sorted(
-            checkpoints,
-            key=lambda c: (c.sha256 not in production, c.name == settings.candidate, ages.get(c.sha256, len(ages))),
-        ):
-            if one.sha256 in production:
-                found[one.sha256] = DueCheckpoint(one.name, "It is in production.", True, lasts.get(one.sha256))
-            elif one.sha256 not in skipped and (why := _why(workspace, ledger, vault, lasts.get(one.sha256), today)):
-                found[one.sha256] = DueCheckpoint(one.name, why, False, lasts.get(one.sha256))
-    return list(found.values())
+
+    ledger = open_ledger(workspace)
+    due: dict[str, DueCheckpoint] = {}
+    with open_vault(workspace, ledger) as store:
+        last_decisions = {record.event.sha256: record.event for record in ledger.of_kind(DecisionEvent)}
+        first_gated_order = {sha256: position for position, sha256 in enumerate(last_decisions)}
+        production = _hashes_in_production(workspace, ledger, checkpoints)
+
+        def gating_order(checkpoint: Checkpoint) -> tuple[bool, bool, int]:
+            position = first_gated_order.get(checkpoint.sha256, len(first_gated_order))
+            return checkpoint.sha256 not in production, checkpoint.name == settings.candidate, position
+
+        for checkpoint in sorted(checkpoints, key=gating_order):
+            in_production = checkpoint.sha256 in production
+            last_decision = last_decisions.get(checkpoint.sha256)
+            reason = None
+            if in_production:
+                reason = "It is in production."
+            elif checkpoint.sha256 not in skipped:
+                reason = _reason_to_gate(workspace, ledger, store, last_decision, today)
+            if reason:
+                due[checkpoint.sha256] = DueCheckpoint(checkpoint.name, reason, in_production, last_decision)
+    return list(due.values())
 
 
-def _in_production(workspace: WorkspaceFolder, ledger: Ledger, checkpoints: Sequence[Checkpoint]) -> set[str]:
-    """Until the first approval, the baselines in params.yaml stand for it."""
+def _hashes_in_production(workspace: WorkspaceFolder, ledger: Ledger, checkpoints: Sequence[Checkpoint]) -> set[str]:
+    """Return the approved checkpoints' hashes or, until the first approval, those of params.yaml's baselines."""
     aliases = Aliases(ledger.believed())
     if not aliases.approvals:
-        return {one.sha256 for one in checkpoints if one.name in workspace.settings.baseline}
-    return {one.sha256 for one in map(aliases.production, aliases.approvals) if one}
+        return {checkpoint.sha256 for checkpoint in checkpoints if checkpoint.name in workspace.settings.baseline}
+    approvals = [aliases.production(task) for task in aliases.approvals]
+    return {approval.sha256 for approval in approvals if approval}
 
 
-def _why(
-    workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, last: DecisionEvent | None, today: date
+def _reason_to_gate(
+    workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, last_decision: DecisionEvent | None, today: date
 ) -> str | None:
-    if not last:
+    """Say why a checkpoint needs a new decision, or return None if nothing has changed since its last."""
+    if not last_decision:
         return "It is new."
     try:
-        for check in Decision.read(ResultPaths(workspace.decisions / last.decision).decision).checks:
-            if (check.kind, check.subject) == ("errors", "") or (check.kind, check.status) == (
-                "ledger",
-                "insufficient",
-            ):
-                return f"Its last decision met a fault that may have passed. {check.reason}"
-        return next(changes_since(workspace, ledger, vault, last, today), None)
+        files = ResultPaths(workspace.decisions / last_decision.decision)
+        for check in Decision.read(files.decision).checks:
+            if _may_be_temporary(check):
+                return f"Its last decision ran into a problem that may have been temporary. {check.reason}"
+        return next(changes_since(workspace, ledger, store, last_decision, today), None)
     except SimgateError as error:
-        return f"Its last decision cannot be compared with. {error}"
+        return f"Its last decision cannot be compared with the workspace. {error}"
+
+
+def _may_be_temporary(check: Check) -> bool:
+    """Say whether the check reports episodes that ended in errors, or damage to the ledger."""
+    if check.kind == "errors":
+        return check.subject == ""
+    return check.kind == "ledger" and check.status == "insufficient"

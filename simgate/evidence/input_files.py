@@ -1,11 +1,11 @@
-"""The workspace's own files that a decision rests on, each with its hash."""
+"""List the workspace's files that a decision depends on, each with its hash."""
 
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simgate.evidence.cards import card_files
-from simgate.gate.waivers import FILE as WAIVERS
+from simgate.gate.waivers import FILE as WAIVERS_FILE
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.twins import CheckpointContent
@@ -17,76 +17,102 @@ from simgate.workspace.storage import Record, RecordPart
 
 
 class InputFile(RecordPart):
+    """One file that a decision depends on."""
+
     kind: str
     path: str
     sha256: str
     outline: str | None = None
-    """Of a checkpoint's Python file: a hash that leaves out its comments and its layout."""
+    """For a checkpoint's Python file, a hash that ignores its comments and its layout."""
 
 
 class InputFiles(Record):
+    """All the workspace's files that a decision depends on. It is stored as sources.json."""
+
     files: tuple[InputFile, ...]
 
     def of_checkpoint(self, checkpoint: Checkpoint) -> dict[str, str]:
-        """By path in its folder: each file's hash."""
-        folder = f"{os.path.normpath(checkpoint.folder)}/"
-        return {one.path.removeprefix(folder): one.sha256 for one in self.files if one.path.startswith(folder)}
+        """Return the hash of each of a checkpoint's files, by its path in the checkpoint's folder."""
+        return {path: file.sha256 for path, file in self._checkpoint_files(checkpoint).items()}
 
     def content_of(self, checkpoint: Checkpoint) -> CheckpointContent:
-        folder = f"{os.path.normpath(checkpoint.folder)}/"
-        files = {
-            source.path.removeprefix(folder): frozenset(filter(None, (source.sha256, source.outline)))
-            for source in self.files
-            if source.path.startswith(folder)
-        }
-        return CheckpointContent(checkpoint, files)
+        """Return the hashes and outlines of a checkpoint's files, from which its twins are recognised."""
+        hashes = {}
+        for path, file in self._checkpoint_files(checkpoint).items():
+            hashes[path] = frozenset(digest for digest in (file.sha256, file.outline) if digest)
+        return CheckpointContent(checkpoint, hashes)
 
-    def differences(self, now: "InputFiles") -> Iterator[tuple[InputFile, str]]:
-        """Each file that `now` has otherwise, and how."""
-        was, has = ({one.path: one for one in side.files} for side in (self, now))
-        for path, one in (has | was).items():
-            if path not in was or path not in has or has[path].sha256 != one.sha256:
-                yield one, "is new" if path not in was else "is gone" if path not in has else "has changed"
+    def differences(self, current: "InputFiles") -> Iterator[tuple[InputFile, str]]:
+        """Yield each file that differs in `current`, with the words "is new", "is gone" or "has changed"."""
+        before = {file.path: file for file in self.files}
+        after = {file.path: file for file in current.files}
+        for path, file in after.items():
+            if path not in before:
+                yield file, "is new"
+            elif file.sha256 != before[path].sha256:
+                yield before[path], "has changed"
+        for path, file in before.items():
+            if path not in after:
+                yield file, "is gone"
+
+    def _checkpoint_files(self, checkpoint: Checkpoint) -> dict[str, InputFile]:
+        folder = os.path.normpath(checkpoint.folder) + "/"
+        return {file.path.removeprefix(folder): file for file in self.files if file.path.startswith(folder)}
 
 
 def find_sources(workspace: WorkspaceFolder, lineups: Lineups) -> InputFiles:
+    """Find and hash every file of the workspace that a decision on these lineups depends on."""
+    # A file that is reached under several kinds is listed once, with the last of them.
+    files: dict[str, tuple[str, Path]] = {}
+    for kind, locations in _locations_by_kind(workspace, lineups).items():
+        for location in locations:
+            paths = files_in(location) if location.is_dir() else [location]
+            for path in paths:
+                if path.is_file() and (kind == "checkpoint" or not _is_hidden_or_backup(path)):
+                    label = os.path.normpath(workspace.label(path))
+                    files[label] = (kind, path)
+    return InputFiles(files=tuple(_hash_input_file(kind, label, path) for label, (kind, path) in files.items()))
+
+
+def _locations_by_kind(workspace: WorkspaceFolder, lineups: Lineups) -> dict[str, list[Path]]:
+    """Return the files and folders to look in. They need not exist."""
     root = workspace.root
-    places: dict[str, Iterable[Path]] = {
-        "settings": (root / "params.yaml", root / "dvc.yaml"),
-        "hazard register": (workspace.hazards,),
-        "waivers": (root / WAIVERS,),
-        "scenario": (workspace.scenarios, workspace.proposals),
-        "search": (workspace.expansions,),
-        "pinned fit": (workspace.robots,),
-        "triage rules": (workspace.mappings, workspace.vocabulary),
-        "task": (workspace.tasks, *_task_files(workspace, lineups.candidate.tasks)),
-        "plug-in": (workspace.plugins,),
-        "dataset card": [path for name in lineups.candidate.trained_on for path in card_files(workspace, name)],
-        "checkpoint": [root / one.folder for lineup in lineups.tasks for one in lineup.distinct()],
+    candidate = lineups.candidate
+    return {
+        "settings": [root / "params.yaml", root / "dvc.yaml"],
+        "hazard register": [workspace.hazards],
+        "waivers": [root / WAIVERS_FILE],
+        "scenario": [workspace.scenarios, workspace.proposals],
+        "search": [workspace.expansions],
+        "pinned fit": [workspace.robots],
+        "triage rules": [workspace.mappings, workspace.vocabulary],
+        "task": [workspace.tasks, *_task_files(workspace, candidate.tasks)],
+        "plug-in": [workspace.plugins],
+        "dataset card": [path for name in candidate.trained_on for path in card_files(workspace, name)],
+        "checkpoint": [root / checkpoint.folder for lineup in lineups.tasks for checkpoint in lineup.distinct()],
     }
-    found = {
-        os.path.normpath(workspace.label(file)): (kind, file)
-        for kind, paths in places.items()
-        for path in paths
-        for file in (files_in(path) if path.is_dir() else [path])
-        if file.is_file() and (kind == "checkpoint" or not _is_litter(file))
-    }
-    return InputFiles(files=tuple(_source(kind, name, file) for name, (kind, file) in found.items()))
 
 
-def _source(kind: str, name: str, file: Path) -> InputFile:
-    outline = outline_of(file) if kind == "checkpoint" and file.suffix == ".py" else None
-    return InputFile(kind=kind, path=name, sha256=hash_file(file), outline=outline)
+def _hash_input_file(kind: str, label: str, path: Path) -> InputFile:
+    outline = outline_of(path) if kind == "checkpoint" and path.suffix == ".py" else None
+    return InputFile(kind=kind, path=label, sha256=hash_file(path), outline=outline)
 
 
-def _is_litter(file: Path) -> bool:
-    """An editor's swap file comes and goes while a run is under way."""
-    return file.name.startswith(".") or file.name.endswith("~")
+def _is_hidden_or_backup(path: Path) -> bool:
+    """Recognise files such as an editor's swap file, which come and go while a run is under way."""
+    return path.name.startswith(".") or path.name.endswith("~")
 
 
-def _task_files(workspace: WorkspaceFolder, tasks: Iterable[str]) -> Iterator[Path]:
-    """What a team's task names or imports from outside its folder. Installed packages count by their hash alone."""
-    for task in (task for task in map(tasks_of(workspace).get, tasks) if isinstance(task, WorkspaceTask)):
+def _task_files(workspace: WorkspaceFolder, task_names: Iterable[str]) -> Iterator[Path]:
+    """Yield the files that workspace tasks name or import, which may lie outside their folders.
+
+    Installed packages are left out: they count by their hash alone.
+    """
+    registry = tasks_of(workspace)
+    for name in task_names:
+        task = registry.get(name)
+        if not isinstance(task, WorkspaceTask):
+            continue
         yield from task.files.values()
         for path in map(Path, task.description.stamps):
             if path.is_relative_to(workspace.root) and "site-packages" not in path.parts:

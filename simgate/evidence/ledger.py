@@ -1,4 +1,11 @@
-"""The chain of signed records, and whom it trusts."""
+"""The chain of signed records, and the keys that it trusts.
+
+Each record names, by hash, the records that had no successor when it was written. Two git branches can therefore both
+add records and merge later, and a record that is removed from the middle leaves a gap.
+
+Trust starts from the root keys, and spreads to each key that a trusted key vouches for. A withdrawal makes the later
+records of a key void. A record counts if its signer is trusted and it is not void.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -10,8 +17,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from simgate.errors import InputError
 from simgate.evidence import signing
-from simgate.evidence.flaws import RECORD_NAME, flaw
 from simgate.evidence.history import records_in_git
+from simgate.evidence.ledger_problems import RECORD_FILE_NAME, make_problem
 from simgate.evidence.statements import (
     ApprovalEvent,
     BadRecord,
@@ -29,215 +36,329 @@ from simgate.system.text import some
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
-E = TypeVar("E", bound=Event)
+EventT = TypeVar("EventT", bound=Event)
+
+_SHORTEST_ID_PREFIX = 6
+_DATE_PREFIX_LENGTH = len("YYYY-MM-DD-")
 
 
 def describe_record(name: str) -> str:
-    if not (parts := RECORD_NAME.fullmatch(name)):
+    """Turn a record's file name into words for a message, such as "Record 7 (approval of DECISION)"."""
+    match = RECORD_FILE_NAME.fullmatch(name)
+    if not match:
         return f"ledger/{name}"
-    number, kind, decision = parts.groups()
-    return (
-        f"Record {number} ({kind}{' of' * (kind != 'decision')} {decision})"
-        if decision
-        else f"Record {number} ({kind})"
-    )
+    number, kind, decision = match.groups()
+    if not decision:
+        return f"Record {number} ({kind})"
+    if kind == "decision":
+        return f"Record {number} (decision {decision})"
+    return f"Record {number} ({kind} of {decision})"
 
 
 def removed(name: str) -> LedgerProblem:
-    """The same whichever witness tells, so that one waiver covers it."""
-    return flaw("chain", "record_removed", name, f"{describe_record(name)} has been removed from the ledger.")
+    """Build the problem of a missing record. It is the same whichever witness notices, so one waiver covers it."""
+    return make_problem("chain", "record_removed", name, f"{describe_record(name)} has been removed from the ledger.")
 
 
 class Ledger:
-    def __init__(self, files: Mapping[str, bytes], keys: Collection[str] = (), own: str | None = None) -> None:
-        """`keys` are the ones to trust. With none, those are `own` and the one that began the ledger."""
-        self.names, self._keys, self._own, self._flaws = set(files), keys, own, list[LedgerProblem]()
+    """The records of a ledger in their order, and which of them count."""
+
+    def __init__(self, files: Mapping[str, bytes], keys: Collection[str] = (), local_key: str | None = None) -> None:
+        """Read the records from their files' contents, by file name. A damaged file shows up in `problems`.
+
+        `keys` are the public keys from which trust starts. If there are none, it starts from `local_key`, which is
+        this machine's, and from the key that began the ledger.
+        """
+        self.names = set(files)
+        """The names of all the files, including those that cannot be read."""
+        self._explicit_keys = keys
+        self._local_key = local_key
+        self._file_problems: list[LedgerProblem] = []
+        self.records = self._read_records(files)
+        """The records whose signatures are valid, trusted or not. The oldest comes first."""
+
+        self.records.sort(key=lambda record: (record.number, record.at, record.sha256))
+        has_branches = len({record.number for record in self.records}) < len(self.records)
+        if has_branches:
+            self._order_branches()
+
+    def _read_records(self, files: Mapping[str, bytes]) -> list[SignedRecord[Event]]:
+        """Return each distinct record with a valid signature, and note the files that are damaged or misnamed."""
         records: dict[str, SignedRecord[Event]] = {}
         for name, data in sorted(files.items()):
             try:
-                signed = read_signed(data, f"ledger/{name}")
+                record = read_signed(data, f"ledger/{name}")
             except BadRecord as error:
                 text = f"{describe_record(name)} {error}."
-                self._flaws.append(flaw("signature", error.code, name, text, **error.facts))
+                self._file_problems.append(make_problem("signature", error.code, name, text, **error.facts))
                 continue
-            if signed.name != name:
-                text = f"{describe_record(name)} has been replaced or renamed: its file holds {signed.name}."
-                self._flaws.append(flaw("chain", "record_renamed", name, text, holds=signed.name))
-            records[signed.sha256] = signed
-        self.records = sorted(records.values(), key=lambda one: (one.number, one.at, one.sha256))
-        """Those whose signatures hold, whoever made them. The oldest first."""
-        if len({one.number for one in self.records}) < len(self.records):
-            self._order_branches()
+            if record.name != name:
+                text = f"{describe_record(name)} has been replaced or renamed: its file holds {record.name}."
+                self._file_problems.append(make_problem("chain", "record_renamed", name, text, holds=record.name))
+            records[record.sha256] = record
+        return list(records.values())
 
     def _order_branches(self) -> None:
-        """By time, and each after what it follows. A revocation comes after any approval that did not know of it."""
+        """Order the records of merged branches by time, each after the records that it follows.
 
-        def times(floors: Mapping[str, datetime]) -> dict[str, datetime]:
-            found: dict[str, datetime] = {}
-            for one in self.records:
-                after = (found[sha256] for sha256 in one.previous.values() if sha256 in found)
-                found[one.sha256] = max([floors.get(one.sha256, one.at), *after]) + timedelta(microseconds=1)
-            return found
-
-        plain, floors = times({}), dict[str, datetime]()
+        A revocation is moved after any approval of the same checkpoint that was made without knowing of it.
+        """
+        times = self._effective_times(not_before={})
+        not_before: dict[str, datetime] = {}
         for revocation, approval in product(self.of_kind(RevocationEvent), self.of_kind(ApprovalEvent)):
-            if approval.event.sha256 == revocation.event.sha256 and revocation.sha256 not in self.before(approval):
-                floors[revocation.sha256] = max(floors.get(revocation.sha256, revocation.at), plain[approval.sha256])
-        order = times(floors)
-        self.records.sort(key=lambda one: order[one.sha256])
+            is_same_checkpoint = approval.event.sha256 == revocation.event.sha256
+            if is_same_checkpoint and revocation.sha256 not in self.before(approval):
+                earliest = not_before.get(revocation.sha256, revocation.at)
+                not_before[revocation.sha256] = max(earliest, times[approval.sha256])
+        final_times = self._effective_times(not_before)
+        self.records.sort(key=lambda record: final_times[record.sha256])
 
-    def of_kind(self, kind: type[E]) -> list[SignedRecord[E]]:
-        return [cast(SignedRecord[E], one) for one in self.records if isinstance(one.event, kind)]
+    def _effective_times(self, not_before: Mapping[str, datetime]) -> dict[str, datetime]:
+        """Return a time for each record, by hash, that is later than its predecessors' whatever the clocks said.
+
+        A record's entry in `not_before` replaces its signed time.
+        """
+        times: dict[str, datetime] = {}
+        for record in self.records:
+            earliest = not_before.get(record.sha256, record.at)
+            predecessor_times = [times[sha256] for sha256 in record.previous.values() if sha256 in times]
+            times[record.sha256] = max([earliest, *predecessor_times]) + timedelta(microseconds=1)
+        return times
+
+    def add(self, record: SignedRecord[Event]) -> None:
+        """Add a record that this machine has just written."""
+        self.records.append(record)
+        self.names.add(record.name)
+        self._local_key = record.signer
+        # The record may change who is trusted, so forget every cached property.
+        for name, attribute in vars(Ledger).items():
+            if isinstance(attribute, cached_property):
+                vars(self).pop(name, None)
+
+    # Looking up records. These include records that are not trusted.
+
+    def of_kind(self, kind: type[EventT]) -> list[SignedRecord[EventT]]:
+        """Return the records with one kind of event, the oldest first."""
+        records = [record for record in self.records if isinstance(record.event, kind)]
+        return cast(list[SignedRecord[EventT]], records)
 
     @property
     def decisions(self) -> dict[str, SignedRecord[DecisionEvent]]:
-        """By id: its first record. It gets another when a run comes back to it."""
-        found: dict[str, SignedRecord[DecisionEvent]] = {}
-        for one in self.of_kind(DecisionEvent):
-            found.setdefault(one.event.decision, one)
-        return found
+        """The first record of each decision, by id. A decision gets another record when a later run repeats it."""
+        first_records: dict[str, SignedRecord[DecisionEvent]] = {}
+        for record in self.of_kind(DecisionEvent):
+            first_records.setdefault(record.event.decision, record)
+        return first_records
 
     def find(self, name: str) -> SignedRecord[DecisionEvent]:
-        """By its id, six or more digits of the id's hash, or `last`."""
+        """Return a decision's first record. `name` is `last`, or at least six characters of the id or of its hash."""
         decisions = self.decisions
         if name == "last" and decisions:
-            return decisions[self.of_kind(DecisionEvent)[-1].event.decision]
-        found = [one for one in decisions if len(name) >= 6 and (one.startswith(name) or one[11:].startswith(name))]
-        if len(found) > 1:
-            raise InputError(f"'{name}' fits {len(found):,} decisions: {some(found)}. Name one.")
-        if not found:
-            broken = [one.text for one in self.problems() if len(name) >= 6 and name in one.subject]
-            hint = f"The last is {self.find('last').event.decision}." if decisions else "`simgate run` records one."
-            raise InputError(f"The ledger has no decision '{name}'. {broken[0] if broken else hint}")
-        return decisions[found[0]]
+            newest = self.of_kind(DecisionEvent)[-1]
+            return decisions[newest.event.decision]
+        matches = [decision_id for decision_id in decisions if _abbreviates(name, decision_id)]
+        if len(matches) > 1:
+            raise InputError(f"'{name}' fits {len(matches):,} decisions: {some(matches)}. Name one.")
+        if not matches:
+            raise InputError(f"The ledger has no decision '{name}'. {self._explain_missing_decision(name)}")
+        return decisions[matches[0]]
 
-    def vouched_by(self, keys: Iterable[str], void: Collection[str] | None = None) -> set[str]:
-        """Return these keys, and those that they vouch for, in turn. A record that is `void` vouches for nothing."""
-        void = self._void if void is None else void
+    def _explain_missing_decision(self, name: str) -> str:
+        for problem in self.problems():
+            if len(name) >= _SHORTEST_ID_PREFIX and name in problem.subject:
+                return problem.text
+        if not self.decisions:
+            return "`simgate run` records one."
+        last_id = self.find("last").event.decision
+        return f"The last is {last_id}."
+
+    def heads(self) -> dict[str, str]:
+        """Return the hashes of the records that have no successor, by name. There are several after a merge."""
+        followed = {sha256 for record in self.records for sha256 in record.previous.values()}
+        return {record.name: record.sha256 for record in self.records if record.sha256 not in followed}
+
+    def before(self, record: SignedRecord[Event]) -> set[str]:
+        """Return the hashes of all the records that `record` follows, directly or through others."""
+        ancestors = set(record.previous.values())
+        for other in reversed(self.records):
+            if other.sha256 in ancestors:
+                ancestors.update(other.previous.values())
+        return ancestors
+
+    # Trust.
+
+    def believed(self) -> list[SignedRecord[Event]]:
+        """Return the records that count, the oldest first."""
+        return [record for record in self.records if self.believes(record)]
+
+    def believes(self, record: SignedRecord[Event]) -> bool:
+        """Say whether a record counts: its signer is trusted, and no withdrawal has made it void."""
+        return record.signer in self.trusted and record.sha256 not in self._void_hashes
+
+    @cached_property
+    def trusted(self) -> set[str]:
+        """The root keys and all that they vouch for. A withdrawn key stays among them, for its earlier records."""
+        return self.vouched_by(self._root_keys)
+
+    @property
+    def founders(self) -> set[str]:
+        """The key that began the ledger, as a set. It is empty if several keys claim to have done so."""
+        first_signers = {record.signer for record in self.records if not record.previous}
+        return first_signers if len(first_signers) == 1 else set()
+
+    @property
+    def anchored(self) -> bool:
+        """Whether something outside the ledger confirms that its first key is the right one."""
+        if self._explicit_keys:
+            return True
+        return self.founders <= self.vouched_by(self._local_keys)
+
+    @property
+    def _local_keys(self) -> set[str]:
+        """This machine's key as a set, which is empty if it has none."""
+        return {self._local_key} if self._local_key else set()
+
+    @property
+    def _root_keys(self) -> Collection[str]:
+        if self._explicit_keys:
+            return self._explicit_keys
+        return self.founders | self._local_keys
+
+    def vouched_by(self, keys: Iterable[str], void_hashes: Collection[str] | None = None) -> set[str]:
+        """Return `keys` and every key that they vouch for, directly or through other keys.
+
+        A record in `void_hashes` vouches for nothing. By default, those are all the ledger's void records.
+        """
+        if void_hashes is None:
+            void_hashes = self._void_hashes
         vouched = set(keys)
-        words = [signed for signed in self.of_kind(KeyTrustEvent) if signed.sha256 not in void]
-        while more := {signed.event.key for signed in words if signed.signer in vouched} - vouched:
-            vouched |= more
-        return vouched
+        trust_records = [record for record in self.of_kind(KeyTrustEvent) if record.sha256 not in void_hashes]
+        while True:
+            new_keys = {record.event.key for record in trust_records if record.signer in vouched} - vouched
+            if not new_keys:
+                return vouched
+            vouched |= new_keys
 
     @cached_property
     def withdrawals(self) -> list[SignedRecord[KeyWithdrawalEvent]]:
-        """Those by a key that counted when it signed. Two keys that withdraw each other on two branches both go."""
+        """The withdrawals whose signer was trusted when it signed.
+
+        Each is judged only against the withdrawals that it follows in the chain. So if two keys withdraw each other
+        on two branches, both are withdrawn.
+        """
         valid: list[SignedRecord[KeyWithdrawalEvent]] = []
         for withdrawal in self.of_kind(KeyWithdrawalEvent):
-            earlier = self.before(withdrawal)
-            void = self._voided_by(other for other in valid if other.sha256 in earlier)
-            if withdrawal.sha256 not in void and withdrawal.signer in self.vouched_by(self._roots, void):
+            ancestors = self.before(withdrawal)
+            earlier_withdrawals = [earlier for earlier in valid if earlier.sha256 in ancestors]
+            void_hashes = self._voided_by(earlier_withdrawals)
+            if withdrawal.sha256 in void_hashes:
+                continue
+            if withdrawal.signer in self.vouched_by(self._root_keys, void_hashes):
                 valid.append(withdrawal)
         return valid
 
     @property
     def withdrawn(self) -> set[str]:
+        """The keys that have been withdrawn."""
         return {withdrawal.event.key for withdrawal in self.withdrawals}
 
     @cached_property
-    def _void(self) -> set[str]:
+    def _void_hashes(self) -> set[str]:
         return self._voided_by(self.withdrawals)
 
     def _voided_by(self, withdrawals: Iterable[SignedRecord[KeyWithdrawalEvent]]) -> set[str]:
-        """Return the hashes of what the withdrawn keys signed afterwards, by the chain and not by a clock."""
-        void = set()
+        """Return the hashes of what the withdrawn keys signed afterwards, going by the chain and not by a clock."""
+        void_hashes = set()
         for withdrawal in withdrawals:
-            earlier = self.before(withdrawal)
-            since = withdrawal.event.since or withdrawal.number
-            for signed in self.records:
-                is_before = signed.sha256 in earlier and signed.number < since
-                if signed.signer == withdrawal.event.key and not is_before and signed is not withdrawal:
-                    void.add(signed.sha256)
-        return void
+            ancestors = self.before(withdrawal)
+            first_void_number = withdrawal.event.since or withdrawal.number
+            for record in self.records:
+                if record.signer != withdrawal.event.key:
+                    continue
+                if record is withdrawal:
+                    continue  # A key may sign its own withdrawal.
+                is_earlier = record.sha256 in ancestors and record.number < first_void_number
+                if not is_earlier:
+                    void_hashes.add(record.sha256)
+        return void_hashes
 
-    @property
-    def _roots(self) -> Collection[str]:
-        return self._keys or {*self.founders, *filter(None, [self._own])}
-
-    def add(self, signed: SignedRecord[Event]) -> None:
-        """Take in a record that this machine has just written."""
-        self.records.append(signed)
-        self.names.add(signed.name)
-        self._own = signed.signer
-        for cached in ("withdrawals", "_void", "trusted"):
-            vars(self).pop(cached, None)
-
-    @property
-    def founders(self) -> set[str]:
-        """The key that began it. Where several claim that, none has the right."""
-        firsts = {one.signer for one in self.records if not one.previous}
-        return firsts if len(firsts) == 1 else set()
-
-    @cached_property
-    def trusted(self) -> set[str]:
-        return self.vouched_by(self._roots)
-
-    @property
-    def anchored(self) -> bool:
-        """Whether something outside the ledger says that its first key is the right one."""
-        return bool(self._keys) or self.founders <= self.vouched_by(filter(None, [self._own]))
-
-    def believed(self) -> list[SignedRecord[Event]]:
-        return list(filter(self.believes, self.records))
-
-    def believes(self, signed: SignedRecord[Event]) -> bool:
-        return signed.signer in self.trusted and signed.sha256 not in self._void
+    # Reporting what is wrong.
 
     def left_out(self) -> list[str]:
-        """A remark on the records that count for nothing, since nobody has vouched for their keys."""
-        if not (strange := [one for one in self.records if one.signer not in self.trusted]):
+        """Return one warning about the records whose keys nobody has vouched for, or none if there are none."""
+        untrusted = [record for record in self.records if record.signer not in self.trusted]
+        if not untrusted:
             return []
+        names = some([describe_record(record.name) for record in untrusted], 3)
+        key_id = signing.key_id(untrusted[0].signer)
         return [
-            f"{some([describe_record(one.name) for one in strange], 3)} is left out, since its key is not trusted. "
-            f"If you know it, run `simgate audit trust {signing.key_id(strange[0].signer)} --reason ...`."
+            f"{names} is left out, since its key is not trusted. "
+            f"If you know it, run `simgate audit trust {key_id} --reason ...`."
         ]
 
-    def heads(self) -> dict[str, str]:
-        followed = {sha256 for one in self.records for sha256 in one.previous.values()}
-        return {one.name: one.sha256 for one in self.records if one.sha256 not in followed}
-
-    def before(self, signed: SignedRecord[Event]) -> set[str]:
-        """The hashes of the records that it follows."""
-        found = set(signed.previous.values())
-        for one in reversed(self.records):
-            found.update(one.previous.values() if one.sha256 in found else ())
-        return found
-
     def problems(self, witnessed: Iterable[str] = ()) -> Iterator[LedgerProblem]:
-        """`witnessed` are the names of records that something else remembers."""
-        yield from self._flaws
-        hashes = {one.name: one.sha256 for one in self.records}
-        followed = {name: sha256 for one in self.records for name, sha256 in one.previous.items()}
-        yield from map(removed, sorted({*witnessed, *followed} - self.names))
-        for name in (name for name, sha256 in followed.items() if hashes.get(name, sha256) != sha256):
-            text = f"{describe_record(name)} is not the record that the next one follows."
-            yield flaw("chain", "record_not_followed", name, text)
-        for signed in (signed for signed in self.records if signed.sha256 in self._void):
-            key = signing.key_id(signed.signer)
-            text = f"{describe_record(signed.name)} is signed by the key {key}, which has been withdrawn."
-            yield flaw("signature", "signature_withdrawn", signed.name, text, key=key)
-        for one in (one for one in self.records if one.signer not in self.trusted):
-            text = (
-                f"{describe_record(one.name)} is signed by another key, "
-                f"{signing.key_id(one.signer)}, which is not trusted."
-            )
-            yield flaw("signature", "signature_untrusted", one.name, text, key=signing.key_id(one.signer))
+        """Yield each damaged file, each break in the chain, and each record whose key is withdrawn or not trusted.
+
+        `witnessed` names records that are known from elsewhere to have existed. Any that is missing is a problem.
+        """
+        yield from self._file_problems
+        yield from self._chain_problems(witnessed)
+        yield from self._key_problems()
+
+    def _chain_problems(self, witnessed: Iterable[str]) -> Iterator[LedgerProblem]:
+        actual_hashes = {record.name: record.sha256 for record in self.records}
+        expected_hashes: dict[str, str] = {}
+        for record in self.records:
+            expected_hashes.update(record.previous)
+
+        expected_names = set(witnessed) | set(expected_hashes)
+        for name in sorted(expected_names - self.names):
+            yield removed(name)
+        for name, expected_sha256 in expected_hashes.items():
+            if name in actual_hashes and actual_hashes[name] != expected_sha256:
+                text = f"{describe_record(name)} is not the record that the next one follows."
+                yield make_problem("chain", "record_not_followed", name, text)
+
+    def _key_problems(self) -> Iterator[LedgerProblem]:
+        for record in self.records:
+            if record.sha256 in self._void_hashes:
+                key_id = signing.key_id(record.signer)
+                text = f"{describe_record(record.name)} is signed by the key {key_id}, which has been withdrawn."
+                yield make_problem("signature", "signature_withdrawn", record.name, text, key=key_id)
+        for record in self.records:
+            if record.signer not in self.trusted:
+                key_id = signing.key_id(record.signer)
+                text = f"{describe_record(record.name)} is signed by another key, {key_id}, which is not trusted."
+                yield make_problem("signature", "signature_untrusted", record.name, text, key=key_id)
+
+
+def _abbreviates(name: str, decision_id: str) -> bool:
+    """Say whether `name` is a long enough start of a decision's id, DATE-HASH, or of the hash alone."""
+    if len(name) < _SHORTEST_ID_PREFIX:
+        return False
+    return decision_id.startswith(name) or decision_id[_DATE_PREFIX_LENGTH:].startswith(name)
 
 
 def open_ledger(workspace: WorkspaceFolder, keys: Collection[str] = ()) -> Ledger:
+    """Read the workspace's ledger. If `keys` are given, trust starts from those alone."""
     files = {path.name: path.read_bytes() for path in workspace.ledger.glob("[!.]*.json") if path.is_file()}
-    return Ledger(files, keys, signing.own_public_key() if files and not keys else None)
+    local_key = signing.own_public_key() if files and not keys else None
+    return Ledger(files, keys, local_key)
 
 
 def witnessed(workspace: WorkspaceFolder) -> set[str]:
-    """The records that this machine wrote, or that git has had. A chain cannot show that its own end was cut off."""
-    written = workspace.written
-    return {*(written.read_text().split() if written.is_file() else ()), *records_in_git(workspace)}
+    """Return the names of the records that this machine wrote, or that git has had.
+
+    These witnesses are needed because a chain cannot show that its own end was cut off.
+    """
+    names: set[str] = set()
+    if workspace.written.is_file():
+        names.update(workspace.written.read_text().split())
+    return names | records_in_git(workspace)
 
 
 def usable_key(workspace: WorkspaceFolder, ledger: Ledger) -> Ed25519PrivateKey:
-    """Return this machine's signing key, unless the ledger has withdrawn it."""
+    """Return this machine's signing key, or raise InputError if the ledger has withdrawn it."""
     key = signing.signing_key(workspace.root)
     if signing.public_of(key) in ledger.withdrawn:
         raise InputError(
@@ -247,13 +368,16 @@ def usable_key(workspace: WorkspaceFolder, ledger: Ledger) -> Ed25519PrivateKey:
     return key
 
 
-def append(workspace: WorkspaceFolder, ledger: Ledger, event: E) -> SignedRecord[E]:
-    """Hold the workspace's lock `ledger` from before it was opened."""
+def append(workspace: WorkspaceFolder, ledger: Ledger, event: EventT) -> SignedRecord[EventT]:
+    """Sign an event, and write it as the ledger's next record.
+
+    The caller must have taken the workspace's lock `ledger` before opening the ledger, and must still have it.
+    """
     key = usable_key(workspace, ledger)
-    number = 1 + max((record.number for record in ledger.records), default=0)
-    signed = sign(event, number, ledger.heads(), datetime.now(UTC), key)
-    write_atomic(workspace.ledger / signed.name, signed.data)
-    with workspace.written.open("a") as written:
-        written.write(f"{signed.name}\n")
-    ledger.add(signed)
-    return signed
+    last_number = max((record.number for record in ledger.records), default=0)
+    record = sign(event, number=last_number + 1, previous=ledger.heads(), at=datetime.now(UTC), key=key)
+    write_atomic(workspace.ledger / record.name, record.data)
+    with workspace.written.open("a") as witness_file:
+        witness_file.write(f"{record.name}\n")
+    ledger.add(record)
+    return record

@@ -1,4 +1,4 @@
-"""Which checkpoint is the candidate, and which the baseline."""
+"""Choose the candidate, and the baseline that it is compared with on each task."""
 
 from collections.abc import Sequence
 
@@ -17,8 +17,9 @@ NO_BASELINE = "none"
 
 
 def choose_candidate(workspace: WorkspaceFolder, name: str | None, checkpoints: list[Checkpoint]) -> Checkpoint:
-    """The one named here or in params.yaml, or else the only one."""
-    if name := name or workspace.settings.candidate:
+    """Return the checkpoint called `name`, or else params.yaml's candidate, or else the only checkpoint."""
+    name = name or workspace.settings.candidate
+    if name:
         return find_checkpoint(name, checkpoints)
     if not checkpoints:
         raise InputError(next_steps(workspace))
@@ -29,90 +30,107 @@ def choose_candidate(workspace: WorkspaceFolder, name: str | None, checkpoints: 
 
 
 def next_steps(workspace: WorkspaceFolder) -> str:
-    own = [name for name in tasks_of(workspace) if name not in ZOO]
-    task = (
-        "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco, gymnasium or batched. Or use "
-        f"{some(list(ZOO))}."
-    )
-    steps = [
-        *([] if own else [task]),
-        f"Add a checkpoint: `simgate checkpoints add POLICY --task {own[0] if own else 'NAME'} --observations A,B`.",
-        f"Write scenarios/nominal.yaml, with `id: nominal`, `task: {own[0] if own else 'NAME'}` and "
-        "`mirrors: nominal`.",
-        "Take in its real trials: `simgate ingest TRIALS.csv`.",
+    """Return the instructions for setting up a workspace that has no checkpoint yet."""
+    workspace_tasks = [name for name in tasks_of(workspace) if name not in ZOO]
+    task = workspace_tasks[0] if workspace_tasks else "NAME"
+    steps = []
+    if not workspace_tasks:
+        steps.append(
+            "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco, gymnasium or batched. "
+            f"Or use {some(list(ZOO))}."
+        )
+    steps += [
+        f"Add a checkpoint: `simgate checkpoints add POLICY --task {task} --observations A,B`.",
+        f"Write scenarios/nominal.yaml, with `id: nominal`, `task: {task}` and `mirrors: nominal`.",
+        "Ingest its real trials: `simgate ingest TRIALS.csv`.",
     ]
-    listed = "".join(f"\n  {number}. {step}" for number, step in enumerate(steps, 1))
+    numbered_steps = "".join(f"\n  {number}. {step}" for number, step in enumerate(steps, 1))
     return (
-        f"The workspace has no checkpoint yet. Next:{listed}\n"
-        "For a simulator that simgate does not run, start from `simgate results import TABLE`. `simgate "
-        "doctor` checks each step."
+        f"The workspace has no checkpoint yet. Next:{numbered_steps}\n"
+        "For a simulator that simgate does not run, start from `simgate results import TABLE`. "
+        "`simgate doctor` checks each step."
     )
 
 
 def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledger: Ledger | None = None) -> Lineups:
-    aliases = Aliases((ledger or open_ledger(workspace)).believed())
+    """Choose the candidate, and a baseline for each of its tasks.
+
+    The baseline comes from params.yaml. If that names none, it is the checkpoint in production.
+    """
+    ledger = ledger or open_ledger(workspace)
+    aliases = Aliases(ledger.believed())
     checkpoints = read_checkpoints(workspace)
-    candidate, named = choose_candidate(workspace, candidate_name, checkpoints), workspace.settings.baseline
+    candidate = choose_candidate(workspace, candidate_name, checkpoints)
+    baseline_names = workspace.settings.baseline
     try:
-        baselines = [find_checkpoint(name, checkpoints) for name in named if name != NO_BASELINE]
+        baselines = [find_checkpoint(name, checkpoints) for name in baseline_names if name != NO_BASELINE]
     except InputError as error:
         raise InputError(f"params.yaml: baseline: {error}") from error
+
+    revocation = aliases.revoked.get(candidate.sha256)
     lineups = []
     for task in candidate.tasks:
-        everyone = doing(task, checkpoints)
-        baseline = (
-            next(iter(doing(task, baselines)), None) if named else _production(workspace, aliases, task, everyone)
-        )
-        if named and not baseline and NO_BASELINE not in named:
-            raise InputError(
-                f"params.yaml: baseline: {some(list(named))} does not do the task {task}. List another, or `none`."
-            )
-        # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
-        lost = None if baseline or named else _last_production(workspace, task)
-        by_alias, approval = bool(baseline and not named), aliases.production(task)
-        override = (
-            f"The checkpoint in production did not ship. {told(approval)}" if approval and approval.overrides else None
-        )
+        task_checkpoints = doing(task, checkpoints)
+        lost_baseline = None
+        if baseline_names:
+            baseline = _named_baseline(task, baseline_names, baselines)
+        else:
+            baseline = _production_checkpoint(workspace, aliases, task, task_checkpoints)
+            if not baseline:
+                # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
+                lost_baseline = _last_production_name(workspace, task)
         lineups.append(
             Lineup(
                 candidate=candidate.on(task),
                 baseline=baseline,
-                by_alias=by_alias,
-                lost_baseline=lost,
-                override=override,
-                revoked=told(revoked) if (revoked := aliases.revoked.get(candidate.sha256)) else None,
-                checkpoints=everyone,
+                by_alias=baseline is not None and not baseline_names,
+                lost_baseline=lost_baseline,
+                override=_describe_override(aliases, task),
+                revoked=told(revocation) if revocation else None,
+                checkpoints=task_checkpoints,
             )
         )
-    for checkpoint in {
-        one.sha256: one for lineup in lineups for one in (lineup.candidate, lineup.baseline) if one
-    }.values():
-        checkpoint.check_fits(workspace)
+    _check_checkpoints_fit(workspace, lineups)
     return Lineups(tasks=tuple(lineups), checkpoints=tuple(checkpoints))
 
 
 def baseline_name(workspace: WorkspaceFolder) -> str | None:
-    """The first, as params.yaml or the last run has it, which spares a command the wait for MLflow."""
-    if named := workspace.settings.baseline:
-        return next((name for name in named if name != NO_BASELINE), None)
-    last = Lineups.read(workspace.results.lineup).tasks if workspace.results.lineup.is_file() else ()
-    return next((one.baseline.name for one in last if one.baseline and one.by_alias), None)
+    """Return the first baseline's name from params.yaml or the last run, which spares a command the wait for MLflow."""
+    baseline_names = workspace.settings.baseline
+    if baseline_names:
+        return next((name for name in baseline_names if name != NO_BASELINE), None)
+    if not workspace.results.lineup.is_file():
+        return None
+    for lineup in Lineups.read(workspace.results.lineup).tasks:
+        if lineup.baseline and lineup.by_alias:
+            return lineup.baseline.name
+    return None
 
 
-def _last_production(workspace: WorkspaceFolder, task: str) -> str | None:
-    records = map(Lineups.read, sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True))
-    lineups = (one for record in records for one in record.tasks if one.task == task)
-    return next((one.baseline.name for one in lineups if one.by_alias and one.baseline), None)
+def _named_baseline(task: str, names: Sequence[str], baselines: Sequence[Checkpoint]) -> Checkpoint | None:
+    """Return the first of params.yaml's baselines that does the task, or None if the list allows `none`."""
+    task_baselines = doing(task, baselines)
+    if task_baselines:
+        return task_baselines[0]
+    if NO_BASELINE in names:
+        return None
+    raise InputError(
+        f"params.yaml: baseline: {some(list(names))} does not do the task {task}. List another, or `none`."
+    )
 
 
-def _production(
+def _production_checkpoint(
     workspace: WorkspaceFolder, aliases: Aliases, task: str, checkpoints: Sequence[Checkpoint]
 ) -> Checkpoint | None:
-    """MLflow's alias counts only until the task's first approval."""
-    approval = aliases.production(task)
-    production = RegisteredCheckpoint(approval.candidate, approval.sha256) if approval else None
-    if (production := production if task in aliases.approvals else MlflowTracking(workspace).production(task)) is None:
+    """Return the checkpoint in production. MLflow's alias counts only until the task's first approval."""
+    if task in aliases.approvals:
+        approval = aliases.production(task)
+        production = RegisteredCheckpoint(approval.candidate, approval.sha256) if approval else None
+    else:
+        production = MlflowTracking(workspace).production(task)
+    if production is None:
         return None
+
     for checkpoint in checkpoints:
         if checkpoint.sha256 == production.sha256:
             return checkpoint
@@ -120,3 +138,32 @@ def _production(
         f"The alias `production` is on {production.name}, whose content no checkpoint in the workspace has. "
         "Add it with `simgate checkpoints add`, or name a baseline in params.yaml."
     )
+
+
+def _last_production_name(workspace: WorkspaceFolder, task: str) -> str | None:
+    """Return the name of the baseline that the alias `production` last gave a decision on this task."""
+    newest_first = sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True)
+    for path in newest_first:
+        for lineup in Lineups.read(path).tasks:
+            if lineup.task == task and lineup.by_alias and lineup.baseline:
+                return lineup.baseline.name
+    return None
+
+
+def _describe_override(aliases: Aliases, task: str) -> str | None:
+    """Return a warning if the checkpoint in production was approved against its verdict."""
+    approval = aliases.production(task)
+    if approval and approval.overrides:
+        return f"The checkpoint in production did not ship. {told(approval)}"
+    return None
+
+
+def _check_checkpoints_fit(workspace: WorkspaceFolder, lineups: Sequence[Lineup]) -> None:
+    """Check the candidate and each distinct baseline once."""
+    by_hash = {}
+    for lineup in lineups:
+        by_hash[lineup.candidate.sha256] = lineup.candidate
+        if lineup.baseline:
+            by_hash[lineup.baseline.sha256] = lineup.baseline
+    for checkpoint in by_hash.values():
+        checkpoint.check_fits(workspace)

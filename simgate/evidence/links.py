@@ -1,4 +1,12 @@
-"""A small table in each decision's folder, by which a trace need not open the large ones."""
+"""The schema of the small table in each decision's folder that saves a trace from opening the large ones.
+
+Each row links the decision to one item, whose `kind` is:
+
+- `checkpoint`: `name` is its hash, and `label` is its name.
+- `scenario`: the counts and the first few `failures` are the candidate's.
+- `hazard` or `incident`: there is a row for each scenario that covers it, or one row with no scenario.
+- `dataset`: the candidate was trained on it.
+"""
 
 import polars as pl
 
@@ -7,11 +15,17 @@ from simgate.workspace.storage import Table
 FILE = "links.parquet"
 LINKS = Table(
     {
-        **dict.fromkeys(("kind", "name", "label", "task", "scenario", "status", "role"), pl.String),
-        **dict.fromkeys(("episodes", "successes", "violations", "trials"), pl.Int64),
+        "kind": pl.String,
+        "name": pl.String,
+        "label": pl.String,
+        "task": pl.String,
+        "scenario": pl.String,
+        "status": pl.String,
+        "role": pl.String,
+        "episodes": pl.Int64,
+        "successes": pl.Int64,
+        "violations": pl.Int64,
+        "trials": pl.Int64,
         "failures": pl.List(pl.String),
     }
 )
-"""`kind` is checkpoint, scenario, hazard, incident, or dataset for what the candidate was trained on. A checkpoint's
-`name` is its hash. A hazard and an incident have a row for each of their scenarios, or one with none. A scenario's
-counts and first `failures` are the candidate's."""

@@ -1,4 +1,4 @@
-"""A checkpoint in MLflow: a version of its task's model, and a run for each dataset that it was trained on."""
+"""Register checkpoints in MLflow: a version of the task's model, and a run for each dataset it was trained on."""
 
 import json
 import tempfile
@@ -15,62 +15,105 @@ from simgate.workspace.folder import WorkspaceFolder
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-TRAINED_ON = "simgate.trained_on."
-"""How a version's tags begin that name a dataset. Each holds the run that ties them."""
+_TRAINED_ON_TAG_PREFIX = "simgate.trained_on."
+"""A version has one such tag for each dataset. Its value is the id of the run that links the two."""
+_MAX_DESCRIPTION_CHARACTERS = 500
+_MAX_SCENARIOS_IN_TAG = 40
+_MAX_INCIDENTS_IN_TAG = 200
+_DIGEST_CHARACTERS = 32
+"""MLflow's digest of a dataset is too short for a whole SHA-256."""
+
+
+def logged_model_id(version: Any) -> str:
+    """Return the id of the logged model that has a model version's files."""
+    return str(version.source).removeprefix("models:/")
 
 
 class ModelVersions:
+    """Finds and creates the MLflow model versions of checkpoints, which are identified by their hashes."""
+
     def __init__(self, workspace: WorkspaceFolder, tracking: MlflowTracking, client: "MlflowClient") -> None:
-        self._workspace, self._tracking, self._client = workspace, tracking, client
-        self.experiment, self._known = tracking.experiment_id(client), dict[tuple[str, str], Any]()
+        self._workspace = workspace
+        self._tracking = tracking
+        self._client = client
+        self.experiment_id = tracking.experiment_id(client)
+        self._cache: dict[tuple[str, str], Any] = {}
 
     def of(self, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
-        """`restore` puts its files in a folder, where it has no version yet."""
-        client, name = self._client, self._tracking.model_name(checkpoint.task)
-        if (key := (name, checkpoint.sha256)) not in self._known:
-            if self._tracking.model(client, checkpoint.task) is None:
-                client.create_registered_model(name, description=f"The checkpoints of the task {checkpoint.task}.")
-            found = client.search_model_versions(f"name = '{name}' and tags.`{SHA256}` = '{checkpoint.sha256}'")
-            first = min(found, key=lambda one: int(one.version), default=None)
-            self._known[key] = (
-                client.get_model_version(name, first.version) if first else self._register(name, checkpoint, restore)
-            )
-        return self._known[key]
+        """Return a checkpoint's model version, and register one if it has none.
 
-    def _register(self, name: str, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
-        client, tags = self._client, {"simgate.checkpoint": checkpoint.name, SHA256: checkpoint.sha256}
-        with tempfile.TemporaryDirectory(dir=self._workspace.state) as folder:
-            restore(Path(folder))
-            logged = client.create_logged_model(
-                self.experiment, name=checkpoint.name.replace(".", "_"), tags=tags, model_type=checkpoint.manifest.kind
-            )
-            client.log_model_artifacts(logged.model_id, folder)
-        client.finalize_logged_model(logged.model_id, "READY")
-        description = markdown(f"{checkpoint.name}. {checkpoint.manifest.description}"[:500])
-        return client.create_model_version(
-            name, logged.model_uri, tags=tags, description=description, model_id=logged.model_id
-        )
+        `restore` must put the checkpoint's files in the folder that it is given. It is called only for a new version.
+        """
+        model_name = self._tracking.model_name(checkpoint.task)
+        key = (model_name, checkpoint.sha256)
+        if key not in self._cache:
+            if self._tracking.model(self._client, checkpoint.task) is None:
+                description = f"The checkpoints of the task {checkpoint.task}."
+                self._client.create_registered_model(model_name, description=description)
+            version = self._find_oldest(model_name, checkpoint.sha256)
+            if version is None:
+                version = self._register(model_name, checkpoint, restore)
+            self._cache[key] = version
+        return self._cache[key]
 
-    def tie(self, version: Any, dataset: str, card: DatasetCard) -> None:
-        """The run's input is the dataset, and its output the model."""
+    def tie(self, version: Any, dataset_id: str, card: DatasetCard) -> None:
+        """Record, once, that a version was trained on a dataset, as a run from the dataset to the model."""
         from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
 
-        client, tag = self._client, TRAINED_ON + dataset.replace("@", ".")
-        if tag in client.get_model_version(version.name, version.version).tags:
+        client = self._client
+        version_tag = _TRAINED_ON_TAG_PREFIX + dataset_id.replace("@", ".")
+        if version_tag in client.get_model_version(version.name, version.version).tags:
             return
-        scenarios = some([one.id for one in card.used], 40)
+
         tags = {
-            "simgate.dataset": dataset,
-            "simgate.scenarios": scenarios,
-            "simgate.incidents": some([*card.incidents], 200),
+            "simgate.dataset": dataset_id,
+            "simgate.scenarios": some([scenario.id for scenario in card.used], _MAX_SCENARIOS_IN_TAG),
+            "simgate.incidents": some(list(card.incidents), _MAX_INCIDENTS_IN_TAG),
         }
-        title = f"{version.tags['simgate.checkpoint']}: trained on {dataset}"
-        run = client.create_run(self.experiment, tags=tags, run_name=title).info.run_id
-        source = {"path": card.source or f"datasets/{card.name}", "sha256": card.sha256}
-        profile = json.dumps({"episodes": card.episodes, "frames": card.frames})
-        data = Dataset(dataset, card.sha256[:32], "dvc", json.dumps(source), profile=profile)
-        client.log_inputs(run, [DatasetInput(data, [InputTag("mlflow.data.context", "training")])])
-        client.log_outputs(run, [LoggedModelOutput(str(version.source).removeprefix("models:/"), 0)])
-        client.log_artifact(run, str(self._workspace.cards / f"{dataset}.json"))
-        client.set_terminated(run)
-        client.set_model_version_tag(version.name, version.version, tag, run)
+        checkpoint_name = version.tags["simgate.checkpoint"]
+        run = client.create_run(self.experiment_id, tags=tags, run_name=f"{checkpoint_name}: trained on {dataset_id}")
+        run_id = run.info.run_id
+
+        dataset = Dataset(
+            name=dataset_id,
+            digest=card.sha256[:_DIGEST_CHARACTERS],
+            source_type="dvc",
+            source=json.dumps({"path": card.source or f"datasets/{card.name}", "sha256": card.sha256}),
+            profile=json.dumps({"episodes": card.episodes, "frames": card.frames}),
+        )
+        client.log_inputs(run_id, [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])])
+        client.log_outputs(run_id, [LoggedModelOutput(logged_model_id(version), step=0)])
+        client.log_artifact(run_id, str(self._workspace.cards / f"{dataset_id}.json"))
+        client.set_terminated(run_id)
+        client.set_model_version_tag(version.name, version.version, version_tag, run_id)
+
+    def _find_oldest(self, model_name: str, sha256: str) -> Any:
+        """Return the model's first version with this checkpoint hash, or None."""
+        matches = self._client.search_model_versions(f"name = '{model_name}' and tags.`{SHA256}` = '{sha256}'")
+        oldest = min(matches, key=lambda version: int(version.version), default=None)
+        if oldest is None:
+            return None
+        return self._client.get_model_version(model_name, oldest.version)
+
+    def _register(self, model_name: str, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
+        client = self._client
+        tags = {"simgate.checkpoint": checkpoint.name, SHA256: checkpoint.sha256}
+        with tempfile.TemporaryDirectory(dir=self._workspace.state) as folder:
+            restore(Path(folder))
+            logged_model = client.create_logged_model(
+                self.experiment_id,
+                name=checkpoint.name.replace(".", "_"),
+                tags=tags,
+                model_type=checkpoint.manifest.kind,
+            )
+            client.log_model_artifacts(logged_model.model_id, folder)
+        client.finalize_logged_model(logged_model.model_id, "READY")
+
+        description = f"{checkpoint.name}. {checkpoint.manifest.description}"
+        return client.create_model_version(
+            model_name,
+            logged_model.model_uri,
+            tags=tags,
+            description=markdown(description[:_MAX_DESCRIPTION_CHARACTERS]),
+            model_id=logged_model.model_id,
+        )

@@ -1,4 +1,4 @@
-"""Messages to a Slack-style webhook. Its address is a secret, so it comes from the environment and is never shown."""
+"""Post notices to a Slack-style webhook. Its URL is a secret, so it comes from the environment and is never shown."""
 
 import html
 import json
@@ -7,6 +7,7 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import suppress
+from http import HTTPStatus
 from http.client import HTTPException
 
 from simgate.errors import InputError, SimgateError
@@ -18,63 +19,83 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import Notice
 
 VARIABLE = "SIMGATE_WEBHOOK_URL"
-_ATTEMPTS, _LONGEST_WAIT_S, _CHARACTERS, _REASONS = 3, 30, 3500, 3
+_MAX_ATTEMPTS = 3
+_TIMEOUT_S = 10
+_MAX_WAIT_S = 30
+_MAX_CHARACTERS = 3500
+_MAX_REASONS = 3
 
 
 def served_name(workspace: WorkspaceFolder) -> str:
-    with suppress(SimgateError):  # A broken params.yaml is just what has to be told.
-        if name := workspace.settings.serve.name:
+    """Return the name under which the workspace is served: `serve.name`, or else its folder's name."""
+    with suppress(SimgateError):  # A broken params.yaml may be the very thing that a notice has to report.
+        name = workspace.settings.serve.name
+        if name:
             return name
     return slug(workspace.root.name) or "workspace"
 
 
 def webhook() -> str | None:
-    if (address := os.environ.get(VARIABLE, "").strip()) and not address.startswith(("https://", "http://")):
+    """Return the webhook's URL from the environment, or None if it is not set."""
+    url = os.environ.get(VARIABLE, "").strip()
+    if not url:
+        return None
+    if not url.startswith(("https://", "http://")):
         raise InputError(f"{VARIABLE} must start with https:// or http://.")
-    return address or None
+    return url
 
 
 def tell_verdict(workspace: WorkspaceFolder, due: DueCheckpoint, decision: Decision) -> None:
-    """Production is checked every night, so only a change in its verdict is told."""
-    if due.last and (due.last.decision == decision.id or (due.in_production and due.last.verdict == decision.verdict)):
+    """Post the verdict of a new decision. Production is checked every night, so only changes to its verdict go out."""
+    last = due.last_decision
+    if last and last.decision == decision.id:
         return
-    failing = due.in_production and decision.verdict != "ship"
-    reasons = [f"• {one.reason}" for one in decision.checks if one.status in ("hold", "insufficient")][:_REASONS]
-    was = f", and was {due.last.label}" if due.last and due.last.label != decision.label else ""
-    head = f"{due.name}{', which is in production,' * due.in_production} is {decision.label}{was}."
-    tell(
-        workspace,
-        "production" if failing else "verdict",
-        "\n".join([head, *reasons, f"simgate audit show {decision.id}"]),
-    )
+    if last and due.in_production and last.verdict == decision.verdict:
+        return
+
+    subject = f"{due.name}, which is in production," if due.in_production else due.name
+    change = f", and was {last.label}" if last and last.label != decision.label else ""
+    reasons = [f"• {check.reason}" for check in decision.checks if check.status in ("hold", "insufficient")]
+    lines = [f"{subject} is {decision.label}{change}.", *reasons[:_MAX_REASONS], f"simgate audit show {decision.id}"]
+    is_failing_in_production = due.in_production and decision.verdict != "ship"
+    tell(workspace, "production" if is_failing_in_production else "verdict", "\n".join(lines))
 
 
 def tell(workspace: WorkspaceFolder, kind: Notice, text: str) -> None:
-    """One that cannot be delivered is only remarked on."""
-    with suppress(SimgateError):
+    """Post a notice, unless `serve.notify` leaves out its kind. A failed delivery only prints a note."""
+    with suppress(SimgateError):  # If params.yaml is broken, every kind is posted.
         if kind not in workspace.settings.serve.notify:
             return
-    if not (address := webhook()):
+    url = webhook()
+    if not url:
         return
+    message = printable(f"{served_name(workspace)}: {text}")[:_MAX_CHARACTERS]
     # Slack reads &, < and > as markup, which is how a link or a mention is written.
-    said = html.escape(printable(f"{served_name(workspace)}: {text}")[:_CHARACTERS], quote=False)
-    if trouble := _post(address, json.dumps({"text": said, "mrkdwn": False}).encode()):
-        note(f"The webhook did not take a notice: {trouble}.")
+    body = {"text": html.escape(message, quote=False), "mrkdwn": False}
+    failure = _post(url, json.dumps(body).encode())
+    if failure:
+        note(f"The webhook did not take a notice: {failure}.")
 
 
-def _post(address: str, body: bytes) -> str | None:
-    for attempt in range(1, _ATTEMPTS + 1):
+def _post(url: str, body: bytes) -> str | None:
+    """Post with retries. Return None on success, or else the cause of the last failure, which never has the URL."""
+    for attempt in range(1, _MAX_ATTEMPTS + 1):
         wait_s = attempt
         try:
-            request = urllib.request.Request(address, body, {"Content-Type": "application/json"})
-            urllib.request.urlopen(request, timeout=10).close()
+            request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+            urllib.request.urlopen(request, timeout=_TIMEOUT_S).close()
             return None
         except urllib.error.HTTPError as error:
-            trouble, asked = f"it answered {error.code}", error.headers.get("Retry-After", "")
-            if error.code < 500 and error.code != 429:
+            failure = f"it answered {error.code}"
+            is_temporary = error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code == HTTPStatus.TOO_MANY_REQUESTS
+            if not is_temporary:
                 break
-            wait_s = min(int(asked), _LONGEST_WAIT_S) if asked.isdecimal() else wait_s
+            retry_after = error.headers.get("Retry-After", "")
+            if retry_after.isdecimal():
+                wait_s = min(int(retry_after), _MAX_WAIT_S)
         except (OSError, HTTPException, ValueError) as error:
-            trouble = type(getattr(error, "reason", error)).__name__
-        time.sleep(wait_s * (attempt < _ATTEMPTS))
-    return trouble
+            cause = getattr(error, "reason", error)
+            failure = type(cause).__name__
+        if attempt < _MAX_ATTEMPTS:
+            time.sleep(wait_s)
+    return failure

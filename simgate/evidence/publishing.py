@@ -1,6 +1,10 @@
-"""Bring DVC's remote, the bucket and MLflow up to the ledger. One that is away is left for next time."""
+"""Bring DVC's remote, the ledger's bucket and MLflow up to date with the ledger.
 
-from collections.abc import Callable
+One that cannot be reached gives a warning, and catches up at the next run.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from simgate.errors import SimgateError
@@ -16,81 +20,125 @@ from simgate.workspace.folder import WorkspaceFolder
 
 @dataclass
 class PublishResult:
+    """What was published, and what went wrong."""
+
     files: int = 0
-    """Sent to DVC's remote."""
+    """The number of files sent to DVC's remote."""
     records: int = 0
-    """Sent to the bucket."""
+    """The number of records sent to the bucket."""
     indexed: int = 0
+    """The number of records added to MLflow."""
     runs: dict[str, str] = field(default_factory=dict)
-    """By a record's hash: its run in MLflow, for the newest."""
+    """The MLflow run ids of the newest records, by the record's hash."""
     warnings: list[str] = field(default_factory=list)
     behind: list[str] = field(default_factory=list)
-    """What failed."""
+    """The error message of each destination that failed."""
 
     @property
     def remarks(self) -> list[str]:
-        later = "The record is kept. The next run catches up, and so does `simgate audit sync`."
-        return [*self.warnings, *self.behind, *[later] * bool(self.behind)]
+        """All the messages to show to the user."""
+        messages = self.warnings + self.behind
+        if self.behind:
+            messages.append("The record is kept. The next run catches up, and so does `simgate audit sync`.")
+        return messages
 
 
-def publish(workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, repair: bool = False) -> PublishResult:
-    """With `repair`, MLflow gets every record that it lacks, and what was changed there is put back."""
-    done = PublishResult()
-    vault.pin()
+def publish(workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, repair: bool = False) -> PublishResult:
+    """Send each destination what it lacks. A failure of one does not stop the others.
 
-    def to_remote() -> None:
-        done.files, lost = vault.push()
-        if lost:
-            hint = "" if vault.remote else " A clone has them only through a DVC remote."
-            done.warnings.append(
-                f"No good copy is left of {count(len(lost), 'file')} that earlier decisions used "
-                f"({some([one.path for one in lost], 3)}). `simgate audit verify` names them.{hint}"
-            )
+    With `repair`, MLflow gets every record that it lacks, and changes that were made there are undone.
+    """
+    result = PublishResult()
+    store.write_dvc_file()
+    has_bucket = bool(workspace.settings.ledger.bucket)
 
-    def to_bucket() -> None:
-        from simgate.evidence.bucket import LedgerBucket
+    with _collect_failure(result):
+        _push_to_remote(store, result)
+    if has_bucket:
+        with _collect_failure(result):
+            _copy_to_bucket(workspace, ledger, result)
+    with _collect_failure(result):
+        _index_in_mlflow(workspace, ledger, store, repair, result)
 
-        bucket = LedgerBucket(workspace.settings.ledger)
-        there = bucket.listing()
-        for signed in (one for one in ledger.believed() if one.name not in there):
-            bucket.add(signed)
-            done.records += 1
-        if absent := sorted(there.keys() - ledger.names):
-            done.warnings.append(
-                f"{describe_record(absent[-1])} is in {bucket.address} and not here. Pull it with git."
-            )
+    result.warnings += _ledger_warnings(ledger)
+    return result
 
-    def to_mlflow() -> None:
-        tracking, newest = MlflowTracking(workspace), [one.sha256 for one in indexed_records(ledger)[-1:]]
-        if not repair and newest and (run := tracking.noted_run(*newest)):
-            done.runs = {newest[0]: run}
-            return
-        with tracking.client() as client:
-            index = MlflowIndex(workspace, ledger, vault, tracking, client)
-            try:
-                index.catch_up(repair)
-            finally:
-                done.indexed, done.runs = index.added, index.runs
-                done.warnings += index.warnings
-        if newest and newest[0] in index.runs and not index.warnings:
-            tracking.note_run(newest[0], index.runs[newest[0]])
 
-    steps: list[Callable[[], None]] = [to_remote, *[to_bucket] * bool(workspace.settings.ledger.bucket), to_mlflow]
-    for step in steps:
-        try:
-            step()
-        except SimgateError as error:
-            done.behind.append(str(error))
-    done.warnings += ledger.left_out()
-    done.warnings += (
-        f"{one.candidate} is in production, and has been held since it was approved. To withdraw it, run "
-        f"`simgate approve {one.decision} --revoke --reason ...`."
-        for one in Aliases(ledger.believed()).held_in_production()
+@contextmanager
+def _collect_failure(result: PublishResult) -> Iterator[None]:
+    try:
+        yield
+    except SimgateError as error:
+        result.behind.append(str(error))
+
+
+def _push_to_remote(store: EvidenceStore, result: PublishResult) -> None:
+    result.files, lost = store.push()
+    if not lost:
+        return
+    files = count(len(lost), "file")
+    paths = some([file.path for file in lost], 3)
+    hint = "" if store.remote else " A clone has them only through a DVC remote."
+    result.warnings.append(
+        f"No good copy is left of {files} that earlier decisions used ({paths}). "
+        f"`simgate audit verify` names them.{hint}"
     )
-    own = signing.own_public_key()
-    if own in {one.signer for one in ledger.records} - ledger.vouched_by(ledger.founders):
-        done.warnings.append(
-            f"Nobody has vouched for this machine's key, so others will not trust its records. "
-            f"On a machine that is trusted, run `simgate audit trust {signing.key_id(own)} --reason ...`."
+
+
+def _copy_to_bucket(workspace: WorkspaceFolder, ledger: Ledger, result: PublishResult) -> None:
+    from simgate.evidence.bucket import LedgerBucket
+
+    bucket = LedgerBucket(workspace.settings.ledger)
+    in_bucket = bucket.listing()
+    for record in ledger.believed():
+        if record.name not in in_bucket:
+            bucket.add(record)
+            result.records += 1
+
+    only_in_bucket = in_bucket.keys() - ledger.names
+    if only_in_bucket:
+        newest = describe_record(max(only_in_bucket))
+        result.warnings.append(f"{newest} is in {bucket.address} and not here. Pull it with git.")
+
+
+def _index_in_mlflow(
+    workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, repair: bool, result: PublishResult
+) -> None:
+    tracking = MlflowTracking(workspace)
+    records = indexed_records(ledger)
+    newest_sha256 = records[-1].sha256 if records else None
+    if newest_sha256 and not repair:
+        run_id = tracking.cached_run_id(newest_sha256)
+        if run_id:
+            result.runs = {newest_sha256: run_id}
+            return
+
+    with tracking.client() as client:
+        index = MlflowIndex(workspace, ledger, store, tracking, client)
+        try:
+            index.catch_up(repair)
+        finally:  # Report the progress even if MLflow fails part of the way.
+            result.indexed = index.added_count
+            result.runs = index.run_ids
+            result.warnings += index.warnings
+    if newest_sha256 and newest_sha256 in index.run_ids and not index.warnings:
+        tracking.cache_run_id(newest_sha256, index.run_ids[newest_sha256])
+
+
+def _ledger_warnings(ledger: Ledger) -> Iterator[str]:
+    """Yield warnings about keys that nobody has vouched for, and about a checkpoint in production that got a `hold`."""
+    yield from ledger.left_out()
+    for approval in Aliases(ledger.believed()).held_in_production():
+        yield (
+            f"{approval.candidate} is in production, and has been held since it was approved. To withdraw it, run "
+            f"`simgate approve {approval.decision} --revoke --reason ...`."
         )
-    return done
+
+    local_key = signing.own_public_key()
+    signers = {record.signer for record in ledger.records}
+    unvouched_signers = signers - ledger.vouched_by(ledger.founders)
+    if local_key in unvouched_signers:
+        yield (
+            "Nobody has vouched for this machine's key, so others will not trust its records. "
+            f"On a machine that is trusted, run `simgate audit trust {signing.key_id(local_key)} --reason ...`."
+        )

@@ -1,4 +1,4 @@
-"""What MLflow's run for a record holds."""
+"""Build the tags, parameters, metrics and datasets of the MLflow run for a ledger record."""
 
 import json
 import re
@@ -14,97 +14,131 @@ if TYPE_CHECKING:
     from mlflow.entities import DatasetInput, Metric, Param
 
 OnCheckpoint = DecisionEvent | ApprovalEvent | RevocationEvent
-_DATASETS = ("suite.json", "episodes.parquet", "trials.parquet", "incidents.parquet", "hazards.json", "sources.json")
+"""The events that are about a checkpoint. Only these get a run."""
+
+_DATASET_FILES = (
+    "suite.json",
+    "episodes.parquet",
+    "trials.parquet",
+    "incidents.parquet",
+    "hazards.json",
+    "sources.json",
+)
+_MAX_KEY_CHARACTERS = 200
+_MAX_VALUE_CHARACTERS = 5000
 
 
-def title(event: OnCheckpoint) -> str:
+def event_title(event: OnCheckpoint) -> str:
+    """Say in a few words what happened to the checkpoint."""
     if isinstance(event, DecisionEvent):
         return event.label
-    return (
-        "approval revoked"
-        if isinstance(event, RevocationEvent)
-        else f"OVERRIDE of {event.overrides}"
-        if event.overrides
-        else "approved"
-    )
+    if isinstance(event, RevocationEvent):
+        return "approval revoked"
+    if event.overrides:
+        return f"OVERRIDE of {event.overrides}"
+    return "approved"
 
 
-def tags_of(signed: SignedRecord[OnCheckpoint], decision: Decision | None) -> dict[str, str]:
-    """`audit verify` compares them all."""
-    event = signed.event
+def tags_of(record: SignedRecord[OnCheckpoint], decision: Decision | None) -> dict[str, str]:
+    """Return the tags of a record's run. Without `decision`, the tags of its checks are left out.
+
+    `simgate audit verify` compares every one with MLflow's, so a change of wording would make old runs look altered.
+    """
+    event = record.event
     tags = {
-        "mlflow.runName": f"{event.candidate}: {title(event)}",
-        RECORD: signed.sha256,
-        RECORD_NAME: signed.name,
+        "mlflow.runName": f"{event.candidate}: {event_title(event)}",
+        RECORD: record.sha256,
+        RECORD_NAME: record.name,
         "simgate.candidate_sha256": event.sha256,
     }
     if not isinstance(event, DecisionEvent):
-        return tags | {"simgate.about": event.decision, f"simgate.{event.kind}": _value(told(event))}
-    return tags | {
-        "simgate.decision": event.decision,
-        "simgate.verdict": event.label,
-        "simgate.demonstration": str(event.demonstration).lower(),
-        **({"mlflow.source.git.commit": event.git.commit} if event.git.commit else {}),
-        "simgate.git_dirty": str(event.git.dirty).lower(),
-        **{f"check/{_key(c.name)}": _value(f"{c.status}: {c.reason}") for c in (decision.checks if decision else ())},
-    }
+        tags["simgate.about"] = event.decision
+        tags[f"simgate.{event.kind}"] = _safe_value(told(event))
+        return tags
+
+    tags["simgate.decision"] = event.decision
+    tags["simgate.verdict"] = event.label
+    tags["simgate.demonstration"] = str(event.demonstration).lower()
+    if event.git.commit:
+        tags["mlflow.source.git.commit"] = event.git.commit
+    tags["simgate.git_dirty"] = str(event.git.dirty).lower()
+    if decision:
+        for check in decision.checks:
+            tags[f"check/{_safe_key(check.name)}"] = _safe_value(f"{check.status}: {check.reason}")
+    return tags
 
 
-def _value(text: str) -> str:
-    return text.replace("\0", "\ufffd")[:5000]
-
-
-def _key(name: str) -> str:
-    """A stratum's name is a user's text, and MLflow takes few characters in a key."""
-    return "/".join(re.sub(r"[^\w.-]", "_", part).strip(".") or "_" for part in name.split("/", 1))[:200]
-
-
-def params_of(decision: Decision) -> "list[Param]":
+def run_params(decision: Decision) -> "list[Param]":
+    """Return a decision's checkpoints, gate settings and software versions as MLflow parameters."""
     from mlflow.entities import Param
 
-    gate = decision.settings.model_dump()
+    gate_settings = decision.settings.model_dump()
     params = {
         "candidate": decision.candidate.name,
         "baseline": decision.against or "none",
         "task": ", ".join(decision.candidate.tasks),
         "engine": decision.engines,
-        **{f"gate.{part}.{key}": value for part in ("trials", "probes") for key, value in gate.pop(part).items()},
-        **{f"gate.{key}": value for key, value in gate.items()},
-        **{f"version.{key}": value for one in decision.runtimes.values() for key, value in one.versions.items()},
     }
+    for section in ("trials", "probes"):
+        for key, value in gate_settings.pop(section).items():
+            params[f"gate.{section}.{key}"] = value
+    for key, value in gate_settings.items():
+        params[f"gate.{key}"] = value
+    for runtime in decision.runtimes.values():
+        for package, version in runtime.versions.items():
+            params[f"version.{package}"] = version
     return [Param(key, str(value)) for key, value in params.items()]
 
 
-def metrics_of(decision: Decision, at_ms: int) -> "list[Metric]":
+def run_metrics(decision: Decision, at_ms: int) -> "list[Metric]":
+    """Return the numbers of a decision's checks as MLflow metrics. Undefined ones are left out."""
     from mlflow.entities import Metric
 
     metrics: dict[str, float | None] = {f"attempts.{key}": value for key, value in decision.attempts}
     for check in decision.checks:
-        rate = check.rate
-        numbers = {"rate": rate.value, "lower": rate.lower, "upper": rate.upper, "count": rate.finished} if rate else {}
-        numbers |= check.score.model_dump() if check.score else {}
-        metrics |= {f"{_key(check.name)}.{key}": value for key, value in (numbers | check.numbers).items()}
-    return [Metric(key, value, at_ms, 0) for key, value in metrics.items() if value is not None]
+        numbers: dict[str, float | None] = {}
+        if check.rate:
+            numbers["rate"] = check.rate.value
+            numbers["lower"] = check.rate.lower
+            numbers["upper"] = check.rate.upper
+            numbers["count"] = check.rate.finished
+        if check.score:
+            numbers.update(check.score.model_dump())
+        numbers.update(check.numbers)
+        for key, value in numbers.items():
+            metrics[f"{_safe_key(check.name)}.{key}"] = value
+    return [Metric(key, value, timestamp=at_ms, step=0) for key, value in metrics.items() if value is not None]
 
 
 def differing_metrics(run: Any, decision: Decision, at_ms: int) -> "list[Metric]":
-    return [one for one in metrics_of(decision, at_ms) if run.data.metrics.get(one.key) != one.value]
+    """Return the decision's metrics that an MLflow run lacks, or has with another value."""
+    return [metric for metric in run_metrics(decision, at_ms) if run.data.metrics.get(metric.key) != metric.value]
 
 
-def datasets_of(event: DecisionEvent, kept: Mapping[str, StoredFile]) -> "list[DatasetInput]":
-    """MLflow's digest is too short for a SHA-256, so it is DVC's MD5."""
+def dataset_inputs(event: DecisionEvent, stored_files: Mapping[str, StoredFile]) -> "list[DatasetInput]":
+    """Return a decision's main inputs as MLflow datasets. `stored_files` is the evidence store's list, by hash."""
     from mlflow.entities import Dataset, DatasetInput, InputTag
 
-    found = {f"results/{name}": kept[event.inputs[name]] for name in _DATASETS if event.inputs[name] in kept}
-    return [
-        DatasetInput(
-            Dataset(
-                path,
-                one.md5,
-                "dvc",
-                json.dumps({"path": f"evidence/{one.sha256}", "md5": one.md5, "sha256": one.sha256}),
-            ),
-            [InputTag("mlflow.data.context", "gate")],
-        )
-        for path, one in found.items()
-    ]
+    inputs = []
+    for name in _DATASET_FILES:
+        file = stored_files.get(event.inputs[name])
+        if file is None:
+            continue
+        source = {"path": f"evidence/{file.sha256}", "md5": file.md5, "sha256": file.sha256}
+        # MLflow's digest is too short for a SHA-256, so it gets DVC's MD5.
+        dataset = Dataset(name=f"results/{name}", digest=file.md5, source_type="dvc", source=json.dumps(source))
+        inputs.append(DatasetInput(dataset, [InputTag("mlflow.data.context", "gate")]))
+    return inputs
+
+
+def _safe_value(text: str) -> str:
+    return text.replace("\0", "\ufffd")[:_MAX_VALUE_CHARACTERS]
+
+
+def _safe_key(check_name: str) -> str:
+    """Replace the characters that MLflow refuses in a key. A check's name can include a user's text, like a stratum."""
+    safe_parts = []
+    for part in check_name.split("/", 1):
+        safe_part = re.sub(r"[^\w.-]", "_", part).strip(".")
+        safe_parts.append(safe_part or "_")
+    return "/".join(safe_parts)[:_MAX_KEY_CHARACTERS]

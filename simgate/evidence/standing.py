@@ -1,4 +1,4 @@
-"""The incidents and the suite as they stand, for commands that work outside the pipeline."""
+"""Build the current incidents and suite, and look up items in them, for commands that work outside the pipeline."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -20,21 +20,35 @@ from simgate.system.text import some
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 
+_SHORTEST_ID_PREFIX = 4
+
 
 def current_incidents(workspace: WorkspaceFolder, store: FleetStore | None = None) -> pl.DataFrame:
-    return standing_incidents(workspace, store or FleetStore(workspace.fleet), baseline_name(workspace))
+    """Return the table of ingested incidents, triaged by the current rules."""
+    store = store or FleetStore(workspace.fleet)
+    return standing_incidents(workspace, store, baseline_name(workspace))
 
 
 def current_suite(
     workspace: WorkspaceFolder, tasks: Sequence[str] = (), incidents: pl.DataFrame | None = None
 ) -> Suite:
-    """As a run would build it from the incidents on record. By default it is for every task that has a scenario."""
+    """Build the suite as a run would, from the incidents on record.
+
+    Without `tasks`, it is for every task that has a scenario, or else for the first known task.
+    """
     library = load_library(workspace, tasks)
+    registry = tasks_of(workspace)
+    specs = registry.specs
+    if incidents is None:
+        incidents = current_incidents(workspace)
+    suite_tasks = tasks or sorted({scenario.task for scenario in library})
+    if not suite_tasks:
+        suite_tasks = list(registry)[:1]
     return build_suite(
-        tasks_of(workspace).specs,
+        specs,
         library,
-        current_incidents(workspace) if incidents is None else incidents,
-        tasks or sorted({scenario.task for scenario in library}) or list(tasks_of(workspace))[:1],
+        incidents,
+        suite_tasks,
         PastDecisions(workspace).earned(),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
@@ -45,21 +59,31 @@ def current_suite(
 
 
 def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> list[SuiteEntry]:
+    """Return the entries of `tasks` with these scenario ids, each once. Raise InputError for an unknown id."""
     entries = {entry.scenario.id: entry for entry in suite.entries if entry.scenario.task in tasks}
-    if unknown := [name for name in names if name not in entries]:
-        raise InputError(f"The task {some(list(tasks))} has no scenario '{unknown[0]}'. {suggest(unknown[0], entries)}")
+    for name in names:
+        if name not in entries:
+            raise InputError(f"The task {some(list(tasks))} has no scenario '{name}'. {suggest(name, entries)}")
     return [entries[name] for name in dict.fromkeys(names)]
 
 
 def find_incidents(incidents: pl.DataFrame, names: Sequence[str]) -> list[dict[str, Any]]:
-    rows = {}
+    """Return the rows of the named incidents, each once. A name is an id, the start of an id, or the fleet's `ref`."""
+    rows_by_id = {}
     for name in names:
-        found = incidents.filter((pl.col("id") == name) | (pl.col("ref") == name))
-        if found.is_empty() and len(start := name.removeprefix("inc-")) >= 4:
-            found = incidents.filter(pl.col("id").str.starts_with(f"inc-{start}"))
-        if found.is_empty():
-            raise InputError(f"There is no incident '{name}'. `simgate incidents list` shows them.")
-        if len(found) > 1:
-            raise InputError(f"'{name}' fits {len(found):,} incidents: {some(found['id'].to_list())}. Name one.")
-        rows[found["id"][0]] = found.row(0, named=True)
-    return list(rows.values())
+        row = _find_incident(incidents, name)
+        rows_by_id[row["id"]] = row
+    return list(rows_by_id.values())
+
+
+def _find_incident(incidents: pl.DataFrame, name: str) -> dict[str, Any]:
+    matches = incidents.filter((pl.col("id") == name) | (pl.col("ref") == name))
+    prefix = name.removeprefix("inc-")
+    if matches.is_empty() and len(prefix) >= _SHORTEST_ID_PREFIX:
+        matches = incidents.filter(pl.col("id").str.starts_with(f"inc-{prefix}"))
+    if matches.is_empty():
+        raise InputError(f"There is no incident '{name}'. `simgate incidents list` shows them.")
+    if len(matches) > 1:
+        ids = some(matches["id"].to_list())
+        raise InputError(f"'{name}' fits {len(matches):,} incidents: {ids}. Name one.")
+    return matches.row(0, named=True)

@@ -1,4 +1,8 @@
-"""What a signed record says. Each is the predicate of an in-toto statement."""
+"""The events that a ledger record can state, and how a record is signed and read.
+
+A record's file is a DSSE envelope. Its payload is an in-toto statement, whose predicate contains the event and the
+record's place in the chain.
+"""
 
 import hashlib
 import json
@@ -17,37 +21,50 @@ from simgate.workspace.storage import RecordPart
 
 FORMAT = 1
 _MIGRATIONS: Migrations[dict[str, Any]] = {}
+_MAX_KEY_ID_CHARACTERS = 40
+"""How much of a key id from an unverified envelope is quoted. The quoted part goes into a waiver's id."""
+
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
+"""A SHA-256 in hex. A public key has the same form."""
 DecisionId = Annotated[str, StringConstraints(pattern=r"^\d{4}-\d\d-\d\d-[0-9a-f]{12}$")]
+_SIGNER = TypeAdapter(Sha256)
 
 
 class GitState(RecordPart):
+    """The state of the workspace's git repository when a decision was recorded."""
+
     commit: str | None
-    """None before the first."""
+    """None before the first commit."""
     dirty: bool
     changed: tuple[str, ...]
-    """The first of the paths that differed from it. What a run writes does not count."""
+    """The first few paths that differed from the commit. What a run writes does not count."""
 
 
 class StoredFile(RecordPart):
-    """A file that DVC keeps."""
+    """A file in the evidence store."""
 
     kind: str
     path: str
-    """Where it was first seen."""
+    """Where in the workspace it was first seen."""
     sha256: Sha256
     md5: Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{32}$")]
+    """The hash by which DVC addresses it."""
     size: int
 
 
-class _OnCheckpoint(RecordPart):
+class _CheckpointEvent(RecordPart):
+    """The fields of every event that is about a decision on a checkpoint."""
+
     decision: DecisionId
     candidate: Name
     sha256: Sha256
+    """The candidate's hash."""
     tasks: tuple[Name, ...]
 
 
-class DecisionEvent(_OnCheckpoint):
+class DecisionEvent(_CheckpointEvent):
+    """The gate reached a verdict on a candidate."""
+
     kind: Literal["decision"] = "decision"
     verdict: Verdict
     demonstration: bool
@@ -56,27 +73,33 @@ class DecisionEvent(_OnCheckpoint):
     git: GitState
     versions: dict[str, str]
     files: dict[Name, Sha256]
-    """Those of its folder."""
+    """The files of the decision's folder."""
     inputs: dict[Name, Sha256]
-    """The stages' files that it rested on. sources.json names what those were made from."""
+    """The stages' outputs that the decision depended on. One, sources.json, names what they were made from."""
     kept: tuple[StoredFile, ...]
-    """Those of all these that no earlier record has."""
+    """The files that this decision added to the evidence store. No earlier record lists them."""
     added: dict[str, Sha256]
-    """By path: the files of fleet/ and imported/ that no earlier record has."""
+    """The files of fleet/ and imported/ that no earlier record lists, by path."""
 
     @property
     def label(self) -> str:
+        """The verdict as it is shown, marked if it is a demonstration."""
         return f"{self.verdict} (demonstration)" if self.demonstration else self.verdict
 
 
-class ApprovalEvent(_OnCheckpoint):
+class ApprovalEvent(_CheckpointEvent):
+    """A person put a decision's candidate into production."""
+
     kind: Literal["approval"] = "approval"
     by: str
     reason: str | None
     overrides: Verdict | None
+    """The decision's verdict, if the person approved against it."""
 
 
-class RevocationEvent(_OnCheckpoint):
+class RevocationEvent(_CheckpointEvent):
+    """A person took back the approval of a checkpoint."""
+
     kind: Literal["revocation"] = "revocation"
     by: str
     reason: str
@@ -92,18 +115,18 @@ class KeyTrustEvent(RecordPart):
 
 
 class KeyWithdrawalEvent(RecordPart):
-    """A key counts for nothing from here on."""
+    """The signer withdraws a key, so that nothing which it signs from here on counts."""
 
     kind: Literal["withdrawal"] = "withdrawal"
     key: Sha256
     by: str
     reason: str
     since: int | None = None
-    """The number of the first record of the key's that does not count, where that lies before this one."""
+    """The record number from which the key's records are void, if that is earlier than this record."""
 
 
 class ArchiveContents(RecordPart):
-    """An archive's table of contents. It is no part of the chain."""
+    """An archive's table of contents. It is signed like a record, but is not part of the chain."""
 
     kind: Literal["export"] = "export"
     decisions: tuple[DecisionId, ...]
@@ -111,40 +134,58 @@ class ArchiveContents(RecordPart):
 
 
 Event = DecisionEvent | ApprovalEvent | RevocationEvent | KeyTrustEvent | KeyWithdrawalEvent | ArchiveContents
-E = TypeVar("E", bound=Event, covariant=True)
-F = TypeVar("F", bound=Event)
+EventT = TypeVar("EventT", bound=Event)
+EventT_co = TypeVar("EventT_co", bound=Event, covariant=True)
 
 
 class _Predicate(RecordPart):
+    """The part of the in-toto statement that simgate defines."""
+
     format: int = FORMAT
     number: int = Field(ge=1)
     previous: dict[str, Sha256]
-    """By name: the payload's hash of each record that had no successor. There are several after a merge."""
+    """The payload's hash of each record that had no successor, by name. There are several after a merge."""
     at: datetime
     signer: Sha256
     event: Event = Field(discriminator="kind")
 
 
 @dataclass(frozen=True)
-class SignedRecord(Generic[E]):
-    event: E
+class SignedRecord(Generic[EventT_co]):
+    """A record with a valid signature. Whether its signer is trusted is for the ledger to say."""
+
+    event: EventT_co
     number: int
     previous: dict[str, str]
+    """The hashes of the records that it directly follows, by name."""
     at: datetime
     signer: str
+    """The signer's public key."""
     sha256: str
-    """Of its payload."""
+    """The hash of the signed payload."""
     data: bytes
-    """Its envelope."""
+    """The whole envelope, as it is written to the record's file."""
 
     @property
     def name(self) -> str:
-        """It says what the record is, so that one which is lost can still be named."""
-        about = f"-{self.event.decision}" if isinstance(self.event, _OnCheckpoint) else ""
-        return f"{self.number:06}-{self.event.kind}{about}-{self.sha256[:12]}.json"
+        """The record's file name. It says what the record is, so that a lost record can still be described."""
+        decision = f"-{self.event.decision}" if isinstance(self.event, _CheckpointEvent) else ""
+        return f"{self.number:06}-{self.event.kind}{decision}-{self.sha256[:12]}.json"
 
 
-def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed25519PrivateKey) -> SignedRecord[F]:
+class BadRecord(ValueError):
+    """A file is not a valid record. The message says why, and `code` and `facts` go into a waiver's id."""
+
+    def __init__(self, code: str, text: str, **facts: str) -> None:
+        super().__init__(text)
+        self.code = code
+        self.facts = facts
+
+
+def sign(
+    event: EventT, number: int, previous: dict[str, str], at: datetime, key: Ed25519PrivateKey
+) -> SignedRecord[EventT]:
+    """Sign an event as record `number` of a chain, following the records in `previous`."""
     predicate = _Predicate(number=number, previous=previous, at=at, signer=signing.public_of(key), event=event)
     statement = {
         "_type": "https://in-toto.io/Statement/v1",
@@ -153,54 +194,68 @@ def sign(event: F, number: int, previous: dict[str, str], at: datetime, key: Ed2
         "predicate": predicate.model_dump(mode="json"),
     }
     payload = json.dumps(statement, separators=(",", ":")).encode()
-    sha256 = hashlib.sha256(payload).hexdigest()
-    return SignedRecord(event, number, previous, at, predicate.signer, sha256, signing.seal(payload, key))
+    return SignedRecord(
+        event=event,
+        number=number,
+        previous=previous,
+        at=at,
+        signer=predicate.signer,
+        sha256=hashlib.sha256(payload).hexdigest(),
+        data=signing.sign_envelope(payload, key),
+    )
+
+
+def read_signed(data: bytes, name: str) -> SignedRecord[Event]:
+    """Parse a record's file, and check its signature against the key that the record itself names.
+
+    Raise BadRecord if either fails. `name` names the file in the message about a format that cannot be read.
+    """
+    try:
+        envelope = signing.parse_envelope(data)
+        fields = json.loads(envelope.payload)["predicate"]
+        signer = _SIGNER.validate_python(fields["signer"])
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise BadRecord("record_unreadable", "is no signed record that can be read") from error
+    if not signing.is_signed_by(envelope, signer):
+        raise _signature_error(signer, [str(key_id) for key_id in envelope.signatures])
+
+    stored_format = fields.get("format")
+    if type(stored_format) is int and stored_format >= 1:
+        fields = migrated(fields, stored_format, FORMAT, _MIGRATIONS, name)
+    try:
+        predicate = _Predicate.model_validate(fields)
+    except ValueError as error:
+        raise BadRecord("record_foreign", "is signed, and is no record that simgate writes") from error
+    return SignedRecord(
+        event=predicate.event,
+        number=predicate.number,
+        previous=predicate.previous,
+        at=predicate.at,
+        signer=signer,
+        sha256=hashlib.sha256(envelope.payload).hexdigest(),
+        data=data,
+    )
 
 
 def _subjects(event: Event) -> dict[str, str]:
+    """Return the hashes of what the statement is about, by name, as in-toto requires."""
     if isinstance(event, KeyTrustEvent | KeyWithdrawalEvent):
         return {"key": hashlib.sha256(bytes.fromhex(event.key)).hexdigest()}
     if isinstance(event, ArchiveContents):
         return event.members
-    files = event.files if isinstance(event, DecisionEvent) else {}
-    return {f"checkpoint/{event.candidate}": event.sha256} | {
-        f"decisions/{event.decision}/{n}": h for n, h in files.items()
-    }
+    subjects = {f"checkpoint/{event.candidate}": event.sha256}
+    if isinstance(event, DecisionEvent):
+        for name, sha256 in event.files.items():
+            subjects[f"decisions/{event.decision}/{name}"] = sha256
+    return subjects
 
 
-_SIGNER = TypeAdapter(Sha256)
-
-
-class BadRecord(ValueError):
-    """Its message says what is wrong with a record. The code and the facts are for a waiver's id."""
-
-    def __init__(self, code: str, text: str, **facts: str) -> None:
-        super().__init__(text)
-        self.code = code
-        self.facts = facts
-
-
-def read_signed(data: bytes, name: str) -> SignedRecord[Event]:
-    """Raises BadRecord. That the signer is to be trusted is for the ledger to say."""
-    try:
-        envelope = signing.unseal(data)
-        stated = json.loads(envelope.payload)["predicate"]
-        signer = _SIGNER.validate_python(stated["signer"])
-    except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise BadRecord("record_unreadable", "is no signed record that can be read") from error
-    if not signing.is_signed_by(envelope, signer):
-        others = [one[:40] for one in map(str, envelope.signatures) if one != signing.key_id(signer)]
-        if not others:
-            raise BadRecord("signature_mismatch", "does not match its signature")
-        named_key = signing.key_id(signer)
-        text = f"is signed by another key ({others[0]}) than the one that it names ({named_key})"
-        raise BadRecord("signature_of_other_key", text, key=others[0], named_key=named_key)
-    if type(stated.get("format")) is int and stated["format"] >= 1:
-        stated = migrated(stated, stated["format"], FORMAT, _MIGRATIONS, name)
-    try:
-        one = _Predicate.model_validate(stated)
-    except ValueError as error:
-        raise BadRecord("record_foreign", "is signed, and is no record that simgate writes") from error
-    return SignedRecord(
-        one.event, one.number, one.previous, one.at, signer, hashlib.sha256(envelope.payload).hexdigest(), data
-    )
+def _signature_error(signer: str, signature_key_ids: list[str]) -> BadRecord:
+    """Explain why an envelope has no valid signature by `signer`."""
+    signer_id = signing.key_id(signer)
+    other_ids = [key_id for key_id in signature_key_ids if key_id != signer_id]
+    if not other_ids:
+        return BadRecord("signature_mismatch", "does not match its signature")
+    other_id = other_ids[0][:_MAX_KEY_ID_CHARACTERS]
+    text = f"is signed by another key ({other_id}) than the one that it names ({signer_id})"
+    return BadRecord("signature_of_other_key", text, key=other_id, named_key=signer_id)

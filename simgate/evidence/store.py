@@ -1,7 +1,9 @@
-"""All that the decisions used, in DVC's cache and its remote.
+"""The evidence store: every file that a decision used, in DVC's cache and its remote.
 
 One DVC file, evidence.dvc, tracks the folder evidence/, which has each file under its SHA-256. So `dvc gc` keeps them,
 and `dvc push` and `dvc pull` move them. A DVC file for each decision would slow every DVC command.
+
+DVC addresses a file by its MD5. The ledger records both hashes, and only the SHA-256 is trusted.
 """
 
 import hashlib
@@ -10,7 +12,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -24,81 +26,107 @@ from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
-FOLDER, PIN = "evidence", "evidence.dvc"
+FOLDER = "evidence"
+PIN = "evidence.dvc"
+_CHUNK_BYTES = 4 * 1024 * 1024
 
 
 class LostEvidence(SimgateError):
-    """Evidence that is gone, or is not as it was."""
+    """Evidence is missing, or is not as it was recorded."""
 
     exit_status = 10
 
 
 class EvidenceStore:
+    """Stores and retrieves files by their SHA-256. Get one from `open_evidence_store`."""
+
     def __init__(self, workspace: WorkspaceFolder, ledger: Ledger, repo: Any) -> None:
-        self._root, self._repo, self._cache = workspace.root, repo, repo.cache.local
-        self.kept = {kept.sha256: kept for one in reversed(ledger.of_kind(DecisionEvent)) for kept in one.event.kept}
+        self._root = workspace.root
+        self._repo = repo
+        self._cache = repo.cache.local
+        self.kept: dict[str, StoredFile] = {}
+        """Every stored file, by its SHA-256. Where several records list a file, the oldest one's entry is used."""
+        for record in reversed(ledger.of_kind(DecisionEvent)):
+            for stored in record.event.kept:
+                self.kept[stored.sha256] = stored
 
     @cached_property
     def remote(self) -> Any:
-        """DVC's default one, or None."""
-        with _remote_errors():
-            return self._repo.cloud.get_remote_odb() if self._repo.config["core"].get("remote") else None
+        """DVC's default remote, or None."""
+        with _translate_remote_errors():
+            if not self._repo.config["core"].get("remote"):
+                return None
+            return self._repo.cloud.get_remote_odb()
 
     def reach(self) -> bool:
-        """Whether there is a remote. It raises where that does not answer."""
-        with _remote_errors():
+        """Say whether there is a remote. Raise SimgateError if there is one and it does not answer."""
+        with _translate_remote_errors():
             if self.remote:
-                self.remote.exists("0" * 32)
+                self.remote.exists("0" * 32)  # Any MD5 will do.
         return bool(self.remote)
 
-    def copies(self, kept: StoredFile) -> list[Path]:
-        """Those on this machine, as they are found."""
-        paths = [path for path in (self._cached(kept.md5), self._root / FOLDER / kept.sha256) if path.is_file()]
-        return paths[:1] if len(paths) > 1 and paths[0].samefile(paths[1]) else paths
+    def add(self, path: Path, sha256: str, kind: str, label: str) -> StoredFile | None:
+        """Store a file. Return its entry for the ledger, or None if it already has one.
 
-    def keep(self, path: Path, sha256: str, kind: str, label: str) -> StoredFile | None:
-        """Returns it where it is new. Raises Lost unless the file has that hash."""
-        known = self.kept.get(sha256)
-        if known and self._cached(known.md5).is_file():
+        Raise LostEvidence if the file has to be copied, and is missing or does not have the hash `sha256`.
+        """
+        existing = self.kept.get(sha256)
+        if existing and self._cache_path(existing.md5).is_file():
             return None
         try:
             with path.open("rb") as file:
-                md5, size = self._store(file, sha256)
+                md5, size = self._copy_to_cache(file, sha256)
         except (FileNotFoundError, LostEvidence) as error:
             raise LostEvidence(
                 f"{label} changed while the run was under way. Run again, which repeats no episode."
             ) from error
-        self.kept[sha256] = known or StoredFile(kind=kind, path=label, sha256=sha256, md5=md5, size=size)
-        return None if known else self.kept[sha256]
+        if existing:
+            return None
+        stored = StoredFile(kind=kind, path=label, sha256=sha256, md5=md5, size=size)
+        self.kept[sha256] = stored
+        return stored
+
+    def copies(self, stored: StoredFile) -> list[Path]:
+        """Return a file's distinct copies on this machine, in the cache and in evidence/, without checking them."""
+        locations = (self._cache_path(stored.md5), self._root / FOLDER / stored.sha256)
+        paths = [path for path in locations if path.is_file()]
+        if len(paths) > 1 and paths[0].samefile(paths[1]):
+            return paths[:1]
+        return paths
 
     def file(self, sha256: str) -> Path:
-        """A copy whose hash has been checked. It is fetched where this machine has none."""
-        if not (kept := self.kept.get(sha256)):
+        """Return the path of a copy whose hash has been checked. Download one if this machine has no intact copy."""
+        stored = self.kept.get(sha256)
+        if not stored:
             raise LostEvidence(f"No record of the ledger says where the file with the hash {sha256} is kept.")
-        copies = self.copies(kept)
-        if good := next((path for path in copies if hash_file(path) == sha256), None):
-            return good
-        with suppress(LostEvidence), self.from_remote(kept) as file:
-            if file:
-                return self._cached(self._store(file, sha256)[0])
+        copies = self.copies(stored)
+        intact_copy = _first_intact(copies, sha256)
+        if intact_copy:
+            return intact_copy
+
+        with suppress(LostEvidence), self.from_remote(stored) as remote_file:
+            if remote_file:
+                md5, _ = self._copy_to_cache(remote_file, sha256)
+                return self._cache_path(md5)
+
+        damage = "altered" if copies else "lost or altered"
         hint = "" if self.remote else " DVC has no default remote here."
-        raise LostEvidence(
-            f"The kept copy of the {kept.kind} {kept.path} is {'altered' if copies else 'lost or altered'}.{hint}"
-        )
+        raise LostEvidence(f"The kept copy of the {stored.kind} {stored.path} is {damage}.{hint}")
 
     def restore(self, files: Iterable[tuple[Path, str]]) -> None:
-        """Each is a path, and the hash of what goes there."""
+        """Copy files out of the store. Each is a pair of a destination and the hash of what goes there."""
         for path, sha256 in files:
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self.file(sha256), path)
 
     @contextmanager
-    def from_remote(self, kept: StoredFile) -> Iterator[IO[bytes] | None]:
-        with _remote_errors():
-            try:
-                file = self.remote.fs.open(self.remote.oid_to_path(kept.md5), "rb") if self.remote else None
-            except FileNotFoundError:
-                file = None
+    def from_remote(self, stored: StoredFile) -> Iterator[IO[bytes] | None]:
+        """Open a file's copy on the remote, without checking it. Yield None if there is no remote or no such copy."""
+        with _translate_remote_errors():
+            file = None
+            if self.remote:
+                with suppress(FileNotFoundError):
+                    file = self.remote.fs.open(self.remote.oid_to_path(stored.md5), "rb")
             try:
                 yield file
             finally:
@@ -106,85 +134,132 @@ class EvidenceStore:
                     file.close()
 
     def is_pinned(self) -> bool:
-        pin = self._root / PIN
-        return not self.kept or (pin.is_file() and self._listing()[0].encode() in pin.read_bytes())
+        """Say whether evidence.dvc tracks exactly the stored files, which is what protects them from `dvc gc`."""
+        if not self.kept:
+            return True
+        dvc_file = self._root / PIN
+        if not dvc_file.is_file():
+            return False
+        listing_oid, _ = self._folder_listing()
+        return listing_oid.encode() in dvc_file.read_bytes()
 
-    def pin(self) -> None:
-        """It follows from the ledger alone, so a merge may take either side of it."""
+    def write_dvc_file(self) -> None:
+        """Bring evidence.dvc and evidence/ up to date.
+
+        Both follow from the ledger alone, so after a merge conflict either side of evidence.dvc will do.
+        """
         if not self.kept:
             return
-        oid, listing = self._listing()
-        if not self._cached(oid).is_file():
-            write_atomic(self._cached(oid), listing)
-            self._cache.protect(str(self._cached(oid)))
-        (folder := self._root / FOLDER).mkdir(exist_ok=True)
-        for sha256 in self.kept.keys() - {path.name for path in folder.iterdir()}:
-            with suppress(OSError):  # It is not on this machine, or the cache is on another disk.
-                os.link(self._cached(self.kept[sha256].md5), folder / sha256)
+        listing_oid, listing = self._folder_listing()
+        listing_path = self._cache_path(listing_oid)
+        if not listing_path.is_file():
+            write_atomic(listing_path, listing)
+            self._cache.protect(str(listing_path))
+        self._link_into_folder()
         if not self.is_pinned():
-            size = sum(one.size for one in self.kept.values())
-            out = {"md5": oid, "size": size, "nfiles": len(self.kept), "hash": "md5", "path": FOLDER}
-            write_atomic(self._root / PIN, documents.dump({"outs": [out]}, inline=False).encode())
+            output = {
+                "md5": listing_oid,
+                "size": sum(stored.size for stored in self.kept.values()),
+                "nfiles": len(self.kept),
+                "hash": "md5",
+                "path": FOLDER,
+            }
+            write_atomic(self._root / PIN, documents.dump({"outs": [output]}, inline=False).encode())
 
     def push(self) -> tuple[int, list[StoredFile]]:
-        """Give the remote what it lacks. Returns how many files that was, and those of which no good copy is left."""
+        """Send the remote what it lacks. Return the number of files sent, and the files with no intact copy left."""
+        if not self.remote:
+            return 0, [stored for stored in self.kept.values() if not self.copies(stored)]
+
+        with _translate_remote_errors():
+            listing_oid = self._folder_listing()[0] if self.kept else None
+            oids = [stored.md5 for stored in self.kept.values()]
+            if listing_oid:
+                oids.append(listing_oid)
+            on_remote = set(self.remote.oids_exist(oids))
+
+            to_send = {}
+            lost = []
+            for stored in self.kept.values():
+                if stored.md5 in on_remote:
+                    continue
+                intact_copy = _first_intact(self.copies(stored), stored.sha256)
+                if intact_copy:
+                    to_send[stored.md5] = intact_copy
+                else:
+                    lost.append(stored)
+
+            if to_send:
+                self._upload(to_send)
+            # DVC takes a folder's listing to mean that all its files are there, so the listing goes last.
+            if listing_oid and listing_oid not in on_remote and not lost:
+                self._upload({listing_oid: self._cache_path(listing_oid)})
+        return len(to_send), lost
+
+    def _upload(self, paths_by_oid: Mapping[str, Path]) -> None:
         from dvc_objects.fs import localfs
 
-        if not self.remote:
-            return 0, [one for one in self.kept.values() if not self.copies(one)]
-        with _remote_errors():
-            listing = [self._listing()[0]] if self.kept else []
-            there = set(self.remote.oids_exist([*(one.md5 for one in self.kept.values()), *listing]))
-            found = {
-                one: next((str(path) for path in self.copies(one) if hash_file(path) == one.sha256), None)
-                for one in self.kept.values()
-                if one.md5 not in there
-            }
-            sent, lost = {one.md5: path for one, path in found.items() if path}, [k for k, p in found.items() if not p]
-            # DVC takes a folder's listing to mean that all its files are there, so that goes last.
-            last = {oid: str(self._cached(oid)) for oid in listing if oid not in there and not lost}
-            for paths in filter(None, (sent, last)):
-                self.remote.add(list(paths.values()), localfs, list(paths), check_exists=False)
-        return len(sent), lost
+        paths = [str(path) for path in paths_by_oid.values()]
+        self.remote.add(paths, localfs, list(paths_by_oid), check_exists=False)
 
-    def _cached(self, oid: str) -> Path:
+    def _cache_path(self, oid: str) -> Path:
+        """Return where the cache has an object. DVC's object id is an MD5, followed by `.dir` for a folder."""
         return Path(self._cache.oid_to_path(oid))
 
-    def _listing(self) -> tuple[str, bytes]:
+    def _folder_listing(self) -> tuple[str, bytes]:
+        """Return the object id and the content of the listing by which DVC describes evidence/."""
         from dvc_data.hashfile.tree import Tree
 
-        listing = Tree.from_list(
-            [{"md5": one.md5, "relpath": one.sha256} for one in self.kept.values()], "md5"
-        ).as_bytes()
-        return f"{hashlib.md5(listing, usedforsecurity=False).hexdigest()}.dir", listing
+        entries = [{"md5": stored.md5, "relpath": stored.sha256} for stored in self.kept.values()]
+        listing = Tree.from_list(entries, "md5").as_bytes()
+        md5 = hashlib.md5(listing, usedforsecurity=False).hexdigest()
+        return f"{md5}.dir", listing
 
-    def _store(self, file: IO[bytes], sha256: str) -> tuple[str, int]:
-        """What is hashed is what is stored, though the file changes meanwhile."""
+    def _link_into_folder(self) -> None:
+        """Give evidence/ a hard link to each cached file that it lacks."""
+        folder = self._root / FOLDER
+        folder.mkdir(exist_ok=True)
+        present = {path.name for path in folder.iterdir()}
+        for sha256 in self.kept.keys() - present:
+            with suppress(OSError):  # It is not on this machine, or the cache is on another disk.
+                os.link(self._cache_path(self.kept[sha256].md5), folder / sha256)
+
+    def _copy_to_cache(self, file: IO[bytes], expected_sha256: str) -> tuple[str, int]:
+        """Copy a file into the cache, and return its MD5 and its size. Raise LostEvidence if its hash is wrong.
+
+        It is hashed and copied in one pass, so what is hashed is what is stored, even if the file changes meanwhile.
+        """
         self._cache.makedirs(self._cache.path)
-        ours, theirs = hashlib.sha256(), hashlib.md5(usedforsecurity=False)
-        with tempfile.TemporaryDirectory(dir=self._cache.path, prefix=".partial-") as folder:
-            with (partial := Path(folder) / "file").open("wb") as copy:
-                while piece := file.read(1 << 22):
-                    for take in (ours.update, theirs.update, copy.write):
-                        take(piece)
+        sha256 = hashlib.sha256()
+        md5 = hashlib.md5(usedforsecurity=False)
+        with tempfile.TemporaryDirectory(dir=self._cache.path, prefix=".partial-") as scratch:
+            partial = Path(scratch) / "file"
+            with partial.open("wb") as copy:
+                while chunk := file.read(_CHUNK_BYTES):
+                    sha256.update(chunk)
+                    md5.update(chunk)
+                    copy.write(chunk)
                 copy.flush()
                 os.fsync(copy.fileno())
-            if ours.hexdigest() != sha256:
-                raise LostEvidence(f"A file does not have the hash {sha256}.")
-            self._cache.makedirs(str((target := self._cached(theirs.hexdigest())).parent))
+            if sha256.hexdigest() != expected_sha256:
+                raise LostEvidence(f"A file does not have the hash {expected_sha256}.")
+            target = self._cache_path(md5.hexdigest())
+            self._cache.makedirs(str(target.parent))
             partial.replace(target)
         self._cache.protect(str(target))
-        return theirs.hexdigest(), target.stat().st_size
+        return md5.hexdigest(), target.stat().st_size
 
 
 @contextmanager
 def open_vault(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[EvidenceStore]:
+    """Open the workspace's evidence store, with the files that the ledger lists."""
     with open_repo(workspace) as repo:
         yield EvidenceStore(workspace, ledger, repo)
 
 
 @contextmanager
 def open_repo(workspace: WorkspaceFolder) -> Iterator[Any]:
+    """Open the workspace as a DVC repository, with DVC's logging silenced."""
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
 
@@ -198,11 +273,16 @@ def open_repo(workspace: WorkspaceFolder) -> Iterator[Any]:
         yield repo
 
 
+def _first_intact(paths: Iterable[Path], sha256: str) -> Path | None:
+    return next((path for path in paths if hash_file(path) == sha256), None)
+
+
 @contextmanager
-def _remote_errors() -> Iterator[None]:
+def _translate_remote_errors() -> Iterator[None]:
     try:
         yield
     except SimgateError:
         raise
     except Exception as error:  # Each kind of remote has errors of its own.
-        raise SimgateError(f"DVC's remote failed: {re.sub(r'://[^/@ ]*@', '://', describe(error))}") from error
+        without_credentials = re.sub(r"://[^/@ ]*@", "://", describe(error))
+        raise SimgateError(f"DVC's remote failed: {without_credentials}") from error

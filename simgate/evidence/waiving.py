@@ -1,4 +1,4 @@
-"""Write waivers, and commit them so that they count."""
+"""Find what a waiver can name, and add waivers to the workspace's file. They count once that is committed."""
 
 import io
 from collections.abc import Mapping, Sequence
@@ -13,36 +13,54 @@ from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
+_UNWRAPPED_LINE_WIDTH = 65536
+
 
 def named_in_decisions(workspace: WorkspaceFolder) -> dict[str, str]:
-    """Return what each id stands for that a decision, or the state of the ledger, has named."""
+    """Return the finding behind each waiver id that a decision, or a check of the ledger, has named."""
     past = PastDecisions(workspace)
-    named = {
-        check.waiver or check.subject: check.reason.partition(", or sign for it")[0].rpartition(". ")[0] or check.reason
-        for decision in past.decisions
-        for check in decision.checks
-        if check.waiver or check.kind in ("weakened", "ledger")  # The first release had the id only in the name.
-    }
-    return named | {problem.waiver: problem.text for problem in past.soundness().problems if problem.waiver}
+    findings = {}
+    for decision in past.decisions:
+        for check in decision.checks:
+            if check.waiver:
+                findings[check.waiver] = _without_remedy(check.reason)
+            elif check.kind in ("weakened", "ledger"):  # The first release had the id only in the check's name.
+                findings[check.subject] = _without_remedy(check.reason)
+    for problem in past.soundness().problems:
+        if problem.waiver:
+            findings[problem.waiver] = problem.text
+    return findings
+
+
+def _without_remedy(reason: str) -> str:
+    """Drop the end of a check's reason, from the sentence that offers a remedy or a waiver."""
+    before_waiver_offer = reason.partition(", or sign for it")[0]
+    finding = before_waiver_offer.rpartition(". ")[0]
+    return finding or reason
 
 
 def add_waivers(workspace: WorkspaceFolder, waivers: Sequence[Waiver], findings: Mapping[str, str]) -> None:
-    """Add them to the file, each with its finding as a comment. The file's own entries and comments stay."""
+    """Add waivers to the file, each with its finding as a comment. The file's existing entries and comments stay."""
     path = workspace.root / FILE
     yaml = YAML()
     yaml.indent(sequence=4, offset=2)
-    yaml.width = 1 << 16
+    yaml.width = _UNWRAPPED_LINE_WIDTH
+
     content = CommentedMap()
     if path.is_file():
-        written = documents.load(path, WaiverFile).waivers
-        waivers = [waiver for waiver in waivers if waiver not in written]
+        existing = documents.load(path, WaiverFile).waivers
+        waivers = [waiver for waiver in waivers if waiver not in existing]
         content = yaml.load(decode(path.read_bytes())) or content
-    entries = content["waivers"] = content.get("waivers") or CommentedSeq()
+    entries = content.get("waivers") or CommentedSeq()
+    content["waivers"] = entries
     entries.fa.set_block_style()
+
     for waiver in waivers:
         entry = CommentedMap(waiver.model_dump())
-        entry.yaml_add_eol_comment(" ".join(findings[waiver.change].split()), "change")
+        one_line_finding = " ".join(findings[waiver.change].split())
+        entry.yaml_add_eol_comment(one_line_finding, "change")
         entries.append(entry)
-    text = io.BytesIO()
-    yaml.dump(content, text)
-    write_atomic(path, text.getvalue())
+
+    buffer = io.BytesIO()
+    yaml.dump(content, buffer)
+    write_atomic(path, buffer.getvalue())
