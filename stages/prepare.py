@@ -17,7 +17,7 @@ from simgate.evidence.input_files import find_sources
 from simgate.evidence.lineup import choose_lineups
 from simgate.evidence.recording import finish_pending
 from simgate.gate.checks.leaks import MARKS
-from simgate.gate.decision import Today
+from simgate.gate.evidence import Today
 from simgate.gate.plugin_code import plugin_hashes
 from simgate.identification.pins import read_pins
 from simgate.policies.lineup import Lineup, Lineups

@@ -1,7 +1,7 @@
 """Run a sample of the episodes again, to see that they repeat."""
 
 from simgate.gate.checks.repeats import RepeatSamples
-from simgate.gate.decision import Today
+from simgate.gate.evidence import Today
 from simgate.gate.repeatability import repeat_sample
 from simgate.policies.lineup import Lineups
 from simgate.rollout.keys import context_key

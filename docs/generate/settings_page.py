@@ -12,7 +12,8 @@ from simgate.workspace.documents import Document
 from simgate.workspace.settings import Settings
 
 INTRODUCTION = f"""\
-A workspace's settings are in `params.yaml`. A key that is left out or empty takes its default, and an unknown key is an error.
+A workspace's settings are in `params.yaml`. A key that is left out or empty takes its default.
+An unknown key is an error.
 
 ```yaml
 candidate: v2
@@ -22,7 +23,8 @@ gate:
     per_stratum: 30
 ```
 
-DVC reads the file too, so save it as UTF-8, and keep `paths.scenarios` and the headings `suite`, `correlation` and `gate`.
+DVC reads the file too, so save it as UTF-8, and keep `paths.scenarios` and the
+headings `suite`, `correlation` and `gate`.
 Any YAML file that simgate reads may have up to {documents.MAX_BYTES >> 20} MiB, {documents.MAX_VALUES:,} values and \
 {documents.MAX_DEPTH} levels of nesting."""
 _BOUNDS = {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}

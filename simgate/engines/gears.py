@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.faults.base import Setup
+from simgate.faults.scene_setup import Setup
 
 
 class Gears:

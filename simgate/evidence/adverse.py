@@ -5,19 +5,11 @@ from pathlib import Path
 
 from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.input_files import InputFiles
-from simgate.gate.adverse import (
-    TRIAL_KINDS,
-    AdverseRecord,
-    AdverseResult,
-    Circumstances,
-    FailedTrials,
-    OtherHold,
-    StrayScenario,
-    adverse_checks,
-)
+from simgate.gate.adverse import AdverseRecord, AdverseResult, FailedTrials, OtherHold, StrayScenario, adverse_checks
 from simgate.gate.checks import plugins as plugin_checks
 from simgate.gate.checks.adverse import result_id
 from simgate.gate.checks.check import Check
+from simgate.gate.circumstances import TRIAL_KINDS, Circumstances
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.upgrades import GATE

@@ -86,6 +86,7 @@ def _locations_by_kind(workspace: WorkspaceFolder, lineups: Lineups) -> dict[str
         "search": [workspace.expansions],
         "pinned fit": [workspace.robots],
         "triage rules": [workspace.mappings, workspace.vocabulary],
+        "expectation suite": [workspace.expectations],
         "task": [workspace.tasks, *_task_files(workspace, candidate.tasks)],
         "plug-in": [workspace.plugins],
         "dataset card": [path for name in candidate.trained_on for path in card_files(workspace, name)],

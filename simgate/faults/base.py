@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.faults.scene_setup import Setup as Setup
+from simgate.faults.scene_setup import Setup
 from simgate.workspace.versions import Version
 
 ActsOn = Literal["observation", "action", "gripper"]

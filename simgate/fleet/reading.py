@@ -19,7 +19,6 @@ from simgate.fleet.records import QUARANTINE
 from simgate.fleet.sources.base import FileSource
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.suites import NO_SUITES, Suites
-from simgate.fleet.table_reading import drop_unlabelled_total as drop_unlabelled_total
 from simgate.fleet.table_reading import read_table
 from simgate.system.text import count, some
 

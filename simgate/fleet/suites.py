@@ -21,7 +21,6 @@ from simgate.workspace.documents import Document, KeyProblem
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
-FOLDER = "expectations"
 _FILE_NAME = re.compile(r"(trials|incidents|logs?)([-_./].*)?\.(json|yaml|yml)")
 
 TEXT_EXPECTATIONS = (
@@ -241,7 +240,7 @@ NO_SUITES = Suites()
 
 def load_suites(workspace: WorkspaceFolder) -> Suites:
     """Read the workspace's suites. Raise InputError, with the file and the cause, if one is not valid."""
-    folder = workspace.root / FOLDER
+    folder = workspace.expectations
     if not folder.is_dir():
         return NO_SUITES
     expectations = []
@@ -266,7 +265,7 @@ def _read_suite(path: Path, folder: Path) -> list[CustomExpectation]:
     return [
         CustomExpectation(
             kind=kind,
-            file=f"{FOLDER}/{name}",
+            file=f"expectations/{name}",
             number=number,
             type=entry.type,
             kwargs=entry.kwargs,

@@ -8,9 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from simgate.gate.checks.check import JUDGE_METRICS, Check, Status
-from simgate.gate.circumstances import TRIAL_KINDS as TRIAL_KINDS
-from simgate.gate.circumstances import Circumstances as Circumstances
-from simgate.gate.circumstances import Criterion as Criterion
+from simgate.gate.circumstances import TRIAL_KINDS, Circumstances, Criterion
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.scenarios.suite import SuiteEntry
 from simgate.stats import binomial

@@ -5,8 +5,7 @@ from typing import ClassVar
 
 from simgate.gate.checklist import run_checks
 from simgate.gate.checks.check import Check, Verdict, gravest, verdict_of, with_questions
-from simgate.gate.evidence import GateEvidence as GateEvidence
-from simgate.gate.evidence import Today as Today
+from simgate.gate.evidence import GateEvidence
 from simgate.gate.history import Attempts, EarlierDecision
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.runtime import Runtime

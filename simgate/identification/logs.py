@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from simgate.errors import InputError
+from simgate.fleet.contents import FileContents
 from simgate.fleet.logs.analysis import examine
 from simgate.fleet.logs.excerpts import MotionExcerpt, join_excerpts
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.plugins import FleetPlugins
-from simgate.fleet.reading import FileContents, read_file
+from simgate.fleet.reading import read_file
 from simgate.fleet.sources.base import StillWriting
 from simgate.fleet.sources.files import open_source, sort_items
 from simgate.identification.fitting import fit_robot

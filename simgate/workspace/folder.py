@@ -231,6 +231,11 @@ class WorkspaceFolder:
         return self.root / "mappings"
 
     @property
+    def expectations(self) -> Path:
+        """The team's Great Expectations suites."""
+        return self.root / "expectations"
+
+    @property
     def fleet(self) -> Path:
         return self.root / "fleet"
 

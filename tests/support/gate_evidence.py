@@ -11,7 +11,8 @@ from simgate.gate.adverse import AdverseRecord
 from simgate.gate.checks.leaks import MARKS, TrainingRecord
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
-from simgate.gate.decision import GateEvidence, decide
+from simgate.gate.decision import decide
+from simgate.gate.evidence import GateEvidence
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
 from simgate.gate.validity.pairing import correlate

@@ -28,7 +28,8 @@ from simgate.gate.checks.check import Check
 from simgate.gate.checks.leaks import MARKS, TrainingRecord
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
-from simgate.gate.decision import Decision, Today
+from simgate.gate.decision import Decision
+from simgate.gate.evidence import Today
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
 from simgate.gate.upgrades import declared_versions

@@ -17,8 +17,9 @@ from simgate.engines.mujoco.targets import FaultTargets
 from simgate.engines.mujoco.viewer import looking_from
 from simgate.engines.probing import Extremes
 from simgate.engines.slot_errors import SlotErrors
-from simgate.faults.base import CAMERA, Draw, Setup
+from simgate.faults.base import CAMERA, Draw
 from simgate.faults.on_mujoco import MujocoFault
+from simgate.faults.scene_setup import Setup
 from simgate.tasks.batched_env import Tick
 from simgate.tasks.scene import TOOL, BatchedTask, State, frame, pose_wxyz, setup_of, substeps
 

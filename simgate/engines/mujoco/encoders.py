@@ -13,7 +13,7 @@ import numpy as np
 from simgate.engines.gears import Gears
 from simgate.engines.mujoco.names import on_joints
 from simgate.engines.mujoco.targets import FaultTargets
-from simgate.faults.base import Setup
+from simgate.faults.scene_setup import Setup
 
 ON_GEARS = ("joint_offset", "backlash", "deadband")
 NEEDS = {

@@ -9,7 +9,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 from simgate.engines.mujoco.targets import FaultTargets, ratings
 from simgate.errors import InputError
-from simgate.faults.base import Setup
+from simgate.faults.scene_setup import Setup
 
 Values = dict[str, Any]
 """Arrays of a model, by their names."""

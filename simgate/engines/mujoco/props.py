@@ -15,9 +15,10 @@ from simgate.arrays import Bools, Floats
 from simgate.engines.gears import within
 from simgate.engines.mujoco.names import find_geoms
 from simgate.engines.mujoco.targets import FaultTargets
-from simgate.faults.base import Draw, FaultDraw, Setup, Structure
+from simgate.faults.base import Draw, FaultDraw, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.content import ARM_RADIUS_M, PIECES, TALLEST_WALL_M
+from simgate.faults.scene_setup import Setup
 from simgate.system.hashing import stream
 from simgate.tasks.scene import pose_wxyz
 

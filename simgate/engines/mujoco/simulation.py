@@ -9,9 +9,10 @@ import numpy as np
 from simgate.engines.mujoco.faults import MujocoFaultWriter, Values, values_before
 from simgate.engines.mujoco.terrain import Terrain
 from simgate.engines.mujoco.viewer import Viewer
-from simgate.faults.base import Draw, Fault, FaultDraw, FaultKey, Setup
+from simgate.faults.base import Draw, Fault, FaultDraw, FaultKey
 from simgate.faults.catalogue import apply_physical, in_order
 from simgate.faults.on_mujoco import MujocoFault
+from simgate.faults.scene_setup import Setup
 from simgate.system.hashing import stream
 
 PLACEMENTS = ("part_pose", "obstacle", "clutter", "person", "walker")

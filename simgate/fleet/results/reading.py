@@ -10,8 +10,8 @@ from simgate.fleet import limits
 from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.parsing import PROBLEM, drop_filler, parse_batch
-from simgate.fleet.reading import drop_unlabelled_total
 from simgate.fleet.results.lerobot import read_eval_info
+from simgate.fleet.table_reading import drop_unlabelled_total
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
 from simgate.fleet.tables.cells import YES_NO, word_key
 from simgate.fleet.tables.formats import open_table

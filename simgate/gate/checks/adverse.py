@@ -4,16 +4,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
-from simgate.gate.adverse import (
-    TRIAL_KINDS,
-    AdverseRecord,
-    AdverseResult,
-    Circumstances,
-    Criterion,
-    OtherHold,
-    is_blocking,
-)
+from simgate.gate.adverse import AdverseRecord, AdverseResult, OtherHold, is_blocking
 from simgate.gate.checks.check import Check, gravest
+from simgate.gate.circumstances import TRIAL_KINDS, Circumstances, Criterion
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.trial_series import measured
 from simgate.gate.waivers import Waivers, waiver_id
