@@ -1,1 +1,1 @@
-"""What people do with the evidence: read it, follow it, check it, run it again, hand it over and sign it off."""
+"""Audit and approval: show, trace, verify, reproduce and export the recorded evidence, and sign decisions off."""

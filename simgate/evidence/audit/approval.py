@@ -1,4 +1,4 @@
-"""Sign a decision off, or take that back."""
+"""Approve a decision, which puts its candidate in production, or revoke an approval."""
 
 from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
@@ -7,31 +7,101 @@ from simgate.errors import InputError
 from simgate.evidence.adverse import find_twins
 from simgate.evidence.aliases import Aliases, told
 from simgate.evidence.audit.changes import changes_since, failed_repeats
-from simgate.evidence.audit.show import verify_one
-from simgate.evidence.audit.verify import check_bucket
+from simgate.evidence.audit.verify import check_bucket, require_no_problems, verify_decision
 from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.history import read_waivers
 from simgate.evidence.input_files import InputFiles
 from simgate.evidence.ledger import Ledger, append
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent, SignedRecord
-from simgate.evidence.store import EvidenceStore, LostEvidence
+from simgate.evidence.store import EvidenceStore
 from simgate.gate.decision import Decision
 from simgate.policies.lineup import Lineups
 from simgate.system.text import count, some
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
-_SUBJECT = {"decision", "candidate", "sha256", "tasks"}
+_SUBJECT_FIELDS = {"decision", "candidate", "sha256", "tasks"}
+"""The fields that an approval or a revocation copies from its decision."""
+_REASONS_SHOWN = 10
 
 
 def approve(
     workspace: WorkspaceFolder,
     ledger: Ledger,
-    vault: EvidenceStore,
+    store: EvidenceStore,
     event: DecisionEvent,
     by: str,
     reason: str | None,
     override: bool,
 ) -> SignedRecord[ApprovalEvent]:
+    """Sign an approval of the decision, and append it to the ledger.
+
+    `override` allows a verdict other than `ship`, and skips the rerun of a sample of episodes. It excuses nothing else.
+
+    Raises:
+        InputError: The decision cannot be approved, or is stale.
+        LostEvidence: Its evidence does not verify.
+    """
+    _require_approvable_verdict(event, reason, override)
+    aliases = Aliases(ledger.believed())
+    if all(_is_in_production(aliases, event, task) for task in event.tasks):
+        raise InputError(f"The decision {event.decision} is approved already.")
+    revocation = aliases.revoked.get(event.sha256)
+    if revocation and not reason:
+        raise InputError(f"{told(revocation)} To approve it again, give --reason.")
+
+    _require_intact_evidence(workspace, ledger, store, event)
+    stale_reasons = list(staleness(workspace, ledger, store, event, datetime.now(UTC).date()))
+    if not stale_reasons and not override:
+        stale_reasons = list(failed_repeats(workspace, store, event))
+    if stale_reasons:
+        raise InputError(_describe_stale(event, stale_reasons))
+
+    subject = event.model_dump(include=_SUBJECT_FIELDS)
+    overrides = event.verdict if override else None
+    return append(workspace, ledger, ApprovalEvent(**subject, by=by, reason=reason, overrides=overrides))
+
+
+def revoke(
+    workspace: WorkspaceFolder, ledger: Ledger, event: DecisionEvent, by: str, reason: str | None
+) -> SignedRecord[RevocationEvent]:
+    """Sign a revocation of the decision's approval, and append it to the ledger.
+
+    The evidence is not verified first, so that damage to it can never keep a checkpoint in production.
+    """
+    if not reason:
+        raise InputError("A revocation needs --reason.")
+    aliases = Aliases(ledger.believed())
+    if not aliases.stands(event.decision):
+        approvals = [aliases.production(task) for task in aliases.approvals]
+        in_production = {f"{approval.decision} ({approval.candidate})" for approval in approvals if approval}
+        listed = some(sorted(in_production)) or "nothing"
+        raise InputError(f"The decision {event.decision} has no approval that stands. In production: {listed}.")
+
+    subject = event.model_dump(include=_SUBJECT_FIELDS)
+    return append(workspace, ledger, RevocationEvent(**subject, by=by, reason=reason))
+
+
+def staleness(
+    workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, event: DecisionEvent, today: date
+) -> Iterator[str]:
+    """Yield each reason why the decision no longer stands: its age, a later verdict, or a change of its inputs."""
+    files = ResultPaths(workspace.decisions / event.decision)
+    max_age_days = workspace.settings.ledger.approve_within_days
+    decision = Decision.read(files.decision)
+    if today > decision.date + timedelta(days=max_age_days):
+        age = count((today - decision.date).days, "day")
+        yield f"It is {age} old, and ledger.approve_within_days is {max_age_days}."
+
+    on_candidate = [record.event for record in ledger.of_kind(DecisionEvent) if record.event.sha256 == event.sha256]
+    latest = on_candidate[-1]
+    if latest.label != event.label:
+        yield f"A later decision on {event.candidate}, {latest.decision}, is `{latest.label}`."
+
+    yield from _later_holds_of_twins(workspace, ledger, event)
+    yield from changes_since(workspace, ledger, store, event, today)
+
+
+def _require_approvable_verdict(event: DecisionEvent, reason: str | None, override: bool) -> None:
     name = f"The decision {event.decision}"
     if event.demonstration:
         raise InputError(f"{name} is a demonstration: it rests on synthetic trials, and cannot be approved.")
@@ -44,80 +114,49 @@ def approve(
         raise InputError(f"{name} is `ship`, so there is nothing to override.")
     if override and not reason:
         raise InputError("An override needs --reason.")
-    aliases = Aliases(ledger.believed())
-    if all((one := aliases.production(task)) and one.decision == event.decision for task in event.tasks):
-        raise InputError(f"{name} is approved already.")
-    if (revoked := aliases.revoked.get(event.sha256)) and not reason:
-        raise InputError(f"{told(revoked)} To approve it again, give --reason.")
-    _check_evidence(workspace, ledger, vault, event)
-    stale = list(staleness(workspace, ledger, vault, event, datetime.now(UTC).date()))
-    if not stale and not override:
-        stale += failed_repeats(workspace, vault, event)
-    if stale:
-        listed = "".join(f"\n  {text}" for text in stale[:10]) + f"\n  and {len(stale) - 10:,} more" * (len(stale) > 10)
-        raise InputError(
-            f"{name} no longer stands:{listed}\nRun `simgate run --candidate {event.candidate}`, and approve that."
-        )
-    overrides = event.verdict if override else None
-    return append(
-        workspace,
-        ledger,
-        ApprovalEvent(**event.model_dump(include=_SUBJECT), by=by, reason=reason, overrides=overrides),
-    )
 
 
-def revoke(
-    workspace: WorkspaceFolder, ledger: Ledger, event: DecisionEvent, by: str, reason: str | None
-) -> SignedRecord[RevocationEvent]:
-    """Nothing else that is wrong stands in its way."""
-    if not reason:
-        raise InputError("A revocation needs --reason.")
-    if not (aliases := Aliases(ledger.believed())).stands(event.decision):
-        standing = {f"{one.decision} ({one.candidate})" for one in map(aliases.production, aliases.approvals) if one}
-        raise InputError(
-            f"The decision {event.decision} has no approval that stands. "
-            f"In production: {some(sorted(standing)) or 'nothing'}."
-        )
-    return append(workspace, ledger, RevocationEvent(**event.model_dump(include=_SUBJECT), by=by, reason=reason))
+def _is_in_production(aliases: Aliases, event: DecisionEvent, task: str) -> bool:
+    approval = aliases.production(task)
+    return approval is not None and approval.decision == event.decision
 
 
-def _check_evidence(workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, event: DecisionEvent) -> None:
-    found, past = (
-        verify_one(workspace, ledger, vault, event, local=False),
-        PastDecisions(workspace, ledger).soundness().problems,
-    )
-    found.add(past)
-    found.attempt("The bucket", lambda: check_bucket(workspace, ledger, []))
-    # A waiver covers a loss among the other decisions, and never this one's own.
-    waived = {one.change for one in read_waivers(workspace).committed}
-    excused = {one for one in past if one.waiver in waived and event.decision not in one.subject}
-    if problems := [one.text for one in found.problems if one not in excused]:
-        raise LostEvidence("\n  ".join(["The evidence does not verify:", *problems[:10]]))
+def _require_intact_evidence(
+    workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, event: DecisionEvent
+) -> None:
+    """Verify this decision, the other decisions that the gate relies on, and the bucket's copy of the ledger."""
+    verification = verify_decision(workspace, ledger, store, event, local=False)
+    past_problems = PastDecisions(workspace, ledger).soundness().problems
+    verification.add(past_problems)
+    verification.attempt("The bucket", lambda: check_bucket(workspace, ledger, notes=[]))
+
+    # A waiver can excuse a loss among the other decisions, but never one in this decision.
+    waived = {waiver.change for waiver in read_waivers(workspace).committed}
+    excused = {
+        problem for problem in past_problems if problem.waiver in waived and event.decision not in problem.subject
+    }
+    require_no_problems([problem for problem in verification.problems if problem not in excused])
 
 
-def staleness(
-    workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, event: DecisionEvent, today: date
-) -> Iterator[str]:
-    """Each reason why it no longer stands."""
-    files, most = ResultPaths(workspace.decisions / event.decision), workspace.settings.ledger.approve_within_days
-    decision = Decision.read(files.decision)
-    if today > decision.date + timedelta(days=most):
-        yield f"It is {count((today - decision.date).days, 'day')} old, and ledger.approve_within_days is {most}."
-    same = [one.event for one in ledger.of_kind(DecisionEvent) if one.event.sha256 == event.sha256]
-    if same[-1].label != event.label:
-        yield f"A later decision on {event.candidate}, {same[-1].decision}, is `{same[-1].label}`."
-    yield from _later_bad_news(workspace, ledger, event)
-    yield from changes_since(workspace, ledger, vault, event, today)
-
-
-def _later_bad_news(workspace: WorkspaceFolder, ledger: Ledger, event: DecisionEvent) -> Iterator[str]:
-    """Name each later decision that held a twin of its candidate."""
-    records = [signed.event for signed in ledger.of_kind(DecisionEvent)]
-    last = max(place for place, record in enumerate(records) if record.decision == event.decision)
-    held = [record for record in records[last + 1 :] if record.verdict == "hold" and record.sha256 != event.sha256]
+def _later_holds_of_twins(workspace: WorkspaceFolder, ledger: Ledger, event: DecisionEvent) -> Iterator[str]:
+    """Name each later `hold` of a twin: a checkpoint that has another hash, but acts as the candidate does."""
+    events = [record.event for record in ledger.of_kind(DecisionEvent)]
+    position = max(index for index, other in enumerate(events) if other.decision == event.decision)
+    holds = [later for later in events[position + 1 :] if later.verdict == "hold" and later.sha256 != event.sha256]
     files = ResultPaths(workspace.decisions / event.decision)
     lineups = Lineups.read(files.lineup)
-    if held and (workspace.root / lineups.candidate.folder).is_dir():
-        twins = find_twins(workspace, PastDecisions(workspace, ledger), lineups, InputFiles.read(files.sources))
-        for record in (record for record in held if record.sha256 in twins):
-            yield f"A later decision, {record.decision}, held {record.candidate}, which acts as {event.candidate} does."
+    if not holds or not (workspace.root / lineups.candidate.folder).is_dir():
+        return
+    twins = find_twins(workspace, PastDecisions(workspace, ledger), lineups, InputFiles.read(files.sources))
+    for hold in holds:
+        if hold.sha256 in twins:
+            yield f"A later decision, {hold.decision}, held {hold.candidate}, which acts as {event.candidate} does."
+
+
+def _describe_stale(event: DecisionEvent, reasons: list[str]) -> str:
+    lines = [f"The decision {event.decision} no longer stands:"]
+    lines += [f"  {reason}" for reason in reasons[:_REASONS_SHOWN]]
+    if len(reasons) > _REASONS_SHOWN:
+        lines.append(f"  and {len(reasons) - _REASONS_SHOWN:,} more")
+    lines.append(f"Run `simgate run --candidate {event.candidate}`, and approve that.")
+    return "\n".join(lines)

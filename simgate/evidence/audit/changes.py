@@ -1,4 +1,4 @@
-"""What has changed in the workspace since a decision."""
+"""Find what has changed since a decision, so that a new run would judge other evidence."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -20,95 +20,136 @@ from simgate.gate.decision import Decision
 from simgate.gate.repeatability import repeat_sample
 from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.upgrades import Upgrade, upgrades_since
-from simgate.policies.lineup import Lineups
+from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.behaviour import ENGINE
-from simgate.rollout.runtime import find_runtime
+from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.rollout.table import EPISODES
 from simgate.system.text import count, some
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
+# A trial or an incident has changed if one of these columns has. The id comes first.
+_TRIAL_COLUMNS = ["id", "checkpoint_sha256", "task", "session"]
+_INCIDENT_COLUMNS = ["id", "batch", "mode", "severity", "must_fix", "closed"]
+_DOUBT_FIELDS = {"quarantined", "doubts", "severe_doubt", "refused", "waiting", "unread", "unattributed", "harms"}
+"""The fields of an `IngestSummary` that describe data which may count against a candidate."""
+
 
 def changes_since(
-    workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, event: DecisionEvent, today: date
+    workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, event: DecisionEvent, today: date
 ) -> Iterator[str]:
-    """Each way in which a run would now judge other evidence. It takes in the inbox, to know."""
+    """Yield a sentence for each way in which a run today would judge other evidence than the decision did.
+
+    If an input file has changed, only such files are named. The last step ingests the inbox, since only that shows
+    whether a trial or an incident has come in.
+    """
     files = ResultPaths(workspace.decisions / event.decision)
-    decision, then = Decision.read(files.decision), Lineups.read(files.lineup)
-    changed = list(InputFiles.read(files.sources).differences(find_sources(workspace, then)))
-    yield from (f"The {one.kind} {one.path} {how}." for one, how in changed)
-    if changed:
+    decision = Decision.read(files.decision)
+    old_lineups = Lineups.read(files.lineup)
+    changed_files = list(InputFiles.read(files.sources).differences(find_sources(workspace, old_lineups)))
+    if changed_files:
+        for source, change in changed_files:
+            yield f"The {source.kind} {source.path} {change}."
         return
-    now = choose_lineups(workspace, event.candidate, ledger)
-    for was, lineup in zip(then.tasks, now.tasks, strict=True):
-        if (was.baseline and was.baseline.sha256) != (lineup.baseline and lineup.baseline.sha256):
-            yield f"The baseline for {lineup.task} is now {lineup.baseline.name if lineup.baseline else 'none'}."
-        used = decision.runtimes[lineup.task]
-        runtime = find_runtime(
-            workspace, lineup.task, used.engine if tasks_of(workspace).find(lineup.task).source.is_batched else None
-        )
-        if runtime.task_sha256 != used.task_sha256:
-            yield f"The code or the imported episodes of the task {lineup.task} have changed."
-        packages = [name for name in runtime.other_packages(used) if name != "platform"]
-        if packages:
-            yield f"The version of {some(packages)} has changed."
-    yield from map(str, upgrades_in(decision, AcceptanceCriteria.read(files.standard)))
-    yield from _fleet_changes(workspace, vault, event, decision, now, today)
+
+    lineups = choose_lineups(workspace, event.candidate, ledger)
+    for old_lineup, lineup in zip(old_lineups.tasks, lineups.tasks, strict=True):
+        if _baseline_sha256(old_lineup) != _baseline_sha256(lineup):
+            baseline = lineup.baseline.name if lineup.baseline else "none"
+            yield f"The baseline for {lineup.task} is now {baseline}."
+        yield from _runtime_changes(workspace, lineup.task, decision.runtimes[lineup.task])
+    for upgrade in upgrades_affecting(decision, AcceptanceCriteria.read(files.standard)):
+        yield str(upgrade)
+    yield from _fleet_changes(workspace, store, event, decision, lineups, today)
 
 
-def failed_repeats(workspace: WorkspaceFolder, vault: EvidenceStore, event: DecisionEvent) -> Iterator[str]:
-    """Run a sample of a decision's episodes again. No hash shows that a file outside the checkpoint has changed."""
+def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: DecisionEvent) -> Iterator[str]:
+    """Run a sample of the candidate's episodes again, and yield a sentence for each task where they do not repeat.
+
+    This catches what no hash shows, such as a change of weights that the policy loads from outside its checkpoint.
+    """
     files = ResultPaths(workspace.decisions / event.decision)
     runtimes = Decision.read(files.decision).runtimes
-    episodes = EPISODES.read(vault.file(event.inputs["episodes.parquet"]))
+    episodes = EPISODES.read(store.file(event.inputs["episodes.parquet"]))
     for lineup in Lineups.read(files.lineup).tasks:
-        if lineup.candidate.manifest.server:  # Whoever approves need not reach the server.
+        if lineup.candidate.manifest.server:  # Whoever approves need not be able to reach the policy server.
             continue
-        used = runtimes[lineup.task]
-        here = find_runtime(
-            workspace, lineup.task, used.engine if tasks_of(workspace).find(lineup.task).source.is_batched else None
-        )
-        alone = lineup.model_copy(update={"baseline": None})
-        repeats = repeat_sample(workspace, alone, here, episodes, event.decision, used.ran_on(here.processor))
-        yield from (str(repeat) for repeat in repeats if repeat.status == "insufficient")
+        recorded = runtimes[lineup.task]
+        current = _current_runtime(workspace, lineup.task, recorded)
+        candidate_only = lineup.model_copy(update={"baseline": None})
+        same_processor = recorded.ran_on(current.processor)
+        for sample in repeat_sample(workspace, candidate_only, current, episodes, event.decision, same_processor):
+            if sample.status == "insufficient":
+                yield str(sample)
 
 
-def upgrades_in(decision: Decision, standard: AcceptanceCriteria) -> list[Upgrade]:
-    """Return what the installed release has changed of the parts that a decision used."""
-    engines = {ENGINE + engine for runtime in decision.runtimes.values() for engine in runtime.engines}
-    changed = upgrades_since(standard.behaviour)  # A standard of format 1 does not say which engines ran.
-    return [upgrade for upgrade in changed if upgrade.part in engines or not upgrade.part.startswith(ENGINE)]
+def upgrades_affecting(decision: Decision, criteria: AcceptanceCriteria) -> list[Upgrade]:
+    """Return the changes in the installed release of simgate to the parts that a decision used."""
+    used_engines = {ENGINE + engine for runtime in decision.runtimes.values() for engine in runtime.engines}
+    upgrades = upgrades_since(criteria.behaviour)
+    # Criteria of format 1 do not say which engines ran, so the others are filtered out here.
+    return [upgrade for upgrade in upgrades if upgrade.part in used_engines or not upgrade.part.startswith(ENGINE)]
+
+
+def _baseline_sha256(lineup: Lineup) -> str | None:
+    return lineup.baseline.sha256 if lineup.baseline else None
+
+
+def _current_runtime(workspace: WorkspaceFolder, task: str, recorded: Runtime) -> Runtime:
+    """Return the task's runtime as it is today. Only a batched task has a choice of engine, and keeps its choice."""
+    is_batched = tasks_of(workspace).find(task).source.is_batched
+    return find_runtime(workspace, task, recorded.engine if is_batched else None)
+
+
+def _runtime_changes(workspace: WorkspaceFolder, task: str, recorded: Runtime) -> Iterator[str]:
+    current = _current_runtime(workspace, task, recorded)
+    if current.task_sha256 != recorded.task_sha256:
+        yield f"The code or the imported episodes of the task {task} have changed."
+    packages = [name for name in current.other_packages(recorded) if name != "platform"]
+    if packages:
+        yield f"The version of {some(packages)} has changed."
 
 
 def _fleet_changes(
     workspace: WorkspaceFolder,
-    vault: EvidenceStore,
+    store: EvidenceStore,
     event: DecisionEvent,
     decision: Decision,
-    now: Lineups,
+    lineups: Lineups,
     today: date,
 ) -> Iterator[str]:
-    taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, now.checkpoints, False)
-    incidents = standing_incidents(workspace, taken.store, now.baseline.name if now.baseline else None)
-    trials = TRIALS.read(vault.file(event.inputs["trials.parquet"]))
-    for noun, old, new, columns in (
-        ("trial", trials, taken.store.trials(), ["id", "checkpoint_sha256", "task", "session"]),
-        (
-            "incident",
-            INCIDENTS.read(vault.file(event.inputs["incidents.parquet"])),
-            incidents,
-            ["id", "batch", "mode", "severity", "must_fix", "closed"],
-        ),
-    ):
-        if ids := {row[0] for row in set(old.select(columns).rows()) ^ set(new.select(columns).rows())}:
-            yield f"{count(len(ids), noun)} came in or changed: {some(sorted(ids), 3)}."
-    doubts = {"quarantined", "doubts", "severe_doubt", "refused", "waiting", "unread", "unattributed", "harms"}
-    was, has = (
-        IngestSummary.read(ResultPaths(workspace.decisions / event.decision).intake),
-        summarise(workspace, taken, incidents, now.checkpoints),
-    )
-    if was.model_dump(include=doubts) != has.model_dump(include=doubts):
+    """Ingest the inbox, and compare the fleet's data with what the decision had."""
+    mapping_for = MappingRules(workspace.mappings).for_file
+    retry = False
+    ingested = take_in(workspace, [workspace.inbox], mapping_for, lineups.checkpoints, retry)
+    baseline = lineups.baseline.name if lineups.baseline else None
+    incidents = standing_incidents(workspace, ingested.store, baseline)
+    old_trials = TRIALS.read(store.file(event.inputs["trials.parquet"]))
+    trials = ingested.store.trials()
+    old_incidents = INCIDENTS.read(store.file(event.inputs["incidents.parquet"]))
+    yield from _changed_rows("trial", old_trials, trials, _TRIAL_COLUMNS)
+    yield from _changed_rows("incident", old_incidents, incidents, _INCIDENT_COLUMNS)
+
+    old_summary = IngestSummary.read(ResultPaths(workspace.decisions / event.decision).intake)
+    summary = summarise(workspace, ingested, incidents, lineups.checkpoints)
+    if old_summary.model_dump(include=_DOUBT_FIELDS) != summary.model_dump(include=_DOUBT_FIELDS):
         yield "The quarantine, or what could not be read or attributed, or what the trials' rows say, has changed."
-    rules, own = decision.settings.trials, pl.concat(usable_trials(trials, task) for task in event.tasks)
-    if aged := len(own.filter(is_fresh(decision.date, rules), ~is_fresh(today, rules), checkpoint_sha256=event.sha256)):
-        yield f"{count(aged, 'trial')} of {event.candidate} grew older than {count(rules.max_age_days, 'day')}."
+
+    yield from _expired_trials(old_trials, event, decision, today)
+
+
+def _changed_rows(noun: str, old: pl.DataFrame, new: pl.DataFrame, columns: list[str]) -> Iterator[str]:
+    differing_rows = set(old.select(columns).rows()) ^ set(new.select(columns).rows())
+    ids = {row[0] for row in differing_rows}
+    if ids:
+        yield f"{count(len(ids), noun)} came in or changed: {some(sorted(ids), 3)}."
+
+
+def _expired_trials(trials: pl.DataFrame, event: DecisionEvent, decision: Decision, today: date) -> Iterator[str]:
+    """Count the candidate's trials that were recent enough for the decision, and are too old today."""
+    rules = decision.settings.trials
+    usable = pl.concat(usable_trials(trials, task) for task in event.tasks)
+    expired = usable.filter(is_fresh(decision.date, rules), ~is_fresh(today, rules), checkpoint_sha256=event.sha256)
+    if len(expired):
+        max_age = count(rules.max_age_days, "day")
+        yield f"{count(len(expired), 'trial')} of {event.candidate} grew older than {max_age}."

@@ -8,65 +8,81 @@ from simgate.gate.rates import Rate
 from simgate.rollout.table import OUTCOMES
 from simgate.system.text import count
 
-GROUP = ("task", "scenario", "checkpoint_sha256", "use")
+# How closely an episode must repeat.
 EXACT = "exact"
+"""It must repeat bit for bit."""
 ROUNDED = "rounded"
-"""The episodes repeat exactly on one kind of processor, and may have been stored by another."""
+"""It must have the same success and violation. It repeats exactly, but another kind of processor may have stored it."""
 STATISTICAL = "statistical"
+"""Only the rates of its group must agree."""
+
+_GROUP_COLUMNS = ("task", "scenario", "checkpoint_sha256", "use")
+_BOUNDS_PER_GROUP = 8
+"""Each group has two rates in each of two runs, and each interval has two ends."""
 
 
 @dataclass
 class EpisodeComparison:
+    """How a rerun differs from the stored episodes, and how many episodes were compared in each way."""
+
     differences: list[str] = field(default_factory=list)
     exact: int = 0
     """The episodes that were compared bit for bit."""
     rounded: int = 0
-    """Those that had the same success and the same violation, and differed in their numbers."""
+    """The episodes that had the same success and the same violation, but differed in their numbers."""
     statistical: int = 0
-    """Those that were compared by their rates."""
+    """The episodes that were compared by their rates."""
 
 
-def compare(stored: pl.DataFrame, again: pl.DataFrame, confidence: float) -> EpisodeComparison:
-    """Both tables have their violations, and a column `repeats` that is EXACT, ROUNDED or STATISTICAL.
+def compare(stored: pl.DataFrame, rerun: pl.DataFrame, confidence: float) -> EpisodeComparison:
+    """Compare two tables of episodes, in groups of one task, scenario, checkpoint and use.
 
-    Rates are taken over the episodes that both have finished, and their intervals share the risk of a false alarm.
+    Both need the column `violation`. `stored` also needs `repeats`, which is EXACT, ROUNDED or STATISTICAL. Only the
+    episodes that finished in both runs are compared, and one that ended in an error only in the rerun is a difference.
+    All the rates' intervals together share a risk of `1 - confidence` of a false alarm.
     """
     comparison = EpisodeComparison()
-    episode = [*GROUP, "index"]
-    failed = again.drop_nulls("error").join(stored.drop_nulls("success"), on=episode, how="semi")
-    if len(failed):
-        comparison.differences.append(f"{count(len(failed), 'episode')} now ended in an error: {failed['error'][0]}")
-    old = stored.drop_nulls("success").join(again.drop_nulls("success"), on=episode, how="semi").sort(episode)
-    new_groups = again.join(old, on=episode, how="semi").sort(episode).partition_by(GROUP, as_dict=True)
-    strict = 1 - (1 - confidence) / (8 * max(len(new_groups), 1))  # Two rates a group, two runs, and two ends.
-    for key, was in old.partition_by(GROUP, as_dict=True).items():
-        now = new_groups[key]
-        where = f"In {was['scenario'][0]} ({was['use'][0]}), {was['checkpoint'][0]}"
-        repeats = was["repeats"][0]
+    episode_id = [*_GROUP_COLUMNS, "index"]
+    finished_before = stored.drop_nulls("success")
+    new_errors = rerun.drop_nulls("error").join(finished_before, on=episode_id, how="semi")
+    if len(new_errors):
+        first_error = new_errors["error"][0]
+        comparison.differences.append(f"{count(len(new_errors), 'episode')} now ended in an error: {first_error}")
+
+    old_episodes = finished_before.join(rerun.drop_nulls("success"), on=episode_id, how="semi").sort(episode_id)
+    new_episodes = rerun.join(old_episodes, on=episode_id, how="semi").sort(episode_id)
+    new_groups = new_episodes.partition_by(_GROUP_COLUMNS, as_dict=True)
+    bound_confidence = 1 - (1 - confidence) / (_BOUNDS_PER_GROUP * max(len(new_groups), 1))
+    for key, old in old_episodes.partition_by(_GROUP_COLUMNS, as_dict=True).items():
+        new = new_groups[key]
+        where = f"In {old['scenario'][0]} ({old['use'][0]}), {old['checkpoint'][0]}"
+        repeats = old["repeats"][0]
         if repeats == STATISTICAL:
-            comparison.statistical += len(was)
-            comparison.differences += (f"{where} {text}" for text in _rate_differences(was, now, strict))
-        elif _is_identical(was, now):
-            comparison.exact += len(was)
-        elif repeats == ROUNDED and was.select("success", "violation").equals(now.select("success", "violation")):
-            comparison.rounded += len(was)
+            comparison.statistical += len(old)
+            for difference in _rate_differences(old, new, bound_confidence):
+                comparison.differences.append(f"{where} {difference}")
+        elif _is_identical(old, new):
+            comparison.exact += len(old)
+        elif repeats == ROUNDED and old.select("success", "violation").equals(new.select("success", "violation")):
+            comparison.rounded += len(old)
         else:
-            comparison.exact += len(was)
-            successes = f"{now['success'].sum()} successes in {len(now)}, against {was['success'].sum()}"
+            comparison.exact += len(old)
+            successes = f"{new['success'].sum()} successes in {len(new)}, against {old['success'].sum()}"
             comparison.differences.append(f"{where} did not repeat exactly: {successes}.")
     return comparison
 
 
-def _is_identical(was: pl.DataFrame, now: pl.DataFrame) -> bool:
-    columns = ["seed", *(name for name in OUTCOMES.columns if name != "key")]
-    return was.select(columns).equals(now.select(columns))
+def _is_identical(old: pl.DataFrame, new: pl.DataFrame) -> bool:
+    outcome_columns = [name for name in OUTCOMES.columns if name != "key"]
+    columns = ["seed", *outcome_columns]
+    return old.select(columns).equals(new.select(columns))
 
 
-def _rate_differences(was: pl.DataFrame, now: pl.DataFrame, confidence: float) -> list[str]:
+def _rate_differences(old: pl.DataFrame, new: pl.DataFrame, confidence: float) -> list[str]:
     differences = []
     for measure in ("success", "violation"):
-        before = Rate.of(int(was[measure].sum()), len(was), confidence)
-        after = Rate.of(int(now[measure].sum()), len(now), confidence)
+        before = Rate.of(int(old[measure].sum()), len(old), confidence)
+        after = Rate.of(int(new[measure].sum()), len(new), confidence)
         if before.upper < after.lower or after.upper < before.lower:
             differences.append(f"had a {measure} in {after}, against {before}: the intervals do not meet.")
     return differences

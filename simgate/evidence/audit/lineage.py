@@ -7,77 +7,91 @@ from typing import Any
 import polars as pl
 
 from simgate.errors import InputError
+from simgate.evidence.audit.link_tables import LinkTables, Rows, Sections
 from simgate.evidence.cards import DatasetCard, datasets_of, read_cards
 from simgate.evidence.statements import DecisionEvent, SignedRecord
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.system.terminal import note
 from simgate.workspace.folder import WorkspaceFolder
 
-Rows = list[dict[str, Any]]
-
 
 class Lineage:
+    """Which checkpoint was trained on which dataset. Cards and checkpoints are read only when they are needed."""
+
     def __init__(
-        self,
-        workspace: WorkspaceFolder,
-        decisions: Mapping[str, SignedRecord[DecisionEvent]],
-        links: Callable[[], pl.DataFrame],
+        self, workspace: WorkspaceFolder, decisions: Mapping[str, SignedRecord[DecisionEvent]], links: LinkTables
     ) -> None:
-        self._workspace, self._decisions, self._links = workspace, decisions, links
+        self._workspace = workspace
+        self._decisions = decisions
+        self._links = links
+
+    def training_data_of(self, decision_ids: list[str]) -> Sections:
+        """Return the datasets on which the candidates of these decisions were trained."""
+        rows = self._links.rows.filter(pl.col("decision").is_in(decision_ids), kind="dataset")
+        dataset_ids = rows["name"].unique().sort().to_list()
+        return {"datasets": self._describe_datasets(dataset_ids)}
+
+    def datasets_and_checkpoints(self, matches: Callable[[str, DatasetCard], bool]) -> Sections:
+        """Return the datasets for which `matches(id, card)` is true, and the checkpoints that were trained on them."""
+        dataset_ids = [dataset_id for dataset_id, card in self._cards.items() if matches(dataset_id, card)]
+        if not dataset_ids:
+            return {"datasets": [], "trained": []}
+        trained = self._checkpoints_trained_on(dataset_ids)
+        return {"datasets": self._describe_datasets(dataset_ids), "trained": trained}
 
     @cached_property
-    def cards(self) -> dict[str, DatasetCard]:
+    def _cards(self) -> dict[str, DatasetCard]:
         return read_cards(self._workspace)
 
     @cached_property
-    def _ungated(self) -> list[Checkpoint]:
-        gated = {one.event.sha256 for one in self._decisions.values()}
+    def _ungated_checkpoints(self) -> list[Checkpoint]:
+        gated = {record.event.sha256 for record in self._decisions.values()}
         try:
-            found = read_checkpoints(self._workspace)
+            checkpoints = read_checkpoints(self._workspace)
         except InputError as error:
             note(f"Checkpoints that have not been gated are left out. {error}")
             return []
-        return [one for one in found if one.sha256 not in gated]
+        return [checkpoint for checkpoint in checkpoints if checkpoint.sha256 not in gated]
 
-    def described(self, datasets: list[str]) -> Rows:
-        return [
-            {"dataset": name}
-            | (
-                {
-                    "kind": card.kind,
-                    "episodes": card.episodes,
-                    "frames": card.frames,
-                    "mends": card.recipe.get("failed"),
-                    "scenarios": [one.id for one in card.used],
-                    "incidents": list(card.incidents),
+    def _describe_datasets(self, dataset_ids: list[str]) -> Rows:
+        """Return a row for each dataset. One that has no card has only its id."""
+        rows = []
+        for dataset_id in dataset_ids:
+            row: dict[str, Any] = {"dataset": dataset_id}
+            card = self._cards.get(dataset_id)
+            if card:
+                row["kind"] = card.kind
+                row["episodes"] = card.episodes
+                row["frames"] = card.frames
+                row["mends"] = card.recipe.get("failed")  # The decision whose failures the dataset was made to fix.
+                row["scenarios"] = [scenario.id for scenario in card.used]
+                row["incidents"] = list(card.incidents)
+            rows.append(row)
+        return rows
+
+    def _checkpoints_trained_on(self, dataset_ids: list[str]) -> Rows:
+        """Return a row for each checkpoint, with its last verdict, or with None if it has not been gated."""
+        links = self._links.rows.filter(pl.col("name").is_in(dataset_ids), kind="dataset")
+        datasets_by_decision = dict(links.group_by("decision").agg("name").iter_rows())
+        by_sha256: dict[str, dict[str, Any]] = {}
+        for decision_id, record in self._decisions.items():
+            if decision_id in datasets_by_decision:
+                event = record.event
+                by_sha256[event.sha256] = {
+                    "checkpoint": event.candidate,
+                    "sha256": event.sha256,
+                    "verdict": event.label,
+                    "decision": decision_id,
+                    "datasets": sorted(datasets_by_decision[decision_id]),
                 }
-                if (card := self.cards.get(name))
-                else {}
-            )
-            for name in datasets
-        ]
-
-    def behind(self, decisions: list[str]) -> dict[str, Rows]:
-        """What their candidates were trained on."""
-        rows = self._links().filter(pl.col("decision").is_in(decisions), kind="dataset")
-        return {"datasets": self.described(rows["name"].unique().sort().to_list())}
-
-    def after(self, fits: Callable[[str, DatasetCard], bool]) -> dict[str, Rows]:
-        """Some datasets, and each checkpoint that was trained on them, with its last verdict."""
-        if not (datasets := [name for name, card in self.cards.items() if fits(name, card)]):
-            return {"datasets": [], "trained": []}
-        rows = self._links().filter(pl.col("name").is_in(datasets), kind="dataset")
-        used, trained = dict(rows.group_by("decision").agg("name").iter_rows()), dict[str, dict[str, Any]]()
-        for decision, one in ((name, one.event) for name, one in self._decisions.items() if name in used):
-            facts = {"verdict": one.label, "decision": decision, "datasets": sorted(used[decision])}
-            trained[one.sha256] = {"checkpoint": one.candidate, "sha256": one.sha256, **facts}
-        for other in self._ungated:
-            if shared := [name for name in datasets_of(self._workspace, [other]) if name in datasets]:
-                trained[other.sha256] = {
-                    "checkpoint": other.name,
-                    "sha256": other.sha256,
+        for checkpoint in self._ungated_checkpoints:
+            shared = [name for name in datasets_of(self._workspace, [checkpoint]) if name in dataset_ids]
+            if shared:
+                by_sha256[checkpoint.sha256] = {
+                    "checkpoint": checkpoint.name,
+                    "sha256": checkpoint.sha256,
                     "verdict": None,
                     "decision": None,
                     "datasets": shared,
                 }
-        return {"datasets": self.described(datasets), "trained": list(trained.values())}
+        return list(by_sha256.values())

@@ -23,103 +23,141 @@ from simgate.workers.pool import kept_workers
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import inside
 
+_OTHER_ENGINE_PROBE = f"{PROBE}/{OTHER_ENGINE}"
+"""The `use` of the episodes that ran on a second engine."""
+
 
 class EpisodeRerun:
-    """`upgraded` are the parts of simgate that have another version than the decision had."""
+    """One rerun of the episodes in a restored workspace. Call `run` once, and then read the attributes.
 
-    def __init__(self, scratch: WorkspaceFolder, runtimes: Mapping[str, Runtime], upgraded: Collection[str]) -> None:
+    `runtimes` are the decision's, by task. `upgraded_parts` are the parts of simgate whose version has changed since.
+    An episode that used such a part is not run again, and nor is an imported one.
+    """
+
+    def __init__(
+        self, scratch: WorkspaceFolder, runtimes: Mapping[str, Runtime], upgraded_parts: Collection[str]
+    ) -> None:
         self._scratch = scratch
-        self._upgraded = set(upgraded)
+        self._runtimes = runtimes
+        self._upgraded_parts = set(upgraded_parts)
+        self._new_tables = [EPISODES.of()]
         self.stored = EPISODES.read(scratch.results.episodes)
         self.notes: list[str] = []
         self.repeats = pl.lit(STATISTICAL)
-        """For a table of episodes: how closely each must repeat."""
-        self._ran = [EPISODES.of()]
-        lineups = Lineups.read(scratch.results.lineup).tasks
-        self.episodes = pl.concat(self._of_task(lineup, runtimes[lineup.task]) for lineup in lineups)
-        """Those that were run again, and the stored ones in place of those that could not be."""
+        """An expression over a table of episodes, which says how closely each must repeat."""
 
     @property
-    def ran(self) -> pl.DataFrame:
-        return pl.concat(self._ran)
+    def new_episodes(self) -> pl.DataFrame:
+        """The episodes that were really run again."""
+        return pl.concat(self._new_tables)
 
-    def _of_task(self, lineup: Lineup, used: Runtime) -> pl.DataFrame:
+    def run(self) -> pl.DataFrame:
+        """Run the episodes again and return them all, with the stored ones in place of those that could not be run."""
+        lineups = Lineups.read(self._scratch.results.lineup).tasks
+        return pl.concat(self._run_task(lineup, self._runtimes[lineup.task]) for lineup in lineups)
+
+    def _run_task(self, lineup: Lineup, recorded: Runtime) -> pl.DataFrame:
         task = lineup.task
-        if used.engine == IMPORTED:
+        if recorded.engine == IMPORTED:
             self.notes.append(f"The episodes of {task} were imported, so they cannot be run again.")
             return self.stored.filter(task=task)
-        if self._is_upgraded(task, used, ()):
+        if self._is_upgraded(task, recorded, faults=()):
             return self.stored.filter(task=task)
-        self._expect_repeats(lineup, used)
-        used = used.with_facts(task, tasks_of(self._scratch).specs)
-        tables = []
-        if used.other and not self._is_installed(task, used.other):
-            self.notes.append(f"{used.other.engine} is not installed, so its probe was not run again.")
-            tables.append(self.stored.filter(task=task, use=f"{PROBE}/{OTHER_ENGINE}"))
-            used = used.model_copy(update={"other": None})
-        settings = self._scratch.settings
-        with kept_workers(), episode_bar(used.engine) as show:
 
-            def look(runtime: Runtime, orders: Sequence[EpisodeRequest]) -> pl.DataFrame:
-                outdated = [order for order in orders if self._is_upgraded(task, runtime, _faults_of(order))]
-                current = [order for order in orders if order not in outdated]
-                self._ran.append(roll_out(self._scratch, current, runtime, settings.rollout, show).episodes)
-                return pl.concat([self._ran[-1], *map(self._as_stored, outdated)])
+        self._set_expected_closeness(lineup, recorded)
+        runtime = recorded.with_facts(task, tasks_of(self._scratch).specs)
+        stored_probes = []
+        if runtime.other and not self._is_installed(task, runtime.other):
+            self.notes.append(f"{runtime.other.engine} is not installed, so its probe was not run again.")
+            stored_probes.append(self.stored.filter(task=task, use=_OTHER_ENGINE_PROBE))
+            runtime = runtime.model_copy(update={"other": None})
+
+        episodes = self._run_suite(lineup, runtime)
+        return pl.concat([episodes, *stored_probes])
+
+    def _run_suite(self, lineup: Lineup, task_runtime: Runtime) -> pl.DataFrame:
+        """Ask for the task's episodes just as the pipeline does, with its early stopping and its probes."""
+        settings = self._scratch.settings
+        with kept_workers(), episode_bar(task_runtime.engine) as show_progress:
+
+            def run_requests(runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
+                outdated = [
+                    request for request in requests if self._is_upgraded(lineup.task, runtime, _fault_names(request))
+                ]
+                runnable = [request for request in requests if request not in outdated]
+                new = roll_out(self._scratch, runnable, runtime, settings.rollout, show_progress).episodes
+                self._new_tables.append(new)
+                stored = [self._stored_episodes_of(request) for request in outdated]
+                return pl.concat([new, *stored])
 
             suite = Suite.read(self._scratch.results.suite)
-            return pl.concat([all_episodes(suite, _moved(lineup), used, settings.gate, look), *tables])
+            return all_episodes(suite, _with_restored_folders(lineup), task_runtime, settings.gate, run_requests)
 
     def _is_upgraded(self, task: str, runtime: Runtime, faults: Collection[str]) -> bool:
-        return not self._upgraded.isdisjoint(episode_versions([task], [runtime.engine], faults))
+        """Return whether an upgrade has changed how episodes with this task, engine and faults run."""
+        used_parts = episode_versions([task], [runtime.engine], faults)
+        return not self._upgraded_parts.isdisjoint(used_parts)
 
-    def _as_stored(self, order: EpisodeRequest) -> pl.DataFrame:
+    def _stored_episodes_of(self, request: EpisodeRequest) -> pl.DataFrame:
         return self.stored.filter(
-            pl.col("index").is_between(order.first, order.count, closed="left"),
-            scenario=order.scenario.id,
-            checkpoint_sha256=order.checkpoint.sha256,
-            use=order.use,
+            pl.col("index").is_between(request.first, request.count, closed="left"),
+            scenario=request.scenario.id,
+            checkpoint_sha256=request.checkpoint.sha256,
+            use=request.use,
         )
 
-    def _expect_repeats(self, lineup: Lineup, used: Runtime) -> None:
+    def _set_expected_closeness(self, lineup: Lineup, recorded: Runtime) -> None:
+        """Extend `repeats` for one task. Its episodes must repeat exactly only if the runtime is still the same."""
         task = lineup.task
         try:
-            here = self._runtime_here(task, used)
+            current = self._current_runtime(task, recorded)
         except InputError as error:
             raise InputError(f"{error} With --no-rerun, the stored episodes are judged without it.") from error
-        changed = [f"{name} (it was {used.versions[name]})" for name in here.other_packages(used)]
-        if here.device != used.device:
-            changed.append("device")
-        if here.task_sha256 != used.task_sha256:
-            changed.append("build of the task's code or of a package that it imports")
-        if changed:
-            note = f"Here {task} runs with another {some(changed)}, so its episodes need agree only statistically."
-            self.notes.append(note)
+
+        changes = _runtime_changes(recorded, current)
+        if changes:
+            self.notes.append(
+                f"Here {task} runs with another {some(changes)}, so its episodes need agree only statistically."
+            )
             return
-        local = [checkpoint.sha256 for checkpoint in lineup.distinct() if used.repeats_with(checkpoint) == "exact"]
-        is_exact = pl.col("checkpoint_sha256").is_in(local) & (pl.col("use") != f"{PROBE}/{OTHER_ENGINE}")
-        closeness = EXACT if used.ran_on(here.processor) else ROUNDED
-        self.repeats = pl.when(is_exact, task=task).then(pl.lit(closeness)).otherwise(self.repeats)
 
-    def _runtime_here(self, task: str, used: Runtime) -> Runtime:
-        return find_runtime(
-            self._scratch, task, used.engine if tasks_of(self._scratch)[task].source.is_batched else None
-        )
+        repeatable = [
+            checkpoint.sha256 for checkpoint in lineup.distinct() if recorded.repeats_with(checkpoint) == "exact"
+        ]
+        must_repeat = pl.col("checkpoint_sha256").is_in(repeatable) & (pl.col("use") != _OTHER_ENGINE_PROBE)
+        closeness = EXACT if recorded.ran_on(current.processor) else ROUNDED
+        self.repeats = pl.when(must_repeat, task=task).then(pl.lit(closeness)).otherwise(self.repeats)
 
-    def _is_installed(self, task: str, used: Runtime) -> bool:
+    def _current_runtime(self, task: str, recorded: Runtime) -> Runtime:
+        is_batched = tasks_of(self._scratch)[task].source.is_batched
+        return find_runtime(self._scratch, task, recorded.engine if is_batched else None)
+
+    def _is_installed(self, task: str, recorded: Runtime) -> bool:
         try:
-            self._runtime_here(task, used)
+            self._current_runtime(task, recorded)
         except InputError:
             return False
         return True
 
 
-def _faults_of(order: EpisodeRequest) -> list[str]:
-    return [fault.name for fault in order.scenario.fault_specs]
+def _runtime_changes(recorded: Runtime, current: Runtime) -> list[str]:
+    """Name what differs, each in words that follow "another"."""
+    changes = [f"{name} (it was {recorded.versions[name]})" for name in current.other_packages(recorded)]
+    if current.device != recorded.device:
+        changes.append("device")
+    if current.task_sha256 != recorded.task_sha256:
+        changes.append("build of the task's code or of a package that it imports")
+    return changes
 
 
-def _moved(lineup: Lineup) -> Lineup:
-    """Point it at where its checkpoints were restored."""
+def _fault_names(request: EpisodeRequest) -> list[str]:
+    return [fault.name for fault in request.scenario.fault_specs]
+
+
+def _with_restored_folders(lineup: Lineup) -> Lineup:
+    """Point each of a lineup's checkpoints at the folder into which it was restored."""
     data = lineup.model_dump()
-    for checkpoint in filter(None, (data["candidate"], data["baseline"], *data["checkpoints"])):
-        checkpoint["folder"] = inside(checkpoint["folder"])
+    for checkpoint in (data["candidate"], data["baseline"], *data["checkpoints"]):
+        if checkpoint:
+            checkpoint["folder"] = inside(checkpoint["folder"])
     return Lineup.model_validate(data)

@@ -1,7 +1,7 @@
-"""Look through the tables that the decisions used."""
+"""Search the stored tables of many decisions at once."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -16,51 +16,80 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import Table
 
 
-def scan(paths: Mapping[Path, Sequence[str]], table: Table, which: pl.Expr) -> pl.DataFrame:
-    """The rows that fit, each with a `decision`. `paths` gives each file's decisions."""
-    schema = dict(table.columns)
-    if not paths:
+def scan_tables(decisions_by_file: Mapping[Path, Sequence[str]], table: Table, condition: pl.Expr) -> pl.DataFrame:
+    """Return the rows of the Parquet files for which `condition` is true, with a further column `decision`.
+
+    A row is repeated for each decision that used its file.
+    """
+    if not decisions_by_file:
         return table.of().with_columns(decision=pl.lit("")).clear()
     try:
         files = pl.scan_parquet(
-            list(paths),
-            schema=schema,
+            list(decisions_by_file),
+            schema=dict(table.columns),
             glob=False,
             hive_partitioning=False,
             include_file_paths="path",
             missing_columns="insert",
         )
-        rows = files.filter(which).collect()
+        rows = files.filter(condition).collect()
     except (OSError, pl.exceptions.PolarsError) as error:
         raise SimgateError(
             f"A decision's table is damaged, and `simgate audit verify` names it: {describe(error)}"
         ) from error
-    owners = pl.DataFrame(
-        [(str(path), one) for path, names in paths.items() for one in names], ["path", "decision"], orient="row"
-    )
-    return rows.join(owners, on="path", maintain_order="left").drop("path")
+
+    pairs = []
+    for path, decision_ids in decisions_by_file.items():
+        pairs += [(str(path), decision_id) for decision_id in decision_ids]
+    users = pl.DataFrame(pairs, ["path", "decision"], orient="row")
+    return rows.join(users, on="path", maintain_order="left").drop("path")
 
 
-def scan_kept(workspace: WorkspaceFolder, ledger: Ledger, name: str, table: Table, which: pl.Expr) -> pl.DataFrame:
-    """`name` is that of a stage's file. Nothing is fetched."""
-    users = defaultdict(list)
-    for decision, signed in ledger.decisions.items():
-        users[signed.event.inputs[name]].append(decision)
-    paths = {sha256: path for sha256 in users if (path := workspace.root / FOLDER / sha256).is_file()}
-    if absent := users.keys() - paths.keys():
-        with open_vault(workspace, ledger) as vault:
-            paths |= {
-                sha256: path for sha256 in absent & vault.kept.keys() for path in vault.copies(vault.kept[sha256])
-            }
-    if unseen := sum(len(names) for sha256, names in users.items() if sha256 not in paths):
+def scan_stored_input(
+    workspace: WorkspaceFolder, ledger: Ledger, file_name: str, table: Table, condition: pl.Expr
+) -> pl.DataFrame:
+    """Search one input of every decision, such as `trials.parquet`, and return the rows as `scan_tables` does.
+
+    Nothing is fetched from DVC's remote. A note counts the decisions whose file is not on this machine.
+    """
+    decisions_by_hash = defaultdict(list)
+    for decision_id, record in ledger.decisions.items():
+        decisions_by_hash[record.event.inputs[file_name]].append(decision_id)
+
+    paths = _local_copies(workspace, ledger, decisions_by_hash)
+    decisions_by_file = {}
+    not_searched = 0
+    for sha256, decision_ids in decisions_by_hash.items():
+        if sha256 in paths:
+            decisions_by_file[paths[sha256]] = decision_ids
+        else:
+            not_searched += len(decision_ids)
+    if not_searched:
         note(
-            f"{name} of {count(unseen, 'decision')} is not on this machine, and was not "
+            f"{file_name} of {count(not_searched, 'decision')} is not on this machine, and was not "
             "searched. `dvc pull evidence.dvc` fetches it."
         )
-    return scan({paths[sha256]: names for sha256, names in users.items() if sha256 in paths}, table, which)
+    return scan_tables(decisions_by_file, table, condition)
 
 
-def kept_episodes(workspace: WorkspaceFolder, key: str) -> pl.DataFrame:
-    return scan_kept(
-        workspace, open_ledger(workspace), "episodes.parquet", EPISODES, pl.col("key").str.starts_with(key)
-    )
+def kept_episodes(workspace: WorkspaceFolder, key_prefix: str) -> pl.DataFrame:
+    """Return the stored episodes of all decisions whose key starts with `key_prefix`."""
+    ledger = open_ledger(workspace)
+    return scan_stored_input(workspace, ledger, "episodes.parquet", EPISODES, pl.col("key").str.starts_with(key_prefix))
+
+
+def _local_copies(workspace: WorkspaceFolder, ledger: Ledger, hashes: Collection[str]) -> dict[str, Path]:
+    """Return a path for each file that this machine has. DVC is opened only if evidence/ lacks one."""
+    paths = {}
+    for sha256 in hashes:
+        path = workspace.root / FOLDER / sha256
+        if path.is_file():
+            paths[sha256] = path
+    absent = set(hashes) - paths.keys()
+    if absent:
+        with open_vault(workspace, ledger) as store:
+            for sha256 in absent & store.kept.keys():
+                copies = store.copies(store.kept[sha256])
+                if copies:
+                    paths[sha256] = copies[-1]
+    return paths

@@ -1,108 +1,133 @@
-"""One decision, and all that it rested on."""
+"""Describe one decision and all that it rested on, for `simgate audit show`."""
 
 from collections import Counter
 from typing import Any
 
 from simgate.evidence import signing
 from simgate.evidence.aliases import Aliases, told
-from simgate.evidence.audit.verify import Verification, check_decision, check_vault
+from simgate.evidence.audit.verify import Verification, verify_decision
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.input_files import InputFiles
-from simgate.evidence.ledger import Ledger, witnessed
+from simgate.evidence.ledger import Ledger
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent, SignedRecord
-from simgate.evidence.store import EvidenceStore, open_vault
+from simgate.evidence.store import open_vault
 from simgate.fleet.summary import IngestSummary
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
-from simgate.gate.integrity import LedgerProblem
 from simgate.gate.validity.records import Validity
 from simgate.report.case import SafetyCase
 from simgate.scenarios.suite import Suite
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 
-def used_by(workspace: WorkspaceFolder, event: DecisionEvent) -> set[str]:
-    """The hashes of what DVC keeps for it."""
-    sound = not any(check_folder(workspace, event, ["sources.json"]))
-    sources = InputFiles.read(ResultPaths(workspace.decisions / event.decision).sources).files if sound else ()
-    return {*event.inputs.values(), *(one.sha256 for one in sources), *(one.sha256 for one in event.kept)}
-
-
-def verify_one(
-    workspace: WorkspaceFolder, ledger: Ledger, vault: EvidenceStore, event: DecisionEvent, local: bool
-) -> Verification:
-    """The chain, and this decision's own files."""
-    found, used = Verification(ledger), used_by(workspace, event)
-    found.add([*ledger.problems(witnessed(workspace)), *check_decision(workspace, event)])
-    check_vault(found, vault, [vault.kept[sha256] for sha256 in sorted(used & vault.kept.keys())], local)
-    if unknown := sorted(used - vault.kept.keys()):
-        text = f"No record says where {len(unknown):,} of the files of the decision {event.decision} are kept."
-        found.add([LedgerProblem(kind="dvc", subject=event.decision, text=text)])
-    found.files += len(event.files)
-    return found
-
-
 def describe_decision(
-    workspace: WorkspaceFolder, ledger: Ledger, signed: SignedRecord[DecisionEvent]
+    workspace: WorkspaceFolder, ledger: Ledger, record: SignedRecord[DecisionEvent]
 ) -> tuple[dict[str, Any], Verification]:
-    event, aliases = signed.event, Aliases(ledger.believed())
-    with open_vault(workspace, ledger) as vault:
-        verified = verify_one(workspace, ledger, vault, event, local=True)
-    later = [one for one in ledger.records[ledger.records.index(signed) + 1 :] if one.signer in ledger.trusted]
-    document = {
+    """Return a decision as a JSON document, and the result of verifying its files on this machine.
+
+    If a JSON file in the decision's folder was altered, the document has only what the ledger says, so that nothing
+    altered is shown as if it were the decision.
+    """
+    event = record.event
+    with open_vault(workspace, ledger) as store:
+        verification = verify_decision(workspace, ledger, store, event, local=True)
+
+    document = _describe_record(ledger, record)
+    json_files = [name for name in event.files if name.endswith(".json")]
+    if not any(check_folder(workspace, event, json_files)):
+        files = ResultPaths(workspace.decisions / event.decision)
+        document.update(_describe_folder(files, code_sha256=event.versions["simgate code"]))
+    return document, verification
+
+
+def _describe_record(ledger: Ledger, record: SignedRecord[DecisionEvent]) -> dict[str, Any]:
+    """Return what the ledger says of the decision, and of what has happened to its candidate since."""
+    event = record.event
+    approvals = []
+    later_decisions = []
+    for later in ledger.records[ledger.records.index(record) + 1 :]:
+        if later.signer not in ledger.trusted:
+            continue
+        if isinstance(later.event, ApprovalEvent | RevocationEvent) and later.event.decision == event.decision:
+            approval = later.event.model_dump(mode="json")
+            approval["at"] = later.at.isoformat(timespec="seconds")
+            approval["text"] = told(later.event)
+            approvals.append(approval)
+        elif isinstance(later.event, DecisionEvent) and later.event.sha256 == event.sha256:
+            later_decisions.append({"decision": later.event.decision, "verdict": later.event.label})
+
+    return {
         **event.model_dump(mode="json", exclude={"kind", "kept", "added"}),
         "label": event.label,
-        "at": signed.at.isoformat(timespec="seconds"),
-        "record": {"number": signed.number, "sha256": signed.sha256, "key": signing.key_id(signed.signer)},
-        "aliases": sorted(
-            {a for task in event.tasks for a, one in aliases.of(task).items() if one and one.decision == event.decision}
-        ),
-        "approvals": [
-            {**one.event.model_dump(mode="json"), "at": one.at.isoformat(timespec="seconds"), "text": told(one.event)}
-            for one in later
-            if isinstance(one.event, ApprovalEvent | RevocationEvent) and one.event.decision == event.decision
-        ],
-        "later": [
-            {"decision": one.event.decision, "verdict": one.event.label}
-            for one in later
-            if isinstance(one.event, DecisionEvent) and one.event.sha256 == event.sha256
-        ],
+        "at": record.at.isoformat(timespec="seconds"),
+        "record": {"number": record.number, "sha256": record.sha256, "key": signing.key_id(record.signer)},
+        "aliases": _current_aliases(ledger, event),
+        "approvals": approvals,
+        "later": later_decisions,
     }
-    if any(check_folder(workspace, event, (name for name in event.files if name.endswith(".json")))):
-        return document, verified  # What was altered is not shown as if it were the decision.
-    return document | _contents(
-        ResultPaths(workspace.decisions / event.decision), event.versions["simgate code"]
-    ), verified
 
 
-def _contents(files: ResultPaths, build: str) -> dict[str, Any]:
-    decision, suite, intake = Decision.read(files.decision), Suite.read(files.suite), IngestSummary.read(files.intake)
-    case, entries = (
-        SafetyCase.read(files.case),
-        [e for e in suite.entries if e.scenario.task in decision.candidate.tasks],
-    )
+def _current_aliases(ledger: Ledger, event: DecisionEvent) -> list[str]:
+    """Return the aliases that rest on this decision today, on any of its tasks."""
+    aliases = Aliases(ledger.believed())
+    names = set()
+    for task in event.tasks:
+        for alias, set_by in aliases.of(task).items():
+            if set_by and set_by.decision == event.decision:
+                names.add(alias)
+    return sorted(names)
+
+
+def _describe_folder(files: ResultPaths, code_sha256: str) -> dict[str, Any]:
+    """Return what the files in the decision's folder say."""
+    decision = Decision.read(files.decision)
+    suite = Suite.read(files.suite)
+    ingest_summary = IngestSummary.read(files.intake)
+    case = SafetyCase.read(files.case)
+    criteria = AcceptanceCriteria.read(files.standard)
+    validity = Validity.read(files.validity)
+    sources = InputFiles.read(files.sources)
+
+    entries = [entry for entry in suite.entries if entry.scenario.task in decision.candidate.tasks]
+    manifests = [manifest.model_dump(mode="json", exclude_defaults=True) for manifest in decision.candidate.manifests]
+    baselines = {
+        task: {"name": baseline.name, "sha256": baseline.sha256} for task, baseline in decision.baselines.items()
+    }
+    hazards = [
+        {
+            "id": argument.hazard.id,
+            "task": argument.task,
+            "severity": argument.hazard.severity,
+            "status": argument.status,
+        }
+        for argument in case.arguments
+    ]
+    deliveries = [
+        receipt.model_dump(include={"source", "sha256", "kind", "taken"}) for receipt in ingest_summary.receipts
+    ]
     return {
         **decision.model_dump(mode="json", include={"checks", "attempts", "digest", "settings"}),
-        "manifests": [one.model_dump(mode="json", exclude_defaults=True) for one in decision.candidate.manifests],
-        "baselines": {task: {"name": one.name, "sha256": one.sha256} for task, one in decision.baselines.items()},
-        "runtimes": {
-            task: one.model_dump(include={"engine", "device", "task_sha256"})
-            | {"code_sha256": build, "repeats": one.repeats_with(decision.candidate.on(task))}
-            for task, one in decision.runtimes.items()
-        },
-        "behaviour": AcceptanceCriteria.read(files.standard).behaviour,
-        "simulator": {
-            one.task: {"level": one.level, "reason": one.reason} for one in Validity.read(files.validity).tasks
-        },
+        "manifests": manifests,
+        "baselines": baselines,
+        "runtimes": _describe_runtimes(decision, code_sha256),
+        "behaviour": criteria.behaviour,
+        "simulator": {result.task: {"level": result.level, "reason": result.reason} for result in validity.tasks},
         "scenarios": dict(Counter(entry.role for entry in entries)),
         "incidents": len({incident for entry in entries for incident in entry.incidents}),
-        "hazards": [
-            {"id": one.hazard.id, "task": one.task, "severity": one.hazard.severity, "status": one.status}
-            for one in case.arguments
-        ],
-        "holes": [one.model_dump() for one in case.holes],
-        "sources": [one.model_dump() for one in InputFiles.read(files.sources).files],
-        "deliveries": [one.model_dump(include={"source", "sha256", "kind", "taken"}) for one in intake.receipts],
+        "hazards": hazards,
+        "holes": [hole.model_dump() for hole in case.holes],
+        "sources": [source.model_dump() for source in sources.files],
+        "deliveries": deliveries,
         "report": str(files.report),
         "safety_case": str(files.case_page),
     }
+
+
+def _describe_runtimes(decision: Decision, code_sha256: str) -> dict[str, dict[str, Any]]:
+    by_task = {}
+    for task, runtime in decision.runtimes.items():
+        description = runtime.model_dump(include={"engine", "device", "task_sha256"})
+        description["code_sha256"] = code_sha256
+        description["repeats"] = runtime.repeats_with(decision.candidate.on(task))
+        by_task[task] = description
+    return by_task

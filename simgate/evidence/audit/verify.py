@@ -1,41 +1,46 @@
-"""Is all the evidence as it was recorded?"""
+"""Verify that the evidence is as it was recorded: the ledger, the decisions' folders, and each copy of their files."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from simgate.errors import SimgateError
 from simgate.evidence import signing
+from simgate.evidence.audit.working_files import check_working_files
 from simgate.evidence.batches import check_batches
 from simgate.evidence.decisions import check_folder, unrecorded
 from simgate.evidence.history import branches_with
-from simgate.evidence.input_files import InputFiles, find_sources
+from simgate.evidence.input_files import InputFiles
 from simgate.evidence.ledger import Ledger, describe_record, open_ledger, removed, witnessed
 from simgate.evidence.statements import DecisionEvent, StoredFile
-from simgate.evidence.store import FOLDER, PIN, EvidenceStore, open_vault
-from simgate.fleet.store import FleetStore
-from simgate.gate.decision import Decision
+from simgate.evidence.store import FOLDER, PIN, EvidenceStore, LostEvidence, open_vault
 from simgate.gate.integrity import LedgerProblem
-from simgate.policies.lineup import Lineups
-from simgate.system.hashing import files_in, hash_file, hash_if_there, hash_stream
+from simgate.system.hashing import files_in, hash_file, hash_stream
 from simgate.system.text import count, some
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
-from simgate.workspace.storage import inside
+
+_PROBLEMS_SHOWN = 10
+_NUMBER_DIGITS = 6
+"""A record's name starts with its number, padded with zeros to this many digits."""
 
 
 @dataclass
 class Verification:
+    """The result of verifying a workspace, a decision or an archive. It passes if there are no `problems`."""
+
     ledger: Ledger
     problems: list[LedgerProblem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    """What was not checked."""
+    """Remarks that fail nothing, such as what was not checked."""
     files: int = 0
+    """The number of files that were checked."""
 
     def add(self, problems: Iterable[LedgerProblem]) -> None:
+        """Add the problems that are not listed yet."""
         self.problems = list(dict.fromkeys([*self.problems, *problems]))
 
     def attempt(self, place: str, check: Callable[[], Iterable[LedgerProblem]]) -> None:
-        """What cannot be looked at has not been verified."""
+        """Run a check of `place`. If the check cannot finish, that is a problem too: the place is not verified."""
         try:
             self.add(check())
         except SimgateError as error:
@@ -43,156 +48,208 @@ class Verification:
 
     @property
     def signers(self) -> dict[str, int]:
-        return dict(Counter(signing.key_id(one.signer) for one in self.ledger.records))
+        """The number of records that each key signed, by the key's id."""
+        return dict(Counter(signing.key_id(record.signer) for record in self.ledger.records))
 
 
 def verify(
     workspace: WorkspaceFolder, keys: Collection[str] = (), local: bool = False, working: bool = True
 ) -> Verification:
-    """`local` leaves out DVC's remote, the bucket and MLflow."""
-    with workspace.lock("ledger"):
-        found = Verification(ledger := open_ledger(workspace, keys))
-        events = [one.event for one in ledger.of_kind(DecisionEvent)]
-        found.add([*ledger.problems(witnessed(workspace)), *unrecorded(workspace, ledger)])
-        found.add(problem for event in events for problem in check_decision(workspace, event))
-        found.add(check_batches(workspace, events))
-        with open_vault(workspace, ledger) as vault:
-            check_vault(found, vault, vault.kept.values(), local)
-            if not vault.is_pinned():
-                text = (
-                    f"{PIN} does not name all that the decisions used, so `dvc gc` could "
-                    "delete it. Run `simgate audit sync`."
-                )
-                found.add([LedgerProblem(kind="dvc", subject=PIN, text=text)])
-        found.files += sum(len(event.files) + len(event.added) for event in events)
-        if working and events:
-            found.attempt("The working files", lambda: _check_working(workspace, ledger))
-        if local:
-            found.notes.append("DVC's remote, the bucket and MLflow were not looked at.")
-        else:
-            from simgate.evidence.audit.agreement import check_mlflow
+    """Verify all of a workspace's evidence.
 
-            found.attempt("The bucket", lambda: check_bucket(workspace, ledger, found.notes))
-            found.attempt("MLflow", lambda: check_mlflow(workspace, ledger, found.notes))
-    for name in (one.subject for one in found.problems if one.kind == "chain"):
-        if branches := branches_with(workspace, name):
-            found.notes.append(
-                f"{describe_record(name)} is on the branch {some(branches)}. Merge it, since it counts here too."
-            )
+    Args:
+        workspace: The workspace, whose ledger is locked meanwhile.
+        keys: The public keys to trust. With none, those are this machine's and the one that began the ledger.
+        local: Leave out DVC's remote, the bucket and MLflow.
+        working: Also check that the working files have not been edited since the last decision.
+    """
+    with workspace.lock("ledger"):
+        ledger = open_ledger(workspace, keys)
+        verification = Verification(ledger)
+        events = [record.event for record in ledger.of_kind(DecisionEvent)]
+
+        verification.add(ledger.problems(witnessed(workspace)))
+        verification.add(unrecorded(workspace, ledger))
+        verification.add(problem for event in events for problem in check_decision_folder(workspace, event))
+        verification.add(check_batches(workspace, events))
+        with open_vault(workspace, ledger) as store:
+            _StoredFileCheck(verification, store, store.kept.values()).run(local)
+            verification.add(_check_pinned(store))
+        verification.files += sum(len(event.files) + len(event.added) for event in events)
+
+        if working and events:
+            verification.attempt("The working files", lambda: check_working_files(workspace, ledger))
+        if local:
+            verification.notes.append("DVC's remote, the bucket and MLflow were not looked at.")
+        else:
+            from simgate.evidence.audit.mlflow_agreement import check_mlflow
+
+            verification.attempt("The bucket", lambda: check_bucket(workspace, ledger, verification.notes))
+            verification.attempt("MLflow", lambda: check_mlflow(workspace, ledger, verification.notes))
+
+    verification.notes += _notes_on_other_branches(workspace, verification.problems)
     if not ledger.anchored:
-        found.notes.append(
+        verification.notes.append(
             "The key that began the ledger is taken on trust. Give it with --key, "
             "to rule out a ledger that was written anew."
         )
-    return found
+    return verification
 
 
-def check_decision(workspace: WorkspaceFolder, event: DecisionEvent) -> Iterator[LedgerProblem]:
+def verify_decision(
+    workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, event: DecisionEvent, local: bool
+) -> Verification:
+    """Verify the whole chain of records, and the files of one decision. `local` leaves out DVC's remote."""
+    verification = Verification(ledger)
+    hashes = hashes_used_by(workspace, event)
+    verification.add(ledger.problems(witnessed(workspace)))
+    verification.add(check_decision_folder(workspace, event))
+
+    stored_files = [store.kept[sha256] for sha256 in sorted(hashes & store.kept.keys())]
+    _StoredFileCheck(verification, store, stored_files).run(local)
+    unknown = hashes - store.kept.keys()
+    if unknown:
+        text = f"No record says where {len(unknown):,} of the files of the decision {event.decision} are stored."
+        verification.add([LedgerProblem(kind="dvc", subject=event.decision, text=text)])
+    verification.files += len(event.files)
+    return verification
+
+
+def require_no_problems(problems: Sequence[LedgerProblem]) -> None:
+    """Raise LostEvidence, which lists the first few problems, if there are any."""
+    if problems:
+        texts = [problem.text for problem in problems[:_PROBLEMS_SHOWN]]
+        raise LostEvidence("\n  ".join(["The evidence does not verify:", *texts]))
+
+
+def hashes_used_by(workspace: WorkspaceFolder, event: DecisionEvent) -> set[str]:
+    """Return the hashes of the files that the evidence store has for a decision. An altered sources.json adds none."""
+    hashes = set(event.inputs.values())
+    if not any(check_folder(workspace, event, ["sources.json"])):
+        sources = InputFiles.read(ResultPaths(workspace.decisions / event.decision).sources)
+        hashes.update(source.sha256 for source in sources.files)
+    hashes.update(stored.sha256 for stored in event.kept)
+    return hashes
+
+
+def check_decision_folder(workspace: WorkspaceFolder, event: DecisionEvent) -> Iterator[LedgerProblem]:
+    """Yield each file in a decision's folder that was altered, removed or added after it was signed."""
     yield from check_folder(workspace, event, event.files)
     folder = workspace.decisions / event.decision
-    for path in (path for path in (files_in(folder) if folder.is_dir() else ()) if path.name not in event.files):
-        yield LedgerProblem(
-            kind="decision",
-            subject=workspace.label(path),
-            text=f"{workspace.label(path)} was added after it was signed.",
-        )
-
-
-def check_vault(found: Verification, vault: EvidenceStore, wanted: Collection[StoredFile], local: bool) -> None:
-    """Each copy of each file."""
-    first = {kept.sha256: one.event.decision for one in found.ledger.of_kind(DecisionEvent) for kept in one.event.kept}
-
-    def problem(kept: StoredFile, how: str) -> LedgerProblem:
-        text = f"The {kept.kind} {kept.path}, as the decision {first[kept.sha256]} used it, {how}."
-        return LedgerProblem(kind=kept.kind, subject=kept.path, text=text)
-
-    copies, only_here = {kept: vault.copies(kept) for kept in wanted}, list[StoredFile]()
-    found.files += sum(map(bool, copies.values()))
-    found.add(
-        problem(
-            kept, f"has been altered in {f'{FOLDER}/' if path.name == kept.sha256 else 'the DVC cache'} ({path.name})"
-        )
-        for kept, paths in copies.items()
-        for path in paths
-        if hash_file(path) != kept.sha256
-    )
-
-    def elsewhere() -> Iterator[LedgerProblem]:
-        for kept, paths in copies.items():
-            with vault.from_remote(kept) as file:
-                if file and hash_stream(file) != kept.sha256:
-                    yield problem(kept, f"has been altered in the DVC remote ({kept.md5})")
-                elif not file and not paths:
-                    yield problem(
-                        kept,
-                        "is lost: it is not in the DVC cache, "
-                        f"{'nor in the remote' if vault.remote else 'and there is no remote'}",
-                    )
-                only_here.extend([] if file or not paths else [kept])
-                found.files += bool(file and not paths)
-
-    if not local:
-        found.attempt("DVC's remote", elsewhere)
-    elif absent := sum(not paths for paths in copies.values()):
-        found.notes.append(f"{count(absent, 'kept file')} could not be checked on this machine alone.")
-    if only_here:
-        advice = "`simgate audit sync` sends them" if vault.remote else "Set a remote with `dvc remote add -d NAME URL`"
-        found.notes.append(f"Only this machine has {count(len(only_here), 'kept file')}. {advice}.")
+    if not folder.is_dir():
+        return
+    for path in files_in(folder):
+        if path.name not in event.files:
+            label = workspace.label(path)
+            yield LedgerProblem(kind="decision", subject=label, text=f"{label} was added after it was signed.")
 
 
 def check_bucket(workspace: WorkspaceFolder, ledger: Ledger, notes: list[str]) -> Iterator[LedgerProblem]:
+    """Compare the ledger with its copy in the bucket, if one is set.
+
+    A bucket that lacks only the newest records is merely behind, and gets a line in `notes`. A gap is a problem.
+    """
     if not workspace.settings.ledger.bucket:
         return
     from simgate.evidence.bucket import LedgerBucket
 
-    bucket, ours = LedgerBucket(workspace.settings.ledger), {one.name: one for one in ledger.records}
-    there = bucket.listing()
-    yield from map(removed, sorted(there.keys() - ledger.names))
-    shared = [(name, version) for name in sorted(there.keys() & ours.keys()) for version in there[name]]
-    for (name, _), data in zip(shared, bucket.read(shared), strict=True):
-        if data != ours[name].data:
-            yield LedgerProblem(
-                kind="bucket", subject=name, text=f"{describe_record(name)} is not the same in {bucket.address}."
-            )
-    absent, newest = [one for one in ledger.believed() if one.name not in there], max(there, default="")
-    for one in (one for one in absent if one.name[:6] < newest[:6]):
-        yield LedgerProblem(
-            kind="bucket", subject=one.name, text=f"{describe_record(one.name)} is missing from {bucket.address}."
-        )
+    bucket = LedgerBucket(workspace.settings.ledger)
+    local_records = {record.name: record for record in ledger.records}
+    versions_in_bucket = bucket.listing()
+    for name in sorted(versions_in_bucket.keys() - ledger.names):
+        yield removed(name)
+
+    shared_names = sorted(versions_in_bucket.keys() & local_records.keys())
+    objects = [(name, version) for name in shared_names for version in versions_in_bucket[name]]
+    for (name, _), data in zip(objects, bucket.read(objects), strict=True):
+        if data != local_records[name].data:
+            text = f"{describe_record(name)} is not the same in {bucket.address}."
+            yield LedgerProblem(kind="bucket", subject=name, text=text)
+
+    absent = [record.name for record in ledger.believed() if record.name not in versions_in_bucket]
+    newest_number = max(versions_in_bucket, default="")[:_NUMBER_DIGITS]
+    for name in absent:
+        if name[:_NUMBER_DIGITS] < newest_number:
+            text = f"{describe_record(name)} is missing from {bucket.address}."
+            yield LedgerProblem(kind="bucket", subject=name, text=text)
     if absent:
         notes.append(f"{bucket.address} lacks {count(len(absent), 'record')}. `simgate audit sync` sends them.")
 
 
-def _check_working(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[LedgerProblem]:
-    """Against the last decision, or the earlier one that the last run came to again."""
-    results, decisions = workspace.results, ledger.decisions
-    try:
-        in_results = Decision.read(results.decision).id if results.decision.is_file() else None
-    except SimgateError:
-        in_results = ledger.find("last").event.decision
-    event = (decisions[in_results] if in_results in decisions else ledger.find("last")).event
-    if any(check_folder(workspace, event, event.files)):
-        return
-    files, again = ResultPaths(workspace.decisions / event.decision), "Restore it, or run again if that is meant."
-    for one, how in InputFiles.read(files.sources).differences(find_sources(workspace, Lineups.read(files.lineup))):
-        yield LedgerProblem(
-            kind=one.kind,
-            subject=one.path,
-            text=f"The {one.kind} {one.path} {how} since the decision {event.decision}. {again}",
-        )
-    if in_results == event.decision:
-        judged = Decision.read(files.decision).inputs | {
-            workspace.label(results.decision): event.files[results.decision.name]
+class _StoredFileCheck:
+    """Hashes each copy of some files in the evidence store, and writes what it finds into a Verification."""
+
+    def __init__(self, verification: Verification, store: EvidenceStore, files: Iterable[StoredFile]) -> None:
+        self._verification = verification
+        self._store = store
+        self._stored_by = {
+            stored.sha256: record.event.decision
+            for record in verification.ledger.of_kind(DecisionEvent)
+            for stored in record.event.kept
         }
-        kinds = {kept.sha256: kept.kind for one in decisions.values() for kept in one.event.kept}
-        for path, sha256 in judged.items():
-            if hash_if_there(workspace.root / inside(path)) not in (sha256, None):
-                text = f"{path} is not the file that the decision {event.decision} judged. {again}"
-                yield LedgerProblem(kind=kinds.get(sha256, "result"), subject=path, text=text)
-    receipts = FleetStore(workspace.fleet).receipts
-    known = {one.sha256 for one in receipts}
-    for source in dict.fromkeys(one.source for one in receipts if one.kind != "log"):
-        if (now := hash_if_there(workspace.root / source)) and now not in known:
-            yield LedgerProblem(
-                kind="source file", subject=source, text=f"{source} has changed since it was taken in. {again}"
-            )
+        self._local_copies = {stored: store.copies(stored) for stored in files}
+        self._not_in_remote = 0
+
+    def run(self, local: bool) -> None:
+        """Check the copies on this machine and, unless `local`, those in DVC's remote."""
+        verification = self._verification
+        not_on_machine = sum(1 for paths in self._local_copies.values() if not paths)
+        verification.files += len(self._local_copies) - not_on_machine
+        verification.add(self._check_local_copies())
+
+        if not local:
+            verification.attempt("DVC's remote", self._check_remote_copies)
+        elif not_on_machine:
+            files = count(not_on_machine, "stored file")
+            verification.notes.append(f"{files} could not be checked on this machine alone.")
+
+        if self._not_in_remote:
+            if self._store.remote:
+                advice = "`simgate audit sync` sends them"
+            else:
+                advice = "Set a remote with `dvc remote add -d NAME URL`"
+            files = count(self._not_in_remote, "stored file")
+            verification.notes.append(f"Only this machine has {files}. {advice}.")
+
+    def _check_local_copies(self) -> Iterator[LedgerProblem]:
+        for stored, paths in self._local_copies.items():
+            for path in paths:
+                if hash_file(path) != stored.sha256:
+                    place = f"{FOLDER}/" if path.name == stored.sha256 else "the DVC cache"
+                    yield self._problem(stored, f"has been altered in {place} ({path.name})")
+
+    def _check_remote_copies(self) -> Iterator[LedgerProblem]:
+        for stored, local_paths in self._local_copies.items():
+            with self._store.from_remote(stored) as remote_file:
+                if remote_file:
+                    if hash_stream(remote_file) != stored.sha256:
+                        yield self._problem(stored, f"has been altered in the DVC remote ({stored.md5})")
+                    if not local_paths:
+                        self._verification.files += 1
+                elif local_paths:
+                    self._not_in_remote += 1
+                else:
+                    remote = "nor in the remote" if self._store.remote else "and there is no remote"
+                    yield self._problem(stored, f"is lost: it is not in the DVC cache, {remote}")
+
+    def _problem(self, stored: StoredFile, what_happened: str) -> LedgerProblem:
+        decision_id = self._stored_by[stored.sha256]
+        text = f"The {stored.kind} {stored.path}, as the decision {decision_id} used it, {what_happened}."
+        return LedgerProblem(kind=stored.kind, subject=stored.path, text=text)
+
+
+def _check_pinned(store: EvidenceStore) -> Iterator[LedgerProblem]:
+    if not store.is_pinned():
+        text = f"{PIN} does not name all that the decisions used, so `dvc gc` could delete it."
+        yield LedgerProblem(kind="dvc", subject=PIN, text=f"{text} Run `simgate audit sync`.")
+
+
+def _notes_on_other_branches(workspace: WorkspaceFolder, problems: Iterable[LedgerProblem]) -> Iterator[str]:
+    """Point to the git branches that have a record which is missing from the chain here."""
+    for problem in problems:
+        if problem.kind != "chain":
+            continue
+        branches = branches_with(workspace, problem.subject)
+        if branches:
+            record = describe_record(problem.subject)
+            yield f"{record} is on the branch {some(branches)}. Merge it, since it counts here too."
