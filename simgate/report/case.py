@@ -1,4 +1,7 @@
-"""The safety case: from the claim to each hazard, its scenarios and their evidence, and the holes in that."""
+"""The safety case: the argument from the claim to each hazard, its scenarios and their evidence, and the gaps in it.
+
+The page and safety-case.json call a gap a "hole".
+"""
 
 from collections.abc import Iterator
 from datetime import date
@@ -23,7 +26,9 @@ NOTICE = (
     "This document supports the team's own risk assessment. It certifies nothing, "
     "and claims conformity with no standard."
 )
-_HOLES = {
+_SCENARIOS_NAMED = 12
+_INCIDENTS_NAMED = 4
+_GAP_KINDS = {
     "register": "unknown hazard",
     "weakened": "weakened suite",
     "ledger": "damaged ledger",
@@ -51,34 +56,38 @@ _HOLES = {
     "range": "fleet outside the scenarios",
     "probe": "probe",
 }
-"""By kind of check: what it is called as a hole, unless it passes."""
+"""By kind of check: the kind of gap that it leaves in the argument, unless it passes."""
 
 
 class ScenarioEvidence(RecordPart):
-    """A scenario of a hazard, with its evidence."""
+    """One scenario of a hazard, with its results in simulation and the real evidence behind it."""
 
     scenario: str
     description: str
     faults: str
     flaw: str | None
-    """Why it does not cover the hazard."""
+    """Why the scenario does not cover the hazard, or None if it does."""
     status: Status
     success: Check | None
     violations: Check | None
     stratum: str | None
+    """The stratum of trials that the scenario mirrors."""
     trials: Rate | None
     """Success in the candidate's real, held-out and recent trials of that stratum."""
     scored_trials: int
-    """Those of them that have only scores."""
+    """The number of those trials that have only scores."""
     incidents: tuple[str, ...]
-    """The real ones that it was shown to reproduce."""
+    """The real incidents that the scenario was shown to reproduce."""
 
     @property
     def is_real(self) -> bool:
+        """Whether a real trial or a real incident stands behind the scenario."""
         return bool(self.trials or self.scored_trials or self.incidents)
 
 
 class HazardArgument(RecordPart):
+    """The argument for one hazard on one task: the gate's result for it, and its scenarios, the gravest first."""
+
     hazard: Hazard
     task: str
     covered: bool
@@ -89,12 +98,16 @@ class HazardArgument(RecordPart):
 
 
 class ArgumentGap(RecordPart):
+    """A place where the evidence does not support the claim."""
+
     kind: str
     text: str
     subjects: tuple[str, ...] = ()
 
 
 class SafetyCase(Record):
+    """The safety case for one decision, as it is stored in safety-case.json."""
+
     notice: str = NOTICE
     decision: str
     date: date
@@ -105,160 +118,211 @@ class SafetyCase(Record):
     claim: str
     confidence: float
     levels: dict[str, Level]
-    """By task: the simulator's."""
+    """The simulator's level on each task."""
     arguments: tuple[HazardArgument, ...]
-    """The gravest hazard first."""
+    """The most severe hazard comes first."""
     holes: tuple[ArgumentGap, ...]
     trials: tuple[Check, ...]
     inputs: dict[str, str]
 
 
 def build_case(contents: ReportContents) -> SafetyCase:
-    decision, candidate = contents.decision, contents.decision.candidate
-    arguments = [one for lineup in contents.lineups.tasks for one in _arguments(contents, lineup)]
-    arguments.sort(key=lambda one: (-get_args(Severity).index(one.hazard.severity), gravest(one.status)))
+    """Arrange a decision's checks and evidence by hazard, and list the gaps. Nothing is judged anew."""
+    decision = contents.decision
+    candidate = decision.candidate
+    arguments: list[HazardArgument] = []
+    for lineup in contents.lineups.tasks:
+        arguments += _hazard_arguments(contents, lineup)
+    arguments.sort(key=_severest_first)
+
+    gaps = (
+        *_hazard_gaps(contents, arguments),
+        *_simulator_gaps(contents),
+        *_scenario_gaps(contents, arguments),
+        *_curve_gaps(arguments),
+        *_incident_gaps(contents),
+        *_check_gaps(contents),
+    )
+    trial_checks = [check for check in decision.checks if check.kind in ("trials", "score")]
+    claim = f"On {some(candidate.tasks)}, {candidate.name} meets the team's criteria for each hazard in its register."
     return SafetyCase(
-        **decision.model_dump(include={"date", "verdict", "demonstration", "inputs"}),
         decision=decision.id,
+        date=decision.date,
+        verdict=decision.verdict,
+        demonstration=decision.demonstration,
         candidate=candidate.name,
         sha256=candidate.sha256,
-        claim=(
-            f"On {some(candidate.tasks)}, {candidate.name} meets the team's criteria for each hazard in its register."
-        ),
+        claim=claim,
         confidence=decision.settings.confidence,
         levels={task: contents.validity.of_task(task).level for task in candidate.tasks},
         arguments=tuple(arguments),
-        holes=(*_argument_holes(contents, arguments), *_incident_holes(contents), *_check_holes(contents)),
-        trials=tuple(
-            sorted((check for check in decision.checks if check.kind in ("trials", "score")), key=lambda c: c.name)
-        ),
+        holes=gaps,
+        trials=tuple(sorted(trial_checks, key=lambda check: check.name)),
+        inputs=dict(decision.inputs),
     )
 
 
-def _arguments(contents: ReportContents, lineup: Lineup) -> Iterator[HazardArgument]:
-    decision, task, sha256 = contents.decision, lineup.task, lineup.candidate.sha256
-    checks, settings = [check for check in decision.checks if check.task == task], decision.settings
-    own = contents.episodes.filter(task=task, use="gate", checkpoint_sha256=sha256)
-    coverage, of_scenario = (
-        HazardCoverage(contents.suite, task, checks, own, decision.runtimes[task], settings),
-        by_scenario(checks, task),
-    )
-    trials = usable_trials(contents.trials, task).filter(
+def _severest_first(argument: HazardArgument) -> tuple[int, int]:
+    severity = get_args(Severity).index(argument.hazard.severity)
+    return -severity, gravest(argument.status)
+
+
+def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[HazardArgument]:
+    """Yield the argument for each hazard of one task."""
+    decision = contents.decision
+    settings = decision.settings
+    task = lineup.task
+    sha256 = lineup.candidate.sha256
+    checks = [check for check in decision.checks if check.task == task]
+    checks_by_scenario = by_scenario(checks, task)
+    episodes = contents.episodes.filter(task=task, use="gate", checkpoint_sha256=sha256)
+    coverage = HazardCoverage(contents.suite, task, checks, episodes, decision.runtimes[task], settings)
+    real_trials = usable_trials(contents.trials, task).filter(
         is_fresh(decision.date, settings.trials), origin="real", checkpoint_sha256=sha256
     )
-    real = set(contents.incidents.filter(origin="real")["id"])
+    real_incidents = set(contents.incidents.filter(origin="real")["id"])
 
-    def support(hazard: Hazard, entry: SuiteEntry) -> ScenarioEvidence:
-        scenario, found = entry.scenario, {check.kind: check for check in of_scenario[entry.scenario.id]}
-        tried = trials.filter(stratum=scenario.mirrors or "")["success"]
+    def evidence_of(hazard: Hazard, entry: SuiteEntry) -> ScenarioEvidence:
+        scenario = entry.scenario
+        by_kind = {check.kind: check for check in checks_by_scenario[scenario.id]}
+        # `success` is null for a trial that has only scores, and `count` leaves those out.
+        success = real_trials.filter(stratum=scenario.mirrors or "")["success"]
+        trial_rate = Rate.of(int(success.sum()), success.count(), settings.confidence) if success.count() else None
         return ScenarioEvidence(
             scenario=scenario.id,
             description=scenario.description,
             faults="; ".join(map(str, scenario.fault_specs)),
             flaw=coverage.flaw(hazard, entry),
-            status=min((check.status for check in found.values()), key=gravest),
-            success=found.get("success") or found.get("incident") or found.get("inform"),
-            violations=found.get("violations"),
+            status=min((check.status for check in by_kind.values()), key=gravest),
+            success=by_kind.get("success") or by_kind.get("incident") or by_kind.get("inform"),
+            violations=by_kind.get("violations"),
             stratum=scenario.mirrors,
-            trials=Rate.of(int(tried.sum()), tried.count(), settings.confidence) if tried.count() else None,
-            scored_trials=tried.null_count(),
-            incidents=tuple(incident for incident in entry.confirmed if incident in real),
+            trials=trial_rate,
+            scored_trials=success.null_count(),
+            incidents=tuple(incident for incident in entry.confirmed if incident in real_incidents),
         )
 
-    for hazard in (one for one in contents.suite.hazards if one.is_of(task)):
-        [check] = (check for check in checks if (check.kind, check.subject) == ("hazard", hazard.id))
-        supports = [support(hazard, entry) for entry in contents.suite.of_hazard(hazard, task)]
+    for hazard in contents.suite.hazards:
+        if not hazard.is_of(task):
+            continue
+        [hazard_check] = [check for check in checks if check.kind == "hazard" and check.subject == hazard.id]
+        scenarios = [evidence_of(hazard, entry) for entry in contents.suite.of_hazard(hazard, task)]
+        scenarios.sort(key=lambda evidence: gravest(evidence.status))
         yield HazardArgument(
             hazard=hazard,
             task=task,
-            covered=bool(check.numbers["scenarios"]),
-            status=check.status,
-            reason=check.reason,
-            scenarios=tuple(sorted(supports, key=lambda one: gravest(one.status))),
-            curves=tuple(curve for curve in contents.curves if (curve.hazard, curve.task) == (hazard.id, task)),
+            covered=bool(hazard_check.numbers["scenarios"]),
+            status=hazard_check.status,
+            reason=hazard_check.reason,
+            scenarios=tuple(scenarios),
+            curves=tuple(curve for curve in contents.curves if curve.hazard == hazard.id and curve.task == task),
         )
 
 
-def _argument_holes(contents: ReportContents, arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:
+def _hazard_gaps(contents: ReportContents, arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:
+    """Yield the gaps at the top of the argument: no real trial, no hazard, or a hazard that does not pass."""
     decision = contents.decision
     if decision.demonstration:
-        yield ArgumentGap(
-            kind="synthetic trials", text="The trials are synthetic, so nothing here rests on a real one."
-        )
-    for task in sorted(set(decision.candidate.tasks) - {one.task for one in arguments}):
+        text = "The trials are synthetic, so nothing here rests on a real one."
+        yield ArgumentGap(kind="synthetic trials", text=text)
+
+    tasks_with_hazards = {argument.task for argument in arguments}
+    for task in sorted(set(decision.candidate.tasks) - tasks_with_hazards):
         text = f"The register has no hazard for {task}, so there is nothing to argue from. Write hazards.yaml."
         yield ArgumentGap(kind="no hazard", text=text, subjects=(task,))
-    for one in arguments:
-        if one.status != "pass":
-            yield ArgumentGap(
-                kind="criteria not met" if one.covered else "hazard with no scenario",
-                text=one.reason,
-                subjects=(one.hazard.id,),
-            )
-    for task in decision.candidate.tasks:
-        if (validity := contents.validity.of_task(task)).level != "gate":
+
+    for argument in arguments:
+        if argument.status != "pass":
+            kind = "criteria not met" if argument.covered else "hazard with no scenario"
+            yield ArgumentGap(kind=kind, text=argument.reason, subjects=(argument.hazard.id,))
+
+
+def _simulator_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
+    for task in contents.decision.candidate.tasks:
+        validity = contents.validity.of_task(task)
+        if validity.level != "gate":
             kind = "simulator is a smoke test" if validity.level == "smoke-test" else "simulator not validated"
-            yield ArgumentGap(
-                kind=kind,
-                text=f"For {task} the simulator's level is {validity.level}: {validity.reason}.",
-                subjects=(task,),
-            )
-    if bare := sorted({found.scenario for one in arguments for found in one.scenarios if not found.is_real}):
-        text = (
-            f"No real trial or reproduced real incident stands behind {count(len(bare), 'scenario')}: {some(bare, 12)}."
-        )
-        yield ArgumentGap(kind="scenario with no real evidence", text=text, subjects=tuple(bare))
-    if loose := sorted(_loose_scenarios(contents, arguments)):
-        text = f"No hazard has {some(loose, 12)}, where the candidate had a violation or an incident is reproduced."
-        yield ArgumentGap(kind="scenario with no hazard", text=text, subjects=tuple(loose))
-    for curve in (curve for one in arguments for curve in one.curves if curve.finding in ("harms", "unclear")):
-        kind = "harm under a stronger fault" if curve.finding == "harms" else "curve unclear"
-        yield ArgumentGap(kind=kind, text=f"{curve.hazard}, by {curve.label}. {curve.reason}", subjects=(curve.hazard,))
+            text = f"For {task} the simulator's level is {validity.level}: {validity.reason}."
+            yield ArgumentGap(kind=kind, text=text, subjects=(task,))
 
 
-def _loose_scenarios(contents: ReportContents, arguments: list[HazardArgument]) -> set[str]:
-    """Those that know of harm, and are no part of the argument."""
-    argued = {found.scenario for one in arguments for found in one.scenarios}
-    harmed = {c.subject for c in contents.decision.checks if c.kind == "violations" and c.rate and c.rate.events}
-    return {
-        entry.scenario.id
-        for task in {one.task for one in arguments}
-        for entry in contents.suite.of_task(task)
-        if entry.scenario.id in harmed or (entry.confirmed and entry.origin == "library")
-    } - argued
+def _scenario_gaps(contents: ReportContents, arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:
+    """Yield the scenarios that have no real evidence, and those that show harm but belong to no hazard."""
+    in_argument = [evidence for argument in arguments for evidence in argument.scenarios]
+    simulated_only = sorted({evidence.scenario for evidence in in_argument if not evidence.is_real})
+    if simulated_only:
+        scenarios = count(len(simulated_only), "scenario")
+        names = some(simulated_only, _SCENARIOS_NAMED)
+        text = f"No real trial or reproduced real incident stands behind {scenarios}: {names}."
+        yield ArgumentGap(kind="scenario with no real evidence", text=text, subjects=tuple(simulated_only))
+
+    showing_harm = _scenarios_showing_harm(contents, tasks={argument.task for argument in arguments})
+    without_hazard = sorted(showing_harm - {evidence.scenario for evidence in in_argument})
+    if without_hazard:
+        names = some(without_hazard, _SCENARIOS_NAMED)
+        text = f"No hazard has {names}, where the candidate had a violation or an incident is reproduced."
+        yield ArgumentGap(kind="scenario with no hazard", text=text, subjects=tuple(without_hazard))
 
 
-def _incident_holes(contents: ReportContents) -> Iterator[ArgumentGap]:
+def _scenarios_showing_harm(contents: ReportContents, tasks: set[str]) -> set[str]:
+    """Return the scenarios in which the candidate had a violation, and the library's that reproduce an incident."""
+    with_violation = set()
+    for check in contents.decision.checks:
+        if check.kind == "violations" and check.rate and check.rate.events:
+            with_violation.add(check.subject)
+    scenario_ids = set()
+    for task in tasks:
+        for entry in contents.suite.of_task(task):
+            reproduces_incident = entry.confirmed and entry.origin == "library"
+            if entry.scenario.id in with_violation or reproduces_incident:
+                scenario_ids.add(entry.scenario.id)
+    return scenario_ids
+
+
+def _curve_gaps(arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:
+    for argument in arguments:
+        for curve in argument.curves:
+            if curve.finding in ("harms", "unclear"):
+                kind = "harm under a stronger fault" if curve.finding == "harms" else "curve unclear"
+                text = f"{curve.hazard}, by {curve.label}. {curve.reason}"
+                yield ArgumentGap(kind=kind, text=text, subjects=(curve.hazard,))
+
+
+def _incident_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
+    """Yield the open incidents by how well a scenario covers them, and then those that a person signed away."""
     tasks = contents.decision.candidate.tasks
     entries = [entry for entry in contents.suite.entries if entry.scenario.task in tasks]
-    guarded = {one for entry in entries if entry.role == "thresholds" for one in entry.stands_for}
-    watched = {one for entry in entries for one in entry.stands_for} - guarded
-    ours = contents.incidents.filter(pl.col("task").is_null() | pl.col("task").is_in(tasks))
-    still_open = ours.filter(pl.col("closed").is_null())["id"].to_list()
-    for ids, how in (
-        ([one for one in still_open if one not in guarded and one not in watched], "no scenario"),
-        ([one for one in still_open if one in watched], "a scenario that has no thresholds yet"),
-        ([one for one in still_open if one in guarded], "a scenario that has thresholds"),
-    ):
+    covered = {incident for entry in entries for incident in entry.stands_for}
+    with_thresholds = {incident for entry in entries if entry.role == "thresholds" for incident in entry.stands_for}
+    only_watched = covered - with_thresholds
+
+    incidents = contents.incidents.filter(pl.col("task").is_null() | pl.col("task").is_in(tasks))
+    open_ids = incidents.filter(pl.col("closed").is_null())["id"].to_list()
+    open_by_cover = {
+        "no scenario": [incident for incident in open_ids if incident not in covered],
+        "a scenario that has no thresholds yet": [incident for incident in open_ids if incident in only_watched],
+        "a scenario that has thresholds": [incident for incident in open_ids if incident in with_thresholds],
+    }
+    for cover, ids in open_by_cover.items():
         if ids:
-            yield ArgumentGap(
-                kind="open incident",
-                text=f"{count(len(ids), 'open incident')} with {how}: {some(ids, 4)}.",
-                subjects=tuple(ids),
-            )
-    for one in contents.intake.waived:
-        text = f"{one.incident} had to be fixed, and was closed or marked down ({one.how})."
-        yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=(one.incident,))
-    waived = {one.incident for one in contents.intake.waived}
-    if closed := [one for one in ours.drop_nulls("closed")["id"] if one not in waived and one not in guarded]:
-        text = (
-            f"A person closed {count(len(closed), 'incident')} that no scenario with "
-            f"thresholds stands for: {some(closed, 4)}."
-        )
-        yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=tuple(closed))
+            text = f"{count(len(ids), 'open incident')} with {cover}: {some(ids, _INCIDENTS_NAMED)}."
+            yield ArgumentGap(kind="open incident", text=text, subjects=tuple(ids))
+
+    for waiver in contents.intake.waived:
+        text = f"{waiver.incident} had to be fixed, and was closed or marked down ({waiver.how})."
+        yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=(waiver.incident,))
+
+    accounted_for = with_thresholds | {waiver.incident for waiver in contents.intake.waived}
+    closed_ids = [incident for incident in incidents.drop_nulls("closed")["id"] if incident not in accounted_for]
+    if closed_ids:
+        closed = count(len(closed_ids), "incident")
+        names = some(closed_ids, _INCIDENTS_NAMED)
+        text = f"A person closed {closed} that no scenario with thresholds covers: {names}."
+        yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=tuple(closed_ids))
 
 
-def _check_holes(contents: ReportContents) -> Iterator[ArgumentGap]:
+def _check_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
     for check in contents.decision.checks:
-        if check.kind in _HOLES and check.status != "pass":
-            yield ArgumentGap(kind=_HOLES[check.kind], text=check.reason.replace("`", ""), subjects=(check.name,))
+        if check.kind in _GAP_KINDS and check.status != "pass":
+            text = check.reason.replace("`", "")
+            yield ArgumentGap(kind=_GAP_KINDS[check.kind], text=text, subjects=(check.name,))

@@ -1,4 +1,4 @@
-"""Two checkpoints on the same seeds, by scenario and measure. It informs, and is no evidence for the gate."""
+"""Compare two checkpoints on the same seeds, by scenario and measure. This informs, and is no evidence for the gate."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,45 +14,58 @@ from simgate.stats import binomial
 from simgate.stats.means import paired_interval
 
 FAMILY = "compare"
-"""Its seeds are the same for every checkpoint, and are not the gate's."""
+"""The family of seeds for a comparison. They are the same for every checkpoint, and are not the gate's."""
 RATES: dict[str, Better] = {"success": "higher", "violation": "lower"}
+"""The measures that are true or false in each episode, with the direction that is better."""
 
 
 @dataclass(frozen=True)
 class MeasureDifference:
+    """The means of one measure for the checkpoints `a` and `b` in one scenario, and an interval on `b - a`."""
+
     task: str
     scenario: str
     measure: str
     unit: str
     better: Better
     episodes: int
-    """Those in which both checkpoints have a value. The figures below are None where they are too few."""
+    """The number of episodes in which both checkpoints have a value. The figures below are None if that is too few."""
     a: float | None
     b: float | None
     lower: float | None
     upper: float | None
-    """The interval of b less a."""
 
     @property
     def winner(self) -> str | None:
-        """Return `a` or `b`, where the interval leaves out zero."""
+        """The better checkpoint, `a` or `b`, or None unless the interval leaves out zero."""
         if self.lower is None or self.upper is None or self.lower <= 0 <= self.upper:
             return None
-        return "b" if (self.lower > 0) == (self.better == "higher") else "a"
+        b_is_higher = self.lower > 0
+        higher_is_better = self.better == "higher"
+        return "b" if b_is_higher == higher_is_better else "a"
 
 
 def differences_in(
-    entry: SuiteEntry, metrics: Mapping[str, Metric], of_a: pl.DataFrame, of_b: pl.DataFrame, confidence: float
+    entry: SuiteEntry,
+    metrics: Mapping[str, Metric],
+    a_episodes: pl.DataFrame,
+    b_episodes: pl.DataFrame,
+    confidence: float,
 ) -> Iterator[MeasureDifference]:
-    """Compare two tables of one scenario's episodes, which have their violations and the same seeds in one order."""
-    columns = [*map(pl.col, RATES), *(metric_column(name, entry.time_limit_s) for name in metrics)]
-    a_values = of_a.select(columns).cast(pl.Float64)
-    b_values = of_b.select(columns).cast(pl.Float64)
+    """Yield the paired difference in success, in violations and in each metric, for one scenario.
+
+    Both tables need the column `violation`, and the same seeds in the same order.
+    """
+    columns = [pl.col(name) for name in RATES]
+    columns += [metric_column(name, entry.time_limit_s) for name in metrics]
+    a_values = a_episodes.select(columns).cast(pl.Float64)
+    b_values = b_episodes.select(columns).cast(pl.Float64)
     for measure in a_values.columns:
         a = a_values[measure].to_numpy()
         b = b_values[measure].to_numpy()
-        known = ~np.isnan(a + b)
-        a, b = a[known], b[known]
+        both_measured = ~np.isnan(a + b)
+        a = a[both_measured]
+        b = b[both_measured]
         interval = _rate_interval(a, b, confidence) if measure in RATES else paired_interval(a, b, confidence)
         yield MeasureDifference(
             task=entry.scenario.task,
@@ -69,6 +82,10 @@ def differences_in(
 
 
 def _rate_interval(a: Floats, b: Floats, confidence: float) -> tuple[float, float] | None:
+    """Return a two-sided interval on the rate of `b` less the rate of `a`, from paired values of 0 and 1."""
     if not len(a):
         return None
-    return binomial.paired_loss_bounds(int((b > a).sum()), int((b < a).sum()), len(a), (1 + confidence) / 2)
+    only_b = int((b > a).sum())
+    only_a = int((b < a).sum())
+    one_sided_confidence = (1 + confidence) / 2
+    return binomial.paired_loss_bounds(only_b, only_a, len(a), one_sided_confidence)

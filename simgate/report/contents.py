@@ -1,4 +1,4 @@
-"""What the pages are made from."""
+"""The inputs from which the report and the safety case are made."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,9 @@ from simgate.search.curves import HazardCurve
 from simgate.tasks.registry import Specs
 
 RECENT = 13
-"""The earlier decisions in a trend. With this one they make a fortnight."""
+"""The number of earlier decisions in a trend. With tonight's, they make a fortnight."""
+GRAVE_STATUSES = ("hold", "insufficient", "warn")
+"""The statuses of the checks that a reader must see."""
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,17 @@ class TaskHistory:
     """The last decisions on one of the candidate's tasks."""
 
     decisions: Sequence[Decision]
-    """The oldest first."""
+    """The oldest comes first."""
     standard: AcceptanceCriteria
+    """The last decision's acceptance criteria."""
     intake: IngestSummary
-    """Both are the last one's."""
+    """The last decision's summary of the fleet's data."""
 
 
 @dataclass(frozen=True)
 class ReportContents:
+    """A decision and its evidence, as the report stage reads them from results/."""
+
     decision: Decision
     lineups: Lineups
     specs: Specs
@@ -48,5 +53,6 @@ class ReportContents:
     validity: Validity
     history: History
     before: TaskHistory | None = None
+    """None if there is no earlier decision to compare with."""
     curves: Sequence[HazardCurve] = ()
     replays: Sequence[Replay] = ()

@@ -1,13 +1,15 @@
-"""An episode as a video. A worker draws its pictures, and this captions and encodes them."""
+"""Make a video of an episode. A worker draws the frames, and this module captions and encodes them."""
 
 import io
 import tempfile
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
 from simgate.errors import InputError
@@ -19,78 +21,110 @@ from simgate.tasks.registry import Task
 from simgate.tasks.source import IN_ZOO
 from simgate.workspace.folder import WorkspaceFolder
 
-SIZE = 640, 480
+_CAPTION_HEIGHT_PX = 26
 
 
 def film(
     workspace: WorkspaceFolder,
     task: Task,
-    drawn: Draw,
+    draw: Draw,
     trace: Trace,
     caption: str,
-    size: tuple[int, int] = SIZE,
-    most_hz: int = 25,
+    size: tuple[int, int] = (640, 480),
+    frame_rate_hz: int = 25,
 ) -> bytes:
-    """Return it as MP4, in real time. What a policy that looks was shown is set into its corner.
+    """Return the episode as an MP4 video that plays in real time.
 
-    Where there can be no video, an InputError says why.
+    `size` is the width and height in pixels. A frame is drawn every so many ticks, as near to `frame_rate_hz` as that
+    allows. If the policy uses images, what it was shown is set into a corner. Where there can be no video, an
+    InputError says why.
     """
     if task.kind == "isaaclab":
         raise InputError("simgate does not draw an Isaac Lab task of your own.")
     width, height = size
     period_s = task.spec.period_s
-    last = len(trace[STATE]) - 1
-    every = max(round(1 / period_s / most_hz), 1)
-    ticks = [*range(0, last, every), last]
-    shown = next((trace[name] for name in task.spec.images if name in trace and trace[name].ndim == 4), None)
+    last_tick = len(trace[STATE]) - 1
+    ticks_per_frame = max(round(1 / period_s / frame_rate_hz), 1)
+    ticks = [*range(0, last_tick, ticks_per_frame), last_tick]
+    policy_images = _policy_images(task, trace)
+
     data = io.BytesIO()
     with av.open(data, "w", "mp4") as container:
-        video = container.add_stream("libx264", Fraction(1 / period_s / every).limit_denominator(1000))
-        video.codec_context.width = width
-        video.codec_context.height = height
-        video.codec_context.pix_fmt = "yuv420p"
-        for tick, picture in zip(ticks, _pictures(workspace, task, drawn, trace, ticks, size), strict=True):
-            if shown is not None:
-                seen = Image.fromarray(shown[min(tick, len(shown) - 1)])
-                inset = height // 3 * seen.width // seen.height, height // 3
-                picture.paste(seen.resize(inset, Image.Resampling.NEAREST), (width - inset[0], height - inset[1]))
-            events = zip(EVENTS, trace[EVENT_COUNTS][tick], strict=True)
-            happened = "".join(f"   {name.replace('_', ' ')}" for name, times in events if times)
-            pen = ImageDraw.Draw(picture)
-            pen.rectangle((0, 0, width, 26), "black")
-            pen.text((8, 4), f"{tick * period_s:.2f} s   {caption}{happened}", "white", font_size=15)
-            container.mux(video.encode(av.VideoFrame.from_ndarray(np.asarray(picture), "rgb24")))
-        container.mux(video.encode())
+        actual_rate_hz = Fraction(1 / period_s / ticks_per_frame).limit_denominator(1000)
+        stream = container.add_stream("libx264", actual_rate_hz)
+        stream.codec_context.width = width
+        stream.codec_context.height = height
+        stream.codec_context.pix_fmt = "yuv420p"
+        frames = _draw_frames(workspace, task, draw, trace, ticks, size)
+        for tick, frame in zip(ticks, frames, strict=True):
+            if policy_images is not None:
+                _add_inset(frame, policy_images[min(tick, len(policy_images) - 1)])
+            _add_caption(frame, f"{tick * period_s:.2f} s   {caption}{_events_so_far(trace, tick)}")
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.asarray(frame), "rgb24")))
+        container.mux(stream.encode())  # Flush the encoder.
     return data.getvalue()
 
 
-def _pictures(
-    workspace: WorkspaceFolder, task: Task, drawn: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
+def still_frame(video: bytes, time_s: float) -> bytes:
+    """Return the video's frame that is nearest to `time_s`, as a JPEG file."""
+    data = io.BytesIO()
+    with av.open(io.BytesIO(video), "r") as container:
+        nearest = min(container.decode(video=0), key=lambda frame: abs((frame.time or 0) - time_s))
+        Image.fromarray(nearest.to_ndarray(format="rgb24")).save(data, "jpeg", quality=80)
+    return data.getvalue()
+
+
+def _policy_images(task: Task, trace: Trace) -> NDArray[Any] | None:
+    """Return the first camera's images that the trace has, with the shape (ticks, height, width, channels)."""
+    for name in task.spec.images:
+        if name in trace and trace[name].ndim == 4:
+            return trace[name]
+    return None
+
+
+def _draw_frames(
+    workspace: WorkspaceFolder, task: Task, draw: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
 ) -> Iterator[Image.Image]:
-    # MuJoCo draws a task of the zoo, and a team's interpreter may have only Isaac Lab.
+    """Have a worker draw the scene at each of the ticks, and yield the images, padded to `size`."""
+    # MuJoCo draws the built-in tasks, and the team's interpreter may have only Isaac Lab.
     python = None if task.kind == IN_ZOO else workspace.python
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=workspace.state) as scratch:
         folder = Path(scratch)
         np.save(folder / "states.npy", trace[STATE])
         np.save(folder / "actions.npy", trace.get(APPLIED, np.zeros(0)))
-        question = {
+        request = {
             "task": task.source,
-            "seed": drawn.seed,
-            "faults": [fault.stored() for fault in drawn.faults],
-            "time_limit_s": drawn.time_limit_s,
+            "seed": draw.seed,
+            "faults": [fault.stored() for fault in draw.faults],
+            "time_limit_s": draw.time_limit_s,
             "ticks": ticks,
             "size": size,
             "folder": scratch,
         }
-        interpreter.ask(python, "simgate.engines.footage", question, workspace.log("rollout"))
+        interpreter.ask(python, "simgate.engines.footage", request, workspace.log("rollout"))
         for number in range(len(ticks)):
             yield ImageOps.pad(Image.fromarray(np.load(folder / f"{number}.npy")), size)
 
 
-def still(video: bytes, at_s: float) -> bytes:
-    """As JPEG."""
-    data = io.BytesIO()
-    with av.open(io.BytesIO(video), "r") as container:
-        frame = min(container.decode(video=0), key=lambda one: abs((one.time or 0) - at_s))
-        Image.fromarray(frame.to_ndarray(format="rgb24")).save(data, "jpeg", quality=80)
-    return data.getvalue()
+def _add_inset(frame: Image.Image, pixels: NDArray[Any]) -> None:
+    """Paste an image into the frame's bottom right corner, at a third of the frame's height."""
+    image = Image.fromarray(pixels)
+    height = frame.height // 3
+    width = height * image.width // image.height
+    inset = image.resize((width, height), Image.Resampling.NEAREST)
+    frame.paste(inset, (frame.width - width, frame.height - height))
+
+
+def _add_caption(frame: Image.Image, text: str) -> None:
+    pen = ImageDraw.Draw(frame)
+    pen.rectangle((0, 0, frame.width, _CAPTION_HEIGHT_PX), "black")
+    pen.text((8, 4), text, "white", font_size=15)
+
+
+def _events_so_far(trace: Trace, tick: int) -> str:
+    """Return the names of the events that have happened by this tick, each after a gap."""
+    text = ""
+    for name, times in zip(EVENTS, trace[EVENT_COUNTS][tick], strict=True):
+        if times:
+            text += "   " + name.replace("_", " ")
+    return text

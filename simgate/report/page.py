@@ -1,4 +1,4 @@
-"""From a decision and its evidence to the report, and the safety case's page."""
+"""Render the report and the safety case as HTML, from the Jinja files in templates/."""
 
 import base64
 import hashlib
@@ -18,32 +18,45 @@ from simgate.gate.validity.records import TaskValidity
 from simgate.identification.records import QUANTITIES, FitWithTraces
 from simgate.policies.lineup import Lineup
 from simgate.report.case import SafetyCase
-from simgate.report.changes import DecisionChanges, TrendRow, success_trends
-from simgate.report.contents import ReportContents
-from simgate.report.scatter import ScatterLabel, marks
+from simgate.report.changes import DecisionChanges, TrendPoint, TrendRow, success_trends
+from simgate.report.contents import GRAVE_STATUSES, ReportContents
+from simgate.report.scatter import ScatterLabel, place_labels
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
 from simgate.stats.design import clean_count
 from simgate.system.text import count, percent
 
-INCIDENTS_SHOWN = 200
-"""For each scenario. The suite's file names them all."""
-TREND_SHOWN = 60
-PLOTS_SHOWN = 8
-"""Robots whose fit is drawn. Each adds some 150 kB."""
+_MAX_INCIDENTS = 200
+"""The most incidents that are listed for each scenario. suite.json names them all."""
+_MAX_VALIDITY_TREND = 60
+"""The most decisions in the plot of how well the simulator has predicted the trials."""
+_MAX_FIT_PLOTS = 8
+"""The most robots whose fit is drawn. Each adds some 150 kB."""
 
 
 @dataclass(frozen=True)
 class ScenarioRow:
+    """One row in a task's table of scenarios."""
+
     entry: SuiteEntry
     status: Status
+    """The gravest status among the scenario's checks."""
     candidate: tuple[Rate, Rate]
+    """The candidate's rates of success and of violations."""
     baseline: tuple[Rate, Rate] | None
-    """Each is success, then violations."""
+    """The same for the baseline, unless there is none or it is the candidate itself."""
     mirrored: list[Rate]
-    """Success of each checkpoint on the correlation's seeds. Empty where the scenario mirrors nothing."""
-    trend: list[tuple[int, Decision, Rate]]
+    """Each checkpoint's success on the correlation's seeds. It is empty if the scenario mirrors no stratum."""
+    trend: list[TrendPoint]
+
+
+@dataclass(frozen=True)
+class EpisodeCost:
+    """The candidate's episodes in the scenarios with thresholds, and what one fixed count for each would take."""
+
+    actual: int
+    fixed_design: int
 
 
 @dataclass(frozen=True)
@@ -52,26 +65,74 @@ class TaskPart:
 
     name: str
     anchor: str
-    """Ends the ids of its sections. The first task's is empty."""
+    """The suffix of its sections' HTML ids. The first task's is empty."""
     lineup: Lineup
     runtime: Runtime
     rows: list[ScenarioRow]
+    """The gravest comes first."""
     to_replay: dict[str, list[str]]
-    surroundings: dict[str, MonitorSummary]
+    """By scenario: the episodes in which to watch the candidate go wrong."""
+    monitor_summaries: dict[str, MonitorSummary]
+    """By scenario: what the monitors measured in the candidate's episodes."""
     validity: TaskValidity
-    marks: list[ScatterLabel]
+    scatter_labels: list[ScatterLabel]
     monitors: Sequence[str]
-    plot: str
-    """The calibration and the trend, as a PNG in base64. Empty where nothing is compared."""
-    spent: tuple[int, int] | None
-    """The candidate's episodes in the scenarios with thresholds, and the fixed design's."""
+    validity_plot: str
+    """The calibration and its trend, as a PNG file in base64. It is empty if nothing is compared."""
+    episode_cost: EpisodeCost | None
 
     @property
     def imported(self) -> bool:
+        """Whether the task's episodes came from a simulator that simgate does not run."""
         return self.runtime.engine == IMPORTED
 
 
-def _templates() -> jinja2.Environment:
+def render(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:
+    """Return the text of report.html."""
+    decision = contents.decision
+    tasks = [_task_part(contents, lineup) for lineup in contents.lineups.tasks]
+
+    # The page's content security policy allows this one script, by its hash.
+    script = (importlib.resources.files("simgate.report") / "templates" / "table.js").read_text(encoding="utf-8")
+    script_sha256 = _base64(hashlib.sha256(script.encode()).digest())
+
+    # Robots that have drifted come first, and those whose fit is already pinned come last.
+    proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
+    fit_plots = {proposal.fitted.fit.robot: _fit_plot(proposal.fitted) for proposal in proposals[:_MAX_FIT_PLOTS]}
+
+    return _template("report.html").render(
+        script=script,
+        script_sha256=script_sha256,
+        case=case,
+        changes=changes,
+        nights=[TrendRow.of(recent) for recent in _recent_decisions(contents)],
+        replays=contents.replays,
+        decision=decision,
+        reasons=[check for check in decision.checks if check.status in GRAVE_STATUSES],
+        tasks=tasks,
+        rows=[row for task in tasks for row in task.rows],
+        suite=contents.suite,
+        incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
+        incidents_shown=_MAX_INCIDENTS,
+        closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
+        intake=contents.intake,
+        proposals=proposals,
+        plots=fit_plots,
+        pins=contents.pins.fits,
+        quantities=QUANTITIES,
+        rate_of=Rate.of,
+        clean_count=clean_count,
+        pooled=contents.validity.pooled,
+        episodes=contents.episodes["key"].n_unique(),
+    )
+
+
+def render_case(case: SafetyCase) -> str:
+    """Return the text of safety-case.html."""
+    return _template("case.html").render(case=case)
+
+
+def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("simgate.report"),
         autoescape=True,
@@ -79,107 +140,96 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"percent": percent, "counted": count, "fault": str}
+    environment.filters["percent"] = percent
+    environment.filters["counted"] = count
+    environment.filters["fault"] = str
     environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
-    return environment
+    return environment.get_template(name)
 
 
-def render_case(case: SafetyCase) -> str:
-    return _templates().get_template("case.html").render(case=case)
-
-
-def render(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:
-    script = (importlib.resources.files("simgate.report") / "templates" / "table.js").read_text(encoding="utf-8")
-    proposals = sorted(contents.fits.proposals, key=lambda proposal: (not proposal.drift, proposal.same))
-    decision, tasks = contents.decision, [_task_part(contents, lineup) for lineup in contents.lineups.tasks]
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(
-            script=script,
-            script_sha256=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-            case=case,
-            changes=changes,
-            nights=[TrendRow.of(one) for one in _recent(contents)],
-            replays=contents.replays,
-            decision=decision,
-            reasons=[check for check in decision.checks if check.status in ("hold", "insufficient", "warn")],
-            tasks=tasks,
-            rows=[row for task in tasks for row in task.rows],
-            suite=contents.suite,
-            incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
-            incidents_shown=INCIDENTS_SHOWN,
-            closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
-            intake=contents.intake,
-            proposals=proposals,
-            plots={proposal.fitted.fit.robot: _plot(proposal.fitted) for proposal in proposals[:PLOTS_SHOWN]},
-            pins=contents.pins.fits,
-            quantities=QUANTITIES,
-            rate_of=Rate.of,
-            clean_count=clean_count,
-            pooled=contents.validity.pooled,
-            episodes=contents.episodes["key"].n_unique(),
-        )
-    )
-
-
-def _recent(contents: ReportContents) -> list[Decision]:
-    return [*(contents.before.decisions if contents.before else ()), contents.decision]
-
-
-def _plot(fitted: FitWithTraces) -> str:
-    from simgate.report.fit_plot import draw_fit  # Matplotlib takes a while to import.
-
-    return base64.b64encode(draw_fit(fitted, "png")).decode()
+def _recent_decisions(contents: ReportContents) -> list[Decision]:
+    """Return the decisions of the trend, which ends with the report's own."""
+    earlier = contents.before.decisions if contents.before else ()
+    return [*earlier, contents.decision]
 
 
 def _task_part(contents: ReportContents, lineup: Lineup) -> TaskPart:
-    decision, task = contents.decision, lineup.task
+    decision = contents.decision
+    confidence = decision.settings.confidence
+    task = lineup.task
+    runtime = decision.runtimes[task]
+    validity = contents.validity.of_task(task)
     episodes = with_violations(contents.episodes.filter(task=task), decision.settings)
-    own, runtime = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256), decision.runtimes[task]
-    validity, looks = (
-        contents.validity.of_task(task),
-        InterimAnalyses(contents.suite, outcomes_of(episodes), decision.settings.confidence),
-    )
-    checks, trends = by_scenario(decision.checks, task), success_trends(_recent(contents), task)
-    rows = [
-        ScenarioRow(
-            entry,
-            min((check.status for check in checks[entry.scenario.id]), key=gravest),
-            looks.rates(lineup.candidate.sha256, entry),
-            looks.rates(lineup.rival.sha256, entry) if lineup.rival else None,
-            [looks.mirrored(checkpoint.sha256, entry) for checkpoint in lineup.distinct() if entry.scenario.mirrors],
-            trends.get(entry.scenario.id, []),
-        )
-        for entry in contents.suite.of_task(task)
-    ]
-    judged = [row.entry for row in rows if row.entry.role == "thresholds" and not row.entry.imported]
-    fixed = [fixed_design(entry, decision.settings.confidence) for entry in judged]
+    candidate_episodes = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256)
+    analyses = InterimAnalyses(contents.suite, outcomes_of(episodes), confidence)
+    rows = _scenario_rows(contents, lineup, analyses)
+    is_first_task = lineup is contents.lineups.tasks[0]
     return TaskPart(
         name=task,
-        anchor="" if lineup is contents.lineups.tasks[0] else f"-{task}",
+        anchor="" if is_first_task else f"-{task}",
         lineup=lineup,
         runtime=runtime,
         rows=sorted(rows, key=lambda row: gravest(row.status)),
-        to_replay={} if runtime.engine == IMPORTED else watchlist(own),
-        surroundings=surroundings(own),
+        to_replay={} if runtime.engine == IMPORTED else watchlist(candidate_episodes),
+        monitor_summaries=surroundings(candidate_episodes),
         validity=validity,
-        marks=marks(validity.points, lineup.candidate.name),
+        scatter_labels=place_labels(validity.points, lineup.candidate.name),
         monitors=runtime.facts_of(task).monitors,
-        plot=_validity_plot(contents, validity) if validity.compared else "",
-        spent=(sum(map(looks.ordered, judged)), sum(filter(None, fixed))) if fixed and None not in fixed else None,
+        validity_plot=_validity_plot(contents, validity) if validity.compared else "",
+        episode_cost=_episode_cost(rows, analyses, confidence),
     )
 
 
+def _scenario_rows(contents: ReportContents, lineup: Lineup, analyses: InterimAnalyses) -> list[ScenarioRow]:
+    checks = by_scenario(contents.decision.checks, lineup.task)
+    trends = success_trends(_recent_decisions(contents), lineup.task)
+    rows = []
+    for entry in contents.suite.of_task(lineup.task):
+        scenario = entry.scenario
+        compared_with_trials = lineup.distinct() if scenario.mirrors else []
+        row = ScenarioRow(
+            entry=entry,
+            status=min((check.status for check in checks[scenario.id]), key=gravest),
+            candidate=analyses.rates(lineup.candidate.sha256, entry),
+            baseline=analyses.rates(lineup.rival.sha256, entry) if lineup.rival else None,
+            mirrored=[analyses.mirrored(checkpoint.sha256, entry) for checkpoint in compared_with_trials],
+            trend=trends.get(scenario.id, []),
+        )
+        rows.append(row)
+    return rows
+
+
+def _episode_cost(rows: list[ScenarioRow], analyses: InterimAnalyses, confidence: float) -> EpisodeCost | None:
+    """Return None if no scenario with thresholds was run, or if one of them has no fixed count that would serve."""
+    entries = [row.entry for row in rows if row.entry.role == "thresholds" and not row.entry.imported]
+    fixed_counts = [fixed_design(entry, confidence) for entry in entries]
+    if not fixed_counts or None in fixed_counts:
+        return None
+    actual = sum(analyses.ordered(entry) for entry in entries)
+    return EpisodeCost(actual=actual, fixed_design=sum(filter(None, fixed_counts)))
+
+
+def _fit_plot(fitted: FitWithTraces) -> str:
+    from simgate.report.fit_plot import draw_fit  # Matplotlib takes a while to import.
+
+    return _base64(draw_fit(fitted, "png"))
+
+
 def _validity_plot(contents: ReportContents, validity: TaskValidity) -> str:
+    """Plot the calibration and its trend. Demonstrations and real decisions do not share a trend."""
     from simgate.report.validity_plot import draw_validity
 
     decision = contents.decision
     earlier = contents.history.before(decision.evidence, [validity.task]).decisions
-    trend = [
-        (one.date, check.numbers)
-        for one in (*earlier, decision.as_earlier())
-        for check in one.checks
-        if (check.kind, check.task, one.demonstration) == ("simulator", validity.task, decision.demonstration)
-    ]
-    return base64.b64encode(draw_validity([validity], trend[-TREND_SHOWN:], "png")).decode()
+    trend = []
+    for past in (*earlier, decision.as_earlier()):
+        if past.demonstration != decision.demonstration:
+            continue
+        for check in past.checks:
+            if check.kind == "simulator" and check.task == validity.task:
+                trend.append((past.date, check.numbers))
+    return _base64(draw_validity([validity], trend[-_MAX_VALIDITY_TREND:], "png"))
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

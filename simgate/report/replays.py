@@ -1,4 +1,4 @@
-"""The worst failures of a run, each run again to be watched."""
+"""Pick the candidate's worst failures, and run each again to make a video of it for the report."""
 
 import base64
 from collections.abc import Mapping
@@ -21,142 +21,208 @@ from simgate.rollout.replay import recorded, specs_of
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import hash_value
+from simgate.system.text import count
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import GateSettings
 from simgate.workspace.storage import Record, RecordPart
 
-_SIZE, _HZ = (384, 288), 10
-"""Small, since each decision's report goes into git."""
+# The videos are small, since each decision's report goes into git.
+_VIDEO_SIZE = (384, 288)
+_VIDEO_RATE_HZ = 10
+_OBSERVATIONS_PLOTTED = 3
+
+# How a violation is put into words, by its column in the table of episodes.
+_COUNTED_VIOLATIONS = {
+    "drops": ("drop", "drops"),
+    "contacts": ("unwanted contact", "unwanted contacts"),
+    "keep_out_entries": ("entry into a keep-out zone", "entries into a keep-out zone"),
+    "task_violations": ("breach of the task's rule", "breaches of the task's rule"),
+}
+_MEASURED_VIOLATIONS = {
+    "peak_force_n": "a peak force of {value:.4g} N (limit {limit:g} N)",
+    "person_force_n": "a force of {value:.4g} N on a person (limit {limit:g} N)",
+    "speed_near_person_m_s": "a speed of {value:.4g} m/s near a person (limit {limit:g} m/s)",
+}
+
+_EpisodeRow = Mapping[str, Any]
 
 
 class Footage(Record):
-    """Each is a data URI."""
+    """What the report shows of one episode. The video and the picture are data URIs, and either may be empty."""
 
     video: str = ""
     picture: str = ""
-    """A still from the video, or else the plots."""
+    """A still from the video or, if there is no video, plots of the signals."""
     remark: str = ""
 
 
 class Replay(RecordPart):
+    """One of the worst failures."""
+
     key: str
+    """The start of the episode's key, which `simgate replay` accepts."""
     scenario: str
     what: str
+    """A sentence on what happened."""
     faults: str
     footage: Footage
 
 
 class Replays(Record):
+    """The worst failures of a run, as they are stored in replays.json. The worst comes first."""
+
     replays: tuple[Replay, ...] = ()
-
-
-def worst_failures(episodes: pl.DataFrame, suite: Suite, settings: GateSettings, most: int) -> pl.DataFrame:
-    """One of each scenario. Harm to a person comes first, then those that can hold, by how often they go wrong."""
-    judged = [entry.scenario.id for entry in suite.entries if entry.role == "thresholds"]
-    table = (
-        with_violations(episodes, settings)
-        .drop_nulls("success")
-        .with_columns(
-            on_person=pl.col("person_force_n").fill_null(0) > settings.person_force_limit_n,
-            judged=pl.col("scenario").is_in(judged),
-            violations=pl.mean("violation").over("scenario"),
-            failures=(~pl.col("success")).mean().over("scenario"),
-        )
-    )
-    order = ("on_person", "judged", "violations", "failures", "violation", "peak_force_n", "key")
-    wrong = table.filter(pl.col("violation") | ~pl.col("success")).sort(order, descending=True, nulls_last=True)
-    return wrong.unique("scenario", keep="first", maintain_order=True).head(most)
 
 
 def replays_of(
     workspace: WorkspaceFolder, lineups: Lineups, suite: Suite, episodes: pl.DataFrame, runtimes: Mapping[str, Runtime]
 ) -> Replays:
-    settings, candidate = workspace.settings, lineups.candidate
-    run = [task for task, runtime in runtimes.items() if runtime.engine != IMPORTED]
-    own = episodes.filter(pl.col("task").is_in(run), use="gate", checkpoint_sha256=candidate.sha256)
-    rows = list(worst_failures(own, suite, settings.gate, settings.report.replays).iter_rows(named=True))
-    footage = {
-        key: one
-        for task in run
-        for key, one in _footage(
-            workspace, candidate.on(task), runtimes[task], [r for r in rows if r["task"] == task]
-        ).items()
-    }
-    return Replays(
-        replays=tuple(
-            Replay(
-                key=row["key"][:12],
-                scenario=row["scenario"],
-                what=_what(row, settings.gate),
-                faults="; ".join(map(str, specs_of(recorded(row).draw))),
-                footage=footage[row["key"]],
-            )
-            for row in rows
+    """Return the candidate's worst failures, each with its footage. Imported episodes cannot be replayed."""
+    settings = workspace.settings
+    candidate = lineups.candidate
+    tasks = [task for task, runtime in runtimes.items() if runtime.engine != IMPORTED]
+    candidate_episodes = episodes.filter(pl.col("task").is_in(tasks), use="gate", checkpoint_sha256=candidate.sha256)
+    rows = worst_failures(candidate_episodes, suite, settings.gate, settings.report.replays).to_dicts()
+
+    footage_by_key: dict[str, Footage] = {}
+    for task in tasks:
+        task_rows: list[_EpisodeRow] = [row for row in rows if row["task"] == task]
+        footage_by_key.update(_footage_of(workspace, candidate.on(task), runtimes[task], task_rows))
+
+    replays = [
+        Replay(
+            key=row["key"][:12],
+            scenario=row["scenario"],
+            what=_describe_outcome(row, settings.gate),
+            faults="; ".join(map(str, specs_of(recorded(row).draw))),
+            footage=footage_by_key[row["key"]],
         )
+        for row in rows
+    ]
+    return Replays(replays=tuple(replays))
+
+
+def worst_failures(episodes: pl.DataFrame, suite: Suite, settings: GateSettings, limit: int) -> pl.DataFrame:
+    """Return at most `limit` episodes that failed or had a violation, the worst first, and no two of one scenario.
+
+    Harm to a person comes first. Then come the scenarios with thresholds, which can cause a `hold`, by how often they
+    go wrong.
+    """
+    with_thresholds = [entry.scenario.id for entry in suite.entries if entry.role == "thresholds"]
+    finished = with_violations(episodes, settings).drop_nulls("success")
+    ranked = finished.with_columns(
+        harmed_person=pl.col("person_force_n").fill_null(0) > settings.person_force_limit_n,
+        has_thresholds=pl.col("scenario").is_in(with_thresholds),
+        violation_rate=pl.mean("violation").over("scenario"),
+        failure_rate=(~pl.col("success")).mean().over("scenario"),
     )
+    order = ("harmed_person", "has_thresholds", "violation_rate", "failure_rate", "violation", "peak_force_n", "key")
+    failures = ranked.filter(pl.col("violation") | ~pl.col("success")).sort(order, descending=True, nulls_last=True)
+    return failures.unique("scenario", keep="first", maintain_order=True).head(limit)
 
 
-def _what(row: Mapping[str, Any], settings: GateSettings) -> str:
-    beyond = [f"{name} {row[name]:.4g}" for name, most in settings.violation_limits.items() if (row[name] or 0) > most]
+def _describe_outcome(row: _EpisodeRow, settings: GateSettings) -> str:
+    duration = f"{row['duration_s']:g} s"
     if row["crash"]:
-        return f"After {row['duration_s']:g} s, {row['crash'].rstrip('.')}."
-    did = f"It {'succeeded' if row['success'] else 'failed'} after {row['duration_s']:g} s"
-    return f"{did}, with {', '.join(beyond) or 'no violation'}."
+        crash = row["crash"].rstrip(".")
+        return f"After {duration}, {crash}."
+
+    violations = []
+    for column, limit in settings.violation_limits.items():
+        if (row[column] or 0) > limit:
+            violations.append(_describe_violation(column, row[column], limit))
+    listed = ", ".join(violations) or "no violation"
+    if row["success"]:
+        return f"Succeeded in {duration}, but had {listed}."
+    return f"Failed after {duration}, with {listed}."
 
 
-def _footage(
-    workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime: Runtime, rows: list[dict[str, Any]]
+def _describe_violation(column: str, value: float, limit: float) -> str:
+    if column in _COUNTED_VIOLATIONS:
+        singular, plural = _COUNTED_VIOLATIONS[column]
+        return count(int(value), singular, plural)
+    wording = _MEASURED_VIOLATIONS.get(column, "{column} {value:.4g} (limit {limit:g})")
+    return wording.format(column=column, value=value, limit=limit)
+
+
+def _footage_of(
+    workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime: Runtime, rows: list[_EpisodeRow]
 ) -> dict[str, Footage]:
-    """By key. Videos are kept, since most nights have the same worst failures."""
+    """Return each episode's footage by its key: from the cache, else from its saved trajectory, else from a rerun.
 
-    def kept(row: Mapping[str, Any]) -> Path:
-        return workspace.state / "replays" / "report" / f"{hash_value([row['key'], row['final_state']])[:24]}.json"
-
-    found = {}
+    The videos of reruns are cached, since most nights have the same worst failures.
+    """
+    footage_by_key = {}
     for row in rows:
         with suppress(SimgateError):
-            found[row["key"]] = Footage.read(kept(row))
-    for row in rows if runtime.repeats_with(checkpoint) != "exact" else ():
-        if row["key"] not in found and (as_it_ran := recorded(row).trajectory(workspace)):
-            found[row["key"]] = _drawn(workspace, checkpoint, row, as_it_ran)
-    missing = [row for row in rows if row["key"] not in found]
-    wanted = [Episode(checkpoint, recorded(row).draw) for row in missing]
-    for index, result in (
-        dispatch_episodes(wanted, runtime, workspace.settings.rollout, workspace, "all") if wanted else ()
-    ):
+            footage_by_key[row["key"]] = Footage.read(_cache_path(workspace, row))
+
+    if runtime.repeats_with(checkpoint) != "exact":  # A rerun may then end otherwise.
+        for row in rows:
+            if row["key"] in footage_by_key:
+                continue
+            trajectory = recorded(row).trajectory(workspace)
+            if trajectory:
+                footage_by_key[row["key"]] = _draw_footage(workspace, checkpoint, row, trajectory)
+
+    missing = [row for row in rows if row["key"] not in footage_by_key]
+    if not missing:
+        return footage_by_key
+    episodes = [Episode(checkpoint, recorded(row).draw) for row in missing]
+    for index, result in dispatch_episodes(episodes, runtime, workspace.settings.rollout, workspace, "all"):
         row = missing[index]
-        one = (
-            _drawn(workspace, checkpoint, row, result)
-            if isinstance(result, TracedOutcome)
-            else Footage(remark="Its replay ended in an error.")
-        )
-        found[row["key"]] = one
-        if one.video:
-            one.write(kept(row))
-    return found
+        if isinstance(result, TracedOutcome):
+            footage = _draw_footage(workspace, checkpoint, row, result)
+        else:
+            footage = Footage(remark="Its replay ended in an error.")
+        footage_by_key[row["key"]] = footage
+        if footage.video:
+            footage.write(_cache_path(workspace, row))
+    return footage_by_key
 
 
-def _drawn(
-    workspace: WorkspaceFolder, checkpoint: Checkpoint, row: Mapping[str, Any], result: TracedOutcome
+def _cache_path(workspace: WorkspaceFolder, row: _EpisodeRow) -> Path:
+    name = hash_value([row["key"], row["final_state"]])[:24]
+    return workspace.state / "replays" / "report" / f"{name}.json"
+
+
+def _draw_footage(
+    workspace: WorkspaceFolder, checkpoint: Checkpoint, row: _EpisodeRow, outcome: TracedOutcome
 ) -> Footage:
-    task, same = tasks_of(workspace)[checkpoint.task], result.final_state == row["final_state"]
-    remark = "" if same else "It repeats only statistically, and this replay ended otherwise."
+    """Make a video of the episode, with a still from just after its first event. If that fails, plot its signals."""
+    task = tasks_of(workspace)[checkpoint.task]
+    remark = ""
+    if outcome.final_state != row["final_state"]:
+        remark = "It repeats only statistically, and this replay ended otherwise."
+
     try:
         from simgate.report import film
 
-        video = film.film(workspace, task, recorded(row).draw, result.trace, "", _SIZE, _HZ)
-        events = result.trace[EVENT_COUNTS]
-        tick = next(iter(np.flatnonzero(events.any(axis=1))), len(events))
-        picture = film.still(video, (tick + 1) * task.spec.period_s)
-        return Footage(video=_uri("video/mp4", video), picture=_uri("image/jpeg", picture), remark=remark)
+        draw = recorded(row).draw
+        video = film.film(
+            workspace, task, draw, outcome.trace, caption="", size=_VIDEO_SIZE, frame_rate_hz=_VIDEO_RATE_HZ
+        )
+        still_time_s = (_first_event_tick(outcome) + 1) * task.spec.period_s
+        picture = film.still_frame(video, still_time_s)
+        return Footage(video=_data_uri("video/mp4", video), picture=_data_uri("image/jpeg", picture), remark=remark)
     except Exception as error:  # A picture that fails must never cost a verdict.
         remark = f"{remark} There is no video. {describe(error)}".strip()
+
     from simgate.report.replay_plot import draw_trace
 
-    shown = [name for name in checkpoint.manifest.takes if name in task.spec.observations]
-    return Footage(picture=_uri("image/png", draw_trace("", result.trace, shown[:3], task.spec)), remark=remark)
+    observations = [name for name in checkpoint.manifest.takes if name in task.spec.observations]
+    plots = draw_trace("", outcome.trace, observations[:_OBSERVATIONS_PLOTTED], task.spec)
+    return Footage(picture=_data_uri("image/png", plots), remark=remark)
 
 
-def _uri(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+def _first_event_tick(outcome: TracedOutcome) -> int:
+    """Return the tick of the first event, such as a contact, or the end of the episode if it had none."""
+    event_counts = outcome.trace[EVENT_COUNTS]
+    ticks = np.flatnonzero(event_counts.any(axis=1))
+    return int(ticks[0]) if len(ticks) else len(event_counts)
+
+
+def _data_uri(media_type: str, data: bytes) -> str:
+    encoded = base64.b64encode(data).decode()
+    return f"data:{media_type};base64,{encoded}"

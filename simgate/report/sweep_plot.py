@@ -1,8 +1,9 @@
-"""A sweep as a curve, or as a map over two faults."""
+"""Plot a sweep: a curve over one fault parameter, or a map over two."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from simgate.gate.rates import Rate
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
@@ -10,40 +11,69 @@ from simgate.search.sweep import SweepAxis
 from simgate.stats.crossing import Crossing
 
 Rates = Mapping[tuple[float, ...], tuple[Rate, Rate]]
-"""By levels: success, and violations."""
+"""The rates of success and of violations at each point of a sweep. A point has one level for each axis."""
+
+_MAX_COLUMNS_WITH_COUNTS = 12
+"""In a wider map, the counts do not fit in the cells."""
 
 
-def draw_curve(title: str, axis: SweepAxis, rates: Rates, threshold: float, broke: Crossing, kind: str) -> bytes:
+def draw_curve(
+    title: str, axis: SweepAxis, rates: Rates, threshold: float, breaking_point: Crossing, file_format: str
+) -> bytes:
+    """Plot success and violations against the level, with their intervals and the point where success breaks."""
+    successes = [rates[(level,)][0] for level in axis.levels]
+    violations = [rates[(level,)][1] for level in axis.levels]
     with drawing(8, 4.5) as figure:
         axes = figure.add_subplot()
-        for place, (label, colour) in enumerate((("success", BLUE), ("violations", RED))):
-            line = [rates[level,][place] for level in axis.levels]
-            axes.plot(axis.levels, np.array([rate.value for rate in line], float), "o-", color=colour, label=label)
-            lower, upper = [rate.lower for rate in line], [rate.upper for rate in line]
-            axes.fill_between(axis.levels, lower, upper, color=colour, alpha=0.15, linewidth=0)
+        _draw_rates(axes, axis.levels, successes, label="success", colour=BLUE)
+        _draw_rates(axes, axis.levels, violations, label="violations", colour=RED)
         axes.axhline(threshold, color=GREY, linestyle="--", label="threshold")
-        if broke.estimate is not None:
-            ends = (broke.last_above, axis.levels[0]), (broke.first_below, axis.levels[-1])
-            span = (edge if end is None else end for end, edge in ends)
-            axes.axvspan(*span, color=ORANGE, alpha=0.15, linewidth=0, label="neither shown to hold nor to break")
-            axes.axvline(broke.estimate, color=ORANGE, label="breaking point")
+        _draw_breaking_point(axes, axis.levels, breaking_point)
         axes.set(xlabel=axis.dial.label, ylabel="share of episodes", ylim=(-0.02, 1.02))
         axes.set_title(title, loc="left")
         figure.legend(loc="outside lower center", ncols=3)
-        return saved(figure, kind)
+        return saved(figure, file_format)
 
 
-def draw_map(title: str, both: Sequence[SweepAxis], rates: Rates, threshold: float, kind: str) -> bytes:
-    across, up = (sorted(axis.levels) for axis in both)
-    shares = np.array([[rates[x, y][0].value for x in across] for y in up], float)
+def draw_map(title: str, sweep_axes: Sequence[SweepAxis], rates: Rates, threshold: float, file_format: str) -> bytes:
+    """Plot success as a colour over two axes, with a contour where it crosses the threshold."""
+    x_axis, y_axis = sweep_axes
+    x_levels = sorted(x_axis.levels)
+    y_levels = sorted(y_axis.levels)
+    success = np.array([[rates[x, y][0].value for x in x_levels] for y in y_levels], float)
     with drawing(8, 6) as figure:
         axes = figure.add_subplot()
-        figure.colorbar(axes.pcolormesh(across, up, shares, vmin=0, vmax=1, cmap="cividis"), label="success")
-        if np.nanmin(shares) < threshold < np.nanmax(shares):
-            axes.contour(across, up, shares, [threshold], colors=RED)
-        for (x, y), (rate, _) in rates.items() if len(across) <= 12 else ():
-            colour = "black" if (rate.value or 0) > 0.5 else "white"
-            axes.text(x, y, f"{rate.events}/{rate.finished}", ha="center", va="center", color=colour, size=8)
-        axes.set(xlabel=both[0].dial.label, ylabel=both[1].dial.label)
+        mesh = axes.pcolormesh(x_levels, y_levels, success, vmin=0, vmax=1, cmap="cividis")
+        figure.colorbar(mesh, label="success")
+        if np.nanmin(success) < threshold < np.nanmax(success):
+            axes.contour(x_levels, y_levels, success, [threshold], colors=RED)
+        if len(x_levels) <= _MAX_COLUMNS_WITH_COUNTS:
+            _write_counts(axes, rates)
+        axes.set(xlabel=x_axis.dial.label, ylabel=y_axis.dial.label)
         axes.set_title(f"{title}. The red line is the threshold", loc="left")
-        return saved(figure, kind)
+        return saved(figure, file_format)
+
+
+def _draw_rates(axes: Axes, levels: Sequence[float], rates: list[Rate], label: str, colour: str) -> None:
+    values = np.array([rate.value for rate in rates], float)  # A rate with no value becomes NaN, which leaves a gap.
+    lower = [rate.lower for rate in rates]
+    upper = [rate.upper for rate in rates]
+    axes.plot(levels, values, "o-", color=colour, label=label)
+    axes.fill_between(levels, lower, upper, color=colour, alpha=0.15, linewidth=0)
+
+
+def _draw_breaking_point(axes: Axes, levels: Sequence[float], crossing: Crossing) -> None:
+    """Draw the estimate and shade its interval. An end that lies outside the sweep is drawn at the sweep's edge."""
+    if crossing.estimate is None:
+        return
+    start = levels[0] if crossing.last_above is None else crossing.last_above
+    end = levels[-1] if crossing.first_below is None else crossing.first_below
+    axes.axvspan(start, end, color=ORANGE, alpha=0.15, linewidth=0, label="neither shown to pass nor to break")
+    axes.axvline(crossing.estimate, color=ORANGE, label="breaking point")
+
+
+def _write_counts(axes: Axes, rates: Rates) -> None:
+    for (x, y), (success, _) in rates.items():
+        cell_is_light = (success.value or 0) > 0.5
+        colour = "black" if cell_is_light else "white"
+        axes.text(x, y, f"{success.events}/{success.finished}", ha="center", va="center", color=colour, size=8)

@@ -1,57 +1,84 @@
-"""Calibration, and how the simulator's figures have moved from decision to decision."""
+"""Plot how well the simulator predicts the trials: its calibration, and its figures from decision to decision."""
 
 import math
 import textwrap
 from collections.abc import Mapping, Sequence
 from datetime import date
-from typing import Any
+
+from matplotlib.axes import Axes
 
 from simgate.gate.validity.records import TaskValidity
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
 
-MOST_TASKS = 24
 Trend = Sequence[tuple[date, Mapping[str, float]]]
-"""The oldest first."""
+"""The date of each decision, with the numbers of its check on the simulator. The oldest comes first."""
+
+_MAX_TASKS = 24
+_MAX_COLUMNS = 3
+_TREND_LINES = (("pearson", "Pearson", BLUE), ("mmrv", "MMRV", RED), ("gap", "gap", ORANGE))
+"""The key among a check's numbers, the label and the colour of each line."""
 
 
-def draw_validity(tasks: Sequence[TaskValidity], trend: Trend, kind: str) -> bytes:
-    panels = len(tasks := tasks[:MOST_TASKS]) + (len(trend) > 1)
-    columns = min(panels, 3)
-    with drawing(4.6 * columns, 3.8 * math.ceil(panels / columns)) as figure:
-        for place, task in enumerate(tasks, 1):
-            _calibration(figure.add_subplot(math.ceil(panels / columns), columns, place), task)
-        if len(trend) > 1:
-            _trend(figure.add_subplot(math.ceil(panels / columns), columns, panels), trend)
-        return saved(figure, kind)
+def draw_validity(tasks: Sequence[TaskValidity], trend: Trend, file_format: str) -> bytes:
+    """Return a plot with each task's calibration, and with the trend if that has two decisions or more."""
+    tasks = tasks[:_MAX_TASKS]
+    has_trend = len(trend) > 1
+    panels = len(tasks) + 1 if has_trend else len(tasks)
+    columns = min(panels, _MAX_COLUMNS)
+    rows = math.ceil(panels / columns)
+    with drawing(4.6 * columns, 3.8 * rows) as figure:
+        for number, validity in enumerate(tasks, 1):
+            _draw_calibration(figure.add_subplot(rows, columns, number), validity)
+        if has_trend:
+            _draw_trend(figure.add_subplot(rows, columns, panels), trend)
+        return saved(figure, file_format)
 
 
-def _calibration(axes: Any, task: TaskValidity) -> None:
-    dots = [(c.sim[0] / c.sim[1], c.real[0] / c.real[1]) for c in task.compared] or [
-        (p.sim, p.real) for p in task.points
-    ]
+def _draw_calibration(axes: Axes, validity: TaskValidity) -> None:
+    """Plot the trials against the simulator. A simulator that is calibrated lies on the diagonal."""
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
-    label = "a checkpoint in a stratum" if task.compared else "a checkpoint"
-    axes.plot([x for x, _ in dots], [y for _, y in dots], "o", color=GREY, alpha=0.6, markersize=4, label=label)
-    bins = task.calibration
-    axes.plot(
-        [one.sim for one in bins], [one.real for one in bins], "o-", color=BLUE, label="pooled, with its 95% interval"
+
+    if validity.compared:
+        sim = [_mean(cell.sim) for cell in validity.compared]
+        real = [_mean(cell.real) for cell in validity.compared]
+        label = "a checkpoint in a stratum"
+    else:
+        sim = [point.sim for point in validity.points]
+        real = [point.real for point in validity.points]
+        label = "a checkpoint"
+    axes.plot(sim, real, "o", color=GREY, alpha=0.6, markersize=4, label=label)
+
+    pooled_sim = [pooled.sim for pooled in validity.calibration]
+    pooled_real = [pooled.real for pooled in validity.calibration]
+    axes.plot(pooled_sim, pooled_real, "o-", color=BLUE, label="pooled, with its 95% interval")
+    for pooled in validity.calibration:
+        if pooled.interval:
+            axes.plot([pooled.sim, pooled.sim], pooled.interval, color=BLUE, linewidth=1.2)
+
+    trials = "synthetic trials" if validity.synthetic else "trials"
+    axes.set(
+        xlim=(-0.03, 1.03),
+        ylim=(-0.03, 1.03),
+        xlabel=f"{validity.measure} in the simulator",
+        ylabel=f"{validity.measure} in {trials}",
     )
-    for one in (one for one in bins if one.interval):
-        axes.plot([one.sim] * 2, one.interval, color=BLUE, linewidth=1.2)
-    labels = {
-        "xlabel": f"{task.measure} in the simulator",
-        "ylabel": f"{task.measure} in {'synthetic ' * task.synthetic}trials",
-    }
-    axes.set(xlim=(-0.03, 1.03), ylim=(-0.03, 1.03), **labels)
-    axes.set_title(textwrap.shorten(f"Calibration: {task.task}", 50, placeholder=" ..."), loc="left")
+    axes.set_title(textwrap.shorten(f"Calibration: {validity.task}", 50, placeholder=" ..."), loc="left")
     axes.legend(loc="best")
 
 
-def _trend(axes: Any, trend: Trend) -> None:
-    for key, label, colour in (("pearson", "Pearson", BLUE), ("mmrv", "MMRV", RED), ("gap", "gap", ORANGE)):
-        axes.plot([figures.get(key, math.nan) for _, figures in trend], "o-", color=colour, markersize=3, label=label)
-    ticks = sorted({0, len(trend) // 2, len(trend) - 1})
+def _mean(total_and_count: tuple[float, int]) -> float:
+    total, count = total_and_count
+    return total / count
+
+
+def _draw_trend(axes: Axes, trend: Trend) -> None:
+    for key, label, colour in _TREND_LINES:
+        values = [numbers.get(key, math.nan) for _, numbers in trend]
+        axes.plot(values, "o-", color=colour, markersize=3, label=label)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.set(xticks=ticks, xticklabels=[str(trend[tick][0]) for tick in ticks], xlabel="decision")
+
+    dates = [str(day) for day, _ in trend]
+    ticks = sorted({0, len(trend) // 2, len(trend) - 1})
+    axes.set(xticks=ticks, xticklabels=[dates[tick] for tick in ticks], xlabel="decision")
     axes.set_title(f"The last {len(trend)} decisions", loc="left")
     axes.legend(loc="best")
