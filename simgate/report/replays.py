@@ -132,9 +132,9 @@ def _describe_outcome(row: _EpisodeRow, settings: GateSettings) -> str:
     for column, limit in settings.violation_limits.items():
         if (row[column] or 0) > limit:
             violations.append(_describe_violation(column, row[column], limit))
-    listed = ", ".join(violations) or "no violation"
+    listed = " and ".join(violations) or "no violation"
     if row["success"]:
-        return f"Succeeded in {duration}, but had {listed}."
+        return f"Succeeded in {duration}, with {listed}."
     return f"Failed after {duration}, with {listed}."
 
 
