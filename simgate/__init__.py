@@ -4,9 +4,9 @@
     episodes = workspace.rollout(checkpoint="v2", scenarios=["uphill"], episodes=100)
     decision = workspace.run(candidate="v2")
 
-What is public: the `simgate` command, the file formats under docs/, the names below, those that `simgate.batched`,
-`simgate.plugins` and `simgate.training` export, and the Isaac Lab tasks that `simgate.isaac_tasks` registers. All else
-is internal and may change in any release.
+The public interface is the `simgate` command, the file formats under docs/, the names that `simgate`,
+`simgate.batched`, `simgate.plugins` and `simgate.training` export, and the Isaac Lab tasks that `simgate.isaac_tasks`
+registers. All else is internal and may change in any release.
 """
 
 import pkgutil
@@ -31,18 +31,20 @@ __all__ = [
     "__version__",
     "evaluate",
 ]
-_MODULES = {
-    "Workspace": "workspace",
-    "evaluate": "evaluation",
-    **dict.fromkeys(("Result", "DecisionResult", "CheckResult"), "results"),
+_MODULE_BY_NAME = {
+    "CheckResult": "simgate.api.results",
+    "DecisionResult": "simgate.api.results",
+    "Result": "simgate.api.results",
+    "Workspace": "simgate.api.workspace",
+    "evaluate": "simgate.api.evaluation",
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import each name when it is first used, so that `import simgate` stays instant."""
-    if name not in _MODULES:
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module 'simgate' has no attribute '{name}'")
-    return pkgutil.resolve_name(f"simgate.api.{_MODULES[name]}:{name}")
+    return pkgutil.resolve_name(f"{_MODULE_BY_NAME[name]}:{name}")
 
 
 offline.apply()

@@ -1,6 +1,6 @@
 """Roll out a task and a policy that are Python objects, in this process and with no workspace."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +31,7 @@ from simgate.tasks.zoo import ZOO
 from simgate.workspace.documents import explain
 from simgate.workspace.settings import GateSettings
 
-_MOST_EPISODES = 1_000_000
+_MAX_EPISODES = 1_000_000
 
 
 def evaluate(
@@ -47,89 +47,138 @@ def evaluate(
     keys: Mapping[str, Any] | None = None,
     plugins: str | Path | None = None,
 ) -> pl.DataFrame:
-    """Run episodes, and return one row for each, with the columns of `simgate rollout --out`.
+    """Run a policy on a task in this process. It needs no workspace, stores nothing and gives no verdict.
 
     Args:
-        task: The name of a task of the zoo, a batched task, the class of a MuJoCo task, or a Gymnasium id.
+        task: The name of a built-in task, a batched task, the class of a MuJoCo task, or a Gymnasium id.
         policy: A function or a class, as in a Python checkpoint. It gets all the task's observations by name.
-        faults: As a scenario's file gives them.
-        parameters: As a scenario's file gives them.
-        episodes: How many to run.
-        seed: Other episodes for another number. None of them is one of the gate's.
+        faults: The faults to inject, written as in a scenario file.
+        parameters: The values of the task's parameters, written as in a scenario file.
+        episodes: How many episodes to run, from 1 to 1,000,000.
+        seed: Change it to get different episodes. No seed gives the episodes that the gate runs.
         batched: Whether the policy takes many episodes at once.
         looks: Whether the policy gets the task's images too.
-        keys: What the task's file would say, for a MuJoCo class or a Gymnasium id. Paths start at the current folder.
-        plugins: A folder of plug-ins. Installed ones are always there.
+        keys: For a MuJoCo class or a Gymnasium id, the keys that its task.yaml would have. Paths in them start at the
+            current folder.
+        plugins: A folder of plug-ins to load, besides the installed ones.
+
+    Returns:
+        One row for each episode, with the columns of `simgate rollout --out`. The column `violation` uses the default
+        limits.
+
+    Raises:
+        InputError: If an argument is not valid.
     """
-    if not 1 <= episodes <= _MOST_EPISODES:
-        raise InputError(f"episodes: found {episodes}, and it takes 1 to {_MOST_EPISODES:,}.")
+    if not 1 <= episodes <= _MAX_EPISODES:
+        raise InputError(f"episodes: found {episodes}, and it takes 1 to {_MAX_EPISODES:,}.")
     if not callable(policy):
         raise InputError(f"policy: found {policy!r:.60}, and it takes a function or a class.")
-    source = replace(_source_of(task, keys or {}), plugins=str(Path(plugins).absolute()) if plugins else "")
-    with closing(open_envs(source, "mujoco", 1)) as envs:
-        spec = envs.spec
-    scenario = _scenario(spec, faults, parameters)
-    drawn = draws(scenario, f"evaluate/{seed}", episodes)
-    groups: dict[Structure, list[QueuedEpisode]] = {}
-    for index, draw in enumerate(drawn):
-        groups.setdefault(structure_of(draw, looks, spec.builds), []).append(QueuedEpisode(index, 0, draw))
-    loaded = policy_from(policy, _policy_spec(spec, batched, looks))
-    results: dict[int, Outcome | EpisodeError] = {}
-    for structure, jobs in groups.items():
-        most = ENGINES["gymnasium" if source.kind == "gymnasium" or (CAMERA, "") in structure else "mujoco"].batch
-        with closing(open_envs(source, "mujoco", min(len(jobs), most), structure)) as envs:
-            results.update(run_episodes(envs, [loaded], jobs))
+
+    source = _task_source(task, keys or {})
+    source = replace(source, plugins=str(Path(plugins).absolute()) if plugins else "")
+    with closing(open_envs(source, "mujoco", 1)) as env:
+        spec = env.spec
+    scenario = _build_scenario(spec, faults, parameters)
+    episode_draws = draws(scenario, f"evaluate/{seed}", episodes)
+    results = _run_draws(source, spec, policy, episode_draws, batched=batched, uses_images=looks)
+
     labels = {"task": spec.name, "scenario": scenario.id, "checkpoint": getattr(policy, "__name__", "policy")}
-    table = EPISODES.of(labels | _row(draw, results[index]) for index, draw in enumerate(drawn))
-    table = with_violations(with_unmeasured_as_null(table, spec.monitors), GateSettings())
+    table = EPISODES.of(labels | _episode_row(draw, results[index]) for index, draw in enumerate(episode_draws))
+    table = with_unmeasured_as_null(table, spec.monitors)
+    table = with_violations(table, GateSettings())
     return flat_table(table, {spec.name: spec}).drop("key")
 
 
-def _source_of(task: object, keys: Mapping[str, Any]) -> TaskSource:
+def _run_draws(
+    source: TaskSource,
+    spec: TaskSpec,
+    policy: Callable[..., Any],
+    episode_draws: Sequence[Draw],
+    *,
+    batched: bool,
+    uses_images: bool,
+) -> dict[int, Outcome | EpisodeError]:
+    """Run an episode for each draw, and return the results by index. Draws that need the same scene share a batch."""
+    by_structure: dict[Structure, list[QueuedEpisode]] = {}
+    for index, draw in enumerate(episode_draws):
+        structure = structure_of(draw, uses_images, spec.builds)
+        by_structure.setdefault(structure, []).append(QueuedEpisode(index, 0, draw))
+    loaded_policy = policy_from(policy, _policy_spec(spec, batched, uses_images))
+
+    results: dict[int, Outcome | EpisodeError] = {}
+    for structure, queue in by_structure.items():
+        needs_small_batch = source.kind == "gymnasium" or (CAMERA, "") in structure
+        max_slots = ENGINES["gymnasium" if needs_small_batch else "mujoco"].batch
+        with closing(open_envs(source, "mujoco", min(len(queue), max_slots), structure)) as env:
+            results.update(run_episodes(env, [loaded_policy], queue))
+    return results
+
+
+def _task_source(task: object, keys: Mapping[str, Any]) -> TaskSource:
+    """Work out which kind of task the argument is, and return what an engine needs to open it."""
     is_batched = isinstance(task, BatchedTask) or (isinstance(task, type) and issubclass(task, BatchedTask))
-    if is_batched or (isinstance(task, str) and task in ZOO):
+    is_built_in = isinstance(task, str) and task in ZOO
+    if is_batched or is_built_in:
         if keys:
             raise InputError("keys: a batched task declares everything in its spec.")
         if isinstance(task, str):
             return TaskSource(task)
         code: Any = task
         return TaskSource(code.spec.name, "batched", code=code)
-    if isinstance(task, str) and not keys:
-        raise InputError(f"There is no task '{task}'. {suggest(task, ZOO)} A Gymnasium id needs `keys`.")
+
     if isinstance(task, str):
-        return TaskSource(slug(task), "gymnasium", str(Path.cwd()), binding=_checked("gymnasium", {**keys, "id": task}))
+        if not keys:
+            raise InputError(f"There is no task '{task}'. {suggest(task, ZOO)} A Gymnasium id needs `keys`.")
+        binding = _validate_binding("gymnasium", {**keys, "id": task})
+        return TaskSource(slug(task), "gymnasium", str(Path.cwd()), binding=binding)
+
     if isinstance(task, type):
-        stated = {**keys, "entry": f"task.py:{task.__name__}"} | {"model": str(keys.get("model", ""))}
-        return TaskSource(slug(task.__name__), "mujoco", str(Path.cwd()), binding=_checked("mujoco", stated), code=task)
+        mujoco_keys = {**keys, "entry": f"task.py:{task.__name__}", "model": str(keys.get("model", ""))}
+        binding = _validate_binding("mujoco", mujoco_keys)
+        return TaskSource(slug(task.__name__), "mujoco", str(Path.cwd()), binding=binding, code=task)
+
     raise InputError(f"task: found {task!r:.60}, and it takes a name, a class or a batched task.")
 
 
-def _checked(kind: str, keys: Mapping[str, Any]) -> dict[str, Any]:
+def _validate_binding(kind: str, keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Validate the keys as those of a task.yaml of that kind, and return them with the defaults filled in."""
     try:
         return KINDS[kind].model_validate({**keys, "kind": kind}).model_dump(mode="json")
     except ValidationError as invalid:
         raise _input_error(invalid, "keys") from None
 
 
-def _scenario(spec: TaskSpec, faults: Mapping[str, Any] | None, parameters: Mapping[str, Any] | None) -> Scenario:
+def _build_scenario(spec: TaskSpec, faults: Mapping[str, Any] | None, parameters: Mapping[str, Any] | None) -> Scenario:
     try:
         return Scenario.of(spec, id="evaluate", faults=dict(faults or {}), parameters=dict(parameters or {}))
     except ValidationError as invalid:
         raise _input_error(invalid) from None
 
 
-def _input_error(invalid: ValidationError, *above: str) -> InputError:
+def _input_error(invalid: ValidationError, *parent_keys: str) -> InputError:
+    """Return an error that names the first invalid key by its dotted path."""
     keys, message = next(explain(invalid))
-    return InputError(f"{'.'.join(map(str, [*above, *keys]))}: {message}")
+    path = ".".join(map(str, [*parent_keys, *keys]))
+    return InputError(f"{path}: {message}")
 
 
-def _policy_spec(spec: TaskSpec, batched: bool, looks: bool) -> PolicySpec:
-    images = spec.images if looks else {}
-    return PolicySpec("python", "", "", spec.observations, spec.actions.size, batched, images, spec.actions.choices)
+def _policy_spec(spec: TaskSpec, batched: bool, uses_images: bool) -> PolicySpec:
+    return PolicySpec(
+        kind="python",
+        folder="",
+        entry="",
+        observations=spec.observations,
+        actions=spec.actions.size,
+        batched=batched,
+        images=spec.images if uses_images else {},
+        choices=spec.actions.choices,
+    )
 
 
-def _row(draw: Draw, result: Outcome | EpisodeError) -> dict[str, Any]:
-    drawn = {"seed": draw.seed, "faults": draw.faults_json}
+def _episode_row(draw: Draw, result: Outcome | EpisodeError) -> dict[str, Any]:
+    row = {"seed": draw.seed, "faults": draw.faults_json}
     if isinstance(result, Outcome):
-        return drawn | result.stored()
-    return drawn | ({**result.crashed, "crash": result.error} if result.crashed else {"error": result.error})
+        return row | result.stored()
+    if result.crashed:
+        return {**row, **result.crashed, "crash": result.error}
+    return {**row, "error": result.error}

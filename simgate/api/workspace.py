@@ -1,4 +1,4 @@
-"""A workspace from Python. Each method calls the very function that its command calls."""
+"""The `Workspace` class. Each of its methods calls the same function as the command of that name."""
 
 import functools
 import inspect
@@ -37,7 +37,7 @@ from simgate.commands import (
 )
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
-from simgate.workspace import folder as internal
+from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -46,65 +46,97 @@ _Arguments = ParamSpec("_Arguments")
 _Returned = TypeVar("_Returned")
 
 
-def _as_table(answer: CommandOutput) -> "pl.DataFrame":
-    assert answer.table
-    return answer.table()
+def _as_table(output: CommandOutput) -> "pl.DataFrame":
+    assert output.table
+    return output.table()
 
 
 def _method(
-    command: Callable[Concatenate[internal.WorkspaceFolder, _Arguments], Any],
+    command: Callable[Concatenate[WorkspaceFolder, _Arguments], Any],
     convert: Callable[[CommandOutput], _Returned],
 ) -> "Callable[Concatenate[Workspace, _Arguments], _Returned]":
-    """Make a method of a command's function. Each call reads the workspace's files anew."""
+    """Wrap a function of `simgate.commands` as a method, with the function's arguments and docstring.
+
+    The method validates its arguments, calls the function on a freshly read workspace, raises the errors that the
+    command line would print, and returns `convert(output)`.
+    """
 
     @functools.wraps(command)
     def method(self: "Workspace", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Returned:
-        bound = inspect.signature(command).bind(internal.WorkspaceFolder(self.root), *args, **kwargs)
-        _check_arguments(command, bound)
-        answer = command(*bound.args, **bound.kwargs)
-        if answer and answer.errors:
-            kind = InputError if answer.exit_status == InputError.exit_status else SimgateError
-            raise kind("\n".join([*answer.errors, Result(answer).text]))
-        return convert(answer)
+        bound = inspect.signature(command).bind(WorkspaceFolder(self.root), *args, **kwargs)
+        _validate_arguments(command, bound)
+        output = command(*bound.args, **bound.kwargs)
+        if output and output.errors:  # `serve` returns None.
+            error_class = InputError if output.exit_status == InputError.exit_status else SimgateError
+            raise error_class("\n".join([*output.errors, Result(output).text]))
+        return convert(output)
 
     return method
 
 
-def _check_arguments(command: Callable[..., Any], bound: inspect.BoundArguments) -> None:
-    """Check them against their annotations, as the command line does. A path may be given as text."""
+def _validate_arguments(command: Callable[..., Any], bound: inspect.BoundArguments) -> None:
+    """Check each argument against its annotation, as the command line does, and convert it in place."""
     from pydantic import TypeAdapter, ValidationError
 
     annotations = typing.get_type_hints(command, include_extras=True)
-    for name, value in list(bound.arguments.items())[1:]:
-        given = [_as_text(item) for item in value] if isinstance(value, list | tuple) else _as_text(value)
+    _workspace, *arguments = bound.arguments.items()
+    for name, value in arguments:
         try:
-            bound.arguments[name] = TypeAdapter(annotations[name]).validate_python(given)
+            bound.arguments[name] = TypeAdapter(annotations[name]).validate_python(_paths_as_text(value))
         except ValidationError as invalid:
-            raise InputError(f"{name}: found {value!r:.60}. {invalid.errors()[0]['msg']}.") from None
+            problem = invalid.errors()[0]["msg"]
+            raise InputError(f"{name}: found {value!r:.60}. {problem}.") from None
 
 
-def _as_text(value: Any) -> Any:
+def _paths_as_text(value: Any) -> Any:
+    """Turn a path, or each path in a list, into text. Text is valid both where a path and where text is expected."""
+    if isinstance(value, list | tuple):
+        return [str(item) if isinstance(item, PathLike) else item for item in value]
     return str(value) if isinstance(value, PathLike) else value
 
 
 class Workspace:
-    """A folder that `simgate init` made. Several can be open at once, wherever the current folder is."""
+    """A folder of checkpoints, scenarios, settings and evidence, as `simgate init` makes it.
+
+    Get one with `Workspace.open` or `Workspace.init`. Each command is a method of the same name, so `simgate audit
+    trace` is `audit_trace`. `run` returns a `DecisionResult`, `rollout` and `compare` return a polars DataFrame,
+    `serve` returns nothing, and the other commands return a `Result`.
+
+    Bad input raises `InputError`, and a failure of simgate or of the machine raises `SimgateError`. A `hold`, a
+    weakening or a failed verification raises nothing: read the result's `verdict` or `exit_status`.
+
+    Each call reads the workspace's files afresh. Several workspaces can be open at once, whatever the current folder.
+    """
+
+    root: Path
+    """The workspace's top folder."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
 
     @classmethod
     def open(cls, folder: str | PathLike[str] = ".") -> Self:
-        """Open the workspace that holds a folder."""
+        """Open an existing workspace.
+
+        Args:
+            folder: The workspace's top folder, or any folder inside it.
+        """
         path = Path(folder).expanduser()
         if not path.is_dir():
             raise InputError(f"There is no folder {path}.")
-        return cls(internal.WorkspaceFolder.find(path).root)
+        return cls(WorkspaceFolder.find(path).root)
 
     @classmethod
     def init(cls, folder: str | PathLike[str], *, empty: bool = False, example: str = "ur3") -> Self:
-        """Make a new workspace, with an example unless it is `empty`."""
-        return cls.open(init.init(Path(folder).expanduser(), empty=empty, example=example).document["workspace"])
+        """Make a new workspace and open it. No existing file is overwritten.
+
+        Args:
+            folder: The folder to make the workspace in.
+            empty: Leave out the example.
+            example: The built-in example to start from: `ur3`, `peg` or `aisle`.
+        """
+        output = init.init(Path(folder).expanduser(), empty=empty, example=example)
+        return cls.open(output.document["workspace"])
 
     def __repr__(self) -> str:
         return f"Workspace({str(self.root)!r})"
@@ -123,7 +155,7 @@ class Workspace:
     expand = _method(expand.expand, Result)
     tasks = _method(tasks.tasks, Result)
     doctor = _method(doctor.doctor, Result)
-    serve = _method(serve.serve, lambda answer: None)
+    serve = _method(serve.serve, lambda output: None)
 
     checkpoints_list = _method(checkpoints.list_checkpoints, Result)
     checkpoints_add = _method(checkpoints.add, Result)

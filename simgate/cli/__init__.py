@@ -1,1 +1,5 @@
-"""The `simgate` command. A command imports what it needs when it runs, which keeps `--help` fast."""
+"""The `simgate` command line: the flags and help text of each command.
+
+The work is done in `simgate.commands`. A command imports its module from there only when it runs, which keeps `--help`
+fast.
+"""

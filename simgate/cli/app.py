@@ -1,4 +1,4 @@
-"""The list of commands, and what becomes of an error."""
+"""The entry point: it registers the commands, and turns an error into a message and an exit status."""
 
 import atexit
 import gc
@@ -6,7 +6,7 @@ import json
 import signal
 import sys
 import traceback
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -41,7 +41,7 @@ from simgate.system.terminal import note
 
 EXIT_STATUSES = (
     "Exit status: 0 done or ship; 10 hold, a weakened suite or failed verification; 11 insufficient; "
-    "12 a ship that is only a demonstration; 2 bad input; 1 a fault of simgate's own."
+    "12 a ship that is only a demonstration; 2 bad input; 1 a failure of simgate or of the machine."
 )
 
 app = typer.Typer(
@@ -82,8 +82,8 @@ app.add_typer(results.app, name="results")
 app.command()(tasks.tasks)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
+def _show_version(requested: bool) -> None:
+    if requested:
         print(f"simgate {__version__}")
         raise typer.Exit
 
@@ -94,20 +94,35 @@ def _options(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    """Decide whether a robot policy's checkpoint may go on the fleet."""
+    """Decide whether a robot policy's checkpoint may go on the fleet.
+
+    To try it, run `simgate init DIR`, and then `simgate run` in that folder. `simgate COMMAND --help` describes each
+    command.
+    """
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # At the usual 700, collections take a sixth of the time of the imports.
-    atexit.register(gc.freeze)  # A last collection, of all that was imported, takes tenths of a second.
+    """Run the command line."""
+    gc.set_threshold(50_000)  # At the default of 700, garbage collection takes a sixth of the import time.
+    atexit.register(gc.freeze)  # Skip the collection at exit, which takes tenths of a second.
     signal.signal(signal.SIGTERM, raise_terminated)
     try:
         app(prog_name="simgate")
     except Exception as error:
-        if not isinstance(error, SimgateError | OSError):
-            traceback.print_exc()
-        message = str(error) if isinstance(error, SimgateError) else describe(error)
-        note(f"error: {message}")
-        if "--json" in sys.argv:
-            print(json.dumps({"error": message}))
-        sys.exit(error.exit_status if isinstance(error, SimgateError) else SimgateError.exit_status)
+        _exit_with_error(error)
+
+
+def _exit_with_error(error: Exception) -> NoReturn:
+    """Print the error and exit. Only an unexpected error gets a traceback."""
+    if not isinstance(error, SimgateError | OSError):
+        traceback.print_exc()
+    if isinstance(error, SimgateError):
+        message = str(error)
+        exit_status = error.exit_status
+    else:
+        message = describe(error)
+        exit_status = SimgateError.exit_status
+    note(f"error: {message}")
+    if "--json" in sys.argv:
+        print(json.dumps({"error": message}))
+    sys.exit(exit_status)

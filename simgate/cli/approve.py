@@ -1,27 +1,30 @@
-"""simgate approve"""
+"""The command `simgate approve`."""
 
 from typing import Annotated
 
 import typer
 
-from simgate.cli.audit import DecisionArgument
+from simgate.cli.options import ByOption, DecisionArgument
 from simgate.cli.output import AsJson, show
-from simgate.cli.signing_off import By, Reason
 from simgate.workspace.folder import WorkspaceFolder
 
 
 def approve(
     decision: DecisionArgument,
-    by: By = None,
-    reason: Reason = None,
-    override: Annotated[bool, typer.Option("--override", help="Though it did not ship. It stays visible.")] = False,
-    revoke: Annotated[bool, typer.Option("--revoke", help="Take its approval back.")] = False,
+    by: ByOption = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="The reason to put on record.")] = None,
+    override: Annotated[
+        bool, typer.Option("--override", help="Approve a decision that did not ship. The override stays on record.")
+    ] = False,
+    revoke: Annotated[bool, typer.Option("--revoke", help="Take back the decision's approval.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Sign a decision off, which moves the alias `production`."""
+    """Approve a decision's checkpoint for production.
+
+    The approval is a signed record in the ledger, and moves the alias `production` to the checkpoint.
+    """
     from simgate.commands import approve as commands
 
-    show(
-        as_json,
-        commands.approve(WorkspaceFolder.find(), decision, by=by, reason=reason, override=override, revoke=revoke),
-    )
+    workspace = WorkspaceFolder.find()
+    output = commands.approve(workspace, decision, by=by, reason=reason, override=override, revoke=revoke)
+    show(as_json, output)

@@ -1,4 +1,4 @@
-"""simgate audit"""
+"""The commands `simgate audit show`, `trace`, `verify`, `reproduce`, `export` and `sync`."""
 
 import gc
 from pathlib import Path
@@ -6,23 +6,24 @@ from typing import Annotated
 
 import typer
 
+from simgate.cli.options import DecisionArgument
 from simgate.cli.output import AsJson, show
 from simgate.workspace.folder import WorkspaceFolder
 
-DecisionArgument = Annotated[
-    str, typer.Argument(metavar="DECISION", help="Its id, six digits of that id's hash, or `last`.")
-]
-Keys = Annotated[
-    list[Path] | None, typer.Option("--key", metavar="FILE", help="Trust only this public key. May be repeated.")
-]
+app = typer.Typer(help="Inspect and verify the evidence behind decisions.", no_args_is_help=True)
 
-
-app = typer.Typer(help="The evidence behind the decisions.", no_args_is_help=True)
+TrustedKeysOption = Annotated[
+    list[Path] | None,
+    typer.Option("--key", metavar="FILE", help="Trust only the public key in this file. May be repeated."),
+]
 
 
 @app.command("show")
-def show_decision(decision: DecisionArgument, keys: Keys = None, as_json: AsJson = False) -> None:
-    """Show a verdict and all that it rested on. Exits 10 if that has been edited."""
+def show_decision(decision: DecisionArgument, keys: TrustedKeysOption = None, as_json: AsJson = False) -> None:
+    """Show a decision and the evidence behind it.
+
+    Exits with 10 if any of that evidence has been edited.
+    """
     from simgate.commands import audit as commands
 
     show(as_json, commands.show(WorkspaceFolder.find(), decision, keys=keys))
@@ -33,16 +34,22 @@ def trace(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="ID", help="An incident, checkpoint, scenario, hazard, dataset, trial, file, episode or decision."
+            metavar="ID",
+            help="The id or name of an incident, checkpoint, scenario, hazard, dataset, trial, file, episode or "
+            "decision.",
         ),
     ],
     kind: Annotated[
-        str | None, typer.Option("--as", metavar="KIND", help="Where two kinds of thing share the name.")
+        str | None,
+        typer.Option("--as", metavar="KIND", help="The kind of item, such as `scenario`, if two kinds share the name."),
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Follow one thing to all that it came from, and all that rests on it."""
-    gc.set_threshold(100_000)  # Its imports and records all stay alive, so collecting is a waste.
+    """Show where an item came from and what depends on it.
+
+    For example, follow an incident to its scenarios, and on to the decisions that rest on them.
+    """
+    gc.set_threshold(100_000)  # The imports and records all stay alive, so collecting garbage is a waste.
     from simgate.commands import audit as commands
 
     show(as_json, commands.trace(WorkspaceFolder.find(), name, kind=kind))
@@ -51,35 +58,47 @@ def trace(
 @app.command()
 def verify(
     archive: Annotated[
-        Path | None, typer.Argument(metavar="[ARCHIVE]", help="From `audit export`. Default: the workspace.")
+        Path | None,
+        typer.Argument(metavar="[ARCHIVE]", help="An archive from `audit export`. Default: this workspace."),
     ] = None,
-    keys: Keys = None,
-    local: Annotated[bool, typer.Option("--local", help="Leave out DVC's remote, the bucket and MLflow.")] = False,
+    keys: TrustedKeysOption = None,
+    local: Annotated[bool, typer.Option("--local", help="Skip DVC's remote, the ledger's bucket and MLflow.")] = False,
     kept_only: Annotated[
-        bool, typer.Option("--kept-only", help="Allow edits to the working files since the last decision.")
+        bool,
+        typer.Option(
+            "--kept-only", help="Check only the stored evidence, and allow edits to the working files since then."
+        ),
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check the hashes, the signatures, the chain and MLflow. Exits 10, and names what was changed."""
+    """Check that no evidence has been changed.
+
+    Checks the file hashes, the signatures, the ledger's chain of records, and MLflow. If anything was changed, it names
+    that and exits with 10.
+    """
     from simgate.commands import audit as commands
 
-    show(
-        as_json,
-        commands.verify(WorkspaceFolder.around(ours=True), archive, keys=keys, local=local, kept_only=kept_only),
-    )
+    workspace = WorkspaceFolder.around(ours=True)
+    show(as_json, commands.verify(workspace, archive, keys=keys, local=local, kept_only=kept_only))
 
 
 @app.command()
 def reproduce(
     decision: DecisionArgument,
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Restore it there, and leave it. Default: a scratch folder.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Restore the inputs here, and leave them. Default: a temporary folder."),
     ] = None,
-    no_rerun: Annotated[bool, typer.Option("--no-rerun", help="Only judge the stored episodes again.")] = False,
-    keys: Keys = None,
+    no_rerun: Annotated[
+        bool, typer.Option("--no-rerun", help="Run no episodes, and only judge the stored ones again.")
+    ] = False,
+    keys: TrustedKeysOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Restore a decision's inputs, run it again and compare. Exits 10 if it comes out otherwise."""
+    """Run a past decision again, and compare the results.
+
+    Restores the decision's inputs from the evidence store first. Exits with 10 if the results differ.
+    """
     from simgate.commands import audit as commands
 
     show(as_json, commands.reproduce(WorkspaceFolder.find(), decision, out=out, no_rerun=no_rerun, keys=keys))
@@ -87,11 +106,18 @@ def reproduce(
 
 @app.command()
 def export(
-    decisions: Annotated[list[str] | None, typer.Argument(metavar="[DECISION...]", help="Default: all.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: below .simgate/exports.")] = None,
+    decisions: Annotated[
+        list[str] | None, typer.Argument(metavar="[DECISION...]", help="The decisions to export. Default: all.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The archive to write. Default: a file in .simgate/exports.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write one archive that verifies on another machine, against a public key."""
+    """Write an archive of evidence for an auditor.
+
+    The auditor checks it on another machine, against your public key, with `simgate audit verify ARCHIVE --key FILE`.
+    """
     from simgate.commands import audit as commands
 
     show(as_json, commands.export(WorkspaceFolder.find(), decisions, out=out))
@@ -99,7 +125,10 @@ def export(
 
 @app.command()
 def sync(as_json: AsJson = False) -> None:
-    """Bring DVC's remote, the bucket and MLflow up to the ledger, and put back what was changed in MLflow."""
+    """Bring the remote copies of the evidence up to date.
+
+    Sends DVC's remote, the ledger's bucket and MLflow what they lack, and restores what was changed in MLflow.
+    """
     from simgate.commands import audit as commands
 
     show(as_json, commands.sync(WorkspaceFolder.find()))

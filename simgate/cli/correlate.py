@@ -1,4 +1,4 @@
-"""simgate correlate"""
+"""The command `simgate correlate`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,13 +14,20 @@ def correlate(
         Path | None,
         typer.Argument(
             metavar="[TABLE]",
-            help="With the columns task, policy, real_success and sim_success. Default: the workspace's own results.",
+            help="A table with the columns task, policy, real_success and sim_success. "
+            "Default: the workspace's trials and episodes.",
         ),
     ] = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the calibration: .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Plot simulated against real results in this .png, .svg or .pdf file."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure how well the simulator predicts real trials, and say where the two part."""
+    """Measure how well simulation predicts real trials.
+
+    Also says where the two disagree. With a TABLE, it needs no workspace.
+    """
     from simgate.commands import correlate as commands
 
     show(as_json, commands.correlate(WorkspaceFolder.around(ours=True), table, plot=plot))

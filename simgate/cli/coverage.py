@@ -1,4 +1,4 @@
-"""simgate dataset compare"""
+"""The command `simgate dataset compare`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -11,35 +11,45 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def compare(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="Its name or its folder.")],
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="The synthetic dataset's name or folder.")],
     logs: Annotated[
         list[str],
-        typer.Argument(metavar="LOG...", help="LeRobot datasets, or files, folders and s3:// addresses of logs."),
+        typer.Argument(
+            metavar="LOG...", help="The real data: LeRobot datasets, or files, folders and s3:// addresses of logs."
+        ),
     ],
     in_order: Annotated[
-        bool, typer.Option("--in-order", help="A real dataset's values are ours, under other names.")
+        bool,
+        typer.Option(
+            "--in-order", help="Pair a real dataset's values with the synthetic ones by position, and not by name."
+        ),
     ] = False,
     match: Annotated[
-        list[str] | None, typer.Option(metavar="THEIRS=OURS", help="Pair two channels. May be repeated.")
+        list[str] | None,
+        typer.Option(metavar="REAL=SYNTHETIC", help="Pair a real channel with a synthetic one. May be repeated."),
     ] = None,
     source: SourceOption = None,
     assignments: SetOption = None,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to draw it: .png, .svg or .pdf.")] = None,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The plot to write: .png, .svg or .pdf. Default: a file in .simgate/plots."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show where real logs lie outside a synthetic dataset, channel by channel."""
+    """Show where real logs lie outside a synthetic dataset.
+
+    For each channel, counts the real samples with values that the dataset does not cover.
+    """
     from simgate.commands import coverage as commands
 
-    show(
-        as_json,
-        commands.compare(
-            WorkspaceFolder.find(),
-            dataset,
-            logs,
-            in_order=in_order,
-            match=match,
-            source=source,
-            assignments=assignments,
-            plot=plot,
-        ),
+    output = commands.compare(
+        WorkspaceFolder.find(),
+        dataset,
+        logs,
+        in_order=in_order,
+        match=match,
+        source=source,
+        assignments=assignments,
+        plot=plot,
     )
+    show(as_json, output)

@@ -1,4 +1,4 @@
-"""simgate dataset"""
+"""The commands under `simgate dataset`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,148 +6,204 @@ from typing import Annotated
 import typer
 
 from simgate.cli import coverage
+from simgate.cli.options import EngineOption
 from simgate.cli.output import AsJson, show
-from simgate.cli.run import EngineOption
 from simgate.workspace.folder import WorkspaceFolder
 
-app = typer.Typer(help="Training data from scenarios.", no_args_is_help=True)
-Name = Annotated[str | None, typer.Option(help="Alone, it goes by the recipe of that name. Default: from the options.")]
-Scenarios = Annotated[
-    list[str] | None, typer.Option(metavar="S", help="Default: those for data, or else the suite. May be repeated.")
+app = typer.Typer(help="Make training data from scenarios.", no_args_is_help=True)
+
+NameOption = Annotated[
+    str | None,
+    typer.Option(
+        help="The dataset's name. With no other option, the saved recipe of that name is used. "
+        "Default: a name made from the options."
+    ),
 ]
-Failed = Annotated[str | None, typer.Option(metavar="DECISION", help="The scenarios that it failed. Or `last`.")]
-Task = Annotated[str | None, typer.Option(metavar="T", help="Where there are several.")]
-Edge = Annotated[
-    float | None, typer.Option(metavar="X", help="The share drawn where the checkpoint starts to fail. Default: 0.5.")
+ScenariosOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="S",
+        help="A scenario to draw from. May be repeated. Default: those whose purpose is `data`, or else the suite.",
+    ),
 ]
-Observations = Annotated[
-    str | None, typer.Option(metavar="A,B", help="What the learner takes. Default: what the checkpoint does.")
+FailedOption = Annotated[
+    str | None,
+    typer.Option(metavar="DECISION", help="Use the scenarios that failed in this decision, given by id or as `last`."),
 ]
-Seed = Annotated[int | None, typer.Option(metavar="N", help="For other draws under the same name.")]
-Replace = Annotated[bool, typer.Option("--replace", help="Make a new version of a dataset that is there.")]
+TaskOption = Annotated[str | None, typer.Option(metavar="T", help="The task, if there are several.")]
+EdgeOption = Annotated[
+    float | None,
+    typer.Option(metavar="X", help="The share of draws near where the checkpoint starts to fail. Default: 0.5."),
+]
+ObservationsOption = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="The observations that the new policy will take. Default: the checkpoint's."),
+]
+SeedOption = Annotated[
+    int | None, typer.Option(metavar="N", help="Change it for different draws under the same name. Default: 0.")
+]
+ReplaceOption = Annotated[bool, typer.Option("--replace", help="Make a new version of an existing dataset.")]
 
 
 @app.command()
 def export(
-    name: Name = None,
-    scenario: Scenarios = None,
-    failed: Failed = None,
-    task: Task = None,
+    name: NameOption = None,
+    scenario: ScenariosOption = None,
+    failed: FailedOption = None,
+    task: TaskOption = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="C", help="It drives, if it is named. Or `none`. Default: the candidate.")
+        str | None,
+        typer.Option(
+            metavar="C",
+            help="The checkpoint whose failures guide the draws, or `none`. If you name one, it also drives. "
+            "Default: the candidate.",
+        ),
     ] = None,
     expert: Annotated[
         str | None,
         typer.Option(
             metavar="E",
-            help="A checkpoint or its folder, `scripted` or `none`. It sees the truth, and gives the actions.",
+            help="The policy that sees the true observations and supplies the actions: a checkpoint, its folder, "
+            "`scripted` for the task's expert, or `none`.",
         ),
     ] = None,
-    drive: Annotated[str | None, typer.Option(metavar="WHO", help="expert or checkpoint.")] = None,
+    drive: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHO",
+            help="Who controls the robot: `expert` or `checkpoint`. Default: the expert, unless --checkpoint is given.",
+        ),
+    ] = None,
     episodes: Annotated[
-        int | None, typer.Option(metavar="N", help="Synthetic ones, over all scenarios. Default: 500.")
+        int | None, typer.Option(metavar="N", help="Synthetic episodes, over all scenarios. Default: 500.")
     ] = None,
-    edge: Edge = None,
+    edge: EdgeOption = None,
     pairs: Annotated[
-        str | None, typer.Option(metavar="FAULT", help="Give each episode a twin without it. Or `all`.")
+        str | None,
+        typer.Option(metavar="FAULT", help="Give each episode a twin without this fault, or without `all` faults."),
     ] = None,
-    only_good: Annotated[bool, typer.Option("--only-good", help="Leave out failures and violations.")] = False,
-    observations: Observations = None,
-    images: Annotated[str | None, typer.Option(metavar="A,B", help="Of rgb, depth, segmentation and boxes.")] = None,
-    lossy: Annotated[bool, typer.Option("--lossy", help="Smaller videos, which a browser plays.")] = False,
-    coco_every: Annotated[int | None, typer.Option(metavar="N", help="Frames for each COCO image. Default: 5.")] = None,
-    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="The task in words.")] = None,
-    real: Annotated[Path | None, typer.Option(metavar="DIR", help="A LeRobot dataset to mix in.")] = None,
-    real_share: Annotated[float | None, typer.Option(metavar="X", help="Its share of all the episodes.")] = None,
+    only_good: Annotated[
+        bool, typer.Option("--only-good", help="Leave out episodes that failed or had a violation.")
+    ] = False,
+    observations: ObservationsOption = None,
+    images: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The images to record: any of rgb, depth, segmentation and boxes.")
+    ] = None,
+    lossy: Annotated[bool, typer.Option("--lossy", help="Write smaller, lossy videos that a browser plays.")] = False,
+    coco_every: Annotated[
+        int | None, typer.Option(metavar="N", help="Write one COCO image for every N frames. Default: 5.")
+    ] = None,
+    prompt: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="The task in words. Default: the checkpoint's prompt, or the task's name."),
+    ] = None,
+    real: Annotated[Path | None, typer.Option(metavar="DIR", help="A LeRobot dataset of real data to mix in.")] = None,
+    real_share: Annotated[
+        float | None, typer.Option(metavar="X", help="The share of all episodes that are real. Needed with --real.")
+    ] = None,
     real_units: Annotated[
-        str | None, typer.Option(metavar="A=rad,action=MODE", help="Where it does not state them.")
+        str | None,
+        typer.Option(
+            metavar="A=rad,action=MODE", help="The real dataset's units and action mode, if it does not state them."
+        ),
     ] = None,
     real_in_order: Annotated[
-        bool, typer.Option("--real-in-order", help="Its values are ours, under other names.")
+        bool,
+        typer.Option(
+            "--real-in-order", help="Pair the real dataset's values with the synthetic ones by position, not by name."
+        ),
     ] = False,
-    real_camera: Annotated[list[str] | None, typer.Option(metavar="OURS=THEIRS", help="May be repeated.")] = None,
-    seed: Seed = None,
+    real_camera: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SYNTHETIC=REAL", help="Pair a synthetic camera with a real one. May be repeated."),
+    ] = None,
+    seed: SeedOption = None,
     engine: EngineOption = None,
-    replace: Replace = False,
+    replace: ReplaceOption = False,
     as_json: AsJson = False,
 ) -> None:
-    """Roll out an expert or a checkpoint, and write a LeRobot dataset that DVC keeps."""
+    """Record episodes as a LeRobot dataset.
+
+    Runs an expert or a checkpoint through scenarios, and versions the dataset with DVC.
+    """
     from simgate.commands import dataset as commands
 
-    show(
-        as_json,
-        commands.export(
-            WorkspaceFolder.find(),
-            name=name,
-            scenarios=scenario,
-            failed=failed,
-            task=task,
-            checkpoint=checkpoint,
-            expert=expert,
-            drive=drive,
-            episodes=episodes,
-            edge=edge,
-            pairs=pairs,
-            only_good=only_good,
-            observations=observations,
-            images=images,
-            lossy=lossy,
-            coco_every=coco_every,
-            prompt=prompt,
-            real=real,
-            real_share=real_share,
-            real_units=real_units,
-            real_in_order=real_in_order,
-            real_camera=real_camera,
-            seed=seed,
-            engine=engine,
-            replace=replace,
-        ),
+    output = commands.export(
+        WorkspaceFolder.find(),
+        name=name,
+        scenarios=scenario,
+        failed=failed,
+        task=task,
+        checkpoint=checkpoint,
+        expert=expert,
+        drive=drive,
+        episodes=episodes,
+        edge=edge,
+        pairs=pairs,
+        only_good=only_good,
+        observations=observations,
+        images=images,
+        lossy=lossy,
+        coco_every=coco_every,
+        prompt=prompt,
+        real=real,
+        real_share=real_share,
+        real_units=real_units,
+        real_in_order=real_in_order,
+        real_camera=real_camera,
+        seed=seed,
+        engine=engine,
+        replace=replace,
     )
+    show(as_json, output)
 
 
 @app.command()
 def randomise(
-    name: Name = None,
-    scenario: Scenarios = None,
-    failed: Failed = None,
-    task: Task = None,
+    name: NameOption = None,
+    scenario: ScenariosOption = None,
+    failed: FailedOption = None,
+    task: TaskOption = None,
     checkpoint: Annotated[
-        str | None, typer.Option(metavar="C", help="Whose edge is sought. Default: the candidate.")
+        str | None,
+        typer.Option(metavar="C", help="The checkpoint whose failures guide the draws. Default: the candidate."),
     ] = None,
-    draws: Annotated[int | None, typer.Option(metavar="N", help="Sets of fault values. Default: 4,096.")] = None,
-    edge: Edge = None,
-    observations: Observations = None,
-    seed: Seed = None,
+    draws: Annotated[
+        int | None, typer.Option(metavar="N", help="How many sets of fault values to draw. Default: 4,096.")
+    ] = None,
+    edge: EdgeOption = None,
+    observations: ObservationsOption = None,
+    seed: SeedOption = None,
     engine: EngineOption = None,
-    replace: Replace = False,
+    replace: ReplaceOption = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write scenarios as the domain randomisation of a training environment."""
+    """Write scenarios as a domain randomisation.
+
+    Draws fault values from the scenarios, for a training environment to use in reinforcement learning.
+    """
     from simgate.commands import dataset as commands
 
-    show(
-        as_json,
-        commands.randomise(
-            WorkspaceFolder.find(),
-            name=name,
-            scenarios=scenario,
-            failed=failed,
-            task=task,
-            checkpoint=checkpoint,
-            draws=draws,
-            edge=edge,
-            observations=observations,
-            seed=seed,
-            engine=engine,
-            replace=replace,
-        ),
+    output = commands.randomise(
+        WorkspaceFolder.find(),
+        name=name,
+        scenarios=scenario,
+        failed=failed,
+        task=task,
+        checkpoint=checkpoint,
+        draws=draws,
+        edge=edge,
+        observations=observations,
+        seed=seed,
+        engine=engine,
+        replace=replace,
     )
+    show(as_json, output)
 
 
 @app.command("list")
 def list_datasets(as_json: AsJson = False) -> None:
-    """List every version that has a card."""
+    """List every recorded version of every dataset."""
     from simgate.commands import dataset as commands
 
     show(as_json, commands.list_datasets(WorkspaceFolder.find()))

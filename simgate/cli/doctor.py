@@ -1,4 +1,4 @@
-"""simgate doctor"""
+"""The command `simgate doctor`."""
 
 import typer
 
@@ -7,9 +7,14 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Check the engines, rendering, the stores, and each task, checkpoint and policy server."""
+    """Check that this machine and workspace are ready.
+
+    Tries the engines, rendering, the stores, and each task, checkpoint and policy server, and checks that episodes
+    repeat. Exits with 2 if a check fails.
+    """
     from simgate.commands import doctor as commands
 
-    show(
-        as_json, commands.doctor(WorkspaceFolder.around(ours=True), on_line=lambda line: typer.echo(line, err=as_json))
-    )
+    def print_line(line: str) -> None:
+        typer.echo(line, err=as_json)
+
+    show(as_json, commands.doctor(WorkspaceFolder.around(ours=True), on_line=print_line))

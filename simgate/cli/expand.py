@@ -1,23 +1,30 @@
-"""simgate expand"""
+"""The command `simgate expand`."""
 
 from typing import Annotated
 
 import typer
 
+from simgate.cli.options import EngineOption
 from simgate.cli.output import AsJson, show
-from simgate.cli.run import EngineOption
 from simgate.workspace.folder import WorkspaceFolder
 
 
 def expand(
     incidents: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[INCIDENT...]", help="Default: the open ones that have no scenario and no finding."),
+        typer.Argument(
+            metavar="[INCIDENT...]",
+            help="The ids of the incidents. Default: the open ones that have no scenario and no earlier search.",
+        ),
     ] = None,
     engine: EngineOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find the faults that reproduce incidents, and propose scenarios for them."""
+    """Turn incidents from the fleet into scenarios.
+
+    Searches in simulation for the faults that reproduce each incident, and proposes a scenario with those faults.
+    `simgate scenarios accept` then moves a proposal into the library.
+    """
     from simgate.commands import expand as commands
 
     show(as_json, commands.expand(WorkspaceFolder.find(), incidents, engine=engine))

@@ -1,4 +1,4 @@
-"""simgate identify"""
+"""The command `simgate identify`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,31 +13,27 @@ from simgate.workspace.folder import WorkspaceFolder
 def identify(
     log: Annotated[
         str | None,
-        typer.Argument(metavar="[LOG]", help="A file, folder or s3:// address. Default: the latest logs taken in."),
+        typer.Argument(metavar="[LOG]", help="A log's file, folder or s3:// address. Default: the latest ingested."),
     ] = None,
     source: SourceOption = None,
     assignments: SetOption = None,
     robot: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Only this robot, or the name of an unnamed one.")
+        str | None,
+        typer.Option(metavar="NAME", help="Measure only this robot. It also names the robot of a log that names none."),
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to draw the fit: .png, .svg or .pdf.")
+        Path | None, typer.Option(metavar="FILE", help="The plot of the fit to write: .png, .svg or .pdf.")
     ] = None,
-    pin: Annotated[bool, typer.Option("--pin", help="Accept the fit into robots/, for scenarios to use.")] = False,
+    pin: Annotated[bool, typer.Option("--pin", help="Save the fit in robots/, for scenarios to use.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure how each joint of a robot follows its commands."""
+    """Measure how a robot's joints follow their commands.
+
+    Fits each joint's lag, gain, offset, backlash and noise to logs of the real robot. With a LOG, it needs no
+    workspace.
+    """
     from simgate.commands import identify as commands
 
-    show(
-        as_json,
-        commands.identify(
-            WorkspaceFolder.around(ours=True),
-            log,
-            source=source,
-            assignments=assignments,
-            robot=robot,
-            plot=plot,
-            pin=pin,
-        ),
-    )
+    workspace = WorkspaceFolder.around(ours=True)
+    output = commands.identify(workspace, log, source=source, assignments=assignments, robot=robot, plot=plot, pin=pin)
+    show(as_json, output)

@@ -1,4 +1,4 @@
-"""simgate init"""
+"""The command `simgate init`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,12 +9,16 @@ from simgate.cli.output import AsJson, show
 
 
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where to make it.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make the workspace in.")],
     empty: Annotated[bool, typer.Option("--empty", help="Leave out the example.")] = False,
-    example: Annotated[str, typer.Option(metavar="ur3|peg|aisle", help="Which built-in task it shows.")] = "ur3",
+    example: Annotated[str, typer.Option(metavar="ur3|peg|aisle", help="The built-in example to start from.")] = "ur3",
     as_json: AsJson = False,
 ) -> None:
-    """Make a new workspace, with the example unless it is empty."""
+    """Make a new workspace.
+
+    A workspace is a git repository of checkpoints, scenarios, settings and evidence. It starts with an example that is
+    ready for `simgate run`. No existing file is overwritten.
+    """
     from simgate.commands import init as commands
 
     show(as_json, commands.init(folder, empty=empty, example=example))

@@ -1,4 +1,4 @@
-"""simgate run, and the stages that it has DVC start."""
+"""The command `simgate run`, and the hidden command by which DVC starts each of its stages."""
 
 import json
 from pathlib import Path
@@ -6,32 +6,36 @@ from typing import Annotated
 
 import typer
 
+from simgate.cli.options import EngineOption
 from simgate.cli.output import AsJson, show
 from simgate.errors import SimgateError
 from simgate.workspace.folder import WorkspaceFolder
 
-EngineOption = Annotated[
-    str | None, typer.Option(metavar="E", help="For batched tasks: mujoco or isaaclab. Default: params.yaml's.")
-]
-
 
 def run(
     candidate: Annotated[
-        str | None, typer.Option(metavar="C", help="The checkpoint to gate. Default: params.yaml's.")
+        str | None, typer.Option(metavar="C", help="The checkpoint to gate. Default: the candidate in params.yaml.")
     ] = None,
     engine: EngineOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Run the nightly flow once, and exit with the verdict."""
+    """Gate a checkpoint: ship, hold or insufficient.
+
+    Ingests the inbox, runs the scenarios in simulation, weighs the episodes and the real trials, and records the
+    decision with a report. Exits with 0 for ship, 10 for hold, 11 for insufficient, and 12 for a ship that rests on
+    synthetic trials and so is only a demonstration.
+    """
     from simgate.commands import run as commands
 
     show(as_json, commands.run(WorkspaceFolder.find(), candidate=candidate, engine=engine))
 
 
-def stage(name: str, dataset: Annotated[str | None, typer.Argument()] = None) -> None:
-    """Run one stage of dvc.yaml. DVC calls this."""
+def stage(
+    name: Annotated[str, typer.Argument(help="The stage's name.")],
+    dataset: Annotated[str | None, typer.Argument(help="The dataset's name, for a stage that makes one.")] = None,
+) -> None:
+    """Run one stage of dvc.yaml. DVC calls this, and it is not for direct use."""
     from simgate.system.invocation import Invocation
-    from simgate.workspace.folder import WorkspaceFolder
     from simgate.workspace.pipeline.stages import run_stage
     from simgate.workspace.pipeline.template import FOLLOWED, follow_release
 
@@ -43,7 +47,9 @@ def stage(name: str, dataset: Annotated[str | None, typer.Argument()] = None) ->
             )
         run_stage(workspace, name, dataset)
     except SimgateError as error:
-        if not (error_file := Invocation.current().error_file):
+        # DVC reports only that a stage failed, so the process that started DVC reads the error from this file.
+        error_file = Invocation.current().error_file
+        if not error_file:
             raise
         Path(error_file).write_text(json.dumps({"error": str(error), "exit_status": error.exit_status}))
         raise typer.Exit(error.exit_status) from error

@@ -1,4 +1,4 @@
-"""simgate scenarios"""
+"""The commands under `simgate scenarios`."""
 
 from typing import Annotated
 
@@ -7,12 +7,15 @@ import typer
 from simgate.cli.output import AsJson, show
 from simgate.workspace.folder import WorkspaceFolder
 
-app = typer.Typer(help="The scenario library.", no_args_is_help=True)
+app = typer.Typer(help="List, check and accept scenarios.", no_args_is_help=True)
 
 
 @app.command("list")
 def list_scenarios(as_json: AsJson = False) -> None:
-    """List the library, the proposals, and the provisional scenarios for the other incidents on record."""
+    """List the scenarios in the suite.
+
+    These are the library, the proposals, and a provisional scenario for the incidents that neither covers.
+    """
     from simgate.commands import scenarios as commands
 
     show(as_json, commands.list_scenarios(WorkspaceFolder.find()))
@@ -20,7 +23,10 @@ def list_scenarios(as_json: AsJson = False) -> None:
 
 @app.command()
 def check(as_json: AsJson = False) -> None:
-    """Check every scenario file and the hazard register, and name the line of each problem."""
+    """Check the scenario files and the hazard register.
+
+    Names the file and line of each problem.
+    """
     from simgate.commands import scenarios as commands
 
     show(as_json, commands.check(WorkspaceFolder.find()))
@@ -28,11 +34,16 @@ def check(as_json: AsJson = False) -> None:
 
 @app.command()
 def accept(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[PROPOSAL...]", help="Each one's id.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Every proposal.")] = False,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[PROPOSAL...]", help="The ids of the proposals to accept.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Accept every proposal.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Move proposals into the library, with their neighbours."""
+    """Move proposed scenarios into the library.
+
+    `simgate expand` writes the proposals. Each one's neighbouring scenarios move with it.
+    """
     from simgate.commands import scenarios as commands
 
     show(as_json, commands.accept(WorkspaceFolder.find(), names, everything=everything))
@@ -41,11 +52,19 @@ def accept(
 @app.command()
 def diff(
     against: Annotated[
-        str, typer.Option(metavar="REVISION", help="A git commit, branch or tag, or `shipped` for the last ship.")
+        str,
+        typer.Option(
+            metavar="REVISION",
+            help="What to compare with: a git commit, branch or tag, or `shipped` for the last ship.",
+        ),
     ] = "HEAD",
     as_json: AsJson = False,
 ) -> None:
-    """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
+    """Find changes that make the gate weaker or stronger.
+
+    Compares the suite, the settings and the trials with an earlier revision, by their meaning and not by their text.
+    Exits with 10 if a weakening has no waiver.
+    """
     from simgate.commands import scenarios as commands
 
     show(as_json, commands.diff(WorkspaceFolder.find(), against=against))
@@ -56,4 +75,5 @@ def schema(as_json: AsJson = False) -> None:
     """Print the JSON Schema of a scenario file, for an editor."""
     from simgate.commands import scenarios as commands
 
-    show(False, commands.schema(WorkspaceFolder.around(ours=True)))
+    # The text is already JSON, so --json changes nothing.
+    show(as_json=False, output=commands.schema(WorkspaceFolder.around(ours=True)))

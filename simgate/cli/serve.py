@@ -1,5 +1,6 @@
-"""simgate serve"""
+"""The command `simgate serve`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -10,11 +11,15 @@ from simgate.workspace.folder import WorkspaceFolder
 
 def serve(
     port: Annotated[
-        int, typer.Option(metavar="N", min=1, max=65535, help="For its own Prefect server, on loopback.")
+        int,
+        typer.Option(metavar="N", min=1, max=65535, help="The loopback port of the Prefect server that it starts."),
     ] = 4200,
     as_json: AsJson = False,
 ) -> None:
-    """Run unattended: gate every night, and turn what reaches the inbox into scenarios."""
+    """Run unattended, until it is stopped.
+
+    Gates the candidate every night, and turns the incidents that reach the inbox into scenarios.
+    """
     from simgate.commands import serve as commands
 
-    commands.serve(WorkspaceFolder.find(), port=port, on_ready=lambda answer: show(as_json, answer))
+    commands.serve(WorkspaceFolder.find(), port=port, on_ready=partial(show, as_json))

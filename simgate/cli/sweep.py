@@ -1,19 +1,13 @@
-"""simgate sweep"""
+"""The command `simgate sweep`."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from simgate.cli.options import CheckpointOption, EngineOption, SetFaultOption
 from simgate.cli.output import AsJson, show
-from simgate.cli.run import EngineOption
 from simgate.workspace.folder import WorkspaceFolder
-
-CheckpointOption = Annotated[str | None, typer.Option(metavar="C", help="Default: the candidate.")]
-DialsOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="FAULT.QUANTITY=VALUE", help="Add or change a fault. May be repeated."),
-]
 
 
 def sweep(
@@ -21,38 +15,53 @@ def sweep(
         list[str],
         typer.Argument(
             metavar="FAULT[@TARGET].QUANTITY[=LOW:HIGH]...",
-            help="Or a parameter's name. One for a curve, or two for a map. Default range: the plausible one.",
+            help="What to vary: a fault's quantity, or a task parameter's name. "
+            "Give one for a curve, or two for a map. Default range: the plausible one.",
         ),
     ],
     checkpoint: CheckpointOption = None,
     scenario: Annotated[
-        str | None, typer.Option(metavar="S", help="On top of this one. Default: no other fault.")
+        str | None, typer.Option(metavar="S", help="Sweep on top of this scenario. Default: no other fault.")
     ] = None,
-    dials: DialsOption = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", min=2, max=101, help="Default: 11, or 7 for a map.")] = None,
-    episodes: Annotated[int | None, typer.Option(metavar="N", min=1, help="At each. Default: 64, or 24.")] = None,
-    threshold: Annotated[float | None, typer.Option(min=0, max=1, help="Default: the one for success.")] = None,
-    safe: Annotated[bool, typer.Option("--safe", help="A success with a violation counts as a failure.")] = False,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to draw it: .png, .svg or .pdf.")] = None,
+    assignments: SetFaultOption = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=2, max=101, help="Values to try along each axis. Default: 11, or 7 for a map."),
+    ] = None,
+    episodes: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Episodes at each point. Default: 64, or 24 for a map.")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            min=0, max=1, help="The success rate below which it is broken. Default: the scenario's or the suite's."
+        ),
+    ] = None,
+    safe: Annotated[bool, typer.Option("--safe", help="Count a success with a violation as a failure.")] = False,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The plot to write: .png, .svg or .pdf. Default: a file in .simgate/plots."),
+    ] = None,
     engine: EngineOption = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw success against a fault's strength, and find where the checkpoint breaks."""
+    """Find how strong a fault must be to break a checkpoint.
+
+    Runs episodes at a range of the fault's strengths, and plots the success rate. No decision is recorded.
+    """
     from simgate.commands import sweep as commands
 
-    show(
-        as_json,
-        commands.sweep(
-            WorkspaceFolder.find(),
-            swept,
-            checkpoint=checkpoint,
-            scenario=scenario,
-            assignments=dials,
-            steps=steps,
-            episodes=episodes,
-            threshold=threshold,
-            safe=safe,
-            plot=plot,
-            engine=engine,
-        ),
+    output = commands.sweep(
+        WorkspaceFolder.find(),
+        swept,
+        checkpoint=checkpoint,
+        scenario=scenario,
+        assignments=assignments,
+        steps=steps,
+        episodes=episodes,
+        threshold=threshold,
+        safe=safe,
+        plot=plot,
+        engine=engine,
     )
+    show(as_json, output)

@@ -1,4 +1,4 @@
-"""simgate tasks"""
+"""The command `simgate tasks`."""
 
 from typing import Annotated
 
@@ -9,10 +9,13 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def tasks(
-    name: Annotated[str | None, typer.Argument(metavar="[TASK]", help="Show what this one offers.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[TASK]", help="The task to describe.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List the tasks, or show one's observations, action and faults."""
+    """List the tasks and plug-ins, or describe one task.
+
+    For one task, shows its observations, action, parameters, metrics and monitors, and the faults that it supports.
+    """
     from simgate.commands import tasks as commands
 
     show(as_json, commands.tasks(WorkspaceFolder.find(), name))

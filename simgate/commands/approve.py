@@ -1,7 +1,7 @@
-"""What `simgate approve` does."""
+"""`simgate approve`: approve a decision for production, or revoke its approval."""
 
 from simgate.commands.output import CommandOutput
-from simgate.commands.signing_off import said, who
+from simgate.commands.signing_off import clean_signer, clean_text, refuse_blank_name
 from simgate.errors import InputError
 from simgate.system.text import printable
 from simgate.workspace.folder import WorkspaceFolder
@@ -16,33 +16,54 @@ def approve(
     override: bool = False,
     revoke: bool = False,
 ) -> CommandOutput:
-    """Sign a decision off, which moves the alias `production`."""
+    """Approve a decision's checkpoint for production.
+
+    The approval is a signed record in the ledger, and moves the alias `production` to the checkpoint.
+
+    Args:
+        decision: The decision's id, six digits of the hash in that id, or `last`.
+        by: The person who signs. Default: git's `user.name`.
+        reason: The reason to put on record.
+        override: Approve a decision that did not ship. The override stays on record.
+        revoke: Take back the decision's approval.
+    """
     from simgate.evidence.aliases import Aliases, told
     from simgate.evidence.audit import approval
     from simgate.evidence.ledger import open_ledger
     from simgate.evidence.publishing import publish
     from simgate.evidence.store import open_vault
 
-    if by is not None and not by.strip():
-        raise InputError("--by takes a name. Leave it out to sign as git's user.")
+    refuse_blank_name(by)
     if override and revoke:
         raise InputError("Give --override or --revoke, and not both.")
-    name, why = said(by, "--by") or who(None), said(reason, "--reason")
-    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        event = ledger.find(decision).event
-        signed = (
-            approval.revoke(workspace, ledger, event, name, why)
-            if revoke
-            else approval.approve(workspace, ledger, vault, event, name, why, override)
-        )
-        published = publish(workspace, ledger, vault)
+    signer = clean_signer(by)
+    reason = clean_text(reason, "--reason")
+
+    with workspace.lock("ledger"):
+        ledger = open_ledger(workspace)
+        with open_vault(workspace, ledger) as store:
+            event = ledger.find(decision).event
+            record = (
+                approval.revoke(workspace, ledger, event, signer, reason)
+                if revoke
+                else approval.approve(workspace, ledger, store, event, signer, reason, override)
+            )
+            published = publish(workspace, ledger, store)
+
     aliases = Aliases(ledger.believed())
-    production = {task: one.candidate if (one := aliases.production(task)) else None for task in event.tasks}
-    lines = [told(signed.event), *(f"In production on {task}: {one or 'nothing'}." for task, one in production.items())]
+    production = {}
+    for task in event.tasks:
+        approved = aliases.production(task)
+        production[task] = approved.candidate if approved else None
+
+    lines = [told(record.event)]
+    lines += [f"In production on {task}: {name or 'nothing'}." for task, name in production.items()]
+    lines += published.remarks
+    lines.append(f"Commit ledger/{record.name}.")
     document = {
-        **signed.event.model_dump(mode="json"),
-        "record": signed.sha256,
+        **record.event.model_dump(mode="json"),
+        "record": record.sha256,
         "production": production,
         "warnings": published.remarks,
     }
-    return CommandOutput(document, map(printable, [*lines, *published.remarks, f"Commit ledger/{signed.name}."]))
+    return CommandOutput(document, map(printable, lines))

@@ -1,10 +1,10 @@
-"""What `simgate audit` says to a person."""
+"""The text that the `simgate audit` commands print."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from simgate.commands.layout import hanging, painted, table
+from simgate.commands.layout import check_line, highlight, labelled, status_totals, table
 from simgate.system.text import count, printable, some
 
 if TYPE_CHECKING:
@@ -13,143 +13,205 @@ if TYPE_CHECKING:
     from simgate.evidence.audit.verify import Verification
     from simgate.evidence.statements import ArchiveContents, SignedRecord
 
-SHOWN = 20
-"""Rows of a list. The JSON has them all."""
-_WIDTH = 14
-_HEADINGS = {
+_MAX_ROWS = 20
+"""The most rows of a list that are printed. The JSON has them all."""
+_MAX_PROBLEMS = 100
+_MAX_CELL_ITEMS = 3
+_MAX_CELL_CHARACTERS = 100
+_LABEL_WIDTH = 14
+_PROBLEM_LABEL_WIDTH = 16
+_FIELD_LABEL_WIDTH = 19
+_TRACE_HEADINGS = {
     "roles": "Its part in each decision",
     "reported": "Incidents that name it",
     "trained": "Checkpoints trained on them",
     "episodes": "The candidate's episodes",
 }
+_SCENARIO_ROLES = {"thresholds": "with thresholds", "watch": "watched", "inform": "that only inform"}
+_INPUT_FILES = ("suite.json", "episodes.parquet", "trials.parquet", "incidents.parquet", "waivers.json", "sources.json")
 
 
-def _labelled(label: str, lines: list[str]) -> Iterator[str]:
-    shown = lines[:SHOWN] + [f"and {len(lines) - SHOWN:,} more, which --json lists"] * (len(lines) > SHOWN)
-    return (hanging("" if place else label, line, _WIDTH) for place, line in enumerate(shown))
+def decision_lines(decision: dict[str, Any]) -> Iterator[str]:
+    """Yield the text of `audit show`, from its JSON document."""
+    verdict = highlight(decision["label"].upper(), decision["verdict"])
+    yield f"{verdict}  {decision['candidate']}, decision {decision['decision']}"
+    facts = _record_facts(decision)
+    if "checks" in decision:
+        facts |= _evidence_facts(decision)
+    for label, lines in facts.items():
+        yield from _labelled_list(label, lines)
+
+    checks = decision.get("checks", [])
+    if not checks:
+        return
+    yield "\n" + status_totals(check["status"] for check in checks)
+    # A check of one scenario or stratum has a slash in its name, and is listed only if it needs attention.
+    notable = [
+        check for check in checks if check["status"] in ("hold", "insufficient", "warn") or "/" not in check["name"]
+    ]
+    for check in notable[:_MAX_ROWS]:
+        yield check_line(check["status"], check["reason"])
+    yield f"\nReport: {decision['report']}\nSafety case: {decision['safety_case']}"
 
 
-def decision(found: dict[str, Any]) -> Iterator[str]:
-    git, record = found["git"], found["record"]
-    tree = f"dirty ({some(git['changed'])})" if git["changed"] else "dirty" if git["dirty"] else "clean"
-    yield f"{painted(found['label'].upper(), found['verdict'])}  {found['candidate']}, decision {found['decision']}"
-    facts = {
-        "recorded": [f"{found['at']}, as record {record['number']}, with the key {record['key']}"],
-        "checkpoint": [found["sha256"]],
-        "git": [f"{git['commit'] or 'no commit yet'}, {tree}"],
-        "versions": [", ".join(f"{name} {version[:20]}" for name, version in found["versions"].items())],
-        "approvals": [f"{one['at'][:10]}: {one['text']}" for one in found["approvals"]] or ["none"],
-        "aliases now": found["aliases"],
-        "since then": [some([f"{one['decision']}: {one['verdict']}" for one in reversed(found["later"])], 3)]
-        * bool(found["later"]),
-    }
-    for label, lines in (facts | (_basis(found) if "checks" in found else {})).items():
-        yield from _labelled(label, lines)
-    checks = found.get("checks", [])
-    shown = [one for one in checks if one["status"] in ("hold", "insufficient", "warn") or "/" not in one["name"]]
-    if checks:
-        statuses = Counter(one["status"].replace("_", " ") for one in checks)
-        yield f"\nChecks: {', '.join(f'{n} {status}' for status, n in statuses.items())}"
-        yield from (
-            hanging(one["status"].replace("not_applicable", "n/a"), one["reason"], _WIDTH, one["status"])
-            for one in shown[:SHOWN]
-        )
-        yield f"\nReport: {found['report']}\nSafety case: {found['safety_case']}"
-
-
-def _basis(found: dict[str, Any]) -> dict[str, list[str]]:
-    roles = {"thresholds": "with thresholds", "watch": "watched", "inform": "that only inform"}
-    kinds = Counter(one["kind"] for one in found["sources"])
-    tables = ("suite.json", "episodes.parquet", "trials.parquet", "incidents.parquet", "waivers.json", "sources.json")
+def _record_facts(decision: dict[str, Any]) -> dict[str, list[str]]:
+    """Return what the ledger says about a decision, as lines under each label."""
+    record = decision["record"]
+    versions = [f"{name} {version[:20]}" for name, version in decision["versions"].items()]
+    approvals = [f"{approval['at'][:10]}: {approval['text']}" for approval in decision["approvals"]]
+    later_verdicts = [f"{later['decision']}: {later['verdict']}" for later in reversed(decision["later"])]
     return {
-        "baseline": [f"{one['name']} ({one['sha256'][:12]}) on {task}" for task, one in found["baselines"].items()]
-        or ["none"],
-        "engine": [
-            f"{task} on {one['engine']}, which repeats {one['repeats']}ly" for task, one in found["runtimes"].items()
-        ],
-        "simulator": [f"{task}: {one['level']}" for task, one in found["simulator"].items()],
-        "scenarios": [
-            f"{', '.join(f'{n:,} {roles[role]}' for role, n in found['scenarios'].items()) or 'none'}, "
-            f"for {count(found['incidents'], 'incident')}"
-        ],
-        "hazards": [f"{one['id']} ({one['severity']}): {one['status']}" for one in found["hazards"]]
-        or ["none is registered"],
-        "holes": [some(list(dict.fromkeys(one["kind"] for one in found["holes"])), SHOWN) or "none found"],
-        "digest": [found["digest"]],
-        "inputs": [f"{found['inputs'][name]} {name}" for name in tables],
-        "made from": [", ".join(count(n, f"{kind} file") for kind, n in kinds.items())],
-        "fleet data": [
-            f"{one['sha256'][:12]} {one['source']}: {count(one['taken'], 'row')} of {one['kind']}"
-            for one in reversed(found["deliveries"])
-        ],
+        "recorded": [f"{decision['at']}, as record {record['number']}, with the key {record['key']}"],
+        "checkpoint": [decision["sha256"]],
+        "git": [_describe_git(decision["git"])],
+        "versions": [", ".join(versions)],
+        "approvals": approvals or ["none"],
+        "aliases now": decision["aliases"],
+        "since then": [some(later_verdicts, 3)] if later_verdicts else [],
     }
 
 
-def verified(found: "Verification") -> Iterator[str]:
-    yield from (hanging(one.kind, one.text, _WIDTH + 2, "hold") for one in found.problems[: 5 * SHOWN])
-    yield from (hanging("note", text, _WIDTH + 2) for text in found.notes)
-    if found.problems:
-        yield f"{painted('FAILED', 'hold')}  {count(len(found.problems), 'problem')}."
-    elif found.ledger.records:
-        keys = some(list(found.signers))
-        yield (
-            f"{painted('VERIFIED', 'pass')}  {count(len(found.ledger.records), 'record')} and "
-            f"{count(found.files, 'file')}, signed by {keys}."
-        )
+def _describe_git(git: dict[str, Any]) -> str:
+    commit = git["commit"] or "no commit yet"
+    if git["changed"]:
+        return f"{commit}, dirty ({some(git['changed'])})"
+    if git["dirty"]:
+        return f"{commit}, dirty"
+    return f"{commit}, clean"
+
+
+def _evidence_facts(decision: dict[str, Any]) -> dict[str, list[str]]:
+    """Return what a decision rested on, as lines under each label."""
+    baselines = [
+        f"{baseline['name']} ({baseline['sha256'][:12]}) on {task}" for task, baseline in decision["baselines"].items()
+    ]
+    engines = [
+        f"{task} on {runtime['engine']}, which repeats {runtime['repeats']}ly"
+        for task, runtime in decision["runtimes"].items()
+    ]
+    scenarios = ", ".join(f"{total:,} {_SCENARIO_ROLES[role]}" for role, total in decision["scenarios"].items())
+    hazards = [f"{hazard['id']} ({hazard['severity']}): {hazard['status']}" for hazard in decision["hazards"]]
+    hole_kinds = list(dict.fromkeys(hole["kind"] for hole in decision["holes"]))
+    files_by_kind = Counter(source["kind"] for source in decision["sources"])
+    deliveries = [
+        f"{delivery['sha256'][:12]} {delivery['source']}: {count(delivery['taken'], 'row')} of {delivery['kind']}"
+        for delivery in reversed(decision["deliveries"])
+    ]
+    return {
+        "baseline": baselines or ["none"],
+        "engine": engines,
+        "simulator": [f"{task}: {validity['level']}" for task, validity in decision["simulator"].items()],
+        "scenarios": [f"{scenarios or 'none'}, for {count(decision['incidents'], 'incident')}"],
+        "hazards": hazards or ["none is registered"],
+        "holes": [some(hole_kinds, _MAX_ROWS) or "none found"],
+        "digest": [decision["digest"]],
+        "inputs": [f"{decision['inputs'][name]} {name}" for name in _INPUT_FILES],
+        "made from": [", ".join(count(total, f"{kind} file") for kind, total in files_by_kind.items())],
+        "fleet data": deliveries,
+    }
+
+
+def verification_lines(verification: "Verification") -> Iterator[str]:
+    """Yield a verification's problems and notes, and then its conclusion."""
+    for problem in verification.problems[:_MAX_PROBLEMS]:
+        yield labelled(problem.kind, problem.text, _PROBLEM_LABEL_WIDTH, "hold")
+    for note in verification.notes:
+        yield labelled("note", note, _PROBLEM_LABEL_WIDTH)
+
+    if verification.problems:
+        yield f"{highlight('FAILED', 'hold')}  {count(len(verification.problems), 'problem')}."
+    elif verification.ledger.records:
+        records = count(len(verification.ledger.records), "record")
+        files = count(verification.files, "file")
+        yield f"{highlight('VERIFIED', 'pass')}  {records} and {files}, signed by {some(list(verification.signers))}."
     else:
         yield "The ledger is empty. `simgate run` records a decision."
 
 
-def archive(found: "Verification", contents: "SignedRecord[ArchiveContents]") -> list[str]:
+def archive_lines(verification: "Verification", contents: "SignedRecord[ArchiveContents]") -> list[str]:
+    """Return when an archive was exported, and its decisions with their approvals, newest first."""
     from simgate.evidence.aliases import told
     from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent
 
-    lines = [
-        f"{one.at:%Y-%m-%d} "
-        + (f"{event.decision}: {event.candidate}, {event.label}" if isinstance(event, DecisionEvent) else told(event))
-        for one in reversed(found.ledger.records)
-        if isinstance(event := one.event, DecisionEvent | ApprovalEvent | RevocationEvent)
-        and event.decision in contents.event.decisions
-    ]
-    return [
-        *_labelled("exported", [f"{contents.at:%Y-%m-%d %H:%M} UTC. What came later is not in it."]),
-        *_labelled("holds", lines),
-    ]
+    events = []
+    for record in reversed(verification.ledger.records):
+        event = record.event
+        if isinstance(event, DecisionEvent) and event.decision in contents.event.decisions:
+            events.append(f"{record.at:%Y-%m-%d} {event.decision}: {event.candidate}, {event.label}")
+        elif isinstance(event, ApprovalEvent | RevocationEvent) and event.decision in contents.event.decisions:
+            events.append(f"{record.at:%Y-%m-%d} {told(event)}")
+    exported = f"{contents.at:%Y-%m-%d %H:%M} UTC. What came later is not in it."
+    return [*_labelled_list("exported", [exported]), *_labelled_list("contains", events)]
 
 
-def _cell(name: str, value: object) -> str:
-    if isinstance(value, list):
-        return " ".join(value[:3]) + f" and {len(value) - 3:,} more" * (len(value) > 3)
-    text = "" if value is None else str(value)
-    return text[:12] if name.endswith("sha256") else text[:100]
+def trace_lines(trace: "EvidenceTrace") -> Iterator[str]:
+    """Yield the text of `audit trace`: a section for each kind of related item."""
+    yield printable(f"The {trace.kind} {trace.id}")
+    for section, rows in trace.found.items():
+        if not rows:
+            continue
+        heading = _TRACE_HEADINGS.get(section, section.capitalize())
+        if len(rows) > _MAX_ROWS:
+            heading += f", the last {_MAX_ROWS} of {len(rows):,}"
+        yield highlight(f"\n{heading}")
 
-
-def trace(found: "EvidenceTrace") -> Iterator[str]:
-    yield printable(f"The {found.kind} {found.id}")
-    for name, rows in ((name, rows) for name, rows in found.found.items() if rows):
-        last = f", the last {SHOWN} of {len(rows):,}" * (len(rows) > SHOWN)
-        yield painted(f"\n{_HEADINGS.get(name, name.capitalize())}{last}", "")
-        columns = list(dict.fromkeys(key for row in rows for key, value in row.items() if value not in (None, "", [])))
-        if len(rows) == 1 and name in (found.kind, "source"):
-            yield from (hanging(key, str(rows[0][key]), 19) for key in columns)
+        columns = _filled_columns(rows)
+        if len(rows) == 1 and section in (trace.kind, "source"):
+            for column in columns:
+                yield labelled(column, str(rows[0][column]), _FIELD_LABEL_WIDTH)
         else:
-            yield from (
-                f"  {line}"
-                for line in table(columns, ([_cell(key, row.get(key)) for key in columns] for row in rows[-SHOWN:]))
-            )
-    if not found.found.get("decisions") and not found.found.get("roles"):
+            cells = [[_format_cell(column, row.get(column)) for column in columns] for row in rows[-_MAX_ROWS:]]
+            for line in table(columns, cells):
+                yield f"  {line}"
+    if not trace.found.get("decisions") and not trace.found.get("roles"):
         yield "\nNo decision rests on it yet."
 
 
-def reproduced(found: "ReproducedDecision") -> Iterator[str]:
-    for label, one in (("recorded", found.recorded), ("judged again", found.recomputed), ("run again", found.rerun)):
-        if one:
-            yield hanging(label, f"{one.label}, digest {one.digest}", _WIDTH)
-    if found.rerun:
-        yield hanging(
-            "compared", f"{count(found.exact, 'episode')} exactly, and {found.statistical:,} by their rates", _WIDTH
-        )
-    yield from _labelled("note", found.notes)
-    yield from _labelled("differs", found.differences)
-    word, status = ("NOT REPRODUCED", "hold") if found.differences else ("REPRODUCED", "pass")
-    yield f"{painted(word, status)}  {found.recorded.id}{'' if found.rerun else ', from its stored episodes'}"
+def _filled_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Return the columns that have a value in any row, in order of first appearance."""
+    columns = []
+    for row in rows:
+        for column, value in row.items():
+            if value not in (None, "", []) and column not in columns:
+                columns.append(column)
+    return columns
+
+
+def _format_cell(column: str, value: object) -> str:
+    if isinstance(value, list):
+        text = " ".join(value[:_MAX_CELL_ITEMS])
+        if len(value) > _MAX_CELL_ITEMS:
+            text += f" and {len(value) - _MAX_CELL_ITEMS:,} more"
+        return text
+    text = "" if value is None else str(value)
+    return text[:12] if column.endswith("sha256") else text[:_MAX_CELL_CHARACTERS]
+
+
+def reproduction_lines(reproduction: "ReproducedDecision") -> Iterator[str]:
+    """Yield the text of `audit reproduce`."""
+    decisions = {
+        "recorded": reproduction.recorded,
+        "judged again": reproduction.recomputed,
+        "run again": reproduction.rerun,
+    }
+    for label, decision in decisions.items():
+        if decision:
+            yield labelled(label, f"{decision.label}, digest {decision.digest}", _LABEL_WIDTH)
+    if reproduction.rerun:
+        compared = f"{count(reproduction.exact, 'episode')} exactly, and {reproduction.statistical:,} by their rates"
+        yield labelled("compared", compared, _LABEL_WIDTH)
+    yield from _labelled_list("note", reproduction.notes)
+    yield from _labelled_list("differs", reproduction.differences)
+
+    conclusion = highlight("NOT REPRODUCED", "hold") if reproduction.differences else highlight("REPRODUCED", "pass")
+    basis = "" if reproduction.rerun else ", from its stored episodes"
+    yield f"{conclusion}  {reproduction.recorded.id}{basis}"
+
+
+def _labelled_list(label: str, lines: list[str]) -> Iterator[str]:
+    """Yield the lines, with the label beside the first. A long list is cut short."""
+    shown = lines[:_MAX_ROWS]
+    if len(lines) > _MAX_ROWS:
+        shown.append(f"and {len(lines) - _MAX_ROWS:,} more, which --json lists")
+    for index, line in enumerate(shown):
+        yield labelled(label if index == 0 else "", line, _LABEL_WIDTH)

@@ -1,11 +1,11 @@
-"""What `simgate checkpoints` does."""
+"""`simgate checkpoints`: list the workspace's checkpoints, and add one."""
 
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.commands.layout import table
-from simgate.commands.options import listed
+from simgate.commands.options import split_commas
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
 from simgate.system.terminal import note
@@ -16,27 +16,21 @@ if TYPE_CHECKING:
     from simgate.policies.checkpoints import Checkpoint
     from simgate.policies.manifest import Manifest
 
-_KINDS = {".py": "python", ".pt": "torchscript", ".pth": "torchscript", ".jit": "torchscript"}
-
-
-def _entry(checkpoint: "Checkpoint") -> dict[str, object]:
-    manifest = checkpoint.manifest.model_dump(mode="json", include={"task", "kind", "description"}) | {
-        "tasks": checkpoint.tasks,
-        "trained_on": checkpoint.trained_on,
-    }
-    return {"name": checkpoint.name, "sha256": checkpoint.sha256, "folder": checkpoint.folder, **manifest}
+_KIND_BY_SUFFIX = {".py": "python", ".pt": "torchscript", ".pth": "torchscript", ".jit": "torchscript"}
 
 
 def list_checkpoints(workspace: WorkspaceFolder) -> CommandOutput:
-    """List them, with their hashes."""
+    """List the workspace's checkpoints, with their hashes."""
     from simgate.policies.checkpoints import read_checkpoints
 
-    found = read_checkpoints(workspace)
-    rows = [
-        (one.name, one.sha256[:12], ", ".join(one.tasks), one.manifest.kind, one.manifest.description) for one in found
-    ]
+    checkpoints = read_checkpoints(workspace)
+    rows = []
+    for checkpoint in checkpoints:
+        manifest = checkpoint.manifest
+        tasks = ", ".join(checkpoint.tasks)
+        rows.append((checkpoint.name, checkpoint.sha256[:12], tasks, manifest.kind, manifest.description))
     lines = table(("checkpoint", "sha256", "task", "kind", "description"), rows)
-    return CommandOutput({"checkpoints": [_entry(checkpoint) for checkpoint in found]}, lines)
+    return CommandOutput({"checkpoints": [_checkpoint_json(checkpoint) for checkpoint in checkpoints]}, lines)
 
 
 def add(
@@ -56,51 +50,92 @@ def add(
     manifest_file: Path | None = None,
     trained_on: list[str] | None = None,
 ) -> CommandOutput:
-    """Copy a checkpoint into the workspace. A folder with a manifest.yaml needs no option."""
+    """Copy a checkpoint into the workspace.
+
+    The arguments from `task` to `units` describe the policy. A folder that has a manifest.yaml takes none of them.
+
+    Args:
+        address: A model file, a Python file, a manifest or a folder, as a local path or an s3:// or models:/ address.
+        name: The checkpoint's name. Default: the name of the file or folder.
+        task: The task that the policy does.
+        observations: The observations that the policy takes, in order.
+        entry: The policy's file within a folder, or `FILE.py:NAME` for a Python policy.
+        kind: The kind of policy, such as `onnx`. Default: chosen by the file's suffix.
+        batched: Whether the Python policy takes many episodes at once.
+        control_hz: The control rate that the policy was trained at.
+        action_mode: What an action means: `absolute`, `delta`, `velocity` or `effort`.
+        action_scale: The scale of the action: one number for all its values, or one for each, as in `"0.1,0.5"`.
+        units: The unit of each observation, as in `"position=m,angle=rad"`.
+        manifest_file: A manifest to use in place of the arguments that describe the policy.
+        trained_on: Its training data, as the names of datasets or the paths of other data.
+    """
     from simgate.evidence.fetching import fetched
     from simgate.policies.checkpoints import add_checkpoint
-    from simgate.policies.content import MANIFEST
-    from simgate.policies.manifest import Manifest
-    from simgate.workspace import documents
 
-    stated = {
+    action = None
+    if action_mode or action_scale:
+        action = {"mode": action_mode, "scale": split_commas(action_scale)}
+    options = {
         "task": task,
-        "observations": listed(observations),
+        "observations": split_commas(observations),
         "entry": entry,
         "kind": kind,
         "batched": batched,
         "control_hz": control_hz,
-        "action": {"mode": action_mode, "scale": listed(action_scale)} if action_mode or action_scale else None,
-        "units": dict(item.partition("=")[::2] for item in listed(units)),
+        "action": action,
+        "units": _parse_units(units),
     }
-    stated = {key: value for key, value in stated.items() if value or isinstance(value, float)}
+    # A rate of 0.0 counts as given, so that the manifest refuses it.
+    options = {key: value for key, value in options.items() if value or isinstance(value, float)}
+
     with fetched(address, workspace) as path:
-        own = (path / MANIFEST).is_file() or path.suffix in (".yaml", ".yml")
-        if (own or manifest_file) and stated:
-            raise InputError(f"A {MANIFEST} says what these options would. Edit it, or leave them out.")
-        manifest = (
-            documents.load(manifest_file, Manifest)
-            if manifest_file
-            else None
-            if own
-            else _manifest(workspace, path, stated)
-        )
+        manifest = _choose_manifest(workspace, path, manifest_file, options)
         if manifest and ":/" in address:
             manifest = manifest.model_copy(update={"source": address})
-        target = workspace.checkpoints / (name or (path.resolve().name if path.is_dir() else path.stem))
-        if name and target.name != name:
-            raise InputError(f"'{name}' is no valid name: it may not hold a slash.")
-        added = add_checkpoint(path, target, workspace, manifest, _recorded(workspace, trained_on or []))
-    _note_name(workspace, added)
-    lines, versions = [f"Added {added.name} ({added.sha256[:12]}) in {added.folder}."], _tied(workspace, added)
-    lines += [f"It was trained on {some(added.trained_on)}."] * bool(added.trained_on)
-    return CommandOutput(
-        _entry(added) | {"mlflow": versions}, [*lines, *(f"In MLflow it is {one}." for one in versions)]
-    )
+        target = _target_folder(workspace, path, name)
+        training_data = _record_training_data(workspace, trained_on or [])
+        checkpoint = add_checkpoint(path, target, workspace, manifest, training_data)
+    _record_name(workspace, checkpoint)
+    mlflow_versions = _link_in_mlflow(workspace, checkpoint)
+
+    lines = [f"Added {checkpoint.name} ({checkpoint.sha256[:12]}) in {checkpoint.folder}."]
+    if checkpoint.trained_on:
+        lines.append(f"It was trained on {some(checkpoint.trained_on)}.")
+    lines += [f"In MLflow it is {version}." for version in mlflow_versions]
+    return CommandOutput(_checkpoint_json(checkpoint) | {"mlflow": mlflow_versions}, lines)
 
 
-def _note_name(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> None:
-    """Put on record what the name stands for, so that a later edit of the folder does not inherit its trials."""
+def _checkpoint_json(checkpoint: "Checkpoint") -> dict[str, object]:
+    return {
+        "name": checkpoint.name,
+        "sha256": checkpoint.sha256,
+        "folder": checkpoint.folder,
+        **checkpoint.manifest.model_dump(mode="json", include={"task", "kind", "description"}),
+        "tasks": checkpoint.tasks,
+        "trained_on": checkpoint.trained_on,
+    }
+
+
+def _parse_units(text: str | None) -> dict[str, str]:
+    units = {}
+    for item in split_commas(text):
+        observation, _, unit = item.partition("=")
+        units[observation] = unit
+    return units
+
+
+def _target_folder(workspace: WorkspaceFolder, path: Path, name: str | None) -> Path:
+    if not name:
+        default_name = path.resolve().name if path.is_dir() else path.stem
+        return workspace.checkpoints / default_name
+    target = workspace.checkpoints / name
+    if target.name != name:
+        raise InputError(f"'{name}' is not a valid name: it may not contain a slash.")
+    return target
+
+
+def _record_name(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> None:
+    """Record which content has this name, so that a later edit of the folder does not inherit its trials."""
     from simgate.fleet.store import FleetStore
 
     with workspace.lock("ingest"):
@@ -109,15 +144,16 @@ def _note_name(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> None:
         store.commit()
 
 
-def _recorded(workspace: WorkspaceFolder, data: list[str]) -> list[str]:
-    if not data:
+def _record_training_data(workspace: WorkspaceFolder, names: list[str]) -> list[str]:
+    if not names:
         return []
     from simgate.datasets.training import record_data
 
-    return [record_data(workspace, one) for one in data]
+    return [record_data(workspace, name) for name in names]
 
 
-def _tied(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> Sequence[str]:
+def _link_in_mlflow(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> Sequence[str]:
+    """Link the checkpoint to its training data in MLflow, and return its model versions. A failure only warns."""
     if not checkpoint.trained_on:
         return []
     from simgate.datasets.training import tie_in_mlflow
@@ -125,40 +161,67 @@ def _tied(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> Sequence[str]
     try:
         return tie_in_mlflow(workspace, checkpoint)
     except SimgateError as error:
-        note(f"It is not yet tied to its data in MLflow, which its first decision will do. {error}")
+        note(f"The checkpoint is not yet linked to its data in MLflow. Its first decision will do that. {error}")
         return []
 
 
-def _manifest(workspace: WorkspaceFolder, path: Path, stated: dict[str, Any]) -> "Manifest":
+def _choose_manifest(
+    workspace: WorkspaceFolder, path: Path, manifest_file: Path | None, options: dict[str, Any]
+) -> "Manifest | None":
+    """Return the manifest to add the checkpoint with, or None if `path` brings its own."""
+    from simgate.policies.content import MANIFEST
+    from simgate.policies.manifest import Manifest
+    from simgate.workspace import documents
+
+    has_manifest = (path / MANIFEST).is_file() or path.suffix in (".yaml", ".yml")
+    if (has_manifest or manifest_file) and options:
+        raise InputError(f"A {MANIFEST} already describes this policy. Edit it, or leave out the options that do so.")
+    if manifest_file:
+        return documents.load(manifest_file, Manifest)
+    if has_manifest:
+        return None
+    return _manifest_from_options(workspace, path, options)
+
+
+def _manifest_from_options(workspace: WorkspaceFolder, path: Path, options: dict[str, Any]) -> "Manifest":
     from pydantic import ValidationError
 
     from simgate.policies.manifest import Manifest
     from simgate.tasks.registry import tasks_of
     from simgate.workspace.documents import explain
 
-    if "task" not in stated:
+    if "task" not in options:
         raise InputError(f"Say which task it does, with --task. Choose from: {', '.join(tasks_of(workspace))}.")
-    spec, entry = tasks_of(workspace).find(stated["task"]).spec, stated.get("entry")
+    spec = tasks_of(workspace).find(options["task"]).spec
+    entry = _find_entry(path, options.get("entry"))
+    entry_file = Path(entry.partition(":")[0])
+    kind = options.get("kind") or _KIND_BY_SUFFIX.get(entry_file.suffix, "onnx")
+
+    if "observations" not in options and kind != "python" and not spec.ordered:
+        offered = [f"{name} ({width})" for name, width in spec.observations.items()]
+        offered += [f"{name} (an image)" for name in spec.images]
+        raise InputError(
+            f"Say what the policy takes as input, in order, with --observations. The task offers: {', '.join(offered)}."
+        )
+
+    fields = {"observations": list(spec.observations or spec.images), **options, "kind": kind, "entry": entry}
+    try:
+        return Manifest.model_validate(fields)
+    except ValidationError as invalid:
+        keys, message = next(explain(invalid))
+        flag_keys = keys[:2] if keys[0] == "action" else keys[:1]  # `action.mode` is --action-mode.
+        flag = "-".join(map(str, flag_keys)).replace("_", "-")
+        raise InputError(f"--{flag}: {message}") from invalid
+
+
+def _find_entry(path: Path, entry: str | None) -> str:
+    """Return the manifest's `entry`: the policy's file, and for Python the name within it."""
     if not entry and path.is_dir():
-        if len(models := list(path.rglob("*.onnx"))) != 1:
+        models = list(path.rglob("*.onnx"))
+        if len(models) != 1:
             raise InputError("Say which file in the folder is the policy, with --entry.")
         entry = models[0].relative_to(path).as_posix()
     entry = entry or path.name
     if path.suffix == ".py" and ".py" not in entry:
-        entry = f"{path.name}:{entry}"
-    kind = stated.get("kind") or _KINDS.get(Path(entry.partition(":")[0]).suffix, "onnx")
-    if "observations" not in stated and kind != "python" and not spec.ordered:
-        widths = [f"{name} ({width})" for name, width in spec.observations.items()] + [
-            f"{name} (an image)" for name in spec.images
-        ]
-        raise InputError(
-            f"Say what its input holds, in order, with --observations. The task offers: {', '.join(widths)}."
-        )
-    try:
-        return Manifest.model_validate(
-            {"observations": list(spec.observations or spec.images)} | stated | {"kind": kind, "entry": entry}
-        )
-    except ValidationError as invalid:
-        keys, message = next(explain(invalid))
-        flag = "-".join(map(str, keys[: 1 + (keys[0] == "action")])).replace("_", "-")
-        raise InputError(f"--{flag}: {message}") from invalid
+        return f"{path.name}:{entry}"
+    return entry

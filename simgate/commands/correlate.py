@@ -1,4 +1,4 @@
-"""What `simgate correlate` does."""
+"""`simgate correlate`: measure how well simulation predicts real trials."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,89 +6,63 @@ from typing import TYPE_CHECKING
 
 from simgate.commands import layout
 from simgate.commands.output import CommandOutput
+from simgate.errors import InputError
+from simgate.system.terminal import episode_bar, note
 from simgate.system.text import printable, some
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.gate.validity.records import TaskValidity, Validity
 
-_STATISTICS = ("pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap")
-
 
 def correlate(
     workspace: WorkspaceFolder | None, table: Path | None = None, *, plot: Path | None = None
 ) -> CommandOutput:
-    """Measure how well the simulator predicts real trials, and say where the two part."""
+    """Measure how well simulation predicts real trials, and say where the two disagree.
+
+    Args:
+        table: A table with the columns `task`, `policy`, `real_success` and `sim_success`. Default: the workspace's
+            trials and episodes.
+        plot: Plot simulated against real results in this .png, .svg or .pdf file.
+    """
     if plot:
         from simgate.report.figures import check_plot
 
         check_plot(plot)
-    validity = _of_table(workspace, table) if table else _of_workspace(workspace or WorkspaceFolder.find())
-    tasks = validity.tasks
-    rows = [
-        (found.task, found.n, *(_cell(getattr(found, name)) for name in _STATISTICS), found.level) for found in tasks
-    ]
-    lines = layout.table(("task", "n", "pearson", "lower", "spearman", "kendall", "mmrv", "gap", "level"), rows)
-    lines += [
-        line
-        for found in tasks
-        for line in (printable(f"{found.task}:"), *(layout.hanging("", text, 0) for text in _remarks(found)))
-    ]
-    if pooled := validity.pooled:
-        lines.append(
-            f"Within {pooled.tasks} tasks together, Pearson is {_cell(pooled.pearson)}, and its bound "
-            f"{_cell(pooled.pearson_lower)}."
-        )
+    validity = _assess_table(workspace, table) if table else _assess_workspace(workspace or WorkspaceFolder.find())
+    lines = _validity_lines(validity)
     if plot:
         from simgate.report.validity_plot import draw_validity
         from simgate.workspace.storage import write_atomic
 
-        write_atomic(plot, draw_validity(tasks, [], plot.suffix[1:].lower()))
+        write_atomic(plot, draw_validity(validity.tasks, [], plot.suffix[1:].lower()))
         lines.append(f"Plot: {plot}")
     return CommandOutput(validity.model_dump(mode="json", exclude={"format"}), lines)
 
 
-def _remarks(found: "TaskValidity") -> Iterator[str]:
-    yield f"By {found.measure}, its level is {found.level}: {found.reason}."
-    if found.gap_interval and found.mmrv_interval:
-        gap, mmrv = (" to ".join(map(_cell, ends)) for ends in (found.gap_interval, found.mmrv_interval))
-        yield f"Given the counts, the gap lies within {gap}, and MMRV within {mmrv}."
-    if found.pick:
-        yield found.pick.reason
-    if moved := [one for one in found.without or () if one.pearson is not None]:
-        lowest = min(moved, key=lambda one: one.pearson or 0.0)
-        rests = f" The level rests on {some(found.rests_on)}." * bool(found.rests_on)
-        yield (
-            f"With one checkpoint left out, Pearson is as low as {_cell(lowest.pearson)}, without "
-            f"{lowest.policy}.{rests}"
-        )
-    if found.gaps:
-        yield found.gaps.reason
-    if found.synthetic:
-        yield "It rests on synthetic trials, so it is a demonstration."
-
-
-def _cell(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.3f}"
-
-
-def _of_table(workspace: WorkspaceFolder | None, path: Path) -> "Validity":
+def _assess_table(workspace: WorkspaceFolder | None, path: Path) -> "Validity":
     from simgate.fleet.paired import read_paired
     from simgate.gate.validity.assessment import assess, pool
     from simgate.gate.validity.records import SimRealPoint
     from simgate.workspace.settings import Settings
 
-    settings = (workspace.settings if workspace else Settings()).correlation
-    measure, tasks = read_paired(path)
-    settings = settings.model_copy(update={"measure": measure})
-    return pool([assess(task, [SimRealPoint(**vars(row)) for row in rows], settings) for task, rows in tasks.items()])
+    settings = workspace.settings if workspace else Settings()
+    measure, rows_by_task = read_paired(path)
+    correlation_settings = settings.correlation.model_copy(update={"measure": measure})
+    assessments = []
+    for task, rows in rows_by_task.items():
+        points = [SimRealPoint(**vars(row)) for row in rows]
+        assessments.append(assess(task, points, correlation_settings))
+    return pool(assessments)
 
 
-def _of_workspace(workspace: WorkspaceFolder) -> "Validity":
-    """From the trials on record. Only the mirrored scenarios run, and only where the store lacks them."""
+def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
+    """Ingest the inbox, and compare the trials on record with simulation.
+
+    Only the scenarios that mirror a stratum of trials are run, and only where their episodes are not stored.
+    """
     import polars as pl
 
-    from simgate.errors import InputError
     from simgate.evidence.standing import current_incidents, current_suite
     from simgate.fleet.ingest import take_in
     from simgate.fleet.logs.latest_motion import LatestMotion
@@ -102,44 +76,87 @@ def _of_workspace(workspace: WorkspaceFolder) -> "Validity":
     from simgate.policies.lineup import Lineup, doing
     from simgate.rollout.runner import correlation_requests, roll_out
     from simgate.rollout.runtime import find_runtime
-    from simgate.system.terminal import episode_bar, note
     from simgate.tasks.registry import tasks_of
 
-    settings, checkpoints = workspace.settings, read_checkpoints(workspace)
+    settings = workspace.settings
+    checkpoints = read_checkpoints(workspace)
     if not checkpoints:
         raise InputError(
             "The workspace has no checkpoint yet. Add one with `simgate checkpoints add`, or name a table."
         )
-    taken = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, retry=False)
-    for refusal in taken.refused:
+    mapping_for = MappingRules(workspace.mappings).for_file
+    ingested = take_in(workspace, [workspace.inbox], mapping_for, checkpoints, retry=False)
+    for refusal in ingested.refused:
         note(f"Not read: {refusal.source}: {refusal.reason}")
+
     tasks = sorted({task for checkpoint in checkpoints for task in checkpoint.tasks})
-    lineups = [
-        Lineup(candidate=(found := doing(task, checkpoints))[0], baseline=None, checkpoints=found) for task in tasks
-    ]
-    trials, incidents, pins = (
-        taken.store.trials(),
-        current_incidents(workspace, taken.store),
-        read_pins(workspace.robots),
-    )
-    suite, episodes = current_suite(workspace, tasks, incidents), []
+    lineups = []
+    for task in tasks:
+        task_checkpoints = doing(task, checkpoints)
+        lineups.append(Lineup(candidate=task_checkpoints[0], baseline=None, checkpoints=task_checkpoints))
+    trials = ingested.store.trials()
+    incidents = current_incidents(workspace, ingested.store)
+    pins = read_pins(workspace.robots)
+    suite = current_suite(workspace, tasks, incidents)
+
+    episode_tables = []
     for lineup in lineups:
         runtime = find_runtime(workspace, lineup.task)
         with episode_bar(runtime.engine) as on_progress:
-            episodes.append(
-                roll_out(
-                    workspace, correlation_requests(suite, lineup), runtime, settings.rollout, on_progress
-                ).episodes
-            )
-    robots = latest_fits(propose(fit_latest(LatestMotion(workspace.motion).table()), pins), pins)
-    sources = GapEvidence(
-        suite,
-        pl.concat(episodes),
-        trials,
-        failure_modes(workspace, trials),
-        incidents,
-        robots,
-        settings.gate,
-        tasks_of(workspace).specs,
-    )
-    return with_gaps(pairing.correlate(suite, lineups, sources.episodes, trials, settings.correlation), sources)
+            requests = correlation_requests(suite, lineup)
+            episode_tables.append(roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes)
+
+    fits = fit_latest(LatestMotion(workspace.motion).table())
+    robots = latest_fits(propose(fits, pins), pins)
+    episodes = pl.concat(episode_tables)
+    failures = failure_modes(workspace, trials)
+    specs = tasks_of(workspace).specs
+    gap_evidence = GapEvidence(suite, episodes, trials, failures, incidents, robots, settings.gate, specs)
+    validity = pairing.correlate(suite, lineups, episodes, trials, settings.correlation)
+    return with_gaps(validity, gap_evidence)
+
+
+def _validity_lines(validity: "Validity") -> list[str]:
+    rows = []
+    for task in validity.tasks:
+        statistics = (task.pearson, task.pearson_lower, task.spearman, task.kendall, task.mmrv, task.gap)
+        rows.append((task.task, task.n, *map(_format_statistic, statistics), task.level))
+    lines = layout.table(("task", "n", "pearson", "lower", "spearman", "kendall", "mmrv", "gap", "level"), rows)
+
+    for task in validity.tasks:
+        lines.append(printable(f"{task.task}:"))
+        lines += [layout.labelled("", remark, 0) for remark in _task_remarks(task)]
+    pooled = validity.pooled
+    if pooled:
+        lines.append(
+            f"Within {pooled.tasks} tasks together, Pearson is {_format_statistic(pooled.pearson)}, "
+            f"and its lower bound is {_format_statistic(pooled.pearson_lower)}."
+        )
+    return lines
+
+
+def _task_remarks(task: "TaskValidity") -> Iterator[str]:
+    yield f"By {task.measure}, its level is {task.level}: {task.reason}."
+    if task.gap_interval and task.mmrv_interval:
+        gap = " to ".join(map(_format_statistic, task.gap_interval))
+        mmrv = " to ".join(map(_format_statistic, task.mmrv_interval))
+        yield f"Given the counts, the gap lies within {gap}, and MMRV within {mmrv}."
+    if task.pick:
+        yield task.pick.reason
+
+    leave_one_out = [result for result in task.without or () if result.pearson is not None]
+    if leave_one_out:
+        lowest = min(leave_one_out, key=lambda result: result.pearson or 0.0)
+        pearson = _format_statistic(lowest.pearson)
+        remark = f"With one checkpoint left out, Pearson is as low as {pearson}, without {lowest.policy}."
+        if task.rests_on:
+            remark += f" The level rests on {some(task.rests_on)}."
+        yield remark
+    if task.gaps:
+        yield task.gaps.reason
+    if task.synthetic:
+        yield "It rests on synthetic trials, so it is a demonstration."
+
+
+def _format_statistic(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"

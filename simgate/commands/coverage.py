@@ -1,16 +1,21 @@
-"""What `simgate dataset compare` does."""
+"""`simgate dataset compare`: show where real logs lie outside a synthetic dataset."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from simgate.commands.ingest import choose_mappings
 from simgate.commands.layout import table
-from simgate.commands.options import assigned
+from simgate.commands.options import parse_assignments
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, suggest
 from simgate.system.text import count, percent, printable, some
 from simgate.workspace.folder import WorkspaceFolder
 
-_SHOWN = 40
+if TYPE_CHECKING:
+    from simgate.datasets.coverage import ChannelComparison
+
+_MAX_ROWS = 40
+_MAX_NAMES = 8
 
 
 def compare(
@@ -24,7 +29,17 @@ def compare(
     assignments: list[str] | None = None,
     plot: Path | None = None,
 ) -> CommandOutput:
-    """Show where real logs lie outside a synthetic dataset, channel by channel."""
+    """Show where real logs lie outside a synthetic dataset, channel by channel.
+
+    Args:
+        dataset: The synthetic dataset's name or folder.
+        logs: The real data: LeRobot datasets, or files, folders and s3:// addresses of logs.
+        in_order: Pair a real dataset's values with the synthetic ones by position, and not by name.
+        match: Pairs of channels, each as `REAL=SYNTHETIC`.
+        source: The mapping that says how to read the logs, by its name or its file.
+        assignments: Values that the logs lack, each as `NAME=VALUE`.
+        plot: The plot to write: .png, .svg or .pdf. Default: a file in .simgate/plots.
+    """
     from simgate.datasets.coverage import synthetic_channels
     from simgate.datasets.coverage_plot import draw_coverage
     from simgate.datasets.folder import CARD
@@ -36,60 +51,92 @@ def compare(
     from simgate.tasks.zoo import ZOO
     from simgate.workspace.storage import write_atomic
 
-    matches = assigned(match or [], "--match")
+    matches = parse_assignments(match or [], "--match")
     check_plot(plot)
-    if not (
-        folder := next((one for one in (workspace.datasets / dataset, Path(dataset)) if (one / CARD).is_file()), None)
-    ):
-        if (workspace.recipes / f"{dataset}.yaml").is_file():
-            raise InputError(f"The dataset {dataset} is not on this machine. `dvc pull datasets/dvc.yaml` fetches it.")
-        names = [path.parents[1].name for path in workspace.datasets.glob(f"[!.]*/{CARD}")]
-        raise InputError(f"There is no dataset '{dataset}' on this machine. {suggest(dataset, names)}")
-    if (card := DatasetCard.read(folder / CARD)).kind != "episodes":
+    folder = _find_dataset(workspace, dataset)
+    card = DatasetCard.read(folder / CARD)
+    if card.kind != "episodes":
         raise InputError(f"{card.name} has no episodes to compare. `simgate dataset export` makes some.")
-    channels, met, strange = synthetic_channels(folder), set[str](), set[str]()
-    for name in set(matches.values()) - channels.keys():
-        raise InputError(f"--match: {card.name} has no channel '{name}'. {suggest(name, channels)}")
+    histograms = synthetic_channels(folder)
+    for name in matches.values():
+        if name not in histograms:
+            raise InputError(f"--match: {card.name} has no channel '{name}'. {suggest(name, histograms)}")
+
     joints = tasks_of(workspace)[card.task].spec.joints if card.task in ZOO else ()
     mapping_for = choose_mappings(workspace, source, None, assignments or [])
-    runs = RealSegments(workspace, RecordedDataset(folder), joints, in_order, matches, mapping_for)
-    for run in (run for address in logs for run in runs.of(address)):
-        (met if run.channel in channels else strange).add(run.channel)
-        if run.channel in channels:
-            channels[run.channel].take(run)
-    if not met:
-        raise InputError(
-            f"No channel of the logs ({some(sorted(strange), 8) or 'they have none'}) is one of the dataset's "
-            f"({some(list(channels), 8)}). Pair them with --match{', or give --in-order' * (not in_order)}."
-        )
-    found = [one.compared(workspace.settings.gate.confidence) for name, one in channels.items() if name in met]
-    found.sort(key=lambda one: -one.outside / one.samples)
-    drawn, title = plot or workspace.state / "plots" / f"coverage-{card.name}.png", f"Real logs against {card.name}"
-    write_atomic(drawn, draw_coverage(title, [(channels[one.name], one) for one in found], drawn.suffix[1:].lower()))
-    outside, unlogged = [one for one in found if one.outside], [name for name in channels if name not in met]
-    rows = [
-        (
-            one.name,
-            *(f"{low:.3g} to {high:.3g}" for low, high in (one.synthetic, one.real)),
-            f"{one.outside:,} of {one.samples:,} ({percent(one.outside / one.samples)})",
-            f"{one.runs.events:,} of {one.runs.finished:,} ({percent(one.runs.lower)} to {percent(one.runs.upper)})",
-            f"{one.worst[0].source}, at {one.worst[0].time_s:g} s",
-        )
-        for one in outside[:_SHOWN]
-    ]
-    lines = [
-        *table(("channel", "synthetic", "real", "samples outside", "runs with any", "the farthest"), rows)[
-            : None if rows else 0
-        ],
-        f"The real data lies outside {card.name} in {len(outside):,} of {count(len(found), 'channel')}.",
-        *[f"Not in the logs: {some(unlogged, 8)}."] * bool(unlogged),
-        *[f"Not in the dataset: {some(sorted(strange), 8)}."] * bool(strange),
-        f"Plot: {drawn}",
-    ]
+    segments = RealSegments(workspace, RecordedDataset(folder), joints, in_order, matches, mapping_for)
+    real_channels = set()
+    for address in logs:
+        for segment in segments.of(address):
+            real_channels.add(segment.channel)
+            if segment.channel in histograms:
+                histograms[segment.channel].take(segment)
+    shared = [name for name in histograms if name in real_channels]
+    only_synthetic = [name for name in histograms if name not in real_channels]
+    only_real = sorted(real_channels - histograms.keys())
+    if not shared:
+        raise _no_shared_channel(only_real, only_synthetic, in_order)
+
+    comparisons = [histograms[name].compared(workspace.settings.gate.confidence) for name in shared]
+    comparisons.sort(key=lambda channel: -channel.outside / channel.samples)
+    plot = plot or workspace.state / "plots" / f"coverage-{card.name}.png"
+    panels = [(histograms[channel.name], channel) for channel in comparisons]
+    write_atomic(plot, draw_coverage(f"Real logs against {card.name}", panels, plot.suffix[1:].lower()))
+
+    lines = _comparison_lines(card.name, comparisons)
+    if only_synthetic:
+        lines.append(f"Not in the logs: {some(only_synthetic, _MAX_NAMES)}.")
+    if only_real:
+        lines.append(f"Not in the dataset: {some(only_real, _MAX_NAMES)}.")
+    lines.append(f"Plot: {plot}")
     document = {
-        "channels": [one.model_dump(mode="json") | {"outside": one.outside} for one in found],
-        "only_synthetic": unlogged,
-        "only_real": sorted(strange),
-        "plot": str(drawn),
+        "channels": [channel.model_dump(mode="json") | {"outside": channel.outside} for channel in comparisons],
+        "only_synthetic": only_synthetic,
+        "only_real": only_real,
+        "plot": str(plot),
     }
     return CommandOutput(document, map(printable, lines))
+
+
+def _find_dataset(workspace: WorkspaceFolder, dataset: str) -> Path:
+    """Return the folder of a dataset that is given by its name or its path."""
+    from simgate.datasets.folder import CARD
+
+    for folder in (workspace.datasets / dataset, Path(dataset)):
+        if (folder / CARD).is_file():
+            return folder
+    if (workspace.recipes / f"{dataset}.yaml").is_file():
+        raise InputError(f"The dataset {dataset} is not on this machine. `dvc pull datasets/dvc.yaml` fetches it.")
+    names = [path.parents[1].name for path in workspace.datasets.glob(f"[!.]*/{CARD}")]
+    raise InputError(f"There is no dataset '{dataset}' on this machine. {suggest(dataset, names)}")
+
+
+def _no_shared_channel(real: list[str], synthetic: list[str], in_order: bool) -> InputError:
+    real_names = some(real, _MAX_NAMES) or "they have none"
+    advice = "Pair them with --match." if in_order else "Pair them with --match, or give --in-order."
+    return InputError(
+        f"No channel of the logs ({real_names}) is one of the dataset's ({some(synthetic, _MAX_NAMES)}). {advice}"
+    )
+
+
+def _comparison_lines(dataset: str, comparisons: "list[ChannelComparison]") -> list[str]:
+    outside = [channel for channel in comparisons if channel.outside]
+    lines = []
+    if outside:
+        headers = ("channel", "synthetic", "real", "samples outside", "runs with any", "the farthest")
+        lines = table(headers, map(_table_row, outside[:_MAX_ROWS]))
+    lines.append(f"The real data lies outside {dataset} in {len(outside):,} of {count(len(comparisons), 'channel')}.")
+    return lines
+
+
+def _table_row(channel: "ChannelComparison") -> tuple[str, ...]:
+    runs = channel.runs
+    farthest = channel.worst[0]
+    return (
+        channel.name,
+        f"{channel.synthetic[0]:.3g} to {channel.synthetic[1]:.3g}",
+        f"{channel.real[0]:.3g} to {channel.real[1]:.3g}",
+        f"{channel.outside:,} of {channel.samples:,} ({percent(channel.outside / channel.samples)})",
+        f"{runs.events:,} of {runs.finished:,} ({percent(runs.lower)} to {percent(runs.upper)})",
+        f"{farthest.source}, at {farthest.time_s:g} s",
+    )

@@ -1,20 +1,23 @@
-"""What `simgate dataset` does."""
+"""`simgate dataset`: make training data from scenarios, and list it."""
 
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.commands.layout import table
-from simgate.commands.options import assigned, listed
+from simgate.commands.options import parse_assignments, split_commas
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.text import count, printable, some
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
+    from simgate.datasets.making import ExportedDataset
     from simgate.datasets.recipe import Recipe
 
-_FLAGS = {"scenarios": "scenario", "real.path": "real", "real.cameras": "real-camera"}
+_DEFAULT_DRAWS = 4096
+_FLAG_BY_KEY = {"scenarios": "scenario", "real.path": "real", "real.cameras": "real-camera"}
+"""The keys of a recipe whose flag is spelled differently."""
 
 
 def export(
@@ -45,27 +48,67 @@ def export(
     engine: str | None = None,
     replace: bool = False,
 ) -> CommandOutput:
-    """Roll out an expert or a checkpoint, and write a LeRobot dataset that DVC keeps."""
+    """Run an expert or a checkpoint through scenarios, and write a LeRobot dataset that DVC versions.
 
-    def from_root(path: Path) -> str:
-        label = workspace.label(path.resolve())
-        return label if "/" in label else f"./{label}"
-
-    mixed = {
-        "path": real and from_root(real),
+    Args:
+        name: The dataset's name. With no other argument, the saved recipe of that name is used. Default: a name made
+            from the arguments.
+        scenarios: The scenarios to draw from. Default: those whose purpose is `data`, or else the suite.
+        failed: Use the scenarios that failed in this decision, given by id or as `last`.
+        task: The task, if there are several.
+        checkpoint: The checkpoint whose failures guide the draws, or `none`. If you name one, it also drives.
+            Default: the candidate.
+        expert: The policy that sees the true observations and supplies the actions: a checkpoint, its folder,
+            `scripted` for the task's expert, or `none`.
+        drive: Who controls the robot: `expert` or `checkpoint`. Default: the expert, unless `checkpoint` is given.
+        episodes: Synthetic episodes, over all scenarios. Default: 500.
+        edge: The share of draws near where the checkpoint starts to fail. Default: 0.5.
+        pairs: Give each episode a twin without this fault, or without `all` faults.
+        only_good: Leave out episodes that failed or had a violation.
+        observations: The observations that the new policy will take. Default: the checkpoint's.
+        images: The images to record: any of `rgb`, `depth`, `segmentation` and `boxes`.
+        lossy: Write smaller, lossy videos that a browser plays.
+        coco_every: Write one COCO image for every so many frames. Default: 5.
+        prompt: The task in words. Default: the checkpoint's prompt, or the task's name.
+        real: A LeRobot dataset of real data to mix in.
+        real_share: The share of all episodes that are real. Needed with `real`.
+        real_units: The real dataset's units and action mode, if it does not state them, as in `"q=rad,action=delta"`.
+        real_in_order: Pair the real dataset's values with the synthetic ones by position, and not by name.
+        real_camera: Pairs of cameras, each as `SYNTHETIC=REAL`.
+        seed: Change it for different draws under the same name. Default: 0.
+        engine: The engine for batched tasks: `mujoco` or `isaaclab`. Default: the one in params.yaml.
+        replace: Make a new version of an existing dataset.
+    """
+    real_options = {
+        "path": _path_from_root(workspace, real) if real else None,
         "share": real_share,
-        "units": assigned(listed(real_units), "--real-units"),
+        "units": parse_assignments(split_commas(real_units), "--real-units"),
         "in_order": real_in_order,
-        "cameras": assigned(real_camera or [], "--real-camera"),
+        "cameras": parse_assignments(real_camera or [], "--real-camera"),
     }
-    stated = {
-        **{"scenarios": scenarios, "failed": failed, "task": task, "checkpoint": checkpoint, "drive": drive},
-        "expert": from_root(Path(expert)) if expert and "/" in expert else expert,
-        **{"episodes": episodes, "edge": edge, "pairs": pairs, "only_good": only_good, "seed": seed, "engine": engine},
-        **{"observations": listed(observations), "images": listed(images), "lossy": lossy, "coco_every": coco_every},
-        **{"prompt": prompt, "real": _given(mixed)},
+    if expert and "/" in expert:
+        expert = _path_from_root(workspace, Path(expert))
+    options = {
+        "scenarios": scenarios,
+        "failed": failed,
+        "task": task,
+        "checkpoint": checkpoint,
+        "drive": drive,
+        "expert": expert,
+        "episodes": episodes,
+        "edge": edge,
+        "pairs": pairs,
+        "only_good": only_good,
+        "seed": seed,
+        "engine": engine,
+        "observations": split_commas(observations),
+        "images": split_commas(images),
+        "lossy": lossy,
+        "coco_every": coco_every,
+        "prompt": prompt,
+        "real": _drop_unset(real_options),
     }
-    return _make(workspace, name, _recipe(workspace, name, "episodes", _given(stated)), replace)
+    return _make_dataset(workspace, name, "episodes", _drop_unset(options), replace)
 
 
 def randomise(
@@ -83,90 +126,152 @@ def randomise(
     engine: str | None = None,
     replace: bool = False,
 ) -> CommandOutput:
-    """Write scenarios as the domain randomisation of a training environment."""
+    """Draw fault values from scenarios, and write them as the domain randomisation of a training environment.
 
-    stated = {"scenarios": scenarios, "failed": failed, "task": task, "checkpoint": checkpoint, "episodes": draws}
-    more = {"edge": edge, "observations": listed(observations), "seed": seed, "engine": engine}
-    return _make(workspace, name, _recipe(workspace, name, "randomisation", _given(stated | more)), replace)
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not False and value not in (None, [], {})}
-
-
-def _recipe(workspace: WorkspaceFolder, name: str | None, kind: str, stated: dict[str, Any]) -> "tuple[Recipe, bool]":
-    """And whether it comes from the options."""
-    from pydantic import ValidationError
-
-    from simgate.datasets.recipe import Recipe, read_recipe, recipe_path
-    from simgate.workspace.documents import explain
-
-    if name and recipe_path(workspace, name).is_file() and not stated:
-        if (recipe := read_recipe(workspace, name)).kind != kind:
-            raise InputError(f"{name} is a dataset of the kind `{recipe.kind}`, which this command does not make.")
-        return recipe, False
-    try:
-        return Recipe.model_validate({"kind": kind} | ({} if kind == "episodes" else {"episodes": 4096}) | stated), True
-    except ValidationError as invalid:
-        keys, message = next(explain(invalid))
-        key = ".".join(one for one in keys if isinstance(one, str))
-        flag = "draws" if key == "episodes" != kind else _FLAGS.get(key, key.replace(".", "-").replace("_", "-"))
-        raise InputError(
-            f"--{flag}: {message.replace('this key is required', 'real data needs --real and --real-share')}"
-        ) from invalid
-
-
-def _make(workspace: WorkspaceFolder, name: str | None, recipe: "tuple[Recipe, bool]", replace: bool) -> CommandOutput:
-    from simgate.datasets import page
-    from simgate.datasets.making import make_dataset
-    from simgate.datasets.versioning import keep_in_dvc
-
-    started = time.monotonic()
-    made = make_dataset(workspace, name, recipe[0], replace, keep_recipe=recipe[1])
-    card, md5 = made.card, keep_in_dvc(workspace, made)
-    document = {
-        "path": str(made.folder),
-        "dataset": made.id,
-        **card.model_dump(mode="json", include={"name", "task", "episodes", "frames", "scenarios", "real", "left_out"}),
-        "incidents": card.incidents,
-        "observations": list(made.plan.observations),
-        "new": made.is_new,
-        "dvc": md5,
-        "wall_s": time.monotonic() - started,
+    Args:
+        name: The dataset's name. With no other argument, the saved recipe of that name is used. Default: a name made
+            from the arguments.
+        scenarios: The scenarios to draw from. Default: those whose purpose is `data`, or else the suite.
+        failed: Use the scenarios that failed in this decision, given by id or as `last`.
+        task: The task, if there are several.
+        checkpoint: The checkpoint whose failures guide the draws. Default: the candidate.
+        draws: How many sets of fault values to draw. Default: 4,096.
+        edge: The share of draws near where the checkpoint starts to fail. Default: 0.5.
+        observations: The observations that the new policy will take. Default: the checkpoint's.
+        seed: Change it for different draws under the same name. Default: 0.
+        engine: The engine for batched tasks: `mujoco` or `isaaclab`. Default: the one in params.yaml.
+        replace: Make a new version of an existing dataset.
+    """
+    options = {
+        "scenarios": scenarios,
+        "failed": failed,
+        "task": task,
+        "checkpoint": checkpoint,
+        "episodes": draws,
+        "edge": edge,
+        "observations": split_commas(observations),
+        "seed": seed,
+        "engine": engine,
     }
-    edgeless = [one.id for one in card.scenarios if one.edge and not one.counts.on_edge]
-    size = f", {count(card.frames, 'frame')}" * bool(card.frames)
-    lines = [
-        *table(*page.rows_of(card)),
-        *(f"{one.id}: {one.edge}" for one in card.scenarios if one.counts.on_edge),
-        *[f"{card.checkpoint and card.checkpoint.name} shows no edge in {some(edgeless)}, so those draws are plain."]
-        * bool(edgeless),
-        *page.summary(card),
-        f"A learner takes: {','.join(made.plan.observations)}",
-        f"{made.id}{size}: {made.folder}{'' if made.is_new else ', which was up to date'}",
-    ]
-    return CommandOutput(document, map(printable, lines))
+    return _make_dataset(workspace, name, "randomisation", _drop_unset(options), replace)
 
 
 def list_datasets(workspace: WorkspaceFolder) -> CommandOutput:
-    """List every version that has a card."""
+    """List every recorded version of every dataset."""
     from simgate.datasets.folder import CARD
     from simgate.evidence.cards import read_cards
 
-    found = []
-    for name, card in read_cards(workspace).items():
-        own = workspace.datasets / card.name / CARD
-        here = own.is_file() and own.read_bytes() == (workspace.cards / f"{name}.json").read_bytes()
-        facts = card.model_dump(mode="json", include={"kind", "task", "episodes", "frames"})
-        scenarios, path = [one.id for one in card.used], workspace.label(own.parents[1]) if here else card.source
-        found.append(
-            {"dataset": name, **facts, "scenarios": scenarios, "incidents": card.incidents, "path": path or None}
+    versions = []
+    rows = []
+    for version, card in read_cards(workspace).items():
+        # A dataset's folder contains one version at a time, and the card in it says which.
+        folder_card = workspace.datasets / card.name / CARD
+        recorded_card = workspace.cards / f"{version}.json"
+        is_in_folder = folder_card.is_file() and folder_card.read_bytes() == recorded_card.read_bytes()
+        path = workspace.label(folder_card.parents[1]) if is_in_folder else card.source
+        scenarios = [scenario.id for scenario in card.used]
+        versions.append(
+            {
+                "dataset": version,
+                **card.model_dump(mode="json", include={"kind", "task", "episodes", "frames"}),
+                "scenarios": scenarios,
+                "incidents": card.incidents,
+                "path": path or None,
+            }
         )
-    rows = [
-        (one["dataset"], one["kind"], one["episodes"], one["frames"], some(one["scenarios"], 3), one["path"] or "")
-        for one in found
-    ]
-    lines = table(("dataset", "kind", "episodes", "frames", "scenarios", "path"), rows)
-    return CommandOutput(
-        {"datasets": found}, lines if found else ["There is none yet. `simgate dataset export` makes one."]
-    )
+        rows.append((version, card.kind, card.episodes, card.frames, some(scenarios, 3), path or ""))
+
+    if versions:
+        lines = table(("dataset", "kind", "episodes", "frames", "scenarios", "path"), rows)
+    else:
+        lines = ["There is no dataset yet. `simgate dataset export` makes one."]
+    return CommandOutput({"datasets": versions}, lines)
+
+
+def _path_from_root(workspace: WorkspaceFolder, path: Path) -> str:
+    """Return the path as a recipe stores it: from the workspace's root, with a slash to tell it from a name."""
+    label = workspace.label(path.resolve())
+    return label if "/" in label else f"./{label}"
+
+
+def _drop_unset(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that were given. A zero counts as given."""
+    return {key: value for key, value in options.items() if value is not False and value not in (None, [], {})}
+
+
+def _make_dataset(
+    workspace: WorkspaceFolder, name: str | None, kind: str, options: dict[str, Any], replace: bool
+) -> CommandOutput:
+    """Make a dataset from the options, or from its saved recipe if only its name is given."""
+    from simgate.datasets.making import make_dataset
+    from simgate.datasets.recipe import read_recipe, recipe_path
+    from simgate.datasets.versioning import keep_in_dvc
+
+    if name and recipe_path(workspace, name).is_file() and not options:
+        recipe = read_recipe(workspace, name)
+        if recipe.kind != kind:
+            raise InputError(f"{name} is a dataset of the kind `{recipe.kind}`, which this command does not make.")
+        is_new_recipe = False
+    else:
+        recipe = _recipe_from_options(kind, options)
+        is_new_recipe = True
+
+    started = time.monotonic()
+    dataset = make_dataset(workspace, name, recipe, replace, keep_recipe=is_new_recipe)
+    dvc_md5 = keep_in_dvc(workspace, dataset)
+    card_fields = {"name", "task", "episodes", "frames", "scenarios", "real", "left_out"}
+    document = {
+        "path": str(dataset.folder),
+        "dataset": dataset.id,
+        **dataset.card.model_dump(mode="json", include=card_fields),
+        "incidents": dataset.card.incidents,
+        "observations": list(dataset.plan.observations),
+        "new": dataset.is_new,
+        "dvc": dvc_md5,
+        "wall_s": time.monotonic() - started,
+    }
+    return CommandOutput(document, map(printable, _dataset_lines(dataset)))
+
+
+def _recipe_from_options(kind: str, options: dict[str, Any]) -> "Recipe":
+    """Validate the options as a recipe. An error names the flag, and not the recipe's key."""
+    from pydantic import ValidationError
+
+    from simgate.datasets.recipe import Recipe
+    from simgate.workspace.documents import explain
+
+    fields: dict[str, Any] = {"kind": kind}
+    if kind == "randomisation":
+        fields["episodes"] = _DEFAULT_DRAWS
+    try:
+        return Recipe.model_validate(fields | options)
+    except ValidationError as invalid:
+        keys, message = next(explain(invalid))
+        dotted_key = ".".join(key for key in keys if isinstance(key, str))
+        message = message.replace("this key is required", "real data needs --real and --real-share")
+        raise InputError(f"--{_flag_of(dotted_key, kind)}: {message}") from invalid
+
+
+def _flag_of(key: str, kind: str) -> str:
+    if key == "episodes" and kind == "randomisation":
+        return "draws"
+    return _FLAG_BY_KEY.get(key, key.replace(".", "-").replace("_", "-"))
+
+
+def _dataset_lines(dataset: "ExportedDataset") -> list[str]:
+    from simgate.datasets import page
+
+    card = dataset.card
+    lines = table(*page.rows_of(card))
+    lines += [f"{scenario.id}: {scenario.edge}" for scenario in card.scenarios if scenario.counts.on_edge]
+    without_edge = [scenario.id for scenario in card.scenarios if scenario.edge and not scenario.counts.on_edge]
+    if without_edge:
+        checkpoint = card.checkpoint.name if card.checkpoint else None
+        lines.append(f"{checkpoint} shows no edge in {some(without_edge)}, so those draws are plain.")
+    lines += page.summary(card)
+    lines.append(f"A policy trained on it takes: {','.join(dataset.plan.observations)}")
+
+    size = f", {count(card.frames, 'frame')}" if card.frames else ""
+    unchanged = "" if dataset.is_new else ", which was up to date"
+    lines.append(f"{dataset.id}{size}: {dataset.folder}{unchanged}")
+    return lines

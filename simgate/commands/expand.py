@@ -1,40 +1,45 @@
-"""What `simgate expand` does."""
+"""`simgate expand`: turn incidents into proposed scenarios."""
 
 import pkgutil
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from simgate.commands.layout import hanging
+from simgate.commands.layout import labelled
 from simgate.commands.output import CommandOutput
 from simgate.system.text import count, some
 from simgate.workspace.folder import WorkspaceFolder
 
-_STATUSES = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
+_COLOURED_AS = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
+_LABEL_WIDTH = 16
 
 
 def expand(
     workspace: WorkspaceFolder, incidents: list[str] | None = None, *, engine: str | None = None
 ) -> CommandOutput:
-    """Find the faults that reproduce incidents, and propose scenarios for them."""
+    """Search in simulation for the faults that reproduce incidents, and propose scenarios with those faults.
 
+    Args:
+        incidents: The ids of the incidents. Default: the open ones that have no scenario and no earlier search.
+        engine: The engine for batched tasks: `mujoco` or `isaaclab`. Default: the one in params.yaml.
+    """
     run_incidents = pkgutil.resolve_name("simgate.flows.once:run_incidents")
-    found = run_incidents(workspace, incidents or [], engine, partial(_check_input, workspace, engine))
-    listed = [
+    groups = run_incidents(workspace, incidents or [], engine, partial(_check_input, workspace, engine))
+    searches = [
         {
-            "id": one.expansion.scenario,
-            "reproduced": one.expansion.scenario is not None,
-            **one.expansion.model_dump(mode="json", exclude={"format", "at", "scenario", "conditions"}),
-            "path": one.path and workspace.label(one.path),
-            "wall_s": one.wall_s,
+            "id": group.expansion.scenario,
+            "reproduced": group.expansion.scenario is not None,
+            **group.expansion.model_dump(mode="json", exclude={"format", "at", "scenario", "conditions"}),
+            "path": workspace.label(group.path) if group.path else None,
+            "wall_s": group.wall_s,
         }
-        for one in found
+        for group in groups
     ]
-    return CommandOutput({"scenarios": listed}, _summary(listed, workspace))
+    return CommandOutput({"scenarios": searches}, _summary_lines(searches, workspace))
 
 
 def _check_input(workspace: WorkspaceFolder, engine: str | None) -> None:
-    """The flow would refuse these too, but only after Prefect has started."""
+    """Refuse bad input early. The flow would refuse it too, but only after Prefect has started."""
     from simgate.engines.catalogue import find_engine
     from simgate.scenarios.library import load_files
     from simgate.search.candidate_causes import check_plausible_tasks, plausible
@@ -49,17 +54,25 @@ def _check_input(workspace: WorkspaceFolder, engine: str | None) -> None:
         plausible(tasks[name], workspace.settings.expand)
 
 
-def _summary(listed: list[dict[str, Any]], workspace: WorkspaceFolder) -> Iterator[str]:
-    for one in listed:
-        which = f"{count(len(one['incidents']), 'incident')} ({', '.join(one['modes'])}: {some(one['incidents'], 2)})"
-        yield hanging(one["outcome"].replace("_", " "), f"{which}. {one['reason']}", 16, _STATUSES[one["outcome"]])
-        if one["rivals"] and one["reproduced"]:
-            yield hanging("", f"The evidence does not rule out {some(one['rivals'])}.", 16)
-        if one["outcome"] == "not_reproduced":
-            yield hanging("", "That is a finding about the simulator, or about what counts as plausible.", 16)
-        if one["path"]:
-            yield hanging("", one["path"], 16)
-    if not listed:
+def _summary_lines(searches: list[dict[str, Any]], workspace: WorkspaceFolder) -> Iterator[str]:
+    for search in searches:
+        yield from _search_lines(search)
+    if not searches:
         yield "Every open incident has a scenario, or has been searched for. Name one to search again."
-    elif any(one["path"] for one in listed) and not workspace.settings.expand.accept:
+    elif any(search["path"] for search in searches) and not workspace.settings.expand.accept:
         yield "Review the proposals, and then run `simgate scenarios accept ID`, or with --all."
+
+
+def _search_lines(search: dict[str, Any]) -> Iterator[str]:
+    """Yield the result of the search for one group of similar incidents."""
+    outcome = search["outcome"]
+    incidents = search["incidents"]
+    modes = ", ".join(search["modes"])
+    summary = f"{count(len(incidents), 'incident')} ({modes}: {some(incidents, 2)}). {search['reason']}"
+    yield labelled(outcome.replace("_", " "), summary, _LABEL_WIDTH, _COLOURED_AS[outcome])
+    if search["rivals"] and search["reproduced"]:
+        yield labelled("", f"The evidence does not rule out {some(search['rivals'])}.", _LABEL_WIDTH)
+    if outcome == "not_reproduced":
+        yield labelled("", "That is a finding about the simulator, or about what counts as plausible.", _LABEL_WIDTH)
+    if search["path"]:
+        yield labelled("", search["path"], _LABEL_WIDTH)

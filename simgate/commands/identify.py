@@ -1,4 +1,4 @@
-"""What `simgate identify` does."""
+"""`simgate identify`: measure how a robot's joints follow their commands."""
 
 import tempfile
 from collections.abc import Iterator
@@ -8,13 +8,18 @@ from typing import TYPE_CHECKING
 from simgate.commands.ingest import choose_mappings
 from simgate.commands.layout import table
 from simgate.commands.output import CommandOutput
-from simgate.errors import InputError
+from simgate.errors import InputError, suggest
 from simgate.system.text import printable, slug, some
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.identification.pins import FitProposal
-    from simgate.identification.records import Estimate, JointFit
+    from simgate.identification.records import Estimate, FitWithTraces, JointFit
+
+_TABLE_COLUMNS = (("lag_s", "delay_s", "time_constant_s", "gain"), ("offset", "backlash", "noise"))
+"""The quantities, in two tables so that each fits the terminal."""
+_WHOLE_MS_FROM_S = 0.02
+"""A time whose upper bound is shorter than this is printed to a tenth of a millisecond."""
 
 
 def identify(
@@ -27,89 +32,135 @@ def identify(
     plot: Path | None = None,
     pin: bool = False,
 ) -> CommandOutput:
-    """Measure how each joint of a robot follows its commands."""
-    from simgate.errors import suggest
-    from simgate.fleet.logs.latest_motion import LatestMotion
+    """Measure how a robot's joints follow their commands: lag, gain, offset, backlash and noise.
+
+    Args:
+        log: A log's file, folder or s3:// address. Default: the latest logs that were ingested.
+        source: The mapping that says how to read the log, by its name or its file.
+        assignments: Values that the log lacks, each as `NAME=VALUE`.
+        robot: Measure only this robot. It also names the robot of a log that names none.
+        plot: The plot of the fit to write: .png, .svg or .pdf. With several robots, each one's name is added to it.
+        pin: Save the fit in robots/, for scenarios to use.
+    """
     from simgate.identification import pins
-    from simgate.identification.latest import fit_latest
     from simgate.identification.logs import identify_logs
     from simgate.report.figures import check_plot
     from simgate.report.fit_plot import draw_fit
     from simgate.workspace.storage import write_atomic
 
-    workspace = workspace or (WorkspaceFolder.find() if pin or not log else None)
+    if not workspace and (pin or not log):
+        workspace = WorkspaceFolder.find()
     check_plot(plot)
     if log:
-        mapping_for = choose_mappings(
-            workspace, source, None, [*([f"robot={robot}"] if robot else []), *(assignments or [])]
-        )
+        robot_assignment = [f"robot={robot}"] if robot else []
+        mapping_for = choose_mappings(workspace, source, None, robot_assignment + (assignments or []))
         fits = identify_logs(log, workspace, mapping_for)
     else:
         assert workspace
-        fits = fit_latest(LatestMotion(workspace.motion).table())
-        if not (fits := [fitted for fitted in fits if fitted.fit.identified]):
-            raise InputError("No log taken in on this machine shows a joint following its command. Name a log.")
-    names = [fitted.fit.robot for fitted in fits]
-    if robot and not (fits := [fitted for fitted in fits if fitted.fit.robot == robot]):
-        raise InputError(f"There is no fit of the robot '{robot}'. {suggest(robot, names)}")
-    proposals = pins.propose(fits, pins.read_pins(workspace.robots) if workspace else pins.PinnedFits()).proposals
-    folder = (
-        plot.parent if plot else workspace.state / "plots" if workspace else Path(tempfile.mkdtemp(prefix="simgate-"))
-    )
-    robots, joints, lines = [], [], []
+        fits = _fit_ingested_logs(workspace)
+    if robot:
+        fits = _select_robot(fits, robot)
+    pinned_fits = pins.read_pins(workspace.robots) if workspace else pins.PinnedFits()
+    proposals = pins.propose(fits, pinned_fits).proposals
+
+    plot_folder = _plot_folder(workspace, plot)
+    robots = []
+    joints = []
+    lines: list[str] = []
     for proposal in proposals:
         fit = proposal.fitted.fit
-        name = f"{plot.stem if plot else 'fit'}-{slug(fit.robot)[:80]}{plot.suffix if plot else '.png'}"
-        drawn = plot if plot and len(fits) == 1 else folder / name
-        write_atomic(drawn, draw_fit(proposal.fitted, drawn.suffix[1:].lower()))
-        pinned = workspace.label(pins.pin(fit, workspace.robots)) if workspace and pin else None
-        robots.append(
-            fit.model_dump(mode="json", exclude={"format", "joints"})
-            | {"plot": str(drawn), "pinned": pinned, "drift": proposal.drift}
-        )
-        joints += [_joint(joint) | {"robot": fit.robot} for joint in fit.joints]
-        lines += [*map(printable, _describe(proposal)), f"Plot: {drawn}"]
-        if pinned:
-            lines.append(f"Pinned in {pinned}. Commit it.")
+        plot_path = plot if plot and len(fits) == 1 else plot_folder / _plot_name(plot, fit.robot)
+        write_atomic(plot_path, draw_fit(proposal.fitted, plot_path.suffix[1:].lower()))
+        pin_path = workspace.label(pins.pin(fit, workspace.robots)) if workspace and pin else None
+
+        robot_json = fit.model_dump(mode="json", exclude={"format", "joints"})
+        robots.append(robot_json | {"plot": str(plot_path), "pinned": pin_path, "drift": proposal.drift})
+        joints += [_joint_json(joint) | {"robot": fit.robot} for joint in fit.joints]
+        lines += map(printable, _proposal_lines(proposal))
+        lines.append(f"Plot: {plot_path}")
+        if pin_path:
+            lines.append(f"Pinned in {pin_path}. Commit it.")
         elif workspace and not proposal.same:
             lines.append("This fit is a proposal. Scenarios use it once you run the command again with --pin.")
     return CommandOutput({"joints": joints, "robots": robots}, lines)
 
 
-def _joint(joint: "JointFit") -> dict[str, object]:
+def _fit_ingested_logs(workspace: WorkspaceFolder) -> "list[FitWithTraces]":
+    from simgate.fleet.logs.latest_motion import LatestMotion
+    from simgate.identification.latest import fit_latest
+
+    fits = fit_latest(LatestMotion(workspace.motion).table())
+    identified = [fitted for fitted in fits if fitted.fit.identified]
+    if not identified:
+        raise InputError("No log ingested on this machine shows a joint following its command. Name a log.")
+    return identified
+
+
+def _select_robot(fits: "list[FitWithTraces]", robot: str) -> "list[FitWithTraces]":
+    matches = [fitted for fitted in fits if fitted.fit.robot == robot]
+    if not matches:
+        names = [fitted.fit.robot for fitted in fits]
+        raise InputError(f"There is no fit of the robot '{robot}'. {suggest(robot, names)}")
+    return matches
+
+
+def _plot_folder(workspace: WorkspaceFolder | None, plot: Path | None) -> Path:
+    if plot:
+        return plot.parent
+    if workspace:
+        return workspace.state / "plots"
+    return Path(tempfile.mkdtemp(prefix="simgate-"))
+
+
+def _plot_name(plot: Path | None, robot: str) -> str:
+    template = plot or Path("fit.png")
+    return f"{template.stem}-{slug(robot)[:80]}{template.suffix}"
+
+
+def _joint_json(joint: "JointFit") -> dict[str, object]:
     from simgate.identification.records import QUANTITIES
 
-    found = {name: joint.estimate(name) for name in QUANTITIES}
+    estimates = {name: joint.estimate(name) for name in QUANTITIES}
     return {
         **joint.model_dump(exclude=set(QUANTITIES)),
-        **{name: estimate.value for name, estimate in found.items()},
-        "intervals": {name: [estimate.low, estimate.high] for name, estimate in found.items()},
-        "unidentified": {name: estimate.reason for name, estimate in found.items() if estimate.reason},
+        **{name: estimate.value for name, estimate in estimates.items()},
+        "intervals": {name: [estimate.low, estimate.high] for name, estimate in estimates.items()},
+        "unidentified": {name: estimate.reason for name, estimate in estimates.items() if estimate.reason},
     }
 
 
-def _cell(estimate: "Estimate", in_ms: bool) -> str:
-    if estimate.value is None or not in_ms:
-        return str(estimate)
-    digits = 0 if estimate.high >= 0.02 else 1
-    value, low, high = (f"{1e3 * end:.{digits}f}" for end in (estimate.value, estimate.low, estimate.high))
-    return f"{value} ({low} to {high})"
-
-
-def _describe(proposal: "FitProposal") -> Iterator[str]:
+def _proposal_lines(proposal: "FitProposal") -> Iterator[str]:
     fit = proposal.fitted.fit
     synthetic = " (synthetic)" if fit.origin == "synthetic" else ""
-    yield f"Robot {fit.robot}{synthetic}, sampled each {1e3 * fit.joints[0].period_s:.3g} ms. Intervals are 95%."
-    reasons: dict[tuple[str, str], list[str]] = {}
-    for names in (("lag_s", "delay_s", "time_constant_s", "gain"), ("offset", "backlash", "noise")):
-        rows = [(j.name, *(_cell(j.estimate(name), name.endswith("_s")) for name in names)) for j in fit.joints]
-        yield from ("", *table(("joint", *(name.replace("_s", " ms").replace("_", " ") for name in names)), rows))
+    period_ms = 1e3 * fit.joints[0].period_s
+    yield f"Robot {fit.robot}{synthetic}, sampled every {period_ms:.3g} ms. Intervals are 95%."
+
+    unidentified: dict[tuple[str, str], list[str]] = {}  # The quantities, by joint and reason.
+    for quantities in _TABLE_COLUMNS:
+        rows = []
         for joint in fit.joints:
-            for name in (name for name in names if joint.estimate(name).reason):
-                reasons.setdefault((joint.name, joint.estimate(name).reason or ""), []).append(name)
+            row = [joint.name]
+            for quantity in quantities:
+                estimate = joint.estimate(quantity)
+                row.append(_format_estimate(estimate, in_ms=quantity.endswith("_s")))
+                if estimate.reason:
+                    unidentified.setdefault((joint.name, estimate.reason), []).append(quantity)
+            rows.append(row)
+        headers = [quantity.replace("_s", " ms").replace("_", " ") for quantity in quantities]
+        yield ""
+        yield from table(["joint", *headers], rows)
+
     yield ""
-    for (joint_name, reason), quantities in reasons.items():
-        what = "all" if "lag_s" in quantities and "noise" in quantities else some(quantities)
-        yield f"Joint {joint_name}: not identified, and left at the wide range: {what}, because {reason}."
+    for (joint_name, reason), missing in unidentified.items():
+        which = "all" if "lag_s" in missing and "noise" in missing else some(missing)
+        yield f"Joint {joint_name}: not identified, and left at the wide range: {which}, because {reason}."
     yield from fit.notes
-    yield from (f"Drifted since its pinned fit: {change}." for change in proposal.drift)
+    for change in proposal.drift:
+        yield f"Drifted since its pinned fit: {change}."
+
+
+def _format_estimate(estimate: "Estimate", in_ms: bool) -> str:
+    if estimate.value is None or not in_ms:
+        return str(estimate)
+    digits = 0 if estimate.high >= _WHOLE_MS_FROM_S else 1
+    return f"{1e3 * estimate.value:.{digits}f} ({1e3 * estimate.low:.{digits}f} to {1e3 * estimate.high:.{digits}f})"

@@ -1,19 +1,23 @@
-"""What `simgate incidents` does."""
+"""`simgate incidents`: list and show the fleet's incidents, and correct their triage."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Annotated, Any, get_args
 
-from annotated_types import Interval
-
-from simgate.commands.layout import hanging, table
+from simgate.commands.layout import labelled, table
+from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.commands.signing_off import who
 from simgate.errors import InputError, suggest
 from simgate.system.text import count, printable, some
 from simgate.workspace.folder import WorkspaceFolder
 
+IncidentRow = dict[str, Any]
+"""A row of the table of triaged incidents, by column."""
+
 _BARS = "▁▂▃▄▅▆▇█"
+_LABEL_WIDTH = 18
+_SPARKLINE_INDENT = " " * 20
 
 
 def list_incidents(
@@ -23,41 +27,58 @@ def list_incidents(
     robot: str | None = None,
     must_fix: bool = False,
     only_open: bool = False,
-    limit: Annotated[int, Interval(ge=1)] = 50,
+    limit: Annotated[int, Range(1)] = 50,
 ) -> CommandOutput:
-    """List them, the oldest first."""
+    """List the incidents on record, oldest first.
+
+    Args:
+        mode: List only this failure mode, such as `unclassified`.
+        robot: List only this robot's incidents.
+        must_fix: List only those that must be fixed.
+        only_open: Leave out closed incidents.
+        limit: How many of the latest incidents the text shows. The key `incidents` has them all.
+    """
     from simgate.evidence.standing import current_incidents
 
-    found = current_incidents(workspace)
-    asked = {"mode": mode, "robot": robot, "must_fix": must_fix}
-    rows = [
-        row
-        for row in found.drop("evidence").iter_rows(named=True)
-        if all(row[name] == value for name, value in asked.items() if value) and not (only_open and row["closed"])
-    ]
-    cells = [
-        (row["id"], _when(row), row["robot"] or "", row["mode"], row["category"], row["severity"], _state(row))
-        for row in rows[-limit:]
-    ]
-    lines = table(("incident", "when (UTC)", "robot", "mode", "category", "severity", "state"), cells) if cells else []
-    unclassified = sum(row["mode"] == "unclassified" for row in rows)
-    shown = f" These are the last {limit:,}." if len(rows) > limit else ""
-    lines.append(f"{count(len(rows), 'incident')}, {unclassified:,} unclassified.{shown}")
-    return CommandOutput({"incidents": list(map(_plain, rows))}, lines)
+    incidents = list(current_incidents(workspace).drop("evidence").iter_rows(named=True))
+    if mode:
+        incidents = [incident for incident in incidents if incident["mode"] == mode]
+    if robot:
+        incidents = [incident for incident in incidents if incident["robot"] == robot]
+    if must_fix:
+        incidents = [incident for incident in incidents if incident["must_fix"]]
+    if only_open:
+        incidents = [incident for incident in incidents if not incident["closed"]]
+
+    lines = []
+    if incidents:
+        headers = ("incident", "when (UTC)", "robot", "mode", "category", "severity", "state")
+        lines = table(headers, map(_table_row, incidents[-limit:]))
+    unclassified = sum(incident["mode"] == "unclassified" for incident in incidents)
+    summary = f"{count(len(incidents), 'incident')}, {unclassified:,} unclassified."
+    if len(incidents) > limit:
+        summary += f" These are the last {limit:,}."
+    lines.append(summary)
+    return CommandOutput({"incidents": list(map(_incident_json, incidents))}, lines)
 
 
 def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
-    """Show one, with its evidence and why it was triaged so."""
+    """Show an incident, its evidence and the reasons for its triage.
+
+    Args:
+        incident: The incident's id, the start of that id, or the id that it has in its source file.
+    """
     from simgate.evidence.standing import current_incidents, find_incidents
     from simgate.fleet.store import FleetStore
 
     store = FleetStore(workspace.fleet)
     [row] = find_incidents(current_incidents(workspace, store), [incident])
-    labels = [label for label in store.labels if label.incident == row["id"]]
-    history = [
-        label.model_dump(mode="json", exclude={"incident", "severity_then"}, exclude_none=True) for label in labels
+    labels = [
+        label.model_dump(mode="json", exclude={"incident", "severity_then"}, exclude_none=True)
+        for label in store.labels
+        if label.incident == row["id"]
     ]
-    return CommandOutput(_plain(row) | {"labels": history}, _details(row))
+    return CommandOutput(_incident_json(row) | {"labels": labels}, _detail_lines(row))
 
 
 def label(
@@ -72,7 +93,18 @@ def label(
     reason: str | None = None,
     by: str | None = None,
 ) -> CommandOutput:
-    """Correct the triage of incidents. That lasts through later ingests."""
+    """Correct the triage of incidents. A correction lasts through later ingests.
+
+    Args:
+        incidents: For each incident, its id, the start of that id, or the id that it has in its source file.
+        mode: The new failure mode.
+        category: The new category of sim-to-real gap.
+        severity: The new severity: `minor`, `moderate` or `severe`.
+        must_fix: Whether the incident must be fixed, which gives its scenario thresholds.
+        reopen: Reopen a closed incident.
+        reason: The reason for the change. Needed if an incident stops being must-fix.
+        by: The person who signs. Default: git's `user.name`.
+    """
     from simgate.fleet.triage.modes import Category, Severity
     from simgate.fleet.triage.vocabulary import load_vocabulary
 
@@ -88,77 +120,132 @@ def label(
         "must_fix": must_fix,
         "closed": False if reopen else None,
     }
-    for name, known in choices.items():
-        if (value := changes[name]) is not None and value not in known:
-            raise InputError(f"--{name}: there is no {name} '{value}'. {suggest(str(value), known)}")
+    for name, valid_values in choices.items():
+        value = changes[name]
+        if value is not None and value not in valid_values:
+            raise InputError(f"--{name}: there is no {name} '{value}'. {suggest(str(value), valid_values)}")
     if all(value is None for value in changes.values()):
         raise InputError("Say what to change: --mode, --category, --severity, --must-fix, --no-must-fix or --reopen.")
-    return _record(workspace, incidents, changes, reason, by)
+    return _add_labels(workspace, incidents, changes, reason, by)
 
 
 def close(workspace: WorkspaceFolder, incidents: list[str], *, reason: str, by: str | None = None) -> CommandOutput:
-    """Close incidents, so that they make no scenario."""
+    """Close incidents that need no scenario.
 
+    Args:
+        incidents: For each incident, its id, the start of that id, or the id that it has in its source file.
+        reason: Why the incident needs no scenario. Decisions show this for a must-fix incident.
+        by: The person who signs. Default: git's `user.name`.
+    """
     if not reason.strip():
         raise InputError("--reason is empty. Say why the incident needs no scenario.")
-    return _record(workspace, incidents, {"closed": True}, reason, by)
+    return _add_labels(workspace, incidents, {"closed": True}, reason, by)
 
 
-def _record(
+def _add_labels(
     workspace: WorkspaceFolder, names: list[str], changes: dict[str, Any], reason: str | None, by: str | None
 ) -> CommandOutput:
+    """Store a label with the changes for each incident. Nothing is stored if a must-fix is dropped with no reason."""
     from simgate.evidence.standing import current_incidents, find_incidents
     from simgate.fleet.records import Label
     from simgate.fleet.store import FleetStore
 
-    said = {"by": who(by), "at": datetime.now(UTC), "reason": (reason or "").strip() or None, **changes}
+    reason = (reason or "").strip() or None
+    fields = {"by": who(by), "at": datetime.now(UTC), "reason": reason, **changes}
     with workspace.lock("ingest"):
         store = FleetStore(workspace.fleet)
         before = find_incidents(current_incidents(workspace, store), names)
-        store.labels += [Label(incident=row["id"], severity_then=row["severity"], **said) for row in before]
+        store.labels += [Label(incident=row["id"], severity_then=row["severity"], **fields) for row in before]
         after = find_incidents(current_incidents(workspace, store), [row["id"] for row in before])
-        eased = [old["id"] for old, new in zip(before, after, strict=True) if old["must_fix"] and not new["must_fix"]]
-        if eased and not said["reason"]:
-            raise InputError(f"That would stop {some(eased)} from being must-fix. Give a --reason.")
+        downgraded = [
+            old["id"] for old, new in zip(before, after, strict=True) if old["must_fix"] and not new["must_fix"]
+        ]
+        if downgraded and not reason:
+            raise InputError(f"That would stop {some(downgraded)} from being must-fix. Give a --reason.")
         store.commit()
-    lines = [printable(f"{r['id']}: {r['mode']}, {r['category']}, {r['severity']}, {_state(r)}") for r in after]
-    return CommandOutput({"incidents": list(map(_plain, after))}, lines)
+
+    lines = [
+        printable(f"{row['id']}: {row['mode']}, {row['category']}, {row['severity']}, {_state(row)}") for row in after
+    ]
+    return CommandOutput({"incidents": list(map(_incident_json, after))}, lines)
 
 
-def _plain(row: dict[str, Any]) -> dict[str, object]:
-    plain = {name: value.isoformat() if isinstance(value, datetime) else value for name, value in row.items()}
-    return plain | {"clip": row["clip"] is not None}
+def _incident_json(incident: IncidentRow) -> dict[str, object]:
+    document = {name: value.isoformat() if isinstance(value, datetime) else value for name, value in incident.items()}
+    document["clip"] = incident["clip"] is not None
+    return document
 
 
-def _when(row: dict[str, Any]) -> str:
-    if row["time"]:
-        return f"{row['time']:%Y-%m-%d %H:%M:%S}"
-    return "" if row["clock_s"] is None else " ".join(filter(None, (row["episode"], f"at {row['clock_s']:.2f} s")))
+def _table_row(incident: IncidentRow) -> tuple[str, ...]:
+    return (
+        incident["id"],
+        _format_time(incident),
+        incident["robot"] or "",
+        incident["mode"],
+        incident["category"],
+        incident["severity"],
+        _state(incident),
+    )
 
 
-def _state(row: dict[str, Any]) -> str:
-    return "closed" if row["closed"] else "must-fix" if row["must_fix"] else "open"
+def _format_time(incident: IncidentRow) -> str:
+    """Return the incident's date and time, or else its place on its log's clock."""
+    if incident["time"]:
+        return f"{incident['time']:%Y-%m-%d %H:%M:%S}"
+    if incident["clock_s"] is None:
+        return ""
+    clock = f"at {incident['clock_s']:.2f} s"
+    return f"{incident['episode']} {clock}" if incident["episode"] else clock
 
 
-def _details(row: dict[str, Any]) -> Iterator[str]:
+def _state(incident: IncidentRow) -> str:
+    if incident["closed"]:
+        return "closed"
+    return "must-fix" if incident["must_fix"] else "open"
+
+
+def _detail_lines(incident: IncidentRow) -> Iterator[str]:
+    triage_reasons = dict(line.split(": ", 1) for line in incident["why"])
+    synthetic = " (synthetic)" if incident["origin"] == "synthetic" else ""
+    source_id = f" ({incident['ref']})" if incident["ref"] else ""
+    yield printable(f"{incident['id']}{source_id}: {incident['type']}, {_state(incident)}{synthetic}")
+
+    facts = _incident_facts(incident)
+    for name in dict.fromkeys([*facts, *triage_reasons]):
+        parts = [part for part in (facts.get(name), triage_reasons.get(name)) if part]
+        if parts:
+            yield labelled(name, ": ".join(parts), _LABEL_WIDTH)
+
+    for evidence in incident["evidence"] or []:
+        text = f"{evidence['start_s']:+.2f} s to {evidence['end_s']:+.2f} s: {evidence['text']}"
+        yield labelled(evidence["detector"], text, _LABEL_WIDTH)
+        if any(value is not None for value in evidence["trace"]):
+            yield _SPARKLINE_INDENT + _sparkline(evidence["trace"])
+
+
+def _incident_facts(incident: IncidentRow) -> dict[str, str | None]:
     from simgate.fleet.fields import MEASURES
 
-    why = dict(line.split(": ", 1) for line in row["why"])
-    synthetic = " (synthetic)" if row["origin"] == "synthetic" else ""
-    own_id = f" ({row['ref']})" if row["ref"] else ""
-    yield printable(f"{row['id']}{own_id}: {row['type']}, {_state(row)}{synthetic}")
-    facts = {"when": _when(row), "robot": row["robot"], "task": row["task"], "code": row["code"]}
-    facts |= {name: row[name] for name in ("checkpoint", "mode", "category", "severity")}
-    facts |= {name: f"{row[name]:.4g}" for name in MEASURES if row[name] is not None}
-    facts |= {"text": not row["evidence"] and row["description"], "trial": row["trial"], "closed by": row["closed"]}
-    facts["other columns"] = row["details"]
-    facts["source"] = f"{row['source']}, row {row['row']}"
-    for name in dict.fromkeys([*facts, *why]):
-        if text := ": ".join(filter(None, (facts.get(name), why.get(name)))):
-            yield hanging(name, text, 18)
-    for one in row["evidence"] or []:
-        yield hanging(one["detector"], f"{one['start_s']:+.2f} s to {one['end_s']:+.2f} s: {one['text']}", 18)
-        if values := [value for value in one["trace"] if value is not None]:
-            low, size = min(values), max(values) - min(values) or 1.0
-            bars = "".join(" " if value is None else _BARS[round(7 * (value - low) / size)] for value in one["trace"])
-            yield f"{'':20}{bars}  {low:.4g} to {max(values):.4g}"
+    facts: dict[str, str | None] = {"when": _format_time(incident)}
+    for name in ("robot", "task", "code", "checkpoint", "mode", "category", "severity"):
+        facts[name] = incident[name]
+    for name in MEASURES:
+        if incident[name] is not None:
+            facts[name] = f"{incident[name]:.4g}"
+    facts["text"] = None if incident["evidence"] else incident["description"]
+    facts["trial"] = incident["trial"]
+    facts["closed by"] = incident["closed"]
+    facts["other columns"] = incident["details"]
+    facts["source"] = f"{incident['source']}, row {incident['row']}"
+    return facts
+
+
+def _sparkline(trace: list[float | None]) -> str:
+    """Return a row of bars, one for each value, followed by their range. A missing value leaves a gap."""
+    values = [value for value in trace if value is not None]
+    low = min(values)
+    high = max(values)
+    span = (high - low) or 1.0
+    top_bar = len(_BARS) - 1
+    bars = "".join(" " if value is None else _BARS[round(top_bar * (value - low) / span)] for value in trace)
+    return f"{bars}  {low:.4g} to {high:.4g}"

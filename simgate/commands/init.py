@@ -1,4 +1,4 @@
-"""What `simgate init` does."""
+"""`simgate init`: make a new workspace."""
 
 import shlex
 from pathlib import Path
@@ -7,10 +7,14 @@ from simgate.commands.output import CommandOutput
 
 
 def init(folder: Path, *, empty: bool = False, example: str = "ur3") -> CommandOutput:
-    """Make a new workspace, with the example unless it is empty."""
+    """Make a new workspace in the folder, with the named example unless `empty` is set."""
     from simgate.workspace.scaffold import create_workspace
 
     create_workspace(folder.absolute(), empty, example)
-    steps = [f"cd {shlex.quote(str(folder))}", "simgate run" + "    # It says what to add first." * empty]
-    lines = [f"Made a workspace in {folder}. Next:", *(f"  {step}" for step in steps)]
+    hint = "    # It says what to add first." if empty else ""
+    lines = [
+        f"Made a workspace in {folder}. Next:",
+        f"  cd {shlex.quote(str(folder))}",
+        f"  simgate run{hint}",
+    ]
     return CommandOutput({"workspace": str(folder.resolve()), "example": not empty}, lines)

@@ -1,13 +1,13 @@
-"""What `simgate audit key` does."""
+"""`simgate audit key`, `trust` and `withdraw`: manage the keys whose signatures count."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from annotated_types import Interval
-
+from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
-from simgate.commands.signing_off import said, who
+from simgate.commands.signing_off import clean_signer, clean_text
 from simgate.errors import InputError
+from simgate.system.terminal import note
 from simgate.system.text import printable
 from simgate.workspace.folder import WorkspaceFolder
 
@@ -16,42 +16,50 @@ if TYPE_CHECKING:
 
 
 def key(workspace: WorkspaceFolder | None) -> CommandOutput:
-    """Print this machine's public key, for an auditor. Needs no workspace."""
+    """Show this machine's public key, which an auditor needs to verify the records that it signed."""
     from simgate.evidence import signing
-    from simgate.system.terminal import note
 
-    public = signing.public_of(signing.signing_key(workspace.root if workspace else None))
-    document = {
-        "id": signing.key_id(public),
-        "public_key": signing.as_pem(public),
-        "private_key_path": str(signing.key_path()),
-    }
-    note(f"The key {document['id']}, whose private half is in {document['private_key_path']}")
-    return CommandOutput(document, [document["public_key"].strip()])
+    private_key = signing.signing_key(workspace.root if workspace else None)
+    public_key = signing.public_of(private_key)
+    key_id = signing.key_id(public_key)
+    pem = signing.as_pem(public_key)
+    private_key_path = str(signing.key_path())
+    note(f"This is the key {key_id}. Its private half is in {private_key_path}")
+    return CommandOutput({"id": key_id, "public_key": pem, "private_key_path": private_key_path}, [pem.strip()])
 
 
 def trust(workspace: WorkspaceFolder, which: str, *, by: str | None = None, reason: str | None = None) -> CommandOutput:
-    """Vouch for another machine's or person's key, so that whoever trusts this one trusts that too."""
+    """Vouch for the key of another machine or person. Whoever trusts this machine's key then trusts that key too.
+
+    Args:
+        which: A public key's file, or the id of a key that has signed a record.
+        by: The person who signs. Default: git's `user.name`.
+        reason: Whose key it is. Required.
+    """
     from simgate.evidence import signing
     from simgate.evidence.ledger import append, open_ledger
     from simgate.evidence.publishing import publish
     from simgate.evidence.statements import KeyTrustEvent
     from simgate.evidence.store import open_vault
 
-    if not (why := said(reason, "--reason")):
+    reason = clean_text(reason, "--reason")
+    if not reason:
         raise InputError("Say whose key it is, with --reason.")
-    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        event = KeyTrustEvent(key=_named_key(ledger, which), by=said(by, "--by") or who(None), reason=why)
-        if event.key in ledger.withdrawn:
-            raise InputError("That key has been withdrawn, which is for good. Have its owner make a new one.")
-        if event.key == signing.own_public_key():
-            raise InputError("That is this machine's own key. Run this on a machine that is trusted already.")
-        signed, remarks = append(workspace, ledger, event), publish(workspace, ledger, vault).remarks
-    document = {"key": signing.key_id(event.key), "record": signed.sha256, "warnings": remarks}
-    return CommandOutput(
-        document,
-        map(printable, [f"The key {document['key']} is trusted. Commit ledger/{signed.name}.", *remarks]),
-    )
+    with workspace.lock("ledger"):
+        ledger = open_ledger(workspace)
+        with open_vault(workspace, ledger) as store:
+            event = KeyTrustEvent(key=_find_key(ledger, which), by=clean_signer(by), reason=reason)
+            if event.key in ledger.withdrawn:
+                raise InputError("That key has been withdrawn for good. Have its owner make a new one.")
+            if event.key == signing.own_public_key():
+                raise InputError("That is this machine's own key. Run this on a machine that is trusted already.")
+            record = append(workspace, ledger, event)
+            warnings = publish(workspace, ledger, store).remarks
+
+    key_id = signing.key_id(event.key)
+    document = {"key": key_id, "record": record.sha256, "warnings": warnings}
+    lines = [f"The key {key_id} is trusted. Commit ledger/{record.name}.", *warnings]
+    return CommandOutput(document, map(printable, lines))
 
 
 def withdraw(
@@ -60,38 +68,48 @@ def withdraw(
     *,
     by: str | None = None,
     reason: str | None = None,
-    since: Annotated[int, Interval(ge=1)] | None = None,
+    since: Annotated[int, Range(1)] | None = None,
 ) -> CommandOutput:
-    """Withdraw a key that is lost, leaked or retired. What it signs from now on counts for nothing."""
+    """Withdraw a key that is lost, leaked or retired, for good. Records that it signs afterwards do not count.
+
+    Args:
+        which: A public key's file, or the id of a key in the ledger.
+        by: The person who signs. Default: git's `user.name`.
+        reason: Why the key is withdrawn. Required.
+        since: Also void the key's earlier records, from the record with this number on.
+    """
     from simgate.evidence import signing
     from simgate.evidence.ledger import append, open_ledger
     from simgate.evidence.publishing import publish
     from simgate.evidence.statements import KeyWithdrawalEvent
     from simgate.evidence.store import open_vault
 
-    why = said(reason, "--reason")
-    if not why:
+    reason = clean_text(reason, "--reason")
+    if not reason:
         raise InputError("Say why the key is withdrawn, with --reason.")
-    with workspace.lock("ledger"), open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        event = KeyWithdrawalEvent(
-            key=_named_key(ledger, which), by=said(by, "--by") or who(None), reason=why, since=since
-        )
-        believed = ledger.believed()
-        signed = append(workspace, ledger, event)
-        void = [record.name for record in believed if not ledger.believes(record)]
-        remarks = publish(workspace, ledger, vault, repair=bool(void)).remarks
-    document = {"key": signing.key_id(event.key), "record": signed.sha256, "void": void, "warnings": remarks}
-    lines = [f"The key {document['key']} is withdrawn. Commit ledger/{signed.name}."]
-    lines += (f"ledger/{name} no longer counts." for name in void)
-    return CommandOutput(document, map(printable, [*lines, *remarks]))
+    with workspace.lock("ledger"):
+        ledger = open_ledger(workspace)
+        with open_vault(workspace, ledger) as store:
+            event = KeyWithdrawalEvent(key=_find_key(ledger, which), by=clean_signer(by), reason=reason, since=since)
+            trusted_before = ledger.believed()
+            withdrawal = append(workspace, ledger, event)
+            voided = [record.name for record in trusted_before if not ledger.believes(record)]
+            warnings = publish(workspace, ledger, store, repair=bool(voided)).remarks
+
+    key_id = signing.key_id(event.key)
+    document = {"key": key_id, "record": withdrawal.sha256, "void": voided, "warnings": warnings}
+    lines = [f"The key {key_id} is withdrawn. Commit ledger/{withdrawal.name}."]
+    lines += [f"ledger/{name} no longer counts." for name in voided]
+    lines += warnings
+    return CommandOutput(document, map(printable, lines))
 
 
-def _named_key(ledger: "Ledger", which: str) -> str:
+def _find_key(ledger: "Ledger", id_or_path: str) -> str:
+    """Return the public key in the ledger that has this id, or else the one in the file at this path."""
     from simgate.evidence import signing
     from simgate.evidence.statements import KeyTrustEvent
 
-    keys = [
-        *(signed.signer for signed in ledger.records),
-        *(signed.event.key for signed in ledger.of_kind(KeyTrustEvent)),
-    ]
-    return {signing.key_id(key): key for key in keys}.get(which) or signing.read_public(Path(which))
+    public_keys = [record.signer for record in ledger.records]
+    public_keys += [record.event.key for record in ledger.of_kind(KeyTrustEvent)]
+    keys_by_id = {signing.key_id(public_key): public_key for public_key in public_keys}
+    return keys_by_id.get(id_or_path) or signing.read_public(Path(id_or_path))

@@ -1,23 +1,27 @@
-"""What `simgate plan` does."""
+"""`simgate plan`: say which real trials would settle a verdict, and write their sheet."""
 
 from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from annotated_types import Interval
-
-from simgate.commands.layout import hanging, table
+from simgate.commands.layout import check_line, labelled, table
+from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.text import count, printable
-from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 if TYPE_CHECKING:
+    import polars as pl
+
+    from simgate.fleet.store import FleetStore
     from simgate.gate.checks.check import Check
     from simgate.gate.decision import Decision
-    from simgate.gate.planning.plan import TaskPlan
+    from simgate.gate.planning.plan import PlanStep, TaskPlan
 
-SHOWN = 8
+_MAX_CHECKS_SHOWN = 8
+_CHECKS_OF_TRIALS = ("trials", "score", "sheet")
 
 
 def plan(
@@ -26,20 +30,25 @@ def plan(
     candidate: str | None = None,
     out: Path | None = None,
     validate: bool = False,
-    assume: Annotated[float, Interval(ge=0, le=1)] | None = None,
-    most: Annotated[int, Interval(ge=1, le=2000)] = 200,
-    sessions: Annotated[int, Interval(ge=1, le=1000)] = 10,
+    assume: Annotated[float, Range(0, 1)] | None = None,
+    most: Annotated[int, Range(1, 2000)] = 200,
+    sessions: Annotated[int, Range(1, 1000)] = 10,
 ) -> CommandOutput:
-    """Say which trials would settle a verdict, and write their sheet."""
-    from datetime import UTC, datetime
+    """Say which real trials would settle the candidate's last decision, and write a sheet of them to fill in.
 
+    Args:
+        candidate: The checkpoint to plan for. Default: that of the last decision.
+        out: The .csv sheet to write. It never replaces a file. Default: a file in plans/.
+        validate: Add the trials of other checkpoints that could raise the simulator's level.
+        assume: The true rate to assume, from 0 to 1. Default: what the evidence suggests.
+        most: The most trials to consider in one stratum.
+        sessions: Spread the trials over this many sessions, each on another robot or day.
+    """
     from simgate.evidence.decisions import PastDecisions
-    from simgate.evidence.history import read_waivers
     from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import IngestSummary, unrun_rows
+    from simgate.fleet.summary import IngestSummary
     from simgate.gate.planning.plan import Planner
     from simgate.gate.planning.sheet import trial_sheet
-    from simgate.gate.sheets import check_sheets
     from simgate.gate.starts import paired_requests
     from simgate.gate.trial_series import is_fresh
     from simgate.gate.validity.records import Validity
@@ -47,132 +56,169 @@ def plan(
     from simgate.rollout.runner import roll_out
     from simgate.rollout.runtime import find_runtime
     from simgate.scenarios.suite import Suite
-    from simgate.workspace.folder import ResultPaths
 
     today = datetime.now(UTC).date()
     if out and out.suffix.lower() != ".csv":
         raise InputError(f"--out takes a file that ends in .csv. Found '{out.name}'.")
-    decision, settings = _last_decision(workspace, candidate), workspace.settings
-    files, store = ResultPaths(workspace.decisions / decision.id), FleetStore(workspace.fleet)
+    decision = _last_decision(workspace, candidate)
+    settings = workspace.settings
+    store = FleetStore(workspace.fleet)
     trials = store.trials()
-    suite, lineups, validity = Suite.read(files.suite), Lineups.read(files.lineup), Validity.read(files.validity)
-    planner, plans = (
-        Planner(suite, trials, PastDecisions(workspace).history(), settings, today, assume, most, sessions),
-        [],
-    )
-    for lineup in lineups.tasks if decision.verdict != "hold" else ():
-        orders = paired_requests(suite, lineup, settings.gate.trials)
-        paired = roll_out(workspace, orders, find_runtime(workspace, lineup.task), settings.rollout).episodes
-        plans.append(planner.plan(lineup, validity.of_task(lineup.task), paired))
-    steps, sheet = [step for one in plans for step in one.steps if validate or step.purpose == "verdict"], None
+    files = ResultPaths(workspace.decisions / decision.id)
+    suite = Suite.read(files.suite)
+    lineups = Lineups.read(files.lineup)
+    validity = Validity.read(files.validity)
+    history = PastDecisions(workspace).history()
+    planner = Planner(suite, trials, history, settings, today, assume, most, sessions)
+
+    plans = []
+    if decision.verdict != "hold":  # No trial can lift a hold.
+        for lineup in lineups.tasks:
+            requests = paired_requests(suite, lineup, settings.gate.trials)
+            runtime = find_runtime(workspace, lineup.task)
+            paired_episodes = roll_out(workspace, requests, runtime, settings.rollout).episodes
+            plans.append(planner.plan(lineup, validity.of_task(lineup.task), paired_episodes))
+    steps = [step for task_plan in plans for step in _sheet_steps(task_plan, validate)]
+    trial_count = sum(step.trials for step in steps)
+
+    sheet = None
     if steps:
-        given = set(trials.filter(is_fresh(today, settings.gate.trials), origin="real")["start_id"])
-        text = trial_sheet(workspace, steps, lineups, suite, given, today, sessions)
-        sheet = _save(text, out, workspace.root / "plans" / f"{decision.candidate.name}-{today}.csv")
-    stops = [
-        c
-        for c in decision.checks
-        if c.status == "hold" or (c.status == "insufficient" and c.kind not in ("trials", "score", "sheet"))
-    ]
-    sheets = check_sheets(trials, decision.candidate.sha256, unrun_rows(store.receipts), read_waivers(workspace))
-    stops += (check for check in sheets if check.status == "insufficient")
+        used_starts = set(trials.filter(is_fresh(today, settings.gate.trials), origin="real")["start_id"])
+        content = trial_sheet(workspace, steps, lineups, suite, used_starts, today, sessions)
+        sheet = _save_sheet(content, out, workspace.root / "plans" / f"{decision.candidate.name}-{today}.csv")
+    blockers = _other_blockers(workspace, decision, store, trials)
+
     document = {
         **decision.model_dump(mode="json", include={"verdict", "demonstration"}),
         "decision": decision.id,
         "candidate": decision.candidate.name,
-        "trials": sum(step.trials for step in steps),
-        "tasks": [one.model_dump(mode="json", exclude={"steps": {"__all__": {"starts"}}}) for one in plans],
-        "other": [{"name": check.name, "reason": check.reason, "next": _next(check, decision)} for check in stops],
-        "sheet": sheet and str(sheet),
+        "trials": trial_count,
+        "tasks": [task_plan.model_dump(mode="json", exclude={"steps": {"__all__": {"starts"}}}) for task_plan in plans],
+        "other": [
+            {"name": check.name, "reason": check.reason, "next": _episode_advice(check, decision)} for check in blockers
+        ],
+        "sheet": str(sheet) if sheet else None,
     }
-    lines = list(_shown(decision, plans, stops, validate))
+    lines = [f"{decision.candidate.name}: {decision.label}, in the decision {decision.id}."]
     if len(store.receipts) > IngestSummary.read(files.intake).files:
-        lines.insert(
-            1, "Files have come in since. Their trials count here, but the simulator's level is that decision's."
-        )
+        lines.append("Files have come in since. Their trials count here, but the simulator's level is that decision's.")
+    if decision.demonstration and plans:
+        lines.append("Its trials are synthetic, so this plans real ones from the start.")
+    lines += _blocker_lines(blockers, decision)
+    lines += _plan_lines(plans, validate)
     if sheet:
-        lines.append(printable(f"Sheet: {sheet}"))
-        lines.append(
-            f"Run its {count(sum(step.trials for step in steps), 'trial')} from the top, fill them in, "
-            "and take it in with `simgate ingest`."
-        )
-        lines.append(
-            "Run each of its sessions on another robot or day, and fill in `date` and `robot`. The gate goes by those."
-        )
+        lines += [
+            printable(f"Sheet: {sheet}"),
+            f"Run its {count(trial_count, 'trial')} from the top, fill them in, and give it to `simgate ingest`.",
+            "Run each of its sessions on another robot or day, and fill in `date` and `robot`. The gate goes by those.",
+        ]
     return CommandOutput(document, lines)
 
 
 def _last_decision(workspace: WorkspaceFolder, candidate: str | None) -> "Decision":
+    """Return the latest decision on the candidate's current content. The default candidate is that of the last run."""
     from simgate.evidence.decisions import PastDecisions
     from simgate.gate.decision import Decision
     from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
 
-    checkpoints, decisions = read_checkpoints(workspace), PastDecisions(workspace).decisions
-    if decisions and not candidate:  # The last run may have repeated an earlier decision.
-        last = Decision.read(workspace.results.decision) if workspace.results.decision.is_file() else decisions[-1]
+    checkpoints = read_checkpoints(workspace)
+    decisions = PastDecisions(workspace).decisions
+    if decisions and not candidate:
+        # The last run may have repeated an earlier decision, so its result file is preferred to the ledger's end.
+        result_file = workspace.results.decision
+        last = Decision.read(result_file) if result_file.is_file() else decisions[-1]
         candidate = last.candidate.name
-    sha256 = find_checkpoint(candidate, checkpoints).sha256 if candidate else None
-    if not (found := [one for one in decisions if one.candidate.sha256 == sha256]):
-        named = f" --candidate {candidate}" if candidate else ""
-        raise InputError(
-            f"A plan starts from a decision{f' on {candidate} as it now is' * bool(candidate)}, and there "
-            f"is none. Run `simgate run{named}` first."
-        )
-    return found[-1]
+    if not candidate:
+        raise InputError("A plan starts from a decision, and there is none. Run `simgate run` first.")
+
+    sha256 = find_checkpoint(candidate, checkpoints).sha256
+    for decision in reversed(decisions):
+        if decision.candidate.sha256 == sha256:
+            return decision
+    raise InputError(
+        f"A plan starts from a decision on {candidate} as it now is, and there is none. "
+        f"Run `simgate run --candidate {candidate}` first."
+    )
 
 
-def _save(text: bytes, out: Path | None, usual: Path) -> Path:
-    """A file that is there may have been filled in, so it is never replaced."""
+def _sheet_steps(task_plan: "TaskPlan", validate: bool) -> "list[PlanStep]":
+    """Return the steps that go on the sheet. Those for the simulator's level do so only with `validate`."""
+    return [step for step in task_plan.steps if validate or step.purpose == "verdict"]
+
+
+def _save_sheet(content: bytes, out: Path | None, default_path: Path) -> Path:
+    """Write the sheet, and return its path. A different file is never replaced, since it may have been filled in."""
     from simgate.workspace.storage import write_atomic
 
-    path, number = out or usual, 1
-    while path.exists() and (path.is_dir() or path.read_bytes() != text):
+    path = out or default_path
+    number = 1
+    while path.exists() and (path.is_dir() or path.read_bytes() != content):
         if out:
-            raise InputError(f"--out: {out} is there already, and may hold results. Name another file.")
-        path = usual.with_stem(f"{usual.stem}-{(number := number + 1)}")
-    write_atomic(path, text)
+            raise InputError(f"--out: {out} is there already, and may contain results. Name another file.")
+        number += 1
+        path = default_path.with_stem(f"{default_path.stem}-{number}")
+    write_atomic(path, content)
     return path
 
 
-def _next(check: "Check", decision: "Decision") -> str | None:
-    """For a rate in the simulator that its episodes left open. The other checks' reasons say what to do."""
+def _other_blockers(
+    workspace: WorkspaceFolder, decision: "Decision", store: "FleetStore", trials: "pl.DataFrame"
+) -> "list[Check]":
+    """Return the checks that block `ship` and that the planned trials will not settle."""
+    from simgate.evidence.history import read_waivers
+    from simgate.fleet.summary import unrun_rows
+    from simgate.gate.sheets import check_sheets
+
+    blockers = [
+        check
+        for check in decision.checks
+        if check.status == "hold" or (check.status == "insufficient" and check.kind not in _CHECKS_OF_TRIALS)
+    ]
+    # The sheets are checked afresh, since trials may have come in after the decision.
+    sheet_checks = check_sheets(trials, decision.candidate.sha256, unrun_rows(store.receipts), read_waivers(workspace))
+    blockers += [check for check in sheet_checks if check.status == "insufficient"]
+    return blockers
+
+
+def _episode_advice(check: "Check", decision: "Decision") -> str | None:
+    """Say how many episodes would settle a simulated rate whose interval still spans its threshold.
+
+    Any other check gets None, because its reason already says what to do.
+    """
     from simgate.gate.planning.simulator import episodes_to_settle
 
-    if (
-        check.status != "insufficient"
-        or check.kind not in ("success", "violations")
-        or not (check.rate and check.threshold)
-    ):
+    if check.status != "insufficient" or check.kind not in ("success", "violations"):
         return None
-    if (
-        check.rate.errors
-        or not check.rate.finished
-        or check.rate.lower >= check.threshold
-        or check.rate.upper <= check.threshold
-    ):
+    rate = check.rate
+    if not rate or not check.threshold or rate.errors or not rate.finished:
         return None
-    needed = episodes_to_settle(check.rate, check.threshold, decision.settings.confidence)
-    return f"At that rate it takes {needed:,} episodes or so, under `episodes` in its scenario." if needed else None
+    if rate.lower >= check.threshold or rate.upper <= check.threshold:
+        return None
+    needed = episodes_to_settle(rate, check.threshold, decision.settings.confidence)
+    if not needed:
+        return None
+    return f"At that rate it takes {needed:,} episodes or so. Set that as `episodes` in its scenario."
 
 
-def _shown(
-    decision: "Decision", plans: Sequence["TaskPlan"], stops: Sequence["Check"], validate: bool
-) -> Iterator[str]:
-    yield f"{decision.candidate.name}: {decision.label}, in the decision {decision.id}."
-    if decision.demonstration and plans:
-        yield "Its trials are synthetic, so this plans real ones from the start."
-    if stops:
-        yield "No trial will mend these:" if decision.verdict == "hold" else "Besides its trials:"
-    for check in stops[:SHOWN]:
-        yield hanging(check.status, " ".join(filter(None, (check.reason, _next(check, decision)))), 14, check.status)
-    if len(stops) > SHOWN:
-        yield f"  and {len(stops) - SHOWN:,} more in the report"
-    for one in plans:
-        if steps := [step for step in one.steps if validate or step.purpose == "verdict"]:
-            yield from table(
-                ("task", "checkpoint", "stratum", "more trials", "for the"),
-                [(s.task, s.checkpoint, s.stratum, s.trials, s.purpose) for s in steps],
-            )
-        yield from (hanging("", f"{one.task}: " * (len(plans) > 1) + text, 0) for text in one.advice)
-        if one.level_chance is not None and not validate:
+def _blocker_lines(blockers: Sequence["Check"], decision: "Decision") -> Iterator[str]:
+    if not blockers:
+        return
+    yield "No trial will fix these:" if decision.verdict == "hold" else "Besides its trials:"
+    for check in blockers[:_MAX_CHECKS_SHOWN]:
+        advice = _episode_advice(check, decision)
+        yield check_line(check.status, f"{check.reason} {advice}" if advice else check.reason)
+    if len(blockers) > _MAX_CHECKS_SHOWN:
+        yield f"  and {len(blockers) - _MAX_CHECKS_SHOWN:,} more in the report"
+
+
+def _plan_lines(plans: Sequence["TaskPlan"], validate: bool) -> Iterator[str]:
+    for task_plan in plans:
+        steps = _sheet_steps(task_plan, validate)
+        if steps:
+            rows = [(step.task, step.checkpoint, step.stratum, step.trials, step.purpose) for step in steps]
+            yield from table(("task", "checkpoint", "stratum", "more trials", "for the"), rows)
+        prefix = f"{task_plan.task}: " if len(plans) > 1 else ""
+        for advice in task_plan.advice:
+            yield labelled("", prefix + advice, 0)
+        if task_plan.level_chance is not None and not validate:
             yield "  --validate puts those on the sheet too."

@@ -1,4 +1,4 @@
-"""What `simgate results` does."""
+"""`simgate results import`: import episodes from another simulator."""
 
 from pathlib import Path
 
@@ -20,34 +20,56 @@ def import_(
     source: str | None = None,
     assignments: list[str] | None = None,
 ) -> CommandOutput:
-    """Take in episodes. It writes the tasks, checkpoints and scenarios that the workspace lacks."""
+    """Import episodes from another simulator, and write the tasks, checkpoints and scenarios that the workspace lacks.
+
+    Args:
+        path: A table with a row for each episode or task, or LeRobot's eval_info.json.
+        task: The task of rows that name none.
+        checkpoint: The checkpoint of rows that name none.
+        condition: The condition of rows that name none. Default: `nominal`.
+        simulator: The simulator's name and version, for the record.
+        source: The mapping that says how to read the file, by its name or its file.
+        assignments: Values that the file lacks, each as `NAME=VALUE`.
+    """
     from simgate.fleet.results.importer import import_results
     from simgate.rollout.imported import ImportStore
 
-    given = [
-        f"{key}={value}" for key, value in (("task", task), ("checkpoint", checkpoint), ("stratum", condition)) if value
-    ]
-    mapping = choose_mappings(workspace, source, "results", [*(assignments or []), *given])(str(path)).with_path(
-        str(path)
-    )
-    done = import_results(workspace, path, mapping, simulator)
-    written, trials = [workspace.label(file) for file in done.written], done.trials
+    defaults = {"task": task, "checkpoint": checkpoint, "stratum": condition}
+    default_assignments = [f"{field}={value}" for field, value in defaults.items() if value]
+    mapping_for = choose_mappings(workspace, source, "results", (assignments or []) + default_assignments)
+    mapping = mapping_for(str(path)).with_path(str(path))
+    imported = import_results(workspace, path, mapping, simulator)
+
+    written = [workspace.label(file) for file in imported.written]
+    trials = imported.trials  # The file may have real trials beside its episodes.
     quarantined = sum(receipt.quarantined for receipt in trials.receipts) if trials else 0
+    total_episodes = len(ImportStore(workspace.imported).results)
+    if trials and trials.refused:
+        raise InputError(f"The episodes were imported, but not the real trials: {trials.refused[0].reason}")
+
+    lines = [f"Episodes: {imported.episodes:,} read, {imported.new:,} new or changed. They cannot be replayed."]
+    if imported.errors:
+        lines.append(f"{count(imported.errors, 'episode')} ended in an error.")
+    if imported.unread:
+        columns = [name[:40] for name in imported.unread]
+        lines.append(f"Columns not read: {some(columns, 12)}.")
+    if trials:
+        lines.append(f"Real trials: {trials.new_trials:,} new, and {count(quarantined, 'row')} in quarantine.")
+    lines += [f"Wrote {some(files, 4)}." for files in _group_by_top_folder(written)]
+
     document = {
-        "episodes": {"read": done.episodes, "new": done.new, "total": len(ImportStore(workspace.imported).results)},
+        "episodes": {"read": imported.episodes, "new": imported.new, "total": total_episodes},
         "trials": {"new": trials.new_trials if trials else 0},
         "quarantined": quarantined,
         "written": written,
-        "errors": done.errors,
-        "unread_columns": done.unread,
+        "errors": imported.errors,
+        "unread_columns": imported.unread,
     }
-    lines = [f"Episodes: {done.episodes:,} read, {done.new:,} new or changed. They cannot be replayed."]
-    lines += [f"{count(done.errors, 'episode')} ended in an error."] if done.errors else []
-    lines += [f"Columns not read: {some([name[:40] for name in done.unread], 12)}."] if done.unread else []
-    if trials:
-        lines.append(f"Real trials: {trials.new_trials:,} new, and {count(quarantined, 'row')} in quarantine.")
-    for folder in dict.fromkeys(name.partition("/")[0] for name in written):
-        lines.append(f"Wrote {some([name for name in written if name.partition('/')[0] == folder], 4)}.")
-    if trials and trials.refused:
-        raise InputError(f"The episodes are in, but not the real trials: {trials.refused[0].reason}")
     return CommandOutput(document, map(printable, lines))
+
+
+def _group_by_top_folder(paths: list[str]) -> list[list[str]]:
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault(path.partition("/")[0], []).append(path)
+    return list(groups.values())

@@ -1,13 +1,12 @@
-"""What `simgate rollout` does."""
+"""`simgate rollout`: run a checkpoint in simulation, with no verdict."""
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
-
-from annotated_types import Interval
+from typing import TYPE_CHECKING, Annotated, Any
 
 from simgate.commands.layout import table
+from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
 from simgate.system.terminal import episode_bar, note
@@ -17,9 +16,36 @@ from simgate.workspace.folder import WorkspaceFolder
 if TYPE_CHECKING:
     import polars as pl
 
+    from simgate.gate.rates import MonitorSummary, Rate
     from simgate.policies.checkpoints import Checkpoint
+    from simgate.rollout.runner import EpisodeRequest, Rollout
+    from simgate.rollout.runtime import Runtime
     from simgate.scenarios.suite import SuiteEntry
     from simgate.tasks.spec import TaskSpec
+    from simgate.workspace.settings import RolloutSettings
+
+_MAX_ERRORS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _ScenarioSummary:
+    """How the episodes of one scenario came out."""
+
+    id: str
+    success: "Rate"
+    violations: "Rate"
+    metric_means: dict[str, float | None]
+    keys_to_replay: list[str]
+
+    def to_json(self, monitors: "MonitorSummary | None") -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "success": self.success.model_dump(),
+            "violations": self.violations.model_dump(),
+            "metrics": self.metric_means,
+            "to_replay": self.keys_to_replay,
+            "surroundings": None if monitors is None else monitors.model_dump(),
+        }
 
 
 def rollout(
@@ -27,128 +53,185 @@ def rollout(
     *,
     checkpoint: str | None = None,
     scenarios: list[str] | None = None,
-    episodes: Annotated[int, Interval(ge=1, le=1_000_000)] | None = None,
+    episodes: Annotated[int, Range(1, 1_000_000)] | None = None,
     engine: str | None = None,
-    workers: Annotated[int, Interval(ge=1, le=1024)] | None = None,
-    batch: Annotated[int, Interval(ge=1, le=65536)] | None = None,
+    workers: Annotated[int, Range(1, 1024)] | None = None,
+    batch: Annotated[int, Range(1, 65536)] | None = None,
     no_cache: bool = False,
     out: Path | None = None,
 ) -> CommandOutput:
-    """Run episodes alone, with no verdict."""
-    import polars as pl
+    """Run a checkpoint in simulation, on the seeds that the gate would use. No decision is recorded.
 
+    Args:
+        checkpoint: The checkpoint to run. Default: the candidate.
+        scenarios: The scenarios to run. Default: the whole suite.
+        episodes: Episodes in each scenario. Default: the most that the gate runs.
+        engine: The engine for batched tasks: `mujoco` or `isaaclab`. Default: the one in params.yaml.
+        workers: Worker processes. Default: as in params.yaml.
+        batch: Environments in each worker. Default: as in params.yaml.
+        no_cache: Neither reuse stored episodes nor store new ones.
+        out: Also write the table to this .csv or .parquet file.
+
+    Returns:
+        A table with one row for each episode: its `scenario`, `seed`, `success` and `violation`, the monitors, each
+        metric and each drawn value.
+    """
     from simgate.evidence.lineup import choose_candidate
-    from simgate.evidence.standing import current_suite, find_entries
-    from simgate.gate.outcomes import NO_MARKS, OutcomeCounts, gate_rates
-    from simgate.gate.rates import surroundings, watchlist, with_violations
+    from simgate.gate.rates import surroundings, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.flat_table import check_table_path, flat_table, write_table
-    from simgate.rollout.runner import EpisodeRequest, Rollout, roll_out
+    from simgate.rollout.runner import EpisodeRequest
     from simgate.rollout.runtime import find_runtimes
     from simgate.rollout.table import EPISODES, digest
     from simgate.tasks.registry import tasks_of
 
     if out:
         check_table_path(out)
-    gate, settings = workspace.settings.gate, workspace.settings.rollout
+    gate = workspace.settings.gate
+    settings = workspace.settings.rollout
     settings = settings.model_copy(update={"workers": workers or settings.workers, "batch": batch or settings.batch})
-    chosen = choose_candidate(workspace, checkpoint, read_checkpoints(workspace))
-    chosen.check_fits(workspace)
-    suite = current_suite(workspace, chosen.tasks)
-    everything = [entry for entry in suite.entries if entry.scenario.task in chosen.tasks]
-    if not (picked := find_entries(suite, chosen.tasks, scenarios) if scenarios else everything):
-        raise InputError(f"The task {some(chosen.tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
-    orders = [
-        EpisodeRequest(chosen.on(one.scenario.task), one.scenario, chosen.sha256, episodes or one.episodes)
-        for one in picked
+    candidate = choose_candidate(workspace, checkpoint, read_checkpoints(workspace))
+    candidate.check_fits(workspace)
+    entries = _select_scenarios(workspace, candidate, scenarios)
+    requests = [
+        EpisodeRequest(candidate.on(entry.scenario.task), entry.scenario, candidate.sha256, episodes or entry.episodes)
+        for entry in entries
     ]
-    for order in orders:
-        spec = tasks_of(workspace)[order.scenario.task].spec
-        if idle := order.scenario.idle_faults(spec, order.checkpoint.manifest.takes):
-            note(f"In {order.scenario.id}, {some(idle)} reaches nothing that {chosen.name} uses.")
-        for caution in order.scenario.lighter_bodies(spec):
-            note(caution)
-    runtimes, started, parts = (
-        find_runtimes(workspace, sorted({one.scenario.task for one in picked}), engine),
-        time.monotonic(),
-        [],
-    )
-    for task, runtime in runtimes.items():
-        of_task = [order for order in orders if order.scenario.task == task]
-        with episode_bar(runtime.engine) as on_progress:
-            parts.append(roll_out(workspace, of_task, runtime, settings, on_progress, use_store=not no_cache))
-    done = Rollout(pl.concat(part.episodes for part in parts), sum(part.ran for part in parts))
-    wall_s, judged = time.monotonic() - started, with_violations(done.episodes, gate)
-    engines = ", ".join({one.engine: None for one in runtimes.values()})
-    found, wrong, around = (
-        gate_rates(judged, gate.confidence),
-        watchlist(judged.drop_nulls("faults")),
-        surroundings(judged),
-    )
-    EPISODES.write(done.episodes, workspace.last_rollout)
+    _warn_about_faults(workspace, candidate, requests)
+    runtimes = find_runtimes(workspace, sorted({entry.scenario.task for entry in entries}), engine)
+
+    started = time.monotonic()
+    result = _run_requests(workspace, requests, runtimes, settings, use_store=not no_cache)
+    wall_s = time.monotonic() - started
+
+    judged = with_violations(result.episodes, gate)
+    EPISODES.write(result.episodes, workspace.last_rollout)
     specs = {task: tasks_of(workspace)[task].spec for task in runtimes}
     if out:
         write_table(flat_table(judged, specs), out)
-    means = {entry.scenario.id: _metric_means(done.episodes, entry, specs[entry.scenario.task]) for entry in picked}
-    rates = {
-        order.scenario.id: found.get(order.scenario.id) or OutcomeCounts.of(NO_MARKS).rates(gate.confidence)
-        for order in orders
-    }
-    unfinished = done.episodes.select(error=pl.coalesce("error", "crash")).drop_nulls()
-    errors = dict(unfinished.group_by("error").len().sort("len", "error", descending=True).head(5).iter_rows())
-    skipped = {} if scenarios else _skipped(workspace, chosen)
+
+    summaries = _summarise_scenarios(result.episodes, judged, entries, specs, gate.confidence)
+    monitors = surroundings(judged)
+    errors = _error_messages(result.episodes)
+    commonest_errors = _count_commonest(errors)
+    skipped = {} if scenarios else _skipped_scenarios(workspace, candidate)
+    engines = ", ".join(dict.fromkeys(runtime.engine for runtime in runtimes.values()))
     document = {
-        "checkpoint": chosen.name,
+        "checkpoint": candidate.name,
         "engine": engines,
-        "repeats": max(runtime.repeats_with(chosen) for runtime in runtimes.values()),
-        "episodes": len(done.episodes),
-        "ran": done.ran,
-        "successes": int(done.episodes["success"].sum()),
-        "errors": len(unfinished),
-        "crashes": done.episodes["crash"].count(),
+        # "statistical" sorts after "exact", so the weaker guarantee wins.
+        "repeats": max(runtime.repeats_with(candidate) for runtime in runtimes.values()),
+        "episodes": len(result.episodes),
+        "ran": result.ran,
+        "successes": int(result.episodes["success"].sum()),
+        "errors": len(errors),
+        "crashes": result.episodes["crash"].count(),
         "skipped": [{"id": name, "reason": reason} for name, reason in skipped.items()],
-        "commonest_errors": errors,
-        "digest": digest(done.episodes),
+        "commonest_errors": commonest_errors,
+        "digest": digest(result.episodes),
         "wall_s": wall_s,
-        "out": out and str(out),
-        "scenarios": [
-            {
-                "id": name,
-                "success": a.model_dump(),
-                "violations": b.model_dump(),
-                "metrics": means[name],
-                "to_replay": wrong.get(name, []),
-                "surroundings": around[name].model_dump() if name in around else None,
-            }
-            for name, (a, b) in rates.items()
-        ],
+        "out": str(out) if out else None,
+        "scenarios": [summary.to_json(monitors.get(summary.id)) for summary in summaries],
     }
-    rows = [
-        (name, a, f"{percent(a.lower)} to {percent(a.upper)}", b.events, *wrong.get(name, [""])[:1])
-        for name, (a, b) in rates.items()
-    ]
-    lines = [
-        *table(("scenario", "successes", f"{percent(gate.confidence)} bounds", "violations", "one to replay"), rows),
-        *(
-            f"The episodes of {task} were imported, and cannot be replayed."
-            for task, one in runtimes.items()
-            if one.engine == "imported"
-        ),
-        *_metric_lines(means),
-        *(f"In {name}: {found}." for name, found in around.items()),
-        *(printable(f"{count(number, 'error')}: {error}") for error, number in errors.items()),
-        *(printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()),
-        f"{chosen.name} on {engines}: {count(len(done.episodes), 'episode')}, "
-        f"{done.ran:,} of them run in {wall_s:.1f} s",
-        f"Digest: {document['digest']}",
-        *([printable(f"Episodes: {out}")] if out else []),
-    ]
-    answer = CommandOutput(document, lines, table=lambda: flat_table(judged, specs))
-    if 0 < len(unfinished) == len(done.episodes):
-        is_ours = unfinished["error"].str.starts_with("its worker").all()
-        status = SimgateError.exit_status if is_ours else InputError.exit_status
-        return replace(answer, exit_status=status, errors=["no episode ran to its end."])
-    return answer
+
+    lines = _rate_lines(summaries, gate.confidence)
+    for task, runtime in runtimes.items():
+        if runtime.engine == "imported":
+            lines.append(f"The episodes of {task} were imported, and cannot be replayed.")
+    lines += _metric_lines(summaries)
+    lines += [f"In {scenario}: {monitor_summary}." for scenario, monitor_summary in monitors.items()]
+    lines += [printable(f"{count(total, 'error')}: {message}") for message, total in commonest_errors.items()]
+    lines += [printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()]
+    episode_count = count(len(result.episodes), "episode")
+    lines.append(f"{candidate.name} on {engines}: {episode_count}, {result.ran:,} of them run in {wall_s:.1f} s")
+    lines.append(f"Digest: {document['digest']}")
+    if out:
+        lines.append(printable(f"Episodes: {out}"))
+
+    output = CommandOutput(document, lines, table=lambda: flat_table(judged, specs))
+    if 0 < len(errors) == len(result.episodes):
+        # Dead workers are a failure of simgate or of the machine. Any other error comes from the policy or the task.
+        only_workers_failed = errors["error"].str.starts_with("its worker").all()
+        exit_status = SimgateError.exit_status if only_workers_failed else InputError.exit_status
+        return replace(output, exit_status=exit_status, errors=["no episode ran to its end."])
+    return output
+
+
+def _select_scenarios(
+    workspace: WorkspaceFolder, checkpoint: "Checkpoint", names: list[str] | None
+) -> "list[SuiteEntry]":
+    """Return the named scenarios, or else all those of the checkpoint's tasks."""
+    from simgate.evidence.standing import current_suite, find_entries
+
+    suite = current_suite(workspace, checkpoint.tasks)
+    if names:
+        entries = find_entries(suite, checkpoint.tasks, names)
+    else:
+        entries = [entry for entry in suite.entries if entry.scenario.task in checkpoint.tasks]
+    if not entries:
+        raise InputError(f"The task {some(checkpoint.tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
+    return entries
+
+
+def _warn_about_faults(workspace: WorkspaceFolder, checkpoint: "Checkpoint", requests: "list[EpisodeRequest]") -> None:
+    """Warn of faults that may not do what the scenario's author meant."""
+    from simgate.tasks.registry import tasks_of
+
+    for request in requests:
+        scenario = request.scenario
+        spec = tasks_of(workspace)[scenario.task].spec
+        idle_faults = scenario.idle_faults(spec, request.checkpoint.manifest.takes)
+        if idle_faults:
+            note(f"In {scenario.id}, {some(idle_faults)} reaches nothing that {checkpoint.name} uses.")
+        for warning in scenario.lighter_bodies(spec):
+            note(warning)
+
+
+def _run_requests(
+    workspace: WorkspaceFolder,
+    requests: "list[EpisodeRequest]",
+    runtimes: "dict[str, Runtime]",
+    settings: "RolloutSettings",
+    use_store: bool,
+) -> "Rollout":
+    """Run the requests one task at a time, and join the results."""
+    import polars as pl
+
+    from simgate.rollout.runner import Rollout, roll_out
+
+    parts = []
+    for task, runtime in runtimes.items():
+        task_requests = [request for request in requests if request.scenario.task == task]
+        with episode_bar(runtime.engine) as on_progress:
+            parts.append(roll_out(workspace, task_requests, runtime, settings, on_progress, use_store=use_store))
+    return Rollout(pl.concat(part.episodes for part in parts), sum(part.ran for part in parts))
+
+
+def _summarise_scenarios(
+    episodes: "pl.DataFrame",
+    judged: "pl.DataFrame",
+    entries: "list[SuiteEntry]",
+    specs: "dict[str, TaskSpec]",
+    confidence: float,
+) -> list[_ScenarioSummary]:
+    """Return one summary for each scenario. `judged` is `episodes` with their violations."""
+    from simgate.gate.outcomes import NO_MARKS, OutcomeCounts, gate_rates
+    from simgate.gate.rates import watchlist
+
+    rates = gate_rates(judged, confidence)
+    keys_to_replay = watchlist(judged.drop_nulls("faults"))
+    summaries = {}
+    for entry in entries:
+        scenario = entry.scenario
+        success, violations = rates.get(scenario.id) or OutcomeCounts.of(NO_MARKS).rates(confidence)
+        summaries[scenario.id] = _ScenarioSummary(
+            id=scenario.id,
+            success=success,
+            violations=violations,
+            metric_means=_metric_means(episodes, entry, specs[scenario.task]),
+            keys_to_replay=keys_to_replay.get(scenario.id, []),
+        )
+    return list(summaries.values())
 
 
 def _metric_means(episodes: "pl.DataFrame", entry: "SuiteEntry", task: "TaskSpec") -> dict[str, float | None]:
@@ -159,18 +242,20 @@ def _metric_means(episodes: "pl.DataFrame", entry: "SuiteEntry", task: "TaskSpec
     return {name: of_scenario.select(metric_column(name, entry.time_limit_s).mean()).item() for name in task.metrics}
 
 
-def _metric_lines(means: dict[str, dict[str, float | None]]) -> list[str]:
-    names = list(dict.fromkeys(name for of_scenario in means.values() for name in of_scenario))
-    rows = [
-        (scenario, *("" if of_scenario.get(name) is None else f"{of_scenario[name]:.4g}" for name in names))
-        for scenario, of_scenario in means.items()
-        if of_scenario
-    ]
-    return ["", *table(("mean in", *names), rows)] if names else []
+def _error_messages(episodes: "pl.DataFrame") -> "pl.DataFrame":
+    """Return the column `error`, with a row for each episode that ended in an error or a crash."""
+    import polars as pl
+
+    return episodes.select(error=pl.coalesce("error", "crash")).drop_nulls()
 
 
-def _skipped(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> dict[str, str]:
-    """Say why each scenario or file is left out that a run of the whole suite might be taken to cover."""
+def _count_commonest(errors: "pl.DataFrame") -> dict[str, int]:
+    totals = errors.group_by("error").len().sort("len", "error", descending=True)
+    return dict(totals.head(_MAX_ERRORS_SHOWN).iter_rows())
+
+
+def _skipped_scenarios(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> dict[str, str]:
+    """Return the scenarios and files that a run of the whole suite leaves out, each with the reason."""
     from simgate.scenarios.library import load_library, stray_files
 
     skipped = {}
@@ -179,5 +264,29 @@ def _skipped(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> dict[str, 
             skipped[scenario.id] = f"it is of the task {scenario.task}, which {checkpoint.name} does not do"
         elif scenario.purpose == "data":
             skipped[scenario.id] = "its purpose is training data"
-    strays = stray_files(workspace.scenarios) if workspace.scenarios.is_dir() else []
-    return skipped | {workspace.label(path): "only .yaml and .yml files are read" for path in strays}
+    if workspace.scenarios.is_dir():
+        for path in stray_files(workspace.scenarios):
+            skipped[workspace.label(path)] = "only .yaml and .yml files are read"
+    return skipped
+
+
+def _rate_lines(summaries: list[_ScenarioSummary], confidence: float) -> list[str]:
+    rows = []
+    for summary in summaries:
+        bounds = f"{percent(summary.success.lower)} to {percent(summary.success.upper)}"
+        key_to_replay = summary.keys_to_replay[0] if summary.keys_to_replay else ""
+        rows.append((summary.id, summary.success, bounds, summary.violations.events, key_to_replay))
+    return table(("scenario", "successes", f"{percent(confidence)} bounds", "violations", "one to replay"), rows)
+
+
+def _metric_lines(summaries: list[_ScenarioSummary]) -> list[str]:
+    metrics = list(dict.fromkeys(name for summary in summaries for name in summary.metric_means))
+    if not metrics:
+        return []
+    rows = []
+    for summary in summaries:
+        if summary.metric_means:
+            means = [summary.metric_means.get(name) for name in metrics]
+            cells = ["" if mean is None else f"{mean:.4g}" for mean in means]
+            rows.append([summary.id, *cells])
+    return ["", *table(["mean in", *metrics], rows)]

@@ -1,10 +1,10 @@
-"""What `simgate scenarios` does."""
+"""`simgate scenarios`: list, check and accept scenarios, and find changes that weaken the gate."""
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from simgate.commands.layout import hanging, table
+from simgate.commands.layout import labelled, table
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.text import count, printable
@@ -14,162 +14,209 @@ if TYPE_CHECKING:
     from simgate.gate.criteria import AcceptanceCriteria
     from simgate.scenarios.changes.change import Change
 
+    CriteriaPair = tuple[AcceptanceCriteria, AcceptanceCriteria]
+    """Old acceptance criteria, and the current ones to compare with them."""
+
 WEAKENED_EXIT_STATUS = 10
+_LABEL_WIDTH = 10
 
 
 def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
-    """List the library, the proposals, and the provisional scenarios for the other incidents on record."""
+    """List the suite: the library, the proposals, and provisional scenarios for the incidents that neither covers."""
     from simgate.evidence.standing import current_suite
 
     suite = current_suite(workspace)
-    listed = [
-        entry.scenario.model_dump(mode="json", exclude={"format", "accept"})
-        | entry.model_dump(mode="json", exclude={"scenario"})
-        for entry in suite.entries
-    ]
-    rows = [
-        (
-            s["id"],
-            s["origin"],
-            s["role"],
-            s["episodes"],
-            len(s["incidents"]),
-            s["mirrors"] or "",
-            ", ".join([*s["faults"], *s.get("parameters", ())]),
-        )
-        for s in listed
-    ]
-    lines = table(("scenario", "from", "role", "episodes", "incidents", "mirrors", "faults"), rows)
-    lines += [
-        printable(f"No scenario for {count(len(g.incidents), g.type + ' incident')}: {g.reason}.")
-        for g in suite.uncovered
-    ]
-    return CommandOutput({"scenarios": listed, "uncovered": [group.model_dump() for group in suite.uncovered]}, lines)
+    scenarios = []
+    for entry in suite.entries:
+        scenario = entry.scenario.model_dump(mode="json", exclude={"format", "accept"})
+        scenarios.append(scenario | entry.model_dump(mode="json", exclude={"scenario"}))
+
+    headers = ("scenario", "from", "role", "episodes", "incidents", "mirrors", "faults")
+    lines = table(headers, map(_table_row, scenarios))
+    for group in suite.uncovered:
+        incidents = count(len(group.incidents), f"{group.type} incident")
+        lines.append(printable(f"No scenario for {incidents}: {group.reason}."))
+    document = {"scenarios": scenarios, "uncovered": [group.model_dump() for group in suite.uncovered]}
+    return CommandOutput(document, lines)
+
+
+def _table_row(scenario: dict[str, Any]) -> tuple[object, ...]:
+    faults_and_parameters = [*scenario["faults"], *scenario.get("parameters", ())]
+    return (
+        scenario["id"],
+        scenario["origin"],
+        scenario["role"],
+        scenario["episodes"],
+        len(scenario["incidents"]),
+        scenario["mirrors"] or "",
+        ", ".join(faults_and_parameters),
+    )
 
 
 def check(workspace: WorkspaceFolder) -> CommandOutput:
-    """Check every scenario file and the hazard register, and name the line of each problem."""
+    """Check the scenario files and the hazard register. The error names the file and line of each problem."""
     from simgate.scenarios.hazards import read_register
     from simgate.scenarios.library import load_files
     from simgate.search.candidate_causes import check_plausible_tasks
     from simgate.search.curves import check_curves
     from simgate.tasks.registry import tasks_of
 
-    found = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    files = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    scenarios = [scenario for _, scenario in files]
     check_plausible_tasks(tasks_of(workspace), workspace.settings.expand)
     hazards = read_register(workspace).hazards
-    check_curves(hazards, [scenario for _, scenario in found], workspace)
-    said = f"{count(len(found), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."
-    return CommandOutput({"ok": True, "scenarios": len(found), "hazards": len(hazards)}, [said])
+    check_curves(hazards, scenarios, workspace)
+    summary = f"{count(len(scenarios), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."
+    return CommandOutput({"ok": True, "scenarios": len(scenarios), "hazards": len(hazards)}, [summary])
 
 
 def accept(workspace: WorkspaceFolder, names: list[str] | None = None, *, everything: bool = False) -> CommandOutput:
-    """Move proposals into the library, with their neighbours."""
+    """Move proposed scenarios into the library, each with its milder and harsher neighbours.
+
+    Args:
+        names: The ids of the proposals to accept.
+        everything: Accept every proposal. Give either this or `names`.
+    """
     from simgate.scenarios import expansions
 
     if bool(names) == everything:
         raise InputError("Name the proposals, or give --all. `simgate scenarios list` shows them.")
     with workspace.lock("expand"):
-        moved = {name: workspace.label(path) for name, path in expansions.accept(workspace, names or None).items()}
-    lines = [printable(f"Accepted {name}, in {path}") for name, path in moved.items()]
-    document = {"accepted": [{"id": name, "path": path} for name, path in moved.items()]}
-    return CommandOutput(document, [*lines, "Commit them." if moved else "There is no proposal."])
+        paths = expansions.accept(workspace, names or None)
+    accepted = {name: workspace.label(path) for name, path in paths.items()}
+
+    lines = [printable(f"Accepted {name}, in {path}") for name, path in accepted.items()]
+    lines.append("Commit them." if accepted else "There is no proposal.")
+    return CommandOutput({"accepted": [{"id": name, "path": path} for name, path in accepted.items()]}, lines)
+
+
+def schema(workspace: WorkspaceFolder | None) -> CommandOutput:
+    """Give the JSON Schema of a scenario file, for an editor. It includes the faults of the workspace's plug-ins."""
+    from simgate.faults.catalogue import Catalogue
+    from simgate.scenarios.json_schema import published_schema
+    from simgate.tasks.registry import tasks_of
+
+    faults = tasks_of(workspace).plugins.faults if workspace else Catalogue()
+    document = published_schema(faults)
+    return CommandOutput(document, [json.dumps(document, indent=1)])
 
 
 def diff(workspace: WorkspaceFolder, *, against: str = "HEAD") -> CommandOutput:
-    """Compare what the suite, the settings and the trials mean. Exits 10 on a weakening that has no waiver."""
+    """Find changes to the suite, the settings and the trials that make the gate weaker or stronger.
+
+    The exit status is 10 if a weakening has no waiver.
+
+    Args:
+        against: What to compare with: a git commit, branch or tag, or `shipped` for the last ship.
+    """
     from simgate.evidence.history import read_waivers
     from simgate.gate import waivers
 
-    weaker, stronger = changes_against(workspace, against)
+    weakenings, strengthenings = changes_against(workspace, against)
     written = read_waivers(workspace)
-    accepted = {waiver.change: waiver for waiver in (*written.committed, *written.uncommitted)}
-    open_ones = [change for change in weaker if change.id not in accepted]
-    lines = [hanging("stronger", f"{change.text}.", 10, "pass") for change in stronger]
-    for change in weaker:
-        waiver = accepted.get(change.id)
-        said = f" {waiver.accepted_by} accepts that: {waiver.reason}" if waiver else ""
+    waiver_by_change = {waiver.change: waiver for waiver in (*written.committed, *written.uncommitted)}
+    unwaived = [change for change in weakenings if change.id not in waiver_by_change]
+
+    lines = [labelled("stronger", f"{change.text}.", _LABEL_WIDTH, "pass") for change in strengthenings]
+    for change in weakenings:
+        waiver = waiver_by_change.get(change.id)
+        if waiver:
+            text = f"{change.text}. {waiver.accepted_by} accepts that: {waiver.reason}"
+            lines.append(labelled("waived", text, _LABEL_WIDTH, "warn"))
+        else:
+            lines.append(labelled("weaker", f"{change.text}.", _LABEL_WIDTH, "hold"))
+    totals = f"{count(len(weakenings), 'weakening')}, {count(len(strengthenings), 'strengthening')}"
+    lines.append(f"Against {against}: {totals}.")
+    if unwaived:
         lines.append(
-            hanging("waived" if waiver else "weaker", f"{change.text}.{said}", 10, "warn" if waiver else "hold")
+            f"To accept a weakening, run `simgate waive CHANGE --reason R`, or fill this in, in {waivers.FILE}:"
         )
-    lines.append(f"Against {against}: {count(len(weaker), 'weakening')}, {count(len(stronger), 'strengthening')}.")
-    if open_ones:
-        lines += [
-            f"To accept a weakening, run `simgate waive CHANGE --reason R`, or fill this in, in {waivers.FILE}:",
-            *map(printable, waivers.template(open_ones)),
-        ]
+        lines += map(printable, waivers.template(unwaived))
+
     document = {
-        "weakened": [change.model_dump() | {"waived": change.id in accepted} for change in weaker],
-        "strengthened": [change.model_dump() for change in stronger],
+        "weakened": [change.model_dump() | {"waived": change.id in waiver_by_change} for change in weakenings],
+        "strengthened": [change.model_dump() for change in strengthenings],
     }
-    return CommandOutput(document, lines, WEAKENED_EXIT_STATUS if open_ones else 0)
+    return CommandOutput(document, lines, WEAKENED_EXIT_STATUS if unwaived else 0)
 
 
 def changes_against(workspace: WorkspaceFolder, against: str) -> "tuple[list[Change], list[Change]]":
-    """Return the weakenings and the strengthenings."""
+    """Return the weakenings and the strengthenings since a git revision, or since `shipped`, without repeats."""
     from simgate.evidence.standing import current_incidents
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import settled
     from simgate.gate.weakening import strengthened, weakened
     from simgate.tasks.registry import tasks_of
 
-    pairs = _standards(workspace, against)
+    pairs = _pairs_since_ship(workspace) if against == "shipped" else [_pair_since_revision(workspace, against)]
     specs = tasks_of(workspace).specs
     store = FleetStore(workspace.fleet)
-    gone = settled(store, current_incidents(workspace, store))
-    weaker = dict.fromkeys(change for old, new in pairs for change in weakened(old, new, specs, gone))
-    stronger = dict.fromkeys(change for old, new in pairs for change in strengthened(old, new, specs))
-    return list(weaker), list(stronger)
+    settled_incidents = settled(store, current_incidents(workspace, store))
+    weakenings = [change for old, new in pairs for change in weakened(old, new, specs, settled_incidents)]
+    strengthenings = [change for old, new in pairs for change in strengthened(old, new, specs)]
+    return list(dict.fromkeys(weakenings)), list(dict.fromkeys(strengthenings))
 
 
-def _standards(workspace: WorkspaceFolder, against: str) -> "list[tuple[AcceptanceCriteria, AcceptanceCriteria]]":
-    """Each old one, with the present one to compare it with."""
+def _pairs_since_ship(workspace: WorkspaceFolder) -> "list[CriteriaPair]":
+    """Pair the criteria that were last shipped under with the current ones for the same tasks."""
     from simgate.evidence.decisions import PastDecisions
+    from simgate.evidence.lineup import baseline_name
+    from simgate.tasks.registry import tasks_of
+
+    shipped_criteria = PastDecisions(workspace).shipped(tasks_of(workspace)).standards
+    if not shipped_criteria:
+        raise InputError("No decision of this workspace has shipped yet.")
+    has_baseline = bool(baseline_name(workspace))
+    pairs = []
+    for old in shipped_criteria:
+        tasks = [task for task in old.tasks if task in tasks_of(workspace)]
+        with_baseline = old.with_baseline if has_baseline else ()
+        pairs.append((old, _acceptance_criteria(workspace, tasks, with_baseline)))
+    return pairs
+
+
+def _pair_since_revision(workspace: WorkspaceFolder, revision: str) -> "CriteriaPair":
+    """Pair the criteria at a git revision with the current ones, over all tasks."""
     from simgate.evidence.history import as_of
-    from simgate.evidence.lineup import NO_BASELINE, baseline_name
+    from simgate.evidence.lineup import baseline_name
+
+    with as_of(workspace, revision) as old_workspace:
+        old = _acceptance_criteria(old_workspace, (), _baseline_placeholder(old_workspace))
+    with_baseline = _baseline_placeholder(workspace)
+    if not with_baseline and baseline_name(workspace):  # The baseline is one that the settings do not name.
+        with_baseline = old.with_baseline
+    return old, _acceptance_criteria(workspace, (), with_baseline)
+
+
+def _acceptance_criteria(
+    workspace: WorkspaceFolder, tasks: Sequence[str], with_baseline: Sequence[str]
+) -> "AcceptanceCriteria":
+    """Return the workspace's criteria for the tasks, or for all tasks if none is given."""
     from simgate.evidence.standing import current_incidents, current_suite
     from simgate.fleet.store import FleetStore
     from simgate.gate.criteria import AcceptanceCriteria
     from simgate.gate.plugin_code import plugin_hashes
     from simgate.tasks.registry import tasks_of
 
-    def standard(of: WorkspaceFolder, tasks: Sequence[str], with_baseline: Sequence[str]) -> AcceptanceCriteria:
-        store = FleetStore(of.fleet)
-        suite = current_suite(of, tasks, current_incidents(of, store))
-        known = tasks_of(of)
-        return AcceptanceCriteria.of(
-            known, suite, of.settings, store.trials(), tasks or list(known), with_baseline, plugins=plugin_hashes(of)
-        )
-
-    def named(of: WorkspaceFolder) -> list[str]:
-        """Which task each baseline does is for the gate to find. A waiver's id hashes this name, so it is frozen."""
-        return ["the candidate"] if set(of.settings.baseline) - {NO_BASELINE} else []
-
-    if against == "shipped":
-        if not (olds := PastDecisions(workspace).shipped(tasks_of(workspace)).standards):
-            raise InputError("No decision of this workspace has shipped yet.")
-        has_baseline = bool(baseline_name(workspace))
-        return [
-            (
-                old,
-                standard(
-                    workspace,
-                    [task for task in old.tasks if task in tasks_of(workspace)],
-                    old.with_baseline * has_baseline,
-                ),
-            )
-            for old in olds
-        ]
-    with as_of(workspace, against) as then:
-        old = standard(then, (), named(then))
-    return [(old, standard(workspace, (), named(workspace) or old.with_baseline * bool(baseline_name(workspace))))]
+    store = FleetStore(workspace.fleet)
+    suite = current_suite(workspace, tasks, current_incidents(workspace, store))
+    registry = tasks_of(workspace)
+    return AcceptanceCriteria.of(
+        registry,
+        suite,
+        workspace.settings,
+        store.trials(),
+        tasks or list(registry),
+        with_baseline,
+        plugins=plugin_hashes(workspace),
+    )
 
 
-def schema(workspace: WorkspaceFolder | None) -> CommandOutput:
-    """Print the JSON Schema of a scenario file, for an editor."""
-    from simgate.faults.catalogue import Catalogue
-    from simgate.scenarios.json_schema import published_schema
-    from simgate.tasks.registry import tasks_of
+def _baseline_placeholder(workspace: WorkspaceFolder) -> Sequence[str]:
+    """Return a stand-in for the tasks that have a baseline, or nothing if the settings name no baseline.
 
-    document = published_schema(tasks_of(workspace).plugins.faults if workspace else Catalogue())
-    return CommandOutput(document, [json.dumps(document, indent=1)])
+    Only the gate finds out which task each baseline does. A waiver's id hashes the stand-in, so it must never change.
+    """
+    from simgate.evidence.lineup import NO_BASELINE
+
+    return ["the candidate"] if set(workspace.settings.baseline) - {NO_BASELINE} else []

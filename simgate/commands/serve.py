@@ -1,11 +1,10 @@
-"""What `simgate serve` does."""
+"""`simgate serve`: run the nightly gate and the incident flow unattended."""
 
 import pkgutil
 from collections.abc import Callable
 from typing import Annotated, Any
 
-from annotated_types import Interval
-
+from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.workspace.folder import WorkspaceFolder
@@ -14,27 +13,37 @@ from simgate.workspace.folder import WorkspaceFolder
 def serve(
     workspace: WorkspaceFolder,
     *,
-    port: Annotated[int, Interval(ge=1, le=65535)] = 4200,
-    on_ready: Callable[[CommandOutput], None] = lambda answer: None,
+    port: Annotated[int, Range(1, 65535)] = 4200,
+    on_ready: Callable[[CommandOutput], None] = lambda output: None,
 ) -> None:
-    """Run unattended: gate every night, and turn what reaches the inbox into scenarios. It runs until it is stopped."""
+    """Run unattended until stopped: gate every night, and turn the incidents that reach the inbox into scenarios.
+
+    Args:
+        port: The loopback port of the Prefect server that it starts.
+        on_ready: Called once it is serving. The argument's `document` is what `simgate serve --json` prints, and its
+            `lines` are the text.
+    """
     from simgate.evidence.notices import VARIABLE, webhook
     from simgate.evidence.signing import signing_key
 
-    settings, notices = workspace.settings.serve, bool(webhook())
-    signing_key(workspace.root)
+    settings = workspace.settings.serve
+    has_webhook = bool(webhook())
+    signing_key(workspace.root)  # Refuse an unusable key at the start, and not at the first decision.
     if workspace.is_locked("serve"):
-        raise InputError(f"Another `simgate serve` has {workspace.root}.")
+        raise InputError(f"Another `simgate serve` is already running in {workspace.root}.")
 
-    def ready(found: dict[str, Any]) -> None:
+    def report_ready(server: dict[str, Any]) -> None:
+        notices = ", ".join(settings.notify) or "none"
+        if not has_webhook:
+            notices = f"none, since {VARIABLE} is not set"
         lines = [
-            f"Prefect: {found['api'].removesuffix('/api')}",
-            f"Nightly: {settings.cron} ({settings.timezone}), as {found['deployments'][0]}",
-            f"Inbox:   {workspace.inbox}, by the event {found['event']} on {found['resource']}",
-            f"Notices: {', '.join(settings.notify) or 'none' if notices else f'none, since {VARIABLE} is not set'}",
+            f"Prefect: {server['api'].removesuffix('/api')}",
+            f"Nightly: {settings.cron} ({settings.timezone}), as {server['deployments'][0]}",
+            f"Inbox:   {workspace.inbox}, by the event {server['event']} on {server['resource']}",
+            f"Notices: {notices}",
         ]
-        on_ready(
-            CommandOutput(found | {"cron": settings.cron, "timezone": settings.timezone, "notices": notices}, lines)
-        )
+        document = server | {"cron": settings.cron, "timezone": settings.timezone, "notices": has_webhook}
+        on_ready(CommandOutput(document, lines))
 
-    pkgutil.resolve_name("simgate.flows.serving:serve")(workspace, port, ready)
+    serve_flows = pkgutil.resolve_name("simgate.flows.serving:serve")
+    serve_flows(workspace, port, report_ready)

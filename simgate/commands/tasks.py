@@ -1,10 +1,10 @@
-"""What `simgate tasks` does."""
+"""`simgate tasks`: list the tasks and plug-ins, or describe one task."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from simgate.commands.layout import hanging, table
+from simgate.commands.layout import labelled, table
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.text import printable
@@ -12,24 +12,70 @@ from simgate.workspace.folder import WorkspaceFolder
 
 
 def tasks(workspace: WorkspaceFolder, name: str | None = None) -> CommandOutput:
-    """List the tasks, or show one's observations, action and faults."""
-    from simgate.tasks.registry import tasks_of
+    """List the tasks and plug-ins, or describe one task.
 
+    Args:
+        name: The task to describe: its observations, action, parameters, metrics and monitors, and the faults that it
+            supports.
+    """
     if name is None:
         return _list_tasks(workspace)
-    task = tasks_of(workspace).find(name)
-    spec, actions = task.spec, task.spec.actions
-    shapes = {name: (width,) for name, width in spec.observations.items()} | spec.images
+    return _describe_task(workspace, name)
+
+
+def _list_tasks(workspace: WorkspaceFolder) -> CommandOutput:
+    """List the tasks and plug-ins. A task whose file cannot be read has the kind `broken`."""
+    from simgate.gate.plugin_code import plugin_code
+    from simgate.tasks.registry import tasks_of
+
+    registry = tasks_of(workspace)
+    kinds = {}
+    for name in registry:
+        try:
+            kinds[name] = registry[name].kind
+        except InputError:
+            kinds[name] = "broken"
+    plugin_origins = {code.label: code.origin for code in plugin_code(workspace)}
+
+    lines = table(("task", "kind"), kinds.items())
+    if plugin_origins:
+        lines += ["", *table(("plug-in", "from"), plugin_origins.items())]
     document = {
-        "name": name,
+        "tasks": [{"name": name, "kind": kind} for name, kind in kinds.items()],
+        "plugins": [{"name": label, "origin": origin} for label, origin in plugin_origins.items()],
+    }
+    return CommandOutput(document, lines)
+
+
+def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:
+    from simgate.tasks.registry import tasks_of
+
+    task = tasks_of(workspace).find(task_name)
+    spec = task.spec
+    if task.kind == "imported":
+        return CommandOutput({"name": task_name, "kind": task.kind}, [f"The episodes of {task_name} are imported."])
+
+    actions = spec.actions
+    shapes = {name: (width,) for name, width in spec.observations.items()} | spec.images
+    targets_by_fault = {fault: spec.targets(fault) for fault in spec.faults.named}
+    document = {
+        "name": task_name,
         "kind": task.kind,
         "control_hz": round(1 / spec.period_s, 6),
         "time_limit_s": spec.time_limit_s,
-        "observations": [{"name": key, "shape": shape, "unit": spec.units.get(key)} for key, shape in shapes.items()],
-        "action": {"size": actions.size, "discrete": actions.discrete, "mode": actions.mode, "scale": actions.scale}
-        | {"low": _finite(actions.low, actions.size), "high": _finite(actions.high, actions.size)},
-        "faults": {fault: targets for fault in spec.faults.named if (targets := spec.targets(fault))},
-        "lacks": {fault: spec.needs(fault) for fault in spec.faults.named if not spec.targets(fault)},
+        "observations": [
+            {"name": name, "shape": shape, "unit": spec.units.get(name)} for name, shape in shapes.items()
+        ],
+        "action": {
+            "size": actions.size,
+            "discrete": actions.discrete,
+            "mode": actions.mode,
+            "scale": actions.scale,
+            "low": _limits_json(actions.low, actions.size),
+            "high": _limits_json(actions.high, actions.size),
+        },
+        "faults": {fault: targets for fault, targets in targets_by_fault.items() if targets},
+        "lacks": {fault: spec.needs(fault) for fault, targets in targets_by_fault.items() if not targets},
         "monitors": spec.monitors,
         "stages": spec.stages,
         "expert": spec.expert or None,
@@ -41,70 +87,69 @@ def tasks(workspace: WorkspaceFolder, name: str | None = None) -> CommandOutput:
         ],
         "notes": task.description.notes,
     }
-    if task.kind == "imported":
-        return CommandOutput({"name": name, "kind": task.kind}, [f"The episodes of {name} are imported."])
-    return CommandOutput(document, _shown(document))
+    return CommandOutput(document, _task_lines(document))
 
 
-def _list_tasks(workspace: WorkspaceFolder) -> CommandOutput:
-    """A task whose file cannot be read is listed too, and so is each plug-in."""
-    from simgate.gate.plugin_code import plugin_code
-    from simgate.tasks.registry import tasks_of
-
-    known = tasks_of(workspace)
-    kinds = {}
-    for name in known:
-        try:
-            kinds[name] = known[name].kind
-        except InputError:
-            kinds[name] = "broken"
-    plugins = {code.label: code.origin for code in plugin_code(workspace)}
-    lines = table(("task", "kind"), kinds.items())
-    lines += ["", *table(("plug-in", "from"), plugins.items())] if plugins else []
-    document = {
-        "tasks": [{"name": name, "kind": kind} for name, kind in kinds.items()],
-        "plugins": [{"name": label, "origin": origin} for label, origin in plugins.items()],
-    }
-    return CommandOutput(document, lines)
+def _limits_json(limits: Sequence[float] | float, size: int) -> list[float | None]:
+    """Return a limit for each of the action's values. An infinite one is None, since JSON has no infinity."""
+    if not isinstance(limits, Sequence):
+        limits = [limits] * size
+    return [limit if math.isfinite(limit) else None for limit in limits]
 
 
-def _finite(ends: Sequence[float] | float, size: int) -> list[float | None]:
-    return [end if math.isfinite(end) else None for end in (ends if isinstance(ends, Sequence) else [ends] * size)]
-
-
-def _shown(task: dict[str, Any]) -> Iterator[str]:
-    def short(values: Sequence[float | None] | None) -> str:
-        listed = ["none" if value is None else f"{value:g}" for value in values or [None]]
-        return listed[0] if len(set(listed)) == 1 else ", ".join(listed)
-
-    action, by_targets = task["action"], dict[tuple[str, ...], list[str]]()
+def _task_lines(task: dict[str, Any]) -> Iterator[str]:
+    """Yield the description of a task, from its JSON document."""
     yield f"{task['name']} ({task['kind']}): {task['control_hz']:g} Hz, for at most {task['time_limit_s']:g} s"
-    rows = [(one["name"], " × ".join(map(str, one["shape"])), one["unit"] or "") for one in task["observations"]]
-    yield from table(("observation", "shape", "unit"), rows)
-    mode = "discrete" if action["discrete"] else action["mode"] or "of no stated mode"
-    yield (
-        f"Action: {action['size']}, {mode}. Low: {short(action['low'])}. High: {short(action['high'])}. "
-        f"Scale: {short(action['scale'])}."
-    )
+    yield from table(("observation", "shape", "unit"), map(_observation_row, task["observations"]))
+    yield _describe_action(task["action"])
     if task["parameters"]:
-        parameters = [
-            (keys["name"], f"{keys['default']:g}", f"{keys['low']:g} to {keys['high']:g}", keys["unit"])
-            for keys in task["parameters"]
-        ]
-        yield from table(("parameter", "default", "range", "unit"), parameters)
-    metrics = [
-        (keys["name"], keys["better"], f"{keys['range'][0]:g} to {keys['range'][1]:g}", keys["unit"])
-        for keys in task["metrics"]
-    ]
-    yield from table(("metric", "better", "range", "unit"), metrics)
-    for fault, targets in task["faults"].items():
-        by_targets.setdefault(targets, []).append(fault)
-    yield f"Monitors: {', '.join(task['monitors']) or 'none'}."
+        yield from table(("parameter", "default", "range", "unit"), map(_parameter_row, task["parameters"]))
+    yield from table(("metric", "better", "range", "unit"), map(_metric_row, task["metrics"]))
+    monitors = ", ".join(task["monitors"]) or "none"
+    yield f"Monitors: {monitors}."
+
     yield "Faults:"
-    yield from (
-        hanging("On", f"{', '.join(targets)}: {', '.join(faults)}", 3) for targets, faults in by_targets.items()
-    )
-    for need in dict.fromkeys(task["lacks"].values()):
-        faults = ", ".join(fault for fault, its_need in task["lacks"].items() if its_need == need)
-        yield hanging("For", f"{faults} it lacks {need}.", 4)
-    yield from (printable(f"Note: {note}.") for note in task["notes"])
+    for targets, faults in _group_faults(task["faults"]).items():
+        yield labelled("On", f"{', '.join(targets)}: {faults}", len("On "))
+    for need, faults in _group_faults(task["lacks"]).items():
+        yield labelled("For", f"{faults} it lacks {need}.", len("For "))
+    for note in task["notes"]:
+        yield printable(f"Note: {note}.")
+
+
+def _observation_row(observation: dict[str, Any]) -> tuple[str, ...]:
+    return observation["name"], " × ".join(map(str, observation["shape"])), observation["unit"] or ""
+
+
+def _parameter_row(parameter: dict[str, Any]) -> tuple[str, ...]:
+    limits = f"{parameter['low']:g} to {parameter['high']:g}"
+    return parameter["name"], f"{parameter['default']:g}", limits, parameter["unit"]
+
+
+def _metric_row(metric: dict[str, Any]) -> tuple[str, ...]:
+    low, high = metric["range"]
+    return metric["name"], metric["better"], f"{low:g} to {high:g}", metric["unit"]
+
+
+def _describe_action(action: dict[str, Any]) -> str:
+    mode = "discrete" if action["discrete"] else action["mode"] or "of no stated mode"
+    low = _format_values(action["low"])
+    high = _format_values(action["high"])
+    scale = _format_values(action["scale"])
+    return f"Action: {action['size']}, {mode}. Low: {low}. High: {high}. Scale: {scale}."
+
+
+def _format_values(values: Sequence[float | None] | None) -> str:
+    """List the values, or give just one if they are all the same."""
+    if not values:
+        return "none"
+    texts = ["none" if value is None else f"{value:g}" for value in values]
+    return texts[0] if len(set(texts)) == 1 else ", ".join(texts)
+
+
+def _group_faults(values_by_fault: dict[str, Any]) -> dict[Any, str]:
+    """Return each distinct value, with the names of the faults that have it, joined by commas."""
+    groups: dict[Any, list[str]] = {}
+    for fault, value in values_by_fault.items():
+        groups.setdefault(value, []).append(fault)
+    return {value: ", ".join(faults) for value, faults in groups.items()}

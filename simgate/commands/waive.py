@@ -1,10 +1,10 @@
-"""What `simgate waive` does."""
+"""`simgate waive`: sign a waiver for something that blocks `ship`."""
 
 import re
 
 from simgate.commands.output import CommandOutput
 from simgate.commands.scenarios import changes_against
-from simgate.commands.signing_off import said, who
+from simgate.commands.signing_off import clean_signer, clean_text, refuse_blank_name
 from simgate.errors import InputError
 from simgate.system.text import printable
 from simgate.workspace.folder import WorkspaceFolder
@@ -19,48 +19,68 @@ def waive(
     against: str = "HEAD",
     commit: bool = True,
 ) -> CommandOutput:
-    """Sign for something that stands in the way of `ship`. Every later decision shows the reason."""
+    """Sign a waiver for something that blocks `ship`. Every later decision shows who waived it, and why.
+
+    Args:
+        changes: The ids to waive (`chg-...`), from a decision or from `scenarios_diff`.
+        by: The person who signs. Default: git's `user.name`.
+        reason: Why this is acceptable. Required.
+        against: The revision, if an id came from `scenarios_diff` with `against`.
+        commit: Commit waivers.yaml, and no other file. A waiver counts only once it is committed.
+    """
     from simgate.evidence.history import commit_file
     from simgate.evidence.waiving import add_waivers
     from simgate.gate.waivers import FILE, Waiver
 
-    why = said(reason, "--reason")
-    if not why:
+    reason = clean_text(reason, "--reason")
+    if not reason:
         raise InputError("A waiver needs --reason.")
-    if by is not None and not by.strip():
-        raise InputError("--by takes a name. Leave it out to sign as git's user.")
-    name = said(by, "--by") or who(None)
-    findings = _findings(workspace, changes, against)
+    refuse_blank_name(by)
+    signer = clean_signer(by)
+    descriptions = _describe_changes(workspace, [_parse_change_id(change) for change in changes], against)
+    change_ids = list(descriptions)
+
     with workspace.lock("waive"):
-        add_waivers(workspace, [Waiver(change=change, accepted_by=name, reason=why) for change in findings], findings)
+        waivers = [Waiver(change=change_id, accepted_by=signer, reason=reason) for change_id in change_ids]
+        add_waivers(workspace, waivers, descriptions)
         if commit:
-            commit_file(workspace, FILE, f"Waive {', '.join(findings)}\n\n{name}: {why}", name)
-    lines = [f"{name} accepts {change}: {finding.rstrip('.')}." for change, finding in findings.items()]
+            message = f"Waive {', '.join(change_ids)}\n\n{signer}: {reason}"
+            commit_file(workspace, FILE, message, signer)
+
+    lines = [f"{signer} accepts {change_id}: {text.rstrip('.')}." for change_id, text in descriptions.items()]
     lines.append(f"{FILE} is committed. Run again." if commit else f"It counts once {FILE} is committed.")
-    document = {"change": next(iter(findings)), "changes": list(findings), "by": name, "reason": why}
-    return CommandOutput(document | {"committed": commit}, map(printable, lines))
+    document = {"change": change_ids[0], "changes": change_ids, "by": signer, "reason": reason, "committed": commit}
+    return CommandOutput(document, map(printable, lines))
 
 
-def _findings(workspace: WorkspaceFolder, arguments: list[str], against: str) -> dict[str, str]:
-    """Return what each id stands for. One that nothing has named is refused, since it would waive nothing."""
-    from simgate.evidence.waiving import named_in_decisions
+def _parse_change_id(argument: str) -> str:
     from simgate.gate.waivers import ID_PATTERN
 
-    ids = []
-    for argument in arguments:
-        match = re.search(rf"{ID_PATTERN}\b", argument)
-        if not match:
-            raise InputError(f"'{argument}' is no id of a change. `simgate run` shows each, as chg- and 12 digits.")
-        ids.append(match[0])
-    named = named_in_decisions(workspace)
+    match = re.search(rf"{ID_PATTERN}\b", argument)
+    if not match:
+        raise InputError(f"'{argument}' is not the id of a change. `simgate run` shows each, as chg- and 12 digits.")
+    return match[0]
+
+
+def _describe_changes(workspace: WorkspaceFolder, change_ids: list[str], against: str) -> dict[str, str]:
+    """Return the description of each change, by its id. An unknown id is refused, since it would waive nothing."""
+    from simgate.evidence.waiving import named_in_decisions
+
+    descriptions = named_in_decisions(workspace)
     for revision in (against, "shipped"):
+        if all(change_id in descriptions for change_id in change_ids):
+            break
         try:
-            if not named.keys() >= set(ids):
-                named |= {change.id: change.text for change in changes_against(workspace, revision)[0]}
+            weakenings, _ = changes_against(workspace, revision)
         except InputError:
-            if revision not in ("HEAD", "shipped"):  # A new workspace has neither.
-                raise
-    for change in ids:
-        if change not in named:
-            raise InputError(f"No decision names {change}, and nor does `simgate scenarios diff --against {against}`.")
-    return {change: named[change] for change in ids}
+            if revision in ("HEAD", "shipped"):  # A new workspace has neither.
+                continue
+            raise
+        descriptions |= {change.id: change.text for change in weakenings}
+
+    for change_id in change_ids:
+        if change_id not in descriptions:
+            raise InputError(
+                f"No decision names {change_id}, and nor does `simgate scenarios diff --against {against}`."
+            )
+    return {change_id: descriptions[change_id] for change_id in change_ids}

@@ -1,0 +1,170 @@
+"""`simgate doctor`'s checks of what a workspace contains: its settings, tasks, scenarios and checkpoints."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from simgate.commands.setup_checks import SetupCheck, Status, run_check
+from simgate.engines.catalogue import ENGINES
+from simgate.evidence.lineup import next_steps
+from simgate.evidence.standing import current_suite
+from simgate.faults.base import Draw
+from simgate.gate.checks.repeats import RepeatSample
+from simgate.gate.repeatability import repeat_sample
+from simgate.policies.checkpoints import Checkpoint, read_checkpoints
+from simgate.policies.interface import unchecked
+from simgate.policies.lineup import Lineup
+from simgate.rollout.dispatch import dispatch_episodes
+from simgate.rollout.episode import Episode
+from simgate.rollout.keys import context_key
+from simgate.rollout.loop.monitors import EpisodeError
+from simgate.rollout.runner import EpisodeRequest, roll_out
+from simgate.rollout.runtime import find_runtime
+from simgate.rollout.store import EpisodeStore
+from simgate.scenarios.hazards import read_register
+from simgate.scenarios.library import load_files
+from simgate.scenarios.schema import Scenario
+from simgate.system.invocation import Invocation
+from simgate.system.text import count, some
+from simgate.tasks.registry import tasks_of
+from simgate.tasks.workspace_task import WorkspaceTask
+from simgate.workspace.folder import WorkspaceFolder
+from simgate.workspace.pipeline.graph import Pipeline
+
+_REPEAT_EPISODES = 16
+_REPEAT_BATCH = 4
+"""There are fewer slots than episodes, so that each slot is used again."""
+
+
+def check_settings(workspace: WorkspaceFolder) -> tuple[Status, str]:
+    """Check that the pipeline and the settings can be read."""
+    with Pipeline(workspace, Invocation()) as pipeline:
+        stages = pipeline.stages()
+    return "ok", f"{count(len(stages), 'stage')}, with {workspace.settings.rollout.engine} for built-in tasks."
+
+
+def check_contents(workspace: WorkspaceFolder) -> Iterator[SetupCheck]:
+    """Try the tasks, and then the scenarios and checkpoints. What depends on a broken task is skipped."""
+    task_list = run_check("tasks", partial(_list_tasks, workspace))
+    yield task_list
+    if task_list.status == "fail":
+        return
+    broken_tasks = set()
+    for name in list(tasks_of(workspace)):
+        check = run_check(f"task/{name}", partial(_check_task, workspace, name))
+        if check.status == "fail":
+            broken_tasks.add(name)
+        if check.detail:  # A built-in task has nothing to report.
+            yield check
+
+    checkpoints: list[Checkpoint] = []
+    yield run_check("checkpoints", partial(_read_checkpoints_into, checkpoints, workspace))
+    if not broken_tasks:
+        yield run_check("scenarios", partial(_check_scenarios, workspace, checkpoints))
+
+    for checkpoint in checkpoints:
+        if not broken_tasks.isdisjoint(checkpoint.tasks):
+            continue
+        check = run_check(f"checkpoint/{checkpoint.name}", partial(_check_checkpoint, workspace, checkpoint))
+        yield check
+        may_be_candidate = workspace.settings.candidate in (None, checkpoint.name)
+        if may_be_candidate and check.status != "fail" and _simulated_tasks(workspace, checkpoint):
+            yield run_check(f"repeats/{checkpoint.name}", partial(_check_repeatability, workspace, checkpoint))
+
+
+def _list_tasks(workspace: WorkspaceFolder) -> tuple[Status, str]:
+    return "ok", f"{some(list(tasks_of(workspace)), 12)}."
+
+
+def _check_task(workspace: WorkspaceFolder, name: str) -> tuple[Status, str]:
+    task = tasks_of(workspace)[name]
+    if not isinstance(task, WorkspaceTask):
+        return "ok", ""
+    if task.kind == "imported":
+        return "ok", "Its episodes are imported."
+    notes = task.description.notes
+    repeats = "exactly" if task.description.exact else "statistically"
+    engine = "mujoco" if task.source.is_batched else task.kind
+    detail = f"It opens on {engine}, at {1 / task.spec.period_s:.4g} Hz, and its first steps repeat {repeats}."
+    if notes:
+        return "warn", f"{detail} In it, {'; '.join(notes)}."
+    return "ok", detail
+
+
+def _read_checkpoints_into(checkpoints: list[Checkpoint], workspace: WorkspaceFolder) -> tuple[Status, str]:
+    """Check that the checkpoints can be read, and add them to the list for the later checks."""
+    checkpoints.extend(read_checkpoints(workspace))
+    if not checkpoints:
+        return "warn", next_steps(workspace)
+    return "ok", f"{count(len(checkpoints), 'checkpoint')}."
+
+
+def _check_scenarios(workspace: WorkspaceFolder, checkpoints: list[Checkpoint]) -> tuple[Status, str]:
+    files = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    scenarios = [scenario for _, scenario in files]
+    checkpoint_tasks = {task for checkpoint in checkpoints for task in checkpoint.tasks}
+    untested_tasks = sorted(checkpoint_tasks - {scenario.task for scenario in scenarios})
+    if untested_tasks:
+        folder = workspace.label(workspace.scenarios)
+        return "warn", f"The task {some(untested_tasks)} has no scenario. Write one in {folder}/."
+    hazards = read_register(workspace).hazards
+    return "ok", f"{count(len(scenarios), 'scenario')} and {count(len(hazards), 'hazard')}."
+
+
+def _simulated_tasks(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> list[str]:
+    """Return the checkpoint's tasks that simgate runs, leaving out those whose episodes are imported."""
+    return [task for task in checkpoint.tasks if tasks_of(workspace)[task].kind != "imported"]
+
+
+def _check_checkpoint(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tuple[Status, str]:
+    """Run two ticks of an episode on each task, which also starts or reaches the policy's server."""
+    checkpoint.check_fits(workspace)
+    settings = workspace.settings.rollout.model_copy(update={"retries": 0})
+    tasks = _simulated_tasks(workspace, checkpoint)
+    if not tasks:
+        return "ok", "Its episodes are imported."
+
+    unstated = []
+    for task in tasks:
+        policy = checkpoint.on(task)
+        spec = tasks_of(workspace)[task].spec
+        episode = Episode(policy, Draw(0, time_limit_s=2 * spec.period_s))
+        [(_, result)] = dispatch_episodes([episode], find_runtime(workspace, task), settings, workspace)
+        if isinstance(result, EpisodeError):
+            advice = "See .simgate/logs/rollout.log."
+            if policy.manifest.server:
+                advice = "Check its server, and `server` in its manifest."
+            return "fail", f"On {task}, {result.error.rstrip('.')}. {advice}"
+        unstated += unchecked(policy.manifest, spec)
+    if unstated:
+        names = some(list(dict.fromkeys(unstated)))
+        return "warn", f"It acts, but its manifest and its task do not both state {names}."
+    return "ok", "It fits its task, and acts."
+
+
+def _check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tuple[Status, str]:
+    """Make the gate's check that episodes repeat, on a few: stored ones where there are any, and otherwise new ones."""
+    samples: list[RepeatSample] = []
+    for task in _simulated_tasks(workspace, checkpoint):
+        candidate = checkpoint.on(task)
+        runtime = find_runtime(workspace, task)
+        entries = current_suite(workspace, [task]).of_task(task)
+        scenario = entries[0].scenario if entries else Scenario.of(tasks_of(workspace)[task].spec, id="plain")
+        batch = _REPEAT_EPISODES if ENGINES[runtime.engine].slow_start else _REPEAT_BATCH
+        settings = workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch, "trajectories": False})
+        stored_episodes = EpisodeStore(workspace.episodes).load([context_key(runtime, candidate)])
+
+        request = EpisodeRequest(candidate, scenario, candidate.sha256, _REPEAT_EPISODES)
+        episodes = roll_out(workspace, [request], runtime, settings, use_store=len(stored_episodes) > 0).episodes
+        errors = episodes["crash"].fill_null(episodes["error"]).drop_nulls()
+        if len(errors) > 0:
+            return "fail", f"In {scenario.id}, {errors[0].rstrip('.')}."
+        lineup = Lineup(candidate=candidate, baseline=None, checkpoints=(candidate,))
+        samples += repeat_sample(workspace, lineup, runtime, episodes, salt="doctor")
+
+    statuses = {sample.status for sample in samples}
+    detail = " ".join(map(str, samples))
+    if "insufficient" in statuses:
+        return "fail", detail
+    if "warn" in statuses:
+        return "warn", detail
+    return "ok", detail
