@@ -7,6 +7,8 @@ from isaaclab_rl.rsl_rl import RslRlMLPModelCfg, RslRlOnPolicyRunnerCfg, RslRlPp
 
 @configclass
 class RunnerCfg(RslRlOnPolicyRunnerCfg):  # type: ignore[misc]
+    """PPO with a small multilayer perceptron for each of the actor and the critic."""
+
     experiment_name = "simgate"
     device = "cuda:0" if torch.cuda.is_available() else "cpu"
     num_steps_per_env = 24

@@ -1,4 +1,4 @@
-"""USD assets, converted from the same MJCF that MuJoCo runs."""
+"""Convert a batched task's bodies to USD, from the same MJCF that MuJoCo runs."""
 
 import atexit
 import functools
@@ -15,43 +15,51 @@ from simgate.tasks.scene import Prop, Solver
 
 
 @functools.cache
-def _scratch() -> Path:
+def _scratch_folder() -> Path:
+    """Return a temporary folder that lasts as long as the process."""
     folder = tempfile.mkdtemp(prefix="simgate-usd-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)
 
 
 @functools.cache
-def to_usd(name: str, body: str, solver: Solver, assets: str = "") -> str:
-    """The path of a USD file for one MJCF body."""
-    folder = Path(tempfile.mkdtemp(dir=_scratch()))
-    source = folder / f"{name}.xml"
-    source.write_text(
+def body_to_usd(name: str, body_xml: str, solver: Solver, assets_xml: str = "") -> str:
+    """Convert one MJCF body, with the meshes in `assets_xml`, and return the path of the USD file."""
+    folder = Path(tempfile.mkdtemp(dir=_scratch_folder()))
+    asset_element = _write_meshes(assets_xml, folder)
+    mjcf_file = folder / f"{name}.xml"
+    mjcf_file.write_text(
         f'<mujoco model="{name}_model"><compiler angle="radian"/>'
         f'<default><geom friction="{solver.friction}" solref="{solver.contact_time_s} 1"/></default>'
-        f"{_as_files(assets, folder)}<worldbody>{body}</worldbody></mujoco>"
+        f"{asset_element}<worldbody>{body_xml}</worldbody></mujoco>"
     )
-    return str(mujoco_usd_converter.Converter(scene=False).convert(str(source), str(folder / "usd")).path)
+    converter = mujoco_usd_converter.Converter(scene=False)
+    return str(converter.convert(str(mjcf_file), str(folder / "usd")).path)
 
 
-def prop_usd(prop: Prop, solver: Solver) -> str:
-    """A fixed prop is welded to an anchor, which a reset may move.
+def prop_to_usd(prop: Prop, solver: Solver) -> str:
+    """Convert a prop, and return the path of the USD file.
 
-    That makes it an articulation, which takes two bodies. As a kinematic rigid body it would keep six heavily weighted
-    degrees of freedom, and those slow the solver.
+    A fixed prop is welded to an anchor, which a reset may move. That makes it an articulation, which takes two bodies.
+    As a kinematic rigid body it would keep six heavily weighted degrees of freedom, and those slow the solver.
     """
     if prop.free:
-        return to_usd(prop.name, f'<body name="{prop.name}"><freejoint/>{prop.contents}</body>', solver, prop.assets)
-    anchor = '<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
-    body = f'<body name="anchor">{anchor}<body name="{prop.name}">{prop.joint}{prop.contents}</body></body>'
-    return to_usd(prop.name, body, solver)
+        body_xml = f'<body name="{prop.name}"><freejoint/>{prop.contents}</body>'
+        return body_to_usd(prop.name, body_xml, solver, prop.assets)
+    inertial = '<inertial pos="0 0 0" mass="1" diaginertia="1 1 1"/>'
+    body_xml = f'<body name="anchor">{inertial}<body name="{prop.name}">{prop.joint}{prop.contents}</body></body>'
+    return body_to_usd(prop.name, body_xml, solver)
 
 
-def _as_files(assets: str, folder: Path) -> str:
-    """MuJoCo makes a hull from bare corners, and the converter takes only files."""
-    listed = ElementTree.fromstring(f"<asset>{assets}</asset>")
-    for mesh in listed:
+def _write_meshes(assets_xml: str, folder: Path) -> str:
+    """Write each mesh's convex hull as an STL file, and return an `<asset>` element that names the files.
+
+    MuJoCo makes a hull from a list of vertices, but the converter takes only files.
+    """
+    asset_element = ElementTree.fromstring(f"<asset>{assets_xml}</asset>")
+    for mesh in asset_element:
         path = folder / f"{mesh.get('name')}.stl"
-        trimesh.convex.convex_hull(hull_of(mesh.attrib.pop("vertex"))).export(path)
+        vertices = hull_of(mesh.attrib.pop("vertex"))
+        trimesh.convex.convex_hull(vertices).export(path)
         mesh.set("file", str(path))
-    return ElementTree.tostring(listed, encoding="unicode")
+    return ElementTree.tostring(asset_element, encoding="unicode")

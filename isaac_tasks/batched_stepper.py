@@ -12,14 +12,16 @@ from simgate.tasks.batched_env import Tick
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
-from .camera import shots
+from .camera import take_shots
 from .config import configure
 from .draws import ApplyDraws
-from .faults import as_ids
 from .state import StateReader
+from .tensors import as_ids
 
 
 class IsaacBatchedStepper:
+    """The `IsaacStepper` for a batched task, whose scene simgate builds."""
+
     def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         self.config = configure(source, structure)
         self.config.scene.num_envs = size
@@ -27,27 +29,34 @@ class IsaacBatchedStepper:
         self.files: list[str] = []
 
     def make_env(self) -> Any:
+        """Build the scene."""
         return ManagerBasedRLEnv(self.config)
 
     def attach(self, env: Any) -> TaskSpec:
+        """Reset the new environment, find simgate's terms in it, and return the task's spec."""
         env.reset()
         self._env = env
         self._reader = StateReader.of(env)
-        self._draws: ApplyDraws = env.event_manager.get_term_cfg("draws").func
+        self._draws_term: ApplyDraws = env.event_manager.get_term_cfg("draws").func
         return self._reader.task.spec
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        self._draws.next.update(zip(slots.tolist(), draws, strict=True))
+        """Queue the draws for the reset event, and have Isaac Lab reset the slots."""
+        self._draws_term.queue(slots.tolist(), draws)
         self._env.reset(env_ids=as_ids(slots.tolist(), self._env))
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        self._draws.change(slots.tolist(), draws)
+        """Change the slots' physical faults in mid-episode."""
+        self._draws_term.change(slots.tolist(), draws)
 
     def step(self, slots: Ints, actions: Any) -> None:
+        """Step every environment, whether or not it is among the slots."""
         self._env.step(actions)
 
     def read(self, slots: Ints) -> Tick:
-        return self._reader.part(slots)
+        """Return the slots' current tick."""
+        return self._reader.read(slots)
 
     def render(self, slots: Ints) -> list[Shot]:
-        return shots(self._env, slots)
+        """Return what each slot's camera sees."""
+        return take_shots(self._env, slots)

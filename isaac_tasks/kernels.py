@@ -17,7 +17,7 @@ def skip_gradient_kernels() -> None:
 
 
 def replay_solver_steps(env: Any, env_ids: Any) -> None:
-    """On a CPU, step MuJoCo Warp from a recorded graph, which Isaac Lab does only on a GPU.
+    """Step MuJoCo Warp from a recorded graph on a CPU, which Isaac Lab does only on a GPU.
 
     A step launches well over a hundred kernels. In a small batch, launching them from Python takes several times as
     long as running them. The arguments are those of an event term.

@@ -8,7 +8,7 @@ from typing import Any
 
 @functools.cache
 def start_app() -> Any:
-    """Isaac Sim, where it is installed. It runs for as long as the process, since it cannot start twice."""
+    """Start Isaac Sim if it is installed. It runs for as long as the process, since it cannot start twice."""
     if importlib.util.find_spec("isaacsim") is None:
         return None
     from isaaclab.app import AppLauncher
@@ -17,9 +17,11 @@ def start_app() -> Any:
 
 
 def launched(config: Any) -> AbstractContextManager[Any]:
-    """Isaac Lab 3 then starts whichever back ends the configuration asks for."""
+    """Return a context in which the back ends that `config` asks for are running. Only Isaac Lab 3 needs one."""
     from isaaclab import app
 
-    launch = getattr(app, "launch_simulation", None)
-    running: AbstractContextManager[Any] = launch(config, {"device": config.sim.device}) if launch else nullcontext()
-    return running
+    launch_simulation = getattr(app, "launch_simulation", None)
+    if not launch_simulation:
+        return nullcontext()
+    context: AbstractContextManager[Any] = launch_simulation(config, {"device": config.sim.device})
+    return context

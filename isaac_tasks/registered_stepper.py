@@ -1,8 +1,8 @@
-"""Step a team's registered Isaac Lab task, manager-based or direct. Its code is not changed."""
+"""Step a task that a team has registered with Isaac Lab, manager-based or direct, without changing its code."""
 
-import math
 import random
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -10,65 +10,69 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from simgate.arrays import Floats, Ints
-from simgate.engines.layout import Raw, SignalLayout, actions_of
+from simgate.arrays import Ints
+from simgate.engines.layout import SignalLayout
 from simgate.engines.rules import OutcomeRules
 from simgate.engines.task_code import import_modules
-from simgate.errors import InputError, suggest
-from simgate.faults.base import CAMERA, Draw, Structure
+from simgate.errors import InputError
+from simgate.faults.base import CAMERA, Draw, Setup, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.images import Shot
 from simgate.faults.plugins import load_catalogue
-from simgate.faults.scene_setup import Setup
 from simgate.faults.variants import TIMESTEP, VARIANT
 from simgate.system.hashing import derive_seed
-from simgate.tasks.batched_env import Measurements, Physics, Tick
+from simgate.tasks.batched_env import Measurements, Tick
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
-from .faults import as_ids
 from .kernels import replay_solver_steps
 from .parameters import SlotParameters
-from .registered_config import assets_of, load_config
-from .registered_targets import open_faults
-from .solver import clear_flags, lost_contacts
-
-_MODES = {
-    "JointPositionAction": "absolute",
-    "RelativeJointPositionAction": "delta",
-    "JointVelocityAction": "velocity",
-    "JointEffortAction": "effort",
-}
+from .registered_config import find_asset_files, load_config
+from .registered_signals import describe_actions, find_last_action_term, read_physics, split_into_terms
+from .registered_targets import find_fault_targets
+from .solver import clear_overflow_flags, lost_contacts
+from .tensors import as_ids, as_numpy
 
 
 class RegisteredStepper:
-    """Isaac Lab resets an environment in the very step that ends it. Here that waits until it has been read."""
+    """The `IsaacStepper` for a registered task. All its episodes start together, in waves.
+
+    It replaces two of Isaac Lab's methods on the live environment:
+
+    - `_reset_idx`, because Isaac Lab resets an environment in the very step that ends it, before it can be read.
+    - Each command's `_resample`, because commands are drawn from global random streams, and must follow the seed.
+    """
 
     def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         import_modules(source)
         self._source = source
         self._structure = structure
         self.size = size
-        self._groups = source.binding["groups"]
-        self._looks = (CAMERA, "") in structure
+        self._observation_groups = source.binding["groups"]
+        self._uses_images = (CAMERA, "") in structure
+
         self.config, self.notes = load_config(source, size)
-        self.files = assets_of(self.config)
-        if (VARIANT, TIMESTEP) in structure:
+        self.files = find_asset_files(self.config)
+        if (VARIANT, TIMESTEP) in structure:  # Halve the physics step, and keep the control rate.
             self.config.sim.dt /= 2
             self.config.decimation *= 2
             self.config.sim.render_interval *= 2
         self._parameters = SlotParameters(source, self.config)
-        self._everyone = np.arange(size)
+
+        self._all_slots = np.arange(size)
         self._seeds = [0] * size
         self._tick = 0
-        self._live = np.zeros(size, dtype=bool)
-        self._paths = np.zeros(size)
-        self._seen: dict[str, NDArray[Any]] = {}
+        self._in_episode = np.zeros(size, dtype=bool)
+        self._observations: dict[str, NDArray[Any]] = {}
+        self._observation_sums = np.zeros(size)
+        """The sum of all that each episode has observed, so that its digest depends on its whole course."""
 
     def make_env(self) -> Any:
+        """Make the registered environment, without Gymnasium's wrappers."""
         return gymnasium.make(self._source.binding["id"], cfg=self.config).unwrapped
 
     def attach(self, env: Any) -> TaskSpec:
+        """Find out what the new environment offers, take over its resets and commands, and return the task's spec."""
         if not hasattr(env, "max_episode_length") or hasattr(env, "possible_agents"):
             raise InputError("id: it must be a ManagerBasedRLEnv or a DirectRLEnv, with one agent.")
         self.env = env
@@ -76,188 +80,162 @@ class RegisteredStepper:
         if getattr(physics, "use_cuda_graph", False):  # A task that forbids graphs on a GPU gets none on a CPU.
             replay_solver_steps(env, None)
         self._parameters.attach(env)
-        self._layout = SignalLayout(self._source, self._raw(env.reset()[0]))
-        self._terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
-        self._rules = OutcomeRules(self._source, self.size, self._layout.widths, self._terms)
+
+        first_observations = split_into_terms(env, env.reset()[0], self._observation_groups)
+        self._layout = SignalLayout(self._source, first_observations)
+        self._termination_terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
+        self._rules = OutcomeRules(self._source, self.size, self._layout.widths, self._termination_terms)
         self._rules.refuse_metrics_of_a_model()
-        self._faults, offers = open_faults(env, self._source.binding, self._structure)
-        self._defaults = self._faults.before
-        self.spec = self._layout.spec(
-            env.step_dt,
-            env.max_episode_length * env.step_dt,
-            _actions(self._source, env),
-            self._echo(),
-            **offers,
+        self._fault_writer, fault_fields = find_fault_targets(env, self._source.binding, self._structure)
+        self._start_up_values = self._fault_writer.base_values
+        self.spec = self._describe_task(fault_fields)
+        self._rules.limit_ticks = min(self.spec.ticks, round(self.config.episode_length_s / env.step_dt))
+
+        self._original_reset_idx = env._reset_idx
+        env._reset_idx = self._reset_only_idle_slots
+        commands: Any = getattr(env, "command_manager", None)
+        if commands:
+            for name in commands.active_terms:
+                self._seed_resampling(name, commands.get_term(name))
+        return self.spec
+
+    def _describe_task(self, fault_fields: Mapping[str, Any]) -> TaskSpec:
+        env = self.env
+        period_s = env.step_dt
+        time_limit_s = env.max_episode_length * env.step_dt
+        actions = describe_actions(self._source, env)
+        last_action = find_last_action_term(env, self._layout.widths, self._observation_groups)
+        _, contact_forces_n = read_physics(env, self._all_slots)
+        return self._layout.spec(
+            period_s,
+            time_limit_s,
+            actions,
+            last_action,
+            **fault_fields,
             monitors=self._rules.monitors,
             metrics=self._rules.metrics,
             bodies=[*env.scene.articulations, *env.scene.rigid_objects],
-            contacts=list(self._physics(self._everyone)[1]),
+            contacts=list(contact_forces_n),
             in_waves=True,
             structure=self._structure,
             faults=load_catalogue(self._source.plugins),
         )
-        self._rules.limit_ticks = min(self.spec.ticks, round(self.config.episode_length_s / env.step_dt))
-        self._reset_idx = env._reset_idx
-        env._reset_idx = self._reset_the_idle
-        commands: Any = getattr(env, "command_manager", None)
-        for name in commands.active_terms if commands else ():
-            self._seed_resampling(name, commands.get_term(name))
-        return self.spec
 
-    def _ids(self, slots: Sequence[int]) -> Any:
-        return as_ids(slots, self.env)
+    def _reset_only_idle_slots(self, env_ids: Any) -> None:
+        """Replace `_reset_idx` during a step, and leave each episode as it ended.
 
-    def _seed(self, *parts: int | str) -> None:
-        seed = derive_seed(*parts) % 2**31
-        for seed_with in (random.seed, np.random.seed, torch.manual_seed):
-            seed_with(seed)
-
-    def _reset_the_idle(self, env_ids: Any) -> None:
-        """A slot that no episode uses is reset as usual, so that no fallen robot fills the solver's buffers."""
-        if idle := [slot for slot in env_ids.tolist() if not self._live[slot]]:
-            self._reset_idx(self._ids(idle))
+        A slot that no episode uses is reset as usual, so that no fallen robot fills the solver's buffers.
+        """
+        idle_slots = [slot for slot in env_ids.tolist() if not self._in_episode[slot]]
+        if idle_slots:
+            self._original_reset_idx(as_ids(idle_slots, self.env))
 
     def _seed_resampling(self, name: str, term: Any) -> None:
-        resample = term._resample
+        """Have a command term draw for one slot at a time, from a seed that belongs to that episode and tick."""
+        original_resample = term._resample
 
-        def one_at_a_time(env_ids: Any) -> None:
-            for slot in self._everyone[env_ids if isinstance(env_ids, slice) else env_ids.tolist()].tolist():
-                self._seed(self._seeds[slot], "command", name, self._tick)
+        def resample_each_slot(env_ids: Any) -> None:
+            selection = env_ids if isinstance(env_ids, slice) else env_ids.tolist()
+            for slot in self._all_slots[selection].tolist():
+                _seed_global_streams(self._seeds[slot], "command", name, self._tick)
                 self._parameters.configure_for(slot)
-                resample(self._ids([slot]).long())
+                original_resample(as_ids([slot], self.env).long())
 
-        term._resample = one_at_a_time
+        term._resample = resample_each_slot
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        """Each is reset alone, just after the global streams have been given its seed."""
-        self._live[:], self._tick, self._paths[:] = False, 0, 0.0
-        self._live[slots] = True
+        """Start a wave. Every environment is reset, and those in `slots` get an episode."""
+        self._tick = 0
+        self._observation_sums[:] = 0.0
+        self._in_episode[:] = False
+        self._in_episode[slots] = True
         self._parameters.start(slots.tolist(), draws)
         for slot, draw in zip(slots.tolist(), draws, strict=True):
             self._seeds[slot] = draw.seed
 
-        def reset_each(env_ids: Any) -> None:
-            self._faults.before = self._defaults  # So that no episode builds on the last one's faults.
-            self._faults.write(self._everyone.tolist(), [Setup()] * self.size)
-            for slot in range(self.size):
-                self._seed(self._seeds[slot], "start")
-                self._parameters.configure_for(slot)
-                self._reset_idx(self._ids([slot]))
-            self.env.episode_length_buf[:] = 0  # Some tasks start each episode at a random time, to spread the resets.
-            self._faults.before = self._faults.values()  # As the task's own reset has left them.
-            self.change(slots, draws)
-
-        self.env._reset_idx = reset_each
+        # Isaac Lab's `reset` calls `_reset_idx`, and then computes the first observations.
+        self.env._reset_idx = lambda env_ids: self._reset_each_slot(slots, draws)
         try:
-            seen = self.env.reset()[0]
+            observations_by_group = self.env.reset()[0]
         finally:
-            self.env._reset_idx = self._reset_the_idle
-        clear_flags(self.env, self._everyone.tolist())
-        self._rules.reset(self._everyone)
-        self._take(seen, {}, {})
+            self.env._reset_idx = self._reset_only_idle_slots
+        clear_overflow_flags(self.env, self._all_slots.tolist())
+        self._rules.reset(self._all_slots)
+        self._record_tick(observations_by_group, flags={}, extras={})
+
+    def _reset_each_slot(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        """Reset each environment alone, just after giving the global streams its seed. Then apply the draws' faults."""
+        writer = self._fault_writer
+        # Undo the last wave's faults, so that no episode builds on them.
+        writer.base_values = self._start_up_values
+        writer.write(self._all_slots.tolist(), [Setup()] * self.size)
+
+        for slot in range(self.size):
+            _seed_global_streams(self._seeds[slot], "start")
+            self._parameters.configure_for(slot)
+            self._original_reset_idx(as_ids([slot], self.env))
+        self.env.episode_length_buf[:] = 0  # Some tasks start each episode at a random time, to spread the resets.
+
+        # Faults start from the values as the task's own reset has left them.
+        writer.base_values = writer.read_values()
+        self.change(slots, draws)
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        """Write the draws' physical faults into the slots."""
         setups = [
-            apply_physical(self._faults.plain_setup(slot), draw, self.spec.faults)
+            apply_physical(self._fault_writer.plain_setup(slot), draw, self.spec.faults)
             for slot, draw in zip(slots.tolist(), draws, strict=True)
         ]
-        self._faults.write(slots.tolist(), setups)
+        self._fault_writer.write(slots.tolist(), setups)
 
     def step(self, slots: Ints, actions: Any) -> None:
-        self._live[:] = False
-        self._live[slots] = True
+        """Step every environment. Those that are not among the slots count as idle from here on."""
+        self._in_episode[:] = False
+        self._in_episode[slots] = True
         self._tick += 1
-        seen, *signals, extras = self.env.step(actions)
-        flags = dict(zip(("reward", "terminated", "truncated"), signals, strict=True))
-        flags |= {name: self.env.termination_manager.get_term(name) for name in self._terms}
-        self._take(seen, {name: _array(values) for name, values in flags.items()}, extras)
+        observations_by_group, reward, terminated, truncated, extras = self.env.step(actions)
 
-    def _take(self, seen: Mapping[str, Any], flags: Mapping[str, Any], extras: Mapping[str, Any]) -> None:
-        self._seen = self._layout.split(self._raw(seen), self._looks)
-        self._rules.update(self._everyone, self.env, self._seen, flags, extras)
-        self._paths += sum(values.reshape(self.size, -1).sum(axis=1) for values in self._seen.values())
+        flags = {"reward": as_numpy(reward), "terminated": as_numpy(terminated), "truncated": as_numpy(truncated)}
+        for name in self._termination_terms:
+            flags[name] = as_numpy(self.env.termination_manager.get_term(name))
+        self._record_tick(observations_by_group, flags, extras)
+
+    def _record_tick(
+        self, observations_by_group: Mapping[str, Any], flags: Mapping[str, Any], extras: Mapping[str, Any]
+    ) -> None:
+        """Store what a reset or a step returned, and update the rules that judge each episode."""
+        terms = split_into_terms(self.env, observations_by_group, self._observation_groups)
+        self._observations = self._layout.split(terms, self._uses_images)
+        self._rules.update(self._all_slots, self.env, self._observations, flags, extras)
+        sums_by_term = [values.reshape(self.size, -1).sum(axis=1) for values in self._observations.values()]
+        self._observation_sums += sum(sums_by_term)
 
     def read(self, slots: Ints) -> Tick:
-        seen = {name: values[slots] for name, values in self._seen.items()}
-        state = np.column_stack([self._paths[slots], *(seen[name] for name in self.spec.observations)])
-        lost = lost_contacts(self.env)[slots]
-        measured: Measurements = self._rules.measure(slots, np.isnan(state[:, 1:]).any(axis=1) | lost)
+        """Return the slots' current tick. A slot has diverged if it observes a NaN, or its solver lost contacts."""
+        observations = {name: values[slots] for name, values in self._observations.items()}
+        vectors = [observations[name] for name in self.spec.observations]
+        state = np.column_stack([self._observation_sums[slots], *vectors])
+        observes_nan = np.isnan(state[:, 1:]).any(axis=1)
+        diverged = observes_nan | lost_contacts(self.env)[slots]
+        measurements: Measurements = self._rules.measure(slots, diverged)
         return Tick(
-            seen,
-            measured,
+            observations,
+            measurements,
             state,
             doubts=self._rules.doubts(slots),
             rewards=self._rules.rewards[slots],
             metrics=self._rules.metric_values(slots),
-            physics=lambda: self._physics(slots),
+            physics=partial(read_physics, self.env, slots),
         )
 
-    def _physics(self, slots: Ints) -> Physics:
-        """The root of each asset, and the net force on each body of each contact sensor."""
-        scene, poses, forces_n = self.env.scene, {}, dict[str, Floats]()
-        for name, asset in {**scene.articulations, **scene.rigid_objects}.items():
-            place = _array(asset.data.root_link_pos_w) - _array(scene.env_origins)
-            poses[name] = np.hstack([place, np.roll(_array(asset.data.root_link_quat_w), 1, axis=1)])[slots]
-        for name, sensor in scene.sensors.items():
-            if "ContactSensor" in type(sensor).__name__:
-                sizes_n = np.linalg.norm(_array(sensor.data.net_forces_w)[slots], axis=2).T
-                forces_n |= {f"{name}/{body}": n for body, n in zip(sensor.body_names, sizes_n, strict=True)}
-        return poses, forces_n
-
-    def _raw(self, groups: Mapping[str, Any]) -> Raw:
-        """By term, where a group has terms that can be told apart."""
-        found, manager = dict[str, Any](), getattr(self.env, "observation_manager", None)
-        for group in self._groups:
-            if group not in groups:
-                raise InputError(f"groups: the task has no observations '{group}'. {suggest(group, groups)}")
-            values = groups[group]
-            terms = (
-                {name: _array(term) for name, term in values.items()}
-                if isinstance(values, Mapping)
-                else {group: _array(values)}
-            )
-            interleaved = getattr(manager, "_group_obs_time_major", {}).get(group)
-            if manager and not isinstance(values, Mapping) and not interleaved:
-                names, shapes = manager.active_terms[group], manager.group_obs_term_dim[group]
-                if values.ndim == 2 or len(names) == 1:
-                    ends = np.cumsum([math.prod(shape) for shape in shapes])[:-1]
-                    terms = dict(zip(names, np.split(terms[group], ends, axis=1), strict=True))
-            found |= {f"{group}.{name}" if name in found else name: term for name, term in terms.items()}
-        return found
-
-    def _echo(self) -> str:
-        """Isaac Lab's own term would show the action after our faults, and a real policy knows only what it sent."""
-        config = getattr(self.env.cfg, "observations", None)
-        for name in self._layout.widths:
-            for group in (
-                config[key] if isinstance(config, dict) else getattr(config, key, None) for key in self._groups
-            ):
-                term: Any = getattr(group, name, None)
-                is_plain = term and not any(
-                    getattr(term, key) for key in ("params", "scale", "clip", "history_length", "modifiers")
-                )
-                if is_plain and str(getattr(term.func, "__name__", term.func)).endswith("last_action"):
-                    return name
-        return ""
-
     def render(self, slots: Ints) -> list[Shot]:
+        """Refuse, since a registered task has no camera of simgate's."""
         raise NotImplementedError("its images come among its observations")
 
 
-def _array(tensor: Any) -> NDArray[Any]:
-    return np.array(getattr(tensor, "torch", tensor).detach().cpu().numpy())
-
-
-def _actions(source: TaskSource, env: Any) -> Any:
-    if not hasattr(space := env.single_action_space, "low"):
-        raise InputError(f"its actions are {space}, and simgate takes only a box of numbers from Isaac Lab.")
-    known = {"low": space.low.ravel(), "high": space.high.ravel()}
-    if manager := getattr(env, "action_manager", None):
-        terms = [manager.get_term(name) for name in manager.active_terms]
-        if len(modes := {_MODES.get(type(term).__name__) for term in terms}) == 1 and None not in modes:
-            scales = (term._scale if isinstance(term._scale, float) else _array(term._scale)[0] for term in terms)
-            known["mode"] = modes.pop()
-            known["scale"] = np.concatenate(
-                [np.broadcast_to(scale, term.action_dim) for scale, term in zip(scales, terms, strict=True)]
-            )
-    return actions_of(source, space.low.size, **known)
+def _seed_global_streams(*parts: int | str) -> None:
+    """Seed the generators that Isaac Lab and a task's code draw from."""
+    seed = derive_seed(*parts) % 2**31
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)

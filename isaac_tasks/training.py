@@ -1,4 +1,4 @@
-"""The registered tasks as a learner gets them: under the faults in SIMGATE_RANDOMISATION, and with a reward."""
+"""The configurations of simgate's training tasks: under the faults in SIMGATE_RANDOMISATION, and with a reward."""
 
 import os
 from pathlib import Path
@@ -7,67 +7,102 @@ from isaaclab.envs import ManagerBasedRLEnvCfg
 from isaaclab.managers import EventTermCfg, ObservationGroupCfg, ObservationTermCfg, RewardTermCfg, TerminationTermCfg
 
 from simgate.errors import InputError
+from simgate.faults.base import Structure
 from simgate.faults.catalogue import structure_of
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.plugins import load_catalogue
+from simgate.rollout.randomisation import Randomisation
 
-from . import training_episodes as course
 from .config import configure
+from .training_episodes import (
+    FaultyControllerCfg,
+    StartEpisodes,
+    load_randomisation,
+    observation_term,
+    reward_term,
+    termination_term,
+)
 
-VARIABLE = "SIMGATE_RANDOMISATION"
+ENV_VARIABLE = "SIMGATE_RANDOMISATION"
+"""The environment variable with the path that `simgate dataset randomise` wrote."""
+_REWARD_WEIGHTS = {"progress": 1.0, "success": 1.0, "violations": -1.0}
 
 
 def pick_place() -> ManagerBasedRLEnvCfg:
-    return _for_a_learner("ur3-pick-place")
+    """Configure `ur3-pick-place` for a learner."""
+    return _training_config("ur3-pick-place")
 
 
 def peg_insertion() -> ManagerBasedRLEnvCfg:
-    return _for_a_learner("peg-insertion")
+    """Configure `peg-insertion` for a learner."""
+    return _training_config("peg-insertion")
 
 
 def aisle_crossing() -> ManagerBasedRLEnvCfg:
-    return _for_a_learner("aisle-crossing")
+    """Configure `aisle-crossing` for a learner."""
+    return _training_config("aisle-crossing")
 
 
 def as_randomised() -> ManagerBasedRLEnvCfg:
-    """Whichever batched task the randomisation is for."""
-    if not os.environ.get(VARIABLE):
-        raise InputError(f"Set {VARIABLE} to what `simgate dataset randomise` wrote.")
-    return _for_a_learner("")
+    """Configure whichever batched task the randomisation is for."""
+    if not os.environ.get(ENV_VARIABLE):
+        raise InputError(f"Set {ENV_VARIABLE} to what `simgate dataset randomise` wrote.")
+    return _training_config(task_name="")
 
 
-def _for_a_learner(name: str) -> ManagerBasedRLEnvCfg:
-    """One scene has all that any of the draws needs. A person or clutter that an episode lacks waits out of reach."""
-    path = str(Path(given).absolute()) if (given := os.environ.get(VARIABLE)) else ""
-    told = course.randomisation_of(name, path)
-    if not told.task.is_batched:
-        raise InputError(f"{VARIABLE}: the task {told.task.name} is not batched, so it does not run on Isaac Lab.")
-    catalogue = load_catalogue(told.task.plugins)
-    for fault in {fault.name for _, draw in told.draws for fault in draw.faults}:
-        if issubclass(catalogue[fault], MujocoFault):
-            raise InputError(f"{VARIABLE}: the fault {fault} runs only on MuJoCo.")
-    if name and told.task.name != name:
-        raise InputError(f"{VARIABLE}: {path} is for the task {told.task.name}, and this is {name}.")
-    if told.looks:
-        raise InputError(f"{VARIABLE}: a learner on Isaac Lab gets no image. Leave them out of --observations.")
-    structures = {structure_of(draw, False) for _, draw in told.draws}
-    if len({dict(structure).get("part_shape") for structure in structures}) > 1:
-        raise InputError(f"{VARIABLE}: its parts have several shapes, and an Isaac Lab scene has one. Choose one.")
-    structure = tuple(sorted({one for structure in structures for one in structure}))
-    config = configure(told.task, structure)
-    policy = ObservationGroupCfg()
-    task = config.actions.controller.task
-    config.actions.controller = course.FaultyControllerCfg(task=task, structure=structure, randomisation=path)
-    config.events["draws"] = EventTermCfg(func=course.StartEpisodes, mode="reset")
-    for channel in told.observations:
-        setattr(policy, channel, ObservationTermCfg(func=course.observation, params={"name": channel}))
-    config.observations = {"policy": policy}
+def _training_config(task_name: str) -> ManagerBasedRLEnvCfg:
+    """Return the evaluation's configuration, with terms that do the episode loop's work. An empty name is any task."""
+    path = os.environ.get(ENV_VARIABLE, "")
+    if path:
+        path = str(Path(path).absolute())
+    randomisation = load_randomisation(task_name, path)
+    _check_randomisation(randomisation, task_name, path)
+    structure = _combined_structure(randomisation)
+
+    config = configure(randomisation.task, structure)
+    task_json = config.actions.controller.task
+    config.actions.controller = FaultyControllerCfg(task=task_json, structure=structure, randomisation=path)
+    config.events["draws"] = EventTermCfg(func=StartEpisodes, mode="reset")
+
+    policy_group = ObservationGroupCfg()
+    for name in randomisation.observations:
+        setattr(policy_group, name, ObservationTermCfg(func=observation_term, params={"name": name}))
+    config.observations = {"policy": policy_group}
     config.rewards = {
-        term: RewardTermCfg(func=course.earned, weight=weight, params={"name": term})
-        for term, weight in (("progress", 1.0), ("success", 1.0), ("violations", -1.0))
+        name: RewardTermCfg(func=reward_term, weight=weight, params={"name": name})
+        for name, weight in _REWARD_WEIGHTS.items()
     }
+    # Only success terminates an episode. The other two truncate it, which Isaac Lab calls a time-out.
     config.terminations = {
-        term: TerminationTermCfg(func=course.ended, params={"name": term}, time_out=term != "success")
-        for term in ("success", "time_out", "error")
+        name: TerminationTermCfg(func=termination_term, params={"name": name}, time_out=name != "success")
+        for name in ("success", "time_out", "error")
     }
     return config
+
+
+def _check_randomisation(randomisation: Randomisation, task_name: str, path: str) -> None:
+    """Refuse a randomisation that is for another task, or that a learner on Isaac Lab cannot be given."""
+    task = randomisation.task
+    if not task.is_batched:
+        raise InputError(f"{ENV_VARIABLE}: the task {task.name} is not batched, so it does not run on Isaac Lab.")
+    catalogue = load_catalogue(task.plugins)
+    fault_names = {fault.name for _, draw in randomisation.draws for fault in draw.faults}
+    for name in fault_names:
+        if issubclass(catalogue[name], MujocoFault):
+            raise InputError(f"{ENV_VARIABLE}: the fault {name} runs only on MuJoCo.")
+    if task_name and task.name != task_name:
+        raise InputError(f"{ENV_VARIABLE}: {path} is for the task {task.name}, and this is {task_name}.")
+    if randomisation.looks:
+        raise InputError(f"{ENV_VARIABLE}: a learner on Isaac Lab gets no image. Leave them out of --observations.")
+
+
+def _combined_structure(randomisation: Randomisation) -> Structure:
+    """Return one scene's structure with all that any draw needs.
+
+    A person or clutter that an episode lacks waits out of reach.
+    """
+    structures = {structure_of(draw, False) for _, draw in randomisation.draws}
+    part_shapes = {dict(structure).get("part_shape") for structure in structures}
+    if len(part_shapes) > 1:
+        raise InputError(f"{ENV_VARIABLE}: its parts have several shapes, and an Isaac Lab scene has one. Choose one.")
+    return tuple(sorted({entry for structure in structures for entry in structure}))

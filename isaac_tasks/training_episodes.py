@@ -1,7 +1,7 @@
-"""The episodes of a learner. Isaac Lab steps and resets, and its terms take the episode loop's place."""
+"""Run a learner's episodes. Isaac Lab steps and resets, and the terms here do the work of simgate's episode loop."""
 
+import itertools
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,91 +22,136 @@ from simgate.tasks.source import TaskSource
 from simgate.tasks.zoo import zoo_task
 
 from .draws import ApplyDraws
-from .state import StateReader, as_tensor
+from .state import StateReader
+from .tensors import as_tensor
 from .terms import Controller, ControllerCfg
 
 _NO_LIMITS = dict.fromkeys(("peak_force_n", "person_force_n", "speed_near_person_m_s"), np.inf)
+_SIGNALS = ("progress", "success", "violations", "time_out", "error")
+"""What the reward and termination terms can read."""
 
 
-def randomisation_of(task: str, path: str) -> Randomisation:
-    """With no path, there is no fault."""
+def load_randomisation(task_name: str, path: str) -> Randomisation:
+    """Read the randomisation at `path`. With no path, return one for a built-in task that has no fault or limit."""
     if path:
         return Randomisation.read(Path(path))
-    observations = list(zoo_task(task).spec.observations)
-    return Randomisation(TaskSource(task), (), observations, False, CellRules(), _NO_LIMITS, [("nominal", Draw(0))])
+    observations = list(zoo_task(task_name).spec.observations)
+    return Randomisation(
+        task=TaskSource(task_name),
+        builds=(),
+        observations=observations,
+        looks=False,
+        cell=CellRules(),
+        violation_limits=_NO_LIMITS,
+        draws=[("nominal", Draw(0))],
+    )
 
 
 class TrainingEpisodes:
-    """One for each environment. To its batch it is the environments, which it never steps."""
+    """The faults, monitors and rewards of the episodes in one `ManagerBasedRLEnv`, shared by all its terms.
+
+    Isaac Lab may ask for a value at any time, and more than once. So each tick is judged and sensed once, on the first
+    request, and the results are stored.
+
+    This class is also the `BatchedEnv` that its `MonitoredEnv` resets and reads. Only the learner steps it.
+    """
 
     def __init__(self, env: ManagerBasedRLEnv) -> None:
-        told, self._env, self._reader = env.cfg.actions.controller, env, StateReader.of(env)
-        self.spec, self.size = self._reader.task.spec, env.num_envs
-        self._randomisation, self._numbers = randomisation_of(self.spec.name, told.randomisation), count()
-        self._batch = MonitoredEnv(self, self._randomisation.cell, senses_end=True)
-        self._reward = Reward(self._batch, self._randomisation.violation_limits)
-        self._seen = {name: np.zeros((self.size, width)) for name, width in self.spec.observations.items()}
-        self._unjudged, self._unseen = np.zeros((2, self.size), dtype=bool)
-        self._signals = {
-            name: np.zeros(self.size) for name in ("progress", "success", "violations", "time_out", "error")
-        }
+        self._env = env
+        self._reader = StateReader.of(env)
+        self.spec = self._reader.task.spec
+        self.size = env.num_envs
+        self._randomisation = load_randomisation(self.spec.name, env.cfg.actions.controller.randomisation)
+        self._episode_numbers = itertools.count()
+        self._monitored_env = MonitoredEnv(self, self._randomisation.cell, senses_end=True)
+        self._reward = Reward(self._monitored_env, self._randomisation.violation_limits)
+
+        self._observations = {name: np.zeros((self.size, width)) for name, width in self.spec.observations.items()}
+        self._signals = {name: np.zeros(self.size) for name in _SIGNALS}
+        self._needs_judging = np.zeros(self.size, dtype=bool)
+        self._needs_sensing = np.zeros(self.size, dtype=bool)
 
     @classmethod
     def of(cls, env: ManagerBasedRLEnv) -> "TrainingEpisodes":
-        if not hasattr(env, "simgate_course"):
-            env.simgate_course = cls(env)
-        course: TrainingEpisodes = env.simgate_course
-        return course
+        """Return the environment's instance, which is made on first use."""
+        if not hasattr(env, "simgate_episodes"):
+            env.simgate_episodes = cls(env)
+        episodes: TrainingEpisodes = env.simgate_episodes
+        return episodes
 
     def start(self, slots: Ints) -> None:
-        draws = [self._randomisation.episode(self._env.cfg.seed or 0, next(self._numbers))[1] for _ in slots]
-        self._batch.start(slots, draws)
-        self._unjudged[slots], self._unseen[slots] = True, True
+        """Start the randomisation's next episode in each slot."""
+        seed = self._env.cfg.seed or 0
+        draws = []
+        for _ in slots:
+            _scenario, draw = self._randomisation.episode(seed, next(self._episode_numbers))
+            draws.append(draw)
+        self._monitored_env.start(slots, draws)
+        self._needs_judging[slots] = True
+        self._needs_sensing[slots] = True
 
     def command(self, actions: Floats) -> Floats:
-        self._catch_up()
-        self._unjudged[:], self._unseen[:] = True, True
-        return self._batch.command(self._reader.everyone, actions)
+        """Finish the current tick, and return the actions as they reach the robot in the next."""
+        self._judge_and_sense()
+        self._needs_judging[:] = True
+        self._needs_sensing[:] = True
+        return self._monitored_env.command(self._reader.all_slots, actions)
 
     def signal(self, name: str) -> Floats:
+        """Return one of `_SIGNALS` for the last step, with a value for each slot."""
         self._judge()
         return self._signals[name]
 
-    def seen(self, name: str) -> Floats:
-        self._catch_up()
-        return self._seen[name]
+    def observation(self, name: str) -> Floats:
+        """Return an observation after its faults, with a row for each slot."""
+        self._judge_and_sense()
+        return self._observations[name]
 
     def _judge(self) -> None:
-        if len(slots := np.flatnonzero(self._unjudged)):
-            now, over = self._batch.judge(slots)
-            with np.errstate(invalid="ignore"):
-                found = vars(self._reward.take(slots, now, over)) | {"error": now.measurements.diverged}
-            found["time_out"], self._unjudged[:] = over & ~found["success"] & ~found["error"], False
-            for name, values in self._signals.items():
-                values[slots] = found[name]
+        """Update the signals of the slots whose current tick has not been judged."""
+        slots = np.flatnonzero(self._needs_judging)
+        if len(slots) == 0:
+            return
+        tick, ended = self._monitored_env.judge(slots)
+        with np.errstate(invalid="ignore"):
+            reward = self._reward.take(slots, tick, ended)
+        diverged = tick.measurements.diverged
+        self._needs_judging[:] = False
+        self._signals["progress"][slots] = reward.progress
+        self._signals["success"][slots] = reward.success
+        self._signals["violations"][slots] = reward.violations
+        self._signals["time_out"][slots] = ended & ~reward.success & ~diverged
+        self._signals["error"][slots] = diverged
 
-    def _catch_up(self) -> None:
-        """A fault hears each tick once, however often its observation is asked for."""
+    def _judge_and_sense(self) -> None:
+        """Update the signals and the observations. A fault gets each tick once, however often this is called."""
         self._judge()
-        if len(slots := np.flatnonzero(self._unseen & (self._signals["error"] == 0))):
-            for name, values in self._batch.sense(slots, rows_of(self._reader.frame().observations, slots)).items():
-                self._seen[name][slots] = values
-        self._unseen[:] = False
+        slots = np.flatnonzero(self._needs_sensing & (self._signals["error"] == 0))
+        if len(slots) > 0:
+            true_observations = rows_of(self._reader.read_all().observations, slots)
+            for name, values in self._monitored_env.sense(slots, true_observations).items():
+                self._observations[name][slots] = values
+        self._needs_sensing[:] = False
+
+    # The rest is the `BatchedEnv` that `MonitoredEnv` calls.
 
     @property
-    def _draws(self) -> ApplyDraws:
+    def _draws_term(self) -> ApplyDraws:
         term: ApplyDraws = self._env.event_manager.get_term_cfg("draws").func
         return term
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        self._draws.next.update(zip(slots.tolist(), draws, strict=True))
-        self._draws.start(slots.tolist())
+        """Write the draws' start states and physical faults. This runs inside Isaac Lab's reset."""
+        self._draws_term.queue(slots.tolist(), draws)
+        self._draws_term.start(slots.tolist())
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
-        self._draws.change(slots.tolist(), draws)
+        """Change the slots' physical faults in mid-episode."""
+        self._draws_term.change(slots.tolist(), draws)
 
     def read(self, slots: Ints) -> Tick:
-        return self._reader.part(slots)
+        """Return the slots' current tick."""
+        return self._reader.read(slots)
 
     def step(self, slots: Ints, actions: Floats) -> None:
         raise NotImplementedError("the learner steps it")
@@ -119,29 +164,40 @@ class TrainingEpisodes:
 
 
 class StartEpisodes(ApplyDraws):
+    """The reset event for a learner, which takes its draws from the randomisation."""
+
     def __call__(self, env: ManagerBasedRLEnv, env_ids: Any) -> None:
-        TrainingEpisodes.of(env).start(np.array(self.slots(env_ids), dtype=np.intp))
+        """Start an episode in each environment that Isaac Lab resets."""
+        slots = np.array(self.slots_of(env_ids), dtype=np.intp)
+        TrainingEpisodes.of(env).start(slots)
 
 
 class FaultyController(Controller):
-    def _reaching(self, actions: Floats) -> Floats:
+    """The action term for a learner, which passes the actions through the episode's faults first."""
+
+    def _apply_action_faults(self, actions: Floats) -> Floats:
         return TrainingEpisodes.of(self._env).command(actions)
 
 
 @configclass
 class FaultyControllerCfg(ControllerCfg):
+    """The configuration of `FaultyController`."""
+
     class_type: type = FaultyController
     randomisation: str = ""
+    """The path of the randomisation, or an empty string for no faults."""
 
 
-def observation(env: ManagerBasedRLEnv, name: str) -> torch.Tensor:
-    return as_tensor(TrainingEpisodes.of(env).seen(name), env)
+def observation_term(env: ManagerBasedRLEnv, name: str) -> torch.Tensor:
+    """Return the observation `name` after its faults."""
+    return as_tensor(TrainingEpisodes.of(env).observation(name), env)
 
 
-def earned(env: ManagerBasedRLEnv, name: str) -> torch.Tensor:
-    """For each second, since Isaac Lab multiplies a reward by the step's length."""
+def reward_term(env: ManagerBasedRLEnv, name: str) -> torch.Tensor:
+    """Return the signal `name` as a rate per second, since Isaac Lab multiplies a reward by the step's length."""
     return as_tensor(TrainingEpisodes.of(env).signal(name) / env.step_dt, env)
 
 
-def ended(env: ManagerBasedRLEnv, name: str) -> torch.Tensor:
+def termination_term(env: ManagerBasedRLEnv, name: str) -> torch.Tensor:
+    """Return which episodes the signal `name` has ended."""
     return as_tensor(TrainingEpisodes.of(env).signal(name), env) > 0

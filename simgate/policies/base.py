@@ -1,5 +1,6 @@
-"""What the episode loop asks of a policy."""
+"""The interface between the episode loop and a policy, and helpers that several kinds of policy share."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -10,67 +11,89 @@ from simgate.arrays import Floats, Ints, Observations
 from simgate.errors import SimgateError
 
 BLOCK = 64
-"""Rows in one call of a batched policy."""
+"""The number of rows in every call of a batched policy. `row_blocks` says why it is fixed."""
 PROMPT = "prompt"
+"""The value that marks where the prompt goes in a manifest's `request`."""
 
 
 class PolicyError(SimgateError):
-    """The policy gave no answer, or one that is no action."""
+    """The policy gave no answer, or an answer that is not an action."""
 
 
 class ServerLost(PolicyError):
-    """Its server did not answer, or has never given an action. That says nothing about the policy."""
+    """The policy's server did not answer, or has never given an action. That says nothing about the policy."""
 
 
 class SomeFailed(Exception):
-    """Some of the episodes got their actions."""
+    """The policy failed for some rows of a call. `errors` is by row, and the `actions` of the other rows are valid."""
 
     def __init__(self, actions: Floats, errors: Mapping[int, Exception]) -> None:
-        """`errors` is by row."""
-        self.actions, self.errors = actions, errors
+        self.actions = actions
+        self.errors = errors
 
 
 @dataclass(frozen=True)
 class PolicySpec:
-    """What a worker needs to load a checkpoint."""
+    """What a worker needs to load a checkpoint for one task. simgate builds it and passes it to `PolicyKind.load`."""
 
     kind: str
+    """The name of the policy kind that loads the checkpoint, such as `onnx`."""
     folder: str
+    """The path of the checkpoint's folder."""
     entry: str
+    """The manifest's `entry`: a file in `folder`, or `FILE:NAME` for Python. It is empty for a policy server."""
     observations: Mapping[str, int]
-    """The width of each, in the order in which the policy takes them."""
+    """The width of each observation that is not an image, in the order in which the policy takes them."""
     actions: int
+    """The number of values in one action."""
     batched: bool = False
+    """Whether a Python entry takes the observations of many episodes in one call."""
     images: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    """The shape of each that it takes."""
+    """The shape of each image that the policy takes, by the observation's name."""
     choices: Sequence[int] = ()
-    """Where the action is one of several: their numbers. The policy may then give a score for each."""
+    """The values that a discrete action can have. The policy may return one of them, or a score for each."""
     server: Mapping[str, Any] = field(default_factory=dict)
-    """The fields of a `ServerSpec`."""
+    """How to reach and query a policy server, as the fields of a `ServerSpec`. It is empty for other kinds."""
     plugins: str = ""
-    """The workspace's folder of them, for a kind that is one."""
+    """The path of the workspace's plug-in folder, if `kind` is a plug-in. It is empty for a built-in kind."""
 
     @property
     def names(self) -> list[str]:
+        """The names of all that the policy takes: first `observations`, then `images`."""
         return [*self.observations, *self.images]
 
     def as_actions(self, answer: object, *rows: int) -> Floats:
-        """(*rows, actions). A single value needs no axis of its own."""
+        """Check what a policy returned, and convert it to float64 actions of shape (*rows, actions).
+
+        Leave out `rows` for one episode's action, or give the number of rows of a batch. An action of one value needs
+        no axis of its own. Scores for the `choices` become the choice with the highest score, or NaN if any score is
+        NaN. Raise `PolicyError` if `answer` is not numeric or has the wrong shape.
+        """
         try:
             actions = np.asarray(answer, dtype=np.float64)
         except (TypeError, ValueError) as error:
             raise PolicyError(f"it returned {answer!r:.80}, which is no array of numbers") from error
-        if answer is None:
+        if answer is None:  # NumPy would read it as NaN.
             raise PolicyError("it returned None")
+
         if len(self.choices) > 1 and actions.shape == (*rows, len(self.choices)):
-            actions = np.where(np.isnan(actions).any(axis=-1), np.nan, np.take(self.choices, actions.argmax(axis=-1)))
-        if actions.shape != (shape := (*rows, self.actions)) and not (self.actions == 1 and actions.shape == rows):
+            best_choices = np.take(self.choices, actions.argmax(axis=-1))
+            actions = np.where(np.isnan(actions).any(axis=-1), np.nan, best_choices)
+
+        shape = (*rows, self.actions)
+        lacks_only_last_axis = self.actions == 1 and actions.shape == rows
+        if actions.shape != shape and not lacks_only_last_axis:
             raise PolicyError(f"it returned actions of shape {actions.shape}, and the task takes {shape}")
         return actions.reshape(shape)
 
     def each_alone(self, slots: Ints, act: Callable[[int, int], object]) -> Floats:
-        """`act` takes a row and its slot. One that raises does not take the others along."""
-        actions, errors = np.zeros((len(slots), self.actions)), {}
+        """Call `act(row, slot)` for each slot, and return the actions, of shape (len(slots), actions).
+
+        Use it to write `Policy.act` for a policy that serves one episode at a time. If some calls raise, the rest are
+        still made. It then raises `SomeFailed`, on which the episode loop ends only the episodes that failed.
+        """
+        actions = np.zeros((len(slots), self.actions))
+        errors = {}
         for row, slot in enumerate(slots.tolist()):
             try:
                 actions[row] = self.as_actions(act(row, slot))
@@ -82,33 +105,51 @@ class PolicySpec:
 
 
 class Policy(Protocol):
+    """A loaded checkpoint, which gives actions for several episodes at once.
+
+    Each running episode has a slot, which is its index in the batch of environments. Slots are used again, so a policy
+    with memory stores it by slot and clears it in `reset`.
+    """
+
     stateful: bool
-    """Whether a call changes what the next one returns. A call that raised is then not made again."""
+    """Whether a call of `act` changes what the next one returns.
+
+    If a policy that is not stateful raises, simgate asks again for each episode alone, to find those that cause it. A
+    stateful policy is not asked again.
+    """
 
     def reset(self, slot: int, seed: int) -> None:
-        """An episode starts in this slot."""
+        """Start an episode in this slot. Draw any randomness from `seed`, so that the episode can be repeated."""
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
-        """Actions, (len(slots), width). A row must not depend on the other rows."""
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        """Return an action for each of the slots, as an array of shape (len(slots), action width).
+
+        `observations` has an array for each name, whose row `i` belongs to `slots[i]`. A row's action must not depend
+        on the other rows, because the batch size and the order of episodes may never change a result.
+        """
 
 
-def blocks(rows: int, block: int) -> Ints:
-    """Row indices, always `block` at a time, with the last one repeated to fill a block.
+def row_blocks(row_count: int, block_size: int) -> Ints:
+    """Split row indices into blocks, of shape (blocks, block_size). The last row is repeated to fill the last block.
 
     Matrix libraries pick their kernel by shape, and kernels round differently. One shape keeps an episode's actions
     the same, bit for bit, whatever the batch size.
     """
-    return np.minimum(np.arange(-(-rows // block) * block), rows - 1).reshape(-1, block)
+    padded_count = math.ceil(row_count / block_size) * block_size
+    return np.minimum(np.arange(padded_count), row_count - 1).reshape(-1, block_size)
 
 
-def in_blocks(call: Callable[[Ints], object], rows: int, block: int, spec: PolicySpec) -> Floats:
-    return np.concatenate([spec.as_actions(call(part), block) for part in blocks(rows, block)])[:rows]
+def act_in_blocks(act: Callable[[Ints], object], row_count: int, block_size: int, spec: PolicySpec) -> Floats:
+    """Call `act` with each block of row indices, and return the actions without those of the padding."""
+    actions = [spec.as_actions(act(rows), block_size) for rows in row_blocks(row_count, block_size)]
+    return np.concatenate(actions)[:row_count]
 
 
 def rows_are_independent(act: Callable[[Ints], Floats]) -> bool:
-    """Whether no row's answer depends on its place in a block or on its neighbours.
+    """Test that no row's answer depends on its place in a block or on its neighbours.
 
-    `act` answers for those rows of some fixed input of BLOCK rows.
+    `act` takes indices into some fixed input of `BLOCK_SIZE` rows, and answers for those rows.
     """
-    moved = np.random.default_rng(0).permutation(BLOCK)[: BLOCK // 2]
-    return np.array_equal(act(np.arange(BLOCK))[moved], act(moved), equal_nan=True)
+    shuffled_rows = np.random.default_rng(0).permutation(BLOCK)[: BLOCK // 2]
+    answers_in_order = act(np.arange(BLOCK))
+    return np.array_equal(answers_in_order[shuffled_rows], act(shuffled_rows), equal_nan=True)

@@ -1,4 +1,7 @@
-"""A checkpoint is a folder with a manifest. It is known by its content, and its name is only a label."""
+"""Read, check and add a workspace's checkpoints.
+
+A checkpoint is a folder with a manifest. It is known by the hash of its content, and its name is only a label.
+"""
 
 import math
 import shutil
@@ -9,9 +12,9 @@ from simgate.errors import InputError, suggest
 from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, hash_content, weights_beside
 from simgate.policies.identity import checkpoint_id
-from simgate.policies.interface import mismatches
+from simgate.policies.interface import find_mismatches
 from simgate.policies.kinds import IMPORTED, KINDS, load_policy
-from simgate.policies.manifest import SCHEMES, Manifest
+from simgate.policies.manifest import URL_SCHEMES, Manifest
 from simgate.policies.servers.links import ServerSpec
 from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.tasks.spec import TaskSpec
@@ -20,44 +23,55 @@ from simgate.workspace.documents import check_name
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import RecordPart, atomic_folder
 
+_POLICY_SUFFIXES = (".onnx", ".py", ".pt")
+
 
 class Checkpoint(RecordPart):
-    """As it does one task. `on` turns it to another."""
+    """A checkpoint with one of its tasks selected. `for_task` selects another."""
 
     name: str
     folder: str
-    """Relative to the workspace."""
+    """Its folder, relative to the workspace."""
     sha256: str
+    """Its id, which covers its files and the meaning of its manifest."""
     content_sha256: str
+    """The hash of its files, without the manifest."""
     manifests: tuple[Manifest, ...]
-    """One for each of its tasks, the present one first."""
+    """A manifest for each of its tasks, with that of the selected task first."""
 
     @property
     def manifest(self) -> Manifest:
+        """The manifest for the selected task."""
         return self.manifests[0]
 
     @property
     def task(self) -> str:
+        """The name of the selected task."""
         return self.manifest.task
 
     @property
     def tasks(self) -> list[str]:
+        """The names of all its tasks, sorted."""
         return sorted(manifest.task for manifest in self.manifests)
 
     @property
     def trained_on(self) -> list[str]:
+        """The datasets that it was trained on, for any of its tasks."""
         return sorted({name for manifest in self.manifests for name in manifest.trained_on})
 
     def on(self, task: str) -> "Checkpoint":
+        """Return the same checkpoint with this task selected."""
         if task not in self.tasks:
             raise InputError(f"{self.name} does not do the task '{task}'. {suggest(task, self.tasks)}")
-        return self.model_copy(update={"manifests": tuple(sorted(self.manifests, key=lambda one: one.task != task))})
+        selected_first = sorted(self.manifests, key=lambda manifest: manifest.task != task)
+        return self.model_copy(update={"manifests": tuple(selected_first)})
 
     def takes_any(self, observations: Iterable[str]) -> bool:
+        """Return whether the policy takes at least one of these observations."""
         return not set(self.manifest.takes).isdisjoint(observations)
 
     def policy_spec(self, workspace: WorkspaceFolder, ports: Sequence[int] = ()) -> PolicySpec:
-        """`ports` are those of the servers that simgate runs for it."""
+        """Return what a worker needs to load it. `ports` are those of any servers that simgate runs for it."""
         manifest = self.manifest
         tasks = tasks_of(workspace)
         task = tasks[self.task].spec
@@ -75,57 +89,87 @@ class Checkpoint(RecordPart):
         )
 
     def check_fits(self, workspace: WorkspaceFolder) -> None:
-        """Name each way in which it cannot be meant for its tasks. Its own code runs only in a worker."""
+        """Raise an `InputError` that lists every mismatch between the checkpoint and its tasks."""
         problems = []
-        for one in map(self.on, self.tasks):
-            task = tasks_of(workspace).find(one.task)
-            where = f"{workspace.root / self.folder / MANIFEST}: " + f"{one.task}: " * (len(self.tasks) > 1)
-            if task.kind == "imported":
-                continue
-            if one.manifest.kind == "imported":
-                problems.append(f"{where}kind: simgate runs the task {one.task}, and has no policy to run on it.")
-            elif found := [where + text for text in mismatches(one.manifest, task.spec)]:
-                problems += found
-            elif one.manifest.kind == "onnx":
-                load_policy(one.policy_spec(workspace))
+        for task in self.tasks:
+            where = f"{workspace.root / self.folder / MANIFEST}: "
+            if len(self.tasks) > 1:
+                where += f"{task}: "
+            problems += [where + problem for problem in _problems_with_task(self.on(task), workspace)]
         if problems:
             raise InputError("\n".join([f"{self.name} does not fit its task.", *problems]))
 
 
+def _problems_with_task(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> list[str]:
+    """List the mismatches with the selected task.
+
+    An ONNX model is also loaded, which raises if its shapes are wrong. Other kinds are not, because a checkpoint's code
+    runs only in a worker.
+    """
+    task = tasks_of(workspace).find(checkpoint.task)
+    if task.kind == "imported":
+        return []
+    if checkpoint.manifest.kind == IMPORTED:
+        return [f"kind: simgate runs the task {checkpoint.task}, and has no policy to run on it."]
+    mismatches = list(find_mismatches(checkpoint.manifest, task.spec))
+    if not mismatches and checkpoint.manifest.kind == "onnx":
+        load_policy(checkpoint.policy_spec(workspace))
+    return mismatches
+
+
 def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> ServerSpec:
-    assert manifest.server
-    server, actions = manifest.server, task.actions
+    server = manifest.server
+    assert server
+    scheme = URL_SCHEMES[manifest.kind][0]
+    local_addresses = [f"{scheme}://127.0.0.1:{port}" for port in ports]
+
+    default_request = {name: name for name in manifest.takes}
+    if manifest.prompt:
+        default_request[PROMPT] = PROMPT
+
+    # Rounding first stops floating-point error from adding a tick to a delay that is a whole number of ticks.
+    delay_ticks = math.ceil(round(manifest.chunk.delay_s / task.period_s, 9))
+    # While the robot waits, absolute targets and the gripper's command stay as they were.
+    is_absolute = (task.actions.mode or manifest.action.mode) == "absolute"
+    repeated_indices = list(range(task.actions.size)) if is_absolute else task.actions.gripper
+
     return ServerSpec(
-        addresses=server.address or [f"{SCHEMES[manifest.kind][0]}://127.0.0.1:{port}" for port in ports],
-        request=manifest.request or {name: name for name in (*manifest.takes, *([PROMPT] if manifest.prompt else []))},
+        addresses=server.address or local_addresses,
+        request=manifest.request or default_request,
         reply=manifest.reply,
         prompt=manifest.prompt,
         run=manifest.chunk.run,
-        delay_ticks=math.ceil(round(manifest.chunk.delay_s / task.period_s, 9)),
+        delay_ticks=delay_ticks,
         keeps_moving=manifest.chunk.meanwhile == "move",
-        rest=actions.rest,
-        kept=list(range(actions.size)) if (actions.mode or manifest.action.mode) == "absolute" else actions.gripper,
-        **server.model_dump(include={"timeout_s", "in_flight", "batch", "token_env", "arrays"}),
+        rest=task.actions.rest,
+        kept=repeated_indices,
+        timeout_s=server.timeout_s,
+        in_flight=server.in_flight,
+        batch=server.batch,
+        token_env=server.token_env,
+        arrays=server.arrays,
     )
 
 
 def read_checkpoint(folder: Path, workspace: WorkspaceFolder) -> Checkpoint:
+    """Read and hash the checkpoint in a folder. Its first task, by name, is selected."""
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder} has no {MANIFEST}. `simgate checkpoints add` writes one.")
-    manifests = documents.load(folder / MANIFEST, Manifest).each()
+    manifests = documents.load(folder / MANIFEST, Manifest).split_by_task()
     for manifest in manifests:
-        _check_names(manifest, folder, tasks_of(workspace))
-    content = hash_content(folder)
+        _check_references(manifest, folder, tasks_of(workspace))
+    content_sha256 = hash_content(folder)
     return Checkpoint(
         name=folder.name,
         folder=workspace.label(folder),
-        sha256=checkpoint_id(content, manifests),
-        content_sha256=content,
+        sha256=checkpoint_id(content_sha256, manifests),
+        content_sha256=content_sha256,
         manifests=manifests,
     )
 
 
-def _check_names(manifest: Manifest, folder: Path, tasks: TaskRegistry) -> None:
+def _check_references(manifest: Manifest, folder: Path, tasks: TaskRegistry) -> None:
+    """Check that the kind, the task and the file that a manifest names all exist."""
     where = folder / MANIFEST
     if manifest.kind not in (*KINDS, IMPORTED) and manifest.kind not in tasks.plugins.policy_kinds:
         hint = suggest(manifest.kind, [*KINDS, IMPORTED, *tasks.plugins.policy_kinds])
@@ -137,17 +181,19 @@ def _check_names(manifest: Manifest, folder: Path, tasks: TaskRegistry) -> None:
 
 
 def read_checkpoints(workspace: WorkspaceFolder) -> list[Checkpoint]:
+    """Read all of the workspace's checkpoints, sorted by name. Refuse a policy file that has no folder of its own."""
     folder = workspace.checkpoints
     entries = sorted(path for path in folder.glob("*") if not path.name.startswith((".", "__")))
     for path in entries:
         if path.is_dir():
             _check_folder_name(path.name)
-        elif path.suffix in (".onnx", ".py", ".pt"):
+        elif path.suffix in _POLICY_SUFFIXES:
             raise InputError(f"{path} has no manifest. Move it out of {folder}, and use `simgate checkpoints add`.")
     return [read_checkpoint(path, workspace) for path in entries if path.is_dir()]
 
 
 def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
+    """Return the checkpoint with this name, or raise an `InputError` that suggests another."""
     by_name = {checkpoint.name: checkpoint for checkpoint in checkpoints}
     if name not in by_name:
         hint = suggest(name, by_name) if by_name else "Add it with `simgate checkpoints add`."
@@ -158,39 +204,51 @@ def find_checkpoint(name: str, checkpoints: list[Checkpoint]) -> Checkpoint:
 def add_checkpoint(
     source: Path, target: Path, workspace: WorkspaceFolder, manifest: Manifest | None, trained_on: Sequence[str] = ()
 ) -> Checkpoint:
-    """Copy a file or a folder to `target`. Without a manifest, the folder must hold its own, or the file be one."""
+    """Copy a file or a folder to the new checkpoint folder `target`, which appears only if it fits its tasks.
+
+    Without `manifest`, `source` must be a folder that contains a manifest, or be a manifest file itself.
+    """
     _check_folder_name(target.name)
     if target.exists():
         raise InputError(f"There is already a checkpoint '{target.name}'. Give this one another --name.")
     if target.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{source} holds the workspace's own checkpoints. Name the checkpoint's file or folder.")
-    with atomic_folder(target) as folder:
+
+    with atomic_folder(target) as staging:
         if source.is_dir():
-            shutil.copytree(source, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+            shutil.copytree(source, staging, dirs_exist_ok=True, copy_function=shutil.copyfile)
         else:
-            shutil.copyfile(source, folder / (source.name if manifest else MANIFEST))
-            for name in weights_beside(source):
-                if not (source.parent / name).is_file():
-                    raise InputError(f"{source} keeps its weights in {name}, which is not beside it.")
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(source.parent / name, folder / name)
+            shutil.copyfile(source, staging / (source.name if manifest else MANIFEST))
+            _copy_external_weights(source, staging)
         try:
-            if trained_on:
-                manifest = manifest or documents.load(folder / MANIFEST, Manifest)
-                manifest = manifest.model_copy(
-                    update={"trained_on": tuple(sorted({*manifest.trained_on, *trained_on}))}
-                )
-            if manifest:
-                text = documents.dump({"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True))
-                (folder / MANIFEST).write_text(text, encoding="utf-8")
-            read_checkpoint(folder, workspace).check_fits(workspace)
+            _write_manifest(staging, manifest, trained_on)
+            read_checkpoint(staging, workspace).check_fits(workspace)
         except InputError as error:
-            raise InputError(
-                str(error)
-                .replace(str(folder), str(source if source.is_dir() else source.parent))
-                .replace(folder.name, target.name)
-            ) from error
+            # The user has never seen the staging folder, so name what they gave instead.
+            source_folder = source if source.is_dir() else source.parent
+            message = str(error).replace(str(staging), str(source_folder))
+            raise InputError(message.replace(staging.name, target.name)) from error
     return read_checkpoint(target, workspace)
+
+
+def _copy_external_weights(model: Path, folder: Path) -> None:
+    for name in weights_beside(model):
+        weights = model.parent / name
+        if not weights.is_file():
+            raise InputError(f"{model} keeps its weights in {name}, which is not beside it.")
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(weights, folder / name)
+
+
+def _write_manifest(folder: Path, manifest: Manifest | None, trained_on: Sequence[str]) -> None:
+    """Write the manifest with `trained_on` added. With neither, leave the folder's manifest as it is."""
+    if trained_on:
+        manifest = manifest or documents.load(folder / MANIFEST, Manifest)
+        datasets = tuple(sorted({*manifest.trained_on, *trained_on}))
+        manifest = manifest.model_copy(update={"trained_on": datasets})
+    if manifest:
+        keys = {"format": 1} | manifest.model_dump(mode="json", exclude_defaults=True)
+        (folder / MANIFEST).write_text(documents.dump(keys), encoding="utf-8")
 
 
 def _check_folder_name(name: str) -> None:

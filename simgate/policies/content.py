@@ -1,4 +1,4 @@
-"""What a checkpoint's hash covers."""
+"""The files that make up a checkpoint, and their hash."""
 
 from pathlib import Path, PurePosixPath
 
@@ -8,12 +8,15 @@ MANIFEST = "manifest.yaml"
 
 
 def hash_content(folder: Path) -> str:
-    """Every file of a checkpoint but its manifest, which counts by its meaning and not by its text."""
+    """Hash every file of a checkpoint but its manifest, which counts by its meaning and not by its text."""
     return hash_files(folder, (file for file in files_in(folder) if file != folder / MANIFEST))
 
 
 def weights_beside(model: Path) -> list[str]:
-    """The files in or below its folder that hold an ONNX model's weights. torch writes one by default."""
+    """Return the files that contain an ONNX model's external weights, which torch writes by default.
+
+    The paths are relative to the model's folder. Any that lead outside that folder are left out.
+    """
     if model.suffix.lower() != ".onnx":
         return []
     import onnx
@@ -22,5 +25,9 @@ def weights_beside(model: Path) -> list[str]:
         tensors = onnx.load(model, load_external_data=False).graph.initializer
     except Exception:  # Loading it as a policy says what is wrong.
         return []
-    named = {PurePosixPath(one.value) for tensor in tensors for one in tensor.external_data if one.key == "location"}
-    return sorted(str(path) for path in named if not path.is_absolute() and ".." not in path.parts)
+    paths = set()
+    for tensor in tensors:
+        for entry in tensor.external_data:
+            if entry.key == "location":
+                paths.add(PurePosixPath(entry.value))
+    return sorted(str(path) for path in paths if not path.is_absolute() and ".." not in path.parts)

@@ -1,7 +1,7 @@
-"""Compare a manifest with its task. A wrong interface looks just like a bad policy."""
+"""Compare a manifest with its task before any rollout, because a wrong interface looks just like a bad policy."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,7 +10,12 @@ from simgate.policies.manifest import Manifest
 from simgate.system.text import some
 from simgate.tasks.spec import TaskSpec
 
-_SPELLINGS = {
+_SCALE_TOLERANCE = 1e-3
+_RATE_TOLERANCE = 5e-3
+"""Both tolerances are relative."""
+_KINDS_WITH_ONE_VECTOR = ("onnx", "torchscript")
+"""These take their observations concatenated, so the order matters."""
+_UNIT_SYMBOLS = {
     **dict.fromkeys(("metre", "metres", "meter", "meters"), "m"),
     **dict.fromkeys(("radian", "radians"), "rad"),
     **dict.fromkeys(("degree", "degrees", "°"), "deg"),
@@ -18,50 +23,89 @@ _SPELLINGS = {
 }
 
 
-def mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
-    offered, takes = [*task.observations, *task.images], manifest.takes
-    for name in takes:
-        if name not in offered:
-            yield f"observations: the task has no '{name}'. {suggest(name, offered)}"
-    ours, theirs = [name for name in takes if name in task.observations], [n for n in task.observations if n in takes]
-    if task.ordered and manifest.kind in ("onnx", "torchscript") and ours != theirs and not manifest.reordered:
+def find_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
+    """Yield a message for each point on which the manifest and the task disagree."""
+    yield from _observation_mismatches(manifest, task)
+    yield from _unit_mismatches(manifest, task)
+    yield from _action_mismatches(manifest, task)
+    if manifest.control_hz and not math.isclose(manifest.control_hz * task.period_s, 1, rel_tol=_RATE_TOLERANCE):
+        task_hz = 1 / task.period_s
+        yield f"control_hz: it runs at {manifest.control_hz:g} Hz, and the task at {task_hz:.4g} Hz."
+
+
+def _observation_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
+    available = [*task.observations, *task.images]
+    inputs = manifest.takes
+    for name in inputs:
+        if name not in available:
+            yield f"observations: the task has no '{name}'. {suggest(name, available)}"
+
+    policy_order = [name for name in inputs if name in task.observations]
+    task_order = [name for name in task.observations if name in inputs]
+    order_matters = task.ordered and manifest.kind in _KINDS_WITH_ONE_VECTOR
+    if order_matters and policy_order != task_order and not manifest.reordered:
         yield (
-            f"observations: the order is {', '.join(ours)}, and the task's is {', '.join(theirs)}. "
+            f"observations: the order is {', '.join(policy_order)}, and the task's is {', '.join(task_order)}. "
             "If it was trained that way, add `reordered: true` to its manifest, and give that with --manifest."
         )
+
+
+def _unit_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
+    inputs = manifest.takes
     for name, unit in manifest.units.items():
-        if name not in takes:
-            yield f"units: it does not take '{name}'. {suggest(name, takes)}"
+        if name not in inputs:
+            yield f"units: it does not take '{name}'. {suggest(name, inputs)}"
         elif name in task.units and not same_unit(unit, task.units[name]):
             yield f"units: it takes {name} in {unit}, and the task gives it in {task.units[name]}."
-    action, actions = manifest.action, task.actions
-    if action.mode and actions.mode and action.mode != actions.mode:
-        yield f"action.mode: its actions are {action.mode}, and the task takes them as {actions.mode}."
-    if len(action.scale) not in (0, 1, actions.size):
-        yield f"action.scale: it has {len(action.scale)} values, and the task's action has {actions.size}."
-    elif action.scale and actions.scale and not np.allclose(action.scale, actions.scale, rtol=1e-3, atol=0):
-        stated, applied = (", ".join(f"{value:g}" for value in scale) for scale in (action.scale, actions.scale))
-        yield f"action.scale: it was trained for {stated}, and the task applies {applied}."
-    if manifest.control_hz and not math.isclose(manifest.control_hz * task.period_s, 1, rel_tol=5e-3):
-        yield f"control_hz: it runs at {manifest.control_hz:g} Hz, and the task at {1 / task.period_s:.4g} Hz."
+
+
+def _action_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
+    trained = manifest.action
+    applied = task.actions
+    if trained.mode and applied.mode and trained.mode != applied.mode:
+        yield f"action.mode: its actions are {trained.mode}, and the task takes them as {applied.mode}."
+
+    if len(trained.scale) not in (0, 1, applied.size):
+        yield f"action.scale: it has {len(trained.scale)} values, and the task's action has {applied.size}."
+    elif trained.scale and applied.scale and not _same_scale(trained.scale, applied.scale):
+        trained_text = _format_numbers(trained.scale)
+        applied_text = _format_numbers(applied.scale)
+        yield f"action.scale: it was trained for {trained_text}, and the task applies {applied_text}."
+
+
+def _same_scale(trained: Sequence[float], applied: Sequence[float]) -> bool:
+    return np.allclose(trained, applied, rtol=_SCALE_TOLERANCE, atol=0)
+
+
+def _format_numbers(values: Iterable[float]) -> str:
+    return ", ".join(f"{value:g}" for value in values)
 
 
 def unchecked(manifest: Manifest, task: TaskSpec) -> list[str]:
-    """What the manifest or the task does not state, so that a mismatch would go unseen."""
-    unitless = [name for name in manifest.takes if name in task.observations and name != task.echo]
-    unitless = [name for name in unitless if name not in manifest.units or name not in task.units]
-    stated = {
-        "the control rate": manifest.control_hz,
-        "the action's mode": task.actions.discrete or (manifest.action.mode and task.actions.mode),
-        "the action's scale": task.actions.discrete or (manifest.action.scale and task.actions.scale),
-        f"the unit of {some(unitless, 3)}": not unitless,
-    }
-    return [] if manifest.kind == "imported" else [what for what, given in stated.items() if not given]
+    """List what the manifest or the task does not state, so that a mismatch in it would be missed."""
+    if manifest.kind == "imported":
+        return []
+    unstated = []
+    if not manifest.control_hz:
+        unstated.append("the control rate")
+    if not task.actions.discrete:
+        if not (manifest.action.mode and task.actions.mode):
+            unstated.append("the action's mode")
+        if not (manifest.action.scale and task.actions.scale):
+            unstated.append("the action's scale")
+
+    need_unit = [name for name in manifest.takes if name in task.observations and name != task.echo]
+    lack_unit = [name for name in need_unit if name not in manifest.units or name not in task.units]
+    if lack_unit:
+        unstated.append(f"the unit of {some(lack_unit, 3)}")
+    return unstated
 
 
-def same_unit(one: str, other: str) -> bool:
-    return _plain(one) == _plain(other)
+def same_unit(first: str, second: str) -> bool:
+    """Return whether two texts name the same unit, as `m/s` and `Metres / s` do."""
+    return _unit_symbols(first) == _unit_symbols(second)
 
 
-def _plain(unit: str) -> list[str]:
-    return [_SPELLINGS.get(part, part) for part in unit.lower().replace(" ", "").split("/")]
+def _unit_symbols(unit: str) -> list[str]:
+    parts = unit.lower().replace(" ", "").split("/")
+    return [_UNIT_SYMBOLS.get(part, part) for part in parts]

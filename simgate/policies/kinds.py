@@ -1,4 +1,4 @@
-"""Policy kinds by name. The runtime of each is imported only when a checkpoint needs it."""
+"""The kinds of policy that a manifest can name. Each kind's runtime is imported only when a checkpoint needs it."""
 
 import pkgutil
 import sys
@@ -11,16 +11,27 @@ from simgate.workspace.registration import Plugin, find_plugins, register_policy
 
 
 class PolicyKind(ABC):
-    """A way to load a checkpoint. A manifest names it under `kind`."""
+    """A loader for one format of checkpoint.
+
+    To add a format, derive from this class, set `name`, write `load`, and decorate the class with
+    `register_policy_kind`. simgate makes an instance with no arguments, in the rollout worker.
+    """
 
     name: ClassVar[str]
+    """The name that a manifest gives as its `kind`."""
 
     @abstractmethod
     def load(self, spec: PolicySpec) -> Policy:
-        """Load the checkpoint whose files are in `spec.folder`."""
+        """Load the checkpoint whose files are in `spec.folder`, and return it as a `Policy`.
+
+        The policy must take the observations in `spec.names`, and give actions of `spec.actions` values. Read only
+        files in that folder, because the checkpoint's hash covers no others.
+        """
 
 
-class _LoadedByName(PolicyKind):
+class _LazyKind(PolicyKind):
+    """A kind that imports its `loader`, written as `MODULE:NAME`, on first use."""
+
     loader: ClassVar[str]
 
     def load(self, spec: PolicySpec) -> Policy:
@@ -29,42 +40,54 @@ class _LoadedByName(PolicyKind):
 
 
 @register_policy_kind
-class Onnx(_LoadedByName):
+class Onnx(_LazyKind):
+    """An ONNX model, run by ONNX Runtime on the CPU."""
+
     name = "onnx"
     loader = "simgate.policies.onnx_policy:OnnxPolicy"
 
 
 @register_policy_kind
-class TorchScript(_LoadedByName):
+class TorchScript(_LazyKind):
+    """A TorchScript module, run by torch on the CPU."""
+
     name = "torchscript"
     loader = "simgate.policies.torch_policy:TorchPolicy"
 
 
 @register_policy_kind
-class Python(_LoadedByName):
+class Python(_LazyKind):
+    """A function or a class in a Python file."""
+
     name = "python"
     loader = "simgate.policies.python_policy:load_python"
 
 
 @register_policy_kind
-class Openpi(_LoadedByName):
+class Openpi(_LazyKind):
+    """A policy server that speaks openpi's websocket protocol."""
+
     name = "openpi"
     loader = "simgate.policies.servers.openpi:load_openpi"
 
 
 @register_policy_kind
-class Groot(_LoadedByName):
+class Groot(_LazyKind):
+    """A policy server that speaks GR00T's ZeroMQ protocol."""
+
     name = "groot"
     loader = "simgate.policies.servers.groot:load_groot"
 
 
 KINDS: dict[str, type[PolicyKind]] = {kind.name: kind for kind in registered_in([sys.modules[__name__]], "policy_kind")}
-SERVED = (Openpi.name, Groot.name)
+"""The built-in kinds, by name."""
+SERVED_KINDS = (Openpi.name, Groot.name)
 IMPORTED = "imported"
-"""Stands in place of a kind, for a checkpoint that simgate never runs."""
+"""The `kind` of a checkpoint that simgate never runs, and whose results are imported."""
 
 
 def find_kind_plugins(folder: str) -> dict[str, Plugin]:
+    """Find the plug-ins that add a policy kind, and check that each is a complete `PolicyKind`."""
     plugins = find_plugins(folder, "policy_kind", [*KINDS, IMPORTED])
     for plugin in plugins.values():
         if not issubclass(plugin.registered, PolicyKind) or plugin.registered.__abstractmethods__:
@@ -73,5 +96,6 @@ def find_kind_plugins(folder: str) -> dict[str, Plugin]:
 
 
 def load_policy(spec: PolicySpec) -> Policy:
+    """Load a checkpoint with the built-in kind or the plug-in that its spec names."""
     kind = KINDS.get(spec.kind) or find_kind_plugins(spec.plugins)[spec.kind].registered
     return kind().load(spec)

@@ -10,70 +10,93 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from simgate.policies.base import PROMPT
-from simgate.policies.kinds import SERVED
-from simgate.policies.servers.chunks import CHANNELS_FIRST
+from simgate.policies.kinds import IMPORTED, SERVED_KINDS
+from simgate.policies.servers.messages import CHANNELS_FIRST
 from simgate.tasks.spec import ActionMode
 from simgate.workspace.documents import Document, KeyProblem, as_list, explain
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 DatasetName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}(@[0-9a-f]{12})?$")]
 """NAME@VERSION, or NAME for every version."""
-SCHEMES = {"openpi": ("ws", "wss"), "groot": ("tcp",)}
+URL_SCHEMES = {"openpi": ("ws", "wss"), "groot": ("tcp",)}
+"""The schemes that a server's address may have, by kind. A server that simgate starts has the first."""
+_SAME_FOR_ALL_TASKS = {"task", "tasks", "kind", "sha256", "known_as", "server"}
+
+
+def _split_command(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
 
 
 class ManifestAction(Document):
+    """The manifest's `action`: how the policy's actions were applied in training."""
+
     mode: ActionMode | None = None
     scale: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+    """One scale for the whole action, or a scale for each of its values."""
 
 
 class ManifestServer(Document):
-    command: Annotated[tuple[str, ...], BeforeValidator(lambda c: shlex.split(c) if isinstance(c, str) else c)] = ()
+    """The manifest's `server`: a command that serves the checkpoint, or the addresses of running servers."""
+
+    command: Annotated[tuple[str, ...], BeforeValidator(_split_command)] = ()
     address: Names = ()
     replicas: int = Field(default=1, ge=1, le=64)
+    """How many copies of the command to run."""
     in_flight: int = Field(default=2, ge=1, le=256)
+    """How many requests each worker may have open for each replica."""
     batch: int = Field(default=1, ge=1, le=1024)
+    """How many episodes go in one request to GR00T."""
     timeout_s: float = Field(default=60.0, gt=0, le=3600)
     start_timeout_s: float = Field(default=600.0, gt=0)
     token_env: str | None = None
+    """The environment variable that contains the token."""
     arrays: Literal["npy", "msgpack-numpy"] | None = None
+    """How GR00T encodes arrays, which differs between its releases. By default it is detected."""
 
     @field_validator("token_env")
     @classmethod
-    def _a_name(cls, name: str) -> str:
+    def _check_variable_name(cls, name: str) -> str:
         if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", name):
             raise ValueError("it takes the name of an environment variable, in capitals, and never the token itself.")
         return name
 
     @model_validator(mode="after")
-    def _one_way(self) -> "ManifestServer":
+    def _check_command_or_address(self) -> "ManifestServer":
         if bool(self.command) == bool(self.address):
             raise ValueError("give either a `command` that serves the checkpoint's folder, or an `address`.")
         if self.command and not any("{port}" in word for word in self.command):
             raise KeyProblem(["command"], "it needs {port}, for which simgate puts the port to listen on.")
         if self.address and self.replicas > 1:
             raise KeyProblem(["replicas"], "that goes with a command. List an address for each replica.")
-        if any(mark in address for address in self.address for mark in "@?"):
+        if any("@" in address or "?" in address for address in self.address):
             raise KeyProblem(["address"], "it would put a secret on record. Name a variable under `token_env`.")
         return self
 
 
 class ManifestChunk(Document):
+    """The manifest's `chunk`: how the chunks of actions that a server returns are run."""
+
     run: int | None = Field(default=None, ge=1)
+    """How many actions of a chunk run before the next request. By default all of them do."""
     delay_s: float = Field(default=0.0, ge=0, le=60)
+    """The inference delay, in simulated time."""
     meanwhile: Literal["wait", "move"] = "wait"
+    """Whether the robot rests during the delay, or goes on with the old chunk."""
 
 
 class Manifest(Document):
+    """The keys of a manifest.yaml. docs/checkpoints.md and docs/policy-servers.md describe them."""
+
     format: Literal[1] = 1
     task: str = ""
     tasks: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """For a checkpoint with several: the keys that differ for each."""
+    """The tasks of a checkpoint that does several, each with the keys that differ for it."""
     kind: Annotated[str, StringConstraints(min_length=1)]
-    """One of simgate's own, `imported`, or a plug-in's."""
+    """A built-in kind, a plug-in's kind, or `imported`."""
     entry: str = ""
     observations: Names = ()
     reordered: bool = False
-    """That the order is meant to differ from the task's own."""
+    """Whether the order of `observations` is meant to differ from the task's."""
     batched: bool = False
     units: dict[str, str] = {}  # noqa: RUF012
     action: ManifestAction = ManifestAction()
@@ -84,98 +107,136 @@ class Manifest(Document):
     prompt: str = ""
     chunk: ManifestChunk = ManifestChunk()
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)] | None = None
+    """The declared hash of a checkpoint whose files simgate never sees."""
     known_as: str | None = None
-    """These two stand in for files that simgate never sees."""
+    """A name that identifies an imported checkpoint in place of `sha256`."""
     trained_on: Annotated[tuple[DatasetName, ...], BeforeValidator(as_list)] = ()
     source: str = ""
     description: str = ""
 
     @property
     def file(self) -> str:
+        """The file that `entry` names, without a Python entry's function or class."""
         return self.entry.rsplit(":", 1)[0] if self.kind == "python" else self.entry
 
     @property
     def takes(self) -> tuple[str, ...]:
-        """The observations that reach it."""
-        named = (name.removesuffix(CHANNELS_FIRST) for name in _leaves(self.request) if name != PROMPT)
-        return self.observations or tuple(dict.fromkeys(named))
+        """The names of the observations that reach the policy, from `observations` or else from `request`."""
+        if self.observations:
+            return self.observations
+        names = [name.removesuffix(CHANNELS_FIRST) for name in _names_in(self.request) if name != PROMPT]
+        return tuple(dict.fromkeys(names))
 
     @property
     def unverified(self) -> bool:
-        """Whether its hash is only declared."""
-        return self.kind == "imported" or bool(self.server and self.server.address)
+        """Whether the checkpoint's hash is only declared, because simgate does not see the files that run."""
+        return self.kind == IMPORTED or bool(self.server and self.server.address)
 
-    def each(self) -> tuple["Manifest", ...]:
-        """One for each of its tasks, by name."""
-        shared, found = self.model_dump(exclude={"tasks"}, exclude_defaults=True), []
-        for task, own in sorted(self.tasks.items()):
-            if fixed := sorted({"task", "tasks", "kind", "sha256", "known_as", "server"}.intersection(own or {})):
-                raise KeyProblem(["tasks", task, fixed[0]], "that is the same for all of a checkpoint's tasks.")
-            try:
-                found.append(Manifest.model_validate(shared | (own or {}) | {"task": task}))
-            except ValidationError as invalid:
-                keys, message = next(explain(invalid))
-                raise KeyProblem(["tasks", task, *keys], message) from invalid
-        return tuple(found) or (self,)
+    def split_by_task(self) -> tuple["Manifest", ...]:
+        """Return a complete manifest for each of the checkpoint's tasks, sorted by the task's name."""
+        if not self.tasks:
+            return (self,)
+        return tuple(self._for_task(task) for task in sorted(self.tasks))
+
+    def _for_task(self, task: str) -> "Manifest":
+        overrides = self.tasks[task] or {}
+        forbidden = sorted(_SAME_FOR_ALL_TASKS.intersection(overrides))
+        if forbidden:
+            raise KeyProblem(["tasks", task, forbidden[0]], "that is the same for all of a checkpoint's tasks.")
+        shared = self.model_dump(exclude={"tasks"}, exclude_defaults=True)
+        try:
+            return Manifest.model_validate(shared | overrides | {"task": task})
+        except ValidationError as invalid:
+            keys, message = next(explain(invalid))
+            raise KeyProblem(["tasks", task, *keys], message) from invalid
 
     @field_validator("tasks", mode="before")
     @classmethod
-    def _listed(cls, found: object) -> object:
-        return dict.fromkeys(map(str, found)) if isinstance(found, list | tuple) else found
+    def _accept_list_of_tasks(cls, tasks: object) -> object:
+        if isinstance(tasks, list | tuple):
+            return {str(task): None for task in tasks}
+        return tasks
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "Manifest":
+    def _check_keys(self) -> "Manifest":
         if bool(self.task) == bool(self.tasks):
             raise KeyProblem(["task"], "give `task`, or `tasks` for a checkpoint that does several.")
         if self.tasks:
-            self.each()
+            self.split_by_task()  # This validates each task's manifest.
             return self
-        local, served = self.kind not in (*SERVED, "imported"), self.kind in SERVED
-        applies = dict.fromkeys(("server", "request", "reply", "prompt", "chunk"), served)
-        applies |= {"entry": local, "batched": self.kind == "python", "known_as": self.kind == "imported"}
-        for key, fits in (applies | {"sha256": self.unverified}).items():
-            if not fits and getattr(self, key) != type(self).model_fields[key].default:
-                raise KeyProblem([key], f"this checkpoint, of the kind {self.kind}, does not take that.")
-        if self.kind == "imported":
+
+        self._check_keys_suit_kind()
+        if self.kind == IMPORTED:
             if not (self.sha256 or self.known_as):
                 raise KeyProblem(["sha256"], "give its hash, or else a name under `known_as`.")
             return self
+
+        self._check_observations()
+        if self.kind in SERVED_KINDS:
+            self._check_server()
+        else:
+            self._check_entry()
+        return self
+
+    def _check_keys_suit_kind(self) -> None:
+        is_served = self.kind in SERVED_KINDS
+        is_imported = self.kind == IMPORTED
+        allowed_by_key = {
+            "server": is_served,
+            "request": is_served,
+            "reply": is_served,
+            "prompt": is_served,
+            "chunk": is_served,
+            "entry": not is_served and not is_imported,
+            "batched": self.kind == "python",
+            "known_as": is_imported,
+            "sha256": self.unverified,
+        }
+        for key, is_allowed in allowed_by_key.items():
+            if not is_allowed and getattr(self, key) != type(self).model_fields[key].default:
+                raise KeyProblem([key], f"this checkpoint, of the kind {self.kind}, does not take that.")
+
+    def _check_observations(self) -> None:
         if not self.takes or (self.observations and self.request):
-            raise KeyProblem(["observations"], f"list what it takes{', here or else in `request`' * served}.")
+            if self.kind in SERVED_KINDS:
+                raise KeyProblem(["observations"], "list what it takes, here or else in `request`.")
+            raise KeyProblem(["observations"], "list what it takes.")
         for index, name in enumerate(self.observations):
             if name in self.observations[:index]:
                 raise KeyProblem(["observations", index], f"'{name}' is listed twice.")
-        return self._check_server() if served else self._check_entry()
 
-    def _check_entry(self) -> "Manifest":
+    def _check_entry(self) -> None:
         if not self.entry or (self.kind == "python" and ":" not in self.entry):
             raise KeyProblem(["entry"], "name its file, and for Python the function or class, as in policy.py:act.")
-        if PurePosixPath(self.file).is_absolute() or ".." in PurePosixPath(self.file).parts:
+        path = PurePosixPath(self.file)
+        if path.is_absolute() or ".." in path.parts:
             raise KeyProblem(["entry"], "the file must lie in the checkpoint's folder, or its hash would miss it.")
-        return self
 
-    def _check_server(self) -> "Manifest":
+    def _check_server(self) -> None:
         if not self.server:
             raise KeyProblem(["server"], "say how it is served, by a `command` or at an `address`.")
-        for address in map(urlsplit, self.server.address):
-            if address.scheme not in SCHEMES[self.kind] or not address.hostname or address.port == 0:
-                raise KeyProblem(["server", "address"], f"write it as {SCHEMES[self.kind][0]}://HOST:PORT.")
+        schemes = URL_SCHEMES[self.kind]
+        for address in self.server.address:
+            url = urlsplit(address)
+            if url.scheme not in schemes or not url.hostname or url.port == 0:
+                raise KeyProblem(["server", "address"], f"write it as {schemes[0]}://HOST:PORT.")
         if self.server.address and not self.sha256:
             raise KeyProblem(["sha256"], "a server does not say which checkpoint it holds, so declare its hash.")
         if self.kind == "openpi" and (self.server.batch > 1 or self.server.arrays):
             raise KeyProblem(["server"], "`batch` and `arrays` are for GR00T alone.")
-        if self.request and bool(self.prompt) != (PROMPT in _leaves(self.request)):
+        if self.request and bool(self.prompt) != (PROMPT in _names_in(self.request)):
             raise KeyProblem(["prompt"], f"give it a text here, and a place in `request` as the value `{PROMPT}`.")
         if self.kind == "groot" and not self.request:
             raise KeyProblem(["request"], "say which observation goes under which of `video` and `state`.")
-        return self
 
 
-def _leaves(request: Mapping[str, Any]) -> Iterator[str]:
+def _names_in(request: Mapping[str, Any]) -> Iterator[str]:
+    """Yield every name among the values of a `request`, at any depth."""
     for key, source in request.items():
         if isinstance(source, Mapping):
-            yield from _leaves(source)
-        elif (names := source if isinstance(source, list) else [source]) and all(isinstance(n, str) for n in names):
-            yield from names
-        else:
+            yield from _names_in(source)
+            continue
+        names = source if isinstance(source, list) else [source]
+        if not names or not all(isinstance(name, str) for name in names):
             raise KeyProblem(["request"], f"{key} takes the name of an observation, a list of them, or `{PROMPT}`.")
+        yield from names

@@ -1,6 +1,7 @@
-"""An ONNX file that takes the observations side by side and each image by its name, and gives the actions.
+"""Run an ONNX model as a policy.
 
-An input `X_in` with an output `X_out` is recurrent state, as rsl_rl exports it. It starts each episode at zero.
+The model takes the observations concatenated in one input, and each image in an input of the image's name. An input
+`X_in` with an output `X_out` is recurrent state, as rsl_rl exports it. The state starts each episode at zero.
 """
 
 from collections.abc import Callable, Mapping
@@ -14,173 +15,236 @@ from numpy.typing import NDArray
 
 from simgate.arrays import Floats, Ints, Observations
 from simgate.errors import InputError, describe
-from simgate.policies.base import BLOCK, PolicySpec, blocks, rows_are_independent
+from simgate.policies.base import BLOCK, PolicySpec, row_blocks, rows_are_independent
 
 Arrays = Mapping[str, NDArray[Any]]
-"""By input, with the rows first."""
+"""Arrays by the name of the model's input."""
+Feed = Callable[[Observations], NDArray[Any]]
+"""A function that builds one of the model's inputs from the observations."""
+
+_LOG_ONLY_FATAL = 4
+_COMPARED_ROWS = 4
+_DTYPES = {"tensor(double)": np.float64, "tensor(float16)": np.float16}
 
 
 class OnnxPolicy:
+    """An ONNX model, with each slot's recurrent state if it has any. Loading checks its shapes against the spec."""
+
     def __init__(self, spec: PolicySpec) -> None:
-        path, self._spec = Path(spec.folder) / spec.entry, spec
+        self._spec = spec
+        path = Path(spec.folder) / spec.entry
         try:
-            self._session = _session(str(path))
+            self._session = _open_session(str(path))
         except Exception as error:
             raise InputError(f"{path} does not load as ONNX: {describe(error)}") from error
-        outputs = {node.name: node for node in self._session.get_outputs()}
-        memory = [
-            node for node in self._session.get_inputs() if node.name.endswith("_in") and _next(node.name) in outputs
-        ]
-        inputs = [node for node in self._session.get_inputs() if all(node.name != one.name for one in memory)]
-        self._blank = {node.name: _blank_state(path, node) for node in memory}
-        self._states: dict[int, Arrays] = {}
-        self.stateful = bool(memory)
-        action = _action_output(
-            path, [node for name, node in outputs.items() if name not in map(_next, self._blank)], spec
-        )
-        self._outputs, self._feeds = [action, *map(_next, self._blank)], _feeds(path, inputs, spec)
-        self.block = batch if isinstance(batch := inputs[0].shape[0], int) and batch > 0 else 1
-        """How many episodes one call serves."""
-        if self.block == 1 and not spec.images:
-            self._widen(path, fixed=batch == 1)
 
-    def _widen(self, path: Path, fixed: bool) -> None:
-        """Take a whole block at once, if that is shown to give the same answers."""
-        rng, narrow = np.random.default_rng(0), self._session
-        seen = {name: rng.normal(0.0, 0.1, (BLOCK, width)) for name, width in self._spec.observations.items()}
-        probe = {name: feed(seen) for name, feed in self._feeds.items()}
-        probe |= {
-            name: rng.normal(0, 0.1, (BLOCK, *zero.shape)).astype(zero.dtype) for name, zero in self._blank.items()
-        }
+        outputs = {node.name: node for node in self._session.get_outputs()}
+        observation_inputs = []
+        self._zero_states: dict[str, NDArray[Any]] = {}
+        for node in self._session.get_inputs():
+            if node.name.endswith("_in") and _state_output_name(node.name) in outputs:
+                self._zero_states[node.name] = _zero_state(path, node)
+            else:
+                observation_inputs.append(node)
+        self._states_by_slot: dict[int, Arrays] = {}
+        self.stateful = bool(self._zero_states)
+
+        state_names = [_state_output_name(name) for name in self._zero_states]
+        other_outputs = [node for name, node in outputs.items() if name not in state_names]
+        self._output_names = [_action_output_name(path, other_outputs, spec), *state_names]
+        self._feeds = _make_feeds(path, observation_inputs, spec)
+
+        batch_size = observation_inputs[0].shape[0]  # A free axis has a name or None here.
+        self.block = batch_size if isinstance(batch_size, int) and batch_size > 0 else 1
+        """How many episodes one call of the model serves."""
+        if self.block == 1 and not spec.images:
+            self._try_whole_blocks(path, batch_is_fixed=batch_size == 1)
+
+    def _try_whole_blocks(self, path: Path, batch_is_fixed: bool) -> None:
+        """Switch from one row a call to `BLOCK_SIZE` rows, if a test on random inputs gives the same answers."""
+        original_session = self._session
+        test_inputs = self._random_inputs()
 
         def answers(rows: Ints) -> Floats:
-            found = self._run({name: values[rows] for name, values in probe.items()}, len(rows))
-            return np.column_stack([values.reshape(len(rows), -1) for values in found])
+            outputs = self._run({name: values[rows] for name, values in test_inputs.items()}, len(rows))
+            return np.column_stack([values.reshape(len(rows), -1) for values in outputs])
 
+        compared_rows = np.arange(_COMPARED_ROWS)
         try:
-            alone = answers(np.arange(4))
-            self._session, self.block = _session(_with_free_batch(path, self._blank)) if fixed else narrow, BLOCK
-            same = np.allclose(answers(np.arange(4)), alone, rtol=1e-3, atol=1e-5) and rows_are_independent(answers)
-        except Exception:  # The graph has the batch built in, or the package onnx is absent.
-            same = False
-        if not same:
-            self._session, self.block = narrow, 1
+            one_at_a_time = answers(compared_rows)
+            if batch_is_fixed:
+                self._session = _open_session(_with_free_batch_axis(path, self._zero_states))
+            self.block = BLOCK
+            is_close = np.allclose(answers(compared_rows), one_at_a_time, rtol=1e-3, atol=1e-5)
+            blocks_work = is_close and rows_are_independent(answers)
+        except Exception:  # The graph has the batch size built in, or the package onnx is absent.
+            blocks_work = False
+        if not blocks_work:
+            self._session = original_session
+            self.block = 1
+
+    def _random_inputs(self) -> Arrays:
+        """Return `BLOCK_SIZE` rows of small random values for every input, the same at every call."""
+        rng = np.random.default_rng(0)
+        observations = {name: rng.normal(0.0, 0.1, (BLOCK, width)) for name, width in self._spec.observations.items()}
+        inputs = {name: feed(observations) for name, feed in self._feeds.items()}
+        for name, zero_state in self._zero_states.items():
+            inputs[name] = rng.normal(0.0, 0.1, (BLOCK, *zero_state.shape)).astype(zero_state.dtype)
+        return inputs
 
     def reset(self, slot: int, seed: int) -> None:
-        self._states[slot] = self._blank
+        """Set the slot's recurrent state to zero."""
+        self._states_by_slot[slot] = self._zero_states
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
-        inputs = {name: feed(seen) for name, feed in self._feeds.items()}
-        inputs |= {name: np.stack([self._states[slot][name] for slot in slots.tolist()]) for name in self._blank}
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        """Run the model for the slots, and store their next recurrent state."""
+        inputs = {name: feed(observations) for name, feed in self._feeds.items()}
+        for name in self._zero_states:
+            inputs[name] = np.stack([self._states_by_slot[slot][name] for slot in slots.tolist()])
+
         actions, *states = self._run(inputs, len(slots))
-        for row, slot in enumerate(slots.tolist() if states else ()):
-            self._states[slot] = {name: values[row] for name, values in zip(self._blank, states, strict=True)}
+        if states:
+            states_by_name = dict(zip(self._zero_states, states, strict=True))
+            for row, slot in enumerate(slots.tolist()):
+                self._states_by_slot[slot] = {name: values[row] for name, values in states_by_name.items()}
         return actions
 
-    def _run(self, inputs: Arrays, count: int) -> list[NDArray[Any]]:
-        """The actions, and then each state."""
-        parts = []
-        for rows in blocks(count, self.block):
-            feed = {
-                name: _swapped(values[rows]) if name in self._blank else values[rows] for name, values in inputs.items()
-            }
-            actions, *states = self._session.run(self._outputs, feed)
-            parts.append([self._spec.as_actions(actions, self.block), *map(_swapped, states)])
-        return [np.concatenate(values)[:count] for values in zip(*parts, strict=True)]
+    def _run(self, inputs: Arrays, row_count: int) -> list[NDArray[Any]]:
+        """Run the model a block at a time. Return the actions and then each state. All arrays have their rows first."""
+        outputs_by_block = []
+        for rows in row_blocks(row_count, self.block):
+            block_inputs = {name: values[rows] for name, values in inputs.items()}
+            for name in self._zero_states:
+                block_inputs[name] = _swap_batch_axis(block_inputs[name])
+            actions, *states = self._session.run(self._output_names, block_inputs)
+            outputs_by_block.append([self._spec.as_actions(actions, self.block), *map(_swap_batch_axis, states)])
+        return [np.concatenate(blocks)[:row_count] for blocks in zip(*outputs_by_block, strict=True)]
 
 
-def _session(model: str | bytes) -> Any:
+def _open_session(model: str | bytes) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1  # The workers already fill the cores.
-    options.log_severity_level = 4
+    # The workers already fill the cores.
+    options.intra_op_num_threads = 1
+    options.inter_op_num_threads = 1
+    options.log_severity_level = _LOG_ONLY_FATAL
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def _with_free_batch(path: Path, states: Arrays) -> bytes:
+def _with_free_batch_axis(path: Path, zero_states: Arrays) -> bytes:
+    """Return the model, serialised, with inputs that take any batch size and no other shapes declared."""
     import onnx
 
     model = onnx.load(path)
-    weights = {tensor.name for tensor in model.graph.initializer}
+    weight_names = {tensor.name for tensor in model.graph.initializer}
     del model.graph.value_info[:]
-    for node in (node for node in model.graph.input if node.name not in weights):
-        node.type.tensor_type.shape.dim[states[node.name].ndim - 1 if node.name in states else 0].dim_param = "batch"
+    for node in model.graph.input:
+        if node.name in weight_names:
+            continue
+        batch_axis = zero_states[node.name].ndim - 1 if node.name in zero_states else 0
+        node.type.tensor_type.shape.dim[batch_axis].dim_param = "batch"
     for node in model.graph.output:
         node.type.tensor_type.ClearField("shape")
     return bytes(model.SerializeToString())
 
 
-def _next(state: str) -> str:
-    return state.removesuffix("_in") + "_out"
+def _state_output_name(input_name: str) -> str:
+    return input_name.removesuffix("_in") + "_out"
 
 
-def _swapped(states: NDArray[Any]) -> NDArray[Any]:
-    """Between rows first, and a recurrent layer's [layers, batch, width]."""
+def _swap_batch_axis(states: NDArray[Any]) -> NDArray[Any]:
+    """Convert between [batch, layers, width] and a recurrent layer's [layers, batch, width], in either direction."""
     return np.ascontiguousarray(states.swapaxes(0, -2))
 
 
-def _blank_state(path: Path, node: Any) -> NDArray[Any]:
+def _zero_state(path: Path, node: Any) -> NDArray[Any]:
+    """Return one episode's first state for a recurrent input, without the batch axis."""
     shape = [*node.shape[:-2], *node.shape[-1:]]
     if len(node.shape) not in (2, 3) or not all(isinstance(size, int) for size in shape):
         raise InputError(
             f"{path} takes {node.name} as {node.shape}. A state must be [layers, batch, width] or [batch, width]."
         )
-    return np.zeros(shape, _kind(node))
+    return np.zeros(shape, _dtype_of(node))
 
 
-def _kind(node: Any) -> type:
-    return {"tensor(double)": np.float64, "tensor(float16)": np.float16}.get(node.type, np.float32)
+def _dtype_of(node: Any) -> type:
+    return _DTYPES.get(node.type, np.float32)
 
 
-def _action_output(path: Path, outputs: list[Any], spec: PolicySpec) -> str:
-    if not (named := [node for node in outputs if "action" in node.name.lower()] or outputs):
+def _action_output_name(path: Path, outputs: list[Any], spec: PolicySpec) -> str:
+    """Pick the first output with `action` in its name, or else the first output, and check its width."""
+    if not outputs:
         raise InputError(f"{path} gives only its state, and no action.")
-    given = named[0].shape[-1] if len(named[0].shape) > 1 else None
-    if isinstance(given, int) and given not in (spec.actions, len(spec.choices)):
-        raise InputError(f"{path} gives {given} action values, and the task takes {spec.actions}.")
-    return str(named[0].name)
+    output = next((node for node in outputs if "action" in node.name.lower()), outputs[0])
+    width = output.shape[-1] if len(output.shape) > 1 else None
+    if isinstance(width, int) and width not in (spec.actions, len(spec.choices)):
+        raise InputError(f"{path} gives {width} action values, and the task takes {spec.actions}.")
+    return str(output.name)
 
 
-def _feeds(path: Path, inputs: list[Any], spec: PolicySpec) -> dict[str, Callable[[Observations], NDArray[Any]]]:
-    feeds = {node.name: _image_feed(path, node, spec) for node in inputs if node.name in spec.images}
-    if absent := [name for name in spec.images if name not in feeds]:
-        raise InputError(f"{path} has no input named '{absent[0]}', which its manifest lists.")
-    flat, width = [node for node in inputs if node.name not in spec.images], sum(spec.observations.values())
-    if len(flat) != bool(width) or any(len(node.shape) != 2 for node in flat):
-        found = ", ".join(f"{node.name} {node.shape}" for node in inputs)
+def _make_feeds(path: Path, inputs: list[Any], spec: PolicySpec) -> dict[str, Feed]:
+    """Check the model's inputs against the spec, and return a feed for each."""
+    feeds = {node.name: _make_image_feed(path, node, spec) for node in inputs if node.name in spec.images}
+    for name in spec.images:
+        if name not in feeds:
+            raise InputError(f"{path} has no input named '{name}', which its manifest lists.")
+
+    vector_inputs = [node for node in inputs if node.name not in spec.images]
+    width = sum(spec.observations.values())
+    expected_count = 1 if width else 0
+    if len(vector_inputs) != expected_count or any(len(node.shape) != 2 for node in vector_inputs):
+        listing = ", ".join(f"{node.name} {node.shape}" for node in inputs)
         raise InputError(
-            f"{path} takes {found}. Beside any image, it must take one input of shape [batch, {width}]. A "
+            f"{path} takes {listing}. Beside any image, it must take one input of shape [batch, {width}]. A "
             "recurrent state is an input X_in with an output X_out."
         )
-    for node in flat:
-        if isinstance(taken := node.shape[1], int) and taken != width:
-            raise InputError(f"{path} takes {taken} values, and the observations in its manifest add up to {width}.")
-        feeds[node.name] = partial(_side_by_side, spec, _kind(node))
+    for node in vector_inputs:
+        model_width = node.shape[1]
+        if isinstance(model_width, int) and model_width != width:
+            raise InputError(
+                f"{path} takes {model_width} values, and the observations in its manifest add up to {width}."
+            )
+        feeds[node.name] = partial(_concatenate_observations, spec, _dtype_of(node))
     return feeds
 
 
-def _side_by_side(spec: PolicySpec, kind: type, seen: Observations) -> NDArray[Any]:
-    return np.concatenate([seen[name] for name in spec.observations], axis=1).astype(kind)
+def _concatenate_observations(spec: PolicySpec, dtype: type, observations: Observations) -> NDArray[Any]:
+    return np.concatenate([observations[name] for name in spec.observations], axis=1).astype(dtype)
 
 
-def _image_feed(path: Path, node: Any, spec: PolicySpec) -> Callable[[Observations], NDArray[Any]]:
-    """The channels may come first or last. Colours are bytes, or else floats from 0 to 1."""
-    height, width, channels = (*spec.images[node.name], 1)[:3]
-    shapes = [(height, width, channels), (channels, height, width), *([(height, width)] if channels == 1 else [])]
-    fitting = [
-        shape
-        for shape in shapes
-        if len(node.shape) == 1 + len(shape)
-        and all(not isinstance(size, int) or size == ours for size, ours in zip(node.shape[1:], shape, strict=True))
-    ]
-    as_bytes = node.type == "tensor(uint8)" and channels == 3
-    if not fitting or not (as_bytes or node.type == "tensor(float)"):
-        choices = " or ".join(str(["batch", *shape]).replace("'", "") for shape in shapes)
+def _make_image_feed(path: Path, node: Any, spec: PolicySpec) -> Feed:
+    """Return the feed for an image input. Its channels may come first or last, as bytes or as floats from 0 to 1."""
+    height, width, channels = (*spec.images[node.name], 1)[:3]  # A depth image has no axis of channels.
+    channels_first = (channels, height, width)
+    allowed_shapes: list[tuple[int, ...]] = [(height, width, channels), channels_first]
+    if channels == 1:
+        allowed_shapes.append((height, width))
+
+    matching_shapes = [shape for shape in allowed_shapes if _accepts_shape(node, shape)]
+    takes_bytes = node.type == "tensor(uint8)" and channels == 3
+    if not matching_shapes or not (takes_bytes or node.type == "tensor(float)"):
+        choices = " or ".join(_format_batch_shape(shape) for shape in allowed_shapes)
         raise InputError(f"{path} takes {node.name} as {node.type} {node.shape}. It must take floats, as {choices}.")
+    model_shape = matching_shapes[0]
 
-    def feed(seen: Observations) -> NDArray[Any]:
-        images: NDArray[Any] = seen[node.name].reshape(-1, height, width, channels)
-        if not as_bytes:
+    def feed(observations: Observations) -> NDArray[Any]:
+        images: NDArray[Any] = observations[node.name].reshape(-1, height, width, channels)
+        if not takes_bytes:
             images = images / np.float32(255) if images.dtype == np.uint8 else images.astype(np.float32)
-        return (np.moveaxis(images, 3, 1) if fitting[0] == shapes[1] else images).reshape(-1, *fitting[0])
+        if model_shape == channels_first:
+            images = np.moveaxis(images, 3, 1)
+        return images.reshape(-1, *model_shape)
 
     return feed
+
+
+def _accepts_shape(node: Any, shape: tuple[int, ...]) -> bool:
+    """Return whether an input takes a batch of arrays of this shape. A free axis takes any size."""
+    if len(node.shape) != 1 + len(shape):
+        return False
+    axes = zip(node.shape[1:], shape, strict=True)
+    return all(not isinstance(declared, int) or declared == size for declared, size in axes)
+
+
+def _format_batch_shape(shape: tuple[int, ...]) -> str:
+    sizes = ", ".join(map(str, shape))
+    return f"[batch, {sizes}]"

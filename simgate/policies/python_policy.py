@@ -1,4 +1,4 @@
-"""A function or class in a Python file of the checkpoint."""
+"""Run a function or a class from one of the checkpoint's Python files as a policy."""
 
 import importlib.util
 import inspect
@@ -8,83 +8,109 @@ from pathlib import Path
 from typing import Any
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.policies.base import BLOCK, PolicySpec, in_blocks
+from simgate.policies.base import BLOCK, PolicySpec, act_in_blocks
 from simgate.system.hashing import hash_value, stream
 
 
-def _load(spec: PolicySpec) -> Any:
-    """Import the entry. Its sibling modules stay its own, though another checkpoint has files of the same names."""
-    file, name = spec.entry.rsplit(":", 1)
-    path = Path(spec.folder) / file
-    found = importlib.util.spec_from_file_location(f"checkpoint_{hash_value(str(path))[:12]}", path)
-    if found is None or found.loader is None:
-        raise ImportError(f"{path} is not a Python file")
-    module = importlib.util.module_from_spec(found)
-    sys.modules[found.name] = module
-    before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, str(path.parent))
-    sys.dont_write_bytecode = True  # Cached bytecode is not hashed, and can outlive an edit made within a second.
-    try:
-        found.loader.exec_module(module)
-    finally:
-        sys.dont_write_bytecode = wrote_bytecode
-        for added in [key for key in set(sys.modules) - before if _lies_in(sys.modules[key], spec.folder)]:
-            del sys.modules[added]
-        sys.path.remove(str(path.parent))
-    return getattr(module, name)
-
-
-def _lies_in(module: object, folder: str) -> bool:
-    attributes = getattr(module, "__dict__", {})
-    places = [attributes["__file__"]] if attributes.get("__file__") else list(attributes.get("__path__", []))
-    return any(Path(place).is_relative_to(folder) for place in places)
-
-
 class EpisodePolicy:
-    """Called with one episode's observations. A class gets a new instance for each episode."""
+    """An entry that is called with one episode's observations. A class gets a new instance for each episode."""
 
     stateful = True
 
     def __init__(self, entry: Any, spec: PolicySpec) -> None:
-        self._entry, self._spec, self._is_class = entry, spec, inspect.isclass(entry)
+        self._entry = entry
+        self._spec = spec
+        self._is_class = inspect.isclass(entry)
         self._takes_rng = self._is_class and "rng" in inspect.signature(entry).parameters
-        self._callables: dict[int, Callable[[Observations], object]] = {}
+        self._callables_by_slot: dict[int, Callable[[Observations], object]] = {}
 
     def reset(self, slot: int, seed: int) -> None:
+        """Give the slot the function, or a new instance of the class."""
         if self._takes_rng:
-            self._callables[slot] = self._entry(rng=stream(seed, "policy"))
+            self._callables_by_slot[slot] = self._entry(rng=stream(seed, "policy"))
+        elif self._is_class:
+            self._callables_by_slot[slot] = self._entry()
         else:
-            self._callables[slot] = self._entry() if self._is_class else self._entry
+            self._callables_by_slot[slot] = self._entry
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        """Call the entry once for each slot, with a copy of that slot's observations."""
         names = self._spec.names
-        return self._spec.each_alone(
-            slots, lambda row, slot: self._callables[slot]({name: seen[name][row].copy() for name in names})
-        )
+
+        def act_for_slot(row: int, slot: int) -> object:
+            return self._callables_by_slot[slot]({name: observations[name][row].copy() for name in names})
+
+        return self._spec.each_alone(slots, act_for_slot)
 
 
 class BatchedPolicy:
-    """Called with many episodes' observations at once. It keeps no state."""
+    """An entry that is called with many episodes' observations at once. It may keep no state."""
 
     stateful = False
 
     def __init__(self, entry: Any, spec: PolicySpec) -> None:
-        self._call: Any = entry() if inspect.isclass(entry) else entry
+        self._callable: Any = entry() if inspect.isclass(entry) else entry
         self._spec = spec
 
     def reset(self, slot: int, seed: int) -> None:
-        pass
+        """Do nothing, since there is no state."""
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        """Call the entry with `BLOCK_SIZE` rows at a time."""
         names = self._spec.names
-        return in_blocks(
-            lambda rows: self._call({name: seen[name][rows] for name in names}), len(slots), BLOCK, self._spec
-        )
+
+        def act_for_rows(rows: Ints) -> object:
+            return self._callable({name: observations[name][rows] for name in names})
+
+        return act_in_blocks(act_for_rows, len(slots), BLOCK, self._spec)
 
 
 def load_python(spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
-    return policy_from(_load(spec), spec)
+    """Import the checkpoint's entry, and return it as a policy."""
+    return policy_from(_import_entry(spec), spec)
 
 
 def policy_from(entry: Any, spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
-    return (BatchedPolicy if spec.batched else EpisodePolicy)(entry, spec)
+    """Wrap a function or a class as a policy."""
+    if spec.batched:
+        return BatchedPolicy(entry, spec)
+    return EpisodePolicy(entry, spec)
+
+
+def _import_entry(spec: PolicySpec) -> Any:
+    """Import the function or class that `spec.entry` names.
+
+    The modules that it imports from its folder are then taken out of `sys.modules`, because another checkpoint may have
+    files of the same names.
+    """
+    file, name = spec.entry.rsplit(":", 1)
+    path = Path(spec.folder) / file
+    module_name = "checkpoint_" + hash_value(str(path))[:12]
+    module_spec = importlib.util.spec_from_file_location(module_name, path)
+    if module_spec is None or module_spec.loader is None:
+        raise ImportError(f"{path} is not a Python file")
+    module = importlib.util.module_from_spec(module_spec)
+    sys.modules[module_name] = module
+
+    modules_before = set(sys.modules)
+    bytecode_setting = sys.dont_write_bytecode
+    sys.path.insert(0, str(path.parent))
+    sys.dont_write_bytecode = True  # Cached bytecode is not hashed, and can outlive an edit made within a second.
+    try:
+        module_spec.loader.exec_module(module)
+    finally:
+        sys.dont_write_bytecode = bytecode_setting
+        new_modules = set(sys.modules) - modules_before
+        # List them all before deleting any: a namespace package looks up its parent to give its path.
+        siblings = [key for key in new_modules if _is_in_folder(sys.modules[key], spec.folder)]
+        for key in siblings:
+            del sys.modules[key]
+        sys.path.remove(str(path.parent))
+    return getattr(module, name)
+
+
+def _is_in_folder(module: object, folder: str) -> bool:
+    attributes = getattr(module, "__dict__", {})
+    if attributes.get("__file__"):
+        return Path(attributes["__file__"]).is_relative_to(folder)
+    return any(Path(path).is_relative_to(folder) for path in attributes.get("__path__", []))

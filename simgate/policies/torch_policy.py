@@ -1,4 +1,4 @@
-"""A TorchScript file that takes the observations side by side, and then any images, and gives the actions."""
+"""Run a TorchScript module as a policy. It takes the observations concatenated, and then each image."""
 
 import copy
 from pathlib import Path
@@ -8,66 +8,119 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
 from simgate.errors import InputError, describe
-from simgate.policies.base import BLOCK, PolicySpec, in_blocks, rows_are_independent
+from simgate.policies.base import BLOCK, PolicySpec, act_in_blocks, rows_are_independent
 from simgate.system.hashing import derive_seed
+
+_LONG_ERROR_CHARACTERS = 400
 
 
 class TorchPolicy:
-    """One that keeps state or draws, as rsl_rl's recurrent export does, is copied for each episode."""
+    """A TorchScript module.
+
+    Loading calls it twice on the same input, to find out whether it keeps state, as rsl_rl's recurrent export does, or
+    draws random numbers. Such a module is copied for each episode.
+    """
 
     def __init__(self, spec: PolicySpec) -> None:
-        path, self._spec = Path(spec.folder) / spec.entry, spec
+        self._spec = spec
+        path = Path(spec.folder) / spec.entry
         try:
             import torch
         except ImportError as error:
             raise InputError(f"{path} is TorchScript, and torch is not installed where the rollouts run.") from error
-        self._torch, self._copies, self._seeds = torch, dict[int, Any](), dict[int, int]()
-        rng = np.random.default_rng(0)
-        probe = {name: rng.normal(0, 0.1, (BLOCK, width)) for name, width in spec.observations.items()}
-        probe |= {name: np.zeros((BLOCK, *shape)) for name, shape in spec.images.items()}
+        self._torch = torch
+        self._modules_by_slot: dict[int, Any] = {}
+        self._seeds_by_slot: dict[int, int] = {}
+
+        test_observations = _test_observations(spec)
+        first_row = np.zeros(1, dtype=np.intp)
         try:
             self._module = torch.jit.load(str(path), map_location="cpu").eval()
-            used, first = copy.deepcopy(self._module), np.zeros(1, dtype=np.intp)
-            once, twice = (spec.as_actions(self._call(used, probe, first), 1) for _ in range(2))
+            test_module = copy.deepcopy(self._module)
+            first_action = spec.as_actions(self._call(test_module, test_observations, first_row), 1)
+            second_action = spec.as_actions(self._call(test_module, test_observations, first_row), 1)
         except Exception as error:
             width = sum(spec.observations.values())
-            cause = describe(error) if len(str(error)) < 400 else str(error).strip().splitlines()[-1]
-            raise InputError(f"{path} does not run as TorchScript on {width} values: {cause}") from error
-        buffers = zip(used.buffers(), self._module.buffers(), strict=True)
-        self.stateful = not (np.array_equal(once, twice) and all(torch.equal(*pair) for pair in buffers))
-        self._block = 1 if self.stateful or spec.images else BLOCK
+            raise InputError(f"{path} does not run as TorchScript on {width} values: {_summarise(error)}") from error
+
+        repeats = np.array_equal(first_action, second_action)
+        self.stateful = not (repeats and self._buffers_are_unchanged(test_module))
+        self._block_size = 1 if self.stateful or spec.images else BLOCK
+        if self._block_size > 1 and not self._blocks_work(test_observations):
+            self._block_size = 1
+
+    def _buffers_are_unchanged(self, test_module: Any) -> bool:
+        pairs = zip(test_module.buffers(), self._module.buffers(), strict=True)
+        return all(self._torch.equal(after, before) for after, before in pairs)
+
+    def _blocks_work(self, test_observations: Observations) -> bool:
+        """Test that the module takes a block of rows, and that the rows do not affect each other."""
+
+        def act_for_rows(rows: Ints) -> Floats:
+            observations = {name: values[rows] for name, values in test_observations.items()}
+            return self._act_in_blocks(observations, len(rows))
+
         try:
-            if self._block > 1 and not rows_are_independent(
-                lambda rows: self._batched({k: v[rows] for k, v in probe.items()}, len(rows))
-            ):
-                self._block = 1
+            return rows_are_independent(act_for_rows)
         except Exception:  # It was traced for one row.
-            self._block = 1
+            return False
 
     def reset(self, slot: int, seed: int) -> None:
+        """Give the slot a fresh copy of a stateful module."""
         if self.stateful:
-            self._copies[slot], self._seeds[slot] = copy.deepcopy(self._module), seed
+            self._modules_by_slot[slot] = copy.deepcopy(self._module)
+            self._seeds_by_slot[slot] = seed
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
-        def alone(row: int, slot: int) -> object:
-            self._seeds[slot] = derive_seed(self._seeds[slot], "policy")
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        """Run the module in blocks or, if it is stateful, run each slot's copy with a seed from its episode."""
+        if not self.stateful:
+            return self._act_in_blocks(observations, len(slots))
+
+        def act_for_slot(row: int, slot: int) -> object:
+            seed = derive_seed(self._seeds_by_slot[slot], "policy")
+            self._seeds_by_slot[slot] = seed
             # torch.manual_seed also queues a call for each kind of GPU, which takes longer than a small policy does.
-            self._torch.default_generator.manual_seed(self._seeds[slot])
-            return self._call(self._copies[slot], seen, np.array([row]))[0]
+            self._torch.default_generator.manual_seed(seed)
+            return self._call(self._modules_by_slot[slot], observations, np.array([row]))[0]
 
-        return self._spec.each_alone(slots, alone) if self.stateful else self._batched(seen, len(slots))
+        return self._spec.each_alone(slots, act_for_slot)
 
-    def _batched(self, seen: Observations, count: int) -> Floats:
-        return in_blocks(lambda rows: self._call(self._module, seen, rows), count, self._block, self._spec)
+    def _act_in_blocks(self, observations: Observations, row_count: int) -> Floats:
+        def act_for_rows(rows: Ints) -> object:
+            return self._call(self._module, observations, rows)
 
-    def _call(self, module: Any, seen: Observations, rows: Ints) -> Any:
-        """Images go as [batch, channels, height, width], with colours from 0 to 1."""
-        flat = [seen[name][rows] for name in self._spec.observations]
-        inputs = [np.concatenate(flat, axis=1)] if flat else []
-        for images in (seen[name][rows] for name in self._spec.images):
-            scale = 255 if images.dtype == np.uint8 else 1
-            inputs.append(np.moveaxis(images.reshape(*images.shape[:3], -1), 3, 1) / scale)
+        return act_in_blocks(act_for_rows, row_count, self._block_size, self._spec)
+
+    def _call(self, module: Any, observations: Observations, rows: Ints) -> Any:
+        """Call the module on some rows. Images go as [batch, channels, height, width], with colours from 0 to 1."""
+        inputs = []
+        if self._spec.observations:
+            inputs.append(np.concatenate([observations[name][rows] for name in self._spec.observations], axis=1))
+        for name in self._spec.images:
+            images = observations[name][rows]
+            full_scale = 255 if images.dtype == np.uint8 else 1
+            channels_last = images.reshape(*images.shape[:3], -1)
+            inputs.append(np.moveaxis(channels_last, 3, 1) / full_scale)
+
+        torch = self._torch
         # The optimiser would change the kernels, and so the rounding, after the first few calls.
-        with self._torch.no_grad(), self._torch.jit.optimized_execution(False):
-            answer = module(*(self._torch.as_tensor(values, dtype=self._torch.float32) for values in inputs))
-        return (answer[0] if isinstance(answer, tuple) else answer).numpy()
+        with torch.no_grad(), torch.jit.optimized_execution(False):
+            tensors = [torch.as_tensor(values, dtype=torch.float32) for values in inputs]
+            answer = module(*tensors)
+        actions = answer[0] if isinstance(answer, tuple) else answer
+        return actions.numpy()
+
+
+def _test_observations(spec: PolicySpec) -> Observations:
+    """Return `BLOCK_SIZE` rows of small random observations and black images, the same at every call."""
+    rng = np.random.default_rng(0)
+    vectors = {name: rng.normal(0, 0.1, (BLOCK, width)) for name, width in spec.observations.items()}
+    images = {name: np.zeros((BLOCK, *shape)) for name, shape in spec.images.items()}
+    return vectors | images
+
+
+def _summarise(error: Exception) -> str:
+    """Describe an error in one line. A long one is a TorchScript traceback, whose last line has the cause."""
+    if len(str(error)) < _LONG_ERROR_CHARACTERS:
+        return describe(error)
+    return str(error).strip().splitlines()[-1]

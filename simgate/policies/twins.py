@@ -3,56 +3,76 @@
 Their ids differ, so each has its own trials and seeds. What has counted against one counts against the other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.content import MANIFEST
-from simgate.policies.identity import meaning
+from simgate.policies.identity import keys_that_affect_actions
+from simgate.policies.manifest import Manifest
 from simgate.system.file_kinds import is_paperwork
 
-_SELF_CONTAINED = ("onnx", "torchscript")
+_SELF_CONTAINED_KINDS = ("onnx", "torchscript")
 _TEXT_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".csv", ".tsv", ".py", ".sh")
-"""A model that is self-contained loads none of these."""
+"""A self-contained model loads none of these."""
+
+FileHashes = frozenset[str]
+"""A file's hash and, for Python, that of its syntax tree. Two files match if they share a hash."""
 
 
 @dataclass(frozen=True)
 class CheckpointContent:
+    """A checkpoint with the hashes of its files."""
+
     checkpoint: Checkpoint
-    files: Mapping[str, frozenset[str]]
-    """By path in its folder: each file's hash and, for Python, that of its syntax tree."""
+    files: Mapping[str, FileHashes]
+    """The hashes of each file, by its path in the checkpoint's folder."""
 
 
 def are_twins(candidate: CheckpointContent, other: CheckpointContent, code: str) -> bool:
-    """`code` is the text of the candidate's Python files and manifest. Any file that it names can matter."""
-    tasks = set(candidate.checkpoint.tasks) & set(other.checkpoint.tasks)
-    if not any(_act_alike(candidate, other, task) for task in tasks):
+    """Return whether the two act alike on some task, and one has all the other's files that can change an action.
+
+    `code` is the text of the candidate's Python files and manifest. Any file that it names can matter.
+    """
+    shared_tasks = set(candidate.checkpoint.tasks) & set(other.checkpoint.tasks)
+    if not any(_act_alike(candidate, other, task) for task in shared_tasks):
         return False
-    ours = _files_that_matter(candidate, code)
-    theirs = _files_that_matter(other, code)
+    candidate_files = _files_that_matter(candidate, code)
+    other_files = _files_that_matter(other, code)
     # Code that is unchanged is unlikely to use a file that was merely added.
-    return all(any(file & match for match in theirs) for file in ours) or all(
-        any(file & match for match in ours) for file in theirs
-    )
+    return _all_have_a_match(candidate_files, other_files) or _all_have_a_match(other_files, candidate_files)
+
+
+def _all_have_a_match(files: Sequence[FileHashes], among: Sequence[FileHashes]) -> bool:
+    all_hashes = {sha256 for hashes in among for sha256 in hashes}
+    return all(hashes & all_hashes for hashes in files)
 
 
 def _act_alike(candidate: CheckpointContent, other: CheckpointContent, task: str) -> bool:
-    """Say whether both manifests run the same entry in the same way, whatever its file is called."""
-    ours = candidate.checkpoint.on(task).manifest
-    theirs = other.checkpoint.on(task).manifest
-    if "imported" in (ours.kind, theirs.kind):
+    """Return whether both manifests run the same entry in the same way, whatever its file is called."""
+    candidate_manifest = candidate.checkpoint.on(task).manifest
+    other_manifest = other.checkpoint.on(task).manifest
+    if "imported" in (candidate_manifest.kind, other_manifest.kind):
         return False
-    if ours.entry and not candidate.files.get(ours.file, frozenset()) & other.files.get(theirs.file, frozenset()):
-        return False
-    ours_stated, theirs_stated = (
-        meaning(manifest) | {"entry": manifest.entry.partition(":")[2], "batched": None} for manifest in (ours, theirs)
-    )
-    return ours_stated == theirs_stated
+    if candidate_manifest.entry:
+        candidate_hashes = candidate.files.get(candidate_manifest.file, frozenset())
+        other_hashes = other.files.get(other_manifest.file, frozenset())
+        if candidate_hashes.isdisjoint(other_hashes):
+            return False
+    return _comparable_keys(candidate_manifest) == _comparable_keys(other_manifest)
 
 
-def _files_that_matter(content: CheckpointContent, code: str) -> list[frozenset[str]]:
-    is_self_contained = all(manifest.kind in _SELF_CONTAINED for manifest in content.checkpoint.manifests)
+def _comparable_keys(manifest: Manifest) -> dict[str, object]:
+    """Return the keys that can change an action, without `batched` and the name of the entry's file."""
+    keys = keys_that_affect_actions(manifest)
+    keys["entry"] = manifest.entry.partition(":")[2]
+    keys.pop("batched", None)
+    return keys
+
+
+def _files_that_matter(content: CheckpointContent, code: str) -> list[FileHashes]:
+    is_self_contained = all(manifest.kind in _SELF_CONTAINED_KINDS for manifest in content.checkpoint.manifests)
 
     def matters(path: PurePosixPath) -> bool:
         if is_self_contained:

@@ -1,124 +1,99 @@
-"""A server as a policy: when to ask for a chunk of actions, and which of them to run. All times are simulated."""
+"""Run a server as a policy: decide when to ask for a chunk of actions, and which of them to run.
 
-from collections.abc import Callable, Mapping, Sequence
+All times here are simulated, so the server's real speed changes no episode.
+"""
+
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.policies.base import PROMPT, PolicyError, PolicySpec, SomeFailed
+from simgate.policies.base import PolicyError, PolicySpec, SomeFailed
 from simgate.policies.servers.links import ServerSpec
 
-CHANNELS_FIRST = ":chw"
-Ask = Callable[[Observations, Ints], Floats]
-"""From the observations and some of their rows to (rows, steps, width)."""
+RequestChunks = Callable[[Observations, Ints], Floats]
+"""A function that asks the server about some rows of the observations, and returns (rows, steps, action width)."""
 
 
 @dataclass
-class _Plan:
-    last: Floats
+class _Schedule:
+    """One episode's actions that are still to run, and when it next needs a chunk."""
+
+    last_action: Floats
     tick: int = 0
-    asks_at: int = 0
-    actions: dict[int, Floats] = field(default_factory=dict)
-    """By tick."""
+    next_request_tick: int = 0
+    actions_by_tick: dict[int, Floats] = field(default_factory=dict)
 
 
 class ChunkedPolicy:
+    """A policy that gets several actions at a time from a server, and runs one at each tick."""
+
     stateful = True
 
-    def __init__(self, spec: PolicySpec, server: ServerSpec, ask: Ask) -> None:
-        self._spec, self._server, self._ask = spec, server, ask
+    def __init__(self, spec: PolicySpec, server: ServerSpec, request_chunks: RequestChunks) -> None:
+        self._spec = spec
+        self._server = server
+        self._request_chunks = request_chunks
         self._threads = ThreadPoolExecutor(server.in_flight * len(server.addresses))
-        self._plans: dict[int, _Plan] = {}
+        self._schedules_by_slot: dict[int, _Schedule] = {}
 
     def reset(self, slot: int, seed: int) -> None:
-        self._plans[slot] = _Plan(np.array(self._server.rest, dtype=np.float64))
+        """Start the slot at rest, with no actions scheduled. Neither protocol can send a seed or a reset."""
+        self._schedules_by_slot[slot] = _Schedule(last_action=np.array(self._server.rest, dtype=np.float64))
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
-        plans, errors, batch = (
-            [self._plans[slot] for slot in slots.tolist()],
-            dict[int, Exception](),
-            self._server.batch,
-        )
-        due = np.flatnonzero([plan.tick >= plan.asks_at for plan in plans])
-        groups = [due[start : start + batch] for start in range(0, len(due), batch)]
-        for rows, answer in [(rows, self._threads.submit(self._ask, seen, rows)) for rows in groups]:
-            try:
-                for row, chunk in zip(rows.tolist(), answer.result(), strict=True):
-                    self._take(plans[row], self._spec.as_actions(chunk, len(chunk)))
-            except Exception as error:
-                errors |= dict.fromkeys(rows.tolist(), error)
-        actions = np.stack([self._next(plan) for plan in plans])
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        """Fetch a chunk for each slot that is due one, and return every slot's action for this tick."""
+        schedules = [self._schedules_by_slot[slot] for slot in slots.tolist()]
+        errors = self._fetch_due_chunks(schedules, observations)
+        actions = np.stack([self._advance(schedule) for schedule in schedules])
         if errors:
             raise SomeFailed(actions, errors)
         return actions
 
-    def _take(self, plan: _Plan, chunk: Floats) -> None:
+    def _fetch_due_chunks(self, schedules: list[_Schedule], observations: Observations) -> dict[int, Exception]:
+        """Send the requests in parallel, and return the errors by row. An error counts for all rows of its request."""
+        due_rows = np.flatnonzero([schedule.tick >= schedule.next_request_tick for schedule in schedules])
+        batch_size = self._server.batch
+        requests = []
+        for start in range(0, len(due_rows), batch_size):
+            rows = due_rows[start : start + batch_size]
+            requests.append((rows.tolist(), self._threads.submit(self._request_chunks, observations, rows)))
+
+        errors: dict[int, Exception] = {}
+        for requested_rows, future in requests:
+            try:
+                for row, chunk in zip(requested_rows, future.result(), strict=True):
+                    self._schedule_chunk(schedules[row], self._spec.as_actions(chunk, len(chunk)))
+            except Exception as error:
+                for row in requested_rows:
+                    errors[row] = error
+        return errors
+
+    def _schedule_chunk(self, schedule: _Schedule, chunk: Floats) -> None:
+        """Schedule a chunk's actions from the end of the inference delay, and set the time of the next request."""
         server = self._server
         # A robot that keeps moving is past the first actions by the time that they come.
-        stale = server.delay_ticks if server.keeps_moving else 0
-        run = server.run or len(chunk) - stale
-        if len(chunk) < stale + max(run, 1):
-            raise PolicyError(
-                f"the server's chunk has {len(chunk)} actions, and the manifest needs {stale + max(run, 1)}"
-            )
-        plan.actions |= dict(enumerate(chunk[stale : stale + run], plan.tick + server.delay_ticks))
-        plan.asks_at = plan.tick + (max(run, stale) if server.keeps_moving else run + server.delay_ticks)
+        stale_count = server.delay_ticks if server.keeps_moving else 0
+        run_count = server.run or len(chunk) - stale_count
+        needed_count = stale_count + max(run_count, 1)
+        if len(chunk) < needed_count:
+            raise PolicyError(f"the server's chunk has {len(chunk)} actions, and the manifest needs {needed_count}")
 
-    def _next(self, plan: _Plan) -> Floats:
-        waiting, kept = np.array(self._server.rest, dtype=np.float64), list(self._server.kept)
-        waiting[kept] = plan.last[kept]
-        plan.last, plan.tick = plan.actions.pop(plan.tick, waiting), plan.tick + 1
-        return plan.last
-
-
-def filled(
-    request: Mapping[str, Any],
-    seen: Observations,
-    rows: Ints,
-    shaped: Callable[[NDArray[Any]], object],
-    prompt: Callable[[bool], object],
-    nested: bool = False,
-) -> dict[str, object]:
-    """The request with values for its names. `shaped` gets (rows, ...), and `prompt` whether it lies below a key."""
-    message: dict[str, object] = {}
-    for key, source in request.items():
-        if isinstance(source, Mapping):
-            message[key] = filled(source, seen, rows, shaped, prompt, True)
-        elif source == PROMPT:
-            message[key] = prompt(nested)
+        arrival_tick = schedule.tick + server.delay_ticks
+        actions = chunk[stale_count : stale_count + run_count]
+        schedule.actions_by_tick.update(enumerate(actions, start=arrival_tick))
+        if server.keeps_moving:
+            schedule.next_request_tick = schedule.tick + max(run_count, stale_count)
         else:
-            parts = [
-                seen[name.removesuffix(CHANNELS_FIRST)][rows]
-                for name in ([source] if isinstance(source, str) else source)
-            ]
-            values = np.concatenate(parts, axis=-1)
-            values = np.moveaxis(values, -1, 1) if str(source).endswith(CHANNELS_FIRST) else values
-            message[key] = shaped(values if values.dtype == np.uint8 else values.astype(np.float32))
-    return message
+            schedule.next_request_tick = arrival_tick + run_count
 
-
-def side_by_side(answer: object, keys: Sequence[str], axes: int) -> Floats:
-    """The arrays under those keys, or the only array where none is named. Each has `axes` axes, or lacks the steps."""
-    if not isinstance(answer, Mapping):
-        raise PolicyError(f"the server answered with a {type(answer).__name__}, and not with a map")
-    if not keys and len(answer) != 1:
-        raise PolicyError(
-            f"the server's answer has {', '.join(map(str, answer)):.200}: list them in order, under `reply`"
-        )
-    parts = []
-    for key in keys or answer:
-        if key not in answer:
-            raise PolicyError(f"the server's answer has no '{key}'. It has: {', '.join(map(str, answer)):.200}")
-        values = np.asarray(answer[key])
-        if values.dtype.kind not in "biuf" or values.ndim not in (axes - 1, axes):
-            raise PolicyError(
-                f"the server's '{key}' is {values.dtype} of shape {values.shape}, and no chunk of actions"
-            )
-        parts.append(values if values.ndim == axes else values[..., None, :])
-    if len({part.shape[:-1] for part in parts}) > 1:
-        raise PolicyError(f"the server's arrays have the shapes {[part.shape for part in parts]}, which do not line up")
-    return np.concatenate(parts, axis=-1).astype(np.float64)
+    def _advance(self, schedule: _Schedule) -> Floats:
+        """Return this tick's action, and move on by a tick. With none scheduled, the robot waits."""
+        waiting_action = np.array(self._server.rest, dtype=np.float64)
+        repeated_indices = list(self._server.kept)
+        waiting_action[repeated_indices] = schedule.last_action[repeated_indices]
+        schedule.last_action = schedule.actions_by_tick.pop(schedule.tick, waiting_action)
+        schedule.tick += 1
+        return schedule.last_action

@@ -1,4 +1,4 @@
-"""Arrays in msgpack, in the three layouts that policy servers use. Nothing is ever unpickled."""
+"""Encode and decode arrays in msgpack, in the three layouts that policy servers use. Nothing is ever unpickled."""
 
 import io
 from collections.abc import Callable
@@ -11,61 +11,75 @@ from numpy.typing import NDArray
 from simgate.errors import describe
 from simgate.policies.base import PolicyError
 
-MOST_BYTES = 64 << 20
-"""In one reply."""
+MAX_REPLY_BYTES = 64 << 20
+_SAFE_DTYPE_KINDS = "biufUS"
+"""NumPy's codes for booleans, integers, floats and strings."""
 
 
-def _npy(array: NDArray[Any]) -> dict[Any, Any]:
-    np.save(data := io.BytesIO(), array, allow_pickle=False)
-    return {"__ndarray_class__": True, "as_npy": data.getvalue()}
+def _encode_openpi(array: NDArray[Any]) -> dict[Any, Any]:
+    return {b"__ndarray__": True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
+
+
+def _encode_msgpack_numpy(array: NDArray[Any]) -> dict[Any, Any]:
+    return {b"nd": True, b"type": array.dtype.str, b"kind": b"", b"shape": array.shape, b"data": array.tobytes()}
+
+
+def _encode_npy(array: NDArray[Any]) -> dict[Any, Any]:
+    file = io.BytesIO()
+    np.save(file, array, allow_pickle=False)
+    return {"__ndarray_class__": True, "as_npy": file.getvalue()}
 
 
 LAYOUTS: dict[str, Callable[[NDArray[Any]], dict[Any, Any]]] = {
-    "openpi": lambda a: {b"__ndarray__": True, b"data": a.tobytes(), b"dtype": a.dtype.str, b"shape": a.shape},
-    "msgpack-numpy": lambda a: {
-        b"nd": True,
-        b"type": a.dtype.str,
-        b"kind": b"",
-        b"shape": a.shape,
-        b"data": a.tobytes(),
-    },
-    "npy": _npy,
+    "openpi": _encode_openpi,
+    "msgpack-numpy": _encode_msgpack_numpy,
+    "npy": _encode_npy,
 }
 
 
 def pack(message: object, layout: str) -> bytes:
+    """Encode a message, with its arrays in one of `LAYOUTS`."""
     return bytes(msgpack.packb(message, default=LAYOUTS[layout]))
 
 
 def unpack(data: bytes) -> Any:
-    """In any of the layouts."""
+    """Decode a reply whose arrays are in any of `LAYOUTS`. Raise `PolicyError` if it cannot be decoded."""
     try:
-        return msgpack.unpackb(data, object_hook=_decoded, strict_map_key=False)
+        return msgpack.unpackb(data, object_hook=_decode_map, strict_map_key=False)
     except PolicyError:
         raise
     except Exception as error:
         raise PolicyError(f"the server's reply is not the protocol's msgpack ({describe(error):.120})") from error
 
 
-def _decoded(found: dict[Any, Any]) -> Any:
-    if b"__ndarray__" in found:
-        return _array(found[b"data"], found[b"dtype"], found[b"shape"])
-    if b"__npgeneric__" in found:
-        return found[b"data"]
-    if b"nd" in found:
-        kind = "O" if found.get(b"kind") in (b"O", b"V") else found[b"type"]
-        return _array(found[b"data"], kind, found.get(b"shape", ()))
-    if "__ndarray_class__" in found:
-        file = io.BytesIO(found["as_npy"])
-        is_old = np.lib.format.read_magic(file) == (1, 0)
-        header = np.lib.format.read_array_header_1_0 if is_old else np.lib.format.read_array_header_2_0
-        shape, by_column, kind = header(file)
-        return _array(file.read(), kind, shape[::-1]).T if by_column else _array(file.read(), kind, shape)
-    return found
+def _decode_map(fields: dict[Any, Any]) -> Any:
+    """Return the array or scalar that a msgpack map encodes, or else the map itself."""
+    if b"__ndarray__" in fields:  # openpi's array
+        return _array_from_bytes(fields[b"data"], fields[b"dtype"], fields[b"shape"])
+    if b"__npgeneric__" in fields:  # openpi's scalar
+        return fields[b"data"]
+    if b"nd" in fields:  # msgpack-numpy's array or scalar
+        may_be_pickled = fields.get(b"kind") in (b"O", b"V")
+        dtype = "O" if may_be_pickled else fields[b"type"]
+        return _array_from_bytes(fields[b"data"], dtype, fields.get(b"shape", ()))
+    if "__ndarray_class__" in fields:
+        return _decode_npy(fields["as_npy"])
+    return fields
 
 
-def _array(data: bytes, kind: Any, shape: Any) -> NDArray[Any]:
-    """The data must fill the shape, so a header cannot claim more memory than was sent."""
-    if np.dtype(kind).kind not in "biufUS":
+def _decode_npy(data: bytes) -> NDArray[Any]:
+    file = io.BytesIO(data)
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, is_fortran_order, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, is_fortran_order, dtype = np.lib.format.read_array_header_2_0(file)
+    if is_fortran_order:
+        return _array_from_bytes(file.read(), dtype, shape[::-1]).T
+    return _array_from_bytes(file.read(), dtype, shape)
+
+
+def _array_from_bytes(data: bytes, dtype: Any, shape: Any) -> NDArray[Any]:
+    """View the data as an array. The data must fill the shape, so a header cannot claim more memory than was sent."""
+    if np.dtype(dtype).kind not in _SAFE_DTYPE_KINDS:
         raise PolicyError("the server sent an array of objects, which would have to be unpickled, and that is refused")
-    return np.frombuffer(data, kind).reshape(shape)
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -1,39 +1,44 @@
-"""Connections to a server's replicas. Each carries one request at a time, and is thrown away after any failure.
+"""Connections to a server's replicas.
 
-So a reply that comes late has nowhere to arrive, and is never taken for the next request's.
+Each connection carries one request at a time, and is thrown away after any failure. So a reply that comes late has
+nowhere to arrive, and is never taken for the next request's.
 """
 
 import os
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from simgate.errors import describe
 from simgate.policies.base import PolicyError, ServerLost
 
-_LOST_AFTER = 3
-"""Requests in a row that got no answer."""
-_RESTS_S = 30.0
+_MAX_MISSES = 3
+"""After this many requests in a row that got no answer, a replica is skipped."""
+_SKIP_FOR_S = 30.0
 
 
 @dataclass(frozen=True)
 class ServerSpec:
+    """How a worker reaches a policy server and runs its chunks. The last five fields are those of `ManifestServer`."""
+
     addresses: Sequence[str]
     request: Mapping[str, Any]
-    """The message, with the names of observations, or PROMPT, for its values."""
+    """The message to send, with the names of observations, or `PROMPT`, in place of its values."""
     reply: Sequence[str]
-    """The keys of the answer whose arrays, side by side, are the actions."""
+    """The keys of the answer whose arrays, concatenated, are the actions."""
     prompt: str
     run: int | None
     """How many actions of a chunk are run, or None for all."""
     delay_ticks: int
+    """The inference delay."""
     keeps_moving: bool
     """Whether the robot goes on with the old chunk during the delay."""
     rest: Sequence[float]
+    """The action that leaves the robot at rest."""
     kept: Sequence[int]
-    """The places of an action that stay as they were while the robot waits."""
+    """The indices of the action that repeat their last value while the robot waits. The others take `rest`."""
     timeout_s: float
     in_flight: int
     batch: int
@@ -42,75 +47,117 @@ class ServerSpec:
 
     @property
     def token(self) -> str:
-        if self.token_env and not os.environ.get(self.token_env):
+        """The token from the environment, or an empty string if the server needs none."""
+        if not self.token_env:
+            return ""
+        token = os.environ.get(self.token_env)
+        if not token:
             raise PolicyError(f"the environment variable {self.token_env}, which holds its token, is not set")
-        return os.environ[self.token_env].strip() if self.token_env else ""
+        return token.strip()
 
 
-def without_token(text: str, token: str) -> str:
-    return text.replace(token, "[token]").replace(repr(token)[1:-1], "[token]") if token else text
+def redact_token(text: str, token: str) -> str:
+    """Replace the token in a text with `[token]`, both as it is and as `repr` escapes it."""
+    if not token:
+        return text
+    escaped_token = repr(token)[1:-1]
+    return text.replace(token, "[token]").replace(escaped_token, "[token]")
 
 
 class Link(Protocol):
-    def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Raises PolicyError where the server answered, and anything else where it did not."""
+    """One open connection to one replica."""
 
-    def close(self) -> None: ...
+    def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Send a message and return the answer.
+
+        Raise `PolicyError` if the server answered badly, and any other exception if it did not answer.
+        """
+
+    def close(self) -> None:
+        """Close the connection."""
 
 
 @dataclass
 class _Replica:
     address: str
-    idle: list[Link]
-    busy: int = 0
-    misses: int = 0
-    rests_until: float = 0.0
+    idle_links: list[Link] = field(default_factory=list)
+    open_requests: int = 0
+    misses_in_a_row: int = 0
+    skipped_until: float = 0.0
+    """A time on the monotonic clock."""
 
 
 class Replicas:
-    """One that cannot be reached is left alone for a while, so a lost server does not cost each episode a timeout."""
+    """Shares requests among a server's replicas, from any number of threads.
+
+    A replica that cannot be reached is skipped for a while, so a lost server does not cost each episode a timeout.
+    """
 
     def __init__(self, spec: ServerSpec, connect: Callable[[str], Link]) -> None:
-        self._replicas, self._connect, self._token = [_Replica(one, []) for one in spec.addresses], connect, spec.token
-        self._lock, self._last_miss = threading.Lock(), ""
-        self._has_worked = False
+        self._replicas = [_Replica(address) for address in spec.addresses]
+        self._connect = connect
+        self._token = spec.token
+        self._lock = threading.Lock()
+        self._last_skip_reason = ""
+        self._has_answered = False
 
     def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Send a message to the least busy replica, and return its answer.
+
+        If a replica cannot be reached, the next is tried. A request that fails once connected is not sent again.
+        """
         while True:
-            replica, link = self._pick()
-            reached = link is not None
+            replica, link = self._reserve_replica()
             try:
                 link = link or self._connect(replica.address)
-                reached = True
-                answer = link.ask(message)
             except Exception as error:
-                if link:
-                    link.close()
-                # The token goes before the text is cut short, or a piece of it could stay.
-                said = PolicyError(without_token(str(error) or type(error).__name__, self._token))
-                text = f"{replica.address}: {describe(said)}"
-                with self._lock:
-                    replica.busy -= 1
-                    replica.misses = 0 if reached and isinstance(error, PolicyError) else replica.misses + 1
-                    if not reached or replica.misses >= _LOST_AFTER:
-                        replica.rests_until, self._last_miss = time.monotonic() + _RESTS_S, text
-                if reached:
-                    # A server that refuses every request is more likely set up wrongly than its policy is at fault.
-                    is_policy = isinstance(error, PolicyError) and self._has_worked
-                    raise (PolicyError if is_policy else ServerLost)(text) from None
+                self._record_failure(replica, error, was_reached=False)
             else:
-                with self._lock:
-                    replica.busy, replica.misses = replica.busy - 1, 0
-                    replica.idle.append(link)
-                    self._has_worked = True
-                return answer
+                return self._ask_replica(replica, link, message)
 
-    def _pick(self) -> tuple[_Replica, Link | None]:
+    def _reserve_replica(self) -> tuple[_Replica, Link | None]:
+        """Count a request against the least busy replica. Return it, with an idle connection to it if there is one."""
         with self._lock:
-            if not (awake := [one for one in self._replicas if one.rests_until <= time.monotonic()]):
-                raise ServerLost(f"no server answers: {self._last_miss}")
-            replica = min(awake, key=lambda one: one.busy)
-            replica.busy += 1
-            self._replicas.remove(replica)  # The next tie goes to another.
-            self._replicas.append(replica)
-            return replica, replica.idle.pop() if replica.idle else None
+            available = [replica for replica in self._replicas if replica.skipped_until <= time.monotonic()]
+            if not available:
+                raise ServerLost(f"no server answers: {self._last_skip_reason}")
+            chosen = min(available, key=lambda replica: replica.open_requests)
+            chosen.open_requests += 1
+            # Move it to the back, so that the next tie goes to another.
+            self._replicas.remove(chosen)
+            self._replicas.append(chosen)
+            link = chosen.idle_links.pop() if chosen.idle_links else None
+            return chosen, link
+
+    def _ask_replica(self, replica: _Replica, link: Link, message: Mapping[str, Any]) -> Mapping[str, Any]:
+        try:
+            answer = link.ask(message)
+        except Exception as error:
+            link.close()
+            reason = self._record_failure(replica, error, was_reached=True)
+            # If a server has refused every request, a wrong set-up is more likely than a fault of its policy.
+            if isinstance(error, PolicyError) and self._has_answered:
+                raise PolicyError(reason) from None
+            raise ServerLost(reason) from None
+        with self._lock:
+            replica.open_requests -= 1
+            replica.misses_in_a_row = 0
+            replica.idle_links.append(link)
+            self._has_answered = True
+        return answer
+
+    def _record_failure(self, replica: _Replica, error: Exception, was_reached: bool) -> str:
+        """Release the replica, and skip it for a while if it seems lost. Return the failure as text, with no token."""
+        # Redact before `describe` cuts the text short, or a piece of the token could stay.
+        redacted_error = PolicyError(redact_token(str(error) or type(error).__name__, self._token))
+        reason = f"{replica.address}: {describe(redacted_error)}"
+        with self._lock:
+            replica.open_requests -= 1
+            if was_reached and isinstance(error, PolicyError):  # A bad answer still shows that it is there.
+                replica.misses_in_a_row = 0
+            else:
+                replica.misses_in_a_row += 1
+            if not was_reached or replica.misses_in_a_row >= _MAX_MISSES:
+                replica.skipped_until = time.monotonic() + _SKIP_FOR_S
+                self._last_skip_reason = reason
+        return reason

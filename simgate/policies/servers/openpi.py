@@ -1,4 +1,4 @@
-"""openpi's protocol: msgpack over a websocket, one episode's observation a request."""
+"""A client for openpi's protocol: msgpack over a websocket, with one episode's observations in a request."""
 
 import inspect
 import socket
@@ -13,87 +13,117 @@ from websockets.sync.client import connect
 from simgate.arrays import Floats, Ints, Observations
 from simgate.policies.base import PolicyError, PolicySpec
 from simgate.policies.servers import codecs
-from simgate.policies.servers.chunks import ChunkedPolicy, filled, side_by_side
+from simgate.policies.servers.chunks import ChunkedPolicy
 from simgate.policies.servers.links import Replicas, ServerSpec
+from simgate.policies.servers.messages import build_message, read_actions
 
 
 class OpenpiLink:
+    """One connection to an openpi server."""
+
     def __init__(self, address: str, timeout_s: float, token: str) -> None:
-        parts, self._timeout_s, self._open = urlsplit(address), timeout_s, ExitStack()
-        port = parts.port or (443 if parts.scheme == "wss" else 80)
+        self._timeout_s = timeout_s
+        self._resources = ExitStack()
+        url = urlsplit(address)
+        default_port = 443 if url.scheme == "wss" else 80
         # With a socket of our own, no proxy and no redirect can take the token elsewhere.
-        plain = socket.create_connection((parts.hostname, port), timeout_s)
-        plain.settimeout(None)
-        self._handle = self._open.enter_context(plain.dup())
-        # Inference blocks the server, so it would miss a keep-alive ping.
-        pings: dict[str, Any] = (
-            {"ping_interval": None} if "ping_interval" in inspect.signature(connect).parameters else {}
-        )
+        tcp_socket = socket.create_connection((url.hostname, url.port or default_port), timeout_s)
+        tcp_socket.settimeout(None)
+        self._socket_to_cut = self._resources.enter_context(tcp_socket.dup())
         try:
             with self._deadline():
-                headers = {"Authorization": f"Api-Key {token}"} if token else None
-                opening = connect(
-                    address,
-                    sock=plain,
-                    additional_headers=headers,
-                    compression=None,
-                    max_size=codecs.MOST_BYTES,
-                    open_timeout=timeout_s + 1,
-                    close_timeout=0,
-                    **pings,
-                )
-                self._socket = self._open.enter_context(opening)
-                self._receive()  # Its metadata.
+                self._websocket = self._open_websocket(address, tcp_socket, token)
+                self._receive()  # The server first sends its metadata.
         except Exception:
             self.close()
-            plain.close()
+            tcp_socket.close()
             raise
 
+    def _open_websocket(self, address: str, tcp_socket: socket.socket, token: str) -> Any:
+        options: dict[str, Any] = {}
+        # Inference blocks the server, so it would miss a keep-alive ping. Older releases of websockets send none.
+        if "ping_interval" in inspect.signature(connect).parameters:
+            options["ping_interval"] = None
+        connection = connect(
+            address,
+            sock=tcp_socket,
+            additional_headers={"Authorization": f"Api-Key {token}"} if token else None,
+            compression=None,
+            max_size=codecs.MAX_REPLY_BYTES,
+            open_timeout=self._timeout_s + 1,
+            close_timeout=0,
+            **options,
+        )
+        return self._resources.enter_context(connection)
+
     def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Send one episode's observations, and return the answer."""
         with self._deadline():
-            with suppress(TimeoutError):
-                self._socket.recv(0)
-                raise PolicyError("the server sent something that nothing had asked for")
-            self._socket.send(codecs.pack(message, "openpi"))
+            self._check_nothing_is_waiting()
+            self._websocket.send(codecs.pack(message, "openpi"))
             return self._receive()
 
+    def _check_nothing_is_waiting(self) -> None:
+        """Refuse a frame that has already arrived, which would be taken for the answer to the next request."""
+        try:
+            self._websocket.recv(timeout=0)
+        except TimeoutError:
+            return
+        raise PolicyError("the server sent something that nothing had asked for")
+
     def _receive(self) -> Mapping[str, Any]:
-        if isinstance(frame := self._socket.recv(), str):  # A traceback, whose last line says most.
-            raise PolicyError(f"the server reports: {(frame.strip().splitlines() or [''])[-1]}")
+        frame = self._websocket.recv()
+        if isinstance(frame, str):  # A text frame is a traceback, whose last line says most.
+            lines = frame.strip().splitlines()
+            last_line = lines[-1] if lines else ""
+            raise PolicyError(f"the server reports: {last_line}")
         answer: Mapping[str, Any] = codecs.unpack(frame)
         return answer
 
     @contextmanager
     def _deadline(self) -> Iterator[None]:
-        """A send can block too, where the server does not read, so the socket itself is cut."""
-        late = threading.Event()
+        """Raise `TimeoutError` if the block outlasts the timeout.
 
-        def cut() -> None:
-            late.set()
+        A send can block too, if the server does not read, so a timer cuts the socket itself.
+        """
+        timed_out = threading.Event()
+
+        def cut_socket() -> None:
+            timed_out.set()
             with suppress(OSError):
-                self._handle.shutdown(socket.SHUT_RDWR)
+                self._socket_to_cut.shutdown(socket.SHUT_RDWR)
 
-        timer = threading.Timer(self._timeout_s, cut)
+        timer = threading.Timer(self._timeout_s, cut_socket)
         timer.daemon = True
         timer.start()
         try:
             yield
         finally:
             timer.cancel()
-            if late.is_set():
+            if timed_out.is_set():
                 raise TimeoutError(f"no answer within {self._timeout_s:g} s")
 
     def close(self) -> None:
+        """Close the connection, and ignore any error in doing so."""
         with suppress(Exception):
-            self._open.close()
+            self._resources.close()
 
 
 def load_openpi(spec: PolicySpec) -> ChunkedPolicy:
+    """Return a policy that gets its actions from openpi servers. It connects at the first request."""
     server = ServerSpec(**spec.server)
     replicas = Replicas(server, lambda address: OpenpiLink(address, server.timeout_s, server.token))
 
-    def ask(seen: Observations, rows: Ints) -> Floats:
-        message = filled(server.request, seen, rows, lambda values: values[0], lambda nested: server.prompt)
-        return side_by_side(replicas.ask(message), server.reply or ["actions"], 2)[None]
+    def request_chunks(observations: Observations, rows: Ints) -> Floats:
+        # There is exactly one row, and the protocol has no batch axis.
+        message = build_message(
+            server.request,
+            observations,
+            rows,
+            format_array=lambda values: values[0],
+            format_prompt=lambda nested: server.prompt,
+        )
+        chunk = read_actions(replicas.ask(message), server.reply or ["actions"], ndim=2)
+        return chunk[None]
 
-    return ChunkedPolicy(spec, server, ask)
+    return ChunkedPolicy(spec, server, request_chunks)
