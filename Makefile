@@ -8,7 +8,7 @@ COMPILE := $(PIN) pyproject.toml --group dev
 # Each of the two workers has one core, so a library's own threads would only wait for each other.
 TWO_WORKERS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
+.PHONY: docs reference install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -51,7 +51,15 @@ lint: install
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy --strict $(SOURCE) examples benchmarks infra --exclude examples/t1
 	.venv/bin/mypy --strict examples/t1  # Its modules have the names of the Go2's.
+	.venv/bin/mypy --strict docs/generate
 	.venv/bin/lint-imports
+
+docs: install
+	.venv/bin/mkdocs build --quiet
+
+reference: install
+	.venv/bin/python docs/generate
+	.venv/bin/simgate scenarios schema > docs/scenario.schema.json
 
 # omniverseclient is proprietary, and local assets do not need it.
 pins: | $(UV)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from simgate.faults.base import Setup
+from simgate.faults.scene_setup import Setup
 
 from .solver import as_view, geoms_of_asset, shape_values, solver
 from .tensors import as_ids, as_tensor

@@ -15,10 +15,11 @@ from simgate.engines.layout import SignalLayout
 from simgate.engines.rules import OutcomeRules
 from simgate.engines.task_code import import_modules
 from simgate.errors import InputError
-from simgate.faults.base import CAMERA, Draw, Setup, Structure
+from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.images import Shot
 from simgate.faults.plugins import load_catalogue
+from simgate.faults.scene_setup import Setup
 from simgate.faults.variants import TIMESTEP, VARIANT
 from simgate.system.hashing import derive_seed
 from simgate.tasks.batched_env import Measurements, Tick

@@ -32,8 +32,17 @@ def with_links(text: str) -> str:
 
 
 def docstring(documented: object) -> str:
-    """Return an object's docstring, ready for a page."""
-    return with_links(inspect.getdoc(documented) or "")
+    """Return an object's docstring as Markdown. Its `Args:` become a list, and its `Returns:` a paragraph."""
+    paragraphs = []
+    for paragraph in (inspect.getdoc(documented) or "").split("\n\n"):
+        heading, _, body = paragraph.partition("\n")
+        if heading == "Args:":
+            paragraphs.append(re.sub(r"(?m)^(\w+):", r"- `\1`:", textwrap.dedent(body)))
+        elif heading in ("Returns:", "Raises:", "Yields:"):
+            paragraphs.append(f"**{heading}** {textwrap.dedent(body)}")
+        else:
+            paragraphs.append(paragraph)
+    return with_links("\n\n".join(paragraphs))
 
 
 def attribute_docs(documented: type) -> dict[str, str]:

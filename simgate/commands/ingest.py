@@ -56,7 +56,15 @@ def ingest(
     assignments: list[str] | None = None,
     dismiss: str | None = None,
 ) -> CommandOutput:
-    """Ingest incidents, trials and logs."""
+    """Ingest incidents, trials and logs. A row that cannot be read goes to quarantine.
+
+    Args:
+        paths: Files, folders or `s3://` prefixes.
+        kind: What the tables contain, where their headers leave that open: `incidents`, `trials` or `log`.
+        source: The mapping to read them with, by name or as a path.
+        assignments: Changes to the mapping, each as `NAME=VALUE`.
+        dismiss: A reason to give up on all in these files that cannot be read or attributed. Decisions show it.
+    """
     from simgate.fleet import gx_process
 
     gx_process.start()  # It needs a few seconds, during which the imports below run.
