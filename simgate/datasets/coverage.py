@@ -1,23 +1,26 @@
-"""Where real logs lie outside a synthetic dataset, channel by channel."""
+"""Find where real logs lie outside a synthetic dataset, channel by channel."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from simgate.arrays import Floats
 from simgate.datasets.features import REAL
-from simgate.datasets.lerobot import values_of
+from simgate.datasets.parquet import column_values
 from simgate.datasets.recorded import RecordedDataset
 from simgate.gate.rates import Rate
 from simgate.rollout.loop.capture import ACTION, OBSERVATIONS, STATE
 from simgate.workspace.storage import RecordPart
 
-BINS, _SAMPLE, _PLACES = 32, 20_000, 3
-_SLACK = 0.01
-"""Of the range: a value this close to it is inside."""
+BINS = 32
+_MAX_PLOTTED_VALUES = 20_000
+_MAX_EXCURSIONS = 3
+_RANGE_TOLERANCE = 0.01
+"""A value counts as inside the synthetic range if it is beyond it by no more than this share of the range."""
 
 
 @dataclass(frozen=True)
@@ -31,12 +34,16 @@ class ChannelSegment:
 
 
 class Excursion(RecordPart):
+    """The sample of a real segment that lies farthest outside the synthetic values."""
+
     source: str
     time_s: float
     value: float
 
 
 class ChannelComparison(RecordPart):
+    """The synthetic and real ranges of one channel, and the counts of real samples outside the synthetic values."""
+
     name: str
     synthetic: tuple[float, float]
     real: tuple[float, float]
@@ -44,9 +51,9 @@ class ChannelComparison(RecordPart):
     below: int
     above: int
     in_gaps: int
-    """Within the range, in a bin that no synthetic frame is in."""
+    """The samples that are within the range, but in a bin that has no synthetic frame."""
     runs: Rate
-    """Those with a sample outside. Samples of one run are alike, so only these have bounds."""
+    """The share of segments with any sample outside. A segment's samples are alike, so only this rate has bounds."""
     worst: tuple[Excursion, ...]
 
     @property
@@ -54,76 +61,124 @@ class ChannelComparison(RecordPart):
         return self.below + self.above + self.in_gaps
 
 
-@dataclass
 class ChannelHistogram:
-    name: str
-    low: float = np.inf
-    high: float = -np.inf
-    counts: Floats = field(default_factory=lambda: np.zeros(BINS))
-    sample: Floats = field(default_factory=lambda: np.zeros(0))
-    """Every `_step`-th real value."""
-    _step: int = 1
-    _sums: Floats = field(default_factory=lambda: np.zeros(6))
-    _ends: tuple[float, float] = np.inf, -np.inf
-    _worst: list[tuple[float, Excursion]] = field(default_factory=list)
+    """The histogram of one channel's synthetic values, and a running tally of the real values against it."""
 
-    def bins(self, values: Floats) -> np.typing.NDArray[np.intp]:
-        return np.clip((values - self.low) / ((self.high - self.low) or 1.0) * BINS, 0, BINS - 1).astype(np.intp)
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.low = np.inf
+        self.high = -np.inf
+        self.counts: Floats = np.zeros(BINS)
+        self.real_values: Floats = np.zeros(0)
+        """Every `_stride`-th real value, for the plot."""
+        self._stride = 1
+        self._real_low = np.inf
+        self._real_high = -np.inf
+        self._samples = 0
+        self._below = 0
+        self._above = 0
+        self._in_gaps = 0
+        self._segments = 0
+        self._segments_outside = 0
+        self._worst: list[tuple[float, Excursion]] = []
+        """The farthest excursions, each after its distance beyond the range."""
 
-    def take(self, run: ChannelSegment) -> None:
-        values, slack = run.values, _SLACK * (self.high - self.low) + 1e-6 * max(abs(self.low), abs(self.high), 1e-3)
-        beyond = np.maximum(self.low - values, values - self.high)
-        below, above = values < self.low - slack, values > self.high + slack
-        gaps = (self.counts[self.bins(values)] == 0) & ~below & ~above
-        outside = below | above | gaps
-        self.sample = np.concatenate([self.sample, values[-int(self._sums[0]) % self._step :: self._step]])
-        while len(self.sample) > _SAMPLE:
-            self.sample, self._step = self.sample[::2], 2 * self._step
-        self._sums += np.array([len(values), below.sum(), above.sum(), gaps.sum(), outside.any(), 1])
-        self._ends = min(self._ends[0], float(values.min())), max(self._ends[1], float(values.max()))
+    def bin_indices(self, values: Floats) -> NDArray[np.intp]:
+        """Return each value's bin. A value beyond the range gets the nearest one."""
+        span = (self.high - self.low) or 1.0
+        return np.clip((values - self.low) / span * BINS, 0, BINS - 1).astype(np.intp)
+
+    def take(self, segment: ChannelSegment) -> None:
+        """Count which of a real segment's samples are outside the synthetic values."""
+        values = segment.values
+        rounding = 1e-6 * max(abs(self.low), abs(self.high), 1e-3)
+        tolerance = _RANGE_TOLERANCE * (self.high - self.low) + rounding
+        below = values < self.low - tolerance
+        above = values > self.high + tolerance
+        in_gaps = (self.counts[self.bin_indices(values)] == 0) & ~below & ~above
+        outside = below | above | in_gaps
+
+        self._keep_for_plot(values)
+        self._samples += len(values)
+        self._below += int(below.sum())
+        self._above += int(above.sum())
+        self._in_gaps += int(in_gaps.sum())
+        self._segments += 1
+        self._real_low = min(self._real_low, float(values.min()))
+        self._real_high = max(self._real_high, float(values.max()))
         if outside.any():
-            at = int(np.where(outside, beyond, -np.inf).argmax())
-            found = Excursion(source=run.source, time_s=round(float(run.time_s[at]), 3), value=float(values[at]))
-            self._worst = sorted([*self._worst, (float(beyond[at]), found)], key=lambda one: -one[0])[:_PLACES]
+            self._segments_outside += 1
+            self._record_excursion(segment, outside)
 
     def compared(self, confidence: float) -> ChannelComparison:
-        samples, below, above, gaps, strayed, runs = map(int, self._sums)
+        """Summarise the real segments that have been added."""
         return ChannelComparison(
             name=self.name,
             synthetic=(self.low, self.high),
-            real=self._ends,
-            samples=samples,
-            below=below,
-            above=above,
-            in_gaps=gaps,
-            runs=Rate.of(strayed, runs, confidence),
-            worst=tuple(one for _, one in self._worst),
+            real=(self._real_low, self._real_high),
+            samples=self._samples,
+            below=self._below,
+            above=self._above,
+            in_gaps=self._in_gaps,
+            runs=Rate.of(self._segments_outside, self._segments, confidence),
+            worst=tuple(excursion for _, excursion in self._worst),
         )
+
+    def _keep_for_plot(self, values: Floats) -> None:
+        """Continue the even sample of real values, and thin it by half whenever it grows too large."""
+        first = -self._samples % self._stride
+        self.real_values = np.concatenate([self.real_values, values[first :: self._stride]])
+        while len(self.real_values) > _MAX_PLOTTED_VALUES:
+            self.real_values = self.real_values[::2]
+            self._stride *= 2
+
+    def _record_excursion(self, segment: ChannelSegment, outside: NDArray[np.bool_]) -> None:
+        distances = np.maximum(self.low - segment.values, segment.values - self.high)
+        farthest = int(np.where(outside, distances, -np.inf).argmax())
+        excursion = Excursion(
+            source=segment.source,
+            time_s=round(float(segment.time_s[farthest]), 3),
+            value=float(segment.values[farthest]),
+        )
+        self._worst.append((float(distances[farthest]), excursion))
+        self._worst.sort(key=lambda pair: -pair[0])
+        del self._worst[_MAX_EXCURSIONS:]
 
 
 def synthetic_channels(folder: Path) -> dict[str, ChannelHistogram]:
-    """What a learner sees, and is to do. For an observation that it did not take, the truth."""
+    """Return a histogram, by channel name, of the observations and actions in a dataset's synthetic frames.
+
+    An observation that the learner takes is counted as the learner sees it. For the others, the true values are used.
+    """
     dataset = RecordedDataset(folder)
-    places = {
-        name: (key, place)
-        for key in (OBSERVATIONS, STATE, ACTION)
-        if key in dataset.shapes
-        for place, name in enumerate(dataset.names(key))
-    }
-    channels = {name: ChannelHistogram(name) for name in places}
+    locations = {}
+    for feature in (OBSERVATIONS, STATE, ACTION):  # STATE comes after the true observations, so it replaces them.
+        if feature in dataset.shapes:
+            for column, name in enumerate(dataset.value_names(feature)):
+                locations[name] = (feature, column)
 
-    def columns() -> Iterator[tuple[ChannelHistogram, Floats]]:
-        for path in sorted(folder.glob("data/*/*.parquet")):
-            with pq.ParquetFile(path) as file:
-                table = file.read([REAL, *{key for key, _ in places.values()}])
-            read = {key: values_of(table[key]) for key in table.column_names}
-            for name, (key, place) in places.items():
-                values = read[key][~read[REAL][:, 0], place].astype(np.float64)
-                if len(values := values[np.isfinite(values)]):
-                    yield channels[name], values
-
-    for channel, values in columns():
-        channel.low, channel.high = min(channel.low, float(values.min())), max(channel.high, float(values.max()))
-    for channel, values in columns():
-        channel.counts += np.bincount(channel.bins(values), minlength=BINS)
+    # The first pass finds the ranges, which the second needs for its bins.
+    channels = {name: ChannelHistogram(name) for name in locations}
+    for name, values in _read_synthetic_values(folder, locations):
+        channel = channels[name]
+        channel.low = min(channel.low, float(values.min()))
+        channel.high = max(channel.high, float(values.max()))
+    for name, values in _read_synthetic_values(folder, locations):
+        channel = channels[name]
+        channel.counts += np.bincount(channel.bin_indices(values), minlength=BINS)
     return {name: channel for name, channel in channels.items() if channel.counts.any()}
+
+
+def _read_synthetic_values(folder: Path, locations: Mapping[str, tuple[str, int]]) -> Iterator[tuple[str, Floats]]:
+    """Yield each channel's finite synthetic values, a file at a time. `locations` gives its feature and column."""
+    features = {feature for feature, _ in locations.values()}
+    for path in sorted(folder.glob("data/*/*.parquet")):
+        with pq.ParquetFile(path) as file:
+            table = file.read([REAL, *features])
+        frames = {feature: column_values(table[feature]) for feature in table.column_names}
+        is_synthetic = ~frames[REAL][:, 0]
+        for name, (feature, column) in locations.items():
+            values = frames[feature][is_synthetic, column].astype(np.float64)
+            values = values[np.isfinite(values)]
+            if len(values):
+                yield name, values

@@ -1,4 +1,4 @@
-"""What each frame of a dataset holds."""
+"""Declare the features of a dataset's frames, and fill them from an episode's trace."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from simgate.datasets.plan import DatasetPlan
 from simgate.errors import InputError
-from simgate.faults.base import DEPTH, RGB, Draw, FaultDraw
+from simgate.faults.base import DEPTH, RGB, Draw
 from simgate.faults.catalogue import STRUCTURAL
 from simgate.rollout.loop import capture
 from simgate.rollout.loop.capture import CaptureOptions
@@ -21,12 +21,23 @@ from simgate.tasks.source import SceneContents
 from simgate.tasks.spec import TaskSpec
 
 Frames = dict[str, NDArray[Any]]
-"""By feature: (frames, *shape)."""
-CAMERA, SEGMENTATION, BOXES = "observation.images.", "true.segmentation.", "true.boxes."
-FAULT_VALUES, DONE, REAL = "true.faults", "next.done", "real"
-EPISODE_BYTES = 1 << 30
-_POSE, _BOX = ("x", "y", "z", "qw", "qx", "qy", "qz"), ("left", "top", "width", "height")
-_MEASURES = {
+"""An episode's values by feature key. Each array is (frames, *shape)."""
+
+# Feature keys. The first three are prefixes, which a view's name follows.
+CAMERA = "observation.images."
+SEGMENTATION = "true.segmentation."
+BOXES = "true.boxes."
+FAULT_VALUES = "true.faults"
+DONE = "next.done"
+REAL = "real"
+
+_MAX_EPISODE_BYTES = 2**30
+_MAX_LABELLED_OBJECTS = 255
+_MAX_DEPTH_MM = 65535
+_POSE_PARTS = ("x", "y", "z", "qw", "qx", "qy", "qz")
+_BOX_PARTS = ("left", "top", "width", "height")
+_IMAGE_AXES = ("height", "width", "channels")
+_MEASURES_BY_MONITOR = {
     "drop": ("held", "aloft"),
     "contact": ("force_n", "unwanted_force_n"),
     "force": ("force_n",),
@@ -36,150 +47,257 @@ _MEASURES = {
 
 @dataclass(frozen=True)
 class Feature:
+    """One feature of a frame, as LeRobot's info.json describes it."""
+
     dtype: str
-    """NumPy's, or `video` for colours, or `image` for depth."""
+    """The name of a NumPy type, or `video` for colour images, or `image` for depth."""
     shape: tuple[int, ...]
     names: Sequence[str] | None = None
     units: Sequence[str | None] | None = None
     info: Mapping[str, object] = field(default_factory=dict)
 
     @property
-    def kind(self) -> np.dtype[Any]:
+    def numpy_dtype(self) -> np.dtype[Any]:
         return np.dtype({"video": "uint8", "image": "uint16"}.get(self.dtype, self.dtype))
+
+    @property
+    def is_vector(self) -> bool:
+        return len(self.shape) == 1
+
+
+@dataclass(frozen=True)
+class _ImageFeature:
+    """A feature, and the name of the captured image that it is made from."""
+
+    source: str
+    feature: Feature
+
+
+class Features:
+    """The features of one dataset, and what a rollout must capture to fill them.
+
+    Only what a policy may take has a key that begins with `observation`, since LeRobot feeds it all of those.
+    """
+
+    def __init__(self, plan: DatasetPlan) -> None:
+        spec = plan.spec
+        fault_specs = plan.resolved.fault_specs
+        self._fault_types = spec.faults
+        self._faults = sorted({fault.key for fault in fault_specs})
+        """The (name, label) of each fault in any of the scenarios."""
+        self._fault_parameters = sorted({(*fault.key, key) for fault in fault_specs for key in fault.values})
+        """The (name, label, parameter) of each of their values."""
+        scene = _scene_contents(plan.task, [name for name, _ in self._faults])
+
+        self.fps = _frame_rate(spec.period_s)
+        self.state_observations = [name for name in plan.observations if name in spec.observations]
+        self.objects = list(scene.things)
+        self._images = _image_features(plan, self.objects)
+
+        measures = _measures(spec)
+        image_sources = [image.source for image in self._images.values()]
+        needs_objects = any(source not in spec.images for source in image_sources)
+        self.capture = CaptureOptions(
+            violation_limits=plan.violation_limits,
+            observations=self.state_observations,
+            bodies=scene.bodies,
+            contacts=scene.contacts,
+            measures=measures,
+            faults=self._faults,
+            images=list(dict.fromkeys(image_sources)),
+            things=self.objects if needs_objects else None,
+            privileged=plan.recipe.drive == "expert",
+        )
+        self.by_key = self._declare(spec, scene, measures)
+
+        self.frame_bytes = sum(
+            math.prod(feature.shape) * feature.numpy_dtype.itemsize for feature in self.by_key.values()
+        )
+        self.episode_bytes = self.frame_bytes * spec.ticks
+        if self.episode_bytes > _MAX_EPISODE_BYTES:
+            size_gib = self.episode_bytes / 2**30
+            raise InputError(
+                f"One episode could take {size_gib:.1f} GiB in memory, and the limit is 1. "
+                "Ask for fewer --images, or give the task smaller cameras or a shorter time limit."
+            )
+
+    def blank_frames(self, length: int) -> Frames:
+        """Return an episode in which everything is zero, but for the flag that marks its last frame."""
+        frames = {key: np.zeros((length, *feature.shape), feature.numpy_dtype) for key, feature in self.by_key.items()}
+        frames[DONE][-1] = True
+        return frames
+
+    def frames_of(self, trace: Trace, draw: Draw) -> Frames:
+        """Return the frames of a simulated episode."""
+        frames = self.blank_frames(len(trace[capture.REWARD]))
+        for key, blank in frames.items():
+            if key in trace:
+                frames[key] = trace[key].astype(blank.dtype, copy=False)
+            elif key in self._images:
+                frames[key] = self._image_values(key, trace).reshape(blank.shape)
+        if self._faults:
+            self._fill_faults(frames, draw)
+        return frames
+
+    def pixel_labels(self, trace: Trace) -> dict[str, NDArray[np.uint8]]:
+        """Return the object label of each pixel, by view, for the views whose labels were captured."""
+        labels = {}
+        for key, feature in self.by_key.items():
+            if feature.dtype == "video":
+                view = key.removeprefix(CAMERA)
+                trace_key = capture.IMAGE + labels_of(view)
+                if trace_key in trace:
+                    labels[view] = trace[trace_key]
+        return labels
+
+    def _declare(self, spec: TaskSpec, scene: SceneContents, measures: Sequence[str]) -> dict[str, Feature]:
+        """Return the features in their stored order, less any that would be empty."""
+        action_mode = "choice" if spec.actions.discrete else spec.actions.mode
+        action_names = [f"action.{index}" for index in range(spec.actions.size)]
+        action = _vector(action_names, units=[action_mode] * spec.actions.size)
+        flag = Feature("bool", (1,))
+        images = {key: image.feature for key, image in self._images.items()}
+        features = {
+            capture.STATE: _observation_vector(spec, self.state_observations),
+            **images,
+            capture.ACTION: action,
+            capture.SENT: action,
+            capture.APPLIED: action,
+            capture.OBSERVATIONS: _observation_vector(spec, spec.observations),
+            capture.POSES: _vector([f"{body}.{part}" for body in scene.bodies for part in _POSE_PARTS]),
+            capture.FORCES: _vector(scene.contacts),
+            capture.MEASURES: _vector(measures),
+            FAULT_VALUES: _vector([".".join(parameter) for parameter in self._fault_parameters]),
+            capture.ACTIVE: _vector([".".join(fault) for fault in self._faults], dtype="bool"),
+            capture.REWARD: Feature("float32", (1,)),
+            capture.SUCCESS: flag,
+            capture.VIOLATION: flag,
+            DONE: flag,
+            REAL: flag,
+        }
+        return {key: feature for key, feature in features.items() if all(feature.shape)}
+
+    def _image_values(self, key: str, trace: Trace) -> NDArray[Any]:
+        """Convert a captured image to the feature's form: labels to boxes, or depth from metres to millimetres."""
+        image = self._images[key]
+        values = trace[capture.IMAGE + image.source]
+        if key.startswith(BOXES):
+            values = boxes_of(values, len(self.objects))
+        if image.feature.dtype == "image":
+            values = np.rint(np.clip(values * 1000, 0, _MAX_DEPTH_MM))
+        return values.astype(image.feature.numpy_dtype, copy=False)
+
+    def _fill_faults(self, frames: Frames, draw: Draw) -> None:
+        """Fill in each fault's values for the frames in which it is active. A fault that the draw lacks never is."""
+        drawn_values = {fault.key: fault.values for fault in draw.faults}
+        active = frames[capture.ACTIVE] & [key in drawn_values for key in self._faults]
+        frames[capture.ACTIVE] = active
+        for column, (name, label, parameter) in enumerate(self._fault_parameters):
+            values = self._fault_types[name].filled(drawn_values.get((name, label), {}))
+            is_active = active[:, self._faults.index((name, label))]
+            frames[FAULT_VALUES][:, column] = values.get(parameter, 0.0) * is_active
+
+
+def boxes_of(labels: NDArray[np.uint8], object_count: int) -> NDArray[np.float32]:
+    """Return the box around the visible part of each object, as (frames, objects, 4).
+
+    `labels` is (frames, height, width), with 0 for the background. A box is left, top, width and height in pixels, and
+    is all zeros where the object cannot be seen.
+    """
+    boxes = np.zeros((len(labels), object_count, 4), np.float32)
+    for label in np.flatnonzero(np.bincount(labels.ravel())).tolist():
+        if label == 0:
+            continue
+        mask = labels == label
+        visible_columns = mask.any(axis=1)
+        visible_rows = mask.any(axis=2)
+        for axis, visible in enumerate((visible_columns, visible_rows)):
+            start = visible.argmax(axis=1)
+            stop = visible.shape[1] - visible[:, ::-1].argmax(axis=1)
+            boxes[:, label - 1, axis] = start
+            boxes[:, label - 1, axis + 2] = (stop - start) * visible.any(axis=1)
+    return boxes
+
+
+def _image_features(plan: DatasetPlan, objects: Sequence[str]) -> dict[str, _ImageFeature]:
+    """Return, by key, the features of the images that the learner takes and of those that the recipe asks for."""
+    spec = plan.spec
+    requested = set(plan.recipe.images)
+    observed = plan.observations
+    views = _colour_views(spec)
+    _check_requested_images(spec, requested, views, objects)
+
+    images = {}
+    for view in views:
+        size = spec.images[view][:2]
+        if view in observed or requested - {"depth"}:
+            images[CAMERA + view] = _ImageFeature(view, Feature("video", (*size, 3), _IMAGE_AXES))
+        observes_depth = view == RGB and DEPTH in observed and not spec.views
+        if "depth" in requested or observes_depth:
+            depth = Feature("image", (*size, 1), _IMAGE_AXES, info={"is_depth_map": True, "depth_unit": "mm"})
+            images[CAMERA + depth_of(view)] = _ImageFeature(depth_of(view), depth)
+        if "segmentation" in requested:
+            segmentation = Feature("uint8", size, _IMAGE_AXES[:2], info={"labels": ["background", *objects]})
+            images[SEGMENTATION + view] = _ImageFeature(labels_of(view), segmentation)
+        if "boxes" in requested:
+            boxes = _vector([f"{name}.{part}" for name in objects for part in _BOX_PARTS])
+            images[BOXES + view] = _ImageFeature(labels_of(view), boxes)
+    for name in observed:
+        if name in spec.views and name not in views:  # It is not in colour, so it is stored as plain numbers.
+            images[f"observation.{name}"] = _ImageFeature(name, Feature("float32", spec.images[name]))
+    return images
+
+
+def _colour_views(spec: TaskSpec) -> list[str]:
+    if spec.views:
+        return list(spec.colour_views)
+    return [RGB] if spec.image_px else []
+
+
+def _check_requested_images(spec: TaskSpec, requested: set[str], views: Sequence[str], objects: Sequence[str]) -> None:
+    if requested and not views:
+        raise InputError(f"--images: the task {spec.name} has no colour image among its observations.")
+    if not requested - {"rgb"}:
+        return
+    if not objects:
+        raise InputError(f"--images: the task {spec.name} gives only its own pictures, so ask for rgb alone.")
+    if len(objects) > _MAX_LABELLED_OBJECTS:
+        raise InputError(
+            f"--images: the task has {len(objects):,} objects, "
+            f"and a segmentation can label at most {_MAX_LABELLED_OBJECTS}. Ask for rgb alone."
+        )
+
+
+def _frame_rate(period_s: float) -> float:
+    """Return the frames per second, as an integer if the rate is whole."""
+    rate_hz = 1 / period_s
+    return round(rate_hz) if math.isclose(round(rate_hz), rate_hz) else rate_hz
+
+
+def _measures(spec: TaskSpec) -> list[str]:
+    names = ["goal", "progress"]
+    for monitor in spec.monitors:
+        names.extend(_MEASURES_BY_MONITOR.get(monitor, ()))
+    return names
 
 
 def _vector(names: Sequence[str], units: Sequence[str | None] | None = None, dtype: str = "float32") -> Feature:
     return Feature(dtype, (len(names),), names, units)
 
 
-class Features:
-    """Only what a policy may take begins with `observation`, since LeRobot feeds it all of those."""
-
-    def __init__(self, plan: DatasetPlan) -> None:
-        spec, chosen, recipe = plan.spec, plan.chosen, plan.chosen.recipe
-        self.fps = rate if math.isclose(rate := round(1 / spec.period_s), 1 / spec.period_s) else 1 / spec.period_s
-        specs = [fault for one in chosen.lessons for fault in one.scenario.fault_specs]
-        self._faults = sorted({fault.key for fault in specs})
-        self._values = sorted({(*fault.key, key) for fault in specs for key in fault.values})
-        built = _contents(plan.task, [name for name, _ in self._faults])
-        self._catalogue = spec.faults
-        self.state = [name for name in plan.observations if name in spec.observations]
-        self.things = list(built.things)
-        self._sources, pictures = self._pictures(plan)
-        measures = ["goal", "progress", *(name for one in spec.monitors for name in _MEASURES.get(one, ()))]
-        labelled = any(name not in spec.images for name in self._sources.values())
-        self.capture = CaptureOptions(
-            violation_limits=plan.limits,
-            observations=self.state,
-            bodies=built.bodies,
-            contacts=built.contacts,
-            measures=measures,
-            faults=self._faults,
-            images=list(dict.fromkeys(self._sources.values())),
-            things=self.things if labelled else None,
-            privileged=recipe.drive == "expert",
-        )
-        mode = "choice" if spec.actions.discrete else spec.actions.mode
-        action = _vector([f"action.{place}" for place in range(spec.actions.size)], [mode] * spec.actions.size)
-        found = {
-            capture.STATE: _observed(spec, self.state),
-            **pictures,
-            **dict.fromkeys((capture.ACTION, capture.SENT, capture.APPLIED), action),
-            capture.OBSERVATIONS: _observed(spec, list(spec.observations)),
-            capture.POSES: _vector([f"{body}.{part}" for body in built.bodies for part in _POSE]),
-            capture.FORCES: _vector(built.contacts),
-            capture.MEASURES: _vector(measures),
-            FAULT_VALUES: _vector([".".join(value) for value in self._values]),
-            capture.ACTIVE: _vector([".".join(fault) for fault in self._faults], dtype="bool"),
-            capture.REWARD: Feature("float32", (1,)),
-            **dict.fromkeys((capture.SUCCESS, capture.VIOLATION, DONE, REAL), Feature("bool", (1,))),
-        }
-        self.all = {name: feature for name, feature in found.items() if all(feature.shape)}
-        self.frame_bytes = sum(math.prod(one.shape) * one.kind.itemsize for one in self.all.values())
-        if (size := self.frame_bytes * spec.ticks) > EPISODE_BYTES:
-            raise InputError(
-                f"One episode could take {size / 2**30:.1f} GiB in memory, and the limit is 1. "
-                "Ask for fewer --images, or give the task smaller cameras or a shorter time limit."
-            )
-
-    def _pictures(self, plan: DatasetPlan) -> tuple[dict[str, str], dict[str, Feature]]:
-        """For each: the image that it comes from, and its feature."""
-        spec, asked, taken = plan.spec, set(plan.chosen.recipe.images), plan.observations
-        views = list(spec.colour_views) if spec.views else [RGB] * bool(spec.image_px)
-        if asked and not views:
-            raise InputError(f"--images: the task {spec.name} has no colour image among its observations.")
-        if asked - {"rgb"} and not self.things:
-            raise InputError(f"--images: the task {spec.name} gives only its own pictures, so ask for rgb alone.")
-        if asked - {"rgb"} and len(self.things) > 255:
-            raise InputError(f"--images: the task has {len(self.things):,} things, and a segmentation holds 255.")
-        found: dict[str, tuple[str, Feature]] = {}
-        for view in views:
-            shape, axes = spec.images[view][:2], ("height", "width", "channels")
-            if view in taken or asked - {"depth"}:
-                found[CAMERA + view] = view, Feature("video", (*shape, 3), axes)
-            if "depth" in asked or (view == RGB and DEPTH in taken and not spec.views):
-                info = {"is_depth_map": True, "depth_unit": "mm"}
-                found[CAMERA + depth_of(view)] = depth_of(view), Feature("image", (*shape, 1), axes, info=info)
-            if "segmentation" in asked:
-                info = {"labels": ["background", *self.things]}
-                found[SEGMENTATION + view] = labels_of(view), Feature("uint8", shape, axes[:2], info=info)
-            if "boxes" in asked:
-                found[BOXES + view] = (
-                    labels_of(view),
-                    _vector([f"{one}.{part}" for one in self.things for part in _BOX]),
-                )
-        for name in (name for name in taken if name in spec.views and name not in views):
-            found[f"observation.{name}"] = name, Feature("float32", spec.images[name])
-        return {key: source for key, (source, _) in found.items()}, {key: one for key, (_, one) in found.items()}
-
-    def labels(self, trace: Trace) -> dict[str, NDArray[np.uint8]]:
-        """By view, where they were asked for."""
-        views = (key.removeprefix(CAMERA) for key, one in self.all.items() if one.dtype == "video")
-        return {view: trace[name] for view in views if (name := capture.IMAGE + labels_of(view)) in trace}
-
-    def of_episode(self, trace: Trace, drawn: Draw) -> Frames:
-        frames, faults = self.blank(len(trace[capture.REWARD])), {one.key: one for one in drawn.faults}
-        for key, values in frames.items():
-            if key in trace:
-                frames[key] = trace[key].astype(values.dtype, copy=False)
-            elif key in self._sources:
-                image, feature = trace[capture.IMAGE + self._sources[key]], self.all[key]
-                image = boxes_of(image, len(self.things)) if key.startswith(BOXES) else image
-                image = np.rint(np.clip(image * 1000, 0, 65535)) if feature.dtype == "image" else image
-                frames[key] = image.astype(feature.kind, copy=False).reshape(values.shape)
-        if self._faults:
-            active = frames[capture.ACTIVE] = frames[capture.ACTIVE] & [key in faults for key in self._faults]
-            for column, (name, target, key) in enumerate(self._values):
-                value = (
-                    self._catalogue[name].filled(faults.get((name, target), FaultDraw("", "", {})).values).get(key, 0.0)
-                )
-                frames[FAULT_VALUES][:, column] = value * active[:, self._faults.index((name, target))]
-        return frames
-
-    def blank(self, length: int) -> Frames:
-        frames = {key: np.zeros((length, *feature.shape), feature.kind) for key, feature in self.all.items()}
-        frames[DONE][-1] = True
-        return frames
+def _observation_vector(spec: TaskSpec, observations: Iterable[str]) -> Feature:
+    """Return the feature that joins the observations' values, which are named as in `part_pos.0`."""
+    names = []
+    units = []
+    for observation in observations:
+        for index in range(spec.observations[observation]):
+            names.append(f"{observation}.{index}")
+            units.append(spec.units.get(observation))
+    return _vector(names, units)
 
 
-def boxes_of(labels: NDArray[np.uint8], things: int) -> NDArray[np.float32]:
-    """(frames, things, 4) in pixels, around what can be seen of each. All are 0 for one that cannot."""
-    boxes = np.zeros((len(labels), things, 4), np.float32)
-    for number in filter(None, np.flatnonzero(np.bincount(labels.ravel())).tolist()):
-        for axis, across in enumerate((1, 2)):
-            shown = (labels == number).any(axis=across)
-            first, after = shown.argmax(axis=1), shown.shape[1] - shown[:, ::-1].argmax(axis=1)
-            boxes[:, number - 1, axis], boxes[:, number - 1, axis + 2] = first, (after - first) * shown.any(axis=1)
-    return boxes
-
-
-def _observed(spec: TaskSpec, names: Sequence[str]) -> Feature:
-    places = [(name, place) for name in names for place in range(spec.observations[name])]
-    return _vector([f"{name}.{place}" for name, place in places], [spec.units.get(name) for name, _ in places])
-
-
-def _contents(task: Task, faults: Iterable[str]) -> SceneContents:
-    """Return what the scene has with all the props that any of the faults brings."""
+def _scene_contents(task: Task, fault_names: Iterable[str]) -> SceneContents:
+    """Return what the scene contains when it has every prop that any of the faults brings."""
     spec = task.spec
-    structural = " ".join(sorted(STRUCTURAL.intersection(faults)))
-    return task.description.contents.get(structural) or SceneContents(spec.bodies, spec.contacts, spec.things)
+    structural_faults = " ".join(sorted(STRUCTURAL.intersection(fault_names)))
+    return task.description.contents.get(structural_faults) or SceneContents(spec.bodies, spec.contacts, spec.things)

@@ -1,4 +1,8 @@
-"""The marks by which training data can be found to overlap evidence, from what a row says of itself."""
+"""Read fingerprints from the rows of training data.
+
+A fingerprint, such as `seed:123` or `trial:t-9`, identifies a piece of data. The gate finds a leak where training data
+and evidence share one. Stored files call them "marks".
+"""
 
 import functools
 import re
@@ -8,39 +12,71 @@ from simgate.gate.checks.leaks import EPISODE, SEED, START, TRIAL, recording_mar
 from simgate.gate.starts import start_id
 from simgate.system.text import slug
 
-COLUMNS = {
-    **dict.fromkeys(("seed", "episode-seed"), SEED),
-    **dict.fromkeys(("key", "episode-key"), EPISODE),
-    **dict.fromkeys(("trial", "trial-id"), TRIAL),
+_RECORDING = "recording"
+KIND_BY_HEADER = {
+    "seed": SEED,
+    "episode-seed": SEED,
+    "key": EPISODE,
+    "episode-key": EPISODE,
+    "trial": TRIAL,
+    "trial-id": TRIAL,
     "start-id": START,
-    **dict.fromkeys(("recording", "recorded-as", "dataset-episode"), "recording"),
+    "recording": _RECORDING,
+    "recorded-as": _RECORDING,
+    "dataset-episode": _RECORDING,
 }
-_slug = functools.lru_cache(4096)(slug)
+"""The kind of fingerprint that a column gives, by the slug of its header."""
+
+_LONG_SEED = 10**17
+"""A seed above this has more digits than a spreadsheet or a float keeps."""
+_cached_slug = functools.lru_cache(4096)(slug)
 
 
-def marks_in(row: Mapping[str, object]) -> Iterator[str]:
-    """A row of simgate's own lists them."""
-    if isinstance(listed := row.get("marks"), list):
+def fingerprints_of_row(row: Mapping[str, object]) -> Iterator[str]:
+    """Yield the fingerprints in a row's cells. A row that simgate wrote lists them under `marks`."""
+    listed = row.get("marks")
+    if isinstance(listed, list):
         yield from map(str, listed)
         return
     for header, value in row.items():
-        if (kind := COLUMNS.get(_slug(header))) and value is not None and (text := str(value).strip()):
-            yield from marks_of_cell(kind, text)
+        kind = KIND_BY_HEADER.get(_cached_slug(header))
+        if not kind or value is None:
+            continue
+        text = str(value).strip()
+        if text:
+            yield from fingerprints_of_cell(kind, text)
 
 
-def marks_of_cell(kind: str, text: str) -> Iterator[str]:
+def fingerprints_of_cell(kind: str, text: str) -> Iterator[str]:
+    """Yield the fingerprints of one cell. A seed also gives that of the starting state which it produces."""
     if kind == SEED:
-        if not re.fullmatch(r"\d{1,19}", text := re.sub(r"^(\d{1,15})\.0+$", r"\1", text)):
-            raise ValueError(f"the seed '{text[:40]}' is no whole number. A spreadsheet may have rounded it")
-        yield from (f"{SEED}{int(text)}", START + start_id(int(text)))
-    elif kind == "recording":
+        seed = _parse_seed(text)
+        yield f"{SEED}{seed}"
+        yield START + start_id(seed)
+    elif kind == _RECORDING:
         yield recording_mark(text)
+    elif kind == START:
+        yield START + slug(text)
     else:
-        yield kind + (slug(text) if kind == START else text.lower().removesuffix(".0"))
+        yield kind + text.lower().removesuffix(".0")
 
 
-def check_seeds(marks: Iterable[str]) -> None:
-    """A spreadsheet keeps 15 digits, and a float 53 bits. Seeds that went through either would match nothing."""
-    long = [seed for mark in marks if mark.startswith(SEED) and (seed := int(mark.removeprefix(SEED))) > 10**17]
-    if long and all(seed % 1000 == 0 or float(seed) == seed for seed in long):
-        raise ValueError(f"its seeds, such as {min(long)}, have lost their last digits. Keep them as text or integers")
+def check_seeds_not_rounded(fingerprints: Iterable[str]) -> None:
+    """Raise ValueError if all the long seeds look rounded, since they would then match no evidence.
+
+    A spreadsheet keeps 15 digits, and a float keeps 53 bits.
+    """
+    seeds = (int(fingerprint.removeprefix(SEED)) for fingerprint in fingerprints if fingerprint.startswith(SEED))
+    long_seeds = [seed for seed in seeds if seed > _LONG_SEED]
+    if long_seeds and all(seed % 1000 == 0 or float(seed) == seed for seed in long_seeds):
+        raise ValueError(
+            f"its seeds, such as {min(long_seeds)}, have lost their last digits. Keep them as text or integers"
+        )
+
+
+def _parse_seed(text: str) -> int:
+    """Parse a whole number. A final `.0` is allowed only where the number is short enough to be exact as a float."""
+    digits = re.sub(r"^(\d{1,15})\.0+$", r"\1", text)
+    if not re.fullmatch(r"\d{1,19}", digits):
+        raise ValueError(f"the seed '{digits[:40]}' is not a whole number. A spreadsheet may have rounded it")
+    return int(digits)

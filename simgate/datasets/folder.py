@@ -1,4 +1,4 @@
-"""A dataset's folder, which holds its own card."""
+"""Read and verify the folder of a dataset that simgate made, which contains its own card."""
 
 from pathlib import Path
 
@@ -7,20 +7,28 @@ import polars as pl
 from simgate.evidence.cards import DatasetCard
 from simgate.system.hashing import files_in, hash_files
 
-CARD, PAGE = "meta/simgate.json", "README.md"
+CARD = "meta/simgate.json"
+README = "README.md"
 
 
 def hash_dataset(folder: Path) -> str:
-    return hash_files(folder, (path for path in files_in(folder) if path not in (folder / CARD, folder / PAGE)))
+    """Hash the dataset's files, less the card and the README, which depend on this hash."""
+    excluded = (folder / CARD, folder / README)
+    return hash_files(folder, (path for path in files_in(folder) if path not in excluded))
 
 
-def whole_card(folder: Path) -> DatasetCard | None:
-    """Where simgate made the folder, and nothing in it has changed since."""
-    card = DatasetCard.read(folder / CARD) if (folder / CARD).is_file() else None
-    return card if card and card.sha256 == hash_dataset(folder) else None
+def read_card_if_intact(folder: Path) -> DatasetCard | None:
+    """Return the folder's card if simgate made the folder and nothing in it has changed since."""
+    if not (folder / CARD).is_file():
+        return None
+    card = DatasetCard.read(folder / CARD)
+    return card if card.sha256 == hash_dataset(folder) else None
 
 
-def own_marks(folder: Path) -> pl.Series:
-    files = sorted(folder.glob("meta/episodes/*/*.parquet"))
-    each = (pl.read_parquet(path, columns=["marks"], glob=False)["marks"].explode() for path in files)
-    return pl.concat([pl.Series("marks", [], pl.String), *each])
+def read_fingerprints(folder: Path) -> pl.Series:
+    """Return the fingerprints of all the dataset's episodes. A randomisation has none."""
+    parts = [pl.Series("marks", [], pl.String)]
+    for path in sorted(folder.glob("meta/episodes/*/*.parquet")):
+        episodes = pl.read_parquet(path, columns=["marks"], glob=False)
+        parts.append(episodes["marks"].explode())
+    return pl.concat(parts)

@@ -2,7 +2,7 @@
 
 import json
 
-from simgate.datasets.fingerprints import marks_in
+from simgate.datasets.fingerprints import fingerprints_of_row
 from simgate.datasets.recorded import RealEpisode, RecordedDataset
 from simgate.errors import InputError
 from simgate.fleet.ingest import take_in
@@ -13,22 +13,42 @@ from simgate.system.text import slug
 from simgate.workspace.folder import WorkspaceFolder
 
 
-def known_trials(workspace: WorkspaceFolder) -> tuple[set[str], set[str]]:
-    """The marks of those that are held out, and of those for calibration.
+def trainable_episodes(workspace: WorkspaceFolder, dataset: RecordedDataset) -> list[RealEpisode]:
+    """Return the dataset's episodes that are not held-out trials. This ingests the inbox first.
 
-    The inbox is taken in first. A row in quarantine that may be a trial counts as held out.
+    An evaluation recording is held out as a whole, but for the episodes that are known to be calibration trials.
+    """
+    held_out, calibration = _trial_fingerprints(workspace)
+    episodes = [episode for episode in dataset.takes if held_out.isdisjoint(episode.fingerprints)]
+    if dataset.is_evaluation:
+        return [episode for episode in episodes if not calibration.isdisjoint(episode.fingerprints)]
+    return episodes
+
+
+def require_trainable_episodes(workspace: WorkspaceFolder, dataset: RecordedDataset) -> list[RealEpisode]:
+    """Return the dataset's episodes that are not held-out trials, and refuse a dataset that has none."""
+    episodes = trainable_episodes(workspace, dataset)
+    if not episodes:
+        problem = f"Every episode of {dataset.folder} is a held-out trial"
+        if dataset.is_evaluation:
+            problem += ", or is taken for one since the name begins with eval_"
+        raise InputError(f"{problem}. Held-out trials cannot be used for training.")
+    return episodes
+
+
+def _trial_fingerprints(workspace: WorkspaceFolder) -> tuple[set[str], set[str]]:
+    """Ingest the inbox, then return the fingerprints of the held-out trials and those of the calibration trials.
+
+    A row in quarantine that may be a trial counts as held out.
     """
     checkpoints = read_checkpoints(workspace)
-    store = take_in(workspace, [workspace.inbox], MappingRules(workspace.mappings).for_file, checkpoints, False).store
-    marks = marks_of_trials(store.trial_history())
-    held_out, calibration = (set(marks.filter(split=split)["mark"]) for split in ("holdout", "calibration"))
-    for row in map(json.loads, store.quarantine().filter("may_be_trial")["cells"].drop_nulls()):
-        held_out.update(marks_in({header: cell for header, cell in row.items() if "seed" not in slug(header)}))
+    mapping_for = MappingRules(workspace.mappings).for_file
+    store = take_in(workspace, [workspace.inbox], mapping_for, checkpoints, retry=False).store
+    fingerprints = marks_of_trials(store.trial_history())
+    held_out = set(fingerprints.filter(split="holdout")["mark"])
+    calibration = set(fingerprints.filter(split="calibration")["mark"])
+    for cells_json in store.quarantine().filter("may_be_trial")["cells"].drop_nulls():
+        cells = json.loads(cells_json)
+        cells_without_seeds = {header: cell for header, cell in cells.items() if "seed" not in slug(header)}
+        held_out.update(fingerprints_of_row(cells_without_seeds))
     return held_out, calibration
-
-
-def free_takes(workspace: WorkspaceFolder, real: RecordedDataset) -> list[RealEpisode]:
-    if not (free := real.free_of(*known_trials(workspace))):
-        why = ", or is taken for one since the name begins with eval_" * real.is_evaluation
-        raise InputError(f"Every episode of {real.folder} is a held-out trial{why}. Those train nothing.")
-    return free

@@ -1,4 +1,4 @@
-"""Write LeRobot v3.0, a file of episodes at a time."""
+"""Write a dataset in the LeRobot v3.0 format, one file of episodes at a time."""
 
 import io
 import json
@@ -15,34 +15,59 @@ from PIL import Image
 
 from simgate.datasets import statistics, video
 from simgate.datasets.features import Feature, Frames
+from simgate.datasets.parquet import column_values, frame_column, nested_lists, write_parquet
+from simgate.datasets.statistics import Statistics
 from simgate.fleet.logs.lerobot import INFO
 from simgate.workspace.storage import write_atomic
 
-DATA, EPISODES = (
-    f"{folder}/chunk-{{chunk_index:03d}}/file-{{file_index:03d}}.parquet" for folder in ("data", "meta/episodes")
-)
-VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-STATS, TASKS = "meta/stats.json", "meta/tasks.parquet"
-FACTS = {
-    **dict.fromkeys(("origin", "scenario", "faults", "source"), pa.string()),
-    **dict.fromkeys(("seed", "twin", "source_episode"), pa.int64()),
-    **dict.fromkeys(("on_edge", "counterfactual", "success", "violation"), pa.bool_()),
+INDEX_FEATURES = {
+    "timestamp": Feature("float32", (1,)),
+    "frame_index": Feature("int64", (1,)),
+    "episode_index": Feature("int64", (1,)),
+    "index": Feature("int64", (1,)),
+    "task_index": Feature("int64", (1,)),
+}
+"""The features by which LeRobot locates a frame. Every dataset has them."""
+
+_METADATA_COLUMNS = {
+    "origin": pa.string(),
+    "scenario": pa.string(),
+    "faults": pa.string(),
+    "source": pa.string(),
+    "seed": pa.int64(),
+    "twin": pa.int64(),
+    "source_episode": pa.int64(),
+    "on_edge": pa.bool_(),
+    "counterfactual": pa.bool_(),
+    "success": pa.bool_(),
+    "violation": pa.bool_(),
     "marks": pa.list_(pa.string()),
 }
-"""What the table of episodes has beyond LeRobot's own columns."""
-_CHUNK_FILES, _SAMPLE_FRAMES, _SAMPLE_VALUES, _GROUP_BYTES = 1000, 50_000, 5_000_000, 4 << 20
-_PLACES = {"timestamp": Feature("float32", (1,))} | dict.fromkeys(
-    ("frame_index", "episode_index", "index", "task_index"), Feature("int64", (1,))
-)
+"""The columns that simgate adds to LeRobot's table of episodes."""
+
+_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
+_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
+_STATS_PATH = "meta/stats.json"
+_TASKS_PATH = "meta/tasks.parquet"
+_FILES_PER_CHUNK = 1000
+
+# The sample from which quantiles are taken has at most about this many frames, and this many values in all.
+_MAX_SAMPLE_FRAMES = 50_000
+_MAX_SAMPLE_VALUES = 5_000_000
 
 
 @dataclass(frozen=True)
 class LeRobotEpisode:
+    """An episode, synthetic or real, that is ready to be written."""
+
     frames: Frames
     task: str
-    facts: Mapping[str, object]
+    """The instruction in words, which LeRobot calls the task."""
+    metadata: Mapping[str, object]
+    """Its values for the columns that simgate adds to the table of episodes. A missing one is null."""
     labels: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
-    """By view, for COCO."""
+    """The object label of each pixel, by view, for COCO."""
 
     @property
     def length(self) -> int:
@@ -51,7 +76,7 @@ class LeRobotEpisode:
 
 @dataclass(frozen=True)
 class WritePosition:
-    """How much has been written."""
+    """How much of a dataset has been written."""
 
     files: int = 0
     episodes: int = 0
@@ -60,170 +85,209 @@ class WritePosition:
 
 @dataclass(frozen=True)
 class LeRobotWriter:
+    """Writes a dataset's files. The caller keeps the `WritePosition`, so that an export can be resumed."""
+
     folder: Path
     features: Mapping[str, Feature]
     fps: float
     tasks: Sequence[str]
     lossy: bool
 
-    def add(self, episodes: Sequence[LeRobotEpisode], place: WritePosition) -> WritePosition:
-        lengths, (chunk, file) = np.array([one.length for one in episodes]), divmod(place.files, _CHUNK_FILES)
-        ends, where = np.cumsum(lengths), {"chunk_index": chunk, "file_index": file}
-        numbers, ticks = (
-            place.episodes + np.arange(len(lengths)),
-            np.arange(ends[-1]) - np.repeat(ends - lengths, lengths),
-        )
-        listed: dict[str, Any] = {
-            "episode_index": numbers,
-            "tasks": [[one.task] for one in episodes],
-            "length": lengths,
-            "dataset_from_index": place.frames + ends - lengths,
-            "dataset_to_index": place.frames + ends,
-            **{name: pa.array([one.facts.get(name) for one in episodes], kind) for name, kind in FACTS.items()},
-        }
-        places = {
+    def add(self, episodes: Sequence[LeRobotEpisode], position: WritePosition) -> WritePosition:
+        """Write the episodes' frames, videos and rows of metadata as the next file, and return the new position."""
+        location = _file_location(position.files)
+        lengths = np.array([episode.length for episode in episodes])
+        ends = np.cumsum(lengths)
+        starts = ends - lengths
+        episode_indices = position.episodes + np.arange(len(episodes))
+        frame_count = int(ends[-1])
+
+        ticks = np.arange(frame_count) - np.repeat(starts, lengths)
+        task_indices = [self.tasks.index(episode.task) for episode in episodes]
+        index_values = {
             "timestamp": (ticks / self.fps).astype(np.float32),
             "frame_index": ticks,
-            "episode_index": np.repeat(numbers, lengths),
-            "index": place.frames + np.arange(ends[-1]),
-            "task_index": np.repeat([self.tasks.index(one.task) for one in episodes], lengths),
+            "episode_index": np.repeat(episode_indices, lengths),
+            "index": position.frames + np.arange(frame_count),
+            "task_index": np.repeat(task_indices, lengths),
         }
-        columns, owners = {}, ["data", "meta/episodes"]
-        for key, feature in {**self.features, **_PLACES}.items():
-            parts = [places[key][:, None]] if key in places else [one.frames[key] for one in episodes]
-            if feature.dtype == "video":
-                data = video.encode(parts, feature.shape, self.fps, self.lossy)
-                write_atomic(self.folder / VIDEO.format(video_key=key, **where), data)
-                listed[f"videos/{key}/from_timestamp"] = (ends - lengths) / self.fps
-                listed[f"videos/{key}/to_timestamp"] = ends / self.fps
-                owners.append(f"videos/{key}")
-            elif feature.dtype == "image":
-                rows = [{"bytes": png(picture[..., 0]), "path": None} for part in parts for picture in part]
-                columns[key] = pa.array(rows, pa.struct({"bytes": pa.binary(), "path": pa.string()}))
-            else:
-                parts = [np.concatenate(parts)]
-                columns[key] = _column(parts[0])
-            listed |= {f"stats/{key}/{name}": values for name, values in _statistics(feature, parts, lengths).items()}
-        listed |= {f"{owner}/{name}": np.full(len(lengths), value) for owner in owners for name, value in where.items()}
-        _write(pa.table(columns), self.folder / DATA.format(**where))
-        _write(pa.table(listed), self.folder / EPISODES.format(**where))
-        return WritePosition(place.files + 1, place.episodes + len(lengths), place.frames + int(ends[-1]))
+        episode_columns: dict[str, Any] = {
+            "episode_index": episode_indices,
+            "tasks": [[episode.task] for episode in episodes],
+            "length": lengths,
+            "dataset_from_index": position.frames + starts,
+            "dataset_to_index": position.frames + ends,
+        }
+        for name, arrow_type in _METADATA_COLUMNS.items():
+            episode_columns[name] = pa.array([episode.metadata.get(name) for episode in episodes], arrow_type)
 
-    def finish(self, place: WritePosition, robot: str) -> None:
-        """LeRobot opens nothing that lacks info.json, so that comes last."""
+        frame_columns = {}
+        file_kinds = ["data", "meta/episodes"]
+        for key, feature in self._all_features.items():
+            if key in index_values:
+                arrays = [index_values[key][:, None]]
+            else:
+                arrays = [episode.frames[key] for episode in episodes]
+            if feature.dtype == "video":
+                path = self.folder / _VIDEO_PATH.format(video_key=key, **location)
+                write_atomic(path, video.encode(arrays, feature.shape, self.fps, self.lossy))
+                episode_columns[f"videos/{key}/from_timestamp"] = starts / self.fps
+                episode_columns[f"videos/{key}/to_timestamp"] = ends / self.fps
+                file_kinds.append(f"videos/{key}")
+            elif feature.dtype == "image":
+                frame_columns[key] = _depth_column(arrays)
+            else:
+                arrays = [np.concatenate(arrays)]
+                frame_columns[key] = frame_column(arrays[0])
+            if _has_statistics(feature):
+                episode_columns.update(_statistics_columns(key, feature, arrays, lengths))
+
+        # Each episode's row says which file of each kind contains it.
+        for file_kind in file_kinds:
+            for name, index in location.items():
+                episode_columns[f"{file_kind}/{name}"] = np.full(len(episodes), index)
+        write_parquet(pa.table(frame_columns), self.folder / _DATA_PATH.format(**location))
+        write_parquet(pa.table(episode_columns), self.folder / _EPISODES_PATH.format(**location))
+        return WritePosition(
+            files=position.files + 1,
+            episodes=position.episodes + len(episodes),
+            frames=position.frames + frame_count,
+        )
+
+    def finish(self, end: WritePosition, robot_type: str) -> None:
+        """Write the dataset's metadata. LeRobot opens nothing that lacks info.json, so that comes last."""
         import pandas as pd  # LeRobot takes a task's text from the index that pandas notes in the file.
 
         tasks = pd.DataFrame({"task_index": range(len(self.tasks))}, index=pd.Index(self.tasks, name="task"))
-        _write(pa.Table.from_pandas(tasks), self.folder / TASKS)
-        write_atomic(self.folder / STATS, json.dumps(self._overall(place), indent=1).encode())
+        write_parquet(pa.Table.from_pandas(tasks), self.folder / _TASKS_PATH)
+        write_atomic(self.folder / _STATS_PATH, json.dumps(self._dataset_statistics(end), indent=1).encode())
+        has_video = any(feature.dtype == "video" for feature in self.features.values())
         info = {
             "codebase_version": "v3.0",
-            "robot_type": robot,
-            "total_episodes": place.episodes,
-            "total_frames": place.frames,
+            "robot_type": robot_type,
+            "total_episodes": end.episodes,
+            "total_frames": end.frames,
             "total_tasks": len(self.tasks),
-            "chunks_size": _CHUNK_FILES,
+            "chunks_size": _FILES_PER_CHUNK,
             "data_files_size_in_mb": 100,
             "video_files_size_in_mb": 200,
             "fps": self.fps,
-            "splits": {"train": f"0:{place.episodes}"},
-            "data_path": DATA,
-            "video_path": VIDEO if any(one.dtype == "video" for one in self.features.values()) else None,
-            "features": {key: self._described(one) for key, one in {**self.features, **_PLACES}.items()},
+            "splits": {"train": f"0:{end.episodes}"},
+            "data_path": _DATA_PATH,
+            "video_path": _VIDEO_PATH if has_video else None,
+            "features": {key: self._describe(feature) for key, feature in self._all_features.items()},
         }
         write_atomic(self.folder / INFO, json.dumps(info, indent=1).encode())
 
-    def _described(self, feature: Feature) -> dict[str, object]:
-        info = video.video_info(feature.shape, self.fps, self.lossy) if feature.dtype == "video" else feature.info
-        more = {"units": feature.units, "info": info}
-        return {"dtype": feature.dtype, "shape": feature.shape, "names": feature.names} | {
-            k: v for k, v in more.items() if v
-        }
+    @property
+    def _all_features(self) -> dict[str, Feature]:
+        return {**self.features, **INDEX_FEATURES}
 
-    def _tables(self, pattern: str, place: WritePosition, columns: Sequence[str]) -> Iterator[Any]:
-        for chunk, file in (divmod(number, _CHUNK_FILES) for number in range(place.files)):
-            with pq.ParquetFile(self.folder / pattern.format(chunk_index=chunk, file_index=file)) as opened:
-                yield opened.read(columns, use_threads=False)
+    def _describe(self, feature: Feature) -> dict[str, object]:
+        """Return the feature's entry in info.json."""
+        entry: dict[str, object] = {"dtype": feature.dtype, "shape": feature.shape, "names": feature.names}
+        if feature.units:
+            entry["units"] = feature.units
+        if feature.dtype == "video":
+            entry["info"] = video.video_info(feature.shape, self.fps, self.lossy)
+        elif feature.info:
+            entry["info"] = feature.info
+        return entry
 
-    def _overall(self, place: WritePosition) -> dict[str, dict[str, Any]]:
-        """Quantiles are of an even sample of the frames, so that memory stays flat. All else is exact."""
-        features = {key: one for key, one in {**self.features, **_PLACES}.items() if _has_statistics(one)}
-        found: dict[str, statistics.Statistics] = {}
-        for table in self._tables(EPISODES, place, [f"stats/{k}/{n}" for k in features for n in statistics.NAMES]):
-            for key in features:
-                parts = {name: values_of(table[f"stats/{key}/{name}"]) for name in statistics.NAMES}
-                before = found.get(key, {name: values[:0] for name, values in parts.items()})
-                found[key] = statistics.pooled({name: np.concatenate([before[name], parts[name]]) for name in parts})
-        vectors = {key: one.shape[0] for key, one in features.items() if len(one.shape) == 1}
-        size = min(place.frames, _SAMPLE_FRAMES, _SAMPLE_VALUES // sum(vectors.values()) + 1)
-        # One frame from each of `size` equal stretches. A fixed stride could keep meeting the same tick.
-        picked = ((np.arange(size) + np.random.default_rng(0).random(size)) * place.frames / size).astype(np.intp)
-        samples, start = {key: np.zeros((size, width), np.float32) for key, width in vectors.items()}, 0
-        for table in self._tables(DATA, place, list(vectors)):
-            within = slice(*np.searchsorted(picked, [start, start + len(table)]))
+    def _dataset_statistics(self, end: WritePosition) -> dict[str, dict[str, Any]]:
+        """Return the content of stats.json.
+
+        Quantiles come from an even sample of the frames, so that memory stays flat. Everything else is exact.
+        """
+        features = {key: feature for key, feature in self._all_features.items() if _has_statistics(feature)}
+        totals = self._pool_episode_statistics(list(features), end)
+        widths = {key: feature.shape[0] for key, feature in features.items() if feature.is_vector}
+        for key, sample in self._sample_frames(widths, end).items():
+            totals[key].update(statistics.quantiles(sample))
+
+        content = {}
+        for key, total in totals.items():
+            feature = features[key]
+            content[key] = {name: _as_stored(feature, name, values)[0].tolist() for name, values in total.items()}
+        return content
+
+    def _pool_episode_statistics(self, keys: Sequence[str], end: WritePosition) -> dict[str, Statistics]:
+        """Pool each feature's statistics over all the episodes, reading one file at a time."""
+        columns = [f"stats/{key}/{name}" for key in keys for name in statistics.NAMES]
+        totals: dict[str, Statistics] = {}
+        for table in self._read_files(_EPISODES_PATH, end, columns):
+            for key in keys:
+                in_file = {name: column_values(table[f"stats/{key}/{name}"]) for name in statistics.NAMES}
+                parts = [totals[key], in_file] if key in totals else [in_file]
+                totals[key] = statistics.pooled(statistics.concatenate(parts))
+        return totals
+
+    def _sample_frames(self, widths: Mapping[str, int], end: WritePosition) -> dict[str, NDArray[np.float32]]:
+        """Return an even sample, as (frames, width), of each vector feature in `widths`."""
+        size = min(end.frames, _MAX_SAMPLE_FRAMES, _MAX_SAMPLE_VALUES // sum(widths.values()) + 1)
+        # Take one frame from each of `size` equal stretches. A fixed stride could keep meeting the same tick.
+        offsets = np.random.default_rng(0).random(size)
+        frame_indices = ((np.arange(size) + offsets) * end.frames / size).astype(np.intp)
+
+        samples = {key: np.zeros((size, width), np.float32) for key, width in widths.items()}
+        first_frame = 0
+        for table in self._read_files(_DATA_PATH, end, list(widths)):
+            start, stop = np.searchsorted(frame_indices, [first_frame, first_frame + len(table)])
+            rows = frame_indices[start:stop] - first_frame
             for key, sample in samples.items():
-                sample[within] = values_of(table[key])[picked[within] - start]
-            start += len(table)
-        for key, sample in samples.items():
-            quantiles = np.quantile(statistics.finite(sample), list(statistics.QUANTILES.values()), axis=0)
-            found[key] |= dict(zip(statistics.QUANTILES, quantiles[:, None], strict=True))
-        return {
-            key: {name: _shaped(features[key], name, values)[0].tolist() for name, values in numbers.items()}
-            for key, numbers in found.items()
-        }
+                sample[start:stop] = column_values(table[key])[rows]
+            first_frame += len(table)
+        return samples
+
+    def _read_files(self, path_pattern: str, end: WritePosition, columns: Sequence[str]) -> Iterator[Any]:
+        """Yield the columns of each file that has been written, as an Arrow table."""
+        for file_number in range(end.files):
+            path = self.folder / path_pattern.format(**_file_location(file_number))
+            with pq.ParquetFile(path) as file:
+                yield file.read(columns, use_threads=False)
+
+
+def encode_png(image: NDArray[Any]) -> bytes:
+    """Encode a colour image, or a 16-bit depth image, as PNG."""
+    buffer = io.BytesIO()
+    Image.fromarray(image).save(buffer, "png", compress_level=3)
+    return buffer.getvalue()
+
+
+def _file_location(file_number: int) -> dict[str, int]:
+    chunk_index, file_index = divmod(file_number, _FILES_PER_CHUNK)
+    return {"chunk_index": chunk_index, "file_index": file_index}
+
+
+def _depth_column(episodes: Sequence[NDArray[Any]]) -> Any:
+    """Return a column with a PNG for each frame. Each episode is (frames, height, width, 1)."""
+    rows = [{"bytes": encode_png(image[..., 0]), "path": None} for images in episodes for image in images]
+    return pa.array(rows, pa.struct({"bytes": pa.binary(), "path": pa.string()}))
 
 
 def _has_statistics(feature: Feature) -> bool:
-    return len(feature.shape) == 1 or feature.dtype in ("video", "image")
+    return feature.is_vector or feature.dtype in ("video", "image")
 
 
-def _statistics(feature: Feature, parts: Sequence[NDArray[Any]], lengths: NDArray[np.intp]) -> dict[str, Any]:
-    """As columns of the table of episodes."""
-    if not _has_statistics(feature):
-        return {}
-    if len(feature.shape) == 1:
-        found = statistics.of_episodes(parts[0], lengths)
+def _statistics_columns(
+    key: str, feature: Feature, arrays: Sequence[NDArray[Any]], lengths: NDArray[np.intp]
+) -> dict[str, Any]:
+    """Return a feature's statistics as columns of the table of episodes.
+
+    For a vector, `arrays` is a single array of all the frames. For images, it has an array for each episode.
+    """
+    if feature.is_vector:
+        per_episode = statistics.of_episodes(arrays[0], lengths)
     else:
-        each = [statistics.of_pictures(part, 1 / 255 if feature.dtype == "video" else 1.0) for part in parts]
-        found = {name: np.concatenate([one[name] for one in each]) for name in statistics.NAMES}
-    return {name: _lists(_shaped(feature, name, values)) for name, values in found.items()}
+        scale = 1 / 255 if feature.dtype == "video" else 1.0
+        per_episode = statistics.concatenate([statistics.image_statistics(images, scale) for images in arrays])
+    return {
+        f"stats/{key}/{name}": nested_lists(_as_stored(feature, name, values)) for name, values in per_episode.items()
+    }
 
 
-def _shaped(feature: Feature, name: str, values: NDArray[Any]) -> NDArray[Any]:
-    return values.astype(np.int64) if name == "count" else values[..., None, None] if feature.shape[1:] else values
-
-
-def _column(values: NDArray[Any]) -> Any:
-    if values.ndim > 2:
-        return _lists(values)
-    flat = pa.array(values.ravel())
-    return flat if values.shape[1] == 1 else pa.FixedSizeListArray.from_arrays(flat, values.shape[1])
-
-
-def _lists(values: NDArray[Any]) -> Any:
-    array = pa.array(values.ravel())
-    for width in values.shape[:0:-1]:
-        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, width, dtype=np.int32), array)
-    return array
-
-
-def values_of(column: Any) -> NDArray[Any]:
-    """(rows, values), from numbers or from lists of one length, however deep."""
-    array = column.combine_chunks()
-    while hasattr(array, "flatten"):
-        array = array.flatten()
-    values: NDArray[Any] = array.to_numpy(zero_copy_only=False).reshape(len(column), -1)
-    return values
-
-
-def png(picture: NDArray[Any]) -> bytes:
-    data = io.BytesIO()
-    Image.fromarray(picture).save(data, "png", compress_level=3)
-    return data.getvalue()
-
-
-def _write(table: Any, path: Path) -> None:
-    data, rows = pa.BufferOutputStream(), max(len(table) * _GROUP_BYTES // max(table.nbytes, 1), 1)
-    table = table.replace_schema_metadata({**(table.schema.metadata or {}), "simgate.format": "1"})
-    pq.write_table(table, data, rows, compression="zstd", use_dictionary=False, write_statistics=["episode_index"])
-    write_atomic(path, data.getvalue())
+def _as_stored(feature: Feature, statistic: str, values: NDArray[Any]) -> NDArray[Any]:
+    """Give a statistic LeRobot's form: a count is an integer, and an image's figures are (channels, 1, 1)."""
+    if statistic == "count":
+        return values.astype(np.int64)
+    return values if feature.is_vector else values[..., None, None]

@@ -1,79 +1,115 @@
-"""A dataset's card, for people."""
+"""Put a dataset's card into words, for its README and for the terminal."""
 
 from collections.abc import Iterator, Sequence
 
-from simgate.evidence.cards import DatasetCard
+from simgate.evidence.cards import DatasetCard, RealShare, ScenarioShare
 from simgate.system.text import count, markdown, percent, some
 
 
 def summary(card: DatasetCard) -> Iterator[str]:
-    """In plain sentences."""
-    checkpoint, expert = (one.name if one else "" for one in (card.checkpoint, card.expert))
+    """Yield sentences that say what the dataset contains, and what was left out of it."""
     if card.kind == "randomisation":
         yield f"{count(card.episodes, 'draw')} of fault values for the task {card.task}."
     else:
-        real = card.real.episodes if card.real else 0
-        made = count(card.episodes - real, "synthetic episode")
-        yield f"{made} of the task {card.task}, on {card.versions['engine']}."
-        if card.recipe["drive"] == "expert":
-            yield f"The expert, {expert}, drove, and saw the truth."
-        else:
-            yield f"{checkpoint} drove" + (
-                f", and each action is what the expert, {expert}, would have done." if expert else "."
-            )
-        own = (one.counts for one in card.scenarios if not expert)
-        if any(one.violations or one.successes < one.episodes for one in own):
-            yield "Each action is its own, also where it went wrong. For imitation, give --expert or --only-good."
-    if unused := [one.id for one in card.scenarios if not one.counts.episodes]:
-        yield f"It has nothing of {some(unused)}."
+        yield from _describe_synthetic_episodes(card)
+    empty_scenarios = [scenario.id for scenario in card.scenarios if not scenario.counts.episodes]
+    if empty_scenarios:
+        yield f"It has nothing of {some(empty_scenarios)}."
     if card.recipe.get("failed"):
         yield f"Its scenarios failed in the decision {card.recipe['failed']}."
-    if mixed := card.real:
-        yield (
-            f"{count(mixed.episodes, 'real episode')} from {mixed.source.name}, {mixed.distinct:,} of them distinct: "
-            f"{percent(mixed.episodes / card.episodes)} of the episodes "
-            f"and {percent(mixed.frames / card.frames)} of the frames."
-        )
-        yield from [f"Left out as held-out trials: {count(mixed.held_out, 'real episode')}."] * bool(mixed.held_out)
-        yield from [f"Left out of the real episodes: {some(list(mixed.unused), 20)}."] * bool(mixed.unused)
-    yield from (f"Left out: {number:,} that {why}." for why, number in card.left_out.items())
+    if card.real:
+        yield from _describe_real_episodes(card, card.real)
+    for reason, episodes in card.left_out.items():
+        yield f"Left out: {episodes:,} that {reason}."
 
 
 def rows_of(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[object]]]:
-    ran = card.kind == "episodes"
-    headers = (
-        "scenario",
-        "episodes" if ran else "draws",
-        "on the edge",
-        *("twins", "successes", "violations") * ran,
-        "incidents",
-    )
-    return headers, [
-        (
-            one.id,
-            (n := one.counts).episodes,
-            n.on_edge,
-            *(n.twins, n.successes, n.violations) * ran,
-            some(list(one.incidents), 3),
-        )
-        for one in card.scenarios
-    ]
+    """Return the headers and rows of a table with each scenario's counts."""
+    has_outcomes = card.kind == "episodes"
+    headers: Sequence[str]
+    if has_outcomes:
+        headers = ("scenario", "episodes", "on the edge", "twins", "successes", "violations", "incidents")
+    else:
+        headers = ("scenario", "draws", "on the edge", "incidents")
+
+    rows: list[Sequence[object]] = []
+    for scenario in card.scenarios:
+        counts = scenario.counts
+        row: list[object] = [scenario.id, counts.episodes, counts.on_edge]
+        if has_outcomes:
+            row += [counts.twins, counts.successes, counts.violations]
+        row.append(some(list(scenario.incidents), 3))
+        rows.append(tuple(row))
+    return headers, rows
 
 
-def page_of(name: str, card: DatasetCard) -> str:
+def render_readme(dataset_id: str, card: DatasetCard) -> str:
+    """Return the dataset's README, in Markdown."""
+    lines = [f"# {markdown(card.name)}", "", f"`{dataset_id}`", ""]
+    lines += [_bullet(sentence) for sentence in summary(card)]
+
     headers, rows = rows_of(card)
-    lines = [f"# {markdown(card.name)}", "", f"`{name}`", "", *(f"- {markdown(line)}" for line in summary(card)), ""]
-    lines += ("| " + " | ".join(markdown(str(cell)) for cell in row) + " |" for row in (headers, *rows))
-    lines.insert(-len(rows), "|---" * len(headers) + "|")
-    for one in card.scenarios:
-        facts = [*one.faults, *filter(None, [one.edge])] or ["No fault."]
-        facts += (
-            f"{label}: {', '.join(ids)}"
-            for label, ids in (("Incidents", one.incidents), ("Hazards", one.hazards))
-            if ids
-        )
-        lines += ["", f"## {markdown(one.id)}", "", *(f"- {markdown(fact)}" for fact in facts)]
-    closing = (
-        f"Its seeds are for training alone. Tie a checkpoint to it with `simgate checkpoints add --trained-on {name}`."
+    lines += ["", _table_row(headers), "|---" * len(headers) + "|"]
+    lines += [_table_row(row) for row in rows]
+
+    for scenario in card.scenarios:
+        lines += ["", f"## {markdown(scenario.id)}", ""]
+        lines += [_bullet(fact) for fact in _describe_scenario(scenario)]
+
+    command = f"simgate checkpoints add --trained-on {dataset_id}"
+    lines += ["", f"Its seeds are for training alone. Tie a checkpoint to it with `{command}`.", ""]
+    return "\n".join(lines)
+
+
+def _describe_synthetic_episodes(card: DatasetCard) -> Iterator[str]:
+    checkpoint = card.checkpoint.name if card.checkpoint else ""
+    expert = card.expert.name if card.expert else ""
+    real_episodes = card.real.episodes if card.real else 0
+    episodes = count(card.episodes - real_episodes, "synthetic episode")
+    yield f"{episodes} of the task {card.task}, on {card.versions['engine']}."
+
+    if card.recipe["drive"] == "expert":
+        yield f"The expert, {expert}, drove, and saw the truth."
+    elif expert:
+        yield f"{checkpoint} drove, and each action is what the expert, {expert}, would have done."
+    else:
+        yield f"{checkpoint} drove."
+
+    all_counts = [scenario.counts for scenario in card.scenarios]
+    has_mistakes = any(counts.violations or counts.successes < counts.episodes for counts in all_counts)
+    if has_mistakes and not expert:
+        yield "Each action is its own, also where it went wrong. For imitation, give --expert or --only-good."
+
+
+def _describe_real_episodes(card: DatasetCard, real: RealShare) -> Iterator[str]:
+    episode_share = percent(real.episodes / card.episodes)
+    frame_share = percent(real.frames / card.frames)
+    yield (
+        f"{count(real.episodes, 'real episode')} from {real.source.name}, {real.distinct:,} of them distinct: "
+        f"{episode_share} of the episodes and {frame_share} of the frames."
     )
-    return "\n".join([*lines, "", closing, ""])
+    if real.held_out:
+        yield f"Left out as held-out trials: {count(real.held_out, 'real episode')}."
+    if real.unused:
+        yield f"Left out of the real episodes: {some(list(real.unused), 20)}."
+
+
+def _describe_scenario(scenario: ScenarioShare) -> list[str]:
+    facts = list(scenario.faults)
+    if scenario.edge:
+        facts.append(scenario.edge)
+    if not facts:
+        facts.append("No fault.")
+    if scenario.incidents:
+        facts.append("Incidents: " + ", ".join(scenario.incidents))
+    if scenario.hazards:
+        facts.append("Hazards: " + ", ".join(scenario.hazards))
+    return facts
+
+
+def _bullet(text: str) -> str:
+    return f"- {markdown(text)}"
+
+
+def _table_row(cells: Sequence[object]) -> str:
+    return "| " + " | ".join(markdown(str(cell)) for cell in cells) + " |"

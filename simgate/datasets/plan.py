@@ -1,13 +1,18 @@
-"""All that decides a dataset's episodes, each of which can be worked out alone."""
+"""Decide the seed and fault values of each episode in a dataset.
 
+Episodes come in *groups*: one episode, or an episode and its twin, which lacks a fault. Any group can be worked out
+from its number alone, so an export can resume anywhere.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from simgate import __version__
-from simgate.datasets.failure_boundary import FailureBoundary, fit_edge, has_values, widened
-from simgate.datasets.recipe import ALL_FAULTS
-from simgate.datasets.resolving import DatasetScenario, ResolvedRecipe
+from simgate.datasets.failure_boundary import FailureBoundary, fit_edge, has_fault_values, widened
+from simgate.datasets.recipe import ALL_FAULTS, Recipe
+from simgate.datasets.resolving import ResolvedRecipe
 from simgate.errors import InputError, SimgateError, suggest
 from simgate.evidence.cards import DatasetCard, DatasetCounts, NamedCheckpoint, ScenarioShare
 from simgate.faults.base import Draw
@@ -18,6 +23,7 @@ from simgate.rollout.keys import dataset_spelling
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.scenarios.draws import draw
+from simgate.scenarios.schema import Scenario
 from simgate.system.hashing import derive_seed, hash_value
 from simgate.system.terminal import progress_bar
 from simgate.system.text import count
@@ -25,29 +31,49 @@ from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.folder import WorkspaceFolder
 
-Edges = Mapping[str, FailureBoundary]
-"""By scenario."""
-_PILOT = 48, 256
-"""The fewest and the most episodes of a scenario's pilot."""
+Boundaries = Mapping[str, FailureBoundary]
+"""Failure boundaries by scenario id."""
+
+# The size of one scenario's pilot. Between these limits, it has an episode for every few groups of the scenario.
+_MIN_PILOT_EPISODES = 48
+_MAX_PILOT_EPISODES = 256
+_GROUPS_PER_PILOT_EPISODE = 8
+_MAX_ERROR_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class DatasetEpisode:
-    lesson: DatasetScenario
+    """An episode that a dataset is planned to have."""
+
+    scenario_id: str
     draw: Draw
     on_edge: bool
+    """Whether it was drawn near the failure boundary."""
     is_twin: bool = False
 
 
 @dataclass(frozen=True)
+class _PilotEpisode:
+    draw: Draw
+    failed: bool
+    """Whether it failed or had a violation."""
+
+
+@dataclass(frozen=True)
 class DatasetPlan:
+    """Everything that decides a dataset's episodes."""
+
     workspace: WorkspaceFolder
     name: str
-    chosen: ResolvedRecipe
+    resolved: ResolvedRecipe
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.resolved.recipe
 
     @cached_property
     def task(self) -> Task:
-        return tasks_of(self.workspace)[self.chosen.task]
+        return tasks_of(self.workspace)[self.resolved.task]
 
     @property
     def spec(self) -> TaskSpec:
@@ -55,120 +81,155 @@ class DatasetPlan:
 
     @cached_property
     def runtime(self) -> Runtime:
-        return find_runtime(self.workspace, self.chosen.task, self.chosen.recipe.engine)
+        return find_runtime(self.workspace, self.resolved.task, self.recipe.engine)
 
     @cached_property
     def observations(self) -> Sequence[str]:
-        """By default, those that the checkpoint takes."""
-        checkpoint, offered = self.chosen.checkpoint, [*self.spec.observations, *self.spec.images]
-        names = self.chosen.recipe.observations or (checkpoint.manifest.takes if checkpoint else ())
-        if unknown := [name for name in names if name not in offered]:
-            raise InputError(f"--observations: the task has no '{unknown[0]}'. {suggest(unknown[0], offered)}")
+        """The observations that the learner takes: the recipe's, or else the checkpoint's, or else the task's."""
+        offered = [*self.spec.observations, *self.spec.images]
+        names: Sequence[str] = self.recipe.observations
+        if not names and self.resolved.checkpoint:
+            names = self.resolved.checkpoint.manifest.takes
+        for name in names:
+            if name not in offered:
+                raise InputError(f"--observations: the task has no '{name}'. {suggest(name, offered)}")
         return names or list(self.spec.observations or self.spec.images)
 
     @property
-    def limits(self) -> dict[str, float]:
+    def violation_limits(self) -> dict[str, float]:
         return self.workspace.settings.gate.violation_limits
 
-    def key(self, *more: object) -> str:
-        """A hash of all that could make another dataset."""
-        faults = {fault.name for lesson in self.chosen.lessons for fault in lesson.scenario.fault_specs}
-        return hash_value([self.name, self.chosen.sha256, dataset_spelling(self.runtime, faults), self.limits, *more])
+    @property
+    def group_size(self) -> int:
+        return 2 if self.recipe.pairs else 1
 
-    def _seed(self, lesson: DatasetScenario, *parts: int | str) -> int:
-        """Its purpose is `data`, whatever the scenario's is, and no evidence has a seed of that purpose."""
-        return derive_seed("data", self.name, self.chosen.recipe.seed, lesson.scenario.id, *parts)
+    @property
+    def group_count(self) -> int:
+        return self.recipe.episodes // self.group_size
 
-    def deal(self, number: int, edges: Edges) -> list[DatasetEpisode]:
-        """An episode, or a pair. The scenarios take turns, and so do plain draws and those on the edge."""
-        recipe, (turn, place) = self.chosen.recipe, divmod(number, len(self.chosen.lessons))
-        lesson = self.chosen.lessons[place]
-        scenario, seed, edge = lesson.scenario, self._seed(lesson, turn), edges.get(lesson.scenario.id)
-        if edge and edge.weights and int((turn + 1) * recipe.edge) > int(turn * recipe.edge):
-            one = DatasetEpisode(lesson, edge.draw(self.spec, scenario, seed), on_edge=True)
+    def key(self, exporter_inputs: object) -> str:
+        """Hash everything that could make the dataset differ, with whatever else its exporter depends on."""
+        fault_names = {fault.name for fault in self.resolved.fault_specs}
+        runtime_key = dataset_spelling(self.runtime, fault_names)
+        return hash_value([self.name, self.resolved.sha256, runtime_key, self.violation_limits, exporter_inputs])
+
+    def draw_group(self, number: int, boundaries: Boundaries) -> list[DatasetEpisode]:
+        """Return a group's episodes. The scenarios take turns, and so do plain draws and those on the boundary."""
+        turn, scenario_index = divmod(number, len(self.resolved.lessons))
+        scenario = self.resolved.lessons[scenario_index].scenario
+        seed = self._seed(scenario, turn)
+        boundary = boundaries.get(scenario.id)
+        # This is true in the share `recipe.edge` of the turns, evenly spaced.
+        is_boundary_turn = int((turn + 1) * self.recipe.edge) > int(turn * self.recipe.edge)
+        if boundary and boundary.weights and is_boundary_turn:
+            episode = DatasetEpisode(scenario.id, boundary.draw(self.spec, scenario, seed), on_edge=True)
         else:
-            one = DatasetEpisode(lesson, draw(scenario.fault_specs, seed, scenario.time_limit_s), on_edge=False)
-        if not recipe.pairs:
-            return [one]
-        taken_away = self.spec.faults.named if recipe.pairs == ALL_FAULTS else (recipe.pairs,)
-        others = tuple(fault for fault in one.draw.faults if fault.name not in taken_away)
-        return [one, DatasetEpisode(lesson, replace(one.draw, faults=others), on_edge=False, is_twin=True)]
+            plain_draw = draw(scenario.fault_specs, seed, scenario.time_limit_s)
+            episode = DatasetEpisode(scenario.id, plain_draw, on_edge=False)
+        if not self.recipe.pairs:
+            return [episode]
 
-    @property
-    def dealt(self) -> int:
-        """The episodes in a deal."""
-        return 2 if self.chosen.recipe.pairs else 1
+        removed = self.spec.faults.named if self.recipe.pairs == ALL_FAULTS else (self.recipe.pairs,)
+        remaining = tuple(fault for fault in episode.draw.faults if fault.name not in removed)
+        twin = DatasetEpisode(scenario.id, replace(episode.draw, faults=remaining), on_edge=False, is_twin=True)
+        return [episode, twin]
 
-    @property
-    def deals(self) -> int:
-        return self.chosen.recipe.episodes // self.dealt
+    def find_boundaries(self) -> dict[str, FailureBoundary]:
+        """Run the checkpoint in a pilot of each scenario, and fit its failure boundaries, by scenario id.
 
-    def find_edges(self) -> dict[str, FailureBoundary]:
-        """The checkpoint runs a pilot in each scenario. For a large dataset, one that has both outcomes goes on."""
-        chosen, each = self.chosen, -(-self.deals // len(self.chosen.lessons))
-        lessons = [one for one in chosen.lessons if has_values(one.scenario)]
-        if not chosen.checkpoint or not lessons or each * chosen.recipe.edge < 1:
+        For a large dataset, a pilot that shows both outcomes is extended. None is run if no draw would use it.
+        """
+        checkpoint = self.resolved.checkpoint
+        groups_per_scenario = math.ceil(self.group_count / len(self.resolved.lessons))
+        scenarios = [entry.scenario for entry in self.resolved.lessons if has_fault_values(entry.scenario)]
+        if not checkpoint or not scenarios or groups_per_scenario * self.recipe.edge < 1:
             return {}
-        found = self._pilot(chosen.checkpoint, lessons, range(_PILOT[0]))
-        mixed = [one for one in lessons if len({failed for _, failed in found[one.scenario.id]}) > 1]
-        for name, more in self._pilot(chosen.checkpoint, mixed, range(_PILOT[0], min(each // 8, _PILOT[1]))).items():
-            found[name] += more
-        return {name: fit_edge([one for one, _ in ran], [failed for _, failed in ran]) for name, ran in found.items()}
 
-    def _pilot(
-        self, checkpoint: Checkpoint, lessons: Sequence[DatasetScenario], numbers: range
-    ) -> dict[str, list[tuple[Draw, bool]]]:
-        """By scenario: each draw that had an outcome, and whether it failed."""
-        draws = [
-            (one.scenario.id, widened(self.spec, one.scenario, self._seed(one, "pilot", n)))
-            for one in lessons
-            for n in numbers
-        ]
-        wanted, results = [Episode(checkpoint, one) for _, one in draws], dict[int, Outcome | EpisodeError]()
-        with progress_bar("pilot episodes") as show:
-            for index, result in dispatch_episodes(
-                wanted, self.runtime, self.workspace.settings.rollout, self.workspace
-            ):
-                results[index] = result
-                show(len(results), len(draws))
-        check_errors([one.error for one in results.values() if isinstance(one, EpisodeError)], len(draws))
-        found: dict[str, list[tuple[Draw, bool]]] = {one.scenario.id: [] for one in lessons}
-        for index, (name, drawn) in enumerate(draws):
-            if isinstance(outcome := results[index], Outcome):
-                found[name].append((drawn, not outcome.is_good(self.limits)))
-        return found
+        pilots = self._run_pilots(checkpoint, scenarios, range(_MIN_PILOT_EPISODES))
+        mixed = [scenario for scenario in scenarios if _has_both_outcomes(pilots[scenario.id])]
+        full_size = min(groups_per_scenario // _GROUPS_PER_PILOT_EPISODE, _MAX_PILOT_EPISODES)
+        extensions = self._run_pilots(checkpoint, mixed, range(_MIN_PILOT_EPISODES, full_size))
 
-    def card(self, edges: Edges, counts: Mapping[str, DatasetCounts], **facts: object) -> DatasetCard:
-        chosen, runtime = self.chosen, self.runtime
-        checkpoint, expert = (
-            one and NamedCheckpoint(name=one.name, sha256=one.sha256) for one in (chosen.checkpoint, chosen.expert)
-        )
-        scenarios = [
-            ScenarioShare(
-                id=(name := one.scenario.id),
-                conditions=one.scenario.conditions,
-                faults=tuple(map(str, one.scenario.fault_specs)),
-                incidents=one.incidents,
-                hazards=one.scenario.hazards,
-                edge=edges[name].told if name in edges else "",
-                counts=counts.get(name, DatasetCounts()),
+        boundaries = {}
+        for scenario_id, pilot in pilots.items():
+            episodes = pilot + extensions.get(scenario_id, [])
+            draws = [episode.draw for episode in episodes]
+            failed = [episode.failed for episode in episodes]
+            boundaries[scenario_id] = fit_edge(draws, failed)
+        return boundaries
+
+    def make_card(self, boundaries: Boundaries, counts: Mapping[str, DatasetCounts], **fields: object) -> DatasetCard:
+        """Return the dataset's card. `fields` are those that are known only once the dataset is written."""
+        scenarios = []
+        for entry in self.resolved.lessons:
+            scenario = entry.scenario
+            boundary = boundaries.get(scenario.id)
+            scenarios.append(
+                ScenarioShare(
+                    id=scenario.id,
+                    conditions=scenario.conditions,
+                    faults=tuple(map(str, scenario.fault_specs)),
+                    incidents=entry.incidents,
+                    hazards=scenario.hazards,
+                    edge=boundary.told if boundary else "",
+                    counts=counts.get(scenario.id, DatasetCounts()),
+                )
             )
-            for one in chosen.lessons
-        ]
-        known = {
+        runtime = self.runtime
+        planned_fields = {
             "name": self.name,
-            "kind": chosen.recipe.kind,
-            "task": chosen.task,
-            "recipe": chosen.recipe.written,
-            "checkpoint": checkpoint,
-            "expert": expert,
+            "kind": self.recipe.kind,
+            "task": self.resolved.task,
+            "recipe": self.recipe.stored_keys,
+            "checkpoint": _name_and_hash(self.resolved.checkpoint),
+            "expert": _name_and_hash(self.resolved.expert),
             "scenarios": scenarios,
             "versions": runtime.versions | {"simgate": __version__, "engine": runtime.engine, "device": runtime.device},
         }
-        return DatasetCard.model_validate(known | facts)
+        return DatasetCard.model_validate(planned_fields | fields)
+
+    def _seed(self, scenario: Scenario, *parts: int | str) -> int:
+        """Derive a seed of the purpose `data`, whatever the scenario's purpose. No evidence has such a seed."""
+        return derive_seed("data", self.name, self.recipe.seed, scenario.id, *parts)
+
+    def _run_pilots(
+        self, checkpoint: Checkpoint, scenarios: Sequence[Scenario], numbers: range
+    ) -> dict[str, list[_PilotEpisode]]:
+        """Run the numbered pilot episodes of each scenario. Return, by scenario id, those that had an outcome."""
+        draws: list[tuple[str, Draw]] = []
+        for scenario in scenarios:
+            for number in numbers:
+                seed = self._seed(scenario, "pilot", number)
+                draws.append((scenario.id, widened(self.spec, scenario, seed)))
+
+        episodes = [Episode(checkpoint, pilot_draw) for _, pilot_draw in draws]
+        results: dict[int, Outcome | EpisodeError] = {}
+        with progress_bar("pilot episodes") as show_progress:
+            settings = self.workspace.settings.rollout
+            for index, result in dispatch_episodes(episodes, self.runtime, settings, self.workspace):
+                results[index] = result
+                show_progress(len(results), len(episodes))
+        errors = [result.error for result in results.values() if isinstance(result, EpisodeError)]
+        check_error_share(errors, len(episodes))
+
+        pilots: dict[str, list[_PilotEpisode]] = {scenario.id: [] for scenario in scenarios}
+        for index, (scenario_id, pilot_draw) in enumerate(draws):
+            result = results[index]
+            if isinstance(result, Outcome):
+                failed = not result.is_good(self.violation_limits)
+                pilots[scenario_id].append(_PilotEpisode(pilot_draw, failed))
+        return pilots
 
 
-def check_errors(errors: Sequence[str], episodes: int) -> None:
-    """More than a few would leave a chosen part of the draws."""
-    if len(errors) > episodes / 4:
+def check_error_share(errors: Sequence[str], episodes: int) -> None:
+    """Stop the export if too many episodes ended in an error, since the rest would be a biased part of the draws."""
+    if len(errors) > episodes * _MAX_ERROR_SHARE:
         raise SimgateError(f"{len(errors):,} of {count(episodes, 'episode')} ended in an error: {min(errors)}")
+
+
+def _has_both_outcomes(pilot: Sequence[_PilotEpisode]) -> bool:
+    return len({episode.failed for episode in pilot}) > 1
+
+
+def _name_and_hash(checkpoint: Checkpoint | None) -> NamedCheckpoint | None:
+    return NamedCheckpoint(name=checkpoint.name, sha256=checkpoint.sha256) if checkpoint else None

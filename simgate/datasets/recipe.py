@@ -1,4 +1,4 @@
-"""What a dataset is made from. It is kept in datasets/recipes/NAME.yaml, and its DVC stage reads it there."""
+"""A recipe says what a dataset is made from. It is saved in datasets/recipes/NAME.yaml, for its DVC stage to read."""
 
 import re
 from pathlib import Path
@@ -15,35 +15,46 @@ from simgate.workspace.settings import MAX_EPISODES, Count, Share
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 ImageKind = Literal["rgb", "depth", "segmentation", "boxes"]
 ALL_FAULTS = "all"
-_TAKEN = ("cards", "recipes")
+NONE = "none"
+"""The value of `checkpoint` or `expert` that asks for there to be none."""
+
+_RESERVED_NAMES = ("cards", "recipes")
+_KEYS_ONLY_FOR_EPISODES = ("expert", "drive", "pairs", "only_good", "images", "lossy", "prompt", "real")
+_MAX_DRAWS = 100_000
 
 
 class RealDataSource(Document):
+    """A recorded LeRobot dataset whose episodes are mixed in with the synthetic ones."""
+
     path: str
-    """From the workspace's root."""
+    """Its folder, from the workspace's root."""
     share: float = Field(gt=0.0, lt=1.0)
-    """Of the dataset's episodes."""
+    """The share of the exported episodes that are real."""
     units: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By observation. For `action` it is the mode."""
+    """The recording's units, by observation. For `action` it is the mode."""
     in_order: bool = False
-    """That its values are ours, in our order, under other names."""
+    """Whether its values are the synthetic ones in the same order, though under other names."""
     cameras: dict[str, str] = {}  # noqa: RUF012
-    """By our name."""
+    """The recording's name for each camera, by the synthetic name."""
     check_sizes: bool = True
+    """Whether to refuse values whose magnitude suggests another unit."""
 
 
 class Recipe(Document):
+    """The options of an export. docs/datasets.md explains each."""
+
     format: Literal[1] = 1
     kind: Literal["episodes", "randomisation"] = "episodes"
     task: str | None = None
     scenarios: Names = ()
     failed: str | None = None
-    """A decision."""
+    """A decision, whose failed scenarios are used."""
     checkpoint: str | None = None
     expert: str | None = None
     drive: Literal["expert", "checkpoint"] | None = None
     episodes: Count = 500
     edge: Share = 0.5
+    """The share of the draws that lie near the checkpoint's failure boundary."""
     pairs: str | None = None
     """The fault that each episode's twin lacks, or ALL_FAULTS."""
     only_good: bool = False
@@ -57,35 +68,42 @@ class Recipe(Document):
     engine: str | None = None
 
     @model_validator(mode="after")
-    def _is_whole(self) -> "Recipe":
+    def _check_keys_agree(self) -> "Recipe":
         if self.pairs and self.episodes % 2:
             raise KeyProblem(["episodes"], f"found {self.episodes}, and pairs take an even number.")
-        if self.real and (total := round(self.episodes / (1 - self.real.share))) > MAX_EPISODES:
-            raise KeyProblem(["real", "share"], f"that makes {total:,} episodes, and the most is {MAX_EPISODES:,}.")
+        if self.real:
+            total = round(self.episodes / (1 - self.real.share))
+            if total > MAX_EPISODES:
+                raise KeyProblem(["real", "share"], f"that makes {total:,} episodes, and the most is {MAX_EPISODES:,}.")
         if len(set(self.observations)) < len(self.observations):
-            raise KeyProblem(["observations"], "one is listed twice.")
+            raise KeyProblem(["observations"], "an observation is listed twice.")
         if self.kind == "randomisation":
-            for key in ("expert", "drive", "pairs", "only_good", "images", "lossy", "prompt", "real"):
+            for key in _KEYS_ONLY_FOR_EPISODES:
                 if getattr(self, key):
                     raise KeyProblem([key], "a randomisation has no episodes, so it does not take that.")
-            if self.episodes > 100_000:
-                raise KeyProblem(["episodes"], "a randomisation holds at most 100,000 draws.")
+            if self.episodes > _MAX_DRAWS:
+                raise KeyProblem(["episodes"], f"a randomisation can have at most {_MAX_DRAWS:,} draws.")
         return self
 
     @property
-    def written(self) -> dict[str, object]:
+    def stored_keys(self) -> dict[str, object]:
+        """The recipe as it is saved and hashed: its format, and the keys that differ from their defaults."""
         return {"format": 1} | self.model_dump(mode="json", exclude_defaults=True)
 
 
 def recipe_path(workspace: WorkspaceFolder, name: str) -> Path:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):  # It is also that of a DVC stage.
+    """Return where a dataset's recipe is saved. Refuse a name that its folder or its DVC stage could not have."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}", name):
         raise InputError(f"The dataset '{name}' has no valid name: use up to 100 letters, digits, '_' and '-'.")
-    if name.lower() in _TAKEN:
+    if name.lower() in _RESERVED_NAMES:
         raise InputError(f"datasets/{name} has another use. Give the dataset another name.")
     return workspace.recipes / f"{name}.yaml"
 
 
 def read_recipe(workspace: WorkspaceFolder, name: str) -> Recipe:
-    if not (recipe := documents.load(path := recipe_path(workspace, name), Recipe)).model_fields_set:
+    """Read a dataset's saved recipe. An empty file is refused, since it would pass for a recipe of defaults."""
+    path = recipe_path(workspace, name)
+    recipe = documents.load(path, Recipe)
+    if not recipe.model_fields_set:
         raise InputError(f"{path} is empty. Restore it from git, or export {name} again with its options.")
     return recipe

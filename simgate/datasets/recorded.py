@@ -1,10 +1,10 @@
-"""Read a LeRobot dataset that somebody recorded, v2.0 to v3.0."""
+"""Read a recorded LeRobot dataset, of any version from v2.0 to v3.0."""
 
 import io
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from simgate.datasets import video
-from simgate.datasets.fingerprints import marks_in
-from simgate.datasets.lerobot import values_of
+from simgate.datasets.fingerprints import fingerprints_of_row
+from simgate.datasets.parquet import column_values
 from simgate.errors import InputError, describe
 from simgate.fleet import limits
 from simgate.fleet.logs.lerobot import INFO, names_of, read_info
@@ -29,143 +29,196 @@ from simgate.gate.checks.leaks import BESIDE, recording_mark
 from simgate.system.hashing import files_in, hash_file, hash_files
 from simgate.system.text import decode
 
-_FIELD = r"\{(\w+)(?::0?\d?d)?\}"
-_OWN = ("info.json", "stats.json", "episodes.jsonl", "episodes_stats.jsonl", "tasks.jsonl", "tasks.parquet")
+_PLACEHOLDER = r"\{(\w+)(?::0?\d?d)?\}"
+"""A field of a path pattern, such as `{file_index:03d}`. Only these simple fields are filled in."""
+_DEFAULT_CHUNK_SIZE = 1000
+_LEROBOT_FILES = ("info.json", "stats.json", "episodes.jsonl", "episodes_stats.jsonl", "tasks.jsonl", "tasks.parquet")
 
 
 @dataclass(frozen=True)
 class RealEpisode:
-    """One episode."""
+    """One episode of a recorded dataset, as its table of episodes lists it."""
 
     index: int
     length: int
     task: str
-    marks: frozenset[str]
+    """The instruction in words, which may be empty."""
+    fingerprints: frozenset[str]
     row: Mapping[str, Any]
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.row.get("origin") == "synthetic"
 
 
 class RecordedDataset:
+    """A LeRobot dataset in a local folder. A damaged file raises an InputError that names it."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder, self.name = folder, folder.resolve().name
-        if not (folder / INFO).is_file():
-            raise InputError(f"{folder} is no LeRobot dataset on this machine: it has no {INFO}.")
-        with self._reading(INFO):
-            limits.check((folder / INFO).stat().st_size, limits.COMPANION_BYTES, "bytes", "Is that the right file?")
-            self._info = read_info((folder / INFO).read_bytes())
+        self.folder = folder
+        self.name = folder.resolve().name
+        info_path = folder / INFO
+        if not info_path.is_file():
+            raise InputError(f"{folder} is not a LeRobot dataset on this machine: it has no {INFO}.")
+        with _reading(info_path):
+            limits.check(info_path.stat().st_size, limits.COMPANION_BYTES, "bytes", "Is that the right file?")
+            self._info = read_info(info_path.read_bytes())
             self.fps = float(self._info["fps"])
-            self.shapes = {key: tuple(map(int, one["shape"])) for key, one in self._info["features"].items()}
-            self.dtypes = {key: str(one["dtype"]) for key, one in self._info["features"].items()}
+            features = self._info["features"]
+            self.shapes = {key: tuple(map(int, feature["shape"])) for key, feature in features.items()}
+            self.dtypes = {key: str(feature["dtype"]) for key, feature in features.items()}
             if not 0 < self.fps < math.inf:
                 raise InputError(f"its fps is {self.fps:g}.")
 
-    @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            raise InputError(f"{self.folder / name}: {error}") from error
-        except KeyError as error:
-            raise InputError(f"{self.folder / name} lacks {error}.") from error
-        except (OSError, ValueError, TypeError, OverflowError, pa.ArrowException, pl.exceptions.PolarsError) as error:
-            raise InputError(f"{self.folder / name} cannot be read: {describe(error)}") from error
-
-    def stated(self, key: str, fact: str) -> Any:
-        return self._info["features"][key].get(fact)
-
-    def names(self, key: str) -> list[str]:
-        """Empty where it does not name each value."""
-        return names_of(self.stated(key, "names"), list(self.shapes[key]))
+    @property
+    def is_evaluation(self) -> bool:
+        """Whether its name begins with `eval_`, as those of LeRobot's evaluation recordings do."""
+        return bool(re.match(r"eval[-_]", self.name, re.IGNORECASE))
 
     @cached_property
     def sha256(self) -> str:
-        return hash_files(
-            self.folder, (one for one in files_in(self.folder) if ".cache" not in one.relative_to(self.folder).parts)
-        )
+        """A hash of its files, less any in a `.cache` folder."""
+        files = (path for path in files_in(self.folder) if ".cache" not in path.relative_to(self.folder).parts)
+        return hash_files(self.folder, files)
 
     @cached_property
     def takes(self) -> list[RealEpisode]:
-        beside = (path for folder in (self.folder, self.folder / "meta") for path in folder.iterdir())
-        sheets = [
-            path for path in beside if path.suffix.lower() in SUFFIXES and path.name not in _OWN and path.is_file()
-        ]
-        shared = {recording_mark(f"/{self.name}/0").removesuffix("/0"), *(BESIDE + hash_file(path) for path in sheets)}
-        listed, found = sorted(self.folder.glob("meta/episodes/*/*.parquet")), {}
-        for path in listed or [self.folder / "meta" / "episodes.jsonl"]:
-            with self._reading(path.relative_to(self.folder).as_posix()):
-                for row in _rows(path):
-                    index, length, tasks = int(row["episode_index"]), int(row["length"]), row.get("tasks") or [""]
-                    if index in found or length < 1:
+        """Its episodes, in the order of their indices."""
+        shared_fingerprints = self._shared_fingerprints()
+        v3_tables = sorted(self.folder.glob("meta/episodes/*/*.parquet"))
+        episodes = {}
+        for path in v3_tables or [self.folder / "meta" / "episodes.jsonl"]:
+            with _reading(path):
+                for row in _read_rows(path):
+                    index = int(row["episode_index"])
+                    length = int(row["length"])
+                    if index in episodes or length < 1:
                         raise InputError(f"the episode {index} is listed twice, or has no frame.")
-                    marks = {*shared, recording_mark(f"/{self.name}/{index}"), *marks_in(row)}
-                    found[index] = RealEpisode(
-                        index, length, str(tasks if isinstance(tasks, str) else tasks[0]), frozenset(marks), row
+                    fingerprints = {*shared_fingerprints, recording_mark(f"/{self.name}/{index}")}
+                    fingerprints.update(fingerprints_of_row(row))
+                    episodes[index] = RealEpisode(
+                        index=index, length=length, task=_first_task(row), fingerprints=frozenset(fingerprints), row=row
                     )
-        if not found:
+        if not episodes:
             raise InputError(f"{self.folder} has no episode.")
-        return [found[index] for index in sorted(found)]
+        return [episodes[index] for index in sorted(episodes)]
 
-    @property
-    def is_evaluation(self) -> bool:
-        """LeRobot names those eval_."""
-        return bool(re.match(r"eval[-_]", self.name, re.IGNORECASE))
+    def feature_property(self, key: str, name: str) -> Any:
+        """Return what info.json states about a feature under `name`, or None."""
+        return self._info["features"][key].get(name)
 
-    def free_of(self, held_out: Set[str], calibration: Set[str]) -> list[RealEpisode]:
-        """Those that are no held-out trial, by the marks of each split. Of an evaluation, only calibration is free."""
-        free = (one for one in self.takes if held_out.isdisjoint(one.marks))
-        return [one for one in free if not (self.is_evaluation and calibration.isdisjoint(one.marks))]
+    def value_names(self, key: str) -> list[str]:
+        """Return the names of a feature's values, or an empty list unless each has one."""
+        return names_of(self.feature_property(key, "names"), list(self.shapes[key]))
 
-    def _path(self, pattern: str, take: RealEpisode, key: str = "") -> Path:
-        """`pattern` is data_path or video_path."""
-        owner = f"videos/{key}" if key else "data"
-        with self._reading(INFO):
-            values = {
-                "video_key": key,
-                "episode_index": take.index,
-                "episode_chunk": take.index // int(self._info.get("chunks_size") or 1000),
+    def check_files_exist(self, episode: RealEpisode, keys: Sequence[str]) -> None:
+        """Raise an InputError if a file is missing that `read` would need for these features."""
+        self._find_file(episode)
+        for key in keys:
+            if self.dtypes[key] == "video":
+                self._find_file(episode, video_key=key)
+
+    def read(self, episode: RealEpisode, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Read an episode's features, each as (frames, ...). An image has its channels last."""
+        table_keys = [key for key in keys if self.dtypes[key] != "video"]
+        frames = self._read_table(episode, table_keys)
+        for key in keys:
+            if key not in frames:
+                from_s = episode.row.get(f"videos/{key}/from_timestamp") or 0.0
+                frames[key] = video.decode(self._find_file(episode, video_key=key), from_s, episode.length, self.fps)
+        return frames
+
+    def _shared_fingerprints(self) -> set[str]:
+        """Return the fingerprints that every episode has: the dataset's name, and the hash of each sheet beside it."""
+        sheets = []
+        for folder in (self.folder, self.folder / "meta"):
+            for path in folder.iterdir():
+                if path.suffix.lower() in SUFFIXES and path.name not in _LEROBOT_FILES and path.is_file():
+                    sheets.append(path)
+        # An episode number is added and then removed, so that no part of the name is mistaken for one.
+        name_fingerprint = recording_mark(f"/{self.name}/0").removesuffix("/0")
+        sheet_fingerprints = {BESIDE + hash_file(path) for path in sheets}
+        return {name_fingerprint, *sheet_fingerprints}
+
+    def _find_file(self, episode: RealEpisode, video_key: str = "") -> Path:
+        """Return the path of the episode's data file or, with `video_key`, of that video."""
+        pattern_key = "video_path" if video_key else "data_path"
+        column_prefix = f"videos/{video_key}" if video_key else "data"
+        with _reading(self.folder / INFO):
+            chunk_size = int(self._info.get("chunks_size") or _DEFAULT_CHUNK_SIZE)
+            fields = {
+                "video_key": video_key,
+                "episode_index": episode.index,
+                "episode_chunk": episode.index // chunk_size,
+                "chunk_index": episode.row.get(f"{column_prefix}/chunk_index"),
+                "file_index": episode.row.get(f"{column_prefix}/file_index"),
             }
-            values |= {name: take.row.get(f"{owner}/{name}") for name in ("chunk_index", "file_index")}
-            name = re.sub(_FIELD, lambda found: found[0].format(**values), self._info[pattern])
-            if Path(name).is_absolute() or ".." in Path(name).parts:
-                raise InputError(f"its {pattern} leads out of the dataset.")
-        if not (path := self.folder / name).is_file():
-            raise InputError(f"{path} is missing, which holds the episode {take.index}. Was the dataset fetched whole?")
+            relative = Path(re.sub(_PLACEHOLDER, lambda field: field[0].format(**fields), self._info[pattern_key]))
+            if relative.is_absolute() or ".." in relative.parts:
+                raise InputError(f"its {pattern_key} leads out of the dataset.")
+        path = self.folder / relative
+        if not path.is_file():
+            raise InputError(
+                f"{path} is missing, and the episode {episode.index} is in it. Was the dataset fetched whole?"
+            )
         return path
 
-    def check_whole(self, take: RealEpisode, keys: list[str]) -> None:
-        for key in ("", *(key for key in keys if self.dtypes[key] == "video")):
-            self._path("video_path" if key else "data_path", take, key)
-
-    def read(self, take: RealEpisode, keys: list[str]) -> dict[str, NDArray[Any]]:
-        """Each is (frames, ...). A picture has its channels last."""
-        path, found = self._path("data_path", take), {}
-        with self._reading(path.relative_to(self.folder).as_posix()):
-            columns = ["frame_index", *(key for key in keys if self.dtypes[key] != "video")]
+    def _read_table(self, episode: RealEpisode, keys: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Read the features that are stored in the episode's data file."""
+        path = self._find_file(episode)
+        frames = {}
+        with _reading(path):
             table = pq.read_table(
-                path, columns=columns, filters=[("episode_index", "==", take.index)], partitioning=None
-            )
-            if len(table := table.sort_by("frame_index")) != take.length:
+                path,
+                columns=["frame_index", *keys],
+                filters=[("episode_index", "==", episode.index)],
+                partitioning=None,
+            ).sort_by("frame_index")
+            if len(table) != episode.length:
                 raise InputError(
-                    f"it has {len(table):,} frames of the episode {take.index}, whose length is {take.length:,}."
+                    f"it has {len(table):,} frames of the episode {episode.index}, whose length is {episode.length:,}."
                 )
-            for key in columns[1:]:
+            for key in keys:
                 if self.dtypes[key] == "image":
-                    found[key] = np.stack([_picture(one["bytes"]) for one in table[key].to_pylist()])
-                elif not np.isfinite(values := values_of(table[key]).astype(np.float32)).all():
-                    raise InputError(f"{key} is blank or not finite in the episode {take.index}.")
-                else:
-                    found[key] = values.reshape(take.length, *self.shapes[key])
-        for key in (key for key in keys if key not in found):
-            from_s = take.row.get(f"videos/{key}/from_timestamp") or 0.0
-            found[key] = video.decode(self._path("video_path", take, key), from_s, take.length, self.fps)
-        return found
+                    frames[key] = np.stack([_decode_image(cell["bytes"]) for cell in table[key].to_pylist()])
+                    continue
+                values = column_values(table[key]).astype(np.float32)
+                if not np.isfinite(values).all():
+                    raise InputError(f"{key} is blank or not finite in the episode {episode.index}.")
+                frames[key] = values.reshape(episode.length, *self.shapes[key])
+        return frames
 
 
-def _picture(data: bytes) -> NDArray[Any]:
-    image = Image.open(io.BytesIO(data))
-    return np.asarray(image)[..., None] if image.mode.startswith(("I", "F")) else np.asarray(image.convert("RGB"))
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Turn the errors that a damaged file causes into an InputError that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except KeyError as error:
+        raise InputError(f"{path} lacks {error}.") from error
+    except (OSError, ValueError, TypeError, OverflowError, pa.ArrowException, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{path} cannot be read: {describe(error)}") from error
 
 
-def _rows(path: Path) -> list[dict[str, Any]]:
+def _read_rows(path: Path) -> list[dict[str, Any]]:
+    """Read a table of episodes: Parquet in v3, less its statistics, or JSON Lines in v2."""
     if path.suffix == ".parquet":
         return pl.scan_parquet(path, glob=False).drop(pl.selectors.starts_with("stats/")).collect().to_dicts()
-    return [json.loads(line) for line in decode(path.read_bytes()).replace("\r", "\n").split("\n") if line.strip()]
+    lines = decode(path.read_bytes()).replace("\r", "\n").split("\n")
+    return [json.loads(line) for line in lines if line.strip()]
+
+
+def _first_task(row: Mapping[str, Any]) -> str:
+    tasks = row.get("tasks") or [""]
+    return tasks if isinstance(tasks, str) else str(tasks[0])
+
+
+def _decode_image(data: bytes) -> NDArray[Any]:
+    """Decode a depth image as (height, width, 1), and any other as RGB."""
+    image = Image.open(io.BytesIO(data))
+    is_depth = image.mode.startswith(("I", "F"))
+    if is_depth:
+        return np.asarray(image)[..., None]
+    return np.asarray(image.convert("RGB"))

@@ -1,4 +1,4 @@
-"""A dataset as a stage of datasets/dvc.yaml, which DVC then keeps."""
+"""Version a dataset with DVC, as a stage of datasets/dvc.yaml."""
 
 import os
 import shutil
@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import chdir, contextmanager
 from pathlib import Path
 
+from simgate.datasets.experts import SCRIPTED
 from simgate.datasets.making import ExportedDataset
 from simgate.datasets.recipe import recipe_path
-from simgate.datasets.resolving import SCRIPTED
 from simgate.errors import SimgateError, describe
 from simgate.evidence.store import open_repo
 from simgate.tasks.registry import tasks_of
@@ -18,49 +18,73 @@ from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 
-def keep_in_dvc(workspace: WorkspaceFolder, made: ExportedDataset) -> str:
-    """Returns DVC's hash of it. A night must not find DVC locked, so this waits for one."""
+def keep_in_dvc(workspace: WorkspaceFolder, dataset: ExportedDataset) -> str:
+    """Add the dataset's stage, commit its folder to DVC, and return DVC's hash of it.
+
+    A nightly run must not find DVC locked, so this takes the run's lock and waits for one that is in progress.
+    """
     from dvc.exceptions import DvcException
 
-    here, name = workspace.datasets, made.card.name
-    deps = sorted({os.path.relpath(path, here) for path in _inputs(workspace, made) if path.exists()})
+    folder = workspace.datasets
+    name = dataset.card.name
+    deps = sorted({os.path.relpath(path, folder) for path in _stage_inputs(workspace, dataset) if path.exists()})
     try:
-        with workspace.lock("run"), _kept_whole(here), open_repo(workspace) as repo, chdir(here):
-            # Unless it persists, DVC deletes it before a stage that may then fail.
+        with workspace.lock("run"), _restore_dvc_files_on_error(folder), open_repo(workspace) as repo, chdir(folder):
+            # Unless the output persists, DVC deletes it before running a stage that may then fail.
             repo.stage.add(name=name, cmd=f"simgate stage dataset {name}", deps=deps, outs_persist=[name], force=True)
             [stage] = repo.commit(f"dvc.yaml:{name}", force=True, relink=False)
     except (DvcException, OSError, sqlite3.Error) as error:
         cause = describe(error.__cause__ or error).removesuffix(".")
         raise SimgateError(
-            f"{made.folder} is whole, and DVC could not keep it: {cause}. Mend that, and run this again."
+            f"{dataset.folder} is whole, and DVC could not keep it: {cause}. Fix that, and run this again."
         ) from error
     return str(stage.outs[0].hash_info.value)
 
 
 @contextmanager
-def _kept_whole(folder: Path) -> Iterator[None]:
-    """DVC writes its two files in place, and one that a full disk has torn would stop the night too."""
-    paths = folder / "dvc.yaml", folder / "dvc.lock"
+def _restore_dvc_files_on_error(folder: Path) -> Iterator[None]:
+    """Put dvc.yaml and dvc.lock back as they were if the block fails.
+
+    DVC writes them in place, and one that a full disk has cut short would stop the nightly run too.
+    """
+    paths = (folder / "dvc.yaml", folder / "dvc.lock")
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        before = {path: Path(shutil.copy2(path, f"{scratch}/old-{path.name}")) for path in paths if path.is_file()}
+        backups = {}
+        for path in paths:
+            if path.is_file():
+                backups[path] = Path(scratch) / f"old-{path.name}"
+                shutil.copy2(path, backups[path])
         try:
             yield
         except BaseException:
             for path in paths:
-                before[path].replace(path) if path in before else path.unlink(missing_ok=True)
+                if path in backups:
+                    backups[path].replace(path)
+                else:
+                    path.unlink(missing_ok=True)
             raise
 
 
-def _inputs(workspace: WorkspaceFolder, made: ExportedDataset) -> list[Path]:
-    """An upgrade is not among them, so no dataset is made again unasked."""
-    chosen, recipe, task = made.plan.chosen, made.plan.chosen.recipe, tasks_of(workspace)[made.plan.chosen.task]
-    actors = (workspace.root / one.folder for one in (chosen.checkpoint, chosen.expert) if one and one.name != SCRIPTED)
-    return [
-        recipe_path(workspace, made.card.name),
-        *([ResultPaths(workspace.decisions / recipe.failed).suite] if recipe.failed else []),
-        *([workspace.scenarios] if recipe.scenarios or not recipe.failed else []),
-        *actors,
-        *([workspace.plugins] if workspace.plugins.is_dir() else []),
-        *([task.path, *task.files.values()] if isinstance(task, WorkspaceTask) else []),
-        *([workspace.root / recipe.real.path, workspace.fleet] if recipe.real else []),
-    ]
+def _stage_inputs(workspace: WorkspaceFolder, dataset: ExportedDataset) -> list[Path]:
+    """Return the paths whose change makes DVC export the dataset again.
+
+    simgate's own version is not an input, so an upgrade remakes no dataset unasked.
+    """
+    resolved = dataset.plan.resolved
+    recipe = resolved.recipe
+    task = tasks_of(workspace)[resolved.task]
+    inputs = [recipe_path(workspace, dataset.card.name)]
+    if recipe.failed:
+        inputs.append(ResultPaths(workspace.decisions / recipe.failed).suite)
+    if recipe.scenarios or not recipe.failed:
+        inputs.append(workspace.scenarios)
+    for policy in (resolved.checkpoint, resolved.expert):
+        if policy and policy.name != SCRIPTED:
+            inputs.append(workspace.root / policy.folder)
+    if workspace.plugins.is_dir():
+        inputs.append(workspace.plugins)
+    if isinstance(task, WorkspaceTask):
+        inputs += [task.path, *task.files.values()]
+    if recipe.real:
+        inputs += [workspace.root / recipe.real.path, workspace.fleet]
+    return inputs

@@ -1,0 +1,105 @@
+"""Choose the scenarios that a dataset draws its episodes from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from simgate.datasets.recipe import ALL_FAULTS
+from simgate.errors import InputError, suggest
+from simgate.evidence.standing import current_incidents, current_suite
+from simgate.gate.checks.check import Check, by_scenario
+from simgate.gate.decision import Decision
+from simgate.identification.pins import fleet_range, read_pins
+from simgate.scenarios.identified import as_identified
+from simgate.scenarios.library import load_library
+from simgate.scenarios.schema import Scenario
+from simgate.scenarios.suite import Suite
+from simgate.system.terminal import note
+from simgate.system.text import some
+from simgate.tasks.registry import tasks_of
+from simgate.workspace.folder import WorkspaceFolder
+
+
+@dataclass(frozen=True)
+class DatasetScenario:
+    """A scenario of a dataset, with the ids of the incidents that it covers."""
+
+    scenario: Scenario
+    incidents: tuple[str, ...]
+
+
+def failed_scenarios(decision: Decision, suite: Suite) -> list[DatasetScenario]:
+    """Return the scenarios that the candidate failed in a decision.
+
+    Only simulation counts, since a held-out trial must not steer training.
+    """
+    checks_by_task = {task: by_scenario(decision.checks, task) for task in decision.candidate.tasks}
+    failed = []
+    for entry in suite.entries:
+        checks = checks_by_task.get(entry.scenario.task, {}).get(entry.scenario.id, ())
+        if any(_shows_failure(check) for check in checks):
+            failed.append(DatasetScenario(entry.scenario, entry.incidents))
+    return failed
+
+
+def named_scenarios(workspace: WorkspaceFolder, task: str, names: Sequence[str]) -> list[DatasetScenario]:
+    """Return the task's scenarios of these names. With no names, return those for `data`, or else the whole suite."""
+    incidents = current_incidents(workspace)
+    measured_range = partial(fleet_range, read_pins(workspace.robots))
+    incident_ids = {}  # A scenario may name an incident by its id or by its `ref`.
+    for incident_id, ref in incidents.select("id", "ref").iter_rows():
+        for name in (incident_id, ref):
+            if name:
+                incident_ids[name] = incident_id
+
+    for_data = []
+    for scenario in load_library(workspace, [task]):
+        if scenario.purpose == "data" and scenario.task == task:
+            identified = as_identified(scenario, tasks_of(workspace)[task].spec, measured_range)
+            covered = tuple(incident_ids[name] for name in scenario.incidents if name in incident_ids)
+            for_data.append(DatasetScenario(identified, covered))
+    suite_entries = current_suite(workspace, [task], incidents).of_task(task)
+    in_suite = [DatasetScenario(entry.scenario, entry.incidents) for entry in suite_entries]
+
+    by_id = {entry.scenario.id: entry for entry in (*in_suite, *for_data)}
+    for name in names:
+        if name not in by_id:
+            raise InputError(f"The task {task} has no scenario '{name}'. {suggest(name, by_id)}")
+    if not by_id:
+        raise InputError(f"The task {task} has no scenario yet. Write one in {workspace.scenarios}.")
+    if names:
+        return [by_id[name] for name in dict.fromkeys(names)]
+    return for_data or in_suite
+
+
+def scenarios_with_fault(entries: Sequence[DatasetScenario], fault: str) -> list[DatasetScenario]:
+    """Return the scenarios that have the fault that twins lack. In any other, an episode would equal its twin."""
+    faults_by_id = {entry.scenario.id: {spec.name for spec in entry.scenario.faults} for entry in entries}
+    with_fault = []
+    left_out = []
+    for entry in entries:
+        names = faults_by_id[entry.scenario.id]
+        if fault in names or (names and fault == ALL_FAULTS):
+            with_fault.append(entry)
+        else:
+            left_out.append(entry.scenario.id)
+    if not with_fault:
+        choices = {name for names in faults_by_id.values() for name in names}
+        hint = suggest(fault, {*choices, ALL_FAULTS}) if choices else "They have no fault at all."
+        raise InputError(f"--pairs: none of the scenarios has the fault '{fault}'. {hint}")
+    if left_out:
+        note(f"With no such fault to take away, these are left out: {some(left_out)}.")
+    return with_fault
+
+
+def _shows_failure(check: Check) -> bool:
+    """Return whether the check's status is `hold`, or its rate is on the wrong side of its threshold."""
+    if check.status == "hold":
+        return True
+    if not check.rate or check.rate.value is None or check.threshold is None:
+        return False
+    if check.kind == "success":
+        return check.rate.value < check.threshold
+    if check.kind == "violations":
+        return check.rate.value > check.threshold
+    return False
