@@ -11,6 +11,7 @@ from simgate.report.figures import BLUE, ORANGE, RED, drawing, saved
 from simgate.system.text import percent
 
 if TYPE_CHECKING:
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
 
 _MAX_CHANNELS = 36
@@ -34,7 +35,7 @@ def draw_coverage(title: str, channels: Sequence[tuple[ChannelHistogram, Channel
     columns = min(len(channels), _MAX_COLUMNS)
     rows = math.ceil(len(shown) / columns)
     with drawing(max(3.0 * columns, 7), 0.9 + 1.6 * rows) as figure:
-        legend = {}
+        legend: dict[str, Artist] = {}
         for number, (histogram, comparison) in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, number)
             _draw_channel(axes, histogram, comparison)

@@ -1,7 +1,7 @@
 """Declare the features of a dataset's frames, and fill them from an episode's trace."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -254,7 +254,7 @@ def _colour_views(spec: TaskSpec) -> list[str]:
     return [RGB] if spec.image_px else []
 
 
-def _check_requested_images(spec: TaskSpec, requested: set[str], views: Sequence[str], objects: Sequence[str]) -> None:
+def _check_requested_images(spec: TaskSpec, requested: Set[str], views: Sequence[str], objects: Sequence[str]) -> None:
     if requested and not views:
         raise InputError(f"--images: the task {spec.name} has no colour image among its observations.")
     if not requested - {"rgb"}:

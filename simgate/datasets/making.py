@@ -48,7 +48,7 @@ def make_dataset(
     """Write the dataset in datasets/NAME, unless it is up to date there, and put its card on file.
 
     With no `name`, it gets one that the same request gets again. `replace` allows another version to be overwritten.
-    `keep_recipe` saves the resolved recipe in datasets/recipes.
+    `save_recipe` writes the resolved recipe in datasets/recipes.
     """
     resolved = choose(workspace, recipe)
     name = name or _default_name(resolved)

@@ -69,13 +69,13 @@ class FeatureMatch:
         self.real_keys[key] = real_key
 
         image_keys = [name for name, dtype in real.dtypes.items() if dtype in ("video", "image")]
-        height, width, channels = feature.shape
+        channels_first = (*feature.shape[2:], *feature.shape[:2])
         if real_key not in image_keys:
             choices = some(image_keys) or "none"
             self.problems.append(
                 f"It has no {real_key}. Say which camera is ours with --real-camera {camera}=NAME. It has: {choices}."
             )
-        elif real.shapes[real_key] not in ((height, width, channels), (channels, height, width)):
+        elif real.shapes[real_key] not in (feature.shape, channels_first):
             self._report_shape(key, real_key)
         elif feature.dtype == "image":
             info = real.feature_property(real_key, "info") or {}

@@ -24,7 +24,7 @@ from simgate.system.text import count
 from simgate.workspace.folder import WorkspaceFolder
 
 _PAUSE_S = 1.0
-"""A log is cut into stretches at pauses of this length."""
+"""A gap of this length in a log counts as a pause, which ends a segment."""
 
 
 class RealSegments:
