@@ -8,7 +8,7 @@ COMPILE := $(PIN) pyproject.toml --group dev
 # Each of the two workers has one core, so a library's own threads would only wait for each other.
 TWO_WORKERS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: docs reference install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
+.PHONY: docs reference records install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -60,6 +60,11 @@ docs: install
 reference: install
 	.venv/bin/python docs/generate
 	.venv/bin/simgate scenarios schema > docs/scenario.schema.json
+
+records: reference
+	.venv/bin/python -m tests.support.reference_episodes
+	.venv/bin/python -m tests.support.stored_names
+	.venv/bin/python -m tests.support.conformance
 
 # omniverseclient is proprietary, and local assets do not need it.
 pins: | $(UV)

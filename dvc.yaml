@@ -25,7 +25,7 @@ stages:
       - results/waivers.json
 
   ingest:
-    desc: Take in what is new in the inbox, and hand on the fleet's whole record.
+    desc: Ingest what is new in the inbox, and hand on the fleet's whole record.
     cmd: simgate stage ingest
     always_changed: true
     deps:
@@ -93,7 +93,7 @@ stages:
       - results/repeats.json
 
   correlate:
-    desc: Measure how well the simulator predicts the trials, and say where the two part.
+    desc: Measure how well the simulator predicts the trials, and say where the two differ.
     cmd: simgate stage correlate
     deps:
       - results/code.json

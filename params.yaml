@@ -49,7 +49,7 @@ expand:
   confirm_episodes: 96       # On fresh seeds.
   plausible:                 # By task: your own ranges, as a scenario's `faults`.
 
-correlation:                 # The simulator's level is `gate` when all of these hold.
+correlation:                 # The simulator's level is `gate` when all of these are met.
   measure: success           # What is compared. Or a score, such as progress.
   least_checkpoints: 5
   least_trials: 10           # For a checkpoint to count among them.

@@ -30,7 +30,15 @@ _ORDER = (
 )
 """Faults on the same signal, image or value apply in this order. Plug-ins come last."""
 _POSITIONS = {name: position for position, name in enumerate(_ORDER)}
-_BUILT_IN = sorted(registered_in(_MODULES, "fault"), key=lambda fault: _POSITIONS[fault.name])
+
+
+def _position_of(fault: type[Fault]) -> int:
+    if fault.name not in _POSITIONS:
+        raise LookupError(f"Add the built-in fault '{fault.name}' to _ORDER in {__name__}.")
+    return _POSITIONS[fault.name]
+
+
+_BUILT_IN = sorted(registered_in(_MODULES, "fault"), key=_position_of)
 
 FAULTS: dict[str, type[Fault]] = {fault.name: fault for fault in _BUILT_IN}
 """The built-in faults by name, in the order in which they apply."""
