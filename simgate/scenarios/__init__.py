@@ -1,1 +1,1 @@
-"""Scenarios: their schema, their draws, and their growth from incidents."""
+"""Scenarios: how they are written, drawn into episodes, joined into a suite, and compared with an earlier suite."""

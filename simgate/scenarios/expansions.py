@@ -1,4 +1,4 @@
-"""What `simgate expand` has found, and the proposals that wait for a person."""
+"""Store and read the results of `simgate expand`, and the proposed scenarios that wait for a person."""
 
 import shutil
 from collections.abc import Collection, Sequence
@@ -15,75 +15,104 @@ from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import Record, write_atomic
 
-ACCEPTED = "incidents"
-"""The library's folder for what was a proposal."""
+ACCEPTED_FOLDER = "incidents"
+"""The folder in the library to which accepted proposals go."""
+
+ExpansionOutcome = Literal["reproduced", "covered", "not_reproduced", "not_searched"]
 
 
 class Expansion(Record):
-    """What became of one group of incidents."""
+    """The result of searching for the cause of one group of incidents."""
 
     at: datetime
     incidents: tuple[str, ...]
     modes: tuple[str, ...]
     checkpoint_sha256: str | None = None
-    outcome: Literal["reproduced", "covered", "not_reproduced", "not_searched"]
-    """The last is shown, and not stored."""
+    outcome: ExpansionOutcome
+    """A `not_searched` result is shown, but never stored."""
     reason: str
     scenario: str | None = None
     conditions: str | None = None
-    """The scenario's. They tie the incidents to it under any name, and no longer once it tests something else."""
+    """The scenario's hash. It ties the incidents to the scenario under any name, until that tests something else."""
     reproduction: Reproduction | None = None
     rivals: tuple[str, ...] = ()
     """Other faults that the evidence does not rule out."""
     switched_off: tuple[str, ...] = ()
+    """Faults that were left out of the scenario, because the failure did not need them."""
     episodes: int = 0
 
 
 class ExpansionRecord(Record):
+    """All the proposals and expansions of a workspace."""
+
     proposals: tuple[Scenario, ...] = ()
     expansions: tuple[Expansion, ...] = ()
-    """The oldest first."""
+    """Oldest first."""
 
     def latest(self) -> dict[str, Expansion]:
-        """By incident."""
+        """Return the latest expansion of each incident, by the incident's id."""
         return {incident: expansion for expansion in self.expansions for incident in expansion.incidents}
 
 
 def read_growth(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> ExpansionRecord:
-    expansions = sorted(map(Expansion.read, sorted(workspace.expansions.glob("*.json"))), key=lambda one: one.at)
-    return ExpansionRecord(
-        proposals=tuple(scenario for _, scenario in load_files(tasks_of(workspace), [workspace.proposals], needed)),
-        expansions=tuple(expansions),
-    )
+    """Read the workspace's proposals and expansions. `needed` is as `load_files` takes it."""
+    expansions = [Expansion.read(path) for path in sorted(workspace.expansions.glob("*.json"))]
+    expansions.sort(key=lambda expansion: expansion.at)
+    proposals = [scenario for _, scenario in load_files(tasks_of(workspace), [workspace.proposals], needed)]
+    return ExpansionRecord(proposals=tuple(proposals), expansions=tuple(expansions))
 
 
 def keep(workspace: WorkspaceFolder, expansion: Expansion, scenarios: Sequence[Scenario]) -> Path | None:
-    """Store the record, and the scenario with its neighbours as one file. Returns that file."""
-    path = None
-    if scenarios:
-        folder = workspace.scenarios / ACCEPTED if workspace.settings.expand.accept else workspace.proposals
-        written = ({"format": 1} | one.model_dump(mode="json", exclude_defaults=True) for one in scenarios)
-        write_atomic(path := folder / f"{scenarios[0].id}.yaml", "---\n".join(map(documents.dump, written)).encode())
-    name = f"{expansion.at:%Y-%m-%d}-{hash_value(expansion.model_dump(mode='json'))[:12]}.json"
-    expansion.write(workspace.expansions / name)
+    """Save an expansion, and save its scenario and that scenario's neighbours as one file.
+
+    Return the path of the scenario file, or None if there are no scenarios.
+    """
+    scenario_path = _save_scenarios(workspace, scenarios) if scenarios else None
+    digest = hash_value(expansion.model_dump(mode="json"))[:12]
+    expansion.write(workspace.expansions / f"{expansion.at:%Y-%m-%d}-{digest}.json")
+    return scenario_path
+
+
+def _save_scenarios(workspace: WorkspaceFolder, scenarios: Sequence[Scenario]) -> Path:
+    folder = workspace.scenarios / ACCEPTED_FOLDER if workspace.settings.expand.accept else workspace.proposals
+    path = folder / f"{scenarios[0].id}.yaml"
+    yaml_documents = []
+    for scenario in scenarios:
+        keys = scenario.model_dump(mode="json", exclude_defaults=True)
+        yaml_documents.append(documents.dump({"format": 1} | keys))
+    write_atomic(path, "---\n".join(yaml_documents).encode())
     return path
 
 
 def accept(workspace: WorkspaceFolder, names: Sequence[str] | None) -> dict[str, Path]:
-    """Move proposals, or all of them, into the library. Neighbours go along. Returns each scenario's new file."""
-    found = {one.id: path for path, one in load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])}
-    files = {name: path for name, path in found.items() if path.is_relative_to(workspace.proposals)}
-    for name in names or ():
-        if name not in files:
-            hint = "It is in the library already." if name in found else suggest(name, files)
+    """Move the named proposals into the library, or all of them if `names` is None.
+
+    A proposal's neighbours share its file, so they move with it. Return the new path of each scenario, by id.
+    """
+    loaded = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    paths = {scenario.id: path for path, scenario in loaded}
+    proposal_paths = {name: path for name, path in paths.items() if path.is_relative_to(workspace.proposals)}
+    if names is None:
+        names = list(proposal_paths)
+
+    destinations = {}
+    for name in names:
+        if name not in proposal_paths:
+            hint = "It is in the library already." if name in paths else suggest(name, proposal_paths)
             raise InputError(f"There is no proposal '{name}'. {hint}")
-    moves = {
-        files[name]: workspace.scenarios / ACCEPTED / files[name].name for name in (files if names is None else names)
-    }
-    for source, target in moves.items():
-        if target.exists() or list(moves.values()).count(target) > 1:
+        source = proposal_paths[name]
+        destinations[source] = workspace.scenarios / ACCEPTED_FOLDER / source.name
+
+    _move_files(destinations)
+    return {name: destinations[path] for name, path in proposal_paths.items() if path in destinations}
+
+
+def _move_files(destinations: dict[Path, Path]) -> None:
+    """Move each file to its destination. If any move would overwrite a file, move none."""
+    targets = list(destinations.values())
+    for source, target in destinations.items():
+        if target.exists() or targets.count(target) > 1:
             raise InputError(f"{target} exists already. Rename {source}.")
-    for source, target in moves.items():
+    for source, target in destinations.items():
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.move(source, target)
-    return {name: moves[path] for name, path in files.items() if path in moves}

@@ -1,14 +1,14 @@
-"""Provisional scenarios, which guard against an incident until `simgate expand` has reproduced it.
+"""Make provisional scenarios, which guard against an incident until `simgate expand` has reproduced it.
 
-Incidents of one failure mode whose measured cause lies in one octave make one scenario over that octave. Without a
-measure, the scenario covers the usual causes of the mode. Neither depends on how many incidents there are, so a
-scenario keeps its id, its seeds and its finished episodes as more arrive.
+Incidents of one failure mode whose measured cause lies in one octave, such as payloads of 0.5 to 1 kg, share one
+scenario over that octave. Without a measurement, the scenario covers the usual causes of the mode. Neither depends on
+how many incidents there are, so a scenario keeps its id, its seeds and its finished episodes as more arrive.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -22,25 +22,35 @@ from simgate.workspace.storage import RecordPart
 from simgate.workspace.versions import Version
 
 VERSION = Version(1)
-"""Of the scenario that a given incident gets, which also rests on triage and on each zoo task's `causes`."""
+"""The version of which scenario an incident gets. That also depends on triage, and on each zoo task's `causes`."""
 MOVING_RAD_S = 0.02
 """The least joint speed at which an arm counts as moving."""
+_MAX_ID_LENGTH = 100
+_FAULTS_OF_ANY_TASK = {"command_latency", "sensor_dropout"}
+"""The usual causes that make sense whether or not the robot grips a part."""
+
+_Incident = dict[str, Any]
+"""A row of the incidents table."""
 
 
 @dataclass(frozen=True)
 class MeasuredQuantity:
-    """The fault's quantity that a measure stands for."""
+    """The fault and quantity that apply an incident's measurement in simulation."""
 
     fault: str
     quantity: str
-    others: Mapping[str, object] = field(default_factory=dict)
+    other_values: Mapping[str, object] = field(default_factory=dict)
+    """Values for the fault's other quantities, which were not measured."""
 
 
 @dataclass(frozen=True)
 class _Recipe:
+    """How to choose the faults for an incident of one failure mode."""
+
     measures: tuple[str, ...]
-    """Those that can explain the mode. The first that an incident has is used."""
+    """The measurements that can explain the mode. The first that an incident has is used."""
     usual: Faults
+    """The usual causes, for an incident with no such measurement."""
     at_rest: Faults | None = None
     """The usual causes where the arm was standing still."""
 
@@ -74,21 +84,17 @@ _RECIPES = {
     "latency": _Recipe(("latency_s",), {"command_latency": {"seconds": between(0.05, 0.15)}}),
     "saturation": _Recipe(("payload_kg",), _OVERLOAD),
 }
-_RECIPES |= {
-    mode: _RECIPES[like]
-    for mode, like in {
-        "force_spike": "collision",
-        "sensor_frozen": "sensor_dropout",
-        "timing_gap": "sensor_dropout",
-        "tracking_error": "saturation",
-    }.items()
-}
+_RECIPES["force_spike"] = _RECIPES["collision"]
+_RECIPES["sensor_frozen"] = _RECIPES["sensor_dropout"]
+_RECIPES["timing_gap"] = _RECIPES["sensor_dropout"]
+_RECIPES["tracking_error"] = _RECIPES["saturation"]
 
 
 class UncoveredIncidents(RecordPart):
-    """Incidents that no scenario stands for."""
+    """Incidents of one failure mode that no scenario covers, all for the same reason."""
 
     type: str
+    """The failure mode."""
     reason: str
     incidents: tuple[str, ...]
     must_fix: tuple[str, ...]
@@ -96,80 +102,124 @@ class UncoveredIncidents(RecordPart):
 
 @dataclass(frozen=True)
 class _Plan:
+    """A provisional scenario, before its incidents have been gathered."""
+
     id: str
     task: str
     basis: str
+    """What its faults are based on, in words for its description."""
     faults: Faults
 
 
 def grow(
     incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs
 ) -> tuple[list[Scenario], list[UncoveredIncidents]]:
-    """Scenarios of these tasks for the incidents, and the incidents that get none. One with no task is of the first."""
-    known = set(specs)
+    """Return provisional scenarios for the incidents, and the incidents that get none.
+
+    An incident that names no task belongs to the first of `tasks`. Those of the workspace's other tasks are skipped.
+    """
+    known_tasks = set(specs)
     plans: dict[str, _Plan] = {}
-    members: dict[str, list[dict[str, Any]]] = defaultdict(list)
-    left: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
+    incidents_by_plan: dict[str, list[_Incident]] = defaultdict(list)
+    uncovered: dict[tuple[str, str], list[_Incident]] = defaultdict(list)
     for incident in incidents.iter_rows(named=True):
-        if (task := incident["task"] or tasks[0]) in known and task not in tasks:
+        task = incident["task"] or tasks[0]
+        if task not in known_tasks:
+            uncovered[incident["mode"], f"the workspace has no task '{task}'"].append(incident)
             continue
-        plan = _plan(incident, specs[task], len(tasks) > 1) if task in known else f"the workspace has no task '{task}'"
+        if task not in tasks:
+            continue
+        plan = _plan_scenario(incident, specs[task], task_in_id=len(tasks) > 1)
         if isinstance(plan, str):
-            left[incident["mode"], plan].append(incident)
+            uncovered[incident["mode"], plan].append(incident)
         else:
             plans[plan.id] = plan
-            members[plan.id].append(incident)
-    scenarios = [_scenario(plans[name], specs[plans[name].task], members[name]) for name in sorted(plans)]
-    return scenarios, [
-        UncoveredIncidents(
-            type=kind,
-            reason=reason,
-            incidents=tuple(row["id"] for row in rows),
-            must_fix=tuple(row["id"] for row in rows if row["must_fix"]),
-        )
-        for (kind, reason), rows in sorted(left.items())
-    ]
+            incidents_by_plan[plan.id].append(incident)
+
+    scenarios = []
+    for scenario_id in sorted(plans):
+        plan = plans[scenario_id]
+        scenarios.append(_build_scenario(plan, specs[plan.task], incidents_by_plan[scenario_id]))
+    return scenarios, [_uncovered_group(mode, reason, rows) for (mode, reason), rows in sorted(uncovered.items())]
 
 
-def _plan(incident: dict[str, Any], task: TaskSpec, named: bool) -> _Plan | str:
-    """The incident's scenario, or why it has none. `named` puts the task into its id."""
-    recipe, name = _RECIPES.get(incident["mode"]), f"incident-{incident['mode'].replace('_', '-')}"
-    if recipe is None:
-        return "no fault stands for this failure mode"
-    speed, faults, basis = incident["speed_rad_s"], recipe.usual, "no measured cause, so over the usual causes"
-    if measure := next((measure for measure in recipe.measures if incident[measure]), None):
-        cause, value = MEASURED[measure], incident[measure]
-        if reason := beyond(task, measure, value):
-            return reason
-        valid, top = task.quantity(cause.fault, cause.quantity), 2.0 ** math.ceil(math.log2(value))
-        low, high = max(top / 2, valid.low), min(top, valid.high)
-        faults = {cause.fault: {cause.quantity: between(low, high), **cause.others}}
-        name += f"-{measure.rpartition('_')[0] or measure}-{high:.3g}".replace("_", "-").replace("+", "")
-        basis = f"a measured {measure} between {low:.3g} and {high:.3g}"
-    elif recipe.at_rest and speed is not None and speed < MOVING_RAD_S:
-        name, faults, basis = f"{name}-at-rest", recipe.at_rest, f"the arm at rest and {basis}"
-    # The usual causes of a dropped part are those of an arm that grips one.
-    fits = measure or "grasp" in task.events or faults.keys() <= {"command_latency", "sensor_dropout"}
-    if not fits or not all(map(task.targets, faults)):
-        return f"nothing is known of its usual causes on the task {task.name}"
-    return _Plan(f"{name}-{task.name}"[:100] if named else name, task.name, basis, faults)
-
-
-def beyond(task: TaskSpec, measure: str, value: float) -> str | None:
-    """Why the simulator cannot apply what was measured."""
+def why_not_simulated(task: TaskSpec, measure: str, value: float) -> str | None:
+    """Return why the simulator cannot apply a measured value, or None if it can."""
     cause = MEASURED[measure]
     if not task.targets(cause.fault):
         return f"its {measure} was measured, and the task {task.name} cannot apply {cause.fault}"
-    if not (valid := task.quantity(cause.fault, cause.quantity)).low <= value <= valid.high:
+    valid = task.quantity(cause.fault, cause.quantity)
+    if not valid.low <= value <= valid.high:
         return f"its {measure} lies outside {valid.low:g} to {valid.high:g}, which is all that the simulator can apply"
     return None
 
 
-def _scenario(plan: _Plan, task: TaskSpec, members: list[dict[str, Any]]) -> Scenario:
+def _plan_scenario(incident: _Incident, task: TaskSpec, task_in_id: bool) -> _Plan | str:
+    """Return the plan of an incident's scenario, or the reason why it gets none."""
+    recipe = _RECIPES.get(incident["mode"])
+    id_prefix = "incident-" + incident["mode"].replace("_", "-")
+    if recipe is None:
+        return "no fault is known to cause this failure mode"
+
+    measure = next((measure for measure in recipe.measures if incident[measure]), None)
+    if measure:
+        reason = why_not_simulated(task, measure, incident[measure])
+        if reason:
+            return reason
+        plan = _plan_measured_cause(id_prefix, task, measure, incident[measure])
+    else:
+        plan = _plan_usual_causes(id_prefix, task, recipe, incident["speed_rad_s"])
+
+    # Most of the usual causes, such as those of a dropped part, are those of an arm that grips one.
+    suits_task = measure or "grasp" in task.events or plan.faults.keys() <= _FAULTS_OF_ANY_TASK
+    if not suits_task or not all(task.targets(fault) for fault in plan.faults):
+        return f"nothing is known of its usual causes on the task {task.name}"
+    if task_in_id:
+        return replace(plan, id=f"{plan.id}-{task.name}"[:_MAX_ID_LENGTH])
+    return plan
+
+
+def _plan_measured_cause(id_prefix: str, task: TaskSpec, measure: str, value: float) -> _Plan:
+    """Plan a scenario over the octave that contains the measured value."""
+    cause = MEASURED[measure]
+    valid = task.quantity(cause.fault, cause.quantity)
+    octave_top = 2.0 ** math.ceil(math.log2(value))
+    low = max(octave_top / 2, valid.low)
+    high = min(octave_top, valid.high)
+    measure_without_unit = measure.rpartition("_")[0] or measure
+    id_suffix = f"{measure_without_unit}-{high:.3g}".replace("_", "-").replace("+", "")
+    return _Plan(
+        id=f"{id_prefix}-{id_suffix}",
+        task=task.name,
+        basis=f"a measured {measure} between {low:.3g} and {high:.3g}",
+        faults={cause.fault: {cause.quantity: between(low, high), **cause.other_values}},
+    )
+
+
+def _plan_usual_causes(id_prefix: str, task: TaskSpec, recipe: _Recipe, speed_rad_s: float | None) -> _Plan:
+    basis = "no measured cause, so over the usual causes"
+    if recipe.at_rest and speed_rad_s is not None and speed_rad_s < MOVING_RAD_S:
+        basis = f"the arm at rest and {basis}"
+        return _Plan(id=f"{id_prefix}-at-rest", task=task.name, basis=basis, faults=recipe.at_rest)
+    return _Plan(id=id_prefix, task=task.name, basis=basis, faults=recipe.usual)
+
+
+def _build_scenario(plan: _Plan, task: TaskSpec, incidents: list[_Incident]) -> Scenario:
+    mode = incidents[0]["mode"]
+    source = count(len(incidents), f"{mode} incident")
     return Scenario.of(
         task,
         id=plan.id,
-        description=f"Made from {count(len(members), members[0]['mode'] + ' incident')} with {plan.basis}.",
-        incidents=tuple(row["id"] for row in members),
+        description=f"Made from {source} with {plan.basis}.",
+        incidents=tuple(incident["id"] for incident in incidents),
         faults=dict(plan.faults),
+    )
+
+
+def _uncovered_group(mode: str, reason: str, incidents: list[_Incident]) -> UncoveredIncidents:
+    return UncoveredIncidents(
+        type=mode,
+        reason=reason,
+        incidents=tuple(incident["id"] for incident in incidents),
+        must_fix=tuple(incident["id"] for incident in incidents if incident["must_fix"]),
     )

@@ -1,6 +1,5 @@
 """The hazard register: what can do harm, what is done about it, and what the team accepts."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator
 from typing import Annotated, Literal, get_args
 
@@ -8,6 +7,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, 
 
 from simgate.errors import InputError, suggest
 from simgate.scenarios.changes.difference import Difference
+from simgate.scenarios.ranges import is_looser
 from simgate.scenarios.schema import specs_in
 from simgate.tasks.registry import tasks_of
 from simgate.workspace import documents
@@ -26,29 +26,31 @@ MONITORS = {
     "task_violations": "rule",
     "falls": "fall",
 }
-"""By what a hazard may limit: the monitor that a task needs for it."""
+"""For each measure that a hazard may limit, the monitor that a task needs in order to measure it."""
 
 
 def is_measured(measure: str, monitors: Collection[str]) -> bool:
+    """Return whether a task with these monitors can measure this."""
     return MONITORS[measure] in monitors or (measure == "peak_force_n" and "force" in monitors)
 
 
 Severity = Literal["minor", "moderate", "severe"]
+_SEVERITIES_MILDEST_FIRST = get_args(Severity)
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
-def _plain(found: object) -> object:
-    return found.strip().lower() if isinstance(found, str) else found
+def _normalise_word(written: object) -> object:
+    return written.strip().lower() if isinstance(written, str) else written
 
 
 class HazardCriteria(Document):
-    """Each scenario of the hazard is held to these, where they are stricter than its own."""
+    """The criteria that each scenario of the hazard must meet, where they are stricter than its own."""
 
     violations_at_most: Share | None = None
     success_at_least: Share | None = None
     limits: dict[str, Annotated[float, Field(ge=0)]] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """By measure: the most that does no harm. A scenario covers the hazard only if it can see each."""
+    """The highest harmless value of each measure. A scenario covers the hazard only if it can measure them all."""
 
     @property
     def stated(self) -> dict[str, float]:
@@ -58,85 +60,100 @@ class HazardCriteria(Document):
     @field_validator("limits", mode="before")
     @classmethod
     def _known_measures(cls, limits: object, info: ValidationInfo) -> object:
-        for name, most in limits.items() if isinstance(limits, dict) else ():
+        if not isinstance(limits, dict):
+            return limits  # pydantic reports the wrong type.
+        for name, limit in limits.items():
             if name not in MONITORS and not is_stored(info):
                 raise KeyProblem([name], f"no monitor measures that. {suggest(str(name), MONITORS)}")
-            if isinstance(most, bool):
-                raise KeyProblem([name], f"found {str(most).lower()}, and it takes a number.")
+            if isinstance(limit, bool):
+                raise KeyProblem([name], f"found {str(limit).lower()}, and it takes a number.")
         return limits
 
 
 class Hazard(Document):
+    """One way in which the robot can do harm, with its mitigations and the risk that the team accepts."""
+
     id: Name
     description: Text
-    severity: Annotated[Severity, BeforeValidator(_plain)]
+    severity: Annotated[Severity, BeforeValidator(_normalise_word)]
     tasks: Texts = ()
-    """With none, it is every task's."""
+    """The tasks to which it applies. If empty, it applies to every task."""
     mitigations: Texts = ()
     accept: HazardCriteria = HazardCriteria()
     references: Texts = ()
     curves: Texts = ()
-    """As `simgate sweep` names them. With none, a fault of one of its scenarios is turned up."""
+    """The fault parameters to sweep, as `simgate sweep` names them. If empty, one is chosen from its scenarios."""
 
     @field_validator("tasks")
     @classmethod
     def _known_tasks(cls, tasks: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
-        for task in () if is_stored(info) else tasks:
+        if is_stored(info):
+            return tasks
+        for task in tasks:
             if task not in specs_in(info):
                 raise ValueError(f"there is no task '{task}'. {suggest(task, specs_in(info))}")
         return tasks
 
     def is_of(self, task: str) -> bool:
+        """Return whether the hazard applies to this task."""
         return not self.tasks or task in self.tasks
 
 
 class _File(Document):
+    """The register as people write it."""
+
     format: Literal[1] = 1
     hazards: tuple[Hazard, ...] = ()
 
     @field_validator("hazards")
     @classmethod
-    def _distinct(cls, hazards: tuple[Hazard, ...]) -> tuple[Hazard, ...]:
-        seen = Counter[str]()
-        for place, hazard in enumerate(hazards):
-            seen[hazard.id] += 1
-            if seen[hazard.id] > 1:
-                raise KeyProblem([place, "id"], f"the id '{hazard.id}' is used twice.")
+    def _distinct_ids(cls, hazards: tuple[Hazard, ...]) -> tuple[Hazard, ...]:
+        used_ids = set()
+        for index, hazard in enumerate(hazards):
+            if hazard.id in used_ids:
+                raise KeyProblem([index, "id"], f"the id '{hazard.id}' is used twice.")
+            used_ids.add(hazard.id)
         return hazards
 
 
 class HazardRegister(Record):
+    """The workspace's hazards, as the pipeline stores them."""
+
     hazards: tuple[Hazard, ...] = ()
 
 
 def read_register(workspace: WorkspaceFolder) -> HazardRegister:
-    """A register that is misplaced must not pass for none."""
+    """Read the hazard register. A workspace may have none, but an empty or misplaced file is an error."""
     path = workspace.hazards
     if path.is_file():
         if not path.stat().st_size:
             raise InputError(f"{path} is empty. Restore it, or write `hazards: []` if there are none.")
-        return HazardRegister(hazards=documents.load(path, _File, specs=tasks_of(workspace).specs).hazards)
-    if (other := path.with_suffix(".yml")).is_file():
-        raise InputError(f"{other} is not read. Rename it {path.name}, or name it in params.yaml under paths.hazards.")
+        file = documents.load(path, _File, specs=tasks_of(workspace).specs)
+        return HazardRegister(hazards=file.hazards)
+    misnamed = path.with_suffix(".yml")
+    if misnamed.is_file():
+        raise InputError(
+            f"{misnamed} is not read. Rename it {path.name}, or name it in params.yaml under paths.hazards."
+        )
     if workspace.settings.paths.hazards != Paths().hazards:
         raise InputError(f"params.yaml: paths.hazards: there is no file {path}.")
     return HazardRegister()
 
 
 def relaxations(old: Hazard, new: Hazard | None, tasks: Collection[str]) -> Iterator[Difference]:
-    """Yield each way in which `new` asks less of these tasks."""
-    applied_to = sorted(filter(old.is_of, tasks))
-    if not applied_to:
+    """Yield each way in which the hazard `new` asks less of these tasks than `old`. It is None if it was removed."""
+    old_tasks = sorted(task for task in tasks if old.is_of(task))
+    if not old_tasks:
         return
     if new is None:
         yield Difference("hazard", "hazard_removed", old.id, {})
         return
-    for task in applied_to:
+    for task in old_tasks:
         if not new.is_of(task):
             yield Difference("hazard", "hazard_leaves_task", old.id, {"task": task})
     for key, before in old.accept.stated.items():
         after = new.accept.stated.get(key)
-        if after is None or (after < before if key == "success_at_least" else after > before):
+        if is_looser(before, after, is_minimum=key == "success_at_least"):
             yield Difference("hazard", "hazard_criterion", old.id, {"key": key, "before": before, "after": after})
-    if get_args(Severity).index(new.severity) < get_args(Severity).index(old.severity):
+    if _SEVERITIES_MILDEST_FIRST.index(new.severity) < _SEVERITIES_MILDEST_FIRST.index(old.severity):
         yield Difference("hazard", "hazard_severity", old.id, {"before": old.severity, "after": new.severity})

@@ -1,39 +1,50 @@
-"""Give the values that a scenario leaves to the fleet's pinned fits."""
+"""Replace a scenario's `identified` values by distributions, from what the fleet's pinned fits measured."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 from simgate.faults.base import Quantity
-from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.values import Distribution, Identified, Normal, Uniform
 from simgate.tasks.spec import TaskSpec
 
-Measured = Callable[[str, str], tuple[float | None, float, float]]
-"""From a task and a measured quantity to its centre and range. Where nothing has measured it, there is no centre."""
+MeasuredRange = Callable[[str, str], tuple[float | None, float, float]]
+"""Takes a task and a measured quantity, and returns (centre, low, high). With no measurement, the centre is None."""
 
 
-def as_identified(scenario: Scenario, task: TaskSpec, measured: Measured) -> Scenario:
-    def settled(spec: FaultSpec, key: str) -> Distribution:
-        value, quantity = spec.values[key], task.quantity(spec.name, key)
-        if not isinstance(value, Identified):
-            return value
-        return _around(*measured(scenario.task, quantity.measured or ""), value.spread, quantity)
-
-    specs = tuple(replace(spec, values={key: settled(spec, key) for key in spec.values}) for spec in scenario.faults)
-    if specs == scenario.faults:
+def as_identified(scenario: Scenario, task: TaskSpec, measured: MeasuredRange) -> Scenario:
+    """Return the scenario with a distribution in place of each `identified` value."""
+    specs = []
+    for spec in scenario.faults:
+        values = dict(spec.values)
+        for key, value in spec.values.items():
+            quantity = task.quantity(spec.name, key)
+            if isinstance(value, Identified):
+                centre, low, high = measured(scenario.task, quantity.measured or "")
+                values[key] = _fleet_distribution(centre, low, high, value.spread, quantity)
+        specs.append(replace(spec, values=values))
+    if tuple(specs) == scenario.faults:
         return scenario
-    return Scenario.of(task, **scenario.model_copy(update={"faults": specs}).model_dump())
+    resolved = scenario.model_copy(update={"faults": tuple(specs)})
+    return Scenario.of(task, **resolved.model_dump())  # A copy is not validated, so parse it again.
 
 
-def _around(centre: float | None, low: float, high: float, spread: float, valid: Quantity) -> Distribution:
-    def inside(value: float) -> float:
-        return min(max(float(f"{value:.4g}"), valid.low), valid.high)
+def _fleet_distribution(centre: float | None, low: float, high: float, spread: float, valid: Quantity) -> Distribution:
+    """Return a distribution over the measured range, widened about its centre by the factor `spread`."""
+
+    def round_and_clip(value: float) -> float:
+        return min(max(_to_four_figures(value), valid.low), valid.high)
 
     if centre is None:
-        return Uniform((inside(low), inside(high)))
-    low, high = inside(centre - spread * (centre - low)), inside(centre + spread * (high - centre))
+        return Uniform((round_and_clip(low), round_and_clip(high)))
+    low = round_and_clip(centre - spread * (centre - low))
+    high = round_and_clip(centre + spread * (high - centre))
     if low == high:
         return Uniform((low, high))
     # The farthest robot lies two standard deviations out, so it is drawn now and then.
-    return Normal(inside(centre), float(f"{max(centre - low, high - centre) / 2:.4g}"), (low, high))
+    std = _to_four_figures(max(centre - low, high - centre) / 2)
+    return Normal(round_and_clip(centre), std, (low, high))
+
+
+def _to_four_figures(value: float) -> float:
+    return float(f"{value:.4g}")

@@ -1,4 +1,4 @@
-"""The JSON Schema of a scenario's file, for editors."""
+"""Build the JSON Schema of a scenario's file, which editors use for completion and checking."""
 
 from typing import Any
 
@@ -13,43 +13,61 @@ Schema = dict[str, Any]
 
 
 def published_schema(catalogue: Catalogue) -> Schema:
-    schema, faults = Scenario.model_json_schema(), {}
+    """Return the schema of a scenario, with the keys and valid ranges of every fault in the catalogue."""
+    schema = Scenario.model_json_schema()
+    definitions = schema["$defs"]
+    faults = {}
     for name in catalogue.named:
         fault = catalogue[name]
-        one = _shared(schema["$defs"], name, _fault(fault, schema["$defs"]))
-        faults[name] = {"description": fault.summary(), "anyOf": [one, {"type": "array", "items": one}]}
-    schema["properties"]["faults"] = _mapping(faults)
-    any_number = _value(Quantity("", -1e300, 1e300))
-    schema["properties"]["parameters"] = {"type": "object", "additionalProperties": any_number}
+        entry = _define(definitions, name, _fault_schema(fault, definitions))
+        faults[name] = {"description": fault.summary(), "anyOf": [entry, {"type": "array", "items": entry}]}
+    schema["properties"]["faults"] = _object_schema(faults)
+    any_value = _value_schema(Quantity("", -1e300, 1e300))
+    schema["properties"]["parameters"] = {"type": "object", "additionalProperties": any_value}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema
 
 
-def _shared(definitions: Schema, name: str, schema: Schema) -> Schema:
+def _define(definitions: Schema, name: str, schema: Schema) -> Schema:
+    """Add a schema to the shared definitions, and return a reference to it."""
     definitions[name] = schema
     return {"$ref": f"#/$defs/{name}"}
 
 
-def _mapping(properties: Schema, **more: object) -> Schema:
-    return {"type": "object", "properties": properties, "additionalProperties": False, **more}
+def _object_schema(properties: Schema, **constraints: object) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False, **constraints}
 
 
-def _fault(fault: type[Fault], definitions: Schema) -> Schema:
-    keys: Schema = {"target": {"type": "string"}}
+def _fault_schema(fault: type[Fault], definitions: Schema) -> Schema:
+    properties: Schema = {"target": {"type": "string"}}
     for key, quantity in fault.all_quantities().items():
-        name = f"from_{quantity.low:g}_to_{quantity.high:g}{'_measured' * bool(quantity.measured)}"
-        keys[key] = _shared(definitions, name, _value(quantity)) | {"description": quantity.meaning}
-    keys |= shapes.SCHEMA if fault is PartShape else {}
-    keys |= {} if fault.sets_start else {"after": {"enum": list(EVENTS)}}
-    return _mapping(keys, required=[key for key, quantity in fault.quantities.items() if quantity.required])
+        name = f"from_{quantity.low:g}_to_{quantity.high:g}"  # Quantities of one range share a definition.
+        if quantity.measured:
+            name += "_measured"
+        reference = _define(definitions, name, _value_schema(quantity))
+        properties[key] = reference | {"description": quantity.meaning}
+    if fault is PartShape:
+        properties.update(shapes.SCHEMA)
+    if not fault.sets_start:
+        properties["after"] = {"enum": list(EVENTS)}
+    required = [key for key, quantity in fault.quantities.items() if quantity.required]
+    return _object_schema(properties, required=required)
 
 
-def _value(quantity: Quantity) -> Schema:
+def _value_schema(quantity: Quantity) -> Schema:
+    """Return the schema of a number, or of one distribution, within the quantity's range."""
     number = {"type": "number", "minimum": quantity.low, "maximum": quantity.high}
-    positive, pair = {"type": "number", "exclusiveMinimum": 0}, {"minItems": 2, "maxItems": 2}
-    lengths = {"uniform": pair, "log_uniform": pair, "choice": {"minItems": 1}}
-    forms = {form: {"type": "array", "items": number, **length} for form, length in lengths.items()}
-    forms["normal"] = _mapping(dict.fromkeys(NORMAL_KEYS, number) | {"std": positive}, required=list(NORMAL_KEYS))
+    positive = {"type": "number", "exclusiveMinimum": 0}
+    pair = {"type": "array", "items": number, "minItems": 2, "maxItems": 2}
+    normal = dict.fromkeys(NORMAL_KEYS, number) | {"std": positive}
+    distributions: Schema = {
+        "uniform": pair,
+        "log_uniform": pair,
+        "choice": {"type": "array", "items": number, "minItems": 1},
+        "normal": _object_schema(normal, required=list(NORMAL_KEYS)),
+    }
     if quantity.measured:
-        forms["identified"] = _mapping({"spread": positive}, required=["spread"])
-    one_form = _mapping(forms, minProperties=1, maxProperties=1)
-    return {"anyOf": [number, one_form, *([{"const": "identified"}] if quantity.measured else [])]}
+        distributions["identified"] = _object_schema({"spread": positive}, required=["spread"])
+    alternatives = [number, _object_schema(distributions, minProperties=1, maxProperties=1)]
+    if quantity.measured:
+        alternatives.append({"const": "identified"})
+    return {"anyOf": alternatives}

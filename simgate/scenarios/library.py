@@ -1,7 +1,7 @@
-"""The folder of scenarios that people keep in git."""
+"""Load the library: the folder of scenarios that people keep in git."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from simgate.errors import InputError
@@ -13,60 +13,81 @@ from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 
+_TASK_KEY = r"""\btask["']?\s*[:=,;]"""
+"""Every scenario has a `task`, so this finds one that was written in another format."""
+
 
 def is_scenario_file(path: Path) -> bool:
+    """Return whether a file of this name is read as scenarios."""
     return path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".")
 
 
 def stray_files(folder: Path) -> list[Path]:
-    """Return the other files below a folder that may be meant as scenarios. Every scenario has a `task`."""
+    """Return the files below a folder that are not read as scenarios, but may be meant as one."""
     strays = []
     for path in files_in(folder):
-        is_litter = path.name.startswith(("._", ".#", "#")) or path.name.endswith(("~", "schema.json"))
-        if path.is_file() and not (is_scenario_file(path) or is_litter or holds_no_evidence(path.name)):
-            with path.open("rb") as file:
-                if re.search(r"""\btask["']?\s*[:=,;]""", decode(file.read(documents.MAX_BYTES))):
-                    strays.append(path)
+        if not path.is_file() or is_scenario_file(path) or _is_litter(path) or holds_no_evidence(path.name):
+            continue
+        with path.open("rb") as file:
+            text = decode(file.read(documents.MAX_BYTES))
+        if re.search(_TASK_KEY, text):
+            strays.append(path)
     return strays
 
 
 def load_library(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> list[Scenario]:
-    """`needed` is as `load_files` takes it."""
+    """Return the scenarios of the workspace's library, sorted by id. `needed` is as `load_files` takes it."""
     return [scenario for _, scenario in load_files(tasks_of(workspace), [workspace.scenarios], needed)]
 
 
 def load_files(
     tasks: TaskRegistry, folders: Iterable[Path], needed: Collection[str] = ()
 ) -> list[tuple[Path, Scenario]]:
-    """Return every scenario below the folders, by id, with its file. The error lists the problems of all files.
+    """Return every scenario below the folders with its file, sorted by id. One error lists the problems of all files.
 
-    Where only some tasks are `needed`, the scenarios of any other that does not open are left out, with a note.
+    If only some tasks are `needed`, the scenarios of any other task that does not open are left out, with a note.
     """
-    found: dict[str, tuple[Path, Scenario]] = {}
+    loaded: dict[str, tuple[Path, Scenario]] = {}
     problems = []
-    left_out = []
-
-    def can_be_checked(document: object) -> bool:
-        task = document.get("task") if isinstance(document, dict) else None
-        if needed and isinstance(task, str) and task in tasks and task not in needed and tasks.is_passed_over(task):
-            left_out.append(path)
-            return False
-        return True
-
-    for path in (path for folder in folders if folder.is_dir() for path in files_in(folder)):
-        if not is_scenario_file(path):
-            continue
+    for path in _scenario_files(folders):
         try:
-            scenarios = documents.load_all(path, Scenario, can_be_checked, specs=tasks.specs)
+            scenarios = _load_file(path, tasks, needed)
         except InputError as error:
             problems.append(str(error))
             continue
-        if not scenarios and path not in left_out:
-            problems.append(f"{path} holds no scenario. Write one in it, or delete it.")
         for scenario in scenarios:
-            first, kept = found.setdefault(scenario.id, (path, scenario))
-            if kept is not scenario:
-                problems.append(f"{path}: the id '{scenario.id}' is already used in {first}.")
+            if scenario.id in loaded:
+                first_path, _ = loaded[scenario.id]
+                problems.append(f"{path}: the id '{scenario.id}' is already used in {first_path}.")
+            else:
+                loaded[scenario.id] = (path, scenario)
     if problems:
         raise InputError("\n".join(dict.fromkeys(problems)))
-    return [found[name] for name in sorted(found)]
+    return [loaded[scenario_id] for scenario_id in sorted(loaded)]
+
+
+def _is_litter(path: Path) -> bool:
+    """Return whether an editor or the operating system left this file, or it is an editor's JSON Schema."""
+    return path.name.startswith(("._", ".#", "#")) or path.name.endswith(("~", "schema.json"))
+
+
+def _scenario_files(folders: Iterable[Path]) -> Iterator[Path]:
+    for folder in folders:
+        if folder.is_dir():
+            yield from filter(is_scenario_file, files_in(folder))
+
+
+def _load_file(path: Path, tasks: TaskRegistry, needed: Collection[str]) -> list[Scenario]:
+    skipped_tasks = []
+
+    def should_load(document: object) -> bool:
+        task = document.get("task") if isinstance(document, dict) else None
+        if needed and isinstance(task, str) and task in tasks and task not in needed and tasks.is_passed_over(task):
+            skipped_tasks.append(task)
+            return False
+        return True
+
+    scenarios = documents.load_all(path, Scenario, should_load, specs=tasks.specs)
+    if not scenarios and not skipped_tasks:
+        raise InputError(f"{path} contains no scenario. Write one in it, or delete it.")
+    return scenarios

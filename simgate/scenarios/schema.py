@@ -1,4 +1,7 @@
-"""A scenario as its YAML file gives it."""
+"""Define a scenario's YAML file, and check it against its task.
+
+A stored scenario was checked when it was written, so the validators do not check it against today's tasks.
+"""
 
 import operator
 from collections.abc import Collection
@@ -14,7 +17,7 @@ from simgate.scenarios.fault_specs import (
     FaultSpec,
     parse_faults,
     parse_parameters,
-    stored_faults,
+    parse_stored_faults,
     write_faults,
 )
 from simgate.scenarios.values import parse_value
@@ -32,7 +35,7 @@ class MetricAccept(Document):
     at_most: float | None = None
     at_least: float | None = None
     worse_by_at_most: float | None = Field(default=None, gt=0)
-    """Against the baseline."""
+    """How much worse than the baseline's mean it may be."""
 
     @model_validator(mode="after")
     def _can_be_met(self) -> "MetricAccept":
@@ -44,7 +47,7 @@ class MetricAccept(Document):
 
 
 class Accept(Document):
-    """Thresholds. One that is left out comes from params.yaml."""
+    """The thresholds that a checkpoint must meet. One that is left out comes from params.yaml."""
 
     success_at_least: Share | None = None
     violations_at_most: Share | None = None
@@ -58,17 +61,31 @@ class Reproduction(Document):
     cause: str
     episodes: Count
     reproduced: int = Field(ge=0)
+    """How many of the episodes failed in that way."""
     nominal: int = Field(ge=0)
-    """The same count with no fault."""
+    """How many did so with no fault."""
 
 
 def specs_in(info: ValidationInfo) -> Specs:
     """Return the tasks that a document is checked against. With no workspace, those are the zoo's."""
-    specs: Specs = (info.context or {}).get("specs") or zoo_specs()
+    context = info.context or {}
+    specs: Specs = context.get("specs") or zoo_specs()
     return specs
 
 
+def _task_in(info: ValidationInfo) -> TaskSpec:
+    """Return the task of the scenario that is being validated."""
+    return specs_in(info)[info.data["task"]]
+
+
+def _can_check_against_task(info: ValidationInfo) -> bool:
+    """Return False for a stored scenario, and for one whose `task` has already been refused."""
+    return "task" in info.data and not is_stored(info)
+
+
 class Scenario(Document):
+    """A task, the faults under which its episodes run, and the thresholds that a checkpoint must meet there."""
+
     format: Literal[1] = 1
     id: Name
     task: str
@@ -77,12 +94,16 @@ class Scenario(Document):
     hazards: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     incidents: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
     neighbour_of: Name | None = None
+    """The scenario of which `simgate expand` made this a milder or harsher copy."""
     reproduction: Reproduction | None = None
     mirrors: str | None = None
+    """The stratum of real trials that it simulates."""
     condition: str | None = Field(default=None, validate_default=True)
-    """For a task whose episodes are imported: what their files call it."""
+    """For a task whose episodes are imported, the name that their files give this scenario."""
     parameters: Any = Field(default=(), exclude_if=operator.not_)
+    """A mapping in the file, and a tuple of FaultSpec once it is parsed."""
     faults: Any = ()
+    """A mapping in the file, and a tuple of FaultSpec once it is parsed."""
     accept: Accept | None = None
     informs_only: bool = False
     episodes: Count | None = None
@@ -90,19 +111,22 @@ class Scenario(Document):
 
     @classmethod
     def of(cls, spec: TaskSpec, /, **keys: Any) -> "Scenario":
-        """Make one for a task, from the keys that its file would have."""
+        """Make a scenario of a task, from the keys that its file would have."""
         return cls.model_validate(keys | {"task": spec.name}, context={"specs": {spec.name: spec}})
 
     @model_validator(mode="before")
     @classmethod
     def _with_parameters_apart(cls, data: Any) -> Any:
-        """Take them out of what `write_faults` wrote."""
-        if not (isinstance(data, dict) and isinstance(data.get("faults"), dict) and PARAMETERS in data["faults"]):
+        """Move the parameters that `write_faults` put among the faults to their own key."""
+        if not isinstance(data, dict) or not isinstance(data.get("faults"), dict):
+            return data
+        if PARAMETERS not in data["faults"]:
             return data
         if data.get(PARAMETERS):
             raise KeyProblem(["faults", PARAMETERS], "the scenario has `parameters` twice. Join them.")
         faults = dict(data["faults"])
-        return data | {PARAMETERS: faults.pop(PARAMETERS), "faults": faults}
+        parameters = faults.pop(PARAMETERS)
+        return data | {PARAMETERS: parameters, "faults": faults}
 
     @field_validator("task")
     @classmethod
@@ -113,17 +137,17 @@ class Scenario(Document):
 
     @field_validator("mirrors")
     @classmethod
-    def _stratum(cls, stratum: str) -> str:
+    def _stratum_name(cls, stratum: str) -> str:
         if not slug(stratum):
             raise ValueError("it takes the name of a stratum, such as nominal.")
         return slug(stratum)
 
     @field_validator("condition")
     @classmethod
-    def _of_imports(cls, condition: str | None, info: ValidationInfo) -> str | None:
-        if is_stored(info) or "task" not in info.data:
+    def _imported_condition(cls, condition: str | None, info: ValidationInfo) -> str | None:
+        if not _can_check_against_task(info):
             return condition
-        if specs_in(info)[info.data["task"]].imported:
+        if _task_in(info).imported:
             return slug(condition or info.data.get("id", ""))
         if condition:
             raise ValueError("that is for a task whose episodes are imported.")
@@ -131,11 +155,15 @@ class Scenario(Document):
 
     @field_validator("time_limit_s")
     @classmethod
-    def _within_the_tasks(cls, limit_s: float, info: ValidationInfo) -> float | None:
-        spec = specs_in(info)[info.data["task"]] if "task" in info.data and not is_stored(info) else None
-        if spec and not spec.period_s <= limit_s <= spec.time_limit_s:
-            raise ValueError(f"it takes {spec.period_s:g} to {spec.time_limit_s:g}, which is the task's own limit.")
-        return None if spec and limit_s == spec.time_limit_s else limit_s
+    def _within_task_limit(cls, limit_s: float, info: ValidationInfo) -> float | None:
+        if not _can_check_against_task(info):
+            return limit_s
+        task = _task_in(info)
+        if not task.period_s <= limit_s <= task.time_limit_s:
+            raise ValueError(f"it takes {task.period_s:g} to {task.time_limit_s:g}, which is the task's own limit.")
+        if limit_s == task.time_limit_s:
+            return None  # Stating the task's own limit must not change the scenario's hash.
+        return limit_s
 
     @field_validator("informs_only")
     @classmethod
@@ -146,27 +174,28 @@ class Scenario(Document):
 
     @field_validator("faults")
     @classmethod
-    def _parse_faults(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
+    def _parse_faults(cls, written: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
         if "task" not in info.data:
             return ()  # The task's own error comes first.
-        if is_stored(info) and isinstance(found, dict):
-            return stored_faults(found)
-        return parse_faults(found, specs_in(info)[info.data["task"]], (info.context or {}).get("folder"))
+        if is_stored(info) and isinstance(written, dict):
+            return parse_stored_faults(written)
+        context = info.context or {}
+        return parse_faults(written, _task_in(info), context.get("folder"))
 
     @field_validator("parameters")
     @classmethod
-    def _parse_parameters(cls, found: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
+    def _parse_parameters(cls, written: object, info: ValidationInfo) -> tuple[FaultSpec, ...]:
         if "task" not in info.data:
             return ()
-        if is_stored(info) and isinstance(found, dict):
-            return tuple(FaultSpec(PARAMETER, name, {VALUE: parse_value(value)}) for name, value in found.items())
-        return parse_parameters([], found, specs_in(info)[info.data["task"]])
+        if is_stored(info) and isinstance(written, dict):
+            return tuple(FaultSpec(PARAMETER, name, {VALUE: parse_value(value)}) for name, value in written.items())
+        return parse_parameters([], written, _task_in(info))
 
     @field_validator("accept")
     @classmethod
     def _known_metrics(cls, accept: Accept | None, info: ValidationInfo) -> Accept | None:
-        if accept and accept.metrics and "task" in info.data and not is_stored(info):
-            task = specs_in(info)[info.data["task"]]
+        if accept and accept.metrics and _can_check_against_task(info):
+            task = _task_in(info)
             if task.imported:
                 raise KeyProblem(["metrics"], "imported episodes have no metrics.")
             for name, thresholds in accept.metrics.items():
@@ -188,27 +217,34 @@ class Scenario(Document):
 
     def lighter_bodies(self, task: TaskSpec) -> list[str]:
         """Describe each payload that can make a body lighter than it is, where more mass may have been meant."""
-        described = []
+        warnings = []
         for spec in self.faults:
-            usual_kg = task.nominal.get((spec.name, spec.target, "mass_kg"))
-            if spec.name == "payload" and usual_kg and spec.values["mass_kg"].bounds[0] < usual_kg[0]:
-                described.append(
-                    f"In {self.id}, payload sets the whole mass of {spec.target}, and takes it from {usual_kg[0]:.3g} "
-                    f"down to {spec.values['mass_kg'].bounds[0]:.3g} kg. To put a load on it, use added_mass."
+            nominal_range_kg = task.nominal.get((spec.name, spec.target, "mass_kg"))
+            if spec.name != "payload" or not nominal_range_kg:
+                continue
+            nominal_kg = nominal_range_kg[0]
+            lightest_kg = spec.values["mass_kg"].bounds[0]
+            if lightest_kg < nominal_kg:
+                warnings.append(
+                    f"In {self.id}, payload sets the whole mass of {spec.target}, and takes it from {nominal_kg:.3g} "
+                    f"down to {lightest_kg:.3g} kg. To put a load on it, use added_mass."
                 )
-        return described
+        return warnings
 
-    def idle_faults(self, task: TaskSpec, taken: Collection[str]) -> list[str]:
-        """Those that cannot touch a policy which takes these observations."""
-        idle = (spec for spec in self.fault_specs if not task.reaches(spec.name, spec.target, taken))
+    def idle_faults(self, task: TaskSpec, observations: Collection[str]) -> list[str]:
+        """Name the faults that cannot affect a policy which takes only these observations."""
+        idle = (spec for spec in self.fault_specs if not task.reaches(spec.name, spec.target, observations))
         return [f"{spec.name} on {spec.label}" for spec in idle]
 
     @cached_property
     def conditions(self) -> str:
-        """A hash of what decides its episodes. Its name, thresholds and notes are no part of it."""
-        return hash_value(
-            [self.task, write_faults(self.fault_specs), *filter(None, [self.time_limit_s, self.condition])]
-        )
+        """A hash of what decides its episodes. Its id, thresholds and notes are no part of it."""
+        parts: list[object] = [self.task, write_faults(self.fault_specs)]
+        if self.time_limit_s:
+            parts.append(self.time_limit_s)
+        if self.condition:
+            parts.append(self.condition)
+        return hash_value(parts)
 
 
 def _check_thresholds(name: str, thresholds: MetricAccept, task: TaskSpec) -> None:

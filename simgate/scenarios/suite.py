@@ -2,7 +2,8 @@
 
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import polars as pl
@@ -13,7 +14,7 @@ from simgate.metrics.declared import Better
 from simgate.scenarios.expansions import Expansion, ExpansionRecord
 from simgate.scenarios.growth import UncoveredIncidents, grow
 from simgate.scenarios.hazards import Hazard
-from simgate.scenarios.identified import Measured, as_identified
+from simgate.scenarios.identified import MeasuredRange, as_identified
 from simgate.scenarios.schema import Accept, MetricAccept, Scenario
 from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
@@ -22,8 +23,12 @@ from simgate.workspace.settings import SuiteSettings, Zone
 from simgate.workspace.storage import Record, RecordPart
 
 Role = Literal["thresholds", "watch", "inform"]
-"""A watched scenario has no thresholds yet, and holds a candidate that is shown to be worse than the baseline."""
+"""A scenario's part in the gate, strictest first.
+
+A watched scenario has no thresholds yet, and holds a candidate only if that is shown to be worse than the baseline.
+"""
 Origin = Literal["library", "proposal", "provisional"]
+"""Where a scenario comes from: the team's folder, `simgate expand`, or an incident that has neither yet."""
 
 
 class MetricCriterion(RecordPart):
@@ -43,15 +48,22 @@ class MetricCriterion(RecordPart):
 
     @property
     def margin(self) -> float:
-        return (self.accept and self.accept.worse_by_at_most) or self.usual_margin
+        """How much worse than the baseline it may be in this scenario."""
+        if self.accept and self.accept.worse_by_at_most:
+            return self.accept.worse_by_at_most
+        return self.usual_margin
 
 
 class SuiteEntry(RecordPart):
+    """A scenario with its role and thresholds, once the settings, hazards and incidents have been applied to it."""
+
     scenario: Scenario
     origin: Origin
     role: Role
     why: str
+    """Why it has this role, as a sentence."""
     must_fix: bool
+    """Whether it was made for an open incident that must be fixed."""
     episodes: int
     time_limit_s: float
     success_at_least: float
@@ -59,45 +71,53 @@ class SuiteEntry(RecordPart):
     incidents: tuple[str, ...]
     """The ids of the incidents on record that it was made for."""
     confirmed: tuple[str, ...] = ()
-    """Those of them that it was shown to reproduce."""
+    """The ids of those incidents that it was shown to reproduce."""
     judged_at_end: bool = False
+    """Whether its task judges success only when the time is up."""
     has_violations: bool = True
-    """Whether its task says what one is."""
+    """Whether its task can detect any violation."""
     metrics: tuple[MetricCriterion, ...] = Field(default=(), exclude_if=operator.not_)
-    """Those that its task declares, and any other that it has thresholds on."""
+    """The metrics that its task declares, and any other on which it has thresholds."""
 
     @property
     def imported(self) -> bool:
+        """Whether its episodes are imported from files, and not run by simgate."""
         return self.scenario.condition is not None
 
     @property
     def stands_for(self) -> tuple[str, ...]:
-        """Only a scenario that can hold a checkpoint stands for an incident, and a milder neighbour does not."""
-        return () if self.role == "inform" or self.scenario.neighbour_of else self.incidents
+        """The incidents that it covers. A scenario that cannot hold a checkpoint covers none, nor does a neighbour."""
+        if self.role == "inform" or self.scenario.neighbour_of:
+            return ()
+        return self.incidents
 
 
 class Suite(Record):
+    """All the scenarios of a run, and the incidents that they leave open."""
+
     format: int = 2
     migrations: ClassVar = {1: unchanged}
 
     entries: tuple[SuiteEntry, ...]
     uncovered: tuple[UncoveredIncidents, ...]
     unaccepted: tuple[str, ...] = ()
-    """The open must-fix incidents that no scenario of the library stands for."""
+    """The open must-fix incidents that no scenario of the library covers."""
     spoiled: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """For those of them that a scenario of the library names: why it does not count."""
+    """For each unaccepted incident that a scenario of the library names, why that scenario does not count."""
     unconfirmed: tuple[str, ...] | None = None
-    """The must-fix incidents that the library names, and no scenario of it was shown to provoke. Format 1 had none."""
+    """The must-fix incidents that the library names but was not shown to reproduce. It is None in format 1."""
     findings: tuple[Expansion, ...] = ()
-    """Where `simgate expand` found nothing that reproduces an open incident."""
+    """The expansions in which `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
     stop_early: bool
     hazards: tuple[Hazard, ...] = ()
 
     def of_hazard(self, hazard: Hazard, task: str) -> list[SuiteEntry]:
+        """Return the entries of a task whose scenarios name this hazard."""
         return [entry for entry in self.of_task(task) if hazard.id in entry.scenario.hazards]
 
     def of_task(self, task: str) -> list[SuiteEntry]:
+        """Return the entries of one task."""
         return [entry for entry in self.entries if entry.scenario.task == task]
 
 
@@ -114,91 +134,227 @@ def build_suite(
     tasks: Sequence[str],
     earned: Collection[str],
     settings: SuiteSettings,
-    measured: Measured,
+    measured: MeasuredRange,
     growth: ExpansionRecord | None = None,
     hazards: Sequence[Hazard] = (),
     zones: Collection[Zone] = (),
 ) -> Suite:
-    """Join the library, the proposals, and provisional scenarios of `tasks` for the incidents that those leave."""
-    growth, known, linked = growth or ExpansionRecord(), defaultdict(list), defaultdict[str | None, list[str]](list)
-    for incident, ref in incidents.select("id", "ref").iter_rows():
-        for name in filter(None, {incident, ref}):
-            known[name].append(incident)
-    latest, is_open = growth.latest(), incidents.filter(pl.col("closed").is_null())
-    for expansion in growth.expansions:
-        linked[expansion.conditions] += expansion.incidents
-    must_fix = set(is_open.filter("must_fix")["id"])
+    """Join the library, the proposals, and provisional scenarios for the open incidents that those do not cover.
 
-    def enter(scenario: Scenario, origin: Origin) -> SuiteEntry:
-        scenario = as_identified(scenario, specs[scenario.task], measured)
-        tied = () if origin == "provisional" else linked[scenario.conditions]
-        named = tuple(dict.fromkeys(incident for name in (*scenario.incidents, *tied) for incident in known[name]))
-        pressing = not scenario.neighbour_of and not must_fix.isdisjoint(named)
-        role, why = _role(scenario, pressing, scenario.conditions in earned)
-        limits = settings.model_dump() | (scenario.accept or Accept()).model_dump(exclude_none=True)
-        spec = specs[scenario.task]
-        criteria = [one.accept for one in hazards if one.id in scenario.hazards and one.is_of(scenario.task)]
+    `tasks` are the tasks being gated, and only they get provisional scenarios. `earned` are the conditions of the
+    watched scenarios whose thresholds a shipped checkpoint has met.
+    """
+    record = growth or ExpansionRecord()
+    latest_expansions = record.latest()
+    open_incidents = incidents.filter(pl.col("closed").is_null())
+    must_fix = set(open_incidents.filter("must_fix")["id"])
+    builder = _EntryBuilder(
+        specs=specs,
+        settings=settings,
+        measured=measured,
+        hazards=hazards,
+        zones=zones,
+        earned=earned,
+        must_fix=must_fix,
+        incidents_by_name=_incidents_by_name(incidents),
+        incidents_by_conditions=_incidents_by_conditions(record.expansions),
+    )
+
+    # Only a scenario of the library can cover a must-fix incident.
+    entries = [builder.build(scenario, "library") for scenario in library if scenario.purpose != "data"]
+    accepted: set[str] = set()
+    flaws: dict[str, str] = {}
+    for entry, incident in _must_fix_claims(entries, must_fix, open_incidents, specs):
+        flaw = _why_not_covering(entry, incident, latest_expansions.get(incident), settings)
+        if flaw:
+            flaws[incident] = flaw
+        else:
+            accepted.add(incident)
+    confirmed = {incident for entry in entries if entry.stands_for for incident in entry.confirmed}
+
+    entries += [builder.build(scenario, "proposal") for scenario in record.proposals if scenario.purpose != "data"]
+    covered = {incident for entry in entries for incident in entry.stands_for}
+
+    provisional, uncovered = grow(open_incidents.filter(~pl.col("id").is_in(covered)), tasks, specs)
+    # A provisional scenario that a shipped checkpoint has met stays, even once its incidents have a better one.
+    superseded, _ = grow(open_incidents.filter(pl.col("id").is_in(covered & latest_expansions.keys())), tasks, specs)
+    provisional_ids = {scenario.id for scenario in provisional}
+    for scenario in superseded:
+        if scenario.conditions in earned and scenario.id not in provisional_ids:
+            provisional.append(scenario)
+    entries += [builder.build(scenario, "provisional") for scenario in provisional]
+    _check_ids_are_unique(entries)
+
+    of_other_tasks = _incidents_of_other_tasks(entries, open_incidents, tasks, specs)
+    return Suite(
+        entries=tuple(entries),
+        uncovered=tuple(uncovered),
+        unaccepted=tuple(sorted(must_fix - accepted - of_other_tasks)),
+        unconfirmed=tuple(sorted(accepted - confirmed - of_other_tasks)),
+        spoiled={incident: flaw for incident, flaw in sorted(flaws.items()) if incident not in accepted},
+        findings=_failed_expansions(latest_expansions, set(open_incidents["id"]) - covered),
+        correlation_episodes=settings.correlation_episodes,
+        stop_early=settings.stop_early,
+        hazards=tuple(hazards),
+    )
+
+
+def _incidents_by_name(incidents: pl.DataFrame) -> dict[str, list[str]]:
+    """Return the incidents' ids by each name that a scenario may use: simgate's id, or the team's own."""
+    ids_by_name = defaultdict(list)
+    for incident, reference in incidents.select("id", "ref").iter_rows():
+        for name in {incident, reference}:
+            if name:
+                ids_by_name[name].append(incident)
+    return ids_by_name
+
+
+def _incidents_by_conditions(expansions: Sequence[Expansion]) -> dict[str | None, list[str]]:
+    """Return the incidents that `simgate expand` has tied to each scenario, by the scenario's hash."""
+    ids_by_conditions: dict[str | None, list[str]] = defaultdict(list)
+    for expansion in expansions:
+        ids_by_conditions[expansion.conditions].extend(expansion.incidents)
+    return ids_by_conditions
+
+
+def _must_fix_claims(
+    entries: Sequence[SuiteEntry], must_fix: set[str], open_incidents: pl.DataFrame, specs: Specs
+) -> Iterator[tuple[SuiteEntry, str]]:
+    """Yield each entry with each must-fix incident that it names, unless the incident belongs to another task."""
+    task_by_incident = dict(open_incidents.select("id", "task").iter_rows())
+    for entry in entries:
+        for incident in must_fix.intersection(entry.stands_for):
+            task = task_by_incident[incident]
+            is_of_another_task = task not in (None, entry.scenario.task) and task in specs
+            if not is_of_another_task:
+                yield entry, incident
+
+
+def _why_not_covering(
+    entry: SuiteEntry, incident: str, expansion: Expansion | None, settings: SuiteSettings
+) -> str | None:
+    """Return why a scenario that names a must-fix incident does not cover it, or None if it does."""
+    name = entry.scenario.id
+    if entry.success_at_least < settings.success_at_least or entry.violations_at_most > settings.violations_at_most:
+        return f"{name} has laxer thresholds than params.yaml, so raise them, or close the incident with a reason"
+    if expansion and expansion.scenario and incident not in entry.confirmed:
+        return (
+            f"{name} does not have the faults that reproduced it, so restore them, or run `simgate expand {incident}`"
+        )
+    return None
+
+
+def _check_ids_are_unique(entries: Sequence[SuiteEntry]) -> None:
+    for name, uses in Counter(entry.scenario.id for entry in entries).items():
+        if uses > 1:
+            raise InputError(
+                f"A proposal, or a scenario that simgate makes from incidents, has the id '{name}'. Rename yours."
+            )
+
+
+def _incidents_of_other_tasks(
+    entries: Sequence[SuiteEntry], open_incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs
+) -> set[str]:
+    """Return the incidents that concern only tasks which are not being gated."""
+    other_entries = [entry for entry in entries if entry.scenario.task not in tasks]
+    in_other_scenarios = {incident for entry in other_entries for incident in entry.incidents}
+    naming_gated_task = set(open_incidents.filter(pl.col("task").is_in(list(tasks)))["id"])
+    naming_other_task = set(open_incidents.filter(pl.col("task").is_in(set(specs) - set(tasks)))["id"])
+    # An incident that names a gated task is not settled by another task's scenario.
+    return (in_other_scenarios - naming_gated_task) | naming_other_task
+
+
+def _failed_expansions(latest_expansions: Mapping[str, Expansion], uncovered: set[str]) -> tuple[Expansion, ...]:
+    """Return the latest expansions of these incidents that gave no scenario. One that is shared is listed once."""
+    failed = {}
+    for incident, expansion in latest_expansions.items():
+        if incident in uncovered and not expansion.scenario:
+            failed[id(expansion)] = expansion
+    return tuple(failed.values())
+
+
+@dataclass(frozen=True)
+class _EntryBuilder:
+    """Applies the settings, hazards and incidents of a workspace to one scenario at a time."""
+
+    specs: Specs
+    settings: SuiteSettings
+    measured: MeasuredRange
+    hazards: Sequence[Hazard]
+    zones: Collection[Zone]
+    earned: Collection[str]
+    must_fix: set[str]
+    incidents_by_name: Mapping[str, list[str]]
+    incidents_by_conditions: Mapping[str | None, list[str]]
+
+    def build(self, scenario: Scenario, origin: Origin) -> SuiteEntry:
+        task = self.specs[scenario.task]
+        scenario = as_identified(scenario, task, self.measured)
+        reproduced = [] if origin == "provisional" else self.incidents_by_conditions.get(scenario.conditions, [])
+        incidents = self._incident_ids([*scenario.incidents, *reproduced])
+        must_fix = not scenario.neighbour_of and not self.must_fix.isdisjoint(incidents)
+        role, why = _choose_role(scenario, must_fix, has_earned_thresholds=scenario.conditions in self.earned)
+        default_episodes = self.settings.episodes if role == "thresholds" else self.settings.watch_episodes
+        success_at_least, violations_at_most = self._thresholds(scenario)
         return SuiteEntry(
             scenario=scenario,
             origin=origin,
             role=role,
             why=why,
-            must_fix=pressing,
-            episodes=scenario.episodes or (settings.episodes if role == "thresholds" else settings.watch_episodes),
-            time_limit_s=scenario.time_limit_s or spec.time_limit_s,
-            judged_at_end=spec.settle_s is None,
-            has_violations=_sees_violations(spec, zones),
-            success_at_least=max([limits["success_at_least"], *(one.success_at_least or 0.0 for one in criteria)]),
-            violations_at_most=min(
-                [
-                    limits["violations_at_most"],
-                    *(one.violations_at_most for one in criteria if one.violations_at_most is not None),
-                ]
-            ),
-            metrics=_metric_criteria(scenario, spec),
-            incidents=named,
-            confirmed=tuple(incident for incident in named if incident in tied),
+            must_fix=must_fix,
+            episodes=scenario.episodes or default_episodes,
+            time_limit_s=scenario.time_limit_s or task.time_limit_s,
+            judged_at_end=task.settle_s is None,
+            has_violations=_detects_violations(task, self.zones),
+            success_at_least=success_at_least,
+            violations_at_most=violations_at_most,
+            metrics=_metric_criteria(scenario, task),
+            incidents=incidents,
+            confirmed=tuple(incident for incident in incidents if incident in reproduced),
         )
 
-    entries = [enter(scenario, "library") for scenario in library if scenario.purpose != "data"]
-    accepted, spoiled, task_of = set[str](), dict[str, str](), dict(is_open.select("id", "task").iter_rows())
-    for entry in entries:
-        for incident in must_fix.intersection(entry.stands_for):
-            if task_of[incident] not in (None, entry.scenario.task) and task_of[incident] in specs:
+    def _incident_ids(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Return the ids of the incidents on record that have these names, in order and without repeats."""
+        ids = []
+        for name in names:
+            ids += self.incidents_by_name.get(name, [])
+        return tuple(dict.fromkeys(ids))
+
+    def _thresholds(self, scenario: Scenario) -> tuple[float, float]:
+        """Return `success_at_least` and `violations_at_most`: the scenario's or the defaults, tightened by hazards."""
+        accept = scenario.accept or Accept()
+        limits = self.settings.model_dump() | accept.model_dump(exclude_none=True)
+        success_at_least = limits["success_at_least"]
+        violations_at_most = limits["violations_at_most"]
+        for hazard in self.hazards:
+            if hazard.id not in scenario.hazards or not hazard.is_of(scenario.task):
                 continue
-            if flaw := _flaw(entry, incident, latest.get(incident), settings):
-                spoiled[incident] = flaw
-            else:
-                accepted.add(incident)
-    confirmed = {incident for entry in entries if entry.stands_for for incident in entry.confirmed}
-    entries += [enter(scenario, "proposal") for scenario in growth.proposals if scenario.purpose != "data"]
-    covered = {incident for entry in entries for incident in entry.stands_for}
-    scenarios, uncovered = grow(is_open.filter(~pl.col("id").is_in(covered)), tasks, specs)
-    # A provisional scenario that a shipped checkpoint has met stays, though its incidents now have a better one.
-    replaced = grow(is_open.filter(pl.col("id").is_in(covered & latest.keys())), tasks, specs)[0]
-    scenarios += [one for one in replaced if one.conditions in earned and one.id not in {s.id for s in scenarios}]
-    entries += [enter(scenario, "provisional") for scenario in scenarios]
-    for name, times in Counter(entry.scenario.id for entry in entries).items():
-        if times > 1:
-            raise InputError(
-                f"A proposal, or a scenario that simgate makes from incidents, has the id '{name}'. Rename yours."
-            )
-    left = set(is_open["id"]) - covered
-    others = {incident for entry in entries if entry.scenario.task not in tasks for incident in entry.incidents}
-    # An incident that names one of these tasks is not settled by another task's scenario.
-    others -= set(is_open.filter(pl.col("task").is_in(list(tasks)))["id"])
-    others |= set(is_open.filter(pl.col("task").is_in(set(specs) - set(tasks)))["id"])
-    return Suite(
-        entries=tuple(entries),
-        uncovered=tuple(uncovered),
-        unaccepted=tuple(sorted(must_fix - accepted - others)),
-        unconfirmed=tuple(sorted(accepted - confirmed - others)),
-        spoiled={incident: flaw for incident, flaw in sorted(spoiled.items()) if incident not in accepted},
-        findings=tuple({id(one): one for name, one in latest.items() if name in left and not one.scenario}.values()),
-        correlation_episodes=settings.correlation_episodes,
-        stop_early=settings.stop_early,
-        hazards=tuple(hazards),
-    )
+            if hazard.accept.success_at_least is not None:
+                success_at_least = max(success_at_least, hazard.accept.success_at_least)
+            if hazard.accept.violations_at_most is not None:
+                violations_at_most = min(violations_at_most, hazard.accept.violations_at_most)
+        return success_at_least, violations_at_most
+
+
+def _choose_role(scenario: Scenario, must_fix: bool, has_earned_thresholds: bool) -> tuple[Role, str]:
+    """Return the scenario's role, and a sentence that says why."""
+    if scenario.informs_only:
+        return "inform", "It only informs."
+    if scenario.accept:
+        return "thresholds", "It states its thresholds."
+    if not scenario.incidents and not scenario.neighbour_of:
+        return "thresholds", "It takes the thresholds in params.yaml."
+    if must_fix:
+        return "thresholds", "It covers an incident that must be fixed."
+    if has_earned_thresholds:
+        return "thresholds", "A shipped checkpoint has met its thresholds."
+    return "watch", "It comes from incidents, and has no thresholds until a shipped checkpoint meets them."
+
+
+def _detects_violations(task: TaskSpec, zones: Collection[Zone]) -> bool:
+    """Return whether any monitor can show a violation. The tool's position can only if there is a keep-out zone."""
+    has_zone = any(zone.task in (None, task.name) for zone in zones)
+    return any(monitor != "tool" or has_zone for monitor in task.monitors)
 
 
 def _metric_criteria(scenario: Scenario, task: TaskSpec) -> tuple[MetricCriterion, ...]:
@@ -215,35 +371,3 @@ def _metric_criteria(scenario: Scenario, task: TaskSpec) -> tuple[MetricCriterio
         for name, metric in task.all_metrics.items()
         if name in task.metrics or name in thresholds
     )
-
-
-def _sees_violations(task: TaskSpec, zones: Collection[Zone]) -> bool:
-    """Knowing where the tool is shows no violation, unless there is a zone that it must keep out of."""
-    has_zone = any(zone.task in (None, task.name) for zone in zones)
-    return any(monitor != "tool" or has_zone for monitor in task.monitors)
-
-
-def _flaw(entry: SuiteEntry, incident: str, found: Expansion | None, settings: SuiteSettings) -> str | None:
-    """Why a scenario that names a must-fix incident does not stand for it."""
-    name = entry.scenario.id
-    if entry.success_at_least < settings.success_at_least or entry.violations_at_most > settings.violations_at_most:
-        return f"{name} has laxer thresholds than params.yaml, so raise them, or close the incident with a reason"
-    if found and found.scenario and incident not in entry.confirmed:
-        return (
-            f"{name} does not have the faults that reproduced it, so restore them, or run `simgate expand {incident}`"
-        )
-    return None
-
-
-def _role(scenario: Scenario, must_fix: bool, earned: bool) -> tuple[Role, str]:
-    if scenario.informs_only:
-        return "inform", "It only informs."
-    if scenario.accept:
-        return "thresholds", "It states its thresholds."
-    if not scenario.incidents and not scenario.neighbour_of:
-        return "thresholds", "It takes the thresholds in params.yaml."
-    if must_fix:
-        return "thresholds", "It stands for an incident that must be fixed."
-    if earned:
-        return "thresholds", "A shipped checkpoint has met its thresholds."
-    return "watch", "It comes from incidents, and has no thresholds until a shipped checkpoint meets them."

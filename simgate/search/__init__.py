@@ -1,1 +1,1 @@
-"""Episodes that answer a question and are no evidence: reproducing incidents, sweeps and hazard curves."""
+"""Run episodes that answer a question: reproducing incidents, sweeps and hazard curves. None is evidence of a rate."""

@@ -1,142 +1,196 @@
-"""The faults that may have caused a group of incidents, each with the values that are plausible."""
+"""List the faults that may have caused a group of incidents, each with its plausible range of values."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from simgate.errors import InputError, suggest
-from simgate.rollout.failure_modes import CAUSES, NEAR, TOUCH
+from simgate.rollout.failure_modes import CAUSES
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.scenarios.growth import MEASURED
-from simgate.scenarios.values import Choice, Distribution, Identified, LogUniform, Uniform
+from simgate.scenarios.values import Choice, Distribution, LogUniform, Uniform
 from simgate.search.groups import IncidentGroup
 from simgate.tasks.registry import Task, TaskRegistry
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.settings import ExpandSettings
 
-_MEASURED_WITHIN = 0.1
-"""A measure is taken to be right within this share."""
+_MEASUREMENT_TOLERANCE = 0.1
+"""A measurement is taken to be right within this share."""
 _MEASURED_PRIOR = 20.0
-_ALWAYS_THERE = ("payload_kg", "friction", "latency_s", "obstacle_height_m")
-"""These say how the cell was. The other measures say how large a fault was, and not on which signal."""
+_SAME_CATEGORY_PRIOR = 4.0
+_LOG_SCALE_RATIO = 5
+"""A range whose ends are further apart than this factor is searched on a log scale."""
+_MEASURES_OF_THE_CELL = ("payload_kg", "friction", "latency_s", "obstacle_height_m")
+"""These say how the cell was. The other measures say how large a fault was, but not which signal had it."""
 
 
 @dataclass(frozen=True)
 class CandidateCause:
+    """A fault that may have caused the incidents, with the ranges within which a search may vary it."""
+
     spec: FaultSpec
-    strength: str
-    """The quantity that says how strong it is."""
-    rising: bool
-    """Whether that is harsher when higher."""
+    strength_key: str
+    """The quantity that says how strong the fault is."""
+    higher_is_harsher: bool
     prior: float = 1.0
+    """Its weight before any episode has run, where there are no logs to compare."""
 
     @property
     def name(self) -> str:
-        return name_of(self.spec)
+        return fault_name(self.spec)
 
     def at(self, shares: Mapping[str, float]) -> FaultSpec:
-        """With one value of each quantity, given by where it lies in its range."""
+        """Return the fault with each quantity fixed at a quantile of its range. `shares` are from 0 to 1, by key."""
         values = {key: Choice((value.quantile(shares[key]),)) for key, value in self.spec.values.items()}
         return replace(self.spec, values=values)
 
     def severity(self, shares: Mapping[str, float]) -> float:
-        return shares[self.strength] if self.rising else 1 - shares[self.strength]
+        """Return how harsh the fault is at these quantiles, from 0 at its mildest to 1 at its harshest."""
+        share = shares[self.strength_key]
+        return share if self.higher_is_harsher else 1 - share
 
 
-def name_of(spec: FaultSpec) -> str:
+def fault_name(spec: FaultSpec) -> str:
+    """Return a name such as "payload on part". A search's seeds derive from it, so its spelling must not change."""
     return f"{spec.name} on {spec.label}"
 
 
-def joined(*sets: Iterable[FaultSpec]) -> tuple[FaultSpec, ...]:
-    """Of two that are the same fault on the same target, the later one counts."""
-    specs = {spec.key: spec for specs in sets for spec in specs}
+def joined(*fault_sets: Iterable[FaultSpec]) -> tuple[FaultSpec, ...]:
+    """Merge sets of faults, and sort them. Where two are the same fault on the same target, the later one wins."""
+    specs = {spec.key: spec for faults in fault_sets for spec in faults}
     return tuple(specs[key] for key in sorted(specs))
 
 
-def spread(low: float, high: float) -> Distribution:
-    """To three figures."""
-    low, high = (float(f"{end:.3g}") for end in sorted((low, high)))
+def rounded_range(first_end: float, second_end: float) -> Distribution:
+    """Return the uniform range between two ends, rounded to three figures. If they round alike, return a constant."""
+    low, high = (float(f"{end:.3g}") for end in sorted((first_end, second_end)))
     return Choice((low,)) if low == high else Uniform((low, high))
 
 
+def is_higher_end_harsher(task: TaskSpec, fault: str, target: str, key: str, ends: tuple[float, float]) -> bool:
+    """Return whether a range's higher end is the harsher. If either may be, it is the end further from nominal."""
+    harsher = task.quantity(fault, key, target).harsher
+    if harsher == "higher":
+        return True
+    if harsher == "lower":
+        return False
+    nominal = task.nominal.get((fault, target, key), [0.0])[0]
+    low, high = ends
+    return abs(high - nominal) >= abs(low - nominal)
+
+
 def check_plausible_tasks(tasks: TaskRegistry, settings: ExpandSettings) -> None:
+    """Refuse an `expand.plausible` setting that names an unknown task."""
     for name in settings.plausible:
         if name not in tasks:
             raise InputError(f"params.yaml: expand.plausible: there is no task '{name}'. {suggest(name, tasks)}")
 
 
-def plausible(of_task: Task, settings: ExpandSettings) -> list[CandidateCause]:
-    task = of_task.name
-    spec = of_task.spec
-    try:
-        own = parse_faults(settings.plausible.get(task) or {}, spec)
-    except ValueError as error:
-        keys = ".".join(map(str, [task, *getattr(error, "keys", ())]))
-        raise InputError(f"params.yaml: expand.plausible.{keys}: {error}") from error
-    if odd := [one.name for one in own if one.options or any(isinstance(v, Identified) for v in one.values.values())]:
-        raise InputError(f"params.yaml: expand.plausible.{task}.{odd[0]}: it takes ranges of numbers.")
-    found = [_suspect(one, list(one.values), spec) for one in own]
-    for faults in of_task.causes.plausible:
-        [one], [entry] = parse_faults(faults, spec), faults.values()
-        if name_of(one) not in map(name_of, own):
+def plausible(task: Task, settings: ExpandSettings) -> list[CandidateCause]:
+    """Return a task's plausible faults: those in `expand.plausible`, then the task's own that these do not replace."""
+    custom_specs = _parse_custom_faults(task, settings)
+    custom_names = {fault_name(spec) for spec in custom_specs}
+    causes = [_as_cause(spec, list(spec.values), task.spec) for spec in custom_specs]
+    for written in task.causes.plausible:
+        [spec] = parse_faults(written, task.spec)
+        [entry] = written.values()
+        if fault_name(spec) not in custom_names:
             assert isinstance(entry, dict)
-            found.append(_suspect(one, [key for key in entry if key in one.values], spec))
-    return found
+            keys_as_written = [key for key in entry if key in spec.values]
+            causes.append(_as_cause(spec, keys_as_written, task.spec))
+    return causes
 
 
-def rises(task: TaskSpec, fault: str, target: str, key: str, ends: tuple[float, float]) -> bool:
-    """Whether the higher end is the harsher. Where either may be, it is the one further from nominal."""
-    harsher, [nominal, *_] = task.quantity(fault, key, target).harsher, task.nominal.get((fault, target, key), [0.0])
-    return harsher == "higher" or (harsher != "lower" and abs(ends[1] - nominal) >= abs(ends[0] - nominal))
+def _parse_custom_faults(task: Task, settings: ExpandSettings) -> tuple[FaultSpec, ...]:
+    task_spec = task.spec
+    setting = f"expand.plausible.{task.name}"
+    try:
+        specs = parse_faults(settings.plausible.get(task.name) or {}, task_spec)
+    except ValueError as error:
+        keys = [str(key) for key in getattr(error, "keys", ())]
+        location = ".".join([setting, *keys])
+        raise InputError(f"params.yaml: {location}: {error}") from error
+    for spec in specs:
+        if spec.options or spec.has_identified_value:
+            raise InputError(f"params.yaml: {setting}.{spec.name}: it takes ranges of numbers.")
+    return specs
 
 
-def _suspect(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> CandidateCause:
-    strength = next((key for key in keys if len(set(spec.values[key].bounds)) > 1), keys[0])
-    low, high = spec.values[strength].bounds
-    rising = rises(task, spec.name, spec.target, strength, (low, high))
-    if isinstance(spec.values[strength], Uniform) and high > 5 * low > 0:
-        spec = replace(spec, values={**spec.values, strength: LogUniform((low, high))})
-    return CandidateCause(spec, strength, rising)
+def _as_cause(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> CandidateCause:
+    """Make a candidate cause whose strength is the first of `keys` that has a range, or else the first of them."""
+    ranged_keys = (key for key in keys if len(set(spec.values[key].bounds)) > 1)
+    strength_key = next(ranged_keys, keys[0])
+    strength = spec.values[strength_key]
+    low, high = strength.bounds
+    higher_is_harsher = is_higher_end_harsher(task, spec.name, spec.target, strength_key, (low, high))
+    if isinstance(strength, Uniform) and low > 0 and high > _LOG_SCALE_RATIO * low:
+        spec = spec.with_value(strength_key, LogUniform((low, high)))
+    return CandidateCause(spec, strength_key, higher_is_harsher)
 
 
-def suspects_of(group: IncidentGroup, settings: ExpandSettings) -> tuple[list[CandidateCause], tuple[FaultSpec, ...]]:
-    """The suspects, and the faults that were measured, which are there whichever of them is guilty."""
-    task, first, manifest = group.task.spec, group.cases[0], group.checkpoint.manifest
-    found = [
-        one for one in plausible(group.task, settings) if task.reaches(one.spec.name, one.spec.target, manifest.takes)
-    ]
-    found = [one for one in found if one.spec.name not in (MEASURED[name].fault for name in first.usual)]
-    if first.mode in CAUSES:
-        found = [one for one in found if one.spec.name in CAUSES[first.mode]]
-    if task.targets("person"):  # Elsewhere a person is always there, or never.
-        found = [one for one in found if (one.spec.name == "person") == (first.way in (TOUCH, NEAR))]
-    found = [replace(one, prior=4.0 if task.faults[one.spec.name].category == first.category else 1.0) for one in found]
-    measured = []
-    for name in first.measures:
-        cause, values = MEASURED[name], [case.measures[name] for case in group.cases]
-        valid = task.quantity(cause.fault, cause.quantity)
-        ends = (
-            max(min(values) * (1 - _MEASURED_WITHIN), valid.low),
-            min(max(values) * (1 + _MEASURED_WITHIN), valid.high),
-        )
-        pinned, alike = spread(*ends), [cause.fault]
-        if name in _ALWAYS_THERE:
-            measured.append(FaultSpec(cause.fault, task.targets(cause.fault)[0], {cause.quantity: pinned}))
-            found = [one for one in found if one.spec.name != cause.fault]
-            if name == "latency_s" and first.mode == "latency":  # Whichever signal was late, that is how late.
-                found = [_pinned(one, cause.quantity, pinned) for one in found]
-            found += (
-                []
-                if first.way in (TOUCH, NEAR)
-                else [replace(_suspect(measured[-1], [cause.quantity], task), prior=_MEASURED_PRIOR)]
-            )
+def causes_of_group(
+    group: IncidentGroup, settings: ExpandSettings
+) -> tuple[list[CandidateCause], tuple[FaultSpec, ...]]:
+    """Return a group's candidate causes, and the measured faults, which are present whichever cause is the true one."""
+    task = group.task.spec
+    first = group.cases[0]  # The incidents of a group have the same measures.
+    causes = _possible_causes(group, settings)
+    measured_faults = []
+    for measure in first.measures:
+        fault = MEASURED[measure].fault
+        key = MEASURED[measure].quantity
+        measured_range = _measured_range(group, measure)
+        if measure in _MEASURES_OF_THE_CELL:
+            spec = FaultSpec(fault, task.targets(fault)[0], {key: measured_range})
+            measured_faults.append(spec)
+            causes = [cause for cause in causes if cause.spec.name != fault]
+            if measure == "latency_s" and first.mode == "latency":  # Whichever signal was late, it was this late.
+                causes = [_pin(cause, key, measured_range) for cause in causes]
+            if not first.involves_person:
+                causes.append(replace(_as_cause(spec, [key], task), prior=_MEASURED_PRIOR))
         else:
-            alike += ("lost_commands", "sensor_frozen") if name == "dropout_s" else ()
-            found = [_pinned(one, cause.quantity, pinned) if one.spec.name in alike else one for one in found]
-    return found, joined(measured)
+            explaining_faults = [fault]
+            if measure == "dropout_s":
+                explaining_faults += ["lost_commands", "sensor_frozen"]
+            for index, cause in enumerate(causes):
+                if cause.spec.name in explaining_faults:
+                    causes[index] = _pin(cause, key, measured_range)
+    return causes, joined(measured_faults)
 
 
-def _pinned(suspect: CandidateCause, quantity: str, value: Distribution) -> CandidateCause:
-    key = quantity if quantity in suspect.spec.values else suspect.strength
-    return replace(
-        suspect, spec=replace(suspect.spec, values={**suspect.spec.values, key: value}), prior=_MEASURED_PRIOR
-    )
+def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[CandidateCause]:
+    """Return the task's plausible faults, without those that the checkpoint or the incidents rule out."""
+    task = group.task.spec
+    first = group.cases[0]
+    measured_as_nominal = {MEASURED[measure].fault for measure in first.usual}
+    causes = []
+    for cause in plausible(group.task, settings):
+        fault = cause.spec.name
+        if not task.reaches(fault, cause.spec.target, group.checkpoint.manifest.takes):
+            continue
+        if fault in measured_as_nominal:
+            continue
+        if first.mode in CAUSES and fault not in CAUSES[first.mode]:
+            continue
+        # Where a fault brings the person in, that fault is the cause if and only if the incident involved a person.
+        # In other tasks a person is always there, or never.
+        if task.targets("person") and (fault == "person") != first.involves_person:
+            continue
+        prior = _SAME_CATEGORY_PRIOR if task.faults[fault].category == first.category else 1.0
+        causes.append(replace(cause, prior=prior))
+    return causes
+
+
+def _measured_range(group: IncidentGroup, measure: str) -> Distribution:
+    """Return the range of the group's measurements, widened by their tolerance as far as the fault can go."""
+    values = [incident.measures[measure] for incident in group.cases]
+    valid = group.task.spec.quantity(MEASURED[measure].fault, MEASURED[measure].quantity)
+    low = max(min(values) * (1 - _MEASUREMENT_TOLERANCE), valid.low)
+    high = min(max(values) * (1 + _MEASUREMENT_TOLERANCE), valid.high)
+    return rounded_range(low, high)
+
+
+def _pin(cause: CandidateCause, key: str, measured_range: Distribution) -> CandidateCause:
+    """Restrict a quantity to what was measured. If the cause has no such quantity, restrict its strength."""
+    if key not in cause.spec.values:
+        key = cause.strength_key
+    return replace(cause, spec=cause.spec.with_value(key, measured_range), prior=_MEASURED_PRIOR)

@@ -11,143 +11,227 @@ from scipy.stats import qmc
 from simgate.arrays import Floats
 from simgate.scenarios.draws import draw
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
-from simgate.search.candidate_causes import CandidateCause, joined, spread
+from simgate.scenarios.values import Distribution
+from simgate.search.candidate_causes import CandidateCause, joined, rounded_range
 from simgate.search.groups import IncidentGroup
 from simgate.search.runner import Faults, SearchRunner
 from simgate.search.similarity import LogSimilarity, OutcomeSimilarity, SearchEpisode, Similarity
 from simgate.system.hashing import derive_seed
 from simgate.tasks.registry import Task
 
-SHORTLIST, FINALISTS = 12, 4
-ROUNDS = 2
-_LEAST_FAILURES = 4
-_LEAST_WIDTH = 0.12
-"""Of a region, as a share of the plausible range."""
+# How many causes go on to the second and third steps. Without logs, half the shortlist and one finalist do.
+_SHORTLIST = 12
+_FINALISTS = 4
+_OPTIMISER_ROUNDS = 2
+_MIN_FAILURES = 4
+"""How many episodes must fail under a cause before it can be named."""
+_MAX_RIVALS = 4
+_MAX_LOSS = 2.0
+"""The loss of an episode that did not fail as the incidents did, whose distance is infinite."""
+_MIN_REGION_WIDTH = 0.12
+"""The least width of a narrowed range, as a share of the plausible range."""
 _SHARE = optuna.distributions.FloatDistribution(0.0, 1.0 - 1e-9)
+"""Every quantity is searched as a quantile of its plausible range."""
 
 
 @dataclass(frozen=True)
 class LeadingCause:
-    """The suspect that the evidence points to."""
+    """The candidate cause to which the evidence points."""
 
-    suspect: CandidateCause
+    cause: CandidateCause
     region: FaultSpec
-    """Narrowed to the values that are most like the incidents."""
+    """Its fault, narrowed to the values under which episodes are most like the incidents."""
     support: Floats
-    """(cases,): its vote, as a share of that case's favourite's."""
+    """Shaped (incidents,): each incident's vote for it, as a share of that incident's highest vote."""
     strangeness: Floats
+    """Shaped (incidents,): how unlike its failed episodes each incident is. See `Similarity.strangeness`."""
     rivals: tuple[str, ...]
+    """The names of other causes that got at least a third of its vote."""
 
 
-def everyday(task: Task) -> Faults:
+@dataclass(frozen=True)
+class _Sample:
+    """The values at which to run one episode of a candidate cause."""
+
+    cause_index: int
+    shares: Mapping[str, float]
+    seed_label: str
+
+
+def everyday_faults(task: Task) -> Faults:
+    """Return the small faults of a healthy robot. Every search episode has them, so that none is taken for a cause."""
     return parse_faults(task.causes.everyday, task.spec)
 
 
 class CauseSearch:
-    """Space-filling samples of every suspect, more of a shortlist, then Optuna's Parzen estimator on the best."""
+    """Finds the leading cause of a group of incidents in three steps.
+
+    Every candidate cause gets space-filling samples, a shortlist gets more of them, and Optuna's Parzen estimator
+    refines the finalists. Causes are referred to by their index in `causes`.
+    """
 
     def __init__(
-        self, bench: SearchRunner, group: IncidentGroup, suspects: Sequence[CandidateCause], measured: Faults
+        self, runner: SearchRunner, group: IncidentGroup, causes: Sequence[CandidateCause], measured: Faults
     ) -> None:
-        self._bench, self._group, self._suspects = bench, group, suspects
-        self._logged, self._settings = bool(group.cases[0].attempt), bench.workspace.settings
-        self._background = joined(everyday(group.task), measured)
-        self._likeness: Similarity = (LogSimilarity if self._logged else OutcomeSimilarity)(group, suspects)
+        self._runner = runner
+        self._group = group
+        self._causes = causes
+        self._has_logs = group.has_logs
+        self._settings = runner.workspace.settings
+        self._background = joined(everyday_faults(group.task), measured)
+        similarity_class = LogSimilarity if self._has_logs else OutcomeSimilarity
+        self._similarity: Similarity = similarity_class(group, causes)
 
     def run(self) -> LeadingCause | None:
-        """None where no plausible value fails in the same way."""
-        samples, everyone = self._settings.expand.samples, range(len(self._suspects))
-        tries = self._survey(everyone, samples, 0)
-        if not any(one.ways for one in tries):  # A fault may fail only now and then, so look closer before giving up.
-            tries += self._survey(everyone, 2 * samples, 1)
-        if not any(one.ways for one in tries):
+        """Return the leading cause, or None if no plausible value makes the checkpoint fail as the incidents did."""
+        samples = self._settings.expand.samples
+        all_causes = range(len(self._causes))
+        episodes = self._survey(all_causes, samples, round_number=0)
+        if not _failures(episodes):  # A fault may fail only now and then, so sample more before giving up.
+            episodes += self._survey(all_causes, 2 * samples, round_number=1)
+        if not _failures(episodes):
             return None
-        shortlist = _best(self._likeness.votes(tries), SHORTLIST if self._logged else SHORTLIST // 2)
-        tries = [one for one in tries if one.suspect in shortlist] + self._survey(shortlist, 2 * samples, 2)
-        first = self._likeness.votes(tries)
-        finalists = _best(first, FINALISTS if self._logged else 1)
-        tries = self._optimise([one for one in tries if one.suspect in finalists], finalists, 2 * samples)
-        failures = {index: [one for one in tries if one.suspect == index and one.ways] for index in finalists}
-        if not (able := [index for index in finalists if len(failures[index]) >= _LEAST_FAILURES]):
+
+        shortlist_size = _SHORTLIST if self._has_logs else _SHORTLIST // 2
+        shortlist = _most_voted(self._similarity.votes(episodes), shortlist_size)
+        episodes = _under(shortlist, episodes) + self._survey(shortlist, 2 * samples, round_number=2)
+
+        votes = self._similarity.votes(episodes)
+        finalists = _most_voted(votes, _FINALISTS if self._has_logs else 1)
+        episodes = self._optimise(_under(finalists, episodes), finalists, 2 * samples)
+
+        failures = {index: _failures(_under([index], episodes)) for index in finalists}
+        qualified = [index for index in finalists if len(failures[index]) >= _MIN_FAILURES]
+        if not qualified:
             return None
-        votes = self._likeness.votes([one for one in tries if one.suspect in able]) if self._logged else first
-        means = votes.mean(axis=0)
-        best = max(able, key=lambda index: means[index])
-        rivals = (self._suspects[index].name for index in np.argsort(-means) if means[index] >= means[best] / 3)
+        if self._has_logs:
+            votes = self._similarity.votes(_under(qualified, episodes))
+        mean_votes = votes.mean(axis=0)
+        best = max(qualified, key=lambda index: mean_votes[index])
         return LeadingCause(
-            suspect=self._suspects[best],
-            region=self._region(self._suspects[best], failures[best]),
+            cause=self._causes[best],
+            region=self._narrow(self._causes[best], failures[best]),
             support=votes[:, best] / np.maximum(votes.max(axis=1), 1e-300),
-            strangeness=self._likeness.strangeness(failures[best]),
-            rivals=tuple(name for name in dict.fromkeys(rivals) if name != self._suspects[best].name)[:4],
+            strangeness=self._similarity.strangeness(failures[best]),
+            rivals=self._rivals(best, mean_votes),
         )
 
-    def _survey(self, suspects: Iterable[int], samples: int, round_: int) -> list[SearchEpisode]:
-        return self._try(
-            (index, shares, f"survey {round_} {number}")
-            for index in suspects
-            for number, shares in enumerate(_space_filling(self._suspects[index], samples, round_))
-        )
+    def _survey(self, cause_indices: Iterable[int], samples_each: int, round_number: int) -> list[SearchEpisode]:
+        """Run each cause at values that are spread evenly over its plausible ranges."""
+        samples = []
+        for index in cause_indices:
+            points = _latin_hypercube(self._causes[index], samples_each, round_number)
+            for number, shares in enumerate(points):
+                samples.append(_Sample(index, shares, seed_label=f"survey {round_number} {number}"))
+        return self._run_samples(samples, guided=False)
 
-    def _try(self, asked: Iterable[tuple[int, Mapping[str, float], str]], guided: bool = False) -> list[SearchEpisode]:
-        """Each is a suspect, its values, and a name for its seed. An episode in error is left out."""
-        asked, gate, draws = list(asked), self._settings.gate, []
-        for index, shares, label in asked:
-            suspect = self._suspects[index]
-            seed = derive_seed("expand", "search", suspect.name, label)
-            draws.append(draw(joined(self._background, [suspect.at(shares)]), seed))
-        return [
-            SearchEpisode(
-                index, shares, outcome, tuple(way for way in self._group.ways if way.test(outcome, gate)), guided
-            )
-            for (index, shares, _), outcome in zip(
-                asked, self._bench.run(draws, "signals" if self._logged else ""), strict=True
-            )
-            if outcome
-        ]
-
-    def _losses(self, tries: Sequence[SearchEpisode]) -> Floats:
-        """Toward the nearest of the incidents, since they may have failed in several ways."""
-        return np.minimum(self._likeness.distances(tries).min(axis=0), 2.0) if tries else np.zeros(0)
-
-    def _optimise(self, tries: list[SearchEpisode], finalists: Sequence[int], samples: int) -> list[SearchEpisode]:
+    def _optimise(
+        self, episodes: list[SearchEpisode], finalists: Sequence[int], samples_each: int
+    ) -> list[SearchEpisode]:
+        """Return the episodes, and more of each finalist at the values that the optimiser expects to fit best."""
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        spaces = {index: dict.fromkeys(self._suspects[index].spec.values, _SHARE) for index in finalists}
-        for round_ in range(1, ROUNDS + 1):
-            asked, losses = [], self._losses(tries)
-            for index, space in spaces.items():
-                sampler = optuna.samplers.TPESampler(seed=round_, n_startup_trials=4, n_ei_candidates=6)
+        for round_number in range(1, _OPTIMISER_ROUNDS + 1):
+            losses = self._losses(episodes)
+            samples = []
+            for index in finalists:
+                space = dict.fromkeys(self._causes[index].spec.values, _SHARE)
+                sampler = optuna.samplers.TPESampler(seed=round_number, n_startup_trials=4, n_ei_candidates=6)
                 study = optuna.create_study(sampler=sampler)
                 study.add_trials(
-                    optuna.trial.create_trial(params=dict(one.shares), distributions=dict(space), value=loss)
-                    for one, loss in zip(tries, losses, strict=True)
-                    if one.suspect == index
+                    optuna.trial.create_trial(params=dict(episode.shares), distributions=dict(space), value=loss)
+                    for episode, loss in zip(episodes, losses, strict=True)
+                    if episode.cause_index == index
                 )
-                asked += [(index, study.ask(dict(space)).params, f"guided {round_} {n}") for n in range(samples)]
-            tries = [*tries, *self._try(asked, guided=True)]
-        return tries
+                for number in range(samples_each):
+                    shares = study.ask(dict(space)).params
+                    samples.append(_Sample(index, shares, seed_label=f"guided {round_number} {number}"))
+            episodes = episodes + self._run_samples(samples, guided=True)
+        return episodes
 
-    def _region(self, suspect: CandidateCause, failures: Sequence[SearchEpisode]) -> FaultSpec:
-        if self._logged:
-            distances = self._likeness.distances(failures)
-            each = max(3, math.ceil(10 / len(distances)))
-            nearest = [column for row in distances for column in np.argsort(row)[:each] if np.isfinite(row[column])]
-        else:
-            nearest = list(np.argsort(self._losses(failures))[: max(len(failures) * 3 // 4, _LEAST_FAILURES)])
+    def _run_samples(self, samples: Sequence[_Sample], guided: bool) -> list[SearchEpisode]:
+        """Run one episode for each sample. An episode that ends in an error is left out."""
+        sample_draws = []
+        for sample in samples:
+            cause = self._causes[sample.cause_index]
+            seed = derive_seed("expand", "search", cause.name, sample.seed_label)
+            faults = joined(self._background, [cause.at(sample.shares)])
+            sample_draws.append(draw(faults, seed))
+        outcomes = self._runner.run(sample_draws, detail="signals" if self._has_logs else "")
+
+        episodes = []
+        for sample, outcome in zip(samples, outcomes, strict=True):
+            if outcome:
+                failed = tuple(test for test in self._group.mode_tests if test.test(outcome, self._settings.gate))
+                episodes.append(SearchEpisode(sample.cause_index, sample.shares, outcome, failed, guided))
+        return episodes
+
+    def _losses(self, episodes: Sequence[SearchEpisode]) -> Floats:
+        """Return each episode's distance to the nearest incident, since they may have failed in several ways."""
+        if not episodes:
+            return np.zeros(0)
+        return np.minimum(self._similarity.distances(episodes).min(axis=0), _MAX_LOSS)
+
+    def _narrow(self, cause: CandidateCause, failures: Sequence[SearchEpisode]) -> FaultSpec:
+        """Narrow each of a cause's ranges to the values of the failed episodes that are most like the incidents."""
+        nearest = self._nearest_failures(failures)
         values = {}
-        for key, value in suspect.spec.values.items():
-            low, high = np.quantile([failures[index].shares[key] for index in nearest], [0.1, 0.9])
-            low = min(max(min(low, (low + high - _LEAST_WIDTH) / 2), 0.0), 1 - _LEAST_WIDTH)
-            values[key] = spread(value.quantile(low), value.quantile(min(max(high, low + _LEAST_WIDTH), _SHARE.high)))
-        return replace(suspect.spec, values=values)
+        for key, plausible_range in cause.spec.values.items():
+            values[key] = _central_range(plausible_range, [episode.shares[key] for episode in nearest])
+        return replace(cause.spec, values=values)
+
+    def _nearest_failures(self, failures: Sequence[SearchEpisode]) -> list[SearchEpisode]:
+        """Return the best three quarters. With logs, return each incident's nearest three, and about ten at least."""
+        if not self._has_logs:
+            best_count = max(len(failures) * 3 // 4, _MIN_FAILURES)
+            return [failures[index] for index in np.argsort(self._losses(failures))[:best_count]]
+        distances = self._similarity.distances(failures)
+        per_incident = max(3, math.ceil(10 / len(distances)))
+        nearest = []
+        for from_incident in distances:
+            for index in np.argsort(from_incident)[:per_incident]:
+                if np.isfinite(from_incident[index]):
+                    nearest.append(failures[index])
+        return nearest
+
+    def _rivals(self, best: int, mean_votes: Floats) -> tuple[str, ...]:
+        names: list[str] = []
+        for index in np.argsort(-mean_votes):
+            name = self._causes[index].name
+            if mean_votes[index] >= mean_votes[best] / 3 and name != self._causes[best].name and name not in names:
+                names.append(name)
+        return tuple(names[:_MAX_RIVALS])
 
 
-def _best(votes: Floats, most: int) -> list[int]:
-    means = votes.mean(axis=0)
-    return [int(index) for index in np.argsort(-means, kind="stable")[:most] if means[index] > 0]
+def _under(cause_indices: Sequence[int], episodes: Sequence[SearchEpisode]) -> list[SearchEpisode]:
+    """Return the episodes that ran under one of these causes."""
+    return [episode for episode in episodes if episode.cause_index in cause_indices]
 
 
-def _space_filling(suspect: CandidateCause, count: int, round_: int) -> list[dict[str, float]]:
-    keys = list(suspect.spec.values)
-    points = qmc.LatinHypercube(len(keys), seed=derive_seed(suspect.name, round_) % 2**32).random(count)
-    return [dict(zip(keys, np.minimum(point, _SHARE.high).tolist(), strict=True)) for point in points]
+def _failures(episodes: Sequence[SearchEpisode]) -> list[SearchEpisode]:
+    """Return the episodes that failed as one of the incidents did."""
+    return [episode for episode in episodes if episode.failed_modes]
+
+
+def _most_voted(votes: Floats, limit: int) -> list[int]:
+    """Return the indices of up to `limit` causes that got any vote, the most voted first."""
+    mean_votes = votes.mean(axis=0)
+    ranking = np.argsort(-mean_votes, kind="stable")
+    return [int(index) for index in ranking[:limit] if mean_votes[index] > 0]
+
+
+def _latin_hypercube(cause: CandidateCause, count: int, round_number: int) -> list[dict[str, float]]:
+    """Return `count` space-filling points, each with a quantile for every quantity of the cause."""
+    keys = list(cause.spec.values)
+    seed = derive_seed(cause.name, round_number) % 2**32
+    points = qmc.LatinHypercube(len(keys), seed=seed).random(count)
+    points = np.minimum(points, _SHARE.high)
+    return [dict(zip(keys, point, strict=True)) for point in points.tolist()]
+
+
+def _central_range(plausible_range: Distribution, shares: Sequence[float]) -> Distribution:
+    """Return the range of the middle 80% of these quantiles, widened about its centre if it is too narrow."""
+    low, high = np.quantile(shares, [0.1, 0.9])
+    low = min(low, (low + high - _MIN_REGION_WIDTH) / 2)
+    low = min(max(low, 0.0), 1 - _MIN_REGION_WIDTH)
+    high = min(max(high, low + _MIN_REGION_WIDTH), _SHARE.high)
+    return rounded_range(plausible_range.quantile(low), plausible_range.quantile(high))

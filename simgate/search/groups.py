@@ -1,4 +1,4 @@
-"""Group like incidents, so that one search serves many."""
+"""Group similar incidents, so that one search serves many."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -12,15 +12,20 @@ from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.logs.clips import Clip
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.failure_modes import CAUSES, NEAR, TOUCH, FailureModeTest, way_of
-from simgate.scenarios.growth import MEASURED, beyond
+from simgate.scenarios.growth import MEASURED, why_not_simulated
 from simgate.search.signature import AttemptSignals, attempt_of
 from simgate.tasks.registry import Task, TaskRegistry
+from simgate.tasks.spec import TaskSpec
 
 _SAME_MOMENT = timedelta(minutes=1)
-"""A report borrows the log of an incident of its robot and its kind that lies this close."""
-_USUAL = 0.15
-"""A measure within this share of its nominal value is no fault."""
-EVERYDAY_LATENCY_S = 0.04
+"""A report borrows the log of an incident that is this close in time, on the same robot and of the same kind."""
+_NOMINAL_TOLERANCE = 0.15
+"""A measurement within this share of its nominal value is no fault."""
+_EVERYDAY_LATENCY_S = 0.04
+"""A latency up to this is no fault, unless the incident's mode names a cause."""
+
+_Row = Mapping[str, Any]
+"""A row of the incidents table."""
 
 
 @dataclass(frozen=True)
@@ -31,86 +36,122 @@ class SearchIncident:
     mode: str
     category: str
     must_fix: bool
-    way: FailureModeTest
+    mode_test: FailureModeTest
+    """How to tell that an episode failed as this incident did."""
     measures: Mapping[str, float]
-    """Those that point to a fault."""
+    """The measurements that point to a fault."""
     usual: tuple[str, ...]
-    """Those that were taken, and rule their fault out."""
+    """The names of the measurements that were nominal, which rules their fault out."""
     force_n: float | None
     attempt: AttemptSignals | None
+    """What the policy saw and did, if that was logged."""
+
+    @property
+    def involves_person(self) -> bool:
+        """Whether the robot touched a person, or nearly did."""
+        return self.mode_test in (TOUCH, NEAR)
 
 
 @dataclass(frozen=True)
 class IncidentGroup:
+    """Similar incidents of one checkpoint on one task."""
+
     task: Task
     checkpoint: Checkpoint
     cases: tuple[SearchIncident, ...]
 
     @property
-    def ways(self) -> list[FailureModeTest]:
-        return list(dict.fromkeys(case.way for case in self.cases))
+    def has_logs(self) -> bool:
+        """Whether the incidents have logs. Either all of them do, or none."""
+        return self.cases[0].attempt is not None
+
+    @property
+    def mode_tests(self) -> list[FailureModeTest]:
+        """The tests for the incidents' failure modes, without repeats."""
+        return list(dict.fromkeys(incident.mode_test for incident in self.cases))
 
     @property
     def modes(self) -> tuple[str, ...]:
-        """The commonest first."""
-        modes = [case.mode for case in self.cases]
+        """The names of the incidents' failure modes, the commonest first."""
+        modes = [incident.mode for incident in self.cases]
         return tuple(sorted(set(modes), key=lambda mode: (-modes.count(mode), mode)))
 
 
 @dataclass(frozen=True)
 class Unsearchable:
+    """Incidents of one failure mode that cannot be searched, all for the same reason."""
+
     reason: str
     mode: str
     incidents: tuple[str, ...]
 
 
 def group_incidents(
-    incidents: pl.DataFrame, wanted: Collection[str], checkpoints: Sequence[Checkpoint], tasks: TaskRegistry
+    incidents: pl.DataFrame, incident_ids: Collection[str], checkpoints: Sequence[Checkpoint], tasks: TaskRegistry
 ) -> tuple[list[IncidentGroup], list[Unsearchable]]:
-    """Must-fix incidents come first. Logs tell causes apart, so incidents that have them are grouped more widely."""
-    kinds: dict[tuple[object, ...], list[list[SearchIncident]]] = defaultdict(list)
-    groups: list[tuple[Checkpoint, list[SearchIncident]]] = []
-    left: dict[tuple[str, str], list[str]] = defaultdict(list)
+    """Group the incidents that have these ids, and list those that cannot be searched.
+
+    Groups with a must-fix incident come first.
+    """
     logged = incidents.drop_nulls(["clip", "robot", "time"])
-    ordered = incidents.filter(pl.col("id").is_in(list(wanted))).sort(~pl.col("must_fix"), maintain_order=True)
-    for row in ordered.iter_rows(named=True):
+    selected = incidents.filter(pl.col("id").is_in(list(incident_ids)))
+    must_fix_first = selected.sort(~pl.col("must_fix"), maintain_order=True)
+
+    groups: list[tuple[Checkpoint, list[SearchIncident]]] = []
+    groups_by_key: dict[tuple[object, ...], list[list[SearchIncident]]] = defaultdict(list)
+    unsearchable: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for row in must_fix_first.iter_rows(named=True):
         checkpoint = match_checkpoint(row["checkpoint"], checkpoints)
         if checkpoint and row["task"] in checkpoint.tasks:
             checkpoint = checkpoint.on(row["task"])
-        case = _obstacle(row, checkpoint, tasks) or _case(row, checkpoint, logged, tasks)
-        if isinstance(case, str):
-            left[case, row["mode"]].append(row["id"])
+        reason = _why_unsearchable(row, checkpoint, tasks)
+        if reason:
+            unsearchable[reason, row["mode"]].append(row["id"])
             continue
         assert checkpoint
-        kind = (case.attempt.form, case.way in (TOUCH, NEAR)) if case.attempt else (case.mode, case.category)
-        alike = kinds[checkpoint.sha256, checkpoint.task, tuple(case.measures), case.usual, kind]
-        if (cases := next((cases for cases in alike if _close(case, cases)), None)) is None:
-            alike.append(cases := [])
-            groups.append((checkpoint, cases))
-        cases.append(case)
+        incident = _read_incident(row, tasks[checkpoint.task], logged)
+
+        similar_groups = groups_by_key[_grouping_key(incident, checkpoint)]
+        members = next((members for members in similar_groups if _has_similar_measures(incident, members)), None)
+        if members is None:
+            members = []
+            similar_groups.append(members)
+            groups.append((checkpoint, members))
+        members.append(incident)
     return (
-        [IncidentGroup(tasks[checkpoint.task], checkpoint, tuple(cases)) for checkpoint, cases in groups],
-        [Unsearchable(reason, mode, tuple(ids)) for (reason, mode), ids in left.items()],
+        [IncidentGroup(tasks[checkpoint.task], checkpoint, tuple(members)) for checkpoint, members in groups],
+        [Unsearchable(reason, mode, tuple(ids)) for (reason, mode), ids in unsearchable.items()],
     )
 
 
-def _close(case: SearchIncident, others: Sequence[SearchIncident]) -> bool:
-    return all(0.5 <= value / other.measures[name] <= 2 for name, value in case.measures.items() for other in others)
+def _grouping_key(incident: SearchIncident, checkpoint: Checkpoint) -> tuple[object, ...]:
+    """Return what the incidents of a group share. Logs tell causes apart, so logged incidents may differ in mode."""
+    shared = (checkpoint.sha256, checkpoint.task, tuple(incident.measures), incident.usual)
+    if incident.attempt:
+        return (*shared, incident.attempt.form, incident.involves_person)
+    return (*shared, incident.mode, incident.category)
 
 
-def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None, tasks: TaskRegistry) -> str | None:
-    """Why no search can be made."""
+def _has_similar_measures(incident: SearchIncident, others: Sequence[SearchIncident]) -> bool:
+    """Return whether each of the incident's measurements is within a factor of two of all the others'."""
+    for name, value in incident.measures.items():
+        if not all(0.5 <= value / other.measures[name] <= 2 for other in others):
+            return False
+    return True
+
+
+def _why_unsearchable(row: _Row, checkpoint: Checkpoint | None, tasks: TaskRegistry) -> str | None:
+    """Return why no search can be made for an incident, or None if one can."""
     if row["task"] and row["task"] not in tasks:
         return f"The workspace has no task '{row['task']}'."
     if not row["checkpoint"]:
         return "The checkpoint that was running is unknown, and there is no baseline to stand in."
     if not checkpoint:
-        return f"The workspace lacks '{row['checkpoint']}', which was running. `simgate checkpoints add` takes it in."
+        return f"The workspace lacks '{row['checkpoint']}', which was running. Add it with `simgate checkpoints add`."
     if row["task"] != checkpoint.task and (row["task"] or len(checkpoint.tasks) > 1):
-        return (
-            f"{checkpoint.name} does {' and '.join(checkpoint.tasks)}, and the incident names "
-            f"{row['task'] or 'no task'}."
-        )
+        checkpoint_tasks = " and ".join(checkpoint.tasks)
+        incident_task = row["task"] or "no task"
+        return f"{checkpoint.name} does {checkpoint_tasks}, and the incident names {incident_task}."
     if tasks.problem_of(checkpoint.task):
         return f"The task {checkpoint.task} does not open. `simgate tasks {checkpoint.task}` says why."
     task = tasks[checkpoint.task]
@@ -118,45 +159,65 @@ def _obstacle(row: Mapping[str, Any], checkpoint: Checkpoint | None, tasks: Task
         return f"The episodes of {task.name} are imported, so simgate cannot search it."
     if not way_of(row["mode"], task.spec):
         return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
-    reasons = (
-        beyond(task.spec, name, row[name]) for name in MEASURED if row[name] and task.spec.targets(MEASURED[name].fault)
-    )
-    return next((f"I{reason[1:]}." for reason in reasons if reason), None)
+    for measure, quantity in MEASURED.items():
+        if row[measure] and task.spec.targets(quantity.fault):
+            reason = why_not_simulated(task.spec, measure, row[measure])
+            if reason:
+                return reason[0].upper() + reason[1:] + "."
+    return None
 
 
-def _case(
-    row: Mapping[str, Any], checkpoint: Checkpoint | None, logged: pl.DataFrame, tasks: TaskRegistry
-) -> SearchIncident:
-    assert checkpoint
-    task = tasks[checkpoint.task]
-    way = way_of(row["mode"], task.spec)
-    assert way
+def _read_incident(row: _Row, task: Task, logged: pl.DataFrame) -> SearchIncident:
+    """Read an incident that can be searched. `logged` are the incidents whose logs it may borrow."""
+    mode_test = way_of(row["mode"], task.spec)
+    assert mode_test
     if row["clip"] is None and row["time"] and len(logged):
-        apart = (pl.col("time") - row["time"]).abs()
-        near = logged.filter(apart <= _SAME_MOMENT, pl.col("robot") == (row["robot"] or "")).sort(apart)
-        twin = next((one for one in near.iter_rows(named=True) if way_of(one["mode"], task.spec) == way), {})
-        row = {**row} | {name: twin.get(name) for name in ("clip", *MEASURED) if row[name] is None}
-    taken, usual = (
-        {
-            name: row[name]
-            for name, cause in MEASURED.items()
-            if row[name] is not None and task.spec.targets(cause.fault)
-        },
-        [],
-    )
-    for name, value in taken.items():
-        cause = MEASURED[name]
-        nominal = task.spec.nominal.get((cause.fault, task.spec.targets(cause.fault)[0], cause.quantity), (0.0,))[0]
-        slack = EVERYDAY_LATENCY_S if name == "latency_s" and row["mode"] not in CAUSES else _USUAL * nominal
-        usual += [name] if value <= 0 or abs(value - nominal) <= slack else []
+        row = _borrow_log(row, mode_test, task.spec, logged)
+
+    measures = {}
+    nominal_measures = []
+    for measure, quantity in MEASURED.items():
+        value = row[measure]
+        if value is None or not task.spec.targets(quantity.fault):
+            continue
+        if _is_nominal(measure, value, row["mode"], task.spec):
+            nominal_measures.append(measure)
+        else:
+            measures[measure] = value
+
+    attempt = None
+    if row["clip"] and row["mode"] not in CAUSES:
+        attempt = attempt_of(Clip.decode(row["clip"]), task)
     return SearchIncident(
         id=row["id"],
         mode=row["mode"],
         category=row["category"],
         must_fix=row["must_fix"],
-        way=way,
-        measures={name: value for name, value in taken.items() if name not in usual},
-        usual=tuple(usual),
+        mode_test=mode_test,
+        measures=measures,
+        usual=tuple(nominal_measures),
         force_n=row["force_n"],
-        attempt=attempt_of(Clip.decode(row["clip"]), task) if row["clip"] and row["mode"] not in CAUSES else None,
+        attempt=attempt,
     )
+
+
+def _borrow_log(row: _Row, mode_test: FailureModeTest, task: TaskSpec, logged: pl.DataFrame) -> _Row:
+    """Fill in a report's missing log and measurements from the nearest logged incident of its robot and its kind."""
+    time_apart = (pl.col("time") - row["time"]).abs()
+    same_robot = pl.col("robot") == (row["robot"] or "")
+    nearby = logged.filter(time_apart <= _SAME_MOMENT, same_robot).sort(time_apart)
+    for other in nearby.iter_rows(named=True):
+        if way_of(other["mode"], task) == mode_test:
+            borrowed = {column: other.get(column) for column in ("clip", *MEASURED) if row[column] is None}
+            return {**row, **borrowed}
+    return row
+
+
+def _is_nominal(measure: str, value: float, mode: str, task: TaskSpec) -> bool:
+    fault = MEASURED[measure].fault
+    target = task.targets(fault)[0]
+    nominal = task.nominal.get((fault, target, MEASURED[measure].quantity), (0.0,))[0]
+    tolerance = _NOMINAL_TOLERANCE * nominal
+    if measure == "latency_s" and mode not in CAUSES:
+        tolerance = _EVERYDAY_LATENCY_S
+    return value <= 0 or abs(value - nominal) <= tolerance

@@ -18,36 +18,48 @@ from simgate.system.text import count
 from simgate.workspace.folder import WorkspaceFolder
 
 Faults = tuple[FaultSpec, ...]
+Outcomes = list[Outcome | None]
+"""One for each episode. None is an episode that ended in an error, which shows nothing about the checkpoint."""
+
+_MAX_ERROR_SHARE = 0.25
 
 
 @dataclass
 class SearchRunner:
+    """Runs the episodes of a search, and remembers their outcomes so that no draw runs twice."""
+
     workspace: WorkspaceFolder
     runtime: Runtime
     checkpoint: Checkpoint
     episodes: int = 0
-    """How many it has run."""
-    _kept: dict[tuple[str, Detail], Outcome | None] = field(default_factory=dict)
+    """How many episodes it has run."""
+    _cache: dict[tuple[str, Detail], Outcome | None] = field(default_factory=dict)
 
-    def run(self, draws: Sequence[Draw], detail: Detail = "") -> list[Outcome | None]:
-        """None for an episode that ended in an error, which shows nothing. No draw runs twice."""
-        keys = [(repr(one), detail) for one in draws]
-        missing = list({key: one for key, one in zip(keys, draws, strict=True) if key not in self._kept}.items())
-        wanted, errors = [Episode(self.checkpoint, one) for _, one in missing], []
-        for index, result in dispatch_episodes(
-            wanted, self.runtime, self.workspace.settings.rollout, self.workspace, detail
-        ):
-            errors += [result.error] if isinstance(result, EpisodeError) else []
-            self._kept[missing[index][0]] = None if isinstance(result, EpisodeError) else result
-        self.episodes += len(missing)
-        if len(errors) > len(draws) / 4:
+    def run(self, episode_draws: Sequence[Draw], detail: Detail = "") -> Outcomes:
+        """Return the outcome of each draw. Raise if more than a quarter of them end in an error."""
+        keys = [(repr(episode_draw), detail) for episode_draw in episode_draws]
+        draws_by_key = dict(zip(keys, episode_draws, strict=True))
+        new_keys = [key for key in draws_by_key if key not in self._cache]
+        episodes = [Episode(self.checkpoint, draws_by_key[key]) for key in new_keys]
+
+        errors = []
+        settings = self.workspace.settings.rollout
+        for index, result in dispatch_episodes(episodes, self.runtime, settings, self.workspace, detail):
+            if isinstance(result, EpisodeError):
+                errors.append(result.error)
+                self._cache[new_keys[index]] = None
+            else:
+                self._cache[new_keys[index]] = result
+        self.episodes += len(episodes)
+
+        if len(errors) > _MAX_ERROR_SHARE * len(episode_draws):
             raise SimgateError(
                 f"{count(len(errors), 'episode')} of {self.checkpoint.name} ended in an error: {errors[0]}"
             )
-        return [self._kept[key] for key in keys]
+        return [self._cache[key] for key in keys]
 
-    def compare(self, sets: Sequence[Faults], purpose: str, episodes: int) -> list[list[Outcome | None]]:
-        """Each set of faults on the same seeds, which belong to that purpose alone."""
+    def compare(self, fault_sets: Sequence[Faults], purpose: str, episodes: int) -> list[Outcomes]:
+        """Run each set of faults on the same seeds, and return each set's outcomes. Each purpose has its own seeds."""
         seeds = [derive_seed("expand", purpose, index) for index in range(episodes)]
-        outcomes = self.run([draw(faults, seed) for faults in sets for seed in seeds])
+        outcomes = self.run([draw(faults, seed) for faults in fault_sets for seed in seeds])
         return [outcomes[start : start + episodes] for start in range(0, len(outcomes), episodes)]

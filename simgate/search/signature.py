@@ -1,4 +1,4 @@
-"""Figures that describe how an attempt went, computed alike from a robot's log and from a simulated episode."""
+"""Compute features that describe how an attempt went, alike from a robot's log and from a simulated episode."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -10,117 +10,227 @@ from simgate.arrays import Floats
 from simgate.fleet.logs.clips import Clip
 from simgate.rollout.loop.traces import SENT
 from simgate.tasks.registry import Task
+from simgate.tasks.spec import TaskSpec
 
 Signals = Mapping[str, Floats]
-"""By observation, or SENT: (ticks, width), up to the moment of the failure."""
+"""Each observation by name, and the action as SENT. Each is shaped (ticks, width) and ends at the failure."""
+_Series = tuple[Floats, Floats]
+"""One column of a log: its times in seconds from the incident, and its values."""
 
 _TAIL_S = 1.5
-_LEAST_TICKS = 5
+"""How much of an attempt is compared, where the log does not have its start."""
+_MIN_TICKS = 5
 _DECIMALS = 4
 """Finer detail would only tell a log from a simulation."""
 _JOINTS = "joint_pos"
+_COMPONENT = r"(?P<signal>\w+)[._\[](?P<index>\d+|[xyz])\]?"
+"""One value of a signal, as in part_pos.0, part_pos_x or action[2]."""
+_MAX_LAG_TICKS = 30
+_TICKS_AFTER_GRIP = (0, 2, 4, 7)
+_EPSILON = 1e-12
+"""Keeps a signal that never moves from causing a division by zero."""
 
 
 @dataclass(frozen=True)
 class AttemptSignals:
+    """What the policy saw and did in a logged attempt, at the policy's ticks."""
+
     signals: Signals
     whole: bool
     """Whether it runs from the episode's start. Otherwise only its last moments are compared."""
 
     @property
     def form(self) -> tuple[tuple[str, ...], bool]:
-        """Attempts of one form have the same figures."""
+        """The names of its signals, and whether it is whole. Attempts that agree in this have the same features."""
         return tuple(sorted(self.signals)), self.whole
 
 
 def attempt_of(clip: Clip, task: Task) -> AttemptSignals | None:
-    """The clip at the policy's ticks. A signal counts only where the log has all of its values."""
-    spec, joints = task.spec, list(task.spec.joints)
-    widths, columns = {**spec.observations, SENT: spec.actions.size}, {}
+    """Resample a log's clip at the policy's ticks. A signal counts only if the log has all of its values.
+
+    Return None if the clip is too short, or has nothing but the joints' positions.
+    """
+    spec = task.spec
+    widths = {**spec.observations, SENT: spec.actions.size}
+    columns = _find_columns(clip, spec, widths)
+    complete_signals = []
+    for name, width in widths.items():
+        if all((name, index) in columns for index in range(width)):
+            complete_signals.append(name)
+    if set(complete_signals) <= {_JOINTS}:
+        return None
+
+    # Times count from the incident, so the start of the episode is negative.
+    is_whole = clip.start_s is not None and -clip.start_s <= spec.time_limit_s + 2 * spec.period_s
+    first_tick_s = clip.start_s or -np.inf
+    if not is_whole:
+        first_tick_s = max(first_tick_s, -_TAIL_S)
+    tick_count = min(round(-first_tick_s / spec.period_s) + 1, spec.ticks)
+    ticks_s = first_tick_s + spec.period_s * np.arange(tick_count)
+
+    signals = {}
+    for name in complete_signals:
+        resampled = [_resample(columns[name, index], ticks_s, spec.period_s) for index in range(widths[name])]
+        signals[name] = np.column_stack(resampled)
+    return AttemptSignals(signals, is_whole) if len(ticks_s) >= _MIN_TICKS else None
+
+
+def _find_columns(clip: Clip, task: TaskSpec, widths: Mapping[str, int]) -> dict[tuple[str, int], _Series]:
+    """Return the clip's columns by the signal that each belongs to, and its index in that signal."""
+    joints = list(task.joints)
+    columns = {}
     for (role, name), series in clip.signals.items():
-        if role == "position" and (name in joints or name.isdecimal()):
-            columns[_JOINTS, joints.index(name) if name in joints else int(name)] = series
+        if role == "position" and name in joints:
+            columns[_JOINTS, joints.index(name)] = series
+        elif role == "position" and name.isdecimal():
+            columns[_JOINTS, int(name)] = series
         elif role == "policy" and name in widths:
             columns[name, 0] = series
-        elif role == "policy" and (parts := re.fullmatch(r"(\w+)[._\[](\d+|[xyz])\]?", name)):
-            columns[parts[1], int(parts[2]) if parts[2].isdecimal() else "xyz".index(parts[2])] = series
-    names = [name for name, width in widths.items() if all((name, place) in columns for place in range(width))]
-    if not set(names) - {_JOINTS}:
-        return None
-    whole = clip.start_s is not None and -clip.start_s <= spec.time_limit_s + 2 * spec.period_s
-    first_s = max(clip.start_s or -np.inf, -np.inf if whole else -_TAIL_S)
-    ticks_s = first_s + spec.period_s * np.arange(min(round(-first_s / spec.period_s) + 1, spec.ticks))
+        elif role == "policy":
+            match = re.fullmatch(_COMPONENT, name)
+            if match:
+                index = int(match["index"]) if match["index"].isdecimal() else "xyz".index(match["index"])
+                columns[match["signal"], index] = series
+    return columns
 
-    def held(time_s: Floats, values: Floats) -> Floats:
-        """Each tick takes the last sample, so a gap in the log shows as the stale value that the policy saw."""
-        reach_s = min(float(np.median(np.diff(time_s))) if len(time_s) > 1 else 0.0, spec.period_s) / 2
-        return values[np.maximum(np.searchsorted(time_s, ticks_s + reach_s, "right") - 1, 0)]
 
-    signals = {name: np.column_stack([held(*columns[name, i]) for i in range(widths[name])]) for name in names}
-    return AttemptSignals(signals, whole) if len(ticks_s) >= _LEAST_TICKS else None
+def _resample(series: _Series, ticks_s: Floats, period_s: float) -> Floats:
+    """Take the last sample at each tick, so that a gap in the log shows as the stale value that the policy saw."""
+    time_s, values = series
+    sample_period_s = float(np.median(np.diff(time_s))) if len(time_s) > 1 else 0.0
+    tolerance_s = min(sample_period_s, period_s) / 2
+    last_sample = np.searchsorted(time_s, ticks_s + tolerance_s, "right") - 1
+    return values[np.maximum(last_sample, 0)]
 
 
 def figures(signals: Signals, form: tuple[Sequence[str], bool], task: Task) -> Floats:
-    """One vector, whose length depends on the form alone."""
-    (names, whole), tail = form, round(_TAIL_S / task.spec.period_s) + 1
-    found = {name: signals[name][None if whole else -tail :].round(_DECIMALS) for name in names}
-    if (short := _LEAST_TICKS - len(found[names[0]])) > 0:
-        found = {name: np.pad(values, ((short, 0), (0, 0)), "edge") for name, values in found.items()}
-    pairs = task.causes.pairs(found)
-    table = np.column_stack([*found.values(), *(one - other for one, other in pairs)])
-    parts = [_levels(table), _steps(table), np.array([len(table)], dtype=np.float64)]
-    parts += [_response(np.diff(other, axis=0), np.diff(one, axis=0)) for one, other in pairs]
-    if SENT in found:
-        parts += [_while_gripping(table, found[SENT][:, place] > 0) for place in task.spec.actions.gripper]
-        for place, (name, column) in task.causes.drives.items():
-            if name in found:
-                sent, moved = found[SENT][:, [place]], np.diff(found[name][:, [column]], axis=0)
-                sets_position = place in task.spec.actions.gripper
-                parts.append(
-                    _response(-np.diff(sent, axis=0, prepend=sent[:1])[:-1] if sets_position else sent[:-1], moved)
-                )
-    return np.asarray(np.nan_to_num(np.concatenate([np.ravel(part) for part in parts])))
+    """Return an attempt's features as one vector, whose length depends only on which signals it has.
+
+    `form` is the names of the signals to use, and whether to use the whole attempt or only its last moments.
+    """
+    window = _comparison_window(signals, form, task.spec.period_s)
+    pairs = task.causes.pairs(window)
+    differences = [first - second for first, second in pairs]
+    table = np.column_stack([*window.values(), *differences])  # (ticks, columns)
+
+    parts = [_level_features(table), _step_features(table), np.array([len(table)], dtype=np.float64)]
+    for first, second in pairs:
+        parts.append(_response_features(np.diff(second, axis=0), np.diff(first, axis=0)))
+    if SENT in window:
+        parts += _action_features(window, table, task)
+    features = np.concatenate([np.ravel(part) for part in parts])
+    return np.asarray(np.nan_to_num(features))
 
 
-def _levels(table: Floats) -> Floats:
-    last, third = table[-10:], table[min(6, len(table) - 1)]
-    middle = np.sort(table, axis=0)[[0, len(table) // 2, -1]]
-    return np.array([table[0], third - table[0], *middle, last.mean(axis=0), last.std(axis=0), table[-1]])
+def _comparison_window(signals: Signals, form: tuple[Sequence[str], bool], period_s: float) -> dict[str, Floats]:
+    """Return the rounded ticks that are compared. Too short an attempt is padded with its first values."""
+    names, is_whole = form
+    tail_ticks = round(_TAIL_S / period_s) + 1
+    start = 0 if is_whole else -tail_ticks
+    window = {name: signals[name][start:].round(_DECIMALS) for name in names}
+    missing_ticks = _MIN_TICKS - len(window[names[0]])
+    if missing_ticks > 0:
+        window = {name: np.pad(values, ((missing_ticks, 0), (0, 0)), "edge") for name, values in window.items()}
+    return window
 
 
-def _steps(table: Floats) -> Floats:
-    """How each signal moves from tick to tick: how fast, how roughly, and how often not at all."""
-    steps, bends = np.abs(np.diff(table, axis=0)), np.sort(np.abs(np.diff(table, 2, axis=0)), axis=0)
-    same = steps == 0
-    repeats = same.cumsum(axis=0)
-    runs = repeats - np.maximum.accumulate(np.where(same, 0, repeats), axis=0)
-    finest = np.where(same, np.inf, steps).min(axis=0)
-    counts = same.mean(axis=0), runs.max(axis=0), (runs == 1).sum(axis=0), np.where(np.isinf(finest), 0, finest)
-    return np.array([steps.mean(axis=0), steps.max(axis=0), *bends[[len(bends) // 4, len(bends) // 2, -1]], *counts])
-
-
-def _response(given: Floats, moved: Floats) -> Floats:
-    """The lag at which `moved` best follows `given`, how well and how strongly, and what that leaves."""
-    most = min(30, len(given) - 2)
-    padded = np.concatenate([np.zeros((most, given.shape[1])), given])
-    shifted = padded[np.arange(most, -1, -1)[:, None] + np.arange(len(given))].reshape(most + 1, -1)
-    moved = moved.ravel()
-    cross, power = (shifted * moved).sum(axis=1), (shifted * shifted).sum(axis=1) + 1e-12
-    fits = cross / np.sqrt(power * ((moved**2).sum() + 1e-12))
-    lag = int(fits.argmax())
-    gain, late = cross[lag] / power[lag], shifted[lag]
-    left, small = moved - gain * late, np.abs(late) <= np.sort(np.abs(late))[len(late) // 2]
-    gentle = (late * moved)[small].sum() / ((late[small] ** 2).sum() + 1e-12)
-    near = np.maximum(fits[:8], 0) ** 8
-    centre = near @ np.arange(len(near)) / (near.sum() + 1e-12)
-    return np.array([lag, centre, fits[lag], fits[0], gain, gentle, left.mean(), left.std(), np.abs(left).max()])
-
-
-def _while_gripping(table: Floats, closing: np.typing.NDArray[np.bool_]) -> Floats:
-    if not closing.any():
-        return np.zeros(5 * table.shape[1] + 3)
-    first = int(closing.argmax())
-    counts = first, closing.mean(), np.count_nonzero(np.diff(closing))
-    return np.concatenate(
-        [*table[np.minimum(first + np.array([0, 2, 4, 7]), len(table) - 1)], np.median(table[closing], axis=0), counts]
+def _level_features(table: Floats) -> Floats:
+    """Return where each column starts, how it first moves, its extremes and median, and how it ends."""
+    early_change = table[min(6, len(table) - 1)] - table[0]
+    lowest, median, highest = np.sort(table, axis=0)[[0, len(table) // 2, -1]]
+    ending = table[-10:]
+    return np.array(
+        [table[0], early_change, lowest, median, highest, ending.mean(axis=0), ending.std(axis=0), table[-1]]
     )
+
+
+def _step_features(table: Floats) -> Floats:
+    """Return how each column moves from tick to tick: how fast, how roughly, and how often not at all."""
+    steps = np.abs(np.diff(table, axis=0))
+    bends = np.sort(np.abs(np.diff(table, 2, axis=0)), axis=0)
+    is_repeat = steps == 0
+    repeats_so_far = is_repeat.cumsum(axis=0)
+    repeats_at_last_move = np.maximum.accumulate(np.where(is_repeat, 0, repeats_so_far), axis=0)
+    repeats_in_a_row = repeats_so_far - repeats_at_last_move
+    finest_step = np.where(is_repeat, np.inf, steps).min(axis=0)
+    return np.array(
+        [
+            steps.mean(axis=0),
+            steps.max(axis=0),
+            bends[len(bends) // 4],
+            bends[len(bends) // 2],
+            bends[-1],
+            is_repeat.mean(axis=0),
+            repeats_in_a_row.max(axis=0),  # The longest freeze.
+            (repeats_in_a_row == 1).sum(axis=0),  # The number of freezes.
+            np.where(np.isinf(finest_step), 0, finest_step),
+        ]
+    )
+
+
+def _action_features(window: Signals, table: Floats, task: Task) -> list[Floats]:
+    """Return what happens while each gripper closes, and how each driven observation follows its command."""
+    actions = window[SENT]
+    grippers = task.spec.actions.gripper
+    parts = [_grip_features(table, is_closing=actions[:, index] > 0) for index in grippers]
+    for index, (observation, column) in task.causes.drives.items():
+        if observation not in window:
+            continue
+        command = actions[:, [index]]
+        if index in grippers:  # It sets a position, so it is a change of command that moves the fingers.
+            command = -np.diff(command, axis=0, prepend=command[:1])
+        movement = np.diff(window[observation][:, [column]], axis=0)
+        parts.append(_response_features(command[:-1], movement))
+    return parts
+
+
+def _response_features(stimulus: Floats, response: Floats) -> Floats:
+    """Return the lag at which `response` best follows `stimulus`, how well and how strongly, and what is left over.
+
+    Both are shaped (ticks, width).
+    """
+    max_lag = min(_MAX_LAG_TICKS, len(stimulus) - 2)
+    padded = np.concatenate([np.zeros((max_lag, stimulus.shape[1])), stimulus])
+    rows_by_lag = np.arange(max_lag, -1, -1)[:, None] + np.arange(len(stimulus))
+    delayed_by_lag = padded[rows_by_lag].reshape(max_lag + 1, -1)  # Row k is the stimulus, k ticks late.
+    response = response.ravel()
+
+    cross = (delayed_by_lag * response).sum(axis=1)
+    power = (delayed_by_lag * delayed_by_lag).sum(axis=1) + _EPSILON
+    correlations = cross / np.sqrt(power * ((response**2).sum() + _EPSILON))
+    lag = int(correlations.argmax())
+    gain = cross[lag] / power[lag]
+    delayed = delayed_by_lag[lag]
+    residual = response - gain * delayed
+
+    is_small = np.abs(delayed) <= np.sort(np.abs(delayed))[len(delayed) // 2]
+    small_signal_gain = (delayed * response)[is_small].sum() / ((delayed[is_small] ** 2).sum() + _EPSILON)
+
+    # A mean of the first 8 lags, weighted sharply toward the best, resolves a lag that falls between two ticks.
+    weights = np.maximum(correlations[:8], 0) ** 8
+    fractional_lag = weights @ np.arange(len(weights)) / (weights.sum() + _EPSILON)
+    return np.array(
+        [
+            lag,
+            fractional_lag,
+            correlations[lag],
+            correlations[0],
+            gain,
+            small_signal_gain,
+            residual.mean(),
+            residual.std(),
+            np.abs(residual).max(),
+        ]
+    )
+
+
+def _grip_features(table: Floats, is_closing: np.typing.NDArray[np.bool_]) -> Floats:
+    """Return each column just after the gripper first closes and its median while closed, and the grip's timing."""
+    if not is_closing.any():
+        rows = len(_TICKS_AFTER_GRIP) + 1
+        return np.zeros(rows * table.shape[1] + 3)
+    first_tick = int(is_closing.argmax())
+    snapshots = table[np.minimum(first_tick + np.array(_TICKS_AFTER_GRIP), len(table) - 1)]
+    switches = np.count_nonzero(np.diff(is_closing))
+    timing = (first_tick, is_closing.mean(), switches)
+    return np.concatenate([*snapshots, np.median(table[is_closing], axis=0), timing])

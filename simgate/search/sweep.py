@@ -1,4 +1,4 @@
-"""Success against the strength of one fault, or of two."""
+"""Build the scenarios of a sweep, which measures success against the strength of one fault or of two."""
 
 import itertools
 from collections.abc import Sequence
@@ -12,53 +12,71 @@ from simgate.scenarios.fault_parameters import FaultParameter, with_dials
 from simgate.scenarios.fault_specs import write_faults
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.values import parse_number
-from simgate.search.candidate_causes import CandidateCause, rises
+from simgate.search.candidate_causes import CandidateCause, is_higher_end_harsher
 from simgate.tasks.spec import TaskSpec
 
 FAMILY = "sweep"
-"""Its seeds are not the gate's."""
+"""The seed family of a sweep, which keeps its seeds apart from the gate's."""
 
 
 @dataclass(frozen=True)
 class SweepAxis:
+    """A fault parameter, and the values at which it is run."""
+
     dial: FaultParameter
     levels: tuple[float, ...]
-    """The mildest first."""
+    """Mildest first."""
 
 
-def axis_of(dial: FaultParameter, steps: int, task: TaskSpec, plausible: Sequence[CandidateCause]) -> SweepAxis:
-    """The dial's value is LOW:HIGH. Without one, the range is what the task holds to be plausible."""
-    if dial.key not in (quantities := task.faults[dial.fault].all_quantities()):
-        raise InputError(f"{dial.fault} has no quantity '{dial.key}'. {suggest(dial.key, quantities)}")
-    known = [one.spec for one in plausible if (one.spec.name, one.spec.target) == (dial.fault, dial.target)]
+def axis_of(parameter: FaultParameter, steps: int, task: TaskSpec, causes: Sequence[CandidateCause]) -> SweepAxis:
+    """Return an axis of `steps` evenly spaced levels.
+
+    The parameter's value gives the range, as LOW:HIGH. If it has no value, the range is the plausible one in `causes`.
+    """
+    quantities = task.faults[parameter.fault].all_quantities()
+    if parameter.key not in quantities:
+        raise InputError(f"{parameter.fault} has no quantity '{parameter.key}'. {suggest(parameter.key, quantities)}")
     try:
-        if dial.value is None and dial.fault == PARAMETER:
-            parameter = task.parameters[dial.target]
-            low, high = parameter.low, parameter.high
-        elif dial.value is None and known and dial.key in known[-1].values:
-            low, high = known[-1].values[dial.key].bounds
-        else:
-            low, high = sorted(map(parse_number, str(dial.value).split(":")))
+        low, high = _sweep_range(parameter, task, causes)
         if low == high:
-            raise ValueError
+            raise ValueError("the range is empty")
     except ValueError as error:
-        raise InputError(f"Give {dial.name} a range of two numbers, as in {dial.name}=0.1:0.5.") from error
+        raise InputError(f"Give {parameter.name} a range of two numbers, as in {parameter.name}=0.1:0.5.") from error
     levels = [float(f"{level:.6g}") for level in np.linspace(low, high, steps)]
-    rising = rises(task, dial.fault, dial.target, dial.key, (low, high))
-    return SweepAxis(dial, tuple(levels if rising else levels[::-1]))
+    if not is_higher_end_harsher(task, parameter.fault, parameter.target, parameter.key, (low, high)):
+        levels.reverse()
+    return SweepAxis(parameter, tuple(levels))
+
+
+def _sweep_range(parameter: FaultParameter, task: TaskSpec, causes: Sequence[CandidateCause]) -> tuple[float, float]:
+    """Return the range to sweep. Raise ValueError if the user gave no valid one and there is no default."""
+    if parameter.value is None:
+        if parameter.fault == PARAMETER:
+            declared = task.parameters[parameter.target]
+            return declared.low, declared.high
+        specs_by_fault = {(cause.spec.name, cause.spec.target): cause.spec for cause in causes}
+        spec = specs_by_fault.get((parameter.fault, parameter.target))
+        if spec and parameter.key in spec.values:
+            return spec.values[parameter.key].bounds
+    low, high = sorted(parse_number(end) for end in str(parameter.value).split(":"))
+    return low, high
 
 
 def grid(
-    base: Scenario, task: TaskSpec, dials: Sequence[FaultParameter], axes: Sequence[SweepAxis]
+    base: Scenario, task: TaskSpec, fixed: Sequence[FaultParameter], axes: Sequence[SweepAxis]
 ) -> dict[tuple[float, ...], Scenario]:
-    """A scenario for each combination of levels."""
-    if len({axis.dial.label for axis in axes}) < len(axes):
+    """Return a scenario for each combination of the axes' levels. Each has the base's faults and the `fixed` values."""
+    swept_labels = {axis.dial.label for axis in axes}
+    if len(swept_labels) < len(axes):
         raise InputError("Name two different quantities.")
-    if both := {axis.dial.label for axis in axes}.intersection(dial.label for dial in dials):
-        raise InputError(f"--set fixes {both.pop()}, which is swept. Leave one of them out.")
-    found = {}
-    for number, levels in enumerate(itertools.product(*(axis.levels for axis in axes))):
-        turned = [replace(axis.dial, value=level) for axis, level in zip(axes, levels, strict=True)]
-        faults = write_faults(with_dials(base.fault_specs, [*dials, *turned], task))
-        found[levels] = Scenario.of(task, id=f"level-{number}", faults=faults, time_limit_s=base.time_limit_s)
-    return found
+    swept_and_fixed = swept_labels.intersection(parameter.label for parameter in fixed)
+    if swept_and_fixed:
+        raise InputError(f"--set fixes {swept_and_fixed.pop()}, which is swept. Leave one of them out.")
+
+    scenarios = {}
+    combinations = itertools.product(*(axis.levels for axis in axes))
+    for number, levels in enumerate(combinations):
+        swept = [replace(axis.dial, value=level) for axis, level in zip(axes, levels, strict=True)]
+        faults = write_faults(with_dials(base.fault_specs, [*fixed, *swept], task))
+        scenarios[levels] = Scenario.of(task, id=f"level-{number}", faults=faults, time_limit_s=base.time_limit_s)
+    return scenarios

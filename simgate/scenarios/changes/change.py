@@ -9,6 +9,8 @@ from simgate.workspace.storage import RecordPart
 
 
 class Change(RecordPart):
+    """One difference between two sets of acceptance criteria, with its id and its description."""
+
     id: str
     """A hash of all that changed, by which a waiver names this change and no other."""
     kind: str
@@ -17,12 +19,13 @@ class Change(RecordPart):
 
 
 def as_weakening(difference: Difference) -> Change:
+    """Describe a difference as a weakening."""
     text = wording(difference).weaker
     return Change(id=change_id(difference), kind=difference.kind, subject=difference.subject, text=text)
 
 
 def as_strengthening(difference: Difference) -> Change:
-    """`difference` is what would be a weakening if the change were undone."""
+    """Describe the reverse of a difference: a change that would be this weakening if it were undone."""
     undone = replace(difference, code=f"undone/{difference.code}")
     text = wording(difference).stronger
     return Change(id=change_id(undone), kind=difference.kind, subject=difference.subject, text=text)

@@ -7,11 +7,14 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Difference:
-    """The kind, the code, and the keys of the facts are stored spellings: a waiver's id rests on them."""
+    """One way in which the new acceptance criteria ask less than the old.
+
+    A waiver's id is a hash of the kind, the code and the facts, so none of their spellings may change.
+    """
 
     kind: str
     code: str
     subject: str
     """A scenario, a hazard, a setting, a task or a file of trials."""
     facts: Mapping[str, Any]
-    """Names and numbers, as JSON can hold them."""
+    """Names and numbers, in types that JSON has."""

@@ -22,8 +22,10 @@ _RANGES = {
 
 
 def change_id(difference: Difference) -> str:
+    """Return the id of a difference: `chg-` and 12 hexadecimal digits."""
     spelling = _first_spelling(difference) or [difference.code, difference.facts]
-    return f"chg-{hash_value([difference.kind, difference.subject, *spelling])[:12]}"
+    digest = hash_value([difference.kind, difference.subject, *spelling])
+    return f"chg-{digest[:12]}"
 
 
 def _first_spelling(difference: Difference) -> list[object] | None:
@@ -67,6 +69,7 @@ def _first_spelling(difference: Difference) -> list[object] | None:
 
 
 def _inside_scenario(difference: Difference) -> str | None:
+    """Return the first release's words for a difference within one scenario, or None for any other code."""
     facts = difference.facts
     before = facts.get("before")
     after = facts.get("after")
@@ -123,5 +126,6 @@ def _shapes(options: tuple[str, ...]) -> str:
         named = " or ".join(options)
     else:
         sizes_mm = 1e3 * np.ptp(hull_of(options[0]), axis=0)
-        named = f"a hull of {' × '.join(f'{size:.1f}' for size in sizes_mm)} mm"
+        size = " × ".join(f"{size_mm:.1f}" for size_mm in sizes_mm)
+        named = f"a hull of {size} mm"
     return f"{named} ({hash_value(options)[:6]})"

@@ -1,4 +1,4 @@
-"""How a change reads. No id rests on these words, so they may be improved freely."""
+"""Put a change into words for people. No id depends on these words, so they may be improved freely."""
 
 import json
 from typing import NamedTuple
@@ -17,12 +17,15 @@ _RANGES = {
 
 
 class Wording(NamedTuple):
+    """The words for a difference, in both directions."""
+
     weaker: str
     stronger: str
     """How the same change reads when it is made the other way round."""
 
 
 def wording(difference: Difference) -> Wording:
+    """Return how a difference reads as a weakening, and how its reverse reads as a strengthening."""
     subject = difference.subject
     facts = difference.facts
     match difference.code:
@@ -34,13 +37,13 @@ def wording(difference: Difference) -> Wording:
             hazard = f"the hazard {subject}"
             return Wording(f"{hazard} no longer applies to {facts['task']}", f"{hazard} now applies to {facts['task']}")
         case "hazard_criterion":
-            return _went(f"in the hazard {subject}, {facts['key']}", facts["before"], facts["after"])
+            return _went_from_to(f"in the hazard {subject}, {facts['key']}", facts["before"], facts["after"])
         case "hazard_severity":
-            return _went(f"in the hazard {subject}, the severity", facts["before"], facts["after"])
+            return _went_from_to(f"in the hazard {subject}, the severity", facts["before"], facts["after"])
         case "setting":
-            return _went(subject, facts["before"], facts["after"])
+            return _went_from_to(subject, facts["before"], facts["after"])
         case "score_thresholds":
-            return _went(subject, _thresholds(facts["before"]), _thresholds(facts["after"]))
+            return _went_from_to(subject, _thresholds(facts["before"]), _thresholds(facts["after"]))
         case "zone_smaller":
             zone = f"the keep-out zone {facts['zone']}"
             return Wording(f"{zone} is removed or smaller", f"{zone} is added or larger")
@@ -67,32 +70,32 @@ def _inside_scenario(difference: Difference) -> Wording:
     facts = difference.facts
     match difference.code:
         case "scenario_task":
-            return _went("the task", facts["before"], facts["after"])
+            return _went_from_to("the task", facts["before"], facts["after"])
         case "role":
-            return _went("its part in the gate", _ROLES[facts["before"]], _ROLES[facts["after"]])
+            return _went_from_to("its part in the gate", _ROLES[facts["before"]], _ROLES[facts["after"]])
         case "must_fix_dropped":
-            return Wording("it no longer stands for a must-fix incident", "it now stands for a must-fix incident")
+            return Wording("it no longer covers a must-fix incident", "it now covers a must-fix incident")
         case "purpose":
-            return _went("the purpose", facts["before"], facts["after"])
+            return _went_from_to("the purpose", facts["before"], facts["after"])
         case "scenario_limit":
-            return _went(facts["key"], facts["before"], facts["after"])
+            return _went_from_to(facts["key"], facts["before"], facts["after"])
         case "metric_limit":
-            return _went(f"{facts['key']} of the metric {facts['metric']}", facts["before"], facts["after"])
+            return _went_from_to(f"{facts['key']} of the metric {facts['metric']}", facts["before"], facts["after"])
         case "parameter_milder" | "parameter_narrower" | "parameter_changed":
-            went = _went(f"the parameter {facts['name']}", _value(facts["before"]), _value(facts["after"]))
+            went = _went_from_to(f"the parameter {facts['name']}", _value(facts["before"]), _value(facts["after"]))
             how = _RANGES[difference.code.replace("parameter", "range")]
             return Wording(f"{went.weaker}, which is {how}", went.stronger)
         case "episodes":
-            return _went("the count of episodes", facts["before"], facts["after"])
+            return _went_from_to("the count of episodes", facts["before"], facts["after"])
         case "condition":
-            return _went("the condition", facts["before"], facts["after"])
+            return _went_from_to("the condition", facts["before"], facts["after"])
         case "link_dropped":
             link = f"link to the {difference.kind} {facts['name']}"
             return Wording(f"the {link} is dropped", f"a {link} is added")
-    return _of_fault(difference)
+    return _inside_fault(difference)
 
 
-def _of_fault(difference: Difference) -> Wording:
+def _inside_fault(difference: Difference) -> Wording:
     facts = difference.facts
     fault = f"{facts['fault']} on {facts['target']}"
     quantity = f"{facts.get('key')} of {fault}"
@@ -107,25 +110,25 @@ def _of_fault(difference: Difference) -> Wording:
         case "quantity_removed":
             return _removed(quantity)
         case "range_milder" | "range_narrower" | "range_changed":
-            went = _went(quantity, _value(facts["before"]), _value(facts["after"]))
+            went = _went_from_to(quantity, _value(facts["before"]), _value(facts["after"]))
             return Wording(f"{went.weaker}, which is {_RANGES[difference.code]}", went.stronger)
         case "range_pinned":
-            return _went(quantity, "any", _value(facts["after"]))
+            return _went_from_to(quantity, "any", _value(facts["after"]))
         case "range_helps":
             value = f"{quantity}, {_value(facts['after'])},"
             return Wording(
                 f"{value} is added, and is milder than no fault", f"{value} which was milder than no fault, is removed"
             )
         case "shapes":
-            return _went(f"the shape of {fault}", _shapes(facts["before"]), _shapes(facts["after"]))
+            return _went_from_to(f"the shape of {fault}", _shapes(facts["before"]), _shapes(facts["after"]))
         case "event":
-            return _went(f"the event of {fault}", facts["before"] or None, facts["after"] or None)
+            return _went_from_to(f"the event of {fault}", facts["before"] or None, facts["after"] or None)
         case "end_added":
-            return _went(quantity, "no end", _value(facts["after"]))
+            return _went_from_to(quantity, "no end", _value(facts["after"]))
     raise ValueError(f"the change '{difference.code}' has no wording")
 
 
-def _went(what: str, before: object, after: object) -> Wording:
+def _went_from_to(what: str, before: object, after: object) -> Wording:
     before = "none" if before is None else before
     after = "none" if after is None else after
     return Wording(f"{what} went from {before} to {after}", f"{what} went from {after} to {before}")
