@@ -1,4 +1,4 @@
-"""Load a batched task, from the zoo or from a team's file."""
+"""Load a batched task, from the zoo or from the workspace."""
 
 import copy
 from dataclasses import replace
@@ -17,15 +17,18 @@ from simgate.tasks.zoo import zoo_task
 
 
 def load_batched(source: TaskSource, structure: Structure = ()) -> BatchedTask:
-    task = copy.copy(zoo_task(source.name) if source.kind == IN_ZOO else _team_task(source))
+    """Return the task with its plug-ins' faults, and with its scene built for the structure."""
+    original = zoo_task(source.name) if source.kind == IN_ZOO else _load_workspace_task(source)
+    task = copy.copy(original)
     task.spec = replace(task.spec, name=source.name, faults=load_catalogue(source.plugins))
     return build_task(task, structure)
 
 
-def _team_task(source: TaskSource) -> BatchedTask:
+def _load_workspace_task(source: TaskSource) -> BatchedTask:
     import_modules(source)
     entry = source.code or load_entry(source, source.binding["entry"])
-    task = entry() if isinstance(entry, type) and issubclass(entry, BatchedTask) else entry
+    is_task_class = isinstance(entry, type) and issubclass(entry, BatchedTask)
+    task = entry() if is_task_class else entry
     if not isinstance(task, BatchedTask):
         raise InputError(f"entry: {source.binding['entry']} must be a class that derives from BatchedTask.")
     _check_scene(task)

@@ -1,4 +1,4 @@
-"""Engines by name. Each is imported only in the worker that runs it."""
+"""The table of engines, and how a task is opened on one. An engine is imported only in the worker that runs it."""
 
 import importlib.metadata
 import json
@@ -20,58 +20,74 @@ from simgate.tasks.batched_env import BatchedEnv
 from simgate.tasks.source import TaskSource
 from simgate.workspace.versions import Version
 
-_WHERE_PRESENT = ("onnxruntime", "onnx", "torch", "isaacsim")
+_OPTIONAL_PACKAGES = ("onnxruntime", "onnx", "torch", "isaacsim")
+"""Their versions can change an episode too, and are recorded where they are installed."""
 
 
 @dataclass(frozen=True)
 class Engine:
+    """What simgate knows of a simulator without importing it."""
+
     name: str
     version: Version
-    """Of simgate's own code for this engine: how it builds, faults, steps and reads a task."""
+    """The version of simgate's own code for this engine: how it builds, faults, steps and reads a task."""
     opener: str
-    """What opens a task on it."""
+    """The function or class that opens a task as a `BatchedEnv`, as MODULE:NAME."""
     runs_batched: bool
+    """Whether it can run a batched task."""
     packages: tuple[str, ...]
-    """Whose versions can change an episode. A task that is not batched needs only the first."""
+    """The packages whose versions can change an episode. A task that is not batched needs only the first."""
     install: str
+    """The advice to a user who lacks one of those."""
     tested: tuple[str, ...]
-    """How the versions of its first package begin that simgate has been run with."""
+    """The prefixes of the first package's versions that simgate has been run with."""
     batch: int
+    """The default number of slots on a CPU."""
     gpu_batch: int | None = None
-    """None where the engine runs on the CPU alone."""
+    """The default number of slots on a GPU. It is None where the engine runs on the CPU alone."""
     variants: tuple[str, ...] = ()
     """How a probe can vary the physics of a task whose scene simgate does not build."""
 
     @property
     def slow_start(self) -> bool:
+        """Whether it takes long to open a task, as engines for a GPU do."""
         return self.gpu_batch is not None
 
     def versions(self, batched: bool) -> dict[str, str]:
+        """Return the platform and each package's version in this interpreter. A missing required one is an error."""
+        engine_packages = self.packages if batched else self.packages[:1]
+        required = ("numpy", *engine_packages)
         versions = {"platform": f"{platform.system()} {platform.machine()}"}
-        for name in ("numpy", *self.packages, *_WHERE_PRESENT):
+        for name in ("numpy", *self.packages, *_OPTIONAL_PACKAGES):
             with suppress(importlib.metadata.PackageNotFoundError):
                 versions[name] = importlib.metadata.version(name)
-            if name not in versions and name in ("numpy", *self.packages[: None if batched else 1]):
+            if name in required and name not in versions:
                 raise InputError(f"The engine {self.name} needs the package {name} in {sys.executable}. {self.install}")
         return versions
 
     def probe(self, batched: bool) -> dict[str, Any]:
-        """Return its `versions`, its `device` and the `processor`, in this interpreter."""
-        found = {"versions": self.versions(batched), "device": "cpu", "processor": _processor()}
+        """Return the engine's `versions`, its `device` and the `processor`, in this interpreter."""
+        machine = {"versions": self.versions(batched), "device": "cpu", "processor": _processor()}
         if self.gpu_batch is not None:
             import torch
 
             if torch.cuda.is_available():
-                found["device"] = f"cuda ({torch.cuda.get_device_name(0)})"
-        return found
+                machine["device"] = f"cuda ({torch.cuda.get_device_name(0)})"
+        return machine
 
     def default_workers(self) -> int:
+        """Return one worker for an engine that can use a GPU, and otherwise one for each usable core."""
         if self.gpu_batch is not None:
             return 1
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
 
     def default_batch(self, device: str) -> int:
-        return self.batch if device == "cpu" or self.gpu_batch is None else self.gpu_batch
+        """Return how many slots a worker runs on the device."""
+        if device == "cpu" or self.gpu_batch is None:
+            return self.batch
+        return self.gpu_batch
 
 
 def _processor() -> str:
@@ -84,9 +100,9 @@ ENGINES = {
     engine.name: engine
     for engine in (
         Engine(
-            "mujoco",
-            Version(1),
-            "simgate.engines.mujoco.engine:MujocoBatchedEnv.open",
+            name="mujoco",
+            version=Version(1),
+            opener="simgate.engines.mujoco.engine:MujocoBatchedEnv.open",
             runs_batched=True,
             packages=("mujoco",),
             install="Install it there with pip.",
@@ -95,9 +111,9 @@ ENGINES = {
             variants=(TIMESTEP, SOLVER),
         ),
         Engine(
-            "isaaclab",
-            Version(1),
-            "simgate.isaac_tasks.engine:IsaacBatchedEnv",
+            name="isaaclab",
+            version=Version(1),
+            opener="simgate.isaac_tasks.engine:IsaacBatchedEnv",
             runs_batched=True,
             packages=("isaaclab", "newton", "mujoco-warp", "warp-lang", "mujoco-usd-converter", "mujoco", "torch"),
             install="Install simgate with its `isaac` extra on Python 3.12, or name your Isaac Lab's interpreter "
@@ -108,9 +124,9 @@ ENGINES = {
             variants=(TIMESTEP,),
         ),
         Engine(
-            "gymnasium",
-            Version(1),
-            "simgate.engines.gymnasium.engine:GymnasiumBatchedEnv",
+            name="gymnasium",
+            version=Version(1),
+            opener="simgate.engines.gymnasium.engine:GymnasiumBatchedEnv",
             runs_batched=False,
             packages=("gymnasium",),
             install="Install it there with pip.",
@@ -122,24 +138,28 @@ ENGINES = {
 
 
 def find_engine(name: str) -> Engine:
+    """Return the engine of that name, or raise an error that suggests the valid names."""
     if name not in ENGINES:
         raise InputError(f"There is no engine '{name}'. {suggest(name, ENGINES)}")
     return ENGINES[name]
 
 
 def open_envs(source: TaskSource, engine: str, size: int, structure: Structure = ()) -> BatchedEnv:
-    """`engine` counts only for a batched task. Any other is written for one engine."""
+    """Open a task as a batch of up to `size` slots.
+
+    `engine` counts only for a batched task. Any other task is written for one engine, and runs on that.
+    """
     chosen = ENGINES[engine if source.is_batched else source.kind]
     if not source.is_batched:
-        chosen.versions(batched=False)
+        chosen.versions(batched=False)  # It raises a clear error if the engine is not installed.
     opener = pkgutil.resolve_name(chosen.opener)
     with seeded_globals(BUILD_SEED):
-        envs: BatchedEnv = opener(source, size, structure)
-    return envs
+        env: BatchedEnv = opener(source, size, structure)
+    return env
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    """`probe`, for another interpreter."""
+    """Run `Engine.probe` for a caller in another interpreter."""
     name, batched = json.loads(question)
     try:
         answer = ENGINES[name].probe(batched)

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,19 +21,24 @@ from simgate.tasks.source import TaskSource
 Picture = NDArray[np.uint8]
 Size = Sequence[int]
 """The width and the height, in pixels."""
+_FIRST_HIDDEN_GROUP = 3
+"""By default, MuJoCo draws only the geoms of lower groups."""
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
     """Read `states.npy` and `actions.npy` in the folder that the question names, and write each picture there."""
-    asked = json.loads(question)
-    folder = Path(asked["folder"])
-    source = TaskSource(**asked["task"])
-    draw = Draw(asked["seed"], tuple(map(FaultDraw.from_stored, asked["faults"])), asked["time_limit_s"])
+    request = json.loads(question)
+    folder = Path(request["folder"])
+    source = TaskSource(**request["task"])
+    faults = tuple(FaultDraw.from_stored(fault) for fault in request["faults"])
+    draw = Draw(request["seed"], faults, request["time_limit_s"])
     try:
         if source.kind == "gymnasium":
-            pictures = _from_gymnasium(source, draw, np.load(folder / "actions.npy"), asked["ticks"])
+            actions = np.load(folder / "actions.npy")
+            pictures = _from_gymnasium(source, draw, actions, request["ticks"])
         else:
-            pictures = _from_states(source, draw, np.load(folder / "states.npy")[asked["ticks"]], asked["size"])
+            states = np.load(folder / "states.npy")[request["ticks"]]
+            pictures = _from_states(source, draw, states, request["size"])
         for number, picture in enumerate(pictures):
             np.save(folder / f"{number}.npy", picture)
         answer = {}
@@ -44,12 +49,13 @@ def serve(question: bytes, answers: IO[str]) -> None:
 
 
 def _from_states(source: TaskSource, draw: Draw, states: Floats, size: Size) -> Iterator[Picture]:
-    """MuJoCo draws it, whichever engine ran it."""
+    """Yield a picture of each recorded state. MuJoCo draws it, whichever engine ran the episode."""
     from simgate.engines.mujoco.engine import MujocoBatchedEnv
-    from simgate.engines.mujoco.props import MAY_BE_BUILT_FOR
+    from simgate.engines.mujoco.prop_model import MAY_NEED_ANOTHER_MODEL
     from simgate.engines.mujoco.viewer import Viewer, heaviest_mover
 
-    structure = structure_of(draw, False, () if source.is_batched else MAY_BE_BUILT_FOR)
+    structural_faults = () if source.is_batched else MAY_NEED_ANOTHER_MODEL
+    structure = structure_of(draw, False, structural_faults)
     stepper = MujocoBatchedEnv.open(source, 1, structure).stepper
     stepper.start(0, draw)
     model = stepper.worlds[0].model
@@ -57,32 +63,37 @@ def _from_states(source: TaskSource, draw: Draw, states: Floats, size: Size) -> 
     model.vis.quality.shadowsize = 0
     model.vis.quality.offsamples = 0
     model.mat_reflectance[:] = 0
-    distance_m = stepper.audience(0).distance
+    distance_m = stepper.video_camera(0).distance  # It stays as at the start, so that the video does not zoom.
     with closing(Viewer(model, *size)) as viewer:
-        if not (model.geom_group[model.body_rootid[model.geom_bodyid] == heaviest_mover(model)] < 3).any():
+        is_robot = model.body_rootid[model.geom_bodyid] == heaviest_mover(model)
+        if (model.geom_group[is_robot] >= _FIRST_HIDDEN_GROUP).all():
             viewer.show_hidden_groups()
         for state in states:
-            data = stepper.posed(0, state)
-            camera = stepper.audience(0)
+            data = stepper.posed_data(0, state)
+            camera = stepper.video_camera(0)
             camera.distance = distance_m
-            viewer.show_through(model, data, camera)
-            yield viewer.pixels()[0]
+            viewer.update_scene(model, data, camera)
+            rgb, _ = viewer.pixels()
+            yield rgb
 
 
 def _from_gymnasium(source: TaskSource, draw: Draw, actions: Floats, ticks: Sequence[int]) -> Iterator[Picture]:
-    """Its state is hidden, so it is driven again by the actions that reached it, and draws itself."""
+    """Yield a picture at each of the ticks.
+
+    The environment's state is hidden, so it is driven again by the actions that reached it, and draws itself.
+    """
     from simgate.engines.gymnasium.engine import GymnasiumBatchedEnv
 
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Gymnasium's small environments draw with pygame.
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    with closing(GymnasiumBatchedEnv(source, 1, (), filmed=True)) as envs:
+    with closing(GymnasiumBatchedEnv(source, size=1, structure=(), filmed=True)) as env:
         slots = np.array([0])
-        envs.reset(slots, [draw])
+        env.reset(slots, [draw])
         for tick in range(ticks[-1] + 1):
-            errors: Any = envs.read(slots).errors
+            errors = env.read(slots).errors
             if errors:
                 raise InputError(errors[0])
             if tick in ticks:
-                yield envs.picture(0)
+                yield env.picture(0)
             if tick < ticks[-1]:
-                envs.step(slots, actions[tick : tick + 1].astype(np.float64))
+                env.step(slots, actions[tick : tick + 1].astype(np.float64))

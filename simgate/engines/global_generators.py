@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import numpy as np
 
 BUILD_SEED = 0
-"""What a team's code draws while it is imported or built is then the same in every slot and every worker."""
+"""The seed under which a task is imported and built, so that what it draws is the same in every slot and worker."""
 
 
 def seed_globals(seed: int) -> None:
+    """Seed all the global generators."""
     random.seed(seed)
     np.random.seed(seed % 2**32)
     if "torch" in sys.modules:
@@ -19,13 +20,13 @@ def seed_globals(seed: int) -> None:
 
 
 def stir_globals() -> None:
-    """Make what they give next unpredictable, which shows up any code that draws from them."""
+    """Seed the global generators unpredictably, which exposes any code that draws from them."""
     seed_globals(random.SystemRandom().getrandbits(32))
 
 
 @contextmanager
 def seeded_globals(seed: int) -> Iterator[None]:
-    """Seed them for the block alone. Afterwards they go on as if it had drawn nothing."""
+    """Seed the global generators for the block alone. Afterwards they go on as if it had drawn nothing."""
     python_state = random.getstate()
     numpy_state = np.random.get_state()
     torch = sys.modules.get("torch")

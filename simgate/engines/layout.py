@@ -1,7 +1,6 @@
-"""From what an environment gives and takes, and what its file says, to a task's spec."""
+"""Make a task's spec from what its environment observes and accepts, and from what its task.yaml says."""
 
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -14,75 +13,60 @@ from simgate.metrics.declared import Metric
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import ACTION, Actions, FailureMode, TaskSpec
 
-MOST_TICKS = 1_000_000
+MAX_TICKS = 1_000_000
 Raw = Mapping[str, NDArray[Any]]
-"""By the environment's own names, each (slots, ...)."""
-
-
-def _is_image(values: NDArray[Any]) -> bool:
-    return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
-
-
-def _renamed(raw: Raw) -> Raw:
-    """In logs and traces, `action` is what the policy sent."""
-    return (
-        {f"seen_{name}" if name == ACTION else name: values for name, values in raw.items()} if ACTION in raw else raw
-    )
-
-
-def _widths_of_terms(own_widths: dict[str, int], named: Mapping[str, Any], offered: Raw) -> dict[str, int]:
-    """Check the terms that a task's file names against the environment's own vectors, and return each one's width."""
-    has_one_vector = len(own_widths) == 1
-    has_new_names = bool(named.keys() - own_widths.keys())
-    widths = own_widths
-    if has_one_vector and has_new_names and all(term["width"] for term in named.values()):
-        widths = {name: term["width"] for name, term in named.items()}
-        stated = sum(widths.values())
-        [given] = own_widths.values()
-        if stated != given:
-            raise InputError(f"observations: the widths add up to {stated}, and the task gives {given} values.")
-    for name, term in named.items():
-        if name not in widths:
-            hint = " To cut its one vector into terms, give each a width." if has_one_vector else ""
-            raise InputError(f"observations: the task has no '{name}'. {suggest(name, offered)}{hint}")
-        if term["width"] not in (None, widths[name]):
-            raise InputError(f"observations: {name} has {widths[name]} values, and not {term['width']}.")
-    return widths
+"""Observations by the environment's own names, each (slots, ...)."""
 
 
 class SignalLayout:
-    """An environment with one flat vector may have it cut into named terms."""
+    """How an environment's observations map to the named terms that a policy takes.
+
+    Usually each vector is one term. An environment with one flat vector may have it cut into terms by its task.yaml.
+    """
 
     def __init__(self, source: TaskSource, sample: Raw) -> None:
-        self.vector_sizes = {name: values[0].size for name, values in sample.items() if not _is_image(values)}
-        """By the environment's own names."""
         self._source = source
-        terms = source.binding["observations"]
-        sample = _renamed(sample)
+        self.vector_sizes = {name: values[0].size for name, values in sample.items() if not _is_image(values)}
+        """The size of each observation that is not an image, by the environment's own name for it."""
+        sample = _rename_action(sample)
         self.views = {name: values.shape[1:] for name, values in sample.items() if _is_image(values)}
-        self._colour = [
-            name for name, shape in self.views.items() if shape[2:] == (3,) and sample[name].dtype == np.uint8
-        ]
-        own_widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
-        named = {name: term for name, term in terms.items() if name not in self.views}
-        self.widths = _widths_of_terms(own_widths, named, offered=sample)
-        ends = accumulate(self.widths.values())
-        self.columns = {name: slice(end - self.widths[name], end) for name, end in zip(self.widths, ends, strict=True)}
+        """The shape of each image."""
+        self._colour_views = [name for name in self.views if _is_rgb(sample[name])]
+
+        env_widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
+        declared = {name: term for name, term in source.binding["observations"].items() if name not in self.views}
+        self.widths = _widths_of_terms(env_widths, declared, offered=sample)
+        self.columns: dict[str, slice] = {}
         """Where each term lies among the environment's vectors, once those are put side by side."""
+        start = 0
+        for name, width in self.widths.items():
+            self.columns[name] = slice(start, start + width)
+            start += width
 
     def split(self, raw: Raw, images: bool) -> Observations:
+        """Return the environment's observations as named terms. Its views are among them only with `images`."""
         vectors = [raw[name].reshape(len(raw[name]), -1) for name in self.vector_sizes]
-        whole = np.hstack(vectors, dtype=np.float64) if vectors else np.zeros((0, 0))
-        terms = {name: whole[:, columns] for name, columns in self.columns.items()}
-        return terms | {name: _renamed(raw)[name] for name in self.views if images}
+        side_by_side = np.hstack(vectors, dtype=np.float64) if vectors else np.zeros((0, 0))
+        observations = {name: side_by_side[:, columns] for name, columns in self.columns.items()}
+        if images:
+            for name in self.views:
+                observations[name] = _rename_action(raw)[name]
+        return observations
 
     def spec(self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any) -> TaskSpec:
+        """Return the task's spec. `more` has its further fields, and must include `metrics`.
+
+        `limit_s` is the environment's own time limit, and `echo` its observation of the last action. What task.yaml
+        says goes before either.
+        """
         binding = self._source.binding
-        if not (limit_s := binding["time_limit_s"] or limit_s):
+        limit_s = binding["time_limit_s"] or limit_s
+        if not limit_s:
             raise InputError("time_limit_s: the environment has no limit of its own, so give one.")
-        if not 1 <= round(limit_s / period_s) <= MOST_TICKS:
-            raise InputError(f"time_limit_s: an episode takes 1 to {MOST_TICKS:,} steps of {period_s:g} s.")
-        if (echo := binding["last_action"] or echo) and self.widths.get(echo) != actions.size:
+        if not 1 <= round(limit_s / period_s) <= MAX_TICKS:
+            raise InputError(f"time_limit_s: an episode takes 1 to {MAX_TICKS:,} steps of {period_s:g} s.")
+        echo = binding["last_action"] or echo
+        if echo and self.widths.get(echo) != actions.size:
             raise InputError(f"last_action: the task has no observation '{echo}' of {actions.size} values.")
         self._check_metrics(more["metrics"])
         return TaskSpec(
@@ -98,7 +82,7 @@ class SignalLayout:
             top_speed_m_s=binding["top_speed_m_s"],
             echo=echo,
             views=self.views,
-            colour_views=self._colour,
+            colour_views=self._colour_views,
             parameters=parameters_of(self._source),
             failure_modes={mode: FailureMode(**keys) for mode, keys in binding.get("failure_modes", {}).items()},
             expert=binding.get("expert") or "",
@@ -106,8 +90,9 @@ class SignalLayout:
         )
 
     def _check_metrics(self, metrics: Mapping[str, Metric]) -> None:
+        """Check that the observations which a metric compares exist, and have the same width."""
         for name, metric in metrics.items():
-            compared = list(filter(None, (metric.actual, metric.target)))
+            compared = [observation for observation in (metric.actual, metric.target) if observation]
             for observation in compared:
                 if observation not in self.widths:
                     hint = suggest(observation, self.widths)
@@ -116,40 +101,93 @@ class SignalLayout:
                 raise InputError(f"metrics.{name}: {metric.actual} and {metric.target} differ in their widths.")
 
 
+def _is_image(values: NDArray[Any]) -> bool:
+    return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
+
+
+def _is_rgb(images: NDArray[Any]) -> bool:
+    return images.shape[3:] == (3,) and images.dtype == np.uint8
+
+
+def _rename_action(raw: Raw) -> Raw:
+    """Rename an observation that is called `action`. In logs and traces, that name is for what the policy sent."""
+    if ACTION not in raw:
+        return raw
+    return {f"seen_{name}" if name == ACTION else name: values for name, values in raw.items()}
+
+
+def _widths_of_terms(env_widths: dict[str, int], declared: Mapping[str, Any], offered: Raw) -> dict[str, int]:
+    """Check the terms that task.yaml declares against the environment's vectors, and return each term's width."""
+    has_one_vector = len(env_widths) == 1
+    has_new_names = bool(declared.keys() - env_widths.keys())
+    widths = env_widths
+    if has_one_vector and has_new_names and all(term["width"] for term in declared.values()):
+        widths = {name: term["width"] for name, term in declared.items()}
+        total = sum(widths.values())
+        [env_width] = env_widths.values()
+        if total != env_width:
+            raise InputError(f"observations: the widths add up to {total}, and the task gives {env_width} values.")
+    for name, term in declared.items():
+        if name not in widths:
+            hint = " To cut its one vector into terms, give each a width." if has_one_vector else ""
+            raise InputError(f"observations: the task has no '{name}'. {suggest(name, offered)}{hint}")
+        if term["width"] not in (None, widths[name]):
+            raise InputError(f"observations: {name} has {widths[name]} values, and not {term['width']}.")
+    return widths
+
+
 def parameters_of(source: TaskSource) -> dict[str, Parameter]:
-    return {
-        name: Parameter(keys["default"], keys["range"][0], keys["range"][1], keys["unit"], keys["harder"] or "either")
-        for name, keys in source.binding.get("parameters", {}).items()
-    }
+    """Return the parameters that task.yaml declares, by name."""
+    parameters = {}
+    for name, keys in source.binding.get("parameters", {}).items():
+        low, high = keys["range"]
+        parameters[name] = Parameter(keys["default"], low, high, unit=keys["unit"], harder=keys["harder"] or "either")
+    return parameters
 
 
-def actions_of(source: TaskSource, size: int, discrete: bool = False, **known: Any) -> Actions:
-    """`known` is what the environment says of `low`, `high`, `mode` and `scale`. Its file may not say otherwise."""
-    stated = source.binding["action"]
-    if stated["size"] not in (None, size):
-        raise InputError(f"action.size: the task takes {size} values, and not {stated['size']}.")
+def actions_of(source: TaskSource, size: int, discrete: bool = False, **from_env: Any) -> Actions:
+    """Return the description of a task's actions, from its task.yaml and from its environment.
 
-    def each(key: str, default: Sequence[float] | float | None) -> Any:
-        if len(stated[key]) not in (0, 1, size):
+    `from_env` is what the environment says of `low`, `high`, `mode` and `scale`. The file may replace the bounds, but
+    may not contradict the mode or the scale.
+    """
+    declared = source.binding["action"]
+    if declared["size"] not in (None, size):
+        raise InputError(f"action.size: the task takes {size} values, and not {declared['size']}.")
+
+    def per_value(key: str, default: Sequence[float] | float | None) -> Any:
+        """Return a list with a number for each of the action's values, or None."""
+        if len(declared[key]) not in (0, 1, size):
             raise InputError(f"action.{key}: give one number, or one for each of the {size} values.")
-        given = stated[key] or known.get(key, default)
-        return None if given is None else np.broadcast_to(np.asarray(given, dtype=np.float64), size).tolist()
+        numbers = declared[key] or from_env.get(key, default)
+        if numbers is None:
+            return None
+        return np.broadcast_to(np.asarray(numbers, dtype=np.float64), size).tolist()
 
-    low, high, scale, mode = (
-        each("low", -np.inf),
-        each("high", np.inf),
-        each("scale", None),
-        stated["mode"] or known.get("mode"),
-    )
+    low = per_value("low", -np.inf)
+    high = per_value("high", np.inf)
+    scale = per_value("scale", None)
     if np.any(np.greater(low, high)):
         raise InputError("action.low: it lies above action.high.")
-    if known.get("mode") not in (None, mode) or (
-        known.get("scale") is not None and not np.allclose(scale, known["scale"])
-    ):
-        raise InputError(f"action: the task's own mode is {known.get('mode')}, and its scale {known.get('scale')}.")
+
+    env_mode = from_env.get("mode")
+    env_scale = from_env.get("scale")
+    mode = declared["mode"] or env_mode
+    if env_mode not in (None, mode) or (env_scale is not None and not np.allclose(scale, env_scale)):
+        raise InputError(f"action: the task's own mode is {env_mode}, and its scale {env_scale}.")
+
     for key in ("gripper", "moves"):
-        if not all(0 <= place < size for place in stated.get(key, ())):
-            raise InputError(f"action.{key}: the places run from 0 to {size - 1}.")
-    rest = np.clip(each("rest", 0.0), low, high).tolist()
-    safety = {key: stated[key] for key in ("moves", "top_speed_m_s", "stop") if stated.get(key)}
-    return Actions(rest, low, high, mode, scale, discrete, stated["gripper"], **safety)
+        if not all(0 <= index < size for index in declared.get(key, ())):
+            raise InputError(f"action.{key}: the indices run from 0 to {size - 1}.")
+    rest = np.clip(per_value("rest", 0.0), low, high).tolist()
+    for_safety_layer = {key: declared[key] for key in ("moves", "top_speed_m_s", "stop") if declared.get(key)}
+    return Actions(
+        rest=rest,
+        low=low,
+        high=high,
+        mode=mode,
+        scale=scale,
+        discrete=discrete,
+        gripper=declared["gripper"],
+        **for_safety_layer,
+    )

@@ -1,4 +1,4 @@
-"""Which OpenGL MuJoCo draws with. Only policies that look, and videos, need one."""
+"""Choose the OpenGL back end that MuJoCo draws with. Only videos, and policies that use images, need one."""
 
 import ctypes.util
 import functools
@@ -16,17 +16,24 @@ _LIBRARIES = {"osmesa": "OSMesa", "egl": "EGL"}
 
 
 class NoOpenGL(InputError):
+    """MuJoCo has to draw, and this machine has no OpenGL that works."""
+
     def __init__(self, cause: str) -> None:
         super().__init__(f"MuJoCo needs OpenGL to draw the camera, and {cause}. {ADVICE}")
 
 
 def asked_backend() -> str:
-    """OSMesa unless MUJOCO_GL says otherwise: it needs no display, and draws the same pixels on any machine."""
+    """Return the back end that MUJOCO_GL names.
+
+    The default is OSMesa, which needs no display and draws the same pixels on any machine.
+    """
     return os.environ.get("MUJOCO_GL", "").strip().lower() or "osmesa"
 
 
 def backend() -> str:
-    if (name := asked_backend()) not in _LIBRARIES:
+    """Return the requested back end, after checking that it is supported and installed."""
+    name = asked_backend()
+    if name not in _LIBRARIES:
         raise NoOpenGL(f"MUJOCO_GL is '{name}', where it takes osmesa or egl")
     if not _installed(_LIBRARIES[name]):
         raise NoOpenGL(f"lib{_LIBRARIES[name]} is not installed")
@@ -39,13 +46,14 @@ def _installed(library: str) -> bool:
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    """Draw one frame, for `simgate doctor`."""
+    """Check that MuJoCo can start to draw in this interpreter, for `simgate doctor`."""
     try:
         import mujoco
 
         from simgate.engines.mujoco.viewer import Viewer
 
-        Viewer(mujoco.MjModel.from_xml_string("<mujoco><worldbody><camera/></worldbody></mujoco>"), 8, 8).close()
+        model = mujoco.MjModel.from_xml_string("<mujoco><worldbody><camera/></worldbody></mujoco>")
+        Viewer(model, width=8, height=8).close()
         answer = {"drew": f"MuJoCo draws with {backend()}."}
     except (InputError, ImportError) as error:
         answer = {"error": f"{error} Only cameras and videos need it."}

@@ -1,4 +1,4 @@
-"""Import a team's code."""
+"""Import the user's code for a task, and say where in it an error was raised."""
 
 import importlib
 import importlib.util
@@ -12,7 +12,7 @@ from simgate.tasks.source import TaskSource
 
 
 def import_modules(source: TaskSource) -> None:
-    """Those that its file names, from its folder, the workspace or the interpreter's own places."""
+    """Import the modules that task.yaml lists, from the task's folder, the interpreter's paths or the workspace."""
     sys.dont_write_bytecode = True  # Cached bytecode is not hashed, and can outlive an edit made within a second.
     if source.folder and source.folder not in sys.path:
         sys.path.insert(0, source.folder)
@@ -26,29 +26,34 @@ def import_modules(source: TaskSource) -> None:
 
 
 def load_entry(source: TaskSource, entry: str) -> Any:
-    """From FILE.py:NAME, beside the task's file."""
+    """Return the object that `entry` names as FILE.py:NAME. The file lies beside task.yaml, and is run only once."""
     file, _, name = entry.rpartition(":")
-    path, key = Path(source.folder) / file, f"task_{Path(file).stem}"
-    if not path.is_file() or not (found := importlib.util.spec_from_file_location(key, path)) or not found.loader:
+    path = Path(source.folder) / file
+    module_name = f"task_{Path(file).stem}"
+    module_spec = importlib.util.spec_from_file_location(module_name, path) if path.is_file() else None
+    if not module_spec or not module_spec.loader:
         raise InputError(f"there is no Python file '{file}' beside it.")
-    if getattr(sys.modules.get(key), "__file__", None) != str(path):
-        sys.modules[key] = importlib.util.module_from_spec(found)
-        found.loader.exec_module(sys.modules[key])
-    if not hasattr(sys.modules[key], name):
+    is_loaded = getattr(sys.modules.get(module_name), "__file__", None) == str(path)
+    if not is_loaded:
+        sys.modules[module_name] = importlib.util.module_from_spec(module_spec)
+        module_spec.loader.exec_module(sys.modules[module_name])
+    module = sys.modules[module_name]
+    if not hasattr(module, name):
         raise InputError(f"{file} has no '{name}'.")
-    return getattr(sys.modules[key], name)
+    return getattr(module, name)
 
 
 def blame(error: Exception) -> str:
-    """With the last line of the team's own that it came through."""
-    ours = (str(Path(__file__).parents[1]), sys.base_prefix, "<")
-    frames = traceback.extract_tb(error.__traceback__)
-    theirs = [
-        one
-        for one in frames
-        if not one.filename.startswith(ours)
-        and "-packages/" not in one.filename
-        and "/isaac_tasks/" not in one.filename
-    ]
-    where = f" ({Path(theirs[-1].filename).name}, line {theirs[-1].lineno})" if theirs else ""
-    return describe(error) + ("" if isinstance(error, SimgateError) else where)
+    """Describe an error, with the last line of the user's code that it came through. simgate's errors need no line."""
+    user_frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_user_file(frame.filename)]
+    if isinstance(error, SimgateError) or not user_frames:
+        return describe(error)
+    last = user_frames[-1]
+    return f"{describe(error)} ({Path(last.filename).name}, line {last.lineno})"
+
+
+def _is_user_file(filename: str) -> bool:
+    simgate_folder = str(Path(__file__).parents[1])
+    if filename.startswith((simgate_folder, sys.base_prefix, "<")):  # "<" begins the name of code that has no file.
+        return False
+    return "-packages/" not in filename and "/isaac_tasks/" not in filename

@@ -1,4 +1,4 @@
-"""The forces of a MuJoCo model's contacts. Each function takes two sets of geoms, marked by geom."""
+"""Measure the forces of a MuJoCo model's contacts. A side of a contact is given as a mask over the model's geoms."""
 
 from collections import defaultdict
 
@@ -9,18 +9,19 @@ from simgate.arrays import Bools, Ints
 
 
 def contacts_between(data: mujoco.MjData, one_side: Bools, other_side: Bools) -> Ints:
+    """Return the index of each contact that has a geom of either side, in either order."""
     pairs = data.contact.geom
     return np.flatnonzero((one_side[pairs] & other_side[pairs[:, ::-1]]).any(axis=1))
 
 
 def total_force_n(model: mujoco.MjModel, data: mujoco.MjData, one_side: Bools, other_side: Bools) -> float:
-    """Return the sum of the normal forces."""
+    """Return the sum of the normal forces between the two sides."""
     contacts = contacts_between(data, one_side, other_side).tolist()
     return sum((normal_force_n(model, data, contact) for contact in contacts), 0.0)
 
 
 def strongest_force_n(model: mujoco.MjModel, data: mujoco.MjData, one_side: Bools, other_side: Bools) -> float:
-    """Return the highest sum of the normal forces between any two bodies."""
+    """Return the highest sum of the normal forces between a body of one side and a body of the other."""
     by_bodies: dict[frozenset[int], float] = defaultdict(float)
     for contact in contacts_between(data, one_side, other_side).tolist():
         bodies = frozenset(model.geom_bodyid[data.contact.geom[contact]].tolist())
@@ -29,6 +30,7 @@ def strongest_force_n(model: mujoco.MjModel, data: mujoco.MjData, one_side: Bool
 
 
 def normal_force_n(model: mujoco.MjModel, data: mujoco.MjData, contact: int) -> float:
+    """Return the size of one contact's normal force."""
     force = np.zeros(6)
     mujoco.mj_contactForce(model, data, contact, force)
     return float(abs(force[0]))

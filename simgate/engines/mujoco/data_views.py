@@ -4,7 +4,7 @@ import mujoco
 
 
 class DataViews:
-    """Each follows the simulation. To ask the bindings for one anew takes longer than to copy it."""
+    """Views that follow the simulation. They are made once, since making a view takes longer than copying it."""
 
     def __init__(self, data: mujoco.MjData) -> None:
         self.qpos = data.qpos

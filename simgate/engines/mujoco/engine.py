@@ -1,7 +1,7 @@
-"""Any task on MuJoCo, as a batch of environments.
+"""Run any task on MuJoCo as a batch of environments.
 
-Each episode is a world: its own copy of the model, under its own faults. A task is written either as a class for one
-episode, or as functions over the whole batch. A stepper calls it in the way that it was written.
+Each episode has a `Simulation`: its own copy of the model, under its own faults. A task is written either as a class
+for one episode, or as functions over the whole batch. There is a stepper for each of the two.
 """
 
 from collections.abc import Sequence
@@ -27,32 +27,41 @@ from simgate.tasks.spec import TaskSpec
 
 
 class MujocoStepper(Protocol):
+    """The part of the engine that depends on how a task is written."""
+
     spec: TaskSpec
     size: int
     files: list[str]
+    """The files that the model was made from."""
     cameras: Cameras
     worlds: dict[int, Simulation]
-    """By slot."""
+    """The simulation of each slot that has been started."""
 
-    def start(self, slot: int, draw: Draw) -> None: ...
+    def start(self, slot: int, draw: Draw) -> None:
+        """Begin an episode in the slot."""
 
-    def take(self, slots: Ints, errors: SlotErrors) -> None:
+    def prepare_read(self, slots: Ints, errors: SlotErrors) -> None:
         """Get ready to read the slots that have just started."""
 
-    def change(self, slot: int, draw: Draw) -> None: ...
+    def change(self, slot: int, draw: Draw) -> None:
+        """Give a running episode the physical faults of another draw."""
 
-    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None: ...
+    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None:
+        """Advance the slots by one control tick, and add to `errors` and `extremes`."""
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick: ...
+    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick:
+        """Return the slots' latest tick."""
 
-    def posed(self, slot: int, state: Floats | None = None) -> mujoco.MjData:
-        """Return data with the poses of a slot's bodies and cameras: as they are, or in a state from a frame."""
+    def posed_data(self, slot: int, state: Floats | None = None) -> mujoco.MjData:
+        """Return data with the poses of a slot's bodies and cameras: as they are, or as in a row of `Tick.state`."""
 
-    def audience(self, slot: int) -> mujoco.MjvCamera:
+    def video_camera(self, slot: int) -> mujoco.MjvCamera:
         """Return the camera that a video is taken from, for the state that was last posed."""
 
 
 class MujocoBatchedEnv:
+    """A `BatchedEnv` on MuJoCo."""
+
     def __init__(self, stepper: MujocoStepper) -> None:
         self.stepper = stepper
         self.spec = stepper.spec
@@ -64,6 +73,7 @@ class MujocoBatchedEnv:
 
     @classmethod
     def open(cls, source: TaskSource, size: int, structure: Structure) -> "MujocoBatchedEnv":
+        """Open a task with the stepper that suits it."""
         if source.is_batched:
             return cls(BatchedStepper(load_batched(source, structure), size))
         return cls(ClassStepper(source, size, structure))
@@ -72,7 +82,7 @@ class MujocoBatchedEnv:
         self._errors.forget(slots)
         self._extremes.reset(slots.tolist(), draws)
         self._errors.call_for_each(self._start, slots, draws)
-        self.stepper.take(slots, self._errors)
+        self.stepper.prepare_read(slots, self._errors)
 
     def _start(self, slot: int, draw: Draw) -> None:
         if slot in self.stepper.worlds:
@@ -90,15 +100,16 @@ class MujocoBatchedEnv:
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:
         stepper = self.stepper
-        return [
-            stepper.cameras.shot(stepper.worlds[slot], stepper.posed(slot), CAMERA, masked, FAR_M, self.spec.image_px)
-            for slot, masked in zip(slots.tolist(), np.asarray(masks).tolist(), strict=True)
-        ]
+        shots = []
+        for slot, masked in zip(slots.tolist(), np.asarray(masks).tolist(), strict=True):
+            data = stepper.posed_data(slot)
+            shots.append(stepper.cameras.shot(stepper.worlds[slot], data, CAMERA, masked, FAR_M, self.spec.image_px))
+        return shots
 
     def survey(self, slot: int, view: str) -> Shot:
-        return self.stepper.cameras.survey(self.stepper.worlds[slot], self.stepper.posed(slot), view)
+        return self.stepper.cameras.survey(self.stepper.worlds[slot], self.stepper.posed_data(slot), view)
 
     def close(self) -> None:
-        for world in self.stepper.worlds.values():
-            world.close()
+        for simulation in self.stepper.worlds.values():
+            simulation.close()
         self.stepper.cameras.close()

@@ -1,4 +1,4 @@
-"""What the monitors read of any MuJoCo model: forces, drops, falls, people, and where the tool is."""
+"""Measure what the monitors need on any MuJoCo model: forces, drops, falls, people, and where the tool is."""
 
 import math
 from collections.abc import Mapping
@@ -8,9 +8,9 @@ import mujoco
 import numpy as np
 
 from simgate.arrays import Bools
-from simgate.engines.mujoco import props
 from simgate.engines.mujoco.contacts import contacts_between, strongest_force_n, total_force_n
-from simgate.engines.mujoco.names import colliding, find_geoms, geoms_below
+from simgate.engines.mujoco.names import colliding, find_body_and_geoms, geoms_below
+from simgate.engines.mujoco.prop_model import prop_geoms
 from simgate.engines.mujoco.targets import FaultTargets
 from simgate.errors import InputError, suggest
 from simgate.faults.base import EVENTS
@@ -24,7 +24,7 @@ _FARTHEST_M = 1e3
 
 
 class MonitoredParts:
-    """What a task's file asks to have watched.
+    """The parts of a model that its task.yaml asks to have monitored. Sets of geoms are masks over all the geoms.
 
     The robot is each tree of bodies that has a hinge, a slide or a ball. What is loose may rest on anything.
     """
@@ -34,27 +34,31 @@ class MonitoredParts:
         self.measures_force = measures_force
         self.avoided = geoms_below(model, binding.get("avoid", ()), "avoid")
         self.people = geoms_below(model, binding.get("people") or (), "people")
-        self.people |= props.geoms_of(model, "person", "walker")
-        self.in_the_way = props.geoms_of(model, "obstacle", *PIECES)
-        self.part_body = _find_part(targets, binding.get("part", ""))
-        roots = model.body_rootid[model.geom_bodyid]
-        self.part = roots == self.part_body
-        driven = model.body_rootid[model.jnt_bodyid[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]]
-        self.robot = np.isin(roots, driven) if len(driven) else ~self.avoided
-        self.robot &= ~(self.people | self.part | self.in_the_way)
+        self.people |= prop_geoms(model, "person", "walker")
+        self.obstacles = prop_geoms(model, "obstacle", *PIECES)
         self.floor = model.geom_type == mujoco.mjtGeom.mjGEOM_PLANE
+
+        geom_roots = model.body_rootid[model.geom_bodyid]
+        self.part_body = _find_part(targets, binding.get("part", ""))
+        self.part = geom_roots == self.part_body
+
+        jointed_bodies = model.jnt_bodyid[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]
+        self.robot = np.isin(geom_roots, model.body_rootid[jointed_bodies]) if len(jointed_bodies) else ~self.avoided
+        self.robot &= ~(self.people | self.part | self.obstacles)
         self.surroundings = ~self.robot & ~self.people & (~self.floor | self.avoided)
         """The floor bears the robot's weight, and counts only where it must be avoided."""
-        self.robot_shapes = np.flatnonzero(self.robot & _best_shapes(model))
-        self.people_shapes = np.flatnonzero(self.people & _best_shapes(model))
-        self.tool = find_geoms(model, binding["tool"], "tool")[0] if binding.get("tool") else None
+        self.robot_shapes = np.flatnonzero(self.robot & _shapes_for_distance(model))
+        self.people_shapes = np.flatnonzero(self.people & _shapes_for_distance(model))
+        self.tool = find_body_and_geoms(model, binding["tool"], "tool")[0] if binding.get("tool") else None
+
         upright = binding.get("upright")
-        self.upright_body = find_geoms(model, upright["body"], "upright")[0] if upright else None
+        self.upright_body = find_body_and_geoms(model, upright["body"], "upright")[0] if upright else None
         self.upright = model.geom_bodyid == self.upright_body
         self.upright_collides = bool((self.upright & colliding(model)).any())
-        self.least_cosine = math.cos(upright["tilt_rad"]) if upright else -1.0
-        self.up = _up_at_rest(model, self.upright_body or 0)
-        has = {
+        self.min_tilt_cosine = math.cos(upright["tilt_rad"]) if upright else -1.0
+        self.up_at_rest = _up_at_rest(model, self.upright_body or 0)
+
+        is_in_use = {
             "contact": self.avoided.any() or binding.get("obstacle") or binding.get("part"),
             "tool": self.tool is not None,
             "force": measures_force and not self.avoided.any(),
@@ -62,100 +66,118 @@ class MonitoredParts:
             "person": binding.get("people") is not None,
             "fall": upright,
         }
-        self.monitors = [name for name, is_watched in has.items() if is_watched]
+        self.monitors = [monitor for monitor in is_in_use if is_in_use[monitor]]
         self.events = EVENTS if self.part_body is not None else ()
 
 
 class ModelMeasurer:
-    """Measures one episode."""
+    """The measurements of one episode."""
 
-    def __init__(self, watched: MonitoredParts, model: mujoco.MjModel, data: mujoco.MjData) -> None:
-        self._watched = watched
+    def __init__(self, monitored: MonitoredParts, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+        self._monitored = monitored
         self._model = model
         self._data = data
-        self._vertical = data.xmat[watched.upright_body or 0, 6:]
+        self._vertical = data.xmat[monitored.upright_body or 0, 6:]
         """A view of the world's vertical, in the frame of the body that must stay upright."""
-        self._avoids = bool(watched.avoided.any())
-        self._has_props = bool(watched.in_the_way.any())
-        self._has_people = bool(watched.people.any())
-        self._robot_and_part = watched.robot | watched.part
-        self.needs_each_step = watched.measures_force or self._avoids or self._has_props or self._has_people
-        self._force_n = 0.0
-        self._unwanted_n = 0.0
-        self._person_n = 0.0
-        """These three are the peaks since the last tick."""
+        self._has_avoided = bool(monitored.avoided.any())
+        self._has_obstacles = bool(monitored.obstacles.any())
+        self._has_people = bool(monitored.people.any())
+        self._robot_and_part = monitored.robot | monitored.part
+        self.needs_each_step = monitored.measures_force or self._has_avoided or self._has_obstacles or self._has_people
+        """Whether `after_step` has to be called."""
+        self._peak_force_n = 0.0
+        self._peak_unwanted_n = 0.0
+        self._peak_person_n = 0.0
         self._carried_at_m: float | None = None
         """The part's height when it was last carried, until it has come to rest or fallen too far."""
 
     def after_step(self) -> None:
-        watched = self._watched
-        simulation = self._model, self._data
-        if watched.measures_force:
-            self._force_n = max(self._force_n, strongest_force_n(*simulation, watched.surroundings, watched.robot))
-        unwanted_n = total_force_n(*simulation, watched.avoided, watched.robot) if self._avoids else 0.0
-        if self._has_props:
-            unwanted_n += total_force_n(*simulation, watched.in_the_way, self._robot_and_part)
+        """Update the peak forces since the last tick. Call this after each physics step."""
+        monitored = self._monitored
+        model = self._model
+        data = self._data
+        if monitored.measures_force:
+            force_n = strongest_force_n(model, data, monitored.surroundings, monitored.robot)
+            self._peak_force_n = max(self._peak_force_n, force_n)
+        unwanted_n = total_force_n(model, data, monitored.avoided, monitored.robot) if self._has_avoided else 0.0
+        if self._has_obstacles:
+            unwanted_n += total_force_n(model, data, monitored.obstacles, self._robot_and_part)
         if unwanted_n > CONTACT_N:
-            self._unwanted_n = max(self._unwanted_n, unwanted_n)
+            self._peak_unwanted_n = max(self._peak_unwanted_n, unwanted_n)
         if self._has_people:
-            self._person_n = max(self._person_n, total_force_n(*simulation, watched.people, self._robot_and_part))
+            person_n = total_force_n(model, data, monitored.people, self._robot_and_part)
+            self._peak_person_n = max(self._peak_person_n, person_n)
 
     def at_tick(self, may_release: bool = False) -> dict[str, Any]:
-        """Return what it has measured, by the names that `Measurements` has. With `may_release`, no fall is a drop."""
-        watched = self._watched
+        """Return the tick's fields of `Measurements`, and start the peaks afresh.
+
+        With `may_release`, no fall of the part is a drop.
+        """
+        monitored = self._monitored
         measured: dict[str, Any] = {
-            "force_n": self._force_n if watched.measures_force else self._unwanted_n,
-            "unwanted_force_n": self._unwanted_n,
+            "force_n": self._peak_force_n if monitored.measures_force else self._peak_unwanted_n,
+            "unwanted_force_n": self._peak_unwanted_n,
         }
-        if watched.tool is not None:
-            measured["tool_pos"] = self._data.xpos[watched.tool]
+        if monitored.tool is not None:
+            measured["tool_pos"] = self._data.xpos[monitored.tool]
         if self._has_people:
-            measured["person_force_n"] = self._person_n
-            measured["person_distance_m"] = 0.0 if self._person_n > _TOUCH_N else self._person_distance_m()
-        if watched.part_body is not None:
-            measured |= self._of_the_part(may_release)
-        if watched.upright_body is not None:
+            measured["person_force_n"] = self._peak_person_n
+            measured["person_distance_m"] = 0.0 if self._peak_person_n > _TOUCH_N else self._person_distance_m()
+        if monitored.part_body is not None:
+            measured |= self._track_part(may_release)
+        if monitored.upright_body is not None:
             measured["fallen"] = self._has_fallen()
-        self._force_n = self._unwanted_n = self._person_n = 0.0
+        self._peak_force_n = 0.0
+        self._peak_unwanted_n = 0.0
+        self._peak_person_n = 0.0
         return measured
 
     def _person_distance_m(self) -> float:
-        """Only the pairs whose bounding spheres are near enough are measured."""
+        """Return the gap between the robot and the nearest person.
+
+        Only the pairs of geoms whose bounding spheres are near enough are measured exactly.
+        """
         model = self._model
         data = self._data
-        robot = self._watched.robot_shapes
-        least_m = _FARTHEST_M
-        for person in self._watched.people_shapes.tolist():
-            centres_m = np.linalg.norm(data.geom_xpos[robot] - data.geom_xpos[person], axis=1)
-            at_least_m = centres_m - model.geom_rbound[robot] - model.geom_rbound[person]
-            for row in np.argsort(at_least_m).tolist():
-                if at_least_m[row] >= least_m:
+        robot = self._monitored.robot_shapes
+        nearest_m = _FARTHEST_M
+        for person in self._monitored.people_shapes.tolist():
+            between_centres_m = np.linalg.norm(data.geom_xpos[robot] - data.geom_xpos[person], axis=1)
+            lower_bounds_m = between_centres_m - model.geom_rbound[robot] - model.geom_rbound[person]
+            for row in np.argsort(lower_bounds_m).tolist():
+                if lower_bounds_m[row] >= nearest_m:
                     break
-                least_m = min(least_m, mujoco.mj_geomDistance(model, data, robot[row], person, centres_m[row], None))
-        return max(least_m, 0.0)
+                distance_m = mujoco.mj_geomDistance(model, data, robot[row], person, between_centres_m[row], None)
+                nearest_m = min(nearest_m, distance_m)
+        return max(nearest_m, 0.0)
 
-    def _of_the_part(self, may_release: bool) -> dict[str, Any]:
-        watched = self._watched
-        simulation = self._model, self._data
-        held = total_force_n(*simulation, watched.part, watched.robot) > _TOUCH_N
-        aloft = not len(contacts_between(self._data, watched.part, ~self._robot_and_part))
-        height_m = float(self._data.xipos[watched.part_body, 2])
-        is_loose = self._carried_at_m is not None and not held and not may_release
-        dropped = is_loose and (self._carried_at_m or 0.0) - height_m > RELEASE_HEIGHT_M
+    def _track_part(self, may_release: bool) -> dict[str, Any]:
+        """Return whether the part is gripped, is aloft, and has just fallen too far from where it was carried."""
+        monitored = self._monitored
+        held = total_force_n(self._model, self._data, monitored.part, monitored.robot) > _TOUCH_N
+        supports = contacts_between(self._data, monitored.part, ~self._robot_and_part)
+        aloft = len(supports) == 0
+        height_m = float(self._data.xipos[monitored.part_body, 2])
+        dropped = False
+        if self._carried_at_m is not None and not held and not may_release:
+            dropped = self._carried_at_m - height_m > RELEASE_HEIGHT_M
         if held and aloft:
             self._carried_at_m = height_m
         elif dropped or may_release or not aloft:
             self._carried_at_m = None
+        # `may_release` is always True here, so that the monitor goes by `dropped` alone.
         return {"held": held, "aloft": aloft, "may_release": True, "dropped": dropped}
 
     def _has_fallen(self) -> bool:
-        watched = self._watched
-        if self._vertical.dot(watched.up) < watched.least_cosine:
+        """Return whether the body that must stay upright tilts too far, or touches the floor."""
+        monitored = self._monitored
+        if self._vertical.dot(monitored.up_at_rest) < monitored.min_tilt_cosine:
             return True
-        return watched.upright_collides and len(contacts_between(self._data, watched.upright, watched.floor)) > 0
+        return monitored.upright_collides and len(contacts_between(self._data, monitored.upright, monitored.floor)) > 0
 
 
 def _find_part(targets: FaultTargets, name: str) -> int | None:
+    """Return the body of the object that task.yaml names as `part`, if it names one."""
     if not name:
         return None
     if name not in targets.free or name not in targets.surfaces:
@@ -164,8 +186,8 @@ def _find_part(targets: FaultTargets, name: str) -> int | None:
     return targets.bodies[name]
 
 
-def _best_shapes(model: mujoco.MjModel) -> Bools:
-    """Mark the geoms that collide, and for a body that has none, those that are only drawn."""
+def _shapes_for_distance(model: mujoco.MjModel) -> Bools:
+    """Return a mask of the geoms that collide, and for a body that has none, of those that are only drawn."""
     collides = colliding(model)
     return collides | ~np.isin(model.geom_bodyid, model.geom_bodyid[collides])
 

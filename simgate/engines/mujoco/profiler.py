@@ -1,4 +1,4 @@
-"""MuJoCo's Python bindings time each part of every step, which takes a tenth of a small model's step."""
+"""Switch off the profiler of MuJoCo's Python bindings, which takes a tenth of a small model's step."""
 
 import ctypes
 

@@ -1,6 +1,7 @@
-"""Put a wall, clutter and people into a team's model, and move its loose objects to where the faults want them.
+"""Put an episode's props and loose objects where its faults want them, and move its people.
 
-What is added has no joint, so `qpos` and `qvel` stay as the task's own code knows them. Nothing can push it away.
+Each fault is applied to a small `Setup` that describes only what the fault needs to know, and the result is read back.
+So the faults place objects in a user's model by the same code as in a batched task.
 """
 
 import math
@@ -11,141 +12,39 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from simgate.arrays import Bools, Floats
-from simgate.engines.gears import within
-from simgate.engines.mujoco.names import find_geoms
+from simgate.arrays import Floats
+from simgate.engines.gears import clamp
+from simgate.engines.mujoco.prop_model import PIECE_HALVES_M, PROP_PREFIX
 from simgate.engines.mujoco.targets import FaultTargets
-from simgate.faults.base import Draw, FaultDraw, Structure
+from simgate.faults.base import Draw, FaultDraw, Setup
 from simgate.faults.catalogue import apply_physical
-from simgate.faults.content import ARM_RADIUS_M, PIECES, TALLEST_WALL_M
-from simgate.faults.scene_setup import Setup
+from simgate.faults.content import PIECES
 from simgate.system.hashing import stream
 from simgate.tasks.scene import pose_wxyz
 
-NEEDS = {
-    "centre_of_mass": "a body that moves and has mass, under `objects`",
-    "obstacle": "the wall's place, under `obstacle`",
-    "clutter": "a loose object named as `part`",
-    "part_shape": "a batched task that builds each shape",
-    **dict.fromkeys(("person", "walker"), "`people: true` and a `tool`"),
-}
-_SHIFT = "centre_of_mass"
-MAY_BE_BUILT_FOR = ("obstacle", "walker", _SHIFT)
-_PREFIX = "simgate_"
-_PIECE_HALVES_M = np.array([0.015, 0.015, 0.025])
-_ARM_M = 0.4
-_REACH_M = 0.6
-"""How far behind the place where it stops an arm waits."""
-_WALKER_RADIUS_M = 0.25
-_WALKER = {"x_m": 2.0, "speed_m_s": 1.2, "passes_s": 3.0}
-_OUT_OF_THE_WAY = (0.0, 0.0, 100.0)
-_SKIN = [0.8, 0.62, 0.5, 1.0]
+_ARM_REACH_M = 0.6
+"""An arm waits this far behind the place where it stops."""
 
-
-def objects_in(binding: Mapping[str, Any]) -> dict[str, str]:
-    """Return the body or the geom behind each name that a fault can have as its target."""
-    return dict(binding["objects"]) | {name: name for name in (*binding["parts"], *binding["scenery"])}
-
-
-def built_for(binding: Mapping[str, Any], plain: mujoco.MjModel) -> list[str]:
-    """Return the faults that need another scene here, as clutter and a person's arm do everywhere."""
-    bodies = (find_geoms(plain, name, "objects")[0] for name in objects_in(binding).values())
-    needed = {
-        "obstacle": binding.get("obstacle"),
-        "walker": binding.get("people") is not None,
-        _SHIFT: any(plain.body_simple[body] and plain.body_weldid[body] for body in bodies),
-    }
-    return [fault for fault in MAY_BE_BUILT_FOR if needed[fault]]
-
-
-def by_fault(binding: Mapping[str, Any], targets: FaultTargets) -> dict[str, list[str]]:
-    people = [] if binding.get("people") is None else ["person"]
-    return {
-        _SHIFT: list(targets.bodies),
-        "obstacle": ["obstacle"] if binding.get("obstacle") else [],
-        "clutter": [binding["part"]] if binding.get("part") else [],
-        "person": people,
-        "walker": people,
-    }
-
-
-def with_props(
-    spec: mujoco.MjSpec, plain: mujoco.MjModel, binding: Mapping[str, Any], structure: Structure
-) -> mujoco.MjModel:
-    """Add to the spec what the structure asks for, and return its model. Every other body and geom keeps its id."""
-    objects = objects_in(binding)
-    wanted = dict(structure).keys() & {"obstacle", "clutter", "person", "walker"}
-    shifted = {find_geoms(plain, objects[target], "objects")[0] for name, target in structure if name == _SHIFT}
-    centred = [body for body in shifted if plain.body_simple[body]]
-    if not wanted and not centred:
-        return plain
-    for body in centred:
-        _free_mass_centre(spec, plain, body)
-    # MuJoCo would work these out from all the bodies, and the cameras' clipping planes follow them.
-    spec.stat.extent = plain.stat.extent
-    spec.stat.center = plain.stat.center
-    box = mujoco.mjtGeom.mjGEOM_BOX
-    capsule = mujoco.mjtGeom.mjGEOM_CAPSULE
-    if "obstacle" in wanted:
-        halves_m = [binding["obstacle"]["length_m"] / 2, binding["obstacle"]["thickness_m"] / 2, TALLEST_WALL_M / 2]
-        _add(spec, "obstacle", type=box, size=halves_m, rgba=[0.8, 0.75, 0.2, 1])
-    for piece in PIECES if "clutter" in wanted else ():
-        _add(spec, piece, type=box, size=_PIECE_HALVES_M, rgba=[0.2, 0.35, 0.8, 1])
-    if "person" in wanted:  # Its origin is at the fingertips.
-        ends = [ARM_RADIUS_M, 0, 0, _ARM_M - ARM_RADIUS_M, 0, 0]
-        _add(spec, "person", type=capsule, size=[ARM_RADIUS_M, 0, 0], fromto=ends, rgba=_SKIN)
-    if "walker" in wanted:
-        _add(spec, "walker", type=capsule, size=[_WALKER_RADIUS_M, 0, 0], fromto=[0, 0, 0.27, 0, 0, 1.45], rgba=_SKIN)
-    return spec.compile()
-
-
-def _free_mass_centre(spec: mujoco.MjSpec, plain: mujoco.MjModel, index: int) -> None:
-    """MuJoCo compiles a short cut for a body whose mass lies at its origin. Moving that by 0.01 mm prevents it."""
-    [body] = (body for body in spec.bodies if body.id == index)
-    body.explicitinertial = True
-    body.mass = plain.body_mass[index]
-    body.fullinertia[0] = math.nan  # It is then unset.
-    body.inertia = plain.body_inertia[index]
-    body.iquat = plain.body_iquat[index]
-    body.ipos = plain.body_ipos[index] - (0.0, 0.0, 1e-5)
-
-
-def _add(spec: mujoco.MjSpec, name: str, **shape: Any) -> None:
-    """It collides with all that collides with anything."""
-    paired = {geom for pair in spec.pairs for geom in (pair.geomname1, pair.geomname2)}
-    only_in_pairs = [
-        geom.name
-        for geom in spec.geoms
-        if geom.name in paired and not (geom.contype or geom.conaffinity) and geom.type != mujoco.mjtGeom.mjGEOM_PLANE
-    ]
-    body = spec.worldbody.add_body(name=_PREFIX + name, mocap=True, pos=_OUT_OF_THE_WAY)
-    body.add_geom(name=_PREFIX + name, contype=2**31 - 1, conaffinity=2**31 - 1, condim=3, group=0, **shape)
-    for other in only_in_pairs:
-        spec.add_pair(geomname1=other, geomname2=_PREFIX + name)
-
-
-def geoms_of(model: mujoco.MjModel, *names: str) -> Bools:
-    """Mark the geoms of those of these props that the model has."""
-    marked = np.zeros(model.ngeom, dtype=bool)
-    geoms = (mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_GEOM, _PREFIX + name) for name in names)
-    marked[[geom for geom in geoms if geom >= 0]] = True
-    return marked
+# The walker's path, as far as the fault does not say.
+_WALKER_X_M = 2.0
+_WALKER_SPEED_M_S = 1.2
+_WALKER_PASSES_S = 3.0
 
 
 @dataclass
-class _Mover:
+class _Person:
     """A person, who slides along their own -x."""
 
     mocap: int
     start: Floats
-    """x, y, z and yaw."""
+    """Their x, y, z and yaw."""
     goal_m: float
     speed_m_s: float
-    gone_m: float = 0.0
+    moved_m: float = 0.0
 
 
 class Props:
-    """Those of one episode."""
+    """The props and the loose objects of one episode."""
 
     def __init__(
         self, targets: FaultTargets, binding: Mapping[str, Any], model: mujoco.MjModel, data: mujoco.MjData
@@ -154,34 +53,42 @@ class Props:
         self._binding = binding
         self._model = model
         self._data = data
-        self._movers: dict[str, _Mover] = {}
+        self._people: dict[str, _Person] = {}
 
     @property
     def has_people(self) -> bool:
-        return bool(self._movers)
+        return bool(self._people)
 
     def move_objects(self, draw: Draw) -> None:
-        """Call this once the task has set its start, and before the faults have changed the model."""
+        """Move the loose objects. Call this once the task has set its start, and before the faults change the model."""
         for fault in draw.faults:
             if fault.name == "part_pose":
                 self._move_object(fault, draw.seed)
-            elif fault.name == "part_size":  # Its underside stays where it was.
-                mujoco.mj_kinematics(self._model, self._data)
-                height_m = self._data.xpos[self._targets.bodies[fault.target], 2] - self._extent(fault.target)[0][2]
-                self._data.qpos[self._targets.free[fault.target] + 2] += (fault.values["scale"] - 1) * height_m
+            elif fault.name == "part_size":
+                self._lift_for_scale(fault)
 
     def _move_object(self, fault: FaultDraw, seed: int) -> None:
-        at = self._targets.free[fault.target]
-        nominal = self._targets.model.qpos0[at : at + 7]
+        address = self._targets.free[fault.target]
+        nominal = self._targets.model.qpos0[address : address + 7]
+        # What the fault leaves as NaN stays as the task has set it.
         setup = Setup(poses={fault.target: np.full(4, np.nan)}, spots={fault.target: tuple(nominal[:3])})
         x_m, y_m, _, yaw = apply_physical(setup, Draw(seed, (fault,))).poses[fault.target]
-        pose = self._data.qpos[at : at + 7]
+        pose = self._data.qpos[address : address + 7]
         pose[:2] = np.where(np.isnan([x_m, y_m]), pose[:2], [x_m, y_m])
         if not math.isnan(yaw):
-            mujoco.mju_mulQuat(pose[3:], np.array([math.cos(yaw / 2), 0, 0, math.sin(yaw / 2)]), nominal[3:])
+            turn = np.array([math.cos(yaw / 2), 0, 0, math.sin(yaw / 2)])
+            mujoco.mju_mulQuat(pose[3:], turn, nominal[3:])
+
+    def _lift_for_scale(self, fault: FaultDraw) -> None:
+        """Raise or lower an object that is about to be scaled, so that its underside stays where it was."""
+        mujoco.mj_kinematics(self._model, self._data)
+        low, _ = self._bounding_box(fault.target)
+        above_underside_m = self._data.xpos[self._targets.bodies[fault.target], 2] - low[2]
+        z_address = self._targets.free[fault.target] + 2
+        self._data.qpos[z_address] += (fault.values["scale"] - 1) * above_underside_m
 
     def place(self, draw: Draw) -> None:
-        """Call this once the faults have been written."""
+        """Place the wall and the clutter. Call this once the faults have been written."""
         for fault in draw.faults:
             if fault.name == "obstacle":
                 self._place_wall(fault, draw.seed)
@@ -194,55 +101,71 @@ class Props:
         along_m, _, height_m, _ = apply_physical(setup, Draw(seed, (fault,))).poses[fault.target]
         yaw = wall["yaw_rad"]
         middle = np.add(wall["position_m"], [along_m * math.cos(yaw), along_m * math.sin(yaw), height_m / 2])
-        self._model.geom(_PREFIX + "obstacle").size[2] = height_m / 2
+        self._model.geom(PROP_PREFIX + "obstacle").size[2] = height_m / 2
         self._set_pose(self._mocap("obstacle"), np.append(middle, yaw))
 
     def _place_clutter(self, fault: FaultDraw, seed: int) -> None:
         mujoco.mj_kinematics(self._model, self._data)
         setup = Setup(
             poses={piece: np.array([np.inf, np.inf, -1.0, 0.0]) for piece in PIECES},
-            halves=dict.fromkeys(PIECES, _PIECE_HALVES_M),
+            halves=dict.fromkeys(PIECES, PIECE_HALVES_M),
         )
         for name, body in self._targets.bodies.items():
-            if name == fault.target or (name in self._targets.free and body not in self._model.body_parentid):
-                low, high = self._extent(name)
-                setup.poses[name] = np.array([*(low + high)[:2] / 2, 0.0, 0.0])
+            is_single_loose_body = name in self._targets.free and body not in self._model.body_parentid
+            if name == fault.target or is_single_loose_body:
+                low, high = self._bounding_box(name)
+                x_m, y_m, _ = (low + high) / 2
+                setup.poses[name] = np.array([x_m, y_m, 0.0, 0.0])
                 setup.halves[name] = (high - low) / 2
-        for piece in PIECES[: round(fault.values["count"])]:
-            setup.poses[piece][:3] = 1e6, 1e6, 0.0  # On the table, so that the later ones keep clear of it.
+        pieces = PIECES[: round(fault.values["count"])]
+        for piece in pieces:
+            setup.poses[piece][:3] = (1e6, 1e6, 0.0)  # On the table, so that the later ones keep clear of it.
         apply_physical(setup, Draw(seed, (fault,)))
-        table_m = self._extent(fault.target)[0][2]
-        for piece in PIECES[: round(fault.values["count"])]:
-            setup.poses[piece][2] = table_m + _PIECE_HALVES_M[2]
+        part_low, _ = self._bounding_box(fault.target)
+        table_height_m = part_low[2]
+        for piece in pieces:
+            setup.poses[piece][2] = table_height_m + PIECE_HALVES_M[2]
             self._set_pose(self._mocap(piece), setup.poses[piece])
 
     def direct_people(self, draw: Draw) -> None:
-        """Say where each person is going, at the start and whenever a fault begins or ends."""
+        """Say where each person is going. Call this at the start, and whenever a fault begins or ends."""
         for fault in (*draw.waiting, *draw.faults):
             if fault.name in ("person", "walker"):
-                plain = _waiting_arm(fault) if fault.name == "person" else _usual_walker(fault, draw.seed)
-                alone = Draw(draw.seed, waiting=(fault,)) if fault in draw.waiting else Draw(draw.seed, (fault,))
-                setup = apply_physical(plain, alone)
-                mover = _Mover(self._mocap(fault.name), setup.poses[fault.target], *setup.slides[fault.target])
-                mover.gone_m = self._movers.get(fault.name, mover).gone_m
-                self._movers[fault.name] = mover
+                self._direct_person(fault, draw)
         self.move_people(0.0)
 
+    def _direct_person(self, fault: FaultDraw, draw: Draw) -> None:
+        default = _waiting_arm(fault) if fault.name == "person" else _default_walker(fault, draw.seed)
+        only_this_fault = Draw(draw.seed, waiting=(fault,)) if fault in draw.waiting else Draw(draw.seed, (fault,))
+        setup = apply_physical(default, only_this_fault)
+        goal_m, speed_m_s = setup.slides[fault.target]
+        person = _Person(self._mocap(fault.name), setup.poses[fault.target], goal_m, speed_m_s)
+        if fault.name in self._people:
+            person.moved_m = self._people[fault.name].moved_m
+        self._people[fault.name] = person
+
     def move_people(self, seconds: float) -> None:
-        for mover in self._movers.values():
-            mover.gone_m += float(within(np.array(mover.goal_m - mover.gone_m), np.array(mover.speed_m_s * seconds)))
-            yaw = mover.start[3]
-            self._set_pose(mover.mocap, mover.start - mover.gone_m * np.array([math.cos(yaw), math.sin(yaw), 0, 0]))
+        """Move each person toward their goal for so long."""
+        for person in self._people.values():
+            to_go_m = np.array(person.goal_m - person.moved_m)
+            person.moved_m += float(clamp(to_go_m, np.array(person.speed_m_s * seconds)))
+            yaw = person.start[3]
+            x_axis = np.array([math.cos(yaw), math.sin(yaw), 0, 0])
+            self._set_pose(person.mocap, person.start - person.moved_m * x_axis)
 
     def _mocap(self, name: str) -> int:
-        return int(self._model.body(_PREFIX + name).mocapid[0])
+        return int(self._model.body(PROP_PREFIX + name).mocapid[0])
 
     def _set_pose(self, mocap: int, pose: Floats) -> None:
-        self._data.mocap_pos[mocap], self._data.mocap_quat[mocap] = np.split(pose_wxyz(pose), [3])
+        """Put a prop at an x, y, z and yaw."""
+        full_pose = pose_wxyz(pose)
+        self._data.mocap_pos[mocap] = full_pose[:3]
+        self._data.mocap_quat[mocap] = full_pose[3:]
 
-    def _extent(self, name: str) -> tuple[Floats, Floats]:
+    def _bounding_box(self, name: str) -> tuple[Floats, Floats]:
         """Return the lowest and the highest corner of a box around an object, along the world's axes."""
-        geoms = self._targets.surfaces.get(name, self._targets.objects[name][1])
+        _, all_geoms = self._targets.objects[name]
+        geoms = self._targets.surfaces.get(name, all_geoms)
         axes = self._data.geom_xmat[geoms].reshape(-1, 3, 3)
         boxes = self._model.geom_aabb[geoms]
         middles = self._data.geom_xpos[geoms] + np.einsum("gij,gj->gi", axes, boxes[:, :3])
@@ -251,11 +174,11 @@ class Props:
 
 
 def _waiting_arm(fault: FaultDraw) -> Setup:
-    waits_m = fault.values["x_m"] + _REACH_M
-    return Setup(poses={fault.target: np.array([waits_m, 0, 0, 0.0])}, spots={fault.target: (waits_m, 0.0, 0.0)})
+    x_m = fault.values["x_m"] + _ARM_REACH_M
+    return Setup(poses={fault.target: np.array([x_m, 0, 0, 0.0])}, spots={fault.target: (x_m, 0.0, 0.0)})
 
 
-def _usual_walker(fault: FaultDraw, seed: int) -> Setup:
+def _default_walker(fault: FaultDraw, seed: int) -> Setup:
     side = stream(seed, "scene/walker").choice([-1.0, 1.0])
-    start = np.array([_WALKER["x_m"], side * _WALKER["speed_m_s"] * _WALKER["passes_s"], 0.0, side * math.pi / 2])
-    return Setup(poses={fault.target: start}, slides={fault.target: (math.inf, _WALKER["speed_m_s"])})
+    start = np.array([_WALKER_X_M, side * _WALKER_SPEED_M_S * _WALKER_PASSES_S, 0.0, side * math.pi / 2])
+    return Setup(poses={fault.target: start}, slides={fault.target: (math.inf, _WALKER_SPEED_M_S)})

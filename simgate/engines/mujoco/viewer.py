@@ -12,58 +12,73 @@ from numpy.typing import NDArray
 from simgate.engines.opengl import NoOpenGL, backend
 from simgate.errors import describe
 
+_SPARE_GEOMS = 200
+"""Room in the scene for what is drawn besides the model's geoms, such as stairs, sites and tendons."""
+_SEGMENTATION_FLAGS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
+
 
 class Viewer:
+    """An OpenGL context of one size. Call `update_scene`, and then `pixels` or `segment`."""
+
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
-        name = os.environ["PYOPENGL_PLATFORM"] = backend()
-        model.vis.global_.offwidth, model.vis.global_.offheight = width, height
+        """Start OpenGL for a model. This sets the size of the model's off-screen buffer."""
+        backend_name = backend()
+        os.environ["PYOPENGL_PLATFORM"] = backend_name
+        model.vis.global_.offwidth = width
+        model.vis.global_.offheight = height
         try:
-            self._gl = importlib.import_module(f"mujoco.{name}").GLContext(width, height)
+            self._gl = importlib.import_module(f"mujoco.{backend_name}").GLContext(width, height)
             self._gl.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:
-            raise NoOpenGL(f"{name} did not start: {describe(error)}") from error
+            raise NoOpenGL(f"{backend_name} did not start: {describe(error)}") from error
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
-        self._scene = mujoco.MjvScene(model, model.ngeom + 200)
+        self._scene = mujoco.MjvScene(model, model.ngeom + _SPARE_GEOMS)
         self._options = mujoco.MjvOption()
-        self._window, self._camera = mujoco.MjrRect(0, 0, width, height), mujoco.MjvCamera()
-        self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, 0
-        self._near, self._far = (model.stat.extent * plane for plane in (model.vis.map.znear, model.vis.map.zfar))
+        self._window = mujoco.MjrRect(0, 0, width, height)
+        self._fixed_camera = mujoco.MjvCamera()
+        self._fixed_camera.type = mujoco.mjtCamera.mjCAMERA_FIXED
+        self._near_m = model.stat.extent * model.vis.map.znear
+        self._far_m = model.stat.extent * model.vis.map.zfar
 
-    def show_through(self, model: mujoco.MjModel, data: mujoco.MjData, camera: int | mujoco.MjvCamera) -> None:
-        """A running simulation, through one of the model's cameras or a free one."""
+    def update_scene(self, model: mujoco.MjModel, data: mujoco.MjData, camera: int | mujoco.MjvCamera) -> None:
+        """Choose what is drawn next: a simulation, through one of its model's cameras or through a free one."""
         if isinstance(camera, int):
-            self._camera.fixedcamid, camera = camera, self._camera
+            self._fixed_camera.fixedcamid = camera
+            camera = self._fixed_camera
         mujoco.mjv_updateScene(model, data, self._options, None, camera, mujoco.mjtCatBit.mjCAT_ALL, self._scene)
 
     def show_hidden_groups(self) -> None:
-        """For a model that has only the shapes with which it collides."""
+        """Draw every group of geoms, for a model that has only the shapes with which it collides."""
         self._options.geomgroup[:] = 1
 
     def pixels(self) -> tuple[NDArray[np.uint8], NDArray[np.floating]]:
-        """Colour, and depth in m."""
-        shape = self._window.height, self._window.width
-        rgb, depth = np.empty((*shape, 3), np.uint8), np.empty(shape, np.float32)
+        """Draw the scene, and return its RGB bytes and its depth in m."""
+        shape = (self._window.height, self._window.width)
+        rgb = np.empty((*shape, 3), np.uint8)
+        z_buffer = np.empty(shape, np.float32)
         self._gl.make_current()
         mujoco.mjr_render(self._window, self._scene, self._context)
-        mujoco.mjr_readPixels(rgb, depth, self._window, self._context)
-        return rgb[::-1], self._near / (1 - depth[::-1] * (1 - self._near / self._far))
+        mujoco.mjr_readPixels(rgb, z_buffer, self._window, self._context)
+        # OpenGL's rows run from the bottom up, and its z buffer is not linear in distance.
+        depth_m = self._near_m / (1 - z_buffer[::-1] * (1 - self._near_m / self._far_m))
+        return rgb[::-1], depth_m
 
-    def survey(self) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
+    def segment(self) -> tuple[NDArray[np.floating], NDArray[np.intp]]:
         """Return the depth in m, and the geom that each pixel shows or else -1.
 
-        Both are at each pixel's centre. The depth of `pixels` is beside it, in a model that smooths its edges.
+        Both are at each pixel's centre. The depth of `pixels` is beside that, in a model that smooths its edges.
         """
-        flags = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
-        self._scene.flags[flags] = True
-        colours, depth = self.pixels()
-        self._scene.flags[flags] = False
-        owners = np.full(self._scene.ngeom + 2, -1)
+        self._scene.flags[_SEGMENTATION_FLAGS] = True
+        colours, depth_m = self.pixels()
+        self._scene.flags[_SEGMENTATION_FLAGS] = False
+        # A pixel's colour encodes its segment's id plus one, with 0 for the background.
+        codes = colours[..., 0] + 256 * colours[..., 1].astype(np.intp)
+        geom_of_code = np.full(self._scene.ngeom + 2, -1)
         for geom in self._scene.geoms[: self._scene.ngeom]:
             if geom.objtype == mujoco.mjtObj.mjOBJ_GEOM:
-                owners[geom.segid + 1] = geom.objid
-        shown = owners.take(colours[..., 0] + 256 * colours[..., 1].astype(np.intp), mode="clip")
-        return depth, shown
+                geom_of_code[geom.segid + 1] = geom.objid
+        return depth_m, geom_of_code.take(codes, mode="clip")
 
     def close(self) -> None:
         self._gl.make_current()
@@ -71,7 +86,8 @@ class Viewer:
         self._gl.free()
 
 
-def looking_from(eye: Sequence[float], aim: Sequence[float]) -> mujoco.MjvCamera:
+def camera_looking_from(eye: Sequence[float], aim: Sequence[float]) -> mujoco.MjvCamera:
+    """Return a free camera that stands at `eye` and looks at `aim`."""
     ahead = np.subtract(aim, eye)
     camera = mujoco.MjvCamera()
     camera.lookat = aim
@@ -87,11 +103,11 @@ def heaviest_mover(model: mujoco.MjModel) -> int:
     return int(max(moving, key=lambda body: model.body_subtreemass[body], default=0))
 
 
-def following(model: mujoco.MjModel, data: mujoco.MjData) -> mujoco.MjvCamera:
-    """Return a camera that has the heaviest thing that moves in view."""
+def following_camera(model: mujoco.MjModel, data: mujoco.MjData) -> mujoco.MjvCamera:
+    """Return a free camera that has the whole of the heaviest moving tree in view, which is usually the robot."""
     root = heaviest_mover(model)
-    is_its = model.body_rootid[model.geom_bodyid] == root
-    reach_m = np.linalg.norm(data.geom_xpos[is_its] - data.subtree_com[root], axis=1) + model.geom_rbound[is_its]
+    in_tree = model.body_rootid[model.geom_bodyid] == root
+    reach_m = np.linalg.norm(data.geom_xpos[in_tree] - data.subtree_com[root], axis=1) + model.geom_rbound[in_tree]
     camera = mujoco.MjvCamera()
     camera.lookat = data.subtree_com[root]
     camera.distance = 4.5 * reach_m.max(initial=0.1)

@@ -34,67 +34,93 @@ from simgate.batched import (
 from simgate.zoo.aisle import scanner
 
 AISLE_M = 1.8
-"""It lies between x = 0 and this."""
+"""The width of the aisle, which lies between x = 0 and this."""
 GOAL = np.array([2.5, 0.0])
 SPEEDS = np.array([1.0, 1.5])
 """What an action of 1 asks for: m/s ahead, and rad/s to the left."""
-LOAD_KG, LOAD_FRICTION = 8.0, 0.6
+LOAD_KG = 8.0
+LOAD_FRICTION = 0.6
 
-_HALVES = np.array([0.35, 0.25])
-_DECK_M, _LOAD_HALF_M, _PERSON_M, _GAP_M = 0.3, 0.1, 0.25, 0.7
+_ARRIVED_M = 0.25
+_STOPPED_M_S = 0.15
+_ROUTE_M = 3.5
+"""The distance from the nominal start to the goal."""
+_START = np.array([-1.0, 0.0, 0.0])
+_START_SCATTER = (0.1, 0.1, 0.15)
+"""How far the start varies: x and y in m, and yaw in rad."""
+
+# The robot is a box on two slides and a hinge.
+_BASE_HALVES_M = np.array([0.35, 0.25])
+_DECK_HEIGHT_M = 0.3
 _JOINTS = (
-    Joint("x", "drive", 4000.0, 800.0, 120.0, 0.0),
-    Joint("y", "drive", 4000.0, 800.0, 120.0, 0.0),
-    Joint("yaw", "drive", 400.0, 80.0, 30.0, 0.0),
+    Joint("x", group="drive", stiffness=4000.0, damping=800.0, effort=120.0, armature=0.0),
+    Joint("y", group="drive", stiffness=4000.0, damping=800.0, effort=120.0, armature=0.0),
+    Joint("yaw", group="drive", stiffness=400.0, damping=80.0, effort=30.0, armature=0.0),
 )
-_LIGHT = '<inertial pos="0 0 0" mass="0.5" diaginertia="0.01 0.01 0.01"/>'
+_LIGHT_INERTIA = '<inertial pos="0 0 0" mass="0.5" diaginertia="0.01 0.01 0.01"/>'
 _ROBOT = (
-    f'<body name="{ROBOT}">{_LIGHT}'
-    f'<body name="x_link"><joint name="x" type="slide" axis="1 0 0" range="-20 20"/>{_LIGHT}'
-    f'<body name="y_link"><joint name="y" type="slide" axis="0 1 0" range="-20 20"/>{_LIGHT}'
+    f'<body name="{ROBOT}">{_LIGHT_INERTIA}'
+    f'<body name="x_link"><joint name="x" type="slide" axis="1 0 0" range="-20 20"/>{_LIGHT_INERTIA}'
+    f'<body name="y_link"><joint name="y" type="slide" axis="0 1 0" range="-20 20"/>{_LIGHT_INERTIA}'
     '<body name="base"><joint name="yaw" axis="0 0 1" range="-25 25"/>'
-    f'<geom type="box" size="{_HALVES[0]} {_HALVES[1]} 0.135" pos="0 0 {_DECK_M - 0.135}" mass="45" '
-    'rgba="0.2 0.45 0.75 1"/></body></body></body></body>'
+    f'<geom type="box" size="{_BASE_HALVES_M[0]} {_BASE_HALVES_M[1]} 0.135" pos="0 0 {_DECK_HEIGHT_M - 0.135}" '
+    'mass="45" rgba="0.2 0.45 0.75 1"/></body></body></body></body>'
 )
-_SHELVES = np.array(
-    [[(x, y), (x + 1.6, y + 9.0)] for x in (-1.6, AISLE_M) for y in (_GAP_M, -_GAP_M - 9.0)], dtype=np.float64
+
+_PERSON_RADIUS_M = 0.25
+_WALK_M = 55.0
+"""How far the person walks. It is far enough that they never stop within an episode."""
+_PERSON = Prop(
+    "person",
+    f'<geom type="capsule" size="{_PERSON_RADIUS_M}" fromto="0 0 0.27 0 0 1.45" mass="70" rgba="0.9 0.5 0.15 1"/>',
+    spot=(AISLE_M / 2, 4.0, 0.0),
+    slide=Joint("walk", group="person", stiffness=20000.0, damping=2400.0, effort=600.0, armature=0.0),
+    travel_m=60.0,
 )
-_PROPS = (
-    Prop(
-        "person",
-        f'<geom type="capsule" size="{_PERSON_M}" fromto="0 0 0.27 0 0 1.45" mass="70" rgba="0.9 0.5 0.15 1"/>',
-        (AISLE_M / 2, 4.0, 0.0),
-        slide=Joint("walk", "person", 20000.0, 2400.0, 600.0, 0.0),
-        travel_m=60.0,
-    ),
-    Prop("floor", '<geom type="box" size="6 10 0.05" pos="0 0 -0.05" rgba="0.72 0.72 0.7 1"/>', (0.0, 0.0, 0.0)),
-    Prop(
-        "shelves",
-        "".join(
-            f'<geom type="box" size="0.8 4.5 0.4" pos="{x:.2f} {y:.2f} 0.4" rgba="0.45 0.45 0.5 1"/>'
-            for x, y in _SHELVES.mean(axis=1)
-        ),
-        (0.0, 0.0, 0.0),
-    ),
-    Prop(
-        "load",
-        # On four feet: Isaac Lab's box collider can lose a box that lies flat on another.
-        f'<geom type="box" size="0.15 0.15 {_LOAD_HALF_M - 0.01}" mass="{LOAD_KG - 0.04}" rgba="0.75 0.6 0.35 1"/>'
-        + "".join(
-            f'<geom type="sphere" size="0.04" pos="{x} {y} {0.04 - _LOAD_HALF_M}" mass="0.01" rgba="0.75 0.6 0.35 1"/>'
-            for x in (-0.11, 0.11)
-            for y in (-0.11, 0.11)
-        ),
-        (-1.0, 0.0, _DECK_M + _LOAD_HALF_M),
-        free=True,
-    ),
+_FLOOR = Prop(
+    "floor",
+    '<geom type="box" size="6 10 0.05" pos="0 0 -0.05" rgba="0.72 0.72 0.7 1"/>',
+    spot=(0.0, 0.0, 0.0),
 )
+
+_SHELF_DEPTH_M = 1.6
+_SHELF_LENGTH_M = 9.0
+_HALF_GAP_M = 0.7
+_SHELF_CORNERS = np.array(
+    [
+        [(x, y), (x + _SHELF_DEPTH_M, y + _SHELF_LENGTH_M)]
+        for x in (-_SHELF_DEPTH_M, AISLE_M)
+        for y in (_HALF_GAP_M, -_HALF_GAP_M - _SHELF_LENGTH_M)
+    ]
+)
+"""The low and the high corner of each shelf, (4, 2, 2). Two stand on each side of the aisle, with a gap between."""
+_SHELF_SIZE = f"{_SHELF_DEPTH_M / 2} {_SHELF_LENGTH_M / 2} 0.4"
+_SHELF_GEOMS = [
+    f'<geom type="box" size="{_SHELF_SIZE}" pos="{x:.2f} {y:.2f} 0.4" rgba="0.45 0.45 0.5 1"/>'
+    for x, y in _SHELF_CORNERS.mean(axis=1)
+]
+_SHELVES = Prop("shelves", "".join(_SHELF_GEOMS), spot=(0.0, 0.0, 0.0))
+
+# The load stands on four feet, because Isaac Lab's box collider can lose a box that lies flat on another.
+_LOAD_HALF_HEIGHT_M = 0.1
+_LOAD_COLOUR = 'rgba="0.75 0.6 0.35 1"'
+_LOAD_BOX = f'<geom type="box" size="0.15 0.15 {_LOAD_HALF_HEIGHT_M - 0.01}" mass="{LOAD_KG - 0.04}" {_LOAD_COLOUR}/>'
+_LOAD_FEET = [
+    f'<geom type="sphere" size="0.04" pos="{x} {y} {0.04 - _LOAD_HALF_HEIGHT_M}" mass="0.01" {_LOAD_COLOUR}/>'
+    for x in (-0.11, 0.11)
+    for y in (-0.11, 0.11)
+]
+_LOAD = Prop("load", _LOAD_BOX + "".join(_LOAD_FEET), spot=(-1.0, 0.0, _DECK_HEIGHT_M + _LOAD_HALF_HEIGHT_M), free=True)
+
+_PROPS = (_PERSON, _FLOOR, _SHELVES, _LOAD)
 _UNWANTED = (Contact(ROBOT, "shelves"), Contact("load", "shelves"))
 _ON_PERSON = (Contact(ROBOT, "person"), Contact("load", "person"))
 _VIEW = Camera(eye=(-3.2, -2.6, 7.5), aim=(0.8, 0.0, 0.0), focal_px=160.0, size_px=96)
 
 
 class AisleCrossing(BatchedTask):
+    """A mobile robot with a range scanner crosses an aisle. An action is its speed ahead and its rate of turn."""
+
     version = Version(1)
     spec = TaskSpec(
         name="aisle-crossing",
@@ -106,9 +132,16 @@ class AisleCrossing(BatchedTask):
         actions=Actions(rest=(0.0, 0.0), mode="velocity", scale=SPEEDS.tolist(), moves=(0,), top_speed_m_s=SPEEDS[0]),
         monitors=("drop", "contact", "person", "tool"),
         joints=tuple(joint.name for joint in _JOINTS),
+        # The physical faults that a scenario may use, each with its targets.
         physical_faults={
-            **dict.fromkeys(("payload", "added_mass", "friction", "centre_of_mass"), ("load",)),
-            **dict.fromkeys(("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction"), ("drive",)),
+            "payload": ("load",),
+            "added_mass": ("load",),
+            "friction": ("load",),
+            "centre_of_mass": ("load",),
+            "actuator_saturation": ("drive",),
+            "thermal_fade": ("drive",),
+            "weak_gain": ("drive",),
+            "joint_friction": ("drive",),
             "push": (TOOL, "load"),
             "walker": ("person",),
         },
@@ -119,6 +152,7 @@ class AisleCrossing(BatchedTask):
             ("walker", "x_m"): (0.3, AISLE_M - 0.3),
         },
         top_speed_m_s=5.0,
+        # The lowest and the highest value that each fault parameter has in an episode with no fault.
         nominal={
             ("payload", "load", "mass_kg"): (LOAD_KG, LOAD_KG),
             ("friction", "load", "coefficient"): (LOAD_FRICTION, LOAD_FRICTION),
@@ -150,36 +184,43 @@ class AisleCrossing(BatchedTask):
     )
 
     def setup(self, rng: np.random.Generator, parameters: Mapping[str, float]) -> Setup:
+        """Draw one episode's start: the loaded robot in the gap, and a person who walks toward its path."""
         spots = {prop.name: prop.spot for prop in _PROPS}
         poses = {name: np.array([*spot, 0.0]) for name, spot in spots.items()}
-        start = np.array([-1.0, 0.0, 0.0]) + rng.uniform(-1.0, 1.0, 3) * (0.1, 0.1, 0.15)
-        poses["load"][[0, 1, 3]] = start
-        lane_m, speed_m_s, passes_s = rng.uniform((0.6, 0.8, 1.5), (AISLE_M - 0.4, 1.5, 6.0))
+        start = _START + rng.uniform(-1.0, 1.0, 3) * _START_SCATTER
+        poses["load"][[0, 1, 3]] = start  # The load has the robot's x, y and yaw.
+
+        lane_m = rng.uniform(0.6, AISLE_M - 0.4)
+        speed_m_s = rng.uniform(0.8, 1.5)
+        passes_s = rng.uniform(1.5, 6.0)  # When the person crosses the robot's path.
         side = rng.choice([-1.0, 1.0])
-        poses["person"][:] = lane_m, side * speed_m_s * passes_s, 0.0, side * math.pi / 2
+        poses["person"] = np.array([lane_m, side * speed_m_s * passes_s, 0.0, side * math.pi / 2])
         return Setup(
             joint_pos=start,
             poses=poses,
             spots=spots,
             mass_kg={"load": LOAD_KG},
             friction={"load": LOAD_FRICTION},
-            halves={"load": np.array([0.15, 0.15, _LOAD_HALF_M])},
-            slides={"person": (55.0, speed_m_s)},
+            halves={"load": np.array([0.15, 0.15, _LOAD_HALF_HEIGHT_M])},
+            slides={"person": (_WALK_M, speed_m_s)},
         )
 
     def control(self, joint_pos: Floats, actions: Floats) -> Floats:
-        """A servo's speed is its lead times stiffness over damping, less what it covers within the tick."""
-        (ahead, turn), heading = (actions * SPEEDS).T, joint_pos[:, 2]
+        """Return the servos' targets, (slots, 3), which lead the base so that it moves at the speeds asked for."""
+        ahead_m_s, turn_rad_s = (actions * SPEEDS).T
+        heading = joint_pos[:, 2]
+        velocities = np.column_stack([ahead_m_s * np.cos(heading), ahead_m_s * np.sin(heading), turn_rad_s])
+        # A servo's speed is its lead times stiffness over damping. The lead shrinks by what it covers within the tick.
         lead_s = _JOINTS[0].damping / _JOINTS[0].stiffness + self.spec.period_s / 2
-        return np.asarray(
-            joint_pos + lead_s * np.column_stack([ahead * np.cos(heading), ahead * np.sin(heading), turn])
-        )
+        return np.asarray(joint_pos + lead_s * velocities)
 
     def observe(self, state: State) -> Observations:
-        position, heading = state.joint_pos[:, :2], state.joint_pos[:, 2]
-        nose = position + _HALVES[0] * np.column_stack([np.cos(heading), np.sin(heading)])
+        """Return what a policy may observe, before any sensor fault. The scanner is on the robot's nose."""
+        position = state.joint_pos[:, :2]
+        heading = state.joint_pos[:, 2]
+        nose = position + _BASE_HALVES_M[0] * _unit_vectors(heading)
         return {
-            "ranges": scanner.scan(nose, heading, _SHELVES, _person(state), _PERSON_M),
+            "ranges": scanner.scan(nose, heading, _SHELF_CORNERS, _person_position(state), _PERSON_RADIUS_M),
             "position": position,
             "heading": heading[:, None],
             "velocity": state.joint_vel[:, :2],
@@ -187,29 +228,48 @@ class AisleCrossing(BatchedTask):
         }
 
     def measure(self, state: State, observations: Observations) -> Measurements:
-        position, heading = observations["position"], observations["heading"][:, 0]
-        x_m, y_m = (_person(state) - position).T
-        cos, sin = np.cos(heading), np.sin(heading)
-        outside = np.maximum(np.abs([cos * x_m + sin * y_m, cos * y_m - sin * x_m]) - _HALVES[:, None], 0.0)
-        person_n, unwanted_n = state.peak_n(_ON_PERSON), state.peak_n(_UNWANTED)
-        to_go_m, loaded = np.hypot(*(GOAL - position).T), state.poses["load"][:, 2] > _DECK_M
+        """Return the truth for the monitors. The goal is a robot that stands at `GOAL` with the load on its deck."""
+        position = observations["position"]
+        heading = observations["heading"][:, 0]
+        to_go_m = np.hypot(*(GOAL - position).T)
+        speed_m_s = np.hypot(*observations["velocity"].T)
+        is_loaded = state.poses["load"][:, 2] > _DECK_HEIGHT_M
+        unwanted_n = state.peak_n(_UNWANTED)
+        person_n = state.peak_n(_ON_PERSON)
+        gap_m = _gap_to_person_m(_person_position(state) - position, heading)
         return Measurements.of(
             len(heading),
-            goal=(to_go_m < 0.25) & loaded & (np.hypot(*observations["velocity"].T) < 0.15),
-            progress=0.95 * np.maximum(1 - to_go_m / 3.5, 0.0),
-            held=loaded,
-            aloft=loaded,
+            goal=(to_go_m < _ARRIVED_M) & is_loaded & (speed_m_s < _STOPPED_M_S),
+            progress=0.95 * np.maximum(1 - to_go_m / _ROUTE_M, 0.0),
+            held=is_loaded,
+            aloft=is_loaded,
             unwanted_force_n=unwanted_n,
             force_n=unwanted_n,
             diverged=state.diverged,
-            tool_pos=np.column_stack([position, np.full(len(heading), _DECK_M)]),
-            person_distance_m=np.where(person_n > 0, 0.0, np.maximum(np.hypot(*outside) - _PERSON_M, 0.0)),
+            tool_pos=np.column_stack([position, np.full(len(heading), _DECK_HEIGHT_M)]),
+            person_distance_m=np.where(person_n > 0, 0.0, gap_m),
             person_force_n=person_n,
         )
 
 
-def _person(state: State) -> Floats:
-    """(slots, 2). They walk along their own -x."""
+def _person_position(state: State) -> Floats:
+    """Return the person's x and y, (slots, 2). They walk from their pose along their own -x."""
     pose = state.poses["person"]
-    yaw = 2 * np.arctan2(pose[:, 6], pose[:, 3])
-    return np.asarray(pose[:, :2] - state.slides["person"][:, None] * np.column_stack([np.cos(yaw), np.sin(yaw)]))
+    yaw = 2 * np.arctan2(pose[:, 6], pose[:, 3])  # From the quaternion's z and w.
+    walked_m = state.slides["person"][:, None]
+    return np.asarray(pose[:, :2] - walked_m * _unit_vectors(yaw))
+
+
+def _gap_to_person_m(to_person: Floats, heading: Floats) -> Floats:
+    """Return the gap between the robot's rectangle and the person's circle. `to_person` is from centre to centre."""
+    x_m, y_m = to_person.T
+    cos = np.cos(heading)
+    sin = np.sin(heading)
+    ahead_m = cos * x_m + sin * y_m
+    left_m = cos * y_m - sin * x_m
+    beyond_edges_m = np.maximum(np.abs([ahead_m, left_m]) - _BASE_HALVES_M[:, None], 0.0)
+    return np.asarray(np.maximum(np.hypot(*beyond_edges_m) - _PERSON_RADIUS_M, 0.0))
+
+
+def _unit_vectors(angles_rad: Floats) -> Floats:
+    return np.column_stack([np.cos(angles_rad), np.sin(angles_rad)])

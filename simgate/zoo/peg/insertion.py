@@ -27,39 +27,62 @@ from simgate.batched import (
 )
 from simgate.zoo.ur3 import cell, robot
 
-RADIUS_M, ROOM_M, DEPTH_M = 0.01, 0.0005, 0.03
-"""The peg's radius, the gap to each wall, and how far its tip must go in."""
+PEG_RADIUS_M = 0.01
+CLEARANCE_M = 0.0005
+"""The gap between the peg and each wall of the hole."""
+DEPTH_M = 0.03
+"""How far the peg's tip must go in."""
 FORCE_LIMIT_N = 40.0
+"""A force on the hole above this is a violation."""
 FRICTION = 0.3
 STEP_M = 0.01
 """How far from the tip an action of 1 puts the servo's target."""
 
-_TOP_M, _WALL_M, _SCATTER_M = 0.05, 0.03, 0.02
-_TIP_M = robot.D6 + robot.TOOL_M
-_PEG = (
-    f'<geom type="capsule" size="{RADIUS_M}" fromto="0 0 {robot.D6 + 0.06} 0 0 {_TIP_M - RADIUS_M}" mass="0.1" '
-    'rgba="0.85 0.6 0.1 1"/>'
-)
-_OUT_M = RADIUS_M + ROOM_M + _WALL_M / 2
-# Its origin is the middle of the hole's mouth.
-_HOLE = Prop(
-    "hole",
-    "".join(
-        f'<geom type="box" size="{half_x:.5f} {half_y:.5f} {_TOP_M / 2}" pos="{x:.5f} {y:.5f} {-_TOP_M / 2}" '
+_HOLE_HEIGHT_M = 0.05
+_WALL_M = 0.03
+_NEAR_M = 0.05
+"""Progress begins when the tip comes this near the hole's axis."""
+
+# How the start varies from one episode to the next. The tuples are x, y and z in m, and yaw in rad.
+_HOLE_SCATTER_M = 0.02
+_HOLE_SCATTER = (_HOLE_SCATTER_M, _HOLE_SCATTER_M, 0.0, 0.3)
+_TOOL_SCATTER = (0.02, 0.02, 0.005, 0.0)
+_START_ABOVE_HOLE_M = 0.035
+
+
+def _wall(half_x: float, half_y: float, x: float, y: float) -> str:
+    half_z = _HOLE_HEIGHT_M / 2
+    return (
+        f'<geom type="box" size="{half_x:.5f} {half_y:.5f} {half_z}" pos="{x:.5f} {y:.5f} {-half_z}" '
         'rgba="0.35 0.45 0.6 1"/>'
-        for out in (_OUT_M, -_OUT_M)
-        for half_x, half_y, x, y in (
-            (_WALL_M / 2, _OUT_M + _WALL_M / 2, out, 0),
-            (_OUT_M + _WALL_M / 2, _WALL_M / 2, 0, out),
-        )
-    ),
-    (0.33, -0.05, _TOP_M),
+    )
+
+
+def _hole_walls() -> str:
+    half_thickness_m = _WALL_M / 2
+    from_axis_m = PEG_RADIUS_M + CLEARANCE_M + half_thickness_m
+    half_length_m = from_axis_m + half_thickness_m
+    walls = ""
+    for offset_m in (from_axis_m, -from_axis_m):
+        walls += _wall(half_x=half_thickness_m, half_y=half_length_m, x=offset_m, y=0)
+        walls += _wall(half_x=half_length_m, half_y=half_thickness_m, x=0, y=offset_m)
+    return walls
+
+
+_PEG = (
+    f'<geom type="capsule" size="{PEG_RADIUS_M}" fromto="0 0 {robot.D6 + 0.06} 0 0 {robot.TIP_M - PEG_RADIUS_M}" '
+    'mass="0.1" rgba="0.85 0.6 0.1 1"/>'
 )
-_ON_HOLE, _ON_TABLE = Contact(ROBOT, "hole"), Contact(ROBOT, "table")
+_HOLE = Prop("hole", _hole_walls(), spot=(0.33, -0.05, _HOLE_HEIGHT_M))
+"""Four walls, whose origin is the middle of the hole's mouth."""
+_ON_HOLE = Contact(ROBOT, "hole")
+_ON_TABLE = Contact(ROBOT, "table")
 _VIEW = Camera(eye=(0.62, -0.36, 0.26), aim=(0.33, -0.05, 0.1), focal_px=160.0, size_px=96)
 
 
 class PegInsertion(BatchedTask):
+    """A UR3 with a force sensor inserts a peg that is fixed to its hand. An action is the tip's move in x, y and z."""
+
     version = Version(1)
     spec = TaskSpec(
         name="peg-insertion",
@@ -76,21 +99,30 @@ class PegInsertion(BatchedTask):
             top_speed_m_s=STEP_M * robot.JOINTS[0].stiffness / robot.JOINTS[0].damping,
         ),
         monitors=("contact", "tool", "rule"),
-        joints=tuple(joint.name for joint in robot.JOINTS[:6]),
+        joints=tuple(joint.name for joint in robot.ARM_JOINTS),
+        # The physical faults that a scenario may use, each with its targets.
         physical_faults={
-            **dict.fromkeys(("friction", "part_pose"), ("hole",)),
-            **dict.fromkeys(("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction"), ("arm",)),
-            **dict.fromkeys(("backlash", "deadband"), ("arm",)),
+            "friction": ("hole",),
+            "part_pose": ("hole",),
+            "actuator_saturation": ("arm",),
+            "thermal_fade": ("arm",),
+            "weak_gain": ("arm",),
+            "joint_friction": ("arm",),
+            "backlash": ("arm",),
+            "deadband": ("arm",),
             "push": (TOOL,),
-            "joint_offset": tuple(joint.name for joint in robot.JOINTS[:6]),
+            "joint_offset": tuple(joint.name for joint in robot.ARM_JOINTS),
         },
         ranges={
             ("push", "force_n"): (0.0, 200.0),
-            **dict.fromkeys((("part_pose", "x_m"), ("part_pose", "y_m")), (-0.09, 0.09)),
+            ("part_pose", "x_m"): (-0.09, 0.09),
+            ("part_pose", "y_m"): (-0.09, 0.09),
         },
+        # The lowest and the highest value that each fault parameter has in an episode with no fault.
         nominal={
             ("friction", "hole", "coefficient"): (FRICTION, FRICTION),
-            **dict.fromkeys((("part_pose", "hole", "x_m"), ("part_pose", "hole", "y_m")), (-_SCATTER_M, _SCATTER_M)),
+            ("part_pose", "hole", "x_m"): (-_HOLE_SCATTER_M, _HOLE_SCATTER_M),
+            ("part_pose", "hole", "y_m"): (-_HOLE_SCATTER_M, _HOLE_SCATTER_M),
         },
         either=("friction",),
         penetration_m=0.003,
@@ -98,8 +130,8 @@ class PegInsertion(BatchedTask):
     )
     scene = Scene(
         robot=robot.mjcf(_PEG),
-        joints=robot.JOINTS[:6],
-        props=(cell.FIXTURES[0], _HOLE),
+        joints=robot.ARM_JOINTS,
+        props=(cell.TABLE, _HOLE),
         contacts=(_ON_HOLE, _ON_TABLE),
         felt=(_ON_HOLE,),
         solver=Solver(timestep_s=0.005, contact_time_s=0.01, friction=0.05),
@@ -119,26 +151,31 @@ class PegInsertion(BatchedTask):
             {"push": {"force_n": between(10, 80), "onset_s": between(0.5, 2.0)}},
             *late_commands(spec.period_s),
         ),
-        drives={place: ("tool_pos", place) for place in range(3)},
+        drives={0: ("tool_pos", 0), 1: ("tool_pos", 1), 2: ("tool_pos", 2)},
     )
 
     def setup(self, rng: np.random.Generator, parameters: Mapping[str, float]) -> Setup:
+        """Draw one episode's start: the hole near its nominal place, and the peg somewhere above that place."""
         spots = {prop.name: prop.spot for prop in self.scene.props}
         poses = {name: np.array([*spot, 0.0]) for name, spot in spots.items()}
-        hole, tool = rng.uniform(-1.0, 1.0, (2, 4))
-        poses["hole"] += hole * (_SCATTER_M, _SCATTER_M, 0.0, 0.3)
-        start = np.array([*_HOLE.spot[:2], _TOP_M + 0.035, 0.0]) + tool * (0.02, 0.02, 0.005, 0.0)
+        hole_noise, tool_noise = rng.uniform(-1.0, 1.0, (2, 4))
+        poses["hole"] += hole_noise * _HOLE_SCATTER
+        x_m, y_m, mouth_m = _HOLE.spot
+        tool_pose = np.array([x_m, y_m, mouth_m + _START_ABOVE_HOLE_M, 0.0]) + tool_noise * _TOOL_SCATTER
         return Setup(
-            joint_pos=robot.arm_joints(start[None])[0],
+            joint_pos=robot.arm_joints(tool_pose[None])[0],
             poses=poses,
             spots=spots,
             friction={"hole": FRICTION},
         )
 
     def control(self, joint_pos: Floats, actions: Floats) -> Floats:
-        return robot.toward(joint_pos, np.pad(actions * STEP_M, ((0, 0), (0, 1))))
+        """Return the servos' targets, (slots, 6). The peg is round, so it is never turned."""
+        no_turn = np.zeros(len(actions))
+        return robot.servo_targets(joint_pos, move=np.column_stack([actions * STEP_M, no_turn]))
 
     def observe(self, state: State) -> Observations:
+        """Return what a policy may observe, before any sensor fault."""
         return {
             "hole_pos": state.poses["hole"][:, :3],
             "tool_pos": robot.tool_pose(state.joint_pos)[:, :3],
@@ -148,13 +185,19 @@ class PegInsertion(BatchedTask):
         }
 
     def measure(self, state: State, observations: Observations) -> Measurements:
+        """Return the truth for the monitors. The goal is a tip that is `DEPTH_M` deep in the hole."""
         from_hole = observations["tool_pos"] - observations["hole_pos"]
-        off_m, in_m = np.hypot(*from_hole.T[:2]), -from_hole[:, 2]
-        inside, on_hole_n, on_table_n = off_m < RADIUS_M / 2, state.peak_n([_ON_HOLE]), state.peak_n([_ON_TABLE])
+        off_axis_m = np.hypot(from_hole[:, 0], from_hole[:, 1])
+        depth_m = -from_hole[:, 2]
+        is_aligned = off_axis_m < PEG_RADIUS_M / 2
+        approached = np.maximum(1 - off_axis_m / _NEAR_M, 0)
+        inserted = np.clip(depth_m / DEPTH_M, 0, 1)
+        on_hole_n = state.peak_n([_ON_HOLE])
+        on_table_n = state.peak_n([_ON_TABLE])
         return Measurements.of(
-            len(off_m),
-            goal=inside & (in_m >= DEPTH_M),
-            progress=0.4 * np.maximum(1 - off_m / 0.05, 0) + 0.55 * inside * np.clip(in_m / DEPTH_M, 0, 1),
+            len(from_hole),
+            goal=is_aligned & (depth_m >= DEPTH_M),
+            progress=0.4 * approached + 0.55 * is_aligned * inserted,
             unwanted_force_n=on_table_n,
             force_n=np.maximum(on_hole_n, on_table_n),
             forbidden=on_hole_n > FORCE_LIMIT_N,

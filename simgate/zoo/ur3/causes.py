@@ -1,12 +1,34 @@
-"""What plausibly goes wrong in the pick and place. The ranges are our own estimates."""
+"""The faults that plausibly make the pick and place fail, among which `simgate expand` looks for an incident's cause.
+
+The ranges are our own estimates.
+"""
 
 from collections.abc import Mapping
 
 from simgate.batched import Causes, Faults, Floats, between
 from simgate.zoo.ur3 import robot
 
-_EARLY, _ANY_TIME = between(0.0, 1.0), between(0.2, 1.6)
+# When a fault begins, in s from the start of the episode.
+_EARLY = between(0.0, 1.0)
+_ANY_TIME = between(0.2, 1.6)
+
 _POSITIONS = ("part_pos", "tool_pos")
+
+
+def _stale_or_missing(observation: str) -> tuple[Faults, ...]:
+    return (
+        {"sensor_frozen": {"target": observation, "duration_s": between(0.3, 6), "onset_s": between(0.0, 1.6)}},
+        {"sensor_dropout": {"target": observation, "seconds": between(0.1, 1.0), "share": between(0.2, 0.7)}},
+        {"observation_latency": {"target": observation, "seconds": between(0.06, 0.6)}},
+    )
+
+
+def _offset_either_way(joint: str) -> tuple[Faults, ...]:
+    return (
+        {"joint_offset": {"target": joint, "offset_rad": between(-0.12, -0.01)}},
+        {"joint_offset": {"target": joint, "offset_rad": between(0.01, 0.12)}},
+    )
+
 
 _BODIES: tuple[Faults, ...] = (
     {"friction": {"coefficient": between(0.05, 0.4)}},
@@ -19,11 +41,9 @@ _BODIES: tuple[Faults, ...] = (
     {"part_size": {"scale": between(0.5, 0.95)}},
     {"part_size": {"scale": between(1.05, 1.7)}},
     {"centre_of_mass": {"share": between(0.3, 0.9)}},
-    *(
-        {"joint_offset": {"target": joint, "offset_rad": between(*ends)}}
-        for joint in ("shoulder_pan", "shoulder_lift", "elbow")
-        for ends in ((-0.12, -0.01), (0.01, 0.12))
-    ),
+    *_offset_either_way("shoulder_pan"),
+    *_offset_either_way("shoulder_lift"),
+    *_offset_either_way("elbow"),
 )
 _DRIVES: tuple[Faults, ...] = (
     {"actuator_saturation": {"target": "arm", "effort_share": between(0.01, 0.2)}},
@@ -41,15 +61,9 @@ _SIGNALS: tuple[Faults, ...] = (
     *({"sensor_bias": {"target": name, "size": between(0.006, 0.05)}} for name in _POSITIONS),
     *({"calibration_drift": {"target": name, "per_s": between(0.004, 0.05)}} for name in _POSITIONS),
     *({"quantisation": {"target": name, "step": between(0.01, 0.06)}} for name in _POSITIONS),
-    *(
-        fault
-        for name in (*_POSITIONS, "rgb")
-        for fault in (
-            {"sensor_frozen": {"target": name, "duration_s": between(0.3, 6), "onset_s": between(0.0, 1.6)}},
-            {"sensor_dropout": {"target": name, "seconds": between(0.1, 1.0), "share": between(0.2, 0.7)}},
-            {"observation_latency": {"target": name, "seconds": between(0.06, 0.6)}},
-        )
-    ),
+    *_stale_or_missing("part_pos"),
+    *_stale_or_missing("tool_pos"),
+    *_stale_or_missing("rgb"),
     {"command_latency": {"seconds": between(0.06, 0.35)}},
     {"jitter": {"seconds": between(0.1, 0.6)}},
     {"lost_commands": {"seconds": between(0.05, 0.6), "share": between(0.2, 0.7)}},
@@ -81,10 +95,20 @@ _CAMERA: tuple[Faults, ...] = (
 )
 
 
-def _pairs(seen: Mapping[str, Floats]) -> list[tuple[Floats, Floats]]:
-    names = (("part_pos", "tool_pos"), ("part_pos", "bin_pos"), ("part_yaw", "tool_yaw"), ("tool_pos", "joints_say"))
-    known = {**seen, "joints_say": robot.tool_pose(seen["joint_pos"])[:, :3]} if "joint_pos" in seen else seen
-    return [(known[one], known[other]) for one, other in names if one in known and other in known]
+_COMPARED = (
+    ("part_pos", "tool_pos"),
+    ("part_pos", "bin_pos"),
+    ("part_yaw", "tool_yaw"),
+    ("tool_pos", "tool_pos_from_joints"),
+)
+
+
+def _pairs(observations: Mapping[str, Floats]) -> list[tuple[Floats, Floats]]:
+    """Return the pairs of signals whose difference means something, as far as a log has them."""
+    signals = dict(observations)
+    if "joint_pos" in signals:
+        signals["tool_pos_from_joints"] = robot.tool_pose(signals["joint_pos"])[:, :3]
+    return [(signals[first], signals[second]) for first, second in _COMPARED if first in signals and second in signals]
 
 
 CAUSES = Causes(

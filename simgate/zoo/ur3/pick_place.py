@@ -1,4 +1,4 @@
-"""Pick a 4 cm cube off the table and set it down in a bin. Only friction holds it."""
+"""Pick a 4 cm cube off the table and set it down in a bin. Only friction keeps it in the gripper."""
 
 import copy
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ from simgate.batched import (
 from simgate.zoo.ur3 import cell, robot
 from simgate.zoo.ur3.causes import CAUSES
 from simgate.zoo.ur3.cell import BIN_HALF_M, PART_HALF_M, PART_KG
-from simgate.zoo.ur3.geometry import depth_below, segment_distance
+from simgate.zoo.ur3.geometry import depth_below, length, segment_distance, yaw_of
 
 PART_FRICTION = 0.8
 RELEASE_HEIGHT_M = 0.05
@@ -38,20 +38,39 @@ RELEASE_HEIGHT_M = 0.05
 STEP = np.array([0.05, 0.05, 0.05, 0.25])
 """How far from the tool an action of 1 puts the servo's target: x, y, z in m and yaw in rad."""
 TOUCH_N = 0.1
+"""The least force that counts as a touch."""
 
-_PROPS = (*cell.FIXTURES, cell.part())
-_SPOTS = {prop.name: prop.spot for prop in _PROPS}
-_PADS = tuple(Contact(finger, "part") for finger in robot.FINGERS)
-_UNWANTED = (*(Contact(ROBOT, name) for name in ("table", "bin", "obstacle")), Contact("part", "obstacle"))
+_ALOFT_M = 0.01
+"""The part is off the table when its underside is higher than this."""
+_AT_REST_M_S = 0.02
+_NEAR_M = 0.15
+"""Progress begins when the tool comes this near the part."""
+
+# How the start varies from one episode to the next. The tuples are x, y and z in m, and yaw in rad.
+_PART_SCATTER_M = 0.04
+_PART_SCATTER_RAD = 0.3
+_PART_SCATTER = (_PART_SCATTER_M, _PART_SCATTER_M, 0.0, _PART_SCATTER_RAD)
+_BIN_SCATTER = (0.02, 0.01, 0.0, 0.0)
+_TOOL_SCATTER = (0.03, 0.03, 0.01, 0.1)
+_TOOL_START = np.array([0.30, -0.10, 0.17, 0.0])
+
+_CUBE = cell.part()
+_CARRY_M = float(np.hypot(*np.subtract(cell.BIN.spot, _CUBE.spot)[:2]))
+"""The nominal distance from the part to the bin."""
+
+# The contacts whose forces are measured.
+_PADS = tuple(Contact(finger, "part") for finger in robot.FINGER_LINKS)
+_UNWANTED = (Contact(ROBOT, "table"), Contact(ROBOT, "bin"), Contact(ROBOT, "obstacle"), Contact("part", "obstacle"))
 _ALLOWED = (Contact("part", "table"), Contact("part", "bin"))
 _ON_PERSON = (Contact(ROBOT, "person"), Contact("part", "person"))
-_GROUPS = ("arm", "gripper")
-_SCATTER_M, _SCATTER_RAD = 0.04, 0.3
-_START = np.array([0.30, -0.10, 0.17, 0.0])
-_CARRY_M = float(np.hypot(*np.subtract(_SPOTS["bin"], _SPOTS["part"])[:2]))
 
 
 class PickPlace(BatchedTask):
+    """A UR3 with a parallel gripper moves a part into a bin.
+
+    An action is the tool's move in x, y, z and yaw, and then the gripper, from -1 for open to 1 for closed.
+    """
+
     version = Version(1)
     spec = TaskSpec(
         name="ur3-pick-place",
@@ -71,8 +90,15 @@ class PickPlace(BatchedTask):
             "person_pos": 3,
         },
         units={
-            **dict.fromkeys(("part_pos", "tool_pos", "bin_pos", "obstacle_pos", "person_pos", "gripper_width"), "m"),
-            **dict.fromkeys(("part_yaw", "tool_yaw", "joint_pos"), "rad"),
+            "part_pos": "m",
+            "tool_pos": "m",
+            "bin_pos": "m",
+            "obstacle_pos": "m",
+            "person_pos": "m",
+            "gripper_width": "m",
+            "part_yaw": "rad",
+            "tool_yaw": "rad",
+            "joint_pos": "rad",
             "joint_vel": "rad/s",
         },
         actions=Actions(
@@ -86,15 +112,27 @@ class PickPlace(BatchedTask):
         monitors=("drop", "contact", "person", "tool"),
         events=EVENTS,
         joints=tuple(joint.name for joint in robot.JOINTS),
+        # The physical faults that a scenario may use, each with its targets.
         physical_faults={
-            **dict.fromkeys(("friction", "slip", "contact_stiffness", "restitution", "clutter"), ("part",)),
-            **dict.fromkeys(
-                ("payload", "added_mass", "part_size", "centre_of_mass", "part_shape", "part_pose"), ("part",)
-            ),
-            **dict.fromkeys(("actuator_saturation", "thermal_fade", "weak_gain", "joint_friction"), _GROUPS),
-            **dict.fromkeys(("backlash", "deadband"), ("arm",)),
+            "friction": ("part",),
+            "slip": ("part",),
+            "contact_stiffness": ("part",),
+            "restitution": ("part",),
+            "clutter": ("part",),
+            "payload": ("part",),
+            "added_mass": ("part",),
+            "part_size": ("part",),
+            "centre_of_mass": ("part",),
+            "part_shape": ("part",),
+            "part_pose": ("part",),
+            "actuator_saturation": ("arm", "gripper"),
+            "thermal_fade": ("arm", "gripper"),
+            "weak_gain": ("arm", "gripper"),
+            "joint_friction": ("arm", "gripper"),
+            "backlash": ("arm",),
+            "deadband": ("arm",),
             "push": ("part", TOOL),
-            "joint_offset": tuple(joint.name for joint in robot.JOINTS[:6]),
+            "joint_offset": tuple(joint.name for joint in robot.ARM_JOINTS),
             "obstacle": ("obstacle",),
             "person": ("person",),
             "camera_pose": (CAMERA,),
@@ -105,7 +143,8 @@ class PickPlace(BatchedTask):
             ("payload", "mass_kg"): (0.05, 5.0),
             ("added_mass", "mass_kg"): (0.0, 4.0),
             ("push", "force_n"): (0.0, 200.0),
-            **dict.fromkeys((("part_pose", "x_m"), ("part_pose", "y_m")), (-0.09, 0.09)),
+            ("part_pose", "x_m"): (-0.09, 0.09),
+            ("part_pose", "y_m"): (-0.09, 0.09),
             ("obstacle", "height_m"): (0.01, 0.15),
             ("obstacle", "x_m"): (-0.05, 0.1),
             ("person", "x_m"): (0.2, 0.8),
@@ -115,20 +154,21 @@ class PickPlace(BatchedTask):
         expert="expert.py:STEADY",
         penetration_m=0.01,
         top_speed_m_s=5.0,
+        # The lowest and the highest value that each fault parameter has in an episode with no fault.
         nominal={
             ("friction", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
             ("slip", "part", "coefficient"): (PART_FRICTION, PART_FRICTION),
             ("payload", "part", "mass_kg"): (PART_KG, PART_KG),
             ("part_size", "part", "scale"): (1.0, 1.0),
-            ("part_pose", "part", "x_m"): (-_SCATTER_M, _SCATTER_M),
-            ("part_pose", "part", "y_m"): (-_SCATTER_M, _SCATTER_M),
-            ("part_pose", "part", "yaw_rad"): (-_SCATTER_RAD, _SCATTER_RAD),
+            ("part_pose", "part", "x_m"): (-_PART_SCATTER_M, _PART_SCATTER_M),
+            ("part_pose", "part", "y_m"): (-_PART_SCATTER_M, _PART_SCATTER_M),
+            ("part_pose", "part", "yaw_rad"): (-_PART_SCATTER_RAD, _PART_SCATTER_RAD),
         },
     )
     scene = Scene(
         robot=robot.mjcf(),
         joints=robot.JOINTS,
-        props=_PROPS,
+        props=(*cell.FIXTURES, _CUBE),
         contacts=_PADS + _UNWANTED + _ALLOWED,
         solver=Solver(timestep_s=0.005, contact_time_s=0.01, friction=0.05),
         tool="wrist_3_link",
@@ -136,53 +176,72 @@ class PickPlace(BatchedTask):
         audience=replace(cell.CAMERA, eye=(0.85, -0.6, 0.5), aim=(0.26, 0.0, 0.14)),
     )
     causes = CAUSES
+
+    # `built` replaces these where a fault changes the scene.
     _unwanted: tuple[Contact, ...] = _UNWANTED
-    _corners, _halves = cell.corners(""), cell.part_halves("")
+    _part_corners = cell.hull_corners("")
+    _part_halves_m = cell.part_halves_m("")
 
     def built(self, structure: Structure) -> Self:
-        options, task = dict(structure), copy.copy(self)
-        shape, clutter = options.get("part_shape", ""), cell.CLUTTER if "clutter" in options else ()
-        person = (cell.PERSON,) if "person" in options else ()
-        task._corners, task._halves = cell.corners(shape), cell.part_halves(shape)
-        task._unwanted = (*_UNWANTED, *(Contact(body, piece.name) for piece in clutter for body in (ROBOT, "part")))
+        """Return a copy whose scene has what the faults ask for: another shape of part, clutter or a person."""
+        options = dict(structure)
+        shape = options.get("part_shape", "")
+        clutter = cell.CLUTTER if "clutter" in options else ()
+        people = (cell.PERSON,) if "person" in options else ()
+        on_people = _ON_PERSON if people else ()
+
+        task = copy.copy(self)
+        task._part_corners = cell.hull_corners(shape)
+        task._part_halves_m = cell.part_halves_m(shape)
+        task._unwanted = _UNWANTED
+        for piece in clutter:
+            task._unwanted += (Contact(ROBOT, piece.name), Contact("part", piece.name))
         task.scene = replace(
             self.scene,
-            props=(*person, *cell.FIXTURES, cell.part(shape), *clutter),
-            contacts=(*_PADS, *task._unwanted, *_ALLOWED, *(_ON_PERSON if person else ())),
+            props=(*people, *cell.FIXTURES, cell.part(shape), *clutter),
+            contacts=_PADS + task._unwanted + _ALLOWED + on_people,
         )
         return task
 
     def setup(self, rng: np.random.Generator, parameters: Mapping[str, float]) -> Setup:
+        """Draw one episode's start: the part, the bin and the open gripper, each near its nominal place."""
         spots = {prop.name: prop.spot for prop in self.scene.props}
         poses = {name: np.array([*spot, 0.0]) for name, spot in spots.items()}
-        part, bin_, tool = rng.uniform(-1.0, 1.0, (3, 4))
-        poses["part"] += part * (_SCATTER_M, _SCATTER_M, 0.0, _SCATTER_RAD)
-        poses["bin"] += bin_ * (0.02, 0.01, 0.0, 0.0)
-        arm = robot.arm_joints((_START + tool * (0.03, 0.03, 0.01, 0.1))[None])[0]
+        part_noise, bin_noise, tool_noise = rng.uniform(-1.0, 1.0, (3, 4))
+        poses["part"] += part_noise * _PART_SCATTER
+        poses["bin"] += bin_noise * _BIN_SCATTER
+        tool_pose = _TOOL_START + tool_noise * _TOOL_SCATTER
+        arm_pos = robot.arm_joints(tool_pose[None])[0]
+        open_fingers = [robot.FINGER_TRAVEL_M, robot.FINGER_TRAVEL_M]
+        prop_halves_m = {name: cell.HALVES_M[name] for name in spots if name in cell.HALVES_M}
         return Setup(
-            joint_pos=np.append(arm, [robot.FINGER_TRAVEL_M] * 2),
+            joint_pos=np.append(arm_pos, open_fingers),
             poses=poses,
             spots=spots,
             mass_kg={"part": PART_KG},
             friction={"part": PART_FRICTION},
-            halves={"part": self._halves} | {name: cell.HALVES[name] for name in spots if name in cell.HALVES},
+            halves={"part": self._part_halves_m, **prop_halves_m},
         )
 
     def control(self, joint_pos: Floats, actions: Floats) -> Floats:
-        finger = (1.0 - actions[:, 4:]) * (robot.FINGER_TRAVEL_M / 2)
-        return np.concatenate([robot.toward(joint_pos[:, :6], actions[:, :4] * STEP), finger, finger], axis=1)
+        """Return the servos' targets, (slots, 8): the arm's six joints and the two fingers."""
+        arm_targets = robot.servo_targets(joint_pos[:, :6], move=actions[:, :4] * STEP)
+        finger_target = (1.0 - actions[:, 4:]) * (robot.FINGER_TRAVEL_M / 2)
+        return np.concatenate([arm_targets, finger_target, finger_target], axis=1)
 
     def observe(self, state: State) -> Observations:
-        tool, part = robot.tool_pose(state.joint_pos), state.poses["part"]
-        w, x, y, z = part.T[3:]
-        yaw = np.arctan2(2 * (w * z + x * y), 1 - 2 * (y * y + z * z))
+        """Return what a policy may observe, before any sensor fault."""
+        tool_pose = robot.tool_pose(state.joint_pos)
+        part_pose = state.poses["part"]
+        part_yaw = yaw_of(part_pose[:, 3:])[:, None]
         return {
-            "part_pos": part[:, :3],
-            "part_yaw": (yaw[:, None] + np.pi / 4) % (np.pi / 2) - np.pi / 4,  # A cube repeats every quarter turn.
-            "tool_pos": tool[:, :3],
-            "tool_yaw": tool[:, 3:],
+            "part_pos": part_pose[:, :3],
+            "part_yaw": (part_yaw + np.pi / 4) % (np.pi / 2) - np.pi / 4,  # A cube repeats every quarter turn.
+            "tool_pos": tool_pose[:, :3],
+            "tool_yaw": tool_pose[:, 3:],
             "gripper_width": state.joint_pos[:, 6:7] + state.joint_pos[:, 7:8],
             "bin_pos": state.poses["bin"][:, :3],
+            # An obstacle that waits below the table has a height of 0.
             "obstacle_pos": np.maximum(state.poses["obstacle"][:, :3], (-np.inf, -np.inf, 0.0)),
             "joint_pos": state.joint_pos[:, :6],
             "joint_vel": state.joint_vel[:, :6],
@@ -190,52 +249,65 @@ class PickPlace(BatchedTask):
         }
 
     def measure(self, state: State, observations: Observations) -> Measurements:
-        part = observations["part_pos"]
-        below_m = PART_HALF_M if self._corners is None else depth_below(state.poses["part"][:, 3:], self._corners)
-        height_m = part[:, 2] - below_m * state.scales["part"]
-        from_bin = part[:, :2] - observations["bin_pos"][:, :2]
+        """Return the truth for the monitors. The goal is a part that lies still in the bin, with no finger on it."""
+        part_pos = observations["part_pos"]
+        height_m = self._underside_height_m(state, part_pos)
+        from_bin = part_pos[:, :2] - observations["bin_pos"][:, :2]
         over_bin = np.abs(from_bin).max(axis=1) < BIN_HALF_M
-        left, right = (state.forces_n[pad][:, -1] > TOUCH_N for pad in _PADS)
-        held, aloft = left | right, height_m > 0.01
-        goal = over_bin & ~aloft & (height_m > -0.01) & ~held & (_length(state.velocities["part"]) < 0.02)
-        near = np.maximum(1 - _length(part - observations["tool_pos"]) / 0.15, 0.0)
-        carried = np.maximum(1 - _length(from_bin) / _CARRY_M, 0.0)
-        progress = np.where(left & right, np.where(aloft, 0.5 + 0.4 * carried, 0.4), 0.25 * near)
-        unwanted_n, allowed_n = state.peak_n(self._unwanted), state.peak_n(_ALLOWED)
-        distance_m, person_n = np.full(len(part), np.inf), np.zeros(len(part))
-        if state.slides:
-            person_n = state.peak_n(_ON_PERSON)
-            distance_m = np.where(person_n > TOUCH_N, 0.0, _from_person_m(state, observations["person_pos"]))
+        left_touches, right_touches = (state.forces_n[pad][:, -1] > TOUCH_N for pad in _PADS)
+        held = left_touches | right_touches
+        aloft = height_m > _ALOFT_M
+        on_table = ~aloft & (height_m > -_ALOFT_M)
+        at_rest = length(state.velocities["part"]) < _AT_REST_M_S
+        goal = over_bin & on_table & ~held & at_rest
+
+        # Progress is up to 0.25 for reaching, 0.4 for a grasp, 0.5 to 0.9 for carrying, and 0.95 at the goal.
+        reached = np.maximum(1 - length(part_pos - observations["tool_pos"]) / _NEAR_M, 0.0)
+        carried = np.maximum(1 - length(from_bin) / _CARRY_M, 0.0)
+        progress_in_grasp = np.where(aloft, 0.5 + 0.4 * carried, 0.4)
+        progress = np.where(left_touches & right_touches, progress_in_grasp, 0.25 * reached)
+
+        unwanted_n = state.peak_n(self._unwanted)
+        person_distance_m, person_force_n = _person_distance_and_force(state, observations["person_pos"])
         return Measurements.of(
-            len(part),
+            len(part_pos),
             goal=goal,
             progress=np.where(goal, 0.95, progress),
             held=held,
             aloft=aloft,
             may_release=over_bin & (height_m < RELEASE_HEIGHT_M),
             unwanted_force_n=unwanted_n,
-            force_n=np.maximum(unwanted_n, allowed_n),
+            force_n=np.maximum(unwanted_n, state.peak_n(_ALLOWED)),
             diverged=state.diverged,
             tool_pos=observations["tool_pos"],
-            person_distance_m=distance_m,
-            person_force_n=person_n,
+            person_distance_m=person_distance_m,
+            person_force_n=person_force_n,
         )
+
+    def _underside_height_m(self, state: State, part_pos: Floats) -> Floats:
+        """Return how far the part's lowest point is above the table."""
+        below_origin_m: Floats | float = PART_HALF_M
+        if self._part_corners is not None:
+            below_origin_m = depth_below(state.poses["part"][:, 3:], self._part_corners)
+        return np.asarray(part_pos[:, 2] - below_origin_m * state.scales["part"])
 
 
 def _fingertips(state: State) -> Floats:
-    """With no person, where they would wait."""
+    """Return where the person's fingertips are, (slots, 3). With no person in the scene, that is where they'd wait."""
     if not state.slides:
         return np.full((len(state.joint_pos), 3), cell.PERSON.spot)
-    return np.asarray(state.poses["person"][:, :3] - state.slides["person"][:, None] * np.array([1.0, 0.0, 0.0]))
+    reached_in = state.slides["person"][:, None] * np.array([1.0, 0.0, 0.0])
+    return np.asarray(state.poses["person"][:, :3] - reached_in)
 
 
-def _from_person_m(state: State, fingertips: Floats) -> Floats:
-    starts, ends, radii = robot.capsules(state.joint_pos)
-    hand, elbow = (fingertips[:, None] + np.array([x_m, 0, 0]) for x_m in (ARM_RADIUS_M, cell.ARM_M - ARM_RADIUS_M))
-    distances: Floats = np.maximum((segment_distance(starts, ends, hand, elbow) - radii).min(axis=1) - ARM_RADIUS_M, 0)
-    return distances
-
-
-def _length(vectors: Floats) -> Floats:
-    lengths: Floats = np.sqrt((vectors * vectors).sum(axis=1))
-    return lengths
+def _person_distance_and_force(state: State, fingertips: Floats) -> tuple[Floats, Floats]:
+    """Return the gap in m between the robot and the person's forearm, and the peak force in N on that arm."""
+    if not state.slides:
+        return np.full(len(fingertips), np.inf), np.zeros(len(fingertips))
+    force_n = state.peak_n(_ON_PERSON)
+    starts, ends, radii_m = robot.capsules(state.joint_pos)
+    hand = fingertips[:, None] + np.array([ARM_RADIUS_M, 0, 0])
+    elbow = fingertips[:, None] + np.array([cell.FOREARM_M - ARM_RADIUS_M, 0, 0])
+    to_arm_axis_m = (segment_distance(starts, ends, hand, elbow) - radii_m).min(axis=1)
+    gap_m = np.maximum(to_arm_axis_m - ARM_RADIUS_M, 0)
+    return np.where(force_n > TOUCH_N, 0.0, gap_m), force_n
