@@ -1,6 +1,6 @@
 """Convert between Gymnasium's spaces, which may be nested, and simgate's named arrays and flat actions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -51,11 +51,11 @@ def describe_actions(source: TaskSource, space: Any) -> Actions:
     return actions_of(source, size=flat.low.size, low=flat.low, high=flat.high)
 
 
-def _parts(space: Any) -> Iterable[Any]:
+def _parts(space: Any) -> list[Any]:
     if isinstance(space, spaces.Dict):
-        return space.values()
+        return list(space.values())
     if isinstance(space, spaces.Tuple):
-        return space
+        return list(space)
     return [space]
 
 
