@@ -4,7 +4,7 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.engines.gears import Gears, clamp
-from simgate.faults.base import Setup
+from simgate.faults.scene_setup import Setup
 from simgate.tasks.scene import BatchedTask, State
 
 

@@ -16,9 +16,10 @@ from simgate.arrays import Floats
 from simgate.engines.gears import clamp
 from simgate.engines.mujoco.prop_model import PIECE_HALVES_M, PROP_PREFIX
 from simgate.engines.mujoco.targets import FaultTargets
-from simgate.faults.base import Draw, FaultDraw, Setup
+from simgate.faults.base import Draw, FaultDraw
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.content import PIECES
+from simgate.faults.scene_setup import Setup
 from simgate.system.hashing import stream
 from simgate.tasks.scene import pose_wxyz
 
