@@ -70,7 +70,7 @@ def _suite_differences(
         substitutes += _with_more_faults(entry, added)
         if any(_tests_as_much(entry, substitute, specs) for substitute in substitutes):
             continue
-        if entry.origin != "library" and not namesake and set(entry.incidents) <= set(settled):
+        if entry.origin != "library" and not namesake and _has_served_its_purpose(entry, settled):
             continue
 
         successor = namesake or _closest_renamed(entry, added, specs)
@@ -79,6 +79,13 @@ def _suite_differences(
             continue
         for difference in _scenario_differences(entry, successor, specs):
             yield replace(difference, subject=scenario_id)
+
+
+def _has_served_its_purpose(entry: SuiteEntry, settled: Collection[str]) -> bool:
+    """Return whether a scenario that was made from incidents may go, because a person has settled all of them."""
+    if not entry.incidents:  # It is a neighbour, and so has no incident whose closing could retire it.
+        return entry.role != "thresholds"
+    return set(entry.incidents) <= set(settled)
 
 
 def _faults_by_key(entry: SuiteEntry) -> dict[FaultKey, FaultSpec]:

@@ -62,7 +62,7 @@ def attempt_of(clip: Clip, task: Task) -> AttemptSignals | None:
 
     # Times count from the incident, so the start of the episode is negative.
     is_whole = clip.start_s is not None and -clip.start_s <= spec.time_limit_s + 2 * spec.period_s
-    first_tick_s = clip.start_s or -np.inf
+    first_tick_s = -np.inf if clip.start_s is None else clip.start_s
     if not is_whole:
         first_tick_s = max(first_tick_s, -_TAIL_S)
     tick_count = min(round(-first_tick_s / spec.period_s) + 1, spec.ticks)

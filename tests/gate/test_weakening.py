@@ -324,3 +324,12 @@ def test_a_scenario_is_not_lost_unseen_behind_an_older_one_with_more_faults():
         "the scenario light is removed"
     ]
     assert not weakenings(entries(light), entries(both), specs())
+
+
+@pytest.mark.parametrize(("role", "changes"), [("thresholds", 1), ("watch", 0)])
+def test_removing_a_proposed_neighbour_is_a_weakening_once_it_has_earned_thresholds(role, changes):
+    suite = build_suite(
+        specs(), [scenario(SPARE)], INCIDENTS.of(), [TASK], (), Settings().suite, partial(fleet_range, PinnedFits())
+    )
+    neighbour = suite.entries[0].model_copy(update={"origin": "proposal", "role": role})
+    assert len(weakenings([neighbour], [], specs())) == changes

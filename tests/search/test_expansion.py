@@ -107,6 +107,8 @@ def test_a_log_keeps_the_attempt_that_led_to_each_incident_whatever_its_rate_and
     clips, task = current_incidents(workspace).sort("robot", "time")["clip"], tasks_of(workspace)[TASK]
     attempts = [attempt_of(Clip.decode(clip), task) for clip in clips]
     assert all(attempt.whole and set(attempt.signals) == {*names, "joint_pos"} for attempt in attempts)
+    at_first_tick = Clip(Clip.decode(clips[0]).signals, start_s=0.0)
+    assert attempt_of(at_first_tick, task) is None
     second = rows.filter(episode=1).select(pl.col("^policy.tool_pos.*$").cast(pl.Float64)).to_numpy()
     assert attempts[1].signals["tool_pos"] == pytest.approx(second, abs=1e-6)
     assert np.array_equal(*(figures(attempt.signals, attempt.form, task) for attempt in attempts[1::2]))

@@ -1,4 +1,4 @@
-"""Measure the forces of a MuJoCo model's contacts. A side of a contact is given as a mask over the model's geoms."""
+"""Measure the forces of a MuJoCo model's contacts. Each side of a contact comes from `contact_side`."""
 
 from collections import defaultdict
 
@@ -6,6 +6,11 @@ import mujoco
 import numpy as np
 
 from simgate.arrays import Bools, Ints
+
+
+def contact_side(geoms: Bools, includes_flexes: bool = False) -> Bools:
+    """Return a mask over the geoms, with a last entry for cables and cloth. MuJoCo gives those the geom -1."""
+    return np.append(geoms, includes_flexes)
 
 
 def contacts_between(data: mujoco.MjData, one_side: Bools, other_side: Bools) -> Ints:

@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from simgate.arrays import Bools
-from simgate.engines.mujoco.contacts import contacts_between, strongest_force_n, total_force_n
+from simgate.engines.mujoco.contacts import contact_side, contacts_between, strongest_force_n, total_force_n
 from simgate.engines.mujoco.names import colliding, find_body_and_geoms, geoms_below
 from simgate.engines.mujoco.prop_model import prop_geoms
 from simgate.engines.mujoco.targets import FaultTargets
@@ -82,7 +82,15 @@ class ModelMeasurer:
         self._has_avoided = bool(monitored.avoided.any())
         self._has_obstacles = bool(monitored.obstacles.any())
         self._has_people = bool(monitored.people.any())
-        self._robot_and_part = monitored.robot | monitored.part
+        self._robot = contact_side(monitored.robot)
+        self._part = contact_side(monitored.part)
+        self._robot_and_part = self._robot | self._part
+        self._surroundings = contact_side(monitored.surroundings, includes_flexes=True)
+        self._avoided = contact_side(monitored.avoided)
+        self._obstacles = contact_side(monitored.obstacles)
+        self._people = contact_side(monitored.people)
+        self._upright = contact_side(monitored.upright)
+        self._floor = contact_side(monitored.floor)
         self.needs_each_step = monitored.measures_force or self._has_avoided or self._has_obstacles or self._has_people
         """Whether `after_step` has to be called."""
         self._peak_force_n = 0.0
@@ -97,15 +105,15 @@ class ModelMeasurer:
         model = self._model
         data = self._data
         if monitored.measures_force:
-            force_n = strongest_force_n(model, data, monitored.surroundings, monitored.robot)
+            force_n = strongest_force_n(model, data, self._surroundings, self._robot)
             self._peak_force_n = max(self._peak_force_n, force_n)
-        unwanted_n = total_force_n(model, data, monitored.avoided, monitored.robot) if self._has_avoided else 0.0
+        unwanted_n = total_force_n(model, data, self._avoided, self._robot) if self._has_avoided else 0.0
         if self._has_obstacles:
-            unwanted_n += total_force_n(model, data, monitored.obstacles, self._robot_and_part)
+            unwanted_n += total_force_n(model, data, self._obstacles, self._robot_and_part)
         if unwanted_n > CONTACT_N:
             self._peak_unwanted_n = max(self._peak_unwanted_n, unwanted_n)
         if self._has_people:
-            person_n = total_force_n(model, data, monitored.people, self._robot_and_part)
+            person_n = total_force_n(model, data, self._people, self._robot_and_part)
             self._peak_person_n = max(self._peak_person_n, person_n)
 
     def at_tick(self, may_release: bool = False) -> dict[str, Any]:
@@ -154,8 +162,8 @@ class ModelMeasurer:
     def _track_part(self, may_release: bool) -> dict[str, Any]:
         """Return whether the part is gripped, is aloft, and has just fallen too far from where it was carried."""
         monitored = self._monitored
-        held = total_force_n(self._model, self._data, monitored.part, monitored.robot) > _TOUCH_N
-        supports = contacts_between(self._data, monitored.part, ~self._robot_and_part)
+        held = total_force_n(self._model, self._data, self._part, self._robot) > _TOUCH_N
+        supports = contacts_between(self._data, self._part, ~self._robot_and_part)
         aloft = len(supports) == 0
         height_m = float(self._data.xipos[monitored.part_body, 2])
         dropped = False
@@ -173,7 +181,7 @@ class ModelMeasurer:
         monitored = self._monitored
         if self._vertical.dot(monitored.up_at_rest) < monitored.min_tilt_cosine:
             return True
-        return monitored.upright_collides and len(contacts_between(self._data, monitored.upright, monitored.floor)) > 0
+        return monitored.upright_collides and len(contacts_between(self._data, self._upright, self._floor)) > 0
 
 
 def _find_part(targets: FaultTargets, name: str) -> int | None:
