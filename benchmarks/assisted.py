@@ -1,4 +1,4 @@
-"""The trials that sim-assisted bounds save, against the exact bound without the simulator, by the real gate code.
+"""Measure the trials that sim-assisted bounds save against the exact bound without a simulator, by the real gate code.
 
 Usage: python benchmarks/assisted.py [CAMPAIGNS]
 
@@ -9,50 +9,70 @@ sawtooth. Coverage is the share of campaigns whose bound lies at or below the tr
 import sys
 
 import numpy as np
-from campaigns import Case, trials
+from campaigns import Case, draw_trials
 from scipy import special
 
 from simgate.gate.checks.check import TrialDesign
 from simgate.gate.trial_tests import judge_trials
 from simgate.workspace.settings import Bounds, TrialSettings
 
-POWER, POOL = 0.8, TrialSettings().assist_episodes
+POWER = 0.8
+CONFIDENCE = 0.95
+ASSIST_EPISODES = TrialSettings().assist_episodes
 
 
 def lower_bounds(bounds: Bounds, rate: float, correlation: float, count: int, campaigns: int) -> list[float]:
-    case = Case(rules=(("bounds", bounds),), correlation=correlation, nights=1, each_night=count)
-    design, rng = TrialDesign(bounds=bounds, needed=count, strata=("",), pool=POOL), np.random.default_rng(count)
-    tests = (
-        judge_trials({"": trials(case, rate, rng)}, design, 0.0, (0.95, 0.95), True, None) for _ in range(campaigns)
-    )
-    return [test.judged.lower(0.95) for test in tests]
+    """Return the gate's lower bound on success in each of many campaigns of `count` trials."""
+    case = Case(trial_settings=(("bounds", bounds),), correlation=correlation, nights=1, trials_per_night=count)
+    design = TrialDesign(bounds=bounds, needed=count, strata=("",), pool=ASSIST_EPISODES)
+    threshold = 0.0
+    are_successes = True
+    earlier_design = None
+
+    rng = np.random.default_rng(count)
+    results = []
+    for _ in range(campaigns):
+        series = {"": draw_trials(case, rate, rng)}
+        test = judge_trials(series, design, threshold, (CONFIDENCE, CONFIDENCE), are_successes, earlier_design)
+        results.append(test.judged.lower(CONFIDENCE))
+    return results
 
 
 def needed(
     bounds: Bounds, rate: float, threshold: float, correlation: float, counts: range, campaigns: int
 ) -> tuple[float, float]:
-    """The count, and the lowest coverage at any of the counts."""
-    found = np.array([lower_bounds(bounds, rate, correlation, count, campaigns) for count in counts])
-    power = (found >= threshold).mean(axis=1)
-    near = (power > 0.5) & (power < 0.97)
-    slope, start = np.polyfit(np.sqrt(counts)[near], special.ndtri(power[near]), 1)
-    return float(((special.ndtri(POWER) - start) / slope) ** 2), float((found <= rate).mean(axis=1).min())
+    """Return the count of trials that passes the threshold with POWER, and the lowest coverage at any of `counts`."""
+    lowers = np.array([lower_bounds(bounds, rate, correlation, count, campaigns) for count in counts])
+    power = (lowers >= threshold).mean(axis=1)
+    coverage = (lowers <= rate).mean(axis=1)
+
+    # The probit of the power is nearly linear in the root of the count.
+    near_target = (power > 0.5) & (power < 0.97)
+    slope, intercept = np.polyfit(np.sqrt(counts)[near_target], special.ndtri(power[near_target]), 1)
+    count = ((special.ndtri(POWER) - intercept) / slope) ** 2
+    return float(count), float(coverage.min())
+
+
+def print_savings(
+    rate: float, threshold: float, counts: range, correlations: tuple[float, ...], campaigns: int
+) -> None:
+    """Print the trials needed without a simulator, and with one at each correlation."""
+    unassisted, coverage = needed("fixed", rate, threshold, 0.0, counts, campaigns)
+    print(f"A true {rate} against {threshold}: {unassisted:.0f} trials without sim, covering {coverage:.1%} or more")
+    for correlation in correlations:
+        count, coverage = needed("sim-assisted", rate, threshold, correlation, counts, campaigns)
+        saving = 1 - count / unassisted
+        print(
+            f"  correlation {correlation}: {count:.0f} trials, {saving:.0%} saved, covering {coverage:.1%} or more",
+            flush=True,
+        )
 
 
 def main(campaigns: int) -> None:
-    for rate, threshold, counts, correlations in (
-        (0.8, 0.7, range(40, 170, 5), (0.0, 0.3, 0.5, 0.7, 0.9)),
-        (0.95, 0.8, range(14, 60, 2), (0.7,)),
-    ):
-        plain, covered = needed("fixed", rate, threshold, 0.0, counts, campaigns)
-        print(f"A true {rate} against {threshold}: {plain:.0f} trials without sim, covering {covered:.1%} or more")
-        for correlation in correlations:
-            count, covered = needed("sim-assisted", rate, threshold, correlation, counts, campaigns)
-            print(
-                f"  correlation {correlation}: {count:.0f} trials, {1 - count / plain:.0%} saved, "
-                f"covering {covered:.1%} or more",
-                flush=True,
-            )
+    """Print the savings for a checkpoint near its threshold, and for one well above it."""
+    correlations = (0.0, 0.3, 0.5, 0.7, 0.9)
+    print_savings(rate=0.8, threshold=0.7, counts=range(40, 170, 5), correlations=correlations, campaigns=campaigns)
+    print_savings(rate=0.95, threshold=0.8, counts=range(14, 60, 2), correlations=(0.7,), campaigns=campaigns)
 
 
 if __name__ == "__main__":

@@ -3,19 +3,17 @@
 Usage: python benchmarks/expand.py [SEED [FAULT ...]]
 
 Each fault gets a new workspace, so no search gains from another. Its time is the whole command's, ingest included,
-against a Prefect server that is running. The controls are faults that the search does not hold to be plausible.
+against a Prefect server that is running. The controls are faults that the search does not consider plausible.
 """
 
-import json
-import pkgutil
 import shutil
 import statistics
 import sys
-from itertools import count
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from example import SIMGATE, scratch_workspace, timed
+from harness import SIMGATE, prefect_server, run_timed, scratch_workspace
 
 from simgate.faults.catalogue import FAULTS
 from simgate.policies.checkpoints import Checkpoint, read_checkpoint
@@ -28,7 +26,9 @@ from simgate.zoo.ur3.pick_place import PickPlace
 sys.path.insert(0, str(Path(__file__).parents[1] / "examples" / "ur3"))
 import fleet
 
-CYCLES, LEAST_INCIDENTS = 24, 3
+CYCLES = 24
+MIN_INCIDENTS = 3
+MAX_ATTEMPTS = 22
 HIDDEN: list[tuple[str, dict[str, object]]] = [
     ("sensor_noise", {"target": "part_pos", "std": between(0.005, 0.02)}),
     ("sensor_bias", {"target": "tool_pos", "size": between(0.01, 0.04)}),
@@ -59,55 +59,85 @@ CONTROLS: list[tuple[str, dict[str, object]]] = [
 ]
 
 
-def plant(
-    checkpoint: Checkpoint, name: str, ranges: dict[str, object], seed: int
-) -> tuple[str, list[dict[str, object]]]:
-    """One strength, drawn again until a shift shows some incidents. Returns it as text, and the shift's log."""
-    for attempt in count():
-        [fault] = draw(parse_faults({name: ranges}, PickPlace.spec), derive_seed("hidden", seed, attempt)).faults
-        robot = f"cell-{derive_seed(name, fault.target, seed) % 1000}"
-        rows = fleet.shift_log(checkpoint, robot, {name: {"target": fault.target, **fault.values}}, CYCLES)
-        if sum(row[flag] == 1 for row in rows for flag in fleet.FLAGS) >= LEAST_INCIDENTS or attempt > 20:
+@dataclass(frozen=True)
+class PlantedShift:
+    """The log of a shift, and the fault that is hidden in it."""
+
+    cause: str
+    """The fault and its target, in the words that `simgate expand` uses."""
+    strength: str
+    log: list[fleet.Row]
+
+
+def plant(checkpoint: Checkpoint, name: str, ranges: dict[str, object], seed: int) -> PlantedShift:
+    """Run a shift under the fault at one strength, which is drawn again until the shift shows some incidents."""
+    for attempt in range(MAX_ATTEMPTS):
+        fault_specs = parse_faults({name: ranges}, PickPlace.spec)
+        [fault] = draw(fault_specs, derive_seed("hidden", seed, attempt)).faults
+        cell_number = derive_seed(name, fault.target, seed) % 1000
+        faults = {name: {"target": fault.target, **fault.values}}
+        log = fleet.shift_log(checkpoint, f"cell-{cell_number}", faults, CYCLES)
+        incidents = sum(row[flag] == 1 for row in log for flag in fleet.FLAGS)
+        if incidents >= MIN_INCIDENTS:
             break
-    return f"{name} on {fault.target}: {', '.join(f'{key} {v:.3g}' for key, v in fault.values.items())}", rows
+    strength = ", ".join(f"{quantity} {value:.3g}" for quantity, value in fault.values.items())
+    return PlantedShift(f"{name} on {fault.target}", strength, log)
 
 
-def search(checkpoint: Checkpoint, rows: list[dict[str, object]]) -> tuple[float, list[dict[str, Any]]]:
-    """The findings, the one with the most incidents first."""
+def search(checkpoint: Checkpoint, log: list[fleet.Row]) -> tuple[float, list[dict[str, Any]]]:
+    """Run `simgate expand` on the log. Return its seconds, and its findings, with the most incidents first."""
     with scratch_workspace(empty=True) as workspace:
         shutil.copytree(fleet.HERE / checkpoint.folder, workspace.checkpoints / checkpoint.name)
-        fleet.write(Path(workspace.inbox) / "shift.csv", rows)
-        took_s, out = timed(SIMGATE, "expand", "--json", cwd=workspace.root)
-    return took_s, sorted(json.loads(out)["scenarios"], key=lambda one: -len(one["incidents"]))
+        fleet.write(Path(workspace.inbox) / "shift.csv", log)
+        run = run_timed(SIMGATE, "expand", "--json", cwd=workspace.root)
+    findings = sorted(run.json()["scenarios"], key=lambda finding: -len(finding["incidents"]))
+    return run.wall_s, findings
 
 
 def main(seed: int, only: list[str]) -> None:
+    """Search for each fault, or for those named in `only`. A search is right if its largest finding has the cause."""
     checkpoint = read_checkpoint(fleet.HERE / "checkpoints" / "current", fleet.CHECKOUT)
-    right, refused, times_s, extra = list[str](), 0, list[float](), 0
-    for name, ranges in (one for one in (*HIDDEN, *CONTROLS) if not only or one[0] in only):
-        planted, rows = plant(checkpoint, name, ranges, seed)
-        took_s, findings = search(checkpoint, rows)
-        causes = [one["reproduction"]["cause"] if one["reproduced"] else None for one in findings]
+    named_rightly = []
+    times_s = []
+    further_causes = 0
+    unreproduced_controls = 0
+    for name, ranges in HIDDEN + CONTROLS:
+        if only and name not in only:
+            continue
+        shift = plant(checkpoint, name, ranges, seed)
+        search_s, findings = search(checkpoint, shift.log)
+        causes = [finding["reproduction"]["cause"] if finding["reproduced"] else None for finding in findings]
+        is_control = (name, ranges) in CONTROLS
+
         if not findings:
-            mark = "harmless"
-            times_s += [] if (name, ranges) in CONTROLS else [took_s]
-        elif (name, ranges) in CONTROLS:
-            mark, refused = "control", refused + (causes[0] is None)
+            result = "harmless"
+        elif is_control:
+            result = "control"
+            if causes[0] is None:
+                unreproduced_controls += 1
+        elif causes[0] == shift.cause:
+            result = "right"
+            named_rightly.append(name)
         else:
-            mark = "right" if causes[0] == planted.partition(":")[0] else "WRONG"
-            right += [name] * (mark == "right")
-            extra += sum(cause not in (None, planted.partition(":")[0]) for cause in causes[1:])
-            times_s.append(took_s)
-        print(f"{mark:8}{planted} ({took_s:.0f} s)")
-        for one in findings:
-            print(f"{'':10}{len(one['incidents'])} incidents, {one['episodes']} episodes: {one['reason']}", flush=True)
-    categories = len({FAULTS[name].category for name in right})
+            result = "WRONG"
+        if not is_control:
+            times_s.append(search_s)
+            further_causes += sum(cause not in (None, shift.cause) for cause in causes[1:])
+
+        print(f"{result:8}{shift.cause}: {shift.strength} ({search_s:.0f} s)")
+        for finding in findings:
+            incidents = len(finding["incidents"])
+            print(f"          {incidents} incidents, {finding['episodes']} episodes: {finding['reason']}", flush=True)
+
+    categories = {FAULTS[name].category for name in named_rightly}
+    median_s = statistics.median(times_s)
+    print(f"{len(named_rightly)} of {len(times_s)} named, in {len(categories)} categories. Median: {median_s:.1f} s.")
     print(
-        f"{len(right)} of {len(times_s)} named, in {categories} categories. Median: {statistics.median(times_s):.1f} s."
+        f"Further scenarios with another fault: {further_causes}. "
+        f"Controls that were not reproduced: {unreproduced_controls}."
     )
-    print(f"Further scenarios with another fault: {extra}. Controls that were not reproduced: {refused}.")
 
 
 if __name__ == "__main__":
-    with scratch_workspace(empty=True) as home, pkgutil.resolve_name("simgate.flows.server:shared_server")(home):
-        main(int(sys.argv[1]) if len(sys.argv) > 1 else 0, sys.argv[2:])
+    with scratch_workspace(empty=True) as server_home, prefect_server(server_home):
+        main(seed=int(sys.argv[1]) if len(sys.argv) > 1 else 0, only=sys.argv[2:])

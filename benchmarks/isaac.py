@@ -1,4 +1,4 @@
-"""Our rollout on Isaac Lab against a bare `env.step` loop at the same batch size, and how often it starts up.
+"""Time simgate's rollout on Isaac Lab against a bare `env.step` loop at the same batch size, and count its start-ups.
 
 Usage: .venv-isaac/bin/python benchmarks/isaac.py [EPISODES_PER_SCENARIO]
 
@@ -13,10 +13,10 @@ import time
 from itertools import islice
 from typing import Any
 
-from example import scratch_workspace
+from harness import scratch_workspace
 
 from simgate.engines.catalogue import ENGINES, open_envs
-from simgate.policies.checkpoints import read_checkpoint
+from simgate.policies.checkpoints import Checkpoint, read_checkpoint
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.runner import EpisodeRequest, roll_out
@@ -27,57 +27,72 @@ from simgate.tasks.source import TaskSource
 from simgate.workers.pool import kept_workers
 from simgate.workspace.folder import WorkspaceFolder
 
-BATCH, WARM_UP = ENGINES["isaaclab"].batch, 4
+BATCH = ENGINES["isaaclab"].batch
+WARM_UP_EPISODES = 4
+QUEUED_PER_SCENARIO = 50
+"""The bare side queues more episodes than it finishes, so that no slot is ever idle."""
 
 
-def bare_rate(workspace: WorkspaceFolder, envs: Any, family: str) -> float:
-    """In steps of one environment a second."""
-    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
-    drawn = zip(*(draws(scenario, family, 50) for scenario in load_library(workspace)), strict=True)
-    jobs = [QueuedEpisode(0, policy, one) for row in drawn for one in row for policy in (0, 1)]
-    step, times = envs.env.step, list[float]()
+def bare_steps_per_s(workspace: WorkspaceFolder, checkpoints: list[Checkpoint], env: Any, family: str) -> float:
+    """Run two batches of episodes, timing only Isaac Lab's `step`. Return the steps of one environment a second."""
+    draws_by_scenario = [draws(scenario, family, QUEUED_PER_SCENARIO) for scenario in load_library(workspace)]
+    episodes = []
+    for draw_of_each_scenario in zip(*draws_by_scenario, strict=True):
+        for draw in draw_of_each_scenario:
+            episodes += [QueuedEpisode(0, policy_index, draw) for policy_index in range(len(checkpoints))]
+
+    isaac_env = env.env
+    step = isaac_env.step
+    step_times_s: list[float] = []
 
     def timed_step(actions: Any) -> None:
         started = time.perf_counter()
         step(actions)
-        times.append(time.perf_counter() - started)
+        step_times_s.append(time.perf_counter() - started)
 
-    envs.env.step = timed_step
-    policies = [load_policy(one.policy_spec(workspace)) for one in checkpoints]
-    list(islice(run_episodes(envs, policies, jobs), 2 * BATCH))
-    envs.env.step = step
-    return BATCH * len(times[1:]) / sum(times[1:])
+    isaac_env.step = timed_step
+    policies = [load_policy(checkpoint.policy_spec(workspace)) for checkpoint in checkpoints]
+    list(islice(run_episodes(env, policies, episodes), 2 * BATCH))
+    isaac_env.step = step
+
+    warm_times_s = step_times_s[1:]
+    return BATCH * len(warm_times_s) / sum(warm_times_s)
 
 
 def main(count: int) -> None:
+    """Time a rollout of `count` episodes a scenario after a warm-up, and the bare loop before and after it."""
     with scratch_workspace() as workspace, kept_workers():
         os.environ.setdefault("ISAACSIM_ASSET_ROOT", str(workspace.state))
         checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
-        task, library = checkpoints[0].task, load_library(workspace)
-        runtime, settings = find_runtime(workspace, task, "isaaclab"), workspace.settings.rollout
+        task = checkpoints[0].task
+        scenarios = load_library(workspace)
+        runtime = find_runtime(workspace, task, "isaaclab")
+        settings = workspace.settings.rollout
+        pkgutil.resolve_name("torch:set_num_threads")(1)  # A worker has one thread too.
+        env = open_envs(TaskSource(task), "isaaclab", BATCH)
 
-        def look(first: int, most: int) -> float:
-            orders = [
-                EpisodeRequest(one, scenario, "benchmark", most, first) for one in checkpoints for scenario in library
-            ]
+        def rollout_steps_per_s(first: int, end: int) -> float:
+            requests = []
+            for checkpoint in checkpoints:
+                requests += [EpisodeRequest(checkpoint, scenario, "benchmark", end, first) for scenario in scenarios]
             started = time.perf_counter()
-            episodes = roll_out(workspace, orders, runtime, settings).episodes
+            episodes = roll_out(workspace, requests, runtime, settings).episodes
             assert not episodes["error"].count()
-            return float(episodes["duration_s"].sum()) / envs.spec.period_s / (time.perf_counter() - started)
+            steps = float(episodes["duration_s"].sum()) / env.spec.period_s
+            return steps / (time.perf_counter() - started)
 
-        pkgutil.resolve_name("torch:set_num_threads")(1)  # As a worker has it.
-        envs = open_envs(TaskSource(task), "isaaclab", BATCH)
-        look(0, WARM_UP)
-        before, ours, after = (
-            bare_rate(workspace, envs, "a"),
-            look(WARM_UP, WARM_UP + count),
-            bare_rate(workspace, envs, "b"),
-        )
-        starts = workspace.log("rollout").read_text().count("built a scene")
+        rollout_steps_per_s(0, WARM_UP_EPISODES)
+        bare_before = bare_steps_per_s(workspace, checkpoints, env, family="a")
+        rollout = rollout_steps_per_s(WARM_UP_EPISODES, WARM_UP_EPISODES + count)
+        bare_after = bare_steps_per_s(workspace, checkpoints, env, family="b")
+        start_ups = workspace.log("rollout").read_text().count("built a scene")
+
+    total = len(checkpoints) * len(scenarios) * count
+    share_of_bare = 2 * rollout / (bare_before + bare_after)
     print(
-        f"{2 * len(library) * count:,} episodes at a batch of {BATCH} on {runtime.device}: ours {ours:.0f} steps/s, "
-        f"bare {before:.0f} before and {after:.0f} after: {2 * ours / (before + after):.0%}. "
-        f"{starts} start-up for {len(library)} scenarios, 2 checkpoints and 2 looks."
+        f"{total:,} episodes at a batch of {BATCH} on {runtime.device}: ours {rollout:.0f} steps/s, "
+        f"bare {bare_before:.0f} before and {bare_after:.0f} after: {share_of_bare:.0%}. "
+        f"{start_ups} start-up for {len(scenarios)} scenarios, 2 checkpoints and 2 rollouts."
     )
 
 

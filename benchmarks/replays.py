@@ -32,22 +32,26 @@ from simgate.workspace.folder import WorkspaceFolder
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 _SERVOS = int(mujoco.mjtState.mjSTATE_CTRL)
 _PUSHES = int(mujoco.mjtState.mjSTATE_XFRC_APPLIED)
-_AT_ONCE = 256
-"""Episodes whose inputs are in memory together. Making those is not timed."""
+_EPISODES_IN_MEMORY = 256
+"""The inputs of this many episodes are built together. Building them is not timed."""
+_BATCHED_SLOTS = 128
+_CLASS_SLOTS = 64
 
 
 @dataclass
 class Recording:
+    """All that MuJoCo needs to take one episode's physics steps again."""
+
     model: mujoco.MjModel
-    start: Floats
+    start_state: Floats
     controls: list[Floats] = field(default_factory=list)
     steps: list[int] = field(default_factory=list)
-    """For how many physics steps each of the controls held."""
+    """The number of physics steps for which each control was applied."""
     pushes: dict[int, Floats] = field(default_factory=dict)
-    """By the place of a control that came with an outside force."""
+    """The external forces on all bodies, by the index of the control that they came with."""
 
     def inputs(self) -> Floats:
-        """Return what `mujoco.rollout` takes as the control at each step."""
+        """Return the controls in the shape that `mujoco.rollout` takes, (1, physics steps, width)."""
         rows = np.array(self.controls)
         if self.pushes:
             pushes = np.zeros((len(rows), 6 * self.model.nbody))
@@ -57,31 +61,39 @@ class Recording:
 
 
 class _BatchedRecorder(BatchedStepper):
+    """A stepper for a batched task that adds each of its episodes to `recordings`."""
+
     recordings: list[Recording]
-    _current: dict[int, Recording]
+    recording_by_slot: dict[int, Recording]
 
     def start(self, slot: int, draw: Draw) -> None:
         super().start(slot, draw)
-        self._current[slot] = Recording(copy.copy(self.worlds[slot].model), self.states[slot].copy())
-        self.recordings.append(self._current[slot])
+        recording = Recording(copy.copy(self.worlds[slot].model), self.states[slot].copy())
+        self.recording_by_slot[slot] = recording
+        self.recordings.append(recording)
 
     def _step_together(self, slots: Ints, before: Floats, targets: Floats) -> tuple[Floats, Floats]:
         for slot, target in zip(slots.tolist(), targets, strict=True):
-            self._current[slot].controls.append(target)
-            self._current[slot].steps.append(self._substeps)
+            recording = self.recording_by_slot[slot]
+            recording.controls.append(target)
+            recording.steps.append(self._substeps)
         return super()._step_together(slots, before, targets)
 
 
 class _ClassRecorder(ClassStepper):
+    """A stepper for a task class that adds each of its episodes to `recordings`."""
+
     recordings: list[Recording]
 
     def start(self, slot: int, draw: Draw) -> None:
         super().start(slot, draw)
-        world = self.worlds[slot]
-        recording = Recording(world.model, np.zeros(mujoco.mj_stateSize(world.model, _WHOLE_STATE)))
-        mujoco.mj_getState(world.model, world.data, recording.start, _WHOLE_STATE)
+        simulation = self.worlds[slot]
+        start_state = np.zeros(mujoco.mj_stateSize(simulation.model, _WHOLE_STATE))
+        mujoco.mj_getState(simulation.model, simulation.data, start_state, _WHOLE_STATE)
+        recording = Recording(simulation.model, start_state)
         self.recordings.append(recording)
-        world.step = partial(world.step, take_steps=partial(_record_and_step, recording))  # type: ignore[method-assign]
+        take_steps = partial(_record_and_step, recording)
+        simulation.step = partial(simulation.step, take_steps=take_steps)  # type: ignore[method-assign]
 
 
 def _record_and_step(recording: Recording, model: mujoco.MjModel, data: mujoco.MjData, steps: int) -> None:
@@ -92,57 +104,64 @@ def _record_and_step(recording: Recording, model: mujoco.MjModel, data: mujoco.M
     mujoco.mj_step(model, data, steps)
 
 
-def record(workspace: WorkspaceFolder) -> list[Recording]:
-    """Run again each episode that the stage has run."""
+def record_episodes(workspace: WorkspaceFolder) -> list[Recording]:
+    """Run again each episode that the rollout stage has run, and return their recordings."""
     episodes = pl.concat(EPISODES.read(path) for path in (workspace.results.episodes, workspace.results.idle))
-    [task] = (tasks_of(workspace)[name] for name in episodes["task"].unique())
-    groups = defaultdict(list)
-    for episode in map(recorded, episodes.unique("key", maintain_order=True).iter_rows(named=True)):
-        groups[episode.checkpoint, structure_of(episode.draw, False, task.spec.builds)].append(episode.draw)
+    [task_name] = episodes["task"].unique()
+    task = tasks_of(workspace)[task_name]
+
+    # Episodes can share a batch if they have the same checkpoint and their scenes have the same structure.
+    uses_images = False
+    draws_by_batch = defaultdict(list)
+    for row in episodes.unique("key", maintain_order=True).iter_rows(named=True):
+        episode = recorded(row)
+        structure = structure_of(episode.draw, uses_images, task.spec.builds)
+        draws_by_batch[episode.checkpoint, structure].append(episode.draw)
+
     recordings: list[Recording] = []
-    for (name, structure), draws in groups.items():
+    for (checkpoint_name, structure), draws in draws_by_batch.items():
         stepper: _BatchedRecorder | _ClassRecorder
         if task.source.is_batched:
-            stepper = _BatchedRecorder(load_batched(task.source, structure), 128)
-            stepper._current = {}
+            stepper = _BatchedRecorder(load_batched(task.source, structure), _BATCHED_SLOTS)
+            stepper.recording_by_slot = {}
         else:
-            stepper = _ClassRecorder(task.source, 64, structure)
+            stepper = _ClassRecorder(task.source, _CLASS_SLOTS, structure)
         stepper.recordings = recordings
-        policy = load_policy(read_checkpoint(workspace.checkpoints / name, workspace).policy_spec(workspace))
-        list(
-            run_episodes(
-                MujocoBatchedEnv(stepper), [policy], [QueuedEpisode(index, 0, draw) for index, draw in enumerate(draws)]
-            )
-        )
+        checkpoint = read_checkpoint(workspace.checkpoints / checkpoint_name, workspace)
+        policy = load_policy(checkpoint.policy_spec(workspace))
+        queue = [QueuedEpisode(index, 0, draw) for index, draw in enumerate(draws)]
+        list(run_episodes(MujocoBatchedEnv(stepper), [policy], queue))
     return recordings
 
 
-def replay_s(recordings: list[Recording], cores: int) -> float:
-    """Return the time that one C call for each episode takes, on one thread a core."""
-    of_thread = threading.local()
+def time_replay(recordings: list[Recording], cores: int) -> float:
+    """Replay each episode in one C call, on one thread a core, and return the seconds that they all take."""
+    per_thread = threading.local()
 
     def replay(episode: tuple[Recording, Floats]) -> None:
         recording, inputs = episode
         model = recording.model
-        if getattr(of_thread, "sizes", None) != (model.nbody, model.ngeom):
-            of_thread.sizes = model.nbody, model.ngeom
-            of_thread.data = mujoco.MjData(model)
-            of_thread.runner = mujoco.rollout.Rollout(nthread=0)
+        sizes = (model.nbody, model.ngeom)
+        if getattr(per_thread, "sizes", None) != sizes:  # A thread reuses its data for models of the same size.
+            per_thread.sizes = sizes
+            per_thread.data = mujoco.MjData(model)
+            per_thread.runner = mujoco.rollout.Rollout(nthread=0)
             quieten()  # As the engine does.
-        of_thread.runner.rollout(
+        per_thread.runner.rollout(
             [model],
-            [of_thread.data],
-            recording.start[None],
+            [per_thread.data],
+            recording.start_state[None],
             inputs,
-            control_spec=_SERVOS | (_PUSHES if recording.pushes else 0),
+            control_spec=(_SERVOS | _PUSHES) if recording.pushes else _SERVOS,
             skip_checks=True,
             nstep=inputs.shape[1],
         )
 
     total_s = 0.0
     with ThreadPoolExecutor(cores) as pool:
-        for first in range(0, len(recordings), _AT_ONCE):
-            episodes = [(recording, recording.inputs()) for recording in recordings[first : first + _AT_ONCE]]
+        for first in range(0, len(recordings), _EPISODES_IN_MEMORY):
+            chunk = recordings[first : first + _EPISODES_IN_MEMORY]
+            episodes = [(recording, recording.inputs()) for recording in chunk]
             started = time.perf_counter()
             list(pool.map(replay, episodes))
             total_s += time.perf_counter() - started

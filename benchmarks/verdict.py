@@ -1,12 +1,10 @@
-"""A verdict on 50 scenarios against the usual script, and what one more scenario costs.
+"""Time a verdict on 50 scenarios against the usual script, and count the episodes that one more scenario costs.
 
 Usage: python benchmarks/verdict.py
 
 The script's cost is the same for each episode, so it runs a sample of each scenario, which is scaled up.
 """
 
-import json
-import pkgutil
 import shutil
 import statistics
 import time
@@ -14,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from example import SIMGATE, scratch_workspace, timed
+from harness import SIMGATE, TimedRun, prefect_server, run_timed, scratch_workspace
 from usual import UsualScript
 
 from simgate.policies.checkpoints import read_checkpoint
@@ -26,67 +24,101 @@ from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import MAX_EPISODES
 
-FIXED, SAMPLE = fixed_count(0.05, 0.95, MAX_EPISODES) or 0, 16
+SCENARIOS = 50
+CHECKPOINTS = ("robust", "current")
+FIXED_COUNT = fixed_count(0.05, 0.95, MAX_EPISODES) or 0
+"""The episodes of a scenario in the fixed design, for violations of at most 0.05 at a confidence of 0.95."""
+SAMPLE_PER_SCENARIO = 16
+VERDICT_STATUSES = (10, 11, 12)
+"""The exit statuses of hold, insufficient and a demonstration's ship."""
 
 
-def more_scenarios(count: int) -> Iterator[dict[str, object]]:
-    """Three faults in turn, each at ever greater strengths within the ranges of the example's own scenarios."""
-    for number, share in enumerate(np.linspace(0.05, 1.0, count).round(3).tolist()):
-        faults = [
-            {"friction": {"coefficient": {"uniform": [0.8 - 0.65 * share, 0.8]}}},
-            {"payload": {"mass_kg": {"uniform": [0.25, 0.25 + 0.75 * share]}}},
-            {"command_latency": {"seconds": {"uniform": [0.0, 0.08 * share]}}},
-        ][number % 3]
-        yield {"id": f"more-{number}", "task": "ur3-pick-place", "faults": faults}
+def extra_scenarios(count: int) -> Iterator[dict[str, object]]:
+    """Yield scenarios of three faults in turn, at ever greater strengths within the ranges of the example's."""
+    strengths = np.linspace(0.05, 1.0, count).round(3).tolist()
+    for number, strength in enumerate(strengths):
+        choices = [
+            {"friction": {"coefficient": {"uniform": [0.8 - 0.65 * strength, 0.8]}}},
+            {"payload": {"mass_kg": {"uniform": [0.25, 0.25 + 0.75 * strength]}}},
+            {"command_latency": {"seconds": {"uniform": [0.0, 0.08 * strength]}}},
+        ]
+        yield {"id": f"more-{number}", "task": "ur3-pick-place", "faults": choices[number % len(choices)]}
 
 
-def run(workspace: WorkspaceFolder) -> tuple[float, str]:
-    took_s, answer = timed(SIMGATE, "run", "--json", cwd=workspace.root, statuses=(10, 11, 12))
-    return took_s, json.loads(answer)["verdict"]
+def run_gate(workspace: WorkspaceFolder) -> TimedRun:
+    """Run `simgate run`, whatever its verdict."""
+    return run_timed(SIMGATE, "run", "--json", cwd=workspace.root, statuses=VERDICT_STATUSES)
 
 
-def script_rate(workspace: WorkspaceFolder) -> float:
-    """In episodes a second."""
-    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
-    drawn = [one for scenario in load_library(workspace) for one in draws(scenario, "usual", SAMPLE)]
-    scripts, started = [UsualScript(workspace, one) for one in checkpoints], time.perf_counter()
-    successes = [statistics.mean(map(script.succeeds, drawn)) for script in scripts]
-    rate = len(scripts) * len(drawn) / (time.perf_counter() - started)
-    print(f"The usual script: {rate:.1f} episodes/s. Success: {successes[0]:.1%} and {successes[1]:.1%}.")
-    return rate
+def script_episodes_per_s(workspace: WorkspaceFolder) -> float:
+    """Run the usual script on a sample of each scenario, and print and return its speed."""
+    checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in CHECKPOINTS]
+    sample = []
+    for scenario in load_library(workspace):
+        sample += draws(scenario, "usual", SAMPLE_PER_SCENARIO)
+    scripts = [UsualScript(workspace, checkpoint) for checkpoint in checkpoints]
+
+    started = time.perf_counter()
+    successes = [statistics.mean(map(script.succeeds, sample)) for script in scripts]
+    episodes_per_s = len(scripts) * len(sample) / (time.perf_counter() - started)
+    print(f"The usual script: {episodes_per_s:.1f} episodes/s. Success: {successes[0]:.1%} and {successes[1]:.1%}.")
+    return episodes_per_s
 
 
-def against_the_script(workspace: WorkspaceFolder) -> None:
-    have = len(load_library(workspace))
-    *most, last = more_scenarios(51 - have)
-    for one in most:
-        (workspace.scenarios / f"{one['id']}.yaml").write_text(documents.dump(one))
-    started, (took_s, verdict), rate = time.time(), run(workspace), script_rate(workspace)
+def compare_time_to_verdict(workspace: WorkspaceFolder) -> None:
+    """Print the time of `simgate run` against the time that the script would need for the fixed design."""
+    started = time.time()
+    run = run_gate(workspace)
+    verdict = run.json()["verdict"]
     verdict_s = workspace.results.decision.stat().st_mtime - started
-    before, script_s = EPISODES.read(workspace.results.episodes), 50 * 2 * FIXED / rate
+    script_episodes = SCENARIOS * len(CHECKPOINTS) * FIXED_COUNT
+    script_s = script_episodes / script_episodes_per_s(workspace)
+    episodes = EPISODES.read(workspace.results.episodes)["key"].n_unique()
     print(
-        f"The script's {100 * FIXED:,} episodes take {script_s:,.0f} s. simgate run has the verdict {verdict} after "
-        f"{verdict_s:.0f} s and {before['key'].n_unique():,} episodes, {script_s / verdict_s:.1f} times as fast. "
-        f"With the report and the record it takes {took_s:.0f} s, {script_s / took_s:.1f} times as fast.",
+        f"The script's {script_episodes:,} episodes take {script_s:,.0f} s. simgate run has the verdict {verdict} "
+        f"after {verdict_s:.0f} s and {episodes:,} episodes, {script_s / verdict_s:.1f} times as fast. "
+        f"With the report and the record it takes {run.wall_s:.0f} s, {script_s / run.wall_s:.1f} times as fast.",
         flush=True,
     )
-    stored = set(pl.read_parquet(workspace.episodes / "*" / "*.parquet")["key"])
-    (workspace.scenarios / "last.yaml").write_text(documents.dump(last))
-    run(workspace)
-    ran = pl.read_parquet(workspace.episodes / "*" / "*.parquet")["key"]
-    own = set(EPISODES.read(workspace.results.episodes).filter(scenario=last["id"])["key"])
-    print(f"One more scenario: {len(ran) - len(stored):,} episodes ran, {len(set(ran) - stored - own)} not its own.")
-    ours_s = 0.0
-    for name in ("robust", "current"):
+
+
+def measure_one_more_scenario(workspace: WorkspaceFolder, scenario: dict[str, object]) -> None:
+    """Add a scenario and gate again. Print how many episodes ran, and how many of those were of other scenarios."""
+    keys_before = set(_stored_keys(workspace))
+    (workspace.scenarios / "last.yaml").write_text(documents.dump(scenario))
+    run_gate(workspace)
+    keys_after = _stored_keys(workspace)
+    keys_of_scenario = set(EPISODES.read(workspace.results.episodes).filter(scenario=scenario["id"])["key"])
+    new_episodes = len(keys_after) - len(keys_before)
+    of_other_scenarios = len(set(keys_after) - keys_before - keys_of_scenario)
+    print(f"One more scenario: {new_episodes:,} episodes ran, {of_other_scenarios} not its own.")
+
+
+def _stored_keys(workspace: WorkspaceFolder) -> pl.Series:
+    return pl.read_parquet(workspace.episodes / "*" / "*.parquet")["key"]
+
+
+def compare_throughput(workspace: WorkspaceFolder) -> None:
+    """Print the episodes a second of `simgate rollout`, from an empty store, against the script's."""
+    rollouts_s = 0.0
+    for name in CHECKPOINTS:
         shutil.rmtree(workspace.episodes)
-        ours_s += timed(SIMGATE, "rollout", "--checkpoint", name, "--episodes", "64", cwd=workspace.root)[0]
-    ours = 2 * len(EPISODES.read(workspace.last_rollout)) / ours_s
-    print(f"simgate rollout: {ours:.0f} episodes/s, which is {ours / script_rate(workspace):.1f} times as many.")
+        rollouts_s += run_timed(SIMGATE, "rollout", "--checkpoint", name, "--episodes", "64", cwd=workspace.root).wall_s
+    episodes_per_s = len(CHECKPOINTS) * len(EPISODES.read(workspace.last_rollout)) / rollouts_s
+    speedup = episodes_per_s / script_episodes_per_s(workspace)
+    print(f"simgate rollout: {episodes_per_s:.0f} episodes/s, which is {speedup:.1f} times as many.")
 
 
 def main() -> None:
-    with scratch_workspace() as workspace, pkgutil.resolve_name("simgate.flows.server:shared_server")(workspace):
-        against_the_script(workspace)
+    """Grow the example's library to SCENARIOS, and make the three comparisons."""
+    with scratch_workspace() as workspace, prefect_server(workspace):
+        missing = SCENARIOS - len(load_library(workspace))
+        *scenarios, one_more = extra_scenarios(missing + 1)
+        for scenario in scenarios:
+            (workspace.scenarios / f"{scenario['id']}.yaml").write_text(documents.dump(scenario))
+        compare_time_to_verdict(workspace)
+        measure_one_more_scenario(workspace, one_more)
+        compare_throughput(workspace)
 
 
 if __name__ == "__main__":
