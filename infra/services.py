@@ -18,229 +18,353 @@ import sys
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 from simgate.system.orphans import sweep_at_exit
 from simgate.workspace.storage import write_atomic
 
 LOOPBACK = "127.0.0.1"
 BUCKETS = ("inbox", "dvc", "ledger", "mlflow")
-_INNER = ("master", "volume", "filer")
-"""SeaweedFS's own parts."""
-PORTS = ("prefect", "mlflow", "s3", "postgres", *_INNER, *(f"{name}-grpc" for name in ("s3", *_INNER)))
-_START_S, _STOP_S, _LEAST_PASSWORD = 300, 30, 12
+REGION = "us-east-1"
+SEAWEEDFS_PORT_FLAGS = {
+    "master": "-master.port",
+    "volume": "-volume.port",
+    "filer": "-filer.port",
+    "s3-grpc": "-s3.port.grpc",
+    "master-grpc": "-master.port.grpc",
+    "volume-grpc": "-volume.port.grpc",
+    "filer-grpc": "-filer.port.grpc",
+}
+"""The ports over which SeaweedFS's parts talk to each other, and the flag that sets each."""
+PORTS = ("prefect", "mlflow", "s3", "postgres", *SEAWEEDFS_PORT_FLAGS)
+"""Ports are numbered in this order, from --first-port on."""
+START_TIMEOUT_S = 300
+STOP_TIMEOUT_S = 30
+MIN_PASSWORD_LENGTH = 12
 
 
 class Services:
+    """The four services, with their data, logs and secrets in one folder. They stop when `stack` closes.
+
+    `login` is USER:PASSWORD for MLflow and Prefect, or empty for no login.
+    """
+
     def __init__(self, folder: Path, host: str, first_port: int, login: str, stack: ExitStack) -> None:
-        self._folder, self._host, self._login, self._stack = folder, host, login, stack
-        self._ports = {name: first_port + place for place, name in enumerate(PORTS)}
-        self._running: dict[str, subprocess.Popen[bytes]] = {}
-        if not (kept := folder / "secrets.json").exists():
-            made = {name: secrets.token_hex(20) for name in ("postgres", "s3-id", "s3", "filer", "mlflow")}
-            write_atomic(kept, json.dumps(made).encode())
-        self._secrets: dict[str, str] = json.loads(kept.read_bytes())
+        self._folder = folder
+        self._host = host
+        self._login = login
+        self._user, _, self._password = login.partition(":")
+        self._stack = stack
+        self._ports = {name: first_port + offset for offset, name in enumerate(PORTS)}
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._secrets = _read_or_create_secrets(folder / "secrets.json")
 
     def start(self) -> dict[str, str]:
-        """Returns the environment of a client."""
+        """Start the services, wait until all of them answer, and return the environment variables of a client."""
+        self._exit_if_a_port_is_taken()
+        self._start_s3()
+        self._start_postgres()
+        self._start_mlflow()
+        self._start_prefect()
+        self._wait_for("s3", self._try_to_create_buckets)
+        self._wait_for("mlflow", lambda: _is_answering(self._url("mlflow") + "/health"))
+        self._wait_for("prefect", lambda: _is_answering(self._url("prefect") + "/api/health"))
+        return self._client_variables()
+
+    def exit_if_any_has_ended(self) -> None:
+        """Exit, naming the log to read, if a service's process is no longer running."""
+        for name, process in self._processes.items():
+            if process.poll() is not None:
+                sys.exit(f"{name} has ended. See {self._log_file(name)}.")
+
+    def _exit_if_a_port_is_taken(self) -> None:
         for name, port in self._ports.items():
             try:
                 socket.create_server((self._host_of(name), port)).close()
             except OSError as error:
                 sys.exit(f"The port {port}, for {name}, cannot be used: {error}. Choose another --first-port.")
-        self._start_s3()
-        self._start_postgres()
-        self._start_servers()
-        self._wait("s3", self._has_buckets)
-        self._wait("mlflow", lambda: _answers(f"{self._url('mlflow')}/health"))
-        self._wait("prefect", lambda: _answers(f"{self._url('prefect')}/api/health"))
-        user, _, password = self._login.partition(":")
-        login = {"MLFLOW_TRACKING_USERNAME": user, "MLFLOW_TRACKING_PASSWORD": password}
-        return {
-            "PREFECT_API_URL": f"{self._url('prefect')}/api",
-            "MLFLOW_TRACKING_URI": self._url("mlflow"),
-            **self._s3_client,
-            **(login | {"PREFECT_API_AUTH_STRING": self._login} if self._login else {}),
-        }
-
-    def check(self) -> None:
-        for name, process in self._running.items():
-            if process.poll() is not None:
-                sys.exit(f"{name} has ended. See {self._folder / name}.log.")
-
-    def _url(self, name: str) -> str:
-        return f"http://{self._host_of(name)}:{self._ports[name]}"
-
-    def _host_of(self, name: str) -> str:
-        """SeaweedFS would open its port for changing identities together with that for S3."""
-        return self._host if name in ("prefect", "mlflow") else LOOPBACK
-
-    def _run(self, name: str, command: list[Any], stop: int = signal.SIGTERM, **keys: Any) -> None:
-        with (self._folder / f"{name}.log").open("ab") as log:
-            keys |= {"env": os.environ | keys.get("env", {}), "stdout": log, "stderr": log, "cwd": self._folder}
-            process = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True, **keys)
-        self._running[name] = process
-        self._stack.callback(_stop, process, stop)
-
-    def _wait(self, name: str, is_up: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _START_S
-        while not is_up():
-            self.check()
-            if time.monotonic() > deadline:
-                sys.exit(f"{name} does not answer. See {self._folder / name}.log.")
-            time.sleep(0.5)
-
-    @property
-    def _s3_client(self) -> dict[str, str]:
-        return {
-            "AWS_ENDPOINT_URL": self._url("s3"),
-            "AWS_ACCESS_KEY_ID": self._secrets["s3-id"],
-            "AWS_SECRET_ACCESS_KEY": self._secrets["s3"],
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
 
     def _start_s3(self) -> None:
-        (data := self._folder / "s3").mkdir(exist_ok=True)
-        flags = [f"-{name.partition('-')[0]}.port{'.grpc' * ('-' in name)}={self._ports[name]}" for name in PORTS[4:]]
-        flags += f"-s3.port={self._ports['s3']}", f"-s3.ip.bind={LOOPBACK}", f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}"
-        flags += "-s3.port.iceberg=0", "-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=1000"
-        settings = self._s3_client | {"WEED_JWT_FILER_SIGNING_KEY": self._secrets["filer"]}
-        self._run(
-            "s3", [_find("weed"), "server", "-s3", f"-dir={data}", "-volume.preStopSeconds=0", *flags], env=settings
-        )
+        data = self._folder / "s3"
+        data.mkdir(exist_ok=True)
+        port_flags = [f"{flag}={self._ports[name]}" for name, flag in SEAWEEDFS_PORT_FLAGS.items()]
+        command = [
+            _find_program("weed"),
+            "server",
+            "-s3",
+            f"-dir={data}",
+            "-volume.preStopSeconds=0",
+            *port_flags,
+            f"-s3.port={self._ports['s3']}",
+            f"-s3.ip.bind={LOOPBACK}",
+            f"-ip={LOOPBACK}",
+            f"-ip.bind={LOOPBACK}",
+            "-s3.port.iceberg=0",
+            "-master.telemetry=false",
+            "-master.volumeSizeLimitMB=1024",
+            "-volume.max=1000",
+        ]
+        variables = self._s3_variables()
+        variables["WEED_JWT_FILER_SIGNING_KEY"] = self._secrets["filer"]
+        self._spawn("s3", command, variables)
 
-    def _has_buckets(self) -> bool:
+    def _try_to_create_buckets(self) -> bool:
+        """Create the buckets that are missing. Return False if the store is not ready yet."""
         import boto3
         from botocore.exceptions import BotoCoreError, ClientError
 
-        keys = self._secrets["s3-id"], self._secrets["s3"]
-        client = boto3.Session(*keys, region_name="us-east-1").client("s3", endpoint_url=self._url("s3"))
-        with suppress(BotoCoreError, ClientError):
-            there = {one["Name"] for one in client.list_buckets()["Buckets"]}
-            for name in (name for name in BUCKETS if name not in there):
-                client.create_bucket(Bucket=name, ObjectLockEnabledForBucket=name == "ledger")
-            return True
-        return False
-
-    def _database(self, name: str, driver: str = "") -> str:
-        return f"postgresql{driver}://simgate:{self._secrets['postgres']}@{LOOPBACK}:{self._ports['postgres']}/{name}"
+        session = boto3.Session(self._secrets["s3-id"], self._secrets["s3"], region_name=REGION)
+        client = session.client("s3", endpoint_url=self._url("s3"))
+        try:
+            existing = {bucket["Name"] for bucket in client.list_buckets()["Buckets"]}
+            for name in BUCKETS:
+                if name not in existing:
+                    client.create_bucket(Bucket=name, ObjectLockEnabledForBucket=name == "ledger")
+        except (BotoCoreError, ClientError):
+            return False
+        return True
 
     def _start_postgres(self) -> None:
         import psycopg2
 
-        home, programs = self._folder / "postgres", Path(_find("initdb", "/usr/lib/postgresql")).resolve().parent
-        owner: dict[str, Any] = {"user": "nobody"} if os.geteuid() == 0 else {}  # It refuses to run as root.
+        home = self._folder / "postgres"
+        programs = Path(_find_program("initdb", versions_folder="/usr/lib/postgresql")).resolve().parent
+        user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
         home.mkdir(exist_ok=True)
         if not (home / "data" / "PG_VERSION").exists():
-            (password := home / "password").write_text(self._secrets["postgres"])
-            for path in (home, password) if owner else ():
-                shutil.chown(path, "nobody")
-            flags = ["--username=simgate", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
-            command: list[Any] = [programs / "initdb", *flags, f"--pwfile={password}", home / "data"]
-            made = subprocess.run(command, capture_output=True, text=True, cwd="/", check=False, **owner)
-            password.unlink()
-            if made.returncode:
-                sys.exit(f"PostgreSQL cannot set up {home}: {made.stderr}")
-        flags = ["-h", LOOPBACK, "-p", str(self._ports["postgres"]), "-k", ""]
-        self._run("postgres", [programs / "postgres", "-D", home / "data", *flags], signal.SIGINT, **owner)
+            self._initialise_postgres(programs / "initdb", home, user)
 
-        def has_databases() -> bool:
-            with suppress(psycopg2.OperationalError), closing(psycopg2.connect(self._database("postgres"))) as server:
-                server.autocommit = True
-                for name in ("mlflow", "prefect"):
-                    with suppress(psycopg2.errors.DuplicateDatabase):
-                        server.cursor().execute(f"CREATE DATABASE {name}")
-                return True
-            return False
+        port = str(self._ports["postgres"])
+        command = [str(programs / "postgres"), "-D", str(home / "data"), "-h", LOOPBACK, "-p", port, "-k", ""]
+        self._spawn("postgres", command, variables={}, stop_signal=signal.SIGINT, user=user)
 
-        self._wait("postgres", has_databases)
+        def try_to_create_databases() -> bool:
+            try:
+                with closing(psycopg2.connect(self._database_url("postgres"))) as connection:
+                    connection.autocommit = True
+                    for name in ("mlflow", "prefect"):
+                        with suppress(psycopg2.errors.DuplicateDatabase):
+                            connection.cursor().execute(f"CREATE DATABASE {name}")
+            except psycopg2.OperationalError:
+                return False
+            return True
 
-    def _start_servers(self) -> None:
-        user, _, password = self._login.partition(":")
-        python, names = [sys.executable, "-P", "-m"], {self._host, LOOPBACK, "localhost"}
-        mlflow = {
-            "MLFLOW_BACKEND_STORE_URI": self._database("mlflow", "+psycopg2"),
+        self._wait_for("postgres", try_to_create_databases)
+
+    def _initialise_postgres(self, initdb: Path, home: Path, user: str | None) -> None:
+        password_file = home / "password"
+        password_file.write_text(self._secrets["postgres"])
+        if user:
+            shutil.chown(home, user)
+            shutil.chown(password_file, user)
+        flags = ["--username=simgate", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
+        command = [str(initdb), *flags, f"--pwfile={password_file}", str(home / "data")]
+        result = subprocess.run(command, capture_output=True, text=True, cwd="/", check=False, user=user)
+        password_file.unlink()
+        if result.returncode:
+            sys.exit(f"PostgreSQL cannot set up {home}: {result.stderr}")
+
+    def _start_mlflow(self) -> None:
+        port = self._ports["mlflow"]
+        allowed_hosts = [f"{host}:{port}" for host in {self._host, LOOPBACK, "localhost"}]
+        variables = {
+            "MLFLOW_BACKEND_STORE_URI": self._database_url("mlflow", driver="+psycopg2"),
             "MLFLOW_ARTIFACTS_DESTINATION": "s3://mlflow",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            "MLFLOW_SERVER_ALLOWED_HOSTS": ",".join(f"{name}:{self._ports['mlflow']}" for name in names),
+            "MLFLOW_SERVER_ALLOWED_HOSTS": ",".join(allowed_hosts),
             "MLFLOW_SERVER_CORS_ALLOWED_ORIGINS": self._url("mlflow"),
             "MLFLOW_FLASK_SERVER_SECRET_KEY": self._secrets["mlflow"],
-            **({"MLFLOW_AUTH_ADMIN_USERNAME": user, "MLFLOW_AUTH_ADMIN_PASSWORD": password} if self._login else {}),
+            **self._s3_variables(),
         }
-        flags = ["--workers", "1", *["--app-name", "basic-auth"] * bool(self._login), *self._binding("mlflow")]
-        self._run("mlflow", [*python, "mlflow", "server", *flags], env=mlflow | self._s3_client)
-        prefect = {
+        command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+        if self._login:
+            command += ["--app-name", "basic-auth"]
+            variables["MLFLOW_AUTH_ADMIN_USERNAME"] = self._user
+            variables["MLFLOW_AUTH_ADMIN_PASSWORD"] = self._password
+        self._spawn("mlflow", command + self._address_flags("mlflow"), variables)
+
+    def _start_prefect(self) -> None:
+        variables = {
             "PREFECT_HOME": str(self._folder / "prefect"),
-            "PREFECT_SERVER_DATABASE_CONNECTION_URL": self._database("prefect", "+asyncpg"),
-            "PREFECT_SERVER_UI_API_URL": f"{self._url('prefect')}/api",
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": self._database_url("prefect", driver="+asyncpg"),
+            "PREFECT_SERVER_UI_API_URL": self._url("prefect") + "/api",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self._folder / "prefect" / "page"),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": self._url("prefect"),
-            **({"PREFECT_SERVER_API_AUTH_STRING": self._login} if self._login else {}),
         }
-        self._run("prefect", [*python, "prefect", "server", "start", "--ui", *self._binding("prefect")], env=prefect)
+        if self._login:
+            variables["PREFECT_SERVER_API_AUTH_STRING"] = self._login
+        command = [sys.executable, "-P", "-m", "prefect", "server", "start", "--ui"]
+        self._spawn("prefect", command + self._address_flags("prefect"), variables)
 
-    def _binding(self, name: str) -> list[str]:
+    def _spawn(
+        self,
+        name: str,
+        command: Sequence[str],
+        variables: Mapping[str, str],
+        stop_signal: int = signal.SIGTERM,
+        user: str | None = None,
+    ) -> None:
+        """Start a service's process, with `variables` added to this process's environment."""
+        with self._log_file(name).open("ab") as log:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self._folder,
+                env={**os.environ, **variables},
+                user=user,
+                start_new_session=True,
+            )
+        self._processes[name] = process
+        self._stack.callback(_stop, process, stop_signal)
+
+    def _wait_for(self, name: str, is_ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + START_TIMEOUT_S
+        while not is_ready():
+            self.exit_if_any_has_ended()
+            if time.monotonic() > deadline:
+                sys.exit(f"{name} does not answer. See {self._log_file(name)}.")
+            time.sleep(0.5)
+
+    def _client_variables(self) -> dict[str, str]:
+        variables = {
+            "PREFECT_API_URL": self._url("prefect") + "/api",
+            "MLFLOW_TRACKING_URI": self._url("mlflow"),
+            **self._s3_variables(),
+        }
+        if self._login:
+            variables["MLFLOW_TRACKING_USERNAME"] = self._user
+            variables["MLFLOW_TRACKING_PASSWORD"] = self._password
+            variables["PREFECT_API_AUTH_STRING"] = self._login
+        return variables
+
+    def _s3_variables(self) -> dict[str, str]:
+        return {
+            "AWS_ENDPOINT_URL": self._url("s3"),
+            "AWS_ACCESS_KEY_ID": self._secrets["s3-id"],
+            "AWS_SECRET_ACCESS_KEY": self._secrets["s3"],
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+
+    def _host_of(self, name: str) -> str:
+        """Return the address on which a service listens. Only Prefect and MLflow can be opened to other machines.
+
+        S3 stays on loopback, since SeaweedFS would open its port for changing identities together with that for S3.
+        """
+        return self._host if name in ("prefect", "mlflow") else LOOPBACK
+
+    def _url(self, name: str) -> str:
+        return f"http://{self._host_of(name)}:{self._ports[name]}"
+
+    def _address_flags(self, name: str) -> list[str]:
         return ["--host", self._host, "--port", str(self._ports[name])]
 
+    def _database_url(self, database: str, driver: str = "") -> str:
+        password = self._secrets["postgres"]
+        port = self._ports["postgres"]
+        return f"postgresql{driver}://simgate:{password}@{LOOPBACK}:{port}/{database}"
 
-def _find(program: str, below: str | None = None) -> str:
-    """Debian keeps PostgreSQL's off the PATH, in a folder for each version."""
-    elsewhere = sorted(Path(below).glob(f"*/bin/{program}")) if below else []
-    if not (found := elsewhere[-1] if elsewhere else shutil.which(program)):
+    def _log_file(self, name: str) -> Path:
+        return self._folder / f"{name}.log"
+
+
+def _read_or_create_secrets(path: Path) -> dict[str, str]:
+    if not path.exists():
+        new_secrets = {name: secrets.token_hex(20) for name in ("postgres", "s3-id", "s3", "filer", "mlflow")}
+        write_atomic(path, json.dumps(new_secrets).encode())
+    return dict(json.loads(path.read_bytes()))
+
+
+def _find_program(program: str, versions_folder: str | None = None) -> str:
+    """Return a program's path, looking in `versions_folder` before the PATH.
+
+    Debian keeps PostgreSQL's programs off the PATH, in a folder for each version.
+    """
+    if versions_folder:
+        versions = sorted(Path(versions_folder).glob(f"*/bin/{program}"))
+        if versions:
+            return str(versions[-1])
+    path = shutil.which(program)
+    if not path:
         sys.exit(f"`{program}` is not installed. conda-forge has seaweedfs and postgresql.")
-    return str(found)
+    return path
 
 
-def _answers(url: str) -> bool:
+def _is_answering(url: str) -> bool:
+    """Return whether a server is up. One that asks for a login is."""
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=5).close()
+        without_proxy.open(url, timeout=5).close()
     except OSError as error:
-        return isinstance(error, urllib.error.HTTPError) and error.code == 401
+        return isinstance(error, urllib.error.HTTPError) and error.code == HTTPStatus.UNAUTHORIZED
     return True
 
 
-def _stop(process: "subprocess.Popen[bytes]", number: int) -> None:
-    process.send_signal(number)
+def _stop(process: "subprocess.Popen[bytes]", stop_signal: int) -> None:
+    process.send_signal(stop_signal)
     with suppress(subprocess.TimeoutExpired):
-        process.wait(_STOP_S)
+        process.wait(STOP_TIMEOUT_S)
 
 
-def main() -> None:
+def _parse_arguments(login: str) -> argparse.Namespace:
+    """Parse the command line. Refuse a weak login, and a host that other machines could reach without one."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, help="for the data, the logs and the passwords, which are made at random")
     parser.add_argument("--host", default=LOOPBACK, help="this machine's name or address; needs SIMGATE_LOGIN")
-    parser.add_argument("--first-port", type=int, default=4200, help=f"of {len(PORTS)} in a row (default 4200)")
-    asked, login = parser.parse_args(), os.environ.get("SIMGATE_LOGIN", "")
+    parser.add_argument(
+        "--first-port", type=int, default=4200, help=f"the first of {len(PORTS)} ports in a row (default 4200)"
+    )
+    arguments = parser.parse_args()
+    host = arguments.host
     try:
-        address = ipaddress.IPv4Address(socket.gethostbyname(asked.host))
+        address = ipaddress.IPv4Address(socket.gethostbyname(host))
     except OSError as error:
-        parser.error(f"--host {asked.host}: {error}")
-    if login and not (login.partition(":")[0] and len(login.partition(":")[2]) >= _LEAST_PASSWORD):
-        parser.error(f"SIMGATE_LOGIN takes USER:PASSWORD, with a password of {_LEAST_PASSWORD} characters or more.")
+        parser.error(f"--host {host}: {error}")
+
+    user, _, password = login.partition(":")
+    if login and (not user or len(password) < MIN_PASSWORD_LENGTH):
+        parser.error(f"SIMGATE_LOGIN takes USER:PASSWORD, with a password of {MIN_PASSWORD_LENGTH} characters or more.")
     if not login and not address.is_loopback:
         parser.error("Other machines could reach that host, so set SIMGATE_LOGIN=USER:PASSWORD.")
-    if address.is_unspecified or (address.is_loopback and asked.host not in ("localhost", str(address))):
-        parser.error(f"--host {asked.host} is {address} here. Give the address by which clients reach this machine.")
-    folder = asked.folder.resolve()
+    is_alias_of_loopback = address.is_loopback and host not in ("localhost", str(address))
+    if address.is_unspecified or is_alias_of_loopback:
+        parser.error(f"--host {host} is {address} here. Give the address by which clients reach this machine.")
+    return arguments
+
+
+def _announce(env_file: Path, variables: Mapping[str, str]) -> None:
+    """Write a client's variables as a shell script, and print where the services are."""
+    exports = [f"export {name}={shlex.quote(value)}\n" for name, value in variables.items()]
+    write_atomic(env_file, "".join(exports).encode())
+    buckets = ", ".join(BUCKETS)
+    print("Prefect:", variables["PREFECT_API_URL"].removesuffix("/api"))
+    print("MLflow:", variables["MLFLOW_TRACKING_URI"])
+    print(f"S3: {variables['AWS_ENDPOINT_URL']}, with the buckets {buckets}")
+    print("To use them: .", shlex.quote(str(env_file)), flush=True)
+
+
+def main() -> None:
+    """Run the services until one of them ends, or until SIGTERM or Ctrl-C."""
+    login = os.environ.get("SIMGATE_LOGIN", "")
+    arguments = _parse_arguments(login)
+    folder = arguments.folder.resolve()
     folder.mkdir(parents=True, exist_ok=True)
     os.umask(0o077)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sweep_at_exit()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        (folder / "env").unlink(missing_ok=True)
-        services = Services(folder, asked.host, asked.first_port, login, stack)
-        client = services.start()
-        write_atomic(folder / "env", "".join(f"export {k}={shlex.quote(v)}\n" for k, v in client.items()).encode())
-        print(f"Prefect: {client['PREFECT_API_URL'].removesuffix('/api')}\nMLflow: {client['MLFLOW_TRACKING_URI']}")
-        print(f"S3: {client['AWS_ENDPOINT_URL']}, with the buckets {', '.join(BUCKETS)}")
-        print(f"To use them: . {shlex.quote(str(folder / 'env'))}", flush=True)
+        env_file = folder / "env"
+        env_file.unlink(missing_ok=True)
+        services = Services(folder, arguments.host, arguments.first_port, login, stack)
+        _announce(env_file, services.start())
         while True:
-            services.check()
+            services.exit_if_any_has_ended()
             time.sleep(1)
 
 
