@@ -8,7 +8,7 @@ COMPILE := $(PIN) pyproject.toml --group dev
 # Each of the two workers has one core, so a library's own threads would only wait for each other.
 TWO_WORKERS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: docs reference records install install-isaac demo mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
+.PHONY: docs reference records install install-isaac demo retrain mend test test-slow test-lerobot test-install test-manual test-unattended test-cluster test-infra test-isaac lint pins
 
 install: .venv/.installed
 install-isaac: .venv-isaac/.installed
@@ -16,8 +16,11 @@ install-isaac: .venv-isaac/.installed
 demo: install
 	.venv/bin/python examples/demo.py .demo
 
-mend: install
-	.venv/bin/python examples/mend.py .mend
+retrain: install
+	.venv/bin/python examples/retrain.py .retrain
+
+# Another name for `retrain`.
+mend: retrain
 
 test: install
 	$(TWO_WORKERS) -m "not slow and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot"

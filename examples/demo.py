@@ -1,8 +1,8 @@
-"""From an incident to a scenario and two verdicts, in a fresh workspace. All of its field data is synthetic.
+"""Go from an incident to a scenario and two verdicts, in a fresh workspace. All of its field data is synthetic.
 
 Usage: python examples/demo.py FOLDER
 
-The folder is replaced if an earlier demo made it. The script fails unless each step comes out as told.
+The folder is replaced if an earlier demo made it. The script fails unless each step has the expected result.
 """
 
 import json
@@ -23,68 +23,113 @@ sys.path.insert(0, str(Path(__file__).parent / "ur3"))
 import fleet
 
 SIMGATE = Path(sysconfig.get_path("scripts")) / "simgate"
-MARK = ".made-by-the-demo"
+MARKER_FILE = ".made-by-the-demo"
+"""A folder that contains this file is safe to replace."""
+INCIDENT_ID = "T-1"
+
+# The exit statuses of `simgate run`.
+HOLD = 10
+INSUFFICIENT = 11
+DEMONSTRATION_SHIP = 12
 
 
 def simgate(folder: Path, *arguments: str, expect: Collection[int] = (0,)) -> Any:
-    """Run a command as a person would see it, and return its JSON."""
-    print(f"\n$ simgate {' '.join(arguments)}", flush=True)
-    done = subprocess.run([SIMGATE, *arguments, "--json"], cwd=folder, stdout=subprocess.PIPE, check=False)
-    if done.returncode not in expect:
-        sys.exit(f"The demo expected exit status {' or '.join(map(str, expect))}, and got {done.returncode}.")
-    return json.loads(done.stdout)
+    """Print a simgate command, run it in `folder` and return its JSON. Exit unless its status is among `expect`."""
+    command_line = " ".join(arguments)
+    print(f"\n$ simgate {command_line}", flush=True)
+    process = subprocess.run([SIMGATE, *arguments, "--json"], cwd=folder, stdout=subprocess.PIPE, check=False)
+    if process.returncode not in expect:
+        statuses = " or ".join(map(str, expect))
+        sys.exit(f"The demo expected exit status {statuses}, and got {process.returncode}.")
+    return json.loads(process.stdout)
 
 
 def canary_goes_wrong(folder: Path) -> None:
-    """The stand-in fleet runs `fast` under a fault that nothing in its log or its report names."""
+    """Put the log and the report of a severe collision of `fast` in the inbox.
+
+    The stand-in fleet runs it under a fault that neither the log nor the report names.
+    """
     fast = read_checkpoint(folder / "checkpoints" / "fast", fleet.CHECKOUT)
-    rows = fleet.shift_log(fast, "canary", {"observation_latency": {"target": "tool_pos", "seconds": 0.09}}, cycles=4)
-    fleet.write(folder / "inbox" / "canary-log.csv", rows)
-    struck = next(row for row in rows if row["collision"])
-    report = {"incident_id": "T-1", "type": "collision", "severity": "severe", "description": "It rammed the table."}
-    facts = {key: struck[key] for key in ("time", "robot", "checkpoint", "origin")}
-    fleet.write(folder / "inbox" / "canary-report.csv", [report | facts])
+    hidden_fault = {"observation_latency": {"target": "tool_pos", "seconds": 0.09}}
+    log = fleet.shift_log(fast, "canary", hidden_fault, cycles=4)
+    fleet.write(folder / "inbox" / "canary-log.csv", log)
+
+    collision = next(row for row in log if row["collision"])
+    report = {
+        "incident_id": INCIDENT_ID,
+        "type": "collision",
+        "severity": "severe",
+        "description": "It rammed the table.",
+        "time": collision["time"],
+        "robot": collision["robot"],
+        "checkpoint": collision["checkpoint"],
+        "origin": collision["origin"],
+    }
+    fleet.write(folder / "inbox" / "canary-report.csv", [report])
 
 
-def hold_fast(folder: Path) -> tuple[Any, Any]:
-    """Returns the incident's scenario, and the decision. The example's ordinary incidents wait in later.csv."""
+def hold_fast(folder: Path) -> tuple[str, Any]:
+    """Turn an incident of `fast` into a scenario, and gate `fast`. Return the scenario's id and the decision.
+
+    The example's ordinary incidents are moved from the inbox to later.csv, so that this incident is the only one.
+    """
     (folder / "inbox" / "synthetic-incidents.csv").rename(folder / "later.csv")
     print("\n`current` is on the fleet. `fast`, which was tuned for cycle time, has a severe incident on a canary.")
     canary_goes_wrong(folder)
-    made = simgate(folder, "expand")["scenarios"][0]
-    if made["outcome"] != "reproduced":
+
+    proposal = simgate(folder, "expand")["scenarios"][0]
+    if proposal["outcome"] != "reproduced":
         sys.exit("The demo expected a new scenario.")
-    simgate(folder, "scenarios", "accept", made["id"])
-    return made, simgate(folder, "run", "--candidate", "fast", expect=(10,))
+    simgate(folder, "scenarios", "accept", proposal["id"])
+    decision = simgate(folder, "run", "--candidate", "fast", expect=(HOLD,))
+    return proposal["id"], decision
 
 
-def tell(folder: Path) -> None:
-    made, held = hold_fast(folder)
+def hold_fast_and_ship_robust(folder: Path) -> None:
+    """Gate `fast` and then `robust`, and print what decided each verdict."""
+    incident_scenario, fast = hold_fast(folder)
+
     print("\nOrdinary incidents of `current` come in. `robust` was trained to replace it.")
     (folder / "later.csv").rename(folder / "inbox" / "synthetic-incidents.csv")
-    grown = simgate(folder, "expand")["scenarios"]
-    passed = simgate(folder, "run", "--candidate", "robust", expect=(12,))
+    proposals = simgate(folder, "expand")["scenarios"]
+    robust = simgate(folder, "run", "--candidate", "robust", expect=(DEMONSTRATION_SHIP,))
 
-    checks = {check["name"]: check for check in held["checks"]}
-    caught = sorted({name.partition("/")[2] for name, check in checks.items() if check["status"] == "hold"} - {""})
-    print(f"\nfast: {held['verdict']}, caught by {', '.join(caught)}\n  {held['report']}")
-    print(f"  A mean would have hidden it. {checks['regression']['reason']}")
-    incidents = sum(len(one["incidents"]) for one in grown)
-    print(f"robust: {passed['verdict']}, as a demonstration, after {incidents} more incidents\n  {passed['report']}")
-    if not {"slow-network", made["id"]} <= set(caught):
-        sys.exit(f"The demo expected slow-network and {made['id']} to catch `fast`.")
+    caught_by = _subjects_of_holds(fast)
+    subjects = ", ".join(sorted(caught_by))
+    regression = next(check for check in fast["checks"] if check["name"] == "regression")
+    print(f"\nfast: {fast['verdict']}, caught by {subjects}\n  {fast['report']}")
+    print(f"  A mean would have hidden it. {regression['reason']}")
+
+    incidents = sum(len(proposal["incidents"]) for proposal in proposals)
+    print(f"robust: {robust['verdict']}, as a demonstration, after {incidents} more incidents\n  {robust['report']}")
+    if not {"slow-network", incident_scenario} <= caught_by:
+        sys.exit(f"The demo expected slow-network and {incident_scenario} to catch `fast`.")
 
 
-def in_a_fresh_workspace(folder: Path, story: Callable[[Path], None]) -> None:
+def _subjects_of_holds(decision: Any) -> set[str]:
+    """Return the scenarios and incidents whose checks hold the candidate. A check's name is KIND or KIND/SUBJECT."""
+    subjects = set()
+    for check in decision["checks"]:
+        _, _, subject = check["name"].partition("/")
+        if subject and check["status"] == "hold":
+            subjects.add(subject)
+    return subjects
+
+
+def run_in_fresh_workspace(folder: Path, example: Callable[[Path], None]) -> None:
+    """Make the example workspace in `folder`, and run `example` there with one Prefect server for all its commands."""
     started = time.monotonic()
-    if (folder / MARK).exists():
+    if (folder / MARKER_FILE).exists():
         shutil.rmtree(folder)
     simgate(Path.cwd(), "init", str(folder))
-    (folder / MARK).touch()
-    with pkgutil.resolve_name("simgate.flows.server:shared_server")(WorkspaceFolder(folder)):
-        story(folder)
-    print(f"It took {time.monotonic() - started:.0f} s.")
+    (folder / MARKER_FILE).touch()
+
+    shared_server = pkgutil.resolve_name("simgate.flows.server:shared_server")
+    with shared_server(WorkspaceFolder(folder)):
+        example(folder)
+    elapsed_s = time.monotonic() - started
+    print(f"It took {elapsed_s:.0f} s.")
 
 
 if __name__ == "__main__":
-    in_a_fresh_workspace(Path(sys.argv[1]).absolute(), tell)
+    run_in_fresh_workspace(Path(sys.argv[1]).absolute(), hold_fast_and_ship_robust)

@@ -22,6 +22,7 @@ CHECKPOINTS = {
 
 
 def main(root: Path, data: Path, python: Path) -> None:
+    """Make the workspace at `root`, with rollouts that run in the interpreter `python`."""
     for name in ("go2.xml", *CHECKPOINTS.values()):
         if not (data / name).is_file():
             sys.exit(f"There is no {data / name}. Take it from wty-yy/RoboGauge.")
@@ -29,8 +30,10 @@ def main(root: Path, data: Path, python: Path) -> None:
     for name in ("tasks", "scenarios"):
         shutil.copytree(HERE / name, root / name, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copyfile(data / "go2.xml", root / "tasks" / "go2-walk" / "go2.xml")
+
     params = root / "params.yaml"
     params.write_text(params.read_text().replace("\n  python:", f"\n  python: {python}", 1))
+
     for name, file in CHECKPOINTS.items():
         folder = root / "checkpoints" / name
         folder.mkdir(parents=True)

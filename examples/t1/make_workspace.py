@@ -16,16 +16,19 @@ MODEL_FILES = ("scene_mjx_feetonly_flat_terrain.xml", "t1_mjx_feetonly.xml", "se
 
 
 def main(root: Path, data: Path) -> None:
+    """Make the workspace at `root`, with the policy as its checkpoint `playground`."""
     for name in ("t1_policy.onnx", *MODEL_FILES):
         if not (data / name).is_file():
             sys.exit(f"There is no {data / name}. Take it from google-deepmind/mujoco_playground.")
     simgate.Workspace.init(root, empty=True)
     for name in ("tasks", "scenarios", "plugins"):
         shutil.copytree(HERE / name, root / name, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__"))
+
     model = root / "tasks" / "t1-walk" / "model"
     model.mkdir()
     for name in MODEL_FILES:
         shutil.copyfile(data / name, model / name)
+
     checkpoint = root / "checkpoints" / "playground"
     checkpoint.mkdir(parents=True)
     shutil.copyfile(data / "t1_policy.onnx", checkpoint / "policy.onnx")

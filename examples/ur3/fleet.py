@@ -1,4 +1,4 @@
-"""The stand-in fleet, which makes the example's synthetic trials and incidents.
+"""The stand-in fleet, which makes the example's synthetic trials, incidents and logs.
 
 Usage: python examples/ur3/fleet.py [FOLDER]
 
@@ -30,21 +30,29 @@ from simgate.search.candidate_causes import joined
 from simgate.system.hashing import derive_seed
 from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
+from simgate.tasks.scene import Joint
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.zoo.ur3.cell import PART_KG
 from simgate.zoo.ur3.pick_place import PickPlace
 
+Faults = Mapping[str, Mapping[str, object]]
+Row = dict[str, object]
+
 HERE = Path(__file__).parent
 CHECKOUT = WorkspaceFolder(HERE.resolve().parents[1])
-"""The project's own folder is a workspace, which holds this example."""
+"""The project's root folder is a workspace, which contains this example."""
+
 START = datetime(2025, 3, 3, 8, tzinfo=UTC)
 TRIALS_PER_STRATUM = 20
+CYCLES_PER_SHIFT = 40
+CYCLE_PERIOD_S = 8
+ARM_JOINTS = 6
 CAMERA_OFFSET_M = np.array([0.002, -0.0015, 0.0])
+ENCODER_NOISE_RAD = 2e-5
+SCALE_NOISE = 0.02
+"""The standard deviation of the feeder's scale, as a share of the mass."""
 
-Faults = Mapping[str, Mapping[str, object]]
-
-
-ALWAYS: Faults = {
+PERMANENT_FAULTS: Faults = {
     "command_latency": {"seconds": between(0.01, 0.03)},
     "sensor_noise": {"target": "part_pos", "std": 0.001},
 }
@@ -64,31 +72,34 @@ SHIFTS: dict[str, Faults] = {
     "a fixture left in the cell": {"obstacle": {"height_m": between(0.126, 0.15)}},
     "a congested network": {"command_latency": {"seconds": between(0.13, 0.2)}},
 }
-"""What the checkpoint `current` meets on the floor."""
-RECORDED = {
-    "payload": ("mass_kg", "payload_kg"),
-    "obstacle": ("height_m", "obstacle_height_m"),
-    "command_latency": ("seconds", "latency_s"),
+"""The conditions that the checkpoint `current` meets on the floor, which cause its incidents."""
+MEASURED_QUANTITIES = {
+    "payload_kg": ("payload", "mass_kg"),
+    "obstacle_height_m": ("obstacle", "height_m"),
+    "latency_s": ("command_latency", "seconds"),
 }
-"""By fault: its quantity that the cell can measure, and that measure's column."""
+"""The columns of an incident report that the cell can measure, each with its fault and that fault's quantity."""
 FLAGS = ("grip_loss", "collision", "missed_grasp", "misplacement")
+"""The ways in which a cycle can fail. Each is a column of the log."""
+
+
+def _worn(joint: Joint) -> Joint:
+    effort_share = 0.9 if joint.group == "gripper" else 1
+    return replace(joint, stiffness=0.9 * joint.stiffness, effort=effort_share * joint.effort)
 
 
 class WornPickPlace(PickPlace):
+    """The task with softer servos, a weaker gripper and springier contacts."""
+
     scene = replace(
         PickPlace.scene,
-        joints=tuple(
-            replace(
-                joint, stiffness=0.9 * joint.stiffness, effort=(0.9 if joint.group == "gripper" else 1) * joint.effort
-            )
-            for joint in PickPlace.scene.joints
-        ),
+        joints=tuple(_worn(joint) for joint in PickPlace.scene.joints),
         solver=replace(PickPlace.scene.solver, contact_time_s=0.012),
     )
 
 
-class BehindTheCamera:
-    """A checkpoint that sees the part through a camera whose calibration is off."""
+class MiscalibratedPolicy:
+    """A checkpoint's policy, which sees the part through a camera whose calibration is off."""
 
     stateful = False
 
@@ -98,119 +109,162 @@ class BehindTheCamera:
     def reset(self, slot: int, seed: int) -> None:
         self._policy.reset(slot, seed)
 
-    def act(self, slots: Ints, seen: Observations) -> Floats:
-        return self._policy.act(slots, seen | {"part_pos": seen["part_pos"] + CAMERA_OFFSET_M})
+    def act(self, slots: Ints, observations: Observations) -> Floats:
+        part_pos = observations["part_pos"] + CAMERA_OFFSET_M
+        return self._policy.act(slots, observations | {"part_pos": part_pos})
 
 
-def operate(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, TracedOutcome]]:
-    specs = joined(*(parse_faults(dict(given), PickPlace.spec) for given in (ALWAYS, faults)))
-    jobs = [
-        QueuedEpisode(i, 0, draw(specs, derive_seed("stand-in fleet", checkpoint.name, name, i))) for i in range(count)
-    ]
-    envs = MujocoBatchedEnv(BatchedStepper(build_task(WornPickPlace(), structure_of(jobs[0].draw, False)), count))
-    results = dict(run_episodes(envs, [BehindTheCamera(checkpoint)], jobs, detail="signals"))
-    for job in jobs:
-        outcome = results[job.id]
+def run_cycles(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, TracedOutcome]]:
+    """Run `count` cycles in the worn cell, and yield each one's draw and outcome. `name` chooses the seeds."""
+    fault_specs = joined(
+        parse_faults(dict(PERMANENT_FAULTS), PickPlace.spec),
+        parse_faults(dict(faults), PickPlace.spec),
+    )
+    episodes = []
+    for index in range(count):
+        seed = derive_seed("stand-in fleet", checkpoint.name, name, index)
+        episodes.append(QueuedEpisode(index, 0, draw(fault_specs, seed)))
+
+    uses_images = False
+    task = build_task(WornPickPlace(), structure_of(episodes[0].draw, uses_images))
+    env = MujocoBatchedEnv(BatchedStepper(task, count))
+    outcomes = dict(run_episodes(env, [MiscalibratedPolicy(checkpoint)], episodes, detail="signals"))
+    for episode in episodes:
+        outcome = outcomes[episode.id]
         assert isinstance(outcome, TracedOutcome), outcome
-        yield job.draw, outcome
+        yield episode.draw, outcome
 
 
-def symptom(outcome: TracedOutcome) -> str | None:
-    """What an operator would see of a failure."""
+def failure_code(outcome: TracedOutcome) -> str | None:
+    """Return the one of FLAGS that an operator would write down, or None for a success."""
     if outcome.success:
         return None
-    return (
-        "grip_loss"
-        if outcome.drops
-        else "collision"
-        if outcome.contacts
-        else "missed_grasp"
-        if outcome.progress < 0.5
-        else "misplacement"
-    )
+    if outcome.drops:
+        return "grip_loss"
+    if outcome.contacts:
+        return "collision"
+    if outcome.progress < 0.5:
+        return "missed_grasp"
+    return "misplacement"
 
 
-def trials(
-    checkpoints: Sequence[Checkpoint], strata: Mapping[str, Faults] = STRATA, seed: str = ""
-) -> Iterator[dict[str, object]]:
-    number = 0
+def run_trials(checkpoints: Sequence[Checkpoint], strata: Mapping[str, Faults] = STRATA, seed: str = "") -> list[Row]:
+    """Run each checkpoint in each stratum, and return the rows of a trial sheet."""
+    rows: list[Row] = []
     for checkpoint in checkpoints:
         for stratum, faults in strata.items():
-            for _, outcome in operate(checkpoint, stratum + seed, faults, TRIALS_PER_STRATUM):
-                number += 1
-                yield {
+            for _, outcome in run_cycles(checkpoint, stratum + seed, faults, TRIALS_PER_STRATUM):
+                number = len(rows) + 1
+                row: Row = {
                     "trial_id": number,
                     "time": (START + timedelta(minutes=2 * number)).isoformat(),
                     "checkpoint": checkpoint.name,
                     "stratum": stratum,
                     "success": "yes" if outcome.success else "no",
-                    "failure_code": symptom(outcome),
+                    "failure_code": failure_code(outcome),
                     "origin": "synthetic",
                 }
-
-
-def incidents(checkpoint: Checkpoint) -> Iterator[dict[str, object]]:
-    number = 0
-    for shift, faults in SHIFTS.items():
-        for drawn, outcome in operate(checkpoint, shift, faults, 40):
-            if outcome.drops or outcome.contacts:
-                number += 1
-                values = {fault.name: fault.values for fault in drawn.faults if fault.name in faults}
-                yield {
-                    "incident_id": f"F-{number:03}",
-                    "time": (START + timedelta(days=7, hours=5 * number)).isoformat(),
-                    "robot": f"cell-{1 + number % 3}",
-                    "checkpoint": checkpoint.name,
-                    "type": "grip_loss" if outcome.drops else "collision",
-                    "severity": "minor" if outcome.drops else "moderate",
-                    "description": f"{'Dropped the part' if outcome.drops else 'Struck the cell'}, with {shift}.",
-                    **{
-                        column: round(values[f][key], 3) if f in values else "" for f, (key, column) in RECORDED.items()
-                    },
-                    "origin": "synthetic",
-                }
-
-
-def shift_log(
-    checkpoint: Checkpoint, name: str, faults: Faults, cycles: int, commands: bool = False
-) -> list[dict[str, object]]:
-    """What a cell logs at each tick: what the policy saw and did, the joints, the scale on its feeder, and its flags.
-
-    A cycle ends at its first drop or contact. Nothing in the log names the fault. `commands` adds the joints' targets.
-    """
-    rows, rng = list[dict[str, object]](), np.random.default_rng(derive_seed("log", name))
-    for cycle, (drawn, outcome) in enumerate(operate(checkpoint, name, faults, cycles)):
-        signals = {key: outcome.trace[key] for key in (*checkpoint.manifest.takes, SENT)}
-        signals["part_pos"] = signals["part_pos"] + CAMERA_OFFSET_M
-        events = outcome.trace[EVENT_COUNTS][: len(signals[SENT]), :2] > 0
-        last = int(events.any(axis=1).argmax()) if events.any() else len(events) - 1
-        flag = ("collision" if events[last, 1] else "grip_loss") if events.any() else symptom(outcome)
-        mass_kg = next((fault.values["mass_kg"] for fault in drawn.faults if fault.name == "payload"), PART_KG)
-        weighed_kg = round(mass_kg * rng.normal(1.0, 0.02), 3)
-        targets = PickPlace().control(outcome.trace["joint_pos"][: last + 1], signals[SENT][: last + 1])[
-            :, : 6 * commands
-        ]
-        for tick in range(last + 1):
-            time = START + timedelta(days=30, seconds=8 * cycle + tick * PickPlace.spec.period_s)
-            rows.append(
-                {"time": time.isoformat(timespec="milliseconds"), "robot": name, "episode": cycle}
-                | {"checkpoint": checkpoint.name, "origin": "synthetic", "payload_kg": weighed_kg}
-                | {
-                    f"policy.{key}.{i}": f"{v:.6f}"
-                    for key, values in signals.items()
-                    for i, v in enumerate(values[tick])
-                }
-                | {
-                    f"actual_q_{i}": f"{v + rng.normal(0, 2e-5):.6f}"
-                    for i, v in enumerate(outcome.trace["joint_pos"][tick])
-                }
-                | {f"target_q_{i}": f"{v:.6f}" for i, v in enumerate(targets[tick])}
-                | {kind: int(tick == last and kind == flag) for kind in FLAGS}
-            )
+                rows.append(row)
     return rows
 
 
-def write(path: Path, rows: list[dict[str, object]]) -> None:
+def run_shifts(checkpoint: Checkpoint) -> list[Row]:
+    """Run the checkpoint through SHIFTS, and return an incident report for each cycle with a drop or a contact."""
+    reports: list[Row] = []
+    for shift, faults in SHIFTS.items():
+        for cycle_draw, outcome in run_cycles(checkpoint, shift, faults, CYCLES_PER_SHIFT):
+            if not (outcome.drops or outcome.contacts):
+                continue
+            number = len(reports) + 1
+            event = "Dropped the part" if outcome.drops else "Struck the cell"
+            report: Row = {
+                "incident_id": f"F-{number:03}",
+                "time": (START + timedelta(days=7, hours=5 * number)).isoformat(),
+                "robot": f"cell-{1 + number % 3}",
+                "checkpoint": checkpoint.name,
+                "type": "grip_loss" if outcome.drops else "collision",
+                "severity": "minor" if outcome.drops else "moderate",
+                "description": f"{event}, with {shift}.",
+                **_measurements(cycle_draw, faults),
+                "origin": "synthetic",
+            }
+            reports.append(report)
+    return reports
+
+
+def _measurements(cycle_draw: Draw, shift_faults: Faults) -> Row:
+    """Return the columns of MEASURED_QUANTITIES. One is empty unless its fault is among the shift's."""
+    values = {fault.name: fault.values for fault in cycle_draw.faults if fault.name in shift_faults}
+    columns: Row = {}
+    for column, (fault, quantity) in MEASURED_QUANTITIES.items():
+        columns[column] = round(values[fault][quantity], 3) if fault in values else ""
+    return columns
+
+
+def shift_log(checkpoint: Checkpoint, robot: str, faults: Faults, cycles: int, commands: bool = False) -> list[Row]:
+    """Run some cycles, and return the cell's log, with a row for each tick.
+
+    A row has what the policy saw and did, the joints, the reading of the feeder's scale, and the flags. `commands` adds
+    the joints' targets. A cycle ends at its first drop or contact. Nothing in the log names the fault.
+    """
+    rows = []
+    rng = np.random.default_rng(derive_seed("log", robot))
+    for cycle, (cycle_draw, outcome) in enumerate(run_cycles(checkpoint, robot, faults, cycles)):
+        signals = {name: outcome.trace[name] for name in (*checkpoint.manifest.takes, SENT)}
+        signals["part_pos"] = signals["part_pos"] + CAMERA_OFFSET_M
+        last_tick, raised_flag = _end_of_cycle(outcome)
+        joint_pos = outcome.trace["joint_pos"][: last_tick + 1]
+        joint_targets = PickPlace().control(joint_pos, signals[SENT][: last_tick + 1])
+        weighed_kg = round(_part_mass_kg(cycle_draw) * rng.normal(1.0, SCALE_NOISE), 3)
+
+        for tick in range(last_tick + 1):
+            time = START + timedelta(days=30, seconds=CYCLE_PERIOD_S * cycle + tick * PickPlace.spec.period_s)
+            row: Row = {
+                "time": time.isoformat(timespec="milliseconds"),
+                "robot": robot,
+                "episode": cycle,
+                "checkpoint": checkpoint.name,
+                "origin": "synthetic",
+                "payload_kg": weighed_kg,
+            }
+            for name, values in signals.items():
+                row.update(_numbered_columns(f"policy.{name}.", values[tick]))
+            encoder_noise = rng.normal(0, ENCODER_NOISE_RAD, len(joint_pos[tick]))
+            row.update(_numbered_columns("actual_q_", joint_pos[tick] + encoder_noise))
+            if commands:
+                row.update(_numbered_columns("target_q_", joint_targets[tick, :ARM_JOINTS]))
+            for flag in FLAGS:
+                row[flag] = int(tick == last_tick and flag == raised_flag)
+            rows.append(row)
+    return rows
+
+
+def _end_of_cycle(outcome: TracedOutcome) -> tuple[int, str | None]:
+    """Return the last tick that the cell logs, and the flag that it raises there, if any."""
+    ticks = len(outcome.trace[SENT])
+    event_counts = outcome.trace[EVENT_COUNTS][:ticks]
+    has_dropped = event_counts[:, 0] > 0
+    has_collided = event_counts[:, 1] > 0
+    has_stopped = has_dropped | has_collided
+    if not has_stopped.any():
+        return len(event_counts) - 1, failure_code(outcome)
+    tick = int(has_stopped.argmax())
+    return tick, "collision" if has_collided[tick] else "grip_loss"
+
+
+def _part_mass_kg(cycle_draw: Draw) -> float:
+    for fault in cycle_draw.faults:
+        if fault.name == "payload":
+            return fault.values["mass_kg"]
+    return PART_KG
+
+
+def _numbered_columns(prefix: str, values: Floats) -> Row:
+    return {f"{prefix}{index}": f"{value:.6f}" for index, value in enumerate(values)}
+
+
+def write(path: Path, rows: list[Row]) -> None:
+    """Write the rows as a CSV file, with the columns of the first."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         writer.writeheader()
@@ -218,10 +272,12 @@ def write(path: Path, rows: list[dict[str, object]]) -> None:
 
 
 def main(inbox: Path) -> None:
+    """Write the trials of every checkpoint, and the incidents of `current`, into the inbox."""
     checkpoints = read_checkpoints(CHECKOUT)
     inbox.mkdir(parents=True, exist_ok=True)
-    write(inbox / "synthetic-trials.csv", list(trials(checkpoints)))
-    write(inbox / "synthetic-incidents.csv", list(incidents(next(c for c in checkpoints if c.name == "current"))))
+    write(inbox / "synthetic-trials.csv", run_trials(checkpoints))
+    current = next(checkpoint for checkpoint in checkpoints if checkpoint.name == "current")
+    write(inbox / "synthetic-incidents.csv", run_shifts(current))
     print(f"Wrote the trials and the incidents in {inbox}.")
 
 

@@ -1,4 +1,4 @@
-"""A fault of the team's own."""
+"""A custom fault. Scenarios can name it once this file is in the workspace's plugins/ folder."""
 
 from simgate.plugins import MujocoFault, Quantity, register_fault
 

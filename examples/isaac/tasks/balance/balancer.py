@@ -1,7 +1,6 @@
 """A plain Isaac Lab task, as a team would have it for training. It knows nothing of simgate."""
 
 from pathlib import Path
-from typing import Any
 
 import gymnasium
 from isaaclab import sim
@@ -22,12 +21,18 @@ from isaaclab.utils.noise import GaussianNoiseCfg
 from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg
 
 
-def joint(name: str, **more: Any) -> dict[str, Any]:
-    return {"asset_cfg": SceneEntityCfg("robot", joint_names=[name]), **more}
+def ends_beyond(joint: str, limit: float) -> TerminationTermCfg:
+    """Return a term that ends the episode when the joint is further than `limit` from zero."""
+    return TerminationTermCfg(
+        func=mdp.joint_pos_out_of_manual_limit,
+        params={"asset_cfg": SceneEntityCfg("robot", joint_names=[joint]), "bounds": (-limit, limit)},
+    )
 
 
 @configclass
 class Scene(InteractiveSceneCfg):  # type: ignore[misc]
+    """A cart on a rail, with a pole on it."""
+
     robot = ArticulationCfg(
         prim_path="{ENV_REGEX_NS}/Robot",
         spawn=sim.UsdFileCfg(usd_path=str(Path(__file__).with_name("balancer.usda"))),
@@ -37,7 +42,9 @@ class Scene(InteractiveSceneCfg):  # type: ignore[misc]
 
 
 @configclass
-class Seen(ObservationGroupCfg):  # type: ignore[misc]
+class PolicyObservations(ObservationGroupCfg):  # type: ignore[misc]
+    """What the policy sees, with noise."""
+
     joint_pos = ObservationTermCfg(func=mdp.joint_pos_rel, noise=GaussianNoiseCfg(std=0.01))
     joint_vel = ObservationTermCfg(func=mdp.joint_vel_rel, noise=GaussianNoiseCfg(std=0.05))
     last_action = ObservationTermCfg(func=mdp.last_action)
@@ -45,16 +52,22 @@ class Seen(ObservationGroupCfg):  # type: ignore[misc]
 
 @configclass
 class Observations:
-    policy = Seen(enable_corruption=True)
+    """The groups of observations."""
+
+    policy = PolicyObservations(enable_corruption=True)
 
 
 @configclass
 class Actions:
+    """The policy pushes the cart along the rail."""
+
     force = mdp.JointEffortActionCfg(asset_name="robot", joint_names=["slider_to_cart"], scale=20.0)
 
 
 @configclass
 class Events:
+    """The randomisation of training: the pole's mass, and the starting state."""
+
     pole_mass = EventTermCfg(
         func=mdp.randomize_rigid_body_mass,
         mode="startup",
@@ -73,20 +86,24 @@ class Events:
 
 @configclass
 class Rewards:
+    """Each step without a fall is rewarded."""
+
     alive = RewardTermCfg(func=mdp.is_alive, weight=1.0)
 
 
 @configclass
 class Terminations:
+    """An episode ends when time is up, the pole falls, or the cart leaves the rail."""
+
     time_out = TerminationTermCfg(func=mdp.time_out, time_out=True)
-    fell = TerminationTermCfg(func=mdp.joint_pos_out_of_manual_limit, params=joint("cart_to_pole", bounds=(-0.7, 0.7)))
-    off_rail = TerminationTermCfg(
-        func=mdp.joint_pos_out_of_manual_limit, params=joint("slider_to_cart", bounds=(-2.0, 2.0))
-    )
+    fell = ends_beyond("cart_to_pole", 0.7)
+    off_rail = ends_beyond("slider_to_cart", 2.0)
 
 
 @configclass
 class Balancer(ManagerBasedRLEnvCfg):  # type: ignore[misc]
+    """The whole task, at 50 Hz on the Newton back end."""
+
     scene = Scene(num_envs=1024, env_spacing=7.0)
     observations = Observations()
     actions = Actions()
@@ -95,7 +112,9 @@ class Balancer(ManagerBasedRLEnvCfg):  # type: ignore[misc]
     terminations = Terminations()
 
     def __post_init__(self) -> None:
-        self.decimation, self.episode_length_s, self.sim.dt = 2, 3.0, 0.01
+        self.decimation = 2
+        self.episode_length_s = 3.0
+        self.sim.dt = 0.01
         self.sim.physics = NewtonCfg(solver_cfg=MJWarpSolverCfg(integrator="implicitfast"))
 
 
