@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from harness import SIMGATE, run_timed, scratch_workspace
-from made_logs import FAULTS, START_S, Arm, PlantedFault, SyntheticLog, make_log
+from synthetic_logs import FAULTS, START_S, Arm, PlantedFault, SyntheticLog, make_log
 
 from simgate.workspace.folder import WorkspaceFolder
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 from harness import SIMGATE, scratch_workspace
-from made_logs import FAULTS, Arm, make_log
+from synthetic_logs import FAULTS, Arm, make_log
 
 FILES = 10_000
 FAULTS_BUT_DRIFT = FAULTS[:-1]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from made_logs import Arm, make_log
+from synthetic_logs import Arm, make_log
 
 from tests.support.commands import command
 from tests.support.decisions import STAGES

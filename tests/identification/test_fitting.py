@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from made_logs import MOTIONS, Arm, make_log
+from synthetic_logs import MOTIONS, Arm, make_log
 
 from tests.support.workspaces import write_scenario
 

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import polars as pl
-from made_logs import START_S, Arm, make_log
+from synthetic_logs import START_S, Arm, make_log
 from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore

@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 import polars as pl
 import pytest
-from made_logs import FAULTS, MOTIONS, START_S, Arm, make_log
+from synthetic_logs import FAULTS, MOTIONS, START_S, Arm, make_log
 
 from simgate.fleet.logs import recording
 from simgate.fleet.tables import delimited

@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from made_logs import START_S
+from synthetic_logs import START_S
 
 from simgate.workspace import documents
 from tests.support.bags import (
