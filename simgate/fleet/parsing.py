@@ -34,7 +34,7 @@ FLAG = "flag:"
 SIGNAL = "signal:"
 """Put before a signal's column index, it names the column of the signal's numbers."""
 
-_LABEL_OF_TOTAL = (
+LABEL_OF_TOTAL = (
     r"(?i)^((grand|sub)[- ]?)?(totals?|totaux|sum|summe|gesamt|overall|average|mean)( general| général)?\s*(:|\(.*\))?$"
     r"|^(sub[- ]?total|grand total)\b|^\S+ (sub)?total$"
 )
@@ -48,31 +48,44 @@ def drop_filler(
     """Drop blank rows, comments, totals and repeats of the header.
 
     The label of a total is looked for in the first two text columns and in `read_columns`, but never in `free_text`.
+    This goes by words alone, so tables of evidence use `filler.keep_records`, which takes a second look.
     """
-    texts: dict[int, pl.Expr] = {}
-    is_filled = []
-    for index in range(len(headers)):
-        cell = pl.col(str(index))
-        if batch.schema[str(index)] == pl.String:
-            texts[index] = cell.str.strip_chars()
-            is_filled.append(texts[index].str.contains("[^-]").fill_null(False))
-        else:
-            is_filled.append(cell.is_not_null())
-    filled_cells = pl.sum_horizontal(is_filled)
-    is_blank = (filled_cells == 0) & pl.col(FLAW).is_null()
-
+    texts = _stripped_texts(batch, headers)
     first_cell = texts.get(0, pl.lit(""))
-    is_comment = first_cell.str.contains(r"^#(\s|$)") | (first_cell.str.starts_with("#") & (filled_cells == 1))
+    is_lone_cell = _count_filled_cells(texts, headers) == 1
+    is_comment = first_cell.str.contains(r"^#(\s|$)") | (first_cell.str.starts_with("#") & is_lone_cell)
 
+    read_texts = [index for index in read_columns if index in texts]
+    label_columns = set(list(texts)[:2]).union(read_texts).difference(free_text)
+    labels_a_total = [texts[index].str.contains(LABEL_OF_TOTAL) for index in label_columns]
+
+    is_filler = pl.any_horizontal(is_blank_or_header(batch, headers, read_columns), is_comment, *labels_a_total)
+    return batch.filter(~is_filler.fill_null(False))
+
+
+def is_blank_or_header(batch: pl.DataFrame, headers: list[str], read_columns: Sequence[int]) -> pl.Expr:
+    """Select the rows that are blank or that repeat the header."""
+    texts = _stripped_texts(batch, headers)
+    is_blank = (_count_filled_cells(texts, headers) == 0) & pl.col(FLAW).is_null()
     read_texts = [index for index in read_columns if index in texts]
     equals_header = [texts[index].str.replace_all(r"\s+", " ") == headers[index] for index in read_texts]
     repeats_header = pl.all_horizontal(equals_header) if equals_header else pl.lit(False)
+    return (is_blank | repeats_header).fill_null(False)
 
-    label_columns = set(list(texts)[:2]).union(read_texts).difference(free_text)
-    labels_a_total = [texts[index].str.contains(_LABEL_OF_TOTAL) for index in label_columns]
 
-    is_filler = pl.any_horizontal(is_blank, is_comment, repeats_header, *labels_a_total)
-    return batch.filter(~is_filler.fill_null(False))
+def _stripped_texts(batch: pl.DataFrame, headers: list[str]) -> dict[int, pl.Expr]:
+    indices = [index for index in range(len(headers)) if batch.schema[str(index)] == pl.String]
+    return {index: pl.col(str(index)).str.strip_chars() for index in indices}
+
+
+def _count_filled_cells(texts: dict[int, pl.Expr], headers: list[str]) -> pl.Expr:
+    is_filled = []
+    for index in range(len(headers)):
+        if index in texts:
+            is_filled.append(texts[index].str.contains("[^-]").fill_null(False))
+        else:
+            is_filled.append(pl.col(str(index)).is_not_null())
+    return pl.sum_horizontal(is_filled)
 
 
 def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: TableLayout) -> pl.DataFrame:

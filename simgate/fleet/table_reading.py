@@ -9,12 +9,13 @@ from simgate.fleet import limits
 from simgate.fleet.contents import FileContents, with_row_labels
 from simgate.fleet.contract import BAD_DATE, check_rows
 from simgate.fleet.fields import Kind
+from simgate.fleet.filler import keep_records
 from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
 from simgate.fleet.logs import lerobot
 from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.other_columns import incident_details, unmapped_columns, with_remarks
-from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, drop_filler, drop_log_filler, parse_batch
+from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, parse_batch
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
 from simgate.fleet.scores import SCORE
 from simgate.fleet.suite_checks import SuiteCheck
@@ -90,10 +91,7 @@ class _RowCollector:
         batches = sheet.batches() if self._kind == "log" else whole_sheet(sheet)
         for batch in batches:
             self._contents.rows_in += len(batch)
-            if self._kind == "log":
-                batch = drop_log_filler(batch, sheet.headers, layout)
-            else:
-                batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
+            batch = keep_records(batch, sheet.headers, layout, self._mapping)
             if not batch.is_empty():
                 self._add_batch(batch, sheet, layout)
 
@@ -177,6 +175,8 @@ def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
         return rows
     above = rows.head(-1)
     last = rows.row(-1, named=True)
+    if last["success"] is not None or last[FLAW]:
+        return rows
     is_sum = all(last[name] is not None and last[name] == above[name].sum() for name in ("successes", "trials"))
     is_unlabelled = last["id"] is None and last["stratum"] == "nominal"
     if is_sum and (is_unlabelled or last["stratum"] == "all"):

@@ -7,9 +7,10 @@ from typing import Any
 
 from simgate.errors import InputError
 from simgate.fleet import limits
+from simgate.fleet.filler import keep_records
 from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.parsing import PROBLEM, drop_filler, parse_batch
+from simgate.fleet.parsing import PROBLEM, parse_batch
 from simgate.fleet.results.lerobot import read_eval_info
 from simgate.fleet.table_reading import drop_unlabelled_total
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
@@ -57,7 +58,7 @@ def _read_sheet(sheet: Sheet, layout: TableLayout, mapping: SourceMapping) -> It
             layout.scales["rate"] = 0.01
     where = f"sheet {sheet.name}, " if sheet.name else ""
     for batch in whole_sheet(sheet):
-        batch = drop_filler(batch, sheet.headers, layout.read, layout.free_text)
+        batch = keep_records(batch, sheet.headers, layout, mapping)
         if batch.is_empty():
             continue
         for row in drop_unlabelled_total(parse_batch(batch, layout, mapping)).iter_rows(named=True):
