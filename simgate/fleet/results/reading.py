@@ -114,7 +114,9 @@ def _counts_of_one_episode(row: ResultRow, error: str | None) -> ResultRow:
     is_unfinished_simulation = error and row["origin"] != "real"
     if row["success"] is None and not is_unfinished_simulation:
         raise ValueError("it has no outcome. If the episode did not finish, say why in a column `error`")
-    violations = row["violations"] if row["violation"] is None else row["violation"] == "true"
+    violations = row["violations"]
+    if not violations and row["violation"] is not None:  # If the two columns disagree, the violation counts.
+        violations = int(row["violation"] == "true")
     return {
         "trials": 1,
         "successes": int(row["success"] == "true"),
@@ -134,10 +136,21 @@ def _counts_of_many_episodes(row: ResultRow, rate: float | None) -> ResultRow:
     if successes is None:
         assert rate is not None
         successes = _successes_behind(rate, trials)
-    for count in (trials, successes, row["violations"] or 0):
+    violations = row["violations"]
+    if row["violation"] == "true" and not violations:
+        if trials != 1:
+            raise ValueError("it reports a violation, so give the number of episodes with one in a column `violations`")
+        violations = 1
+    for count in (trials, successes, violations or 0):
         if count % 1 or not 0 <= count <= trials:
             raise ValueError(f"its counts must be whole, and no more than its {trials:g} episodes")
-    return {"trials": int(trials), "successes": int(successes), "error": None, "single": False}
+    return {
+        "trials": int(trials),
+        "successes": int(successes),
+        "violations": violations,
+        "error": None,
+        "single": False,
+    }
 
 
 def _successes_behind(rate: float, trials: float) -> int:

@@ -146,3 +146,30 @@ def test_columns_about_safety_are_never_lost_in_silence(workspace, simgate):
     assert "Rename that column" in take(workspace, simgate, "task,policy,success,error\nt,v2,0,0.03\n")["error"]
     taken = take(workspace, simgate, "task,policy,success,violation,error\nt,v2,,yes,it crashed\nt,v2,,no,it crashed\n")
     assert (taken["errors"], stored(workspace)) == (1, (11, 9, 1))
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "violations"),
+    [
+        ("success,violation,violations", "yes,no,2", 1),
+        ("success,violation,violations", "yes,yes,0", 1),
+        ("episodes,successes,violation,violations", "20,20,no,2", 2),
+        ("episodes,successes,violation", "1,1,yes", 1),
+    ],
+)
+def test_a_violation_in_either_column_counts(workspace, simgate, columns, cells, violations):
+    take(workspace, simgate, f"task,policy,{columns}\ndrawer,v1,{cells}\n")
+    assert stored(workspace)[2] == violations
+
+
+@pytest.mark.parametrize("count", ["", "0"])
+def test_counts_with_a_violation_must_say_how_many(workspace, simgate, count):
+    answer = take(workspace, simgate, f"task,policy,episodes,successes,violation,violations\nd,v1,20,20,yes,{count}\n")
+    assert answer.status == 2
+    assert "it reports a violation" in answer.err
+
+
+@pytest.mark.parametrize(("last_row", "status"), [("overall,40,0.85", 0), ("average,20,0.5", 2)])
+def test_a_rate_with_the_label_of_a_total_is_skipped_only_if_it_is_one(workspace, simgate, last_row, status):
+    rows = "".join(f"drawer,v1,{cells}\n" for cells in ("light,20,0.9", "heavy,20,0.8", last_row))
+    assert take(workspace, simgate, f"task,policy,scenario,episodes,success_rate\n{rows}").status == status
