@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from simgate.fleet.fields import incident_type
 from simgate.fleet.triage.rules import triage
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.workspace.storage import RecordPart
@@ -54,6 +55,16 @@ def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabula
             )
         )
     return harms
+
+
+def sounds_severe(reports: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
+    """Return whether each parsed incident report is severe by its words or its type, whatever its rating says."""
+    vocabularies = (vocabulary, Vocabulary())
+    answers = []
+    for row in reports.select("type", "code", "description", "details").iter_rows(named=True):
+        report = row | {"type": incident_type(row["type"] or "") or None, "evidence": None, "severity": None}
+        answers.append(any(triage(report, words).severity == "severe" for words in vocabularies))
+    return pl.Series(answers, dtype=pl.Boolean)
 
 
 def is_severe(text: str, vocabulary: Vocabulary) -> bool:

@@ -29,6 +29,7 @@ from simgate.fleet.sources.seen import SeenFiles
 from simgate.fleet.store import FleetStore
 from simgate.fleet.suite_quarantine import add_outcomes
 from simgate.fleet.suites import Suites, load_suites
+from simgate.fleet.triage.vocabulary import load_vocabulary
 from simgate.fleet.unread import UnreadFile, unread_worksheets
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.file_kinds import holds_no_evidence
@@ -140,6 +141,7 @@ class _Ingester:
         self.pages: list[data_docs.PageContent] = []
         self._store = store
         self._suites = suites
+        self._vocabulary = load_vocabulary(workspace.vocabulary)
         self._root = workspace.root
         self._seen_files = seen_files
         self._mapping_for = mapping_for
@@ -255,7 +257,9 @@ class _Ingester:
                 receipt = self._receipt_as_duplicate(sha256, file, mapping)
                 if receipt:
                     return receipt
-                reading = read_file(path, file.name, source, mapping, self._plugins, suites=self._suites)
+                reading = read_file(
+                    path, file.name, source, mapping, self._plugins, suites=self._suites, vocabulary=self._vocabulary
+                )
                 contents = stack.enter_context(reading)
             analysis = examine(contents.log, mapping, plugins=self._plugins)
             return self._add(contents, analysis, file, sha256, mapping)

@@ -20,6 +20,7 @@ from simgate.fleet.sources.base import FileSource
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.suites import NO_SUITES, Suites
 from simgate.fleet.table_reading import read_table
+from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.system.text import count, some
 
 _MAX_BYTES_IN_MEMORY = 64 << 20
@@ -35,6 +36,7 @@ def read_file(
     plugins: FleetPlugins,
     contract: bool = True,
     suites: Suites = NO_SUITES,
+    vocabulary: Vocabulary | None = None,
 ) -> Iterator[FileContents]:
     """Yield the contents of the file that `source` calls `name`, and of which `path` is a local copy.
 
@@ -62,7 +64,7 @@ def read_file(
             else:
                 dataset = lerobot.dataset_of(name)
                 lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO)
-                read_table(plain_path, mapping, contents, contract, suites, lerobot_info)
+                read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary)
         yield contents
 
 

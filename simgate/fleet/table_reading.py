@@ -10,6 +10,7 @@ from simgate.fleet.contents import FileContents, with_row_labels
 from simgate.fleet.contract import BAD_DATE, check_rows
 from simgate.fleet.fields import Kind
 from simgate.fleet.filler import keep_records
+from simgate.fleet.harm import sounds_severe
 from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
 from simgate.fleet.logs import lerobot
 from simgate.fleet.logs.table import TableReader
@@ -24,6 +25,7 @@ from simgate.fleet.suites import Suites
 from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
 from simgate.fleet.tables.cells import OUTCOMES
 from simgate.fleet.tables.formats import open_table
+from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.system.hashing import hash_value
 from simgate.system.text import count, slug, some
 
@@ -38,6 +40,7 @@ def read_table(
     contract: bool,
     suites: Suites,
     lerobot_info: bytes | None = None,
+    vocabulary: Vocabulary | None = None,
 ) -> None:
     """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
     if mapping.kind == "results":
@@ -52,7 +55,7 @@ def read_table(
         chosen = choose_sheets(sheets, mapping)
         first_sheet, first_layout = chosen[0]
         contents.kind = first_layout.kind
-        collector = _RowCollector(contents, mapping, contract, suites)
+        collector = _RowCollector(contents, mapping, contract, suites, vocabulary or Vocabulary())
         for sheet, layout in chosen:
             collector.add_sheet(sheet, layout)
         contents.sheets = [sheet.name for sheet, _ in chosen]
@@ -75,7 +78,10 @@ class _RowCollector:
     Throughout, `batch` has the cells as the file gives them, and `rows` has the same rows parsed into fields.
     """
 
-    def __init__(self, contents: FileContents, mapping: SourceMapping, contract: bool, suites: Suites) -> None:
+    def __init__(
+        self, contents: FileContents, mapping: SourceMapping, contract: bool, suites: Suites, vocabulary: Vocabulary
+    ) -> None:
+        self._vocabulary = vocabulary
         self._contents = contents
         self._kind = contents.kind
         self._mapping = mapping
@@ -120,17 +126,18 @@ class _RowCollector:
             self._suite_check.add(rows.filter(passed), batch.filter(passed), sheet, layout)
 
         rows = rows.rename({ROW: "row"}).with_columns(reason=reasons, sheet=pl.lit(sheet.name))
+        if self._kind != "log":
+            rows = rows.with_columns(incident_details(batch, sheet, layout))
+        if self._kind == "trials":
+            rows = with_remarks(rows, batch, sheet, layout)
         if reasons.count():
-            self._quarantined.append(_rows_for_quarantine(rows, batch, sheet, self._kind))
+            self._quarantined.append(_rows_for_quarantine(rows, batch, sheet, self._kind, self._vocabulary))
             bad_rows = sum(len(part) for part in self._quarantined)
             first_reason = self._quarantined[0]["reason"][0]
             limits.check(bad_rows, limits.RECORDS, "bad rows", f"The first: {first_reason}.")
         if self._kind != "log":
             cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
-            rows = rows.with_columns(cells, incident_details(batch, sheet, layout))
-            if self._kind == "trials":
-                rows = with_remarks(rows, batch, sheet, layout)
-            self._good.append(rows.filter(reasons.is_null()))
+            self._good.append(rows.with_columns(cells).filter(reasons.is_null()))
 
     def _drop_unrun_trials(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Drop the blank rows at the end of a planned sheet. One further up stays, as it may be an omitted failure."""
@@ -195,7 +202,9 @@ def _headers_by_field(sheet: Sheet, layout: TableLayout) -> dict[str, str]:
     return headers
 
 
-def _rows_for_quarantine(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Kind) -> pl.DataFrame:
+def _rows_for_quarantine(
+    rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Kind, vocabulary: Vocabulary
+) -> pl.DataFrame:
     """Return the rows that have a `reason`, as QUARANTINE stores them."""
     has_failed = rows["reason"].is_not_null()
     cells = pl.Series(cells_as_json(batch.filter(has_failed), sheet.headers))
@@ -206,7 +215,7 @@ def _rows_for_quarantine(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, 
         checkpoints = rows.filter(~has_failed)["checkpoint"].unique()
         failed = failed.with_columns(may_be_trial=_may_be_trial(checkpoints))
     elif kind == "incidents":
-        failed = failed.with_columns(may_be_severe=_may_be_severe(failed.columns))
+        failed = failed.with_columns(may_be_severe=_may_be_severe(failed.columns) | sounds_severe(failed, vocabulary))
 
     # Forget the labels by which the corrected row could not be recognised. A refused date has to change, and the
     # cells of a row that did not split properly may lie under the wrong headers.

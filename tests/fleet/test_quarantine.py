@@ -1,0 +1,46 @@
+"""A quarantined row that may be adverse blocks `ship` until it is corrected or dismissed."""
+
+import pytest
+
+from simgate.fleet.ingest import IngestResult
+from simgate.fleet.store import FleetStore
+from simgate.fleet.summary import summarise
+from simgate.fleet.triage.view import standing_incidents
+from simgate.gate.checks.ingest import check_intake
+from simgate.policies.checkpoints import read_checkpoints
+from tests.support.workspaces import copy_checkpoints
+
+
+@pytest.fixture
+def ingest(workspace, simgate):
+    """Provide a function that ingests a file, and returns the ingest summary."""
+    copy_checkpoints(workspace.root, "robust")
+
+    def call(data, *flags, name="sheet.csv"):
+        (workspace.root / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        simgate("ingest", name, *flags)
+        store = FleetStore(workspace.fleet)
+        incidents = standing_incidents(workspace, store, None)
+        return summarise(workspace, IngestResult(store), incidents, read_checkpoints(workspace))
+
+    return call
+
+
+def status(workspace, summary):
+    checks = check_intake(summary, read_checkpoints(workspace)[0])
+    return next((check.status for check in checks if check.name == "quarantine"), None)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (",struck an operator,", "insufficient"),
+        ("low,struck an operator,", "insufficient"),
+        (",it stopped,yes", "insufficient"),
+        ("low,dropped a part,no", "warn"),
+    ],
+)
+def test_a_report_that_is_severe_by_its_words_blocks(ingest, workspace, cells, expected):
+    good = "incident_id,date,severity,description,Injury\nA-1,2025-03-14,low,dropped a part,\n"
+    assert status(workspace, ingest(f"{good}A-2,someday,{cells}\n")) == expected
+    assert status(workspace, ingest(good)) == (expected if expected == "insufficient" else None)
