@@ -168,7 +168,7 @@ def _summarise_rows(rows: pl.DataFrame, checkpoint_sha256: str | None) -> Possib
 def _possible_trials(
     quarantine: pl.DataFrame, store: FleetStore, checkpoints: Sequence[Checkpoint]
 ) -> list[PossibleTrials]:
-    """Group the quarantined rows that may be trials by checkpoint. Those of a former checkpoint are left out."""
+    """Group the quarantined rows that may be trials by checkpoint. A former checkpoint counts, as it may be a twin."""
     groups = []
     trials = quarantine.filter("may_be_trial")
     # A suite could hide a twin's failures or the baseline's successes, so its rows count against every candidate.
@@ -179,7 +179,9 @@ def _possible_trials(
         checkpoint = match_checkpoint(name, checkpoints)
         if checkpoint:
             groups.append(_summarise_rows(rows, checkpoint.sha256))
-        elif name not in store.known_checkpoints():  # An unknown name may be a misspelling of any checkpoint's.
+        elif name in store.known_checkpoints():
+            groups.append(_summarise_rows(rows, name))
+        else:  # An unknown name may be a misspelling of any checkpoint's.
             groups.append(_summarise_rows(rows, None))
     return groups
 

@@ -72,7 +72,8 @@ def run_checks(evidence: GateEvidence, history: History, settings: GateSettings)
         earned += task_results.earned
     checks += check_coverage(evidence.suite)
     checks += check_unconfirmed(evidence.suite, evidence.waivers)
-    checks += check_intake(evidence.intake, evidence.lineups.candidate)
+    twins = evidence.adverse.twins if evidence.gate_version >= 3 else ()
+    checks += check_intake(evidence.intake, evidence.lineups.candidate, twins)
     if evidence.gate_version >= 2:
         checks += _check_adverse_evidence(evidence, checks)
     return CheckResults(checks, earned)

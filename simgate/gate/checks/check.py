@@ -9,10 +9,11 @@ from simgate.workspace.storage import RecordPart
 from simgate.workspace.versions import Version
 
 VERSION = Version(
-    2,
+    3,
     {
         2: "What has counted against a candidate now counts until it is waived. Evidence that was not read blocks a "
-        "`ship`, and so do episodes that do not repeat or that measure nothing."
+        "`ship`, and so do episodes that do not repeat or that measure nothing.",
+        3: "Quarantined trials of a twin of the candidate block a `ship`, as the candidate's own do.",
     },
 )
 """The version of the rules that turn evidence into a verdict.

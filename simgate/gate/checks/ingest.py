@@ -70,18 +70,19 @@ def check_harm(summary: IngestSummary, checkpoints: Collection[str], waivers: Wa
             yield waivers.check(f"harm/{change_id}", change_id, "insufficient", finding, remedy)
 
 
-def check_intake(summary: IngestSummary, candidate: Checkpoint) -> Iterator[Check]:
+def check_intake(summary: IngestSummary, candidate: Checkpoint, twins: Collection[str] = ()) -> Iterator[Check]:
     """Check the quarantine and the inbox, and warn of evidence that was set aside.
 
-    A trial that cannot be read may be a failure, so the trials that could be read do not settle the matter.
+    A trial that cannot be read may be a failure, so the trials that could be read do not settle the matter. `twins`
+    are the hashes of the checkpoints whose trials count as the candidate's.
     """
-    yield from _check_quarantine(summary, candidate)
+    yield from _check_quarantine(summary, [candidate.sha256, *twins])
     yield from _check_inbox(summary)
     yield from _check_set_aside(summary)
 
 
-def _check_quarantine(summary: IngestSummary, candidate: Checkpoint) -> Iterator[Check]:
-    possible_trials = [doubt for doubt in summary.doubts if doubt.checkpoint_sha256 in (None, candidate.sha256)]
+def _check_quarantine(summary: IngestSummary, checkpoints: Collection[str]) -> Iterator[Check]:
+    possible_trials = [doubt for doubt in summary.doubts if doubt.checkpoint_sha256 in (None, *checkpoints)]
     if possible_trials:
         rows = sum(doubt.rows for doubt in possible_trials)
         yield _blocking_quarantine(rows, "the candidate's trials", possible_trials[0].first)
