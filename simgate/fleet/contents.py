@@ -43,10 +43,10 @@ class FileContents:
     """The results of the custom expectations, for the Data Docs."""
 
     def labelled_rows(self, new: pl.DataFrame, quarantine: pl.DataFrame) -> pl.DataFrame:
-        """Return each row's place, ROW_LABELS and `outcome`, with `is_new` true if it is in `new` or `quarantine`."""
+        """Return each row's place and all that identifies it, with `is_new` true if it is in `new` or `quarantine`."""
         good = QUARANTINE.conform(with_row_labels(self.rows)) if len(self.rows) else QUARANTINE.of()
         bad = quarantine.join(good, on=_PLACE, how="anti", nulls_equal=True)
-        rows = pl.concat([good, bad]).select(*_PLACE, *ROW_LABELS, "outcome")
+        rows = pl.concat([good, bad]).select(*_PLACE, *ROW_LABELS, "outcome", "may_be_severe")
         new_places = pl.concat([new.select(_PLACE), quarantine.select(_PLACE)]).unique().with_columns(is_new=True)
         return rows.join(new_places, on=_PLACE, how="left", nulls_equal=True, maintain_order="left")
 

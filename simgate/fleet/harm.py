@@ -57,6 +57,15 @@ def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabula
     return harms
 
 
+def reports_harm(trials: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
+    """Return whether each parsed trial, with its remarks, has a violation or words that triage rates as severe."""
+    built_in = Vocabulary()
+    texts = pl.concat([trials["text"], trials["code"]]).drop_nulls().unique()
+    severe_texts = [text for text in texts if is_severe(text, vocabulary) or is_severe(text, built_in)]
+    signs = [pl.col("violation").is_not_null(), pl.col("text", "code").is_in(severe_texts)]
+    return trials.select(pl.any_horizontal(signs).fill_null(False)).to_series()
+
+
 def sounds_severe(reports: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
     """Return whether each parsed incident report is severe by its words or its type, whatever its rating says."""
     vocabularies = (vocabulary, Vocabulary())

@@ -7,7 +7,7 @@ import polars as pl
 
 from simgate.fleet.contents import FileContents
 from simgate.fleet.incidents import find_new_incidents, incidents_from_reports
-from simgate.fleet.records import REMARKS
+from simgate.fleet.records import QUARANTINE, REMARKS
 from simgate.fleet.store import FleetStore
 from simgate.fleet.trials import RecordedTrials, compare_with_record
 from simgate.policies.checkpoints import Checkpoint
@@ -36,10 +36,13 @@ def new_trial_rows(
     """Return what a table of trials adds. A row that conflicts with a stored trial joins the quarantine."""
     on_record = RecordedTrials(store.trial_history(), store.remarks(), checkpoints, store.batch)
     compared = compare_with_record(_recorded_rows_first(contents, store, sha256), on_record, sha256, source)
+    harm_by_place = contents.rows.select(*_PLACE, "may_be_severe")
+    conflicting = compared.quarantine.drop("may_be_severe")
+    conflicting = conflicting.join(harm_by_place, on=_PLACE, how="left", nulls_equal=True, maintain_order="left")
     return NewRows(
         table="trials",
         records=compared.new,
-        quarantine=pl.concat([contents.quarantine, compared.quarantine]),
+        quarantine=pl.concat([contents.quarantine, QUARANTINE.conform(conflicting)]),
         good_rows=contents.good - len(compared.quarantine),
         rows_taken=compared.rows_taken,
         remarks=compared.remarks,

@@ -85,8 +85,8 @@ def _reading_key(receipt: Receipt) -> str:
 def find_resolved(in_quarantine: pl.DataFrame, rows_read: pl.DataFrame, source: str, sha256: str) -> pl.DataFrame:
     """Return the rows in quarantine that a reading resolves, by accepting them or by quarantining them again.
 
-    `rows_read` has each row's `sheet`, `row`, ROW_LABELS and `outcome`, and `is_new` if it is no duplicate of a
-    stored row.
+    `rows_read` has each row's `sheet`, `row`, ROW_LABELS, `outcome` and `may_be_severe`, and `is_new` if it is no
+    duplicate of a stored row.
     """
     adverse = in_quarantine.filter(_MAY_BE_ADVERSE)
     of_this_file = adverse.filter(source_sha256=sha256)
@@ -98,6 +98,8 @@ def find_resolved(in_quarantine: pl.DataFrame, rows_read: pl.DataFrame, source: 
     by_known_labels = defaultdict(list)
     for row in adverse.filter(pl.col("source_sha256") != sha256, can_come_back).iter_rows(named=True):
         known_labels = [name for name in ROW_LABELS if row[name] is not None]
+        if row["may_be_trial"] and row["may_be_severe"] and row["outcome"] is None:
+            known_labels.append("may_be_severe")  # A trial that reports harm is released only by one that still does.
         outcome = _outcome_labels(row)
         by_known_labels[(*known_labels, *outcome)].append(row | outcome)
 

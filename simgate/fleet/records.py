@@ -176,7 +176,8 @@ QUARANTINE = Table(
     }
 )
 """Rows that failed a check. `cells` is the file's row, in JSON. For a message of a bag, `sheet` is its topic. Only a
-trial or an incident that failed a custom suite has an `outcome`: what it reports, in JSON."""
+trial or an incident that failed a custom suite has an `outcome`: what it reports, in JSON. For a trial,
+`may_be_severe` says that it reports a violation or harm."""
 ROW_LABELS = ("ref", "time", "robot", "checkpoint", "stratum", "success")
 """The labels by which a quarantined row is recognised when it comes back corrected. An unreadable one is null."""
 

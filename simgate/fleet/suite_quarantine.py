@@ -85,8 +85,9 @@ def _take_failed_rows(contents: FileContents, result: SuiteResult) -> pl.DataFra
         outcome=_outcomes_of(failed, contents.kind),
         reason=result.reasons.drop_nulls(),
         may_be_trial=contents.kind == "trials",
-        may_be_severe=contents.kind == "incidents",  # Even a minor incident can lead to a scenario that holds.
     )
+    if contents.kind == "incidents":  # Even a minor incident can lead to a scenario that holds.
+        failed = failed.with_columns(may_be_severe=True)
     # A label that failed has to change, so the corrected row cannot be recognised by it.
     labels_to_change = [label for name, label in _CORRECTABLE_LABELS.items() if name in result.failed_fields]
     return QUARANTINE.conform(failed.drop(labels_to_change, strict=False))

@@ -187,7 +187,7 @@ def _possible_trials(
 
 
 def _possible_severe_incidents(quarantine: pl.DataFrame) -> PossibleTrials | None:
-    rows = quarantine.filter("may_be_severe")
+    rows = quarantine.filter("may_be_severe", pl.col("may_be_trial").ne_missing(True))
     return _summarise_rows(rows, None) if len(rows) else None
 
 

@@ -10,7 +10,7 @@ from simgate.fleet.contents import FileContents, with_row_labels
 from simgate.fleet.contract import BAD_DATE, check_rows
 from simgate.fleet.fields import Kind
 from simgate.fleet.filler import keep_records
-from simgate.fleet.harm import sounds_severe
+from simgate.fleet.harm import reports_harm, sounds_severe
 from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
 from simgate.fleet.logs import lerobot
 from simgate.fleet.logs.table import TableReader
@@ -130,6 +130,8 @@ class _RowCollector:
             rows = rows.with_columns(incident_details(batch, sheet, layout))
         if self._kind == "trials":
             rows = with_remarks(rows, batch, sheet, layout)
+            # The cells of a row that did not split properly may lie under the wrong headers.
+            rows = rows.with_columns(may_be_severe=pl.col(FLAW).is_null() & reports_harm(rows, self._vocabulary))
         if reasons.count():
             self._quarantined.append(_rows_for_quarantine(rows, batch, sheet, self._kind, self._vocabulary))
             bad_rows = sum(len(part) for part in self._quarantined)
@@ -214,6 +216,7 @@ def _rows_for_quarantine(
     if kind == "trials":
         checkpoints = rows.filter(~has_failed)["checkpoint"].unique()
         failed = failed.with_columns(may_be_trial=_may_be_trial(checkpoints))
+        failed = failed.with_columns(may_be_severe=pl.col("may_be_severe") & pl.col("may_be_trial"))
     elif kind == "incidents":
         failed = failed.with_columns(may_be_severe=_may_be_severe(failed.columns) | sounds_severe(failed, vocabulary))
 

@@ -44,3 +44,13 @@ def test_a_report_that_is_severe_by_its_words_blocks(ingest, workspace, cells, e
     good = "incident_id,date,severity,description,Injury\nA-1,2025-03-14,low,dropped a part,\n"
     assert status(workspace, ingest(f"{good}A-2,someday,{cells}\n")) == expected
     assert status(workspace, ingest(good)) == (expected if expected == "insufficient" else None)
+
+
+@pytest.mark.parametrize("harm", ["yes,", "no,struck an operator"])
+def test_a_successful_trial_that_reports_harm_stays_until_it_is_corrected(ingest, workspace, harm):
+    good = "id,date,checkpoint,success,violation,notes\n1,2025-03-14,robust,yes,no,\n"
+    assert ingest(f"{good}2,someday,robust,yes,{harm}\n").severe_doubt is None
+    assert status(workspace, ingest(good)) == "insufficient"
+    assert status(workspace, ingest(f"{good}2,2025-03-15,robust,yes,no,\n")) == "insufficient"
+    corrected = ingest(f"{good}2,2025-03-15,robust,yes,{harm}\n")
+    assert (corrected.quarantined, len(corrected.harms)) == (0, 1)
