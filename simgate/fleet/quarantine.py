@@ -40,7 +40,7 @@ def still_quarantined(
 
 
 def _drop_dismissed(rows: pl.DataFrame, receipts: Sequence[Receipt], dismissals: Sequence[Dismissal]) -> pl.DataFrame:
-    """Drop the rows of dismissed files. One that failed a suite stays, unless it was in quarantine when they signed."""
+    """Drop the rows that had been quarantined when their file was dismissed. Nobody signed for later ones."""
     dismissed_at = {dismissal.sha256: dismissal.at for dismissal in dismissals if dismissal.what == "rows"}
     if not dismissed_at:
         return rows
@@ -50,8 +50,7 @@ def _drop_dismissed(rows: pl.DataFrame, receipts: Sequence[Receipt], dismissals:
         if receipt.sha256 in dismissed_at and receipt.taken_at <= dismissed_at[receipt.sha256]
     ]
     signed_places = rows.filter(_READING.is_in(signed_readings)).select(_PLACE)
-    rows = rows.join(signed_places, on=_PLACE, how="anti", nulls_equal=True, maintain_order="left")
-    return rows.filter(FAILED_SUITE | ~pl.col("source_sha256").is_in(list(dismissed_at)))
+    return rows.join(signed_places, on=_PLACE, how="anti", nulls_equal=True, maintain_order="left")
 
 
 def _classify_readings(receipts: Sequence[Receipt]) -> tuple[set[str], set[str]]:

@@ -145,9 +145,12 @@ def find_doubtful_trials(
     """Return the unattributed trials that nobody has dismissed, and the trials that report harm."""
     harms = find_harm(store.trial_history(), store.remarks(), load_vocabulary(workspace.vocabulary))
     harmful_groups = {group for harm in harms for group in harm.groups}
-    unattributed = find_unattributed(store.trials(), checkpoints, store.known_checkpoints(), harmful_groups)
-    dismissed = {dismissal.sha256 for dismissal in store.dismissals if dismissal.what == "trials"}
-    return [trials for trials in unattributed if trials.source_sha256 not in dismissed], harms
+    trials = store.trials()
+    for dismissal in store.dismissals:
+        if dismissal.what == "trials":  # It does not cover a worksheet of the file that was read later.
+            is_dismissed = (pl.col("source_sha256") == dismissal.sha256) & (pl.col("taken_at") <= dismissal.at)
+            trials = trials.filter(~is_dismissed.fill_null(False))
+    return find_unattributed(trials, checkpoints, store.known_checkpoints(), harmful_groups), harms
 
 
 def unrun_rows(receipts: Sequence[Receipt]) -> tuple[str, ...]:

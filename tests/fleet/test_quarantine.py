@@ -1,6 +1,9 @@
 """A quarantined row that may be adverse blocks `ship` until it is corrected or dismissed."""
 
+import io
+
 import pytest
+import xlsxwriter
 
 from simgate.fleet.ingest import IngestResult
 from simgate.fleet.store import FleetStore
@@ -54,3 +57,18 @@ def test_a_successful_trial_that_reports_harm_stays_until_it_is_corrected(ingest
     assert status(workspace, ingest(f"{good}2,2025-03-15,robust,yes,no,\n")) == "insufficient"
     corrected = ingest(f"{good}2,2025-03-15,robust,yes,{harm}\n")
     assert (corrected.quarantined, len(corrected.harms)) == (0, 1)
+
+
+def test_a_dismissal_does_not_cover_a_worksheet_that_is_read_later(ingest):
+    saved = io.BytesIO()
+    with xlsxwriter.Workbook(saved) as book:
+        for name in ("A", "B"):
+            sheet = book.add_worksheet(name)
+            sheet.write_row(0, 0, ["id", "checkpoint", "success"])
+            sheet.write_row(1, 0, [f"{name}-1", "robust", "maybe"])
+            sheet.write_row(2, 0, [f"{name}-2", "unknown", "no"])
+    dismissed = ingest(saved.getvalue(), "--set", "sheet=A", "--dismiss", "A rehearsal", name="book.xlsx")
+    assert (dismissed.quarantined, dismissed.unattributed) == (0, ())
+    later = ingest(saved.getvalue(), "--set", "sheet=B", name="book.xlsx")
+    assert [row.sheet for row in later.quarantine] == ["B"]
+    assert [group.trials for group in later.unattributed] == [1]
