@@ -184,7 +184,8 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
 
     def evidence_of(hazard: Hazard, entry: SuiteEntry) -> ScenarioEvidence:
         scenario = entry.scenario
-        by_kind = {check.kind: check for check in checks_by_scenario[scenario.id]}
+        gravest_first = sorted(checks_by_scenario[scenario.id], key=lambda check: gravest(check.status))
+        by_kind = {check.kind: check for check in reversed(gravest_first)}  # The gravest of each kind stays.
         # `success` is null for a trial that has only scores, and `count` leaves those out.
         success = real_trials.filter(stratum=scenario.mirrors or "")["success"]
         trial_rate = Rate.of(int(success.sum()), success.count(), settings.confidence) if success.count() else None
@@ -193,7 +194,7 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
             description=scenario.description,
             faults="; ".join(map(str, scenario.fault_specs)),
             flaw=coverage.flaw(hazard, entry),
-            status=min((check.status for check in by_kind.values()), key=gravest),
+            status=gravest_first[0].status,
             success=by_kind.get("success") or by_kind.get("incident") or by_kind.get("inform"),
             violations=by_kind.get("violations"),
             stratum=scenario.mirrors,

@@ -1,8 +1,11 @@
 """The safety case follows from the hazard register, its checks and its curves."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from simgate.gate.checks.check import Check
 from simgate.gate.rates import Rate
 from simgate.gate.weakening import weakened
 from simgate.report.case import SafetyCase, build_case
@@ -150,3 +153,12 @@ def test_the_case_shows_its_holes_as_plainly_as_its_coverage(open_page):
     assert "No scenario" in page.text_content("#hazard-2 .diagram")
     assert [float(bar.get_attribute("height")) for bar in page.locator(".curve rect.harmed").all()[:3]] == [0, 0, 105]
     assert page.pdf().count(b"/Type /Page\n") >= 2
+
+
+def test_a_scenario_shows_the_gravest_of_its_checks_of_one_kind():
+    passing = contents(hazards=[hazard()], library=[nominal(hazards=["crush"])])
+    held = Check(name="metric/nominal/jerk", task=TASK, status="hold", reason="")
+    passed = Check(name="metric/nominal/time", task=TASK, status="pass", reason="")
+    decision = passing.decision.model_copy(update={"checks": (held, *passing.decision.checks, passed)})
+    [argument] = build_case(replace(passing, decision=decision)).arguments
+    assert [scenario.status for scenario in argument.scenarios] == ["hold"]
