@@ -46,7 +46,7 @@ def _describe_record(ledger: Ledger, record: SignedRecord[DecisionEvent]) -> dic
     approvals = []
     later_decisions = []
     for later in ledger.records[ledger.records.index(record) + 1 :]:
-        if later.signer not in ledger.trusted:
+        if not ledger.believes(later):
             continue
         if isinstance(later.event, ApprovalEvent | RevocationEvent) and later.event.decision == event.decision:
             approval = later.event.model_dump(mode="json")

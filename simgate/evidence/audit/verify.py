@@ -41,10 +41,14 @@ class Verification:
 
     def attempt(self, place: str, check: Callable[[], Iterable[LedgerProblem]]) -> None:
         """Run a check of `place`. If the check cannot finish, that is a problem too: the place is not verified."""
+        problems = []
         try:
-            self.add(check())
+            for problem in check():
+                problems.append(problem)
         except SimgateError as error:
-            self.add([LedgerProblem(kind="unreachable", subject=place, text=f"{place} could not be checked. {error}")])
+            text = f"{place} could not be checked. {error}"
+            problems.append(LedgerProblem(kind="unreachable", subject=place, text=text))
+        self.add(problems)
 
     @property
     def signers(self) -> dict[str, int]:
@@ -139,7 +143,7 @@ def check_decision_folder(workspace: WorkspaceFolder, event: DecisionEvent) -> I
     if not folder.is_dir():
         return
     for path in files_in(folder):
-        if path.name not in event.files:
+        if path.relative_to(folder).as_posix() not in event.files:
             label = workspace.label(path)
             yield LedgerProblem(kind="decision", subject=label, text=f"{label} was added after it was signed.")
 
