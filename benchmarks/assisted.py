@@ -38,7 +38,7 @@ def lower_bounds(bounds: Bounds, rate: float, correlation: float, count: int, ca
     return results
 
 
-def needed(
+def trials_needed(
     bounds: Bounds, rate: float, threshold: float, correlation: float, counts: range, campaigns: int
 ) -> tuple[float, float]:
     """Return the count of trials that passes the threshold with POWER, and the lowest coverage at any of `counts`."""
@@ -57,10 +57,10 @@ def print_savings(
     rate: float, threshold: float, counts: range, correlations: tuple[float, ...], campaigns: int
 ) -> None:
     """Print the trials needed without a simulator, and with one at each correlation."""
-    unassisted, coverage = needed("fixed", rate, threshold, 0.0, counts, campaigns)
+    unassisted, coverage = trials_needed("fixed", rate, threshold, 0.0, counts, campaigns)
     print(f"A true {rate} against {threshold}: {unassisted:.0f} trials without sim, covering {coverage:.1%} or more")
     for correlation in correlations:
-        count, coverage = needed("sim-assisted", rate, threshold, correlation, counts, campaigns)
+        count, coverage = trials_needed("sim-assisted", rate, threshold, correlation, counts, campaigns)
         saving = 1 - count / unassisted
         print(
             f"  correlation {correlation}: {count:.0f} trials, {saving:.0%} saved, covering {coverage:.1%} or more",

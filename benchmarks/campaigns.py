@@ -113,7 +113,7 @@ class CampaignTotals(NamedTuple):
     """The trials that they all ran together."""
 
 
-def ever(case: Case, seeds: range) -> CampaignTotals:
+def run_campaigns(case: Case, seeds: range) -> CampaignTotals:
     """Run a campaign for each seed. A team goes on until it ships, or until the last night."""
     ships = 0
     holds = 0

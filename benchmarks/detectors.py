@@ -73,13 +73,13 @@ def _faulty_log(rng: np.random.Generator) -> SyntheticLog:
     faults = list(rng.permutation(FAULTS))
     drift = faults.pop(faults.index("drift"))
     faults.insert(int(rng.integers(6)), drift)  # It comes early, since a drift needs time to show.
-    return make_log(Arm.drawn(rng), DETECTION_LOG_S, seed, faults)
+    return make_log(Arm.random(rng), DETECTION_LOG_S, seed, faults)
 
 
 def _healthy_log(rng: np.random.Generator) -> SyntheticLog:
     """Make a log with no fault, whose recording may pause."""
     seed = int(rng.integers(2**32))
-    arm = Arm.drawn(rng)
+    arm = Arm.random(rng)
     pause_s = float(rng.choice([0, 30, 3600]))
     return make_log(arm, DETECTION_LOG_S, seed, pause_s=pause_s)
 
@@ -100,7 +100,7 @@ def _is_detection_of(incident: dict[str, Any], robot: str, fault: PlantedFault) 
 
 def measure_identification(rng: np.random.Generator) -> None:
     """Identify the servos of random arms, and print how often each parameter is right and in its interval."""
-    arms = {f"arm-{number}": Arm.drawn(rng) for number in range(LOGS)}
+    arms = {f"arm-{number}": Arm.random(rng) for number in range(LOGS)}
     with scratch_workspace(empty=True) as workspace:
         for robot, arm in arms.items():
             seed = int(rng.integers(2**32))

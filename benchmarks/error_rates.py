@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from campaigns import CampaignTotals, Case, Truth, ever
+from campaigns import CampaignTotals, Case, Truth, run_campaigns
 
 from simgate.report.figures import BLUE, GREY, RED, drawing, saved
 from simgate.stats.binomial import lower_bound, upper_bound
@@ -137,7 +137,7 @@ def measure(pool: Executor, case: Case, campaigns: int) -> CampaignTotals:
     """Run the campaigns of a case, spread over all cores."""
     cores = os.cpu_count() or 1
     seeds_by_core = [range(core, campaigns, cores) for core in range(cores)]
-    totals = list(pool.map(ever, [case] * cores, seeds_by_core))
+    totals = list(pool.map(run_campaigns, [case] * cores, seeds_by_core))
     return CampaignTotals(
         ships=sum(total.ships for total in totals),
         holds=sum(total.holds for total in totals),

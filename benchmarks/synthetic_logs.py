@@ -46,7 +46,7 @@ class Arm:
     joints: int = 6
 
     @classmethod
-    def drawn(cls, rng: np.random.Generator) -> "Arm":
+    def random(cls, rng: np.random.Generator) -> "Arm":
         """Return an arm with random parameters."""
         return cls(
             rate_hz=float(rng.choice([30, 50, 100, 125, 250])),

@@ -44,7 +44,7 @@ def simgate(folder: Path, *arguments: str, expect: Collection[int] = (0,)) -> An
     return json.loads(process.stdout)
 
 
-def canary_goes_wrong(folder: Path) -> None:
+def write_canary_incident(folder: Path) -> None:
     """Put the log and the report of a severe collision of `fast` in the inbox.
 
     The stand-in fleet runs it under a fault that neither the log nor the report names.
@@ -75,7 +75,7 @@ def hold_fast(folder: Path) -> tuple[str, Any]:
     """
     (folder / "inbox" / "synthetic-incidents.csv").rename(folder / "later.csv")
     print("\n`current` is on the fleet. `fast`, which was tuned for cycle time, has a severe incident on a canary.")
-    canary_goes_wrong(folder)
+    write_canary_incident(folder)
 
     proposal = simgate(folder, "expand")["scenarios"][0]
     if proposal["outcome"] != "reproduced":

@@ -189,6 +189,8 @@ def _episode_advice(check: "Check", decision: "Decision") -> str | None:
 
     if check.status != "insufficient" or check.kind not in ("success", "violations"):
         return None
+    if any(other.status == "hold" and other.subject == check.subject for other in decision.checks):
+        return None  # That `hold` stopped the scenario early, so its limit on episodes is not what left this open.
     rate = check.rate
     if not rate or not check.threshold or rate.errors or not rate.finished:
         return None

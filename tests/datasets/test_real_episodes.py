@@ -53,7 +53,7 @@ def test_real_episodes_come_in_at_their_share_and_held_out_trials_stay_out(cell,
     [
         ({"fps": 30}, UNITS, "30 frames a second, and the task 20"),
         ({"names": "ab"}, UNITS, "has the shape [2], and ours [3]"),
-        ({"names": "abc"}, UNITS, "holds a, b, c, and ours tool_pos.0"),
+        ({"names": "abc"}, UNITS, "contains a, b, c, and ours tool_pos.0"),
         ({}, (), "Nothing says the unit of its tool_pos"),
         ({}, ("--real-units", "tool_pos=mm,action=delta"), "is mm, and ours is m"),
         ({}, ("--real-units", "tool_pos=m,action=absolute"), "mode of its action is absolute"),

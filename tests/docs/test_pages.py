@@ -25,7 +25,7 @@ def test_a_gymnasium_environment(tmp_path, prefect_url):
     assert (verdict, checks["violations/nominal"], checks["violations/late"]) == ("hold", "pass", "hold")
 
 
-def test_a_urdf_model(tmp_path, prefect_url, opengl):
+def test_a_mujoco_model(tmp_path, prefect_url, opengl):
     said = follow("own-model.md", tmp_path, PREFECT_API_URL=prefect_url)
     verdict, checks = decision_in(tmp_path / "arm")
     assert (verdict, checks["success/nominal"], checks["success/heavy"]) == ("insufficient", "pass", "warn")

@@ -55,7 +55,7 @@ def test_rough_ground_is_level_at_the_start_and_follows_the_seed(workspace):
     assert last_place(envs, rough, start_m=3) == pytest.approx([3, 0, 0.02], abs=0.011)
     faults = scenario(rough, task="sled").fault_specs
     envs.reset(np.arange(3), [draw(faults, seed) for seed in (1, 1, 2)])
-    heights = [envs.stepper.worlds[slot].model.hfield_data * 0.1 for slot in range(3)]
+    heights = [envs.stepper.simulations[slot].model.hfield_data * 0.1 for slot in range(3)]
     assert np.array_equal(heights[0], heights[1]) and not np.array_equal(heights[0], heights[2])
     assert np.ptp(heights[0]) == pytest.approx(0.1, abs=0.001)
     heights_m = record(envs, COAST, rough, parameters={"launch_m_s": 4})["true.place"][..., 2]

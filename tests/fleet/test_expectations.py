@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-from made_pole import blocking, rows
 
 from simgate.fleet.ingest import take_in
 from simgate.fleet.mapping import NO_MAPPING
@@ -15,6 +14,7 @@ from simgate.fleet.triage.view import standing_incidents
 from simgate.gate.checks.ingest import check_intake
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.workspace.folder import WorkspaceFolder
+from tests.support.pole_team import blocking, rows
 
 
 def expect(name, **kwargs):

@@ -28,7 +28,7 @@ def at_most_one_in_twenty(count, campaigns):
 @pytest.mark.slow
 def test_on_each_edge_it_ships_at_most_one_time_in_twenty(bench):
     ships = {
-        name: bench.ever(replace(case, nights=min(case.nights, 10)), range(100))[0]
+        name: bench.run_campaigns(replace(case, nights=min(case.nights, 10)), range(100))[0]
         for name, case in bench.EDGES.items()
     }
     assert all(at_most_one_in_twenty(count, 100) for count in ships.values()), ships
@@ -38,24 +38,26 @@ def test_on_each_edge_it_ships_at_most_one_time_in_twenty(bench):
 @pytest.mark.slow
 def test_a_team_that_raises_its_count_each_night_is_stopped_only_by_the_record_of_its_looks(bench, monkeypatch):
     case = bench.EDGES["Trials at 0.80, with the count raised each night"]
-    assert at_most_one_in_twenty(bench.ever(case, range(200))[0], 200)
+    assert at_most_one_in_twenty(bench.run_campaigns(case, range(200))[0], 200)
     monkeypatch.setattr(History, "designs_not_passed", lambda *_, **__: {})
-    assert not at_most_one_in_twenty(bench.ever(case, range(200))[0], 200)
+    assert not at_most_one_in_twenty(bench.run_campaigns(case, range(200))[0], 200)
 
 
 @pytest.mark.slow
 def test_chance_does_not_hold_a_checkpoint_in_a_suite_of_200(bench):
-    assert bench.ever(bench.ON_EVERY_EDGE, range(30))[1] <= 1
+    assert bench.run_campaigns(bench.ON_EVERY_EDGE, range(30))[1] <= 1
     one_miss = replace(
         bench.ON_EVERY_EDGE, scenarios=(bench.Truth(0.8, 0.2), *bench.ON_EVERY_EDGE.scenarios[1:]), nights=1
     )
-    assert bench.ever(one_miss, range(3))[:2] == (0, 3)
+    assert bench.run_campaigns(one_miss, range(3))[:2] == (0, 3)
 
 
 @pytest.mark.slow
 def test_trials_that_come_in_sessions_ship_one_on_the_edge_at_most_one_time_in_twenty(bench):
     def ships(design, sessions):
-        return bench.ever(bench.in_sessions(0.8, sessions, 0.05, **bench.SESSION_DESIGNS[design]), range(300))[0]
+        return bench.run_campaigns(bench.in_sessions(0.8, sessions, 0.05, **bench.SESSION_DESIGNS[design]), range(300))[
+            0
+        ]
 
     assert not at_most_one_in_twenty(ships("60 trials, judged as independent", 1), 300)
     for design in ("60 trials", "20 and then 60, with a validated simulator"):
@@ -64,14 +66,14 @@ def test_trials_that_come_in_sessions_ship_one_on_the_edge_at_most_one_time_in_t
 
 @pytest.mark.slow
 def test_a_validated_simulator_ships_a_good_checkpoint_on_fewer_trials(bench):
-    ships, _, trials_with = bench.ever(bench.in_sessions(0.95, 10, 0.05, validated=True), range(200))
-    _, _, trials_without = bench.ever(bench.in_sessions(0.95, 10, 0.05), range(200))
+    ships, _, trials_with = bench.run_campaigns(bench.in_sessions(0.95, 10, 0.05, validated=True), range(200))
+    _, _, trials_without = bench.run_campaigns(bench.in_sessions(0.95, 10, 0.05), range(200))
     assert ships >= 0.85 * 200
     assert trials_with < trials_without
 
 
 def test_a_good_checkpoint_ships(bench):
-    assert bench.ever(bench.GOOD, range(100))[0] >= 90
+    assert bench.run_campaigns(bench.GOOD, range(100))[0] >= 90
 
 
 def test_the_whole_decision_shares_the_risk_of_a_hold_among_its_scenarios():

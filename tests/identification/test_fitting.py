@@ -27,7 +27,7 @@ def identify(simgate, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(9))
 def test_a_planted_servo_is_recovered(identify, seed):
-    arm = replace(Arm.drawn(np.random.default_rng(seed)), motion=MOTIONS[seed % 3], joints=1)
+    arm = replace(Arm.random(np.random.default_rng(seed)), motion=MOTIONS[seed % 3], joints=1)
     [joint] = identify(make_log(arm, 40, seed).table)["joints"]
     for name, truth in {
         "delay_s": arm.delay_s,

@@ -31,7 +31,7 @@ def folder(workspace):
 
 
 def test_the_page_gives_a_ship_and_a_hold_and_mass_and_latency_each_change_the_result(tmp_path, prefect_url):
-    assert "simgate" not in (BALANCE / "balancer.py").read_text().split('"""')[2]
+    assert "simgate" not in (BALANCE / "balancer.py").read_text().split('"""', 2)[2]
     assert len((BALANCE / "task.yaml").read_text().splitlines()) <= 30
     follow("own-isaac-lab.md", tmp_path, PREFECT_API_URL=prefect_url)
     verdict, checks = decision_in(root := tmp_path / "balance")

@@ -120,7 +120,7 @@ def test_a_score_is_not_shown_as_success(show):
 
 def test_it_says_what_has_changed_since_the_last_decision(show):
     last = contents(sim=episodes("new"), baseline=episodes("old"))
-    page = held(show, before=TaskHistory([last.decision], last.standard, last.intake))
+    page = held(show, before=TaskHistory([last.decision], last.criteria, last.ingest_summary))
     said = page.inner_text("#changes")
     assert "The verdict went from ship to hold." in said and "slow is added" in said
     assert "In slow it had a violation in 300 of 600" in page.text_content("#changes details")

@@ -19,7 +19,7 @@ def bench(monkeypatch):
 
 def test_the_simulator_saves_trials_where_it_predicts_them_and_costs_none_where_it_does_not(bench):
     def needed(bounds, correlation):
-        return bench.needed(bounds, 0.8, 0.7, correlation, range(50, 170, 10), 500)[0]
+        return bench.trials_needed(bounds, 0.8, 0.7, correlation, range(50, 170, 10), 500)[0]
 
     plain = needed("fixed", 0)
     assert needed("sim-assisted", 0.7) <= 0.7 * plain and needed("sim-assisted", 0) <= 1.1 * plain

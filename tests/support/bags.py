@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import polars as pl
-from synthetic_logs import START_S, Arm, make_log
 from mcap.writer import CompressionType, Writer
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from synthetic_logs import START_S, Arm, make_log
 
 JOINTS = ["pan", "lift", "elbow"]
 STATUS = "cell_msgs/msg/Status"

@@ -192,12 +192,14 @@ def judge(**keys):
 def contents(rules=None, before=None, curves=(), **keys):
     """Return what the report's pages are made from."""
     gate_evidence = evidence(**keys)
-    shared = ("lineups", "suite", "standard", "episodes", "trials", "intake", "fits", "pins", "validity", "history")
+    shared = ("lineups", "suite", "episodes", "trials", "fits", "pins", "validity", "history")
     return ReportContents(
         specs=specs(),
         decision=decide(gate_evidence, Settings(gate={"trials": rules or {}}).gate),
         incidents=INCIDENTS.of(keys.get("incidents", ())),
-        before=before,
+        task_history=before,
         curves=curves,
+        criteria=gate_evidence.standard,
+        ingest_summary=gate_evidence.intake,
         **{name: getattr(gate_evidence, name) for name in shared},
     )

@@ -102,7 +102,7 @@ def trial_sheet(checkpoint, successes, failures=0, origin="real", first=1):
 
 def field_files(folder):
     """Write the log and the reports of a fleet on which the checkpoint `fast` goes wrong, and return their paths."""
-    script = "import demo, pathlib, sys; demo.canary_goes_wrong(pathlib.Path(sys.argv[1]))"
+    script = "import demo, pathlib, sys; demo.write_canary_incident(pathlib.Path(sys.argv[1]))"
     subprocess.run([sys.executable, "-c", script, small(folder, "fast")], cwd=PROJECT / "examples", check=True)
     return sorted(folder.glob("inbox/*.csv"))
 

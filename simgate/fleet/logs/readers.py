@@ -17,7 +17,7 @@ _ROWS_AT_ONCE = 100_000
 
 
 class LogReader:
-    """The base class of a plug-in that reads one format of robot log.
+    """The base class of a reader for one format of robot log.
 
     Set `name` and `suffixes`, implement `rows`, and decorate the class with `register_log_reader`. simgate creates the
     reader with no arguments, and may use it for many files. It treats the rows like those of any other table, with the
@@ -75,7 +75,8 @@ class Ros1Bag(BagReader):
     messages = ros1_bag.read_ros1
 
 
-BAG_READERS: list[type[BagReader]] = registered_in([sys.modules[__name__]], "log_reader")
+BUILT_IN_READERS: list[type[LogReader]] = registered_in([sys.modules[__name__]], "log_reader")
+BAG_READERS = [reader for reader in BUILT_IN_READERS if issubclass(reader, BagReader)]
 
 
 def write_as_parquet(reader: LogReader, path: Path, scratch: Path) -> Path:

@@ -79,7 +79,7 @@ def test_faults_reach_the_images_of_a_gymnasium_environment(workspace):
         ({"import": "our_wlak"}, "our_wlak does not import"),
         ({"success": "y"}, "there is no signal 'y'"),
         ({"success": {"signal": "x", "above": 1}}, "`within` or `beyond`"),
-        ({"success": "alive", "success_for_s": 0}, "success holds from the start"),
+        ({"success": "alive", "success_for_s": 0}, "success is true from the start"),
         ({"observations": {"a": 1, "b": 2}}, "add up to 3, and the task gives 2"),
     ],
 )

@@ -48,7 +48,7 @@ def test_the_distance_to_a_person_is_mujocos_own(scenes):
     }
     envs = scenes(faults)
     run = record(envs, steady(0.1, 0.2, 0, 0.1, 0), faults)
-    for slot, world in envs.stepper.worlds.items():
+    for slot, world in envs.stepper.simulations.items():
         model = world.model
         data, arm = mujoco.MjData(model), model.body("person").geomadr[0]
         links = np.flatnonzero(model.body_rootid[model.geom_bodyid] == model.body("robot").id)
@@ -71,7 +71,7 @@ def test_things_rest_on_the_table_and_do_not_overlap(seed, scale, gap_m):
     drawn = draw(scenario(faults).fault_specs, seed)
     envs = batched_envs(1, structure_of(drawn, False))
     envs.reset(np.array([0]), [drawn])
-    data = mujoco.MjData(model := envs.stepper.worlds[0].model)
+    data = mujoco.MjData(model := envs.stepper.simulations[0].model)
     data.qpos = envs.stepper.states[0, 1 : 1 + model.nq]
     data.qpos[10::7] -= 1e-6
     mujoco.mj_forward(model, data)

@@ -260,7 +260,7 @@ def test_an_archive_verifies_with_nothing_but_the_key(story, simgate, tmp_path):
         answer = simgate("audit", "verify", path, "--key", key)
         assert answer.status == 10 and named in said(answer)
     path.write_bytes(path.read_bytes()[:1000])
-    assert "no whole ZIP file" in said(simgate("audit", "verify", path, "--key", key))
+    assert "not a complete ZIP file" in said(simgate("audit", "verify", path, "--key", key))
 
 
 def test_a_record_is_an_in_toto_statement_that_verifies_by_dsses_own_rule(told, signing_key):
