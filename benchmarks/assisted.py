@@ -34,7 +34,7 @@ def lower_bounds(bounds: Bounds, rate: float, correlation: float, count: int, ca
     for _ in range(campaigns):
         series = {"": draw_trials(case, rate, rng)}
         test = judge_trials(series, design, threshold, (CONFIDENCE, CONFIDENCE), are_successes, earlier_design)
-        results.append(test.judged.lower(CONFIDENCE))
+        results.append(test.judged.lower_bound(CONFIDENCE))
     return results
 
 

@@ -18,7 +18,7 @@ from harness import SIMGATE, run_timed, scratch_workspace
 from simgate.evidence.ledger import open_ledger
 from simgate.evidence.publishing import publish
 from simgate.evidence.recording import add_decision
-from simgate.evidence.store import open_vault
+from simgate.evidence.store import open_evidence_store
 from simgate.gate.decision import Decision
 from simgate.rollout.table import EPISODES
 from simgate.system import offline
@@ -39,7 +39,7 @@ def grow_ledger(workspace: WorkspaceFolder, real_decision: Decision, episodes: p
     """Record copies of the decision, each a day earlier than the last, until the ledger has `size` decisions."""
     results = workspace.results
     ledger = open_ledger(workspace)
-    with open_vault(workspace, ledger) as store:
+    with open_evidence_store(workspace, ledger) as store:
         for number in range(len(ledger.decisions), size):
             day = real_decision.date - timedelta(days=number)
             suffix = hash_value(number)[:12]
@@ -49,7 +49,7 @@ def grow_ledger(workspace: WorkspaceFolder, real_decision: Decision, episodes: p
             decision = real_decision.model_copy(update={"id": f"{day}-{suffix}", "date": day, "inputs": inputs})
             decision.write(results.decision)
             add_decision(workspace, decision, ledger, store)
-        problems = publish(workspace, ledger, store, repair=True).behind
+        problems = publish(workspace, ledger, store, repair=True).failures
         if problems:
             raise SystemExit(problems[0])
 

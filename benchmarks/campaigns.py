@@ -12,7 +12,7 @@ from simgate.fleet.records import INCIDENTS
 from simgate.gate.checks.check import Check, Verdict, verdict_of
 from simgate.gate.checks.scenarios import ScenarioChecks
 from simgate.gate.checks.trials import TrialChecks
-from simgate.gate.episodes import settle
+from simgate.gate.episodes import run_until_decided
 from simgate.gate.history import EarlierDecision, History
 from simgate.gate.outcomes import OutcomeArrays
 from simgate.gate.trial_series import TrialSeries
@@ -152,7 +152,7 @@ def nightly_verdicts(case: Case, seed: int) -> Iterator[Verdict]:
         by_stratum = {str(index): _trials_by_night(case, series, night) for index, series in enumerate(strata)}
         by_measure = dict.fromkeys(settings.trials.thresholds, by_stratum)
         history = History(decisions=tuple(decisions))
-        failed_analyses = history.failed_looks({CANDIDATE.sha256}, TASK, synthetic=False)
+        failed_analyses = history.designs_not_passed({CANDIDATE.sha256}, TASK, synthetic=False)
         trial_checks = TrialChecks(settings, case.validated, failed_analyses).checks(by_measure)
         verdict = verdict_of([*scenario_checks, *trial_checks])
         yield verdict
@@ -188,7 +188,7 @@ def _draw_episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> Outc
             outcomes[key] = np.hstack([outcomes[key], new]) if request.first else new
         return outcomes
 
-    return settle(case.suite, lineup, case.settings, run)
+    return run_until_decided(case.suite, lineup, case.settings, run)
 
 
 def draw_trials(case: Case, rate: float, rng: np.random.Generator, first_session: int = 0) -> TrialSeries:
@@ -244,6 +244,6 @@ def _as_earlier_decision(verdict: Verdict, trial_checks: Sequence[Check]) -> Ear
             "tasks": (TASK,),
             "verdict": verdict,
             "demonstration": False,
-            "checks": tuple(check.on(TASK, named=False) for check in trial_checks if check.design),
+            "checks": tuple(check.for_task(TASK, show_task=False) for check in trial_checks if check.design),
         }
     )

@@ -15,7 +15,7 @@ from typing import Any
 
 from campaigns import CampaignTotals, Case, Truth, run_campaigns
 
-from simgate.report.figures import BLUE, GREY, RED, drawing, saved
+from simgate.report.figures import BLUE, GREY, RED, figure_bytes, new_figure
 from simgate.stats.binomial import lower_bound, upper_bound
 
 ALLOWED_ERROR_RATE = 0.05
@@ -191,7 +191,7 @@ def print_good_in_sessions(pool: Executor, campaigns: int) -> None:
 
 def plot_curves(pool: Executor, campaigns: int) -> bytes:
     """Measure CURVES, and return their plot as a PNG."""
-    with drawing(12, 3.2) as figure:
+    with new_figure(12, 3.2) as figure:
         for position, curve in enumerate(CURVES, 1):
             totals = [measure(pool, curve.case_at(rate), campaigns) for rate in curve.rates]
             ships = [total.ships / campaigns for total in totals]
@@ -206,7 +206,7 @@ def plot_curves(pool: Executor, campaigns: int) -> bytes:
             axes.locator_params(axis="x", nbins=5)
             axes.set_title(curve.title, loc="left")
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
-        return saved(figure, "png")
+        return figure_bytes(figure, "png")
 
 
 def main(campaigns: int, plot: Path | None) -> None:

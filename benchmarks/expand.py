@@ -17,7 +17,7 @@ from harness import SIMGATE, prefect_server, run_timed, scratch_workspace
 
 from simgate.faults.catalogue import FAULTS
 from simgate.policies.checkpoints import Checkpoint, read_checkpoint
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.fault_specs import parse_faults
 from simgate.system.hashing import derive_seed
 from simgate.tasks.causes import between
@@ -73,7 +73,7 @@ def plant(checkpoint: Checkpoint, name: str, ranges: dict[str, object], seed: in
     """Run a shift under the fault at one strength, which is drawn again until the shift shows some incidents."""
     for attempt in range(MAX_ATTEMPTS):
         fault_specs = parse_faults({name: ranges}, PickPlace.spec)
-        [fault] = draw(fault_specs, derive_seed("hidden", seed, attempt)).faults
+        [fault] = draw_episode(fault_specs, derive_seed("hidden", seed, attempt)).faults
         cell_number = derive_seed(name, fault.target, seed) % 1000
         faults = {name: {"target": fault.target, **fault.values}}
         log = fleet.shift_log(checkpoint, f"cell-{cell_number}", faults, CYCLES)

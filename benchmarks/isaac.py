@@ -15,19 +15,19 @@ from typing import Any
 
 from harness import scratch_workspace
 
-from simgate.engines.catalogue import ENGINES, open_envs
+from simgate.engines.catalogue import ENGINES, open_env
 from simgate.policies.checkpoints import Checkpoint, read_checkpoint
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import find_runtime
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.library import load_library
 from simgate.tasks.source import TaskSource
-from simgate.workers.pool import kept_workers
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
-BATCH = ENGINES["isaaclab"].batch
+BATCH = ENGINES["isaaclab"].cpu_batch
 WARM_UP_EPISODES = 4
 QUEUED_PER_SCENARIO = 50
 """The bare side queues more episodes than it finishes, so that no slot is ever idle."""
@@ -35,7 +35,7 @@ QUEUED_PER_SCENARIO = 50
 
 def bare_steps_per_s(workspace: WorkspaceFolder, checkpoints: list[Checkpoint], env: Any, family: str) -> float:
     """Run two batches of episodes, timing only Isaac Lab's `step`. Return the steps of one environment a second."""
-    draws_by_scenario = [draws(scenario, family, QUEUED_PER_SCENARIO) for scenario in load_library(workspace)]
+    draws_by_scenario = [draw_episodes(scenario, family, QUEUED_PER_SCENARIO) for scenario in load_library(workspace)]
     episodes = []
     for draw_of_each_scenario in zip(*draws_by_scenario, strict=True):
         for draw in draw_of_each_scenario:
@@ -61,7 +61,7 @@ def bare_steps_per_s(workspace: WorkspaceFolder, checkpoints: list[Checkpoint], 
 
 def main(count: int) -> None:
     """Time a rollout of `count` episodes a scenario after a warm-up, and the bare loop before and after it."""
-    with scratch_workspace() as workspace, kept_workers():
+    with scratch_workspace() as workspace, shared_workers():
         os.environ.setdefault("ISAACSIM_ASSET_ROOT", str(workspace.state))
         checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in ("robust", "current")]
         task = checkpoints[0].task
@@ -69,7 +69,7 @@ def main(count: int) -> None:
         runtime = find_runtime(workspace, task, "isaaclab")
         settings = workspace.settings.rollout
         pkgutil.resolve_name("torch:set_num_threads")(1)  # A worker has one thread too.
-        env = open_envs(TaskSource(task), "isaaclab", BATCH)
+        env = open_env(TaskSource(task), "isaaclab", BATCH)
 
         def rollout_steps_per_s(first: int, end: int) -> float:
             requests = []

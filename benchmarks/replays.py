@@ -14,17 +14,17 @@ import numpy as np
 import polars as pl
 
 from simgate.arrays import Floats, Ints
-from simgate.engines.batched_task import load_batched
+from simgate.engines.batched_task import load_batched_task
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.engines.mujoco.class_stepper import ClassStepper
 from simgate.engines.mujoco.engine import MujocoBatchedEnv
-from simgate.engines.mujoco.profiler import quieten
+from simgate.engines.mujoco.profiler import disable_profiler_and_log
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
-from simgate.rollout.replay import recorded
+from simgate.rollout.replay import episode_from_row
 from simgate.rollout.table import EPISODES
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
@@ -68,7 +68,7 @@ class _BatchedRecorder(BatchedStepper):
 
     def start(self, slot: int, draw: Draw) -> None:
         super().start(slot, draw)
-        recording = Recording(copy.copy(self.worlds[slot].model), self.states[slot].copy())
+        recording = Recording(copy.copy(self.simulations[slot].model), self.states[slot].copy())
         self.recording_by_slot[slot] = recording
         self.recordings.append(recording)
 
@@ -87,7 +87,7 @@ class _ClassRecorder(ClassStepper):
 
     def start(self, slot: int, draw: Draw) -> None:
         super().start(slot, draw)
-        simulation = self.worlds[slot]
+        simulation = self.simulations[slot]
         start_state = np.zeros(mujoco.mj_stateSize(simulation.model, _WHOLE_STATE))
         mujoco.mj_getState(simulation.model, simulation.data, start_state, _WHOLE_STATE)
         recording = Recording(simulation.model, start_state)
@@ -114,7 +114,7 @@ def record_episodes(workspace: WorkspaceFolder) -> list[Recording]:
     uses_images = False
     draws_by_batch = defaultdict(list)
     for row in episodes.unique("key", maintain_order=True).iter_rows(named=True):
-        episode = recorded(row)
+        episode = episode_from_row(row)
         structure = structure_of(episode.draw, uses_images, task.spec.builds)
         draws_by_batch[episode.checkpoint, structure].append(episode.draw)
 
@@ -122,7 +122,7 @@ def record_episodes(workspace: WorkspaceFolder) -> list[Recording]:
     for (checkpoint_name, structure), draws in draws_by_batch.items():
         stepper: _BatchedRecorder | _ClassRecorder
         if task.source.is_batched:
-            stepper = _BatchedRecorder(load_batched(task.source, structure), _BATCHED_SLOTS)
+            stepper = _BatchedRecorder(load_batched_task(task.source, structure), _BATCHED_SLOTS)
             stepper.recording_by_slot = {}
         else:
             stepper = _ClassRecorder(task.source, _CLASS_SLOTS, structure)
@@ -146,7 +146,7 @@ def time_replay(recordings: list[Recording], cores: int) -> float:
             per_thread.sizes = sizes
             per_thread.data = mujoco.MjData(model)
             per_thread.runner = mujoco.rollout.Rollout(nthread=0)
-            quieten()  # As the engine does.
+            disable_profiler_and_log()  # As the engine does.
         per_thread.runner.rollout(
             [model],
             [per_thread.data],

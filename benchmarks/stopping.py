@@ -16,11 +16,11 @@ from dataclasses import dataclass
 from harness import SIMGATE, prefect_server, scratch_workspace
 
 from simgate.gate.checks.check import Check, verdict_of
-from simgate.stats.design import fixed_count
+from simgate.stats.design import fixed_sample_size
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import MAX_EPISODES
 
-FIXED_COUNT = fixed_count(0.05, 0.95, MAX_EPISODES) or 0
+FIXED_COUNT = fixed_sample_size(0.05, 0.95, MAX_EPISODES) or 0
 """The episodes of a scenario in the fixed design, for violations of at most 0.05 at a confidence of 0.95."""
 
 
@@ -58,7 +58,7 @@ def switch_to_fixed_design(workspace: WorkspaceFolder) -> None:
     """Turn early stopping off. Delete the decisions too, since after a ship the lower count would be a weakening."""
     shutil.rmtree(workspace.decisions)
     shutil.rmtree(workspace.ledger)
-    workspace.written.unlink()
+    workspace.written_records.unlink()
     params = workspace.root / "params.yaml"
     text = params.read_text().replace("episodes: 600", f"episodes: {FIXED_COUNT}")
     params.write_text(text.replace("early: true", "early: false"))

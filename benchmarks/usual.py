@@ -10,7 +10,7 @@ from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.faults.base import Draw
 from simgate.policies.checkpoints import Checkpoint
 from simgate.tasks.batched import build_task
-from simgate.tasks.scene import pose_wxyz, setup_of, substeps
+from simgate.tasks.scene import physics_steps_per_tick, pose_wxyz, setup_of
 from simgate.tasks.zoo import zoo_task
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.zoo.ur3 import cell, robot
@@ -33,7 +33,7 @@ class UsualScript:
         # simgate's stepper is used only to write each episode's fault values into the model.
         self._stepper = BatchedStepper(build_task(self._task), 1)
         self._stepper.start(0, Draw(0))
-        self._model = self._stepper.worlds[0].model
+        self._model = self._stepper.simulations[0].model
         self._data = mujoco.MjData(self._model)
 
     def succeeds(self, draw: Draw) -> bool:
@@ -68,7 +68,7 @@ class UsualScript:
             action = self._policy.run(None, {self._input_name: observation[None].astype(np.float32)})[0]
             delayed_actions.append(action.clip(-1, 1))
             data.ctrl = task.control(joints, delayed_actions.popleft())[0]
-            mujoco.mj_step(model, data, substeps(task))
+            mujoco.mj_step(model, data, physics_steps_per_tick(task))
 
             is_over_bin = np.abs(data.qpos[8:10] - bin_pos[:2]).max() < cell.BIN_HALF_M
             is_in_bin = is_over_bin and data.qpos[10] < MAX_PLACED_HEIGHT_M

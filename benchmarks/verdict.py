@@ -17,16 +17,16 @@ from usual import UsualScript
 
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.rollout.table import EPISODES
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.library import load_library
-from simgate.stats.design import fixed_count
+from simgate.stats.design import fixed_sample_size
 from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import MAX_EPISODES
 
 SCENARIOS = 50
 CHECKPOINTS = ("robust", "current")
-FIXED_COUNT = fixed_count(0.05, 0.95, MAX_EPISODES) or 0
+FIXED_COUNT = fixed_sample_size(0.05, 0.95, MAX_EPISODES) or 0
 """The episodes of a scenario in the fixed design, for violations of at most 0.05 at a confidence of 0.95."""
 SAMPLE_PER_SCENARIO = 16
 VERDICT_STATUSES = (10, 11, 12)
@@ -55,7 +55,7 @@ def script_episodes_per_s(workspace: WorkspaceFolder) -> float:
     checkpoints = [read_checkpoint(workspace.checkpoints / name, workspace) for name in CHECKPOINTS]
     sample = []
     for scenario in load_library(workspace):
-        sample += draws(scenario, "usual", SAMPLE_PER_SCENARIO)
+        sample += draw_episodes(scenario, "usual", SAMPLE_PER_SCENARIO)
     scripts = [UsualScript(workspace, checkpoint) for checkpoint in checkpoints]
 
     started = time.perf_counter()

@@ -8,7 +8,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 
 SERVER_START_S = 180
 
@@ -39,10 +39,10 @@ def check_server() -> None:
     with get_client(sync_client=True) as client:
         error = client.api_healthcheck()
     if error:
-        raise SimgateError(f"The Prefect server does not answer: {describe(error)}")
+        raise SimgateError(f"The Prefect server does not answer: {describe_error(error)}")
 
 
-def answers(address: str, timeout_s: float = 10) -> bool:
+def server_is_up(address: str, timeout_s: float = 10) -> bool:
     """Say whether a server that simgate started is up. It is on loopback, so this goes past any proxy."""
     url = urlsplit(address)
     with suppress(OSError, HTTPException), closing(HTTPConnection(url.netloc, timeout=timeout_s)) as connection:

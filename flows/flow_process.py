@@ -15,10 +15,10 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 
-from .environment import SERVER_START_S, answers, check_server, log_to_file
-from .steps import StartSignal, done_by
+from .environment import SERVER_START_S, check_server, log_to_file, server_is_up
+from .steps import StartSignal, using_steps
 from .temporary_server import fork_server
 
 
@@ -53,17 +53,17 @@ def run_flow(name: str, command: Connection) -> None:
     try:
         if start.server_socket is not None:
             fork_server(start.server_socket, start.server_log, command)
-            if not answers(os.environ["PREFECT_API_URL"], SERVER_START_S):
+            if not server_is_up(os.environ["PREFECT_API_URL"], SERVER_START_S):
                 raise SimgateError(f"The Prefect server did not start. See {start.server_log}.")
         log_to_file(start.log)
-        with done_by(RemoteSteps(command)):
+        with using_steps(RemoteSteps(command)):
             try:
                 flow(**start.parameters)
             except RuntimeError:  # That is how Prefect says that it has not reached the server.
                 check_server()
                 raise
     except Exception as error:
-        command.send(SimgateError(describe(error)))
+        command.send(SimgateError(describe_error(error)))
     else:
         command.send(None)
 

@@ -4,10 +4,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from simgate.evidence.recording import RecordedDecision, record
+from simgate.evidence.recording import RecordedDecision, record_decision
 from simgate.system.invocation import Invocation
 from simgate.system.terminal import note, underway
-from simgate.workers.pool import kept_workers
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.pipeline.graph import Pipeline
 from simgate.workspace.pipeline.template import FOLLOWED, follow_release
@@ -43,21 +43,21 @@ class GateRun:
 
     def record(self) -> DecisionSummary:
         with underway("record"):
-            self.recorded = record(self._workspace)
-        for remark in self.recorded.published.remarks:
+            self.recorded = record_decision(self._workspace)
+        for remark in self.recorded.published.messages:
             note(remark)
         return DecisionSummary(
             candidate=self.recorded.decision.candidate.name,
             verdict=self.recorded.decision.label,
             summary=self.recorded.files.summary.read_text(encoding="utf-8"),
-            warnings=self.recorded.published.remarks,
+            warnings=self.recorded.published.messages,
         )
 
 
 @contextmanager
 def gate_run(workspace: WorkspaceFolder, invocation: Invocation, in_process: bool = True) -> Iterator[GateRun]:
     """Wait for the workspace, and yield the steps. The stages share their rollout workers."""
-    with workspace.lock("run"), kept_workers():
+    with workspace.lock("run"), shared_workers():
         if follow_release(workspace.root):
             note(f"dvc.yaml now follows this release of simgate, with your edits kept. Commit it, and {FOLLOWED}.")
         with Pipeline(workspace, invocation, in_process) as pipeline:

@@ -7,18 +7,18 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from simgate.evidence.standing import current_incidents, current_suite, find_incidents
-from simgate.fleet.ingest import take_in
+from simgate.evidence.current import current_incidents, current_suite, find_incidents
+from simgate.fleet.ingest import ingest_files
 from simgate.fleet.mapping import MappingRules
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.rollout.runtime import find_runtimes
-from simgate.scenarios.expansions import Expansion, keep
+from simgate.scenarios.expansions import Expansion, save_expansion
 from simgate.search.groups import IncidentGroup, Unsearchable, group_incidents
 from simgate.search.runner import SearchRunner
 from simgate.system.terminal import note, underway
 from simgate.system.text import count
 from simgate.tasks.registry import tasks_of
-from simgate.workers.pool import kept_workers
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -71,7 +71,7 @@ class IncidentRun:
             entries = current_suite(self._workspace, [checkpoint.task]).entries
             runner = self._runners[checkpoint.sha256, checkpoint.task]
             for finding in Expander(runner, incidents, entries):
-                path = keep(self._workspace, finding.expansion, finding.scenarios)
+                path = save_expansion(self._workspace, finding.expansion, finding.scenarios)
                 self._searched.append(ExpandedGroup(finding.expansion, path, time.monotonic() - started))
                 sentences.append(f"{finding.expansion.outcome}: {finding.expansion.reason}")
                 started = time.monotonic()
@@ -99,7 +99,7 @@ class IncidentRun:
         workspace = self._workspace
         checkpoints = read_checkpoints(workspace)
         mappings = MappingRules(workspace.mappings)
-        ingested = take_in(workspace, [workspace.inbox], mappings.for_file, checkpoints, retry=False)
+        ingested = ingest_files(workspace, [workspace.inbox], mappings.for_file, checkpoints, retry=False)
         for refusal in ingested.refused:
             note(f"Not read: {refusal.source}: {refusal.reason}")
         incidents = current_incidents(workspace, ingested.store)
@@ -110,7 +110,7 @@ class IncidentRun:
         done: set[str] = set()
         for entry in suite.entries:
             if entry.origin != "provisional":
-                done.update(entry.stands_for)
+                done.update(entry.covered_incidents)
         for finding in suite.findings:
             if finding.outcome == "not_reproduced":
                 done.update(finding.incidents)
@@ -119,7 +119,7 @@ class IncidentRun:
 
 
 def _label(group: IncidentGroup) -> str:
-    incidents = count(len(group.cases), "incident")
+    incidents = count(len(group.incidents), "incident")
     modes = ", ".join(group.modes)
     return f"{incidents} of {group.checkpoint.name}: {modes}"
 
@@ -129,5 +129,5 @@ def incident_run(
     workspace: WorkspaceFolder, names: Sequence[str] = (), engine: str | None = None
 ) -> Iterator[IncidentRun]:
     """Wait for the workspace, and yield the steps."""
-    with workspace.lock("run"), kept_workers():
+    with workspace.lock("run"), shared_workers():
         yield IncidentRun(workspace, names, engine)

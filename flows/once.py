@@ -10,14 +10,14 @@ from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.system.invocation import Invocation
 from simgate.system.orphans import sweep_at_exit
 from simgate.system.terminal import note, underway
 from simgate.workspace.folder import WorkspaceFolder
 
 from . import temporary_server
-from .environment import answers, prefect_home
+from .environment import prefect_home, server_is_up
 from .steps import StartSignal
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class _FlowProcess:
             self._greeting = "Joining the Prefect server in PREFECT_API_URL"
         elif _is_served(workspace):
             self._greeting = "Joining the Prefect server of `simgate serve`"
-            environment["PREFECT_API_URL"] = workspace.served_at.read_text()
+            environment["PREFECT_API_URL"] = workspace.prefect_url_file.read_text()
         else:
             self._greeting = "Starting a temporary Prefect server"
             listener = temporary_server.listen()
@@ -133,7 +133,7 @@ class _FlowProcess:
                 answer = getattr(steps, step)(*arguments)
             except Exception as error:
                 failure = error
-                answer = SimgateError(describe(error))
+                answer = SimgateError(describe_error(error))
             self._send(answer)
             request = self._receive()
         if isinstance(request, Exception):
@@ -171,6 +171,6 @@ def _flow_process(workspace: WorkspaceFolder, flow: str) -> Iterator[_FlowProces
 def _is_served(workspace: WorkspaceFolder) -> bool:
     """Say whether the server that `simgate serve` has started here is running."""
     with suppress(FileNotFoundError):
-        address = workspace.served_at.read_text()
-        return workspace.is_locked("serve") and answers(address)
+        address = workspace.prefect_url_file.read_text()
+        return workspace.is_locked("serve") and server_is_up(address)
     return False

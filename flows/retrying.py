@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import State
 from simgate.errors import InputError, SimgateError
 
 DELAY_S = 45
-UNATTENDED = 2
+UNATTENDED_RETRIES = 2
 """The retries of an unattended run. They outlast a store that is away for a minute."""
 
 

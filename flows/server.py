@@ -15,11 +15,11 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
 from . import temporary_server
-from .environment import SERVER_START_S, answers, prefect_home
+from .environment import SERVER_START_S, prefect_home, server_is_up
 
 
 @contextmanager
-def own_server(workspace: WorkspaceFolder, port: int) -> Iterator[None]:
+def lasting_server(workspace: WorkspaceFolder, port: int) -> Iterator[None]:
     """Start the server of `simgate serve`, before Prefect is imported.
 
     The sweeper ends it, once Prefect's client has sent its last logs.
@@ -43,15 +43,15 @@ def own_server(workspace: WorkspaceFolder, port: int) -> Iterator[None]:
     with temporary_server.set_up_lock(prefect_home(workspace.state)):
         server = _start(workspace, command, settings, "prefect-server")
         deadline = time.monotonic() + SERVER_START_S
-        while not answers(address):
+        while not server_is_up(address):
             if server.poll() is not None or time.monotonic() > deadline:
                 raise SimgateError(f"The Prefect server did not start. See {workspace.log('prefect-server')}.")
             time.sleep(0.1)
     try:
-        write_atomic(workspace.served_at, address.encode())
+        write_atomic(workspace.prefect_url_file, address.encode())
         yield
     finally:
-        workspace.served_at.unlink(missing_ok=True)
+        workspace.prefect_url_file.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from simgate.system.orphans import sweep_at_exit
 from simgate.workspace.folder import WorkspaceFolder
 
 from .environment import check_server, log_to_file, prefect_home
-from .server import own_server
+from .server import lasting_server
 
 _GATHER = timedelta(seconds=5)
 """Events within this time start one run, which waits for the last of them."""
@@ -24,7 +24,7 @@ _AT_ONCE = 2
 def serve(workspace: WorkspaceFolder, port: int, on_ready: Callable[[dict[str, Any]], None]) -> None:
     """Deploy both flows and watch the inbox. A server is started on `port`, unless PREFECT_API_URL names one."""
     sweep_at_exit()
-    server = nullcontext() if os.environ.get("PREFECT_API_URL") else own_server(workspace, port)
+    server = nullcontext() if os.environ.get("PREFECT_API_URL") else lasting_server(workspace, port)
     with workspace.lock("serve"), server:
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # The runs inherit it.
         os.environ["PREFECT_HOME"] = str(prefect_home(workspace.state))

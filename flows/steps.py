@@ -16,7 +16,7 @@ STEPS: ContextVar[Any] = ContextVar("steps")
 
 
 @contextmanager
-def done_by(steps: object) -> Iterator[None]:
+def using_steps(steps: object) -> Iterator[None]:
     """Have the flows that run inside this block use these steps."""
     token = STEPS.set(steps)
     try:

@@ -8,9 +8,9 @@ from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import FlowRun, State
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.evidence.due import DueCheckpoint, due_tonight
-from simgate.evidence.notices import tell, tell_verdict
+from simgate.evidence.notices import post_notice, post_verdict
 from simgate.gate.decision import Decision
 from simgate.system.invocation import Invocation
 from simgate.system.terminal import note
@@ -21,15 +21,15 @@ from .gate import gate
 from .gate_run import gate_run
 from .incident_run import incident_run
 from .incidents import incidents
-from .retrying import UNATTENDED, retrying
-from .steps import done_by
+from .retrying import UNATTENDED_RETRIES, retrying
+from .steps import using_steps
 
 
 def _tell_failure(flow: Any, flow_run: FlowRun, state: State[Any]) -> None:
     ending = "crashed" if state.is_crashed() else "failed"
     message = f"The flow {flow.name} {ending}. {state.message or ''}"
     note(message)
-    tell(WorkspaceFolder(Path(flow_run.parameters["root"])), "failure", message)
+    post_notice(WorkspaceFolder(Path(flow_run.parameters["root"])), "failure", message)
 
 
 def _say(text: str) -> None:
@@ -46,8 +46,8 @@ def choose(workspace: WorkspaceFolder) -> list[DueCheckpoint]:
 
 def _gate(workspace: WorkspaceFolder, candidate: str) -> Decision:
     """Gate one checkpoint. Each stage gets its own process, so that a crash does not end the whole night."""
-    with gate_run(workspace, Invocation(candidate), in_process=False) as steps, done_by(steps):
-        gate(str(workspace.root), candidate, retries=UNATTENDED)
+    with gate_run(workspace, Invocation(candidate), in_process=False) as steps, using_steps(steps):
+        gate(str(workspace.root), candidate, retries=UNATTENDED_RETRIES)
     return steps.recorded.decision
 
 
@@ -56,17 +56,17 @@ def nightly(root: str) -> None:
     """Gate each checkpoint that is new or whose evidence has changed, and the one in production."""
     workspace = WorkspaceFolder(Path(root))
     failures = []
-    tonight: list[DueCheckpoint] = retrying(choose, UNATTENDED)(workspace)
+    tonight: list[DueCheckpoint] = retrying(choose, UNATTENDED_RETRIES)(workspace)
     _say(f"{count(len(tonight), 'checkpoint')} to gate.")
     for due in tonight:
-        _say(f"Gating {due.name}. {due.why}")
+        _say(f"Gating {due.name}. {due.reason}")
         try:
             decision = _gate(WorkspaceFolder(Path(root)), due.name)
         except Exception as error:  # One broken checkpoint must not keep the others from their verdicts.
-            failures.append(f"{due.name}: {describe(error)}")
+            failures.append(f"{due.name}: {describe_error(error)}")
         else:
             _say(f"{due.name}: {decision.label}, decision {decision.id}")
-            tell_verdict(workspace, due, decision)
+            post_verdict(workspace, due, decision)
     if failures:
         raise SimgateError(" ".join(failures))
 
@@ -74,8 +74,8 @@ def nightly(root: str) -> None:
 @flow(name="simgate-inbox", persist_result=False, on_failure=[_tell_failure], on_crashed=[_tell_failure])
 def inbox(root: str) -> None:
     """Ingest what is new, and look for scenarios that reproduce its incidents."""
-    with incident_run(WorkspaceFolder(Path(root))) as steps, done_by(steps):
-        incidents(root, retries=UNATTENDED)
+    with incident_run(WorkspaceFolder(Path(root))) as steps, using_steps(steps):
+        incidents(root, retries=UNATTENDED_RETRIES)
     not_searched = 0
     for result in steps.results():
         expansion = result.expansion

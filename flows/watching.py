@@ -11,11 +11,11 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.events import emit_event
 
-from simgate.errors import describe
-from simgate.evidence.notices import tell
+from simgate.errors import describe_error
+from simgate.evidence.notices import post_notice
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.sources.files import open_source
-from simgate.fleet.sources.watcher import InboxWatcher, listing
+from simgate.fleet.sources.watcher import InboxWatcher, list_watched_files
 from simgate.system.terminal import note
 from simgate.system.text import count
 from simgate.workspace.folder import WorkspaceFolder
@@ -50,13 +50,13 @@ class InboxAnnouncer(threading.Thread):
             try:
                 self._check_inbox()
             except Exception as error:  # A store or a server that is away must not end the watch.
-                message = f"The inbox cannot be watched, and is tried again. {describe(error)}"
+                message = f"The inbox cannot be watched, and is tried again. {describe_error(error)}"
                 if failing_since is None:
                     failing_since = time.monotonic()
                     note(message)
                 elif not has_notified and time.monotonic() - failing_since > _NOTIFY_AFTER_S:
                     has_notified = True
-                    tell(self._workspace, "failure", message)
+                    post_notice(self._workspace, "failure", message)
             else:
                 failing_since = None
                 has_notified = False
@@ -70,13 +70,13 @@ class InboxAnnouncer(threading.Thread):
         if self._failed_at and datetime.now(UTC) - self._failed_at > _RESEND_AFTER_FAILURE:
             self._failed_at = None
             self._watcher.forget()
-        files = listing(self._source, self._workspace.remembered(FleetPlugins).readers)
-        news = self._watcher.look(files, time.monotonic())
+        files = list_watched_files(self._source, self._workspace.remembered(FleetPlugins).readers)
+        news = self._watcher.count_new_files(files, time.monotonic())
         if news and not self._sent_at:
             self._earlier_runs = {run.id for run in self._runs()}
             emit_event(EVENT, {"prefect.resource.id": self._resource}, payload={"files": news})
             self._sent_at = datetime.now(UTC)
-            self._watcher.announced()
+            self._watcher.mark_announced()
             note(f"The inbox has {count(news, 'file')} to look at.")
 
     def _follow(self, sent_at: datetime) -> None:

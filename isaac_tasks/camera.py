@@ -11,7 +11,7 @@ from isaaclab_newton.renderers import NewtonWarpRendererCfg
 from simgate.arrays import Ints
 from simgate.faults.base import CAMERA
 from simgate.faults.images import Shot
-from simgate.tasks.optics import FAR_M, Camera
+from simgate.tasks.optics import MAX_DEPTH_M, Camera
 
 from .state import StateReader
 from .tensors import as_float64, as_tensor
@@ -32,7 +32,7 @@ def camera_config(camera: Camera) -> CameraCfg:
         spawn=sim.PinholeCameraCfg(
             focal_length=_APERTURE * camera.focal_px / camera.drawn_px,
             horizontal_aperture=_APERTURE,
-            clipping_range=(_NEAR_M, FAR_M),
+            clipping_range=(_NEAR_M, MAX_DEPTH_M),
         ),
         update_latest_camera_pose=True,
         renderer_cfg=NewtonWarpRendererCfg(

@@ -15,9 +15,9 @@ from isaaclab.utils import configclass
 from isaaclab_newton.physics import MJWarpSolverCfg, NewtonCfg, NewtonShapeCfg
 from isaaclab_newton.sim.schemas import MujocoRigidBodyCfg, NewtonArticulationCfg
 
-from simgate.engines.batched_task import load_batched
+from simgate.engines.batched_task import load_batched_task
 from simgate.faults.base import CAMERA, Draw, Structure
-from simgate.tasks.scene import ROBOT, BatchedTask, Joint, Prop, plain_setup, substeps
+from simgate.tasks.scene import ROBOT, BatchedTask, Joint, Prop, physics_steps_per_tick, plain_setup
 from simgate.tasks.source import TaskSource
 
 from .assets import body_to_usd, prop_to_usd
@@ -42,7 +42,7 @@ def configure(source: TaskSource, structure: Structure) -> ManagerBasedRLEnvCfg:
     It has no rewards or terminations, because the episode loop observes, judges and ends episodes itself.
     """
     skip_gradient_kernels()
-    task = load_batched(source, structure)
+    task = load_batched_task(source, structure)
 
     actions = ActionsCfg()
     actions.controller = ControllerCfg(task=json.dumps(vars(source)), structure=structure)
@@ -62,13 +62,13 @@ def configure(source: TaskSource, structure: Structure) -> ManagerBasedRLEnvCfg:
         },
         rewards={},
         terminations={},
-        decimation=substeps(task),
+        decimation=physics_steps_per_tick(task),
         episode_length_s=task.spec.time_limit_s,
         seed=0,
         sim=sim.SimulationCfg(
             device=default_device(),
             dt=task.scene.solver.timestep_s,
-            render_interval=substeps(task),
+            render_interval=physics_steps_per_tick(task),
             physics=physics,
             use_newton_actuators=False,  # With them, contacts are read once a tick, and a short impact is missed.
         ),
@@ -110,7 +110,7 @@ def _scene_config(task: BatchedTask) -> InteractiveSceneCfg:
     contact_sensor = ContactSensorCfg(
         prim_path="{ENV_REGEX_NS}/props_.*",
         filter_prim_paths_expr=["{ENV_REGEX_NS}/.*"],
-        history_length=substeps(task),
+        history_length=physics_steps_per_tick(task),
     )
     setattr(scene, CONTACT_SENSOR, contact_sensor)
     if task.spec.renders:

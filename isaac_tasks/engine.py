@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
-from simgate.engines.probing import Extremes
+from simgate.engines.probing import ProbeExtremes
 from simgate.errors import InputError
 from simgate.faults.base import Draw, Structure
 from simgate.faults.images import Shot
@@ -79,7 +79,7 @@ class IsaacBatchedEnv:
         self.size = size
         self.notes = self._stepper.notes
         self.files = self._stepper.files
-        self._extremes = Extremes()
+        self._extremes = ProbeExtremes()
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
         """Start an episode in each slot. Refuse a draw with a fault that needs MuJoCo's own model."""

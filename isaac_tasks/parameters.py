@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 
-from simgate.engines.layout import parameters_of
+from simgate.engines.layout import declared_parameters
 from simgate.errors import InputError
 from simgate.faults.base import Draw
-from simgate.faults.parameters import values_in
+from simgate.faults.parameters import parameter_values_of
 from simgate.tasks.source import TaskSource
 
 from .registered_config import set_value
@@ -26,7 +26,7 @@ class SlotParameters:
 
     def __init__(self, source: TaskSource, config: Any) -> None:
         """Check each parameter's paths, and set them in `config` to the parameter's default."""
-        self._parameters = parameters_of(source)
+        self._parameters = declared_parameters(source)
         self._config_paths = {name: keys["set"] for name, keys in source.binding.get("parameters", {}).items()}
         for name, paths in self._config_paths.items():
             for path in paths:
@@ -45,7 +45,7 @@ class SlotParameters:
     def start(self, slots: list[int], draws: Sequence[Draw]) -> None:
         """Store the values of the episodes that start in these slots."""
         for slot, draw in zip(slots, draws, strict=True):
-            values = values_in(draw, self._parameters)
+            values = parameter_values_of(draw, self._parameters)
             self._values_by_slot[slot] = values
             for name, value in values.items():
                 self._env.simgate_parameters[name][slot] = value

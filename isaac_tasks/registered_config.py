@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium
 
-from simgate.engines.task_code import blame
+from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError, suggest
 from simgate.tasks.source import TaskSource
 
@@ -54,7 +54,7 @@ def _parse_config(binding: Mapping[str, Any], size: int) -> Any:
     try:
         return parse_env_cfg(task_id, **options)
     except Exception as error:
-        raise InputError(f"id: the configuration of {task_id} does not load: {blame(error)}") from error
+        raise InputError(f"id: the configuration of {task_id} does not load: {describe_user_error(error)}") from error
 
 
 def set_value(config: Any, path: str, value: object) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats, Ints
-from simgate.engines.layout import Raw, actions_of
+from simgate.engines.layout import RawObservations, declared_actions
 from simgate.errors import InputError, suggest
 from simgate.tasks.batched_env import Physics
 from simgate.tasks.source import TaskSource
@@ -28,7 +28,7 @@ _TRANSFORMING_KEYS = ("params", "scale", "clip", "history_length", "modifiers")
 """The keys of an observation term that change what its function gives."""
 
 
-def split_into_terms(env: Any, values_by_group: Mapping[str, Any], groups: Sequence[str]) -> Raw:
+def split_into_terms(env: Any, values_by_group: Mapping[str, Any], groups: Sequence[str]) -> RawObservations:
     """Return the observations of these groups by term. A name that an earlier group has taken becomes GROUP.TERM."""
     manager = getattr(env, "observation_manager", None)
     terms: dict[str, Any] = {}
@@ -95,7 +95,7 @@ def describe_actions(source: TaskSource, env: Any) -> Actions:
         if len(modes) == 1 and None not in modes:
             known["mode"] = modes.pop()
             known["scale"] = np.concatenate([_action_scale(term) for term in terms])
-    return actions_of(source, space.low.size, **known)
+    return declared_actions(source, space.low.size, **known)
 
 
 def _action_scale(term: Any) -> NDArray[Any]:

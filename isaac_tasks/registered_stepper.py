@@ -86,7 +86,7 @@ class RegisteredStepper:
         self._layout = SignalLayout(self._source, first_observations)
         self._termination_terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
         self._rules = OutcomeRules(self._source, self.size, self._layout.widths, self._termination_terms)
-        self._rules.refuse_metrics_of_a_model()
+        self._rules.refuse_mujoco_metrics()
         self._fault_writer, fault_fields = find_fault_targets(env, self._source.binding, self._structure)
         self._start_up_values = self._fault_writer.base_values
         self.spec = self._describe_task(fault_fields)
@@ -107,7 +107,7 @@ class RegisteredStepper:
         actions = describe_actions(self._source, env)
         last_action = find_last_action_term(env, self._layout.widths, self._observation_groups)
         _, contact_forces_n = read_physics(env, self._all_slots)
-        return self._layout.spec(
+        return self._layout.make_spec(
             period_s,
             time_limit_s,
             actions,
@@ -223,7 +223,7 @@ class RegisteredStepper:
             observations,
             measurements,
             state,
-            doubts=self._rules.doubts(slots),
+            unjudgeable=self._rules.doubts(slots),
             rewards=self._rules.rewards[slots],
             metrics=self._rules.metric_values(slots),
             physics=partial(read_physics, self.env, slots),

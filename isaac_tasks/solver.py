@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Bools
-from simgate.engines.probing import Extremes
+from simgate.engines.probing import ProbeExtremes
 
 _BUFFER_OVERFLOW_FLAGS = 0b1111
 """The solver's flags for a full constraint or contact buffer, after which bodies pass through each other."""
@@ -63,7 +63,7 @@ def geoms_of_asset(env: Any, asset: Any) -> list[int]:
     return geoms
 
 
-def record_extremes(env: Any, extremes: Extremes, slots: Sequence[int]) -> None:
+def record_extremes(env: Any, extremes: ProbeExtremes, slots: Sequence[int]) -> None:
     """Record the deepest overlap and the top speed of a body, in the slots that `extremes` watches.
 
     This runs once a tick, so a brief overlap can be missed. On another back end, nothing is measured.
@@ -85,7 +85,7 @@ def record_extremes(env: Any, extremes: Extremes, slots: Sequence[int]) -> None:
     assets = (*env.scene.articulations.values(), *env.scene.rigid_objects.values())
     speeds_m_s = np.max([_top_speeds_m_s(asset) for asset in assets], axis=0)
     for slot in extremes.keys() & set(slots):
-        extremes.note(slot, depths_m[slot], speeds_m_s[slot])
+        extremes.record(slot, depths_m[slot], speeds_m_s[slot])
 
 
 def _top_speeds_m_s(asset: Any) -> Any:

@@ -8,10 +8,10 @@ import numpy as np
 from isaaclab.envs import ManagerBasedRLEnv
 
 from simgate.arrays import Floats, Ints
-from simgate.engines.batched_task import load_batched
+from simgate.engines.batched_task import load_batched_task
 from simgate.engines.drive import Drive
 from simgate.tasks.batched_env import Measurements, Physics, Tick
-from simgate.tasks.scene import ROBOT, BatchedTask, Contact, State, frame
+from simgate.tasks.scene import ROBOT, BatchedTask, Contact, State, build_tick
 from simgate.tasks.source import TaskSource
 
 from .solver import lost_contacts
@@ -69,7 +69,7 @@ class StateReader:
         if self._cached_tick is None:
             with np.errstate(invalid="ignore", over="ignore"):  # A slot that has diverged is flagged in the state.
                 state = self._read_state()
-                self._cached_tick = frame(self.task, state, loads=lambda: self.drive.loads(self.all_slots, state))
+                self._cached_tick = build_tick(self.task, state, loads=lambda: self.drive.loads(self.all_slots, state))
         return self._cached_tick
 
     def read(self, slots: Ints) -> Tick:
@@ -143,7 +143,7 @@ def _load_task(controller_config: Any) -> BatchedTask:
     """Load the task that a `ControllerCfg` names. Isaac Lab copies and dumps configurations, so it has plain data."""
     source = TaskSource(**json.loads(controller_config.task))
     structure = tuple((name, option) for name, option in controller_config.structure)
-    return load_batched(source, structure)
+    return load_batched_task(source, structure)
 
 
 def _find_in_sensor(env: ManagerBasedRLEnv, contact: Contact) -> tuple[int, list[int]]:

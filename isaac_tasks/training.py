@@ -92,7 +92,7 @@ def _check_randomisation(randomisation: Randomisation, task_name: str, path: str
             raise InputError(f"{ENV_VARIABLE}: the fault {name} runs only on MuJoCo.")
     if task_name and task.name != task_name:
         raise InputError(f"{ENV_VARIABLE}: {path} is for the task {task.name}, and this is {task_name}.")
-    if randomisation.looks:
+    if randomisation.uses_images:
         raise InputError(f"{ENV_VARIABLE}: a learner on Isaac Lab gets no image. Leave them out of --observations.")
 
 

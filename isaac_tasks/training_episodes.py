@@ -13,7 +13,7 @@ from isaaclab.utils import configclass
 from simgate.arrays import Bools, Floats, Ints
 from simgate.faults.base import Draw
 from simgate.faults.images import Shot
-from simgate.rollout.loop.monitored_env import MonitoredEnv, rows_of
+from simgate.rollout.loop.monitored_env import MonitoredEnv, select_rows
 from simgate.rollout.loop.reward import Reward
 from simgate.rollout.loop.safety import CellRules
 from simgate.rollout.randomisation import Randomisation
@@ -40,7 +40,7 @@ def load_randomisation(task_name: str, path: str) -> Randomisation:
         task=TaskSource(task_name),
         builds=(),
         observations=observations,
-        looks=False,
+        uses_images=False,
         cell=CellRules(),
         violation_limits=_NO_LIMITS,
         draws=[("nominal", Draw(0))],
@@ -63,7 +63,7 @@ class TrainingEpisodes:
         self.size = env.num_envs
         self._randomisation = load_randomisation(self.spec.name, env.cfg.actions.controller.randomisation)
         self._episode_numbers = itertools.count()
-        self._monitored_env = MonitoredEnv(self, self._randomisation.cell, senses_end=True)
+        self._monitored_env = MonitoredEnv(self, self._randomisation.cell, sense_after_end=True)
         self._reward = Reward(self._monitored_env, self._randomisation.violation_limits)
 
         self._observations = {name: np.zeros((self.size, width)) for name, width in self.spec.observations.items()}
@@ -84,7 +84,7 @@ class TrainingEpisodes:
         seed = self._env.cfg.seed or 0
         draws = []
         for _ in slots:
-            _scenario, draw = self._randomisation.episode(seed, next(self._episode_numbers))
+            _scenario, draw = self._randomisation.draw_episode(seed, next(self._episode_numbers))
             draws.append(draw)
         self._monitored_env.start(slots, draws)
         self._needs_judging[slots] = True
@@ -114,7 +114,7 @@ class TrainingEpisodes:
             return
         tick, ended = self._monitored_env.judge(slots)
         with np.errstate(invalid="ignore"):
-            reward = self._reward.take(slots, tick, ended)
+            reward = self._reward.score_step(slots, tick, ended)
         diverged = tick.measurements.diverged
         self._needs_judging[:] = False
         self._signals["progress"][slots] = reward.progress
@@ -128,7 +128,7 @@ class TrainingEpisodes:
         self._judge()
         slots = np.flatnonzero(self._needs_sensing & (self._signals["error"] == 0))
         if len(slots) > 0:
-            true_observations = rows_of(self._reader.read_all().observations, slots)
+            true_observations = select_rows(self._reader.read_all().observations, slots)
             for name, values in self._monitored_env.sense(slots, true_observations).items():
                 self._observations[name][slots] = values
         self._needs_sensing[:] = False

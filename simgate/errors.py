@@ -48,7 +48,7 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}."
 
 
-def describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     """Return an exception as one short line."""
     kind = "" if isinstance(error, SimgateError) else f"{type(error).__name__}: "
     return " ".join(f"{kind}{error}".split())[:500]

@@ -13,11 +13,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.engines.catalogue import open_envs
+from simgate.engines.catalogue import open_env
 from simgate.errors import InputError
 from simgate.faults.base import RGB, Draw, Structure
 from simgate.faults.catalogue import structure_of
-from simgate.rollout.loop.monitored_env import MonitoredEnv, error_message, rows_of
+from simgate.rollout.loop.monitored_env import MonitoredEnv, error_message, select_rows
 from simgate.rollout.loop.reward import Reward
 from simgate.rollout.randomisation import Randomisation
 from simgate.tasks.spec import Actions, TaskSpec
@@ -39,11 +39,11 @@ class _Scene:
     """The simulation for the episodes of one structure. It has a slot for each of the learner's environments."""
 
     def __init__(self, randomisation: Randomisation, size: int, structure: Structure) -> None:
-        self.env = open_envs(randomisation.task, "mujoco", size, structure)
+        self.env = open_env(randomisation.task, "mujoco", size, structure)
         if self.env.size < size:
             self.env.close()
             raise InputError(f"The task's model is so large that num_envs can be at most {self.env.size}.")
-        self.monitored = MonitoredEnv(self.env, randomisation.cell, senses_end=True)
+        self.monitored = MonitoredEnv(self.env, randomisation.cell, sense_after_end=True)
         self.reward = Reward(self.monitored, randomisation.violation_limits)
 
 
@@ -142,7 +142,7 @@ class _ScenarioEnv(VectorEnv):  # type: ignore[misc]
     def _restart_finished_episodes(self) -> None:
         draws = {}
         for slot in np.flatnonzero(self._over).tolist():
-            scenario, draw = self._randomisation.episode(self._seed, next(self._episode_numbers))
+            scenario, draw = self._randomisation.draw_episode(self._seed, next(self._episode_numbers))
             draws[slot] = draw
             self._scenarios[slot] = scenario
             self._slot_scenes[slot] = self._scene_for(draw)
@@ -156,7 +156,7 @@ class _ScenarioEnv(VectorEnv):  # type: ignore[misc]
         for scene, slots in self._slots_by_scene(np.ones(self.num_envs, dtype=bool)):
             monitored = scene.monitored
             now, over = monitored.judge(slots)
-            reward = scene.reward.take(slots, now, over)
+            reward = scene.reward.score_step(slots, now, over)
             self._over[slots] = over
             result.rewards[slots] = reward.total
             result.success[slots] = reward.success
@@ -172,7 +172,7 @@ class _ScenarioEnv(VectorEnv):  # type: ignore[misc]
 
             rows = np.flatnonzero(has_no_error)  # After an error, the last observation stays.
             if len(rows):
-                sensed = monitored.sense(slots[rows], rows_of(now.observations, rows))
+                sensed = monitored.sense(slots[rows], select_rows(now.observations, rows))
                 self._set_observations(slots[rows], sensed)
         return result
 
@@ -192,7 +192,7 @@ class _ScenarioEnv(VectorEnv):  # type: ignore[misc]
     def _scene_for(self, draw: Draw) -> _Scene:
         """Return the scene of the draw's structure, which is built the first time that it is needed."""
         randomisation = self._randomisation
-        structure = structure_of(draw, randomisation.looks, randomisation.builds)
+        structure = structure_of(draw, randomisation.uses_images, randomisation.builds)
         if structure not in self._scenes:
             self._scenes[structure] = _Scene(randomisation, self.num_envs, structure)
         return self._scenes[structure]
@@ -228,7 +228,7 @@ class _ScenarioEnv(VectorEnv):  # type: ignore[misc]
 
     def _for_learner(self, parts: dict[str, Any]) -> Any:
         """Arrange observations, or their spaces, as the learner gets them: one vector, or with images a dictionary."""
-        if not self._randomisation.looks:
+        if not self._randomisation.uses_images:
             return parts[_STATE]
         return {name.removeprefix("@"): part for name, part in parts.items() if name != _STATE or self._state_names}
 

@@ -1,7 +1,7 @@
 """Measure how well the simulator predicts the trials, and say where the two disagree."""
 
 from simgate.fleet.records import FAILURES, INCIDENTS, TRIALS
-from simgate.gate.validity.gaps import GapEvidence, with_gaps
+from simgate.gate.validity.gaps import GapEvidence, with_gap_rankings
 from simgate.gate.validity.pairing import correlate
 from simgate.identification.pins import LatestFits, PinnedFits, latest_fits
 from simgate.policies.lineup import Lineups
@@ -27,4 +27,4 @@ def run(workspace: WorkspaceFolder) -> None:
     )
     lineups = Lineups.read(results.lineup).tasks
     validity = correlate(evidence.suite, lineups, evidence.episodes, evidence.trials, settings.correlation)
-    with_gaps(validity, evidence).write(results.validity)
+    with_gap_rankings(validity, evidence).write(results.validity)

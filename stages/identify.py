@@ -2,7 +2,7 @@
 
 from simgate.fleet.logs.latest_motion import MOTION
 from simgate.identification.latest import fit_latest
-from simgate.identification.pins import PinnedFits, propose
+from simgate.identification.pins import PinnedFits, propose_fits
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -11,4 +11,4 @@ def run(workspace: WorkspaceFolder) -> None:
     results = workspace.results
     fits = fit_latest(MOTION.read(results.motion))
     pins = PinnedFits.read(results.pins)
-    propose(fits, pins).write(results.fits)
+    propose_fits(fits, pins).write(results.fits)

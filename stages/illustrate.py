@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import polars as pl
 
 from simgate.policies.lineup import Lineups
-from simgate.report.replays import replays_of
+from simgate.report.replays import replay_worst_failures
 from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import Runtimes
 from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
-from simgate.search.curves import HazardCurves, curves_of
-from simgate.workers.pool import kept_workers
+from simgate.search.curves import HazardCurves, measure_curves
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -27,11 +27,11 @@ def run(workspace: WorkspaceFolder) -> None:
         runtime = runtimes[requests[0].scenario.task]
         return roll_out(workspace, requests, runtime, settings.rollout).episodes
 
-    with kept_workers():
+    with shared_workers():
         curves = []
         for lineup in lineups.tasks:
-            curves += curves_of(workspace, suite, lineup.candidate, run_requests)
+            curves += measure_curves(workspace, suite, lineup.candidate, run_requests)
         HazardCurves(curves=tuple(curves)).write(results.curves)
 
         episodes = EPISODES.read(results.episodes)
-        replays_of(workspace, lineups, suite, episodes, runtimes).write(results.replays)
+        replay_worst_failures(workspace, lineups, suite, episodes, runtimes).write(results.replays)

@@ -12,11 +12,11 @@ from simgate.evidence.adverse import gather_adverse
 from simgate.evidence.batches import restore_batches
 from simgate.evidence.cards import read_training
 from simgate.evidence.decisions import PastDecisions
-from simgate.evidence.history import read_waivers
-from simgate.evidence.input_files import find_sources
+from simgate.evidence.git_history import read_waivers
+from simgate.evidence.input_files import find_input_files
 from simgate.evidence.lineup import choose_lineups
 from simgate.evidence.recording import finish_pending
-from simgate.gate.checks.leaks import MARKS
+from simgate.gate.checks.leaks import FINGERPRINTS
 from simgate.gate.evidence import Today
 from simgate.gate.plugin_code import plugin_hashes
 from simgate.identification.pins import read_pins
@@ -24,8 +24,8 @@ from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.keys import context_key
 from simgate.rollout.runtime import CodeVersion, Runtime, Runtimes, ask_for_retry, find_runtimes, with_other_engine
 from simgate.rollout.store import EpisodeStore
-from simgate.scenarios.expansions import read_growth
-from simgate.scenarios.hazards import read_register
+from simgate.scenarios.expansions import read_expansions
+from simgate.scenarios.hazards import read_hazard_register
 from simgate.scenarios.suite import PromotedScenarios
 from simgate.system.code_hash import hash_all_code
 from simgate.system.invocation import Invocation
@@ -45,22 +45,22 @@ def run(workspace: WorkspaceFolder) -> None:
     # The candidate, the checkpoints that it is compared with, and the files that its evidence comes from.
     lineups = choose_lineups(workspace, invocation.candidate, past.ledger)
     lineups.write(results.lineup)
-    sources = find_sources(workspace, lineups)
-    sources.write(results.sources)
+    sources = find_input_files(workspace, lineups)
+    sources.write(results.input_files)
 
     # What past decisions say.
     gather_adverse(workspace, past, lineups, sources).write(results.adverse)
-    past.shipped(lineups.candidate.tasks).write(results.shipped)
+    past.shipped_criteria(lineups.candidate.tasks).write(results.shipped)
     past.history().write(results.history)
-    past.soundness().write(results.soundness)
+    past.check_integrity().write(results.integrity)
 
     # What the checkpoints were trained on, for the leak check.
     training, fingerprints = read_training(workspace, lineups, past)
     training.write(results.training)
-    MARKS.write(fingerprints, results.marks)
+    FINGERPRINTS.write(fingerprints, results.fingerprints)
 
     # What people have written down.
-    read_register(workspace).write(results.hazards)
+    read_hazard_register(workspace).write(results.hazards)
     read_waivers(workspace).write(results.waivers)
 
     # What runs the episodes, and when.
@@ -70,8 +70,8 @@ def run(workspace: WorkspaceFolder) -> None:
     Today(date=datetime.now(UTC).date()).write(results.today)
 
     # What the suite is built from.
-    PromotedScenarios(conditions=past.earned()).write(results.earned)
-    read_growth(workspace, lineups.candidate.tasks).write(results.growth)
+    PromotedScenarios(conditions=past.promoted_conditions()).write(results.promoted)
+    read_expansions(workspace, lineups.candidate.tasks).write(results.expansions)
     read_pins(workspace.robots).write(results.pins)
     workspace.scenarios.mkdir(parents=True, exist_ok=True)  # The scenarios stage depends on it, even if it is empty.
 

@@ -5,8 +5,8 @@ from functools import partial
 
 import polars as pl
 
-from simgate.gate.checks.idle import idle_episodes
-from simgate.gate.episodes import all_episodes
+from simgate.gate.checks.idle import run_idle_episodes
+from simgate.gate.episodes import run_task_episodes
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
@@ -18,7 +18,7 @@ from simgate.rollout.trajectories import TrajectoryStore
 from simgate.scenarios.suite import Suite
 from simgate.system.terminal import episode_bar, note
 from simgate.system.text import count
-from simgate.workers.pool import kept_workers
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -33,13 +33,13 @@ def run(workspace: WorkspaceFolder) -> None:
 
     tables = []
     idle_tables = []
-    with kept_workers(), episode_bar(", ".join(engines)) as show_progress:
+    with shared_workers(), episode_bar(", ".join(engines)) as show_progress:
         runner = _Runner(workspace, show_progress)
         for lineup in lineups:
             runtime = runtimes[lineup.task]
             # The gate decides which episodes it needs, a round at a time, and calls back to have them run.
-            tables.append(all_episodes(suite, lineup, runtime, settings.gate, runner.run))
-            idle_tables.append(idle_episodes(suite, lineup, partial(runner.run_idle, runtime)))
+            tables.append(run_task_episodes(suite, lineup, runtime, settings.gate, runner.run))
+            idle_tables.append(run_idle_episodes(suite, lineup, partial(runner.run_idle, runtime)))
 
     episodes = pl.concat(tables)
     EPISODES.write(episodes, results.episodes)
@@ -59,7 +59,7 @@ class _Runner:
 
     def run(self, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
         rollout = roll_out(self._workspace, requests, runtime, self._settings, self._on_progress)
-        self.episodes_run += rollout.ran
+        self.episodes_run += rollout.episodes_run
         return rollout.episodes
 
     def run_idle(self, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:

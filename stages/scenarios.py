@@ -22,9 +22,9 @@ def run(workspace: WorkspaceFolder) -> None:
     specs = tasks_of(workspace).specs
     library = load_library(workspace, tasks)
     incidents = INCIDENTS.read(results.incidents)
-    promoted = PromotedScenarios.read(results.earned).conditions
+    promoted = PromotedScenarios.read(results.promoted).conditions
     measured_range = partial(fleet_range, PinnedFits.read(results.pins))
-    expansions = ExpansionRecord.read(results.growth)
+    expansions = ExpansionRecord.read(results.expansions)
     hazards = HazardRegister.read(results.hazards).hazards
     zones = settings.cell.keep_out.values()
 

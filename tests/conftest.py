@@ -14,7 +14,7 @@ from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from simgate.cli.app import main
-from simgate.engines.opengl import NoOpenGL, backend
+from simgate.engines.opengl import NoOpenGL, checked_backend
 from simgate.evidence.signing import KEY_VARIABLE, PASSPHRASE_VARIABLE, write_new_key
 from simgate.evidence.tracking import MlflowTracking
 from simgate.flows.server import shared_server  # noqa: TID251
@@ -126,7 +126,7 @@ def public_data():
 def opengl():
     """Require a working OpenGL back end."""
     try:
-        backend()
+        checked_backend()
     except NoOpenGL as error:
         _skip_or_fail_in_ci(str(error))
 

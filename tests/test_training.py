@@ -31,7 +31,7 @@ def test_its_episodes_are_those_of_the_gates_loop_under_each_scenario(workspace,
             assert terminated[slot] == info["success"][slot]
             ended[info["seed"][slot]] = info["scenario"][slot], info["episode"]["l"][slot], info["episode"]["r"][slot]
     assert {name for name, _, _ in ended.values()} == {"late", "person"} and min(r for _, _, r in ended.values()) < 1
-    for name, drawn in (told.episode(3, number) for number in range(6)):
+    for name, drawn in (told.draw_episode(3, number) for number in range(6)):
         outcome = traced(Scripted(lambda seen: act(np.hstack(list(seen.values())).astype(np.float32))), drawn)
         progress = outcome.trace["@measured.progress"]
         harm = outcome.drops + outcome.contacts + (outcome.peak_force_n > 250)

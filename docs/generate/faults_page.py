@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from markup import code_list, docstring, table
 
-from simgate.faults.base import TIMING, Fault, Quantity
+from simgate.faults.base import TIMING_QUANTITIES, Fault, Quantity
 from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.tasks.registry import zoo_specs
 
@@ -19,8 +19,12 @@ _COLUMNS = ("Value", "Range", "Default", "Meaning")
 
 def faults_page() -> list[str]:
     """Return the page's blocks of Markdown."""
-    blocks = ["# Fault reference", INTRODUCTION, table(_COLUMNS, (_row(key, TIMING[key]) for key in TIMING))]
-    faults = [FAULTS[name] for name in Catalogue().named]
+    blocks = [
+        "# Fault reference",
+        INTRODUCTION,
+        table(_COLUMNS, (_row(key, TIMING_QUANTITIES[key]) for key in TIMING_QUANTITIES)),
+    ]
+    faults = [FAULTS[name] for name in Catalogue().fault_names]
     for category in dict.fromkeys(fault.category for fault in faults):
         blocks.append(f"## {category.capitalize()}")
         for fault in faults:
@@ -36,7 +40,7 @@ def _section(fault: type[Fault]) -> Iterator[str]:
     targets = zoo_specs()[EXAMPLE_TASK].targets(fault.name)
     if targets:
         remarks.append(f"Targets on the UR3: {code_list(targets)}.")
-    if TIMING.keys().isdisjoint(fault.all_quantities()):
+    if TIMING_QUANTITIES.keys().isdisjoint(fault.all_quantities()):
         remarks.append("It lasts the whole episode.")
     yield " ".join(remarks)
     yield table(_COLUMNS, (_row(key, quantity) for key, quantity in fault.quantities.items()))

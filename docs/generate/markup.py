@@ -47,7 +47,7 @@ def docstring(documented: object) -> str:
 
 def attribute_docs(documented: type) -> dict[str, str]:
     """Return the docstrings of a class's attributes, those of its simgate bases too. Each is the string after one."""
-    docs = {}
+    docs: dict[str, str] = {}
     for base in reversed(documented.__mro__):
         if base.__module__.startswith("simgate"):
             [definition] = ast.parse(textwrap.dedent(inspect.getsource(base))).body

@@ -39,7 +39,7 @@ def _sections(model: type[Document], heading: str) -> Iterator[str]:
     """Yield the table of one heading of params.yaml, and then the sections of the headings below it."""
     docs = attribute_docs(model)
     rows = []
-    nested = {}
+    nested: dict[str, Any] = {}
     for name, field in model.model_fields.items():
         path = f"{heading}.{name}".removeprefix(".")
         if _is_document(field.annotation):
@@ -53,7 +53,6 @@ def _sections(model: type[Document], heading: str) -> Iterator[str]:
         yield docstring(model)
     yield table(("Key", "Default", "Allowed", "Meaning"), rows)
     for path, below in nested.items():
-        assert below
         yield from _sections(below, path)
 
 

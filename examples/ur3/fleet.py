@@ -24,9 +24,9 @@ from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.loop.traces import EVENT_COUNTS, SENT, TracedOutcome
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.fault_specs import parse_faults
-from simgate.search.candidate_causes import joined
+from simgate.search.candidate_causes import merge_faults
 from simgate.system.hashing import derive_seed
 from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
@@ -116,19 +116,19 @@ class MiscalibratedPolicy:
 
 def run_cycles(checkpoint: Checkpoint, name: str, faults: Faults, count: int) -> Iterator[tuple[Draw, TracedOutcome]]:
     """Run `count` cycles in the worn cell, and yield each one's draw and outcome. `name` chooses the seeds."""
-    fault_specs = joined(
+    fault_specs = merge_faults(
         parse_faults(dict(PERMANENT_FAULTS), PickPlace.spec),
         parse_faults(dict(faults), PickPlace.spec),
     )
     episodes = []
     for index in range(count):
         seed = derive_seed("stand-in fleet", checkpoint.name, name, index)
-        episodes.append(QueuedEpisode(index, 0, draw(fault_specs, seed)))
+        episodes.append(QueuedEpisode(index, 0, draw_episode(fault_specs, seed)))
 
     uses_images = False
     task = build_task(WornPickPlace(), structure_of(episodes[0].draw, uses_images))
     env = MujocoBatchedEnv(BatchedStepper(task, count))
-    outcomes = dict(run_episodes(env, [MiscalibratedPolicy(checkpoint)], episodes, detail="signals"))
+    outcomes = dict(run_episodes(env, [MiscalibratedPolicy(checkpoint)], episodes, recording="signals"))
     for episode in episodes:
         outcome = outcomes[episode.id]
         assert isinstance(outcome, TracedOutcome), outcome
@@ -210,7 +210,7 @@ def shift_log(checkpoint: Checkpoint, robot: str, faults: Faults, cycles: int, c
     rows = []
     rng = np.random.default_rng(derive_seed("log", robot))
     for cycle, (cycle_draw, outcome) in enumerate(run_cycles(checkpoint, robot, faults, cycles)):
-        signals = {name: outcome.trace[name] for name in (*checkpoint.manifest.takes, SENT)}
+        signals = {name: outcome.trace[name] for name in (*checkpoint.manifest.observation_names, SENT)}
         signals["part_pos"] = signals["part_pos"] + CAMERA_OFFSET_M
         last_tick, raised_flag = _end_of_cycle(outcome)
         joint_pos = outcome.trace["joint_pos"][: last_tick + 1]

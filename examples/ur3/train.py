@@ -20,7 +20,7 @@ from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.engines.mujoco.engine import MujocoBatchedEnv
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.batched import build_task
 from simgate.tasks.causes import between
@@ -166,7 +166,7 @@ def train(name: str, recipe: Recipe) -> MLPRegressor:
     for round_index in range(recipe.rounds):
         episodes = []
         for scenario in scenarios:
-            for draw in draws(scenario, f"{name}/{round_index}", episodes_per_scenario):
+            for draw in draw_episodes(scenario, f"{name}/{round_index}", episodes_per_scenario):
                 episodes.append(QueuedEpisode(0, 0, draw))
         results = [result for _, result in run_episodes(env, [policy], episodes)]
 

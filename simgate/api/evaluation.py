@@ -9,18 +9,18 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from simgate.engines.catalogue import ENGINES, open_envs
+from simgate.engines.catalogue import ENGINES, open_env
 from simgate.errors import InputError, suggest
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.catalogue import structure_of
 from simgate.gate.rates import with_violations
 from simgate.policies.base import PolicySpec
-from simgate.policies.python_policy import policy_from
+from simgate.policies.python_policy import wrap_as_policy
 from simgate.rollout.flat_table import flat_table
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.table import EPISODES, with_unmeasured_as_null
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.system.text import slug
 from simgate.tasks.binding import KINDS
@@ -76,10 +76,10 @@ def evaluate(
 
     source = _task_source(task, keys or {})
     source = replace(source, plugins=str(Path(plugins).absolute()) if plugins else "")
-    with closing(open_envs(source, "mujoco", 1)) as env:
+    with closing(open_env(source, "mujoco", 1)) as env:
         spec = env.spec
     scenario = _build_scenario(spec, faults, parameters)
-    episode_draws = draws(scenario, f"evaluate/{seed}", episodes)
+    episode_draws = draw_episodes(scenario, f"evaluate/{seed}", episodes)
     results = _run_draws(source, spec, policy, episode_draws, batched=batched, uses_images=looks)
 
     labels = {"task": spec.name, "scenario": scenario.id, "checkpoint": getattr(policy, "__name__", "policy")}
@@ -103,13 +103,13 @@ def _run_draws(
     for index, draw in enumerate(episode_draws):
         structure = structure_of(draw, uses_images, spec.builds)
         by_structure.setdefault(structure, []).append(QueuedEpisode(index, 0, draw))
-    loaded_policy = policy_from(policy, _policy_spec(spec, batched, uses_images))
+    loaded_policy = wrap_as_policy(policy, _policy_spec(spec, batched, uses_images))
 
     results: dict[int, Outcome | EpisodeError] = {}
     for structure, queue in by_structure.items():
         needs_small_batch = source.kind == "gymnasium" or (CAMERA, "") in structure
-        max_slots = ENGINES["gymnasium" if needs_small_batch else "mujoco"].batch
-        with closing(open_envs(source, "mujoco", min(len(queue), max_slots), structure)) as env:
+        max_slots = ENGINES["gymnasium" if needs_small_batch else "mujoco"].cpu_batch
+        with closing(open_env(source, "mujoco", min(len(queue), max_slots), structure)) as env:
             results.update(run_episodes(env, [loaded_policy], queue))
     return results
 
@@ -179,6 +179,6 @@ def _episode_row(draw: Draw, result: Outcome | EpisodeError) -> dict[str, Any]:
     row = {"seed": draw.seed, "faults": draw.faults_json}
     if isinstance(result, Outcome):
         return row | result.stored()
-    if result.crashed:
-        return {**row, **result.crashed, "crash": result.error}
+    if result.crash_outcome:
+        return {**row, **result.crash_outcome, "crash": result.error}
     return {**row, "error": result.error}

@@ -36,7 +36,7 @@ from simgate.cli import (
     tasks,
     waive,
 )
-from simgate.errors import SimgateError, describe, raise_terminated
+from simgate.errors import SimgateError, describe_error, raise_terminated
 from simgate.system.terminal import note
 
 EXIT_STATUSES = (
@@ -120,7 +120,7 @@ def _exit_with_error(error: Exception) -> NoReturn:
         message = str(error)
         exit_status = error.exit_status
     else:
-        message = describe(error)
+        message = describe_error(error)
         exit_status = SimgateError.exit_status
     note(f"error: {message}")
     if "--json" in sys.argv:

@@ -78,7 +78,7 @@ def verify(
     """
     from simgate.commands import audit as commands
 
-    workspace = WorkspaceFolder.around(ours=True)
+    workspace = WorkspaceFolder.containing(must_run_simgate=True)
     show(as_json, commands.verify(workspace, archive, keys=keys, local=local, kept_only=kept_only))
 
 

@@ -30,4 +30,4 @@ def correlate(
     """
     from simgate.commands import correlate as commands
 
-    show(as_json, commands.correlate(WorkspaceFolder.around(ours=True), table, plot=plot))
+    show(as_json, commands.correlate(WorkspaceFolder.containing(must_run_simgate=True), table, plot=plot))

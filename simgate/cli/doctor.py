@@ -17,4 +17,4 @@ def doctor(as_json: AsJson = False) -> None:
     def print_line(line: str) -> None:
         typer.echo(line, err=as_json)
 
-    show(as_json, commands.doctor(WorkspaceFolder.around(ours=True), on_line=print_line))
+    show(as_json, commands.doctor(WorkspaceFolder.containing(must_run_simgate=True), on_line=print_line))

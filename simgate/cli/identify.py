@@ -34,6 +34,6 @@ def identify(
     """
     from simgate.commands import identify as commands
 
-    workspace = WorkspaceFolder.around(ours=True)
+    workspace = WorkspaceFolder.containing(must_run_simgate=True)
     output = commands.identify(workspace, log, source=source, assignments=assignments, robot=robot, plot=plot, pin=pin)
     show(as_json, output)

@@ -16,7 +16,7 @@ def key(as_json: AsJson = False) -> None:
     """
     from simgate.commands import keys as commands
 
-    show(as_json, commands.key(WorkspaceFolder.around(ours=True)))
+    show(as_json, commands.key(WorkspaceFolder.containing(must_run_simgate=True)))
 
 
 def trust(

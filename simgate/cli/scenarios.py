@@ -76,4 +76,4 @@ def schema(as_json: AsJson = False) -> None:
     from simgate.commands import scenarios as commands
 
     # The text is already JSON, so --json changes nothing.
-    show(as_json=False, output=commands.schema(WorkspaceFolder.around(ours=True)))
+    show(as_json=False, output=commands.schema(WorkspaceFolder.containing(must_run_simgate=True)))

@@ -27,11 +27,11 @@ def approve(
         override: Approve a decision that did not ship. The override stays on record.
         revoke: Take back the decision's approval.
     """
-    from simgate.evidence.aliases import Aliases, told
+    from simgate.evidence.aliases import Aliases, describe_approval
     from simgate.evidence.audit import approval
     from simgate.evidence.ledger import open_ledger
     from simgate.evidence.publishing import publish
-    from simgate.evidence.store import open_vault
+    from simgate.evidence.store import open_evidence_store
 
     refuse_blank_name(by)
     if override and revoke:
@@ -41,8 +41,8 @@ def approve(
 
     with workspace.lock("ledger"):
         ledger = open_ledger(workspace)
-        with open_vault(workspace, ledger) as store:
-            event = ledger.find(decision).event
+        with open_evidence_store(workspace, ledger) as store:
+            event = ledger.find_decision(decision).event
             record = (
                 approval.revoke(workspace, ledger, event, signer, reason)
                 if revoke
@@ -50,20 +50,20 @@ def approve(
             )
             published = publish(workspace, ledger, store)
 
-    aliases = Aliases(ledger.believed())
+    aliases = Aliases(ledger.trusted_records())
     production = {}
     for task in event.tasks:
         approved = aliases.production(task)
         production[task] = approved.candidate if approved else None
 
-    lines = [told(record.event)]
+    lines = [describe_approval(record.event)]
     lines += [f"In production on {task}: {name or 'nothing'}." for task, name in production.items()]
-    lines += published.remarks
+    lines += published.messages
     lines.append(f"Commit ledger/{record.name}.")
     document = {
         **record.event.model_dump(mode="json"),
         "record": record.sha256,
         "production": production,
-        "warnings": published.remarks,
+        "warnings": published.messages,
     }
     return CommandOutput(document, map(printable, lines))

@@ -29,7 +29,7 @@ def show(workspace: WorkspaceFolder, decision: str, *, keys: list[Path] | None =
     from simgate.evidence.ledger import open_ledger
 
     ledger = open_ledger(workspace, _read_public_keys(keys))
-    description, verification = describe_decision(workspace, ledger, ledger.find(decision))
+    description, verification = describe_decision(workspace, ledger, ledger.find_decision(decision))
     document = description | _verification_json(verification)
     lines = [*audit_text.decision_lines(description), "", *audit_text.verification_lines(verification)]
     return CommandOutput(document, lines, FAILED_EXIT_STATUS if verification.problems else 0)
@@ -48,7 +48,7 @@ def trace(workspace: WorkspaceFolder, name: str, *, kind: str | None = None) -> 
     if kind and kind not in KINDS:
         raise InputError(f"--as: there is no kind '{kind}'. {suggest(kind, KINDS)}")
     evidence = EvidenceTracer(workspace, open_ledger(workspace)).trace(name.strip(), kind)
-    document = {"kind": evidence.kind, "id": evidence.id, **evidence.found}
+    document = {"kind": evidence.kind, "id": evidence.id, **evidence.sections}
     return CommandOutput(document, audit_text.trace_lines(evidence))
 
 
@@ -89,7 +89,7 @@ def verify(
         **_verification_json(verification),
         "records": len(verification.ledger.records),
         "decisions": decision_count,
-        "files": verification.files,
+        "files": verification.files_checked,
         "keys": verification.signers,
     }
     lines += audit_text.verification_lines(verification)
@@ -114,7 +114,7 @@ def reproduce(
     """
     from simgate.evidence.audit.reproduce import reproduce as reproduce_decision
     from simgate.evidence.ledger import open_ledger
-    from simgate.evidence.store import open_vault
+    from simgate.evidence.store import open_evidence_store
 
     if out and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"--out: {out} is not an empty folder, and nothing is overwritten. Name another.")
@@ -122,8 +122,8 @@ def reproduce(
     with ExitStack() as stack:
         if not out:
             out = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="reproducing-", dir=workspace.state)))
-        record = ledger.find(decision)
-        store = stack.enter_context(open_vault(workspace, ledger))
+        record = ledger.find_decision(decision)
+        store = stack.enter_context(open_evidence_store(workspace, ledger))
         rerun = not no_rerun
         reproduction = reproduce_decision(workspace, ledger, store, record, out.resolve(), rerun)
     exit_status = FAILED_EXIT_STATUS if reproduction.differences else 0
@@ -139,26 +139,29 @@ def export(workspace: WorkspaceFolder, decisions: list[str] | None = None, *, ou
     """
     from simgate.evidence import signing
     from simgate.evidence.audit import archive
-    from simgate.evidence.ledger import open_ledger, witnessed
-    from simgate.evidence.store import open_vault
+    from simgate.evidence.ledger import open_ledger, witnessed_records
+    from simgate.evidence.store import open_evidence_store
 
     if out and out.exists():
         raise InputError(f"--out: {out} exists, and nothing is overwritten.")
     with workspace.lock("ledger"):
         ledger = open_ledger(workspace)
-        with open_vault(workspace, ledger) as store:
+        with open_evidence_store(workspace, ledger) as store:
             if decisions:
-                records = [ledger.find(name) for name in decisions]
+                records = [ledger.find_decision(name) for name in decisions]
             else:
-                records = [*ledger.decisions.values(), ledger.find("last")]  # `find` raises if there is no decision.
+                records = [
+                    *ledger.decisions.values(),
+                    ledger.find_decision("last"),
+                ]  # `find` raises if there is no decision.
             records = list({record.sha256: record for record in records}.values())
             default_path = workspace.state / "exports" / f"evidence-{records[-1].event.decision}.zip"
             path = (out or default_path).absolute()
-            contents = archive.export(workspace, ledger, store, records, witnessed(workspace), path)
+            contents = archive.export(workspace, ledger, store, records, witnessed_records(workspace), path)
 
     # The auditor needs the founders' keys, and the archive's signer's too unless a founder has vouched for it.
-    unvouched_signer = {contents.signer} - ledger.vouched_by(ledger.founders)
-    key_ids = sorted(map(signing.key_id, ledger.founders | unvouched_signer))
+    unvouched_signer = {contents.signer} - ledger.vouched_by(ledger.founding_keys)
+    key_ids = sorted(map(signing.key_id, ledger.founding_keys | unvouched_signer))
     warnings = [f"It will not verify: {problem.text}" for problem in ledger.problems(contents.previous)]
     file_count = len(contents.event.members)
     size_mb = path.stat().st_size / 1e6
@@ -182,33 +185,33 @@ def sync(workspace: WorkspaceFolder) -> CommandOutput:
     """Send DVC's remote, the ledger's bucket and MLflow what they lack, and restore what was changed in MLflow."""
     from simgate.evidence.ledger import open_ledger
     from simgate.evidence.publishing import publish
-    from simgate.evidence.store import open_vault
+    from simgate.evidence.store import open_evidence_store
 
     with workspace.lock("ledger"):
         ledger = open_ledger(workspace)
-        with open_vault(workspace, ledger) as store:
+        with open_evidence_store(workspace, ledger) as store:
             published = publish(workspace, ledger, store, repair=True)
 
-    warnings = [*published.warnings, *published.behind]
+    warnings = [*published.warnings, *published.failures]
     document = {
-        "ok": not published.behind,
-        "remote": published.files,
-        "bucket": published.records,
-        "mlflow": published.indexed,
+        "ok": not published.failures,
+        "remote": published.files_pushed,
+        "bucket": published.records_uploaded,
+        "mlflow": published.records_indexed,
         "warnings": warnings,
     }
     summary = (
-        f"Sent {count(published.files, 'file')} to DVC's remote, {count(published.records, 'record')} "
-        f"to the bucket and {published.indexed:,} to MLflow."
+        f"Sent {count(published.files_pushed, 'file')} to DVC's remote, {count(published.records_uploaded, 'record')} "
+        f"to the bucket and {published.records_indexed:,} to MLflow."
     )
-    exit_status = SimgateError.exit_status if published.behind else 0
+    exit_status = SimgateError.exit_status if published.failures else 0
     return CommandOutput(document, map(printable, [summary, *warnings]), exit_status)
 
 
 def _read_public_keys(paths: list[Path] | None) -> list[str]:
-    from simgate.evidence.signing import read_public
+    from simgate.evidence.signing import read_public_key
 
-    return [read_public(path) for path in paths or ()]
+    return [read_public_key(path) for path in paths or ()]
 
 
 def _verification_json(verification: "Verification") -> dict[str, Any]:
@@ -216,14 +219,14 @@ def _verification_json(verification: "Verification") -> dict[str, Any]:
         "ok": not verification.problems,
         "problems": [problem.model_dump() for problem in verification.problems],
         "notes": verification.notes,
-        "anchored": verification.ledger.anchored,
+        "anchored": verification.ledger.is_anchored,
     }
 
 
 def _reproduction_json(reproduction: "ReproducedDecision") -> dict[str, Any]:
     # Episodes that repeat only statistically give another digest, so the stored ones then speak for the decision.
     rerun = reproduction.rerun
-    result = rerun if rerun and not reproduction.statistical else reproduction.recomputed
+    result = rerun if rerun and not reproduction.statistical_episodes else reproduction.recomputed
     summary_fields = {"id", "verdict", "digest"}
     return {
         "ok": not reproduction.differences,
@@ -232,7 +235,7 @@ def _reproduction_json(reproduction: "ReproducedDecision") -> dict[str, Any]:
         "recorded": reproduction.recorded.model_dump(include=summary_fields),
         "recomputed": reproduction.recomputed.model_dump(include=summary_fields),
         "rerun": rerun.model_dump(include=summary_fields) if rerun else None,
-        "episodes": {"exact": reproduction.exact, "statistical": reproduction.statistical},
+        "episodes": {"exact": reproduction.exact_episodes, "statistical": reproduction.statistical_episodes},
         "needs_release": reproduction.needs_release,
         "differences": reproduction.differences,
         "notes": reproduction.notes,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from simgate.commands.layout import check_line, highlight, labelled, status_totals, table
-from simgate.system.text import count, printable, some
+from simgate.system.text import count, printable, short_list
 
 if TYPE_CHECKING:
     from simgate.evidence.audit.reproduce import ReproducedDecision
@@ -67,14 +67,14 @@ def _record_facts(decision: dict[str, Any]) -> dict[str, list[str]]:
         "versions": [", ".join(versions)],
         "approvals": approvals or ["none"],
         "aliases now": decision["aliases"],
-        "since then": [some(later_verdicts, 3)] if later_verdicts else [],
+        "since then": [short_list(later_verdicts, 3)] if later_verdicts else [],
     }
 
 
 def _describe_git(git: dict[str, Any]) -> str:
     commit = git["commit"] or "no commit yet"
     if git["changed"]:
-        return f"{commit}, dirty ({some(git['changed'])})"
+        return f"{commit}, dirty ({short_list(git['changed'])})"
     if git["dirty"]:
         return f"{commit}, dirty"
     return f"{commit}, clean"
@@ -103,7 +103,7 @@ def _evidence_facts(decision: dict[str, Any]) -> dict[str, list[str]]:
         "simulator": [f"{task}: {validity['level']}" for task, validity in decision["simulator"].items()],
         "scenarios": [f"{scenarios or 'none'}, for {count(decision['incidents'], 'incident')}"],
         "hazards": hazards or ["none is registered"],
-        "holes": [some(hole_kinds, _MAX_ROWS) or "none found"],
+        "holes": [short_list(hole_kinds, _MAX_ROWS) or "none found"],
         "digest": [decision["digest"]],
         "inputs": [f"{decision['inputs'][name]} {name}" for name in _INPUT_FILES],
         "made from": [", ".join(count(total, f"{kind} file") for kind, total in files_by_kind.items())],
@@ -122,15 +122,18 @@ def verification_lines(verification: "Verification") -> Iterator[str]:
         yield f"{highlight('FAILED', 'hold')}  {count(len(verification.problems), 'problem')}."
     elif verification.ledger.records:
         records = count(len(verification.ledger.records), "record")
-        files = count(verification.files, "file")
-        yield f"{highlight('VERIFIED', 'pass')}  {records} and {files}, signed by {some(list(verification.signers))}."
+        files = count(verification.files_checked, "file")
+        yield (
+            f"{highlight('VERIFIED', 'pass')}  {records} and {files}, "
+            f"signed by {short_list(list(verification.signers))}."
+        )
     else:
         yield "The ledger is empty. `simgate run` records a decision."
 
 
 def archive_lines(verification: "Verification", contents: "SignedRecord[ArchiveContents]") -> list[str]:
     """Return when an archive was exported, and its decisions with their approvals, newest first."""
-    from simgate.evidence.aliases import told
+    from simgate.evidence.aliases import describe_approval
     from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent
 
     events = []
@@ -139,7 +142,7 @@ def archive_lines(verification: "Verification", contents: "SignedRecord[ArchiveC
         if isinstance(event, DecisionEvent) and event.decision in contents.event.decisions:
             events.append(f"{record.at:%Y-%m-%d} {event.decision}: {event.candidate}, {event.label}")
         elif isinstance(event, ApprovalEvent | RevocationEvent) and event.decision in contents.event.decisions:
-            events.append(f"{record.at:%Y-%m-%d} {told(event)}")
+            events.append(f"{record.at:%Y-%m-%d} {describe_approval(event)}")
     exported = f"{contents.at:%Y-%m-%d %H:%M} UTC. What came later is not in it."
     return [*_labelled_list("exported", [exported]), *_labelled_list("contains", events)]
 
@@ -147,7 +150,7 @@ def archive_lines(verification: "Verification", contents: "SignedRecord[ArchiveC
 def trace_lines(trace: "EvidenceTrace") -> Iterator[str]:
     """Yield the text of `audit trace`: a section for each kind of related item."""
     yield printable(f"The {trace.kind} {trace.id}")
-    for section, rows in trace.found.items():
+    for section, rows in trace.sections.items():
         if not rows:
             continue
         heading = _TRACE_HEADINGS.get(section, section.capitalize())
@@ -163,7 +166,7 @@ def trace_lines(trace: "EvidenceTrace") -> Iterator[str]:
             cells = [[_format_cell(column, row.get(column)) for column in columns] for row in rows[-_MAX_ROWS:]]
             for line in table(columns, cells):
                 yield f"  {line}"
-    if not trace.found.get("decisions") and not trace.found.get("roles"):
+    if not trace.sections.get("decisions") and not trace.sections.get("roles"):
         yield "\nNo decision rests on it yet."
 
 
@@ -198,7 +201,10 @@ def reproduction_lines(reproduction: "ReproducedDecision") -> Iterator[str]:
         if decision:
             yield labelled(label, f"{decision.label}, digest {decision.digest}", _LABEL_WIDTH)
     if reproduction.rerun:
-        compared = f"{count(reproduction.exact, 'episode')} exactly, and {reproduction.statistical:,} by their rates"
+        compared = (
+            f"{count(reproduction.exact_episodes, 'episode')} exactly, and "
+            f"{reproduction.statistical_episodes:,} by their rates"
+        )
         yield labelled("compared", compared, _LABEL_WIDTH)
     yield from _labelled_list("note", reproduction.notes)
     yield from _labelled_list("differs", reproduction.differences)

@@ -9,7 +9,7 @@ from simgate.commands.options import split_commas
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
 from simgate.system.terminal import note
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def add(
         manifest_file: A manifest to use in place of the arguments that describe the policy.
         trained_on: Its training data, as the names of datasets or the paths of other data.
     """
-    from simgate.evidence.fetching import fetched
+    from simgate.evidence.fetching import fetch_checkpoint
     from simgate.policies.checkpoints import add_checkpoint
 
     action = None
@@ -88,7 +88,7 @@ def add(
     # A rate of 0.0 counts as given, so that the manifest refuses it.
     options = {key: value for key, value in options.items() if value or isinstance(value, float)}
 
-    with fetched(address, workspace) as path:
+    with fetch_checkpoint(address, workspace) as path:
         manifest = _choose_manifest(workspace, path, manifest_file, options)
         if manifest and ":/" in address:
             manifest = manifest.model_copy(update={"source": address})
@@ -100,7 +100,7 @@ def add(
 
     lines = [f"Added {checkpoint.name} ({checkpoint.sha256[:12]}) in {checkpoint.folder}."]
     if checkpoint.trained_on:
-        lines.append(f"It was trained on {some(checkpoint.trained_on)}.")
+        lines.append(f"It was trained on {short_list(checkpoint.trained_on)}.")
     lines += [f"In MLflow it is {version}." for version in mlflow_versions]
     return CommandOutput(_checkpoint_json(checkpoint) | {"mlflow": mlflow_versions}, lines)
 
@@ -140,26 +140,26 @@ def _record_name(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> None:
 
     with workspace.lock("ingest"):
         store = FleetStore(workspace.fleet)
-        store.note_names([checkpoint])
+        store.record_names([checkpoint])
         store.commit()
 
 
 def _record_training_data(workspace: WorkspaceFolder, names: list[str]) -> list[str]:
     if not names:
         return []
-    from simgate.datasets.training import record_data
+    from simgate.datasets.trained_on import record_training_data
 
-    return [record_data(workspace, name) for name in names]
+    return [record_training_data(workspace, name) for name in names]
 
 
 def _link_in_mlflow(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> Sequence[str]:
     """Link the checkpoint to its training data in MLflow, and return its model versions. A failure only warns."""
     if not checkpoint.trained_on:
         return []
-    from simgate.datasets.training import tie_in_mlflow
+    from simgate.datasets.trained_on import link_datasets_in_mlflow
 
     try:
-        return tie_in_mlflow(workspace, checkpoint)
+        return link_datasets_in_mlflow(workspace, checkpoint)
     except SimgateError as error:
         note(f"The checkpoint is not yet linked to its data in MLflow. Its first decision will do that. {error}")
         return []

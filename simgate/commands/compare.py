@@ -8,7 +8,7 @@ from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.terminal import episode_bar
-from simgate.system.text import count, percent, printable, some
+from simgate.system.text import count, percent, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _shared_scenarios(
     workspace: WorkspaceFolder, a: "Checkpoint", b: "Checkpoint", names: list[str] | None
 ) -> "list[SuiteEntry]":
     """Return the named scenarios, or else all those of the tasks that both checkpoints can run."""
-    from simgate.evidence.standing import current_suite, find_entries
+    from simgate.evidence.current import current_suite, find_entries
     from simgate.tasks.registry import tasks_of
 
     tasks = [task for task in a.tasks if task in b.tasks and tasks_of(workspace)[task].kind != "imported"]
@@ -80,7 +80,7 @@ def _shared_scenarios(
     all_entries = [entry for task in tasks for entry in suite.of_task(task)]
     entries = find_entries(suite, tasks, names) if names else all_entries
     if not entries:
-        raise InputError(f"The task {some(tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
+        raise InputError(f"The task {short_list(tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
     return entries
 
 
@@ -96,7 +96,7 @@ def _measure_differences(
     import polars as pl
 
     from simgate.gate.rates import with_violations
-    from simgate.report.comparison import FAMILY, differences_in
+    from simgate.report.comparison import SEED_FAMILY, paired_differences
     from simgate.rollout.runner import EpisodeRequest, roll_out
     from simgate.rollout.runtime import find_runtimes
     from simgate.tasks.registry import tasks_of
@@ -108,7 +108,7 @@ def _measure_differences(
     for task, runtime in find_runtimes(workspace, tasks, engine).items():
         task_entries = [entry for entry in entries if entry.scenario.task == task]
         requests = [
-            EpisodeRequest(checkpoint.on(task), entry.scenario, FAMILY, episode_count)
+            EpisodeRequest(checkpoint.for_task(task), entry.scenario, SEED_FAMILY, episode_count)
             for entry in task_entries
             for checkpoint in (a, b)
         ]
@@ -121,7 +121,7 @@ def _measure_differences(
         for entry in task_entries:
             episodes_a = episodes.filter(scenario=entry.scenario.id, checkpoint_sha256=a.sha256)
             episodes_b = episodes.filter(scenario=entry.scenario.id, checkpoint_sha256=b.sha256)
-            differences += differences_in(entry, metrics, episodes_a, episodes_b, settings.gate.confidence)
+            differences += paired_differences(entry, metrics, episodes_a, episodes_b, settings.gate.confidence)
     return differences, errors
 
 

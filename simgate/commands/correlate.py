@@ -8,7 +8,7 @@ from simgate.commands import layout
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.terminal import episode_bar, note
-from simgate.system.text import printable, some
+from simgate.system.text import printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -26,9 +26,9 @@ def correlate(
         plot: Plot simulated against real results in this .png, .svg or .pdf file.
     """
     if plot:
-        from simgate.report.figures import check_plot
+        from simgate.report.figures import check_plot_path
 
-        check_plot(plot)
+        check_plot_path(plot)
     validity = _assess_table(workspace, table) if table else _assess_workspace(workspace or WorkspaceFolder.find())
     lines = _validity_lines(validity)
     if plot:
@@ -41,19 +41,19 @@ def correlate(
 
 
 def _assess_table(workspace: WorkspaceFolder | None, path: Path) -> "Validity":
-    from simgate.fleet.paired import read_paired
-    from simgate.gate.validity.assessment import assess, pool
+    from simgate.fleet.paired import read_paired_rates
+    from simgate.gate.validity.assessment import assess_task, pool_tasks
     from simgate.gate.validity.records import SimRealPoint
     from simgate.workspace.settings import Settings
 
     settings = workspace.settings if workspace else Settings()
-    measure, rows_by_task = read_paired(path)
+    measure, rows_by_task = read_paired_rates(path)
     correlation_settings = settings.correlation.model_copy(update={"measure": measure})
     assessments = []
     for task, rows in rows_by_task.items():
         points = [SimRealPoint(**vars(row)) for row in rows]
-        assessments.append(assess(task, points, correlation_settings))
-    return pool(assessments)
+        assessments.append(assess_task(task, points, correlation_settings))
+    return pool_tasks(assessments)
 
 
 def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
@@ -63,17 +63,17 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
     """
     import polars as pl
 
-    from simgate.evidence.standing import current_incidents, current_suite
-    from simgate.fleet.ingest import take_in
+    from simgate.evidence.current import current_incidents, current_suite
+    from simgate.fleet.ingest import ingest_files
     from simgate.fleet.logs.latest_motion import LatestMotion
     from simgate.fleet.mapping import MappingRules
     from simgate.fleet.triage.view import failure_modes
     from simgate.gate.validity import pairing
-    from simgate.gate.validity.gaps import GapEvidence, with_gaps
+    from simgate.gate.validity.gaps import GapEvidence, with_gap_rankings
     from simgate.identification.latest import fit_latest
-    from simgate.identification.pins import latest_fits, propose, read_pins
+    from simgate.identification.pins import latest_fits, propose_fits, read_pins
     from simgate.policies.checkpoints import read_checkpoints
-    from simgate.policies.lineup import Lineup, doing
+    from simgate.policies.lineup import Lineup, checkpoints_for_task
     from simgate.rollout.runner import correlation_requests, roll_out
     from simgate.rollout.runtime import find_runtime
     from simgate.tasks.registry import tasks_of
@@ -85,14 +85,14 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
             "The workspace has no checkpoint yet. Add one with `simgate checkpoints add`, or name a table."
         )
     mapping_for = MappingRules(workspace.mappings).for_file
-    ingested = take_in(workspace, [workspace.inbox], mapping_for, checkpoints, retry=False)
+    ingested = ingest_files(workspace, [workspace.inbox], mapping_for, checkpoints, retry=False)
     for refusal in ingested.refused:
         note(f"Not read: {refusal.source}: {refusal.reason}")
 
     tasks = sorted({task for checkpoint in checkpoints for task in checkpoint.tasks})
     lineups = []
     for task in tasks:
-        task_checkpoints = doing(task, checkpoints)
+        task_checkpoints = checkpoints_for_task(task, checkpoints)
         lineups.append(Lineup(candidate=task_checkpoints[0], baseline=None, checkpoints=task_checkpoints))
     trials = ingested.store.trials()
     incidents = current_incidents(workspace, ingested.store)
@@ -107,13 +107,13 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
             episode_tables.append(roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes)
 
     fits = fit_latest(LatestMotion(workspace.motion).table())
-    robots = latest_fits(propose(fits, pins), pins)
+    robots = latest_fits(propose_fits(fits, pins), pins)
     episodes = pl.concat(episode_tables)
     failures = failure_modes(workspace, trials)
     specs = tasks_of(workspace).specs
     gap_evidence = GapEvidence(suite, episodes, trials, failures, incidents, robots, settings.gate, specs)
     validity = pairing.correlate(suite, lineups, episodes, trials, settings.correlation)
-    return with_gaps(validity, gap_evidence)
+    return with_gap_rankings(validity, gap_evidence)
 
 
 def _validity_lines(validity: "Validity") -> list[str]:
@@ -149,8 +149,8 @@ def _task_remarks(task: "TaskValidity") -> Iterator[str]:
         lowest = min(leave_one_out, key=lambda result: result.pearson or 0.0)
         pearson = _format_statistic(lowest.pearson)
         remark = f"With one checkpoint left out, Pearson is as low as {pearson}, without {lowest.policy}."
-        if task.rests_on:
-            remark += f" The level rests on {some(task.rests_on)}."
+        if task.decisive_checkpoints:
+            remark += f" The level rests on {short_list(task.decisive_checkpoints)}."
         yield remark
     if task.gaps:
         yield task.gaps.reason

@@ -8,7 +8,7 @@ from simgate.commands.layout import table
 from simgate.commands.options import parse_assignments
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, suggest
-from simgate.system.text import count, percent, printable, some
+from simgate.system.text import count, percent, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -43,16 +43,16 @@ def compare(
     from simgate.datasets.coverage import synthetic_channels
     from simgate.datasets.coverage_plot import draw_coverage
     from simgate.datasets.folder import CARD
-    from simgate.datasets.real_segments import RealSegments
+    from simgate.datasets.real_segments import RealSegmentReader
     from simgate.datasets.recorded import RecordedDataset
     from simgate.evidence.cards import DatasetCard
-    from simgate.report.figures import check_plot
+    from simgate.report.figures import check_plot_path
     from simgate.tasks.registry import tasks_of
     from simgate.tasks.zoo import ZOO
     from simgate.workspace.storage import write_atomic
 
     matches = parse_assignments(match or [], "--match")
-    check_plot(plot)
+    check_plot_path(plot)
     folder = _find_dataset(workspace, dataset)
     card = DatasetCard.read(folder / CARD)
     if card.kind != "episodes":
@@ -64,20 +64,20 @@ def compare(
 
     joints = tasks_of(workspace)[card.task].spec.joints if card.task in ZOO else ()
     mapping_for = choose_mappings(workspace, source, None, assignments or [])
-    segments = RealSegments(workspace, RecordedDataset(folder), joints, in_order, matches, mapping_for)
+    segments = RealSegmentReader(workspace, RecordedDataset(folder), joints, in_order, matches, mapping_for)
     real_channels = set()
     for address in logs:
-        for segment in segments.of(address):
+        for segment in segments.read_segments(address):
             real_channels.add(segment.channel)
             if segment.channel in histograms:
-                histograms[segment.channel].take(segment)
+                histograms[segment.channel].add_segment(segment)
     shared = [name for name in histograms if name in real_channels]
     only_synthetic = [name for name in histograms if name not in real_channels]
     only_real = sorted(real_channels - histograms.keys())
     if not shared:
         raise _no_shared_channel(only_real, only_synthetic, in_order)
 
-    comparisons = [histograms[name].compared(workspace.settings.gate.confidence) for name in shared]
+    comparisons = [histograms[name].comparison(workspace.settings.gate.confidence) for name in shared]
     comparisons.sort(key=lambda channel: -channel.outside / channel.samples)
     plot = plot or workspace.state / "plots" / f"coverage-{card.name}.png"
     panels = [(histograms[channel.name], channel) for channel in comparisons]
@@ -85,9 +85,9 @@ def compare(
 
     lines = _comparison_lines(card.name, comparisons)
     if only_synthetic:
-        lines.append(f"Not in the logs: {some(only_synthetic, _MAX_NAMES)}.")
+        lines.append(f"Not in the logs: {short_list(only_synthetic, _MAX_NAMES)}.")
     if only_real:
-        lines.append(f"Not in the dataset: {some(only_real, _MAX_NAMES)}.")
+        lines.append(f"Not in the dataset: {short_list(only_real, _MAX_NAMES)}.")
     lines.append(f"Plot: {plot}")
     document = {
         "channels": [channel.model_dump(mode="json") | {"outside": channel.outside} for channel in comparisons],
@@ -112,10 +112,10 @@ def _find_dataset(workspace: WorkspaceFolder, dataset: str) -> Path:
 
 
 def _no_shared_channel(real: list[str], synthetic: list[str], in_order: bool) -> InputError:
-    real_names = some(real, _MAX_NAMES) or "they have none"
+    real_names = short_list(real, _MAX_NAMES) or "they have none"
     advice = "Pair them with --match." if in_order else "Pair them with --match, or give --in-order."
     return InputError(
-        f"No channel of the logs ({real_names}) is one of the dataset's ({some(synthetic, _MAX_NAMES)}). {advice}"
+        f"No channel of the logs ({real_names}) is one of the dataset's ({short_list(synthetic, _MAX_NAMES)}). {advice}"
     )
 
 

@@ -8,11 +8,11 @@ from simgate.commands.layout import table
 from simgate.commands.options import parse_assignments, split_commas
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.system.text import count, printable, some
+from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.datasets.making import ExportedDataset
+    from simgate.datasets.export import ExportedDataset
     from simgate.datasets.recipe import Recipe
 
 _DEFAULT_DRAWS = 4096
@@ -169,7 +169,7 @@ def list_datasets(workspace: WorkspaceFolder) -> CommandOutput:
         recorded_card = workspace.cards / f"{version}.json"
         is_in_folder = folder_card.is_file() and folder_card.read_bytes() == recorded_card.read_bytes()
         path = workspace.label(folder_card.parents[1]) if is_in_folder else card.source
-        scenarios = [scenario.id for scenario in card.used]
+        scenarios = [scenario.id for scenario in card.contributing_scenarios]
         versions.append(
             {
                 "dataset": version,
@@ -179,7 +179,7 @@ def list_datasets(workspace: WorkspaceFolder) -> CommandOutput:
                 "path": path or None,
             }
         )
-        rows.append((version, card.kind, card.episodes, card.frames, some(scenarios, 3), path or ""))
+        rows.append((version, card.kind, card.episodes, card.frames, short_list(scenarios, 3), path or ""))
 
     if versions:
         lines = table(("dataset", "kind", "episodes", "frames", "scenarios", "path"), rows)
@@ -203,9 +203,9 @@ def _make_dataset(
     workspace: WorkspaceFolder, name: str | None, kind: str, options: dict[str, Any], replace: bool
 ) -> CommandOutput:
     """Make a dataset from the options, or from its saved recipe if only its name is given."""
-    from simgate.datasets.making import make_dataset
+    from simgate.datasets.export import make_dataset
     from simgate.datasets.recipe import read_recipe, recipe_path
-    from simgate.datasets.versioning import keep_in_dvc
+    from simgate.datasets.versioning import commit_to_dvc
 
     if name and recipe_path(workspace, name).is_file() and not options:
         recipe = read_recipe(workspace, name)
@@ -217,8 +217,8 @@ def _make_dataset(
         is_new_recipe = True
 
     started = time.monotonic()
-    dataset = make_dataset(workspace, name, recipe, replace, keep_recipe=is_new_recipe)
-    dvc_md5 = keep_in_dvc(workspace, dataset)
+    dataset = make_dataset(workspace, name, recipe, replace, save_recipe=is_new_recipe)
+    dvc_md5 = commit_to_dvc(workspace, dataset)
     card_fields = {"name", "task", "episodes", "frames", "scenarios", "real", "left_out"}
     document = {
         "path": str(dataset.folder),
@@ -259,16 +259,16 @@ def _flag_of(key: str, kind: str) -> str:
 
 
 def _dataset_lines(dataset: "ExportedDataset") -> list[str]:
-    from simgate.datasets import page
+    from simgate.datasets import card_text as page
 
     card = dataset.card
-    lines = table(*page.rows_of(card))
+    lines = table(*page.scenario_table(card))
     lines += [f"{scenario.id}: {scenario.edge}" for scenario in card.scenarios if scenario.counts.on_edge]
     without_edge = [scenario.id for scenario in card.scenarios if scenario.edge and not scenario.counts.on_edge]
     if without_edge:
         checkpoint = card.checkpoint.name if card.checkpoint else None
-        lines.append(f"{checkpoint} shows no edge in {some(without_edge)}, so those draws are plain.")
-    lines += page.summary(card)
+        lines.append(f"{checkpoint} shows no edge in {short_list(without_edge)}, so those draws are plain.")
+    lines += page.describe_dataset(card)
     lines.append(f"A policy trained on it takes: {','.join(dataset.plan.observations)}")
 
     size = f", {count(card.frames, 'frame')}" if card.frames else ""

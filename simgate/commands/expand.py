@@ -7,7 +7,7 @@ from typing import Any
 
 from simgate.commands.layout import labelled
 from simgate.commands.output import CommandOutput
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 _COLOURED_AS = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
@@ -41,17 +41,17 @@ def expand(
 def _check_input(workspace: WorkspaceFolder, engine: str | None) -> None:
     """Refuse bad input early. The flow would refuse it too, but only after Prefect has started."""
     from simgate.engines.catalogue import find_engine
-    from simgate.scenarios.library import load_files
-    from simgate.search.candidate_causes import check_plausible_tasks, plausible
+    from simgate.scenarios.library import load_scenario_files
+    from simgate.search.candidate_causes import check_plausible_tasks, plausible_causes
     from simgate.tasks.registry import tasks_of
     from simgate.tasks.zoo import ZOO
 
     find_engine(engine or workspace.settings.rollout.engine)
     tasks = tasks_of(workspace)
-    load_files(tasks, [workspace.scenarios, workspace.proposals], needed=ZOO)
+    load_scenario_files(tasks, [workspace.scenarios, workspace.proposals], needed=ZOO)
     check_plausible_tasks(tasks, workspace.settings.expand)
     for name in workspace.settings.expand.plausible:
-        plausible(tasks[name], workspace.settings.expand)
+        plausible_causes(tasks[name], workspace.settings.expand)
 
 
 def _summary_lines(searches: list[dict[str, Any]], workspace: WorkspaceFolder) -> Iterator[str]:
@@ -68,10 +68,10 @@ def _search_lines(search: dict[str, Any]) -> Iterator[str]:
     outcome = search["outcome"]
     incidents = search["incidents"]
     modes = ", ".join(search["modes"])
-    summary = f"{count(len(incidents), 'incident')} ({modes}: {some(incidents, 2)}). {search['reason']}"
+    summary = f"{count(len(incidents), 'incident')} ({modes}: {short_list(incidents, 2)}). {search['reason']}"
     yield labelled(outcome.replace("_", " "), summary, _LABEL_WIDTH, _COLOURED_AS[outcome])
     if search["rivals"] and search["reproduced"]:
-        yield labelled("", f"The evidence does not rule out {some(search['rivals'])}.", _LABEL_WIDTH)
+        yield labelled("", f"The evidence does not rule out {short_list(search['rivals'])}.", _LABEL_WIDTH)
     if outcome == "not_reproduced":
         yield labelled("", "That is a finding about the simulator, or about what counts as plausible.", _LABEL_WIDTH)
     if search["path"]:

@@ -9,7 +9,7 @@ from simgate.commands.ingest import choose_mappings
 from simgate.commands.layout import table
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, suggest
-from simgate.system.text import printable, slug, some
+from simgate.system.text import printable, short_list, slug
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -44,13 +44,13 @@ def identify(
     """
     from simgate.identification import pins
     from simgate.identification.logs import identify_logs
-    from simgate.report.figures import check_plot
+    from simgate.report.figures import check_plot_path
     from simgate.report.fit_plot import draw_fit
     from simgate.workspace.storage import write_atomic
 
     if not workspace and (pin or not log):
         workspace = WorkspaceFolder.find()
-    check_plot(plot)
+    check_plot_path(plot)
     if log:
         robot_assignment = [f"robot={robot}"] if robot else []
         mapping_for = choose_mappings(workspace, source, None, robot_assignment + (assignments or []))
@@ -61,7 +61,7 @@ def identify(
     if robot:
         fits = _select_robot(fits, robot)
     pinned_fits = pins.read_pins(workspace.robots) if workspace else pins.PinnedFits()
-    proposals = pins.propose(fits, pinned_fits).proposals
+    proposals = pins.propose_fits(fits, pinned_fits).proposals
 
     plot_folder = _plot_folder(workspace, plot)
     robots = []
@@ -71,7 +71,7 @@ def identify(
         fit = proposal.fitted.fit
         plot_path = plot if plot and len(fits) == 1 else plot_folder / _plot_name(plot, fit.robot)
         write_atomic(plot_path, draw_fit(proposal.fitted, plot_path.suffix[1:].lower()))
-        pin_path = workspace.label(pins.pin(fit, workspace.robots)) if workspace and pin else None
+        pin_path = workspace.label(pins.pin_fit(fit, workspace.robots)) if workspace and pin else None
 
         robot_json = fit.model_dump(mode="json", exclude={"format", "joints"})
         robots.append(robot_json | {"plot": str(plot_path), "pinned": pin_path, "drift": proposal.drift})
@@ -152,7 +152,7 @@ def _proposal_lines(proposal: "FitProposal") -> Iterator[str]:
 
     yield ""
     for (joint_name, reason), missing in unidentified.items():
-        which = "all" if "lag_s" in missing and "noise" in missing else some(missing)
+        which = "all" if "lag_s" in missing and "noise" in missing else short_list(missing)
         yield f"Joint {joint_name}: not identified, and left at the wide range: {which}, because {reason}."
     yield from fit.notes
     for change in proposal.drift:

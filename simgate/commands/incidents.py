@@ -7,9 +7,9 @@ from typing import Annotated, Any, get_args
 from simgate.commands.layout import labelled, table
 from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
-from simgate.commands.signing_off import who
+from simgate.commands.signing_off import signer_name
 from simgate.errors import InputError, suggest
-from simgate.system.text import count, printable, some
+from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 IncidentRow = dict[str, Any]
@@ -38,7 +38,7 @@ def list_incidents(
         only_open: Leave out closed incidents.
         limit: How many of the latest incidents the text shows. The key `incidents` has them all.
     """
-    from simgate.evidence.standing import current_incidents
+    from simgate.evidence.current import current_incidents
 
     incidents = list(current_incidents(workspace).drop("evidence").iter_rows(named=True))
     if mode:
@@ -68,7 +68,7 @@ def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
     Args:
         incident: The incident's id, the start of that id, or the id that it has in its source file.
     """
-    from simgate.evidence.standing import current_incidents, find_incidents
+    from simgate.evidence.current import current_incidents, find_incidents
     from simgate.fleet.store import FleetStore
 
     store = FleetStore(workspace.fleet)
@@ -146,12 +146,12 @@ def _add_labels(
     workspace: WorkspaceFolder, names: list[str], changes: dict[str, Any], reason: str | None, by: str | None
 ) -> CommandOutput:
     """Store a label with the changes for each incident. Nothing is stored if a must-fix is dropped with no reason."""
-    from simgate.evidence.standing import current_incidents, find_incidents
+    from simgate.evidence.current import current_incidents, find_incidents
     from simgate.fleet.records import Label
     from simgate.fleet.store import FleetStore
 
     reason = (reason or "").strip() or None
-    fields = {"by": who(by), "at": datetime.now(UTC), "reason": reason, **changes}
+    fields = {"by": signer_name(by), "at": datetime.now(UTC), "reason": reason, **changes}
     with workspace.lock("ingest"):
         store = FleetStore(workspace.fleet)
         before = find_incidents(current_incidents(workspace, store), names)
@@ -161,7 +161,7 @@ def _add_labels(
             old["id"] for old, new in zip(before, after, strict=True) if old["must_fix"] and not new["must_fix"]
         ]
         if downgraded and not reason:
-            raise InputError(f"That would stop {some(downgraded)} from being must-fix. Give a --reason.")
+            raise InputError(f"That would stop {short_list(downgraded)} from being must-fix. Give a --reason.")
         store.commit()
 
     lines = [

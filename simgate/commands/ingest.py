@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from simgate.commands.output import CommandOutput
-from simgate.commands.signing_off import who
+from simgate.commands.signing_off import signer_name
 from simgate.errors import InputError
 from simgate.system.terminal import progress_bar
-from simgate.system.text import count, printable, some
+from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -33,16 +33,18 @@ def choose_mappings(
 
     `source` names one mapping for all files. `kind` and `assignments` (--as and --set) override any mapping.
     """
-    from simgate.fleet.mapping import NO_MAPPING, SHIPPED, MappingRules, find_mapping
+    from simgate.fleet.mapping import NO_MAPPING, SHIPPED_MAPPINGS, MappingRules, find_mapping
 
-    folder = workspace.mappings if workspace else SHIPPED
+    folder = workspace.mappings if workspace else SHIPPED_MAPPINGS
     rules = MappingRules(folder)
     named = find_mapping(source, folder) if source else None
-    default = (named or NO_MAPPING).overridden(kind, assignments)  # A wrong flag is refused once, not for each file.
+    default = (named or NO_MAPPING).with_overrides(
+        kind, assignments
+    )  # A wrong flag is refused once, not for each file.
 
     def mapping_for(name: str) -> "SourceMapping":
         claimed = NO_MAPPING if named else rules.for_file(name)
-        return default if claimed is NO_MAPPING else claimed.overridden(kind, assignments)
+        return default if claimed is NO_MAPPING else claimed.with_overrides(kind, assignments)
 
     return mapping_for
 
@@ -70,7 +72,7 @@ def ingest(
     gx_process.start()  # It needs a few seconds, during which the imports below run.
     from simgate.evidence.batches import restore_batches
     from simgate.fleet.attribution import find_unmatched
-    from simgate.fleet.ingest import take_in
+    from simgate.fleet.ingest import ingest_files
     from simgate.fleet.receipts import row_totals
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import find_doubtful_trials, quarantined_rows
@@ -83,7 +85,7 @@ def ingest(
     checkpoints = read_checkpoints(workspace)
     restored = restore_batches(workspace)
     with progress_bar("files", after_s=2.0) as on_progress:
-        result = take_in(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
+        result = ingest_files(workspace, paths, mapping_for, checkpoints, retry=True, on_progress=on_progress)
     dismissals = _dismiss(workspace, paths, result, checkpoints, dismiss) if dismiss else []
 
     store = FleetStore(workspace.fleet) if dismissals else result.store
@@ -127,7 +129,7 @@ def ingest(
     files_read = {receipt.source for receipt in result.read}
     lines += [f"Harm: {harm.source}, {harm.first}." for harm in harms[:MAX_SHOWN] if harm.source in files_read]
     if dismiss:
-        lines.append(f"Dismissed {some(dismissed)}." if dismissed else "Dismissed nothing.")
+        lines.append(f"Dismissed {short_list(dismissed)}." if dismissed else "Dismissed nothing.")
     lines += _blocking_lines(unread, unattributed)
     lines.append(_incidents_line(result.new_incidents, incidents_by_type))
     lines.append(_trials_line(result.new_trials, trials, trials_by_score))
@@ -150,7 +152,7 @@ def _dismiss(
     files.update(file.source for file in result.refused)
     for receipt in result.receipts:
         files.update((receipt.source, receipt.sha256))
-    dismissals = dismiss(workspace, files, checkpoints, who(None), reason)
+    dismissals = dismiss(workspace, files, checkpoints, signer_name(None), reason)
     dismissed = {dismissal.source for dismissal in dismissals}
     result.refused = [file for file in result.refused if file.source not in dismissed]
     return dismissals
@@ -181,7 +183,7 @@ def _file_lines(result: "IngestResult") -> Iterator[str]:
     if not (result.receipts or result.ignored or result.refused or result.waiting):
         yield "There is no file there."
     if result.ignored:
-        yield f"Left alone, as no kind of file that simgate reads: {some(result.ignored)}"
+        yield f"Left alone, as no kind of file that simgate reads: {short_list(result.ignored)}"
     for file in result.waiting[:MAX_SHOWN]:
         yield f"Left for next time: {file.source}: {file.reason}."
 
@@ -205,7 +207,7 @@ def _blocking_lines(unread: "list[UnreadFile]", unattributed: "list[Unattributed
     """Yield a line on the files, of this ingest or of earlier ones, that keep the gate from `ship`."""
     places = [file.place for file in unread] + [trials.source for trials in unattributed]
     if places:
-        listed = some(list(dict.fromkeys(places)))
+        listed = short_list(list(dict.fromkeys(places)))
         yield (
             "No verdict is `ship` until these are read in full, or dismissed with `simgate ingest FILE --dismiss "
             f"REASON`: {listed}"

@@ -20,7 +20,7 @@ def key(workspace: WorkspaceFolder | None) -> CommandOutput:
     from simgate.evidence import signing
 
     private_key = signing.signing_key(workspace.root if workspace else None)
-    public_key = signing.public_of(private_key)
+    public_key = signing.public_key_of(private_key)
     key_id = signing.key_id(public_key)
     pem = signing.as_pem(public_key)
     private_key_path = str(signing.key_path())
@@ -37,24 +37,24 @@ def trust(workspace: WorkspaceFolder, which: str, *, by: str | None = None, reas
         reason: Whose key it is. Required.
     """
     from simgate.evidence import signing
-    from simgate.evidence.ledger import append, open_ledger
+    from simgate.evidence.ledger import append_record, open_ledger
     from simgate.evidence.publishing import publish
     from simgate.evidence.statements import KeyTrustEvent
-    from simgate.evidence.store import open_vault
+    from simgate.evidence.store import open_evidence_store
 
     reason = clean_text(reason, "--reason")
     if not reason:
         raise InputError("Say whose key it is, with --reason.")
     with workspace.lock("ledger"):
         ledger = open_ledger(workspace)
-        with open_vault(workspace, ledger) as store:
+        with open_evidence_store(workspace, ledger) as store:
             event = KeyTrustEvent(key=_find_key(ledger, which), by=clean_signer(by), reason=reason)
-            if event.key in ledger.withdrawn:
+            if event.key in ledger.withdrawn_keys:
                 raise InputError("That key has been withdrawn for good. Have its owner make a new one.")
-            if event.key == signing.own_public_key():
+            if event.key == signing.local_public_key():
                 raise InputError("That is this machine's own key. Run this on a machine that is trusted already.")
-            record = append(workspace, ledger, event)
-            warnings = publish(workspace, ledger, store).remarks
+            record = append_record(workspace, ledger, event)
+            warnings = publish(workspace, ledger, store).messages
 
     key_id = signing.key_id(event.key)
     document = {"key": key_id, "record": record.sha256, "warnings": warnings}
@@ -79,22 +79,22 @@ def withdraw(
         since: Also void the key's earlier records, from the record with this number on.
     """
     from simgate.evidence import signing
-    from simgate.evidence.ledger import append, open_ledger
+    from simgate.evidence.ledger import append_record, open_ledger
     from simgate.evidence.publishing import publish
     from simgate.evidence.statements import KeyWithdrawalEvent
-    from simgate.evidence.store import open_vault
+    from simgate.evidence.store import open_evidence_store
 
     reason = clean_text(reason, "--reason")
     if not reason:
         raise InputError("Say why the key is withdrawn, with --reason.")
     with workspace.lock("ledger"):
         ledger = open_ledger(workspace)
-        with open_vault(workspace, ledger) as store:
+        with open_evidence_store(workspace, ledger) as store:
             event = KeyWithdrawalEvent(key=_find_key(ledger, which), by=clean_signer(by), reason=reason, since=since)
-            trusted_before = ledger.believed()
-            withdrawal = append(workspace, ledger, event)
-            voided = [record.name for record in trusted_before if not ledger.believes(record)]
-            warnings = publish(workspace, ledger, store, repair=bool(voided)).remarks
+            trusted_before = ledger.trusted_records()
+            withdrawal = append_record(workspace, ledger, event)
+            voided = [record.name for record in trusted_before if not ledger.trusts(record)]
+            warnings = publish(workspace, ledger, store, repair=bool(voided)).messages
 
     key_id = signing.key_id(event.key)
     document = {"key": key_id, "record": withdrawal.sha256, "void": voided, "warnings": warnings}
@@ -112,4 +112,4 @@ def _find_key(ledger: "Ledger", id_or_path: str) -> str:
     public_keys = [record.signer for record in ledger.records]
     public_keys += [record.event.key for record in ledger.of_kind(KeyTrustEvent)]
     keys_by_id = {signing.key_id(public_key): public_key for public_key in public_keys}
-    return keys_by_id.get(id_or_path) or signing.read_public(Path(id_or_path))
+    return keys_by_id.get(id_or_path) or signing.read_public_key(Path(id_or_path))

@@ -100,7 +100,7 @@ def plan(
         "sheet": str(sheet) if sheet else None,
     }
     lines = [f"{decision.candidate.name}: {decision.label}, in the decision {decision.id}."]
-    if len(store.receipts) > IngestSummary.read(files.intake).files:
+    if len(store.receipts) > IngestSummary.read(files.ingest_summary).files:
         lines.append("Files have come in since. Their trials count here, but the simulator's level is that decision's.")
     if decision.demonstration and plans:
         lines.append("Its trials are synthetic, so this plans real ones from the start.")
@@ -165,8 +165,8 @@ def _other_blockers(
     workspace: WorkspaceFolder, decision: "Decision", store: "FleetStore", trials: "pl.DataFrame"
 ) -> "list[Check]":
     """Return the checks that block `ship` and that the planned trials will not settle."""
-    from simgate.evidence.history import read_waivers
-    from simgate.fleet.summary import unrun_rows
+    from simgate.evidence.git_history import read_waivers
+    from simgate.fleet.summary import last_unrun_ids
     from simgate.gate.sheets import check_sheets
 
     blockers = [
@@ -175,7 +175,9 @@ def _other_blockers(
         if check.status == "hold" or (check.status == "insufficient" and check.kind not in _CHECKS_OF_TRIALS)
     ]
     # The sheets are checked afresh, since trials may have come in after the decision.
-    sheet_checks = check_sheets(trials, decision.candidate.sha256, unrun_rows(store.receipts), read_waivers(workspace))
+    sheet_checks = check_sheets(
+        trials, decision.candidate.sha256, last_unrun_ids(store.receipts), read_waivers(workspace)
+    )
     blockers += [check for check in sheet_checks if check.status == "insufficient"]
     return blockers
 

@@ -42,9 +42,9 @@ def replay(
         engine: The engine for batched tasks: `mujoco` or `isaaclab`. Default: the one in params.yaml.
     """
     from simgate.report.replay_plot import draw_trace
-    from simgate.rollout.replay import changed
+    from simgate.rollout.replay import with_changed_faults
     from simgate.rollout.runtime import find_runtime
-    from simgate.rollout.table import unmeasured_by
+    from simgate.rollout.table import unmeasured_columns
     from simgate.tasks.registry import tasks_of
     from simgate.workspace.storage import write_atomic
 
@@ -57,7 +57,7 @@ def replay(
     policy.check_fits(workspace)
     draw = original.draw
     if assignments or off:
-        draw = changed(draw, assignments or [], off or [], task.spec)
+        draw = with_changed_faults(draw, assignments or [], off or [], task.spec)
 
     # Only an unchanged episode can be compared with its record, or replaced by it.
     recorded_state = None
@@ -87,14 +87,14 @@ def replay(
 
     folder = out or _default_folder(workspace, policy, original.scenario, draw)
     plots = folder / "plots.png"
-    observations = [name for name in policy.manifest.takes if name in task.spec.observations]
+    observations = [name for name in policy.manifest.observation_names if name in task.spec.observations]
     write_atomic(plots, draw_trace(summary, outcome.trace, observations, task.spec))
     video = folder / "video.mp4"
     try:
         from simgate.report import film
 
         caption = f"{policy.name} in {original.scenario}"
-        write_atomic(video, film.film(workspace, task, draw, outcome.trace, caption))
+        write_atomic(video, film.make_video(workspace, task, draw, outcome.trace, caption))
         has_video = True
     except InputError as error:
         video.unlink(missing_ok=True)
@@ -106,7 +106,7 @@ def replay(
 
     document = {
         **measurements,
-        **{name: measurements[name] or None for name in unmeasured_by(task.spec.monitors)},
+        **{name: measurements[name] or None for name in unmeasured_columns(task.spec.monitors)},
         "metrics": outcome.metrics,
         "checkpoint": policy.name,
         "scenario": original.scenario,
@@ -125,20 +125,20 @@ def _find_episode(
     workspace: WorkspaceFolder, episode: str, checkpoint_name: str | None
 ) -> "tuple[Checkpoint, StoredEpisode]":
     """Return the checkpoint to run, and the episode that a key or `SCENARIO:INDEX` names."""
-    from simgate.evidence.audit.searching import kept_episodes
+    from simgate.evidence.audit.stored_tables import find_stored_episodes
     from simgate.policies.checkpoints import find_checkpoint, read_checkpoints
-    from simgate.rollout.replay import KEY, find_recorded
+    from simgate.rollout.replay import KEY_PATTERN, find_stored_episode
 
     checkpoints = read_checkpoints(workspace)
-    if not KEY.fullmatch(episode):
+    if not KEY_PATTERN.fullmatch(episode):
         return _episode_by_index(workspace, episode, checkpoint_name, checkpoints)
 
-    recorded = find_recorded(workspace, episode, lambda key: kept_episodes(workspace, key))
+    recorded = find_stored_episode(workspace, episode, lambda key: find_stored_episodes(workspace, key))
     if checkpoint_name:
-        return find_checkpoint(checkpoint_name, checkpoints).on(recorded.task), recorded
+        return find_checkpoint(checkpoint_name, checkpoints).for_task(recorded.task), recorded
     for checkpoint in checkpoints:
         if checkpoint.sha256 == recorded.checkpoint_sha256:
-            return checkpoint.on(recorded.task), recorded
+            return checkpoint.for_task(recorded.task), recorded
     raise InputError(f"No checkpoint now has the content that {recorded.checkpoint} had. Name one with --checkpoint.")
 
 
@@ -146,10 +146,10 @@ def _episode_by_index(
     workspace: WorkspaceFolder, episode: str, checkpoint_name: str | None, checkpoints: "list[Checkpoint]"
 ) -> "tuple[Checkpoint, StoredEpisode]":
     """Draw the episode `SCENARIO:INDEX` as the gate would. It has no key and no recorded outcome."""
+    from simgate.evidence.current import current_suite, find_entries
     from simgate.evidence.lineup import choose_candidate
-    from simgate.evidence.standing import current_suite, find_entries
     from simgate.rollout.replay import StoredEpisode
-    from simgate.scenarios.draws import draw, episode_seed
+    from simgate.scenarios.draws import draw_episode, episode_seed
 
     scenario_name, _, index = episode.rpartition(":")
     is_index = index.isascii() and index.isdecimal() and len(index) <= _MAX_INDEX_DIGITS
@@ -165,10 +165,10 @@ def _episode_by_index(
         scenario=scenario_name,
         checkpoint=checkpoint.name,
         checkpoint_sha256=checkpoint.sha256,
-        draw=draw(scenario.fault_specs, seed, scenario.time_limit_s),
+        draw=draw_episode(scenario.fault_specs, seed, scenario.time_limit_s),
         outcome=None,
     )
-    return checkpoint.on(scenario.task), unrecorded
+    return checkpoint.for_task(scenario.task), unrecorded
 
 
 def _run_episode(
@@ -191,10 +191,10 @@ def _run_episode(
 def _summary(
     checkpoint: "Checkpoint", scenario: str, draw: "Draw", outcome: "TracedOutcome", violations: Mapping[str, float]
 ) -> str:
-    from simgate.rollout.replay import specs_of
+    from simgate.rollout.replay import fault_specs_of
 
     result = "succeeded" if outcome.success else "failed"
-    faults = "; ".join(map(str, specs_of(draw))) or "no fault"
+    faults = "; ".join(map(str, fault_specs_of(draw))) or "no fault"
     violated = _format_values(violations) or "none"
     return (
         f"{checkpoint.name} {result} after {outcome.duration_s:g} s in {scenario}, with {faults}. "

@@ -5,7 +5,7 @@ from pathlib import Path
 from simgate.commands.ingest import choose_mappings
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.system.text import count, printable, some
+from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -37,7 +37,7 @@ def import_(
     defaults = {"task": task, "checkpoint": checkpoint, "stratum": condition}
     default_assignments = [f"{field}={value}" for field, value in defaults.items() if value]
     mapping_for = choose_mappings(workspace, source, "results", (assignments or []) + default_assignments)
-    mapping = mapping_for(str(path)).with_path(str(path))
+    mapping = mapping_for(str(path)).with_path_constants(str(path))
     imported = import_results(workspace, path, mapping, simulator)
 
     written = [workspace.label(file) for file in imported.written]
@@ -50,12 +50,12 @@ def import_(
     lines = [f"Episodes: {imported.episodes:,} read, {imported.new:,} new or changed. They cannot be replayed."]
     if imported.errors:
         lines.append(f"{count(imported.errors, 'episode')} ended in an error.")
-    if imported.unread:
-        columns = [name[:40] for name in imported.unread]
-        lines.append(f"Columns not read: {some(columns, 12)}.")
+    if imported.unread_columns:
+        columns = [name[:40] for name in imported.unread_columns]
+        lines.append(f"Columns not read: {short_list(columns, 12)}.")
     if trials:
         lines.append(f"Real trials: {trials.new_trials:,} new, and {count(quarantined, 'row')} in quarantine.")
-    lines += [f"Wrote {some(files, 4)}." for files in _group_by_top_folder(written)]
+    lines += [f"Wrote {short_list(files, 4)}." for files in _group_by_top_folder(written)]
 
     document = {
         "episodes": {"read": imported.episodes, "new": imported.new, "total": total_episodes},
@@ -63,7 +63,7 @@ def import_(
         "quarantined": quarantined,
         "written": written,
         "errors": imported.errors,
-        "unread_columns": imported.unread,
+        "unread_columns": imported.unread_columns,
     }
     return CommandOutput(document, map(printable, lines))
 

@@ -10,7 +10,7 @@ from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
 from simgate.system.terminal import episode_bar, note
-from simgate.system.text import count, percent, printable, some
+from simgate.system.text import count, percent, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -77,12 +77,12 @@ def rollout(
         metric and each drawn value.
     """
     from simgate.evidence.lineup import choose_candidate
-    from simgate.gate.rates import surroundings, with_violations
+    from simgate.gate.rates import summarise_monitors, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.flat_table import check_table_path, flat_table, write_table
     from simgate.rollout.runner import EpisodeRequest
     from simgate.rollout.runtime import find_runtimes
-    from simgate.rollout.table import EPISODES, digest
+    from simgate.rollout.table import EPISODES, digest_episodes
     from simgate.tasks.registry import tasks_of
 
     if out:
@@ -94,7 +94,9 @@ def rollout(
     candidate.check_fits(workspace)
     entries = _select_scenarios(workspace, candidate, scenarios)
     requests = [
-        EpisodeRequest(candidate.on(entry.scenario.task), entry.scenario, candidate.sha256, episodes or entry.episodes)
+        EpisodeRequest(
+            candidate.for_task(entry.scenario.task), entry.scenario, candidate.sha256, episodes or entry.episodes
+        )
         for entry in entries
     ]
     _warn_about_faults(workspace, candidate, requests)
@@ -111,7 +113,7 @@ def rollout(
         write_table(flat_table(judged, specs), out)
 
     summaries = _summarise_scenarios(result.episodes, judged, entries, specs, gate.confidence)
-    monitors = surroundings(judged)
+    monitors = summarise_monitors(judged)
     errors = _error_messages(result.episodes)
     commonest_errors = _count_commonest(errors)
     skipped = {} if scenarios else _skipped_scenarios(workspace, candidate)
@@ -122,13 +124,13 @@ def rollout(
         # "statistical" sorts after "exact", so the weaker guarantee wins.
         "repeats": max(runtime.repeats_with(candidate) for runtime in runtimes.values()),
         "episodes": len(result.episodes),
-        "ran": result.ran,
+        "ran": result.episodes_run,
         "successes": int(result.episodes["success"].sum()),
         "errors": len(errors),
         "crashes": result.episodes["crash"].count(),
         "skipped": [{"id": name, "reason": reason} for name, reason in skipped.items()],
         "commonest_errors": commonest_errors,
-        "digest": digest(result.episodes),
+        "digest": digest_episodes(result.episodes),
         "wall_s": wall_s,
         "out": str(out) if out else None,
         "scenarios": [summary.to_json(monitors.get(summary.id)) for summary in summaries],
@@ -143,7 +145,9 @@ def rollout(
     lines += [printable(f"{count(total, 'error')}: {message}") for message, total in commonest_errors.items()]
     lines += [printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()]
     episode_count = count(len(result.episodes), "episode")
-    lines.append(f"{candidate.name} on {engines}: {episode_count}, {result.ran:,} of them run in {wall_s:.1f} s")
+    lines.append(
+        f"{candidate.name} on {engines}: {episode_count}, {result.episodes_run:,} of them run in {wall_s:.1f} s"
+    )
     lines.append(f"Digest: {document['digest']}")
     if out:
         lines.append(printable(f"Episodes: {out}"))
@@ -161,7 +165,7 @@ def _select_scenarios(
     workspace: WorkspaceFolder, checkpoint: "Checkpoint", names: list[str] | None
 ) -> "list[SuiteEntry]":
     """Return the named scenarios, or else all those of the checkpoint's tasks."""
-    from simgate.evidence.standing import current_suite, find_entries
+    from simgate.evidence.current import current_suite, find_entries
 
     suite = current_suite(workspace, checkpoint.tasks)
     if names:
@@ -169,7 +173,9 @@ def _select_scenarios(
     else:
         entries = [entry for entry in suite.entries if entry.scenario.task in checkpoint.tasks]
     if not entries:
-        raise InputError(f"The task {some(checkpoint.tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
+        raise InputError(
+            f"The task {short_list(checkpoint.tasks)} has no scenario yet. Write one in {workspace.scenarios}."
+        )
     return entries
 
 
@@ -180,10 +186,10 @@ def _warn_about_faults(workspace: WorkspaceFolder, checkpoint: "Checkpoint", req
     for request in requests:
         scenario = request.scenario
         spec = tasks_of(workspace)[scenario.task].spec
-        idle_faults = scenario.idle_faults(spec, request.checkpoint.manifest.takes)
+        idle_faults = scenario.idle_faults(spec, request.checkpoint.manifest.observation_names)
         if idle_faults:
-            note(f"In {scenario.id}, {some(idle_faults)} reaches nothing that {checkpoint.name} uses.")
-        for warning in scenario.lighter_bodies(spec):
+            note(f"In {scenario.id}, {short_list(idle_faults)} reaches nothing that {checkpoint.name} uses.")
+        for warning in scenario.light_payload_warnings(spec):
             note(warning)
 
 
@@ -204,7 +210,7 @@ def _run_requests(
         task_requests = [request for request in requests if request.scenario.task == task]
         with episode_bar(runtime.engine) as on_progress:
             parts.append(roll_out(workspace, task_requests, runtime, settings, on_progress, use_store=use_store))
-    return Rollout(pl.concat(part.episodes for part in parts), sum(part.ran for part in parts))
+    return Rollout(pl.concat(part.episodes for part in parts), sum(part.episodes_run for part in parts))
 
 
 def _summarise_scenarios(
@@ -215,15 +221,15 @@ def _summarise_scenarios(
     confidence: float,
 ) -> list[_ScenarioSummary]:
     """Return one summary for each scenario. `judged` is `episodes` with their violations."""
-    from simgate.gate.outcomes import NO_MARKS, OutcomeCounts, gate_rates
-    from simgate.gate.rates import watchlist
+    from simgate.gate.outcomes import NO_FLAGS, OutcomeCounts, rates_by_scenario
+    from simgate.gate.rates import episodes_to_replay
 
-    rates = gate_rates(judged, confidence)
-    keys_to_replay = watchlist(judged.drop_nulls("faults"))
+    rates = rates_by_scenario(judged, confidence)
+    keys_to_replay = episodes_to_replay(judged.drop_nulls("faults"))
     summaries = {}
     for entry in entries:
         scenario = entry.scenario
-        success, violations = rates.get(scenario.id) or OutcomeCounts.of(NO_MARKS).rates(confidence)
+        success, violations = rates.get(scenario.id) or OutcomeCounts.of(NO_FLAGS).rates(confidence)
         summaries[scenario.id] = _ScenarioSummary(
             id=scenario.id,
             success=success,

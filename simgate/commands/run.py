@@ -42,12 +42,12 @@ def run(workspace: WorkspaceFolder, *, candidate: str | None = None, engine: str
         "tasks": decision.candidate.tasks,
         "engine": decision.engines,
         "report": str(recorded.files.report),
-        "safety_case": str(recorded.files.case_page),
+        "safety_case": str(recorded.files.safety_case_page),
         "summary": str(recorded.files.summary),
         "junit": str(recorded.files.junit),
-        "record": recorded.record,
-        "mlflow_run": recorded.published.runs.get(recorded.record),
-        "warnings": recorded.published.remarks,
+        "record": recorded.record_sha256,
+        "mlflow_run": recorded.published.run_ids.get(recorded.record_sha256),
+        "warnings": recorded.published.messages,
     }
     return CommandOutput(document, _summary_lines(recorded), decision.exit_status)
 
@@ -58,7 +58,7 @@ def _check_input(workspace: WorkspaceFolder, candidate: str | None, engine: str 
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.signing import signing_key
     from simgate.policies.checkpoints import read_checkpoints
-    from simgate.scenarios.hazards import read_register
+    from simgate.scenarios.hazards import read_hazard_register
     from simgate.scenarios.library import load_library
 
     checkpoint = choose_candidate(workspace, candidate, read_checkpoints(workspace))
@@ -66,7 +66,7 @@ def _check_input(workspace: WorkspaceFolder, candidate: str | None, engine: str 
     if engine:
         find_engine(engine)
     load_library(workspace, checkpoint.tasks)
-    read_register(workspace)
+    read_hazard_register(workspace)
     signing_key(workspace.root)
 
 
@@ -90,7 +90,7 @@ def _summary_lines(recorded: "RecordedDecision") -> Iterator[str]:
     if decision.demonstration:
         yield "The trials are synthetic, so this verdict is a demonstration and clears nothing for a fleet."
     yield f"Report: {recorded.files.report}"
-    yield f"Safety case: {recorded.files.case_page}"
+    yield f"Safety case: {recorded.files.safety_case_page}"
 
 
 def _needs_attention(check: "Check") -> bool:

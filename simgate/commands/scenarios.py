@@ -23,7 +23,7 @@ _LABEL_WIDTH = 10
 
 def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
     """List the suite: the library, the proposals, and provisional scenarios for the incidents that neither covers."""
-    from simgate.evidence.standing import current_suite
+    from simgate.evidence.current import current_suite
 
     suite = current_suite(workspace)
     scenarios = []
@@ -55,16 +55,16 @@ def _table_row(scenario: dict[str, Any]) -> tuple[object, ...]:
 
 def check(workspace: WorkspaceFolder) -> CommandOutput:
     """Check the scenario files and the hazard register. The error names the file and line of each problem."""
-    from simgate.scenarios.hazards import read_register
-    from simgate.scenarios.library import load_files
+    from simgate.scenarios.hazards import read_hazard_register
+    from simgate.scenarios.library import load_scenario_files
     from simgate.search.candidate_causes import check_plausible_tasks
     from simgate.search.curves import check_curves
     from simgate.tasks.registry import tasks_of
 
-    files = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    files = load_scenario_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
     scenarios = [scenario for _, scenario in files]
     check_plausible_tasks(tasks_of(workspace), workspace.settings.expand)
-    hazards = read_register(workspace).hazards
+    hazards = read_hazard_register(workspace).hazards
     check_curves(hazards, scenarios, workspace)
     summary = f"{count(len(scenarios), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."
     return CommandOutput({"ok": True, "scenarios": len(scenarios), "hazards": len(hazards)}, [summary])
@@ -82,7 +82,7 @@ def accept(workspace: WorkspaceFolder, names: list[str] | None = None, *, everyt
     if bool(names) == everything:
         raise InputError("Name the proposals, or give --all. `simgate scenarios list` shows them.")
     with workspace.lock("expand"):
-        paths = expansions.accept(workspace, names or None)
+        paths = expansions.accept_proposals(workspace, names or None)
     accepted = {name: workspace.label(path) for name, path in paths.items()}
 
     lines = [printable(f"Accepted {name}, in {path}") for name, path in accepted.items()]
@@ -109,7 +109,7 @@ def diff(workspace: WorkspaceFolder, *, against: str = "HEAD") -> CommandOutput:
     Args:
         against: What to compare with: a git commit, branch or tag, or `shipped` for the last ship.
     """
-    from simgate.evidence.history import read_waivers
+    from simgate.evidence.git_history import read_waivers
     from simgate.gate import waivers
 
     weakenings, strengthenings = changes_against(workspace, against)
@@ -129,9 +129,9 @@ def diff(workspace: WorkspaceFolder, *, against: str = "HEAD") -> CommandOutput:
     lines.append(f"Against {against}: {totals}.")
     if unwaived:
         lines.append(
-            f"To accept a weakening, run `simgate waive CHANGE --reason R`, or fill this in, in {waivers.FILE}:"
+            f"To accept a weakening, run `simgate waive CHANGE --reason R`, or fill this in, in {waivers.WAIVERS_FILE}:"
         )
-        lines += map(printable, waivers.template(unwaived))
+        lines += map(printable, waivers.waiver_template(unwaived))
 
     document = {
         "weakened": [change.model_dump() | {"waived": change.id in waiver_by_change} for change in weakenings],
@@ -142,18 +142,18 @@ def diff(workspace: WorkspaceFolder, *, against: str = "HEAD") -> CommandOutput:
 
 def changes_against(workspace: WorkspaceFolder, against: str) -> "tuple[list[Change], list[Change]]":
     """Return the weakenings and the strengthenings since a git revision, or since `shipped`, without repeats."""
-    from simgate.evidence.standing import current_incidents
+    from simgate.evidence.current import current_incidents
     from simgate.fleet.store import FleetStore
-    from simgate.fleet.summary import settled
-    from simgate.gate.weakening import strengthened, weakened
+    from simgate.fleet.summary import settled_incident_ids
+    from simgate.gate.weakening import find_strengthenings, find_weakenings
     from simgate.tasks.registry import tasks_of
 
     pairs = _pairs_since_ship(workspace) if against == "shipped" else [_pair_since_revision(workspace, against)]
     specs = tasks_of(workspace).specs
     store = FleetStore(workspace.fleet)
-    settled_incidents = settled(store, current_incidents(workspace, store))
-    weakenings = [change for old, new in pairs for change in weakened(old, new, specs, settled_incidents)]
-    strengthenings = [change for old, new in pairs for change in strengthened(old, new, specs)]
+    settled_incidents = settled_incident_ids(store, current_incidents(workspace, store))
+    weakenings = [change for old, new in pairs for change in find_weakenings(old, new, specs, settled_incidents)]
+    strengthenings = [change for old, new in pairs for change in find_strengthenings(old, new, specs)]
     return list(dict.fromkeys(weakenings)), list(dict.fromkeys(strengthenings))
 
 
@@ -163,7 +163,7 @@ def _pairs_since_ship(workspace: WorkspaceFolder) -> "list[CriteriaPair]":
     from simgate.evidence.lineup import baseline_name
     from simgate.tasks.registry import tasks_of
 
-    shipped_criteria = PastDecisions(workspace).shipped(tasks_of(workspace)).standards
+    shipped_criteria = PastDecisions(workspace).shipped_criteria(tasks_of(workspace)).standards
     if not shipped_criteria:
         raise InputError("No decision of this workspace has shipped yet.")
     has_baseline = bool(baseline_name(workspace))
@@ -177,10 +177,10 @@ def _pairs_since_ship(workspace: WorkspaceFolder) -> "list[CriteriaPair]":
 
 def _pair_since_revision(workspace: WorkspaceFolder, revision: str) -> "CriteriaPair":
     """Pair the criteria at a git revision with the current ones, over all tasks."""
-    from simgate.evidence.history import as_of
+    from simgate.evidence.git_history import workspace_at_revision
     from simgate.evidence.lineup import baseline_name
 
-    with as_of(workspace, revision) as old_workspace:
+    with workspace_at_revision(workspace, revision) as old_workspace:
         old = _acceptance_criteria(old_workspace, (), _baseline_placeholder(old_workspace))
     with_baseline = _baseline_placeholder(workspace)
     if not with_baseline and baseline_name(workspace):  # The baseline is one that the settings do not name.
@@ -192,7 +192,7 @@ def _acceptance_criteria(
     workspace: WorkspaceFolder, tasks: Sequence[str], with_baseline: Sequence[str]
 ) -> "AcceptanceCriteria":
     """Return the workspace's criteria for the tasks, or for all tasks if none is given."""
-    from simgate.evidence.standing import current_incidents, current_suite
+    from simgate.evidence.current import current_incidents, current_suite
     from simgate.fleet.store import FleetStore
     from simgate.gate.criteria import AcceptanceCriteria
     from simgate.gate.plugin_code import plugin_hashes

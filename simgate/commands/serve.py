@@ -23,11 +23,11 @@ def serve(
         on_ready: Called once it is serving. The argument's `document` is what `simgate serve --json` prints, and its
             `lines` are the text.
     """
-    from simgate.evidence.notices import VARIABLE, webhook
+    from simgate.evidence.notices import WEBHOOK_VARIABLE, webhook_url
     from simgate.evidence.signing import signing_key
 
     settings = workspace.settings.serve
-    has_webhook = bool(webhook())
+    has_webhook = bool(webhook_url())
     signing_key(workspace.root)  # Refuse an unusable key at the start, and not at the first decision.
     if workspace.is_locked("serve"):
         raise InputError(f"Another `simgate serve` is already running in {workspace.root}.")
@@ -35,7 +35,7 @@ def serve(
     def report_ready(server: dict[str, Any]) -> None:
         notices = ", ".join(settings.notify) or "none"
         if not has_webhook:
-            notices = f"none, since {VARIABLE} is not set"
+            notices = f"none, since {WEBHOOK_VARIABLE} is not set"
         lines = [
             f"Prefect: {server['api'].removesuffix('/api')}",
             f"Nightly: {settings.cron} ({settings.timezone}), as {server['deployments'][0]}",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 
 Status = Literal["ok", "warn", "fail"]
 
@@ -29,5 +29,5 @@ def run_check(name: str, check: Callable[[], tuple[Status, str]], status_on_erro
     except SimgateError as error:
         return SetupCheck(name, status_on_error, str(error))
     except OSError as error:
-        return SetupCheck(name, status_on_error, describe(error))
+        return SetupCheck(name, status_on_error, describe_error(error))
     return SetupCheck(name, status, detail)

@@ -5,13 +5,13 @@ from functools import partial
 
 from simgate.commands.setup_checks import SetupCheck, Status, run_check
 from simgate.engines.catalogue import ENGINES
-from simgate.evidence.lineup import next_steps
-from simgate.evidence.standing import current_suite
+from simgate.evidence.current import current_suite
+from simgate.evidence.lineup import first_steps_message
 from simgate.faults.base import Draw
 from simgate.gate.checks.repeats import RepeatSample
 from simgate.gate.repeatability import repeat_sample
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
-from simgate.policies.interface import unchecked
+from simgate.policies.interface import unstated_interface_parts
 from simgate.policies.lineup import Lineup
 from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
@@ -20,11 +20,11 @@ from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import find_runtime
 from simgate.rollout.store import EpisodeStore
-from simgate.scenarios.hazards import read_register
-from simgate.scenarios.library import load_files
+from simgate.scenarios.hazards import read_hazard_register
+from simgate.scenarios.library import load_scenario_files
 from simgate.scenarios.schema import Scenario
 from simgate.system.invocation import Invocation
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import WorkspaceFolder
@@ -72,7 +72,7 @@ def check_contents(workspace: WorkspaceFolder) -> Iterator[SetupCheck]:
 
 
 def _list_tasks(workspace: WorkspaceFolder) -> tuple[Status, str]:
-    return "ok", f"{some(list(tasks_of(workspace)), 12)}."
+    return "ok", f"{short_list(list(tasks_of(workspace)), 12)}."
 
 
 def _check_task(workspace: WorkspaceFolder, name: str) -> tuple[Status, str]:
@@ -94,19 +94,19 @@ def _read_checkpoints_into(checkpoints: list[Checkpoint], workspace: WorkspaceFo
     """Check that the checkpoints can be read, and add them to the list for the later checks."""
     checkpoints.extend(read_checkpoints(workspace))
     if not checkpoints:
-        return "warn", next_steps(workspace)
+        return "warn", first_steps_message(workspace)
     return "ok", f"{count(len(checkpoints), 'checkpoint')}."
 
 
 def _check_scenarios(workspace: WorkspaceFolder, checkpoints: list[Checkpoint]) -> tuple[Status, str]:
-    files = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    files = load_scenario_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
     scenarios = [scenario for _, scenario in files]
     checkpoint_tasks = {task for checkpoint in checkpoints for task in checkpoint.tasks}
     untested_tasks = sorted(checkpoint_tasks - {scenario.task for scenario in scenarios})
     if untested_tasks:
         folder = workspace.label(workspace.scenarios)
-        return "warn", f"The task {some(untested_tasks)} has no scenario. Write one in {folder}/."
-    hazards = read_register(workspace).hazards
+        return "warn", f"The task {short_list(untested_tasks)} has no scenario. Write one in {folder}/."
+    hazards = read_hazard_register(workspace).hazards
     return "ok", f"{count(len(scenarios), 'scenario')} and {count(len(hazards), 'hazard')}."
 
 
@@ -125,7 +125,7 @@ def _check_checkpoint(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tup
 
     unstated = []
     for task in tasks:
-        policy = checkpoint.on(task)
+        policy = checkpoint.for_task(task)
         spec = tasks_of(workspace)[task].spec
         episode = Episode(policy, Draw(0, time_limit_s=2 * spec.period_s))
         [(_, result)] = dispatch_episodes([episode], find_runtime(workspace, task), settings, workspace)
@@ -134,9 +134,9 @@ def _check_checkpoint(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tup
             if policy.manifest.server:
                 advice = "Check its server, and `server` in its manifest."
             return "fail", f"On {task}, {result.error.rstrip('.')}. {advice}"
-        unstated += unchecked(policy.manifest, spec)
+        unstated += unstated_interface_parts(policy.manifest, spec)
     if unstated:
-        names = some(list(dict.fromkeys(unstated)))
+        names = short_list(list(dict.fromkeys(unstated)))
         return "warn", f"It acts, but its manifest and its task do not both state {names}."
     return "ok", "It fits its task, and acts."
 
@@ -145,7 +145,7 @@ def _check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> 
     """Make the gate's check that episodes repeat, on a few: stored ones where there are any, and otherwise new ones."""
     samples: list[RepeatSample] = []
     for task in _simulated_tasks(workspace, checkpoint):
-        candidate = checkpoint.on(task)
+        candidate = checkpoint.for_task(task)
         runtime = find_runtime(workspace, task)
         entries = current_suite(workspace, [task]).of_task(task)
         scenario = entries[0].scenario if entries else Scenario.of(tasks_of(workspace)[task].spec, id="plain")

@@ -11,7 +11,7 @@ from simgate.commands.setup_checks import SetupCheck, Status, run_check
 from simgate.engines.catalogue import ENGINES, Engine
 from simgate.errors import InputError
 from simgate.system import interpreter
-from simgate.system.text import some
+from simgate.system.text import short_list
 
 _ISAAC_CAVEAT = (
     "simgate has been run with the Newton back end on a CPU, and not with a GPU, PhysX, RTX cameras or Isaac Sim."
@@ -39,10 +39,10 @@ def _check_engine(engine: Engine, python: str | None, log: Path) -> tuple[Status
     package = engine.packages[0]
     version = installed["versions"][package]
     detail = f"{package} {version}, on {installed['device']}."
-    is_tested = version.startswith(engine.tested)
+    is_tested = version.startswith(engine.tested_versions)
     if not is_tested:
-        tested_versions = [prefix.rstrip(".") for prefix in engine.tested]
-        detail += f" That version has not been tested. Tested versions: {some(tested_versions)}."
+        tested_versions = [prefix.rstrip(".") for prefix in engine.tested_versions]
+        detail += f" That version has not been tested. Tested versions: {short_list(tested_versions)}."
 
     if engine.name == "isaaclab":
         isaac_sim_version = installed["versions"].get("isaacsim")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 
 from simgate.commands.setup_checks import SetupCheck, Status, run_check
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.evidence import signing
 from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.ledger import Ledger
-from simgate.evidence.store import open_vault
+from simgate.evidence.store import open_evidence_store
 from simgate.evidence.tracking import DamagedIndex, MlflowTracking
 from simgate.fleet.sources.files import open_source
 from simgate.fleet.store import FleetStore
@@ -48,7 +48,7 @@ def _check_disk(workspace: WorkspaceFolder) -> tuple[Status, str]:
 
 def _check_inbox(workspace: WorkspaceFolder) -> tuple[Status, str]:
     try:
-        files = open_source(workspace.inbox, workspace.root).items()
+        files = open_source(workspace.inbox, workspace.root).list_files()
     except SimgateError as error:
         raise InputError(f"{error} Check paths.inbox in params.yaml, and for a bucket the AWS_ variables.") from error
     return "ok", f"{count(len(files), 'file')}."
@@ -66,13 +66,13 @@ def _check_fleet(workspace: WorkspaceFolder) -> tuple[Status, str]:
 
 
 def _check_ledger(workspace: WorkspaceFolder) -> tuple[Status, str]:
-    public_key = signing.public_of(signing.signing_key(workspace.root))
+    public_key = signing.public_key_of(signing.signing_key(workspace.root))
     past = PastDecisions(workspace)
     if workspace.settings.ledger.bucket:
         from simgate.evidence.bucket import LedgerBucket
 
-        LedgerBucket(workspace.settings.ledger).listing()  # Raises if the bucket does not answer.
-    problems = past.soundness().problems
+        LedgerBucket(workspace.settings.ledger).list_versions()  # Raises if the bucket does not answer.
+    problems = past.check_integrity().problems
     if problems:
         return "warn", f"{problems[0].text} `simgate audit verify` says more."
     records = count(len(past.ledger.records), "record")
@@ -80,8 +80,8 @@ def _check_ledger(workspace: WorkspaceFolder) -> tuple[Status, str]:
 
 
 def _check_dvc_remote(workspace: WorkspaceFolder) -> tuple[Status, str]:
-    with open_vault(workspace, Ledger({})) as store:
-        if store.reach():
+    with open_evidence_store(workspace, Ledger({})) as store:
+        if store.check_remote():
             return "ok", "It answers."
     advice = "Set one with `dvc remote add -d NAME URL`."
     return "warn", f"DVC has no remote, so only this machine keeps the evidence. {advice}"
@@ -89,7 +89,7 @@ def _check_dvc_remote(workspace: WorkspaceFolder) -> tuple[Status, str]:
 
 def _check_mlflow(workspace: WorkspaceFolder) -> tuple[Status, str]:
     try:
-        MlflowTracking(workspace).reach()
+        MlflowTracking(workspace).check_connection()
     except DamagedIndex:
         raise  # The advice below does not apply to it.
     except SimgateError as error:
@@ -104,5 +104,5 @@ def _check_prefect() -> tuple[Status, str]:
     try:
         urllib.request.urlopen(f"{address.rstrip('/')}/health", timeout=_PREFECT_TIMEOUT_S).close()
     except (OSError, ValueError) as error:
-        raise InputError(f"It does not answer: {describe(error)}. Start it, or unset PREFECT_API_URL.") from error
+        raise InputError(f"It does not answer: {describe_error(error)}. Start it, or unset PREFECT_API_URL.") from error
     return "ok", "It answers."

@@ -8,7 +8,7 @@ from simgate.errors import InputError
 _MAX_CHARACTERS = 2000
 
 
-def who(by: str | None) -> str:
+def signer_name(by: str | None) -> str:
     """Return the name that was given, or else git's `user.name`, or else the login name."""
     if by:
         return by
@@ -27,7 +27,7 @@ def clean_text(text: str | None, flag: str) -> str | None:
 
 def clean_signer(by: str | None) -> str:
     """Return the value of `--by` on one line, or the default name if it is blank."""
-    return clean_text(by, "--by") or who(None)
+    return clean_text(by, "--by") or signer_name(None)
 
 
 def refuse_blank_name(by: str | None) -> None:

@@ -67,7 +67,7 @@ def sweep(
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.report import figures, sweep_plot
     from simgate.rollout.runtime import find_runtime
-    from simgate.stats.crossing import crossing
+    from simgate.stats.crossing import find_crossing
     from simgate.workspace.storage import write_atomic
 
     confidence = workspace.settings.gate.confidence
@@ -76,11 +76,11 @@ def sweep(
     episodes = episodes or (_MAP_EPISODES if is_map else _CURVE_EPISODES)
     if len(swept) > 2 or steps ** len(swept) * episodes > _MAX_EPISODES:
         raise InputError(f"A sweep takes one quantity or two, and {_MAX_EPISODES:,} episodes at most.")
-    figures.check_plot(plot)
+    figures.check_plot_path(plot)
     candidate = choose_candidate(workspace, checkpoint, read_checkpoints(workspace))
     candidate.check_fits(workspace)
     base, default_threshold = _base_scenario(workspace, candidate, scenario)
-    candidate = candidate.on(base.task)
+    candidate = candidate.for_task(base.task)
     if threshold is None:
         threshold = default_threshold
     axes, grid = _build_grid(workspace, candidate, base, swept, assignments or [], steps)
@@ -104,7 +104,7 @@ def sweep(
     else:
         successes = [success.events for success, _ in rates.values()]
         errors = [success.errors for success, _ in rates.values()]
-        breaks = crossing(axes[0].levels, successes, errors, episodes, threshold, confidence)
+        breaks = find_crossing(axes[0].levels, successes, errors, episodes, threshold, confidence)
         write_atomic(plot, sweep_plot.draw_curve(title, axes[0], rates, threshold, breaks, plot_format))
         breaking_point = {"value": breaks.estimate, "holds_at": breaks.last_above, "broken_at": breaks.first_below}
         lines = _curve_lines(axes[0], rates, confidence)
@@ -116,7 +116,10 @@ def sweep(
 
     document = {
         "checkpoint": candidate.name,
-        "axes": [{"fault": axis.dial.fault, "target": axis.dial.target, "quantity": axis.dial.key} for axis in axes],
+        "axes": [
+            {"fault": axis.parameter.fault, "target": axis.parameter.target, "quantity": axis.parameter.key}
+            for axis in axes
+        ],
         "threshold": threshold,
         "points": [
             {"at": point, "success": success.model_dump(), "violations": violations.model_dump()}
@@ -130,7 +133,7 @@ def sweep(
 
 def _base_scenario(workspace: WorkspaceFolder, checkpoint: "Checkpoint", name: str | None) -> "tuple[Scenario, float]":
     """Return the scenario to sweep on top of, and the success rate that it must reach."""
-    from simgate.evidence.standing import current_suite, find_entries
+    from simgate.evidence.current import current_suite, find_entries
     from simgate.scenarios.schema import Scenario
     from simgate.tasks.registry import tasks_of
 
@@ -152,23 +155,23 @@ def _build_grid(
     steps: int,
 ) -> "tuple[list[SweepAxis], Grid]":
     """Return the axes and the scenario at each point. A fault that cannot affect the checkpoint is refused."""
-    from simgate.scenarios.fault_parameters import parse_dial
-    from simgate.search.candidate_causes import plausible
-    from simgate.search.sweep import axis_of, grid
+    from simgate.scenarios.fault_parameters import parse_fault_parameter
+    from simgate.search.candidate_causes import plausible_causes
+    from simgate.search.sweep import sweep_axis, sweep_grid
     from simgate.tasks.registry import tasks_of
 
     task = tasks_of(workspace)[base.task]
     if task.kind == "imported":
         raise InputError(f"The episodes of {base.task} are imported, so simgate cannot run others.")
     spec = task.spec
-    plausible_causes = plausible(task, workspace.settings.expand)
-    axes = [axis_of(parse_dial(text, base.fault_specs, spec), steps, spec, plausible_causes) for text in swept]
-    fixed_parameters = [parse_dial(text, base.fault_specs, spec) for text in assignments]
-    scenarios = grid(base, spec, fixed_parameters, axes)
+    causes = plausible_causes(task, workspace.settings.expand)
+    axes = [sweep_axis(parse_fault_parameter(text, base.fault_specs, spec), steps, spec, causes) for text in swept]
+    fixed_parameters = [parse_fault_parameter(text, base.fault_specs, spec) for text in assignments]
+    scenarios = sweep_grid(base, spec, fixed_parameters, axes)
 
     for axis in axes:
-        parameter = axis.dial
-        if not spec.reaches(parameter.fault, parameter.target, checkpoint.manifest.takes):
+        parameter = axis.parameter
+        if not spec.reaches(parameter.fault, parameter.target, checkpoint.manifest.observation_names):
             raise InputError(f"{parameter.fault} on {parameter.target} reaches nothing that {checkpoint.name} uses.")
     return axes, scenarios
 
@@ -193,12 +196,12 @@ def _run_grid(
 def _grid_rates(episodes: "pl.DataFrame", grid: "Grid", safe: bool, confidence: float) -> "GridRates":
     import polars as pl
 
-    from simgate.gate.outcomes import gate_rates
+    from simgate.gate.outcomes import rates_by_scenario
 
     if safe:
         episodes = episodes.with_columns(pl.col("success") & pl.col("clean"))
-    rates_by_scenario = gate_rates(episodes, confidence)
-    return {point: rates_by_scenario[scenario.id] for point, scenario in grid.items()}
+    rates = rates_by_scenario(episodes, confidence)
+    return {point: rates[scenario.id] for point, scenario in grid.items()}
 
 
 def _map_lines(axes: Sequence["SweepAxis"], rates: "GridRates", episode_count: int) -> list[str]:
@@ -209,7 +212,7 @@ def _map_lines(axes: Sequence["SweepAxis"], rates: "GridRates", episode_count: i
     for y in down.levels:
         cells = [successes[x, y] for x in across.levels]
         rows.append([f"{y:g}", *cells])
-    heading = f"Successes in {episode_count:,}. Across: {across.dial.label}. Down: {down.dial.label}."
+    heading = f"Successes in {episode_count:,}. Across: {across.parameter.label}. Down: {down.parameter.label}."
     return [heading, *table(["", *headers], rows)]
 
 
@@ -218,7 +221,7 @@ def _curve_lines(axis: "SweepAxis", rates: "GridRates", confidence: float) -> li
     for (level,), (success, violations) in rates.items():
         bounds = f"{percent(success.lower)} to {percent(success.upper)}"
         rows.append((f"{level:g}", success, bounds, violations.events))
-    quantity = axis.dial.name.rpartition(".")[2]
+    quantity = axis.parameter.name.rpartition(".")[2]
     return table((quantity, "successes", f"{percent(confidence)} bounds", "violations"), rows)
 
 

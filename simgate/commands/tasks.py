@@ -57,7 +57,7 @@ def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:
 
     actions = spec.actions
     shapes = {name: (width,) for name, width in spec.observations.items()} | spec.images
-    targets_by_fault = {fault: spec.targets(fault) for fault in spec.faults.named}
+    targets_by_fault = {fault: spec.targets(fault) for fault in spec.faults.fault_names}
     document = {
         "name": task_name,
         "kind": task.kind,

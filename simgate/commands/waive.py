@@ -28,9 +28,9 @@ def waive(
         against: The revision, if an id came from `scenarios_diff` with `against`.
         commit: Commit waivers.yaml, and no other file. A waiver counts only once it is committed.
     """
-    from simgate.evidence.history import commit_file
+    from simgate.evidence.git_history import commit_file
     from simgate.evidence.waiving import add_waivers
-    from simgate.gate.waivers import FILE, Waiver
+    from simgate.gate.waivers import WAIVERS_FILE, Waiver
 
     reason = clean_text(reason, "--reason")
     if not reason:
@@ -45,18 +45,20 @@ def waive(
         add_waivers(workspace, waivers, descriptions)
         if commit:
             message = f"Waive {', '.join(change_ids)}\n\n{signer}: {reason}"
-            commit_file(workspace, FILE, message, signer)
+            commit_file(workspace, WAIVERS_FILE, message, signer)
 
     lines = [f"{signer} accepts {change_id}: {text.rstrip('.')}." for change_id, text in descriptions.items()]
-    lines.append(f"{FILE} is committed. Run again." if commit else f"It counts once {FILE} is committed.")
+    lines.append(
+        f"{WAIVERS_FILE} is committed. Run again." if commit else f"It counts once {WAIVERS_FILE} is committed."
+    )
     document = {"change": change_ids[0], "changes": change_ids, "by": signer, "reason": reason, "committed": commit}
     return CommandOutput(document, map(printable, lines))
 
 
 def _parse_change_id(argument: str) -> str:
-    from simgate.gate.waivers import ID_PATTERN
+    from simgate.gate.waivers import WAIVER_ID_PATTERN
 
-    match = re.search(rf"{ID_PATTERN}\b", argument)
+    match = re.search(rf"{WAIVER_ID_PATTERN}\b", argument)
     if not match:
         raise InputError(f"'{argument}' is not the id of a change. `simgate run` shows each, as chg- and 12 digits.")
     return match[0]
@@ -64,9 +66,9 @@ def _parse_change_id(argument: str) -> str:
 
 def _describe_changes(workspace: WorkspaceFolder, change_ids: list[str], against: str) -> dict[str, str]:
     """Return the description of each change, by its id. An unknown id is refused, since it would waive nothing."""
-    from simgate.evidence.waiving import named_in_decisions
+    from simgate.evidence.waiving import findings_by_waiver_id
 
-    descriptions = named_in_decisions(workspace)
+    descriptions = findings_by_waiver_id(workspace)
     for revision in (against, "shipped"):
         if all(change_id in descriptions for change_id in change_ids):
             break

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Bools
-from simgate.datasets.features import CAMERA, boxes_of
+from simgate.datasets.features import CAMERA, bounding_boxes
 from simgate.datasets.lerobot import LeRobotEpisode, WritePosition, encode_png
 from simgate.workspace.storage import write_atomic
 
@@ -46,7 +46,7 @@ class CocoWriter:
         for episode_index, episode in enumerate(episodes, position.episodes):
             ticks = range(0, episode.length, self._every)
             for view_index, (view, labels) in enumerate(episode.labels.items()):
-                boxes = boxes_of(labels[:: self._every], self._object_count)
+                boxes = bounding_boxes(labels[:: self._every], self._object_count)
                 _, height, width = labels.shape
                 for tick, frame_boxes in zip(ticks, boxes, strict=True):
                     image_id = (first_frame + tick) * len(episode.labels) + view_index + 1

@@ -88,7 +88,7 @@ class ChannelHistogram:
         span = (self.high - self.low) or 1.0
         return np.clip((values - self.low) / span * BINS, 0, BINS - 1).astype(np.intp)
 
-    def take(self, segment: ChannelSegment) -> None:
+    def add_segment(self, segment: ChannelSegment) -> None:
         """Count which of a real segment's samples are outside the synthetic values."""
         values = segment.values
         rounding = 1e-6 * max(abs(self.low), abs(self.high), 1e-3)
@@ -110,7 +110,7 @@ class ChannelHistogram:
             self._segments_outside += 1
             self._record_excursion(segment, outside)
 
-    def compared(self, confidence: float) -> ChannelComparison:
+    def comparison(self, confidence: float) -> ChannelComparison:
         """Summarise the real segments that have been added."""
         return ChannelComparison(
             name=self.name,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from simgate.datasets.coverage import BINS, ChannelComparison, ChannelHistogram
-from simgate.report.figures import BLUE, ORANGE, RED, drawing, saved
+from simgate.report.figures import BLUE, ORANGE, RED, figure_bytes, new_figure
 from simgate.system.text import percent
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def draw_coverage(title: str, channels: Sequence[tuple[ChannelHistogram, Channel
     shown = channels[:_MAX_CHANNELS]
     columns = min(len(channels), _MAX_COLUMNS)
     rows = math.ceil(len(shown) / columns)
-    with drawing(max(3.0 * columns, 7), 0.9 + 1.6 * rows) as figure:
+    with new_figure(max(3.0 * columns, 7), 0.9 + 1.6 * rows) as figure:
         legend: dict[str, Artist] = {}
         for number, (histogram, comparison) in enumerate(shown, 1):
             axes = figure.add_subplot(rows, columns, number)
@@ -43,7 +43,7 @@ def draw_coverage(title: str, channels: Sequence[tuple[ChannelHistogram, Channel
             legend.update(zip(labels, handles, strict=True))
         figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=3)
         figure.suptitle(title, x=0.01, ha="left")
-        return saved(figure, kind)
+        return figure_bytes(figure, kind)
 
 
 def _draw_channel(axes: "Axes", histogram: ChannelHistogram, comparison: ChannelComparison) -> None:

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from simgate.faults.base import Draw, FaultDraw
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.schema import Scenario
 from simgate.system.hashing import derive_seed
 from simgate.tasks.spec import TaskSpec
@@ -56,7 +56,7 @@ class FailureBoundary(RecordPart):
         """Draw near the boundary by rejection sampling. If no proposal is accepted, return the nearest."""
         rejected = []
         for number in range(_MAX_PROPOSALS):
-            proposal = widened(task, scenario, derive_seed(seed, "edge", number))
+            proposal = draw_widened(task, scenario, derive_seed(seed, "edge", number))
             probability = self.failure_probability(proposal)
             nearness = probability * (1 - probability)
             if _uniform(seed, "kept", number) * self.most < nearness:
@@ -71,19 +71,19 @@ def has_fault_values(scenario: Scenario) -> bool:
     return any(spec.values for spec in scenario.fault_specs)
 
 
-def widened(task: TaskSpec, scenario: Scenario, seed: int) -> Draw:
+def draw_widened(task: TaskSpec, scenario: Scenario, seed: int) -> Draw:
     """Draw from the scenario, widened toward no fault.
 
     A third of the draws are the scenario's own. In the others, all faults keep the same share of their strength.
     """
-    plain = draw(scenario.fault_specs, seed, scenario.time_limit_s)
+    plain = draw_episode(scenario.fault_specs, seed, scenario.time_limit_s)
     strength = 1.5 * _uniform(seed, "strength")
     if strength >= 1:
         return plain
     return replace(plain, faults=tuple(_weaken(task, fault, strength) for fault in plain.faults))
 
 
-def fit_edge(draws: Sequence[Draw], failed: Sequence[bool]) -> FailureBoundary:
+def fit_boundary(draws: Sequence[Draw], failed: Sequence[bool]) -> FailureBoundary:
     """Fit the boundary to a pilot's draws and outcomes. With too few of either outcome, the result has no weights."""
     failures = sum(failed)
     successes = len(failed) - failures

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from simgate.datasets.plan import DatasetPlan
 from simgate.errors import InputError
 from simgate.faults.base import DEPTH, RGB, Draw
-from simgate.faults.catalogue import STRUCTURAL
+from simgate.faults.catalogue import STRUCTURAL_FAULTS
 from simgate.rollout.loop import capture
 from simgate.rollout.loop.capture import CaptureOptions
-from simgate.rollout.loop.image_pipeline import depth_of, labels_of
+from simgate.rollout.loop.image_pipeline import depth_image_name, segmentation_name
 from simgate.rollout.loop.traces import Trace
 from simgate.tasks.registry import Task
 from simgate.tasks.source import SceneContents
@@ -105,7 +105,7 @@ class Features:
             measures=measures,
             faults=self._faults,
             images=list(dict.fromkeys(image_sources)),
-            things=self.objects if needs_objects else None,
+            labelled_objects=self.objects if needs_objects else None,
             privileged=plan.recipe.drive == "expert",
         )
         self.by_key = self._declare(spec, scene, measures)
@@ -145,7 +145,7 @@ class Features:
         for key, feature in self.by_key.items():
             if feature.dtype == "video":
                 view = key.removeprefix(CAMERA)
-                trace_key = capture.IMAGE + labels_of(view)
+                trace_key = capture.IMAGE_PREFIX + segmentation_name(view)
                 if trace_key in trace:
                     labels[view] = trace[trace_key]
         return labels
@@ -168,7 +168,7 @@ class Features:
             capture.FORCES: _vector(scene.contacts),
             capture.MEASURES: _vector(measures),
             FAULT_VALUES: _vector([".".join(parameter) for parameter in self._fault_parameters]),
-            capture.ACTIVE: _vector([".".join(fault) for fault in self._faults], dtype="bool"),
+            capture.FAULTS_ACTIVE: _vector([".".join(fault) for fault in self._faults], dtype="bool"),
             capture.REWARD: Feature("float32", (1,)),
             capture.SUCCESS: flag,
             capture.VIOLATION: flag,
@@ -180,9 +180,9 @@ class Features:
     def _image_values(self, key: str, trace: Trace) -> NDArray[Any]:
         """Convert a captured image to the feature's form: labels to boxes, or depth from metres to millimetres."""
         image = self._images[key]
-        values = trace[capture.IMAGE + image.source]
+        values = trace[capture.IMAGE_PREFIX + image.source]
         if key.startswith(BOXES):
-            values = boxes_of(values, len(self.objects))
+            values = bounding_boxes(values, len(self.objects))
         if image.feature.dtype == "image":
             values = np.rint(np.clip(values * 1000, 0, _MAX_DEPTH_MM))
         return values.astype(image.feature.numpy_dtype, copy=False)
@@ -190,15 +190,15 @@ class Features:
     def _fill_faults(self, frames: Frames, draw: Draw) -> None:
         """Fill in each fault's values for the frames in which it is active. A fault that the draw lacks never is."""
         drawn_values = {fault.key: fault.values for fault in draw.faults}
-        active = frames[capture.ACTIVE] & [key in drawn_values for key in self._faults]
-        frames[capture.ACTIVE] = active
+        active = frames[capture.FAULTS_ACTIVE] & [key in drawn_values for key in self._faults]
+        frames[capture.FAULTS_ACTIVE] = active
         for column, (name, label, parameter) in enumerate(self._fault_parameters):
             values = self._fault_types[name].filled(drawn_values.get((name, label), {}))
             is_active = active[:, self._faults.index((name, label))]
             frames[FAULT_VALUES][:, column] = values.get(parameter, 0.0) * is_active
 
 
-def boxes_of(labels: NDArray[np.uint8], object_count: int) -> NDArray[np.float32]:
+def bounding_boxes(labels: NDArray[np.uint8], object_count: int) -> NDArray[np.float32]:
     """Return the box around the visible part of each object, as (frames, objects, 4).
 
     `labels` is (frames, height, width), with 0 for the background. A box is left, top, width and height in pixels, and
@@ -235,13 +235,13 @@ def _image_features(plan: DatasetPlan, objects: Sequence[str]) -> dict[str, _Ima
         observes_depth = view == RGB and DEPTH in observed and not spec.views
         if "depth" in requested or observes_depth:
             depth = Feature("image", (*size, 1), _IMAGE_AXES, info={"is_depth_map": True, "depth_unit": "mm"})
-            images[CAMERA + depth_of(view)] = _ImageFeature(depth_of(view), depth)
+            images[CAMERA + depth_image_name(view)] = _ImageFeature(depth_image_name(view), depth)
         if "segmentation" in requested:
             segmentation = Feature("uint8", size, _IMAGE_AXES[:2], info={"labels": ["background", *objects]})
-            images[SEGMENTATION + view] = _ImageFeature(labels_of(view), segmentation)
+            images[SEGMENTATION + view] = _ImageFeature(segmentation_name(view), segmentation)
         if "boxes" in requested:
             boxes = _vector([f"{name}.{part}" for name in objects for part in _BOX_PARTS])
-            images[BOXES + view] = _ImageFeature(labels_of(view), boxes)
+            images[BOXES + view] = _ImageFeature(segmentation_name(view), boxes)
     for name in observed:
         if name in spec.views and name not in views:  # It is not in colour, so it is stored as plain numbers.
             images[f"observation.{name}"] = _ImageFeature(name, Feature("float32", spec.images[name]))
@@ -299,5 +299,5 @@ def _observation_vector(spec: TaskSpec, observations: Iterable[str]) -> Feature:
 def _scene_contents(task: Task, fault_names: Iterable[str]) -> SceneContents:
     """Return what the scene contains when it has every prop that any of the faults brings."""
     spec = task.spec
-    structural_faults = " ".join(sorted(STRUCTURAL.intersection(fault_names)))
+    structural_faults = " ".join(sorted(STRUCTURAL_FAULTS.intersection(fault_names)))
     return task.description.contents.get(structural_faults) or SceneContents(spec.bodies, spec.contacts, spec.things)

@@ -8,7 +8,7 @@ import functools
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from simgate.gate.checks.leaks import EPISODE, SEED, START, TRIAL, recording_mark
+from simgate.gate.checks.leaks import EPISODE, SEED, START, TRIAL, recording_fingerprint
 from simgate.gate.starts import start_id
 from simgate.system.text import slug
 
@@ -54,7 +54,7 @@ def fingerprints_of_cell(kind: str, text: str) -> Iterator[str]:
         yield f"{SEED}{seed}"
         yield START + start_id(seed)
     elif kind == _RECORDING:
-        yield recording_mark(text)
+        yield recording_fingerprint(text)
     elif kind == START:
         yield START + slug(text)
     else:

@@ -5,9 +5,9 @@ import json
 from simgate.datasets.fingerprints import fingerprints_of_row
 from simgate.datasets.recorded import RealEpisode, RecordedDataset
 from simgate.errors import InputError
-from simgate.fleet.ingest import take_in
+from simgate.fleet.ingest import ingest_files
 from simgate.fleet.mapping import MappingRules
-from simgate.gate.checks.leaks import marks_of_trials
+from simgate.gate.checks.leaks import trial_fingerprint_table
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.system.text import slug
 from simgate.workspace.folder import WorkspaceFolder
@@ -19,7 +19,7 @@ def trainable_episodes(workspace: WorkspaceFolder, dataset: RecordedDataset) -> 
     An evaluation recording is held out as a whole, but for the episodes that are known to be calibration trials.
     """
     held_out, calibration = _trial_fingerprints(workspace)
-    episodes = [episode for episode in dataset.takes if held_out.isdisjoint(episode.fingerprints)]
+    episodes = [episode for episode in dataset.episodes if held_out.isdisjoint(episode.fingerprints)]
     if dataset.is_evaluation:
         return [episode for episode in episodes if not calibration.isdisjoint(episode.fingerprints)]
     return episodes
@@ -43,8 +43,8 @@ def _trial_fingerprints(workspace: WorkspaceFolder) -> tuple[set[str], set[str]]
     """
     checkpoints = read_checkpoints(workspace)
     mapping_for = MappingRules(workspace.mappings).for_file
-    store = take_in(workspace, [workspace.inbox], mapping_for, checkpoints, retry=False).store
-    fingerprints = marks_of_trials(store.trial_history())
+    store = ingest_files(workspace, [workspace.inbox], mapping_for, checkpoints, retry=False).store
+    fingerprints = trial_fingerprint_table(store.trial_history())
     held_out = set(fingerprints.filter(split="holdout")["mark"])
     calibration = set(fingerprints.filter(split="calibration")["mark"])
     for cells_json in store.quarantine().filter("may_be_trial")["cells"].drop_nulls():

@@ -17,7 +17,7 @@ from simgate.datasets import statistics, video
 from simgate.datasets.features import Feature, Frames
 from simgate.datasets.parquet import column_values, frame_column, nested_lists, write_parquet
 from simgate.datasets.statistics import Statistics
-from simgate.fleet.logs.lerobot import INFO
+from simgate.fleet.logs.lerobot import INFO_PATH
 from simgate.workspace.storage import write_atomic
 
 INDEX_FEATURES = {
@@ -177,7 +177,7 @@ class LeRobotWriter:
             "video_path": _VIDEO_PATH if has_video else None,
             "features": {key: self._describe(feature) for key, feature in self._all_features.items()},
         }
-        write_atomic(self.folder / INFO, json.dumps(info, indent=1).encode())
+        write_atomic(self.folder / INFO_PATH, json.dumps(info, indent=1).encode())
 
     @property
     def _all_features(self) -> dict[str, Feature]:
@@ -277,7 +277,7 @@ def _statistics_columns(
     For a vector, `arrays` is a single array of all the frames. For images, it has an array for each episode.
     """
     if feature.is_vector:
-        per_episode = statistics.of_episodes(arrays[0], lengths)
+        per_episode = statistics.episode_statistics(arrays[0], lengths)
     else:
         scale = 1 / 255 if feature.dtype == "video" else 1.0
         per_episode = statistics.concatenate([statistics.image_statistics(images, scale) for images in arrays])

@@ -9,7 +9,7 @@ from simgate.datasets.recorded import RecordedDataset
 from simgate.errors import suggest
 from simgate.policies.interface import same_unit
 from simgate.rollout.loop.capture import ACTION, STATE
-from simgate.system.text import some
+from simgate.system.text import short_list
 
 _FPS_TOLERANCE = 5e-3
 
@@ -71,7 +71,7 @@ class FeatureMatch:
         image_keys = [name for name, dtype in real.dtypes.items() if dtype in ("video", "image")]
         channels_first = (*feature.shape[2:], *feature.shape[:2])
         if real_key not in image_keys:
-            choices = some(image_keys) or "none"
+            choices = short_list(image_keys) or "none"
             self.problems.append(
                 f"It has no {real_key}. Say which camera is ours with --real-camera {camera}=NAME. It has: {choices}."
             )
@@ -106,9 +106,9 @@ class FeatureMatch:
         real_names = self._real.value_names(key)
         columns = match_columns(names, real_names, len(names), self._source.in_order)
         if columns is None:
-            real_values = some(real_names, 8) or "values with no names"
+            real_values = short_list(real_names, 8) or "values with no names"
             self.problems.append(
-                f"Its {key} contains {real_values}, and ours {some(names, 8)}. "
+                f"Its {key} contains {real_values}, and ours {short_list(names, 8)}. "
                 "If they are the same, in that order, give --real-in-order."
             )
             return

@@ -118,7 +118,7 @@ class RealEpisodeMixer:
             episodes=episodes_written,
             distinct=min(episodes_written, len(self.usable_episodes)),
             frames=sum(self.source_episode(number).length for number in range(episodes_written)),
-            held_out=len(self.dataset.takes) - len(self.usable_episodes),
+            held_out=len(self.dataset.episodes) - len(self.usable_episodes),
             unused=tuple(key for key in self.dataset.shapes if key not in used_keys),
         )
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from simgate import __version__
-from simgate.datasets.failure_boundary import FailureBoundary, fit_edge, has_fault_values, widened
+from simgate.datasets.failure_boundary import FailureBoundary, draw_widened, fit_boundary, has_fault_values
 from simgate.datasets.recipe import ALL_FAULTS, Recipe
 from simgate.datasets.resolving import ResolvedRecipe
 from simgate.errors import InputError, SimgateError, suggest
@@ -19,10 +19,10 @@ from simgate.faults.base import Draw
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
-from simgate.rollout.keys import dataset_spelling
+from simgate.rollout.keys import dataset_key_parts
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.runtime import Runtime, find_runtime
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.schema import Scenario
 from simgate.system.hashing import derive_seed, hash_value
 from simgate.system.terminal import progress_bar
@@ -89,7 +89,7 @@ class DatasetPlan:
         offered = [*self.spec.observations, *self.spec.images]
         names: Sequence[str] = self.recipe.observations
         if not names and self.resolved.checkpoint:
-            names = self.resolved.checkpoint.manifest.takes
+            names = self.resolved.checkpoint.manifest.observation_names
         for name in names:
             if name not in offered:
                 raise InputError(f"--observations: the task has no '{name}'. {suggest(name, offered)}")
@@ -110,13 +110,13 @@ class DatasetPlan:
     def key(self, exporter_inputs: object) -> str:
         """Hash everything that could make the dataset differ, with whatever else its exporter depends on."""
         fault_names = {fault.name for fault in self.resolved.fault_specs}
-        runtime_key = dataset_spelling(self.runtime, fault_names)
+        runtime_key = dataset_key_parts(self.runtime, fault_names)
         return hash_value([self.name, self.resolved.sha256, runtime_key, self.violation_limits, exporter_inputs])
 
     def draw_group(self, number: int, boundaries: Boundaries) -> list[DatasetEpisode]:
         """Return a group's episodes. The scenarios take turns, and so do plain draws and those on the boundary."""
-        turn, scenario_index = divmod(number, len(self.resolved.lessons))
-        scenario = self.resolved.lessons[scenario_index].scenario
+        turn, scenario_index = divmod(number, len(self.resolved.scenarios))
+        scenario = self.resolved.scenarios[scenario_index].scenario
         seed = self._seed(scenario, turn)
         boundary = boundaries.get(scenario.id)
         # This is true in the share `recipe.edge` of the turns, evenly spaced.
@@ -124,12 +124,12 @@ class DatasetPlan:
         if boundary and boundary.weights and is_boundary_turn:
             episode = DatasetEpisode(scenario.id, boundary.draw(self.spec, scenario, seed), on_edge=True)
         else:
-            plain_draw = draw(scenario.fault_specs, seed, scenario.time_limit_s)
+            plain_draw = draw_episode(scenario.fault_specs, seed, scenario.time_limit_s)
             episode = DatasetEpisode(scenario.id, plain_draw, on_edge=False)
         if not self.recipe.pairs:
             return [episode]
 
-        removed = self.spec.faults.named if self.recipe.pairs == ALL_FAULTS else (self.recipe.pairs,)
+        removed = self.spec.faults.fault_names if self.recipe.pairs == ALL_FAULTS else (self.recipe.pairs,)
         remaining = tuple(fault for fault in episode.draw.faults if fault.name not in removed)
         twin = DatasetEpisode(scenario.id, replace(episode.draw, faults=remaining), on_edge=False, is_twin=True)
         return [episode, twin]
@@ -140,8 +140,8 @@ class DatasetPlan:
         For a large dataset, a pilot that shows both outcomes is extended. None is run if no draw would use it.
         """
         checkpoint = self.resolved.checkpoint
-        groups_per_scenario = math.ceil(self.group_count / len(self.resolved.lessons))
-        scenarios = [entry.scenario for entry in self.resolved.lessons if has_fault_values(entry.scenario)]
+        groups_per_scenario = math.ceil(self.group_count / len(self.resolved.scenarios))
+        scenarios = [entry.scenario for entry in self.resolved.scenarios if has_fault_values(entry.scenario)]
         if not checkpoint or not scenarios or groups_per_scenario * self.recipe.edge < 1:
             return {}
 
@@ -155,13 +155,13 @@ class DatasetPlan:
             episodes = pilot + extensions.get(scenario_id, [])
             draws = [episode.draw for episode in episodes]
             failed = [episode.failed for episode in episodes]
-            boundaries[scenario_id] = fit_edge(draws, failed)
+            boundaries[scenario_id] = fit_boundary(draws, failed)
         return boundaries
 
     def make_card(self, boundaries: Boundaries, counts: Mapping[str, DatasetCounts], **fields: object) -> DatasetCard:
         """Return the dataset's card. `fields` are those that are known only once the dataset is written."""
         scenarios = []
-        for entry in self.resolved.lessons:
+        for entry in self.resolved.scenarios:
             scenario = entry.scenario
             boundary = boundaries.get(scenario.id)
             scenarios.append(
@@ -200,7 +200,7 @@ class DatasetPlan:
         for scenario in scenarios:
             for number in numbers:
                 seed = self._seed(scenario, "pilot", number)
-                draws.append((scenario.id, widened(self.spec, scenario, seed)))
+                draws.append((scenario.id, draw_widened(self.spec, scenario, seed)))
 
         episodes = [Episode(checkpoint, pilot_draw) for _, pilot_draw in draws]
         results: dict[int, Outcome | EpisodeError] = {}

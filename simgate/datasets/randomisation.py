@@ -9,7 +9,7 @@ from pathlib import Path
 from simgate.datasets.plan import DatasetEpisode, DatasetPlan
 from simgate.errors import InputError
 from simgate.evidence.cards import DatasetCard, DatasetCounts
-from simgate.rollout.randomisation import FILE, Randomisation
+from simgate.rollout.randomisation import RANDOMISATION_FILE, Randomisation
 from simgate.workspace.storage import write_atomic
 
 
@@ -43,12 +43,12 @@ class RandomisationExporter:
             task=plan.task.source,
             builds=plan.spec.builds,
             observations=plan.observations,
-            looks=any(name in plan.spec.images for name in plan.observations),
-            cell=plan.runtime.rules,
+            uses_images=any(name in plan.spec.images for name in plan.observations),
+            cell=plan.runtime.cell_rules,
             violation_limits=plan.violation_limits,
             draws=[(episode.scenario_id, replace(episode.draw, seed=0)) for episode in episodes],
         )
-        write_atomic(folder / FILE, randomisation.encode(plan.workspace.datasets / plan.name))
+        write_atomic(folder / RANDOMISATION_FILE, randomisation.encode(plan.workspace.datasets / plan.name))
 
         totals = Counter(episode.scenario_id for episode in episodes)
         on_edge = Counter(episode.scenario_id for episode in episodes if episode.on_edge)

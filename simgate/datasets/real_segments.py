@@ -11,13 +11,13 @@ from simgate.datasets.held_out import require_trainable_episodes
 from simgate.datasets.matching import match_columns
 from simgate.datasets.recorded import RecordedDataset
 from simgate.errors import InputError
-from simgate.fleet.logs.lerobot import INFO
+from simgate.fleet.logs.lerobot import INFO_PATH
 from simgate.fleet.logs.recording import Channel, Recording, RecordingWindow
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.reading import read_file
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
-from simgate.fleet.sources.files import open_source, sort_items
+from simgate.fleet.sources.files import classify_files, open_source
 from simgate.rollout.loop.capture import ACTION, STATE
 from simgate.system.terminal import note
 from simgate.system.text import count
@@ -27,7 +27,7 @@ _PAUSE_S = 1.0
 """A gap of this length in a log counts as a pause, which ends a segment."""
 
 
-class RealSegments:
+class RealSegmentReader:
     """Reads real data, and names each channel as the synthetic dataset does. One with no match keeps its own name.
 
     `matches` has the user's pairs, from a real channel's name to a synthetic one's. `in_order` lets the values of a
@@ -50,9 +50,9 @@ class RealSegments:
         self._matches = matches
         self._mapping_for = mapping_for
 
-    def of(self, address: str) -> Iterator[ChannelSegment]:
+    def read_segments(self, address: str) -> Iterator[ChannelSegment]:
         """Return the segments of a LeRobot dataset, or of the logs in a file, a folder or an S3 prefix."""
-        if (Path(address) / INFO).is_file():
+        if (Path(address) / INFO_PATH).is_file():
             return self._read_dataset(RecordedDataset(Path(address)))
         return self._read_logs(address)
 
@@ -63,7 +63,7 @@ class RealSegments:
             raise InputError(f"{real.folder} marks all its episodes as synthetic. Name real ones.")
         vector_keys = [key for key in (STATE, ACTION) if len(real.shapes.get(key, ())) == 1]
         channel_names = {key: self._name_columns(real, key) for key in vector_keys}
-        left_out = len(real.takes) - len(episodes)
+        left_out = len(real.episodes) - len(episodes)
         if left_out:
             note(f"{count(left_out, 'episode')} of {real.folder} left out, as held-out trials or as synthetic.")
 
@@ -102,20 +102,20 @@ class RealSegments:
         """Yield the segments of each log. A bad file is an error if the user named it, and is otherwise left out."""
         source = open_source(address, self._workspace.root)
         plugins = self._workspace.remembered(FleetPlugins)
-        for file, treatment in sort_items(source.items(), plugins.readers):
+        for file, treatment in classify_files(source.list_files(), plugins.readers):
             if treatment != "read":
                 continue
             try:
                 yield from self._read_log(source, file, plugins)
             except (InputError, StillWriting) as error:
-                if file.named:
+                if file.is_named_directly:
                     raise InputError(f"{file.name}: {error}") from error
                 note(f"{file.name} is left out: {error}")
             except (FileNotFoundError, PermissionError) as error:
                 raise InputError(f"{file.name} cannot be read: {error.strerror}.") from error
 
     def _read_log(self, source: FileSource, file: SourceFile, plugins: FleetPlugins) -> Iterator[ChannelSegment]:
-        mapping = self._mapping_for(file.name).with_path(file.name).model_copy(update={"kind": "log"})
+        mapping = self._mapping_for(file.name).with_path_constants(file.name).model_copy(update={"kind": "log"})
         with (
             source.fetch(file) as path,
             read_file(path, file.name, source, mapping, plugins, contract=False) as reading,
@@ -178,7 +178,7 @@ def _name_policy_channel(name: str) -> str:
 
 def _locate_session(recording: Recording, file_name: str, first_sample_s: float) -> tuple[str, float]:
     """Return a label by which a person can find a session in its log, and the time at which it starts there."""
-    episode, clock_s = recording.own_clock(first_sample_s)
+    episode, clock_s = recording.episode_clock(first_sample_s)
     label = ", ".join(part for part in (file_name, recording.robot, episode) if part)
     if episode:
         return label, 0.0

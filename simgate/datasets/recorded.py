@@ -21,11 +21,11 @@ from PIL import Image
 from simgate.datasets import video
 from simgate.datasets.fingerprints import fingerprints_of_row
 from simgate.datasets.parquet import column_values
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.fleet import limits
-from simgate.fleet.logs.lerobot import INFO, names_of, read_info
+from simgate.fleet.logs.lerobot import INFO_PATH, feature_item_names, read_info
 from simgate.fleet.tables.formats import SUFFIXES
-from simgate.gate.checks.leaks import BESIDE, recording_mark
+from simgate.gate.checks.leaks import BESIDE, recording_fingerprint
 from simgate.system.hashing import files_in, hash_file, hash_files
 from simgate.system.text import decode
 
@@ -57,9 +57,9 @@ class RecordedDataset:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.name = folder.resolve().name
-        info_path = folder / INFO
+        info_path = folder / INFO_PATH
         if not info_path.is_file():
-            raise InputError(f"{folder} is not a LeRobot dataset on this machine: it has no {INFO}.")
+            raise InputError(f"{folder} is not a LeRobot dataset on this machine: it has no {INFO_PATH}.")
         with _reading(info_path):
             limits.check(info_path.stat().st_size, limits.COMPANION_BYTES, "bytes", "Is that the right file?")
             self._info = read_info(info_path.read_bytes())
@@ -82,7 +82,7 @@ class RecordedDataset:
         return hash_files(self.folder, files)
 
     @cached_property
-    def takes(self) -> list[RealEpisode]:
+    def episodes(self) -> list[RealEpisode]:
         """Its episodes, in the order of their indices."""
         shared_fingerprints = self._shared_fingerprints()
         v3_tables = sorted(self.folder.glob("meta/episodes/*/*.parquet"))
@@ -94,7 +94,7 @@ class RecordedDataset:
                     length = int(row["length"])
                     if index in episodes or length < 1:
                         raise InputError(f"the episode {index} is listed twice, or has no frame.")
-                    fingerprints = {*shared_fingerprints, recording_mark(f"/{self.name}/{index}")}
+                    fingerprints = {*shared_fingerprints, recording_fingerprint(f"/{self.name}/{index}")}
                     fingerprints.update(fingerprints_of_row(row))
                     episodes[index] = RealEpisode(
                         index=index, length=length, task=_first_task(row), fingerprints=frozenset(fingerprints), row=row
@@ -109,7 +109,7 @@ class RecordedDataset:
 
     def value_names(self, key: str) -> list[str]:
         """Return the names of a feature's values, or an empty list unless each has one."""
-        return names_of(self.feature_property(key, "names"), list(self.shapes[key]))
+        return feature_item_names(self.feature_property(key, "names"), list(self.shapes[key]))
 
     def check_files_exist(self, episode: RealEpisode, keys: Sequence[str]) -> None:
         """Raise an InputError if a file is missing that `read` would need for these features."""
@@ -136,7 +136,7 @@ class RecordedDataset:
                 if path.suffix.lower() in SUFFIXES and path.name not in _LEROBOT_FILES and path.is_file():
                     sheets.append(path)
         # An episode number is added and then removed, so that no part of the name is mistaken for one.
-        name_fingerprint = recording_mark(f"/{self.name}/0").removesuffix("/0")
+        name_fingerprint = recording_fingerprint(f"/{self.name}/0").removesuffix("/0")
         sheet_fingerprints = {BESIDE + hash_file(path) for path in sheets}
         return {name_fingerprint, *sheet_fingerprints}
 
@@ -144,7 +144,7 @@ class RecordedDataset:
         """Return the path of the episode's data file or, with `video_key`, of that video."""
         pattern_key = "video_path" if video_key else "data_path"
         column_prefix = f"videos/{video_key}" if video_key else "data"
-        with _reading(self.folder / INFO):
+        with _reading(self.folder / INFO_PATH):
             chunk_size = int(self._info.get("chunks_size") or _DEFAULT_CHUNK_SIZE)
             fields = {
                 "video_key": video_key,
@@ -199,7 +199,7 @@ def _reading(path: Path) -> Iterator[None]:
     except KeyError as error:
         raise InputError(f"{path} lacks {error}.") from error
     except (OSError, ValueError, TypeError, OverflowError, pa.ArrowException, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{path} cannot be read: {describe(error)}") from error
+        raise InputError(f"{path} cannot be read: {describe_error(error)}") from error
 
 
 def _read_rows(path: Path) -> list[dict[str, Any]]:

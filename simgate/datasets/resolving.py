@@ -28,7 +28,7 @@ class ResolvedRecipe:
     recipe: Recipe
     """The recipe with its choices written out, so that a later change of a default does not change the dataset."""
     task: str
-    lessons: Sequence[DatasetScenario]
+    scenarios: Sequence[DatasetScenario]
     checkpoint: Checkpoint | None
     """The checkpoint that the data is for, whose failure boundary is sought."""
     expert: Checkpoint | None
@@ -36,19 +36,19 @@ class ResolvedRecipe:
     @property
     def fault_specs(self) -> list[FaultSpec]:
         """The faults and parameters of all the scenarios."""
-        return [spec for entry in self.lessons for spec in entry.scenario.fault_specs]
+        return [spec for entry in self.scenarios for spec in entry.scenario.fault_specs]
 
     @property
     def sha256(self) -> str:
         scenarios = [
             (entry.scenario.id, entry.scenario.conditions, entry.scenario.hazards, entry.incidents)
-            for entry in self.lessons
+            for entry in self.scenarios
         ]
         policies = [policy.sha256 if policy else None for policy in (self.checkpoint, self.expert)]
         return hash_value([self.recipe.stored_keys, scenarios, policies])
 
 
-def choose(workspace: WorkspaceFolder, recipe: Recipe) -> ResolvedRecipe:
+def resolve_recipe(workspace: WorkspaceFolder, recipe: Recipe) -> ResolvedRecipe:
     """Look up what the recipe names, and choose defaults for what it leaves out."""
     checkpoints = read_checkpoints(workspace)
     decision_files = _find_decision_files(workspace, recipe.failed) if recipe.failed else None
@@ -66,7 +66,7 @@ def choose(workspace: WorkspaceFolder, recipe: Recipe) -> ResolvedRecipe:
     drive, expert = choose_driver_and_expert(recipe, tasks_of(workspace)[task], checkpoint, named_expert)
     for policy in (checkpoint, expert):
         if policy:
-            policy.on(task).check_fits(workspace)
+            policy.for_task(task).check_fits(workspace)
     if recipe.pairs:
         scenarios = scenarios_with_fault(scenarios, recipe.pairs)
 
@@ -82,14 +82,14 @@ def choose(workspace: WorkspaceFolder, recipe: Recipe) -> ResolvedRecipe:
         recipe.model_copy(update=choices),
         task,
         scenarios,
-        checkpoint=checkpoint.on(task) if checkpoint else None,
-        expert=expert.on(task) if expert else None,
+        checkpoint=checkpoint.for_task(task) if checkpoint else None,
+        expert=expert.for_task(task) if expert else None,
     )
 
 
 def _find_decision_files(workspace: WorkspaceFolder, decision_name: str) -> ResultPaths:
     """Return the paths of a recorded decision, having checked the two files that will be read against the ledger."""
-    event = open_ledger(workspace).find(decision_name).event
+    event = open_ledger(workspace).find_decision(decision_name).event
     for problem in check_folder(workspace, event, ("decision.json", "suite.json")):
         raise LostEvidence(problem.text)
     return ResultPaths(workspace.decisions / event.decision)

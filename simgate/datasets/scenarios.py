@@ -6,16 +6,16 @@ from functools import partial
 
 from simgate.datasets.recipe import ALL_FAULTS
 from simgate.errors import InputError, suggest
-from simgate.evidence.standing import current_incidents, current_suite
-from simgate.gate.checks.check import Check, by_scenario
+from simgate.evidence.current import current_incidents, current_suite
+from simgate.gate.checks.check import Check, checks_by_scenario
 from simgate.gate.decision import Decision
 from simgate.identification.pins import fleet_range, read_pins
-from simgate.scenarios.identified import as_identified
+from simgate.scenarios.identified import resolve_identified
 from simgate.scenarios.library import load_library
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.system.terminal import note
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 
@@ -33,7 +33,7 @@ def failed_scenarios(decision: Decision, suite: Suite) -> list[DatasetScenario]:
 
     Only simulation counts, since a held-out trial must not steer training.
     """
-    checks_by_task = {task: by_scenario(decision.checks, task) for task in decision.candidate.tasks}
+    checks_by_task = {task: checks_by_scenario(decision.checks, task) for task in decision.candidate.tasks}
     failed = []
     for entry in suite.entries:
         checks = checks_by_task.get(entry.scenario.task, {}).get(entry.scenario.id, ())
@@ -55,7 +55,7 @@ def named_scenarios(workspace: WorkspaceFolder, task: str, names: Sequence[str])
     for_data = []
     for scenario in load_library(workspace, [task]):
         if scenario.purpose == "data" and scenario.task == task:
-            identified = as_identified(scenario, tasks_of(workspace)[task].spec, measured_range)
+            identified = resolve_identified(scenario, tasks_of(workspace)[task].spec, measured_range)
             covered = tuple(incident_ids[name] for name in scenario.incidents if name in incident_ids)
             for_data.append(DatasetScenario(identified, covered))
     suite_entries = current_suite(workspace, [task], incidents).of_task(task)
@@ -88,7 +88,7 @@ def scenarios_with_fault(entries: Sequence[DatasetScenario], fault: str) -> list
         hint = suggest(fault, {*choices, ALL_FAULTS}) if choices else "They have no fault at all."
         raise InputError(f"--pairs: none of the scenarios has the fault '{fault}'. {hint}")
     if left_out:
-        note(f"With no such fault to take away, these are left out: {some(left_out)}.")
+        note(f"With no such fault to take away, these are left out: {short_list(left_out)}.")
     return with_fault
 
 

@@ -14,7 +14,7 @@ NAMES = ("min", "max", "mean", "std", "count")
 _QUANTILES = {"q01": 0.01, "q10": 0.10, "q50": 0.50, "q90": 0.90, "q99": 0.99}
 
 
-def of_episodes(values: NDArray[Any], lengths: Ints) -> Statistics:
+def episode_statistics(values: NDArray[Any], lengths: Ints) -> Statistics:
     """Return the statistics of each episode. `values` is (frames, channels), with one episode after another."""
     numbers = _make_finite(values)
     starts = np.cumsum(lengths) - lengths
@@ -33,7 +33,7 @@ def of_episodes(values: NDArray[Any], lengths: Ints) -> Statistics:
 def image_statistics(images: NDArray[Any], scale: float) -> Statistics:
     """Return the statistics of one episode's pixels times `scale`, by channel. `count` is in frames, not pixels."""
     frames = images.reshape(len(images), -1, images.shape[-1])
-    per_frame = [of_episodes(pixels * scale, np.array([len(pixels)])) for pixels in frames]
+    per_frame = [episode_statistics(pixels * scale, np.array([len(pixels)])) for pixels in frames]
     total = pooled(concatenate(per_frame))
     total["count"] = np.array([[float(len(frames))]])
     return total

@@ -9,16 +9,16 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 
 from simgate.datasets.experts import SCRIPTED
-from simgate.datasets.making import ExportedDataset
+from simgate.datasets.export import ExportedDataset
 from simgate.datasets.recipe import recipe_path
-from simgate.errors import SimgateError, describe
-from simgate.evidence.store import open_repo
+from simgate.errors import SimgateError, describe_error
+from simgate.evidence.store import open_dvc_repo
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 
-def keep_in_dvc(workspace: WorkspaceFolder, dataset: ExportedDataset) -> str:
+def commit_to_dvc(workspace: WorkspaceFolder, dataset: ExportedDataset) -> str:
     """Add the dataset's stage, commit its folder to DVC, and return DVC's hash of it.
 
     A nightly run must not find DVC locked, so this takes the run's lock and waits for one that is in progress.
@@ -29,12 +29,17 @@ def keep_in_dvc(workspace: WorkspaceFolder, dataset: ExportedDataset) -> str:
     name = dataset.card.name
     deps = sorted({os.path.relpath(path, folder) for path in _stage_inputs(workspace, dataset) if path.exists()})
     try:
-        with workspace.lock("run"), _restore_dvc_files_on_error(folder), open_repo(workspace) as repo, chdir(folder):
+        with (
+            workspace.lock("run"),
+            _restore_dvc_files_on_error(folder),
+            open_dvc_repo(workspace) as repo,
+            chdir(folder),
+        ):
             # Unless the output persists, DVC deletes it before running a stage that may then fail.
             repo.stage.add(name=name, cmd=f"simgate stage dataset {name}", deps=deps, outs_persist=[name], force=True)
             [stage] = repo.commit(f"dvc.yaml:{name}", force=True, relink=False)
     except (DvcException, OSError, sqlite3.Error) as error:
-        cause = describe(error.__cause__ or error).removesuffix(".")
+        cause = describe_error(error.__cause__ or error).removesuffix(".")
         raise SimgateError(
             f"{dataset.folder} is whole, and DVC could not keep it: {cause}. Fix that, and run this again."
         ) from error

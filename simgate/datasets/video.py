@@ -10,7 +10,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 
 RgbFrames = NDArray[np.uint8]
 """Colour images, as (frames, height, width, 3)."""
@@ -91,5 +91,5 @@ def decode(path: Path, from_s: float, frames: int, fps: float) -> RgbFrames:
                 if len(images) == frames:
                     return np.stack(images)
     except (av.FFmpegError, OSError, IndexError) as error:
-        raise InputError(f"{path} cannot be read: {describe(error)}") from error
+        raise InputError(f"{path} cannot be read: {describe_error(error)}") from error
     raise InputError(f"{path} has {len(images):,} frames from {from_s:g} s on, and its episode has {frames:,}.")

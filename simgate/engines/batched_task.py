@@ -12,13 +12,13 @@ from simgate.faults.plugins import load_catalogue
 from simgate.metrics.declared import PROGRESS, TIME_TO_SUCCESS, TRACKING_ERROR
 from simgate.tasks.batched import build_task
 from simgate.tasks.scene import BatchedTask, plain_setup
-from simgate.tasks.source import IN_ZOO, TaskSource
+from simgate.tasks.source import BUILTIN_KIND, TaskSource
 from simgate.tasks.zoo import zoo_task
 
 
-def load_batched(source: TaskSource, structure: Structure = ()) -> BatchedTask:
+def load_batched_task(source: TaskSource, structure: Structure = ()) -> BatchedTask:
     """Return the task with its plug-ins' faults, and with its scene built for the structure."""
-    original = zoo_task(source.name) if source.kind == IN_ZOO else _load_workspace_task(source)
+    original = zoo_task(source.name) if source.kind == BUILTIN_KIND else _load_workspace_task(source)
     task = copy.copy(original)
     task.spec = replace(task.spec, name=source.name, faults=load_catalogue(source.plugins))
     return build_task(task, structure)

@@ -37,11 +37,11 @@ class Engine:
     """Whether it can run a batched task."""
     packages: tuple[str, ...]
     """The packages whose versions can change an episode. A task that is not batched needs only the first."""
-    install: str
+    install_advice: str
     """The advice to a user who lacks one of those."""
-    tested: tuple[str, ...]
+    tested_versions: tuple[str, ...]
     """The prefixes of the first package's versions that simgate has been run with."""
-    batch: int
+    cpu_batch: int
     """The default number of slots on a CPU."""
     gpu_batch: int | None = None
     """The default number of slots on a GPU. It is None where the engine runs on the CPU alone."""
@@ -62,7 +62,9 @@ class Engine:
             with suppress(importlib.metadata.PackageNotFoundError):
                 versions[name] = importlib.metadata.version(name)
             if name in required and name not in versions:
-                raise InputError(f"The engine {self.name} needs the package {name} in {sys.executable}. {self.install}")
+                raise InputError(
+                    f"The engine {self.name} needs the package {name} in {sys.executable}. {self.install_advice}"
+                )
         return versions
 
     def probe(self, batched: bool) -> dict[str, Any]:
@@ -86,7 +88,7 @@ class Engine:
     def default_batch(self, device: str) -> int:
         """Return how many slots a worker runs on the device."""
         if device == "cpu" or self.gpu_batch is None:
-            return self.batch
+            return self.cpu_batch
         return self.gpu_batch
 
 
@@ -105,9 +107,9 @@ ENGINES = {
             opener="simgate.engines.mujoco.engine:MujocoBatchedEnv.open",
             runs_batched=True,
             packages=("mujoco",),
-            install="Install it there with pip.",
-            tested=("3.12.", "4.2."),
-            batch=256,
+            install_advice="Install it there with pip.",
+            tested_versions=("3.12.", "4.2."),
+            cpu_batch=256,
             variants=(TIMESTEP, SOLVER),
         ),
         Engine(
@@ -116,10 +118,11 @@ ENGINES = {
             opener="simgate.isaac_tasks.engine:IsaacBatchedEnv",
             runs_batched=True,
             packages=("isaaclab", "newton", "mujoco-warp", "warp-lang", "mujoco-usd-converter", "mujoco", "torch"),
-            install="Install simgate with its `isaac` extra on Python 3.12, or name your Isaac Lab's interpreter "
+            install_advice="Install simgate with its `isaac` extra on Python "
+            "3.12, or name your Isaac Lab's interpreter "
             "in rollout.python.",
-            tested=("3.0.0",),
-            batch=64,
+            tested_versions=("3.0.0",),
+            cpu_batch=64,
             gpu_batch=2048,
             variants=(TIMESTEP,),
         ),
@@ -129,9 +132,9 @@ ENGINES = {
             opener="simgate.engines.gymnasium.engine:GymnasiumBatchedEnv",
             runs_batched=False,
             packages=("gymnasium",),
-            install="Install it there with pip.",
-            tested=("1.4.",),
-            batch=16,
+            install_advice="Install it there with pip.",
+            tested_versions=("1.4.",),
+            cpu_batch=16,
         ),
     )
 }
@@ -144,7 +147,7 @@ def find_engine(name: str) -> Engine:
     return ENGINES[name]
 
 
-def open_envs(source: TaskSource, engine: str, size: int, structure: Structure = ()) -> BatchedEnv:
+def open_env(source: TaskSource, engine: str, size: int, structure: Structure = ()) -> BatchedEnv:
     """Open a task as a batch of up to `size` slots.
 
     `engine` counts only for a batched task. Any other task is written for one engine, and runs on that.

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from simgate.system.hashing import hash_file, outline_of
+from simgate.system.hashing import hash_code, hash_file
 from simgate.tasks.source import TaskSource
 
 _IGNORED_MODULES = ("simgate", "__main__", "__mp_main__", "_remote_module_non_scriptable")
@@ -91,5 +91,5 @@ def _outlines(source: TaskSource, user_files: Mapping[Path, str]) -> dict[str, s
         if resolved.is_relative_to(folder) and (folder / "task.yaml").is_file():
             continue
         name = resolved.relative_to(root).as_posix() if resolved.is_relative_to(root) else f"outside/{label}"
-        outlines[name] = outline_of(path)
+        outlines[name] = hash_code(path)
     return outlines

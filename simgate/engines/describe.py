@@ -8,12 +8,12 @@ from typing import IO, Any
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.engines.catalogue import open_envs
+from simgate.engines.catalogue import open_env
 from simgate.engines.dependencies import find_dependencies
-from simgate.engines.task_code import blame
+from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Draw
-from simgate.tasks.batched import contents_of
+from simgate.tasks.batched import scene_contents_by_faults
 from simgate.tasks.batched_env import BatchedEnv, Tick
 from simgate.tasks.source import TaskDescription, TaskSource
 from simgate.tasks.spec import FAILURE_MEASURES, TaskSpec
@@ -29,7 +29,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
         answer = describe_task(source).encode()
     except Exception as error:
         traceback.print_exc()
-        answer = {"error": blame(error)}
+        answer = {"error": describe_user_error(error)}
     answers.write(json.dumps(answer) + "\n")
 
 
@@ -38,7 +38,7 @@ def describe_task(source: TaskSource) -> TaskDescription:
 
     Two seeds run twice, the second time in each other's slots, which shows whether an episode depends on its slot.
     """
-    env: Any = open_envs(source, "mujoco", _SLOTS)
+    env: Any = open_env(source, "mujoco", _SLOTS)
     try:
         first = _idle_observations(env, seeds=(1, 2))
         swapped = _idle_observations(env, seeds=(2, 1))[::-1]
@@ -53,7 +53,7 @@ def describe_task(source: TaskSource) -> TaskDescription:
         description = TaskDescription(env.spec, exact, notes, stamps=dependencies.hashes, rules=dependencies.outlines)
         if source.is_batched:
             task = env.stepper.task
-            return replace(description, causes=task.causes, contents=contents_of(task))
+            return replace(description, causes=task.causes, contents=scene_contents_by_faults(task))
         return description
     finally:
         env.close()

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats
-from simgate.engines.task_code import blame
+from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError
 from simgate.faults.base import Draw, FaultDraw
 from simgate.faults.catalogue import structure_of
@@ -44,7 +44,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
         answer = {}
     except Exception as error:
         traceback.print_exc()
-        answer = {"error": blame(error)}
+        answer = {"error": describe_user_error(error)}
     answers.write(json.dumps(answer) + "\n")
 
 
@@ -58,7 +58,7 @@ def _from_states(source: TaskSource, draw: Draw, states: Floats, size: Size) -> 
     structure = structure_of(draw, False, structural_faults)
     stepper = MujocoBatchedEnv.open(source, 1, structure).stepper
     stepper.start(0, draw)
-    model = stepper.worlds[0].model
+    model = stepper.simulations[0].model
     # Shadows, smoothing and reflections are slow on a CPU.
     model.vis.quality.shadowsize = 0
     model.vis.quality.offsamples = 0

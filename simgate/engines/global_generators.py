@@ -19,7 +19,7 @@ def seed_globals(seed: int) -> None:
         sys.modules["torch"].default_generator.manual_seed(seed)
 
 
-def stir_globals() -> None:
+def scramble_globals() -> None:
     """Seed the global generators unpredictably, which exposes any code that draws from them."""
     seed_globals(random.SystemRandom().getrandbits(32))
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.engines.layout import Raw, SignalLayout
+from simgate.engines.layout import RawObservations, SignalLayout
 from simgate.errors import InputError
 from simgate.tasks.batched_env import Measurements
 
@@ -14,7 +14,9 @@ from simgate.tasks.batched_env import Measurements
 class LatestReadings:
     """The latest observations, measurements and metrics of each slot."""
 
-    def __init__(self, layout: SignalLayout, sample: Raw, size: int, uses_images: bool, metrics: Iterable[str]) -> None:
+    def __init__(
+        self, layout: SignalLayout, sample: RawObservations, size: int, uses_images: bool, metrics: Iterable[str]
+    ) -> None:
         self._vector_sizes = layout.vector_sizes
         self._columns = layout.columns
         self._vectors = np.zeros((size, sum(self._vector_sizes.values())))

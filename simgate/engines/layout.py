@@ -14,7 +14,7 @@ from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import ACTION, Actions, FailureMode, TaskSpec
 
 MAX_TICKS = 1_000_000
-Raw = Mapping[str, NDArray[Any]]
+RawObservations = Mapping[str, NDArray[Any]]
 """Observations by the environment's own names, each (slots, ...)."""
 
 
@@ -24,7 +24,7 @@ class SignalLayout:
     Usually each vector is one term. An environment with one flat vector may have it cut into terms by its task.yaml.
     """
 
-    def __init__(self, source: TaskSource, sample: Raw) -> None:
+    def __init__(self, source: TaskSource, sample: RawObservations) -> None:
         self._source = source
         self.vector_sizes = {name: values[0].size for name, values in sample.items() if not _is_image(values)}
         """The size of each observation that is not an image, by the environment's own name for it."""
@@ -43,7 +43,7 @@ class SignalLayout:
             self.columns[name] = slice(start, start + width)
             start += width
 
-    def split(self, raw: Raw, images: bool) -> Observations:
+    def split(self, raw: RawObservations, images: bool) -> Observations:
         """Return the environment's observations as named terms. Its views are among them only with `images`."""
         vectors = [raw[name].reshape(len(raw[name]), -1) for name in self.vector_sizes]
         side_by_side = np.hstack(vectors, dtype=np.float64) if vectors else np.zeros((0, 0))
@@ -53,7 +53,9 @@ class SignalLayout:
                 observations[name] = _rename_action(raw)[name]
         return observations
 
-    def spec(self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any) -> TaskSpec:
+    def make_spec(
+        self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any
+    ) -> TaskSpec:
         """Return the task's spec. `more` has its further fields, and must include `metrics`.
 
         `limit_s` is the environment's own time limit, and `echo` its observation of the last action. What task.yaml
@@ -83,7 +85,7 @@ class SignalLayout:
             echo=echo,
             views=self.views,
             colour_views=self._colour_views,
-            parameters=parameters_of(self._source),
+            parameters=declared_parameters(self._source),
             failure_modes={mode: FailureMode(**keys) for mode, keys in binding.get("failure_modes", {}).items()},
             expert=binding.get("expert") or "",
             **more,
@@ -109,14 +111,16 @@ def _is_rgb(images: NDArray[Any]) -> bool:
     return images.shape[3:] == (3,) and images.dtype == np.uint8
 
 
-def _rename_action(raw: Raw) -> Raw:
+def _rename_action(raw: RawObservations) -> RawObservations:
     """Rename an observation that is called `action`. In logs and traces, that name is for what the policy sent."""
     if ACTION not in raw:
         return raw
     return {f"seen_{name}" if name == ACTION else name: values for name, values in raw.items()}
 
 
-def _widths_of_terms(env_widths: dict[str, int], declared: Mapping[str, Any], offered: Raw) -> dict[str, int]:
+def _widths_of_terms(
+    env_widths: dict[str, int], declared: Mapping[str, Any], offered: RawObservations
+) -> dict[str, int]:
     """Check the terms that task.yaml declares against the environment's vectors, and return each term's width."""
     has_one_vector = len(env_widths) == 1
     has_new_names = bool(declared.keys() - env_widths.keys())
@@ -136,7 +140,7 @@ def _widths_of_terms(env_widths: dict[str, int], declared: Mapping[str, Any], of
     return widths
 
 
-def parameters_of(source: TaskSource) -> dict[str, Parameter]:
+def declared_parameters(source: TaskSource) -> dict[str, Parameter]:
     """Return the parameters that task.yaml declares, by name."""
     parameters = {}
     for name, keys in source.binding.get("parameters", {}).items():
@@ -145,7 +149,7 @@ def parameters_of(source: TaskSource) -> dict[str, Parameter]:
     return parameters
 
 
-def actions_of(source: TaskSource, size: int, discrete: bool = False, **from_env: Any) -> Actions:
+def declared_actions(source: TaskSource, size: int, discrete: bool = False, **from_env: Any) -> Actions:
     """Return the description of a task's actions, from its task.yaml and from its environment.
 
     `from_env` is what the environment says of `low`, `high`, `mode` and `scale`. The file may replace the bounds, but

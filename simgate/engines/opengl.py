@@ -22,7 +22,7 @@ class NoOpenGL(InputError):
         super().__init__(f"MuJoCo needs OpenGL to draw the camera, and {cause}. {ADVICE}")
 
 
-def asked_backend() -> str:
+def requested_backend() -> str:
     """Return the back end that MUJOCO_GL names.
 
     The default is OSMesa, which needs no display and draws the same pixels on any machine.
@@ -30,9 +30,9 @@ def asked_backend() -> str:
     return os.environ.get("MUJOCO_GL", "").strip().lower() or "osmesa"
 
 
-def backend() -> str:
+def checked_backend() -> str:
     """Return the requested back end, after checking that it is supported and installed."""
-    name = asked_backend()
+    name = requested_backend()
     if name not in _LIBRARIES:
         raise NoOpenGL(f"MUJOCO_GL is '{name}', where it takes osmesa or egl")
     if not _installed(_LIBRARIES[name]):
@@ -54,7 +54,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
 
         model = mujoco.MjModel.from_xml_string("<mujoco><worldbody><camera/></worldbody></mujoco>")
         Viewer(model, width=8, height=8).close()
-        answer = {"drew": f"MuJoCo draws with {backend()}."}
+        answer = {"drew": f"MuJoCo draws with {checked_backend()}."}
     except (InputError, ImportError) as error:
         answer = {"error": f"{error} Only cameras and videos need it."}
     answers.write(json.dumps(answer) + "\n")

@@ -8,7 +8,7 @@ from simgate.faults import variants
 from simgate.faults.base import Draw
 
 
-class Extremes(dict[int, tuple[float, float]]):
+class ProbeExtremes(dict[int, tuple[float, float]]):
     """By slot: the deepest overlap of two objects so far in m, and the top speed of any in m/s.
 
     This is `Tick.extremes`. Only the slots of plain probes are watched, since watching costs time.
@@ -21,7 +21,7 @@ class Extremes(dict[int, tuple[float, float]]):
             if draw.variant == variants.PLAIN:
                 self[slot] = (0.0, 0.0)
 
-    def note(self, slot: int, depth_m: float, speed_m_s: float) -> None:
+    def record(self, slot: int, depth_m: float, speed_m_s: float) -> None:
         """Record a depth and a speed where they exceed the slot's extremes."""
         deepest_m, fastest_m_s = self[slot]
         self[slot] = (max(deepest_m, float(depth_m)), max(fastest_m_s, float(speed_m_s)))
@@ -34,7 +34,7 @@ class Extremes(dict[int, tuple[float, float]]):
         velocities = data.subtree_linvel
         top_speed_m_s = math.sqrt(max((velocities * velocities).sum(axis=1).tolist()))
         depth_m = -min([0.0, *data.contact.dist.tolist()])
-        self.note(slot, depth_m, top_speed_m_s)
+        self.record(slot, depth_m, top_speed_m_s)
 
 
 def vary_mujoco(model: Any, variant: str | None) -> int:
@@ -43,10 +43,10 @@ def vary_mujoco(model: Any, variant: str | None) -> int:
         model.opt.timestep /= 2
         return 2
     if variant == variants.SOLVER:
-        model.opt.impratio *= variants.IMPRATIO
-        model.opt.tolerance *= variants.TOLERANCE
+        model.opt.impratio *= variants.IMPRATIO_FACTOR
+        model.opt.tolerance *= variants.TOLERANCE_FACTOR
         model.opt.iterations *= 2
         for springs in (model.geom_solref, model.pair_solref):
             has_time_constant = springs[:, 0] > 0  # A negative value is a stiffness.
-            springs[has_time_constant, 0] *= variants.CONTACT_TIME
+            springs[has_time_constant, 0] *= variants.CONTACT_TIME_FACTOR
     return 1

@@ -106,7 +106,7 @@ class OutcomeRules:
                 self._resolve_signal(f"metrics.{name}", signals[name], limits={"within"})
         return signals
 
-    def refuse_metrics_of_a_model(self) -> None:
+    def refuse_mujoco_metrics(self) -> None:
         """Refuse the metrics that need a MuJoCo model. Call this for an environment whose model cannot be reached."""
         for name, metric in self.metrics.items():
             if metric.ready_made not in ("", TRACKING_ERROR):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from simgate.arrays import Ints
-from simgate.engines.task_code import blame
+from simgate.engines.task_code import describe_user_error
 
 
 class SlotErrors(dict[int, str]):
@@ -29,4 +29,4 @@ class SlotErrors(dict[int, str]):
             try:
                 call(slot, *slot_arguments)
             except Exception as error:
-                self[slot] = f"the task failed: {blame(error)}"
+                self[slot] = f"the task failed: {describe_user_error(error)}"

@@ -7,7 +7,7 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.tasks.source import TaskSource
 
 
@@ -22,7 +22,9 @@ def import_modules(source: TaskSource) -> None:
         try:
             importlib.import_module(name)
         except Exception as error:
-            raise InputError(f"import: {name} does not import in {sys.executable}: {blame(error)}") from error
+            raise InputError(
+                f"import: {name} does not import in {sys.executable}: {describe_user_error(error)}"
+            ) from error
 
 
 def load_entry(source: TaskSource, entry: str) -> Any:
@@ -43,13 +45,13 @@ def load_entry(source: TaskSource, entry: str) -> Any:
     return getattr(module, name)
 
 
-def blame(error: Exception) -> str:
+def describe_user_error(error: Exception) -> str:
     """Describe an error, with the last line of the user's code that it came through. simgate's errors need no line."""
     user_frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_user_file(frame.filename)]
     if isinstance(error, SimgateError) or not user_frames:
-        return describe(error)
+        return describe_error(error)
     last = user_frames[-1]
-    return f"{describe(error)} ({Path(last.filename).name}, line {last.lineno})"
+    return f"{describe_error(error)} ({Path(last.filename).name}, line {last.lineno})"
 
 
 def _is_user_file(filename: str) -> bool:

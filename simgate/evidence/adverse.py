@@ -7,12 +7,12 @@ from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.input_files import InputFiles
 from simgate.gate.adverse import AdverseRecord, AdverseResult, FailedTrials, OtherHold, StrayScenario, adverse_checks
 from simgate.gate.checks import plugins as plugin_checks
-from simgate.gate.checks.adverse import result_id
+from simgate.gate.checks.adverse import result_waiver_id
 from simgate.gate.checks.check import Check
 from simgate.gate.circumstances import TRIAL_KINDS, Circumstances
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
-from simgate.gate.upgrades import GATE
+from simgate.gate.upgrades import GATE_PART
 from simgate.gate.waivers import waiver_id
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
@@ -47,14 +47,14 @@ def gather_adverse(
         of_twin = decision.candidate.sha256 != candidate.sha256
         # The first release let a copy of a checkpoint start afresh. Of a twin's decision by that release, only the
         # holds count.
-        only_holds_count = of_twin and circumstances.standard.behaviour[GATE] == 1
+        only_holds_count = of_twin and circumstances.criteria.behaviour[GATE_PART] == 1
         for result in _adverse_results(decision, circumstances, candidate.tasks, of_twin):
             if only_holds_count and result.check.status != "hold":
                 continue
-            key = result_id(result) + result.criterion.model_dump_json()
+            key = result_waiver_id(result) + result.criterion.model_dump_json()
             results.setdefault(key, result)
 
-        trials = _failed_trials(decision, circumstances.standard)
+        trials = _failed_trials(decision, circumstances.criteria)
         if trials and set(decision.candidate.tasks) <= set(candidate.tasks):
             failures.setdefault(repr(trials), FailedTrials(decision=decision.id, trials=trials))
 
@@ -84,7 +84,7 @@ def find_twins(
     for decision in past.decisions:
         sha256 = decision.candidate.sha256
         if sha256 != candidate.sha256 and sha256 not in others:
-            past_input_files = InputFiles.read(past.files(decision.id).sources)
+            past_input_files = InputFiles.read(past.files(decision.id).input_files)
             others[sha256] = past_input_files.content_of(decision.candidate)
 
     code_files = [path for path in files_in(workspace.root / candidate.folder) if path.suffix in _CODE_SUFFIXES]
@@ -97,7 +97,7 @@ def find_twins(
 def _read_circumstances(past: PastDecisions, decision: Decision) -> Circumstances:
     files = past.files(decision.id)
     suite = Suite.read(files.suite)
-    criteria = AcceptanceCriteria.read(files.standard)
+    criteria = AcceptanceCriteria.read(files.criteria)
     return Circumstances(suite, criteria, decision.baselines, decision.runtimes)
 
 
@@ -170,9 +170,9 @@ def _as_other_hold(past: PastDecisions, decision: Decision, tasks: Sequence[str]
     return OtherHold(
         decision=decision.id,
         checkpoint=decision.candidate.name,
-        standard=circumstances.standard.model_copy(update=only_these_scenarios),
+        standard=circumstances.criteria.model_copy(update=only_these_scenarios),
         on_trials=on_trials,
-        waivers=tuple(result_id(result) for result in holding),
+        waivers=tuple(result_waiver_id(result) for result in holding),
     )
 
 

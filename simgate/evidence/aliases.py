@@ -42,11 +42,11 @@ class Aliases:
         approvals = self.approvals.get(task)
         return approvals[-1] if approvals else None
 
-    def of(self, task: str) -> dict[str, DecisionEvent | ApprovalEvent | None]:
+    def for_task(self, task: str) -> dict[str, DecisionEvent | ApprovalEvent | None]:
         """Return the event behind each of a task's aliases, or None for an alias that is not set."""
         return {CLEARED: self.cleared.get(task), PRODUCTION: self.production(task)}
 
-    def stands(self, decision: str) -> ApprovalEvent | None:
+    def approval_of(self, decision: str) -> ApprovalEvent | None:
         """Return the approval of the decision with this id, if one is still in force."""
         for approvals in self.approvals.values():
             for approval in approvals:
@@ -110,7 +110,7 @@ class Aliases:
         return any(approval is held for held in self._held_approvals)
 
 
-def told(event: ApprovalEvent | RevocationEvent) -> str:
+def describe_approval(event: ApprovalEvent | RevocationEvent) -> str:
     """Describe an approval or a revocation in a sentence.
 
     The sentence is stored in an MLflow tag that `simgate audit verify` compares, so keep its wording.

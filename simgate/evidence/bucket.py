@@ -9,9 +9,9 @@ from typing import Any
 
 from botocore.exceptions import BotoCoreError, ClientError
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.evidence.statements import Event, SignedRecord
-from simgate.fleet.sources.s3 import code_of, connect
+from simgate.fleet.sources.s3 import connect, s3_error_code
 from simgate.workspace.settings import LedgerSettings
 
 _DOWNLOAD_THREADS = 8
@@ -30,7 +30,7 @@ class LedgerBucket:
         prefix = prefix.strip("/")
         self._prefix = f"{prefix}/" if prefix else ""
 
-    def listing(self) -> dict[str, list[str | None]]:
+    def list_versions(self) -> dict[str, list[str | None]]:
         """Return the version ids of each record, by its name. An object without versions has the id None.
 
         All versions are listed, because a delete marker can hide even a locked object.
@@ -65,7 +65,7 @@ class LedgerBucket:
                     **lock_options,
                 )
             except ClientError as error:
-                if code_of(error) != "PreconditionFailed":
+                if s3_error_code(error) != "PreconditionFailed":
                     raise
                 if self.read([(record.name, None)]) != [record.data]:
                     raise SimgateError(f"{self.address} already has {record.name}, with other content.") from error
@@ -77,7 +77,7 @@ class LedgerBucket:
             try:
                 return list(self._client.get_paginator("list_object_versions").paginate(**query))
             except ClientError as error:
-                if code_of(error) not in _CANNOT_LIST_VERSIONS:
+                if s3_error_code(error) not in _CANNOT_LIST_VERSIONS:
                     raise
                 return list(self._client.get_paginator("list_objects_v2").paginate(**query))
 
@@ -100,4 +100,4 @@ class LedgerBucket:
         try:
             yield
         except (BotoCoreError, ClientError) as error:
-            raise SimgateError(f"The ledger's bucket {self.address} failed: {describe(error)}") from error
+            raise SimgateError(f"The ledger's bucket {self.address} failed: {describe_error(error)}") from error

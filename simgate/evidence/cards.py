@@ -13,12 +13,12 @@ import polars as pl
 
 from simgate.errors import SimgateError
 from simgate.evidence.decisions import PastDecisions
-from simgate.gate.checks.leaks import MARKS, TrainedOn, TrainingRecord
+from simgate.gate.checks.leaks import FINGERPRINTS, TrainedOn, TrainingRecord
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.system.hashing import hash_value
 from simgate.system.terminal import note
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import Record, RecordPart, write_atomic
 
@@ -104,14 +104,14 @@ class DatasetCard(Record):
     """The first few of those files."""
 
     @property
-    def used(self) -> tuple[ScenarioShare, ...]:
+    def contributing_scenarios(self) -> tuple[ScenarioShare, ...]:
         """The scenarios that contributed at least one episode."""
         return tuple(scenario for scenario in self.scenarios if scenario.counts.episodes)
 
     @property
     def incidents(self) -> tuple[str, ...]:
         """The ids of the incidents that those scenarios cover."""
-        return tuple(sorted({incident for scenario in self.used for incident in scenario.incidents}))
+        return tuple(sorted({incident for scenario in self.contributing_scenarios for incident in scenario.incidents}))
 
     @property
     def doubts(self) -> tuple[str, ...]:
@@ -123,7 +123,7 @@ class DatasetCard(Record):
             )
         if self.unread:
             files = count(self.unread, "file")
-            examples = some(list(self.first_unread))
+            examples = short_list(list(self.first_unread))
             doubts.append(f"simgate found no seed or trial in {files} ({examples})")
         return tuple(doubts)
 
@@ -140,16 +140,16 @@ def card_id(path: Path) -> str:
     return f"{name}@{version}"
 
 
-def hash_marks(fingerprints: pl.Series) -> str:
+def hash_fingerprints(fingerprints: pl.Series) -> str:
     """Hash a set of fingerprints. Their order and any repeats make no difference."""
     return hash_value(fingerprints.unique().sort().str.join("\n").item())
 
 
-def file_card(workspace: WorkspaceFolder, path: Path, fingerprints: pl.Series) -> str:
+def save_card(workspace: WorkspaceFolder, path: Path, fingerprints: pl.Series) -> str:
     """Save the card at `path` and its fingerprints among the workspace's cards. Return its id."""
     dataset_id = card_id(path)
     table = pl.DataFrame({"mark": fingerprints.unique().sort()}).with_columns(dataset=pl.lit(dataset_id))
-    MARKS.write(table, workspace.cards / f"{dataset_id}.parquet")
+    FINGERPRINTS.write(table, workspace.cards / f"{dataset_id}.parquet")
     write_atomic(workspace.cards / f"{dataset_id}.json", path.read_bytes())
     return dataset_id
 
@@ -187,7 +187,7 @@ def read_cards(workspace: WorkspaceFolder) -> dict[str, DatasetCard]:
     return cards
 
 
-def datasets_of(workspace: WorkspaceFolder, checkpoints: Iterable[Checkpoint]) -> Iterator[str]:
+def training_datasets_of(workspace: WorkspaceFolder, checkpoints: Iterable[Checkpoint]) -> Iterator[str]:
     """Iterate over the ids of the datasets that the checkpoints were trained on. A name with no card stays a name."""
     names = {name for checkpoint in checkpoints for name in checkpoint.trained_on}
     dataset_ids: set[str] = set()
@@ -205,7 +205,7 @@ def read_training(
     """
     datasets = []
     problems = {}
-    tables = [MARKS.of()]
+    tables = [FINGERPRINTS.of()]
     for dataset_id in _training_dataset_ids(workspace, lineups, past):
         try:
             card = read_card(workspace, dataset_id)
@@ -213,7 +213,7 @@ def read_training(
         except SimgateError as error:
             problems[dataset_id] = str(error).replace(f"{workspace.root}/", "")
             continue
-        scenario_ids = tuple(scenario.id for scenario in card.used)
+        scenario_ids = tuple(scenario.id for scenario in card.contributing_scenarios)
         datasets.append(TrainedOn(id=dataset_id, doubts=card.doubts, incidents=card.incidents, scenarios=scenario_ids))
         tables.append(fingerprints.with_columns(dataset=pl.lit(dataset_id)))
     return TrainingRecord(datasets=tuple(datasets), problems=problems), pl.concat(tables)
@@ -229,7 +229,7 @@ def _training_dataset_ids(workspace: WorkspaceFolder, lineups: Lineups, past: Pa
             dataset_ids.update(dataset.id for dataset in training.datasets)
 
     copies = [checkpoint for checkpoint in lineups.checkpoints if _has_same_content(candidate, checkpoint)]
-    dataset_ids.update(datasets_of(workspace, copies))
+    dataset_ids.update(training_datasets_of(workspace, copies))
     return sorted(dataset_ids)
 
 
@@ -242,7 +242,7 @@ def _has_same_content(candidate: Checkpoint, other: Checkpoint) -> bool:
 
 def _read_fingerprints(workspace: WorkspaceFolder, dataset_id: str, card: DatasetCard) -> pl.DataFrame:
     path = workspace.cards / f"{dataset_id}.parquet"
-    fingerprints = MARKS.read(path)
-    if hash_marks(fingerprints["mark"]) != card.marks_sha256:
+    fingerprints = FINGERPRINTS.read(path)
+    if hash_fingerprints(fingerprints["mark"]) != card.marks_sha256:
         raise SimgateError(f"{workspace.label(path)} has been altered. Restore it from git.")
     return fingerprints

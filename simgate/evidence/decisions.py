@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from simgate.evidence.batches import check_batches
-from simgate.evidence.ledger import Ledger, open_ledger, witnessed
+from simgate.evidence.ledger import Ledger, open_ledger, witnessed_records
 from simgate.evidence.ledger_problems import make_problem
 from simgate.evidence.statements import DecisionEvent
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity, LedgerProblem
-from simgate.system.hashing import hash_if_there
+from simgate.system.hashing import hash_if_exists
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 _READ_BY_LATER_DECISIONS = ("decision.json", "standard.json", "training.json", "suite.json", "sources.json")
 """The files of a decision's folder that the gate reads again, and so checks at every run."""
 
 
-def altered(event: DecisionEvent, name: str, actual_sha256: str | None) -> Iterator[LedgerProblem]:
+def check_file_hash(event: DecisionEvent, name: str, actual_sha256: str | None) -> Iterator[LedgerProblem]:
     """Yield a problem if a file of a decision's folder lacks its recorded hash. Pass None for a missing file."""
     path = f"decisions/{event.decision}/{name}"
     if actual_sha256 is None:
@@ -34,7 +34,7 @@ def check_folder(workspace: WorkspaceFolder, event: DecisionEvent, names: Iterab
         yield _folder_removed(event)
         return
     for name in names:
-        yield from altered(event, name, hash_if_there(folder / name))
+        yield from check_file_hash(event, name, hash_if_exists(folder / name))
 
 
 def _folder_removed(event: DecisionEvent) -> LedgerProblem:
@@ -53,7 +53,7 @@ def _folder_removed(event: DecisionEvent) -> LedgerProblem:
     )
 
 
-def unrecorded(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[LedgerProblem]:
+def check_unrecorded_folders(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[LedgerProblem]:
     """Yield a problem for each folder in decisions/ that has no record in the ledger."""
     recorded = ledger.decisions
     folder_names = sorted(path.name for path in workspace.decisions.glob("[!.]*/"))
@@ -88,12 +88,12 @@ class PastDecisions:
         """Return the paths in the folder of the decision with this id."""
         return ResultPaths(self._workspace.decisions / decision)
 
-    def soundness(self) -> LedgerIntegrity:
+    def check_integrity(self) -> LedgerIntegrity:
         """Check the ledger, the decisions' folders and the ingested files that the decisions used."""
-        problems = list(self.ledger.problems(witnessed(self._workspace)))
+        problems = list(self.ledger.problems(witnessed_records(self._workspace)))
         for folder_problems in self._folder_problems.values():
             problems += folder_problems
-        problems += unrecorded(self._workspace, self.ledger)
+        problems += check_unrecorded_folders(self._workspace, self.ledger)
         events = [record.event for record in self.ledger.of_kind(DecisionEvent)]
         problems += check_batches(self._workspace, events)
         return LedgerIntegrity(problems=tuple(problems))
@@ -102,7 +102,7 @@ class PastDecisions:
         """Return the summary of each decision that the gate reads."""
         return History(decisions=tuple(decision.as_earlier() for decision in self.decisions))
 
-    def shipped(self, tasks: Iterable[str]) -> ShippedCriteria:
+    def shipped_criteria(self, tasks: Iterable[str]) -> ShippedCriteria:
         """Return the acceptance criteria under which each task last shipped.
 
         A demonstration must not lower the criteria that a real decision set. So where the last `ship` is a
@@ -117,9 +117,9 @@ class PastDecisions:
                 decision_ids.append(real_ships[-1].id)
             if task_ships:
                 decision_ids.append(task_ships[-1].id)
-        paths = [self.files(decision_id).standard for decision_id in dict.fromkeys(decision_ids)]
+        paths = [self.files(decision_id).criteria for decision_id in dict.fromkeys(decision_ids)]
         return ShippedCriteria(standards=tuple(AcceptanceCriteria.read(path) for path in paths))
 
-    def earned(self) -> tuple[str, ...]:
+    def promoted_conditions(self) -> tuple[str, ...]:
         """Return the hash of the conditions of each scenario that a decision has promoted."""
         return tuple(sorted({conditions for decision in self.decisions for conditions in decision.earned}))

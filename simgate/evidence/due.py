@@ -9,7 +9,7 @@ from simgate.evidence.aliases import Aliases
 from simgate.evidence.audit.changes import changes_since
 from simgate.evidence.ledger import Ledger, open_ledger
 from simgate.evidence.statements import DecisionEvent
-from simgate.evidence.store import EvidenceStore, open_vault
+from simgate.evidence.store import EvidenceStore, open_evidence_store
 from simgate.gate.checks.check import Check
 from simgate.gate.decision import Decision
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
@@ -21,7 +21,7 @@ class DueCheckpoint:
     """A checkpoint to gate tonight."""
 
     name: str
-    why: str
+    reason: str
     """A sentence that says why it is due."""
     in_production: bool
     last_decision: DecisionEvent | None
@@ -41,7 +41,7 @@ def due_tonight(workspace: WorkspaceFolder, today: date) -> list[DueCheckpoint]:
 
     ledger = open_ledger(workspace)
     due: dict[str, DueCheckpoint] = {}
-    with open_vault(workspace, ledger) as store:
+    with open_evidence_store(workspace, ledger) as store:
         last_decisions = {record.event.sha256: record.event for record in ledger.of_kind(DecisionEvent)}
         first_gated_order = {sha256: position for position, sha256 in enumerate(last_decisions)}
         production = _hashes_in_production(workspace, ledger, checkpoints)
@@ -65,7 +65,7 @@ def due_tonight(workspace: WorkspaceFolder, today: date) -> list[DueCheckpoint]:
 
 def _hashes_in_production(workspace: WorkspaceFolder, ledger: Ledger, checkpoints: Sequence[Checkpoint]) -> set[str]:
     """Return the approved checkpoints' hashes or, until the first approval, those of params.yaml's baselines."""
-    aliases = Aliases(ledger.believed())
+    aliases = Aliases(ledger.trusted_records())
     if not aliases.approvals:
         return {checkpoint.sha256 for checkpoint in checkpoints if checkpoint.name in workspace.settings.baseline}
     approvals = [aliases.production(task) for task in aliases.approvals]

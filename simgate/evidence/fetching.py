@@ -8,12 +8,12 @@ from pathlib import Path, PurePosixPath
 from simgate.errors import InputError, SimgateError
 from simgate.evidence.tracking import MlflowTracking
 from simgate.fleet.sources.base import StillWriting
-from simgate.policies.content import weights_beside
+from simgate.policies.content import external_weight_files
 from simgate.workspace.folder import WorkspaceFolder
 
 
 @contextmanager
-def fetched(address: str, workspace: WorkspaceFolder) -> Iterator[Path]:
+def fetch_checkpoint(address: str, workspace: WorkspaceFolder) -> Iterator[Path]:
     """Yield the local file or folder for a path, an `s3://` address or an MLflow `models:/` address.
 
     A download is deleted when the block ends.
@@ -43,7 +43,7 @@ def _fetch_from_s3(address: str, scratch: Path) -> Path:
     path = scratch / (location.name.strip(".") or "checkpoint")
     _download_objects(address, path)
     parent_address = address.rpartition("/")[0]
-    for weights in weights_beside(path):
+    for weights in external_weight_files(path):
         _download_objects(f"{parent_address}/{weights}", path.parent / weights)
     return path
 
@@ -53,7 +53,7 @@ def _download_objects(address: str, target: Path) -> None:
     from simgate.fleet.sources.s3 import S3Source
 
     bucket = S3Source(address)
-    items = bucket.items()
+    items = bucket.list_files()
     if not items:
         raise InputError(f"There is no object at or below {address}.")
     items_below = [item for item in items if item.name != address]

@@ -6,26 +6,26 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from simgate.errors import SimgateError
-from simgate.evidence import runs
-from simgate.evidence.aliases import PRODUCTION, Aliases, told
+from simgate.evidence import mlflow_runs as runs
+from simgate.evidence.aliases import PRODUCTION, Aliases, describe_approval
 from simgate.evidence.cards import read_card
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.input_files import InputFiles
 from simgate.evidence.ledger import Ledger, describe_record
+from simgate.evidence.mlflow_runs import CheckpointEvent
 from simgate.evidence.model_versions import ModelVersions, logged_model_id
-from simgate.evidence.runs import OnCheckpoint
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, SignedRecord
 from simgate.evidence.store import EvidenceStore, LostEvidence
-from simgate.evidence.tracking import RECORD, SHA256, MlflowTracking
+from simgate.evidence.tracking import RECORD_TAG, SHA256_TAG, MlflowTracking
 from simgate.gate.checks.leaks import TrainingRecord
 from simgate.gate.decision import Decision
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.scenarios.suite import Suite
-from simgate.system.text import markdown, some
+from simgate.system.text import escape_markdown, short_list
 from simgate.workspace import documents
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
-from simgate.workspace.storage import inside
+from simgate.workspace.storage import safe_restore_path
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -41,17 +41,17 @@ _SENTENCE_IN_VERSION_TAG = 1000
 _SENTENCE_IN_VERSION_DESCRIPTION = 200
 
 
-def indexed_records(ledger: Ledger) -> list[SignedRecord[OnCheckpoint]]:
+def indexed_records(ledger: Ledger) -> list[SignedRecord[CheckpointEvent]]:
     """Return the records that belong in MLflow: the trusted decisions, approvals and revocations, the oldest first."""
-    records = [record for record in ledger.believed() if isinstance(record.event, OnCheckpoint)]
-    return cast(list[SignedRecord[OnCheckpoint]], records)
+    records = [record for record in ledger.trusted_records() if isinstance(record.event, CheckpointEvent)]
+    return cast(list[SignedRecord[CheckpointEvent]], records)
 
 
 @dataclass(frozen=True)
 class _PendingRecord:
     """A record that has no finished run in MLflow."""
 
-    record: SignedRecord[OnCheckpoint]
+    record: SignedRecord[CheckpointEvent]
     unfinished_run: Any
     """The run that an interrupted attempt left behind, or None."""
 
@@ -103,20 +103,20 @@ class MlflowIndex:
             except LostEvidence as error:
                 self.warnings.append(f"{describe_record(item.record.name)} is left out of MLflow. {error}")
 
-    def _find_newest_pending(self, records: list[SignedRecord[OnCheckpoint]]) -> list[_PendingRecord]:
+    def _find_newest_pending(self, records: list[SignedRecord[CheckpointEvent]]) -> list[_PendingRecord]:
         """Return the records after the newest one that has a finished run, the oldest first."""
         pending: list[_PendingRecord] = []
         for record in reversed(records[-_MAX_RECORDS_PER_RUN:]):
-            run = next(self._tracking.runs(self._client, record.sha256), None)
+            run = next(self._tracking.record_runs(self._client, record.sha256), None)
             if run and run.info.status == "FINISHED":
                 self.run_ids[record.sha256] = run.info.run_id
                 break
             pending.insert(0, _PendingRecord(record, run))
         return pending
 
-    def _repair_runs_and_find_pending(self, records: list[SignedRecord[OnCheckpoint]]) -> list[_PendingRecord]:
+    def _repair_runs_and_find_pending(self, records: list[SignedRecord[CheckpointEvent]]) -> list[_PendingRecord]:
         """Repair each finished run, and return all the records that have none, the oldest first."""
-        runs_by_record = {run.data.tags[RECORD]: run for run in self._tracking.runs(self._client)}
+        runs_by_record = {run.data.tags[RECORD_TAG]: run for run in self._tracking.record_runs(self._client)}
         pending: list[_PendingRecord] = []
         for record in reversed(records):
             run = runs_by_record.get(record.sha256)
@@ -137,7 +137,7 @@ class MlflowIndex:
             raise LostEvidence(problem.text)
         return ResultPaths(self._workspace.decisions / decision_id)
 
-    def _add_run(self, record: SignedRecord[OnCheckpoint], unfinished_run: Any) -> None:
+    def _add_run(self, record: SignedRecord[CheckpointEvent], unfinished_run: Any) -> None:
         """Write a record's run. It is marked as finished last, so that an interrupted attempt is taken up again."""
         from mlflow.entities import LoggedModelInput, RunTag
 
@@ -149,9 +149,9 @@ class MlflowIndex:
         candidate_versions = self._register_checkpoints(files)
         self._link_training_datasets(candidate_versions, files)
 
-        tags = runs.tags_of(record, decision)
+        tags = runs.run_tags(record, decision)
         run = unfinished_run or client.create_run(
-            self._experiment_id, start_time=at_ms, tags={RECORD: record.sha256}, run_name=tags["mlflow.runName"]
+            self._experiment_id, start_time=at_ms, tags={RECORD_TAG: record.sha256}, run_name=tags["mlflow.runName"]
         )
         run_id = run.info.run_id
         self.run_ids[record.sha256] = run_id
@@ -159,7 +159,7 @@ class MlflowIndex:
         client.log_batch(run_id, tags=[RunTag(key, value) for key, value in tags.items()])
 
         models = [LoggedModelInput(logged_model_id(version)) for version in candidate_versions]
-        datasets = runs.dataset_inputs(event, self._store.kept) if isinstance(event, DecisionEvent) else []
+        datasets = runs.dataset_inputs(event, self._store.stored_files) if isinstance(event, DecisionEvent) else []
         client.log_inputs(run_id, datasets, models)
         client.log_artifact(run_id, str(self._workspace.ledger / record.name))
         if isinstance(event, DecisionEvent):
@@ -191,10 +191,10 @@ class MlflowIndex:
         """Return a checkpoint's version. A new one comes from the evidence store, as the workspace may have changed."""
 
         def restore(folder: Path) -> None:
-            hashes = InputFiles.read(files.sources).of_checkpoint(checkpoint)
-            self._store.restore((folder / inside(path), sha256) for path, sha256 in hashes.items())
+            hashes = InputFiles.read(files.input_files).checkpoint_hashes(checkpoint)
+            self._store.restore((folder / safe_restore_path(path), sha256) for path, sha256 in hashes.items())
 
-        return self._versions.of(checkpoint, restore)
+        return self._versions.get_or_register(checkpoint, restore)
 
     def _link_training_datasets(self, versions: list[Any], files: ResultPaths) -> None:
         for dataset in TrainingRecord.read(files.training).datasets:
@@ -204,34 +204,38 @@ class MlflowIndex:
                 self.warnings.append(f"{dataset.id} is left out of MLflow. {error}")
                 continue
             for version in versions:
-                self._versions.tie(version, dataset.id, card)
+                self._versions.link_dataset(version, dataset.id, card)
 
     def _run_url(self, run_id: str) -> str:
         return f"#/experiments/{self._experiment_id}/runs/{run_id}"
 
     def _describe_run(
-        self, record: SignedRecord[OnCheckpoint], run_id: str, versions: list[Any], files: ResultPaths
+        self, record: SignedRecord[CheckpointEvent], run_id: str, versions: list[Any], files: ResultPaths
     ) -> str:
         """Return the Markdown at the top of a run's page: links, with the decision's summary or who approved what."""
         event = record.event
         links = [
-            f"[{markdown(version.name)} {version.version}](#/models/{version.name}/versions/{version.version})"
+            f"[{escape_markdown(version.name)} {version.version}](#/models/{version.name}/versions/{version.version})"
             for version in versions
         ]
         if isinstance(event, DecisionEvent):
-            pages = {"Report": files.report.name, "Safety case": files.case_page.name, "Scenarios": "scenarios.yaml"}
+            pages = {
+                "Report": files.report.name,
+                "Safety case": files.safety_case_page.name,
+                "Scenarios": "scenarios.yaml",
+            }
             for label, name in pages.items():
                 links.append(f"[{label}]({self._run_url(run_id)}/artifacts/{name})")
             summary = files.summary.read_text(encoding="utf-8")
             return _fit_description(" · ".join(links) + "\n\n" + summary)
 
         decision_record = self._ledger.decisions[event.decision]
-        for decision_run in self._tracking.runs(self._client, decision_record.sha256):
+        for decision_run in self._tracking.record_runs(self._client, decision_record.sha256):
             links.append(f"[Decision {event.decision}]({self._run_url(decision_run.info.run_id)})")
-        sentence = markdown(told(event)[:_SENTENCE_IN_RUN_DESCRIPTION])
+        sentence = escape_markdown(describe_approval(event)[:_SENTENCE_IN_RUN_DESCRIPTION])
         return sentence + "\n\n" + " · ".join(links)
 
-    def _note_on_version(self, version: Any, record: SignedRecord[OnCheckpoint], run_id: str) -> None:
+    def _note_on_version(self, version: Any, record: SignedRecord[CheckpointEvent], run_id: str) -> None:
         """Tag a model version with a record, and add the record to the top of the list in its description."""
         event = record.event
         day = f"{record.at:%Y-%m-%d}"
@@ -239,12 +243,12 @@ class MlflowIndex:
             tags = {"simgate.last_verdict": event.label, "simgate.last_decision": event.decision}
             summary = f"decision {event.decision}"
         else:
-            sentence = told(event)
+            sentence = describe_approval(event)
             dated_sentence = f"{day}: {sentence}"[:_SENTENCE_IN_VERSION_TAG]
             tags = {"simgate.approval": dated_sentence}
             if isinstance(event, ApprovalEvent) and event.overrides:
                 tags["simgate.override"] = dated_sentence  # A separate tag, which a later plain approval leaves alone.
-            summary = markdown(sentence[:_SENTENCE_IN_VERSION_DESCRIPTION])
+            summary = escape_markdown(sentence[:_SENTENCE_IN_VERSION_DESCRIPTION])
         for key, value in tags.items():
             self._client.set_model_version_tag(version.name, version.version, key, value)
 
@@ -254,7 +258,7 @@ class MlflowIndex:
             description = _fit_description(f"{heading}\n\n{line}\n{earlier_lines}")
             self._client.update_model_version(version.name, version.version, description)
 
-    def _repair_run(self, record: SignedRecord[OnCheckpoint], run: Any) -> None:
+    def _repair_run(self, record: SignedRecord[CheckpointEvent], run: Any) -> None:
         """Undo what has been deleted or changed in a record's run, with a warning for each repair."""
         event = record.event
         if run.info.lifecycle_stage != "active":
@@ -265,7 +269,7 @@ class MlflowIndex:
         except LostEvidence:
             decision = None
 
-        for key, expected in runs.tags_of(record, decision).items():
+        for key, expected in runs.run_tags(record, decision).items():
             actual = run.data.tags.get(key)
             if actual != expected:
                 self._client.set_tag(run.info.run_id, key, expected)
@@ -280,48 +284,48 @@ class MlflowIndex:
         if metrics:
             self._client.log_batch(run.info.run_id, metrics=metrics)
             keys = [metric.key for metric in metrics]
-            self.warnings.append(f"In MLflow, {some(keys, 3)} of {decision.id} is put back.")
+            self.warnings.append(f"In MLflow, {short_list(keys, 3)} of {decision.id} is put back.")
 
     def _repair_artifacts(self, run: Any, decision: Decision, event: DecisionEvent) -> None:
-        names = self._tracking.differing(run.info.artifact_uri, event.files)
+        names = self._tracking.differing_files(run.info.artifact_uri, event.files)
         if names:
             for name in names:
                 self._client.log_artifact(run.info.run_id, str(self._workspace.decisions / decision.id / name))
-            self.warnings.append(f"In MLflow, {some(names, 3)} of {decision.id} is put back.")
+            self.warnings.append(f"In MLflow, {short_list(names, 3)} of {decision.id} is put back.")
 
     def _set_aliases(self, task: str, previous: Aliases, current: Aliases, repair: bool) -> None:
         """Make a task's aliases in MLflow match `current`. Warn of one that did not match `previous` either."""
-        model = self._tracking.model(self._client, task)
+        model = self._tracking.find_model(self._client, task)
         model_name = self._tracking.model_name(task)
-        for alias, event in current.of(task).items():
+        for alias, event in current.for_task(task).items():
             if alias == PRODUCTION and task not in current.approvals and not repair:
                 continue  # Until the first approval, a team may point it at what its fleet already runs.
 
             version_number = model.aliases.get(alias) if model else None
             actual_sha256 = None
             if version_number:
-                actual_sha256 = self._client.get_model_version(model_name, version_number).tags.get(SHA256, "")
+                actual_sha256 = self._client.get_model_version(model_name, version_number).tags.get(SHA256_TAG, "")
             if actual_sha256 == _checkpoint_sha256(event):
                 continue
-            if version_number and actual_sha256 != _checkpoint_sha256(previous.of(task)[alias]):
+            if version_number and actual_sha256 != _checkpoint_sha256(previous.for_task(task)[alias]):
                 self.warnings.append(
                     f"MLflow had the alias {alias} on version {version_number} of {model_name}, where no record put it."
                 )
 
             if event:
                 files = self._verified_files(event.decision)
-                candidate = Lineups.read(files.lineup).candidate.on(task)
+                candidate = Lineups.read(files.lineup).candidate.for_task(task)
                 version = self._model_version(candidate, files)
                 self._client.set_registered_model_alias(model_name, alias, version.version)
             else:
                 self._client.delete_registered_model_alias(model_name, alias)
 
 
-def _is_demonstration(event: OnCheckpoint) -> bool:
+def _is_demonstration(event: CheckpointEvent) -> bool:
     return isinstance(event, DecisionEvent) and event.demonstration
 
 
-def _checkpoint_sha256(event: OnCheckpoint | None) -> str | None:
+def _checkpoint_sha256(event: CheckpointEvent | None) -> str | None:
     return event.sha256 if event else None
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simgate.evidence.cards import card_files
-from simgate.gate.waivers import FILE as WAIVERS_FILE
+from simgate.gate.waivers import WAIVERS_FILE as WAIVERS_FILE
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.twins import CheckpointContent
-from simgate.system.hashing import files_in, hash_file, outline_of
+from simgate.system.hashing import files_in, hash_code, hash_file
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import WorkspaceFolder
@@ -31,7 +31,7 @@ class InputFiles(Record):
 
     files: tuple[InputFile, ...]
 
-    def of_checkpoint(self, checkpoint: Checkpoint) -> dict[str, str]:
+    def checkpoint_hashes(self, checkpoint: Checkpoint) -> dict[str, str]:
         """Return the hash of each of a checkpoint's files, by its path in the checkpoint's folder."""
         return {path: file.sha256 for path, file in self._checkpoint_files(checkpoint).items()}
 
@@ -60,7 +60,7 @@ class InputFiles(Record):
         return {file.path.removeprefix(folder): file for file in self.files if file.path.startswith(folder)}
 
 
-def find_sources(workspace: WorkspaceFolder, lineups: Lineups) -> InputFiles:
+def find_input_files(workspace: WorkspaceFolder, lineups: Lineups) -> InputFiles:
     """Find and hash every file of the workspace that a decision on these lineups depends on."""
     # A file that is reached under several kinds is listed once, with the last of them.
     files: dict[str, tuple[str, Path]] = {}
@@ -95,7 +95,7 @@ def _locations_by_kind(workspace: WorkspaceFolder, lineups: Lineups) -> dict[str
 
 
 def _hash_input_file(kind: str, label: str, path: Path) -> InputFile:
-    outline = outline_of(path) if kind == "checkpoint" and path.suffix == ".py" else None
+    outline = hash_code(path) if kind == "checkpoint" and path.suffix == ".py" else None
     return InputFile(kind=kind, path=label, sha256=hash_file(path), outline=outline)
 
 

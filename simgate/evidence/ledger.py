@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from simgate.errors import InputError
 from simgate.evidence import signing
-from simgate.evidence.history import records_in_git
+from simgate.evidence.git_history import records_in_git
 from simgate.evidence.ledger_problems import RECORD_FILE_NAME, make_problem
 from simgate.evidence.statements import (
     ApprovalEvent,
@@ -28,11 +28,11 @@ from simgate.evidence.statements import (
     KeyWithdrawalEvent,
     RevocationEvent,
     SignedRecord,
-    read_signed,
+    read_signed_record,
     sign,
 )
 from simgate.gate.integrity import LedgerProblem
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
@@ -55,7 +55,7 @@ def describe_record(name: str) -> str:
     return f"Record {number} ({kind} of {decision})"
 
 
-def removed(name: str) -> LedgerProblem:
+def removed_record_problem(name: str) -> LedgerProblem:
     """Build the problem of a missing record. It is the same whichever witness notices, so one waiver covers it."""
     return make_problem("chain", "record_removed", name, f"{describe_record(name)} has been removed from the ledger.")
 
@@ -69,7 +69,7 @@ class Ledger:
         `keys` are the public keys from which trust starts. If there are none, it starts from `local_key`, which is
         this machine's, and from the key that began the ledger.
         """
-        self.names = set(files)
+        self.file_names = set(files)
         """The names of all the files, including those that cannot be read."""
         self._explicit_keys = keys
         self._local_key = local_key
@@ -87,7 +87,7 @@ class Ledger:
         records: dict[str, SignedRecord[Event]] = {}
         for name, data in sorted(files.items()):
             try:
-                record = read_signed(data, f"ledger/{name}")
+                record = read_signed_record(data, f"ledger/{name}")
             except BadRecord as error:
                 text = f"{describe_record(name)} {error}."
                 self._file_problems.append(make_problem("signature", error.code, name, text, **error.facts))
@@ -107,7 +107,7 @@ class Ledger:
         not_before: dict[str, datetime] = {}
         for revocation, approval in product(self.of_kind(RevocationEvent), self.of_kind(ApprovalEvent)):
             is_same_checkpoint = approval.event.sha256 == revocation.event.sha256
-            if is_same_checkpoint and revocation.sha256 not in self.before(approval):
+            if is_same_checkpoint and revocation.sha256 not in self.ancestors_of(approval):
                 earliest = not_before.get(revocation.sha256, revocation.at)
                 not_before[revocation.sha256] = max(earliest, times[approval.sha256])
         final_times = self._effective_times(not_before)
@@ -128,7 +128,7 @@ class Ledger:
     def add(self, record: SignedRecord[Event]) -> None:
         """Add a record that this machine has just written."""
         self.records.append(record)
-        self.names.add(record.name)
+        self.file_names.add(record.name)
         self._local_key = record.signer
         # The record may change who is trusted, so forget every cached property.
         for name, attribute in vars(Ledger).items():
@@ -150,7 +150,7 @@ class Ledger:
             first_records.setdefault(record.event.decision, record)
         return first_records
 
-    def find(self, name: str) -> SignedRecord[DecisionEvent]:
+    def find_decision(self, name: str) -> SignedRecord[DecisionEvent]:
         """Return a decision's first record. `name` is `last`, or at least six characters of the id or of its hash."""
         decisions = self.decisions
         if name == "last" and decisions:
@@ -158,7 +158,7 @@ class Ledger:
             return decisions[newest.event.decision]
         matches = [decision_id for decision_id in decisions if _abbreviates(name, decision_id)]
         if len(matches) > 1:
-            raise InputError(f"'{name}' fits {len(matches):,} decisions: {some(matches)}. Name one.")
+            raise InputError(f"'{name}' fits {len(matches):,} decisions: {short_list(matches)}. Name one.")
         if not matches:
             raise InputError(f"The ledger has no decision '{name}'. {self._explain_missing_decision(name)}")
         return decisions[matches[0]]
@@ -169,7 +169,7 @@ class Ledger:
                 return problem.text
         if not self.decisions:
             return "`simgate run` records one."
-        last_id = self.find("last").event.decision
+        last_id = self.find_decision("last").event.decision
         return f"The last is {last_id}."
 
     def heads(self) -> dict[str, str]:
@@ -177,7 +177,7 @@ class Ledger:
         followed = {sha256 for record in self.records for sha256 in record.previous.values()}
         return {record.name: record.sha256 for record in self.records if record.sha256 not in followed}
 
-    def before(self, record: SignedRecord[Event]) -> set[str]:
+    def ancestors_of(self, record: SignedRecord[Event]) -> set[str]:
         """Return the hashes of all the records that `record` follows, directly or through others."""
         ancestors = set(record.previous.values())
         for other in reversed(self.records):
@@ -187,31 +187,31 @@ class Ledger:
 
     # Trust.
 
-    def believed(self) -> list[SignedRecord[Event]]:
+    def trusted_records(self) -> list[SignedRecord[Event]]:
         """Return the records that count, the oldest first."""
-        return [record for record in self.records if self.believes(record)]
+        return [record for record in self.records if self.trusts(record)]
 
-    def believes(self, record: SignedRecord[Event]) -> bool:
+    def trusts(self, record: SignedRecord[Event]) -> bool:
         """Say whether a record counts: its signer is trusted, and no withdrawal has made it void."""
-        return record.signer in self.trusted and record.sha256 not in self._void_hashes
+        return record.signer in self.trusted_keys and record.sha256 not in self._void_hashes
 
     @cached_property
-    def trusted(self) -> set[str]:
+    def trusted_keys(self) -> set[str]:
         """The root keys and all that they vouch for. A withdrawn key stays among them, for its earlier records."""
         return self.vouched_by(self._root_keys)
 
     @property
-    def founders(self) -> set[str]:
+    def founding_keys(self) -> set[str]:
         """The key that began the ledger, as a set. It is empty if several keys claim to have done so."""
         first_signers = {record.signer for record in self.records if not record.previous}
         return first_signers if len(first_signers) == 1 else set()
 
     @property
-    def anchored(self) -> bool:
+    def is_anchored(self) -> bool:
         """Whether something outside the ledger confirms that its first key is the right one."""
         if self._explicit_keys:
             return True
-        return self.founders <= self.vouched_by(self._local_keys)
+        return self.founding_keys <= self.vouched_by(self._local_keys)
 
     @property
     def _local_keys(self) -> set[str]:
@@ -222,7 +222,7 @@ class Ledger:
     def _root_keys(self) -> Collection[str]:
         if self._explicit_keys:
             return self._explicit_keys
-        return self.founders | self._local_keys
+        return self.founding_keys | self._local_keys
 
     def vouched_by(self, keys: Iterable[str], void_hashes: Collection[str] | None = None) -> set[str]:
         """Return `keys` and every key that they vouch for, directly or through other keys.
@@ -248,7 +248,7 @@ class Ledger:
         """
         valid: list[SignedRecord[KeyWithdrawalEvent]] = []
         for withdrawal in self.of_kind(KeyWithdrawalEvent):
-            ancestors = self.before(withdrawal)
+            ancestors = self.ancestors_of(withdrawal)
             earlier_withdrawals = [earlier for earlier in valid if earlier.sha256 in ancestors]
             void_hashes = self._voided_by(earlier_withdrawals)
             if withdrawal.sha256 in void_hashes:
@@ -258,7 +258,7 @@ class Ledger:
         return valid
 
     @property
-    def withdrawn(self) -> set[str]:
+    def withdrawn_keys(self) -> set[str]:
         """The keys that have been withdrawn."""
         return {withdrawal.event.key for withdrawal in self.withdrawals}
 
@@ -270,7 +270,7 @@ class Ledger:
         """Return the hashes of what the withdrawn keys signed afterwards, going by the chain and not by a clock."""
         void_hashes = set()
         for withdrawal in withdrawals:
-            ancestors = self.before(withdrawal)
+            ancestors = self.ancestors_of(withdrawal)
             first_void_number = withdrawal.event.since or withdrawal.number
             for record in self.records:
                 if record.signer != withdrawal.event.key:
@@ -284,12 +284,12 @@ class Ledger:
 
     # Reporting what is wrong.
 
-    def left_out(self) -> list[str]:
+    def untrusted_key_warnings(self) -> list[str]:
         """Return one warning about the records whose keys nobody has vouched for, or none if there are none."""
-        untrusted = [record for record in self.records if record.signer not in self.trusted]
+        untrusted = [record for record in self.records if record.signer not in self.trusted_keys]
         if not untrusted:
             return []
-        names = some([describe_record(record.name) for record in untrusted], 3)
+        names = short_list([describe_record(record.name) for record in untrusted], 3)
         key_id = signing.key_id(untrusted[0].signer)
         return [
             f"{names} is left out, since its key is not trusted. "
@@ -312,8 +312,8 @@ class Ledger:
             expected_hashes.update(record.previous)
 
         expected_names = set(witnessed) | set(expected_hashes)
-        for name in sorted(expected_names - self.names):
-            yield removed(name)
+        for name in sorted(expected_names - self.file_names):
+            yield removed_record_problem(name)
         for name, expected_sha256 in expected_hashes.items():
             if name in actual_hashes and actual_hashes[name] != expected_sha256:
                 text = f"{describe_record(name)} is not the record that the next one follows."
@@ -326,7 +326,7 @@ class Ledger:
                 text = f"{describe_record(record.name)} is signed by the key {key_id}, which has been withdrawn."
                 yield make_problem("signature", "signature_withdrawn", record.name, text, key=key_id)
         for record in self.records:
-            if record.signer not in self.trusted:
+            if record.signer not in self.trusted_keys:
                 key_id = signing.key_id(record.signer)
                 text = f"{describe_record(record.name)} is signed by another key, {key_id}, which is not trusted."
                 yield make_problem("signature", "signature_untrusted", record.name, text, key=key_id)
@@ -342,25 +342,25 @@ def _abbreviates(name: str, decision_id: str) -> bool:
 def open_ledger(workspace: WorkspaceFolder, keys: Collection[str] = ()) -> Ledger:
     """Read the workspace's ledger. If `keys` are given, trust starts from those alone."""
     files = {path.name: path.read_bytes() for path in workspace.ledger.glob("[!.]*.json") if path.is_file()}
-    local_key = signing.own_public_key() if files and not keys else None
+    local_key = signing.local_public_key() if files and not keys else None
     return Ledger(files, keys, local_key)
 
 
-def witnessed(workspace: WorkspaceFolder) -> set[str]:
+def witnessed_records(workspace: WorkspaceFolder) -> set[str]:
     """Return the names of the records that this machine wrote, or that git has had.
 
     These witnesses are needed because a chain cannot show that its own end was cut off.
     """
     names: set[str] = set()
-    if workspace.written.is_file():
-        names.update(workspace.written.read_text().split())
+    if workspace.written_records.is_file():
+        names.update(workspace.written_records.read_text().split())
     return names | records_in_git(workspace)
 
 
-def usable_key(workspace: WorkspaceFolder, ledger: Ledger) -> Ed25519PrivateKey:
+def usable_signing_key(workspace: WorkspaceFolder, ledger: Ledger) -> Ed25519PrivateKey:
     """Return this machine's signing key, or raise InputError if the ledger has withdrawn it."""
     key = signing.signing_key(workspace.root)
-    if signing.public_of(key) in ledger.withdrawn:
+    if signing.public_key_of(key) in ledger.withdrawn_keys:
         raise InputError(
             f"The signing key {signing.key_path()} has been withdrawn. Move it away, and have a key that is still "
             "trusted vouch for the new one, with `simgate audit trust`."
@@ -368,16 +368,16 @@ def usable_key(workspace: WorkspaceFolder, ledger: Ledger) -> Ed25519PrivateKey:
     return key
 
 
-def append(workspace: WorkspaceFolder, ledger: Ledger, event: EventT) -> SignedRecord[EventT]:
+def append_record(workspace: WorkspaceFolder, ledger: Ledger, event: EventT) -> SignedRecord[EventT]:
     """Sign an event, and write it as the ledger's next record.
 
     The caller must have taken the workspace's lock `ledger` before opening the ledger, and must still have it.
     """
-    key = usable_key(workspace, ledger)
+    key = usable_signing_key(workspace, ledger)
     last_number = max((record.number for record in ledger.records), default=0)
     record = sign(event, number=last_number + 1, previous=ledger.heads(), at=datetime.now(UTC), key=key)
     write_atomic(workspace.ledger / record.name, record.data)
-    with workspace.written.open("a") as witness_file:
+    with workspace.written_records.open("a") as witness_file:
         witness_file.write(f"{record.name}\n")
     ledger.add(record)
     return record

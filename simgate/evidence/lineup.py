@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from simgate.errors import InputError
-from simgate.evidence.aliases import Aliases, told
+from simgate.evidence.aliases import Aliases, describe_approval
 from simgate.evidence.ledger import Ledger, open_ledger
 from simgate.evidence.tracking import MlflowTracking, RegisteredCheckpoint
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
-from simgate.policies.lineup import Lineup, Lineups, doing
-from simgate.system.text import some
+from simgate.policies.lineup import Lineup, Lineups, checkpoints_for_task
+from simgate.system.text import short_list
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.zoo import ZOO
 from simgate.workspace.folder import WorkspaceFolder
@@ -22,14 +22,14 @@ def choose_candidate(workspace: WorkspaceFolder, name: str | None, checkpoints: 
     if name:
         return find_checkpoint(name, checkpoints)
     if not checkpoints:
-        raise InputError(next_steps(workspace))
+        raise InputError(first_steps_message(workspace))
     if len(checkpoints) > 1:
-        names = some([checkpoint.name for checkpoint in checkpoints], 10)
+        names = short_list([checkpoint.name for checkpoint in checkpoints], 10)
         raise InputError(f"Name the candidate, in params.yaml or with --candidate. Choose from: {names}.")
     return checkpoints[0]
 
 
-def next_steps(workspace: WorkspaceFolder) -> str:
+def first_steps_message(workspace: WorkspaceFolder) -> str:
     """Return the instructions for setting up a workspace that has no checkpoint yet."""
     workspace_tasks = [name for name in tasks_of(workspace) if name not in ZOO]
     task = workspace_tasks[0] if workspace_tasks else "NAME"
@@ -37,7 +37,7 @@ def next_steps(workspace: WorkspaceFolder) -> str:
     if not workspace_tasks:
         steps.append(
             "Describe your task in tasks/NAME/task.yaml, with the `kind` isaaclab, mujoco, gymnasium or batched. "
-            f"Or use {some(list(ZOO))}."
+            f"Or use {short_list(list(ZOO))}."
         )
     steps += [
         f"Add a checkpoint: `simgate checkpoints add POLICY --task {task} --observations A,B`.",
@@ -58,7 +58,7 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
     The baseline comes from params.yaml. If that names none, it is the checkpoint in production.
     """
     ledger = ledger or open_ledger(workspace)
-    aliases = Aliases(ledger.believed())
+    aliases = Aliases(ledger.trusted_records())
     checkpoints = read_checkpoints(workspace)
     candidate = choose_candidate(workspace, candidate_name, checkpoints)
     baseline_names = workspace.settings.baseline
@@ -70,7 +70,7 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
     revocation = aliases.revoked.get(candidate.sha256)
     lineups = []
     for task in candidate.tasks:
-        task_checkpoints = doing(task, checkpoints)
+        task_checkpoints = checkpoints_for_task(task, checkpoints)
         lost_baseline = None
         if baseline_names:
             baseline = _named_baseline(task, baseline_names, baselines)
@@ -81,12 +81,12 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
                 lost_baseline = _last_production_name(workspace, task)
         lineups.append(
             Lineup(
-                candidate=candidate.on(task),
+                candidate=candidate.for_task(task),
                 baseline=baseline,
                 by_alias=baseline is not None and not baseline_names,
                 lost_baseline=lost_baseline,
                 override=_describe_override(aliases, task),
-                revoked=told(revocation) if revocation else None,
+                revoked=describe_approval(revocation) if revocation else None,
                 checkpoints=task_checkpoints,
             )
         )
@@ -109,13 +109,13 @@ def baseline_name(workspace: WorkspaceFolder) -> str | None:
 
 def _named_baseline(task: str, names: Sequence[str], baselines: Sequence[Checkpoint]) -> Checkpoint | None:
     """Return the first of params.yaml's baselines that does the task, or None if the list allows `none`."""
-    task_baselines = doing(task, baselines)
+    task_baselines = checkpoints_for_task(task, baselines)
     if task_baselines:
         return task_baselines[0]
     if NO_BASELINE in names:
         return None
     raise InputError(
-        f"params.yaml: baseline: {some(list(names))} does not do the task {task}. List another, or `none`."
+        f"params.yaml: baseline: {short_list(list(names))} does not do the task {task}. List another, or `none`."
     )
 
 
@@ -154,7 +154,7 @@ def _describe_override(aliases: Aliases, task: str) -> str | None:
     """Return a warning if the checkpoint in production was approved against its verdict."""
     approval = aliases.production(task)
     if approval and approval.overrides:
-        return f"The checkpoint in production did not ship. {told(approval)}"
+        return f"The checkpoint in production did not ship. {describe_approval(approval)}"
     return None
 
 

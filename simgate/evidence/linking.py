@@ -6,10 +6,10 @@ import polars as pl
 
 from simgate.evidence.links import LINKS
 from simgate.fleet.records import INCIDENTS, TRIALS
-from simgate.gate.checks.check import by_scenario, gravest
+from simgate.gate.checks.check import checks_by_scenario, status_rank
 from simgate.gate.checks.leaks import TrainingRecord
 from simgate.gate.decision import Decision
-from simgate.gate.rates import watchlist, with_violations
+from simgate.gate.rates import episodes_to_replay, with_violations
 from simgate.gate.trial_series import usable_trials
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
@@ -74,12 +74,12 @@ def _scenario_rows(decision: Decision, suite: Suite, lineup: Lineup, episodes: p
     gate_episodes = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256)
     count_table = gate_episodes.group_by("scenario").agg(_episode_counts())
     counts = {row["scenario"]: row for row in count_table.iter_rows(named=True)}
-    checks = by_scenario(decision.checks, task)
-    failures = watchlist(gate_episodes)
+    checks = checks_by_scenario(decision.checks, task)
+    failures = episodes_to_replay(gate_episodes)
 
     for entry in suite.of_task(task):
         scenario_id = entry.scenario.id
-        worst_status = min((check.status for check in checks[scenario_id]), key=gravest)
+        worst_status = min((check.status for check in checks[scenario_id]), key=status_rank)
         yield {
             "kind": "scenario",
             "name": scenario_id,
@@ -99,7 +99,7 @@ def _scenario_rows(decision: Decision, suite: Suite, lineup: Lineup, episodes: p
 
 def _uncovered_hazard_rows(suite: Suite, task: str) -> Iterator[_Row]:
     for hazard in suite.hazards:
-        if hazard.is_of(task) and not suite.of_hazard(hazard, task):
+        if hazard.applies_to(task) and not suite.of_hazard(hazard, task):
             yield {"kind": "hazard", "name": hazard.id, "task": task}
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from simgate.evidence.cards import DatasetCard
-from simgate.evidence.tracking import SHA256, MlflowTracking
+from simgate.evidence.tracking import SHA256_TAG, MlflowTracking
 from simgate.policies.checkpoints import Checkpoint
-from simgate.system.text import markdown, some
+from simgate.system.text import escape_markdown, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class ModelVersions:
         self.experiment_id = tracking.experiment_id(client)
         self._cache: dict[tuple[str, str], Any] = {}
 
-    def of(self, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
+    def get_or_register(self, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
         """Return a checkpoint's model version, and register one if it has none.
 
         `restore` must put the checkpoint's files in the folder that it is given. It is called only for a new version.
@@ -47,7 +47,7 @@ class ModelVersions:
         model_name = self._tracking.model_name(checkpoint.task)
         key = (model_name, checkpoint.sha256)
         if key not in self._cache:
-            if self._tracking.model(self._client, checkpoint.task) is None:
+            if self._tracking.find_model(self._client, checkpoint.task) is None:
                 description = f"The checkpoints of the task {checkpoint.task}."
                 self._client.create_registered_model(model_name, description=description)
             version = self._find_oldest(model_name, checkpoint.sha256)
@@ -56,7 +56,7 @@ class ModelVersions:
             self._cache[key] = version
         return self._cache[key]
 
-    def tie(self, version: Any, dataset_id: str, card: DatasetCard) -> None:
+    def link_dataset(self, version: Any, dataset_id: str, card: DatasetCard) -> None:
         """Record, once, that a version was trained on a dataset, as a run from the dataset to the model."""
         from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
 
@@ -67,8 +67,10 @@ class ModelVersions:
 
         tags = {
             "simgate.dataset": dataset_id,
-            "simgate.scenarios": some([scenario.id for scenario in card.used], _MAX_SCENARIOS_IN_TAG),
-            "simgate.incidents": some(list(card.incidents), _MAX_INCIDENTS_IN_TAG),
+            "simgate.scenarios": short_list(
+                [scenario.id for scenario in card.contributing_scenarios], _MAX_SCENARIOS_IN_TAG
+            ),
+            "simgate.incidents": short_list(list(card.incidents), _MAX_INCIDENTS_IN_TAG),
         }
         checkpoint_name = version.tags["simgate.checkpoint"]
         run = client.create_run(self.experiment_id, tags=tags, run_name=f"{checkpoint_name}: trained on {dataset_id}")
@@ -89,7 +91,7 @@ class ModelVersions:
 
     def _find_oldest(self, model_name: str, sha256: str) -> Any:
         """Return the model's first version with this checkpoint hash, or None."""
-        matches = self._client.search_model_versions(f"name = '{model_name}' and tags.`{SHA256}` = '{sha256}'")
+        matches = self._client.search_model_versions(f"name = '{model_name}' and tags.`{SHA256_TAG}` = '{sha256}'")
         oldest = min(matches, key=lambda version: int(version.version), default=None)
         if oldest is None:
             return None
@@ -97,7 +99,7 @@ class ModelVersions:
 
     def _register(self, model_name: str, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
         client = self._client
-        tags = {"simgate.checkpoint": checkpoint.name, SHA256: checkpoint.sha256}
+        tags = {"simgate.checkpoint": checkpoint.name, SHA256_TAG: checkpoint.sha256}
         with tempfile.TemporaryDirectory(dir=self._workspace.state) as folder:
             restore(Path(folder))
             logged_model = client.create_logged_model(
@@ -114,6 +116,6 @@ class ModelVersions:
             model_name,
             logged_model.model_uri,
             tags=tags,
-            description=markdown(description[:_MAX_DESCRIPTION_CHARACTERS]),
+            description=escape_markdown(description[:_MAX_DESCRIPTION_CHARACTERS]),
             model_id=logged_model.model_id,
         )

@@ -18,7 +18,7 @@ from simgate.system.text import printable, slug
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.settings import Notice
 
-VARIABLE = "SIMGATE_WEBHOOK_URL"
+WEBHOOK_VARIABLE = "SIMGATE_WEBHOOK_URL"
 _MAX_ATTEMPTS = 3
 _TIMEOUT_S = 10
 _MAX_WAIT_S = 30
@@ -35,17 +35,17 @@ def served_name(workspace: WorkspaceFolder) -> str:
     return slug(workspace.root.name) or "workspace"
 
 
-def webhook() -> str | None:
+def webhook_url() -> str | None:
     """Return the webhook's URL from the environment, or None if it is not set."""
-    url = os.environ.get(VARIABLE, "").strip()
+    url = os.environ.get(WEBHOOK_VARIABLE, "").strip()
     if not url:
         return None
     if not url.startswith(("https://", "http://")):
-        raise InputError(f"{VARIABLE} must start with https:// or http://.")
+        raise InputError(f"{WEBHOOK_VARIABLE} must start with https:// or http://.")
     return url
 
 
-def tell_verdict(workspace: WorkspaceFolder, due: DueCheckpoint, decision: Decision) -> None:
+def post_verdict(workspace: WorkspaceFolder, due: DueCheckpoint, decision: Decision) -> None:
     """Post the verdict of a new decision. Production is checked every night, so only changes to its verdict go out."""
     last = due.last_decision
     if last and last.decision == decision.id:
@@ -58,15 +58,15 @@ def tell_verdict(workspace: WorkspaceFolder, due: DueCheckpoint, decision: Decis
     reasons = [f"• {check.reason}" for check in decision.checks if check.status in ("hold", "insufficient")]
     lines = [f"{subject} is {decision.label}{change}.", *reasons[:_MAX_REASONS], f"simgate audit show {decision.id}"]
     is_failing_in_production = due.in_production and decision.verdict != "ship"
-    tell(workspace, "production" if is_failing_in_production else "verdict", "\n".join(lines))
+    post_notice(workspace, "production" if is_failing_in_production else "verdict", "\n".join(lines))
 
 
-def tell(workspace: WorkspaceFolder, kind: Notice, text: str) -> None:
+def post_notice(workspace: WorkspaceFolder, kind: Notice, text: str) -> None:
     """Post a notice, unless `serve.notify` leaves out its kind. A failed delivery only prints a note."""
     with suppress(SimgateError):  # If params.yaml is broken, every kind is posted.
         if kind not in workspace.settings.serve.notify:
             return
-    url = webhook()
+    url = webhook_url()
     if not url:
         return
     message = printable(f"{served_name(workspace)}: {text}")[:_MAX_CHARACTERS]

@@ -14,7 +14,7 @@ from simgate.evidence.indexing import MlflowIndex, indexed_records
 from simgate.evidence.ledger import Ledger, describe_record
 from simgate.evidence.store import EvidenceStore
 from simgate.evidence.tracking import MlflowTracking
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -22,23 +22,23 @@ from simgate.workspace.folder import WorkspaceFolder
 class PublishResult:
     """What was published, and what went wrong."""
 
-    files: int = 0
+    files_pushed: int = 0
     """The number of files sent to DVC's remote."""
-    records: int = 0
+    records_uploaded: int = 0
     """The number of records sent to the bucket."""
-    indexed: int = 0
+    records_indexed: int = 0
     """The number of records added to MLflow."""
-    runs: dict[str, str] = field(default_factory=dict)
+    run_ids: dict[str, str] = field(default_factory=dict)
     """The MLflow run ids of the newest records, by the record's hash."""
     warnings: list[str] = field(default_factory=list)
-    behind: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
     """The error message of each destination that failed."""
 
     @property
-    def remarks(self) -> list[str]:
+    def messages(self) -> list[str]:
         """All the messages to show to the user."""
-        messages = self.warnings + self.behind
-        if self.behind:
+        messages = self.warnings + self.failures
+        if self.failures:
             messages.append("The record is kept. The next run catches up, and so does `simgate audit sync`.")
         return messages
 
@@ -69,15 +69,15 @@ def _collect_failure(result: PublishResult) -> Iterator[None]:
     try:
         yield
     except SimgateError as error:
-        result.behind.append(str(error))
+        result.failures.append(str(error))
 
 
 def _push_to_remote(store: EvidenceStore, result: PublishResult) -> None:
-    result.files, lost = store.push()
+    result.files_pushed, lost = store.push()
     if not lost:
         return
     files = count(len(lost), "file")
-    paths = some([file.path for file in lost], 3)
+    paths = short_list([file.path for file in lost], 3)
     hint = "" if store.remote else " A clone has them only through a DVC remote."
     result.warnings.append(
         f"No good copy is left of {files} that earlier decisions used ({paths}). "
@@ -89,13 +89,13 @@ def _copy_to_bucket(workspace: WorkspaceFolder, ledger: Ledger, result: PublishR
     from simgate.evidence.bucket import LedgerBucket
 
     bucket = LedgerBucket(workspace.settings.ledger)
-    in_bucket = bucket.listing()
-    for record in ledger.believed():
+    in_bucket = bucket.list_versions()
+    for record in ledger.trusted_records():
         if record.name not in in_bucket:
             bucket.add(record)
-            result.records += 1
+            result.records_uploaded += 1
 
-    only_in_bucket = in_bucket.keys() - ledger.names
+    only_in_bucket = in_bucket.keys() - ledger.file_names
     if only_in_bucket:
         newest = describe_record(max(only_in_bucket))
         result.warnings.append(f"{newest} is in {bucket.address} and not here. Pull it with git.")
@@ -110,7 +110,7 @@ def _index_in_mlflow(
     if newest_sha256 and not repair:
         run_id = tracking.cached_run_id(newest_sha256)
         if run_id:
-            result.runs = {newest_sha256: run_id}
+            result.run_ids = {newest_sha256: run_id}
             return
 
     with tracking.client() as client:
@@ -118,8 +118,8 @@ def _index_in_mlflow(
         try:
             index.catch_up(repair)
         finally:  # Report the progress even if MLflow fails part of the way.
-            result.indexed = index.added_count
-            result.runs = index.run_ids
+            result.records_indexed = index.added_count
+            result.run_ids = index.run_ids
             result.warnings += index.warnings
     if newest_sha256 and newest_sha256 in index.run_ids and not index.warnings:
         tracking.cache_run_id(newest_sha256, index.run_ids[newest_sha256])
@@ -127,16 +127,16 @@ def _index_in_mlflow(
 
 def _ledger_warnings(ledger: Ledger) -> Iterator[str]:
     """Yield warnings about keys that nobody has vouched for, and about a checkpoint in production that got a `hold`."""
-    yield from ledger.left_out()
-    for approval in Aliases(ledger.believed()).held_in_production():
+    yield from ledger.untrusted_key_warnings()
+    for approval in Aliases(ledger.trusted_records()).held_in_production():
         yield (
             f"{approval.candidate} is in production, and has been held since it was approved. To withdraw it, run "
             f"`simgate approve {approval.decision} --revoke --reason ...`."
         )
 
-    local_key = signing.own_public_key()
+    local_key = signing.local_public_key()
     signers = {record.signer for record in ledger.records}
-    unvouched_signers = signers - ledger.vouched_by(ledger.founders)
+    unvouched_signers = signers - ledger.vouched_by(ledger.founding_keys)
     if local_key in unvouched_signers:
         yield (
             "Nobody has vouched for this machine's key, so others will not trust its records. "

@@ -8,21 +8,21 @@ from pathlib import Path
 
 from simgate.errors import SimgateError
 from simgate.evidence import links
-from simgate.evidence.history import git_state
+from simgate.evidence.git_history import git_state
 from simgate.evidence.input_files import InputFiles
-from simgate.evidence.ledger import Ledger, append, open_ledger
+from simgate.evidence.ledger import Ledger, append_record, open_ledger
 from simgate.evidence.linking import build_links
 from simgate.evidence.publishing import PublishResult, publish
 from simgate.evidence.statements import DecisionEvent, StoredFile
-from simgate.evidence.store import EvidenceStore, LostEvidence, open_vault
+from simgate.evidence.store import EvidenceStore, LostEvidence, open_evidence_store
 from simgate.fleet.store import FleetStore
 from simgate.gate.decision import Decision
 from simgate.rollout.runtime import CodeVersion
 from simgate.system.hashing import files_in, hash_file
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
-from simgate.workspace.storage import atomic_folder, inside
+from simgate.workspace.storage import atomic_folder, safe_restore_path
 
-DELIVERY = "source file"
+INGESTED_FILE_KIND = "source file"
 """The kind of a stored file from which trials or incidents were ingested."""
 _PENDING_PREFIX = ".pending-"
 
@@ -34,12 +34,12 @@ class RecordedDecision:
     decision: Decision
     files: ResultPaths
     """The paths in its folder."""
-    record: str
+    record_sha256: str
     """The hash of its record."""
     published: PublishResult
 
 
-def record(workspace: WorkspaceFolder) -> RecordedDecision:
+def record_decision(workspace: WorkspaceFolder) -> RecordedDecision:
     """Record and publish the decision in results/.
 
     The same evidence on the same day is one decision. It gets a second record only if another decision came between.
@@ -51,10 +51,10 @@ def record(workspace: WorkspaceFolder) -> RecordedDecision:
 
     with workspace.lock("ledger"):
         ledger = open_ledger(workspace)
-        with open_vault(workspace, ledger) as store:
+        with open_evidence_store(workspace, ledger) as store:
             if decision.id not in ledger.decisions:
                 add_decision(workspace, decision, ledger, store)
-            elif ledger.find("last").event.decision != decision.id:
+            elif ledger.find_decision("last").event.decision != decision.id:
                 _record_again(workspace, ledger, decision.id)
             newest_record = ledger.of_kind(DecisionEvent)[-1]
             files = ResultPaths(workspace.decisions / decision.id)
@@ -94,7 +94,7 @@ def add_decision(workspace: WorkspaceFolder, decision: Decision, ledger: Ledger,
         kept=tuple(file for file in stored if file is not None),  # None is a file that was stored before.
         added=new_batch_hashes,
     )
-    append(workspace, ledger, event)
+    append_record(workspace, ledger, event)
     pending_folder.rename(workspace.decisions / decision.id)
 
 
@@ -120,12 +120,12 @@ def finish_pending(workspace: WorkspaceFolder) -> None:
 def _record_again(workspace: WorkspaceFolder, ledger: Ledger, decision_id: str) -> None:
     """Make an earlier decision the last one again. Its first record must count, since this one signs a copy of it."""
     first_record = ledger.decisions[decision_id]
-    if not ledger.believes(first_record):
-        warnings = ledger.left_out()
+    if not ledger.trusts(first_record):
+        warnings = ledger.untrusted_key_warnings()
         if warnings:
             raise LostEvidence(warnings[0])
         raise LostEvidence(f"{first_record.name} is signed by a key that has been withdrawn.")
-    append(workspace, ledger, first_record.event.model_copy(update={"kept": (), "added": {}}))
+    append_record(workspace, ledger, first_record.event.model_copy(update={"kept": (), "added": {}}))
 
 
 def _result_inputs(results: ResultPaths) -> list[Path]:
@@ -139,23 +139,23 @@ def _result_inputs(results: ResultPaths) -> list[Path]:
         results.incidents,
         results.suite,
         results.code,
-        results.earned,
+        results.promoted,
         results.failures,
         results.fits,
-        results.growth,
+        results.expansions,
         results.hazards,
-        results.intake,
+        results.ingest_summary,
         results.lineup,
         results.motion,
         results.pins,
         results.runtime,
         results.shipped,
-        results.soundness,
-        results.sources,
-        results.standard,
+        results.integrity,
+        results.input_files,
+        results.criteria,
         results.today,
         results.training,
-        results.marks,
+        results.fingerprints,
         results.validity,
         results.waivers,
         results.adverse,
@@ -171,14 +171,14 @@ def _folder_files(results: ResultPaths) -> list[Path]:
         results.lineup,
         results.suite,
         results.validity,
-        results.intake,
+        results.ingest_summary,
         results.pins,
-        results.standard,
-        results.sources,
+        results.criteria,
+        results.input_files,
         results.training,
         results.report,
-        results.case,
-        results.case_page,
+        results.safety_case,
+        results.safety_case_page,
         results.summary,
         results.junit,
     ]
@@ -210,7 +210,7 @@ def _store_inputs(
     try:
         for path, sha256 in input_hashes.items():
             stored.append(store.add(path, sha256, kind=kinds.get(path, "result"), label=workspace.label(path)))
-        for file in InputFiles.read(results.sources).files:
+        for file in InputFiles.read(results.input_files).files:
             stored.append(store.add(workspace.root / file.path, file.sha256, kind=file.kind, label=file.path))
     except LostEvidence as error:
         # A file that changed during the run was never evidence, so this must not exit as lost evidence does.
@@ -225,9 +225,11 @@ def _store_ingested_files(workspace: WorkspaceFolder, store: EvidenceStore) -> I
     """
     latest_receipts = {receipt.source: receipt for receipt in FleetStore(workspace.fleet).receipts}
     for receipt in latest_receipts.values():
-        if receipt.kind != "log" and receipt.sha256 not in store.kept:
+        if receipt.kind != "log" and receipt.sha256 not in store.stored_files:
             with suppress(LostEvidence, OSError):
-                yield store.add(workspace.root / receipt.source, receipt.sha256, kind=DELIVERY, label=receipt.source)
+                yield store.add(
+                    workspace.root / receipt.source, receipt.sha256, kind=INGESTED_FILE_KIND, label=receipt.source
+                )
 
 
 def _recorded_batch_hashes(ledger: Ledger) -> dict[str, str]:
@@ -254,9 +256,9 @@ def _store_batch_files(
 ) -> Iterator[StoredFile | None]:
     """Store the files of fleet/ and imported/, so that one which is lost can be restored."""
     for path, sha256 in hashes.items():
-        if sha256 not in store.kept:
+        if sha256 not in store.stored_files:
             with suppress(LostEvidence):
-                yield store.add(workspace.root / inside(path), sha256, kind="batch file", label=path)
+                yield store.add(workspace.root / safe_restore_path(path), sha256, kind="batch file", label=path)
 
 
 def _software_versions(decision: Decision, code: CodeVersion) -> dict[str, str]:

@@ -12,7 +12,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.system.terminal import note
 from simgate.system.text import decode
 
@@ -45,10 +45,10 @@ def key_path() -> Path:
     return path.expanduser().absolute()
 
 
-def own_public_key() -> str | None:
+def local_public_key() -> str | None:
     """Return this machine's public key, or None if it has no key that can be read. An auditor does not need one."""
     with suppress(InputError):
-        return public_of(_read_private_key(key_path()))
+        return public_key_of(_read_private_key(key_path()))
     return None
 
 
@@ -87,7 +87,7 @@ def write_new_key(path: Path) -> None:
         os.link(file.name, path)  # Unlike a rename, a link never replaces a file.
 
 
-def read_public(path: Path) -> str:
+def read_public_key(path: Path) -> str:
     """Read a public key from a file in PEM or OpenSSH form."""
     text = _read_key_file(path)
     if b"PRIVATE KEY" in text:
@@ -102,7 +102,7 @@ def read_public(path: Path) -> str:
     return key.public_bytes_raw().hex()
 
 
-def public_of(key: Ed25519PrivateKey) -> str:
+def public_key_of(key: Ed25519PrivateKey) -> str:
     """Return the public key of a private key, in hex."""
     return key.public_key().public_bytes_raw().hex()
 
@@ -121,7 +121,7 @@ def key_id(public_key: str) -> str:
 def sign_envelope(payload: bytes, key: Ed25519PrivateKey) -> bytes:
     """Sign a payload, and return the JSON of its envelope."""
     envelope = Envelope(payload, PAYLOAD_TYPE, signatures={})
-    envelope.sign(CryptoSigner(key, _verification_key(public_of(key))))
+    envelope.sign(CryptoSigner(key, _verification_key(public_key_of(key))))
     return json.dumps(envelope.to_dict(), indent=1).encode() + b"\n"
 
 
@@ -130,7 +130,7 @@ def parse_envelope(data: bytes) -> Envelope:
     try:
         envelope = Envelope.from_dict(json.loads(data))
     except (KeyError, TypeError, AttributeError, RecursionError, SigningError) as error:
-        raise ValueError(describe(error)) from error
+        raise ValueError(describe_error(error)) from error
     if envelope.payload_type != PAYLOAD_TYPE:
         raise ValueError("it contains no in-toto statement")
     return envelope
@@ -166,7 +166,7 @@ def _read_private_key(path: Path) -> Ed25519PrivateKey:
     try:
         key = load(text, passphrase)
     except (ValueError, TypeError, UnsupportedAlgorithm) as error:
-        cause = describe(error)[:_MAX_CAUSE_CHARACTERS]
+        cause = describe_error(error)[:_MAX_CAUSE_CHARACTERS]
         raise InputError(
             f"{path} cannot be opened as a private key. If it has a passphrase, put that in "
             f"{PASSPHRASE_VARIABLE}. ({cause})"

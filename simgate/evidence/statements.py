@@ -186,7 +186,7 @@ def sign(
     event: EventT, number: int, previous: dict[str, str], at: datetime, key: Ed25519PrivateKey
 ) -> SignedRecord[EventT]:
     """Sign an event as record `number` of a chain, following the records in `previous`."""
-    predicate = _Predicate(number=number, previous=previous, at=at, signer=signing.public_of(key), event=event)
+    predicate = _Predicate(number=number, previous=previous, at=at, signer=signing.public_key_of(key), event=event)
     statement = {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [{"name": name, "digest": {"sha256": sha256}} for name, sha256 in _subjects(event).items()],
@@ -205,7 +205,7 @@ def sign(
     )
 
 
-def read_signed(data: bytes, name: str) -> SignedRecord[Event]:
+def read_signed_record(data: bytes, name: str) -> SignedRecord[Event]:
     """Parse a record's file, and check its signature against the key that the record itself names.
 
     Raise BadRecord if either fails. `name` names the file in the message about a format that cannot be read.

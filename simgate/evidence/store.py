@@ -18,7 +18,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.evidence.ledger import Ledger
 from simgate.evidence.statements import DecisionEvent, StoredFile
 from simgate.system.hashing import hash_file
@@ -27,7 +27,7 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
 FOLDER = "evidence"
-PIN = "evidence.dvc"
+DVC_FILE = "evidence.dvc"
 _CHUNK_BYTES = 4 * 1024 * 1024
 
 
@@ -44,11 +44,11 @@ class EvidenceStore:
         self._root = workspace.root
         self._repo = repo
         self._cache = repo.cache.local
-        self.kept: dict[str, StoredFile] = {}
+        self.stored_files: dict[str, StoredFile] = {}
         """Every stored file, by its SHA-256. Where several records list a file, the oldest one's entry is used."""
         for record in reversed(ledger.of_kind(DecisionEvent)):
             for stored in record.event.kept:
-                self.kept[stored.sha256] = stored
+                self.stored_files[stored.sha256] = stored
 
     @cached_property
     def remote(self) -> Any:
@@ -58,7 +58,7 @@ class EvidenceStore:
                 return None
             return self._repo.cloud.get_remote_odb()
 
-    def reach(self) -> bool:
+    def check_remote(self) -> bool:
         """Say whether there is a remote. Raise SimgateError if there is one and it does not answer."""
         with _translate_remote_errors():
             if self.remote:
@@ -70,7 +70,7 @@ class EvidenceStore:
 
         Raise LostEvidence if the file has to be copied, and is missing or does not have the hash `sha256`.
         """
-        existing = self.kept.get(sha256)
+        existing = self.stored_files.get(sha256)
         if existing and self._cache_path(existing.md5).is_file():
             return None
         try:
@@ -83,10 +83,10 @@ class EvidenceStore:
         if existing:
             return None
         stored = StoredFile(kind=kind, path=label, sha256=sha256, md5=md5, size=size)
-        self.kept[sha256] = stored
+        self.stored_files[sha256] = stored
         return stored
 
-    def copies(self, stored: StoredFile) -> list[Path]:
+    def local_copies(self, stored: StoredFile) -> list[Path]:
         """Return a file's distinct copies on this machine, in the cache and in evidence/, without checking them."""
         locations = (self._cache_path(stored.md5), self._root / FOLDER / stored.sha256)
         paths = [path for path in locations if path.is_file()]
@@ -94,17 +94,17 @@ class EvidenceStore:
             return paths[:1]
         return paths
 
-    def file(self, sha256: str) -> Path:
+    def verified_path(self, sha256: str) -> Path:
         """Return the path of a copy whose hash has been checked. Download one if this machine has no intact copy."""
-        stored = self.kept.get(sha256)
+        stored = self.stored_files.get(sha256)
         if not stored:
             raise LostEvidence(f"No record of the ledger says where the file with the hash {sha256} is kept.")
-        copies = self.copies(stored)
+        copies = self.local_copies(stored)
         intact_copy = _first_intact(copies, sha256)
         if intact_copy:
             return intact_copy
 
-        with suppress(LostEvidence), self.from_remote(stored) as remote_file:
+        with suppress(LostEvidence), self.open_remote_copy(stored) as remote_file:
             if remote_file:
                 md5, _ = self._copy_to_cache(remote_file, sha256)
                 return self._cache_path(md5)
@@ -117,10 +117,10 @@ class EvidenceStore:
         """Copy files out of the store. Each is a pair of a destination and the hash of what goes there."""
         for path, sha256 in files:
             path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self.file(sha256), path)
+            shutil.copyfile(self.verified_path(sha256), path)
 
     @contextmanager
-    def from_remote(self, stored: StoredFile) -> Iterator[IO[bytes] | None]:
+    def open_remote_copy(self, stored: StoredFile) -> Iterator[IO[bytes] | None]:
         """Open a file's copy on the remote, without checking it. Yield None if there is no remote or no such copy."""
         with _translate_remote_errors():
             file = None
@@ -133,11 +133,11 @@ class EvidenceStore:
                 if file:
                     file.close()
 
-    def is_pinned(self) -> bool:
+    def is_dvc_file_current(self) -> bool:
         """Say whether evidence.dvc tracks exactly the stored files, which is what protects them from `dvc gc`."""
-        if not self.kept:
+        if not self.stored_files:
             return True
-        dvc_file = self._root / PIN
+        dvc_file = self._root / DVC_FILE
         if not dvc_file.is_file():
             return False
         listing_oid, _ = self._folder_listing()
@@ -148,7 +148,7 @@ class EvidenceStore:
 
         Both follow from the ledger alone, so after a merge conflict either side of evidence.dvc will do.
         """
-        if not self.kept:
+        if not self.stored_files:
             return
         listing_oid, listing = self._folder_listing()
         listing_path = self._cache_path(listing_oid)
@@ -156,34 +156,34 @@ class EvidenceStore:
             write_atomic(listing_path, listing)
             self._cache.protect(str(listing_path))
         self._link_into_folder()
-        if not self.is_pinned():
+        if not self.is_dvc_file_current():
             output = {
                 "md5": listing_oid,
-                "size": sum(stored.size for stored in self.kept.values()),
-                "nfiles": len(self.kept),
+                "size": sum(stored.size for stored in self.stored_files.values()),
+                "nfiles": len(self.stored_files),
                 "hash": "md5",
                 "path": FOLDER,
             }
-            write_atomic(self._root / PIN, documents.dump({"outs": [output]}, inline=False).encode())
+            write_atomic(self._root / DVC_FILE, documents.dump({"outs": [output]}, inline=False).encode())
 
     def push(self) -> tuple[int, list[StoredFile]]:
         """Send the remote what it lacks. Return the number of files sent, and the files with no intact copy left."""
         if not self.remote:
-            return 0, [stored for stored in self.kept.values() if not self.copies(stored)]
+            return 0, [stored for stored in self.stored_files.values() if not self.local_copies(stored)]
 
         with _translate_remote_errors():
-            listing_oid = self._folder_listing()[0] if self.kept else None
-            oids = [stored.md5 for stored in self.kept.values()]
+            listing_oid = self._folder_listing()[0] if self.stored_files else None
+            oids = [stored.md5 for stored in self.stored_files.values()]
             if listing_oid:
                 oids.append(listing_oid)
             on_remote = set(self.remote.oids_exist(oids))
 
             to_send = {}
             lost = []
-            for stored in self.kept.values():
+            for stored in self.stored_files.values():
                 if stored.md5 in on_remote:
                     continue
-                intact_copy = _first_intact(self.copies(stored), stored.sha256)
+                intact_copy = _first_intact(self.local_copies(stored), stored.sha256)
                 if intact_copy:
                     to_send[stored.md5] = intact_copy
                 else:
@@ -210,7 +210,7 @@ class EvidenceStore:
         """Return the object id and the content of the listing by which DVC describes evidence/."""
         from dvc_data.hashfile.tree import Tree
 
-        entries = [{"md5": stored.md5, "relpath": stored.sha256} for stored in self.kept.values()]
+        entries = [{"md5": stored.md5, "relpath": stored.sha256} for stored in self.stored_files.values()]
         listing = Tree.from_list(entries, "md5").as_bytes()
         md5 = hashlib.md5(listing, usedforsecurity=False).hexdigest()
         return f"{md5}.dir", listing
@@ -220,9 +220,9 @@ class EvidenceStore:
         folder = self._root / FOLDER
         folder.mkdir(exist_ok=True)
         present = {path.name for path in folder.iterdir()}
-        for sha256 in self.kept.keys() - present:
+        for sha256 in self.stored_files.keys() - present:
             with suppress(OSError):  # It is not on this machine, or the cache is on another disk.
-                os.link(self._cache_path(self.kept[sha256].md5), folder / sha256)
+                os.link(self._cache_path(self.stored_files[sha256].md5), folder / sha256)
 
     def _copy_to_cache(self, file: IO[bytes], expected_sha256: str) -> tuple[str, int]:
         """Copy a file into the cache, and return its MD5 and its size. Raise LostEvidence if its hash is wrong.
@@ -251,14 +251,14 @@ class EvidenceStore:
 
 
 @contextmanager
-def open_vault(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[EvidenceStore]:
+def open_evidence_store(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[EvidenceStore]:
     """Open the workspace's evidence store, with the files that the ledger lists."""
-    with open_repo(workspace) as repo:
+    with open_dvc_repo(workspace) as repo:
         yield EvidenceStore(workspace, ledger, repo)
 
 
 @contextmanager
-def open_repo(workspace: WorkspaceFolder) -> Iterator[Any]:
+def open_dvc_repo(workspace: WorkspaceFolder) -> Iterator[Any]:
     """Open the workspace as a DVC repository, with DVC's logging silenced."""
     from dvc.exceptions import DvcException
     from dvc.repo import Repo
@@ -268,7 +268,7 @@ def open_repo(workspace: WorkspaceFolder) -> Iterator[Any]:
     try:
         repo = Repo(str(workspace.root))
     except DvcException as error:
-        raise InputError(f"DVC cannot open {workspace.root}: {describe(error)}") from error
+        raise InputError(f"DVC cannot open {workspace.root}: {describe_error(error)}") from error
     with repo:
         yield repo
 
@@ -284,5 +284,5 @@ def _translate_remote_errors() -> Iterator[None]:
     except SimgateError:
         raise
     except Exception as error:  # Each kind of remote has errors of its own.
-        without_credentials = re.sub(r"://[^/@ ]*@", "://", describe(error))
+        without_credentials = re.sub(r"://[^/@ ]*@", "://", describe_error(error))
         raise SimgateError(f"DVC's remote failed: {without_credentials}") from error

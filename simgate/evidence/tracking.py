@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.evidence import mlflow_file
 from simgate.policies.content import MANIFEST
 from simgate.system.hashing import files_in, hash_file, hash_value
@@ -24,11 +24,11 @@ from simgate.workspace.folder import WorkspaceFolder
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-RECORD = "simgate.record"
+RECORD_TAG = "simgate.record"
 """The tag of a run that has the hash of its ledger record."""
-RECORD_NAME = "simgate.record_name"
+RECORD_NAME_TAG = "simgate.record_name"
 """The tag of a run that has the file name of its ledger record."""
-SHA256 = "simgate.sha256"
+SHA256_TAG = "simgate.sha256"
 """The tag of a model version that has the hash of its checkpoint."""
 
 _CLIENT_DEFAULTS = {
@@ -88,10 +88,10 @@ class MlflowTracking:
                     f"MLflow's database {self._database} is damaged. It is only an index of the ledger: delete it, "
                     "and run `simgate audit sync` to build it again."
                 ) from error
-            without_credentials = re.sub(r"://[^/@ ]*@", "://", describe(error))
+            without_credentials = re.sub(r"://[^/@ ]*@", "://", describe_error(error))
             raise SimgateError(f"MLflow failed: {without_credentials}") from error
 
-    def reach(self) -> None:
+    def check_connection(self) -> None:
         """Raise SimgateError unless MLflow answers."""
         with self.client() as client:
             client.search_experiments(max_results=1)
@@ -109,12 +109,12 @@ class MlflowTracking:
         """Return the name of a task's registered model."""
         return re.sub(r"[^\w.-]+", "-", f"{self._experiment_name}-{task}").strip("-")
 
-    def model(self, client: "MlflowClient", task: str) -> Any:
+    def find_model(self, client: "MlflowClient", task: str) -> Any:
         """Return a task's registered model, or None."""
         matches = client.search_registered_models(f"name = '{self.model_name(task)}'")
         return client.get_registered_model(matches[0].name) if matches else None
 
-    def runs(self, client: "MlflowClient", record_sha256: str | None = None) -> Iterator[Any]:
+    def record_runs(self, client: "MlflowClient", record_sha256: str | None = None) -> Iterator[Any]:
         """Yield the runs of all ledger records, or of the record with this hash. Deleted runs are included."""
         from mlflow.entities import ViewType
 
@@ -122,7 +122,7 @@ class MlflowTracking:
         if not experiment:
             return
         condition = f"= '{record_sha256}'" if record_sha256 else "LIKE '%'"
-        query = f"tags.`{RECORD}` {condition}"
+        query = f"tags.`{RECORD_TAG}` {condition}"
         page_token = None
         while True:
             page = client.search_runs(
@@ -140,11 +140,11 @@ class MlflowTracking:
         if not self._configured_uri and mlflow_file.lacks_alias(self._database, self.model_name(task), "production"):
             return None  # This answer needs no import of MLflow.
         with self.client() as client:
-            model = self.model(client, task)
+            model = self.find_model(client, task)
             if model is None or "production" not in model.aliases:
                 return None
             version = client.get_model_version(model.name, model.aliases["production"])
-            return RegisteredCheckpoint(f"version {version.version} of {model.name}", version.tags.get(SHA256))
+            return RegisteredCheckpoint(f"version {version.version} of {model.name}", version.tags.get(SHA256_TAG))
 
     def download(self, address: str, folder: Path) -> Path:
         """Download the files of a `models:/` address into a folder, and return where they are."""
@@ -163,7 +163,7 @@ class MlflowTracking:
         (downloaded / _MODEL_META_FILE).unlink(missing_ok=True)
         return downloaded
 
-    def differing(self, address: str, expected_hashes: Mapping[str, str], extra: bool = True) -> list[str]:
+    def differing_files(self, address: str, expected_hashes: Mapping[str, str], allow_extra: bool = True) -> list[str]:
         """Return the names of the files at an MLflow address that are missing or lack their expected hash.
 
         Unless extra files are allowed, the names of unexpected files are returned too. Call it with a client open.
@@ -179,7 +179,7 @@ class MlflowTracking:
             actual_hashes = {path.relative_to(folder).as_posix(): hash_file(path) for path in files_in(folder)}
 
         names = [name for name, sha256 in expected_hashes.items() if actual_hashes.get(name) != sha256]
-        if not extra:
+        if not allow_extra:
             allowed = {*expected_hashes, _MODEL_META_FILE, MANIFEST}
             names += actual_hashes.keys() - allowed
         return sorted(names)

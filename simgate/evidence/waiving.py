@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from simgate.evidence.decisions import PastDecisions
-from simgate.gate.waivers import FILE, Waiver, WaiverFile
+from simgate.gate.waivers import WAIVERS_FILE, Waiver, WaiverFile
 from simgate.system.text import decode
 from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
@@ -16,7 +16,7 @@ from simgate.workspace.storage import write_atomic
 _UNWRAPPED_LINE_WIDTH = 65536
 
 
-def named_in_decisions(workspace: WorkspaceFolder) -> dict[str, str]:
+def findings_by_waiver_id(workspace: WorkspaceFolder) -> dict[str, str]:
     """Return the finding behind each waiver id that a decision, or a check of the ledger, has named."""
     past = PastDecisions(workspace)
     findings = {}
@@ -26,7 +26,7 @@ def named_in_decisions(workspace: WorkspaceFolder) -> dict[str, str]:
                 findings[check.waiver] = _without_remedy(check.reason)
             elif check.kind in ("weakened", "ledger"):  # The first release had the id only in the check's name.
                 findings[check.subject] = _without_remedy(check.reason)
-    for problem in past.soundness().problems:
+    for problem in past.check_integrity().problems:
         if problem.waiver:
             findings[problem.waiver] = problem.text
     return findings
@@ -41,7 +41,7 @@ def _without_remedy(reason: str) -> str:
 
 def add_waivers(workspace: WorkspaceFolder, waivers: Sequence[Waiver], findings: Mapping[str, str]) -> None:
     """Add waivers to the file, each with its finding as a comment. The file's existing entries and comments stay."""
-    path = workspace.root / FILE
+    path = workspace.root / WAIVERS_FILE
     yaml = YAML()
     yaml.indent(sequence=4, offset=2)
     yaml.width = _UNWRAPPED_LINE_WIDTH

@@ -42,7 +42,7 @@ class Quantity:
 
 ONSET = "onset_s"
 DURATION = "duration_s"
-TIMING = {
+TIMING_QUANTITIES = {
     ONSET: Quantity(
         "When the fault begins, from the episode's start or from the event in `after`", 0.0, 3600.0, required=False
     ),
@@ -72,7 +72,7 @@ FaultKey = tuple[str, str]
 """A fault's name and its label. No scenario has the same key twice."""
 
 
-def label_of(target: str, nth: int) -> str:
+def fault_label(target: str, nth: int) -> str:
     """Return the target, with a number after it for a fault's second and later uses. Random streams are named by it."""
     return target if nth == 1 else f"{target}#{nth}"
 
@@ -94,7 +94,7 @@ class FaultDraw:
     @property
     def label(self) -> str:
         """The target, numbered if this is not the fault's first use on it."""
-        return label_of(self.target, self.nth)
+        return fault_label(self.target, self.nth)
 
     @property
     def key(self) -> FaultKey:
@@ -176,7 +176,7 @@ class Fault:
         """Return its quantities, with `onset_s` and `duration_s` if it takes those."""
         if cls.sets_start:
             return cls.quantities
-        return {**cls.quantities, **TIMING}
+        return {**cls.quantities, **TIMING_QUANTITIES}
 
     @classmethod
     def filled(cls, values: Mapping[str, float]) -> dict[str, float]:

@@ -7,7 +7,7 @@ from simgate.faults import actuation, appearance, camera, content, parameters, p
 from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Structure
 from simgate.faults.scene_setup import Setup
 from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.workspace.registration import registered_in
 
 _MODULES = (physical, content, terrain, actuation, appearance, camera, sensing, timing, parameters)
@@ -42,7 +42,7 @@ _BUILT_IN = sorted(registered_in(_MODULES, "fault"), key=_position_of)
 
 FAULTS: dict[str, type[Fault]] = {fault.name: fault for fault in _BUILT_IN}
 """The built-in faults by name, in the order in which they apply."""
-STRUCTURAL = frozenset(name for name, fault in FAULTS.items() if fault.builds)
+STRUCTURAL_FAULTS = frozenset(name for name, fault in FAULTS.items() if fault.builds)
 """The names of the faults for which every task must build another scene."""
 
 
@@ -68,31 +68,31 @@ class Catalogue(Mapping[str, type[Fault]]):
     def __len__(self) -> int:
         return len(FAULTS) + len(self._plugins)
 
-    def is_named(self, name: object) -> bool:
+    def is_fault_name(self, name: object) -> bool:
         """Return whether a scenario may list the name under `faults`. Task parameters have a key of their own."""
         return name != parameters.PARAMETER and name in self
 
     @property
-    def named(self) -> list[str]:
+    def fault_names(self) -> list[str]:
         """The names that a scenario may list under `faults`."""
-        return [name for name in self if self.is_named(name)]
+        return [name for name in self if self.is_fault_name(name)]
 
 
-def place_of(name: str, nth: int = 1) -> tuple[int, str, int]:
+def application_order(name: str, nth: int = 1) -> tuple[int, str, int]:
     """Return a key that sorts faults into the order in which they apply."""
     return _POSITIONS.get(name, len(_POSITIONS)), name, nth
 
 
-def in_order(faults: Iterable[FaultDraw]) -> list[FaultDraw]:
+def in_application_order(faults: Iterable[FaultDraw]) -> list[FaultDraw]:
     """Return the faults in the order in which they apply."""
-    return sorted(faults, key=lambda drawn: place_of(drawn.name, drawn.nth))
+    return sorted(faults, key=lambda drawn: application_order(drawn.name, drawn.nth))
 
 
 def apply_physical(setup: Setup, draw: Draw, catalogue: Mapping[str, type[Fault]] = FAULTS) -> Setup:
     """Apply an episode's physical faults to `setup` in place, and return it."""
     # The sort is stable. So if a fault is given twice, a use that is not in force goes first and cannot undo the other.
-    waiting_first = in_order(draw.waiting) + in_order(draw.faults)
-    for drawn in sorted(waiting_first, key=lambda drawn: place_of(drawn.name)):
+    waiting_first = in_application_order(draw.waiting) + in_application_order(draw.faults)
+    for drawn in sorted(waiting_first, key=lambda drawn: application_order(drawn.name)):
         fault = catalogue[drawn.name]
         if not issubclass(fault, PhysicalFault):
             continue
@@ -100,24 +100,24 @@ def apply_physical(setup: Setup, draw: Draw, catalogue: Mapping[str, type[Fault]
         if drawn in draw.waiting:
             fault.wait(setup, drawn.target, values)
         else:
-            rng = stream(draw.seed, f"scene/{drawn.name}/{drawn.label}")
+            rng = random_stream(draw.seed, f"scene/{drawn.name}/{drawn.label}")
             fault.apply(setup, drawn.target, values, rng)
     return setup
 
 
-def structure_of(draw: Draw, looks: bool, builds: Collection[str] = ()) -> Structure:
+def structure_of(draw: Draw, uses_images: bool, builds: Collection[str] = ()) -> Structure:
     """Return what must be added to the task's plain scene for an episode.
 
     A policy that uses images needs the camera. `builds` is the task's `TaskSpec.builds`.
     """
     additions = set()
     for drawn in draw.faults:
-        if drawn.name in STRUCTURAL:
+        if drawn.name in STRUCTURAL_FAULTS:
             additions.add((drawn.name, drawn.option))
         if drawn.name in builds:
             additions.add((drawn.name, drawn.target))
     if draw.variant in (TIMESTEP, SOLVER):
         additions.add((VARIANT, draw.variant))
-    if looks:
+    if uses_images:
         additions.add((CAMERA, ""))
     return tuple(sorted(additions))

@@ -49,7 +49,7 @@ class ParameterValue(Fault):
     quantities: ClassVar = {VALUE: Quantity("The parameter's value", -math.inf, math.inf, harsher="either")}
 
 
-def values_in(draw: Draw, parameters: Mapping[str, Parameter]) -> dict[str, float]:
+def parameter_values_of(draw: Draw, parameters: Mapping[str, Parameter]) -> dict[str, float]:
     """Return the value of each of a task's parameters in one episode."""
     drawn = {fault.target: fault.values[VALUE] for fault in draw.faults if fault.name == PARAMETER}
     return {name: drawn.get(name, parameter.default) for name, parameter in parameters.items()}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from simgate.errors import InputError, suggest
-from simgate.faults.base import TIMING, Category, Fault, PhysicalFault, Quantity, SignalFault
+from simgate.faults.base import TIMING_QUANTITIES, Category, Fault, PhysicalFault, Quantity, SignalFault
 from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.faults.images import ImageFault
 from simgate.faults.on_mujoco import MujocoFault
@@ -22,7 +22,7 @@ _BASES: dict[str, type[Fault]] = {
 }
 _DECLARED = ("name", "category", "sets_start", "after", "targets_as", "grows", "acts_on", "ages", "on_prop", "flat")
 """The class attributes that a description copies as they are."""
-_RESERVED_KEYS = ("target", "after", "shape", "corners", "since_s", *TIMING)
+_RESERVED_KEYS = ("target", "after", "shape", "corners", "since_s", *TIMING_QUANTITIES)
 _ON_EVERY_ENGINE = (
     *("friction", "contact_stiffness", "restitution", "push", "payload", "added_mass", "centre_of_mass"),
     *("actuator_saturation", "weak_gain", "joint_friction"),
@@ -94,7 +94,7 @@ def describe_fault(fault: Any) -> dict[str, Any]:
     }
 
 
-def described_fault(description: Mapping[str, Any]) -> type[Fault]:
+def stand_in_fault(description: Mapping[str, Any]) -> type[Fault]:
     """Build a stand-in from the result of `describe_fault`: a class with the plug-in's declarations and no code."""
     attributes = description["declared"] | {
         "__doc__": description["summary"],

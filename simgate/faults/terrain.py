@@ -108,5 +108,5 @@ class FrictionPatch(TerrainFault):
     }
 
 
-TERRAIN = (Slope.name, Stairs.name, RoughGround.name, FrictionPatch.name)
+TERRAIN_FAULTS = (Slope.name, Stairs.name, RoughGround.name, FrictionPatch.name)
 """The names of all faults of the ground."""

@@ -20,9 +20,9 @@ VARIANT = "variant"
 """In a `Structure`, this is paired with TIMESTEP or SOLVER."""
 
 # The factors by which SOLVER multiplies the solver's settings.
-CONTACT_TIME = 1.2
-IMPRATIO = 2.0
-TOLERANCE = 0.01
+CONTACT_TIME_FACTOR = 1.2
+IMPRATIO_FACTOR = 2.0
+TOLERANCE_FACTOR = 0.01
 
-TRACE = 1e-4
+NOISE_STD = 1e-4
 """The standard deviation of NOISE: in the observation's unit, or as a share of a value whose size is above 1."""

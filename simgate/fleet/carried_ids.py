@@ -16,7 +16,7 @@ def has_only_gained_tasks(checkpoint: Checkpoint, earlier_sha256: str, earlier_t
 
     The first release did not record a name's tasks. Without `earlier_tasks`, subsets of the present ones are tried.
     """
-    manifests = {task: checkpoint.on(task).manifest for task in checkpoint.tasks}
+    manifests = {task: checkpoint.for_task(task).manifest for task in checkpoint.tasks}
     subsets = [earlier_tasks] if earlier_tasks else _proper_subsets(checkpoint.tasks)
     for tasks in subsets:
         if set(tasks) < manifests.keys():

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from simgate.fleet.contract import ExpectationResult
-from simgate.fleet.fields import Kind
+from simgate.fleet.fields import TableKind
 from simgate.fleet.logs.recording import Log
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
 
@@ -19,14 +19,14 @@ class FileContents:
 
     log: Log
     """Empty unless the file is a log."""
-    kind: Kind = "log"
+    kind: TableKind = "log"
     unit: str = "row"
     """What the counts are of: `row`, or `message` for a bag."""
     rows: pl.DataFrame = field(default_factory=pl.DataFrame)
     """The good rows of trials or incidents: `sheet`, `row`, the kind's fields, and `cells`."""
-    rows_in: int = 0
+    total_rows: int = 0
     """How many rows the file has, including blank ones and totals."""
-    good: int = 0
+    good_rows: int = 0
     """How many rows passed their checks."""
     quarantine: pl.DataFrame = field(default_factory=QUARANTINE.of)
     expectations: dict[str, ExpectationResult] = field(default_factory=dict)

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import polars as pl
 
 from simgate.fleet import gx_process, limits
-from simgate.fleet.fields import MEASURES, Kind
-from simgate.fleet.parsing import PROBLEM
+from simgate.fleet.fields import MEASURES, TableKind
+from simgate.fleet.parsing import PROBLEM_PREFIX
 from simgate.fleet.tables.base import FLAW
 from simgate.workspace.storage import RecordPart
 
@@ -49,7 +49,7 @@ class _Rule:
 
 
 def check_rows(
-    rows: pl.DataFrame, kind: Kind, headers: dict[str, str], has_dates: bool = True
+    rows: pl.DataFrame, kind: TableKind, headers: dict[str, str], has_dates: bool = True
 ) -> tuple[pl.Series, list[ExpectationResult]]:
     """Return each parsed row's reason for quarantine (null if it passes), and the result of each rule.
 
@@ -98,13 +98,13 @@ def _evaluate_new_values(rules: list[_Rule], distinct_values: list[list[float | 
             _IS_UNEXPECTED[key, value] = index in failed_indices
 
 
-def _rules(rows: pl.DataFrame, kind: Kind, headers: dict[str, str], has_dates: bool) -> list[_Rule]:
+def _rules(rows: pl.DataFrame, kind: TableKind, headers: dict[str, str], has_dates: bool) -> list[_Rule]:
     """Return the rules for a table. A row that fails several gets the reason of the first."""
     rules = [_must_be_null("the row splits into its columns", pl.col(FLAW), reason=pl.col(FLAW))]
-    fields = [column.removeprefix(PROBLEM) for column in rows.columns if column.startswith(PROBLEM)]
+    fields = [column.removeprefix(PROBLEM_PREFIX) for column in rows.columns if column.startswith(PROBLEM_PREFIX)]
     for name in fields:
         header = headers.get(name, name)
-        problem = pl.col(PROBLEM + name)
+        problem = pl.col(PROBLEM_PREFIX + name)
         rules.append(_must_be_null(f"{header} can be read", problem, reason=pl.lit(f"{header}: ") + problem))
     if "time" in fields and has_dates:
         rules.append(_plausible_date_rule())

@@ -10,11 +10,11 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.fleet.fields import FIELDS
 from simgate.fleet.parsing import drop_filler
-from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
-from simgate.fleet.tables.cells import present
+from simgate.fleet.tables.base import FLAW, ROW, read_as_one_batch
+from simgate.fleet.tables.cells import as_text_or_null
 from simgate.fleet.tables.dates import parse_times
 from simgate.fleet.tables.formats import open_table
-from simgate.system.text import slug, some
+from simgate.system.text import short_list, slug
 
 _TIME_HEADERS = FIELDS["trials"]["time"].headers.split()
 _HEADERS = {
@@ -49,7 +49,7 @@ def read_deployments(path: Path) -> list[Deployment]:
         raise InputError(f"the table of deployments, {path}, cannot be read: {error.strerror}.") from error
 
 
-def deployed(table: Sequence[Deployment], robot: str | None, time: datetime | None) -> Deployment | None:
+def deployment_at(table: Sequence[Deployment], robot: str | None, time: datetime | None) -> Deployment | None:
     """Return the last deployment to start by `time`, on this robot or on the whole fleet, unless it had ended.
 
     Of two that start together, the robot's own comes before the fleet's.
@@ -84,8 +84,8 @@ def _read_table(path: Path) -> list[Deployment]:
         sheet = max(sheets, key=lambda sheet: _recognise(sheet.headers))
         indices = _find_columns(sheet.headers)
         if "checkpoint" not in indices or "from" not in indices:
-            raise InputError(f"it needs the columns `checkpoint` and `from`. Found: {some(sheet.headers, 40)}.")
-        batches = [drop_filler(batch, sheet.headers, list(indices.values())) for batch in whole_sheet(sheet)]
+            raise InputError(f"it needs the columns `checkpoint` and `from`. Found: {short_list(sheet.headers, 40)}.")
+        batches = [drop_filler(batch, sheet.headers, list(indices.values())) for batch in read_as_one_batch(sheet)]
     if not batches:
         return []
     return _parse_rows(batches[0], indices)
@@ -93,7 +93,7 @@ def _read_table(path: Path) -> list[Deployment]:
 
 def _parse_rows(batch: pl.DataFrame, indices: dict[str, int]) -> list[Deployment]:
     blank = pl.repeat(None, len(batch), dtype=pl.String, eager=True)
-    cells = {name: present(batch[str(indices[name])]) if name in indices else blank for name in _HEADERS}
+    cells = {name: as_text_or_null(batch[str(indices[name])]) if name in indices else blank for name in _HEADERS}
     # Starts and ends are parsed as one column, since either may show whether the day or the month comes first.
     times = parse_times(pl.concat([cells["from"], cells["until"]]))
 

@@ -7,7 +7,7 @@ from typing import Literal
 from simgate.fleet.tables.cells import OUTCOMES, YES_NO
 from simgate.system.text import slug
 
-Kind = Literal["trials", "incidents", "log", "results"]
+TableKind = Literal["trials", "incidents", "log", "results"]
 """What a table contains. Results are another simulator's episodes, which `simgate results import` reads."""
 
 
@@ -158,7 +158,7 @@ _RESULT_FIELDS = {
     "error": Field("text", "error errors n-errors num-errors"),
 }
 
-FIELDS: dict[Kind, dict[str, Field]] = {
+FIELDS: dict[TableKind, dict[str, Field]] = {
     "trials": _TRIAL_FIELDS,
     "incidents": _INCIDENT_FIELDS,
     "log": _LOG_FIELDS,

@@ -8,7 +8,14 @@ import polars as pl
 
 from simgate.fleet.layout import TableLayout
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.parsing import LABEL_OF_TOTAL, PROBLEM, drop_filler, drop_log_filler, is_blank_or_header, parse_batch
+from simgate.fleet.parsing import (
+    LABEL_OF_TOTAL,
+    PROBLEM_PREFIX,
+    drop_filler,
+    drop_log_filler,
+    is_blank_or_header,
+    parse_batch,
+)
 from simgate.fleet.tables.base import FLAW, ROW
 
 _Row = dict[str, Any]
@@ -31,11 +38,11 @@ def keep_records(batch: pl.DataFrame, headers: list[str], layout: TableLayout, m
     if layout.kind == "log":
         plain = drop_log_filler(batch, headers, layout)
     else:
-        plain = drop_filler(batch, headers, layout.read, layout.free_text)
+        plain = drop_filler(batch, headers, layout.read_columns, layout.free_text_columns)
     if len(plain) == len(batch):
         return batch
     is_plain = pl.col(ROW).is_in(plain[ROW].implode())
-    labelled = batch.filter(~is_plain, ~is_blank_or_header(batch, headers, layout.read))
+    labelled = batch.filter(~is_plain, ~is_blank_or_header(batch, headers, layout.read_columns))
     if labelled.is_empty():
         return plain
 
@@ -94,7 +101,7 @@ class _LabelledRow:
         if self._starts_with_label():
             return False
         has_own_id = bool(self._cell("id")) and not re.search(LABEL_OF_TOTAL, self._cell("id"))
-        has_unreadable_outcome = bool(fields.get(PROBLEM + "success")) and self._has_words("success")
+        has_unreadable_outcome = bool(fields.get(PROBLEM_PREFIX + "success")) and self._has_words("success")
         is_single_trial = has_own_id and fields["successes"] is None
         return is_single_trial or has_unreadable_outcome or self._has_words("code")
 

@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from simgate.errors import describe
+from simgate.errors import describe_error
 from simgate.fleet.gx_page import PageRenderer
 from simgate.fleet.gx_process import ValueCheck
 
@@ -79,7 +79,7 @@ class Worker:
             argument = first["loc"][0]
             return first["msg"] if argument == "__root__" else f"{argument}: {first['msg']}"
         except Exception as error:
-            return describe(error)
+            return describe_error(error)
         return None
 
     def validate(self, type_name: str, kwargs: dict[str, Any], path: str) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class Worker:
             batch = self._whole_table.get_batch({"dataframe": table})
             validation = batch.validate(_build_expectation(type_name, kwargs), result_format=_EVERY_FAILED_ROW)
         except Exception as error:
-            return {"error": describe(error)}
+            return {"error": describe_error(error)}
         caught = _caught_exception(validation.exception_info)
         if caught:
             return {"error": caught}

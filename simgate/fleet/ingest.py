@@ -11,11 +11,11 @@ from typing import Literal
 import polars as pl
 
 from simgate import __version__
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.fleet import data_docs, gx_process
 from simgate.fleet.contents import FileContents
 from simgate.fleet.deployments import read_deployments
-from simgate.fleet.logs.analysis import LogAnalysis, examine
+from simgate.fleet.logs.analysis import LogAnalysis, analyse_log
 from simgate.fleet.logs.latest_motion import LatestMotion
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
 from simgate.fleet.new_rows import NewRows, new_incident_rows, new_trial_rows
@@ -24,7 +24,7 @@ from simgate.fleet.quarantine import FAILED_SUITE, find_resolved
 from simgate.fleet.reading import read_file
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
-from simgate.fleet.sources.files import BAG_SUFFIXES, FileRole, open_source, sort_items, suffix_of
+from simgate.fleet.sources.files import BAG_SUFFIXES, FileRole, classify_files, open_source, suffix_of
 from simgate.fleet.sources.seen import SeenFiles
 from simgate.fleet.store import FleetStore
 from simgate.fleet.suite_quarantine import add_outcomes
@@ -32,7 +32,7 @@ from simgate.fleet.suites import Suites, load_suites
 from simgate.fleet.triage.vocabulary import load_vocabulary
 from simgate.fleet.unread import UnreadFile, unread_worksheets
 from simgate.policies.checkpoints import Checkpoint
-from simgate.system.file_kinds import holds_no_evidence
+from simgate.system.file_kinds import contains_no_evidence
 from simgate.system.hashing import hash_bytes, hash_file
 from simgate.system.terminal import note
 from simgate.workspace.folder import WorkspaceFolder
@@ -75,7 +75,7 @@ class IngestResult:
     """The page on each file that was read and has rows in quarantine, by the file's name."""
 
 
-def take_in(
+def ingest_files(
     workspace: WorkspaceFolder,
     addresses: Sequence[str],
     mapping_for: Callable[[str], SourceMapping],
@@ -96,7 +96,7 @@ def take_in(
         plugin_suffixes = workspace.remembered(FleetPlugins).readers
         files = []
         for source in sources:
-            files += [(source, file, role) for file, role in sort_items(source.items(), plugin_suffixes)]
+            files += [(source, file, role) for file, role in classify_files(source.list_files(), plugin_suffixes)]
         new_files = (file for _, file, role in files if role == "read" and not seen_files.sha256(file))
         if any(suffix_of(file.name) not in BAG_SUFFIXES for file in new_files):
             gx_process.start()  # A table will need it, and it takes seconds to start.
@@ -119,7 +119,7 @@ def _write_data_docs(workspace: WorkspaceFolder, pages: Sequence[data_docs.PageC
         try:
             paths[page.receipt.source] = data_docs.write_page(workspace, page)
         except (SimgateError, OSError) as error:
-            note(f"The ingest is saved, but its Data Docs could not be written: {describe(error)}")
+            note(f"The ingest is saved, but its Data Docs could not be written: {describe_error(error)}")
             break
     return paths
 
@@ -193,7 +193,7 @@ class _Ingester:
             if role == "other" and not mapping.files:
                 self._leave_alone(source, file)
                 return
-            mapping = mapping.with_path(file.name)
+            mapping = mapping.with_path_constants(file.name)
             self._check_deployments(mapping)
             reader = f"{__version__}/{mapping.sha256}"
             if not self._answer_from_cache(source, file, mapping, reader):
@@ -209,7 +209,7 @@ class _Ingester:
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             self.result.refused.append(RefusedFile(source=file.name, reason=f"it cannot be read: {error.strerror}."))
         except (ValueError, ArithmeticError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
-            self._refuse(source, file, f"simgate failed on it, which is a fault of simgate's: {describe(error)}")
+            self._refuse(source, file, f"simgate failed on it, which is a fault of simgate's: {describe_error(error)}")
 
     def _check_deployments(self, mapping: SourceMapping) -> None:
         """Raise if the mapping names a table of deployments that cannot be read."""
@@ -261,7 +261,7 @@ class _Ingester:
                     path, file.name, source, mapping, self._plugins, suites=self._suites, vocabulary=self._vocabulary
                 )
                 contents = stack.enter_context(reading)
-            analysis = examine(contents.log, mapping, plugins=self._plugins)
+            analysis = analyse_log(contents.log, mapping, plugins=self._plugins)
             return self._add(contents, analysis, file, sha256, mapping)
 
     def _add(
@@ -270,7 +270,7 @@ class _Ingester:
         """Add what is new in a file to the store, and return the file's receipt."""
         now = datetime.now(UTC)
         earlier = self._receipt_by_sha256.get(sha256)
-        if contents.good and contents.kind == "trials":
+        if contents.good_rows and contents.kind == "trials":
             new = new_trial_rows(contents, self._store, self._checkpoints, sha256, file.name)
         else:
             new = new_incident_rows(
@@ -285,16 +285,16 @@ class _Ingester:
             unit=contents.unit,
             batch=self._store.batch,
             taken_at=now,
-            rows=contents.rows_in,
+            rows=contents.total_rows,
             taken=new.rows_taken,
             duplicates=new.good_rows - new.rows_taken,
-            skipped=contents.rows_in - new.good_rows - len(new.quarantine),
+            skipped=contents.total_rows - new.good_rows - len(new.quarantine),
             quarantined=len(new.quarantine),
             notes=tuple(contents.notes),
             expectations=tuple(contents.expectations.values()),
             sheets=tuple(contents.sheets),
             last_unrun=contents.last_unrun,
-            restores=self._restore_lost_files(file, sha256, contents.rows_in),
+            restores=self._restore_lost_files(file, sha256, contents.total_rows),
             suites_sha256=self._suites.sha256 if contents.failed_suite else None,
         )
         self.result.read.append(receipt)
@@ -345,7 +345,7 @@ class _Ingester:
 
     def _leave_alone(self, source: FileSource, file: SourceFile) -> None:
         self.result.ignored.append(file.name)
-        if not holds_no_evidence(file.name):
+        if not contains_no_evidence(file.name):
             self._record_unread_file(source, file, "left_alone", "it is no kind of file that simgate reads")
 
     def _refuse(self, source: FileSource, file: SourceFile, reason: str) -> None:

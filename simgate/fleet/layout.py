@@ -5,21 +5,21 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from simgate.errors import InputError, suggest
-from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, Kind
+from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, TableKind
 from simgate.fleet.logs import naming
-from simgate.fleet.logs.columns import elapsed_scale, find_flags, find_signals
-from simgate.fleet.logs.flags import Flag, flags_meant, flags_named
+from simgate.fleet.logs.columns import elapsed_clock_scale, find_flags, find_signals
+from simgate.fleet.logs.flags import Flag, flags_from_mapping, flags_from_name
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.scores import Score, find_scores
 from simgate.fleet.tables.base import Recognise, Sheet
 from simgate.fleet.tables.cells import QUOTED_CHARACTERS, UNITS
-from simgate.system.text import slug, some
+from simgate.system.text import short_list, slug
 from simgate.workspace import documents
 
 _OUTCOME = ("success", "successes")
 _CHECKPOINT = ("checkpoint", "checkpoint_sha256")
-_REQUIRED_FIELDS: dict[Kind, tuple[tuple[str, ...], ...]] = {
+_REQUIRED_FIELDS: dict[TableKind, tuple[tuple[str, ...], ...]] = {
     "trials": (_OUTCOME, _CHECKPOINT),
     "incidents": (("type", "description", "code"),),
     "log": (("time",),),
@@ -36,7 +36,7 @@ _MAPPED_HEADER_WEIGHT = 100
 class TableLayout:
     """Which columns of a sheet contain what. A column is given by its index."""
 
-    kind: Kind
+    kind: TableKind
     columns: dict[str, list[int]]
     """The columns of each field."""
     scales: dict[str, float]
@@ -50,13 +50,13 @@ class TableLayout:
     scores: dict[str, Score] = field(default_factory=dict)
 
     @property
-    def read(self) -> list[int]:
+    def read_columns(self) -> list[int]:
         """The columns that are read as fields or scores."""
         score_columns = [score.index for score in self.scores.values()]
         return _all_indices(self.columns) + score_columns
 
     @property
-    def free_text(self) -> list[int]:
+    def free_text_columns(self) -> list[int]:
         """The columns that contain prose."""
         return [index for name in ("notes", "description", "message") for index in self.columns.get(name, [])]
 
@@ -76,7 +76,7 @@ _USUAL_HEADERS = {
 _ALL_USUAL_HEADERS = {header for fields in _USUAL_HEADERS.values() for headers in fields.values() for header in headers}
 
 
-def recogniser(mapping: SourceMapping) -> Recognise:
+def header_recogniser(mapping: SourceMapping) -> Recognise:
     """Return a function that scores how much a row looks like the header of a table with this mapping."""
     mapped_headers = {slug(header) for headers in mapping.columns.values() for header in headers}
     mapped_headers.update(map(slug, mapping.flags))
@@ -84,7 +84,7 @@ def recogniser(mapping: SourceMapping) -> Recognise:
     def recognise(cells: Sequence[str]) -> int:
         slugs = {slug(cell) for cell in cells if len(cell) < _LONGEST_HEADER}
         usual = len(slugs & _ALL_USUAL_HEADERS)
-        signals = len(naming.by_names(cells)) if usual else 0
+        signals = len(naming.guess_signals(cells)) if usual else 0
         return _MAPPED_HEADER_WEIGHT * len(slugs & mapped_headers) + usual + signals
 
     return recognise
@@ -95,7 +95,7 @@ def choose_sheets(sheets: list[Sheet], mapping: SourceMapping) -> list[tuple[She
     if mapping.sheet is not None and any(sheet.name for sheet in sheets):
         sheets = _sheets_named(mapping.sheet, sheets)
 
-    recognise = recogniser(mapping)
+    recognise = header_recogniser(mapping)
     usable = []
     errors = []
     for sheet in sorted(sheets, key=lambda sheet: -recognise(sheet.headers)):
@@ -128,7 +128,7 @@ def find_column(name: str, headers: list[str]) -> int:
 
 def list_headers(headers: list[str]) -> str:
     """List a table's headers for a message."""
-    return some([header[:QUOTED_CHARACTERS] for header in headers if header], limit=40)
+    return short_list([header[:QUOTED_CHARACTERS] for header in headers if header], limit=40)
 
 
 def _sheets_named(name: str, sheets: list[Sheet]) -> list[Sheet]:
@@ -163,7 +163,9 @@ def _find_layout(sheet: Sheet, mapping: SourceMapping) -> TableLayout:
     return TableLayout(kind, columns, scales, scores=scores)
 
 
-def _find_fields(sheet: Sheet, mapping: SourceMapping, kind: Kind) -> tuple[dict[str, list[int]], dict[str, float]]:
+def _find_fields(
+    sheet: Sheet, mapping: SourceMapping, kind: TableKind
+) -> tuple[dict[str, list[int]], dict[str, float]]:
     """Return the columns and the scale of each field: from the mapping first, and then from the usual headers."""
     columns = {}
     for name, headers in mapping.columns.items():
@@ -207,11 +209,13 @@ def _header_slugs(headers: list[str]) -> list[str]:
     return slugs
 
 
-def _scale_of_field(sheet: Sheet, mapping: SourceMapping, kind: Kind, name: str, indices: list[int]) -> float | None:
+def _scale_of_field(
+    sheet: Sheet, mapping: SourceMapping, kind: TableKind, name: str, indices: list[int]
+) -> float | None:
     """Return the factor that converts a field's numbers to simgate's unit, or None if it needs none."""
     if name == "time":
         if kind == "log" and len(indices) == 1:
-            return elapsed_scale(sheet, indices[0], mapping) or None
+            return elapsed_clock_scale(sheet, indices[0], mapping) or None
         return None
     unit = FIELDS[kind][name].unit
     if name in mapping.units:
@@ -282,7 +286,7 @@ def _log_layout(
 def _mapped_flags(sheet: Sheet, mapping: SourceMapping) -> list[tuple[int, Flag]]:
     flags = []
     for header, meaning in mapping.flags.items():
-        for flag in flags_meant(meaning):
+        for flag in flags_from_mapping(meaning):
             flags.append((find_column(header, sheet.headers), flag))
     return flags
 
@@ -292,11 +296,11 @@ def _is_in_degrees(header: str, unit: str) -> bool:
     return "°" in header or "deg" in words or "degrees" in words
 
 
-def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
+def _guess_kind(headers: list[str], mapping: SourceMapping) -> TableKind:
     """Tell from a table's headers whether it contains trials, incidents or a log. The first rule that applies wins."""
     slugs = set(_header_slugs(headers))
 
-    def has(kind: Kind, *names: str, ignoring: Collection[str] = ()) -> bool:
+    def has(kind: TableKind, *names: str, ignoring: Collection[str] = ()) -> bool:
         """Say whether the mapping or a usual header gives any of these fields."""
         for name in names:
             if name in mapping.columns or name in mapping.constants:
@@ -308,7 +312,7 @@ def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
     if has("trials", "start_id") or mapping.scores:
         return "trials"
 
-    signals = naming.by_names(headers).values()
+    signals = naming.guess_signals(headers).values()
     has_few_signals = len(signals) < 3
     has_time = has("log", "time")
     surely_incidents = has("incidents", "severity", "must_fix") or any(name.startswith("incident") for name in slugs)
@@ -329,14 +333,14 @@ def _guess_kind(headers: list[str], mapping: SourceMapping) -> Kind:
         if find_scores(headers, {}) and has("trials", *_CHECKPOINT) and has_few_signals:
             return "trials"
         has_messages = has("log", "level") and has("log", "message")
-        if any(map(flags_named, headers)) or (has_time and (signals or has_messages)):
+        if any(map(flags_from_name, headers)) or (has_time and (signals or has_messages)):
             return "log"
 
     starter = _starter_mapping(headers, "log" if len(signals) > 1 else "trials", {})
     raise InputError(f"simgate cannot tell what it holds. Say so with --as trials, incidents or log. {starter}")
 
 
-def _starter_mapping(headers: list[str], kind: Kind, columns: dict[str, list[int]]) -> str:
+def _starter_mapping(headers: list[str], kind: TableKind, columns: dict[str, list[int]]) -> str:
     """Return the end of an error message: the table's columns, and a mapping for the user to fill in."""
     header_by_field = {group[0]: "COLUMN" for group in _REQUIRED_FIELDS[kind]}
     for name, indices in columns.items():

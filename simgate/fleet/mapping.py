@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, ValidationError, model_validator
 
 from simgate.errors import InputError, suggest
 from simgate.fleet.detectors.catalogue import Detectors
-from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, Kind
+from simgate.fleet.fields import ALL_FIELDS, FIELDS, Field, TableKind
 from simgate.fleet.logs.recording import SignalRole
 from simgate.fleet.scores import ScoreColumnOrHeader
 from simgate.fleet.tables.cells import UNITS, DecimalMark, word_key
@@ -21,7 +21,7 @@ from simgate.workspace import documents
 from simgate.workspace.documents import Document, KeyProblem, as_list
 from simgate.workspace.settings import Measure
 
-SHIPPED = Path(__file__).parent / "mappings"
+SHIPPED_MAPPINGS = Path(__file__).parent / "mappings"
 """The folder of the mappings that ship with simgate."""
 LOG_LABELS = ("robot", "task", "checkpoint", "origin", "start")
 """The fields that a log's metadata may give."""
@@ -71,7 +71,7 @@ class SourceMapping(Document):
     """How to read the files of one source. docs/fleet-data.md and docs/logs.md describe the keys."""
 
     format: Literal[1] = 1
-    kind: Kind | None = None
+    kind: TableKind | None = None
     files: Texts = ()
     sheet: str | None = None
     columns: dict[str, Texts] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -116,7 +116,7 @@ class SourceMapping(Document):
         """A hash of how the mapping reads a file. It leaves out defaults, so a new key does not change it."""
         return hash_value(self.model_dump(mode="json", exclude={"files"}, exclude_defaults=True))
 
-    def words_of(self, name: str) -> dict[str, str]:
+    def custom_words_for(self, name: str) -> dict[str, str]:
         """Return the meaning of each of the mapping's words for a field, by its `word_key`."""
         return {word_key(word): meaning for word, meaning in self.words.get(name, {}).items()}
 
@@ -125,7 +125,7 @@ class SourceMapping(Document):
         unit = self.units.get("latency_s") or slug(name).rpartition("-")[2]
         return UNITS["s"].get(unit, 1.0)
 
-    def with_path(self, name: str) -> "SourceMapping":
+    def with_path_constants(self, name: str) -> "SourceMapping":
         """Add the constants that a file's path gives, by the key `path` or in folders such as robot=r7."""
         from_path = dict(re.findall(r"(?:^|/)(robot|task|checkpoint)=([^/]+)(?=/)", name))
         if self.path:
@@ -137,7 +137,7 @@ class SourceMapping(Document):
             return self
         return self.model_copy(update={"constants": from_path | self.constants})
 
-    def overridden(self, kind: str | None, assignments: Sequence[str]) -> "SourceMapping":
+    def with_overrides(self, kind: str | None, assignments: Sequence[str]) -> "SourceMapping":
         """Return the mapping with `--as KIND` and each `--set NAME=VALUE` applied."""
         if not kind and not assignments:
             return self
@@ -236,7 +236,7 @@ NO_MAPPING = SourceMapping()
 
 def find_mapping(source: str, folder: Path) -> SourceMapping:
     """Load the mapping `source`: a file, or the name of a mapping in `folder` or of one that ships with simgate."""
-    paths = _mapping_files(SHIPPED) | _mapping_files(folder)
+    paths = _mapping_files(SHIPPED_MAPPINGS) | _mapping_files(folder)
     if source not in paths and not Path(source).is_file():
         raise InputError(f"There is no mapping '{source}', as a file or by name. {suggest(source, paths)}")
     return documents.load(paths.get(source, Path(source)), SourceMapping)

@@ -43,7 +43,7 @@ def new_trial_rows(
         table="trials",
         records=compared.new,
         quarantine=pl.concat([contents.quarantine, QUARANTINE.conform(conflicting)]),
-        good_rows=contents.good - len(compared.quarantine),
+        good_rows=contents.good_rows - len(compared.quarantine),
         rows_taken=compared.rows_taken,
         remarks=compared.remarks,
     )
@@ -60,7 +60,7 @@ def new_incident_rows(
     """Return what a table of incidents adds, or what a log adds through the incidents `detected` in it."""
     is_log = contents.kind == "log"
     reported = detected
-    if contents.good and not is_log:
+    if contents.good_rows and not is_log:
         reported = incidents_from_reports(_recorded_rows_first(contents, store, sha256))
         # Of two equal versions of a report the lower row wins, so put them back in the file's order.
         in_file_order = contents.rows.select(_PLACE).join(reported, on=_PLACE, nulls_equal=True, maintain_order="left")
@@ -73,12 +73,12 @@ def new_incident_rows(
     elif incidents.is_empty() and (was_read_before or len(reported)):
         rows_taken = 0  # A log is a duplicate as a whole, or not at all.
     else:
-        rows_taken = contents.good
+        rows_taken = contents.good_rows
     return NewRows(
         table="incidents",
         records=incidents,
         quarantine=contents.quarantine,
-        good_rows=contents.good,
+        good_rows=contents.good_rows,
         rows_taken=rows_taken,
     )
 

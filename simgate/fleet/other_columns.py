@@ -17,7 +17,7 @@ _ZERO = r"^0+[.,]0*$"
 
 def unmapped_columns(sheet: Sheet, layout: TableLayout) -> list[int]:
     """Return the indices of the columns that have a header and that no field reads."""
-    return [index for index, header in enumerate(sheet.headers) if header and index not in layout.read]
+    return [index for index, header in enumerate(sheet.headers) if header and index not in layout.read_columns]
 
 
 def incident_details(batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> pl.Series:
@@ -50,7 +50,7 @@ def with_remarks(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout: 
         is_denied = text.str.to_lowercase().is_in(_NO_VIOLATION) | text.str.contains(_ZERO)
         violations.append(pl.when(~is_denied).then(pl.lit(f"{sheet.headers[index]}: ") + text))
     prose = []
-    for index in layout.free_text + unmapped:
+    for index in layout.free_text_columns + unmapped:
         text = _text_of(index)
         prose.append(pl.when(text.str.contains(r"\p{L}{4}")).then(text))
 

@@ -22,7 +22,7 @@ _ZSTD_INPUT_BYTES = 1024
 """A KiB unpacks to 32 MiB at most, so memory stays bounded."""
 
 
-def head_of(path: Path) -> bytes:
+def read_head(path: Path) -> bytes:
     """Return the first bytes of a file, which are enough to tell its format."""
     with path.open("rb") as file:
         return file.read(_HEAD_BYTES)
@@ -32,7 +32,7 @@ def head_of(path: Path) -> bytes:
 def unpacked(path: Path) -> Iterator[Path]:
     """Yield the file itself if it is not compressed, or else an unpacked temporary copy of the same name."""
     limits.check(path.stat().st_size, limits.FILE_BYTES, "bytes")
-    head = head_of(path)
+    head = read_head(path)
     if not head.startswith((_GZIP_MAGIC, ZSTD_MAGIC)):
         yield path
         return

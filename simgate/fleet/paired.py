@@ -11,10 +11,10 @@ from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.layout import find_column, list_headers
 from simgate.fleet.parsing import drop_filler
-from simgate.fleet.tables.base import FLAW, ROW, whole_sheet
-from simgate.fleet.tables.cells import ParsedColumn, parse_numbers, present, without_thousands_marks
+from simgate.fleet.tables.base import FLAW, ROW, read_as_one_batch
+from simgate.fleet.tables.cells import ParsedColumn, as_text_or_null, parse_numbers, without_thousands_marks
 from simgate.fleet.tables.formats import open_table
-from simgate.system.text import slug, some
+from simgate.system.text import short_list, slug
 from simgate.workspace.settings import SUCCESS
 
 _LABELS = ("task", "policy")
@@ -38,7 +38,7 @@ class PairedRow:
     sim_trials: int | None
 
 
-def read_paired(path: Path) -> tuple[str, dict[str, list[PairedRow]]]:
+def read_paired_rates(path: Path) -> tuple[str, dict[str, list[PairedRow]]]:
     """Return the table's measure (success or a score) and its rows by task.
 
     One bad row refuses the whole table, since a correlation without that row would mislead.
@@ -65,12 +65,12 @@ def _read_rows(path: Path) -> tuple[str, pl.DataFrame]:
         sheet = max(sheets, key=lambda sheet: _recognise(sheet.headers))
         measure = _find_measure(sheet.headers)
         indices = _find_columns(sheet.headers, measure)
-        batches = [drop_filler(batch, sheet.headers, list(indices.values())) for batch in whole_sheet(sheet)]
+        batches = [drop_filler(batch, sheet.headers, list(indices.values())) for batch in read_as_one_batch(sheet)]
     if not batches or batches[0].is_empty():
         raise InputError("it has a header and no rows.")
     [batch] = batches
 
-    rows = batch.select(ROW).with_columns(present(batch[str(indices[name])]).alias(name) for name in _LABELS)
+    rows = batch.select(ROW).with_columns(as_text_or_null(batch[str(indices[name])]).alias(name) for name in _LABELS)
     problems = [batch[FLAW]]
     for name in _RATES + _COUNTS:
         if name in indices:
@@ -89,7 +89,9 @@ def _find_measure(headers: list[str]) -> str:
     real_names = {name.removeprefix("real-") for name in slugs if name.startswith("real-")}
     measures = sorted(name for name in real_names if f"sim-{name}" in slugs and name != "trials")
     if len(measures) > 1 and SUCCESS not in measures:
-        raise InputError(f"it has the scores {some(measures)}, and a table takes one. Keep one pair of those columns.")
+        raise InputError(
+            f"it has the scores {short_list(measures)}, and a table takes one. Keep one pair of those columns."
+        )
     return measures[0] if len(measures) == 1 else SUCCESS
 
 
@@ -98,8 +100,10 @@ def _find_columns(headers: list[str], measure: str) -> dict[str, int]:
     expected = {name: name.replace(SUCCESS, measure) for name in _COLUMNS}
     missing = [name for name in _REQUIRED if slug(expected[name]) not in slugs]
     if missing:
-        required = some(list(_REQUIRED))
-        raise InputError(f"it lacks {some(missing)}. A paired table has {required}. Found: {list_headers(headers)}.")
+        required = short_list(list(_REQUIRED))
+        raise InputError(
+            f"it lacks {short_list(missing)}. A paired table has {required}. Found: {list_headers(headers)}."
+        )
     return {name: find_column(header, headers) for name, header in expected.items() if slug(header) in slugs}
 
 

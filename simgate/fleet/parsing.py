@@ -7,31 +7,31 @@ import polars as pl
 
 from simgate.fleet.fields import FIELDS, Field, incident_type
 from simgate.fleet.layout import TableLayout
-from simgate.fleet.logs.columns import as_seconds
+from simgate.fleet.logs.columns import time_of_day_to_seconds
 from simgate.fleet.logs.flags import Flag
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.scores import SCORE, gather_scores, parse_score
+from simgate.fleet.scores import SCORE_PREFIX, gather_scores, parse_score
 from simgate.fleet.tables.base import FLAW, ROW
 from simgate.fleet.tables.cells import (
     YES_NO,
     DecimalMark,
     ParsedColumn,
     as_text,
+    as_text_or_null,
     no_problems,
     parse_numbers,
     parse_words,
-    present,
     without_thousands_marks,
     word_key,
 )
-from simgate.fleet.tables.dates import UTC, join_date_and_clock, parse_times
+from simgate.fleet.tables.dates import UTC_DATETIME, join_date_and_clock, parse_times
 from simgate.system.text import slug
 
-PROBLEM = "problem:"
+PROBLEM_PREFIX = "problem:"
 """Put before a field's name, it names the column of that field's problems."""
-FLAG = "flag:"
+FLAG_PREFIX = "flag:"
 """Put before a flag's index in the layout, it names the column that says whether the flag is raised."""
-SIGNAL = "signal:"
+SIGNAL_PREFIX = "signal:"
 """Put before a signal's column index, it names the column of the signal's numbers."""
 
 LABEL_OF_TOTAL = (
@@ -39,7 +39,7 @@ LABEL_OF_TOTAL = (
     r"|^(sub[- ]?total|grand total)\b|^\S+ (sub)?total$"
 )
 _FRACTION = r"^(?<successes>\d+)\s*(?:/|of|out of)\s*(?<trials>\d+)(?:\s*\([\d.,]+\s*%\))?$"
-_DTYPE_BY_FORM: dict[str, pl.DataType] = {"time": UTC, "number": pl.Float64(), "count": pl.Float64()}
+_DTYPE_BY_FORM: dict[str, pl.DataType] = {"time": UTC_DATETIME, "number": pl.Float64(), "count": pl.Float64()}
 
 
 def drop_filler(
@@ -96,7 +96,7 @@ def drop_log_filler(batch: pl.DataFrame, headers: list[str], layout: TableLayout
     doubtful = batch.filter(~time_starts_with_digit | starts_with_hash)
     if doubtful.is_empty():
         return batch
-    cleared = drop_filler(doubtful, headers, layout.read, layout.free_text)
+    cleared = drop_filler(doubtful, headers, layout.read_columns, layout.free_text_columns)
     return batch.filter(~pl.col(ROW).is_in(doubtful[ROW].implode()) | pl.col(ROW).is_in(cleared[ROW].implode()))
 
 
@@ -107,13 +107,13 @@ def parse_batch(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping
     """
     parsed = _parse_fields(batch, layout, mapping)
     for number, (index, flag) in enumerate(layout.flags):
-        parsed[f"{FLAG}{number}"] = _parse_flag(batch[str(index)], flag)
+        parsed[f"{FLAG_PREFIX}{number}"] = _parse_flag(batch[str(index)], flag)
     for name, score in layout.scores.items():
-        parsed[SCORE + name] = parse_score(batch[str(score.index)], score, mapping.decimal)
+        parsed[SCORE_PREFIX + name] = parse_score(batch[str(score.index)], score, mapping.decimal)
     parsed |= _parse_signals(batch, layout, mapping)
 
     values = [column.value.alias(name) for name, column in parsed.items()]
-    problems = [column.problem.alias(PROBLEM + name) for name, column in parsed.items()]
+    problems = [column.problem.alias(PROBLEM_PREFIX + name) for name, column in parsed.items()]
     absent = []
     defaults = []
     for name, field in FIELDS[layout.kind].items():
@@ -157,9 +157,9 @@ def _parse_fields(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMappi
             cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
             parsed[name] = parse_times(cells, mapping.timezone, mapping.date_order)
         elif field.form in ("text", "name"):
-            parsed[name] = _parse_text(columns[0], field, mapping.words_of(name))
+            parsed[name] = _parse_text(columns[0], field, mapping.custom_words_for(name))
         elif field.form in ("word", "outcome"):
-            parsed[name] = _parse_known_words(columns[0], field, mapping.words_of(name))
+            parsed[name] = _parse_known_words(columns[0], field, mapping.custom_words_for(name))
             parsed |= counts
         else:
             numbers = _parse_measure(name, field, columns, layout.scales.get(name, 1.0), mapping.decimal)
@@ -179,7 +179,7 @@ def _columns_of_field(name: str, batch: pl.DataFrame, layout: TableLayout, mappi
         return columns
     if not columns:
         columns = [pl.repeat(None, len(batch), dtype=pl.String, eager=True)]
-    return [present(column).fill_null(mapping.constants[name]) for column in columns]
+    return [as_text_or_null(column).fill_null(mapping.constants[name]) for column in columns]
 
 
 def _split_off_fractions(cells: pl.Series) -> tuple[dict[str, ParsedColumn], pl.Series]:
@@ -195,8 +195,8 @@ def _split_off_fractions(cells: pl.Series) -> tuple[dict[str, ParsedColumn], pl.
 
 def _parse_elapsed_time(cells: pl.Series, scale: float, mapping: SourceMapping) -> ParsedColumn:
     """Parse a log's elapsed times as times since 1970."""
-    seconds = parse_numbers(as_seconds(cells), "s", scale, _decimal_mark_of_log(cells, mapping))
-    times = (seconds.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC)
+    seconds = parse_numbers(time_of_day_to_seconds(cells), "s", scale, _decimal_mark_of_log(cells, mapping))
+    times = (seconds.value * 1e6).round().cast(pl.Int64, strict=False).cast(UTC_DATETIME)
     return ParsedColumn(times, seconds.problem)
 
 
@@ -236,7 +236,7 @@ def _parse_flag(cells: pl.Series, flag: Flag) -> ParsedColumn:
     if flag.values is None:
         parsed = parse_words(cells, YES_NO, "A flag is true or false, 1 or 0, yes or no")
         return ParsedColumn(parsed.value == "true", parsed.problem)
-    codes = present(cells)
+    codes = as_text_or_null(cells)
     raising_codes = [code for code in codes.drop_nulls().unique() if word_key(code) in flag.values]
     return ParsedColumn(codes.is_in(raising_codes), no_problems(len(cells)))
 
@@ -255,7 +255,7 @@ def _parse_signals(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapp
         else:
             unit = "s" if channel.role == "latency" else ""
             column = parse_numbers(cells, unit, scale, _decimal_mark_of_log(cells, mapping))
-        parsed[f"{SIGNAL}{index}"] = column
+        parsed[f"{SIGNAL_PREFIX}{index}"] = column
     return parsed
 
 

@@ -2,7 +2,7 @@
 
 from simgate.errors import InputError, exits_as_errors
 from simgate.fleet.detectors.base import Detector
-from simgate.fleet.detectors.catalogue import DETECTORS
+from simgate.fleet.detectors.catalogue import BUILT_IN_DETECTORS
 from simgate.fleet.logs.readers import BAG_READERS, BUILT_IN_READERS, LogReader
 from simgate.fleet.sources.files import READ_SUFFIXES
 from simgate.workspace.folder import WorkspaceFolder
@@ -15,8 +15,8 @@ class FleetPlugins:
     def __init__(self, workspace: WorkspaceFolder | None = None) -> None:
         folder = workspace.plugins if workspace else ""
         readers = find_plugins(folder, "log_reader", [reader.name for reader in BUILT_IN_READERS])
-        detectors = find_plugins(folder, "detector", DETECTORS)
-        self.all = [*readers.values(), *detectors.values()]
+        detectors = find_plugins(folder, "detector", BUILT_IN_DETECTORS)
+        self.all_plugins = [*readers.values(), *detectors.values()]
         self.readers: dict[str, LogReader] = {}
         """The readers that yield rows, built-in ones too, by the suffix of the files that they read."""
         for reader in BUILT_IN_READERS:

@@ -13,7 +13,7 @@ from simgate.fleet.logs.containers import Bag, ReadBag
 from simgate.fleet.logs.readers import BAG_READERS, write_as_parquet
 from simgate.fleet.logs.recording import Log
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.packing import head_of, unpacked
+from simgate.fleet.packing import read_head, unpacked
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.records import QUARANTINE
 from simgate.fleet.sources.base import FileSource
@@ -21,7 +21,7 @@ from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.suites import NO_SUITES, Suites
 from simgate.fleet.table_reading import read_table
 from simgate.fleet.triage.vocabulary import Vocabulary
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 
 _MAX_BYTES_IN_MEMORY = 64 << 20
 """A log's samples beyond this go to a temporary file."""
@@ -55,22 +55,22 @@ def read_file(
                     read_table(table_path, log_mapping, contents, contract, suites)
             elif read_bag:
                 bag_info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
-                contents.log.metadata |= sqlite_bag.custom_data(bag_info)
+                contents.log.metadata |= sqlite_bag.read_custom_data(bag_info)
                 _read_bag(plain_path, read_bag, mapping, contents)
             elif suffix in BAG_SUFFIXES:
                 raise InputError(
                     "it does not start as an MCAP file, a ROS 2 database or a ROS 1 bag of version 2 does."
                 )
             else:
-                dataset = lerobot.dataset_of(name)
-                lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO)
+                dataset = lerobot.dataset_folder_of(name)
+                lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO_PATH)
                 read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary)
         yield contents
 
 
 def _find_bag_reader(path: Path) -> ReadBag | None:
     """Return the reader of the bag format that the file's first bytes announce, if any."""
-    head = head_of(path)
+    head = read_head(path)
     for reader in BAG_READERS:
         if head.startswith(reader.magic):
             return reader.messages
@@ -83,18 +83,18 @@ def _read_bag(path: Path, read_bag: ReadBag, mapping: SourceMapping, contents: F
     if mapping.kind not in (None, "log"):
         raise InputError(f"it is a robot's log, and cannot be read as {mapping.kind}.")
     bag = Bag()
-    recorder = BagRecorder(contents.log.of(None), mapping)
-    recorder.take(read_bag(path, bag))
+    recorder = BagRecorder(contents.log.recording_of(None), mapping)
+    recorder.add_messages(read_bag(path, bag))
 
     contents.unit = "message"
-    contents.good = recorder.read.total()
-    contents.rows_in = contents.good + recorder.skipped.total() + len(recorder.unreadable)
+    contents.good_rows = recorder.read.total()
+    contents.total_rows = contents.good_rows + recorder.skipped.total() + len(recorder.unreadable)
     if bag.damage:
-        if not contents.rows_in:
+        if not contents.total_rows:
             raise InputError(f"{bag.damage[0]}, before its first message.")
-        messages = count(contents.rows_in, "message")
+        messages = count(contents.total_rows, "message")
         contents.notes.append(
-            f"Damaged: {some(bag.damage)}. {messages} could be read, the last of them at {recorder.last_time}."
+            f"Damaged: {short_list(bag.damage)}. {messages} could be read, the last of them at {recorder.last_time}."
         )
     contents.notes += recorder.notes()
     contents.log.metadata |= bag.metadata

@@ -6,7 +6,7 @@ from typing import Literal
 import polars as pl
 
 from simgate.fleet.fields import MEASURES
-from simgate.fleet.tables.dates import UTC
+from simgate.fleet.tables.dates import UTC_DATETIME
 from simgate.system.text import count
 from simgate.workspace.storage import SCORES, RecordPart, Table
 
@@ -15,8 +15,8 @@ _SHARED = {
     "id": pl.String,
     "ref": pl.String,
     "version": pl.Float64,
-    "time": UTC,
-    "taken_at": UTC,
+    "time": UTC_DATETIME,
+    "taken_at": UTC_DATETIME,
     "task": pl.String,
     "checkpoint": pl.String,
     "robot": pl.String,
@@ -63,7 +63,13 @@ BINDINGS = Table({"id": pl.String, "checkpoint_sha256": pl.String, "task": pl.St
 """The checkpoint that had the name which a trial gives, when that name was first matched. A binding never changes."""
 
 NAMES = Table(
-    {"name": pl.String, "checkpoint_sha256": pl.String, "since": UTC, "tasks": pl.List(pl.String), "extends": pl.String}
+    {
+        "name": pl.String,
+        "checkpoint_sha256": pl.String,
+        "since": UTC_DATETIME,
+        "tasks": pl.List(pl.String),
+        "extends": pl.String,
+    }
 )
 """When each name was first seen with each content. `extends` is its previous id, if it only gained tasks."""
 
@@ -168,7 +174,7 @@ QUARANTINE = Table(
         "may_be_trial": pl.Boolean,
         "may_be_severe": pl.Boolean,
         "ref": pl.String,
-        "time": UTC,
+        "time": UTC_DATETIME,
         "robot": pl.String,
         "stratum": pl.String,
         "success": pl.Boolean,

@@ -13,7 +13,7 @@ from simgate.system.text import slug
 from simgate.workspace.documents import Document, KeyProblem
 from simgate.workspace.storage import SCORES
 
-SCORE = "score:"
+SCORE_PREFIX = "score:"
 """Put before a score's name, it names the column of the score's values."""
 
 _USUAL_HEADER = re.compile(
@@ -98,6 +98,6 @@ def gather_scores(names: list[str]) -> pl.Expr:
     """
     if not names:
         return pl.lit(None, SCORES)
-    entries = pl.concat_list(pl.struct(name=pl.lit(name), value=pl.col(SCORE + name)) for name in sorted(names))
+    entries = pl.concat_list(pl.struct(name=pl.lit(name), value=pl.col(SCORE_PREFIX + name)) for name in sorted(names))
     filled = entries.list.filter(pl.element().struct.field("value").is_not_null())
     return pl.when((filled.list.len() > 0) & pl.col("successes").is_null()).then(filled)

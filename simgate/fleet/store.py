@@ -206,7 +206,7 @@ class FleetStore:
         """Return the table REMARKS."""
         return self._table("remarks")
 
-    def note_names(self, checkpoints: Sequence[Checkpoint]) -> None:
+    def record_names(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Record the content that each checkpoint's name has today, if that has changed."""
         latest_by_name = {row["name"]: row for row in self._table("names").iter_rows(named=True)}
         rows = []
@@ -229,7 +229,7 @@ class FleetStore:
 
     def bind_trials(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Tie each unbound trial to its checkpoint, permanently."""
-        self.note_names(checkpoints)
+        self.record_names(checkpoints)
         contents = self._table("names").filter(pl.col("extends").is_null())
         replaced = contents.filter(pl.col("name").is_duplicated())
         replaced_at = dict(replaced.select("name", "since").iter_rows())

@@ -15,7 +15,7 @@ from simgate.fleet.layout import TableLayout
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.suites import HEADER_EXPECTATIONS, NUMBER_EXPECTATIONS, TEXT_EXPECTATIONS, CustomExpectation
 from simgate.fleet.tables.base import ROW, Sheet
-from simgate.fleet.tables.cells import YES_NO, parse_numbers, present
+from simgate.fleet.tables.cells import YES_NO, as_text_or_null, parse_numbers
 from simgate.system.text import count, slug
 
 SHEET = "#sheet"
@@ -100,7 +100,7 @@ class SuiteCheck:
         for field_name, indices in layout.columns.items():
             if index in indices:
                 self._field_by_column[name] = field_name
-        return present(batch[str(index)])
+        return as_text_or_null(batch[str(index)])
 
     def _evaluate(self, expectation: CustomExpectation, table: pl.DataFrame) -> _Verdict:
         for name in expectation.columns_used:

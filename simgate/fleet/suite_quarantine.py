@@ -42,7 +42,7 @@ def apply_suite_result(contents: FileContents, result: SuiteResult) -> None:
     if not result.reasons.count():
         return
     failed = _failed_log_rows(contents, result) if contents.kind == "log" else _take_failed_rows(contents, result)
-    contents.good -= len(failed)
+    contents.good_rows -= len(failed)
     contents.failed_suite = len(failed)
     contents.quarantine = pl.concat([contents.quarantine, failed])
 

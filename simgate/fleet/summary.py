@@ -95,7 +95,7 @@ class IngestSummary(Record):
     """The id of the last row of each planned sheet whose last rows are still blank."""
 
 
-def summarise(
+def summarise_ingest(
     workspace: WorkspaceFolder, result: IngestResult, incidents: pl.DataFrame, checkpoints: Sequence[Checkpoint]
 ) -> IngestSummary:
     """Summarise the whole store after an ingest. `incidents` are the triaged ones."""
@@ -120,13 +120,13 @@ def summarise(
         unattributed=tuple(unattributed),
         harms=tuple(harms),
         waived=tuple(_waived_incidents(store, incidents)),
-        settled=settled(store, incidents),
+        settled=settled_incident_ids(store, incidents),
         closed=tuple(sorted(incidents.drop_nulls("closed")["id"])),
-        last_unrun=unrun_rows(store.receipts),
+        last_unrun=last_unrun_ids(store.receipts),
     )
 
 
-def settled(store: FleetStore, incidents: pl.DataFrame) -> tuple[str, ...]:
+def settled_incident_ids(store: FleetStore, incidents: pl.DataFrame) -> tuple[str, ...]:
     """Return the ids of the incidents that a person has closed or given another failure mode."""
     closed = set(incidents.drop_nulls("closed")["id"])
     relabelled = {label.incident for label in store.labels if label.mode}
@@ -153,7 +153,7 @@ def find_doubtful_trials(
     return find_unattributed(trials, checkpoints, store.known_checkpoints(), harmful_groups), harms
 
 
-def unrun_rows(receipts: Sequence[Receipt]) -> tuple[str, ...]:
+def last_unrun_ids(receipts: Sequence[Receipt]) -> tuple[str, ...]:
     """Return the id of the last row of each planned sheet whose latest version ends in blank rows."""
     by_file = {receipt.source: receipt.last_unrun for receipt in receipts}
     return tuple(sorted({row_id for row_id in by_file.values() if row_id}))

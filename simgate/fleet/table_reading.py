@@ -8,26 +8,26 @@ from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.contents import FileContents, with_row_labels
 from simgate.fleet.contract import BAD_DATE, check_rows
-from simgate.fleet.fields import Kind
+from simgate.fleet.fields import TableKind
 from simgate.fleet.filler import keep_records
 from simgate.fleet.harm import reports_harm, sounds_severe
-from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
+from simgate.fleet.layout import TableLayout, choose_sheets, header_recogniser
 from simgate.fleet.logs import lerobot
 from simgate.fleet.logs.table import TableReader
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.other_columns import incident_details, unmapped_columns, with_remarks
-from simgate.fleet.parsing import FLAG, PROBLEM, SIGNAL, cells_as_json, parse_batch
+from simgate.fleet.parsing import FLAG_PREFIX, PROBLEM_PREFIX, SIGNAL_PREFIX, cells_as_json, parse_batch
 from simgate.fleet.records import QUARANTINE, ROW_LABELS
-from simgate.fleet.scores import SCORE
+from simgate.fleet.scores import SCORE_PREFIX
 from simgate.fleet.suite_checks import SuiteCheck
 from simgate.fleet.suite_quarantine import apply_suite_result
 from simgate.fleet.suites import Suites
-from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
+from simgate.fleet.tables.base import FLAW, ROW, Sheet, read_as_one_batch
 from simgate.fleet.tables.cells import OUTCOMES
 from simgate.fleet.tables.formats import open_table
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.system.hashing import hash_value
-from simgate.system.text import count, slug, some
+from simgate.system.text import count, short_list, slug
 
 _MAX_HEADER_CHARACTERS = 40
 _MAX_LISTED_COLUMNS = 8
@@ -45,12 +45,12 @@ def read_table(
     """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
     if mapping.kind == "results":
         raise InputError("it holds a simulator's results, which `simgate results import` takes.")
-    with open_table(path, recogniser(mapping), mapping.encoding) as sheets:
+    with open_table(path, header_recogniser(mapping), mapping.encoding) as sheets:
         code_page = sheets[0].guessed_code_page
         if code_page:
             contents.notes.append(f"Read as {code_page}. If its accents look wrong, set `encoding` in a mapping.")
         if lerobot_info:
-            sheets = [lerobot.with_names(sheet, lerobot.read_info(lerobot_info)) for sheet in sheets]
+            sheets = [lerobot.with_feature_names(sheet, lerobot.read_info(lerobot_info)) for sheet in sheets]
             mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
         chosen = choose_sheets(sheets, mapping)
         first_sheet, first_layout = chosen[0]
@@ -94,9 +94,9 @@ class _RowCollector:
 
     def add_sheet(self, sheet: Sheet, layout: TableLayout) -> None:
         self._contents.log.metadata |= sheet.metadata
-        batches = sheet.batches() if self._kind == "log" else whole_sheet(sheet)
+        batches = sheet.batches() if self._kind == "log" else read_as_one_batch(sheet)
         for batch in batches:
-            self._contents.rows_in += len(batch)
+            self._contents.total_rows += len(batch)
             batch = keep_records(batch, sheet.headers, layout, self._mapping)
             if not batch.is_empty():
                 self._add_batch(batch, sheet, layout)
@@ -105,7 +105,7 @@ class _RowCollector:
         self._contents.quarantine = pl.concat([QUARANTINE.of(), *self._quarantined])
         if self._good:
             good = pl.concat(self._good, how="diagonal")
-            self._contents.rows = good.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM))
+            self._contents.rows = good.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM_PREFIX))
         suite_result = self._suite_check.run() if self._suite_check else None
         if suite_result:
             apply_suite_result(self._contents, suite_result)
@@ -118,7 +118,7 @@ class _RowCollector:
                 return
         batch = batch.head(len(rows))
         reasons = self._check_contract(rows, sheet, layout) if self._contract else rows[FLAW]
-        self._contents.good += reasons.null_count()
+        self._contents.good_rows += reasons.null_count()
         if self._kind == "log":
             self._add_telemetry(rows, reasons, sheet, layout)
         if self._suite_check:
@@ -146,7 +146,7 @@ class _RowCollector:
         is_filled_in = pl.any_horizontal(
             pl.col("start_id").is_null(),
             pl.col("success", "successes", "scores", "notes", "code", FLAW).is_not_null(),
-            pl.selectors.starts_with(PROBLEM).is_not_null(),
+            pl.selectors.starts_with(PROBLEM_PREFIX).is_not_null(),
         )
         last_filled_in = max(rows.select(is_filled_in).to_series().arg_true(), default=-1)
         unrun = len(rows) - 1 - last_filled_in
@@ -175,7 +175,7 @@ class _RowCollector:
         has_plausible_date = reasons.is_null() | ~reasons.str.starts_with(BAD_DATE)
         timed = rows.filter(has_plausible_date, pl.col(FLAW).is_null(), pl.col("time").is_not_null())
         if len(timed):
-            self._telemetry.take(timed, layout, sheet.headers)
+            self._telemetry.add_rows(timed, layout, sheet.headers)
 
 
 def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
@@ -196,16 +196,16 @@ def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:
 def _headers_by_field(sheet: Sheet, layout: TableLayout) -> dict[str, str]:
     headers = {name: sheet.headers[indices[0]] for name, indices in layout.columns.items() if len(indices) == 1}
     for number, (index, _) in enumerate(layout.flags):
-        headers[f"{FLAG}{number}"] = sheet.headers[index]
+        headers[f"{FLAG_PREFIX}{number}"] = sheet.headers[index]
     for index in layout.signals:
-        headers[f"{SIGNAL}{index}"] = sheet.headers[index]
+        headers[f"{SIGNAL_PREFIX}{index}"] = sheet.headers[index]
     for name, score in layout.scores.items():
-        headers[SCORE + name] = sheet.headers[score.index]
+        headers[SCORE_PREFIX + name] = sheet.headers[score.index]
     return headers
 
 
 def _rows_for_quarantine(
-    rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: Kind, vocabulary: Vocabulary
+    rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, kind: TableKind, vocabulary: Vocabulary
 ) -> pl.DataFrame:
     """Return the rows that have a `reason`, as QUARANTINE stores them."""
     has_failed = rows["reason"].is_not_null()
@@ -231,7 +231,9 @@ def _may_be_trial(checkpoints: pl.Series) -> pl.Expr:
     """Tell a bad trial from a footnote under the table. `checkpoints` are those that the good rows name."""
     is_malformed = pl.col(FLAW).is_not_null()
     has_one_cell = pl.col("cells").str.count_matches('": "') == 1
-    has_outcome_cell = pl.any_horizontal(pl.col(f"^({PROBLEM})?(success|successes|{SCORE}.*)$").is_not_null())
+    has_outcome_cell = pl.any_horizontal(
+        pl.col(f"^({PROBLEM_PREFIX})?(success|successes|{SCORE_PREFIX}.*)$").is_not_null()
+    )
     has_checkpoint_cell = pl.coalesce("checkpoint_sha256", "checkpoint").is_not_null()
     # A footnote fills one cell too, so a lone cell must be a real outcome or a known checkpoint.
     has_real_outcome = pl.col("success").is_not_null()
@@ -246,7 +248,7 @@ def _may_be_trial(checkpoints: pl.Series) -> pl.Expr:
 def _may_be_severe(columns: list[str]) -> pl.Expr:
     """Select the reports that are rated severe or must-fix, or whose rating cannot be read."""
     signs = [pl.col("severity") == "severe", pl.col("must_fix") == "true", pl.col(FLAW).is_not_null()]
-    for problem in (PROBLEM + "severity", PROBLEM + "must_fix"):
+    for problem in (PROBLEM_PREFIX + "severity", PROBLEM_PREFIX + "must_fix"):
         if problem in columns:
             signs.append(pl.col(problem).is_not_null())
     return pl.any_horizontal(signs)
@@ -276,7 +278,7 @@ def _column_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
     if not headers:
         return []
     treatment = "read only as text" if layout.kind == "incidents" else "not read"
-    return [f"Columns {treatment}: {some(headers, _MAX_LISTED_COLUMNS)}."]
+    return [f"Columns {treatment}: {short_list(headers, _MAX_LISTED_COLUMNS)}."]
 
 
 def _log_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
@@ -289,5 +291,5 @@ def _log_notes(sheet: Sheet, layout: TableLayout) -> list[str]:
     parts = []
     for role, headers in headers_by_role.items():
         distinct_headers = list(dict.fromkeys(headers))
-        parts.append(f"{role}: {some(distinct_headers, 2)}")
+        parts.append(f"{role}: {short_list(distinct_headers, 2)}")
     return [f"Read as {'; '.join(parts)}."] if parts else []

@@ -7,7 +7,7 @@ inherits its twins' adverse results. docs/bad-news.md has the rules.
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from simgate.gate.checks.check import JUDGE_METRICS, Check, Status
+from simgate.gate.checks.check import METRIC_CHECK_KINDS, Check, Status
 from simgate.gate.circumstances import TRIAL_KINDS, Circumstances, Criterion
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.scenarios.suite import SuiteEntry
@@ -89,7 +89,7 @@ def adverse_checks(
         criterion = circumstances.criterion_of(check)
         if not criterion:
             continue
-        clearance = _clearance(check, criterion, circumstances.standard.gate.confidence, of_twin)
+        clearance = _clearance(check, criterion, circumstances.criteria.gate.confidence, of_twin)
         if clearance:
             yield check, criterion, clearance
 
@@ -111,7 +111,7 @@ def _clearance(check: Check, criterion: Criterion, confidence: float, of_twin: b
         return "never"
 
     # From here on, the check was `insufficient`.
-    if check.kind in JUDGE_METRICS:
+    if check.kind in METRIC_CHECK_KINDS:
         return _metric_clearance(check, of_twin)
     if check.kind == "repeats":
         return "by another task" if "changed" in check.numbers else None

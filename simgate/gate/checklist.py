@@ -21,7 +21,7 @@ from simgate.gate.checks.evidence import check_coverage, check_errors, check_sim
 from simgate.gate.checks.fleet import check_fleet
 from simgate.gate.checks.hazards import HazardCoverage
 from simgate.gate.checks.idle import check_idle
-from simgate.gate.checks.ingest import check_harm, check_intake, check_unread
+from simgate.gate.checks.ingest import check_harm, check_ingest, check_unread
 from simgate.gate.checks.leaks import check_training
 from simgate.gate.checks.measurement import (
     check_crashes,
@@ -68,12 +68,12 @@ def run_checks(evidence: GateEvidence, history: History, settings: GateSettings)
     earned = []
     for lineup in lineups:
         task_results = _check_one_task(evidence, lineup, history, settings)
-        checks += [check.on(lineup.task, named=len(lineups) > 1) for check in task_results.checks]
+        checks += [check.for_task(lineup.task, show_task=len(lineups) > 1) for check in task_results.checks]
         earned += task_results.earned
     checks += check_coverage(evidence.suite)
     checks += check_unconfirmed(evidence.suite, evidence.waivers)
     twins = evidence.adverse.twins if evidence.gate_version >= 3 else ()
-    checks += check_intake(evidence.intake, evidence.lineups.candidate, twins)
+    checks += check_ingest(evidence.ingest_summary, evidence.lineups.candidate, twins)
     if evidence.gate_version >= 2:
         checks += _check_adverse_evidence(evidence, checks)
     return CheckResults(checks, earned)
@@ -81,17 +81,17 @@ def run_checks(evidence: GateEvidence, history: History, settings: GateSettings)
 
 def _check_records(evidence: GateEvidence) -> Iterator[Check]:
     """Check that nothing was eased, damaged, left out or leaked, whatever the candidate's results are."""
-    criteria = evidence.standard
+    criteria = evidence.criteria
     shipped = evidence.shipped
-    ingest = evidence.intake
+    ingest = evidence.ingest_summary
     waivers = evidence.waivers
     yield from check_weakening(shipped, evidence.adverse.other_holds, criteria, evidence.specs, waivers, ingest.settled)
     yield from check_upgrades([old.behaviour for old in shipped.standards], criteria.behaviour)
-    yield from check_ledger_integrity(evidence.soundness, waivers)
+    yield from check_ledger_integrity(evidence.integrity, waivers)
     yield from check_overrides(evidence.lineups)
     yield from check_identity(evidence.lineups)
     yield from check_sheets(evidence.trials, evidence.lineups.candidate.sha256, ingest.last_unrun, waivers)
-    yield from check_training(evidence.training, evidence.marks, evidence.episodes, evidence.trials)
+    yield from check_training(evidence.training, evidence.fingerprints, evidence.episodes, evidence.trials)
 
 
 def _check_one_task(evidence: GateEvidence, lineup: Lineup, history: History, settings: GateSettings) -> CheckResults:
@@ -132,8 +132,8 @@ def _check_one_task(evidence: GateEvidence, lineup: Lineup, history: History, se
     checks += HazardCoverage(suite, task, checks, candidate_episodes, runtime, settings).checks()
 
     build_plugin_evidence = partial(_plugin_evidence, evidence, lineup, episodes, candidate_trials)
-    checks += check_with_plugins(evidence.standard.plugins, evidence.own_checks, build_plugin_evidence)
-    return CheckResults(checks, scenario_checks.earned())
+    checks += check_with_plugins(evidence.criteria.plugins, evidence.check_plugins, build_plugin_evidence)
+    return CheckResults(checks, scenario_checks.conditions_to_promote())
 
 
 def _trial_checks(
@@ -143,7 +143,7 @@ def _trial_checks(
     validity = evidence.validity.of_task(lineup.task)
     trusts_simulator = validity.level == "gate"
     candidate_hashes = hashes_in_trials(lineup.candidate.sha256, candidate_trials)
-    failed_designs = history.failed_looks(candidate_hashes, lineup.task, validity.synthetic)
+    failed_designs = history.designs_not_passed(candidate_hashes, lineup.task, validity.synthetic)
     task_count = len(lineup.candidate.tasks)
     planned_rules = committed_rules(candidate_trials, settings.trials)
     return TrialChecks(settings, trusts_simulator, failed_designs, task_count, validity.synthetic, planned_rules)
@@ -187,15 +187,15 @@ def _check_adverse_evidence(evidence: GateEvidence, other_checks: Sequence[Check
     """Check the evidence that may count against the candidate, and the results that already have."""
     adverse = evidence.adverse
     waivers = evidence.waivers
-    ingest = evidence.intake
+    ingest = evidence.ingest_summary
     sha256 = evidence.lineups.candidate.sha256
     candidate_and_twins = [sha256, *adverse.twins]
-    circumstances = Circumstances(evidence.suite, evidence.standard, evidence.baselines, evidence.runtimes)
+    circumstances = Circumstances(evidence.suite, evidence.criteria, evidence.baselines, evidence.runtimes)
 
     checks = list(check_unread(ingest, candidate_and_twins))
     checks += check_harm(ingest, candidate_and_twins, waivers)
     checks += check_stray_scenarios(adverse, waivers)
-    checks += check_lost_failures(adverse, evidence.shipped, evidence.standard, waivers)
+    checks += check_lost_failures(adverse, evidence.shipped, evidence.criteria, waivers)
     checks += check_earlier_results(
         adverse, other_checks, circumstances, waivers, ingest.closed, sha256, evidence.is_demonstration
     )

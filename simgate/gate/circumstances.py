@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from typing import get_args
 
 from simgate.gate.checks import plugins as plugin_checks
-from simgate.gate.checks.check import JUDGE_METRICS, Check
+from simgate.gate.checks.check import METRIC_CHECK_KINDS, Check
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.interim_analyses import may_stop
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.behaviour import FAULT
+from simgate.rollout.behaviour import FAULT_PREFIX
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import Severity
 from simgate.scenarios.suite import Suite, SuiteEntry
@@ -57,7 +57,7 @@ class Circumstances:
     """Everything under which one decision's checks were made."""
 
     suite: Suite
-    standard: AcceptanceCriteria
+    criteria: AcceptanceCriteria
     baselines: Mapping[str, Checkpoint]
     """The baseline of each task that has one."""
     runtimes: Mapping[str, Runtime]
@@ -65,7 +65,7 @@ class Circumstances:
 
     def scenario_of(self, check: Check) -> SuiteEntry | None:
         """Return the scenario that a check judged, or None if it did not judge a single scenario."""
-        if check.kind not in SCENARIO_KINDS and check.kind not in JUDGE_METRICS:
+        if check.kind not in SCENARIO_KINDS and check.kind not in METRIC_CHECK_KINDS:
             return None
         for entry in self.suite.of_task(check.task or ""):
             if entry.scenario.id == check.scenario:
@@ -77,7 +77,7 @@ class Circumstances:
         task = check.task or ""
         if check.kind in SCENARIO_KINDS and (check.rate or "count" in check.numbers):
             return self._scenario_criterion(check, task)
-        if check.kind in JUDGE_METRICS:
+        if check.kind in METRIC_CHECK_KINDS:
             return self._metric_criterion(check, task)
         if check.kind in TRIAL_KINDS and check.question:
             return self._trial_criterion(check, task)
@@ -89,7 +89,7 @@ class Circumstances:
             return Criterion(question=_hash(check.kind, task, check.subject))
         # A bug in a plug-in also gives `insufficient`, so that status says nothing about the candidate.
         if check.kind == plugin_checks.KIND and check.status != "insufficient":
-            code_hash = self.standard.plugins.get(f"check/{check.subject}", "")
+            code_hash = self.criteria.plugins.get(f"check/{check.subject}", "")
             return Criterion(question=_hash(check.kind, task, check.subject), setup=code_hash)
         if check.kind == "training":
             return Criterion(question=_hash("training"))
@@ -108,7 +108,7 @@ class Circumstances:
         if check.kind in ("regression", "incident") and task in self.baselines:
             baseline_sha256 = self.baselines[task].sha256
 
-        settings = self.standard.gate
+        settings = self.criteria.gate
         demands = {"confidence": settings.confidence}
         if check.threshold is not None:
             demands["threshold"] = check.threshold if check.kind == "success" else -check.threshold
@@ -136,19 +136,19 @@ class Circumstances:
         return Criterion(
             question=_hash(check.kind, task, conditions, metric_name),
             setup=_hash(*self._episode_setup(task, [entry], baseline_sha256)),
-            demands={"confidence": self.standard.gate.confidence, "threshold": sign * check.threshold},
+            demands={"confidence": self.criteria.gate.confidence, "threshold": sign * check.threshold},
             episodes=int(check.numbers["episodes"]),
             anytime=True,
         )
 
     def _trial_criterion(self, check: Check, task: str) -> Criterion:
         assert check.question
-        rules = self.standard.gate.trials
+        rules = self.criteria.gate.trials
         return Criterion(
             question=_hash("trials", task, check.question.measure, check.question.stratum),
             setup=_hash(rules.bounds),
             demands={
-                "confidence": self.standard.gate.confidence,
+                "confidence": self.criteria.gate.confidence,
                 "threshold": check.threshold or 0.0,
                 "session_correlation": rules.session_correlation or 0.0,
                 "per_stratum": rules.per_stratum,
@@ -159,7 +159,7 @@ class Circumstances:
     def _hazard_criterion(self, check: Check, task: str) -> Criterion:
         [hazard] = [hazard for hazard in self.suite.hazards if hazard.id == check.subject]
         demands = {}
-        for name, limit in hazard.accept.stated.items():
+        for name, limit in hazard.accept.stated_limits.items():
             demands[name] = limit if name == "success_at_least" else -limit
         demands["severity"] = get_args(Severity).index(hazard.severity)
         return Criterion(question=_hash("hazard", task, hazard.id), demands=demands)
@@ -167,9 +167,14 @@ class Circumstances:
     def _episode_setup(self, task: str, entries: Sequence[SuiteEntry], baseline_sha256: str | None) -> list[object]:
         """Return all that the episodes of these scenarios depend on, beside the scenarios and the candidate."""
         runtime = self.runtimes[task]
-        fault_labels = {FAULT + fault.name for entry in entries for fault in entry.scenario.faults}
-        setup: list[object] = [self.standard.tasks.get(task), runtime.engine, runtime.rules.stored(), baseline_sha256]
-        for label, code_hash in self.standard.plugins.items():
+        fault_labels = {FAULT_PREFIX + fault.name for entry in entries for fault in entry.scenario.faults}
+        setup: list[object] = [
+            self.criteria.tasks.get(task),
+            runtime.engine,
+            runtime.cell_rules.stored(),
+            baseline_sha256,
+        ]
+        for label, code_hash in self.criteria.plugins.items():
             if label in fault_labels or label.startswith("policy_kind/"):
                 setup.append(code_hash)
         return setup

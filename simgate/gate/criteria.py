@@ -12,7 +12,7 @@ import polars as pl
 from pydantic import Field
 
 from simgate.gate.upgrades import declared_versions
-from simgate.rollout.behaviour import FAULT
+from simgate.rollout.behaviour import FAULT_PREFIX
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.system.hashing import hash_value
@@ -114,7 +114,7 @@ def _rules_hash(task: Task) -> str:
 def _without_unused_faults(plugins: Mapping[str, str], used_faults: Collection[str]) -> dict[str, str]:
     used_plugins = {}
     for label, code_hash in plugins.items():
-        is_unused_fault = label.startswith(FAULT) and label.removeprefix(FAULT) not in used_faults
+        is_unused_fault = label.startswith(FAULT_PREFIX) and label.removeprefix(FAULT_PREFIX) not in used_faults
         if not is_unused_fault:
             used_plugins[label] = code_hash
     return used_plugins

@@ -4,12 +4,12 @@ from datetime import date
 from typing import ClassVar
 
 from simgate.gate.checklist import run_checks
-from simgate.gate.checks.check import Check, Verdict, gravest, verdict_of, with_questions
+from simgate.gate.checks.check import Check, Verdict, add_trial_questions, status_rank, verdict_of
 from simgate.gate.evidence import GateEvidence
 from simgate.gate.history import Attempts, EarlierDecision
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.runtime import Runtime
-from simgate.rollout.table import digest
+from simgate.rollout.table import digest_episodes
 from simgate.system.hashing import hash_value
 from simgate.workspace.settings import GateSettings
 from simgate.workspace.storage import Record
@@ -23,7 +23,7 @@ class Decision(Record):
     """The verdict on one candidate, with its checks and the hashes of all that it rests on."""
 
     format: int = 2
-    migrations: ClassVar = {1: with_questions}
+    migrations: ClassVar = {1: add_trial_questions}
 
     id: str
     """The date, then a hash of the rest of this record."""
@@ -99,7 +99,7 @@ def decide(evidence: GateEvidence, settings: GateSettings) -> Decision:
     `ship` needs every check of every task to allow it, so its risk needs no correction for the number of tasks.
     """
     candidate = evidence.lineups.candidate
-    evidence_hash = hash_value([str(evidence.today), evidence.sha256, settings.model_dump(mode="json")])[:32]
+    evidence_hash = hash_value([str(evidence.today), evidence.file_hashes, settings.model_dump(mode="json")])[:32]
     history = evidence.history.before(evidence_hash, candidate.tasks)
 
     results = run_checks(evidence, history, settings)
@@ -114,14 +114,14 @@ def decide(evidence: GateEvidence, settings: GateSettings) -> Decision:
         demonstration=demonstration,
         candidate=candidate,
         baselines=evidence.baselines,
-        checks=tuple(sorted(results.checks, key=lambda check: gravest(check.status))),
+        checks=tuple(sorted(results.checks, key=lambda check: status_rank(check.status))),
         earned=tuple(results.earned) if is_real_ship else (),
         attempts=history.attempts(candidate.sha256, demonstration, settings.confidence),
         evidence=evidence_hash,
         settings=settings,
         runtimes=dict(evidence.runtimes),
-        digest=digest(evidence.episodes),
-        inputs=evidence.sha256,
+        digest=digest_episodes(evidence.episodes),
+        inputs=evidence.file_hashes,
     )
     content_hash = hash_value(decision.model_dump(mode="json"))[:12]
     return decision.model_copy(update={"id": f"{evidence.today}-{content_hash}"})

@@ -20,7 +20,7 @@ from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.workspace.settings import GateSettings
 
 
-def all_episodes(
+def run_task_episodes(
     suite: Suite,
     lineup: Lineup,
     runtime: Runtime,
@@ -37,14 +37,14 @@ def all_episodes(
         *paired_requests(suite, lineup, settings.trials),
         *(request for request in probes if request.variant != OTHER_ENGINE),
     ]
-    tables = [run_campaign(suite, lineup, settings, partial(run, runtime), fixed_requests)]
+    tables = [run_scenarios(suite, lineup, settings, partial(run, runtime), fixed_requests)]
     if runtime.other:
         other_engine_probes = [request for request in probes if request.variant == OTHER_ENGINE]
         tables.append(run(runtime.other, other_engine_probes))
     return pl.concat(tables)
 
 
-def run_campaign(
+def run_scenarios(
     suite: Suite,
     lineup: Lineup,
     settings: GateSettings,
@@ -66,11 +66,11 @@ def run_campaign(
     def metrics_so_far() -> MetricValues:
         return metric_values(pl.concat(tables), suite.of_task(lineup.task))
 
-    settle(suite, lineup, settings, run_round, metrics_so_far)
+    run_until_decided(suite, lineup, settings, run_round, metrics_so_far)
     return pl.concat(tables)
 
 
-def settle(
+def run_until_decided(
     suite: Suite,
     lineup: Lineup,
     settings: GateSettings,

@@ -13,7 +13,7 @@ from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
-from simgate.gate.upgrades import GATE
+from simgate.gate.upgrades import GATE_PART
 from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import Waivers
 from simgate.identification.pins import LatestFits, PinnedFits
@@ -41,21 +41,21 @@ class GateEvidence:
     runtimes: Mapping[str, Runtime]
     """The runtime of each task."""
     specs: Specs
-    own_checks: Mapping[str, Plugin]
+    check_plugins: Mapping[str, Plugin]
     """The workspace's custom checks."""
     episodes: pl.DataFrame
     trials: pl.DataFrame
-    intake: IngestSummary
+    ingest_summary: IngestSummary
     fits: LatestFits
     pins: PinnedFits
-    standard: AcceptanceCriteria
+    criteria: AcceptanceCriteria
     """The criteria of this decision."""
     shipped: ShippedCriteria
     history: History
-    soundness: LedgerIntegrity
+    integrity: LedgerIntegrity
     waivers: Waivers
     training: TrainingRecord
-    marks: pl.DataFrame
+    fingerprints: pl.DataFrame
     """The fingerprints of the data that the candidate was trained on, for the leak check."""
     validity: Validity
     idle: pl.DataFrame
@@ -63,13 +63,13 @@ class GateEvidence:
     repeats: RepeatSamples
     adverse: AdverseRecord
     today: date
-    sha256: dict[str, str]
+    file_hashes: dict[str, str]
     """The hash of each input file, by its path in the workspace."""
 
     @property
     def gate_version(self) -> int:
         """The version of the rules to judge by. A restored decision is judged by the rules that it had."""
-        return self.standard.behaviour[GATE]
+        return self.criteria.behaviour[GATE_PART]
 
     @property
     def baselines(self) -> dict[str, Checkpoint]:

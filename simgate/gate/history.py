@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import polars as pl
 
-from simgate.gate.checks.check import Check, TrialDesign, TrialQuestion, Verdict, with_questions
+from simgate.gate.checks.check import Check, TrialDesign, TrialQuestion, Verdict, add_trial_questions
 from simgate.system.text import count, percent
 from simgate.workspace.storage import Record, RecordPart
 
@@ -48,7 +48,7 @@ class Attempts(RecordPart):
 
 def _with_questions(stored: dict[str, Any]) -> dict[str, Any]:
     """Migrate format 1, whose checks did not record what they asked of the trials."""
-    return stored | {"decisions": [with_questions(decision) for decision in stored["decisions"]]}
+    return stored | {"decisions": [add_trial_questions(decision) for decision in stored["decisions"]]}
 
 
 class History(Record):
@@ -90,7 +90,7 @@ class History(Record):
         candidates = len(set(attempted))
         return Attempts(candidates=candidates, reruns=len(attempted) - candidates, chance=1 - confidence**candidates)
 
-    def failed_looks(
+    def designs_not_passed(
         self, candidate_hashes: Collection[str], task: str, synthetic: bool
     ) -> dict[TrialQuestion, TrialDesign]:
         """Return the design under which each question was first judged on a candidate's trials, if it did not pass.

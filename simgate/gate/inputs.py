@@ -5,14 +5,14 @@ from pathlib import Path
 from simgate.fleet.records import TRIALS
 from simgate.fleet.summary import IngestSummary
 from simgate.gate.adverse import AdverseRecord
-from simgate.gate.checks.leaks import MARKS, TrainingRecord
+from simgate.gate.checks.leaks import FINGERPRINTS, TrainingRecord
 from simgate.gate.checks.plugins import find_check_plugins
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.evidence import GateEvidence, Today
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
-from simgate.gate.upgrades import GATE
+from simgate.gate.upgrades import GATE_PART
 from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import Waivers
 from simgate.identification.pins import LatestFits, PinnedFits
@@ -25,7 +25,7 @@ from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 
 
-def build_standard(workspace: WorkspaceFolder) -> AcceptanceCriteria:
+def build_criteria(workspace: WorkspaceFolder) -> AcceptanceCriteria:
     """Collect the acceptance criteria for the workspace's candidate."""
     results = workspace.results
     lineups = Lineups.read(results.lineup)
@@ -46,8 +46,8 @@ def build_standard(workspace: WorkspaceFolder) -> AcceptanceCriteria:
 def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
     """Read all of the gate's inputs. The acceptance criteria must have been written already."""
     results = workspace.results
-    criteria = AcceptanceCriteria.read(results.standard)
-    gate_version = criteria.behaviour[GATE]
+    criteria = AcceptanceCriteria.read(results.criteria)
+    gate_version = criteria.behaviour[GATE_PART]
     specs = tasks_of(workspace).specs
     stored_runtimes = Runtimes.read(results.runtime).tasks
     runtimes = {task: runtime.with_facts(task, specs) for task, runtime in stored_runtimes.items()}
@@ -68,25 +68,25 @@ def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
         suite=Suite.read(results.suite),
         runtimes=runtimes,
         specs=specs,
-        own_checks=find_check_plugins(workspace.plugins) if criteria.plugins else {},
+        check_plugins=find_check_plugins(workspace.plugins) if criteria.plugins else {},
         episodes=EPISODES.read(results.episodes),
         trials=TRIALS.read(results.trials),
-        intake=IngestSummary.read(results.intake),
+        ingest_summary=IngestSummary.read(results.ingest_summary),
         fits=LatestFits.read(results.fits),
         pins=PinnedFits.read(results.pins),
-        standard=criteria,
+        criteria=criteria,
         shipped=ShippedCriteria.read(results.shipped),
         history=History.read(results.history),
-        soundness=LedgerIntegrity.read(results.soundness),
+        integrity=LedgerIntegrity.read(results.integrity),
         waivers=Waivers.read(results.waivers),
         training=TrainingRecord.read(results.training),
-        marks=MARKS.read(results.marks),
+        fingerprints=FINGERPRINTS.read(results.fingerprints),
         validity=Validity.read(results.validity),
         idle=idle,
         repeats=repeats,
         adverse=adverse,
         today=Today.read(results.today).date,
-        sha256={workspace.label(path): hash_file(path) for path in hashed_files},
+        file_hashes={workspace.label(path): hash_file(path) for path in hashed_files},
     )
 
 
@@ -97,19 +97,19 @@ def _hashed_files(workspace: WorkspaceFolder) -> list[Path]:
     """
     results = workspace.results
     return [
-        results.sources,
-        results.soundness,
+        results.input_files,
+        results.integrity,
         results.waivers,
         results.training,
-        results.marks,
+        results.fingerprints,
         results.lineup,
         results.suite,
         results.episodes,
         results.trials,
         results.incidents,
-        results.intake,
+        results.ingest_summary,
         results.fits,
         results.pins,
-        results.standard,
+        results.criteria,
         results.validity,
     ]

@@ -4,11 +4,11 @@ A scenario that may stop early is analysed after 80 episodes, and then each time
 Its bounds are betting bounds, which are valid at any stopping time. Any other scenario has exact bounds.
 """
 
-from simgate.gate.outcomes import NO_MARKS, Marks, OutcomeArrays, OutcomeCounts, first
+from simgate.gate.outcomes import NO_FLAGS, OutcomeArrays, OutcomeCounts, OutcomeFlags, first_flags
 from simgate.gate.rates import Rate
 from simgate.scenarios.draws import CORRELATION, GATE
 from simgate.scenarios.suite import Suite, SuiteEntry
-from simgate.stats.design import fixed_count
+from simgate.stats.design import fixed_sample_size
 from simgate.workspace.settings import MAX_EPISODES
 
 FIRST_ANALYSIS_COUNT = 80
@@ -33,7 +33,7 @@ def next_analysis_count(suite: Suite, entry: SuiteEntry, done: int = 0) -> int:
     return min(count, entry.episodes)
 
 
-def fixed_design(entry: SuiteEntry, confidence: float) -> int | None:
+def fixed_design_count(entry: SuiteEntry, confidence: float) -> int | None:
     """Return the count of episodes that would serve all of the scenario's thresholds, were it fixed beforehand.
 
     It is a yardstick for early stopping. Return None where a threshold is too strict for any practical count.
@@ -43,7 +43,7 @@ def fixed_design(entry: SuiteEntry, confidence: float) -> int | None:
         allowed_rates.append(entry.violations_at_most)
     counts = []
     for allowed_rate in allowed_rates:
-        count = fixed_count(round(allowed_rate, 9), confidence, MAX_EPISODES // 10)
+        count = fixed_sample_size(round(allowed_rate, 9), confidence, MAX_EPISODES // 10)
         if count is None:
             return None
         counts.append(count)
@@ -63,7 +63,7 @@ class InterimAnalyses:
             if use == GATE:
                 self._longest_runs[scenario] = max(self._longest_runs.get(scenario, 0), flags.shape[1])
 
-    def ordered(self, entry: SuiteEntry, *checkpoint_hashes: str) -> int:
+    def requested_count(self, entry: SuiteEntry, *checkpoint_hashes: str) -> int:
         """Return how many episodes of the scenario were requested: the count at the last analysis that it reached.
 
         An episode below that count which is absent is an error. For an imported scenario, return as many episodes as
@@ -77,26 +77,26 @@ class InterimAnalyses:
             count = next_analysis_count(self._suite, entry, count)
         return count
 
-    def flags(self, sha256: str, entry: SuiteEntry, count: int) -> Marks:
+    def flags(self, sha256: str, entry: SuiteEntry, count: int) -> OutcomeFlags:
         """Return the outcomes of a checkpoint's first `count` episodes of the scenario."""
-        return first(self._all_flags(sha256, entry), count)
+        return first_flags(self._all_flags(sha256, entry), count)
 
-    def tally(self, sha256: str, entry: SuiteEntry) -> OutcomeCounts:
+    def outcome_counts(self, sha256: str, entry: SuiteEntry) -> OutcomeCounts:
         """Count the outcomes of a checkpoint's requested episodes of the scenario."""
-        requested = self.ordered(entry, sha256)
+        requested = self.requested_count(entry, sha256)
         return OutcomeCounts.of(self.flags(sha256, entry, requested))
 
     def rates(self, sha256: str, entry: SuiteEntry) -> tuple[Rate, Rate]:
         """Return a checkpoint's success rate and its violation rate in the scenario."""
-        return self.tally(sha256, entry).rates(self._confidence, anytime=may_stop(self._suite, entry))
+        return self.outcome_counts(sha256, entry).rates(self._confidence, anytime=may_stop(self._suite, entry))
 
-    def mirrored(self, sha256: str, entry: SuiteEntry) -> Rate:
+    def correlation_rate(self, sha256: str, entry: SuiteEntry) -> Rate:
         """Return a checkpoint's success rate on the scenario's episodes for the sim-to-real correlation."""
         flags = self._all_flags(sha256, entry, CORRELATION)
         if not entry.imported:
-            flags = first(flags, self._suite.correlation_episodes)
+            flags = first_flags(flags, self._suite.correlation_episodes)
         success, _ = OutcomeCounts.of(flags).rates(self._confidence)
         return success
 
-    def _all_flags(self, sha256: str, entry: SuiteEntry, use: str = GATE) -> Marks:
-        return self._outcomes.get((use, sha256, entry.scenario.id), NO_MARKS)
+    def _all_flags(self, sha256: str, entry: SuiteEntry, use: str = GATE) -> OutcomeFlags:
+        return self._outcomes.get((use, sha256, entry.scenario.id), NO_FLAGS)

@@ -8,18 +8,18 @@ from numpy.typing import NDArray
 
 from simgate.gate.rates import Rate
 
-Marks = NDArray[np.int8]
+OutcomeFlags = NDArray[np.int8]
 """Shape (2, episodes), by episode index: whether each succeeded, and whether it had no violation. 1, 0 or UNKNOWN."""
-OutcomeArrays = dict[tuple[str, str, str], Marks]
+OutcomeArrays = dict[tuple[str, str, str], OutcomeFlags]
 """The flags of each (use, checkpoint hash, scenario)."""
 
-SUCCEEDED = 0
+SUCCESS_ROW = 0
 """The row of the flags that says whether an episode succeeded."""
-CLEAN = 1
+CLEAN_ROW = 1
 """The row of the flags that says whether an episode had no violation."""
 UNKNOWN = -1
 """The flag of an episode that ended in an error, is absent, or was imported without that outcome."""
-NO_MARKS: Marks = np.zeros((2, 0), np.int8)
+NO_FLAGS: OutcomeFlags = np.zeros((2, 0), np.int8)
 
 
 def outcomes_of(episodes: pl.DataFrame) -> OutcomeArrays:
@@ -30,13 +30,13 @@ def outcomes_of(episodes: pl.DataFrame) -> OutcomeArrays:
     for (use, sha256, scenario), rows in table.group_by("use", "checkpoint_sha256", "scenario"):
         indices = rows["index"].to_numpy()
         flags = np.full((2, indices.max() + 1), UNKNOWN, np.int8)
-        flags[SUCCEEDED, indices] = rows["success"].to_numpy()
-        flags[CLEAN, indices] = rows["clean"].to_numpy()
+        flags[SUCCESS_ROW, indices] = rows["success"].to_numpy()
+        flags[CLEAN_ROW, indices] = rows["clean"].to_numpy()
         outcomes[use, sha256, scenario] = flags
     return outcomes
 
 
-def gate_rates(episodes: pl.DataFrame, confidence: float) -> dict[str, tuple[Rate, Rate]]:
+def rates_by_scenario(episodes: pl.DataFrame, confidence: float) -> dict[str, tuple[Rate, Rate]]:
     """Return each scenario's success rate and violation rate, from one checkpoint's episodes at fixed counts."""
     rates = {}
     for (_, _, scenario), flags in outcomes_of(episodes).items():
@@ -44,7 +44,7 @@ def gate_rates(episodes: pl.DataFrame, confidence: float) -> dict[str, tuple[Rat
     return rates
 
 
-def first(flags: Marks, count: int) -> Marks:
+def first_flags(flags: OutcomeFlags, count: int) -> OutcomeFlags:
     """Return the flags of the first `count` episodes. One that was requested and is absent counts as an error."""
     absent = count - flags.shape[1]
     if absent <= 0:
@@ -64,11 +64,11 @@ class OutcomeCounts:
     violations: int
 
     @classmethod
-    def of(cls, flags: Marks) -> "OutcomeCounts":
+    def of(cls, flags: OutcomeFlags) -> "OutcomeCounts":
         """Count the flags."""
         # Adding 1 puts UNKNOWN, 0 and 1 into the bins 0, 1 and 2.
-        _, failures, successes = np.bincount(flags[SUCCEEDED] + 1, minlength=3).tolist()
-        _, violations, clean = np.bincount(flags[CLEAN] + 1, minlength=3).tolist()
+        _, failures, successes = np.bincount(flags[SUCCESS_ROW] + 1, minlength=3).tolist()
+        _, violations, clean = np.bincount(flags[CLEAN_ROW] + 1, minlength=3).tolist()
         return cls(
             requested=flags.shape[1],
             finished=failures + successes,
@@ -104,7 +104,7 @@ class PairedCounts:
     """The gains, with every error counted in its favour."""
 
     @classmethod
-    def of(cls, tested: Marks, reference: Marks) -> "PairedCounts":
+    def of(cls, tested: OutcomeFlags, reference: OutcomeFlags) -> "PairedCounts":
         """Count the pairs, from one row of flags for each side."""
         # table[i][j] counts the pairs whose flags are i - 1 for the side under test and j - 1 for the reference.
         cells = 3 * tested + reference + 4
@@ -132,6 +132,6 @@ class PairedCounts:
         }
 
     @property
-    def errors(self) -> bool:
+    def has_errors(self) -> bool:
         """Whether any pair had an error."""
         return self.worst_losses != self.losses or self.best_gains != self.gains

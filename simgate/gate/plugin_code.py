@@ -29,7 +29,7 @@ def plugin_code(workspace: WorkspaceFolder) -> list[PluginCode]:
     """List the workspace's plug-ins. Metrics are left out, since their code counts among the files of their tasks."""
     plugins: list[Plugin | DescribedPlugin] = [
         *tasks_of(workspace).plugins.described,
-        *workspace.remembered(FleetPlugins).all,
+        *workspace.remembered(FleetPlugins).all_plugins,
         *find_check_plugins(workspace.plugins).values(),
     ]
     return [PluginCode(f"{plugin.kind}/{plugin.name}", plugin.origin, plugin.sha256[:16]) for plugin in plugins]

@@ -32,7 +32,7 @@ class Rate(RecordPart):
 
         With `anytime` it has betting bounds, which are wider, and valid though the count was not fixed beforehand.
         """
-        lower_bound = betting.rate_bound if anytime else binomial.lower_bound
+        lower_bound = betting.rate_lower_bound if anytime else binomial.lower_bound
         attempts = finished + errors
         non_events = finished - events
         return cls(
@@ -78,7 +78,7 @@ def with_violations(episodes: pl.DataFrame, settings: GateSettings) -> pl.DataFr
     return episodes.with_columns(violation=violation, clean=~violation)
 
 
-def watchlist(episodes: pl.DataFrame, per_scenario: int = 3) -> dict[str, list[str]]:
+def episodes_to_replay(episodes: pl.DataFrame, per_scenario: int = 3) -> dict[str, list[str]]:
     """Return the short keys of each scenario's first episodes that went wrong, those with a violation first."""
     went_wrong = episodes.filter(pl.col("violation") | ~pl.col("success"))
     violations_first = went_wrong.sort(~pl.col("violation"), "index")
@@ -112,7 +112,7 @@ class MonitorSummary(RecordPart):
         return ", ".join(parts)
 
 
-def surroundings(episodes: pl.DataFrame) -> dict[str, MonitorSummary]:
+def summarise_monitors(episodes: pl.DataFrame) -> dict[str, MonitorSummary]:
     """Summarise the monitors of each scenario that had a person, an entry into a keep-out zone or a safety stop."""
     finished = episodes.drop_nulls("success")
     summaries = finished.group_by("scenario").agg(

@@ -23,13 +23,13 @@ from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
-from simgate.rollout.replay import recorded
+from simgate.rollout.replay import episode_from_row
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.draws import GATE
 from simgate.stats.binomial import sign_test
 from simgate.system.hashing import hash_value
-from simgate.workers.pool import end_kept_workers
+from simgate.workers.pool import end_shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
 CANDIDATE_SAMPLE = 8
@@ -209,13 +209,13 @@ class _Rerun:
     def _run(self, stored: Sequence[tuple[Checkpoint, _Row]], batch: int, stir: bool = False) -> _Results:
         """Run the stored episodes again in one new worker. The episode store is left alone."""
         settings = self._workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch})
-        episodes = [Episode(checkpoint, recorded(row).draw) for checkpoint, row in stored]
+        episodes = [Episode(checkpoint, episode_from_row(row).draw) for checkpoint, row in stored]
         results: _Results = {}
-        end_kept_workers()
-        for index, result in dispatch_episodes(episodes, self._runtime, settings, self._workspace, stir=stir):
+        end_shared_workers()
+        for index, result in dispatch_episodes(episodes, self._runtime, settings, self._workspace, reseed_globals=stir):
             _, row = stored[index]
-            if isinstance(result, EpisodeError) and result.crashed:
-                results[row["key"]] = Outcome.from_stored(result.crashed)  # A crash is the policy's own result.
+            if isinstance(result, EpisodeError) and result.crash_outcome:
+                results[row["key"]] = Outcome.from_stored(result.crash_outcome)  # A crash is the policy's own result.
             else:
                 results[row["key"]] = result
         return results

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.gate.checks.check import Status, at_least, at_most
+from simgate.gate.checks.check import Status, judge_at_least, judge_at_most
 from simgate.gate.interim_analyses import InterimAnalyses, may_stop, next_analysis_count
 from simgate.gate.metric_tests import MetricTest, MetricValues, first_values, judge_metric, metric_limits
-from simgate.gate.outcomes import SUCCEEDED, OutcomeArrays, PairedCounts
+from simgate.gate.outcomes import SUCCESS_ROW, OutcomeArrays, PairedCounts
 from simgate.gate.rates import Rate
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.suite import MetricCriterion, Suite, SuiteEntry
@@ -24,7 +24,7 @@ class RateTest(NamedTuple):
 
     status: Status
     rate: Rate
-    strict: Rate
+    hold_rate: Rate
     """The same rate, with bounds at the confidence that a hold takes."""
 
 
@@ -53,13 +53,13 @@ class ScenarioTests:
         self._has_baseline = lineup.rival is not None
         self.suite = suite
         self.settings = settings
-        self.looks = InterimAnalyses(suite, outcomes, settings.confidence)
+        self.analyses = InterimAnalyses(suite, outcomes, settings.confidence)
         self.entries = suite.of_task(lineup.task)
         self.judged = [entry for entry in self.entries if entry.role == "thresholds"]
         self.watched = [entry for entry in self.entries if entry.role == "watch"]
         # The candidate's hash, and then the baseline's if that is another checkpoint.
-        self.both = [checkpoint.sha256 for checkpoint in (lineup.candidate, lineup.rival) if checkpoint]
-        self.strict = settings.hold_confidence(self._count_tests() * len(lineup.candidate.tasks))
+        self.checkpoint_hashes = [checkpoint.sha256 for checkpoint in (lineup.candidate, lineup.rival) if checkpoint]
+        self.hold_confidence = settings.hold_confidence(self._count_tests() * len(lineup.candidate.tasks))
 
     def _count_tests(self) -> int:
         """Count this task's tests that can hold the candidate."""
@@ -72,44 +72,51 @@ class ScenarioTests:
                 tests += len(metric_limits(metric, self._has_baseline))
         return tests
 
-    def thresholds(self, entry: SuiteEntry) -> tuple[RateTest, RateTest]:
+    def threshold_tests(self, entry: SuiteEntry) -> tuple[RateTest, RateTest]:
         """Test the candidate's success rate and its violation rate against the scenario's thresholds."""
-        counts = self.looks.tally(self.both[0], entry)
+        counts = self.analyses.outcome_counts(self.checkpoint_hashes[0], entry)
         anytime = may_stop(self.suite, entry)
         success, violations = counts.rates(self.settings.confidence, anytime)
-        hold_success, hold_violations = counts.rates(self.strict, anytime)
+        hold_success, hold_violations = counts.rates(self.hold_confidence, anytime)
 
-        success_status = at_least(success, hold_success, entry.success_at_least)
+        success_status = judge_at_least(success, hold_success, entry.success_at_least)
         violations_status: Status = "not_applicable"
         if entry.has_violations or counts.violations:  # A crash is a violation even in a task that defines none.
-            violations_status = at_most(violations, hold_violations, entry.violations_at_most)
+            violations_status = judge_at_most(violations, hold_violations, entry.violations_at_most)
         return RateTest(success_status, success, hold_success), RateTest(violations_status, violations, hold_violations)
 
     def metric_values(self, entry: SuiteEntry, metric: MetricCriterion) -> tuple[Floats, Floats | None]:
         """Return the candidate's values of a metric, and the baseline's if there is a baseline."""
-        count = self.looks.ordered(entry, *self.both)
-        values = [first_values(self._metrics, (sha256, entry.scenario.id, metric.name), count) for sha256 in self.both]
+        count = self.analyses.requested_count(entry, *self.checkpoint_hashes)
+        values = [
+            first_values(self._metrics, (sha256, entry.scenario.id, metric.name), count)
+            for sha256 in self.checkpoint_hashes
+        ]
         baseline_values = values[1] if self._has_baseline else None
         return values[0], baseline_values
 
-    def metrics(self, entry: SuiteEntry) -> list[MetricTest]:
+    def metric_tests(self, entry: SuiteEntry) -> list[MetricTest]:
         """Test each threshold on the scenario's metrics."""
         tests: list[MetricTest] = []
         for metric in entry.metrics:
             if metric.accept:
                 candidate_values, baseline_values = self.metric_values(entry, metric)
-                tests += judge_metric(metric, candidate_values, baseline_values, self.settings.confidence, self.strict)
+                tests += judge_metric(
+                    metric, candidate_values, baseline_values, self.settings.confidence, self.hold_confidence
+                )
         return tests
 
-    def pairs(self, entry: SuiteEntry, row: int) -> PairedCounts:
+    def paired_counts(self, entry: SuiteEntry, row: int) -> PairedCounts:
         """Count the candidate's losses and gains against the baseline, in one row of the outcome flags."""
-        count = self.looks.ordered(entry, *self.both)
-        candidate_flags, baseline_flags = [self.looks.flags(sha256, entry, count) for sha256 in self.both]
+        count = self.analyses.requested_count(entry, *self.checkpoint_hashes)
+        candidate_flags, baseline_flags = [
+            self.analyses.flags(sha256, entry, count) for sha256 in self.checkpoint_hashes
+        ]
         return PairedCounts.of(candidate_flags[row], baseline_flags[row])
 
     def regression(self, entry: SuiteEntry) -> LossTest:
         """Test whether the candidate's success in the scenario is within the margin of the baseline's."""
-        pairs = self.pairs(entry, SUCCEEDED)
+        pairs = self.paired_counts(entry, SUCCESS_ROW)
         return self._test_loss(pairs, self.settings.regression_margin, anytime=may_stop(self.suite, entry))
 
     def overall_regression(self) -> LossTest:
@@ -117,11 +124,11 @@ class ScenarioTests:
 
         Each scenario weighs the same, however far it ran. Two scenarios with the same conditions count once.
         """
-        common_count = min(self.looks.ordered(entry, *self.both) for entry in self.judged)
+        common_count = min(self.analyses.requested_count(entry, *self.checkpoint_hashes) for entry in self.judged)
         by_conditions = {(entry.scenario.purpose, entry.scenario.conditions): entry for entry in self.judged}
         successes = []
-        for sha256 in self.both:
-            rows = [self.looks.flags(sha256, entry, common_count)[SUCCEEDED] for entry in by_conditions.values()]
+        for sha256 in self.checkpoint_hashes:
+            rows = [self.analyses.flags(sha256, entry, common_count)[SUCCESS_ROW] for entry in by_conditions.values()]
             successes.append(np.concatenate(rows))
         candidate_successes, baseline_successes = successes
         pairs = PairedCounts.of(candidate_successes, baseline_successes)
@@ -131,7 +138,7 @@ class ScenarioTests:
     def _test_loss(self, pairs: PairedCounts, margin: float, anytime: bool) -> LossTest:
         """Compare the loss with the margin. Errors count against the candidate for a pass, and for it for a hold."""
         loss_bounds = betting.paired_loss_bounds if anytime else binomial.paired_loss_bounds
-        lower, _ = loss_bounds(pairs.losses, pairs.best_gains, pairs.count, self.strict)
+        lower, _ = loss_bounds(pairs.losses, pairs.best_gains, pairs.count, self.hold_confidence)
         _, upper = loss_bounds(pairs.worst_losses, pairs.gains, pairs.count, self.settings.confidence)
         status: Status = "insufficient"
         if upper <= margin:
@@ -145,7 +152,7 @@ class ScenarioTests:
         entries = [entry for entry in self.judged if not entry.imported]
         if not entries:
             return {}
-        done_counts = [self.looks.ordered(entry) for entry in entries]
+        done_counts = [self.analyses.requested_count(entry) for entry in entries]
         statuses = [self._stopping_status(entry) for entry in entries]
 
         # The overall regression takes the same count from every scenario, so those with the fewest must all go on.
@@ -170,9 +177,9 @@ class ScenarioTests:
 
         A missed success threshold may only warn, so it is no reason to leave the scenario's other tests open.
         """
-        success, violations = self.thresholds(entry)
+        success, violations = self.threshold_tests(entry)
         other_statuses = [violations.status]
-        other_statuses += [test.status for test in self.metrics(entry)]
+        other_statuses += [test.status for test in self.metric_tests(entry)]
         if self._has_baseline:
             other_statuses.append(self.regression(entry).status)
         if "hold" in other_statuses:

@@ -11,9 +11,9 @@ from typing import get_args
 import polars as pl
 
 from simgate.gate.checks.check import Check
-from simgate.gate.trial_series import in_order
+from simgate.gate.trial_series import in_judging_order
 from simgate.gate.waivers import Waivers, waiver_id
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.settings import Bounds, TrialSettings
 
 _TRIAL_ID_PATTERN = (
@@ -35,7 +35,7 @@ def committed_rules(trials: pl.DataFrame, rules: TrialSettings) -> TrialSettings
 
     People can count a sheet's successes without asking the gate, so the design is binding once the trials have begun.
     """
-    planned = _parse_ids(in_order(trials))
+    planned = _parse_ids(in_judging_order(trials))
     if planned.is_empty():
         return None
     first_trial = planned.row(0, named=True)
@@ -82,7 +82,7 @@ def _missing_rows(sheet_trials: pl.DataFrame, last_blank_row: int) -> list[int]:
 
 def _missing_rows_check(sheet: str, missing: list[int], waivers: Waivers) -> Check:
     how_many = count(len(missing), "row")
-    examples = some([f"{row:03}" for row in missing])
+    examples = short_list([f"{row:03}" for row in missing])
     check = waivers.check(
         f"sheet/{sheet}",
         waiver_id("sheet", sheet, missing),

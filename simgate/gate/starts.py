@@ -7,14 +7,14 @@ from collections.abc import Sequence
 
 from simgate.policies.lineup import Lineup
 from simgate.rollout.runner import EpisodeRequest
-from simgate.scenarios.draws import PAIRED, episode_seed, family_of
+from simgate.scenarios.draws import PAIRED, episode_seed, seed_family
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.system.hashing import derive_seed
 from simgate.workspace.settings import TrialSettings
 
 
-def mirrors(entries: Sequence[SuiteEntry]) -> dict[str, Scenario]:
+def mirroring_scenarios(entries: Sequence[SuiteEntry]) -> dict[str, Scenario]:
     """Return the scenario that gives each stratum its starts.
 
     Where several mirror one stratum, their conditions decide which, so that no renaming changes it.
@@ -26,10 +26,10 @@ def mirrors(entries: Sequence[SuiteEntry]) -> dict[str, Scenario]:
 
 def start_seed(sha256: str, stratum: str, scenario: Scenario | None, index: int) -> int:
     """Return the seed of a checkpoint's start number `index` in a stratum, which `scenario` mirrors if any does."""
-    seed_family = family_of(PAIRED, sha256)
+    family = seed_family(PAIRED, sha256)
     if scenario:
-        return episode_seed(scenario, seed_family, index)
-    return derive_seed(seed_family, stratum, index)
+        return episode_seed(scenario, family, index)
+    return derive_seed(family, stratum, index)
 
 
 def start_id(seed: int) -> str:
@@ -46,6 +46,6 @@ def paired_requests(suite: Suite, lineup: Lineup, rules: TrialSettings) -> list[
     if rules.bounds != "sim-assisted":
         return []
     count = rules.per_stratum_without_sim + rules.assist_episodes
-    seed_family = family_of(PAIRED, lineup.candidate.sha256)
-    scenarios = mirrors(suite.of_task(lineup.task)).values()
-    return [EpisodeRequest(lineup.candidate, scenario, seed_family, count) for scenario in scenarios]
+    family = seed_family(PAIRED, lineup.candidate.sha256)
+    scenarios = mirroring_scenarios(suite.of_task(lineup.task)).values()
+    return [EpisodeRequest(lineup.candidate, scenario, family, count) for scenario in scenarios]

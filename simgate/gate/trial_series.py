@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from simgate.arrays import Bools, Floats, Ints
-from simgate.gate.starts import mirrors, start_id
+from simgate.gate.starts import mirroring_scenarios, start_id
 from simgate.scenarios.draws import PAIRED
 from simgate.scenarios.suite import SuiteEntry
 from simgate.workspace.settings import SUCCESS, TrialSettings
@@ -30,17 +30,17 @@ class TrialSeries:
     """The index of the trial's start among the simulated episodes, or -1 if it has none there."""
     sessions: Ints
     """A number for the trial's session, which is the same in every stratum."""
-    episodes: Floats = field(default_factory=lambda: np.zeros(0))
+    simulated_success: Floats = field(default_factory=lambda: np.zeros(0))
     """The simulated success from each start that a sheet could give, or NaN for an error. Empty where none was run."""
 
 
-Tried = Mapping[str, Mapping[str, TrialSeries]]
+SeriesByMeasure = Mapping[str, Mapping[str, TrialSeries]]
 """A candidate's series, by measure and then by stratum."""
 
-PLANNED_SESSION = "plan-"
+PLANNED_SESSION_PREFIX = "plan-"
 """The prefix of a session that a trial sheet proposes. Only the robot and the date show that the plan was followed."""
 
-_IS_PROPOSED_SESSION = pl.col("session").str.contains(rf"^{PLANNED_SESSION}\d+$")
+_IS_PROPOSED_SESSION = pl.col("session").str.contains(rf"^{PLANNED_SESSION_PREFIX}\d+$")
 _ROBOT_AND_DAY = pl.format(
     "{}/{}",
     pl.col("robot").str.to_lowercase().fill_null(""),
@@ -57,7 +57,7 @@ def usable_trials(trials: pl.DataFrame, task: str) -> pl.DataFrame:
     return real if len(real) else held_out
 
 
-def in_order(trials: pl.DataFrame) -> pl.DataFrame:
+def in_judging_order(trials: pl.DataFrame) -> pl.DataFrame:
     """Sort trials by the delivery in which they first came, and then by their time.
 
     Ties go by the trials' hashes, so that sorting a sheet cannot choose which trials are judged.
@@ -65,7 +65,7 @@ def in_order(trials: pl.DataFrame) -> pl.DataFrame:
     return trials.sort(pl.coalesce("first_batch", "batch"), "time", "group", "id", nulls_last=True)
 
 
-def measured(measure: str) -> pl.Expr:
+def measured_value(measure: str) -> pl.Expr:
     """Return the expression for each trial's value of a measure, which is null where it was not measured.
 
     Failures are what goes unscored. So a blank counts as 0 in a file that has values of the measure, and in a failed
@@ -89,16 +89,16 @@ def is_fresh(today: date, rules: TrialSettings) -> pl.Expr:
 
 def series_of(
     trials: pl.DataFrame, entries: Sequence[SuiteEntry], today: date, rules: TrialSettings, episodes: pl.DataFrame
-) -> Tried:
+) -> SeriesByMeasure:
     """Return a series for each measure that has thresholds, in each stratum that is mirrored or has trials.
 
     `trials` are the candidate's usable ones on one task. `episodes` includes those that are paired with their starts.
     """
-    trials = in_order(trials).with_columns(fresh=is_fresh(today, rules), session_number=SESSION.rank("dense"))
-    trials = trials.with_columns(measured(measure).alias(_value_column(measure)) for measure in rules.thresholds)
+    trials = in_judging_order(trials).with_columns(fresh=is_fresh(today, rules), session_number=SESSION.rank("dense"))
+    trials = trials.with_columns(measured_value(measure).alias(_value_column(measure)) for measure in rules.thresholds)
     mirrored_strata = {entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}
     strata = mirrored_strata.union(trials["stratum"]) or {"nominal"}
-    scenarios = mirrors(entries)
+    scenarios = mirroring_scenarios(entries)
 
     series: dict[str, dict[str, TrialSeries]] = {measure: {} for measure in rules.thresholds}
     for stratum in sorted(strata):
@@ -114,7 +114,9 @@ def series_of(
                 fresh=rows["fresh"].fill_null(False).to_numpy(),
                 starts=np.array([start_indices.get(start, -1) for start in rows["start_id"]], dtype=np.intp),
                 sessions=rows["session_number"].to_numpy().astype(np.intp),
-                episodes=simulated_success if measure == SUCCESS else np.zeros(0),  # The simulator gives no scores.
+                simulated_success=simulated_success
+                if measure == SUCCESS
+                else np.zeros(0),  # The simulator gives no scores.
             )
     return series
 

@@ -40,7 +40,7 @@ class TrialSample:
     values: Floats
     anytime: bool
     """Whether it takes betting bounds, which are valid at any count, in place of exact ones."""
-    worth: tuple[float, float] | None = None
+    assisted_counts: tuple[float, float] | None = None
     """With the simulator's help: the successes and the count of as many plain trials as the sample is worth."""
     session_sizes: tuple[int, ...] = ()
     correlation: float = 0.0
@@ -53,15 +53,15 @@ class TrialSample:
         """Kish's design effect: the factor by which the sessions raise the variance of the mean."""
         return sessions.design_effect(self.session_sizes, self.correlation)
 
-    def lower(self, confidence: float) -> float:
+    def lower_bound(self, confidence: float) -> float:
         """Return the lower bound, which allows for the sessions and for the stage's share of the risk."""
         if self.risk_share != 1:
             confidence = 1 - (1 - confidence) * self.risk_share
         if self.design_effect == 1:
-            return self._independent_lower_bound(self.values, self.worth, confidence)
-        if self.worth:
+            return self._independent_lower_bound(self.values, self.assisted_counts, confidence)
+        if self.assisted_counts:
             # The simulator explains some of what differs between starts, and nothing of a session.
-            successes, assisted_count = self.worth
+            successes, assisted_count = self.assisted_counts
             effective_count = 1 / (1 / assisted_count + (self.design_effect - 1) / len(self.values))
             return binomial.lower_bound(successes / assisted_count * effective_count, effective_count, confidence)
         if self.anytime:
@@ -70,11 +70,11 @@ class TrialSample:
             return betting.lower_bound(effective_counts, confidence)
         return sessions.lower_bound(int(self.values.sum()), self.session_sizes, self.correlation, confidence)
 
-    def upper(self, confidence: float) -> float:
+    def upper_bound(self, confidence: float) -> float:
         """Return the upper bound, from the lower bound on failure. It takes the trials as independent."""
         assisted_failures = None
-        if self.worth:
-            successes, assisted_count = self.worth
+        if self.assisted_counts:
+            successes, assisted_count = self.assisted_counts
             assisted_failures = (assisted_count - successes, assisted_count)
         return 1 - self._independent_lower_bound(1 - self.values, assisted_failures, confidence)
 
@@ -87,7 +87,7 @@ class TrialSample:
         has_fractions = (values % 1).any()
         if has_fractions:
             return betting.lower_bound(betting.score_counts(values), confidence)
-        lower_bound = betting.rate_bound if self.anytime else binomial.lower_bound
+        lower_bound = betting.rate_lower_bound if self.anytime else binomial.lower_bound
         return lower_bound(int(values.sum()), len(values), confidence)
 
 
@@ -98,7 +98,7 @@ class TrialTest:
     finding: TrialFinding
     judged: TrialSample
     """The trials that the design judges."""
-    shown: TrialSample
+    decisive: TrialSample
     """The trials that the finding rests on."""
     complete: bool
     """Whether the judged trials have reached their count."""
@@ -125,7 +125,7 @@ def judge_trials(
     judged = stage.sample
 
     def result(finding: TrialFinding, decisive: TrialSample = judged) -> TrialTest:
-        return TrialTest(finding=finding, judged=judged, shown=decisive, complete=stage.complete)
+        return TrialTest(finding=finding, judged=judged, decisive=decisive, complete=stage.complete)
 
     # The judged trials can hold only in their first analysis. Another design, or newer trials in place of stale ones,
     # would be another chance of a false hold.
@@ -140,20 +140,20 @@ def judge_trials(
 
     if not stage.complete:
         return result("too few")
-    if design.bounds == "sim-assisted" and any(np.isnan(stratum.episodes).any() for stratum in strata):
+    if design.bounds == "sim-assisted" and any(np.isnan(stratum.simulated_success).any() for stratum in strata):
         return result("errors")
-    if judged.lower(confidence) < threshold:
+    if judged.lower_bound(confidence) < threshold:
         return result("second stage" if stage.awaits_second else "not shown")
 
     # The judged trials pass. Neither an earlier design nor the other trials may say otherwise.
     if earlier:
         earlier_sample = _sample_under_earlier_design(series, earlier, claim)
-        if earlier_sample.lower(confidence) < threshold:
+        if earlier_sample.lower_bound(confidence) < threshold:
             return result("judged before", earlier_sample)
     unjudged_values = [np.delete(stratum.values, rows) for stratum, rows in zip(strata, stage.rows, strict=True)]
     unjudged = TrialSample(np.concatenate(unjudged_values), anytime=not is_success_rate)
     if len(unjudged.values):
-        if unjudged.upper(confidence) < threshold:
+        if unjudged.upper_bound(confidence) < threshold:
             return result("contradicted", unjudged)
         if np.concatenate(fresh_values).mean() < threshold - _ROUNDING_TOLERANCE:
             return result("contradicted", unjudged)
@@ -191,7 +191,7 @@ def _balanced_sample(values_by_stratum: Sequence[Floats]) -> TrialSample:
 def _shows_miss(sample: TrialSample, threshold: float, hold_confidence: float) -> bool:
     if not len(sample.values):
         return False
-    return bool(sample.values.mean() < threshold and sample.upper(hold_confidence) < threshold)
+    return bool(sample.values.mean() < threshold and sample.upper_bound(hold_confidence) < threshold)
 
 
 def _sample_under_earlier_design(series: Mapping[str, TrialSeries], design: TrialDesign, claim: _Claim) -> TrialSample:
@@ -203,7 +203,7 @@ def _sample_under_earlier_design(series: Mapping[str, TrialSeries], design: Tria
     if any(name not in series for name in design.strata):
         return empty
     strata = [series[name] for name in design.strata]
-    most_episodes = max(len(stratum.episodes) for stratum in strata)
+    most_episodes = max(len(stratum.simulated_success) for stratum in strata)
     if design.bounds == "sim-assisted" and most_episodes < design.needed + design.pool:
         return empty
     every_trial = [np.ones(len(stratum.values), dtype=bool) for stratum in strata]
@@ -224,7 +224,7 @@ def _deciding_stage(
         return first
     if claim.is_success_rate:
         first = _with_risk_share(first, FIRST_STAGE_SHARE)
-    if first.sample.lower(claim.confidence) >= claim.threshold:
+    if first.sample.lower_bound(claim.confidence) >= claim.threshold:
         return first
 
     second_design = design.model_copy(update={"needed": design.second_needed})
@@ -256,11 +256,11 @@ def _build_stage(strata: Sequence[TrialSeries], usable: Sequence[Bools], design:
     values = np.concatenate([stratum.values[chosen] for stratum, chosen in zip(strata, rows, strict=True)])
     session_numbers = np.concatenate([stratum.sessions[chosen] for stratum, chosen in zip(strata, rows, strict=True)])
     _, session_sizes = np.unique(session_numbers, return_counts=True)
-    is_assisted = design.bounds == "sim-assisted" and any(len(stratum.episodes) for stratum in strata)
+    is_assisted = design.bounds == "sim-assisted" and any(len(stratum.simulated_success) for stratum in strata)
     sample = TrialSample(
         values,
         anytime=design.bounds == "anytime" or not claim.is_success_rate,
-        worth=_assisted_counts(values, strata, rows, design) if is_assisted and complete else None,
+        assisted_counts=_assisted_counts(values, strata, rows, design) if is_assisted and complete else None,
         session_sizes=tuple(sorted(session_sizes.tolist())),
         correlation=design.session_correlation,
     )
@@ -278,7 +278,7 @@ def _judged_rows(strata: Sequence[TrialSeries], usable: Sequence[Bools], design:
 
     judged_rows = []
     for stratum, rows in zip(strata, usable_rows, strict=True):
-        if design.bounds == "sim-assisted" and len(stratum.episodes):
+        if design.bounds == "sim-assisted" and len(stratum.simulated_success):
             # Take the first trial from each of the first starts, so that nobody picks which starts are run.
             starts, first_trials = np.unique(stratum.starts[rows], return_index=True)
             is_needed_start = (starts >= 0) & (starts < design.needed)
@@ -296,7 +296,7 @@ def _assisted_counts(
     pool = []
     for stratum, judged_rows in zip(strata, rows, strict=True):
         # A stratum that no scenario mirrors is given a simulator that always succeeds.
-        simulated = np.nan_to_num(stratum.episodes) if len(stratum.episodes) else np.ones(pool_end)
+        simulated = np.nan_to_num(stratum.simulated_success) if len(stratum.simulated_success) else np.ones(pool_end)
         paired.append(simulated[stratum.starts[judged_rows]])
         pool.append(simulated[design.needed : pool_end])
     return effective_sample(values, np.concatenate(paired), np.concatenate(pool))

@@ -11,19 +11,19 @@ from simgate.faults.catalogue import FAULTS
 from simgate.gate.checks import check
 from simgate.gate.checks.check import Check
 from simgate.rollout.behaviour import episode_versions
-from simgate.scenarios import growth
+from simgate.scenarios import provisional as growth
 from simgate.tasks.zoo import ZOO
 from simgate.workspace.versions import Version, VersionNumbers
 
-GATE = "gate"
+GATE_PART = "gate"
 """The part that is the gate's rules."""
-PROVISIONAL = "provisional-scenarios"
+PROVISIONAL_PART = "provisional-scenarios"
 """The part that makes provisional scenarios from incidents."""
 _PART_NAMES = {
     "loop": "the episode loop",
     "monitors": "the monitors",
-    GATE: "the gate's rules",
-    PROVISIONAL: "the provisional scenarios",
+    GATE_PART: "the gate's rules",
+    PROVISIONAL_PART: "the provisional scenarios",
 }
 """What a message calls each part. Any other part is KIND/NAME, such as engine/mujoco."""
 
@@ -48,7 +48,7 @@ def declared_versions(
     tasks: Iterable[str] = ZOO, engines: Iterable[str] = ENGINES, faults: Iterable[str] = FAULTS
 ) -> dict[str, Version]:
     """Return the version of every part that a decision on these tasks, engines and faults depends on."""
-    return episode_versions(tasks, engines, faults) | {GATE: check.VERSION, PROVISIONAL: growth.VERSION}
+    return episode_versions(tasks, engines, faults) | {GATE_PART: check.VERSION, PROVISIONAL_PART: growth.VERSION}
 
 
 def upgrades_between(before: VersionNumbers, after: VersionNumbers) -> list[Upgrade]:

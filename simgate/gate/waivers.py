@@ -11,15 +11,15 @@ from simgate.system.hashing import hash_value
 from simgate.workspace.documents import Document
 from simgate.workspace.storage import Record
 
-FILE = "waivers.yaml"
-ID_PATTERN = r"chg-[0-9a-f]{12}"
+WAIVERS_FILE = "waivers.yaml"
+WAIVER_ID_PATTERN = r"chg-[0-9a-f]{12}"
 _NonBlankText = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class Waiver(Document):
     """One person's acceptance of one finding, which `change` names by its id."""
 
-    change: Annotated[str, StringConstraints(pattern=f"^{ID_PATTERN}$")]
+    change: Annotated[str, StringConstraints(pattern=f"^{WAIVER_ID_PATTERN}$")]
     accepted_by: _NonBlankText
     reason: _NonBlankText
 
@@ -38,7 +38,7 @@ class Waivers(Record):
     """The waivers that are the same in the working tree and in git's HEAD."""
     uncommitted: tuple[Waiver, ...] = ()
 
-    def of(self, change: str) -> Waiver | None:
+    def find(self, change: str) -> Waiver | None:
         """Return the last committed waiver with this id, or None if there is none."""
         for waiver in reversed(self.committed):
             if waiver.change == change:
@@ -50,13 +50,13 @@ class Waivers(Record):
 
         `finding` is in whole sentences. `remedy` says what else can be done, and has no full stop.
         """
-        waiver = self.of(change)
+        waiver = self.find(change)
         if waiver:
             justification = waiver.reason.removesuffix(".")
             reason = f"{finding} {waiver.accepted_by} accepted that: {justification}."
             return Check(name=name, status="warn", reason=reason, waiver=change)
         if any(pending.change == change for pending in self.uncommitted):
-            reason = f"{finding} Its waiver counts once {FILE} is committed."
+            reason = f"{finding} Its waiver counts once {WAIVERS_FILE} is committed."
         else:
             # `simgate waive` finds the end of the finding by the words ", or sign for it".
             reason = f"{finding} {remedy}, or sign for it with `simgate waive {change}`."
@@ -71,7 +71,7 @@ def waiver_id(kind: str, subject: str, *facts: object) -> str:
     return "chg-" + hash_value([kind, subject, *facts])[:12]
 
 
-def template(changes: Sequence[Change]) -> Iterator[str]:
+def waiver_template(changes: Sequence[Change]) -> Iterator[str]:
     """Yield the lines of a waivers.yaml for these changes. That file is refused until its blanks are filled in."""
     yield "waivers:"
     for change in changes:

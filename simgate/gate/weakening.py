@@ -8,8 +8,8 @@ from typing import Any
 
 from simgate.gate.criteria import BUILT_IN, AcceptanceCriteria
 from simgate.gate.plugin_code import plugin_differences
-from simgate.gate.upgrades import PROVISIONAL, upgrades_between
-from simgate.rollout.behaviour import TASK
+from simgate.gate.upgrades import PROVISIONAL_PART, upgrades_between
+from simgate.rollout.behaviour import TASK_PREFIX
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.comparing import strengthenings, weakenings
@@ -46,7 +46,9 @@ STRICTER = {
 """For each key of params.yaml: 1 where a higher value is stricter, and -1 where a lower one is."""
 
 
-def weakened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs, settled: Collection[str]) -> list[Change]:
+def find_weakenings(
+    old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs, settled: Collection[str]
+) -> list[Change]:
     """Return each way in which `new` asks less than `old`.
 
     `settled` has the incidents that a person has closed or triaged anew.
@@ -56,7 +58,7 @@ def weakened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs, set
     return [*scenario_changes, *map(as_weakening, differences)]
 
 
-def strengthened(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs) -> list[Change]:
+def find_strengthenings(old: AcceptanceCriteria, new: AcceptanceCriteria, specs: Specs) -> list[Change]:
     """Return each way in which `new` asks more than `old`."""
     scenario_changes = strengthenings(_upgraded_entries(old, new), new.entries, specs)
     differences = _eased(new, old)  # What would be eased on the way back has become stricter.
@@ -69,7 +71,7 @@ def _upgraded_entries(old: AcceptanceCriteria, new: AcceptanceCriteria) -> list[
     What a release has changed is not the team's doing, so it is no weakening.
     """
     upgraded_parts = {upgrade.part for upgrade in upgrades_between(old.behaviour, new.behaviour)}
-    covered_incidents = {incident for entry in new.entries for incident in entry.stands_for}
+    covered_incidents = {incident for entry in new.entries for incident in entry.covered_incidents}
     default_time_limits_s = {}
     for entry in new.entries:
         if entry.scenario.time_limit_s is None:
@@ -77,12 +79,12 @@ def _upgraded_entries(old: AcceptanceCriteria, new: AcceptanceCriteria) -> list[
 
     entries = []
     for entry in old.entries:
-        is_made_differently = PROVISIONAL in upgraded_parts and entry.origin == "provisional"
+        is_made_differently = PROVISIONAL_PART in upgraded_parts and entry.origin == "provisional"
         if is_made_differently and covered_incidents.issuperset(entry.incidents):
             continue
         task = entry.scenario.task
         has_default_limit = entry.scenario.time_limit_s is None
-        if TASK + task in upgraded_parts and has_default_limit and task in default_time_limits_s:
+        if TASK_PREFIX + task in upgraded_parts and has_default_limit and task in default_time_limits_s:
             entry = entry.model_copy(update={"time_limit_s": default_time_limits_s[task]})
         entries.append(entry)
     return entries

@@ -11,7 +11,7 @@ from simgate.fleet.logs.lag import CrossCorrelation, longest_lag
 from simgate.fleet.logs.motion import Motion
 from simgate.identification.records import NEVER_COMMANDED
 from simgate.identification.servo import BLOCKS
-from simgate.stats.series import quantile, quantum, shifted, span
+from simgate.stats.signals import quantile, robust_range, shifted, smallest_step
 
 _MIN_SAMPLES = 60
 _MIN_CORRELATION = 0.5
@@ -41,9 +41,9 @@ def align(motion: Motion) -> Alignment | str:
     if used.sum() < _MIN_SAMPLES + longest_lag(motion):
         return f"the log has only {len(motion)} samples of it"
     measured = motion.measured[used]
-    if span(motion.command[used]) < 1e-6:
+    if robust_range(motion.command[used]) < 1e-6:
         return NEVER_COMMANDED
-    if span(measured) < max(3 * quantum(measured), 1e-9):
+    if robust_range(measured) < max(3 * smallest_step(measured), 1e-9):
         return "it does not move, or by no more than a few counts of its encoder"
     rough_lag, correlation = CrossCorrelation(motion, used, horizon=0).best()
     if correlation < _MIN_CORRELATION:

@@ -12,9 +12,17 @@ from simgate.fleet.logs.excerpts import MotionExcerpt
 from simgate.fleet.logs.lag import LONGEST_LEAD, longest_lag
 from simgate.fleet.logs.motion import Motion
 from simgate.identification.alignment import Alignment, align, widened
-from simgate.identification.records import QUANTITIES, WIDE, Estimate, FitTrace, FitWithTraces, JointFit, RobotFit
+from simgate.identification.records import (
+    QUANTITIES,
+    WIDE_RANGES,
+    Estimate,
+    FitTrace,
+    FitWithTraces,
+    JointFit,
+    RobotFit,
+)
 from simgate.identification.servo import BLOCKS, ServoFit, fit_servo
-from simgate.stats.series import quantum, shifted, span, white_noise
+from simgate.stats.signals import robust_range, shifted, smallest_step, white_noise_std
 
 UNNAMED = "unnamed"
 """The robot of logs that name none."""
@@ -114,7 +122,7 @@ def _fit_joint(name: str, motion: Motion, alignment: Alignment | str) -> tuple[J
         "gain": _estimate(widened(best.gain, also_covered.gain, best.gain[0] * np.array([0.999, 1.001]))),
         "offset": _estimate(widened(best.offset, also_covered.offset)),
         "backlash": _estimate(backlash),
-        "noise": _estimate(_noise(error, resolution=quantum(motion.measured))),
+        "noise": _estimate(_noise(error, resolution=smallest_step(motion.measured))),
     }
     for quantity, reason in _unidentifiable(motion, used, lag, best, with_play).items():
         estimates[quantity] = _unknown(quantity, reason)
@@ -143,9 +151,9 @@ def _plain_shift_error(motion: Motion, used: Bools, lag: float) -> Floats:
 
 def _noise(error: Floats, resolution: float) -> Floats:
     """Estimate the white noise, with an interval from its spread over blocks. It is at least the rounding noise."""
-    block_noises = [white_noise(block) for block in np.array_split(error, BLOCKS)]
+    block_noises = [white_noise_std(block) for block in np.array_split(error, BLOCKS)]
     low, high = np.quantile(block_noises, [0.2, 0.8])
-    noise: Floats = np.maximum([white_noise(error), low, high], resolution / 12**0.5)
+    noise: Floats = np.maximum([white_noise_std(error), low, high], resolution / 12**0.5)
     return noise
 
 
@@ -154,7 +162,7 @@ def _unidentifiable(motion: Motion, used: Bools, lag: Floats, best: ServoFit, wi
     if lag[0] >= longest_lag(motion) or lag[0] <= -LONGEST_LEAD:
         reason = "the measurement leads the command" if lag[0] < 0 else "the lag is longer than the log can show"
         return dict.fromkeys(QUANTITIES, reason)
-    if _interval_width(lag) * motion.period_s > 2 * WIDE["lag_s"][1]:
+    if _interval_width(lag) * motion.period_s > 2 * WIDE_RANGES["lag_s"][1]:
         return dict.fromkeys(QUANTITIES, "it moves too little or too slowly to line up with its command")
     if motion.speed_limit():
         reason = "the joint is at its speed limit for much of its travel. Log it following a slower command"
@@ -169,7 +177,7 @@ def _unidentifiable(motion: Motion, used: Bools, lag: Floats, best: ServoFit, wi
     reverses = (steps > 0).any() and (steps < 0).any()
     if not reverses:
         reasons["backlash"] = "the joint never reverses"
-    elif _interval_width(with_play.play) > 0.5 * span(motion.command[used]):
+    elif _interval_width(with_play.play) > 0.5 * robust_range(motion.command[used]):
         reasons["backlash"] = "the command is too smooth to tell backlash from lag"
     return reasons
 
@@ -188,14 +196,14 @@ def _estimate(value_and_interval: Floats) -> Estimate:
 
 
 def _unknown(quantity: str, reason: str) -> Estimate:
-    low, high = WIDE[quantity]
+    low, high = WIDE_RANGES[quantity]
     return Estimate(low=low, high=high, reason=reason)
 
 
 def _trace(motion: Motion, fitted: Floats | None) -> FitTrace:
     """Return about ten seconds from just before the command first moves, or longer where the log is slow."""
     stride = max(round(_TRACE_S / motion.period_s / _TRACE_POINTS), 1)
-    moved = np.flatnonzero(np.abs(motion.command - motion.command[0]) > 0.05 * span(motion.command))
+    moved = np.flatnonzero(np.abs(motion.command - motion.command[0]) > 0.05 * robust_range(motion.command))
     start = max(int(moved[0]) - 20 * stride, 0) if len(moved) else 0
     shown = slice(start, start + stride * _TRACE_POINTS, stride)
     fitted_points: tuple[float | None, ...] = ()

@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 
 from simgate.errors import InputError
 from simgate.fleet.contents import FileContents
-from simgate.fleet.logs.analysis import examine
+from simgate.fleet.logs.analysis import analyse_log
 from simgate.fleet.logs.excerpts import MotionExcerpt, join_excerpts
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.reading import read_file
 from simgate.fleet.sources.base import StillWriting
-from simgate.fleet.sources.files import open_source, sort_items
+from simgate.fleet.sources.files import classify_files, open_source
 from simgate.identification.fitting import fit_robot
 from simgate.identification.records import NEVER_COMMANDED, FitWithTraces, RobotFit
 from simgate.system.terminal import note
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -32,7 +32,7 @@ class _LoggedMotion:
         for recording in contents.log.recordings.values():
             self.channels.update(recording.channels)
         self.problems += [f"{name}: {text}" for text in contents.notes if text.startswith("Damaged")]
-        for excerpt in examine(contents.log, mapping, detect=False).excerpts:
+        for excerpt in analyse_log(contents.log, mapping, detect=False).excerpts:
             parts = [replace(excerpt, sources=(name,))]
             if excerpt.robot in self.excerpts:
                 parts.insert(0, self.excerpts[excerpt.robot])
@@ -70,13 +70,13 @@ def _read_motion(
     source = open_source(address, workspace.root if workspace else None)
     plugins = FleetPlugins(workspace)
     motion = _LoggedMotion()
-    for item, category in sort_items(source.items(), plugins.readers):
+    for item, category in classify_files(source.list_files(), plugins.readers):
         try:
             mapping = mapping_for(item.name)
             is_claimed_by_mapping = category == "other" and mapping.files
             if category != "read" and not is_claimed_by_mapping:
                 continue
-            mapping = mapping.with_path(item.name).model_copy(update={"kind": "log"})
+            mapping = mapping.with_path_constants(item.name).model_copy(update={"kind": "log"})
             with (
                 source.fetch(item) as path,
                 read_file(path, item.name, source, mapping, plugins, contract=False) as contents,
@@ -94,8 +94,8 @@ def _why_no_motion(channels: set[Channel]) -> str:
     measured = {channel.name for channel in channels if channel.role == "position"}
     if commanded & measured:
         return "it has too few samples in a row to identify anything."
-    commands = some(sorted(commanded), 8) or "none"
-    positions = some(sorted(measured), 8) or "none"
+    commands = short_list(sorted(commanded), 8) or "none"
+    positions = short_list(sorted(measured), 8) or "none"
     return (
         f"no joint has both a command and a position (commands: {commands}; positions: {positions}). "
         "Name them under `signals` in a mapping, and numbered joints under `joints`."
@@ -108,6 +108,6 @@ def _why_unidentified(fit: RobotFit) -> str:
         joints_by_reason.setdefault(joint.lag_s.reason or "", []).append(joint.name)
     if list(joints_by_reason) == [NEVER_COMMANDED]:
         return "nothing can be identified, because the arm never moves: no joint is commanded to. Log it in motion."
-    reasons = [f"{some(joints)}: {reason}" for reason, joints in joints_by_reason.items()]
+    reasons = [f"{short_list(joints)}: {reason}" for reason, joints in joints_by_reason.items()]
     listed = "; ".join(reasons[:8])
     return f"nothing can be identified. {listed}."

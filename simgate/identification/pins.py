@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from simgate.errors import InputError
-from simgate.identification.records import QUANTITIES, WIDE, Estimate, FitWithTraces, JointFit, RobotFit
+from simgate.identification.records import QUANTITIES, WIDE_RANGES, Estimate, FitWithTraces, JointFit, RobotFit
 from simgate.system.hashing import hash_value
 from simgate.system.text import count, slug
 from simgate.workspace import documents
@@ -56,7 +56,7 @@ def read_pins(folder: Path) -> PinnedFits:
     return PinnedFits(fits=tuple(fits))
 
 
-def pin(fit: RobotFit, folder: Path) -> Path:
+def pin_fit(fit: RobotFit, folder: Path) -> Path:
     """Write a fit as its robot's pinned fit, and return the file. What it could not identify keeps its pinned value."""
     paths = {documents.load(path, RobotFit).robot: path for path in sorted(folder.glob("*.y*ml"))}
     if fit.robot in paths:
@@ -69,7 +69,7 @@ def pin(fit: RobotFit, folder: Path) -> Path:
     return path
 
 
-def propose(fits: Sequence[FitWithTraces], pins: PinnedFits) -> LatestFits:
+def propose_fits(fits: Sequence[FitWithTraces], pins: PinnedFits) -> LatestFits:
     """Compare each new fit with its robot's pinned fit."""
     pinned_by_robot = {fit.robot: fit for fit in pins.fits}
     proposals = []
@@ -92,7 +92,7 @@ def latest_fits(fits: LatestFits, pins: PinnedFits) -> list[RobotFit]:
     return list(by_robot.values())
 
 
-def estimates(fits: Sequence[RobotFit], task: str, quantity: str) -> list[tuple[RobotFit, JointFit, Estimate]]:
+def fleet_estimates(fits: Sequence[RobotFit], task: str, quantity: str) -> list[tuple[RobotFit, JointFit, Estimate]]:
     """Return every identified estimate of a quantity, with its robot and joint.
 
     Only robots that do this task, or name none, count. Once one of those is real, the synthetic ones no longer do. An
@@ -115,9 +115,9 @@ def fleet_range(pins: PinnedFits, task: str, quantity: str) -> tuple[float | Non
 
     For a quantity that was never measured, return None and its wide range.
     """
-    measured = [estimate for _, _, estimate in estimates(pins.fits, task, quantity)]
+    measured = [estimate for _, _, estimate in fleet_estimates(pins.fits, task, quantity)]
     if not measured:
-        low, high = WIDE[quantity]
+        low, high = WIDE_RANGES[quantity]
         return None, low, high
     median = float(np.median([estimate.value or 0.0 for estimate in measured]))
     low = min(estimate.low for estimate in measured)

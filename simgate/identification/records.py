@@ -8,7 +8,7 @@ from pydantic import model_validator
 from simgate.workspace.documents import Document
 
 QUANTITIES = ("lag_s", "delay_s", "time_constant_s", "gain", "offset", "backlash", "noise")
-WIDE: dict[str, tuple[float, float]] = {
+WIDE_RANGES: dict[str, tuple[float, float]] = {
     "lag_s": (0.0, 0.4),
     "delay_s": (0.0, 0.2),
     "time_constant_s": (0.0, 0.2),

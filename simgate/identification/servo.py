@@ -16,7 +16,7 @@ import numpy as np
 from scipy import optimize, signal, stats
 
 from simgate.arrays import Bools, Floats
-from simgate.stats.series import shifted
+from simgate.stats.signals import shifted
 
 BLOCKS = 12
 """A fit's errors are correlated in time, so its intervals come from leaving out one of these blocks after another."""

@@ -51,7 +51,7 @@ class MetricTotals:
                     total = before + latest
             self._totals[name][slots] = total
 
-    def of_episode(self, slot: int, ticks: int) -> dict[str, float]:
+    def episode_metrics(self, slot: int, ticks: int) -> dict[str, float]:
         """Return the metrics of a slot's episode so far, leaving out any that is not a finite number."""
         values = {}
         for name, metric in self._metrics.items():

@@ -10,7 +10,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints, Observations
 from simgate.errors import SimgateError
 
-BLOCK = 64
+BLOCK_SIZE = 64
 """The number of rows in every call of a batched policy. `row_blocks` says why it is fixed."""
 PROMPT = "prompt"
 """The value that marks where the prompt goes in a manifest's `request`."""
@@ -150,6 +150,6 @@ def rows_are_independent(act: Callable[[Ints], Floats]) -> bool:
 
     `act` takes indices into some fixed input of `BLOCK_SIZE` rows, and answers for those rows.
     """
-    shuffled_rows = np.random.default_rng(0).permutation(BLOCK)[: BLOCK // 2]
-    answers_in_order = act(np.arange(BLOCK))
+    shuffled_rows = np.random.default_rng(0).permutation(BLOCK_SIZE)[: BLOCK_SIZE // 2]
+    answers_in_order = act(np.arange(BLOCK_SIZE))
     return np.array_equal(answers_in_order[shuffled_rows], act(shuffled_rows), equal_nan=True)

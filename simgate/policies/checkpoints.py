@@ -10,7 +10,7 @@ from pathlib import Path
 
 from simgate.errors import InputError, suggest
 from simgate.policies.base import PROMPT, PolicySpec
-from simgate.policies.content import MANIFEST, hash_content, weights_beside
+from simgate.policies.content import MANIFEST, external_weight_files, hash_content
 from simgate.policies.identity import checkpoint_id
 from simgate.policies.interface import find_mismatches
 from simgate.policies.kinds import IMPORTED, KINDS, load_policy
@@ -59,7 +59,7 @@ class Checkpoint(RecordPart):
         """The datasets that it was trained on, for any of its tasks."""
         return sorted({name for manifest in self.manifests for name in manifest.trained_on})
 
-    def on(self, task: str) -> "Checkpoint":
+    def for_task(self, task: str) -> "Checkpoint":
         """Return the same checkpoint with this task selected."""
         if task not in self.tasks:
             raise InputError(f"{self.name} does not do the task '{task}'. {suggest(task, self.tasks)}")
@@ -68,7 +68,7 @@ class Checkpoint(RecordPart):
 
     def takes_any(self, observations: Iterable[str]) -> bool:
         """Return whether the policy takes at least one of these observations."""
-        return not set(self.manifest.takes).isdisjoint(observations)
+        return not set(self.manifest.observation_names).isdisjoint(observations)
 
     def policy_spec(self, workspace: WorkspaceFolder, ports: Sequence[int] = ()) -> PolicySpec:
         """Return what a worker needs to load it. `ports` are those of any servers that simgate runs for it."""
@@ -79,10 +79,12 @@ class Checkpoint(RecordPart):
             kind=manifest.kind,
             folder=str(workspace.root / self.folder),
             entry=manifest.entry,
-            observations={name: task.observations[name] for name in manifest.takes if name not in task.images},
+            observations={
+                name: task.observations[name] for name in manifest.observation_names if name not in task.images
+            },
             actions=task.actions.size,
             batched=manifest.batched,
-            images={name: task.images[name] for name in manifest.takes if name in task.images},
+            images={name: task.images[name] for name in manifest.observation_names if name in task.images},
             choices=task.actions.choices,
             server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
@@ -95,7 +97,7 @@ class Checkpoint(RecordPart):
             where = f"{workspace.root / self.folder / MANIFEST}: "
             if len(self.tasks) > 1:
                 where += f"{task}: "
-            problems += [where + problem for problem in _problems_with_task(self.on(task), workspace)]
+            problems += [where + problem for problem in _problems_with_task(self.for_task(task), workspace)]
         if problems:
             raise InputError("\n".join([f"{self.name} does not fit its task.", *problems]))
 
@@ -123,7 +125,7 @@ def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> Se
     scheme = URL_SCHEMES[manifest.kind][0]
     local_addresses = [f"{scheme}://127.0.0.1:{port}" for port in ports]
 
-    default_request = {name: name for name in manifest.takes}
+    default_request = {name: name for name in manifest.observation_names}
     if manifest.prompt:
         default_request[PROMPT] = PROMPT
 
@@ -232,7 +234,7 @@ def add_checkpoint(
 
 
 def _copy_external_weights(model: Path, folder: Path) -> None:
-    for name in weights_beside(model):
+    for name in external_weight_files(model):
         weights = model.parent / name
         if not weights.is_file():
             raise InputError(f"{model} keeps its weights in {name}, which is not beside it.")

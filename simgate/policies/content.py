@@ -12,7 +12,7 @@ def hash_content(folder: Path) -> str:
     return hash_files(folder, (file for file in files_in(folder) if file != folder / MANIFEST))
 
 
-def weights_beside(model: Path) -> list[str]:
+def external_weight_files(model: Path) -> list[str]:
     """Return the files that contain an ONNX model's external weights, which torch writes by default.
 
     The paths are relative to the model's folder. Any that lead outside that folder are left out.

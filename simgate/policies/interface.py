@@ -7,7 +7,7 @@ import numpy as np
 
 from simgate.errors import suggest
 from simgate.policies.manifest import Manifest
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.spec import TaskSpec
 
 _SCALE_TOLERANCE = 1e-3
@@ -35,7 +35,7 @@ def find_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
 
 def _observation_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
     available = [*task.observations, *task.images]
-    inputs = manifest.takes
+    inputs = manifest.observation_names
     for name in inputs:
         if name not in available:
             yield f"observations: the task has no '{name}'. {suggest(name, available)}"
@@ -51,7 +51,7 @@ def _observation_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]
 
 
 def _unit_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
-    inputs = manifest.takes
+    inputs = manifest.observation_names
     for name, unit in manifest.units.items():
         if name not in inputs:
             yield f"units: it does not take '{name}'. {suggest(name, inputs)}"
@@ -81,7 +81,7 @@ def _format_numbers(values: Iterable[float]) -> str:
     return ", ".join(f"{value:g}" for value in values)
 
 
-def unchecked(manifest: Manifest, task: TaskSpec) -> list[str]:
+def unstated_interface_parts(manifest: Manifest, task: TaskSpec) -> list[str]:
     """List what the manifest or the task does not state, so that a mismatch in it would be missed."""
     if manifest.kind == "imported":
         return []
@@ -94,10 +94,10 @@ def unchecked(manifest: Manifest, task: TaskSpec) -> list[str]:
         if not (manifest.action.scale and task.actions.scale):
             unstated.append("the action's scale")
 
-    need_unit = [name for name in manifest.takes if name in task.observations and name != task.echo]
+    need_unit = [name for name in manifest.observation_names if name in task.observations and name != task.echo]
     lack_unit = [name for name in need_unit if name not in manifest.units or name not in task.units]
     if lack_unit:
-        unstated.append(f"the unit of {some(lack_unit, 3)}")
+        unstated.append(f"the unit of {short_list(lack_unit, 3)}")
     return unstated
 
 

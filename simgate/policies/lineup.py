@@ -61,6 +61,6 @@ class Lineups(Record):
         return next((lineup.baseline for lineup in self.tasks if lineup.baseline), None)
 
 
-def doing(task: str, checkpoints: Iterable[Checkpoint]) -> tuple[Checkpoint, ...]:
+def checkpoints_for_task(task: str, checkpoints: Iterable[Checkpoint]) -> tuple[Checkpoint, ...]:
     """Return the checkpoints that do this task, each with it selected."""
-    return tuple(checkpoint.on(task) for checkpoint in checkpoints if task in checkpoint.tasks)
+    return tuple(checkpoint.for_task(task) for checkpoint in checkpoints if task in checkpoint.tasks)

@@ -120,7 +120,7 @@ class Manifest(Document):
         return self.entry.rsplit(":", 1)[0] if self.kind == "python" else self.entry
 
     @property
-    def takes(self) -> tuple[str, ...]:
+    def observation_names(self) -> tuple[str, ...]:
         """The names of the observations that reach the policy, from `observations` or else from `request`."""
         if self.observations:
             return self.observations
@@ -197,7 +197,7 @@ class Manifest(Document):
                 raise KeyProblem([key], f"this checkpoint, of the kind {self.kind}, does not take that.")
 
     def _check_observations(self) -> None:
-        if not self.takes or (self.observations and self.request):
+        if not self.observation_names or (self.observations and self.request):
             if self.kind in SERVED_KINDS:
                 raise KeyProblem(["observations"], "list what it takes, here or else in `request`.")
             raise KeyProblem(["observations"], "list what it takes.")

@@ -14,8 +14,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.errors import InputError, describe
-from simgate.policies.base import BLOCK, PolicySpec, row_blocks, rows_are_independent
+from simgate.errors import InputError, describe_error
+from simgate.policies.base import BLOCK_SIZE, PolicySpec, row_blocks, rows_are_independent
 
 Arrays = Mapping[str, NDArray[Any]]
 """Arrays by the name of the model's input."""
@@ -36,7 +36,7 @@ class OnnxPolicy:
         try:
             self._session = _open_session(str(path))
         except Exception as error:
-            raise InputError(f"{path} does not load as ONNX: {describe(error)}") from error
+            raise InputError(f"{path} does not load as ONNX: {describe_error(error)}") from error
 
         outputs = {node.name: node for node in self._session.get_outputs()}
         observation_inputs = []
@@ -74,7 +74,7 @@ class OnnxPolicy:
             one_at_a_time = answers(compared_rows)
             if batch_is_fixed:
                 self._session = _open_session(_with_free_batch_axis(path, self._zero_states))
-            self.block = BLOCK
+            self.block = BLOCK_SIZE
             is_close = np.allclose(answers(compared_rows), one_at_a_time, rtol=1e-3, atol=1e-5)
             blocks_work = is_close and rows_are_independent(answers)
         except Exception:  # The graph has the batch size built in, or the package onnx is absent.
@@ -86,10 +86,12 @@ class OnnxPolicy:
     def _random_inputs(self) -> Arrays:
         """Return `BLOCK_SIZE` rows of small random values for every input, the same at every call."""
         rng = np.random.default_rng(0)
-        observations = {name: rng.normal(0.0, 0.1, (BLOCK, width)) for name, width in self._spec.observations.items()}
+        observations = {
+            name: rng.normal(0.0, 0.1, (BLOCK_SIZE, width)) for name, width in self._spec.observations.items()
+        }
         inputs = {name: feed(observations) for name, feed in self._feeds.items()}
         for name, zero_state in self._zero_states.items():
-            inputs[name] = rng.normal(0.0, 0.1, (BLOCK, *zero_state.shape)).astype(zero_state.dtype)
+            inputs[name] = rng.normal(0.0, 0.1, (BLOCK_SIZE, *zero_state.shape)).astype(zero_state.dtype)
         return inputs
 
     def reset(self, slot: int, seed: int) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.policies.base import BLOCK, PolicySpec, act_in_blocks
-from simgate.system.hashing import hash_value, stream
+from simgate.policies.base import BLOCK_SIZE, PolicySpec, act_in_blocks
+from simgate.system.hashing import hash_value, random_stream
 
 
 class EpisodePolicy:
@@ -27,7 +27,7 @@ class EpisodePolicy:
     def reset(self, slot: int, seed: int) -> None:
         """Give the slot the function, or a new instance of the class."""
         if self._takes_rng:
-            self._callables_by_slot[slot] = self._entry(rng=stream(seed, "policy"))
+            self._callables_by_slot[slot] = self._entry(rng=random_stream(seed, "policy"))
         elif self._is_class:
             self._callables_by_slot[slot] = self._entry()
         else:
@@ -62,15 +62,15 @@ class BatchedPolicy:
         def act_for_rows(rows: Ints) -> object:
             return self._callable({name: observations[name][rows] for name in names})
 
-        return act_in_blocks(act_for_rows, len(slots), BLOCK, self._spec)
+        return act_in_blocks(act_for_rows, len(slots), BLOCK_SIZE, self._spec)
 
 
 def load_python(spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
     """Import the checkpoint's entry, and return it as a policy."""
-    return policy_from(_import_entry(spec), spec)
+    return wrap_as_policy(_import_entry(spec), spec)
 
 
-def policy_from(entry: Any, spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
+def wrap_as_policy(entry: Any, spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:
     """Wrap a function or a class as a policy."""
     if spec.batched:
         return BatchedPolicy(entry, spec)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.errors import InputError, describe
-from simgate.policies.base import BLOCK, PolicySpec, act_in_blocks, rows_are_independent
+from simgate.errors import InputError, describe_error
+from simgate.policies.base import BLOCK_SIZE, PolicySpec, act_in_blocks, rows_are_independent
 from simgate.system.hashing import derive_seed
 
 _LONG_ERROR_CHARACTERS = 400
@@ -45,7 +45,7 @@ class TorchPolicy:
 
         repeats = np.array_equal(first_action, second_action)
         self.stateful = not (repeats and self._buffers_are_unchanged(test_module))
-        self._block_size = 1 if self.stateful or spec.images else BLOCK
+        self._block_size = 1 if self.stateful or spec.images else BLOCK_SIZE
         if self._block_size > 1 and not self._blocks_work(test_observations):
             self._block_size = 1
 
@@ -114,13 +114,13 @@ class TorchPolicy:
 def _test_observations(spec: PolicySpec) -> Observations:
     """Return `BLOCK_SIZE` rows of small random observations and black images, the same at every call."""
     rng = np.random.default_rng(0)
-    vectors = {name: rng.normal(0, 0.1, (BLOCK, width)) for name, width in spec.observations.items()}
-    images = {name: np.zeros((BLOCK, *shape)) for name, shape in spec.images.items()}
+    vectors = {name: rng.normal(0, 0.1, (BLOCK_SIZE, width)) for name, width in spec.observations.items()}
+    images = {name: np.zeros((BLOCK_SIZE, *shape)) for name, shape in spec.images.items()}
     return vectors | images
 
 
 def _summarise(error: Exception) -> str:
     """Describe an error in one line. A long one is a TorchScript traceback, whose last line has the cause."""
     if len(str(error)) < _LONG_ERROR_CHARACTERS:
-        return describe(error)
+        return describe_error(error)
     return str(error).strip().splitlines()[-1]

@@ -51,8 +51,8 @@ def _all_have_a_match(files: Sequence[FileHashes], among: Sequence[FileHashes]) 
 
 def _act_alike(candidate: CheckpointContent, other: CheckpointContent, task: str) -> bool:
     """Return whether both manifests run the same entry in the same way, whatever its file is called."""
-    candidate_manifest = candidate.checkpoint.on(task).manifest
-    other_manifest = other.checkpoint.on(task).manifest
+    candidate_manifest = candidate.checkpoint.for_task(task).manifest
+    other_manifest = other.checkpoint.for_task(task).manifest
     if "imported" in (candidate_manifest.kind, other_manifest.kind):
         return False
     if candidate_manifest.entry:

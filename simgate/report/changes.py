@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import polars as pl
 
-from simgate.gate.checks.check import Check, Status, gravest
+from simgate.gate.checks.check import Check, Status, status_rank
 from simgate.gate.decision import Decision
 from simgate.gate.rates import Rate
-from simgate.gate.weakening import strengthened, weakened
+from simgate.gate.weakening import find_strengthenings, find_weakenings
 from simgate.report.contents import GRAVE_STATUSES, ReportContents, TaskHistory
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 
 _CRITERIA_CHANGES_SHOWN = 5
 _SUCCESS_KINDS = ("success", "incident", "inform")
@@ -30,12 +30,12 @@ class ChangedCheck:
     def got_worse(self) -> bool:
         """Whether its status is grave, and graver than before. A new check counts as one that passed."""
         status = self.check.status
-        return status in GRAVE_STATUSES and gravest(status) < gravest(self.old_status or "pass")
+        return status in GRAVE_STATUSES and status_rank(status) < status_rank(self.old_status or "pass")
 
     @property
     def got_better(self) -> bool:
         """Whether its status was grave, and is less so."""
-        return self.old_status in GRAVE_STATUSES and gravest(self.check.status) > gravest(self.old_status)
+        return self.old_status in GRAVE_STATUSES and status_rank(self.check.status) > status_rank(self.old_status)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class DecisionChanges:
     @classmethod
     def of(cls, contents: ReportContents) -> "DecisionChanges | None":
         """Compare the report's decision with the last one. Return None if there is no earlier decision."""
-        history = contents.before
+        history = contents.task_history
         if not history:
             return None
         last = history.decisions[-1]
@@ -105,7 +105,7 @@ def _version_changes(last: Decision, current: Decision) -> Iterator[str]:
             old_version = old_versions.get(package, "absent")
             changes.append(f"{package} {old_version} to {version}")
     if changes:
-        yield f"Versions went from {some(changes)}."
+        yield f"Versions went from {short_list(changes)}."
 
 
 def _package_versions(decision: Decision) -> dict[str, str]:
@@ -116,19 +116,19 @@ def _package_versions(decision: Decision) -> dict[str, str]:
 
 
 def _new_incidents(contents: ReportContents, history: TaskHistory) -> Iterator[str]:
-    last_batch = max((receipt.batch for receipt in history.intake.receipts), default=0)
+    last_batch = max((receipt.batch for receipt in history.ingest_summary.receipts), default=0)
     incidents = contents.incidents.filter(pl.col("batch") > last_batch)
     if not len(incidents):
         return
     mode_counts = incidents["mode"].value_counts().sort("mode")
-    modes = some([f"{number:,} {mode}" for mode, number in mode_counts.iter_rows()])
+    modes = short_list([f"{number:,} {mode}" for mode, number in mode_counts.iter_rows()])
     must_fix = incidents["must_fix"].sum()
     yield f"{count(len(incidents), 'incident')} came in or changed ({modes}), with {must_fix:,} to be fixed."
 
 
 def _criteria_changes(contents: ReportContents, history: TaskHistory) -> Iterator[str]:
-    weaker = weakened(history.standard, contents.standard, contents.specs, contents.intake.settled)
-    stronger = strengthened(history.standard, contents.standard, contents.specs)
+    weaker = find_weakenings(history.criteria, contents.criteria, contents.specs, contents.ingest_summary.settled)
+    stronger = find_strengthenings(history.criteria, contents.criteria, contents.specs)
     for direction, changes in (("Weaker", weaker), ("Stronger", stronger)):
         if not changes:
             continue
@@ -142,7 +142,7 @@ def _checks_no_longer_raised(last: Decision, current: Decision) -> Iterator[str]
     current_names = {check.name for check in current.checks}
     gone = [check.name for check in last.checks if check.status in GRAVE_STATUSES and check.name not in current_names]
     if gone:
-        yield f"No longer raised: {some(gone)}."
+        yield f"No longer raised: {short_list(gone)}."
 
 
 @dataclass(frozen=True)

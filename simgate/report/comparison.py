@@ -13,7 +13,7 @@ from simgate.scenarios.suite import SuiteEntry
 from simgate.stats import binomial
 from simgate.stats.means import paired_interval
 
-FAMILY = "compare"
+SEED_FAMILY = "compare"
 """The family of seeds for a comparison. They are the same for every checkpoint, and are not the gate's."""
 RATES: dict[str, Better] = {"success": "higher", "violation": "lower"}
 """The measures that are true or false in each episode, with the direction that is better."""
@@ -45,7 +45,7 @@ class MeasureDifference:
         return "b" if b_is_higher == higher_is_better else "a"
 
 
-def differences_in(
+def paired_differences(
     entry: SuiteEntry,
     metrics: Mapping[str, Metric],
     a_episodes: pl.DataFrame,

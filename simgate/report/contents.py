@@ -17,7 +17,7 @@ from simgate.scenarios.suite import Suite
 from simgate.search.curves import HazardCurve
 from simgate.tasks.registry import Specs
 
-RECENT = 13
+TREND_DECISIONS = 13
 """The number of earlier decisions in a trend. With tonight's, they make a fortnight."""
 GRAVE_STATUSES = ("hold", "insufficient", "warn")
 """The statuses of the checks that a reader must see."""
@@ -29,9 +29,9 @@ class TaskHistory:
 
     decisions: Sequence[Decision]
     """The oldest comes first."""
-    standard: AcceptanceCriteria
+    criteria: AcceptanceCriteria
     """The last decision's acceptance criteria."""
-    intake: IngestSummary
+    ingest_summary: IngestSummary
     """The last decision's summary of the fleet's data."""
 
 
@@ -43,16 +43,16 @@ class ReportContents:
     lineups: Lineups
     specs: Specs
     suite: Suite
-    standard: AcceptanceCriteria
+    criteria: AcceptanceCriteria
     episodes: pl.DataFrame
     trials: pl.DataFrame
     incidents: pl.DataFrame
-    intake: IngestSummary
+    ingest_summary: IngestSummary
     fits: LatestFits
     pins: PinnedFits
     validity: Validity
     history: History
-    before: TaskHistory | None = None
+    task_history: TaskHistory | None = None
     """None if there is no earlier decision to compare with."""
     curves: Sequence[HazardCurve] = ()
     replays: Sequence[Replay] = ()

@@ -27,20 +27,20 @@ _STYLE = {
 _METADATA_WITHOUT_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
-def check_plot(path: Path | None) -> None:
+def check_plot_path(path: Path | None) -> None:
     """Raise an InputError if the path given to --plot does not end in a supported format."""
     if path and path.suffix.lower() not in _SUFFIXES:
         raise InputError(f"--plot takes a file that ends in {', '.join(_SUFFIXES)}. Found '{path.name}'.")
 
 
 @contextmanager
-def drawing(width_in: float, height_in: float) -> Iterator[Figure]:
+def new_figure(width_in: float, height_in: float) -> Iterator[Figure]:
     """Yield a new figure of this size in inches. simgate's style applies until the block ends, so save it inside."""
     with rc_context(_STYLE):  # type: ignore[arg-type]
         yield Figure(figsize=(width_in, height_in), layout="constrained")
 
 
-def saved(figure: Figure, file_format: str) -> bytes:
+def figure_bytes(figure: Figure, file_format: str) -> bytes:
     """Return the figure as a `png`, `svg` or `pdf` file. The same figure always gives the same bytes."""
     data = io.BytesIO()
     figure.savefig(data, format=file_format, dpi=100, metadata=_METADATA_WITHOUT_DATE.get(file_format))

@@ -18,13 +18,13 @@ from simgate.rollout.loop.monitors import EVENTS
 from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, STATE, Trace
 from simgate.system import interpreter
 from simgate.tasks.registry import Task
-from simgate.tasks.source import IN_ZOO
+from simgate.tasks.source import BUILTIN_KIND
 from simgate.workspace.folder import WorkspaceFolder
 
 _CAPTION_HEIGHT_PX = 26
 
 
-def film(
+def make_video(
     workspace: WorkspaceFolder,
     task: Task,
     draw: Draw,
@@ -87,7 +87,7 @@ def _draw_frames(
 ) -> Iterator[Image.Image]:
     """Have a worker draw the scene at each of the ticks, and yield the images, padded to `size`."""
     # MuJoCo draws the built-in tasks, and the team's interpreter may have only Isaac Lab.
-    python = None if task.kind == IN_ZOO else workspace.python
+    python = None if task.kind == BUILTIN_KIND else workspace.python
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=workspace.state) as scratch:
         folder = Path(scratch)
         np.save(folder / "states.npy", trace[STATE])

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simgate.identification.records import FitTrace, FitWithTraces, JointFit
-from simgate.report.figures import BLUE, GREY, ORANGE, drawing, saved
+from simgate.report.figures import BLUE, GREY, ORANGE, figure_bytes, new_figure
 
 _MAX_JOINTS = 24
 
@@ -16,14 +16,14 @@ def draw_fit(fitted: FitWithTraces, file_format: str) -> bytes:
     joints = list(zip(fitted.fit.joints, fitted.traces, strict=True))[:_MAX_JOINTS]
     rows = (len(joints) + 1) // 2
     columns = min(len(joints), 2)
-    with drawing(11, 0.4 + 1.9 * rows) as figure:
+    with new_figure(11, 0.4 + 1.9 * rows) as figure:
         for number, (joint, trace) in enumerate(joints, 1):
             axes = figure.add_subplot(rows, columns, number)
             _draw_joint(axes, joint, trace)
             is_at_bottom = number > len(joints) - 2
             axes.set(xlabel="s" if is_at_bottom else "", ylabel=joint.unit)
         figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=3)
-        return saved(figure, file_format)
+        return figure_bytes(figure, file_format)
 
 
 def _draw_joint(axes: Axes, joint: JointFit, trace: FitTrace) -> None:

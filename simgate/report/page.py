@@ -9,17 +9,17 @@ from dataclasses import dataclass
 import jinja2
 import polars as pl
 
-from simgate.gate.checks.check import Status, by_scenario, gravest
+from simgate.gate.checks.check import Status, checks_by_scenario, status_rank
 from simgate.gate.decision import Decision
-from simgate.gate.interim_analyses import InterimAnalyses, fixed_design
+from simgate.gate.interim_analyses import InterimAnalyses, fixed_design_count
 from simgate.gate.outcomes import outcomes_of
-from simgate.gate.rates import MonitorSummary, Rate, surroundings, watchlist, with_violations
+from simgate.gate.rates import MonitorSummary, Rate, episodes_to_replay, summarise_monitors, with_violations
 from simgate.gate.validity.records import TaskValidity
 from simgate.identification.records import QUANTITIES, FitWithTraces
 from simgate.policies.lineup import Lineup
-from simgate.report.case import SafetyCase
 from simgate.report.changes import DecisionChanges, TrendPoint, TrendRow, success_trends
 from simgate.report.contents import GRAVE_STATUSES, ReportContents
+from simgate.report.safety_case import SafetyCase
 from simgate.report.scatter import ScatterLabel, place_labels
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
@@ -87,7 +87,7 @@ class TaskPart:
         return self.runtime.engine == IMPORTED
 
 
-def render(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:
+def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:
     """Return the text of report.html."""
     decision = contents.decision
     tasks = [_task_part(contents, lineup) for lineup in contents.lineups.tasks]
@@ -115,7 +115,7 @@ def render(contents: ReportContents, case: SafetyCase, changes: DecisionChanges 
         incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
         incidents_shown=_MAX_INCIDENTS,
         closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
-        intake=contents.intake,
+        intake=contents.ingest_summary,
         proposals=proposals,
         plots=fit_plots,
         pins=contents.pins.fits,
@@ -149,7 +149,7 @@ def _template(name: str) -> jinja2.Template:
 
 def _recent_decisions(contents: ReportContents) -> list[Decision]:
     """Return the decisions of the trend, which ends with the report's own."""
-    earlier = contents.before.decisions if contents.before else ()
+    earlier = contents.task_history.decisions if contents.task_history else ()
     return [*earlier, contents.decision]
 
 
@@ -169,9 +169,9 @@ def _task_part(contents: ReportContents, lineup: Lineup) -> TaskPart:
         anchor="" if is_first_task else f"-{task}",
         lineup=lineup,
         runtime=runtime,
-        rows=sorted(rows, key=lambda row: gravest(row.status)),
-        to_replay={} if runtime.engine == IMPORTED else watchlist(candidate_episodes),
-        monitor_summaries=surroundings(candidate_episodes),
+        rows=sorted(rows, key=lambda row: status_rank(row.status)),
+        to_replay={} if runtime.engine == IMPORTED else episodes_to_replay(candidate_episodes),
+        monitor_summaries=summarise_monitors(candidate_episodes),
         validity=validity,
         scatter_labels=place_labels(validity.points, lineup.candidate.name),
         monitors=runtime.facts_of(task).monitors,
@@ -181,7 +181,7 @@ def _task_part(contents: ReportContents, lineup: Lineup) -> TaskPart:
 
 
 def _scenario_rows(contents: ReportContents, lineup: Lineup, analyses: InterimAnalyses) -> list[ScenarioRow]:
-    checks = by_scenario(contents.decision.checks, lineup.task)
+    checks = checks_by_scenario(contents.decision.checks, lineup.task)
     trends = success_trends(_recent_decisions(contents), lineup.task)
     rows = []
     for entry in contents.suite.of_task(lineup.task):
@@ -189,10 +189,10 @@ def _scenario_rows(contents: ReportContents, lineup: Lineup, analyses: InterimAn
         compared_with_trials = lineup.distinct() if scenario.mirrors else []
         row = ScenarioRow(
             entry=entry,
-            status=min((check.status for check in checks[scenario.id]), key=gravest),
+            status=min((check.status for check in checks[scenario.id]), key=status_rank),
             candidate=analyses.rates(lineup.candidate.sha256, entry),
             baseline=analyses.rates(lineup.rival.sha256, entry) if lineup.rival else None,
-            mirrored=[analyses.mirrored(checkpoint.sha256, entry) for checkpoint in compared_with_trials],
+            mirrored=[analyses.correlation_rate(checkpoint.sha256, entry) for checkpoint in compared_with_trials],
             trend=trends.get(scenario.id, []),
         )
         rows.append(row)
@@ -202,10 +202,10 @@ def _scenario_rows(contents: ReportContents, lineup: Lineup, analyses: InterimAn
 def _episode_cost(rows: list[ScenarioRow], analyses: InterimAnalyses, confidence: float) -> EpisodeCost | None:
     """Return None if no scenario with thresholds was run, or if one of them has no fixed count that would serve."""
     entries = [row.entry for row in rows if row.entry.role == "thresholds" and not row.entry.imported]
-    fixed_counts = [fixed_design(entry, confidence) for entry in entries]
+    fixed_counts = [fixed_design_count(entry, confidence) for entry in entries]
     if not fixed_counts or None in fixed_counts:
         return None
-    actual = sum(analyses.ordered(entry) for entry in entries)
+    actual = sum(analyses.requested_count(entry) for entry in entries)
     return EpisodeCost(actual=actual, fixed_design=sum(filter(None, fixed_counts)))
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simgate.arrays import Bools, Floats
-from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
+from simgate.report.figures import BLUE, GREY, ORANGE, RED, figure_bytes, new_figure
 from simgate.rollout.loop.monitors import EVENTS
-from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, MEASURED, METRIC, SENT, TRUE, Trace
+from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, MEASURED_PREFIX, METRIC_PREFIX, SENT, TRUE_PREFIX, Trace
 from simgate.tasks.spec import TaskSpec
 
 _MAX_OBSERVATION_PANELS = 12
@@ -37,7 +37,7 @@ def draw_trace(title: str, trace: Trace, observations: list[str], task: TaskSpec
     panels = _panels(trace, observations, task)
     event_starts = np.diff(trace[EVENT_COUNTS], axis=0, prepend=0) > 0
     rows = (len(panels) + 1) // 2
-    with drawing(12, 1.0 + 2.0 * rows) as figure:
+    with new_figure(12, 1.0 + 2.0 * rows) as figure:
         for number, panel in enumerate(panels, 1):
             axes = figure.add_subplot(rows, 2, number)
             _draw_signal(axes, panel, task.period_s)
@@ -47,7 +47,7 @@ def draw_trace(title: str, trace: Trace, observations: list[str], task: TaskSpec
         figure.supxlabel(
             "Lines are the truth. Dots are what the policy saw or sent, where that differs.", color=GREY, size=9
         )
-        return saved(figure, "png")
+        return figure_bytes(figure, "png")
 
 
 def _panels(trace: Trace, observations: list[str], task: TaskSpec) -> list[_Panel]:
@@ -56,8 +56,8 @@ def _panels(trace: Trace, observations: list[str], task: TaskSpec) -> list[_Pane
     for name in observations:
         observed = trace[name]
         varies = np.ptp(observed, axis=0).any()
-        if varies or (observed[0] != trace[TRUE + name][0]).any():
-            truth = observed if name == task.echo else trace[TRUE + name]
+        if varies or (observed[0] != trace[TRUE_PREFIX + name][0]).any():
+            truth = observed if name == task.echo else trace[TRUE_PREFIX + name]
             panels.append(_Panel(name, truth, at_policy=observed))
     panels = panels[:_MAX_OBSERVATION_PANELS]
     panels.append(_Panel(SENT, trace[APPLIED], at_policy=trace[SENT]))
@@ -65,10 +65,12 @@ def _panels(trace: Trace, observations: list[str], task: TaskSpec) -> list[_Pane
     measurements = []
     if "contact" in task.monitors or "force" in task.monitors:
         measurements.append("force_n")
-    if np.isfinite(trace[MEASURED + "person_distance_m"]).any():
+    if np.isfinite(trace[MEASURED_PREFIX + "person_distance_m"]).any():
         measurements += ["person_distance_m", "person_force_n"]
-    panels += [_Panel(name, trace[MEASURED + name][:, None]) for name in measurements]
-    panels += [_Panel(name, trace[METRIC + name][:, None]) for name in task.metrics if METRIC + name in trace]
+    panels += [_Panel(name, trace[MEASURED_PREFIX + name][:, None]) for name in measurements]
+    panels += [
+        _Panel(name, trace[METRIC_PREFIX + name][:, None]) for name in task.metrics if METRIC_PREFIX + name in trace
+    ]
     return panels
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.gate.rates import with_violations
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
@@ -17,7 +17,7 @@ from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.loop.traces import EVENT_COUNTS, TracedOutcome
-from simgate.rollout.replay import recorded, specs_of
+from simgate.rollout.replay import episode_from_row, fault_specs_of
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import hash_value
@@ -75,7 +75,7 @@ class Replays(Record):
     replays: tuple[Replay, ...] = ()
 
 
-def replays_of(
+def replay_worst_failures(
     workspace: WorkspaceFolder, lineups: Lineups, suite: Suite, episodes: pl.DataFrame, runtimes: Mapping[str, Runtime]
 ) -> Replays:
     """Return the candidate's worst failures, each with its footage. Imported episodes cannot be replayed."""
@@ -88,14 +88,14 @@ def replays_of(
     footage_by_key: dict[str, Footage] = {}
     for task in tasks:
         task_rows: list[_EpisodeRow] = [row for row in rows if row["task"] == task]
-        footage_by_key.update(_footage_of(workspace, candidate.on(task), runtimes[task], task_rows))
+        footage_by_key.update(_footage_of(workspace, candidate.for_task(task), runtimes[task], task_rows))
 
     replays = [
         Replay(
             key=row["key"][:12],
             scenario=row["scenario"],
             what=_describe_outcome(row, settings.gate),
-            faults="; ".join(map(str, specs_of(recorded(row).draw))),
+            faults="; ".join(map(str, fault_specs_of(episode_from_row(row).draw))),
             footage=footage_by_key[row["key"]],
         )
         for row in rows
@@ -162,14 +162,14 @@ def _footage_of(
         for row in rows:
             if row["key"] in footage_by_key:
                 continue
-            trajectory = recorded(row).trajectory(workspace)
+            trajectory = episode_from_row(row).trajectory(workspace)
             if trajectory:
                 footage_by_key[row["key"]] = _draw_footage(workspace, checkpoint, row, trajectory)
 
     missing = [row for row in rows if row["key"] not in footage_by_key]
     if not missing:
         return footage_by_key
-    episodes = [Episode(checkpoint, recorded(row).draw) for row in missing]
+    episodes = [Episode(checkpoint, episode_from_row(row).draw) for row in missing]
     for index, result in dispatch_episodes(episodes, runtime, workspace.settings.rollout, workspace, "all"):
         row = missing[index]
         if isinstance(result, TracedOutcome):
@@ -199,19 +199,19 @@ def _draw_footage(
     try:
         from simgate.report import film
 
-        draw = recorded(row).draw
-        video = film.film(
+        draw = episode_from_row(row).draw
+        video = film.make_video(
             workspace, task, draw, outcome.trace, caption="", size=_VIDEO_SIZE, frame_rate_hz=_VIDEO_RATE_HZ
         )
         still_time_s = (_first_event_tick(outcome) + 1) * task.spec.period_s
         picture = film.still_frame(video, still_time_s)
         return Footage(video=_data_uri("video/mp4", video), picture=_data_uri("image/jpeg", picture), remark=remark)
     except Exception as error:  # A picture that fails must never cost a verdict.
-        remark = f"{remark} There is no video. {describe(error)}".strip()
+        remark = f"{remark} There is no video. {describe_error(error)}".strip()
 
     from simgate.report.replay_plot import draw_trace
 
-    observations = [name for name in checkpoint.manifest.takes if name in task.spec.observations]
+    observations = [name for name in checkpoint.manifest.observation_names if name in task.spec.observations]
     plots = draw_trace("", outcome.trace, observations[:_OBSERVATIONS_PLOTTED], task.spec)
     return Footage(picture=_data_uri("image/png", plots), remark=remark)
 

@@ -10,7 +10,7 @@ from simgate.gate.decision import Decision
 from simgate.report.changes import DecisionChanges
 from simgate.report.contents import GRAVE_STATUSES
 from simgate.report.replays import Replay
-from simgate.system.text import count, markdown
+from simgate.system.text import count, escape_markdown
 
 # These two limits keep the Markdown within the 65,536 characters of a comment on GitHub.
 _MAX_CHECKS = 20
@@ -113,7 +113,7 @@ def _escaped(text: str) -> str:
     """Shorten a text that may come from a user, and escape all that Markdown would take for markup."""
     if len(text) > _MAX_CHARACTERS:
         text = text[:_MAX_CHARACTERS] + "…"
-    return markdown(text)
+    return escape_markdown(text)
 
 
 def _verdict_test_case(decision: Decision) -> ElementTree.Element:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from simgate.gate.rates import Rate
-from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
+from simgate.report.figures import BLUE, GREY, ORANGE, RED, figure_bytes, new_figure
 from simgate.search.sweep import SweepAxis
 from simgate.stats.crossing import Crossing
 
@@ -23,16 +23,16 @@ def draw_curve(
     """Plot success and violations against the level, with their intervals and the point where success breaks."""
     successes = [rates[(level,)][0] for level in axis.levels]
     violations = [rates[(level,)][1] for level in axis.levels]
-    with drawing(8, 4.5) as figure:
+    with new_figure(8, 4.5) as figure:
         axes = figure.add_subplot()
         _draw_rates(axes, axis.levels, successes, label="success", colour=BLUE)
         _draw_rates(axes, axis.levels, violations, label="violations", colour=RED)
         axes.axhline(threshold, color=GREY, linestyle="--", label="threshold")
         _draw_breaking_point(axes, axis.levels, breaking_point)
-        axes.set(xlabel=axis.dial.label, ylabel="share of episodes", ylim=(-0.02, 1.02))
+        axes.set(xlabel=axis.parameter.label, ylabel="share of episodes", ylim=(-0.02, 1.02))
         axes.set_title(title, loc="left")
         figure.legend(loc="outside lower center", ncols=3)
-        return saved(figure, file_format)
+        return figure_bytes(figure, file_format)
 
 
 def draw_map(title: str, sweep_axes: Sequence[SweepAxis], rates: Rates, threshold: float, file_format: str) -> bytes:
@@ -41,7 +41,7 @@ def draw_map(title: str, sweep_axes: Sequence[SweepAxis], rates: Rates, threshol
     x_levels = sorted(x_axis.levels)
     y_levels = sorted(y_axis.levels)
     success = np.array([[rates[x, y][0].value for x in x_levels] for y in y_levels], float)
-    with drawing(8, 6) as figure:
+    with new_figure(8, 6) as figure:
         axes = figure.add_subplot()
         mesh = axes.pcolormesh(x_levels, y_levels, success, vmin=0, vmax=1, cmap="cividis")
         figure.colorbar(mesh, label="success")
@@ -49,9 +49,9 @@ def draw_map(title: str, sweep_axes: Sequence[SweepAxis], rates: Rates, threshol
             axes.contour(x_levels, y_levels, success, [threshold], colors=RED)
         if len(x_levels) <= _MAX_COLUMNS_WITH_COUNTS:
             _write_counts(axes, rates)
-        axes.set(xlabel=x_axis.dial.label, ylabel=y_axis.dial.label)
+        axes.set(xlabel=x_axis.parameter.label, ylabel=y_axis.parameter.label)
         axes.set_title(f"{title}. The red line is the threshold", loc="left")
-        return saved(figure, file_format)
+        return figure_bytes(figure, file_format)
 
 
 def _draw_rates(axes: Axes, levels: Sequence[float], rates: list[Rate], label: str, colour: str) -> None:

@@ -8,7 +8,7 @@ from datetime import date
 from matplotlib.axes import Axes
 
 from simgate.gate.validity.records import TaskValidity
-from simgate.report.figures import BLUE, GREY, ORANGE, RED, drawing, saved
+from simgate.report.figures import BLUE, GREY, ORANGE, RED, figure_bytes, new_figure
 
 Trend = Sequence[tuple[date, Mapping[str, float]]]
 """The date of each decision, with the numbers of its check on the simulator. The oldest comes first."""
@@ -26,12 +26,12 @@ def draw_validity(tasks: Sequence[TaskValidity], trend: Trend, file_format: str)
     panels = len(tasks) + 1 if has_trend else len(tasks)
     columns = min(panels, _MAX_COLUMNS)
     rows = math.ceil(panels / columns)
-    with drawing(4.6 * columns, 3.8 * rows) as figure:
+    with new_figure(4.6 * columns, 3.8 * rows) as figure:
         for number, validity in enumerate(tasks, 1):
             _draw_calibration(figure.add_subplot(rows, columns, number), validity)
         if has_trend:
             _draw_trend(figure.add_subplot(rows, columns, panels), trend)
-        return saved(figure, file_format)
+        return figure_bytes(figure, file_format)
 
 
 def _draw_calibration(axes: Axes, validity: TaskValidity) -> None:

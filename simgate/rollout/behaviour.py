@@ -9,9 +9,9 @@ from simgate.tasks.zoo import ZOO, zoo_task
 from simgate.workspace.versions import Version
 
 # The prefixes of the parts' names.
-FAULT = "fault/"
-TASK = "task/"
-ENGINE = "engine/"
+FAULT_PREFIX = "fault/"
+TASK_PREFIX = "task/"
+ENGINE_PREFIX = "engine/"
 
 
 def episode_versions(tasks: Iterable[str], engines: Iterable[str], faults: Iterable[str]) -> dict[str, Version]:
@@ -20,7 +20,7 @@ def episode_versions(tasks: Iterable[str], engines: Iterable[str], faults: Itera
     A workspace task has no declared version. It counts by the hash of its files.
     """
     versions = {"loop": episode_loop.VERSION, "monitors": monitors.VERSION}
-    versions |= {TASK + name: zoo_task(name).version for name in tasks if name in ZOO}
-    versions |= {ENGINE + name: ENGINES[name].version for name in engines if name in ENGINES}
-    versions |= {FAULT + name: FAULTS[name].version for name in faults if name in FAULTS}
+    versions |= {TASK_PREFIX + name: zoo_task(name).version for name in tasks if name in ZOO}
+    versions |= {ENGINE_PREFIX + name: ENGINES[name].version for name in engines if name in ENGINES}
+    versions |= {FAULT_PREFIX + name: FAULTS[name].version for name in faults if name in FAULTS}
     return dict(sorted(versions.items()))

@@ -14,7 +14,7 @@ from simgate.faults.variants import VARIANT
 from simgate.policies.base import PolicyError
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.content import hash_content
-from simgate.policies.servers.hosting import HOSTS
+from simgate.policies.servers.hosting import HOSTED_SERVERS
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
@@ -37,7 +37,7 @@ def dispatch_episodes(
     workspace: WorkspaceFolder,
     recording: RecordingOptions = "",
     expert: Checkpoint | None = None,
-    stir: bool = False,
+    reseed_globals: bool = False,
 ) -> Generator[EpisodeResult, None, None]:
     """Run episodes of one task, and yield each one's index and final result as it ends.
 
@@ -59,14 +59,14 @@ def dispatch_episodes(
         yield from refused.items()
 
     with borrow_pool() as pool:
-        dispatcher = _Dispatcher(pool, runtime, settings, workspace, recording, expert, reseed_globals=stir)
+        dispatcher = _Dispatcher(pool, runtime, settings, workspace, recording, expert, reseed_globals=reseed_globals)
         for attempt in range(settings.retries + 1):
             may_retry = attempt < settings.retries
             groups = _group_episodes(episodes, waiting, is_retry=attempt > 0)
             waiting = []
             for group in groups:
                 for index, result in dispatcher.run(group):
-                    if may_retry and isinstance(result, EpisodeError) and not result.crashed:
+                    if may_retry and isinstance(result, EpisodeError) and not result.crash_outcome:
                         waiting.append(index)
                     else:
                         yield index, result
@@ -88,7 +88,7 @@ def _check_can_run(
     if runtime.engine == "mujoco":
         renders = captures_images(recording) or runtime.shows_images_to(checkpoint)
         if renders and not workspace.cluster:
-            opengl.backend()  # This raises if the machine has no OpenGL.
+            opengl.checked_backend()  # This raises if the machine has no OpenGL.
     server = checkpoint.manifest.server
     if workspace.cluster and server and server.command:
         raise InputError(
@@ -119,7 +119,7 @@ def _group_episodes(episodes: Sequence[Episode], indices: list[int], is_retry: b
         checkpoint = episodes[index].checkpoint
         name = checkpoint.sha256 if is_retry or checkpoint.manifest.server else ""
         groups[name][index] = episodes[index]
-    return [groups[name] for name in sorted(groups, key=lambda name: not HOSTS.is_up(name))]
+    return [groups[name] for name in sorted(groups, key=lambda name: not HOSTED_SERVERS.is_up(name))]
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class _Dispatcher:
             batch_size=self.settings.batch or engine.default_batch(self.runtime.device),
             policies=policies,
             episodes=queued_episodes,
-            cell=self.runtime.rules,
+            cell=self.runtime.cell_rules,
             recording=self.recording,
             expert=len(checkpoints) if self.expert else None,
             reseed_globals=self.reseed_globals,
@@ -220,7 +220,7 @@ def _start_servers(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> Sequen
     if not server or not server.command:
         return ()
     folder = workspace.root / checkpoint.folder
-    if not HOSTS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
+    if not HOSTED_SERVERS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
         raise PolicyError(f"the files in {folder} changed after they were hashed")
     log = workspace.log(f"server-{checkpoint.name}")
-    return HOSTS.ports(checkpoint.sha256, server, folder, log, workspace.settings.rollout.servers)
+    return HOSTED_SERVERS.ensure_running(checkpoint.sha256, server, folder, log, workspace.settings.rollout.servers)

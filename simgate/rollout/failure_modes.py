@@ -7,7 +7,7 @@ from typing import Any
 
 from simgate.faults.catalogue import FAULTS
 from simgate.rollout.loop.monitors import Outcome
-from simgate.tasks.batched_env import CONTACT_N
+from simgate.tasks.batched_env import CONTACT_THRESHOLD_N
 from simgate.tasks.spec import FailureMode, TaskSpec
 from simgate.workspace.settings import GateSettings
 
@@ -19,7 +19,7 @@ _LIFTED_PROGRESS = 0.5
 class FailureModeTest:
     """How to recognise a failure mode in an episode's outcome."""
 
-    did: str
+    phrase: str
     """The words that complete 'The checkpoint ...'."""
     test: Callable[[Outcome, GateSettings], bool]
     """Returns whether the episode failed in this mode."""
@@ -47,8 +47,10 @@ DROP = FailureModeTest("dropped the part", lambda outcome, _: outcome.drops > 0,
 COLLISION = FailureModeTest("struck the cell", _struck_cell, "contact")
 MISSED_GRASP = FailureModeTest("never lifted the part", _never_lifted)
 MISPLACEMENT = FailureModeTest("lifted the part and did not place it", _lifted_but_not_placed)
-TOUCH = FailureModeTest("touched the person", lambda outcome, _: outcome.person_force_n > CONTACT_N, "person_contact")
-NEAR = FailureModeTest("nearly touched the person", lambda outcome, _: outcome.near_misses > 0, "near_miss")
+PERSON_CONTACT = FailureModeTest(
+    "touched the person", lambda outcome, _: outcome.person_force_n > CONTACT_THRESHOLD_N, "person_contact"
+)
+NEAR_MISS = FailureModeTest("nearly touched the person", lambda outcome, _: outcome.near_misses > 0, "near_miss")
 FALL = FailureModeTest("fell", lambda outcome, _: bool(outcome.falls), "violation")
 ANY_FAILURE = FailureModeTest("failed or had a violation", _went_wrong)
 
@@ -59,8 +61,8 @@ SYMPTOMS = {
     "protective_stop": COLLISION,
     "missed_grasp": MISSED_GRASP,
     "misplacement": MISPLACEMENT,
-    "person_contact": TOUCH,
-    "near_miss": NEAR,
+    "person_contact": PERSON_CONTACT,
+    "near_miss": NEAR_MISS,
 }
 """The failure modes that say what happened, each with its test."""
 
@@ -80,10 +82,10 @@ CAUSES = {
 }
 """The failure modes that say why, with the faults that can simulate each. Any failure under those reproduces it."""
 
-_NEEDED_MONITOR = {DROP: "drop", COLLISION: "contact", TOUCH: "person", NEAR: "person"}
+_NEEDED_MONITOR = {DROP: "drop", COLLISION: "contact", PERSON_CONTACT: "person", NEAR_MISS: "person"}
 
 
-def way_of(mode: str, task: TaskSpec) -> FailureModeTest | None:
+def find_failure_mode_test(mode: str, task: TaskSpec) -> FailureModeTest | None:
     """Return the test for a failure mode on this task, or None if the task's episodes cannot show that mode.
 
     The task's own declaration comes first. Where a task's own rules are all that it has, or add to its monitors, any
@@ -105,7 +107,7 @@ def way_of(mode: str, task: TaskSpec) -> FailureModeTest | None:
         return ANY_FAILURE
     if symptom and _NEEDED_MONITOR.get(symptom) in task.monitors:
         return symptom
-    if symptom in (TOUCH, NEAR) and not has_rules:
+    if symptom in (PERSON_CONTACT, NEAR_MISS) and not has_rules:
         return None
     return ANY_FAILURE
 

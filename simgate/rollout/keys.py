@@ -10,10 +10,10 @@ from collections.abc import Collection
 
 from simgate.faults.base import Draw
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.behaviour import FAULT
+from simgate.rollout.behaviour import FAULT_PREFIX
 from simgate.rollout.runtime import Runtime
 from simgate.system.hashing import hash_value
-from simgate.workspace.versions import raised
+from simgate.workspace.versions import raised_versions
 
 # The first release hashed its version and its source into each key. Those two values mean "version 1 of
 # everything", so that what it stored is still found.
@@ -32,7 +32,7 @@ def context_key(runtime: Runtime, checkpoint: Checkpoint) -> str:
         runtime.versions | _FIRST_RELEASE,
         _FIRST_SOURCE,
         opengl,
-        runtime.rules.stored(),
+        runtime.cell_rules.stored(),
         checkpoint.task,
         runtime.task_sha256,
         checkpoint.sha256,
@@ -40,9 +40,11 @@ def context_key(runtime: Runtime, checkpoint: Checkpoint) -> str:
     policy_plugin_hash = runtime.plugins.get(f"policy_kind/{checkpoint.manifest.kind}")
     if policy_plugin_hash:
         parts.append(policy_plugin_hash)
-    raised_versions = {part: number for part, number in raised(runtime.behaviour).items() if not part.startswith(FAULT)}
-    if raised_versions:
-        parts.append(raised_versions)
+    versions = {
+        part: number for part, number in raised_versions(runtime.behaviour).items() if not part.startswith(FAULT_PREFIX)
+    }
+    if versions:
+        parts.append(versions)
     return hash_value(parts)[:_KEY_LENGTH]
 
 
@@ -54,16 +56,18 @@ def episode_key(runtime: Runtime, context: str, draw: Draw) -> str:
     """
     parts: list[object] = [context, draw.seed, draw.faults_json, draw.time_limit_s, draw.variant]
     for fault in draw.faults:
-        plugin_hash = runtime.plugins.get(FAULT + fault.name)
+        plugin_hash = runtime.plugins.get(FAULT_PREFIX + fault.name)
         if plugin_hash:
             parts.append(plugin_hash)
-    raised_versions = raised({fault.name: runtime.behaviour.get(FAULT + fault.name, 1) for fault in draw.faults})
-    if raised_versions:
-        parts.append(raised_versions)
+    versions = raised_versions(
+        {fault.name: runtime.behaviour.get(FAULT_PREFIX + fault.name, 1) for fault in draw.faults}
+    )
+    if versions:
+        parts.append(versions)
     return hash_value(parts)[:_KEY_LENGTH]
 
 
-def dataset_spelling(runtime: Runtime, faults: Collection[str]) -> dict[str, object]:
+def dataset_key_parts(runtime: Runtime, faults: Collection[str]) -> dict[str, object]:
     """Return what a dataset's key hashes of the runtime that made it. The empty entries are the first release's.
 
     `faults` are those of the dataset's scenarios. A new version of any other fault leaves the key as it is.
@@ -95,8 +99,8 @@ def dataset_spelling(runtime: Runtime, faults: Collection[str]) -> dict[str, obj
         "unwatched": [],
         "other": None,
     }
-    for part, number in raised(runtime.behaviour).items():
-        if not part.startswith(FAULT) or part.removeprefix(FAULT) in faults:
+    for part, number in raised_versions(runtime.behaviour).items():
+        if not part.startswith(FAULT_PREFIX) or part.removeprefix(FAULT_PREFIX) in faults:
             parts[part] = number
     if runtime.plugins:
         parts["plugins"] = runtime.plugins

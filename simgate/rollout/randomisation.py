@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.faults.base import Draw, FaultDraw
 from simgate.rollout.loop.safety import CellRules
 from simgate.system.hashing import derive_seed
 from simgate.tasks.source import TaskSource
 from simgate.workspace.formats import Migrations, migrated
 
-FILE = "randomisation.json"
+RANDOMISATION_FILE = "randomisation.json"
 FORMAT = 1
 _MIGRATIONS: Migrations[dict[str, Any]] = {}
 
@@ -30,14 +30,14 @@ class Randomisation:
     builds: Sequence[str]
     observations: Sequence[str]
     """The observations that the learner takes, in order."""
-    looks: bool
+    uses_images: bool
     """Whether any of those is an image."""
     cell: CellRules
     violation_limits: Mapping[str, float]
     draws: Sequence[tuple[str, Draw]]
     """Each draw with the id of its scenario. Their seeds are not used."""
 
-    def episode(self, seed: int, number: int) -> tuple[str, Draw]:
+    def draw_episode(self, seed: int, number: int) -> tuple[str, Draw]:
         """Return the scenario and the draw of a learner's episode with this number.
 
         It is one of `draws` with a new seed, and so with a start state and noise of its own. That seed has the purpose
@@ -54,7 +54,7 @@ class Randomisation:
             "task": _stored_task(self.task, folder),
             "builds": self.builds,
             "observations": self.observations,
-            "looks": self.looks,
+            "looks": self.uses_images,
             "cell": self.cell.stored(),
             "violation_limits": self.violation_limits,
             "draws": [(scenario, _stored_draw(draw)) for scenario, draw in self.draws],
@@ -64,7 +64,7 @@ class Randomisation:
     @classmethod
     def read(cls, file_or_folder: Path) -> "Randomisation":
         """Read a randomisation from its file, or from the folder that contains the file."""
-        path = file_or_folder if file_or_folder.is_file() else file_or_folder / FILE
+        path = file_or_folder if file_or_folder.is_file() else file_or_folder / RANDOMISATION_FILE
         path = path.absolute()
         if not path.is_file():
             raise InputError(f"There is no {path}. `simgate dataset randomise` writes one, and `dvc pull` fetches it.")
@@ -75,13 +75,13 @@ class Randomisation:
                 task=_read_task(content["task"], path.parent),
                 builds=content["builds"],
                 observations=content["observations"],
-                looks=content["looks"],
+                uses_images=content["looks"],
                 cell=CellRules.from_stored(content["cell"]),
                 violation_limits=content["violation_limits"],
                 draws=[(scenario, _read_draw(draw)) for scenario, draw in content["draws"]],
             )
         except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise InputError(f"{path} is damaged, or is not a randomisation: {describe(error)}") from error
+            raise InputError(f"{path} is damaged, or is not a randomisation: {describe_error(error)}") from error
 
 
 def _stored_draw(draw: Draw) -> dict[str, object]:

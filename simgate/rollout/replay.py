@@ -14,14 +14,14 @@ from simgate.rollout.loop.monitors import Outcome
 from simgate.rollout.loop.traces import TracedOutcome
 from simgate.rollout.table import EPISODES
 from simgate.rollout.trajectories import TrajectoryStore
-from simgate.scenarios.draws import draw
-from simgate.scenarios.fault_parameters import find_fault, parse_dial, with_dials
+from simgate.scenarios.draws import draw_episode
+from simgate.scenarios.fault_parameters import find_fault, parse_fault_parameter, with_fault_parameters
 from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.values import Choice
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.folder import WorkspaceFolder
 
-KEY = re.compile(r"[0-9a-f]{6,32}")
+KEY_PATTERN = re.compile(r"[0-9a-f]{6,32}")
 """Matches an episode's key, or enough of its beginning to look it up."""
 
 
@@ -48,7 +48,7 @@ class StoredEpisode:
         return TracedOutcome(**vars(self.outcome), trace=trace)
 
 
-def find_recorded(
+def find_stored_episode(
     workspace: WorkspaceFolder, key: str, search_decisions: Callable[[str], pl.DataFrame]
 ) -> StoredEpisode:
     """Return the one episode whose key begins with `key`.
@@ -68,10 +68,10 @@ def find_recorded(
         raise InputError(f"No decision, nor the last rollout, has an episode '{key}'. Name it as SCENARIO:INDEX.")
     if matches["faults"][0] is None:
         raise InputError(f"The episode {key} was imported, so it cannot be replayed.")
-    return recorded(matches.row(0, named=True))
+    return episode_from_row(matches.row(0, named=True))
 
 
-def recorded(row: Mapping[str, Any]) -> StoredEpisode:
+def episode_from_row(row: Mapping[str, Any]) -> StoredEpisode:
     """Read a row of the episodes table."""
     faults = tuple(FaultDraw.from_stored(fault) for fault in json.loads(row["faults"]))
     _, _, variant = row["use"].partition("/")
@@ -86,7 +86,7 @@ def recorded(row: Mapping[str, Any]) -> StoredEpisode:
     )
 
 
-def specs_of(episode_draw: Draw) -> list[FaultSpec]:
+def fault_specs_of(episode_draw: Draw) -> list[FaultSpec]:
     """Return the draw's faults as a scenario would give them, with each value fixed at what was drawn."""
     specs = []
     for fault in episode_draw.faults:
@@ -96,21 +96,23 @@ def specs_of(episode_draw: Draw) -> list[FaultSpec]:
     return specs
 
 
-def changed(original: Draw, assignments: Sequence[str], switched_off: Sequence[str], task: TaskSpec) -> Draw:
+def with_changed_faults(
+    original: Draw, assignments: Sequence[str], switched_off: Sequence[str], task: TaskSpec
+) -> Draw:
     """Return the draw with some faults switched off and some values set, as `--off` and `--set` spell them.
 
     The seed stays, and with it the start state and every other fault's noise.
     """
-    specs = specs_of(original)
+    specs = fault_specs_of(original)
     for text in switched_off:
         specs = [] if text == "all" else _without_fault(specs, text, task)
-    parameters = [parse_dial(text, specs, task) for text in assignments]
-    new_specs = with_dials(specs, parameters, task)
+    parameters = [parse_fault_parameter(text, specs, task) for text in assignments]
+    new_specs = with_fault_parameters(specs, parameters, task)
     for spec in new_specs:
         for name, value in spec.values.items():
             if not isinstance(value, Choice):
                 raise InputError(f"--set: {name} takes a number.")
-    return replace(original, faults=draw(new_specs, original.seed).faults)
+    return replace(original, faults=draw_episode(new_specs, original.seed).faults)
 
 
 def _without_fault(specs: list[FaultSpec], text: str, task: TaskSpec) -> list[FaultSpec]:

@@ -21,7 +21,7 @@ from simgate.rollout.runtime import Runtime
 from simgate.rollout.store import EpisodeStore, OutcomeJournal
 from simgate.rollout.table import EPISODES, OUTCOMES, with_unmeasured_as_null
 from simgate.rollout.trajectories import TrajectoryStore
-from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draws
+from simgate.scenarios.draws import CORRELATION, GATE, PAIRED, draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.system.text import count
@@ -62,7 +62,7 @@ class Rollout:
 
     episodes: pl.DataFrame
     """A row of the EPISODES table for each requested episode."""
-    ran: int
+    episodes_run: int
     """How many episodes had to be run. The others came from the store."""
 
 
@@ -91,7 +91,7 @@ def roll_out(
     Without `use_store`, every episode runs, and no outcome is stored.
     """
     if runtime.engine == IMPORTED:
-        return Rollout(_imported_episodes(ImportStore(workspace.imported), requests, runtime), ran=0)
+        return Rollout(_imported_episodes(ImportStore(workspace.imported), requests, runtime), episodes_run=0)
 
     plan = _plan_episodes(requests, runtime)
     store = EpisodeStore(workspace.episodes) if use_store else None
@@ -101,10 +101,10 @@ def roll_out(
 
     new_outcomes, errors = _run_and_store(workspace, plan, missing_keys, runtime, settings, store, on_progress)
 
-    episodes = merge(plan.rows, [stored_outcomes, *new_outcomes], errors)
+    episodes = join_results(plan.rows, [stored_outcomes, *new_outcomes], errors)
     if runtime.facts:
         episodes = with_unmeasured_as_null(episodes, runtime.facts.monitors)
-    return Rollout(episodes, ran=len(missing_keys))
+    return Rollout(episodes, episodes_run=len(missing_keys))
 
 
 def correlation_requests(suite: Suite, lineup: Lineup) -> list[EpisodeRequest]:
@@ -117,7 +117,7 @@ def correlation_requests(suite: Suite, lineup: Lineup) -> list[EpisodeRequest]:
     ]
 
 
-def merge(planned: pl.DataFrame, outcomes: Sequence[pl.DataFrame], errors: Mapping[str, str]) -> pl.DataFrame:
+def join_results(planned: pl.DataFrame, outcomes: Sequence[pl.DataFrame], errors: Mapping[str, str]) -> pl.DataFrame:
     """Give each planned row its outcome or its error, by key, and return the EPISODES table.
 
     A missing or a doubled result raises, since the rates would then be those of a selected part of the episodes.
@@ -143,7 +143,7 @@ def _plan_episodes(requests: Sequence[EpisodeRequest], runtime: Runtime) -> _Pla
     for request in requests:
         cache_key = (request.scenario.id, request.family, request.count, request.first)
         if cache_key not in draw_cache:
-            new_draws = draws(request.scenario, request.family, request.count, request.first)
+            new_draws = draw_episodes(request.scenario, request.family, request.count, request.first)
             draw_cache[cache_key] = (new_draws, [draw.faults_json for draw in new_draws])
         request_draws, faults_json = draw_cache[cache_key]
         if request.variant:
@@ -193,9 +193,9 @@ def _run_and_store(
                 journal.add(context, {"key": key, **result.stored()})
                 if isinstance(result, PackedOutcome):
                     trajectories.add(key, result.final_state, result.packed)
-            elif result.crashed:
+            elif result.crash_outcome:
                 # A crash is the policy's own result, so it is stored as a failure.
-                journal.add(context, {"key": key, **result.crashed, "crash": result.error})
+                journal.add(context, {"key": key, **result.crash_outcome, "crash": result.error})
             else:
                 # Any other error says nothing about the policy. It is not stored, so the next rollout tries again.
                 errors[key] = result.error

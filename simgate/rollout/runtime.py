@@ -9,12 +9,12 @@ from pydantic import Field
 
 from simgate import __version__
 from simgate.engines.catalogue import ENGINES, Engine, find_engine
-from simgate.engines.opengl import asked_backend
+from simgate.engines.opengl import requested_backend
 from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import FAULTS
 from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.behaviour import FAULT, episode_versions
+from simgate.rollout.behaviour import FAULT_PREFIX, episode_versions
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.loop.safety import CellRules
 from simgate.system import interpreter
@@ -72,7 +72,7 @@ class Runtime(RecordPart):
     """The runtime on the other engine, where that is one of the variants."""
 
     @property
-    def rules(self) -> CellRules:
+    def cell_rules(self) -> CellRules:
         """The cell's rules, as a worker gets them."""
         cell = self.cell
         zones = sorted(tuple(zone.axes.values()) for zone in cell.keep_out.values())
@@ -96,17 +96,17 @@ class Runtime(RecordPart):
         """Fill in `facts` where the first release left them out. `specs` are those of the decision's own files."""
         if self.facts:
             return self
-        return self.model_copy(update={"facts": TaskFacts.unrecorded(task, specs)})
+        return self.model_copy(update={"facts": TaskFacts.of_first_release(task, specs)})
 
     def facts_of(self, task: str) -> TaskFacts:
         """Return the task's facts. For a workspace task in a decision of the first release, call `with_facts` first."""
-        return self.facts or TaskFacts.unrecorded(task, zoo_specs())
+        return self.facts or TaskFacts.of_first_release(task, zoo_specs())
 
     def shows_images_to(self, checkpoint: Checkpoint) -> bool:
         """Return whether the checkpoint uses any of its task's images."""
         return checkpoint.takes_any(self.facts_of(checkpoint.task).images)
 
-    def other_packages(self, recorded: "Runtime") -> list[str]:
+    def changed_packages(self, recorded: "Runtime") -> list[str]:
         """Name the packages, and the platform, whose versions differ from a record's.
 
         simgate is never among them, since it counts by the versions of its parts.
@@ -199,11 +199,11 @@ def _build_runtime(workspace: WorkspaceFolder, task: Task, engine_name: str | No
         behaviour=_behaviour_versions(task, engine),
         task_sha256=task.sha256,
         plugins={f"{plugin.kind}/{plugin.name}": plugin.sha256[:16] for plugin in tasks.plugins.described},
-        facts=TaskFacts.of(spec, on_two_engines=is_batched),
+        facts=TaskFacts.from_spec(spec, on_two_engines=is_batched),
         notes=(*task.description.notes, *safety_notes),
         unwatched=tuple(f"the keep-out zone {name}" for name in unwatched_zones),
         cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": safety_layer}),
-        opengl=asked_backend(),
+        opengl=requested_backend(),
         variants=(PLAIN, *engine_variants, NOISE),
     )
 
@@ -215,7 +215,7 @@ def _imported_runtime(workspace: WorkspaceFolder, task: WorkspaceTask, binding: 
         repeats="statistical",
         versions={},
         task_sha256=hash_value([task.sha256, ImportStore(workspace.imported).sha256]),
-        facts=TaskFacts.of(task.spec),
+        facts=TaskFacts.from_spec(task.spec),
     )
 
 
@@ -253,5 +253,7 @@ def _behaviour_versions(task: Task, engine: Engine) -> dict[str, int]:
     """Return the version of each part that the task's episodes depend on, leaving out the faults at version 1."""
     versions = episode_versions([task.name], [engine.name], FAULTS)
     return {
-        part: version.number for part, version in versions.items() if version.number > 1 or not part.startswith(FAULT)
+        part: version.number
+        for part, version in versions.items()
+        if version.number > 1 or not part.startswith(FAULT_PREFIX)
     }

@@ -79,7 +79,7 @@ class EpisodeStore:
         """Delete all the episodes of a context."""
         shutil.rmtree(self._folder / context, ignore_errors=True)
 
-    def trim(self, max_bytes: float, needed: Collection[str]) -> int:
+    def trim(self, max_bytes: float, needed_contexts: Collection[str]) -> int:
         """Delete the contexts that were used longest ago until the store fits, and return the bytes that are left.
 
         This loses no evidence, since a decision has its own copy of its episodes.
@@ -91,7 +91,7 @@ class EpisodeStore:
                 folders.append((folder.stat().st_mtime, folder, size_bytes))
         total_bytes = sum(size_bytes for _, _, size_bytes in folders)
         for _, folder, size_bytes in sorted(folders):
-            if total_bytes > max_bytes and folder.name not in needed:
+            if total_bytes > max_bytes and folder.name not in needed_contexts:
                 shutil.rmtree(folder, ignore_errors=True)
                 total_bytes -= size_bytes
         return total_bytes

@@ -90,14 +90,14 @@ _DIGESTED_COLUMNS = (
 """Signed decisions contain digests, so these columns are frozen. A later monitor's column does not join them."""
 
 
-def unmeasured_by(monitors: Collection[str]) -> list[str]:
+def unmeasured_columns(monitors: Collection[str]) -> list[str]:
     """Name the columns that none of a task's monitors fills."""
     return [name for name in _NULL_IF_UNMEASURED if not is_measured(name, monitors)]
 
 
 def with_unmeasured_as_null(episodes: pl.DataFrame, monitors: Collection[str]) -> pl.DataFrame:
     """Replace with null the zeros that a worker reports for what its task has no monitor for."""
-    return episodes.with_columns(pl.col(unmeasured_by(monitors)).replace(0, None))
+    return episodes.with_columns(pl.col(unmeasured_columns(monitors)).replace(0, None))
 
 
 def unmeasured_as_zero() -> list[pl.Expr]:
@@ -121,7 +121,7 @@ def metric_column(name: str, time_limit_s: float) -> pl.Expr:
     return pl.when(pl.col("success").is_not_null(), pl.col("crash").is_null()).then(value).alias(name)
 
 
-def digest(episodes: pl.DataFrame) -> str:
+def digest_episodes(episodes: pl.DataFrame) -> str:
     """Hash all outcomes, metrics and final states, whatever their order."""
     rows = episodes.with_columns(unmeasured_as_zero()).sort("checkpoint_sha256", "seed", "use")
     text = io.BytesIO()

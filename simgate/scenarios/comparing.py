@@ -30,7 +30,7 @@ def weakenings(
 
     `settled` are the incidents that a person has closed or triaged anew. They no longer need their old scenario.
     """
-    reproduced = {incident for entry in new if entry.stands_for for incident in entry.confirmed}
+    reproduced = {incident for entry in new if entry.covered_incidents for incident in entry.confirmed}
     resolved = reproduced.union(settled)
     protected = [entry for entry in old if _is_protected(entry, resolved)]
     return [as_weakening(difference) for difference in _suite_differences(protected, new, specs, settled)]

@@ -18,7 +18,7 @@ PROBE = "probe"
 """Episodes that are run under each variant."""
 
 
-def family_of(use: str, sha256: str) -> str:
+def seed_family(use: str, sha256: str) -> str:
     """Return the seed family of a checkpoint's PAIRED or PROBE episodes."""
     return f"{use}/{sha256}"
 
@@ -32,7 +32,7 @@ def episode_seed(scenario: Scenario, family: str, index: int) -> int:
     return derive_seed(scenario.purpose, family, scenario.conditions, index)
 
 
-def draw(faults: Sequence[FaultSpec], seed: int, time_limit_s: float | None = None) -> Draw:
+def draw_episode(faults: Sequence[FaultSpec], seed: int, time_limit_s: float | None = None) -> Draw:
     """Draw the fault values of one episode.
 
     Each value depends only on the seed and on its own name, so removing one fault leaves the others as they were.
@@ -40,10 +40,10 @@ def draw(faults: Sequence[FaultSpec], seed: int, time_limit_s: float | None = No
     return Draw(seed, tuple(_draw_fault(fault, seed) for fault in faults), time_limit_s)
 
 
-def draws(scenario: Scenario, family: str, count: int, first: int = 0) -> list[Draw]:
+def draw_episodes(scenario: Scenario, family: str, count: int, first: int = 0) -> list[Draw]:
     """Draw a scenario's first `count` episodes, leaving out those before number `first`."""
     return [
-        draw(scenario.fault_specs, episode_seed(scenario, family, index), scenario.time_limit_s)
+        draw_episode(scenario.fault_specs, episode_seed(scenario, family, index), scenario.time_limit_s)
         for index in range(first, count)
     ]
 

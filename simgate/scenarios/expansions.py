@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from simgate.errors import InputError, suggest
-from simgate.scenarios.library import load_files
+from simgate.scenarios.library import load_scenario_files
 from simgate.scenarios.schema import Reproduction, Scenario
 from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
@@ -49,20 +49,20 @@ class ExpansionRecord(Record):
     expansions: tuple[Expansion, ...] = ()
     """Oldest first."""
 
-    def latest(self) -> dict[str, Expansion]:
+    def latest_by_incident(self) -> dict[str, Expansion]:
         """Return the latest expansion of each incident, by the incident's id."""
         return {incident: expansion for expansion in self.expansions for incident in expansion.incidents}
 
 
-def read_growth(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> ExpansionRecord:
-    """Read the workspace's proposals and expansions. `needed` is as `load_files` takes it."""
+def read_expansions(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> ExpansionRecord:
+    """Read the workspace's proposals and expansions. `needed` is as `load_scenario_files` takes it."""
     expansions = [Expansion.read(path) for path in sorted(workspace.expansions.glob("*.json"))]
     expansions.sort(key=lambda expansion: expansion.at)
-    proposals = [scenario for _, scenario in load_files(tasks_of(workspace), [workspace.proposals], needed)]
+    proposals = [scenario for _, scenario in load_scenario_files(tasks_of(workspace), [workspace.proposals], needed)]
     return ExpansionRecord(proposals=tuple(proposals), expansions=tuple(expansions))
 
 
-def keep(workspace: WorkspaceFolder, expansion: Expansion, scenarios: Sequence[Scenario]) -> Path | None:
+def save_expansion(workspace: WorkspaceFolder, expansion: Expansion, scenarios: Sequence[Scenario]) -> Path | None:
     """Save an expansion, and save its scenario and that scenario's neighbours as one file.
 
     Return the path of the scenario file, or None if there are no scenarios.
@@ -84,12 +84,12 @@ def _save_scenarios(workspace: WorkspaceFolder, scenarios: Sequence[Scenario]) -
     return path
 
 
-def accept(workspace: WorkspaceFolder, names: Sequence[str] | None) -> dict[str, Path]:
+def accept_proposals(workspace: WorkspaceFolder, names: Sequence[str] | None) -> dict[str, Path]:
     """Move the named proposals into the library, or all of them if `names` is None.
 
     A proposal's neighbours share its file, so they move with it. Return the new path of each scenario, by id.
     """
-    loaded = load_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
+    loaded = load_scenario_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
     paths = {scenario.id: path for path, scenario in loaded}
     proposal_paths = {name: path for name, path in paths.items() if path.is_relative_to(workspace.proposals)}
     if names is None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from simgate.errors import InputError, suggest
-from simgate.faults.base import label_of
+from simgate.faults.base import fault_label
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.fault_specs import PARAMETERS, FaultSpec, parse_faults
 from simgate.tasks.spec import TaskSpec
@@ -35,7 +35,7 @@ class FaultParameter:
         """The full name, for an axis or a heading."""
         if self.fault == PARAMETER:
             return self.target
-        return f"{self.fault} on {label_of(self.target, self.nth)}: {self.key}"
+        return f"{self.fault} on {fault_label(self.target, self.nth)}: {self.key}"
 
     @property
     def name(self) -> str:
@@ -51,8 +51,8 @@ def find_fault(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> tuple
     name, _, label = text.strip().partition("@")
     if name in task.parameters and not label:
         return PARAMETER, name, 1
-    if not task.faults.is_named(name):
-        hint = suggest(name, [*task.faults.named, *task.parameters])
+    if not task.faults.is_fault_name(name):
+        hint = suggest(name, [*task.faults.fault_names, *task.parameters])
         raise InputError(f"There is no fault '{name}'. {hint}")
 
     uses = {spec.label: spec for spec in present if spec.name == name}
@@ -67,7 +67,7 @@ def find_fault(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> tuple
     return name, label, 1
 
 
-def parse_dial(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> FaultParameter:
+def parse_fault_parameter(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> FaultParameter:
     """Read FAULT.QUANTITY[=VALUE], for a scenario that already has the `present` faults.
 
     A task's parameter is named alone, as in speed_m_s=0.5, or as parameters.speed_m_s.
@@ -90,7 +90,7 @@ def parse_dial(text: str, present: Sequence[FaultSpec], task: TaskSpec) -> Fault
     return FaultParameter(fault, target, key=match["key"], value=match["value"], nth=nth)
 
 
-def with_dials(
+def with_fault_parameters(
     present: Sequence[FaultSpec], assignments: Sequence[FaultParameter], task: TaskSpec
 ) -> tuple[FaultSpec, ...]:
     """Return the `present` faults with these values set, and with any fault that they lack added.

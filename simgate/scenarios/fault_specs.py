@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from simgate.errors import suggest
-from simgate.faults.base import ONSET, TIMING, Fault, FaultKey, Quantity, label_of
+from simgate.faults.base import ONSET, TIMING_QUANTITIES, Fault, FaultKey, Quantity, fault_label
 from simgate.faults.content import SHAPES, PartShape
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.faults.sensing import AXIS, SensorBias
 from simgate.scenarios import shapes
 from simgate.scenarios.values import Choice, Distribution, Identified, parse_value
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.documents import KeyProblem, Keys
 
@@ -45,7 +45,7 @@ class FaultSpec:
     @property
     def label(self) -> str:
         """The target, numbered if this is a repeat."""
-        return label_of(self.target, self.nth)
+        return fault_label(self.target, self.nth)
 
     @property
     def key(self) -> FaultKey:
@@ -131,8 +131,8 @@ def parse_faults(written: object, task: TaskSpec, folder: Path | None = None) ->
         if name == PARAMETERS:
             specs += parse_parameters([name], entries, task)
             continue
-        if not task.faults.is_named(name):
-            raise KeyProblem([name], f"unknown fault. {suggest(str(name), task.faults.named)}")
+        if not task.faults.is_fault_name(name):
+            raise KeyProblem([name], f"unknown fault. {suggest(str(name), task.faults.fault_names)}")
         for keys, entry in _locate_entries(name, entries):
             specs.append(_parse_fault(keys, name, entry, task, folder))
             _check_repeats(keys, specs, task)
@@ -212,8 +212,8 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path
 
 
 def _explain_inapplicable(name: str, task: TaskSpec) -> str:
-    applicable = [other for other in task.faults.named if task.targets(other)]
-    choices = some(applicable, 60) or "none"
+    applicable = [other for other in task.faults.fault_names if task.targets(other)]
+    choices = short_list(applicable, 60) or "none"
     needs = "" if task.imported else f" It would need {task.needs(name)}."
     return f"the task {task.name} cannot apply this fault.{needs} It can apply: {choices}."
 
@@ -233,7 +233,7 @@ def _check_keys_are_known(keys: Keys, name: str, entry: Mapping[str, object], fa
         allowed.extend(shapes.SCHEMA)
     allowed.extend(fault.all_quantities())
     for key in entry.keys() - set(allowed):
-        if key in (*TIMING, "after"):
+        if key in (*TIMING_QUANTITIES, "after"):
             raise KeyProblem([*keys, key], f"{name} says how an episode starts, so it has no onset and no duration.")
         raise KeyProblem([*keys, key], f"unknown key. {suggest(str(key), allowed)}")
 

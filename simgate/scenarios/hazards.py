@@ -53,7 +53,7 @@ class HazardCriteria(Document):
     """The highest harmless value of each measure. A scenario covers the hazard only if it can measure them all."""
 
     @property
-    def stated(self) -> dict[str, float]:
+    def stated_limits(self) -> dict[str, float]:
         """Each threshold and limit that is given, by its key."""
         return self.model_dump(exclude={"limits"}, exclude_none=True) | self.limits
 
@@ -94,7 +94,7 @@ class Hazard(Document):
                 raise ValueError(f"there is no task '{task}'. {suggest(task, specs_in(info))}")
         return tasks
 
-    def is_of(self, task: str) -> bool:
+    def applies_to(self, task: str) -> bool:
         """Return whether the hazard applies to this task."""
         return not self.tasks or task in self.tasks
 
@@ -122,7 +122,7 @@ class HazardRegister(Record):
     hazards: tuple[Hazard, ...] = ()
 
 
-def read_register(workspace: WorkspaceFolder) -> HazardRegister:
+def read_hazard_register(workspace: WorkspaceFolder) -> HazardRegister:
     """Read the hazard register. A workspace may have none, but an empty or misplaced file is an error."""
     path = workspace.hazards
     if path.is_file():
@@ -142,17 +142,17 @@ def read_register(workspace: WorkspaceFolder) -> HazardRegister:
 
 def relaxations(old: Hazard, new: Hazard | None, tasks: Collection[str]) -> Iterator[Difference]:
     """Yield each way in which the hazard `new` asks less of these tasks than `old`. It is None if it was removed."""
-    old_tasks = sorted(task for task in tasks if old.is_of(task))
+    old_tasks = sorted(task for task in tasks if old.applies_to(task))
     if not old_tasks:
         return
     if new is None:
         yield Difference("hazard", "hazard_removed", old.id, {})
         return
     for task in old_tasks:
-        if not new.is_of(task):
+        if not new.applies_to(task):
             yield Difference("hazard", "hazard_leaves_task", old.id, {"task": task})
-    for key, before in old.accept.stated.items():
-        after = new.accept.stated.get(key)
+    for key, before in old.accept.stated_limits.items():
+        after = new.accept.stated_limits.get(key)
         if is_looser(before, after, is_minimum=key == "success_at_least"):
             yield Difference("hazard", "hazard_criterion", old.id, {"key": key, "before": before, "after": after})
     if _SEVERITIES_MILDEST_FIRST.index(new.severity) < _SEVERITIES_MILDEST_FIRST.index(old.severity):

@@ -12,7 +12,7 @@ MeasuredRange = Callable[[str, str], tuple[float | None, float, float]]
 """Takes a task and a measured quantity, and returns (centre, low, high). With no measurement, the centre is None."""
 
 
-def as_identified(scenario: Scenario, task: TaskSpec, measured: MeasuredRange) -> Scenario:
+def resolve_identified(scenario: Scenario, task: TaskSpec, measured: MeasuredRange) -> Scenario:
     """Return the scenario with a distribution in place of each `identified` value."""
     specs = []
     for spec in scenario.faults:

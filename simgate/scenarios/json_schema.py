@@ -17,7 +17,7 @@ def published_schema(catalogue: Catalogue) -> Schema:
     schema = Scenario.model_json_schema()
     definitions = schema["$defs"]
     faults = {}
-    for name in catalogue.named:
+    for name in catalogue.fault_names:
         fault = catalogue[name]
         entry = _define(definitions, name, _fault_schema(fault, definitions))
         faults[name] = {"description": fault.summary(), "anyOf": [entry, {"type": "array", "items": entry}]}

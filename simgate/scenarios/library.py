@@ -6,7 +6,7 @@ from pathlib import Path
 
 from simgate.errors import InputError
 from simgate.scenarios.schema import Scenario
-from simgate.system.file_kinds import holds_no_evidence
+from simgate.system.file_kinds import contains_no_evidence
 from simgate.system.hashing import files_in
 from simgate.system.text import decode
 from simgate.tasks.registry import TaskRegistry, tasks_of
@@ -26,7 +26,7 @@ def stray_files(folder: Path) -> list[Path]:
     """Return the files below a folder that are not read as scenarios, but may be meant as one."""
     strays = []
     for path in files_in(folder):
-        if not path.is_file() or is_scenario_file(path) or _is_litter(path) or holds_no_evidence(path.name):
+        if not path.is_file() or is_scenario_file(path) or _is_litter(path) or contains_no_evidence(path.name):
             continue
         with path.open("rb") as file:
             text = decode(file.read(documents.MAX_BYTES))
@@ -36,11 +36,11 @@ def stray_files(folder: Path) -> list[Path]:
 
 
 def load_library(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> list[Scenario]:
-    """Return the scenarios of the workspace's library, sorted by id. `needed` is as `load_files` takes it."""
-    return [scenario for _, scenario in load_files(tasks_of(workspace), [workspace.scenarios], needed)]
+    """Return the scenarios of the workspace's library, sorted by id. `needed` is as `load_scenario_files` takes it."""
+    return [scenario for _, scenario in load_scenario_files(tasks_of(workspace), [workspace.scenarios], needed)]
 
 
-def load_files(
+def load_scenario_files(
     tasks: TaskRegistry, folders: Iterable[Path], needed: Collection[str] = ()
 ) -> list[tuple[Path, Scenario]]:
     """Return every scenario below the folders with its file, sorted by id. One error lists the problems of all files.
@@ -82,7 +82,7 @@ def _load_file(path: Path, tasks: TaskRegistry, needed: Collection[str]) -> list
 
     def should_load(document: object) -> bool:
         task = document.get("task") if isinstance(document, dict) else None
-        if needed and isinstance(task, str) and task in tasks and task not in needed and tasks.is_passed_over(task):
+        if needed and isinstance(task, str) and task in tasks and task not in needed and tasks.skip_if_broken(task):
             skipped_tasks.append(task)
             return False
         return True

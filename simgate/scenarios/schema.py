@@ -215,7 +215,7 @@ class Scenario(Document):
         """Its faults, and then its parameters."""
         return (*self.faults, *self.parameters)
 
-    def lighter_bodies(self, task: TaskSpec) -> list[str]:
+    def light_payload_warnings(self, task: TaskSpec) -> list[str]:
         """Describe each payload that can make a body lighter than it is, where more mass may have been meant."""
         warnings = []
         for spec in self.faults:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.errors import describe, suggest
+from simgate.errors import describe_error, suggest
 from simgate.faults.content import SHAPES, hull_of
 from simgate.scenarios.values import parse_number
 from simgate.workspace.documents import KeyProblem, Keys, as_list
@@ -95,7 +95,7 @@ def _read_mesh(name: str, folder: Path | None) -> Floats:
         mesh = trimesh.load_mesh(io.BytesIO(path.read_bytes()), suffix.removeprefix("."), skip_materials=True)
         return np.array(mesh.vertices, dtype=np.float64)
     except Exception as error:
-        raise ValueError(f"{path} does not load as a mesh: {describe(error)}") from error
+        raise ValueError(f"{path} does not load as a mesh: {describe_error(error)}") from error
 
 
 def _hull_option(points_m: Floats) -> str:

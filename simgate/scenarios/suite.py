@@ -12,9 +12,9 @@ from pydantic import Field
 from simgate.errors import InputError
 from simgate.metrics.declared import Better
 from simgate.scenarios.expansions import Expansion, ExpansionRecord
-from simgate.scenarios.growth import UncoveredIncidents, grow
 from simgate.scenarios.hazards import Hazard
-from simgate.scenarios.identified import MeasuredRange, as_identified
+from simgate.scenarios.identified import MeasuredRange, resolve_identified
+from simgate.scenarios.provisional import UncoveredIncidents, make_provisional_scenarios
 from simgate.scenarios.schema import Accept, MetricAccept, Scenario
 from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
@@ -42,7 +42,7 @@ class MetricCriterion(RecordPart):
     accept: MetricAccept | None = None
 
     @property
-    def usual_margin(self) -> float:
+    def default_margin(self) -> float:
         """How much worse than the baseline it may be by default: a tenth of its range, as for success."""
         return (self.high - self.low) / 10
 
@@ -51,7 +51,7 @@ class MetricCriterion(RecordPart):
         """How much worse than the baseline it may be in this scenario."""
         if self.accept and self.accept.worse_by_at_most:
             return self.accept.worse_by_at_most
-        return self.usual_margin
+        return self.default_margin
 
 
 class SuiteEntry(RecordPart):
@@ -85,7 +85,7 @@ class SuiteEntry(RecordPart):
         return self.scenario.condition is not None
 
     @property
-    def stands_for(self) -> tuple[str, ...]:
+    def covered_incidents(self) -> tuple[str, ...]:
         """The incidents that it covers. A scenario that cannot hold a checkpoint covers none, nor does a neighbour."""
         if self.role == "inform" or self.scenario.neighbour_of:
             return ()
@@ -135,7 +135,7 @@ def build_suite(
     earned: Collection[str],
     settings: SuiteSettings,
     measured: MeasuredRange,
-    growth: ExpansionRecord | None = None,
+    expansions: ExpansionRecord | None = None,
     hazards: Sequence[Hazard] = (),
     zones: Collection[Zone] = (),
 ) -> Suite:
@@ -144,8 +144,8 @@ def build_suite(
     `tasks` are the tasks being gated, and only they get provisional scenarios. `earned` are the conditions of the
     watched scenarios whose thresholds a shipped checkpoint has met.
     """
-    record = growth or ExpansionRecord()
-    latest_expansions = record.latest()
+    record = expansions or ExpansionRecord()
+    latest_expansions = record.latest_by_incident()
     open_incidents = incidents.filter(pl.col("closed").is_null())
     must_fix = set(open_incidents.filter("must_fix")["id"])
     builder = _EntryBuilder(
@@ -170,14 +170,18 @@ def build_suite(
             flaws[incident] = flaw
         else:
             accepted.add(incident)
-    confirmed = {incident for entry in entries if entry.stands_for for incident in entry.confirmed}
+    confirmed = {incident for entry in entries if entry.covered_incidents for incident in entry.confirmed}
 
     entries += [builder.build(scenario, "proposal") for scenario in record.proposals if scenario.purpose != "data"]
-    covered = {incident for entry in entries for incident in entry.stands_for}
+    covered = {incident for entry in entries for incident in entry.covered_incidents}
 
-    provisional, uncovered = grow(open_incidents.filter(~pl.col("id").is_in(covered)), tasks, specs)
+    provisional, uncovered = make_provisional_scenarios(
+        open_incidents.filter(~pl.col("id").is_in(covered)), tasks, specs
+    )
     # A provisional scenario that a shipped checkpoint has met stays, even once its incidents have a better one.
-    superseded, _ = grow(open_incidents.filter(pl.col("id").is_in(covered & latest_expansions.keys())), tasks, specs)
+    superseded, _ = make_provisional_scenarios(
+        open_incidents.filter(pl.col("id").is_in(covered & latest_expansions.keys())), tasks, specs
+    )
     provisional_ids = {scenario.id for scenario in provisional}
     for scenario in superseded:
         if scenario.conditions in earned and scenario.id not in provisional_ids:
@@ -223,7 +227,7 @@ def _must_fix_claims(
     """Yield each entry with each must-fix incident that it names, unless the incident belongs to another task."""
     task_by_incident = dict(open_incidents.select("id", "task").iter_rows())
     for entry in entries:
-        for incident in must_fix.intersection(entry.stands_for):
+        for incident in must_fix.intersection(entry.covered_incidents):
             task = task_by_incident[incident]
             is_of_another_task = task not in (None, entry.scenario.task) and task in specs
             if not is_of_another_task:
@@ -289,7 +293,7 @@ class _EntryBuilder:
 
     def build(self, scenario: Scenario, origin: Origin) -> SuiteEntry:
         task = self.specs[scenario.task]
-        scenario = as_identified(scenario, task, self.measured)
+        scenario = resolve_identified(scenario, task, self.measured)
         reproduced = [] if origin == "provisional" else self.incidents_by_conditions.get(scenario.conditions, [])
         incidents = self._incident_ids([*scenario.incidents, *reproduced])
         must_fix = not scenario.neighbour_of and not self.must_fix.isdisjoint(incidents)
@@ -327,7 +331,7 @@ class _EntryBuilder:
         success_at_least = limits["success_at_least"]
         violations_at_most = limits["violations_at_most"]
         for hazard in self.hazards:
-            if hazard.id not in scenario.hazards or not hazard.is_of(scenario.task):
+            if hazard.id not in scenario.hazards or not hazard.applies_to(scenario.task):
                 continue
             if hazard.accept.success_at_least is not None:
                 success_at_least = max(success_at_least, hazard.accept.success_at_least)

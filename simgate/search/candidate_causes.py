@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from simgate.errors import InputError, suggest
 from simgate.rollout.failure_modes import CAUSES
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
-from simgate.scenarios.growth import MEASURED
+from simgate.scenarios.provisional import MEASURED_QUANTITIES
 from simgate.scenarios.values import Choice, Distribution, LogUniform, Uniform
 from simgate.search.groups import IncidentGroup
 from simgate.tasks.registry import Task, TaskRegistry
@@ -54,7 +54,7 @@ def fault_name(spec: FaultSpec) -> str:
     return f"{spec.name} on {spec.label}"
 
 
-def joined(*fault_sets: Iterable[FaultSpec]) -> tuple[FaultSpec, ...]:
+def merge_faults(*fault_sets: Iterable[FaultSpec]) -> tuple[FaultSpec, ...]:
     """Merge sets of faults, and sort them. Where two are the same fault on the same target, the later one wins."""
     specs = {spec.key: spec for faults in fault_sets for spec in faults}
     return tuple(specs[key] for key in sorted(specs))
@@ -85,7 +85,7 @@ def check_plausible_tasks(tasks: TaskRegistry, settings: ExpandSettings) -> None
             raise InputError(f"params.yaml: expand.plausible: there is no task '{name}'. {suggest(name, tasks)}")
 
 
-def plausible(task: Task, settings: ExpandSettings) -> list[CandidateCause]:
+def plausible_causes(task: Task, settings: ExpandSettings) -> list[CandidateCause]:
     """Return a task's plausible faults: those in `expand.plausible`, then the task's own that these do not replace."""
     custom_specs = _parse_custom_faults(task, settings)
     custom_names = {fault_name(spec) for spec in custom_specs}
@@ -132,12 +132,12 @@ def causes_of_group(
 ) -> tuple[list[CandidateCause], tuple[FaultSpec, ...]]:
     """Return a group's candidate causes, and the measured faults, which are present whichever cause is the true one."""
     task = group.task.spec
-    first = group.cases[0]  # The incidents of a group have the same measures.
+    first = group.incidents[0]  # The incidents of a group have the same measures.
     causes = _possible_causes(group, settings)
     measured_faults = []
     for measure in first.measures:
-        fault = MEASURED[measure].fault
-        key = MEASURED[measure].quantity
+        fault = MEASURED_QUANTITIES[measure].fault
+        key = MEASURED_QUANTITIES[measure].quantity
         measured_range = _measured_range(group, measure)
         if measure in _MEASURES_OF_THE_CELL:
             spec = FaultSpec(fault, task.targets(fault)[0], {key: measured_range})
@@ -154,18 +154,18 @@ def causes_of_group(
             for index, cause in enumerate(causes):
                 if cause.spec.name in explaining_faults:
                     causes[index] = _pin(cause, key, measured_range)
-    return causes, joined(measured_faults)
+    return causes, merge_faults(measured_faults)
 
 
 def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[CandidateCause]:
     """Return the task's plausible faults, without those that the checkpoint or the incidents rule out."""
     task = group.task.spec
-    first = group.cases[0]
-    measured_as_nominal = {MEASURED[measure].fault for measure in first.usual}
+    first = group.incidents[0]
+    measured_as_nominal = {MEASURED_QUANTITIES[measure].fault for measure in first.nominal_measures}
     causes = []
-    for cause in plausible(group.task, settings):
+    for cause in plausible_causes(group.task, settings):
         fault = cause.spec.name
-        if not task.reaches(fault, cause.spec.target, group.checkpoint.manifest.takes):
+        if not task.reaches(fault, cause.spec.target, group.checkpoint.manifest.observation_names):
             continue
         if fault in measured_as_nominal:
             continue
@@ -182,8 +182,8 @@ def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[Can
 
 def _measured_range(group: IncidentGroup, measure: str) -> Distribution:
     """Return the range of the group's measurements, widened by their tolerance as far as the fault can go."""
-    values = [incident.measures[measure] for incident in group.cases]
-    valid = group.task.spec.quantity(MEASURED[measure].fault, MEASURED[measure].quantity)
+    values = [incident.measures[measure] for incident in group.incidents]
+    valid = group.task.spec.quantity(MEASURED_QUANTITIES[measure].fault, MEASURED_QUANTITIES[measure].quantity)
     low = max(min(values) * (1 - _MEASUREMENT_TOLERANCE), valid.low)
     high = min(max(values) * (1 + _MEASUREMENT_TOLERANCE), valid.high)
     return rounded_range(low, high)

@@ -9,10 +9,10 @@ import optuna
 from scipy.stats import qmc
 
 from simgate.arrays import Floats
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.scenarios.values import Distribution
-from simgate.search.candidate_causes import CandidateCause, joined, rounded_range
+from simgate.search.candidate_causes import CandidateCause, merge_faults, rounded_range
 from simgate.search.groups import IncidentGroup
 from simgate.search.runner import Faults, SearchRunner
 from simgate.search.similarity import LogSimilarity, OutcomeSimilarity, SearchEpisode, Similarity
@@ -78,7 +78,7 @@ class CauseSearch:
         self._causes = causes
         self._has_logs = group.has_logs
         self._settings = runner.workspace.settings
-        self._background = joined(everyday_faults(group.task), measured)
+        self._background = merge_faults(everyday_faults(group.task), measured)
         similarity_class = LogSimilarity if self._has_logs else OutcomeSimilarity
         self._similarity: Similarity = similarity_class(group, causes)
 
@@ -154,8 +154,8 @@ class CauseSearch:
         for sample in samples:
             cause = self._causes[sample.cause_index]
             seed = derive_seed("expand", "search", cause.name, sample.seed_label)
-            faults = joined(self._background, [cause.at(sample.shares)])
-            sample_draws.append(draw(faults, seed))
+            faults = merge_faults(self._background, [cause.at(sample.shares)])
+            sample_draws.append(draw_episode(faults, seed))
         outcomes = self._runner.run(sample_draws, detail="signals" if self._has_logs else "")
 
         episodes = []

@@ -10,12 +10,12 @@ from simgate.errors import InputError
 from simgate.gate.rates import Rate, with_violations
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.runner import EpisodeRequest
-from simgate.scenarios.fault_parameters import FaultParameter, parse_dial
+from simgate.scenarios.fault_parameters import FaultParameter, parse_fault_parameter
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.search import sweep
-from simgate.search.candidate_causes import plausible
+from simgate.search.candidate_causes import plausible_causes
 from simgate.system.text import percent
 from simgate.tasks.registry import Task, tasks_of
 from simgate.workspace.folder import WorkspaceFolder
@@ -73,7 +73,7 @@ def check_curves(hazards: Sequence[Hazard], scenarios: Sequence[Scenario], works
         if not hazard.curves:
             continue
         tasks = hazard.tasks or sorted({scenario.task for scenario in scenarios if hazard.id in scenario.hazards})
-        tasks = [task for task in tasks if not registry.problem_of(task)]
+        tasks = [task for task in tasks if not registry.opening_error(task)]
         for text in hazard.curves:
             errors = []
             for task in tasks:
@@ -85,7 +85,7 @@ def check_curves(hazards: Sequence[Hazard], scenarios: Sequence[Scenario], works
                 raise InputError(f"{settings.paths.hazards}: {hazard.id}: curves: {errors[0]}")
 
 
-def curves_of(
+def measure_curves(
     workspace: WorkspaceFolder,
     suite: Suite,
     candidate: Checkpoint,
@@ -100,7 +100,7 @@ def curves_of(
     curves = []
     plans: list[tuple[Hazard, _CurvePlan]] = []
     for hazard in suite.hazards:
-        if not hazard.is_of(task):
+        if not hazard.applies_to(task):
             continue
         try:
             for plan in _plan_curves(hazard, suite, candidate, tasks_of(workspace)[task], settings):
@@ -130,7 +130,7 @@ def curves_of(
             HazardCurve(
                 hazard=hazard.id,
                 task=task,
-                label=plan.axis.dial.label,
+                label=plan.axis.parameter.label,
                 levels=tuple(points),
                 finding=finding,
                 reason=reason,
@@ -196,8 +196,10 @@ def _plan_curves(
     else:
         plans = [_plan_default_curve(task, bases, settings)]
 
-    observations = candidate.manifest.takes
-    plans = [plan for plan in plans if spec.reaches(plan.axis.dial.fault, plan.axis.dial.target, observations)]
+    observations = candidate.manifest.observation_names
+    plans = [
+        plan for plan in plans if spec.reaches(plan.axis.parameter.fault, plan.axis.parameter.target, observations)
+    ]
     if not plans:
         raise InputError(f"Its fault reaches nothing that {candidate.name} uses.")
     return plans
@@ -225,12 +227,12 @@ def _plan_named_curve(text: str, task: Task, bases: Sequence[Scenario], settings
         if any(spec.name == fault for spec in scenario.fault_specs):
             base = scenario
             break
-    return _plan_curve(parse_dial(text, base.fault_specs, task.spec), base, task, settings)
+    return _plan_curve(parse_fault_parameter(text, base.fault_specs, task.spec), base, task, settings)
 
 
 def _plan_default_curve(task: Task, bases: Sequence[Scenario], settings: Settings) -> _CurvePlan:
     """Plan a curve of the first fault that has a plausible range, over both that range and the scenario's own."""
-    causes = {(cause.spec.name, cause.spec.target): cause for cause in plausible(task, settings.expand)}
+    causes = {(cause.spec.name, cause.spec.target): cause for cause in plausible_causes(task, settings.expand)}
     for base in bases:
         for spec in base.fault_specs:
             cause = causes.get((spec.name, spec.target))
@@ -245,6 +247,6 @@ def _plan_default_curve(task: Task, bases: Sequence[Scenario], settings: Setting
 
 
 def _plan_curve(parameter: FaultParameter, base: Scenario, task: Task, settings: Settings) -> _CurvePlan:
-    axis = sweep.axis_of(parameter, settings.report.curve_steps, task.spec, plausible(task, settings.expand))
-    scenarios = sweep.grid(base, task.spec, fixed=[], axes=[axis])
+    axis = sweep.sweep_axis(parameter, settings.report.curve_steps, task.spec, plausible_causes(task, settings.expand))
+    scenarios = sweep.sweep_grid(base, task.spec, fixed=[], axes=[axis])
     return _CurvePlan(axis, [scenarios[(level,)] for level in axis.levels])

@@ -15,13 +15,13 @@ from simgate.scenarios.expansions import Expansion, ExpansionOutcome
 from simgate.scenarios.fault_specs import FaultSpec, write_faults
 from simgate.scenarios.schema import Reproduction, Scenario
 from simgate.scenarios.suite import SuiteEntry
-from simgate.search.candidate_causes import CandidateCause, causes_of_group, fault_name, joined, rounded_range
+from simgate.search.candidate_causes import CandidateCause, causes_of_group, fault_name, merge_faults, rounded_range
 from simgate.search.cause_search import CauseSearch, LeadingCause, everyday_faults
 from simgate.search.groups import IncidentGroup, SearchIncident
 from simgate.search.reduction import CONFIDENCE, MIN_REPRODUCTION_RATE, PairedFailures, Reduction, reduce_faults
 from simgate.search.runner import Faults, Outcomes, SearchRunner
 from simgate.system.hashing import hash_value
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.tasks.spec import TaskSpec
 
 _MIN_COVERING_RATE = 0.25
@@ -77,10 +77,12 @@ class Expander:
             result = self._explain()
             yield result
             self._existing += result.scenarios[:1]
-            unexplained = [incident for incident in self._group.cases if incident.id not in result.expansion.incidents]
+            unexplained = [
+                incident for incident in self._group.incidents if incident.id not in result.expansion.incidents
+            ]
             if not unexplained:
                 return
-            self._group = replace(self._group, cases=tuple(unexplained))
+            self._group = replace(self._group, incidents=tuple(unexplained))
         yield self._not_reproduced(f"They fit none of the {_MAX_CAUSES} causes that were found for their group.")
 
     def _explain(self) -> ExpansionResult:
@@ -93,19 +95,19 @@ class Expander:
         if measured and not group.has_logs:
             measured_cause = next((cause for cause in causes if cause.spec in measured), None)
             if measured_cause and self._run_paired(measured, (), purpose="measured").faults_provoke_failure():
-                return self._confirm(group.cases, measured_cause, reduce_faults(measured, run_reduction), rivals=())
+                return self._confirm(group.incidents, measured_cause, reduce_faults(measured, run_reduction), rivals=())
 
         lead = CauseSearch(self._runner, group, causes, measured).run() if causes else None
         if lead is None:
             searched = f"{count(len(causes), 'fault')} within the plausible ranges"
-            failed = " or ".join(test.did for test in group.mode_tests)
+            failed = " or ".join(test.phrase for test in group.mode_tests)
             return self._not_reproduced(f"Under {searched}, {group.checkpoint.name} hardly ever {failed}.")
         incidents = self._incidents_explained_by(lead)
         if not incidents:
             return self._not_reproduced(
                 f"The logs are unlike any simulated failure. The nearest are those under {lead.cause.name}."
             )
-        faults = joined(measured, [lead.region])
+        faults = merge_faults(measured, [lead.region])
         reduction = reduce_faults(faults, run_reduction, everyday=everyday_faults(group.task), measured=measured)
         return self._confirm(incidents, lead.cause, reduction, lead.rivals)
 
@@ -117,7 +119,7 @@ class Expander:
         is_supported = lead.support >= _MIN_SUPPORT
         most_are_typical = is_supported.any() and np.median(lead.strangeness[is_supported]) <= _MAX_MEDIAN_STRANGENESS
         log_fits = is_supported & (lead.strangeness <= _MAX_STRANGENESS) & most_are_typical
-        pairs = zip(self._group.cases, log_fits, strict=True)
+        pairs = zip(self._group.incidents, log_fits, strict=True)
         return tuple(incident for incident, fits in pairs if fits or not incident.attempt)
 
     def _failed_alike(self, outcomes: Outcomes, incidents: Sequence[SearchIncident]) -> list[bool]:
@@ -133,7 +135,7 @@ class Expander:
         """Run both sets of faults on the same seeds, with a third of the episodes that a confirmation takes."""
         episodes = self._settings.expand.confirm_episodes // 3
         with_faults, without_faults = self._runner.compare([faults, fewer_faults], purpose, episodes)
-        incidents = self._group.cases
+        incidents = self._group.incidents
         return PairedFailures(self._failed_alike(with_faults, incidents), self._failed_alike(without_faults, incidents))
 
     def _confirm(
@@ -169,7 +171,7 @@ class Expander:
             return record("not_reproduced", reason, incidents, reproduction=confirmation.reproduction)
 
         scenario = self._new_scenario(faults, confirmation)
-        described_faults = some([str(spec) for spec in faults]) or "no fault"
+        described_faults = short_list([str(spec) for spec in faults]) or "no fault"
         reason = f"Under {described_faults}, {confirmation.summary}."
         result = record("reproduced", reason, confirmation.incidents, scenario, confirmation.reproduction)
 
@@ -203,7 +205,7 @@ class Expander:
         failures = self._count_alike(outcomes, reproduced or incidents)
         nominal_failures = self._count_alike(nominal, reproduced or incidents)
         described = [incident for incident in incidents if incident.mode_test in shown_modes] or incidents
-        failed = " or ".join(dict.fromkeys(incident.mode_test.did for incident in described))
+        failed = " or ".join(dict.fromkeys(incident.mode_test.phrase for incident in described))
         rate = Rate.of(failures, episodes, CONFIDENCE)
         return _Confirmation(
             incidents=reproduced,
@@ -227,7 +229,7 @@ class Expander:
         return sum(failures.with_faults) >= MIN_REPRODUCTION_RATE * self._settings.expand.confirm_episodes
 
     def _new_scenario(self, faults: Faults, confirmation: _Confirmation) -> Scenario:
-        modes = replace(self._group, cases=tuple(confirmation.incidents)).modes
+        modes = replace(self._group, incidents=tuple(confirmation.incidents)).modes
         incident_ids = [incident.id for incident in confirmation.incidents]
         cause_name = confirmation.reproduction.cause
         written_faults = write_faults(faults)
@@ -262,7 +264,7 @@ class Expander:
         return Scenario.of(self._group.task.spec, **keys)
 
     def _not_reproduced(self, reason: str) -> ExpansionResult:
-        return self._record("not_reproduced", reason, self._group.cases)
+        return self._record("not_reproduced", reason, self._group.incidents)
 
     def _record(
         self,
@@ -275,12 +277,12 @@ class Expander:
         switched_off: tuple[str, ...] = (),
     ) -> ExpansionResult:
         """Make the result for these incidents. It counts the episodes that have run since the last result."""
-        group = replace(self._group, cases=tuple(incidents) or self._group.cases)
+        group = replace(self._group, incidents=tuple(incidents) or self._group.incidents)
         episodes = self._runner.episodes - self._episodes_recorded
         self._episodes_recorded = self._runner.episodes
         expansion = Expansion(
             at=datetime.now(UTC),
-            incidents=tuple(incident.id for incident in group.cases),
+            incidents=tuple(incident.id for incident in group.incidents),
             modes=group.modes,
             checkpoint_sha256=group.checkpoint.sha256,
             outcome=outcome,
@@ -343,5 +345,5 @@ def _neighbour_faults(
         moved_low, moved_high = (min(max(end * scale, valid.low), valid.high) for end in (low, high))
         moved = rounded_range(moved_low, moved_high)
         if moved.bounds != (low, high):
-            neighbours[side] = joined(faults, [leading_fault.with_value(key, moved)])
+            neighbours[side] = merge_faults(faults, [leading_fault.with_value(key, moved)])
     return neighbours

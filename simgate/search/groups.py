@@ -11,9 +11,9 @@ import polars as pl
 from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.logs.clips import Clip
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.failure_modes import CAUSES, NEAR, TOUCH, FailureModeTest, way_of
-from simgate.scenarios.growth import MEASURED, why_not_simulated
-from simgate.search.signature import AttemptSignals, attempt_of
+from simgate.rollout.failure_modes import CAUSES, NEAR_MISS, PERSON_CONTACT, FailureModeTest, find_failure_mode_test
+from simgate.scenarios.provisional import MEASURED_QUANTITIES, why_not_simulated
+from simgate.search.signature import AttemptSignals, read_attempt
 from simgate.tasks.registry import Task, TaskRegistry
 from simgate.tasks.spec import TaskSpec
 
@@ -40,7 +40,7 @@ class SearchIncident:
     """How to tell that an episode failed as this incident did."""
     measures: Mapping[str, float]
     """The measurements that point to a fault."""
-    usual: tuple[str, ...]
+    nominal_measures: tuple[str, ...]
     """The names of the measurements that were nominal, which rules their fault out."""
     force_n: float | None
     attempt: AttemptSignals | None
@@ -49,7 +49,7 @@ class SearchIncident:
     @property
     def involves_person(self) -> bool:
         """Whether the robot touched a person, or nearly did."""
-        return self.mode_test in (TOUCH, NEAR)
+        return self.mode_test in (PERSON_CONTACT, NEAR_MISS)
 
 
 @dataclass(frozen=True)
@@ -58,22 +58,22 @@ class IncidentGroup:
 
     task: Task
     checkpoint: Checkpoint
-    cases: tuple[SearchIncident, ...]
+    incidents: tuple[SearchIncident, ...]
 
     @property
     def has_logs(self) -> bool:
         """Whether the incidents have logs. Either all of them do, or none."""
-        return self.cases[0].attempt is not None
+        return self.incidents[0].attempt is not None
 
     @property
     def mode_tests(self) -> list[FailureModeTest]:
         """The tests for the incidents' failure modes, without repeats."""
-        return list(dict.fromkeys(incident.mode_test for incident in self.cases))
+        return list(dict.fromkeys(incident.mode_test for incident in self.incidents))
 
     @property
     def modes(self) -> tuple[str, ...]:
         """The names of the incidents' failure modes, the commonest first."""
-        modes = [incident.mode for incident in self.cases]
+        modes = [incident.mode for incident in self.incidents]
         return tuple(sorted(set(modes), key=lambda mode: (-modes.count(mode), mode)))
 
 
@@ -103,7 +103,7 @@ def group_incidents(
     for row in must_fix_first.iter_rows(named=True):
         checkpoint = match_checkpoint(row["checkpoint"], checkpoints)
         if checkpoint and row["task"] in checkpoint.tasks:
-            checkpoint = checkpoint.on(row["task"])
+            checkpoint = checkpoint.for_task(row["task"])
         reason = _why_unsearchable(row, checkpoint, tasks)
         if reason:
             unsearchable[reason, row["mode"]].append(row["id"])
@@ -126,7 +126,7 @@ def group_incidents(
 
 def _grouping_key(incident: SearchIncident, checkpoint: Checkpoint) -> tuple[object, ...]:
     """Return what the incidents of a group share. Logs tell causes apart, so logged incidents may differ in mode."""
-    shared = (checkpoint.sha256, checkpoint.task, tuple(incident.measures), incident.usual)
+    shared = (checkpoint.sha256, checkpoint.task, tuple(incident.measures), incident.nominal_measures)
     if incident.attempt:
         return (*shared, incident.attempt.form, incident.involves_person)
     return (*shared, incident.mode, incident.category)
@@ -152,14 +152,14 @@ def _why_unsearchable(row: _Row, checkpoint: Checkpoint | None, tasks: TaskRegis
         checkpoint_tasks = " and ".join(checkpoint.tasks)
         incident_task = row["task"] or "no task"
         return f"{checkpoint.name} does {checkpoint_tasks}, and the incident names {incident_task}."
-    if tasks.problem_of(checkpoint.task):
+    if tasks.opening_error(checkpoint.task):
         return f"The task {checkpoint.task} does not open. `simgate tasks {checkpoint.task}` says why."
     task = tasks[checkpoint.task]
     if task.kind == "imported":
         return f"The episodes of {task.name} are imported, so simgate cannot search it."
-    if not way_of(row["mode"], task.spec):
+    if not find_failure_mode_test(row["mode"], task.spec):
         return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
-    for measure, quantity in MEASURED.items():
+    for measure, quantity in MEASURED_QUANTITIES.items():
         if row[measure] and task.spec.targets(quantity.fault):
             reason = why_not_simulated(task.spec, measure, row[measure])
             if reason:
@@ -169,14 +169,14 @@ def _why_unsearchable(row: _Row, checkpoint: Checkpoint | None, tasks: TaskRegis
 
 def _read_incident(row: _Row, task: Task, logged: pl.DataFrame) -> SearchIncident:
     """Read an incident that can be searched. `logged` are the incidents whose logs it may borrow."""
-    mode_test = way_of(row["mode"], task.spec)
+    mode_test = find_failure_mode_test(row["mode"], task.spec)
     assert mode_test
     if row["clip"] is None and row["time"] and len(logged):
         row = _borrow_log(row, mode_test, task.spec, logged)
 
     measures = {}
     nominal_measures = []
-    for measure, quantity in MEASURED.items():
+    for measure, quantity in MEASURED_QUANTITIES.items():
         value = row[measure]
         if value is None or not task.spec.targets(quantity.fault):
             continue
@@ -187,7 +187,7 @@ def _read_incident(row: _Row, task: Task, logged: pl.DataFrame) -> SearchInciden
 
     attempt = None
     if row["clip"] and row["mode"] not in CAUSES:
-        attempt = attempt_of(Clip.decode(row["clip"]), task)
+        attempt = read_attempt(Clip.decode(row["clip"]), task)
     return SearchIncident(
         id=row["id"],
         mode=row["mode"],
@@ -195,7 +195,7 @@ def _read_incident(row: _Row, task: Task, logged: pl.DataFrame) -> SearchInciden
         must_fix=row["must_fix"],
         mode_test=mode_test,
         measures=measures,
-        usual=tuple(nominal_measures),
+        nominal_measures=tuple(nominal_measures),
         force_n=row["force_n"],
         attempt=attempt,
     )
@@ -207,16 +207,16 @@ def _borrow_log(row: _Row, mode_test: FailureModeTest, task: TaskSpec, logged: p
     same_robot = pl.col("robot") == (row["robot"] or "")
     nearby = logged.filter(time_apart <= _SAME_MOMENT, same_robot).sort(time_apart)
     for other in nearby.iter_rows(named=True):
-        if way_of(other["mode"], task) == mode_test:
-            borrowed = {column: other.get(column) for column in ("clip", *MEASURED) if row[column] is None}
+        if find_failure_mode_test(other["mode"], task) == mode_test:
+            borrowed = {column: other.get(column) for column in ("clip", *MEASURED_QUANTITIES) if row[column] is None}
             return {**row, **borrowed}
     return row
 
 
 def _is_nominal(measure: str, value: float, mode: str, task: TaskSpec) -> bool:
-    fault = MEASURED[measure].fault
+    fault = MEASURED_QUANTITIES[measure].fault
     target = task.targets(fault)[0]
-    nominal = task.nominal.get((fault, target, MEASURED[measure].quantity), (0.0,))[0]
+    nominal = task.nominal.get((fault, target, MEASURED_QUANTITIES[measure].quantity), (0.0,))[0]
     tolerance = _NOMINAL_TOLERANCE * nominal
     if measure == "latency_s" and mode not in CAUSES:
         tolerance = _EVERYDAY_LATENCY_S

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from simgate.search.candidate_causes import fault_name, joined
+from simgate.search.candidate_causes import fault_name, merge_faults
 from simgate.search.runner import Faults
 from simgate.stats.binomial import sign_test
 
@@ -62,7 +62,7 @@ def reduce_faults(
     fault_names = {fault_name(spec) for spec in faults}
     measured_names = {fault_name(spec) for spec in measured}
     background = [spec for spec in everyday if fault_name(spec) not in fault_names]
-    all_faults = joined(background, faults)
+    all_faults = merge_faults(background, faults)
 
     batches = [[spec] for spec in faults]
     if background:

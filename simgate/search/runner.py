@@ -9,9 +9,9 @@ from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
-from simgate.rollout.loop.traces import Detail
+from simgate.rollout.loop.traces import TraceLevel
 from simgate.rollout.runtime import Runtime
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.fault_specs import FaultSpec
 from simgate.system.hashing import derive_seed
 from simgate.system.text import count
@@ -33,9 +33,9 @@ class SearchRunner:
     checkpoint: Checkpoint
     episodes: int = 0
     """How many episodes it has run."""
-    _cache: dict[tuple[str, Detail], Outcome | None] = field(default_factory=dict)
+    _cache: dict[tuple[str, TraceLevel], Outcome | None] = field(default_factory=dict)
 
-    def run(self, episode_draws: Sequence[Draw], detail: Detail = "") -> Outcomes:
+    def run(self, episode_draws: Sequence[Draw], detail: TraceLevel = "") -> Outcomes:
         """Return the outcome of each draw. Raise if more than a quarter of them end in an error."""
         keys = [(repr(episode_draw), detail) for episode_draw in episode_draws]
         draws_by_key = dict(zip(keys, episode_draws, strict=True))
@@ -61,5 +61,5 @@ class SearchRunner:
     def compare(self, fault_sets: Sequence[Faults], purpose: str, episodes: int) -> list[Outcomes]:
         """Run each set of faults on the same seeds, and return each set's outcomes. Each purpose has its own seeds."""
         seeds = [derive_seed("expand", purpose, index) for index in range(episodes)]
-        outcomes = self.run([draw(faults, seed) for faults in fault_sets for seed in seeds])
+        outcomes = self.run([draw_episode(faults, seed) for faults in fault_sets for seed in seeds])
         return [outcomes[start : start + episodes] for start in range(0, len(outcomes), episodes)]

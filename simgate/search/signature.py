@@ -36,16 +36,16 @@ class AttemptSignals:
     """What the policy saw and did in a logged attempt, at the policy's ticks."""
 
     signals: Signals
-    whole: bool
+    is_whole: bool
     """Whether it runs from the episode's start. Otherwise only its last moments are compared."""
 
     @property
     def form(self) -> tuple[tuple[str, ...], bool]:
         """The names of its signals, and whether it is whole. Attempts that agree in this have the same features."""
-        return tuple(sorted(self.signals)), self.whole
+        return tuple(sorted(self.signals)), self.is_whole
 
 
-def attempt_of(clip: Clip, task: Task) -> AttemptSignals | None:
+def read_attempt(clip: Clip, task: Task) -> AttemptSignals | None:
     """Resample a log's clip at the policy's ticks. A signal counts only if the log has all of its values.
 
     Return None if the clip is too short, or has nothing but the joints' positions.
@@ -103,7 +103,7 @@ def _resample(series: _Series, ticks_s: Floats, period_s: float) -> Floats:
     return values[np.maximum(last_sample, 0)]
 
 
-def figures(signals: Signals, form: tuple[Sequence[str], bool], task: Task) -> Floats:
+def attempt_features(signals: Signals, form: tuple[Sequence[str], bool], task: Task) -> Floats:
     """Return an attempt's features as one vector, whose length depends only on which signals it has.
 
     `form` is the names of the signals to use, and whether to use the whole attempt or only its last moments.

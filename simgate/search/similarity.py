@@ -19,7 +19,7 @@ from simgate.rollout.loop.monitors import Outcome
 from simgate.rollout.loop.traces import EVENT_COUNTS, TracedOutcome
 from simgate.search.candidate_causes import CandidateCause
 from simgate.search.groups import IncidentGroup, SearchIncident
-from simgate.search.signature import figures
+from simgate.search.signature import attempt_features
 
 _MAX_FORCE_GAP = 2.0
 _TREES = 200
@@ -64,7 +64,7 @@ class OutcomeSimilarity:
     """Compares episodes with incidents that have no logs, by their failure mode and their peak force."""
 
     def __init__(self, group: IncidentGroup, causes: Sequence[CandidateCause]) -> None:
-        self._incidents = group.cases
+        self._incidents = group.incidents
         self._causes = causes
 
     def votes(self, episodes: Sequence[SearchEpisode]) -> Floats:
@@ -117,12 +117,14 @@ class LogSimilarity:
     """Compares episodes with logged incidents, by the features of their signals."""
 
     def __init__(self, group: IncidentGroup, causes: Sequence[CandidateCause]) -> None:
-        attempts = [incident.attempt for incident in group.cases if incident.attempt]
+        attempts = [incident.attempt for incident in group.incidents if incident.attempt]
         self._task = group.task
         self._form = attempts[0].form
         self._causes = causes
-        self._incident_modes = [incident.mode_test for incident in group.cases]
-        self._incident_features = np.array([figures(attempt.signals, self._form, self._task) for attempt in attempts])
+        self._incident_modes = [incident.mode_test for incident in group.incidents]
+        self._incident_features = np.array(
+            [attempt_features(attempt.signals, self._form, self._task) for attempt in attempts]
+        )
         self._feature_cache: dict[tuple[SearchEpisode, FailureModeTest | None], Floats] = {}
         self._rank_scale: Floats | None = None  # Each feature's sorted values, over the episodes of the first vote.
         self._feature_weights = np.ones(self._incident_features.shape[1])
@@ -187,7 +189,7 @@ class LogSimilarity:
             end = _ticks_until_failure(trace[EVENT_COUNTS], mode)
             names, _ = self._form
             signals = {name: trace[name][:end] for name in names}
-            self._feature_cache[episode, mode] = figures(signals, self._form, self._task)
+            self._feature_cache[episode, mode] = attempt_features(signals, self._form, self._task)
         return self._feature_cache[episode, mode]
 
     def _ranks(self, features: Floats) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 
 from simgate.errors import InputError, suggest
 from simgate.faults.parameters import PARAMETER
-from simgate.scenarios.fault_parameters import FaultParameter, with_dials
+from simgate.scenarios.fault_parameters import FaultParameter, with_fault_parameters
 from simgate.scenarios.fault_specs import write_faults
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.values import parse_number
@@ -23,12 +23,12 @@ FAMILY = "sweep"
 class SweepAxis:
     """A fault parameter, and the values at which it is run."""
 
-    dial: FaultParameter
+    parameter: FaultParameter
     levels: tuple[float, ...]
     """Mildest first."""
 
 
-def axis_of(parameter: FaultParameter, steps: int, task: TaskSpec, causes: Sequence[CandidateCause]) -> SweepAxis:
+def sweep_axis(parameter: FaultParameter, steps: int, task: TaskSpec, causes: Sequence[CandidateCause]) -> SweepAxis:
     """Return an axis of `steps` evenly spaced levels.
 
     The parameter's value gives the range, as LOW:HIGH. If it has no value, the range is the plausible one in `causes`.
@@ -62,11 +62,11 @@ def _sweep_range(parameter: FaultParameter, task: TaskSpec, causes: Sequence[Can
     return low, high
 
 
-def grid(
+def sweep_grid(
     base: Scenario, task: TaskSpec, fixed: Sequence[FaultParameter], axes: Sequence[SweepAxis]
 ) -> dict[tuple[float, ...], Scenario]:
     """Return a scenario for each combination of the axes' levels. Each has the base's faults and the `fixed` values."""
-    swept_labels = {axis.dial.label for axis in axes}
+    swept_labels = {axis.parameter.label for axis in axes}
     if len(swept_labels) < len(axes):
         raise InputError("Name two different quantities.")
     swept_and_fixed = swept_labels.intersection(parameter.label for parameter in fixed)
@@ -76,7 +76,7 @@ def grid(
     scenarios = {}
     combinations = itertools.product(*(axis.levels for axis in axes))
     for number, levels in enumerate(combinations):
-        swept = [replace(axis.dial, value=level) for axis, level in zip(axes, levels, strict=True)]
-        faults = write_faults(with_dials(base.fault_specs, [*fixed, *swept], task))
+        swept = [replace(axis.parameter, value=level) for axis, level in zip(axes, levels, strict=True)]
+        faults = write_faults(with_fault_parameters(base.fault_specs, [*fixed, *swept], task))
         scenarios[levels] = Scenario.of(task, id=f"level-{number}", faults=faults, time_limit_s=base.time_limit_s)
     return scenarios

@@ -71,7 +71,7 @@ def score_counts(scores: Floats) -> dict[float, float]:
 
 
 @functools.lru_cache(1 << 16)
-def rate_bound(events: float, trials: float, confidence: float) -> float:
+def rate_lower_bound(events: float, trials: float, confidence: float) -> float:
     """Return the lower bound on the true rate of an event."""
     return lower_bound({1.0: int(events), 0.0: int(trials - events)}, confidence)
 

@@ -23,7 +23,7 @@ class Crossing:
     """The first level from which on it is shown to be below the threshold."""
 
 
-def crossing(
+def find_crossing(
     levels: Sequence[float],
     events: Sequence[int],
     errors: Sequence[int],

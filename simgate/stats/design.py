@@ -10,7 +10,7 @@ POWER = 0.9
 
 
 @functools.cache
-def fixed_count(allowed_rate: float, confidence: float, max_count: int) -> int | None:
+def fixed_sample_size(allowed_rate: float, confidence: float, max_count: int) -> int | None:
     """Return the least count at which the exact binomial test of a failure rate reaches POWER.
 
     The test passes when it shows, at `confidence`, that the failure rate is under `allowed_rate`. Return None where no

@@ -17,7 +17,7 @@ _Z = 1.959964
 _POSTERIOR_DRAWS = 1000
 
 
-def wilson(rates: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def wilson_interval(rates: Floats, counts: Floats) -> tuple[Floats, Floats]:
     """Return the lower ends and the upper ends of Wilson's score interval on each rate."""
     centre = (rates * counts + _Z**2 / 2) / (counts + _Z**2)
     half_width = _Z * np.sqrt(counts * rates * (1 - rates) + _Z**2 / 4) / (counts + _Z**2)
@@ -26,8 +26,8 @@ def wilson(rates: Floats, counts: Floats) -> tuple[Floats, Floats]:
 
 def gap_interval(real: Floats, real_counts: Floats, sim: Floats, sim_counts: Floats) -> tuple[float, float]:
     """Return the interval on the mean of `sim - real`, by joining Wilson's intervals as Newcombe does for two rates."""
-    real_low, real_high = wilson(real, real_counts)
-    sim_low, sim_high = wilson(sim, sim_counts)
+    real_low, real_high = wilson_interval(real, real_counts)
+    sim_low, sim_high = wilson_interval(sim, sim_counts)
     gap = float(np.mean(sim - real))
     margin_below = _mean_margin(sim_margins=sim - sim_low, real_margins=real_high - real)
     margin_above = _mean_margin(sim_margins=sim_high - sim, real_margins=real - real_low)
@@ -40,8 +40,8 @@ def mmrv_interval(real: Floats, real_counts: Floats, sim: Floats, sim_counts: Fl
     Noise alone swaps ranks, so the lower end counts only the swaps that the rates' Wilson intervals leave in no doubt.
     The upper end is from draws of each rate under Jeffreys' prior, and is never below the observed value.
     """
-    real_low, real_high = wilson(real, real_counts)
-    sim_low, sim_high = wilson(sim, sim_counts)
+    real_low, real_high = wilson_interval(real, real_counts)
+    sim_low, sim_high = wilson_interval(sim, sim_counts)
     # In each matrix, the row's checkpoint is compared with the column's.
     certain_real_lead = np.maximum(real_low[:, None] - real_high, 0.0)
     certainly_trails_in_sim = sim_high[:, None] < sim_low

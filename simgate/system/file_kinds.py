@@ -10,7 +10,7 @@ _PAPERWORK = frozenset(f"{_MEDIA} .md .rst .txt .log .pdf .html .ipynb .docx .xl
 _NAMES = ("readme", "license", "licence", "notice", "copying", "citation", "desktop.ini")
 
 
-def holds_no_evidence(name: str) -> bool:
+def contains_no_evidence(name: str) -> bool:
     """Say whether a file's name marks it as a picture, a video, a model, a script or a README."""
     path = PurePosixPath(name.lower())
     return path.suffix in _SUFFIXES or path.stem in _NAMES or path.name in _NAMES

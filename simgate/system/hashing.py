@@ -37,7 +37,7 @@ def hash_file(path: Path) -> str:
         return hash_stream(file)
 
 
-def hash_if_there(path: Path) -> str | None:
+def hash_if_exists(path: Path) -> str | None:
     """Hash a file, or return None if it does not exist."""
     return hash_file(path) if path.is_file() else None
 
@@ -47,7 +47,7 @@ def hash_files(root: Path, files: Iterable[Path]) -> str:
     return hash_value({file.relative_to(root).as_posix(): hash_file(file) for file in files})
 
 
-def outline_of(path: Path) -> str:
+def hash_code(path: Path) -> str:
     """Hash a file. For Python, leave out comments, docstrings and layout, which cannot change what it does."""
     if path.suffix != ".py":
         return hash_file(path)
@@ -92,6 +92,6 @@ def derive_seed(*parts: str | int) -> int:
     return int.from_bytes(digest[:8], "big") >> 1
 
 
-def stream(seed: int, purpose: str) -> np.random.Generator:
+def random_stream(seed: int, purpose: str) -> np.random.Generator:
     """Return an episode's random stream for one purpose. What one purpose draws never moves another's."""
     return np.random.Generator(np.random.PCG64(derive_seed(seed, purpose)))

@@ -54,7 +54,7 @@ class ChildProcess:
         finally:
             os.close(write_end)
 
-    def tell(self, question: bytes) -> None:
+    def send(self, question: bytes) -> None:
         """Send one line of JSON. A thread writes it, since a process that hangs would block the pipe."""
         threading.Thread(target=self._write, args=(question,), daemon=True).start()
 
@@ -122,7 +122,7 @@ def ask(python: str | None, module: str, question: object, log: Path) -> dict[st
     """Start a module, ask it one question, and return its one line of JSON. An `error` in that is raised."""
     child = ChildProcess(python, module, log)
     try:
-        child.tell(json.dumps(question, default=vars).encode())
+        child.send(json.dumps(question, default=vars).encode())
         lines: list[bytes] | None = []
         while lines == []:
             lines = child.read(wait_s=1.0)

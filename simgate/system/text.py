@@ -44,12 +44,12 @@ def percent(share: float) -> str:
     return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
 
 
-def points(difference: float) -> str:
+def percentage_points(difference: float) -> str:
     """Format a difference between two rates in percentage points, such as '2.5 points'."""
     return percent(difference).removesuffix("%") + " points"
 
 
-def some(names: list[str], limit: int = 5) -> str:
+def short_list(names: list[str], limit: int = 5) -> str:
     """Join the first `limit` names and count the rest, as in 'a, b and 3 more'."""
     listed = ", ".join(names[:limit])
     if len(names) <= limit:
@@ -69,7 +69,7 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
 
 
-def markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Put text on one line, and escape all that Markdown would take for markup, a link or a mention."""
     line = " ".join(printable(text).split())
     markup = r"[\\`*_\[\]<>#!|~&$]|:(?=\S)|(?<=www)\.|^[-+=]"

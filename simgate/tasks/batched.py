@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from simgate.faults import variants
 from simgate.faults.base import CAMERA, Draw, Structure
-from simgate.faults.catalogue import FAULTS, STRUCTURAL
+from simgate.faults.catalogue import FAULTS, STRUCTURAL_FAULTS
 from simgate.faults.scene_setup import Setup
-from simgate.faults.terrain import TERRAIN
+from simgate.faults.terrain import TERRAIN_FAULTS
 from simgate.tasks.scene import ROBOT, TOOL, BatchedTask, Scene, Solver, plain_setup
 from simgate.tasks.source import SceneContents
 from simgate.tasks.spec import TaskSpec
@@ -33,12 +33,12 @@ def build_task(plain: _Task, structure: Structure = ()) -> _Task:
     return task
 
 
-def contents_of(plain: BatchedTask) -> dict[str, SceneContents]:
+def scene_contents_by_faults(plain: BatchedTask) -> dict[str, SceneContents]:
     """Return the scene's contents under each combination of the faults that add props.
 
     A key is the faults' sorted names, joined by spaces, as in `TaskDescription.contents`.
     """
-    structural_faults = sorted(STRUCTURAL.intersection(plain.spec.physical_faults))
+    structural_faults = sorted(STRUCTURAL_FAULTS.intersection(plain.spec.physical_faults))
     contents = {}
     for count in range(len(structural_faults) + 1):
         for faults in itertools.combinations(structural_faults, count):
@@ -55,9 +55,9 @@ def _varied_solver(solver: Solver, variant: str | None) -> Solver:
     if variant == variants.SOLVER:
         return replace(
             solver,
-            contact_time_s=solver.contact_time_s * variants.CONTACT_TIME,
-            impratio=solver.impratio * variants.IMPRATIO,
-            tolerance=solver.tolerance * variants.TOLERANCE,
+            contact_time_s=solver.contact_time_s * variants.CONTACT_TIME_FACTOR,
+            impratio=solver.impratio * variants.IMPRATIO_FACTOR,
+            tolerance=solver.tolerance * variants.TOLERANCE_FACTOR,
         )
     return solver
 
@@ -65,7 +65,7 @@ def _varied_solver(solver: Solver, variant: str | None) -> Solver:
 def _spec_with_scene(spec: TaskSpec, scene: Scene, structure: Structure) -> TaskSpec:
     props = tuple(prop.name for prop in scene.props)
     lacks = dict.fromkeys(FAULTS, "a target under `physical_faults` in its spec")
-    for fault in TERRAIN:
+    for fault in TERRAIN_FAULTS:
         lacks[fault] = "a model of its own with a plane for a floor (kind: mujoco)"
     return replace(
         spec,

@@ -12,7 +12,7 @@ from simgate.faults.base import Draw
 from simgate.faults.images import Shot
 from simgate.tasks.spec import TaskSpec
 
-CONTACT_N = 1.0
+CONTACT_THRESHOLD_N = 1.0
 """The force above which an unwanted contact counts."""
 
 _FLAGS = ("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended", "dropped", "fallen")
@@ -109,7 +109,7 @@ class Tick:
     """The physical state, (slots, width). An outcome stores a hash of the last one."""
     errors: Mapping[int, str] = field(default_factory=dict)
     """By slot: what went wrong in the task's own code."""
-    doubts: Mapping[int, str] = field(default_factory=dict)
+    unjudgeable: Mapping[int, str] = field(default_factory=dict)
     """By slot: why its episode could not be judged if it ended at this tick."""
     truth: Observations | None = None
     """What the observations would be without the error of the robot's encoders, if the engine models that."""

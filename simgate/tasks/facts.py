@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Self
 
 from simgate.faults.base import DEPTH, RGB
-from simgate.faults.catalogue import STRUCTURAL
+from simgate.faults.catalogue import STRUCTURAL_FAULTS
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.storage import RecordPart
@@ -32,9 +32,9 @@ class TaskFacts(RecordPart):
     """The observations that are images."""
 
     @classmethod
-    def of(cls, spec: TaskSpec, on_two_engines: bool = False) -> Self:
+    def from_spec(cls, spec: TaskSpec, on_two_engines: bool = False) -> Self:
         """Take the facts from a spec. `on_two_engines` says that the task runs on Isaac Lab as well as on MuJoCo."""
-        structural = STRUCTURAL.union(spec.builds)
+        structural = STRUCTURAL_FAULTS.union(spec.builds)
         if on_two_engines:
             structural |= {name for name, fault in spec.faults.items() if issubclass(fault, MujocoFault)}
         return cls(
@@ -46,13 +46,13 @@ class TaskFacts(RecordPart):
         )
 
     @classmethod
-    def unrecorded(cls, task: str, specs: Mapping[str, TaskSpec]) -> Self:
+    def of_first_release(cls, task: str, specs: Mapping[str, TaskSpec]) -> Self:
         """Return the facts behind a decision of the first release, which did not store them.
 
         Those of a workspace task come from `specs`, which is read from the task's retained files.
         """
         if task not in _FIRST_RELEASE:
-            return cls.of(specs[task])
+            return cls.from_spec(specs[task])
         monitors, penetration_m = _FIRST_RELEASE[task]
         return cls(
             monitors=monitors,

@@ -12,7 +12,7 @@ from simgate.faults.images import Shot
 
 MARGIN_PX = 16
 """An engine renders this much more on each side than the policy gets."""
-FAR_M = 5.0
+MAX_DEPTH_M = 5.0
 """From this distance on, the depth image has no reading."""
 
 
@@ -64,7 +64,7 @@ class Camera:
         eye, axes = self.pose(shift)
         return Shot(
             rgb=rgb / np.float32(255),
-            depth=np.where(depth < FAR_M, depth, 0).astype(np.float32),
+            depth=np.where(depth < MAX_DEPTH_M, depth, 0).astype(np.float32),
             masks=masks,
             origins=origins,
             eye=eye,

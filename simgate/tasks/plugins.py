@@ -7,7 +7,7 @@ from typing import Any
 
 from simgate.faults.base import Fault
 from simgate.faults.catalogue import Catalogue
-from simgate.faults.plugins import described_fault
+from simgate.faults.plugins import stand_in_fault
 from simgate.system import interpreter
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.registration import has_plugins
@@ -36,7 +36,7 @@ class WorkerPlugins:
         self.faults = Catalogue(self._fault_stand_ins)
 
     def _fault_stand_ins(self) -> dict[str, type[Fault]]:
-        return {plugin.name: described_fault(plugin.fault) for plugin in self.described if plugin.fault}
+        return {plugin.name: stand_in_fault(plugin.fault) for plugin in self.described if plugin.fault}
 
     @cached_property
     def described(self) -> list[DescribedPlugin]:

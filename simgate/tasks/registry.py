@@ -9,10 +9,10 @@ from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import Catalogue
 from simgate.system.terminal import note
 from simgate.system.text import slug
-from simgate.tasks.batched import build_task, contents_of
+from simgate.tasks.batched import build_task, scene_contents_by_faults
 from simgate.tasks.causes import guess_causes
 from simgate.tasks.plugins import WorkerPlugins
-from simgate.tasks.source import IN_ZOO, TaskDescription, TaskSource
+from simgate.tasks.source import BUILTIN_KIND, TaskDescription, TaskSource
 from simgate.tasks.spec import TaskSpec
 from simgate.tasks.workspace_task import TASK_FILE, WorkspaceTask
 from simgate.tasks.zoo import ZOO, zoo_task
@@ -28,7 +28,7 @@ class ZooTask:
     Its declared version identifies it, so it has no hash. Its code is simgate's, which any process may run.
     """
 
-    kind = IN_ZOO
+    kind = BUILTIN_KIND
     sha256 = ""
 
     def __init__(self, name: str, plugins: WorkerPlugins | None = None) -> None:
@@ -42,7 +42,7 @@ class ZooTask:
     @cached_property
     def description(self) -> TaskDescription:
         """What a worker would report of it."""
-        contents = contents_of(zoo_task(self.name))
+        contents = scene_contents_by_faults(zoo_task(self.name))
         return TaskDescription(
             self.spec, exact=True, notes=[], stamps={}, rules={}, causes=self.causes, contents=contents
         )
@@ -104,7 +104,7 @@ class TaskRegistry(Mapping[str, Task]):
             raise InputError(f"There is no task '{name}'. {suggest(name, self)}")
         return self[name]
 
-    def problem_of(self, name: str) -> str | None:
+    def opening_error(self, name: str) -> str | None:
         """Open a task, and return the message of the error that this raises, or None."""
         if name not in self._problems:
             try:
@@ -114,10 +114,10 @@ class TaskRegistry(Mapping[str, Task]):
                 self._problems[name] = str(error)
         return self._problems[name]
 
-    def is_passed_over(self, name: str) -> bool:
+    def skip_if_broken(self, name: str) -> bool:
         """Return whether a task that is not needed fails to open. If this call finds that out, tell the user."""
         was_opened = name in self._problems
-        problem = self.problem_of(name)
+        problem = self.opening_error(name)
         if problem and not was_opened:
             note(f"The task {name} does not open, so its scenarios are left out. {problem}")
         return bool(problem)

@@ -12,9 +12,9 @@ import numpy as np
 from simgate.arrays import Bools, Floats, Observations
 from simgate.faults.base import Draw, Structure
 from simgate.faults.catalogue import apply_physical
-from simgate.faults.parameters import values_in
+from simgate.faults.parameters import parameter_values_of
 from simgate.faults.scene_setup import Setup
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.batched_env import Measurements, Physics, Tick
 from simgate.tasks.causes import Causes
 from simgate.tasks.optics import Camera
@@ -230,8 +230,8 @@ class BatchedTask(ABC):
 
 def plain_setup(task: BatchedTask, draw: Draw) -> Setup:
     """Return an episode's setup before any fault."""
-    parameters = values_in(draw, task.spec.parameters)
-    setup = task.setup(stream(draw.seed, "start"), parameters)
+    parameters = parameter_values_of(draw, task.spec.parameters)
+    setup = task.setup(random_stream(draw.seed, "start"), parameters)
     setup.parameters = parameters
     return setup
 
@@ -241,7 +241,7 @@ def setup_of(task: BatchedTask, draw: Draw) -> Setup:
     return apply_physical(plain_setup(task, draw), draw, task.spec.faults)
 
 
-def frame(task: BatchedTask, state: State, **tick_fields: Any) -> Tick:
+def build_tick(task: BatchedTask, state: State, **tick_fields: Any) -> Tick:
     """Observe and measure a state, and return the tick. `tick_fields` are further fields of `Tick`."""
     truth = task.observe(state)
     observations = truth
@@ -262,7 +262,7 @@ def frame(task: BatchedTask, state: State, **tick_fields: Any) -> Tick:
     )
 
 
-def substeps(task: BatchedTask) -> int:
+def physics_steps_per_tick(task: BatchedTask) -> int:
     """Return the number of physics steps in a control tick."""
     return round(task.spec.period_s / task.scene.solver.timestep_s)
 

@@ -9,7 +9,7 @@ from simgate.metrics.declared import Metric
 from simgate.tasks.causes import Causes
 from simgate.tasks.spec import Actions, FailureMode, TaskSpec
 
-IN_ZOO = "builtin"
+BUILTIN_KIND = "builtin"
 """The `kind` of a built-in task."""
 
 _KEYED_BY_TUPLES = ("nominal", "ranges")
@@ -23,7 +23,7 @@ class TaskSource:
     """All that a worker needs to open a task."""
 
     name: str
-    kind: str = IN_ZOO
+    kind: str = BUILTIN_KIND
     folder: str = ""
     """The folder of the task's file."""
     root: str = ""
@@ -38,7 +38,7 @@ class TaskSource:
     @property
     def is_batched(self) -> bool:
         """Whether simgate builds its scene, and so can run it on either MuJoCo or Isaac Lab."""
-        return self.kind in (IN_ZOO, "batched")
+        return self.kind in (BUILTIN_KIND, "batched")
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 from simgate import __version__
 from simgate.errors import InputError
 from simgate.system import interpreter
-from simgate.system.hashing import files_in, hash_file, hash_value, outline_of
+from simgate.system.hashing import files_in, hash_code, hash_file, hash_value
 from simgate.system.terminal import note
 from simgate.tasks.binding import ImportedBinding, RunnableBinding, read_binding
 from simgate.tasks.causes import Causes, guess_causes
@@ -112,12 +112,12 @@ class WorkspaceTask:
     @cached_property
     def rules_sha256(self) -> str:
         """The hash of what the user wrote, apart from comments and layout."""
-        outlines = {name: outline_of(path) for name, path in self.files.items()}
+        outlines = {name: hash_code(path) for name, path in self.files.items()}
         is_earlier_commit = self._root != self._workspace.root
         for name, described_outline in self.description.rules.items():
             earlier_file = self._root / name
             if is_earlier_commit and earlier_file.is_file():
-                outlines[name] = outline_of(earlier_file)
+                outlines[name] = hash_code(earlier_file)
             else:
                 outlines[name] = described_outline
         return hash_value([self._hashed_binding, outlines])

@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from simgate.engines.catalogue import Engine
-from simgate.engines.opengl import asked_backend
-from simgate.errors import InputError, SimgateError, describe
+from simgate.engines.opengl import requested_backend
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.system.code_hash import hash_all_code
-from simgate.system.hashing import files_in, outline_of
+from simgate.system.hashing import files_in, hash_code
 from simgate.system.terminal import note
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workers.node import Node
@@ -99,7 +99,9 @@ class RemoteWorkerSlot:
             scheduling_strategy="SPREAD",
         )
         with self._translating_ray_errors():
-            self._node = actor.remote(self._workspace.python, self._workspace.settings.rollout.scenes, asked_backend())
+            self._node = actor.remote(
+                self._workspace.python, self._workspace.settings.rollout.scenes, requested_backend()
+            )
             self._pending_description = self._node.describe.remote(engine.name, batched, required_files)
 
     def is_ready(self, wait_s: float) -> bool:
@@ -150,7 +152,7 @@ class RemoteWorkerSlot:
         if "error" in description:
             raise InputError(f"{node}: {description['error']}")
         if description["differing_files"]:
-            files = some(description["differing_files"], 3)
+            files = short_list(description["differing_files"], 3)
             raise InputError(f"{node} lacks {files}, as the task has it here. Use one image for all.")
         actual = description["versions"] | {"device": description["device"]}
         for name, value in (self._expected or {}).items():
@@ -160,12 +162,12 @@ class RemoteWorkerSlot:
     def _check_task(self, task: WorkspaceTask) -> None:
         """Refuse a node that opens the task with code that differs from the workspace's."""
         local_outlines = set(task.description.rules.values())
-        local_outlines.update(outline_of(path) for path in task.files.values())
+        local_outlines.update(hash_code(path) for path in task.files.values())
         node_rules = self._call("task_rules", task.source)
         differing = [name for name, outline in node_rules.items() if outline not in local_outlines]
         if differing:
             host = self.node_description["host"]
-            files = some([name.removeprefix("outside/") for name in differing], 3)
+            files = short_list([name.removeprefix("outside/") for name in differing], 3)
             raise InputError(
                 f"The node {host} of the Ray cluster opens the task {task.name} with its own copy of {files}, "
                 "which differs from the workspace's."
@@ -195,9 +197,9 @@ class RemoteWorkerSlot:
         try:
             yield
         except errors.RayTaskError as error:
-            raise SimgateError(f"On a node of the Ray cluster: {describe(error.cause)}") from error
+            raise SimgateError(f"On a node of the Ray cluster: {describe_error(error.cause)}") from error
         except (errors.RayError, ConnectionError) as error:
-            raise WorkerSlotLost(describe(error)) from error
+            raise WorkerSlotLost(describe_error(error)) from error
 
 
 @functools.cache
@@ -215,7 +217,8 @@ def _connect(address: str) -> Any:
         _join(ray, address)
     except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
         raise SimgateError(
-            f"The Ray cluster at {address} cannot be joined. SIMGATE_RAY=none runs on this machine. {describe(error)}"
+            f"The Ray cluster at {address} cannot be joined. SIMGATE_RAY=none "
+            f"runs on this machine. {describe_error(error)}"
         ) from error
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, sigterm_handler)  # Ray installs a handler of its own.

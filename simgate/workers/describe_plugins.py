@@ -4,7 +4,7 @@ import json
 import traceback
 from typing import IO, Any
 
-from simgate.errors import describe
+from simgate.errors import describe_error
 from simgate.faults.plugins import describe_fault, find_fault_plugins
 from simgate.policies.kinds import find_kind_plugins
 from simgate.system.hashing import hash_file
@@ -17,7 +17,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
         answer = json.dumps({"plugins": _describe_plugins(folder)})
     except Exception as error:
         traceback.print_exc()
-        answer = json.dumps({"error": describe(error)})
+        answer = json.dumps({"error": describe_error(error)})
     answers.write(answer + "\n")
 
 

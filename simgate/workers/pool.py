@@ -76,7 +76,7 @@ _SHARED_POOL: ContextVar[WorkerPool | None] = ContextVar("pool", default=None)
 
 
 @contextmanager
-def kept_workers() -> Iterator[WorkerPool]:
+def shared_workers() -> Iterator[WorkerPool]:
     """Let all rollouts inside the block share one pool, so that its workers start up only once."""
     with borrow_pool() as pool:
         token = _SHARED_POOL.set(pool)
@@ -86,7 +86,7 @@ def kept_workers() -> Iterator[WorkerPool]:
             _SHARED_POOL.reset(token)
 
 
-def end_kept_workers() -> None:
+def end_shared_workers() -> None:
     """End the shared pool's workers, so that the next rollout gets fresh ones whatever has run before it."""
     pool = _SHARED_POOL.get()
     if pool:

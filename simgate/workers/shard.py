@@ -87,7 +87,7 @@ def _decode_episode(fields: dict[str, Any]) -> QueuedEpisode:
     return QueuedEpisode(fields["id"], fields["policy"], Draw(**draw))
 
 
-def _decode_recording(value: traces.Detail | dict[str, Any]) -> RecordingOptions:
+def _decode_recording(value: traces.TraceLevel | dict[str, Any]) -> RecordingOptions:
     if isinstance(value, str):
         return value
     if "privileged" in value:

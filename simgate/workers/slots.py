@@ -68,7 +68,7 @@ class LocalWorkerSlot:
             self._current_worker = self._take_worker(scene)
             self._workers[scene] = self._current_worker
             self._current_scene = scene
-        self._current_worker.tell(shard.encode())
+        self._current_worker.send(shard.encode())
 
     def _take_worker(self, scene: str) -> ChildProcess:
         """Take the open worker that best suits the scene out of `_workers`, or else start one."""

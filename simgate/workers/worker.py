@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from simgate.engines.catalogue import ENGINES, open_envs
-from simgate.engines.global_generators import BUILD_SEED, seeded_globals, stir_globals
-from simgate.errors import describe
+from simgate.engines.catalogue import ENGINES, open_env
+from simgate.engines.global_generators import BUILD_SEED, scramble_globals, seeded_globals
+from simgate.errors import describe_error
 from simgate.faults.base import CAMERA, Structure
 from simgate.policies.base import Policy
 from simgate.policies.content import hash_content
@@ -68,7 +68,7 @@ def _run_shard(shard: Shard, status: "_StatusWriter") -> Iterator[EpisodeResult]
     def on_tick() -> None:
         status.heartbeat()
         if shard.reseed_globals:
-            stir_globals()
+            scramble_globals()
 
     # The structure whose scene is already open goes first.
     for structure in sorted(by_structure, key=lambda structure: structure != _CACHE.structure):
@@ -119,7 +119,7 @@ class _Cache:
                 policies[index] = self._load_policy(key, shard.policies[index])
             except Exception as error:
                 traceback.print_exc()
-                errors[index] = EpisodeError(f"the policy did not load: {describe(error)}")
+                errors[index] = EpisodeError(f"the policy did not load: {describe_error(error)}")
         return policies, errors
 
     def _load_policy(self, key: str, source: ShardPolicy) -> Policy:
@@ -143,7 +143,7 @@ class _Cache:
             return self._env
 
         self.close_env()
-        self._env = open_envs(shard.task, shard.engine, size, structure)
+        self._env = open_env(shard.task, shard.engine, size, structure)
         self.structure = structure
         print(f"simgate: built a scene for {size} environments", flush=True)
         return self._env

@@ -29,11 +29,11 @@ class ResultPaths:
         self.lineup = folder / "lineup.json"
         self.runtime = folder / "runtime.json"
         self.today = folder / "today.json"
-        self.earned = folder / "earned.json"
-        self.growth = folder / "growth.json"
+        self.promoted = folder / "earned.json"
+        self.expansions = folder / "growth.json"
         self.incidents = folder / "incidents.parquet"
         self.trials = folder / "trials.parquet"
-        self.intake = folder / "intake.json"
+        self.ingest_summary = folder / "intake.json"
         self.motion = folder / "motion.parquet"
         self.pins = folder / "pins.json"
         self.fits = folder / "fits.json"
@@ -41,7 +41,7 @@ class ResultPaths:
         self.history = folder / "history.json"
         self.failures = folder / "failures.parquet"
         self.waivers = folder / "waivers.json"
-        self.standard = folder / "standard.json"
+        self.criteria = folder / "standard.json"
         self.suite = folder / "suite.json"
         self.episodes = folder / "episodes.parquet"
         self.idle = folder / "idle.parquet"
@@ -50,17 +50,17 @@ class ResultPaths:
         self.validity = folder / "validity.json"
         self.decision = folder / "decision.json"
         self.hazards = folder / "hazards.json"
-        self.sources = folder / "sources.json"
-        self.soundness = folder / "soundness.json"
+        self.input_files = folder / "sources.json"
+        self.integrity = folder / "soundness.json"
         self.training = folder / "training.json"
-        self.marks = folder / "training.parquet"
+        self.fingerprints = folder / "training.parquet"
         self.curves = folder / "curves.json"
         self.replays = folder / "replays.json"
         self.report = folder / "report.html"
         self.summary = folder / "summary.md"
         self.junit = folder / "junit.xml"
-        self.case = folder / "safety-case.json"
-        self.case_page = folder / "safety-case.html"
+        self.safety_case = folder / "safety-case.json"
+        self.safety_case_page = folder / "safety-case.html"
 
 
 @dataclass(frozen=True)
@@ -70,15 +70,15 @@ class WorkspaceFolder:
     root: Path
 
     @classmethod
-    def around(cls, ours: bool = False, folder: Path | None = None) -> "WorkspaceFolder | None":
+    def containing(cls, must_run_simgate: bool = False, folder: Path | None = None) -> "WorkspaceFolder | None":
         """Return the workspace that contains a folder, or None. The folder is the current one by default.
 
-        Any DVC project looks like a workspace. With `ours`, its pipeline has to run simgate's stages.
+        Any DVC project looks like a workspace. With `must_run_simgate`, its pipeline has to run simgate's stages.
         """
         start = (folder or Path.cwd()).resolve()
         for root in (start, *start.parents):
             if (root / "params.yaml").is_file() and (root / "dvc.yaml").is_file():
-                if ours and b"simgate stage" not in (root / "dvc.yaml").read_bytes():
+                if must_run_simgate and b"simgate stage" not in (root / "dvc.yaml").read_bytes():
                     return None
                 return cls(root)
         return None
@@ -86,7 +86,7 @@ class WorkspaceFolder:
     @classmethod
     def find(cls, folder: Path | None = None) -> "WorkspaceFolder":
         """Return the workspace that contains a folder, and raise an InputError if there is none."""
-        workspace = cls.around(folder=folder)
+        workspace = cls.containing(folder=folder)
         if workspace:
             return workspace
         raise InputError(
@@ -205,7 +205,7 @@ class WorkspaceFolder:
         return self.state / "trajectories"
 
     @property
-    def served_at(self) -> Path:
+    def prefect_url_file(self) -> Path:
         """The file with the address of the Prefect server that `simgate serve` has started."""
         return self.state / "prefect-url"
 
@@ -214,7 +214,7 @@ class WorkspaceFolder:
         return self.state / "motion.parquet"
 
     @property
-    def written(self) -> Path:
+    def written_records(self) -> Path:
         """The file with the names of the records that this machine has added to the ledger."""
         return self.state / "ledger-written.txt"
 

@@ -18,8 +18,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar, get_args
 
-from simgate.errors import InputError, describe, exits_as_errors
-from simgate.system.hashing import files_in, hash_file, hash_value, outline_of
+from simgate.errors import InputError, describe_error, exits_as_errors
+from simgate.system.hashing import files_in, hash_code, hash_file, hash_value
 
 GROUP = "simgate.plugins"
 Kind = Literal["fault", "metric", "policy_kind", "log_reader", "detector", "check"]
@@ -76,7 +76,7 @@ class Plugin:
     @property
     def sha256(self) -> str:
         """The hash of its code, without comments and layout."""
-        return hash_value({name: outline_of(path) for name, path in self.files.items()})
+        return hash_value({name: hash_code(path) for name, path in self.files.items()})
 
 
 def find_plugins(folder: str | Path, kind: Kind, taken: Iterable[str] = ()) -> dict[str, Plugin]:
@@ -175,7 +175,7 @@ class _PluginPackage:
             missing = getattr(error, "name", None)
             is_beside = isinstance(error, ModuleNotFoundError) and path.with_name(f"{missing}.py").is_file()
             hint = f" Write `from . import {missing}`." if is_beside else ""
-            raise InputError(f"{self.origin(path)}{line} does not import: {describe(error)}.{hint}") from error
+            raise InputError(f"{self.origin(path)}{line} does not import: {describe_error(error)}.{hint}") from error
         finally:
             sys.dont_write_bytecode = wrote_bytecode
 
@@ -188,7 +188,7 @@ class _PluginPackage:
         try:
             nodes = ast.walk(ast.parse(path.read_bytes()))
         except (SyntaxError, ValueError) as error:
-            raise InputError(f"{self.origin(path)} is no valid Python: {describe(error)}") from error
+            raise InputError(f"{self.origin(path)} is no valid Python: {describe_error(error)}") from error
         names = (getattr(node, key, None) for node in nodes for key in ("id", "attr", "name", "module"))
         return {word for name in names if isinstance(name, str) for word in name.split(".")}
 

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 from simgate.errors import InputError, SimgateError, suggest
-from simgate.workspace.pipeline.template import hand_out, template_folder
+from simgate.workspace.pipeline.template import template_folder, write_pipeline
 
 EXAMPLES = ("ur3", "peg", "aisle")
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
@@ -51,7 +51,7 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
     _append(root / ".gitignore", _GITIGNORE)
     _append(root / ".gitattributes", _gitattributes())
     _write_params(root, names_checkpoints=example == "ur3" and not empty)
-    hand_out(root)
+    write_pipeline(root)
 
 
 def _refuse_to_overwrite(root: Path, empty: bool) -> None:

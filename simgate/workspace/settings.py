@@ -238,11 +238,11 @@ class TrialSettings(Document):
             thresholds[name] = (score.at_least, score.stratum_at_least)
         return thresholds
 
-    def needed(self, trusted: bool) -> int:
+    def trials_needed(self, trusted: bool) -> int:
         """Return the trials needed in each stratum. `trusted` says that the simulator's level is `gate`."""
         return self.per_stratum if trusted else self.per_stratum_without_sim
 
-    def second_needed(self, trusted: bool) -> int:
+    def second_stage_trials(self, trusted: bool) -> int:
         """Return the count in each stratum at which trials that did not pass are judged again, or 0 for never."""
         has_second_stage = self.second_stage and trusted and self.bounds == "fixed"
         if has_second_stage and self.per_stratum_without_sim > self.per_stratum:

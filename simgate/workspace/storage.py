@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationInfo, model_validator
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.workspace.formats import Migrations, migrated
 
 
@@ -53,7 +53,7 @@ def remove_partial_files(folder: Path) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def inside(path: str) -> str:
+def safe_restore_path(path: str) -> str:
     """Return the relative path at which to restore a file. It never leads out of the folder that is restored to."""
     parts = PurePosixPath(os.path.normpath(path)).parts
     safe = [part for part in parts if part.strip("/") not in ("", "..")]
@@ -89,7 +89,7 @@ class Record(RecordPart):
                 raise KeyError("format")
             return cls.model_validate(data, context={"stored": True, "path": path})
         except (OSError, ValueError, KeyError, TypeError) as error:
-            raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
+            raise SimgateError(f"{path} is missing or damaged: {describe_error(error)}") from error
 
     @model_validator(mode="before")
     @classmethod
@@ -135,7 +135,7 @@ class Table:
                 frame = migrated(pl.read_parquet(data), stored_format, self.format, self.migrations, path)
                 frames.append(self.conform(frame))
             except (OSError, pl.exceptions.PolarsError) as error:
-                raise SimgateError(f"{path} is missing or damaged: {describe(error)}") from error
+                raise SimgateError(f"{path} is missing or damaged: {describe_error(error)}") from error
         return pl.concat(frames)
 
 

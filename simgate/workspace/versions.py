@@ -31,6 +31,6 @@ class Version:
         return " ".join(self.changes.get(number, "") for number in range(before + 1, after + 1)).strip()
 
 
-def raised(numbers: VersionNumbers) -> dict[str, int]:
+def raised_versions(numbers: VersionNumbers) -> dict[str, int]:
     """Return the numbers above 1. Only these enter a key, so that a new part of simgate changes no old key."""
     return {name: number for name, number in numbers.items() if number > 1}

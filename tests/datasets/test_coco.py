@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from simgate.datasets.coco import run_lengths
-from simgate.datasets.features import boxes_of
+from simgate.datasets.features import bounding_boxes
 
 
 @given(arrays(np.uint8, (2, 5, 7), elements=st.integers(0, 3)))
 def test_boxes_and_run_lengths_describe_their_masks(labels):
-    boxes = boxes_of(labels, 4)
+    boxes = bounding_boxes(labels, 4)
     for frame, thing in np.ndindex(2, 4):
         rows, columns = np.nonzero(mask := labels[frame] == thing + 1)
         box = [columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1] if mask.any() else [0] * 4

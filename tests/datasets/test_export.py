@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 
 from simgate.datasets import episodes
-from simgate.datasets.failure_boundary import fit_edge, widened
+from simgate.datasets.failure_boundary import draw_widened, fit_boundary
 from simgate.datasets.recipe import Recipe
-from simgate.datasets.resolving import choose
-from simgate.scenarios.draws import draws
+from simgate.datasets.resolving import resolve_recipe
+from simgate.scenarios.draws import draw_episodes
 from simgate.system.invocation import Invocation
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.pipeline.graph import Pipeline
@@ -109,7 +109,7 @@ def test_draws_gather_where_the_checkpoint_starts_to_fail(cell, simgate):
     assert (len(edge), told["counts"]["on_edge"]) == (60, 60) and "The edge is near" in told["edge"]
     assert "give --expert or --only-good" in answer.err
     assert plain["violation"].mean() > 0.85 and 0.2 < edge["violation"].mean() < 0.8
-    evaluated = {one.seed for family in ("correlation", "any") for one in draws(scenario(LATE), family, 200)}
+    evaluated = {one.seed for family in ("correlation", "any") for one in draw_episodes(scenario(LATE), family, 200)}
     assert made.episodes["seed"].n_unique() == 120 and evaluated.isdisjoint(made.episodes["seed"])
 
 
@@ -123,11 +123,11 @@ def test_draws_gather_where_the_checkpoint_starts_to_fail(cell, simgate):
 )
 def test_a_planted_edge_is_found_though_it_lies_outside_the_scenario(faults, key, fails, within):
     made = scenario(faults)
-    pilot = [widened(PickPlace.spec, made, seed) for seed in range(128)]
-    edge = fit_edge(pilot, [fails(one.faults[0].values[key]) for one in pilot])
+    pilot = [draw_widened(PickPlace.spec, made, seed) for seed in range(128)]
+    edge = fit_boundary(pilot, [fails(one.faults[0].values[key]) for one in pilot])
     found = np.abs([edge.draw(PickPlace.spec, made, seed).faults[0].values[key] for seed in range(200)])
     assert ((within[0] < found) & (found < within[1])).mean() > 0.7
-    assert not fit_edge(pilot, [False] * 128).weights
+    assert not fit_boundary(pilot, [False] * 128).weights
 
 
 def test_images_are_what_the_camera_gave_and_the_labels_move_with_them(cell, simgate, opengl):
@@ -252,13 +252,13 @@ def test_what_is_left_out_is_counted_and_many_errors_stop_it(cell, simgate, monk
 
 def test_a_recipe_keeps_its_checkpoint_or_that_it_has_none(cell):
     def chosen(**keys):
-        return choose(WorkspaceFolder(cell), Recipe(task=TASK, **keys))
+        return resolve_recipe(WorkspaceFolder(cell), Recipe(task=TASK, **keys))
 
     assert [chosen(drive=drive).checkpoint.name for drive in (None, "expert", "checkpoint")] == ["fast"] * 3
     copy_checkpoints(cell, "robust")
     without = chosen()
     set_params(cell, candidate="robust")
-    again = choose(WorkspaceFolder(cell), without.recipe)
+    again = resolve_recipe(WorkspaceFolder(cell), without.recipe)
     assert (again.checkpoint, again.recipe.drive, again.sha256) == (None, "expert", without.sha256)
     assert chosen().checkpoint.name == "robust"
 

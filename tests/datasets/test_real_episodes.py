@@ -151,8 +151,8 @@ def test_a_log_is_compared_channel_by_channel(cell, simgate):
 
 def test_metadata_is_read_however_it_was_saved(tmp_path):
     real = record_v21(tmp_path / "real")
-    before = RecordedDataset(real).takes
+    before = RecordedDataset(real).episodes
     listed, info = real / "meta/episodes.jsonl", real / "meta/info.json"
     listed.write_bytes("\r\n\r\n".join(listed.read_text().splitlines()[::-1]).encode("utf-8-sig"))
     info.write_bytes(json.dumps(json.loads(info.read_text()), indent=4).encode("utf-16"))
-    assert RecordedDataset(real).takes == before
+    assert RecordedDataset(real).episodes == before

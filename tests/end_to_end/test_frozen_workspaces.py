@@ -9,12 +9,12 @@ import pytest
 from simgate.engines import catalogue as engines
 from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.ledger import open_ledger
-from simgate.evidence.store import open_vault
+from simgate.evidence.store import open_evidence_store
 from simgate.gate.decision import Decision
 from simgate.policies.lineup import Lineups
 from simgate.rollout.keys import context_key, episode_key
-from simgate.rollout.randomisation import FILE, Randomisation
-from simgate.rollout.replay import recorded
+from simgate.rollout.randomisation import RANDOMISATION_FILE, Randomisation
+from simgate.rollout.replay import episode_from_row
 from simgate.rollout.table import EPISODES
 from simgate.training import make_env
 from simgate.workspace.folder import WorkspaceFolder
@@ -112,10 +112,10 @@ def test_stored_episodes_keep_their_keys(frozen):
     decision = past.decisions[-1]
     [runtime] = (used.with_facts(task, specs()) for task, used in decision.runtimes.items())
     checkpoints = {entry.sha256: entry for entry in Lineups.read(past.files(decision.id).lineup).checkpoints}
-    with open_vault(workspace, ledger) as vault:
-        episodes = EPISODES.read(vault.file(ledger.find("last").event.inputs["episodes.parquet"]))
+    with open_evidence_store(workspace, ledger) as vault:
+        episodes = EPISODES.read(vault.verified_path(ledger.find_decision("last").event.inputs["episodes.parquet"]))
     keys = [
-        episode_key(runtime, context_key(runtime, checkpoints[row["checkpoint_sha256"]]), recorded(row).draw)
+        episode_key(runtime, context_key(runtime, checkpoints[row["checkpoint_sha256"]]), episode_from_row(row).draw)
         for row in episodes.iter_rows(named=True)
     ]
     assert keys == episodes["key"].to_list() and len(keys) > 100
@@ -145,7 +145,7 @@ def test_a_look_at_the_trials_that_failed_under_the_old_release_still_counts(tha
 
 def test_a_frozen_randomisation_trains_and_is_written_back_the_same(frozen):
     folder = frozen.root / "datasets" / "hard"
-    assert Randomisation.read(folder).encode(folder) == (folder / FILE).read_bytes()
+    assert Randomisation.read(folder).encode(folder) == (folder / RANDOMISATION_FILE).read_bytes()
     env = make_env(folder, 2)
     _, info = env.reset(seed=0)
     env.close()
@@ -166,7 +166,7 @@ def test_each_kind_of_weakening_and_of_checkpoint_keeps_its_id(thawed, simgate):
 
 def test_each_kind_of_damage_to_the_ledger_keeps_its_waiver(thawed, simgate):
     frozen = thawed("damaged-ledger")
-    problems = PastDecisions(WorkspaceFolder(frozen.root)).soundness().problems
+    problems = PastDecisions(WorkspaceFolder(frozen.root)).check_integrity().problems
     assert {problem.waiver for problem in problems} == set(frozen.answers["waivers"])
     assert simgate("audit", "reproduce", "last", "--no-rerun")["verdict"] == "ship"
 

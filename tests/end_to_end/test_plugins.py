@@ -127,7 +127,7 @@ def test_a_plugin_that_cannot_work_is_refused_with_its_cause(sled, simgate, old,
 def test_a_fault_that_raises_makes_an_error_and_no_failure(sled):
     write_files(sled, {SNAG: PLUGINS[SNAG].replace("self.caught_at\n", "self.missing\n")})
     [result] = play(own_envs("sled"), steady(14), SNAGGED["faults"], count=1)
-    assert "missing" in result.error and result.crashed is None
+    assert "missing" in result.error and result.crash_outcome is None
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from simgate.fleet.records import INCIDENTS
 from simgate.gate.upgrades import declared_versions
 from simgate.rollout.loop import monitors
 from simgate.rollout.loop.safety import CellRules
-from simgate.scenarios import growth
+from simgate.scenarios import provisional as growth
 from simgate.system.hashing import hash_value
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.registry import zoo_specs
@@ -86,10 +86,12 @@ def test_the_monitors_count_as_they_did_at_their_version():
 
 
 def test_incidents_get_the_provisional_scenarios_that_they_did_at_their_version():
-    causes = [{}, {"speed_rad_s": 0.0}, *({measure: 0.3} for measure in growth.MEASURED)]
+    causes = [{}, {"speed_rad_s": 0.0}, *({measure: 0.3} for measure in growth.MEASURED_QUANTITIES)]
     rows = [{"mode": mode, "must_fix": False, **cause} for mode in sorted(growth._RECIPES) for cause in causes]
     incidents = INCIDENTS.of(row | {"id": str(place)} for place, row in enumerate(rows))
-    made = [scenario for task in ZOO for scenario in growth.grow(incidents, [task], zoo_specs())[0]]
+    made = [
+        scenario for task in ZOO for scenario in growth.make_provisional_scenarios(incidents, [task], zoo_specs())[0]
+    ]
     assert len(made) > 20
     assert (
         hash_value([[scenario.id, scenario.conditions] for scenario in made])[:12]

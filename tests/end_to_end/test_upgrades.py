@@ -6,18 +6,18 @@ from dataclasses import replace
 import polars as pl
 import pytest
 
-from simgate.evidence.audit.comparison import EXACT, ROUNDED, compare
+from simgate.evidence.audit.comparison import EXACT, ROUNDED, compare_episodes
 from simgate.faults import physical
 from simgate.faults.base import Draw, FaultDraw
 from simgate.gate.checks import check as checks
 from simgate.gate.criteria import ShippedCriteria
 from simgate.gate.decision import decide
 from simgate.gate.rates import with_violations
-from simgate.rollout.keys import context_key, dataset_spelling, episode_key
+from simgate.rollout.keys import context_key, dataset_key_parts, episode_key
 from simgate.rollout.loop import monitors
 from simgate.rollout.runtime import Runtime
-from simgate.rollout.table import EPISODES, digest
-from simgate.scenarios import growth
+from simgate.rollout.table import EPISODES, digest_episodes
+from simgate.scenarios import provisional as growth
 from simgate.tasks.zoo import zoo_task
 from simgate.workspace.settings import GateSettings
 from simgate.workspace.versions import Version
@@ -98,8 +98,8 @@ def statuses_after(shipped, **keys):
 
 
 def test_a_tasks_new_time_limit_only_warns_and_the_teams_own_still_holds(monkeypatch):
-    shipped = evidence().standard
-    hurried = evidence(library=[scenario(name="nominal", mirrors="nominal", time_limit_s=5.0)]).standard
+    shipped = evidence().criteria
+    hurried = evidence(library=[scenario(name="nominal", mirrors="nominal", time_limit_s=5.0)]).criteria
     monkeypatch.setattr(zoo_task(TASK), "spec", replace(zoo_task(TASK).spec, time_limit_s=8.0))
     assert statuses_after(shipped) == {"weakened": "hold"}
     monkeypatch.setattr(zoo_task(TASK), "version", SECOND)
@@ -109,7 +109,7 @@ def test_a_tasks_new_time_limit_only_warns_and_the_teams_own_still_holds(monkeyp
 
 def test_new_provisional_scenarios_only_warn_while_each_incident_keeps_one(monkeypatch):
     incidents = [{"id": "F-1", "mode": "grip_loss", "must_fix": False}]
-    shipped = evidence(incidents=incidents).standard
+    shipped = evidence(incidents=incidents).criteria
     milder = replace(growth._RECIPES["grip_loss"], usual={"friction": {"coefficient": 0.7}})
     monkeypatch.setitem(growth._RECIPES, "grip_loss", milder)
     assert statuses_after(shipped, incidents=incidents) == {"weakened": "hold"}
@@ -119,7 +119,7 @@ def test_new_provisional_scenarios_only_warn_while_each_incident_keeps_one(monke
 
 
 def test_a_new_version_of_what_the_suite_does_not_use_says_nothing(monkeypatch):
-    shipped = evidence().standard
+    shipped = evidence().criteria
     monkeypatch.setattr(physical.Payload, "version", SECOND)
     assert statuses_after(shipped) == {}
     monkeypatch.setattr(monitors, "VERSION", SECOND)
@@ -143,7 +143,7 @@ def test_a_key_follows_the_declared_versions_and_nothing_else_of_simgate():
 def test_a_dataset_follows_the_versions_of_its_own_faults_alone():
     def spelling(behaviour):
         runtime = Runtime(engine="mujoco", device="cpu", repeats="exact", versions={}, behaviour=behaviour)
-        return dataset_spelling(runtime, {"payload"})
+        return dataset_key_parts(runtime, {"payload"})
 
     assert spelling({"fault/friction": 2}) == spelling({})
     assert spelling({"fault/payload": 2}) != spelling({})
@@ -152,8 +152,8 @@ def test_a_dataset_follows_the_versions_of_its_own_faults_alone():
 
 def test_a_new_monitor_changes_no_digest():
     stored = EPISODES.of(episodes("new", count=5, failures=2))
-    assert digest(stored.with_columns(slips=1)) == digest(stored)
-    assert digest(stored).startswith("14a01367f00c")
+    assert digest_episodes(stored.with_columns(slips=1)) == digest_episodes(stored)
+    assert digest_episodes(stored).startswith("14a01367f00c")
 
 
 def test_an_earlier_look_at_the_trials_is_found_whatever_its_check_was_called():
@@ -168,7 +168,7 @@ def test_episodes_from_another_kind_of_processor_may_round_otherwise_and_no_more
     def differences(repeats, **changes):
         stored = EPISODES.of(episodes("new", count=20, failures=2))
         tables = [with_violations(table, GateSettings()) for table in (stored, stored.with_columns(**changes))]
-        return compare(tables[0].with_columns(repeats=pl.lit(repeats)), tables[1], 0.95).differences
+        return compare_episodes(tables[0].with_columns(repeats=pl.lit(repeats)), tables[1], 0.95).differences
 
     assert differences(ROUNDED, peak_force_n=10.01) == differences(EXACT) == []
     assert differences(EXACT, peak_force_n=10.01) and differences(ROUNDED, peak_force_n=999.0)

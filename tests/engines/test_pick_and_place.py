@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from simgate.faults.base import Draw, FaultDraw
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw_episodes
 from tests.support.episodes import EXPERT, play, scenario
 
 
@@ -46,7 +46,7 @@ def test_a_policy_that_ignores_the_obstacle_strikes_it(envs):
 
 def test_a_part_starts_where_its_fault_puts_it(envs):
     slots = np.arange(8)
-    envs.reset(slots, draws(scenario({"part_pose": {"x_m": 0.06, "y_m": -0.05, "yaw_rad": 0.5}}), "test", 8))
+    envs.reset(slots, draw_episodes(scenario({"part_pose": {"x_m": 0.06, "y_m": -0.05, "yaw_rad": 0.5}}), "test", 8))
     seen = envs.read(slots).observations
     assert seen["part_pos"] == pytest.approx(np.tile([0.39, -0.18, 0.02], (8, 1)), abs=1e-5)
     assert seen["part_yaw"] == pytest.approx(0.5, abs=1e-5)
@@ -54,7 +54,7 @@ def test_a_part_starts_where_its_fault_puts_it(envs):
 
 def test_a_value_changed_in_mid_episode_acts_on_that_slot_alone(envs):
     slots = np.arange(8)
-    envs.reset(slots, draws(scenario(), "test", 8))
+    envs.reset(slots, draw_episodes(scenario(), "test", 8))
     for tick in range(8):
         if tick == 2:
             envs.change(slots[[3]], [Draw(0, (FaultDraw("payload", "part", {"mass_kg": 2.0}),))])

@@ -26,7 +26,7 @@ def test_mlflow_is_brought_up_to_date_after_it_was_down(story, simgate, monkeypa
         down.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         assert "MLflow failed" in simgate("approve", "last")["warnings"][0]
         recorded = night(story.root, "fast")
-        assert recorded.decision.against == "v2" and "MLflow failed" in recorded.published.behind[0]
+        assert recorded.decision.against == "v2" and "MLflow failed" in recorded.published.failures[0]
         assert column(simgate("audit", "verify")["problems"], "kind") == ["unreachable"]
     behind = simgate("audit", "verify")
     assert behind["ok"] and "MLflow lacks 2 records" in behind["notes"][0]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from tests.support.episodes import own_envs, play, record, scenario, steady
 from tests.support.sled_task import write_sled
 
@@ -54,7 +54,7 @@ def test_rough_ground_is_level_at_the_start_and_follows_the_seed(workspace):
     rough = {"rough_ground": {"height_m": 0.1}}
     assert last_place(envs, rough, start_m=3) == pytest.approx([3, 0, 0.02], abs=0.011)
     faults = scenario(rough, task="sled").fault_specs
-    envs.reset(np.arange(3), [draw(faults, seed) for seed in (1, 1, 2)])
+    envs.reset(np.arange(3), [draw_episode(faults, seed) for seed in (1, 1, 2)])
     heights = [envs.stepper.simulations[slot].model.hfield_data * 0.1 for slot in range(3)]
     assert np.array_equal(heights[0], heights[1]) and not np.array_equal(heights[0], heights[2])
     assert np.ptp(heights[0]) == pytest.approx(0.1, abs=0.001)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from simgate.fleet.ingest import take_in
+from simgate.fleet.ingest import ingest_files
 from simgate.fleet.mapping import NO_MAPPING
 from simgate.fleet.store import FleetStore
-from simgate.fleet.summary import summarise
+from simgate.fleet.summary import summarise_ingest
 from simgate.fleet.tables import delimited
-from simgate.fleet.triage.view import standing_incidents
-from simgate.gate.checks.ingest import check_intake
+from simgate.fleet.triage.view import triaged_incidents
+from simgate.gate.checks.ingest import check_ingest
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.pole_team import blocking, rows
@@ -33,9 +33,9 @@ def nightly_quarantine_status(team):
     """Ingest the inbox as the nightly run does, and return the status of the gate's check `quarantine`."""
     workspace = WorkspaceFolder(team.root)
     checkpoints = read_checkpoints(workspace)
-    result = take_in(workspace, [workspace.inbox], lambda name: NO_MAPPING, checkpoints, retry=False)
-    summary = summarise(workspace, result, standing_incidents(workspace, result.store, None), checkpoints)
-    return next((check.status for check in check_intake(summary, checkpoints[0]) if check.name == "quarantine"), None)
+    result = ingest_files(workspace, [workspace.inbox], lambda name: NO_MAPPING, checkpoints, retry=False)
+    summary = summarise_ingest(workspace, result, triaged_incidents(workspace, result.store, None), checkpoints)
+    return next((check.status for check in check_ingest(summary, checkpoints[0]) if check.name == "quarantine"), None)
 
 
 @pytest.fixture(autouse=True)

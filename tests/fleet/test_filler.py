@@ -48,5 +48,5 @@ def test_a_row_is_skipped_only_if_it_says_nothing_of_its_own(tmp_path, table, ro
     path = tmp_path / "table.csv"
     path.write_text(f"{table}{row}\n")
     with read_file(path, path.name, FolderSource(path), NO_MAPPING, FleetPlugins()) as contents:
-        taken = contents.good - (table.count("\n") - 1)
+        taken = contents.good_rows - (table.count("\n") - 1)
         assert (taken, len(contents.quarantine)) == (fate == "taken", fate == "quarantined")

@@ -7,9 +7,9 @@ import xlsxwriter
 
 from simgate.fleet.ingest import IngestResult
 from simgate.fleet.store import FleetStore
-from simgate.fleet.summary import summarise
-from simgate.fleet.triage.view import standing_incidents
-from simgate.gate.checks.ingest import check_intake
+from simgate.fleet.summary import summarise_ingest
+from simgate.fleet.triage.view import triaged_incidents
+from simgate.gate.checks.ingest import check_ingest
 from simgate.policies.checkpoints import read_checkpoints
 from tests.support.workspaces import copy_checkpoints
 
@@ -23,14 +23,14 @@ def ingest(workspace, simgate):
         (workspace.root / name).write_bytes(data if isinstance(data, bytes) else data.encode())
         simgate("ingest", name, *flags)
         store = FleetStore(workspace.fleet)
-        incidents = standing_incidents(workspace, store, None)
-        return summarise(workspace, IngestResult(store), incidents, read_checkpoints(workspace))
+        incidents = triaged_incidents(workspace, store, None)
+        return summarise_ingest(workspace, IngestResult(store), incidents, read_checkpoints(workspace))
 
     return call
 
 
 def status(workspace, summary):
-    checks = check_intake(summary, read_checkpoints(workspace)[0])
+    checks = check_ingest(summary, read_checkpoints(workspace)[0])
     return next((check.status for check in checks if check.name == "quarantine"), None)
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from simgate.gate.checks.check import at_least, at_most
+from simgate.gate.checks.check import judge_at_least, judge_at_most
 from simgate.gate.decision import decide
 from simgate.gate.rates import Rate
 from simgate.scenarios.expansions import ExpansionRecord
@@ -59,8 +59,8 @@ def test_a_threshold_is_judged_by_its_bound_and_not_by_the_rate(counts, expected
 @pytest.mark.parametrize("count", [20, 60, 200, 600])
 def test_a_rate_on_the_threshold_passes_at_most_one_time_in_twenty(count):
     rates = [Rate.of(events, count, 0.95) for events in range(count + 1)]
-    assert 0 < sum(stats.binom.pmf(r.events, count, 0.8) for r in rates if at_least(r, r, 0.8) == "pass") <= 0.05
-    assert sum(stats.binom.pmf(r.events, count, 0.05) for r in rates if at_most(r, r, 0.05) == "pass") <= 0.05
+    assert 0 < sum(stats.binom.pmf(r.events, count, 0.8) for r in rates if judge_at_least(r, r, 0.8) == "pass") <= 0.05
+    assert sum(stats.binom.pmf(r.events, count, 0.05) for r in rates if judge_at_most(r, r, 0.05) == "pass") <= 0.05
 
 
 def test_errors_count_against_ship_and_never_toward_hold():

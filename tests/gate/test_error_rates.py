@@ -9,7 +9,7 @@ from scipy import stats
 
 from simgate.gate.history import History
 from simgate.gate.outcomes import PairedCounts
-from simgate.stats.design import clean_count, fixed_count
+from simgate.stats.design import clean_count, fixed_sample_size
 from tests.support.episodes import scenario
 from tests.support.gate_evidence import decided, episodes, trials
 from tests.support.paths import PROJECT
@@ -122,8 +122,12 @@ def test_the_fixed_design_is_the_least_count_with_that_power():
         return stats.binom.cdf(stats.binom.ppf(0.05, count, allowed) - 1, count, allowed / 2)
 
     for allowed in (0.01, 0.05, 0.2, 0.5):
-        assert fixed_count(allowed, 0.95, 10**5) == next(n for n in range(1, 4000) if power(n, allowed) >= 0.9)
-    assert (fixed_count(0.05, 0.95, 10**5), fixed_count(0, 0.95, 10**5), fixed_count(1e-9, 0.95, 10**5)) == (
+        assert fixed_sample_size(allowed, 0.95, 10**5) == next(n for n in range(1, 4000) if power(n, allowed) >= 0.9)
+    assert (
+        fixed_sample_size(0.05, 0.95, 10**5),
+        fixed_sample_size(0, 0.95, 10**5),
+        fixed_sample_size(1e-9, 0.95, 10**5),
+    ) == (
         506,
         None,
         None,

@@ -44,7 +44,7 @@ def test_scores_do_not_stand_in_for_success():
 @pytest.mark.parametrize("shape", [(0.2, 0.05), (8, 2), (40, 10)])
 def test_the_bound_on_a_score_covers_its_mean(shape):
     samples = np.random.default_rng(0).beta(*shape, (300, 40))
-    lowers = np.array([TrialSample(values, False).lower(0.95) for values in samples])
+    lowers = np.array([TrialSample(values, False).lower_bound(0.95) for values in samples])
     assert (lowers <= 0.8).mean() >= 0.95 and lowers.mean() > 0.55
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simgate.gate.episodes import run_campaign
+from simgate.gate.episodes import run_scenarios
 from simgate.rollout.table import EPISODES
 from simgate.workspace.settings import GateSettings
 from tests.support.episodes import scenario
@@ -24,7 +24,7 @@ def campaign(drops_every, fails_every=10_000):
                 rows.append(row | {"drops": int(drops), "success": not fails})
         return EPISODES.of(rows)
 
-    table = run_campaign(found.suite, found.lineups.tasks[0], GateSettings(), run)
+    table = run_scenarios(found.suite, found.lineups.tasks[0], GateSettings(), run)
     ours, theirs = (table.filter(checkpoint=name).to_dicts() for name in ("new", "old"))
     counts = dict(table.filter(checkpoint="new").group_by("scenario").len().iter_rows())
     return counts, judge(sim=ours, baseline=theirs, library=LIBRARY, stop_early=True)[0]

@@ -12,12 +12,12 @@ from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import decide
 from simgate.gate.waivers import Waiver, Waivers
-from simgate.gate.weakening import STRICTER, strengthened, weakened
+from simgate.gate.weakening import STRICTER, find_strengthenings, find_weakenings
 from simgate.identification.pins import PinnedFits, fleet_range
 from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import build_suite
-from simgate.system.hashing import outline_of
+from simgate.system.hashing import hash_code
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.settings import (
     CellSettings,
@@ -156,15 +156,15 @@ def edited(files, data, edits):
 @given(workspaces(), st.lists(st.sampled_from(sorted(COSMETIC)), max_size=3), st.data())
 def test_every_weakening_is_flagged_however_it_is_disguised(weakening, files, disguises, data):
     after = edited(files, data, [WEAKENINGS[weakening], *map(COSMETIC.get, disguises)])
-    assert weakened(standard(files), standard(after), specs(), ())
+    assert find_weakenings(standard(files), standard(after), specs(), ())
 
 
 @settings(max_examples=150)
 @given(workspaces(), st.lists(st.sampled_from(sorted(HARMLESS)), min_size=1, max_size=4), st.data())
 def test_no_harmless_edit_is_flagged(files, edits, data):
     old, new = standard(files), standard(edited(files, data, map(HARMLESS.get, edits)))
-    assert weakened(old, new, specs(), ()) == []
-    assert bool(strengthened(old, new, specs())) == bool(set(edits) - set(COSMETIC))
+    assert find_weakenings(old, new, specs(), ()) == []
+    assert bool(find_strengthenings(old, new, specs())) == bool(set(edits) - set(COSMETIC))
 
 
 def test_every_setting_of_the_gate_has_a_stricter_side():
@@ -184,7 +184,7 @@ def test_every_setting_of_the_gate_has_a_stricter_side():
 def test_a_score_that_is_dropped_or_lowered_and_another_measure_are_weakenings():
     def made(measure="success", **scores):
         settings = Settings(gate={"trials": {"scores": scores}}, correlation={"measure": measure})
-        return evidence().standard.model_copy(update={"gate": settings.gate, "correlation": settings.correlation})
+        return evidence().criteria.model_copy(update={"gate": settings.gate, "correlation": settings.correlation})
 
     old = made(iou={"at_least": 0.7})
     news = (
@@ -193,13 +193,13 @@ def test_a_score_that_is_dropped_or_lowered_and_another_measure_are_weakenings()
         made("iou", iou={"at_least": 0.7}),
         made(iou={"at_least": 0.8}, f1={"at_least": 0}),
     )
-    assert [len(weakened(old, new, specs(), ())) for new in news] == [1, 1, 1, 0]
+    assert [len(find_weakenings(old, new, specs(), ())) for new in news] == [1, 1, 1, 0]
 
 
 def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path):
     def hashed(text):
         (tmp_path / "task.py").write_text(text)
-        return outline_of(tmp_path / "task.py")
+        return hash_code(tmp_path / "task.py")
 
     before = hashed('"""The least force."""\nCONTACT_N = 1.0\n')
     assert hashed('"""The smallest force."""\n\nCONTACT_N = 1.0  # A remark.\n') == before
@@ -208,9 +208,9 @@ def test_a_tasks_rules_change_with_its_code_and_not_with_its_comments(tmp_path):
 
 def test_the_gate_holds_until_a_committed_waiver_names_that_very_change():
     found = evidence()
-    shipped = found.standard.model_copy(update={"tasks": {TASK: "its old hash"}})
-    edited = found.standard.model_copy(update={"tasks": {TASK: "its new hash"}})
-    found = replace(found, shipped=ShippedCriteria(standards=(shipped,)), standard=edited)
+    shipped = found.criteria.model_copy(update={"tasks": {TASK: "its old hash"}})
+    edited = found.criteria.model_copy(update={"tasks": {TASK: "its new hash"}})
+    found = replace(found, shipped=ShippedCriteria(standards=(shipped,)), criteria=edited)
     [held] = [check for check in decide(found, GateSettings()).checks if check.status == "hold"]
     ours, other = (
         Waiver(change=name, accepted_by="Safety", reason="New bin") for name in (held.subject, "chg-" + "0" * 12)
@@ -269,9 +269,9 @@ def test_diff_compares_the_workspace_with_a_commit(workspace, simgate):
     ],
 )
 def test_a_smaller_zone_or_a_new_safety_layer_is_a_weakening(cell, flagged):
-    zone, found = {"keep_out": {"aisle": {"x_m": [0.5, 1]}}}, evidence().standard
+    zone, found = {"keep_out": {"aisle": {"x_m": [0.5, 1]}}}, evidence().criteria
     old, new = (found.model_copy(update={"cell": CellSettings(**keys)}) for keys in (zone, zone | cell))
-    assert bool(weakened(old, new, specs(), ())) == flagged
+    assert bool(find_weakenings(old, new, specs(), ())) == flagged
 
 
 @pytest.mark.parametrize(
@@ -287,8 +287,8 @@ def test_a_smaller_zone_or_a_new_safety_layer_is_a_weakening(cell, flagged):
     ],
 )
 def test_a_value_that_is_left_out_is_compared_as_its_default(old, new, flagged):
-    standards = (evidence(library=[scenario(faults)]).standard for faults in (old, new))
-    assert bool(weakened(*standards, specs(), ())) == flagged
+    standards = (evidence(library=[scenario(faults)]).criteria for faults in (old, new))
+    assert bool(find_weakenings(*standards, specs(), ())) == flagged
 
 
 FROZEN = {"sensor_frozen": {"onset_s": 0.5, "duration_s": 0.5}}

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from ruamel.yaml import YAML
 
-from simgate.policies.base import BLOCK, PolicySpec
+from simgate.policies.base import BLOCK_SIZE, PolicySpec
 from simgate.policies.kinds import load_policy
 from tests.support.paths import EXAMPLE, PROJECT
 from tests.support.rail_task import model_task
@@ -35,7 +35,7 @@ def loaded(tmp_path, *graph, **weights):
 @pytest.mark.parametrize(
     ("node", "block"),
     [
-        (helper.make_node("Neg", ["obs"], ["actions"]), BLOCK),
+        (helper.make_node("Neg", ["obs"], ["actions"]), BLOCK_SIZE),
         (helper.make_node("Reshape", ["obs", "one_row"], ["actions"]), 1),
         (helper.make_node("Softmax", ["obs"], ["actions"], axis=0), 1),
     ],
@@ -69,7 +69,7 @@ def test_recurrent_state_belongs_to_one_episode(tmp_path):
         policy.reset(slot, 0)
     assert [sums(0, 1, 2), sums(2, 0)] == [[1, 2, 3], [6, 2]]
     policy.reset(2, 0)
-    assert sums(0, 1, 2) == [3, 4, 3] and policy.block == BLOCK
+    assert sums(0, 1, 2) == [3, 4, 3] and policy.block == BLOCK_SIZE
 
 
 def test_every_mismatch_with_the_task_is_named_before_any_rollout(workspace, simgate):

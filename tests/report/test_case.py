@@ -7,9 +7,9 @@ import pytest
 
 from simgate.gate.checks.check import Check
 from simgate.gate.rates import Rate
-from simgate.gate.weakening import weakened
-from simgate.report.case import SafetyCase, build_case
+from simgate.gate.weakening import find_weakenings
 from simgate.report.page import render_case
+from simgate.report.safety_case import SafetyCase, build_case
 from simgate.scenarios.hazards import Hazard
 from simgate.search.curves import CurvePoint, HazardCurve, judge_curve
 from tests.support.episodes import scenario, specs
@@ -69,9 +69,9 @@ def test_a_hazards_criteria_tighten_its_scenarios():
 )
 def test_an_eased_register_is_a_weakening(now, said):
     was = {"accept": {"limits": {"peak_force_n": 250}}}
-    old, new = (evidence(hazards=some).standard for some in ([hazard(**was)], [hazard(**was | now)] if now else []))
-    [change] = weakened(old, new, specs(), ())
-    assert said in change.text and not weakened(old, old, specs(), ())
+    old, new = (evidence(hazards=some).criteria for some in ([hazard(**was)], [hazard(**was | now)] if now else []))
+    [change] = find_weakenings(old, new, specs(), ())
+    assert said in change.text and not find_weakenings(old, old, specs(), ())
 
 
 @pytest.mark.parametrize(

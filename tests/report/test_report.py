@@ -7,10 +7,10 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from simgate.gate.checks.check import Check
-from simgate.report.case import build_case
 from simgate.report.changes import DecisionChanges
 from simgate.report.contents import TaskHistory
-from simgate.report.page import render
+from simgate.report.page import render_report
+from simgate.report.safety_case import build_case
 from simgate.report.summary import as_junit, as_markdown
 from simgate.system.text import printable
 from tests.support.episodes import scenario
@@ -32,7 +32,7 @@ INCIDENT = {
 def show(open_page):
     def call(incidents=(), width=1280, **keys):
         made = contents(incidents=incidents, **keys)
-        return open_page(render(made, build_case(made), DecisionChanges.of(made)), width)
+        return open_page(render_report(made, build_case(made), DecisionChanges.of(made)), width)
 
     return call
 

@@ -15,12 +15,12 @@ from simgate.policies.checkpoints import read_checkpoint
 from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.loop import traces
-from simgate.rollout.runner import EpisodeRequest, merge, roll_out
+from simgate.rollout.runner import EpisodeRequest, join_results, roll_out
 from simgate.rollout.runtime import Runtime, find_runtime
-from simgate.rollout.table import OUTCOMES, digest
+from simgate.rollout.table import OUTCOMES, digest_episodes
 from simgate.rollout.trajectories import TrajectoryStore
-from simgate.scenarios.draws import draws
-from simgate.workers.pool import kept_workers
+from simgate.scenarios.draws import draw_episodes
+from simgate.workers.pool import shared_workers
 from tests.support.episodes import scenario
 from tests.support.workspaces import copy_checkpoints, set_params, write_scenario
 
@@ -45,30 +45,32 @@ def test_a_scene_that_is_slow_to_build_is_built_once_for_all_looks(workspace, fa
         orders = [EpisodeRequest(fast, one, "test", count, first) for one in both]
         return roll_out(workspace, orders, runtime, settings, use_store=False).episodes
 
-    with kept_workers():
+    with shared_workers():
         looks = pl.concat([look(0, 4), look(4, 6)])
     assert workspace.log("rollout").read_text().count("built a scene") == builds
-    assert digest(looks) == digest(look(0, 6))
+    assert digest_episodes(looks) == digest_episodes(look(0, 6))
 
 
 def test_a_worker_that_died_while_it_waited_costs_no_episode(workspace, fast):
     runtime, orders = find_runtime(workspace, fast.task), [EpisodeRequest(fast, scenario(time_limit_s=0.5), "test", 2)]
     settings = workspace.settings.rollout.model_copy(update={"retries": 0, "workers": 1})
-    with kept_workers():
+    with shared_workers():
         first = roll_out(workspace, orders, runtime, settings, use_store=False).episodes
         [worker] = (one for one in psutil.Process().children() if "simgate.workers.worker" in one.cmdline())
         worker.kill()
         os.waitid(os.P_PID, worker.pid, os.WEXITED | os.WNOWAIT)
-        assert digest(roll_out(workspace, orders, runtime, settings, use_store=False).episodes) == digest(first)
+        assert digest_episodes(
+            roll_out(workspace, orders, runtime, settings, use_store=False).episodes
+        ) == digest_episodes(first)
 
 
 def test_a_merge_with_a_shard_missing_or_twice_is_an_error():
     planned, shard = pl.DataFrame({"key": ["a", "b", "c"]}), OUTCOMES.of([{"key": "a", "success": True}])
-    assert merge(planned, [shard], {"b": "lost", "c": "lost"})["error"].to_list() == [None, "lost", "lost"]
+    assert join_results(planned, [shard], {"b": "lost", "c": "lost"})["error"].to_list() == [None, "lost", "lost"]
     with pytest.raises(SimgateError, match="A shard is missing: 1 episode "):
-        merge(planned, [shard], {"b": "lost"})
+        join_results(planned, [shard], {"b": "lost"})
     with pytest.raises(SimgateError, match="twice"):
-        merge(planned, [shard, shard], {"b": "lost", "c": "lost"})
+        join_results(planned, [shard, shard], {"b": "lost", "c": "lost"})
 
 
 def test_trajectories_are_kept_for_what_went_wrong_and_a_sample(workspace, fast, simgate):
@@ -82,7 +84,7 @@ def test_trajectories_are_kept_for_what_went_wrong_and_a_sample(workspace, fast,
     assert 10 < wrong.sum() < 80 and has[wrong].all() and 0.08 < has[~wrong].mean() < 0.45
 
     last = int(np.flatnonzero(has)[-1])  # Its slot had other episodes before it.
-    wanted = [Episode(fast, draws(scenario(LATE), fast.sha256, 100)[last])]
+    wanted = [Episode(fast, draw_episodes(scenario(LATE), fast.sha256, 100)[last])]
     [(_, whole)] = dispatch_episodes(
         wanted, find_runtime(workspace, fast.task), workspace.settings.rollout, workspace, "all"
     )

@@ -13,7 +13,7 @@ from scipy import stats
 from simgate.errors import InputError
 from simgate.fleet.records import INCIDENTS
 from simgate.identification.pins import PinnedFits, fleet_range
-from simgate.scenarios.draws import CORRELATION, draws
+from simgate.scenarios.draws import CORRELATION, draw_episodes
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Suite, build_suite
 from simgate.scenarios.values import parse_value
@@ -93,13 +93,13 @@ def test_two_scenarios_may_not_share_an_id(workspace):
 
 @given(st.text(max_size=8), st.integers(1, 20))
 def test_a_draw_depends_on_neither_the_count_nor_the_name_nor_the_order_of_faults(family, count):
-    first = draws(scenario(HEAVY | LATE, "one"), family, count)
-    assert first == draws(scenario(LATE | HEAVY, "other", description="renamed"), family, count + 5)[:count]
+    first = draw_episodes(scenario(HEAVY | LATE, "one"), family, count)
+    assert first == draw_episodes(scenario(LATE | HEAVY, "other", description="renamed"), family, count + 5)[:count]
 
 
 def test_purposes_and_candidates_share_no_seed():
     sets = [
-        {draw.seed for draw in draws(scenario(HEAVY, purpose=purpose), family, 300)}
+        {draw.seed for draw in draw_episodes(scenario(HEAVY, purpose=purpose), family, 300)}
         for purpose in ("evaluation", "safety", "data")
         for family in (CORRELATION, "a" * 64, "b" * 64)
     ]
@@ -107,7 +107,7 @@ def test_purposes_and_candidates_share_no_seed():
 
 
 def test_values_follow_their_distribution_and_not_each_other():
-    drawn = draws(scenario(HEAVY | LATE), "test", 3000)
+    drawn = draw_episodes(scenario(HEAVY | LATE), "test", 3000)
     late, heavy = ([next(iter(draw.faults[i].values.values())) for draw in drawn] for i in (0, 1))
     assert stats.kstest(heavy, "uniform", (0.5, 1.0)).pvalue > 0.01
     assert stats.binomtest(late.count(0.02), 3000).pvalue > 0.01

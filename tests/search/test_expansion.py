@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from simgate.evidence.standing import current_incidents
+from simgate.evidence.current import current_incidents
 from simgate.fleet.logs.clips import Clip
 from simgate.fleet.records import INCIDENTS
 from simgate.policies.checkpoints import read_checkpoint, read_checkpoints
 from simgate.search.groups import group_incidents
-from simgate.search.signature import attempt_of, figures
+from simgate.search.signature import attempt_features, read_attempt
 from simgate.tasks.registry import tasks_of
 from tests.support.commands import commit
 from tests.support.paths import EXAMPLE
@@ -105,13 +105,13 @@ def test_a_log_keeps_the_attempt_that_led_to_each_incident_whatever_its_rate_and
     assert simgate("ingest", "plain.csv")["incidents"]["new"] == 2
     assert simgate("ingest", "fast.parquet", "--source", "ours.yaml")["incidents"]["new"] == 2
     clips, task = current_incidents(workspace).sort("robot", "time")["clip"], tasks_of(workspace)[TASK]
-    attempts = [attempt_of(Clip.decode(clip), task) for clip in clips]
-    assert all(attempt.whole and set(attempt.signals) == {*names, "joint_pos"} for attempt in attempts)
+    attempts = [read_attempt(Clip.decode(clip), task) for clip in clips]
+    assert all(attempt.is_whole and set(attempt.signals) == {*names, "joint_pos"} for attempt in attempts)
     at_first_tick = Clip(Clip.decode(clips[0]).signals, start_s=0.0)
-    assert attempt_of(at_first_tick, task) is None
+    assert read_attempt(at_first_tick, task) is None
     second = rows.filter(episode=1).select(pl.col("^policy.tool_pos.*$").cast(pl.Float64)).to_numpy()
     assert attempts[1].signals["tool_pos"] == pytest.approx(second, abs=1e-6)
-    assert np.array_equal(*(figures(attempt.signals, attempt.form, task) for attempt in attempts[1::2]))
+    assert np.array_equal(*(attempt_features(attempt.signals, attempt.form, task) for attempt in attempts[1::2]))
     assert simgate("incidents", "list")["incidents"][0]["clip"] is True
 
 
@@ -125,8 +125,8 @@ def test_like_incidents_share_a_search_and_must_fix_ones_come_first():
     groups, _ = group_incidents(
         incidents, incidents["id"].to_list(), read_checkpoints(checkout()), tasks_of(checkout())
     )
-    assert [[int(case.id[4:]) for case in group.cases] for group in groups] == [[5], [0, 1], [2, 3], [4]]
-    assert (groups[2].cases[0].usual, groups[2].cases[0].measures) == (("payload_kg",), {})
+    assert [[int(case.id[4:]) for case in group.incidents] for group in groups] == [[5], [0, 1], [2, 3], [4]]
+    assert (groups[2].incidents[0].nominal_measures, groups[2].incidents[0].measures) == (("payload_kg",), {})
 
 
 def test_a_plausible_range_that_is_impossible_is_refused_at_once(workspace, simgate):

@@ -34,7 +34,7 @@ def test_the_assisted_bound_covers_though_the_simulator_is_biased(cells, count):
     """The cells are: both succeed, only the trial, only the episode, and neither."""
     drawn, above = np.random.default_rng(count).choice(4, (600, count + 1000), p=cells), 0
     for real, sim in zip((drawn < 2) * 1.0, (drawn % 2 == 0) * 1.0, strict=True):
-        above += TrialSample(real[:count], False, effective_sample(real[:count], sim[:count], sim[count:])).lower(
+        above += TrialSample(real[:count], False, effective_sample(real[:count], sim[:count], sim[count:])).lower_bound(
             0.95
         ) > sum(cells[:2])
     assert stats.binomtest(above, 600, 0.05, "greater").pvalue > 0.01

@@ -31,4 +31,8 @@ def test_a_pooled_loss_on_the_margin_passes_at_most_one_time_in_twenty_though_th
 
 @given(st.integers(0, 300), st.integers(0, 300))
 def test_a_bound_that_allows_for_stopping_is_never_tighter_than_the_exact_one(events, others):
-    assert 0 <= betting.rate_bound(events, events + others, 0.95) <= binomial.lower_bound(events, events + others, 0.95)
+    assert (
+        0
+        <= betting.rate_lower_bound(events, events + others, 0.95)
+        <= binomial.lower_bound(events, events + others, 0.95)
+    )

@@ -38,4 +38,6 @@ def test_paired_bounds_cover_the_true_difference(loss, gain):
 def test_wilsons_interval_is_scipys():
     for events, count in ((0, 5), (7, 20), (60, 60)):
         expected = stats.binomtest(events, count).proportion_ci(method="wilson")
-        assert uncertainty.wilson(np.array(events / count), np.array(count)) == pytest.approx(expected, abs=1e-6)
+        assert uncertainty.wilson_interval(np.array(events / count), np.array(count)) == pytest.approx(
+            expected, abs=1e-6
+        )

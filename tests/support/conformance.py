@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 from pytest import approx, raises
 
-from simgate.engines.catalogue import open_envs
+from simgate.engines.catalogue import open_env
 from simgate.faults.base import RGB
 from simgate.faults.catalogue import FAULTS, structure_of
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.loop.traces import TracedOutcome
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.bench_task import (
@@ -507,13 +507,13 @@ class Rig:
         for name, case in self.cases.items():
             spec = self._tasks[case.task].spec
             seconds = 3 * PERIOD_S if case.looks else {TASK: 0.5, "aisle-crossing": 1.5}.get(case.task)
-            drawn = draw(scenario(case.faults, task=spec).fault_specs, 1, seconds)
+            drawn = draw_episode(scenario(case.faults, task=spec).fault_specs, 1, seconds)
             groups[case.task, structure_of(drawn, case.looks, spec.builds)][name] = drawn
         episodes = {}
         for (task, structure), draws in groups.items():
-            with closing(open_envs(self._tasks[task].source, self._engine, len(draws), structure)) as envs:
+            with closing(open_env(self._tasks[task].source, self._engine, len(draws), structure)) as envs:
                 queue = [QueuedEpisode(index, 0, drawn) for index, drawn in enumerate(draws.values())]
-                results = dict(run_episodes(envs, [Scripted(_policy(envs.spec))], queue, detail="all"))
+                results = dict(run_episodes(envs, [Scripted(_policy(envs.spec))], queue, recording="all"))
             episodes |= {name: results[index] for index, name in enumerate(draws)}
         return episodes
 

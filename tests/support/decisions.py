@@ -8,8 +8,8 @@ from pathlib import Path
 from simgate.evidence.audit.approval import approve
 from simgate.evidence.ledger import open_ledger
 from simgate.evidence.publishing import publish
-from simgate.evidence.recording import record
-from simgate.evidence.store import open_vault
+from simgate.evidence.recording import record_decision
+from simgate.evidence.store import open_evidence_store
 from simgate.evidence.tracking import MlflowTracking
 from simgate.system.invocation import Invocation
 from simgate.workspace.folder import WorkspaceFolder
@@ -44,7 +44,7 @@ def night(root, candidate, after_rollout=None):
             pkgutil.resolve_name(f"simgate.stages.{stage}:run")(workspace)
             if after_rollout and stage == "rollout":
                 after_rollout()
-        return record(workspace)
+        return record_decision(workspace)
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ def tell_story(folder):
     first = night(root, "v1").decision
     workspace = WorkspaceFolder(root)
     ledger = open_ledger(workspace)
-    with open_vault(workspace, ledger) as store:
-        approve(workspace, ledger, store, ledger.find("last").event, "Safety", None, override=False)
+    with open_evidence_store(workspace, ledger) as store:
+        approve(workspace, ledger, store, ledger.find_decision("last").event, "Safety", None, override=False)
         publish(workspace, ledger, store)
     commit(root)
 

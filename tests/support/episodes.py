@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from simgate.engines.catalogue import open_envs
+from simgate.engines.catalogue import open_env
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
-from simgate.scenarios.draws import draw, draws
+from simgate.scenarios.draws import draw_episode, draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.source import TaskSource
@@ -26,7 +26,7 @@ RASH = Expert(gain=0.9)
 
 def specs():
     """Return the specs of the built-in tasks, and of those in the workspace that is the current folder."""
-    return tasks_of(WorkspaceFolder.around() or checkout()).specs
+    return tasks_of(WorkspaceFolder.containing() or checkout()).specs
 
 
 def scenario(faults=None, name="test", task=TASK, **keys):
@@ -37,14 +37,14 @@ def scenario(faults=None, name="test", task=TASK, **keys):
 
 def batched_envs(size, structure=()):
     """Open the pick and place on MuJoCo, with `size` slots."""
-    return open_envs(TaskSource(TASK), "mujoco", size, structure)
+    return open_env(TaskSource(TASK), "mujoco", size, structure)
 
 
 def own_envs(name, size=4, faults=None, looks=False):
     """Open a task of the workspace that is the current folder. With `looks`, it draws images."""
     task = tasks_of(WorkspaceFolder.find())[name]
-    first_draw = draws(scenario(faults, task=name), "test", 1)[0]
-    return open_envs(task.source, "mujoco", size, structure_of(first_draw, looks, task.spec.builds))
+    first_draw = draw_episodes(scenario(faults, task=name), "test", 1)[0]
+    return open_env(task.source, "mujoco", size, structure_of(first_draw, looks, task.spec.builds))
 
 
 class Scenes:
@@ -59,11 +59,11 @@ class Scenes:
 
     def __call__(self, faults=None, looks=False, task=TASK):
         """Return an environment in which the faults can be applied. With `looks`, it draws images."""
-        first_draw = draws(scenario(faults, task=task), "test", 1)[0]
+        first_draw = draw_episodes(scenario(faults, task=task), "test", 1)[0]
         structure = structure_of(first_draw, looks)
         if self._envs is None or (self._envs.spec.name, self._envs.spec.structure) != (task, structure):
             self.close()
-            self._envs = open_envs(TaskSource(task), self._engine, 8, structure)
+            self._envs = open_env(TaskSource(task), self._engine, 8, structure)
         return self._envs
 
     def close(self):
@@ -122,9 +122,9 @@ def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=Fa
     """
     played = scenario(faults, task=envs.spec, **keys)
     if same_seeds:
-        episode_draws = [draw(played.fault_specs, seed, played.time_limit_s) for seed in range(count)]
+        episode_draws = [draw_episode(played.fault_specs, seed, played.time_limit_s) for seed in range(count)]
     else:
-        episode_draws = draws(played, "test", count)
+        episode_draws = draw_episodes(played, "test", count)
     queue = [QueuedEpisode(index, 0, episode_draw) for index, episode_draw in enumerate(episode_draws)]
     if callable(policy):
         policy = Scripted(policy)
@@ -141,6 +141,6 @@ def record(envs, policy, faults=None, seconds=1.0, **keys):
 def traced(policy, episode_draw, looks=False):
     """Run one episode of the pick and place in a scene of its own, and return its outcome with every signal."""
     envs = batched_envs(1, structure_of(episode_draw, looks))
-    [(_, outcome)] = run_episodes(envs, [policy], [QueuedEpisode(0, 0, episode_draw)], detail="all")
+    [(_, outcome)] = run_episodes(envs, [policy], [QueuedEpisode(0, 0, episode_draw)], recording="all")
     envs.close()
     return outcome

@@ -8,7 +8,7 @@ import polars as pl
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import IngestSummary
 from simgate.gate.adverse import AdverseRecord
-from simgate.gate.checks.leaks import MARKS, TrainingRecord
+from simgate.gate.checks.leaks import FINGERPRINTS, TrainingRecord
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import decide
@@ -17,7 +17,7 @@ from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
 from simgate.gate.validity.pairing import correlate
 from simgate.gate.waivers import Waivers
-from simgate.identification.pins import PinnedFits, fleet_range, propose
+from simgate.identification.pins import PinnedFits, fleet_range, propose_fits
 from simgate.identification.records import QUANTITIES, Estimate, FitTrace, FitWithTraces, JointFit, RobotFit
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
@@ -152,28 +152,28 @@ def evidence(
     empty = dict.fromkeys(("receipts", "quarantine", "doubts", "unmatched", "refused", "ignored"), ())
     return GateEvidence(
         specs=specs(),
-        own_checks={},
+        check_plugins={},
         lineups=Lineups(tasks=(lineup,), checkpoints=everyone),
         suite=suite,
         runtimes={TASK: Runtime(engine="mujoco", device="cpu", repeats="exact", versions={})},
         episodes=episode_table,
         trials=trial_table,
-        intake=IngestSummary(**{"files": 0, "quarantined": 0, **empty, **intake}),
-        fits=propose([FitWithTraces(fit=fit, traces=(TRACE,)) for fit in fits], PinnedFits(fits=pins)),
+        ingest_summary=IngestSummary(**{"files": 0, "quarantined": 0, **empty, **intake}),
+        fits=propose_fits([FitWithTraces(fit=fit, traces=(TRACE,)) for fit in fits], PinnedFits(fits=pins)),
         pins=PinnedFits(fits=pins),
-        standard=AcceptanceCriteria.of(tasks_of(checkout()), suite, settings, trial_table, [TASK], tasks_with_baseline),
+        criteria=AcceptanceCriteria.of(tasks_of(checkout()), suite, settings, trial_table, [TASK], tasks_with_baseline),
         shipped=ShippedCriteria(),
         history=History(decisions=tuple(decision.as_earlier() for decision in earlier)),
-        soundness=LedgerIntegrity(),
+        integrity=LedgerIntegrity(),
         waivers=Waivers(),
         training=TrainingRecord(),
-        marks=MARKS.of(),
+        fingerprints=FINGERPRINTS.of(),
         validity=correlate(suite, [lineup], episode_table, trial_table, settings.correlation),
         idle=EPISODES.of(),
         repeats=RepeatSamples(),
         adverse=AdverseRecord(),
         today=TODAY,
-        sha256={"made": hash_value([len(episode_table), trial_table["id"].to_list()])},
+        file_hashes={"made": hash_value([len(episode_table), trial_table["id"].to_list()])},
     )
 
 
@@ -199,7 +199,7 @@ def contents(rules=None, before=None, curves=(), **keys):
         incidents=INCIDENTS.of(keys.get("incidents", ())),
         task_history=before,
         curves=curves,
-        criteria=gate_evidence.standard,
-        ingest_summary=gate_evidence.intake,
+        criteria=gate_evidence.criteria,
+        ingest_summary=gate_evidence.ingest_summary,
         **{name: getattr(gate_evidence, name) for name in shared},
     )

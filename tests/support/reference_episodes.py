@@ -17,12 +17,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from simgate.engines.catalogue import ENGINES, open_envs
+from simgate.engines.catalogue import ENGINES, open_env
 from simgate.faults.catalogue import structure_of
 from simgate.gate.upgrades import declared_versions
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.loop.safety import CellRules
-from simgate.scenarios.draws import draws
+from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
@@ -227,12 +227,12 @@ ISAAC_CASES = {
 
 def measure(case, envs=None):
     """Run the case's one episode, in `envs` or else in a scene of its own. Returns its numbers by name."""
-    task = tasks_of(WorkspaceFolder.around() or checkout())[case.task]
+    task = tasks_of(WorkspaceFolder.containing() or checkout())[case.task]
     scenario = Scenario.of(task.spec, id="reference", faults=case.faults, time_limit_s=case.time_limit_s)
-    draw = replace(draws(scenario, "reference", 1)[0], variant=case.variant)
+    draw = replace(draw_episodes(scenario, "reference", 1)[0], variant=case.variant)
     if envs is None:
         structure = structure_of(draw, case.looks, task.spec.builds)
-        with closing(open_envs(task.source, case.engine, 1, structure)) as opened:
+        with closing(open_env(task.source, case.engine, 1, structure)) as opened:
             return measure(case, opened)
     [(_, result)] = run_episodes(
         envs, [POLICIES[case.policy or case.task]()], [QueuedEpisode(0, 0, draw)], case.cell, "all"

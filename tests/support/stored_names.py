@@ -25,7 +25,7 @@ from simgate.fleet.summary import IngestSummary
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.gate.adverse import AdverseRecord
 from simgate.gate.checks.check import Check
-from simgate.gate.checks.leaks import MARKS, TrainingRecord
+from simgate.gate.checks.leaks import FINGERPRINTS, TrainingRecord
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.decision import Decision
@@ -41,8 +41,8 @@ from simgate.policies import kinds
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.manifest import Manifest
-from simgate.report.case import SafetyCase
 from simgate.report.replays import Footage, Replays
+from simgate.report.safety_case import SafetyCase
 from simgate.rollout.imported import RESULTS, ImportReceipt
 from simgate.rollout.runtime import CodeVersion, Runtime, Runtimes
 from simgate.rollout.table import EPISODES
@@ -124,7 +124,7 @@ TABLES = {
     "names": records.NAMES,
     "quarantine": records.QUARANTINE,
     "motion": MOTION,
-    "training": MARKS,
+    "training": FINGERPRINTS,
     "links": LINKS,
 }
 

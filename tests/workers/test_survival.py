@@ -7,7 +7,7 @@ import time
 import polars as pl
 import pytest
 
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from tests.support.paths import SCRIPTS
 from tests.support.workspaces import add_python_checkpoint, copy_checkpoints, set_params, write_scenario
 
@@ -37,7 +37,11 @@ def test_an_episode_that_kills_its_worker_takes_no_other_along(workspace, simgat
     set_params(workspace.root, rollout__retries=0)
     table = poisoned(workspace, simgate, "os.abort()", 40)
     errors = table.drop_nulls("error")
-    assert errors["seed"].to_list() == [seed for seed in table["seed"] if stream(seed, "policy").random() < 0.08] != []
+    assert (
+        errors["seed"].to_list()
+        == [seed for seed in table["seed"] if random_stream(seed, "policy").random() < 0.08]
+        != []
+    )
     assert all("Aborted" in text for text in errors["error"])
 
 

@@ -46,7 +46,7 @@ def test_a_field_that_is_renamed_in_the_code_keeps_its_stored_key(tmp_path):
 
 
 def test_a_record_opens_though_a_fault_or_a_setting_in_it_is_unknown(tmp_path):
-    standard = evidence(library=[scenario({"payload": {"mass_kg": 0.5}, "part_size": {"scale": 1.2}})]).standard
+    standard = evidence(library=[scenario({"payload": {"mass_kg": 0.5}, "part_size": {"scale": 1.2}})]).criteria
     text = standard.model_dump_json()
     for old, new in {'"payload"': '"ballast"', '"scale":1.2': '"scale":99', '"force_limit_n"': '"most_n"'}.items():
         text = text.replace(old, new)

@@ -16,15 +16,15 @@ from simgate.engines import opengl
 from simgate.engines.global_generators import BUILD_SEED, seed_globals, seeded_globals
 from simgate.engines.gymnasium.spaces import describe_actions, in_space_order, named_arrays, unflatten_action
 from simgate.engines.latest_readings import LatestReadings
-from simgate.engines.layout import Raw, SignalLayout, parameters_of
+from simgate.engines.layout import RawObservations, SignalLayout, declared_parameters
 from simgate.engines.rules import OutcomeRules
 from simgate.engines.slot_errors import SlotErrors
-from simgate.engines.task_code import blame, import_modules
+from simgate.engines.task_code import describe_user_error, import_modules
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.faults.images import Shot
-from simgate.faults.parameters import Parameter, values_in
+from simgate.faults.parameters import Parameter, parameter_values_of
 from simgate.faults.plugins import load_catalogue
 from simgate.system.hashing import derive_seed
 from simgate.tasks.batched_env import Tick
@@ -52,7 +52,7 @@ class GymnasiumBatchedEnv:
         catalogue = load_catalogue(source.plugins)
 
         env = self._make()
-        observation, _ = env.reset(seed=0, **_reset_arguments(Draw(0), parameters_of(source)))
+        observation, _ = env.reset(seed=0, **_reset_arguments(Draw(0), declared_parameters(source)))
         sample = named_arrays(in_space_order(observation, env.observation_space))
         period_s = _period_s(env, source)
         max_steps = env.spec and env.spec.max_episode_steps
@@ -71,8 +71,8 @@ class GymnasiumBatchedEnv:
         self._latest = LatestReadings(layout, sample, size, self._uses_images, model_metrics)
         self._rules = OutcomeRules(source, size, layout.widths)
         if not self._model:
-            self._rules.refuse_metrics_of_a_model()
-        self.spec = layout.spec(
+            self._rules.refuse_mujoco_metrics()
+        self.spec = layout.make_spec(
             period_s=period_s,
             limit_s=max_steps * period_s if max_steps else None,
             actions=describe_actions(source, self._action_space),
@@ -96,7 +96,7 @@ class GymnasiumBatchedEnv:
                 arguments = self._binding["arguments"] | overrides
                 return gymnasium.make(self._binding["id"], disable_env_checker=True, **arguments)
         except Exception as error:
-            raise InputError(f"id: {self._binding['id']} cannot be made: {blame(error)}") from error
+            raise InputError(f"id: {self._binding['id']} cannot be made: {describe_user_error(error)}") from error
 
     def _monitors(self) -> list[str]:
         model_monitors = self._model.monitored.monitors if self._model else []
@@ -146,7 +146,7 @@ class GymnasiumBatchedEnv:
         self._rules.update(slots, self._envs[slot], observations, flags, info)
         self._observation_sums[slot] += sum(float(values.sum()) for values in observations.values())
 
-    def _read_model(self, model: "GymModel", slot: int) -> Raw:
+    def _read_model(self, model: "GymModel", slot: int) -> RawObservations:
         """Store the model's measurements and metrics, and return its cameras' images if the policy uses images."""
         episode = self._episodes[slot]
         self._latest.store_measurements(slot, episode.measurer.at_tick())
@@ -183,7 +183,7 @@ class GymnasiumBatchedEnv:
             measurements=measurements,
             state=np.column_stack([vectors, self._observation_sums[slots]]),
             errors=self._errors,
-            doubts=self._rules.doubts(slots),
+            unjudgeable=self._rules.doubts(slots),
             rewards=self._rules.rewards[slots],
             metrics=self._rules.metric_values(slots) | self._latest.metrics(slots),
         )
@@ -239,7 +239,7 @@ def _reach_model(env: Any, source: TaskSource, catalogue: Catalogue) -> "GymMode
     return None
 
 
-def _blank_images(cameras: Mapping[str, Sequence[int]], sample: Raw) -> Raw:
+def _blank_images(cameras: Mapping[str, Sequence[int]], sample: RawObservations) -> RawObservations:
     """Return a sample image for each camera, whose name must not be taken by an observation."""
     clashes = sample.keys() & cameras.keys()
     if clashes:
@@ -252,7 +252,7 @@ def _filming_arguments(env: Any) -> dict[str, str]:
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         raise InputError("The environment does not offer the render mode rgb_array.")
     if "mujoco" in sys.modules:  # Its renderer reads these when it first draws.
-        backend = opengl.backend()
+        backend = opengl.checked_backend()
         os.environ["MUJOCO_GL"] = backend
         os.environ["PYOPENGL_PLATFORM"] = backend
     return {"render_mode": "rgb_array"}
@@ -260,4 +260,4 @@ def _filming_arguments(env: Any) -> dict[str, str]:
 
 def _reset_arguments(draw: Draw, parameters: Mapping[str, Parameter]) -> dict[str, Any]:
     """Return the further arguments of `reset`. An environment with no parameters need not take any."""
-    return {"options": values_in(draw, parameters)} if parameters else {}
+    return {"options": parameter_values_of(draw, parameters)} if parameters else {}

@@ -17,10 +17,10 @@ from simgate.engines.mujoco.targets import FaultTargets
 from simgate.errors import InputError
 from simgate.faults.base import Draw, PhysicalFault
 from simgate.faults.catalogue import Catalogue
-from simgate.faults.terrain import TERRAIN
+from simgate.faults.terrain import TERRAIN_FAULTS
 from simgate.tasks.source import TaskSource
 
-_SCENE_FAULTS = (*TERRAIN, *PLACEMENT_FAULTS, "part_size", "part_shape")
+_SCENE_FAULTS = (*TERRAIN_FAULTS, *PLACEMENT_FAULTS, "part_size", "part_shape")
 _UNSUPPORTED_FAULTS = {
     **dict.fromkeys(_SCENE_FAULTS, "a scene that simgate builds (kind: mujoco)"),
     **dict.fromkeys(GEAR_FAULTS, "a class that observes and judges in separate methods (kind: mujoco)"),

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from simgate.engines.layout import actions_of
+from simgate.engines.layout import declared_actions
 from simgate.errors import InputError
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import Actions
@@ -39,16 +39,18 @@ def named_arrays(observation: object, name: str = "") -> dict[str, NDArray[Any]]
 def describe_actions(source: TaskSource, space: Any) -> Actions:
     """Describe an action space as one flat vector."""
     if isinstance(space, spaces.Discrete):
-        return actions_of(source, size=1, discrete=True, low=space.start, high=space.start + space.n - 1)
+        return declared_actions(source, size=1, discrete=True, low=space.start, high=space.start + space.n - 1)
     if isinstance(space, spaces.MultiDiscrete):
         highest = space.start + space.nvec - 1
-        return actions_of(source, size=space.nvec.size, discrete=True, low=space.start.ravel(), high=highest.ravel())
+        return declared_actions(
+            source, size=space.nvec.size, discrete=True, low=space.start.ravel(), high=highest.ravel()
+        )
     if isinstance(space, spaces.MultiBinary):
-        return actions_of(source, size=int(np.prod(space.shape)), discrete=True, low=0, high=1)
+        return declared_actions(source, size=int(np.prod(space.shape)), discrete=True, low=0, high=1)
     if not all(isinstance(part, spaces.Box) for part in _parts(space)):
         raise InputError(f"its actions are {space}. Wrap it so that they are discrete, or boxes of numbers.")
     flat: Any = spaces.flatten_space(space)
-    return actions_of(source, size=flat.low.size, low=flat.low, high=flat.high)
+    return declared_actions(source, size=flat.low.size, low=flat.low, high=flat.high)
 
 
 def _parts(space: Any) -> list[Any]:

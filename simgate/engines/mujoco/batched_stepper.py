@@ -10,18 +10,18 @@ from simgate.arrays import Floats, Ints
 from simgate.engines.drive import Drive
 from simgate.engines.mujoco.cameras import Cameras
 from simgate.engines.mujoco.faults import MujocoFaultWriter, copy_nominal_arrays
-from simgate.engines.mujoco.profiler import quieten
+from simgate.engines.mujoco.profiler import disable_profiler_and_log
 from simgate.engines.mujoco.scene_model import build_model
 from simgate.engines.mujoco.simulation import DIVERGED_ABOVE, Simulation
 from simgate.engines.mujoco.targets import FaultTargets
 from simgate.engines.mujoco.viewer import camera_looking_from
-from simgate.engines.probing import Extremes
+from simgate.engines.probing import ProbeExtremes
 from simgate.engines.slot_errors import SlotErrors
 from simgate.faults.base import CAMERA, Draw
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.scene_setup import Setup
 from simgate.tasks.batched_env import Tick
-from simgate.tasks.scene import TOOL, BatchedTask, Scene, State, frame, pose_wxyz, setup_of, substeps
+from simgate.tasks.scene import TOOL, BatchedTask, Scene, State, build_tick, physics_steps_per_tick, pose_wxyz, setup_of
 
 _WHOLE_STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
 _SERVOS = int(mujoco.mjtState.mjSTATE_CTRL)
@@ -37,7 +37,7 @@ class BatchedStepper:
         self.spec = task.spec
         self.size = size
         self.files: list[str] = []
-        self.worlds: dict[int, Simulation] = {}
+        self.simulations: dict[int, Simulation] = {}
 
         self._nominal = build_model(scene)
         targets = _fault_targets(scene, self._nominal)
@@ -49,7 +49,7 @@ class BatchedStepper:
         self._drive = Drive(task, size)
 
         self._joint_count = len(scene.joints)
-        self._substeps = substeps(task)
+        self._substeps = physics_steps_per_tick(task)
         self._free_props = [prop.name for prop in scene.props if prop.free]
         self._fixed_poses = {prop.name: np.zeros((size, 7)) for prop in scene.props if not prop.free}
         self._fixed_bodies = {name: self._nominal.body(name).id for name in self._fixed_poses}
@@ -63,12 +63,12 @@ class BatchedStepper:
         self._diverged = np.zeros(size, dtype=bool)
         self._is_pushed = np.zeros(size, dtype=bool)
         self._has_direct_faults = np.zeros(size, dtype=bool)
-        quieten()
+        disable_profiler_and_log()
 
     def start(self, slot: int, draw: Draw) -> None:
         setup = setup_of(self.task, draw)
         simulation = self._new_simulation(slot, draw)
-        self.worlds[slot] = simulation
+        self.simulations[slot] = simulation
         slides = np.zeros(len(self.task.scene.slides))
         free_poses = [pose_wxyz(setup.poses[name]) for name in self._free_props]
         qpos = np.concatenate([setup.joint_pos, slides, *free_poses])
@@ -88,12 +88,12 @@ class BatchedStepper:
 
         The slot's last model is used again, unless it had such a fault, which may have written anything to it.
         """
-        last = self.worlds.get(slot)
+        last = self.simulations.get(slot)
         model = last.model if last and last.data is None else copy.copy(self._nominal)
         data = None
         if any(issubclass(self.spec.faults[fault.name], MujocoFault) for fault in (*draw.faults, *draw.waiting)):
             data = mujoco.MjData(model)
-            quieten()
+            disable_profiler_and_log()
         return Simulation(self._writer, self.spec.faults, model, data, draw, nominal=self._nominal_arrays)
 
     def prepare_read(self, slots: Ints, errors: SlotErrors) -> None:
@@ -105,13 +105,13 @@ class BatchedStepper:
         self._write_faults(slot, setup, draw)
 
     def _write_faults(self, slot: int, setup: Setup, draw: Draw) -> None:
-        simulation = self.worlds[slot]
+        simulation = self.simulations[slot]
         simulation.write_faults(setup, draw)
         simulation.apply_pushes(self._push_wrenches[slot])
         self._is_pushed[slot] = bool(setup.push_n)
         self._has_direct_faults[slot] = simulation.has_direct_faults
 
-    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None:
+    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: ProbeExtremes) -> None:
         before = self.states[slots]
         joint_pos = before[:, 1 : 1 + self._joint_count]
         targets = self._drive.targets(slots, joint_pos, actions)
@@ -145,7 +145,7 @@ class BatchedStepper:
         forces = np.empty((len(slots), self._substeps, self._nominal.nsensordata))
         # Each call starts the solver cold, so nothing carries over from another slot.
         self._runner.rollout(
-            [self.worlds[slot].model for slot in slots.tolist()],
+            [self.simulations[slot].model for slot in slots.tolist()],
             [self._scratch],
             before,
             np.repeat(controls[:, None], self._substeps, axis=1),
@@ -159,7 +159,7 @@ class BatchedStepper:
 
     def _step_with_direct_faults(self, slot: int, targets: Floats, states: Floats, forces: Floats) -> None:
         """Take the slot's tick again a step at a time, and overwrite its `states` and `forces`."""
-        simulation = self.worlds[slot]
+        simulation = self.simulations[slot]
         data = simulation.data
         mujoco.mj_resetData(simulation.model, data)
         mujoco.mj_setState(simulation.model, data, self.states[slot], _WHOLE_STATE)
@@ -183,8 +183,8 @@ class BatchedStepper:
         squares = np.square(vectors_n, out=vectors_n)
         self._forces_n[slots] = np.sqrt(squares[..., 0] + squares[..., 1] + squares[..., 2]).transpose(0, 2, 1)
 
-    def _record_extremes(self, slot: int, states: Floats, extremes: Extremes) -> None:
-        model = self.worlds[slot].model
+    def _record_extremes(self, slot: int, states: Floats, extremes: ProbeExtremes) -> None:
+        model = self.simulations[slot].model
         data = self._scratch
         mujoco.mj_resetData(model, data)  # It puts the fixed props where this slot has them.
         for state in states:
@@ -193,9 +193,11 @@ class BatchedStepper:
                 stage(model, data)
             extremes.record_mujoco(slot, model, data)
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick:
+    def read(self, slots: Ints, errors: SlotErrors, extremes: ProbeExtremes) -> Tick:
         state = self._state(slots)
-        return frame(self.task, state, errors=errors, extremes=extremes, loads=lambda: self._drive.loads(slots, state))
+        return build_tick(
+            self.task, state, errors=errors, extremes=extremes, loads=lambda: self._drive.loads(slots, state)
+        )
 
     def _state(self, slots: Ints) -> State:
         """Return the slots' state by name, as the task's own functions take it."""
@@ -233,7 +235,7 @@ class BatchedStepper:
         )
 
     def posed_data(self, slot: int, state: Floats | None = None) -> mujoco.MjData:
-        model = self.worlds[slot].model
+        model = self.simulations[slot].model
         data = self._scratch
         is_fixed = model.body_mocapid >= 0
         if state is None:

@@ -13,7 +13,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 from simgate.engines.global_generators import seeded_globals
 from simgate.engines.latest_readings import LatestReadings
-from simgate.engines.layout import SignalLayout, actions_of, parameters_of
+from simgate.engines.layout import SignalLayout, declared_actions, declared_parameters
 from simgate.engines.mujoco import prop_model
 from simgate.engines.mujoco.cameras import Cameras, top_level_bodies
 from simgate.engines.mujoco.contacts import normal_force_n
@@ -23,23 +23,23 @@ from simgate.engines.mujoco.faults import MujocoFaultWriter
 from simgate.engines.mujoco.instruments import ModelMetrics, read_instruments
 from simgate.engines.mujoco.measurements import ModelMeasurer, MonitoredParts
 from simgate.engines.mujoco.model_file import load_model
-from simgate.engines.mujoco.profiler import quieten
+from simgate.engines.mujoco.profiler import disable_profiler_and_log
 from simgate.engines.mujoco.props import Props
 from simgate.engines.mujoco.simulation import DIVERGED_ABOVE, Simulation
 from simgate.engines.mujoco.targets import FaultTargets
 from simgate.engines.mujoco.task_class import TaskClass, call_for_scalar, call_metrics, call_observe, metric_value
 from simgate.engines.mujoco.terrain import Terrain
 from simgate.engines.mujoco.viewer import following_camera
-from simgate.engines.probing import Extremes, vary_mujoco
+from simgate.engines.probing import ProbeExtremes, vary_mujoco
 from simgate.engines.slot_errors import SlotErrors
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
-from simgate.faults.parameters import values_in
+from simgate.faults.parameters import parameter_values_of
 from simgate.faults.plugins import load_catalogue
-from simgate.faults.terrain import TERRAIN
+from simgate.faults.terrain import TERRAIN_FAULTS
 from simgate.faults.variants import VARIANT
 from simgate.metrics.from_mujoco import Instrument
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.batched_env import Physics, Tick
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
@@ -80,9 +80,9 @@ class ClassStepper:
     def __init__(self, source: TaskSource, size: int, structure: Structure) -> None:
         binding = source.binding
         self._binding = binding
-        quieten()
+        disable_profiler_and_log()
         self._task_class = TaskClass(source)
-        self._parameters = parameters_of(source)
+        self._parameters = declared_parameters(source)
         self._catalogue = load_catalogue(source.plugins)
         self._variant = dict(structure).get(VARIANT)
         self._load_model(source, structure)
@@ -95,7 +95,7 @@ class ClassStepper:
         self.cameras = Cameras(self._targets, binding["cameras"])
         self._drawn_cameras = list(binding["cameras"]) if (CAMERA, "") in structure else []
         self.size = min(size, max(_MAX_MODEL_BYTES // model.nbuffer, 2))
-        self.worlds: dict[int, Simulation] = {}
+        self.simulations: dict[int, Simulation] = {}
         self._episodes: dict[int, _Episode] = {}
 
         # A throwaway episode shows what the class observes and measures.
@@ -146,10 +146,10 @@ class ClassStepper:
             monitors.insert(0, "rule")
         fault_targets = self._hinges.fault_targets() | prop_model.prop_fault_targets(binding, self._targets)
         fault_needs = GEAR_FAULT_NEEDS | prop_model.PROP_FAULT_NEEDS
-        return layout.spec(
+        return layout.make_spec(
             period_s=binding["period_s"],
             limit_s=None,
-            actions=actions_of(source, binding["action"]["size"] or self._model.nu),
+            actions=declared_actions(source, binding["action"]["size"] or self._model.nu),
             **self._targets.spec_fields(fault_targets, fault_needs),
             metrics=self._metrics.declared,
             monitors=monitors,
@@ -166,7 +166,7 @@ class ClassStepper:
     def start(self, slot: int, draw: Draw) -> None:
         episode = self._begin_episode(draw)
         self._episodes[slot] = episode
-        self.worlds[slot] = episode.simulation
+        self.simulations[slot] = episode.simulation
         episode.instruments = self._metrics.instruments(episode.simulation.model, self.spec.period_s)
         self._store_state(slot)
 
@@ -175,11 +175,13 @@ class ClassStepper:
         terrain = self._build_terrain(draw)
         model = terrain.model if terrain else copy.copy(self._model)
         data = mujoco.MjData(model)
-        quieten()
+        disable_profiler_and_log()
         props = Props(self._targets, self._binding, model, data)
         mujoco.mj_forward(model, data)
         with seeded_globals(draw.seed):  # For a class that draws its start from the global generators.
-            task = self._task_class.begin(model, data, stream(draw.seed, "start"), values_in(draw, self._parameters))
+            task = self._task_class.begin(
+                model, data, random_stream(draw.seed, "start"), parameter_values_of(draw, self._parameters)
+            )
         simulation = Simulation(self._writer, self._catalogue, model, data, draw, terrain)
         props.move_objects(draw)
         if terrain:
@@ -199,7 +201,7 @@ class ClassStepper:
         return episode
 
     def _build_terrain(self, draw: Draw) -> Terrain | None:
-        if not any(fault.name in TERRAIN for fault in draw.faults):
+        if not any(fault.name in TERRAIN_FAULTS for fault in draw.faults):
             return None
         time_limit_s = self._binding["time_limit_s"]
         terrain = Terrain(self._model_spec, self._unvaried_model, self._targets.floors, draw, time_limit_s)
@@ -209,7 +211,7 @@ class ClassStepper:
     def change(self, slot: int, draw: Draw) -> None:
         self._episodes[slot].write_faults(draw)
 
-    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None:
+    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: ProbeExtremes) -> None:
         """Take all slots through one phase at a time. To alternate Python with physics evicts both from the cache."""
         errors.call_for_each(self._act, slots, actions.copy())
         errors.call_for_each(partial(self._simulate_tick, extremes), errors.without_error(slots))
@@ -220,8 +222,8 @@ class ClassStepper:
         with episode.encoders.showing_readings() if episode.encoders else _NO_CONTEXT:
             episode.task.act(action)
 
-    def _simulate_tick(self, extremes: Extremes, slot: int) -> None:
-        simulation = self.worlds[slot]
+    def _simulate_tick(self, extremes: ProbeExtremes, slot: int) -> None:
+        simulation = self.simulations[slot]
         if simulation.terrain:
             simulation.terrain.before_tick(simulation.data)
         before_step, after_step = self._prepare_hooks(slot, extremes)
@@ -237,7 +239,7 @@ class ClassStepper:
         simulation.forward()  # Sensors and poses are otherwise a step behind.
         self._store_state(slot)
 
-    def _prepare_hooks(self, slot: int, extremes: Extremes) -> tuple[list[_Hook], list[_Hook]]:
+    def _prepare_hooks(self, slot: int, extremes: ProbeExtremes) -> tuple[list[_Hook], list[_Hook]]:
         """Return what has to be called before each physics step of a tick, and what after it.
 
         A class with no `control` has set its controls for the whole tick, so those pass through the gears here, once.
@@ -314,7 +316,7 @@ class ClassStepper:
         metrics = {name: metric_value(provided, name) for name in self._class_metrics}
         self._latest.store_metrics(slot, metrics | read_instruments(episode.instruments, episode.simulation.data))
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick:
+    def read(self, slots: Ints, errors: SlotErrors, extremes: ProbeExtremes) -> Tick:
         return Tick(
             observations=self._latest.observations(slots),
             measurements=self._latest.measurements(slots),
@@ -370,8 +372,8 @@ class ClassStepper:
         return poses_by_body, forces_by_body
 
     def posed_data(self, slot: int, state: Floats | None = None) -> mujoco.MjData:
-        model = self.worlds[slot].model
-        data = self.worlds[slot].data
+        model = self.simulations[slot].model
+        data = self.simulations[slot].data
         if state is not None:
             data.qpos = state[: model.nq]
             data.mocap_pos[self._people_mocaps] = state[model.nq + model.nv :].reshape(-1, 3)
@@ -379,4 +381,4 @@ class ClassStepper:
         return data
 
     def video_camera(self, slot: int) -> mujoco.MjvCamera:
-        return following_camera(self.worlds[slot].model, self.worlds[slot].data)
+        return following_camera(self.simulations[slot].model, self.simulations[slot].data)

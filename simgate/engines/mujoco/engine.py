@@ -11,17 +11,17 @@ import mujoco
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
-from simgate.engines.batched_task import load_batched
+from simgate.engines.batched_task import load_batched_task
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.engines.mujoco.cameras import Cameras
 from simgate.engines.mujoco.class_stepper import ClassStepper
 from simgate.engines.mujoco.simulation import Simulation
-from simgate.engines.probing import Extremes
+from simgate.engines.probing import ProbeExtremes
 from simgate.engines.slot_errors import SlotErrors
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.images import Shot
 from simgate.tasks.batched_env import Tick
-from simgate.tasks.optics import FAR_M
+from simgate.tasks.optics import MAX_DEPTH_M
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import TaskSpec
 
@@ -34,7 +34,7 @@ class MujocoStepper(Protocol):
     files: list[str]
     """The files that the model was made from."""
     cameras: Cameras
-    worlds: dict[int, Simulation]
+    simulations: dict[int, Simulation]
     """The simulation of each slot that has been started."""
 
     def start(self, slot: int, draw: Draw) -> None:
@@ -46,10 +46,10 @@ class MujocoStepper(Protocol):
     def change(self, slot: int, draw: Draw) -> None:
         """Give a running episode the physical faults of another draw."""
 
-    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: Extremes) -> None:
+    def step(self, slots: Ints, actions: Floats, errors: SlotErrors, extremes: ProbeExtremes) -> None:
         """Advance the slots by one control tick, and add to `errors` and `extremes`."""
 
-    def read(self, slots: Ints, errors: SlotErrors, extremes: Extremes) -> Tick:
+    def read(self, slots: Ints, errors: SlotErrors, extremes: ProbeExtremes) -> Tick:
         """Return the slots' latest tick."""
 
     def posed_data(self, slot: int, state: Floats | None = None) -> mujoco.MjData:
@@ -69,13 +69,13 @@ class MujocoBatchedEnv:
         self.files = stepper.files
         self.notes: list[str] = []
         self._errors = SlotErrors()
-        self._extremes = Extremes()
+        self._extremes = ProbeExtremes()
 
     @classmethod
     def open(cls, source: TaskSource, size: int, structure: Structure) -> "MujocoBatchedEnv":
         """Open a task with the stepper that suits it."""
         if source.is_batched:
-            return cls(BatchedStepper(load_batched(source, structure), size))
+            return cls(BatchedStepper(load_batched_task(source, structure), size))
         return cls(ClassStepper(source, size, structure))
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
@@ -85,8 +85,8 @@ class MujocoBatchedEnv:
         self.stepper.prepare_read(slots, self._errors)
 
     def _start(self, slot: int, draw: Draw) -> None:
-        if slot in self.stepper.worlds:
-            self.stepper.worlds[slot].close()
+        if slot in self.stepper.simulations:
+            self.stepper.simulations[slot].close()
         self.stepper.start(slot, draw)
 
     def change(self, slots: Ints, draws: Sequence[Draw]) -> None:
@@ -103,13 +103,15 @@ class MujocoBatchedEnv:
         shots = []
         for slot, masked in zip(slots.tolist(), np.asarray(masks).tolist(), strict=True):
             data = stepper.posed_data(slot)
-            shots.append(stepper.cameras.shot(stepper.worlds[slot], data, CAMERA, masked, FAR_M, self.spec.image_px))
+            shots.append(
+                stepper.cameras.shot(stepper.simulations[slot], data, CAMERA, masked, MAX_DEPTH_M, self.spec.image_px)
+            )
         return shots
 
     def survey(self, slot: int, view: str) -> Shot:
-        return self.stepper.cameras.survey(self.stepper.worlds[slot], self.stepper.posed_data(slot), view)
+        return self.stepper.cameras.survey(self.stepper.simulations[slot], self.stepper.posed_data(slot), view)
 
     def close(self) -> None:
-        for simulation in self.stepper.worlds.values():
+        for simulation in self.stepper.simulations.values():
             simulation.close()
         self.stepper.cameras.close()

@@ -15,7 +15,7 @@ from simgate.engines.mujoco.targets import FaultTargets
 from simgate.errors import InputError, suggest
 from simgate.faults.base import EVENTS
 from simgate.faults.content import PIECES
-from simgate.tasks.batched_env import CONTACT_N
+from simgate.tasks.batched_env import CONTACT_THRESHOLD_N
 
 RELEASE_HEIGHT_M = 0.05
 """The longest fall of a part that is not a drop."""
@@ -110,7 +110,7 @@ class ModelMeasurer:
         unwanted_n = total_force_n(model, data, self._avoided, self._robot) if self._has_avoided else 0.0
         if self._has_obstacles:
             unwanted_n += total_force_n(model, data, self._obstacles, self._robot_and_part)
-        if unwanted_n > CONTACT_N:
+        if unwanted_n > CONTACT_THRESHOLD_N:
             self._peak_unwanted_n = max(self._peak_unwanted_n, unwanted_n)
         if self._has_people:
             person_n = total_force_n(model, data, self._people, self._robot_and_part)

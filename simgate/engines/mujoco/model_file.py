@@ -10,7 +10,7 @@ import mujoco
 
 from simgate.engines.mujoco.names import COLLIDES_WITH_ALL
 from simgate.engines.mujoco.scans import add_mesh
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.tasks.source import TaskSource
 
 _INCLUDED_FILE = re.compile(r"""<(?:include|model)\b[^>]*\bfile=["']([^"']+)""")
@@ -42,7 +42,7 @@ def load_model(source: TaskSource, edit: Any = None) -> tuple[mujoco.MjSpec, muj
         spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
         return spec, spec.compile(), [str(file) for file in files if file.is_file()]
     except (ValueError, ElementTree.ParseError) as error:
-        reason = describe(error).removeprefix("ValueError: ")
+        reason = describe_error(error).removeprefix("ValueError: ")
         raise InputError(f"model: {path.name} does not load: {reason}") from error
 
 

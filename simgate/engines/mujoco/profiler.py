@@ -8,7 +8,7 @@ import mujoco
 _CLOCK = ctypes.c_void_p.in_dll(ctypes.CDLL(mujoco._callbacks.__file__), "mjcb_time")
 
 
-def quieten() -> None:
+def disable_profiler_and_log() -> None:
     """Switch off the profiler and the log file. Call it after making an MjData, which switches the profiler on.
 
     It changes no result, and the steppers see every warning for themselves.

@@ -20,7 +20,7 @@ from simgate.faults.base import Draw, FaultDraw
 from simgate.faults.catalogue import apply_physical
 from simgate.faults.content import PIECES
 from simgate.faults.scene_setup import Setup
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.scene import pose_wxyz
 
 _ARM_REACH_M = 0.6
@@ -180,6 +180,6 @@ def _waiting_arm(fault: FaultDraw) -> Setup:
 
 
 def _default_walker(fault: FaultDraw, seed: int) -> Setup:
-    side = stream(seed, "scene/walker").choice([-1.0, 1.0])
+    side = random_stream(seed, "scene/walker").choice([-1.0, 1.0])
     start = np.array([_WALKER_X_M, side * _WALKER_SPEED_M_S * _WALKER_PASSES_S, 0.0, side * math.pi / 2])
     return Setup(poses={fault.target: start}, slides={fault.target: (math.inf, _WALKER_SPEED_M_S)})

@@ -14,7 +14,7 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.engines.mujoco.names import COLLIDES_WITH_ALL
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 
 MAX_FILE_MIB = 256
 MAX_SAMPLES = 5_000_000
@@ -78,7 +78,7 @@ def _read_mesh(path: Path, options: Mapping[str, Any]) -> tuple[Floats, Any]:
         vertices = np.array(mesh.vertices) * options["scale"]
         faces = np.array(mesh.faces)
     except Exception as error:
-        raise InputError(f"{path} does not load as a mesh: {describe(error)}") from error
+        raise InputError(f"{path} does not load as a mesh: {describe_error(error)}") from error
     if not len(faces) or not np.isfinite(vertices).all():
         raise InputError(f"{path} has no faces. Turn a point cloud into a mesh first.")
     size_m = np.ptp(vertices, axis=0).max()

@@ -7,7 +7,7 @@ import mujoco
 
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA
-from simgate.tasks.optics import FAR_M
+from simgate.tasks.optics import MAX_DEPTH_M
 from simgate.tasks.scene import ROBOT, Contact, Joint, Prop, Scene
 
 
@@ -40,7 +40,7 @@ def _mjcf(scene: Scene, joints: Sequence[Joint]) -> str:
     servos = "".join(_servo(joint) for joint in joints)
     sensors = "".join(_force_sensor(contact) for contact in scene.contacts)
     fovy_deg = math.degrees(2 * math.atan(scene.camera.drawn_px / 2 / scene.camera.focal_px))
-    far_plane_m = max(2 * FAR_M, 4 * math.dist(scene.audience.eye, scene.audience.aim))
+    far_plane_m = max(2 * MAX_DEPTH_M, 4 * math.dist(scene.audience.eye, scene.audience.aim))
     # The robot collides with props and not with itself. A fixed prop collides with what moves. The mid phase is off,
     # because its bounding boxes would not follow a part's size or centre of mass.
     return f"""

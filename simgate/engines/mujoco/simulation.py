@@ -10,10 +10,10 @@ from simgate.engines.mujoco.faults import ModelArrays, MujocoFaultWriter, copy_n
 from simgate.engines.mujoco.terrain import Terrain
 from simgate.engines.mujoco.viewer import Viewer
 from simgate.faults.base import Draw, Fault, FaultDraw, FaultKey
-from simgate.faults.catalogue import apply_physical, in_order
+from simgate.faults.catalogue import apply_physical, in_application_order
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.scene_setup import Setup
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 
 PLACEMENT_FAULTS = ("part_pose", "obstacle", "clutter", "person", "walker")
 """The faults that say where objects stand. They need a setup that knows the scene."""
@@ -81,7 +81,7 @@ class Simulation:
     def _switch_direct_faults(self, draw: Draw) -> None:
         """End the direct faults that the draw lacks, and make those that are new. They begin with the next step."""
         in_force = {}
-        for drawn in in_order(draw.faults):
+        for drawn in in_application_order(draw.faults):
             if issubclass(self._catalogue[drawn.name], MujocoFault):
                 in_force[drawn.key] = drawn
         existing = self._direct_faults
@@ -98,7 +98,7 @@ class Simulation:
         targets = self._writer.targets
         body = targets.objects[drawn.target][0] if drawn.target in targets.objects else None
         actuators = targets.groups.get(drawn.target, np.zeros(0, dtype=np.intp))
-        rng = stream(seed, f"scene/{drawn.name}/{drawn.label}")
+        rng = random_stream(seed, f"scene/{drawn.name}/{drawn.label}")
         values = fault_class.filled(drawn.values)
         fault: MujocoFault = fault_class(self.model, self.data, body, actuators, values, rng)
         self._not_begun.append(fault)

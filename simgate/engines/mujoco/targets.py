@@ -16,7 +16,7 @@ from simgate.engines.mujoco.names import (
 )
 from simgate.engines.mujoco.terrain import find_floors
 from simgate.errors import InputError, suggest
-from simgate.faults.terrain import TERRAIN
+from simgate.faults.terrain import TERRAIN_FAULTS
 
 _BODY_FAULTS = ("payload", "added_mass", "push")
 _EFFORT_FAULTS = ("actuator_saturation", "thermal_fade")
@@ -31,7 +31,7 @@ _FAULT_NEEDS = {
     "weak_gain": "an actuator",
     "camera_pose": "one of the model's cameras, under `cameras`",
     "joint_friction": "actuators on joints, with a limit on their force",
-    **dict.fromkeys(TERRAIN, "a plane for a floor, and a body with a free joint"),
+    **dict.fromkeys(TERRAIN_FAULTS, "a plane for a floor, and a body with a free joint"),
 }
 """What a task must have for each fault, in the words of the message to a user whose task lacks it."""
 
@@ -109,7 +109,7 @@ class FaultTargets:
             "weak_gain": list(self.groups),
             "joint_friction": [name for name in rated if drives_a_joint(model)[self.groups[name]].all()],
             "camera_pose": self.cameras,
-            **{fault: list(self.floors) for fault in TERRAIN},
+            **{fault: list(self.floors) for fault in TERRAIN_FAULTS},
         }
 
     def _can_scale(self, body: int) -> bool:

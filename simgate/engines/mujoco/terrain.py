@@ -17,8 +17,8 @@ from simgate.engines.mujoco.quaternions import from_axis_angle, multiply, rotati
 from simgate.errors import InputError
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import FAULTS
-from simgate.faults.terrain import TERRAIN, FrictionPatch, RoughGround, Slope, Stairs
-from simgate.system.hashing import stream
+from simgate.faults.terrain import TERRAIN_FAULTS, FrictionPatch, RoughGround, Slope, Stairs
+from simgate.system.hashing import random_stream
 
 _FASTEST_M_S = 3.0
 """The ground reaches as far as a robot gets at this speed."""
@@ -61,7 +61,7 @@ class Terrain:
         self, spec: mujoco.MjSpec, level: mujoco.MjModel, floors: Mapping[str, int], draw: Draw, time_limit_s: float
     ) -> None:
         """Build the draw's terrain. `level` is the model that `spec` compiles to. Neither is changed."""
-        faults = [fault for fault in draw.faults if fault.name in TERRAIN]
+        faults = [fault for fault in draw.faults if fault.name in TERRAIN_FAULTS]
         if len({floors[fault.target] for fault in faults}) > 1:
             raise InputError("the terrain faults of one scenario must all be on one floor")
         self._faults = {fault.name: FAULTS[fault.name].filled(fault.values) for fault in faults}
@@ -185,7 +185,7 @@ class Terrain:
         """Fill the height field at random, and leave a level disc under each free body."""
         model = self.model
         field = model.hfield(model.geom_dataid[self._floor])
-        heights = stream(self._seed, "scene/rough_ground").random(field.data.shape)
+        heights = random_stream(self._seed, "scene/rough_ground").random(field.data.shape)
         along_m = np.linspace(-self._half_width_m, self._half_width_m, len(heights))
         spacing_m = along_m[1] - along_m[0]
         for body in model.jnt_bodyid[self._free_joints]:

@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.engines.opengl import NoOpenGL, backend
-from simgate.errors import describe
+from simgate.engines.opengl import NoOpenGL, checked_backend
+from simgate.errors import describe_error
 
 _SPARE_GEOMS = 200
 """Room in the scene for what is drawn besides the model's geoms, such as stairs, sites and tendons."""
@@ -22,7 +22,7 @@ class Viewer:
 
     def __init__(self, model: mujoco.MjModel, width: int, height: int) -> None:
         """Start OpenGL for a model. This sets the size of the model's off-screen buffer."""
-        backend_name = backend()
+        backend_name = checked_backend()
         os.environ["PYOPENGL_PLATFORM"] = backend_name
         model.vis.global_.offwidth = width
         model.vis.global_.offheight = height
@@ -31,7 +31,7 @@ class Viewer:
             self._gl.make_current()
             self._context = mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_100)
         except Exception as error:
-            raise NoOpenGL(f"{backend_name} did not start: {describe(error)}") from error
+            raise NoOpenGL(f"{backend_name} did not start: {describe_error(error)}") from error
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         self._scene = mujoco.MjvScene(model, model.ngeom + _SPARE_GEOMS)
         self._options = mujoco.MjvOption()

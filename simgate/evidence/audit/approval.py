@@ -5,18 +5,18 @@ from datetime import UTC, date, datetime, timedelta
 
 from simgate.errors import InputError
 from simgate.evidence.adverse import find_twins
-from simgate.evidence.aliases import Aliases, told
+from simgate.evidence.aliases import Aliases, describe_approval
 from simgate.evidence.audit.changes import changes_since, failed_repeats
 from simgate.evidence.audit.verify import check_bucket, require_no_problems, verify_decision
 from simgate.evidence.decisions import PastDecisions
-from simgate.evidence.history import read_waivers
+from simgate.evidence.git_history import read_waivers
 from simgate.evidence.input_files import InputFiles
-from simgate.evidence.ledger import Ledger, append
+from simgate.evidence.ledger import Ledger, append_record
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent, SignedRecord
 from simgate.evidence.store import EvidenceStore
 from simgate.gate.decision import Decision
 from simgate.policies.lineup import Lineups
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 _SUBJECT_FIELDS = {"decision", "candidate", "sha256", "tasks"}
@@ -42,15 +42,15 @@ def approve(
         LostEvidence: Its evidence does not verify.
     """
     _require_approvable_verdict(event, reason, override)
-    aliases = Aliases(ledger.believed())
+    aliases = Aliases(ledger.trusted_records())
     if all(_is_in_production(aliases, event, task) for task in event.tasks):
         raise InputError(f"The decision {event.decision} is approved already.")
     revocation = aliases.revoked.get(event.sha256)
     if revocation and not reason:
-        raise InputError(f"{told(revocation)} To approve it again, give --reason.")
+        raise InputError(f"{describe_approval(revocation)} To approve it again, give --reason.")
 
     _require_intact_evidence(workspace, ledger, store, event)
-    stale_reasons = list(staleness(workspace, ledger, store, event, datetime.now(UTC).date()))
+    stale_reasons = list(reasons_it_is_stale(workspace, ledger, store, event, datetime.now(UTC).date()))
     if not stale_reasons and not override:
         stale_reasons = list(failed_repeats(workspace, store, event))
     if stale_reasons:
@@ -58,7 +58,7 @@ def approve(
 
     subject = event.model_dump(include=_SUBJECT_FIELDS)
     overrides = event.verdict if override else None
-    return append(workspace, ledger, ApprovalEvent(**subject, by=by, reason=reason, overrides=overrides))
+    return append_record(workspace, ledger, ApprovalEvent(**subject, by=by, reason=reason, overrides=overrides))
 
 
 def revoke(
@@ -70,18 +70,18 @@ def revoke(
     """
     if not reason:
         raise InputError("A revocation needs --reason.")
-    aliases = Aliases(ledger.believed())
-    if not aliases.stands(event.decision):
+    aliases = Aliases(ledger.trusted_records())
+    if not aliases.approval_of(event.decision):
         approvals = [aliases.production(task) for task in aliases.approvals]
         in_production = {f"{approval.decision} ({approval.candidate})" for approval in approvals if approval}
-        listed = some(sorted(in_production)) or "nothing"
+        listed = short_list(sorted(in_production)) or "nothing"
         raise InputError(f"The decision {event.decision} has no approval that stands. In production: {listed}.")
 
     subject = event.model_dump(include=_SUBJECT_FIELDS)
-    return append(workspace, ledger, RevocationEvent(**subject, by=by, reason=reason))
+    return append_record(workspace, ledger, RevocationEvent(**subject, by=by, reason=reason))
 
 
-def staleness(
+def reasons_it_is_stale(
     workspace: WorkspaceFolder, ledger: Ledger, store: EvidenceStore, event: DecisionEvent, today: date
 ) -> Iterator[str]:
     """Yield each reason why the decision no longer stands: its age, a later verdict, or a change of its inputs."""
@@ -126,7 +126,7 @@ def _require_intact_evidence(
 ) -> None:
     """Verify this decision, the other decisions that the gate relies on, and the bucket's copy of the ledger."""
     verification = verify_decision(workspace, ledger, store, event, local=False)
-    past_problems = PastDecisions(workspace, ledger).soundness().problems
+    past_problems = PastDecisions(workspace, ledger).check_integrity().problems
     verification.add(past_problems)
     verification.attempt("The bucket", lambda: check_bucket(workspace, ledger, notes=[]))
 
@@ -147,7 +147,7 @@ def _later_holds_of_twins(workspace: WorkspaceFolder, ledger: Ledger, event: Dec
     lineups = Lineups.read(files.lineup)
     if not holds or not (workspace.root / lineups.candidate.folder).is_dir():
         return
-    twins = find_twins(workspace, PastDecisions(workspace, ledger), lineups, InputFiles.read(files.sources))
+    twins = find_twins(workspace, PastDecisions(workspace, ledger), lineups, InputFiles.read(files.input_files))
     for hold in holds:
         if hold.sha256 in twins:
             yield f"A later decision, {hold.decision}, held {hold.candidate}, which acts as {event.candidate} does."

@@ -11,14 +11,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import cast
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.evidence import signing
 from simgate.evidence.audit.verify import Verification, check_decision_folder, hashes_used_by, require_no_problems
-from simgate.evidence.decisions import altered
+from simgate.evidence.decisions import check_file_hash
 from simgate.evidence.input_files import InputFiles
-from simgate.evidence.ledger import Ledger, usable_key
-from simgate.evidence.recording import DELIVERY
-from simgate.evidence.statements import ArchiveContents, DecisionEvent, SignedRecord, StoredFile, read_signed, sign
+from simgate.evidence.ledger import Ledger, usable_signing_key
+from simgate.evidence.recording import INGESTED_FILE_KIND
+from simgate.evidence.statements import (
+    ArchiveContents,
+    DecisionEvent,
+    SignedRecord,
+    StoredFile,
+    read_signed_record,
+    sign,
+)
 from simgate.evidence.store import FOLDER, EvidenceStore
 from simgate.gate.integrity import LedgerProblem
 from simgate.system.hashing import hash_stream
@@ -64,7 +71,7 @@ def export(
     for record in decisions:
         problems += check_decision_folder(workspace, record.event)
     require_no_problems(problems)
-    key = usable_key(workspace, ledger)
+    key = usable_signing_key(workspace, ledger)
 
     evidence_hashes = _evidence_hashes(workspace, ledger, decisions)
     decision_files = {}
@@ -72,7 +79,7 @@ def export(
         for name, sha256 in record.event.files.items():
             decision_files[_decision_member(record.event.decision, name)] = sha256
     texts = {"README.txt": _README.encode()}
-    for name in sorted(ledger.names):
+    for name in sorted(ledger.file_names):
         texts[f"ledger/{name}"] = (workspace.ledger / name).read_bytes()
 
     members = {name: hashlib.sha256(data).hexdigest() for name, data in texts.items()}
@@ -81,7 +88,7 @@ def export(
     contents = ArchiveContents(decisions=tuple(record.event.decision for record in decisions), members=members)
 
     # The contents follow the lost records too, so that a chain whose end was cut off does not verify.
-    lost_records = dict.fromkeys(set(witnessed) - ledger.names, _UNKNOWN_SHA256)
+    lost_records = dict.fromkeys(set(witnessed) - ledger.file_names, _UNKNOWN_SHA256)
     number = ledger.records[-1].number + 1
     signed = sign(contents, number, ledger.heads() | lost_records, datetime.now(UTC), key)
 
@@ -101,7 +108,7 @@ def verify_archive(path: Path, keys: Collection[str]) -> tuple[Verification, Sig
     try:
         archive = zipfile.ZipFile(path)
     except _ZIP_ERRORS as error:
-        problem = _problem(path.name, f"{path} is not a complete ZIP file: {describe(error)}")
+        problem = _problem(path.name, f"{path} is not a complete ZIP file: {describe_error(error)}")
         return Verification(Ledger({}, keys), [problem]), None
 
     with archive:
@@ -117,7 +124,7 @@ def verify_archive(path: Path, keys: Collection[str]) -> tuple[Verification, Sig
             return verification, None
         verification.add(ledger.problems(contents.previous))
         verification.add(_check_members(archive, names, contents.event, ledger))
-        verification.files = len(contents.event.members)
+        verification.files_checked = len(contents.event.members)
         return verification, contents
 
 
@@ -131,7 +138,7 @@ def _evidence_hashes(
         hashes.update(hashes_used_by(workspace, record.event))
     for record in ledger.of_kind(DecisionEvent):
         if record.number <= last_number:
-            hashes.update(stored.sha256 for stored in record.event.kept if stored.kind == DELIVERY)
+            hashes.update(stored.sha256 for stored in record.event.kept if stored.kind == INGESTED_FILE_KIND)
     return sorted(hashes)
 
 
@@ -154,7 +161,7 @@ def _write_zip(
                 for name in workspace_files:
                     archive.write(workspace.root / name, name)
                 for sha256 in evidence_hashes:
-                    archive.write(store.file(sha256), _evidence_member(sha256), compresslevel=1)
+                    archive.write(store.verified_path(sha256), _evidence_member(sha256), compresslevel=1)
             os.fsync(file.fileno())
         partial.replace(path)
     finally:
@@ -163,12 +170,12 @@ def _write_zip(
 
 def _read_trusted_contents(archive: zipfile.ZipFile, ledger: Ledger) -> SignedRecord[ArchiveContents]:
     """Read the table of contents. A ValueError's message completes the sentence "The archive's contents.json ..."."""
-    signed = read_signed(_read(archive, CONTENTS), CONTENTS)
+    signed = read_signed_record(_read(archive, CONTENTS), CONTENTS)
     if not isinstance(signed.event, ArchiveContents):
         raise ValueError("is not a table of contents")
-    if signed.signer not in ledger.trusted:
+    if signed.signer not in ledger.trusted_keys:
         raise ValueError(f"is signed by another key, {signing.key_id(signed.signer)}, which is not trusted")
-    if signed.signer in ledger.withdrawn:
+    if signed.signer in ledger.withdrawn_keys:
         raise ValueError(f"is signed by the key {signing.key_id(signed.signer)}, which has been withdrawn")
     return cast(SignedRecord[ArchiveContents], signed)
 
@@ -196,7 +203,7 @@ def _check_members(
         for name in record.event.files:
             member = _decision_member(decision_id, name)
             expected.pop(member, None)  # It is checked here, against the decision's record.
-            yield from altered(record.event, name, actual.get(member))
+            yield from check_file_hash(record.event, name, actual.get(member))
         for sha256 in _input_hashes(archive, record.event, actual):
             expected[_evidence_member(sha256)] = sha256
 

@@ -5,26 +5,26 @@ from datetime import date
 
 import polars as pl
 
-from simgate.evidence.input_files import InputFiles, find_sources
+from simgate.evidence.input_files import InputFiles, find_input_files
 from simgate.evidence.ledger import Ledger
 from simgate.evidence.lineup import choose_lineups
 from simgate.evidence.statements import DecisionEvent
 from simgate.evidence.store import EvidenceStore
-from simgate.fleet.ingest import take_in
+from simgate.fleet.ingest import ingest_files
 from simgate.fleet.mapping import MappingRules
 from simgate.fleet.records import INCIDENTS, TRIALS
-from simgate.fleet.summary import IngestSummary, summarise
-from simgate.fleet.triage.view import standing_incidents
+from simgate.fleet.summary import IngestSummary, summarise_ingest
+from simgate.fleet.triage.view import triaged_incidents
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.repeatability import repeat_sample
 from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.upgrades import Upgrade, upgrades_since
 from simgate.policies.lineup import Lineup, Lineups
-from simgate.rollout.behaviour import ENGINE
+from simgate.rollout.behaviour import ENGINE_PREFIX
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.rollout.table import EPISODES
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
@@ -46,7 +46,7 @@ def changes_since(
     files = ResultPaths(workspace.decisions / event.decision)
     decision = Decision.read(files.decision)
     old_lineups = Lineups.read(files.lineup)
-    changed_files = list(InputFiles.read(files.sources).differences(find_sources(workspace, old_lineups)))
+    changed_files = list(InputFiles.read(files.input_files).differences(find_input_files(workspace, old_lineups)))
     if changed_files:
         for source, change in changed_files:
             yield f"The {source.kind} {source.path} {change}."
@@ -58,7 +58,7 @@ def changes_since(
             baseline = lineup.baseline.name if lineup.baseline else "none"
             yield f"The baseline for {lineup.task} is now {baseline}."
         yield from _runtime_changes(workspace, lineup.task, decision.runtimes[lineup.task])
-    for upgrade in upgrades_affecting(decision, AcceptanceCriteria.read(files.standard)):
+    for upgrade in upgrades_affecting(decision, AcceptanceCriteria.read(files.criteria)):
         yield str(upgrade)
     yield from _fleet_changes(workspace, store, event, decision, lineups, today)
 
@@ -70,7 +70,7 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
     """
     files = ResultPaths(workspace.decisions / event.decision)
     runtimes = Decision.read(files.decision).runtimes
-    episodes = EPISODES.read(store.file(event.inputs["episodes.parquet"]))
+    episodes = EPISODES.read(store.verified_path(event.inputs["episodes.parquet"]))
     for lineup in Lineups.read(files.lineup).tasks:
         if lineup.candidate.manifest.server:  # Whoever approves need not be able to reach the policy server.
             continue
@@ -85,10 +85,12 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
 
 def upgrades_affecting(decision: Decision, criteria: AcceptanceCriteria) -> list[Upgrade]:
     """Return the changes in the installed release of simgate to the parts that a decision used."""
-    used_engines = {ENGINE + engine for runtime in decision.runtimes.values() for engine in runtime.engines}
+    used_engines = {ENGINE_PREFIX + engine for runtime in decision.runtimes.values() for engine in runtime.engines}
     upgrades = upgrades_since(criteria.behaviour)
     # Criteria of format 1 do not say which engines ran, so the others are filtered out here.
-    return [upgrade for upgrade in upgrades if upgrade.part in used_engines or not upgrade.part.startswith(ENGINE)]
+    return [
+        upgrade for upgrade in upgrades if upgrade.part in used_engines or not upgrade.part.startswith(ENGINE_PREFIX)
+    ]
 
 
 def _baseline_sha256(lineup: Lineup) -> str | None:
@@ -105,9 +107,9 @@ def _runtime_changes(workspace: WorkspaceFolder, task: str, recorded: Runtime) -
     current = _current_runtime(workspace, task, recorded)
     if current.task_sha256 != recorded.task_sha256:
         yield f"The code or the imported episodes of the task {task} have changed."
-    packages = [name for name in current.other_packages(recorded) if name != "platform"]
+    packages = [name for name in current.changed_packages(recorded) if name != "platform"]
     if packages:
-        yield f"The version of {some(packages)} has changed."
+        yield f"The version of {short_list(packages)} has changed."
 
 
 def _fleet_changes(
@@ -121,17 +123,17 @@ def _fleet_changes(
     """Ingest the inbox, and compare the fleet's data with what the decision had."""
     mapping_for = MappingRules(workspace.mappings).for_file
     retry = False
-    ingested = take_in(workspace, [workspace.inbox], mapping_for, lineups.checkpoints, retry)
+    ingested = ingest_files(workspace, [workspace.inbox], mapping_for, lineups.checkpoints, retry)
     baseline = lineups.baseline.name if lineups.baseline else None
-    incidents = standing_incidents(workspace, ingested.store, baseline)
-    old_trials = TRIALS.read(store.file(event.inputs["trials.parquet"]))
+    incidents = triaged_incidents(workspace, ingested.store, baseline)
+    old_trials = TRIALS.read(store.verified_path(event.inputs["trials.parquet"]))
     trials = ingested.store.trials()
-    old_incidents = INCIDENTS.read(store.file(event.inputs["incidents.parquet"]))
+    old_incidents = INCIDENTS.read(store.verified_path(event.inputs["incidents.parquet"]))
     yield from _changed_rows("trial", old_trials, trials, _TRIAL_COLUMNS)
     yield from _changed_rows("incident", old_incidents, incidents, _INCIDENT_COLUMNS)
 
-    old_summary = IngestSummary.read(ResultPaths(workspace.decisions / event.decision).intake)
-    summary = summarise(workspace, ingested, incidents, lineups.checkpoints)
+    old_summary = IngestSummary.read(ResultPaths(workspace.decisions / event.decision).ingest_summary)
+    summary = summarise_ingest(workspace, ingested, incidents, lineups.checkpoints)
     if old_summary.model_dump(include=_DOUBT_FIELDS) != summary.model_dump(include=_DOUBT_FIELDS):
         yield "The quarantine, or what could not be read or attributed, or what the trials' rows say, has changed."
 
@@ -142,7 +144,7 @@ def _changed_rows(noun: str, old: pl.DataFrame, new: pl.DataFrame, columns: list
     differing_rows = set(old.select(columns).rows()) ^ set(new.select(columns).rows())
     ids = {row[0] for row in differing_rows}
     if ids:
-        yield f"{count(len(ids), noun)} came in or changed: {some(sorted(ids), 3)}."
+        yield f"{count(len(ids), noun)} came in or changed: {short_list(sorted(ids), 3)}."
 
 
 def _expired_trials(trials: pl.DataFrame, event: DecisionEvent, decision: Decision, today: date) -> Iterator[str]:

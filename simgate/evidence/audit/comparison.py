@@ -34,7 +34,7 @@ class EpisodeComparison:
     """The episodes that were compared by their rates."""
 
 
-def compare(stored: pl.DataFrame, rerun: pl.DataFrame, confidence: float) -> EpisodeComparison:
+def compare_episodes(stored: pl.DataFrame, rerun: pl.DataFrame, confidence: float) -> EpisodeComparison:
     """Compare two tables of episodes, in groups of one task, scenario, checkpoint and use.
 
     Both need the column `violation`. `stored` also needs `repeats`, which is EXACT, ROUNDED or STATISTICAL. Only the

@@ -8,7 +8,7 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.evidence.audit.link_tables import LinkTables, Rows, Sections
-from simgate.evidence.cards import DatasetCard, datasets_of, read_cards
+from simgate.evidence.cards import DatasetCard, read_cards, training_datasets_of
 from simgate.evidence.statements import DecisionEvent, SignedRecord
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.system.terminal import note
@@ -64,7 +64,7 @@ class Lineage:
                 row["episodes"] = card.episodes
                 row["frames"] = card.frames
                 row["mends"] = card.recipe.get("failed")  # The decision whose failures the dataset was made to fix.
-                row["scenarios"] = [scenario.id for scenario in card.used]
+                row["scenarios"] = [scenario.id for scenario in card.contributing_scenarios]
                 row["incidents"] = list(card.incidents)
             rows.append(row)
         return rows
@@ -85,7 +85,7 @@ class Lineage:
                     "datasets": sorted(datasets_by_decision[decision_id]),
                 }
         for checkpoint in self._ungated_checkpoints:
-            shared = [name for name in datasets_of(self._workspace, [checkpoint]) if name in dataset_ids]
+            shared = [name for name in training_datasets_of(self._workspace, [checkpoint]) if name in dataset_ids]
             if shared:
                 by_sha256[checkpoint.sha256] = {
                     "checkpoint": checkpoint.name,

@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from simgate.evidence import links
-from simgate.evidence.audit.searching import scan_tables
+from simgate.evidence.audit.stored_tables import scan_tables
 from simgate.workspace.folder import WorkspaceFolder
 
 Rows = list[dict[str, Any]]

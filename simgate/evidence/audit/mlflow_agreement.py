@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from simgate.evidence import runs
+from simgate.evidence import mlflow_runs as runs
 from simgate.evidence.aliases import Aliases
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.indexing import indexed_records
 from simgate.evidence.input_files import InputFiles
-from simgate.evidence.ledger import Ledger, describe_record, removed
-from simgate.evidence.runs import OnCheckpoint
+from simgate.evidence.ledger import Ledger, describe_record, removed_record_problem
+from simgate.evidence.mlflow_runs import CheckpointEvent
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, SignedRecord
-from simgate.evidence.tracking import RECORD, RECORD_NAME, SHA256, MlflowTracking
+from simgate.evidence.tracking import RECORD_NAME_TAG, RECORD_TAG, SHA256_TAG, MlflowTracking
 from simgate.gate.decision import Decision
 from simgate.gate.integrity import LedgerProblem
 from simgate.policies.content import MANIFEST
 from simgate.policies.lineup import Lineups
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 if TYPE_CHECKING:
@@ -53,8 +53,8 @@ class _MlflowComparison:
         records = indexed_records(self._ledger)
         position_of = {record.sha256: position for position, record in enumerate(records)}
         in_mlflow: set[int] = set()
-        for run in self._tracking.runs(self._client):
-            position = position_of.get(run.data.tags[RECORD])
+        for run in self._tracking.record_runs(self._client):
+            position = position_of.get(run.data.tags[RECORD_TAG])
             if position is None:
                 yield from self._check_run_without_record(run)
             elif run.info.status == "FINISHED":
@@ -77,15 +77,15 @@ class _MlflowComparison:
             yield from self._check_aliases(task, current, at_last_sync)
 
     def _check_run_without_record(self, run: Any) -> Iterator[LedgerProblem]:
-        record_name = run.data.tags.get(RECORD_NAME, "")
-        if record_name in self._ledger.names:
+        record_name = run.data.tags.get(RECORD_NAME_TAG, "")
+        if record_name in self._ledger.file_names:
             return
         if record_name:
-            yield removed(record_name)
+            yield removed_record_problem(record_name)
         else:
             yield _problem(run.info.run_id, f"MLflow's run {run.info.run_id} matches no record of the ledger.")
 
-    def _check_run(self, record: SignedRecord[OnCheckpoint], run: Any) -> Iterator[LedgerProblem]:
+    def _check_run(self, record: SignedRecord[CheckpointEvent], run: Any) -> Iterator[LedgerProblem]:
         event = record.event
         where = f"In MLflow, the run of the {event.kind} {event.decision}"
         if run.info.lifecycle_stage != "active":
@@ -93,7 +93,7 @@ class _MlflowComparison:
 
         files = self._intact_files(event.decision, "decision.json")
         decision = Decision.read(files.decision) if files else None
-        for key, expected in runs.tags_of(record, decision).items():
+        for key, expected in runs.run_tags(record, decision).items():
             actual = run.data.tags.get(key)
             if actual != expected:
                 in_mlflow = str(actual)[:_TAG_CHARACTERS_SHOWN]
@@ -103,28 +103,31 @@ class _MlflowComparison:
         if isinstance(event, DecisionEvent) and decision:
             metrics = [metric.key for metric in runs.differing_metrics(run, decision, 0)]
             if metrics:
-                yield _problem(event.decision, f"{where} has other values of {some(metrics, 3)}.")
-            artifacts = self._tracking.differing(run.info.artifact_uri, event.files)
+                yield _problem(event.decision, f"{where} has other values of {short_list(metrics, 3)}.")
+            artifacts = self._tracking.differing_files(run.info.artifact_uri, event.files)
             if artifacts:
-                yield _problem(event.decision, f"{where} has another {some(artifacts, 3)}, or none.")
+                yield _problem(event.decision, f"{where} has another {short_list(artifacts, 3)}, or none.")
 
     def _check_aliases(self, task: str, current: Aliases, at_last_sync: Aliases) -> Iterator[LedgerProblem]:
         """Check that each alias is where the ledger has it, or had it at the last sync, and has the right files."""
-        model = self._tracking.model(self._client, task)
+        model = self._tracking.find_model(self._client, task)
         model_name = self._tracking.model_name(task)
-        for alias, current_event in current.of(task).items():
+        for alias, current_event in current.for_task(task).items():
             number = model.aliases.get(alias) if model else None
             version = self._client.get_model_version(model_name, number) if number else None
-            sha256 = version.tags.get(SHA256, "") if version else None
+            sha256 = version.tags.get(SHA256_TAG, "") if version else None
 
-            allowed = (current_event, at_last_sync.of(task)[alias])
+            allowed = (current_event, at_last_sync.for_task(task)[alias])
             matches = [event for event in allowed if sha256 == (event.sha256 if event else None)]
             if not matches:
                 yield _misplaced_alias(model_name, alias, number, version, current_event)
             elif version and matches[0]:
                 altered = self._altered_model_files(f"models:/{model_name}/{number}", matches[0].decision)
                 if altered:
-                    text = f"Behind MLflow's alias {alias} of {model_name}, {some(altered, 3)} is not the checkpoint's."
+                    text = (
+                        f"Behind MLflow's alias {alias} of {model_name}, "
+                        f"{short_list(altered, 3)} is not the checkpoint's."
+                    )
                     yield _problem(f"{model_name}@{alias}", text)
 
     def _altered_model_files(self, model_uri: str, decision_id: str) -> list[str]:
@@ -132,9 +135,9 @@ class _MlflowComparison:
         files = self._intact_files(decision_id, "sources.json", "lineup.json")
         if not files:
             return []
-        expected = InputFiles.read(files.sources).of_checkpoint(Lineups.read(files.lineup).candidate)
+        expected = InputFiles.read(files.input_files).checkpoint_hashes(Lineups.read(files.lineup).candidate)
         expected.pop(MANIFEST, None)  # Two copies of one checkpoint may have different descriptions.
-        return self._tracking.differing(model_uri, expected, extra=False)
+        return self._tracking.differing_files(model_uri, expected, allow_extra=False)
 
     def _intact_files(self, decision_id: str, *names: str) -> ResultPaths | None:
         """Return a decision's folder, or None if one of the named files was altered. Another check reports that."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from simgate.evidence.audit.changes import upgrades_affecting
-from simgate.evidence.audit.comparison import compare
+from simgate.evidence.audit.comparison import compare_episodes
 from simgate.evidence.audit.rerun import EpisodeRerun
 from simgate.evidence.audit.verify import check_decision_folder, require_no_problems
 from simgate.evidence.decisions import PastDecisions
@@ -18,14 +18,14 @@ from simgate.gate.checks.check import verdict_of
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision, decide
 from simgate.gate.history import History
-from simgate.gate.inputs import build_standard, read_evidence
+from simgate.gate.inputs import build_criteria, read_evidence
 from simgate.gate.rates import with_violations
-from simgate.gate.upgrades import GATE, PROVISIONAL, Upgrade
-from simgate.rollout.behaviour import FAULT, TASK
+from simgate.gate.upgrades import GATE_PART, PROVISIONAL_PART, Upgrade
+from simgate.rollout.behaviour import FAULT_PREFIX, TASK_PREFIX
 from simgate.rollout.table import EPISODES
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
-from simgate.workspace.storage import inside
+from simgate.workspace.storage import safe_restore_path
 
 
 @dataclass
@@ -37,9 +37,9 @@ class ReproducedDecision:
     """The decision from the stored episodes."""
     rerun: Decision | None = None
     """The decision from episodes that were run again, if any were."""
-    exact: int = 0
+    exact_episodes: int = 0
     """The number of episodes that were run again and compared bit for bit."""
-    statistical: int = 0
+    statistical_episodes: int = 0
     """The number of other episodes that were run again."""
     needs_release: str | None = None
     """The release of simgate that an exact rerun needs, if the installed one has changed what the episodes used."""
@@ -87,7 +87,7 @@ def reproduce(
     _restore_files(store, event, scratch)
     _history_before(workspace, ledger, record).write(scratch.results.history)
 
-    upgrades = upgrades_affecting(recorded, AcceptanceCriteria.read(scratch.results.standard))
+    upgrades = upgrades_affecting(recorded, AcceptanceCriteria.read(scratch.results.criteria))
     upgraded_parts = {upgrade.part for upgrade in upgrades}
     recomputed = _judge(scratch, recorded, upgraded_parts)
     result = ReproducedDecision(recorded, recomputed)
@@ -101,13 +101,13 @@ def reproduce(
 def _restore_files(store: EvidenceStore, event: DecisionEvent, scratch: WorkspaceFolder) -> None:
     """Restore the stages' results, and then the checkpoints, scenarios and settings that sources.json lists."""
     store.restore((scratch.root / "results" / name, sha256) for name, sha256 in event.inputs.items())
-    sources = InputFiles.read(scratch.results.sources).files
-    store.restore((scratch.root / inside(source.path), source.sha256) for source in sources)
+    sources = InputFiles.read(scratch.results.input_files).files
+    store.restore((scratch.root / safe_restore_path(source.path), source.sha256) for source in sources)
 
 
 def _history_before(workspace: WorkspaceFolder, ledger: Ledger, record: SignedRecord[DecisionEvent]) -> History:
     """Return the decisions that this record follows in the chain."""
-    earlier_hashes = ledger.before(record)
+    earlier_hashes = ledger.ancestors_of(record)
     records = ledger.decisions
     earlier = []
     for decision in PastDecisions(workspace, ledger).decisions:
@@ -122,13 +122,13 @@ def _judge(scratch: WorkspaceFolder, recorded: Decision, upgraded_parts: Collect
     correlate = pkgutil.resolve_name("simgate.stages.correlate:run")  # The library does not import the stages.
     correlate(scratch)
 
-    stored_criteria = AcceptanceCriteria.read(results.standard)
+    stored_criteria = AcceptanceCriteria.read(results.criteria)
     as_stored = {"tasks": stored_criteria.tasks, "behaviour": stored_criteria.behaviour}
-    criteria = build_standard(scratch).model_copy(update=as_stored)
-    criteria.write(results.standard)
+    criteria = build_criteria(scratch).model_copy(update=as_stored)
+    criteria.write(results.criteria)
 
     decision = decide(read_evidence(scratch), scratch.settings.gate)
-    if any(part.startswith((TASK, FAULT)) for part in upgraded_parts):
+    if any(part.startswith((TASK_PREFIX, FAULT_PREFIX)) for part in upgraded_parts):
         # Only the old task and fault could say which range of a fault is the milder one, so the recorded checks on a
         # weakened suite are used. No episode bears on them.
         checks = [check for check in decision.checks if check.kind != "weakened"]
@@ -142,7 +142,7 @@ def _differences(recorded: Decision, reproduced: Decision, lead_in: str, compare
     if reproduced.label != recorded.label:
         old_statuses = {check.name: check.status for check in recorded.checks}
         changed_checks = [check for check in reproduced.checks if old_statuses.get(check.name) != check.status]
-        why = some([f"{check.name} is {check.status}" for check in changed_checks]) or "a check is gone"
+        why = short_list([f"{check.name} is {check.status}" for check in changed_checks]) or "a check is gone"
         yield f"{lead_in}, the verdict is {reproduced.label} and not {recorded.label}: {why}."
     if compare_digests and reproduced.digest != recorded.digest:
         yield f"{lead_in}, the digest is {reproduced.digest[:12]} and not {recorded.digest[:12]}."
@@ -150,7 +150,7 @@ def _differences(recorded: Decision, reproduced: Decision, lead_in: str, compare
 
 def _note_episode_upgrades(result: ReproducedDecision, event: DecisionEvent, upgrades: list[Upgrade]) -> None:
     """Say which upgrades have changed how episodes run, and which release would run them as they ran."""
-    episode_upgrades = [upgrade for upgrade in upgrades if upgrade.part not in (GATE, PROVISIONAL)]
+    episode_upgrades = [upgrade for upgrade in upgrades if upgrade.part not in (GATE_PART, PROVISIONAL_PART)]
     if not episode_upgrades:
         return
     release = event.versions["simgate"]
@@ -174,9 +174,9 @@ def _rerun_and_compare(result: ReproducedDecision, scratch: WorkspaceFolder, upg
         return
 
     stored = with_violations(rerun.stored, settings).with_columns(repeats=rerun.repeats)
-    comparison = compare(stored, with_violations(new_episodes, settings), settings.confidence)
-    result.exact = comparison.exact
-    result.statistical = comparison.statistical + comparison.rounded
+    comparison = compare_episodes(stored, with_violations(new_episodes, settings), settings.confidence)
+    result.exact_episodes = comparison.exact
+    result.statistical_episodes = comparison.statistical + comparison.rounded
     result.differences += comparison.differences
     if comparison.rounded:
         result.notes.append(

@@ -7,7 +7,7 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.evidence.audit.comparison import EXACT, ROUNDED, STATISTICAL
 from simgate.faults.variants import OTHER_ENGINE
-from simgate.gate.episodes import all_episodes
+from simgate.gate.episodes import run_task_episodes
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.behaviour import episode_versions
 from simgate.rollout.imported import IMPORTED
@@ -17,11 +17,11 @@ from simgate.rollout.table import EPISODES
 from simgate.scenarios.draws import PROBE
 from simgate.scenarios.suite import Suite
 from simgate.system.terminal import episode_bar
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.registry import tasks_of
-from simgate.workers.pool import kept_workers
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
-from simgate.workspace.storage import inside
+from simgate.workspace.storage import safe_restore_path
 
 _OTHER_ENGINE_PROBE = f"{PROBE}/{OTHER_ENGINE}"
 """The `use` of the episodes that ran on a second engine."""
@@ -78,7 +78,7 @@ class EpisodeRerun:
     def _run_suite(self, lineup: Lineup, task_runtime: Runtime) -> pl.DataFrame:
         """Ask for the task's episodes just as the pipeline does, with its early stopping and its probes."""
         settings = self._scratch.settings
-        with kept_workers(), episode_bar(task_runtime.engine) as show_progress:
+        with shared_workers(), episode_bar(task_runtime.engine) as show_progress:
 
             def run_requests(runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
                 outdated = [
@@ -91,7 +91,7 @@ class EpisodeRerun:
                 return pl.concat([new, *stored])
 
             suite = Suite.read(self._scratch.results.suite)
-            return all_episodes(suite, _with_restored_folders(lineup), task_runtime, settings.gate, run_requests)
+            return run_task_episodes(suite, _with_restored_folders(lineup), task_runtime, settings.gate, run_requests)
 
     def _is_upgraded(self, task: str, runtime: Runtime, faults: Collection[str]) -> bool:
         """Return whether an upgrade has changed how episodes with this task, engine and faults run."""
@@ -117,7 +117,7 @@ class EpisodeRerun:
         changes = _runtime_changes(recorded, current)
         if changes:
             self.notes.append(
-                f"Here {task} runs with another {some(changes)}, so its episodes need agree only statistically."
+                f"Here {task} runs with another {short_list(changes)}, so its episodes need agree only statistically."
             )
             return
 
@@ -142,7 +142,7 @@ class EpisodeRerun:
 
 def _runtime_changes(recorded: Runtime, current: Runtime) -> list[str]:
     """Name what differs, each in words that follow "another"."""
-    changes = [f"{name} (it was {recorded.versions[name]})" for name in current.other_packages(recorded)]
+    changes = [f"{name} (it was {recorded.versions[name]})" for name in current.changed_packages(recorded)]
     if current.device != recorded.device:
         changes.append("device")
     if current.task_sha256 != recorded.task_sha256:
@@ -159,5 +159,5 @@ def _with_restored_folders(lineup: Lineup) -> Lineup:
     data = lineup.model_dump()
     for checkpoint in (data["candidate"], data["baseline"], *data["checkpoints"]):
         if checkpoint:
-            checkpoint["folder"] = inside(checkpoint["folder"])
+            checkpoint["folder"] = safe_restore_path(checkpoint["folder"])
     return Lineup.model_validate(data)

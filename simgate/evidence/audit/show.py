@@ -4,18 +4,18 @@ from collections import Counter
 from typing import Any
 
 from simgate.evidence import signing
-from simgate.evidence.aliases import Aliases, told
+from simgate.evidence.aliases import Aliases, describe_approval
 from simgate.evidence.audit.verify import Verification, verify_decision
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.input_files import InputFiles
 from simgate.evidence.ledger import Ledger
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent, SignedRecord
-from simgate.evidence.store import open_vault
+from simgate.evidence.store import open_evidence_store
 from simgate.fleet.summary import IngestSummary
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.validity.records import Validity
-from simgate.report.case import SafetyCase
+from simgate.report.safety_case import SafetyCase
 from simgate.scenarios.suite import Suite
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
@@ -29,7 +29,7 @@ def describe_decision(
     altered is shown as if it were the decision.
     """
     event = record.event
-    with open_vault(workspace, ledger) as store:
+    with open_evidence_store(workspace, ledger) as store:
         verification = verify_decision(workspace, ledger, store, event, local=True)
 
     document = _describe_record(ledger, record)
@@ -46,12 +46,12 @@ def _describe_record(ledger: Ledger, record: SignedRecord[DecisionEvent]) -> dic
     approvals = []
     later_decisions = []
     for later in ledger.records[ledger.records.index(record) + 1 :]:
-        if not ledger.believes(later):
+        if not ledger.trusts(later):
             continue
         if isinstance(later.event, ApprovalEvent | RevocationEvent) and later.event.decision == event.decision:
             approval = later.event.model_dump(mode="json")
             approval["at"] = later.at.isoformat(timespec="seconds")
-            approval["text"] = told(later.event)
+            approval["text"] = describe_approval(later.event)
             approvals.append(approval)
         elif isinstance(later.event, DecisionEvent) and later.event.sha256 == event.sha256:
             later_decisions.append({"decision": later.event.decision, "verdict": later.event.label})
@@ -69,10 +69,10 @@ def _describe_record(ledger: Ledger, record: SignedRecord[DecisionEvent]) -> dic
 
 def _current_aliases(ledger: Ledger, event: DecisionEvent) -> list[str]:
     """Return the aliases that rest on this decision today, on any of its tasks."""
-    aliases = Aliases(ledger.believed())
+    aliases = Aliases(ledger.trusted_records())
     names = set()
     for task in event.tasks:
-        for alias, set_by in aliases.of(task).items():
+        for alias, set_by in aliases.for_task(task).items():
             if set_by and set_by.decision == event.decision:
                 names.add(alias)
     return sorted(names)
@@ -82,11 +82,11 @@ def _describe_folder(files: ResultPaths, code_sha256: str) -> dict[str, Any]:
     """Return what the files in the decision's folder say."""
     decision = Decision.read(files.decision)
     suite = Suite.read(files.suite)
-    ingest_summary = IngestSummary.read(files.intake)
-    case = SafetyCase.read(files.case)
-    criteria = AcceptanceCriteria.read(files.standard)
+    ingest_summary = IngestSummary.read(files.ingest_summary)
+    case = SafetyCase.read(files.safety_case)
+    criteria = AcceptanceCriteria.read(files.criteria)
     validity = Validity.read(files.validity)
-    sources = InputFiles.read(files.sources)
+    sources = InputFiles.read(files.input_files)
 
     entries = [entry for entry in suite.entries if entry.scenario.task in decision.candidate.tasks]
     manifests = [manifest.model_dump(mode="json", exclude_defaults=True) for manifest in decision.candidate.manifests]
@@ -119,7 +119,7 @@ def _describe_folder(files: ResultPaths, code_sha256: str) -> dict[str, Any]:
         "sources": [source.model_dump() for source in sources.files],
         "deliveries": deliveries,
         "report": str(files.report),
-        "safety_case": str(files.case_page),
+        "safety_case": str(files.safety_case_page),
     }
 
 
@@ -128,6 +128,6 @@ def _describe_runtimes(decision: Decision, code_sha256: str) -> dict[str, dict[s
     for task, runtime in decision.runtimes.items():
         description = runtime.model_dump(include={"engine", "device", "task_sha256"})
         description["code_sha256"] = code_sha256
-        description["repeats"] = runtime.repeats_with(decision.candidate.on(task))
+        description["repeats"] = runtime.repeats_with(decision.candidate.for_task(task))
         by_task[task] = description
     return by_task

@@ -9,10 +9,10 @@ from typing import Any
 import polars as pl
 
 from simgate.errors import InputError
-from simgate.evidence.aliases import Aliases, told
+from simgate.evidence.aliases import Aliases, describe_approval
 from simgate.evidence.audit.lineage import Lineage
 from simgate.evidence.audit.link_tables import COUNT_COLUMNS, LinkTables, Rows, Sections
-from simgate.evidence.audit.searching import scan_stored_input
+from simgate.evidence.audit.stored_tables import scan_stored_input
 from simgate.evidence.cards import DatasetCard
 from simgate.evidence.ledger import Ledger
 from simgate.evidence.statements import ApprovalEvent, RevocationEvent
@@ -20,7 +20,7 @@ from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.store import FleetStore
 from simgate.rollout.table import EPISODES
 from simgate.system.terminal import note
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 KINDS = ("decision", "checkpoint", "scenario", "hazard", "dataset", "incident", "trial", "file", "episode")
@@ -45,7 +45,7 @@ class EvidenceTrace:
 
     kind: str
     id: str
-    found: Sections = field(default_factory=dict)
+    sections: Sections = field(default_factory=dict)
 
 
 class EvidenceTracer:
@@ -57,7 +57,7 @@ class EvidenceTracer:
         self._decisions = ledger.decisions
         self._links = LinkTables(workspace, self._decisions)
         self._lineage = Lineage(workspace, self._decisions, self._links)
-        for remark in ledger.left_out():
+        for remark in ledger.untrusted_key_warnings():
             note(remark)
         if self._links.missing:
             decisions = count(self._links.missing, "decision")
@@ -92,7 +92,7 @@ class EvidenceTracer:
     def _trace_decision(self, name: str) -> EvidenceTrace | None:
         if not any(_names_decision(name, decision_id) for decision_id in self._decisions):
             return None
-        decision_id = self._ledger.find(name).event.decision
+        decision_id = self._ledger.find_decision(name).event.decision
         links = self._links.rows.filter(decision=decision_id)
         checkpoints = links.filter(kind="checkpoint").select(
             "role", "task", "episodes", "trials", checkpoint="label", sha256="name"
@@ -132,7 +132,7 @@ class EvidenceTracer:
 
     def _trace_scenario(self, name: str) -> EvidenceTrace | None:
         def has_scenario(_: str, card: DatasetCard) -> bool:
-            return any(scenario.id == name for scenario in card.used)
+            return any(scenario.id == name for scenario in card.contributing_scenarios)
 
         sections = self._sections_by_name("scenario", name)
         if sections is None:
@@ -246,7 +246,7 @@ class EvidenceTracer:
         latest: str = matches["name"][-1]
         earlier = sorted({sha256[:12] for sha256 in matches["name"] if sha256 != latest})
         if earlier:
-            note(f"'{name}' has named other content too: {some(earlier)}. This is the latest.")
+            note(f"'{name}' has named other content too: {short_list(earlier)}. This is the latest.")
         return latest
 
     def _find_incident(self, name: str) -> dict[str, Any] | None:
@@ -285,17 +285,19 @@ class EvidenceTracer:
                     }
                 )
         approvals = []
-        for record in self._ledger.believed():
+        for record in self._ledger.trusted_records():
             event = record.event
             if isinstance(event, ApprovalEvent | RevocationEvent) and event.decision in selected:
-                approvals.append({"at": f"{record.at:%Y-%m-%d %H:%M}", "decision": event.decision, "what": told(event)})
+                approvals.append(
+                    {"at": f"{record.at:%Y-%m-%d %H:%M}", "decision": event.decision, "what": describe_approval(event)}
+                )
         return {"decisions": decisions, "approvals": approvals}
 
     def _aliases_of(self, sha256: str, tasks: list[str]) -> Rows:
-        aliases = Aliases(self._ledger.believed())
+        aliases = Aliases(self._ledger.trusted_records())
         rows = []
         for task in tasks:
-            for alias, event in aliases.of(task).items():
+            for alias, event in aliases.for_task(task).items():
                 if event and event.sha256 == sha256:
                     rows.append({"alias": alias, "task": task, "decision": event.decision})
         return rows
@@ -342,7 +344,7 @@ def _names_file(name: str, path: str, sha256: str) -> bool:
 def _only_match(matches: pl.DataFrame, id_column: str, name: str) -> dict[str, Any] | None:
     """Return the single row, or None if there is none. Several rows are an error that lists their ids."""
     if len(matches) > 1:
-        raise InputError(f"'{name}' fits {len(matches):,}: {some(sorted(matches[id_column]))}. Name one.")
+        raise InputError(f"'{name}' fits {len(matches):,}: {short_list(sorted(matches[id_column]))}. Name one.")
     return next(matches.iter_rows(named=True), None)
 
 

@@ -8,15 +8,15 @@ from simgate.errors import SimgateError
 from simgate.evidence import signing
 from simgate.evidence.audit.working_files import check_working_files
 from simgate.evidence.batches import check_batches
-from simgate.evidence.decisions import check_folder, unrecorded
-from simgate.evidence.history import branches_with
+from simgate.evidence.decisions import check_folder, check_unrecorded_folders
+from simgate.evidence.git_history import branches_with_record
 from simgate.evidence.input_files import InputFiles
-from simgate.evidence.ledger import Ledger, describe_record, open_ledger, removed, witnessed
+from simgate.evidence.ledger import Ledger, describe_record, open_ledger, removed_record_problem, witnessed_records
 from simgate.evidence.statements import DecisionEvent, StoredFile
-from simgate.evidence.store import FOLDER, PIN, EvidenceStore, LostEvidence, open_vault
+from simgate.evidence.store import DVC_FILE, FOLDER, EvidenceStore, LostEvidence, open_evidence_store
 from simgate.gate.integrity import LedgerProblem
 from simgate.system.hashing import files_in, hash_file, hash_stream
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 _PROBLEMS_SHOWN = 10
@@ -32,7 +32,7 @@ class Verification:
     problems: list[LedgerProblem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """Remarks that fail nothing, such as what was not checked."""
-    files: int = 0
+    files_checked: int = 0
     """The number of files that were checked."""
 
     def add(self, problems: Iterable[LedgerProblem]) -> None:
@@ -72,14 +72,14 @@ def verify(
         verification = Verification(ledger)
         events = [record.event for record in ledger.of_kind(DecisionEvent)]
 
-        verification.add(ledger.problems(witnessed(workspace)))
-        verification.add(unrecorded(workspace, ledger))
+        verification.add(ledger.problems(witnessed_records(workspace)))
+        verification.add(check_unrecorded_folders(workspace, ledger))
         verification.add(problem for event in events for problem in check_decision_folder(workspace, event))
         verification.add(check_batches(workspace, events))
-        with open_vault(workspace, ledger) as store:
-            _StoredFileCheck(verification, store, store.kept.values()).run(local)
+        with open_evidence_store(workspace, ledger) as store:
+            _StoredFileCheck(verification, store, store.stored_files.values()).run(local)
             verification.add(_check_pinned(store))
-        verification.files += sum(len(event.files) + len(event.added) for event in events)
+        verification.files_checked += sum(len(event.files) + len(event.added) for event in events)
 
         if working and events:
             verification.attempt("The working files", lambda: check_working_files(workspace, ledger))
@@ -92,7 +92,7 @@ def verify(
             verification.attempt("MLflow", lambda: check_mlflow(workspace, ledger, verification.notes))
 
     verification.notes += _notes_on_other_branches(workspace, verification.problems)
-    if not ledger.anchored:
+    if not ledger.is_anchored:
         verification.notes.append(
             "The key that began the ledger is taken on trust. Give it with --key, "
             "to rule out a ledger that was written anew."
@@ -106,16 +106,16 @@ def verify_decision(
     """Verify the whole chain of records, and the files of one decision. `local` leaves out DVC's remote."""
     verification = Verification(ledger)
     hashes = hashes_used_by(workspace, event)
-    verification.add(ledger.problems(witnessed(workspace)))
+    verification.add(ledger.problems(witnessed_records(workspace)))
     verification.add(check_decision_folder(workspace, event))
 
-    stored_files = [store.kept[sha256] for sha256 in sorted(hashes & store.kept.keys())]
+    stored_files = [store.stored_files[sha256] for sha256 in sorted(hashes & store.stored_files.keys())]
     _StoredFileCheck(verification, store, stored_files).run(local)
-    unknown = hashes - store.kept.keys()
+    unknown = hashes - store.stored_files.keys()
     if unknown:
         text = f"No record says where {len(unknown):,} of the files of the decision {event.decision} are stored."
         verification.add([LedgerProblem(kind="dvc", subject=event.decision, text=text)])
-    verification.files += len(event.files)
+    verification.files_checked += len(event.files)
     return verification
 
 
@@ -130,7 +130,7 @@ def hashes_used_by(workspace: WorkspaceFolder, event: DecisionEvent) -> set[str]
     """Return the hashes of the files that the evidence store has for a decision. An altered sources.json adds none."""
     hashes = set(event.inputs.values())
     if not any(check_folder(workspace, event, ["sources.json"])):
-        sources = InputFiles.read(ResultPaths(workspace.decisions / event.decision).sources)
+        sources = InputFiles.read(ResultPaths(workspace.decisions / event.decision).input_files)
         hashes.update(source.sha256 for source in sources.files)
     hashes.update(stored.sha256 for stored in event.kept)
     return hashes
@@ -159,9 +159,9 @@ def check_bucket(workspace: WorkspaceFolder, ledger: Ledger, notes: list[str]) -
 
     bucket = LedgerBucket(workspace.settings.ledger)
     local_records = {record.name: record for record in ledger.records}
-    versions_in_bucket = bucket.listing()
-    for name in sorted(versions_in_bucket.keys() - ledger.names):
-        yield removed(name)
+    versions_in_bucket = bucket.list_versions()
+    for name in sorted(versions_in_bucket.keys() - ledger.file_names):
+        yield removed_record_problem(name)
 
     shared_names = sorted(versions_in_bucket.keys() & local_records.keys())
     objects = [(name, version) for name in shared_names for version in versions_in_bucket[name]]
@@ -170,7 +170,7 @@ def check_bucket(workspace: WorkspaceFolder, ledger: Ledger, notes: list[str]) -
             text = f"{describe_record(name)} is not the same in {bucket.address}."
             yield LedgerProblem(kind="bucket", subject=name, text=text)
 
-    absent = [record.name for record in ledger.believed() if record.name not in versions_in_bucket]
+    absent = [record.name for record in ledger.trusted_records() if record.name not in versions_in_bucket]
     newest_number = max(versions_in_bucket, default="")[:_NUMBER_DIGITS]
     for name in absent:
         if name[:_NUMBER_DIGITS] < newest_number:
@@ -191,14 +191,14 @@ class _StoredFileCheck:
             for record in verification.ledger.of_kind(DecisionEvent)
             for stored in record.event.kept
         }
-        self._local_copies = {stored: store.copies(stored) for stored in files}
+        self._local_copies = {stored: store.local_copies(stored) for stored in files}
         self._not_in_remote = 0
 
     def run(self, local: bool) -> None:
         """Check the copies on this machine and, unless `local`, those in DVC's remote."""
         verification = self._verification
         not_on_machine = sum(1 for paths in self._local_copies.values() if not paths)
-        verification.files += len(self._local_copies) - not_on_machine
+        verification.files_checked += len(self._local_copies) - not_on_machine
         verification.add(self._check_local_copies())
 
         if not local:
@@ -224,12 +224,12 @@ class _StoredFileCheck:
 
     def _check_remote_copies(self) -> Iterator[LedgerProblem]:
         for stored, local_paths in self._local_copies.items():
-            with self._store.from_remote(stored) as remote_file:
+            with self._store.open_remote_copy(stored) as remote_file:
                 if remote_file:
                     if hash_stream(remote_file) != stored.sha256:
                         yield self._problem(stored, f"has been altered in the DVC remote ({stored.md5})")
                     if not local_paths:
-                        self._verification.files += 1
+                        self._verification.files_checked += 1
                 elif local_paths:
                     self._not_in_remote += 1
                 else:
@@ -243,9 +243,9 @@ class _StoredFileCheck:
 
 
 def _check_pinned(store: EvidenceStore) -> Iterator[LedgerProblem]:
-    if not store.is_pinned():
-        text = f"{PIN} does not name all that the decisions used, so `dvc gc` could delete it."
-        yield LedgerProblem(kind="dvc", subject=PIN, text=f"{text} Run `simgate audit sync`.")
+    if not store.is_dvc_file_current():
+        text = f"{DVC_FILE} does not name all that the decisions used, so `dvc gc` could delete it."
+        yield LedgerProblem(kind="dvc", subject=DVC_FILE, text=f"{text} Run `simgate audit sync`.")
 
 
 def _notes_on_other_branches(workspace: WorkspaceFolder, problems: Iterable[LedgerProblem]) -> Iterator[str]:
@@ -253,7 +253,7 @@ def _notes_on_other_branches(workspace: WorkspaceFolder, problems: Iterable[Ledg
     for problem in problems:
         if problem.kind != "chain":
             continue
-        branches = branches_with(workspace, problem.subject)
+        branches = branches_with_record(workspace, problem.subject)
         if branches:
             record = describe_record(problem.subject)
-            yield f"{record} is on the branch {some(branches)}. Merge it, since it counts here too."
+            yield f"{record} is on the branch {short_list(branches)}. Merge it, since it counts here too."

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 from simgate.errors import SimgateError
 from simgate.evidence.decisions import check_folder
-from simgate.evidence.input_files import InputFiles, find_sources
+from simgate.evidence.input_files import InputFiles, find_input_files
 from simgate.evidence.ledger import Ledger
 from simgate.evidence.statements import DecisionEvent
 from simgate.fleet.store import FleetStore
 from simgate.gate.decision import Decision
 from simgate.gate.integrity import LedgerProblem
 from simgate.policies.lineup import Lineups
-from simgate.system.hashing import hash_if_there
+from simgate.system.hashing import hash_if_exists
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
-from simgate.workspace.storage import inside
+from simgate.workspace.storage import safe_restore_path
 
 _REMEDY = "Restore it, or run again if that is meant."
 
@@ -26,7 +26,7 @@ def check_working_files(workspace: WorkspaceFolder, ledger: Ledger) -> Iterator[
     """
     decisions = ledger.decisions
     id_in_results = _decision_in_results(workspace, ledger)
-    record = decisions[id_in_results] if id_in_results in decisions else ledger.find("last")
+    record = decisions[id_in_results] if id_in_results in decisions else ledger.find_decision("last")
     event = record.event
     if any(check_folder(workspace, event, event.files)):
         return  # An altered folder is nothing to compare with, and another check reports it.
@@ -43,13 +43,13 @@ def _decision_in_results(workspace: WorkspaceFolder, ledger: Ledger) -> str | No
     try:
         return Decision.read(path).id if path.is_file() else None
     except SimgateError:
-        return ledger.find("last").event.decision
+        return ledger.find_decision("last").event.decision
 
 
 def _check_sources(workspace: WorkspaceFolder, event: DecisionEvent) -> Iterator[LedgerProblem]:
     files = ResultPaths(workspace.decisions / event.decision)
-    recorded = InputFiles.read(files.sources)
-    current = find_sources(workspace, Lineups.read(files.lineup))
+    recorded = InputFiles.read(files.input_files)
+    current = find_input_files(workspace, Lineups.read(files.lineup))
     for source, change in recorded.differences(current):
         text = f"The {source.kind} {source.path} {change} since the decision {event.decision}. {_REMEDY}"
         yield LedgerProblem(kind=source.kind, subject=source.path, text=text)
@@ -63,7 +63,7 @@ def _check_results(workspace: WorkspaceFolder, ledger: Ledger, event: DecisionEv
     expected[workspace.label(verdict_path)] = event.files[verdict_path.name]
     kinds = {stored.sha256: stored.kind for record in ledger.decisions.values() for stored in record.event.kept}
     for path, sha256 in expected.items():
-        actual = hash_if_there(workspace.root / inside(path))
+        actual = hash_if_exists(workspace.root / safe_restore_path(path))
         if actual is not None and actual != sha256:
             text = f"{path} is not the file that the decision {event.decision} judged. {_REMEDY}"
             yield LedgerProblem(kind=kinds.get(sha256, "result"), subject=path, text=text)
@@ -75,7 +75,7 @@ def _check_ingested_files(workspace: WorkspaceFolder) -> Iterator[LedgerProblem]
     ingested_hashes = {receipt.sha256 for receipt in receipts}
     paths = dict.fromkeys(receipt.source for receipt in receipts if receipt.kind != "log")
     for path in paths:
-        actual = hash_if_there(workspace.root / path)
+        actual = hash_if_exists(workspace.root / path)
         if actual and actual not in ingested_hashes:
             text = f"{path} has changed since it was ingested. {_REMEDY}"
             yield LedgerProblem(kind="source file", subject=path, text=text)

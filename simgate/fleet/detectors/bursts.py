@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.errors import InputError, describe, exits_as_errors
+from simgate.errors import InputError, describe_error, exits_as_errors
 from simgate.fleet import limits
 from simgate.fleet.detectors.base import Detector, Finding
 from simgate.fleet.detectors.catalogue import Detectors
@@ -104,7 +104,7 @@ def _run_detector(detector: Detector, stretch: RecordingWindow, is_plugin: bool)
     except Exception as error:
         if not is_plugin:
             raise
-        raise InputError(f"the detector {detector.name} failed: {describe(error)}.") from error
+        raise InputError(f"the detector {detector.name} failed: {describe_error(error)}.") from error
     return findings
 
 

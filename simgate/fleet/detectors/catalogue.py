@@ -15,7 +15,7 @@ from simgate.fleet.detectors.values import ForceSpike, Frozen, Saturation
 from simgate.workspace.documents import Document, explain
 from simgate.workspace.registration import registered_in
 
-DETECTORS = [detector.name for detector in registered_in([events, following, timing, values], "detector")]
+BUILT_IN_DETECTORS = [detector.name for detector in registered_in([events, following, timing, values], "detector")]
 """The names of the built-in detectors."""
 
 
@@ -51,7 +51,7 @@ class Detectors(Document):
                 raise InputError(
                     f"its mapping sets the detector '{name}', but no plug-in has that name. {suggest(name, plugins)}"
                 )
-        detectors = [(name, detector) for name, detector in self if name in DETECTORS]
+        detectors = [(name, detector) for name, detector in self if name in BUILT_IN_DETECTORS]
         for name, detector_class in plugins.items():
             try:
                 detectors.append((name, detector_class.model_validate(self.plugins.get(name, {}))))

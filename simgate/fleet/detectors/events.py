@@ -8,7 +8,7 @@ from pydantic import Field
 
 from simgate.fleet.detectors.base import Detector, Finding, Positive
 from simgate.fleet.logs.recording import LogMessage, RecordingWindow, only_letters
-from simgate.stats.series import runs
+from simgate.stats.signals import true_runs
 from simgate.system.text import count
 from simgate.workspace.registration import register_detector
 
@@ -30,7 +30,7 @@ class Flags(Detector):
             time_s = flag.time_s[after_overlap:]
             is_raised = flag.values[after_overlap:] > 0
             last_raised_s = -np.inf
-            for first, last in zip(*runs(is_raised), strict=True):
+            for first, last in zip(*true_runs(is_raised), strict=True):
                 was_already_raised = first == 0 and stretch.flags_before.get(flag.channel)
                 if not was_already_raised and time_s[first] - last_raised_s >= self.merge_s:
                     text = f"the flag {flag.channel} rose"

@@ -9,7 +9,7 @@ from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Pos
 from simgate.fleet.detectors.response import UsualResponse, running_median, usual_responses
 from simgate.fleet.logs.lag import LONGEST_LAG_S
 from simgate.fleet.logs.recording import RecordingWindow
-from simgate.stats.series import lasting, quantile, scatter, span, thinned
+from simgate.stats.signals import lasting_runs, quantile, robust_range, robust_std, thinned
 from simgate.workspace.registration import register_detector
 
 _MIN_JUMPS = 10
@@ -51,10 +51,10 @@ class TrackingError(_PositionErrorDetector):
 
     def scan(self, stretch: RecordingWindow) -> Iterator[Finding]:
         joints = usual_responses(stretch)
-        command_ranges = [span(joint.motion.command) for joint in joints if joint.follows_command]
+        command_ranges = [robust_range(joint.motion.command) for joint in joints if joint.follows_command]
         for joint, least_error in self._watched_joints(stretch, self.share):
             motion = joint.motion
-            is_commanded = command_ranges and span(motion.command) > 0.5 * np.median(command_ranges)
+            is_commanded = command_ranges and robust_range(motion.command) > 0.5 * np.median(command_ranges)
             if is_commanded and joint.range < least_error:
                 text = f"{motion.channel} never moved, though its command did"
                 yield Finding("tracking_error", motion.channel, motion.time_s[0], motion.time_s[-1], text)
@@ -69,7 +69,7 @@ class TrackingError(_PositionErrorDetector):
         is_judged = joint.settled
         if joint.jump_count < _MIN_JUMPS:
             is_judged = is_judged & ~joint.after_jump
-        for first, last in lasting(is_judged & (error > limit / 2), motion.time_s, self.min_s, 3):
+        for first, last in lasting_runs(is_judged & (error > limit / 2), motion.time_s, self.min_s, 3):
             run = slice(first, last + 1)
             if (error[run] > limit[run]).sum() < 2:
                 continue
@@ -142,9 +142,9 @@ class Drift(_PositionErrorDetector):
             initial_offset = np.median(joint.block_error[: max(len(time_s) // 20, 3)])
             drift = running_median(joint.block_error) - initial_offset
             # The difference of two blocks has twice the variance of one, and hardly any of the drift.
-            difference_noise = scatter(np.diff(thinned(joint.block_error)))
+            difference_noise = robust_std(np.diff(thinned(joint.block_error)))
             limit = max(least_error, self.deviations * difference_noise / 2**0.5)
-            for first, last in lasting(np.abs(drift) > limit / 2, time_s, self.min_s, 4):
+            for first, last in lasting_runs(np.abs(drift) > limit / 2, time_s, self.min_s, 4):
                 peak = max(drift[first : last + 1], key=abs)
                 if abs(peak) > limit:
                     text = f"{channel} drifted by {peak:.3g} from its command (limit {limit:.3g})"

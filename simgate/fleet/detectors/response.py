@@ -10,7 +10,7 @@ from simgate.arrays import Bools, Floats
 from simgate.fleet.logs.lag import CrossCorrelation
 from simgate.fleet.logs.motion import Motion, joint_motions
 from simgate.fleet.logs.recording import RecordingWindow
-from simgate.stats.series import quantile, quantum, shifted, span
+from simgate.stats.signals import quantile, robust_range, shifted, smallest_step
 
 _PERIOD_S = 0.02
 """Faster logs are averaged down to about this period."""
@@ -47,7 +47,7 @@ class UsualResponse:
     @property
     def follows_command(self) -> bool:
         """Whether the joint clearly moves, and its command explains much of that."""
-        return span(self.expected) > 0.5 * self.range > 10 * self.resolution
+        return robust_range(self.expected) > 0.5 * self.range > 10 * self.resolution
 
 
 _CACHE: WeakKeyDictionary[RecordingWindow, list[UsualResponse]] = WeakKeyDictionary()
@@ -85,7 +85,7 @@ def _fit_response(logged: Motion) -> UsualResponse | None:
     if settled.sum() < _MIN_SETTLED_SAMPLES:
         return None
     steps = np.abs(np.diff(motion.command, prepend=motion.command[0]))
-    is_jump = steps > max(0.1 * span(motion.command), 10 * quantile(steps, 0.95))
+    is_jump = steps > max(0.1 * robust_range(motion.command), 10 * quantile(steps, 0.95))
     jumps_so_far = np.cumsum(is_jump)
     motion = _with_speed_limit(motion)
     basis = _delayed_commands(motion, _rough_lag(motion, settled, steps))
@@ -112,8 +112,8 @@ def _fit_response(logged: Motion) -> UsualResponse | None:
         jump_count=int(jumps_so_far[-1]),
         block_time_s=block_time_s,
         block_error=block_error,
-        range=span(motion.measured[settled]),
-        resolution=quantum(logged.measured),
+        range=robust_range(motion.measured[settled]),
+        resolution=smallest_step(logged.measured),
     )
 
 
@@ -151,6 +151,6 @@ def _delayed_commands(motion: Motion, lag: float) -> Floats:
     for near, far in pairwise(delays[-1] * factor for factor in (1, 2, 3, 5)):
         columns.append((shifted(sums, near) - shifted(sums, far)) / (far - near))
     basis = np.stack(columns).T
-    if span(motion.command) < 1e-9:  # A command that never moves explains nothing.
+    if robust_range(motion.command) < 1e-9:  # A command that never moves explains nothing.
         return basis[:, :1]
     return basis

@@ -8,7 +8,7 @@ import numpy as np
 from simgate.arrays import Floats
 from simgate.fleet.detectors.base import Detector, Finding, Positive, trace_around
 from simgate.fleet.logs.recording import TOLERANCE_S, RecordingWindow, Role, Signal
-from simgate.stats.series import lasting, quantile, scatter
+from simgate.stats.signals import lasting_runs, quantile, robust_std
 from simgate.workspace.registration import register_detector
 
 _MEASURED_ROLES: tuple[Role, ...] = ("position", "force", "sensor", "effort", "velocity", "policy")
@@ -138,7 +138,7 @@ class LatencySpike(Detector):
             usual_s = quantile(signal.values, 0.5)
             excess_s = signal.values - usual_s
             limit_s = max(self.min_s, self.deviations * _upper_deviation(excess_s))
-            for first, last in lasting(excess_s > limit_s, signal.time_s, 0.0):
+            for first, last in lasting_runs(excess_s > limit_s, signal.time_s, 0.0):
                 start_s = signal.time_s[first]
                 end_s = signal.time_s[last]
                 peak_s = excess_s[first : last + 1].max()
@@ -152,6 +152,6 @@ class LatencySpike(Detector):
 
 def _upper_deviation(excess_s: Floats) -> float:
     """Estimate a standard deviation for latencies, which lean to the long side. Their tail may at most triple it."""
-    from_middle_s = scatter(excess_s)
+    from_middle_s = robust_std(excess_s)
     from_tail_s = quantile(excess_s, 0.9) / _NORMAL_90TH_PERCENTILE
     return min(max(from_middle_s, from_tail_s), 3 * from_middle_s)

@@ -10,7 +10,7 @@ from simgate.arrays import Floats
 from simgate.fleet.detectors.base import GRIPPERS, Detector, Finding, Names, Positive, trace_around
 from simgate.fleet.logs.motion import commands_by_position
 from simgate.fleet.logs.recording import Channel, RecordingWindow, Signal
-from simgate.stats.series import lasting, quantile, quantum, scatter, span, white_noise
+from simgate.stats.signals import lasting_runs, quantile, robust_range, robust_std, smallest_step, white_noise_std
 from simgate.workspace.registration import register_detector
 
 _CONTEXT_SAMPLES = 12
@@ -43,14 +43,14 @@ class Frozen(Detector):
         period_s = quantile(intervals_s, 0.9)
         repeats = values[1:] == values[:-1]
         unbroken = (intervals_s < 2.5 * period_s) & (np.diff(stretch.sessions(time_s)) == 0)
-        flat_runs = lasting(repeats & unbroken, time_s[1:], self.min_s - period_s, _MIN_RUN)
+        flat_runs = lasting_runs(repeats & unbroken, time_s[1:], self.min_s - period_s, _MIN_RUN)
         if not flat_runs or _is_slower_than_rows(flat_runs, len(values)):
             return []
 
-        resolution = quantum(values)
+        resolution = smallest_step(values)
         range_ends = (0.0, values.min(), values.max())
         usual_step = quantile(np.abs(np.diff(values))[~repeats], 0.5)
-        least_jump = max(3 * usual_step, 0.005 * span(values))
+        least_jump = max(3 * usual_step, 0.005 * robust_range(values))
         other_repeats = repeats.sum() - sum(last - first + 1 for first, last in flat_runs)
         rarely_repeats = other_repeats / len(repeats) < 0.02
         command = stretch.signal(command_channel) if command_channel else None
@@ -157,7 +157,7 @@ class Saturation(Detector):
         effort = np.abs(signal.values)
         stated_limit = self._stated_limit(signal.channel.name)
         top = stated_limit or effort.max()
-        noise = white_noise(signal.values)
+        noise = white_noise_std(signal.values)
         tolerance = min(7 * noise, 0.1 * top)
         if stated_limit:
             tolerance = max(0.02 * top, tolerance)
@@ -166,13 +166,13 @@ class Saturation(Detector):
         if not stated_limit and (at_top.mean() > 0.2 or top_over_rest < 1.1):
             return  # Carrying a load looks like this too.
 
-        is_noisy = noise > 3 * quantum(signal.values)
-        for first, last in lasting(at_top, signal.time_s, self.min_s, _MIN_RUN):
+        is_noisy = noise > 3 * smallest_step(signal.values)
+        for first, last in lasting_runs(at_top, signal.time_s, self.min_s, _MIN_RUN):
             run = effort[first : last + 1]
             is_clipped = is_noisy and (run == top).sum() >= max(_MIN_RUN, len(run) / 2)
             if stated_limit:
                 level = f"its limit of {top:.4g}"
-            elif is_clipped or (top_over_rest > 1.5 and scatter(run) <= 1.5 * noise):
+            elif is_clipped or (top_over_rest > 1.5 and robust_std(run) <= 1.5 * noise):
                 level = f"{np.median(run):.4g}, the most that it gave,"
             else:
                 continue
@@ -219,7 +219,7 @@ class ForceSpike(Detector):
         limits = f"limit {max_departure_n:.3g} N"
         if self.limit_n:
             limits += f", or {self.limit_n:g} N in all"
-        for first, last in lasting(is_spike, time_s, 0.0):
+        for first, last in lasting_runs(is_spike, time_s, 0.0):
             start_s = time_s[first]
             end_s = time_s[last]
             peak = first + int(departure_n[first : last + 1].argmax())

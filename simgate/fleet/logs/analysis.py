@@ -36,7 +36,9 @@ class LogAnalysis:
     excerpts: list[MotionExcerpt] = field(default_factory=list)
 
 
-def examine(log: Log, mapping: SourceMapping, detect: bool = True, plugins: FleetPlugins | None = None) -> LogAnalysis:
+def analyse_log(
+    log: Log, mapping: SourceMapping, detect: bool = True, plugins: FleetPlugins | None = None
+) -> LogAnalysis:
     """Pick an excerpt of each robot's motion from a log and, with `detect`, find the log's incidents."""
     file_labels = _file_labels(log, mapping)
     start = _parse_start(file_labels.pop("start", None), mapping)
@@ -78,7 +80,7 @@ def _file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:
         keys = _metadata_keys(name, mapping)
         label = mapping.constants.get(name) or next((metadata[key] for key in keys if key in metadata), None)
         if label:
-            labels[name] = mapping.words_of(name).get(word_key(label), label)
+            labels[name] = mapping.custom_words_for(name).get(word_key(label), label)
     return labels
 
 
@@ -132,7 +134,7 @@ def _incident_rows(
         lead = burst.detections[0].finding
         burst_labels = _labels_at(recording, burst.start_s, labels)
         time = _date_at(recording, burst.start_s, start)
-        episode, clock_s = recording.own_clock(burst.start_s)
+        episode, clock_s = recording.episode_clock(burst.start_s)
         when = time if recording.dated else (recording.fingerprint, episode, clock_s)
         evidence = _evidence(burst)
         description = f"{lead.text}"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.fleet import limits
 from simgate.fleet.fields import FIELDS
 from simgate.fleet.logs import topics
@@ -19,7 +19,7 @@ from simgate.fleet.logs.log_messages import LEVELS_BY_TYPE, warnings_and_errors
 from simgate.fleet.logs.recording import EARLIEST_DATE_US, Channel, Recording
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.cells import word_key
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 
 _MAX_BUFFERED_NUMBERS = 1_000_000
 """The buffers of all topics are written to the recording once they contain this many numbers."""
@@ -87,7 +87,7 @@ class BagRecorder:
         self._why_undecoded: dict[str, str] = {}
         self._labels: dict[str, str] = {}
 
-    def take(self, messages: Iterable[Message]) -> None:
+    def add_messages(self, messages: Iterable[Message]) -> None:
         """Record all the messages of a bag."""
         heartbeats = self._heartbeats
         for row, (topic, time_ns, data) in enumerate(messages, 1):
@@ -99,7 +99,7 @@ class BagRecorder:
             except OSError:
                 raise
             except Exception as error:  # Damaged bytes make a decoder raise any kind.
-                reason = f"it does not decode as {topic.type} ({describe(error)[:200]})"
+                reason = f"it does not decode as {topic.type} ({describe_error(error)[:200]})"
                 self.unreadable.append((row, topic.name, reason))
                 limits.check(len(self.unreadable), limits.RECORDS, "messages that do not decode", "Is it damaged?")
                 continue
@@ -120,19 +120,19 @@ class BagRecorder:
         addresses = topics.mapped_addresses(self._mapping)
         missing = [address for address in addresses if address not in self._matched_addresses]
         if addresses and len(missing) == len(addresses) and not self.unreadable:
-            listed = some(sorted({f"{topic.name} ({short_type(topic)})" for topic in self._topics}), 40)
+            listed = short_list(sorted({f"{topic.name} ({short_type(topic)})" for topic in self._topics}), 40)
             raise InputError(
                 f"it has nothing that its mapping names, such as '{missing[0]}'. Its topics are: {listed}."
             )
         notes = []
         if missing:
-            notes.append(f"The mapping names what it lacks: {some(missing)}.")
+            notes.append(f"The mapping names what it lacks: {short_list(missing)}.")
         for name, reason in list(self._why_undecoded.items())[:5]:
             notes.append(f"{name} was not decoded: {reason}.")
         for verb, counter in (("Read", self.read), ("Skipped", self.skipped)):
             if counter:
                 entries = [f"{name} ({count(number, 'message')})" for name, number in counter.most_common()]
-                notes.append(f"{verb}: {some(entries, 8)}.")
+                notes.append(f"{verb}: {short_list(entries, 8)}.")
         return notes
 
     @property
@@ -200,7 +200,7 @@ class BagRecorder:
     def _add_texts(self, topic: Topic, row: int, time_us: int, texts: dict[str, str]) -> None:
         """Record the labels that changed, and the log message, among the texts that the mapping names."""
         for name, logged in texts.items():
-            text = self._mapping.words_of(name).get(word_key(logged), logged)
+            text = self._mapping.custom_words_for(name).get(word_key(logged), logged)
             texts[name] = text
             if name in _LABELS and text not in ("", self._labels.get(name)):
                 self._recording.add_label(name, time_us, text)

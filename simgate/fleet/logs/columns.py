@@ -6,12 +6,12 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet.logs import naming
-from simgate.fleet.logs.flags import Flag, flags_named
+from simgate.fleet.logs.flags import Flag, flags_from_name
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.tables.base import Sheet
-from simgate.fleet.tables.cells import UNITS, YES_NO, parse_numbers, parse_words, present
-from simgate.system.text import slug, some
+from simgate.fleet.tables.cells import UNITS, YES_NO, as_text_or_null, parse_numbers, parse_words
+from simgate.system.text import short_list, slug
 
 _TIME_OF_DAY = r"^(\d{1,3}):(\d{2}):(\d{2}(?:[.,]\d+)?)$"
 _LEAST_UNIX_TIME_S = 1e8
@@ -22,13 +22,13 @@ def find_signals(sheet: Sheet, mapping: SourceMapping, taken: set[int]) -> dict[
     """Return the channel of each column that is a signal. `taken` has the columns known to be something else."""
     names = ["" if index in taken else header for index, header in enumerate(sheet.headers)]
     if mapping.signals is None:
-        guesses = naming.by_names(names)
+        guesses = naming.guess_signals(names)
         signals = {index: channel for index, channel in guesses.items() if _is_numeric(sheet.head[str(index)])}
     else:
         signals = naming.match_signals(names, mapping.signals)
         for _, _, pattern in naming.each_pattern(mapping.signals):
             if not naming.matches_any(pattern, sheet.headers):
-                listed = some([header[:60] for header in sheet.headers if header], 40)
+                listed = short_list([header[:60] for header in sheet.headers if header], 40)
                 raise InputError(f"no column matches '{pattern}', which the mapping names. Its columns are: {listed}.")
     return naming.with_joint_names(signals, mapping.joints)
 
@@ -41,13 +41,13 @@ def find_flags(sheet: Sheet) -> list[tuple[int, Flag]]:
     """
     flags = []
     for index, header in enumerate(sheet.headers):
-        for flag in flags_named(header):
+        for flag in flags_from_name(header):
             if flag.values is not None or _is_true_or_false(sheet.head[str(index)]):
                 flags.append((index, flag))
     return flags
 
 
-def elapsed_scale(sheet: Sheet, column: int, mapping: SourceMapping) -> float | None:
+def elapsed_clock_scale(sheet: Sheet, column: int, mapping: SourceMapping) -> float | None:
     """Return the seconds per unit of a clock that counts from when the robot or the recording started.
 
     Return None if the column contains dates.
@@ -55,7 +55,7 @@ def elapsed_scale(sheet: Sheet, column: int, mapping: SourceMapping) -> float | 
     cells = sheet.head[str(column)]
     if cells.dtype in (pl.Datetime, pl.Date):
         return None
-    text = present(cells).drop_nulls()
+    text = as_text_or_null(cells).drop_nulls()
     if not len(text):
         return None
     if text.str.contains(_TIME_OF_DAY).sum() > len(text) / 2:
@@ -73,7 +73,7 @@ def elapsed_scale(sheet: Sheet, column: int, mapping: SourceMapping) -> float | 
     return scale or 1.0
 
 
-def as_seconds(cells: pl.Series) -> pl.Series:
+def time_of_day_to_seconds(cells: pl.Series) -> pl.Series:
     """Turn each cell such as 09:30:05 into a count of seconds. Other cells stay as they are."""
     if cells.dtype.is_numeric():
         return cells

@@ -9,7 +9,7 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
 from rosbags.typesys.msg import normalize_msgtype
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.fleet import limits
 from simgate.fleet.logs.containers import Topic, decompress
 from simgate.fleet.packing import ZSTD_MAGIC
@@ -80,7 +80,7 @@ def _build_decoder(
     except InputError:
         raise
     except Exception as error:  # The parser raises many kinds.
-        raise InputError(f"the definition of {type_name} cannot be read ({describe(error)[:200]})") from error
+        raise InputError(f"the definition of {type_name} cannot be read ({describe_error(error)[:200]})") from error
     decode: Callable[[Any, str], object] = store.deserialize_cdr if encoding == "cdr" else store.deserialize_ros1
     return lambda data: decode(data, type_name)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from simgate.fleet.logs.motion import Motion, joint_motions
 from simgate.fleet.logs.recording import RecordingWindow
-from simgate.stats.series import span
+from simgate.stats.signals import robust_range
 
 MAX_FIT_SAMPLES = 20_000
 """The most samples of each joint that one fit uses."""
@@ -40,7 +40,7 @@ class MotionExcerpt:
     @property
     def moves(self) -> bool:
         """Whether any joint is commanded to move."""
-        return any(span(motion.command) > 1e-6 for motion in self.joints.values())
+        return any(robust_range(motion.command) > 1e-6 for motion in self.joints.values())
 
     def in_radians(self) -> "MotionExcerpt":
         """Return a copy with the commands and the measurements converted from degrees."""

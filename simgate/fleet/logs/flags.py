@@ -31,7 +31,7 @@ class Flag:
     """In a column of codes, the word keys that raise the flag. It is None where the column is true or false."""
 
 
-def flags_meant(meaning: str | Mapping[str, str]) -> list[Flag]:
+def flags_from_mapping(meaning: str | Mapping[str, str]) -> list[Flag]:
     """Return the flags of one entry under `flags` in a mapping, which is a type of incident or a type for each code."""
     if isinstance(meaning, str):
         return [Flag(incident_type(meaning))]
@@ -42,10 +42,10 @@ def flags_meant(meaning: str | Mapping[str, str]) -> list[Flag]:
     return [Flag(type_name, frozenset(codes)) for type_name, codes in codes_by_type.items()]
 
 
-def flags_named(name: str) -> list[Flag]:
+def flags_from_name(name: str) -> list[Flag]:
     """Return the flags that a column or field of this name usually is, if any."""
     if slug(name) in ("safety-status", "safety-mode"):
-        return flags_meant(_UR_SAFETY_STATUS)
+        return flags_from_mapping(_UR_SAFETY_STATUS)
     bare_name = slug(name).removeprefix("is-").removeprefix("flag-").removesuffix("-flag")
     if bare_name in INCIDENT_TYPES and bare_name not in ("contact", "noise"):
         return [Flag(INCIDENT_TYPES[bare_name])]

@@ -9,7 +9,7 @@ import polars as pl
 from simgate.fleet.logs.excerpts import MAX_FIT_SAMPLES, MotionExcerpt, join_excerpts
 from simgate.fleet.logs.motion import Motion
 from simgate.fleet.logs.recording import Channel
-from simgate.fleet.tables.dates import UTC
+from simgate.fleet.tables.dates import UTC_DATETIME
 from simgate.workspace.storage import Table
 
 MOTION = Table(
@@ -17,7 +17,7 @@ MOTION = Table(
         "robot": pl.String,
         "task": pl.String,
         "origin": pl.String,
-        "time": UTC,
+        "time": UTC_DATETIME,
         "sources": pl.List(pl.String),
         "joint": pl.String,
         "period_s": pl.Float64,
@@ -72,7 +72,7 @@ class LatestMotion:
         self._changed = False
 
 
-def excerpts_in(table: pl.DataFrame) -> Sequence[MotionExcerpt]:
+def excerpts_from_table(table: pl.DataFrame) -> Sequence[MotionExcerpt]:
     """Return one excerpt for each robot in a table of stored motion."""
     excerpts = []
     for rows in table.partition_by("robot", maintain_order=True):

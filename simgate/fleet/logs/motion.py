@@ -9,7 +9,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.fleet.logs.recording import TOLERANCE_S, Channel, RecordingWindow, Signal
-from simgate.stats.series import pooled, quantile, runs, span
+from simgate.stats.signals import block_means, quantile, robust_range, true_runs
 
 _MIN_SEGMENT_SAMPLES = 20
 _SPEED_SAMPLES = 3
@@ -55,7 +55,7 @@ class Motion:
 
         A limit shows where much of the joint's travel is at one top speed, and its command often moves faster.
         """
-        gain = span(self.measured) / max(span(self.command), 1e-300)
+        gain = robust_range(self.measured) / max(robust_range(self.command), 1e-300)
         speed = self._speeds(self.measured)
         commanded_speed = self._speeds(gain * self.command)
         top_speed = quantile(speed, 0.995)
@@ -70,13 +70,13 @@ class Motion:
         factor = math.floor(period_s / self.period_s + 0.01)
         if factor < 2:
             return self
-        mean_segment = pooled(self.segment.astype(float), factor)
+        mean_segment = block_means(self.segment.astype(float), factor)
         averaged = Motion(
             channel=self.channel,
             period_s=factor * self.period_s,
-            time_s=pooled(self.time_s, factor),
-            command=pooled(self.command, factor),
-            measured=pooled(self.measured, factor),
+            time_s=block_means(self.time_s, factor),
+            command=block_means(self.command, factor),
+            measured=block_means(self.measured, factor),
             segment=mean_segment.astype(np.intp),
         )
         first_segment = self.segment[::factor][: len(averaged)]
@@ -159,7 +159,7 @@ def _segment_grids(time_s: Floats, unbroken: Bools) -> tuple[float, list[Floats]
     counted = unbroken & regular if has_fixed_rate else unbroken
     period_s = float(steps_s[counted].mean())
     grids = []
-    for first, last in zip(*runs(unbroken), strict=True):
+    for first, last in zip(*true_runs(unbroken), strict=True):
         times_s = time_s[first : last + 2]
         if not has_fixed_rate:
             grid = np.arange(times_s[0], times_s[-1], period_s)

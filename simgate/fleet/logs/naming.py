@@ -58,7 +58,7 @@ _JOINT_ROLES = ("command", "position", "velocity", "effort")
 _LONGEST_NAME = 200
 
 
-def by_names(names: Sequence[str]) -> dict[int, Channel]:
+def guess_signals(names: Sequence[str]) -> dict[int, Channel]:
     """Guess from a table's headers which columns are signals, and return their channels by column.
 
     A column that bears only the name of a commanded joint is that joint's position.

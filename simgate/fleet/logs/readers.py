@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from simgate.errors import InputError, describe, exits_as_errors
+from simgate.errors import InputError, describe_error, exits_as_errors
 from simgate.fleet.logs import mcap_file, ros1_bag, sqlite_bag
 from simgate.fleet.logs.containers import ReadBag
 from simgate.workspace.registration import register_log_reader, registered_in
@@ -98,5 +98,5 @@ def write_as_parquet(reader: LogReader, path: Path, scratch: Path) -> Path:
         scans = [pl.scan_parquet(part, glob=False) for part in parts]
         pl.concat(scans, how="diagonal_relaxed").sink_parquet(table)
     except Exception as error:
-        raise InputError(f"the reader {reader.name} failed: {describe(error)}.") from error
+        raise InputError(f"the reader {reader.name} failed: {describe_error(error)}.") from error
     return table

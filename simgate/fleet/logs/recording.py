@@ -15,7 +15,7 @@ from typing import IO, Literal, NamedTuple
 import numpy as np
 
 from simgate.arrays import Floats, Ints
-from simgate.stats.series import quantile
+from simgate.stats.signals import quantile
 from simgate.system.hashing import hash_value
 
 SignalRole = Literal["command", "position", "velocity", "effort", "force", "sensor", "latency", "policy"]
@@ -190,7 +190,7 @@ class Recording:
             _, labels[name] = changes[max(latest, 0)]
         return labels
 
-    def own_clock(self, time_s: float) -> tuple[str, float]:
+    def episode_clock(self, time_s: float) -> tuple[str, float]:
         """Return the name of the episode at a time, which may be empty, and what that episode's clock read."""
         index = bisect.bisect_right(self.episode_starts, time_s + 1e-6, key=lambda start: start.time_s) - 1
         if index >= 0:
@@ -349,7 +349,7 @@ class Log:
     recordings: dict[str | None, Recording] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
 
-    def of(self, robot: str | None) -> Recording:
+    def recording_of(self, robot: str | None) -> Recording:
         """Return a robot's recording, and start one if there is none. None is the robot of a log that names none."""
         if robot not in self.recordings:
             self.recordings[robot] = Recording(self.spool, robot)

@@ -67,7 +67,7 @@ def _read_topics(database: sqlite3.Connection) -> dict[int, Topic]:
     return topics
 
 
-def custom_data(info: bytes | None) -> dict[str, str]:
+def read_custom_data(info: bytes | None) -> dict[str, str]:
     """Return what `ros2 bag record --custom-data` wrote in a bag's metadata.yaml, whose content is `info`."""
     try:
         metadata = YAML(typ="safe").load(decode(info or b""))

@@ -12,7 +12,7 @@ from simgate.fleet import limits
 from simgate.fleet.fields import MEASURES
 from simgate.fleet.layout import TableLayout
 from simgate.fleet.logs.recording import Channel, EpisodeStart, Log, Recording
-from simgate.fleet.parsing import FLAG, SIGNAL
+from simgate.fleet.parsing import FLAG_PREFIX, SIGNAL_PREFIX
 from simgate.fleet.tables.base import ROW
 
 _EPISODE_GAP_US = 60 * 10**6
@@ -30,12 +30,12 @@ class TableReader:
         self._log = log
         self._timelines: dict[str | None, _Timeline] = {}
 
-    def take(self, rows: pl.DataFrame, layout: TableLayout, headers: list[str]) -> None:
+    def add_rows(self, rows: pl.DataFrame, layout: TableLayout, headers: list[str]) -> None:
         """Add a batch of parsed rows, each of which has a time."""
         channels = _channels_by_column(rows, layout, headers)
         counts_from_start = "time" in layout.scales
         for robot, robot_rows in _split_by_robot(rows):
-            recording = self._log.of(robot)
+            recording = self._log.recording_of(robot)
             limits.check(len(self._log.recordings), limits.ROBOTS, "robots", "Is the right column taken for `robot`?")
             timeline = self._timelines.setdefault(robot, _Timeline(recording))
             time_us = timeline.place(robot_rows, counts_from_start)
@@ -100,9 +100,9 @@ class _Timeline:
 
 def _channels_by_column(rows: pl.DataFrame, layout: TableLayout, headers: list[str]) -> dict[str, Channel]:
     """Return the channel of each parsed column that is a signal, a flag, or a measure that has any value."""
-    channels = {f"{SIGNAL}{index}": channel for index, channel in layout.signals.items()}
+    channels = {f"{SIGNAL_PREFIX}{index}": channel for index, channel in layout.signals.items()}
     for number, (index, flag) in enumerate(layout.flags):
-        channels[f"{FLAG}{number}"] = Channel("flag", flag.type, headers[index])
+        channels[f"{FLAG_PREFIX}{number}"] = Channel("flag", flag.type, headers[index])
     for name in MEASURES:
         if rows[name].count():
             channels[name] = Channel("measure", name, name)

@@ -8,7 +8,7 @@ from simgate.fleet.fields import FIELDS, MEASURES
 from simgate.fleet.logs import naming
 from simgate.fleet.logs.containers import Topic
 from simgate.fleet.logs.decoding import short_type
-from simgate.fleet.logs.flags import Flag, flags_meant, flags_named
+from simgate.fleet.logs.flags import Flag, flags_from_mapping, flags_from_name
 from simgate.fleet.logs.flattening import FlatMessage
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
@@ -160,7 +160,7 @@ def _select_flags(fields: TopicFields, topic: Topic, readers: Mapping[str, _Read
         for pattern, meaning in mapping.flags.items():
             if naming.compile_pattern(pattern).fullmatch(address):
                 fields.matched_addresses.add(pattern)
-                flags = flags_meant(meaning)
+                flags = flags_from_mapping(meaning)
                 break
         for flag in flags:
             fields.derived[Channel("flag", flag.type, address)] = _flag_reader(read, flag)
@@ -170,7 +170,7 @@ def _guess_flags(topic: Topic, address: str) -> list[Flag]:
     name = address.rpartition(".")[2]
     if name in ("data", "mode", "status"):  # Such a name says nothing, so go by the topic's.
         name = topic.name.rpartition("/")[2]
-    return flags_named(name)
+    return flags_from_name(name)
 
 
 def _select_columns(

@@ -11,7 +11,7 @@ import polars as pl
 
 from simgate.errors import InputError
 from simgate.fleet.dismissing import dismiss
-from simgate.fleet.ingest import IngestResult, take_in
+from simgate.fleet.ingest import IngestResult, ingest_files
 from simgate.fleet.mapping import NO_MAPPING, SourceMapping
 from simgate.fleet.results.reading import ResultRow, read_results
 from simgate.fleet.results.targets import ImportTargets, find_targets
@@ -54,7 +54,7 @@ class ImportResult:
     """How many of the episodes were new or changed."""
     errors: int
     """How many of the episodes ended in an error."""
-    unread: list[str]
+    unread_columns: list[str]
     """The headers of the columns that were not read."""
     written: list[Path]
     trials: IngestResult | None
@@ -97,7 +97,7 @@ def import_results(
         episodes=len(episodes),
         new=len(new_episodes),
         errors=episodes["error"].count(),
-        unread=unread_headers,
+        unread_columns=unread_headers,
         written=list(targets.new_files),
         trials=trials,
     )
@@ -223,4 +223,6 @@ def _ingest_trials(
 
     workspace.forget()  # The import may have written tasks.
     checkpoints = read_checkpoints(workspace)
-    return take_in(workspace, [str(path)], lambda name: NO_MAPPING.overridden("trials", []), checkpoints, retry=True)
+    return ingest_files(
+        workspace, [str(path)], lambda name: NO_MAPPING.with_overrides("trials", []), checkpoints, retry=True
+    )

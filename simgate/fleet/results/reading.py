@@ -8,12 +8,12 @@ from typing import Any
 from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.filler import keep_records
-from simgate.fleet.layout import TableLayout, choose_sheets, recogniser
+from simgate.fleet.layout import TableLayout, choose_sheets, header_recogniser
 from simgate.fleet.mapping import SourceMapping
-from simgate.fleet.parsing import PROBLEM, parse_batch
+from simgate.fleet.parsing import PROBLEM_PREFIX, parse_batch
 from simgate.fleet.results.lerobot import read_eval_info
 from simgate.fleet.table_reading import drop_unlabelled_total
-from simgate.fleet.tables.base import FLAW, ROW, Sheet, whole_sheet
+from simgate.fleet.tables.base import FLAW, ROW, Sheet, read_as_one_batch
 from simgate.fleet.tables.cells import YES_NO, word_key
 from simgate.fleet.tables.formats import open_table
 
@@ -34,7 +34,7 @@ def read_results(path: Path, mapping: SourceMapping) -> tuple[list[ResultRow], l
     eval_info = read_eval_info(path, task_given="task" in mapping.constants, encoding=mapping.encoding)
     if eval_info:
         return _read_sheets([eval_info], mapping)
-    with open_table(path, recogniser(mapping), mapping.encoding) as sheets:
+    with open_table(path, header_recogniser(mapping), mapping.encoding) as sheets:
         return _read_sheets(sheets, mapping)
 
 
@@ -48,7 +48,9 @@ def _read_sheets(sheets: list[Sheet], mapping: SourceMapping) -> tuple[list[Resu
     limits.check(sum(row["trials"] for row in rows), limits.RECORDS, "episodes")
 
     sheet, layout = chosen[0]
-    unread_headers = [header for index, header in enumerate(sheet.headers) if header and index not in layout.read]
+    unread_headers = [
+        header for index, header in enumerate(sheet.headers) if header and index not in layout.read_columns
+    ]
     return rows, unread_headers
 
 
@@ -57,7 +59,7 @@ def _read_sheet(sheet: Sheet, layout: TableLayout, mapping: SourceMapping) -> It
         if "%" in sheet.headers[index] or "%" in sheet.units.get(index, ""):
             layout.scales["rate"] = 0.01
     where = f"sheet {sheet.name}, " if sheet.name else ""
-    for batch in whole_sheet(sheet):
+    for batch in read_as_one_batch(sheet):
         batch = keep_records(batch, sheet.headers, layout, mapping)
         if batch.is_empty():
             continue
@@ -92,8 +94,8 @@ def _check_cells(row: ResultRow) -> None:
     if row[FLAW]:
         raise ValueError(row[FLAW])
     for column, problem in row.items():
-        if problem and column.startswith(PROBLEM):
-            raise ValueError(f"{column.removeprefix(PROBLEM)}: {problem}")
+        if problem and column.startswith(PROBLEM_PREFIX):
+            raise ValueError(f"{column.removeprefix(PROBLEM_PREFIX)}: {problem}")
     if not row["task"]:
         raise ValueError("it names no task")
     if not row["checkpoint"] and not row["checkpoint_sha256"]:

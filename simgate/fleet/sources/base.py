@@ -18,14 +18,14 @@ class SourceFile:
     """A path or an s3:// address, as records give it."""
     stamp: str
     """A text that changes whenever the content may have changed. It is empty if that cannot be guaranteed."""
-    named: bool = False
+    is_named_directly: bool = False
     """Whether a person asked for this very file, and not for the folder that contains it."""
 
 
 class FileSource(Protocol):
     """A file, a folder or an S3 prefix."""
 
-    def items(self) -> list[SourceFile]:
+    def list_files(self) -> list[SourceFile]:
         """List the files."""
 
     def fetch(self, file: SourceFile) -> AbstractContextManager[Path]:

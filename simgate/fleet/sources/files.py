@@ -42,12 +42,14 @@ def suffix_of(name: str) -> str:
     return ""
 
 
-def sort_items(files: Sequence[SourceFile], plugin_suffixes: Iterable[str] = ()) -> list[tuple[SourceFile, FileRole]]:
+def classify_files(
+    files: Sequence[SourceFile], plugin_suffixes: Iterable[str] = ()
+) -> list[tuple[SourceFile, FileRole]]:
     """Return each file with its role. `plugin_suffixes` are those that custom log readers can read."""
     companion_folders = []
     for file in files:
-        if file.name.endswith(f"/{lerobot.INFO}"):
-            dataset = file.name.removesuffix(lerobot.INFO)
+        if file.name.endswith(f"/{lerobot.INFO_PATH}"):
+            dataset = file.name.removesuffix(lerobot.INFO_PATH)
             companion_folders += [dataset + folder for folder in _LEROBOT_COMPANION_FOLDERS]
     companion_prefixes = tuple(companion_folders)
     readable_suffixes = (*READ_SUFFIXES, *plugin_suffixes)
@@ -55,7 +57,7 @@ def sort_items(files: Sequence[SourceFile], plugin_suffixes: Iterable[str] = ())
 
 
 def _role_of(file: SourceFile, companion_prefixes: tuple[str, ...], readable_suffixes: tuple[str, ...]) -> FileRole:
-    if file.named:
+    if file.is_named_directly:
         return "read"
     name = file.name.rpartition("/")[2].lower()
     if name.startswith(_TEMPORARY_PREFIXES) or name.endswith(_BAG_COMPANIONS):

@@ -28,7 +28,7 @@ class FolderSource:
         self._path = Path(os.path.normpath(path.absolute()))
         self._root = root
 
-    def items(self) -> list[SourceFile]:
+    def list_files(self) -> list[SourceFile]:
         """List the file itself, or every file below the folder."""
         if not self._path.is_dir():
             return [self._describe(self._path, named=True)]
@@ -42,7 +42,7 @@ class FolderSource:
         if not stat.S_ISREG(before.st_mode):
             raise InputError("it is not a regular file. Save it to disk first.")
         limits.check(before.st_size, limits.FILE_BYTES, "bytes")
-        if not file.named:
+        if not file.is_named_directly:
             age_s = time.time() - before.st_mtime
             if 0 < age_s < QUIET_S:
                 time.sleep(QUIET_S - age_s)
@@ -72,9 +72,9 @@ class FolderSource:
         try:
             status = path.stat()
         except OSError:
-            return SourceFile(name, stamp="", named=named)  # Fetching it will say what is wrong.
+            return SourceFile(name, stamp="", is_named_directly=named)  # Fetching it will say what is wrong.
         has_reliable_times = time.time() - status.st_ctime > _CLOCK_RESOLUTION_S
-        return SourceFile(name, stamp=_stamp(status) if has_reliable_times else "", named=named)
+        return SourceFile(name, stamp=_stamp(status) if has_reliable_times else "", is_named_directly=named)
 
 
 def _stamp(status: os.stat_result) -> str:

@@ -12,7 +12,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError, IncompleteReadError, ParamValidationError
 from urllib3.exceptions import HTTPError
 
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.fleet import limits
 from simgate.fleet.sources.base import SourceFile, StillWriting
 
@@ -30,7 +30,7 @@ def connect(address: str) -> Any:
     try:
         return boto3.session.Session().client("s3", config=config)
     except (BotoCoreError, ValueError) as error:
-        raise InputError(f"boto3 cannot be set up for {address}: {describe(error)}") from error
+        raise InputError(f"boto3 cannot be set up for {address}: {describe_error(error)}") from error
 
 
 class S3Source:
@@ -42,7 +42,7 @@ class S3Source:
         self._companions: dict[str, bytes | None] = {}
         self._client = connect(address)
 
-    def items(self) -> list[SourceFile]:
+    def list_files(self) -> list[SourceFile]:
         """List the object with that very key, and those below it: s3://bucket/logs does not include logs-old/."""
         folder = self._prefix.removesuffix("/") + "/" if self._prefix else ""
         files = []
@@ -54,9 +54,9 @@ class S3Source:
                     is_named = key == self._prefix
                     if not key.endswith("/") and (is_named or key.startswith(folder)):
                         stamp = f"{entry['Size']}/{entry['ETag']}"
-                        files.append(SourceFile(self._root + key, stamp, named=is_named))
+                        files.append(SourceFile(self._root + key, stamp, is_named_directly=is_named))
         except (BotoCoreError, ClientError) as error:
-            message = f"{self._root}{self._prefix} cannot be listed: {describe(error)}"
+            message = f"{self._root}{self._prefix} cannot be listed: {describe_error(error)}"
             if _is_input_error(error):
                 raise InputError(message) from error
             raise SimgateError(message) from error
@@ -106,7 +106,7 @@ class S3Source:
                 return
             except _BROKEN_BODY_ERRORS as error:
                 if attempt == ATTEMPTS:
-                    raise SimgateError(f"{name} broke off {ATTEMPTS} times: {describe(error)}") from error
+                    raise SimgateError(f"{name} broke off {ATTEMPTS} times: {describe_error(error)}") from error
                 time.sleep(0.2 * 2**attempt)
 
     def _get_object(self, name: str, etag: str | None, offset: int) -> Any:
@@ -118,20 +118,20 @@ class S3Source:
         try:
             return self._client.get_object(**request)
         except (BotoCoreError, ClientError) as error:
-            if code_of(error) in ("PreconditionFailed", "NoSuchKey"):
+            if s3_error_code(error) in ("PreconditionFailed", "NoSuchKey"):
                 raise StillWriting("it changed after it was listed") from error
             if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] < 500:
-                raise PermissionError(0, describe(error)) from error
-            raise SimgateError(f"{name} cannot be fetched: {describe(error)}") from error
+                raise PermissionError(0, describe_error(error)) from error
+            raise SimgateError(f"{name} cannot be fetched: {describe_error(error)}") from error
 
 
-def code_of(error: Exception) -> str:
+def s3_error_code(error: Exception) -> str:
     """Return S3's code for an error, such as NoSuchKey, or an empty string if the server gave none."""
     return error.response["Error"].get("Code", "") if isinstance(error, ClientError) else ""
 
 
 def _is_input_error(error: Exception) -> bool:
     """Return whether the cause is a wrong address or wrong credentials, which the user can correct."""
-    if code_of(error) in _INPUT_ERROR_CODES:
+    if s3_error_code(error) in _INPUT_ERROR_CODES:
         return True
     return isinstance(error, ParamValidationError) or "Credentials" in repr(error)

@@ -104,7 +104,7 @@ def frames_of(rows: Iterable[Row], width: int) -> Iterator[pl.DataFrame]:
         yield _frame_of(chunk, width)
 
 
-def whole_sheet(sheet: Sheet) -> list[pl.DataFrame]:
+def read_as_one_batch(sheet: Sheet) -> list[pl.DataFrame]:
     """Return all rows as a single batch, or no batch if there are none.
 
     The order of a date or a number's decimal mark can then be settled by the whole column.

@@ -86,7 +86,7 @@ def as_text(cells: pl.Series) -> pl.Series:
     return text.replace("", None)
 
 
-def present(cells: pl.Series) -> pl.Series:
+def as_text_or_null(cells: pl.Series) -> pl.Series:
     """Return cells as `as_text` does, with null also for a placeholder such as 'n/a'."""
     text = as_text(cells)
     short_cells = text.filter(text.str.len_bytes() <= _LONGEST_NO_VALUE_BYTES).unique()
@@ -162,7 +162,7 @@ def parse_numbers(
 
     raw = pl.col("raw")
     compact = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
-    frame = pl.DataFrame({"raw": present(cells)})
+    frame = pl.DataFrame({"raw": as_text_or_null(cells)})
     frame = frame.with_columns(compact.str.extract_groups(_NUMBER_AND_UNIT).struct.unnest())
 
     number, is_unsettled = _number_from_digits(frame, decimal)

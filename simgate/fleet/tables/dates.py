@@ -10,11 +10,11 @@ from typing import Literal
 
 import polars as pl
 
-from simgate.fleet.tables.cells import QUOTED_CHARACTERS, ParsedColumn, as_text, no_problems, present
+from simgate.fleet.tables.cells import QUOTED_CHARACTERS, ParsedColumn, as_text, as_text_or_null, no_problems
 from simgate.system.text import slug
 
 DateOrder = Literal["day-first", "month-first"]
-UTC = pl.Datetime("us", "UTC")
+UTC_DATETIME = pl.Datetime("us", "UTC")
 
 # A number is a time since 1970 if, in some unit, it lies between 1973 and 2128.
 _EARLIEST_EPOCH_S = 1e8
@@ -75,7 +75,7 @@ def parse_times(cells: pl.Series, zone: str = "UTC", order: DateOrder | None = N
     if times is not None:
         return ParsedColumn(times, no_problems(len(cells)))
 
-    raw = present(cells.dt.to_string("iso:strict") if cells.dtype.is_temporal() else cells)
+    raw = as_text_or_null(cells.dt.to_string("iso:strict") if cells.dtype.is_temporal() else cells)
     frame = pl.DataFrame({"raw": raw}).with_columns(value=_machine_written_time(zone), problem=pl.lit(None, pl.String))
     remaining = frame.filter(pl.col("value").is_null())["raw"].drop_nulls().unique()
     if len(remaining):
@@ -92,7 +92,7 @@ def join_date_and_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
     is_time_of_day = clock.str.contains(r"^\d{1,2}[:h]\d{2}")
     has_own_date = clock.str.contains(r"^\d{4}-|^\d{9}")
     joined = pl.when(is_time_of_day).then(date + " " + clock).when(has_own_date).then(clock).otherwise(date)
-    return pl.DataFrame({"date": as_text(dates), "clock": present(clocks)}).select(joined).to_series()
+    return pl.DataFrame({"date": as_text(dates), "clock": as_text_or_null(clocks)}).select(joined).to_series()
 
 
 def _convert_whole_column(cells: pl.Series, zone: str) -> pl.Series | None:
@@ -104,7 +104,7 @@ def _convert_whole_column(cells: pl.Series, zone: str) -> pl.Series | None:
         return None
     seconds = cells.cast(pl.Float64, strict=False)
     if seconds.is_between(_EARLIEST_EPOCH_S, _LATEST_EPOCH_S).fill_null(False).all():
-        return (seconds * 1e6).round().cast(pl.Int64).cast(UTC)
+        return (seconds * 1e6).round().cast(pl.Int64).cast(UTC_DATETIME)
     return None
 
 
@@ -133,7 +133,7 @@ def _epoch_time(raw: pl.Expr, number: pl.Expr) -> pl.Expr:
         is_in_range = number.is_between(_EARLIEST_EPOCH_S * ticks_per_s, _LATEST_EPOCH_S * ticks_per_s)
         time_us = (number * (1e6 / ticks_per_s)).round().cast(pl.Int64, strict=False)
         readings_us.append(pl.when(is_in_range).then(time_us))
-    return pl.coalesce(readings_us).cast(UTC)
+    return pl.coalesce(readings_us).cast(UTC_DATETIME)
 
 
 def _spreadsheet_time(days: pl.Expr) -> pl.Expr:

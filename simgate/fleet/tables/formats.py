@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from simgate.errors import InputError
-from simgate.fleet.packing import head_of, unpacked
+from simgate.fleet.packing import read_head, unpacked
 from simgate.fleet.tables.base import Recognise, Sheet
 from simgate.fleet.tables.delimited import read_delimited
 from simgate.fleet.tables.json_records import read_json
@@ -37,7 +37,7 @@ def open_table(path: Path, recognise: Recognise, encoding: str | None = None) ->
 
 
 def _read_sheets(path: Path, recognise: Recognise, encoding: str | None) -> list[Sheet]:
-    head = head_of(path)
+    head = read_head(path)
     if not head:
         return []
     if head.startswith(_PARQUET_MAGIC):

@@ -10,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from simgate.fleet.deployments import Deployment, deployed, read_deployments
+from simgate.fleet.deployments import Deployment, deployment_at, read_deployments
 from simgate.fleet.records import FAILURES, INCIDENTS, REPORTED, Label
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.rules import Triage, incident_type_or_mode, triage
@@ -20,7 +20,7 @@ from simgate.workspace.folder import WorkspaceFolder
 _Row = dict[str, Any]
 
 
-def standing_incidents(workspace: WorkspaceFolder, store: FleetStore, baseline: str | None) -> pl.DataFrame:
+def triaged_incidents(workspace: WorkspaceFolder, store: FleetStore, baseline: str | None) -> pl.DataFrame:
     """Return the table INCIDENTS: each stored incident, triaged, labelled and tied to a checkpoint.
 
     `baseline` names the checkpoint to use for an incident whose checkpoint is unknown.
@@ -148,7 +148,7 @@ def _fill_in_checkpoint(
     if row["checkpoint"]:
         return
     table_name = row["deployments"]
-    deployment = deployed(deployments_in(table_name), row["robot"], row["time"]) if table_name else None
+    deployment = deployment_at(deployments_in(table_name), row["robot"], row["time"]) if table_name else None
     if deployment:
         row["checkpoint"] = deployment.checkpoint
         row["task"] = row["task"] or deployment.task

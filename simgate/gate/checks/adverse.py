@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator, Sequence
 import polars as pl
 
 from simgate.gate.adverse import AdverseRecord, AdverseResult, OtherHold, is_blocking
-from simgate.gate.checks.check import Check, gravest
+from simgate.gate.checks.check import Check, status_rank
 from simgate.gate.circumstances import TRIAL_KINDS, Circumstances, Criterion
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
-from simgate.gate.trial_series import measured
+from simgate.gate.trial_series import measured_value
 from simgate.gate.waivers import Waivers, waiver_id
-from simgate.gate.weakening import weakened
-from simgate.rollout.behaviour import FAULT
+from simgate.gate.weakening import find_weakenings
+from simgate.rollout.behaviour import FAULT_PREFIX
 from simgate.scenarios.changes.change import Change
 from simgate.system.text import count
 from simgate.tasks.registry import Specs
@@ -22,7 +22,7 @@ _NON_SCENARIO_SETTINGS = (_TRIAL_SETTINGS, "gate.probes.", "correlation.", "suit
 """The prefixes of the settings that do not affect the checks on a scenario."""
 
 
-def result_id(result: AdverseResult) -> str:
+def result_waiver_id(result: AdverseResult) -> str:
     """Return the id that waives an adverse result. With other counts it is another result, and needs another waiver."""
     check = result.check
     counts = [check.rate.events, check.rate.finished] if check.rate else None
@@ -53,7 +53,7 @@ def check_earlier_results(
             whom = f"{result.checkpoint}, which acts just like the candidate"
         earlier_finding = _first_sentence(result.check.reason)
         finding = f"The earlier decision {result.decision} counted this against {whom}: {earlier_finding}"
-        change_id = result_id(result)
+        change_id = result_waiver_id(result)
         yield waivers.check(f"earlier/{change_id}", change_id, result.check.status, finding, _remedy(result))
 
 
@@ -83,7 +83,7 @@ def _standing_results(
         if any(_is_answered(result, check, criterion) for check, criterion in current):
             continue
         key = (result.checkpoint_sha256, result.criterion.question, result.criterion.setup)
-        if key not in standing or gravest(result.check.status) <= gravest(standing[key].check.status):
+        if key not in standing or status_rank(result.check.status) <= status_rank(standing[key].check.status):
             standing[key] = result
     return list(standing.values())
 
@@ -115,7 +115,7 @@ def _is_answered(result: AdverseResult, check: Check, criterion: Criterion) -> b
             and check.kind == earlier_check.kind
             and check.subject == earlier_check.subject
         )
-        is_as_severe = gravest(check.status) <= gravest(earlier_check.status)
+        is_as_severe = status_rank(check.status) <= status_rank(earlier_check.status)
         return is_as_severe and (is_same_check or is_same_question)
     if not is_same_question:
         return False
@@ -143,14 +143,14 @@ def _remedy(result: AdverseResult) -> str:
 
 
 def check_lost_failures(
-    adverse: AdverseRecord, shipped: ShippedCriteria, now: AcceptanceCriteria, waivers: Waivers
+    adverse: AdverseRecord, shipped: ShippedCriteria, current_criteria: AcceptanceCriteria, waivers: Waivers
 ) -> Iterator[Check]:
     """Hold for failed trials that an earlier decision had, and that have since been revised or removed.
 
     Trials that the last `ship` had are left to `check_weakening`.
     """
     accounted_for: set[str] = set()
-    for criteria in (now, *shipped.standards):
+    for criteria in (current_criteria, *shipped.standards):
         for trials in criteria.trials.values():
             accounted_for.update(trials)
 
@@ -173,7 +173,7 @@ def check_lost_failures(
 def check_weakening(
     shipped: ShippedCriteria,
     other_holds: Sequence[OtherHold],
-    now: AcceptanceCriteria,
+    current_criteria: AcceptanceCriteria,
     specs: Specs,
     waivers: Waivers,
     settled: Collection[str],
@@ -184,13 +184,13 @@ def check_weakening(
     """
     findings = {}
     for hold in other_holds:
-        if all(waivers.of(change_id) for change_id in hold.waivers):
+        if all(waivers.find(change_id) for change_id in hold.waivers):
             continue
-        for change in weakened(hold.standard, now, specs, settled):
+        for change in find_weakenings(hold.standard, current_criteria, specs, settled):
             if _bears_on(change, hold):
                 findings[change.id] = f"Since the decision {hold.decision} held {hold.checkpoint}, {change.text}."
     for shipped_criteria in shipped.standards:
-        for change in weakened(shipped_criteria, now, specs, settled):
+        for change in find_weakenings(shipped_criteria, current_criteria, specs, settled):
             findings[change.id] = f"Since the last `ship`, {change.text}."
     for change_id, finding in findings.items():
         yield waivers.check(f"weakened/{change_id}", change_id, "hold", finding, "Undo that")
@@ -200,7 +200,7 @@ def _bears_on(change: Change, hold: OtherHold) -> bool:
     """Say whether a change could affect the checks that held the other candidate."""
     if change.kind == "setting" and change.subject.startswith(_NON_SCENARIO_SETTINGS):
         return hold.on_trials and change.subject.startswith(_TRIAL_SETTINGS)
-    if change.kind == "plugin" and not change.subject.startswith(FAULT):
+    if change.kind == "plugin" and not change.subject.startswith(FAULT_PREFIX):
         return True
     return bool(hold.standard.entries)
 
@@ -214,7 +214,7 @@ def check_twins(
     """
     for sha256, name in adverse.twins.items():
         for measure, (threshold, _) in rules.thresholds.items():
-            values = trials.filter(checkpoint_sha256=sha256).select(measured(measure)).to_series().drop_nulls()
+            values = trials.filter(checkpoint_sha256=sha256).select(measured_value(measure)).to_series().drop_nulls()
             mean = values.sum() / len(values) if len(values) else 1.0
             if mean < threshold:
                 finding = (

@@ -28,8 +28,17 @@ Verdict = Literal["ship", "hold", "insufficient"]
 
 METRIC_KINDS = {"at_most": "metric", "at_least": "metric-floor", "worse_by_at_most": "metric-regression"}
 """The kind of check for each type of threshold on a metric. The subject of such a check is SCENARIO/METRIC."""
-JUDGE_METRICS = tuple(METRIC_KINDS.values())
-_SCENARIO_KINDS = ("success", "violations", "regression", "incident", "inform", "imported", "reach", *JUDGE_METRICS)
+METRIC_CHECK_KINDS = tuple(METRIC_KINDS.values())
+_SCENARIO_KINDS = (
+    "success",
+    "violations",
+    "regression",
+    "incident",
+    "inform",
+    "imported",
+    "reach",
+    *METRIC_CHECK_KINDS,
+)
 
 
 class TrialDesign(RecordPart):
@@ -91,10 +100,10 @@ class Check(RecordPart):
         """The scenario's id, for a check on a scenario or on one of its metrics."""
         return self.subject.partition("/")[0]
 
-    def on(self, task: str, named: bool) -> "Check":
+    def for_task(self, task: str, show_task: bool) -> "Check":
         """Return a copy that belongs to `task`. Optionally, the task also shows in its name and its reason."""
         update = {"task": task}
-        if named:
+        if show_task:
             update["name"] = f"{self.name}@{task}"
             update["reason"] = f"{task}: {self.reason}"
         return self.model_copy(update=update)
@@ -110,12 +119,12 @@ def verdict_of(checks: Iterable[Check]) -> Verdict:
     return "insufficient"
 
 
-def gravest(status: Status) -> int:
+def status_rank(status: Status) -> int:
     """Return a sort key that puts the most severe status first: `hold` is 0."""
     return get_args(Status).index(status)
 
 
-def at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
+def judge_at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
     """Judge a rate that must reach `threshold`. `strict` has the wider bounds that a hold needs."""
     if rate.lower >= threshold:
         return "pass"
@@ -124,7 +133,7 @@ def at_least(rate: Rate, strict: Rate, threshold: float) -> Status:
     return "insufficient"
 
 
-def at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
+def judge_at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
     """Judge a rate that must not exceed `threshold`. `strict` has the wider bounds that a hold needs."""
     if rate.upper <= threshold:
         return "pass"
@@ -133,7 +142,7 @@ def at_most(rate: Rate, strict: Rate, threshold: float) -> Status:
     return "insufficient"
 
 
-def by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
+def checks_by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
     """Group a task's checks on scenarios by the scenario's id."""
     groups: dict[str, list[Check]] = {}
     for check in checks:
@@ -142,7 +151,7 @@ def by_scenario(checks: Iterable[Check], task: str) -> dict[str, list[Check]]:
     return groups
 
 
-def with_questions(record: dict[str, Any]) -> dict[str, Any]:
+def add_trial_questions(record: dict[str, Any]) -> dict[str, Any]:
     """Migrate a record's checks from format 1, where only a check's name said what it asked of the trials."""
     checks = []
     for check in record["checks"]:

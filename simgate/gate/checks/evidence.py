@@ -8,7 +8,7 @@ from simgate.gate.checks.check import Check
 from simgate.gate.validity.records import TaskValidity
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.scenarios.suite import Suite
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.settings import SUCCESS, TrialSettings
 
 
@@ -17,7 +17,7 @@ def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
     statistics = validity.model_dump(include={"n", "pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap"})
     numbers = {name: value for name, value in statistics.items() if value is not None}
     if validity.in_error:  # Either level is the milder one for some check, so neither is the worst case.
-        checkpoints = some(list(validity.in_error))
+        checkpoints = short_list(list(validity.in_error))
         reason = f"The simulator's level is in doubt, because episodes of {checkpoints} ended in errors."
         return Check(name="simulator", status="insufficient", reason=reason, numbers=numbers)
     finding = _describe_level(validity)
@@ -30,12 +30,12 @@ def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
 def _describe_level(validity: TaskValidity) -> str:
     opening = "The" if validity.measure == SUCCESS else f"By {validity.measure}, the"
     finding = f"{opening} simulator's level is `{validity.level}`: {validity.reason}"
-    decisive = validity.rests_on
+    decisive = validity.decisive_checkpoints
     if not decisive:
         return finding
     if len(decisive) == 1:
-        return f"{finding}; without {some(decisive)} it would be lower"
-    return f"{finding}; without any one of {some(decisive)} it would be lower"
+        return f"{finding}; without {short_list(decisive)} it would be lower"
+    return f"{finding}; without any one of {short_list(decisive)} it would be lower"
 
 
 def check_coverage(suite: Suite) -> Iterator[Check]:
@@ -46,18 +46,19 @@ def check_coverage(suite: Suite) -> Iterator[Check]:
     if must_fix:
         advice = _coverage_advice(suite, must_fix)
         reason = (
-            f"No accepted scenario covers {count(len(must_fix), 'must-fix incident')} ({some(must_fix)}): {advice}."
+            f"No accepted scenario covers {count(len(must_fix), 'must-fix incident')} "
+            f"({short_list(must_fix)}): {advice}."
         )
         yield Check(name="coverage", status="insufficient", reason=reason, numbers=numbers)
     elif others:
         incident_types = sorted({group.type for group in suite.uncovered})
-        reason = f"No scenario covers {count(others, 'incident')} ({some(incident_types)})."
+        reason = f"No scenario covers {count(others, 'incident')} ({short_list(incident_types)})."
         yield Check(name="coverage", status="warn", reason=reason, numbers=numbers)
 
     failed_searches = [search for search in suite.findings if search.outcome == "not_reproduced"]
     if failed_searches:
         incidents = [incident for search in failed_searches for incident in search.incidents]
-        reason = f"The simulator does not reproduce {count(len(incidents), 'incident')} ({some(incidents, 3)})."
+        reason = f"The simulator does not reproduce {count(len(incidents), 'incident')} ({short_list(incidents, 3)})."
         yield Check(name="reproduction", status="warn", reason=reason, numbers={"incidents": len(incidents)})
 
 
@@ -82,12 +83,15 @@ def check_unconfirmed(suite: Suite, waivers: Waivers) -> Iterator[Check]:
             continue
         scenario = entry.scenario
         name = f"unconfirmed/{scenario.id}"
-        if suite.unconfirmed is None and entry.stands_for and not entry.confirmed:  # The first release only warned.
+        if (
+            suite.unconfirmed is None and entry.covered_incidents and not entry.confirmed
+        ):  # The first release only warned.
             yield Check(name=name, status="warn", reason=f"No search has shown {scenario.id} to provoke its incident.")
-        incidents = sorted(set(entry.stands_for).intersection(suite.unconfirmed or ()))
+        incidents = sorted(set(entry.covered_incidents).intersection(suite.unconfirmed or ()))
         if incidents:
             finding = (
-                f"{scenario.id} names {count(len(incidents), 'must-fix incident')} ({some(incidents)}), and has not "
+                f"{scenario.id} names {count(len(incidents), 'must-fix incident')} "
+                f"({short_list(incidents)}), and has not "
                 "been shown to provoke that failure."
             )
             change_id = waiver_id("unconfirmed", scenario.task, scenario.conditions, incidents)

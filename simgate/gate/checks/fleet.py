@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from simgate.faults.base import Quantity
 from simgate.faults.catalogue import FAULTS
 from simgate.gate.checks.check import Check
-from simgate.identification.pins import LatestFits, PinnedFits, estimates, latest_fits
+from simgate.identification.pins import LatestFits, PinnedFits, fleet_estimates, latest_fits
 from simgate.identification.records import Estimate, JointFit, RobotFit
 from simgate.scenarios.suite import SuiteEntry
 
@@ -26,7 +26,7 @@ def check_fleet(fits: LatestFits, pins: PinnedFits, entries: Sequence[SuiteEntry
         for key, quantity in fault.quantities.items():
             if not quantity.measured:
                 continue
-            joint_estimates = estimates(robots, task, quantity.measured)
+            joint_estimates = fleet_estimates(robots, task, quantity.measured)
             if joint_estimates:
                 yield from _check_range(fault.name, key, quantity, joint_estimates, entries)
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from simgate.errors import suggest
-from simgate.gate.checks.check import Check, Status, gravest
+from simgate.gate.checks.check import Check, Status, status_rank
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import MONITORS, Hazard, is_measured
 from simgate.scenarios.suite import Suite, SuiteEntry
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.settings import GateSettings
 
 
@@ -36,11 +36,11 @@ class HazardCoverage:
     def checks(self) -> Iterator[Check]:
         """Yield a check for each hazard of the task, and a warning if a scenario names an unregistered hazard."""
         for hazard in self._suite.hazards:
-            if hazard.is_of(self._task):
+            if hazard.applies_to(self._task):
                 yield self._check_hazard(hazard)
         yield from self._check_register()
 
-    def flaw(self, hazard: Hazard, entry: SuiteEntry) -> str | None:
+    def why_not_covered(self, hazard: Hazard, entry: SuiteEntry) -> str | None:
         """Return why a scenario that names the hazard does not cover it, or None if it does.
 
         The text completes a sentence that starts with the scenario's id.
@@ -78,12 +78,12 @@ class HazardCoverage:
         status_if_unmet: Status = "insufficient" if hazard.severity == "severe" else "warn"
 
         entries = self._suite.of_hazard(hazard, self._task)
-        flaws = {entry.scenario.id: self.flaw(hazard, entry) for entry in entries}
+        flaws = {entry.scenario.id: self.why_not_covered(hazard, entry) for entry in entries}
         covering = [entry for entry in entries if not flaws[entry.scenario.id]]
         numbers: dict[str, float] = {"scenarios": len(covering)}
         if not covering:
             explanations = [f"{scenario_id} {flaw}" for scenario_id, flaw in flaws.items()]
-            why = some(explanations, 3) or "name it under `hazards` in a scenario"
+            why = short_list(explanations, 3) or "name it under `hazards` in a scenario"
             reason = f"No scenario covers the {label}: {why}."
             return Check(name=name, status=status_if_unmet, reason=reason, numbers=numbers)
 
@@ -95,11 +95,11 @@ class HazardCoverage:
             return Check(name=name, status="pass", reason=reason, numbers=numbers)
 
         # The hazard takes the status of its scenarios' checks, and so adds no risk of a false hold.
-        worst = min((check.status for check in not_passed), key=gravest)
+        worst = min((check.status for check in not_passed), key=status_rank)
         worst_scenarios = list(dict.fromkeys(check.subject for check in not_passed if check.status == worst))
         result = "missed" if worst == "hold" else "not shown to be met"
-        reason = f"The criteria of the {label} are {result} in {some(worst_scenarios)}."
-        return Check(name=name, status=min(worst, status_if_unmet, key=gravest), reason=reason, numbers=numbers)
+        reason = f"The criteria of the {label} are {result} in {short_list(worst_scenarios)}."
+        return Check(name=name, status=min(worst, status_if_unmet, key=status_rank), reason=reason, numbers=numbers)
 
     def _relevant_checks(self, hazard: Hazard, entry: SuiteEntry) -> list[Check]:
         """Return the scenario's checks that bear on the hazard."""
@@ -119,5 +119,5 @@ class HazardCoverage:
         if registered and unknown:
             first = unknown[0]
             suggestion = suggest(first, registered)
-            reason = f"The hazard register lacks {some(unknown)}, which {named_by[first]} names. {suggestion}"
+            reason = f"The hazard register lacks {short_list(unknown)}, which {named_by[first]} names. {suggestion}"
             yield Check(name="register", status="warn", reason=reason)

@@ -18,7 +18,7 @@ FIRST_EPISODES = 4
 EPISODES_IF_ANY_SUCCEED = 32
 
 
-def idle_episodes(
+def run_idle_episodes(
     suite: Suite, lineup: Lineup, run: Callable[[Sequence[EpisodeRequest]], pl.DataFrame]
 ) -> pl.DataFrame:
     """Run the first seeds of each scenario with thresholds, with the task's action at rest in place of the policy's."""

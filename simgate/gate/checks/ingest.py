@@ -7,7 +7,7 @@ from simgate.fleet.unread import UnreadFile
 from simgate.gate.checks.check import Check, Status
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.policies.checkpoints import Checkpoint
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 
 _REMEDIES = {
     "refused": "Fix it and ingest it under the same name",
@@ -70,7 +70,7 @@ def check_harm(summary: IngestSummary, checkpoints: Collection[str], waivers: Wa
             yield waivers.check(f"harm/{change_id}", change_id, "insufficient", finding, remedy)
 
 
-def check_intake(summary: IngestSummary, candidate: Checkpoint, twins: Collection[str] = ()) -> Iterator[Check]:
+def check_ingest(summary: IngestSummary, candidate: Checkpoint, twins: Collection[str] = ()) -> Iterator[Check]:
     """Check the quarantine and the inbox, and warn of evidence that was set aside.
 
     A trial that cannot be read may be a failure, so the trials that could be read do not settle the matter. `twins`
@@ -126,14 +126,14 @@ def _check_inbox(summary: IngestSummary) -> Iterator[Check]:
 def _check_set_aside(summary: IngestSummary) -> Iterator[Check]:
     """Warn of what a person dismissed or closed, and of trials that match no checkpoint."""
     if summary.dismissals:
-        listed = some([f"{entry.subject}, by {entry.by}: {entry.reason}" for entry in summary.dismissals])
+        listed = short_list([f"{entry.subject}, by {entry.by}: {entry.reason}" for entry in summary.dismissals])
         yield Check(name="dismissed", status="warn", reason=f"These were dismissed: {listed}.")
     if summary.waived:
-        listed = some([f"{waived.incident} ({waived.how})" for waived in summary.waived])
+        listed = short_list([f"{waived.incident} ({waived.how})" for waived in summary.waived])
         reason = f"A person closed or marked down {count(len(summary.waived), 'must-fix incident')}: {listed}."
         yield Check(name="closed", status="warn", reason=reason, numbers={"incidents": len(summary.waived)})
     if summary.unmatched:
         trials = sum(group.trials for group in summary.unmatched)
         names = [group.checkpoint for group in summary.unmatched]
-        reason = f"No checkpoint of the workspace matches {count(trials, 'trial')} ({some(names)})."
+        reason = f"No checkpoint of the workspace matches {count(trials, 'trial')} ({short_list(names)})."
         yield Check(name="unmatched", status="warn", reason=reason, numbers={"trials": trials})

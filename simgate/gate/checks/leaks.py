@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping
 import polars as pl
 
 from simgate.gate.checks.check import Check
-from simgate.system.text import count, slug, some
+from simgate.system.text import count, short_list, slug
 from simgate.workspace.storage import Record, RecordPart, Table
 
-MARKS = Table({"dataset": pl.String, "mark": pl.String})
+FINGERPRINTS = Table({"dataset": pl.String, "mark": pl.String})
 """The fingerprints of the datasets that the candidate was trained on."""
 
 # Each fingerprint starts with one of these prefixes.
@@ -62,7 +62,7 @@ class TrainingRecord(Record):
     """Why a dataset's card is not available, by dataset."""
 
 
-def recording_mark(text: str) -> str:
+def recording_fingerprint(text: str) -> str:
     """Return the fingerprint of a recording named as DATASET, DATASET/4, DATASET#4 or the path of an episode's file.
 
     Any folders before the dataset's name are left out.
@@ -78,12 +78,12 @@ def recording_mark(text: str) -> str:
     return f"{RECORDING}{dataset}/{episode}"
 
 
-def marks_of_trials(trials: pl.DataFrame) -> pl.DataFrame:
+def trial_fingerprint_table(trials: pl.DataFrame) -> pl.DataFrame:
     """Return a row for each fingerprint of each trial, with the columns `id`, `split` and `mark`.
 
     A sheet that lies beside a dataset covers all of that dataset, unless its rows name their recordings.
     """
-    by_recording = {text: recording_mark(text) for text in trials["recording"].drop_nulls().unique()}
+    by_recording = {text: recording_fingerprint(text) for text in trials["recording"].drop_nulls().unique()}
     fingerprints = (
         TRIAL + pl.col("id"),
         TRIAL + pl.col("ref").str.to_lowercase(),
@@ -97,7 +97,7 @@ def marks_of_trials(trials: pl.DataFrame) -> pl.DataFrame:
 
 
 def check_training(
-    training: TrainingRecord, marks: pl.DataFrame, episodes: pl.DataFrame, trials: pl.DataFrame
+    training: TrainingRecord, training_fingerprints: pl.DataFrame, episodes: pl.DataFrame, trials: pl.DataFrame
 ) -> Iterator[Check]:
     """Hold a candidate whose training data overlaps its evidence, and block one whose data cannot be compared.
 
@@ -109,7 +109,7 @@ def check_training(
     if not training.datasets:
         return
 
-    leaks = _find_leaks(marks, episodes, trials)
+    leaks = _find_leaks(training_fingerprints, episodes, trials)
     clean_datasets = []
     for dataset in training.datasets:
         dataset_leaks = {}
@@ -127,7 +127,8 @@ def check_training(
             clean_datasets.append(dataset.id)
     if clean_datasets:
         reason = (
-            f"The candidate was trained on {some(clean_datasets)}. No seed or trial of its evidence is listed there."
+            f"The candidate was trained on {short_list(clean_datasets)}. "
+            f"No seed or trial of its evidence is listed there."
         )
         yield Check(name="training", status="pass", reason=reason)
 
@@ -139,7 +140,7 @@ def _find_leaks(
     by_seed = episodes.select(id="key", mark=SEED + pl.col("seed").cast(pl.String))
     by_key = episodes.select(id="key", mark=EPISODE + pl.col("key"))
     episode_fingerprints = pl.concat([by_seed, by_key]).drop_nulls()
-    trial_fingerprints = marks_of_trials(trials.filter(split="holdout"))
+    trial_fingerprints = trial_fingerprint_table(trials.filter(split="holdout"))
     evaluation_recordings = training_fingerprints.filter(pl.col("mark").str.starts_with(EVALUATION))
     return {
         "episodes": episode_fingerprints.join(training_fingerprints, on="mark"),
@@ -152,7 +153,7 @@ def _leak_check(dataset_id: str, leaks: Mapping[str, pl.DataFrame]) -> Check:
     counts = {kind: rows["id"].n_unique() for kind, rows in leaks.items()}
     overlap = " and ".join(count(number, _EVIDENCE_NOUNS[kind]) for kind, number in counts.items())
     fingerprints = {fingerprint[:_SHOWN_CHARACTERS] for rows in leaks.values() for fingerprint in rows["mark"]}
-    examples = some(sorted(fingerprints), 3)
+    examples = short_list(sorted(fingerprints), 3)
     reason = (
         f"The candidate was trained on {dataset_id}, which overlaps {overlap} of its evidence ({examples}). "
         "Train it again without them."

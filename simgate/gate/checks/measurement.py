@@ -13,7 +13,7 @@ from simgate.rollout.runtime import Runtime
 from simgate.scenarios.draws import GATE
 from simgate.scenarios.hazards import is_measured
 from simgate.scenarios.suite import SuiteEntry
-from simgate.system.text import count, percent, some
+from simgate.system.text import count, percent, short_list
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.settings import GateSettings
 
@@ -40,10 +40,10 @@ def check_reach(
     identical = _identical_scenarios(candidate_episodes)
     for entry in entries:
         scenario_id = entry.scenario.id
-        idle_faults = entry.scenario.idle_faults(task, candidate.manifest.takes)
+        idle_faults = entry.scenario.idle_faults(task, candidate.manifest.observation_names)
         unreached_share = unreached_shares.get(scenario_id) or 0
         if idle_faults:
-            reason = f"In {scenario_id}, {some(idle_faults)} reaches nothing that {candidate.name} uses."
+            reason = f"In {scenario_id}, {short_list(idle_faults)} reaches nothing that {candidate.name} uses."
         elif unreached_share > _MAX_UNREACHED_SHARE:
             reason = f"In {scenario_id}, {percent(unreached_share)} of the episodes were over before a fault began."
         elif scenario_id in identical:
@@ -57,7 +57,7 @@ def check_reach(
 def check_lighter_bodies(entries: Sequence[SuiteEntry], task: TaskSpec) -> Iterator[Check]:
     """Warn of each scenario whose `payload` makes a body lighter than it is."""
     for entry in entries:
-        sentences = entry.scenario.lighter_bodies(task)
+        sentences = entry.scenario.light_payload_warnings(task)
         if sentences:
             yield Check(name=f"lighter/{entry.scenario.id}", status="warn", reason=" ".join(sentences))
 
@@ -102,7 +102,7 @@ def _check_candidate_crashes(lineup: Lineup, episodes: pl.DataFrame, waivers: Wa
     scenarios = sorted(set(crashed["scenario"]))
     finding = (
         f"The candidate crashed in {len(crashed):,} of {count(len(candidate_episodes), 'episode')}, "
-        f"in {some(scenarios)}: {_most_common_crash(crashed)}."
+        f"in {short_list(scenarios)}: {_most_common_crash(crashed)}."
     )
     change_id = waiver_id("crash", lineup.candidate.sha256, lineup.task, len(crashed))
     check = waivers.check("errors/policy", change_id, "insufficient", finding, "Gate a checkpoint that does not crash")

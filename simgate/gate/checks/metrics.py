@@ -24,7 +24,7 @@ def check_metrics(tests: ScenarioTests, baseline: str | None) -> Iterator[Check]
     """Judge each threshold on a metric, and report the means of the other metrics. `baseline` is its name."""
     comparisons = sum(len(entry.metrics) for entry in tests.entries)
     for entry in tests.entries:
-        threshold_tests = tests.metrics(entry)
+        threshold_tests = tests.metric_tests(entry)
         for test in threshold_tests:
             yield _check_threshold(entry, test, baseline)
         for metric in entry.metrics:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal
 
 import polars as pl
 
-from simgate.errors import InputError, describe, exits_as_errors
-from simgate.gate.checks.check import Check, gravest
+from simgate.errors import InputError, describe_error, exits_as_errors
+from simgate.gate.checks.check import Check, status_rank
 from simgate.workspace.registration import Plugin, find_plugins
 
 KIND = "plugin"
@@ -60,7 +60,7 @@ def find_check_plugins(folder: Path) -> dict[str, Plugin]:
 
 
 def check_with_plugins(
-    recorded: Mapping[str, str], plugins: Mapping[str, Plugin], show: Callable[[], TaskEvidence]
+    recorded: Mapping[str, str], plugins: Mapping[str, Plugin], build_evidence: Callable[[], TaskEvidence]
 ) -> Iterator[Check]:
     """Run the custom checks that the decision's acceptance criteria name.
 
@@ -74,9 +74,9 @@ def check_with_plugins(
         if name not in plugins or not plugins[name].sha256.startswith(sha256):
             objections = [Objection("insufficient", "Its code is missing, or has changed since this run began.")]
         else:
-            objections = _collect_objections(plugins[name].registered, show())
+            objections = _collect_objections(plugins[name].registered, build_evidence())
         if objections:
-            status = min((objection.status for objection in objections), key=gravest)
+            status = min((objection.status for objection in objections), key=status_rank)
             reasons = " ".join(objection.reason for objection in objections)
             reason = f"The team's check {name} says: {reasons}"
             yield Check(name=f"{KIND}/{name}", status=status, reason=reason[:_MAX_REASON_LENGTH])
@@ -98,7 +98,7 @@ def _collect_objections(check_class: Any, evidence: TaskEvidence) -> list[Object
                 raise InputError(f"it gave {objection!r:.60}, which is no Objection with one of {statuses}")
             objections.append(Objection(objection.status, str(objection.reason)))
     except Exception as error:
-        objections.append(Objection("insufficient", f"It failed: {describe(error)}."))
+        objections.append(Objection("insufficient", f"It failed: {describe_error(error)}."))
     return objections
 
 

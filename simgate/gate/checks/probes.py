@@ -11,23 +11,23 @@ import polars as pl
 
 from simgate.faults.variants import CHANGES, OTHER_ENGINE, PLAIN
 from simgate.gate.checks.check import Check, Status
-from simgate.gate.outcomes import NO_MARKS, UNKNOWN, Marks, OutcomeArrays, PairedCounts, first
+from simgate.gate.outcomes import NO_FLAGS, UNKNOWN, OutcomeArrays, OutcomeFlags, PairedCounts, first_flags
 from simgate.policies.lineup import Lineup
 from simgate.rollout.runner import EpisodeRequest
 from simgate.rollout.runtime import Runtime
-from simgate.scenarios.draws import PROBE, family_of
+from simgate.scenarios.draws import PROBE, seed_family
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.stats import binomial
 from simgate.system.hashing import hash_value
-from simgate.system.text import count, percent, points
+from simgate.system.text import count, percent, percentage_points
 from simgate.tasks.facts import TaskFacts
 from simgate.workspace.settings import GateSettings
 
 
 def probe_requests(suite: Suite, lineup: Lineup, runtime: Runtime, settings: GateSettings) -> list[EpisodeRequest]:
     """Return the requests for the probes: one sample, spread evenly over the scenarios, in each variant."""
-    family = family_of(PROBE, lineup.candidate.sha256)
+    family = seed_family(PROBE, lineup.candidate.sha256)
     distinct = {}
     for scenario in _scenarios_to_probe(suite, lineup.task, runtime):
         distinct[hash_value([family, scenario.purpose, scenario.conditions])] = scenario
@@ -86,19 +86,19 @@ def check_probes(
     yield from _check_extremes(successes, task, confidence, max_loss)
 
 
-def _clean_successes(requests: list[EpisodeRequest], outcomes: OutcomeArrays, variant: str) -> Marks:
+def _clean_successes(requests: list[EpisodeRequest], outcomes: OutcomeArrays, variant: str) -> OutcomeFlags:
     """Return a value for each episode of a variant: 1 if it succeeded with no violation, 0 if not, or UNKNOWN."""
     by_request = []
     for request in requests:
         if request.variant == variant:
             key = (request.use, request.checkpoint.sha256, request.scenario.id)
-            by_request.append(first(outcomes.get(key, NO_MARKS), request.count))
-    clean_successes: Marks = np.hstack(by_request).min(axis=0)
+            by_request.append(first_flags(outcomes.get(key, NO_FLAGS), request.count))
+    clean_successes: OutcomeFlags = np.hstack(by_request).min(axis=0)
     return clean_successes
 
 
 def _check_variant(
-    variant: str, varied: Marks, plain: Marks, runtime: Runtime, confidence: float, max_loss: float
+    variant: str, varied: OutcomeFlags, plain: OutcomeFlags, runtime: Runtime, confidence: float, max_loss: float
 ) -> Check:
     """Flag a variant that is shown to do worse than the plain episodes by more than `max_loss`, errors included."""
     pairs = PairedCounts.of(varied, plain)
@@ -112,7 +112,7 @@ def _check_variant(
         f"{change}, {varied_successes:,} of {len(varied):,} episodes succeeded with no violation, "
         f"against {plain_successes:,} without that change"
     )
-    if pairs.errors:
+    if pairs.has_errors:
         errors = int((varied == UNKNOWN).sum() + (plain == UNKNOWN).sum())
         finding += f", and {count(errors, 'episode')} ended in an error"
 
@@ -121,7 +121,7 @@ def _check_variant(
         status = "insufficient"
         is_mostly_errors = pairs.worst_losses > 2 * pairs.losses
         why = "those errors could hide a collapse" if is_mostly_errors else "its score rests on the simulator"
-        finding += f": that is at least {points(loss_lower)} worse, so {why}"
+        finding += f": that is at least {percentage_points(loss_lower)} worse, so {why}"
     numbers = {**pairs.numbers, "loss_lower": loss_lower}
     return Check(name=f"probe/{variant}", status=status, reason=f"{finding}.", threshold=max_loss, numbers=numbers)
 

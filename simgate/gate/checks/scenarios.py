@@ -11,12 +11,12 @@ from simgate.gate.checks.check import Check, Status
 from simgate.gate.checks.metrics import check_metrics
 from simgate.gate.interim_analyses import may_stop
 from simgate.gate.metric_tests import MetricValues
-from simgate.gate.outcomes import CLEAN, SUCCEEDED, OutcomeArrays, PairedCounts
+from simgate.gate.outcomes import CLEAN_ROW, SUCCESS_ROW, OutcomeArrays, PairedCounts
 from simgate.gate.scenario_tests import LossTest, RateTest, ScenarioTests
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.stats import betting, binomial
-from simgate.system.text import count, percent, points
+from simgate.system.text import count, percent, percentage_points
 from simgate.workspace.settings import MAX_EPISODES, GateSettings
 
 _Side = Literal["at least", "at most"]
@@ -47,7 +47,7 @@ class ScenarioChecks:
         baseline = self._lineup.rival
         yield from self._check_missing_evidence()
         for entry in tests.judged:
-            success, violations = tests.thresholds(entry)
+            success, violations = tests.threshold_tests(entry)
             yield self._check_success(entry, success)
             yield self._check_violations(entry, violations)
             if baseline:
@@ -65,12 +65,12 @@ class ScenarioChecks:
             if entry.role == "inform":
                 yield self._report_rates(f"inform/{entry.scenario.id}", entry, entry.why)
 
-    def earned(self) -> list[str]:
+    def conditions_to_promote(self) -> list[str]:
         """Return the conditions of the watched scenarios whose thresholds the candidate meets."""
         return sorted(entry.scenario.conditions for entry in self._tests.watched if self._meets_thresholds(entry))
 
     def _meets_thresholds(self, entry: SuiteEntry) -> bool:
-        return all(test.status in ("pass", "not_applicable") for test in self._tests.thresholds(entry))
+        return all(test.status in ("pass", "not_applicable") for test in self._tests.threshold_tests(entry))
 
     def _check_missing_evidence(self) -> Iterator[Check]:
         """Block if no scenario has thresholds, or if an imported scenario lacks a checkpoint's episodes."""
@@ -81,8 +81,8 @@ class ScenarioChecks:
             reason = f"No scenario of the task {lineup.task} has thresholds. {advice}"
             yield Check(name="suite", status="insufficient", reason=reason)
         for entry in (*tests.judged, *tests.watched):
-            if entry.imported and not tests.looks.ordered(entry, *tests.both):
-                candidate_has_episodes = tests.looks.ordered(entry, lineup.candidate.sha256) > 0
+            if entry.imported and not tests.analyses.requested_count(entry, *tests.checkpoint_hashes):
+                candidate_has_episodes = tests.analyses.requested_count(entry, lineup.candidate.sha256) > 0
                 lacking = lineup.rival if candidate_has_episodes and lineup.rival else lineup.candidate
                 reason = f"No episode of {lacking.name} has been imported for {entry.scenario.id}."
                 yield Check(name=f"imported/{entry.scenario.id}", status="insufficient", reason=reason)
@@ -124,7 +124,7 @@ class ScenarioChecks:
         finding = self._describe_rate(entry, test, threshold, "at most")
         reason = f"In {scenario_id} it had a violation in {test.rate}, {finding}."
         if test.status == "insufficient" and entry.imported:
-            tally = self._tests.looks.tally(self._lineup.candidate.sha256, entry)
+            tally = self._tests.analyses.outcome_counts(self._lineup.candidate.sha256, entry)
             unjudged = tally.finished - tally.judged
             if unjudged:
                 reason = (
@@ -159,7 +159,7 @@ class ScenarioChecks:
 
     def _fewest_episodes_to_pass(self, entry: SuiteEntry, good_share: float) -> int:
         """Return the number of episodes from which a flawless run shows a rate of at least `good_share`."""
-        lower_bound = betting.rate_bound if may_stop(self._suite, entry) else binomial.lower_bound
+        lower_bound = betting.rate_lower_bound if may_stop(self._suite, entry) else binomial.lower_bound
         confidence = self._settings.confidence
         return bisect.bisect_left(range(100 * MAX_EPISODES), good_share, key=lambda n: lower_bound(n, n, confidence))
 
@@ -185,15 +185,15 @@ class ScenarioChecks:
     def _check_regression(self, name: str, where: str, test: LossTest, margin: float) -> Check:
         status, pairs, lower, upper = test
         if status == "pass":
-            finding = f"it is at most {points(upper)} worse" if upper > 0 else "it is no worse"
+            finding = f"it is at most {percentage_points(upper)} worse" if upper > 0 else "it is no worse"
         elif status == "hold":
-            finding = f"it is at least {points(lower)} worse"
+            finding = f"it is at least {percentage_points(lower)} worse"
         else:
-            finding = f"it may be as much as {points(upper)} worse"
+            finding = f"it may be as much as {percentage_points(upper)} worse"
         score = self._describe_pairs(pairs)
-        if pairs.errors and status != "hold":
+        if pairs.has_errors and status != "hold":
             score += ", with errors counted against it"
-        reason = f"{where} {score}, so {finding}, and the margin is {points(margin)}."
+        reason = f"{where} {score}, so {finding}, and the margin is {percentage_points(margin)}."
         numbers = {**pairs.numbers, "loss_lower": lower, "loss_upper": upper}
         return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
 
@@ -210,7 +210,7 @@ class ScenarioChecks:
         name = f"incident/{entry.scenario.id}"
         if self._lineup.rival:
             return self._compare_watched(name, entry)
-        success, violations = self._tests.thresholds(entry)
+        success, violations = self._tests.threshold_tests(entry)
         check = self._report_rates(name, entry, "It has no thresholds yet, and there is no baseline to compare with.")
         if success.rate.upper < entry.success_at_least or violations.rate.lower > entry.violations_at_most:
             return check.model_copy(update={"status": "warn"})
@@ -224,16 +224,16 @@ class ScenarioChecks:
         tests = self._tests
         # Each scenario takes two tests. Sharing the risk among them keeps chance from stopping an equal checkpoint.
         alpha = (1 - self._settings.confidence) / (2 * len(tests.watched))
-        pairs = {"success": tests.pairs(entry, SUCCEEDED)}
+        pairs = {"success": tests.paired_counts(entry, SUCCESS_ROW)}
         if entry.has_violations:
-            pairs["violations"] = tests.pairs(entry, CLEAN)
+            pairs["violations"] = tests.paired_counts(entry, CLEAN_ROW)
         best_case_p = {}
         worst_case_p = {}
         for measure, counts in pairs.items():
             best_case_p[measure] = binomial.sign_test(counts.losses, counts.best_gains)
             worst_case_p[measure] = binomial.sign_test(counts.worst_losses, counts.gains)
 
-        is_shown_worse = min(best_case_p.values()) < 1 - tests.strict
+        is_shown_worse = min(best_case_p.values()) < 1 - tests.hold_confidence
         p_values = best_case_p if is_shown_worse else worst_case_p
         measure = min(p_values, key=p_values.__getitem__)
         status: Status
@@ -252,14 +252,14 @@ class ScenarioChecks:
             if not self._meets_thresholds(entry):
                 finding += ", though it does not yet meet the thresholds there"
 
-        success, _ = tests.thresholds(entry)
+        success, _ = tests.threshold_tests(entry)
         reason = f"In {entry.scenario.id} {self._describe_pairs(pairs[measure], measure)}, {finding}."
         numbers = {**pairs[measure].numbers, "p_value": p_values[measure], "alpha": alpha}
         return Check(name=name, status=status, reason=reason, rate=success.rate, numbers=numbers)
 
     def _report_rates(self, name: str, entry: SuiteEntry, why: str) -> Check:
         """Return a check that only informs. `why` is a sentence that says why the scenario decides nothing."""
-        success, violations = self._tests.looks.rates(self._lineup.candidate.sha256, entry)
+        success, violations = self._tests.analyses.rates(self._lineup.candidate.sha256, entry)
         reason = (
             f"In {entry.scenario.id} it succeeded in {success} and had {count(violations.events, 'violation')}. {why}"
         )

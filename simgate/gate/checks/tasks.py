@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from simgate.gate.checks.check import Check
-from simgate.policies.interface import unchecked
+from simgate.policies.interface import unstated_interface_parts
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.spec import TaskSpec
 
 
@@ -38,14 +38,16 @@ def check_task(lineup: Lineup, spec: TaskSpec, runtime: Runtime, entries: Sequen
         )
         yield Check(name="imported", status="warn", reason=reason)
     else:
-        unstated = unchecked(lineup.candidate.manifest, spec)
+        unstated = unstated_interface_parts(lineup.candidate.manifest, spec)
         if unstated:
-            reason = f"The manifest and the task do not both state {some(unstated)}, so a mismatch would go unseen."
+            reason = (
+                f"The manifest and the task do not both state {short_list(unstated)}, so a mismatch would go unseen."
+            )
             yield Check(name="interface", status="warn", reason=reason)
     if entries and not any(entry.has_violations for entry in entries):
         yield Check(name="violations", status="warn", reason="The task's file says that nothing counts as a violation.")
     if runtime.unwatched:
-        zones = some(list(runtime.unwatched))
+        zones = short_list(list(runtime.unwatched))
         reason = f"The task does not say where its tool is, so {zones} is not watched: give the zone another `task`."
         yield Check(name="monitors", status="insufficient", reason=reason)
     if runtime.notes:

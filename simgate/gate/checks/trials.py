@@ -10,7 +10,7 @@ import polars as pl
 
 from simgate.gate.checks.check import Check, Status, TrialDesign, TrialQuestion
 from simgate.gate.rates import Mean, Rate
-from simgate.gate.trial_series import SESSION, Tried
+from simgate.gate.trial_series import SESSION, SeriesByMeasure
 from simgate.gate.trial_tests import TrialSample, TrialTest, judge_trials
 from simgate.system.text import count, percent
 from simgate.workspace.settings import SUCCESS, Bounds, GateSettings, TrialSettings
@@ -44,19 +44,19 @@ class TrialChecks:
     settings: GateSettings
     trusted: bool
     """Whether the simulator's level is `gate`."""
-    earlier: Mapping[TrialQuestion, TrialDesign] = field(default_factory=dict)
+    earlier_designs: Mapping[TrialQuestion, TrialDesign] = field(default_factory=dict)
     """The design under which each question was first judged, if it did not pass then."""
-    tasks: int = 1
+    task_count: int = 1
     """The number of the candidate's tasks. They share the risk of a false hold."""
     synthetic: bool = False
-    committed: TrialSettings | None = None
+    committed_settings: TrialSettings | None = None
     """The settings under which the candidate's trials were begun."""
 
-    def checks(self, series: Tried) -> list[Check]:
+    def checks(self, series: SeriesByMeasure) -> list[Check]:
         """Return a check for each goal."""
         return [self._check(series, goal, self.test(series, goal)) for goal in self.goals(series)]
 
-    def goals(self, series: Tried) -> Iterator[TrialGoal]:
+    def goals(self, series: SeriesByMeasure) -> Iterator[TrialGoal]:
         """Yield the goals for each measure: one over all strata, and then one for each stratum."""
         for measure, (overall_threshold, stratum_threshold) in self.settings.trials.thresholds.items():
             name = "trials" if measure == SUCCESS else f"score/{measure}"
@@ -78,12 +78,12 @@ class TrialChecks:
                     threshold=stratum_threshold,
                 )
 
-    def test(self, series: Tried, goal: TrialGoal) -> TrialTest:
+    def test(self, series: SeriesByMeasure, goal: TrialGoal) -> TrialTest:
         """Judge the trials on one goal. They must also pass any design under which they were begun or first judged."""
         confidences = (self.settings.confidence, self._hold_confidence(series))
         is_rate = goal.measure == SUCCESS
-        begun_design = self._design(self.committed or self.settings.trials, goal.measure, goal.design.strata)
-        earlier_design = self.earlier.get(goal.question)
+        begun_design = self._design(self.committed_settings or self.settings.trials, goal.measure, goal.design.strata)
+        earlier_design = self.earlier_designs.get(goal.question)
         if earlier_design is None and begun_design != goal.design:
             earlier_design = begun_design
         return judge_trials(series[goal.measure], goal.design, goal.threshold, confidences, is_rate, earlier_design)
@@ -94,29 +94,29 @@ class TrialChecks:
             bounds = "fixed"
         return TrialDesign(
             bounds=bounds,
-            needed=rules.needed(self.trusted),
+            needed=rules.trials_needed(self.trusted),
             strata=strata,
             pool=rules.assist_episodes if bounds == "sim-assisted" else 0,
             synthetic=self.synthetic,
-            second_needed=rules.second_needed(self.trusted),
+            second_needed=rules.second_stage_trials(self.trusted),
             session_correlation=rules.session_correlation or 0.0,
         )
 
-    def _hold_confidence(self, series: Tried) -> float:
+    def _hold_confidence(self, series: SeriesByMeasure) -> float:
         """Return the confidence that a hold needs. Each check can hold twice: on its judged trials, and on them all."""
         checks_per_task = sum(1 + len(strata) for strata in series.values())
-        return self.settings.hold_confidence(2 * self.tasks * checks_per_task)
+        return self.settings.hold_confidence(2 * self.task_count * checks_per_task)
 
-    def _check(self, series: Tried, goal: TrialGoal, test: TrialTest) -> Check:
+    def _check(self, series: SeriesByMeasure, goal: TrialGoal, test: TrialTest) -> Check:
         strata = [series[goal.measure][stratum] for stratum in goal.design.strata]
         fresh_trials = sum(int(stratum.fresh.sum()) for stratum in strata)
         stale_trials = sum(len(stratum.values) for stratum in strata) - fresh_trials
 
-        sample = test.shown
+        sample = test.decisive
         size = len(sample.values)
         total = float(sample.values.sum())
-        lower = sample.lower(self.settings.confidence)
-        upper = sample.upper(self.settings.confidence)
+        lower = sample.lower_bound(self.settings.confidence)
+        upper = sample.upper_bound(self.settings.confidence)
         rate = None
         score = None
         if goal.measure == SUCCESS:
@@ -127,8 +127,8 @@ class TrialChecks:
         numbers: dict[str, float] = {"needed": goal.design.needed * len(strata), "all_trials": fresh_trials}
         if goal.design.session_correlation:
             numbers["sessions"] = len(test.judged.session_sizes)
-        if sample.worth:
-            effective_successes, effective_trials = sample.worth
+        if sample.assisted_counts:
+            effective_successes, effective_trials = sample.assisted_counts
             numbers["estimate"] = effective_successes / effective_trials
             numbers["worth_trials"] = effective_trials
 
@@ -160,13 +160,13 @@ class TrialChecks:
         true_value = "the true rate" if is_rate else "the true mean"
         needs = f"and it needs at least {format_value(goal.threshold)}"
         judged = f"{self._trial_noun}s {_describe_sample(test.judged, goal.measure)}"
-        shown = _describe_sample(test.shown, goal.measure)
-        lower = format_value(test.judged.lower(self.settings.confidence))
+        shown = _describe_sample(test.decisive, goal.measure)
+        lower = format_value(test.judged.lower_bound(self.settings.confidence))
 
         if test.finding == "pass":
             return f"{judged}, so {true_value} is at least {lower}, {needs}"
         if test.finding == "miss":
-            upper = format_value(test.shown.upper(hold_confidence))
+            upper = format_value(test.decisive.upper_bound(hold_confidence))
             return f"{self._trial_noun}s {shown}, so {true_value} is at most {upper}, {needs}"
         if test.finding == "errors":
             return "some of the simulated episodes that assist the trials ended in errors"
@@ -210,8 +210,8 @@ def _describe_sample(sample: TrialSample, measure: str) -> str:
     if measure != SUCCESS:
         return f"had a mean {measure} of {total / size:.3g} in {size:,}{sessions}"
     text = f"succeeded in {total:,.0f} of {size:,} ({percent(total / size)}){sessions}"
-    if sample.worth:
-        _, effective_trials = sample.worth
+    if sample.assisted_counts:
+        _, effective_trials = sample.assisted_counts
         text += f", and with their paired episodes are worth {effective_trials:,.0f} trials"
     return text
 

@@ -8,15 +8,15 @@ import polars as pl
 
 from simgate.gate.checks.trials import TrialChecks
 from simgate.gate.history import History, hashes_in_trials
-from simgate.gate.planning.candidate import DEFAULT_SESSIONS, GOOD_CHANCE, Forecast, PassChance
-from simgate.gate.planning.simulator import validation
+from simgate.gate.planning.forecast import DEFAULT_SESSIONS, GOOD_CHANCE, Forecast, PassChance
+from simgate.gate.planning.simulator import plan_validation
 from simgate.gate.sheets import committed_rules
 from simgate.gate.trial_series import series_of, usable_trials
 from simgate.gate.validity.records import TaskValidity
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.draws import PAIRED
 from simgate.scenarios.suite import Suite
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.settings import SUCCESS, Settings
 from simgate.workspace.storage import RecordPart
 
@@ -57,9 +57,9 @@ class Planner:
     history: History
     settings: Settings
     today: date
-    assumed: float | None
+    assumed_rate: float | None
     """A true rate that the user takes for granted, in place of what the evidence suggests."""
-    most: int
+    max_per_stratum: int
     """The largest number of trials in each stratum that a plan considers."""
     sessions: int = DEFAULT_SESSIONS
 
@@ -101,27 +101,29 @@ class Planner:
         checks = TrialChecks(
             settings=gate,
             trusted=validity.level == "gate",
-            earlier=self.history.failed_looks(hashes_in_trials(candidate.sha256, trials), lineup.task, synthetic=False),
-            tasks=len(candidate.tasks),
+            earlier_designs=self.history.designs_not_passed(
+                hashes_in_trials(candidate.sha256, trials), lineup.task, synthetic=False
+            ),
+            task_count=len(candidate.tasks),
             synthetic=False,
-            committed=committed_rules(trials, gate.trials),
+            committed_settings=committed_rules(trials, gate.trials),
         )
         sim_success = {}
         for cell in validity.cells:
             if cell.checkpoint == candidate.name and validity.measure == SUCCESS:
                 successes, episodes = cell.sim
                 sim_success[cell.stratum] = successes / episodes
-        return Forecast(checks, series, sim_success, assumed_rate=self.assumed, sessions=self.sessions)
+        return Forecast(checks, series, sim_success, assumed_rate=self.assumed_rate, sessions=self.sessions)
 
     def _next_stages(self, forecast: Forecast, fresh_counts: list[int]) -> tuple[PassChance, PassChance | None]:
         """Return the chances at the count to run up to, and at the second stage if that is still to follow."""
         rules = self.settings.gate.trials
-        needed = rules.needed(forecast.checks.trusted)
+        needed = rules.trials_needed(forecast.checks.trusted)
         if rules.bounds == "anytime":
-            first_stage = forecast.enough(max(needed, min(fresh_counts)), self.most)
+            first_stage = forecast.find_sufficient_count(max(needed, min(fresh_counts)), self.max_per_stratum)
         else:
             first_stage = forecast.chance(needed)
-        second_needed = rules.second_needed(forecast.checks.trusted)
+        second_needed = rules.second_stage_trials(forecast.checks.trusted)
         if not second_needed:
             return first_stage, None
         second_stage = forecast.chance(second_needed)
@@ -152,7 +154,7 @@ class Planner:
         if validity.level == "gate":
             return [], 0.0
         per_stratum = self.settings.gate.trials.per_stratum
-        strata_by_checkpoint, level_chance = validation(validity, per_stratum, self.settings.correlation)
+        strata_by_checkpoint, level_chance = plan_validation(validity, per_stratum, self.settings.correlation)
         strata_by_checkpoint.pop(lineup.candidate.name, None)
         steps = [
             PlanStep(task=lineup.task, checkpoint=checkpoint, stratum=stratum, trials=per_stratum, purpose="simulator")
@@ -171,7 +173,7 @@ class Planner:
                 f"If they leave it open, a second stage judges {second_stage.per_stratum} in each stratum. "
                 f"One stage or the other passes with a chance of {_about(second_stage.passes)}."
             )
-        if not has_trials and self.assumed is None:
+        if not has_trials and self.assumed_rate is None:
             yield (
                 "With no real trial yet, those chances are a rough guess. --assume gives them for a rate "
                 "that you expect."
@@ -182,7 +184,7 @@ class Planner:
             result = "pass" if chance.passes else "hold it"
             return f"The trials on record {result}, so it needs no more."
         if self.settings.gate.trials.bounds == "anytime":
-            return f"Up to {self.most:,} trials in each stratum are unlikely to settle the verdict."
+            return f"Up to {self.max_per_stratum:,} trials in each stratum are unlikely to settle the verdict."
         return (
             "No further trial can pass it, since the count was fixed beforehand. Gate another "
             "checkpoint, and choose a larger count or `bounds: anytime` before its first trial."
@@ -195,7 +197,7 @@ class Planner:
         settles = (second_stage or chance).settles
         if settles >= GOOD_CHANCE:
             return
-        larger = forecast.enough(chance.per_stratum, self.most)
+        larger = forecast.find_sufficient_count(chance.per_stratum, self.max_per_stratum)
         if larger.settles > settles + _WORTHWHILE_GAIN:
             key = "per_stratum" if forecast.checks.trusted else "per_stratum_without_sim"
             yield (
@@ -208,7 +210,8 @@ class Planner:
         trials = sum(step.trials for step in steps)
         checkpoints = list(dict.fromkeys(step.checkpoint for step in steps))
         return (
-            f"With {count(trials, 'trial')} of {some(checkpoints)}, the simulator reaches the level `gate` with a "
+            f"With {count(trials, 'trial')} of {short_list(checkpoints)}, "
+            f"the simulator reaches the level `gate` with a "
             f"chance of {_about(level_chance)}. A candidate then needs {rules.per_stratum} trials in each stratum, "
             f"and not {rules.per_stratum_without_sim}."
         )

@@ -14,16 +14,16 @@ from simgate.errors import SimgateError
 from simgate.faults.base import Draw, FaultDraw
 from simgate.gate.planning.plan import PlanStep
 from simgate.gate.sheets import trial_id
-from simgate.gate.starts import mirrors, start_id, start_seed
-from simgate.gate.trial_series import PLANNED_SESSION
+from simgate.gate.starts import mirroring_scenarios, start_id, start_seed
+from simgate.gate.trial_series import PLANNED_SESSION_PREFIX
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.loop.monitors import EpisodeError
-from simgate.rollout.loop.traces import TRUE, TracedOutcome
+from simgate.rollout.loop.traces import TRUE_PREFIX, TracedOutcome
 from simgate.rollout.runtime import find_runtime
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
@@ -51,7 +51,7 @@ def trial_sheet(
     steps: Sequence[PlanStep],
     lineups: Lineups,
     suite: Suite,
-    given: Collection[str],
+    used_starts: Collection[str],
     today: date,
     sessions: int,
 ) -> bytes:
@@ -62,7 +62,7 @@ def trial_sheet(
     """
     trials = []
     for step in steps:
-        trials += _planned_trials(step, lineups, suite, given)
+        trials += _planned_trials(step, lineups, suite, used_starts)
 
     rows = []
     for lineup in lineups.tasks:
@@ -86,7 +86,7 @@ def trial_sheet(
     for index, row in enumerate(rows):
         session = index * sessions // len(rows) + 1
         row["trial"] = trial_id(sheet_hash, rules, len(rows), index + 1)
-        row["session"] = f"{PLANNED_SESSION}{session:02}"
+        row["session"] = f"{PLANNED_SESSION_PREFIX}{session:02}"
     return _to_csv(rows, rules)
 
 
@@ -108,14 +108,14 @@ def _planned_trials(
 ) -> list[_PlannedTrial]:
     """Return a step's trials: from the starts that it names, or else from the first that are not on record."""
     checkpoint = next(checkpoint for checkpoint in lineups.checkpoints if checkpoint.name == step.checkpoint)
-    scenario = mirrors(suite.of_task(step.task)).get(step.stratum)
+    scenario = mirroring_scenarios(suite.of_task(step.task)).get(step.stratum)
     trials: list[_PlannedTrial] = []
     for index in step.starts or itertools.count():
         if len(trials) >= step.trials:
             break
         seed = start_seed(checkpoint.sha256, f"{step.task}/{step.stratum}", scenario, index)
         if step.starts or start_id(seed) not in used_starts:
-            trial_draw = draw(scenario.fault_specs, seed) if scenario else None
+            trial_draw = draw_episode(scenario.fault_specs, seed) if scenario else None
             trials.append(_PlannedTrial(step, checkpoint, seed, trial_draw))
     return trials
 
@@ -163,7 +163,7 @@ def _first_observations(
             raise SimgateError(f"The simulator could not give a trial its start: {result.error}")
         assert isinstance(result, TracedOutcome)
         # Adding 0.0 turns -0.0 into 0.0.
-        observations[keys[index]] = {name: result.trace[TRUE + name][0].round(3) + 0.0 for name in names}
+        observations[keys[index]] = {name: result.trace[TRUE_PREFIX + name][0].round(3) + 0.0 for name in names}
     return observations
 
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from simgate.gate.planning.candidate import FUTURES
+from simgate.gate.planning.forecast import FUTURES
 from simgate.gate.rates import Rate
-from simgate.gate.validity.assessment import level_of
+from simgate.gate.validity.assessment import simulator_level
 from simgate.gate.validity.records import SimRealPoint, StratumResult, TaskValidity
 from simgate.stats import betting
 from simgate.workspace.settings import MAX_EPISODES, CorrelationSettings
@@ -17,7 +17,7 @@ _PRIOR_GAP_STD = 0.15
 """How far a real rate is taken to lie from the simulated one, as a standard deviation, until trials say otherwise."""
 
 
-def validation(
+def plan_validation(
     validity: TaskValidity, per_stratum: int, settings: CorrelationSettings
 ) -> tuple[dict[str, list[str]], float]:
     """Choose trials that could raise the simulator's level to `gate`.
@@ -50,7 +50,7 @@ def validation(
         for name in chosen:
             gap = rng.normal(gap_mean, gap_std)
             real.append(_draw_real_rate(cells[name], gap, per_stratum, rng))
-        level, _reason = level_of(np.array(real), sim, settings)
+        level, _reason = simulator_level(np.array(real), sim, settings)
         if level == "gate":
             reached_gate += 1
     to_try = {name: untried_strata[name] for name in chosen if untried_strata[name]}
@@ -115,5 +115,5 @@ def episodes_to_settle(rate: Rate, threshold: float, confidence: float) -> int |
         share = 1 - rate.events / rate.finished
         limit = 1 - threshold
     counts = range(100, MAX_EPISODES + 1, 100)
-    index = bisect.bisect_left(counts, limit, key=lambda n: betting.rate_bound(round(share * n), n, confidence))
+    index = bisect.bisect_left(counts, limit, key=lambda n: betting.rate_lower_bound(round(share * n), n, confidence))
     return counts[index] if index < len(counts) else None

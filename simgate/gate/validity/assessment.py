@@ -18,7 +18,7 @@ from simgate.gate.validity.records import (
     Validity,
 )
 from simgate.stats import correlation, uncertainty
-from simgate.system.text import count, points, some
+from simgate.system.text import count, percentage_points, short_list
 from simgate.workspace.settings import SUCCESS, CorrelationSettings
 
 CONFIDENCE = 0.95
@@ -31,7 +31,7 @@ _ROUNDING_TOLERANCE = 1e-12
 """Five checkpoints can give a Spearman of exactly 0.7, which rounding must not fail."""
 
 
-def assess(
+def assess_task(
     task: str, results: Sequence[SimRealPoint], settings: CorrelationSettings, cells: Sequence[StratumResult] = ()
 ) -> TaskValidity:
     """Compute one task's statistics and the simulator's level from each checkpoint's simulated and real result.
@@ -63,7 +63,7 @@ def assess(
     for name, value in statistics.items():
         if value is None:
             undefined[name] = _why_undefined(name, real, sim, has_counts)
-    level, reason = level_of(real, sim, settings)
+    level, reason = simulator_level(real, sim, settings)
     return TaskValidity.model_validate(
         {
             "task": task,
@@ -80,7 +80,7 @@ def assess(
     )
 
 
-def level_of(
+def simulator_level(
     real: Floats, sim: Floats, settings: CorrelationSettings, min_checkpoints: int | None = None
 ) -> tuple[Level, str]:
     """Return the simulator's level and the reason for it. `min_checkpoints` overrides `settings.least_checkpoints`.
@@ -108,7 +108,7 @@ def level_of(
     return level, reason
 
 
-def pool(tasks: Sequence[TaskValidity]) -> Validity:
+def pool_tasks(tasks: Sequence[TaskValidity]) -> Validity:
     """Collect the tasks' results. If several of them compare two checkpoints or more, pool their correlations."""
     samples = [_real_and_sim(task.points) for task in tasks if task.n > 1]
     if len(samples) < 2:
@@ -187,14 +187,19 @@ def _selection_regret(results: Sequence[SimRealPoint], measure: str) -> Selectio
     sim_best = [point.policy for point in results if point.sim == sim.max()]
     real_best = [point.policy for point in results if point.real == real.max()]
     cost = float(real.max() - real[sim == sim.max()].min())
-    cost_text = points(cost) if measure == SUCCESS else f"{cost:.3g} of {measure}"
+    cost_text = percentage_points(cost) if measure == SUCCESS else f"{cost:.3g} of {measure}"
     if len(sim_best) > 1 and cost:
-        reason = f"The simulator cannot tell {some(sim_best)} apart, and the worst of them would cost {cost_text}."
+        reason = (
+            f"The simulator cannot tell {short_list(sim_best)} apart, and the worst of them would cost {cost_text}."
+        )
     elif len(sim_best) > 1:
-        reason = f"The simulator cannot tell {some(sim_best)} apart, and nor can the trials, which proves nothing."
+        reason = (
+            f"The simulator cannot tell {short_list(sim_best)} apart, and nor can the trials, which proves nothing."
+        )
     elif cost:
         reason = (
-            f"The simulator's best is {sim_best[0]}, and the trials' is {some(real_best)}. That pick costs {cost_text}."
+            f"The simulator's best is {sim_best[0]}, and the trials' is "
+            f"{short_list(real_best)}. That pick costs {cost_text}."
         )
     else:
         ties = len(real_best) - 1
@@ -207,7 +212,7 @@ def _leave_one_out(results: Sequence[SimRealPoint], index: int, settings: Correl
     real, sim = _real_and_sim(results)
     real = np.delete(real, index)
     sim = np.delete(sim, index)
-    level, _ = level_of(real, sim, settings, min_checkpoints=_FISHER_MIN_CHECKPOINTS)
+    level, _ = simulator_level(real, sim, settings, min_checkpoints=_FISHER_MIN_CHECKPOINTS)
     return LeaveOneOut(
         policy=results[index].policy,
         pearson=correlation.pearson(real, sim),
@@ -243,7 +248,7 @@ def _calibration(results: Sequence[SimRealPoint]) -> list[CalibrationBin]:
         interval: Interval | None = None
         if has_counts:
             total_weight = weights[in_bin].sum()
-            low, high = uncertainty.wilson(real_mean, total_weight)
+            low, high = uncertainty.wilson_interval(real_mean, total_weight)
             trials = int(total_weight)
             interval = (float(low), float(high))
         bins.append(CalibrationBin(sim=sim_mean, real=real_mean, trials=trials, interval=interval))

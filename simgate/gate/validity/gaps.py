@@ -16,16 +16,16 @@ from simgate.faults.catalogue import FAULTS
 from simgate.fleet.triage.modes import MODES, UNCLASSIFIED
 from simgate.gate.trial_series import usable_trials
 from simgate.gate.validity.records import GapCandidate, GapClue, GapRanking, StratumResult, TaskValidity, Validity
-from simgate.identification.pins import estimates
-from simgate.identification.records import WIDE, JointFit, RobotFit
-from simgate.rollout.failure_modes import CAUSES, SYMPTOMS, FailureModeTest, way_of
+from simgate.identification.pins import fleet_estimates
+from simgate.identification.records import WIDE_RANGES, JointFit, RobotFit
+from simgate.rollout.failure_modes import CAUSES, SYMPTOMS, FailureModeTest, find_failure_mode_test
 from simgate.rollout.loop.monitors import Outcome
 from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.fault_specs import FaultSpec
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import Suite
 from simgate.stats.binomial import lower_bound, upper_bound
-from simgate.system.text import count, percent, points, some
+from simgate.system.text import count, percent, percentage_points, short_list
 from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.settings import GateSettings
@@ -74,7 +74,7 @@ class _StratumGap(NamedTuple):
     standard_error: float
 
 
-def with_gaps(validity: Validity, sources: GapEvidence) -> Validity:
+def with_gap_rankings(validity: Validity, sources: GapEvidence) -> Validity:
     """Return a copy in which each task that has real trials has a ranking of its gaps."""
     tasks = []
     for task in validity.tasks:
@@ -129,7 +129,7 @@ def _conclude(ranked: Sequence[GapCandidate], differing: list[str], mean_gap: fl
     if not differing:
         why = "in no stratum do the simulator and the trials differ by more than chance"
         return None, f"The data cannot tell which gap to fix: {why}."
-    where = f"The simulator and the trials differ in {some(differing)}"
+    where = f"The simulator and the trials differ in {short_list(differing)}"
     causal_clues = [clue for clue in ranked[0].clues if clue.source != "symptom"] if ranked else []
     explained = sum(clue.weight for clue in causal_clues)
     if not ranked or explained < _MIN_EXPLAINED_SHARE * mean_gap:
@@ -170,9 +170,9 @@ def _stratum_clues(
         is_significant = excess > critical_z * np.hypot(gap.standard_error, plain.standard_error)
         if abs(gap.mean) > abs(plain.mean) and is_significant:
             direction = "optimistic" if gap.mean > 0 else "pessimistic"
-            fault_names = some([spec.name for spec in faults])
+            fault_names = short_list([spec.name for spec in faults])
             text = (
-                f"the simulator is {points(abs(gap.mean))} too {direction} in {stratum}, "
+                f"the simulator is {percentage_points(abs(gap.mean))} too {direction} in {stratum}, "
                 f"which it models by {fault_names}"
             )
             for category in categories:
@@ -225,7 +225,7 @@ def _group_failures(coded: pl.DataFrame, task: TaskSpec) -> dict[FailureModeTest
     """
     groups: dict[FailureModeTest | str, list[tuple[str, str]]] = {}
     for mode, symptom in SYMPTOMS.items():
-        if way_of(mode, task) is symptom:
+        if find_failure_mode_test(mode, task) is symptom:
             groups[symptom] = []
     for mode, category in coded.select("mode", "category").sort("mode", "category").iter_rows():
         if mode not in SYMPTOMS:
@@ -310,7 +310,7 @@ def _parameter_clues(
     """Point to each identified parameter whose whole interval lies outside what the mirrored scenarios apply."""
     for name, category, low, high in _simulated_ranges(task, modelled):
         distances = []
-        for fit, joint, estimate in estimates(robots, task.name, name):
+        for fit, joint, estimate in fleet_estimates(robots, task.name, name):
             if _is_reliable(joint, name):
                 # A command lasts for one sample, which looks like a delay.
                 sampling_delay_s = joint.period_s if name == "delay_s" else 0.0
@@ -319,7 +319,7 @@ def _parameter_clues(
         if not distances:
             continue
         distance, fit, joint, estimate = max(distances, key=lambda item: item[0])
-        widest_deviation = max(abs(end - _IDEAL[name]) for end in WIDE[name])
+        widest_deviation = max(abs(end - _IDEAL[name]) for end in WIDE_RANGES[name])
         strength = distance / widest_deviation
         if strength > _HEALTHY_SHARE:
             simulated = f"{low:.3g}" if low == high else f"{low:.3g} to {high:.3g}"

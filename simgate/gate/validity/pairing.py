@@ -5,14 +5,14 @@ from fractions import Fraction
 
 import polars as pl
 
-from simgate.gate.trial_series import measured, usable_trials
-from simgate.gate.validity.assessment import assess, pool
+from simgate.gate.trial_series import measured_value, usable_trials
+from simgate.gate.validity.assessment import assess_task, pool_tasks
 from simgate.gate.validity.records import SimRealPoint, StratumResult, TaskValidity, Validity
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.suite import Suite
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.settings import SUCCESS, CorrelationSettings
 from simgate.workspace.storage import score_named
 
@@ -25,7 +25,7 @@ def correlate(
     suite: Suite, lineups: Sequence[Lineup], episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
 ) -> Validity:
     """Measure how well the simulator predicts the held-out trials, for each lineup's task."""
-    return pool([_correlate_task(suite, lineup, episodes, trials, settings) for lineup in lineups])
+    return pool_tasks([_correlate_task(suite, lineup, episodes, trials, settings) for lineup in lineups])
 
 
 def _correlate_task(
@@ -43,7 +43,7 @@ def _correlate_task(
     hashes = [checkpoint.sha256 for checkpoint in checkpoints]
     trials = usable_trials(trials, task).filter(pl.col("checkpoint_sha256").is_in(hashes))
     synthetic = "synthetic" in trials["origin"]
-    trials = trials.with_columns(value=measured(settings.measure)).drop_nulls("value")
+    trials = trials.with_columns(value=measured_value(settings.measure)).drop_nulls("value")
     real = _totals(trials)
 
     episodes = episodes.filter(use=CORRELATION, task=task).with_columns(stratum=pl.col("scenario").replace(stratum_of))
@@ -64,7 +64,7 @@ def _correlate_task(
         sha256 = checkpoint.sha256
         without_trials = [stratum for stratum in strata if (sha256, stratum) not in real]
         if without_trials or not strata:
-            where = some(without_trials) or "a mirrored stratum"
+            where = short_list(without_trials) or "a mirrored stratum"
             left_out[checkpoint.name] = f"it has no held-out trial in {where}"
             continue
         trial_count = sum(real[sha256, stratum][1] for stratum in strata)
@@ -74,14 +74,14 @@ def _correlate_task(
             left_out[checkpoint.name] = f"it has {count(trial_count, 'trial')}, and needs {settings.least_trials}"
         elif without_episodes and not has_errors and may_lack_values:
             lacks = "has been imported" if settings.measure == SUCCESS else f"has a score of {settings.measure}"
-            left_out[checkpoint.name] = f"none of its episodes {lacks} for {some(without_episodes)}"
+            left_out[checkpoint.name] = f"none of its episodes {lacks} for {short_list(without_episodes)}"
         elif has_errors or without_episodes:
             left_out[checkpoint.name] = "some of its episodes ended in errors"
             in_error.append(checkpoint.name)
         else:
             results.append(_point(checkpoint, strata, real, sim))
 
-    validity = assess(task, results, settings, _cells(checkpoints, mirrored_strata, real, sim))
+    validity = assess_task(task, results, settings, _cells(checkpoints, mirrored_strata, real, sim))
     return validity.model_copy(
         update={"strata": tuple(strata), "left_out": left_out, "in_error": tuple(in_error), "synthetic": synthetic}
     )

@@ -128,7 +128,7 @@ class TaskValidity(RecordPart):
         return [cell for cell in self.cells if cell.real[1]]
 
     @property
-    def rests_on(self) -> list[str]:
+    def decisive_checkpoints(self) -> list[str]:
         """The checkpoints without which the level would not be `gate`."""
         if self.level != "gate":
             return []

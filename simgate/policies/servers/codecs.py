@@ -8,7 +8,7 @@ import msgpack
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.errors import describe
+from simgate.errors import describe_error
 from simgate.policies.base import PolicyError
 
 MAX_REPLY_BYTES = 64 << 20
@@ -49,7 +49,7 @@ def unpack(data: bytes) -> Any:
     except PolicyError:
         raise
     except Exception as error:
-        raise PolicyError(f"the server's reply is not the protocol's msgpack ({describe(error):.120})") from error
+        raise PolicyError(f"the server's reply is not the protocol's msgpack ({describe_error(error):.120})") from error
 
 
 def _decode_map(fields: dict[Any, Any]) -> Any:

@@ -110,7 +110,7 @@ class HostedServers:
         """Return whether this checkpoint's servers have been started, and not stopped since."""
         return checkpoint_id in self._running
 
-    def ports(
+    def ensure_running(
         self, checkpoint_id: str, server: ManifestServer, folder: Path, log: Path, max_checkpoints: int
     ) -> Sequence[int]:
         """Start whichever of a checkpoint's replicas are not running, wait until all listen, and return their ports.
@@ -147,4 +147,4 @@ class HostedServers:
             process.stop()
 
 
-HOSTS = HostedServers()
+HOSTED_SERVERS = HostedServers()

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from simgate.errors import describe
+from simgate.errors import describe_error
 from simgate.policies.base import PolicyError, ServerLost
 
 _MAX_MISSES = 3
@@ -150,7 +150,7 @@ class Replicas:
         """Release the replica, and skip it for a while if it seems lost. Return the failure as text, with no token."""
         # Redact before `describe` cuts the text short, or a piece of the token could stay.
         redacted_error = PolicyError(redact_token(str(error) or type(error).__name__, self._token))
-        reason = f"{replica.address}: {describe(redacted_error)}"
+        reason = f"{replica.address}: {describe_error(redacted_error)}"
         with self._lock:
             replica.open_requests -= 1
             if was_reached and isinstance(error, PolicyError):  # A bad answer still shows that it is there.

@@ -21,12 +21,12 @@ OBSERVATIONS = "true.observations"
 POSES = "true.poses"
 FORCES = "true.forces_n"
 MEASURES = "true.measures"
-ACTIVE = "true.faults_active"
+FAULTS_ACTIVE = "true.faults_active"
 REWARD = "next.reward"
 SUCCESS = "next.success"
 VIOLATION = "next.violation"
 
-IMAGE = "@image."
+IMAGE_PREFIX = "@image."
 """The prefix of an image's name in a captured trace."""
 
 _NO_PERSON_M = 100.0
@@ -47,7 +47,7 @@ class CaptureOptions:
     faults: Sequence[Sequence[str]]
     """The name and the label of each fault."""
     images: Sequence[str]
-    things: Sequence[str] | None
+    labelled_objects: Sequence[str] | None
     """The objects that a segmentation numbers from 1, or None for no segmentation."""
     privileged: bool
     """Whether the policy is an expert, which sees the ground truth."""
@@ -68,7 +68,7 @@ class FrameRecorder:
         env = self._env
         options = self._options
         with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot contains NaN.
-            reward = self._reward.take(slots, now, over)
+            reward = self._reward.score_step(slots, now, over)
             poses, forces_n = now.physics()
         truth = env.with_last_action(slots, now.truth or now.observations)
         measured = now.measurements.stored()
@@ -94,8 +94,8 @@ class FrameRecorder:
         ticks = self._env.ticks[slots]
         in_force = [schedule.ticks_since_onset((name, label), slots, ticks) >= 0 for name, label in options.faults]
         state = [sensed[name] for name in options.observations]
-        self._write_features(slots, ticks, {STATE: state, ACTIVE: in_force})
-        self._images.write(slots, ticks, {IMAGE + name: sensed[name] for name in options.images})
+        self._write_features(slots, ticks, {STATE: state, FAULTS_ACTIVE: in_force})
+        self._images.write(slots, ticks, {IMAGE_PREFIX + name: sensed[name] for name in options.images})
 
     def record_actions(self, slots: Ints, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
         """Record the action to learn from, the one that the policy sent, and the one that reached the robot."""

@@ -5,7 +5,7 @@ import numpy as np
 from simgate.arrays import Ints, Observations
 from simgate.faults import variants
 from simgate.faults.base import Draw
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.spec import TaskSpec
 
 
@@ -26,7 +26,7 @@ class Dither:
         targets = {fault.target for fault in draw.faults}
         gets_noise = [name not in targets for name in self._widths]
         columns = np.flatnonzero(np.repeat(gets_noise, list(self._widths.values())))
-        self._noisy_slots[slot] = (stream(draw.seed, "dither"), columns)
+        self._noisy_slots[slot] = (random_stream(draw.seed, "dither"), columns)
 
     def apply(self, slots: Ints, observations: Observations) -> Observations:
         """Return the observations with their noise, which is relative for values above 1 and absolute below."""
@@ -40,6 +40,6 @@ class Dither:
                 noise[row, columns] = rng.standard_normal(len(columns))
 
         is_noisy = (noise != 0) & np.isfinite(values) & (values != np.rint(values))
-        values[is_noisy] += variants.TRACE * np.maximum(np.abs(values[is_noisy]), 1.0) * noise[is_noisy]
+        values[is_noisy] += variants.NOISE_STD * np.maximum(np.abs(values[is_noisy]), 1.0) * noise[is_noisy]
         noisy_observations = np.split(values, self._split_columns, axis=1)
         return observations | dict(zip(self._widths, noisy_observations, strict=True))

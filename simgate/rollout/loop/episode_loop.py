@@ -7,16 +7,16 @@ from itertools import islice
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.faults.variants import IDLE
 from simgate.policies.base import Policy, ServerLost, SomeFailed
 from simgate.rollout.loop.capture import CaptureOptions, FrameRecorder
-from simgate.rollout.loop.monitored_env import MonitoredEnv, error_message, rows_of
+from simgate.rollout.loop.monitored_env import MonitoredEnv, error_message, select_rows
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.loop.safety import CellRules
-from simgate.rollout.loop.traces import Detail, TraceRecorder, TraceRetention
+from simgate.rollout.loop.traces import TraceLevel, TraceRecorder, TraceRetention
 from simgate.tasks.batched_env import BatchedEnv, Tick
 from simgate.workspace.versions import Version
 
@@ -45,7 +45,7 @@ class QueuedEpisode:
 EpisodeResult = tuple[int, Outcome | EpisodeError]
 """An episode's id, and how it ended."""
 
-RecordingOptions = Detail | TraceRetention | CaptureOptions
+RecordingOptions = TraceLevel | TraceRetention | CaptureOptions
 """What to record at each tick. The empty string records nothing."""
 
 
@@ -59,7 +59,7 @@ def run_episodes(
     policies: Sequence[Policy],
     episodes: Iterable[QueuedEpisode],
     cell: CellRules | None = None,
-    detail: RecordingOptions = "",
+    recording: RecordingOptions = "",
     on_tick: Callable[[], None] = lambda: None,
     expert: Policy | None = None,
 ) -> Iterator[EpisodeResult]:
@@ -68,7 +68,7 @@ def run_episodes(
     A finished episode's slot goes to the next episode. `expert` labels each state with the action that it would take,
     for a capture. Its actions never move the robot.
     """
-    loop = _EpisodeLoop(env, policies, cell or CellRules(), detail, expert)
+    loop = _EpisodeLoop(env, policies, cell or CellRules(), recording, expert)
     waiting = iter(episodes)
     while True:
         loop.fill_free_slots(waiting)
@@ -95,7 +95,7 @@ class _EpisodeLoop:
 
         self._recorder: TraceRecorder | FrameRecorder | None
         if isinstance(recording, CaptureOptions):
-            self._monitored = MonitoredEnv(env, cell, labelled_objects=recording.things)
+            self._monitored = MonitoredEnv(env, cell, labelled_objects=recording.labelled_objects)
             self._recorder = FrameRecorder(self._monitored, recording)
             self._policy_gets_truth = recording.privileged
         else:
@@ -176,7 +176,7 @@ class _EpisodeLoop:
         for row, slot in zip(np.flatnonzero(over).tolist(), slots[over].tolist(), strict=True):
             self._end(slot, self._final_result(slot, row, now))
         rows = np.flatnonzero(~over)
-        return slots[rows], rows_of(now.observations, rows), rows_of(truth, rows)
+        return slots[rows], select_rows(now.observations, rows), select_rows(truth, rows)
 
     def _final_result(self, slot: int, row: int, now: Tick) -> Outcome | EpisodeError:
         message = error_message(slot, row, now)
@@ -224,7 +224,7 @@ class _EpisodeLoop:
             if index == _NO_POLICY:
                 actions[rows] = action_spec.rest
                 continue
-            inputs = observations if len(rows) == len(slots) else rows_of(observations, rows)
+            inputs = observations if len(rows) == len(slots) else select_rows(observations, rows)
             actions[rows] = self._call_policy(self._policies[index], slots[rows], inputs, "policy")
         self._end_on_unusable_actions(slots, actions, "policy")
         return actions
@@ -251,7 +251,7 @@ class _EpisodeLoop:
         """Repeat a call that raised `batch_error` for each slot alone, so that only the slots that raise are lost."""
         single_rows = np.arange(len(slots))[:, None]
         actions = np.concatenate(
-            [self._call_policy(policy, slots[row], rows_of(observations, row), role) for row in single_rows]
+            [self._call_policy(policy, slots[row], select_rows(observations, row), role) for row in single_rows]
         )
         if self._running[slots].all():
             # No slot raised a second time, so the policy raises by chance. That must not go unnoticed.
@@ -277,7 +277,7 @@ class _EpisodeLoop:
     def _end_with_exception(self, slot: int, role: str, error: Exception) -> None:
         """End an episode whose policy raised: as an error if the machine is to blame, and otherwise as a crash."""
         verb = "failed:" if isinstance(error, SimgateError) else "raised"
-        message = f"the {role} {verb} {describe(error)}"
+        message = f"the {role} {verb} {describe_error(error)}"
         if isinstance(error, _MACHINE_ERRORS) or "out of memory" in str(error).lower():
             self._end(slot, EpisodeError(message))
         else:
@@ -289,7 +289,7 @@ class _EpisodeLoop:
             return
         now = self._env.read(np.array([slot]))
         outcome = replace(self._monitored.outcome(slot, 0, now), success=False)
-        self._end(slot, EpisodeError(message, crashed=outcome.stored()))
+        self._end(slot, EpisodeError(message, crash_outcome=outcome.stored()))
 
     def _end(self, slot: int, result: Outcome | EpisodeError) -> None:
         """End the slot's episode. If it has already ended in this tick, keep the earlier result."""

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.errors import InputError
 from simgate.faults.base import DEPTH, RGB, Draw, FaultKey, SignalFault
-from simgate.faults.catalogue import in_order
+from simgate.faults.catalogue import in_application_order
 from simgate.faults.images import ImageFault, Shot
 from simgate.rollout.loop.schedule import FaultSchedule
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.batched_env import BatchedEnv, LabelledViews
 
 Frame = dict[str, NDArray[Any]]
@@ -23,12 +23,12 @@ _ROUNDING_TICKS = 1e-9
 """Keeps a source tick that is a hair below a whole number from being truncated to the tick before."""
 
 
-def depth_of(view: str) -> str:
+def depth_image_name(view: str) -> str:
     """Return the name of a view's depth image."""
     return DEPTH if view == RGB else f"{view}_{DEPTH}"
 
 
-def labels_of(view: str) -> str:
+def segmentation_name(view: str) -> str:
     """Return the name of a view's segmentation."""
     return f"{view}@labels"
 
@@ -52,12 +52,12 @@ class CameraPipeline:
         spec = self._env.spec
         self._faults[slot] = {}
         self._histories[slot] = {}
-        for drawn in in_order(draw.faults):
+        for drawn in in_application_order(draw.faults):
             fault_class = spec.faults[drawn.name]
             if issubclass(fault_class, SignalFault) and drawn.target in spec.images:
                 self._histories[slot][drawn.target] = []
             elif issubclass(fault_class, ImageFault):
-                rng = stream(draw.seed, f"image/{drawn.name}/{drawn.label}")
+                rng = random_stream(draw.seed, f"image/{drawn.name}/{drawn.label}")
                 self._faults[slot][drawn.key] = fault_class(drawn.target, drawn.values, rng, spec.period_s)
 
     def sense(self, slots: Ints, ticks: Ints, source_ticks: dict[str, Floats], views: Observations) -> Observations:
@@ -173,8 +173,8 @@ def _crop(shot: Shot, view: str, window: tuple[slice, slice]) -> Frame:
     """Return a window of the shot: its colours as uint8, its depth as float32, and its segmentation if it has one."""
     frame: Frame = {
         view: np.rint(np.clip(shot.rgb[window], 0, 1) * 255).astype(np.uint8),
-        depth_of(view): shot.depth[window].astype(np.float32),
+        depth_image_name(view): shot.depth[window].astype(np.float32),
     }
     if shot.labels is not None:
-        frame[labels_of(view)] = shot.labels[window]
+        frame[segmentation_name(view)] = shot.labels[window]
     return frame

@@ -29,7 +29,7 @@ class MonitoredEnv:
         env: BatchedEnv,
         cell: CellRules,
         labelled_objects: Sequence[str] | None = None,
-        senses_end: bool = False,
+        sense_after_end: bool = False,
     ) -> None:
         """Wrap `env`.
 
@@ -43,7 +43,7 @@ class MonitoredEnv:
         self.monitors = Monitors(spec, size, cell)
         self.schedule = FaultSchedule(spec, size)
 
-        extra_s = spec.period_s if senses_end else 0.0
+        extra_s = spec.period_s if sense_after_end else 0.0
         self._signals = SignalPipeline(replace(spec, time_limit_s=spec.time_limit_s + extra_s), size, self.schedule)
         self._images: CameraPipeline | None = None
         if spec.renders:
@@ -152,7 +152,7 @@ class MonitoredEnv:
             extremes=now.extremes.get(slot),
         )
         if self.spec.metrics:
-            return replace(outcome, metrics=self._metrics.of_episode(slot, ticks))
+            return replace(outcome, metrics=self._metrics.episode_metrics(slot, ticks))
         return outcome
 
 
@@ -163,9 +163,9 @@ def error_message(slot: int, row: int, now: Tick) -> str | None:
         return task_error
     if now.measurements.diverged[row]:
         return "the physics diverged"
-    return now.doubts.get(slot)
+    return now.unjudgeable.get(slot)
 
 
-def rows_of(observations: Observations, rows: Ints) -> Observations:
+def select_rows(observations: Observations, rows: Ints) -> Observations:
     """Return the given rows of each observation."""
     return {name: values[rows] for name, values in observations.items()}

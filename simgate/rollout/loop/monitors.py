@@ -9,7 +9,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.rollout.loop.safety import CellRules
-from simgate.tasks.batched_env import CONTACT_N, Measurements
+from simgate.tasks.batched_env import CONTACT_THRESHOLD_N, Measurements
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.versions import Version
 
@@ -118,7 +118,7 @@ class EpisodeError:
     """An episode that did not run to its end. Unless the policy crashed, that says nothing about the policy."""
 
     error: str
-    crashed: Mapping[str, Any] | None = None
+    crash_outcome: Mapping[str, Any] | None = None
     """If the policy itself raised or gave no usable action, the episode's outcome up to then, as it is stored."""
 
 
@@ -158,7 +158,7 @@ class Monitors:
         self._drops[slots] += lost_grip | now.dropped
         self._was_carrying[slots] = now.held & now.aloft
 
-        touching = now.unwanted_force_n > CONTACT_N
+        touching = now.unwanted_force_n > CONTACT_THRESHOLD_N
         self._contacts[slots] += touching & ~self._was_touching[slots]
         self._was_touching[slots] = touching
 
@@ -182,7 +182,7 @@ class Monitors:
         counts = (
             self._drops[slots],
             self._contacts[slots],
-            surroundings.person_force_n[slots] > CONTACT_N,
+            surroundings.person_force_n[slots] > CONTACT_THRESHOLD_N,
             surroundings.near_misses[slots],
             self._task_violations[slots],
         )
@@ -297,7 +297,7 @@ class _SurroundingsMonitor:
 
         # Each close approach counts as a near miss, and is taken back if it turns out to be a contact.
         is_close = distance_m < self._cell.near_miss_m
-        has_touched = is_close & (self._had_touched[slots] | (now.person_force_n > CONTACT_N))
+        has_touched = is_close & (self._had_touched[slots] | (now.person_force_n > CONTACT_THRESHOLD_N))
         new_approach = is_close & ~self._was_close[slots]
         new_contact = has_touched & ~self._had_touched[slots]
         self.near_misses[slots] += new_approach.astype(np.intp) - new_contact

@@ -32,13 +32,13 @@ class Reward:
         self._previous = np.zeros((2, len(env.ticks)))
         """(2, slots): the progress and the number of violations at the tick before."""
 
-    def take(self, slots: Ints, now: Tick, over: Bools) -> StepReward:
+    def score_step(self, slots: Ints, now: Tick, over: Bools) -> StepReward:
         """Return what the last step earned. Call this after each `judge`, with what that returned.
 
         The start of an episode earns nothing, and neither does a step that ends in an error.
         """
         monitors = self._env.monitors
-        ended_in_error = np.isin(slots, [*now.errors, *now.doubts]) & over
+        ended_in_error = np.isin(slots, [*now.errors, *now.unjudgeable]) & over
         earns = (self._env.ticks[slots] > 0) & ~now.measurements.diverged & ~ended_in_error
 
         current = np.array([now.measurements.progress, monitors.count_violations(slots, self._violation_limits)])

@@ -8,9 +8,9 @@ import numpy as np
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.errors import InputError
 from simgate.faults.base import Draw, FaultDraw, FaultKey, SignalFault
-from simgate.faults.catalogue import place_of
+from simgate.faults.catalogue import application_order
 from simgate.rollout.loop.schedule import FaultSchedule
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.spec import TaskSpec
 
 _Columns = slice | list[int]
@@ -48,7 +48,7 @@ class SignalPipeline:
             if drawn.key not in self._faults:
                 self._add_fault(fault_class, drawn)
             shared = self._faults[drawn.key]
-            rng = stream(draw.seed, f"signal/{drawn.name}/{drawn.label}")
+            rng = random_stream(draw.seed, f"signal/{drawn.name}/{drawn.label}")
             shared.fault.reset(slot, fault_class.filled(drawn.values), rng)
             shared.present[slot] = True
 
@@ -91,7 +91,7 @@ class SignalPipeline:
         fault = fault_class(self._size, spec.ticks, spec.period_s, rest, is_discrete)
         self._faults[drawn.key] = _SharedFault(fault, drawn.target, drawn.nth, present=np.zeros(self._size, bool))
         # Faults apply in the catalogue's order, and never in the order in which the batch happened to meet them.
-        positions = {key: place_of(shared.fault.name, shared.nth) for key, shared in self._faults.items()}
+        positions = {key: application_order(shared.fault.name, shared.nth) for key, shared in self._faults.items()}
         self._faults = {key: self._faults[key] for key in sorted(positions, key=lambda key: positions[key])}
 
     def _action_columns(self, fault: SignalFault | type[SignalFault]) -> _Columns:

@@ -21,7 +21,7 @@ from simgate.tasks.batched_env import Tick
 Trace = dict[str, NDArray[Any]]
 """An array of shape (ticks, ...) for each signal. Under an observation's name is what the policy got."""
 
-Detail = Literal["", "signals", "all"]
+TraceLevel = Literal["", "signals", "all"]
 """How much to trace. `signals` is what a robot could log, and `all` adds the ground truth and the images."""
 
 # The names, and prefixes of names, of a trace's other signals. The @ keeps them apart from a workspace task's
@@ -30,9 +30,9 @@ SENT = "action"
 APPLIED = "@applied"
 EVENT_COUNTS = "@events"
 STATE = "@state"
-TRUE = "true."
-MEASURED = "@measured."
-METRIC = "@metric."
+TRUE_PREFIX = "true."
+MEASURED_PREFIX = "@measured."
+METRIC_PREFIX = "@metric."
 
 _SEED_RANGE = 2**63
 
@@ -72,7 +72,7 @@ class TraceRetention:
 class TraceRecorder:
     """Records each tick of each slot, and attaches the trace to the episode's outcome."""
 
-    def __init__(self, env: MonitoredEnv, recording: Detail | TraceRetention) -> None:
+    def __init__(self, env: MonitoredEnv, recording: TraceLevel | TraceRetention) -> None:
         self._env = env
         self._recording = recording
         self._buffer = SignalBuffer(env, packed=isinstance(recording, TraceRetention))
@@ -83,11 +83,11 @@ class TraceRecorder:
         if self._recording != "signals":
             truth = now.truth or now.observations
             for name in self._env.spec.observations:
-                signals[TRUE + name] = truth[name]
+                signals[TRUE_PREFIX + name] = truth[name]
             for name, values in now.measurements.stored().items():
-                signals[MEASURED + name] = values
+                signals[MEASURED_PREFIX + name] = values
             for name, values in now.metrics.items():
-                signals[METRIC + name] = values
+                signals[METRIC_PREFIX + name] = values
             for name, values in now.loads().items():
                 signals[f"@{name}"] = values
             signals[STATE] = now.state

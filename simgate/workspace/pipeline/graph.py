@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-from simgate.errors import InputError, SimgateError, describe
+from simgate.errors import InputError, SimgateError, describe_error
 from simgate.system.invocation import Invocation
 from simgate.system.terminal import note, underway
 from simgate.workspace.folder import WorkspaceFolder
@@ -164,7 +164,7 @@ class Pipeline:
             kind = InputError if failure["exit_status"] == InputError.exit_status else SimgateError
             raise kind(failure["error"]) from None
         except DvcException as error:
-            cause = f" {describe(error.__cause__)}" if error.__cause__ else ""
+            cause = f" {describe_error(error.__cause__)}" if error.__cause__ else ""
             raise InputError(f"DVC cannot run the pipeline: {error}{cause}") from error
 
 

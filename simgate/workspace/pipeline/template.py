@@ -9,7 +9,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from simgate.errors import InputError, describe
+from simgate.errors import InputError, describe_error
 from simgate.workspace.pipeline.merging import Conflict, merge_pipelines
 from simgate.workspace.storage import write_atomic
 
@@ -24,7 +24,7 @@ def template_folder() -> Path:
     return package / "template" if (package / "template" / "dvc.yaml").is_file() else package.parent
 
 
-def hand_out(root: Path) -> None:
+def write_pipeline(root: Path) -> None:
     """Give a new workspace the release's pipeline."""
     released = (template_folder() / "dvc.yaml").read_bytes()
     (root / "dvc.yaml").write_bytes(released)
@@ -48,7 +48,7 @@ def follow_release(root: Path) -> bool:
         before = YAML().load(path)
         merge_pipelines(YAML().load(followed), pipeline, YAML().load(template))
     except YAMLError as error:
-        raise InputError(f"{path} or {followed} is not valid YAML: {describe(error)}") from error
+        raise InputError(f"{path} or {followed} is not valid YAML: {describe_error(error)}") from error
     except Conflict as conflict:
         raise InputError(
             f"{path} cannot follow this release of simgate, and is left as it is: {conflict} Take that edit out, "

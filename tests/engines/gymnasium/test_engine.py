@@ -107,7 +107,7 @@ def test_an_edit_to_the_environments_module_reruns_its_episodes_and_is_a_weakeni
 
 
 def test_a_stored_suite_opens_after_its_task_has_gone(workspace, simgate):
-    from simgate.evidence.standing import current_suite
+    from simgate.evidence.current import current_suite
 
     gym_task(workspace)
     write_files(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from simgate.faults.catalogue import structure_of
 from simgate.faults.content import PIECES
 from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
-from simgate.scenarios.draws import draw
+from simgate.scenarios.draws import draw_episode
 from tests.support.episodes import EXPERT, Scripted, batched_envs, play, record, scenario, steady
 
 
@@ -68,7 +68,7 @@ def test_things_rest_on_the_table_and_do_not_overlap(seed, scale, gap_m):
         "obstacle": {"height_m": {"uniform": [0.01, 0.15]}},
         "clutter": {"count": 4, "gap_m": gap_m},
     }
-    drawn = draw(scenario(faults).fault_specs, seed)
+    drawn = draw_episode(scenario(faults).fault_specs, seed)
     envs = batched_envs(1, structure_of(drawn, False))
     envs.reset(np.array([0]), [drawn])
     data = mujoco.MjData(model := envs.stepper.simulations[0].model)
@@ -91,6 +91,8 @@ def test_an_episode_owes_nothing_to_its_neighbours_or_to_its_slots_last_one():
         },
         {"weak_gain": {"share": 0.5}, "thermal_fade": {"effort_share": 0.2, "time_constant_s": 1}},
     ]
-    jobs = [QueuedEpisode(index, 0, draw(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)]
+    jobs = [
+        QueuedEpisode(index, 0, draw_episode(scenario(mixes[index % 5]).fault_specs, index, 2.0)) for index in range(10)
+    ]
     alone = dict(next(run_episodes(batched_envs(1), [Scripted(EXPERT)], [job])) for job in jobs)
     assert dict(run_episodes(batched_envs(3), [Scripted(EXPERT)], jobs[::-1])) == alone

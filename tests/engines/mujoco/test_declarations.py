@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from simgate.rollout.failure_modes import way_of
+from simgate.rollout.failure_modes import find_failure_mode_test
 from simgate.rollout.loop.safety import CellRules
 from simgate.workspace.settings import GateSettings
 from tests.support.bench_task import write_bench
@@ -77,7 +77,7 @@ def test_stages_give_partial_credit_and_a_failure_mode_is_told_by_its_limit(work
     write_sled(workspace.root, code=code, stages=["still", "moving", "there"], failure_modes=modes)
     still, moving = (play(own_envs("sled"), steady(thrust), count=1)[0] for thrust in (0, 11))
     assert (still.progress, moving.progress) == (0, pytest.approx(1 / 3))
-    stall = way_of("stall", specs()["sled"])
+    stall = find_failure_mode_test("stall", specs()["sled"])
     assert [stall.test(outcome, GateSettings()) for outcome in (still, moving)] == [True, False]
 
 

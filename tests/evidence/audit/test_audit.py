@@ -8,13 +8,13 @@ import polars as pl
 import pytest
 
 from simgate.evidence.aliases import Aliases
-from simgate.evidence.audit.approval import staleness
-from simgate.evidence.audit.comparison import STATISTICAL, compare
+from simgate.evidence.audit.approval import reasons_it_is_stale
+from simgate.evidence.audit.comparison import STATISTICAL, compare_episodes
 from simgate.evidence.due import due_tonight
-from simgate.evidence.ledger import append, open_ledger
-from simgate.evidence.notices import tell_verdict
+from simgate.evidence.ledger import append_record, open_ledger
+from simgate.evidence.notices import post_verdict
 from simgate.evidence.statements import ApprovalEvent, RevocationEvent
-from simgate.evidence.store import open_vault
+from simgate.evidence.store import open_evidence_store
 from simgate.rollout.table import EPISODES
 from simgate.system.hashing import hash_file
 from simgate.workspace.folder import WorkspaceFolder
@@ -126,8 +126,8 @@ def test_episodes_that_repeat_only_statistically_are_compared_by_their_rates():
             for place, rate in enumerate(rates)
         ).with_columns(error=pl.lit(None, pl.String))
 
-    assert sum(bool(compare(drawn(*[0.8] * 5), drawn(*[0.8] * 5), 0.95).differences) for _ in range(40)) <= 2
-    comparison = compare(drawn(0.8, 0.9), drawn(0.8, 0.6), 0.95)
+    assert sum(bool(compare_episodes(drawn(*[0.8] * 5), drawn(*[0.8] * 5), 0.95).differences) for _ in range(40)) <= 2
+    comparison = compare_episodes(drawn(0.8, 0.9), drawn(0.8, 0.6), 0.95)
     [said] = comparison.differences
     assert said.startswith("In s1") and (comparison.exact, comparison.statistical) == (0, 400)
 
@@ -163,7 +163,7 @@ def test_a_run_that_comes_back_to_an_earlier_decision_is_the_last_one(story, sim
     assert night(story.root, "v2").decision.id == back.id == simgate("approve", "last")["decision"]
     write_files(story.root, {"scenarios/nominal.yaml": nominal + "episodes: 70\n"})
     held = night(story.root, "v2")
-    assert "cleared" not in story.aliases() and "v2 is in production, and has been held" in held.published.remarks[0]
+    assert "cleared" not in story.aliases() and "v2 is in production, and has been held" in held.published.messages[0]
     assert simgate("audit", "verify")["problems"] == []
 
 
@@ -172,7 +172,7 @@ def test_a_revocation_outlasts_an_approval_on_another_branch(story, first):
     workspace = WorkspaceFolder(story.root)
     subject = (
         open_ledger(workspace)
-        .find(story.first.id)
+        .find_decision(story.first.id)
         .event.model_dump(include={"decision", "candidate", "sha256", "tasks"})
     )
     branches = {
@@ -181,11 +181,11 @@ def test_a_revocation_outlasts_an_approval_on_another_branch(story, first):
     }
     for ledger, name in [(open_ledger(workspace), name) for name in sorted(branches, key=lambda name: name != first)]:
         for event in branches[name]:
-            append(workspace, ledger, event)
+            append_record(workspace, ledger, event)
     merged = open_ledger(workspace)
-    assert Aliases(merged.believed()).production(TASK) is None
-    append(workspace, merged, branches["approval"][0])
-    assert Aliases(open_ledger(workspace).believed()).production(TASK).by == "Bob"
+    assert Aliases(merged.trusted_records()).production(TASK) is None
+    append_record(workspace, merged, branches["approval"][0])
+    assert Aliases(open_ledger(workspace).trusted_records()).production(TASK).by == "Bob"
 
 
 def test_a_checkout_with_other_line_ends_verifies(story, simgate, monkeypatch):
@@ -200,7 +200,7 @@ def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, 
         return {one.name: one for one in due_tonight(WorkspaceFolder(story.root), story.last.date)}
 
     def check_production():
-        tell_verdict(WorkspaceFolder(story.root), due()["v1"], decision := night(story.root, "v1").decision)
+        post_verdict(WorkspaceFolder(story.root), due()["v1"], decision := night(story.root, "v1").decision)
         return decision
 
     assert list(due()) == ["v1"]
@@ -209,10 +209,10 @@ def test_a_night_gates_what_is_due_and_tells_of_production_once(story, simgate, 
     copy_checkpoints(story.root, "current", "narrow")
     set_params(story.root, candidate="current", serve__skip=["narrow"])
     write_scenario(story.root, "stalled", faults={"command_latency": {"seconds": 0.4}})
-    assert list(due()) == ["v1", "fast", "v2", "current"] and due()["current"].why == "It is new."
-    assert "has changed" in due()["v2"].why
+    assert list(due()) == ["v1", "fast", "v2", "current"] and due()["current"].reason == "It is new."
+    assert "has changed" in due()["v2"].reason
     failing = check_production()
-    tell_verdict(WorkspaceFolder(story.root), due()["v1"], failing.model_copy(update={"id": "the next night's"}))
+    post_verdict(WorkspaceFolder(story.root), due()["v1"], failing.model_copy(update={"id": "the next night's"}))
     [said] = webhook.heard
     assert said.startswith("cell: v1, which is in production, is hold, and was ship.\n• In stalled")
 
@@ -245,9 +245,11 @@ def test_a_decision_whose_inputs_have_changed_is_not_approved(story, simgate, fi
 
 def test_a_decision_grows_too_old(story):
     workspace = WorkspaceFolder(story.root)
-    with open_vault(workspace, ledger := open_ledger(workspace)) as vault:
-        event, day = ledger.find("last").event, story.last.date
-        week, later, stale = (list(staleness(workspace, ledger, vault, event, day + timedelta(n))) for n in (7, 8, 90))
+    with open_evidence_store(workspace, ledger := open_ledger(workspace)) as vault:
+        event, day = ledger.find_decision("last").event, story.last.date
+        week, later, stale = (
+            list(reasons_it_is_stale(workspace, ledger, vault, event, day + timedelta(n))) for n in (7, 8, 90)
+        )
     assert not week and "8 days old" in later[0] and "60 trials of v2 grew older than 90 days" in stale[1]
 
 

@@ -16,7 +16,7 @@ from in_toto_attestation.v1 import statement, statement_pb2
 
 from simgate.evidence import signing
 from simgate.evidence.ledger import Ledger, open_ledger
-from simgate.evidence.statements import KeyTrustEvent, read_signed, sign
+from simgate.evidence.statements import KeyTrustEvent, read_signed_record, sign
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.commands import command, commit, dvc, git
 from tests.support.decisions import MODEL, night
@@ -99,7 +99,7 @@ def test_two_copies_of_a_workspace_in_one_process_each_write_to_their_own_mlflow
 
 def forget(story):
     """All that a careful forger on this machine would."""
-    WorkspaceFolder(story.root).written.unlink()
+    WorkspaceFolder(story.root).written_records.unlink()
     shutil.rmtree(story.root / ".git")
     git(story.root, "init")
 
@@ -117,7 +117,7 @@ def test_a_removed_last_decision_is_named_by_each_witness(story, simgate, witnes
     story.record(4).unlink()
     shutil.rmtree(story.root / "decisions" / story.last.id)
     commit(story.root)
-    written = WorkspaceFolder(story.root).written
+    written = WorkspaceFolder(story.root).written_records
     names = written.read_text()
     written.unlink() if witness == "git" else forget(story)
     if witness == "this machine":
@@ -129,7 +129,7 @@ def test_a_removed_last_decision_is_named_by_each_witness(story, simgate, witnes
 def sign_anew(story, numbers, key):
     previous = None
     for path in map(story.record, numbers):
-        was = read_signed(path.read_bytes(), path.name)
+        was = read_signed_record(path.read_bytes(), path.name)
         now = sign(was.event, was.number, previous or was.previous, was.at, key)
         path.unlink()
         (path.parent / now.name).write_bytes(now.data)
@@ -139,7 +139,7 @@ def sign_anew(story, numbers, key):
 
 def test_a_record_by_another_key_is_named_until_someone_vouches_for_it(story, simgate):
     sign_anew(story, [4], key := Ed25519PrivateKey.generate())
-    answer, other = simgate("audit", "verify", "--local"), signing.key_id(signing.public_of(key))
+    answer, other = simgate("audit", "verify", "--local"), signing.key_id(signing.public_key_of(key))
     assert answer.status == 10 and f"{story.last.id}) is signed by another key, {other}" in said(answer)
     assert simgate("approve", "last").status == simgate("audit", "reproduce", "last").status == 10
     assert simgate("audit", "trust", other, "--reason", "The build machine").status == 0
@@ -243,7 +243,7 @@ def test_an_archive_verifies_with_nothing_but_the_key(story, simgate, tmp_path):
     answer = command(tmp_path, "audit", "verify", path, "--key", key, SIMGATE_SIGNING_KEY="", HOME=str(tmp_path))
     assert (answer.status, answer["decisions"], answer["records"]) == (0, 1, 4)
     assert simgate("audit", "verify", path).status == 2
-    (tmp_path / "other.pub").write_text(signing.as_pem(signing.public_of(Ed25519PrivateKey.generate())))
+    (tmp_path / "other.pub").write_text(signing.as_pem(signing.public_key_of(Ed25519PrivateKey.generate())))
     assert "signed by another key" in said(simgate("audit", "verify", path, "--key", tmp_path / "other.pub"))
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from simgate.evidence.standing import current_suite
+from simgate.evidence.current import current_suite
 from simgate.gate.decision import Decision
 from simgate.rollout.imported import ImportStore
 from simgate.stages import correlate, gate, identify, illustrate, ingest, prepare, repeat, report, rollout, scenarios  # noqa: TID251

@@ -67,7 +67,7 @@ def test_the_inbox_may_be_a_bucket_that_holds_a_dataset(workspace, simgate, buck
     for path in (path for path in (tmp_path / "set").rglob("*") if path.is_file()):
         bucket.put(f"in/robot=r1/{path.relative_to(tmp_path)}", path.read_bytes())
     set_params(workspace.root, paths__inbox=bucket.address)
-    taken = intake.take_in(workspace, [workspace.inbox], lambda name: intake.NO_MAPPING, [], retry=False)
+    taken = intake.ingest_files(workspace, [workspace.inbox], lambda name: intake.NO_MAPPING, [], retry=False)
     assert [receipt.taken for receipt in taken.receipts] == [1500]
     assert not any(name.endswith(".mp4") for name in bucket.fetched())
     assert simgate("identify")["joints"][0].items() >= {"robot": "r1", "name": "pan.pos"}.items()

@@ -12,8 +12,8 @@ def announcements(sizes):
     """The times at which an inbox that has so many files at each look, 3 s apart, is announced, and for how many."""
     watcher, found = InboxWatcher(), []
     for now, size in zip(count(0, 3), sizes):
-        if news := watcher.look({(f"{n}.csv", "stamp") for n in range(size)}, now):
-            watcher.announced()
+        if news := watcher.count_new_files({(f"{n}.csv", "stamp") for n in range(size)}, now):
+            watcher.mark_announced()
             found.append((now, news))
     return found
 

@@ -113,7 +113,7 @@ def test_padding_after_the_last_line_is_not_taken_for_utf16(read_notes):
 
 def test_the_key_reaches_the_reader_of_results(tmp_path):
     (tmp_path / "results.csv").write_bytes(table_of([POLISH]).encode("cp1250"))
-    mapping = NO_MAPPING.overridden("results", ["task=pick", "encoding=cp1250"])
+    mapping = NO_MAPPING.with_overrides("results", ["task=pick", "encoding=cp1250"])
     [row], _ = read_results(tmp_path / "results.csv", mapping)
     assert row["notes"] == POLISH
 
@@ -121,7 +121,7 @@ def test_the_key_reaches_the_reader_of_results(tmp_path):
 @pytest.mark.parametrize("name", ["klingon", "base64", "undefined"])
 def test_an_unknown_encoding_is_refused_by_name(name):
     with pytest.raises(InputError, match=f"--set encoding: unknown encoding '{name}'"):
-        NO_MAPPING.overridden(None, [f"encoding={name}"])
+        NO_MAPPING.with_overrides(None, [f"encoding={name}"])
 
 
 def test_only_a_mapping_that_has_the_key_changes_its_hash():

@@ -44,7 +44,7 @@ WORDS = [("yes", "no"), ("PASS", "Fail"), ("1", "0"), ("TRUE", "FALSE"), ("✓",
 def read(path, data):
     path.write_bytes(data)
     with read_file(path, path.name, FolderSource(path), NO_MAPPING, FleetPlugins()) as reading:
-        assert reading.good + len(reading.quarantine) <= reading.rows_in
+        assert reading.good_rows + len(reading.quarantine) <= reading.total_rows
         return reading
 
 
@@ -147,7 +147,7 @@ def test_a_sheet_gives_the_same_trials_however_it_was_kept(tmp_path, monkeypatch
 @settings(max_examples=200)
 def test_any_bytes_are_read_or_refused_with_a_reason(tmp_path, junk, start):
     try:
-        assert read(tmp_path / "junk.csv", start + junk).rows_in >= 0
+        assert read(tmp_path / "junk.csv", start + junk).total_rows >= 0
     except InputError as error:
         assert len(str(error)) > 10
 

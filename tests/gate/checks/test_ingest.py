@@ -17,6 +17,6 @@ from tests.support.gate_evidence import evidence
 def test_quarantined_trials_of_a_twin_block_from_version_3(owner, gate_version, verdict):
     row = QuarantinedRow(source="trials.csv", sheet=None, row=2, reason="it has no outcome")
     plain = evidence(quarantined=1, doubts=(PossibleTrials(checkpoint_sha256=owner, rows=1, first=row),))
-    criteria = plain.standard.model_copy(update={"behaviour": {**plain.standard.behaviour, "gate": gate_version}})
-    with_twin = replace(plain, adverse=AdverseRecord(twins={"copy": "copy"}), standard=criteria)
+    criteria = plain.criteria.model_copy(update={"behaviour": {**plain.criteria.behaviour, "gate": gate_version}})
+    with_twin = replace(plain, adverse=AdverseRecord(twins={"copy": "copy"}), criteria=criteria)
     assert decide(with_twin, Settings().gate).verdict == verdict

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from simgate.datasets.recipe import Recipe
-from simgate.datasets.resolving import choose
+from simgate.datasets.resolving import resolve_recipe
 from simgate.evidence.tracking import MlflowTracking
-from simgate.gate.checks.leaks import recording_mark
+from simgate.gate.checks.leaks import recording_fingerprint
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.decisions import MODEL, night
 from tests.support.lerobot_datasets import LATE, record_v21
@@ -75,7 +75,7 @@ def test_a_trace_runs_from_the_incident_through_the_dataset_to_the_checkpoint_th
     verdict, [check] = training(root)
     assert (verdict, check.status) == ("ship", "pass")
     assert "no scenario of ur3-pick-place failed" in simgate("dataset", "export", "--failed", "last")["error"]
-    assert len(choose(WorkspaceFolder(root), Recipe(failed="last", scenarios=("late",))).lessons) == 1
+    assert len(resolve_recipe(WorkspaceFolder(root), Recipe(failed="last", scenarios=("late",))).scenarios) == 1
     for name in ("F-7", "late", "mend", made["dataset"]):
         found = simgate("audit", "trace", name)
         assert [one["dataset"] for one in found["datasets"]] == [made["dataset"]]
@@ -167,5 +167,7 @@ def test_data_that_cannot_be_read_adds_no_checkpoint(root, simgate, tmp_path):
     st.integers(0, 99999),
 )
 def test_a_recording_is_known_however_it_is_written(before, name, after, episode):
-    assert recording_mark(before + name + after.format(episode)) == f"recording:eval-pick/{episode}"
-    assert recording_mark(f"{before}{name}/") == recording_mark(f"{before}{name}/data/chunk-000/file-001.parquet")
+    assert recording_fingerprint(before + name + after.format(episode)) == f"recording:eval-pick/{episode}"
+    assert recording_fingerprint(f"{before}{name}/") == recording_fingerprint(
+        f"{before}{name}/data/chunk-000/file-001.parquet"
+    )

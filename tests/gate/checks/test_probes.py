@@ -5,7 +5,7 @@ import shutil
 import polars as pl
 import pytest
 
-from simgate.evidence.standing import current_suite
+from simgate.evidence.current import current_suite
 from simgate.gate.checks.probes import check_probes, probe_requests
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.rates import with_violations

@@ -11,15 +11,15 @@ from scipy import stats
 
 from simgate.fleet.store import FleetStore
 from simgate.gate.checks.trials import TrialChecks
-from simgate.gate.planning.candidate import Forecast
-from simgate.gate.planning.simulator import validation
+from simgate.gate.planning.forecast import Forecast
+from simgate.gate.planning.simulator import plan_validation
 from simgate.gate.sheets import trial_id
 from simgate.gate.starts import start_id
-from simgate.gate.trial_series import TrialSeries, in_order
-from simgate.gate.validity.assessment import assess
+from simgate.gate.trial_series import TrialSeries, in_judging_order
+from simgate.gate.validity.assessment import assess_task
 from simgate.gate.validity.records import SimRealPoint, StratumResult
 from simgate.rollout.table import EPISODES
-from simgate.system.hashing import stream
+from simgate.system.hashing import random_stream
 from simgate.tasks.zoo import zoo_task
 from simgate.workspace.settings import CorrelationSettings, GateSettings, TrialSettings
 from tests.support.commands import command
@@ -127,9 +127,9 @@ def test_a_revised_trial_keeps_its_place_and_a_copied_sheet_counts_once(workspac
     first = [f"{n},robust,{n % 2},1,start-{n},r1" for n in range(6)]
     take("a.csv", *first)
     take("b.csv", *(f"{n},robust,1,1,start-{n},r1" for n in range(6, 12)))
-    before = in_order(FleetStore(workspace.fleet).trials())["ref"].to_list()
+    before = in_judging_order(FleetStore(workspace.fleet).trials())["ref"].to_list()
     assert take("c.csv", *(f"{n},robust,0,2,start-{n},r1" for n in (0, 2, 4)))["trials"]["total"] == 12
-    assert in_order(FleetStore(workspace.fleet).trials())["ref"].to_list() == before
+    assert in_judging_order(FleetStore(workspace.fleet).trials())["ref"].to_list() == before
     copied = take("a (1).csv", *(row.replace("r1", "cell-2") for row in first))
     assert (copied["trials"]["total"], copied["quarantined"]) == (12, 6)
 
@@ -141,7 +141,7 @@ def test_a_level_does_not_rest_on_a_trial_or_two():
 
 
 def first_sight(seed):
-    return zoo_task(TASK).setup(stream(seed, "start"), {}).poses["part"][:3]
+    return zoo_task(TASK).setup(random_stream(seed, "start"), {}).poses["part"][:3]
 
 
 def forecast(successes, failures, **rules):
@@ -155,7 +155,7 @@ def test_the_chance_that_trials_settle_it_is_the_beta_binomials():
     found = forecast(28, 2, per_stratum=60).chance(60)
     assert found.passes == pytest.approx(stats.betabinom.sf(25, 30, 28.5, 2.5), abs=0.06)
     assert forecast(52, 8, per_stratum=60).chance(60).settles == 0
-    clear, close = (forecast(*counts, bounds="anytime").enough(30, 200) for counts in ((29, 1), (25, 5)))
+    clear, close = (forecast(*counts, bounds="anytime").find_sufficient_count(30, 200) for counts in ((29, 1), (25, 5)))
     assert clear.passes >= 0.9 and clear.per_stratum < close.per_stratum == 200
 
 
@@ -173,7 +173,7 @@ def test_a_plan_says_which_other_checkpoints_would_validate_the_simulator():
             for name, rate in rates.items()
         ]
         points = [SimRealPoint(policy=name, real=rates[name], sim=rates[name]) for name in tried]
-        return validation(assess("t", points, CorrelationSettings(), cells), 20, CorrelationSettings())
+        return plan_validation(assess_task("t", points, CorrelationSettings(), cells), 20, CorrelationSettings())
 
     (others, spread), (_, alike) = planned(rates), planned({name: 0.5 + rate / 20 for name, rate in rates.items()})
     assert others == {name: ["nominal"] for name in "bef"} and spread > 0.5 > 0.2 > alike

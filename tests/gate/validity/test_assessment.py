@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from simgate.gate.validity.assessment import assess, pool
+from simgate.gate.validity.assessment import assess_task, pool_tasks
 from simgate.gate.validity.records import SimRealPoint
 from simgate.stats import correlation, uncertainty
 from simgate.workspace.settings import CorrelationSettings
@@ -12,7 +12,7 @@ from simgate.workspace.settings import CorrelationSettings
 
 def assessed(real, sim, trials=20):
     counts = {"real_trials": trials, "sim_trials": trials and 100}
-    return assess(
+    return assess_task(
         "t",
         [SimRealPoint(policy=f"p{i}", real=r, sim=s, **counts) for i, (r, s) in enumerate(zip(real, sim, strict=True))],
         CorrelationSettings(),
@@ -37,7 +37,7 @@ def test_leaving_each_out_shows_a_level_that_rests_on_one_checkpoint():
     found = assessed(real, sim)
     expected = [stats.pearsonr(np.delete(real, i), np.delete(sim, i)).statistic for i in range(6)]
     assert [one.pearson for one in found.without] == pytest.approx(expected)
-    assert found.level == "gate" and found.rests_on[0] == "p0"
+    assert found.level == "gate" and found.decisive_checkpoints[0] == "p0"
 
 
 def test_checkpoints_that_are_all_at_an_end_prove_nothing():
@@ -53,7 +53,7 @@ def test_pooling_tasks_makes_no_correlation_out_of_their_difficulty():
     real, sim = np.hstack(tasks)
     dummies = np.repeat(np.eye(3), 8, axis=0)
     partial = stats.pearsonr(*(side - dummies @ np.linalg.lstsq(dummies, side)[0] for side in (real, sim))).statistic
-    pooled = pool([assessed(*task) for task in tasks]).pooled
+    pooled = pool_tasks([assessed(*task) for task in tasks]).pooled
     assert stats.pearsonr(real, sim).statistic > 0.95 and pooled.pearson == pytest.approx(partial)
     assert pooled.pearson_lower < 0.2 and (pooled.tasks, pooled.n) == (3, 24)
 

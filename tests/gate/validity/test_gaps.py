@@ -3,7 +3,7 @@
 import pytest
 
 from simgate.fleet.records import FAILURES, INCIDENTS
-from simgate.gate.validity.gaps import GapEvidence, with_gaps
+from simgate.gate.validity.gaps import GapEvidence, with_gap_rankings
 from simgate.scenarios.schema import Reproduction
 from simgate.workspace.settings import GateSettings
 from tests.support.episodes import scenario, specs
@@ -32,7 +32,7 @@ def gaps(failures, told=None, robots=(), incidents=(), cause=None):
     sources = GapEvidence(
         suite, table, found.trials, FAILURES.of(modes), INCIDENTS.of(incidents), robots, GateSettings(), specs()
     )
-    return with_gaps(found.validity, sources).tasks[0].gaps
+    return with_gap_rankings(found.validity, sources).tasks[0].gaps
 
 
 def late(delay_s, explained=0.999):

@@ -9,7 +9,7 @@ from typing import get_args
 
 import polars as pl
 
-from simgate.gate.checks.check import Check, Status, Verdict, by_scenario, gravest
+from simgate.gate.checks.check import Check, Status, Verdict, checks_by_scenario, status_rank
 from simgate.gate.checks.hazards import HazardCoverage
 from simgate.gate.rates import Rate
 from simgate.gate.trial_series import is_fresh, usable_trials
@@ -19,7 +19,7 @@ from simgate.report.contents import ReportContents
 from simgate.scenarios.hazards import Hazard, Severity
 from simgate.scenarios.suite import SuiteEntry
 from simgate.search.curves import HazardCurve
-from simgate.system.text import count, some
+from simgate.system.text import count, short_list
 from simgate.workspace.storage import Record, RecordPart
 
 NOTICE = (
@@ -144,7 +144,9 @@ def build_case(contents: ReportContents) -> SafetyCase:
         *_check_gaps(contents),
     )
     trial_checks = [check for check in decision.checks if check.kind in ("trials", "score")]
-    claim = f"On {some(candidate.tasks)}, {candidate.name} meets the team's criteria for each hazard in its register."
+    claim = (
+        f"On {short_list(candidate.tasks)}, {candidate.name} meets the team's criteria for each hazard in its register."
+    )
     return SafetyCase(
         decision=decision.id,
         date=decision.date,
@@ -164,7 +166,7 @@ def build_case(contents: ReportContents) -> SafetyCase:
 
 def _severest_first(argument: HazardArgument) -> tuple[int, int]:
     severity = get_args(Severity).index(argument.hazard.severity)
-    return -severity, gravest(argument.status)
+    return -severity, status_rank(argument.status)
 
 
 def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[HazardArgument]:
@@ -174,7 +176,7 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
     task = lineup.task
     sha256 = lineup.candidate.sha256
     checks = [check for check in decision.checks if check.task == task]
-    checks_by_scenario = by_scenario(checks, task)
+    scenario_checks = checks_by_scenario(checks, task)
     episodes = contents.episodes.filter(task=task, use="gate", checkpoint_sha256=sha256)
     coverage = HazardCoverage(contents.suite, task, checks, episodes, decision.runtimes[task], settings)
     real_trials = usable_trials(contents.trials, task).filter(
@@ -184,7 +186,7 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
 
     def evidence_of(hazard: Hazard, entry: SuiteEntry) -> ScenarioEvidence:
         scenario = entry.scenario
-        gravest_first = sorted(checks_by_scenario[scenario.id], key=lambda check: gravest(check.status))
+        gravest_first = sorted(scenario_checks[scenario.id], key=lambda check: status_rank(check.status))
         by_kind = {check.kind: check for check in reversed(gravest_first)}  # The gravest of each kind stays.
         # `success` is null for a trial that has only scores, and `count` leaves those out.
         success = real_trials.filter(stratum=scenario.mirrors or "")["success"]
@@ -193,7 +195,7 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
             scenario=scenario.id,
             description=scenario.description,
             faults="; ".join(map(str, scenario.fault_specs)),
-            flaw=coverage.flaw(hazard, entry),
+            flaw=coverage.why_not_covered(hazard, entry),
             status=gravest_first[0].status,
             success=by_kind.get("success") or by_kind.get("incident") or by_kind.get("inform"),
             violations=by_kind.get("violations"),
@@ -204,11 +206,11 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
         )
 
     for hazard in contents.suite.hazards:
-        if not hazard.is_of(task):
+        if not hazard.applies_to(task):
             continue
         [hazard_check] = [check for check in checks if check.kind == "hazard" and check.subject == hazard.id]
         scenarios = [evidence_of(hazard, entry) for entry in contents.suite.of_hazard(hazard, task)]
-        scenarios.sort(key=lambda evidence: gravest(evidence.status))
+        scenarios.sort(key=lambda evidence: status_rank(evidence.status))
         yield HazardArgument(
             hazard=hazard,
             task=task,
@@ -253,14 +255,14 @@ def _scenario_gaps(contents: ReportContents, arguments: list[HazardArgument]) ->
     simulated_only = sorted({evidence.scenario for evidence in in_argument if not evidence.is_real})
     if simulated_only:
         scenarios = count(len(simulated_only), "scenario")
-        names = some(simulated_only, _SCENARIOS_NAMED)
+        names = short_list(simulated_only, _SCENARIOS_NAMED)
         text = f"No real trial or reproduced real incident stands behind {scenarios}: {names}."
         yield ArgumentGap(kind="scenario with no real evidence", text=text, subjects=tuple(simulated_only))
 
     showing_harm = _scenarios_showing_harm(contents, tasks={argument.task for argument in arguments})
     without_hazard = sorted(showing_harm - {evidence.scenario for evidence in in_argument})
     if without_hazard:
-        names = some(without_hazard, _SCENARIOS_NAMED)
+        names = short_list(without_hazard, _SCENARIOS_NAMED)
         text = f"No hazard has {names}, where the candidate had a violation or an incident is reproduced."
         yield ArgumentGap(kind="scenario with no hazard", text=text, subjects=tuple(without_hazard))
 
@@ -293,8 +295,10 @@ def _incident_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
     """Yield the open incidents by how well a scenario covers them, and then those that a person signed away."""
     tasks = contents.decision.candidate.tasks
     entries = [entry for entry in contents.suite.entries if entry.scenario.task in tasks]
-    covered = {incident for entry in entries for incident in entry.stands_for}
-    with_thresholds = {incident for entry in entries if entry.role == "thresholds" for incident in entry.stands_for}
+    covered = {incident for entry in entries for incident in entry.covered_incidents}
+    with_thresholds = {
+        incident for entry in entries if entry.role == "thresholds" for incident in entry.covered_incidents
+    }
     only_watched = covered - with_thresholds
 
     incidents = contents.incidents.filter(pl.col("task").is_null() | pl.col("task").is_in(tasks))
@@ -306,18 +310,18 @@ def _incident_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
     }
     for cover, ids in open_by_cover.items():
         if ids:
-            text = f"{count(len(ids), 'open incident')} with {cover}: {some(ids, _INCIDENTS_NAMED)}."
+            text = f"{count(len(ids), 'open incident')} with {cover}: {short_list(ids, _INCIDENTS_NAMED)}."
             yield ArgumentGap(kind="open incident", text=text, subjects=tuple(ids))
 
-    for waiver in contents.intake.waived:
+    for waiver in contents.ingest_summary.waived:
         text = f"{waiver.incident} had to be fixed, and was closed or marked down ({waiver.how})."
         yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=(waiver.incident,))
 
-    accounted_for = with_thresholds | {waiver.incident for waiver in contents.intake.waived}
+    accounted_for = with_thresholds | {waiver.incident for waiver in contents.ingest_summary.waived}
     closed_ids = [incident for incident in incidents.drop_nulls("closed")["id"] if incident not in accounted_for]
     if closed_ids:
         closed = count(len(closed_ids), "incident")
-        names = some(closed_ids, _INCIDENTS_NAMED)
+        names = short_list(closed_ids, _INCIDENTS_NAMED)
         text = f"A person closed {closed} that no scenario with thresholds covers: {names}."
         yield ArgumentGap(kind="incident closed by waiver", text=text, subjects=tuple(closed_ids))
 

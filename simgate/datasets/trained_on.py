@@ -16,17 +16,25 @@ from simgate.datasets.folder import CARD, read_card_if_intact, read_fingerprints
 from simgate.datasets.held_out import trainable_episodes
 from simgate.datasets.recorded import RecordedDataset
 from simgate.errors import InputError, suggest
-from simgate.evidence.cards import DatasetCard, card_id, card_ids, datasets_of, file_card, hash_marks, read_card
+from simgate.evidence.cards import (
+    DatasetCard,
+    card_id,
+    card_ids,
+    hash_fingerprints,
+    read_card,
+    save_card,
+    training_datasets_of,
+)
 from simgate.evidence.model_versions import ModelVersions
 from simgate.evidence.tracking import MlflowTracking
-from simgate.fleet.logs.lerobot import INFO
+from simgate.fleet.logs.lerobot import INFO_PATH
 from simgate.fleet.sources.files import suffix_of
 from simgate.fleet.tables.base import FLAW, ROW, Sheet
 from simgate.fleet.tables.formats import SUFFIXES, open_table
 from simgate.gate.checks.leaks import EPISODE, EVALUATION, FILE
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.hashing import files_in, hash_file, hash_value
-from simgate.system.text import slug, some
+from simgate.system.text import short_list, slug
 from simgate.workspace.folder import WorkspaceFolder
 
 _NAME_OR_ID = r"[\w.-]+(@[0-9a-f]{12})?"
@@ -34,7 +42,7 @@ _TRAJECTORY_FILE = r"([0-9a-f]{32})-[0-9a-f]+\.\d+\.npy"
 """The name of a trajectory that a rollout saved. It begins with the episode's key."""
 
 
-def record_data(workspace: WorkspaceFolder, name_or_path: str) -> str:
+def record_training_data(workspace: WorkspaceFolder, name_or_path: str) -> str:
     """Make sure that the data has a card on file, and return the card's id.
 
     `name_or_path` is a dataset's name or id, or the path of any file or folder.
@@ -48,7 +56,7 @@ def record_data(workspace: WorkspaceFolder, name_or_path: str) -> str:
     if not path.exists():
         return _only_version(workspace, name_or_path, versions)
     if read_card_if_intact(path):
-        return file_card(workspace, path / CARD, read_fingerprints(path))
+        return save_card(workspace, path / CARD, read_fingerprints(path))
     if (path / CARD).is_file() and path.resolve().parent == workspace.datasets.resolve():
         raise InputError(
             f"--trained-on: {path} has been changed since it was made. If the checkpoint learned from it as it was, "
@@ -57,9 +65,11 @@ def record_data(workspace: WorkspaceFolder, name_or_path: str) -> str:
     return _record_outside_data(workspace, path)
 
 
-def tie_in_mlflow(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> Sequence[str]:
+def link_datasets_in_mlflow(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> Sequence[str]:
     """Link the checkpoint's model versions to its datasets in MLflow, and return the versions' URIs."""
-    cards = {dataset_id: read_card(workspace, dataset_id) for dataset_id in datasets_of(workspace, [checkpoint])}
+    cards = {
+        dataset_id: read_card(workspace, dataset_id) for dataset_id in training_datasets_of(workspace, [checkpoint])
+    }
     tracking = MlflowTracking(workspace)
 
     def copy_checkpoint(target: Path) -> None:
@@ -71,10 +81,10 @@ def tie_in_mlflow(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> Sequenc
 
     with workspace.lock("ledger"), tracking.client() as client:
         registry = ModelVersions(workspace, tracking, client)
-        models = [registry.of(checkpoint.on(task), copy_checkpoint) for task in checkpoint.tasks]
+        models = [registry.get_or_register(checkpoint.for_task(task), copy_checkpoint) for task in checkpoint.tasks]
         for dataset_id, card in cards.items():
             for model in models:
-                registry.tie(model, dataset_id, card)
+                registry.link_dataset(model, dataset_id, card)
     return [f"models:/{model.name}/{model.version}" for model in models]
 
 
@@ -84,7 +94,7 @@ def _only_version(workspace: WorkspaceFolder, name: str, versions: list[str]) ->
         known_names = {dataset_id.partition("@")[0] for dataset_id in card_ids(workspace, "*")}
         raise InputError(f"--trained-on: '{name}' is no dataset, file or folder. {suggest(name, known_names)}")
     if len(versions) > 1:
-        raise InputError(f"--trained-on: {name} has several versions: {some(versions)}. Name one.")
+        raise InputError(f"--trained-on: {name} has several versions: {short_list(versions)}. Name one.")
     read_card(workspace, versions[0])  # This raises if the card has been altered.
     return versions[0]
 
@@ -98,7 +108,7 @@ def _record_outside_data(workspace: WorkspaceFolder, path: Path) -> str:
     hashes = {file.relative_to(base).as_posix(): hash_file(file) for file in files}
 
     datasets = [RecordedDataset(file.parents[1]) for file in files if _is_lerobot_info(file)]
-    episodes = [episode for dataset in datasets for episode in dataset.takes]
+    episodes = [episode for dataset in datasets for episode in dataset.episodes]
     fingerprints: set[str] = set()
     for episode in episodes:
         fingerprints |= episode.fingerprints
@@ -122,7 +132,7 @@ def _record_outside_data(workspace: WorkspaceFolder, path: Path) -> str:
         name=_card_name(path),
         kind="outside",
         sha256=hash_value(hashes),
-        marks_sha256=hash_marks(fingerprint_column),
+        marks_sha256=hash_fingerprints(fingerprint_column),
         episodes=len(episodes),
         frames=sum(episode.length for episode in episodes),
         source=workspace.label(path.resolve()),
@@ -133,11 +143,11 @@ def _record_outside_data(workspace: WorkspaceFolder, path: Path) -> str:
     with tempfile.TemporaryDirectory(dir=workspace.state) as scratch:
         card_path = Path(scratch) / "card.json"
         card.write(card_path)
-        return file_card(workspace, card_path, fingerprint_column)
+        return save_card(workspace, card_path, fingerprint_column)
 
 
 def _is_lerobot_info(file: Path) -> bool:
-    return file.as_posix() == INFO or file.as_posix().endswith(f"/{INFO}")
+    return file.as_posix() == INFO_PATH or file.as_posix().endswith(f"/{INFO_PATH}")
 
 
 def _card_name(path: Path) -> str:
@@ -148,7 +158,7 @@ def _card_name(path: Path) -> str:
 def _evaluation_fingerprints(workspace: WorkspaceFolder, dataset: RecordedDataset) -> set[str]:
     """Return a fingerprint for each held-out episode of an evaluation recording. The gate counts each as a leak."""
     trainable = {episode.index for episode in trainable_episodes(workspace, dataset)}
-    held_out = [episode for episode in dataset.takes if episode.index not in trainable]
+    held_out = [episode for episode in dataset.episodes if episode.index not in trainable]
     return {f"{EVALUATION}{dataset.name}/{episode.index}" for episode in held_out}
 
 

@@ -26,18 +26,18 @@ def quantile(values: Floats, share: float) -> float:
     return float(np.quantile(thinned(values), share))
 
 
-def span(values: Floats) -> float:
+def robust_range(values: Floats) -> float:
     """Return the distance from the 1st to the 99th percentile."""
     return quantile(values, 0.99) - quantile(values, 0.01)
 
 
-def scatter(values: Floats) -> float:
+def robust_std(values: Floats) -> float:
     """Estimate the standard deviation of a normal sample from its median absolute deviation."""
     deviations = np.abs(thinned(values) - quantile(values, 0.5))
     return _STD_PER_MAD * quantile(deviations, 0.5)
 
 
-def white_noise(values: Floats) -> float:
+def white_noise_std(values: Floats) -> float:
     """Estimate the standard deviation of white noise on a smooth signal.
 
     Third differences remove the signal. Those above three times their 90th percentile are left out as outliers.
@@ -49,7 +49,7 @@ def white_noise(values: Floats) -> float:
     return float(np.sqrt(np.mean(inliers**2) / _THIRD_DIFFERENCE_GAIN))
 
 
-def quantum(values: Floats) -> float:
+def smallest_step(values: Floats) -> float:
     """Return the smallest step that the signal takes, which is an encoder's resolution, or 0 if it never moves."""
     steps = np.abs(np.diff(values))
     if not steps.any():
@@ -57,15 +57,15 @@ def quantum(values: Floats) -> float:
     return float(steps.min(where=steps > 0, initial=np.inf))
 
 
-def runs(mask: Bools) -> tuple[Ints, Ints]:
+def true_runs(mask: Bools) -> tuple[Ints, Ints]:
     """Return the first index of each run of true values, and the last index of each."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return edges[::2], edges[1::2] - 1
 
 
-def lasting(mask: Bools, time_s: Floats, min_duration_s: float, min_samples: int = 1) -> list[tuple[int, int]]:
+def lasting_runs(mask: Bools, time_s: Floats, min_duration_s: float, min_samples: int = 1) -> list[tuple[int, int]]:
     """Return the first and the last index of each run of true values that is long enough in time and in samples."""
-    first, last = runs(mask)
+    first, last = true_runs(mask)
     lasts_long_enough = time_s[last] - time_s[first] >= min_duration_s - _TIME_TOLERANCE_S
     has_enough_samples = last - first + 1 >= min_samples
     is_lasting = lasts_long_enough & has_enough_samples
@@ -88,7 +88,7 @@ def shifted(values: Floats, samples: float) -> Floats:
     return np.pad(values, (0, padding), "edge")[padding:]
 
 
-def pooled(values: Floats, size: int) -> Floats:
+def block_means(values: Floats, size: int) -> Floats:
     """Return the mean of each block of `size` samples. An incomplete last block is dropped."""
     blocks = len(values) // size
     means: Floats = values[: blocks * size].reshape(-1, size).mean(axis=1)

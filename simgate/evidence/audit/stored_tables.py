@@ -6,9 +6,9 @@ from pathlib import Path
 
 import polars as pl
 
-from simgate.errors import SimgateError, describe
+from simgate.errors import SimgateError, describe_error
 from simgate.evidence.ledger import Ledger, open_ledger
-from simgate.evidence.store import FOLDER, open_vault
+from simgate.evidence.store import FOLDER, open_evidence_store
 from simgate.rollout.table import EPISODES
 from simgate.system.terminal import note
 from simgate.system.text import count
@@ -35,7 +35,7 @@ def scan_tables(decisions_by_file: Mapping[Path, Sequence[str]], table: Table, c
         rows = files.filter(condition).collect()
     except (OSError, pl.exceptions.PolarsError) as error:
         raise SimgateError(
-            f"A decision's table is damaged, and `simgate audit verify` names it: {describe(error)}"
+            f"A decision's table is damaged, and `simgate audit verify` names it: {describe_error(error)}"
         ) from error
 
     pairs = []
@@ -72,7 +72,7 @@ def scan_stored_input(
     return scan_tables(decisions_by_file, table, condition)
 
 
-def kept_episodes(workspace: WorkspaceFolder, key_prefix: str) -> pl.DataFrame:
+def find_stored_episodes(workspace: WorkspaceFolder, key_prefix: str) -> pl.DataFrame:
     """Return the stored episodes of all decisions whose key starts with `key_prefix`."""
     ledger = open_ledger(workspace)
     return scan_stored_input(workspace, ledger, "episodes.parquet", EPISODES, pl.col("key").str.starts_with(key_prefix))
@@ -87,9 +87,9 @@ def _local_copies(workspace: WorkspaceFolder, ledger: Ledger, hashes: Collection
             paths[sha256] = path
     absent = set(hashes) - paths.keys()
     if absent:
-        with open_vault(workspace, ledger) as store:
-            for sha256 in absent & store.kept.keys():
-                copies = store.copies(store.kept[sha256])
+        with open_evidence_store(workspace, ledger) as store:
+            for sha256 in absent & store.stored_files.keys():
+                copies = store.local_copies(store.stored_files[sha256])
                 if copies:
                     paths[sha256] = copies[-1]
     return paths

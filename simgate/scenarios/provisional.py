@@ -55,7 +55,7 @@ class _Recipe:
     """The usual causes where the arm was standing still."""
 
 
-MEASURED = {
+MEASURED_QUANTITIES = {
     "payload_kg": MeasuredQuantity("payload", "mass_kg"),
     "friction": MeasuredQuantity("friction", "coefficient"),
     "latency_s": MeasuredQuantity("command_latency", "seconds"),
@@ -111,7 +111,7 @@ class _Plan:
     faults: Faults
 
 
-def grow(
+def make_provisional_scenarios(
     incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs
 ) -> tuple[list[Scenario], list[UncoveredIncidents]]:
     """Return provisional scenarios for the incidents, and the incidents that get none.
@@ -145,7 +145,7 @@ def grow(
 
 def why_not_simulated(task: TaskSpec, measure: str, value: float) -> str | None:
     """Return why the simulator cannot apply a measured value, or None if it can."""
-    cause = MEASURED[measure]
+    cause = MEASURED_QUANTITIES[measure]
     if not task.targets(cause.fault):
         return f"its {measure} was measured, and the task {task.name} cannot apply {cause.fault}"
     valid = task.quantity(cause.fault, cause.quantity)
@@ -181,7 +181,7 @@ def _plan_scenario(incident: _Incident, task: TaskSpec, task_in_id: bool) -> _Pl
 
 def _plan_measured_cause(id_prefix: str, task: TaskSpec, measure: str, value: float) -> _Plan:
     """Plan a scenario over the octave that contains the measured value."""
-    cause = MEASURED[measure]
+    cause = MEASURED_QUANTITIES[measure]
     valid = task.quantity(cause.fault, cause.quantity)
     octave_top = 2.0 ** math.ceil(math.log2(value))
     low = max(octave_top / 2, valid.low)

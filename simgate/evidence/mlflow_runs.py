@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from simgate.evidence.aliases import told
+from simgate.evidence.aliases import describe_approval
 from simgate.evidence.statements import ApprovalEvent, DecisionEvent, RevocationEvent, SignedRecord, StoredFile
-from simgate.evidence.tracking import RECORD, RECORD_NAME
+from simgate.evidence.tracking import RECORD_NAME_TAG, RECORD_TAG
 from simgate.gate.decision import Decision
 
 if TYPE_CHECKING:
     from mlflow.entities import DatasetInput, Metric, Param
 
-OnCheckpoint = DecisionEvent | ApprovalEvent | RevocationEvent
+CheckpointEvent = DecisionEvent | ApprovalEvent | RevocationEvent
 """The events that are about a checkpoint. Only these get a run."""
 
 _DATASET_FILES = (
@@ -28,7 +28,7 @@ _MAX_KEY_CHARACTERS = 200
 _MAX_VALUE_CHARACTERS = 5000
 
 
-def event_title(event: OnCheckpoint) -> str:
+def event_title(event: CheckpointEvent) -> str:
     """Say in a few words what happened to the checkpoint."""
     if isinstance(event, DecisionEvent):
         return event.label
@@ -39,7 +39,7 @@ def event_title(event: OnCheckpoint) -> str:
     return "approved"
 
 
-def tags_of(record: SignedRecord[OnCheckpoint], decision: Decision | None) -> dict[str, str]:
+def run_tags(record: SignedRecord[CheckpointEvent], decision: Decision | None) -> dict[str, str]:
     """Return the tags of a record's run. Without `decision`, the tags of its checks are left out.
 
     `simgate audit verify` compares every one with MLflow's, so a change of wording would make old runs look altered.
@@ -47,13 +47,13 @@ def tags_of(record: SignedRecord[OnCheckpoint], decision: Decision | None) -> di
     event = record.event
     tags = {
         "mlflow.runName": f"{event.candidate}: {event_title(event)}",
-        RECORD: record.sha256,
-        RECORD_NAME: record.name,
+        RECORD_TAG: record.sha256,
+        RECORD_NAME_TAG: record.name,
         "simgate.candidate_sha256": event.sha256,
     }
     if not isinstance(event, DecisionEvent):
         tags["simgate.about"] = event.decision
-        tags[f"simgate.{event.kind}"] = _safe_value(told(event))
+        tags[f"simgate.{event.kind}"] = _safe_value(describe_approval(event))
         return tags
 
     tags["simgate.decision"] = event.decision

@@ -10,13 +10,13 @@ from simgate.errors import InputError, suggest
 from simgate.evidence.decisions import PastDecisions
 from simgate.evidence.lineup import baseline_name
 from simgate.fleet.store import FleetStore
-from simgate.fleet.triage.view import standing_incidents
+from simgate.fleet.triage.view import triaged_incidents
 from simgate.identification.pins import fleet_range, read_pins
-from simgate.scenarios.expansions import read_growth
-from simgate.scenarios.hazards import read_register
+from simgate.scenarios.expansions import read_expansions
+from simgate.scenarios.hazards import read_hazard_register
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Suite, SuiteEntry, build_suite
-from simgate.system.text import some
+from simgate.system.text import short_list
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 
@@ -26,7 +26,7 @@ _SHORTEST_ID_PREFIX = 4
 def current_incidents(workspace: WorkspaceFolder, store: FleetStore | None = None) -> pl.DataFrame:
     """Return the table of ingested incidents, triaged by the current rules."""
     store = store or FleetStore(workspace.fleet)
-    return standing_incidents(workspace, store, baseline_name(workspace))
+    return triaged_incidents(workspace, store, baseline_name(workspace))
 
 
 def current_suite(
@@ -49,11 +49,11 @@ def current_suite(
         library,
         incidents,
         suite_tasks,
-        PastDecisions(workspace).earned(),
+        PastDecisions(workspace).promoted_conditions(),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
-        read_growth(workspace, tasks),
-        read_register(workspace).hazards,
+        read_expansions(workspace, tasks),
+        read_hazard_register(workspace).hazards,
         workspace.settings.cell.keep_out.values(),
     )
 
@@ -63,7 +63,7 @@ def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> li
     entries = {entry.scenario.id: entry for entry in suite.entries if entry.scenario.task in tasks}
     for name in names:
         if name not in entries:
-            raise InputError(f"The task {some(list(tasks))} has no scenario '{name}'. {suggest(name, entries)}")
+            raise InputError(f"The task {short_list(list(tasks))} has no scenario '{name}'. {suggest(name, entries)}")
     return [entries[name] for name in dict.fromkeys(names)]
 
 
@@ -84,6 +84,6 @@ def _find_incident(incidents: pl.DataFrame, name: str) -> dict[str, Any]:
     if matches.is_empty():
         raise InputError(f"There is no incident '{name}'. `simgate incidents list` shows them.")
     if len(matches) > 1:
-        ids = some(matches["id"].to_list())
+        ids = short_list(matches["id"].to_list())
         raise InputError(f"'{name}' fits {len(matches):,} incidents: {ids}. Name one.")
     return matches.row(0, named=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from simgate.errors import InputError
 from simgate.evidence.statements import GitState
 from simgate.fleet.store import FleetStore
-from simgate.gate.waivers import FILE, Waiver, WaiverFile, Waivers
+from simgate.gate.waivers import WAIVERS_FILE, Waiver, WaiverFile, Waivers
 from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
@@ -63,7 +63,7 @@ def versions_in_git(workspace: WorkspaceFolder, path: str) -> Iterator[bytes]:
         yield _git(workspace, "show", f"{commit}:./{path}").stdout
 
 
-def branches_with(workspace: WorkspaceFolder, record: str) -> list[str]:
+def branches_with_record(workspace: WorkspaceFolder, record: str) -> list[str]:
     """Return the unmerged branches that have the ledger record with this name."""
     unmerged = _git(workspace, "branch", "--no-merged", "HEAD", "--format=%(refname:short)")
     branches = []
@@ -90,7 +90,7 @@ def commit_file(workspace: WorkspaceFolder, path: str, message: str, author: str
 
 def read_waivers(workspace: WorkspaceFolder) -> Waivers:
     """Read the waivers' file, and separate the waivers that are committed from those that are not."""
-    path = workspace.root / FILE
+    path = workspace.root / WAIVERS_FILE
     if not path.is_file():
         return Waivers()
     waivers = documents.load(path, WaiverFile).waivers
@@ -106,8 +106,8 @@ def read_waivers(workspace: WorkspaceFolder) -> Waivers:
 def _committed_waivers(workspace: WorkspaceFolder) -> tuple[Waiver, ...]:
     """Return the waivers in the current commit. There are none if its file is missing or invalid."""
     with tempfile.TemporaryDirectory(prefix="simgate-") as scratch:
-        copy = Path(scratch) / FILE
-        copy.write_bytes(_git(workspace, "show", f"HEAD:./{FILE}").stdout)
+        copy = Path(scratch) / WAIVERS_FILE
+        copy.write_bytes(_git(workspace, "show", f"HEAD:./{WAIVERS_FILE}").stdout)
         try:
             return documents.load(copy, WaiverFile).waivers
         except InputError:
@@ -115,7 +115,7 @@ def _committed_waivers(workspace: WorkspaceFolder) -> tuple[Waiver, ...]:
 
 
 @contextmanager
-def as_of(workspace: WorkspaceFolder, revision: str) -> Iterator[WorkspaceFolder]:
+def workspace_at_revision(workspace: WorkspaceFolder, revision: str) -> Iterator[WorkspaceFolder]:
     """Yield a temporary workspace with everything that a suite is built from, as it was at a commit."""
     commit = _resolve_commit(workspace, revision)
     with tempfile.TemporaryDirectory(prefix="simgate-") as scratch:
@@ -159,7 +159,7 @@ def _rule_files(workspace: WorkspaceFolder) -> list[str]:
     tasks = tasks_of(workspace)
     paths: list[str] = []
     for name in tasks:
-        if not tasks.problem_of(name):
+        if not tasks.opening_error(name):
             paths.extend(tasks[name].description.rules)
     return paths
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.gate.checks.trials import TrialChecks
-from simgate.gate.trial_series import TrialSeries, Tried
+from simgate.gate.trial_series import SeriesByMeasure, TrialSeries
 from simgate.workspace.settings import SUCCESS
 from simgate.workspace.storage import RecordPart
 
@@ -44,7 +44,7 @@ class Forecast:
     """A forecast of the checks on one task's trials, given the trials so far."""
 
     checks: TrialChecks
-    series: Tried
+    series: SeriesByMeasure
     """The candidate's trials so far, by measure and stratum."""
     sim_success: Mapping[str, float]
     """The candidate's success rate in the simulator, by stratum."""
@@ -62,7 +62,7 @@ class Forecast:
             by_measure = [by_stratum[stratum] for by_stratum in self.series.values()]
             used = {start for trials in by_measure for start in trials.starts[trials.fresh].tolist()}
             unused = [start for start in range(per_stratum + len(used)) if start not in used]
-            if is_sim_assisted and any(len(trials.episodes) for trials in by_measure):
+            if is_sim_assisted and any(len(trials.simulated_success) for trials in by_measure):
                 missing[stratum] = [start for start in unused if start < per_stratum]  # Only the first starts count.
             else:
                 fresh_trials = min(int(trials.fresh.sum()) for trials in by_measure)
@@ -87,7 +87,7 @@ class Forecast:
                 passes += 1
         return PassChance(per_stratum=per_stratum, passes=passes / futures, holds=holds / futures)
 
-    def enough(self, min_per_stratum: int, max_per_stratum: int) -> PassChance:
+    def find_sufficient_count(self, min_per_stratum: int, max_per_stratum: int) -> PassChance:
         """Raise the count until it is likely to settle the verdict or reaches its maximum, and return its chances."""
         chance = self.chance(min_per_stratum)
         while chance.settles < GOOD_CHANCE and chance.per_stratum < max_per_stratum:
@@ -99,13 +99,13 @@ class Forecast:
         """Return the checks to judge by. Under fixed bounds, a count that the design lacks takes its place."""
         checks = self.checks
         rules = checks.settings.trials
-        design_counts = (rules.needed(checks.trusted), rules.second_needed(checks.trusted))
+        design_counts = (rules.trials_needed(checks.trusted), rules.second_stage_trials(checks.trusted))
         if rules.bounds == "anytime" or per_stratum in design_counts:
             return checks
         rules = rules.model_copy(update={"per_stratum": per_stratum, "per_stratum_without_sim": per_stratum})
         return replace(checks, settings=checks.settings.model_copy(update={"trials": rules}))
 
-    def _draw_future(self, missing: Mapping[str, list[int]], rng: np.random.Generator) -> Tried:
+    def _draw_future(self, missing: Mapping[str, list[int]], rng: np.random.Generator) -> SeriesByMeasure:
         """Return the trials so far, followed by a random trial for each missing start."""
         future: dict[str, dict[str, TrialSeries]] = {}
         for measure, by_stratum in self.series.items():
@@ -159,9 +159,9 @@ def _draw_rates(trials: TrialSeries, starts: list[int], prior: Floats, rng: np.r
     """
     rates = np.full(len(starts), _draw_from_posterior(prior, trials.values[trials.fresh], rng))
     is_paired = trials.fresh & (trials.starts >= 0)
-    if len(trials.episodes) and is_paired.any():
-        past_predictions = trials.episodes[trials.starts[is_paired]]
-        coming_predictions = trials.episodes[starts]
+    if len(trials.simulated_success) and is_paired.any():
+        past_predictions = trials.simulated_success[trials.starts[is_paired]]
+        coming_predictions = trials.simulated_success[starts]
         for prediction in (0.0, 1.0):
             observed = trials.values[is_paired][past_predictions == prediction]
             rates[coming_predictions == prediction] = _draw_from_posterior(prior, observed, rng)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from simgate.evidence.cards import DatasetCard, RealShare, ScenarioShare
-from simgate.system.text import count, markdown, percent, some
+from simgate.system.text import count, escape_markdown, percent, short_list
 
 
-def summary(card: DatasetCard) -> Iterator[str]:
+def describe_dataset(card: DatasetCard) -> Iterator[str]:
     """Yield sentences that say what the dataset contains, and what was left out of it."""
     if card.kind == "randomisation":
         yield f"{count(card.episodes, 'draw')} of fault values for the task {card.task}."
@@ -14,7 +14,7 @@ def summary(card: DatasetCard) -> Iterator[str]:
         yield from _describe_synthetic_episodes(card)
     empty_scenarios = [scenario.id for scenario in card.scenarios if not scenario.counts.episodes]
     if empty_scenarios:
-        yield f"It has nothing of {some(empty_scenarios)}."
+        yield f"It has nothing of {short_list(empty_scenarios)}."
     if card.recipe.get("failed"):
         yield f"Its scenarios failed in the decision {card.recipe['failed']}."
     if card.real:
@@ -23,7 +23,7 @@ def summary(card: DatasetCard) -> Iterator[str]:
         yield f"Left out: {episodes:,} that {reason}."
 
 
-def rows_of(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[object]]]:
+def scenario_table(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[object]]]:
     """Return the headers and rows of a table with each scenario's counts."""
     has_outcomes = card.kind == "episodes"
     headers: Sequence[str]
@@ -38,22 +38,22 @@ def rows_of(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[object]]]:
         row: list[object] = [scenario.id, counts.episodes, counts.on_edge]
         if has_outcomes:
             row += [counts.twins, counts.successes, counts.violations]
-        row.append(some(list(scenario.incidents), 3))
+        row.append(short_list(list(scenario.incidents), 3))
         rows.append(tuple(row))
     return headers, rows
 
 
 def render_readme(dataset_id: str, card: DatasetCard) -> str:
     """Return the dataset's README, in Markdown."""
-    lines = [f"# {markdown(card.name)}", "", f"`{dataset_id}`", ""]
-    lines += [_bullet(sentence) for sentence in summary(card)]
+    lines = [f"# {escape_markdown(card.name)}", "", f"`{dataset_id}`", ""]
+    lines += [_bullet(sentence) for sentence in describe_dataset(card)]
 
-    headers, rows = rows_of(card)
+    headers, rows = scenario_table(card)
     lines += ["", _table_row(headers), "|---" * len(headers) + "|"]
     lines += [_table_row(row) for row in rows]
 
     for scenario in card.scenarios:
-        lines += ["", f"## {markdown(scenario.id)}", ""]
+        lines += ["", f"## {escape_markdown(scenario.id)}", ""]
         lines += [_bullet(fact) for fact in _describe_scenario(scenario)]
 
     command = f"simgate checkpoints add --trained-on {dataset_id}"
@@ -91,7 +91,7 @@ def _describe_real_episodes(card: DatasetCard, real: RealShare) -> Iterator[str]
     if real.held_out:
         yield f"Left out as held-out trials: {count(real.held_out, 'real episode')}."
     if real.unused:
-        yield f"Left out of the real episodes: {some(list(real.unused), 20)}."
+        yield f"Left out of the real episodes: {short_list(list(real.unused), 20)}."
 
 
 def _describe_scenario(scenario: ScenarioShare) -> list[str]:
@@ -108,8 +108,8 @@ def _describe_scenario(scenario: ScenarioShare) -> list[str]:
 
 
 def _bullet(text: str) -> str:
-    return f"- {markdown(text)}"
+    return f"- {escape_markdown(text)}"
 
 
 def _table_row(cells: Sequence[object]) -> str:
-    return "| " + " | ".join(markdown(str(cell)) for cell in cells) + " |"
+    return "| " + " | ".join(escape_markdown(str(cell)) for cell in cells) + " |"

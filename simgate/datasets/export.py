@@ -7,19 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from simgate.datasets.card_text import render_readme
 from simgate.datasets.episodes import EpisodeExporter
 from simgate.datasets.folder import CARD, README, hash_dataset, read_card_if_intact, read_fingerprints
-from simgate.datasets.page import render_readme
 from simgate.datasets.plan import DatasetPlan
 from simgate.datasets.randomisation import RandomisationExporter
 from simgate.datasets.recipe import Recipe, recipe_path
-from simgate.datasets.resolving import ResolvedRecipe, choose
+from simgate.datasets.resolving import ResolvedRecipe, resolve_recipe
 from simgate.errors import InputError, SimgateError
-from simgate.evidence.cards import DatasetCard, card_id, file_card, hash_marks
+from simgate.evidence.cards import DatasetCard, card_id, hash_fingerprints, save_card
 from simgate.system.code_hash import hash_all_code
 from simgate.system.hashing import hash_value
 from simgate.system.terminal import note
-from simgate.workers.pool import kept_workers
+from simgate.workers.pool import shared_workers
 from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
@@ -43,14 +43,14 @@ class ExportedDataset:
 
 
 def make_dataset(
-    workspace: WorkspaceFolder, name: str | None, recipe: Recipe, replace: bool, keep_recipe: bool
+    workspace: WorkspaceFolder, name: str | None, recipe: Recipe, replace: bool, save_recipe: bool
 ) -> ExportedDataset:
     """Write the dataset in datasets/NAME, unless it is up to date there, and put its card on file.
 
     With no `name`, it gets one that the same request gets again. `replace` allows another version to be overwritten.
     `save_recipe` writes the resolved recipe in datasets/recipes.
     """
-    resolved = choose(workspace, recipe)
+    resolved = resolve_recipe(workspace, recipe)
     name = name or _default_name(resolved)
     recipe_file = recipe_path(workspace, name)
     folder = workspace.datasets / name
@@ -66,11 +66,11 @@ def make_dataset(
         if changes:
             note(f"The recipe of {name} changes: {changes}.")
         try:
-            if keep_recipe:
+            if save_recipe:
                 write_atomic(recipe_file, documents.dump(resolved.recipe.stored_keys, inline=False).encode())
             if card is None or is_new:
                 card = _write_dataset(exporter, key, folder)
-            dataset_id = file_card(workspace, folder / CARD, read_fingerprints(folder))
+            dataset_id = save_card(workspace, folder / CARD, read_fingerprints(folder))
             return ExportedDataset(plan=plan, id=dataset_id, card=card, folder=folder, is_new=is_new)
         except KeyboardInterrupt:
             note("Stopped. The same command goes on from the last whole file.")
@@ -125,13 +125,15 @@ def _write_dataset(exporter: EpisodeExporter | RandomisationExporter, key: str, 
     folder = scratch / "dataset"
     _prepare_scratch(scratch, key)
     try:
-        with kept_workers():
+        with shared_workers():
             make_card = exporter.write(folder, scratch)
     except SimgateError:
         if not folder.exists():  # There is nothing to resume from.
             shutil.rmtree(scratch)
         raise
-    card = make_card(made_from=key, sha256=hash_dataset(folder), marks_sha256=hash_marks(read_fingerprints(folder)))
+    card = make_card(
+        made_from=key, sha256=hash_dataset(folder), marks_sha256=hash_fingerprints(read_fingerprints(folder))
+    )
     card.write(folder / CARD)
     write_atomic(folder / README, render_readme(card_id(folder / CARD), card).encode())
 
