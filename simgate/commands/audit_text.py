@@ -27,7 +27,7 @@ _TRACE_HEADINGS = {
     "trained": "Checkpoints trained on them",
     "episodes": "The candidate's episodes",
 }
-_SCENARIO_ROLES = {"thresholds": "with thresholds", "watch": "watched", "inform": "that only inform"}
+_SCENARIO_ROLES = {"thresholds": "with thresholds", "watch": "watched", "inform": "for information only"}
 _INPUT_FILES = ("suite.json", "episodes.parquet", "trials.parquet", "incidents.parquet", "waivers.json", "sources.json")
 
 
