@@ -58,7 +58,7 @@ lint: install
 	.venv/bin/lint-imports
 
 docs: install
-	.venv/bin/mkdocs build --quiet
+	.venv/bin/zensical build --strict
 
 reference: install
 	.venv/bin/python docs/generate

@@ -1,12 +1,11 @@
+# `make docs` builds the manual with Zensical, which reads MkDocs' settings.
 site_name: simgate
 site_description: A release gate for robot policies
 site_dir: .site
-use_directory_urls: false # The site also works when it is opened from disk.
-strict: true
+use_directory_urls: false # The pages can be opened from disk. The search needs a server: `zensical serve`.
 exclude_docs: generate/
 
 theme:
-  name: material
   font: false # The default fonts would be fetched from Google.
   features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
 
@@ -16,13 +15,6 @@ markdown_extensions:
   - pymdownx.superfences
   - pymdownx.highlight
   - toc: {permalink: true, toc_depth: 3}
-
-# With `strict`, each of these fails the build.
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
 
 nav:
   - Start:

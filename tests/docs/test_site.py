@@ -1,19 +1,34 @@
 """The manual builds as a site with no broken link, and its generated pages are up to date."""
 
-import json
 import re
+import shutil
 import subprocess
 import sys
 
-from tests.support.paths import PROJECT
+from tests.support.paths import PROJECT, SCRIPTS
 
 
-def test_the_site_builds_and_its_search_knows_the_manual(tmp_path):
-    build = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
-    built = subprocess.run(build, cwd=PROJECT, capture_output=True, text=True, check=False)
-    assert built.returncode == 0, built.stderr
-    index = json.loads((tmp_path / "search" / "search_index.json").read_text())
-    assert "fault-reference.html#friction" in {entry["location"] for entry in index["docs"]}
+def build_site(folder):
+    return subprocess.run(
+        [SCRIPTS / "zensical", "build", "--strict"], cwd=folder, capture_output=True, text=True, check=False
+    )
+
+
+def test_the_site_builds_with_a_search_and_a_broken_link_fails_it(tmp_path):
+    shutil.copytree(PROJECT / "docs", tmp_path / "docs")
+    shutil.copy(PROJECT / "mkdocs.yml", tmp_path)
+    built = build_site(tmp_path)
+    assert built.returncode == 0, built.stdout + built.stderr
+    assert "fault-reference.html#friction" in (tmp_path / ".site" / "search.json").read_text()
+
+    with (tmp_path / "docs" / "index.md").open("a") as page:
+        page.write("\n[A link to no heading](gate.md#nowhere)\n")
+    assert build_site(tmp_path).returncode != 0
+
+
+def test_every_page_is_in_the_sites_navigation():
+    listed = re.findall(r"- ([\w-]+\.md)", (PROJECT / "mkdocs.yml").read_text())
+    assert sorted(listed) == sorted(page.name for page in PROJECT.glob("docs/*.md"))
 
 
 def test_the_generated_pages_match_the_code():
