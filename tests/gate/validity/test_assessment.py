@@ -60,7 +60,7 @@ def test_pooling_tasks_makes_no_correlation_out_of_their_difficulty():
 
 @pytest.mark.parametrize("sim", [[0.2, 0.5, 0.6, 0.8, 0.95], [0.5, 0.9, 0.3, 0.99, 0.7], [0.95, 0.8, 0.6, 0.5, 0.2]])
 def test_the_intervals_of_the_gap_and_mmrv_cover_the_truth(sim, monkeypatch):
-    monkeypatch.setattr(uncertainty, "_DRAWS", 200)
+    monkeypatch.setattr(uncertainty, "_POSTERIOR_DRAWS", 200)
     real, sim, rng = np.array([0.2, 0.5, 0.6, 0.8, 0.95]), np.array(sim), np.random.default_rng(0)
     truths, covered = (np.mean(sim - real), correlation.mmrv(real, sim)), np.zeros(2)
     for _ in range(150):
