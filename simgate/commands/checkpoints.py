@@ -99,10 +99,24 @@ def add(
     mlflow_versions = _link_in_mlflow(workspace, checkpoint)
 
     lines = [f"Added {checkpoint.name} ({checkpoint.sha256[:12]}) in {checkpoint.folder}."]
+    lines += _unchecked_interface_lines(workspace, checkpoint)
     if checkpoint.trained_on:
         lines.append(f"It was trained on {short_list(checkpoint.trained_on)}.")
     lines += [f"In MLflow it is {version}." for version in mlflow_versions]
     return CommandOutput(_checkpoint_json(checkpoint) | {"mlflow": mlflow_versions}, lines)
+
+
+def _unchecked_interface_lines(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> list[str]:
+    """Say, for each task, which parts of the interface could not be compared with the policy's."""
+    from simgate.policies.interface import unstated_interface_parts
+    from simgate.tasks.registry import tasks_of
+
+    lines = []
+    for task in checkpoint.tasks:
+        unstated = unstated_interface_parts(checkpoint.for_task(task).manifest, tasks_of(workspace)[task].spec)
+        if unstated:
+            lines.append(f"Not checked, since the checkpoint or the task {task} omits it: {'; '.join(unstated)}.")
+    return lines
 
 
 def _checkpoint_json(checkpoint: "Checkpoint") -> dict[str, object]:

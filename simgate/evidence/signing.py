@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 import sys
 import tempfile
 from contextlib import suppress
@@ -70,7 +71,8 @@ def signing_key(workspace_root: Path | None) -> Ed25519PrivateKey:
         note(f"Made the signing key {path}. Back it up.")
     if not path.exists():
         raise InputError(
-            f"{KEY_VARIABLE} names {path}, which is absent. `openssl genpkey -algorithm ed25519` makes a key."
+            f"{KEY_VARIABLE} names {path}, which is absent. Make a key with "
+            f"`openssl genpkey -algorithm ed25519 -out {shlex.quote(str(path))}`."
         )
     return _read_private_key(path)
 
@@ -172,5 +174,5 @@ def _read_private_key(path: Path) -> Ed25519PrivateKey:
             f"{PASSPHRASE_VARIABLE}. ({cause})"
         ) from error
     if not isinstance(key, Ed25519PrivateKey):
-        raise InputError(f"{path} is not an Ed25519 key. `openssl genpkey -algorithm ed25519` makes one.")
+        raise InputError(f"{path} is not an Ed25519 key. `openssl genpkey -algorithm ed25519 -out FILE` makes one.")
     return key

@@ -178,7 +178,7 @@ def _plugin_evidence(
         task=lineup.task,
         candidate=lineup.candidate.name,
         episodes=gate_episodes(lineup.candidate),
-        baseline_episodes=gate_episodes(lineup.rival),
+        baseline_episodes=gate_episodes(lineup.distinct_baseline),
         trials=trials.select("time", "robot", "stratum", "origin", "success", "scores", "notes"),
     )
 

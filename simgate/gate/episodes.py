@@ -98,7 +98,7 @@ def _round_requests(
     """Request the episodes that bring each scenario in `next_counts` up to its count."""
     seed_family = lineup.candidate.sha256  # The baseline runs on the candidate's seeds.
     requests = []
-    for checkpoint in (lineup.candidate, lineup.rival):
+    for checkpoint in (lineup.candidate, lineup.distinct_baseline):
         if checkpoint is None:
             continue
         for entry in entries:

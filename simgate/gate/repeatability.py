@@ -65,7 +65,7 @@ def repeat_sample(
         return []
     finished = episodes.filter(task=lineup.task, use=GATE).drop_nulls("success").unique("key", maintain_order=True)
     samples = []
-    for checkpoint, size in ((lineup.candidate, CANDIDATE_SAMPLE), (lineup.rival, BASELINE_SAMPLE)):
+    for checkpoint, size in ((lineup.candidate, CANDIDATE_SAMPLE), (lineup.distinct_baseline, BASELINE_SAMPLE)):
         if checkpoint and checkpoint.sha256 in finished["checkpoint_sha256"]:
             rows = _pick_episodes(finished.filter(checkpoint_sha256=checkpoint.sha256), runtime, salt)
             samples.append(_Sample(checkpoint, small=rows[:size], large=rows))

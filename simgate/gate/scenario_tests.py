@@ -50,7 +50,7 @@ class ScenarioTests:
         self, suite: Suite, outcomes: OutcomeArrays, lineup: Lineup, settings: GateSettings, metrics: MetricValues
     ) -> None:
         self._metrics = metrics
-        self._has_baseline = lineup.rival is not None
+        self._has_baseline = lineup.distinct_baseline is not None
         self.suite = suite
         self.settings = settings
         self.analyses = InterimAnalyses(suite, outcomes, settings.confidence)
@@ -58,7 +58,9 @@ class ScenarioTests:
         self.judged = [entry for entry in self.entries if entry.role == "thresholds"]
         self.watched = [entry for entry in self.entries if entry.role == "watch"]
         # The candidate's hash, and then the baseline's if that is another checkpoint.
-        self.checkpoint_hashes = [checkpoint.sha256 for checkpoint in (lineup.candidate, lineup.rival) if checkpoint]
+        self.checkpoint_hashes = [
+            checkpoint.sha256 for checkpoint in (lineup.candidate, lineup.distinct_baseline) if checkpoint
+        ]
         self.hold_confidence = settings.hold_confidence(self._count_tests() * len(lineup.candidate.tasks))
 
     def _count_tests(self) -> int:

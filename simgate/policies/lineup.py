@@ -27,7 +27,7 @@ class Lineup(RecordPart):
         return self.candidate.task
 
     @property
-    def rival(self) -> Checkpoint | None:
+    def distinct_baseline(self) -> Checkpoint | None:
         """The baseline to compare with. Unlike `baseline`, it is None if the candidate is its own baseline."""
         if self.baseline and self.baseline.sha256 != self.candidate.sha256:
             return self.baseline

@@ -191,7 +191,7 @@ def _scenario_rows(contents: ReportContents, lineup: Lineup, analyses: InterimAn
             entry=entry,
             status=min((check.status for check in checks[scenario.id]), key=status_rank),
             candidate=analyses.rates(lineup.candidate.sha256, entry),
-            baseline=analyses.rates(lineup.rival.sha256, entry) if lineup.rival else None,
+            baseline=analyses.rates(lineup.distinct_baseline.sha256, entry) if lineup.distinct_baseline else None,
             mirrored=[analyses.correlation_rate(checkpoint.sha256, entry) for checkpoint in compared_with_trials],
             trend=trends.get(scenario.id, []),
         )

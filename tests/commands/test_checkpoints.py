@@ -1,5 +1,6 @@
 """`simgate checkpoints add` accepts only a policy that fits its task."""
 
+from simgate import Workspace
 from tests.support.paths import EXAMPLE
 from tests.support.workspaces import TASK, write_scenario
 
@@ -20,3 +21,10 @@ def test_a_python_file_becomes_a_checkpoint(workspace, simgate, tmp_path):
     assert [found["sha256"] for found in simgate("checkpoints", "list")["checkpoints"]] == [added["sha256"]]
     answer = simgate("rollout", "--episodes", 2)
     assert (answer["checkpoint"], answer["successes"], answer["errors"]) == ("still", 0, 0)
+
+
+def test_add_names_the_parts_of_the_interface_that_it_could_not_check(workspace, tmp_path):
+    (tmp_path / "still.py").write_text(IDLE)
+    added = Workspace.open(workspace.root).checkpoints_add(tmp_path / "still.py", task=TASK, entry="act", control_hz=50)
+    assert "Not checked" in added.text and "the action's mode" in added.text
+    assert "the control rate" not in added.text

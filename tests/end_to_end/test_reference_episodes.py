@@ -10,6 +10,8 @@ from simgate.faults import physical
 from simgate.faults.catalogue import FAULTS
 from simgate.fleet.records import INCIDENTS
 from simgate.gate.upgrades import declared_versions
+from simgate.metrics.catalogue import INSTRUMENTS
+from simgate.metrics.declared import TRACKING_ERROR
 from simgate.rollout.loop import monitors
 from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios import provisional as growth
@@ -40,6 +42,13 @@ def test_each_declared_version_has_a_reference_episode():
     # The frozen workspaces are the gate's reference, and the provisional scenarios have theirs below.
     assert declared_versions().keys() - covered == {"gate", "provisional-scenarios"}
     assert [name for name, fault in FAULTS.items() if "version" not in vars(fault)] == []
+
+
+def test_each_ready_made_metric_has_a_value_on_record():
+    for name in (*INSTRUMENTS, TRACKING_ERROR):
+        case = f"metric {name}"
+        assert case in recorded(), f"Add {name} to READY_MADE_METRICS, and run `make records`."
+        assert recorded()[case]["numbers"][case] != 0
 
 
 def test_each_case_of_a_fault_or_a_probe_shows_its_effect(own_tasks, opengl):

@@ -24,6 +24,7 @@ from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
 from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.schema import Scenario
+from simgate.system.text import slug
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.zoo.ur3.expert import STEADY, Expert
@@ -90,6 +91,24 @@ OWN_TASKS = {
                 return self.data.qpos[1] > 0.4
     """,
 }
+
+_WIDE = {"range": [0, 1e6]}
+READY_MADE_METRICS = {
+    "mechanical_power": _WIDE,
+    "mechanical_energy": _WIDE,
+    "peak_torque": _WIDE,
+    "jerk": _WIDE,
+    "foot_slip": _WIDE | {"feet": "crate"},
+    "tracking_error": _WIDE | {"actual": "crate", "target": "goal"},
+}
+for _name, _keys in READY_MADE_METRICS.items():
+    OWN_TASKS[f"tasks/{slug(_name)}/task.yaml"] = OWN_TASKS["tasks/shove/task.yaml"] | {"metrics": {_name: _keys}}
+    OWN_TASKS[f"tasks/{slug(_name)}/shove.xml"] = OWN_TASKS["tasks/shove/shove.xml"]
+    OWN_TASKS[f"tasks/{slug(_name)}/task.py"] = OWN_TASKS["tasks/shove/task.py"]
+OWN_TASKS["tasks/tracking-error/task.yaml"]["observations"] = ["ram", "crate", "goal"]
+OWN_TASKS["tasks/tracking-error/task.py"] = OWN_TASKS["tasks/shove/task.py"].replace(
+    '{"ram"', '{"goal": [1, 0, 0], "ram"'
+)
 
 POLICIES = {
     TASK: lambda: Scripted(Expert()),
@@ -210,6 +229,7 @@ CASES = {
     "aisle": Case(AISLE),
     "aisle, walker": Case(AISLE, {"walker": {"speed_m_s": 2, "passes_s": 2}}),
     "model": Case("shove"),
+    **{f"metric {name}": Case(slug(name), policy="shove") for name in READY_MADE_METRICS},
     "sled": Case("sled"),
     "sled, parameter": Case("sled", {"parameters": {"launch_m_s": {"uniform": [1, 2]}}}),
     **{f"model, probe {name}": Case("shove", variant=name) for name in ("timestep", "solver")},

@@ -80,9 +80,9 @@ BAG_READERS = [reader for reader in BUILT_IN_READERS if issubclass(reader, BagRe
 
 
 def write_as_parquet(reader: LogReader, path: Path, scratch: Path) -> Path:
-    """Write all the rows that a plug-in reads from `path` to one Parquet file in `scratch`, and return that file.
+    """Write all the rows that a reader yields from `path` to one Parquet file in `scratch`, and return that file.
 
-    Whatever the plug-in raises refuses the log, so that none is read only in part.
+    Whatever the reader raises refuses the log, so that none is read only in part.
     """
     parts: list[Path] = []
     try:

@@ -90,8 +90,8 @@ def check_crashes(lineup: Lineup, episodes: pl.DataFrame, waivers: Waivers) -> I
     """
     episodes = episodes.unique("key", maintain_order=True)
     yield from _check_candidate_crashes(lineup, episodes, waivers)
-    if lineup.rival:
-        yield from _check_baseline_crashes(lineup.rival, lineup.task, episodes, waivers)
+    if lineup.distinct_baseline:
+        yield from _check_baseline_crashes(lineup.distinct_baseline, lineup.task, episodes, waivers)
 
 
 def _check_candidate_crashes(lineup: Lineup, episodes: pl.DataFrame, waivers: Waivers) -> Iterator[Check]:

@@ -83,7 +83,11 @@ class ScenarioChecks:
         for entry in (*tests.judged, *tests.watched):
             if entry.imported and not tests.analyses.requested_count(entry, *tests.checkpoint_hashes):
                 candidate_has_episodes = tests.analyses.requested_count(entry, lineup.candidate.sha256) > 0
-                lacking = lineup.rival if candidate_has_episodes and lineup.rival else lineup.candidate
+                lacking = (
+                    lineup.distinct_baseline
+                    if candidate_has_episodes and lineup.distinct_baseline
+                    else lineup.candidate
+                )
                 reason = f"No episode of {lacking.name} has been imported for {entry.scenario.id}."
                 yield Check(name=f"imported/{entry.scenario.id}", status="insufficient", reason=reason)
 
@@ -171,7 +175,7 @@ class ScenarioChecks:
                 "nothing has that alias now. Name the baseline in params.yaml, or set `baseline: none`."
             )
             yield Check(name="regression", status="insufficient", reason=reason)
-        elif not lineup.rival:
+        elif not lineup.distinct_baseline:
             why = "The candidate is the baseline" if lineup.baseline else "There is no baseline"
             yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
         elif self._tests.judged:

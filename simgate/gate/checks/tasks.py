@@ -17,8 +17,8 @@ def check_identity(lineups: Lineups) -> Iterator[Check]:
     compared = {}
     for lineup in lineups.tasks:
         compared[lineup.candidate.name] = lineup.candidate
-        if lineup.rival:
-            compared[lineup.rival.name] = lineup.rival
+        if lineup.distinct_baseline:
+            compared[lineup.distinct_baseline.name] = lineup.distinct_baseline
     for name, checkpoint in compared.items():
         manifest = checkpoint.manifest
         if manifest.unverified:

@@ -97,7 +97,7 @@ def simulator_level(
     n = len(real) - len(duplicates)
     if n < (min_checkpoints or settings.least_checkpoints):
         needed = settings.least_checkpoints
-        return "unknown", f"it needs {needed} checkpoints with both simulated and real results, and has {n}{note}"
+        return "unknown", f"it needs {needed} checkpoints with both episodes and trials, and has {n}{note}"
     level, reason = _level_by_thresholds(real, sim, settings)
     if level == "gate" and duplicates:
         distinct_real = np.delete(real, duplicates)

@@ -14,7 +14,10 @@ from simgate.tasks.spec import TaskSpec
 from simgate.workspace.versions import Version
 
 VERSION = Version(1)
-"""The version of what is measured, and how. A new monitor raises it too, since stored episodes lack its value."""
+"""The version of what the monitors and the ready-made metrics measure, and how.
+
+A new monitor raises it too, since stored episodes lack its value.
+"""
 
 EVENTS = ("drop", "contact", "person_contact", "near_miss", "violation")
 """The columns of `Monitors.event_counts`."""
