@@ -25,6 +25,6 @@ def test_a_python_file_becomes_a_checkpoint(workspace, simgate, tmp_path):
 
 def test_add_names_the_parts_of_the_interface_that_it_could_not_check(workspace, tmp_path):
     (tmp_path / "still.py").write_text(IDLE)
-    added = Workspace.open(workspace.root).checkpoints_add(tmp_path / "still.py", task=TASK, entry="act", control_hz=50)
+    added = Workspace.open(workspace.root).checkpoints_add(tmp_path / "still.py", task=TASK, entry="act", control_hz=20)
     assert "Not checked" in added.text and "the action's mode" in added.text
     assert "the control rate" not in added.text
