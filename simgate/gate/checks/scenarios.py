@@ -44,7 +44,7 @@ class ScenarioChecks:
 
     def __iter__(self) -> Iterator[Check]:
         tests = self._tests
-        baseline = self._lineup.rival
+        baseline = self._lineup.distinct_baseline
         yield from self._check_missing_evidence()
         for entry in tests.judged:
             success, violations = tests.threshold_tests(entry)
@@ -202,17 +202,17 @@ class ScenarioChecks:
         return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
 
     def _describe_pairs(self, pairs: PairedCounts, measure: str | None = None) -> str:
-        assert self._lineup.rival
+        assert self._lineup.distinct_baseline
         episodes = f"episodes on {measure}" if measure else "episodes"
         return (
             f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} {episodes} "
-            f"against {self._lineup.rival.name}"
+            f"against {self._lineup.distinct_baseline.name}"
         )
 
     def _check_watched(self, entry: SuiteEntry) -> Check:
         """Judge a scenario that has no thresholds yet. Without a baseline it can only inform or warn."""
         name = f"incident/{entry.scenario.id}"
-        if self._lineup.rival:
+        if self._lineup.distinct_baseline:
             return self._compare_watched(name, entry)
         success, violations = self._tests.threshold_tests(entry)
         check = self._report_rates(name, entry, "It has no thresholds yet, and there is no baseline to compare with.")
