@@ -26,7 +26,8 @@ _GROUPING_FIELDS = ("checkpoint", "task", "stratum", "robot", "session", "time")
 _RATE_ROUNDING = 0.01
 """How far a total's rate may lie from that of its parts, when all are rounded to two decimals."""
 _NOT_A_SUM = (
-    "it is labelled like a total, but its counts are not the sum of other rows. Correct the total, or change the label"
+    "it is labelled like a total or a comment, but its counts are not the sum of other rows. "
+    "Correct the total, or change the label"
 )
 
 
@@ -50,10 +51,13 @@ def keep_records(batch: pl.DataFrame, headers: list[str], layout: TableLayout, m
     counted = []
     texts = labelled.select(pl.col(str(index)).cast(pl.String).str.strip_chars() for index in range(len(headers)))
     for cells, row in zip(texts.iter_rows(), parse_batch(labelled, layout, mapping).iter_rows(named=True), strict=True):
-        if _LabelledRow(cells, row, layout).is_record():
+        labelled_row = _LabelledRow(cells, row, layout)
+        if labelled_row.is_record():
             record_rows.append(row[ROW])
         elif _counts_trials_of_a_checkpoint(row):
-            counted.append(row)
+            hides_no_failure = labelled_row.is_comment() and not row["failures"] and row["successes"] == row["trials"]
+            if not hides_no_failure:
+                counted.append(row)
     is_record = is_plain | pl.col(ROW).is_in(record_rows)
     if not counted:
         return batch.filter(is_record)
@@ -80,12 +84,16 @@ class _LabelledRow:
             return self._reports_an_incident()
         return self._states_an_outcome()
 
+    def is_comment(self) -> bool:
+        """Return whether the row starts with #."""
+        return self._cells[0].startswith("#")
+
     def _reports_an_incident(self) -> bool:
         if self._fields["time"] is not None and not self._starts_with_label():
             return True
         if any(self._has_words(name) for name in ("type", "code", "description")):
             return True
-        if self._cells[0].startswith("#") and 0 in self._columns("description"):
+        if self.is_comment() and 0 in self._columns("description"):
             return True
         # The label itself may be what happened, as in the type "slip total".
         starts_with_report = any(self._filled[0] in self._columns(name) for name in ("type", "code", "description"))
@@ -93,12 +101,12 @@ class _LabelledRow:
 
     def _states_an_outcome(self) -> bool:
         fields = self._fields
+        may_be_filler = self.is_comment() or self._starts_with_label()
+        if fields["success"] == "true":
+            return not may_be_filler  # In doubt, a row never adds a success.
         if fields["success"] is not None:
             return not self._may_be_sum_of_outcomes()
-        has_measure = any(fields.get(name) is not None for name in ("successes", "scores", "rate", "percent"))
-        if self._cells[0].startswith("#"):
-            return has_measure
-        if self._starts_with_label():
+        if may_be_filler:
             return False
         has_own_id = bool(self._cell("id")) and not re.search(LABEL_OF_TOTAL, self._cell("id"))
         has_unreadable_outcome = bool(fields.get(PROBLEM_PREFIX + "success")) and self._has_words("success")
@@ -106,12 +114,10 @@ class _LabelledRow:
         return is_single_trial or has_unreadable_outcome or self._has_words("code")
 
     def _may_be_sum_of_outcomes(self) -> bool:
-        """Return whether a 0 or a 1 under `success` is its column's sum or mean. In doubt, a 0 is a failure."""
+        """Return whether a 0 under `success` is its column's sum or mean. In doubt, it is a failure."""
         if not self._cell("success")[:1].isdigit() or not self._starts_with_label():
             return False
         has_only_figures = all(_FIGURE.fullmatch(self._cells[index]) for index in self._filled[1:])
-        if self._fields["success"] == "true":
-            return has_only_figures or self._filled[0] in self._columns("id")
         return has_only_figures and not (self._fields["checkpoint"] or self._fields["checkpoint_sha256"])
 
     def _starts_with_label(self) -> bool:
@@ -152,7 +158,8 @@ def _rows_that_sum_nothing(
         tolerance = 0 if row["successes"] is not None else _RATE_ROUNDING * trials
         sums = pl.concat([group_sums, _sums_of_neighbours(parts, row[ROW])])
         matches = sums.filter((pl.col("successes") - successes).abs() <= tolerance, trials=trials)
-        if not any("total" in str(value).lower() for value in row.values()):
+        says_total = any("total" in str(value).lower() for value in row.values())
+        if not says_total and not re.search(LABEL_OF_TOTAL, row["checkpoint"] or ""):
             matches = matches.filter(pl.col("rows") > 1)  # A stratum called "average" may equal another by chance.
         if matches.is_empty():
             row_numbers.append(row[ROW])

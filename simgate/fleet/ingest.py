@@ -310,7 +310,7 @@ class _Ingester:
         in_quarantine = store.quarantine()
         if len(in_quarantine) and contents.kind != "log":
             if len(in_quarantine.filter(FAILED_SUITE)):  # Outcomes are slow to work out, and only such rows need them.
-                add_outcomes(contents, new.quarantine)
+                add_outcomes(contents, new.quarantine, self._vocabulary)
             rows_read = contents.labelled_rows(new.records, new.quarantine)
             store.add("mended", find_resolved(in_quarantine, rows_read, receipt.source, receipt.sha256))
         for worksheet in unread_worksheets(receipt, contents.unread_sheets):

@@ -52,7 +52,7 @@ def read_file(
                 with tempfile.TemporaryDirectory(prefix="simgate-") as scratch:
                     table_path = write_as_parquet(plugins.readers[suffix], plain_path, Path(scratch))
                     log_mapping = mapping.model_copy(update={"kind": mapping.kind or "log"})
-                    read_table(table_path, log_mapping, contents, contract, suites)
+                    read_table(table_path, log_mapping, contents, contract, suites, vocabulary=vocabulary)
             elif read_bag:
                 bag_info = source.companion(posixpath.join(posixpath.dirname(name), ROSBAG2_INFO))
                 contents.log.metadata |= sqlite_bag.read_custom_data(bag_info)

@@ -34,20 +34,23 @@ _CORRECTABLE_LABELS = {"id": "ref", "time": "time", "robot": "robot", "stratum":
 """The fields that a correction may change, with their names among ROW_LABELS."""
 
 
-def apply_suite_result(contents: FileContents, result: SuiteResult) -> None:
+def apply_suite_result(contents: FileContents, result: SuiteResult, vocabulary: Vocabulary) -> None:
     """Move the rows that failed from a file's good rows to its quarantine, and add the suites' notes and totals."""
     contents.notes += result.notes
     contents.expectations |= {total.name: total for total in result.totals}
     contents.validations = result.validations
     if not result.reasons.count():
         return
-    failed = _failed_log_rows(contents, result) if contents.kind == "log" else _take_failed_rows(contents, result)
+    if contents.kind == "log":
+        failed = _failed_log_rows(contents, result)
+    else:
+        failed = _take_failed_rows(contents, result, vocabulary)
     contents.good_rows -= len(failed)
     contents.failed_suite = len(failed)
     contents.quarantine = pl.concat([contents.quarantine, failed])
 
 
-def add_outcomes(contents: FileContents, quarantine: pl.DataFrame) -> None:
+def add_outcomes(contents: FileContents, quarantine: pl.DataFrame, vocabulary: Vocabulary) -> None:
     """Give each accepted row the `outcome` by which it can release an earlier version of itself from quarantine.
 
     A good row that is in `quarantine` all the same, because it conflicts with the record, releases nothing.
@@ -56,13 +59,18 @@ def add_outcomes(contents: FileContents, quarantine: pl.DataFrame) -> None:
         return
     place = pl.struct("sheet", "row")
     is_accepted = ~place.is_in(quarantine.select(place).to_series().implode())
-    outcome = pl.when(is_accepted).then(_outcomes_of(contents.rows, contents.kind))
+    outcome = pl.when(is_accepted).then(_outcomes_of(contents.rows, contents.kind, vocabulary))
     contents.rows = contents.rows.with_columns(outcome=outcome)
 
 
-def _outcomes_of(rows: pl.DataFrame, kind: str) -> pl.Series:
+def _outcomes_of(rows: pl.DataFrame, kind: str, vocabulary: Vocabulary) -> pl.Series:
     """Return what each good row reports, as JSON. Blank fields are left out, so a correction may fill them in."""
-    sounds_severe = functools.cache(functools.partial(is_severe, vocabulary=Vocabulary()))
+    vocabularies = (vocabulary, Vocabulary())  # The built-in words count too, so a workspace's cannot hide harm.
+
+    @functools.cache
+    def sounds_severe(text: str) -> bool:
+        return any(is_severe(text, words) for words in vocabularies)
+
     outcomes = []
     for row in rows.iter_rows(named=True):
         outcome = {name: str(row[name]) for name in _OUTCOME_FIELDS[kind] if row[name] not in (None, [])}
@@ -76,13 +84,13 @@ def _free_text(row: Mapping[str, Any]) -> str:
     return ". ".join(row[name] for name in ("notes", "text", "details") if row.get(name))
 
 
-def _take_failed_rows(contents: FileContents, result: SuiteResult) -> pl.DataFrame:
+def _take_failed_rows(contents: FileContents, result: SuiteResult, vocabulary: Vocabulary) -> pl.DataFrame:
     """Remove the failed trials or incidents from `contents.rows`, and return them as QUARANTINE stores them."""
     has_failed = result.reasons.is_not_null()
     failed = contents.rows.filter(has_failed)
     contents.rows = contents.rows.filter(~has_failed)
     failed = with_row_labels(failed).with_columns(
-        outcome=_outcomes_of(failed, contents.kind),
+        outcome=_outcomes_of(failed, contents.kind, vocabulary),
         reason=result.reasons.drop_nulls(),
         may_be_trial=contents.kind == "trials",
     )

@@ -108,7 +108,7 @@ class _RowCollector:
             self._contents.rows = good.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM_PREFIX))
         suite_result = self._suite_check.run() if self._suite_check else None
         if suite_result:
-            apply_suite_result(self._contents, suite_result)
+            apply_suite_result(self._contents, suite_result, self._vocabulary)
 
     def _add_batch(self, batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> None:
         rows = drop_unlabelled_total(parse_batch(batch, layout, self._mapping))

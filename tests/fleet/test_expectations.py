@@ -190,3 +190,10 @@ def test_a_page_that_cannot_be_written_does_not_lose_the_ingest(untried):
     answer = untried.ingest("trials.csv", rows(2) + rows(1, first=2, success="perhaps"))
     assert (answer.status, answer["data_docs"]) == (0, {}) and "Data Docs could not be written" in answer.err
     assert len(FleetStore(untried.root / "fleet").trials()) == 2
+
+
+def test_harm_in_the_workspaces_own_words_cannot_be_edited_out_of_quarantine(untried):
+    untried.write({"expectations/trials.yaml": suite(HAS_OPERATOR), "triage.yaml": {"words": {"severe": ["verletzt"]}}})
+    assert untried.ingest("table.csv", rows(1, operator="", notes="Bediener verletzt"))["quarantine"]
+    assert untried.ingest("table.csv", rows(1, operator="Ana", notes="in Ordnung"))["quarantine"]
+    assert not untried.ingest("table.csv", rows(1, operator="Bo", notes="Bediener verletzt"))["quarantine"]
