@@ -194,6 +194,10 @@ def test_a_page_that_cannot_be_written_does_not_lose_the_ingest(untried):
 
 def test_harm_in_the_workspaces_own_words_cannot_be_edited_out_of_quarantine(untried):
     untried.write({"expectations/trials.yaml": suite(HAS_OPERATOR), "triage.yaml": {"words": {"severe": ["verletzt"]}}})
-    assert untried.ingest("table.csv", rows(1, operator="", notes="Bediener verletzt"))["quarantine"]
-    assert untried.ingest("table.csv", rows(1, operator="Ana", notes="in Ordnung"))["quarantine"]
-    assert not untried.ingest("table.csv", rows(1, operator="Bo", notes="Bediener verletzt"))["quarantine"]
+    for operator, notes, waiting in [
+        ("", "Bediener verletzt", 1),
+        ("a", "in Ordnung", 1),
+        ("b", "Bediener verletzt", 0),
+    ]:
+        untried.ingest("table.csv", rows(1, operator=operator, notes=notes))
+        assert len(FleetStore(untried.root / "fleet").quarantine()) == waiting
