@@ -20,7 +20,7 @@ from simgate.gate.decision import Decision
 from simgate.rollout.runtime import CodeVersion
 from simgate.system.hashing import files_in, hash_file
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
-from simgate.workspace.storage import atomic_folder, safe_restore_path
+from simgate.workspace.storage import atomic_folder, remove_partial_files, safe_restore_path
 
 INGESTED_FILE_KIND = "source file"
 """The kind of a stored file from which trials or incidents were ingested."""
@@ -50,6 +50,7 @@ def record_decision(workspace: WorkspaceFolder) -> RecordedDecision:
         raise SimgateError(f"{changed[0]} is not the file that the gate judged. Is a stage frozen in dvc.yaml?")
 
     with workspace.lock("ledger"):
+        remove_partial_files(workspace.decisions)  # A run that was killed while it wrote its folder leaves one.
         ledger = open_ledger(workspace)
         with open_evidence_store(workspace, ledger) as store:
             if decision.id not in ledger.decisions:

@@ -127,7 +127,7 @@ def test_a_signal_leaves_no_process_behind(tmp_path, number, send):
     root = small(tmp_path / "cell", "robust")
     set_params(root, suite__episodes=20_000, suite__stop_early=False)
     with started(root, "run") as run:
-        until(lambda: run.is_running("rollout.worker"))
+        until(lambda: run.is_running("workers.worker"))
         assert run.is_running("flow_process")
         send(run.pid, number)
         assert run.wait(60) == 128 + number and not run.family()

@@ -131,7 +131,7 @@ def test_a_run_that_loses_a_node_ends_in_the_local_digest(tmp_path, nodes):
 
     with started(root, "run") as run:
         until(lambda: run.poll() is not None or (finished() > 30 and has_worker(other)))
-        assert run.poll() is None and finished() < 700 and not run.is_running("rollout.worker")
+        assert run.poll() is None and finished() < 700 and not run.is_running("workers.worker")
         kill([*other.children(recursive=True), other])
         answer = json.loads(run.communicate(timeout=300)[0])
     assert (answer["verdict"], answer["digest"]) == ("ship", local["digest"])
