@@ -103,3 +103,11 @@ def test_a_person_clicks_from_a_model_version_to_its_evidence(told, browser, mlf
     assert "certifies nothing" in page.inner_text("#notice") and MARKUP in page.inner_text("#hazard-1")
     assert page.locator("svg.curve rect.harmed").count() == 4
     page.context.close()
+
+
+@pytest.mark.slow
+def test_recording_clears_away_the_folder_that_a_killed_run_half_wrote(story):
+    left_behind = story.root / "decisions" / ".partial-0123"
+    left_behind.mkdir()
+    night(story.root, "v2")
+    assert not left_behind.exists()
