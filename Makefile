@@ -5,6 +5,8 @@ SOURCE := simgate flows stages isaac_tasks
 BYTECODE ?= --compile-bytecode
 PIN := $(UV) pip compile --quiet --no-header --no-annotate --python-version 3.12
 COMPILE := $(PIN) pyproject.toml --group dev
+# The longest tests, which mostly overlap others, run only with EXHAUSTIVE=1.
+SKIP := $(if $(EXHAUSTIVE),,and not exhaustive)
 # Each of the two workers has one core, so a library's own threads would only wait for each other.
 TWO_WORKERS := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 POLARS_MAX_THREADS=1 .venv/bin/pytest --numprocesses 2 --dist worksteal
 
@@ -26,28 +28,28 @@ test: install
 	$(TWO_WORKERS) -m "not slow and not isaac and not install and not manual and not unattended and not cluster and not infra and not lerobot"
 
 test-slow: install
-	$(TWO_WORKERS) -m slow
+	$(TWO_WORKERS) -m "slow $(SKIP)"
 
 test-install: install
-	UV="$(abspath $(UV))" .venv/bin/pytest -m install
+	UV="$(abspath $(UV))" .venv/bin/pytest -m "install $(SKIP)"
 
 test-manual: install
-	UV="$(abspath $(UV))" .venv/bin/pytest -m manual
+	UV="$(abspath $(UV))" .venv/bin/pytest -m "manual $(SKIP)"
 
 test-unattended: install
-	.venv/bin/pytest -m unattended
+	.venv/bin/pytest -m "unattended $(SKIP)"
 
 test-cluster: install
-	.venv/bin/pytest -m cluster
+	.venv/bin/pytest -m "cluster $(SKIP)"
 
 test-infra: install .tools/infra/bin/weed
-	PATH="$(CURDIR)/.tools/infra/bin:$$PATH" .venv/bin/pytest -m infra
+	PATH="$(CURDIR)/.tools/infra/bin:$$PATH" .venv/bin/pytest -m "infra $(SKIP)"
 
 test-lerobot: install .venv-lerobot/.installed
-	.venv/bin/pytest -m lerobot
+	.venv/bin/pytest -m "lerobot $(SKIP)"
 
 test-isaac: install-isaac
-	.venv-isaac/bin/pytest -m isaac
+	.venv-isaac/bin/pytest -m "isaac $(SKIP)"
 
 lint: install
 	.venv/bin/ruff check .

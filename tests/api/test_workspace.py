@@ -28,6 +28,7 @@ def test_each_command_has_a_method():
     assert len(names) > 35 and names <= set(dir(simgate.Workspace))
 
 
+@pytest.mark.slow
 def test_a_workspace_answers_as_its_commands_do_from_any_folder(untried, tmp_path, monkeypatch):
     listed = untried.simgate("scenarios", "list").json
     untried.write({"trials.csv": rows(3)})

@@ -60,6 +60,7 @@ def test_bad_input_names_its_cause(root, simgate, arguments, complaint):
     assert answer.status == 2 and complaint in answer["error"]
 
 
+@pytest.mark.slow
 def test_a_replay_repeats_an_episode_and_shows_what_a_fault_did(root, simgate, opengl):
     key = simgate("rollout", "--episodes", 2)["scenarios"][0]["to_replay"][0]
     same = simgate("replay", key)

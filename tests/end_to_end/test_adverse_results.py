@@ -328,7 +328,7 @@ EDITS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [0, 1, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(2, 8))])
 def test_no_sequence_of_edits_deletions_exports_and_reruns_ships_a_held_candidate(untried, seed):
     rng = random.Random(seed)
     if seed % 2:

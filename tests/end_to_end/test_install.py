@@ -35,7 +35,7 @@ def repository(tmp_path_factory):
     return copy
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
+@pytest.mark.parametrize("way", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_init_and_run_work_once_installed(repository, tmp_path, way, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     source, python = f"simgate @ git+{repository.as_uri()}", sys.executable

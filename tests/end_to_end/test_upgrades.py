@@ -79,6 +79,7 @@ def test_an_old_decision_is_judged_by_the_task_that_it_had_and_names_its_release
         assert again["needs_release"] == "0.1.0" and "needs simgate 0.1.0 (build ee55902b22e5)" in again["notes"][-1]
 
 
+@pytest.mark.slow
 def test_an_old_ship_can_be_approved_after_an_upgrade_unless_the_gates_rules_changed(frozen, simgate, monkeypatch):
     night(frozen.root, "v2")
     monkeypatch.setattr("simgate.rollout.runtime.__version__", "9.0.0")

@@ -18,6 +18,7 @@ from tests.support.workspaces import set_params
 pytestmark = pytest.mark.manual
 
 
+@pytest.mark.exhaustive
 def test_the_go1_walks_stands_pushes_and_is_held_by_latency(tmp_path, prefect_url, public_data, monkeypatch):
     root, example = tmp_path / "go1", PROJECT / "examples" / "go1"
     subprocess.run(

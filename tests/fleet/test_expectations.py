@@ -121,6 +121,7 @@ def test_a_bad_suite_is_named_and_nothing_is_ingested(workspace, simgate, name, 
     assert not FleetStore(workspace.fleet).receipts
 
 
+@pytest.mark.slow
 def test_a_suite_that_quarantines_the_failed_trials_cannot_turn_hold_into_ship(team):
     team.write({"expectations/trials.yaml": suite(ALL_SUCCEED), "inbox/trials.csv": rows(60, 40)})
     assert blocking(team.run()) == {"quarantine": "insufficient"}

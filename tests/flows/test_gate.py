@@ -129,6 +129,7 @@ def test_an_empty_workspace_reaches_every_verdict_and_exit_status(tmp_path, pref
     assert (run("--candidate", "v2").status, batch.read_bytes()) == (11, whole)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.slow
 def test_a_policy_that_lacks_a_file_does_not_ship_and_is_tried_again_next_time(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root

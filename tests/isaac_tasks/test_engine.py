@@ -80,6 +80,7 @@ def test_the_camera_draws_once_a_tick_and_not_at_every_substep(camera):
     assert frames_since_reset.tolist() == [ticks] * camera.size
 
 
+@pytest.mark.exhaustive
 def test_the_flow_gives_a_ship_and_a_hold(tmp_path, prefect_url):
     root = make_workspace(tmp_path / "workspace").root
     copy_checkpoints(root, "robust", "fast")

@@ -62,6 +62,7 @@ def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(scenes, 
     assert np.median(np.abs(found[3] - expected[3])) < 0.02 and 0 < found[1].sum() < 8 and found[3].max() > 1.5
 
 
+@pytest.mark.exhaustive
 def test_rsl_rl_trains_on_the_registered_task_and_its_export_is_gated(workspace, simgate, prefect_url, tmp_path):
     write_scenario(root := workspace.root, "late", faults=LATE)
     made = simgate("dataset", "randomise", "--name", "late", "--observations", "part_pos,tool_pos,bin_pos")

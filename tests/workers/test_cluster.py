@@ -115,6 +115,7 @@ def nodes(tmp_path, monkeypatch):
             shutil.rmtree(scratch, ignore_errors=True)
 
 
+@pytest.mark.exhaustive
 def test_a_run_that_loses_a_node_ends_in_the_local_digest(tmp_path, nodes):
     root, port = small(tmp_path / "cell", "robust"), free_port()
     head, other = nodes.add(ray_client_server_port=port), nodes.add()

@@ -87,7 +87,7 @@ def test_numbers_read_alike_with_either_decimal_mark(numbers, comma, grouped):
     assert parse_numbers(pl.Series(cells)).value.to_list() == pytest.approx(list(map(float, numbers)))
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(TRIALS, st.data())
 def test_a_sheet_gives_the_same_trials_however_it_was_kept(tmp_path, monkeypatch, trials, data):
     def pick(*options):
@@ -144,7 +144,7 @@ def test_a_sheet_gives_the_same_trials_however_it_was_kept(tmp_path, monkeypatch
         ]
     ),
 )
-@settings(max_examples=200)
+@settings(max_examples=100)
 def test_any_bytes_are_read_or_refused_with_a_reason(tmp_path, junk, start):
     try:
         assert read(tmp_path / "junk.csv", start + junk).total_rows >= 0

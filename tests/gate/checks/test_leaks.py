@@ -96,6 +96,7 @@ def test_a_trace_runs_from_the_incident_through_the_dataset_to_the_checkpoint_th
     assert (verdict, check.status, "has been altered" in check.reason) == ("insufficient", "insufficient", True)
 
 
+@pytest.mark.slow
 def test_training_on_the_gates_own_episodes_holds_and_a_new_label_does_not_undo_it(root, simgate, tmp_path):
     pl.read_parquet(root / "results/episodes.parquet").select(Seed="seed").write_csv(tmp_path / "ours.csv")
     simgate("checkpoints", "add", ROBUST, "--name", "v2", "--trained-on", tmp_path / "ours.csv")

@@ -135,6 +135,7 @@ def test_dvc_repro_stops_once_when_dvc_yaml_has_to_follow(workspace):
     assert YAML().load(workspace.root / "dvc.yaml") == YAML().load(RELEASED)
 
 
+@pytest.mark.slow
 def test_our_stages_run_in_this_process_and_an_edited_command_in_a_shell(workspace, monkeypatch):
     copy_checkpoints(workspace.root, "robust")
     monkeypatch.setattr("simgate.stages.prepare.hash_all_code", lambda: "of this process")
