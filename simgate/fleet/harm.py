@@ -1,5 +1,7 @@
 """Find the real trials whose rows report a violation or harm, whether or not they succeeded."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from simgate.fleet.fields import incident_type
@@ -25,18 +27,13 @@ class HarmfulTrials(RecordPart):
 def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabulary) -> list[HarmfulTrials]:
     """Return the real trials that have a violation, or words that triage rates as severe.
 
-    `history` has every version of every trial, so a revision that drops the note takes nothing back. The built-in
-    vocabulary is always tried too, so a workspace's words cannot hide harm.
+    `history` has every version of every trial, so a revision that drops the note takes nothing back.
     """
     trials = history.filter(origin="real").select("id", "group", "checkpoint_sha256", "source", "row", "notes", "code")
     notes = trials.select("id", text=pl.concat_str("code", "notes", separator=". ", ignore_nulls=True))
     comments = pl.concat([remarks.select("id", "violation", "text"), notes], how="diagonal")
 
-    built_in = Vocabulary()
-    severe_texts = []
-    for text in comments["text"].drop_nulls().unique():
-        if text and (is_severe(text, vocabulary) or is_severe(text, built_in)):
-            severe_texts.append(text)
+    severe_texts = find_severe_texts(comments["text"].drop_nulls().unique(), vocabulary)
     severe_text = pl.when(pl.col("text").is_in(severe_texts)).then("text")
     quotes = comments.select("id", quote=pl.concat_str("violation", severe_text, separator="; ", ignore_nulls=True))
     harmful = trials.join(quotes.filter(pl.col("quote") != ""), on="id", maintain_order="left_right")
@@ -59,9 +56,8 @@ def find_harm(history: pl.DataFrame, remarks: pl.DataFrame, vocabulary: Vocabula
 
 def reports_harm(trials: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
     """Return whether each parsed trial, with its remarks, has a violation or words that triage rates as severe."""
-    built_in = Vocabulary()
     texts = pl.concat([trials["text"], trials["code"]]).drop_nulls().unique()
-    severe_texts = [text for text in texts if is_severe(text, vocabulary) or is_severe(text, built_in)]
+    severe_texts = find_severe_texts(texts, vocabulary)
     signs = [pl.col("violation").is_not_null(), pl.col("text", "code").is_in(severe_texts)]
     return trials.select(pl.any_horizontal(signs).fill_null(False)).to_series()
 
@@ -76,7 +72,16 @@ def sounds_severe(reports: pl.DataFrame, vocabulary: Vocabulary) -> pl.Series:
     return pl.Series(answers, dtype=pl.Boolean)
 
 
-def is_severe(text: str, vocabulary: Vocabulary) -> bool:
+def find_severe_texts(texts: Iterable[str], vocabulary: Vocabulary) -> list[str]:
+    """Return the texts that triage rates as severe.
+
+    The built-in vocabulary is always tried too, so a workspace's words cannot hide harm.
+    """
+    built_in = Vocabulary()
+    return [text for text in texts if text and (_is_severe(text, vocabulary) or _is_severe(text, built_in))]
+
+
+def _is_severe(text: str, vocabulary: Vocabulary) -> bool:
     """Return whether triage would rate an incident with only this description as severe."""
     report = {"evidence": None, "description": text, "type": None, "code": None, "details": None, "severity": None}
     return triage(report, vocabulary).severity == "severe"

@@ -4,7 +4,6 @@ Without the suite, such a row would be on record for good. So it blocks `ship` w
 it names, and it is released only by a row that reports the same outcome. Its `outcome` in QUARANTINE marks it.
 """
 
-import functools
 import json
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from simgate.fleet.contents import FileContents, with_row_labels
-from simgate.fleet.harm import is_severe
+from simgate.fleet.harm import find_severe_texts
 from simgate.fleet.records import QUARANTINE
 from simgate.fleet.suite_checks import SHEET, SuiteResult
 from simgate.fleet.tables.base import ROW
@@ -65,16 +64,12 @@ def add_outcomes(contents: FileContents, quarantine: pl.DataFrame, vocabulary: V
 
 def _outcomes_of(rows: pl.DataFrame, kind: str, vocabulary: Vocabulary) -> pl.Series:
     """Return what each good row reports, as JSON. Blank fields are left out, so a correction may fill them in."""
-    vocabularies = (vocabulary, Vocabulary())  # The built-in words count too, so a workspace's cannot hide harm.
-
-    @functools.cache
-    def sounds_severe(text: str) -> bool:
-        return any(is_severe(text, words) for words in vocabularies)
-
+    records = rows.to_dicts()
+    severe_texts = set(find_severe_texts({_free_text(row) for row in records}, vocabulary))
     outcomes = []
-    for row in rows.iter_rows(named=True):
+    for row in records:
         outcome = {name: str(row[name]) for name in _OUTCOME_FIELDS[kind] if row[name] not in (None, [])}
-        if sounds_severe(_free_text(row)):
+        if _free_text(row) in severe_texts:
             outcome["harm"] = "true"
         outcomes.append(json.dumps(outcome, ensure_ascii=False))
     return pl.Series("outcome", outcomes, pl.String)
