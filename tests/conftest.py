@@ -10,7 +10,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from simgate.cli.app import main
@@ -19,6 +18,7 @@ from simgate.evidence.signing import KEY_VARIABLE, PASSPHRASE_VARIABLE, write_ne
 from simgate.evidence.tracking import MlflowTracking
 from simgate.flows.server import shared_server  # noqa: TID251
 from simgate.system import offline
+from simgate.system.locks import file_lock
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.commands import Answer
 from tests.support.episodes import Scenes
@@ -55,7 +55,7 @@ def prepared(tmp_path_factory):
     def prepare_once(prepare):
         folder = run_folder / "prepared" / prepare.__name__
         result = folder.with_suffix(".pickle")
-        with FileLock(folder.with_suffix(".lock")):
+        with file_lock(folder.with_suffix(".lock")):
             if not result.exists():
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()

@@ -34,16 +34,18 @@ def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(scenes, 
 
     write_scenario(workspace.root, "late", faults=LATE)
     write_scenario(workspace.root, "short", time_limit_s=0.5)
-    monkeypatch.setenv(
-        "SIMGATE_RANDOMISATION", path := simgate("dataset", "randomise", "--name", "r", "--draws", 40)["path"]
-    )
+    path = simgate("dataset", "randomise", "--name", "r", "--draws", 40)["path"]
+    monkeypatch.setenv("SIMGATE_RANDOMISATION", path)
     scenes.close()
-    config, ours = load_cfg_from_registry(GYM_ID, "env_cfg_entry_point"), make_env(path, 8)
-    config.scene.num_envs, config.seed = 8, 5
+    config = load_cfg_from_registry(GYM_ID, "env_cfg_entry_point")
+    ours = make_env(path, 8)
+    config.scene.num_envs = 8
+    config.seed = 5
 
     def firsts(env, to_action):
         """Of each slot's first episode: its length, whether it timed out, and its early and its whole reward."""
-        seen, steps = env.reset(seed=5)[0], []
+        seen = env.reset(seed=5)[0]
+        steps = []
         for _ in range(75):
             seen, *rest, _ = env.step(
                 to_action(act(np.asarray(seen["policy"] if isinstance(seen, dict) else seen), EXPERT))
@@ -64,7 +66,8 @@ def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(scenes, 
 
 @pytest.mark.exhaustive
 def test_rsl_rl_trains_on_the_registered_task_and_its_export_is_gated(workspace, simgate, prefect_url, tmp_path):
-    write_scenario(root := workspace.root, "late", faults=LATE)
+    root = workspace.root
+    write_scenario(root, "late", faults=LATE)
     made = simgate("dataset", "randomise", "--name", "late", "--observations", "part_pos,tool_pos,bin_pos")
     options = ["--rl_library", "rsl_rl", "--task", GYM_ID, "--num_envs", "8", "--device", "cpu"]
     keys = {"cwd": tmp_path, "env": os.environ | {"SIMGATE_RANDOMISATION": made["path"], "PYTHONUNBUFFERED": "1"}}

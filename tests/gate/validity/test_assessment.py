@@ -33,7 +33,8 @@ def test_the_wrong_pick_has_its_cost_and_a_tie_is_its_worst_member(sim, cost, sa
 
 
 def test_leaving_each_out_shows_a_level_that_rests_on_one_checkpoint():
-    real, sim = np.array([0.1, 0.9, 0.93, 0.91, 0.96, 0.99]), np.array([0.1, 0.92, 0.93, 0.97, 0.96, 0.99])
+    real = np.array([0.1, 0.9, 0.93, 0.91, 0.96, 0.99])
+    sim = np.array([0.1, 0.92, 0.93, 0.97, 0.96, 0.99])
     found = assessed(real, sim)
     expected = [stats.pearsonr(np.delete(real, i), np.delete(sim, i)).statistic for i in range(6)]
     assert [one.pearson for one in found.without] == pytest.approx(expected)
@@ -43,7 +44,8 @@ def test_leaving_each_out_shows_a_level_that_rests_on_one_checkpoint():
 def test_checkpoints_that_are_all_at_an_end_prove_nothing():
     ends = assessed([0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1])
     assert (ends.pearson, ends.level) == (pytest.approx(1), "unknown") and "count as one" in ends.reason
-    real, sim = [0, 0.3, 0.45, 0.5, 1], [0, 0.7, 0.2, 0.75, 1]
+    real = [0, 0.3, 0.45, 0.5, 1]
+    sim = [0, 0.7, 0.2, 0.75, 1]
     assert assessed(real + [0, 1] * 5, sim + [0, 1] * 5).level == assessed(real, sim).level == "smoke-test"
 
 
@@ -61,8 +63,11 @@ def test_pooling_tasks_makes_no_correlation_out_of_their_difficulty():
 @pytest.mark.parametrize("sim", [[0.2, 0.5, 0.6, 0.8, 0.95], [0.5, 0.9, 0.3, 0.99, 0.7], [0.95, 0.8, 0.6, 0.5, 0.2]])
 def test_the_intervals_of_the_gap_and_mmrv_cover_the_truth(sim, monkeypatch):
     monkeypatch.setattr(uncertainty, "_POSTERIOR_DRAWS", 200)
-    real, sim, rng = np.array([0.2, 0.5, 0.6, 0.8, 0.95]), np.array(sim), np.random.default_rng(0)
-    truths, covered = (np.mean(sim - real), correlation.mmrv(real, sim)), np.zeros(2)
+    real = np.array([0.2, 0.5, 0.6, 0.8, 0.95])
+    sim = np.array(sim)
+    rng = np.random.default_rng(0)
+    truths = (np.mean(sim - real), correlation.mmrv(real, sim))
+    covered = np.zeros(2)
     for _ in range(150):
         seen = (rng.binomial(20, real) / 20, np.full(5, 20), (rng.random((100, 1)) < sim).mean(axis=0), np.full(5, 100))
         found = (uncertainty.gap_interval(*seen), uncertainty.mmrv_interval(*seen))
