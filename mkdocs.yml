@@ -25,6 +25,8 @@ nav:
   - Gate your own robot:
       - own-model.md
       - own-isaac-lab.md
+      - isaac-episodes.md
+      - isaac-cameras.md
       - own-gymnasium.md
       - own-batched.md
       - own-results.md

@@ -23,7 +23,8 @@ from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.rollout.replay import episode_from_row
 from simgate.rollout.table import EPISODES
 from simgate.tasks.registry import tasks_of

@@ -26,7 +26,7 @@ def replay_solver_steps(env: Any, env_ids: Any) -> None:
     if env.device != "cpu" or not mujoco_solver:
         return
     # A recording holds only Warp's work, and repeats the same work at every step.
-    if mujoco_solver.use_mujoco_cpu or mujoco_solver.update_data_interval > 1:
+    if mujoco_solver.update_data_interval > 1:
         return
     mujoco_solver.step = ReplayedStep(mujoco_solver.step)
 

@@ -30,7 +30,11 @@ def as_float64(proxy: Any) -> Floats:
     return np.array(proxy.torch.cpu().numpy(), dtype=np.float64)
 
 
+def unwrapped(values: Any) -> torch.Tensor:
+    """Return the tensor behind one of Isaac Lab 3's array proxies, with no copy. Isaac Lab 2 gives plain tensors."""
+    return getattr(values, "torch", values)
+
+
 def as_numpy(values: Any) -> NDArray[Any]:
     """Copy a tensor or an array proxy, on any device, to an array of the same dtype."""
-    tensor = getattr(values, "torch", values)
-    return np.array(tensor.detach().cpu().numpy())
+    return np.array(unwrapped(values).detach().cpu().numpy())

@@ -1,11 +1,17 @@
 """The configurations of simgate's training tasks: under the faults in SIMGATE_RANDOMISATION, and with a reward."""
 
 import os
+import sys
+from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
+import gymnasium
 from isaaclab.envs import ManagerBasedRLEnvCfg
 from isaaclab.managers import EventTermCfg, ObservationGroupCfg, ObservationTermCfg, RewardTermCfg, TerminationTermCfg
+from isaaclab_tasks.utils import load_cfg_from_registry
 
+from simgate.engines.task_code import import_modules
 from simgate.errors import InputError
 from simgate.faults.base import Structure
 from simgate.faults.catalogue import structure_of
@@ -13,8 +19,9 @@ from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.plugins import load_catalogue
 from simgate.rollout.randomisation import Randomisation
 
-from .config import configure
-from .training_episodes import (
+from . import RANDOMISED_ID
+from .batched.config import configure
+from .batched.training_episodes import (
     FaultyControllerCfg,
     StartEpisodes,
     load_randomisation,
@@ -22,9 +29,11 @@ from .training_episodes import (
     reward_term,
     termination_term,
 )
+from .scenarios import add_scenarios
 
 ENV_VARIABLE = "SIMGATE_RANDOMISATION"
 """The environment variable with the path that `simgate dataset randomise` wrote."""
+_RSL_RL_KEY = "rsl_rl_cfg_entry_point"
 _REWARD_WEIGHTS = {"progress": 1.0, "success": 1.0, "violations": -1.0}
 
 
@@ -43,11 +52,60 @@ def aisle_crossing() -> ManagerBasedRLEnvCfg:
     return _training_config("aisle-crossing")
 
 
-def as_randomised() -> ManagerBasedRLEnvCfg:
-    """Configure whichever batched task the randomisation is for."""
+def as_randomised() -> Any:
+    """Configure whichever task the randomisation is for. A team's Isaac Lab task gets its own configuration."""
+    task_id = _find_registered_task()
+    if not task_id:
+        return _training_config(task_name="")
+    if "--frontend warp" in " ".join(sys.orig_argv).replace("=", " "):
+        raise InputError("--frontend warp builds an environment that would get no scenario. Use the torch frontend.")
+    # Isaac Lab looks for an agent's configuration next, under the id that it was given.
+    for key, entry_point in gymnasium.spec(task_id).kwargs.items():
+        if key.endswith("_cfg_entry_point"):
+            gymnasium.spec(RANDOMISED_ID).kwargs.setdefault(key, entry_point)
+    return load_cfg_from_registry(task_id, "env_cfg_entry_point")
+
+
+def rsl_rl_config() -> Any:
+    """Return the configuration of rsl_rl that the randomisation's task has registered, or else simgate's own."""
+    task_id = _find_registered_task()
+    if task_id and _RSL_RL_KEY in gymnasium.spec(task_id).kwargs:
+        return load_cfg_from_registry(task_id, _RSL_RL_KEY)
+    from .agents import RunnerCfg  # It imports rsl_rl, which a team with another learner may lack.
+
+    return RunnerCfg()
+
+
+def make_randomised(cfg: Any, **options: Any) -> Any:
+    """Build the environment of whichever task the randomisation is for."""
+    options = {key: value for key, value in options.items() if not key.endswith("_cfg_entry_point")}
+    task_id = _find_registered_task()
+    if not task_id:
+        from isaaclab.envs import ManagerBasedRLEnv  # It may be imported only once the simulation is launched.
+
+        return ManagerBasedRLEnv(cfg, **options)
+    with ExitStack() as stack:
+        env = gymnasium.make(task_id, cfg=cfg, **options)
+        stack.callback(env.close)
+        add_scenarios(env, os.environ[ENV_VARIABLE])
+        stack.pop_all()  # Nothing was refused, so it stays open.
+    return env
+
+
+def _find_registered_task() -> str:
+    """Import the team's Isaac Lab task that the randomisation is for, and return its id. Any other task has none."""
     if not os.environ.get(ENV_VARIABLE):
         raise InputError(f"Set {ENV_VARIABLE} to what `simgate dataset randomise` wrote.")
-    return _training_config(task_name="")
+    source = Randomisation.read(Path(os.environ[ENV_VARIABLE])).task
+    if source.kind != "isaaclab":
+        return ""
+    import_modules(source)
+    task_id: str = source.binding["id"]
+    if task_id not in gymnasium.registry:
+        raise InputError(
+            f"{ENV_VARIABLE}: its task {task_id} is not registered. Run `simgate dataset randomise` again."
+        )
+    return task_id
 
 
 def _training_config(task_name: str) -> ManagerBasedRLEnvCfg:

@@ -32,7 +32,13 @@ def make_env(randomisation: str | PathLike[str], num_envs: int = 64) -> VectorEn
     """Open what `simgate dataset randomise` wrote, as `num_envs` environments in this process."""
     if num_envs < 1:
         raise InputError(f"num_envs is {num_envs}, and must be at least 1.")
-    return _ScenarioEnv(Randomisation.read(Path(randomisation)), num_envs)
+    stored = Randomisation.read(Path(randomisation))
+    if stored.task.kind == "isaaclab":
+        raise InputError(
+            f"{stored.task.name} is an Isaac Lab task, so Isaac Lab has to build it. Train Simgate-Randomised-v0, "
+            "or pass your environment to `simgate.isaac_tasks.scenarios.add_scenarios`."
+        )
+    return _ScenarioEnv(stored, num_envs)
 
 
 class _Scene:

@@ -22,7 +22,8 @@ from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.rollout.loop.traces import EVENT_COUNTS, SENT, TracedOutcome
 from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.fault_specs import parse_faults

@@ -19,7 +19,8 @@ from sklearn.neural_network import MLPRegressor
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.engines.mujoco.batched_stepper import BatchedStepper
 from simgate.engines.mujoco.engine import MujocoBatchedEnv
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.batched import build_task

@@ -17,7 +17,8 @@ from simgate.gate.rates import with_violations
 from simgate.policies.base import PolicySpec
 from simgate.policies.python_policy import wrap_as_policy
 from simgate.rollout.flat_table import flat_table
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.table import EPISODES, with_unmeasured_as_null
 from simgate.scenarios.draws import draw_episodes
@@ -170,7 +171,8 @@ def _policy_spec(spec: TaskSpec, batched: bool, uses_images: bool) -> PolicySpec
         observations=spec.observations,
         actions=spec.actions.size,
         batched=batched,
-        images=spec.images if uses_images else {},
+        images={**spec.images, **spec.prepared_views} if uses_images else {},
+        prepared_images=list(spec.prepared_views) if uses_images else (),
         choices=spec.actions.choices,
     )
 

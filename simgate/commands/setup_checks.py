@@ -1,6 +1,7 @@
 """The result of one of `simgate doctor`'s checks, and how a check is run.
 
-The checks themselves are in `setup_machine`, `setup_stores` and `setup_contents`. Each tests a part by using it.
+The checks themselves are in `setup_machine`, `setup_stores`, `setup_contents` and `setup_engine`. Each tests a part by
+using it.
 """
 
 from collections.abc import Callable

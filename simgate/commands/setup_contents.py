@@ -25,6 +25,7 @@ from simgate.scenarios.library import load_scenario_files
 from simgate.scenarios.schema import Scenario
 from simgate.system.invocation import Invocation
 from simgate.system.text import count, short_list
+from simgate.tasks.config_changes import explain_undecided
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import WorkspaceFolder
@@ -67,8 +68,9 @@ def check_contents(workspace: WorkspaceFolder) -> Iterator[SetupCheck]:
         check = run_check(f"checkpoint/{checkpoint.name}", partial(_check_checkpoint, workspace, checkpoint))
         yield check
         may_be_candidate = workspace.settings.candidate in (None, checkpoint.name)
-        if may_be_candidate and check.status != "fail" and _simulated_tasks(workspace, checkpoint):
-            yield run_check(f"repeats/{checkpoint.name}", partial(_check_repeatability, workspace, checkpoint))
+        tasks = _simulated_tasks(workspace, checkpoint) if check.status != "fail" else []
+        if may_be_candidate and tasks:
+            yield run_check(f"repeats/{checkpoint.name}", partial(check_repeatability, workspace, checkpoint, tasks))
 
 
 def _list_tasks(workspace: WorkspaceFolder) -> tuple[Status, str]:
@@ -85,6 +87,8 @@ def _check_task(workspace: WorkspaceFolder, name: str) -> tuple[Status, str]:
     repeats = "exactly" if task.description.exact else "statistically"
     engine = "mujoco" if task.source.is_batched else task.kind
     detail = f"It opens on {engine}, at {1 / task.spec.period_s:.4g} Hz, and its first steps repeat {repeats}."
+    if task.description.undecided:
+        return "warn", f"{detail} No checkpoint can ship on it yet. {explain_undecided(task.description.undecided)}"
     if notes:
         return "warn", f"{detail} In it, {'; '.join(notes)}."
     return "ok", detail
@@ -141,10 +145,10 @@ def _check_checkpoint(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tup
     return "ok", "It fits its task, and acts."
 
 
-def _check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tuple[Status, str]:
+def check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint, tasks: list[str]) -> tuple[Status, str]:
     """Make the gate's check that episodes repeat, on a few: stored ones where there are any, and otherwise new ones."""
     samples: list[RepeatSample] = []
-    for task in _simulated_tasks(workspace, checkpoint):
+    for task in tasks:
         candidate = checkpoint.for_task(task)
         runtime = find_runtime(workspace, task)
         entries = current_suite(workspace, [task]).of_task(task)

@@ -14,7 +14,8 @@ from simgate.system import interpreter
 from simgate.system.text import short_list
 
 _ISAAC_CAVEAT = (
-    "simgate has been run with the Newton back end on a CPU, and not with a GPU, PhysX, RTX cameras or Isaac Sim."
+    "simgate has been run with the Newton back end on a CPU, and not with a GPU, PhysX, RTX cameras or Isaac Sim. "
+    "`simgate doctor --engine isaaclab` checks its physics, its repeatability and its speed on this machine."
 )
 
 

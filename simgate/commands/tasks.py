@@ -4,11 +4,14 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from simgate.commands.layout import labelled, table
+from simgate.commands.layout import check_line, labelled, table
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.text import printable
+from simgate.tasks.config_changes import ConfigChange, explain_undecided, rows_by_reason
 from simgate.workspace.folder import WorkspaceFolder
+
+_MAX_ROWS_FOR_A_REASON = 12
 
 
 def tasks(workspace: WorkspaceFolder, name: str | None = None) -> CommandOutput:
@@ -86,6 +89,8 @@ def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:
             for name, metric in spec.all_metrics.items()
         ],
         "notes": task.description.notes,
+        "config_changes": [vars(change) for change in task.description.config_changes],
+        "undecided": list(task.description.undecided),
     }
     return CommandOutput(document, _task_lines(document))
 
@@ -113,8 +118,24 @@ def _task_lines(task: dict[str, Any]) -> Iterator[str]:
         yield labelled("On", f"{', '.join(targets)}: {faults}", len("On "))
     for need, faults in _group_faults(task["lacks"]).items():
         yield labelled("For", f"{faults} it lacks {need}.", len("For "))
+    yield from _config_lines([ConfigChange(**fields) for fields in task["config_changes"]])
     for note in task["notes"]:
         yield printable(f"Note: {note}.")
+    if task["undecided"]:
+        yield check_line("insufficient", explain_undecided(task["undecided"]))
+
+
+def _config_lines(changes: Sequence[ConfigChange]) -> Iterator[str]:
+    """Yield how the configuration differs from the trained one, reason by reason."""
+    if changes:
+        yield "Configuration, trained → gated:"
+    for why, rows in rows_by_reason(changes).items():
+        yield f"  {why}:"
+        for row in rows[:_MAX_ROWS_FOR_A_REASON]:
+            yield labelled("", f"{row.paths}: {row.trained} → {row.gated}", len("  "))
+        hidden = sum(len(row.names) for row in rows[_MAX_ROWS_FOR_A_REASON:])
+        if hidden:
+            yield f"    and {hidden:,} more, which --json lists"
 
 
 def _observation_row(observation: dict[str, Any]) -> tuple[str, ...]:

@@ -13,9 +13,9 @@ from simgate.errors import InputError
 from simgate.faults.base import DEPTH, RGB, Draw
 from simgate.faults.catalogue import STRUCTURAL_FAULTS
 from simgate.rollout.loop import capture
+from simgate.rollout.loop.buffers import Trace
 from simgate.rollout.loop.capture import CaptureOptions
-from simgate.rollout.loop.image_pipeline import depth_image_name, segmentation_name
-from simgate.rollout.loop.traces import Trace
+from simgate.rollout.loop.images.slot_by_slot import depth_image_name, segmentation_name
 from simgate.tasks.registry import Task
 from simgate.tasks.source import SceneContents
 from simgate.tasks.spec import TaskSpec

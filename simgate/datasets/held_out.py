@@ -31,7 +31,7 @@ def require_trainable_episodes(workspace: WorkspaceFolder, dataset: RecordedData
     if not episodes:
         problem = f"Every episode of {dataset.folder} is a held-out trial"
         if dataset.is_evaluation:
-            problem += ", or is taken for one since the name begins with eval_"
+            problem += ", or is taken for one since the name begins with rollout_ or eval_"
         raise InputError(f"{problem}. Held-out trials cannot be used for training.")
     return episodes
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from simgate.datasets.plan import DatasetEpisode, DatasetPlan
 from simgate.errors import InputError
 from simgate.evidence.cards import DatasetCard, DatasetCounts
-from simgate.rollout.randomisation import RANDOMISATION_FILE, Randomisation
+from simgate.rollout.randomisation import RANDOMISATION_FILE, FaultUse, Randomisation
+from simgate.rollout.trainable import check_trainable
 from simgate.workspace.storage import write_atomic
 
 
@@ -20,10 +21,17 @@ class RandomisationExporter:
     plan: DatasetPlan
 
     def __post_init__(self) -> None:
-        if self.plan.spec.in_waves:
+        spec = self.plan.spec
+        if self.plan.task.source.kind == "isaaclab":
+            uses = [
+                FaultUse(entry.scenario.id, fault.name, fault.target, fault.after)
+                for entry in self.plan.resolved.scenarios
+                for fault in entry.scenario.fault_specs
+            ]
+            check_trainable(spec, uses)
+        elif spec.in_waves:
             raise InputError(
-                f"simgate resets the environments of {self.plan.spec.name} all at once, "
-                "and a learner cannot wait for that. "
+                f"simgate resets the environments of {spec.name} all at once, and a learner cannot wait for that. "
                 "Train it with its own randomisers, or on `simgate dataset export`."
             )
 

@@ -72,8 +72,8 @@ class RecordedDataset:
 
     @property
     def is_evaluation(self) -> bool:
-        """Whether its name begins with `eval_`, as those of LeRobot's evaluation recordings do."""
-        return bool(re.match(r"eval[-_]", self.name, re.IGNORECASE))
+        """Whether its name begins with `rollout_` or `eval_`, as LeRobot requires of a policy's recordings."""
+        return bool(re.match(r"(rollout|eval)[-_]", self.name, re.IGNORECASE))
 
     @cached_property
     def sha256(self) -> str:

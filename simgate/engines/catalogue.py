@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import json
-import os
 import pkgutil
 import platform
 import sys
@@ -16,11 +15,11 @@ from simgate.engines.global_generators import BUILD_SEED, seeded_globals
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Structure
 from simgate.faults.variants import SOLVER, TIMESTEP
-from simgate.tasks.batched_env import BatchedEnv
+from simgate.system.cores import usable_cores
 from simgate.tasks.source import TaskSource
 from simgate.workspace.versions import Version
 
-_OPTIONAL_PACKAGES = ("onnxruntime", "onnx", "torch", "isaacsim")
+_OPTIONAL_PACKAGES = ("onnxruntime", "onnxruntime-gpu", "onnx", "torch", "isaacsim")
 """Their versions can change an episode too, and are recorded where they are installed."""
 
 
@@ -32,7 +31,7 @@ class Engine:
     version: Version
     """The version of simgate's own code for this engine: how it builds, faults, steps and reads a task."""
     opener: str
-    """The function or class that opens a task as a `BatchedEnv`, as MODULE:NAME."""
+    """The function or class that opens a task as a `BatchedEnv` or a `WaveEnv`, as MODULE:NAME."""
     runs_batched: bool
     """Whether it can run a batched task."""
     packages: tuple[str, ...]
@@ -81,9 +80,7 @@ class Engine:
         """Return one worker for an engine that can use a GPU, and otherwise one for each usable core."""
         if self.gpu_batch is not None:
             return 1
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
+        return usable_cores()
 
     def default_batch(self, device: str) -> int:
         """Return how many slots a worker runs on the device."""
@@ -114,8 +111,14 @@ ENGINES = {
         ),
         Engine(
             name="isaaclab",
-            version=Version(1),
-            opener="simgate.isaac_tasks.engine:IsaacBatchedEnv",
+            version=Version(
+                2,
+                {
+                    2: "A team's Isaac Lab task now runs in its play mode, at the end of its curriculum, and with its "
+                    "start-up events. Its terrain, its assets and its draws follow each episode's seed."
+                },
+            ),
+            opener="simgate.isaac_tasks.engine:open_task",
             runs_batched=True,
             packages=("isaaclab", "newton", "mujoco-warp", "warp-lang", "mujoco-usd-converter", "mujoco", "torch"),
             install_advice="Install simgate with its `isaac` extra on Python "
@@ -147,8 +150,8 @@ def find_engine(name: str) -> Engine:
     return ENGINES[name]
 
 
-def open_env(source: TaskSource, engine: str, size: int, structure: Structure = ()) -> BatchedEnv:
-    """Open a task as a batch of up to `size` slots.
+def open_env(source: TaskSource, engine: str, size: int, structure: Structure = ()) -> Any:
+    """Open a task as a `BatchedEnv` of up to `size` slots, or as a `WaveEnv`, which may need a few more.
 
     `engine` counts only for a batched task. Any other task is written for one engine, and runs on that.
     """
@@ -157,8 +160,7 @@ def open_env(source: TaskSource, engine: str, size: int, structure: Structure = 
         chosen.versions(batched=False)  # It raises a clear error if the engine is not installed.
     opener = pkgutil.resolve_name(chosen.opener)
     with seeded_globals(BUILD_SEED):
-        env: BatchedEnv = opener(source, size, structure)
-    return env
+        return opener(source, size, structure)
 
 
 def serve(question: bytes, answers: IO[str]) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats
+from simgate.engines.scenery import Scenery
 from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError
 from simgate.faults.base import Draw, FaultDraw
@@ -26,14 +27,18 @@ _FIRST_HIDDEN_GROUP = 3
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    """Read `states.npy` and `actions.npy` in the folder that the question names, and write each picture there."""
+    """Read an episode from the files in the folder that the question names, and write each picture there."""
     request = json.loads(question)
     folder = Path(request["folder"])
     source = TaskSource(**request["task"])
     faults = tuple(FaultDraw.from_stored(fault) for fault in request["faults"])
     draw = Draw(request["seed"], faults, request["time_limit_s"])
     try:
-        if source.kind == "gymnasium":
+        if (folder / "scenery.npz").is_file():
+            scenery = Scenery.read(folder / "scenery.npz")
+            poses = np.load(folder / "poses.npy")
+            pictures = draw_poses(scenery, poses, request["period_s"], request["ticks"], request["size"])
+        elif source.kind == "gymnasium":
             actions = np.load(folder / "actions.npy")
             pictures = _from_gymnasium(source, draw, actions, request["ticks"])
         else:
@@ -72,6 +77,29 @@ def _from_states(source: TaskSource, draw: Draw, states: Floats, size: Size) -> 
             data = stepper.posed_data(0, state)
             camera = stepper.video_camera(0)
             camera.distance = distance_m
+            viewer.update_scene(model, data, camera)
+            rgb, _ = viewer.pixels()
+            yield rgb
+
+
+def draw_poses(scenery: Scenery, poses: Floats, period_s: float, ticks: Sequence[int], size: Size) -> Iterator[Picture]:
+    """Yield a picture at each of the ticks, with the bodies where `poses` has them. Nothing is simulated."""
+    import mujoco
+
+    from simgate.engines.mujoco.scenery_camera import clear_camera, frame_episode
+    from simgate.engines.mujoco.scenery_model import build_model, place_bodies
+    from simgate.engines.mujoco.viewer import Viewer
+
+    framing = frame_episode(scenery, poses, period_s)
+    model = build_model(scenery, poses.shape[1], framing.region_m)
+    data = mujoco.MjData(model)
+    place_bodies(model, data, poses[0])
+    camera = clear_camera(model, data, framing, robot_m=poses[:, : scenery.robot_body_count, :3].mean(axis=1))
+    with closing(Viewer(model, *size)) as viewer:
+        viewer.show_back_faces()
+        for tick in ticks:
+            place_bodies(model, data, poses[tick])
+            camera.lookat = framing.targets_m[tick]
             viewer.update_scene(model, data, camera)
             rgb, _ = viewer.pixels()
             yield rgb

@@ -10,6 +10,7 @@ from simgate.arrays import Observations
 from simgate.errors import InputError, suggest
 from simgate.faults.parameters import Parameter
 from simgate.metrics.declared import Metric
+from simgate.system.devices import Array
 from simgate.tasks.source import TaskSource
 from simgate.tasks.spec import ACTION, Actions, FailureMode, TaskSpec
 
@@ -26,12 +27,12 @@ class SignalLayout:
 
     def __init__(self, source: TaskSource, sample: RawObservations) -> None:
         self._source = source
-        self.vector_sizes = {name: values[0].size for name, values in sample.items() if not _is_image(values)}
+        self.vector_sizes = {name: values[0].size for name, values in sample.items() if not is_image(values)}
         """The size of each observation that is not an image, by the environment's own name for it."""
         sample = _rename_action(sample)
-        self.views = {name: values.shape[1:] for name, values in sample.items() if _is_image(values)}
+        self.views = {name: values.shape[1:] for name, values in sample.items() if is_image(values)}
         """The shape of each image."""
-        self._colour_views = [name for name in self.views if _is_rgb(sample[name])]
+        self._colour_views = [name for name in self.views if is_rgb(sample[name])]
 
         env_widths = {name: values[0].size for name, values in sample.items() if name not in self.views}
         declared = {name: term for name, term in source.binding["observations"].items() if name not in self.views}
@@ -52,6 +53,14 @@ class SignalLayout:
             for name in self.views:
                 observations[name] = _rename_action(raw)[name]
         return observations
+
+    def split_in_place(self, raw: Mapping[str, Array]) -> dict[str, Array]:
+        """Return the vectors of `split` as views of the environment's own arrays, on any device and of any type."""
+        arrays = [raw[name] for name in self.vector_sizes]
+        vectors = [values if values.ndim == 2 else values.reshape(len(values), -1) for values in arrays]
+        if len(vectors) == 1:
+            return {name: vectors[0][:, columns] for name, columns in self.columns.items()}
+        return dict(zip(self.columns, vectors, strict=True))
 
     def make_spec(
         self, period_s: float, limit_s: float | None, actions: Actions, echo: str = "", **more: Any
@@ -103,11 +112,13 @@ class SignalLayout:
                 raise InputError(f"metrics.{name}: {metric.actual} and {metric.target} differ in their widths.")
 
 
-def _is_image(values: NDArray[Any]) -> bool:
+def is_image(values: NDArray[Any]) -> bool:
+    """Return whether an observation, (slots, ...), is an image and not a vector."""
     return values.ndim == 4 or (values.ndim == 3 and values.dtype == np.uint8)
 
 
-def _is_rgb(images: NDArray[Any]) -> bool:
+def is_rgb(images: NDArray[Any]) -> bool:
+    """Return whether an observation is colours in bytes, with its channels last."""
     return images.shape[3:] == (3,) and images.dtype == np.uint8
 
 

@@ -4,24 +4,35 @@ A signal is an observation (`pos`), one of its values (`pos.2`), a key of the st
 the environment (`rules.py:dropped`), one of `STOCK_SIGNALS`, or a further term that the environment has.
 """
 
+import functools
+import operator
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from simgate.arrays import Bools, Floats, Ints
+from simgate.arrays import Bools, Floats
+from simgate.engines.signal_readings import ReadingsBySlot, ReadingsOfWave
 from simgate.engines.task_code import load_entry
 from simgate.errors import InputError, suggest
 from simgate.metrics.catalogue import declared_metrics, instruments_for
 from simgate.metrics.declared import TRACKING_ERROR
+from simgate.system.devices import HOST, Array, Device, Slots
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.source import TaskSource
 
 STOCK_SIGNALS = ("alive", "terminated", "cut_short", "reward", "return")
 """The signals that every environment has."""
 INFO_PREFIX = "info."
-_LIMITS = ("above", "below", "within", "beyond")
+_LIMITS: dict[str, Callable[[Array, float], Array]] = {
+    "above": operator.gt,
+    "below": operator.lt,
+    "within": lambda values, limit: abs(values) <= limit,
+    "beyond": lambda values, limit: abs(values) > limit,
+}
+"""The test of each limit that a condition can have."""
 
 _Condition = Mapping[str, Any]
 """One entry under `success` or `violation`: its `signal`, its limits, and what counts when the signal is `absent`."""
@@ -33,9 +44,23 @@ class OutcomeRules:
     Each signal's last value is stored, so that a slot can be read at any time.
     """
 
-    def __init__(self, source: TaskSource, size: int, widths: Mapping[str, int], terms: Collection[str] = ()) -> None:
-        """Check the conditions. `widths` are the observations', and `terms` the environment's further signals."""
+    def __init__(
+        self,
+        source: TaskSource,
+        size: int,
+        widths: Mapping[str, int],
+        terms: Collection[str] = (),
+        device: Device = HOST,
+        histories: Mapping[str, int] | None = None,
+    ) -> None:
+        """Check the conditions. `widths` are the observations', and `terms` the environment's further signals.
+
+        `histories` is as in `TaskSpec`. A signal is of an observation's newest reading.
+        """
+        self._reading_widths = {name: width // (histories or {}).get(name, 1) for name, width in widths.items()}
         self._source = source
+        self._size = size
+        self._device = device
         self._widths = widths
         self._named_signals = [*STOCK_SIGNALS, *terms]
         self._success = source.binding["success"]
@@ -55,13 +80,12 @@ class OutcomeRules:
 
         signals = [condition["signal"] for condition in self._conditions]
         signals += self._metric_signals.values()
-        self._values = {signal: np.zeros(size) for signal in signals}
-        self._has_value = {signal: np.zeros(size, dtype=bool) for signal in signals}
-        self._returns = np.zeros(size)
-        self._ended = np.zeros(size, dtype=bool)
-        self._had_nan = np.zeros(size, dtype=bool)
-        self._ticks = np.zeros(size, dtype=np.intp)
-        self.rewards = np.zeros(size)
+        self._signals = list(dict.fromkeys(signals))
+        self._readings = ReadingsBySlot(signals, size) if device is HOST else ReadingsOfWave(size, device)
+        self._returns = device.zeros(size)
+        self._ended = device.zeros(size, bool)
+        self._ticks = device.zeros(size, np.intp)
+        self.rewards = device.zeros(size)
         self.limit_ticks = 0
         """The engine sets this. An episode that is truncated before this tick was cut short."""
 
@@ -89,12 +113,15 @@ class OutcomeRules:
         width = self._widths[observation]
         if index is not None and index >= width:
             raise InputError(f"{key}: {observation} has the indices 0 to {width - 1}.")
-        is_vector = index is None and width > 1
+        reading_width = self._reading_widths[observation]
+        is_vector = index is None and reading_width > 1
         if not limits or (is_vector and limits & {"above", "below"}):
             raise InputError(
                 f"{key}: give {signal} a limit: `within` or `beyond`, or for one value `above` or `below`."
             )
-        self._observed[signal] = (observation, 0 if width == 1 else index)
+        if not is_vector and (index or 0) < reading_width:  # A higher index counts through the whole history.
+            index = width - reading_width + (index or 0)
+        self._observed[signal] = (observation, index)
 
     def _resolve_metrics(self) -> dict[str, str]:
         """Return the signal of each metric that the task's own code gives. By default it is in the step's info."""
@@ -112,18 +139,16 @@ class OutcomeRules:
             if metric.ready_made not in ("", TRACKING_ERROR):
                 raise InputError(f"metrics.{name}: {metric.ready_made} is measured only on a MuJoCo model.")
 
-    def reset(self, slots: Ints) -> None:
+    def reset(self, slots: Slots) -> None:
         """Forget the last episode of each slot."""
         self._returns[slots] = 0.0
         self._ticks[slots] = 0
         self._ended[slots] = False
-        self._had_nan[slots] = False
-        for has_value in self._has_value.values():
-            has_value[slots] = False
+        self._readings.clear(slots)
 
     def update(
         self,
-        slots: Ints,
+        slots: Slots,
         env: Any,
         observations: Mapping[str, Floats],
         flags: Mapping[str, Any],
@@ -133,24 +158,30 @@ class OutcomeRules:
 
         After a step, `flags` has `terminated`, `truncated` and `reward`. After a reset it is empty.
         """
+        xp = self._device.xp
         stock = {"alive": 1.0, "terminated": 0.0, "cut_short": 0.0, **flags}
         if flags:
             self.rewards[slots] = flags["reward"]
-            self._returns[slots] += flags["reward"]
-            self._ended[slots] = np.logical_or(flags["terminated"], flags["truncated"])
+            self._ended[slots] = xp.logical_or(flags["terminated"], flags["truncated"])
             self._ticks[slots] += 1
             # An environment may truncate for leaving its bounds. Some end a step before their limit.
-            cut_short = np.logical_and(flags["truncated"], self._ticks[slots] < self.limit_ticks - 1)
-            stock["alive"] = ~np.logical_or(flags["terminated"], cut_short)
+            cut_short = xp.logical_and(flags["truncated"], self._ticks[slots] < self.limit_ticks - 1)
+            stock["alive"] = ~xp.logical_or(flags["terminated"], cut_short)
             stock["cut_short"] = cut_short
-            stock["return"] = self._returns[slots]
+            if "return" in self._signals:
+                self._returns[slots] += flags["reward"]
+                stock["return"] = self._returns[slots]
 
         reading: Any
-        for signal in self._values:
+        for signal in self._signals:
             if signal in self._observed:
                 observation, index = self._observed[signal]
                 vectors = observations[observation]
-                reading = np.linalg.norm(vectors, axis=1) if index is None else vectors[:, index]
+                if index is None:
+                    newest = vectors[:, -self._reading_widths[observation] :]
+                    reading = xp.linalg.norm(self._device.floats(newest), axis=1)
+                else:
+                    reading = vectors[:, index]
             elif signal in self._functions:
                 reading = self._functions[signal](env)
                 if reading is None:
@@ -162,78 +193,90 @@ class OutcomeRules:
             if reading is not None:
                 self._store(signal, slots, reading, is_stock=signal in stock)
 
-    def _store(self, signal: str, slots: Ints, reading: Any, is_stock: bool) -> None:
+    def _store(self, signal: str, slots: Slots, reading: Any, is_stock: bool) -> None:
         """Check a signal's reading and store it. Only a stock signal may give one value for all the slots."""
+        reading = self._on_device(signal, reading)
+        count = self._size if isinstance(slots, slice) else len(slots)
+        values = reading if reading.ndim == 1 else reading.reshape(-1)
+        if not is_stock and values.shape[0] != count:
+            shape = tuple(reading.shape)
+            raise InputError(f"{signal} has the shape {shape}, and must be one value for each environment")
+        self._readings.store(signal, slots, values)
+        if signal.startswith(INFO_PREFIX) and count == 1 and self._device.xp.isnan(values).any():
+            raise InputError(f"{signal} is NaN")
+
+    def _on_device(self, signal: str, reading: Any) -> Array:
+        """Return a reading as an array on the rules' device, and check that it is numeric."""
         if hasattr(reading, "detach"):  # A torch tensor.
+            if self._device is not HOST:
+                return reading.detach().to(self.rewards.device)
             reading = reading.detach().cpu()
         reading = np.asarray(reading)
         if reading.dtype.kind not in "biuf":
             raise InputError(f"{signal} is {reading.tolist()!r:.40}, and must be a number, or true or false")
-        if not is_stock and reading.size != len(slots):
-            raise InputError(f"{signal} has the shape {reading.shape}, and must be one value for each environment")
-        self._values[signal][slots] = reading.reshape(-1)
-        self._has_value[signal][slots] = True
-        is_nan = np.isnan(self._values[signal][slots])
-        self._had_nan[slots] |= is_nan
-        if signal.startswith(INFO_PREFIX) and len(slots) == 1 and is_nan.any():
-            raise InputError(f"{signal} is NaN")
+        return self._device.from_host(reading)
 
-    def measure(self, slots: Ints, diverged: Bools) -> Measurements:
+    def measure(self, slots: Slots, diverged: Bools) -> Measurements:
         """Judge the slots. Success needs all its conditions, and a violation any. A NaN signal counts as diverged."""
-        goal = np.all([self._is_true(condition, slots) for condition in self._success], axis=0)
-        forbidden = np.zeros(len(slots), dtype=bool)
-        for condition in self._violation:
-            forbidden |= self._is_true(condition, slots)
-        diverged = diverged | self._had_nan[slots]
-        return Measurements.of(len(slots), goal=goal, forbidden=forbidden, ended=self._ended[slots], diverged=diverged)
+        nothing = Measurements.nothing(diverged.shape[0], self._device)
+        successes = [self._is_true(condition, slots) for condition in self._success]
+        violations = [self._is_true(condition, slots) for condition in self._violation]
+        return replace(
+            nothing,
+            goal=functools.reduce(operator.and_, successes),
+            forbidden=functools.reduce(operator.or_, violations or [nothing.forbidden]),
+            ended=self._device.take(self._ended, slots),
+            diverged=diverged | self._readings.had_nan[slots],
+        )
 
-    def _is_true(self, condition: _Condition, slots: Ints) -> Bools:
+    def _is_true(self, condition: _Condition, slots: Slots) -> Array:
         """Return whether the signal meets all the condition's limits. With no limit, it must differ from zero."""
-        signal = condition["signal"]
         when_absent = np.nan if condition["absent"] is None else condition["absent"]
-        values = np.where(self._has_value[signal][slots], self._values[signal][slots], when_absent)
-        meets_limits = []
-        if condition["above"] is not None:
-            meets_limits.append(values > condition["above"])
-        if condition["below"] is not None:
-            meets_limits.append(values < condition["below"])
-        if condition["beyond"] is not None:
-            meets_limits.append(np.abs(values) > condition["beyond"])
-        if condition["within"] is not None:
-            meets_limits.append(np.abs(values) <= condition["within"])
-        if not meets_limits:
-            return np.abs(values) > 0
-        return np.asarray(np.all(meets_limits, axis=0))
+        values = self._readings.latest(condition["signal"], slots, float(when_absent))
+        limits = [(name, condition[name]) for name in _LIMITS if condition[name] is not None]
+        if not limits:
+            return values if values.dtype == self._ended.dtype else abs(values) > 0
+        values = self._device.floats(values)
+        return functools.reduce(operator.and_, [_LIMITS[name](values, limit) for name, limit in limits])
 
-    def metric_values(self, slots: Ints) -> dict[str, Floats]:
+    def metric_values(self, slots: Slots) -> dict[str, Floats]:
         """Return each metric's value. It is zero until its signal is first given, and stays where a step omits that."""
-        return {
-            name: np.where(self._has_value[signal][slots], self._values[signal][slots], 0.0)
-            for name, signal in self._metric_signals.items()
-        }
+        latest = self._readings.latest
+        return {name: self._device.floats(latest(signal, slots, 0.0)) for name, signal in self._metric_signals.items()}
 
-    def doubts(self, slots: Ints) -> dict[int, str]:
+    def doubts(self, slots: Slots) -> Mapping[int, str]:
         """Return, by slot, why its episode cannot be judged: the task has never given a key of its info.
 
         A misspelt key must not pass for 'no violation', nor for a metric of zero.
         """
-        doubts = {}
-        for name, signal in self._metric_signals.items():
-            if signal.startswith(INFO_PREFIX):
-                for slot in self._slots_without(signal, slots):
-                    doubts[slot] = f"the task never gave {signal}, which the metric {name} is read from"
-        for condition in self._conditions:
-            signal = condition["signal"]
-            if condition["absent"] is None and signal.startswith(INFO_PREFIX):
-                for slot in self._slots_without(signal, slots):
-                    doubts[slot] = (
-                        f"the task never gave {signal}. If it may be left out, give its condition `absent: 0`"
-                    )
-        return doubts
+        readings = self._readings
+        if isinstance(readings, ReadingsOfWave):
+            reasons = [reason for signal, reason in self._required_info_keys if not readings.has(signal)]
+            return _in_every_slot(reasons[-1], self._size) if reasons else {}
+        return {
+            slot: reason
+            for signal, reason in self._required_info_keys
+            for slot in readings.slots_without(signal, slots)
+        }
 
-    def _slots_without(self, signal: str, slots: Ints) -> list[int]:
-        lacking: list[int] = slots[~self._has_value[signal][slots]].tolist()
-        return lacking
+    @functools.cached_property
+    def _required_info_keys(self) -> list[tuple[str, str]]:
+        """Each key of the info that an episode must give, with what to say if it does not. A later one counts first."""
+        required = [
+            (signal, f"the task never gave {signal}, which the metric {name} is read from")
+            for name, signal in self._metric_signals.items()
+        ]
+        for condition in self._conditions:
+            if condition["absent"] is None:
+                signal = condition["signal"]
+                reason = f"the task never gave {signal}. If it may be left out, give its condition `absent: 0`"
+                required.append((signal, reason))
+        return [(signal, reason) for signal, reason in required if signal.startswith(INFO_PREFIX)]
+
+
+@functools.lru_cache(maxsize=8)
+def _in_every_slot(reason: str, size: int) -> Mapping[int, str]:
+    return dict.fromkeys(range(size), reason)
 
 
 def _look_up(info: Any, key: str) -> Any:

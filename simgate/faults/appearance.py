@@ -7,7 +7,9 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.faults.base import DEPTH, RGB, Quantity
+from simgate.faults.image_batches import BatchedImageFault, FaultyEpisodes, Shots
 from simgate.faults.images import GAMMA, ImageFault, Shot
+from simgate.system.devices import Array
 from simgate.workspace.registration import register_fault
 from simgate.workspace.versions import Version
 
@@ -19,7 +21,7 @@ _SHADOW_SLANT = 0.3
 """How far a shadow shifts sideways for each metre of height."""
 _GLARE_SCATTER = 0.6
 """The width of the range in which the centre of a glare is drawn, in image widths."""
-_OCCLUDER_GREY = np.float32(0.1)
+_OCCLUDER_GREY = 0.1
 
 
 @register_fault
@@ -109,7 +111,7 @@ def _centre_of_view(shot: Shot, points: Floats) -> Floats:
 
 
 @register_fault
-class DimLight(ImageFault):
+class DimLight(BatchedImageFault):
     """There is less light, and the camera's exposure does not make up for it."""
 
     name = "dim_light"
@@ -118,12 +120,16 @@ class DimLight(ImageFault):
         "light_share": Quantity("The share of the nominal light that is left", 0.0, 1.0, harsher="lower")
     }
 
-    def apply(self, shot: Shot) -> None:
-        shot.rgb = shot.rgb * self.values["light_share"] ** (1 / GAMMA)
+    def constants(self) -> dict[str, float]:
+        return {"dimming": self.values["light_share"] ** (1 / GAMMA)}
+
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        shots.rgb = shots.rgb * episodes.singles["dimming"][..., None]
 
 
 @register_fault
-class Glare(ImageFault):
+class Glare(BatchedImageFault):
     """A bright Gaussian spot washes out part of the image, at a position that each episode draws."""
 
     name = "glare"
@@ -133,16 +139,31 @@ class Glare(ImageFault):
         "radius": Quantity("The spot's standard deviation, in image widths", 0.01, 2.0, required=False, default=0.2),
     }
 
-    def apply(self, shot: Shot) -> None:
-        centre = _GLARE_SCATTER * (self._uniforms[:2, None, None] - 0.5)
-        across, down = np.array(shot.grid()) / shot.size_px - centre
-        falloff = np.exp(-(across**2 + down**2) / (2 * self.values["radius"] ** 2))
-        light = self.values["strength"] * falloff
-        shot.rgb = (shot.rgb**GAMMA + light[..., None].astype(np.float32)) ** (1 / GAMMA)
+    def constants(self) -> dict[str, float]:
+        right, below = _GLARE_SCATTER * (self._uniforms[:2] - 0.5)
+        variance = self.values["radius"] ** 2
+        return {"right": right, "below": below, "variance": variance, "strength": self.values["strength"]}
+
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        device = episodes.device
+        across, down = _from_centre(shots, episodes)
+        falloff = device.xp.exp(-(across**2 + down**2) / (2 * episodes.doubles["variance"]))
+        light = device.cast(episodes.doubles["strength"] * falloff, np.float32)
+        shots.rgb = (shots.rgb**GAMMA + light[..., None]) ** (1 / GAMMA)
+
+
+def _from_centre(shots: Shots, episodes: FaultyEpisodes) -> tuple[Array, Array]:
+    """Return how far each column lies right of the fault's centre, and each row below it, in image widths."""
+    across, down = shots.grid()
+    return (
+        across[:1] / shots.size_px - episodes.doubles["right"],
+        down[:, :1] / shots.size_px - episodes.doubles["below"],
+    )
 
 
 @register_fault
-class Occlusion(ImageFault):
+class Occlusion(BatchedImageFault):
     """Something close to the lens covers a square of the image, at a position that each episode draws.
 
     The square is dark grey in the colour image, and has no reading in the depth image.
@@ -153,14 +174,20 @@ class Occlusion(ImageFault):
     reaches = (RGB, DEPTH)
     quantities: ClassVar = {"share": Quantity("The share of the image's area that is covered", 0.0, 1.0)}
 
-    def apply(self, shot: Shot) -> None:
+    def constants(self) -> dict[str, float]:
         # Lengths are in image widths. The square lies wholly inside the image.
         side = math.sqrt(self.values["share"])
-        centre = (1 - side) * (self._uniforms[:2, None, None] - 0.5)
-        from_centre = np.array(shot.grid()) / shot.size_px - centre
-        visible = np.abs(from_centre).max(axis=0) >= side / 2
+        right, below = (1 - side) * (self._uniforms[:2] - 0.5)
+        return {"right": right, "below": below, "half_side": side / 2}
 
-        shot.rgb = np.where(visible[..., None], shot.rgb, _OCCLUDER_GREY)
-        shot.depth = shot.depth * visible
-        if shot.labels is not None:
-            shot.labels = shot.labels * visible
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        across, down = _from_centre(shots, episodes)
+        half_side = episodes.doubles["half_side"]
+        visible = (abs(across) >= half_side) | (abs(down) >= half_side)
+
+        shots.rgb = episodes.device.xp.where(visible[..., None], shots.rgb, _OCCLUDER_GREY)
+        if shots.depth is not None:
+            shots.depth = shots.depth * visible
+        if shots.labels is not None:
+            shots.labels = shots.labels * visible

@@ -1,6 +1,7 @@
 """What every fault declares, what an episode draws for it, and the base classes of faults on a scene or a signal."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -239,6 +240,14 @@ class SignalFault(Fault, ABC):
         self.discrete = discrete
         """Whether the signal's values name choices, and so cannot be blended."""
         self.allocate()
+
+    @classmethod
+    def longest_delay_s(cls, values: Mapping[str, float]) -> float:
+        """Return how long it may keep a value before passing it on. Repeating its last answer does not count.
+
+        For a fault that `ages` an image, simgate keeps the frames of that long. By default it keeps them all.
+        """
+        return math.inf
 
     @abstractmethod
     def allocate(self) -> None:

@@ -7,8 +7,10 @@ from typing import ClassVar
 import numpy as np
 
 from simgate.faults.base import DEPTH, RGB, PhysicalFault, Quantity
-from simgate.faults.images import ImageFault, Pixels, Shot, sample
+from simgate.faults.image_batches import BatchedImageFault, FaultyEpisodes, Shots
+from simgate.faults.images import ImageFault, Shot, sample_each
 from simgate.faults.scene_setup import Setup
+from simgate.system.devices import Array
 from simgate.workspace.registration import register_fault
 from simgate.workspace.versions import Version
 
@@ -41,7 +43,7 @@ class CameraPose(PhysicalFault):
 
 
 @register_fault
-class CameraIntrinsics(ImageFault):
+class CameraIntrinsics(BatchedImageFault):
     """The focal length or the principal point is not as it was calibrated, so the image is zoomed or shifted."""
 
     name = "camera_intrinsics"
@@ -58,18 +60,26 @@ class CameraIntrinsics(ImageFault):
         "centre_px": Quantity("How far the principal point is off, in a drawn direction", 0.0, 16.0, required=False),
     }
 
-    def apply(self, shot: Shot) -> None:
+    def constants(self) -> dict[str, float]:
         heading = 2 * math.pi * self._uniforms[0]
         offset_px = self.values.get("centre_px", 0.0)
-        zoom = 1 + self.values.get("focal_error", 0.0)
-        across, down = shot.grid()
-        source_across = (across - offset_px * math.cos(heading)) / zoom
-        source_down = (down - offset_px * math.sin(heading)) / zoom
-        shot.remap(source_across, source_down)
+        return {
+            "right_px": offset_px * math.cos(heading),
+            "below_px": offset_px * math.sin(heading),
+            "zoom": 1 + self.values.get("focal_error", 0.0),
+        }
+
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        constants = episodes.singles
+        across, down = shots.grid()
+        source_across = (across - constants["right_px"]) / constants["zoom"]
+        source_down = (down - constants["below_px"]) / constants["zoom"]
+        shots.remap(source_across, source_down)
 
 
 @register_fault
-class LensDistortion(ImageFault):
+class LensDistortion(BatchedImageFault):
     """The lens has radial distortion, so straight lines bend.
 
     A pixel at the radius r shows what lies at r (1 + k r²), where the image's edge is at r = 1.
@@ -82,36 +92,55 @@ class LensDistortion(ImageFault):
         "k": Quantity("The radial coefficient: a barrel above 0, and a pincushion below", -0.15, 0.3, harsher="farther")
     }
 
-    def apply(self, shot: Shot) -> None:
-        across, down = shot.grid()
-        stretch = 1 + self.values["k"] * (across**2 + down**2) / (shot.size_px / 2) ** 2
-        shot.remap(across * stretch, down * stretch)
+    def constants(self) -> dict[str, float]:
+        return {"k": self.values["k"]}
+
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        across, down = shots.grid()
+        stretch = 1 + episodes.singles["k"] * (across**2 + down**2) / (shots.size_px / 2) ** 2
+        shots.remap(across * stretch, down * stretch)
 
 
-class _Shutter(ImageFault):
+class _Shutter(BatchedImageFault):
     """A fault that shows the recent past.
 
     The scene is rendered once a tick, so a moment in between is a blend of the two frames around it.
     """
 
-    _frames: tuple[Pixels, ...] = ()
-    """The latest colour images, the newest first."""
+    shows_the_past = True
 
-    def watch(self, shot: Shot) -> None:
-        past_frames = math.ceil(self.values["seconds"] / self.period_s)
-        self._frames = (shot.rgb, *self._frames[:past_frames])
+    @property
+    def past_frame_count(self) -> int:
+        return math.ceil(self.values["seconds"] / self.period_s)
 
-    def _past_image(self, shot: Shot, ago_s: Pixels) -> Pixels:
-        """Return the image with each row as the shaking camera saw it that long ago. `ago_s` is (height,)."""
-        ago_ticks = np.minimum(ago_s / self.period_s, len(self._frames) - 1)[:, None, None]
-        # A frame's weight falls from 1 at its own age to 0 at the ages of its neighbours.
-        image = sum(frame * np.maximum(1 - np.abs(ago_ticks - age), 0) for age, frame in enumerate(self._frames))
-
+    def constants(self) -> dict[str, float]:
         heading = 2 * math.pi * self._uniforms[0]
-        turned_rad = ago_s[:, None] * self.values.get("shake_rad_s", 0.0)
-        moved_px = turned_rad * shot.focal_px
-        across, down = shot.grid()
-        return sample(np.asarray(image), across + moved_px * math.cos(heading), down + moved_px * math.sin(heading))
+        return {
+            "seconds": self.values["seconds"],
+            "period_s": self.period_s,
+            "past_frame_count": self.past_frame_count,
+            "shake_rad_s": self.values.get("shake_rad_s", 0.0),
+            "shake_right": math.cos(heading),
+            "shake_down": math.sin(heading),
+        }
+
+
+def _past_images(shots: Shots, episodes: FaultyEpisodes, ago_s: Array) -> Array:
+    """Return the images with each row as the shaking camera saw it that long ago.
+
+    `ago_s` is (episodes, height, 1), or (episodes, 1, 1) if all rows are equally old.
+    """
+    constants = episodes.singles
+    oldest_ticks = constants["past_frame_count"].clip(max=len(episodes.frames) - 1)
+    ago_ticks = episodes.device.xp.minimum(ago_s / constants["period_s"], oldest_ticks)[..., None]
+    # A frame's weight falls from 1 at its own age to 0 at the ages of its neighbours.
+    images = sum(frames * (1 - abs(ago_ticks - age)).clip(min=0) for age, frames in enumerate(episodes.frames))
+
+    turned_rad = ago_s * constants["shake_rad_s"]
+    moved_px = turned_rad * shots.focal_px
+    across, down = shots.grid()
+    return sample_each(images, across + moved_px * constants["shake_right"], down + moved_px * constants["shake_down"])
 
 
 @register_fault
@@ -122,11 +151,11 @@ class MotionBlur(_Shutter):
     version = Version(1)
     quantities: ClassVar = {"seconds": Quantity("The exposure time", 0.0, 0.5), "shake_rad_s": _SHAKE}
 
-    def apply(self, shot: Shot) -> None:
-        every_row = np.ones(len(shot.rgb), np.float32)
-        moments_s = (np.arange(_BLUR_SAMPLES) + 0.5) / _BLUR_SAMPLES * self.values["seconds"]
-        images = [self._past_image(shot, every_row * ago_s) for ago_s in moments_s.tolist()]
-        shot.rgb = np.mean(images, axis=0)
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        shares = [(moment + 0.5) / _BLUR_SAMPLES for moment in range(_BLUR_SAMPLES)]
+        moments_s = [episodes.device.cast(share * episodes.doubles["seconds"], np.float32) for share in shares]
+        shots.rgb = sum(_past_images(shots, episodes, ago_s) for ago_s in moments_s) / _BLUR_SAMPLES
 
 
 @register_fault
@@ -140,22 +169,27 @@ class RollingShutter(_Shutter):
         "shake_rad_s": _SHAKE,
     }
 
-    def apply(self, shot: Shot) -> None:
-        _, down = shot.grid()
-        share_from_bottom = np.clip(0.5 - down[:, 0] / shot.size_px, 0, 1)
-        shot.rgb = self._past_image(shot, share_from_bottom * self.values["seconds"])
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        _, down = shots.grid()
+        share_from_bottom = (0.5 - down[:, :1] / shots.size_px).clip(0, 1)
+        shots.rgb = _past_images(shots, episodes, share_from_bottom * episodes.singles["seconds"])
 
 
 @register_fault
-class PixelNoise(ImageFault):
+class PixelNoise(BatchedImageFault):
     """Each colour of each pixel has white Gaussian noise."""
 
     name = "pixel_noise"
     version = Version(1)
     quantities: ClassVar = {"std": Quantity("The standard deviation, where white is 1", 0.0, 1.0)}
 
-    def apply(self, shot: Shot) -> None:
-        shot.rgb = shot.rgb + self.values["std"] * self.rng.standard_normal(shot.rgb.shape, dtype=np.float32)
+    def constants(self) -> dict[str, float]:
+        return {"std": self.values["std"]}
+
+    @staticmethod
+    def change(shots: Shots, episodes: FaultyEpisodes) -> None:
+        shots.rgb = shots.rgb + episodes.singles["std"][..., None] * episodes.standard_normal(shots.rgb.shape[1:])
 
 
 @register_fault

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
 
 from simgate.faults import actuation, appearance, camera, content, parameters, physical, sensing, terrain, timing
 from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Structure
@@ -78,6 +81,34 @@ class Catalogue(Mapping[str, type[Fault]]):
         return [name for name in self if self.is_fault_name(name)]
 
 
+def is_built_in(fault: type[Fault]) -> bool:
+    """Return whether the fault is simgate's own, and not a plug-in."""
+    return FAULTS.get(fault.name) is fault
+
+
+def stream_for(fault: type[Fault], seed: int, purpose: str) -> np.random.Generator:
+    """Return an episode's random stream for a fault. A built-in fault's is made only if the fault draws from it.
+
+    Making a stream takes longer than all the rest of an episode's reset.
+    """
+    if is_built_in(fault):
+        return cast(np.random.Generator, _LazyStream(seed, purpose))
+    return random_stream(seed, purpose)
+
+
+class _LazyStream:
+    def __init__(self, seed: int, purpose: str) -> None:
+        self._seed = seed
+        self._purpose = purpose
+
+    @cached_property
+    def _stream(self) -> np.random.Generator:
+        return random_stream(self._seed, self._purpose)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def application_order(name: str, nth: int = 1) -> tuple[int, str, int]:
     """Return a key that sorts faults into the order in which they apply."""
     return _POSITIONS.get(name, len(_POSITIONS)), name, nth
@@ -100,7 +131,7 @@ def apply_physical(setup: Setup, draw: Draw, catalogue: Mapping[str, type[Fault]
         if drawn in draw.waiting:
             fault.wait(setup, drawn.target, values)
         else:
-            rng = random_stream(draw.seed, f"scene/{drawn.name}/{drawn.label}")
+            rng = stream_for(fault, draw.seed, f"scene/{drawn.name}/{drawn.label}")
             fault.apply(setup, drawn.target, values, rng)
     return setup
 

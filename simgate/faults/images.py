@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats
 from simgate.faults.base import RGB, Fault
+from simgate.system.devices import HOST, Array, Device, device_of
 
 Pixels = NDArray[np.floating]
 GAMMA = 2.2
@@ -46,10 +47,7 @@ class Shot:
 
     def grid(self) -> tuple[Pixels, Pixels]:
         """Return how many pixels each pixel lies right of the centre, and below it. Each is (height, width)."""
-        side_px = len(self.depth)
-        offsets_px = np.arange(side_px, dtype=np.float32) - (side_px - 1) / 2
-        across, down = np.meshgrid(offsets_px, offsets_px)
-        return across, down
+        return pixel_grid(len(self.depth), HOST)
 
     def points(self) -> Floats:
         """Return the point of the world that each pixel shows, (height, width, 3), in m."""
@@ -66,32 +64,49 @@ class Shot:
 
         Depth and labels are never blended, or an object's edge would float in the air.
         """
-        self.rgb = sample(self.rgb, across, down)
-        self.depth = sample(self.depth, across, down, blend=False)
+        self.rgb = sample_each(self.rgb[None], across, down)[0]
+        self.depth = sample_each(self.depth[None], across, down, blend=False)[0]
         if self.labels is not None:
-            self.labels = sample(self.labels, across, down, blend=False)
+            self.labels = sample_each(self.labels[None], across, down, blend=False)[0]
 
 
-def sample(image: NDArray[Any], across: Pixels, down: Pixels, blend: bool = True) -> NDArray[Any]:
-    """Read a square image at positions in pixels from its centre. A position outside it reads the border.
+def pixel_grid(side_px: int, device: Device) -> tuple[Array, Array]:
+    """Return how many pixels each pixel of a square lies right of the centre, and below it."""
+    offsets_px = device.cast(device.arange(side_px), np.float32) - (side_px - 1) / 2
+    across, down = device.xp.meshgrid(offsets_px, offsets_px, indexing="xy")
+    return across, down
 
-    With `blend`, interpolate a colour image bilinearly. Otherwise take the nearest pixel.
+
+def sample_each(images: Array, across: Array, down: Array, blend: bool = True) -> Array:
+    """Read each of some square images at positions in pixels from its centre. A position outside reads the border.
+
+    With `blend`, interpolate colour images bilinearly. Otherwise take the nearest pixel.
     """
-    last = len(image) - 1
-    # Stop just short of the last pixel, so that each position has a pixel to its right and one below it.
-    x = np.clip(across + last / 2, 0, last - 1e-3)
-    y = np.clip(down + last / 2, 0, last - 1e-3)
-    if not blend:
-        return np.asarray(image[np.rint(y).astype(np.intp), np.rint(x).astype(np.intp)])
+    device = device_of(images)
+    count, side_px = images.shape[:2]
+    pixels = images.reshape(count * side_px**2, *images.shape[3:])
+    first_pixels = device.arange(count)[:, None, None] * side_px**2
 
-    left = x.astype(np.intp)
-    top = y.astype(np.intp)
+    def positions_of(columns: Array, rows: Array) -> Array:
+        return first_pixels + device.cast(rows, np.intp) * side_px + device.cast(columns, np.intp)
+
+    def read(positions: Array) -> Array:
+        return device.take(pixels, positions.reshape(-1)).reshape(*positions.shape, *images.shape[3:])
+
+    last = side_px - 1
+    # Stop just short of the last pixel, so that each position has a pixel to its right and one below it.
+    x = (across + last / 2).clip(0, last - 1e-3)
+    y = (down + last / 2).clip(0, last - 1e-3)
+    if not blend:
+        return read(positions_of(x.round(), y.round()))
+
+    top_left = positions_of(x, y)
+    bottom_left = top_left + side_px
     right_weight = (x % 1)[..., None]
     lower_weight = (y % 1)[..., None]
-    upper = image[top, left] * (1 - right_weight) + image[top, left + 1] * right_weight
-    lower = image[top + 1, left] * (1 - right_weight) + image[top + 1, left + 1] * right_weight
-    blended: Pixels = upper * (1 - lower_weight) + lower * lower_weight
-    return blended
+    upper = read(top_left) * (1 - right_weight) + read(top_left + 1) * right_weight
+    lower = read(bottom_left) * (1 - right_weight) + read(bottom_left + 1) * right_weight
+    return upper * (1 - lower_weight) + lower * lower_weight
 
 
 class ImageFault(Fault, ABC):

@@ -7,6 +7,7 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.faults.base import Category, Quantity, SignalFault
+from simgate.system.devices import device_of
 from simgate.workspace.registration import register_fault
 from simgate.workspace.versions import Version
 
@@ -96,8 +97,9 @@ class CalibrationDrift(SensorBias):
     _size_key = "per_s"
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        elapsed_s = since[:, None] * self.period_s
-        return signal + self._error[slots] * elapsed_s
+        elapsed_s = device_of(since).floats(since)[:, None] * self.period_s
+        drifted: Floats = signal + self._error[slots] * elapsed_s
+        return drifted
 
 
 @register_fault
@@ -116,7 +118,7 @@ class Quantisation(SignalFault):
         self._step[slot] = values["step"]
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        return np.round(signal / self._step[slots]) * self._step[slots]
+        return (signal / self._step[slots]).round() * self._step[slots]
 
 
 @register_fault
@@ -131,6 +133,10 @@ class SensorDropout(SignalFault):
         "share": Quantity("The share of the time with no reading", 0.0, 1.0),
         "seconds": Quantity("The length of one gap, rounded to whole control ticks", 0.001, 60.0, harsher="either"),
     }
+
+    @classmethod
+    def longest_delay_s(cls, values: Mapping[str, float]) -> float:
+        return 0.0
 
     def allocate(self) -> None:
         self._lost = np.zeros((self.slots, self.ticks), dtype=bool)
@@ -149,7 +155,7 @@ class SensorDropout(SignalFault):
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
         is_lost = self._lost[slots, ticks] & (since >= 0)
-        received = np.where(is_lost[:, None], self._last[slots], signal)
+        received: Floats = device_of(signal).xp.where(is_lost[:, None], self._last[slots], signal)
         self._last[slots] = received
         return received
 
@@ -164,6 +170,10 @@ class SensorFrozen(SignalFault):
     ages = True
     quantities: ClassVar = {}
 
+    @classmethod
+    def longest_delay_s(cls, values: Mapping[str, float]) -> float:
+        return 0.0
+
     def allocate(self) -> None:
         self._frozen = np.zeros((self.slots, len(self.rest)))
 
@@ -171,6 +181,6 @@ class SensorFrozen(SignalFault):
         self._frozen[slot] = self.rest
 
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        received = np.where(since[:, None] > 0, self._frozen[slots], signal)
+        received: Floats = device_of(signal).xp.where(since[:, None] > 0, self._frozen[slots], signal)
         self._frozen[slots] = received
         return received

@@ -1,5 +1,6 @@
 """Faults that make observations and commands come late, or not at all."""
 
+import math
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -8,6 +9,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints
 from simgate.faults.base import ActsOn, Category, Quantity, SignalFault
 from simgate.faults.sensing import SensorDropout
+from simgate.system.devices import device_of
 from simgate.workspace.registration import register_fault
 from simgate.workspace.versions import Version
 
@@ -26,28 +28,40 @@ class CommandLatency(SignalFault):
     acts_on: ClassVar[ActsOn] = "action"
     quantities: ClassVar = {"seconds": Quantity("The delay of the actions", 0.0, 2.0, measured="delay_s")}
 
+    @classmethod
+    def longest_delay_s(cls, values: Mapping[str, float]) -> float:
+        return values["seconds"]
+
     def allocate(self) -> None:
-        # Entry 0 of a slot's history is the signal at rest, and entry t + 1 is the signal at tick t.
-        self._history = np.zeros((self.slots, self.ticks + 1, len(self.rest)))
-        self._history[:, 0] = self.rest
-        self._delay_ticks = np.zeros((self.slots, self.ticks))
+        # Entry 0 of a slot's history is the signal at rest, and entry t + 1 is the signal at tick t. The entries go
+        # round a ring that is just long enough for the longest delay.
+        longest_ticks = math.ceil(self.quantities["seconds"].high / self.period_s)
+        self._ring_length = min(self.ticks, longest_ticks + 2) + 1
+        self._history = np.zeros((self.slots, self._ring_length, len(self.rest)))
+        self._delay_ticks = np.zeros(self.slots)
 
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
+        self._history[slot, 0] = self.rest
         # The rounding keeps a delay of whole ticks whole, despite the error of the division.
         self._delay_ticks[slot] = round(values["seconds"] / self.period_s, 9)
 
+    def _current_delay_ticks(self, slots: Ints, ticks: Ints) -> Floats:
+        return self._delay_ticks[slots]
+
     def apply(self, slots: Ints, ticks: Ints, since: Ints, signal: Floats) -> Floats:
-        self._history[slots, ticks + 1] = signal
-        delay_ticks = self._delay_ticks[slots, ticks]
+        device = device_of(signal)
+        self._history[slots, (ticks + 1) % self._ring_length] = signal
+        delay_ticks = self._current_delay_ticks(slots, ticks)
         if self.discrete:
-            delay_ticks = np.ceil(delay_ticks)
-        whole_ticks, fraction = np.divmod(delay_ticks, 1.0)
-        index = ticks + 1 - whole_ticks.astype(np.intp)
+            delay_ticks = device.xp.ceil(delay_ticks)
+        whole_ticks = device.cast(delay_ticks, np.intp)
+        fraction = delay_ticks - whole_ticks
+        index = ticks + 1 - whole_ticks
 
         # Until the first value arrives, an action is at rest and an observation is the episode's first.
         earliest = 1 if self.acts_on == "observation" else 0
-        newer = self._history[slots, np.maximum(index, earliest)]
-        older = self._history[slots, np.maximum(index - 1, earliest)]
+        newer = self._history[slots, index.clip(min=earliest) % self._ring_length]
+        older = self._history[slots, (index - 1).clip(min=earliest) % self._ring_length]
         delayed: Floats = newer + fraction[:, None] * (older - newer)
         return delayed
 
@@ -82,8 +96,16 @@ class Jitter(CommandLatency):
     version = Version(1)
     quantities: ClassVar = {"seconds": Quantity("The longest delay", 0.0, 2.0)}
 
+    def allocate(self) -> None:
+        super().allocate()
+        self._drawn_delay_ticks = np.zeros((self.slots, self.ticks))
+
     def reset(self, slot: int, values: Mapping[str, float], rng: np.random.Generator) -> None:
-        self._delay_ticks[slot] = rng.random(self.ticks) * values["seconds"] / self.period_s
+        super().reset(slot, values, rng)
+        self._drawn_delay_ticks[slot] = rng.random(self.ticks) * values["seconds"] / self.period_s
+
+    def _current_delay_ticks(self, slots: Ints, ticks: Ints) -> Floats:
+        return self._drawn_delay_ticks[slots, ticks]
 
 
 @register_fault

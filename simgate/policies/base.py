@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.errors import SimgateError
+from simgate.errors import SimgateError, describe_error
+from simgate.system.devices import Array, Device
 
 BLOCK_SIZE = 64
 """The number of rows in every call of a batched policy. `row_blocks` says why it is fixed."""
 PROMPT = "prompt"
 """The value that marks where the prompt goes in a manifest's `request`."""
+_LONG_ERROR_CHARACTERS = 400
 
 
 class PolicyError(SimgateError):
@@ -56,6 +58,10 @@ class PolicySpec:
     """How to reach and query a policy server, as the fields of a `ServerSpec`. It is empty for other kinds."""
     plugins: str = ""
     """The path of the workspace's plug-in folder, if `kind` is a plug-in. It is empty for a built-in kind."""
+    prepared_images: Sequence[str] = ()
+    """Those of `images` that come as the task prepares them for its learner. A model must get them unchanged."""
+    image_groups: Mapping[str, str] = field(default_factory=dict)
+    """The observation group of each image that is alone in one. A model's input may be named after it."""
 
     @property
     def names(self) -> list[str]:
@@ -127,6 +133,36 @@ class Policy(Protocol):
         `observations` has an array for each name, whose row `i` belongs to `slots[i]`. A row's action must not depend
         on the other rows, because the batch size and the order of episodes may never change a result.
         """
+
+
+def takes_camera_frames(policy: Policy) -> bool:
+    """Return whether a policy gets a camera's own bytes where the task prepares its images, as a server does."""
+    return getattr(policy, "takes_camera_frames", False)
+
+
+class PolicyBatch(Protocol):
+    """A policy for a fixed number of episodes that start together. It takes and gives tensors on one device."""
+
+    def act(self, observations: Mapping[str, Array]) -> Array:
+        """Return the actions, as (episodes, action width). Each episode has the same row at every call.
+
+        A row whose episode has ended is still passed, and may contain NaN. That must not reach another row.
+        """
+
+
+@runtime_checkable
+class BatchablePolicy(Policy, Protocol):
+    """A policy that may be able to run on the engine's device, with no copy to the host and no loop over episodes."""
+
+    def start_batch(self, count: int, device: Device) -> PolicyBatch | None:
+        """Start `count` episodes. Return None if this checkpoint can only be run by `reset` and `act`."""
+
+
+def summarise_error(error: Exception) -> str:
+    """Describe an error in one line. A long one is a TorchScript traceback, whose last line has the cause."""
+    if len(str(error)) < _LONG_ERROR_CHARACTERS:
+        return describe_error(error)
+    return str(error).strip().splitlines()[-1]
 
 
 def row_blocks(row_count: int, block_size: int) -> Ints:

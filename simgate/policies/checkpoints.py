@@ -12,8 +12,8 @@ from simgate.errors import InputError, suggest
 from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, external_weight_files, hash_content
 from simgate.policies.identity import checkpoint_id
-from simgate.policies.interface import find_mismatches
-from simgate.policies.kinds import IMPORTED, KINDS, load_policy
+from simgate.policies.interface import find_mismatches, find_swapped_images
+from simgate.policies.kinds import IMPORTED, KINDS
 from simgate.policies.manifest import URL_SCHEMES, Manifest
 from simgate.policies.servers.links import ServerSpec
 from simgate.tasks.registry import TaskRegistry, tasks_of
@@ -75,6 +75,8 @@ class Checkpoint(RecordPart):
         manifest = self.manifest
         tasks = tasks_of(workspace)
         task = tasks[self.task].spec
+        images = [name for name in manifest.observation_names if name in task.images]
+        prepared = {} if manifest.server else task.prepared_views  # A server gets the camera's own frames.
         return PolicySpec(
             kind=manifest.kind,
             folder=str(workspace.root / self.folder),
@@ -84,7 +86,9 @@ class Checkpoint(RecordPart):
             },
             actions=task.actions.size,
             batched=manifest.batched,
-            images={name: task.images[name] for name in manifest.observation_names if name in task.images},
+            images={name: prepared.get(name, task.images[name]) for name in images},
+            prepared_images=[name for name in images if name in prepared],
+            image_groups={name: task.view_groups[name] for name in images if name in task.view_groups},
             choices=task.actions.choices,
             server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
@@ -115,7 +119,10 @@ def _problems_with_task(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> l
         return [f"kind: simgate runs the task {checkpoint.task}, and has no policy to run on it."]
     mismatches = list(find_mismatches(checkpoint.manifest, task.spec))
     if not mismatches and checkpoint.manifest.kind == "onnx":
-        load_policy(checkpoint.policy_spec(workspace))
+        from simgate.policies.onnx_policy import OnnxPolicy
+
+        policy = OnnxPolicy(checkpoint.policy_spec(workspace))
+        mismatches += find_swapped_images(policy.model.inputs, task.spec)
     return mismatches
 
 

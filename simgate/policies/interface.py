@@ -1,11 +1,12 @@
 """Compare a manifest with its task before any rollout, because a wrong interface looks just like a bad policy."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from simgate.errors import suggest
+from simgate.policies.inputs import ImageInput, ModelInput
 from simgate.policies.manifest import Manifest
 from simgate.system.text import short_list
 from simgate.tasks.spec import TaskSpec
@@ -31,6 +32,15 @@ def find_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
     if manifest.control_hz and not math.isclose(manifest.control_hz * task.period_s, 1, rel_tol=_RATE_TOLERANCE):
         task_hz = 1 / task.period_s
         yield f"control_hz: it runs at {manifest.control_hz:g} Hz, and the task at {task_hz:.4g} Hz."
+
+
+def find_swapped_images(inputs: Mapping[str, ModelInput], task: TaskSpec) -> Iterator[str]:
+    """Yield a message for each input of a model that is named after one of the task's images, and would get another."""
+    views_by_name = {group: view for view, group in task.view_groups.items()} | {view: view for view in task.images}
+    for name, model_input in inputs.items():
+        view = views_by_name.get(name)
+        if view and isinstance(model_input, ImageInput) and model_input.name != view:
+            yield f"observations: the model takes the image '{view}', and the manifest lists '{model_input.name}'."
 
 
 def _observation_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:

@@ -41,7 +41,7 @@ class _LazyKind(PolicyKind):
 
 @register_policy_kind
 class Onnx(_LazyKind):
-    """An ONNX model, run by ONNX Runtime on the CPU."""
+    """An ONNX model, run by ONNX Runtime."""
 
     name = "onnx"
     loader = "simgate.policies.onnx_policy:OnnxPolicy"
@@ -49,7 +49,7 @@ class Onnx(_LazyKind):
 
 @register_policy_kind
 class TorchScript(_LazyKind):
-    """A TorchScript module, run by torch on the CPU."""
+    """A TorchScript module, run by torch."""
 
     name = "torchscript"
     loader = "simgate.policies.torch_policy:TorchPolicy"

@@ -1,24 +1,35 @@
 """Run a TorchScript module as a policy. It takes the observations concatenated, and then each image."""
 
 import copy
+import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.errors import InputError, describe_error
-from simgate.policies.base import BLOCK_SIZE, PolicySpec, act_in_blocks, rows_are_independent
+from simgate.errors import InputError
+from simgate.policies.base import (
+    BLOCK_SIZE,
+    PolicyBatch,
+    PolicySpec,
+    act_in_blocks,
+    rows_are_independent,
+    summarise_error,
+)
+from simgate.policies.batches.checks import StartBatch
+from simgate.policies.batches.starter import BatchStarter
+from simgate.policies.batches.torch_state import find_state
+from simgate.policies.torch_inputs import TorchArguments, call_module
+from simgate.system.devices import Device, TorchDevice
 from simgate.system.hashing import derive_seed
-
-_LONG_ERROR_CHARACTERS = 400
 
 
 class TorchPolicy:
     """A TorchScript module.
 
     Loading calls it twice on the same input, to find out whether it keeps state, as rsl_rl's recurrent export does, or
-    draws random numbers. Such a module is copied for each episode.
+    draws random numbers. On the host, such a module is copied for each episode.
     """
 
     def __init__(self, spec: PolicySpec) -> None:
@@ -35,19 +46,26 @@ class TorchPolicy:
         test_observations = _test_observations(spec)
         first_row = np.zeros(1, dtype=np.intp)
         try:
-            self._module = torch.jit.load(str(path), map_location="cpu").eval()
+            self._archive = path.read_bytes()
+            self._module = torch.jit.load(io.BytesIO(self._archive), map_location="cpu").eval()
+            self._arguments = TorchArguments(spec, self._module)
             test_module = copy.deepcopy(self._module)
             first_action = spec.as_actions(self._call(test_module, test_observations, first_row), 1)
             second_action = spec.as_actions(self._call(test_module, test_observations, first_row), 1)
         except Exception as error:
-            width = sum(spec.observations.values())
-            raise InputError(f"{path} does not run as TorchScript on {width} values: {_summarise(error)}") from error
+            inputs = [f"{sum(spec.observations.values())} values", *(f"the image {name}" for name in spec.images)]
+            cause = summarise_error(error)
+            raise InputError(f"{path} does not run as TorchScript on {' and '.join(inputs)}: {cause}") from error
 
         repeats = np.array_equal(first_action, second_action)
-        self.stateful = not (repeats and self._buffers_are_unchanged(test_module))
+        writes_attributes = bool(
+            find_state(self._module, lambda module: self._call(module, test_observations, first_row))
+        )
+        self.stateful = writes_attributes or not (repeats and self._buffers_are_unchanged(test_module))
         self._block_size = 1 if self.stateful or spec.images else BLOCK_SIZE
         if self._block_size > 1 and not self._blocks_work(test_observations):
             self._block_size = 1
+        self._batches = BatchStarter(spec, self._widen)
 
     def _buffers_are_unchanged(self, test_module: Any) -> bool:
         pairs = zip(test_module.buffers(), self._module.buffers(), strict=True)
@@ -64,6 +82,15 @@ class TorchPolicy:
             return rows_are_independent(act_for_rows)
         except Exception:  # It was traced for one row.
             return False
+
+    def start_batch(self, count: int, device: Device) -> PolicyBatch | None:
+        """Start `count` episodes that run in one call on the device, or return None if the module cannot do that."""
+        return self._batches.start(count, device)
+
+    def _widen(self, device: TorchDevice) -> StartBatch:
+        from simgate.policies.batches.torch_batch import widen_torchscript
+
+        return widen_torchscript(self._spec, self._archive, _test_observations(self._spec), device)
 
     def reset(self, slot: int, seed: int) -> None:
         """Give the slot a fresh copy of a stateful module."""
@@ -92,23 +119,7 @@ class TorchPolicy:
         return act_in_blocks(act_for_rows, row_count, self._block_size, self._spec)
 
     def _call(self, module: Any, observations: Observations, rows: Ints) -> Any:
-        """Call the module on some rows. Images go as [batch, channels, height, width], with colours from 0 to 1."""
-        inputs = []
-        if self._spec.observations:
-            inputs.append(np.concatenate([observations[name][rows] for name in self._spec.observations], axis=1))
-        for name in self._spec.images:
-            images = observations[name][rows]
-            full_scale = 255 if images.dtype == np.uint8 else 1
-            channels_last = images.reshape(*images.shape[:3], -1)
-            inputs.append(np.moveaxis(channels_last, 3, 1) / full_scale)
-
-        torch = self._torch
-        # The optimiser would change the kernels, and so the rounding, after the first few calls.
-        with torch.no_grad(), torch.jit.optimized_execution(False):
-            tensors = [torch.as_tensor(values, dtype=torch.float32) for values in inputs]
-            answer = module(*tensors)
-        actions = answer[0] if isinstance(answer, tuple) else answer
-        return actions.numpy()
+        return call_module(module, self._arguments.on_host(observations, rows)).numpy()
 
 
 def _test_observations(spec: PolicySpec) -> Observations:
@@ -117,10 +128,3 @@ def _test_observations(spec: PolicySpec) -> Observations:
     vectors = {name: rng.normal(0, 0.1, (BLOCK_SIZE, width)) for name, width in spec.observations.items()}
     images = {name: np.zeros((BLOCK_SIZE, *shape)) for name, shape in spec.images.items()}
     return vectors | images
-
-
-def _summarise(error: Exception) -> str:
-    """Describe an error in one line. A long one is a TorchScript traceback, whose last line has the cause."""
-    if len(str(error)) < _LONG_ERROR_CHARACTERS:
-        return describe_error(error)
-    return str(error).strip().splitlines()[-1]

@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageOps
 
+from simgate.engines.scenery import BODY_POSES, Scenery
 from simgate.errors import InputError
 from simgate.faults.base import Draw
+from simgate.rollout.loop.buffers import Trace
 from simgate.rollout.loop.monitors import EVENTS
-from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, STATE, Trace
+from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, STATE
 from simgate.system import interpreter
 from simgate.tasks.registry import Task
 from simgate.tasks.source import BUILTIN_KIND
+from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import WorkspaceFolder
 
 _CAPTION_HEIGHT_PX = 26
@@ -39,8 +42,9 @@ def make_video(
     allows. If the policy uses images, what it was shown is set into a corner. Where there can be no video, an
     InputError says why.
     """
-    if task.kind == "isaaclab":
-        raise InputError("simgate does not draw an Isaac Lab task of your own.")
+    scenery = _scenery_of(task, trace)
+    if scenery and scenery.omitted:
+        caption += f"   (not drawn: {', '.join(scenery.omitted)})"
     width, height = size
     period_s = task.spec.period_s
     last_tick = len(trace[STATE]) - 1
@@ -55,7 +59,7 @@ def make_video(
         stream.codec_context.width = width
         stream.codec_context.height = height
         stream.codec_context.pix_fmt = "yuv420p"
-        frames = _draw_frames(workspace, task, draw, trace, ticks, size)
+        frames = _draw_frames(workspace, task, draw, trace, scenery, ticks, size)
         for tick, frame in zip(ticks, frames, strict=True):
             if policy_images is not None:
                 _add_inset(frame, policy_images[min(tick, len(policy_images) - 1)])
@@ -74,29 +78,51 @@ def still_frame(video: bytes, time_s: float) -> bytes:
     return data.getvalue()
 
 
+def _scenery_of(task: Task, trace: Trace) -> Scenery | None:
+    """Return the shapes to draw at the trace's poses, or None for a task that is drawn from its own model or code."""
+    if not (isinstance(task, WorkspaceTask) and task.has_scenery):
+        return None
+    if BODY_POSES not in trace:
+        raise InputError(
+            "An earlier release stored this trajectory, without the poses of its bodies. "
+            "`simgate replay --again` runs the episode anew, and films that."
+        )
+    return Scenery.read(task.scenery_file()).of_episode(trace)
+
+
 def _policy_images(task: Task, trace: Trace) -> NDArray[Any] | None:
-    """Return the first camera's images that the trace has, with the shape (ticks, height, width, channels)."""
-    for name in task.spec.images:
+    """Return the first camera's colours that the trace has, with the shape (ticks, height, width, channels)."""
+    for name in task.spec.colour_views if task.spec.views else task.spec.images:
         if name in trace and trace[name].ndim == 4:
             return trace[name]
     return None
 
 
 def _draw_frames(
-    workspace: WorkspaceFolder, task: Task, draw: Draw, trace: Trace, ticks: list[int], size: tuple[int, int]
+    workspace: WorkspaceFolder,
+    task: Task,
+    draw: Draw,
+    trace: Trace,
+    scenery: Scenery | None,
+    ticks: list[int],
+    size: tuple[int, int],
 ) -> Iterator[Image.Image]:
     """Have a worker draw the scene at each of the ticks, and yield the images, padded to `size`."""
-    # MuJoCo draws the built-in tasks, and the team's interpreter may have only Isaac Lab.
-    python = None if task.kind == BUILTIN_KIND else workspace.python
+    # MuJoCo draws the built-in tasks and all sceneries, and the team's interpreter may have only Isaac Lab.
+    python = None if task.kind == BUILTIN_KIND or scenery else workspace.python
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=workspace.state) as scratch:
         folder = Path(scratch)
         np.save(folder / "states.npy", trace[STATE])
         np.save(folder / "actions.npy", trace.get(APPLIED, np.zeros(0)))
+        if scenery:
+            (folder / "scenery.npz").write_bytes(scenery.to_bytes())
+            np.save(folder / "poses.npy", trace[BODY_POSES].astype(np.float64))
         request = {
             "task": task.source,
             "seed": draw.seed,
             "faults": [fault.stored() for fault in draw.faults],
             "time_limit_s": draw.time_limit_s,
+            "period_s": task.spec.period_s,
             "ticks": ticks,
             "size": size,
             "folder": scratch,

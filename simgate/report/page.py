@@ -26,6 +26,7 @@ from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
 from simgate.stats.design import clean_count
 from simgate.system.text import count, percent
+from simgate.tasks.config_changes import ChangeRow, rows_by_reason
 
 _MAX_INCIDENTS = 200
 """The most incidents that are listed for each scenario. suite.json names them all."""
@@ -85,6 +86,11 @@ class TaskPart:
     def imported(self) -> bool:
         """Whether the task's episodes came from a simulator that simgate does not run."""
         return self.runtime.engine == IMPORTED
+
+    @property
+    def config_rows(self) -> dict[str, list[ChangeRow]]:
+        """How the task's configuration differs from the trained one, by the reason."""
+        return rows_by_reason(self.runtime.config_changes)
 
 
 def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:

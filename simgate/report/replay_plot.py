@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 
 from simgate.arrays import Bools, Floats
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, figure_bytes, new_figure
+from simgate.rollout.loop.buffers import Trace
 from simgate.rollout.loop.monitors import EVENTS
-from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, MEASURED_PREFIX, METRIC_PREFIX, SENT, TRUE_PREFIX, Trace
+from simgate.rollout.loop.traces import APPLIED, EVENT_COUNTS, MEASURED_PREFIX, METRIC_PREFIX, SENT, TRUE_PREFIX
 from simgate.tasks.spec import TaskSpec
 
 _MAX_OBSERVATION_PANELS = 12

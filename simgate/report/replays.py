@@ -1,7 +1,7 @@
 """Pick the candidate's worst failures, and run each again to make a video of it for the report."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from simgate.rollout.imported import IMPORTED
 from simgate.rollout.loop.traces import EVENT_COUNTS, TracedOutcome
 from simgate.rollout.replay import episode_from_row, fault_specs_of
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.trajectories import TrajectoryStore
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import hash_value
 from simgate.system.text import count
@@ -83,7 +84,9 @@ def replay_worst_failures(
     candidate = lineups.candidate
     tasks = [task for task, runtime in runtimes.items() if runtime.engine != IMPORTED]
     candidate_episodes = episodes.filter(pl.col("task").is_in(tasks), use="gate", checkpoint_sha256=candidate.sha256)
-    rows = worst_failures(candidate_episodes, suite, settings.gate, settings.report.replays).to_dicts()
+    unrepeatable = [task for task in tasks if runtimes[task].repeats_with(candidate.for_task(task)) != "exact"]
+    lost_keys = _keys_without_trajectory(workspace, candidate_episodes.filter(pl.col("task").is_in(unrepeatable)))
+    rows = worst_failures(candidate_episodes, suite, settings.gate, settings.report.replays, lost_keys).to_dicts()
 
     footage_by_key: dict[str, Footage] = {}
     for task in tasks:
@@ -103,11 +106,19 @@ def replay_worst_failures(
     return Replays(replays=tuple(replays))
 
 
-def worst_failures(episodes: pl.DataFrame, suite: Suite, settings: GateSettings, limit: int) -> pl.DataFrame:
+def _keys_without_trajectory(workspace: WorkspaceFolder, episodes: pl.DataFrame) -> list[str]:
+    store = TrajectoryStore(workspace.trajectories)
+    finished = episodes.select("key", "final_state").drop_nulls()
+    return [key for key, final_state in finished.iter_rows() if not store.path(key, final_state).is_file()]
+
+
+def worst_failures(
+    episodes: pl.DataFrame, suite: Suite, settings: GateSettings, limit: int, lost_keys: Sequence[str] = ()
+) -> pl.DataFrame:
     """Return at most `limit` episodes that failed or had a violation, the worst first, and no two of one scenario.
 
     Harm to a person comes first. Then come the scenarios with thresholds, which can cause a `hold`, by how often they
-    go wrong.
+    go wrong. `lost_keys` are the episodes that cannot be shown as they ran, which yield to like ones that can.
     """
     with_thresholds = [entry.scenario.id for entry in suite.entries if entry.role == "thresholds"]
     finished = with_violations(episodes, settings).drop_nulls("success")
@@ -116,8 +127,18 @@ def worst_failures(episodes: pl.DataFrame, suite: Suite, settings: GateSettings,
         has_thresholds=pl.col("scenario").is_in(with_thresholds),
         violation_rate=pl.mean("violation").over("scenario"),
         failure_rate=(~pl.col("success")).mean().over("scenario"),
+        can_be_shown=~pl.col("key").is_in(lost_keys),
     )
-    order = ("harmed_person", "has_thresholds", "violation_rate", "failure_rate", "violation", "peak_force_n", "key")
+    order = (
+        "harmed_person",
+        "has_thresholds",
+        "violation_rate",
+        "failure_rate",
+        "violation",
+        "can_be_shown",
+        "peak_force_n",
+        "key",
+    )
     failures = ranked.filter(pl.col("violation") | ~pl.col("success")).sort(order, descending=True, nulls_last=True)
     return failures.unique("scenario", keep="first", maintain_order=True).head(limit)
 

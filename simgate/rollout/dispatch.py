@@ -17,7 +17,7 @@ from simgate.policies.content import hash_content
 from simgate.policies.servers.hosting import HOSTED_SERVERS
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
-from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
+from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.runtime import Runtime
 from simgate.tasks.registry import Task, tasks_of
@@ -139,7 +139,9 @@ class _Dispatcher:
         engine = ENGINES[self.runtime.engine]
         checkpoints = _distinct_checkpoints(episodes.values())
         try:
-            policies = [self._shard_policy(checkpoint) for checkpoint in _with_expert(checkpoints, self.expert)]
+            policies = [
+                shard_policy(checkpoint, self.workspace) for checkpoint in _with_expert(checkpoints, self.expert)
+            ]
         except PolicyError as error:
             return [(index, EpisodeError(f"the policy did not load: {error}")) for index in episodes]
 
@@ -172,10 +174,6 @@ class _Dispatcher:
             stall_s=self.settings.stall_s,
         )
 
-    def _shard_policy(self, checkpoint: Checkpoint) -> ShardPolicy:
-        ports = _start_servers(checkpoint, self.workspace)
-        return ShardPolicy(checkpoint.policy_spec(self.workspace, ports), checkpoint.content_sha256)
-
     def _worker_slots(self, task: Task) -> tuple[WorkerSlotFactory, int]:
         """Return a function that opens a worker slot, here or on the cluster, and how many slots there is room for."""
         workspace = self.workspace
@@ -205,13 +203,31 @@ def _split_shard(shard: Shard, worker_slot_count: int) -> list[QueuedShard]:
     for structure in sorted(by_structure, key=lambda structure: (not _is_probe(structure), structure)):
         episodes = by_structure[structure]
         scene = DISPOSABLE_SCENE if _is_probe(structure) else repr(structure)
-        for first in range(min(worker_slot_count, len(episodes))):
-            queued.append(QueuedShard(replace(shard, episodes=episodes[first::worker_slot_count]), scene))
+        if shard.task.kind == "isaaclab":
+            shares = _deal_by_seed(episodes, worker_slot_count)
+        else:
+            shares = [episodes[first::worker_slot_count] for first in range(worker_slot_count)]
+        queued += [QueuedShard(replace(shard, episodes=share), scene) for share in shares if share]
     return queued
+
+
+def _deal_by_seed(episodes: list[QueuedEpisode], share_count: int) -> list[list[QueuedEpisode]]:
+    """Deal the episodes out so that those of one seed stay together, since a task may need their waves paired."""
+    ranks = {seed: rank for rank, seed in enumerate(sorted({episode.draw.seed for episode in episodes}))}
+    shares: list[list[QueuedEpisode]] = [[] for _ in range(share_count)]
+    for episode in episodes:
+        shares[ranks[episode.draw.seed] % share_count].append(episode)
+    return shares
 
 
 def _is_probe(structure: Structure) -> bool:
     return VARIANT in dict(structure)
+
+
+def shard_policy(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> ShardPolicy:
+    """Return how a worker loads the checkpoint. Any servers that simgate runs for it are started."""
+    ports = _start_servers(checkpoint, workspace)
+    return ShardPolicy(checkpoint.policy_spec(workspace, ports), checkpoint.content_sha256)
 
 
 def _start_servers(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> Sequence[int]:

@@ -12,7 +12,7 @@ from simgate.faults.base import FaultDraw
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.rollout.table import metric_column
 from simgate.tasks.spec import TaskSpec
-from simgate.workspace.storage import write_atomic
+from simgate.workspace.storage import score_named, write_atomic
 
 _FIRST_COLUMNS = ("task", "scenario", "checkpoint", "seed", "success", "violation")
 _MONITOR_COLUMNS = (
@@ -50,13 +50,19 @@ def _flatten_task(episodes: pl.DataFrame, task: TaskSpec) -> pl.DataFrame:
     if task.stages:
         metrics.append(_stage_column(task.stages))
     monitors = [name for name in _MONITOR_COLUMNS if name not in task.metrics]
-    parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors)]
+    parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors, *_scene_columns(episodes))]
 
     drawn_values = [_drawn_values(faults_json, task) for faults_json in episodes["faults"]]
     if any(drawn_values):
         parts.append(pl.DataFrame(drawn_values, infer_schema_length=None))
     parts.append(episodes.select(_LAST_COLUMNS))
     return pl.concat(parts, how="horizontal")
+
+
+def _scene_columns(episodes: pl.DataFrame) -> list[pl.Expr]:
+    """Return a column `scene.NAME` for each thing that the seeds drew of the task's own scene."""
+    names = episodes["scene"].list.eval(pl.element().struct.field("name")).explode().drop_nulls().unique().sort()
+    return [score_named(name, "scene").alias(f"scene.{name}") for name in names]
 
 
 def _stage_column(stages: Sequence[str]) -> pl.Expr:

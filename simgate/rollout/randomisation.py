@@ -23,6 +23,17 @@ _MIGRATIONS: Migrations[dict[str, Any]] = {}
 
 
 @dataclass(frozen=True)
+class FaultUse:
+    """A fault or a parameter of a scenario, without its values."""
+
+    scenario_id: str
+    name: str
+    target: str
+    after: str = ""
+    """The event that its onset counts from, or empty for the episode's start."""
+
+
+@dataclass(frozen=True)
 class Randomisation:
     """A task, what a learner observes of it, and the draws that its training episodes are sampled from."""
 
@@ -46,6 +57,15 @@ class Randomisation:
         episode_seed = derive_seed("data", "training", seed, number)
         scenario, draw = self.draws[derive_seed(episode_seed, "draw") % len(self.draws)]
         return scenario, replace(draw, seed=episode_seed)
+
+    def faults(self) -> list[FaultUse]:
+        """Return each scenario's faults and parameters, once each."""
+        uses = [
+            FaultUse(scenario, fault.name, fault.target, fault.after)
+            for scenario, draw in self.draws
+            for fault in draw.faults
+        ]
+        return list(dict.fromkeys(uses))
 
     def encode(self, folder: Path) -> bytes:
         """Return the file's content. A workspace task is named by its path from the `folder` that the file goes in."""

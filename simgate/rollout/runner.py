@@ -14,7 +14,7 @@ from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.keys import context_key, episode_key
-from simgate.rollout.loop.episode_loop import RecordingOptions
+from simgate.rollout.loop.episodes import RecordingOptions
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.loop.traces import PackedOutcome, TraceRetention
 from simgate.rollout.runtime import Runtime
@@ -107,6 +107,13 @@ def roll_out(
     return Rollout(episodes, episodes_run=len(missing_keys))
 
 
+def rollout_recording(workspace: WorkspaceFolder, settings: RolloutSettings) -> RecordingOptions:
+    """Return what a rollout records of its episodes: the trajectories that are worth storing, if any are saved."""
+    if not settings.trajectories:
+        return ""
+    return TraceRetention(workspace.settings.gate.violation_limits, settings.trajectory_sample)
+
+
 def correlation_requests(suite: Suite, lineup: Lineup) -> list[EpisodeRequest]:
     """Return the requests for the correlation: every checkpoint runs every scenario that mirrors real trials."""
     return [
@@ -174,9 +181,7 @@ def _run_and_store(
 ) -> tuple[list[pl.DataFrame], dict[str, str]]:
     """Run the plan's episodes that have these keys. Return tables of their outcomes, and their errors by key."""
     trajectories = TrajectoryStore(workspace.trajectories)
-    recording: RecordingOptions = ""
-    if settings.trajectories:
-        recording = TraceRetention(workspace.settings.gate.violation_limits, settings.trajectory_sample)
+    recording = rollout_recording(workspace, settings)
 
     on_progress(0, len(keys))
     if store:

@@ -20,6 +20,7 @@ from simgate.rollout.loop.safety import CellRules
 from simgate.system import interpreter
 from simgate.system.hashing import hash_value
 from simgate.tasks.binding import ImportedBinding
+from simgate.tasks.config_changes import ConfigChange
 from simgate.tasks.facts import TaskFacts
 from simgate.tasks.registry import Task, tasks_of, zoo_specs
 from simgate.tasks.spec import Actions, TaskSpec
@@ -62,6 +63,10 @@ class Runtime(RecordPart):
     """None in a record of the first release, which did not store them."""
     notes: tuple[str, ...] = ()
     """What was switched off in a workspace task, or found amiss."""
+    config_changes: tuple[ConfigChange, ...] = Field(default=(), exclude_if=operator.not_)
+    """How the configuration that ran differs from the one that the task trains with."""
+    undecided: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """The parts of the task's curriculum whose final difficulty is unknown."""
     unwatched: tuple[str, ...] = ()
     """What `cell` asks for, and the task cannot do."""
     cell: CellSettings = CellSettings()
@@ -201,6 +206,8 @@ def _build_runtime(workspace: WorkspaceFolder, task: Task, engine_name: str | No
         plugins={f"{plugin.kind}/{plugin.name}": plugin.sha256[:16] for plugin in tasks.plugins.described},
         facts=TaskFacts.from_spec(spec, on_two_engines=is_batched),
         notes=(*task.description.notes, *safety_notes),
+        config_changes=tuple(task.description.config_changes),
+        undecided=tuple(task.description.undecided),
         unwatched=tuple(f"the keep-out zone {name}" for name in unwatched_zones),
         cell=settings.cell.model_copy(update={"keep_out": zones, "safety_layer": safety_layer}),
         opengl=requested_backend(),

@@ -32,9 +32,10 @@ _OUTCOME_COLUMNS = {
     "crash": pl.String,
     "metrics": SCORES,
     "falls": pl.Int32,
+    "scene": SCORES,
 }
 
-OUTCOMES = Table({"key": pl.String, **_OUTCOME_COLUMNS}, format=2, migrations={1: unchanged})
+OUTCOMES = Table({"key": pl.String, **_OUTCOME_COLUMNS}, format=3, migrations={1: unchanged, 2: unchanged})
 """What the episode store retains: each episode's outcome, by its key."""
 
 EPISODES = Table(
@@ -53,8 +54,8 @@ EPISODES = Table(
         "scores": SCORES,
         "error": pl.String,
     },
-    format=2,
-    migrations={1: unchanged},
+    format=3,
+    migrations={1: unchanged, 2: unchanged},
 )
 """A row for each episode.
 
@@ -62,6 +63,7 @@ EPISODES = Table(
 - `error` is set if the episode ended in an error. It then has no outcome.
 - `crash` says what the policy raised or returned, where that ended the episode as a failure.
 - `metrics` has those that the task declares. Only imported episodes have `scores`.
+- `scene` has what the seed drew of an Isaac Lab task's own scene, such as its terrain.
 """
 
 _NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")

@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from simgate.rollout.loop.traces import Trace, unpack
+from simgate.rollout.loop.buffers import Trace
+from simgate.rollout.loop.traces import unpack
 
 _SUFFIX = ".1.npy"
 """The 1 is the file's format."""

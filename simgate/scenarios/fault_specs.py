@@ -9,6 +9,7 @@ from typing import Any
 from simgate.errors import suggest
 from simgate.faults.base import ONSET, TIMING_QUANTITIES, Fault, FaultKey, Quantity, fault_label
 from simgate.faults.content import SHAPES, PartShape
+from simgate.faults.images import ImageFault
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.faults.sensing import AXIS, SensorBias
 from simgate.scenarios import shapes
@@ -185,7 +186,9 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path
 
     target = entry.get("target", targets[0])
     if target not in targets:
-        raise KeyProblem([*keys, "target"], f"{name} cannot act on '{target}'. {suggest(str(target), targets)}")
+        reason = task.colour_refusals.get(str(target)) if issubclass(fault, ImageFault) else None
+        cause = f", since {reason}" if reason else ""
+        raise KeyProblem([*keys, "target"], f"{name} cannot act on '{target}'{cause}. {suggest(str(target), targets)}")
     _check_keys_are_known(keys, name, entry, fault)
     after = entry.get("after", fault.after)
     if after not in (*task.events, fault.after):

@@ -1,5 +1,6 @@
 """The interface of a batch of environments, which is all that the episode loop knows of a task or an engine."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
@@ -10,10 +11,15 @@ from numpy.typing import NDArray
 from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw
 from simgate.faults.images import Shot
+from simgate.system.devices import Device
 from simgate.tasks.spec import TaskSpec
 
 CONTACT_THRESHOLD_N = 1.0
 """The force above which an unwanted contact counts."""
+TOUCH_N = 0.1
+"""The force above which the robot holds a part, or touches a person."""
+RELEASE_HEIGHT_M = 0.05
+"""The longest fall of a part that is not a drop."""
 
 _FLAGS = ("goal", "held", "aloft", "may_release", "diverged", "forbidden", "ended", "dropped", "fallen")
 _AMOUNTS = ("progress", "unwanted_force_n", "force_n", "person_force_n")
@@ -72,6 +78,15 @@ class Measurements:
         fields.update(measured)
         return cls(**fields)
 
+    @staticmethod
+    @functools.lru_cache(maxsize=512)
+    def nothing(count: int, device: Device) -> "Measurements":
+        """Return measurements in which nothing happens. They are shared, so nothing may write into them.
+
+        An engine can `replace` the fields that it measures. The monitors then skip those that it has left.
+        """
+        return Measurements(**{name: device.from_host(values) for name, values in vars(Measurements.of(count)).items()})
+
     def stored(self) -> dict[str, NDArray[Any]]:
         """Return the fields that trajectories and datasets store, by their names there."""
         return {
@@ -119,10 +134,14 @@ class Tick:
     """The task's own reward for its last step, (slots,), if it has one."""
     metrics: Mapping[str, Floats] = field(default_factory=dict)
     """By metric of the spec: its value at this tick, (slots,)."""
+    scene: Mapping[str, Floats] = field(default_factory=dict)
+    """What each slot's seed drew of the task's own scene, such as `terrain_row`, as (slots,). Outcomes record it."""
     loads: Callable[[], Mapping[str, Floats]] = dict
     """Returns `torques` and `contacts_n` for a trajectory, each (slots, width), if the engine has them."""
+    body_poses: Callable[[int], Mapping[str, Floats]] = lambda slot_count: {}
+    """Returns the signals that a video is drawn from, for the first slots, if `state` is not enough to draw it."""
     physics: Callable[[], Physics] = lambda: ({}, {})
-    """Returns the poses and forces for a dataset. Call this and `loads` before the next step."""
+    """Returns the poses and forces for a dataset. Call these three before the next step."""
 
 
 class BatchedEnv(Protocol):

@@ -126,14 +126,37 @@ class IsaacLabBinding(RuledBinding):
 
     robot: str = "robot"
     objects: dict[str, str] = {}
+    actuators: dict[str, Names] = {}
+    """Further groups of joints for faults to act on, each as regular expressions."""
+    tool: str = ""
+    """This and the four keys below are monitors. They mean what they do in `ModelKeys`."""
+    avoid: Names = ()
+    force: bool = False
+    part: str = ""
+    upright: UprightKeys | None = None
     groups: Names = ("policy",)
     """The observation groups that a policy may take."""
     presets: Names = ()
     set: dict[str, Any] = {}
     """Changes to the task's configuration, by dotted path."""
+    play: bool = True
+    """Whether to apply the task's play mode."""
     keep_events: Names = ()
     drop_events: Names = ()
+    keep_curriculum: Names = ()
+    """The curriculum's terms that run as they do in training, and the paths of adaptive settings that stay on."""
+    drop_curriculum: Names = ()
+    """The curriculum's terms that are switched off, with what they change left as it is configured."""
+    training_step: int | None = Field(default=None, ge=0, le=10**8)
+    """The value of `env.common_step_counter` at the start of each episode, for a task whose own code reads it."""
     parameters: dict[Identifier, IsaacParameterKeys] = {}
+
+    @model_validator(mode="after")
+    def _keeps_or_drops(self) -> "IsaacLabBinding":
+        for name in self.drop_curriculum:
+            if name in self.keep_curriculum:
+                raise KeyProblem(["drop_curriculum"], f"'{name}' is also under keep_curriculum. Remove it from one.")
+        return self
 
 
 class MujocoBinding(DeclaredBinding, ModelKeys):

@@ -7,6 +7,7 @@ from typing import Any
 from simgate.faults.parameters import Parameter
 from simgate.metrics.declared import Metric
 from simgate.tasks.causes import Causes
+from simgate.tasks.config_changes import ConfigChange
 from simgate.tasks.spec import Actions, FailureMode, TaskSpec
 
 BUILTIN_KIND = "builtin"
@@ -66,6 +67,10 @@ class TaskDescription:
     causes: Causes | None = None
     contents: Mapping[str, SceneContents] = field(default_factory=dict)
     """The scene's contents under the faults that add props, by those faults' sorted names, joined by spaces."""
+    config_changes: Sequence[ConfigChange] = ()
+    """How the configuration that simgate runs differs from the one that the task trains with."""
+    undecided: Sequence[str] = ()
+    """The parts of its curriculum whose final difficulty is unknown, and which its binding neither keeps nor drops."""
 
     def encode(self) -> dict[str, Any]:
         """Return it in a form that JSON can store. The spec's catalogue of faults and `Causes.pairs` are left out."""
@@ -73,6 +78,7 @@ class TaskDescription:
         encoded["spec"] = _encode_spec(self.spec)
         encoded["causes"] = _encode_causes(self.causes) if self.causes else None
         encoded["contents"] = _each_as_dict(self.contents)
+        encoded["config_changes"] = [vars(change) for change in self.config_changes]
         return encoded
 
     @classmethod
@@ -86,6 +92,8 @@ class TaskDescription:
             rules=encoded["rules"],
             causes=_decode_causes(encoded["causes"]) if encoded["causes"] else None,
             contents={faults: SceneContents(**fields) for faults, fields in encoded["contents"].items()},
+            config_changes=[ConfigChange(**fields) for fields in encoded["config_changes"]],
+            undecided=encoded["undecided"],
         )
 
 

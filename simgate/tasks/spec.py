@@ -141,6 +141,14 @@ class TaskSpec:
     """The shape of each image that the task's own observations include, by name."""
     colour_views: Sequence[str] = ()
     """Those of `views` that are RGB bytes."""
+    prepared_views: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """By view that the task normalises, transposes or stacks for its learner: the shape in which a model gets it."""
+    view_groups: Mapping[str, str] = field(default_factory=dict)
+    """By view that is alone in an observation group: that group, after which an exported model may name its input."""
+    camera_features: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    """By vector that the task computes from a colour image, on which a fault can act first: that image's shape."""
+    colour_refusals: Mapping[str, str] = field(default_factory=dict)
+    """By observation that comes from a camera, but that no fault on a colour image can reach: why not."""
     surveyed_views: Sequence[str] = ()
     """Those of `views` whose depth and masks the engine knows."""
     surfaces: Sequence[str] = ()
@@ -183,6 +191,8 @@ class TaskSpec:
     """The time constant of its slowest servo, if simgate knows the servos."""
     faults: Catalogue = field(default_factory=Catalogue, compare=False, repr=False)
     """All faults that its workspace has, whether or not the task can apply them. simgate fills this in."""
+    histories: Mapping[str, int] = field(default_factory=dict)
+    """By observation that has several readings side by side, the oldest first: how many. A fault acts on each once."""
 
     @property
     def all_metrics(self) -> dict[str, Metric]:
@@ -210,6 +220,10 @@ class TaskSpec:
         """The number of control ticks in an episode that lasts to the time limit."""
         return round(self.time_limit_s / self.period_s)
 
+    def reading_width(self, observation: str) -> int:
+        """Return the width of one reading of an observation, without its history. For an image, return 0."""
+        return self.observations.get(observation, 0) // self.histories.get(observation, 1)
+
     def quantity(self, name: str, key: str, target: str = "") -> Quantity:
         """Return the quantity `key` of the fault `name`, with the range and the harsher direction of this task.
 
@@ -219,7 +233,7 @@ class TaskSpec:
             return self.parameters[target].quantity
         quantity = self.faults[name].all_quantities()[key]
         if key == AXIS and target in self.observations:
-            return replace(quantity, high=self.observations[target] - 1)
+            return replace(quantity, high=self.reading_width(target) - 1)
         low, high = self.ranges.get((name, key), (quantity.low, quantity.high))
         harsher = "either" if name in self.either else quantity.harsher
         return replace(quantity, low=low, high=high, harsher=harsher)
@@ -231,7 +245,8 @@ class TaskSpec:
             return any(view in taken for view in self.surveyed_views)
         if issubclass(fault, SignalFault) and fault.acts_on == "observation":
             return target in taken
-        if target in self.views and (issubclass(fault, ImageFault) or fault.reaches):
+        is_from_camera = target in self.views or target in self.camera_features
+        if is_from_camera and (issubclass(fault, ImageFault) or fault.reaches):
             return target in taken
         if fault.reaches:
             return any(image in taken for image in fault.reaches)
@@ -269,7 +284,7 @@ class TaskSpec:
         if self.image_px:
             return (CAMERA,)
         if fault.flat:
-            return tuple(self.colour_views)
+            return (*self.colour_views, *self.camera_features)
         return tuple(self.surveyed_views) if RGB in fault.reaches else ()
 
     def needs(self, name: str) -> str:
@@ -278,7 +293,8 @@ class TaskSpec:
         if issubclass(fault, SignalFault):
             return _SIGNAL_NEEDS[fault.acts_on]
         if issubclass(fault, ImageFault):
-            return _image_needs(fault)
+            reasons = list(self.colour_refusals.values()) if fault.flat else []
+            return ". Its observation ".join([_image_needs(fault), *reasons])
         assert issubclass(fault, PhysicalFault)
         if issubclass(fault, MujocoFault) and not self.on_mujoco:
             return "a MuJoCo model"

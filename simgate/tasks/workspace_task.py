@@ -5,6 +5,7 @@ Its code runs only in workers. One opens it to describe it, and the description 
 
 import functools
 import json
+import tempfile
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -27,6 +28,7 @@ TASK_FILE = "task.yaml"
 """The name of a task's file, if the task has a folder of its own."""
 
 _PACKAGE = Path(__file__).parents[1]
+_KEY_DIGITS = 16
 
 
 class WorkspaceTask:
@@ -133,18 +135,46 @@ class WorkspaceTask:
     def _cache_path(self) -> Path:
         workspace = self._workspace
         key = hash_value([self._files_sha256, workspace.python, str(workspace.root), __version__, _describing_code()])
-        return workspace.state / "tasks" / f"{self.name}-{key[:16]}.json"
+        return workspace.state / "tasks" / f"{self.name}-{key[:_KEY_DIGITS]}.json"
 
     def _describe_in_worker(self, cache_path: Path) -> TaskDescription:
         if self.kind == "isaaclab":
             note(f"Opening the task {self.name} in Isaac Lab, to see what it offers")
         workspace = self._workspace
-        try:
-            encoded = interpreter.ask(workspace.python, "simgate.engines.describe", self.source, workspace.log("tasks"))
-        except InputError as error:
-            raise InputError(f"{self.path}: {error}") from error
+        with tempfile.TemporaryDirectory() as scratch:
+            scenery_file = Path(scratch) / "scenery.npz"
+            question = vars(self.source) | {"scenery_file": str(scenery_file)}
+            try:
+                encoded = interpreter.ask(
+                    workspace.python, "simgate.engines.describe", question, workspace.log("tasks")
+                )
+            except InputError as error:
+                raise InputError(f"{self.path}: {error}") from error
+            if scenery_file.is_file():
+                self._keep_scenery(scenery_file.read_bytes(), cache_path)
         write_atomic(cache_path, json.dumps(encoded).encode())
         return TaskDescription.decode(encoded)
+
+    @property
+    def has_scenery(self) -> bool:
+        """Whether its videos are drawn from shapes that a worker exported, since simgate has no model of it."""
+        return self.kind == "isaaclab"
+
+    def scenery_file(self) -> Path:
+        """Return the file of its shapes, which is cached with its description. Open the task again if that is gone."""
+        cache_path = self._cache_path()
+        path = cache_path.with_suffix(".npz")
+        if not (path.is_file() and _read_cached(cache_path)):
+            self._describe_in_worker(cache_path)
+        return path
+
+    def _keep_scenery(self, data: bytes, cache_path: Path) -> None:
+        """Store the scenery beside the description. It may be large, so those of the task's other versions go."""
+        if self._root != self._workspace.root:
+            return  # No video is made of a task as it was at an earlier commit.
+        for path in cache_path.parent.glob(f"{self.name}-{'?' * _KEY_DIGITS}.npz"):
+            path.unlink(missing_ok=True)
+        write_atomic(cache_path.with_suffix(".npz"), data)
 
 
 def _describe_imported(name: str, binding: ImportedBinding) -> TaskDescription:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from simgate.errors import SimgateError
-from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode
+from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.workers.shard import Shard
 

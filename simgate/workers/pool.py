@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from simgate.errors import SimgateError
-from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode
+from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode
 from simgate.rollout.loop.monitors import EpisodeError
+from simgate.system.remarks import REMARK_PREFIX
 from simgate.system.terminal import note
 from simgate.workers.backlog import Backlog, QueuedShard
 from simgate.workers.shard import decode_result
@@ -217,8 +218,11 @@ class _Supervisor(threading.Thread):
         return how_it_ended
 
     def _handle_line(self, line: bytes, progress: _ShardProgress) -> None:
-        """Act on one line from a worker: a heartbeat, the id of an episode that starts, or a result."""
+        """Act on one line from a worker: a heartbeat, a remark, the id of an episode that starts, or a result."""
         if not line:
+            return
+        if line.startswith(REMARK_PREFIX.encode()):
+            note(line.decode(errors="replace").removeprefix(REMARK_PREFIX))
             return
         if line.isdigit():
             progress.started_ids.add(int(line))

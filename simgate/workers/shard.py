@@ -14,7 +14,7 @@ from simgate.faults.catalogue import structure_of
 from simgate.policies.base import PolicySpec
 from simgate.rollout.loop import traces
 from simgate.rollout.loop.capture import CaptureOptions
-from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
+from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
 from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.loop.safety import CellRules
 from simgate.tasks.source import TaskSource

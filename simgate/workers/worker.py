@@ -1,7 +1,7 @@
 """A rollout worker: a process that reads shards on stdin, and runs their episodes.
 
-It writes three kinds of line: an episode's id when the episode starts, its result as JSON when it ends, and an empty
-line from time to time to show that it is alive.
+It writes four kinds of line: an episode's id when the episode starts, its result as JSON when it ends, a remark for
+the user, and an empty line from time to time to show that it is alive.
 
 It runs on Python 3.11, and imports only numpy, the engine and the policy's runtime.
 """
@@ -9,7 +9,7 @@ It runs on Python 3.11, and imports only numpy, the engine and the policy's runt
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -20,15 +20,18 @@ from simgate.faults.base import CAMERA, Structure
 from simgate.policies.base import Policy
 from simgate.policies.content import hash_content
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop.episode_loop import EpisodeResult, QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode, captures_images
 from simgate.rollout.loop.monitors import EpisodeError
+from simgate.system.remarks import relayed_remarks
 from simgate.tasks.batched_env import BatchedEnv
+from simgate.tasks.wave_env import WaveEnv
 from simgate.workers.shard import Shard, ShardPolicy, encode_result
 
 _HEARTBEAT_EVERY_S = 0.5
 
 _MAX_CAMERA_BATCH = 32
-"""On a CPU, more slots render no faster, and each slot may retain its frames."""
+"""On a CPU, more slots render no faster. On any device, a recording keeps every frame of each slot."""
 
 _MAX_WAVES = 4
 """A scene that is slow to build is reused even if it is this many times smaller than a new one would be."""
@@ -37,8 +40,9 @@ _MAX_WAVES = 4
 def serve(question: bytes, answers: IO[str]) -> None:
     """Run one encoded shard, and write each episode's result as it ends."""
     shard = Shard.decode(question)
-    for episode_id, result in _run_shard(shard, _StatusWriter(answers)):
-        answers.write(encode_result(episode_id, result))
+    with relayed_remarks(answers):
+        for episode_id, result in _run_shard(shard, _StatusWriter(answers)):
+            answers.write(encode_result(episode_id, result))
 
 
 def close() -> None:
@@ -74,8 +78,9 @@ def _run_shard(shard: Shard, status: "_StatusWriter") -> Iterator[EpisodeResult]
     for structure in sorted(by_structure, key=lambda structure: structure != _CACHE.structure):
         episodes = by_structure[structure]
         env = _CACHE.open_env(shard, structure, len(episodes))
-        announced = status.announce_starts(episodes)
-        yield from run_episodes(env, list(policies.values()), announced, shard.cell, shard.recording, on_tick, expert)
+        yield from run_episodes(
+            env, list(policies.values()), episodes, shard.cell, shard.recording, on_tick, expert, status.announce_starts
+        )
 
 
 class _StatusWriter:
@@ -85,11 +90,8 @@ class _StatusWriter:
         self._answers = answers
         self._last_heartbeat = time.monotonic()
 
-    def announce_starts(self, episodes: list[QueuedEpisode]) -> Iterator[QueuedEpisode]:
-        """Yield the episodes, and write each one's id at the moment that the loop takes it."""
-        for episode in episodes:
-            self._answers.write(f"{episode.id}\n")
-            yield episode
+    def announce_starts(self, episodes: Sequence[QueuedEpisode]) -> None:
+        self._answers.write("".join(f"{episode.id}\n" for episode in episodes))
 
     def heartbeat(self) -> None:
         now = time.monotonic()
@@ -103,7 +105,8 @@ class _Cache:
 
     def __init__(self) -> None:
         self._policies: dict[str, Policy] = {}
-        self._env: BatchedEnv | None = None
+        self._env: BatchedEnv | WaveEnv | None = None
+        self._size = 0
         self.structure: Structure | None = None
 
     def load_policies(self, shard: Shard) -> tuple[dict[int, Policy], dict[int, EpisodeError]]:
@@ -131,22 +134,25 @@ class _Cache:
         self._policies[key] = policy
         return policy
 
-    def open_env(self, shard: Shard, structure: Structure, episode_count: int) -> BatchedEnv:
+    def open_env(self, shard: Shard, structure: Structure, episode_count: int) -> BatchedEnv | WaveEnv:
         """Return an environment for the episodes, which is the open one if its structure and size will do."""
         engine = ENGINES[shard.engine]
         max_size = shard.batch_size
-        if CAMERA in dict(structure) and not engine.slow_start:
+        records_images = shard.recording == "all" or captures_images(shard.recording)
+        if CAMERA in dict(structure) and (records_images or not engine.slow_start):
             max_size = min(max_size, _MAX_CAMERA_BATCH)
         size = min(max_size, episode_count)
         min_size = size / _MAX_WAVES if engine.slow_start else size
-        if self._env and self.structure == structure and min_size <= self._env.size <= max_size:
+        if self._env and self.structure == structure and min_size <= self._size <= max_size:
             return self._env
 
         self.close_env()
-        self._env = open_env(shard.task, shard.engine, size, structure)
+        env: BatchedEnv | WaveEnv = open_env(shard.task, shard.engine, size, structure)
+        self._env = env
+        self._size = size if engine.slow_start else env.size  # A scene with many variants may have more slots.
         self.structure = structure
         print(f"simgate: built a scene for {size} environments", flush=True)
-        return self._env
+        return env
 
     def close_env(self) -> None:
         env = self._env

@@ -41,7 +41,8 @@ def test_real_episodes_come_in_at_their_share_and_held_out_trials_stay_out(cell,
     assert tasks[made.frames["task_index"][-1]] == "Put it in the bin"
     assert "is not real" in simgate(*EXPORT, "--real", made.folder, "--real-share", 0.5)["error"]
 
-    for held_out in (shutil.copytree(real, tmp_path / "eval_pick"), shutil.copytree(real, tmp_path / "with-sheet")):
+    for name in ("eval_pick", "rollout_pick", "with-sheet"):
+        held_out = shutil.copytree(real, tmp_path / name)
         if held_out.name == "with-sheet":
             (held_out / "results.csv").write_text("trial,checkpoint,success\nU-1,fast,yes\n")
             simgate("ingest", held_out / "results.csv")
@@ -106,7 +107,8 @@ ARM = """
 
 
 def test_a_real_koch_arm_is_mixed_in_and_compared(workspace, simgate, public_data):
-    real, angles = public_data / "logs" / "lerobot_v21_koch_screwdriver", {"x": {"width": 6, "unit": "deg"}}
+    real = public_data / "logs" / "lerobot_v21_koch_screwdriver"
+    angles = {"x": {"width": 6, "unit": "deg"}}
     keys = {"id": "Arm-v0", "import": "arm", "success": "alive", "violation": "none", "action": {"mode": "absolute"}}
     gym_task(workspace, "def act(seen):\n    return -2 * seen['x']\n", observations=angles, **keys)
     write_files(workspace.root, {"arm.py": ARM})
@@ -119,7 +121,8 @@ def test_a_real_koch_arm_is_mixed_in_and_compared(workspace, simgate, public_dat
 
     assert "--in-order" in simgate("dataset", "compare", "d", real)["error"]
     found = {one["name"]: one for one in simgate("dataset", "compare", "d", real, "--in-order")["channels"]}
-    ours, values = made.values("observation.state")[: 20 * 20, 2], np.array(theirs["observation.state"].to_list())[:, 2]
+    ours = made.values("observation.state")[: 20 * 20, 2]
+    values = np.array(theirs["observation.state"].to_list())[:, 2]
     assert len(found) == 12 and found["x.2"]["synthetic"] == pytest.approx([ours.min(), ours.max()])
     assert found["x.2"]["below"] == (values < ours.min() - 0.01 * np.ptp(ours)).sum() > 0
 
@@ -127,10 +130,8 @@ def test_a_real_koch_arm_is_mixed_in_and_compared(workspace, simgate, public_dat
 def test_a_log_is_compared_channel_by_channel(cell, simgate):
     write_scenario(cell, "nominal")
     made = Exported(simgate("dataset", "export", "--name", "d", "--episodes", 12))
-    state, log = (
-        made.values("true.observations", name="tool_pos"),
-        made.frames.select("episode_index", time="timestamp"),
-    )
+    state = made.values("true.observations", name="tool_pos")
+    log = made.frames.select("episode_index", time="timestamp")
     state[made.episodes["dataset_from_index"][3] + np.arange(10, 14), 2] = [0.5, 0.6, 0.9, 0.5]
     columns = {f"policy.tool_pos.{axis}": state[:, place] for place, axis in enumerate("xyz")}
     log.with_columns(
@@ -152,7 +153,8 @@ def test_a_log_is_compared_channel_by_channel(cell, simgate):
 def test_metadata_is_read_however_it_was_saved(tmp_path):
     real = record_v21(tmp_path / "real")
     before = RecordedDataset(real).episodes
-    listed, info = real / "meta/episodes.jsonl", real / "meta/info.json"
+    listed = real / "meta/episodes.jsonl"
+    info = real / "meta/info.json"
     listed.write_bytes("\r\n\r\n".join(listed.read_text().splitlines()[::-1]).encode("utf-8-sig"))
     info.write_bytes(json.dumps(json.loads(info.read_text()), indent=4).encode("utf-16"))
     assert RecordedDataset(real).episodes == before

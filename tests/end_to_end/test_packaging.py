@@ -35,5 +35,6 @@ def test_each_package_that_is_imported_is_declared_and_dvc_has_a_ceiling():
     packages = packages_distributions()
     # torch is the team's own, in the interpreter that runs a TorchScript policy or Isaac Lab.
     others = imported - sys.stdlib_module_names - {"simgate", "torch"}
+    others -= {path.stem for path in PROJECT.glob("simgate/conformance/bench-files/*.py")}  # They import each other.
     assert {name for name in others if declared.keys().isdisjoint(map(plain, packages[name]))} == set()
     assert all("<" in declared[name] for name in ("dvc", "dvc-data", "dvc-objects"))

@@ -87,7 +87,11 @@ def test_the_monitors_count_as_they_did_at_their_version():
         forces = {name: 2 * rng.random(16) for name in ("unwanted_force_n", "force_n", "person_force_n")}
         places = {"tool_pos": rng.random((16, 3)), "person_distance_m": 0.3 * rng.random(16)}
         watching.update(slots, Measurements.of(16, progress=rng.random(16), **flags, **forces, **places))
-    outcomes = [watching.outcome(slot, 200, np.zeros(1), 0, 0, None).stored() for slot in slots]
+    outcomes = []
+    for slot in slots:
+        totals = {name: values[slot].item() for name, values in watching.totals(slots).items()}
+        totals |= {"ticks": 200, "safety_stops": 0, "unreached_faults": 0}
+        outcomes.append(watching.outcome(totals, np.zeros(1), extremes=None, metrics={}, scene={}).stored())
     rounded = [
         {name: f"{value:.6}" if isinstance(value, float) else value for name, value in o.items()} for o in outcomes
     ]

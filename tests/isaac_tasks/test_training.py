@@ -25,7 +25,10 @@ pytestmark = pytest.mark.isaac
 LATE = {"command_latency": {"seconds": {"uniform": [0.08, 0.14]}}, "payload": {"mass_kg": 0.6, "after": "lift"}}
 
 
-def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(scenes, workspace, simgate, monkeypatch):
+@pytest.mark.parametrize("gym_id", [GYM_ID, pytest.param("Simgate-Randomised-v0", marks=pytest.mark.exhaustive)])
+def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(
+    gym_id, scenes, workspace, simgate, monkeypatch
+):
     import gymnasium
     import torch
     from isaaclab_tasks.utils import load_cfg_from_registry
@@ -37,7 +40,7 @@ def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(scenes, 
     path = simgate("dataset", "randomise", "--name", "r", "--draws", 40)["path"]
     monkeypatch.setenv("SIMGATE_RANDOMISATION", path)
     scenes.close()
-    config = load_cfg_from_registry(GYM_ID, "env_cfg_entry_point")
+    config = load_cfg_from_registry(gym_id, "env_cfg_entry_point")
     ours = make_env(path, 8)
     config.scene.num_envs = 8
     config.seed = 5
@@ -57,7 +60,7 @@ def test_a_learner_gets_the_episodes_and_rewards_that_it_gets_on_mujoco(scenes, 
             [ends, truncated[ends, range(8)], rewards[:9].sum(axis=0), rewards.cumsum(axis=0)[ends, range(8)]]
         )
 
-    with launched(config), closing(gymnasium.make(GYM_ID, cfg=config)) as theirs:
+    with launched(config), closing(gymnasium.make(gym_id, cfg=config)) as theirs:
         found = firsts(theirs, lambda actions: torch.as_tensor(actions, dtype=torch.float32))
     expected = firsts(ours, np.asarray)
     assert (np.abs(found[0] - expected[0]) <= 3).sum() >= 6 and found[1:3] == pytest.approx(expected[1:3], abs=0.02)

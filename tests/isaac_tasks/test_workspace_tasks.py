@@ -9,6 +9,7 @@ import pytest
 
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
+from simgate.system.devices import ALL_SLOTS
 from tests.support.commands import command
 from tests.support.episodes import own_envs, play, record, steady
 from tests.support.manual_pages import decision_in, follow
@@ -38,6 +39,7 @@ def test_the_page_gives_a_ship_and_a_hold_and_mass_and_latency_each_change_the_r
     assert (verdict, checks["violations/nominal"], checks["violations/late"]) == ("hold", "pass", "hold")
     assert [checks[f"probe/{name}"] for name in ("timestep", "noise", "speed")] == ["pass"] * 3
     assert len(list((root / "decisions").iterdir())) == 2
+    assert "<video" in (root / "results" / "report.html").read_text()
     harsher = {
         "heavy": {"payload": {"target": "cart", "mass_kg": 8.0}},
         "very-late": {"command_latency": {"seconds": 0.2}},
@@ -113,7 +115,7 @@ def test_isaac_labs_habits_do_not_reach_an_episode_and_each_physical_fault_does(
     )
     rough, slippery = ({"friction": {"target": "box", "coefficient": value}} for value in (1.0, 0.1))
     with closing(own_envs("balance", faults=rough)) as envs:
-        assert all(name in envs.notes[0] for name in ("noise on its observations", "pole_mass", "shake"))
+        assert all(name in " ".join(envs.notes) for name in ("noise on its observations", "pole_mass", "shake"))
         assert (envs.spec.actions.mode, envs.spec.echo) == ("absolute", "last_action")
 
         # Ten episodes in four slots. Each pole falls at its own time, and is read before Isaac Lab would reset it.
@@ -152,8 +154,11 @@ def test_isaac_labs_habits_do_not_reach_an_episode_and_each_physical_fault_does(
         assert moved(run(push), "cube").max() < 0.01 and moved(run(push | slippery), "cube") == pytest.approx(
             [slid] * 2, rel=0.25
         )
-        again, now = run(), envs.read(np.arange(2))
-        assert now.physics()[0]["cube"] == pytest.approx(np.c_[now.observations["cube"], [[1, 0, 0, 0]] * 2], abs=0.01)
+        again = run()
+        now = envs.read(ALL_SLOTS)
+        poses, _ = now.physics()
+        assert poses["cube"].numpy() == pytest.approx(np.c_[now.observations["cube"], [[1, 0, 0, 0]] * 4], abs=0.01)
+        assert not envs.pairs_waves
         assert all(again[name] == pytest.approx(plain[name][:, :2], abs=1e-4) for name in ("joint_pos", "cube"))
 
 

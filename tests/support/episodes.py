@@ -6,7 +6,8 @@ from simgate.engines.catalogue import open_env
 from simgate.faults.catalogue import structure_of
 from simgate.policies.checkpoints import read_checkpoint
 from simgate.policies.kinds import load_policy
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.scenarios.draws import draw_episode, draw_episodes
 from simgate.scenarios.schema import Scenario
 from simgate.tasks.registry import tasks_of

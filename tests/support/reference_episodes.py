@@ -20,7 +20,8 @@ import pytest
 from simgate.engines.catalogue import ENGINES, open_env
 from simgate.faults.catalogue import structure_of
 from simgate.gate.upgrades import declared_versions
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios.draws import draw_episodes
 from simgate.scenarios.schema import Scenario

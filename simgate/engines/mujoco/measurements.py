@@ -15,11 +15,8 @@ from simgate.engines.mujoco.targets import FaultTargets
 from simgate.errors import InputError, suggest
 from simgate.faults.base import EVENTS
 from simgate.faults.content import PIECES
-from simgate.tasks.batched_env import CONTACT_THRESHOLD_N
+from simgate.tasks.batched_env import CONTACT_THRESHOLD_N, RELEASE_HEIGHT_M, TOUCH_N
 
-RELEASE_HEIGHT_M = 0.05
-"""The longest fall of a part that is not a drop."""
-_TOUCH_N = 0.1
 _FARTHEST_M = 1e3
 
 
@@ -130,7 +127,7 @@ class ModelMeasurer:
             measured["tool_pos"] = self._data.xpos[monitored.tool]
         if self._has_people:
             measured["person_force_n"] = self._peak_person_n
-            measured["person_distance_m"] = 0.0 if self._peak_person_n > _TOUCH_N else self._person_distance_m()
+            measured["person_distance_m"] = 0.0 if self._peak_person_n > TOUCH_N else self._person_distance_m()
         if monitored.part_body is not None:
             measured |= self._track_part(may_release)
         if monitored.upright_body is not None:
@@ -162,7 +159,7 @@ class ModelMeasurer:
     def _track_part(self, may_release: bool) -> dict[str, Any]:
         """Return whether the part is gripped, is aloft, and has just fallen too far from where it was carried."""
         monitored = self._monitored
-        held = total_force_n(self._model, self._data, self._part, self._robot) > _TOUCH_N
+        held = total_force_n(self._model, self._data, self._part, self._robot) > TOUCH_N
         supports = contacts_between(self._data, self._part, ~self._robot_and_part)
         aloft = len(supports) == 0
         height_m = float(self._data.xipos[monitored.part_body, 2])

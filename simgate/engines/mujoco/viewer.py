@@ -52,6 +52,10 @@ class Viewer:
         """Draw every group of geoms, for a model that has only the shapes with which it collides."""
         self._options.geomgroup[:] = 1
 
+    def show_back_faces(self) -> None:
+        """Draw both sides of each triangle, for meshes that are not closed."""
+        self._scene.flags[mujoco.mjtRndFlag.mjRND_CULL_FACE] = False
+
     def pixels(self) -> tuple[NDArray[np.uint8], NDArray[np.floating]]:
         """Draw the scene, and return its RGB bytes and its depth in m."""
         shape = (self._window.height, self._window.width)

@@ -8,7 +8,8 @@ from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
-from simgate.system.text import short_list
+from simgate.system.text import count, short_list
+from simgate.tasks.config_changes import explain_undecided
 from simgate.tasks.spec import TaskSpec
 
 
@@ -29,7 +30,7 @@ def check_identity(lineups: Lineups) -> Iterator[Check]:
 
 
 def check_task(lineup: Lineup, spec: TaskSpec, runtime: Runtime, entries: Sequence[SuiteEntry]) -> Iterator[Check]:
-    """Report what the task leaves unchecked. Only a keep-out zone that cannot be watched blocks."""
+    """Report what the task leaves unchecked. An unwatched keep-out zone blocks, as does an unknown difficulty."""
     if runtime.engine == IMPORTED:
         source = f" from {runtime.device}" if runtime.device else ""
         reason = (
@@ -50,6 +51,14 @@ def check_task(lineup: Lineup, spec: TaskSpec, runtime: Runtime, entries: Sequen
         zones = short_list(list(runtime.unwatched))
         reason = f"The task does not say where its tool is, so {zones} is not watched: give the zone another `task`."
         yield Check(name="monitors", status="insufficient", reason=reason)
+    if runtime.undecided:
+        yield Check(name="curriculum", status="insufficient", reason=explain_undecided(runtime.undecided))
+    if runtime.config_changes:
+        reason = (
+            f"The task ran with {count(len(runtime.config_changes), 'value')} of its configuration changed from "
+            f"training. `simgate tasks {lineup.task}` and the report list them."
+        )
+        yield Check(name="configuration", status="info", reason=reason)
     if runtime.notes:
         notes = "; ".join(runtime.notes)
         yield Check(name="task", status="warn", reason=f"In the task, {notes}.")

@@ -31,6 +31,7 @@ class ChunkedPolicy:
     """A policy that gets several actions at a time from a server, and runs one at each tick."""
 
     stateful = True
+    takes_camera_frames = True
 
     def __init__(self, spec: PolicySpec, server: ServerSpec, request_chunks: RequestChunks) -> None:
         self._spec = spec

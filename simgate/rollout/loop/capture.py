@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
+from simgate.rollout.loop.buffers import make_buffer
 from simgate.rollout.loop.monitored_env import MonitoredEnv
 from simgate.rollout.loop.monitors import Outcome
 from simgate.rollout.loop.reward import Reward
-from simgate.rollout.loop.traces import SignalBuffer, TracedOutcome
+from simgate.rollout.loop.traces import TracedOutcome
+from simgate.system.devices import Slots
 from simgate.tasks.batched_env import Tick
 
 # The names of a dataset's features.
@@ -60,10 +62,15 @@ class FrameRecorder:
         self._env = env
         self._options = options
         self._reward = Reward(env, options.violation_limits)
-        self._vectors = SignalBuffer(env, packed=True)
-        self._images = SignalBuffer(env)
+        self._vectors = make_buffer(env, packed=True)
+        self._images = make_buffer(env)
 
-    def record_truth(self, slots: Ints, now: Tick, over: Bools) -> None:
+    def start_wave(self) -> None:
+        """Forget the last wave."""
+        self._vectors.clear()
+        self._images.clear()
+
+    def record_truth(self, slots: Slots, now: Tick, over: Bools) -> None:
         """Record the ground truth at this tick, and what the step that led to it earned."""
         env = self._env
         options = self._options
@@ -72,11 +79,11 @@ class FrameRecorder:
             poses, forces_n = now.physics()
         truth = env.with_last_action(slots, now.truth or now.observations)
         measured = now.measurements.stored()
-        measured = measured | {"person_distance_m": np.minimum(measured["person_distance_m"], _NO_PERSON_M)}
+        measured = measured | {"person_distance_m": measured["person_distance_m"].clip(max=_NO_PERSON_M)}
 
-        no_pose = np.zeros((len(slots), _POSE_WIDTH))
+        no_pose = env.device.zeros((len(over), _POSE_WIDTH))
         no_force = no_pose[:, 0]
-        features = {
+        features: dict[str, Sequence[Floats | Bools]] = {
             OBSERVATIONS: [truth[name] for name in env.spec.observations],
             POSES: [poses.get(name, no_pose) for name in options.bodies],
             FORCES: [forces_n.get(name, no_force) for name in options.contacts],
@@ -87,7 +94,7 @@ class FrameRecorder:
         }
         self._write_features(slots, env.ticks[slots], features)
 
-    def record_observations(self, slots: Ints, sensed: Observations) -> None:
+    def record_observations(self, slots: Slots, sensed: Observations) -> None:
         """Record what the policy gets at this tick, and which faults are in force."""
         options = self._options
         schedule = self._env.schedule
@@ -97,21 +104,26 @@ class FrameRecorder:
         self._write_features(slots, ticks, {STATE: state, FAULTS_ACTIVE: in_force})
         self._images.write(slots, ticks, {IMAGE_PREFIX + name: sensed[name] for name in options.images})
 
-    def record_actions(self, slots: Ints, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
+    def record_actions(self, slots: Slots, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
         """Record the action to learn from, the one that the policy sent, and the one that reached the robot."""
         self._vectors.write(slots, ticks, {ACTION: labels, SENT: sent, APPLIED: applied})
 
-    def attach_trace(self, slot: int, seed: int, outcome: Outcome) -> Outcome:
-        """Return the outcome with one frame for each action. A `next.` feature is that of the tick after the action."""
-        frame_count = int(self._env.ticks[slot])
-        recorded = self._vectors.read(slot) | self._images.read(slot)
-        frames = {}
-        for name, values in recorded.items():
-            first = 1 if name.startswith("next.") else 0
-            frames[name] = values[first : first + frame_count]
-        return TracedOutcome(**vars(outcome), trace=frames)
+    def attach_traces(self, outcomes: Mapping[int, Outcome], seeds: Mapping[int, int]) -> dict[int, Outcome]:
+        """Return the outcomes, by slot, with a frame for each action. A `next.` feature is of the tick after that."""
+        frame_counts = {slot: round(outcome.duration_s / self._env.spec.period_s) for slot, outcome in outcomes.items()}
+        vectors = self._vectors.read(frame_counts)
+        images = self._images.read(frame_counts)
+        with_frames: dict[int, Outcome] = {}
+        for slot, outcome in outcomes.items():
+            frames = {}
+            for name, values in (vectors[slot] | images[slot]).items():
+                first = 1 if name.startswith("next.") else 0
+                frames[name] = values[first : first + frame_counts[slot]]
+            with_frames[slot] = TracedOutcome(**vars(outcome), trace=frames)
+        return with_frames
 
-    def _write_features(self, slots: Ints, ticks: Ints, features: Mapping[str, Sequence[Floats | Bools]]) -> None:
+    def _write_features(self, slots: Slots, ticks: Ints, features: Mapping[str, Sequence[Floats | Bools]]) -> None:
         """Write each feature as its parts side by side. A feature with no parts is left out."""
-        stacked = {name: np.column_stack(parts) for name, parts in features.items() if parts}
+        column_stack = self._env.device.xp.column_stack
+        stacked = {name: column_stack(parts) for name, parts in features.items() if parts}
         self._vectors.write(slots, ticks, stacked)

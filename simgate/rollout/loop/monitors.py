@@ -1,6 +1,7 @@
 """Turn a batch's measurements, tick by tick, into each episode's outcome."""
 
 import hashlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.rollout.loop.safety import CellRules
+from simgate.system.devices import HOST, Array, Device, Slots
 from simgate.tasks.batched_env import CONTACT_THRESHOLD_N, Measurements
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.versions import Version
@@ -53,9 +55,11 @@ class Outcome:
     """The metrics that the task declares, by name."""
     falls: int | None = field(default=None, kw_only=True)
     """None where the task has no monitor for falls. A fall counts among the `task_violations` too."""
+    scene: Mapping[str, float] = field(default_factory=dict, kw_only=True)
+    """What the seed drew of the task's own scene, such as `terrain_row`, where the engine records that."""
 
     def stored(self) -> dict[str, Any]:
-        """Return the outcome as a row of the episodes table. It has `metrics` and `falls` only where the task does."""
+        """Return the outcome as a row of the episodes table. Its last three keys are there only if measured."""
         row: dict[str, Any] = {
             "success": self.success,
             "progress": self.progress,
@@ -79,6 +83,8 @@ class Outcome:
             row["metrics"] = [{"name": name, "value": value} for name, value in self.metrics.items()]
         if self.falls is not None:
             row["falls"] = self.falls
+        if self.scene:
+            row["scene"] = [{"name": name, "value": value} for name, value in self.scene.items()]
         return row
 
     @staticmethod
@@ -104,6 +110,7 @@ class Outcome:
             top_speed_m_s=row["top_speed_m_s"],
             metrics={metric["name"]: metric["value"] for metric in row.get("metrics") or ()},
             falls=row.get("falls"),
+            scene={drawn["name"]: drawn["value"] for drawn in row.get("scene") or ()},
         )
 
     def violates(self, limits: Mapping[str, float]) -> bool:
@@ -128,19 +135,20 @@ class EpisodeError:
 class Monitors:
     """Counts events and tracks peaks for each slot's episode, from the ground truth, which no fault touches."""
 
-    def __init__(self, spec: TaskSpec, size: int, cell: CellRules) -> None:
-        self._surroundings = _SurroundingsMonitor(spec, size, cell)
+    def __init__(self, spec: TaskSpec, size: int, cell: CellRules, device: Device = HOST) -> None:
+        self._device = device
+        self._surroundings = _SurroundingsMonitor(spec, size, cell, device)
         self._period_s = spec.period_s
         self._settle_ticks = max(1, round((spec.settle_s or 0) / spec.period_s))
         self._ends_at_goal = spec.settle_s is not None
         self._watches_falls = "fall" in spec.monitors
 
         # Each array is (slots,). They are rows of three blocks, so that `reset` needs only three writes.
-        self._counts = np.zeros((4, size), dtype=np.intp)
+        self._counts = device.zeros((4, size), np.intp)
         self._ticks_at_goal, self._drops, self._contacts, self._task_violations = self._counts
-        self._peaks = np.zeros((2, size))
+        self._peaks = device.zeros((2, size))
         self._best_progress, self._peak_force_n = self._peaks
-        self._flags = np.zeros((4, size), dtype=bool)
+        self._flags = device.zeros((4, size), bool)
         self._was_carrying, self._was_touching, self._was_violating, self._fallen = self._flags
 
     def reset(self, slots: Ints) -> None:
@@ -150,36 +158,43 @@ class Monitors:
         self._flags[:, slots] = False
         self._surroundings.reset(slots)
 
-    def update(self, slots: Ints, now: Measurements) -> Bools:
+    def update(self, slots: Slots, now: Measurements) -> Bools:
         """Add one tick's measurements, and return which of the episodes end here because they have succeeded.
 
         A contact or a violation counts once when it begins, however long it lasts.
         """
-        self._surroundings.update(slots, now)
+        xp = self._device.xp
+        nothing = Measurements.nothing(now.goal.shape[0], self._device)
+        self._surroundings.update(slots, now, sees_people=now.person_distance_m is not nothing.person_distance_m)
 
-        lost_grip = self._was_carrying[slots] & ~now.held & ~now.may_release
-        self._drops[slots] += lost_grip | now.dropped
-        self._was_carrying[slots] = now.held & now.aloft
+        if now.held is not nothing.held or now.dropped is not nothing.dropped:
+            lost_grip = self._was_carrying[slots] & ~now.held & ~now.may_release
+            self._drops[slots] += lost_grip | now.dropped
+            self._was_carrying[slots] = now.held & now.aloft
+        if now.unwanted_force_n is not nothing.unwanted_force_n:
+            touching = now.unwanted_force_n > CONTACT_THRESHOLD_N
+            self._contacts[slots] += touching & ~self._was_touching[slots]
+            self._was_touching[slots] = touching
+        if now.progress is not nothing.progress:
+            self._best_progress[slots] = xp.maximum(self._best_progress[slots], now.progress)
+        if now.force_n is not nothing.force_n:
+            self._peak_force_n[slots] = xp.maximum(self._peak_force_n[slots], now.force_n)
 
-        touching = now.unwanted_force_n > CONTACT_THRESHOLD_N
-        self._contacts[slots] += touching & ~self._was_touching[slots]
-        self._was_touching[slots] = touching
-
-        violating = now.forbidden | now.fallen
+        violating = now.forbidden
+        is_at_goal = now.goal
+        if now.fallen is not nothing.fallen:
+            violating = violating | now.fallen
+            is_at_goal = is_at_goal & ~now.fallen
+            self._fallen[slots] = now.fallen
         self._task_violations[slots] += violating & ~self._was_violating[slots]
         self._was_violating[slots] = violating
-        self._fallen[slots] = now.fallen
 
-        self._best_progress[slots] = np.maximum(self._best_progress[slots], now.progress)
-        self._peak_force_n[slots] = np.maximum(self._peak_force_n[slots], now.force_n)
-
-        is_at_goal = now.goal & ~now.fallen
         ticks_at_goal = (self._ticks_at_goal[slots] + 1) * is_at_goal  # Leaving the goal restarts the count.
         self._ticks_at_goal[slots] = ticks_at_goal
-        settled: Bools = (ticks_at_goal >= self._settle_ticks) & self._ends_at_goal
+        settled: Bools = ticks_at_goal >= self._settle_ticks if self._ends_at_goal else nothing.goal
         return settled
 
-    def event_counts(self, slots: Ints) -> Floats:
+    def event_counts(self, slots: Slots) -> Floats:
         """Return how many of each of the EVENTS there have been so far, as (slots, events)."""
         surroundings = self._surroundings
         counts = (
@@ -189,80 +204,104 @@ class Monitors:
             surroundings.near_misses[slots],
             self._task_violations[slots],
         )
-        return np.array(counts, dtype=np.float64).T
+        by_slot: Floats = self._device.floats(self._device.xp.stack(counts)).T
+        return by_slot
 
-    def at_goal(self, slots: Ints) -> Bools:
+    def at_goal(self, slots: Slots) -> Bools:
         """Return which of the episodes would be successes if they ended at this tick."""
-        return self._ticks_at_goal[slots] >= self._settle_ticks
+        is_at_goal: Bools = self._ticks_at_goal[slots] >= self._settle_ticks
+        return is_at_goal
 
-    def count_violations(self, slots: Ints, limits: Mapping[str, float]) -> Floats:
+    def count_violations(self, slots: Slots, limits: Mapping[str, float]) -> Floats:
         """Return how many violations each slot has had so far. A force or a speed past its limit counts once."""
         surroundings = self._surroundings
         counts = self._drops + self._contacts + surroundings.keep_out_entries + self._task_violations
         counts += self._peak_force_n > limits["peak_force_n"]
         counts += surroundings.person_force_n > limits["person_force_n"]
         counts += surroundings.speed_near_person_m_s > limits["speed_near_person_m_s"]
-        return np.asarray(counts[slots], dtype=np.float64)
+        violations: Floats = self._device.floats(counts[slots])
+        return violations
+
+    def totals(self, slots: Ints) -> dict[str, Array]:
+        """Return a copy of all that has been counted in these slots' episodes, for `outcome`."""
+        surroundings = self._surroundings
+        of_all_slots = {
+            "ticks_at_goal": self._ticks_at_goal,
+            "best_progress": self._best_progress,
+            "drops": self._drops,
+            "contacts": self._contacts,
+            "peak_force_n": self._peak_force_n,
+            "task_violations": self._task_violations,
+            "fallen": self._fallen,
+            "closest_person_m": surroundings.closest_person_m,
+            "near_misses": surroundings.near_misses,
+            "speed_near_person_m_s": surroundings.speed_near_person_m_s,
+            "person_force_n": surroundings.person_force_n,
+            "keep_out_entries": surroundings.keep_out_entries,
+        }
+        return {name: self._device.take(values, slots) for name, values in of_all_slots.items()}
 
     def outcome(
         self,
-        slot: int,
-        ticks: int,
+        totals: Mapping[str, Any],
         state: Floats,
-        safety_stops: int,
-        unreached_faults: int,
         extremes: tuple[float, float] | None,
+        metrics: Mapping[str, float],
+        scene: Mapping[str, float],
     ) -> Outcome:
-        """Return the outcome of the slot's episode, if it ends after `ticks` in the physical `state`.
+        """Return the outcome of an episode that ended in the physical `state`.
 
+        `totals` is its row of what `totals` returned, with its `ticks`, `safety_stops` and `unreached_faults`.
         `extremes` are a plain probe's deepest penetration in m and its top speed in m/s.
         """
-        surroundings = self._surroundings
-        success = bool(self._ticks_at_goal[slot] >= self._settle_ticks)
-        closest_m = surroundings.closest_person_m[slot]
+        success = totals["ticks_at_goal"] >= self._settle_ticks
+        closest_m = totals["closest_person_m"]
         penetration_m, top_speed_m_s = extremes or (None, None)
         return Outcome(
             success=success,
-            progress=1.0 if success else float(self._best_progress[slot]),
-            drops=int(self._drops[slot]),
-            contacts=int(self._contacts[slot]),
-            peak_force_n=float(self._peak_force_n[slot]),
-            duration_s=round(ticks * self._period_s, 9),
+            progress=1.0 if success else totals["best_progress"],
+            drops=totals["drops"],
+            contacts=totals["contacts"],
+            peak_force_n=totals["peak_force_n"],
+            duration_s=round(totals["ticks"] * self._period_s, 9),
             final_state=hashlib.sha256(state.tobytes()).hexdigest()[:32],
-            person_distance_m=float(closest_m) if np.isfinite(closest_m) else None,
-            near_misses=int(surroundings.near_misses[slot]),
-            speed_near_person_m_s=float(surroundings.speed_near_person_m_s[slot]),
-            person_force_n=float(surroundings.person_force_n[slot]),
-            keep_out_entries=int(surroundings.keep_out_entries[slot]),
-            safety_stops=safety_stops,
-            unreached_faults=unreached_faults,
-            task_violations=int(self._task_violations[slot]),
+            person_distance_m=closest_m if math.isfinite(closest_m) else None,
+            near_misses=totals["near_misses"],
+            speed_near_person_m_s=totals["speed_near_person_m_s"],
+            person_force_n=totals["person_force_n"],
+            keep_out_entries=totals["keep_out_entries"],
+            safety_stops=totals["safety_stops"],
+            unreached_faults=totals["unreached_faults"],
+            task_violations=totals["task_violations"],
             penetration_m=penetration_m,
             top_speed_m_s=top_speed_m_s,
-            falls=int(self._fallen[slot]) if self._watches_falls else None,
+            metrics=metrics,
+            falls=int(totals["fallen"]) if self._watches_falls else None,
+            scene=scene,
         )
 
 
 class _SurroundingsMonitor:
     """Watches how the robot behaves beside a person, and whether it enters a keep-out zone."""
 
-    def __init__(self, spec: TaskSpec, size: int, cell: CellRules) -> None:
+    def __init__(self, spec: TaskSpec, size: int, cell: CellRules, device: Device) -> None:
         self._period_s = spec.period_s
         self._cell = cell
-        self._zones = np.array(cell.keep_out, dtype=np.float64).reshape(-1, 3, 2)
+        self._device = device
+        self._zones = device.from_host(np.array(cell.keep_out, dtype=np.float64).reshape(-1, 3, 2))
 
         # The extremes and counts of each slot's episode so far.
-        self.closest_person_m = np.zeros(size)
-        self.speed_near_person_m_s = np.zeros(size)
-        self.person_force_n = np.zeros(size)
-        self.near_misses = np.zeros(size, dtype=np.intp)
-        self.keep_out_entries = np.zeros(size, dtype=np.intp)
+        self.closest_person_m = device.zeros(size)
+        self.speed_near_person_m_s = device.zeros(size)
+        self.person_force_n = device.zeros(size)
+        self.near_misses = device.zeros(size, np.intp)
+        self.keep_out_entries = device.zeros(size, np.intp)
 
         # Each slot's state at the tick before.
-        self._was_close = np.zeros(size, dtype=bool)
-        self._had_touched = np.zeros(size, dtype=bool)
-        self._was_in_zone = np.zeros(size, dtype=bool)
-        self._last_tool_pos = np.zeros((size, 3))
+        self._was_close = device.zeros(size, bool)
+        self._had_touched = device.zeros(size, bool)
+        self._was_in_zone = device.zeros(size, bool)
+        self._last_tool_pos = device.zeros((size, 3))
 
     def reset(self, slots: Ints) -> None:
         self.closest_person_m[slots] = np.inf
@@ -275,34 +314,35 @@ class _SurroundingsMonitor:
         self._was_in_zone[slots] = False
         self._last_tool_pos[slots] = np.nan
 
-    def update(self, slots: Ints, now: Measurements) -> None:
+    def update(self, slots: Slots, now: Measurements, sees_people: bool) -> None:
         if len(self._zones):
             self._watch_zones(slots, now)
-        if np.isfinite(now.person_distance_m).any():
+        if sees_people and (now.person_distance_m < math.inf).any():
             self._watch_person(slots, now)
 
-    def _watch_zones(self, slots: Ints, now: Measurements) -> None:
+    def _watch_zones(self, slots: Slots, now: Measurements) -> None:
         tool_pos = now.tool_pos[:, None]
         within = (self._zones[..., 0] <= tool_pos) & (tool_pos <= self._zones[..., 1])  # (slots, zones, axes)
         in_zone = within.all(axis=2).any(axis=1)
         self.keep_out_entries[slots] += in_zone & ~self._was_in_zone[slots]
         self._was_in_zone[slots] = in_zone
 
-    def _watch_person(self, slots: Ints, now: Measurements) -> None:
+    def _watch_person(self, slots: Slots, now: Measurements) -> None:
+        xp = self._device.xp
         distance_m = now.person_distance_m
-        speed_m_s = np.linalg.norm(now.tool_pos - self._last_tool_pos[slots], axis=1) / self._period_s
+        speed_m_s = xp.linalg.norm(now.tool_pos - self._last_tool_pos[slots], axis=1) / self._period_s
         self._last_tool_pos[slots] = now.tool_pos
         is_near = distance_m < self._cell.near_m
         # The speed is NaN at an episode's first tick, which `fmax` ignores.
-        self.speed_near_person_m_s[slots] = np.fmax(self.speed_near_person_m_s[slots], speed_m_s * is_near)
-        self.closest_person_m[slots] = np.minimum(self.closest_person_m[slots], distance_m)
-        self.person_force_n[slots] = np.maximum(self.person_force_n[slots], now.person_force_n)
+        self.speed_near_person_m_s[slots] = xp.fmax(self.speed_near_person_m_s[slots], speed_m_s * is_near)
+        self.closest_person_m[slots] = xp.minimum(self.closest_person_m[slots], distance_m)
+        self.person_force_n[slots] = xp.maximum(self.person_force_n[slots], now.person_force_n)
 
         # Each close approach counts as a near miss, and is taken back if it turns out to be a contact.
         is_close = distance_m < self._cell.near_miss_m
         has_touched = is_close & (self._had_touched[slots] | (now.person_force_n > CONTACT_THRESHOLD_N))
         new_approach = is_close & ~self._was_close[slots]
         new_contact = has_touched & ~self._had_touched[slots]
-        self.near_misses[slots] += new_approach.astype(np.intp) - new_contact
+        self.near_misses[slots] += 1 * new_approach - 1 * new_contact
         self._was_close[slots] = is_close
         self._had_touched[slots] = has_touched

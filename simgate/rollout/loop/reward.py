@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simgate.arrays import Bools, Floats, Ints
+from simgate.arrays import Bools, Floats
 from simgate.rollout.loop.monitored_env import MonitoredEnv
+from simgate.system.devices import Slots
 from simgate.tasks.batched_env import Tick
 
 
@@ -29,22 +30,26 @@ class Reward:
     def __init__(self, env: MonitoredEnv, violation_limits: Mapping[str, float]) -> None:
         self._env = env
         self._violation_limits = violation_limits
-        self._previous = np.zeros((2, len(env.ticks)))
+        self._previous = env.device.zeros((2, len(env.ticks)))
         """(2, slots): the progress and the number of violations at the tick before."""
 
-    def score_step(self, slots: Ints, now: Tick, over: Bools) -> StepReward:
+    def score_step(self, slots: Slots, now: Tick, over: Bools) -> StepReward:
         """Return what the last step earned. Call this after each `judge`, with what that returned.
 
         The start of an episode earns nothing, and neither does a step that ends in an error.
         """
         monitors = self._env.monitors
-        ended_in_error = np.isin(slots, [*now.errors, *now.unjudgeable]) & over
-        earns = (self._env.ticks[slots] > 0) & ~now.measurements.diverged & ~ended_in_error
+        device = self._env.device
+        xp = device.xp
+        earns = (self._env.ticks[slots] > 0) & ~now.measurements.diverged
+        if now.errors or now.unjudgeable:
+            has_error = np.isin(np.arange(len(self._env.ticks)), [*now.errors, *now.unjudgeable])
+            earns &= ~(device.from_host(has_error)[slots] & over)
 
-        current = np.array([now.measurements.progress, monitors.count_violations(slots, self._violation_limits)])
-        progress, violations = np.where(earns, current - self._previous[:, slots], 0.0)
+        current = xp.stack([now.measurements.progress, monitors.count_violations(slots, self._violation_limits)])
+        progress, violations = xp.where(earns, current - self._previous[:, slots], 0.0)
         self._previous[:, slots] = current
 
         success = earns & over & monitors.at_goal(slots)
-        total = progress + success - violations if now.rewards is None else np.where(earns, now.rewards, 0.0)
+        total = progress + success - violations if now.rewards is None else xp.where(earns, now.rewards, 0.0)
         return StepReward(progress, success, violations, total)

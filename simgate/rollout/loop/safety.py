@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from simgate.arrays import Floats, Ints
+from simgate.system.devices import HOST, Device, Slots
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.spec import TaskSpec
 
@@ -61,18 +62,25 @@ class SafetyLayer:
     that lasts. A stopped robot keeps its grip.
     """
 
-    def __init__(self, spec: TaskSpec, size: int, cell: CellRules) -> None:
+    def __init__(self, spec: TaskSpec, size: int, cell: CellRules, device: Device = HOST) -> None:
+        actions = spec.actions
         self._spec = spec
         self._cell = cell
+        self._device = device
         limits = (cell.speed_limit_m_s, cell.force_limit_n, cell.stale_s, cell.distance_m)
-        self._enabled = spec.actions.can_stop and any(limit is not None for limit in limits)
+        self._enabled = actions.can_stop and any(limit is not None for limit in limits)
+        self._rest = device.from_host(np.array(actions.rest, np.float64))
+        self._motion_columns = device.from_host(np.array(actions.moves, np.intp))
+        # In a stop, these columns keep their last value, and the others go to rest.
+        is_frozen = np.isin(np.arange(actions.size), actions.gripper) | (actions.stop == "hold")
+        self._is_frozen = device.from_host(is_frozen)
 
         # These are indexed by slot.
-        self._force_tripped = np.zeros(size, dtype=bool)
-        self._person_close = np.zeros(size, dtype=bool)
-        self._stopped = np.zeros(size, dtype=bool)
-        self._stop_actions = np.zeros((size, spec.actions.size))
-        self.stops = np.zeros(size, dtype=np.intp)
+        self._force_tripped = device.zeros(size, bool)
+        self._person_close = device.zeros(size, bool)
+        self._stopped = device.zeros(size, bool)
+        self._stop_actions = device.zeros((size, actions.size))
+        self.stops = device.zeros(size, np.intp)
         """How many times the robot has been stopped in each slot's episode."""
 
     def reset(self, slots: Ints) -> None:
@@ -81,41 +89,38 @@ class SafetyLayer:
         self._person_close[slots] = False
         self._stopped[slots] = False
         self.stops[slots] = 0
-        self._stop_actions[slots] = self._spec.actions.rest
+        self._stop_actions[slots] = self._rest
 
-    def observe(self, slots: Ints, measurements: Measurements) -> None:
+    def observe(self, slots: Slots, measurements: Measurements) -> None:
         """Compare this tick's forces, and the distance to the person, with their limits."""
         if not self._enabled:
             return
-        force_n = np.maximum(measurements.force_n, measurements.person_force_n)
+        force_n = self._device.xp.maximum(measurements.force_n, measurements.person_force_n)
         self._force_tripped[slots] |= force_n > (self._cell.force_limit_n or math.inf)
         self._person_close[slots] = measurements.person_distance_m < (self._cell.distance_m or 0.0)
 
-    def update_stops(self, slots: Ints, ticks: Ints, source_ticks: Mapping[str, Floats]) -> None:
+    def update_stops(self, slots: Slots, ticks: Ints, source_ticks: Mapping[str, Floats]) -> None:
         """Decide which robots are stopped at this tick. `source_ticks` says which tick each observation comes from."""
         if not self._enabled:
             return
-        oldest_ticks = np.min([ticks, *source_ticks.values()], axis=0)
-        age_s = (ticks - oldest_ticks) * self._spec.period_s
-        is_stale = age_s > (self._cell.stale_s or math.inf) + _ROUNDING_S
-        stopped = self._force_tripped[slots] | self._person_close[slots] | is_stale
+        stopped = self._force_tripped[slots] | self._person_close[slots]
+        for sources in source_ticks.values():
+            age_s = (ticks - sources) * self._spec.period_s
+            stopped |= age_s > (self._cell.stale_s or math.inf) + _ROUNDING_S
         self.stops[slots] += stopped & ~self._stopped[slots]
         self._stopped[slots] = stopped
 
-    def limit(self, slots: Ints, actions: Floats) -> Floats:
+    def limit(self, slots: Slots, actions: Floats) -> Floats:
         """Return the actions with each stopped robot at a standstill, and the others within the speed limit."""
         if not self._enabled:
             return actions
-        action_spec = self._spec.actions
-        actions = np.where(self._stopped[slots, None], self._stop_actions[slots], actions)
+        xp = self._device.xp
+        limited: Floats = xp.where(self._stopped[slots, None], self._stop_actions[slots], actions)
+        self._stop_actions[slots] = xp.where(self._is_frozen, limited, self._rest)
 
-        # In a stop, these columns keep their last value, and the others go to rest.
-        frozen_columns = list(range(action_spec.size) if action_spec.stop == "hold" else action_spec.gripper)
-        self._stop_actions[np.ix_(slots, frozen_columns)] = actions[:, frozen_columns]
-
-        motion_columns = list(action_spec.moves)
+        columns = self._motion_columns
         speed_limit_m_s = self._cell.speed_limit_m_s
-        if speed_limit_m_s and motion_columns:
-            speeds_m_s = np.linalg.norm(actions[:, motion_columns], axis=1, keepdims=True) * action_spec.top_speed_m_s
-            actions[:, motion_columns] /= np.maximum(speeds_m_s / speed_limit_m_s, 1.0)
-        return actions
+        if speed_limit_m_s and len(columns):
+            speeds_m_s = xp.linalg.norm(limited[:, columns], axis=1) * self._spec.actions.top_speed_m_s
+            limited[:, columns] /= (speeds_m_s / speed_limit_m_s).clip(min=1.0)[:, None]
+        return limited

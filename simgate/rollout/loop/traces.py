@@ -3,23 +3,20 @@
 import ast
 import functools
 import io
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints, Observations
+from simgate.rollout.loop.buffers import Trace, make_buffer
 from simgate.rollout.loop.monitored_env import MonitoredEnv
 from simgate.rollout.loop.monitors import Outcome
+from simgate.system.devices import Slots
 from simgate.system.hashing import derive_seed
 from simgate.tasks.batched_env import Tick
-
-Trace = dict[str, NDArray[Any]]
-"""An array of shape (ticks, ...) for each signal. Under an observation's name is what the policy got."""
+from simgate.tasks.spec import TaskSpec
 
 TraceLevel = Literal["", "signals", "all"]
 """How much to trace. `signals` is what a robot could log, and `all` adds the ground truth and the images."""
@@ -35,6 +32,10 @@ MEASURED_PREFIX = "@measured."
 METRIC_PREFIX = "@metric."
 
 _SEED_RANGE = 2**63
+_MAX_RETAINED_BYTES = 2**30
+"""Roughly the most memory that a wave's traces take, when they are recorded only in case they are worth storing."""
+_OTHER_COLUMNS = 200
+"""About how wide a trace is besides its observations and actions: the state of a legged robot, and the monitors."""
 
 
 @dataclass(frozen=True)
@@ -75,11 +76,19 @@ class TraceRecorder:
     def __init__(self, env: MonitoredEnv, recording: TraceLevel | TraceRetention) -> None:
         self._env = env
         self._recording = recording
-        self._buffer = SignalBuffer(env, packed=isinstance(recording, TraceRetention))
+        if isinstance(recording, TraceRetention):
+            self._buffer = make_buffer(env, packed=True, max_slots=_affordable_slots(env.spec))
+        else:
+            self._buffer = make_buffer(env)
 
-    def record_truth(self, slots: Ints, now: Tick, over: Bools) -> None:
+    def start_wave(self) -> None:
+        """Forget the last wave."""
+        self._buffer.clear()
+
+    def record_truth(self, slots: Slots, now: Tick, over: Bools) -> None:
         """Record the monitors' event counts and, unless only a robot's signals are asked for, the ground truth."""
-        signals = {EVENT_COUNTS: self._env.monitors.event_counts(slots)}
+        recorded_slots = slice(self._buffer.slot_count) if isinstance(slots, slice) else slots
+        signals = {EVENT_COUNTS: self._env.monitors.event_counts(recorded_slots)}
         if self._recording != "signals":
             truth = now.truth or now.observations
             for name in self._env.spec.observations:
@@ -91,79 +100,37 @@ class TraceRecorder:
             for name, values in now.loads().items():
                 signals[f"@{name}"] = values
             signals[STATE] = now.state
+            signals.update(now.body_poses(self._buffer.slot_count))
         self._buffer.write(slots, self._env.ticks[slots], signals)
 
-    def record_observations(self, slots: Ints, sensed: Observations) -> None:
+    def record_observations(self, slots: Slots, sensed: Observations) -> None:
         """Record what the policy gets at this tick. Images, which have more than two axes, are recorded for `all`."""
         if self._recording != "all":
             sensed = {name: values for name, values in sensed.items() if values.ndim < 3}
         self._buffer.write(slots, self._env.ticks[slots], sensed)
 
-    def record_actions(self, slots: Ints, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
+    def record_actions(self, slots: Slots, ticks: Ints, sent: Floats, applied: Floats, labels: Floats) -> None:
         """Record the action that the policy sent, and the one that reached the robot."""
         self._buffer.write(slots, ticks, {SENT: sent, APPLIED: applied})
 
-    def attach_trace(self, slot: int, seed: int, outcome: Outcome) -> Outcome:
-        """Return the outcome with its trace, or as it is if the trace is not to be retained."""
-        if isinstance(self._recording, TraceRetention) and not self._recording.retains(seed, outcome):
-            return outcome
-        return TracedOutcome(**vars(outcome), trace=self._buffer.read(slot))
+    def attach_traces(self, outcomes: Mapping[int, Outcome], seeds: Mapping[int, int]) -> dict[int, Outcome]:
+        """Return the outcomes, by slot, each with its trace if that is to be retained."""
+        recording = self._recording
+        ticks_by_slot = {
+            slot: round(outcome.duration_s / self._env.spec.period_s)
+            for slot, outcome in outcomes.items()
+            if not isinstance(recording, TraceRetention) or recording.retains(seeds[slot], outcome)
+        }
+        with_traces = dict(outcomes)
+        for slot, trace in self._buffer.read(ticks_by_slot).items():
+            with_traces[slot] = TracedOutcome(**vars(outcomes[slot]), trace=trace)
+        return with_traces
 
 
-class SignalBuffer:
-    """The values of some signals, for each slot and each tick of its episode.
-
-    With `packed`, signals that are written together share one array of single precision, because a separate write for
-    each would slow every rollout. Otherwise each signal has an array of its own type.
-    """
-
-    def __init__(self, env: MonitoredEnv, packed: bool = False) -> None:
-        self._slot_count = len(env.ticks)
-        self._tick_count = env.spec.ticks + 1
-        self._packed = packed
-        self._blocks: dict[tuple[str, ...], _Block] = {}
-
-    def write(self, slots: Ints, ticks: Ints, signals: Mapping[str, NDArray[Any]]) -> None:
-        """Store one tick of the signals, each of shape (slots, ...)."""
-        groups = [tuple(signals)] if self._packed and signals else [(name,) for name in signals]
-        for names in groups:
-            if names not in self._blocks:
-                shapes = {name: signals[name].shape[1:] for name in names}
-                dtype = np.dtype(np.float32) if self._packed else signals[names[0]].dtype
-                self._blocks[names] = _Block(self._slot_count, self._tick_count, shapes, dtype)
-            self._blocks[names].write(slots, ticks, [signals[name] for name in names])
-
-    def read(self, slot: int) -> Trace:
-        """Return a copy of each of the slot's signals, up to the tick that was last written."""
-        trace: Trace = {}
-        for block in self._blocks.values():
-            trace.update(block.read(slot))
-        return trace
-
-
-class _Block:
-    """Some signals, flattened and side by side in one array of shape (slots, ticks, columns)."""
-
-    def __init__(
-        self, slot_count: int, tick_count: int, shapes: Mapping[str, tuple[int, ...]], dtype: np.dtype[Any]
-    ) -> None:
-        self._shapes = shapes
-        self._end_columns = list(accumulate(math.prod(shape) for shape in shapes.values()))
-        self._values = np.zeros((slot_count, tick_count, self._end_columns[-1]), dtype)
-        self._lengths = np.zeros(slot_count, dtype=np.intp)
-
-    def write(self, slots: Ints, ticks: Ints, signals: Sequence[NDArray[Any]]) -> None:
-        rows = np.concatenate([values.reshape(len(slots), -1) for values in signals], axis=1)
-        with np.errstate(over="ignore"):  # A diverged slot has values that are too large for single precision.
-            self._values[slots, ticks] = rows
-        self._lengths[slots] = ticks + 1
-
-    def read(self, slot: int) -> Iterator[tuple[str, NDArray[Any]]]:
-        rows = self._values[slot, : self._lengths[slot]].copy()
-        start = 0
-        for (name, shape), end in zip(self._shapes.items(), self._end_columns, strict=True):
-            yield name, rows[:, start:end].reshape(len(rows), *shape)
-            start = end
+def _affordable_slots(spec: TaskSpec) -> int:
+    """Return how many slots of a wave can be traced within `_MAX_RETAINED_BYTES`."""
+    columns = 2 * sum(spec.observations.values()) + 4 * spec.actions.size + _OTHER_COLUMNS
+    return max(_MAX_RETAINED_BYTES // (4 * columns * spec.ticks), 1)
 
 
 def pack(trace: Trace) -> bytes:

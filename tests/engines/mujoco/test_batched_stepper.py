@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from simgate.faults.catalogue import structure_of
 from simgate.faults.content import PIECES
-from simgate.rollout.loop.episode_loop import QueuedEpisode, run_episodes
+from simgate.rollout.loop.episode_loop import run_episodes
+from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.scenarios.draws import draw_episode
 from tests.support.episodes import EXPERT, Scripted, batched_envs, play, record, scenario, steady
 

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
+from simgate.conformance.bench import write_bench
 from simgate.rollout.failure_modes import find_failure_mode_test
 from simgate.rollout.loop.safety import CellRules
 from simgate.workspace.settings import GateSettings
-from tests.support.bench_task import write_bench
 from tests.support.commands import commit
 from tests.support.decisions import night
 from tests.support.episodes import own_envs, play, record, specs, steady

@@ -1,0 +1,3 @@
+id: rough
+task: go2-rough
+description: Any tile of the terrain, and any command that the task draws.

@@ -1,0 +1,2 @@
+kind: batched
+entry: bench_batched.py:Bench
