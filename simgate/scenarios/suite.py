@@ -110,6 +110,8 @@ class Suite(Record):
     """The expansions in which `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
     stop_early: bool
+    episode_budget: int | None = Field(default=None, exclude_if=operator.not_)
+    """The episodes that the scenarios with thresholds share, if they do."""
     hazards: tuple[Hazard, ...] = ()
 
     def of_hazard(self, hazard: Hazard, task: str) -> list[SuiteEntry]:
@@ -199,6 +201,7 @@ def build_suite(
         findings=_failed_expansions(latest_expansions, set(open_incidents["id"]) - covered),
         correlation_episodes=settings.correlation_episodes,
         stop_early=settings.stop_early,
+        episode_budget=settings.episode_budget,
         hazards=tuple(hazards),
     )
 

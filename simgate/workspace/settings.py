@@ -1,9 +1,11 @@
 """The schema of params.yaml. The manual's page of settings is generated from the docstrings here."""
 
 import difflib
+import operator
 import re
 import zoneinfo
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, get_args
 
 from cronsim import CronSim, CronSimError
@@ -22,6 +24,8 @@ Measure = Annotated[str, AfterValidator(slug), Field(min_length=1, max_length=60
 """SUCCESS, or the name of a score from 0 to 1."""
 Bounds = Literal["fixed", "anytime", "sim-assisted"]
 Notice = Literal["verdict", "failure", "production"]
+TaskPatterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+"""Names of tasks, in which `*`, `?` and `[...]` are wildcards."""
 
 
 class Paths(Document):
@@ -151,6 +155,9 @@ class SuiteSettings(Document):
     """The most episodes in a scenario with thresholds. To show violations of at most 0.05 takes 59 or more."""
     stop_early: bool = True
     """Whether such a scenario [stops once it is decided](gate.md#stopping-early)."""
+    episode_budget: Count | None = Field(default=None, exclude_if=operator.not_)
+    """The candidate's episodes in all scenarios with thresholds together, [spent where a check is still
+    undecided](families.md#one-budget-of-episodes). It replaces the limit `episodes`."""
     watch_episodes: Count = 200
     """Episodes in a scenario without thresholds."""
     correlation_episodes: Count = 100
@@ -159,6 +166,12 @@ class SuiteSettings(Document):
     """The least success rate, for a scenario that states none."""
     violations_at_most: Share = 0.05
     """The highest rate of violations, for a scenario that states none."""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> "SuiteSettings":
+        if self.episode_budget and not self.stop_early:
+            raise KeyProblem(["episode_budget"], "a shared budget needs `stop_early: true`.")
+        return self
 
 
 class ExpandSettings(Document):
@@ -271,6 +284,32 @@ class ProbeSettings(Document):
     """Whether one probe runs on the other engine, where that is installed."""
 
 
+class FamilySettings(Document):
+    """A [family](families.md): tasks that share one sample of real trials."""
+
+    tasks: TaskPatterns = Field(min_length=1)
+    """The names of its tasks, or patterns such as `pick-*`."""
+    trials: Count = 100
+    """The trials that are judged in all. They are divided equally among the strata of its tasks."""
+    trials_without_sim: Count = 200
+    """The same count, while the simulator's level is below `gate`."""
+    success_at_least: Share | None = None
+    """The least mean success rate. By default it is `gate.trials.success_at_least`."""
+    floor: Share | None = None
+    """The success rate that no task may be under. By default it is `gate.trials.stratum_success_at_least`."""
+
+    @model_validator(mode="after")
+    def _refuse_contradictions(self) -> "FamilySettings":
+        if self.trials_without_sim < self.trials:
+            raise KeyProblem(["trials_without_sim"], f"it must be at least `trials`, {self.trials}.")
+        return self
+
+
+def matches_task(patterns: TaskPatterns, task: str) -> bool:
+    """Say whether any of these names or patterns stands for the task."""
+    return any(fnmatchcase(task, pattern) for pattern in patterns)
+
+
 class GateSettings(Document):
     """What a checkpoint has to show before it ships."""
 
@@ -288,6 +327,19 @@ class GateSettings(Document):
     """How much worse it may be over all scenarios."""
     trials: TrialSettings = TrialSettings()
     probes: ProbeSettings = ProbeSettings()
+    families: dict[Name, FamilySettings] = Field(default={}, exclude_if=operator.not_)
+    """The [families of tasks](families.md), by name. A task that is in none is gated alone."""
+    critical_tasks: TaskPatterns = Field(default=(), exclude_if=operator.not_)
+    """Tasks that are [gated alone](families.md#critical-tasks), even if a family names them."""
+
+    def family_of(self, task: str) -> str | None:
+        """Return the name of the task's family, or None if the task is gated alone."""
+        if matches_task(self.critical_tasks, task):
+            return None
+        for name, family in self.families.items():
+            if matches_task(family.tasks, task):
+                return name
+        return None
 
     @property
     def violation_limits(self) -> dict[str, float]:
