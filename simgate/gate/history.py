@@ -1,6 +1,6 @@
 """What the gate has to know of the decisions before this one."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import date
 from typing import Any, ClassVar
 
@@ -97,12 +97,27 @@ class History(Record):
 
         `candidate_hashes` has the candidate's hash, and any that it had before tasks were added to it.
         """
+        return self._designs_not_passed(candidate_hashes, lambda check: check.task == task, synthetic)
+
+    def family_designs_not_passed(
+        self, candidate_hashes: Collection[str], tasks: Collection[str], synthetic: bool
+    ) -> dict[TrialQuestion, TrialDesign]:
+        """Return the same for a family of these tasks, whatever it was called and whichever have since been added."""
+
+        def is_on_family(check: Check) -> bool:
+            return bool(check.members) and set(check.members) <= set(tasks)
+
+        return self._designs_not_passed(candidate_hashes, is_on_family, synthetic)
+
+    def _designs_not_passed(
+        self, candidate_hashes: Collection[str], applies: Callable[[Check], bool], synthetic: bool
+    ) -> dict[TrialQuestion, TrialDesign]:
         first_checks = {}
         for decision in reversed(self.decisions):  # An older decision overwrites a newer one.
             if decision.sha256 not in candidate_hashes:
                 continue
             for check in decision.checks:
-                if check.task == task and check.question and check.design and check.design.synthetic == synthetic:
+                if applies(check) and check.question and check.design and check.design.synthetic == synthetic:
                     first_checks[check.question] = check
 
         designs = {}

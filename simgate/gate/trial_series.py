@@ -35,7 +35,7 @@ class TrialSeries:
 
 
 SeriesByMeasure = Mapping[str, Mapping[str, TrialSeries]]
-"""A candidate's series, by measure and then by stratum."""
+"""A candidate's series, by measure and then by stratum. A family's cells take the place of the strata."""
 
 PLANNED_SESSION_PREFIX = "plan-"
 """The prefix of a session that a trial sheet proposes. Only the robot and the date show that the plan was followed."""
@@ -87,6 +87,13 @@ def is_fresh(today: date, rules: TrialSettings) -> pl.Expr:
     return (pl.col("origin") != "real") | (trial_day >= oldest_day)
 
 
+def with_session_numbers(trials: pl.DataFrame) -> pl.DataFrame:
+    """Add the column `session_number`, unless the trials were already numbered as part of a larger table."""
+    if "session_number" in trials.columns:
+        return trials
+    return trials.with_columns(session_number=SESSION.rank("dense"))
+
+
 def series_of(
     trials: pl.DataFrame, entries: Sequence[SuiteEntry], today: date, rules: TrialSettings, episodes: pl.DataFrame
 ) -> SeriesByMeasure:
@@ -94,7 +101,7 @@ def series_of(
 
     `trials` are the candidate's usable ones on one task. `episodes` includes those that are paired with their starts.
     """
-    trials = in_judging_order(trials).with_columns(fresh=is_fresh(today, rules), session_number=SESSION.rank("dense"))
+    trials = with_session_numbers(in_judging_order(trials)).with_columns(fresh=is_fresh(today, rules))
     trials = trials.with_columns(measured_value(measure).alias(_value_column(measure)) for measure in rules.thresholds)
     mirrored_strata = {entry.scenario.mirrors for entry in entries if entry.scenario.mirrors}
     strata = mirrored_strata.union(trials["stratum"]) or {"nominal"}

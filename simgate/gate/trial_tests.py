@@ -4,7 +4,7 @@ The design says which trials are judged and by which bounds: the first so many i
 more if it has one. Trials beyond those cannot pass the candidate, but they can count against it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
@@ -111,12 +111,14 @@ def judge_trials(
     confidences: tuple[float, float],
     is_success_rate: bool,
     earlier: TrialDesign | None,
+    followed_up: Collection[str] = (),
 ) -> TrialTest:
     """Test whether the true mean over the design's strata is at least `threshold`.
 
     `series` has one measure by stratum. `confidences` are those for a pass and for a hold. `is_success_rate` says that
     the values are successes, which can have exact bounds, and not a score. `earlier` is the design under which this
-    check was begun or first judged, and the trials have to pass under that too.
+    check was begun or first judged, and the trials have to pass under that too. In the strata `followed_up`, further
+    trials were run because the first were poor, so they do not speak for the whole.
     """
     confidence, hold_confidence = confidences
     claim = _Claim(threshold, confidence, is_success_rate)
@@ -150,13 +152,20 @@ def judge_trials(
         earlier_sample = _sample_under_earlier_design(series, earlier, claim)
         if earlier_sample.lower_bound(confidence) < threshold:
             return result("judged before", earlier_sample)
-    unjudged_values = [np.delete(stratum.values, rows) for stratum, rows in zip(strata, stage.rows, strict=True)]
+    unjudged_values = [np.zeros(0)]
+    representative_values = []
+    for name, stratum, rows in zip(design.strata, strata, stage.rows, strict=True):
+        if name in followed_up:
+            # All its trials give its rate, with the weight of the judged ones alone.
+            representative_values.append(np.full(len(rows), stratum.values[stratum.fresh].mean()))
+        else:
+            representative_values.append(stratum.values[stratum.fresh])
+            unjudged_values.append(np.delete(stratum.values, rows))
     unjudged = TrialSample(np.concatenate(unjudged_values), anytime=not is_success_rate)
-    if len(unjudged.values):
-        if unjudged.upper_bound(confidence) < threshold:
-            return result("contradicted", unjudged)
-        if np.concatenate(fresh_values).mean() < threshold - _ROUNDING_TOLERANCE:
-            return result("contradicted", unjudged)
+    if len(unjudged.values) and unjudged.upper_bound(confidence) < threshold:
+        return result("contradicted", unjudged)
+    if np.concatenate(representative_values).mean() < threshold - _ROUNDING_TOLERANCE:
+        return result("contradicted", unjudged if len(unjudged.values) else so_far)
     return result("pass")
 
 

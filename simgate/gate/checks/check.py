@@ -1,7 +1,10 @@
 """A check is one finding about a candidate. This module defines it, and combines checks into a verdict."""
 
-from collections.abc import Iterable
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, get_args
+
+from pydantic import Field
 
 from simgate.gate.rates import Mean, Rate
 from simgate.workspace.settings import Bounds
@@ -69,8 +72,15 @@ class Check(RecordPart):
     """One finding about a candidate, with its status and the figures behind it."""
 
     name: str
-    """KIND, or KIND/SUBJECT for a scenario or a stratum. If the candidate has several tasks, @TASK follows."""
+    """KIND, or KIND/SUBJECT for a scenario or a stratum. If the candidate has several tasks, @TASK follows.
+
+    The name of a check on a whole family ends in @FAMILY.
+    """
     task: str | None = None
+    family: str | None = Field(default=None, exclude_if=operator.not_)
+    """Set, in place of `task`, for a check on a whole family."""
+    members: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """The tasks of that family."""
     status: Status
     reason: str
     """The finding in words. Put it in the first sentence, which later decisions quote, and any remedy after that."""
@@ -86,14 +96,24 @@ class Check(RecordPart):
     numbers: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @property
+    def scope(self) -> str | None:
+        """The name of the task or the family that it is about. It is None for a check on the whole decision."""
+        return self.task or self.family
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The tasks that it is about. It is empty for a check on the whole decision."""
+        return (self.task,) if self.task else self.members
+
+    @property
     def kind(self) -> str:
         """The part of the name before the first slash, such as `success`."""
-        return self.name.removesuffix(f"@{self.task}").partition("/")[0]
+        return self.name.removesuffix(f"@{self.scope}").partition("/")[0]
 
     @property
     def subject(self) -> str:
         """The part of the name after the first slash, or an empty string."""
-        return self.name.removesuffix(f"@{self.task}").partition("/")[2]
+        return self.name.removesuffix(f"@{self.scope}").partition("/")[2]
 
     @property
     def scenario(self) -> str:
@@ -106,6 +126,16 @@ class Check(RecordPart):
         if show_task:
             update["name"] = f"{self.name}@{task}"
             update["reason"] = f"{task}: {self.reason}"
+        return self.model_copy(update=update)
+
+    def for_family(self, family: str, members: Sequence[str]) -> "Check":
+        """Return a copy that belongs to a family of tasks, which shows in its name and its reason."""
+        update = {
+            "name": f"{self.name}@{family}",
+            "family": family,
+            "members": tuple(members),
+            "reason": f"{family}: {self.reason}",
+        }
         return self.model_copy(update=update)
 
 

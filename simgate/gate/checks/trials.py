@@ -113,16 +113,7 @@ class TrialChecks:
         stale_trials = sum(len(stratum.values) for stratum in strata) - fresh_trials
 
         sample = test.decisive
-        size = len(sample.values)
-        total = float(sample.values.sum())
-        lower = sample.lower_bound(self.settings.confidence)
-        upper = sample.upper_bound(self.settings.confidence)
-        rate = None
-        score = None
-        if goal.measure == SUCCESS:
-            rate = Rate(events=int(total), finished=size, errors=0, lower=lower, upper=upper)
-        else:
-            score = Mean(count=size, value=total / size if size else None, lower=lower, upper=upper)
+        rate, score = measured(sample, goal.measure, self.settings.confidence)
 
         numbers: dict[str, float] = {"needed": goal.design.needed * len(strata), "all_trials": fresh_trials}
         if goal.design.session_correlation:
@@ -159,8 +150,8 @@ class TrialChecks:
         format_value = percent if is_rate else "{:.3g}".format
         true_value = "the true rate" if is_rate else "the true mean"
         needs = f"and it needs at least {format_value(goal.threshold)}"
-        judged = f"{self._trial_noun}s {_describe_sample(test.judged, goal.measure)}"
-        shown = _describe_sample(test.decisive, goal.measure)
+        judged = f"{self._trial_noun}s {describe_sample(test.judged, goal.measure)}"
+        shown = describe_sample(test.decisive, goal.measure)
         lower = format_value(test.judged.lower_bound(self.settings.confidence))
 
         if test.finding == "pass":
@@ -200,7 +191,18 @@ class TrialChecks:
         return text
 
 
-def _describe_sample(sample: TrialSample, measure: str) -> str:
+def measured(sample: TrialSample, measure: str, confidence: float) -> tuple[Rate | None, Mean | None]:
+    """Return a check's `rate` and its `score`, of which the one that does not fit the measure is None."""
+    size = len(sample.values)
+    total = float(sample.values.sum())
+    lower = sample.lower_bound(confidence)
+    upper = sample.upper_bound(confidence)
+    if measure == SUCCESS:
+        return Rate(events=int(total), finished=size, errors=0, lower=lower, upper=upper), None
+    return None, Mean(count=size, value=total / size if size else None, lower=lower, upper=upper)
+
+
+def describe_sample(sample: TrialSample, measure: str) -> str:
     """Return a clause that completes "The trials ...", such as "succeeded in 18 of 20 (90%)"."""
     size = len(sample.values)
     if not size:
