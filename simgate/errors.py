@@ -48,6 +48,12 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}."
 
 
+def as_clause(error: Exception) -> str:
+    """Return an error's message as it reads after a colon."""
+    message = str(error)
+    return message[:1].lower() + message[1:]
+
+
 def describe_error(error: BaseException) -> str:
     """Return an exception as one short line."""
     kind = "" if isinstance(error, SimgateError) else f"{type(error).__name__}: "

@@ -37,7 +37,10 @@ def add(
     name: Annotated[
         str | None, typer.Option(help="The checkpoint's name. Default: the name of the file or folder.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="The task that the policy does.")] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(help="The task that the policy does. For several: a binding of many, a glob pattern, or A,B."),
+    ] = None,
     observations: Annotated[
         str | None, typer.Option(metavar="A,B", help="The observations that the policy takes, in order.")
     ] = None,

@@ -16,6 +16,13 @@ def rollout(
         list[str] | None,
         typer.Option(metavar="S", help="A scenario to run. May be repeated. Default: the whole suite."),
     ] = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T",
+            help="A task, a binding of many or a glob pattern. May be repeated. Default: all of the checkpoint's.",
+        ),
+    ] = None,
     episodes: Annotated[
         int | None,
         typer.Option(
@@ -49,6 +56,7 @@ def rollout(
         WorkspaceFolder.find(),
         checkpoint=checkpoint,
         scenarios=scenario,
+        tasks=task,
         episodes=episodes,
         engine=engine,
         workers=workers,

@@ -57,7 +57,7 @@ def add(
     Args:
         address: A model file, a Python file, a manifest or a folder, as a local path or an s3:// or models:/ address.
         name: The checkpoint's name. Default: the name of the file or folder.
-        task: The task that the policy does.
+        task: The task that the policy does. For several: a binding of many, a glob pattern, or a list with commas.
         observations: The observations that the policy takes, in order.
         entry: The policy's file within a folder, or `FILE.py:NAME` for a Python policy.
         kind: The kind of policy, such as `onnx`. Default: chosen by the file's suffix.
@@ -206,7 +206,8 @@ def _manifest_from_options(workspace: WorkspaceFolder, path: Path, options: dict
 
     if "task" not in options:
         raise InputError(f"Say which task it does, with --task. Choose from: {', '.join(tasks_of(workspace))}.")
-    spec = tasks_of(workspace).find(options["task"]).spec
+    tasks = tasks_of(workspace).select(split_commas(options["task"]))
+    spec = tasks_of(workspace)[tasks[0]].spec
     entry = _find_entry(path, options.get("entry"))
     entry_file = Path(entry.partition(":")[0])
     kind = options.get("kind") or _KIND_BY_SUFFIX.get(entry_file.suffix, "onnx")
@@ -219,13 +220,31 @@ def _manifest_from_options(workspace: WorkspaceFolder, path: Path, options: dict
         )
 
     fields = {"observations": list(spec.observations or spec.images), **options, "kind": kind, "entry": entry}
+    if tasks != [options["task"]]:
+        del fields["task"]
+        fields["tasks"] = _keys_by_task(workspace, tasks, None if "observations" in options else fields["observations"])
     try:
         return Manifest.model_validate(fields)
     except ValidationError as invalid:
         keys, message = next(explain(invalid))
+        keys = keys[2:] if keys[0] == "tasks" else keys
         flag_keys = keys[:2] if keys[0] == "action" else keys[:1]  # `action.mode` is --action-mode.
         flag = "-".join(map(str, flag_keys)).replace("_", "-")
         raise InputError(f"--{flag}: {message}") from invalid
+
+
+def _keys_by_task(
+    workspace: WorkspaceFolder, tasks: list[str], default_observations: list[str] | None
+) -> dict[str, dict[str, Any] | None]:
+    """Return the manifest's `tasks`. Unless the observations were given, each task's policy takes all of its own."""
+    from simgate.tasks.registry import tasks_of
+
+    keys: dict[str, dict[str, Any] | None] = {}
+    for task in tasks:
+        spec = tasks_of(workspace)[task].spec
+        observations = list(spec.observations or spec.images)
+        keys[task] = None if default_observations in (None, observations) else {"observations": observations}
+    return keys
 
 
 def _find_entry(path: Path, entry: str | None) -> str:

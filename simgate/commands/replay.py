@@ -146,7 +146,7 @@ def _episode_by_index(
     workspace: WorkspaceFolder, episode: str, checkpoint_name: str | None, checkpoints: "list[Checkpoint]"
 ) -> "tuple[Checkpoint, StoredEpisode]":
     """Draw the episode `SCENARIO:INDEX` as the gate would. It has no key and no recorded outcome."""
-    from simgate.evidence.current import current_suite, find_entries
+    from simgate.evidence.current import current_suite, find_entry
     from simgate.evidence.lineup import choose_candidate
     from simgate.rollout.replay import StoredEpisode
     from simgate.scenarios.draws import draw_episode, episode_seed
@@ -156,7 +156,7 @@ def _episode_by_index(
     if not scenario_name or not is_index:
         raise InputError(f"Found '{episode}'. Name an episode by six or more digits of its key, or as in nominal:0.")
     checkpoint = choose_candidate(workspace, checkpoint_name, checkpoints)
-    [entry] = find_entries(current_suite(workspace, checkpoint.tasks), checkpoint.tasks, [scenario_name])
+    entry = find_entry(current_suite(workspace, checkpoint.tasks), checkpoint.tasks, scenario_name)
     scenario = entry.scenario
     seed = episode_seed(scenario, checkpoint.sha256, int(index))
     unrecorded = StoredEpisode(

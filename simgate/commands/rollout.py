@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from simgate.commands.layout import table
-from simgate.commands.options import Range
+from simgate.commands.options import Range, split_commas
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, SimgateError
 from simgate.system.terminal import episode_bar, note
@@ -53,6 +53,7 @@ def rollout(
     *,
     checkpoint: str | None = None,
     scenarios: list[str] | None = None,
+    tasks: list[str] | None = None,
     episodes: Annotated[int, Range(1, 1_000_000)] | None = None,
     engine: str | None = None,
     workers: Annotated[int, Range(1, 1024)] | None = None,
@@ -65,6 +66,7 @@ def rollout(
     Args:
         checkpoint: The checkpoint to run. Default: the candidate.
         scenarios: The scenarios to run. Default: the whole suite.
+        tasks: The tasks to run, each as a name, a binding of many or a glob pattern. Default: all of the checkpoint's.
         episodes: Episodes in each scenario. Default: the most that the gate runs.
         engine: The engine for batched tasks: `mujoco` or `isaaclab`. Default: the one in params.yaml.
         workers: Worker processes. Default: as in params.yaml.
@@ -91,8 +93,9 @@ def rollout(
     settings = workspace.settings.rollout
     settings = settings.model_copy(update={"workers": workers or settings.workers, "batch": batch or settings.batch})
     candidate = choose_candidate(workspace, checkpoint, read_checkpoints(workspace))
-    candidate.check_fits(workspace)
-    entries = _select_scenarios(workspace, candidate, scenarios)
+    selected_tasks = _select_tasks(workspace, candidate, tasks)
+    candidate.check_fits(workspace, selected_tasks)
+    entries = _select_scenarios(workspace, selected_tasks, scenarios)
     requests = [
         EpisodeRequest(
             candidate.for_task(entry.scenario.task), entry.scenario, candidate.sha256, episodes or entry.episodes
@@ -116,7 +119,7 @@ def rollout(
     monitors = summarise_monitors(judged)
     errors = _error_messages(result.episodes)
     commonest_errors = _count_commonest(errors)
-    skipped = {} if scenarios else _skipped_scenarios(workspace, candidate)
+    skipped = {} if scenarios or tasks else _skipped_scenarios(workspace, candidate)
     engines = ", ".join(dict.fromkeys(runtime.engine for runtime in runtimes.values()))
     document = {
         "checkpoint": candidate.name,
@@ -161,21 +164,35 @@ def rollout(
     return output
 
 
-def _select_scenarios(
-    workspace: WorkspaceFolder, checkpoint: "Checkpoint", names: list[str] | None
-) -> "list[SuiteEntry]":
-    """Return the named scenarios, or else all those of the checkpoint's tasks."""
+def _select_tasks(workspace: WorkspaceFolder, checkpoint: "Checkpoint", selectors: list[str] | None) -> list[str]:
+    """Return those of the checkpoint's tasks that are selected. Each selector must stand for at least one."""
+    from simgate.tasks.registry import tasks_of
+
+    if not selectors:
+        return checkpoint.tasks
+    registry = tasks_of(workspace)
+    selectors = [selector for text in selectors for selector in split_commas(text)]
+    for selector in selectors:
+        if not selector.startswith("!") and set(registry.select([selector])).isdisjoint(checkpoint.tasks):
+            raise InputError(f"--task {selector}: {checkpoint.name} does only {short_list(checkpoint.tasks)}.")
+    selected = registry.select(selectors)
+    tasks = [task for task in checkpoint.tasks if task in selected]
+    if not tasks:
+        raise InputError(f"--task: that leaves out every task of {checkpoint.name}.")
+    return tasks
+
+
+def _select_scenarios(workspace: WorkspaceFolder, tasks: list[str], names: list[str] | None) -> "list[SuiteEntry]":
+    """Return the named scenarios, or else all those of the tasks."""
     from simgate.evidence.current import current_suite, find_entries
 
-    suite = current_suite(workspace, checkpoint.tasks)
+    suite = current_suite(workspace, tasks)
     if names:
-        entries = find_entries(suite, checkpoint.tasks, names)
+        entries = find_entries(suite, tasks, names)
     else:
-        entries = [entry for entry in suite.entries if entry.scenario.task in checkpoint.tasks]
+        entries = [entry for entry in suite.entries if entry.scenario.task in tasks]
     if not entries:
-        raise InputError(
-            f"The task {short_list(checkpoint.tasks)} has no scenario yet. Write one in {workspace.scenarios}."
-        )
+        raise InputError(f"The task {short_list(tasks)} has no scenario yet. Write one in {workspace.scenarios}.")
     return entries
 
 

@@ -133,11 +133,11 @@ def sweep(
 
 def _base_scenario(workspace: WorkspaceFolder, checkpoint: "Checkpoint", name: str | None) -> "tuple[Scenario, float]":
     """Return the scenario to sweep on top of, and the success rate that it must reach."""
-    from simgate.evidence.current import current_suite, find_entries
+    from simgate.evidence.current import current_suite, find_entry
     from simgate.scenarios.schema import Scenario
     from simgate.tasks.registry import tasks_of
 
-    entries = find_entries(current_suite(workspace, checkpoint.tasks), checkpoint.tasks, [name]) if name else []
+    entries = [find_entry(current_suite(workspace, checkpoint.tasks), checkpoint.tasks, name)] if name else []
     if entries:
         return entries[0].scenario, entries[0].success_at_least
     if len(checkpoint.tasks) > 1:

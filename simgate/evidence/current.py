@@ -59,12 +59,29 @@ def current_suite(
 
 
 def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> list[SuiteEntry]:
-    """Return the entries of `tasks` with these scenario ids, each once. Raise InputError for an unknown id."""
-    entries = {entry.scenario.id: entry for entry in suite.entries if entry.scenario.task in tasks}
+    """Return the entries of `tasks` with these scenario ids, each once. Raise InputError for an unknown id.
+
+    The id of a scenario of many tasks stands for all of them.
+    """
+    entries = [entry for entry in suite.entries if entry.scenario.task in tasks]
+    selected = {}
     for name in names:
-        if name not in entries:
-            raise InputError(f"The task {short_list(list(tasks))} has no scenario '{name}'. {suggest(name, entries)}")
-    return [entries[name] for name in dict.fromkeys(names)]
+        matches = [entry for entry in entries if name in (entry.scenario.id, entry.scenario.shared_id)]
+        if not matches:
+            ids = {entry.scenario.id if "." in name else entry.scenario.shared_id for entry in entries}
+            raise InputError(f"The task {short_list(list(tasks))} has no scenario '{name}'. {suggest(name, ids)}")
+        selected.update({entry.scenario.id: entry for entry in matches})
+    return list(selected.values())
+
+
+def find_entry(suite: Suite, tasks: Sequence[str], name: str) -> SuiteEntry:
+    """Return the one entry of `tasks` with this scenario id. Raise InputError if it stands for several."""
+    entries = find_entries(suite, tasks, [name])
+    matches = [entry for entry in entries if entry.scenario.id == name] or entries
+    if len(matches) > 1:
+        ids = short_list([entry.scenario.id for entry in matches], limit=3)
+        raise InputError(f"The scenario {name} applies to {len(matches)} tasks. Name one of {ids}.")
+    return matches[0]
 
 
 def find_incidents(incidents: pl.DataFrame, names: Sequence[str]) -> list[dict[str, Any]]:

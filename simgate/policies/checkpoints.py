@@ -94,10 +94,10 @@ class Checkpoint(RecordPart):
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
         )
 
-    def check_fits(self, workspace: WorkspaceFolder) -> None:
-        """Raise an `InputError` that lists every mismatch between the checkpoint and its tasks."""
+    def check_fits(self, workspace: WorkspaceFolder, tasks: Sequence[str] = ()) -> None:
+        """Raise an `InputError` that lists every mismatch between the checkpoint and its tasks, or the given ones."""
         problems = []
-        for task in self.tasks:
+        for task in tasks or self.tasks:
             where = f"{workspace.root / self.folder / MANIFEST}: "
             if len(self.tasks) > 1:
                 where += f"{task}: "

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationInfo, field_validator
 
-from simgate.errors import InputError, suggest
+from simgate.errors import InputError, as_clause, suggest
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.ranges import is_looser
 from simgate.scenarios.schema import specs_in
@@ -77,7 +77,7 @@ class Hazard(Document):
     description: Text
     severity: Annotated[Severity, BeforeValidator(_normalise_word)]
     tasks: Texts = ()
-    """The tasks to which it applies. If empty, it applies to every task."""
+    """The tasks to which it applies. If empty, it applies to every task. A file may select them as a scenario does."""
     mitigations: Texts = ()
     accept: HazardCriteria = HazardCriteria()
     references: Texts = ()
@@ -89,10 +89,18 @@ class Hazard(Document):
     def _known_tasks(cls, tasks: tuple[str, ...], info: ValidationInfo) -> tuple[str, ...]:
         if is_stored(info):
             return tasks
-        for task in tasks:
-            if task not in specs_in(info):
-                raise ValueError(f"there is no task '{task}'. {suggest(task, specs_in(info))}")
-        return tasks
+        if not tasks:
+            return tasks
+        registry = (info.context or {}).get("tasks")
+        if registry is None:
+            for task in tasks:
+                if task not in specs_in(info):
+                    raise ValueError(f"there is no task '{task}'. {suggest(task, specs_in(info))}")
+            return tasks
+        try:
+            return tuple(registry.select(tasks))
+        except InputError as error:
+            raise ValueError(as_clause(error)) from error
 
     def applies_to(self, task: str) -> bool:
         """Return whether the hazard applies to this task."""
@@ -128,7 +136,7 @@ def read_hazard_register(workspace: WorkspaceFolder) -> HazardRegister:
     if path.is_file():
         if not path.stat().st_size:
             raise InputError(f"{path} is empty. Restore it, or write `hazards: []` if there are none.")
-        file = documents.load(path, _File, specs=tasks_of(workspace).specs)
+        file = documents.load(path, _File, tasks=tasks_of(workspace))
         return HazardRegister(hazards=file.hazards)
     misnamed = path.with_suffix(".yml")
     if misnamed.is_file():

@@ -22,6 +22,11 @@ def published_schema(catalogue: Catalogue) -> Schema:
         entry = _define(definitions, name, _fault_schema(fault, definitions))
         faults[name] = {"description": fault.summary(), "anyOf": [entry, {"type": "array", "items": entry}]}
     schema["properties"]["faults"] = _object_schema(faults)
+    one_selector = {"type": "string"}
+    schema["properties"]["task"] = {
+        "description": "A task, a binding of many tasks, a glob pattern, or a list of those.",
+        "anyOf": [one_selector, {"type": "array", "items": one_selector, "minItems": 1}],
+    }
     any_value = _value_schema(Quantity("", -1e300, 1e300))
     schema["properties"]["parameters"] = {"type": "object", "additionalProperties": any_value}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | schema

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
-from simgate.errors import InputError
-from simgate.scenarios.schema import Scenario
+from simgate.errors import InputError, as_clause
+from simgate.scenarios.schema import Scenario, id_for_task
 from simgate.system.file_kinds import contains_no_evidence
 from simgate.system.hashing import files_in
-from simgate.system.text import decode
+from simgate.system.text import decode, short_list
 from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.workspace import documents
+from simgate.workspace.documents import ParsedDocument
 from simgate.workspace.folder import WorkspaceFolder
 
 _TASK_KEY = r"""\btask["']?\s*[:=,;]"""
@@ -78,16 +80,54 @@ def _scenario_files(folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def _load_file(path: Path, tasks: TaskRegistry, needed: Collection[str]) -> list[Scenario]:
-    skipped_tasks = []
-
-    def should_load(document: object) -> bool:
-        task = document.get("task") if isinstance(document, dict) else None
-        if needed and isinstance(task, str) and task in tasks and task not in needed and tasks.skip_if_broken(task):
-            skipped_tasks.append(task)
-            return False
-        return True
-
-    scenarios = documents.load_all(path, Scenario, should_load, specs=tasks.specs)
-    if not scenarios and not skipped_tasks:
+    written = documents.parse_all(path)
+    if not written:
         raise InputError(f"{path} contains no scenario. Write one in it, or delete it.")
+    scenarios = []
+    for document in written:
+        scenarios += _validate_for_each_task(document, tasks, needed)
     return scenarios
+
+
+def _validate_for_each_task(document: ParsedDocument, tasks: TaskRegistry, needed: Collection[str]) -> list[Scenario]:
+    """Return the scenario of each task that a document applies to. A problem that several share is reported once."""
+    selectors = document.value.get("task") if isinstance(document.value, dict) else None
+    if not isinstance(selectors, str | list) or (isinstance(selectors, str) and selectors in tasks):
+        is_skipped = isinstance(selectors, str) and _is_skipped(selectors, tasks, needed)
+        return [] if is_skipped else [document.validate(Scenario, specs=tasks.specs)]
+
+    try:
+        names = tasks.select([selectors] if isinstance(selectors, str) else map(str, selectors))
+    except InputError as error:
+        raise InputError(document.describe_problem(["task"], as_clause(error))) from error
+    scenarios = []
+    problems: dict[str, str] = {}
+    for name in names:
+        if _is_skipped(name, tasks, needed):
+            continue
+        try:
+            keys = _keys_for_task(document.value, name, is_imported=tasks[name].kind == "imported")
+            variant = document.variant(keys, f"for the task {name}")
+            scenarios.append(variant.validate(Scenario, specs=tasks.specs))
+        except InputError as error:
+            problems[name] = str(error)
+    if problems:
+        first_problem = next(iter(problems.values()))
+        others = list(problems)[1:]
+        raise InputError(first_problem + (f" It also fails for {short_list(others)}." if others else ""))
+    return scenarios
+
+
+def _is_skipped(task: str, tasks: TaskRegistry, needed: Collection[str]) -> bool:
+    return bool(needed) and task not in needed and tasks.skip_if_broken(task)
+
+
+def _keys_for_task(keys: dict[str, Any], task: str, is_imported: bool) -> dict[str, Any]:
+    """Return the keys of a scenario of many tasks, as they would be written for one of them."""
+    for_task = keys | {"task": task}
+    for key in ("id", "neighbour_of"):
+        if isinstance(keys.get(key), str | int | float):
+            for_task[key] = id_for_task(str(keys[key]), task)
+    if is_imported and not keys.get("condition") and "id" in keys:
+        for_task["condition"] = keys["id"]  # The imported files know it by the id that is written.
+    return for_task

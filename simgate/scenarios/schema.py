@@ -66,6 +66,11 @@ class Reproduction(Document):
     """How many did so with no fault."""
 
 
+def id_for_task(shared_id: str, task: str) -> str:
+    """Return the id that a scenario of many tasks has for one of them. A task's name never has a dot."""
+    return f"{shared_id}.{task}"
+
+
 def specs_in(info: ValidationInfo) -> Specs:
     """Return the tasks that a document is checked against. With no workspace, those are the zoo's."""
     context = info.context or {}
@@ -209,6 +214,11 @@ class Scenario(Document):
     @field_serializer("faults")
     def _write_faults(self, specs: tuple[FaultSpec, ...]) -> dict[str, object]:
         return write_faults(specs)
+
+    @property
+    def shared_id(self) -> str:
+        """The id under which it is written for many tasks, or else its own."""
+        return self.id.removesuffix(id_for_task("", self.task))
 
     @property
     def fault_specs(self) -> tuple[FaultSpec, ...]:

@@ -263,7 +263,9 @@ def _incidents_of_other_tasks(
     entries: Sequence[SuiteEntry], open_incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs
 ) -> set[str]:
     """Return the incidents that concern only tasks which are not being gated."""
-    other_entries = [entry for entry in entries if entry.scenario.task not in tasks]
+    # A scenario of many tasks concerns the gated ones as soon as it applies to one of them.
+    gated_ids = {entry.scenario.shared_id for entry in entries if entry.scenario.task in tasks}
+    other_entries = [entry for entry in entries if entry.scenario.shared_id not in gated_ids]
     in_other_scenarios = {incident for entry in other_entries for incident in entry.incidents}
     naming_gated_task = set(open_incidents.filter(pl.col("task").is_in(list(tasks)))["id"])
     naming_other_task = set(open_incidents.filter(pl.col("task").is_in(set(specs) - set(tasks)))["id"])

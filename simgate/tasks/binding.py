@@ -6,7 +6,6 @@ docs/tasks.md explains the keys.
 # pydantic copies a field's default, so a mutable one is safe.
 # ruff: noqa: RUF012
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
@@ -33,7 +32,6 @@ from simgate.tasks.binding_keys import (
     WallKeys,
 )
 from simgate.tasks.spec import TaskSpec
-from simgate.workspace import documents
 from simgate.workspace.documents import Document, KeyProblem, as_list
 
 
@@ -206,7 +204,7 @@ KINDS: dict[str, type[Binding]] = {
 """The class of a task's file, by its `kind`."""
 
 
-class _Kind(Document):
+class KindKey(Document):
     """A task's file, of which only `kind` is read."""
 
     model_config = ConfigDict(extra="ignore")
@@ -217,9 +215,3 @@ class _Kind(Document):
     def _check_keys(cls, data: Any, info: ValidationInfo) -> Any:
         """Replace the check of `Document`, which would refuse all the other keys."""
         return data
-
-
-def read_binding(path: Path) -> Binding:
-    """Read and validate a task's file, as the class of its `kind`."""
-    kind = documents.load(path, _Kind).kind
-    return documents.load(path, KINDS[kind])

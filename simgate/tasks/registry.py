@@ -1,15 +1,17 @@
 """A workspace's tasks by name: the built-in ones, and those in its folder tasks/."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import Catalogue
 from simgate.system.terminal import note
-from simgate.system.text import slug
+from simgate.system.text import short_list, slug
 from simgate.tasks.batched import build_task, scene_contents_by_faults
+from simgate.tasks.binding_file import BindingFile
 from simgate.tasks.causes import guess_causes
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import BUILTIN_KIND, TaskDescription, TaskSource
@@ -64,20 +66,8 @@ class TaskRegistry(Mapping[str, Task]):
         self.specs: Specs = _LazySpecs(self)
 
     @cached_property
-    def _paths(self) -> dict[str, Path]:
-        """The YAML file of each workspace task, by name."""
-        paths: dict[str, Path] = {}
-        for entry in sorted(self._files.tasks.glob("[!._]*")):
-            task_file = _task_file_of(entry)
-            if task_file is None:
-                continue
-            name = entry.name if entry.is_dir() else entry.stem
-            if name in ZOO or name in paths:
-                raise InputError(f"{entry}: there is already a task '{name}'. Rename this one.")
-            if name != slug(name):  # A task's name in a sheet of trials is read as a slug, and must match.
-                raise InputError(f"{entry}: a task's name is in small letters and hyphens, as '{slug(name)}'.")
-            paths[name] = task_file
-        return paths
+    def _index(self) -> "_Index":
+        return _read_index(self._files.tasks)
 
     def __getitem__(self, name: str) -> Task:
         if name not in self._tasks:
@@ -87,22 +77,71 @@ class TaskRegistry(Mapping[str, Task]):
     def _load(self, name: str) -> Task:
         if name in ZOO:
             return ZooTask(name, self.plugins)
-        return WorkspaceTask(name, self._paths[name], self._files.root, self._workspace, self.plugins)
+        file = self._index.files[name]
+        if isinstance(file, InputError):
+            raise file
+        return WorkspaceTask(name, file, self._files.root, self._workspace, self.plugins)
 
     def __contains__(self, name: object) -> bool:
-        return name in ZOO or name in self._paths
+        return name in ZOO or name in self._index.files
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*ZOO, *self._paths])
+        return iter([*ZOO, *self._index.files])
 
     def __len__(self) -> int:
-        return len(ZOO) + len(self._paths)
+        return len(ZOO) + len(self._index.files)
+
+    @property
+    def members(self) -> Mapping[str, list[str]]:
+        """The tasks of each binding that has many, by the binding's name."""
+        return self._index.members
 
     def find(self, name: str) -> Task:
         """Return the task of that name, or raise an InputError that suggests another."""
+        if name in self.members:
+            raise InputError(f"{name} binds several tasks. Name one of them: {short_list(self.members[name])}.")
         if name not in self:
+            self._check_all_are_listed(f"There is no task '{name}'")
             raise InputError(f"There is no task '{name}'. {suggest(name, self)}")
         return self[name]
+
+    def select(self, selectors: Iterable[str]) -> list[str]:
+        """Return the names of the tasks that the selectors stand for, each once.
+
+        A selector is a task's name, the name of a binding of many, or a glob pattern over the workspace's own tasks.
+        One that begins with `!` leaves its tasks out. Each must stand for at least one task.
+        """
+        included: list[str] = []
+        excluded: set[str] = set()
+        for selector in selectors:
+            if selector.startswith("!"):
+                excluded.update(self._matches(selector.removeprefix("!")))
+            else:
+                included += self._matches(selector)
+        selected = [name for name in dict.fromkeys(included) if name not in excluded]
+        if not selected:
+            raise InputError("That selects no task. Name at least one that no `!` leaves out.")
+        return selected
+
+    def _matches(self, selector: str) -> list[str]:
+        if selector in self.members:
+            return self.members[selector]
+        if selector in self:
+            return [selector]
+        if not any(character in selector for character in "*?["):
+            self._check_all_are_listed(f"There is no task '{selector}'")
+            raise InputError(f"There is no task '{selector}'. {suggest(selector, [*self, *self.members])}")
+        self._check_all_are_listed(f"It is not known which tasks match '{selector}'")
+        matches = [name for name in self._index.files if fnmatchcase(name, selector)]
+        if not matches:
+            raise InputError(f"No task in tasks/ matches '{selector}'. A built-in task must be named in full.")
+        return matches
+
+    def _check_all_are_listed(self, consequence: str) -> None:
+        """Raise if a file cannot be read, since it may bind any number of tasks."""
+        for file in self._index.files.values():
+            if isinstance(file, InputError):
+                raise InputError(f"{consequence}, and a task's file cannot be read: {file}")
 
     def opening_error(self, name: str) -> str | None:
         """Open a task, and return the message of the error that this raises, or None."""
@@ -121,6 +160,43 @@ class TaskRegistry(Mapping[str, Task]):
         if problem and not was_opened:
             note(f"The task {name} does not open, so its scenarios are left out. {problem}")
         return bool(problem)
+
+
+@dataclass(frozen=True)
+class _Index:
+    """What the folder tasks/ binds."""
+
+    files: dict[str, BindingFile | InputError]
+    """The file of each task, by the task's name. A file that cannot be read is listed as one task, with its error."""
+    members: dict[str, list[str]]
+
+
+def _read_index(folder: Path) -> _Index:
+    index = _Index({}, {})
+
+    def check_is_free(name: str, place: object) -> None:
+        if name in ZOO or name in index.files or name in index.members:
+            raise InputError(f"{place}: there is already a task '{name}'. Rename this one.")
+
+    for entry in sorted(folder.glob("[!._]*")):
+        path = _task_file_of(entry)
+        if path is None:
+            continue
+        name = entry.name if entry.is_dir() else entry.stem
+        check_is_free(name, entry)
+        if name != slug(name):  # A task's name in a sheet of trials is read as a slug, and must match.
+            raise InputError(f"{entry}: a task's name is in small letters and hyphens, as '{slug(name)}'.")
+        try:
+            file = BindingFile(name, path)
+        except InputError as error:
+            index.files[name] = error
+            continue
+        if file.binds_many:
+            index.members[name] = file.task_names
+        for task in file.task_names:
+            check_is_free(task, file.place_of(task))
+            index.files[task] = file
+    return index
 
 
 def _task_file_of(entry: Path) -> Path | None:

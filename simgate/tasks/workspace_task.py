@@ -16,7 +16,8 @@ from simgate.errors import InputError
 from simgate.system import interpreter
 from simgate.system.hashing import files_in, hash_code, hash_file, hash_value
 from simgate.system.terminal import note
-from simgate.tasks.binding import ImportedBinding, RunnableBinding, read_binding
+from simgate.tasks.binding import ImportedBinding, RunnableBinding
+from simgate.tasks.binding_file import BindingFile
 from simgate.tasks.causes import Causes, guess_causes
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import TaskDescription, TaskSource
@@ -34,24 +35,28 @@ _KEY_DIGITS = 16
 class WorkspaceTask:
     """A task that the user wrote: its file, the hashes that identify it, and what a worker reports of it."""
 
-    def __init__(self, name: str, path: Path, root: Path, workspace: WorkspaceFolder, plugins: WorkerPlugins) -> None:
-        """Read the task's file at `path`.
+    def __init__(
+        self, name: str, file: BindingFile, root: Path, workspace: WorkspaceFolder, plugins: WorkerPlugins
+    ) -> None:
+        """Validate the task's keys in its file.
 
         `root` is the workspace's root, or that of a copy if the task is read as it was at an earlier commit.
         """
         self.name = name
-        self.path = path
+        self.path = file.path
+        self.place = file.place_of(name)
+        self._file = file
         self._root = root
         self._workspace = workspace
         self._faults = plugins.faults
-        self.binding = read_binding(path)
+        self.binding = file.binding(name)
         self.kind = self.binding.kind
 
         all_keys = self.binding.model_dump(mode="json")
         self.source = TaskSource(
             name,
             kind=self.kind,
-            folder=str(path.parent),
+            folder=str(self.path.parent),
             root=str(workspace.root),
             binding=all_keys,
             plugins=plugins.folder,
@@ -77,18 +82,31 @@ class WorkspaceTask:
     def files(self) -> dict[str, Path]:
         """The files in its folder and those that it lists under `files`, without its YAML file and any Markdown.
 
-        The keys are hashed, and are the same on any machine.
+        What only other members of its binding name is left out. The keys are hashed, and are the same on any machine.
         """
-        files = {}
-        if self.path.name == TASK_FILE:
-            folder = self.path.parent
-            for path in files_in(folder):
-                relative_path = path.relative_to(folder).as_posix()
-                files[f"./{relative_path}"] = path
+        files = {key: path for key, path in self._folder_files.items() if key not in self._files_of_others}
         if isinstance(self.binding, RunnableBinding):
             for name in self.binding.files:
                 files.update(self._listed_files(name))
         return {key: path for key, path in files.items() if path != self.path and path.suffix != ".md"}
+
+    @cached_property
+    def _folder_files(self) -> dict[str, Path]:
+        if self.path.name != TASK_FILE:
+            return {}
+        folder = self.path.parent
+        return {f"./{path.relative_to(folder).as_posix()}": path for path in files_in(folder)}
+
+    @cached_property
+    def _files_of_others(self) -> dict[str, Path]:
+        """The files in its folder that only other members of its binding name."""
+        of_others = self._file.named_only_by_others(self.name)
+        of_own = self._file.named_by(self.name)
+        return {
+            key: path
+            for key, path in self._folder_files.items()
+            if not of_others.isdisjoint([path, *path.parents]) and of_own.isdisjoint([path, *path.parents])
+        }
 
     def _listed_files(self, name: str) -> dict[str, Path]:
         """Return the file that one entry under `files` names, or all files of the folder that it names."""
@@ -96,7 +114,7 @@ class WorkspaceTask:
         if not listed.exists():  # The copy of an earlier commit may lack it, so look in the workspace itself.
             listed = self._workspace.root / self.path.parent.relative_to(self._root) / name
         if not listed.exists():
-            raise InputError(f"{self.path}: files: there is no '{name}'.")
+            raise InputError(f"{self.place}: files: there is no '{name}'.")
         paths = files_in(listed) if listed.is_dir() else [listed]
         return {f"{name}/{path.relative_to(listed)}": path for path in paths}
 
@@ -115,6 +133,11 @@ class WorkspaceTask:
     def rules_sha256(self) -> str:
         """The hash of what the user wrote, apart from comments and layout."""
         outlines = {name: hash_code(path) for name, path in self.files.items()}
+        opened = {Path(path).resolve() for path in self.description.stamps} if self._files_of_others else set()
+        for name, path in self._files_of_others.items():
+            in_workspace = self._workspace.root / path.relative_to(self._root)
+            if not opened.isdisjoint([path.resolve(), in_workspace.resolve()]):  # It imports or includes the file.
+                outlines[name] = hash_code(path)
         is_earlier_commit = self._root != self._workspace.root
         for name, described_outline in self.description.rules.items():
             earlier_file = self._root / name
@@ -149,7 +172,7 @@ class WorkspaceTask:
                     workspace.python, "simgate.engines.describe", question, workspace.log("tasks")
                 )
             except InputError as error:
-                raise InputError(f"{self.path}: {error}") from error
+                raise InputError(f"{self.place}: {error}") from error
             if scenery_file.is_file():
                 self._keep_scenery(scenery_file.read_bytes(), cache_path)
         write_atomic(cache_path, json.dumps(encoded).encode())

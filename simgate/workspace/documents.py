@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -88,25 +89,59 @@ class Document(BaseModel):
 _Model = TypeVar("_Model", bound=Document)
 
 
+@dataclass(frozen=True)
+class ParsedDocument:
+    """One document of a YAML file, before it is checked against a model."""
+
+    path: Path
+    value: Any
+    node: Node | None = None
+    label: str = ""
+    """What its errors are about, where one document describes several things."""
+    written_at: Keys = ()
+    """Where the keys are that override those at the top of the document."""
+
+    def variant(self, value: object, label: str, written_at: Keys = ()) -> "ParsedDocument":
+        """Return one of the several things that the document describes, whose errors point at its lines."""
+        return replace(self, value=value, label=label, written_at=written_at)
+
+    def validate(self, model: type[_Model], **context: Any) -> _Model:
+        """Check it against a model, whose validators get the `context`."""
+        try:
+            return model.model_validate(self.value, context={"folder": self.path.parent, **context})
+        except ValidationError as invalid:
+            lines = [self.describe_problem(keys, message) for keys, message in explain(invalid)]
+            raise InputError("\n".join(lines)) from invalid
+
+    def describe_problem(self, keys: Keys, message: str) -> str:
+        """Put the file, the line and the keys before a message."""
+        parts = [f"{self.path}:{self.line_of(keys)}", self.label, ".".join(map(str, keys)), message]
+        return ": ".join(part for part in parts if part)
+
+    def line_of(self, keys: Keys) -> int:
+        """Return the line, counted from 1, of the deepest of `keys` that the file has. An override wins a tie."""
+        depth, line = _find_keys(self.node, keys)
+        override_depth, override_line = _find_keys(self.node, [*self.written_at, *keys])
+        return override_line if override_depth - len(self.written_at) >= depth else line
+
+
 def load(path: Path, model: type[_Model], **context: Any) -> _Model:
     """Read a file of one document. The model's validators get the `context`."""
-    documents = load_all(path, model, **context)
+    return parse_one(path).validate(model, **context)
+
+
+def parse_one(path: Path) -> ParsedDocument:
+    """Parse a file of one document. An empty file is an empty mapping, and so takes all the defaults."""
+    documents = parse_all(path)
     if len(documents) > 1:
         raise InputError(f"{path} holds {len(documents)} YAML documents. Keep one, and remove the '---' between them.")
-    if documents:
-        return documents[0]
-    return _validate(path, model, {}, None, context)  # An empty file takes all the defaults.
+    return documents[0] if documents else ParsedDocument(path, {})
 
 
-def load_all(
-    path: Path, model: type[_Model], keep: Callable[[Any], bool] = lambda value: True, **context: Any
-) -> list[_Model]:
-    """Read a file of any number of documents. One that is empty, or that `keep` rejects, is skipped unchecked."""
-    documents = []
-    for value, node in _parse(path, _read_text(path)):
-        if value is not None and keep(value):
-            documents.append(_validate(path, model, value, node, context))
-    return documents
+def parse_all(path: Path) -> list[ParsedDocument]:
+    """Parse a file of any number of documents, leaving out the empty ones."""
+    parsed = _parse(path, _read_text(path))
+    return [ParsedDocument(path, value, node) for value, node in parsed if value is not None]
 
 
 def dump(value: object, inline: bool = True) -> str:
@@ -178,31 +213,20 @@ def _check_size(path: Path, node: Node, depth: int, counter: Iterator[int]) -> N
             _check_size(path, child, depth + 1, counter)
 
 
-def _validate(
-    path: Path, model: type[_Model], value: object, node: Node | None, context: Mapping[str, object]
-) -> _Model:
-    try:
-        return model.model_validate(value, context={"folder": path.parent, **context})
-    except ValidationError as invalid:
-        lines = []
-        for keys, message in explain(invalid):
-            place = f"{path}:{_line_of(node, keys)}"
-            if keys:
-                place += ": " + ".".join(map(str, keys))
-            lines.append(f"{place}: {message}")
-        raise InputError("\n".join(lines)) from invalid
-
-
-def _line_of(node: Node | None, keys: Keys) -> int:
-    """Return the line, counted from 1, of the deepest of `keys` that the file has."""
+def _find_keys(node: Node | None, keys: Keys) -> tuple[int, int]:
+    """Return how many of `keys` the file has, and the line of the last of those, counted from 1."""
     line: int = node.start_mark.line if node else 0
+    depth = 0
     for key in keys:
         if isinstance(node, MappingNode):
             for name, child in node.value:
                 if name.value == str(key):
                     line = name.start_mark.line
                     node = child
+                    depth += 1
+                    break
         elif isinstance(node, SequenceNode) and isinstance(key, int) and key < len(node.value):
             node = node.value[key]
             line = node.start_mark.line
-    return line + 1
+            depth += 1
+    return depth, line + 1
