@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from simgate.arrays import Ints
+from simgate.engines.instruction_signal import InstructionSignal
 from simgate.engines.rules import OutcomeRules
 from simgate.engines.scenery import Scenery
 from simgate.engines.task_code import import_modules
@@ -116,6 +117,7 @@ class RegisteredEnv:
         self._termination_terms = env.termination_manager.active_terms if hasattr(env, "termination_manager") else []
         histories = self._observations.histories
         self._rules = OutcomeRules(source, self.size, layout.widths, self._termination_terms, self.device, histories)
+        self._instructions = InstructionSignal(source, self.size)
         fault_writers, fault_fields = find_fault_targets(env, source.binding, self._structure)
         parts = SceneParts(env, source.binding)
         self._metrics = WaveMetrics(env, source.binding, self._rules.metrics, parts)
@@ -137,6 +139,7 @@ class RegisteredEnv:
             bodies=[*env.scene.articulations, *env.scene.rigid_objects],
             contacts=list(contact_forces_n),
             histories=histories,
+            instruction_signal=self._instructions.name,
             in_waves=True,
             structure=self._structure,
             faults=load_catalogue(source.plugins),
@@ -215,6 +218,7 @@ class RegisteredEnv:
         self._extremes = WaveExtremes(self.env, slots, draws)
         self._course = self.device.zeros(self.size)
         self._rules.reset(ALL_SLOTS)
+        self._instructions.reset(ALL_SLOTS)
         self._record_tick(observations_by_group, flags={}, extras={})
 
     def _reset_scene(self, slots: Ints, draws: Sequence[Draw]) -> Any:
@@ -255,6 +259,7 @@ class RegisteredEnv:
         rules = self._rules
         observations, vectors = self._observations.read(observations_by_group)
         rules.update(ALL_SLOTS, self.env, observations, flags, extras)
+        self._instructions.update(ALL_SLOTS, self.env, observations, extras)
 
         sums = unwrapped(self._robot.data.joint_pos) @ self._joint_ones  # This is faster than `sum` for short rows.
         for values in vectors:
@@ -272,6 +277,7 @@ class RegisteredEnv:
             rewards=self.device.copy(rules.rewards),
             metrics=rules.metric_values(ALL_SLOTS) | self._metrics.read(has_stepped),
             scene=self._scene,
+            instructions=self._instructions.latest(ALL_SLOTS),
             body_poses=self._poses.read,
             loads=self._metrics.loads,
             physics=partial(read_physics, self.env),

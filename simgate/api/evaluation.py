@@ -45,6 +45,7 @@ def evaluate(
     seed: int = 0,
     batched: bool = False,
     looks: bool = False,
+    listens: bool = False,
     keys: Mapping[str, Any] | None = None,
     plugins: str | Path | None = None,
 ) -> pl.DataFrame:
@@ -59,6 +60,7 @@ def evaluate(
         seed: Change it to get different episodes. No seed gives the episodes that the gate runs.
         batched: Whether the policy takes many episodes at once.
         looks: Whether the policy gets the task's images too.
+        listens: Whether the policy gets the task's `instruction` too. It does if `keys` has that key.
         keys: For a MuJoCo class or a Gymnasium id, the keys that its task.yaml would have. Paths in them start at the
             current folder.
         plugins: A folder of plug-ins to load, besides the installed ones.
@@ -81,7 +83,11 @@ def evaluate(
         spec = env.spec
     scenario = _build_scenario(spec, faults, parameters)
     episode_draws = draw_episodes(scenario, f"evaluate/{seed}", episodes)
-    results = _run_draws(source, spec, policy, episode_draws, batched=batched, uses_images=looks)
+    if listens and not spec.has_instruction:
+        raise InputError("listens: the task has no instruction. Give it one under `keys`.")
+    listens = listens or bool(source.binding.get("instruction"))
+    policy_spec = _policy_spec(spec, batched, looks, listens)
+    results = _run_draws(source, spec, policy, policy_spec, episode_draws, uses_images=looks)
 
     labels = {"task": spec.name, "scenario": scenario.id, "checkpoint": getattr(policy, "__name__", "policy")}
     table = EPISODES.of(labels | _episode_row(draw, results[index]) for index, draw in enumerate(episode_draws))
@@ -94,17 +100,17 @@ def _run_draws(
     source: TaskSource,
     spec: TaskSpec,
     policy: Callable[..., Any],
+    policy_spec: PolicySpec,
     episode_draws: Sequence[Draw],
     *,
-    batched: bool,
     uses_images: bool,
 ) -> dict[int, Outcome | EpisodeError]:
     """Run an episode for each draw, and return the results by index. Draws that need the same scene share a batch."""
     by_structure: dict[Structure, list[QueuedEpisode]] = {}
     for index, draw in enumerate(episode_draws):
         structure = structure_of(draw, uses_images, spec.builds)
-        by_structure.setdefault(structure, []).append(QueuedEpisode(index, 0, draw))
-    loaded_policy = wrap_as_policy(policy, _policy_spec(spec, batched, uses_images))
+        by_structure.setdefault(structure, []).append(QueuedEpisode(index, 0, draw, policy_spec.takes_instruction))
+    loaded_policy = wrap_as_policy(policy, policy_spec)
 
     results: dict[int, Outcome | EpisodeError] = {}
     for structure, queue in by_structure.items():
@@ -163,7 +169,7 @@ def _input_error(invalid: ValidationError, *parent_keys: str) -> InputError:
     return InputError(f"{path}: {message}")
 
 
-def _policy_spec(spec: TaskSpec, batched: bool, uses_images: bool) -> PolicySpec:
+def _policy_spec(spec: TaskSpec, batched: bool, uses_images: bool, listens: bool) -> PolicySpec:
     return PolicySpec(
         kind="python",
         folder="",
@@ -173,6 +179,7 @@ def _policy_spec(spec: TaskSpec, batched: bool, uses_images: bool) -> PolicySpec
         batched=batched,
         images={**spec.images, **spec.prepared_views} if uses_images else {},
         prepared_images=list(spec.prepared_views) if uses_images else (),
+        takes_instruction=listens,
         choices=spec.actions.choices,
     )
 

@@ -73,6 +73,8 @@ def replay(
     violations = {name: measurements[name] for name, limit in limits.items() if measurements[name] > limit}
     summary = _summary(policy, original.scenario, draw, outcome, violations)
     lines = [summary]
+    for time_s, text in outcome.instructions:
+        lines.append(f"Instruction from {time_s:g} s: {text!r}" if time_s else f"Instruction: {text!r}")
     if outcome.metrics:
         lines.append(f"Metrics: {_format_values(outcome.metrics)}.")
     if stored_outcome:

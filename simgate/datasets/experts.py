@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from simgate.arrays import INSTRUCTION
 from simgate.datasets.recipe import NONE, Recipe
 from simgate.errors import InputError, suggest
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoint
@@ -73,11 +74,12 @@ def _scripted_expert(task: Task) -> Checkpoint:
             f"The task {task.name} declares no `expert`. Give --expert a checkpoint, or a folder with a manifest."
         )
     folder = Path(task.source.folder) if task.source.folder else zoo_folder(task.name)
+    texts = [INSTRUCTION] if task.source.binding.get("instruction") else []
     manifest = Manifest(
         task=task.name,
         kind="python",
         entry=spec.expert,
-        observations=tuple(spec.observations),
+        observations=(*spec.observations, *texts),
         batched=task.source.is_batched,
     )
     if not (folder / manifest.file).is_file():

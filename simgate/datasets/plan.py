@@ -86,13 +86,14 @@ class DatasetPlan:
     @cached_property
     def observations(self) -> Sequence[str]:
         """The observations that the learner takes: the recipe's, or else the checkpoint's, or else the task's."""
-        offered = [*self.spec.observations, *self.spec.images]
+        offered = self.spec.observation_names
         names: Sequence[str] = self.recipe.observations
         if not names and self.resolved.checkpoint:
             names = self.resolved.checkpoint.manifest.observation_names
         for name in names:
             if name not in offered:
                 raise InputError(f"--observations: the task has no '{name}'. {suggest(name, offered)}")
+        names = [name for name in names if name in self.spec.observations or name in self.spec.images]
         return names or list(self.spec.observations or self.spec.images)
 
     @property

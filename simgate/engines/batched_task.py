@@ -21,6 +21,8 @@ def load_batched_task(source: TaskSource, structure: Structure = ()) -> BatchedT
     original = zoo_task(source.name) if source.kind == BUILTIN_KIND else _load_workspace_task(source)
     task = copy.copy(original)
     task.spec = replace(task.spec, name=source.name, faults=load_catalogue(source.plugins))
+    if source.binding.get("instruction"):
+        task.spec = replace(task.spec, instruction=source.binding["instruction"])
     return build_task(task, structure)
 
 

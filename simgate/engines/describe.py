@@ -64,6 +64,8 @@ def describe_task(source: TaskSource, scenery_file: str | None = None) -> TaskDe
         elif np.array_equal(first[0], first[1]):
             notes.append("two seeds gave the same observations, so its episodes may all be one")
         _check_failure_modes(env.spec)
+        if source.binding.get("instruction") and not env.spec.has_instruction:
+            raise InputError("instruction: the task has an array of that name among its observations. Rename it.")
         dependencies = find_dependencies(source, files)
         description = TaskDescription(env.spec, exact, notes, stamps=dependencies.hashes, rules=dependencies.outlines)
         if source.is_batched:

@@ -80,6 +80,7 @@ class SignalLayout:
         if echo and self.widths.get(echo) != actions.size:
             raise InputError(f"last_action: the task has no observation '{echo}' of {actions.size} values.")
         self._check_metrics(more["metrics"])
+        instruction = binding.get("instruction")
         return TaskSpec(
             name=self._source.name,
             period_s=period_s,
@@ -97,6 +98,7 @@ class SignalLayout:
             parameters=declared_parameters(self._source),
             failure_modes={mode: FailureMode(**keys) for mode, keys in binding.get("failure_modes", {}).items()},
             expert=binding.get("expert") or "",
+            instruction=instruction if isinstance(instruction, list) else (),
             **more,
         )
 

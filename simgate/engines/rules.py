@@ -187,7 +187,7 @@ class OutcomeRules:
                 if reading is None:
                     raise InputError(f"{signal} returned None")
             elif signal.startswith(INFO_PREFIX):
-                reading = _look_up(info, signal.removeprefix(INFO_PREFIX))
+                reading = look_up(info, signal.removeprefix(INFO_PREFIX))
             else:
                 reading = stock.get(signal)
             if reading is not None:
@@ -279,11 +279,11 @@ def _in_every_slot(reason: str, size: int) -> Mapping[int, str]:
     return dict.fromkeys(range(size), reason)
 
 
-def _look_up(info: Any, key: str) -> Any:
+def look_up(info: Any, key: str) -> Any:
     """Return the value of a key, whose dots may lead into nested mappings, or None if there is none."""
     if not isinstance(info, Mapping):
         return None
     if key in info:
         return info[key]
     outer, dot, inner = key.partition(".")
-    return _look_up(info.get(outer), inner) if dot else None
+    return look_up(info.get(outer), inner) if dot else None

@@ -7,7 +7,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import INSTRUCTION, Floats, Ints, Observations
 from simgate.errors import SimgateError, describe_error
 from simgate.system.devices import Array, Device
 
@@ -62,11 +62,14 @@ class PolicySpec:
     """Those of `images` that come as the task prepares them for its learner. A model must get them unchanged."""
     image_groups: Mapping[str, str] = field(default_factory=dict)
     """The observation group of each image that is alone in one. A model's input may be named after it."""
+    takes_instruction: bool = False
+    """Whether the policy takes the observation `instruction`, which comes as an array of `str`, (slots,)."""
 
     @property
     def names(self) -> list[str]:
-        """The names of all that the policy takes: first `observations`, then `images`."""
-        return [*self.observations, *self.images]
+        """The names of all that the policy takes: first `observations`, then `images`, then any instruction."""
+        texts = [INSTRUCTION] if self.takes_instruction else []
+        return [*self.observations, *self.images, *texts]
 
     def as_actions(self, answer: object, *rows: int) -> Floats:
         """Check what a policy returned, and convert it to float64 actions of shape (*rows, actions).

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from simgate.arrays import INSTRUCTION
 from simgate.errors import InputError, suggest
 from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, external_weight_files, hash_content
@@ -82,13 +83,14 @@ class Checkpoint(RecordPart):
             folder=str(workspace.root / self.folder),
             entry=manifest.entry,
             observations={
-                name: task.observations[name] for name in manifest.observation_names if name not in task.images
+                name: task.observations[name] for name in manifest.observation_names if name in task.observations
             },
             actions=task.actions.size,
             batched=manifest.batched,
             images={name: prepared.get(name, task.images[name]) for name in images},
             prepared_images=[name for name in images if name in prepared],
             image_groups={name: task.view_groups[name] for name in images if name in task.view_groups},
+            takes_instruction=task.has_instruction and INSTRUCTION in manifest.observation_names,
             choices=task.actions.choices,
             server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
@@ -135,6 +137,8 @@ def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> Se
     default_request = {name: name for name in manifest.observation_names}
     if manifest.prompt:
         default_request[PROMPT] = PROMPT
+    elif task.has_instruction and INSTRUCTION in default_request:
+        default_request[PROMPT] = default_request.pop(INSTRUCTION)  # openpi's name for it.
 
     # Rounding first stops floating-point error from adding a tick to a delay that is a whole number of ticks.
     delay_ticks = math.ceil(round(manifest.chunk.delay_s / task.period_s, 9))

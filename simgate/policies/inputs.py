@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import Observations
+from simgate.arrays import INSTRUCTION, Observations
 from simgate.system.devices import Array, TorchDevice
 
 _FULL_SCALE = 255
@@ -96,5 +96,21 @@ class CameraInput:
         return converted.view(row_count, *self.model_shape)
 
 
+@dataclass(frozen=True)
+class TextInput:
+    """The instruction, as a tensor of strings. Only the host has those."""
+
+    has_second_axis: bool
+
+    def on_host(self, observations: Observations, row_count: int) -> NDArray[Any]:
+        """Return the texts, as (row_count,) or (row_count, 1)."""
+        texts = observations[INSTRUCTION]
+        return texts[:, None] if self.has_second_axis else texts
+
+    def on_device(self, observations: Mapping[str, Array], row_count: int, device: TorchDevice) -> Array:
+        """Refuse, since a device has no strings."""
+        raise TypeError("a model that takes a text runs on the host")
+
+
 ImageInput = PreparedImageInput | CameraInput
-ModelInput = VectorInput | ImageInput
+ModelInput = VectorInput | ImageInput | TextInput

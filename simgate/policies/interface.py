@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from simgate.arrays import INSTRUCTION
 from simgate.errors import suggest
 from simgate.policies.inputs import ImageInput, ModelInput
 from simgate.policies.manifest import Manifest
@@ -44,11 +45,22 @@ def find_swapped_images(inputs: Mapping[str, ModelInput], task: TaskSpec) -> Ite
 
 
 def _observation_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
-    available = [*task.observations, *task.images]
+    available = task.observation_names
     inputs = manifest.observation_names
     for name in inputs:
-        if name not in available:
+        if name == INSTRUCTION and name not in available:
+            yield (
+                "observations: the task has no instruction. Give its file the key `instruction`: a text, a list of "
+                "wordings, or {signal: NAME} for one of the environment's texts."
+            )
+        elif name not in available:
             yield f"observations: the task has no '{name}'. {suggest(name, available)}"
+
+    if task.has_instruction and INSTRUCTION in inputs:
+        if manifest.prompt:
+            yield "prompt: it takes the task's `instruction`, so leave out this fixed text."
+        if _joins_instruction(manifest.request):
+            yield "request: `instruction` is a text, and cannot be in a list. Give it a key of its own."
 
     policy_order = [name for name in inputs if name in task.observations]
     task_order = [name for name in task.observations if name in inputs]
@@ -58,6 +70,13 @@ def _observation_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]
             f"observations: the order is {', '.join(policy_order)}, and the task's is {', '.join(task_order)}. "
             "If it was trained that way, add `reordered: true` to its manifest, and give that with --manifest."
         )
+
+
+def _joins_instruction(source: object) -> bool:
+    """Return whether a server's `request`, or a part of it, has the instruction in a list to concatenate."""
+    if isinstance(source, Mapping):
+        return any(map(_joins_instruction, source.values()))
+    return isinstance(source, list) and INSTRUCTION in source
 
 
 def _unit_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:

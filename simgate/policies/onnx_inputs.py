@@ -8,7 +8,7 @@ import numpy as np
 
 from simgate.errors import InputError
 from simgate.policies.base import PolicySpec
-from simgate.policies.inputs import CameraInput, ImageInput, ModelInput, PreparedImageInput, VectorInput
+from simgate.policies.inputs import CameraInput, ImageInput, ModelInput, PreparedImageInput, TextInput, VectorInput
 
 _DTYPES = {"tensor(double)": np.float64, "tensor(float16)": np.float16}
 
@@ -20,7 +20,7 @@ def dtype_of(node: Any) -> type:
 
 def match_inputs(path: Path, nodes: list[Any], spec: PolicySpec) -> dict[str, ModelInput]:
     """Check the model's inputs against the spec, and return how to build each, by the input's name."""
-    inputs: dict[str, ModelInput] = {}
+    inputs = _text_inputs(path, nodes, spec)
     for name, node in _image_nodes(path, nodes, spec).items():
         make_input = _prepared_image_input if name in spec.prepared_images else _camera_input
         inputs[node.name] = make_input(path, node, name, tuple(spec.images[name]))
@@ -41,6 +41,22 @@ def match_inputs(path: Path, nodes: list[Any], spec: PolicySpec) -> dict[str, Mo
     if isinstance(model_width, int) and model_width != width:
         raise InputError(f"{path} takes {model_width} values, and the observations in its manifest add up to {width}.")
     return inputs | {node.name: VectorInput(spec.observations, dtype_of(node))}
+
+
+def _text_inputs(path: Path, nodes: list[Any], spec: PolicySpec) -> dict[str, ModelInput]:
+    """Return the input that takes the instruction, which is the model's only tensor of strings."""
+    text_nodes = [node for node in nodes if node.type == "tensor(string)"]
+    if not spec.takes_instruction:
+        if text_nodes:
+            raise InputError(f"{path} takes a text as {text_nodes[0].name}. List `instruction` among its observations.")
+        return {}
+    if len(text_nodes) != 1 or not any(_accepts_shape(text_nodes[0], shape) for shape in ((), (1,))):
+        raise InputError(
+            f"{path} takes {_describe(nodes)}. Its manifest lists `instruction`, so it must take one tensor of "
+            "strings, as [batch] or [batch, 1]. A model that takes tokens needs a Python entry that makes them."
+        )
+    [node] = text_nodes
+    return {node.name: TextInput(has_second_axis=len(node.shape) == 2)}
 
 
 def _image_nodes(path: Path, nodes: list[Any], spec: PolicySpec) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class OnnxPolicy:
         self.block = fixed_batch_size or 1
         """How many episodes one call of the model serves on the host."""
         self._batches = BatchStarter(spec, partial(widen_onnx, self.model, self._session, self.block))
-        if self.block == 1 and not spec.images:
+        if self.block == 1 and not spec.images and not spec.takes_instruction:
             self._try_whole_blocks(path, batch_is_fixed=batch_size == 1)
 
     def _try_whole_blocks(self, path: Path, batch_is_fixed: bool) -> None:

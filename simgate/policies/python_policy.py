@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import INSTRUCTION, Floats, Ints, Observations
 from simgate.policies.base import BLOCK_SIZE, PolicySpec, act_in_blocks
 from simgate.system.hashing import hash_value, random_stream
 
@@ -38,7 +38,7 @@ class EpisodePolicy:
         names = self._spec.names
 
         def act_for_slot(row: int, slot: int) -> object:
-            return self._callables_by_slot[slot]({name: observations[name][row].copy() for name in names})
+            return self._callables_by_slot[slot]({name: _copy_of(observations[name][row]) for name in names})
 
         return self._spec.each_alone(slots, act_for_slot)
 
@@ -60,9 +60,16 @@ class BatchedPolicy:
         names = self._spec.names
 
         def act_for_rows(rows: Ints) -> object:
-            return self._callable({name: observations[name][rows] for name in names})
+            inputs: dict[str, Any] = {name: observations[name][rows] for name in names}
+            if self._spec.takes_instruction:
+                inputs[INSTRUCTION] = inputs[INSTRUCTION].tolist()  # Tokenisers take a list, and no array.
+            return self._callable(inputs)
 
         return act_in_blocks(act_for_rows, len(slots), BLOCK_SIZE, self._spec)
+
+
+def _copy_of(observation: Any) -> Any:
+    return observation if isinstance(observation, str) else observation.copy()
 
 
 def load_python(spec: PolicySpec) -> EpisodePolicy | BatchedPolicy:

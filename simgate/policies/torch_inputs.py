@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from simgate.arrays import Ints, Observations
-from simgate.policies.base import PolicySpec
+from simgate.arrays import INSTRUCTION, Ints, Observations
+from simgate.policies.base import PolicyError, PolicySpec
 from simgate.policies.inputs import CameraInput, ImageInput, PreparedImageInput, VectorInput
 from simgate.system.devices import Array, TorchDevice
+
+_TEXTS = "List[str]"
 
 
 class TorchArguments:
     """What a module takes: the vector and then each image, or the vector and a list of images as rsl_rl exports it.
 
-    A camera's image goes as [batch, channels, height, width], with colours from 0 to 1.
+    A camera's image goes as [batch, channels, height, width], with colours from 0 to 1. The instruction goes to the
+    argument of the type List[str], wherever that is.
     """
 
     def __init__(self, spec: PolicySpec, module: Any) -> None:
         self._spec = spec
         argument_types = [str(argument.type) for argument in module.forward.schema.arguments[1:]]
+        self._text_position = _text_position(argument_types, spec)
+        argument_types = [name for name in argument_types if name != _TEXTS]
         self._lists_images = argument_types[1:2] == ["List[Tensor]"] and bool(spec.images)
         self._takes_vector = self._lists_images or bool(spec.observations)
         self._vector = VectorInput(spec.observations)
@@ -39,7 +44,10 @@ class TorchArguments:
                 images = np.moveaxis(channels_last, 3, 1) / full_scale
             arrays.append(images)
         vector, *image_tensors = (torch.as_tensor(values, dtype=torch.float32) for values in arrays)
-        return self._arrange(vector, image_tensors)
+        arguments = self._arrange(vector, image_tensors)
+        if self._text_position is not None:
+            arguments.insert(self._text_position, selected[INSTRUCTION].tolist())
+        return arguments
 
     def on_device(self, observations: Mapping[str, Array], row_count: int, device: TorchDevice) -> list[Any]:
         """Return the arguments for a batch. They are new tensors, since a module may keep or overwrite them."""
@@ -64,6 +72,15 @@ def call_module(module: Any, arguments: list[Any]) -> Array:
     with torch.no_grad(), torch.jit.optimized_execution(False):
         answer = module(*arguments)
     return answer[0] if isinstance(answer, tuple) else answer
+
+
+def _text_position(argument_types: list[str], spec: PolicySpec) -> int | None:
+    """Return which argument takes the instructions, if the policy takes them."""
+    if not spec.takes_instruction:
+        return None
+    if argument_types.count(_TEXTS) != 1:
+        raise PolicyError(f"its manifest lists `instruction`, so `forward` must have one argument of the type {_TEXTS}")
+    return argument_types.index(_TEXTS)
 
 
 def _image_input(name: str, spec: PolicySpec) -> ImageInput:

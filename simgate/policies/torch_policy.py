@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import INSTRUCTION, Floats, Ints, Observations
 from simgate.errors import InputError
 from simgate.policies.base import (
     BLOCK_SIZE,
@@ -127,4 +127,5 @@ def _test_observations(spec: PolicySpec) -> Observations:
     rng = np.random.default_rng(0)
     vectors = {name: rng.normal(0, 0.1, (BLOCK_SIZE, width)) for name, width in spec.observations.items()}
     images = {name: np.zeros((BLOCK_SIZE, *shape)) for name, shape in spec.images.items()}
-    return vectors | images
+    texts = {INSTRUCTION: np.array([f"Do task {row}." for row in range(BLOCK_SIZE)], dtype=object)}
+    return vectors | images | texts if spec.takes_instruction else vectors | images

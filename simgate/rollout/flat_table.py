@@ -50,7 +50,8 @@ def _flatten_task(episodes: pl.DataFrame, task: TaskSpec) -> pl.DataFrame:
     if task.stages:
         metrics.append(_stage_column(task.stages))
     monitors = [name for name in _MONITOR_COLUMNS if name not in task.metrics]
-    parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors, *_scene_columns(episodes))]
+    instruction = ["instruction"] if episodes["instruction"].is_not_null().any() else []
+    parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors, *_scene_columns(episodes), *instruction)]
 
     drawn_values = [_drawn_values(faults_json, task) for faults_json in episodes["faults"]]
     if any(drawn_values):

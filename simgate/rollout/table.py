@@ -33,9 +33,13 @@ _OUTCOME_COLUMNS = {
     "metrics": SCORES,
     "falls": pl.Int32,
     "scene": SCORES,
+    "instruction": pl.String,
+    "later_instructions": pl.List(pl.Struct({"time_s": pl.Float64, "text": pl.String})),
 }
 
-OUTCOMES = Table({"key": pl.String, **_OUTCOME_COLUMNS}, format=3, migrations={1: unchanged, 2: unchanged})
+_MIGRATIONS = dict.fromkeys((1, 2, 3), unchanged)
+
+OUTCOMES = Table({"key": pl.String, **_OUTCOME_COLUMNS}, format=4, migrations=_MIGRATIONS)
 """What the episode store retains: each episode's outcome, by its key."""
 
 EPISODES = Table(
@@ -54,8 +58,8 @@ EPISODES = Table(
         "scores": SCORES,
         "error": pl.String,
     },
-    format=3,
-    migrations={1: unchanged, 2: unchanged},
+    format=4,
+    migrations=_MIGRATIONS,
 )
 """A row for each episode.
 
@@ -64,6 +68,7 @@ EPISODES = Table(
 - `crash` says what the policy raised or returned, where that ended the episode as a failure.
 - `metrics` has those that the task declares. Only imported episodes have `scores`.
 - `scene` has what the seed drew of an Isaac Lab task's own scene, such as its terrain.
+- `instruction` is what the policy was told at the start, if it takes one. `later_instructions` has each change.
 """
 
 _NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")

@@ -8,7 +8,7 @@ from typing import Any, Protocol, Self, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import Bools, Floats, Ints, Observations
+from simgate.arrays import Bools, Floats, Ints, Observations, Texts
 from simgate.faults.base import Draw
 from simgate.faults.images import Shot
 from simgate.system.devices import Device
@@ -136,6 +136,8 @@ class Tick:
     """By metric of the spec: its value at this tick, (slots,)."""
     scene: Mapping[str, Floats] = field(default_factory=dict)
     """What each slot's seed drew of the task's own scene, such as `terrain_row`, as (slots,). Outcomes record it."""
+    instructions: Texts | None = None
+    """What the environment asks for at this tick, on the host, if the task has an `instruction_signal`."""
     loads: Callable[[], Mapping[str, Floats]] = dict
     """Returns `torques` and `contacts_n` for a trajectory, each (slots, width), if the engine has them."""
     body_poses: Callable[[int], Mapping[str, Floats]] = lambda slot_count: {}

@@ -17,6 +17,8 @@ from simgate.tasks.binding_keys import (
     FailureModeKeys,
     Identifier,
     ImageSize,
+    Instruction,
+    InstructionSignalKeys,
     IsaacParameterKeys,
     MeshKeys,
     MetricKeys,
@@ -48,12 +50,20 @@ class RunnableBinding(Binding):
 
     files: Names = ()
     """The files and folders elsewhere that the task depends on, besides its modules and its model."""
+    instruction: Instruction = None
+    """The task in words: a text, a list of wordings, or `{signal: NAME}` for a text that the environment gives."""
 
 
 class BatchedBinding(RunnableBinding):
     """The file of a batched task, whose class declares all the rest."""
 
     entry: Entry
+
+    @model_validator(mode="after")
+    def _instruction_is_written_out(self) -> "BatchedBinding":
+        if isinstance(self.instruction, InstructionSignalKeys):
+            raise KeyProblem(["instruction"], "a batched task observes only arrays, so give a text or a list of them.")
+        return self
 
 
 class DeclaredBinding(RunnableBinding):

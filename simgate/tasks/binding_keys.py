@@ -82,6 +82,34 @@ def _expand_conditions(written: object) -> object:
 Conditions = Annotated[tuple[Condition, ...], BeforeValidator(_expand_conditions)]
 
 
+class InstructionSignalKeys(Document):
+    """The key `instruction`, where the environment gives the text."""
+
+    signal: str = Field(min_length=1)
+    """A text observation, `info.KEY`, or a function as FILE.py:NAME."""
+
+
+def _read_instruction(written: object) -> object:
+    """Accept a text, a list of wordings, or a mapping that names a signal."""
+    if written is None or isinstance(written, InstructionSignalKeys):
+        return written
+    if isinstance(written, dict):
+        signal = written.get("signal")
+        if list(written) != ["signal"] or not isinstance(signal, str) or not signal:
+            raise ValueError("write {signal: NAME} for the environment's text. Quote a text that contains a colon.")
+        return InstructionSignalKeys(signal=signal)
+    wordings: Any = as_list(written)
+    if not wordings:
+        raise ValueError("list at least one wording.")
+    for wording in wordings:
+        if not isinstance(wording, str) or not wording.strip():
+            raise ValueError(f"found {wording!r:.60}, and each wording is a text that is not blank. Put it in quotes.")
+    return tuple(wordings)
+
+
+Instruction = Annotated[tuple[str, ...] | InstructionSignalKeys | None, BeforeValidator(_read_instruction)]
+
+
 class ObservationTerm(Document):
     """One entry under `observations`. Widths cut a flat vector into terms."""
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from simgate.arrays import INSTRUCTION
 from simgate.faults.base import CAMERA, DEPTH, RGB, PhysicalFault, Quantity, SignalFault, Structure
 from simgate.faults.catalogue import Catalogue
 from simgate.faults.images import ImageFault
@@ -193,6 +194,27 @@ class TaskSpec:
     """All faults that its workspace has, whether or not the task can apply them. simgate fills this in."""
     histories: Mapping[str, int] = field(default_factory=dict)
     """By observation that has several readings side by side, the oldest first: how many. A fault acts on each once."""
+    instruction: str | Sequence[str] = ()
+    """The task in words, or a list of wordings of which each episode draws one."""
+    instruction_signal: str = ""
+    """The signal from which the environment gives the instruction, if it does. simgate fills this in."""
+
+    @property
+    def wordings(self) -> tuple[str, ...]:
+        """The texts of `instruction`."""
+        return tuple(filter(None, [self.instruction] if isinstance(self.instruction, str) else self.instruction))
+
+    @property
+    def has_instruction(self) -> bool:
+        """Whether a policy can take the observation `instruction` as a text. An array of that name stays an array."""
+        is_array = INSTRUCTION in self.observations or INSTRUCTION in self.views
+        return bool(self.instruction or self.instruction_signal) and not is_array
+
+    @property
+    def observation_names(self) -> list[str]:
+        """All that a policy may list among its observations."""
+        texts = [INSTRUCTION] if self.has_instruction else []
+        return [*self.observations, *self.images, *texts]
 
     @property
     def all_metrics(self) -> dict[str, Metric]:

@@ -113,6 +113,7 @@ def decode_result(line: bytes, shard: Shard) -> EpisodeResult:
     episode_id, fields = json.loads(text)
     if "error" in fields:
         return episode_id, EpisodeError(**fields)
+    fields["instructions"] = tuple(map(tuple, fields["instructions"]))
     if not trace:
         return episode_id, Outcome(**fields)
     packed = base64.b64decode(trace)

@@ -66,7 +66,8 @@ def _run_shard(shard: Shard, status: "_StatusWriter") -> Iterator[EpisodeResult]
         if error:
             yield episode.id, error
         else:
-            renumbered = QueuedEpisode(episode.id, positions[episode.policy], episode.draw)
+            takes_instruction = shard.policies[episode.policy].spec.takes_instruction
+            renumbered = QueuedEpisode(episode.id, positions[episode.policy], episode.draw, takes_instruction)
             by_structure[shard.structure(episode)].append(renumbered)
 
     def on_tick() -> None:

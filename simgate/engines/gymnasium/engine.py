@@ -15,6 +15,7 @@ from simgate.arrays import Bools, Floats, Ints
 from simgate.engines import opengl
 from simgate.engines.global_generators import BUILD_SEED, seed_globals, seeded_globals
 from simgate.engines.gymnasium.spaces import describe_actions, in_space_order, named_arrays, unflatten_action
+from simgate.engines.instruction_signal import InstructionSignal, named_texts
 from simgate.engines.latest_readings import LatestReadings
 from simgate.engines.layout import RawObservations, SignalLayout, declared_parameters
 from simgate.engines.rules import OutcomeRules
@@ -70,6 +71,7 @@ class GymnasiumBatchedEnv:
         model_metrics = self._model.metrics.names if self._model else []
         self._latest = LatestReadings(layout, sample, size, self._uses_images, model_metrics)
         self._rules = OutcomeRules(source, size, layout.widths)
+        self._instructions = InstructionSignal(source, size, named_texts(observation))
         if not self._model:
             self._rules.refuse_mujoco_metrics()
         self.spec = layout.make_spec(
@@ -80,6 +82,7 @@ class GymnasiumBatchedEnv:
             faults=catalogue,
             metrics=self._rules.metrics,
             structure=structure,
+            instruction_signal=self._instructions.name,
             **(self._model.spec_fields() if self._model else _SPEC_FIELDS_WITHOUT_MODEL),
         )
         self._rules.limit_ticks = self.spec.ticks
@@ -123,6 +126,7 @@ class GymnasiumBatchedEnv:
             self._episodes[slot] = ModelEpisode(self._model, env, draw, self.spec.period_s)
         self._observation_sums[slot] = 0.0
         self._rules.reset(np.array([slot]))
+        self._instructions.reset(np.array([slot]))
         self._record(slot, observation, flags={}, info=info)
 
     def step(self, slots: Ints, actions: Floats) -> None:
@@ -144,6 +148,7 @@ class GymnasiumBatchedEnv:
         slots = np.array([slot])
         observations = self._latest.observations(slots)
         self._rules.update(slots, self._envs[slot], observations, flags, info)
+        self._instructions.update(slots, self._envs[slot], observation, info)
         self._observation_sums[slot] += sum(float(values.sum()) for values in observations.values())
 
     def _read_model(self, model: "GymModel", slot: int) -> RawObservations:
@@ -186,6 +191,7 @@ class GymnasiumBatchedEnv:
             unjudgeable=self._rules.doubts(slots),
             rewards=self._rules.rewards[slots],
             metrics=self._rules.metric_values(slots) | self._latest.metrics(slots),
+            instructions=self._instructions.latest(slots),
         )
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:

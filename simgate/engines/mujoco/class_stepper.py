@@ -12,6 +12,7 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints
 from simgate.engines.global_generators import seeded_globals
+from simgate.engines.instruction_signal import InstructionSignal, named_texts
 from simgate.engines.latest_readings import LatestReadings
 from simgate.engines.layout import SignalLayout, declared_actions, declared_parameters
 from simgate.engines.mujoco import prop_model
@@ -101,7 +102,9 @@ class ClassStepper:
         # A throwaway episode shows what the class observes and measures.
         task = self._begin_episode(Draw(0)).task
         self._set_up_metrics(source, task)
-        sample = {name: np.array(values)[None] for name, values in call_observe(task).items()}
+        observed = call_observe(task)
+        self._instructions = InstructionSignal(source, self.size, named_texts(observed))
+        sample = {name: np.array(values)[None] for name, values in observed.items() if not isinstance(values, str)}
         for name, shape in binding["cameras"].items():
             sample[name] = np.zeros((1, *shape, 3), np.uint8)
         layout = SignalLayout(source, sample)
@@ -160,12 +163,14 @@ class ClassStepper:
             things=self._top_level_names if binding["cameras"] else (),
             builds=self._rebuilding_faults,
             structure=structure,
+            instruction_signal=self._instructions.name,
             faults=self._catalogue,
         )
 
     def start(self, slot: int, draw: Draw) -> None:
         episode = self._begin_episode(draw)
         self._episodes[slot] = episode
+        self._instructions.reset(np.array([slot]))
         self.simulations[slot] = episode.simulation
         episode.instruments = self._metrics.instruments(episode.simulation.model, self.spec.period_s)
         self._store_state(slot)
@@ -295,7 +300,7 @@ class ClassStepper:
         if episode.encoders:
             with episode.encoders.showing_readings():
                 # Copy them, since they may be views of the readings, which are about to be taken back.
-                raw: Any = {name: np.array(values) for name, values in call_observe(episode.task).items()}
+                raw: Any = {name: _copy_of(values) for name, values in call_observe(episode.task).items()}
         else:
             raw = call_observe(episode.task)
         if self._drawn_cameras:
@@ -303,6 +308,7 @@ class ClassStepper:
             images = {name: self.cameras.picture(simulation, simulation.data, name) for name in self._drawn_cameras}
             raw = {**raw, **images}
         self._latest.store_observations(slot, raw)
+        self._instructions.update(slice(slot, slot + 1), episode.task, raw, info={})
 
     def _judge(self, slot: int) -> None:
         episode = self._episodes[slot]
@@ -325,6 +331,7 @@ class ClassStepper:
             extremes=extremes,
             rewards=None if self._rewards is None else self._rewards[slots],
             metrics=self._latest.metrics(slots),
+            instructions=self._instructions.latest(slots),
             loads=lambda: self._loads(slots),
             physics=lambda: self._physics(slots),
         )
@@ -382,3 +389,7 @@ class ClassStepper:
 
     def video_camera(self, slot: int) -> mujoco.MjvCamera:
         return following_camera(self.simulations[slot].model, self.simulations[slot].data)
+
+
+def _copy_of(observation: object) -> object:
+    return observation if isinstance(observation, str) else np.array(observation)

@@ -22,7 +22,7 @@ class BatchStarter:
 
     def start(self, count: int, device: Device) -> PolicyBatch | None:
         """Start `count` episodes. Return None if the checkpoint has to run on the host."""
-        if not isinstance(device, TorchDevice):
+        if not isinstance(device, TorchDevice) or self._spec.takes_instruction:  # A device has no strings.
             return None
         if device.name not in self._starts_by_device:
             self._starts_by_device[device.name] = self._try_to_widen(device)

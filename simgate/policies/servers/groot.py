@@ -73,12 +73,11 @@ def load_groot(spec: PolicySpec) -> ChunkedPolicy:
     def add_time_axis(values: NDArray[Any]) -> object:
         return values[:, None]
 
-    def request_chunks(observations: Observations, rows: Ints) -> Floats:
-        def prompt_for_each_row(nested: bool) -> object:
-            prompt = [server.prompt] if nested else server.prompt
-            return [prompt] * len(rows)
+    def format_texts(texts: list[str], nested: bool) -> object:
+        return [[text] for text in texts] if nested else texts
 
-        message = build_message(server.request, observations, rows, add_time_axis, prompt_for_each_row)
+    def request_chunks(observations: Observations, rows: Ints) -> Floats:
+        message = build_message(server.request, observations, rows, add_time_axis, format_texts, server.prompt)
         chunks = read_actions(replicas.ask(message), server.reply, ndim=3)
         if len(chunks) != len(rows):
             raise PolicyError(f"the server was asked for {len(rows)} episodes, and answered for {len(chunks)}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import INSTRUCTION, Floats, Ints, Observations
 from simgate.policies.base import PROMPT, PolicyError
 
 CHANNELS_FIRST = ":chw"
@@ -18,20 +18,23 @@ def build_message(
     observations: Observations,
     rows: Ints,
     format_array: Callable[[NDArray[Any]], object],
-    format_prompt: Callable[[bool], object],
+    format_texts: Callable[[list[str], bool], object],
+    prompt: str,
     nested: bool = False,
 ) -> dict[str, object]:
     """Return `request` with each name replaced by its value for these rows.
 
-    The protocols lay values out differently. `format_array` gets an array of shape (rows, ...), and `format_prompt`
-    gets whether the prompt is nested below another key.
+    The protocols lay values out differently. `format_array` gets an array of shape (rows, ...), and `format_texts`
+    gets each row's instruction or `prompt`, and whether it is nested below another key.
     """
     message: dict[str, object] = {}
     for key, source in request.items():
         if isinstance(source, Mapping):
-            message[key] = build_message(source, observations, rows, format_array, format_prompt, nested=True)
+            message[key] = build_message(source, observations, rows, format_array, format_texts, prompt, nested=True)
         elif source == PROMPT:
-            message[key] = format_prompt(nested)
+            message[key] = format_texts([prompt] * len(rows), nested)
+        elif source == INSTRUCTION and observations[INSTRUCTION].dtype == object:
+            message[key] = format_texts(observations[INSTRUCTION][rows].tolist(), nested)
         else:
             message[key] = format_array(_gather(source, observations, rows))
     return message

@@ -121,7 +121,8 @@ def load_openpi(spec: PolicySpec) -> ChunkedPolicy:
             observations,
             rows,
             format_array=lambda values: values[0],
-            format_prompt=lambda nested: server.prompt,
+            format_texts=lambda texts, nested: texts[0],
+            prompt=server.prompt,
         )
         chunk = read_actions(replicas.ask(message), server.reply or ["actions"], ndim=2)
         return chunk[None]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from simgate.arrays import Observations
+from simgate.arrays import INSTRUCTION, Observations
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.faults.variants import IDLE
@@ -32,6 +32,8 @@ class QueuedEpisode:
     policy: int
     """An index into the list of policies."""
     draw: Draw
+    takes_instruction: bool = False
+    """Whether its policy takes the instruction. Only then does the outcome record it, apart from in a capture."""
 
     @property
     def acting_policy(self) -> int:
@@ -97,6 +99,10 @@ class RunningEpisodes:
         if self.recorder:
             self.recorder.record_observations(slots, as_frames(sensed))
         privileged = sensed | self.monitored.with_last_action(slots, truth) if truth else sensed
+        if self._spec.has_instruction:
+            instructions = self.monitored.instructions
+            sensed = sensed | {INSTRUCTION: instructions.told[slots]}
+            privileged = privileged | {INSTRUCTION: instructions.asked[slots]}
         return (privileged if self.policy_gets_truth else sensed), privileged
 
     def results(self, endings: Endings, failures: Mapping[int, PolicyFailure]) -> list[EpisodeResult]:
@@ -105,6 +111,8 @@ class RunningEpisodes:
         errors = {}
         outcomes = {}
         for slot, outcome, message in zip(slots, self.monitored.outcomes(endings), endings.errors(), strict=True):
+            if not self.by_slot[slot].takes_instruction and not isinstance(self.recorder, FrameRecorder):
+                outcome = replace(outcome, instructions=())
             if slot in failures:
                 errors[slot] = _failed_episode(failures[slot], outcome)
             elif message:

@@ -190,7 +190,10 @@ class _Actor:
         if not len(slots):
             return
         rows = self._device.from_host(slots)
-        inputs = {name: _for_host_policy(values[rows]) for name, values in observations.items()}
+        inputs = {
+            name: values[slots] if values.dtype == object else _for_host_policy(values[rows])
+            for name, values in observations.items()
+        }
         host_actions = self._caller.act(self._policy, slots, inputs, self._role)
         actions[rows] = self._device.from_host(np.asarray(host_actions, np.float64))
 

@@ -12,6 +12,7 @@ from simgate.metrics.totals import MetricTotals, tracking_errors
 from simgate.rollout.loop.dither import Dither
 from simgate.rollout.loop.images.in_batches import BatchedViews
 from simgate.rollout.loop.images.slot_by_slot import CameraPipeline, ViewPipeline
+from simgate.rollout.loop.instructions import Instructions
 from simgate.rollout.loop.monitors import Monitors, Outcome
 from simgate.rollout.loop.safety import CellRules, SafetyLayer
 from simgate.rollout.loop.schedule import FaultSchedule
@@ -100,6 +101,7 @@ class MonitoredEnv:
         self.runs_waves = isinstance(env, WaveEnv)
         self.monitors = Monitors(spec, size, cell, device)
         self.schedule = FaultSchedule(spec, size, device)
+        self.instructions = Instructions(spec, size)
 
         extra_s = spec.period_s if sense_after_end else 0.0
         sensed_spec = replace(spec, time_limit_s=spec.time_limit_s + extra_s)
@@ -132,6 +134,7 @@ class MonitoredEnv:
         self._env.reset(slots, self.schedule.reset(slots, draws))
         self._signals.reset(slots, draws)
         self._dither.reset(slots, draws)
+        self.instructions.reset(slots, draws)
         if self._images:
             self._images.reset(slots, draws)
 
@@ -169,6 +172,7 @@ class MonitoredEnv:
                 self._metrics.update(slots, self.ticks[slots], now.metrics)
         self.schedule.observe(slots, self.ticks[slots], measurements)
         self._safety.observe(slots, measurements)
+        self.instructions.update(slots, self.ticks[slots], now.instructions)
 
         over = succeeded | measurements.diverged | measurements.ended | measurements.fallen
         over |= self.timed_out(slots)
@@ -263,6 +267,7 @@ class MonitoredEnv:
                 extremes=endings.extremes[row].get(slot),
                 metrics=self._metrics.episode_metrics(metric_totals[row], totals[row]["ticks"]),
                 scene=scenes[row],
+                instructions=self.instructions.history(slot, totals[row]["ticks"]),
             )
             for row, slot in enumerate(slots)
         ]

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,9 +57,16 @@ class Outcome:
     """None where the task has no monitor for falls. A fall counts among the `task_violations` too."""
     scene: Mapping[str, float] = field(default_factory=dict, kw_only=True)
     """What the seed drew of the task's own scene, such as `terrain_row`, where the engine records that."""
+    instructions: Sequence[tuple[float, str]] = field(default=(), kw_only=True)
+    """Each text that the policy was told, with the time in s from which it was. Empty if it takes no instruction."""
+
+    @property
+    def instruction(self) -> str | None:
+        """What the policy was told at the start, or None if it takes no instruction."""
+        return self.instructions[0][1] if self.instructions else None
 
     def stored(self) -> dict[str, Any]:
-        """Return the outcome as a row of the episodes table. Its last three keys are there only if measured."""
+        """Return the outcome as a row of the episodes table. The keys after `top_speed_m_s` are optional."""
         row: dict[str, Any] = {
             "success": self.success,
             "progress": self.progress,
@@ -85,11 +92,17 @@ class Outcome:
             row["falls"] = self.falls
         if self.scene:
             row["scene"] = [{"name": name, "value": value} for name, value in self.scene.items()]
+        if self.instructions:
+            row["instruction"] = self.instruction
+        if len(self.instructions) > 1:
+            row["later_instructions"] = [{"time_s": time_s, "text": text} for time_s, text in self.instructions[1:]]
         return row
 
     @staticmethod
     def from_stored(row: Mapping[str, Any]) -> "Outcome":
         """Read a row of the episodes table. What the table has as not measured is zero here, as it is in a worker."""
+        instructions = [] if row.get("instruction") is None else [(0.0, row["instruction"])]
+        instructions += [(later["time_s"], later["text"]) for later in row.get("later_instructions") or ()]
         return Outcome(
             success=row["success"],
             progress=row["progress"],
@@ -111,6 +124,7 @@ class Outcome:
             metrics={metric["name"]: metric["value"] for metric in row.get("metrics") or ()},
             falls=row.get("falls"),
             scene={drawn["name"]: drawn["value"] for drawn in row.get("scene") or ()},
+            instructions=tuple(instructions),
         )
 
     def violates(self, limits: Mapping[str, float]) -> bool:
@@ -248,11 +262,12 @@ class Monitors:
         extremes: tuple[float, float] | None,
         metrics: Mapping[str, float],
         scene: Mapping[str, float],
+        instructions: Sequence[tuple[int, str]],
     ) -> Outcome:
         """Return the outcome of an episode that ended in the physical `state`.
 
         `totals` is its row of what `totals` returned, with its `ticks`, `safety_stops` and `unreached_faults`.
-        `extremes` are a plain probe's deepest penetration in m and its top speed in m/s.
+        `extremes` are a plain probe's deepest penetration in m and its top speed in m/s. `instructions` are by tick.
         """
         success = totals["ticks_at_goal"] >= self._settle_ticks
         closest_m = totals["closest_person_m"]
@@ -278,6 +293,7 @@ class Monitors:
             metrics=metrics,
             falls=int(totals["fallen"]) if self._watches_falls else None,
             scene=scene,
+            instructions=tuple((round(tick * self._period_s, 9), text) for tick, text in instructions),
         )
 
 

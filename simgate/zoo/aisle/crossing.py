@@ -124,6 +124,7 @@ class AisleCrossing(BatchedTask):
     version = Version(1)
     spec = TaskSpec(
         name="aisle-crossing",
+        instruction="Carry the load across the aisle.",
         period_s=0.1,
         time_limit_s=15.0,
         settle_s=0.2,

@@ -86,6 +86,7 @@ class PegInsertion(BatchedTask):
     version = Version(1)
     spec = TaskSpec(
         name="peg-insertion",
+        instruction="Put the peg into the hole.",
         period_s=0.04,
         time_limit_s=5.0,
         settle_s=0.12,

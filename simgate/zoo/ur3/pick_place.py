@@ -74,6 +74,7 @@ class PickPlace(BatchedTask):
     version = Version(1)
     spec = TaskSpec(
         name="ur3-pick-place",
+        instruction="Pick up the part and put it in the bin.",
         period_s=0.05,
         time_limit_s=6.0,
         settle_s=0.15,
