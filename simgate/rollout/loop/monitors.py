@@ -262,7 +262,7 @@ class Monitors:
         extremes: tuple[float, float] | None,
         metrics: Mapping[str, float],
         scene: Mapping[str, float],
-        instructions: Sequence[tuple[int, str]],
+        instructions: Sequence[tuple[int, str]] = (),
     ) -> Outcome:
         """Return the outcome of an episode that ended in the physical `state`.
 
