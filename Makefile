@@ -71,11 +71,11 @@ records: reference
 	.venv/bin/python -m tests.support.stored_names
 	.venv/bin/python -m tests.support.conformance
 
-# omniverseclient is proprietary, and local assets do not need it.
+# omniverseclient is proprietary, and local assets do not need it. opencv-python would overwrite its headless build.
 pins: | $(UV)
 	$(COMPILE) --universal --extra ray --extra services -o requirements/dev.txt
 	$(COMPILE) --python-platform x86_64-manylinux_2_36 --extra isaac --extra ray --no-emit-package omniverseclient -o requirements/isaac.txt
-	$(PIN) --python-platform x86_64-manylinux_2_36 requirements/lerobot.in -o requirements/lerobot.txt
+	$(PIN) --python-platform x86_64-manylinux_2_36 requirements/lerobot.in --no-emit-package opencv-python -o requirements/lerobot.txt
 
 .venv/.installed: requirements/dev.txt
 .venv-isaac/.installed: requirements/isaac.txt
