@@ -26,5 +26,5 @@ def run(workspace: WorkspaceFolder) -> None:
         specs=tasks_of(workspace).specs,
     )
     lineups = Lineups.read(results.lineup).tasks
-    validity = correlate(evidence.suite, lineups, evidence.episodes, evidence.trials, settings.correlation)
+    validity = correlate(evidence.suite, lineups, evidence.episodes, evidence.trials, settings)
     with_gap_rankings(validity, evidence).write(results.validity)

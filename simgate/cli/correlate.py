@@ -22,6 +22,14 @@ def correlate(
         Path | None,
         typer.Option(metavar="FILE", help="Plot simulated against real results in this .png, .svg or .pdf file."),
     ] = None,
+    family: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATTERN",
+            help="Judge the TABLE's tasks that match this together, as a family. It can be repeated. "
+            "Default: the workspace's gate.families.",
+        ),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Measure how well simulation predicts real trials.
@@ -30,4 +38,5 @@ def correlate(
     """
     from simgate.commands import correlate as commands
 
-    show(as_json, commands.correlate(WorkspaceFolder.containing(must_run_simgate=True), table, plot=plot))
+    workspace = WorkspaceFolder.containing(must_run_simgate=True)
+    show(as_json, commands.correlate(workspace, table, plot=plot, family=family or ()))

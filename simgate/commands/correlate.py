@@ -1,6 +1,6 @@
 """`simgate correlate`: measure how well simulation predicts real trials."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,15 +8,21 @@ from simgate.commands import layout
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
 from simgate.system.terminal import episode_bar, note
-from simgate.system.text import printable, short_list
+from simgate.system.text import percent, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
-    from simgate.gate.validity.records import TaskValidity, Validity
+    from simgate.gate.validity.records import FamilyValidity, TaskValidity, Validity
+
+_MAX_GAPS_SHOWN = 3
 
 
 def correlate(
-    workspace: WorkspaceFolder | None, table: Path | None = None, *, plot: Path | None = None
+    workspace: WorkspaceFolder | None,
+    table: Path | None = None,
+    *,
+    plot: Path | None = None,
+    family: Sequence[str] = (),
 ) -> CommandOutput:
     """Measure how well simulation predicts real trials, and say where the two disagree.
 
@@ -24,25 +30,33 @@ def correlate(
         table: A table with the columns `task`, `policy`, `real_success` and `sim_success`. Default: the workspace's
             trials and episodes.
         plot: Plot simulated against real results in this .png, .svg or .pdf file.
+        family: Patterns such as `pick-*`. The table's tasks that match one are judged together, as a family. Default:
+            the workspace's `gate.families`.
     """
+    if family and not table:
+        raise InputError("--family groups the tasks of a TABLE. A workspace's own are grouped by `gate.families`.")
     if plot:
         from simgate.report.figures import check_plot_path
 
         check_plot_path(plot)
-    validity = _assess_table(workspace, table) if table else _assess_workspace(workspace or WorkspaceFolder.find())
-    lines = _validity_lines(validity)
+    if table:
+        validity = _assess_table(workspace, table, family)
+    else:
+        validity = _assess_workspace(workspace or WorkspaceFolder.find())
+    lines = _family_lines(validity.families) + _task_lines(validity)
     if plot:
         from simgate.report.validity_plot import draw_validity
         from simgate.workspace.storage import write_atomic
 
-        write_atomic(plot, draw_validity(validity.tasks, [], plot.suffix[1:].lower()))
+        write_atomic(plot, draw_validity([*validity.families, *validity.tasks_alone], [], plot.suffix[1:].lower()))
         lines.append(f"Plot: {plot}")
     return CommandOutput(validity.model_dump(mode="json", exclude={"format"}), lines)
 
 
-def _assess_table(workspace: WorkspaceFolder | None, path: Path) -> "Validity":
+def _assess_table(workspace: WorkspaceFolder | None, path: Path, patterns: Sequence[str]) -> "Validity":
     from simgate.fleet.paired import read_paired_rates
-    from simgate.gate.validity.assessment import assess_task, pool_tasks
+    from simgate.gate.validity.assessment import assess_task
+    from simgate.gate.validity.families import group_by_family, join_families
     from simgate.gate.validity.records import SimRealPoint
     from simgate.workspace.settings import Settings
 
@@ -53,7 +67,27 @@ def _assess_table(workspace: WorkspaceFolder | None, path: Path) -> "Validity":
     for task, rows in rows_by_task.items():
         points = [SimRealPoint(**vars(row)) for row in rows]
         assessments.append(assess_task(task, points, correlation_settings))
-    return pool_tasks(assessments)
+    tasks = list(rows_by_task)
+    families = _group_by_pattern(tasks, patterns) if patterns else group_by_family(tasks, settings.gate)
+    return join_families(assessments, families, correlation_settings)
+
+
+def _group_by_pattern(tasks: Sequence[str], patterns: Sequence[str]) -> dict[str, list[str]]:
+    """Return the tasks that each pattern matches. A task belongs to the first pattern that does."""
+    from simgate.workspace.settings import matches_task
+
+    families = {}
+    ungrouped = list(tasks)
+    for pattern in dict.fromkeys(patterns):
+        members = [task for task in ungrouped if matches_task((pattern,), task)]
+        if not members:
+            besides = " that no earlier --family has taken" if families else ""
+            raise InputError(
+                f"--family: '{pattern}' matches no task{besides}. The table has {short_list(list(tasks))}."
+            )
+        families[pattern] = members
+        ungrouped = [task for task in ungrouped if task not in members]
+    return families
 
 
 def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
@@ -112,18 +146,56 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
     failures = failure_modes(workspace, trials)
     specs = tasks_of(workspace).specs
     gap_evidence = GapEvidence(suite, episodes, trials, failures, incidents, robots, settings.gate, specs)
-    validity = pairing.correlate(suite, lineups, episodes, trials, settings.correlation)
+    validity = pairing.correlate(suite, lineups, episodes, trials, settings)
     return with_gap_rankings(validity, gap_evidence)
 
 
-def _validity_lines(validity: "Validity") -> list[str]:
+def _family_lines(families: Sequence["FamilyValidity"]) -> list[str]:
+    if not families:
+        return []
     rows = []
-    for task in validity.tasks:
+    for family in families:
+        statistics = (family.pearson, family.pearson_lower, family.mmrv, family.gap)
+        rows.append((family.family, len(family.tasks), family.n, *map(_format_statistic, statistics), family.level))
+    lines = layout.table(("family", "tasks", "n", "pearson", "lower", "mmrv", "gap", "level"), rows)
+    for family in families:
+        lines.append(printable(f"{family.family}:"))
+        lines += [layout.labelled("", remark, 0) for remark in _family_remarks(family)]
+    return lines
+
+
+def _family_remarks(family: "FamilyValidity") -> Iterator[str]:
+    yield f"By {family.measure}, its level is {family.level}: {family.reason}."
+    if family.n > 1 and family.pearson_across_tasks is not None:
+        plain = _format_statistic(family.pearson_across_tasks)
+        yield f"With the tasks' difficulty and the trials' noise left in, Pearson is {plain}. That decides nothing."
+    if family.task_gaps:
+        widest = family.task_gaps[:_MAX_GAPS_SHOWN]
+        gaps = ", ".join(f"{gap.task} ({percent(gap.sim)} against {percent(gap.real)})" for gap in widest)
+        yield f"The simulator is farthest from the trials on {gaps}."
+        if family.uncompared_tasks:
+            yield f"It was not compared on {short_list(family.uncompared_tasks)}."
+    checkpoints_by_reason: dict[str, list[str]] = {}
+    for checkpoint, reason in family.left_out.items():
+        checkpoints_by_reason.setdefault(reason, []).append(checkpoint)
+    for reason, checkpoints in checkpoints_by_reason.items():
+        subject = "Each of " if len(checkpoints) > 1 else ""
+        yield f"{subject}{short_list(checkpoints)} is left out: {reason}."
+    if family.synthetic:
+        yield "It rests on synthetic trials, so it is a demonstration."
+
+
+def _task_lines(validity: "Validity") -> list[str]:
+    """Return the lines on the tasks that are in no family."""
+    if not validity.tasks_alone:
+        return []
+    rows = []
+    for task in validity.tasks_alone:
         statistics = (task.pearson, task.pearson_lower, task.spearman, task.kendall, task.mmrv, task.gap)
         rows.append((task.task, task.n, *map(_format_statistic, statistics), task.level))
     lines = layout.table(("task", "n", "pearson", "lower", "spearman", "kendall", "mmrv", "gap", "level"), rows)
 
-    for task in validity.tasks:
+    for task in validity.tasks_alone:
         lines.append(printable(f"{task.task}:"))
         lines += [layout.labelled("", remark, 0) for remark in _task_remarks(task)]
     pooled = validity.pooled

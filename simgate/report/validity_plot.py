@@ -7,7 +7,7 @@ from datetime import date
 
 from matplotlib.axes import Axes
 
-from simgate.gate.validity.records import TaskValidity
+from simgate.gate.validity.records import FamilyValidity, TaskValidity
 from simgate.report.figures import BLUE, GREY, ORANGE, RED, figure_bytes, new_figure
 
 Trend = Sequence[tuple[date, Mapping[str, float]]]
@@ -19,8 +19,8 @@ _TREND_LINES = (("pearson", "Pearson", BLUE), ("mmrv", "MMRV", RED), ("gap", "ga
 """The key among a check's numbers, the label and the colour of each line."""
 
 
-def draw_validity(tasks: Sequence[TaskValidity], trend: Trend, file_format: str) -> bytes:
-    """Return a plot with each task's calibration, and with the trend if that has two decisions or more."""
+def draw_validity(tasks: Sequence[TaskValidity | FamilyValidity], trend: Trend, file_format: str) -> bytes:
+    """Return a plot of the calibration of each task or family, and of the trend if it has two decisions or more."""
     tasks = tasks[:_MAX_TASKS]
     has_trend = len(trend) > 1
     panels = len(tasks) + 1 if has_trend else len(tasks)
@@ -34,11 +34,15 @@ def draw_validity(tasks: Sequence[TaskValidity], trend: Trend, file_format: str)
         return figure_bytes(figure, file_format)
 
 
-def _draw_calibration(axes: Axes, validity: TaskValidity) -> None:
+def _draw_calibration(axes: Axes, validity: TaskValidity | FamilyValidity) -> None:
     """Plot the trials against the simulator. A simulator that is calibrated lies on the diagonal."""
     axes.plot([0, 1], [0, 1], color=GREY, linestyle="--", linewidth=1)
 
-    if validity.compared:
+    if isinstance(validity, FamilyValidity):
+        sim = [gap.sim for gap in validity.task_gaps]
+        real = [gap.real for gap in validity.task_gaps]
+        label = "a task, over the checkpoints"
+    elif validity.compared:
         sim = [_mean(cell.sim) for cell in validity.compared]
         real = [_mean(cell.real) for cell in validity.compared]
         label = "a checkpoint in a stratum"
@@ -62,7 +66,8 @@ def _draw_calibration(axes: Axes, validity: TaskValidity) -> None:
         xlabel=f"{validity.measure} in the simulator",
         ylabel=f"{validity.measure} in {trials}",
     )
-    axes.set_title(textwrap.shorten(f"Calibration: {validity.task}", 50, placeholder=" ..."), loc="left")
+    name = validity.family if isinstance(validity, FamilyValidity) else validity.task
+    axes.set_title(textwrap.shorten(f"Calibration: {name}", 50, placeholder=" ..."), loc="left")
     axes.legend(loc="best")
 
 

@@ -10,6 +10,7 @@ Bounds on which a verdict rests:
 How well the simulator predicts the hardware:
 
 - `correlation`: Pearson, Spearman, Kendall and the mean maximum rank violation.
+- `within_tasks`: the correlation over a family's checkpoints and tasks together, and its bound.
 - `uncertainty`: intervals on the sim-to-real gap and on the rank violation.
 
 Planning and exploring:

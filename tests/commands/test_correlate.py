@@ -82,3 +82,21 @@ def test_a_table_of_scores_is_compared_under_its_own_name(simgate, tmp_path, mon
     answer = simgate("correlate", "t.csv", "--plot", "t.png")
     assert (answer["tasks"][0]["measure"], answer["tasks"][0]["level"]) == ("iou", "gate")
     assert "success" not in answer.err + str(answer.json) and (tmp_path / "t.png").stat().st_size > 10_000
+
+
+def test_simplers_google_robot_tasks_earn_gate_together_and_its_three_widowx_policies_are_too_few(
+    public_data, correlate, simgate
+):
+    correlate((public_data / "paired" / "simpler.csv").read_bytes())
+    answer = simgate("correlate", "pairs.csv", "--family", "google*", "--family", "widowx*", "--plot", "pairs.svg")
+    google, widowx = answer["families"]
+    assert (google["n"], len(google["tasks"]), google["level"]) == (6, 5, "gate")
+    assert google["pearson_lower"] == pytest.approx(0.75, abs=0.02)
+    assert (widowx["n"], widowx["level"]) == (3, "unknown")
+
+
+def test_a_family_that_matches_no_task_is_refused(correlate, simgate):
+    correlate(TABLE)
+    answer = simgate("correlate", "pairs.csv", "--family", "pick-*")
+    assert answer.status == 2
+    assert "'pick-*' matches no task. The table has lift." in answer["error"]

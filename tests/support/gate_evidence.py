@@ -168,7 +168,7 @@ def evidence(
         waivers=Waivers(),
         training=TrainingRecord(),
         fingerprints=FINGERPRINTS.of(),
-        validity=correlate(suite, [lineup], episode_table, trial_table, settings.correlation),
+        validity=correlate(suite, [lineup], episode_table, trial_table, settings),
         idle=EPISODES.of(),
         repeats=RepeatSamples(),
         adverse=AdverseRecord(),

@@ -5,26 +5,42 @@ from collections.abc import Iterator
 import polars as pl
 
 from simgate.gate.checks.check import Check
-from simgate.gate.validity.records import TaskValidity
+from simgate.gate.validity.records import FamilyValidity, TaskValidity
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.scenarios.suite import Suite
 from simgate.system.text import count, short_list
-from simgate.workspace.settings import SUCCESS, TrialSettings
+from simgate.workspace.settings import SUCCESS, FamilySettings, TrialSettings
 
 
 def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
-    """Report the simulator's level. A level below `gate` only warns, because `ship` then needs more real trials."""
+    """Report the simulator's level for a task that is gated alone."""
+    needed = f"{count(rules.per_stratum_without_sim, 'real trial')} in each stratum"
+    return _level_check("simulator", validity, _describe_level(validity), needed)
+
+
+def check_family_simulator(validity: FamilyValidity, rules: FamilySettings) -> Check:
+    """Report the simulator's level for all of a family's tasks."""
+    measure = "" if validity.measure == SUCCESS else f", by {validity.measure}"
+    finding = (
+        f"For the family {validity.family}{measure}, the simulator's level is `{validity.level}`: {validity.reason}"
+    )
+    if validity.level == "gate" and validity.uncompared_tasks:
+        finding += f"; it was not compared on {short_list(validity.uncompared_tasks)}"
+    needed = f"{count(rules.trials_without_sim, 'real trial')} of the family"
+    return _level_check(f"simulator/{validity.family}", validity, finding, needed)
+
+
+def _level_check(name: str, validity: TaskValidity | FamilyValidity, finding: str, needed: str) -> Check:
+    """Return the check on a level. One below `gate` only warns, because `ship` then needs more real trials."""
     statistics = validity.model_dump(include={"n", "pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap"})
-    numbers = {name: value for name, value in statistics.items() if value is not None}
+    numbers = {key: value for key, value in statistics.items() if value is not None}
     if validity.in_error:  # Either level is the milder one for some check, so neither is the worst case.
         checkpoints = short_list(list(validity.in_error))
         reason = f"The simulator's level is in doubt, because episodes of {checkpoints} ended in errors."
-        return Check(name="simulator", status="insufficient", reason=reason, numbers=numbers)
-    finding = _describe_level(validity)
+        return Check(name=name, status="insufficient", reason=reason, numbers=numbers)
     if validity.level == "gate":
-        return Check(name="simulator", status="pass", reason=f"{finding}.", numbers=numbers)
-    reason = f"{finding}; so `ship` needs {count(rules.per_stratum_without_sim, 'real trial')} in each stratum."
-    return Check(name="simulator", status="warn", reason=reason, numbers=numbers)
+        return Check(name=name, status="pass", reason=f"{finding}.", numbers=numbers)
+    return Check(name=name, status="warn", reason=f"{finding}; so `ship` needs {needed}.", numbers=numbers)
 
 
 def _describe_level(validity: TaskValidity) -> str:

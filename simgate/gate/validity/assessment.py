@@ -74,7 +74,7 @@ def assess_task(
             "undefined": undefined,
             "points": results,
             "cells": cells,
-            "calibration": _calibration(_points_with_trials(cells) or results),
+            "calibration": calibration_bins(_points_with_trials(cells) or results),
             **statistics,
         }
     )
@@ -234,7 +234,7 @@ def _points_with_trials(cells: Sequence[StratumResult]) -> list[SimRealPoint]:
     return results
 
 
-def _calibration(results: Sequence[SimRealPoint]) -> list[CalibrationBin]:
+def calibration_bins(results: Sequence[SimRealPoint]) -> list[CalibrationBin]:
     """Bin the points by their simulated value. Each is weighted by its trials, if all of those counts are known."""
     real, sim = _real_and_sim(results)
     has_counts = all(point.real_trials for point in results)

@@ -1,19 +1,20 @@
 """Pair each checkpoint's real trials with its episodes in the scenarios that mirror their strata."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 import polars as pl
 
 from simgate.gate.trial_series import measured_value, usable_trials
-from simgate.gate.validity.assessment import assess_task, pool_tasks
+from simgate.gate.validity.assessment import assess_task
+from simgate.gate.validity.families import group_by_family, join_families
 from simgate.gate.validity.records import SimRealPoint, StratumResult, TaskValidity, Validity
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.suite import Suite
 from simgate.system.text import count, short_list
-from simgate.workspace.settings import SUCCESS, CorrelationSettings
+from simgate.workspace.settings import SUCCESS, CorrelationSettings, Settings
 from simgate.workspace.storage import score_named
 
 _PROGRESS = "progress"
@@ -22,10 +23,27 @@ _Totals = dict[tuple[str, str], tuple[float, int]]
 
 
 def correlate(
-    suite: Suite, lineups: Sequence[Lineup], episodes: pl.DataFrame, trials: pl.DataFrame, settings: CorrelationSettings
+    suite: Suite, lineups: Sequence[Lineup], episodes: pl.DataFrame, trials: pl.DataFrame, settings: Settings
 ) -> Validity:
-    """Measure how well the simulator predicts the held-out trials, for each lineup's task."""
-    return pool_tasks([_correlate_task(suite, lineup, episodes, trials, settings) for lineup in lineups])
+    """Measure how well the simulator predicts the held-out trials, for each lineup's task and for each family."""
+    families = group_by_family([lineup.task for lineup in lineups], settings.gate)
+    trials = _without_outranked_trials(trials, families.values())
+    # In a family, a checkpoint needs its least number of trials over all the tasks together.
+    member_settings = settings.correlation.model_copy(update={"least_trials": 1})
+    tasks = []
+    for lineup in lineups:
+        task_settings = member_settings if settings.gate.family_of(lineup.task) else settings.correlation
+        tasks.append(_correlate_task(suite, lineup, episodes, trials, task_settings))
+    return join_families(tasks, families, settings.correlation)
+
+
+def _without_outranked_trials(trials: pl.DataFrame, families: Iterable[Sequence[str]]) -> pl.DataFrame:
+    """Leave out the synthetic trials of each family in which any task has a real held-out one."""
+    for members in families:
+        in_family = pl.col("task").is_in(members)
+        if len(trials.filter(in_family, split="holdout", origin="real")):
+            trials = trials.remove(in_family, origin="synthetic")
+    return trials
 
 
 def _correlate_task(

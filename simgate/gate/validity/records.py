@@ -1,6 +1,9 @@
-"""The stored results of comparing the simulator with real trials, task by task. `assessment` computes them."""
+"""The stored results of comparing the simulator with real trials, by task and by family of tasks."""
 
+import operator
 from typing import Literal
+
+from pydantic import Field
 
 from simgate.workspace.settings import SUCCESS
 from simgate.workspace.storage import Record, RecordPart
@@ -121,6 +124,8 @@ class TaskValidity(RecordPart):
     """The checkpoints that have trials, and whose episodes ended in errors."""
     synthetic: bool = False
     gaps: GapRanking | None = None
+    family: str | None = Field(default=None, exclude_if=operator.not_)
+    """The task's family, if it has one. `level`, `reason` and `synthetic` are then the family's."""
 
     @property
     def compared(self) -> list[StratumResult]:
@@ -135,8 +140,59 @@ class TaskValidity(RecordPart):
         return [result.policy for result in self.without or () if result.level != "gate"]
 
 
+class TaskGap(RecordPart):
+    """One task's mean over the checkpoints that its family compares, on hardware and in the simulator."""
+
+    task: str
+    real: float
+    sim: float
+    real_trials: int | None
+
+
+class FamilyValidity(RecordPart):
+    """How well the simulator predicts the real trials of a family's tasks together."""
+
+    family: str
+    tasks: tuple[str, ...]
+    measure: str = SUCCESS
+    n: int
+    """The number of checkpoints that are compared."""
+    distinct: int
+    """How many of those the simulator tells apart."""
+    pearson: float | None
+    """The correlation within tasks, corrected for the noise of the few trials behind each real rate."""
+    pearson_lower: float | None
+    """A one-sided lower bound on that."""
+    pearson_across_tasks: float | None
+    """The plain correlation of all rates, which the tasks' difficulty inflates. It decides nothing."""
+    mmrv: float | None
+    """The mean maximum rank violation of `points`."""
+    gap: float | None
+    """The mean of sim minus real."""
+    level: Level
+    reason: str
+    undefined: dict[str, str]
+    """Why each statistic that is null has no value."""
+    points: tuple[SimRealPoint, ...]
+    """Each checkpoint's mean over the tasks that are compared."""
+    task_gaps: tuple[TaskGap, ...]
+    """The tasks that are compared, with the widest gap first."""
+    calibration: tuple[CalibrationBin, ...]
+    left_out: dict[str, str]
+    """Why a checkpoint is not among the points, by its name."""
+    in_error: tuple[str, ...]
+    """The checkpoints that have trials of a task, and whose episodes of it ended in errors."""
+    synthetic: bool
+
+    @property
+    def uncompared_tasks(self) -> list[str]:
+        """The tasks that have the family's level without having contributed to it."""
+        compared = {gap.task for gap in self.task_gaps}
+        return [task for task in self.tasks if task not in compared]
+
+
 class PooledValidity(RecordPart):
-    """The correlation within tasks, pooled over several of them. It does not affect any task's level."""
+    """The correlation within tasks, pooled over those that are gated alone. It does not affect any task's level."""
 
     tasks: int
     n: int
@@ -149,6 +205,16 @@ class Validity(Record):
 
     tasks: tuple[TaskValidity, ...]
     pooled: PooledValidity | None = None
+    families: tuple[FamilyValidity, ...] = Field(default=(), exclude_if=operator.not_)
+
+    @property
+    def tasks_alone(self) -> list[TaskValidity]:
+        """The results for the tasks that are in no family."""
+        return [validity for validity in self.tasks if not validity.family]
+
+    def of_family(self, family: str) -> FamilyValidity:
+        """Return the results for one family."""
+        return next(validity for validity in self.families if validity.family == family)
 
     def of_task(self, task: str) -> TaskValidity:
         """Return the results for one task."""
