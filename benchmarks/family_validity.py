@@ -114,7 +114,7 @@ def _true_correlation(true_rates: TrueRates) -> float:
     """Return the correlation within tasks over very many checkpoints."""
     rng = np.random.default_rng(0)
     draws = [true_rates(rng, 200, 50) for _ in range(400)]
-    return float(np.mean([within_tasks.pearson(real, sim, np.zeros(1)) for real, sim in draws], dtype=float))
+    return float(np.mean([within_tasks.pearson(real, sim, np.zeros(1)) or 0.0 for real, sim in draws]))
 
 
 def main(runs: int) -> None:

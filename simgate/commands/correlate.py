@@ -76,7 +76,7 @@ def _group_by_pattern(tasks: Sequence[str], patterns: Sequence[str]) -> dict[str
     """Return the tasks that each pattern matches. A task belongs to the first pattern that does."""
     from simgate.workspace.settings import matches_task
 
-    families = {}
+    families: dict[str, list[str]] = {}
     ungrouped = list(tasks)
     for pattern in dict.fromkeys(patterns):
         members = [task for task in ungrouped if matches_task((pattern,), task)]

@@ -42,7 +42,8 @@ def pearson(real: Floats, sim: Floats, noise: Floats) -> float | None:
     within = _covariance_by_task(real, sim)
     if min(within.sim.mean(), within.real.mean()) < _ROUNDING_TOLERANCE:
         return None
-    return float(_correlation(within.sim.mean(), within.real.mean() - noise.mean(), within.joint.mean()))
+    pooled = _Covariance(*np.mean(within, axis=1))
+    return float(_correlation(pooled.sim, pooled.real - noise.mean(), pooled.joint))
 
 
 def lower_bound(real: Floats, sim: Floats, noise: Floats, checkpoints: int, confidence: float) -> float | None:
