@@ -55,8 +55,9 @@ def correlate(
 
 def _assess_table(workspace: WorkspaceFolder | None, path: Path, patterns: Sequence[str]) -> "Validity":
     from simgate.fleet.paired import read_paired_rates
+    from simgate.gate.families import families_of
     from simgate.gate.validity.assessment import assess_task
-    from simgate.gate.validity.families import group_by_family, join_families
+    from simgate.gate.validity.families import join_families
     from simgate.gate.validity.records import SimRealPoint
     from simgate.workspace.settings import Settings
 
@@ -68,7 +69,10 @@ def _assess_table(workspace: WorkspaceFolder | None, path: Path, patterns: Seque
         points = [SimRealPoint(**vars(row)) for row in rows]
         assessments.append(assess_task(task, points, correlation_settings))
     tasks = list(rows_by_task)
-    families = _group_by_pattern(tasks, patterns) if patterns else group_by_family(tasks, settings.gate)
+    if patterns:
+        families = _group_by_pattern(tasks, patterns)
+    else:
+        families = {family.name: list(family.tasks) for family in families_of(tasks, settings.gate)}
     return join_families(assessments, families, correlation_settings)
 
 

@@ -10,7 +10,7 @@ from simgate.gate.validity.assessment import CONFIDENCE, calibration_bins, pool_
 from simgate.gate.validity.records import FamilyValidity, Level, SimRealPoint, TaskGap, TaskValidity, Validity
 from simgate.stats import correlation, within_tasks
 from simgate.system.text import count, short_list
-from simgate.workspace.settings import SUCCESS, CorrelationSettings, GateSettings
+from simgate.workspace.settings import SUCCESS, CorrelationSettings
 
 _LEAST_DIFFERENCE = 0.08
 """Two checkpoints count as one unless their simulated rates differ by this much, as a root mean square over the tasks.
@@ -45,16 +45,6 @@ class PairedRates:
     def mmrv(self) -> float | None:
         """Return the mean maximum rank violation of the checkpoints' means over the tasks."""
         return correlation.mmrv(self.real.mean(axis=1).round(12), self.sim.mean(axis=1).round(12))
-
-
-def group_by_family(tasks: Sequence[str], settings: GateSettings) -> dict[str, list[str]]:
-    """Return those of the tasks that are in a family, by its name."""
-    families: dict[str, list[str]] = {}
-    for task in tasks:
-        family = settings.family_of(task)
-        if family:
-            families.setdefault(family, []).append(task)
-    return families
 
 
 def join_families(

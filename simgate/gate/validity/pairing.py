@@ -5,9 +5,10 @@ from fractions import Fraction
 
 import polars as pl
 
+from simgate.gate.families import families_of
 from simgate.gate.trial_series import measured_value, usable_trials
 from simgate.gate.validity.assessment import assess_task
-from simgate.gate.validity.families import group_by_family, join_families
+from simgate.gate.validity.families import join_families
 from simgate.gate.validity.records import SimRealPoint, StratumResult, TaskValidity, Validity
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup
@@ -26,7 +27,8 @@ def correlate(
     suite: Suite, lineups: Sequence[Lineup], episodes: pl.DataFrame, trials: pl.DataFrame, settings: Settings
 ) -> Validity:
     """Measure how well the simulator predicts the held-out trials, for each lineup's task and for each family."""
-    families = group_by_family([lineup.task for lineup in lineups], settings.gate)
+    task_names = [lineup.task for lineup in lineups]
+    families = {family.name: family.tasks for family in families_of(task_names, settings.gate)}
     trials = _without_outranked_trials(trials, families.values())
     # In a family, a checkpoint needs its least number of trials over all the tasks together.
     member_settings = settings.correlation.model_copy(update={"least_trials": 1})
