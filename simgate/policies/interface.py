@@ -9,6 +9,7 @@ from simgate.arrays import INSTRUCTION
 from simgate.errors import suggest
 from simgate.policies.inputs import ImageInput, ModelInput
 from simgate.policies.manifest import Manifest
+from simgate.policies.servers.selections import parts_of, selections_in
 from simgate.system.text import short_list
 from simgate.tasks.spec import TaskSpec
 
@@ -28,6 +29,7 @@ _UNIT_SYMBOLS = {
 def find_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:
     """Yield a message for each point on which the manifest and the task disagree."""
     yield from _observation_mismatches(manifest, task)
+    yield from _request_mismatches(manifest.request, task)
     yield from _unit_mismatches(manifest, task)
     yield from _action_mismatches(manifest, task)
     if manifest.control_hz and not math.isclose(manifest.control_hz * task.period_s, 1, rel_tol=_RATE_TOLERANCE):
@@ -77,6 +79,24 @@ def _joins_instruction(source: object) -> bool:
     if isinstance(source, Mapping):
         return any(map(_joins_instruction, source.values()))
     return isinstance(source, list) and INSTRUCTION in source
+
+
+def _request_mismatches(request: Mapping[str, object], task: TaskSpec) -> Iterator[str]:
+    """Check the slices and the lists in a server's `request`."""
+    for key, source in request.items():
+        if isinstance(source, Mapping):
+            yield from _request_mismatches(source, task)
+            continue
+        selections = list(selections_in(source))
+        image_count = sum(selection.name in task.images for selection in selections)
+        if 0 < image_count < len(parts_of(source)):
+            yield f"request: {key} joins an image to what is no image."
+        for selection in selections:
+            width = task.observations.get(selection.name)
+            if selection.columns and width is None and selection.name in (*task.images, INSTRUCTION):
+                yield f"request: {selection.text}: only a vector can be sliced."
+            elif width is not None and not selection.fits(width):
+                yield f"request: {selection.text} is empty or out of range, since {selection.name} has {width} values."
 
 
 def _unit_mismatches(manifest: Manifest, task: TaskSpec) -> Iterator[str]:

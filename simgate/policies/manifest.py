@@ -1,5 +1,6 @@
 """A checkpoint's manifest.yaml: what the policy is, and the interface that it was trained for."""
 
+import math
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from pydantic import BeforeValidator, Field, StringConstraints, ValidationError,
 
 from simgate.policies.base import PROMPT
 from simgate.policies.kinds import IMPORTED, SERVED_KINDS
-from simgate.policies.servers.messages import CHANNELS_FIRST
+from simgate.policies.servers.selections import parse_selection, parts_of
 from simgate.tasks.spec import ActionMode
 from simgate.workspace.documents import Document, KeyProblem, as_list, explain
 
@@ -124,7 +125,7 @@ class Manifest(Document):
         """The names of the observations that reach the policy, from `observations` or else from `request`."""
         if self.observations:
             return self.observations
-        names = [name.removesuffix(CHANNELS_FIRST) for name in _names_in(self.request) if name != PROMPT]
+        names = [parse_selection(name).name for name in _names_in(self.request) if name != PROMPT]
         return tuple(dict.fromkeys(names))
 
     @property
@@ -236,7 +237,11 @@ def _names_in(request: Mapping[str, Any]) -> Iterator[str]:
         if isinstance(source, Mapping):
             yield from _names_in(source)
             continue
-        names = source if isinstance(source, list) else [source]
-        if not names or not all(isinstance(name, str) for name in names):
-            raise KeyProblem(["request"], f"{key} takes the name of an observation, a list of them, or `{PROMPT}`.")
+        parts = parts_of(source)
+        names = [part for part in parts if isinstance(part, str)]
+        constants = [part for part in parts if type(part) in (int, float) and math.isfinite(part)]
+        if not parts or len(names) + len(constants) < len(parts) or (PROMPT in names and source != PROMPT):
+            raise KeyProblem(
+                ["request"], f"{key} takes an observation, a slice of one, a number, a list of those, or `{PROMPT}`."
+            )
         yield from names

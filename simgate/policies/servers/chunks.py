@@ -3,7 +3,6 @@
 All times here are simulated, so the server's real speed changes no episode.
 """
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
@@ -11,20 +10,24 @@ import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
 from simgate.policies.base import PolicyError, PolicySpec, SomeFailed
-from simgate.policies.servers.links import ServerSpec
-
-RequestChunks = Callable[[Observations, Ints], Floats]
-"""A function that asks the server about some rows of the observations, and returns (rows, steps, action width)."""
+from simgate.policies.servers.history import ObservationHistory
+from simgate.policies.servers.links import Connect, Replicas, ServerSpec
+from simgate.policies.servers.selections import selections_in
 
 
 @dataclass
 class _Schedule:
-    """One episode's actions that are still to run, and when it next needs a chunk."""
+    """One episode's actions that are still to run, when it next needs a chunk, and what it has seen."""
 
     last_action: Floats
     tick: int = 0
     next_request_tick: int = 0
     actions_by_tick: dict[int, Floats] = field(default_factory=dict)
+    history: ObservationHistory = field(default_factory=ObservationHistory)
+
+    @property
+    def is_due(self) -> bool:
+        return self.tick >= self.next_request_tick
 
 
 class ChunkedPolicy:
@@ -33,10 +36,12 @@ class ChunkedPolicy:
     stateful = True
     takes_camera_frames = True
 
-    def __init__(self, spec: PolicySpec, server: ServerSpec, request_chunks: RequestChunks) -> None:
+    def __init__(self, spec: PolicySpec, connect: Connect) -> None:
+        server = ServerSpec(**spec.server)
         self._spec = spec
         self._server = server
-        self._request_chunks = request_chunks
+        self._replicas = Replicas(server, connect)
+        self._observation_names = {selection.name for selection in selections_in(server.request)}
         self._threads = ThreadPoolExecutor(server.in_flight * len(server.addresses))
         self._schedules_by_slot: dict[int, _Schedule] = {}
 
@@ -47,20 +52,32 @@ class ChunkedPolicy:
     def act(self, slots: Ints, observations: Observations) -> Floats:
         """Fetch a chunk for each slot that is due one, and return every slot's action for this tick."""
         schedules = [self._schedules_by_slot[slot] for slot in slots.tolist()]
-        errors = self._fetch_due_chunks(schedules, observations)
+        self._remember(schedules, observations)
+        errors = self._fetch_due_chunks(schedules)
         actions = np.stack([self._advance(schedule) for schedule in schedules])
         if errors:
             raise SomeFailed(actions, errors)
         return actions
 
-    def _fetch_due_chunks(self, schedules: list[_Schedule], observations: Observations) -> dict[int, Exception]:
+    def _remember(self, schedules: list[_Schedule], observations: Observations) -> None:
+        """Add to each episode's history what a request needs now, or may need later.
+
+        The server says how far back it looks when it is first asked, which is at an episode's first tick.
+        """
+        history_ticks = self._replicas.history_ticks or {}
+        for row, schedule in enumerate(schedules):
+            for name in self._observation_names if schedule.is_due else history_ticks:
+                schedule.history.add(name, observations[name][row], history_ticks.get(name, 0))
+
+    def _fetch_due_chunks(self, schedules: list[_Schedule]) -> dict[int, Exception]:
         """Send the requests in parallel, and return the errors by row. An error counts for all rows of its request."""
-        due_rows = np.flatnonzero([schedule.tick >= schedule.next_request_tick for schedule in schedules])
+        due_rows = np.flatnonzero([schedule.is_due for schedule in schedules])
         batch_size = self._server.batch
         requests = []
         for start in range(0, len(due_rows), batch_size):
             rows = due_rows[start : start + batch_size]
-            requests.append((rows.tolist(), self._threads.submit(self._request_chunks, observations, rows)))
+            episodes = [schedules[row].history.look_back for row in rows]
+            requests.append((rows.tolist(), self._threads.submit(self._replicas.ask, episodes)))
 
         errors: dict[int, Exception] = {}
         for requested_rows, future in requests:
@@ -75,8 +92,7 @@ class ChunkedPolicy:
     def _schedule_chunk(self, schedule: _Schedule, chunk: Floats) -> None:
         """Schedule a chunk's actions from the end of the inference delay, and set the time of the next request."""
         server = self._server
-        # A robot that keeps moving is past the first actions by the time that they come.
-        stale_count = server.delay_ticks if server.keeps_moving else 0
+        stale_count = server.stale_count
         run_count = server.run or len(chunk) - stale_count
         needed_count = stale_count + max(run_count, 1)
         if len(chunk) < needed_count:

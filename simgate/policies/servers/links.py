@@ -11,8 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from simgate.arrays import Floats
 from simgate.errors import describe_error
 from simgate.policies.base import PolicyError, ServerLost
+from simgate.policies.servers.history import LookBack
 
 _MAX_MISSES = 3
 """After this many requests in a row that got no answer, a replica is skipped."""
@@ -46,6 +48,11 @@ class ServerSpec:
     arrays: str | None
 
     @property
+    def stale_count(self) -> int:
+        """How many of a chunk's first actions are skipped, since a robot that keeps moving is past them."""
+        return self.delay_ticks if self.keeps_moving else 0
+
+    @property
     def token(self) -> str:
         """The token from the environment, or an empty string if the server needs none."""
         if not self.token_env:
@@ -64,17 +71,31 @@ def redact_token(text: str, token: str) -> str:
     return text.replace(token, "[token]").replace(escaped_token, "[token]")
 
 
+def describe_failure(address: str, error: Exception, token: str) -> str:
+    """Describe what a replica's connection raised, in one line and with no token."""
+    # Redact before `describe_error` cuts the text short, or a piece of the token could stay.
+    redacted_error = PolicyError(redact_token(str(error) or type(error).__name__, token))
+    return f"{address}: {describe_error(redacted_error)}"
+
+
 class Link(Protocol):
     """One open connection to one replica."""
 
-    def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Send a message and return the answer.
+    history_ticks: Mapping[str, int]
+    """How far back the model looks, by observation. Of any other observation it takes only the latest."""
+
+    def ask(self, episodes: Sequence[LookBack]) -> Floats:
+        """Send the episodes' observations, and return their chunks, as (episodes, steps, action width).
 
         Raise `PolicyError` if the server answered badly, and any other exception if it did not answer.
         """
 
     def close(self) -> None:
         """Close the connection."""
+
+
+Connect = Callable[[ServerSpec, str], Link]
+"""A function that connects to the replica at an address. It raises `PolicyError` if that cannot serve the manifest."""
 
 
 @dataclass
@@ -93,7 +114,10 @@ class Replicas:
     A replica that cannot be reached is skipped for a while, so a lost server does not cost each episode a timeout.
     """
 
-    def __init__(self, spec: ServerSpec, connect: Callable[[str], Link]) -> None:
+    def __init__(self, spec: ServerSpec, connect: Connect) -> None:
+        self.history_ticks: Mapping[str, int] | None = None
+        """The history that every replica takes. It is None until one has been reached."""
+        self._spec = spec
         self._replicas = [_Replica(address) for address in spec.addresses]
         self._connect = connect
         self._token = spec.token
@@ -101,26 +125,36 @@ class Replicas:
         self._last_skip_reason = ""
         self._has_answered = False
 
-    def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Send a message to the least busy replica, and return its answer.
+    def ask(self, episodes: Sequence[LookBack]) -> Floats:
+        """Ask the least busy replica, and return the episodes' chunks.
 
         If a replica cannot be reached, the next is tried. A request that fails once connected is not sent again.
         """
         while True:
             replica, link = self._reserve_replica()
             try:
-                link = link or self._connect(replica.address)
+                link = link or self._open_link(replica.address)
             except Exception as error:
                 self._record_failure(replica, error, was_reached=False)
             else:
-                return self._ask_replica(replica, link, message)
+                return self._ask_replica(replica, link, episodes)
+
+    def _open_link(self, address: str) -> Link:
+        link = self._connect(self._spec, address)
+        with self._lock:
+            if self.history_ticks is None:
+                self.history_ticks = link.history_ticks
+        if link.history_ticks != self.history_ticks:
+            link.close()
+            raise PolicyError("its model takes another history of observations than the one that answered first")
+        return link
 
     def _reserve_replica(self) -> tuple[_Replica, Link | None]:
         """Count a request against the least busy replica. Return it, with an idle connection to it if there is one."""
         with self._lock:
             available = [replica for replica in self._replicas if replica.skipped_until <= time.monotonic()]
             if not available:
-                raise ServerLost(f"no server answers: {self._last_skip_reason}")
+                raise ServerLost(self._last_skip_reason)
             chosen = min(available, key=lambda replica: replica.open_requests)
             chosen.open_requests += 1
             # Move it to the back, so that the next tie goes to another.
@@ -129,9 +163,9 @@ class Replicas:
             link = chosen.idle_links.pop() if chosen.idle_links else None
             return chosen, link
 
-    def _ask_replica(self, replica: _Replica, link: Link, message: Mapping[str, Any]) -> Mapping[str, Any]:
+    def _ask_replica(self, replica: _Replica, link: Link, episodes: Sequence[LookBack]) -> Floats:
         try:
-            answer = link.ask(message)
+            answer = link.ask(episodes)
         except Exception as error:
             link.close()
             reason = self._record_failure(replica, error, was_reached=True)
@@ -148,9 +182,7 @@ class Replicas:
 
     def _record_failure(self, replica: _Replica, error: Exception, was_reached: bool) -> str:
         """Release the replica, and skip it for a while if it seems lost. Return the failure as text, with no token."""
-        # Redact before `describe` cuts the text short, or a piece of the token could stay.
-        redacted_error = PolicyError(redact_token(str(error) or type(error).__name__, self._token))
-        reason = f"{replica.address}: {describe_error(redacted_error)}"
+        reason = describe_failure(replica.address, error, self._token)
         with self._lock:
             replica.open_requests -= 1
             if was_reached and isinstance(error, PolicyError):  # A bad answer still shows that it is there.
@@ -159,5 +191,5 @@ class Replicas:
                 replica.misses_in_a_row += 1
             if not was_reached or replica.misses_in_a_row >= _MAX_MISSES:
                 replica.skipped_until = time.monotonic() + _SKIP_FOR_S
-                self._last_skip_reason = reason
+                self._last_skip_reason = reason if isinstance(error, PolicyError) else f"no server answers: {reason}"
         return reason

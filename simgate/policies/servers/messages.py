@@ -1,52 +1,35 @@
-"""Build the message that a manifest's `request` describes, and read the actions out of the server's answer."""
+"""Build the values that a manifest's `request` describes, and read the actions out of the server's answer."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simgate.arrays import INSTRUCTION, Floats, Ints, Observations
+from simgate.arrays import Floats
 from simgate.policies.base import PROMPT, PolicyError
+from simgate.policies.servers.history import LookBack
+from simgate.policies.servers.selections import parse_selection, parts_of
 
-CHANNELS_FIRST = ":chw"
-"""The suffix on an image's name in a `request` that sends it with its channels first."""
 
+def request_value(source: Any, episode: LookBack, prompt: str, ticks_ago: int = 0) -> str | NDArray[Any]:
+    """Return one value of a `request` for one episode: a text, or its observations and constants concatenated.
 
-def build_message(
-    request: Mapping[str, Any],
-    observations: Observations,
-    rows: Ints,
-    format_array: Callable[[NDArray[Any]], object],
-    format_texts: Callable[[list[str], bool], object],
-    prompt: str,
-    nested: bool = False,
-) -> dict[str, object]:
-    """Return `request` with each name replaced by its value for these rows.
-
-    The protocols lay values out differently. `format_array` gets an array of shape (rows, ...), and `format_texts`
-    gets each row's instruction or `prompt`, and whether it is nested below another key.
+    Bytes stay bytes, and all other numbers are float32.
     """
-    message: dict[str, object] = {}
-    for key, source in request.items():
-        if isinstance(source, Mapping):
-            message[key] = build_message(source, observations, rows, format_array, format_texts, prompt, nested=True)
-        elif source == PROMPT:
-            message[key] = format_texts([prompt] * len(rows), nested)
-        elif source == INSTRUCTION and observations[INSTRUCTION].dtype == object:
-            message[key] = format_texts(observations[INSTRUCTION][rows].tolist(), nested)
-        else:
-            message[key] = format_array(_gather(source, observations, rows))
-    return message
-
-
-def _gather(source: str | Sequence[str], observations: Observations, rows: Ints) -> NDArray[Any]:
-    """Return some rows of one observation, or of several concatenated. Bytes stay bytes, and all else is float32."""
-    names = [source] if isinstance(source, str) else source
-    parts = [observations[name.removesuffix(CHANNELS_FIRST)][rows] for name in names]
-    values = np.concatenate(parts, axis=-1)
-    if isinstance(source, str) and source.endswith(CHANNELS_FIRST):
-        values = np.moveaxis(values, -1, 1)
+    if source == PROMPT:
+        return prompt
+    arrays = []
+    for part in parts_of(source):
+        if not isinstance(part, str):
+            arrays.append(np.array([part], np.float32))
+            continue
+        selection = parse_selection(part)
+        observation = episode(selection.name, ticks_ago)
+        if isinstance(observation, str):
+            return str(observation)
+        arrays.append(selection.take(observation))
+    values = np.concatenate(arrays, axis=-1)
     return values if values.dtype == np.uint8 else values.astype(np.float32)
 
 
@@ -60,7 +43,7 @@ def read_actions(answer: object, keys: Sequence[str], ndim: int) -> Floats:
     if not keys and len(answer) != 1:
         raise PolicyError(f"the server's answer has {_list_keys(answer)}: list them in order, under `reply`")
 
-    parts = [_read_array(answer, key, ndim) for key in keys or answer]
+    parts = [_read_array(answer, str(key), ndim) for key in keys or answer]
     if len({part.shape[:-1] for part in parts}) > 1:
         shapes = [part.shape for part in parts]
         raise PolicyError(f"the server's arrays have the shapes {shapes}, which do not line up")
@@ -68,12 +51,17 @@ def read_actions(answer: object, keys: Sequence[str], ndim: int) -> Floats:
 
 
 def _read_array(answer: Mapping[Any, Any], key: str, ndim: int) -> NDArray[Any]:
-    if key not in answer:
-        raise PolicyError(f"the server's answer has no '{key}'. It has: {_list_keys(answer)}")
-    values = np.asarray(answer[key])
+    selection = parse_selection(key)
+    name = selection.name
+    if name not in answer:
+        raise PolicyError(f"the server's answer has no '{name}'. It has: {_list_keys(answer)}")
+    values = np.asarray(answer[name])
     is_numeric = values.dtype.kind in "biuf"
     if not is_numeric or values.ndim not in (ndim - 1, ndim):
-        raise PolicyError(f"the server's '{key}' is {values.dtype} of shape {values.shape}, and no chunk of actions")
+        raise PolicyError(f"the server's '{name}' is {values.dtype} of shape {values.shape}, and no chunk of actions")
+    if not selection.fits(values.shape[-1]):
+        raise PolicyError(f"`reply` has {key}, and the server's '{name}' has a width of {values.shape[-1]}")
+    values = selection.take(values)
     return values if values.ndim == ndim else values[..., None, :]
 
 

@@ -3,36 +3,39 @@
 import inspect
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
 from websockets.sync.client import connect
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import Floats
 from simgate.policies.base import PolicyError, PolicySpec
 from simgate.policies.servers import codecs
 from simgate.policies.servers.chunks import ChunkedPolicy
-from simgate.policies.servers.links import Replicas, ServerSpec
-from simgate.policies.servers.messages import build_message, read_actions
+from simgate.policies.servers.history import LookBack
+from simgate.policies.servers.links import ServerSpec
+from simgate.policies.servers.messages import read_actions, request_value
 
 
 class OpenpiLink:
     """One connection to an openpi server."""
 
-    def __init__(self, address: str, timeout_s: float, token: str) -> None:
-        self._timeout_s = timeout_s
+    def __init__(self, server: ServerSpec, address: str) -> None:
+        self.history_ticks: Mapping[str, int] = {}
+        self._server = server
+        self._timeout_s = server.timeout_s
         self._resources = ExitStack()
         url = urlsplit(address)
         default_port = 443 if url.scheme == "wss" else 80
         # With a socket of our own, no proxy and no redirect can take the token elsewhere.
-        tcp_socket = socket.create_connection((url.hostname, url.port or default_port), timeout_s)
+        tcp_socket = socket.create_connection((url.hostname, url.port or default_port), server.timeout_s)
         tcp_socket.settimeout(None)
         self._socket_to_cut = self._resources.enter_context(tcp_socket.dup())
         try:
             with self._deadline():
-                self._websocket = self._open_websocket(address, tcp_socket, token)
+                self._websocket = self._open_websocket(address, tcp_socket, server.token)
                 self._receive()  # The server first sends its metadata.
         except Exception:
             self.close()
@@ -56,12 +59,20 @@ class OpenpiLink:
         )
         return self._resources.enter_context(connection)
 
-    def ask(self, message: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Send one episode's observations, and return the answer."""
+    def ask(self, episodes: Sequence[LookBack]) -> Floats:
+        """Send the observations of exactly one episode, since the protocol has no batch axis, and return its chunk."""
+        [episode] = episodes
+        message = self._fill(self._server.request, episode)
         with self._deadline():
             self._check_nothing_is_waiting()
             self._websocket.send(codecs.pack(message, "openpi"))
-            return self._receive()
+            answer = self._receive()
+        return read_actions(answer, self._server.reply or ["actions"], ndim=2)[None]
+
+    def _fill(self, source: Any, episode: LookBack) -> object:
+        if isinstance(source, Mapping):
+            return {key: self._fill(inner, episode) for key, inner in source.items()}
+        return request_value(source, episode, self._server.prompt)
 
     def _check_nothing_is_waiting(self) -> None:
         """Refuse a frame that has already arrived, which would be taken for the answer to the next request."""
@@ -111,20 +122,4 @@ class OpenpiLink:
 
 def load_openpi(spec: PolicySpec) -> ChunkedPolicy:
     """Return a policy that gets its actions from openpi servers. It connects at the first request."""
-    server = ServerSpec(**spec.server)
-    replicas = Replicas(server, lambda address: OpenpiLink(address, server.timeout_s, server.token))
-
-    def request_chunks(observations: Observations, rows: Ints) -> Floats:
-        # There is exactly one row, and the protocol has no batch axis.
-        message = build_message(
-            server.request,
-            observations,
-            rows,
-            format_array=lambda values: values[0],
-            format_texts=lambda texts, nested: texts[0],
-            prompt=server.prompt,
-        )
-        chunk = read_actions(replicas.ask(message), server.reply or ["actions"], ndim=2)
-        return chunk[None]
-
-    return ChunkedPolicy(spec, server, request_chunks)
+    return ChunkedPolicy(spec, OpenpiLink)
