@@ -5,8 +5,9 @@ from functools import partial
 
 import polars as pl
 
+from simgate.gate.allocation import groups_that_run_together
 from simgate.gate.checks.idle import run_idle_episodes
-from simgate.gate.episodes import run_task_episodes
+from simgate.gate.episodes import run_gate_episodes
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
@@ -31,19 +32,20 @@ def run(workspace: WorkspaceFolder) -> None:
     lineups = Lineups.read(results.lineup).tasks
     engines = dict.fromkeys(runtime.engine for runtime in runtimes.values())
 
-    tables = []
-    idle_tables = []
+    tables = {}
+    idle_tables = {}
     with shared_workers(), episode_bar(", ".join(engines)) as show_progress:
         runner = _Runner(workspace, show_progress)
-        for lineup in lineups:
-            runtime = runtimes[lineup.task]
+        for group in groups_that_run_together(suite, lineups, settings.gate):
             # The gate decides which episodes it needs, a round at a time, and calls back to have them run.
-            tables.append(run_task_episodes(suite, lineup, runtime, settings.gate, runner.run))
-            idle_tables.append(run_idle_episodes(suite, lineup, partial(runner.run_idle, runtime)))
+            tables.update(run_gate_episodes(suite, group, runtimes, settings.gate, runner.run))
+            for lineup in group:
+                run_idle = partial(runner.run_idle, runtimes[lineup.task])
+                idle_tables[lineup.task] = run_idle_episodes(suite, lineup, run_idle)
 
-    episodes = pl.concat(tables)
+    episodes = pl.concat(tables[lineup.task] for lineup in lineups)
     EPISODES.write(episodes, results.episodes)
-    EPISODES.write(pl.concat(idle_tables), results.idle)
+    EPISODES.write(pl.concat(idle_tables[lineup.task] for lineup in lineups), results.idle)
     _trim_stores(workspace, lineups, runtimes)
     note(_summary_line(episodes, runtimes, runner.episodes_run))
 
@@ -57,7 +59,7 @@ class _Runner:
         self._show_progress = show_progress
         self.episodes_run = 0
 
-    def run(self, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
+    def run(self, task: str, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
         rollout = roll_out(self._workspace, requests, runtime, self._settings, self._on_progress)
         self.episodes_run += rollout.episodes_run
         return rollout.episodes

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from simgate.commands.layout import check_line, highlight, status_totals
+from simgate.commands.layout import status_totals
 from simgate.commands.output import CommandOutput
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.evidence.recording import RecordedDecision
-    from simgate.gate.checks.check import Check
-
-_MAX_CHECKS_SHOWN = 8
 
 
 def run(workspace: WorkspaceFolder, *, candidate: str | None = None, engine: str | None = None) -> CommandOutput:
@@ -40,6 +37,8 @@ def run(workspace: WorkspaceFolder, *, candidate: str | None = None, engine: str
         "candidate": decision.candidate.name,
         "baseline": decision.against or None,
         "tasks": decision.candidate.tasks,
+        "held_by": decision.held_by,
+        "findings": {task: finding.model_dump(mode="json") for task, finding in decision.findings.items()},
         "engine": decision.engines,
         "report": str(recorded.files.report),
         "safety_case": str(recorded.files.safety_case_page),
@@ -57,11 +56,14 @@ def _check_input(workspace: WorkspaceFolder, candidate: str | None, engine: str 
     from simgate.engines.catalogue import find_engine
     from simgate.evidence.lineup import choose_candidate
     from simgate.evidence.signing import signing_key
+    from simgate.gate.families import refuse_unclear_families
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.scenarios.hazards import read_hazard_register
     from simgate.scenarios.library import load_library
+    from simgate.tasks.registry import tasks_of
 
     checkpoint = choose_candidate(workspace, candidate, read_checkpoints(workspace))
+    refuse_unclear_families(workspace.settings.gate, list(tasks_of(workspace)))
     checkpoint.check_fits(workspace)
     if engine:
         find_engine(engine)
@@ -71,17 +73,11 @@ def _check_input(workspace: WorkspaceFolder, candidate: str | None, engine: str 
 
 
 def _summary_lines(recorded: "RecordedDecision") -> Iterator[str]:
-    decision = recorded.decision
-    verdict = highlight(decision.label.upper(), decision.verdict)
-    against = f" against {decision.against}" if decision.against else ""
-    engines = decision.engines.replace("imported", "imported episodes")
-    yield f"\n{verdict}  {decision.candidate.name}{against}, on {engines}"
+    from simgate.commands.verdict_text import check_lines, headline
 
-    notable = [check for check in decision.checks if _needs_attention(check)]
-    for check in notable[:_MAX_CHECKS_SHOWN]:
-        yield check_line(check.status, check.reason)
-    if len(notable) > _MAX_CHECKS_SHOWN:
-        yield f"  and {len(notable) - _MAX_CHECKS_SHOWN:,} more in the report"
+    decision = recorded.decision
+    yield headline(decision)
+    yield from check_lines(decision)
     yield status_totals(check.status for check in decision.checks)
     yield str(decision.attempts)
 
@@ -91,9 +87,3 @@ def _summary_lines(recorded: "RecordedDecision") -> Iterator[str]:
         yield "The trials are synthetic, so this verdict is a demonstration and clears nothing for a fleet."
     yield f"Report: {recorded.files.report}"
     yield f"Safety case: {recorded.files.safety_case_page}"
-
-
-def _needs_attention(check: "Check") -> bool:
-    if check.status == "not_applicable":
-        return check.kind != "violations"
-    return check.status in ("hold", "insufficient", "warn")

@@ -105,7 +105,7 @@ def _adverse_results(
     decision: Decision, circumstances: Circumstances, tasks: Sequence[str], of_twin: bool
 ) -> Iterator[AdverseResult]:
     """Yield the decision's adverse results that concern one of `tasks`, or no task in particular."""
-    checks = [check for check in decision.checks if check.task is None or check.task in tasks]
+    checks = [check for check in decision.checks if not check.tasks or not set(check.tasks).isdisjoint(tasks)]
     for check, criterion, cleared in adverse_checks(checks, circumstances, of_twin):
         yield AdverseResult(
             decision=decision.id,

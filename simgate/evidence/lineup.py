@@ -6,6 +6,7 @@ from simgate.errors import InputError
 from simgate.evidence.aliases import Aliases, describe_approval
 from simgate.evidence.ledger import Ledger, open_ledger
 from simgate.evidence.tracking import MlflowTracking, RegisteredCheckpoint
+from simgate.gate.families import refuse_unclear_families
 from simgate.policies.checkpoints import Checkpoint, find_checkpoint, read_checkpoints
 from simgate.policies.lineup import Lineup, Lineups, checkpoints_for_task
 from simgate.system.text import short_list
@@ -61,6 +62,7 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
     aliases = Aliases(ledger.trusted_records())
     checkpoints = read_checkpoints(workspace)
     candidate = choose_candidate(workspace, candidate_name, checkpoints)
+    refuse_unclear_families(workspace.settings.gate, list(tasks_of(workspace)))
     baseline_names = workspace.settings.baseline
     try:
         baselines = [find_checkpoint(name, checkpoints) for name in baseline_names if name != NO_BASELINE]

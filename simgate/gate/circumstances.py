@@ -25,7 +25,7 @@ from simgate.workspace.storage import RecordPart
 
 SCENARIO_KINDS = ("success", "violations", "regression", "incident")
 """The kinds of check that judge the outcomes of simulated episodes."""
-TRIAL_KINDS = ("trials", "score")
+TRIAL_KINDS = ("trials", "score", "floor")
 """The kinds of check that judge trials on hardware."""
 
 _NO_DEMAND = -1e99
@@ -74,6 +74,8 @@ class Circumstances:
 
     def criterion_of(self, check: Check) -> Criterion | None:
         """Return what a check asked, or None for a check on something other than the candidate's behaviour."""
+        if check.family:
+            return self._family_criterion(check)
         task = check.task or ""
         if check.kind in SCENARIO_KINDS and (check.rate or "count" in check.numbers):
             return self._scenario_criterion(check, task)
@@ -141,20 +143,48 @@ class Circumstances:
             anytime=True,
         )
 
-    def _trial_criterion(self, check: Check, task: str) -> Criterion:
+    def _trial_criterion(self, check: Check, subject: str | Sequence[str]) -> Criterion:
+        """Describe a check on the trials of a task, or of a family's tasks.
+
+        A task's floor asks the same question as its own bound, and demands less. So a task that is marked critical
+        can answer its flag, and a task that joins a family cannot answer its earlier miss.
+        """
         assert check.question
         rules = self.criteria.gate.trials
+        demands = {
+            "confidence": self.criteria.gate.confidence,
+            "threshold": check.threshold or 0.0,
+            "session_correlation": rules.session_correlation or 0.0,
+        }
+        if check.kind == "floor":
+            demands["cells"] = -check.numbers["cells"]  # Another cell could dilute the one that raised a flag.
+        else:
+            demands["cells"] = 0
+            demands["per_stratum"] = rules.per_stratum
+            demands["per_stratum_without_sim"] = rules.per_stratum_without_sim
         return Criterion(
-            question=_hash("trials", task, check.question.measure, check.question.stratum),
+            question=_hash("trials", subject, check.question.measure, check.question.stratum),
             setup=_hash(rules.bounds),
-            demands={
-                "confidence": self.criteria.gate.confidence,
-                "threshold": check.threshold or 0.0,
-                "session_correlation": rules.session_correlation or 0.0,
-                "per_stratum": rules.per_stratum,
-                "per_stratum_without_sim": rules.per_stratum_without_sim,
-            },
+            demands=demands,
         )
+
+    def _family_criterion(self, check: Check) -> Criterion | None:
+        """Describe a check on a whole family. The family is identified by its tasks, and not by its name."""
+        assert check.family
+        if check.kind in TRIAL_KINDS:
+            criterion = self._trial_criterion(check, check.members)
+            family = self.criteria.gate.families[check.family]
+            counts = {"trials": family.trials, "trials_without_sim": family.trials_without_sim}
+            return criterion.model_copy(update={"demands": criterion.demands | counts})
+        if check.kind == "regression":
+            by_task = [self._scenario_criterion(check, task) for task in check.members]
+            update = {
+                "question": _hash("regression", check.members),
+                "setup": _hash(*(criterion.setup for criterion in by_task)),
+                "anytime": any(criterion.anytime for criterion in by_task),
+            }
+            return by_task[0].model_copy(update=update)
+        return None
 
     def _hazard_criterion(self, check: Check, task: str) -> Criterion:
         [hazard] = [hazard for hazard in self.suite.hazards if hazard.id == check.subject]

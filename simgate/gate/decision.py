@@ -1,12 +1,17 @@
 """Reach a verdict from the evidence, and record it as a `Decision`."""
 
+import operator
+from collections.abc import Sequence
 from datetime import date
 from typing import ClassVar
+
+from pydantic import Field
 
 from simgate.gate.checklist import run_checks
 from simgate.gate.checks.check import Check, Verdict, add_trial_questions, status_rank, verdict_of
 from simgate.gate.evidence import GateEvidence
 from simgate.gate.history import Attempts, EarlierDecision
+from simgate.gate.task_findings import TaskFinding, find_for_task
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.runtime import Runtime
 from simgate.rollout.table import digest_episodes
@@ -36,6 +41,8 @@ class Decision(Record):
     """The baseline of each task that has one."""
     checks: tuple[Check, ...]
     """All checks, the gravest first."""
+    findings: dict[str, TaskFinding] = Field(default={}, exclude_if=operator.not_)
+    """What is shown for each task. It is empty unless a task is in a family."""
     earned: tuple[str, ...]
     """The conditions of the watched scenarios that gain thresholds from this decision."""
     attempts: Attempts
@@ -72,6 +79,15 @@ class Decision(Record):
     def engines(self) -> str:
         """The names of the engines, joined by commas."""
         return ", ".join(dict.fromkeys(runtime.engine for runtime in self.runtimes.values()))
+
+    @property
+    def held_by(self) -> list[str]:
+        """The tasks that hold a candidate with several tasks, and then the families that do."""
+        if len(self.candidate.tasks) == 1:
+            return []
+        holds = [check for check in self.checks if check.status == "hold"]
+        names = [check.task for check in holds] + [check.family for check in holds]
+        return list(dict.fromkeys(name for name in names if name))
 
     @property
     def label(self) -> str:
@@ -115,6 +131,7 @@ def decide(evidence: GateEvidence, settings: GateSettings) -> Decision:
         candidate=candidate,
         baselines=evidence.baselines,
         checks=tuple(sorted(results.checks, key=lambda check: status_rank(check.status))),
+        findings=_findings(candidate.tasks, results.checks, settings),
         earned=tuple(results.earned) if is_real_ship else (),
         attempts=history.attempts(candidate.sha256, demonstration, settings.confidence),
         evidence=evidence_hash,
@@ -125,3 +142,10 @@ def decide(evidence: GateEvidence, settings: GateSettings) -> Decision:
     )
     content_hash = hash_value(decision.model_dump(mode="json"))[:12]
     return decision.model_copy(update={"id": f"{evidence.today}-{content_hash}"})
+
+
+def _findings(tasks: Sequence[str], checks: Sequence[Check], settings: GateSettings) -> dict[str, TaskFinding]:
+    families = {task: settings.family_of(task) for task in tasks}
+    if not any(families.values()):
+        return {}
+    return {task: find_for_task(task, family, checks) for task, family in families.items()}

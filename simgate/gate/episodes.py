@@ -1,11 +1,11 @@
 """Run all the episodes that one decision needs, and stop each scenario as soon as it is decided."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import polars as pl
 
 from simgate.faults.variants import OTHER_ENGINE
+from simgate.gate.allocation import Allocation
 from simgate.gate.checks.probes import probe_requests
 from simgate.gate.interim_analyses import next_analysis_count
 from simgate.gate.metric_tests import MetricValues, metric_values
@@ -16,95 +16,95 @@ from simgate.gate.starts import paired_requests
 from simgate.policies.lineup import Lineup
 from simgate.rollout.runner import EpisodeRequest, correlation_requests
 from simgate.rollout.runtime import Runtime
-from simgate.scenarios.suite import Suite, SuiteEntry
+from simgate.scenarios.suite import Suite
 from simgate.workspace.settings import GateSettings
 
+RunRequests = Callable[[str, Runtime, Sequence[EpisodeRequest]], pl.DataFrame]
+"""Runs some requests of the named task, and returns the table of their episodes."""
 
-def run_task_episodes(
-    suite: Suite,
-    lineup: Lineup,
-    runtime: Runtime,
-    settings: GateSettings,
-    run: Callable[[Runtime, Sequence[EpisodeRequest]], pl.DataFrame],
-) -> pl.DataFrame:
-    """Run one task's episodes with `run`, and return their table.
+
+def run_gate_episodes(
+    suite: Suite, lineups: Sequence[Lineup], runtimes: Mapping[str, Runtime], settings: GateSettings, run: RunRequests
+) -> dict[str, pl.DataFrame]:
+    """Run the episodes of one of the `groups_that_run_together`, and return the table of each task.
 
     They are the gate's scenarios, the sim-to-real correlation's episodes, the trials' starts and the probes.
     """
-    probes = probe_requests(suite, lineup, runtime, settings)
-    fixed_requests = [
-        *correlation_requests(suite, lineup),
-        *paired_requests(suite, lineup, settings.trials),
-        *(request for request in probes if request.variant != OTHER_ENGINE),
-    ]
-    tables = [run_scenarios(suite, lineup, settings, partial(run, runtime), fixed_requests)]
-    if runtime.other:
-        other_engine_probes = [request for request in probes if request.variant == OTHER_ENGINE]
-        tables.append(run(runtime.other, other_engine_probes))
-    return pl.concat(tables)
+    probes = {lineup.task: probe_requests(suite, lineup, runtimes[lineup.task], settings) for lineup in lineups}
+    lineups_by_task = {lineup.task: lineup for lineup in lineups}
+    tables: dict[str, pl.DataFrame] = {}
+    outcomes: OutcomeArrays = {}
+    metrics: MetricValues = {}
+
+    def run_round(task: str, requests: list[EpisodeRequest]) -> None:
+        if task in tables:
+            tables[task] = pl.concat([tables[task], run(task, runtimes[task], requests)])
+        else:
+            fixed_requests = _fixed_requests(suite, lineups_by_task[task], probes[task], settings)
+            tables[task] = run(task, runtimes[task], [*requests, *fixed_requests])
+        outcomes.update(outcomes_of(with_violations(tables[task], settings)))
+        metrics.update(metric_values(tables[task], suite.of_task(task)))
+
+    run_until_decided(suite, lineups, settings, run_round, outcomes, metrics)
+
+    for task in lineups_by_task:
+        other_engine = runtimes[task].other
+        if other_engine:
+            requests = [request for request in probes[task] if request.variant == OTHER_ENGINE]
+            tables[task] = pl.concat([tables[task], run(task, other_engine, requests)])
+    return tables
 
 
-def run_scenarios(
-    suite: Suite,
-    lineup: Lineup,
-    settings: GateSettings,
-    run: Callable[[Sequence[EpisodeRequest]], pl.DataFrame],
-    fixed_requests: Sequence[EpisodeRequest] = (),
-) -> pl.DataFrame:
-    """Run one task's scenarios until each is decided, and return the table of all episodes.
-
-    No outcome changes the counts of `fixed_requests`, so those run once, with the first round.
-    """
-    tables: list[pl.DataFrame] = []
-
-    def run_round(requests: list[EpisodeRequest]) -> OutcomeArrays:
-        if not tables:
-            requests = [*requests, *fixed_requests]
-        tables.append(run(requests))
-        return outcomes_of(with_violations(pl.concat(tables), settings))
-
-    def metrics_so_far() -> MetricValues:
-        return metric_values(pl.concat(tables), suite.of_task(lineup.task))
-
-    run_until_decided(suite, lineup, settings, run_round, metrics_so_far)
-    return pl.concat(tables)
+def _fixed_requests(
+    suite: Suite, lineup: Lineup, probes: Sequence[EpisodeRequest], settings: GateSettings
+) -> list[EpisodeRequest]:
+    """Return the requests whose counts no outcome changes. They run once, with the first round."""
+    requests = correlation_requests(suite, lineup)
+    if not settings.family_of(lineup.task):  # The simulator does not assist a family's trials.
+        requests = [*requests, *paired_requests(suite, lineup, settings.trials)]
+    return [*requests, *(request for request in probes if request.variant != OTHER_ENGINE)]
 
 
 def run_until_decided(
     suite: Suite,
-    lineup: Lineup,
+    lineups: Sequence[Lineup],
     settings: GateSettings,
-    run: Callable[[list[EpisodeRequest]], OutcomeArrays],
-    metrics: Callable[[], MetricValues] = dict,
-) -> OutcomeArrays:
-    """Run each scenario from one interim analysis to the next, until it is decided or has run its full count.
+    run: Callable[[str, list[EpisodeRequest]], None],
+    outcomes: OutcomeArrays,
+    metrics: MetricValues,
+) -> None:
+    """Run each scenario from one interim analysis to the next, until it is decided or may have no more episodes.
 
-    `run` runs one round of requests and returns all the outcomes so far. `metrics` returns their metrics.
+    `run` runs one round of a task's requests, and adds their results to `outcomes` and `metrics`.
     """
-    entries = suite.of_task(lineup.task)
     done_counts: dict[str, int] = {}
-    next_counts = {entry.scenario.id: next_analysis_count(suite, entry) for entry in entries}
-    while True:
-        outcomes = run(_round_requests(lineup, entries, done_counts, next_counts))
+    next_counts = {}
+    for lineup in lineups:
+        for entry in suite.of_task(lineup.task):
+            next_counts[entry.scenario.id] = next_analysis_count(suite, entry)
+
+    tests: dict[str, ScenarioTests] = {}
+    while next_counts or not tests:
+        for lineup in lineups:
+            requests = _round_requests(suite, lineup, done_counts, next_counts)
+            if requests or lineup.task not in tests:
+                run(lineup.task, requests)
+                tests[lineup.task] = ScenarioTests(suite, outcomes, lineup, settings, metrics)
         done_counts.update(next_counts)
-        next_counts = ScenarioTests(suite, outcomes, lineup, settings, metrics()).next_counts()
-        if not next_counts:
-            return outcomes
+        next_counts = Allocation(suite, list(tests.values())).next_counts()
 
 
 def _round_requests(
-    lineup: Lineup, entries: Sequence[SuiteEntry], done_counts: Mapping[str, int], next_counts: Mapping[str, int]
+    suite: Suite, lineup: Lineup, done_counts: Mapping[str, int], next_counts: Mapping[str, int]
 ) -> list[EpisodeRequest]:
-    """Request the episodes that bring each scenario in `next_counts` up to its count."""
+    """Request the episodes that bring each of the task's scenarios in `next_counts` up to its count."""
     seed_family = lineup.candidate.sha256  # The baseline runs on the candidate's seeds.
+    scenarios = [entry.scenario for entry in suite.of_task(lineup.task) if entry.scenario.id in next_counts]
     requests = []
     for checkpoint in (lineup.candidate, lineup.distinct_baseline):
         if checkpoint is None:
             continue
-        for entry in entries:
-            scenario = entry.scenario
-            if scenario.id not in next_counts:
-                continue
+        for scenario in scenarios:
             first_index = done_counts.get(scenario.id, 0)
             requests.append(EpisodeRequest(checkpoint, scenario, seed_family, next_counts[scenario.id], first_index))
     return requests

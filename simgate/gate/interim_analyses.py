@@ -1,7 +1,8 @@
 """The counts of episodes at which a scenario may stop, and each scenario's outcomes up to the count that it reached.
 
 A scenario that may stop early is analysed after 80 episodes, and then each time that it has run half as many again.
-Its bounds are betting bounds, which are valid at any stopping time. Any other scenario has exact bounds.
+One that shares a budget starts at 20 and takes smaller steps, so that little of the budget goes to waste. In both cases
+its bounds are betting bounds, which are valid at any stopping time. Any other scenario has exact bounds.
 """
 
 from simgate.gate.outcomes import NO_FLAGS, OutcomeArrays, OutcomeCounts, OutcomeFlags, first_flags
@@ -13,6 +14,19 @@ from simgate.workspace.settings import MAX_EPISODES
 
 FIRST_ANALYSIS_COUNT = 80
 """Just enough episodes to pass a checkpoint with no failure at the default thresholds."""
+FIRST_SHARED_COUNT = 20
+"""Enough episodes to hold a checkpoint that always fails, among hundreds of scenarios."""
+
+
+def shares_budget(suite: Suite, entry: SuiteEntry) -> bool:
+    """Return whether only the suite's budget limits the scenario. One that states its own count keeps to that."""
+    has_own_count = entry.scenario.episodes is not None or entry.imported
+    return bool(suite.episode_budget) and entry.role == "thresholds" and not has_own_count
+
+
+def most_episodes(suite: Suite, entry: SuiteEntry) -> int:
+    """Return the count of episodes beyond which the scenario never runs."""
+    return MAX_EPISODES if shares_budget(suite, entry) else entry.episodes
 
 
 def may_stop(suite: Suite, entry: SuiteEntry) -> bool:
@@ -22,6 +36,8 @@ def may_stop(suite: Suite, entry: SuiteEntry) -> bool:
     """
     if entry.imported:
         return True  # More episodes can be imported at any time, so no count of those was fixed beforehand.
+    if shares_budget(suite, entry):
+        return True
     return suite.stop_early and entry.role == "thresholds" and entry.episodes > FIRST_ANALYSIS_COUNT
 
 
@@ -29,8 +45,13 @@ def next_analysis_count(suite: Suite, entry: SuiteEntry, done: int = 0) -> int:
     """Return the count of episodes at the scenario's next analysis, once it has run `done` of them."""
     if not may_stop(suite, entry):
         return entry.episodes
-    count = max(done * 3 // 2, FIRST_ANALYSIS_COUNT)
-    return min(count, entry.episodes)
+    if not shares_budget(suite, entry):
+        count = max(done * 3 // 2, FIRST_ANALYSIS_COUNT)
+    elif done < FIRST_ANALYSIS_COUNT:
+        count = max(done * 2, FIRST_SHARED_COUNT)
+    else:
+        count = done * 5 // 4
+    return min(count, most_episodes(suite, entry))
 
 
 def fixed_design_count(entry: SuiteEntry, confidence: float) -> int | None:
@@ -71,7 +92,7 @@ class InterimAnalyses:
         """
         if entry.imported:
             return int(min(self._all_flags(sha256, entry).shape[1] for sha256 in checkpoint_hashes))
-        reached = min(self._longest_runs.get(entry.scenario.id, 0), entry.episodes)
+        reached = min(self._longest_runs.get(entry.scenario.id, 0), most_episodes(self._suite, entry))
         count = next_analysis_count(self._suite, entry)
         while count < reached:
             count = next_analysis_count(self._suite, entry, count)

@@ -1,15 +1,16 @@
 """Test the simulated episodes against each scenario's thresholds and against the baseline.
 
-The tests also say which scenarios need more episodes. `checks.scenarios` puts their results into words.
+`allocation` asks them which scenarios need more episodes, and `checks.scenarios` puts their results into words.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from simgate.arrays import Floats
 from simgate.gate.checks.check import Status, judge_at_least, judge_at_most
-from simgate.gate.interim_analyses import InterimAnalyses, may_stop, next_analysis_count
+from simgate.gate.interim_analyses import InterimAnalyses, may_stop
 from simgate.gate.metric_tests import MetricTest, MetricValues, first_values, judge_metric, metric_limits
 from simgate.gate.outcomes import SUCCESS_ROW, OutcomeArrays, PairedCounts
 from simgate.gate.rates import Rate
@@ -50,7 +51,9 @@ class ScenarioTests:
         self, suite: Suite, outcomes: OutcomeArrays, lineup: Lineup, settings: GateSettings, metrics: MetricValues
     ) -> None:
         self._metrics = metrics
-        self._has_baseline = lineup.distinct_baseline is not None
+        self.has_baseline = lineup.distinct_baseline is not None
+        self.task = lineup.task
+        self.family = settings.family_of(lineup.task)
         self.suite = suite
         self.settings = settings
         self.analyses = InterimAnalyses(suite, outcomes, settings.confidence)
@@ -66,12 +69,12 @@ class ScenarioTests:
     def _count_tests(self) -> int:
         """Count this task's tests that can hold the candidate."""
         tests = 2 * len(self.judged)  # Success and violations.
-        if self._has_baseline:
+        if self.has_baseline:
             tests += len(self.judged) + 1  # The regression in each scenario, and over all of them.
             tests += 2 * len(self.watched)  # Success and violations, against the baseline's.
         for entry in self.judged:
             for metric in entry.metrics:
-                tests += len(metric_limits(metric, self._has_baseline))
+                tests += len(metric_limits(metric, self.has_baseline))
         return tests
 
     def threshold_tests(self, entry: SuiteEntry) -> tuple[RateTest, RateTest]:
@@ -94,7 +97,7 @@ class ScenarioTests:
             first_values(self._metrics, (sha256, entry.scenario.id, metric.name), count)
             for sha256 in self.checkpoint_hashes
         ]
-        baseline_values = values[1] if self._has_baseline else None
+        baseline_values = values[1] if self.has_baseline else None
         return values[0], baseline_values
 
     def metric_tests(self, entry: SuiteEntry) -> list[MetricTest]:
@@ -119,73 +122,71 @@ class ScenarioTests:
     def regression(self, entry: SuiteEntry) -> LossTest:
         """Test whether the candidate's success in the scenario is within the margin of the baseline's."""
         pairs = self.paired_counts(entry, SUCCESS_ROW)
-        return self._test_loss(pairs, self.settings.regression_margin, anytime=may_stop(self.suite, entry))
+        confidences = (self.settings.confidence, self.hold_confidence)
+        return _test_loss(pairs, self.settings.regression_margin, confidences, anytime=may_stop(self.suite, entry))
 
-    def overall_regression(self) -> LossTest:
-        """Test the regression over all scenarios that have thresholds.
-
-        Each scenario weighs the same, however far it ran. Two scenarios with the same conditions count once.
-        """
-        common_count = min(self.analyses.requested_count(entry, *self.checkpoint_hashes) for entry in self.judged)
-        by_conditions = {(entry.scenario.purpose, entry.scenario.conditions): entry for entry in self.judged}
-        successes = []
-        for sha256 in self.checkpoint_hashes:
-            rows = [self.analyses.flags(sha256, entry, common_count)[SUCCESS_ROW] for entry in by_conditions.values()]
-            successes.append(np.concatenate(rows))
-        candidate_successes, baseline_successes = successes
-        pairs = PairedCounts.of(candidate_successes, baseline_successes)
-        anytime = any(may_stop(self.suite, entry) for entry in self.judged)
-        return self._test_loss(pairs, self.settings.overall_regression_margin, anytime)
-
-    def _test_loss(self, pairs: PairedCounts, margin: float, anytime: bool) -> LossTest:
-        """Compare the loss with the margin. Errors count against the candidate for a pass, and for it for a hold."""
-        loss_bounds = betting.paired_loss_bounds if anytime else binomial.paired_loss_bounds
-        lower, _ = loss_bounds(pairs.losses, pairs.best_gains, pairs.count, self.hold_confidence)
-        _, upper = loss_bounds(pairs.worst_losses, pairs.gains, pairs.count, self.settings.confidence)
-        status: Status = "insufficient"
-        if upper <= margin:
-            status = "pass"
-        elif lower > margin:
-            status = "hold"
-        return LossTest(status, pairs, lower, upper)
-
-    def next_counts(self) -> dict[str, int]:
-        """Return the count at the next interim analysis, for each scenario that more episodes could help to decide."""
-        entries = [entry for entry in self.judged if not entry.imported]
-        if not entries:
-            return {}
-        done_counts = [self.analyses.requested_count(entry) for entry in entries]
-        statuses = [self._stopping_status(entry) for entry in entries]
-
-        # The overall regression takes the same count from every scenario, so those with the fewest must all go on.
-        # That is wasted once any scenario holds the checkpoint.
-        fewest = min(done_counts)
-        overall_needs_more = (
-            self._has_baseline
-            and all(entry.episodes > fewest for entry in entries)
-            and "hold" not in statuses
-            and self.overall_regression().status == "insufficient"
-        )
-
-        next_counts = {}
-        for entry, done, status in zip(entries, done_counts, statuses, strict=True):
-            needs_more = status == "insufficient" or (overall_needs_more and done == fewest)
-            if needs_more and done < entry.episodes:
-                next_counts[entry.scenario.id] = next_analysis_count(self.suite, entry, done)
-        return next_counts
-
-    def _stopping_status(self, entry: SuiteEntry) -> Status:
+    def stopping_status(self, entry: SuiteEntry) -> Status:
         """Return `hold` if the scenario holds the candidate, `insufficient` if a test is open, and else `pass`.
 
-        A missed success threshold may only warn, so it is no reason to leave the scenario's other tests open.
+        Outside a family, a missed success threshold may only warn, so it is no reason to leave other tests open.
         """
         success, violations = self.threshold_tests(entry)
-        other_statuses = [violations.status]
-        other_statuses += [test.status for test in self.metric_tests(entry)]
-        if self._has_baseline:
-            other_statuses.append(self.regression(entry).status)
-        if "hold" in other_statuses:
+        statuses = [violations.status]
+        statuses += [test.status for test in self.metric_tests(entry)]
+        if self.has_baseline:
+            statuses.append(self.regression(entry).status)
+        if self.family or success.status == "insufficient":
+            statuses.append(success.status)
+        if "hold" in statuses:
             return "hold"
-        if success.status == "insufficient" or "insufficient" in other_statuses:
-            return "insufficient"
-        return "pass"
+        return "insufficient" if "insufficient" in statuses else "pass"
+
+    def looks_like_a_miss(self, entry: SuiteEntry) -> bool:
+        """Say whether the plain rate of successes, violations or losses is on the wrong side of its threshold."""
+        counts = self.analyses.outcome_counts(self.checkpoint_hashes[0], entry)
+        if counts.successes < entry.success_at_least * counts.finished:
+            return True
+        if counts.violations > entry.violations_at_most * counts.judged:
+            return True
+        if not self.has_baseline:
+            return False
+        pairs = self.paired_counts(entry, SUCCESS_ROW)
+        return pairs.losses - pairs.gains > self.settings.regression_margin * pairs.count
+
+
+def overall_regression(tasks: Sequence[ScenarioTests]) -> LossTest:
+    """Test the regression over all scenarios with thresholds, of one task or of a family's that have a baseline.
+
+    Each scenario weighs the same, however far it ran. Two scenarios of a task with the same conditions count once.
+    """
+    scenarios = [(tests, entry) for tests in tasks for entry in tests.judged]
+    common_count = min(tests.analyses.requested_count(entry, *tests.checkpoint_hashes) for tests, entry in scenarios)
+    distinct = {
+        (tests.task, entry.scenario.purpose, entry.scenario.conditions): (tests, entry) for tests, entry in scenarios
+    }
+    candidate_successes = []
+    baseline_successes = []
+    for tests, entry in distinct.values():
+        candidate_sha256, baseline_sha256 = tests.checkpoint_hashes
+        candidate_successes.append(tests.analyses.flags(candidate_sha256, entry, common_count)[SUCCESS_ROW])
+        baseline_successes.append(tests.analyses.flags(baseline_sha256, entry, common_count)[SUCCESS_ROW])
+    pairs = PairedCounts.of(np.concatenate(candidate_successes), np.concatenate(baseline_successes))
+
+    settings = tasks[0].settings
+    confidences = (settings.confidence, max(tests.hold_confidence for tests in tasks))
+    anytime = any(may_stop(tests.suite, entry) for tests, entry in scenarios)
+    return _test_loss(pairs, settings.overall_regression_margin, confidences, anytime)
+
+
+def _test_loss(pairs: PairedCounts, margin: float, confidences: tuple[float, float], anytime: bool) -> LossTest:
+    """Compare the loss with the margin. Errors count against the candidate for a pass, and for it for a hold."""
+    confidence, hold_confidence = confidences
+    loss_bounds = betting.paired_loss_bounds if anytime else binomial.paired_loss_bounds
+    lower, _ = loss_bounds(pairs.losses, pairs.best_gains, pairs.count, hold_confidence)
+    _, upper = loss_bounds(pairs.worst_losses, pairs.gains, pairs.count, confidence)
+    status: Status = "insufficient"
+    if upper <= margin:
+        status = "pass"
+    elif lower > margin:
+        status = "hold"
+    return LossTest(status, pairs, lower, upper)

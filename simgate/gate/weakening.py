@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from simgate.gate.criteria import BUILT_IN, AcceptanceCriteria
+from simgate.gate.families import Family, families_of
 from simgate.gate.plugin_code import plugin_differences
 from simgate.gate.upgrades import PROVISIONAL_PART, upgrades_between
 from simgate.rollout.behaviour import TASK_PREFIX
@@ -16,6 +17,7 @@ from simgate.scenarios.comparing import strengthenings, weakenings
 from simgate.scenarios.hazards import relaxations
 from simgate.scenarios.suite import SuiteEntry
 from simgate.tasks.registry import Specs
+from simgate.workspace.settings import SUCCESS, TrialSettings
 
 STRICTER = {
     "gate.confidence": 1,
@@ -94,6 +96,7 @@ def _eased(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Differe
     """Yield what has become milder outside the scenarios."""
     yield from _eased_settings(old, new)
     yield from _eased_scores(old, new)
+    yield from _eased_families(old, new)
     yield from _eased_hazards(old, new)
     yield from _smaller_zones(old, new)
     yield from _removed_baselines(old, new)
@@ -138,6 +141,46 @@ def _eased_scores(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[
         if after is None or after[0] < before[0] or after[1] < before[1]:
             facts = {"before": before, "after": after}
             yield Difference("setting", "score_thresholds", f"gate.trials.scores.{name}", facts)
+
+
+def _eased_families(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:
+    """Yield the tasks that lose their own bound or share it with more tasks, and the families that ask less.
+
+    A task that joins a family dilutes the mean of the others. Renaming or splitting a family is no weakening.
+    """
+    old_families = families_of(old.tasks, old.gate)
+    for family in families_of(new.tasks, new.gate):
+        key = f"gate.families.{family.name}"
+        members = set(family.tasks)
+        predecessors = [old_family for old_family in old_families if members.intersection(old_family.tasks)]
+        kept_together = max((members.intersection(earlier.tasks) for earlier in predecessors), key=len, default=set())
+        joined = sorted(members - kept_together)
+        if joined and members.intersection(old.tasks):
+            yield Difference("setting", "family_joined", key, {"tasks": joined})
+
+        after = _family_demands(family, new.gate.trials)
+        for predecessor in predecessors:
+            for name, before in _family_demands(predecessor, old.gate.trials).items():
+                if after.get(name, before) < before:
+                    yield _setting_difference(f"{key}.{name}", before, after[name])
+
+    # A family may demand more than `gate.trials` does, so a task that leaves it can face a lower threshold.
+    for family in old_families:
+        left = [task for task in family.tasks if task in new.tasks and not new.gate.family_of(task)]
+        least_mean, floor = family.thresholds(old.gate.trials).get(SUCCESS, (0.0, 0.0))
+        rules = new.gate.trials
+        if left and (rules.success_at_least < least_mean or rules.stratum_success_at_least < floor):
+            yield Difference("setting", "family_left", f"gate.families.{family.name}", {"tasks": left})
+
+
+def _family_demands(family: Family, rules: TrialSettings) -> dict[str, float]:
+    """Return the family's counts and thresholds, by their keys. For each, a higher value is stricter."""
+    demands: dict[str, float] = family.settings.model_dump(include={"trials", "trials_without_sim"})
+    if rules.needs_success:
+        least_mean, floor = family.thresholds(rules)[SUCCESS]
+        demands["success_at_least"] = least_mean
+        demands["floor"] = floor
+    return demands
 
 
 def _eased_hazards(old: AcceptanceCriteria, new: AcceptanceCriteria) -> Iterator[Difference]:

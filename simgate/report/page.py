@@ -25,7 +25,7 @@ from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
 from simgate.stats.design import clean_count
-from simgate.system.text import count, percent
+from simgate.system.text import count, percent, short_list
 from simgate.tasks.config_changes import ChangeRow, rows_by_reason
 
 _MAX_INCIDENTS = 200
@@ -148,6 +148,7 @@ def _template(name: str) -> jinja2.Template:
     )
     environment.filters["percent"] = percent
     environment.filters["counted"] = count
+    environment.filters["listed"] = short_list
     environment.filters["fault"] = str
     environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
     return environment.get_template(name)

@@ -10,7 +10,7 @@ from simgate.gate.decision import Decision
 from simgate.report.changes import DecisionChanges
 from simgate.report.contents import GRAVE_STATUSES
 from simgate.report.replays import Replay
-from simgate.system.text import count, escape_markdown
+from simgate.system.text import count, escape_markdown, short_list
 
 # These two limits keep the Markdown within the 65,536 characters of a comment on GitHub.
 _MAX_CHECKS = 20
@@ -65,6 +65,11 @@ def _heading_lines(decision: Decision) -> Iterator[str]:
     yield f"## {decision.label.capitalize()}: {_escaped(decision.candidate.name)}\n"
     if decision.demonstration:
         yield f"**{_DEMONSTRATION}**\n"
+    if decision.held_by:
+        yield f"It is held by {_escaped(short_list(decision.held_by))}.\n"
+    for check in decision.checks:
+        if check.kind == "basis":
+            yield f"{_escaped(check.reason)}\n"
     baseline = _escaped(decision.against or "none")
     status_counts = Counter(check.status.replace("_", " ") for check in decision.checks)
     checks = ", ".join(f"{number} {status}" for status, number in status_counts.items())

@@ -2,16 +2,19 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from functools import partial
+
 import polars as pl
 
 from simgate.errors import InputError
 from simgate.evidence.audit.comparison import EXACT, ROUNDED, STATISTICAL
 from simgate.faults.variants import OTHER_ENGINE
-from simgate.gate.episodes import run_task_episodes
+from simgate.gate.allocation import groups_that_run_together
+from simgate.gate.episodes import run_gate_episodes
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.behaviour import episode_versions
 from simgate.rollout.imported import IMPORTED
-from simgate.rollout.runner import EpisodeRequest, roll_out
+from simgate.rollout.runner import EpisodeRequest, OnProgress, roll_out
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.rollout.table import EPISODES
 from simgate.scenarios.draws import PROBE
@@ -40,6 +43,7 @@ class EpisodeRerun:
         self._scratch = scratch
         self._runtimes = runtimes
         self._upgraded_parts = set(upgraded_parts)
+        self._stored_tasks: set[str] = set()  # The tasks of which no episode can be run again.
         self._new_tables = [EPISODES.of()]
         self.stored = EPISODES.read(scratch.results.episodes)
         self.notes: list[str] = []
@@ -53,45 +57,61 @@ class EpisodeRerun:
 
     def run(self) -> pl.DataFrame:
         """Run the episodes again and return them all, with the stored ones in place of those that could not be run."""
-        lineups = Lineups.read(self._scratch.results.lineup).tasks
-        return pl.concat(self._run_task(lineup, self._runtimes[lineup.task]) for lineup in lineups)
+        settings = self._scratch.settings.gate
+        suite = Suite.read(self._scratch.results.suite)
+        lineups = [_with_restored_folders(lineup) for lineup in Lineups.read(self._scratch.results.lineup).tasks]
+        runtimes = {lineup.task: self._prepare_task(lineup) for lineup in lineups}
+        engines = dict.fromkeys(runtime.engine for runtime in runtimes.values())
 
-    def _run_task(self, lineup: Lineup, recorded: Runtime) -> pl.DataFrame:
+        # The episodes are asked for just as the pipeline does, with its early stopping and its probes.
+        tables = {}
+        with shared_workers(), episode_bar(", ".join(engines)) as show_progress:
+            run_requests = partial(self._run_requests, show_progress)
+            for group in groups_that_run_together(suite, lineups, settings):
+                tables.update(run_gate_episodes(suite, group, runtimes, settings, run_requests))
+
+        for task, runtime in runtimes.items():
+            if task in self._stored_tasks:
+                tables[task] = self.stored.filter(task=task)
+            elif not runtime.other:
+                tables[task] = pl.concat([tables[task], self.stored.filter(task=task, use=_OTHER_ENGINE_PROBE)])
+        return pl.concat(tables[task] for task in runtimes)
+
+    def _prepare_task(self, lineup: Lineup) -> Runtime:
+        """Note what of the task cannot be run again, and return the runtime for the rest."""
         task = lineup.task
+        recorded = self._runtimes[task]
+        runtime = recorded.with_facts(task, tasks_of(self._scratch).specs)
         if recorded.engine == IMPORTED:
             self.notes.append(f"The episodes of {task} were imported, so they cannot be run again.")
-            return self.stored.filter(task=task)
-        if self._is_upgraded(task, recorded, faults=()):
-            return self.stored.filter(task=task)
+        if recorded.engine == IMPORTED or self._is_upgraded(task, recorded, faults=()):
+            self._stored_tasks.add(task)
+            return runtime
 
         self._set_expected_closeness(lineup, recorded)
-        runtime = recorded.with_facts(task, tasks_of(self._scratch).specs)
-        stored_probes = []
         if runtime.other and not self._is_installed(task, runtime.other):
             self.notes.append(f"{runtime.other.engine} is not installed, so its probe was not run again.")
-            stored_probes.append(self.stored.filter(task=task, use=_OTHER_ENGINE_PROBE))
-            runtime = runtime.model_copy(update={"other": None})
+            return runtime.model_copy(update={"other": None})
+        return runtime
 
-        episodes = self._run_suite(lineup, runtime)
-        return pl.concat([episodes, *stored_probes])
-
-    def _run_suite(self, lineup: Lineup, task_runtime: Runtime) -> pl.DataFrame:
-        """Ask for the task's episodes just as the pipeline does, with its early stopping and its probes."""
-        settings = self._scratch.settings
-        with shared_workers(), episode_bar(task_runtime.engine) as show_progress:
-
-            def run_requests(runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
-                outdated = [
-                    request for request in requests if self._is_upgraded(lineup.task, runtime, _fault_names(request))
-                ]
-                runnable = [request for request in requests if request not in outdated]
-                new = roll_out(self._scratch, runnable, runtime, settings.rollout, show_progress).episodes
-                self._new_tables.append(new)
-                stored = [self._stored_episodes_of(request) for request in outdated]
-                return pl.concat([new, *stored])
-
-            suite = Suite.read(self._scratch.results.suite)
-            return run_task_episodes(suite, _with_restored_folders(lineup), task_runtime, settings.gate, run_requests)
+    def _run_requests(
+        self, show_progress: OnProgress, task: str, runtime: Runtime, requests: Sequence[EpisodeRequest]
+    ) -> pl.DataFrame:
+        """Run the requests that can be run, and answer the others with the stored episodes."""
+        if runtime.engine == IMPORTED:
+            return self.stored.filter(task=task)  # They are all asked for in the first round.
+        outdated = [
+            request
+            for request in requests
+            if task in self._stored_tasks or self._is_upgraded(task, runtime, _fault_names(request))
+        ]
+        runnable = [request for request in requests if request not in outdated]
+        tables = [EPISODES.of(), *(self._stored_episodes_of(request) for request in outdated)]
+        if runnable:
+            new = roll_out(self._scratch, runnable, runtime, self._scratch.settings.rollout, show_progress).episodes
+            self._new_tables.append(new)
+            tables.insert(0, new)
+        return pl.concat(tables)
 
     def _is_upgraded(self, task: str, runtime: Runtime, faults: Collection[str]) -> bool:
         """Return whether an upgrade has changed how episodes with this task, engine and faults run."""

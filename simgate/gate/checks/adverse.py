@@ -1,6 +1,6 @@
 """Checks that keep adverse results in force: what counted against a candidate counts again, until it is waived."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -15,10 +15,9 @@ from simgate.rollout.behaviour import FAULT_PREFIX
 from simgate.scenarios.changes.change import Change
 from simgate.system.text import count
 from simgate.tasks.registry import Specs
-from simgate.workspace.settings import TrialSettings
 
-_TRIAL_SETTINGS = "gate.trials."
-_NON_SCENARIO_SETTINGS = (_TRIAL_SETTINGS, "gate.probes.", "correlation.", "suite.")
+_TRIAL_SETTINGS = ("gate.trials.", "gate.families.")
+_NON_SCENARIO_SETTINGS = (*_TRIAL_SETTINGS, "gate.probes.", "correlation.", "suite.")
 """The prefixes of the settings that do not affect the checks on a scenario."""
 
 
@@ -111,7 +110,7 @@ def _is_answered(result: AdverseResult, check: Check, criterion: Criterion) -> b
     is_same_question = criterion.question == earlier.question
     if is_blocking(check.status):
         is_same_check = (
-            check.task == earlier_check.task
+            check.scope == earlier_check.scope
             and check.kind == earlier_check.kind
             and check.subject == earlier_check.subject
         )
@@ -206,14 +205,15 @@ def _bears_on(change: Change, hold: OtherHold) -> bool:
 
 
 def check_twins(
-    adverse: AdverseRecord, trials: pl.DataFrame, rules: TrialSettings, waivers: Waivers
+    adverse: AdverseRecord, trials: pl.DataFrame, least_means: Mapping[str, float], waivers: Waivers
 ) -> Iterator[Check]:
     """Block a candidate whose twin, a checkpoint that acts just like it, missed a threshold in its trials.
 
-    `trials` are the task's usable trials. A twin's trials can count against the candidate, and never for it.
+    `trials` are the usable trials of a task or a family, and `least_means` has the threshold of each measure. A twin's
+    trials can count against the candidate, and never for it.
     """
     for sha256, name in adverse.twins.items():
-        for measure, (threshold, _) in rules.thresholds.items():
+        for measure, threshold in least_means.items():
             values = trials.filter(checkpoint_sha256=sha256).select(measured_value(measure)).to_series().drop_nulls()
             mean = values.sum() / len(values) if len(values) else 1.0
             if mean < threshold:

@@ -14,7 +14,7 @@ from simgate.system.text import count, percent
 from simgate.workspace.settings import SUCCESS, TrialSettings
 
 LEAST_TRIALS_TO_FLAG_A_CELL = 4
-"""Where a task has several strata, one of them is screened only from this count. Fewer would flag too many good ones."""
+"""Where a task has several strata, one of them is screened only from this count. Fewer flag too many good ones."""
 
 _STATUS_BY_FINDING: dict[FloorFinding, Status] = {
     "not flagged": "info",
@@ -91,7 +91,7 @@ class FamilyTrialChecks(TrialChecks):
         )
 
     def floor_goals(self, series: SeriesByMeasure) -> Iterator[FloorGoal]:
-        """Yield a goal for each task. Where there are several strata, each of those has one too, and so has each cell."""
+        """Yield a goal for each task. With several strata, each of those has one too, and so has each cell."""
         for measure, (_, floor) in self.family.thresholds(self.settings.trials).items():
             if not floor:
                 continue
@@ -158,6 +158,7 @@ class FamilyTrialChecks(TrialChecks):
             score=score,
             threshold=goal.floor,
             question=goal.question,
+            numbers={"cells": len(goal.cells)},
         )
 
     def _describe_floor(self, goal: FloorGoal, test: FloorTest) -> str:

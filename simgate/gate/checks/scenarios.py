@@ -4,7 +4,7 @@
 """
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from simgate.gate.checks.check import Check, Status
@@ -12,7 +12,7 @@ from simgate.gate.checks.metrics import check_metrics
 from simgate.gate.interim_analyses import may_stop
 from simgate.gate.metric_tests import MetricValues
 from simgate.gate.outcomes import CLEAN_ROW, SUCCESS_ROW, OutcomeArrays, PairedCounts
-from simgate.gate.scenario_tests import LossTest, RateTest, ScenarioTests
+from simgate.gate.scenario_tests import LossTest, RateTest, ScenarioTests, overall_regression
 from simgate.policies.lineup import Lineup
 from simgate.scenarios.suite import Suite, SuiteEntry
 from simgate.stats import betting, binomial
@@ -40,10 +40,10 @@ class ScenarioChecks:
         self._lineup = lineup
         self._settings = settings
         self._trusted = trusted
-        self._tests = ScenarioTests(suite, outcomes, lineup, settings, metrics or {})
+        self.tests = ScenarioTests(suite, outcomes, lineup, settings, metrics or {})
 
     def __iter__(self) -> Iterator[Check]:
-        tests = self._tests
+        tests = self.tests
         baseline = self._lineup.distinct_baseline
         yield from self._check_missing_evidence()
         for entry in tests.judged:
@@ -51,9 +51,10 @@ class ScenarioChecks:
             yield self._check_success(entry, success)
             yield self._check_violations(entry, violations)
             if baseline:
-                yield self._check_regression(
+                yield _check_regression(
                     name=f"regression/{entry.scenario.id}",
                     where=f"In {entry.scenario.id}",
+                    baseline=baseline.name,
                     test=tests.regression(entry),
                     margin=self._settings.regression_margin,
                 )
@@ -67,14 +68,14 @@ class ScenarioChecks:
 
     def conditions_to_promote(self) -> list[str]:
         """Return the conditions of the watched scenarios whose thresholds the candidate meets."""
-        return sorted(entry.scenario.conditions for entry in self._tests.watched if self._meets_thresholds(entry))
+        return sorted(entry.scenario.conditions for entry in self.tests.watched if self._meets_thresholds(entry))
 
     def _meets_thresholds(self, entry: SuiteEntry) -> bool:
-        return all(test.status in ("pass", "not_applicable") for test in self._tests.threshold_tests(entry))
+        return all(test.status in ("pass", "not_applicable") for test in self.tests.threshold_tests(entry))
 
     def _check_missing_evidence(self) -> Iterator[Check]:
         """Block if no scenario has thresholds, or if an imported scenario lacks a checkpoint's episodes."""
-        tests = self._tests
+        tests = self.tests
         lineup = self._lineup
         if not tests.judged:
             advice = "Add one to the library, such as the nominal scene."
@@ -95,13 +96,14 @@ class ScenarioChecks:
         """Judge the success rate.
 
         While the simulator's level is below `gate`, real trials decide on success, so a miss here only warns. A result
-        that errors leave open still blocks, and so does a miss on a must-fix incident that no stratum mirrors.
+        that errors leave open still blocks, and so does a miss on a must-fix incident that no stratum mirrors. A task
+        of a family has too few trials of its own to decide, so its episodes always do.
         """
         status = test.status
         threshold = entry.success_at_least
         finding = self._describe_rate(entry, test, threshold, "at least")
         is_miss = status == "hold" or (status == "insufficient" and not test.rate.errors)
-        if is_miss and not self._trusted:
+        if is_miss and not self._trusted and not self.tests.family:
             if entry.must_fix and not entry.scenario.mirrors:
                 status = "insufficient"
                 finding += (
@@ -128,7 +130,7 @@ class ScenarioChecks:
         finding = self._describe_rate(entry, test, threshold, "at most")
         reason = f"In {scenario_id} it had a violation in {test.rate}, {finding}."
         if test.status == "insufficient" and entry.imported:
-            tally = self._tests.analyses.outcome_counts(self._lineup.candidate.sha256, entry)
+            tally = self.tests.analyses.outcome_counts(self._lineup.candidate.sha256, entry)
             unjudged = tally.finished - tally.judged
             if unjudged:
                 reason = (
@@ -178,54 +180,26 @@ class ScenarioChecks:
         elif not lineup.distinct_baseline:
             why = "The candidate is the baseline" if lineup.baseline else "There is no baseline"
             yield Check(name="regression", status="not_applicable", reason=f"{why}, so regression does not apply.")
-        elif self._tests.judged:
-            yield self._check_regression(
-                name="regression",
-                where=f"Over {count(len(self._tests.judged), 'scenario')} with thresholds",
-                test=self._tests.overall_regression(),
-                margin=self._settings.overall_regression_margin,
-            )
-
-    def _check_regression(self, name: str, where: str, test: LossTest, margin: float) -> Check:
-        status, pairs, lower, upper = test
-        if status == "pass":
-            finding = f"it is at most {percentage_points(upper)} worse" if upper > 0 else "it is no worse"
-        elif status == "hold":
-            finding = f"it is at least {percentage_points(lower)} worse"
-        else:
-            finding = f"it may be as much as {percentage_points(upper)} worse"
-        score = self._describe_pairs(pairs)
-        if pairs.has_errors and status != "hold":
-            score += ", with errors counted against it"
-        reason = f"{where} {score}, so {finding}, and the margin is {percentage_points(margin)}."
-        numbers = {**pairs.numbers, "loss_lower": lower, "loss_upper": upper}
-        return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
-
-    def _describe_pairs(self, pairs: PairedCounts, measure: str | None = None) -> str:
-        assert self._lineup.distinct_baseline
-        episodes = f"episodes on {measure}" if measure else "episodes"
-        return (
-            f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} {episodes} "
-            f"against {self._lineup.distinct_baseline.name}"
-        )
+        elif not self.tests.family:
+            yield from check_overall_regression([self.tests], lineup.distinct_baseline.name)
 
     def _check_watched(self, entry: SuiteEntry) -> Check:
         """Judge a scenario that has no thresholds yet. Without a baseline it can only inform or warn."""
         name = f"incident/{entry.scenario.id}"
         if self._lineup.distinct_baseline:
-            return self._compare_watched(name, entry)
-        success, violations = self._tests.threshold_tests(entry)
+            return self._compare_watched(name, entry, self._lineup.distinct_baseline.name)
+        success, violations = self.tests.threshold_tests(entry)
         check = self._report_rates(name, entry, "It has no thresholds yet, and there is no baseline to compare with.")
         if success.rate.upper < entry.success_at_least or violations.rate.lower > entry.violations_at_most:
             return check.model_copy(update={"status": "warn"})
         return check
 
-    def _compare_watched(self, name: str, entry: SuiteEntry) -> Check:
+    def _compare_watched(self, name: str, entry: SuiteEntry, baseline: str) -> Check:
         """Test whether the candidate is worse than the baseline, on success and on violations (McNemar's exact test).
 
         Errors count for the candidate toward a hold, and against it toward a pass.
         """
-        tests = self._tests
+        tests = self.tests
         # Each scenario takes two tests. Sharing the risk among them keeps chance from stopping an equal checkpoint.
         alpha = (1 - self._settings.confidence) / (2 * len(tests.watched))
         pairs = {"success": tests.paired_counts(entry, SUCCESS_ROW)}
@@ -257,14 +231,48 @@ class ScenarioChecks:
                 finding += ", though it does not yet meet the thresholds there"
 
         success, _ = tests.threshold_tests(entry)
-        reason = f"In {entry.scenario.id} {self._describe_pairs(pairs[measure], measure)}, {finding}."
+        reason = f"In {entry.scenario.id} {_describe_pairs(pairs[measure], baseline, measure)}, {finding}."
         numbers = {**pairs[measure].numbers, "p_value": p_values[measure], "alpha": alpha}
         return Check(name=name, status=status, reason=reason, rate=success.rate, numbers=numbers)
 
     def _report_rates(self, name: str, entry: SuiteEntry, why: str) -> Check:
         """Return a check that only informs. `why` is a sentence that says why the scenario decides nothing."""
-        success, violations = self._tests.analyses.rates(self._lineup.candidate.sha256, entry)
+        success, violations = self.tests.analyses.rates(self._lineup.candidate.sha256, entry)
         reason = (
             f"In {entry.scenario.id} it succeeded in {success} and had {count(violations.events, 'violation')}. {why}"
         )
         return Check(name=name, status="info", reason=reason, rate=success)
+
+
+def check_overall_regression(tasks: Sequence[ScenarioTests], baseline: str) -> Iterator[Check]:
+    """Judge the regression over all scenarios with thresholds of these tasks, which all have a baseline."""
+    scenario_count = sum(len(tests.judged) for tests in tasks)
+    if scenario_count:
+        yield _check_regression(
+            name="regression",
+            where=f"Over {count(scenario_count, 'scenario')} with thresholds",
+            baseline=baseline,
+            test=overall_regression(tasks),
+            margin=tasks[0].settings.overall_regression_margin,
+        )
+
+
+def _check_regression(name: str, where: str, baseline: str, test: LossTest, margin: float) -> Check:
+    status, pairs, lower, upper = test
+    if status == "pass":
+        finding = f"it is at most {percentage_points(upper)} worse" if upper > 0 else "it is no worse"
+    elif status == "hold":
+        finding = f"it is at least {percentage_points(lower)} worse"
+    else:
+        finding = f"it may be as much as {percentage_points(upper)} worse"
+    score = _describe_pairs(pairs, baseline)
+    if pairs.has_errors and status != "hold":
+        score += ", with errors counted against it"
+    reason = f"{where} {score}, so {finding}, and the margin is {percentage_points(margin)}."
+    numbers = {**pairs.numbers, "loss_lower": lower, "loss_upper": upper}
+    return Check(name=name, status=status, reason=reason, threshold=margin, numbers=numbers)
+
+
+def _describe_pairs(pairs: PairedCounts, baseline: str, measure: str | None = None) -> str:
+    episodes = f"episodes on {measure}" if measure else "episodes"
+    return f"it lost {pairs.losses:,} and won {pairs.gains:,} of {pairs.count:,} {episodes} against {baseline}"

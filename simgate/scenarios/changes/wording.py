@@ -6,7 +6,7 @@ from typing import NamedTuple
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.shapes import describe_shapes
 from simgate.system.hashing import hash_value
-from simgate.system.text import count
+from simgate.system.text import count, short_list
 
 _ROLES = {"thresholds": "having thresholds", "watch": "being watched", "inform": "only informing"}
 _RANGES = {
@@ -44,6 +44,14 @@ def wording(difference: Difference) -> Wording:
             return _went_from_to(subject, facts["before"], facts["after"])
         case "score_thresholds":
             return _went_from_to(subject, _thresholds(facts["before"]), _thresholds(facts["after"]))
+        case "family_joined":
+            tasks = short_list(facts["tasks"])
+            return Wording(f"{subject} has gained {tasks}", f"{subject} has lost {tasks}")
+        case "family_left":
+            tasks = short_list(facts["tasks"])
+            return Wording(
+                f"{subject} has lost {tasks} to lower thresholds", f"{subject} has gained {tasks} from lower thresholds"
+            )
         case "zone_smaller":
             zone = f"the keep-out zone {facts['zone']}"
             return Wording(f"{zone} is removed or smaller", f"{zone} is added or larger")
