@@ -156,7 +156,8 @@ def nightly_verdicts(case: Case, seed: int) -> Iterator[Verdict]:
         trial_checks = TrialChecks(settings, case.validated, failed_analyses).checks(by_measure)
         verdict = verdict_of([*scenario_checks, *trial_checks])
         yield verdict
-        decisions.append(_as_earlier_decision(verdict, trial_checks))
+        task_checks = [check.for_task(TASK, show_task=False) for check in trial_checks]
+        decisions.append(as_earlier_decision(verdict, [TASK], task_checks))
 
 
 def _judge_scenarios(case: Case, rng: np.random.Generator) -> list[Check]:
@@ -165,30 +166,32 @@ def _judge_scenarios(case: Case, rng: np.random.Generator) -> list[Check]:
     Episodes follow from the candidate's hash, so every night has the same ones.
     """
     lineup = Lineup(candidate=CANDIDATE, baseline=BASELINE, checkpoints=(CANDIDATE, BASELINE))
-    outcomes = _draw_episodes(case, lineup, rng)
+    outcomes = draw_outcomes(case.suite, [lineup], case.settings, case.scenarios, rng)
     checks = ScenarioChecks(case.suite, outcomes, lineup, case.settings, case.validated)
     by_status = {check.status: check for check in checks}
     return list(by_status.values())
 
 
-def _draw_episodes(case: Case, lineup: Lineup, rng: np.random.Generator) -> OutcomeArrays:
-    """Draw outcomes at the true rates, for as many episodes as the gate requests."""
+def draw_outcomes(
+    suite: Suite, lineups: Sequence[Lineup], settings: GateSettings, truths: Sequence[Truth], rng: np.random.Generator
+) -> OutcomeArrays:
+    """Draw outcomes at the true rates, for as many episodes as the gate requests. A scenario's id is its index."""
     outcomes: OutcomeArrays = {}
 
-    def run(requests: list[EpisodeRequest]) -> OutcomeArrays:
+    def run(task: str, requests: list[EpisodeRequest]) -> None:
         for request in requests:
-            truth = case.scenarios[int(request.scenario.id)]
+            truth = truths[int(request.scenario.id)]
             success = truth.success
-            if request.checkpoint is BASELINE and truth.baseline is not None:
+            if request.checkpoint.sha256 == BASELINE.sha256 and truth.baseline is not None:
                 success = truth.baseline
             # The first row says which episodes succeed, and the second which have no violation.
             chances = [[success], [1 - truth.violations]]
             new = (rng.random((2, request.count - request.first)) < chances).astype(np.int8)
             key = (request.use, request.checkpoint.sha256, request.scenario.id)
             outcomes[key] = np.hstack([outcomes[key], new]) if request.first else new
-        return outcomes
 
-    return run_until_decided(case.suite, lineup, case.settings, run)
+    run_until_decided(suite, lineups, settings, run, outcomes, metrics={})
+    return outcomes
 
 
 def draw_trials(case: Case, rate: float, rng: np.random.Generator, first_session: int = 0) -> TrialSeries:
@@ -234,16 +237,17 @@ def _trials_by_night(case: Case, series: TrialSeries, night: int) -> TrialSeries
     )
 
 
-def _as_earlier_decision(verdict: Verdict, trial_checks: Sequence[Check]) -> EarlierDecision:
+def as_earlier_decision(verdict: Verdict, tasks: Sequence[str], trial_checks: Sequence[Check]) -> EarlierDecision:
+    """Return what the next night's decision knows of this one."""
     return EarlierDecision.model_validate(
         {
             "id": "",
             "evidence": "",
             "date": date.min,
             "sha256": CANDIDATE.sha256,
-            "tasks": (TASK,),
+            "tasks": tuple(tasks),
             "verdict": verdict,
             "demonstration": False,
-            "checks": tuple(check.for_task(TASK, show_task=False) for check in trial_checks if check.design),
+            "checks": tuple(check for check in trial_checks if check.design),
         }
     )

@@ -1,6 +1,7 @@
 """Measure how often the gate is wrong, over simulated campaigns with a decision every night.
 
 Usage: python benchmarks/error_rates.py [CAMPAIGNS [PLOT.png]]
+       python benchmarks/error_rates.py families [CAMPAIGNS]    for a family of 50 tasks alone
 
 On an edge, one true rate lies exactly on its threshold and all else is perfect, which is the likeliest to ship.
 """
@@ -13,7 +14,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from campaigns import CampaignTotals, Case, Truth, run_campaigns
+from family_campaigns import FamilyCase, FamilyTotals, run_family_campaigns
 
 from simgate.report.figures import BLUE, GREY, RED, figure_bytes, new_figure
 from simgate.stats.binomial import lower_bound, upper_bound
@@ -94,6 +97,45 @@ SESSION_DESIGNS: dict[str, dict[str, Any]] = {
 }
 """Each design is given as keyword arguments of `in_sessions`."""
 
+TASKS = 50
+PERFECT_TASKS = (Truth(),) * TASKS
+GOOD_TASK = Truth(success=0.95, violations=0.01)
+GOOD_FAMILY = FamilyCase(simulated=(GOOD_TASK,) * TASKS, real=(0.95,) * TASKS)
+TWO_PERCENT = FamilyCase(simulated=(Truth(success=0.95, violations=0.02),) * TASKS, real=(0.95,) * TASKS)
+FAMILY_ON_EDGE = FamilyCase(simulated=PERFECT_TASKS, real=(0.8,) * TASKS)
+UNLIKE_ON_EDGE = replace(FAMILY_ON_EDGE, real=tuple(np.linspace(0.6, 1.0, TASKS).tolist()))
+
+
+def with_one_task(truth: Truth, real: float = 0.95) -> FamilyCase:
+    """Make a good family, of which one task has other rates in the simulator and on hardware."""
+    return replace(GOOD_FAMILY, simulated=(truth, *GOOD_FAMILY.simulated[1:]), real=(real, *GOOD_FAMILY.real[1:]))
+
+
+FAMILY_EDGES = {
+    "A mean of 0.80": FAMILY_ON_EDGE,
+    "A mean of 0.80, over tasks from 0.60 to 1": UNLIKE_ON_EDGE,
+    "A mean of 0.80, in 10 sessions at 0.05": replace(FAMILY_ON_EDGE, session_correlation=0.05),
+    "Tasks from 0.60 to 1, in 10 sessions at 0.05": replace(UNLIKE_ON_EDGE, session_correlation=0.05),
+    "The same, in 2 sessions": replace(UNLIKE_ON_EDGE, session_correlation=0.05, session_size=100),
+    "The same, in 10 with a validated simulator": replace(UNLIKE_ON_EDGE, session_correlation=0.05, validated=True),
+    "The same, with up to 1,000 trials to clear flags": replace(
+        UNLIKE_ON_EDGE, session_correlation=0.05, validated=True, most_trials=1000
+    ),
+}
+FAMILY_CASES = {
+    "0.95 success and 0.01 violations on each": GOOD_FAMILY,
+    "The same, in 10 sessions at 0.05": replace(GOOD_FAMILY, session_correlation=0.05),
+    "The same, with a validated simulator": replace(GOOD_FAMILY, session_correlation=0.05, validated=True),
+    "0.02 violations on each": TWO_PERCENT,
+    "The same, with 600 episodes for each and no budget": replace(TWO_PERCENT, episode_budget=None),
+    "One task fails always in the simulator": with_one_task(Truth(success=0.0, baseline=0.95)),
+    "One task at 0.60 there, as the baseline is": with_one_task(Truth(success=0.6)),
+    "One task with 0.15 violations there": with_one_task(Truth(success=0.95, violations=0.15)),
+    "One task with 0.05 violations there": with_one_task(Truth(success=0.95, violations=0.05)),
+    "One task at 0.10 on hardware alone": with_one_task(GOOD_TASK, real=0.1),
+    "One task at 0.50 on hardware alone": with_one_task(GOOD_TASK, real=0.5),
+}
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -152,6 +194,20 @@ def print_cases(pool: Executor, campaigns: int) -> None:
         ships = _share_with_interval(totals.ships, campaigns)
         holds = _share_with_interval(totals.holds, campaigns)
         print(f"{name:55} ships {ships:28} held {holds}", flush=True)
+
+
+def print_families(pool: Executor, campaigns: int) -> None:
+    """Print how often each family of 50 tasks ships and is held, and what that takes on average."""
+    cores = os.cpu_count() or 1
+    seeds_by_core = [range(core, campaigns, cores) for core in range(cores)]
+    print(f"A family of {TASKS} tasks:")
+    for name, case in (FAMILY_CASES | FAMILY_EDGES).items():
+        by_core = list(pool.map(run_family_campaigns, [case] * cores, seeds_by_core))
+        totals = FamilyTotals(*np.sum(by_core, axis=0).tolist())
+        ships = _share_with_interval(totals.ships, campaigns)
+        holds = _share_with_interval(totals.holds, campaigns)
+        cost = f"{totals.trials / campaigns:4.0f} trials {totals.episodes / campaigns:7,.0f} episodes"
+        print(f"  {name:53} ships {ships:28} held {holds:28} {cost}", flush=True)
 
 
 def _share_with_interval(count: int, campaigns: int) -> str:
@@ -215,12 +271,17 @@ def main(campaigns: int, plot: Path | None) -> None:
         print_cases(pool, campaigns)
         print_edge_in_sessions(pool, 2 * campaigns)
         print_good_in_sessions(pool, 2 * campaigns)
+        print_families(pool, campaigns // 2)
         if plot:
             plot.write_bytes(plot_curves(pool, campaigns))
 
 
 if __name__ == "__main__":
-    main(
-        campaigns=int(sys.argv[1]) if len(sys.argv) > 1 else 2000,
-        plot=Path(sys.argv[2]) if len(sys.argv) > 2 else None,
-    )
+    if sys.argv[1:2] == ["families"]:
+        with ProcessPoolExecutor() as family_pool:
+            print_families(family_pool, campaigns=int(sys.argv[2]) if len(sys.argv) > 2 else 1000)
+    else:
+        main(
+            campaigns=int(sys.argv[1]) if len(sys.argv) > 1 else 2000,
+            plot=Path(sys.argv[2]) if len(sys.argv) > 2 else None,
+        )

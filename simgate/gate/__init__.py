@@ -6,7 +6,7 @@ check passes and none is `hold` or `insufficient`, and `insufficient` otherwise.
 From the episodes table to checks on the simulation:
 
 1. `episodes` runs the candidate and the baseline on the same seeds, which gives the episodes table.
-   `interim_analyses` has the counts at which a scenario may stop.
+   `interim_analyses` has the counts at which a scenario may stop, and `allocation` chooses those that go on.
 2. `rates` marks each row that had a violation, and defines a `Rate` with its bounds.
 3. `outcomes` turns the table into arrays by scenario, and counts successes, violations, losses and gains.
 4. `scenario_tests` compares the bounds on those counts with each scenario's thresholds and with the baseline.
@@ -18,6 +18,7 @@ From the trials table to checks on the hardware:
 6. `starts` and `sheets` tie a planned trial to its simulated start and to its row of a trial sheet.
 7. `trial_series` puts the candidate's held-out trials in the order in which they are judged.
 8. `trial_tests` compares the bounds on them with the thresholds, under a design that was fixed beforehand.
+   `families` pools the trials of several tasks into one sample, and `floors` screens each of those tasks.
 
 What earlier decisions add, so that asking again or asking less gains nothing:
 
@@ -33,7 +34,8 @@ From the checks to the verdict:
 
 13. `inputs` reads the files of the earlier stages into the `GateEvidence` of `evidence`.
 14. `checklist` runs each check in the `checks` package on that. A check has a status, and its reason in words.
-15. `decision` reaches the verdict, and defines the record of it.
+    `family_checklist` runs those that a family of tasks has together.
+15. `decision` reaches the verdict, and defines the record of it. `task_findings` sums up each task.
 
 The `validity` package measures how far the simulator can be trusted, and `planning` plans the trials. The statistics
 are in `simgate.stats`.

@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
     entry: SuiteEntry
     done: int
-    count: int
+    target: int
 
 
 def groups_that_run_together(suite: Suite, lineups: Sequence[Lineup], settings: GateSettings) -> list[list[Lineup]]:
@@ -62,13 +62,13 @@ class Allocation:
         """
         steps = self.wanted_steps()
         if not self._suite.episode_budget:
-            return {step.entry.scenario.id: step.count for step in steps}
+            return {step.entry.scenario.id: step.target for step in steps}
         remaining = self._suite.episode_budget - self.spent
         counts = {}
         for step in sorted(steps, key=lambda step: step.done):
-            cost = step.count - step.done
+            cost = step.target - step.done
             if cost <= remaining:
-                counts[step.entry.scenario.id] = step.count
+                counts[step.entry.scenario.id] = step.target
                 remaining -= cost
         return counts
 

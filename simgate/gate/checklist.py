@@ -16,6 +16,7 @@ from simgate.gate.checks.adverse import (
     check_twins,
     check_weakening,
 )
+from simgate.gate.checks.budget import check_budget
 from simgate.gate.checks.check import Check
 from simgate.gate.checks.evidence import check_coverage, check_errors, check_simulator, check_unconfirmed
 from simgate.gate.checks.fleet import check_fleet
@@ -38,6 +39,8 @@ from simgate.gate.checks.tasks import check_identity, check_task
 from simgate.gate.checks.trials import TrialChecks, check_sessions
 from simgate.gate.circumstances import Circumstances
 from simgate.gate.evidence import GateEvidence
+from simgate.gate.families import families_of
+from simgate.gate.family_checklist import check_family
 from simgate.gate.history import History, hashes_in_trials
 from simgate.gate.integrity import check_ledger_integrity, check_overrides
 from simgate.gate.metric_tests import metric_values
@@ -54,7 +57,7 @@ from simgate.workspace.settings import GateSettings
 
 @dataclass(frozen=True)
 class CheckResults:
-    """The checks of a decision, or of one of its tasks."""
+    """The checks of a decision."""
 
     checks: list[Check]
     earned: list[str]
@@ -66,10 +69,17 @@ def run_checks(evidence: GateEvidence, history: History, settings: GateSettings)
     lineups = evidence.lineups.tasks
     checks = list(_check_records(evidence))
     earned = []
+    tests = {}
     for lineup in lineups:
-        task_results = _check_one_task(evidence, lineup, history, settings)
-        checks += [check.for_task(lineup.task, show_task=len(lineups) > 1) for check in task_results.checks]
-        earned += task_results.earned
+        episodes = with_violations(evidence.episodes.filter(task=lineup.task), settings)
+        scenario_checks = _scenario_checks(evidence, lineup, episodes, settings)
+        task_checks = _check_one_task(evidence, lineup, episodes, scenario_checks, history, settings)
+        checks += [check.for_task(lineup.task, show_task=len(lineups) > 1) for check in task_checks]
+        earned += scenario_checks.conditions_to_promote()
+        tests[lineup.task] = scenario_checks.tests
+    for family in families_of(tests, settings):
+        checks += check_family(evidence, family, tests, history, settings)
+    checks += check_budget(evidence.suite, list(tests.values()))
     checks += check_coverage(evidence.suite)
     checks += check_unconfirmed(evidence.suite, evidence.waivers)
     twins = evidence.adverse.twins if evidence.gate_version >= 3 else ()
@@ -94,37 +104,47 @@ def _check_records(evidence: GateEvidence) -> Iterator[Check]:
     yield from check_training(evidence.training, evidence.fingerprints, evidence.episodes, evidence.trials)
 
 
-def _check_one_task(evidence: GateEvidence, lineup: Lineup, history: History, settings: GateSettings) -> CheckResults:
-    """Check the candidate's episodes and trials on one task."""
+def _scenario_checks(
+    evidence: GateEvidence, lineup: Lineup, episodes: pl.DataFrame, settings: GateSettings
+) -> ScenarioChecks:
+    trusts_simulator = evidence.validity.of_task(lineup.task).level == "gate"
+    metrics = metric_values(episodes, evidence.suite.of_task(lineup.task))
+    return ScenarioChecks(evidence.suite, outcomes_of(episodes), lineup, settings, trusts_simulator, metrics)
+
+
+def _check_one_task(
+    evidence: GateEvidence,
+    lineup: Lineup,
+    episodes: pl.DataFrame,
+    scenario_checks: ScenarioChecks,
+    history: History,
+    settings: GateSettings,
+) -> list[Check]:
+    """Check the candidate's episodes on one task, and its trials too unless the task's family does that."""
     task = lineup.task
     suite = evidence.suite
     entries = suite.of_task(task)
     runtime = evidence.runtimes[task]
-    validity = evidence.validity.of_task(task)
-    trusts_simulator = validity.level == "gate"
-
-    episodes = with_violations(evidence.episodes.filter(task=task), settings)
-    outcomes = outcomes_of(episodes)
+    is_gated_alone = not settings.family_of(task)
     all_trials = usable_trials(evidence.trials, task)
     candidate_trials = all_trials.filter(checkpoint_sha256=lineup.candidate.sha256)
-
-    metrics = metric_values(episodes, entries)
-    scenario_checks = ScenarioChecks(suite, outcomes, lineup, settings, trusts_simulator, metrics)
-    trial_checks = _trial_checks(evidence, lineup, candidate_trials, history, settings)
 
     checks = list(scenario_checks)
     checks += check_reach(entries, evidence.specs[task], lineup.candidate, episodes)
     probes = probe_requests(suite, lineup, runtime, settings)
-    checks += check_probes(probes, outcomes, episodes, runtime, settings)
-    series = series_of(candidate_trials, entries, evidence.today, settings.trials, episodes)
-    checks += trial_checks.checks(series)
-    checks.append(check_simulator(validity, settings.trials))
+    checks += check_probes(probes, outcomes_of(episodes), episodes, runtime, settings)
+    if is_gated_alone:
+        series = series_of(candidate_trials, entries, evidence.today, settings.trials, episodes)
+        checks += _trial_checks(evidence, lineup, candidate_trials, history, settings).checks(series)
+        checks.append(check_simulator(evidence.validity.of_task(task), settings.trials))
     checks += check_task(lineup, evidence.specs[task], runtime, entries)
     checks += check_fleet(evidence.fits, evidence.pins, entries, task)
     checks += check_errors(episodes)
     if evidence.gate_version >= 2:
         checks += _check_measurements(evidence, lineup, episodes, settings)
-        checks += check_twins(evidence.adverse, all_trials, settings.trials, evidence.waivers)
+    if evidence.gate_version >= 2 and is_gated_alone:
+        least_means = {measure: least_mean for measure, (least_mean, _) in settings.trials.thresholds.items()}
+        checks += check_twins(evidence.adverse, all_trials, least_means, evidence.waivers)
         checks += check_sessions(candidate_trials, settings.trials)
 
     # A hazard is judged by the checks on the scenarios that cover it, so this comes after those.
@@ -133,7 +153,7 @@ def _check_one_task(evidence: GateEvidence, lineup: Lineup, history: History, se
 
     build_plugin_evidence = partial(_plugin_evidence, evidence, lineup, episodes, candidate_trials)
     checks += check_with_plugins(evidence.criteria.plugins, evidence.check_plugins, build_plugin_evidence)
-    return CheckResults(checks, scenario_checks.conditions_to_promote())
+    return checks
 
 
 def _trial_checks(

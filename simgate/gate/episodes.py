@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import polars as pl
 
+from simgate.arrays import Floats
 from simgate.faults.variants import OTHER_ENGINE
 from simgate.gate.allocation import Allocation
 from simgate.gate.checks.probes import probe_requests
@@ -34,7 +35,7 @@ def run_gate_episodes(
     lineups_by_task = {lineup.task: lineup for lineup in lineups}
     tables: dict[str, pl.DataFrame] = {}
     outcomes: OutcomeArrays = {}
-    metrics: MetricValues = {}
+    metrics: dict[tuple[str, str, str], Floats] = {}
 
     def run_round(task: str, requests: list[EpisodeRequest]) -> None:
         if task in tables:

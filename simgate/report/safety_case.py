@@ -11,6 +11,7 @@ import polars as pl
 
 from simgate.gate.checks.check import Check, Status, Verdict, checks_by_scenario, status_rank
 from simgate.gate.checks.hazards import HazardCoverage
+from simgate.gate.circumstances import TRIAL_KINDS
 from simgate.gate.rates import Rate
 from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.validity.records import Level
@@ -143,7 +144,7 @@ def build_case(contents: ReportContents) -> SafetyCase:
         *_incident_gaps(contents),
         *_check_gaps(contents),
     )
-    trial_checks = [check for check in decision.checks if check.kind in ("trials", "score")]
+    trial_checks = [check for check in decision.checks if check.kind in TRIAL_KINDS]
     claim = (
         f"On {short_list(candidate.tasks)}, {candidate.name} meets the team's criteria for each hazard in its register."
     )
@@ -241,12 +242,20 @@ def _hazard_gaps(contents: ReportContents, arguments: list[HazardArgument]) -> I
 
 
 def _simulator_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
-    for task in contents.decision.candidate.tasks:
-        validity = contents.validity.of_task(task)
+    """Yield the tasks and families whose simulator is not validated, and the tasks that rest on it alone."""
+    decision = contents.decision
+    tasks_by_scope: dict[str, list[str]] = {}
+    for task in decision.candidate.tasks:
+        tasks_by_scope.setdefault(decision.settings.family_of(task) or task, []).append(task)
+    for scope, tasks in tasks_by_scope.items():
+        validity = contents.validity.of_task(tasks[0])  # The tasks of a family share its level.
         if validity.level != "gate":
             kind = "simulator is a smoke test" if validity.level == "smoke-test" else "simulator not validated"
-            text = f"For {task} the simulator's level is {validity.level}: {validity.reason}."
-            yield ArgumentGap(kind=kind, text=text, subjects=(task,))
+            text = f"For {scope} the simulator's level is {validity.level}: {validity.reason}."
+            yield ArgumentGap(kind=kind, text=text, subjects=tuple(tasks))
+    for check in decision.checks:
+        if check.kind == "basis":
+            yield ArgumentGap(kind="task with no real bound", text=check.reason, subjects=check.members)
 
 
 def _scenario_gaps(contents: ReportContents, arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from simgate.gate.episodes import run_scenarios
+from simgate.gate.episodes import run_gate_episodes
 from simgate.rollout.table import EPISODES
 from simgate.workspace.settings import GateSettings
 from tests.support.episodes import scenario
@@ -15,7 +15,7 @@ def campaign(drops_every, fails_every=10_000):
     """The counts at which the scenarios stop, where `heavy` has a drop, and a failure, in each so many episodes."""
     found = evidence(library=LIBRARY, baseline=episodes("old"), stop_early=True)
 
-    def run(orders):
+    def run(task, runtime, orders):
         rows = []
         for order in (order for order in orders if order.family == "new"):
             name, dropping = order.scenario.id, (order.scenario.id, order.checkpoint.name) == ("heavy", "new")
@@ -24,7 +24,7 @@ def campaign(drops_every, fails_every=10_000):
                 rows.append(row | {"drops": int(drops), "success": not fails})
         return EPISODES.of(rows)
 
-    table = run_scenarios(found.suite, found.lineups.tasks[0], GateSettings(), run)
+    [table] = run_gate_episodes(found.suite, found.lineups.tasks, found.runtimes, GateSettings(), run).values()
     ours, theirs = (table.filter(checkpoint=name).to_dicts() for name in ("new", "old"))
     counts = dict(table.filter(checkpoint="new").group_by("scenario").len().iter_rows())
     return counts, judge(sim=ours, baseline=theirs, library=LIBRARY, stop_early=True)[0]

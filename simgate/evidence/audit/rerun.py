@@ -1,7 +1,6 @@
 """Run a restored decision's episodes again, as far as the installed release still runs them as they ran then."""
 
 from collections.abc import Collection, Mapping, Sequence
-
 from functools import partial
 
 import polars as pl

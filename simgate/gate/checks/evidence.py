@@ -15,32 +15,30 @@ from simgate.workspace.settings import SUCCESS, FamilySettings, TrialSettings
 def check_simulator(validity: TaskValidity, rules: TrialSettings) -> Check:
     """Report the simulator's level for a task that is gated alone."""
     needed = f"{count(rules.per_stratum_without_sim, 'real trial')} in each stratum"
-    return _level_check("simulator", validity, _describe_level(validity), needed)
+    return _level_check(validity, _describe_level(validity), needed)
 
 
 def check_family_simulator(validity: FamilyValidity, rules: FamilySettings) -> Check:
     """Report the simulator's level for all of a family's tasks."""
-    measure = "" if validity.measure == SUCCESS else f", by {validity.measure}"
-    finding = (
-        f"For the family {validity.family}{measure}, the simulator's level is `{validity.level}`: {validity.reason}"
-    )
+    opening = "The" if validity.measure == SUCCESS else f"By {validity.measure}, the"
+    finding = f"{opening} simulator's level is `{validity.level}`: {validity.reason}"
     if validity.level == "gate" and validity.uncompared_tasks:
         finding += f"; it was not compared on {short_list(validity.uncompared_tasks)}"
     needed = f"{count(rules.trials_without_sim, 'real trial')} of the family"
-    return _level_check(f"simulator/{validity.family}", validity, finding, needed)
+    return _level_check(validity, finding, needed)
 
 
-def _level_check(name: str, validity: TaskValidity | FamilyValidity, finding: str, needed: str) -> Check:
+def _level_check(validity: TaskValidity | FamilyValidity, finding: str, needed: str) -> Check:
     """Return the check on a level. One below `gate` only warns, because `ship` then needs more real trials."""
     statistics = validity.model_dump(include={"n", "pearson", "pearson_lower", "spearman", "kendall", "mmrv", "gap"})
     numbers = {key: value for key, value in statistics.items() if value is not None}
     if validity.in_error:  # Either level is the milder one for some check, so neither is the worst case.
         checkpoints = short_list(list(validity.in_error))
         reason = f"The simulator's level is in doubt, because episodes of {checkpoints} ended in errors."
-        return Check(name=name, status="insufficient", reason=reason, numbers=numbers)
+        return Check(name="simulator", status="insufficient", reason=reason, numbers=numbers)
     if validity.level == "gate":
-        return Check(name=name, status="pass", reason=f"{finding}.", numbers=numbers)
-    return Check(name=name, status="warn", reason=f"{finding}; so `ship` needs {needed}.", numbers=numbers)
+        return Check(name="simulator", status="pass", reason=f"{finding}.", numbers=numbers)
+    return Check(name="simulator", status="warn", reason=f"{finding}; so `ship` needs {needed}.", numbers=numbers)
 
 
 def _describe_level(validity: TaskValidity) -> str:

@@ -67,7 +67,7 @@ def test_every_member_has_the_level_of_its_family_even_one_that_was_not_tried():
     validity = joined(member("lift"), member("push"), member("pour", {}))
     assert [task.level for task in validity.tasks] == ["gate"] * 3
     check = check_family_simulator(validity.of_family("all"), FamilySettings(tasks="*"))
-    assert (check.name, check.status) == ("simulator/all", "pass")
+    assert (check.name, check.status) == ("simulator", "pass")
     assert "not compared on pour" in check.reason
 
 
