@@ -131,7 +131,14 @@ ENGINES = {
         ),
         Engine(
             name="gymnasium",
-            version=Version(1),
+            version=Version(
+                2,
+                {
+                    2: "A Gymnasium environment's step is now measured on MuJoCo's clock, or taken from its control "
+                    "rate, before its `dt`. Its own random generators are seeded for each episode, and one whose reset "
+                    "leaves traces is made anew for each."
+                },
+            ),
             opener="simgate.engines.gymnasium.engine:GymnasiumBatchedEnv",
             runs_batched=False,
             packages=("gymnasium",),

@@ -8,6 +8,7 @@ import numpy as np
 from simgate.arrays import Floats, Ints, Observations
 from simgate.engines.layout import RawObservations, SignalLayout
 from simgate.errors import InputError
+from simgate.system.devices import Slots
 from simgate.tasks.batched_env import Measurements
 
 
@@ -24,6 +25,7 @@ class LatestReadings:
         views = layout.views if uses_images else {}
         self._images = {name: np.repeat(sample[name], size, axis=0) for name in views}
         self._measurements = {name: values.copy() for name, values in vars(Measurements.of(size)).items()}
+        self._stored_fields: set[str] = set()
         self._metrics = {name: np.zeros(size) for name in metrics}
 
     def store_observations(self, slot: int, raw: Mapping[str, Any]) -> None:
@@ -43,6 +45,7 @@ class LatestReadings:
 
     def store_measurements(self, slot: int | Ints, measurements: Mapping[str, Any]) -> None:
         """Store some of the fields of `Measurements`. The others keep their values."""
+        self._stored_fields.update(measurements)
         for name, value in measurements.items():
             self._measurements[name][slot] = value
 
@@ -64,12 +67,21 @@ class LatestReadings:
                     break
         return names
 
-    def observations(self, slots: Ints) -> Observations:
+    def vectors(self, slots: Ints) -> Floats:
+        """Return all the observations but the images, side by side."""
+        return self._vectors[slots]
+
+    def observations(self, slots: Slots) -> Observations:
+        """Return the observations by name. For a slice of slots they are views, which the next store overwrites."""
         vectors = {name: self._vectors[slots, columns] for name, columns in self._columns.items()}
         return vectors | {name: images[slots] for name, images in self._images.items()}
 
     def measurements(self, slots: Ints) -> Measurements:
         return Measurements(**{name: values[slots] for name, values in self._measurements.items()})
+
+    def stored_measurements(self, slots: Ints) -> dict[str, Any]:
+        """Return only those fields of `Measurements` that have ever been stored."""
+        return {name: self._measurements[name][slots] for name in self._stored_fields}
 
     def metrics(self, slots: Ints) -> dict[str, Floats]:
         return {name: values[slots] for name, values in self._metrics.items()}

@@ -5,6 +5,7 @@ the environment (`rules.py:dropped`), one of `STOCK_SIGNALS`, or a further term 
 """
 
 import functools
+import math
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -33,6 +34,8 @@ _LIMITS: dict[str, Callable[[Array, float], Array]] = {
     "beyond": lambda values, limit: abs(values) > limit,
 }
 """The test of each limit that a condition can have."""
+
+_PLAIN_NUMBERS = (float, int, np.bool_, np.float32)
 
 _Condition = Mapping[str, Any]
 """One entry under `success` or `violation`: its `signal`, its limits, and what counts when the signal is `absent`."""
@@ -172,26 +175,65 @@ class OutcomeRules:
                 self._returns[slots] += flags["reward"]
                 stock["return"] = self._returns[slots]
 
-        reading: Any
         for signal in self._signals:
-            if signal in self._observed:
-                observation, index = self._observed[signal]
-                vectors = observations[observation]
-                if index is None:
-                    newest = vectors[:, -self._reading_widths[observation] :]
-                    reading = xp.linalg.norm(self._device.floats(newest), axis=1)
-                else:
-                    reading = vectors[:, index]
-            elif signal in self._functions:
-                reading = self._functions[signal](env)
-                if reading is None:
-                    raise InputError(f"{signal} returned None")
-            elif signal.startswith(INFO_PREFIX):
-                reading = look_up(info, signal.removeprefix(INFO_PREFIX))
-            else:
-                reading = stock.get(signal)
+            reading = self._read(signal, env, observations, info, stock)
             if reading is not None:
                 self._store(signal, slots, reading, is_stock=signal in stock)
+
+    def update_slot(
+        self,
+        slot: int,
+        env: Any,
+        observations: Mapping[str, Floats],
+        flags: Mapping[str, Any],
+        info: Mapping[str, Any],
+    ) -> None:
+        """Do what `update` does for one slot on the host. Plain numbers cost a tenth of what arrays of one do."""
+        stock = {"alive": True, "terminated": False, "cut_short": False, **flags}
+        if flags:
+            reward = np.asarray(flags["reward"]).item()
+            ticks = self._ticks[slot] + 1
+            cut_short = bool(flags["truncated"]) and ticks < self.limit_ticks - 1
+            self.rewards[slot] = reward
+            self._returns[slot] += reward
+            self._ticks[slot] = ticks
+            self._ended[slot] = bool(flags["terminated"] or flags["truncated"])
+            stock["alive"] = not (flags["terminated"] or cut_short)
+            stock["cut_short"] = cut_short
+            stock["return"] = self._returns[slot]
+
+        assert isinstance(self._readings, ReadingsBySlot)
+        for signal in self._signals:
+            reading = self._read(signal, env, observations, info, stock)
+            if isinstance(reading, _PLAIN_NUMBERS) and not math.isnan(reading):
+                self._readings.store_number(signal, slot, float(reading))
+            elif reading is not None:
+                self._store(signal, np.array([slot]), reading, is_stock=signal in stock)
+
+    def _read(
+        self,
+        signal: str,
+        env: Any,
+        observations: Mapping[str, Floats],
+        info: Mapping[str, Any],
+        stock: Mapping[str, Any],
+    ) -> Any:
+        """Return a signal's reading, or None if it is not given."""
+        if signal in self._observed:
+            observation, index = self._observed[signal]
+            vectors = observations[observation]
+            if index is not None:
+                return vectors[:, index]
+            newest = vectors[:, -self._reading_widths[observation] :]
+            return self._device.xp.linalg.norm(self._device.floats(newest), axis=1)
+        if signal in self._functions:
+            reading = self._functions[signal](env)
+            if reading is None:
+                raise InputError(f"{signal} returned None")
+            return reading
+        if signal.startswith(INFO_PREFIX):
+            return look_up(info, signal.removeprefix(INFO_PREFIX))
+        return stock.get(signal)
 
     def _store(self, signal: str, slots: Slots, reading: Any, is_stock: bool) -> None:
         """Check a signal's reading and store it. Only a stock signal may give one value for all the slots."""

@@ -28,6 +28,11 @@ class ReadingsBySlot:
         self._has_value[signal][slots] = True
         self.had_nan[slots] |= np.isnan(values)
 
+    def store_number(self, signal: str, slot: int, value: float) -> None:
+        """Store one slot's value, which is not NaN."""
+        self._values[signal][slot] = value
+        self._has_value[signal][slot] = True
+
     def latest(self, signal: str, slots: Slots, when_absent: float) -> Array:
         """Return each slot's last value, or `when_absent` if its episode has given none."""
         return np.where(self._has_value[signal][slots], self._values[signal][slots], when_absent)
@@ -35,6 +40,8 @@ class ReadingsBySlot:
     def slots_without(self, signal: str, slots: Slots) -> list[int]:
         """Return those of the slots whose episodes have given no value."""
         has_value = self._has_value[signal]
+        if has_value[slots].all():
+            return []
         lacking: list[int] = np.arange(len(has_value))[slots][~has_value[slots]].tolist()
         return lacking
 

@@ -143,6 +143,11 @@ def takes_camera_frames(policy: Policy) -> bool:
     return getattr(policy, "takes_camera_frames", False)
 
 
+def gains_from_batches(policy: Policy) -> bool:
+    """Return whether one call for many episodes may cost the policy less than a call for each."""
+    return getattr(policy, "gains_from_batches", True)
+
+
 class PolicyBatch(Protocol):
     """A policy for a fixed number of episodes that start together. It takes and gives tensors on one device."""
 

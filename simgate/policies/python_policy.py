@@ -16,6 +16,7 @@ class EpisodePolicy:
     """An entry that is called with one episode's observations. A class gets a new instance for each episode."""
 
     stateful = True
+    gains_from_batches = False
 
     def __init__(self, entry: Any, spec: PolicySpec) -> None:
         self._entry = entry

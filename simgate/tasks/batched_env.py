@@ -173,6 +173,14 @@ class BatchedEnv(Protocol):
 
 
 @runtime_checkable
+class CostlySlots(Protocol):
+    """A batched environment that has to build something for each slot when it is first used."""
+
+    def slots_worth_filling(self, episode_count: int) -> int:
+        """Return how many of its first slots to use for so many episodes, if the policy gains nothing by a batch."""
+
+
+@runtime_checkable
 class LabelledViews(Protocol):
     """A batched environment that knows the depth and the objects in the images among its observations."""
 

@@ -126,7 +126,13 @@ class GymnasiumBinding(RuledBinding, ModelKeys):
 
     arguments: dict[str, Any] = {}
     """The keyword arguments of `gymnasium.make`."""
+    without_images: dict[str, Any] = {}
+    """Further arguments, which spare the environment its drawing where nothing takes its images."""
     period_s: Seconds | None = None
+    reuse: bool = True
+    """Whether one environment may run episode after episode."""
+    force: bool | Literal["never"] = False  # type: ignore[assignment]
+    """With `never`, naming `objects` or `avoid` does not switch on the watch of the peak force."""
 
 
 class IsaacLabBinding(RuledBinding):

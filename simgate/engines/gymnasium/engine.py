@@ -1,31 +1,35 @@
 """Run a registered Gymnasium environment as a batch. One that is built on MuJoCo takes physical faults too."""
 
+import math
 import os
 import sys
+import time
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.engines import opengl
-from simgate.engines.global_generators import BUILD_SEED, seed_globals, seeded_globals
+from simgate.engines.gymnasium.environments import make_env, reset_with_seed
+from simgate.engines.gymnasium.period import find_period_s
+from simgate.engines.gymnasium.physics import find_physics
+from simgate.engines.gymnasium.rehearsal import rehearse, remembers_episodes
 from simgate.engines.gymnasium.spaces import describe_actions, in_space_order, named_arrays, unflatten_action
 from simgate.engines.instruction_signal import InstructionSignal, named_texts
 from simgate.engines.latest_readings import LatestReadings
 from simgate.engines.layout import RawObservations, SignalLayout, declared_parameters
 from simgate.engines.rules import OutcomeRules
 from simgate.engines.slot_errors import SlotErrors
-from simgate.engines.task_code import describe_user_error, import_modules
+from simgate.engines.task_code import import_modules
 from simgate.errors import InputError
 from simgate.faults.base import CAMERA, Draw, Structure
 from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.faults.images import Shot
-from simgate.faults.parameters import Parameter, parameter_values_of
+from simgate.faults.parameters import parameter_values_of
 from simgate.faults.plugins import load_catalogue
 from simgate.system.hashing import derive_seed
 from simgate.tasks.batched_env import Tick
@@ -39,35 +43,46 @@ _MODEL_KEYS = ("objects", "actuators", "tool", "avoid", "cameras", "force", "par
 _SPEC_FIELDS_WITHOUT_MODEL = {
     "lacks": dict.fromkeys(FAULTS, "an environment that keeps a MuJoCo model as `model` and `data`")
 }
+_LOOP_TICK_S = 3e-4
+"""Roughly what a tick of the episode loop costs, however many slots share it."""
 
 
 class GymnasiumBatchedEnv:
-    """A `BatchedEnv` with one Gymnasium environment in each slot, which is made when the slot is first reset."""
+    """A `BatchedEnv` with one Gymnasium environment in each slot.
+
+    An environment is made when its slot is first reset, and then runs one episode after another.
+    """
 
     def __init__(self, source: TaskSource, size: int, structure: Structure, filmed: bool = False) -> None:
-        """Learn the task's spec from a throwaway environment. With `filmed`, the slots can give a `picture`."""
+        """Learn the task's spec from a first environment. With `filmed`, the slots can give a `picture`."""
         import_modules(source)
         self._binding = source.binding
         self.size = size
-        self.notes: list[str] = []
+        self._uses_images = (CAMERA, "") in structure
         catalogue = load_catalogue(source.plugins)
 
-        env = self._make()
-        observation, _ = env.reset(seed=0, **_reset_arguments(Draw(0), declared_parameters(source)))
+        started_s = time.process_time()
+        env = make_env(self._binding)
+        self._make_s = time.process_time() - started_s
+        default_options = parameter_values_of(Draw(0), declared_parameters(source))
+        rehearsal = rehearse(env, 0, default_options)
+        observation = rehearsal.observation
         sample = named_arrays(in_space_order(observation, env.observation_space))
-        period_s = _period_s(env, source)
+        period_s, self.notes = find_period_s(env, self._binding["period_s"], rehearsal.step_durations_s)
+        self._reuses_envs = self._binding["reuse"]
+        if self._reuses_envs and remembers_episodes(env, rehearsal, default_options, lambda: make_env(self._binding)):
+            self._reuses_envs = False
+            self.notes.append("its reset leaves traces of the last episode, so each episode gets a new environment")
+
         max_steps = env.spec and env.spec.max_episode_steps
         self._action_space = env.action_space
         self.files = _model_files(env)
-        self._render_arguments = _filming_arguments(env) if filmed else {}
         self._model = _reach_model(env, source, catalogue)
         if self._model:
             self.files += self._model.metrics.files
             sample |= _blank_images(self._model.cameras.sizes, sample)
-        env.close()
 
         layout = SignalLayout(source, sample)
-        self._uses_images = (CAMERA, "") in structure
         model_metrics = self._model.metrics.names if self._model else []
         self._latest = LatestReadings(layout, sample, size, self._uses_images, model_metrics)
         self._rules = OutcomeRules(source, size, layout.widths)
@@ -87,19 +102,37 @@ class GymnasiumBatchedEnv:
         )
         self._rules.limit_ticks = self.spec.ticks
 
+        self._slot_arguments: dict[str, Any] = {}
+        """How the slots' environments are made differently from the first."""
+        if max_steps != self.spec.ticks:
+            self._slot_arguments["max_episode_steps"] = self.spec.ticks
+        if filmed:
+            self._slot_arguments |= _filming_arguments(env)
+        elif not self._uses_images:
+            self._slot_arguments |= self._binding["without_images"]
+
         self._envs: dict[int, Any] = {}
+        if self._slot_arguments:
+            env.close()
+        else:
+            self._envs[0] = env
         self._episodes: dict[int, ModelEpisode] = {}
         self._observation_sums = np.zeros(size)
         """The sum of all that each slot's episode has observed so far."""
         self._errors = SlotErrors()
+        self._episode_count = 0
+        self._step_count = 0
 
-    def _make(self, **overrides: Any) -> Any:
-        try:
-            with seeded_globals(BUILD_SEED):
-                arguments = self._binding["arguments"] | overrides
-                return gymnasium.make(self._binding["id"], disable_env_checker=True, **arguments)
-        except Exception as error:
-            raise InputError(f"id: {self._binding['id']} cannot be made: {describe_user_error(error)}") from error
+    def slots_worth_filling(self, episode_count: int) -> int:
+        """Return how many slots run so many further episodes at the least cost, if the policy gains nothing by a batch.
+
+        Each slot costs an environment, and k slots share the cost of a tick. The sum is least at the root below.
+        """
+        if not self._reuses_envs:
+            return self.size
+        expected_steps = self._step_count * (1 + episode_count / max(self._episode_count, 1))
+        best_count = math.sqrt(expected_steps * _LOOP_TICK_S / max(self._make_s, 1e-6))
+        return min(max(round(best_count), len(self._envs), 1), self.size)
 
     def _monitors(self) -> list[str]:
         model_monitors = self._model.monitored.monitors if self._model else []
@@ -108,18 +141,27 @@ class GymnasiumBatchedEnv:
         return [*self._rules.monitors, *model_monitors]
 
     def reset(self, slots: Ints, draws: Sequence[Draw]) -> None:
+        for slot in self._errors.keys() & slots.tolist():
+            self._discard_env(slot)  # An environment that has raised may be in any state.
         self._errors.forget(slots)
         self._errors.call_for_each(self._reset_slot, slots, draws)
 
+    def _discard_env(self, slot: int) -> None:
+        if slot in self._envs:
+            with suppress(Exception):
+                self._envs.pop(slot).close()
+
     def _reset_slot(self, slot: int, draw: Draw) -> None:
-        if slot not in self._envs:
-            self._envs[slot] = self._make(max_episode_steps=self.spec.ticks, **self._render_arguments)
+        self._episode_count += 1
         if slot in self._episodes:
             self._episodes.pop(slot).undo_faults()
+        if not self._reuses_envs:
+            self._discard_env(slot)
+        if slot not in self._envs:
+            self._envs[slot] = make_env(self._binding, **self._slot_arguments)
         env = self._envs[slot]
         seed = derive_seed(draw.seed, "start") % 2**31
-        seed_globals(seed)  # For an environment that draws its start from the global generators.
-        observation, info = env.reset(seed=seed, **_reset_arguments(draw, self.spec.parameters))
+        observation, info = reset_with_seed(env, seed, parameter_values_of(draw, self.spec.parameters))
         if self._model:
             from simgate.engines.gymnasium.model import ModelEpisode
 
@@ -130,32 +172,37 @@ class GymnasiumBatchedEnv:
         self._record(slot, observation, flags={}, info=info)
 
     def step(self, slots: Ints, actions: Floats) -> None:
+        self._step_count += len(slots)
         self._errors.call_for_each(self._step_slot, slots, actions.copy())
 
     def _step_slot(self, slot: int, action: Floats) -> None:
-        with self._episodes[slot].intercepting_steps() if self._model else nullcontext():
-            env_action = unflatten_action(self._action_space, action)
-            observation, reward, terminated, truncated, info = self._envs[slot].step(env_action)
+        env = self._envs[slot]
+        env_action = unflatten_action(self._action_space, action)
+        answer = self._episodes[slot].step(env, env_action) if self._model else env.step(env_action)
+        observation, reward, terminated, truncated, info = answer
         flags = {"reward": reward, "terminated": terminated, "truncated": truncated}
         self._record(slot, observation, flags, info)
 
     def _record(self, slot: int, observation: object, flags: Mapping[str, Any], info: Mapping[str, Any]) -> None:
         """Store what a reset or a step has returned, for the next `read`."""
+        env = self._envs[slot]
         raw = named_arrays(observation)
         if self._model:
             raw |= self._read_model(self._model, slot)
         self._latest.store_observations(slot, raw)
-        slots = np.array([slot])
-        observations = self._latest.observations(slots)
-        self._rules.update(slots, self._envs[slot], observations, flags, info)
-        self._instructions.update(slots, self._envs[slot], observation, info)
-        self._observation_sums[slot] += sum(float(values.sum()) for values in observations.values())
+        row = slice(slot, slot + 1)
+        observations = self._latest.observations(row)
+        self._rules.update_slot(slot, env, observations, flags, info)
+        self._instructions.update(row, env, observation, info)
+        self._observation_sums[slot] += sum([float(values.sum()) for values in observations.values()])
 
     def _read_model(self, model: "GymModel", slot: int) -> RawObservations:
         """Store the model's measurements and metrics, and return its cameras' images if the policy uses images."""
         episode = self._episodes[slot]
-        self._latest.store_measurements(slot, episode.measurer.at_tick())
-        self._latest.store_metrics(slot, episode.metrics())
+        if model.monitored.monitors:
+            self._latest.store_measurements(slot, episode.measurer.at_tick())
+        if episode.instruments:
+            self._latest.store_metrics(slot, episode.metrics())
         if not self._uses_images:
             return {}
         cameras = model.cameras
@@ -172,21 +219,17 @@ class GymnasiumBatchedEnv:
 
         An environment's state is hidden. In its place, the tick has the last observation and a sum over all of them.
         """
-        observations = self._latest.observations(slots)
-        terms = [observations[name] for name in self.spec.observations]
-        vectors = np.column_stack([np.zeros(len(slots)), *terms])
-        judged = self._rules.measure(slots, diverged=np.isnan(vectors).any(axis=1))
-        measurements = replace(
-            self._latest.measurements(slots),
-            goal=judged.goal,
-            forbidden=judged.forbidden,
-            ended=judged.ended,
-            diverged=judged.diverged,
-        )
+        vectors = self._latest.vectors(slots)
+        measurements = self._rules.measure(slots, diverged=np.isnan(vectors).any(axis=1))
+        if self._model and self._model.monitored.monitors:
+            measurements = replace(measurements, **self._latest.stored_measurements(slots))
+        state = np.zeros((len(slots), vectors.shape[1] + 2))
+        state[:, 1:-1] = vectors
+        state[:, -1] = self._observation_sums[slots]
         return Tick(
-            observations=observations,
+            observations=self._latest.observations(slots),
             measurements=measurements,
-            state=np.column_stack([vectors, self._observation_sums[slots]]),
+            state=state,
             errors=self._errors,
             unjudgeable=self._rules.doubts(slots),
             rewards=self._rules.rewards[slots],
@@ -216,14 +259,6 @@ class GymnasiumBatchedEnv:
             self._model.cameras.close()
 
 
-def _period_s(env: Any, source: TaskSource) -> float:
-    """Return the length of a step. Gymnasium's own environments call it `dt` or `tau`."""
-    period_s = source.binding["period_s"] or getattr(env.unwrapped, "dt", None) or getattr(env.unwrapped, "tau", None)
-    if not period_s:
-        raise InputError("period_s: the environment does not say how long a step is, so give it.")
-    return float(period_s)
-
-
 def _model_files(env: Any) -> list[str]:
     """Return the file of the environment's MuJoCo model, where it has one."""
     path = getattr(env.unwrapped, "fullpath", None)
@@ -232,13 +267,11 @@ def _model_files(env: Any) -> list[str]:
 
 def _reach_model(env: Any, source: TaskSource, catalogue: Catalogue) -> "GymModel | None":
     """Return the environment's MuJoCo model. If it has none, task.yaml may not name parts of one."""
-    if "mujoco" in sys.modules:  # Other environments need not have it installed.
-        from simgate.engines.gymnasium.model import GymModel, model_and_data
+    physics = find_physics(env)
+    if physics:
+        from simgate.engines.gymnasium.model import GymModel  # Other environments need not have MuJoCo installed.
 
-        reached = model_and_data(env)
-        if reached:
-            model, _ = reached
-            return GymModel(model, source, catalogue)
+        return GymModel(physics.model, source, catalogue)
     for key in _MODEL_KEYS:
         if source.binding.get(key):
             raise InputError(f"{key}: that needs an environment which keeps a MuJoCo model as `model` and `data`.")
@@ -262,8 +295,3 @@ def _filming_arguments(env: Any) -> dict[str, str]:
         os.environ["MUJOCO_GL"] = backend
         os.environ["PYOPENGL_PLATFORM"] = backend
     return {"render_mode": "rgb_array"}
-
-
-def _reset_arguments(draw: Draw, parameters: Mapping[str, Parameter]) -> dict[str, Any]:
-    """Return the further arguments of `reset`. An environment with no parameters need not take any."""
-    return {"options": parameter_values_of(draw, parameters)} if parameters else {}

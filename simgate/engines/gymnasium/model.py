@@ -1,12 +1,13 @@
 """Reach through a Gymnasium environment to its MuJoCo model, for physical faults, forces, metrics and cameras."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import mujoco
 import numpy as np
 
+from simgate.engines.gymnasium.physics import find_physics
 from simgate.engines.mujoco.cameras import Cameras, top_level_bodies
 from simgate.engines.mujoco.encoders import GEAR_FAULTS
 from simgate.engines.mujoco.faults import MujocoFaultWriter
@@ -44,15 +45,7 @@ _FAULTED_ARRAY_PREFIXES = (
     "eq_",
 )
 """The prefixes of a model's arrays that a fault writes, or that MuJoCo then computes again."""
-
-
-def model_and_data(env: Any) -> tuple[mujoco.MjModel, mujoco.MjData] | None:
-    """Return the model and the data of an environment that keeps them as `model` and `data`, as Gymnasium's own do."""
-    model = getattr(env.unwrapped, "model", None)
-    data = getattr(env.unwrapped, "data", None)
-    if isinstance(model, mujoco.MjModel) and isinstance(data, mujoco.MjData):
-        return model, data
-    return None
+_FAULTED_ATTRIBUTES = [name for name in dir(mujoco.MjModel) if name.startswith(_FAULTED_ARRAY_PREFIXES)]
 
 
 class GymModel:
@@ -68,8 +61,14 @@ class GymModel:
         self.cameras = Cameras(self._targets, cameras)
         self.metrics = ModelMetrics(model, source)
         # A force above the gate's limit is a violation, so a task has to ask for its forces to be measured.
-        measures_force = any(binding.get(key) for key in ("objects", "avoid", "force"))
-        self.monitored = MonitoredParts(self._targets, binding, measures_force)
+        asks_for_force = any(binding.get(key) for key in ("objects", "avoid", "force"))
+        self.monitored = MonitoredParts(self._targets, binding, asks_for_force and binding["force"] != "never")
+        self.watches_parts = bool(self.monitored.monitors or self.metrics.names)
+
+    def describes(self, model: mujoco.MjModel) -> bool:
+        """Return whether a model has the same parts, in the same order, as the one in which they were looked up."""
+        first = self._targets.model
+        return model is first or (model.names == first.names and model.ngeom == first.ngeom)
 
     def spec_fields(self) -> dict[str, Any]:
         """Return the fields of the task's spec that come from the model."""
@@ -94,16 +93,21 @@ class ModelEpisode:
     """
 
     def __init__(self, shared: GymModel, env: Any, draw: Draw, period_s: float) -> None:
-        reached = model_and_data(env)
-        assert reached
-        self.model, self.data = reached
+        physics = find_physics(env)
+        assert physics
+        self.model = physics.model
+        self.data = physics.data
+        faults = (*draw.faults, *draw.waiting)
+        has_physical_faults = any(issubclass(shared.catalogue[fault.name], PhysicalFault) for fault in faults)
+        if (has_physical_faults or shared.watches_parts) and not shared.describes(self.model):
+            raise InputError("its reset built a model with other parts, which faults and monitors cannot follow")
         self.instruments = shared.metrics.instruments(self.model, period_s)
         self.measurer = ModelMeasurer(shared.monitored, self.model, self.data)
         self.simulation = Simulation(shared.writer, shared.catalogue, self.model, self.data, draw)
+        self._intercepted_steps = 0
         self._original_arrays: dict[str, Any] = {}
         self._original_mean_inertia = self.model.stat.meaninertia
-        faults = (*draw.faults, *draw.waiting)
-        if any(issubclass(shared.catalogue[fault.name], PhysicalFault) for fault in faults):
+        if has_physical_faults:
             self._original_arrays = _copy_faulted_arrays(self.model)
             self.write_faults(draw)
             mujoco.mj_forward(self.model, self.data)
@@ -122,43 +126,42 @@ class ModelEpisode:
         """Leave no trace of the faults in the environment, which goes on to other episodes."""
         self.simulation.end_direct_faults()
         for name, values in self._original_arrays.items():
-            if not np.array_equal(getattr(self.model, name), values):
-                getattr(self.model, name)[:] = values
+            getattr(self.model, name)[:] = values
         if self._original_arrays:
             self.model.stat.meaninertia = self._original_mean_inertia
             self.data.xfrc_applied[:] = 0.0
 
-    @contextmanager
-    def intercepting_steps(self) -> Iterator[None]:
-        """Measure and fault each physics step that the environment takes inside the block.
-
-        An environment usually takes many in one call, so `mujoco.mj_step` is replaced by one that takes them singly.
-        """
+    def step(self, env: Any, action: Any) -> Any:
+        """Step the environment, and measure and fault each physics step that it takes."""
         if not (self.measurer.needs_each_step or self.instruments or self.simulation.has_direct_faults):
-            yield
-            return
-        real_mj_step = mujoco.mj_step
+            return env.step(action)
         started_s = self.data.time
-        intercepted_steps = 0
-
-        def step_and_measure(model: mujoco.MjModel, data: mujoco.MjData, nstep: int = 1) -> None:
-            nonlocal intercepted_steps
-            if data is not self.data:
-                real_mj_step(model, data, nstep)
-                return
-            for _ in range(nstep):
-                self.simulation.step(1, real_mj_step)
-                self._measure_step()
-            intercepted_steps += nstep
-
-        mujoco.mj_step = step_and_measure
+        self._intercepted_steps = 0
+        whole_step = mujoco.mj_step
+        second_half = mujoco.mj_step2  # robosuite and dm_control step in halves. Forces act in the second.
+        mujoco.mj_step = functools.partial(self._step_singly, whole_step)
+        mujoco.mj_step2 = functools.partial(self._step_singly, lambda model, data, nstep: second_half(model, data))
         try:
-            yield
+            answer = env.step(action)
         finally:
-            mujoco.mj_step = real_mj_step
+            mujoco.mj_step = whole_step
+            mujoco.mj_step2 = second_half
         elapsed_steps = round((self.data.time - started_s) / self.model.opt.timestep)
-        if intercepted_steps < elapsed_steps:
+        if self._intercepted_steps < elapsed_steps:
             raise InputError("it steps its physics without calling mujoco.mj_step, so a peak force would go unseen")
+        return answer
+
+    def _step_singly(
+        self, take_steps: Callable[..., None], model: mujoco.MjModel, data: mujoco.MjData, nstep: int = 1
+    ) -> None:
+        """Stand in for one of MuJoCo's functions, with which an environment usually takes many steps in one call."""
+        if data is not self.data:
+            take_steps(model, data, nstep)
+            return
+        for _ in range(nstep):
+            self.simulation.step(1, take_steps)
+            self._measure_step()
+        self._intercepted_steps += nstep
 
     def _measure_step(self) -> None:
         self.measurer.after_step()
@@ -167,5 +170,5 @@ class ModelEpisode:
 
 
 def _copy_faulted_arrays(model: mujoco.MjModel) -> dict[str, Any]:
-    attributes = {name: getattr(model, name) for name in dir(model) if name.startswith(_FAULTED_ARRAY_PREFIXES)}
+    attributes = {name: getattr(model, name) for name in _FAULTED_ATTRIBUTES}
     return {name: array.copy() for name, array in attributes.items() if isinstance(array, np.ndarray)}

@@ -34,4 +34,4 @@ def run_episodes(
     running = RunningEpisodes(env, policies, cell or CellRules(), recording, expert)
     if isinstance(env, WaveEnv):
         return run_in_waves(env, running, list(episodes), on_start, on_tick)
-    return run_in_turn(env, running, iter(episodes), on_start, on_tick)
+    return run_in_turn(env, running, list(episodes), on_start, on_tick)

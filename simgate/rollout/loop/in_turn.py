@@ -1,24 +1,26 @@
 """Run episodes in a `BatchedEnv`, where a finished episode's slot goes to the next episode at once."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
 
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
+from simgate.policies.base import gains_from_batches
 from simgate.rollout.loop.episodes import NO_POLICY, EpisodeResult, QueuedEpisode, RunningEpisodes
 from simgate.rollout.loop.monitored_env import select_rows
-from simgate.tasks.batched_env import BatchedEnv
+from simgate.tasks.batched_env import BatchedEnv, CostlySlots
 
 
 def run_in_turn(
     env: BatchedEnv,
     episodes: RunningEpisodes,
-    waiting: Iterator[QueuedEpisode],
+    queue: Sequence[QueuedEpisode],
     on_start: Callable[[Sequence[QueuedEpisode]], None],
     on_tick: Callable[[], None],
 ) -> Iterator[EpisodeResult]:
     """Run the waiting episodes, and yield each one's id and result as it ends."""
+    waiting = deque(queue)
     loop = _Loop(env, episodes)
     while True:
         loop.fill_free_slots(waiting, on_start)
@@ -40,6 +42,8 @@ class _Loop:
         self._running = np.zeros(env.size, dtype=bool)
         self._policy_indices = np.zeros(env.size, dtype=np.intp)
         self._new_results: list[EpisodeResult] = []
+        wants_batches = any(gains_from_batches(policy) for policy in (*episodes.policies, episodes.expert) if policy)
+        self._costly_slots = env if isinstance(env, CostlySlots) and not wants_batches else None
 
     @property
     def is_done(self) -> bool:
@@ -47,15 +51,18 @@ class _Loop:
         return not self._new_results and not self._running.any()
 
     def fill_free_slots(
-        self, waiting: Iterator[QueuedEpisode], on_start: Callable[[Sequence[QueuedEpisode]], None]
+        self, waiting: deque[QueuedEpisode], on_start: Callable[[Sequence[QueuedEpisode]], None]
     ) -> None:
         """Start as many of the waiting episodes as there are free slots."""
         if self._env.spec.in_waves and self._running.any():
             return  # A reset would disturb the running episodes, so wait until they have all finished.
-        free_slots = np.flatnonzero(~self._running)
-        starting = list(islice(waiting, len(free_slots)))
-        if not starting:
+        if not waiting:
             return
+        usable_count = self._costly_slots.slots_worth_filling(len(waiting)) if self._costly_slots else self._env.size
+        if self._running[:usable_count].all():
+            return
+        free_slots = np.flatnonzero(~self._running[:usable_count])
+        starting = [waiting.popleft() for _ in free_slots[: len(waiting)]]
         on_start(starting)
         self._episodes.check_structure(starting)
 

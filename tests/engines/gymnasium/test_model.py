@@ -12,6 +12,8 @@ from tests.support.workspaces import write_files
 
 HAMMER = '''
     import gymnasium, mujoco, numpy as np
+    from types import SimpleNamespace
+    from mujoco import mj_step as hidden_step
 
     MODEL = """
     <mujoco>
@@ -37,10 +39,10 @@ HAMMER = '''
         action_space = gymnasium.spaces.Box(-20, 20, (1,), np.float64)
         dt = 0.2
 
-        def __init__(self, by_halves=False):
+        def __init__(self, stepping="whole"):
             self.model = mujoco.MjModel.from_xml_string(MODEL)
             self.data = mujoco.MjData(self.model)
-            self.by_halves = by_halves
+            self.stepping = stepping
 
         def reset(self, seed=None, options=None):
             super().reset(seed=seed)
@@ -51,13 +53,31 @@ HAMMER = '''
 
         def step(self, action):
             self.data.ctrl = action
-            for _ in range(100 * self.by_halves):
-                mujoco.mj_step1(self.model, self.data)
-                mujoco.mj_step2(self.model, self.data)
-            mujoco.mj_step(self.model, self.data, nstep=100 * (not self.by_halves))
+            if self.stepping == "halves":
+                for _ in range(100):
+                    mujoco.mj_step1(self.model, self.data)
+                    mujoco.mj_step2(self.model, self.data)
+            else:
+                (hidden_step if self.stepping == "hidden" else mujoco.mj_step)(self.model, self.data, nstep=100)
             return self.data.qpos[:3].copy(), 0.0, False, False, {}
 
+    class Adapter(gymnasium.Env):
+        """Hides the model as robosuite or dm_control does, and misstates its step."""
+
+        observation_space = Hammer.observation_space
+        action_space = Hammer.action_space
+        dt = 0.002
+
+        def __init__(self, owner, handle):
+            hammer = Hammer("halves")
+            model = SimpleNamespace(**{handle or "_model": hammer.model})
+            data = SimpleNamespace(**{handle or "_data": hammer.data})
+            self._env = SimpleNamespace(**{owner: SimpleNamespace(model=model, data=data)})
+            self.reset = hammer.reset
+            self.step = hammer.step
+
     gymnasium.register("Hammer-v0", Hammer)
+    gymnasium.register("Adapter-v0", Adapter)
 '''
 BINDING = TASK | {"id": "Hammer-v0", "import": "hammer", "time_limit_s": 1, "observations": {"places": 3}}
 NAMED = {"objects": {"crate": "crate", "head": "head"}}
@@ -85,6 +105,14 @@ def test_its_loose_bodies_take_physical_faults_with_no_names_given(workspace, fa
     assert places[-1, 0, 1] == pytest.approx(-acceleration / 2, rel=0.05, abs=0.01)
 
 
+@pytest.mark.parametrize("arguments", [{"owner": "sim", "handle": ""}, {"owner": "physics", "handle": "ptr"}])
+def test_a_model_inside_wrappers_takes_faults_and_its_clock_gives_the_period(workspace, arguments):
+    envs = hammer(workspace, id="Adapter-v0", arguments=arguments)
+    assert envs.spec.period_s == pytest.approx(0.2)
+    places = record(envs, steady(0), PUSH, count=1)["true.places"]
+    assert places[-1, 0, 1] == pytest.approx(-(4 - 0.3 * 9.81) / 2, rel=0.05)
+
+
 def test_a_fault_leaves_no_trace_in_the_next_episode(workspace):
     envs = hammer(workspace, size=1, **NAMED)
     before = play(envs, steady(5), count=2)
@@ -93,8 +121,9 @@ def test_a_fault_leaves_no_trace_in_the_next_episode(workspace):
     assert play(envs, steady(5), count=2) == before
 
 
-def test_its_peak_force_is_the_highest_at_any_physics_step(workspace):
-    envs = hammer(workspace, **NAMED, metrics={"peak_torque": {"range": [0, 99]}})
+@pytest.mark.parametrize("stepping", ["whole", "halves"])
+def test_its_peak_force_is_the_highest_at_any_physics_step(workspace, stepping):
+    envs = hammer(workspace, **NAMED, metrics={"peak_torque": {"range": [0, 99]}}, arguments={"stepping": stepping})
     [outcome] = play(envs, steady(10), count=1)
     model = mujoco.MjModel.from_xml_string(sys.modules["hammer"].MODEL)
     data = mujoco.MjData(model)
@@ -107,12 +136,15 @@ def test_its_peak_force_is_the_highest_at_any_physics_step(workspace):
     assert (outcome.contacts, outcome.metrics) == (0, {"peak_torque": 10})
 
 
-@pytest.mark.parametrize(("keys", "monitors"), [({}, []), (NAMED, ["force"]), ({"avoid": "wall"}, ["contact"])])
+@pytest.mark.parametrize(
+    ("keys", "monitors"),
+    [({}, []), (NAMED, ["force"]), ({"avoid": "wall"}, ["contact"]), (NAMED | {"force": "never"}, [])],
+)
 def test_it_measures_force_only_where_its_file_names_the_scene_and_moves_the_same(workspace, keys, monitors):
     envs = hammer(workspace, **keys)
     [outcome] = play(envs, steady(10), count=1)
     assert list(envs.spec.monitors) == ["rule", *monitors]
-    assert (outcome.peak_force_n > 0, outcome.contacts > 0) == (bool(keys), "avoid" in keys)
+    assert (outcome.peak_force_n > 0, outcome.contacts > 0) == (bool(monitors), "avoid" in keys)
     assert outcome.final_state == play(hammer(workspace), steady(10), count=1)[0].final_state
 
 
@@ -130,7 +162,7 @@ def test_a_moved_camera_shows_another_picture(workspace, opengl):
 @pytest.mark.parametrize(
     ("keys", "said"),
     [
-        (NAMED | {"arguments": {"by_halves": True}}, "a peak force would go unseen"),
+        (NAMED | {"arguments": {"stepping": "hidden"}}, "a peak force would go unseen"),
         (NAMED | {"id": "CartPole-v1", "observations": {"state": 4}}, "keeps a MuJoCo model"),
     ],
 )
