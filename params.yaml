@@ -15,6 +15,7 @@ rollout:
   workers:          # Left empty: one a core on MuJoCo, one on Isaac Lab.
   batch:            # Environments in a worker. Left empty: the engine's default.
   python:           # The interpreter for rollouts, such as your own Isaac Lab's. Left empty: simgate's.
+  requirements: []  # What the policies need, such as torch, in an environment that is built for a task.
   servers: 1        # Checkpoints whose servers simgate keeps running at once.
   retries: 1        # Further tries for an episode that ends in an error.
   stall_s: 900      # A worker that makes no step for this long is ended.

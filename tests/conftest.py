@@ -95,7 +95,12 @@ def shared_set_up(prepared, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(MlflowTracking, "_create", copy)
         patch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path_factory.mktemp("dvc")))
+        patch.setenv("SIMGATE_ENVIRONMENTS", str(prepared(_environments)))
         yield
+
+
+def _environments(folder):
+    return folder
 
 
 @pytest.fixture(autouse=True)

@@ -67,8 +67,14 @@ class Engine:
         return versions
 
     def probe(self, batched: bool) -> dict[str, Any]:
-        """Return the engine's `versions`, its `device` and the `processor`, in this interpreter."""
-        machine = {"versions": self.versions(batched), "device": "cpu", "processor": _processor()}
+        """Return the engine's `versions`, its `device` and the `processor`, in this interpreter.
+
+        In an environment that simgate has built, the versions are those of all its packages.
+        """
+        from simgate.system.environments import built_versions
+
+        versions = self.versions(batched) | built_versions()
+        machine = {"versions": versions, "device": "cpu", "processor": _processor()}
         if self.gpu_batch is not None:
             import torch
 

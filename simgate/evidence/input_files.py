@@ -115,6 +115,7 @@ def _task_files(workspace: WorkspaceFolder, task_names: Iterable[str]) -> Iterat
         if not isinstance(task, WorkspaceTask):
             continue
         yield from task.files.values()
+        yield from task.requirement_files
         for path in map(Path, task.description.stamps):
             if path.is_relative_to(workspace.root) and "site-packages" not in path.parts:
                 yield path

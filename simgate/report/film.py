@@ -109,7 +109,7 @@ def _draw_frames(
 ) -> Iterator[Image.Image]:
     """Have a worker draw the scene at each of the ticks, and yield the images, padded to `size`."""
     # MuJoCo draws the built-in tasks and all sceneries, and the team's interpreter may have only Isaac Lab.
-    python = None if task.kind == BUILTIN_KIND or scenery else workspace.python
+    python = None if task.kind == BUILTIN_KIND or scenery else task.python
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=workspace.state) as scratch:
         folder = Path(scratch)
         np.save(folder / "states.npy", trace[STATE])

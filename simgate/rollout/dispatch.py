@@ -180,7 +180,7 @@ class _Dispatcher:
         engine = ENGINES[self.runtime.engine]
         log = workspace.log("rollout")
         if not workspace.cluster:
-            return partial(LocalWorkerSlot, workspace.python, log, self.settings.scenes), engine.default_workers()
+            return partial(LocalWorkerSlot, task.python, log, self.settings.scenes), engine.default_workers()
         cluster = Cluster(workspace)
         expected = self.runtime.versions | {"device": self.runtime.device}
         open_worker_slot = partial(RemoteWorkerSlot, cluster, engine, task.source.is_batched, task, expected)

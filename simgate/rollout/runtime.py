@@ -189,7 +189,7 @@ def _build_runtime(workspace: WorkspaceFolder, task: Task, engine_name: str | No
         raise InputError(f"The task {task.name} does not run on {engine.name}.")
 
     spec = task.spec
-    machine = _probe_engine(workspace, engine, is_batched)
+    machine = _probe_engine(workspace, engine, task)
     _check_zone_tasks(workspace)
     zones = {name: zone for name, zone in settings.cell.keep_out.items() if zone.task in (None, task.name)}
     unwatched_zones = [] if "tool" in spec.monitors else list(zones)
@@ -226,13 +226,29 @@ def _imported_runtime(workspace: WorkspaceFolder, task: WorkspaceTask, binding: 
     )
 
 
-def _probe_engine(workspace: WorkspaceFolder, engine: Engine, batched: bool) -> dict[str, Any]:
-    """Return the engine's `versions`, `device` and `processor`, as they are where the episodes will run."""
+def _probe_engine(workspace: WorkspaceFolder, engine: Engine, task: Task) -> dict[str, Any]:
+    """Return the engine's `versions`, `device` and `processor`, as they are where the task's episodes will run.
+
+    Tasks that share an engine and an interpreter share the answer.
+    """
+    probes = workspace.remembered(_no_probes)
+    key = (engine.name, task.source.is_batched, task.python)
+    if key not in probes:
+        probes[key] = _ask_engine(workspace, engine, task)
+    return probes[key]
+
+
+def _no_probes(_workspace: WorkspaceFolder) -> dict[tuple[str, bool, str | None], dict[str, Any]]:
+    return {}
+
+
+def _ask_engine(workspace: WorkspaceFolder, engine: Engine, task: Task) -> dict[str, Any]:
+    batched = task.source.is_batched
     if workspace.cluster:
         return Cluster(workspace).probe(engine, batched)
-    python = workspace.python
-    if python:
-        return interpreter.ask(python, "simgate.engines.catalogue", (engine.name, batched), workspace.log("rollout"))
+    if task.python:
+        question = (engine.name, batched)
+        return interpreter.ask(task.python, "simgate.engines.catalogue", question, workspace.log("rollout"))
     return engine.probe(batched)
 
 

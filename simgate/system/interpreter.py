@@ -50,7 +50,10 @@ class ChildProcess:
                 )
         except OSError as error:
             self._answers.close()
-            raise InputError(f"params.yaml: rollout.python: {python} does not start: {error.strerror}.") from error
+            raise InputError(
+                f"{python} does not start: {error.strerror}. Check the task's `python`, or else rollout.python in "
+                "params.yaml."
+            ) from error
         finally:
             os.close(write_end)
 

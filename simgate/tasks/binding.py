@@ -50,6 +50,10 @@ class RunnableBinding(Binding):
 
     files: Names = ()
     """The files and folders elsewhere that the task depends on, besides its modules and its model."""
+    python: str | None = Field(default=None, min_length=1)
+    """The interpreter that it runs in. With `requirements`, the one that its environment is made from."""
+    requirements: Names = ()
+    """The packages from which simgate builds its environment, and files that list them."""
     instruction: Instruction = None
     """The task in words: a text, a list of wordings, or `{signal: NAME}` for a text that the environment gives."""
 

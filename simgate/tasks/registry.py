@@ -1,6 +1,7 @@
 """A workspace's tasks by name: the built-in ones, and those in its folder tasks/."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -13,6 +14,7 @@ from simgate.system.text import short_list, slug
 from simgate.tasks.batched import build_task, scene_contents_by_faults
 from simgate.tasks.binding_file import BindingFile
 from simgate.tasks.causes import guess_causes
+from simgate.tasks.interpreters import Interpreters, TaskInterpreter
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import BUILTIN_KIND, TaskDescription, TaskSource
 from simgate.tasks.spec import TaskSpec
@@ -33,13 +35,26 @@ class ZooTask:
     kind = BUILTIN_KIND
     sha256 = ""
 
-    def __init__(self, name: str, plugins: WorkerPlugins | None = None) -> None:
+    def __init__(
+        self, name: str, plugins: WorkerPlugins | None = None, workspace: WorkspaceFolder | None = None
+    ) -> None:
         task = zoo_task(name)
         self.name = name
+        self._workspace = workspace
         self.source = TaskSource(name, plugins=plugins.folder if plugins else "")
         faults = plugins.faults if plugins else Catalogue()
         self.spec = replace(build_task(task).spec, faults=faults)
         self.causes = task.causes or guess_causes(self.spec)
+
+    @property
+    def python(self) -> str | None:
+        """The interpreter of its workers, or None for simgate's."""
+        return self._workspace.python if self._workspace else None
+
+    @property
+    def interpreter(self) -> TaskInterpreter:
+        """Where its code runs."""
+        return TaskInterpreter(self.python)
 
     @cached_property
     def description(self) -> TaskDescription:
@@ -56,10 +71,13 @@ Task = ZooTask | WorkspaceTask
 class TaskRegistry(Mapping[str, Task]):
     """A workspace's tasks by name. Each is read when it is first asked for, so that a broken one blocks no other."""
 
-    def __init__(self, workspace: WorkspaceFolder, files: WorkspaceFolder | None = None) -> None:
+    def __init__(
+        self, workspace: WorkspaceFolder, files: WorkspaceFolder | None = None, interpreters: Interpreters | None = None
+    ) -> None:
         """Read the tasks from `files` if that is given: a copy of the workspace as it was at an earlier commit."""
         self._workspace = workspace
         self._files = files or workspace
+        self._interpreters = interpreters or Interpreters(workspace)
         self._tasks: dict[str, Task] = {}
         self._problems: dict[str, str | None] = {}
         self.plugins = WorkerPlugins(workspace, self._files.plugins)
@@ -76,11 +94,11 @@ class TaskRegistry(Mapping[str, Task]):
 
     def _load(self, name: str) -> Task:
         if name in ZOO:
-            return ZooTask(name, self.plugins)
+            return ZooTask(name, self.plugins, self._workspace)
         file = self._index.files[name]
         if isinstance(file, InputError):
             raise file
-        return WorkspaceTask(name, file, self._files.root, self._workspace, self.plugins)
+        return WorkspaceTask(name, file, self._files.root, self._workspace, self.plugins, self._interpreters)
 
     def __contains__(self, name: object) -> bool:
         return name in ZOO or name in self._index.files
@@ -95,6 +113,16 @@ class TaskRegistry(Mapping[str, Task]):
     def members(self) -> Mapping[str, list[str]]:
         """The tasks of each binding that has many, by the binding's name."""
         return self._index.members
+
+    @property
+    def named_pythons(self) -> dict[str, str]:
+        """The `python` of each task that has one. A task whose keys are wrong is left out."""
+        pythons = {}
+        with suppress(InputError):
+            for name in self._index.files:
+                with suppress(InputError):
+                    pythons[name] = self[name].source.binding.get("python")
+        return {name: python for name, python in pythons.items() if python}
 
     def find(self, name: str) -> Task:
         """Return the task of that name, or raise an InputError that suggests another."""

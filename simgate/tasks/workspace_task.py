@@ -6,19 +6,21 @@ Its code runs only in workers. One opens it to describe it, and the description 
 import functools
 import json
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from simgate import __version__
 from simgate.errors import InputError
-from simgate.system import interpreter
 from simgate.system.hashing import files_in, hash_code, hash_file, hash_value
+from simgate.system.interpreter import ask
 from simgate.system.terminal import note
 from simgate.tasks.binding import ImportedBinding, RunnableBinding
 from simgate.tasks.binding_file import BindingFile
 from simgate.tasks.causes import Causes, guess_causes
+from simgate.tasks.interpreters import Interpreters, TaskInterpreter
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import TaskDescription, TaskSource
 from simgate.tasks.spec import Actions, TaskSpec
@@ -30,13 +32,21 @@ TASK_FILE = "task.yaml"
 
 _PACKAGE = Path(__file__).parents[1]
 _KEY_DIGITS = 16
+_UNHASHED_KEYS = {"description", "format", "expert", "python", "requirements"}
+"""These keys change no episode by themselves. What an interpreter has installed counts once the task imports it."""
 
 
 class WorkspaceTask:
     """A task that the user wrote: its file, the hashes that identify it, and what a worker reports of it."""
 
     def __init__(
-        self, name: str, file: BindingFile, root: Path, workspace: WorkspaceFolder, plugins: WorkerPlugins
+        self,
+        name: str,
+        file: BindingFile,
+        root: Path,
+        workspace: WorkspaceFolder,
+        plugins: WorkerPlugins,
+        interpreters: Interpreters,
     ) -> None:
         """Validate the task's keys in its file.
 
@@ -49,6 +59,7 @@ class WorkspaceTask:
         self._root = root
         self._workspace = workspace
         self._faults = plugins.faults
+        self._interpreters = interpreters
         self.binding = file.binding(name)
         self.kind = self.binding.kind
 
@@ -61,9 +72,7 @@ class WorkspaceTask:
             binding=all_keys,
             plugins=plugins.folder,
         )
-        effective_keys = self.binding.model_dump(
-            mode="json", exclude={"description", "format", "expert"}, exclude_defaults=True
-        )
+        effective_keys = self.binding.model_dump(mode="json", exclude=_UNHASHED_KEYS, exclude_defaults=True)
         # A hash ignores the order of a mapping's keys, and the order of the observations matters.
         observation_order = list(all_keys.get("observations", ()))
         self._hashed_binding = [effective_keys, observation_order]
@@ -72,6 +81,38 @@ class WorkspaceTask:
     def spec(self) -> TaskSpec:
         """What the task offers, with the workspace's catalogue of faults."""
         return replace(self.description.spec, faults=self._faults)
+
+    @cached_property
+    def interpreter(self) -> TaskInterpreter:
+        """Where its code runs, as its binding and the settings ask."""
+        with suppress(InputError):  # The copy of an earlier commit may lack a file, so look in the workspace itself.
+            return self._interpreters.declared(self.name, self.binding, self.path.parent)
+        with self._naming_errors():
+            return self._interpreters.declared(self.name, self.binding, self._folder_in_workspace)
+
+    @cached_property
+    def python(self) -> str | None:
+        """The interpreter of its workers, or None for simgate's. Its environment is built when this is first read."""
+        interpreter = self.interpreter
+        with self._naming_errors():
+            return self._interpreters.executable(self.name, interpreter)
+
+    @property
+    def requirement_files(self) -> tuple[Path, ...]:
+        """The local files from which its environment is built."""
+        environment = self.interpreter.environment
+        return environment.requirements.files if environment else ()
+
+    @contextmanager
+    def _naming_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.place}: {error}") from error
+
+    @property
+    def _folder_in_workspace(self) -> Path:
+        return self._workspace.root / self.path.parent.relative_to(self._root)
 
     @cached_property
     def causes(self) -> Causes:
@@ -95,7 +136,8 @@ class WorkspaceTask:
         if self.path.name != TASK_FILE:
             return {}
         folder = self.path.parent
-        return {f"./{path.relative_to(folder).as_posix()}": path for path in files_in(folder)}
+        paths = [path for path in files_in(folder) if path.resolve() not in self.requirement_files]
+        return {f"./{path.relative_to(folder).as_posix()}": path for path in paths}
 
     @cached_property
     def _files_of_others(self) -> dict[str, Path]:
@@ -112,7 +154,7 @@ class WorkspaceTask:
         """Return the file that one entry under `files` names, or all files of the folder that it names."""
         listed = self.path.parent / name
         if not listed.exists():  # The copy of an earlier commit may lack it, so look in the workspace itself.
-            listed = self._workspace.root / self.path.parent.relative_to(self._root) / name
+            listed = self._folder_in_workspace / name
         if not listed.exists():
             raise InputError(f"{self.place}: files: there is no '{name}'.")
         paths = files_in(listed) if listed.is_dir() else [listed]
@@ -157,7 +199,7 @@ class WorkspaceTask:
 
     def _cache_path(self) -> Path:
         workspace = self._workspace
-        key = hash_value([self._files_sha256, workspace.python, str(workspace.root), __version__, _describing_code()])
+        key = hash_value([self._files_sha256, self.python, str(workspace.root), __version__, _describing_code()])
         return workspace.state / "tasks" / f"{self.name}-{key[:_KEY_DIGITS]}.json"
 
     def _describe_in_worker(self, cache_path: Path) -> TaskDescription:
@@ -167,12 +209,9 @@ class WorkspaceTask:
         with tempfile.TemporaryDirectory() as scratch:
             scenery_file = Path(scratch) / "scenery.npz"
             question = vars(self.source) | {"scenery_file": str(scenery_file)}
-            try:
-                encoded = interpreter.ask(
-                    workspace.python, "simgate.engines.describe", question, workspace.log("tasks")
-                )
-            except InputError as error:
-                raise InputError(f"{self.place}: {error}") from error
+            python = self.python
+            with self._naming_errors():
+                encoded = ask(python, "simgate.engines.describe", question, workspace.log("tasks"))
             if scenery_file.is_file():
                 self._keep_scenery(scenery_file.read_bytes(), cache_path)
         write_atomic(cache_path, json.dumps(encoded).encode())

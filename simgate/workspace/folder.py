@@ -139,8 +139,11 @@ class WorkspaceFolder:
 
     @property
     def python(self) -> str | None:
-        """The interpreter for rollouts, or None for simgate's. A bare name is looked for on the PATH."""
-        python = self.settings.rollout.python
+        """The interpreter for rollouts, or None for simgate's. A task may have its own."""
+        return self.interpreter_path(self.settings.rollout.python)
+
+    def interpreter_path(self, python: str | None) -> str | None:
+        """Resolve an interpreter that a file names. A path starts at the root, and a bare name is left to the PATH."""
         if python and "/" in python:
             return str(self.root / Path(python).expanduser())
         return python

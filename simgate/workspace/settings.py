@@ -60,6 +60,8 @@ class RolloutSettings(Document):
     """Environments in each worker. The default is 256. On Isaac Lab it is 64, or 2,048 with CUDA."""
     python: str | None = None
     """[The interpreter](own-isaac-lab.md#your-own-interpreter) that runs the rollouts. By default it is simgate's."""
+    requirements: Annotated[tuple[str, ...], BeforeValidator(as_list)] = ()
+    """What the policies need, such as torch, in each [environment that is built](tasks.md#its-own-interpreter)."""
     servers: int = Field(default=1, ge=1, le=64)
     """How many checkpoints have their [policy servers](policy-servers.md) running at once."""
     retries: int = Field(default=1, ge=0, le=10)

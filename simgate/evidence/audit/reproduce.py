@@ -24,6 +24,8 @@ from simgate.gate.upgrades import GATE_PART, PROVISIONAL_PART, Upgrade
 from simgate.rollout.behaviour import FAULT_PREFIX, TASK_PREFIX
 from simgate.rollout.table import EPISODES
 from simgate.system.text import count, short_list
+from simgate.tasks.interpreters import RecordedInterpreters
+from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 from simgate.workspace.storage import safe_restore_path
 
@@ -85,6 +87,7 @@ def reproduce(
     recorded = Decision.read(ResultPaths(workspace.decisions / event.decision).decision)
     scratch = _RestoredWorkspace(folder, current_python=workspace.python, current_cluster=workspace.cluster)
     _restore_files(store, event, scratch)
+    _use_recorded_interpreters(scratch, workspace, recorded)
     _history_before(workspace, ledger, record).write(scratch.results.history)
 
     upgrades = upgrades_affecting(recorded, AcceptanceCriteria.read(scratch.results.criteria))
@@ -103,6 +106,12 @@ def _restore_files(store: EvidenceStore, event: DecisionEvent, scratch: Workspac
     store.restore((scratch.root / "results" / name, sha256) for name, sha256 in event.inputs.items())
     sources = InputFiles.read(scratch.results.input_files).files
     store.restore((scratch.root / safe_restore_path(source.path), source.sha256) for source in sources)
+
+
+def _use_recorded_interpreters(scratch: WorkspaceFolder, workspace: WorkspaceFolder, recorded: Decision) -> None:
+    versions = {task: runtime.versions for task, runtime in recorded.runtimes.items()}
+    interpreters = RecordedInterpreters(scratch, workspace, tasks_of(workspace).named_pythons, versions)
+    scratch.remember(TaskRegistry, TaskRegistry(scratch, interpreters=interpreters))
 
 
 def _history_before(workspace: WorkspaceFolder, ledger: Ledger, record: SignedRecord[DecisionEvent]) -> History:
