@@ -1,11 +1,9 @@
 """`simgate plan`: say which real trials would settle a verdict, and write their sheet."""
 
-from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from simgate.commands.layout import check_line, labelled, table
 from simgate.commands.options import Range
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
@@ -18,10 +16,13 @@ if TYPE_CHECKING:
     from simgate.fleet.store import FleetStore
     from simgate.gate.checks.check import Check
     from simgate.gate.decision import Decision
-    from simgate.gate.planning.plan import PlanStep, TaskPlan
+    from simgate.gate.planning.family_plan import FamilyPlan
+    from simgate.gate.planning.plan import Planner, TaskPlan
+    from simgate.gate.planning.whole import AnyPlan
+    from simgate.gate.validity.records import Validity
+    from simgate.policies.lineup import Lineups
 
-_MAX_CHECKS_SHOWN = 8
-_CHECKS_OF_TRIALS = ("trials", "score", "sheet")
+_CHECKS_OF_TRIALS = ("trials", "score", "floor", "sheet")
 
 
 def plan(
@@ -44,17 +45,16 @@ def plan(
         most: The most trials to consider in one stratum.
         sessions: Spread the trials over this many sessions, each on another robot or day.
     """
+    from simgate.commands import plan_text
     from simgate.evidence.decisions import PastDecisions
     from simgate.fleet.store import FleetStore
     from simgate.fleet.summary import IngestSummary
     from simgate.gate.planning.plan import Planner
     from simgate.gate.planning.sheet import trial_sheet
-    from simgate.gate.starts import paired_requests
+    from simgate.gate.planning.whole import chance_to_ship
     from simgate.gate.trial_series import is_fresh
     from simgate.gate.validity.records import Validity
     from simgate.policies.lineup import Lineups
-    from simgate.rollout.runner import roll_out
-    from simgate.rollout.runtime import find_runtime
     from simgate.scenarios.suite import Suite
 
     today = datetime.now(UTC).date()
@@ -71,14 +71,12 @@ def plan(
     history = PastDecisions(workspace).history()
     planner = Planner(suite, trials, history, settings, today, assume, most, sessions)
 
-    plans = []
+    families: list[FamilyPlan] = []
+    tasks: list[TaskPlan] = []
     if decision.verdict != "hold":  # No trial can lift a hold.
-        for lineup in lineups.tasks:
-            requests = paired_requests(suite, lineup, settings.gate.trials)
-            runtime = find_runtime(workspace, lineup.task)
-            paired_episodes = roll_out(workspace, requests, runtime, settings.rollout).episodes
-            plans.append(planner.plan(lineup, validity.of_task(lineup.task), paired_episodes))
-    steps = [step for task_plan in plans for step in _sheet_steps(task_plan, validate)]
+        families, tasks = _plan_trials(workspace, planner, lineups, validity)
+    plans: list[AnyPlan] = [*families, *tasks]
+    steps = [step for trial_plan in plans for step in trial_plan.steps if validate or step.is_of_candidate]
     trial_count = sum(step.trials for step in steps)
 
     sheet = None
@@ -87,25 +85,30 @@ def plan(
         content = trial_sheet(workspace, steps, lineups, suite, used_starts, today, sessions)
         sheet = _save_sheet(content, out, workspace.root / "plans" / f"{decision.candidate.name}-{today}.csv")
     blockers = _other_blockers(workspace, decision, store, trials)
+    chance = chance_to_ship(plans, blockers)
 
+    without_starts = {"steps": {"__all__": {"starts"}}}
     document = {
         **decision.model_dump(mode="json", include={"verdict", "demonstration"}),
         "decision": decision.id,
         "candidate": decision.candidate.name,
+        **chance.model_dump(),
         "trials": trial_count,
-        "tasks": [task_plan.model_dump(mode="json", exclude={"steps": {"__all__": {"starts"}}}) for task_plan in plans],
+        "tasks": [task.model_dump(mode="json", exclude=without_starts) for task in tasks],
+        "families": [family.model_dump(mode="json", exclude=without_starts) for family in families],
         "other": [
-            {"name": check.name, "reason": check.reason, "next": _episode_advice(check, decision)} for check in blockers
+            {"name": check.name, "reason": check.reason, "next": plan_text.episode_advice(check, decision)} for check in blockers
         ],
         "sheet": str(sheet) if sheet else None,
     }
     lines = [f"{decision.candidate.name}: {decision.label}, in the decision {decision.id}."]
+    lines += plan_text.chance_lines(chance, plans, is_assumed=assume is not None)
     if len(store.receipts) > IngestSummary.read(files.ingest_summary).files:
         lines.append("Files have come in since. Their trials count here, but the simulator's level is that decision's.")
     if decision.demonstration and plans:
         lines.append("Its trials are synthetic, so this plans real ones from the start.")
-    lines += _blocker_lines(blockers, decision)
-    lines += _plan_lines(plans, validate)
+    lines += plan_text.blocker_lines(blockers, decision)
+    lines += plan_text.plan_lines(families, tasks, validate)
     if sheet:
         lines += [
             printable(f"Sheet: {sheet}"),
@@ -141,9 +144,37 @@ def _last_decision(workspace: WorkspaceFolder, candidate: str | None) -> "Decisi
     )
 
 
-def _sheet_steps(task_plan: "TaskPlan", validate: bool) -> "list[PlanStep]":
-    """Return the steps that go on the sheet. Those for the simulator's level do so only with `validate`."""
-    return [step for step in task_plan.steps if validate or step.purpose == "verdict"]
+def _plan_trials(
+    workspace: WorkspaceFolder, planner: "Planner", lineups: "Lineups", validity: "Validity"
+) -> "tuple[list[FamilyPlan], list[TaskPlan]]":
+    """Plan each family, and each task that is gated alone."""
+    from simgate.gate.families import families_of
+    from simgate.gate.planning.family_plan import plan_family
+    from simgate.gate.starts import paired_requests
+    from simgate.rollout.runner import roll_out
+    from simgate.rollout.runtime import find_runtime
+    from simgate.rollout.table import EPISODES
+
+    gate = workspace.settings.gate
+    candidate = lineups.candidate
+    if any(gate.family_of(result.task) != result.family for result in validity.tasks):
+        raise InputError(
+            "gate.families or gate.critical_tasks has changed since the last decision, and the simulator's level "
+            f"depends on them. Run `simgate run --candidate {candidate.name}` first."
+        )
+    families = [plan_family(planner, family, candidate, validity) for family in families_of(candidate.tasks, gate)]
+
+    tasks = []
+    for lineup in lineups.tasks:
+        if gate.family_of(lineup.task):
+            continue
+        paired_episodes = EPISODES.of()
+        requests = paired_requests(planner.suite, lineup, gate.trials)
+        if requests:
+            runtime = find_runtime(workspace, lineup.task)
+            paired_episodes = roll_out(workspace, requests, runtime, workspace.settings.rollout).episodes
+        tasks.append(planner.plan(lineup, validity.of_task(lineup.task), paired_episodes))
+    return families, tasks
 
 
 def _save_sheet(content: bytes, out: Path | None, default_path: Path) -> Path:
@@ -167,7 +198,7 @@ def _other_blockers(
     """Return the checks that block `ship` and that the planned trials will not settle."""
     from simgate.evidence.git_history import read_waivers
     from simgate.fleet.summary import last_unrun_ids
-    from simgate.gate.sheets import check_sheets
+    from simgate.gate.sheets import check_grouping, check_sheets
 
     blockers = [
         check
@@ -175,54 +206,10 @@ def _other_blockers(
         if check.status == "hold" or (check.status == "insufficient" and check.kind not in _CHECKS_OF_TRIALS)
     ]
     # The sheets are checked afresh, since trials may have come in after the decision.
-    sheet_checks = check_sheets(
-        trials, decision.candidate.sha256, last_unrun_ids(store.receipts), read_waivers(workspace)
-    )
+    waivers = read_waivers(workspace)
+    sheet_checks = [
+        *check_sheets(trials, decision.candidate.sha256, last_unrun_ids(store.receipts), waivers),
+        *check_grouping(trials, decision.candidate, workspace.settings.gate, waivers),
+    ]
     blockers += [check for check in sheet_checks if check.status == "insufficient"]
     return blockers
-
-
-def _episode_advice(check: "Check", decision: "Decision") -> str | None:
-    """Say how many episodes would settle a simulated rate whose interval still spans its threshold.
-
-    Any other check gets None, because its reason already says what to do.
-    """
-    from simgate.gate.planning.simulator import episodes_to_settle
-
-    if check.status != "insufficient" or check.kind not in ("success", "violations"):
-        return None
-    if any(other.status == "hold" and other.subject == check.subject for other in decision.checks):
-        return None  # That `hold` stopped the scenario early, so its limit on episodes is not what left this open.
-    rate = check.rate
-    if not rate or not check.threshold or rate.errors or not rate.finished:
-        return None
-    if rate.lower >= check.threshold or rate.upper <= check.threshold:
-        return None
-    needed = episodes_to_settle(rate, check.threshold, decision.settings.confidence)
-    if not needed:
-        return None
-    return f"At that rate it takes {needed:,} episodes or so. Set that as `episodes` in its scenario."
-
-
-def _blocker_lines(blockers: Sequence["Check"], decision: "Decision") -> Iterator[str]:
-    if not blockers:
-        return
-    yield "No trial will fix these:" if decision.verdict == "hold" else "Besides its trials:"
-    for check in blockers[:_MAX_CHECKS_SHOWN]:
-        advice = _episode_advice(check, decision)
-        yield check_line(check.status, f"{check.reason} {advice}" if advice else check.reason)
-    if len(blockers) > _MAX_CHECKS_SHOWN:
-        yield f"  and {len(blockers) - _MAX_CHECKS_SHOWN:,} more in the report"
-
-
-def _plan_lines(plans: Sequence["TaskPlan"], validate: bool) -> Iterator[str]:
-    for task_plan in plans:
-        steps = _sheet_steps(task_plan, validate)
-        if steps:
-            rows = [(step.task, step.checkpoint, step.stratum, step.trials, step.purpose) for step in steps]
-            yield from table(("task", "checkpoint", "stratum", "more trials", "for the"), rows)
-        prefix = f"{task_plan.task}: " if len(plans) > 1 else ""
-        for advice in task_plan.advice:
-            yield labelled("", prefix + advice, 0)
-        if task_plan.level_chance is not None and not validate:
-            yield "  --validate puts those on the sheet too."

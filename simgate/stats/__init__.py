@@ -15,6 +15,7 @@ How well the simulator predicts the hardware:
 
 Planning and exploring:
 
+- `partial_pooling`: the likely true rates of a family's cells, from a few trials of each.
 - `design`: how many episodes a test needs.
 - `crossing`: the level of a fault at which a success rate falls below a threshold.
 - `means`: Student's interval on a paired difference.

@@ -52,6 +52,8 @@ class Forecast:
     """A true rate or mean that the user takes for granted, in place of what the evidence suggests."""
     sessions: int = DEFAULT_SESSIONS
     """The number of sessions over which the coming trials are spread."""
+    seed: int = 0
+    """Each task needs its own, or their forecasts would all err one way, and their product many times as far."""
 
     def missing_starts(self, per_stratum: int) -> dict[str, list[int]]:
         """Return the indices of the starts that are still to be run, by stratum."""
@@ -75,7 +77,7 @@ class Forecast:
         goals = list(checks.goals(self.series))
         missing = self.missing_starts(per_stratum)
         futures = FUTURES if any(missing.values()) else 1
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(self.seed)
         passes = 0
         holds = 0
         for _ in range(futures):
@@ -138,17 +140,18 @@ class Forecast:
             scores: Floats = rng.choice([*observed, 0.0, 1.0], len(starts), p=probabilities)
             return scores
         else:
-            rates = _draw_rates(trials, starts, self._prior(stratum, measure), rng)
+            sim_rate = self.sim_success.get(stratum) if measure == SUCCESS else None
+            rates = _draw_rates(trials, starts, beta_prior(sim_rate, self.checks.trusted), rng)
         return (rng.random(len(starts)) < rates).astype(np.float64)
 
-    def _prior(self, stratum: str, measure: str) -> Floats:
-        """Return the parameters of a beta prior: Jeffreys' prior, plus the simulator's rate if there is one."""
-        sim_rate = self.sim_success.get(stratum) if measure == SUCCESS else None
-        if sim_rate is None:
-            return np.full(2, _JEFFREYS_PRIOR)
-        sim_trials = _TRUSTED_SIM_TRIALS if self.checks.trusted else _UNTRUSTED_SIM_TRIALS
-        prior: Floats = _JEFFREYS_PRIOR + sim_trials * np.array([sim_rate, 1 - sim_rate])
-        return prior
+
+def beta_prior(sim_rate: float | None, trusted: bool) -> Floats:
+    """Return the parameters of a beta prior: Jeffreys' prior, plus the simulator's rate if there is one."""
+    if sim_rate is None:
+        return np.full(2, _JEFFREYS_PRIOR)
+    sim_trials = _TRUSTED_SIM_TRIALS if trusted else _UNTRUSTED_SIM_TRIALS
+    prior: Floats = _JEFFREYS_PRIOR + sim_trials * np.array([sim_rate, 1 - sim_rate])
+    return prior
 
 
 def _draw_rates(trials: TrialSeries, starts: list[int], prior: Floats, rng: np.random.Generator) -> Floats:

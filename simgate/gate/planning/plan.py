@@ -20,6 +20,8 @@ from simgate.system.text import count, short_list
 from simgate.workspace.settings import SUCCESS, Settings
 from simgate.workspace.storage import RecordPart
 
+FEW_TASKS = 3
+"""With more tasks that are gated alone, a plan speaks of them together, and suggests no count for each."""
 _WORTHWHILE_GAIN = 0.05
 """A larger count is suggested only if it raises the chance of settling the verdict by more than this."""
 
@@ -32,9 +34,15 @@ class PlanStep(RecordPart):
     stratum: str
     trials: int
     purpose: str
-    """`verdict` for the candidate's trials, or `simulator` for trials that may raise the simulator's level."""
+    """`verdict` for the candidate's trials, `follow-up` for those of a family's flagged task, or `simulator` for trials
+    that may raise the simulator's level."""
     starts: tuple[int, ...] = ()
     """The indices of the starts to run, if it matters which they are."""
+
+    @property
+    def is_of_candidate(self) -> bool:
+        """Whether the verdict needs these trials."""
+        return self.purpose != "simulator"
 
 
 class TaskPlan(RecordPart):
@@ -43,14 +51,23 @@ class TaskPlan(RecordPart):
     task: str
     steps: tuple[PlanStep, ...]
     chance: PassChance
+    passes_later: float
+    """The chance of a pass at the planned count, or at a second stage if one is still to follow."""
     level_chance: float | None
     """The chance that the steps for the simulator raise its level to `gate`."""
+    has_trials: bool
+    """Whether the candidate has any real trial of the task that still counts."""
     advice: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        """The name of the task."""
+        return self.task
 
 
 @dataclass(frozen=True)
 class Planner:
-    """Makes a plan for each of the candidate's tasks."""
+    """Makes a plan for each of the candidate's tasks that is gated alone."""
 
     suite: Suite
     trials: pl.DataFrame
@@ -66,7 +83,7 @@ class Planner:
     def plan(self, lineup: Lineup, validity: TaskValidity, paired: pl.DataFrame) -> TaskPlan:
         """Plan one task. `paired` has the episodes that assist its trials. Synthetic trials count for nothing here."""
         if validity.synthetic:
-            validity = _without_trials(validity)
+            validity = without_trials(validity)
         forecast = self._forecast(lineup, validity, paired)
         fresh_counts = [
             int(trials.fresh.sum()) for by_stratum in forecast.series.values() for trials in by_stratum.values()
@@ -76,10 +93,11 @@ class Planner:
 
         has_trials = any(fresh_counts)
         if verdict_steps:
-            advice = list(self._describe_chances(chance, second_stage, has_trials))
+            advice = list(self._describe_chances(chance, second_stage))
         else:
             advice = [self._why_no_more_trials(chance)]
-        if not has_trials and self.settings.gate.trials.bounds == "fixed":
+        tasks_alone = [task for task in lineup.candidate.tasks if not self.settings.gate.family_of(task)]
+        if not has_trials and self.settings.gate.trials.bounds == "fixed" and len(tasks_alone) <= FEW_TASKS:
             advice += self._suggest_larger_count(forecast, chance, second_stage)
 
         simulator_steps, level_chance = self._simulator_steps(lineup, validity)
@@ -89,7 +107,9 @@ class Planner:
             task=lineup.task,
             steps=(*verdict_steps, *simulator_steps),
             chance=chance,
+            passes_later=max(chance.passes, (second_stage or chance).passes),
             level_chance=level_chance if simulator_steps else None,
+            has_trials=has_trials,
             advice=tuple(advice),
         )
 
@@ -113,7 +133,8 @@ class Planner:
             if cell.checkpoint == candidate.name and validity.measure == SUCCESS:
                 successes, episodes = cell.sim
                 sim_success[cell.stratum] = successes / episodes
-        return Forecast(checks, series, sim_success, assumed_rate=self.assumed_rate, sessions=self.sessions)
+        seed = candidate.tasks.index(lineup.task)
+        return Forecast(checks, series, sim_success, self.assumed_rate, self.sessions, seed)
 
     def _next_stages(self, forecast: Forecast, fresh_counts: list[int]) -> tuple[PassChance, PassChance | None]:
         """Return the chances at the count to run up to, and at the second stage if that is still to follow."""
@@ -163,20 +184,15 @@ class Planner:
         ]
         return steps, level_chance
 
-    def _describe_chances(self, chance: PassChance, second_stage: PassChance | None, has_trials: bool) -> Iterator[str]:
+    def _describe_chances(self, chance: PassChance, second_stage: PassChance | None) -> Iterator[str]:
         yield (
             f"With {chance.per_stratum} in each stratum, the trials settle the verdict with a chance of "
-            f"{_about(chance.settles)}: {_about(chance.passes)} for a pass, and {_about(chance.holds)} for a hold."
+            f"{about(chance.settles)}: {about(chance.passes)} for a pass, and {about(chance.holds)} for a hold."
         )
         if second_stage:
             yield (
                 f"If they leave it open, a second stage judges {second_stage.per_stratum} in each stratum. "
-                f"One stage or the other passes with a chance of {_about(second_stage.passes)}."
-            )
-        if not has_trials and self.assumed_rate is None:
-            yield (
-                "With no real trial yet, those chances are a rough guess. --assume gives them for a rate "
-                "that you expect."
+                f"One stage or the other passes with a chance of {about(second_stage.passes)}."
             )
 
     def _why_no_more_trials(self, chance: PassChance) -> str:
@@ -201,7 +217,7 @@ class Planner:
         if larger.settles > settles + _WORTHWHILE_GAIN:
             key = "per_stratum" if forecast.checks.trusted else "per_stratum_without_sim"
             yield (
-                f"A count of {larger.per_stratum} would settle the verdict with a chance of {_about(larger.settles)}. "
+                f"A count of {larger.per_stratum} would settle the verdict with a chance of {about(larger.settles)}. "
                 f"To use it, set gate.trials.{key} before the first trial."
             )
 
@@ -212,18 +228,19 @@ class Planner:
         return (
             f"With {count(trials, 'trial')} of {short_list(checkpoints)}, "
             f"the simulator reaches the level `gate` with a "
-            f"chance of {_about(level_chance)}. A candidate then needs {rules.per_stratum} trials in each stratum, "
+            f"chance of {about(level_chance)}. A candidate then needs {rules.per_stratum} trials in each stratum, "
             f"and not {rules.per_stratum_without_sim}."
         )
 
 
-def _without_trials(validity: TaskValidity) -> TaskValidity:
+def without_trials(validity: TaskValidity) -> TaskValidity:
     """Return a copy that has the simulator's results and no trials."""
     cells = tuple(cell.model_copy(update={"real": (0, 0)}) for cell in validity.cells)
-    return validity.model_copy(update={"level": "unknown", "cells": cells, "points": ()})
+    return validity.model_copy(update={"level": "unknown", "cells": cells, "points": (), "synthetic": False})
 
 
-def _about(chance: float) -> str:
+def about(chance: float) -> str:
+    """Put a chance into words that claim no more precision than a forecast has."""
     if chance < 0.01:
         return "under 1%"
     if chance > 0.99:

@@ -12,6 +12,8 @@ import numpy as np
 from simgate.arrays import Floats
 from simgate.errors import SimgateError
 from simgate.faults.base import Draw, FaultDraw
+from simgate.gate.families import Family, families_of
+from simgate.gate.planning.order import Unordered, running_order
 from simgate.gate.planning.plan import PlanStep
 from simgate.gate.sheets import trial_id
 from simgate.gate.starts import mirroring_scenarios, start_id, start_seed
@@ -29,7 +31,7 @@ from simgate.system.hashing import hash_value
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.folder import WorkspaceFolder
-from simgate.workspace.settings import SUCCESS, TrialSettings
+from simgate.workspace.settings import SUCCESS, GateSettings, TrialSettings
 
 _MAX_OBSERVATION_WIDTH = 16
 """Nobody sets up a longer observation, such as a scan, by hand."""
@@ -55,7 +57,7 @@ def trial_sheet(
     today: date,
     sessions: int,
 ) -> bytes:
-    """Return a CSV file with a row for each planned trial, spread over at most `sessions` sessions.
+    """Return a CSV file with a row for each planned trial, in blocks of one task, over at most `sessions` sessions.
 
     The start ids of the trials on record are passed in so that they are not handed out again. The sheet shows no
     simulated outcome, which could sway an operator.
@@ -64,13 +66,14 @@ def trial_sheet(
     for step in steps:
         trials += _planned_trials(step, lineups, suite, used_starts)
 
+    gate = workspace.settings.gate
     rows = []
+    places = []
     for lineup in lineups.tasks:
         task_trials = [trial for trial in trials if trial.step.task == lineup.task]
         starts = _describe_starts(workspace, lineup.candidate, task_trials)
         for trial, start_columns in zip(task_trials, starts, strict=True):
             row = {
-                "trial": hash_value([str(today), trial.seed]),  # It orders the rows, and is then replaced by the id.
                 "checkpoint": trial.checkpoint.name,
                 "task": lineup.task,
                 "stratum": trial.step.stratum,
@@ -78,16 +81,28 @@ def trial_sheet(
                 "checkpoint_sha256": trial.checkpoint.sha256,
             }
             rows.append(row | start_columns)
-    rows.sort(key=lambda row: row["trial"])  # By a hash, so that no drift of the cell falls on one checkpoint.
+            family = gate.family_of(lineup.task)
+            sample = family if family and trial.step.purpose != "follow-up" else lineup.task
+            places.append(Unordered(lineup.task, sample, lot=hash_value([str(today), trial.seed])))
 
-    rules = workspace.settings.gate.trials
-    sheet_hash = hash_value([row["trial"] for row in rows])
-    sessions = min(sessions, len(rows))
-    for index, row in enumerate(rows):
-        session = index * sessions // len(rows) + 1
-        row["trial"] = trial_id(sheet_hash, rules, len(rows), index + 1)
-        row["session"] = f"{PLANNED_SESSION_PREFIX}{session:02}"
-    return _to_csv(rows, rules)
+    sheet_hash = hash_value(sorted(place.lot for place in places))
+    families = _families_by_checkpoint_and_task(lineups, gate)
+    sheet_rows = []
+    for number, (index, session) in enumerate(running_order(places, sessions, sheet_hash), 1):
+        row = rows[index]
+        row["trial"] = trial_id(sheet_hash, gate.trials, len(rows), number, families.get((row["checkpoint"], row["task"])))
+        row["session"] = f"{PLANNED_SESSION_PREFIX}{session + 1:02}"
+        sheet_rows.append(row)
+    return _to_csv(sheet_rows, gate.trials)
+
+
+def _families_by_checkpoint_and_task(lineups: Lineups, settings: GateSettings) -> dict[tuple[str, str], Family]:
+    """Return the family in which each checkpoint would be gated on each task. It has only the tasks that it does."""
+    families = {}
+    for checkpoint in lineups.checkpoints:
+        for family in families_of(checkpoint.tasks, settings):
+            families |= {(checkpoint.name, task): family for task in family.tasks}
+    return families
 
 
 def _to_csv(rows: Sequence[Mapping[str, str]], rules: TrialSettings) -> bytes:
@@ -133,7 +148,7 @@ def _describe_starts(
         return columns
     spec = tasks_of(workspace)[candidate.task].spec
     names = [name for name, width in spec.observations.items() if width <= _MAX_OBSERVATION_WIDTH]
-    observations = _first_observations(workspace, candidate, spec, draws, names)
+    observations = _first_observations(workspace, candidate, spec, draws, names) if names else {}
 
     for name in names:
         values = [observation[name] for observation in observations.values()]

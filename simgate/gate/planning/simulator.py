@@ -41,7 +41,7 @@ def plan_validation(
         return {}, 0.0
     chosen = _choose_checkpoints(sim_rates, fully_tried, needed)
 
-    gap_mean, gap_std = _gap_distribution(validity.points)
+    gap_mean, gap_std = gap_distribution(validity.points)
     rng = np.random.default_rng(0)
     sim = np.array([sim_rates[name] for name in chosen])
     reached_gate = 0
@@ -74,7 +74,7 @@ def _choose_checkpoints(sim_rates: Mapping[str, float], fully_tried: Sequence[st
     return chosen
 
 
-def _gap_distribution(results: Sequence[SimRealPoint]) -> tuple[float, float]:
+def gap_distribution(results: Sequence[SimRealPoint]) -> tuple[float, float]:
     """Estimate the mean and the standard deviation of real minus sim.
 
     The prior counts as one checkpoint with no gap for the mean, and as two for the standard deviation.
