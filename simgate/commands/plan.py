@@ -97,7 +97,8 @@ def plan(
         "tasks": [task.model_dump(mode="json", exclude=without_starts) for task in tasks],
         "families": [family.model_dump(mode="json", exclude=without_starts) for family in families],
         "other": [
-            {"name": check.name, "reason": check.reason, "next": plan_text.episode_advice(check, decision)} for check in blockers
+            {"name": check.name, "reason": check.reason, "next": plan_text.episode_advice(check, decision)}
+            for check in blockers
         ],
         "sheet": str(sheet) if sheet else None,
     }

@@ -121,4 +121,7 @@ def _many_tasks_remarks(tasks: Sequence[TaskPlan]) -> Iterator[str]:
     validated = [task for task in tasks if task.level_chance is not None]
     if validated:
         trials = sum(step.trials for task in validated for step in task.steps if not step.is_of_candidate)
-        yield f"{count(trials, 'trial')} of other checkpoints could raise the simulator's level on {count(len(validated), 'task')}."
+        yield (
+            f"{count(trials, 'trial')} of other checkpoints could raise the simulator's level on "
+            f"{count(len(validated), 'task')}."
+        )

@@ -46,7 +46,7 @@ from simgate.gate.integrity import check_ledger_integrity, check_overrides
 from simgate.gate.metric_tests import metric_values
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.rates import with_violations
-from simgate.gate.sheets import check_sheets, committed_rules
+from simgate.gate.sheets import check_grouping, check_sheets, committed_rules
 from simgate.gate.trial_series import series_of, usable_trials
 from simgate.gate.upgrades import check_upgrades
 from simgate.policies.checkpoints import Checkpoint
@@ -79,6 +79,7 @@ def run_checks(evidence: GateEvidence, history: History, settings: GateSettings)
         tests[lineup.task] = scenario_checks.tests
     for family in families_of(tests, settings):
         checks += check_family(evidence, family, tests, history, settings)
+    checks += check_grouping(evidence.trials, evidence.lineups.candidate, settings, evidence.waivers)
     checks += check_budget(evidence.suite, list(tests.values()))
     checks += check_coverage(evidence.suite)
     checks += check_unconfirmed(evidence.suite, evidence.waivers)

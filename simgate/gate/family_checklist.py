@@ -14,7 +14,7 @@ from simgate.gate.evidence import GateEvidence
 from simgate.gate.families import Family, family_series, usable_family_trials
 from simgate.gate.history import History, hashes_in_trials
 from simgate.gate.scenario_tests import ScenarioTests
-from simgate.gate.sheets import committed_rules
+from simgate.gate.sheets import committed_family, committed_rules
 from simgate.gate.task_findings import check_basis
 from simgate.workspace.settings import GateSettings
 
@@ -58,6 +58,7 @@ def _trial_checks(
         synthetic=validity.synthetic,
         committed_settings=committed_rules(candidate_trials, settings.trials),
         family=family,
+        committed_family=committed_family(candidate_trials, family),
     )
 
 

@@ -30,4 +30,5 @@ def draw_rates(successes: Floats, trials: Floats, prior: Floats, draws: int, rng
     posterior = special.softmax(log_likelihood.sum(axis=1) + log_prior.ravel())
 
     chosen = rng.choice(len(posterior), draws, p=posterior)
-    return rng.beta(alpha[chosen] + successes, beta[chosen] + failures)
+    rates: Floats = rng.beta(alpha[chosen] + successes, beta[chosen] + failures)
+    return rates

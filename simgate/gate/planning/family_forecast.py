@@ -170,11 +170,13 @@ class FamilyForecast:
             task, _ = split_cell(cell)
             samples[task if task in flagged_tasks else None].append(cell)
 
-        sessions = {}
+        sessions: dict[str, Ints] = {}
         for cells in samples.values():
             ends = np.cumsum([outlook.missing[cell] for cell in cells])
             numbers = -1 - sheet * self.sessions - session_indices(ends[-1], self.sessions)
-            sessions |= {cell: numbers[end - outlook.missing[cell] : end] for cell, end in zip(cells, ends, strict=True)}
+            sessions |= {
+                cell: numbers[end - outlook.missing[cell] : end] for cell, end in zip(cells, ends, strict=True)
+            }
         return sessions
 
     def _extend(

@@ -90,7 +90,9 @@ def trial_sheet(
     sheet_rows = []
     for number, (index, session) in enumerate(running_order(places, sessions, sheet_hash), 1):
         row = rows[index]
-        row["trial"] = trial_id(sheet_hash, gate.trials, len(rows), number, families.get((row["checkpoint"], row["task"])))
+        row["trial"] = trial_id(
+            sheet_hash, gate.trials, len(rows), number, families.get((row["checkpoint"], row["task"]))
+        )
         row["session"] = f"{PLANNED_SESSION_PREFIX}{session + 1:02}"
         sheet_rows.append(row)
     return _to_csv(sheet_rows, gate.trials)
@@ -98,7 +100,7 @@ def trial_sheet(
 
 def _families_by_checkpoint_and_task(lineups: Lineups, settings: GateSettings) -> dict[tuple[str, str], Family]:
     """Return the family in which each checkpoint would be gated on each task. It has only the tasks that it does."""
-    families = {}
+    families: dict[tuple[str, str], Family] = {}
     for checkpoint in lineups.checkpoints:
         for family in families_of(checkpoint.tasks, settings):
             families |= {(checkpoint.name, task): family for task in family.tasks}
