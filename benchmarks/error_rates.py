@@ -118,9 +118,10 @@ FAMILY_EDGES = {
     "Tasks from 0.60 to 1, in 10 sessions at 0.05": replace(UNLIKE_ON_EDGE, session_correlation=0.05),
     "The same, in 2 sessions": replace(UNLIKE_ON_EDGE, session_correlation=0.05, session_size=100),
     "The same, in 10 with a validated simulator": replace(UNLIKE_ON_EDGE, session_correlation=0.05, validated=True),
-    "The same, with up to 1,000 trials to clear flags": replace(
-        UNLIKE_ON_EDGE, session_correlation=0.05, validated=True, most_trials=1000
-    ),
+}
+# The floor flags some task in most of those campaigns. Without it, the bound on the mean has to stand alone.
+FAMILY_EDGES |= {
+    f"{name}, with no floor": replace(case, family_settings=(("floor", 0.0),)) for name, case in FAMILY_EDGES.items()
 }
 FAMILY_CASES = {
     "0.95 success and 0.01 violations on each": GOOD_FAMILY,
@@ -133,6 +134,7 @@ FAMILY_CASES = {
     "One task with 0.15 violations there": with_one_task(Truth(success=0.95, violations=0.15)),
     "One task with 0.05 violations there": with_one_task(Truth(success=0.95, violations=0.05)),
     "One task at 0.10 on hardware alone": with_one_task(GOOD_TASK, real=0.1),
+    "The same, with up to 300 trials": replace(with_one_task(GOOD_TASK, real=0.1), most_trials=300),
     "One task at 0.50 on hardware alone": with_one_task(GOOD_TASK, real=0.5),
 }
 
@@ -207,7 +209,7 @@ def print_families(pool: Executor, campaigns: int) -> None:
         ships = _share_with_interval(totals.ships, campaigns)
         holds = _share_with_interval(totals.holds, campaigns)
         cost = f"{totals.trials / campaigns:4.0f} trials {totals.episodes / campaigns:7,.0f} episodes"
-        print(f"  {name:53} ships {ships:28} held {holds:28} {cost}", flush=True)
+        print(f"  {name:60} ships {ships:28} held {holds:28} {cost}", flush=True)
 
 
 def _share_with_interval(count: int, campaigns: int) -> str:

@@ -43,10 +43,13 @@ class FamilyCase:
     session_correlation: float = 0.0
     """The true correlation between two trials of one session, whatever the settings assume."""
     most_trials: int = MOST_TRIALS
+    family_settings: tuple[tuple[str, object], ...] = ()
+    """Keys and values that replace the family's defaults."""
 
     @cached_property
     def settings(self) -> GateSettings:
-        return GateSettings.model_validate({"trials": INITIAL_TRIAL_SETTINGS, "families": {"all": {"tasks": "*"}}})
+        family = {"tasks": "*", **dict(self.family_settings)}
+        return GateSettings.model_validate({"trials": INITIAL_TRIAL_SETTINGS, "families": {"all": family}})
 
     @cached_property
     def family(self) -> Family:
