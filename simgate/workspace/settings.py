@@ -293,7 +293,7 @@ class FamilySettings(Document):
     """The names of its tasks, or patterns such as `pick-*`."""
     trials: Count = 100
     """The trials that are judged in all. They are divided equally among the strata of its tasks."""
-    trials_without_sim: Count = 200
+    trials_without_sim: Count = 150
     """The same count, while the simulator's level is below `gate`."""
     success_at_least: Share | None = None
     """The least mean success rate. By default it is `gate.trials.success_at_least`."""

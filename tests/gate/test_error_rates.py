@@ -72,6 +72,22 @@ def test_a_validated_simulator_ships_a_good_checkpoint_on_fewer_trials(bench):
     assert trials_with < trials_without
 
 
+@pytest.mark.slow
+def test_a_good_family_of_fifty_tasks_ships_and_one_broken_task_holds_it(bench):
+    good = bench.run_family_campaigns(bench.GOOD_FAMILY, range(10))
+    assert good.ships >= 9 and good.trials <= 10 * 200
+    broken = bench.FAMILY_CASES["One task at 0.60 there, as the baseline is"]
+    assert bench.run_family_campaigns(broken, range(5)).holds == 5
+
+
+@pytest.mark.slow
+def test_a_family_whose_mean_is_on_the_edge_ships_at_most_one_time_in_twenty(bench):
+    case = bench.FAMILY_EDGES["Tasks from 0.60 to 1, in 10 sessions at 0.05, with no floor"]
+    assert at_most_one_in_twenty(bench.run_family_campaigns(case, range(200)).ships, 200)
+    above_the_edge = replace(case, real=(0.9,) * len(case.real))
+    assert bench.run_family_campaigns(above_the_edge, range(20)).ships >= 10
+
+
 def test_a_good_checkpoint_ships(bench):
     assert bench.run_campaigns(bench.GOOD, range(100))[0] >= 90
 

@@ -167,6 +167,34 @@ def test_no_harmless_edit_is_flagged(files, edits, data):
     assert bool(find_strengthenings(old, new, specs())) == bool(set(edits) - set(COSMETIC))
 
 
+def with_families(families, tasks="abcd", **gate):
+    """Return criteria for these one-letter tasks. A family is a pattern, or all its keys."""
+    families = {name: keys if isinstance(keys, dict) else {"tasks": keys} for name, keys in families.items()}
+    update = {"gate": GateSettings(families=families, **gate), "tasks": dict.fromkeys(tasks, "built-in")}
+    return evidence().criteria.model_copy(update=update)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        ({"families": {}}, {"families": {"f": "[ab]"}}, "gate.families.f has gained a, b"),
+        ({"families": {"f": "*"}, "critical_tasks": "a"}, {"families": {"f": "*"}}, "has gained a"),
+        ({"families": {"f": "*"}}, {"families": {"f": "*"}, "tasks": "abcde"}, "has gained e"),
+        ({"families": {"f": "[abc]", "g": "d"}}, {"families": {"g": "*"}}, "has gained d"),
+        ({"families": {"f": "*"}}, {"families": {"g": {"tasks": "*", "trials": 50}}}, "trials went from 100 to 50"),
+        ({"families": {"f": "*"}}, {"families": {"f": {"tasks": "*", "success_at_least": 0.7}}}, "from 0.8 to 0.7"),
+        ({"families": {"f": {"tasks": "*", "floor": 0.7}}}, {"families": {}}, "to lower thresholds"),
+        ({"families": {"f": "*"}}, {"families": {"renamed": "?"}}, None),
+        ({"families": {"f": "*"}}, {"families": {"f": "[ab]", "g": "[cd]"}}, None),
+        ({"families": {"f": "*"}}, {"families": {"f": "*"}, "critical_tasks": "a"}, None),
+        ({"families": {"f": "*"}}, {"families": {}}, None),
+    ],
+)
+def test_a_family_that_gains_a_task_or_asks_less_is_a_weakening(old, new, text):
+    changes = find_weakenings(with_families(**old), with_families(**new), specs(), ())
+    assert [text in change.text for change in changes] == ([True] if text else [])
+
+
 def test_every_setting_of_the_gate_has_a_stricter_side():
     groups = {
         "gate": GateSettings,
@@ -176,7 +204,7 @@ def test_every_setting_of_the_gate_has_a_stricter_side():
     }
     # Each choice has the same error rate.
     as_strict = {"gate.trials.bounds", "gate.trials.assist_episodes", "gate.trials.second_stage"}
-    compared_apart = {"gate.trials.scores", "correlation.measure"}
+    compared_apart = {"gate.trials.scores", "gate.families", "gate.critical_tasks", "correlation.measure"}
     every = {f"{name}.{key}" for name, model in groups.items() for key in model.model_fields}
     assert every - set(STRICTER) - set(groups) == as_strict | compared_apart
 

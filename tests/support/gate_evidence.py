@@ -111,6 +111,7 @@ def evidence(
     stop_early=False,
     earlier=(),
     hazards=(),
+    episode_budget=None,
     **intake,
 ):
     """Return all that the gate reads: by default a perfect candidate `new`, and no baseline.
@@ -118,7 +119,7 @@ def evidence(
     `sim` and `baseline` are rows from `episodes`, and `real` from `trials`. With `trusted`, the `OTHERS` raise the
     simulator to the level `gate`. Any other keyword is a field of the ingest summary.
     """
-    settings = Settings(suite={"stop_early": stop_early})
+    settings = Settings(suite={"stop_early": stop_early, "episode_budget": episode_budget})
     others = OTHERS if trusted else {}
     sim = (episodes("new") if sim is None else sim) + episodes("new", count=100, use="correlation")
     real = trials("new", 20 if trusted else 60, origin=origin) if real is None else list(real)

@@ -75,7 +75,7 @@ def test_trials_of_under_half_of_the_tasks_give_no_level():
     family = joined(member("lift"), member("push", {}), member("pour", {})).of_family("all")
     assert (family.level, family.pearson) == ("unknown", None)
     assert "1 of the 3 tasks, and needs 2" in family.left_out["a"]
-    assert "200 real trials" in check_family_simulator(family, FamilySettings(tasks="*")).reason
+    assert "150 real trials" in check_family_simulator(family, FamilySettings(tasks="*")).reason
 
 
 def test_a_further_checkpoint_tried_on_chosen_tasks_takes_no_task_out_of_the_comparison():

@@ -1,0 +1,106 @@
+"""A team gates four variants of CartPole as a family, and tries to get a wrong `ship`. Its trials are invented."""
+
+import shutil
+
+import pytest
+
+from simgate.commands.verdict_text import check_lines, headline
+from tests.support.commands import commit
+from tests.support.pole_team import TASK, Team, blocking, reason, rows
+from tests.support.workspaces import UNILLUSTRATED, make_workspace
+
+pytestmark = pytest.mark.slow
+
+TASKS = ["pole-a", "pole-b", "pole-c", "pole-d"]
+FAMILY = {"poles": {"tasks": "pole-*", "trials": 40, "trials_without_sim": 40}}
+POLICY = """
+def act(seen):
+    return int(seen["state"] @ [0.1, 0.5, 8, 2] > 0)
+
+def fall(seen):
+    return 1
+"""
+
+
+def checkpoint_files(name, broken=None):
+    tasks = {task: {"entry": "policy.py:fall" if task == broken else "policy.py:act"} for task in TASKS}
+    manifest = {"kind": "python", "observations": ["state"], "tasks": tasks}
+    return {f"checkpoints/{name}/policy.py": POLICY, f"checkpoints/{name}/manifest.yaml": manifest}
+
+
+def family_trials(**failures):
+    """Return ten trials of each task. `failures` has those of the tasks a to d."""
+    table = []
+    for index, task in enumerate(TASKS):
+        failed = failures.get(task[-1], 0)
+        table += rows(10 - failed, failed, first=10 * index, task=task)
+    return table
+
+
+def untried_family(folder):
+    """Make a team whose workspace lacks only trials, and has its episodes in the store."""
+    team = Team(make_workspace(folder / "team").root)
+    binding = TASK | {"time_limit_s": 1.5, "violation": "none", "tasks": {task: {} for task in TASKS}}
+    nominal = {"id": "nominal", "task": "pole-*", "mirrors": "nominal"}
+    team.write({"tasks/variants.yaml": binding, "scenarios/nominal.yaml": nominal, **checkpoint_files("balance")})
+    few = {"gate__probes__episodes": 0, "suite__correlation_episodes": 1, **UNILLUSTRATED}
+    team.set(gate__families=FAMILY, suite__episode_budget=2000, **few)
+    assert blocking(team.run()) == {"trials": "insufficient"}
+    return team
+
+
+@pytest.fixture
+def family(prepared, simgate, tmp_path, monkeypatch):
+    team = prepared(untried_family).copied(tmp_path / "team", simgate)
+    monkeypatch.chdir(team.root)
+    return team
+
+
+def test_a_family_ships_on_one_sample_and_says_what_rests_on_simulation(family, simgate):
+    family.write({"inbox/trials.csv": family_trials(b=1)})
+    commit(family.root)
+    decision = family.run()
+    assert decision.verdict == "ship"
+    finding = decision.findings["pole-b"]
+    assert (finding.family, finding.rests_on, finding.trials.events) == ("poles", "simulation", 9)
+    assert "has not been validated" in "\n".join(check_lines(decision))
+    assert "simulation alone" in (family.root / "results" / "report.html").read_text()
+    assert simgate("audit", "reproduce", decision.id).status == 0
+
+    family.set(gate__critical_tasks="pole-b")
+    decision = family.run()
+    assert decision.findings["pole-b"].rests_on == "trials"
+    assert {check.name for check in decision.checks if check.status == "insufficient"} >= {"trials@pole-b"}
+
+    family.set(gate__critical_tasks=[], gate__families={"poles": FAMILY["poles"] | {"floor": 0.3}})
+    assert "gate.families.poles.floor went from 0.5 to 0.3" in reason(family.run(), "weakened")
+
+
+def test_a_copy_that_the_simulator_shows_broken_on_one_task_is_held_by_name(family):
+    shutil.rmtree(family.root / "checkpoints" / "balance")
+    family.write({"inbox/trials.csv": family_trials(), **checkpoint_files("balance", broken="pole-c")})
+    decision = family.run()
+    assert decision.verdict == "hold"
+    assert headline(decision).endswith("held by pole-c")
+
+    # Outside the family, a miss in a simulator that is not validated only warns.
+    family.set(gate__critical_tasks="pole-c")
+    assert blocking(family.run())["earlier"] == "hold"
+
+
+def test_regrouping_does_not_clear_a_mean_that_was_not_shown(family):
+    family.write({"inbox/trials.csv": family_trials(a=4, b=4)})
+    assert blocking(family.run()) == {"trials": "insufficient"}
+
+    regrouped = {"renamed": FAMILY["poles"] | {"tasks": "pole-[a-c]", "success_at_least": 0.5}}
+    family.set(gate__families=regrouped | {"other": {"tasks": "pole-d", "trials": 1, "trials_without_sim": 10}})
+    assert "Over 4 tasks" in reason(family.run(), "earlier")
+
+
+def test_joining_a_family_does_not_clear_a_task_s_own_failed_trials(family):
+    family.set(gate__critical_tasks="pole-a")
+    family.write({"inbox/trials.csv": family_trials() + rows(38, 12, first=100, task="pole-a")})
+    assert "trials" in blocking(family.run())
+
+    family.set(gate__critical_tasks=[])
+    assert "pole-a" in reason(family.run(), "earlier")
