@@ -43,6 +43,7 @@ nav:
       - gate.md
       - report.md
       - trials.md
+      - families.md
       - simulator.md
       - bad-news.md
       - weakening.md

@@ -273,7 +273,7 @@ def main(campaigns: int, plot: Path | None) -> None:
         print_cases(pool, campaigns)
         print_edge_in_sessions(pool, 2 * campaigns)
         print_good_in_sessions(pool, 2 * campaigns)
-        print_families(pool, campaigns // 2)
+        print_families(pool, campaigns // 4)
         if plot:
             plot.write_bytes(plot_curves(pool, campaigns))
 
@@ -281,7 +281,7 @@ def main(campaigns: int, plot: Path | None) -> None:
 if __name__ == "__main__":
     if sys.argv[1:2] == ["families"]:
         with ProcessPoolExecutor() as family_pool:
-            print_families(family_pool, campaigns=int(sys.argv[2]) if len(sys.argv) > 2 else 1000)
+            print_families(family_pool, campaigns=int(sys.argv[2]) if len(sys.argv) > 2 else 500)
     else:
         main(
             campaigns=int(sys.argv[1]) if len(sys.argv) > 1 else 2000,

@@ -1,7 +1,7 @@
 """Simulated campaigns on a family of tasks, for the real gate code. Each task has one scenario and one stratum."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -93,22 +93,21 @@ class FamilyTotals(NamedTuple):
 
 def run_family_campaigns(case: FamilyCase, seeds: range) -> FamilyTotals:
     """Run a campaign for each seed."""
-    has_fixed_episodes = all(truth == Truth() for truth in case.simulated)
-    checks: list[Check] = []
-    episodes = 0
+    # Cases that differ only in their trials share their episodes, and perfect episodes are the same for every seed.
+    in_simulation = FamilyCase(case.simulated, real=(1.0,) * len(case.real), episode_budget=case.episode_budget)
+    is_perfect = all(truth == Truth() for truth in case.simulated)
     totals = np.zeros(4, dtype=int)
     for seed in seeds:
-        rng = np.random.default_rng(seed)
-        if not (checks and has_fixed_episodes):
-            checks, episodes = _judge_scenarios(case, rng)
+        checks, episodes = _judge_scenarios(in_simulation, 0 if is_perfect else seed)
         verdict, trials = _run_trials(case, checks, np.random.default_rng([seed, 1]))
         totals += (verdict == "ship", verdict == "hold", trials, episodes)
     return FamilyTotals(*totals.tolist())
 
 
-def _judge_scenarios(case: FamilyCase, rng: np.random.Generator) -> tuple[list[Check], int]:
+@cache
+def _judge_scenarios(case: FamilyCase, seed: int) -> tuple[list[Check], int]:
     """Return one check of each status, which is all that a verdict depends on, and the candidate's episodes."""
-    outcomes = draw_outcomes(case.suite, case.lineups, case.settings, case.simulated, rng)
+    outcomes = draw_outcomes(case.suite, case.lineups, case.settings, case.simulated, np.random.default_rng(seed))
     by_task = [ScenarioChecks(case.suite, outcomes, lineup, case.settings, case.validated) for lineup in case.lineups]
     tests = [scenario_checks.tests for scenario_checks in by_task]
     checks = [check for scenario_checks in by_task for check in scenario_checks]
