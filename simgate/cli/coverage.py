@@ -18,6 +18,12 @@ def compare(
             metavar="LOG...", help="The real data: LeRobot datasets, or files, folders and s3:// addresses of logs."
         ),
     ],
+    task: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T", help="Compare only this task, binding of many or glob pattern. May be repeated. Default: all."
+        ),
+    ] = None,
     in_order: Annotated[
         bool,
         typer.Option(
@@ -46,6 +52,7 @@ def compare(
         WorkspaceFolder.find(),
         dataset,
         logs,
+        task=",".join(task or []),
         in_order=in_order,
         match=match,
         source=source,

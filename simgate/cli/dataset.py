@@ -50,7 +50,14 @@ def export(
     name: NameOption = None,
     scenario: ScenariosOption = None,
     failed: FailedOption = None,
-    task: TaskOption = None,
+    task: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="T",
+            help="A task, a binding of many or a glob pattern. May be repeated. "
+            "Default: the tasks of the scenarios, or else all of the checkpoint's.",
+        ),
+    ] = None,
     checkpoint: Annotated[
         str | None,
         typer.Option(
@@ -89,13 +96,20 @@ def export(
     images: Annotated[
         str | None, typer.Option(metavar="A,B", help="The images to record: any of rgb, depth, segmentation and boxes.")
     ] = None,
+    lerobot: Annotated[
+        str | None,
+        typer.Option(
+            metavar="VERSION",
+            help="The version of LeRobot's format: `v3.0`, or `v2.1` for openpi and GR00T. Default: v3.0.",
+        ),
+    ] = None,
     lossy: Annotated[bool, typer.Option("--lossy", help="Write smaller, lossy videos that a browser plays.")] = False,
     coco_every: Annotated[
         int | None, typer.Option(metavar="N", help="Write one COCO image for every N frames. Default: 5.")
     ] = None,
     prompt: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help="The task in words. Default: the checkpoint's prompt, or the task's name."),
+        typer.Option(metavar="TEXT", help="One text that labels every episode. Default: each episode's instruction."),
     ] = None,
     real: Annotated[Path | None, typer.Option(metavar="DIR", help="A LeRobot dataset of real data to mix in.")] = None,
     real_share: Annotated[
@@ -133,7 +147,7 @@ def export(
         name=name,
         scenarios=scenario,
         failed=failed,
-        task=task,
+        task=",".join(task or []),
         checkpoint=checkpoint,
         expert=expert,
         drive=drive,
@@ -143,6 +157,7 @@ def export(
         only_good=only_good,
         observations=observations,
         images=images,
+        lerobot=lerobot,
         lossy=lossy,
         coco_every=coco_every,
         prompt=prompt,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from simgate.commands.ingest import choose_mappings
 from simgate.commands.layout import table
-from simgate.commands.options import parse_assignments
+from simgate.commands.options import parse_assignments, split_commas
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError, suggest
 from simgate.system.text import count, percent, printable, short_list
@@ -13,6 +13,8 @@ from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.datasets.coverage import ChannelComparison
+    from simgate.datasets.recorded import RealEpisode, RecordedDataset
+    from simgate.evidence.cards import DatasetCard
 
 _MAX_ROWS = 40
 _MAX_NAMES = 8
@@ -23,6 +25,7 @@ def compare(
     dataset: str,
     logs: list[str],
     *,
+    task: str | list[str] | None = None,
     in_order: bool = False,
     match: list[str] | None = None,
     source: str | None = None,
@@ -34,6 +37,7 @@ def compare(
     Args:
         dataset: The synthetic dataset's name or folder.
         logs: The real data: LeRobot datasets, or files, folders and s3:// addresses of logs.
+        task: Compare only the episodes of these tasks, each as a name, a binding of many or a glob pattern.
         in_order: Pair a real dataset's values with the synthetic ones by position, and not by name.
         match: Pairs of channels, each as `REAL=SYNTHETIC`.
         source: The mapping that says how to read the logs, by its name or its file.
@@ -57,14 +61,18 @@ def compare(
     card = DatasetCard.read(folder / CARD)
     if card.kind != "episodes":
         raise InputError(f"{card.name} has no episodes to compare. `simgate dataset export` makes some.")
-    histograms = synthetic_channels(folder)
+    synthetic = RecordedDataset(folder)
+    episodes = _episodes_of_tasks(workspace, card, synthetic, split_commas(task))
+    histograms = synthetic_channels(synthetic, episodes)
     for name in matches.values():
         if name not in histograms:
             raise InputError(f"--match: {card.name} has no channel '{name}'. {suggest(name, histograms)}")
 
     joints = tasks_of(workspace)[card.task].spec.joints if card.task in ZOO else ()
     mapping_for = choose_mappings(workspace, source, None, assignments or [])
-    segments = RealSegmentReader(workspace, RecordedDataset(folder), joints, in_order, matches, mapping_for)
+    all_instructions = {episode.task for episode in synthetic.episodes if episode.is_synthetic}
+    other_instructions = all_instructions - {episode.task for episode in episodes}
+    segments = RealSegmentReader(workspace, synthetic, joints, in_order, matches, mapping_for, other_instructions)
     real_channels = set()
     for address in logs:
         for segment in segments.read_segments(address):
@@ -84,6 +92,8 @@ def compare(
     write_atomic(plot, draw_coverage(f"Real logs against {card.name}", panels, plot.suffix[1:].lower()))
 
     lines = _comparison_lines(card.name, comparisons)
+    if not card.task and not task:
+        lines.append(f"Its {len(card.tasks):,} tasks are pooled, so one may cover another's gap. --task compares one.")
     if only_synthetic:
         lines.append(f"Not in the logs: {short_list(only_synthetic, _MAX_NAMES)}.")
     if only_real:
@@ -109,6 +119,21 @@ def _find_dataset(workspace: WorkspaceFolder, dataset: str) -> Path:
         raise InputError(f"The dataset {dataset} is not on this machine. `dvc pull datasets/dvc.yaml` fetches it.")
     names = [path.parents[1].name for path in workspace.datasets.glob(f"[!.]*/{CARD}")]
     raise InputError(f"There is no dataset '{dataset}' on this machine. {suggest(dataset, names)}")
+
+
+def _episodes_of_tasks(
+    workspace: WorkspaceFolder, card: "DatasetCard", dataset: "RecordedDataset", selectors: list[str]
+) -> "list[RealEpisode]":
+    """Return the dataset's synthetic episodes of the selected tasks, or of all."""
+    from simgate.datasets.lerobot import TASK_NAME
+    from simgate.tasks.registry import tasks_of
+
+    tasks = tasks_of(workspace).select(selectors) if selectors else card.tasks
+    synthetic = [episode for episode in dataset.episodes if episode.is_synthetic]
+    episodes = [episode for episode in synthetic if (card.task or episode.row[TASK_NAME]) in tasks]
+    if not episodes:
+        raise InputError(f"--task: {card.name} has no episode of {short_list(list(tasks))}. {suggest('', card.tasks)}")
+    return episodes
 
 
 def _no_shared_channel(real: list[str], synthetic: list[str], in_order: bool) -> InputError:

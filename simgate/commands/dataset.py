@@ -1,5 +1,6 @@
 """`simgate dataset`: make training data from scenarios, and list it."""
 
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +27,7 @@ def export(
     name: str | None = None,
     scenarios: list[str] | None = None,
     failed: str | None = None,
-    task: str | None = None,
+    task: str | list[str] | None = None,
     checkpoint: str | None = None,
     expert: str | None = None,
     drive: str | None = None,
@@ -36,6 +37,7 @@ def export(
     only_good: bool = False,
     observations: str | list[str] | None = None,
     images: str | list[str] | None = None,
+    lerobot: str | None = None,
     lossy: bool = False,
     coco_every: int | None = None,
     prompt: str | None = None,
@@ -55,7 +57,8 @@ def export(
             from the arguments.
         scenarios: The scenarios to draw from. Default: those whose purpose is `data`, or else the suite.
         failed: Use the scenarios that failed in this decision, given by id or as `last`.
-        task: The task, if there are several.
+        task: The tasks, each as a name, a binding of many or a glob pattern. Default: those of the scenarios, or else
+            all of the checkpoint's.
         checkpoint: The checkpoint whose failures guide the draws, or `none`. If you name one, it also drives.
             Default: the candidate.
         expert: The policy that sees the true observations and supplies the actions: a checkpoint, its folder,
@@ -67,9 +70,10 @@ def export(
         only_good: Leave out episodes that failed or had a violation.
         observations: The observations that the new policy will take. Default: the checkpoint's.
         images: The images to record: any of `rgb`, `depth`, `segmentation` and `boxes`.
+        lerobot: The version of LeRobot's format: `v3.0`, or `v2.1` for openpi and GR00T. Default: v3.0.
         lossy: Write smaller, lossy videos that a browser plays.
         coco_every: Write one COCO image for every so many frames. Default: 5.
-        prompt: The task in words. Default: the checkpoint's prompt, or the task's name.
+        prompt: One text that labels every episode. Default: each episode's instruction.
         real: A LeRobot dataset of real data to mix in.
         real_share: The share of all episodes that are real. Needed with `real`.
         real_units: The real dataset's units and action mode, if it does not state them, as in `"q=rad,action=delta"`.
@@ -80,7 +84,7 @@ def export(
         replace: Make a new version of an existing dataset.
     """
     real_options = {
-        "path": _path_from_root(workspace, real) if real else None,
+        "path": _real_path(workspace, real) if real else None,
         "share": real_share,
         "units": parse_assignments(split_commas(real_units), "--real-units"),
         "in_order": real_in_order,
@@ -91,7 +95,7 @@ def export(
     options = {
         "scenarios": scenarios,
         "failed": failed,
-        "task": task,
+        "task": split_commas(task),
         "checkpoint": checkpoint,
         "drive": drive,
         "expert": expert,
@@ -103,6 +107,7 @@ def export(
         "engine": engine,
         "observations": split_commas(observations),
         "images": split_commas(images),
+        "lerobot": lerobot,
         "lossy": lossy,
         "coco_every": coco_every,
         "prompt": prompt,
@@ -174,15 +179,17 @@ def list_datasets(workspace: WorkspaceFolder) -> CommandOutput:
             {
                 "dataset": version,
                 **card.model_dump(mode="json", include={"kind", "task", "episodes", "frames"}),
+                "tasks": card.tasks,
                 "scenarios": scenarios,
                 "incidents": card.incidents,
                 "path": path or None,
             }
         )
-        rows.append((version, card.kind, card.episodes, card.frames, short_list(scenarios, 3), path or ""))
+        tasks = card.task or (count(len(card.tasks), "task") if card.tasks else "")
+        rows.append((version, card.kind, tasks, card.episodes, card.frames, short_list(scenarios, 3), path or ""))
 
     if versions:
-        lines = table(("dataset", "kind", "episodes", "frames", "scenarios", "path"), rows)
+        lines = table(("dataset", "kind", "task", "episodes", "frames", "scenarios", "path"), rows)
     else:
         lines = ["There is no dataset yet. `simgate dataset export` makes one."]
     return CommandOutput({"datasets": versions}, lines)
@@ -192,6 +199,15 @@ def _path_from_root(workspace: WorkspaceFolder, path: Path) -> str:
     """Return the path as a recipe stores it: from the workspace's root, with a slash to tell it from a name."""
     label = workspace.label(path.resolve())
     return label if "/" in label else f"./{label}"
+
+
+def _real_path(workspace: WorkspaceFolder, path: Path) -> str:
+    """Return a recording's path for a recipe. A link is not followed if it alone shows an evaluation."""
+    from simgate.datasets.recording_names import sign_of_evaluation
+
+    if sign_of_evaluation(path) and not sign_of_evaluation(path.resolve()):
+        return os.path.normpath(path.absolute())
+    return _path_from_root(workspace, path)
 
 
 def _drop_unset(options: dict[str, Any]) -> dict[str, Any]:
@@ -224,6 +240,8 @@ def _make_dataset(
         "path": str(dataset.folder),
         "dataset": dataset.id,
         **dataset.card.model_dump(mode="json", include=card_fields),
+        "tasks": dataset.card.tasks,
+        "lerobot": recipe.lerobot if kind == "episodes" else None,
         "incidents": dataset.card.incidents,
         "observations": list(dataset.plan.observations),
         "new": dataset.is_new,
@@ -262,8 +280,11 @@ def _dataset_lines(dataset: "ExportedDataset") -> list[str]:
     from simgate.datasets import card_text as page
 
     card = dataset.card
-    lines = table(*page.scenario_table(card))
-    lines += [f"{scenario.id}: {scenario.edge}" for scenario in card.scenarios if scenario.counts.on_edge]
+    if card.task:
+        lines = table(*page.scenario_table(card))
+        lines += [f"{scenario.id}: {scenario.edge}" for scenario in card.scenarios if scenario.counts.on_edge]
+    else:  # The README has the scenarios, of which there may be hundreds.
+        lines = table(*page.task_table(card))
     without_edge = [scenario.id for scenario in card.scenarios if scenario.edge and not scenario.counts.on_edge]
     if without_edge:
         checkpoint = card.checkpoint.name if card.checkpoint else None

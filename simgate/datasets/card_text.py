@@ -1,8 +1,9 @@
 """Put a dataset's card into words, for its README and for the terminal."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from simgate.evidence.cards import DatasetCard, RealShare, ScenarioShare
+from simgate.evidence.cards import DatasetCard, DatasetCounts, RealShare, ScenarioShare
 from simgate.system.text import count, escape_markdown, percent, short_list
 
 
@@ -13,6 +14,9 @@ def describe_dataset(card: DatasetCard) -> Iterator[str]:
     else:
         yield from _describe_synthetic_episodes(card)
     empty_scenarios = [scenario.id for scenario in card.scenarios if not scenario.counts.episodes]
+    empty_tasks = [task for task, counts in _counts_by_task(card).items() if not counts.episodes]
+    if empty_tasks:
+        yield f"It has nothing of {count(len(empty_tasks), 'task')}: {short_list(empty_tasks)}."
     if empty_scenarios:
         yield f"It has nothing of {short_list(empty_scenarios)}."
     if card.recipe.get("failed"):
@@ -43,14 +47,25 @@ def scenario_table(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[obje
     return headers, rows
 
 
+def task_table(card: DatasetCard) -> tuple[Sequence[str], list[Sequence[object]]]:
+    """Return the headers and rows of a table with each task's counts."""
+    headers = ("task", "episodes", "frames", "on the edge", "twins", "successes", "violations")
+    rows: list[Sequence[object]] = [
+        (task, counts.episodes, counts.frames, counts.on_edge, counts.twins, counts.successes, counts.violations)
+        for task, counts in _counts_by_task(card).items()
+    ]
+    return headers, rows
+
+
 def render_readme(dataset_id: str, card: DatasetCard) -> str:
     """Return the dataset's README, in Markdown."""
     lines = [f"# {escape_markdown(card.name)}", "", f"`{dataset_id}`", ""]
     lines += [_bullet(sentence) for sentence in describe_dataset(card)]
 
-    headers, rows = scenario_table(card)
-    lines += ["", _table_row(headers), "|---" * len(headers) + "|"]
-    lines += [_table_row(row) for row in rows]
+    tables = [scenario_table(card)] if card.task else [task_table(card), scenario_table(card)]
+    for headers, rows in tables:
+        lines += ["", _table_row(headers), "|---" * len(headers) + "|"]
+        lines += [_table_row(row) for row in rows]
 
     for scenario in card.scenarios:
         lines += ["", f"## {escape_markdown(scenario.id)}", ""]
@@ -61,12 +76,21 @@ def render_readme(dataset_id: str, card: DatasetCard) -> str:
     return "\n".join(lines)
 
 
+def _counts_by_task(card: DatasetCard) -> dict[str, DatasetCounts]:
+    totals: dict[str, Counter[str]] = {task: Counter() for task in card.tasks}
+    for scenario in card.scenarios:
+        totals[card.task or scenario.task].update(scenario.counts.model_dump())
+    return {task: DatasetCounts(**counts) for task, counts in totals.items()}
+
+
 def _describe_synthetic_episodes(card: DatasetCard) -> Iterator[str]:
     checkpoint = card.checkpoint.name if card.checkpoint else ""
     expert = card.expert.name if card.expert else ""
     real_episodes = card.real.episodes if card.real else 0
     episodes = count(card.episodes - real_episodes, "synthetic episode")
-    yield f"{episodes} of the task {card.task}, on {card.versions['engine']}."
+    tasks = f"the task {card.task}" if card.task else count(len(card.tasks), "task")
+    layout = ", as LeRobot v2.1" if card.recipe.get("lerobot") else ""
+    yield f"{episodes} of {tasks}, on {card.versions['engine']}{layout}."
 
     if card.recipe["drive"] == "expert":
         yield f"The expert, {expert}, drove, and saw the truth."

@@ -1,6 +1,6 @@
 """Find where real logs lie outside a synthetic dataset, channel by channel."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +9,8 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from simgate.arrays import Floats
-from simgate.datasets.features import REAL
 from simgate.datasets.parquet import column_values
-from simgate.datasets.recorded import RecordedDataset
+from simgate.datasets.recorded import RealEpisode, RecordedDataset
 from simgate.gate.rates import Rate
 from simgate.rollout.loop.capture import ACTION, OBSERVATIONS, STATE
 from simgate.workspace.storage import RecordPart
@@ -145,12 +144,12 @@ class ChannelHistogram:
         del self._worst[_MAX_EXCURSIONS:]
 
 
-def synthetic_channels(folder: Path) -> dict[str, ChannelHistogram]:
-    """Return a histogram, by channel name, of the observations and actions in a dataset's synthetic frames.
+def synthetic_channels(dataset: RecordedDataset, episodes: Sequence[RealEpisode]) -> dict[str, ChannelHistogram]:
+    """Return a histogram, by channel name, of the observations and actions in these episodes of a dataset.
 
     An observation that the learner takes is counted as the learner sees it. For the others, the true values are used.
     """
-    dataset = RecordedDataset(folder)
+    indices = [episode.index for episode in episodes]
     locations = {}
     for feature in (OBSERVATIONS, STATE, ACTION):  # STATE comes after the true observations, so it replaces them.
         if feature in dataset.shapes:
@@ -159,26 +158,28 @@ def synthetic_channels(folder: Path) -> dict[str, ChannelHistogram]:
 
     # The first pass finds the ranges, which the second needs for its bins.
     channels = {name: ChannelHistogram(name) for name in locations}
-    for name, values in _read_synthetic_values(folder, locations):
+    for name, values in _read_values(dataset.folder, indices, locations):
         channel = channels[name]
         channel.low = min(channel.low, float(values.min()))
         channel.high = max(channel.high, float(values.max()))
-    for name, values in _read_synthetic_values(folder, locations):
+    for name, values in _read_values(dataset.folder, indices, locations):
         channel = channels[name]
         channel.counts += np.bincount(channel.bin_indices(values), minlength=BINS)
     return {name: channel for name, channel in channels.items() if channel.counts.any()}
 
 
-def _read_synthetic_values(folder: Path, locations: Mapping[str, tuple[str, int]]) -> Iterator[tuple[str, Floats]]:
-    """Yield each channel's finite synthetic values, a file at a time. `locations` gives its feature and column."""
+def _read_values(
+    folder: Path, episode_indices: Sequence[int], locations: Mapping[str, tuple[str, int]]
+) -> Iterator[tuple[str, Floats]]:
+    """Yield each channel's finite values in the episodes, file by file. `locations` gives its feature and column."""
     features = {feature for feature, _ in locations.values()}
     for path in sorted(folder.glob("data/*/*.parquet")):
         with pq.ParquetFile(path) as file:
-            table = file.read([REAL, *features])
+            table = file.read(["episode_index", *features])
         frames = {feature: column_values(table[feature]) for feature in table.column_names}
-        is_synthetic = ~frames[REAL][:, 0]
+        is_chosen = np.isin(frames["episode_index"][:, 0], episode_indices)
         for name, (feature, column) in locations.items():
-            values = frames[feature][is_synthetic, column].astype(np.float64)
+            values = frames[feature][is_chosen, column].astype(np.float64)
             values = values[np.isfinite(values)]
             if len(values):
                 yield name, values

@@ -1,5 +1,6 @@
 """Choose the expert whose actions a dataset teaches, and whether it or the checkpoint drives."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from simgate.arrays import INSTRUCTION
@@ -41,29 +42,31 @@ def find_named_expert(workspace: WorkspaceFolder, name: str | None, checkpoints:
     return find_checkpoint(name, checkpoints)
 
 
-def choose_driver_and_expert(
-    recipe: Recipe, task: Task, checkpoint: Checkpoint | None, named_expert: Checkpoint | None
-) -> tuple[str | None, Checkpoint | None]:
-    """Return who drives ("expert" or "checkpoint") and the expert. A randomisation has neither.
+def choose_driver_and_experts(
+    recipe: Recipe, tasks: Sequence[Task], checkpoint: Checkpoint | None, named_expert: Checkpoint | None
+) -> tuple[str | None, dict[str, Checkpoint]]:
+    """Return who drives ("expert" or "checkpoint"), and the expert by task. A randomisation has neither.
 
-    A checkpoint that the recipe names drives by default. It is then given the task's expert by default only when the
-    dataset is meant to fix a decision's failures.
+    A checkpoint that the recipe names drives by default. It is then given the tasks' experts by default only when the
+    dataset is meant to fix a decision's failures. Either every task has an expert, or none has.
     """
     if recipe.kind == "randomisation":
-        return None, None
+        return None, {}
     checkpoint_is_named = bool(recipe.checkpoint and checkpoint)
     needs_expert = recipe.drive == "expert" or bool(recipe.failed) or not checkpoint_is_named
-    defaults_to_script = recipe.expert is None and needs_expert and bool(task.spec.expert)
-    expert = named_expert
-    if not expert and (recipe.expert == SCRIPTED or defaults_to_script):
-        expert = _scripted_expert(task)
+    defaults_to_script = recipe.expert is None and needs_expert and any(task.spec.expert for task in tasks)
+    experts = {}
+    if named_expert:
+        experts = {task.name: named_expert for task in tasks}
+    elif recipe.expert == SCRIPTED or defaults_to_script:
+        experts = {task.name: _scripted_expert(task) for task in tasks}
 
-    default_drive = "checkpoint" if checkpoint_is_named or not expert else "expert"
+    default_drive = "checkpoint" if checkpoint_is_named or not experts else "expert"
     drive = recipe.drive or default_drive
-    driver = expert if drive == "expert" else checkpoint
+    driver = experts if drive == "expert" else checkpoint
     if not driver:
         raise InputError(f"The {drive} is to drive, and there is none. Name it with --{drive}.")
-    return drive, expert
+    return drive, experts
 
 
 def _scripted_expert(task: Task) -> Checkpoint:

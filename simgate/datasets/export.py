@@ -10,6 +10,7 @@ from pathlib import Path
 from simgate.datasets.card_text import render_readme
 from simgate.datasets.episodes import EpisodeExporter
 from simgate.datasets.folder import CARD, README, hash_dataset, read_card_if_intact, read_fingerprints
+from simgate.datasets.labels import with_instructions
 from simgate.datasets.plan import DatasetPlan
 from simgate.datasets.randomisation import RandomisationExporter
 from simgate.datasets.recipe import Recipe, recipe_path
@@ -20,7 +21,6 @@ from simgate.system.code_hash import hash_all_code
 from simgate.system.hashing import hash_value
 from simgate.system.terminal import note
 from simgate.workers.pool import shared_workers
-from simgate.workspace import documents
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import write_atomic
 
@@ -53,6 +53,8 @@ def make_dataset(
     resolved = resolve_recipe(workspace, recipe)
     name = name or _default_name(resolved)
     recipe_file = recipe_path(workspace, name)
+    if save_recipe:
+        resolved = with_instructions(resolved, recipe_file)
     folder = workspace.datasets / name
     plan = DatasetPlan(workspace, name, resolved)
     exporter = EpisodeExporter(plan) if recipe.kind == "episodes" else RandomisationExporter(plan)
@@ -67,7 +69,7 @@ def make_dataset(
             note(f"The recipe of {name} changes: {changes}.")
         try:
             if save_recipe:
-                write_atomic(recipe_file, documents.dump(resolved.recipe.stored_keys, inline=False).encode())
+                write_atomic(recipe_file, resolved.recipe.encode())
             if card is None or is_new:
                 card = _write_dataset(exporter, key, folder)
             dataset_id = save_card(workspace, folder / CARD, read_fingerprints(folder))
@@ -85,7 +87,7 @@ def make_dataset(
 
 
 def _default_name(resolved: ResolvedRecipe) -> str:
-    subject = resolved.checkpoint.name if resolved.checkpoint else resolved.task
+    subject = resolved.checkpoint.name if resolved.checkpoint else resolved.tasks[0].name
     prefix = subject.replace(".", "-")[:60]
     return f"{prefix}-{resolved.sha256[:8]}"
 

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from simgate.datasets.likeness import check_tasks_are_alike
 from simgate.datasets.plan import DatasetPlan
+from simgate.datasets.resolving import DatasetTask
 from simgate.errors import InputError
 from simgate.faults.base import DEPTH, RGB, Draw
 from simgate.faults.catalogue import STRUCTURAL_FAULTS
@@ -16,7 +18,6 @@ from simgate.rollout.loop import capture
 from simgate.rollout.loop.buffers import Trace
 from simgate.rollout.loop.capture import CaptureOptions
 from simgate.rollout.loop.images.slot_by_slot import depth_image_name, segmentation_name
-from simgate.tasks.registry import Task
 from simgate.tasks.source import SceneContents
 from simgate.tasks.spec import TaskSpec
 
@@ -76,25 +77,34 @@ class _ImageFeature:
 class Features:
     """The features of one dataset, and what a rollout must capture to fill them.
 
-    Only what a policy may take has a key that begins with `observation`, since LeRobot feeds it all of those.
+    Only what a policy may take has a key that begins with `observation`, since LeRobot feeds it all of those. The
+    tasks must agree in those and in the action. The ground truth has a column for whatever any task has, apart from
+    the true observations, which are those that all have.
     """
 
     def __init__(self, plan: DatasetPlan) -> None:
-        spec = plan.spec
-        fault_specs = plan.resolved.fault_specs
-        self._fault_types = spec.faults
+        specs = [task.task.spec for task in plan.tasks]
+        spec = specs[0]
+        fault_specs = [fault for task in plan.tasks for fault in task.fault_specs]
         self._faults = sorted({fault.key for fault in fault_specs})
         """The (name, label) of each fault in any of the scenarios."""
         self._fault_parameters = sorted({(*fault.key, key) for fault in fault_specs for key in fault.values})
         """The (name, label, parameter) of each of their values."""
-        scene = _scene_contents(plan.task, [name for name, _ in self._faults])
+        scenes = [_scene_contents(task) for task in plan.tasks]
+        scene = SceneContents(
+            _union(scene.bodies for scene in scenes),
+            _union(scene.contacts for scene in scenes),
+            _union(scene.things for scene in scenes),
+        )
 
         self.fps = _frame_rate(spec.period_s)
         self.state_observations = [name for name in plan.observations if name in spec.observations]
+        self._true_observations = _shared_observations(specs)
         self.objects = list(scene.things)
-        self._images = _image_features(plan, self.objects)
+        self._images = _image_features(plan, plan.tasks[0], self.objects)
+        check_tasks_are_alike({task.name: _traits(plan, task, self.objects) for task in plan.tasks})
 
-        measures = _measures(spec)
+        measures = _union(_measures(spec) for spec in specs)
         image_sources = [image.source for image in self._images.values()]
         needs_objects = any(source not in spec.images for source in image_sources)
         self.capture = CaptureOptions(
@@ -113,7 +123,7 @@ class Features:
         self.frame_bytes = sum(
             math.prod(feature.shape) * feature.numpy_dtype.itemsize for feature in self.by_key.values()
         )
-        self.episode_bytes = self.frame_bytes * spec.ticks
+        self.episode_bytes = self.frame_bytes * max(spec.ticks for spec in specs)
         if self.episode_bytes > _MAX_EPISODE_BYTES:
             size_gib = self.episode_bytes / 2**30
             raise InputError(
@@ -127,16 +137,18 @@ class Features:
         frames[DONE][-1] = True
         return frames
 
-    def frames_of(self, trace: Trace, draw: Draw) -> Frames:
+    def frames_of(self, task: DatasetTask, trace: Trace, draw: Draw) -> Frames:
         """Return the frames of a simulated episode."""
         frames = self.blank_frames(len(trace[capture.REWARD]))
         for key, blank in frames.items():
-            if key in trace:
+            if key == capture.OBSERVATIONS:
+                frames[key] = trace[key][:, self._true_columns(task.task.spec)].astype(blank.dtype)
+            elif key in trace:
                 frames[key] = trace[key].astype(blank.dtype, copy=False)
             elif key in self._images:
                 frames[key] = self._image_values(key, trace).reshape(blank.shape)
         if self._faults:
-            self._fill_faults(frames, draw)
+            self._fill_faults(task, frames, draw)
         return frames
 
     def pixel_labels(self, trace: Trace) -> dict[str, NDArray[np.uint8]]:
@@ -152,9 +164,8 @@ class Features:
 
     def _declare(self, spec: TaskSpec, scene: SceneContents, measures: Sequence[str]) -> dict[str, Feature]:
         """Return the features in their stored order, less any that would be empty."""
-        action_mode = "choice" if spec.actions.discrete else spec.actions.mode
         action_names = [f"action.{index}" for index in range(spec.actions.size)]
-        action = _vector(action_names, units=[action_mode] * spec.actions.size)
+        action = _vector(action_names, units=[_action_mode(spec)] * spec.actions.size)
         flag = Feature("bool", (1,))
         images = {key: image.feature for key, image in self._images.items()}
         features = {
@@ -163,7 +174,7 @@ class Features:
             capture.ACTION: action,
             capture.SENT: action,
             capture.APPLIED: action,
-            capture.OBSERVATIONS: _observation_vector(spec, spec.observations),
+            capture.OBSERVATIONS: _observation_vector(spec, self._true_observations),
             capture.POSES: _vector([f"{body}.{part}" for body in scene.bodies for part in _POSE_PARTS]),
             capture.FORCES: _vector(scene.contacts),
             capture.MEASURES: _vector(measures),
@@ -177,6 +188,12 @@ class Features:
         }
         return {key: feature for key, feature in features.items() if all(feature.shape)}
 
+    def _true_columns(self, spec: TaskSpec) -> list[int]:
+        """Return where the true observations that every task has are among all those of this task."""
+        names = list(_observation_vector(spec, spec.observations).names or ())
+        columns = {name: column for column, name in enumerate(names)}
+        return [columns[name] for name in self.by_key[capture.OBSERVATIONS].names or ()]
+
     def _image_values(self, key: str, trace: Trace) -> NDArray[Any]:
         """Convert a captured image to the feature's form: labels to boxes, or depth from metres to millimetres."""
         image = self._images[key]
@@ -187,13 +204,16 @@ class Features:
             values = np.rint(np.clip(values * 1000, 0, _MAX_DEPTH_MM))
         return values.astype(image.feature.numpy_dtype, copy=False)
 
-    def _fill_faults(self, frames: Frames, draw: Draw) -> None:
+    def _fill_faults(self, task: DatasetTask, frames: Frames, draw: Draw) -> None:
         """Fill in each fault's values for the frames in which it is active. A fault that the draw lacks never is."""
         drawn_values = {fault.key: fault.values for fault in draw.faults}
         active = frames[capture.FAULTS_ACTIVE] & [key in drawn_values for key in self._faults]
         frames[capture.FAULTS_ACTIVE] = active
+        task_faults = {fault.key for fault in task.fault_specs}
         for column, (name, label, parameter) in enumerate(self._fault_parameters):
-            values = self._fault_types[name].filled(drawn_values.get((name, label), {}))
+            if (name, label) not in task_faults:
+                continue
+            values = task.task.spec.faults[name].filled(drawn_values.get((name, label), {}))
             is_active = active[:, self._faults.index((name, label))]
             frames[FAULT_VALUES][:, column] = values.get(parameter, 0.0) * is_active
 
@@ -219,13 +239,48 @@ def bounding_boxes(labels: NDArray[np.uint8], object_count: int) -> NDArray[np.f
     return boxes
 
 
-def _image_features(plan: DatasetPlan, objects: Sequence[str]) -> dict[str, _ImageFeature]:
+def _traits(plan: DatasetPlan, task: DatasetTask, objects: Sequence[str]) -> dict[str, str]:
+    """Put into words each thing in which the tasks of one dataset must agree."""
+    spec = task.task.spec
+    state = [name for name in plan.observations_of(task) if name in spec.observations]
+    images = _image_features(plan, task, objects)
+    return {
+        "rate": f"{1 / spec.period_s:.6g} Hz",
+        "action": _describe_values("action", [spec.actions.size], _action_mode(spec)),
+        "state": ", ".join(_describe_values(name, [spec.observations[name]], spec.units.get(name)) for name in state),
+        "images": ", ".join(_describe_values(key, image.feature.shape) for key, image in sorted(images.items())),
+    }
+
+
+def _shared_observations(specs: Sequence[TaskSpec]) -> list[str]:
+    """Return the observations that every task has, with the same width and unit."""
+    forms = [{(name, width, spec.units.get(name)) for name, width in spec.observations.items()} for spec in specs]
+    shared_names = {name for name, _, _ in set.intersection(*forms)}
+    return [name for name in specs[0].observations if name in shared_names]
+
+
+def _describe_values(name: str, shape: Sequence[int], unit: str | None = None) -> str:
+    return f"{name} {list(shape)}" + (f" ({unit})" if unit else "")
+
+
+def _action_mode(spec: TaskSpec) -> str | None:
+    return "choice" if spec.actions.discrete else spec.actions.mode
+
+
+def _union(groups: Iterable[Sequence[str]]) -> list[str]:
+    """Return the first group as it is, followed by each name that only later groups have."""
+    [first, *others] = groups
+    later_names = dict.fromkeys(name for group in others for name in group if name not in first)
+    return [*first, *later_names]
+
+
+def _image_features(plan: DatasetPlan, task: DatasetTask, objects: Sequence[str]) -> dict[str, _ImageFeature]:
     """Return, by key, the features of the images that the learner takes and of those that the recipe asks for."""
-    spec = plan.spec
+    spec = task.task.spec
     requested = set(plan.recipe.images)
-    observed = plan.observations
+    observed = plan.observations_of(task)
     views = _colour_views(spec)
-    _check_requested_images(spec, requested, views, objects)
+    _check_requested_images(spec, requested, views, objects if _scene_contents(task).things else ())
 
     images = {}
     for view in views:
@@ -296,8 +351,9 @@ def _observation_vector(spec: TaskSpec, observations: Iterable[str]) -> Feature:
     return _vector(names, units)
 
 
-def _scene_contents(task: Task, fault_names: Iterable[str]) -> SceneContents:
-    """Return what the scene contains when it has every prop that any of the faults brings."""
-    spec = task.spec
-    structural_faults = " ".join(sorted(STRUCTURAL_FAULTS.intersection(fault_names)))
-    return task.description.contents.get(structural_faults) or SceneContents(spec.bodies, spec.contacts, spec.things)
+def _scene_contents(task: DatasetTask) -> SceneContents:
+    """Return what the task's scene contains when it has every prop that any of its faults brings."""
+    spec = task.task.spec
+    structural_faults = " ".join(sorted(STRUCTURAL_FAULTS.intersection(fault.name for fault in task.fault_specs)))
+    contents = task.task.description.contents
+    return contents.get(structural_faults) or SceneContents(spec.bodies, spec.contacts, spec.things)

@@ -20,7 +20,7 @@ def trainable_episodes(workspace: WorkspaceFolder, dataset: RecordedDataset) -> 
     """
     held_out, calibration = _trial_fingerprints(workspace)
     episodes = [episode for episode in dataset.episodes if held_out.isdisjoint(episode.fingerprints)]
-    if dataset.is_evaluation:
+    if dataset.sign_of_evaluation:
         return [episode for episode in episodes if not calibration.isdisjoint(episode.fingerprints)]
     return episodes
 
@@ -30,8 +30,8 @@ def require_trainable_episodes(workspace: WorkspaceFolder, dataset: RecordedData
     episodes = trainable_episodes(workspace, dataset)
     if not episodes:
         problem = f"Every episode of {dataset.folder} is a held-out trial"
-        if dataset.is_evaluation:
-            problem += ", or is taken for one since the name begins with rollout_ or eval_"
+        if dataset.sign_of_evaluation:
+            problem += f", or is taken for one since {dataset.sign_of_evaluation}"
         raise InputError(f"{problem}. Held-out trials cannot be used for training.")
     return episodes
 

@@ -1,11 +1,12 @@
-"""Write a dataset in the LeRobot v3.0 format, one file of episodes at a time."""
+"""Write a LeRobot dataset, one batch of episodes at a time. A subclass for each version of the format lays it out."""
 
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,9 @@ from PIL import Image
 
 from simgate.datasets import statistics, video
 from simgate.datasets.features import Feature, Frames
-from simgate.datasets.parquet import column_values, frame_column, nested_lists, write_parquet
+from simgate.datasets.parquet import column_values, frame_column, nested_lists
 from simgate.datasets.statistics import Statistics
+from simgate.datasets.video import RgbFrames
 from simgate.fleet.logs.lerobot import INFO_PATH
 from simgate.workspace.storage import write_atomic
 
@@ -45,12 +47,11 @@ _METADATA_COLUMNS = {
 }
 """The columns that simgate adds to LeRobot's table of episodes."""
 
-_DATA_PATH = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-_EPISODES_PATH = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-_VIDEO_PATH = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-_STATS_PATH = "meta/stats.json"
-_TASKS_PATH = "meta/tasks.parquet"
-_FILES_PER_CHUNK = 1000
+TASK_NAME = "task_name"
+"""The further column of a dataset of several tasks. It has simgate's name of each synthetic episode's task."""
+
+STATS_PATH = "meta/stats.json"
+FILES_PER_CHUNK = 1000
 
 # The sample from which quantiles are taken has at most about this many frames, and this many values in all.
 _MAX_SAMPLE_FRAMES = 50_000
@@ -62,8 +63,8 @@ class LeRobotEpisode:
     """An episode, synthetic or real, that is ready to be written."""
 
     frames: Frames
-    task: str
-    """The instruction in words, which LeRobot calls the task."""
+    instructions: Mapping[int, str]
+    """What LeRobot calls the task, by the frame from which each text applies. The first applies from frame 0."""
     metadata: Mapping[str, object]
     """Its values for the columns that simgate adds to the table of episodes. A missing one is null."""
     labels: Mapping[str, NDArray[np.uint8]] = field(default_factory=dict)
@@ -73,29 +74,43 @@ class LeRobotEpisode:
     def length(self) -> int:
         return len(next(iter(self.frames.values())))
 
+    def task_indices(self, instructions: Sequence[str]) -> NDArray[np.intp]:
+        """Return the index of each frame's instruction among those of the dataset."""
+        indices = [instructions.index(text) for text in self.instructions.values()]
+        return np.repeat(indices, np.diff([*self.instructions, self.length]))
+
 
 @dataclass(frozen=True)
 class WritePosition:
     """How much of a dataset has been written."""
 
     files: int = 0
+    """The number of batches, each of which is one file of frames in v3.0."""
     episodes: int = 0
     frames: int = 0
 
 
 @dataclass(frozen=True)
-class LeRobotWriter:
-    """Writes a dataset's files. The caller keeps the `WritePosition`, so that an export can be resumed."""
+class LeRobotWriter(ABC):
+    """Writes a dataset's files. The caller keeps the position and the instructions, so that an export can resume."""
 
     folder: Path
+    scratch: Path
+    """A folder for files that last until the dataset is whole."""
     features: Mapping[str, Feature]
     fps: float
-    tasks: Sequence[str]
     lossy: bool
+    has_many_tasks: bool
 
-    def add(self, episodes: Sequence[LeRobotEpisode], position: WritePosition) -> WritePosition:
-        """Write the episodes' frames, videos and rows of metadata as the next file, and return the new position."""
-        location = _file_location(position.files)
+    version: ClassVar[str]
+    data_path: ClassVar[str]
+    """The pattern of the path of a file of frames."""
+    video_path: ClassVar[str]
+
+    def add(
+        self, episodes: Sequence[LeRobotEpisode], position: WritePosition, instructions: Sequence[str]
+    ) -> WritePosition:
+        """Write the next batch of episodes, and return the new position. A frame refers to `instructions` by index."""
         lengths = np.array([episode.length for episode in episodes])
         ends = np.cumsum(lengths)
         starts = ends - lengths
@@ -103,37 +118,31 @@ class LeRobotWriter:
         frame_count = int(ends[-1])
 
         ticks = np.arange(frame_count) - np.repeat(starts, lengths)
-        task_indices = [self.tasks.index(episode.task) for episode in episodes]
         index_values = {
             "timestamp": (ticks / self.fps).astype(np.float32),
             "frame_index": ticks,
             "episode_index": np.repeat(episode_indices, lengths),
             "index": position.frames + np.arange(frame_count),
-            "task_index": np.repeat(task_indices, lengths),
+            "task_index": np.concatenate([episode.task_indices(instructions) for episode in episodes]),
         }
         episode_columns: dict[str, Any] = {
             "episode_index": episode_indices,
-            "tasks": [[episode.task] for episode in episodes],
+            "tasks": [list(dict.fromkeys(episode.instructions.values())) for episode in episodes],
             "length": lengths,
             "dataset_from_index": position.frames + starts,
             "dataset_to_index": position.frames + ends,
         }
-        for name, arrow_type in _METADATA_COLUMNS.items():
+        for name, arrow_type in self._metadata_columns.items():
             episode_columns[name] = pa.array([episode.metadata.get(name) for episode in episodes], arrow_type)
 
         frame_columns = {}
-        file_kinds = ["data", "meta/episodes"]
         for key, feature in self._all_features.items():
             if key in index_values:
                 arrays = [index_values[key][:, None]]
             else:
                 arrays = [episode.frames[key] for episode in episodes]
             if feature.dtype == "video":
-                path = self.folder / _VIDEO_PATH.format(video_key=key, **location)
-                write_atomic(path, video.encode(arrays, feature.shape, self.fps, self.lossy))
-                episode_columns[f"videos/{key}/from_timestamp"] = starts / self.fps
-                episode_columns[f"videos/{key}/to_timestamp"] = ends / self.fps
-                file_kinds.append(f"videos/{key}")
+                episode_columns.update(self._write_videos(key, arrays, position))
             elif feature.dtype == "image":
                 frame_columns[key] = _depth_column(arrays)
             else:
@@ -142,42 +151,66 @@ class LeRobotWriter:
             if _has_statistics(feature):
                 episode_columns.update(_statistics_columns(key, feature, arrays, lengths))
 
-        # Each episode's row says which file of each kind contains it.
-        for file_kind in file_kinds:
-            for name, index in location.items():
-                episode_columns[f"{file_kind}/{name}"] = np.full(len(episodes), index)
-        write_parquet(pa.table(frame_columns), self.folder / _DATA_PATH.format(**location))
-        write_parquet(pa.table(episode_columns), self.folder / _EPISODES_PATH.format(**location))
+        self._write_tables(pa.table(frame_columns), pa.table(episode_columns), position)
         return WritePosition(
             files=position.files + 1,
             episodes=position.episodes + len(episodes),
             frames=position.frames + frame_count,
         )
 
-    def finish(self, end: WritePosition, robot_type: str) -> None:
+    def finish(self, end: WritePosition, instructions: Sequence[str], robot_type: str | None) -> None:
         """Write the dataset's metadata. LeRobot opens nothing that lacks info.json, so that comes last."""
-        import pandas as pd  # LeRobot takes a task's text from the index that pandas notes in the file.
-
-        tasks = pd.DataFrame({"task_index": range(len(self.tasks))}, index=pd.Index(self.tasks, name="task"))
-        write_parquet(pa.Table.from_pandas(tasks), self.folder / _TASKS_PATH)
-        write_atomic(self.folder / _STATS_PATH, json.dumps(self._dataset_statistics(end), indent=1).encode())
-        has_video = any(feature.dtype == "video" for feature in self.features.values())
+        self._write_metadata(end, instructions)
         info = {
-            "codebase_version": "v3.0",
+            "codebase_version": self.version,
             "robot_type": robot_type,
             "total_episodes": end.episodes,
             "total_frames": end.frames,
-            "total_tasks": len(self.tasks),
-            "chunks_size": _FILES_PER_CHUNK,
-            "data_files_size_in_mb": 100,
-            "video_files_size_in_mb": 200,
+            "total_tasks": len(instructions),
+            "chunks_size": FILES_PER_CHUNK,
+            **self._sizes(end),
             "fps": self.fps,
             "splits": {"train": f"0:{end.episodes}"},
-            "data_path": _DATA_PATH,
-            "video_path": _VIDEO_PATH if has_video else None,
+            "data_path": self.data_path,
+            "video_path": self.video_path if self._video_keys else None,
             "features": {key: self._describe(feature) for key, feature in self._all_features.items()},
         }
-        write_atomic(self.folder / INFO_PATH, json.dumps(info, indent=1).encode())
+        self._write_json(INFO_PATH, info)
+
+    @abstractmethod
+    def _write_videos(self, key: str, videos: Sequence[RgbFrames], position: WritePosition) -> dict[str, Any]:
+        """Write one camera's video of each episode in a batch. Return any columns that say where they are."""
+
+    @abstractmethod
+    def _write_tables(self, frames: Any, episodes: Any, position: WritePosition) -> None:
+        """Write a batch's Arrow tables of frames and of episodes."""
+
+    @abstractmethod
+    def _write_metadata(self, end: WritePosition, instructions: Sequence[str]) -> None:
+        """Write what remains of the folder meta/, but for info.json."""
+
+    @abstractmethod
+    def _sizes(self, end: WritePosition) -> dict[str, int]:
+        """Return the counts and sizes that only this version has in info.json."""
+
+    @abstractmethod
+    def _frame_files(self, end: WritePosition) -> Iterator[Path]:
+        """Yield the files of frames that have been written, in order."""
+
+    @abstractmethod
+    def _episode_files(self, end: WritePosition) -> Iterator[Path]:
+        """Yield the file with each batch's table of episodes, in order."""
+
+    def _write_json(self, path: str, content: object) -> None:
+        write_atomic(self.folder / path, json.dumps(content, indent=1).encode())
+
+    @property
+    def _metadata_columns(self) -> dict[str, Any]:
+        return _METADATA_COLUMNS | ({TASK_NAME: pa.string()} if self.has_many_tasks else {})
+
+    @property
+    def _video_keys(self) -> list[str]:
+        return [key for key, feature in self.features.items() if feature.dtype == "video"]
 
     @property
     def _all_features(self) -> dict[str, Feature]:
@@ -195,7 +228,7 @@ class LeRobotWriter:
         return entry
 
     def _dataset_statistics(self, end: WritePosition) -> dict[str, dict[str, Any]]:
-        """Return the content of stats.json.
+        """Return each feature's statistics over the whole dataset.
 
         Quantiles come from an even sample of the frames, so that memory stays flat. Everything else is exact.
         """
@@ -215,7 +248,7 @@ class LeRobotWriter:
         """Pool each feature's statistics over all the episodes, reading one file at a time."""
         columns = [f"stats/{key}/{name}" for key in keys for name in statistics.NAMES]
         totals: dict[str, Statistics] = {}
-        for table in self._read_files(_EPISODES_PATH, end, columns):
+        for table in _read_columns(self._episode_files(end), columns):
             for key in keys:
                 in_file = {name: column_values(table[f"stats/{key}/{name}"]) for name in statistics.NAMES}
                 parts = [totals[key], in_file] if key in totals else [in_file]
@@ -231,20 +264,13 @@ class LeRobotWriter:
 
         samples = {key: np.zeros((size, width), np.float32) for key, width in widths.items()}
         first_frame = 0
-        for table in self._read_files(_DATA_PATH, end, list(widths)):
+        for table in _read_columns(self._frame_files(end), list(widths)):
             start, stop = np.searchsorted(frame_indices, [first_frame, first_frame + len(table)])
             rows = frame_indices[start:stop] - first_frame
             for key, sample in samples.items():
                 sample[start:stop] = column_values(table[key])[rows]
             first_frame += len(table)
         return samples
-
-    def _read_files(self, path_pattern: str, end: WritePosition, columns: Sequence[str]) -> Iterator[Any]:
-        """Yield the columns of each file that has been written, as an Arrow table."""
-        for file_number in range(end.files):
-            path = self.folder / path_pattern.format(**_file_location(file_number))
-            with pq.ParquetFile(path) as file:
-                yield file.read(columns, use_threads=False)
 
 
 def encode_png(image: NDArray[Any]) -> bytes:
@@ -254,9 +280,11 @@ def encode_png(image: NDArray[Any]) -> bytes:
     return buffer.getvalue()
 
 
-def _file_location(file_number: int) -> dict[str, int]:
-    chunk_index, file_index = divmod(file_number, _FILES_PER_CHUNK)
-    return {"chunk_index": chunk_index, "file_index": file_index}
+def _read_columns(paths: Iterable[Path], columns: Sequence[str]) -> Iterator[Any]:
+    """Yield the columns of each file, as an Arrow table."""
+    for path in paths:
+        with pq.ParquetFile(path) as file:
+            yield file.read(columns, use_threads=False)
 
 
 def _depth_column(episodes: Sequence[NDArray[Any]]) -> Any:

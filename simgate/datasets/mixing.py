@@ -19,6 +19,9 @@ from simgate.rollout.loop.capture import ACTION, SENT
 from simgate.system.hashing import derive_seed
 from simgate.system.text import count
 
+Peaks = dict[str, list[float]]
+"""The largest absolute value in each column, by feature."""
+
 _OTHER_UNIT_RATIO = 25.0
 """Magnitudes that differ by this factor suggest different units. Degrees are 57 times radians."""
 _NEGLIGIBLE_MAGNITUDE = 1e-6
@@ -51,6 +54,12 @@ class RealEpisodeMixer:
             raise InputError(f"{self.dataset.folder} is not real: it marks {count(synthetic, 'episode')} as synthetic.")
         for episode in self.usable_episodes[: self.episodes_needed(plan.recipe.episodes)]:
             self.dataset.check_files_exist(episode, self._real_keys)
+        unlabelled = sum(not episode.task.strip() for episode in self.usable_episodes)
+        if unlabelled and not plan.resolved.only_task:
+            raise InputError(
+                f"{self.dataset.folder} has no instruction for {count(unlabelled, 'episode')}, "
+                "so nothing says which of the dataset's tasks they show. Give each its `tasks`."
+            )
 
     def episodes_needed(self, synthetic_episodes: int) -> int:
         """Return how many real episodes make up the recipe's share of the dataset. It is at least one."""
@@ -61,9 +70,9 @@ class RealEpisodeMixer:
         """Return the recording behind the dataset's real episode `number`. If there are too few, they take turns."""
         return self.usable_episodes[number % len(self.usable_episodes)]
 
-    def prompt_of(self, episode: RealEpisode) -> str:
+    def instruction_of(self, episode: RealEpisode) -> str:
         """Return the recording's own instruction, or else the task's name."""
-        return episode.task or self._plan.resolved.task
+        return episode.task or self._plan.tasks[0].name
 
     def read_episode(self, number: int) -> LeRobotEpisode:
         """Read the dataset's real episode `number`. Features that only a simulator knows are zero."""
@@ -87,9 +96,16 @@ class RealEpisodeMixer:
             "source_episode": episode.index,
             "marks": sorted(episode.fingerprints),
         }
-        return LeRobotEpisode(frames=frames, task=self.prompt_of(episode), metadata=metadata)
+        return LeRobotEpisode(frames=frames, instructions={0: self.instruction_of(episode)}, metadata=metadata)
 
-    def check_magnitudes(self, synthetic: Sequence[LeRobotEpisode]) -> None:
+    def raise_peaks(self, peaks: Peaks, synthetic: Sequence[LeRobotEpisode]) -> Peaks:
+        """Return the peaks of the synthetic episodes so far, given those before these episodes."""
+        return {
+            key: np.maximum(peaks.get(key, 0.0), np.nan_to_num(_peak_magnitudes(synthetic, key))).tolist()
+            for key in self._match.real_columns
+        }
+
+    def check_magnitudes(self, peaks: Peaks) -> None:
         """Refuse real values that are far larger or smaller than the synthetic ones, as a misstated unit makes them."""
         sample_size = min(len(self.usable_episodes), _MAGNITUDE_SAMPLE_EPISODES)
         real = [self.read_episode(number) for number in range(sample_size)]
@@ -98,7 +114,7 @@ class RealEpisodeMixer:
         for key in self._match.real_columns:
             quantities = np.array([quantity_of(name) for name in self._features.by_key[key].names or ()])
             real_peaks = _peak_magnitudes(real, key)
-            synthetic_peaks = _peak_magnitudes(synthetic, key)
+            synthetic_peaks = np.array(peaks[key])
             for quantity in dict.fromkeys(quantities.tolist()):
                 real_peak = float(real_peaks[quantities == quantity].max())
                 synthetic_peak = float(synthetic_peaks[quantities == quantity].max())

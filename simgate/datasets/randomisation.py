@@ -21,8 +21,9 @@ class RandomisationExporter:
     plan: DatasetPlan
 
     def __post_init__(self) -> None:
-        spec = self.plan.spec
-        if self.plan.task.source.kind == "isaaclab":
+        [task] = self.plan.tasks
+        spec = task.task.spec
+        if task.task.source.kind == "isaaclab":
             uses = [
                 FaultUse(entry.scenario.id, fault.name, fault.target, fault.after)
                 for entry in self.plan.resolved.scenarios
@@ -43,16 +44,18 @@ class RandomisationExporter:
     def write(self, folder: Path, scratch: Path) -> Callable[..., DatasetCard]:
         """Write the dataset in `folder`, and return a function that makes its card from its hashes."""
         plan = self.plan
+        [task] = plan.tasks
+        spec = task.task.spec
         boundaries = plan.find_boundaries()
         episodes: list[DatasetEpisode] = []
         for number in range(plan.group_count):
-            episodes += plan.draw_group(number, boundaries)
+            episodes += plan.draw_group(task, number, boundaries)
         randomisation = Randomisation(
-            task=plan.task.source,
-            builds=plan.spec.builds,
+            task=task.task.source,
+            builds=spec.builds,
             observations=plan.observations,
-            uses_images=any(name in plan.spec.images for name in plan.observations),
-            cell=plan.runtime.cell_rules,
+            uses_images=any(name in spec.images for name in plan.observations),
+            cell=plan.runtimes[task.name].cell_rules,
             violation_limits=plan.violation_limits,
             draws=[(episode.scenario_id, replace(episode.draw, seed=0)) for episode in episodes],
         )

@@ -1,17 +1,18 @@
 """Read real logs and recorded datasets as segments of a synthetic dataset's channels."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
 import numpy as np
 
 from simgate.datasets.coverage import ChannelSegment
-from simgate.datasets.held_out import require_trainable_episodes
+from simgate.datasets.held_out import require_trainable_episodes, trainable_episodes
 from simgate.datasets.matching import match_columns
-from simgate.datasets.recorded import RecordedDataset
+from simgate.datasets.recorded import RecordedDataset, enclosing_dataset
+from simgate.datasets.recording_names import is_evaluation_name
 from simgate.errors import InputError
-from simgate.fleet.logs.lerobot import INFO_PATH
+from simgate.fleet.logs.lerobot import INFO_PATH, dataset_folder_of
 from simgate.fleet.logs.recording import Channel, Recording, RecordingWindow
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.plugins import FleetPlugins
@@ -31,7 +32,7 @@ class RealSegmentReader:
     """Reads real data, and names each channel as the synthetic dataset does. One with no match keeps its own name.
 
     `matches` has the user's pairs, from a real channel's name to a synthetic one's. `in_order` lets the values of a
-    recorded dataset be paired by position.
+    recorded dataset be paired by position. Episodes with one of the `other_instructions` are left out.
     """
 
     def __init__(
@@ -42,13 +43,16 @@ class RealSegmentReader:
         in_order: bool,
         matches: Mapping[str, str],
         mapping_for: Callable[[str], SourceMapping],
+        other_instructions: Set[str],
     ) -> None:
         self._workspace = workspace
         self._synthetic = synthetic
         self._joints = list(joints)
         self._in_order = in_order
         self._matches = matches
+        self._has_held_out: dict[Path, bool] = {}
         self._mapping_for = mapping_for
+        self._other_instructions = other_instructions
 
     def read_segments(self, address: str) -> Iterator[ChannelSegment]:
         """Return the segments of a LeRobot dataset, or of the logs in a file, a folder or an S3 prefix."""
@@ -66,8 +70,13 @@ class RealSegmentReader:
         left_out = len(real.episodes) - len(episodes)
         if left_out:
             note(f"{count(left_out, 'episode')} of {real.folder} left out, as held-out trials or as synthetic.")
+        of_other_tasks = sum(episode.task in self._other_instructions for episode in episodes)
+        if of_other_tasks:
+            note(f"{count(of_other_tasks, 'episode')} of {real.folder} left out, for the instruction of another task.")
 
         for episode in episodes:
+            if episode.task in self._other_instructions:
+                continue
             time_s = np.arange(episode.length) / real.fps
             source = f"{real.name}, episode {episode.index}"
             for key, values in real.read(episode, vector_keys).items():
@@ -106,6 +115,7 @@ class RealSegmentReader:
             if treatment != "read":
                 continue
             try:
+                self._check_is_not_held_out(file)
                 yield from self._read_log(source, file, plugins)
             except (InputError, StillWriting) as error:
                 if file.is_named_directly:
@@ -113,6 +123,22 @@ class RealSegmentReader:
                 note(f"{file.name} is left out: {error}")
             except (FileNotFoundError, PermissionError) as error:
                 raise InputError(f"{file.name} cannot be read: {error.strerror}.") from error
+
+    def _check_is_not_held_out(self, file: SourceFile) -> None:
+        """Refuse a file of a LeRobot dataset that has held-out trials, since a log is read whole.
+
+        A dataset in a bucket is judged by its name alone.
+        """
+        folder_name = dataset_folder_of(file.name)
+        if folder_name is None:
+            return
+        folder = None if file.name.startswith("s3://") else enclosing_dataset(self._workspace.root / file.name)
+        if folder and folder not in self._has_held_out:
+            dataset = RecordedDataset(folder)
+            self._has_held_out[folder] = len(trainable_episodes(self._workspace, dataset)) < len(dataset.episodes)
+        has_held_out = self._has_held_out[folder] if folder else is_evaluation_name(Path(folder_name).name)
+        if has_held_out:
+            raise InputError("its dataset has held-out trials. Name the dataset's own folder to compare the rest.")
 
     def _read_log(self, source: FileSource, file: SourceFile, plugins: FleetPlugins) -> Iterator[ChannelSegment]:
         mapping = self._mapping_for(file.name).with_path_constants(file.name).model_copy(update={"kind": "log"})

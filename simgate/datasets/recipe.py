@@ -14,12 +14,15 @@ from simgate.workspace.settings import MAX_EPISODES, Count, Share
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 ImageKind = Literal["rgb", "depth", "segmentation", "boxes"]
+LeRobotVersion = Annotated[
+    Literal["v3.0", "v2.1"], BeforeValidator(lambda version: f"v{str(version).removeprefix('v')}")
+]
 ALL_FAULTS = "all"
 NONE = "none"
 """The value of `checkpoint` or `expert` that asks for there to be none."""
 
 _RESERVED_NAMES = ("cards", "recipes")
-_KEYS_ONLY_FOR_EPISODES = ("expert", "drive", "pairs", "only_good", "images", "lossy", "prompt", "real")
+_KEYS_ONLY_FOR_EPISODES = ("expert", "drive", "pairs", "only_good", "images", "lerobot", "lossy", "prompt", "real")
 _MAX_DRAWS = 100_000
 
 
@@ -45,7 +48,8 @@ class Recipe(Document):
 
     format: Literal[1] = 1
     kind: Literal["episodes", "randomisation"] = "episodes"
-    task: str | None = None
+    task: str | tuple[str, ...] | None = None
+    """One or more selectors: a task's name, a binding of many tasks, or a glob pattern."""
     scenarios: Names = ()
     failed: str | None = None
     """A decision, whose failed scenarios are used."""
@@ -60,9 +64,13 @@ class Recipe(Document):
     only_good: bool = False
     observations: Names = ()
     images: Annotated[tuple[ImageKind, ...], BeforeValidator(as_list)] = ()
+    lerobot: LeRobotVersion = "v3.0"
+    """The version of LeRobot's format. openpi and GR00T need v2.1."""
     lossy: bool = False
     coco_every: int = Field(default=5, ge=1)
     prompt: str | None = None
+    instructions: bool = False
+    """Whether a built-in task's episodes are labelled with its instruction. Earlier recipes have its name."""
     real: RealDataSource | None = None
     seed: int = 0
     engine: str | None = None
@@ -79,16 +87,24 @@ class Recipe(Document):
             raise KeyProblem(["observations"], "an observation is listed twice.")
         if self.kind == "randomisation":
             for key in _KEYS_ONLY_FOR_EPISODES:
-                if getattr(self, key):
+                if getattr(self, key) != Recipe.model_fields[key].default:
                     raise KeyProblem([key], "a randomisation has no episodes, so it does not take that.")
             if self.episodes > _MAX_DRAWS:
                 raise KeyProblem(["episodes"], f"a randomisation can have at most {_MAX_DRAWS:,} draws.")
         return self
 
     @property
+    def task_selectors(self) -> tuple[str, ...]:
+        return (self.task,) if isinstance(self.task, str) else self.task or ()
+
+    @property
     def stored_keys(self) -> dict[str, object]:
         """The recipe as it is saved and hashed: its format, and the keys that differ from their defaults."""
         return {"format": 1} | self.model_dump(mode="json", exclude_defaults=True)
+
+    def encode(self) -> bytes:
+        """Return the content of the recipe's file."""
+        return documents.dump(self.stored_keys, inline=False).encode()
 
 
 def recipe_path(workspace: WorkspaceFolder, name: str) -> Path:

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,7 @@ from PIL import Image
 from simgate.datasets import video
 from simgate.datasets.fingerprints import fingerprints_of_row
 from simgate.datasets.parquet import column_values
+from simgate.datasets.recording_names import dataset_names, sign_of_evaluation
 from simgate.errors import InputError, describe_error
 from simgate.fleet import limits
 from simgate.fleet.logs.lerobot import INFO_PATH, feature_item_names, read_info
@@ -32,6 +34,7 @@ from simgate.system.text import decode
 _PLACEHOLDER = r"\{(\w+)(?::0?\d?d)?\}"
 """A field of a path pattern, such as `{file_index:03d}`. Only these simple fields are filled in."""
 _DEFAULT_CHUNK_SIZE = 1000
+_DATASET_FOLDERS = ("data", "videos", "images", "meta")
 _LEROBOT_FILES = ("info.json", "stats.json", "episodes.jsonl", "episodes_stats.jsonl", "tasks.jsonl", "tasks.parquet")
 
 
@@ -56,7 +59,8 @@ class RecordedDataset:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.name = folder.resolve().name
+        self._names = dataset_names(folder)
+        self.name = self._names[0]
         info_path = folder / INFO_PATH
         if not info_path.is_file():
             raise InputError(f"{folder} is not a LeRobot dataset on this machine: it has no {INFO_PATH}.")
@@ -70,10 +74,10 @@ class RecordedDataset:
             if not 0 < self.fps < math.inf:
                 raise InputError(f"its fps is {self.fps:g}.")
 
-    @property
-    def is_evaluation(self) -> bool:
-        """Whether its name begins with `rollout_` or `eval_`, as LeRobot requires of a policy's recordings."""
-        return bool(re.match(r"(rollout|eval)[-_]", self.name, re.IGNORECASE))
+    @cached_property
+    def sign_of_evaluation(self) -> str | None:
+        """What shows that it records a policy's evaluation, as a clause, or None if nothing does."""
+        return sign_of_evaluation(self.folder)
 
     @cached_property
     def sha256(self) -> str:
@@ -94,7 +98,8 @@ class RecordedDataset:
                     length = int(row["length"])
                     if index in episodes or length < 1:
                         raise InputError(f"the episode {index} is listed twice, or has no frame.")
-                    fingerprints = {*shared_fingerprints, recording_fingerprint(f"/{self.name}/{index}")}
+                    fingerprints = {recording_fingerprint(f"/{name}/{index}") for name in self._names}
+                    fingerprints.update(shared_fingerprints)
                     fingerprints.update(fingerprints_of_row(row))
                     episodes[index] = RealEpisode(
                         index=index, length=length, task=_first_task(row), fingerprints=frozenset(fingerprints), row=row
@@ -129,16 +134,16 @@ class RecordedDataset:
         return frames
 
     def _shared_fingerprints(self) -> set[str]:
-        """Return the fingerprints that every episode has: the dataset's name, and the hash of each sheet beside it."""
+        """Return the fingerprints that every episode has: the dataset's names and the hash of each sheet in it."""
         sheets = []
         for folder in (self.folder, self.folder / "meta"):
             for path in folder.iterdir():
                 if path.suffix.lower() in SUFFIXES and path.name not in _LEROBOT_FILES and path.is_file():
                     sheets.append(path)
         # An episode number is added and then removed, so that no part of the name is mistaken for one.
-        name_fingerprint = recording_fingerprint(f"/{self.name}/0").removesuffix("/0")
+        name_fingerprints = {recording_fingerprint(f"/{name}/0").removesuffix("/0") for name in self._names}
         sheet_fingerprints = {BESIDE + hash_file(path) for path in sheets}
-        return {name_fingerprint, *sheet_fingerprints}
+        return name_fingerprints | sheet_fingerprints
 
     def _find_file(self, episode: RealEpisode, video_key: str = "") -> Path:
         """Return the path of the episode's data file or, with `video_key`, of that video."""
@@ -187,6 +192,15 @@ class RecordedDataset:
                     raise InputError(f"{key} is blank or not finite in the episode {episode.index}.")
                 frames[key] = values.reshape(episode.length, *self.shapes[key])
         return frames
+
+
+def enclosing_dataset(path: Path) -> Path | None:
+    """Return the folder of the LeRobot dataset whose frames, videos or metadata include this file or folder."""
+    for absolute in (Path(os.path.normpath(path.absolute())), path.resolve()):
+        for part in (absolute, *absolute.parents):
+            if part.name in _DATASET_FOLDERS and (part.parent / INFO_PATH).is_file():
+                return part.parent
+    return None
 
 
 @contextmanager

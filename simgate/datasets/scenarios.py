@@ -42,8 +42,8 @@ def failed_scenarios(decision: Decision, suite: Suite) -> list[DatasetScenario]:
     return failed
 
 
-def named_scenarios(workspace: WorkspaceFolder, task: str, names: Sequence[str]) -> list[DatasetScenario]:
-    """Return the task's scenarios of these names. With no names, return those for `data`, or else the whole suite."""
+def named_scenarios(workspace: WorkspaceFolder, tasks: Sequence[str], names: Sequence[str]) -> list[DatasetScenario]:
+    """Return the tasks' scenarios of these names. With no names, return each task's for `data`, or else its suite."""
     incidents = current_incidents(workspace)
     measured_range = partial(fleet_range, read_pins(workspace.robots))
     incident_ids = {}  # A scenario may name an incident by its id or by its `ref`.
@@ -53,23 +53,37 @@ def named_scenarios(workspace: WorkspaceFolder, task: str, names: Sequence[str])
                 incident_ids[name] = incident_id
 
     for_data = []
-    for scenario in load_library(workspace, [task]):
-        if scenario.purpose == "data" and scenario.task == task:
-            identified = resolve_identified(scenario, tasks_of(workspace)[task].spec, measured_range)
+    for scenario in load_library(workspace, tasks):
+        if scenario.purpose == "data" and scenario.task in tasks:
+            identified = resolve_identified(scenario, tasks_of(workspace)[scenario.task].spec, measured_range)
             covered = tuple(incident_ids[name] for name in scenario.incidents if name in incident_ids)
             for_data.append(DatasetScenario(identified, covered))
-    suite_entries = current_suite(workspace, [task], incidents).of_task(task)
-    in_suite = [DatasetScenario(entry.scenario, entry.incidents) for entry in suite_entries]
+    suite = current_suite(workspace, tasks, incidents)
+    in_suite = [DatasetScenario(entry.scenario, entry.incidents) for task in tasks for entry in suite.of_task(task)]
 
-    by_id = {entry.scenario.id: entry for entry in (*in_suite, *for_data)}
-    for name in names:
-        if name not in by_id:
-            raise InputError(f"The task {task} has no scenario '{name}'. {suggest(name, by_id)}")
-    if not by_id:
-        raise InputError(f"The task {task} has no scenario yet. Write one in {workspace.scenarios}.")
     if names:
-        return [by_id[name] for name in dict.fromkeys(names)]
-    return for_data or in_suite
+        return _find_by_name([*in_suite, *for_data], names, tasks)
+    tasks_with_data = {entry.scenario.task for entry in for_data}
+    scenarios = for_data + [entry for entry in in_suite if entry.scenario.task not in tasks_with_data]
+    if not scenarios:
+        raise InputError(f"The task {short_list(list(tasks))} has no scenario yet. Write one in {workspace.scenarios}.")
+    return scenarios
+
+
+def _find_by_name(
+    entries: Sequence[DatasetScenario], names: Sequence[str], tasks: Sequence[str]
+) -> list[DatasetScenario]:
+    """Return the scenarios of these names, each once. The id of a scenario of many tasks stands for all of them."""
+    selected = {}
+    for name in names:
+        matches = {
+            entry.scenario.id: entry for entry in entries if name in (entry.scenario.id, entry.scenario.shared_id)
+        }
+        if not matches:
+            ids = {entry.scenario.id if "." in name else entry.scenario.shared_id for entry in entries}
+            raise InputError(f"The task {short_list(list(tasks))} has no scenario '{name}'. {suggest(name, ids)}")
+        selected.update(matches)
+    return list(selected.values())
 
 
 def scenarios_with_fault(entries: Sequence[DatasetScenario], fault: str) -> list[DatasetScenario]:

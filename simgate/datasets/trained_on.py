@@ -14,7 +14,7 @@ import polars as pl
 from simgate.datasets.fingerprints import KIND_BY_HEADER, check_seeds_not_rounded, fingerprints_of_cell
 from simgate.datasets.folder import CARD, read_card_if_intact, read_fingerprints
 from simgate.datasets.held_out import trainable_episodes
-from simgate.datasets.recorded import RecordedDataset
+from simgate.datasets.recorded import RecordedDataset, enclosing_dataset
 from simgate.errors import InputError, suggest
 from simgate.evidence.cards import (
     DatasetCard,
@@ -107,18 +107,21 @@ def _record_outside_data(workspace: WorkspaceFolder, path: Path) -> str:
     base = path if path.is_dir() else path.parent
     hashes = {file.relative_to(base).as_posix(): hash_file(file) for file in files}
 
-    datasets = [RecordedDataset(file.parents[1]) for file in files if _is_lerobot_info(file)]
+    # A part of a dataset counts as all of it, since a file of frames does not say that it is a trial.
+    folders = dict.fromkeys(map(enclosing_dataset, files))
+    datasets = [RecordedDataset(folder) for folder in folders if folder]
+    whole_datasets = [file.parents[1] for file in files if file.match(INFO_PATH)]
     episodes = [episode for dataset in datasets for episode in dataset.episodes]
     fingerprints: set[str] = set()
     for episode in episodes:
         fingerprints |= episode.fingerprints
     for dataset in datasets:
-        if dataset.is_evaluation:
+        if dataset.sign_of_evaluation:
             fingerprints |= _evaluation_fingerprints(workspace, dataset)
 
     unread = []  # The files in which no seed or trial could be found.
     for file, (name, sha256) in zip(files, hashes.items(), strict=True):
-        if any(file.is_relative_to(dataset.folder) for dataset in datasets):
+        if any(file.is_relative_to(folder) for folder in whole_datasets):
             continue
         in_file = set(_fingerprints_of_file(file))
         fingerprints |= in_file
@@ -144,10 +147,6 @@ def _record_outside_data(workspace: WorkspaceFolder, path: Path) -> str:
         card_path = Path(scratch) / "card.json"
         card.write(card_path)
         return save_card(workspace, card_path, fingerprint_column)
-
-
-def _is_lerobot_info(file: Path) -> bool:
-    return file.as_posix() == INFO_PATH or file.as_posix().endswith(f"/{INFO_PATH}")
 
 
 def _card_name(path: Path) -> str:

@@ -13,7 +13,6 @@ from simgate.datasets.export import ExportedDataset
 from simgate.datasets.recipe import recipe_path
 from simgate.errors import SimgateError, describe_error
 from simgate.evidence.store import open_dvc_repo
-from simgate.tasks.registry import tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
@@ -77,19 +76,19 @@ def _stage_inputs(workspace: WorkspaceFolder, dataset: ExportedDataset) -> list[
     """
     resolved = dataset.plan.resolved
     recipe = resolved.recipe
-    task = tasks_of(workspace)[resolved.task]
     inputs = [recipe_path(workspace, dataset.card.name)]
     if recipe.failed:
         inputs.append(ResultPaths(workspace.decisions / recipe.failed).suite)
     if recipe.scenarios or not recipe.failed:
         inputs.append(workspace.scenarios)
-    for policy in (resolved.checkpoint, resolved.expert):
-        if policy and policy.name != SCRIPTED:
-            inputs.append(workspace.root / policy.folder)
+    for task in resolved.tasks:
+        for policy in (task.checkpoint, task.expert):
+            if policy and policy.name != SCRIPTED:
+                inputs.append(workspace.root / policy.folder)
+        if isinstance(task.task, WorkspaceTask):
+            inputs += [task.task.path, *task.task.files.values()]
     if workspace.plugins.is_dir():
         inputs.append(workspace.plugins)
-    if isinstance(task, WorkspaceTask):
-        inputs += [task.path, *task.files.values()]
     if recipe.real:
         inputs += [workspace.root / recipe.real.path, workspace.fleet]
     return inputs

@@ -5,11 +5,13 @@ ID.parquet with the fingerprints that the leak check compares with the gate's ev
 """
 
 import json
+import operator
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
+from pydantic import Field
 
 from simgate.errors import SimgateError
 from simgate.evidence.decisions import PastDecisions
@@ -49,6 +51,8 @@ class ScenarioShare(RecordPart):
     """One scenario's contribution to a dataset."""
 
     id: str
+    task: str = Field(default="", exclude_if=operator.not_)
+    """Its task, in a dataset of several."""
     conditions: str
     faults: tuple[str, ...]
     incidents: tuple[str, ...]
@@ -83,6 +87,7 @@ class DatasetCard(Record):
     made_from: str = ""
     """A hash of its recipe and of everything that the recipe named."""
     task: str | None = None
+    """The task, unless there are several."""
     recipe: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
     checkpoint: NamedCheckpoint | None = None
     expert: NamedCheckpoint | None = None
@@ -102,6 +107,13 @@ class DatasetCard(Record):
     """The number of files that name no seed or trial."""
     first_unread: tuple[str, ...] = ()
     """The first few of those files."""
+
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        """The names of its tasks."""
+        if self.task:
+            return (self.task,)
+        return tuple(dict.fromkeys(scenario.task for scenario in self.scenarios))
 
     @property
     def contributing_scenarios(self) -> tuple[ScenarioShare, ...]:

@@ -9,7 +9,7 @@ import time
 import numpy as np
 import pytest
 
-from simgate.datasets import episodes
+from simgate.datasets import resumable
 from simgate.datasets.failure_boundary import draw_widened, fit_boundary
 from simgate.datasets.recipe import Recipe
 from simgate.datasets.resolving import resolve_recipe
@@ -236,7 +236,7 @@ def test_an_export_that_is_killed_or_finds_no_room_leaves_no_dataset_and_goes_on
 
 
 def test_what_is_left_out_is_counted_and_many_errors_stop_it(cell, simgate, monkeypatch):
-    monkeypatch.setattr(episodes, "_FILE_EPISODES", 8)
+    monkeypatch.setattr(resumable, "FILE_EPISODES", 8)
     write_scenario(cell, "late", faults={"command_latency": {"seconds": {"uniform": [0.0, 0.14]}}})
     answer = simgate(*EXPORT, "--checkpoint", "fast", "--only-good", "--episodes", 24)
     made = Exported(answer)

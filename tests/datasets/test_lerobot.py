@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from simgate.datasets import episodes
+from simgate.datasets import resumable
 from simgate.zoo.ur3.expert import STEADY
 from tests.support.episodes import Scripted, traced
 from tests.support.lerobot_datasets import LATE, Exported
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.lerobot
 def peer(workspace, tmp_path, monkeypatch):
     copy_checkpoints(workspace.root, "fast")
     write_scenario(workspace.root, "late", faults=LATE | {"pixel_noise": {"std": 0.02}}, time_limit_s=1.0)
-    monkeypatch.setattr(episodes, "_FILE_EPISODES", 2)
+    monkeypatch.setattr(resumable, "FILE_EPISODES", 2)
     offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": str(tmp_path / "hub")}
 
     def call(*arguments):

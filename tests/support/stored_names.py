@@ -11,8 +11,8 @@ from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from simgate.datasets.episodes import ExportProgress
 from simgate.datasets.recipe import Recipe
+from simgate.datasets.resumable import ExportProgress
 from simgate.evidence import statements
 from simgate.evidence.cards import DatasetCard
 from simgate.evidence.input_files import InputFiles
