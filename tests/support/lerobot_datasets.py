@@ -22,7 +22,16 @@ class Exported:
         self.info = json.loads((self.folder / "meta/info.json").read_text())
         self.stats = json.loads((self.folder / "meta/stats.json").read_text())
         self.frames = pl.read_parquet(sorted(self.folder.glob("data/*/*.parquet")))
-        self.episodes = pl.read_parquet(sorted(self.folder.glob("meta/episodes/*/*.parquet")))
+        self.is_v21 = self.info["codebase_version"] == "v2.1"
+        if self.is_v21:
+            self.episodes = pl.read_ndjson(self.folder / "meta/episodes.jsonl", infer_schema_length=None)
+            tasks = pl.read_ndjson(self.folder / "meta/tasks.jsonl")
+        else:
+            self.episodes = pl.read_parquet(sorted(self.folder.glob("meta/episodes/*/*.parquet")))
+            tasks = pl.read_parquet(self.folder / "meta/tasks.parquet")
+        texts = dict(tasks.select("task_index", "task").iter_rows())
+        self.instructions = [texts[index] for index in self.frames["task_index"]]
+        """The instruction of each frame."""
 
     def values(self, key, episode=None, name=None):
         """Return a feature as (frames, width). With `name`, return only the columns whose names begin so."""
@@ -41,6 +50,9 @@ class Exported:
         if key in self.frames:
             images = self.frames.filter(episode_index=episode)[key]
             return np.stack([Image.open(io.BytesIO(image["bytes"])) for image in images])
+        if self.is_v21:
+            path = self.folder / self.info["video_path"].format(episode_chunk=0, video_key=key, episode_index=episode)
+            return video.decode(path, 0.0, row["length"], self.info["fps"])
         file_index = row[f"videos/{key}/file_index"]
         path = self.folder / f"videos/{key}/chunk-000/file-{file_index:03}.mp4"
         return video.decode(path, row[f"videos/{key}/from_timestamp"], row["length"], self.info["fps"])
