@@ -57,6 +57,7 @@ nav:
   - Retrain a checkpoint:
       - datasets.md
       - real-data.md
+      - fine-tuning.md
       - training.md
   - Answer for a release:
       - audit.md

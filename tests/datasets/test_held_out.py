@@ -61,6 +61,7 @@ def test_a_trial_names_a_recording_in_the_hubs_cache_by_its_repository(workspace
     assert trainable(workspace, record_v21(tmp_path / SNAPSHOT.format("rollout_pick"))) == [2]
 
 
+@pytest.mark.slow
 def test_neither_a_link_nor_a_folder_of_logs_lets_an_evaluation_in(workspace, simgate, tmp_path):
     copy_checkpoints(workspace.root, "fast")
     write_scenario(workspace.root, "nominal", time_limit_s=0.2)

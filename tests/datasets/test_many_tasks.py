@@ -28,7 +28,7 @@ def as_real(made, folder):
 
 
 def test_each_task_has_its_share_its_instruction_and_its_own_truth(workspace, simgate):
-    write_errands(workspace, go_up={"kwargs": {"goal": [0, 1], "clutter": 3}})
+    write_errands(workspace, go_up={"arguments": {"goal": [0, 1], "clutter": 3}})
     late = {"id": "late", "task": "go-left", "faults": {"command_latency": {"seconds": 0.1}}}
     write_files(workspace.root, {"scenarios/late.yaml": late})
     answer = simgate(*EXPORT, "--episodes", 14)
@@ -48,7 +48,7 @@ def test_each_task_has_its_share_its_instruction_and_its_own_truth(workspace, si
     assert made.info["features"]["true.observations"]["names"] == ["hand.0", "hand.1", "lamp.0"]
     assert (made.values("true.observations") == made.values("observation.state")).all()
     late_episodes = made.episodes.filter(scenario="late")["episode_index"].implode()
-    assert (made.values("true.faults_active")[:, 0] == made.frames["episode_index"].is_in(late_episodes)).all()
+    assert (made.frames["true.faults_active"] == made.frames["episode_index"].is_in(late_episodes)).all()
 
     assert set(read_fingerprints(made.folder)) == {f"seed:{seed}" for seed in made.episodes["seed"]}
     assert made.episodes["seed"].n_unique() == 14
@@ -59,8 +59,8 @@ def test_each_task_has_its_share_its_instruction_and_its_own_truth(workspace, si
 
 
 def test_tasks_are_chosen_by_selector_or_scenario_and_unlike_ones_are_refused(workspace, simgate):
-    right = {"kwargs": {"goal": [1, 0], "clutter": 3}}
-    write_errands(workspace, go_right=right, go_up={"kwargs": {"goal": [0, 1], "actions": 3}})
+    right = {"arguments": {"goal": [1, 0], "clutter": 3}}
+    write_errands(workspace, go_right=right, go_up={"arguments": {"goal": [0, 1], "actions": 3}})
 
     def tasks_of(**keys):
         return [task.name for task in resolve_recipe(WorkspaceFolder(workspace.root), Recipe(**keys)).tasks]
@@ -124,6 +124,7 @@ def test_an_export_that_stops_in_a_later_task_goes_on_to_the_same_dataset(worksp
     assert simgate(*export)["dataset"] == whole["dataset"]
 
 
+@pytest.mark.slow
 def test_an_instruction_that_changes_labels_the_frames_from_then_on(workspace, simgate):
     write_errands(workspace, go_up={"instruction": {"signal": "info.order"}})
     made = Exported(simgate(*EXPORT, "--task", "go-up", "--episodes", 1))
@@ -131,6 +132,7 @@ def test_an_instruction_that_changes_labels_the_frames_from_then_on(workspace, s
     assert made.episodes["tasks"].to_list() == [["Set off", "Go on"]]
 
 
+@pytest.mark.slow
 def test_a_built_in_task_has_its_instruction_unless_its_recipe_is_from_before_it_had_one(workspace, simgate):
     copy_checkpoints(workspace.root, "fast")
     write_scenario(workspace.root, "nominal", time_limit_s=0.2)

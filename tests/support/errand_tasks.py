@@ -53,10 +53,10 @@ WORDINGS = {"go-left": ["Go left", "Head left, s'il vous plaît"], "go-right": [
 def write_errands(workspace, **overrides):
     """Write the binding `errands`, a scenario `plain` of all its tasks, and the checkpoint `listener`.
 
-    Each keyword has further keys for one task, as in `go_up={"kwargs": ...}`.
+    Each keyword has further keys for one task, as in `go_up={"arguments": ...}`.
     """
     tasks = {
-        name: {"kwargs": {"goal": move}, "instruction": WORDINGS[name]} | overrides.get(name.replace("-", "_"), {})
+        name: {"arguments": {"goal": move}, "instruction": WORDINGS[name]} | overrides.get(name.replace("-", "_"), {})
         for name, move in MOVES.items()
     }
     binding = {
@@ -66,8 +66,8 @@ def write_errands(workspace, **overrides):
         "success": "info.there",
         "violation": "none",
         "expert": "listener.py:act",
-        "units": {"hand": "m"},
-        "actions": {"mode": "delta"},
+        "observations": {"clutter": "m", "hand": "m", "lamp": "s"},
+        "action": {"mode": "delta"},
         "tasks": tasks,
     }
     manifest = {
