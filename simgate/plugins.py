@@ -18,6 +18,7 @@ from simgate.workspace.registration import (
 if TYPE_CHECKING:
     from simgate.faults.base import PhysicalFault, Quantity, SignalFault
     from simgate.faults.images import ImageFault, Shot
+    from simgate.faults.instruction import InstructionFault
     from simgate.faults.on_mujoco import MujocoFault
     from simgate.faults.scene_setup import Setup
     from simgate.fleet.detectors.base import Detector, Finding
@@ -32,6 +33,7 @@ __all__ = [
     "Finding",
     "GateCheck",
     "ImageFault",
+    "InstructionFault",
     "Instrument",
     "LogReader",
     "MujocoFault",
@@ -56,6 +58,7 @@ _NAMES_BY_MODULE = {
     "faults.base": ("PhysicalFault", "Quantity", "SignalFault"),
     "faults.scene_setup": ("Setup",),
     "faults.images": ("ImageFault", "Shot"),
+    "faults.instruction": ("InstructionFault",),
     "faults.on_mujoco": ("MujocoFault",),
     "fleet.detectors.base": ("Detector", "Finding"),
     "fleet.logs.readers": ("LogReader",),

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from ruamel.yaml import YAML
 
+from simgate.arrays import INSTRUCTION
+from simgate.conformance.bench_parts import INSTRUCTION_TEXT
 from simgate.policies.checkpoints import Checkpoint, read_checkpoint
 from simgate.policies.content import MANIFEST
 from simgate.tasks.registry import tasks_of
@@ -34,7 +36,7 @@ def write_bench(root: Path, kind: str, name: str = BENCH, **keys: object) -> Non
     folder.mkdir(parents=True, exist_ok=True)
     for path in [*_FILES.glob("bench*.*"), *_isaac_lab_files().glob("bench*.*")]:
         shutil.copyfile(path, folder / path.name)
-    binding = YAML(typ="safe").load(_FILES / f"{kind}.yaml") | keys
+    binding = YAML(typ="safe").load(_FILES / f"{kind}.yaml") | {INSTRUCTION: INSTRUCTION_TEXT} | keys
     stated = {key: value for key, value in binding.items() if value is not None}
     (folder / TASK_FILE).write_text(documents.dump(stated), encoding="utf-8")
 
@@ -58,7 +60,7 @@ def bench_checkpoint(workspace: WorkspaceFolder, images: Sequence[str] = ()) -> 
     """Write the checkpoint that turns the bench's arm. If it takes `images`, they are drawn, though it ignores them."""
     folder = workspace.checkpoints / ("looking" if images else "turning")
     code = (_FILES / "bench_policy.py").read_text(encoding="utf-8")
-    return _write_checkpoint(workspace, folder, BENCH, code, ["angle", *images])
+    return _write_checkpoint(workspace, folder, BENCH, code, ["angle", *images, INSTRUCTION])
 
 
 def resting_checkpoint(workspace: WorkspaceFolder, task: str, parent_folder: Path) -> Checkpoint:

@@ -21,6 +21,7 @@ CRATE_KG = 1.0
 FRICTION = 0.5
 HALF_M = 0.05
 """Half of the crate's side, and the ball's radius."""
+INSTRUCTION_TEXT = "Turn the arm slowly to its goal and keep it there without touching either box or ball."
 PERIOD_S = 0.04
 GRAVITY = 9.81
 

@@ -6,14 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from simgate.faults import actuation, appearance, camera, content, parameters, physical, sensing, terrain, timing
+from simgate.faults import actuation, appearance, camera, content, instruction, parameters, physical, sensing, terrain, timing
 from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Structure
 from simgate.faults.scene_setup import Setup
 from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT
 from simgate.system.hashing import random_stream
 from simgate.workspace.registration import registered_in
 
-_MODULES = (physical, content, terrain, actuation, appearance, camera, sensing, timing, parameters)
+_MODULES = (physical, content, terrain, actuation, appearance, camera, sensing, timing, instruction, parameters)
 _ORDER = (
     # Contacts, forces and bodies
     *("friction", "slip", "contact_stiffness", "restitution", "push"),
@@ -29,6 +29,8 @@ _ORDER = (
     # Signals
     *("sensor_bias", "calibration_drift", "sensor_noise", "quantisation", "sensor_frozen", "sensor_dropout"),
     *("observation_latency", "lost_commands", "jitter", "command_latency", "gripper_delay"),
+    # The instruction is worded, then spoken or typed
+    *("instruction_wording", "instruction_swapped", "instruction_empty", "instruction_misheard", "instruction_typos"),
     parameters.PARAMETER,
 )
 """Faults on the same signal, image or value apply in this order. Plug-ins come last."""

@@ -10,6 +10,7 @@ from simgate.errors import InputError, suggest
 from simgate.faults.base import TIMING_QUANTITIES, Category, Fault, PhysicalFault, Quantity, SignalFault
 from simgate.faults.catalogue import FAULTS, Catalogue
 from simgate.faults.images import ImageFault
+from simgate.faults.instruction import InstructionFault
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.workspace.registration import Plugin, find_plugins
 from simgate.workspace.versions import Version
@@ -19,10 +20,11 @@ _BASES: dict[str, type[Fault]] = {
     "physical": PhysicalFault,
     "signal": SignalFault,
     "image": ImageFault,
+    "instruction": InstructionFault,
 }
 _DECLARED = ("name", "category", "sets_start", "after", "targets_as", "grows", "acts_on", "ages", "on_prop", "flat")
 """The class attributes that a description copies as they are."""
-_RESERVED_KEYS = ("target", "after", "shape", "corners", "since_s", *TIMING_QUANTITIES)
+_RESERVED_KEYS = ("target", "after", "shape", "corners", "wordings", "since_s", *TIMING_QUANTITIES)
 _ON_EVERY_ENGINE = (
     *("friction", "contact_stiffness", "restitution", "push", "payload", "added_mass", "centre_of_mass"),
     *("actuator_saturation", "weak_gain", "joint_friction"),
@@ -53,7 +55,7 @@ def load_catalogue(folder: str) -> Catalogue:
 def _problem_with(fault: Any) -> str | None:
     """Return what is wrong with a plug-in's class, as the end of a sentence about it, or None."""
     if not issubclass(fault, tuple(_BASES.values())):
-        return "must derive from MujocoFault, PhysicalFault, SignalFault or ImageFault."
+        return "must derive from MujocoFault, PhysicalFault, SignalFault, ImageFault or InstructionFault."
     if fault.__abstractmethods__:
         missing_method = min(fault.__abstractmethods__)
         return f"has no method `{missing_method}`."

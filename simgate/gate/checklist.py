@@ -24,6 +24,7 @@ from simgate.gate.checks.hazards import HazardCoverage
 from simgate.gate.checks.idle import check_idle
 from simgate.gate.checks.ingest import check_harm, check_ingest, check_unread
 from simgate.gate.checks.leaks import check_training
+from simgate.gate.checks.listening import check_listening
 from simgate.gate.checks.measurement import (
     check_crashes,
     check_identical,
@@ -132,6 +133,7 @@ def _check_one_task(
 
     checks = list(scenario_checks)
     checks += check_reach(entries, evidence.specs[task], lineup.candidate, episodes)
+    checks += check_listening(entries, lineup.candidate, episodes, settings.confidence)
     probes = probe_requests(suite, lineup, runtime, settings)
     checks += check_probes(probes, outcomes_of(episodes), episodes, runtime, settings)
     if is_gated_alone:

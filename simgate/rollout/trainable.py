@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from simgate.errors import InputError, suggest
 from simgate.faults.base import PhysicalFault, SignalFault
 from simgate.faults.images import ImageFault
+from simgate.faults.instruction import InstructionFault
 from simgate.faults.parameters import PARAMETER
 from simgate.rollout.randomisation import FaultUse
 from simgate.tasks.spec import TaskSpec
@@ -30,6 +31,8 @@ def _find_obstacle(spec: TaskSpec, use: FaultUse) -> str:
     fault = spec.faults[name]
     if issubclass(fault, ImageFault) or (issubclass(fault, SignalFault) and target in spec.images):
         return f"its fault {name} acts on an image, and a learner on Isaac Lab gets the task's images unchanged."
+    if issubclass(fault, InstructionFault):
+        return f"its fault {name} acts on the instruction, and a learner on Isaac Lab gets no text."
     event = use.after or (fault.after if issubclass(fault, PhysicalFault) else "")
     if event:
         return f"its fault {name} waits for the event `{event}`, which simgate does not watch for in training."

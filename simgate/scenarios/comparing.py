@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import get_args
 
 from simgate.faults.base import DURATION, ONSET, FaultKey, Harsher
+from simgate.faults.instruction import WITH_WORDINGS, InstructionWording
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
@@ -215,6 +216,8 @@ def _fault_list_differences(old: SuiteEntry, new: SuiteEntry, specs: Specs) -> I
             continue
         if spec.nth > 1:  # A repeat may override the first, or push the other way.
             yield _fault_difference("fault", "fault_repeated", spec)
+        if spec.name == InstructionWording.name:  # It may be plainer than the task's own, or give the answer away.
+            yield _fault_difference("fault", "wording_added", spec, after=spec.options)
         if spec.name == "slip" and _can_raise_friction(spec, new_faults):
             yield _fault_difference("fault", "slip_added", spec)
 
@@ -252,8 +255,17 @@ def _value_differences(old: FaultSpec | None, new: FaultSpec, task: TaskSpec) ->
 
 
 def _shape_and_timing_differences(old: FaultSpec, new: FaultSpec) -> Iterator[Difference]:
-    if not set(old.options) <= set(new.options):
+    if new.name in WITH_WORDINGS:
+        # Each wording is as likely, so one that is added makes the hard ones rarer.
+        if old.options != new.options:
+            yield _fault_difference("range", "wordings", new, before=old.options, after=new.options)
+    elif not set(old.options) <= set(new.options):
         yield _fault_difference("range", "shapes", new, before=old.options, after=new.options)
+
+    if new.name == InstructionWording.name:  # It may help, so more of it is not known to be harsher.
+        if (old.after, old.values) != (new.after, new.values):
+            yield _fault_difference("timing", "wording_retimed", new, before=old.written(), after=new.written())
+        return
 
     # A fault that never ends covers all that starts after it, so an earlier start cannot make it easier.
     has_end = DURATION in new.values

@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from simgate.arrays import INSTRUCTION
 from simgate.errors import suggest
 from simgate.faults.base import ONSET, TIMING_QUANTITIES, Fault, FaultKey, Quantity, fault_label
 from simgate.faults.content import SHAPES, PartShape
 from simgate.faults.images import ImageFault
+from simgate.faults.instruction import WITH_WORDINGS, InstructionFault
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.faults.sensing import AXIS, SensorBias
-from simgate.scenarios import shapes
+from simgate.scenarios import shapes, wordings
 from simgate.scenarios.values import Choice, Distribution, Identified, parse_value
 from simgate.system.text import short_list
+from simgate.tasks.registry import Specs
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.documents import KeyProblem, Keys
 
@@ -23,7 +26,7 @@ PARAMETERS = "parameters"
 MAX_REPEATS = 9
 """How many times one target can have the same fault."""
 
-_NON_NUMERIC_KEYS = ("target", "after", "shape", "corners")
+_NON_NUMERIC_KEYS = ("target", "after", "shape", "corners", wordings.WORDINGS)
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class FaultSpec:
     after: str = ""
     """The event from which its onset is counted. If empty, that is the start of the episode."""
     options: tuple[str, ...] = ()
-    """The shapes that it chooses among."""
+    """The shapes or the wordings that it chooses among."""
     nth: int = 1
     """Which use it is, counting from 1, where a scenario gives the same fault to one target several times."""
 
@@ -67,7 +70,9 @@ class FaultSpec:
         entry: dict[str, object] = {"target": self.target}
         for key, value in self.values.items():
             entry[key] = value.written()
-        if self.options:
+        if self.name in WITH_WORDINGS:
+            entry[wordings.WORDINGS] = list(self.options)
+        elif self.options:
             entry.update(shapes.write_shapes(self.options))
         if self.after:
             entry["after"] = self.after
@@ -77,12 +82,15 @@ class FaultSpec:
         details = [f"{key} {_describe_bounds(value)}" for key, value in self.values.items()]
         if self.name == PARAMETER:
             return details[0].replace(VALUE, self.target, 1)
-        if self.options:
+        if self.name in WITH_WORDINGS:
+            details.append(wordings.describe_wordings(self.options))
+        elif self.options:
             details.append(shapes.describe_shapes(self.options))
         if self.after:
             details.append(f"after the {self.after}")
-        title = self.name if self.label == self.name else f"{self.name} on {self.label}"
-        return f"{title}: {', '.join(details)}"
+        is_only_target = self.label == self.name or (self.label == INSTRUCTION and INSTRUCTION in self.name)
+        title = self.name if is_only_target else f"{self.name} on {self.label}"
+        return f"{title}: {', '.join(details)}" if details else title
 
 
 def _describe_bounds(value: Distribution) -> str:
@@ -115,15 +123,16 @@ def parse_stored_faults(written: Mapping[str, Any]) -> tuple[FaultSpec, ...]:
         for entry in entries:
             has_shapes = "shape" in entry or "corners" in entry
             options = shapes.parse_shapes([name], entry, folder=None) if has_shapes else ()
+            options += tuple(entry.get(wordings.WORDINGS, ()))
             values = {key: parse_value(value) for key, value in entry.items() if key not in _NON_NUMERIC_KEYS}
             specs.append(FaultSpec(name, entry["target"], values, after=entry.get("after", ""), options=options))
     return tuple(_number_repeats(specs))
 
 
-def parse_faults(written: object, task: TaskSpec, folder: Path | None = None) -> tuple[FaultSpec, ...]:
+def parse_faults(written: object, task: TaskSpec, folder: Path | None = None, tasks: Specs | None = None) -> tuple[FaultSpec, ...]:
     """Read a scenario's `faults` and check them against the task. Return them sorted by name and target.
 
-    `folder` is where mesh files are looked for.
+    `folder` is where mesh files are looked for, and `tasks` where the instructions of other tasks are.
     """
     if not isinstance(written, dict):
         raise ValueError("it takes one line for each fault, such as `payload: {mass_kg: 0.8}`.")
@@ -135,7 +144,7 @@ def parse_faults(written: object, task: TaskSpec, folder: Path | None = None) ->
         if not task.faults.is_fault_name(name):
             raise KeyProblem([name], f"unknown fault. {suggest(str(name), task.faults.fault_names)}")
         for keys, entry in _locate_entries(name, entries):
-            specs.append(_parse_fault(keys, name, entry, task, folder))
+            specs.append(_parse_fault(keys, name, entry, task, folder, tasks or {task.name: task}))
             _check_repeats(keys, specs, task)
     _check_no_mesh_is_resized(specs)
     return tuple(sorted(_number_repeats(specs), key=lambda spec: (spec.name, spec.target, spec.nth)))
@@ -174,14 +183,17 @@ def _number_repeats(specs: Iterable[FaultSpec]) -> Iterator[FaultSpec]:
         yield replace(spec, nth=uses[spec.name, spec.target])
 
 
-def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path | None) -> FaultSpec:
+def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path | None, tasks: Specs) -> FaultSpec:
     fault = task.faults[name]
     targets = task.targets(name)
     quantities = fault.all_quantities()
     if not targets:
         raise KeyProblem(keys, _explain_inapplicable(name, task))
-    if not isinstance(entry, dict) or entry.keys() <= {"target"}:
-        example_key = next(iter(quantities), "shape")
+    needs_values = bool(fault.quantities) or name in WITH_WORDINGS or not issubclass(fault, InstructionFault)
+    if not needs_values and not isinstance(entry, dict):
+        raise KeyProblem(keys, f"it needs no values, so write `{name}: {{}}`.")
+    if not isinstance(entry, dict) or (needs_values and entry.keys() <= {"target"}):
+        example_key = wordings.WORDINGS if name in WITH_WORDINGS else next(iter(quantities), "shape")
         raise KeyProblem(keys, f"it needs values, as in {{{example_key}: ...}}.")
 
     target = entry.get("target", targets[0])
@@ -211,6 +223,8 @@ def _parse_fault(keys: Keys, name: str, entry: Any, task: TaskSpec, folder: Path
     _check_values_together(keys, values, fault, task)
 
     options = shapes.parse_shapes(keys, entry, folder) if fault is PartShape else ()
+    if name in WITH_WORDINGS:
+        options = wordings.parse_wordings(keys, name, entry, task, tasks)
     return FaultSpec(name, target, values, after=after, options=options)
 
 
@@ -234,6 +248,7 @@ def _check_keys_are_known(keys: Keys, name: str, entry: Mapping[str, object], fa
         allowed.append("after")
     if fault is PartShape:
         allowed.extend(shapes.SCHEMA)
+    allowed.extend(wordings.SCHEMAS.get(name, ()))
     allowed.extend(fault.all_quantities())
     for key in entry.keys() - set(allowed):
         if key in (*TIMING_QUANTITIES, "after"):

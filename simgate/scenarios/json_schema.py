@@ -5,7 +5,7 @@ from typing import Any
 from simgate.faults.base import EVENTS, Fault, Quantity
 from simgate.faults.catalogue import Catalogue
 from simgate.faults.content import PartShape
-from simgate.scenarios import shapes
+from simgate.scenarios import shapes, wordings
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.values import NORMAL_KEYS
 
@@ -52,6 +52,7 @@ def _fault_schema(fault: type[Fault], definitions: Schema) -> Schema:
         properties[key] = reference | {"description": quantity.meaning}
     if fault is PartShape:
         properties.update(shapes.SCHEMA)
+    properties.update(wordings.SCHEMAS.get(fault.name, {}))
     if not fault.sets_start:
         properties["after"] = {"enum": list(EVENTS)}
     required = [key for key, quantity in fault.quantities.items() if quantity.required]

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, ValidationInfo, field_serializer, field_validator, model_validator
 
 from simgate.errors import suggest
+from simgate.faults.instruction import LISTENING_PROBES
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.fault_specs import (
     PARAMETERS,
@@ -185,7 +186,7 @@ class Scenario(Document):
         if is_stored(info) and isinstance(written, dict):
             return parse_stored_faults(written)
         context = info.context or {}
-        return parse_faults(written, _task_in(info), context.get("folder"))
+        return parse_faults(written, _task_in(info), context.get("folder"), specs_in(info))
 
     @field_validator("parameters")
     @classmethod
@@ -207,6 +208,18 @@ class Scenario(Document):
                 _check_thresholds(name, thresholds, task)
         return accept
 
+    @model_validator(mode="after")
+    def _probe_decides_nothing(self) -> "Scenario":
+        if not self.probes_listening:
+            return self
+        probe = "an empty or swapped instruction is a probe, which a good policy fails"
+        for key in ("accept", "mirrors", "hazards", "incidents"):
+            if getattr(self, key):
+                raise KeyProblem([key], f"{probe}, so its scenario takes no `{key}`. Move that fault to its own.")
+        if self.purpose == "data":
+            raise KeyProblem(["purpose"], f"{probe}. As training data, it would teach a policy not to listen.")
+        return self
+
     @field_serializer("parameters")
     def _write_parameters(self, specs: tuple[FaultSpec, ...]) -> object:
         return write_faults(specs).get(PARAMETERS, {})
@@ -224,6 +237,11 @@ class Scenario(Document):
     def fault_specs(self) -> tuple[FaultSpec, ...]:
         """Its faults, and then its parameters."""
         return (*self.faults, *self.parameters)
+
+    @property
+    def probes_listening(self) -> bool:
+        """Whether it takes the policy's instruction away or swaps it. Such a scenario only informs."""
+        return any(fault.name in LISTENING_PROBES for fault in self.faults)
 
     def light_payload_warnings(self, task: TaskSpec) -> list[str]:
         """Describe each payload that can make a body lighter than it is, where more mass may have been meant."""

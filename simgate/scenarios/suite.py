@@ -347,6 +347,8 @@ class _EntryBuilder:
 
 def _choose_role(scenario: Scenario, must_fix: bool, has_earned_thresholds: bool) -> tuple[Role, str]:
     """Return the scenario's role, and a sentence that says why."""
+    if scenario.probes_listening:
+        return "inform", "It probes whether the policy listens, so a good policy fails there."
     if scenario.informs_only:
         return "inform", "It only informs."
     if scenario.accept:

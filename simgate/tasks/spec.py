@@ -8,6 +8,7 @@ from simgate.arrays import INSTRUCTION
 from simgate.faults.base import CAMERA, DEPTH, RGB, PhysicalFault, Quantity, SignalFault, Structure
 from simgate.faults.catalogue import Catalogue
 from simgate.faults.images import ImageFault
+from simgate.faults.instruction import InstructionFault
 from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.parameters import PARAMETER, Parameter
 from simgate.faults.sensing import AXIS
@@ -263,6 +264,8 @@ class TaskSpec:
     def reaches(self, name: str, target: str, taken: Collection[str]) -> bool:
         """Return whether the fault `name` on `target` can affect a policy that takes the observations `taken`."""
         fault = self.faults[name]
+        if issubclass(fault, InstructionFault):
+            return INSTRUCTION in taken
         if issubclass(fault, ImageFault) and fault.on_prop and self.surveyed_views:
             return any(view in taken for view in self.surveyed_views)
         if issubclass(fault, SignalFault) and fault.acts_on == "observation":
@@ -283,6 +286,8 @@ class TaskSpec:
             return self._signal_targets(fault)
         if issubclass(fault, ImageFault):
             return self._image_targets(fault)
+        if issubclass(fault, InstructionFault):
+            return (INSTRUCTION,) if self.has_instruction else ()
         assert issubclass(fault, PhysicalFault)
         if fault.after not in ("", *self.events):
             return ()
@@ -314,6 +319,8 @@ class TaskSpec:
         fault = self.faults[name]
         if issubclass(fault, SignalFault):
             return _SIGNAL_NEEDS[fault.acts_on]
+        if issubclass(fault, InstructionFault):
+            return "an `instruction`"
         if issubclass(fault, ImageFault):
             reasons = list(self.colour_refusals.values()) if fault.flat else []
             return ". Its observation ".join([_image_needs(fault), *reasons])

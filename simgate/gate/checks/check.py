@@ -40,6 +40,8 @@ _SCENARIO_KINDS = (
     "inform",
     "imported",
     "reach",
+    "listening",
+    "misinstructed",
     *METRIC_CHECK_KINDS,
 )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from simgate.faults.instruction import InstructionWording
 from simgate.gate.checks.check import Check, Status
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.policies.checkpoints import Checkpoint
@@ -44,8 +45,10 @@ def check_reach(
         unreached_share = unreached_shares.get(scenario_id) or 0
         if idle_faults:
             reason = f"In {scenario_id}, {short_list(idle_faults)} reaches nothing that {candidate.name} uses."
-        elif unreached_share > _MAX_UNREACHED_SHARE:
-            reason = f"In {scenario_id}, {percent(unreached_share)} of the episodes were over before a fault began."
+        elif unreached_share > _MAX_UNREACHED_SHARE and not entry.scenario.probes_listening:
+            rewords = any(fault.name == InstructionWording.name for fault in entry.scenario.faults)
+            ending = "began, or had no phrase for it to replace" if rewords else "began"
+            reason = f"In {scenario_id}, {percent(unreached_share)} of the episodes were over before a fault {ending}."
         elif scenario_id in identical:
             reason = f"In {scenario_id} every episode ended in the very same state, so they may all be one episode."
         else:

@@ -4,7 +4,7 @@
 Either way the policies act in a `MonitoredEnv`, which does this with each slot at each tick:
 
 1. `monitors` read the simulator's ground truth and end the episode if it is over. `schedule` times the faults.
-2. `signal_pipeline`, `dither` and `images` turn the true observations into those that the policy gets.
+2. `signal_pipeline`, `dither`, `images` and `instructions` turn the true observations into those that the policy gets.
 3. The policy acts.
 4. `signal_pipeline` and then `safety` turn its action into the command that reaches the robot.
 

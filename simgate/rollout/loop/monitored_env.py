@@ -101,7 +101,7 @@ class MonitoredEnv:
         self.runs_waves = isinstance(env, WaveEnv)
         self.monitors = Monitors(spec, size, cell, device)
         self.schedule = FaultSchedule(spec, size, device)
-        self.instructions = Instructions(spec, size)
+        self.instructions = Instructions(spec, size, self.schedule)
 
         extra_s = spec.period_s if sense_after_end else 0.0
         sensed_spec = replace(spec, time_limit_s=spec.time_limit_s + extra_s)
@@ -260,6 +260,8 @@ class MonitoredEnv:
         totals = _by_row({name: values for name, values in endings.totals.items() if name != "state"}, len(slots))
         metric_totals = _by_row(endings.metrics, len(slots))
         scenes = _by_row(endings.scene, len(slots))
+        for slot, row_totals in zip(slots, totals, strict=True):
+            row_totals["unreached_faults"] += self.instructions.count_idle_faults(slot, row_totals["ticks"])
         return [
             self.monitors.outcome(
                 totals[row],

@@ -45,7 +45,7 @@ class Outcome:
     keep_out_entries: int
     safety_stops: int
     unreached_faults: int
-    """How many faults had not begun when the episode ended."""
+    """How many faults had not begun when the episode ended, or had found nothing to change in its instruction."""
     task_violations: int
     """How many times the task's own rule for a violation became true."""
     penetration_m: float | None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from simgate.scenarios.changes.difference import Difference
 from simgate.scenarios.shapes import describe_shapes
+from simgate.scenarios.wordings import describe_wordings
 from simgate.system.hashing import hash_value
 from simgate.system.text import count, short_list
 
@@ -129,6 +130,12 @@ def _inside_fault(difference: Difference) -> Wording:
             )
         case "shapes":
             return _went_from_to(f"the shape of {fault}", _shapes(facts["before"]), _shapes(facts["after"]))
+        case "wordings":
+            return Wording(_rewording(fault, facts["before"], facts["after"]), _rewording(fault, facts["after"], facts["before"]))
+        case "wording_added":
+            return Wording(f"the fault {fault} is added, and its words may be easier", f"the fault {fault} is removed")
+        case "wording_retimed":
+            return _either_way(f"the timing of {fault} has changed")
         case "event":
             return _went_from_to(f"the event of {fault}", facts["before"] or None, facts["after"] or None)
         case "end_added":
@@ -156,6 +163,13 @@ def _value(written: object) -> str:
 
 def _thresholds(pair: tuple[float, float] | None) -> str | None:
     return f"{pair[0]:g}, and {pair[1]:g} in each stratum" if pair else None
+
+
+def _rewording(fault: str, before: tuple[str, ...], after: tuple[str, ...]) -> str:
+    lost = [text for text in before if text not in after]
+    gained = [text for text in after if text not in before]
+    changes = [f"{verb} {describe_wordings(texts)}" for verb, texts in (("loses", lost), ("gains", gained)) if texts]
+    return f"{fault} {' and '.join(changes)}"
 
 
 def _shapes(options: tuple[str, ...]) -> str:
