@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from simgate.arrays import Floats, Ints, Observations
+from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.engines.layout import RawObservations, SignalLayout
 from simgate.errors import InputError
 from simgate.system.devices import Slots
@@ -16,7 +16,7 @@ class LatestReadings:
     """The latest observations, measurements and metrics of each slot."""
 
     def __init__(
-        self, layout: SignalLayout, sample: RawObservations, size: int, uses_images: bool, metrics: Iterable[str]
+        self, layout: SignalLayout, sample: RawObservations, size: int, uses_images: bool, metrics: Iterable[str], flagged_modes: Iterable[str] = ()
     ) -> None:
         self._vector_sizes = layout.vector_sizes
         self._columns = layout.columns
@@ -27,6 +27,7 @@ class LatestReadings:
         self._measurements = {name: values.copy() for name, values in vars(Measurements.of(size)).items()}
         self._stored_fields: set[str] = set()
         self._metrics = {name: np.zeros(size) for name in metrics}
+        self._flags = {name: np.zeros(size, bool) for name in flagged_modes}
 
     def store_observations(self, slot: int, raw: Mapping[str, Any]) -> None:
         """Copy one episode's observations, which have the environment's own names."""
@@ -52,6 +53,13 @@ class LatestReadings:
     def store_metrics(self, slot: int, metrics: Mapping[str, float]) -> None:
         for name, value in metrics.items():
             self._metrics[name][slot] = value
+
+    def store_flags(self, slot: int, flags: Mapping[str, bool]) -> None:
+        for name, flag in flags.items():
+            self._flags[name][slot] = flag
+
+    def flags(self, slots: Ints) -> dict[str, Bools]:
+        return {name: flags[slots] for name, flags in self._flags.items()}
 
     def nan_observations(self, slots: Ints) -> dict[int, str]:
         """Return the slots that observe a NaN, each with the name of its first observation that contains one."""

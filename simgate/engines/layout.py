@@ -96,7 +96,12 @@ class SignalLayout:
             views=self.views,
             colour_views=self._colour_views,
             parameters=declared_parameters(self._source),
-            failure_modes={mode: FailureMode(**keys) for mode, keys in binding.get("failure_modes", {}).items()},
+            failure_modes={
+                mode: FailureMode(keys["measure"], keys["above"], keys["below"])
+                for mode, keys in binding.get("failure_modes", {}).items()
+                if keys["measure"]
+            },
+            stages=list(binding.get("stages", ())),
             expert=binding.get("expert") or "",
             instruction=instruction if isinstance(instruction, list) else (),
             **more,

@@ -8,7 +8,7 @@ import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +42,7 @@ _Condition = Mapping[str, Any]
 
 
 class OutcomeRules:
-    """A task's conditions for success and violation, and the signals of its metrics.
+    """A task's conditions for success, violation, stages and failure modes, and the signals of its metrics.
 
     Each signal's last value is stored, so that a slot can be read at any time.
     """
@@ -68,12 +68,19 @@ class OutcomeRules:
         self._named_signals = [*STOCK_SIGNALS, *terms]
         self._success = source.binding["success"]
         self._violation = source.binding["violation"]
-        self._conditions = [*self._success, *self._violation]
+        stages = source.binding.get("stages", {})
+        self._stages = list(stages.values())
+        modes = source.binding.get("failure_modes", {})
+        self._modes = {name: keys["when"] for name, keys in modes.items() if keys.get("when")}
+        conditions_by_key = {"success": self._success, "violation": self._violation}
+        conditions_by_key |= {f"stages.{name}": conditions for name, conditions in stages.items()}
+        conditions_by_key |= {f"failure_modes.{name}": conditions for name, conditions in self._modes.items()}
+        self._conditions = [condition for conditions in conditions_by_key.values() for condition in conditions]
         self._functions: dict[str, Callable[[Any], Any]] = {}
         self._observed: dict[str, tuple[str, int | None]] = {}
         """By signal: its observation, and the index in that. An index of None means the length of the vector."""
-        for key in ("success", "violation"):
-            for condition in source.binding[key]:
+        for key, conditions in conditions_by_key.items():
+            for condition in conditions:
                 limits = {limit for limit in _LIMITS if condition[limit] is not None}
                 self._resolve_signal(key, condition["signal"], limits)
 
@@ -88,6 +95,7 @@ class OutcomeRules:
         self._returns = device.zeros(size)
         self._ended = device.zeros(size, bool)
         self._ticks = device.zeros(size, np.intp)
+        self._stages_done = device.zeros(size, np.intp)
         self.rewards = device.zeros(size)
         self.limit_ticks = 0
         """The engine sets this. An episode that is truncated before this tick was cut short."""
@@ -96,6 +104,11 @@ class OutcomeRules:
     def monitors(self) -> tuple[str, ...]:
         """The monitors that these rules feed."""
         return ("rule",) if self._violation else ()
+
+    @property
+    def flagged_modes(self) -> list[str]:
+        """The failure modes that have conditions."""
+        return list(self._modes)
 
     def _resolve_signal(self, key: str, signal: str, limits: set[str]) -> None:
         """Find where a signal is read from, and check that it suits its limits. `key` is where task.yaml names it."""
@@ -147,6 +160,7 @@ class OutcomeRules:
         self._returns[slots] = 0.0
         self._ticks[slots] = 0
         self._ended[slots] = False
+        self._stages_done[slots] = 0
         self._readings.clear(slots)
 
     def update(
@@ -261,15 +275,31 @@ class OutcomeRules:
     def measure(self, slots: Slots, diverged: Bools) -> Measurements:
         """Judge the slots. Success needs all its conditions, and a violation any. A NaN signal counts as diverged."""
         nothing = Measurements.nothing(diverged.shape[0], self._device)
-        successes = [self._is_true(condition, slots) for condition in self._success]
         violations = [self._is_true(condition, slots) for condition in self._violation]
         return replace(
             nothing,
-            goal=functools.reduce(operator.and_, successes),
+            goal=self._are_true(self._success, slots),
+            progress=self._advance_stages(slots) if self._stages else nothing.progress,
             forbidden=functools.reduce(operator.or_, violations or [nothing.forbidden]),
             ended=self._device.take(self._ended, slots),
             diverged=diverged | self._readings.had_nan[slots],
         )
+
+    def _advance_stages(self, slots: Slots) -> Floats:
+        """Return the progress. A stage is done once its conditions have been true with all earlier stages done."""
+        done = self._device.take(self._stages_done, slots)
+        for index, conditions in enumerate(self._stages[:-1]):  # Only success completes the last.
+            done += (done == index) & self._are_true(conditions, slots)
+        self._stages_done[slots] = done
+        progress: Floats = self._device.floats(done) / len(self._stages)
+        return progress
+
+    def flags(self, slots: Slots) -> dict[str, Bools]:
+        """Return whether each slot shows each of the `flagged_modes` at this tick."""
+        return {name: self._are_true(conditions, slots) for name, conditions in self._modes.items()}
+
+    def _are_true(self, conditions: Sequence[_Condition], slots: Slots) -> Array:
+        return functools.reduce(operator.and_, [self._is_true(condition, slots) for condition in conditions])
 
     def _is_true(self, condition: _Condition, slots: Slots) -> Array:
         """Return whether the signal meets all the condition's limits. With no limit, it must differ from zero."""

@@ -35,6 +35,7 @@ _OUTCOME_COLUMNS = {
     "scene": SCORES,
     "instruction": pl.String,
     "later_instructions": pl.List(pl.Struct({"time_s": pl.Float64, "text": pl.String})),
+    "seen_modes": pl.List(pl.String),
 }
 
 _MIGRATIONS = dict.fromkeys((1, 2, 3), unchanged)
@@ -69,6 +70,7 @@ EPISODES = Table(
 - `metrics` has those that the task declares. Only imported episodes have `scores`.
 - `scene` has what the seed drew of an Isaac Lab task's own scene, such as its terrain.
 - `instruction` is what the policy was told at the start, if it takes one. `later_instructions` has each change.
+- `seen_modes` has the failure modes, such as `stall`, that were recognised while a failed episode ran.
 """
 
 _NULL_IF_UNMEASURED = ("drops", "contacts", "peak_force_n", "person_force_n", "speed_near_person_m_s")

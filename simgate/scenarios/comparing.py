@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import get_args
 
 from simgate.faults.base import DURATION, ONSET, FaultKey, Harsher
-from simgate.faults.instruction import WITH_WORDINGS, InstructionWording
+from simgate.faults.instruction import WITH_WORDINGS, InstructionMisheard, InstructionWording
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.scenarios.changes.change import Change, as_strengthening, as_weakening
 from simgate.scenarios.changes.difference import Difference
@@ -22,6 +22,8 @@ from simgate.tasks.spec import TaskSpec
 
 _ROLES_STRICTEST_FIRST = get_args(Role)
 _DEFAULT_ONSET = Choice((0.0,))
+_REWORDINGS = (InstructionWording.name, InstructionMisheard.name)
+"""These may make an instruction easier. A wording may give the answer away, and a transcript has no capitals."""
 
 
 def weakenings(
@@ -216,7 +218,7 @@ def _fault_list_differences(old: SuiteEntry, new: SuiteEntry, specs: Specs) -> I
             continue
         if spec.nth > 1:  # A repeat may override the first, or push the other way.
             yield _fault_difference("fault", "fault_repeated", spec)
-        if spec.name == InstructionWording.name:  # It may be plainer than the task's own, or give the answer away.
+        if spec.name in _REWORDINGS:
             yield _fault_difference("fault", "wording_added", spec, after=spec.options)
         if spec.name == "slip" and _can_raise_friction(spec, new_faults):
             yield _fault_difference("fault", "slip_added", spec)
@@ -262,8 +264,8 @@ def _shape_and_timing_differences(old: FaultSpec, new: FaultSpec) -> Iterator[Di
     elif not set(old.options) <= set(new.options):
         yield _fault_difference("range", "shapes", new, before=old.options, after=new.options)
 
-    if new.name == InstructionWording.name:  # It may help, so more of it is not known to be harsher.
-        if (old.after, old.values) != (new.after, new.values):
+    if new.name in _REWORDINGS:  # It may help, so a longer one is not known to be harsher.
+        if old.after != new.after or any(old.values.get(key) != new.values.get(key) for key in (ONSET, DURATION)):
             yield _fault_difference("timing", "wording_retimed", new, before=old.written(), after=new.written())
         return
 

@@ -138,6 +138,8 @@ class Tick:
     """What each slot's seed drew of the task's own scene, such as `terrain_row`, as (slots,). Outcomes record it."""
     instructions: Texts | None = None
     """What the environment asks for at this tick, on the host, if the task has an `instruction_signal`."""
+    flagged_modes: Mapping[str, Bools] = field(default_factory=dict)
+    """By name in the spec's `flagged_modes`: whether the episode shows that failure mode at this tick, (slots,)."""
     loads: Callable[[], Mapping[str, Floats]] = dict
     """Returns `torques` and `contacts_n` for a trajectory, each (slots, width), if the engine has them."""
     body_poses: Callable[[int], Mapping[str, Floats]] = lambda slot_count: {}

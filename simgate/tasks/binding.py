@@ -30,6 +30,7 @@ from simgate.tasks.binding_keys import (
     People,
     Seconds,
     ServoKeys,
+    Stages,
     UprightKeys,
     WallKeys,
 )
@@ -116,6 +117,8 @@ class RuledBinding(DeclaredBinding):
     """All of these must be true."""
     violation: Conditions
     """Any of these is a violation."""
+    stages: Stages = {}
+    """The stages in order, each with the conditions that complete it."""
 
     @model_validator(mode="before")
     @classmethod
@@ -199,6 +202,13 @@ class MujocoBinding(DeclaredBinding, ModelKeys):
     stages: Annotated[tuple[Identifier, ...], BeforeValidator(as_list)] = ()
     scenery: dict[str, MeshKeys] = {}
     parts: dict[str, PartMeshKeys] = {}
+
+    @model_validator(mode="after")
+    def _has_no_conditions(self) -> "MujocoBinding":
+        for name, mode in self.failure_modes.items():
+            if mode.when:
+                raise KeyProblem(["failure_modes", name], "a class has no signals. Name one of its metrics instead.")
+        return self
 
     @model_validator(mode="after")
     def _knows_its_speed_near_people(self) -> "MujocoBinding":

@@ -110,6 +110,19 @@ def _read_instruction(written: object) -> object:
 Instruction = Annotated[tuple[str, ...] | InstructionSignalKeys | None, BeforeValidator(_read_instruction)]
 
 
+def _expand_stages(written: object) -> object:
+    """Read a stage with no condition as one that only success completes. That can only be the last."""
+    if not isinstance(written, dict):
+        raise ValueError("give each stage, in order, the condition that completes it, as in {reach: info.near_object}.")
+    for name in list(written)[:-1]:
+        if not written[name] or written[name] == "none":
+            raise KeyProblem([name], "give it the condition that completes it. Only the last stage may have none.")
+    return {name: conditions or "none" for name, conditions in written.items()}
+
+
+Stages = Annotated[dict[Identifier, Conditions], BeforeValidator(_expand_stages)]
+
+
 class ObservationTerm(Document):
     """One entry under `observations`. Widths cut a flat vector into terms."""
 
@@ -186,19 +199,28 @@ class IsaacParameterKeys(ParameterKeys):
 class FailureModeKeys(Document):
     """One entry under `failure_modes`. Its keys mean what the fields of `FailureMode` do."""
 
-    measure: str
+    measure: str = ""
     above: float | None = None
     below: float | None = None
+    when: Conditions = ()
+    """In place of `measure`: the episode shows the mode if all of these are true at any one tick."""
 
     @model_validator(mode="before")
     @classmethod
     def _from_a_name(cls, data: Any) -> Any:
-        """Read a measure's name alone to mean that it is above zero."""
-        return {"measure": data, "above": 0} if isinstance(data, str) else data
+        """Read a measure's name alone to mean that it is above zero, and a signal alone as `when`."""
+        if isinstance(data, str) and "." not in data:
+            return {"measure": data, "above": 0}
+        is_condition = isinstance(data, str | list) or (isinstance(data, dict) and "signal" in data)
+        return {"when": data} if is_condition else data
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> "FailureModeKeys":
-        if (self.above is None) == (self.below is None):
+        if bool(self.measure) == bool(self.when):
+            raise ValueError("give it a `measure`, or else conditions under `when`.")
+        if self.when and (self.above, self.below) != (None, None):
+            raise ValueError("with `when`, put each limit into its condition.")
+        if self.measure and (self.above is None) == (self.below is None):
             raise ValueError("give it `above` or `below`.")
         return self
 

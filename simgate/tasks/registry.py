@@ -242,8 +242,9 @@ def _task_file_of(entry: Path) -> Path | None:
 class _LazySpecs(Specs):
     """The tasks' specs. A task is opened only when its spec is asked for."""
 
-    def __init__(self, tasks: Mapping[str, Task]) -> None:
+    def __init__(self, tasks: TaskRegistry) -> None:
         self._tasks = tasks
+        self.select = tasks.select
 
     def __getitem__(self, name: str) -> TaskSpec:
         return self._tasks[name].spec
@@ -256,6 +257,13 @@ class _LazySpecs(Specs):
 
     def __len__(self) -> int:
         return len(self._tasks)
+
+
+def select_specs(specs: Specs, selectors: Iterable[str]) -> list[TaskSpec]:
+    """Return the specs of the tasks that the selectors stand for, as in `TaskRegistry.select`."""
+    if not isinstance(specs, _LazySpecs):
+        raise InputError("other tasks can be named only in a workspace's scenario file.")
+    return [specs[name] for name in specs.select(selectors)]
 
 
 def zoo_specs() -> Specs:

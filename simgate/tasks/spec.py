@@ -26,6 +26,12 @@ FAILURE_MEASURES = (
 )
 """The columns of an episode by which a failure mode can be recognised, besides the task's metrics."""
 
+WRONG_OBJECT = "wrong_object"
+WRONG_TASK = "wrong_task"
+STALL = "stall"
+BEHAVIOUR_MODES = (WRONG_OBJECT, WRONG_TASK, STALL)
+"""The failure modes in which the policy chooses badly, though the robot may be sound."""
+
 _SIGNAL_NEEDS = {
     "observation": "an observation that is a vector",
     "action": "an action",
@@ -189,6 +195,8 @@ class TaskSpec:
     """By name of a failure mode in the fleet: how it shows in an episode."""
     expert: str = ""
     """A policy that labels datasets, as FILE.py:NAME in a file beside the task."""
+    flagged_modes: Sequence[str] = ()
+    """The failure modes that the engine flags at each tick. simgate fills this in."""
     servo_time_s: float | None = None
     """The time constant of its slowest servo, if simgate knows the servos."""
     faults: Catalogue = field(default_factory=Catalogue, compare=False, repr=False)

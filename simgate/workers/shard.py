@@ -114,6 +114,7 @@ def decode_result(line: bytes, shard: Shard) -> EpisodeResult:
     if "error" in fields:
         return episode_id, EpisodeError(**fields)
     fields["instructions"] = tuple(map(tuple, fields["instructions"]))
+    fields["seen_modes"] = tuple(fields["seen_modes"])
     if not trace:
         return episode_id, Outcome(**fields)
     packed = base64.b64decode(trace)

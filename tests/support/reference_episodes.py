@@ -10,6 +10,7 @@ import importlib.metadata
 import json
 import sys
 import tempfile
+import zlib
 from contextlib import chdir, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,6 +38,7 @@ from tests.support.workspaces import TASK, checkout, write_files
 RECORDED = PROJECT / "tests" / "frozen" / "reference-episodes.json"
 PEG = "peg-insertion"
 AISLE = "aisle-crossing"
+_NOT_NUMBERS = ("final_state", "metrics", "instruction", "later_instructions", "seen_modes")
 
 OWN_TASKS = {
     "tasks/pole.yaml": {
@@ -171,6 +173,13 @@ CAMERA_FAULTS = {
     "depth_noise": {"std_m": 0.1},
     "depth_holes": {"share": 0.2},
 }
+INSTRUCTION_FAULTS = {
+    "instruction_wording": {"wordings": ["Now: {instruction}", "part -> cube", "Fill the bin."]},
+    "instruction_swapped": {"wordings": ["Stand still.", "Wave."]},
+    "instruction_empty": {"onset_s": 0.1},
+    "instruction_misheard": {"share": 0.6},
+    "instruction_typos": {"share": 0.3},
+}
 MODEL_FAULTS = {
     **{name: UR3_FAULTS[name] for name in ("centre_of_mass", "thermal_fade", "weak_gain", "joint_friction")},
     "actuator_saturation": {"effort_share": 0.2},
@@ -224,6 +233,7 @@ CASES = {
     **{f"ur3, {name}": Case(faults={name: values}, time_limit_s=2.5) for name, values in UR3_FAULTS.items()},
     # A grasp of a round part is chaotic, so it would differ from one processor to the next.
     "ur3, part_shape": Case(faults={"part_shape": {"shape": "sphere"}}, time_limit_s=0.4),
+    **{f"ur3, {name}": Case(faults={name: v}, time_limit_s=0.2) for name, v in INSTRUCTION_FAULTS.items()},
     "camera": Case(looks=True, time_limit_s=0.2),
     **{f"camera, {name}": Case(faults={name: v}, looks=True, time_limit_s=0.2) for name, v in CAMERA_FAULTS.items()},
     "peg": Case(PEG),
@@ -255,11 +265,12 @@ def measure(case, envs=None):
         structure = structure_of(draw, case.looks, task.spec.builds)
         with closing(open_env(task.source, case.engine, 1, structure)) as opened:
             return measure(case, opened)
-    [(_, result)] = run_episodes(
-        envs, [POLICIES[case.policy or case.task]()], [QueuedEpisode(0, 0, draw)], case.cell, "all"
-    )
+    episode = QueuedEpisode(0, 0, draw, takes_instruction=not INSTRUCTION_FAULTS.keys().isdisjoint(case.faults))
+    [(_, result)] = run_episodes(envs, [POLICIES[case.policy or case.task]()], [episode], case.cell, "all")
     spec = envs.spec
-    numbers = {name: value for name, value in result.stored().items() if name not in ("final_state", "metrics")}
+    numbers = {name: value for name, value in result.stored().items() if name not in _NOT_NUMBERS}
+    if result.instructions:
+        numbers["instructions"] = [[time_s, zlib.crc32(text.encode()) % 1000] for time_s, text in result.instructions]
     numbers |= {f"metric {name}": value for name, value in result.metrics.items()}
     numbers["limits"] = [spec.time_limit_s, spec.settle_s, spec.penetration_m, spec.top_speed_m_s]
     signals = {

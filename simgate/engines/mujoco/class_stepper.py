@@ -109,7 +109,8 @@ class ClassStepper:
             sample[name] = np.zeros((1, *shape, 3), np.uint8)
         layout = SignalLayout(source, sample)
         metrics = self._class_metrics + self._metrics.names
-        self._latest = LatestReadings(layout, sample, self.size, uses_images=bool(self._drawn_cameras), metrics=metrics)
+        self._flagged_modes = list(dict.fromkeys([*self._task_class.flagged_modes, *self._monitored.flagged_modes]))
+        self._latest = LatestReadings(layout, sample, self.size, bool(self._drawn_cameras), metrics, self._flagged_modes)
         self.spec = self._make_spec(source, layout, structure)
 
         people = model.geom_bodyid[prop_model.prop_geoms(model, "person", "walker")]
@@ -157,7 +158,7 @@ class ClassStepper:
             metrics=self._metrics.declared,
             monitors=monitors,
             events=self._monitored.events,
-            stages=binding.get("stages", ()),
+            flagged_modes=self._flagged_modes,
             bodies=self._body_names,
             contacts=self._body_names,
             things=self._top_level_names if binding["cameras"] else (),
@@ -316,6 +317,7 @@ class ClassStepper:
         judged = self._task_class.judge(task)
         measured = episode.measurer.at_tick(self._task_class.may_release(task))
         self._latest.store_measurements(slot, judged | measured)
+        self._latest.store_flags(slot, episode.measurer.flags() | self._task_class.flags(task))
         if self._rewards is not None:
             self._rewards[slot] = call_for_scalar(task, "reward")
         provided = call_metrics(task) if self._class_metrics else {}
@@ -332,6 +334,7 @@ class ClassStepper:
             rewards=None if self._rewards is None else self._rewards[slots],
             metrics=self._latest.metrics(slots),
             instructions=self._instructions.latest(slots),
+            flagged_modes=self._latest.flags(slots),
             loads=lambda: self._loads(slots),
             physics=lambda: self._physics(slots),
         )

@@ -16,6 +16,7 @@ from simgate.errors import InputError, suggest
 from simgate.faults.base import EVENTS
 from simgate.faults.content import PIECES
 from simgate.tasks.batched_env import CONTACT_THRESHOLD_N, RELEASE_HEIGHT_M, TOUCH_N
+from simgate.tasks.spec import WRONG_OBJECT
 
 _FARTHEST_M = 1e3
 
@@ -42,6 +43,12 @@ class MonitoredParts:
         jointed_bodies = model.jnt_bodyid[model.jnt_type != mujoco.mjtJoint.mjJNT_FREE]
         self.robot = np.isin(geom_roots, model.body_rootid[jointed_bodies]) if len(jointed_bodies) else ~self.avoided
         self.robot &= ~(self.people | self.part | self.obstacles)
+        loose_bodies = {targets.bodies[name] for name in targets.free if name in targets.surfaces}
+        other_bodies = sorted(loose_bodies - {self.part_body}) if self.part_body is not None else []
+        other_objects = [geom_roots == body for body in other_bodies]
+        self.other_objects = [geoms for geoms in other_objects if not (geoms & self.robot).any()]
+        """The loose `objects` other than the `part`. To carry one is the failure mode `wrong_object`."""
+        self.flagged_modes = [WRONG_OBJECT] if self.other_objects else []
         self.surroundings = ~self.robot & ~self.people & (~self.floor | self.avoided)
         """The floor bears the robot's weight, and counts only where it must be avoided."""
         self.robot_shapes = np.flatnonzero(self.robot & _shapes_for_distance(model))
@@ -88,6 +95,7 @@ class ModelMeasurer:
         self._people = contact_side(monitored.people)
         self._upright = contact_side(monitored.upright)
         self._floor = contact_side(monitored.floor)
+        self._other_objects = [contact_side(geoms) for geoms in monitored.other_objects]
         self.needs_each_step = monitored.measures_force or self._has_avoided or self._has_obstacles or self._has_people
         """Whether `after_step` has to be called."""
         self._peak_force_n = 0.0
@@ -136,6 +144,18 @@ class ModelMeasurer:
         self._peak_unwanted_n = 0.0
         self._peak_person_n = 0.0
         return measured
+
+    def flags(self) -> dict[str, bool]:
+        """Return whether the episode shows each of the monitored `flagged_modes` at this tick."""
+        if not self._other_objects:
+            return {}
+        return {WRONG_OBJECT: any(map(self._is_carried, self._other_objects))}
+
+    def _is_carried(self, body: Bools) -> bool:
+        """Return whether the robot bears an object, which rests on nothing else."""
+        if len(contacts_between(self._data, body, ~(self._robot | body))):
+            return False
+        return total_force_n(self._model, self._data, body, self._robot) > TOUCH_N
 
     def _person_distance_m(self) -> float:
         """Return the gap between the robot and the nearest person.

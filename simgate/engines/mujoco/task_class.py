@@ -11,6 +11,7 @@ import numpy as np
 from simgate.engines.task_code import import_modules, load_entry
 from simgate.errors import InputError
 from simgate.tasks.source import TaskSource
+from simgate.tasks.spec import BEHAVIOUR_MODES
 
 _JUDGING_METHODS = {"goal": "success", "forbidden": "violation", "ended": "over", "progress": "progress"}
 """The method of the class that gives each field of `Measurements`."""
@@ -32,6 +33,8 @@ class TaskClass:
         self._judging_methods = {field: method for field, method in _JUDGING_METHODS.items() if self.has(method)}
         self._stages = list(source.binding.get("stages", ()))
         self._has_may_release = self.has("may_release")
+        self.flagged_modes = [mode for mode in BEHAVIOUR_MODES if callable(getattr(self._class, mode, None))]
+        """The failure modes for which the class has a method of the same name."""
         self.edit = getattr(self._class, "edit", None)
         """The class's function that changes the model's spec before it is compiled, if it has one."""
         self._check_methods()
@@ -56,6 +59,10 @@ class TaskClass:
             within_stage = min(max(judged.get("progress", 0.0), 0.0), 0.999)
             judged["progress"] = (self._stages.index(stage) + within_stage) / len(self._stages)
         return judged
+
+    def flags(self, task: Any) -> dict[str, bool]:
+        """Return whether the episode shows each of the `flagged_modes` at this tick."""
+        return {mode: bool(call_for_scalar(task, mode)) for mode in self.flagged_modes}
 
     def may_release(self, task: Any) -> bool:
         """Return whether the class allows the part to be let go at this tick."""

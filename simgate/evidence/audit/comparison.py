@@ -73,7 +73,7 @@ def compare_episodes(stored: pl.DataFrame, rerun: pl.DataFrame, confidence: floa
 
 
 def _is_identical(old: pl.DataFrame, new: pl.DataFrame) -> bool:
-    outcome_columns = [name for name in OUTCOMES.columns if name != "key"]
+    outcome_columns = [name for name in OUTCOMES.columns if name not in ("key", "seen_modes")]  # Older ones lack that.
     columns = ["seed", *outcome_columns]
     return old.select(columns).equals(new.select(columns))
 

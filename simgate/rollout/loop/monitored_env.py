@@ -10,6 +10,7 @@ from simgate.arrays import Bools, Floats, Ints, Observations
 from simgate.faults.base import Draw
 from simgate.metrics.totals import MetricTotals, tracking_errors
 from simgate.rollout.loop.dither import Dither
+from simgate.rollout.loop.failure_watch import FailureWatch
 from simgate.rollout.loop.images.in_batches import BatchedViews
 from simgate.rollout.loop.images.slot_by_slot import CameraPipeline, ViewPipeline
 from simgate.rollout.loop.instructions import Instructions
@@ -34,6 +35,8 @@ class Endings:
     slots: Array
     totals: Mapping[str, Array]
     """The monitors' totals, with `ticks`, `state`, `diverged`, `safety_stops` and `unreached_faults`."""
+    modes: Mapping[str, Array]
+    """By failure mode: whether the episode showed it."""
     metrics: Mapping[str, Array]
     scene: Mapping[str, Array]
     task_errors: list[Mapping[int, str]]
@@ -52,6 +55,7 @@ class Endings:
         return Endings(
             slots=xp.concatenate([part.slots for part in parts]),
             totals=join([part.totals for part in parts]),
+            modes=join([part.modes for part in parts]),
             metrics=join([part.metrics for part in parts]),
             scene=join([part.scene for part in parts]),
             task_errors=[row for part in parts for row in part.task_errors],
@@ -114,6 +118,7 @@ class MonitoredEnv:
             pipeline_class = ViewPipeline if spec.views else CameraPipeline
             self._images = pipeline_class(env, self.schedule, labelled_objects)
         self._safety = SafetyLayer(spec, size, cell, device)
+        self._failures = FailureWatch(spec, size, device)
         self._dither = Dither(sensed_spec, size, device)
         self._metrics = MetricTotals(spec.metrics, size, spec.period_s, device)
         self._has_action_bounds = bool(np.isfinite(np.append(spec.actions.low, spec.actions.high)).any())
@@ -145,6 +150,7 @@ class MonitoredEnv:
         self.last_actions[rows] = 0.0
         tick_limits = [round((draw.time_limit_s or spec.time_limit_s) / spec.period_s) for draw in draws]
         self._tick_limits[rows] = self.device.from_host(np.array(tick_limits, np.intp))
+        self._failures.reset(rows, tick_limits)
 
     def start_wave(self, slots: Ints, draws: Sequence[Draw]) -> None:
         """Start an episode in each of the slots, and leave all the others with no fault."""
@@ -170,6 +176,7 @@ class MonitoredEnv:
                 tracking = tracking_errors(self.spec.metrics, self._newest_readings(now.truth or now.observations))
                 now = replace(now, metrics={**now.metrics, **tracking})
                 self._metrics.update(slots, self.ticks[slots], now.metrics)
+            self._failures.update(slots, self.ticks[slots], now)
         self.schedule.observe(slots, self.ticks[slots], measurements)
         self._safety.observe(slots, measurements)
         self.instructions.update(slots, self.ticks[slots], now.instructions)
@@ -246,6 +253,7 @@ class MonitoredEnv:
         return Endings(
             slots,
             totals,
+            modes=self._failures.totals(slots, ticks >= take(self._tick_limits, slots)),
             metrics=self._metrics.totals(slots),
             scene={name: take(values, rows) for name, values in now.scene.items()},
             task_errors=[now.errors] * len(slots),
@@ -259,6 +267,7 @@ class MonitoredEnv:
         states = to_host(endings.totals["state"])
         totals = _by_row({name: values for name, values in endings.totals.items() if name != "state"}, len(slots))
         metric_totals = _by_row(endings.metrics, len(slots))
+        modes = _by_row(endings.modes, len(slots))
         scenes = _by_row(endings.scene, len(slots))
         for slot, row_totals in zip(slots, totals, strict=True):
             row_totals["unreached_faults"] += self.instructions.count_idle_faults(slot, row_totals["ticks"])
@@ -269,6 +278,7 @@ class MonitoredEnv:
                 extremes=endings.extremes[row].get(slot),
                 metrics=self._metrics.episode_metrics(metric_totals[row], totals[row]["ticks"]),
                 scene=scenes[row],
+                seen_modes=[mode for mode, was_seen in modes[row].items() if was_seen],
                 instructions=self.instructions.history(slot, totals[row]["ticks"]),
             )
             for row, slot in enumerate(slots)

@@ -59,6 +59,11 @@ class Outcome:
     """What the seed drew of the task's own scene, such as `terrain_row`, where the engine records that."""
     instructions: Sequence[tuple[float, str]] = field(default=(), kw_only=True)
     """Each text that the policy was told, with the time in s from which it was. Empty if it takes no instruction."""
+    seen_modes: Sequence[str] = field(default=(), kw_only=True, compare=False)
+    """The failure modes that a failed episode showed, of those that `failure_watch` recognises.
+
+    Episodes that were stored before this was recorded have none, so it takes no part in a comparison.
+    """
 
     @property
     def instruction(self) -> str | None:
@@ -94,6 +99,8 @@ class Outcome:
             row["scene"] = [{"name": name, "value": value} for name, value in self.scene.items()]
         if self.instructions:
             row["instruction"] = self.instruction
+        if self.seen_modes:
+            row["seen_modes"] = list(self.seen_modes)
         if len(self.instructions) > 1:
             row["later_instructions"] = [{"time_s": time_s, "text": text} for time_s, text in self.instructions[1:]]
         return row
@@ -125,6 +132,7 @@ class Outcome:
             falls=row.get("falls"),
             scene={drawn["name"]: drawn["value"] for drawn in row.get("scene") or ()},
             instructions=tuple(instructions),
+            seen_modes=tuple(row.get("seen_modes") or ()),
         )
 
     def violates(self, limits: Mapping[str, float]) -> bool:
@@ -263,6 +271,7 @@ class Monitors:
         metrics: Mapping[str, float],
         scene: Mapping[str, float],
         instructions: Sequence[tuple[int, str]] = (),
+        seen_modes: Sequence[str] = (),
     ) -> Outcome:
         """Return the outcome of an episode that ended in the physical `state`.
 
@@ -294,6 +303,7 @@ class Monitors:
             falls=int(totals["fallen"]) if self._watches_falls else None,
             scene=scene,
             instructions=tuple((round(tick * self._period_s, 9), text) for tick, text in instructions),
+            seen_modes=() if success else tuple(seen_modes),
         )
 
 
