@@ -75,6 +75,8 @@ def replay(
     lines = [summary]
     for time_s, text in outcome.instructions:
         lines.append(f"Instruction from {time_s:g} s: {text!r}" if time_s else f"Instruction: {text!r}")
+    if outcome.seen_modes:
+        lines.append(f"Failure modes: {', '.join(outcome.seen_modes)}.")
     if outcome.metrics:
         lines.append(f"Metrics: {_format_values(outcome.metrics)}.")
     if stored_outcome:

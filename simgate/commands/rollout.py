@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from simgate.gate.rates import MonitorSummary, Rate
     from simgate.policies.checkpoints import Checkpoint
+    from simgate.rollout.breakdown import FailureBreakdown
     from simgate.rollout.runner import EpisodeRequest, Rollout
     from simgate.rollout.runtime import Runtime
     from simgate.scenarios.suite import SuiteEntry
@@ -36,6 +37,7 @@ class _ScenarioSummary:
     violations: "Rate"
     metric_means: dict[str, float | None]
     keys_to_replay: list[str]
+    failures: "FailureBreakdown | None"
 
     def to_json(self, monitors: "MonitorSummary | None") -> dict[str, Any]:
         return {
@@ -43,6 +45,7 @@ class _ScenarioSummary:
             "success": self.success.model_dump(),
             "violations": self.violations.model_dump(),
             "metrics": self.metric_means,
+            "failures": None if self.failures is None else vars(self.failures),
             "to_replay": self.keys_to_replay,
             "surroundings": None if monitors is None else monitors.model_dump(),
         }
@@ -79,6 +82,7 @@ def rollout(
         metric and each drawn value.
     """
     from simgate.evidence.lineup import choose_candidate
+    from simgate.gate.listening import read_listening
     from simgate.gate.rates import summarise_monitors, with_violations
     from simgate.policies.checkpoints import read_checkpoints
     from simgate.rollout.flat_table import check_table_path, flat_table, write_table
@@ -117,6 +121,7 @@ def rollout(
 
     summaries = _summarise_scenarios(result.episodes, judged, entries, specs, gate.confidence)
     monitors = summarise_monitors(judged)
+    listening = list(read_listening((entry.scenario for entry in entries), judged, gate.confidence))
     errors = _error_messages(result.episodes)
     commonest_errors = _count_commonest(errors)
     skipped = {} if scenarios or tasks else _skipped_scenarios(workspace, candidate)
@@ -137,6 +142,7 @@ def rollout(
         "wall_s": wall_s,
         "out": str(out) if out else None,
         "scenarios": [summary.to_json(monitors.get(summary.id)) for summary in summaries],
+        "listening": [reading.to_json() for reading in listening],
     }
 
     lines = _rate_lines(summaries, gate.confidence)
@@ -144,6 +150,8 @@ def rollout(
         if runtime.engine == "imported":
             lines.append(f"The episodes of {task} were imported, and cannot be replayed.")
     lines += _metric_lines(summaries)
+    lines += [printable(f"In {summary.id}, {summary.failures}.") for summary in summaries if summary.failures]
+    lines += map(str, listening)
     lines += [f"In {scenario}: {monitor_summary}." for scenario, monitor_summary in monitors.items()]
     lines += [printable(f"{count(total, 'error')}: {message}") for message, total in commonest_errors.items()]
     lines += [printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()]
@@ -240,9 +248,13 @@ def _summarise_scenarios(
     """Return one summary for each scenario. `judged` is `episodes` with their violations."""
     from simgate.gate.outcomes import NO_FLAGS, OutcomeCounts, rates_by_scenario
     from simgate.gate.rates import episodes_to_replay
+    from simgate.rollout.breakdown import break_down_failures
 
     rates = rates_by_scenario(judged, confidence)
     keys_to_replay = episodes_to_replay(judged.drop_nulls("faults"))
+    failures: dict[str, FailureBreakdown] = {}
+    for spec in specs.values():
+        failures |= break_down_failures(episodes, spec)
     summaries = {}
     for entry in entries:
         scenario = entry.scenario
@@ -253,6 +265,7 @@ def _summarise_scenarios(
             violations=violations,
             metric_means=_metric_means(episodes, entry, specs[scenario.task]),
             keys_to_replay=keys_to_replay.get(scenario.id, []),
+            failures=failures.get(scenario.id),
         )
     return list(summaries.values())
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from simgate.commands.layout import check_line, labelled, table
 from simgate.commands.output import CommandOutput
@@ -10,6 +10,9 @@ from simgate.errors import InputError
 from simgate.system.text import printable
 from simgate.tasks.config_changes import ConfigChange, explain_undecided, rows_by_reason
 from simgate.workspace.folder import WorkspaceFolder
+
+if TYPE_CHECKING:
+    from simgate.tasks.spec import TaskSpec
 
 _MAX_ROWS_FOR_A_REASON = 12
 
@@ -51,6 +54,7 @@ def _list_tasks(workspace: WorkspaceFolder) -> CommandOutput:
 
 
 def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:
+    from simgate.rollout.failure_modes import recognised_modes
     from simgate.tasks.registry import tasks_of
 
     task = tasks_of(workspace).find(task_name)
@@ -81,6 +85,8 @@ def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:
         "lacks": {fault: spec.needs(fault) for fault, targets in targets_by_fault.items() if not targets},
         "monitors": spec.monitors,
         "stages": spec.stages,
+        "instruction": _instruction_json(spec),
+        "failure_modes": recognised_modes(spec),
         "expert": spec.expert or None,
         "safety_layer": actions.can_stop,
         "parameters": [{"name": name, **vars(parameter)} for name, parameter in spec.parameters.items()],
@@ -95,6 +101,12 @@ def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:
     return CommandOutput(document, _task_lines(document))
 
 
+def _instruction_json(spec: "TaskSpec") -> dict[str, Any] | None:
+    if not spec.has_instruction:
+        return None
+    return {"wordings": spec.wordings, "signal": spec.instruction_signal or None}
+
+
 def _limits_json(limits: Sequence[float] | float, size: int) -> list[float | None]:
     """Return a limit for each of the action's values. An infinite one is None, since JSON has no infinity."""
     if not isinstance(limits, Sequence):
@@ -106,12 +118,19 @@ def _task_lines(task: dict[str, Any]) -> Iterator[str]:
     """Yield the description of a task, from its JSON document."""
     yield f"{task['name']} ({task['kind']}): {task['control_hz']:g} Hz, for at most {task['time_limit_s']:g} s"
     yield from table(("observation", "shape", "unit"), map(_observation_row, task["observations"]))
+    if task["instruction"]:
+        wordings = " or ".join(f"'{text}'" for text in task["instruction"]["wordings"])
+        yield printable(f"Instruction: {wordings or 'from ' + task['instruction']['signal']}")
     yield _describe_action(task["action"])
     if task["parameters"]:
         yield from table(("parameter", "default", "range", "unit"), map(_parameter_row, task["parameters"]))
     yield from table(("metric", "better", "range", "unit"), map(_metric_row, task["metrics"]))
     monitors = ", ".join(task["monitors"]) or "none"
     yield f"Monitors: {monitors}."
+    if task["stages"]:
+        yield f"Stages: {', '.join(task['stages'])}."
+    if task["failure_modes"]:
+        yield printable(f"Failure modes that it recognises: {', '.join(task['failure_modes'])}.")
 
     yield "Faults:"
     for targets, faults in _group_faults(task["faults"]).items():

@@ -16,7 +16,13 @@ class LatestReadings:
     """The latest observations, measurements and metrics of each slot."""
 
     def __init__(
-        self, layout: SignalLayout, sample: RawObservations, size: int, uses_images: bool, metrics: Iterable[str], flagged_modes: Iterable[str] = ()
+        self,
+        layout: SignalLayout,
+        sample: RawObservations,
+        size: int,
+        uses_images: bool,
+        metrics: Iterable[str],
+        flagged_modes: Iterable[str] = (),
     ) -> None:
         self._vector_sizes = layout.vector_sizes
         self._columns = layout.columns

@@ -6,7 +6,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from simgate.faults import actuation, appearance, camera, content, instruction, parameters, physical, sensing, terrain, timing
+from simgate.faults import (
+    actuation,
+    appearance,
+    camera,
+    content,
+    instruction,
+    parameters,
+    physical,
+    sensing,
+    terrain,
+    timing,
+)
 from simgate.faults.base import CAMERA, Draw, Fault, FaultDraw, PhysicalFault, Structure
 from simgate.faults.scene_setup import Setup
 from simgate.faults.variants import SOLVER, TIMESTEP, VARIANT

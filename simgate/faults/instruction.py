@@ -94,7 +94,9 @@ class InstructionMisheard(InstructionFault):
 
     name = "instruction_misheard"
     version = Version(1)
-    quantities: ClassVar = {"share": Quantity("The chance that a word is wrong, which is the word error rate", 0.0, 1.0)}
+    quantities: ClassVar = {
+        "share": Quantity("The chance that a word is wrong, which is the word error rate", 0.0, 1.0)
+    }
 
     @staticmethod
     def apply(text: str, values: Mapping[str, float], wording: str, rng: np.random.Generator) -> str | None:

@@ -19,6 +19,7 @@ from simgate.gate.checks.adverse import (
 from simgate.gate.checks.budget import check_budget
 from simgate.gate.checks.check import Check
 from simgate.gate.checks.evidence import check_coverage, check_errors, check_simulator, check_unconfirmed
+from simgate.gate.checks.failures import with_failure_breakdowns
 from simgate.gate.checks.fleet import check_fleet
 from simgate.gate.checks.hazards import HazardCoverage
 from simgate.gate.checks.idle import check_idle
@@ -131,7 +132,7 @@ def _check_one_task(
     all_trials = usable_trials(evidence.trials, task)
     candidate_trials = all_trials.filter(checkpoint_sha256=lineup.candidate.sha256)
 
-    checks = list(scenario_checks)
+    checks = list(with_failure_breakdowns(scenario_checks, evidence.specs[task], lineup.candidate, episodes))
     checks += check_reach(entries, evidence.specs[task], lineup.candidate, episodes)
     checks += check_listening(entries, lineup.candidate, episodes, settings.confidence)
     probes = probe_requests(suite, lineup, runtime, settings)

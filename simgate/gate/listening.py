@@ -53,6 +53,19 @@ class Listening:
             return "ignores"
         return "listens" if lower > 0 else "unclear"
 
+    def to_json(self) -> dict[str, object]:
+        """Return it as `rollout --json` prints it."""
+        lower, upper = self.loss_bounds
+        return {
+            "probe": self.probe.id,
+            "control": self.control.id if self.control else None,
+            "reading": self.reading,
+            "probed": self.probed.model_dump(),
+            "told": self.told.model_dump(),
+            "loss_lower": lower,
+            "loss_upper": upper,
+        }
+
     def __str__(self) -> str:
         is_empty = any(fault.name == InstructionEmpty.name for fault in self.probe.faults)
         kind = "an empty" if is_empty else "a swapped"
@@ -65,7 +78,9 @@ class Listening:
             return f"It does not need its instruction: {compared}. It ignores the words, or the scene gives them away."
         if self.reading == "listens":
             return f"It listens: {compared}, which is at least {percentage_points(lower)} lower."
-        return f"Whether it listens is unclear: {compared}. That takes more episodes, or more successes when it is told."
+        return (
+            f"Whether it listens is unclear: {compared}. That takes more episodes, or more successes when it is told."
+        )
 
 
 def read_listening(scenarios: Iterable[Scenario], episodes: pl.DataFrame, confidence: float) -> Iterator[Listening]:

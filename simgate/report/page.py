@@ -21,6 +21,7 @@ from simgate.report.changes import DecisionChanges, TrendPoint, TrendRow, succes
 from simgate.report.contents import GRAVE_STATUSES, ReportContents
 from simgate.report.safety_case import SafetyCase
 from simgate.report.scatter import ScatterLabel, place_labels
+from simgate.rollout.breakdown import FailureBreakdown, break_down_failures
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
@@ -75,6 +76,8 @@ class TaskPart:
     """By scenario: the episodes in which to watch the candidate go wrong."""
     monitor_summaries: dict[str, MonitorSummary]
     """By scenario: what the monitors measured in the candidate's episodes."""
+    failures: dict[str, FailureBreakdown]
+    """By scenario: the stages and modes in which the candidate failed."""
     validity: TaskValidity
     scatter_labels: list[ScatterLabel]
     monitors: Sequence[str]
@@ -178,6 +181,7 @@ def _task_part(contents: ReportContents, lineup: Lineup) -> TaskPart:
         runtime=runtime,
         rows=sorted(rows, key=lambda row: status_rank(row.status)),
         to_replay={} if runtime.engine == IMPORTED else episodes_to_replay(candidate_episodes),
+        failures=break_down_failures(candidate_episodes, contents.specs[task]),
         monitor_summaries=summarise_monitors(candidate_episodes),
         validity=validity,
         scatter_labels=place_labels(validity.points, lineup.candidate.name),

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from simgate.faults.catalogue import FAULTS
+from simgate.rollout.loop.failure_watch import watches_stillness
 from simgate.rollout.loop.monitors import Outcome
 from simgate.tasks.batched_env import CONTACT_THRESHOLD_N
-from simgate.tasks.spec import FailureMode, TaskSpec
+from simgate.tasks.spec import STALL, WRONG_OBJECT, WRONG_TASK, FailureMode, TaskSpec
 from simgate.workspace.settings import GateSettings
 
 _LIFTED_PROGRESS = 0.5
@@ -43,6 +44,10 @@ def _went_wrong(outcome: Outcome, gate: GateSettings) -> bool:
     return not outcome.is_good(gate.violation_limits)
 
 
+def _acted_in_vain(outcome: Outcome, gate: GateSettings) -> bool:
+    return not outcome.success and STALL not in outcome.seen_modes
+
+
 DROP = FailureModeTest("dropped the part", lambda outcome, _: outcome.drops > 0, "drop")
 COLLISION = FailureModeTest("struck the cell", _struck_cell, "contact")
 MISSED_GRASP = FailureModeTest("never lifted the part", _never_lifted)
@@ -53,6 +58,8 @@ PERSON_CONTACT = FailureModeTest(
 NEAR_MISS = FailureModeTest("nearly touched the person", lambda outcome, _: outcome.near_misses > 0, "near_miss")
 FALL = FailureModeTest("fell", lambda outcome, _: bool(outcome.falls), "violation")
 ANY_FAILURE = FailureModeTest("failed or had a violation", _went_wrong)
+ACTED_IN_VAIN = FailureModeTest("acted and did not do its task", _acted_in_vain)
+"""For a wrong object or task, where a task cannot tell those. Only a fault on the instruction may explain it."""
 
 SYMPTOMS = {
     "grip_loss": DROP,
@@ -93,6 +100,10 @@ def find_failure_mode_test(mode: str, task: TaskSpec) -> FailureModeTest | None:
     """
     if mode in task.failure_modes:
         return _declared_test(mode, task.failure_modes[mode])
+    if mode in recognised_modes(task):
+        return _seen_test(mode)
+    if mode in (WRONG_OBJECT, WRONG_TASK) and task.has_instruction:
+        return ACTED_IN_VAIN
     if mode == "fall" and "fall" in task.monitors:
         return FALL
     if mode in CAUSES:
@@ -110,6 +121,17 @@ def find_failure_mode_test(mode: str, task: TaskSpec) -> FailureModeTest | None:
     if symptom in (PERSON_CONTACT, NEAR_MISS) and not has_rules:
         return None
     return ANY_FAILURE
+
+
+def recognised_modes(task: TaskSpec) -> list[str]:
+    """Return the failure modes that a task declares, and those that are seen while its episodes run."""
+    by_stillness = [STALL] if watches_stillness(task) else []
+    return list(dict.fromkeys([*task.failure_modes, *task.flagged_modes, *by_stillness]))
+
+
+@functools.cache
+def _seen_test(mode: str) -> FailureModeTest:
+    return FailureModeTest(f"failed as {mode}", lambda outcome, _: mode in outcome.seen_modes)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import polars as pl
@@ -10,6 +10,7 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.faults.base import FaultDraw
 from simgate.faults.parameters import PARAMETER, VALUE
+from simgate.rollout.breakdown import modes_column, stage_column
 from simgate.rollout.table import metric_column
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.storage import score_named, write_atomic
@@ -31,9 +32,6 @@ _MONITOR_COLUMNS = (
 )
 _LAST_COLUMNS = ("key", "error", "crash")
 
-_ROUNDING = 1e-9
-"""Keeps progress that is exactly at the start of a stage from being rounded down into the stage before."""
-
 
 def flat_table(episodes: pl.DataFrame, tasks: Mapping[str, TaskSpec]) -> pl.DataFrame:
     """Return the episodes with a column for each metric, monitor, task parameter and fault value.
@@ -48,9 +46,12 @@ def flat_table(episodes: pl.DataFrame, tasks: Mapping[str, TaskSpec]) -> pl.Data
 def _flatten_task(episodes: pl.DataFrame, task: TaskSpec) -> pl.DataFrame:
     metrics = [metric_column(name, task.time_limit_s) for name in task.all_metrics]
     if task.stages:
-        metrics.append(_stage_column(task.stages))
+        metrics.append(stage_column(task))
+    modes = episodes.select(failure_modes=modes_column(task).list.join(" ").replace("", None)).to_series()
+    if modes.is_not_null().any() and "failure_modes" not in task.metrics:
+        metrics.append(pl.lit(modes))
     monitors = [name for name in _MONITOR_COLUMNS if name not in task.metrics]
-    instruction = ["instruction"] if episodes["instruction"].is_not_null().any() else []
+    instruction = ["instruction"] if episodes["instruction"].count() and "instruction" not in task.metrics else []
     parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors, *_scene_columns(episodes), *instruction)]
 
     drawn_values = [_drawn_values(faults_json, task) for faults_json in episodes["faults"]]
@@ -64,12 +65,6 @@ def _scene_columns(episodes: pl.DataFrame) -> list[pl.Expr]:
     """Return a column `scene.NAME` for each thing that the seeds drew of the task's own scene."""
     names = episodes["scene"].list.eval(pl.element().struct.field("name")).explode().drop_nulls().unique().sort()
     return [score_named(name, "scene").alias(f"scene.{name}") for name in names]
-
-
-def _stage_column(stages: Sequence[str]) -> pl.Expr:
-    """Name the furthest stage that each episode reached."""
-    index = (pl.col("progress") * len(stages) + _ROUNDING).floor().clip(0, len(stages) - 1).cast(pl.Int64)
-    return index.replace_strict(dict(enumerate(stages)), return_dtype=pl.String).alias("stage")
 
 
 def _drawn_values(faults_json: str | None, task: TaskSpec) -> dict[str, float]:

@@ -129,7 +129,9 @@ def parse_stored_faults(written: Mapping[str, Any]) -> tuple[FaultSpec, ...]:
     return tuple(_number_repeats(specs))
 
 
-def parse_faults(written: object, task: TaskSpec, folder: Path | None = None, tasks: Specs | None = None) -> tuple[FaultSpec, ...]:
+def parse_faults(
+    written: object, task: TaskSpec, folder: Path | None = None, tasks: Specs | None = None
+) -> tuple[FaultSpec, ...]:
     """Read a scenario's `faults` and check them against the task. Return them sorted by name and target.
 
     `folder` is where mesh files are looked for, and `tasks` where the instructions of other tasks are.

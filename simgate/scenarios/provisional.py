@@ -21,7 +21,10 @@ from simgate.tasks.spec import TaskSpec
 from simgate.workspace.storage import RecordPart
 from simgate.workspace.versions import Version
 
-VERSION = Version(1)
+VERSION = Version(
+    2,
+    {2: "Triage now knows wrong_object, wrong_task and stall. Only a motor's or joint's stall is saturation."},
+)
 """The version of which scenario an incident gets. That also depends on triage, and on each zoo task's `causes`."""
 MOVING_RAD_S = 0.02
 """The least joint speed at which an arm counts as moving."""
@@ -87,6 +90,7 @@ _RECIPES = {
 _RECIPES["force_spike"] = _RECIPES["collision"]
 _RECIPES["sensor_frozen"] = _RECIPES["sensor_dropout"]
 _RECIPES["timing_gap"] = _RECIPES["sensor_dropout"]
+_RECIPES["stall"] = _RECIPES["saturation"]
 _RECIPES["tracking_error"] = _RECIPES["saturation"]
 
 

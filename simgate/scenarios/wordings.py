@@ -32,9 +32,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
 """By fault: the JSON Schema of the keys that give its texts."""
 
 
-def parse_wordings(
-    keys: Keys, name: str, entry: Mapping[str, Any], task: TaskSpec, tasks: Specs
-) -> tuple[str, ...]:
+def parse_wordings(keys: Keys, name: str, entry: Mapping[str, Any], task: TaskSpec, tasks: Specs) -> tuple[str, ...]:
     """Return the texts that an entry of the fault `name` gives, sorted and without repeats."""
     if entry.keys().isdisjoint(SCHEMAS[name]):
         raise KeyProblem(keys, f"it needs {' or '.join(f'`{key}`' for key in SCHEMAS[name])}.")
@@ -62,12 +60,16 @@ def _listed_texts(keys: Keys, written: object, task: TaskSpec) -> list[str]:
     if isinstance(written, dict):
         if task.name not in written:
             hint = suggest(task.name, map(str, written))
-            raise KeyProblem(keys, f"it lists none for the task {task.name}. {hint} Quote a text with a colon or brace.")
+            raise KeyProblem(
+                keys, f"it lists none for the task {task.name}. {hint} Quote a text with a colon or brace."
+            )
         written = written[task.name]
     texts: Any = as_list(written)
     for text in texts or [""]:  # An empty list is refused too.
         if not isinstance(text, str) or not text.strip():
-            raise KeyProblem(keys, f"found {text!r:.60}, and each wording is a text that is not blank. Put it in quotes.")
+            raise KeyProblem(
+                keys, f"found {text!r:.60}, and each wording is a text that is not blank. Put it in quotes."
+            )
     return list(texts)
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from simgate.errors import InputError, suggest
-from simgate.rollout.failure_modes import CAUSES
+from simgate.faults.instruction import LISTENING_PROBES, InstructionFault
+from simgate.rollout.failure_modes import ACTED_IN_VAIN, CAUSES
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.scenarios.provisional import MEASURED_QUANTITIES
 from simgate.scenarios.values import Choice, Distribution, LogUniform, Uniform
 from simgate.search.groups import IncidentGroup
+from simgate.tasks.causes import between
 from simgate.tasks.registry import Task, TaskRegistry
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.settings import ExpandSettings
@@ -21,6 +23,10 @@ _LOG_SCALE_RATIO = 5
 """A range whose ends are further apart than this factor is searched on a log scale."""
 _MEASURES_OF_THE_CELL = ("payload_kg", "friction", "latency_s", "obstacle_height_m")
 """These say how the cell was. The other measures say how large a fault was, but not which signal had it."""
+_INSTRUCTION_ERRORS = {
+    "instruction_typos": {"share": between(0.02, 0.2)},
+    "instruction_misheard": {"share": between(0.05, 0.5)},
+}
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,7 @@ def _parse_custom_faults(task: Task, settings: ExpandSettings) -> tuple[FaultSpe
         location = ".".join([setting, *keys])
         raise InputError(f"params.yaml: {location}: {error}") from error
     for spec in specs:
-        if spec.options or spec.has_identified_value:
+        if spec.options or spec.has_identified_value or spec.name in LISTENING_PROBES:
             raise InputError(f"params.yaml: {setting}.{spec.name}: it takes ranges of numbers.")
     return specs
 
@@ -163,8 +169,10 @@ def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[Can
     first = group.incidents[0]
     measured_as_nominal = {MEASURED_QUANTITIES[measure].fault for measure in first.nominal_measures}
     causes = []
-    for cause in plausible_causes(group.task, settings):
+    for cause in _with_instruction_errors(plausible_causes(group.task, settings), task):
         fault = cause.spec.name
+        if first.mode_test is ACTED_IN_VAIN and not issubclass(task.faults[fault], InstructionFault):
+            continue
         if not task.reaches(fault, cause.spec.target, group.checkpoint.manifest.observation_names):
             continue
         if fault in measured_as_nominal:
@@ -178,6 +186,15 @@ def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[Can
         prior = _SAME_CATEGORY_PRIOR if task.faults[fault].category == first.category else 1.0
         causes.append(replace(cause, prior=prior))
     return causes
+
+
+def _with_instruction_errors(causes: list[CandidateCause], task: TaskSpec) -> list[CandidateCause]:
+    """Add the errors of typing and of speech recognition, unless the settings give them ranges of their own."""
+    if not task.has_instruction:
+        return causes
+    listed = {cause.spec.name for cause in causes}
+    specs = [spec for spec in parse_faults(_INSTRUCTION_ERRORS, task) if spec.name not in listed]
+    return [*causes, *(_as_cause(spec, list(spec.values), task) for spec in specs)]
 
 
 def _measured_range(group: IncidentGroup, measure: str) -> Distribution:

@@ -76,6 +76,8 @@ class WorkspaceTask:
         # A hash ignores the order of a mapping's keys, and the order of the observations matters.
         observation_order = list(all_keys.get("observations", ()))
         self._hashed_binding = [effective_keys, observation_order]
+        if isinstance(effective_keys.get("stages"), dict):  # So does that of the stages.
+            self._hashed_binding.append(list(effective_keys["stages"]))
 
     @cached_property
     def spec(self) -> TaskSpec:

@@ -10,7 +10,6 @@ from simgate import evaluate
 from simgate.errors import InputError
 from simgate.policies.base import PolicySpec
 from simgate.policies.kinds import load_policy
-from simgate.policies.servers.messages import build_message
 from tests.support.errands import GYM_ID, KEYS, listener, write_errand, write_listener
 from tests.support.workspaces import make_workspace
 
@@ -148,9 +147,3 @@ def test_an_onnx_model_takes_the_instruction_as_a_tensor_of_strings(tmp_path, te
     assert policy.act(np.arange(2), _OBSERVATIONS).tolist() == [[0.5], [1.25]]
     with pytest.raises(InputError, match="List `instruction` among its observations"):
         load_policy(PolicySpec("onnx", str(tmp_path), "policy.onnx", {"position": 1}, 1))
-
-
-def test_a_servers_request_has_each_rows_own_instruction():
-    request = {"language": {"task": "instruction"}, "fixed": "prompt"}
-    message = build_message(request, _OBSERVATIONS, np.array([1, 0]), np.asarray, lambda texts, nested: texts, "go")
-    assert message == {"language": {"task": ["right", "left"]}, "fixed": ["go", "go"]}

@@ -84,7 +84,8 @@ class GymnasiumBatchedEnv:
 
         layout = SignalLayout(source, sample)
         model_metrics = self._model.metrics.names if self._model else []
-        self._latest = LatestReadings(layout, sample, size, self._uses_images, model_metrics)
+        model_modes = self._model.monitored.flagged_modes if self._model else []
+        self._latest = LatestReadings(layout, sample, size, self._uses_images, model_metrics, model_modes)
         self._rules = OutcomeRules(source, size, layout.widths)
         self._instructions = InstructionSignal(source, size, named_texts(observation))
         if not self._model:
@@ -97,6 +98,7 @@ class GymnasiumBatchedEnv:
             faults=catalogue,
             metrics=self._rules.metrics,
             structure=structure,
+            flagged_modes=list(dict.fromkeys([*model_modes, *self._rules.flagged_modes])),
             instruction_signal=self._instructions.name,
             **(self._model.spec_fields() if self._model else _SPEC_FIELDS_WITHOUT_MODEL),
         )
@@ -201,6 +203,7 @@ class GymnasiumBatchedEnv:
         episode = self._episodes[slot]
         if model.monitored.monitors:
             self._latest.store_measurements(slot, episode.measurer.at_tick())
+            self._latest.store_flags(slot, episode.measurer.flags())
         if episode.instruments:
             self._latest.store_metrics(slot, episode.metrics())
         if not self._uses_images:
@@ -235,6 +238,7 @@ class GymnasiumBatchedEnv:
             rewards=self._rules.rewards[slots],
             metrics=self._rules.metric_values(slots) | self._latest.metrics(slots),
             instructions=self._instructions.latest(slots),
+            flagged_modes=self._latest.flags(slots) | self._rules.flags(slots),
         )
 
     def render(self, slots: Ints, masks: Bools) -> list[Shot]:

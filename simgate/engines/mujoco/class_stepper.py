@@ -110,7 +110,9 @@ class ClassStepper:
         layout = SignalLayout(source, sample)
         metrics = self._class_metrics + self._metrics.names
         self._flagged_modes = list(dict.fromkeys([*self._task_class.flagged_modes, *self._monitored.flagged_modes]))
-        self._latest = LatestReadings(layout, sample, self.size, bool(self._drawn_cameras), metrics, self._flagged_modes)
+        self._latest = LatestReadings(
+            layout, sample, self.size, bool(self._drawn_cameras), metrics, self._flagged_modes
+        )
         self.spec = self._make_spec(source, layout, structure)
 
         people = model.geom_bodyid[prop_model.prop_geoms(model, "person", "walker")]

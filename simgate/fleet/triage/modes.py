@@ -81,8 +81,8 @@ MODES: dict[str, IncidentMode] = {
     "saturation": IncidentMode(
         "actuation",
         "minor",
-        "saturate|overload|overcurrent|stall, torque|current|effort limit|max|maximum|exceed, "
-        "hit torque|current|effort limit",
+        "saturate|overload|overcurrent, torque|current|effort limit|max|maximum|exceed, "
+        "hit torque|current|effort limit, stall motor|joint|servo|actuator|drive|gripper|torque|current|axis|wheel",
     ),
     "tracking_error": IncidentMode(
         "actuation",
@@ -98,7 +98,25 @@ MODES: dict[str, IncidentMode] = {
         "moderate",
         "planning|planner|plan|logic|instruction|scheduling error|mistake|bug|fail|failure|wrong, "
         "server|process|node|software|driver|program|app crash, "
-        "wrong|incorrect bin|order|sequence|item|object|part|station|shelf|route",
+        "wrong|incorrect bin|order|sequence|station|shelf|route",
+    ),
+    "wrong_object": IncidentMode(
+        "content",
+        "moderate",
+        "wrong|incorrect object|item|part|product|workpiece|box|cube|block|ball|cup|bottle|tool|colour|color, "
+        "distractor",
+    ),
+    "wrong_task": IncidentMode(
+        "content",
+        "moderate",
+        "wrong|incorrect|different task|job|skill, ignore|misunderstood|misinterpret instruction|prompt|command, "
+        "follow|execute|perform wrong|previous|old instruction|prompt",
+    ),
+    "stall": IncidentMode(
+        "content",
+        "minor",
+        "stall|hesitate|dither|motionless, robot|policy|arm froze|frozen|freeze|idle, stop moving, stood|stand still, "
+        "no progress",
     ),
 }
 """If a text reports two modes equally well, the earlier wins. The words of `unclassified` mark what no physical

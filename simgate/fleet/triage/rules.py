@@ -8,7 +8,12 @@ from simgate.fleet.triage.modes import UNCLASSIFIED, IncidentMode, Severity
 from simgate.fleet.triage.phrases import PhraseMatch
 from simgate.fleet.triage.vocabulary import Vocabulary
 
-_SYMPTOMS = ("grip_loss", "missed_grasp", "misplacement", "collision", "protective_stop", "force_spike", "fall")
+_MISTAKES = (UNCLASSIFIED, "wrong_object", "wrong_task")
+"""These modes are of a wrong choice, which explains the lesser modes that follow from it."""
+_SYMPTOMS = (
+    *("grip_loss", "missed_grasp", "misplacement", "collision", "protective_stop", "force_spike", "fall"),
+    *("wrong_object", "wrong_task", "stall"),
+)
 """These modes say what happened and not why, so other words or a detector may set their category."""
 _DETECTED_CAUSES = {
     "dropout": "sensing",
@@ -106,14 +111,18 @@ def _choose_mode(
 def _gravest_mode(matches: list[PhraseMatch], vocabulary: Vocabulary) -> PhraseMatch | None:
     """Return the match, of those that are not denied, whose mode comes first in the vocabulary.
 
-    A mistake of planning (`unclassified`) explains every lesser mode, so it ranks just after a collision.
+    A mistake, such as one of planning, explains every lesser mode, so it ranks just after a collision. It hides no mode
+    that is severe.
     """
     modes = list(vocabulary.all_modes)
 
     def rank(match: PhraseMatch) -> float:
-        return modes.index("collision") + 0.5 if match.label == UNCLASSIFIED else modes.index(match.label)
+        return modes.index("collision") + 0.5 if match.label in _MISTAKES else modes.index(match.label)
 
-    return min((match for match in matches if not match.denied), key=rank, default=None)
+    reported = [match for match in matches if not match.denied]
+    if any(vocabulary.all_modes[match.label].severity == "severe" for match in reported):
+        reported = [match for match in reported if match.label not in _MISTAKES] or reported
+    return min(reported, key=rank, default=None)
 
 
 def _choose_category(

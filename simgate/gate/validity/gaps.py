@@ -18,7 +18,7 @@ from simgate.gate.trial_series import usable_trials
 from simgate.gate.validity.records import GapCandidate, GapClue, GapRanking, StratumResult, TaskValidity, Validity
 from simgate.identification.pins import fleet_estimates
 from simgate.identification.records import WIDE_RANGES, JointFit, RobotFit
-from simgate.rollout.failure_modes import CAUSES, SYMPTOMS, FailureModeTest, find_failure_mode_test
+from simgate.rollout.failure_modes import CAUSES, SYMPTOMS, FailureModeTest, find_failure_mode_test, recognised_modes
 from simgate.rollout.loop.monitors import Outcome
 from simgate.scenarios.draws import CORRELATION
 from simgate.scenarios.fault_specs import FaultSpec
@@ -27,7 +27,7 @@ from simgate.scenarios.suite import Suite
 from simgate.stats.binomial import lower_bound, upper_bound
 from simgate.system.text import count, percent, percentage_points, short_list
 from simgate.tasks.registry import Specs
-from simgate.tasks.spec import TaskSpec
+from simgate.tasks.spec import BEHAVIOUR_MODES, TaskSpec
 from simgate.workspace.settings import GateSettings
 
 _TAIL_PROBABILITY = 0.025
@@ -228,7 +228,10 @@ def _group_failures(coded: pl.DataFrame, task: TaskSpec) -> dict[FailureModeTest
         if find_failure_mode_test(mode, task) is symptom:
             groups[symptom] = []
     for mode, category in coded.select("mode", "category").sort("mode", "category").iter_rows():
-        if mode not in SYMPTOMS:
+        test = find_failure_mode_test(mode, task)
+        if test and mode in BEHAVIOUR_MODES and mode in recognised_modes(task):
+            groups.setdefault(test, []).append((mode, category))
+        elif mode not in SYMPTOMS:
             groups.setdefault(mode, []).append((mode, category))
         elif SYMPTOMS[mode] in groups:
             groups[SYMPTOMS[mode]].append((mode, category))

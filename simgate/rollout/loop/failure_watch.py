@@ -19,10 +19,13 @@ _STILL_CHANGE = 0.01
 class FailureWatch:
     """Remembers which failure modes each slot's episode has shown."""
 
-    def __init__(self, spec: TaskSpec, size: int, device: Device) -> None:
+    def __init__(self, spec: TaskSpec, size: int, device: Device, is_on: bool) -> None:
+        """Watch only if `is_on`. A learner has no use for it."""
         self._device = device
-        self._seen = {mode: device.zeros(size, bool) for mode in spec.flagged_modes}
-        self._stillness = _Stillness(spec, size, device) if watches_stillness(spec) else None
+        self._seen = {
+            mode: device.zeros(size, bool) for mode in spec.flagged_modes if is_on and mode not in spec.failure_modes
+        }
+        self._stillness = _Stillness(spec, size, device) if is_on and watches_stillness(spec) else None
 
     def reset(self, slots: Array, tick_limits: Sequence[int]) -> None:
         """Start an episode in each of the slots, which are on the device."""
@@ -34,8 +37,7 @@ class FailureWatch:
     def update(self, slots: Slots, ticks: Ints, now: Tick) -> None:
         """Add one tick."""
         for mode, seen in self._seen.items():
-            if mode in now.flagged_modes:  # A task in training has no conditions.
-                seen[slots] |= now.flagged_modes[mode]
+            seen[slots] |= now.flagged_modes[mode]
         if self._stillness:
             self._stillness.update(slots, ticks, now)
 

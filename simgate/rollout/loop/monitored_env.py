@@ -118,7 +118,7 @@ class MonitoredEnv:
             pipeline_class = ViewPipeline if spec.views else CameraPipeline
             self._images = pipeline_class(env, self.schedule, labelled_objects)
         self._safety = SafetyLayer(spec, size, cell, device)
-        self._failures = FailureWatch(spec, size, device)
+        self._failures = FailureWatch(spec, size, device, is_on=not sense_after_end)
         self._dither = Dither(sensed_spec, size, device)
         self._metrics = MetricTotals(spec.metrics, size, spec.period_s, device)
         self._has_action_bounds = bool(np.isfinite(np.append(spec.actions.low, spec.actions.high)).any())

@@ -131,7 +131,9 @@ def _inside_fault(difference: Difference) -> Wording:
         case "shapes":
             return _went_from_to(f"the shape of {fault}", _shapes(facts["before"]), _shapes(facts["after"]))
         case "wordings":
-            return Wording(_rewording(fault, facts["before"], facts["after"]), _rewording(fault, facts["after"], facts["before"]))
+            return Wording(
+                _rewording(fault, facts["before"], facts["after"]), _rewording(fault, facts["after"], facts["before"])
+            )
         case "wording_added":
             return Wording(f"the fault {fault} is added, and its words may be easier", f"the fault {fault} is removed")
         case "wording_retimed":
