@@ -49,6 +49,7 @@ def test_a_probe_neither_blocks_nor_passes_and_the_success_check_says_where_it_f
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_expand_finds_that_errors_in_the_instruction_make_it_take_the_wrong_object(root, simgate):
     write_listener(
         root, "guesser", 'def act(observations):\n    return [1 if "blue" in observations["instruction"] else -1]\n'
@@ -60,6 +61,7 @@ def test_expand_finds_that_errors_in_the_instruction_make_it_take_the_wrong_obje
     assert "instruction_" in str(proposal)
 
 
+@pytest.mark.slow
 def test_a_swap_takes_the_instructions_of_other_tasks(root, simgate):
     write_errand(root, "red", instruction="fetch the red ball")
     write_errand(root, "wave", instruction="wave <b>twice</b>")

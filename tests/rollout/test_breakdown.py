@@ -68,7 +68,7 @@ def test_a_misspelt_key_of_the_info_is_an_error_and_no_stage_that_nobody_complet
 
 
 def test_a_tool_that_stays_still_has_stalled_and_still_equals_an_episode_stored_without_that():
-    [outcome] = play(batched_envs(1), steady(0, 0, 0, 0), count=1, time_limit_s=0.5)
+    [outcome] = play(batched_envs(1), steady(0, 0, 0, 0, 0), count=1, time_limit_s=0.5)
     assert outcome.seen_modes == ("stall",)
     assert Outcome.from_stored(outcome.stored() | {"seen_modes": None}) == outcome
 

@@ -103,6 +103,7 @@ def test_a_signal_that_is_no_text_makes_the_episode_an_error():
     assert "info.near is" in episodes["error"][0]
 
 
+@pytest.mark.slow
 def test_a_change_within_an_episode_reaches_the_policy_the_table_and_the_replay(tmp_path, simgate, monkeypatch):
     root = make_workspace(tmp_path).root
     monkeypatch.chdir(root)
