@@ -62,7 +62,14 @@ def named_scenarios(workspace: WorkspaceFolder, tasks: Sequence[str], names: Seq
     in_suite = [DatasetScenario(entry.scenario, entry.incidents) for task in tasks for entry in suite.of_task(task)]
 
     if names:
-        return _find_by_name([*in_suite, *for_data], names, tasks)
+        named = _find_by_name([*in_suite, *for_data], names, tasks)
+        probes = [entry.scenario.id for entry in named if entry.scenario.probes_listening]
+        if probes:
+            raise InputError(
+                f"{probes[0]} has an empty or swapped instruction, which would teach a policy not to listen."
+            )
+        return named
+    in_suite = [entry for entry in in_suite if not entry.scenario.probes_listening]
     tasks_with_data = {entry.scenario.task for entry in for_data}
     scenarios = for_data + [entry for entry in in_suite if entry.scenario.task not in tasks_with_data]
     if not scenarios:

@@ -16,6 +16,7 @@ from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError, suggest
 from simgate.faults.base import Draw
 from simgate.system.devices import ALL_SLOTS, to_host
+from simgate.system.hashing import derive_seed
 from simgate.tasks.batched import scene_contents_by_faults
 from simgate.tasks.batched_env import BatchedEnv, Tick
 from simgate.tasks.source import TaskDescription, TaskSource
@@ -97,6 +98,8 @@ def _idle_observations(env: BatchedEnv, seeds: tuple[int, int]) -> Floats:
         _check_measurements(env.spec, tick, step)
         _check_shapes(env.spec, tick)
         columns += [tick.observations[name] for name in env.spec.observations]
+        if tick.instructions is not None:
+            columns.append(np.array([derive_seed(text) % 1000 for text in tick.instructions], np.float64))
         if tick.measurements.ended.any() or step == _TICKS:
             break
         env.step(slots, np.tile(env.spec.actions.rest, (_SLOTS, 1)))

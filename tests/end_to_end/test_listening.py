@@ -2,6 +2,9 @@
 
 import pytest
 
+from simgate.datasets.scenarios import named_scenarios
+from simgate.errors import InputError
+from simgate.workspace.folder import WorkspaceFolder
 from tests.support.errands import write_errand, write_listener
 from tests.support.workspaces import UNILLUSTRATED, make_workspace, set_params, write_files, write_scenario
 
@@ -59,6 +62,13 @@ def test_expand_finds_that_errors_in_the_instruction_make_it_take_the_wrong_obje
     simgate("ingest")
     [proposal] = simgate("expand")["scenarios"]
     assert "instruction_" in str(proposal)
+
+
+def test_no_dataset_is_made_from_a_probe(root):
+    workspace = WorkspaceFolder(root)
+    assert [entry.scenario.id for entry in named_scenarios(workspace, ["errand"], [])] == ["errand"]
+    with pytest.raises(InputError, match="teach a policy not to listen"):
+        named_scenarios(workspace, ["errand"], ["swapped"])
 
 
 @pytest.mark.slow
