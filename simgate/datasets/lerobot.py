@@ -119,7 +119,7 @@ class LeRobotWriter(ABC):
 
         ticks = np.arange(frame_count) - np.repeat(starts, lengths)
         index_values = {
-            "timestamp": (ticks / self.fps).astype(np.float32),
+            "timestamp": self._timestamps(ticks),
             "frame_index": ticks,
             "episode_index": np.repeat(episode_indices, lengths),
             "index": position.frames + np.arange(frame_count),
@@ -200,6 +200,9 @@ class LeRobotWriter(ABC):
     @abstractmethod
     def _episode_files(self, end: WritePosition) -> Iterator[Path]:
         """Yield the file with each batch's table of episodes, in order."""
+
+    def _timestamps(self, ticks: NDArray[np.intp]) -> NDArray[np.float32]:
+        return (ticks / self.fps).astype(np.float32)
 
     def _write_json(self, path: str, content: object) -> None:
         write_atomic(self.folder / path, json.dumps(content, indent=1).encode())

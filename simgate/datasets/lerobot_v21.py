@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from simgate.datasets import statistics, video
 from simgate.datasets.features import Feature
@@ -31,6 +33,11 @@ class LeRobotV21Writer(LeRobotWriter):
     version = "v2.1"
     data_path = "data/chunk-{episode_chunk:03d}/episode_{episode_index:06d}.parquet"
     video_path = "videos/chunk-{episode_chunk:03d}/{video_key}/episode_{episode_index:06d}.mp4"
+
+    def _timestamps(self, ticks: NDArray[np.intp]) -> NDArray[np.float32]:
+        """Round each time up. GR00T N1.5 takes the frame that shows at that time, and would get the one before."""
+        nearest = super()._timestamps(ticks)
+        return np.where(nearest < ticks / self.fps, np.nextafter(nearest, np.float32(np.inf)), nearest)
 
     def _write_videos(self, key: str, videos: Sequence[video.RgbFrames], position: WritePosition) -> dict[str, Any]:
         for index, images in enumerate(videos, position.episodes):

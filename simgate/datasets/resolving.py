@@ -5,7 +5,13 @@ from dataclasses import dataclass
 
 from simgate.datasets.experts import SCRIPTED, choose_driver_and_experts, find_named_expert
 from simgate.datasets.recipe import NONE, Recipe
-from simgate.datasets.scenarios import DatasetScenario, failed_scenarios, named_scenarios, scenarios_with_fault
+from simgate.datasets.scenarios import (
+    DatasetScenario,
+    failed_scenarios,
+    named_scenarios,
+    scenarios_that_teach,
+    scenarios_with_fault,
+)
 from simgate.errors import InputError, suggest
 from simgate.evidence.decisions import check_folder
 from simgate.evidence.ledger import open_ledger
@@ -90,6 +96,7 @@ def resolve_recipe(workspace: WorkspaceFolder, recipe: Recipe) -> ResolvedRecipe
 
     names = named_tasks or _infer_tasks(workspace, recipe, checkpoint or named_expert, failed)
     scenarios = _choose_scenarios(workspace, recipe, _simulated_tasks(workspace, names), decision, failed)
+    scenarios = scenarios_that_teach(workspace, scenarios)
     if recipe.pairs:
         scenarios = scenarios_with_fault(scenarios, recipe.pairs)
     tasks = [tasks_of(workspace)[name] for name in _tasks_with_scenarios(names, scenarios)]

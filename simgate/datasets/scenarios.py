@@ -7,6 +7,7 @@ from functools import partial
 from simgate.datasets.recipe import ALL_FAULTS
 from simgate.errors import InputError, suggest
 from simgate.evidence.current import current_incidents, current_suite
+from simgate.faults.instruction import InstructionFault
 from simgate.gate.checks.check import Check, checks_by_scenario
 from simgate.gate.decision import Decision
 from simgate.identification.pins import fleet_range, read_pins
@@ -62,14 +63,7 @@ def named_scenarios(workspace: WorkspaceFolder, tasks: Sequence[str], names: Seq
     in_suite = [DatasetScenario(entry.scenario, entry.incidents) for task in tasks for entry in suite.of_task(task)]
 
     if names:
-        named = _find_by_name([*in_suite, *for_data], names, tasks)
-        probes = [entry.scenario.id for entry in named if entry.scenario.probes_listening]
-        if probes:
-            raise InputError(
-                f"{probes[0]} has an empty or swapped instruction, which would teach a policy not to listen."
-            )
-        return named
-    in_suite = [entry for entry in in_suite if not entry.scenario.probes_listening]
+        return _find_by_name([*in_suite, *for_data], names, tasks)
     tasks_with_data = {entry.scenario.task for entry in for_data}
     scenarios = for_data + [entry for entry in in_suite if entry.scenario.task not in tasks_with_data]
     if not scenarios:
@@ -111,6 +105,29 @@ def scenarios_with_fault(entries: Sequence[DatasetScenario], fault: str) -> list
     if left_out:
         note(f"With no such fault to take away, these are left out: {short_list(left_out)}.")
     return with_fault
+
+
+def scenarios_that_teach(workspace: WorkspaceFolder, entries: Sequence[DatasetScenario]) -> list[DatasetScenario]:
+    """Return the scenarios in which the policy is told to do the task that it is judged on.
+
+    In the others, the text would label a demonstration of something else, or a policy would act on the wrong text.
+    """
+    teaching = []
+    left_out = []
+    for entry in entries:
+        catalogue = tasks_of(workspace)[entry.scenario.task].spec.faults
+        faults = [catalogue[spec.name] for spec in entry.scenario.faults]
+        if any(issubclass(fault, InstructionFault) and not fault.keeps_meaning for fault in faults):
+            left_out.append(entry.scenario.shared_id)
+        else:
+            teaching.append(entry)
+    if left_out:
+        names = short_list(list(dict.fromkeys(left_out)))
+        reason = "An empty or swapped instruction would teach a policy not to listen"
+        if not teaching:
+            raise InputError(f"{reason}, and every scenario has a fault that may give one: {names}.")
+        note(f"{reason}, so these are left out: {names}.")
+    return teaching
 
 
 def _shows_failure(check: Check) -> bool:

@@ -22,6 +22,8 @@ class InstructionFault(Fault, ABC):
     """A fault that changes what a policy is told, on any task that has an instruction. Success is judged as before."""
 
     category: ClassVar[Category] = "content"
+    keeps_meaning: ClassVar[bool] = False
+    """Whether the changed text still asks for the same thing. Only then may it label an episode of a dataset."""
 
     @staticmethod
     @abstractmethod
@@ -42,6 +44,7 @@ class InstructionWording(InstructionFault):
 
     name = "instruction_wording"
     version = Version(1)
+    keeps_meaning = True
     quantities: ClassVar = {}
 
     @staticmethod
@@ -94,6 +97,7 @@ class InstructionMisheard(InstructionFault):
 
     name = "instruction_misheard"
     version = Version(1)
+    keeps_meaning = True
     quantities: ClassVar = {
         "share": Quantity("The chance that a word is wrong, which is the word error rate", 0.0, 1.0)
     }
@@ -109,6 +113,7 @@ class InstructionTypos(InstructionFault):
 
     name = "instruction_typos"
     version = Version(1)
+    keeps_meaning = True
     quantities: ClassVar = {"share": Quantity("The chance that a letter is mistyped", 0.0, 0.5)}
 
     @staticmethod

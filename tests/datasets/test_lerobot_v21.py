@@ -30,7 +30,8 @@ def test_it_has_the_frames_of_v30_in_the_layout_that_the_loaders_rely_on(workspa
     made = Exported(answer)
     meta = made.folder / "meta"
     assert "lerobot: v2.1" in (workspace.root / "datasets/recipes/d.yaml").read_text()
-    assert made.frames.equals(newer.frames) and made.instructions == newer.instructions
+    assert made.frames.drop("timestamp").equals(newer.frames.drop("timestamp"))
+    assert made.instructions == newer.instructions
     assert all((made.pictures("top", episode) == pictures[episode]).all() for episode in range(3))
     assert set(read_fingerprints(made.folder)) == fingerprints
 
@@ -39,6 +40,11 @@ def test_it_has_the_frames_of_v30_in_the_layout_that_the_loaders_rely_on(workspa
     assert (made.folder / f"videos/chunk-000/{VIDEO}/episode_000002.mp4").is_file()
     assert {"video.channels", "video.fps"} <= made.info["features"][VIDEO]["info"].keys()
     assert {row["task"] for row in read_lines(meta / "tasks.jsonl")} == set(made.instructions)
+
+    # GR00T N1.5 would take the frame before for a timestamp that is early by a rounding error, as 0.7 is.
+    lateness_s = made.values("timestamp") - made.values("frame_index") / made.info["fps"]
+    assert lateness_s.min() >= 0 and lateness_s.max() < 1e-6
+    assert (newer.values("timestamp") < newer.values("frame_index") / made.info["fps"]).any()
 
     # LeRobot pools the statistics of the episodes, and checks their shapes.
     for episode, row in enumerate(read_lines(meta / "episodes_stats.jsonl")):

@@ -128,7 +128,7 @@ def test_an_export_that_stops_in_a_later_task_goes_on_to_the_same_dataset(worksp
 def test_an_instruction_that_changes_labels_the_frames_from_then_on(workspace, simgate):
     write_errands(workspace, go_up={"instruction": {"signal": "info.order"}})
     made = Exported(simgate(*EXPORT, "--task", "go-up", "--episodes", 1))
-    assert made.instructions == ["Set off"] * 2 + ["Go on"] * 6
+    assert made.instructions == ["Set off"] * 2 + ["Go on"] * 8
     assert made.episodes["tasks"].to_list() == [["Set off", "Go on"]]
 
 
@@ -144,3 +144,23 @@ def test_a_built_in_task_has_its_instruction_unless_its_recipe_is_from_before_it
     recipe.write_text(recipe.read_text().replace("instructions: true\n", ""))
     assert set(Exported(simgate("dataset", "export", "--name", "d", "--replace")).instructions) == {TASK}
     assert not simgate(*export)["new"]
+
+
+@pytest.mark.slow
+def test_a_reworded_instruction_labels_its_episode_and_an_empty_or_swapped_one_never_does(workspace, simgate):
+    write_errands(workspace)
+    faults = {
+        "reworded": {"instruction_wording": {"wordings": ["Climb"]}},
+        "silent": {"instruction_empty": {}},
+        "swapped": {"instruction_swapped": {"wordings": ["Go left"]}},
+    }
+    for name, fault in faults.items():
+        write_files(workspace.root, {f"scenarios/{name}.yaml": {"id": name, "task": "go-up", "faults": fault}})
+    answer = simgate(*EXPORT, "--task", "go-up", "--episodes", 4)
+    made = Exported(answer)
+    assert "left out: silent, swapped" in answer.err
+    labels = {(scenario, *texts) for scenario, texts in made.episodes.select("scenario", "tasks").iter_rows()}
+    assert labels == {("plain.go-up", "Go up"), ("reworded", "Climb")}
+    assert (made.values("action") == MOVES["go-up"]).all()
+    for command in ("export", "randomise"):
+        assert "teach a policy not to listen" in simgate("dataset", command, "--scenario", "swapped")["error"]

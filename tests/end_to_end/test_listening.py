@@ -2,7 +2,7 @@
 
 import pytest
 
-from simgate.datasets.scenarios import named_scenarios
+from simgate.datasets.scenarios import named_scenarios, scenarios_that_teach
 from simgate.errors import InputError
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.errands import write_errand, write_listener
@@ -66,9 +66,10 @@ def test_expand_finds_that_errors_in_the_instruction_make_it_take_the_wrong_obje
 
 def test_no_dataset_is_made_from_a_probe(root):
     workspace = WorkspaceFolder(root)
-    assert [entry.scenario.id for entry in named_scenarios(workspace, ["errand"], [])] == ["errand"]
+    teaching = scenarios_that_teach(workspace, named_scenarios(workspace, ["errand"], []))
+    assert [entry.scenario.id for entry in teaching] == ["errand"]
     with pytest.raises(InputError, match="teach a policy not to listen"):
-        named_scenarios(workspace, ["errand"], ["swapped"])
+        scenarios_that_teach(workspace, named_scenarios(workspace, ["errand"], ["swapped"]))
 
 
 @pytest.mark.slow

@@ -29,7 +29,7 @@ ERRAND = """
         def step(self, action):
             self.hand = self.hand + 0.1 * np.asarray(action)[:2]
             self.ticks += 1
-            info = {"there": self.hand @ self.goal > 0.45, "order": "Set off" if self.ticks < 2 else "Go on"}
+            info = {"there": self.hand @ self.goal > 0.75, "order": "Set off" if self.ticks < 2 else "Go on"}
             return self._seen(), 1.0, False, False, info
 
         def _seen(self):
@@ -38,7 +38,7 @@ ERRAND = """
             picture[row : row + 8, column : column + 8] = 255
             return {"clutter": np.full(self.clutter, 7.0), "hand": self.hand, "lamp": [self.ticks], "top": picture}
 
-    gymnasium.register("Errand-v0", Errand, max_episode_steps=8)
+    gymnasium.register("Errand-v0", Errand, max_episode_steps=10)
 """
 LISTENER = """
     MOVES = {"left": [-1, 0], "right": [1, 0], "up": [0, 1]}
