@@ -2,7 +2,7 @@
 
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.evidence import Today
-from simgate.gate.repeatability import repeat_sample
+from simgate.gate.repeatability import repeat_samples
 from simgate.policies.lineup import Lineups
 from simgate.rollout.keys import context_key
 from simgate.rollout.runtime import Runtimes, ask_for_retry
@@ -18,10 +18,13 @@ def run(workspace: WorkspaceFolder) -> None:
     episodes = EPISODES.read(results.episodes)
     today = Today.read(results.today).date
 
+    lineups = Lineups.read(results.lineup).tasks
+    samples_by_task = repeat_samples(workspace, lineups, runtimes, episodes, salt=str(today))
+
     samples = []
-    for lineup in Lineups.read(results.lineup).tasks:
+    for lineup in lineups:
         runtime = runtimes[lineup.task]
-        task_samples = repeat_sample(workspace, lineup, runtime, episodes, salt=str(today))
+        task_samples = samples_by_task[lineup.task]
         samples += task_samples
 
         differing = {sample.checkpoint_sha256 for sample in task_samples if sample.result == "differs"}

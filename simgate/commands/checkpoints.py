@@ -207,6 +207,7 @@ def _manifest_from_options(workspace: WorkspaceFolder, path: Path, options: dict
     if "task" not in options:
         raise InputError(f"Say which task it does, with --task. Choose from: {', '.join(tasks_of(workspace))}.")
     tasks = tasks_of(workspace).select(split_commas(options["task"]))
+    tasks_of(workspace).open_all(tasks)
     spec = tasks_of(workspace)[tasks[0]].spec
     entry = _find_entry(path, options.get("entry"))
     entry_file = Path(entry.partition(":")[0])

@@ -100,28 +100,30 @@ def _measure_differences(
     from simgate.rollout.runner import EpisodeRequest, roll_out
     from simgate.rollout.runtime import find_runtimes
     from simgate.tasks.registry import tasks_of
+    from simgate.workers.pool import shared_workers
 
     settings = workspace.settings
     tasks = sorted({entry.scenario.task for entry in entries})
     differences: list[MeasureDifference] = []
     errors: list[str] = []
-    for task, runtime in find_runtimes(workspace, tasks, engine).items():
-        task_entries = [entry for entry in entries if entry.scenario.task == task]
-        requests = [
-            EpisodeRequest(checkpoint.for_task(task), entry.scenario, SEED_FAMILY, episode_count)
-            for entry in task_entries
-            for checkpoint in (a, b)
-        ]
-        with episode_bar(runtime.engine) as on_progress:
-            episodes = roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes
-        episodes = with_violations(episodes, settings.gate)
-        errors += episodes.select(pl.coalesce("error", "crash")).to_series().drop_nulls().to_list()
+    with shared_workers():
+        for task, runtime in find_runtimes(workspace, tasks, engine).items():
+            task_entries = [entry for entry in entries if entry.scenario.task == task]
+            requests = [
+                EpisodeRequest(checkpoint.for_task(task), entry.scenario, SEED_FAMILY, episode_count)
+                for entry in task_entries
+                for checkpoint in (a, b)
+            ]
+            with episode_bar(runtime.engine) as on_progress:
+                episodes = roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes
+            episodes = with_violations(episodes, settings.gate)
+            errors += episodes.select(pl.coalesce("error", "crash")).to_series().drop_nulls().to_list()
 
-        metrics = tasks_of(workspace)[task].spec.all_metrics
-        for entry in task_entries:
-            episodes_a = episodes.filter(scenario=entry.scenario.id, checkpoint_sha256=a.sha256)
-            episodes_b = episodes.filter(scenario=entry.scenario.id, checkpoint_sha256=b.sha256)
-            differences += paired_differences(entry, metrics, episodes_a, episodes_b, settings.gate.confidence)
+            metrics = tasks_of(workspace)[task].spec.all_metrics
+            for entry in task_entries:
+                episodes_a = episodes.filter(scenario=entry.scenario.id, checkpoint_sha256=a.sha256)
+                episodes_b = episodes.filter(scenario=entry.scenario.id, checkpoint_sha256=b.sha256)
+                differences += paired_differences(entry, metrics, episodes_a, episodes_b, settings.gate.confidence)
     return differences, errors
 
 

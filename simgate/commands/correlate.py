@@ -115,6 +115,7 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
     from simgate.rollout.runner import correlation_requests, roll_out
     from simgate.rollout.runtime import find_runtime
     from simgate.tasks.registry import tasks_of
+    from simgate.workers.pool import shared_workers
 
     settings = workspace.settings
     checkpoints = read_checkpoints(workspace)
@@ -138,11 +139,12 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
     suite = current_suite(workspace, tasks, incidents)
 
     episode_tables = []
-    for lineup in lineups:
-        runtime = find_runtime(workspace, lineup.task)
-        with episode_bar(runtime.engine) as on_progress:
-            requests = correlation_requests(suite, lineup)
-            episode_tables.append(roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes)
+    with shared_workers():
+        for lineup in lineups:
+            runtime = find_runtime(workspace, lineup.task)
+            with episode_bar(runtime.engine) as on_progress:
+                requests = correlation_requests(suite, lineup)
+                episode_tables.append(roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes)
 
     fits = fit_latest(LatestMotion(workspace.motion).table())
     robots = latest_fits(propose_fits(fits, pins), pins)

@@ -229,11 +229,19 @@ def _run_requests(
     import polars as pl
 
     from simgate.rollout.runner import Rollout, roll_out
+    from simgate.workers.pool import shared_workers
 
-    parts = []
-    for task, runtime in runtimes.items():
-        task_requests = [request for request in requests if request.scenario.task == task]
-        with episode_bar(runtime.engine) as on_progress:
+    parts: list[Rollout] = []
+    engines = ", ".join(dict.fromkeys(runtime.engine for runtime in runtimes.values()))
+    with shared_workers(), episode_bar(engines) as show_progress:
+        for task, runtime in runtimes.items():
+            task_requests = [request for request in requests if request.scenario.task == task]
+            done_before = sum(part.episodes_run for part in parts)
+            later = sum(request.count for request in requests if request.scenario.task > task)
+
+            def on_progress(done: int, total: int, done_before: int = done_before, later: int = later) -> None:
+                show_progress(done_before + done, done_before + total + later)
+
             parts.append(roll_out(workspace, task_requests, runtime, settings, on_progress, use_store=use_store))
     return Rollout(pl.concat(part.episodes for part in parts), sum(part.episodes_run for part in parts))
 

@@ -1,6 +1,8 @@
 """`simgate doctor`'s checks of what a workspace contains: its settings, tasks, scenarios and checkpoints."""
 
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from simgate.commands.setup_checks import SetupCheck, Status, run_check
@@ -28,9 +30,11 @@ from simgate.system.text import count, short_list
 from simgate.tasks.config_changes import explain_undecided
 from simgate.tasks.registry import tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.pipeline.graph import Pipeline
 
+_MOST_REPEATED_TASKS = 3
 _REPEAT_EPISODES = 16
 _REPEAT_BATCH = 4
 """There are fewer slots than episodes, so that each slot is used again."""
@@ -49,13 +53,12 @@ def check_contents(workspace: WorkspaceFolder) -> Iterator[SetupCheck]:
     yield task_list
     if task_list.status == "fail":
         return
-    broken_tasks = set()
-    for name in list(tasks_of(workspace)):
-        check = run_check(f"task/{name}", partial(_check_task, workspace, name))
-        if check.status == "fail":
-            broken_tasks.add(name)
-        if check.detail:  # A built-in task has nothing to report.
-            yield check
+    registry = tasks_of(workspace)
+    registry.open_all(registry)
+    task_checks = {name: run_check(f"task/{name}", partial(_check_task, workspace, name)) for name in registry}
+    broken_tasks = {name for name, check in task_checks.items() if check.status == "fail"}
+    yield from _without_repeats(task_checks, registry.members)
+    yield from _check_own_interpreters(workspace, [name for name in registry if name not in broken_tasks])
 
     checkpoints: list[Checkpoint] = []
     yield run_check("checkpoints", partial(_read_checkpoints_into, checkpoints, workspace))
@@ -65,12 +68,47 @@ def check_contents(workspace: WorkspaceFolder) -> Iterator[SetupCheck]:
     for checkpoint in checkpoints:
         if not broken_tasks.isdisjoint(checkpoint.tasks):
             continue
-        check = run_check(f"checkpoint/{checkpoint.name}", partial(_check_checkpoint, workspace, checkpoint))
+        with shared_workers():
+            check = run_check(f"checkpoint/{checkpoint.name}", partial(_check_checkpoint, workspace, checkpoint))
         yield check
         may_be_candidate = workspace.settings.candidate in (None, checkpoint.name)
         tasks = _simulated_tasks(workspace, checkpoint) if check.status != "fail" else []
         if may_be_candidate and tasks:
             yield run_check(f"repeats/{checkpoint.name}", partial(check_repeatability, workspace, checkpoint, tasks))
+
+
+def _without_repeats(checks: Mapping[str, SetupCheck], members: Mapping[str, list[str]]) -> Iterator[SetupCheck]:
+    """Yield the tasks' checks, with one for all the members of a binding that have the same result."""
+    binding_by_task = {task: binding for binding, tasks in members.items() for task in tasks}
+    alike = defaultdict(list)
+    for task, check in checks.items():
+        if check.detail:  # A built-in task has nothing to report.
+            finding = check.detail.partition(f"the task {task}: ")[2] or check.detail
+            alike[binding_by_task.get(task, task), check.status, finding].append(task)
+    for (binding, _, _), tasks in alike.items():
+        check = checks[tasks[0]]
+        if len(tasks) == 1:
+            yield check
+        else:
+            yield SetupCheck(f"task/{binding}", check.status, f"Each of {short_list(tasks, 3)}: {check.detail}")
+
+
+def _check_own_interpreters(workspace: WorkspaceFolder, task_names: list[str]) -> Iterator[SetupCheck]:
+    """Say what each interpreter has that tasks name, or that was built for them."""
+    registry = tasks_of(workspace)
+    tasks_by_python = defaultdict(list)
+    for name in task_names:
+        if registry[name].python != workspace.python:
+            tasks_by_python[registry[name].python].append(name)
+    for tasks in tasks_by_python.values():
+        yield run_check(f"interpreter/{tasks[0]}", partial(_describe_interpreter, workspace, tasks))
+
+
+def _describe_interpreter(workspace: WorkspaceFolder, tasks: list[str]) -> tuple[Status, str]:
+    runtime = find_runtime(workspace, tasks[0])
+    packages = dict.fromkeys((*ENGINES[runtime.engine].packages[:1], "mujoco", "numpy", "torch"))
+    versions = ", ".join(f"{name} {runtime.versions[name]}" for name in packages if name in runtime.versions)
+    return "ok", f"{tasks_of(workspace)[tasks[0]].python} runs {short_list(tasks, 3)}, with {versions}."
 
 
 def _list_tasks(workspace: WorkspaceFolder) -> tuple[Status, str]:
@@ -148,7 +186,8 @@ def _check_checkpoint(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> tup
 def check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint, tasks: list[str]) -> tuple[Status, str]:
     """Make the gate's check that episodes repeat, on a few: stored ones where there are any, and otherwise new ones."""
     samples: list[RepeatSample] = []
-    for task in tasks:
+    sampled_tasks = tasks[:: math.ceil(len(tasks) / _MOST_REPEATED_TASKS)]
+    for task in sampled_tasks:
         candidate = checkpoint.for_task(task)
         runtime = find_runtime(workspace, task)
         entries = current_suite(workspace, [task]).of_task(task)
@@ -167,6 +206,8 @@ def check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint, task
 
     statuses = {sample.status for sample in samples}
     detail = " ".join(map(str, samples))
+    if sampled_tasks != tasks:
+        detail += f" Those are {len(sampled_tasks)} of its {len(tasks)} tasks. A run checks them all."
     if "insufficient" in statuses:
         return "fail", detail
     if "warn" in statuses:

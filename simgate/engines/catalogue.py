@@ -1,5 +1,6 @@
 """The table of engines, and how a task is opened on one. An engine is imported only in the worker that runs it."""
 
+import functools
 import importlib.metadata
 import json
 import pkgutil
@@ -46,6 +47,8 @@ class Engine:
     """The default number of slots on a GPU. It is None where the engine runs on the CPU alone."""
     variants: tuple[str, ...] = ()
     """How a probe can vary the physics of a task whose scene simgate does not build."""
+    free_slots: int = 0
+    """How many slots a scene may as well have, because a slot costs nothing until an episode runs in it."""
 
     @property
     def slow_start(self) -> bool:
@@ -151,6 +154,7 @@ ENGINES = {
             install_advice="Install it there with pip.",
             tested_versions=("1.4.",),
             cpu_batch=16,
+            free_slots=16,
         ),
     )
 }
@@ -170,10 +174,15 @@ def open_env(source: TaskSource, engine: str, size: int, structure: Structure = 
     """
     chosen = ENGINES[engine if source.is_batched else source.kind]
     if not source.is_batched:
-        chosen.versions(batched=False)  # It raises a clear error if the engine is not installed.
+        _check_installed(chosen.name)
     opener = pkgutil.resolve_name(chosen.opener)
     with seeded_globals(BUILD_SEED):
         return opener(source, size, structure)
+
+
+@functools.cache
+def _check_installed(engine: str) -> None:
+    ENGINES[engine].versions(batched=False)  # It raises a clear error if the engine is not installed.
 
 
 def serve(question: bytes, answers: IO[str]) -> None:

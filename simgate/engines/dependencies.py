@@ -1,5 +1,6 @@
 """Find the files that a workspace task depends on, from the modules that opening it has imported."""
 
+import functools
 import importlib.metadata
 import sys
 import sysconfig
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from simgate.system.hashing import hash_code, hash_file
+from simgate.system.hashing import hash_code, hash_file_once
 from simgate.tasks.source import TaskSource
 
 _IGNORED_MODULES = ("simgate", "__main__", "__mp_main__", "_remote_module_non_scriptable")
@@ -51,7 +52,7 @@ def find_dependencies(source: TaskSource, assets: Iterable[str]) -> TaskDependen
                 user_files[Path(file)] = module
     files |= _record_files(installed_packages)
     outlines = _outlines(source, user_files)
-    hashes = {str(path): hash_file(path) for path in sorted(files) if path.is_file()}
+    hashes = {str(path): hash_file_once(path) for path in sorted(files) if path.is_file()}
     return TaskDependencies(hashes, outlines)
 
 
@@ -66,15 +67,24 @@ def _imported_files() -> Iterator[tuple[str, str]]:
 def _record_files(packages: set[str]) -> set[Path]:
     """Return the RECORD, which lists and hashes its files, of each distribution that provides one of the packages."""
     records: set[Path] = set()
-    for distribution in importlib.metadata.distributions():
+    for place in sys.path:
+        for provided, record in _records_in(place):
+            if not packages.isdisjoint(provided):
+                records.add(record)
+    return records
+
+
+@functools.cache
+def _records_in(place: str) -> list[tuple[set[str], Path]]:
+    """Return each RECORD of the distributions in one entry of `sys.path`, after the packages that it provides."""
+    records = []
+    for distribution in importlib.metadata.distributions(path=[place]):
         lines = (distribution.read_text("RECORD") or "").splitlines()
         paths = [line.partition(",")[0] for line in lines]
-        provided = (path.partition("/")[0].partition(".")[0] for path in paths)
-        if packages.isdisjoint(provided):
-            continue
+        provided = {path.partition("/")[0].partition(".")[0] for path in paths}
         for path in paths:
             if path.endswith(".dist-info/RECORD"):
-                records.add(Path(str(distribution.locate_file(path))))
+                records.append((provided, Path(str(distribution.locate_file(path)))))
     return records
 
 

@@ -157,6 +157,7 @@ def _resolve_commit(workspace: WorkspaceFolder, revision: str) -> str:
 def _rule_files(workspace: WorkspaceFolder) -> list[str]:
     """Return the files with the rules of each task that can be loaded."""
     tasks = tasks_of(workspace)
+    tasks.open_all(tasks)
     paths: list[str] = []
     for name in tasks:
         if not tasks.opening_error(name):

@@ -80,6 +80,7 @@ class AcceptanceCriteria(Record):
         """
         entries = [entry for entry in suite.entries if entry.scenario.task in tasks]
         tested_tasks = sorted({entry.scenario.task for entry in entries})
+        registry.open_all(tested_tasks)
         faults = {fault.name for entry in entries for fault in entry.scenario.fault_specs}
         versions = declared_versions(tested_tasks, engines, faults)
 

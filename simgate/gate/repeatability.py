@@ -7,7 +7,7 @@ episode depends on its neighbours, on its predecessors, or on something that has
 `checks.repeats` turns the results into checks.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -29,7 +29,7 @@ from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.draws import GATE
 from simgate.stats.binomial import sign_test
 from simgate.system.hashing import hash_value
-from simgate.workers.pool import end_shared_workers
+from simgate.workers.pool import end_shared_workers, shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
 CANDIDATE_SAMPLE = 8
@@ -48,6 +48,28 @@ _Results = dict[str, Outcome | EpisodeError]
 """The result of each episode that was run again, by its key."""
 
 
+def repeat_samples(
+    workspace: WorkspaceFolder,
+    lineups: Sequence[Lineup],
+    runtimes: Mapping[str, Runtime],
+    episodes: pl.DataFrame,
+    salt: str,
+) -> dict[str, list[RepeatSample]]:
+    """Return what `repeat_sample` finds for each task, with one fresh worker for the tasks that can share one.
+
+    The tasks go in reverse, so that what one leaves behind in a worker does not meet the same tasks as before.
+    """
+    samples = {}
+    with shared_workers():
+        end_shared_workers()
+        for lineup in reversed(lineups):
+            runtime = runtimes[lineup.task]
+            samples[lineup.task] = repeat_sample(
+                workspace, lineup, runtime, episodes, salt, shares_worker=bool(samples)
+            )
+    return samples
+
+
 def repeat_sample(
     workspace: WorkspaceFolder,
     lineup: Lineup,
@@ -55,11 +77,13 @@ def repeat_sample(
     episodes: pl.DataFrame,
     salt: str,
     same_processor: bool = True,
+    shares_worker: bool = False,
 ) -> list[RepeatSample]:
     """Run some of the candidate's and the baseline's episodes of one task again, and return how each repeated.
 
     Another `salt`, such as the date, picks other episodes. Without `same_processor`, the stored episodes come from a
-    machine that rounds differently, and only their rates can agree.
+    machine that rounds differently, and only their rates can agree. With `shares_worker`, the sample first runs in the
+    worker that has repeated another task's, and needs a fresh one only if it differs there.
     """
     if runtime.engine == IMPORTED:
         return []
@@ -71,7 +95,7 @@ def repeat_sample(
             samples.append(_Sample(checkpoint, small=rows[:size], large=rows))
     if not samples:
         return []
-    return _Rerun(workspace, runtime, same_processor).check(samples)
+    return _Rerun(workspace, runtime, same_processor).check(samples, shares_worker)
 
 
 @dataclass(frozen=True)
@@ -116,17 +140,27 @@ class _Rerun:
         self._engine = ENGINES[runtime.engine]
         self._usual_batch = workspace.settings.rollout.batch or self._engine.default_batch(runtime.device)
 
-    def check(self, samples: Sequence[_Sample]) -> list[RepeatSample]:
+    def check(self, samples: Sequence[_Sample], shares_worker: bool) -> list[RepeatSample]:
         """Run the small samples together, and judge each."""
         stored = [(sample.checkpoint, row) for sample in samples for row in sample.small]
         batch = len(stored) if self._engine.slow_start else _SMALL_BATCH
         if batch == self._usual_batch:
             batch += 1
-        first_run = self._run(stored, batch)
+        first_run = self._run(stored, batch, is_fresh=not shares_worker)
+        if shares_worker and any(self._should_be_exact_and_is_not(sample, first_run) for sample in samples):
+            shared_run = first_run
+            first_run = self._run(stored, batch)
+            if not any(self._should_be_exact_and_is_not(sample, first_run) for sample in samples):
+                # It repeats by itself, so another task has left something behind that changes its episodes.
+                return [self._judge(sample, shared_run, lambda: shared_run) for sample in samples]
         # The second run happens only if a sample needs it, and then once for all. It gives the global random
         # generators unpredictable seeds, which shows up any code that draws from them.
         run_second_time = cache(partial(self._run, stored, batch, stir=True))
         return [self._judge(sample, first_run, run_second_time) for sample in samples]
+
+    def _should_be_exact_and_is_not(self, sample: _Sample, run: _Results) -> bool:
+        is_comparable = self._is_deterministic(sample.checkpoint) and self._was_stored_here(sample.checkpoint)
+        return is_comparable and bool(_count_changed(sample.small, run) or _mostly_errors(sample.small, run))
 
     def _judge(self, sample: _Sample, first_run: _Results, run_second_time: Callable[[], _Results]) -> RepeatSample:
         rows = sample.small
@@ -206,12 +240,15 @@ class _Rerun:
         changed = _count_changed(rows, rerun)
         return _report(sample, "differs", len(rows), changed=changed, went_well=(good_as_stored, good_when_rerun))
 
-    def _run(self, stored: Sequence[tuple[Checkpoint, _Row]], batch: int, stir: bool = False) -> _Results:
-        """Run the stored episodes again in one new worker. The episode store is left alone."""
+    def _run(
+        self, stored: Sequence[tuple[Checkpoint, _Row]], batch: int, stir: bool = False, is_fresh: bool = True
+    ) -> _Results:
+        """Run the stored episodes again in one worker. The episode store is left alone."""
         settings = self._workspace.settings.rollout.model_copy(update={"workers": 1, "batch": batch})
         episodes = [Episode(checkpoint, episode_from_row(row).draw) for checkpoint, row in stored]
         results: _Results = {}
-        end_shared_workers()
+        if is_fresh:
+            end_shared_workers()
         for index, result in dispatch_episodes(episodes, self._runtime, settings, self._workspace, reseed_globals=stir):
             _, row = stored[index]
             if isinstance(result, EpisodeError) and result.crash_outcome:

@@ -98,6 +98,7 @@ class Checkpoint(RecordPart):
 
     def check_fits(self, workspace: WorkspaceFolder, tasks: Sequence[str] = ()) -> None:
         """Raise an `InputError` that lists every mismatch between the checkpoint and its tasks, or the given ones."""
+        tasks_of(workspace).open_all(tasks or self.tasks)
         problems = []
         for task in tasks or self.tasks:
             where = f"{workspace.root / self.folder / MANIFEST}: "

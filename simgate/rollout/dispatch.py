@@ -1,7 +1,7 @@
 """Cut episodes into shards, have them run here or on a cluster, and retry those that end in an error."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -168,11 +168,26 @@ class _Dispatcher:
         worker_slot_count = min(self.settings.workers or capacity, len(episodes))
         return self.pool.run(
             _split_shard(whole_shard, worker_slot_count),
-            reuse_key=(self.workspace.root, task.source.name, engine.name),
+            reuse_key=self._reuse_key(task),
             open_worker_slot=open_worker_slot,
             worker_slot_count=worker_slot_count,
             stall_s=self.settings.stall_s,
+            can_wait=self._shares_workers and not any(map(self._may_fill_a_gpu, checkpoints)),
         )
+
+    @property
+    def _shares_workers(self) -> bool:
+        """Whether a worker may go from task to task. A node is checked for one task, and Isaac Lab has one scene."""
+        return not self.workspace.cluster and not ENGINES[self.runtime.engine].slow_start
+
+    def _may_fill_a_gpu(self, checkpoint: Checkpoint) -> bool:
+        """Return whether the workers load a policy that uses images, which may leave no room for a second copy."""
+        return not checkpoint.manifest.server and self.runtime.shows_images_to(checkpoint)
+
+    def _reuse_key(self, task: Task) -> Hashable:
+        """Return what must be the same for the workers of one call to serve the next."""
+        code = (task.python, task.source.loaded_code) if self._shares_workers else task.name
+        return (self.workspace.root, self.runtime.engine, code)
 
     def _worker_slots(self, task: Task) -> tuple[WorkerSlotFactory, int]:
         """Return a function that opens a worker slot, here or on the cluster, and how many slots there is room for."""

@@ -144,6 +144,7 @@ def find_runtimes(workspace: WorkspaceFolder, tasks: Sequence[str], engine: str 
 
     `engine` replaces the workspace's setting for the batched tasks. At least one of the tasks must run on it.
     """
+    tasks_of(workspace).open_all(tasks)
     runtimes = {name: _build_runtime(workspace, tasks_of(workspace).find(name), engine) for name in tasks}
     engines = {runtime.engine for runtime in runtimes.values()}
     if engine and tasks and engine not in engines:

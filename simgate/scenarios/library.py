@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +51,21 @@ def load_scenario_files(
 
     If only some tasks are `needed`, the scenarios of any other task that does not open are left out, with a note.
     """
-    loaded: dict[str, tuple[Path, Scenario]] = {}
+    written = {}
     problems = []
     for path in _scenario_files(folders):
         try:
-            scenarios = _load_file(path, tasks, needed)
+            written[path] = _parse_file(path)
+        except InputError as error:
+            problems.append(str(error))
+    tasks.open_all(_named_tasks(chain.from_iterable(written.values()), tasks))
+
+    loaded: dict[str, tuple[Path, Scenario]] = {}
+    for path, parsed in written.items():
+        try:
+            scenarios = [
+                scenario for document in parsed for scenario in _validate_for_each_task(document, tasks, needed)
+            ]
         except InputError as error:
             problems.append(str(error))
             continue
@@ -79,14 +91,23 @@ def _scenario_files(folders: Iterable[Path]) -> Iterator[Path]:
             yield from filter(is_scenario_file, files_in(folder))
 
 
-def _load_file(path: Path, tasks: TaskRegistry, needed: Collection[str]) -> list[Scenario]:
-    written = documents.parse_all(path)
-    if not written:
+def _parse_file(path: Path) -> list[ParsedDocument]:
+    parsed = documents.parse_all(path)
+    if not parsed:
         raise InputError(f"{path} contains no scenario. Write one in it, or delete it.")
-    scenarios = []
-    for document in written:
-        scenarios += _validate_for_each_task(document, tasks, needed)
-    return scenarios
+    return parsed
+
+
+def _named_tasks(parsed: Iterable[ParsedDocument], tasks: TaskRegistry) -> Iterator[str]:
+    """Yield the tasks that the documents select. Validating a document reports what is wrong with its `task`."""
+    for document in parsed:
+        with suppress(InputError):
+            yield from tasks.select(_selectors(document))
+
+
+def _selectors(document: ParsedDocument) -> list[str]:
+    written = document.value.get("task") if isinstance(document.value, dict) else None
+    return [str(selector) for selector in (written if isinstance(written, list) else [written])]
 
 
 def _validate_for_each_task(document: ParsedDocument, tasks: TaskRegistry, needed: Collection[str]) -> list[Scenario]:
@@ -97,7 +118,7 @@ def _validate_for_each_task(document: ParsedDocument, tasks: TaskRegistry, neede
         return [] if is_skipped else [document.validate(Scenario, specs=tasks.specs)]
 
     try:
-        names = tasks.select([selectors] if isinstance(selectors, str) else map(str, selectors))
+        names = tasks.select(_selectors(document))
     except InputError as error:
         raise InputError(document.describe_problem(["task"], as_clause(error))) from error
     scenarios = []

@@ -1,9 +1,11 @@
 """SHA-256 of values, files and folders, and the random streams that derive from it."""
 
 import ast
+import functools
 import hashlib
 import json
 import os
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
@@ -11,6 +13,8 @@ from typing import IO
 import numpy as np
 
 _LITTER = {"__pycache__", ".DS_Store", "Thumbs.db", ".git", ".gitignore", ".ipynb_checkpoints"}
+_TIMESTAMP_STEP_NS = 2 * 10**9
+"""The coarsest timestamps that a file system has."""
 
 
 def hash_value(value: object) -> str:
@@ -37,6 +41,19 @@ def hash_file(path: Path) -> str:
         return hash_stream(file)
 
 
+def hash_file_once(path: Path) -> str:
+    """Hash a file, but read it again only if the file system says that it has changed since this process read it."""
+    status = path.stat()
+    if time.time_ns() - status.st_ctime_ns < _TIMESTAMP_STEP_NS:
+        return hash_file(path)  # A further change might get the same timestamp.
+    return _hash_version(path, (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _hash_version(path: Path, _version: tuple[int, ...]) -> str:
+    return hash_file(path)
+
+
 def hash_if_exists(path: Path) -> str | None:
     """Hash a file, or return None if it does not exist."""
     return hash_file(path) if path.is_file() else None
@@ -44,17 +61,20 @@ def hash_if_exists(path: Path) -> str | None:
 
 def hash_files(root: Path, files: Iterable[Path]) -> str:
     """Hash files by their contents and their paths below `root`."""
-    return hash_value({file.relative_to(root).as_posix(): hash_file(file) for file in files})
+    return hash_value({file.relative_to(root).as_posix(): hash_file_once(file) for file in files})
 
 
 def hash_code(path: Path) -> str:
     """Hash a file. For Python, leave out comments, docstrings and layout, which cannot change what it does."""
-    if path.suffix != ".py":
-        return hash_file(path)
+    return _hash_python(path.read_bytes()) if path.suffix == ".py" else hash_file_once(path)
+
+
+@functools.lru_cache(maxsize=1 << 10)
+def _hash_python(source: bytes) -> str:
     try:
-        return hash_value(_outline(ast.parse(path.read_bytes())))
+        return hash_value(_outline(ast.parse(source)))
     except (SyntaxError, ValueError):
-        return hash_file(path)
+        return hash_bytes(source)
 
 
 def _outline(node: object) -> object:

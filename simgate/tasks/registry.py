@@ -14,6 +14,7 @@ from simgate.system.text import short_list, slug
 from simgate.tasks.batched import build_task, scene_contents_by_faults
 from simgate.tasks.binding_file import BindingFile
 from simgate.tasks.causes import guess_causes
+from simgate.tasks.describing import describe_together
 from simgate.tasks.interpreters import Interpreters, TaskInterpreter
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import BUILTIN_KIND, TaskDescription, TaskSource
@@ -170,6 +171,14 @@ class TaskRegistry(Mapping[str, Task]):
         for file in self._index.files.values():
             if isinstance(file, InputError):
                 raise InputError(f"{consequence}, and a task's file cannot be read: {file}")
+
+    def open_all(self, names: Iterable[str]) -> None:
+        """Open these tasks together, which is quicker than one by one. One that is broken says so when it is used."""
+        tasks = []
+        for name in dict.fromkeys(names):
+            with suppress(InputError, KeyError):
+                tasks.append(self[name])
+        describe_together(self._workspace, [task for task in tasks if isinstance(task, WorkspaceTask)])
 
     def opening_error(self, name: str) -> str | None:
         """Open a task, and return the message of the error that this raises, or None."""

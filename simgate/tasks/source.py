@@ -41,6 +41,12 @@ class TaskSource:
         """Whether simgate builds its scene, and so can run it on either MuJoCo or Isaac Lab."""
         return self.kind in (BUILTIN_KIND, "batched")
 
+    @property
+    def loaded_code(self) -> tuple[str, ...]:
+        """Name the user's code that opening it runs. Only tasks for which this is the same may share a process."""
+        entry_file = self.binding.get("entry", "").rpartition(":")[0]
+        return (self.folder, entry_file, *self.binding.get("modules", ()))
+
 
 @dataclass(frozen=True)
 class SceneContents:

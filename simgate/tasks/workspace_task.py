@@ -14,7 +14,7 @@ from pathlib import Path
 
 from simgate import __version__
 from simgate.errors import InputError
-from simgate.system.hashing import files_in, hash_code, hash_file, hash_value
+from simgate.system.hashing import files_in, hash_code, hash_file, hash_file_once, hash_value
 from simgate.system.interpreter import ask
 from simgate.system.terminal import note
 from simgate.tasks.binding import ImportedBinding, RunnableBinding
@@ -60,6 +60,7 @@ class WorkspaceTask:
         self._workspace = workspace
         self._faults = plugins.faults
         self._interpreters = interpreters
+        self._from_cache: TaskDescription | None = None
         self.binding = file.binding(name)
         self.kind = self.binding.kind
 
@@ -165,7 +166,7 @@ class WorkspaceTask:
     @cached_property
     def _files_sha256(self) -> str:
         """The hash of its binding and its files, which is known without opening the task."""
-        file_hashes = {name: hash_file(path) for name, path in self.files.items()}
+        file_hashes = {name: hash_file_once(path) for name, path in self.files.items()}
         return hash_value([self._hashed_binding, file_hashes])
 
     @property
@@ -196,12 +197,27 @@ class WorkspaceTask:
         """What a worker reports of the task. It comes from the cache if no file that it rests on has changed."""
         if isinstance(self.binding, ImportedBinding):
             return _describe_imported(self.name, self.binding)
-        cache_path = self._cache_path()
-        return _read_cached(cache_path) or self._describe_in_worker(cache_path)
+        return self._cached_description() or self._describe_in_worker(self._cache_path())
+
+    @property
+    def is_described(self) -> bool:
+        """Whether its description is at hand, so that no worker need open it."""
+        return "description" in vars(self) or self._cached_description() is not None
+
+    def cache_description(self, encoded: bytes) -> None:
+        """Store a description that a worker has written as JSON."""
+        write_atomic(self._cache_path(), encoded)
+
+    def _cached_description(self) -> TaskDescription | None:
+        self._from_cache = self._from_cache or _read_cached(self._cache_path())
+        return self._from_cache
 
     def _cache_path(self) -> Path:
         workspace = self._workspace
-        key = hash_value([self._files_sha256, self.python, str(workspace.root), __version__, _describing_code()])
+        expert = self.source.binding.get("expert")
+        key = hash_value(
+            [self._files_sha256, expert, self.python, str(workspace.root), __version__, _describing_code()]
+        )
         return workspace.state / "tasks" / f"{self.name}-{key[:_KEY_DIGITS]}.json"
 
     def _describe_in_worker(self, cache_path: Path) -> TaskDescription:
@@ -216,7 +232,7 @@ class WorkspaceTask:
                 encoded = ask(python, "simgate.engines.describe", question, workspace.log("tasks"))
             if scenery_file.is_file():
                 self._keep_scenery(scenery_file.read_bytes(), cache_path)
-        write_atomic(cache_path, json.dumps(encoded).encode())
+        self.cache_description(json.dumps(encoded).encode())
         return TaskDescription.decode(encoded)
 
     @property
@@ -260,7 +276,7 @@ def _read_cached(cache_path: Path) -> TaskDescription | None:
     """Return a cached description, or None if it is missing or damaged, or a file that it rests on has changed."""
     with suppress(OSError, ValueError, KeyError, TypeError):
         description = TaskDescription.decode(json.loads(cache_path.read_bytes()))
-        if all(hash_file(Path(path)) == sha256 for path, sha256 in description.stamps.items()):
+        if all(hash_file_once(Path(path)) == sha256 for path, sha256 in description.stamps.items()):
             return description
     return None
 

@@ -26,13 +26,17 @@ _POLL_S = 0.5
 _GATHER_S = 0.05
 _FEW_EPISODES = 8
 
+MAX_IDLE_GROUPS = 3
+"""So many further sets of worker slots may wait, for the tasks of another interpreter or with other code."""
+
 
 class WorkerPool:
-    """A set of worker slots. They stay open between calls of `run`, as long as `reuse_key` is the same."""
+    """Sets of worker slots that stay open between calls of `run`, one for each `reuse_key`."""
 
     def __init__(self) -> None:
-        self._reuse_key: Hashable = None
-        self._worker_slots: dict[int, WorkerSlot] = {}
+        self._groups: dict[Hashable, dict[int, WorkerSlot]] = {}
+        """The worker slots by their `reuse_key`, with those that were used most recently last."""
+        self._last_can_wait = True
 
     def run(
         self,
@@ -41,17 +45,17 @@ class WorkerPool:
         open_worker_slot: WorkerSlotFactory,
         worker_slot_count: int,
         stall_s: float,
+        can_wait: bool = False,
     ) -> Iterator[EpisodeResult]:
         """Run the shards, and yield exactly one result for each of their episodes, in the order in which they end.
 
-        A worker that writes nothing for `stall_s` is taken to hang, and is killed.
+        A worker that writes nothing for `stall_s` is taken to hang, and is killed. With `can_wait`, the workers may
+        stay open while others run. Those that occupy a GPU or a cluster's cores may not.
         """
-        if reuse_key != self._reuse_key:
-            self.close()
-        self._reuse_key = reuse_key
+        worker_slots = self._take_group(reuse_key, can_wait)
         backlog = Backlog(shards, worker_slot_count, stall_s)
         supervisors = [
-            _Supervisor(backlog, self._worker_slots, index, open_worker_slot) for index in range(worker_slot_count)
+            _Supervisor(backlog, worker_slots, index, open_worker_slot) for index in range(worker_slot_count)
         ]
         try:
             for supervisor in supervisors:
@@ -65,12 +69,28 @@ class WorkerPool:
         for supervisor in supervisors:
             supervisor.join()
 
+    def _take_group(self, reuse_key: Hashable, can_wait: bool) -> dict[int, WorkerSlot]:
+        worker_slots = self._groups.pop(reuse_key, {})
+        if not (can_wait and self._last_can_wait):
+            self.close()
+        elif len(self._groups) > MAX_IDLE_GROUPS:
+            # The tasks come round in turn, so the workers that ran last are those that will be needed latest.
+            _, last_used = self._groups.popitem()
+            _close_all(list(last_used.values()), GRACE_S)
+        self._groups[reuse_key] = worker_slots
+        self._last_can_wait = can_wait
+        return worker_slots
+
     def close(self, grace_s: float = GRACE_S) -> None:
         """Close all the worker slots at once. The next `run` opens new ones."""
-        worker_slots = list(self._worker_slots.values())
-        self._worker_slots = {}
-        with ThreadPoolExecutor(len(worker_slots) or 1) as threads:
-            list(threads.map(lambda worker_slot: worker_slot.close(grace_s), worker_slots))
+        worker_slots = [worker_slot for group in self._groups.values() for worker_slot in group.values()]
+        self._groups = {}
+        _close_all(worker_slots, grace_s)
+
+
+def _close_all(worker_slots: Sequence[WorkerSlot], grace_s: float) -> None:
+    with ThreadPoolExecutor(len(worker_slots) or 1) as threads:
+        list(threads.map(lambda worker_slot: worker_slot.close(grace_s), worker_slots))
 
 
 _SHARED_POOL: ContextVar[WorkerPool | None] = ContextVar("pool", default=None)

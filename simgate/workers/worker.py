@@ -13,28 +13,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
-from simgate.engines.catalogue import ENGINES, open_env
 from simgate.engines.global_generators import BUILD_SEED, scramble_globals, seeded_globals
 from simgate.errors import describe_error
-from simgate.faults.base import CAMERA, Structure
+from simgate.faults.base import Structure
 from simgate.policies.base import Policy
 from simgate.policies.content import hash_content
 from simgate.policies.kinds import load_policy
 from simgate.rollout.loop.episode_loop import run_episodes
-from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode, captures_images
+from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.system.remarks import relayed_remarks
-from simgate.tasks.batched_env import BatchedEnv
-from simgate.tasks.wave_env import WaveEnv
+from simgate.workers.open_scenes import OpenScenes
 from simgate.workers.shard import Shard, ShardPolicy, encode_result
 
 _HEARTBEAT_EVERY_S = 0.5
-
-_MAX_CAMERA_BATCH = 32
-"""On a CPU, more slots render no faster. On any device, a recording keeps every frame of each slot."""
-
-_MAX_WAVES = 4
-"""A scene that is slow to build is reused even if it is this many times smaller than a new one would be."""
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
@@ -46,12 +38,12 @@ def serve(question: bytes, answers: IO[str]) -> None:
 
 
 def close() -> None:
-    """Close the open scene. This is called when there are no more shards to read."""
-    _CACHE.close_env()
+    """Close the open scenes. This is called when there are no more shards to read."""
+    _SCENES.close()
 
 
 def _run_shard(shard: Shard, status: "_StatusWriter") -> Iterator[EpisodeResult]:
-    policies, load_errors = _CACHE.load_policies(shard)
+    policies, load_errors = _POLICIES.load(shard)
     expert = None
     expert_error = None
     if shard.expert is not None:
@@ -76,9 +68,10 @@ def _run_shard(shard: Shard, status: "_StatusWriter") -> Iterator[EpisodeResult]
             scramble_globals()
 
     # The structure whose scene is already open goes first.
-    for structure in sorted(by_structure, key=lambda structure: structure != _CACHE.structure):
+    open_structure = _SCENES.structure_of(shard.task)
+    for structure in sorted(by_structure, key=lambda structure: structure != open_structure):
         episodes = by_structure[structure]
-        env = _CACHE.open_env(shard, structure, len(episodes))
+        env = _SCENES.env_for(shard, structure, len(episodes))
         yield from run_episodes(
             env, list(policies.values()), episodes, shard.cell, shard.recording, on_tick, expert, status.announce_starts
         )
@@ -101,20 +94,23 @@ class _StatusWriter:
             self._last_heartbeat = now
 
 
-class _Cache:
-    """The policies and the scene that the last shard left open, which the next shard is likely to need."""
+class _LoadedPolicies:
+    """The policies that the last shards loaded, which the next are likely to need."""
 
     def __init__(self) -> None:
         self._policies: dict[str, Policy] = {}
-        self._env: BatchedEnv | WaveEnv | None = None
-        self._size = 0
-        self.structure: Structure | None = None
+        """With the one that was used most recently last."""
+        self._capacity = 0
+        """The most that one shard has needed at once, which is known to fit in memory."""
 
-    def load_policies(self, shard: Shard) -> tuple[dict[int, Policy], dict[int, EpisodeError]]:
+    def load(self, shard: Shard) -> tuple[dict[int, Policy], dict[int, EpisodeError]]:
         """Return the shard's policies that loaded, and an error for each that did not. Both are by index."""
         # An expert may be the very checkpoint that it labels, and must not share that policy's memory.
         keys = {index: repr((shard.policies[index], index == shard.expert)) for index in shard.needed_policies}
-        self._policies = {key: policy for key, policy in self._policies.items() if key in keys.values()}
+        self._capacity = max(self._capacity, len(keys))
+        unneeded = [key for key in reversed(self._policies) if key not in keys.values()]
+        for key in unneeded[self._capacity - len(keys) :]:
+            del self._policies[key]
 
         policies = {}
         errors = {}
@@ -129,38 +125,12 @@ class _Cache:
     def _load_policy(self, key: str, source: ShardPolicy) -> Policy:
         spec = source.spec
         with seeded_globals(BUILD_SEED):
-            policy = self._policies.get(key) or load_policy(spec)
+            policy = self._policies.pop(key, None) or load_policy(spec)
         if not spec.server and hash_content(Path(spec.folder)) != source.content_sha256:
             raise RuntimeError(f"the files in {spec.folder} changed after they were hashed")
         self._policies[key] = policy
         return policy
 
-    def open_env(self, shard: Shard, structure: Structure, episode_count: int) -> BatchedEnv | WaveEnv:
-        """Return an environment for the episodes, which is the open one if its structure and size will do."""
-        engine = ENGINES[shard.engine]
-        max_size = shard.batch_size
-        records_images = shard.recording == "all" or captures_images(shard.recording)
-        if CAMERA in dict(structure) and (records_images or not engine.slow_start):
-            max_size = min(max_size, _MAX_CAMERA_BATCH)
-        size = min(max_size, episode_count)
-        min_size = size / _MAX_WAVES if engine.slow_start else size
-        if self._env and self.structure == structure and min_size <= self._size <= max_size:
-            return self._env
 
-        self.close_env()
-        env: BatchedEnv | WaveEnv = open_env(shard.task, shard.engine, size, structure)
-        self._env = env
-        self._size = size if engine.slow_start else env.size  # A scene with many variants may have more slots.
-        self.structure = structure
-        print(f"simgate: built a scene for {size} environments", flush=True)
-        return env
-
-    def close_env(self) -> None:
-        env = self._env
-        self._env = None
-        self.structure = None
-        if env:
-            env.close()
-
-
-_CACHE = _Cache()
+_POLICIES = _LoadedPolicies()
+_SCENES = OpenScenes()

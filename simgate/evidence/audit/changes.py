@@ -26,6 +26,7 @@ from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.rollout.table import EPISODES
 from simgate.system.text import count, short_list
 from simgate.tasks.registry import tasks_of
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
 
 # A trial or an incident has changed if one of these columns has. The id comes first.
@@ -71,16 +72,18 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
     files = ResultPaths(workspace.decisions / event.decision)
     runtimes = Decision.read(files.decision).runtimes
     episodes = EPISODES.read(store.verified_path(event.inputs["episodes.parquet"]))
-    for lineup in Lineups.read(files.lineup).tasks:
-        if lineup.candidate.manifest.server:  # Whoever approves need not be able to reach the policy server.
-            continue
-        recorded = runtimes[lineup.task]
-        current = _current_runtime(workspace, lineup.task, recorded)
-        candidate_only = lineup.model_copy(update={"baseline": None})
-        same_processor = recorded.ran_on(current.processor)
-        for sample in repeat_sample(workspace, candidate_only, current, episodes, event.decision, same_processor):
-            if sample.status == "insufficient":
-                yield str(sample)
+    lineups = Lineups.read(files.lineup).tasks
+    local_lineups = [lineup for lineup in lineups if not lineup.candidate.manifest.server]  # No server need be reached.
+    with shared_workers():
+        for number, lineup in enumerate(reversed(local_lineups)):
+            recorded = runtimes[lineup.task]
+            current = _current_runtime(workspace, lineup.task, recorded)
+            candidate_only = lineup.model_copy(update={"baseline": None})
+            same_processor = recorded.ran_on(current.processor)
+            samples = repeat_sample(
+                workspace, candidate_only, current, episodes, event.decision, same_processor, shares_worker=number > 0
+            )
+            yield from (str(sample) for sample in samples if sample.status == "insufficient")
 
 
 def upgrades_affecting(decision: Decision, criteria: AcceptanceCriteria) -> list[Upgrade]:

@@ -59,6 +59,7 @@ class EpisodeRerun:
         settings = self._scratch.settings.gate
         suite = Suite.read(self._scratch.results.suite)
         lineups = [_with_restored_folders(lineup) for lineup in Lineups.read(self._scratch.results.lineup).tasks]
+        tasks_of(self._scratch).open_all(lineup.task for lineup in lineups)
         runtimes = {lineup.task: self._prepare_task(lineup) for lineup in lineups}
         engines = dict.fromkeys(runtime.engine for runtime in runtimes.values())
 
