@@ -1,5 +1,6 @@
 """`simgate checkpoints`: list the workspace's checkpoints, and add one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ def list_checkpoints(workspace: WorkspaceFolder) -> CommandOutput:
     rows = []
     for checkpoint in checkpoints:
         manifest = checkpoint.manifest
-        tasks = ", ".join(checkpoint.tasks)
+        tasks = short_list(checkpoint.tasks, 3)
         rows.append((checkpoint.name, checkpoint.sha256[:12], tasks, manifest.kind, manifest.description))
     lines = table(("checkpoint", "sha256", "task", "kind", "description"), rows)
     return CommandOutput({"checkpoints": [_checkpoint_json(checkpoint) for checkpoint in checkpoints]}, lines)
@@ -111,12 +112,15 @@ def _unchecked_interface_lines(workspace: WorkspaceFolder, checkpoint: "Checkpoi
     from simgate.policies.interface import unstated_interface_parts
     from simgate.tasks.registry import tasks_of
 
-    lines = []
+    tasks_by_parts = defaultdict(list)
     for task in checkpoint.tasks:
         unstated = unstated_interface_parts(checkpoint.for_task(task).manifest, tasks_of(workspace)[task].spec)
         if unstated:
-            lines.append(f"Not checked, since the checkpoint or the task {task} omits it: {'; '.join(unstated)}.")
-    return lines
+            tasks_by_parts["; ".join(unstated)].append(task)
+    return [
+        f"Not checked, since the checkpoint or the task {short_list(tasks, 3)} omits it: {parts}."
+        for parts, tasks in tasks_by_parts.items()
+    ]
 
 
 def _checkpoint_json(checkpoint: "Checkpoint") -> dict[str, object]:

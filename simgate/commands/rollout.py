@@ -1,22 +1,22 @@
 """`simgate rollout`: run a checkpoint in simulation, with no verdict."""
 
 import time
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from simgate.commands.layout import table
 from simgate.commands.options import Range, split_commas
 from simgate.commands.output import CommandOutput
+from simgate.commands.rollout_text import ScenarioSummary, scenario_lines
 from simgate.errors import InputError, SimgateError
 from simgate.system.terminal import episode_bar, note
-from simgate.system.text import count, percent, printable, short_list
+from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from simgate.gate.rates import MonitorSummary, Rate
     from simgate.policies.checkpoints import Checkpoint
     from simgate.rollout.breakdown import FailureBreakdown
     from simgate.rollout.runner import EpisodeRequest, Rollout
@@ -26,29 +26,7 @@ if TYPE_CHECKING:
     from simgate.workspace.settings import RolloutSettings
 
 _MAX_ERRORS_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class _ScenarioSummary:
-    """How the episodes of one scenario came out."""
-
-    id: str
-    success: "Rate"
-    violations: "Rate"
-    metric_means: dict[str, float | None]
-    keys_to_replay: list[str]
-    failures: "FailureBreakdown | None"
-
-    def to_json(self, monitors: "MonitorSummary | None") -> dict[str, Any]:
-        return {
-            "id": self.id,
-            "success": self.success.model_dump(),
-            "violations": self.violations.model_dump(),
-            "metrics": self.metric_means,
-            "failures": None if self.failures is None else vars(self.failures),
-            "to_replay": self.keys_to_replay,
-            "surroundings": None if monitors is None else monitors.model_dump(),
-        }
+_MAX_SKIPPED_SHOWN = 10
 
 
 def rollout(
@@ -145,16 +123,16 @@ def rollout(
         "listening": [reading.to_json() for reading in listening],
     }
 
-    lines = _rate_lines(summaries, gate.confidence)
+    lines = scenario_lines(summaries, monitors, gate.confidence)
     for task, runtime in runtimes.items():
         if runtime.engine == "imported":
             lines.append(f"The episodes of {task} were imported, and cannot be replayed.")
-    lines += _metric_lines(summaries)
-    lines += [printable(f"In {summary.id}, {summary.failures}.") for summary in summaries if summary.failures]
     lines += map(str, listening)
-    lines += [f"In {scenario}: {monitor_summary}." for scenario, monitor_summary in monitors.items()]
     lines += [printable(f"{count(total, 'error')}: {message}") for message, total in commonest_errors.items()]
-    lines += [printable(f"Skipped {name}: {reason}.") for name, reason in skipped.items()]
+    shown_skipped = list(skipped.items())[:_MAX_SKIPPED_SHOWN]
+    lines += [printable(f"Skipped {name}: {reason}.") for name, reason in shown_skipped]
+    if len(skipped) > _MAX_SKIPPED_SHOWN:
+        lines.append(f"Skipped {len(skipped) - _MAX_SKIPPED_SHOWN:,} more, which --json lists.")
     episode_count = count(len(result.episodes), "episode")
     lines.append(
         f"{candidate.name} on {engines}: {episode_count}, {result.episodes_run:,} of them run in {wall_s:.1f} s"
@@ -208,14 +186,17 @@ def _warn_about_faults(workspace: WorkspaceFolder, checkpoint: "Checkpoint", req
     """Warn of faults that may not do what the scenario's author meant."""
     from simgate.tasks.registry import tasks_of
 
+    ids_by_finding = defaultdict(list)
     for request in requests:
         scenario = request.scenario
         spec = tasks_of(workspace)[scenario.task].spec
         idle_faults = scenario.idle_faults(spec, request.checkpoint.manifest.observation_names)
         if idle_faults:
-            note(f"In {scenario.id}, {short_list(idle_faults)} reaches nothing that {checkpoint.name} uses.")
+            ids_by_finding[scenario.shared_id, short_list(idle_faults)].append(scenario.id)
         for warning in scenario.light_payload_warnings(spec):
             note(warning)
+    for (_, faults), ids in ids_by_finding.items():
+        note(f"In {short_list(ids, 3)}, {faults} reaches nothing that {checkpoint.name} uses.")
 
 
 def _run_requests(
@@ -234,14 +215,15 @@ def _run_requests(
     parts: list[Rollout] = []
     engines = ", ".join(dict.fromkeys(runtime.engine for runtime in runtimes.values()))
     with shared_workers(), episode_bar(engines) as show_progress:
+        remaining_count = sum(request.count for request in requests)
+
+        def on_progress(done: int, total: int) -> None:
+            earlier_count = sum(part.episodes_run for part in parts)
+            show_progress(earlier_count + done, earlier_count + total + remaining_count)
+
         for task, runtime in runtimes.items():
             task_requests = [request for request in requests if request.scenario.task == task]
-            done_before = sum(part.episodes_run for part in parts)
-            later = sum(request.count for request in requests if request.scenario.task > task)
-
-            def on_progress(done: int, total: int, done_before: int = done_before, later: int = later) -> None:
-                show_progress(done_before + done, done_before + total + later)
-
+            remaining_count -= sum(request.count for request in task_requests)
             parts.append(roll_out(workspace, task_requests, runtime, settings, on_progress, use_store=use_store))
     return Rollout(pl.concat(part.episodes for part in parts), sum(part.episodes_run for part in parts))
 
@@ -252,7 +234,7 @@ def _summarise_scenarios(
     entries: "list[SuiteEntry]",
     specs: "dict[str, TaskSpec]",
     confidence: float,
-) -> list[_ScenarioSummary]:
+) -> list[ScenarioSummary]:
     """Return one summary for each scenario. `judged` is `episodes` with their violations."""
     from simgate.gate.outcomes import NO_FLAGS, OutcomeCounts, rates_by_scenario
     from simgate.gate.rates import episodes_to_replay
@@ -267,8 +249,10 @@ def _summarise_scenarios(
     for entry in entries:
         scenario = entry.scenario
         success, violations = rates.get(scenario.id) or OutcomeCounts.of(NO_FLAGS).rates(confidence)
-        summaries[scenario.id] = _ScenarioSummary(
+        summaries[scenario.id] = ScenarioSummary(
             id=scenario.id,
+            shared_id=scenario.shared_id,
+            task=scenario.task,
             success=success,
             violations=violations,
             metric_means=_metric_means(episodes, entry, specs[scenario.task]),
@@ -312,25 +296,3 @@ def _skipped_scenarios(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> 
         for path in stray_files(workspace.scenarios):
             skipped[workspace.label(path)] = "only .yaml and .yml files are read"
     return skipped
-
-
-def _rate_lines(summaries: list[_ScenarioSummary], confidence: float) -> list[str]:
-    rows = []
-    for summary in summaries:
-        bounds = f"{percent(summary.success.lower)} to {percent(summary.success.upper)}"
-        key_to_replay = summary.keys_to_replay[0] if summary.keys_to_replay else ""
-        rows.append((summary.id, summary.success, bounds, summary.violations.events, key_to_replay))
-    return table(("scenario", "successes", f"{percent(confidence)} bounds", "violations", "one to replay"), rows)
-
-
-def _metric_lines(summaries: list[_ScenarioSummary]) -> list[str]:
-    metrics = list(dict.fromkeys(name for summary in summaries for name in summary.metric_means))
-    if not metrics:
-        return []
-    rows = []
-    for summary in summaries:
-        if summary.metric_means:
-            means = [summary.metric_means.get(name) for name in metrics]
-            cells = ["" if mean is None else f"{mean:.4g}" for mean in means]
-            rows.append([summary.id, *cells])
-    return ["", *table(["mean in", *metrics], rows)]

@@ -1,6 +1,7 @@
 """`simgate scenarios`: list, check and accept scenarios, and find changes that weaken the gate."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,14 @@ def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
         scenarios.append(scenario | entry.model_dump(mode="json", exclude={"scenario"}))
 
     headers = ("scenario", "from", "role", "episodes", "incidents", "mirrors", "faults")
-    lines = table(headers, map(_table_row, scenarios))
+    ids_by_row = defaultdict(list)
+    for entry, scenario in zip(suite.entries, scenarios, strict=True):
+        ids_by_row[entry.scenario.shared_id, _table_cells(scenario)].append(entry.scenario.id)
+    rows = [
+        (ids[0] if len(ids) == 1 else f"{shared_id} ({len(ids)} tasks)", *cells)
+        for (shared_id, cells), ids in ids_by_row.items()
+    ]
+    lines = table(headers, rows)
     for group in suite.uncovered:
         incidents = count(len(group.incidents), f"{group.type} incident")
         lines.append(printable(f"No scenario for {incidents}: {group.reason}."))
@@ -40,10 +48,9 @@ def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
     return CommandOutput(document, lines)
 
 
-def _table_row(scenario: dict[str, Any]) -> tuple[object, ...]:
+def _table_cells(scenario: dict[str, Any]) -> tuple[object, ...]:
     faults_and_parameters = [*scenario["faults"], *scenario.get("parameters", ())]
     return (
-        scenario["id"],
         scenario["origin"],
         scenario["role"],
         scenario["episodes"],

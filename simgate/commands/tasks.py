@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from simgate.commands.layout import check_line, labelled, table
 from simgate.commands.output import CommandOutput
 from simgate.errors import InputError
-from simgate.system.text import printable
+from simgate.system.text import count, printable, short_list
 from simgate.tasks.config_changes import ConfigChange, explain_undecided, rows_by_reason
 from simgate.workspace.folder import WorkspaceFolder
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from simgate.tasks.spec import TaskSpec
 
 _MAX_ROWS_FOR_A_REASON = 12
+_KIND_WIDTH = 11
 
 
 def tasks(workspace: WorkspaceFolder, name: str | None = None) -> CommandOutput:
@@ -22,10 +23,14 @@ def tasks(workspace: WorkspaceFolder, name: str | None = None) -> CommandOutput:
 
     Args:
         name: The task to describe: its observations, action, parameters, metrics and monitors, and the faults that it
-            supports.
+            supports. The name of a binding of many gives a line for each of its tasks.
     """
+    from simgate.tasks.registry import tasks_of
+
     if name is None:
         return _list_tasks(workspace)
+    if name in tasks_of(workspace).members:
+        return _describe_members(workspace, name)
     return _describe_task(workspace, name)
 
 
@@ -43,14 +48,39 @@ def _list_tasks(workspace: WorkspaceFolder) -> CommandOutput:
             kinds[name] = "broken"
     plugin_origins = {code.label: code.origin for code in plugin_code(workspace)}
 
-    lines = table(("task", "kind"), kinds.items())
+    binding_by_task = {task: binding for binding, members in registry.members.items() for task in members}
+    lines = table(("task", "kind"), [(name, kind) for name, kind in kinds.items() if name not in binding_by_task])
+    for binding, members in registry.members.items():
+        lines += ["", f"{binding} binds {count(len(members), 'task')}:"]
+        for kind in dict.fromkeys(kinds[name] for name in members):
+            lines.append(labelled(kind, ", ".join(name for name in members if kinds[name] == kind), _KIND_WIDTH))
     if plugin_origins:
         lines += ["", *table(("plug-in", "from"), plugin_origins.items())]
     document = {
-        "tasks": [{"name": name, "kind": kind} for name, kind in kinds.items()],
+        "tasks": [{"name": name, "kind": kind, "binding": binding_by_task.get(name)} for name, kind in kinds.items()],
         "plugins": [{"name": label, "origin": origin} for label, origin in plugin_origins.items()],
     }
     return CommandOutput(document, lines)
+
+
+def _describe_members(workspace: WorkspaceFolder, binding: str) -> CommandOutput:
+    """Give a line to each task of a binding of many. The JSON describes each in full."""
+    from simgate.tasks.registry import tasks_of
+
+    registry = tasks_of(workspace)
+    members = registry.members[binding]
+    registry.open_all(members)
+    described = [_describe_task(workspace, name).document for name in members]
+    rows = []
+    for task in described:
+        if task["kind"] == "imported":
+            rows.append((task["name"], task["kind"], "", "", "", ""))
+            continue
+        observations = short_list([observation["name"] for observation in task["observations"]], 4)
+        timing = (f"{task['control_hz']:g} Hz", f"{task['time_limit_s']:g} s")
+        rows.append((task["name"], task["kind"], *timing, task["action"]["size"], observations))
+    lines = table(("task", "kind", "rate", "limit", "action", "observations"), rows)
+    return CommandOutput({"name": binding, "tasks": described}, lines)
 
 
 def _describe_task(workspace: WorkspaceFolder, task_name: str) -> CommandOutput:

@@ -34,6 +34,8 @@ _MAX_RECORDS_PER_RUN = 20
 """The most records that one run indexes. A new clone's empty MLflow would otherwise get the whole history."""
 _MAX_DESCRIPTION_CHARACTERS = 4500
 """MLflow's limit on a description is 5,000."""
+_MAX_LINKED_VERSIONS = 5
+"""A link to the version of each of many tasks would leave no room in a description for the summary."""
 
 # How many characters of the sentence about an approval or a revocation go into each place.
 _SENTENCE_IN_RUN_DESCRIPTION = 2000
@@ -76,6 +78,7 @@ class MlflowIndex:
         self._experiment_id = self._versions.experiment_id
         self.run_ids: dict[str, str] = {}
         """The runs that have been looked up or added, by their record's hash."""
+        self._candidates: dict[str, tuple[ResultPaths, Checkpoint]] = {}
         self.warnings: list[str] = []
         self.added_count = 0
 
@@ -137,6 +140,13 @@ class MlflowIndex:
             raise LostEvidence(problem.text)
         return ResultPaths(self._workspace.decisions / decision_id)
 
+    def _candidate_of(self, decision_id: str) -> tuple[ResultPaths, Checkpoint]:
+        """Return a decision's verified files and its candidate, which are read once for all its tasks."""
+        if decision_id not in self._candidates:
+            files = self._verified_files(decision_id)
+            self._candidates[decision_id] = (files, Lineups.read(files.lineup).candidate)
+        return self._candidates[decision_id]
+
     def _add_run(self, record: SignedRecord[CheckpointEvent], unfinished_run: Any) -> None:
         """Write a record's run. It is marked as finished last, so that an interrupted attempt is taken up again."""
         from mlflow.entities import LoggedModelInput, RunTag
@@ -158,7 +168,8 @@ class MlflowIndex:
         tags["mlflow.note.content"] = self._describe_run(record, run_id, candidate_versions, files)
         client.log_batch(run_id, tags=[RunTag(key, value) for key, value in tags.items()])
 
-        models = [LoggedModelInput(logged_model_id(version)) for version in candidate_versions]
+        model_ids = dict.fromkeys(map(logged_model_id, candidate_versions))
+        models = [LoggedModelInput(model_id) for model_id in model_ids]
         datasets = runs.dataset_inputs(event, self._store.stored_files) if isinstance(event, DecisionEvent) else []
         client.log_inputs(run_id, datasets, models)
         client.log_artifact(run_id, str(self._workspace.ledger / record.name))
@@ -216,7 +227,7 @@ class MlflowIndex:
         event = record.event
         links = [
             f"[{escape_markdown(version.name)} {version.version}](#/models/{version.name}/versions/{version.version})"
-            for version in versions
+            for version in versions[:_MAX_LINKED_VERSIONS]
         ]
         if isinstance(event, DecisionEvent):
             pages = {
@@ -313,9 +324,8 @@ class MlflowIndex:
                 )
 
             if event:
-                files = self._verified_files(event.decision)
-                candidate = Lineups.read(files.lineup).candidate.for_task(task)
-                version = self._model_version(candidate, files)
+                files, candidate = self._candidate_of(event.decision)
+                version = self._model_version(candidate.for_task(task), files)
                 self._client.set_registered_model_alias(model_name, alias, version.version)
             else:
                 self._client.delete_registered_model_alias(model_name, alias)

@@ -1,6 +1,7 @@
 """Choose the candidate, and the baseline that it is compared with on each task."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 from simgate.errors import InputError
 from simgate.evidence.aliases import Aliases, describe_approval
@@ -70,6 +71,7 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
         raise InputError(f"params.yaml: baseline: {error}") from error
 
     revocation = aliases.revoked.get(candidate.sha256)
+    last_production_names = cache(partial(_last_production_names, workspace))
     lineups = []
     for task in candidate.tasks:
         task_checkpoints = checkpoints_for_task(task, checkpoints)
@@ -80,7 +82,7 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
             baseline = _production_checkpoint(workspace, aliases, task, task_checkpoints)
             if not baseline:
                 # The alias lives in MLflow, which by default is a file that a new clone of the workspace lacks.
-                lost_baseline = _last_production_name(workspace, task)
+                lost_baseline = last_production_names().get(task)
         lineups.append(
             Lineup(
                 candidate=candidate.for_task(task),
@@ -142,14 +144,14 @@ def _production_checkpoint(
     )
 
 
-def _last_production_name(workspace: WorkspaceFolder, task: str) -> str | None:
-    """Return the name of the baseline that the alias `production` last gave a decision on this task."""
-    newest_first = sorted(workspace.decisions.glob("[0-9]*/lineup.json"), reverse=True)
-    for path in newest_first:
+def _last_production_names(workspace: WorkspaceFolder) -> dict[str, str]:
+    """Return, by task, the name of the baseline that the alias `production` last gave a decision."""
+    names = {}
+    for path in sorted(workspace.decisions.glob("[0-9]*/lineup.json")):
         for lineup in Lineups.read(path).tasks:
-            if lineup.task == task and lineup.by_alias and lineup.baseline:
-                return lineup.baseline.name
-    return None
+            if lineup.by_alias and lineup.baseline:
+                names[lineup.task] = lineup.baseline.name
+    return names
 
 
 def _describe_override(aliases: Aliases, task: str) -> str | None:

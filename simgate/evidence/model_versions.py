@@ -38,6 +38,10 @@ class ModelVersions:
         self._client = client
         self.experiment_id = tracking.experiment_id(client)
         self._cache: dict[tuple[str, str], Any] = {}
+        self._logged_models: dict[str, Any] = {}
+        """By the checkpoint's hash."""
+        self._training_runs: dict[tuple[str, str], str] = {}
+        """The id of the run that links a logged model to a dataset, by their ids."""
 
     def get_or_register(self, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
         """Return a checkpoint's model version, and register one if it has none.
@@ -58,13 +62,19 @@ class ModelVersions:
 
     def link_dataset(self, version: Any, dataset_id: str, card: DatasetCard) -> None:
         """Record, once, that a version was trained on a dataset, as a run from the dataset to the model."""
-        from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
-
         client = self._client
         version_tag = _TRAINED_ON_TAG_PREFIX + dataset_id.replace("@", ".")
         if version_tag in client.get_model_version(version.name, version.version).tags:
             return
+        key = (logged_model_id(version), dataset_id)
+        if key not in self._training_runs:
+            self._training_runs[key] = self._add_training_run(version, dataset_id, card)
+        client.set_model_version_tag(version.name, version.version, version_tag, self._training_runs[key])
 
+    def _add_training_run(self, version: Any, dataset_id: str, card: DatasetCard) -> str:
+        from mlflow.entities import Dataset, DatasetInput, InputTag, LoggedModelOutput
+
+        client = self._client
         tags = {
             "simgate.dataset": dataset_id,
             "simgate.scenarios": short_list(
@@ -74,7 +84,7 @@ class ModelVersions:
         }
         checkpoint_name = version.tags["simgate.checkpoint"]
         run = client.create_run(self.experiment_id, tags=tags, run_name=f"{checkpoint_name}: trained on {dataset_id}")
-        run_id = run.info.run_id
+        run_id: str = run.info.run_id
 
         dataset = Dataset(
             name=dataset_id,
@@ -87,7 +97,7 @@ class ModelVersions:
         client.log_outputs(run_id, [LoggedModelOutput(logged_model_id(version), step=0)])
         client.log_artifact(run_id, str(self._workspace.cards / f"{dataset_id}.json"))
         client.set_terminated(run_id)
-        client.set_model_version_tag(version.name, version.version, version_tag, run_id)
+        return run_id
 
     def _find_oldest(self, model_name: str, sha256: str) -> Any:
         """Return the model's first version with this checkpoint hash, or None."""
@@ -97,9 +107,11 @@ class ModelVersions:
             return None
         return self._client.get_model_version(model_name, oldest.version)
 
-    def _register(self, model_name: str, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
+    def _logged_model(self, checkpoint: Checkpoint, tags: dict[str, str], restore: Callable[[Path], object]) -> Any:
+        """Upload a checkpoint's files, once for all of its tasks."""
+        if checkpoint.sha256 in self._logged_models:
+            return self._logged_models[checkpoint.sha256]
         client = self._client
-        tags = {"simgate.checkpoint": checkpoint.name, SHA256_TAG: checkpoint.sha256}
         with tempfile.TemporaryDirectory(dir=self._workspace.state) as folder:
             restore(Path(folder))
             logged_model = client.create_logged_model(
@@ -110,7 +122,13 @@ class ModelVersions:
             )
             client.log_model_artifacts(logged_model.model_id, folder)
         client.finalize_logged_model(logged_model.model_id, "READY")
+        self._logged_models[checkpoint.sha256] = logged_model
+        return logged_model
 
+    def _register(self, model_name: str, checkpoint: Checkpoint, restore: Callable[[Path], object]) -> Any:
+        client = self._client
+        tags = {"simgate.checkpoint": checkpoint.name, SHA256_TAG: checkpoint.sha256}
+        logged_model = self._logged_model(checkpoint, tags, restore)
         description = f"{checkpoint.name}. {checkpoint.manifest.description}"
         return client.create_model_version(
             model_name,

@@ -59,7 +59,7 @@ def repeat_samples(
 
     The tasks go in reverse, so that what one leaves behind in a worker does not meet the same tasks as before.
     """
-    samples = {}
+    samples: dict[str, list[RepeatSample]] = {}
     with shared_workers():
         end_shared_workers()
         for lineup in reversed(lineups):

@@ -1,8 +1,11 @@
 """The checkpoints that take part in one run: the candidate, its baseline and the rest, task by task."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import ClassVar, Self
 
 from simgate.policies.checkpoints import Checkpoint
+from simgate.workspace.formats import unchanged
 from simgate.workspace.storage import Record, RecordPart
 
 
@@ -43,12 +46,47 @@ class Lineup(RecordPart):
 
 
 class Lineups(Record):
-    """The lineups of all the candidate's tasks, as stored in `lineup.json`."""
+    """The lineups of all the candidate's tasks, as stored in `lineup.json`.
+
+    In the file, a lineup's copy of one of `checkpoints` has only its own task's manifest. With all of them, the file
+    would grow with the square of the number of tasks.
+    """
+
+    format: int = 2
+    migrations: ClassVar = {1: unchanged}
 
     tasks: tuple[Lineup, ...]
     """A lineup for each of the candidate's tasks."""
     checkpoints: tuple[Checkpoint, ...]
     """All of the workspace's checkpoints, whatever their tasks."""
+
+    def write(self, path: Path) -> None:
+        def with_one_manifest(checkpoint: Checkpoint, _whole: Checkpoint) -> Checkpoint:
+            return checkpoint.model_copy(update={"manifests": (checkpoint.manifest,)})
+
+        Record.write(self._with_copies_changed(with_one_manifest), path)
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return super().read(path)._with_copies_changed(lambda checkpoint, whole: whole.for_task(checkpoint.task))
+
+    def _with_copies_changed(self, change: Callable[[Checkpoint, Checkpoint], Checkpoint]) -> Self:
+        """Replace each checkpoint in a lineup that is among `checkpoints`, by what `change` makes of the two."""
+        by_identity = {(whole.name, whole.folder, whole.sha256): whole for whole in self.checkpoints}
+
+        def changed(checkpoint: Checkpoint) -> Checkpoint:
+            whole = by_identity.get((checkpoint.name, checkpoint.folder, checkpoint.sha256))
+            return change(checkpoint, whole) if whole else checkpoint
+
+        lineups = []
+        for lineup in self.tasks:
+            copies = {
+                "candidate": changed(lineup.candidate),
+                "baseline": changed(lineup.baseline) if lineup.baseline else None,
+                "checkpoints": tuple(map(changed, lineup.checkpoints)),
+            }
+            lineups.append(lineup.model_copy(update=copies))
+        return self.model_copy(update={"tasks": tuple(lineups)})
 
     @property
     def candidate(self) -> Checkpoint:

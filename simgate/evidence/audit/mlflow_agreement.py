@@ -47,6 +47,8 @@ class _MlflowComparison:
         self._tracking = tracking
         self._client = client
         self._decisions = ledger.decisions
+        self._altered_files: dict[tuple[str, str], list[str]] = {}
+        """By where a version's files are, and the decision. The versions of a checkpoint's tasks share their files."""
 
     def problems(self, notes: list[str]) -> Iterator[LedgerProblem]:
         """Check each run against its record, then look for gaps among the runs, then check the aliases."""
@@ -122,7 +124,10 @@ class _MlflowComparison:
             if not matches:
                 yield _misplaced_alias(model_name, alias, number, version, current_event)
             elif version and matches[0]:
-                altered = self._altered_model_files(f"models:/{model_name}/{number}", matches[0].decision)
+                key = (self._client.get_model_version_download_uri(model_name, version.version), matches[0].decision)
+                if key not in self._altered_files:
+                    self._altered_files[key] = self._altered_model_files(f"models:/{model_name}/{number}", key[1])
+                altered = self._altered_files[key]
                 if altered:
                     text = (
                         f"Behind MLflow's alias {alias} of {model_name}, "
