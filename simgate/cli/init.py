@@ -7,11 +7,13 @@ import typer
 
 from simgate.cli.output import AsJson, show
 
+_EXAMPLE_HELP = "The example to start from: ur3, peg or aisle, or the public benchmark metaworld."
+
 
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="The folder to make the workspace in.")],
     empty: Annotated[bool, typer.Option("--empty", help="Leave out the example.")] = False,
-    example: Annotated[str, typer.Option(metavar="ur3|peg|aisle", help="The built-in example to start from.")] = "ur3",
+    example: Annotated[str, typer.Option(metavar="NAME", help=_EXAMPLE_HELP)] = "ur3",
     as_json: AsJson = False,
 ) -> None:
     """Make a new workspace.

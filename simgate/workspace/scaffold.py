@@ -4,16 +4,24 @@ import logging
 import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
 
 from simgate.errors import InputError, SimgateError, suggest
 from simgate.workspace.pipeline.template import template_folder, write_pipeline
 
-EXAMPLES = ("ur3", "peg", "aisle")
+BENCHMARKS = ("metaworld",)
+"""The examples that bind a public benchmark."""
+EXAMPLES = ("ur3", "peg", "aisle", *BENCHMARKS)
 _FOLDERS = ("scenarios", "checkpoints", "inbox")
 _VISION = "vision"
 """The example's policies that use images. They need OpenGL, so they wait beside its checkpoints until asked for."""
 _HAZARDS = "hazards.yaml"
+_TASKS = "tasks"
+_PARAMS = "params.yaml"
 _HASHED_PATTERNS = (
     *("decisions/**", "fleet/**", "imported/**", "ledger/**", "checkpoints/**", "inbox/**", "scenarios/**", "tasks/**"),
     *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**", "plugins/**", "expectations/**"),
@@ -33,7 +41,8 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
     """Make a workspace in `root`, with one of the examples in it unless it is `empty`. Nothing is overwritten."""
     if example not in EXAMPLES:
         raise InputError(f"There is no example '{example}'. {suggest(example, EXAMPLES)}")
-    _refuse_to_overwrite(root, empty)
+    source = None if empty else _example_folder(example)
+    _refuse_to_overwrite(root, source)
     if not shutil.which("git"):
         raise SimgateError("A workspace is a git repository, and git is not installed.")
     try:
@@ -42,8 +51,8 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
         raise InputError(f"{root} cannot be made: {error.strerror}.") from error
 
     _start_repositories(root)
-    if not empty:
-        _copy_example(template_folder() / "examples" / example, root)
+    if source:
+        _copy_example(source, root)
     for name in _FOLDERS:
         if empty or not (root / name).is_dir():
             (root / name).mkdir(exist_ok=True)
@@ -51,15 +60,24 @@ def create_workspace(root: Path, empty: bool, example: str = "ur3") -> None:
     _append(root / ".gitignore", _GITIGNORE)
     _append(root / ".gitattributes", _gitattributes())
     _write_params(root, names_checkpoints=example == "ur3" and not empty)
+    if source and (source / _PARAMS).is_file():
+        _override_params(root / _PARAMS, source / _PARAMS)
     write_pipeline(root)
 
 
-def _refuse_to_overwrite(root: Path, empty: bool) -> None:
+def _example_folder(example: str) -> Path:
+    examples = template_folder() / "examples"
+    return examples / "bindings" / example if example in BENCHMARKS else examples / example
+
+
+def _refuse_to_overwrite(root: Path, example: Path | None) -> None:
     if root.exists() and not root.is_dir():
         raise InputError(f"{root} is a file. Name a folder.")
     names = ["dvc.yaml", "params.yaml"]
-    if not empty:
+    if example:
         names += [*_FOLDERS, _VISION, _HAZARDS]
+    if example and (example / _TASKS).is_dir():
+        names.append(_TASKS)
     for name in names:
         if (root / name).exists():
             raise InputError(f"{root} already holds {name}, and init overwrites nothing. Name another folder.")
@@ -81,10 +99,11 @@ def _start_repositories(root: Path) -> None:
 
 def _copy_example(example: Path, root: Path) -> None:
     bytecode = shutil.ignore_patterns("__pycache__")
-    for name in (*_FOLDERS, _VISION):
+    for name in (*_FOLDERS, _VISION, _TASKS):
         if (example / name).is_dir():
             shutil.copytree(example / name, root / name, copy_function=shutil.copyfile, ignore=bytecode)
-    shutil.copyfile(example / _HAZARDS, root / _HAZARDS)
+    if (example / _HAZARDS).is_file():
+        shutil.copyfile(example / _HAZARDS, root / _HAZARDS)
 
 
 def _gitattributes() -> str:
@@ -106,6 +125,26 @@ def _write_params(root: Path, names_checkpoints: bool) -> None:
     if not names_checkpoints:
         params = re.sub(r"(?m)^(candidate|baseline): (\S+)", _blank_value, params)
     (root / "params.yaml").write_text(params, encoding="utf-8")
+
+
+def _override_params(params: Path, overrides: Path) -> None:
+    """Write an example's own settings into params.yaml, and keep that file's comments."""
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 4096
+    settings = yaml.load(params)
+    _merge(settings, YAML().load(overrides))
+    yaml.dump(settings, params)
+
+
+def _merge(settings: Any, overrides: Mapping[str, Any]) -> None:
+    for key, value in overrides.items():
+        if key not in settings:
+            settings.insert(0, key, value)  # At the end it would follow the blank line.
+        elif isinstance(value, Mapping) and isinstance(settings[key], dict):
+            _merge(settings[key], value)
+        else:
+            settings[key] = value
 
 
 def _blank_value(setting: re.Match[str]) -> str:

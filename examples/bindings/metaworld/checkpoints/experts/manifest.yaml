@@ -1,0 +1,56 @@
+description: The scripted experts that come with Meta-World, chosen by the instruction.
+kind: python
+entry: experts.py:act
+observations: [agent_pos, objects, previous, goal, instruction]
+control_hz: 80
+tasks:
+  - metaworld-assembly
+  - metaworld-basketball
+  - metaworld-bin-picking
+  - metaworld-box-close
+  - metaworld-button-press
+  - metaworld-button-press-topdown
+  - metaworld-button-press-topdown-wall
+  - metaworld-button-press-wall
+  - metaworld-coffee-button
+  - metaworld-coffee-pull
+  - metaworld-coffee-push
+  - metaworld-dial-turn
+  - metaworld-disassemble
+  - metaworld-door-close
+  - metaworld-door-lock
+  - metaworld-door-open
+  - metaworld-door-unlock
+  - metaworld-drawer-close
+  - metaworld-drawer-open
+  - metaworld-faucet-close
+  - metaworld-faucet-open
+  - metaworld-hammer
+  - metaworld-hand-insert
+  - metaworld-handle-press
+  - metaworld-handle-press-side
+  - metaworld-handle-pull
+  - metaworld-handle-pull-side
+  - metaworld-lever-pull
+  - metaworld-peg-insert-side
+  - metaworld-peg-unplug-side
+  - metaworld-pick-out-of-hole
+  - metaworld-pick-place
+  - metaworld-pick-place-wall
+  - metaworld-plate-slide
+  - metaworld-plate-slide-back
+  - metaworld-plate-slide-back-side
+  - metaworld-plate-slide-side
+  - metaworld-push
+  - metaworld-push-back
+  - metaworld-push-wall
+  - metaworld-reach
+  - metaworld-reach-wall
+  - metaworld-shelf-place
+  - metaworld-soccer
+  - metaworld-stick-pull
+  - metaworld-stick-push
+  - metaworld-sweep
+  - metaworld-sweep-into
+  - metaworld-window-close
+  - metaworld-window-open
