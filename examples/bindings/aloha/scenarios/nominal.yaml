@@ -1,0 +1,3 @@
+id: nominal
+task: aloha
+mirrors: nominal

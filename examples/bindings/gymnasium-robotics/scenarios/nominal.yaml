@@ -1,0 +1,3 @@
+id: nominal
+task: gymnasium-robotics
+mirrors: nominal

@@ -1,0 +1,3 @@
+id: nominal
+task: pusht
+mirrors: nominal

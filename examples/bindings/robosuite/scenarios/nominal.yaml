@@ -1,0 +1,3 @@
+id: nominal
+task: robosuite
+mirrors: nominal
