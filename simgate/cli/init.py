@@ -7,7 +7,10 @@ import typer
 
 from simgate.cli.output import AsJson, show
 
-_EXAMPLE_HELP = "The example to start from: ur3, peg or aisle, or the public benchmark metaworld."
+_EXAMPLE_HELP = (
+    "The example to start from: ur3, peg or aisle, or one of the public benchmarks "
+    "metaworld, gymnasium-robotics, robosuite, pusht and aloha."
+)
 
 
 def init(

@@ -11,7 +11,8 @@ def init(folder: Path, *, empty: bool = False, example: str = "ur3") -> CommandO
     from simgate.workspace.scaffold import create_workspace
 
     create_workspace(folder.absolute(), empty, example)
-    hint = "    # It says what to add first." if empty else ""
+    has_checkpoints = any(folder.glob("checkpoints/*/manifest.yaml"))
+    hint = "    # It says what to add first." if empty or not has_checkpoints else ""
     lines = [
         f"Made a workspace in {folder}. Next:",
         f"  cd {shlex.quote(str(folder))}",

@@ -85,6 +85,14 @@ class LatestReadings:
         """Return all the observations but the images, side by side."""
         return self._vectors[slots]
 
+    def sums(self, slots: Ints) -> Floats:
+        """Return the sum of all that each slot observes."""
+        with np.errstate(invalid="ignore", over="ignore"):  # A diverged slot may observe infinities.
+            sums: Floats = self._vectors[slots].sum(axis=1)
+            for images in self._images.values():
+                sums += [images[slot].sum() for slot in slots]
+        return sums
+
     def observations(self, slots: Slots) -> Observations:
         """Return the observations by name. For a slice of slots they are views, which the next store overwrites."""
         vectors = {name: self._vectors[slots, columns] for name, columns in self._columns.items()}

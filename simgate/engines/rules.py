@@ -205,7 +205,7 @@ class OutcomeRules:
         """Do what `update` does for one slot on the host. Plain numbers cost a tenth of what arrays of one do."""
         stock = {"alive": True, "terminated": False, "cut_short": False, **flags}
         if flags:
-            reward = np.asarray(flags["reward"]).item()
+            reward = flags["reward"] if isinstance(flags["reward"], float) else np.asarray(flags["reward"]).item()
             ticks = self._ticks[slot] + 1
             cut_short = bool(flags["truncated"]) and ticks < self.limit_ticks - 1
             self.rewards[slot] = reward

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 from simgate.errors import InputError, SimgateError, suggest
 from simgate.workspace.pipeline.template import template_folder, write_pipeline
 
-BENCHMARKS = ("metaworld",)
+BENCHMARKS = ("metaworld", "gymnasium-robotics", "robosuite", "pusht", "aloha")
 """The examples that bind a public benchmark."""
 EXAMPLES = ("ur3", "peg", "aisle", *BENCHMARKS)
 _FOLDERS = ("scenarios", "checkpoints", "inbox")

@@ -3,7 +3,6 @@
 import math
 import os
 import sys
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,11 +13,11 @@ from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.engines import opengl
-from simgate.engines.gymnasium.environments import make_env, reset_with_seed
+from simgate.engines.gymnasium.environments import EnvMaker, reset_with_seed
 from simgate.engines.gymnasium.period import find_period_s
 from simgate.engines.gymnasium.physics import find_physics
 from simgate.engines.gymnasium.rehearsal import rehearse, remembers_episodes
-from simgate.engines.gymnasium.spaces import describe_actions, in_space_order, named_arrays, unflatten_action
+from simgate.engines.gymnasium.spaces import describe_actions, in_space_order, named_arrays, unflatten_actions
 from simgate.engines.instruction_signal import InstructionSignal, named_texts
 from simgate.engines.latest_readings import LatestReadings
 from simgate.engines.layout import RawObservations, SignalLayout, declared_parameters
@@ -61,16 +60,15 @@ class GymnasiumBatchedEnv:
         self._uses_images = (CAMERA, "") in structure
         catalogue = load_catalogue(source.plugins)
 
-        started_s = time.process_time()
-        env = make_env(self._binding)
-        self._make_s = time.process_time() - started_s
+        self._maker = EnvMaker(self._binding)
+        env = self._maker.make()
         default_options = parameter_values_of(Draw(0), declared_parameters(source))
         rehearsal = rehearse(env, 0, default_options)
         observation = rehearsal.observation
         sample = named_arrays(in_space_order(observation, env.observation_space))
         period_s, self.notes = find_period_s(env, self._binding["period_s"], rehearsal.step_durations_s)
         self._reuses_envs = self._binding["reuse"]
-        if self._reuses_envs and remembers_episodes(env, rehearsal, default_options, lambda: make_env(self._binding)):
+        if self._reuses_envs and remembers_episodes(env, rehearsal, default_options, self._maker.make):
             self._reuses_envs = False
             self.notes.append("its reset leaves traces of the last episode, so each episode gets a new environment")
 
@@ -86,6 +84,8 @@ class GymnasiumBatchedEnv:
         model_metrics = self._model.metrics.names if self._model else []
         model_modes = self._model.monitored.flagged_modes if self._model else []
         self._latest = LatestReadings(layout, sample, size, self._uses_images, model_metrics, model_modes)
+        self._slot_observations = [self._latest.observations(slice(slot, slot + 1)) for slot in range(size)]
+        """Views of each slot's latest observations."""
         self._rules = OutcomeRules(source, size, layout.widths)
         self._instructions = InstructionSignal(source, size, named_texts(observation))
         if not self._model:
@@ -133,7 +133,7 @@ class GymnasiumBatchedEnv:
         if not self._reuses_envs:
             return self.size
         expected_steps = self._step_count * (1 + episode_count / max(self._episode_count, 1))
-        best_count = math.sqrt(expected_steps * _LOOP_TICK_S / max(self._make_s, 1e-6))
+        best_count = math.sqrt(expected_steps * _LOOP_TICK_S / max(self._maker.make_s, 1e-6))
         return min(max(round(best_count), len(self._envs), 1), self.size)
 
     def _monitors(self) -> list[str]:
@@ -147,6 +147,7 @@ class GymnasiumBatchedEnv:
             self._discard_env(slot)  # An environment that has raised may be in any state.
         self._errors.forget(slots)
         self._errors.call_for_each(self._reset_slot, slots, draws)
+        self._observation_sums[slots] = self._latest.sums(slots)
 
     def _discard_env(self, slot: int) -> None:
         if slot in self._envs:
@@ -160,7 +161,7 @@ class GymnasiumBatchedEnv:
         if not self._reuses_envs:
             self._discard_env(slot)
         if slot not in self._envs:
-            self._envs[slot] = make_env(self._binding, **self._slot_arguments)
+            self._envs[slot] = self._maker.make(**self._slot_arguments)
         env = self._envs[slot]
         seed = derive_seed(draw.seed, "start") % 2**31
         observation, info = reset_with_seed(env, seed, parameter_values_of(draw, self.spec.parameters))
@@ -168,19 +169,18 @@ class GymnasiumBatchedEnv:
             from simgate.engines.gymnasium.model import ModelEpisode
 
             self._episodes[slot] = ModelEpisode(self._model, env, draw, self.spec.period_s)
-        self._observation_sums[slot] = 0.0
         self._rules.reset(np.array([slot]))
         self._instructions.reset(np.array([slot]))
         self._record(slot, observation, flags={}, info=info)
 
     def step(self, slots: Ints, actions: Floats) -> None:
         self._step_count += len(slots)
-        self._errors.call_for_each(self._step_slot, slots, actions.copy())
+        self._errors.call_for_each(self._step_slot, slots, unflatten_actions(self._action_space, actions))
+        self._observation_sums[slots] += self._latest.sums(slots)
 
-    def _step_slot(self, slot: int, action: Floats) -> None:
+    def _step_slot(self, slot: int, action: Any) -> None:
         env = self._envs[slot]
-        env_action = unflatten_action(self._action_space, action)
-        answer = self._episodes[slot].step(env, env_action) if self._model else env.step(env_action)
+        answer = self._episodes[slot].step(env, action) if self._model else env.step(action)
         observation, reward, terminated, truncated, info = answer
         flags = {"reward": reward, "terminated": terminated, "truncated": truncated}
         self._record(slot, observation, flags, info)
@@ -192,11 +192,8 @@ class GymnasiumBatchedEnv:
         if self._model:
             raw |= self._read_model(self._model, slot)
         self._latest.store_observations(slot, raw)
-        row = slice(slot, slot + 1)
-        observations = self._latest.observations(row)
-        self._rules.update_slot(slot, env, observations, flags, info)
-        self._instructions.update(row, env, observation, info)
-        self._observation_sums[slot] += sum([float(values.sum()) for values in observations.values()])
+        self._rules.update_slot(slot, env, self._slot_observations[slot], flags, info)
+        self._instructions.update(slice(slot, slot + 1), env, observation, info)
 
     def _read_model(self, model: "GymModel", slot: int) -> RawObservations:
         """Store the model's measurements and metrics, and return its cameras' images if the policy uses images."""

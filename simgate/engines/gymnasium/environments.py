@@ -1,6 +1,7 @@
 """Make a task's Gymnasium environments, and reset them so that the seed alone decides how an episode starts."""
 
 import random
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from simgate.engines.global_generators import BUILD_SEED, seed_globals, seeded_globals
+from simgate.engines.gymnasium.compiled_models import CompiledModels
 from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError
 from simgate.system.hashing import derive_seed
@@ -17,14 +19,27 @@ _INNER_ATTRIBUTES = ("env", "_env")
 _GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
 
 
-def make_env(binding: Mapping[str, Any], **overrides: Any) -> Any:
-    """Make the binding's environment. What it draws while it is built is the same in every slot and worker."""
-    try:
-        with seeded_globals(BUILD_SEED):
-            arguments = binding["arguments"] | overrides
-            return gymnasium.make(binding["id"], disable_env_checker=True, **arguments)
-    except Exception as error:
-        raise InputError(f"id: {binding['id']} cannot be made: {describe_user_error(error)}") from error
+class EnvMaker:
+    """Makes a binding's environments. What one draws while it is built is the same in every slot and worker."""
+
+    def __init__(self, binding: Mapping[str, Any]) -> None:
+        self._binding = binding
+        self._models = CompiledModels()
+        self.make_s = 0.0
+        """The CPU time that a further environment is expected to cost."""
+
+    def make(self, **overrides: Any) -> Any:
+        """Return a new environment. `overrides` go before the binding's arguments."""
+        env_id = self._binding["id"]
+        arguments = self._binding["arguments"] | overrides
+        started_s = time.process_time() - self._models.compile_s
+        try:
+            with seeded_globals(BUILD_SEED), self._models.sharing():
+                env = gymnasium.make(env_id, disable_env_checker=True, **arguments)
+        except Exception as error:
+            raise InputError(f"id: {env_id} cannot be made: {describe_user_error(error)}") from error
+        self.make_s = time.process_time() - self._models.compile_s - started_s
+        return env
 
 
 def layers_of(env: Any) -> Iterator[Any]:

@@ -26,7 +26,9 @@ def named_arrays(observation: object, name: str = "") -> dict[str, NDArray[Any]]
     """Return the arrays in an observation, each as a batch of one. Nested keys are joined by dots. Text is left out."""
     if isinstance(observation, str):
         return {}
-    if not isinstance(observation, Mapping | tuple):
+    if isinstance(observation, np.ndarray) or not isinstance(
+        observation, Mapping | tuple
+    ):  # The first test is quicker.
         return {name or "observation": np.asarray(observation)[None]}
     parts = observation.items() if isinstance(observation, Mapping) else enumerate(observation)
     arrays: dict[str, NDArray[Any]] = {}
@@ -61,10 +63,11 @@ def _parts(space: Any) -> list[Any]:
     return [space]
 
 
-def unflatten_action(space: Any, action: NDArray[Any]) -> Any:
-    """Return a flat action in the form that the environment's `step` takes."""
+def unflatten_actions(space: Any, actions: NDArray[Any]) -> list[Any]:
+    """Return a copy of each flat action, in the form that the environment's `step` takes."""
     if isinstance(space, spaces.Discrete):
-        return int(action[0])
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        return spaces.unflatten(space, action)
-    return action.astype(space.dtype).reshape(space.shape)
+        return [int(action[0]) for action in actions]
+    if space.shape is None:  # A Dict or a Tuple.
+        return [spaces.unflatten(space, action) for action in actions.copy()]
+    shaped = actions.astype(space.dtype).reshape(len(actions), *space.shape)
+    return [shaped[row, ...] for row in range(len(shaped))]
