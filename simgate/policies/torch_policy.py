@@ -2,6 +2,8 @@
 
 import copy
 import io
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from simgate.errors import InputError
 from simgate.policies.base import (
     BLOCK_SIZE,
     PolicyBatch,
+    PolicyError,
     PolicySpec,
     act_in_blocks,
     rows_are_independent,
@@ -19,7 +22,7 @@ from simgate.policies.base import (
 )
 from simgate.policies.batches.checks import StartBatch
 from simgate.policies.batches.starter import BatchStarter
-from simgate.policies.batches.torch_state import find_state
+from simgate.policies.batches.torch_state import WeightSharer, find_state, list_attribute_tensors
 from simgate.policies.torch_inputs import TorchArguments, call_module
 from simgate.system.devices import Device, TorchDevice
 from simgate.system.hashing import derive_seed
@@ -29,7 +32,7 @@ class TorchPolicy:
     """A TorchScript module.
 
     Loading calls it twice on the same input, to find out whether it keeps state, as rsl_rl's recurrent export does, or
-    draws random numbers. On the host, such a module is copied for each episode.
+    draws random numbers. On the host, each episode has a copy of such a module, and all the copies share its weights.
     """
 
     def __init__(self, spec: PolicySpec) -> None:
@@ -40,6 +43,7 @@ class TorchPolicy:
         except ImportError as error:
             raise InputError(f"{path} is TorchScript, and torch is not installed where the rollouts run.") from error
         self._torch = torch
+        self._module: Any = None
         self._modules_by_slot: dict[int, Any] = {}
         self._seeds_by_slot: dict[int, int] = {}
 
@@ -55,17 +59,37 @@ class TorchPolicy:
         except Exception as error:
             inputs = [f"{sum(spec.observations.values())} values", *(f"the image {name}" for name in spec.images)]
             cause = summarise_error(error)
+            width = self._width_that_runs()
+            if width:
+                cause = f"it takes {width} values. Check the manifest's `observations`."
             raise InputError(f"{path} does not run as TorchScript on {' and '.join(inputs)}: {cause}") from error
 
         repeats = np.array_equal(first_action, second_action)
-        writes_attributes = bool(
-            find_state(self._module, lambda module: self._call(module, test_observations, first_row))
-        )
-        self.stateful = writes_attributes or not (repeats and self._buffers_are_unchanged(test_module))
+        state_paths = find_state(self._module, lambda module: self._call(module, test_observations, first_row))
+        self.stateful = bool(state_paths) or not (repeats and self._buffers_are_unchanged(test_module))
+        self._copies = WeightSharer(self._module, state_paths) if self.stateful else None
         self._block_size = 1 if self.stateful or spec.images else BLOCK_SIZE
         if self._block_size > 1 and not self._blocks_work(test_observations):
             self._block_size = 1
         self._batches = BatchStarter(spec, self._widen)
+
+    def _width_that_runs(self) -> int | None:
+        """Return the only width of vector on which the module runs, if it is not the manifest's and one is found.
+
+        TorchScript does not declare it, so each size of the module's own tensors is tried.
+        """
+        if self._module is None:
+            return None
+        sizes = {size for tensor in list_attribute_tensors(self._module) for size in tensor.shape}
+        widths = []
+        for width in sorted(sizes):
+            spec = replace(self._spec, observations={"vector": width})
+            with suppress(Exception):
+                arguments = TorchArguments(spec, self._module).on_host(_test_observations(spec), np.zeros(1, np.intp))
+                call_module(copy.deepcopy(self._module), arguments)
+                widths.append(width)
+        is_another_width = len(widths) == 1 and widths[0] != sum(self._spec.observations.values())
+        return widths[0] if is_another_width else None
 
     def _buffers_are_unchanged(self, test_module: Any) -> bool:
         pairs = zip(test_module.buffers(), self._module.buffers(), strict=True)
@@ -94,13 +118,13 @@ class TorchPolicy:
 
     def reset(self, slot: int, seed: int) -> None:
         """Give the slot a fresh copy of a stateful module."""
-        if self.stateful:
-            self._modules_by_slot[slot] = copy.deepcopy(self._module)
+        if self._copies:
+            self._modules_by_slot[slot] = self._copies.fresh_copy()
             self._seeds_by_slot[slot] = seed
 
     def act(self, slots: Ints, observations: Observations) -> Floats:
         """Run the module in blocks or, if it is stateful, run each slot's copy with a seed from its episode."""
-        if not self.stateful:
+        if not self._copies:
             return self._act_in_blocks(observations, len(slots))
 
         def act_for_slot(row: int, slot: int) -> object:
@@ -110,7 +134,13 @@ class TorchPolicy:
             self._torch.default_generator.manual_seed(seed)
             return self._call(self._modules_by_slot[slot], observations, np.array([row]))[0]
 
-        return self._spec.each_alone(slots, act_for_slot)
+        try:
+            return self._spec.each_alone(slots, act_for_slot)
+        finally:
+            if not self._copies.weights_are_unchanged():
+                raise PolicyError(
+                    "it wrote to one of its parameters, which all episodes share. Keep that value in a buffer"
+                )
 
     def _act_in_blocks(self, observations: Observations, row_count: int) -> Floats:
         def act_for_rows(rows: Ints) -> object:

@@ -191,3 +191,31 @@ class WakesLate(Head):
     def forward(self, x):
         self.calls += 1
         return self.head(x) * float(self.calls > 5)
+
+
+class RarelyWritesABuffer(HistoryInBuffer):
+    """No trial finds that `offset` is state."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("offset", torch.zeros(1))
+
+    def forward(self, x):
+        if x[0, 0] > 50.0:
+            self.offset.add_(1.0)
+        self.history[:] = torch.cat([self.history[:, 1:], x.unsqueeze(1)], dim=1)
+        return self.head(self.history.flatten(1)) + self.offset
+
+
+class AdaptsItsBias(Head):
+    def forward(self, x):
+        self.head.bias.add_(x[0, :2])
+        return self.head(x)
+
+
+class RarelyAdaptsItsBias(WakesLate):
+    def forward(self, x):
+        self.calls += 1
+        if x[0, 0] > 50.0:
+            self.head.bias.add_(1.0)
+        return self.head(x)

@@ -26,10 +26,9 @@ def find_state(module: Any, run_ticks: Callable[[Any], None]) -> list[AttributeP
     """Return the attributes that the module's code assigns, and those that `run_ticks` changes in a copy of it."""
     graph = module.inlined_graph
     assigned = {_attribute_path(node) for node in graph.findAllNodes("prim::SetAttr")}
-    read = {_attribute_path(node) for node in graph.findAllNodes("prim::GetAttr")}
 
     trial = copy.deepcopy(module)
-    before = read_state(trial, sorted(path for path in read if path))
+    before = read_state(trial, _read_paths(module))
     fingerprints = map_tensors(before, _fingerprint)
     run_ticks(trial)
     after = map_tensors(read_state(trial, list(before)), _fingerprint)
@@ -37,9 +36,52 @@ def find_state(module: Any, run_ticks: Callable[[Any], None]) -> list[AttributeP
     return sorted(path for path in assigned | changed if path)
 
 
+class WeightSharer:
+    """Makes copies of a module that all use its weights, and have their own of everything else.
+
+    The weights are the parameters outside `state_paths`. Buffers are always copied, since a module may write one only
+    on an input that no trial has.
+    """
+
+    def __init__(self, module: Any, state_paths: list[AttributePath]) -> None:
+        parameters = {
+            tuple(name.split(".")): tensor for name, tensor in module.named_parameters(remove_duplicate=False)
+        }
+        written = {tensor.data_ptr() for tensor in list_tensors(read_state(module, state_paths))}
+        addresses = {tensor.data_ptr() for tensor in parameters.values()} - written
+
+        # A recurrent layer also keeps its parameters in a list.
+        paths = {*parameters, *_read_paths(module)} - set(state_paths)
+        self._weights: State = {}
+        for path, value in read_state(module, sorted(paths)).items():
+            tensors = list_tensors(value)
+            if tensors and all(tensor.data_ptr() in addresses for tensor in tensors):
+                self._weights[path] = value
+
+        self._tensors = list_tensors(self._weights)
+        self._fingerprints = list(map(_fingerprint, self._tensors))
+        self._skeleton = copy.deepcopy(module)
+        write_state(self._skeleton, map_tensors(self._weights, lambda tensor: tensor.detach().new_empty(0)))
+
+    def fresh_copy(self) -> Any:
+        """Return a module that has never been called."""
+        module = copy.deepcopy(self._skeleton)
+        write_state(module, self._weights)
+        return module
+
+    def weights_are_unchanged(self) -> bool:
+        """Return whether no copy has written to the weights."""
+        return list(map(_fingerprint, self._tensors)) == self._fingerprints
+
+
 def read_state(module: Any, paths: list[AttributePath]) -> State:
     """Return the present values of these attributes."""
     return {path: reduce(getattr, path, module) for path in paths}
+
+
+def list_attribute_tensors(module: Any) -> list[Array]:
+    """List the tensors that the module's code reads: its parameters, its buffers and its plain attributes."""
+    return list_tensors(read_state(module, _read_paths(module)))
 
 
 def write_state(module: Any, state: State) -> None:
@@ -115,6 +157,13 @@ def _deciding_values(block: Any) -> Iterator[Any]:
             yield next(next(node.blocks()).outputs())  # Whether to go round again.
         for inner_block in node.blocks():
             yield from _deciding_values(inner_block)
+
+
+def _read_paths(module: Any) -> list[AttributePath]:
+    """Return the attributes that the module's code reads."""
+    graph = module.inlined_graph  # Its nodes are valid only while it has a name.
+    paths = {_attribute_path(node) for node in graph.findAllNodes("prim::GetAttr")}
+    return sorted(path for path in paths if path)
 
 
 def _attribute_path(node: Any) -> AttributePath:
