@@ -31,7 +31,8 @@ def add(
         str,
         typer.Argument(
             metavar="PATH",
-            help="A model, a Python file, a manifest or a folder, as a local path or an s3:// or models:/ address.",
+            help="A model, a Python file, a manifest or a folder, as a local path or an s3:// or models:/ address. "
+            "For LeRobot, also a training run's folder, or an id on the Hugging Face Hub.",
         ),
     ],
     name: Annotated[
@@ -43,6 +44,10 @@ def add(
     ] = None,
     observations: Annotated[
         str | None, typer.Option(metavar="A,B", help="The observations that the policy takes, in order.")
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(metavar="INPUT=A+B", help="The observations for a LeRobot policy's inputs. Default: by name."),
     ] = None,
     entry: Annotated[
         str | None, typer.Option(help="The policy's file within a folder, or FILE.py:NAME for a Python policy.")
@@ -86,6 +91,7 @@ def add(
         name=name,
         task=task,
         observations=observations,
+        features=features,
         entry=entry,
         kind=kind,
         batched=batched,

@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     from simgate.policies.checkpoints import Checkpoint
     from simgate.policies.manifest import Manifest
 
-_KIND_BY_SUFFIX = {".py": "python", ".pt": "torchscript", ".pth": "torchscript", ".jit": "torchscript"}
-
 
 def list_checkpoints(workspace: WorkspaceFolder) -> CommandOutput:
     """List the workspace's checkpoints, with their hashes."""
@@ -41,6 +39,7 @@ def add(
     name: str | None = None,
     task: str | None = None,
     observations: str | list[str] | None = None,
+    features: str | None = None,
     entry: str | None = None,
     kind: str | None = None,
     batched: bool = False,
@@ -57,9 +56,12 @@ def add(
 
     Args:
         address: A model file, a Python file, a manifest or a folder, as a local path or an s3:// or models:/ address.
+            For LeRobot, also a training run's folder, or an id on the Hugging Face Hub.
         name: The checkpoint's name. Default: the name of the file or folder.
         task: The task that the policy does. For several: a binding of many, a glob pattern, or a list with commas.
         observations: The observations that the policy takes, in order.
+        features: The observations for those inputs of a LeRobot policy that are not matched by name, as in
+            `"observation.state=joints+grip,observation.images.top=front"`.
         entry: The policy's file within a folder, or `FILE.py:NAME` for a Python policy.
         kind: The kind of policy, such as `onnx`. Default: chosen by the file's suffix.
         batched: Whether the Python policy takes many episodes at once.
@@ -79,6 +81,7 @@ def add(
     options = {
         "task": task,
         "observations": split_commas(observations),
+        "features": _parse_features(features),
         "entry": entry,
         "kind": kind,
         "batched": batched,
@@ -89,22 +92,33 @@ def add(
     # A rate of 0.0 counts as given, so that the manifest refuses it.
     options = {key: value for key, value in options.items() if value or isinstance(value, float)}
 
-    with fetch_checkpoint(address, workspace) as path:
-        manifest = _choose_manifest(workspace, path, manifest_file, options)
-        if manifest and ":/" in address:
-            manifest = manifest.model_copy(update={"source": address})
-        target = _target_folder(workspace, path, name)
+    with fetch_checkpoint(address, workspace, lambda: _interpreter(workspace, task, manifest_file)) as fetched:
+        path, manifest = _choose_policy(workspace, fetched.path, manifest_file, options)
+        if manifest and fetched.source:
+            manifest = manifest.model_copy(update={"source": fetched.source})
+        target = _target_folder(workspace, name or fetched.name or _default_name(path))
         training_data = _record_training_data(workspace, trained_on or [])
         checkpoint = add_checkpoint(path, target, workspace, manifest, training_data)
     _record_name(workspace, checkpoint)
     mlflow_versions = _link_in_mlflow(workspace, checkpoint)
 
     lines = [f"Added {checkpoint.name} ({checkpoint.sha256[:12]}) in {checkpoint.folder}."]
+    lines += _feature_lines(checkpoint)
     lines += _unchecked_interface_lines(workspace, checkpoint)
     if checkpoint.trained_on:
         lines.append(f"It was trained on {short_list(checkpoint.trained_on)}.")
     lines += [f"In MLflow it is {version}." for version in mlflow_versions]
     return CommandOutput(_checkpoint_json(checkpoint) | {"mlflow": mlflow_versions}, lines)
+
+
+def _feature_lines(checkpoint: "Checkpoint") -> list[str]:
+    """Say what each input of a LeRobot policy gets, since a width alone cannot show a wrong order."""
+    rows = {
+        (feature, " + ".join(observations) or "nothing"): None
+        for manifest in checkpoint.manifests
+        for feature, observations in manifest.features.items()
+    }
+    return table(("its input", "gets"), list(rows)) if rows else []
 
 
 def _unchecked_interface_lines(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> list[str]:
@@ -142,10 +156,37 @@ def _parse_units(text: str | None) -> dict[str, str]:
     return units
 
 
-def _target_folder(workspace: WorkspaceFolder, path: Path, name: str | None) -> Path:
-    if not name:
-        default_name = path.resolve().name if path.is_dir() else path.stem
-        return workspace.checkpoints / default_name
+def _parse_features(text: str | None) -> dict[str, list[str]]:
+    features = {}
+    for item in split_commas(text):
+        feature, separator, observations = item.partition("=")
+        if not separator:
+            raise InputError(f"--features: write '{item}' as FEATURE=NAME, or FEATURE=NAME+NAME to join several.")
+        features[feature.strip()] = [name.strip() for name in observations.split("+") if name.strip()]
+    return features
+
+
+def _interpreter(workspace: WorkspaceFolder, task: str | None, manifest_file: Path | None) -> str | None:
+    """Return the interpreter that will run the checkpoint, on the first of its tasks."""
+    from simgate.policies.manifest import Manifest
+    from simgate.tasks.registry import tasks_of
+    from simgate.workspace import documents
+
+    if manifest_file:
+        task = documents.load(manifest_file, Manifest).split_by_task()[0].task
+    if not task:
+        return workspace.python
+    tasks = tasks_of(workspace)
+    return tasks[tasks.select(split_commas(task))[0]].python
+
+
+def _default_name(path: Path) -> str:
+    from simgate.policies.lerobot.pretrained import default_name
+
+    return default_name(path) if path.is_dir() else path.stem
+
+
+def _target_folder(workspace: WorkspaceFolder, name: str) -> Path:
     target = workspace.checkpoints / name
     if target.name != name:
         raise InputError(f"'{name}' is not a valid name: it may not contain a slash.")
@@ -183,10 +224,29 @@ def _link_in_mlflow(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> Seq
         return []
 
 
+def _choose_policy(
+    workspace: WorkspaceFolder, path: Path, manifest_file: Path | None, options: dict[str, Any]
+) -> "tuple[Path, Manifest | None]":
+    """Return the file or folder to copy, and its manifest. Of a LeRobot training run, only the policy is copied."""
+    from simgate.policies.content import MANIFEST
+    from simgate.policies.kinds import Lerobot
+    from simgate.policies.lerobot.pretrained import find_pretrained
+
+    may_be_lerobot = options.get("kind", Lerobot.name) == Lerobot.name and "entry" not in options
+    pretrained = find_pretrained(path) if may_be_lerobot and not (path / MANIFEST).is_file() else None
+    if not pretrained:
+        return path, _choose_manifest(workspace, path, manifest_file, options)
+    if not manifest_file and not (pretrained / MANIFEST).is_file():
+        options = options | {"kind": Lerobot.name}
+    manifest = _choose_manifest(workspace, pretrained, manifest_file, options)
+    return (path if manifest and manifest.kind != Lerobot.name else pretrained), manifest
+
+
 def _choose_manifest(
     workspace: WorkspaceFolder, path: Path, manifest_file: Path | None, options: dict[str, Any]
 ) -> "Manifest | None":
     """Return the manifest to add the checkpoint with, or None if `path` brings its own."""
+    from simgate.commands.checkpoint_options import manifest_from_options
     from simgate.policies.content import MANIFEST
     from simgate.policies.manifest import Manifest
     from simgate.workspace import documents
@@ -198,68 +258,4 @@ def _choose_manifest(
         return documents.load(manifest_file, Manifest)
     if has_manifest:
         return None
-    return _manifest_from_options(workspace, path, options)
-
-
-def _manifest_from_options(workspace: WorkspaceFolder, path: Path, options: dict[str, Any]) -> "Manifest":
-    from pydantic import ValidationError
-
-    from simgate.policies.manifest import Manifest
-    from simgate.tasks.registry import tasks_of
-    from simgate.workspace.documents import explain
-
-    if "task" not in options:
-        raise InputError(f"Say which task it does, with --task. Choose from: {', '.join(tasks_of(workspace))}.")
-    tasks = tasks_of(workspace).select(split_commas(options["task"]))
-    tasks_of(workspace).open_all(tasks)
-    spec = tasks_of(workspace)[tasks[0]].spec
-    entry = _find_entry(path, options.get("entry"))
-    entry_file = Path(entry.partition(":")[0])
-    kind = options.get("kind") or _KIND_BY_SUFFIX.get(entry_file.suffix, "onnx")
-
-    if "observations" not in options and kind != "python" and not spec.ordered:
-        offered = [f"{name} ({width})" for name, width in spec.observations.items()]
-        offered += [f"{name} (an image)" for name in spec.images]
-        raise InputError(
-            f"Say what the policy takes as input, in order, with --observations. The task offers: {', '.join(offered)}."
-        )
-
-    fields = {"observations": list(spec.observations or spec.images), **options, "kind": kind, "entry": entry}
-    if tasks != [options["task"]]:
-        del fields["task"]
-        fields["tasks"] = _keys_by_task(workspace, tasks, None if "observations" in options else fields["observations"])
-    try:
-        return Manifest.model_validate(fields)
-    except ValidationError as invalid:
-        keys, message = next(explain(invalid))
-        keys = keys[2:] if keys[0] == "tasks" else keys
-        flag_keys = keys[:2] if keys[0] == "action" else keys[:1]  # `action.mode` is --action-mode.
-        flag = "-".join(map(str, flag_keys)).replace("_", "-")
-        raise InputError(f"--{flag}: {message}") from invalid
-
-
-def _keys_by_task(
-    workspace: WorkspaceFolder, tasks: list[str], default_observations: list[str] | None
-) -> dict[str, dict[str, Any] | None]:
-    """Return the manifest's `tasks`. Unless the observations were given, each task's policy takes all of its own."""
-    from simgate.tasks.registry import tasks_of
-
-    keys: dict[str, dict[str, Any] | None] = {}
-    for task in tasks:
-        spec = tasks_of(workspace)[task].spec
-        observations = list(spec.observations or spec.images)
-        keys[task] = None if default_observations in (None, observations) else {"observations": observations}
-    return keys
-
-
-def _find_entry(path: Path, entry: str | None) -> str:
-    """Return the manifest's `entry`: the policy's file, and for Python the name within it."""
-    if not entry and path.is_dir():
-        models = list(path.rglob("*.onnx"))
-        if len(models) != 1:
-            raise InputError("Say which file in the folder is the policy, with --entry.")
-        entry = models[0].relative_to(path).as_posix()
-    entry = entry or path.name
-    if path.suffix == ".py" and ".py" not in entry:
-        return f"{path.name}:{entry}"
-    return entry
+    return manifest_from_options(workspace, path, options)

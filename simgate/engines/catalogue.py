@@ -2,6 +2,7 @@
 
 import functools
 import importlib.metadata
+import importlib.util
 import json
 import pkgutil
 import platform
@@ -22,6 +23,8 @@ from simgate.workspace.versions import Version
 
 _OPTIONAL_PACKAGES = ("onnxruntime", "onnxruntime-gpu", "onnx", "torch", "isaacsim")
 """Their versions can change an episode too, and are recorded where they are installed."""
+_LEROBOT_PACKAGES = ("lerobot", "torchvision", "transformers", "tokenizers", "diffusers", "peft")
+"""These run a LeRobot policy. They are recorded only where the first is installed."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,8 @@ class Engine:
         engine_packages = self.packages if batched else self.packages[:1]
         required = ("numpy", *engine_packages)
         versions = {"platform": f"{platform.system()} {platform.machine()}"}
-        for name in ("numpy", *self.packages, *_OPTIONAL_PACKAGES):
+        lerobot_packages = _LEROBOT_PACKAGES if importlib.util.find_spec("lerobot") else ()
+        for name in ("numpy", *self.packages, *_OPTIONAL_PACKAGES, *lerobot_packages):
             with suppress(importlib.metadata.PackageNotFoundError):
                 versions[name] = importlib.metadata.version(name)
             if name in required and name not in versions:

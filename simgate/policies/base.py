@@ -64,6 +64,8 @@ class PolicySpec:
     """The observation group of each image that is alone in one. A model's input may be named after it."""
     takes_instruction: bool = False
     """Whether the policy takes the observation `instruction`, which comes as an array of `str`, (slots,)."""
+    features: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By input of a LeRobot policy: the observations that are joined to make it. It is empty for other kinds."""
 
     @property
     def names(self) -> list[str]:
@@ -146,6 +148,11 @@ def takes_camera_frames(policy: Policy) -> bool:
 def gains_from_batches(policy: Policy) -> bool:
     """Return whether one call for many episodes may cost the policy less than a call for each."""
     return getattr(policy, "gains_from_batches", True)
+
+
+def ticks_between_calls(policy: Policy) -> int:
+    """Return for how many ticks one call of a policy's model serves an episode, if it runs several in one call."""
+    return getattr(policy, "ticks_between_calls", 1)
 
 
 class PolicyBatch(Protocol):

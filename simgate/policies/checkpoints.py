@@ -12,11 +12,16 @@ from simgate.arrays import INSTRUCTION
 from simgate.errors import InputError, suggest
 from simgate.policies.base import PROMPT, PolicySpec
 from simgate.policies.content import MANIFEST, external_weight_files, hash_content
+from simgate.policies.first_load import PACKAGE_BY_KIND
 from simgate.policies.identity import checkpoint_id
 from simgate.policies.interface import find_mismatches, find_swapped_images
-from simgate.policies.kinds import IMPORTED, KINDS
+from simgate.policies.kinds import IMPORTED, KINDS, Lerobot
+from simgate.policies.lerobot.features import find_feature_mismatches
+from simgate.policies.lerobot.pretrained import read_pretrained
 from simgate.policies.manifest import URL_SCHEMES, Manifest
 from simgate.policies.servers.links import ServerSpec
+from simgate.system import interpreter
+from simgate.system.terminal import note
 from simgate.tasks.registry import TaskRegistry, tasks_of
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace import documents
@@ -25,6 +30,8 @@ from simgate.workspace.folder import WorkspaceFolder
 from simgate.workspace.storage import RecordPart, atomic_folder
 
 _POLICY_SUFFIXES = (".onnx", ".py", ".pt")
+_HUB_CLIENT_FILES = shutil.ignore_patterns(".cache", ".gitattributes")
+"""A download leaves these beside a policy. The first differs each time, and the second would act on the workspace."""
 
 
 class Checkpoint(RecordPart):
@@ -77,7 +84,8 @@ class Checkpoint(RecordPart):
         tasks = tasks_of(workspace)
         task = tasks[self.task].spec
         images = [name for name in manifest.observation_names if name in task.images]
-        prepared = {} if manifest.server else task.prepared_views  # A server gets the camera's own frames.
+        takes_camera_frames = manifest.server or manifest.kind == Lerobot.name
+        prepared = {} if takes_camera_frames else task.prepared_views
         return PolicySpec(
             kind=manifest.kind,
             folder=str(workspace.root / self.folder),
@@ -91,6 +99,7 @@ class Checkpoint(RecordPart):
             prepared_images=[name for name in images if name in prepared],
             image_groups={name: task.view_groups[name] for name in images if name in task.view_groups},
             takes_instruction=task.has_instruction and INSTRUCTION in manifest.observation_names,
+            features=manifest.features,
             choices=task.actions.choices,
             server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
@@ -121,6 +130,9 @@ def _problems_with_task(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> l
     if checkpoint.manifest.kind == IMPORTED:
         return [f"kind: simgate runs the task {checkpoint.task}, and has no policy to run on it."]
     mismatches = list(find_mismatches(checkpoint.manifest, task.spec))
+    if checkpoint.manifest.kind == Lerobot.name:
+        pretrained = read_pretrained(workspace.root / checkpoint.folder)
+        mismatches += find_feature_mismatches(pretrained, checkpoint.manifest.features, task.spec)
     if not mismatches and checkpoint.manifest.kind == "onnx":
         from simgate.policies.onnx_policy import OnnxPolicy
 
@@ -230,19 +242,43 @@ def add_checkpoint(
 
     with atomic_folder(target) as staging:
         if source.is_dir():
-            shutil.copytree(source, staging, dirs_exist_ok=True, copy_function=shutil.copyfile)
+            ignore = _HUB_CLIENT_FILES if manifest and manifest.kind == Lerobot.name else None
+            shutil.copytree(source, staging, ignore=ignore, dirs_exist_ok=True, copy_function=shutil.copyfile)
         else:
             shutil.copyfile(source, staging / (source.name if manifest else MANIFEST))
             _copy_external_weights(source, staging)
         try:
             _write_manifest(staging, manifest, trained_on)
-            read_checkpoint(staging, workspace).check_fits(workspace)
+            staged = read_checkpoint(staging, workspace)
+            staged.check_fits(workspace)
+            _load_once(staged, workspace)
         except InputError as error:
             # The user has never seen the staging folder, so name what they gave instead.
             source_folder = source if source.is_dir() else source.parent
             message = str(error).replace(str(staging), str(source_folder))
             raise InputError(message.replace(staging.name, target.name)) from error
     return read_checkpoint(target, workspace)
+
+
+def _load_once(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> None:
+    """Have each interpreter load the checkpoint for each distinct interface, if its kind shows something only then."""
+    if checkpoint.manifest.kind not in PACKAGE_BY_KIND:
+        return
+    loads = {}
+    for task in (tasks_of(workspace)[name] for name in checkpoint.tasks):
+        if task.kind != "imported":
+            spec = checkpoint.for_task(task.name).policy_spec(workspace)
+            loads[task.python, repr(spec)] = spec
+    for (python, _), spec in loads.items():
+        try:
+            answer = interpreter.ask(python, "simgate.policies.first_load", spec, workspace.log("rollout"))
+        except InputError as error:
+            raise InputError(f"{checkpoint.name} does not load: {error}") from error
+        if "missing" in answer:
+            note(
+                f"It was not loaded, since {answer['missing']}. Name an interpreter that has it in rollout.python, "
+                "and then run `simgate doctor`."
+            )
 
 
 def _copy_external_weights(model: Path, folder: Path) -> None:

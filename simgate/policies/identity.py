@@ -30,6 +30,7 @@ def keys_that_affect_actions(manifest: Manifest) -> dict[str, object]:
             "kind": manifest.kind,
             "entry": manifest.entry,
             "observations": manifest.observations,
+            "features": manifest.features,
             "batched": manifest.batched,
             "server": server,
             "request": manifest.request,

@@ -1,5 +1,6 @@
 """The kinds of policy that a manifest can name. Each kind's runtime is imported only when a checkpoint needs it."""
 
+import importlib.util
 import pkgutil
 import sys
 from abc import ABC, abstractmethod
@@ -61,6 +62,23 @@ class Python(_LazyKind):
 
     name = "python"
     loader = "simgate.policies.python_policy:load_python"
+
+
+@register_policy_kind
+class Lerobot(PolicyKind):
+    """A `pretrained_model` folder, run by the lerobot package."""
+
+    name = "lerobot"
+
+    def load(self, spec: PolicySpec) -> Policy:
+        if not importlib.util.find_spec("lerobot"):
+            raise InputError(
+                f"lerobot is not installed in {sys.executable}. Name an interpreter that has it in rollout.python, or "
+                "in the task's `python`."
+            )
+        from simgate.policies.lerobot.policy import LerobotPolicy
+
+        return LerobotPolicy(spec)
 
 
 @register_policy_kind

@@ -1,6 +1,7 @@
 """A checkpoint's manifest.yaml: what the policy is, and the interface that it was trained for."""
 
 import math
+import operator
 import re
 import shlex
 from collections.abc import Iterator, Mapping
@@ -11,7 +12,7 @@ from urllib.parse import urlsplit
 from pydantic import BeforeValidator, Field, StringConstraints, ValidationError, field_validator, model_validator
 
 from simgate.policies.base import PROMPT
-from simgate.policies.kinds import IMPORTED, SERVED_KINDS
+from simgate.policies.kinds import IMPORTED, SERVED_KINDS, Lerobot
 from simgate.policies.servers.selections import parse_selection, parts_of
 from simgate.tasks.spec import ActionMode
 from simgate.workspace.documents import Document, KeyProblem, as_list, explain
@@ -96,6 +97,8 @@ class Manifest(Document):
     """A built-in kind, a plug-in's kind, or `imported`."""
     entry: str = ""
     observations: Names = ()
+    features: dict[str, Names] = Field(default={}, exclude_if=operator.not_)
+    """By input of a LeRobot policy: the observations that are joined to make it."""
     reordered: bool = False
     """Whether the order of `observations` is meant to differ from the task's."""
     batched: bool = False
@@ -122,9 +125,11 @@ class Manifest(Document):
 
     @property
     def observation_names(self) -> tuple[str, ...]:
-        """The names of the observations that reach the policy, from `observations` or else from `request`."""
+        """The names of the observations that reach the policy, from `observations`, `features` or `request`."""
         if self.observations:
             return self.observations
+        if self.features:
+            return tuple(dict.fromkeys(name for names in self.features.values() for name in names))
         names = [parse_selection(name).name for name in _names_in(self.request) if name != PROMPT]
         return tuple(dict.fromkeys(names))
 
@@ -172,6 +177,11 @@ class Manifest(Document):
                 raise KeyProblem(["sha256"], "give its hash, or else a name under `known_as`.")
             return self
 
+        if self.kind == Lerobot.name:
+            if not self.observation_names:
+                raise KeyProblem(["features"], "name the observation for each input, as `observation.state: joints`.")
+            return self
+
         self._check_observations()
         if self.kind in SERVED_KINDS:
             self._check_server()
@@ -182,13 +192,16 @@ class Manifest(Document):
     def _check_keys_suit_kind(self) -> None:
         is_served = self.kind in SERVED_KINDS
         is_imported = self.kind == IMPORTED
+        is_lerobot = self.kind == Lerobot.name
         allowed_by_key = {
+            "features": is_lerobot,
+            "observations": not is_lerobot,
             "server": is_served,
             "request": is_served,
             "reply": is_served,
             "prompt": is_served,
             "chunk": is_served,
-            "entry": not is_served and not is_imported,
+            "entry": not is_served and not is_imported and not is_lerobot,
             "batched": self.kind == "python",
             "known_as": is_imported,
             "sha256": self.unverified,

@@ -77,6 +77,8 @@ def _files_that_matter(content: CheckpointContent, code: str) -> list[FileHashes
     def matters(path: PurePosixPath) -> bool:
         if is_self_contained:
             return not is_paperwork(path.name) and path.suffix not in _TEXT_SUFFIXES
+        if content.checkpoint.manifest.kind == "lerobot" and path.name == "train_config.json":
+            return False  # It only says how the policy was trained.
         return path.name in code or not is_paperwork(path.name)
 
     return [hashes for path, hashes in content.files.items() if path != MANIFEST and matters(PurePosixPath(path))]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.policies.base import gains_from_batches
+from simgate.policies.base import gains_from_batches, ticks_between_calls
 from simgate.rollout.loop.episodes import NO_POLICY, EpisodeResult, QueuedEpisode, RunningEpisodes
 from simgate.rollout.loop.monitored_env import select_rows
 from simgate.tasks.batched_env import BatchedEnv, CostlySlots
@@ -44,6 +44,8 @@ class _Loop:
         self._new_results: list[EpisodeResult] = []
         wants_batches = any(gains_from_batches(policy) for policy in (*episodes.policies, episodes.expert) if policy)
         self._costly_slots = env if isinstance(env, CostlySlots) and not wants_batches else None
+        self._ticks_between_starts = max(map(ticks_between_calls, episodes.policies), default=1)
+        self._ticks_since_start = 0
 
     @property
     def is_done(self) -> bool:
@@ -56,6 +58,9 @@ class _Loop:
         """Start as many of the waiting episodes as there are free slots."""
         if self._env.spec.in_waves and self._running.any():
             return  # A reset would disturb the running episodes, so wait until they have all finished.
+        if self._ticks_since_start % self._ticks_between_starts and self._running.any():
+            return  # Episodes whose chunks of actions end on the same tick share a call of the model.
+        self._ticks_since_start = 0
         if not waiting:
             return
         usable_count = self._costly_slots.slots_worth_filling(len(waiting)) if self._costly_slots else self._env.size
@@ -79,6 +84,7 @@ class _Loop:
         slots, observations, truth = self._end_finished_episodes(np.flatnonzero(self._running))
         if len(slots):
             self._sense_act_and_step(slots, observations, truth)
+        self._ticks_since_start += 1
         results = self._new_results
         self._new_results = []
         return results
