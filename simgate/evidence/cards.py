@@ -248,7 +248,7 @@ def _training_dataset_ids(workspace: WorkspaceFolder, lineups: Lineups, past: Pa
 def _has_same_content(candidate: Checkpoint, other: Checkpoint) -> bool:
     if other.sha256 == candidate.sha256:
         return True
-    has_files = bool(candidate.manifest.entry)
+    has_files = bool(candidate.manifest.entry) or candidate.manifest.kind == "lerobot"
     return has_files and other.content_sha256 == candidate.content_sha256
 
 

@@ -1,5 +1,6 @@
 """Small HTTP servers on loopback that record their requests and can be told to fail."""
 
+import hashlib
 import http.client
 import json
 import threading
@@ -85,3 +86,41 @@ class _ProxyHandler(_QuietHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if trouble == "cut" else body)
+
+
+class ModelHub(ThreadingHTTPServer):
+    """A Hugging Face Hub with one model, which is the files of `folder` at `commit`. `asked` lists the paths."""
+
+    def __init__(self, folder, commit):
+        super().__init__(("127.0.0.1", 0), _HubHandler)
+        self.folder = folder
+        self.commit = commit
+        self.address = f"http://127.0.0.1:{self.server_port}"
+        self.asked = []
+
+
+class _HubHandler(_QuietHandler):
+    def do_HEAD(self):
+        self._send_headers()
+
+    def do_GET(self):
+        self.wfile.write(self._send_headers())
+
+    def _send_headers(self):
+        """Start the answer, and return its body."""
+        server = self.server
+        server.asked.append(self.path)
+        files = {path.name: path for path in server.folder.iterdir()}
+        if "/resolve/" in self.path:
+            body = files[self.path.rpartition("/")[2]].read_bytes()
+        elif "/tree/" in self.path:
+            tree = [{"type": "file", "path": name, "size": files[name].stat().st_size, "oid": name} for name in files]
+            body = json.dumps(tree).encode()
+        else:
+            body = json.dumps({"id": "team/policy", "sha": server.commit}).encode()
+        self.send_response(200)
+        self.send_header("Content-Length", str(len(body)))
+        self.send_header("X-Repo-Commit", server.commit)
+        self.send_header("ETag", hashlib.sha256(body).hexdigest())
+        self.end_headers()
+        return body
