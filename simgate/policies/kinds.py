@@ -78,7 +78,12 @@ class Lerobot(PolicyKind):
             )
         from simgate.policies.lerobot.policy import LerobotPolicy
 
-        return LerobotPolicy(spec)
+        try:
+            return LerobotPolicy(spec)
+        except OSError as error:
+            raise InputError(
+                f"a file is missing. If it is from the Hugging Face Hub, add the policy again to fetch it: {error}"
+            ) from error
 
 
 @register_policy_kind

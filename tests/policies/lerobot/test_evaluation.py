@@ -62,7 +62,9 @@ def train_and_evaluate(name, folder):
     noise_seeds = [derive_seed(seed, "policy") for seed in SEEDS]
     jobs = [["record", folder / "data"], ["train", folder / "data", folder / "run", options]]
     for size in (1, 8):
-        jobs.append(["evaluate", pretrained, reset_seeds, noise_seeds, size, TICKS, INSTRUCTION, folder / f"{size}.npy"])
+        jobs.append(
+            ["evaluate", pretrained, reset_seeds, noise_seeds, size, TICKS, INSTRUCTION, folder / f"{size}.npy"]
+        )
     write_files(folder, {"jobs.json": json.dumps(jobs, default=str)})
     hub = {"HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": str(name != "smolvla"), "HF_HUB_DISABLE_TELEMETRY": "1"}
     trainer = [PYTHON, "-P", PROJECT / "tests/support/lerobot_trainer.py", folder / "jobs.json"]
@@ -140,7 +142,14 @@ def test_its_actions_are_those_of_lerobots_own_loop_in_any_batch(name, trained, 
 
     theirs = {size: np.load(folder / f"{size}.npy").clip(0, 512) for size in (1, 8)}
     assert np.ptp(theirs[8], axis=0).min() > 0.1  # The episodes differ by far more than the tolerance.
-    print("DIFF", name, [np.abs(alone - theirs[s]).max() for s in (1,8)], np.abs(theirs[1]-theirs[8]).max(), np.ptp(theirs[8], axis=0).min(), file=open("/tmp/w/scratch/lerobot/diffs", "a"))
+    print(
+        "DIFF",
+        name,
+        [np.abs(alone - theirs[s]).max() for s in (1, 8)],
+        np.abs(theirs[1] - theirs[8]).max(),
+        np.ptp(theirs[8], axis=0).min(),
+        file=open("/tmp/w/scratch/lerobot/diffs", "a"),
+    )
     assert np.array_equal(together, theirs[8])
     assert alone == pytest.approx(theirs[1], abs=0.01)  # Of 512 pixels. LeRobot's two batches differ by as much.
 
