@@ -31,6 +31,7 @@ nav:
       - own-batched.md
       - own-results.md
       - checkpoints.md
+      - lerobot.md
       - policy-servers.md
   - Decide what to test:
       - scenarios.md
