@@ -7,6 +7,7 @@ from exported_policies import spec_for
 from simgate.errors import InputError
 from simgate.policies.base import PolicyError
 from simgate.policies.kinds import load_policy
+from tests.support.workspaces import TASK
 
 pytestmark = pytest.mark.isaac
 GO2_CHECKPOINTS = ["go2_cts_max2_100k.pt", "go2_moe_cts_124k.pt", "go2_moe_cts_8experts_2cmd_100k.pt"]
@@ -82,3 +83,10 @@ def test_a_write_to_a_shared_parameter_that_no_trial_showed_is_refused(tmp_path,
 def test_a_wrong_width_is_named_with_the_right_one(public_data, name):
     with pytest.raises(InputError, match="on 48 values: it takes 45 values"):
         load_policy(spec_for(public_data / "policies/go2" / name, {"all": 48}, 12))
+
+
+def test_adding_refuses_a_model_of_another_width(workspace, simgate, tmp_path, modules):
+    path = modules.save(modules.HistoryInBuffer(), tmp_path)
+    refused = simgate("checkpoints", "add", path, "--task", TASK, "--observations", "part_pos")
+    assert "on 3 values: it takes 4 values" in refused["error"]
+    assert not (workspace.checkpoints / "policy").exists()

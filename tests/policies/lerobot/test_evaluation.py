@@ -142,14 +142,6 @@ def test_its_actions_are_those_of_lerobots_own_loop_in_any_batch(name, trained, 
 
     theirs = {size: np.load(folder / f"{size}.npy").clip(0, 512) for size in (1, 8)}
     assert np.ptp(theirs[8], axis=0).min() > 0.1  # The episodes differ by far more than the tolerance.
-    print(
-        "DIFF",
-        name,
-        [np.abs(alone - theirs[s]).max() for s in (1, 8)],
-        np.abs(theirs[1] - theirs[8]).max(),
-        np.ptp(theirs[8], axis=0).min(),
-        file=open("/tmp/w/scratch/lerobot/diffs", "a"),
-    )
     assert np.array_equal(together, theirs[8])
     assert alone == pytest.approx(theirs[1], abs=0.01)  # Of 512 pixels. LeRobot's two batches differ by as much.
 
