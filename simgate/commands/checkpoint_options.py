@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from simgate.arrays import INSTRUCTION
 from simgate.commands.options import split_commas
 from simgate.errors import InputError
 from simgate.policies.kinds import Lerobot
@@ -61,10 +60,7 @@ def _entry_keys(path: Path, options: Keys, task: TaskSpec) -> Keys:
         raise InputError(
             f"Say what the policy takes as input, in order, with --observations. The task offers: {', '.join(offered)}."
         )
-    observations = list(task.observations or task.images)
-    if kind == "python" and task.has_instruction:
-        observations.append(INSTRUCTION)
-    return {"observations": observations, **options, "kind": kind, "entry": entry}
+    return {"observations": list(task.observations or task.images), **options, "kind": kind, "entry": entry}
 
 
 def _find_entry(path: Path, entry: str | None) -> str:

@@ -232,7 +232,8 @@ def _choose_policy(
     from simgate.policies.kinds import Lerobot
     from simgate.policies.lerobot.pretrained import find_pretrained
 
-    may_be_lerobot = options.get("kind", Lerobot.name) == Lerobot.name and "entry" not in options
+    has_onnx_model = len(list(path.rglob("*.onnx"))) == 1  # That is the policy, unless --kind says otherwise.
+    may_be_lerobot = options.get("kind") == Lerobot.name or not (options.keys() & {"kind", "entry"} or has_onnx_model)
     pretrained = find_pretrained(path) if may_be_lerobot and not (path / MANIFEST).is_file() else None
     if not pretrained:
         return path, _choose_manifest(workspace, path, manifest_file, options)

@@ -112,7 +112,7 @@ def _is_pretrained(folder: Path) -> bool:
     if not config.is_file():
         return False
     has_weights = any(folder.glob("*.safetensors"))
-    return (has_weights and b'"input_' in config.read_bytes()) or (folder / _PROCESSORS[0]).is_file()
+    return (has_weights and b'"input_features"' in config.read_bytes()) or (folder / _PROCESSORS[0]).is_file()
 
 
 def default_name(folder: Path) -> str:

@@ -1,6 +1,7 @@
 """`checkpoints add` finds a LeRobot policy, and matches its inputs to a task. None of this needs lerobot."""
 
 import json
+import shutil
 from contextlib import suppress
 
 import pytest
@@ -15,6 +16,7 @@ from simgate.policies.lerobot.pretrained import TrainingData, default_name, find
 from simgate.policies.manifest import Manifest
 from simgate.tasks.spec import Actions, TaskSpec
 from simgate.zoo.ur3.pick_place import PickPlace
+from tests.support.paths import EXAMPLE
 from tests.support.workspaces import TASK, write_files
 
 STATE = "observation.state"
@@ -187,6 +189,17 @@ def test_a_policy_with_a_tokenizer_is_never_left_without_an_instruction(tmp_path
     assert "the task has no instruction" in mismatch
     [mismatch] = find_feature_mismatches(read_pretrained(folder), {STATE: ["agent_pos"]}, spec)
     assert "Add `task: instruction`" in mismatch
+
+
+def test_an_onnx_export_in_the_folder_is_the_policy_unless_the_kind_is_given(workspace, simgate, picker):
+    [export] = (EXAMPLE / "checkpoints/fast").glob("*.onnx")
+    shutil.copy(export, picker)
+    add = ("checkpoints", "add", picker, "--task", TASK)
+    observations = "part_pos,part_yaw,tool_pos,tool_yaw,gripper_width,bin_pos,obstacle_pos"
+    assert simgate(*add, "--observations", observations)["kind"] == "onnx"
+    assert (
+        simgate(*add, "--kind", "lerobot", "--name", "original", "--features", f"{STATE}=part_pos+tool_pos").status == 0
+    )
 
 
 def test_a_policy_of_an_older_lerobot_is_told_how_to_convert(workspace, simgate, picker):
