@@ -16,6 +16,7 @@ from simgate.evidence.git_history import read_waivers
 from simgate.evidence.input_files import find_input_files
 from simgate.evidence.lineup import choose_lineups
 from simgate.evidence.recording import finish_pending
+from simgate.evidence.served_models import with_served_models
 from simgate.gate.checks.leaks import FINGERPRINTS
 from simgate.gate.evidence import Today
 from simgate.gate.plugin_code import plugin_hashes
@@ -61,10 +62,12 @@ def run(workspace: WorkspaceFolder) -> None:
 
     # What people have written down.
     read_hazard_register(workspace).write(results.hazards)
-    read_waivers(workspace).write(results.waivers)
+    waivers = read_waivers(workspace)
+    waivers.write(results.waivers)
 
     # What runs the episodes, and when.
     runtimes = _find_runtimes(workspace, lineups, invocation.engine)
+    runtimes = with_served_models(workspace, runtimes, lineups, past.decisions, waivers)
     Runtimes(tasks=runtimes, retry=_retry_token(workspace)).write(results.runtime)
     CodeVersion(version=__version__, sha256=hash_all_code()).write(results.code)
     Today(date=datetime.now(UTC).date()).write(results.today)

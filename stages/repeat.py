@@ -1,6 +1,7 @@
 """Run a sample of the episodes again, to see that they repeat."""
 
 from simgate.gate.checks.repeats import RepeatSamples
+from simgate.gate.checks.served import ask_served_models
 from simgate.gate.evidence import Today
 from simgate.gate.repeatability import repeat_samples
 from simgate.policies.lineup import Lineups
@@ -33,4 +34,5 @@ def run(workspace: WorkspaceFolder) -> None:
                 # Stored episodes that do not repeat are no evidence, so the next run starts afresh.
                 ask_for_retry(workspace)
                 EpisodeStore(workspace.episodes).drop(context_key(runtime, checkpoint))
-    RepeatSamples(samples=tuple(samples)).write(results.repeats)
+    served = ask_served_models(workspace, lineups, runtimes)
+    RepeatSamples(samples=tuple(samples), served=served).write(results.repeats)

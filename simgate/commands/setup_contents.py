@@ -21,6 +21,7 @@ from simgate.rollout.keys import context_key
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.runner import EpisodeRequest, roll_out
 from simgate.rollout.runtime import find_runtime
+from simgate.rollout.served_model import with_fingerprints
 from simgate.rollout.store import EpisodeStore
 from simgate.scenarios.hazards import read_hazard_register
 from simgate.scenarios.library import load_scenario_files
@@ -189,7 +190,7 @@ def check_repeatability(workspace: WorkspaceFolder, checkpoint: Checkpoint, task
     sampled_tasks = tasks[:: math.ceil(len(tasks) / _MOST_REPEATED_TASKS)]
     for task in sampled_tasks:
         candidate = checkpoint.for_task(task)
-        runtime = find_runtime(workspace, task)
+        runtime = with_fingerprints(workspace, find_runtime(workspace, task), [candidate])
         entries = current_suite(workspace, [task]).of_task(task)
         scenario = entries[0].scenario if entries else Scenario.of(tasks_of(workspace)[task].spec, id="plain")
         batch = _REPEAT_EPISODES if ENGINES[runtime.engine].slow_start else _REPEAT_BATCH

@@ -37,6 +37,7 @@ from simgate.gate.checks.plugins import TaskEvidence, check_with_plugins
 from simgate.gate.checks.probes import check_probes, probe_requests
 from simgate.gate.checks.repeats import check_repeats
 from simgate.gate.checks.scenarios import ScenarioChecks
+from simgate.gate.checks.served import check_served_models
 from simgate.gate.checks.tasks import check_identity, check_task
 from simgate.gate.checks.trials import TrialChecks, check_sessions
 from simgate.gate.circumstances import Circumstances
@@ -103,6 +104,7 @@ def _check_records(evidence: GateEvidence) -> Iterator[Check]:
     yield from check_ledger_integrity(evidence.integrity, waivers)
     yield from check_overrides(evidence.lineups)
     yield from check_identity(evidence.lineups)
+    yield from check_served_models(evidence.repeats.served, evidence.runtimes, waivers)
     yield from check_sheets(evidence.trials, evidence.lineups.candidate.sha256, ingest.last_unrun, waivers)
     yield from check_training(evidence.training, evidence.fingerprints, evidence.episodes, evidence.trials)
 

@@ -18,7 +18,7 @@ from simgate.policies.interface import find_mismatches, find_swapped_images
 from simgate.policies.kinds import IMPORTED, KINDS, Lerobot
 from simgate.policies.lerobot.features import find_feature_mismatches
 from simgate.policies.lerobot.pretrained import read_pretrained
-from simgate.policies.manifest import URL_SCHEMES, Manifest
+from simgate.policies.manifest import Manifest
 from simgate.policies.servers.links import ServerSpec
 from simgate.system import interpreter
 from simgate.system.terminal import note
@@ -78,8 +78,8 @@ class Checkpoint(RecordPart):
         """Return whether the policy takes at least one of these observations."""
         return not set(self.manifest.observation_names).isdisjoint(observations)
 
-    def policy_spec(self, workspace: WorkspaceFolder, ports: Sequence[int] = ()) -> PolicySpec:
-        """Return what a worker needs to load it. `ports` are those of any servers that simgate runs for it."""
+    def policy_spec(self, workspace: WorkspaceFolder, addresses: Sequence[str] = ()) -> PolicySpec:
+        """Return what a worker needs to load it. `addresses` take the place of any in its manifest."""
         manifest = self.manifest
         tasks = tasks_of(workspace)
         task = tasks[self.task].spec
@@ -101,7 +101,7 @@ class Checkpoint(RecordPart):
             takes_instruction=task.has_instruction and INSTRUCTION in manifest.observation_names,
             features=manifest.features,
             choices=task.actions.choices,
-            server=vars(_server_spec(manifest, task, ports)) if manifest.server else {},
+            server=vars(_server_spec(manifest, task, addresses)) if manifest.server else {},
             plugins="" if manifest.kind in KINDS else tasks.plugins.folder,
         )
 
@@ -141,12 +141,9 @@ def _problems_with_task(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> l
     return mismatches
 
 
-def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> ServerSpec:
+def _server_spec(manifest: Manifest, task: TaskSpec, addresses: Sequence[str]) -> ServerSpec:
     server = manifest.server
     assert server
-    scheme = URL_SCHEMES[manifest.kind][0]
-    local_addresses = [f"{scheme}://127.0.0.1:{port}" for port in ports]
-
     default_request = {name: name for name in manifest.observation_names}
     if manifest.prompt:
         default_request[PROMPT] = PROMPT
@@ -160,7 +157,7 @@ def _server_spec(manifest: Manifest, task: TaskSpec, ports: Sequence[int]) -> Se
     repeated_indices = list(range(task.actions.size)) if is_absolute else task.actions.gripper
 
     return ServerSpec(
-        addresses=server.address or local_addresses,
+        addresses=addresses or server.address,
         request=manifest.request or default_request,
         reply=manifest.reply,
         prompt=manifest.prompt,

@@ -44,6 +44,8 @@ class ManifestServer(Document):
     address: Names = ()
     replicas: int = Field(default=1, ge=1, le=64)
     """How many copies of the command to run."""
+    ray_resources: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = Field({}, exclude_if=operator.not_)
+    """What each copy reserves on a Ray cluster, by Ray's names: `CPU`, `GPU`, or one that the nodes declare."""
     in_flight: int = Field(default=2, ge=1, le=256)
     """How many requests each worker may have open for each replica."""
     batch: int = Field(default=1, ge=1, le=1024)
@@ -70,6 +72,13 @@ class ManifestServer(Document):
             raise KeyProblem(["command"], "it needs {port}, for which simgate puts the port to listen on.")
         if self.address and self.replicas > 1:
             raise KeyProblem(["replicas"], "that goes with a command. List an address for each replica.")
+        if self.address and self.ray_resources:
+            raise KeyProblem(["ray_resources"], "that goes with a command, since simgate starts no other server.")
+        if self.ray_resources.get("GPU", 0) > 1 and self.ray_resources["GPU"] % 1:
+            raise KeyProblem(["ray_resources", "GPU"], "Ray gives a part of one GPU, or a whole number of them.")
+        for name in self.ray_resources:
+            if name.upper().rstrip("S") in ("CPU", "GPU", "MEMORY") and name not in ("CPU", "GPU"):
+                raise KeyProblem(["ray_resources", name], "write `CPU`, `GPU`, or a resource that the nodes declare.")
         if any("@" in address or "?" in address for address in self.address):
             raise KeyProblem(["address"], "it would put a secret on record. Name a variable under `token_env`.")
         return self

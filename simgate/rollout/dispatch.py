@@ -13,13 +13,14 @@ from simgate.faults.on_mujoco import MujocoFault
 from simgate.faults.variants import VARIANT
 from simgate.policies.base import PolicyError
 from simgate.policies.checkpoints import Checkpoint
-from simgate.policies.content import hash_content
 from simgate.policies.servers.hosting import HOSTED_SERVERS
 from simgate.rollout.episode import Episode
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.loop.episodes import EpisodeResult, QueuedEpisode, RecordingOptions, captures_images
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.served_model import ServedModel, confirmed_results
+from simgate.rollout.serving import server_addresses
 from simgate.tasks.registry import Task, tasks_of
 from simgate.workers.backlog import QueuedShard
 from simgate.workers.cluster import Cluster, RemoteWorkerSlot
@@ -84,17 +85,11 @@ def _with_expert(checkpoints: list[Checkpoint], expert: Checkpoint | None) -> li
 def _check_can_run(
     checkpoint: Checkpoint, runtime: Runtime, workspace: WorkspaceFolder, recording: RecordingOptions
 ) -> None:
-    """Raise before any worker starts if the checkpoint's images cannot be rendered, or its server cannot be reached."""
+    """Raise before any worker starts if the checkpoint's images cannot be rendered."""
     if runtime.engine == "mujoco":
         renders = captures_images(recording) or runtime.shows_images_to(checkpoint)
         if renders and not workspace.cluster:
             opengl.checked_backend()  # This raises if the machine has no OpenGL.
-    server = checkpoint.manifest.server
-    if workspace.cluster and server and server.command:
-        raise InputError(
-            f"simgate would serve {checkpoint.name} on loopback, which the Ray cluster cannot reach. "
-            "Give its manifest a server's address, or set SIMGATE_RAY=none."
-        )
 
 
 def _refuse_mujoco_faults(episodes: Sequence[Episode], workspace: WorkspaceFolder) -> dict[int, EpisodeError]:
@@ -138,12 +133,18 @@ class _Dispatcher:
         """Run the episodes once. Each result comes with the episode's key in `episodes`."""
         engine = ENGINES[self.runtime.engine]
         checkpoints = _distinct_checkpoints(episodes.values())
+        all_checkpoints = _with_expert(checkpoints, self.expert)
         try:
-            policies = [
-                shard_policy(checkpoint, self.workspace) for checkpoint in _with_expert(checkpoints, self.expert)
-            ]
+            models = {
+                checkpoint.sha256: ServedModel(self.workspace, checkpoint, self.runtime)
+                for checkpoint in all_checkpoints
+                if checkpoint.manifest.server
+            }
         except PolicyError as error:
             return [(index, EpisodeError(f"the policy did not load: {error}")) for index in episodes]
+        policies = [
+            shard_policy(checkpoint, self.workspace, models.get(checkpoint.sha256)) for checkpoint in all_checkpoints
+        ]
 
         policy_indices = {checkpoint.sha256: index for index, checkpoint in enumerate(checkpoints)}
         queued_episodes = [
@@ -166,7 +167,7 @@ class _Dispatcher:
 
         open_worker_slot, capacity = self._worker_slots(task)
         worker_slot_count = min(self.settings.workers or capacity, len(episodes))
-        return self.pool.run(
+        results = self.pool.run(
             _split_shard(whole_shard, worker_slot_count),
             reuse_key=self._reuse_key(task),
             open_worker_slot=open_worker_slot,
@@ -174,6 +175,7 @@ class _Dispatcher:
             stall_s=self.settings.stall_s,
             can_wait=self._shares_workers and not any(map(self._may_fill_a_gpu, checkpoints)),
         )
+        return confirmed_results(results, episodes, list(models.values())) if models else results
 
     @property
     def _shares_workers(self) -> bool:
@@ -239,19 +241,7 @@ def _is_probe(structure: Structure) -> bool:
     return VARIANT in dict(structure)
 
 
-def shard_policy(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> ShardPolicy:
-    """Return how a worker loads the checkpoint. Any servers that simgate runs for it are started."""
-    ports = _start_servers(checkpoint, workspace)
-    return ShardPolicy(checkpoint.policy_spec(workspace, ports), checkpoint.content_sha256)
-
-
-def _start_servers(checkpoint: Checkpoint, workspace: WorkspaceFolder) -> Sequence[int]:
-    """Start the checkpoint's servers, if simgate runs them and they are not up yet, and return their ports."""
-    server = checkpoint.manifest.server
-    if not server or not server.command:
-        return ()
-    folder = workspace.root / checkpoint.folder
-    if not HOSTED_SERVERS.is_up(checkpoint.sha256) and hash_content(folder) != checkpoint.content_sha256:
-        raise PolicyError(f"the files in {folder} changed after they were hashed")
-    log = workspace.log(f"server-{checkpoint.name}")
-    return HOSTED_SERVERS.ensure_running(checkpoint.sha256, server, folder, log, workspace.settings.rollout.servers)
+def shard_policy(checkpoint: Checkpoint, workspace: WorkspaceFolder, model: ServedModel | None = None) -> ShardPolicy:
+    """Return how a worker loads the checkpoint. A served one uses the replicas of `model`, or else all of its own."""
+    addresses = model.addresses if model else server_addresses(checkpoint, workspace)
+    return ShardPolicy(checkpoint.policy_spec(workspace, addresses), checkpoint.content_sha256)

@@ -40,6 +40,8 @@ def context_key(runtime: Runtime, checkpoint: Checkpoint) -> str:
     policy_plugin_hash = runtime.plugins.get(f"policy_kind/{checkpoint.manifest.kind}")
     if policy_plugin_hash:
         parts.append(policy_plugin_hash)
+    if checkpoint.sha256 in runtime.served:
+        parts.append(runtime.served[checkpoint.sha256].id)
     versions = {
         part: number for part, number in raised_versions(runtime.behaviour).items() if not part.startswith(FAULT_PREFIX)
     }

@@ -18,6 +18,7 @@ from simgate.rollout.loop.episodes import RecordingOptions
 from simgate.rollout.loop.monitors import EpisodeError
 from simgate.rollout.loop.traces import PackedOutcome, TraceRetention
 from simgate.rollout.runtime import Runtime
+from simgate.rollout.served_model import has_other_model, with_fingerprints
 from simgate.rollout.store import EpisodeStore, OutcomeJournal
 from simgate.rollout.table import EPISODES, OUTCOMES, with_unmeasured_as_null
 from simgate.rollout.trajectories import TrajectoryStore
@@ -93,9 +94,11 @@ def roll_out(
     if runtime.engine == IMPORTED:
         return Rollout(_imported_episodes(ImportStore(workspace.imported), requests, runtime), episodes_run=0)
 
+    runtime = with_fingerprints(workspace, runtime, (request.checkpoint for request in requests))
     plan = _plan_episodes(requests, runtime)
     store = EpisodeStore(workspace.episodes) if use_store else None
     stored_outcomes = store.load(plan.contexts.values()) if store else OUTCOMES.of()
+    stored_outcomes = _without_swapped_models(workspace, stored_outcomes, requests, plan, runtime)
     stored_keys = set(stored_outcomes["key"])
     missing_keys = [key for key in plan.episodes if key not in stored_keys]
 
@@ -168,6 +171,22 @@ def _plan_episodes(requests: Sequence[EpisodeRequest], runtime: Runtime) -> _Pla
 
     outcome_columns = OUTCOMES.columns.keys() - {"key"}
     return _Plan(pl.concat(tables).drop(*outcome_columns), episodes, contexts)
+
+
+def _without_swapped_models(
+    workspace: WorkspaceFolder, stored: pl.DataFrame, requests: Sequence[EpisodeRequest], plan: _Plan, runtime: Runtime
+) -> pl.DataFrame:
+    """Leave out the stored outcomes of a checkpoint whose server now has another model, which they say nothing of.
+
+    The correlation asks about earlier checkpoints, whose address has often passed to a later one, so it keeps them.
+    """
+    asked = {request.checkpoint.sha256: request.checkpoint for request in requests if request.use != CORRELATION}
+    for sha256 in sorted(asked.keys() & runtime.served.keys()):
+        keys = [key for key, episode in plan.episodes.items() if episode.checkpoint.sha256 == sha256]
+        is_of_checkpoint = stored["key"].is_in(keys)
+        if is_of_checkpoint.any() and has_other_model(workspace, asked[sha256], runtime):
+            stored = stored.filter(~is_of_checkpoint)
+    return stored
 
 
 def _run_and_store(

@@ -14,6 +14,7 @@ from simgate.errors import InputError, suggest
 from simgate.faults.catalogue import FAULTS
 from simgate.faults.variants import NOISE, OTHER_ENGINE, PLAIN, SOLVER, TIMESTEP
 from simgate.policies.checkpoints import Checkpoint
+from simgate.policies.servers.fingerprint import ModelFingerprint
 from simgate.rollout.behaviour import FAULT_PREFIX, episode_versions
 from simgate.rollout.imported import IMPORTED, ImportStore
 from simgate.rollout.loop.safety import CellRules
@@ -59,6 +60,8 @@ class Runtime(RecordPart):
     """The hash of a workspace task, or of all that was imported for it."""
     plugins: dict[str, str] = Field(default={}, exclude_if=operator.not_)
     """A hash of each plug-in's code, by KIND/NAME. In a run, the plug-ins that no worker needs are listed too."""
+    served: dict[str, ModelFingerprint] = Field(default={}, exclude_if=operator.not_)
+    """The fingerprint of the model behind each served checkpoint, by the checkpoint's id."""
     facts: TaskFacts | None = None
     """None in a record of the first release, which did not store them."""
     notes: tuple[str, ...] = ()

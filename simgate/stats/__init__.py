@@ -6,6 +6,7 @@ Bounds on which a verdict rests:
 - `betting`: bounds on a rate or a mean that are valid at any stopping time.
 - `sessions`: bounds on a rate from trials that are correlated within a session (beta-binomial).
 - `assisted`: real trials tightened by paired simulated episodes (prediction-powered inference).
+- `answers`: whether two sets of noisy answers come from one model (permutation tests, Fisher's method).
 
 How well the simulator predicts the hardware:
 

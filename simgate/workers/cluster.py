@@ -7,29 +7,27 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from simgate.engines.catalogue import Engine
 from simgate.engines.opengl import requested_backend
 from simgate.errors import InputError, SimgateError, describe_error
-from simgate.system.code_hash import hash_all_code
 from simgate.system.hashing import files_in, hash_code
 from simgate.system.terminal import note
 from simgate.system.text import short_list
 from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workers.node import Node
+from simgate.workers.remote_actor import PATIENCE_S, RemoteActor, translating_ray_errors
 from simgate.workers.shard import Shard
 from simgate.workers.slots import GRACE_S, WorkerSlotLost
 from simgate.workspace.folder import WorkspaceFolder
 
-_CHUNK_BYTES = 32 << 20
+_Answer = TypeVar("_Answer")
+
 _CONNECT_S = 10.0
-_PATIENCE_S = 20.0
-"""How long the cluster may take to answer before that is unusual."""
 _JOIN_ATTEMPTS = 4
 """Ray's client server forks for each client, and that can crash unless the head has GRPC_ENABLE_FORK_SUPPORT=0."""
 
@@ -46,6 +44,16 @@ class Cluster:
         resource = "GPU" if engine.gpu_batch else "CPU"
         return int(self.ray.cluster_resources().get(resource, 0))
 
+    def call(self, function: Callable[..., _Answer], *arguments: object) -> _Answer:
+        """Call a function on any node, in a task that reserves nothing. Ray tries it again if its node is lost."""
+        try:
+            with translating_ray_errors(self.ray):
+                pending = self.ray.remote(function).options(num_cpus=0).remote(*arguments)
+                answer: _Answer = self.ray.get(pending, timeout=self.workspace.settings.rollout.stall_s)
+        except WorkerSlotLost as lost:
+            raise SimgateError(f"The cluster is lost. The episodes that have finished are kept. {lost}") from lost
+        return answer
+
     def probe(self, engine: Engine, batched: bool) -> dict[str, Any]:
         """Return the engine's versions and device on one node. Every other node must then have the same."""
         stall_s = self.workspace.settings.rollout.stall_s
@@ -54,7 +62,7 @@ class Cluster:
         worker_slot = None
         try:
             worker_slot = RemoteWorkerSlot(self, engine, batched)
-            if not worker_slot.is_ready(min(_PATIENCE_S, stall_s)):
+            if not worker_slot.is_ready(min(PATIENCE_S, stall_s)):
                 note(f"Waiting for {resource} on the Ray cluster")
                 remaining_s = max(stall_s - (time.monotonic() - started), 0.0)
                 if not worker_slot.is_ready(remaining_s):
@@ -82,7 +90,6 @@ class RemoteWorkerSlot:
         expected: Mapping[str, str] | None = None,
     ) -> None:
         """Ask Ray for an actor. `expected` has the versions and the `device` that the episodes are recorded under."""
-        self._ray = cluster.ray
         self._workspace = cluster.workspace
         self._expected = expected
         self._task_files, required_files = _task_dependencies(task, self._workspace)
@@ -92,24 +99,18 @@ class RemoteWorkerSlot:
         self.node_description: dict[str, Any] = {}
         """What `Node.describe` returned. It is empty until the slot is ready."""
 
-        actor = self._ray.remote(Node).options(
-            num_cpus=1,
-            num_gpus=1 if engine.gpu_batch else 0,
-            max_concurrency=2,  # So that `close` gets through while another call is running.
-            scheduling_strategy="SPREAD",
-        )
-        with self._translating_ray_errors():
-            self._node = actor.remote(
-                self._workspace.python, self._workspace.settings.rollout.scenes, requested_backend()
-            )
-            self._pending_description = self._node.describe.remote(engine.name, batched, required_files)
+        self._describe = (engine.name, batched, required_files)
+        stall_s = self._workspace.settings.rollout.stall_s
+        self._actor = RemoteActor(cluster.ray, Node, stall_s, num_cpus=1, num_gpus=1 if engine.gpu_batch else 0)
 
     def is_ready(self, wait_s: float) -> bool:
-        with self._translating_ray_errors():
-            if not self.node_description and self._actor_has_answered(wait_s):
-                description = self._ray.get(self._pending_description)
-                self._check_node(description)
-                self.node_description = description
+        if not self.node_description and self._actor.has_started(wait_s):
+            self._actor.call(
+                "open", self._workspace.python, self._workspace.settings.rollout.scenes, requested_backend()
+            )
+            description = self._actor.call("describe", *self._describe)
+            self._check_node(description)
+            self.node_description = description
         return bool(self.node_description)
 
     def begin(self, shard: Shard, scene: str) -> None:
@@ -121,34 +122,24 @@ class RemoteWorkerSlot:
             policy = shard.policies[index]
             if not policy.spec.server:
                 self._send_once(policy.spec.folder, policy.content_sha256, files_in(Path(policy.spec.folder)))
-        self._call("begin", shard.encode(), scene)
+        self._actor.call("begin", shard.encode(), scene)
 
     def read(self, wait_s: float) -> list[bytes] | None:
-        lines: list[bytes] | None = self._call("read", wait_s)
+        lines: list[bytes] | None = self._actor.call("read", wait_s)
         return lines
 
     def end_worker(self, grace_s: float) -> str:
-        how_it_ended, log_tail = self._call("end_worker", grace_s, wait_s=grace_s + _PATIENCE_S)
+        how_it_ended, log_tail = self._actor.call("end_worker", grace_s, wait_s=grace_s + PATIENCE_S)
         with self._workspace.log("rollout").open("ab") as log:
-            log.write(f"From {self.node_description['host']}:\n".encode() + log_tail)
+            log.write(f"From {self._actor.host}:\n".encode() + log_tail)
         return str(how_it_ended)
 
     def close(self, grace_s: float) -> None:
-        with suppress(WorkerSlotLost, SimgateError), self._translating_ray_errors():
-            if self._actor_has_answered(wait_s=0):
-                self._call("close", grace_s, wait_s=grace_s + _PATIENCE_S)
-        with suppress(WorkerSlotLost), self._translating_ray_errors():
-            self._ray.kill(self._node)
-
-    def _actor_has_answered(self, wait_s: float) -> bool:
-        ready, _ = self._ray.wait([self._pending_description], timeout=wait_s)
-        return bool(ready)
+        self._actor.close(grace_s)
 
     def _check_node(self, description: dict[str, Any]) -> None:
         """Refuse a node that differs from the runtime, since its episodes would be stored as what they are not."""
-        node = f"The node {description['host']} of the Ray cluster"
-        if description["code"] != hash_all_code():
-            raise InputError(f"{node} has another build of simgate. Install this one there.")
+        node = f"The node {self._actor.host} of the Ray cluster"
         if "error" in description:
             raise InputError(f"{node}: {description['error']}")
         if description["differing_files"]:
@@ -163,13 +154,12 @@ class RemoteWorkerSlot:
         """Refuse a node that opens the task with code that differs from the workspace's."""
         local_outlines = set(task.description.rules.values())
         local_outlines.update(hash_code(path) for path in task.files.values())
-        node_rules = self._call("task_rules", task.source)
+        node_rules = self._actor.call("task_rules", task.source)
         differing = [name for name, outline in node_rules.items() if outline not in local_outlines]
         if differing:
-            host = self.node_description["host"]
             files = short_list([name.removeprefix("outside/") for name in differing], 3)
             raise InputError(
-                f"The node {host} of the Ray cluster opens the task {task.name} with its own copy of {files}, "
+                f"The node {self._actor.host} of the Ray cluster opens the task {task.name} with its own copy of {files}, "
                 "which differs from the workspace's."
             )
 
@@ -177,29 +167,8 @@ class RemoteWorkerSlot:
         """Send the files, unless the node already has this folder with this hash."""
         if self._sent_hashes.get(folder) == sha256:
             return
-        for path in files:
-            with path.open("rb") as file:
-                size = path.stat().st_size or 1  # An empty file needs a chunk too.
-                for offset in range(0, size, _CHUNK_BYTES):
-                    self._call("receive", str(path), offset, file.read(_CHUNK_BYTES))
+        self._actor.send_files(files)
         self._sent_hashes[folder] = sha256
-
-    def _call(self, method: str, *arguments: object, wait_s: float | None = None) -> Any:
-        """Call a method of the `Node`, and wait for its answer: by default for `rollout.stall_s`."""
-        with self._translating_ray_errors():
-            answer = getattr(self._node, method).remote(*arguments)
-            return self._ray.get(answer, timeout=wait_s or self._workspace.settings.rollout.stall_s)
-
-    @contextmanager
-    def _translating_ray_errors(self) -> Iterator[None]:
-        """Report what the actor's code raised as a `SimgateError`, and any other error of Ray's as a lost slot."""
-        errors = self._ray.exceptions
-        try:
-            yield
-        except errors.RayTaskError as error:
-            raise SimgateError(f"On a node of the Ray cluster: {describe_error(error.cause)}") from error
-        except (errors.RayError, ConnectionError) as error:
-            raise WorkerSlotLost(describe_error(error)) from error
 
 
 @functools.cache

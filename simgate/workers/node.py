@@ -1,73 +1,56 @@
 """The end of a worker slot that lives on a node of a Ray cluster. `cluster` has the other end."""
 
-import fcntl
 import os
-import shutil
-import socket
-import tempfile
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from simgate.errors import InputError
 from simgate.system import interpreter
-from simgate.system.code_hash import hash_all_code
 from simgate.system.hashing import hash_file
 from simgate.tasks.source import TaskSource
+from simgate.workers.node_folder import NodeFolder
 from simgate.workers.shard import Shard, ShardPolicy
 from simgate.workers.slots import LocalWorkerSlot
 
 _GATHER_S = 0.2
 """How long `read` goes on collecting lines, so that one reply carries many episodes."""
 _LOG_TAIL_BYTES = 4000
-_FOLDER_PREFIX = "simgate-node-"
 
 
-class Node:
-    """A Ray actor around a `LocalWorkerSlot`.
+class Node(NodeFolder):
+    """A Ray actor around a `LocalWorkerSlot`. Call `open` first."""
 
-    It has none of the workspace's files. It is sent those that a shard needs, and keeps them in a temporary folder.
-    """
+    def __init__(self) -> None:
+        super().__init__()
+        self._log = self._logs / "rollout.log"
+        self._python: str | None = None
+        self._worker_slot = LocalWorkerSlot(None, self._log, max_scenes=1)
 
-    def __init__(self, python: str | None, max_scenes: int, opengl: str) -> None:
+    def open(self, python: str | None, max_scenes: int, opengl: str) -> None:
+        """Say how its workers run."""
         os.environ["MUJOCO_GL"] = opengl  # The episodes are recorded under the OpenGL back end of the sender.
-        _remove_abandoned_folders()
         self._python = python
-        self._folder = Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX))
-        self._folder_lock = os.open(self._folder, os.O_RDONLY)
-        fcntl.flock(self._folder_lock, fcntl.LOCK_EX)
-        self._log = self._folder / "logs" / "rollout.log"
-        self._log.parent.mkdir()
         self._worker_slot = LocalWorkerSlot(python, self._log, max_scenes)
 
     def describe(self, engine: str, batched: bool, required_files: Mapping[str, str]) -> dict[str, Any]:
-        """Return what the engine's `probe` finds on this node, or an `error`, with three more keys.
+        """Return what the engine's `probe` finds on this node, or an `error`, with one more key.
 
-        `host` is the node's name, and `code` the hash of its simgate. `differing_files` lists the paths in
-        `required_files` that are missing here, or do not have the hash that it gives.
+        `differing_files` lists the paths in `required_files` that are missing here, or lack the hash that it gives.
         """
-        identity = {"host": socket.gethostname(), "code": hash_all_code()}
         differing = [path for path, sha256 in required_files.items() if not _has_hash(Path(path), sha256)]
         try:
             probe = interpreter.ask(self._python, "simgate.engines.catalogue", (engine, batched), self._log)
         except InputError as error:
             probe = {"error": str(error)}
-        return identity | probe | {"differing_files": differing}
+        return probe | {"differing_files": differing}
 
     def task_rules(self, task: TaskSource) -> dict[str, str]:
         """Open a workspace task here and return its rules, since a copy on the node may shadow a file that was sent."""
         description = interpreter.ask(self._python, "simgate.engines.describe", self._local_task(task), self._log)
         return dict(description["rules"])
-
-    def receive(self, path: str, offset: int, data: bytes) -> None:
-        """Write one chunk of the sender's file at `path`. The chunks must arrive in order."""
-        local_path = Path(self._local_path(path))
-        local_path.parent.mkdir(parents=True, exist_ok=True)
-        with local_path.open("ab" if offset else "wb") as file:
-            file.write(data)
 
     def begin(self, encoded_shard: bytes, scene: str) -> None:
         """Send the shard to a worker, with its paths pointed at the files that were received."""
@@ -97,13 +80,7 @@ class Node:
     def close(self, grace_s: float) -> None:
         """End all workers, and delete the files that were received."""
         self._worker_slot.close(grace_s)
-        shutil.rmtree(self._folder, ignore_errors=True)
-
-    def _local_path(self, path: str) -> str:
-        """Return where a path of the sender's is on this node. The whole tree is mirrored, so relative paths work."""
-        if not path:
-            return path
-        return str(self._folder / "files" / os.path.normpath(path).lstrip("/"))
+        self._remove_folder()
 
     def _local_task(self, task: TaskSource) -> TaskSource:
         return replace(
@@ -121,15 +98,3 @@ class Node:
 
 def _has_hash(path: Path, sha256: str) -> bool:
     return path.is_file() and hash_file(path) == sha256
-
-
-def _remove_abandoned_folders() -> None:
-    """Delete the folders of actors that were killed. A live actor locks its folder before it makes `logs` there."""
-    for logs in Path(tempfile.gettempdir()).glob(f"{_FOLDER_PREFIX}*/logs"):
-        with suppress(OSError):
-            descriptor = os.open(logs.parent, os.O_RDONLY)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                shutil.rmtree(logs.parent)
-            finally:
-                os.close(descriptor)

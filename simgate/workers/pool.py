@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -46,7 +46,7 @@ class WorkerPool:
         worker_slot_count: int,
         stall_s: float,
         can_wait: bool = False,
-    ) -> Iterator[EpisodeResult]:
+    ) -> Generator[EpisodeResult, None, None]:
         """Run the shards, and yield exactly one result for each of their episodes, in the order in which they end.
 
         A worker that writes nothing for `stall_s` is taken to hang, and is killed. With `can_wait`, the workers may

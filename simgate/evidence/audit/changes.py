@@ -15,16 +15,19 @@ from simgate.fleet.mapping import MappingRules
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import IngestSummary, summarise_ingest
 from simgate.fleet.triage.view import triaged_incidents
+from simgate.gate.checks.served import ask_served_model
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.repeatability import repeat_sample
 from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.upgrades import Upgrade, upgrades_since
+from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.behaviour import ENGINE_PREFIX
 from simgate.rollout.runtime import Runtime, find_runtime
 from simgate.rollout.table import EPISODES
-from simgate.system.text import count, short_list
+from simgate.system.terminal import note
+from simgate.system.text import count, printable, short_list
 from simgate.tasks.registry import tasks_of
 from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
@@ -68,12 +71,15 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
     """Run a sample of the candidate's episodes again, and yield a sentence for each task where they do not repeat.
 
     This catches what no hash shows, such as a change of weights that the policy loads from outside its checkpoint.
+    A served candidate runs no episodes, and is compared with its fingerprint.
     """
     files = ResultPaths(workspace.decisions / event.decision)
     runtimes = Decision.read(files.decision).runtimes
     episodes = EPISODES.read(store.verified_path(event.inputs["episodes.parquet"]))
     lineups = Lineups.read(files.lineup).tasks
-    local_lineups = [lineup for lineup in lineups if not lineup.candidate.manifest.server]  # No server need be reached.
+    for lineup in lineups:
+        yield from _swapped_model(workspace, lineup.candidate, runtimes[lineup.task])
+    local_lineups = [lineup for lineup in lineups if not lineup.candidate.manifest.server]
     with shared_workers():
         for number, lineup in enumerate(reversed(local_lineups)):
             recorded = runtimes[lineup.task]
@@ -84,6 +90,17 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
                 workspace, candidate_only, current, episodes, event.decision, same_processor, shares_worker=number > 0
             )
             yield from (str(sample) for sample in samples if sample.status == "insufficient")
+
+
+def _swapped_model(workspace: WorkspaceFolder, candidate: Checkpoint, recorded: Runtime) -> Iterator[str]:
+    """Yield a sentence if the server has another model. Whoever approves need not be able to reach it, and is told."""
+    if candidate.sha256 not in recorded.served:  # It is not served, or an earlier release made the decision.
+        return
+    answers = ask_served_model(workspace, candidate, recorded)
+    if answers.result == "differs":
+        yield f"The model behind {candidate.name} has changed: on {candidate.task}, {answers.error}."
+    elif answers.result == "unanswered":
+        note(printable(f"The model behind {candidate.name} was not checked on {candidate.task}: {answers.error}."))
 
 
 def upgrades_affecting(decision: Decision, criteria: AcceptanceCriteria) -> list[Upgrade]:

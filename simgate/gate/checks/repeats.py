@@ -1,9 +1,13 @@
 """Check that the stored episodes repeat. `gate.repeatability` runs a sample of them again, and this judges it."""
 
+import operator
 from collections.abc import Iterator
 from typing import Literal
 
+from pydantic import Field
+
 from simgate.gate.checks.check import Check, Status
+from simgate.gate.checks.served import ServedAnswers
 from simgate.policies.lineup import Lineup
 from simgate.system.text import count
 from simgate.workspace.storage import Record, RecordPart
@@ -58,6 +62,8 @@ class RepeatSamples(Record):
     """All the samples that one run of the gate repeated."""
 
     samples: tuple[RepeatSample, ...] = ()
+    served: tuple[ServedAnswers, ...] = Field(default=(), exclude_if=operator.not_)
+    """How the policy servers answered their fixed requests afterwards."""
 
 
 def check_repeats(repeats: RepeatSamples, lineup: Lineup) -> Iterator[Check]:
