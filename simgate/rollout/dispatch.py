@@ -200,7 +200,7 @@ class _Dispatcher:
             return partial(LocalWorkerSlot, task.python, log, self.settings.scenes), engine.default_workers()
         cluster = Cluster(workspace)
         expected = self.runtime.versions | {"device": self.runtime.device}
-        open_worker_slot = partial(RemoteWorkerSlot, cluster, engine, task.source.is_batched, task, expected)
+        open_worker_slot = partial(RemoteWorkerSlot, cluster, engine, task, expected)
         return open_worker_slot, max(cluster.capacity(engine), 1)
 
 

@@ -249,7 +249,7 @@ def _no_probes(_workspace: WorkspaceFolder) -> dict[tuple[str, bool, str | None]
 def _ask_engine(workspace: WorkspaceFolder, engine: Engine, task: Task) -> dict[str, Any]:
     batched = task.source.is_batched
     if workspace.cluster:
-        return Cluster(workspace).probe(engine, batched)
+        return Cluster(workspace).probe(engine, task)
     if task.python:
         question = (engine.name, batched)
         return interpreter.ask(task.python, "simgate.engines.catalogue", question, workspace.log("rollout"))

@@ -68,7 +68,7 @@ class Environment:
 
     def versions(self) -> dict[str, str]:
         """Return the version of each package in it. It must be built."""
-        return _versions_in(self.folder)
+        return versions_in(self.folder)
 
     def _build(self, folder: Path, log: Path) -> None:
         lines = [line.text for line in self.requirements.lines]
@@ -99,10 +99,11 @@ def environments_folder() -> Path:
 def built_versions() -> dict[str, str]:
     """Return the version of each package in the running interpreter if simgate built it, and otherwise none."""
     prefix = Path(sys.prefix)
-    return _versions_in(prefix) if (prefix / _REQUIREMENTS_FILE).is_file() else {}
+    return versions_in(prefix) if (prefix / _REQUIREMENTS_FILE).is_file() else {}
 
 
-def _versions_in(folder: Path) -> dict[str, str]:
+def versions_in(folder: Path) -> dict[str, str]:
+    """Return the version of each package in the environment in a folder."""
     places = [str(place) for place in folder.glob("lib/python*/site-packages")]
     versions = {}
     for distribution in importlib.metadata.distributions(path=places):

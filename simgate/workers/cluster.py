@@ -20,6 +20,7 @@ from simgate.system.text import short_list
 from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workers.node import Node
+from simgate.workers.node_interpreter import NodeInterpreter
 from simgate.workers.remote_actor import PATIENCE_S, RemoteActor, translating_ray_errors
 from simgate.workers.shard import Shard
 from simgate.workers.slots import GRACE_S, WorkerSlotLost
@@ -28,6 +29,8 @@ from simgate.workspace.folder import WorkspaceFolder
 _Answer = TypeVar("_Answer")
 
 _CONNECT_S = 10.0
+_OPEN_S = 3600.0
+"""How long a node may take to install a task's requirements."""
 _JOIN_ATTEMPTS = 4
 """Ray's client server forks for each client, and that can crash unless the head has GRPC_ENABLE_FORK_SUPPORT=0."""
 
@@ -54,14 +57,14 @@ class Cluster:
             raise SimgateError(f"The cluster is lost. The episodes that have finished are kept. {lost}") from lost
         return answer
 
-    def probe(self, engine: Engine, batched: bool) -> dict[str, Any]:
-        """Return the engine's versions and device on one node. Every other node must then have the same."""
+    def probe(self, engine: Engine, task: Task) -> dict[str, Any]:
+        """Return the engine's versions and device in the task's interpreter on one node. All others must match."""
         stall_s = self.workspace.settings.rollout.stall_s
         resource = "a GPU" if engine.gpu_batch else "a core"
         started = time.monotonic()
         worker_slot = None
         try:
-            worker_slot = RemoteWorkerSlot(self, engine, batched)
+            worker_slot = RemoteWorkerSlot(self, engine, task)
             if not worker_slot.is_ready(min(PATIENCE_S, stall_s)):
                 note(f"Waiting for {resource} on the Ray cluster")
                 remaining_s = max(stall_s - (time.monotonic() - started), 0.0)
@@ -81,37 +84,49 @@ class Cluster:
 class RemoteWorkerSlot:
     """A `WorkerSlot` on a node of the cluster. It checks the node, and sends it the files that each shard needs."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        engine: Engine,
-        batched: bool,
-        task: Task | None = None,
-        expected: Mapping[str, str] | None = None,
-    ) -> None:
-        """Ask Ray for an actor. `expected` has the versions and the `device` that the episodes are recorded under."""
+    def __init__(self, cluster: Cluster, engine: Engine, task: Task, expected: Mapping[str, str] | None = None) -> None:
+        """Ask Ray for an actor. `expected` has the versions and the `device` that the episodes are recorded under.
+
+        Without it, the slot only probes the engine in the task's interpreter.
+        """
         self._workspace = cluster.workspace
+        self._engine = engine
+        self._is_batched = task.source.is_batched
         self._expected = expected
-        self._task_files, required_files = _task_dependencies(task, self._workspace)
+        self._interpreter = NodeInterpreter.of(task, self._workspace.root)
+        self._task_files, self._required_files = _task_dependencies(task, self._workspace) if expected else ([], {})
         self._unchecked_task = task if isinstance(task, WorkspaceTask) else None
         self._sent_hashes: dict[str, str] = {}
         """By folder: the hash of the content that the node has been sent."""
         self.node_description: dict[str, Any] = {}
-        """What `Node.describe` returned. It is empty until the slot is ready."""
+        """What `Node.open` returned. It is empty until the slot is ready."""
 
-        self._describe = (engine.name, batched, required_files)
         stall_s = self._workspace.settings.rollout.stall_s
         self._actor = RemoteActor(cluster.ray, Node, stall_s, num_cpus=1, num_gpus=1 if engine.gpu_batch else 0)
 
     def is_ready(self, wait_s: float) -> bool:
         if not self.node_description and self._actor.has_started(wait_s):
-            self._actor.call(
-                "open", self._workspace.python, self._workspace.settings.rollout.scenes, requested_backend()
-            )
-            description = self._actor.call("describe", *self._describe)
+            description = self._open_node()
             self._check_node(description)
             self.node_description = description
         return bool(self.node_description)
+
+    def _open_node(self) -> dict[str, Any]:
+        if not self._actor.call("has_interpreter", self._interpreter):
+            if self._interpreter.environment:
+                note(f"Installing the task's requirements on the node {self._actor.host}. This happens once.")
+            self._actor.send_files(self._interpreter.files)
+        description: dict[str, Any] = self._actor.call(
+            "open",
+            self._interpreter,
+            self._engine.name,
+            self._is_batched,
+            self._required_files,
+            self._workspace.settings.rollout.scenes,
+            requested_backend(),
+            wait_s=max(self._workspace.settings.rollout.stall_s, _OPEN_S),
+        )
+        return description
 
     def begin(self, shard: Shard, scene: str) -> None:
         self._send_once(folder="", sha256="", files=self._task_files)
@@ -159,8 +174,8 @@ class RemoteWorkerSlot:
         if differing:
             files = short_list([name.removeprefix("outside/") for name in differing], 3)
             raise InputError(
-                f"The node {self._actor.host} of the Ray cluster opens the task {task.name} with its own copy of {files}, "
-                "which differs from the workspace's."
+                f"The node {self._actor.host} of the Ray cluster opens the task {task.name} with its own copy of "
+                f"{files}, which differs from the workspace's."
             )
 
     def _send_once(self, folder: str, sha256: str, files: Iterable[Path]) -> None:
@@ -205,13 +220,11 @@ def _join(ray: Any, address: str) -> None:
         ray.shutdown()
 
 
-def _task_dependencies(task: Task | None, workspace: WorkspaceFolder) -> tuple[list[Path], dict[str, str]]:
+def _task_dependencies(task: Task, workspace: WorkspaceFolder) -> tuple[list[Path], dict[str, str]]:
     """Return the files of the task and the plug-ins that are sent to a node, and those that it must already have.
 
     The second are installed packages, and other files outside the workspace. They come as a hash for each path.
     """
-    if not task:
-        return [], {}
     files_to_send: set[Path] = set()
     if isinstance(task, WorkspaceTask):
         files_to_send.add(task.path)

@@ -12,6 +12,7 @@ from simgate.system import interpreter
 from simgate.system.hashing import hash_file
 from simgate.tasks.source import TaskSource
 from simgate.workers.node_folder import NodeFolder
+from simgate.workers.node_interpreter import NodeInterpreter
 from simgate.workers.shard import Shard, ShardPolicy
 from simgate.workers.slots import LocalWorkerSlot
 
@@ -29,22 +30,33 @@ class Node(NodeFolder):
         self._python: str | None = None
         self._worker_slot = LocalWorkerSlot(None, self._log, max_scenes=1)
 
-    def open(self, python: str | None, max_scenes: int, opengl: str) -> None:
-        """Say how its workers run."""
-        os.environ["MUJOCO_GL"] = opengl  # The episodes are recorded under the OpenGL back end of the sender.
-        self._python = python
-        self._worker_slot = LocalWorkerSlot(python, self._log, max_scenes)
+    def has_interpreter(self, source: NodeInterpreter) -> bool:
+        """Return whether `open` needs none of the interpreter's files."""
+        return source.is_present
 
-    def describe(self, engine: str, batched: bool, required_files: Mapping[str, str]) -> dict[str, Any]:
-        """Return what the engine's `probe` finds on this node, or an `error`, with one more key.
+    def open(
+        self,
+        source: NodeInterpreter,
+        engine: str,
+        batched: bool,
+        required_files: Mapping[str, str],
+        max_scenes: int,
+        opengl: str,
+    ) -> dict[str, Any]:
+        """Prepare the interpreter, and return what the engine's `probe` finds in it, or else an `error`.
 
-        `differing_files` lists the paths in `required_files` that are missing here, or lack the hash that it gives.
+        One more key, `differing_files`, lists those of `required_files` that are missing here, or lack the hash given.
         """
-        differing = [path for path, sha256 in required_files.items() if not _has_hash(Path(path), sha256)]
+        os.environ["MUJOCO_GL"] = opengl  # The episodes are recorded under the OpenGL back end of the sender.
         try:
+            self._python = source.prepare(self._local_path, self._log)
             probe = interpreter.ask(self._python, "simgate.engines.catalogue", (engine, batched), self._log)
         except InputError as error:
-            probe = {"error": str(error)}
+            return {"error": str(error)}
+        self._worker_slot = LocalWorkerSlot(self._python, self._log, max_scenes)
+        # A built environment is compared by the version of each package, since its files record where it was built.
+        compared = {path: sha256 for path, sha256 in required_files.items() if not source.builds(path)}
+        differing = [path for path, sha256 in compared.items() if not _has_hash(Path(path), sha256)]
         return probe | {"differing_files": differing}
 
     def task_rules(self, task: TaskSource) -> dict[str, str]:
