@@ -16,7 +16,7 @@ from simgate.engines.opengl import requested_backend
 from simgate.errors import InputError, SimgateError, describe_error
 from simgate.system.hashing import files_in, hash_code
 from simgate.system.terminal import note
-from simgate.system.text import short_list
+from simgate.system.text import printable, short_list
 from simgate.tasks.registry import Task, tasks_of
 from simgate.tasks.workspace_task import WorkspaceTask
 from simgate.workers.node import Node
@@ -193,6 +193,8 @@ def _connect(address: str) -> Any:
         import ray
     except ImportError as error:
         raise InputError("params.yaml: rollout.ray needs simgate's `ray` extra, which is not installed.") from error
+    # Ray prints the cluster's errors on stdout, which is for a command's answer, and has no setting for that.
+    ray._private.worker.print_to_stdstream = _note_ray_message
     host, _, port = address.removeprefix("ray://").rpartition(":")
     sigterm_handler = signal.getsignal(signal.SIGTERM)
     try:
@@ -207,6 +209,11 @@ def _connect(address: str) -> Any:
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, sigterm_handler)  # Ray installs a handler of its own.
     return ray
+
+
+def _note_ray_message(message: Mapping[str, Any], ignore_prefix: bool) -> None:
+    for line in message["lines"]:
+        note(printable(f"Ray: {line:.200}"))
 
 
 def _join(ray: Any, address: str) -> None:
