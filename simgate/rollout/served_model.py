@@ -28,6 +28,10 @@ _INTERVAL_IN_CHECKS = 20
 class OtherModel(PolicyError):
     """A server does not answer as the checkpoint's fingerprint says, or its replicas differ."""
 
+    def __init__(self, finding: str, remedy: str = "Serve one model on all of them") -> None:
+        super().__init__(f"{finding}. {remedy}")
+        self.finding = finding
+
 
 def fingerprint_path(workspace: WorkspaceFolder, checkpoint: Checkpoint) -> Path:
     """Return the file in which this machine keeps the checkpoint's fingerprint on its selected task."""
@@ -130,17 +134,32 @@ class ServedModel:
             # The port of a server that simgate starts changes, and a decision must not change with it.
             server = f"the server at {differing.address}" if self._checkpoint.manifest.unverified else "its server"
             refusal = f", and refuses a request: {differing.error.partition(': ')[2]}" if differing.error else ""
-            raise OtherModel(f"{server} answers as another model than the fingerprint {self.fingerprint.id}{refusal}")
+            folder = self._workspace.label(fingerprint_path(self._workspace, self._checkpoint).parent)
+            raise OtherModel(
+                f"{server} answers as another model than the fingerprint {self.fingerprint.id}{refusal}",
+                f"Serve the first model again. If that one was a mistake, and no decision has it, delete {folder}",
+            )
         return replicas
 
 
 def has_other_model(workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime: Runtime) -> bool:
-    """Return whether the checkpoint's server answers as another model. One that cannot be asked does not."""
+    """Return whether the checkpoint's server answers as another model. One that cannot be asked does not.
+
+    A server that simgate starts is slow to load, so it is not started again for this once it has been seen to match.
+    """
+    matched = workspace.remembered(_no_checkpoints)
+    if checkpoint.sha256 in matched and not checkpoint.manifest.unverified:
+        return False
     try:
         ServedModel(workspace, checkpoint, runtime)
     except PolicyError as error:
         return isinstance(error, OtherModel)
+    matched.add(checkpoint.sha256)
     return False
+
+
+def _no_checkpoints(_workspace: WorkspaceFolder) -> set[str]:
+    return set()
 
 
 def confirmed_results(

@@ -41,9 +41,10 @@ def ask_served_model(workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime
     subject = {"task": checkpoint.task, "checkpoint": checkpoint.name, "checkpoint_sha256": checkpoint.sha256}
     try:
         fingerprint = ServedModel(workspace, checkpoint, runtime).fingerprint
+    except OtherModel as change:
+        return ServedAnswers(**subject, result="differs", error=change.finding.rstrip("."))
     except PolicyError as error:
-        result = "differs" if isinstance(error, OtherModel) else "unanswered"
-        return ServedAnswers.model_validate(subject | {"result": result, "error": str(error).rstrip(".")})
+        return ServedAnswers(**subject, result="unanswered", error=str(error).rstrip("."))
     if checkpoint.sha256 not in runtime.served:
         return ServedAnswers(**subject, result="unanswered", error="it had no fingerprint when the run began")
     return ServedAnswers(**subject, result="same" if fingerprint.is_telling else "untelling")
