@@ -1,7 +1,6 @@
 """Choose the fingerprint that each served checkpoint is held to in a run. Once a decision has one, that one stays."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from simgate.gate.checks.served import last_waiver_id
 from simgate.gate.decision import Decision
@@ -29,18 +28,26 @@ def with_served_models(
     checkpoints = [checkpoint for lineup in lineups.tasks for checkpoint in lineup.distinct()]
     checkpoints.sort(key=lambda checkpoint: checkpoint.sha256)  # Each checkpoint's server then starts only once.
     served: dict[str, dict[str, ModelFingerprint]] = {task: {} for task in runtimes}
+    silent = set()  # Each try of a server that does not answer may take its whole timeout.
     for checkpoint in checkpoints:
-        if checkpoint.manifest.server:
-            waiver = last_waiver_id(checkpoint.sha256, waivers)
-            with suppress(PolicyError):
-                served[checkpoint.task][checkpoint.sha256] = _fingerprint(workspace, checkpoint, decisions, waiver)
+        if not checkpoint.manifest.server:
+            continue
+        waiver = last_waiver_id(checkpoint.sha256, waivers)
+        fingerprint = _known_fingerprint(workspace, checkpoint, decisions, waiver)
+        if not fingerprint and checkpoint.sha256 not in silent:
+            try:
+                fingerprint = take_fingerprint(workspace, checkpoint, waiver)
+            except PolicyError:
+                silent.add(checkpoint.sha256)
+        if fingerprint:
+            served[checkpoint.task][checkpoint.sha256] = fingerprint
     return {task: runtime.model_copy(update={"served": served[task]}) for task, runtime in runtimes.items()}
 
 
-def _fingerprint(
+def _known_fingerprint(
     workspace: WorkspaceFolder, checkpoint: Checkpoint, decisions: Sequence[Decision], waiver: str
-) -> ModelFingerprint:
-    """Return the first fingerprint since the waiver: that of a decision, else this machine's, else a new one."""
+) -> ModelFingerprint | None:
+    """Return the first fingerprint since the waiver: a decision's, or else this machine's. Save no other."""
     runtimes = [decision.runtimes[checkpoint.task] for decision in decisions if checkpoint.task in decision.runtimes]
     known = [runtime.served.get(checkpoint.sha256) for runtime in runtimes]
     saved = saved_fingerprint(workspace, checkpoint)
@@ -51,4 +58,4 @@ def _fingerprint(
                 fingerprint.write(path)
             return fingerprint
     path.unlink(missing_ok=True)
-    return take_fingerprint(workspace, checkpoint, waiver)
+    return None

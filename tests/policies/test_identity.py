@@ -9,6 +9,7 @@ LABELS = {
     ManifestServer: {
         "address",
         "replicas",
+        "ray_resources",
         "in_flight",
         "batch",
         "timeout_s",

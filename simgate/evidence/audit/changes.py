@@ -1,6 +1,6 @@
 """Find what has changed since a decision, so that a new run would judge other evidence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 import polars as pl
@@ -15,13 +15,12 @@ from simgate.fleet.mapping import MappingRules
 from simgate.fleet.records import INCIDENTS, TRIALS
 from simgate.fleet.summary import IngestSummary, summarise_ingest
 from simgate.fleet.triage.view import triaged_incidents
-from simgate.gate.checks.served import ask_served_model
+from simgate.gate.checks.served import ask_served_models
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.repeatability import repeat_sample
 from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.upgrades import Upgrade, upgrades_since
-from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.behaviour import ENGINE_PREFIX
 from simgate.rollout.runtime import Runtime, find_runtime
@@ -77,8 +76,7 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
     runtimes = Decision.read(files.decision).runtimes
     episodes = EPISODES.read(store.verified_path(event.inputs["episodes.parquet"]))
     lineups = Lineups.read(files.lineup).tasks
-    for lineup in lineups:
-        yield from _swapped_model(workspace, lineup.candidate, runtimes[lineup.task])
+    yield from _swapped_model(workspace, lineups, runtimes)
     local_lineups = [lineup for lineup in lineups if not lineup.candidate.manifest.server]
     with shared_workers():
         for number, lineup in enumerate(reversed(local_lineups)):
@@ -92,15 +90,23 @@ def failed_repeats(workspace: WorkspaceFolder, store: EvidenceStore, event: Deci
             yield from (str(sample) for sample in samples if sample.status == "insufficient")
 
 
-def _swapped_model(workspace: WorkspaceFolder, candidate: Checkpoint, recorded: Runtime) -> Iterator[str]:
-    """Yield a sentence if the server has another model. Whoever approves need not be able to reach it, and is told."""
-    if candidate.sha256 not in recorded.served:  # It is not served, or an earlier release made the decision.
-        return
-    answers = ask_served_model(workspace, candidate, recorded)
-    if answers.result == "differs":
-        yield f"The model behind {candidate.name} has changed: on {candidate.task}, {answers.error}."
-    elif answers.result == "unanswered":
-        note(printable(f"The model behind {candidate.name} was not checked on {candidate.task}: {answers.error}."))
+def _swapped_model(
+    workspace: WorkspaceFolder, lineups: Sequence[Lineup], runtimes: Mapping[str, Runtime]
+) -> Iterator[str]:
+    """Yield a sentence for each task on which the candidate's server has another model than the decision's.
+
+    Whoever approves need not be able to reach the server, and is told. An old decision has no fingerprint.
+    """
+    fingerprinted = [
+        lineup.model_copy(update={"baseline": None})
+        for lineup in lineups
+        if lineup.candidate.sha256 in runtimes[lineup.task].served
+    ]
+    for answers in ask_served_models(workspace, fingerprinted, runtimes):
+        if answers.result == "differs":
+            yield f"The model behind {answers.checkpoint} has changed: on {answers.task}, {answers.error}."
+        elif answers.result == "unanswered":
+            note(printable(f"The model behind {answers.checkpoint} was not checked: {answers.error}."))
 
 
 def upgrades_affecting(decision: Decision, criteria: AcceptanceCriteria) -> list[Upgrade]:

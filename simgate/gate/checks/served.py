@@ -29,11 +29,22 @@ class ServedAnswers(RecordPart):
 def ask_served_models(
     workspace: WorkspaceFolder, lineups: Sequence[Lineup], runtimes: Mapping[str, Runtime]
 ) -> tuple[ServedAnswers, ...]:
-    """Compare the servers of the candidate and the baselines with the fingerprints in the runtimes."""
+    """Compare the servers of the candidate and the baselines with the fingerprints in the runtimes.
+
+    A server that does not answer for one task is not asked for the rest, since each try may take its whole timeout.
+    """
     compared = [checkpoint for lineup in lineups for checkpoint in (lineup.candidate, lineup.distinct_baseline)]
     served = [checkpoint for checkpoint in compared if checkpoint and checkpoint.manifest.server]
     served.sort(key=lambda checkpoint: checkpoint.sha256)  # Each checkpoint's server then starts only once.
-    return tuple(ask_served_model(workspace, checkpoint, runtimes[checkpoint.task]) for checkpoint in served)
+    all_answers = []
+    unanswered = set()
+    for checkpoint in served:
+        if checkpoint.sha256 not in unanswered:
+            answers = ask_served_model(workspace, checkpoint, runtimes[checkpoint.task])
+            all_answers.append(answers)
+            if answers.result == "unanswered":
+                unanswered.add(checkpoint.sha256)
+    return tuple(all_answers)
 
 
 def ask_served_model(workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime: Runtime) -> ServedAnswers:

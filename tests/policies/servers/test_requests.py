@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from simgate.policies.base import ServerLost, SomeFailed
 from simgate.policies.servers.selections import parse_selection
+from simgate.tasks.registry import tasks_of
 from tests.support.served_policies import asked, policy_at
 from tests.support.threaded_servers import RELEASES, groot_server, openpi_server, zmq_server
 from tests.support.workspaces import write_files
@@ -188,7 +189,7 @@ def write_checkpoint(root, address, state):
         "kind": "groot",
         "sha256": "ab" * 32,
         "server": {"address": address},
-        "request": {"video": {}, "state": state, "language": {}},
+        "request": {"video": {}, "state": state, "language": {"task": "instruction"}},
         "chunk": {"run": 1},
     }
     write_files(root, {"checkpoints/vla/manifest.yaml": manifest})
@@ -212,9 +213,11 @@ def test_a_slice_that_the_task_cannot_give_is_refused(workspace, simgate, source
 
 def test_the_history_is_of_what_the_policy_saw_through_the_faults(workspace, simgate):
     states = []
+    texts = set()
 
     def model(observation):
         states.append(observation["state.x"][0, :, 0])
+        texts.update(observation["task"])
         return {"drive": np.zeros((1, 1, 2))}
 
     noise = {"sensor_noise": {"target": "goal", "std": 0.1}}
@@ -224,6 +227,7 @@ def test_the_history_is_of_what_the_policy_saw_through_the_faults(workspace, sim
         write_checkpoint(workspace.root, address, {"x": "goal[0]"})
         assert simgate("rollout", "--episodes", 1)["errors"] == 0
 
+    assert texts <= set(tasks_of(workspace)["aisle-crossing"].spec.wordings)
     # The goal stands still, so only the noise tells one tick from another. The fingerprint's requests are within 1.
     earlier, latest = np.transpose([state for state in states if abs(state[1]) > 1])
     assert len(set(latest)) == len(latest) >= 5

@@ -14,6 +14,7 @@ from simgate.policies.servers import codecs
 from tests.support import policy_servers as made
 from tests.support.commands import command
 from tests.support.policy_servers import Server
+from tests.support.processes import started, until
 from tests.support.served_policies import asked, policy_at
 from tests.support.workspaces import write_files
 
@@ -132,6 +133,16 @@ def test_simgate_serves_the_folder_stops_the_server_and_keeps_the_token_off_the_
     assert not [path for path in workspace.root.rglob("*") if path.is_file() and secret.encode() in path.read_bytes()]
 
 
+@pytest.mark.slow
+def test_a_server_ends_when_simgate_is_killed(workspace):
+    never_listens = [sys.executable, "-c", "import time; time.sleep(600)  # loads its model", "{port}"]
+    served(workspace.root, server={"command": never_listens})
+    with started(workspace.root, "rollout", "--episodes", 1) as run:
+        until(lambda: run.is_running("loads its model") and run.is_running("kill -TERM 0"), most_s=120)
+        run.kill()
+        until(lambda: not run.is_running("loads its model"), most_s=30)
+
+
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_a_token_comes_from_the_environment_and_is_not_repeated(kind, monkeypatch):
     with Server(kind, TOKEN="right") as server:
@@ -166,6 +177,7 @@ def test_a_lost_server_gives_errors_and_doctor_says_which(workspace, simgate):
         ({"server": {"address": "tcp://127.0.0.1:1"}, "sha256": "ab" * 32}, "ws://HOST:PORT"),
         ({"server": {"address": "ws://me:hush@127.0.0.1:1"}, "sha256": "ab" * 32}, "secret on record"),
         ({"server": {"command": "serve {port}", "token_env": "hush"}}, "never the token itself"),
+        ({"server": {"command": "serve {port}", "ray_resources": {"gpus": 1}}}, "write `CPU`, `GPU`"),
         ({"server": {"command": "serve"}}, "needs {port}"),
         ({"server": {"command": "serve {port}"}, "prompt": "go"}, "a place in `request`"),
     ],
