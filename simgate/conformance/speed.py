@@ -47,4 +47,4 @@ def measure_speed(workspace: WorkspaceFolder, checkpoint: Checkpoint, runtime: R
         cell=runtime.cell_rules,
         recording=rollout_recording(workspace, workspace.settings.rollout),
     )
-    return Speed(**interpreter.ask(workspace.python, "simgate.isaac_tasks.timing", shard, workspace.log("doctor")))
+    return Speed(**interpreter.ask(task.python, "simgate.isaac_tasks.timing", shard, workspace.log("doctor")))

@@ -65,9 +65,10 @@ def _suite_differences(
     for entry in old:
         scenario_id = entry.scenario.id
         namesake = new_by_id.get(scenario_id)
+        if namesake and _tests_as_much(entry, namesake, specs):
+            continue
 
-        substitutes = [namesake] if namesake else []
-        substitutes += _with_same_faults(entry, new)
+        substitutes = _with_same_faults(entry, new)
         # An added scenario with more faults may be what this one became. One that was there before tests
         # something else.
         substitutes += _with_more_faults(entry, added)
@@ -115,6 +116,9 @@ def _closest_renamed(entry: SuiteEntry, added: Sequence[SuiteEntry], specs: Spec
     def count_differences(other: SuiteEntry) -> int:
         return len(list(_scenario_differences(entry, other, specs)))
 
+    scenario = entry.scenario
+    if scenario.shared_id != scenario.id:  # Its copy for another task is no renaming of it.
+        added = [other for other in added if other.scenario.task == scenario.task]
     return min(_with_same_faults(entry, added), key=count_differences, default=None)
 
 

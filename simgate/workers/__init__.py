@@ -2,6 +2,7 @@
 
 - `shard`: what is sent to a worker, and how its results come back.
 - `worker`: the process itself, which loads the policies, builds the scene and runs the episode loop.
+- `open_scenes`: the scenes that a worker keeps open as it goes from task to task.
 - `slots`: a worker slot, which is a core or a GPU on which workers take turns.
 - `pool`: keeps each worker slot busy, and notices a worker that dies or hangs.
 - `backlog`: the shards that wait for a worker slot, and what becomes of a shard whose worker died.

@@ -89,6 +89,16 @@ def test_only_the_task_that_lost_something_is_weakened(root, simgate):
     assert any("task long" in text for text in texts)
 
 
+def test_a_renamed_scenario_is_compared_with_its_copy_for_the_same_task(root, simgate):
+    commit(root)
+    write_files(
+        root, {"scenarios/late.yaml": LATE | {"id": "slow", "episodes": 10, "accept": {"success_at_least": 0.1}}}
+    )
+    texts = column(simgate("scenarios", "diff")["weakened"], "text")
+    assert sum("success_at_least" in text for text in texts) == 3
+    assert not any("the task went" in text for text in texts)
+
+
 def test_a_hazard_selects_tasks_as_a_scenario_does(root):
     hazard = {"id": "fall", "description": "It falls.", "severity": "minor", "tasks": ["poles", "!whole"]}
     write_files(root, {"hazards.yaml": {"hazards": [hazard]}})
