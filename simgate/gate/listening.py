@@ -19,8 +19,10 @@ from simgate.system.text import percentage_points
 
 Reading = Literal["listens", "ignores", "unclear"]
 
-_IGNORING_LOSS = 0.25
+_SLIGHT_LOSS = 0.25
 """A policy ignores its instruction if it is shown to lose no more than this share of its successes without it."""
+_UNSHOWN_LOSS = 0.5
+"""The same, where no loss at all is shown. A listener that has to guess between two objects loses this much."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,8 @@ class Listening:
     def reading(self) -> Reading:
         """Whether the policy is shown to lose little without its instruction, or else to lose something."""
         lower, upper = self.loss_bounds
-        if self.told.value and upper <= _IGNORING_LOSS * self.told.value:
+        allowed_share = _SLIGHT_LOSS if lower > 0 else _UNSHOWN_LOSS
+        if self.told.value and upper <= allowed_share * self.told.value:
             return "ignores"
         return "listens" if lower > 0 else "unclear"
 
@@ -73,9 +76,12 @@ class Listening:
         if not self.control:
             return f"Whether it listens is unknown: {probed}, and no scenario ran the same conditions without that."
         compared = f"{probed}, against {self.told} in {self.control.id}"
-        lower, _ = self.loss_bounds
+        lower, upper = self.loss_bounds
         if self.reading == "ignores":
-            return f"It does not need its instruction: {compared}. It ignores the words, or the scene gives them away."
+            loss = f"at most {percentage_points(upper)} lower" if upper > 0 else "no lower"
+            return (
+                f"It is not listening: {compared}, which is {loss}. It ignores the words, or the scene gives them away."
+            )
         if self.reading == "listens":
             return f"It listens: {compared}, which is at least {percentage_points(lower)} lower."
         return (

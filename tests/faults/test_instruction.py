@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from simgate import evaluate
 from simgate.faults.instruction import InstructionWording
 from simgate.faults.text_errors import mishear, mistype
-from simgate.gate.listening import read_listening
+from simgate.gate.listening import Listening, read_listening
+from simgate.gate.rates import Rate
 from simgate.rollout.table import EPISODES
 from simgate.scenarios.comparing import weakenings
 from simgate.scenarios.schema import Scenario
@@ -154,7 +155,7 @@ def test_what_eases_a_scenario_is_a_weakening(before, after, expected):
     [
         (95, 3, 100, "listens"),
         (95, 93, 100, "ignores"),
-        (5, 5, 5, "unclear"),
+        (3, 3, 3, "unclear"),
         (0, 0, 100, "unclear"),
         (950, 900, 1000, "ignores"),
     ],
@@ -170,3 +171,20 @@ def test_a_probe_is_read_against_the_scenario_with_the_same_other_faults(told, p
     [listening] = read_listening(scenarios, EPISODES.of(rows), 0.95)
     assert listening.control.id == "noisy"
     assert listening.reading == expected
+
+
+@pytest.mark.parametrize("count", [10, 30, 100])
+def test_a_reading_is_rarely_the_wrong_one(count):
+    rng = np.random.default_rng(count)
+    probe = scenario({"instruction_empty": {}})
+
+    def share_read_as(reading, told_rate, probed_rate):
+        draws = rng.binomial(count, [probed_rate, told_rate], (400, 2)).tolist()
+        readings = [
+            Listening(probe, probe, *(Rate.of(events, count, 0.95) for events in draw)).reading for draw in draws
+        ]
+        return readings.count(reading) / len(readings)
+
+    for rate in (0.4, 0.9):
+        assert share_read_as("listens", rate, rate) <= 0.05
+        assert share_read_as("ignores", rate, rate / 2) <= 0.07
