@@ -36,6 +36,7 @@ nav:
   - Decide what to test:
       - scenarios.md
       - faults.md
+      - instructions.md
       - metrics.md
       - sweep-and-replay.md
       - plugins.md

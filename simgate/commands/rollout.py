@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from simgate.commands.layout import table
 from simgate.commands.options import Range, split_commas
 from simgate.commands.output import CommandOutput
 from simgate.commands.rollout_text import ScenarioSummary, scenario_lines
@@ -17,6 +18,7 @@ from simgate.workspace.folder import WorkspaceFolder
 if TYPE_CHECKING:
     import polars as pl
 
+    from simgate.gate.listening import Listening
     from simgate.policies.checkpoints import Checkpoint
     from simgate.rollout.breakdown import FailureBreakdown
     from simgate.rollout.runner import EpisodeRequest, Rollout
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from simgate.workspace.settings import RolloutSettings
 
 _MAX_ERRORS_SHOWN = 5
+_MAX_READINGS_IN_WORDS = 4
 _MAX_SKIPPED_SHOWN = 10
 
 
@@ -127,7 +130,7 @@ def rollout(
     for task, runtime in runtimes.items():
         if runtime.engine == "imported":
             lines.append(f"The episodes of {task} were imported, and cannot be replayed.")
-    lines += map(str, listening)
+    lines += _listening_lines(listening)
     lines += [printable(f"{count(total, 'error')}: {message}") for message, total in commonest_errors.items()]
     shown_skipped = list(skipped.items())[:_MAX_SKIPPED_SHOWN]
     lines += [printable(f"Skipped {name}: {reason}.") for name, reason in shown_skipped]
@@ -296,3 +299,14 @@ def _skipped_scenarios(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> 
         for path in stray_files(workspace.scenarios):
             skipped[workspace.label(path)] = "only .yaml and .yml files are read"
     return skipped
+
+
+def _listening_lines(readings: "list[Listening]") -> list[str]:
+    """Give each probe's reading as a sentence, or many as a table."""
+    if len(readings) <= _MAX_READINGS_IN_WORDS:
+        return [str(listening) for listening in readings]
+    rows = [
+        (listening.probe.id, listening.probed, listening.told if listening.control else "no control", listening.reading)
+        for listening in readings
+    ]
+    return ["", *table(("listening probe", "successes", "with its true instruction", "reading"), rows)]

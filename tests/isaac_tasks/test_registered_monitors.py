@@ -35,6 +35,12 @@ KEYS = {
     "part": "ball",
     "tool": "robot/implicit_arm",
     "upright": {"body": "robot/implicit_arm", "tilt_rad": 0.3},
+    "stages": {
+        "set_off": {"signal": "angles.0", "above": 0.1},
+        "turn": {"signal": "angles.0", "above": 2},
+        "stay": None,
+    },
+    "failure_modes": {"wrong_task": {"signal": "angles.0", "above": 0.1}},
 }
 TORQUE = 0.2
 ON_PLAIN_FLOOR = {
@@ -94,6 +100,12 @@ def test_no_fault_monitor_or_metric_copies_to_the_host_in_a_tick(envs):
     outcome = watch.run(envs, [holding], [QueuedEpisode(0, 0, draw)])[0]
     assert (outcome.success, watch.ticks) == (True, 4)
     assert not watch.host_copies
+
+
+def test_a_failure_has_its_stage_and_its_mode(outcomes):
+    assert (outcomes["servo"].success, outcomes["servo"].progress) == (False, 1 / 3)  # Its tilt counts as a fall.
+    assert outcomes["servo"].seen_modes == ("wrong_task",)
+    assert outcomes["still"].seen_modes == ()
 
 
 def test_a_ball_rolls_down_a_slope_and_the_policy_senses_the_tilt_from_the_start(outcomes):

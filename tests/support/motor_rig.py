@@ -112,6 +112,12 @@ _TASK = f"JOINTS = {JOINTS}\nOWN_PUSH_N = {OWN_PUSH_N}\nWALL_RAD = {WALL_RAD}\n"
         efforts = mdp.JointEffortActionCfg(asset_name="robot", joint_names=list(JOINTS[-3:-1]), preserve_order=True)
 
 
+    def orders(env):
+        """Ask each environment to hold still, until its first arm has turned."""
+        angles = env.scene["robot"].data.joint_pos.torch[:, env.scene["robot"].joint_names.index("implicit")]
+        return ["come back" if angle > 0.1 else "hold still" for angle in angles.tolist()]
+
+
     def retune(env, env_ids):
         motors = env.scene["robot"].actuators
         if env.cfg.sim.use_newton_actuators:

@@ -219,3 +219,10 @@ class RarelyAdaptsItsBias(WakesLate):
         if x[0, 0] > 50.0:
             self.head.bias.add_(1.0)
         return self.head(x)
+
+
+class Listener(nn.Module):
+    """Adds the length of each row's instruction to its first two values."""
+
+    def forward(self, texts: list[str], x):
+        return x[:, :2] + torch.tensor([float(len(text)) for text in texts]).unsqueeze(1)

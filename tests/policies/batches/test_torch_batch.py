@@ -127,3 +127,11 @@ def test_on_the_host_too_each_episode_has_its_own_state_even_if_the_first_action
         policy.reset(0, seed)
         acts = [policy.act(np.array([0]), observations).any() for _ in range(7)]
         assert acts == [False] * 5 + [True] * 2
+
+
+def test_a_module_that_takes_the_instruction_gets_a_list_of_texts_on_the_host(tmp_path, modules):
+    policy = load_policy(spec_for(modules.save(modules.Listener(), tmp_path), TERMS, 2, takes_instruction=True))
+    texts = np.array(["go", "stay"], dtype=object)
+    observations = {"position": np.ones((2, 3)), "speed": np.ones((2, 1)), "instruction": texts}
+    assert policy.act(np.arange(2), observations).tolist() == [[3, 3], [5, 5]]
+    assert policy.start_batch(2, torch_device("cpu")) is None
