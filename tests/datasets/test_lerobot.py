@@ -1,14 +1,17 @@
 """The lerobot package, in an environment of its own, reads our datasets and records one that we read."""
 
 import os
+import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
 from simgate.datasets import resumable
+from simgate.datasets.folder import read_fingerprints
 from simgate.zoo.ur3.expert import STEADY
 from tests.support.episodes import Scripted, traced
+from tests.support.errand_tasks import write_errands
 from tests.support.lerobot_datasets import LATE, Exported
 from tests.support.paths import PROJECT
 from tests.support.workspaces import copy_checkpoints, write_scenario
@@ -70,6 +73,19 @@ def test_its_tools_edit_a_dataset_of_ours(peer, simgate, tmp_path):
     assert_the_same(theirs := peer("load", made.folder, tmp_path / "frames.npz"), made)
     kept = made.values("action")[20:]
     assert theirs["fewer"] == len(kept) and theirs["fewer_mean"] == pytest.approx(kept.mean(axis=0))
+
+
+def test_it_converts_a_v21_dataset_of_many_tasks_and_keeps_the_seeds(peer, simgate, workspace, tmp_path):
+    write_errands(workspace)
+    options = ("--checkpoint", "listener", "--episodes", 3, "--images", "rgb", "--lerobot", "v2.1")
+    made = Exported(simgate("dataset", "export", *options))
+    converted = shutil.copytree(made.folder, tmp_path / "converted")
+    theirs = peer("load", converted, tmp_path / "frames.npz")
+    assert (theirs["action"] == made.values("action")).all()
+    assert theirs["task"].tolist() == made.instructions
+    pictures = np.concatenate([made.pictures("top", episode) for episode in range(3)])
+    assert (theirs["observation.images.top"].transpose(0, 2, 3, 1) == pictures).all()
+    assert set(read_fingerprints(converted)) == {f"seed:{seed}" for seed in made.episodes["seed"]}
 
 
 def test_what_it_records_is_mixed_in_with_its_videos(peer, simgate, tmp_path):

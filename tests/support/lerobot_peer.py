@@ -1,6 +1,8 @@
 """Record or load a dataset with the lerobot package, in an environment that has no simgate.
 
 Usage: python lerobot_peer.py record FOLDER, or: python lerobot_peer.py load FOLDER OUT
+
+A v2.1 dataset is first converted where it lies, by lerobot's own script.
 """
 
 import sys
@@ -9,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from lerobot.datasets.dataset_tools import delete_episodes
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.scripts.convert_dataset_v21_to_v30 import convert_dataset
 from lerobot.utils.feature_utils import dataset_to_policy_features
 from pycocotools.coco import COCO
 
@@ -37,6 +40,8 @@ def record(folder):
 
 def load(folder, out):
     """Load a dataset of ours, and save what lerobot and pycocotools read in it to the .npz file `out`."""
+    if (Path(folder) / "meta" / "episodes.jsonl").is_file():
+        convert_dataset("local/ours", root=folder, push_to_hub=False)
     dataset = LeRobotDataset("local/ours", root=folder, video_backend="pyav", return_uint8=True)
     items = [dataset[index] for index in range(len(dataset))]
     arrays = {key: np.stack([np.asarray(item[key]) for item in items]) for key in items[0]}
@@ -45,7 +50,7 @@ def load(folder, out):
         "mean": dataset.meta.stats["action"]["mean"],
     }
     chunks = LeRobotDataset(
-        "local/ours", root=folder, episodes=[1], delta_timestamps={"action": [0, 0.05]}, video_backend="pyav"
+        "local/ours", root=folder, episodes=[1], delta_timestamps={"action": [0, 1 / dataset.fps]}, video_backend="pyav"
     )
     arrays["chunk"] = np.asarray(chunks[0]["action"])
     labels = Path(folder) / "coco" / "annotations.json"
