@@ -14,7 +14,7 @@ from simgate.rollout.dispatch import dispatch_episodes
 from simgate.rollout.episode import Episode
 from simgate.rollout.runtime import find_runtime
 from simgate.system.hashing import derive_seed
-from simgate.workers.pool import borrow_pool
+from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.commands import command
 from tests.support.http_servers import ModelHub, serving
@@ -122,19 +122,18 @@ def simgate_actions(root, batch_size, tick_counts):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[] if name == "act" else [pytest.mark.exhaustive]) for name in POLICIES]
 )
-def test_its_actions_are_those_of_lerobots_own_loop_in_any_batch(name, trained, root, simgate, monkeypatch, capsys):
+def test_its_actions_are_those_of_lerobots_own_loop_in_any_batch(name, trained, root, simgate, monkeypatch):
     folder = trained(name)
     added = simgate("checkpoints", "add", folder / "run", "--task", "pusht")
     assert (added["name"], added["kind"]) == ("run-000003", "lerobot")
 
     uneven_lengths = [3, 12, 7, 12, 1, 9, 12, 6]
-    with serving(ModelHub(folder, "0" * 40)) as hub, borrow_pool():
+    with serving(ModelHub(folder, "0" * 40)) as hub, shared_workers():
         monkeypatch.setenv("HF_ENDPOINT", hub.address)
         alone = np.array(simgate_actions(root, 1, [TICKS] * 8))
         together = np.array(simgate_actions(root, 8, [TICKS] * 8))
         staggered = simgate_actions(root, 3, uneven_lengths)
     assert not hub.asked
-    assert "one episode at a time" not in capsys.readouterr().err
 
     assert np.array_equal(alone, together)
     for actions, whole_episode in zip(staggered, alone, strict=True):
@@ -203,3 +202,18 @@ def test_a_policy_that_its_files_do_not_determine_is_refused(act_copy, root, sim
     assert refused.status == 2
     assert message in refused["error"]
     assert not list((root / "checkpoints").glob("*/"))
+
+
+@pytest.mark.exhaustive
+def test_no_episode_affects_another_even_if_the_model_samples_mixes_rows_or_raises(act_copy, tmp_path):
+    script = [PYTHON, "-P", PROJECT / "tests/support/lerobot_misbehaviour.py", act_copy, tmp_path / "results.json"]
+    done = subprocess.run(
+        script, env=os.environ | {"PYTHONPATH": str(PROJECT)}, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert [result["is_same"] for result in results.values()] == [True] * 4
+    assert [result["failed_rows"] for result in results.values()] == [[], [], [], [1]]
+    assert done.stderr.count("runs for one episode at a time") == 3
+    assert "it draws random numbers" in done.stderr
+    assert "it keeps `calls` between ticks" in done.stderr
