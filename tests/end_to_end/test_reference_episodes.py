@@ -108,5 +108,5 @@ def test_incidents_get_the_provisional_scenarios_that_they_did_at_their_version(
     assert len(made) > 20
     assert (
         hash_value([[scenario.id, scenario.conditions] for scenario in made])[:12]
-        == {1: "f3991216ded0"}[growth.VERSION.number]
+        == {1: "f3991216ded0", 2: "30e8d5672ce3"}[growth.VERSION.number]
     )

@@ -31,7 +31,9 @@ def run_episodes(
     `expert` labels each state with the action that it would take, for a capture. Its actions never move the robot.
     `on_start` is called with the episodes that are about to start.
     """
-    running = RunningEpisodes(env, policies, cell or CellRules(), recording, expert)
+    queue = list(episodes)
+    gives_instruction = bool(expert) or any(episode.takes_instruction for episode in queue)
+    running = RunningEpisodes(env, policies, cell or CellRules(), recording, expert, gives_instruction)
     if isinstance(env, WaveEnv):
-        return run_in_waves(env, running, list(episodes), on_start, on_tick)
-    return run_in_turn(env, running, list(episodes), on_start, on_tick)
+        return run_in_waves(env, running, queue, on_start, on_tick)
+    return run_in_turn(env, running, queue, on_start, on_tick)

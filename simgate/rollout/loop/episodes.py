@@ -63,12 +63,14 @@ class RunningEpisodes:
         cell: CellRules,
         recording: RecordingOptions,
         expert: Policy | None,
+        gives_instruction: bool = False,
     ) -> None:
         self.policies = policies
         self.expert = expert
         self.caller = PolicyCaller(env.spec.actions)
         self.by_slot: dict[int, QueuedEpisode] = {}
         self._spec = env.spec
+        self._gives_instruction = gives_instruction and env.spec.has_instruction
 
         self.recorder: TraceRecorder | FrameRecorder | None
         if isinstance(recording, CaptureOptions):
@@ -99,7 +101,7 @@ class RunningEpisodes:
         if self.recorder:
             self.recorder.record_observations(slots, as_frames(sensed))
         privileged = sensed | self.monitored.with_last_action(slots, truth) if truth else sensed
-        if self._spec.has_instruction:
+        if self._gives_instruction:
             instructions = self.monitored.instructions
             sensed = sensed | {INSTRUCTION: instructions.told[slots]}
             privileged = privileged | {INSTRUCTION: instructions.asked[slots]}
