@@ -40,7 +40,7 @@ KEYS = {
         "turn": {"signal": "angles.0", "above": 2},
         "stay": None,
     },
-    "failure_modes": {"wrong_task": {"signal": "angles.0", "above": 0.1}},
+    "failure_modes": {"on_a_slope": {"signal": "down.2", "above": -0.97}},
 }
 TORQUE = 0.2
 ON_PLAIN_FLOOR = {
@@ -102,10 +102,9 @@ def test_no_fault_monitor_or_metric_copies_to_the_host_in_a_tick(envs):
     assert not watch.host_copies
 
 
-def test_a_failure_has_its_stage_and_its_mode(outcomes):
-    assert (outcomes["servo"].success, outcomes["servo"].progress) == (False, 1 / 3)  # Its tilt counts as a fall.
-    assert outcomes["servo"].seen_modes == ("wrong_task",)
-    assert outcomes["still"].seen_modes == ()
+def test_stages_give_progress_and_a_failure_has_its_stage_and_mode(outcomes):
+    assert outcomes["servo"].trace["@measured.progress"][[0, -1]] == approx([0, 1 / 3])
+    assert (outcomes["steep"].progress, outcomes["steep"].seen_modes) == (0, ("on_a_slope",))
 
 
 def test_a_ball_rolls_down_a_slope_and_the_policy_senses_the_tilt_from_the_start(outcomes):
