@@ -14,7 +14,7 @@ from simgate.gate.decision import Decision
 from simgate.gate.interim_analyses import InterimAnalyses, fixed_design_count
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.rates import MonitorSummary, Rate, episodes_to_replay, summarise_monitors, with_violations
-from simgate.gate.validity.records import TaskValidity
+from simgate.gate.validity.records import FamilyValidity, TaskValidity
 from simgate.identification.records import QUANTITIES, FitWithTraces
 from simgate.policies.lineup import Lineup
 from simgate.report.changes import DecisionChanges, TrendPoint, TrendRow, success_trends
@@ -96,6 +96,16 @@ class TaskPart:
         return rows_by_reason(self.runtime.config_changes)
 
 
+@dataclass(frozen=True)
+class FamilyPart:
+    """What the page shows of the simulator's level for one family."""
+
+    validity: FamilyValidity
+    scatter_labels: list[ScatterLabel]
+    validity_plot: str
+    """The calibration and its trend, as a PNG file in base64. It is empty if nothing is compared."""
+
+
 def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionChanges | None) -> str:
     """Return the text of report.html."""
     decision = contents.decision
@@ -119,6 +129,7 @@ def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionC
         decision=decision,
         reasons=[check for check in decision.checks if check.status in GRAVE_STATUSES],
         tasks=tasks,
+        families=[_family_part(contents, validity) for validity in contents.validity.families],
         rows=[row for task in tasks for row in task.rows],
         suite=contents.suite,
         incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
@@ -186,8 +197,16 @@ def _task_part(contents: ReportContents, lineup: Lineup) -> TaskPart:
         validity=validity,
         scatter_labels=place_labels(validity.points, lineup.candidate.name),
         monitors=runtime.facts_of(task).monitors,
-        validity_plot=_validity_plot(contents, validity) if validity.compared else "",
+        validity_plot=_validity_plot(contents, validity, [task]) if validity.compared and not validity.family else "",
         episode_cost=_episode_cost(rows, analyses, confidence),
+    )
+
+
+def _family_part(contents: ReportContents, validity: FamilyValidity) -> FamilyPart:
+    return FamilyPart(
+        validity=validity,
+        scatter_labels=place_labels(validity.points, contents.decision.candidate.name),
+        validity_plot=_validity_plot(contents, validity, validity.tasks) if validity.points else "",
     )
 
 
@@ -226,18 +245,18 @@ def _fit_plot(fitted: FitWithTraces) -> str:
     return _base64(draw_fit(fitted, "png"))
 
 
-def _validity_plot(contents: ReportContents, validity: TaskValidity) -> str:
+def _validity_plot(contents: ReportContents, validity: TaskValidity | FamilyValidity, tasks: Sequence[str]) -> str:
     """Plot the calibration and its trend. Demonstrations and real decisions do not share a trend."""
     from simgate.report.validity_plot import draw_validity
 
     decision = contents.decision
-    earlier = contents.history.before(decision.evidence, [validity.task]).decisions
+    earlier = contents.history.before(decision.evidence, tasks).decisions
     trend = []
     for past in (*earlier, decision.as_earlier()):
         if past.demonstration != decision.demonstration:
             continue
         for check in past.checks:
-            if check.kind == "simulator" and check.task == validity.task:
+            if check.kind == "simulator" and set(check.tasks) == set(tasks):
                 trend.append((past.date, check.numbers))
     return _base64(draw_validity([validity], trend[-_MAX_VALIDITY_TREND:], "png"))
 
