@@ -172,7 +172,15 @@ def _trial_checks(
     failed_designs = history.designs_not_passed(candidate_hashes, lineup.task, validity.synthetic)
     task_count = len(lineup.candidate.tasks)
     planned_rules = committed_rules(candidate_trials, settings.trials)
-    return TrialChecks(settings, trusts_simulator, failed_designs, task_count, validity.synthetic, planned_rules)
+    return TrialChecks(
+        settings,
+        trusts_simulator,
+        failed_designs,
+        task_count,
+        validity.synthetic,
+        planned_rules,
+        sheet_always_binds=evidence.gate_version >= 4,
+    )
 
 
 def _check_measurements(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from simgate.gate.checks.check import Check, Status, TrialDesign, TrialQuestion
 from simgate.gate.checks.trials import TrialChecks, TrialGoal, describe_sample, measured
@@ -77,18 +78,16 @@ class FamilyTrialChecks(TrialChecks):
         begun_family = self.committed_family or self.family
         begun_rules = self.committed_settings or self.settings.trials
         begun_design = self._family_design(begun_family, begun_rules, goal.measure, goal.design.strata)
-        earlier_design = self.earlier_designs.get(goal.question)
-        if earlier_design is None and begun_design != goal.design:
-            earlier_design = begun_design
-        return judge_trials(
+        judge = partial(
+            judge_trials,
             series[goal.measure],
             goal.design,
             goal.threshold,
             confidences=(self.settings.confidence, self._hold_confidence(series)),
             is_success_rate=goal.measure == SUCCESS,
-            earlier=earlier_design,
             followed_up=self._followed_up_cells(series, goal.measure),
         )
+        return self._test_under_earlier_designs(judge, goal, begun_design)
 
     def floor_goals(self, series: SeriesByMeasure) -> Iterator[FloorGoal]:
         """Yield a goal for each task. With several strata, each of those has one too, and so has each cell."""

@@ -3,8 +3,9 @@
 `trial_tests` does the statistics. This module decides what to ask of the trials, and turns the results into checks.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
@@ -51,6 +52,8 @@ class TrialChecks:
     synthetic: bool = False
     committed_settings: TrialSettings | None = None
     """The settings under which the candidate's trials were begun."""
+    sheet_always_binds: bool = True
+    """Before version 4 of the gate, those settings were forgotten once the trials had been judged under others."""
 
     def checks(self, series: SeriesByMeasure) -> list[Check]:
         """Return a check for each goal."""
@@ -83,10 +86,21 @@ class TrialChecks:
         confidences = (self.settings.confidence, self._hold_confidence(series))
         is_rate = goal.measure == SUCCESS
         begun_design = self._design(self.committed_settings or self.settings.trials, goal.measure, goal.design.strata)
-        earlier_design = self.earlier_designs.get(goal.question)
-        if earlier_design is None and begun_design != goal.design:
-            earlier_design = begun_design
-        return judge_trials(series[goal.measure], goal.design, goal.threshold, confidences, is_rate, earlier_design)
+        judge = partial(judge_trials, series[goal.measure], goal.design, goal.threshold, confidences, is_rate)
+        return self._test_under_earlier_designs(judge, goal, begun_design)
+
+    def _test_under_earlier_designs(
+        self, judge: Callable[..., TrialTest], goal: TrialGoal, begun_design: TrialDesign
+    ) -> TrialTest:
+        """Judge under the design of the first analysis that did not pass, and under that of the first sheet."""
+        first_judged = self.earlier_designs.get(goal.question)
+        if begun_design == goal.design:
+            return judge(earlier=first_judged)
+        if first_judged:
+            test = judge(earlier=first_judged)
+            if test.finding != "pass" or not self.sheet_always_binds:
+                return test
+        return judge(earlier=begun_design)
 
     def _design(self, rules: TrialSettings, measure: str, strata: tuple[str, ...]) -> TrialDesign:
         bounds: Bounds = rules.bounds

@@ -15,10 +15,9 @@ pytestmark = pytest.mark.slow
 
 GIVES_UP = """
 class Policy:
-    def reset(self, *args, **keys):
-        self.start = None
+    start = None
 
-    def act(self, seen):
+    def __call__(self, seen):
         if self.start is None:
             self.start = seen["state"][0] * 1e6 % 1
         return int(seen["state"] @ [0.1, 0.5, 8, 2] > 0 or self.start > {rate})
@@ -69,7 +68,7 @@ def test_a_family_is_planned_its_flagged_task_is_followed_up_and_it_ships(family
 
 def test_a_sheet_commits_its_familys_counts_and_tasks_but_not_its_name(family, simgate):
     hand_in(family, simgate("plan"), lambda row, number: row["task"] != "pole-b" or number > 3)
-    family.write({"inbox/more.csv": [row for index, task in enumerate(TASKS) for row in more(task, index)]})
+    family.write({"inbox/more.csv": family_trials()})
 
     family.set(gate__families={"renamed": FAMILY["poles"] | {"trials": 80, "trials_without_sim": 80}})
     plan = simgate("plan")
@@ -88,10 +87,7 @@ def test_a_sheet_commits_its_familys_counts_and_tasks_but_not_its_name(family, s
     assert "sheet/families" in plan["why_no_chance"]
 
 
-def more(task, index):
-    return rows(10, first=10 * index, task=task)
-
-
+@pytest.mark.exhaustive
 def test_tasks_gated_alone_multiply_their_chances_and_cannot_join_a_family_once_begun(family, simgate):
     family.set(gate__families={})
     family.run()
@@ -109,6 +105,7 @@ def test_tasks_gated_alone_multiply_their_chances_and_cannot_join_a_family_once_
     assert family.run().verdict == "ship"
 
 
+@pytest.mark.exhaustive
 def test_trials_of_other_checkpoints_validate_the_simulator_and_synthetic_ones_then_count_for_nothing(family, simgate):
     for name, rate in WEAKER.items():
         manifest = {"kind": "python", "entry": "policy.py:Policy", "observations": ["state"]}

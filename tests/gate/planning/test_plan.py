@@ -117,6 +117,15 @@ def test_a_sheet_binds_its_count_and_shows_its_deleted_rows():
     ) and "(011, 012)" in gapped.checks[0].reason
 
 
+def test_a_sheet_still_binds_its_count_when_the_gate_is_run_again():
+    real = planned(18, 2) + trials("new", 100, batch=2)
+    first = decided({"per_stratum": 60}, real=real)
+    for per_stratum in (60, 59):
+        again = decided({"per_stratum": per_stratum}, real=real + trials("new", 1, batch=3), earlier=[first])
+        assert again.verdict == "insufficient"
+        assert "no second look" in again.checks[0].reason
+
+
 def test_a_revised_trial_keeps_its_place_and_a_copied_sheet_counts_once(workspace, simgate):
     copy_checkpoints(workspace.root, "robust")
 
