@@ -2,12 +2,13 @@
 
 Usage: python benchmarks/many_tasks.py [TASKS]
 
-It runs everything with 5 tasks and with TASKS, by default 50, and prints the CPU time and the processes started. The
+It runs everything with 6 tasks and with TASKS, by default 50, and prints the CPU time and the processes started. The
 episodes are nearly free, so what a further task costs is simgate's own overhead.
 """
 
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from simgate.system.invocation import Invocation
 from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
-FEW_TASKS = 5
+FEW_TASKS = 6
 STAGES = (
     "prepare",
     "ingest",
@@ -72,11 +73,13 @@ class InterpreterCounter:
 
 
 def write_workspace(workspace: WorkspaceFolder, task_count: int) -> None:
-    """Write a binding of so many tasks, two scenarios for each, and a policy."""
+    """Write a binding of so many tasks, two scenarios for each that share a budget, and a policy."""
     members = "".join(f"  pole-{number:02}: {{time_limit_s: {0.2 + number / 1000}}}\n" for number in range(task_count))
     workspace.tasks.mkdir(exist_ok=True)
     (workspace.tasks / "poles.yaml").write_text(BINDING + members)
     (workspace.scenarios / "all.yaml").write_text(SCENARIOS)
+    params = workspace.root / "params.yaml"
+    params.write_text(re.sub(r"(?m)^suite:.*", f"suite:\n  episode_budget: {1200 * task_count}", params.read_text()))
     (workspace.root / "balance.py").write_text(POLICY)
 
 

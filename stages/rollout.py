@@ -11,6 +11,7 @@ from simgate.gate.episodes import run_gate_episodes
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.keys import context_key
+from simgate.rollout.lanes import TaskProgress, task_lanes
 from simgate.rollout.runner import EpisodeRequest, OnProgress, roll_out
 from simgate.rollout.runtime import Runtime, Runtimes
 from simgate.rollout.store import EpisodeStore
@@ -19,7 +20,6 @@ from simgate.rollout.trajectories import TrajectoryStore
 from simgate.scenarios.suite import Suite
 from simgate.system.terminal import episode_bar, note
 from simgate.system.text import count
-from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
 
 
@@ -32,16 +32,23 @@ def run(workspace: WorkspaceFolder) -> None:
     lineups = Lineups.read(results.lineup).tasks
     engines = dict.fromkeys(runtime.engine for runtime in runtimes.values())
 
+    lineups_by_task = {lineup.task: lineup for lineup in lineups}
+    checkpoints = [checkpoint for lineup in lineups for checkpoint in lineup.distinct()]
+
     tables = {}
     idle_tables = {}
-    with shared_workers(), episode_bar(", ".join(engines)) as show_progress:
+    lanes = task_lanes(workspace, runtimes, checkpoints, settings.rollout)
+    with lanes as for_each_task, episode_bar(", ".join(engines)) as show_progress:
         runner = _Runner(workspace, show_progress)
+
+        def run_idle(task: str) -> None:
+            run_requests = partial(runner.run_idle, runtimes[task])
+            idle_tables[task] = run_idle_episodes(suite, lineups_by_task[task], run_requests)
+
         for group in groups_that_run_together(suite, lineups, settings.gate):
             # The gate decides which episodes it needs, a round at a time, and calls back to have them run.
-            tables.update(run_gate_episodes(suite, group, runtimes, settings.gate, runner.run))
-            for lineup in group:
-                run_idle = partial(runner.run_idle, runtimes[lineup.task])
-                idle_tables[lineup.task] = run_idle_episodes(suite, lineup, run_idle)
+            tables.update(run_gate_episodes(suite, group, runtimes, settings.gate, runner.run, for_each_task))
+            for_each_task(run_idle, [lineup.task for lineup in group])
 
     episodes = pl.concat(tables[lineup.task] for lineup in lineups)
     EPISODES.write(episodes, results.episodes)
@@ -56,21 +63,19 @@ class _Runner:
     def __init__(self, workspace: WorkspaceFolder, show_progress: OnProgress) -> None:
         self._workspace = workspace
         self._settings = workspace.settings.rollout
-        self._show_progress = show_progress
-        self.episodes_run = 0
+        self._progress = TaskProgress(show_progress)
+
+    @property
+    def episodes_run(self) -> int:
+        return self._progress.done
 
     def run(self, task: str, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
-        rollout = roll_out(self._workspace, requests, runtime, self._settings, self._on_progress)
-        self.episodes_run += rollout.episodes_run
-        return rollout.episodes
+        return roll_out(self._workspace, requests, runtime, self._settings, self._progress.of_next_call()).episodes
 
     def run_idle(self, runtime: Runtime, requests: Sequence[EpisodeRequest]) -> pl.DataFrame:
         """Run episodes in which the robot does nothing. They are not counted, and leave no trajectories."""
         untraced = self._settings.model_copy(update={"trajectories": False})
         return roll_out(self._workspace, requests, runtime, untraced).episodes
-
-    def _on_progress(self, done: int, total: int) -> None:
-        self._show_progress(self.episodes_run + done, self.episodes_run + total)
 
 
 def _trim_stores(workspace: WorkspaceFolder, lineups: Sequence[Lineup], runtimes: Mapping[str, Runtime]) -> None:

@@ -209,26 +209,26 @@ def _run_requests(
     settings: "RolloutSettings",
     use_store: bool,
 ) -> "Rollout":
-    """Run the requests one task at a time, and join the results."""
+    """Run the requests of each task, and join the results."""
     import polars as pl
 
+    from simgate.rollout.lanes import TaskProgress, task_lanes
     from simgate.rollout.runner import Rollout, roll_out
-    from simgate.workers.pool import shared_workers
 
-    parts: list[Rollout] = []
+    parts: dict[str, Rollout] = {}
     engines = ", ".join(dict.fromkeys(runtime.engine for runtime in runtimes.values()))
-    with shared_workers(), episode_bar(engines) as show_progress:
-        remaining_count = sum(request.count for request in requests)
+    lanes = task_lanes(workspace, runtimes, [request.checkpoint for request in requests], settings)
+    with lanes as for_each_task, episode_bar(engines) as show_progress:
+        progress = TaskProgress(show_progress, expected=sum(request.count for request in requests))
 
-        def on_progress(done: int, total: int) -> None:
-            earlier_count = sum(part.episodes_run for part in parts)
-            show_progress(earlier_count + done, earlier_count + total + remaining_count)
-
-        for task, runtime in runtimes.items():
+        def run_task(task: str) -> None:
             task_requests = [request for request in requests if request.scenario.task == task]
-            remaining_count -= sum(request.count for request in task_requests)
-            parts.append(roll_out(workspace, task_requests, runtime, settings, on_progress, use_store=use_store))
-    return Rollout(pl.concat(part.episodes for part in parts), sum(part.episodes_run for part in parts))
+            on_progress = progress.of_next_call(expected=sum(request.count for request in task_requests))
+            parts[task] = roll_out(workspace, task_requests, runtimes[task], settings, on_progress, use_store=use_store)
+
+        for_each_task(run_task, list(runtimes))
+    episodes = pl.concat(parts[task].episodes for task in runtimes)
+    return Rollout(episodes, sum(part.episodes_run for part in parts.values()))
 
 
 def _summarise_scenarios(

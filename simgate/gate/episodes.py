@@ -15,6 +15,7 @@ from simgate.gate.rates import with_violations
 from simgate.gate.scenario_tests import ScenarioTests
 from simgate.gate.starts import paired_requests
 from simgate.policies.lineup import Lineup
+from simgate.rollout.lanes import ForEachTask, one_by_one
 from simgate.rollout.runner import EpisodeRequest, correlation_requests
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import Suite
@@ -25,7 +26,12 @@ RunRequests = Callable[[str, Runtime, Sequence[EpisodeRequest]], pl.DataFrame]
 
 
 def run_gate_episodes(
-    suite: Suite, lineups: Sequence[Lineup], runtimes: Mapping[str, Runtime], settings: GateSettings, run: RunRequests
+    suite: Suite,
+    lineups: Sequence[Lineup],
+    runtimes: Mapping[str, Runtime],
+    settings: GateSettings,
+    run: RunRequests,
+    for_each_task: ForEachTask = one_by_one,
 ) -> dict[str, pl.DataFrame]:
     """Run the episodes of one of the `groups_that_run_together`, and return the table of each task.
 
@@ -46,7 +52,7 @@ def run_gate_episodes(
         outcomes.update(outcomes_of(with_violations(tables[task], settings)))
         metrics.update(metric_values(tables[task], suite.of_task(task)))
 
-    run_until_decided(suite, lineups, settings, run_round, outcomes, metrics)
+    run_until_decided(suite, lineups, settings, run_round, outcomes, metrics, for_each_task)
 
     for task in lineups_by_task:
         other_engine = runtimes[task].other
@@ -73,6 +79,7 @@ def run_until_decided(
     run: Callable[[str, list[EpisodeRequest]], None],
     outcomes: OutcomeArrays,
     metrics: MetricValues,
+    for_each_task: ForEachTask = one_by_one,
 ) -> None:
     """Run each scenario from one interim analysis to the next, until it is decided or may have no more episodes.
 
@@ -85,12 +92,13 @@ def run_until_decided(
             next_counts[entry.scenario.id] = next_analysis_count(suite, entry)
 
     tests: dict[str, ScenarioTests] = {}
+    requests: dict[str, list[EpisodeRequest]] = {}
     while next_counts or not tests:
-        for lineup in lineups:
-            requests = _round_requests(suite, lineup, done_counts, next_counts)
-            if requests or lineup.task not in tests:
-                run(lineup.task, requests)
-                tests[lineup.task] = ScenarioTests(suite, outcomes, lineup, settings, metrics)
+        requests.update({lineup.task: _round_requests(suite, lineup, done_counts, next_counts) for lineup in lineups})
+        due = [lineup for lineup in lineups if requests[lineup.task] or lineup.task not in tests]
+        for_each_task(lambda task: run(task, requests[task]), [lineup.task for lineup in due])
+        for lineup in due:
+            tests[lineup.task] = ScenarioTests(suite, outcomes, lineup, settings, metrics)
         done_counts.update(next_counts)
         next_counts = Allocation(suite, list(tests.values())).next_counts()
 

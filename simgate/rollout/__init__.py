@@ -16,6 +16,7 @@ An episode takes this path:
 The other modules are beside that path:
 
 - `behaviour`: the declared versions of the parts of simgate that affect an episode.
+- `lanes`: runs many tasks side by side, each on workers of its own.
 - `imported`: the episodes of a simulator that simgate does not run.
 - `replay`: finds a stored episode, and changes its faults to run it again.
 - `failure_modes`: tells whether an episode failed in the same way as an incident.

@@ -166,7 +166,7 @@ class _Dispatcher:
         )
 
         open_worker_slot, capacity = self._worker_slots(task)
-        worker_slot_count = min(self.settings.workers or capacity, len(episodes))
+        worker_slot_count = min(self.pool.max_worker_slots or self.settings.workers or capacity, len(episodes))
         results = self.pool.run(
             _split_shard(whole_shard, worker_slot_count),
             reuse_key=self._reuse_key(task),

@@ -33,7 +33,11 @@ MAX_IDLE_GROUPS = 3
 class WorkerPool:
     """Sets of worker slots that stay open between calls of `run`, one for each `reuse_key`."""
 
-    def __init__(self) -> None:
+    def __init__(self, max_worker_slots: int | None = None) -> None:
+        self.max_worker_slots = max_worker_slots
+        """The most that a call may ask for, where several pools divide the cores among them."""
+        self._backlog: Backlog | None = None
+        self._is_aborted = False
         self._groups: dict[Hashable, dict[int, WorkerSlot]] = {}
         """The worker slots by their `reuse_key`, with those that were used most recently last."""
         self._last_can_wait = True
@@ -54,6 +58,9 @@ class WorkerPool:
         """
         worker_slots = self._take_group(reuse_key, can_wait)
         backlog = Backlog(shards, worker_slot_count, stall_s)
+        self._backlog = backlog
+        if self._is_aborted:
+            self.abort()
         supervisors = [
             _Supervisor(backlog, worker_slots, index, open_worker_slot) for index in range(worker_slot_count)
         ]
@@ -68,6 +75,12 @@ class WorkerPool:
         backlog.close()
         for supervisor in supervisors:
             supervisor.join()
+
+    def abort(self) -> None:
+        """Have the current call of `run`, and any later one, end its workers and raise. Any thread may call this."""
+        self._is_aborted = True
+        if self._backlog:
+            self._backlog.abort(SimgateError("The rollout was stopped."))
 
     def _take_group(self, reuse_key: Hashable, can_wait: bool) -> dict[int, WorkerSlot]:
         worker_slots = self._groups.pop(reuse_key, {})
@@ -99,12 +112,18 @@ _SHARED_POOL: ContextVar[WorkerPool | None] = ContextVar("pool", default=None)
 @contextmanager
 def shared_workers() -> Iterator[WorkerPool]:
     """Let all rollouts inside the block share one pool, so that its workers start up only once."""
-    with borrow_pool() as pool:
-        token = _SHARED_POOL.set(pool)
-        try:
-            yield pool
-        finally:
-            _SHARED_POOL.reset(token)
+    with borrow_pool() as pool, using_pool(pool):
+        yield pool
+
+
+@contextmanager
+def using_pool(pool: WorkerPool) -> Iterator[None]:
+    """Make the pool the shared one of this thread, inside the block. It stays open afterwards."""
+    token = _SHARED_POOL.set(pool)
+    try:
+        yield
+    finally:
+        _SHARED_POOL.reset(token)
 
 
 def end_shared_workers() -> None:

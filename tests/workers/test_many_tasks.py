@@ -6,15 +6,22 @@ import shutil
 import time
 from dataclasses import replace
 
+import polars as pl
+import psutil
 import pytest
 
 from simgate.commands.rollout import rollout
 from simgate.commands.scenarios import list_scenarios
+from simgate.errors import InputError
 from simgate.evidence.tracking import MlflowTracking
 from simgate.gate.checks.repeats import RepeatSamples
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.policies.lineup import Lineup, Lineups
+from simgate.rollout.lanes import task_lanes
 from simgate.rollout.loop.safety import CellRules
+from simgate.rollout.runner import EpisodeRequest, roll_out
+from simgate.rollout.runtime import find_runtimes
+from simgate.scenarios.library import load_library
 from simgate.system import hashing, interpreter
 from simgate.system.invocation import Invocation
 from simgate.tasks.registry import TaskRegistry
@@ -64,6 +71,54 @@ def test_six_tasks_are_described_by_one_process_and_run_by_one_worker(workspace,
     assert started == ["describe_many", "worker"]
     assert workspace.log("rollout").read_text().count("loading the policy") == 1
     assert column(simgate("tasks", "poles")["tasks"], "time_limit_s") == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6]
+
+
+def test_tasks_that_run_side_by_side_are_opened_once_and_give_the_same_episodes(workspace, simgate):
+    write_poles(workspace.root, *MEMBERS)
+    write_checkpoint(workspace.root, NAMES)
+    side_by_side = simgate("rollout", "--workers", 2, "--no-cache")
+    assert workspace.log("rollout").read_text().count("built a scene") == len(NAMES)
+    assert side_by_side["digest"] == simgate("rollout", "--workers", 1)["digest"]
+
+
+def test_an_error_in_one_lane_ends_the_workers_of_the_others_at_once(workspace):
+    write_poles(workspace.root, *MEMBERS)
+    hanging = f"import pathlib, time\ndef act(_):\n    pathlib.Path({str(workspace.root)!r}, 'acting').touch()\n"
+    write_checkpoint(workspace.root, NAMES, hanging + "    time.sleep(600)\n")
+    [checkpoint] = read_checkpoints(workspace)
+    runtimes = find_runtimes(workspace, NAMES)
+    settings = workspace.settings.rollout.model_copy(update={"workers": 2})
+    children_before = psutil.Process().children()
+    begun = []
+
+    def run(task):
+        begun.append(task)
+        if task == NAMES[0]:
+            request = EpisodeRequest(checkpoint.for_task(task), load_library(workspace)[0], "family", 1)
+            roll_out(workspace, [request], runtimes[task], settings)
+        while not (workspace.root / "acting").exists():
+            time.sleep(0.02)
+        raise InputError("The second task is broken.")
+
+    with pytest.raises(InputError, match="second task"), task_lanes(workspace, runtimes, [], settings) as for_each:
+        for_each(run, NAMES)
+    assert sorted(begun) == NAMES[:2]
+    assert psutil.Process().children() == children_before
+
+
+@pytest.mark.slow
+def test_the_gate_gets_the_same_episodes_from_lanes(workspace):
+    write_poles(workspace.root, *MEMBERS)
+    write_checkpoint(workspace.root, NAMES)
+    tables = []
+    for workers in (2, 1):
+        set_params(workspace.root, rollout__workers=workers, suite__episode_budget=1000, gate__probes__episodes=2)
+        shutil.rmtree(workspace.episodes, ignore_errors=True)
+        run_stages(workspace.root, "prepare", "ingest", "identify", "scenarios", "rollout")
+        tables.append(pl.read_parquet([workspace.results.episodes, workspace.results.idle]))
+        if workers == 2:
+            assert workspace.log("rollout").read_text().count("built a scene") < 2 * len(NAMES)
+    assert tables[0].equals(tables[1])
 
 
 def test_the_output_of_many_tasks_has_a_row_for_each_task_and_one_for_each_scenario(workspace):
