@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from simgate.arrays import Bools, Floats, Ints
 from simgate.engines import opengl
-from simgate.engines.gymnasium.environments import EnvMaker, reset_with_seed
+from simgate.engines.gymnasium.environments import EnvMaker
 from simgate.engines.gymnasium.period import find_period_s
 from simgate.engines.gymnasium.physics import find_physics
 from simgate.engines.gymnasium.rehearsal import rehearse, remembers_episodes
@@ -63,12 +63,12 @@ class GymnasiumBatchedEnv:
         self._maker = EnvMaker(self._binding)
         env = self._maker.make()
         default_options = parameter_values_of(Draw(0), declared_parameters(source))
-        rehearsal = rehearse(env, 0, default_options)
+        rehearsal = rehearse(self._maker, env, 0, default_options)
         observation = rehearsal.observation
         sample = named_arrays(in_space_order(observation, env.observation_space))
         period_s, self.notes = find_period_s(env, self._binding["period_s"], rehearsal.step_durations_s)
         self._reuses_envs = self._binding["reuse"]
-        if self._reuses_envs and remembers_episodes(env, rehearsal, default_options, self._maker.make):
+        if self._reuses_envs and remembers_episodes(self._maker, env, rehearsal, default_options):
             self._reuses_envs = False
             self.notes.append("its reset leaves traces of the last episode, so each episode gets a new environment")
 
@@ -164,7 +164,7 @@ class GymnasiumBatchedEnv:
             self._envs[slot] = self._maker.make(**self._slot_arguments)
         env = self._envs[slot]
         seed = derive_seed(draw.seed, "start") % 2**31
-        observation, info = reset_with_seed(env, seed, parameter_values_of(draw, self.spec.parameters))
+        observation, info = self._maker.reset(env, seed, parameter_values_of(draw, self.spec.parameters))
         if self._model:
             from simgate.engines.gymnasium.model import ModelEpisode
 

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -10,21 +10,23 @@ import numpy as np
 
 from simgate.engines.global_generators import BUILD_SEED, seed_globals, seeded_globals
 from simgate.engines.gymnasium.compiled_models import CompiledModels
+from simgate.engines.gymnasium.physics import find_physics, layers_of
 from simgate.engines.task_code import describe_user_error
 from simgate.errors import InputError
 from simgate.system.hashing import derive_seed
 
-_INNER_ATTRIBUTES = ("env", "_env")
-"""Where a wrapper keeps what it wraps. Those around robosuite and dm_control are not Gymnasium's own kind."""
 _GENERATOR_TYPES = (np.random.Generator, np.random.RandomState, random.Random)
+_FORGOTTEN_ARRAYS = ("qacc_warmstart", "ctrl", "act", "qfrc_applied", "xfrc_applied")
+"""The parts of MuJoCo's state that stay from the last episode, where a reset writes only positions and velocities."""
 
 
 class EnvMaker:
-    """Makes a binding's environments. What one draws while it is built is the same in every slot and worker."""
+    """Makes and resets a binding's environments. What one draws as it is built is the same in every slot."""
 
     def __init__(self, binding: Mapping[str, Any]) -> None:
         self._binding = binding
         self._models = CompiledModels()
+        self._arrays_as_built: dict[str, Any] = {}
         self.make_s = 0.0
         """The CPU time that a further environment is expected to cost."""
 
@@ -39,23 +41,27 @@ class EnvMaker:
         except Exception as error:
             raise InputError(f"id: {env_id} cannot be made: {describe_user_error(error)}") from error
         self.make_s = time.process_time() - self._models.compile_s - started_s
+        physics = find_physics(env)
+        if physics:
+            self._arrays_as_built = {name: getattr(physics.data, name).copy() for name in _FORGOTTEN_ARRAYS}
         return env
 
+    def reset(self, env: Any, seed: int, options: Mapping[str, float]) -> tuple[Any, dict[str, Any]]:
+        """Reset one of its environments, and return the observation and the info. Empty `options` are not passed."""
+        physics = find_physics(env) if self._arrays_as_built else None
+        for name, values in self._arrays_as_built.items():
+            if physics and getattr(physics.data, name).shape == values.shape:  # A reset may build another model.
+                getattr(physics.data, name)[:] = values
+        _seed_generators(env, seed)
+        arguments = {"options": options} if options else {}
+        observation, info = env.reset(seed=seed, **arguments)
+        return observation, info
 
-def layers_of(env: Any) -> Iterator[Any]:
-    """Yield the environment and all that it wraps, from the outside in."""
-    visited: set[int] = set()
-    while hasattr(env, "__dict__") and id(env) not in visited:
-        visited.add(id(env))
-        yield env
-        env = next((vars(env)[name] for name in _INNER_ATTRIBUTES if name in vars(env)), None)
 
+def _seed_generators(env: Any, seed: int) -> None:
+    """Seed the global generators, and each one that the environment or a wrapper has as an attribute.
 
-def reset_with_seed(env: Any, seed: int, options: Mapping[str, float]) -> tuple[Any, dict[str, Any]]:
-    """Reset the environment, and return its observation and its info. `options` are passed only if there are any.
-
-    Some environments ignore `reset(seed=)`, and some wrappers draw before they pass it on. So the global generators
-    are seeded first, as is each generator that the environment or a wrapper has as an attribute.
+    Some environments ignore `reset(seed=)`, and some wrappers draw before they pass it on.
     """
     seed_globals(seed)
     for depth, layer in enumerate(reversed(list(layers_of(env)))):
@@ -63,9 +69,6 @@ def reset_with_seed(env: Any, seed: int, options: Mapping[str, float]) -> tuple[
             if isinstance(value, _GENERATOR_TYPES) and name != "_np_random":
                 _seed_in_place(value, derive_seed(seed, f"generator/{depth}/{name}"))
     env.unwrapped.np_random = np.random.default_rng(seed)
-    arguments = {"options": options} if options else {}
-    observation, info = env.reset(seed=seed, **arguments)
-    return observation, info
 
 
 def _seed_in_place(generator: np.random.Generator | np.random.RandomState | random.Random, seed: int) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from simgate.engines.gymnasium.environments import layers_of
+from simgate.engines.gymnasium.physics import layers_of
 from simgate.errors import InputError
 
 _CONTROL_RATES = ("control_hz", "control_freq")

@@ -1,9 +1,11 @@
 """Find the MuJoCo model and data inside a Gymnasium environment, without importing MuJoCo for one that has none."""
 
 import sys
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from simgate.engines.gymnasium.environments import layers_of
+_INNER_ATTRIBUTES = ("env", "_env")
+"""Where a wrapper keeps what it wraps. Those around robosuite and dm_control are not Gymnasium's own kind."""
 
 
 class EnvPhysics(NamedTuple):
@@ -11,6 +13,15 @@ class EnvPhysics(NamedTuple):
 
     model: Any
     data: Any
+
+
+def layers_of(env: Any) -> Iterator[Any]:
+    """Yield the environment and all that it wraps, from the outside in."""
+    visited: set[int] = set()
+    while hasattr(env, "__dict__") and id(env) not in visited:
+        visited.add(id(env))
+        yield env
+        env = next((vars(env)[name] for name in _INNER_ATTRIBUTES if name in vars(env)), None)
 
 
 def find_physics(env: Any) -> EnvPhysics | None:

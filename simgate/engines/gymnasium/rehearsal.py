@@ -2,14 +2,14 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from simgate.engines.gymnasium.environments import reset_with_seed
+from simgate.engines.gymnasium.environments import EnvMaker
 from simgate.engines.gymnasium.physics import find_physics
 from simgate.engines.gymnasium.spaces import named_arrays
 
@@ -28,9 +28,9 @@ class Rehearsal:
     """A hash of all that was observed, of the rewards, and of MuJoCo's state."""
 
 
-def rehearse(env: Any, seed: int, options: Mapping[str, float]) -> Rehearsal:
+def rehearse(maker: EnvMaker, env: Any, seed: int, options: Mapping[str, float]) -> Rehearsal:
     """Reset the environment, and take a few random steps. A step that raises ends the rehearsal."""
-    first_observation, _ = reset_with_seed(env, seed, options)
+    first_observation, _ = maker.reset(env, seed, options)
     first_observation = copy.deepcopy(first_observation)
     physics = find_physics(env)
     action_space = copy.deepcopy(env.action_space)
@@ -52,16 +52,16 @@ def rehearse(env: Any, seed: int, options: Mapping[str, float]) -> Rehearsal:
     return Rehearsal(first_observation, durations_s, digest.hexdigest())
 
 
-def remembers_episodes(env: Any, first: Rehearsal, options: Mapping[str, float], make: Callable[[], Any]) -> bool:
+def remembers_episodes(maker: EnvMaker, env: Any, first: Rehearsal, options: Mapping[str, float]) -> bool:
     """Return whether an episode depends on what the environment ran before. `first` is its rehearsal of seed 0.
 
     If even a new environment does not repeat that, the cause is another, and new environments would not help.
     """
-    rehearse(env, 1, options)
-    if rehearse(env, 0, options).digest == first.digest:
+    rehearse(maker, env, 1, options)
+    if rehearse(maker, env, 0, options).digest == first.digest:
         return False
-    with closing(make()) as new_env:
-        return rehearse(new_env, 0, options).digest == first.digest
+    with closing(maker.make()) as new_env:
+        return rehearse(maker, new_env, 0, options).digest == first.digest
 
 
 def _as_bytes(values: object) -> bytes:

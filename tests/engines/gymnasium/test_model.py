@@ -76,6 +76,16 @@ HAMMER = '''
             self.reset = hammer.reset
             self.step = hammer.step
 
+    class Forgetful(Hammer):
+        """Resets only positions and velocities, and then settles under whatever control was last sent."""
+
+        def reset(self, seed=None, options=None):
+            self.data.qpos = self.model.qpos0
+            self.data.qvel = 0
+            mujoco.mj_step(self.model, self.data, nstep=5)
+            return self.data.qpos[:3].copy(), {}
+
+    gymnasium.register("Forgetful-v0", Forgetful)
     gymnasium.register("Hammer-v0", Hammer)
     gymnasium.register("Adapter-v0", Adapter)
 '''
@@ -111,6 +121,17 @@ def test_a_model_inside_wrappers_takes_faults_and_its_clock_gives_the_period(wor
     assert envs.spec.period_s == pytest.approx(0.2)
     places = record(envs, steady(0), PUSH, count=1)["true.places"]
     assert places[-1, 0, 1] == pytest.approx(-(4 - 0.3 * 9.81) / 2, rel=0.05)
+
+
+def test_what_a_reset_forgets_of_mujocos_state_is_put_back_and_the_model_is_compiled_once(workspace, monkeypatch):
+    compiled = []
+    compile_text = mujoco.MjModel.from_xml_string
+    counting = staticmethod(lambda text: compiled.append(text) or compile_text(text))
+    monkeypatch.setattr(mujoco.MjModel, "from_xml_string", counting)
+    envs = hammer(workspace, size=3, id="Forgetful-v0")
+    assert envs.notes == []
+    assert len({outcome.final_state for outcome in play(envs, steady(5), count=5)}) == 1
+    assert len(compiled) == 1
 
 
 def test_a_fault_leaves_no_trace_in_the_next_episode(workspace):

@@ -1,5 +1,5 @@
 id: pushed
 description: Something leans on the hand for half a second.
-task: gymnasium-robotics
+task: [shadow-*, adroit-*]
 faults:
-  push: {target: hand, force_n: {uniform: [5, 20]}, onset_s: {uniform: [0.2, 1]}, duration_s: 0.5}
+  push: {target: hand, force_n: {uniform: [2, 8]}, onset_s: {uniform: [0.2, 1]}, duration_s: 0.5}
