@@ -353,7 +353,7 @@ def _in_every_slot(reason: str, size: int) -> Mapping[int, str]:
 
 def look_up(info: Any, key: str) -> Any:
     """Return the value of a key, whose dots may lead into nested mappings, or None if there is none."""
-    if not isinstance(info, Mapping):
+    if type(info) is not dict and not isinstance(info, Mapping):  # The first test is much quicker.
         return None
     if key in info:
         return info[key]

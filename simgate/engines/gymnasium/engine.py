@@ -44,6 +44,8 @@ _SPEC_FIELDS_WITHOUT_MODEL = {
 }
 _LOOP_TICK_S = 3e-4
 """Roughly what a tick of the episode loop costs, however many slots share it."""
+_MAX_MODEL_BYTES = 128 << 20
+"""Once the slots' MuJoCo models are this large together, a further one costs more in misses of the CPU's cache."""
 
 
 class GymnasiumBatchedEnv:
@@ -134,6 +136,8 @@ class GymnasiumBatchedEnv:
             return self.size
         expected_steps = self._step_count * (1 + episode_count / max(self._episode_count, 1))
         best_count = math.sqrt(expected_steps * _LOOP_TICK_S / max(self._maker.make_s, 1e-6))
+        if self._model:
+            best_count = min(best_count, _MAX_MODEL_BYTES / self._model.size_bytes)
         return min(max(round(best_count), len(self._envs), 1), self.size)
 
     def _monitors(self) -> list[str]:

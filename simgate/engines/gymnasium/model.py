@@ -56,6 +56,7 @@ class GymModel:
         objects = binding.get("objects") or _named_free_bodies(model)
         cameras = binding.get("cameras", {})
         self._targets = FaultTargets(model, objects, binding.get("actuators", {}), cameras)
+        self.size_bytes: int = model.nbuffer
         self.catalogue = catalogue
         self.writer = MujocoFaultWriter(self._targets)
         self.cameras = Cameras(self._targets, cameras)

@@ -81,6 +81,8 @@ class PolicyCaller:
         usable: Bools = np.isfinite(actions)
         if limits.discrete:
             usable &= (actions == np.rint(actions)) & (actions >= limits.low) & (actions <= limits.high)
+        if usable.all():
+            return
         for row in np.flatnonzero(~usable.all(axis=1)):
             column = int(usable[row].argmin())
             if limits.discrete:

@@ -72,7 +72,8 @@ class _Block:
         self._lengths = np.zeros(slot_count, dtype=np.intp)
 
     def write(self, slots: Slots, ticks: Ints, signals: Sequence[NDArray[Any]]) -> None:
-        rows = np.concatenate([values.reshape(len(ticks), -1) for values in signals], axis=1)
+        count = len(ticks)
+        rows = np.concatenate([values if values.ndim == 2 else values.reshape(count, -1) for values in signals], axis=1)
         with np.errstate(over="ignore"):  # A diverged slot has values that are too large for single precision.
             self._values[slots, ticks] = rows
         self._lengths[slots] = ticks + 1
