@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -65,9 +65,15 @@ class GymnasiumBatchedEnv:
         self._maker = EnvMaker(self._binding)
         env = self._maker.make()
         default_options = parameter_values_of(Draw(0), declared_parameters(source))
+        sample = None
+        if self._binding["without_images"] and not (self._uses_images or filmed):
+            with closing(env):  # The spec lists its images all the same.
+                sample = _sample(self._maker.reset(env, 0, default_options)[0], env)
+            self._maker.arguments |= self._binding["without_images"]
+            env = self._maker.make()
         rehearsal = rehearse(self._maker, env, 0, default_options)
         observation = rehearsal.observation
-        sample = named_arrays(in_space_order(observation, env.observation_space))
+        sample = sample or _sample(observation, env)
         period_s, self.notes = find_period_s(env, self._binding["period_s"], rehearsal.step_durations_s)
         self._reuses_envs = self._binding["reuse"]
         if self._reuses_envs and remembers_episodes(self._maker, env, rehearsal, default_options):
@@ -106,17 +112,12 @@ class GymnasiumBatchedEnv:
         )
         self._rules.limit_ticks = self.spec.ticks
 
-        self._slot_arguments: dict[str, Any] = {}
-        """How the slots' environments are made differently from the first."""
+        further_arguments: dict[str, Any] = _filming_arguments(env) if filmed else {}
         if max_steps != self.spec.ticks:
-            self._slot_arguments["max_episode_steps"] = self.spec.ticks
-        if filmed:
-            self._slot_arguments |= _filming_arguments(env)
-        elif not self._uses_images:
-            self._slot_arguments |= self._binding["without_images"]
-
+            further_arguments["max_episode_steps"] = self.spec.ticks
+        self._maker.arguments |= further_arguments
         self._envs: dict[int, Any] = {}
-        if self._slot_arguments:
+        if further_arguments:
             env.close()
         else:
             self._envs[0] = env
@@ -165,7 +166,7 @@ class GymnasiumBatchedEnv:
         if not self._reuses_envs:
             self._discard_env(slot)
         if slot not in self._envs:
-            self._envs[slot] = self._maker.make(**self._slot_arguments)
+            self._envs[slot] = self._maker.make()
         env = self._envs[slot]
         seed = derive_seed(draw.seed, "start") % 2**31
         observation, info = self._maker.reset(env, seed, parameter_values_of(draw, self.spec.parameters))
@@ -262,6 +263,10 @@ class GymnasiumBatchedEnv:
             env.close()
         if self._model:
             self._model.cameras.close()
+
+
+def _sample(observation: object, env: Any) -> dict[str, NDArray[Any]]:
+    return named_arrays(in_space_order(observation, env.observation_space))
 
 
 def _model_files(env: Any) -> list[str]:

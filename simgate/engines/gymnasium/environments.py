@@ -24,22 +24,22 @@ class EnvMaker:
     """Makes and resets a binding's environments. What one draws as it is built is the same in every slot."""
 
     def __init__(self, binding: Mapping[str, Any]) -> None:
-        self._binding = binding
+        self._id = binding["id"]
+        self.arguments = dict(binding["arguments"])
+        """What the next environment is made with."""
         self._models = CompiledModels()
         self._arrays_as_built: dict[str, Any] = {}
         self.make_s = 0.0
         """The CPU time that a further environment is expected to cost."""
 
-    def make(self, **overrides: Any) -> Any:
-        """Return a new environment. `overrides` go before the binding's arguments."""
-        env_id = self._binding["id"]
-        arguments = self._binding["arguments"] | overrides
+    def make(self) -> Any:
+        """Return a new environment."""
         started_s = time.process_time() - self._models.compile_s
         try:
             with seeded_globals(BUILD_SEED), self._models.sharing():
-                env = gymnasium.make(env_id, disable_env_checker=True, **arguments)
+                env = gymnasium.make(self._id, disable_env_checker=True, **self.arguments)
         except Exception as error:
-            raise InputError(f"id: {env_id} cannot be made: {describe_user_error(error)}") from error
+            raise InputError(f"id: {self._id} cannot be made: {describe_user_error(error)}") from error
         self.make_s = time.process_time() - self._models.compile_s - started_s
         physics = find_physics(env)
         if physics:

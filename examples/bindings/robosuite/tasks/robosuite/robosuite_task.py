@@ -85,4 +85,4 @@ def _space_of(values: Any) -> Any:
     return gymnasium.spaces.Box(-np.inf, np.inf, values.shape, np.float64)
 
 
-gymnasium.register("RobosuiteTask-v0", RobosuiteTask)
+gymnasium.register("RobosuiteTask-v0", RobosuiteTask, max_episode_steps=400)

@@ -8,8 +8,7 @@ without_images: {draws: false}
 # The action is the change of the gripper's position and of its rotation, and then -1 to open it or +1 to close it.
 action: {gripper: 6}
 
-# An episode succeeds, and ends, at the first step at which the package's own test of success is true.
-time_limit_s: 20
+# An episode succeeds, and ends, at the first of its 400 steps at which the package's own test of success is true.
 success: info.success
 success_for_s: 0
 
