@@ -28,6 +28,7 @@ nav:
       - isaac-episodes.md
       - isaac-cameras.md
       - own-gymnasium.md
+      - benchmarks.md
       - own-batched.md
       - own-results.md
       - checkpoints.md

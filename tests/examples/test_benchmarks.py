@@ -107,7 +107,7 @@ def check_faults_act_and_leave_no_trace(workspace, benchmark):
         assert (task.description.exact, task.description.notes) == (True, []), name
         faulty = [scenario for scenario in scenarios if scenario.task == name and scenario.fault_specs]
         assert faulty, name
-        plain = replace(draw_episode([], seed=1), time_limit_s=min(task.spec.time_limit_s, 60 * task.spec.period_s))
+        plain = replace(draw_episode([], seed=1), time_limit_s=min(task.spec.time_limit_s, 2.0))
         if benchmark == "metaworld" or name in ("robosuite-lift", "pusht"):
             plain = replace(plain, time_limit_s=None)
         draws = [draw_episode(scenario.fault_specs, 1, plain.time_limit_s) for scenario in faulty]

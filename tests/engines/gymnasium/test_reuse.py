@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*Overriding environment")
 
 
 @pytest.fixture
-def walk(workspace, monkeypatch):
+def walk(workspace):
     """Open the walk with another first part of its `reset`, and with changes to the rest of its source."""
 
     def open_walk(reset=SEEDED, changes=(), size=4, **keys):
@@ -34,7 +34,7 @@ def walk(workspace, monkeypatch):
             source = source.replace(old, new)
         gym_task(workspace, **keys)
         write_files(workspace.root, {"our_walk.py": source})
-        monkeypatch.delitem(sys.modules, "our_walk", raising=False)
+        sys.modules.pop("our_walk", None)
         return own_envs("walk", size)
 
     yield open_walk

@@ -16,24 +16,20 @@ tasks:
     id: FetchReach-v4
     instruction: Move the gripper to the red mark.
     objects: {hand: "robot0:gripper_link"}
-    cameras: {external_camera_0: [128, 128]}
   fetch-push:
     id: FetchPush-v4
     instruction: Push the block to the red mark.
     objects: {hand: "robot0:gripper_link", object: object0}
-    cameras: {external_camera_0: [128, 128]}
     violation: {signal: achieved_goal.2, below: 0.3}
   fetch-slide:
     id: FetchSlide-v4
     instruction: Strike the puck so that it stops on the red mark.
     objects: {hand: "robot0:gripper_link", object: object0}
-    cameras: {external_camera_0: [128, 128]}
     violation: {signal: achieved_goal.2, below: 0.3}
   fetch-pick-and-place:
     id: FetchPickAndPlace-v4
     instruction: Pick up the block and hold it at the red mark.
     objects: {hand: "robot0:gripper_link", object: object0}
-    cameras: {external_camera_0: [128, 128]}
     action: {gripper: 3}
     violation: {signal: achieved_goal.2, below: 0.3}
 
