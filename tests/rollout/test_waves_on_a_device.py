@@ -100,8 +100,8 @@ def assert_alike(on_numpy, on_torch):
             np.testing.assert_allclose(outcome.trace[name], values, rtol=1e-7, atol=1e-7, err_msg=f"{index}: {name}")
         # The digest of the last state would differ in a last bit that the two libraries round differently.
         for name, value in vars(expected).items():
-            if value is None:
-                assert getattr(outcome, name) is None, (index, name)
+            if value is None or name == "seen_modes":
+                assert getattr(outcome, name) == value, (index, name)
             elif name not in ("trace", "final_state"):
                 assert getattr(outcome, name) == pytest.approx(value, rel=1e-7, abs=1e-7), (index, name)
 
