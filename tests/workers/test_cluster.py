@@ -178,8 +178,9 @@ def test_a_node_builds_a_tasks_requirements_in_the_runners_versions(tmp_path, mo
     root = make_workspace(tmp_path / "team").root
     write_wheel(root / "tasks" / "wheels", "gains", "1.0")
     wheel = write_wheel(root / "tasks", "limits", "2.0")
-    task = TASK | {"import": "needs", "requirements": ["-f wheels", "gains", wheel.name]}
-    needs = "import gains, limits\nassert (gains.VERSION, limits.VERSION) == ('1.0', '2.0')\n"
+    task = TASK | {"import": "needs", "requirements": ["-f wheels", "gains", wheel.name, "-e ../arm"]}
+    write_files(root, {"arm/pyproject.toml": '[project]\nname = "arm"\nversion = "3"\n', "arm/arm.py": "JOINTS = 6\n"})
+    needs = "import arm, gains, limits\nassert (gains.VERSION, limits.VERSION) == ('1.0', '2.0')\n"
     write_files(root, {"tasks/pole.yaml": task, "tasks/needs.py": needs, **policy_files("balance")})
     write_files(root, {"scenarios/plain.yaml": {"id": "plain", "task": "pole"}})
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
@@ -280,13 +281,19 @@ def test_a_server_runs_on_the_node_with_its_gpu_and_is_started_again_when_its_ac
 
 
 @pytest.mark.exhaustive
-def test_a_killed_run_leaves_no_server_on_the_nodes(shared):
-    root, gate = served_workspace(shared, "killed")
+def test_a_killed_run_leaves_no_server_on_the_nodes(nodes):
+    port = free_port()
+    nodes.add(ray_client_server_port=port)
+    root, gate = served_workspace(nodes, "killed")
+    set_params(root, rollout__ray=f"ray://127.0.0.1:{port}")
+    assert command(root, "rollout", "--episodes", 1)["errors"] == 0 and not nodes.processes("serve.py")
+    assert "serving on" in WorkspaceFolder(root).log("server-vla").read_text()
+
     gate.touch()
-    with started(root, "rollout", "--episodes", 1) as run:
+    with started(root, "rollout", "--episodes", 2) as run:
         until(lambda: run.poll() is not None or gate.read_text())
-        assert shared.processes("serve.py")
-    until(lambda: not shared.processes("serve.py"), most_s=60)
+        assert nodes.processes("serve.py")
+    until(lambda: not nodes.processes("serve.py"), most_s=120)  # Ray waits 30 s for a client to come back.
 
 
 @pytest.mark.exhaustive
