@@ -107,7 +107,8 @@ def add(
     lines += _unchecked_interface_lines(workspace, checkpoint)
     if checkpoint.trained_on:
         lines.append(f"It was trained on {short_list(checkpoint.trained_on)}.")
-    lines += [f"In MLflow it is {version}." for version in mlflow_versions]
+    if mlflow_versions:
+        lines.append(f"In MLflow it is {short_list(list(mlflow_versions), 3)}.")
     return CommandOutput(_checkpoint_json(checkpoint) | {"mlflow": mlflow_versions}, lines)
 
 
