@@ -116,8 +116,9 @@ def check_faults_act_and_leave_no_trace(workspace, benchmark):
             workspace, checkpoint, [plain, *draws, replace(plain, seed=2), plain]
         )
         assert last.final_state == first.final_state, name
+        least_difference = 1e-8 if checkpoint.name == name else 1e-4  # A sway may never touch the object.
         for scenario, outcome in zip(faulty, under_faults, strict=True):
-            assert largest_difference(first, outcome) > 1e-6, scenario.id
+            assert largest_difference(first, outcome) > least_difference, scenario.id
 
 
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
