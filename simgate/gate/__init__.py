@@ -15,7 +15,7 @@ From the episodes table to checks on the simulation:
 
 From the trials table to checks on the hardware:
 
-6. `starts` and `sheets` tie a planned trial to its simulated start and to its row of a trial sheet.
+6. `starts` and `sheets` tie a planned trial to its simulated start and to its sheet's row and design.
 7. `trial_series` puts the candidate's held-out trials in the order in which they are judged.
 8. `trial_tests` compares the bounds on them with the thresholds, under a design that was fixed beforehand.
    `families` pools the trials of several tasks into one sample, and `floors` screens each of those tasks.
