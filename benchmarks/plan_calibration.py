@@ -30,7 +30,8 @@ _BIN_EDGES = (0.1, 0.3, 0.5, 0.7, 0.9)
 def family_checks(tasks: int, trusted: bool = False, **rules: object) -> FamilyTrialChecks:
     """Return the checks on one family of so many tasks. `rules` are settings under gate.trials."""
     trial_rules = {"session_correlation": 0.05, "second_stage": True, **rules}
-    settings = GateSettings.model_validate({"trials": trial_rules, "families": {"all": {"tasks": "*"}}})
+    families = {"all": {"tasks": "*", "trials": 100, "trials_without_sim": 200}}
+    settings = GateSettings.model_validate({"trials": trial_rules, "families": families})
     [family] = families_of((f"task-{index:02}" for index in range(tasks)), settings)
     return FamilyTrialChecks(settings, trusted, task_count=tasks, family=family)
 
