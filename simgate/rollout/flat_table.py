@@ -47,11 +47,10 @@ def _flatten_task(episodes: pl.DataFrame, task: TaskSpec) -> pl.DataFrame:
     metrics = [metric_column(name, task.time_limit_s) for name in task.all_metrics]
     if task.stages:
         metrics.append(stage_column(task))
-    modes = episodes.select(failure_modes=modes_column(task).list.join(" ").replace("", None)).to_series()
-    if modes.is_not_null().any() and "failure_modes" not in task.metrics:
-        metrics.append(pl.lit(modes))
+    if "failure_modes" not in task.metrics:
+        metrics.append(modes_column(task).list.join(" ").replace("", None).alias("failure_modes"))
     monitors = [name for name in _MONITOR_COLUMNS if name not in task.metrics]
-    instruction = ["instruction"] if episodes["instruction"].count() and "instruction" not in task.metrics else []
+    instruction = ["instruction"] if task.has_instruction and "instruction" not in task.metrics else []
     parts = [episodes.select(*_FIRST_COLUMNS, *metrics, *monitors, *_scene_columns(episodes), *instruction)]
 
     drawn_values = [_drawn_values(faults_json, task) for faults_json in episodes["faults"]]

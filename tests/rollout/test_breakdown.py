@@ -38,7 +38,7 @@ def test_a_stage_stays_done_and_a_robot_that_keeps_moving_has_not_stalled():
 
     episodes = evaluate(GYM_ID, Pacing, keys=STAGED, listens=True, episodes=8)
     assert set(episodes["stage"]) == {"approach"}
-    assert "failure_modes" not in episodes.columns
+    assert episodes["failure_modes"].is_null().all()
 
 
 def test_a_condition_recognises_the_wrong_object():

@@ -29,7 +29,7 @@ def test_a_policy_that_does_not_take_the_instruction_gets_and_records_none():
 
     episodes = evaluate(GYM_ID, act, keys=KEYS, episodes=4)
     assert episodes["crash"].is_null().all()
-    assert "instruction" not in episodes.columns
+    assert episodes["instruction"].is_null().all()
 
 
 def test_an_episodes_seed_draws_its_wording_and_changes_nothing_else():
@@ -40,7 +40,7 @@ def test_an_episodes_seed_draws_its_wording_and_changes_nothing_else():
     worded = evaluate(GYM_ID, go_right, keys=KEYS | {"instruction": WORDINGS}, episodes=30)
     fewer = evaluate(GYM_ID, go_right, keys=KEYS | {"instruction": WORDINGS}, episodes=5)
     assert set(worded["instruction"]) == set(WORDINGS)
-    assert worded.drop("instruction").equals(plain)
+    assert worded.drop("instruction").equals(plain.drop("instruction"))
     assert fewer.equals(worded.head(5))
 
 
