@@ -176,7 +176,10 @@ class BatchedEnv(Protocol):
 
 @runtime_checkable
 class CostlySlots(Protocol):
-    """A batched environment that has to build something for each slot when it is first used."""
+    """A batched environment that has to build something for each slot when it is first used.
+
+    It never writes into the arrays of a `Tick` that it has returned.
+    """
 
     def slots_worth_filling(self, episode_count: int) -> int:
         """Return how many of its first slots to use for so many episodes, if the policy gains nothing by a batch."""

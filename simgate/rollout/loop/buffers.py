@@ -86,6 +86,40 @@ class _Block:
             start = end
 
 
+class DeferredBuffer:
+    """Keeps the very arrays that it is given, and assembles a trace in single precision only if it is read.
+
+    That is much cheaper for a few slots, most of whose traces are never read. Nothing may write into those arrays.
+    """
+
+    def __init__(self, env: MonitoredEnv) -> None:
+        self.slot_count = len(env.ticks)
+        self._logs: dict[tuple[str, ...], list[list[tuple[Mapping[str, Array], int]]]] = {}
+        """By the names that are written together, by slot and by tick: the signals, and the slot's row in them."""
+
+    def clear(self) -> None:
+        """Do nothing, since a slot's next episode overwrites its last."""
+
+    def write(self, slots: Any, ticks: Ints, signals: Mapping[str, Array]) -> None:
+        """Store one tick of the signals, each of shape (slots, ...)."""
+        names = tuple(signals)
+        if names not in self._logs:
+            self._logs[names] = [[] for _ in range(self.slot_count)]
+        logs = self._logs[names]
+        for row, (slot, tick) in enumerate(zip(slots.tolist(), ticks.tolist(), strict=True)):
+            logs[slot][tick:] = [(signals, row)]
+
+    def read(self, ticks_by_slot: Mapping[int, int]) -> dict[int, Trace]:
+        """Return a copy of each slot's signals, up to the tick that was last written."""
+        traces: dict[int, Trace] = {slot: {} for slot in ticks_by_slot}
+        with np.errstate(over="ignore"):  # A diverged slot has values that are too large for single precision.
+            for slot, trace in traces.items():
+                for names, logs in self._logs.items():
+                    for name in names:
+                        trace[name] = np.array([signals[name][row] for signals, row in logs[slot]], np.float32)
+        return traces
+
+
 class WaveBuffer:
     """The values of some signals at each tick of a wave.
 

@@ -7,7 +7,7 @@ from simgate.arrays import INSTRUCTION, Observations
 from simgate.faults.base import Draw
 from simgate.faults.catalogue import structure_of
 from simgate.faults.variants import IDLE
-from simgate.policies.base import Policy, takes_camera_frames
+from simgate.policies.base import Policy, gains_from_batches, takes_camera_frames
 from simgate.rollout.loop.acting import PolicyCaller, PolicyFailure
 from simgate.rollout.loop.capture import CaptureOptions, FrameRecorder
 from simgate.rollout.loop.monitored_env import Endings, MonitoredEnv
@@ -15,7 +15,7 @@ from simgate.rollout.loop.monitors import EpisodeError, Outcome
 from simgate.rollout.loop.safety import CellRules
 from simgate.rollout.loop.traces import TraceLevel, TraceRecorder, TraceRetention
 from simgate.system.devices import Slots, to_host
-from simgate.tasks.batched_env import BatchedEnv
+from simgate.tasks.batched_env import BatchedEnv, CostlySlots
 from simgate.tasks.preparation import as_frames
 from simgate.tasks.wave_env import WaveEnv
 
@@ -70,6 +70,9 @@ class RunningEpisodes:
         self.caller = PolicyCaller(env.spec.actions)
         self.by_slot: dict[int, QueuedEpisode] = {}
         self._spec = env.spec
+        wants_batches = any(gains_from_batches(policy) for policy in (*policies, expert) if policy)
+        self.costly_slots = env if isinstance(env, CostlySlots) and not wants_batches else None
+        """The environment, if it is to decide how many of its slots are filled."""
         self._gives_instruction = gives_instruction and env.spec.has_instruction
 
         self.recorder: TraceRecorder | FrameRecorder | None
@@ -80,7 +83,8 @@ class RunningEpisodes:
         else:
             needs_frames = recording == "all" or bool(expert) or any(map(takes_camera_frames, policies))
             self.monitored = MonitoredEnv(env, cell, images_only_for_learners=not needs_frames)
-            self.recorder = TraceRecorder(self.monitored, recording) if recording else None
+            may_defer = self.costly_slots is not None  # A policy that is called for each episode gets copies.
+            self.recorder = TraceRecorder(self.monitored, recording, may_defer) if recording else None
             self.policy_gets_truth = False
 
     @property

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from simgate.arrays import Floats, Ints, Observations
-from simgate.policies.base import gains_from_batches, ticks_between_calls
+from simgate.policies.base import ticks_between_calls
 from simgate.rollout.loop.episodes import NO_POLICY, EpisodeResult, QueuedEpisode, RunningEpisodes
 from simgate.rollout.loop.monitored_env import select_rows
-from simgate.tasks.batched_env import BatchedEnv, CostlySlots
+from simgate.tasks.batched_env import BatchedEnv
 
 
 def run_in_turn(
@@ -42,8 +42,7 @@ class _Loop:
         self._running = np.zeros(env.size, dtype=bool)
         self._policy_indices = np.zeros(env.size, dtype=np.intp)
         self._new_results: list[EpisodeResult] = []
-        wants_batches = any(gains_from_batches(policy) for policy in (*episodes.policies, episodes.expert) if policy)
-        self._costly_slots = env if isinstance(env, CostlySlots) and not wants_batches else None
+        self._costly_slots = episodes.costly_slots
         self._ticks_between_starts = max(map(ticks_between_calls, episodes.policies), default=1)
         self._ticks_since_start = 0
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints, Observations
-from simgate.rollout.loop.buffers import Trace, make_buffer
+from simgate.rollout.loop.buffers import DeferredBuffer, SignalBuffer, Trace, WaveBuffer, make_buffer
 from simgate.rollout.loop.monitored_env import MonitoredEnv
 from simgate.rollout.loop.monitors import Outcome
 from simgate.system.devices import Slots
@@ -34,6 +34,8 @@ METRIC_PREFIX = "@metric."
 _SEED_RANGE = 2**63
 _MAX_RETAINED_BYTES = 2**30
 """Roughly the most memory that a wave's traces take, when they are recorded only in case they are worth storing."""
+_MAX_DEFERRED_TICKS = 5000
+"""A deferred tick takes some kilobytes."""
 _OTHER_COLUMNS = 200
 """About how wide a trace is besides its observations and actions: the state of a legged robot, and the monitors."""
 
@@ -73,10 +75,14 @@ class TraceRetention:
 class TraceRecorder:
     """Records each tick of each slot, and attaches the trace to the episode's outcome."""
 
-    def __init__(self, env: MonitoredEnv, recording: TraceLevel | TraceRetention) -> None:
+    def __init__(self, env: MonitoredEnv, recording: TraceLevel | TraceRetention, may_defer: bool = False) -> None:
+        """With `may_defer`, neither the engine nor a policy writes into an array that has been recorded."""
         self._env = env
         self._recording = recording
-        if isinstance(recording, TraceRetention):
+        self._buffer: DeferredBuffer | SignalBuffer | WaveBuffer
+        if isinstance(recording, TraceRetention) and may_defer and env.spec.ticks <= _MAX_DEFERRED_TICKS:
+            self._buffer = DeferredBuffer(env)
+        elif isinstance(recording, TraceRetention):
             self._buffer = make_buffer(env, packed=True, max_slots=_affordable_slots(env.spec))
         else:
             self._buffer = make_buffer(env)

@@ -2,10 +2,12 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from simgate.policies.base import PolicySpec
 from simgate.policies.python_policy import wrap_as_policy
+from simgate.rollout.loop.traces import TraceRetention
 from tests.support.episodes import own_envs, play, steady
 from tests.support.walk_task import WALK, gym_task
 from tests.support.workspaces import write_files
@@ -85,6 +87,22 @@ def test_a_costly_environment_gets_many_slots_only_for_a_policy_that_gains_by_th
     assert made() == 1
     assert play(envs, steady(1), count=4) == one_by_one
     assert made() == 4
+
+
+def test_a_retained_trace_is_the_same_whether_the_policy_takes_batches_or_not(walk):
+    def scribbling(observations):
+        observations["x"][:] = 7
+        return 1
+
+    spec = PolicySpec("python", folder="", entry="", observations={"x": 2}, actions=1)
+    faults = {"sensor_noise": {"target": "x", "std": 0.1}, "command_latency": {"seconds": {"uniform": [0, 0.3]}}}
+    options = {"faults": faults, "count": 5, "detail": TraceRetention({}, sample=1.0)}
+    envs = walk(size=2, success_for_s=0)
+    deferred = play(envs, wrap_as_policy(scribbling, spec), **options)
+    for outcome, expected in zip(deferred, play(envs, steady(1), **options), strict=True):
+        assert list(outcome.trace) == list(expected.trace)
+        for name, values in expected.trace.items():
+            np.testing.assert_array_equal(outcome.trace[name], values, err_msg=name, strict=True)
 
 
 def test_an_environment_is_spared_its_drawing_unless_images_are_taken(walk):
