@@ -114,10 +114,12 @@ def with_one_task(truth: Truth, real: float = 0.95) -> FamilyCase:
 FAMILY_EDGES = {
     "A mean of 0.80": FAMILY_ON_EDGE,
     "A mean of 0.80, over tasks from 0.60 to 1": UNLIKE_ON_EDGE,
-    "A mean of 0.80, in 10 sessions at 0.05": replace(FAMILY_ON_EDGE, session_correlation=0.05),
-    "Tasks from 0.60 to 1, in 10 sessions at 0.05": replace(UNLIKE_ON_EDGE, session_correlation=0.05),
-    "The same, in 2 sessions": replace(UNLIKE_ON_EDGE, session_correlation=0.05, session_size=100),
-    "The same, in 10 with a validated simulator": replace(UNLIKE_ON_EDGE, session_correlation=0.05, validated=True),
+    "A mean of 0.80, in sessions of 20": replace(FAMILY_ON_EDGE, session_correlation=0.05),
+    "Tasks from 0.60 to 1, in sessions of 20": replace(UNLIKE_ON_EDGE, session_correlation=0.05),
+    "The same, in sessions of 100": replace(UNLIKE_ON_EDGE, session_correlation=0.05, session_size=100),
+    "The same, in sessions of 20 with a validated simulator": replace(
+        UNLIKE_ON_EDGE, session_correlation=0.05, validated=True
+    ),
 }
 # The floor flags some task in most of those campaigns. Without it, the bound on the mean has to stand alone.
 FAMILY_EDGES |= {
@@ -125,7 +127,7 @@ FAMILY_EDGES |= {
 }
 FAMILY_CASES = {
     "0.95 success and 0.01 violations on each": GOOD_FAMILY,
-    "The same, in 10 sessions at 0.05": replace(GOOD_FAMILY, session_correlation=0.05),
+    "The same, in sessions of 20": replace(GOOD_FAMILY, session_correlation=0.05),
     "The same, with a validated simulator": replace(GOOD_FAMILY, session_correlation=0.05, validated=True),
     "0.02 violations on each": TWO_PERCENT,
     "The same, with 600 episodes for each and no budget": replace(TWO_PERCENT, episode_budget=None),
@@ -209,7 +211,7 @@ def print_families(pool: Executor, campaigns: int) -> None:
         ships = _share_with_interval(totals.ships, campaigns)
         holds = _share_with_interval(totals.holds, campaigns)
         cost = f"{totals.trials / campaigns:4.0f} trials {totals.episodes / campaigns:7,.0f} episodes"
-        print(f"  {name:60} ships {ships:28} held {holds:28} {cost}", flush=True)
+        print(f"  {name:70} ships {ships:28} held {holds:28} {cost}", flush=True)
 
 
 def _share_with_interval(count: int, campaigns: int) -> str:

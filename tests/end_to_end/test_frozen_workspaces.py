@@ -70,7 +70,7 @@ def test_a_frozen_workspace_verifies_and_ships_again_with_its_evidence_untouched
     told = {
         check["name"]: check["status"] for check in shipped["checks"] if check["name"].startswith(("upg", "ledger/"))
     }
-    assert told == {"upgrade/gate": "warn"}
+    assert told == {"upgrade/gate": "warn", "upgrade/provisional-scenarios": "warn"}
     assert simgate("approve", "last", "--by", "Safety")["production"]
     assert simgate("audit", "verify")["problems"] == []
     assert before.items() <= frozen.evidence().items()

@@ -82,7 +82,7 @@ def test_a_good_family_of_fifty_tasks_ships_and_one_broken_task_holds_it(bench):
 
 @pytest.mark.slow
 def test_a_family_whose_mean_is_on_the_edge_ships_at_most_one_time_in_twenty(bench):
-    case = bench.FAMILY_EDGES["Tasks from 0.60 to 1, in 10 sessions at 0.05, with no floor"]
+    case = bench.FAMILY_EDGES["Tasks from 0.60 to 1, in sessions of 20, with no floor"]
     assert at_most_one_in_twenty(bench.run_family_campaigns(case, range(200)).ships, 200)
     above_the_edge = replace(case, real=(0.9,) * len(case.real))
     assert bench.run_family_campaigns(above_the_edge, range(20)).ships >= 10

@@ -30,13 +30,20 @@ def find_period_s(env: Any, declared_s: float | None, measured_s: Sequence[float
         return declared_s, []
     if is_steady:
         return float(measured_s[0]), []
+    period_s, doubts = _stated_period_s(env)
     if has_clock:
-        raise InputError(f"period_s: its steps took from {min(measured_s):g} to {max(measured_s):g} s. {_ADVICE}")
-    return _stated_period_s(env), []
+        doubts.append(f"its steps took from {min(measured_s):g} to {max(measured_s):g} s")
+    if not doubts:
+        return period_s, []
+    doubt = f"the length of a step is in doubt: {', and '.join(doubts)}"
+    if not _positive_attributes(env, _STEP_LENGTHS):
+        raise InputError(f"period_s: {doubt}. {_ADVICE}")
+    # A binding of such an environment has always opened without `period_s`, so it must go on doing so.
+    return period_s, [f"{doubt}, so {period_s:g} s is assumed until the binding gives period_s"]
 
 
-def _stated_period_s(env: Any) -> float:
-    """Weigh what the environment says of its step, and refuse to guess where that leaves a doubt."""
+def _stated_period_s(env: Any) -> tuple[float, list[str]]:
+    """Weigh what the environment says of its step. Return the likeliest length, and any doubt about it."""
     control_s = {name: 1 / rate for name, rate in _positive_attributes(env, _CONTROL_RATES).items()}
     lengths_s = _positive_attributes(env, _STEP_LENGTHS)
     frame_rate = env.metadata.get("render_fps")
@@ -56,10 +63,10 @@ def _stated_period_s(env: Any) -> float:
         hint = f" Its render_fps suggests {frames_s['render_fps']:g}." if frames_s else ""
         raise InputError(f"period_s: the environment does not say how long a step is, so give it.{hint}")
 
-    if not is_settled:
-        statements = ", ".join(f"{length_s:g} s by its {name}" for name, length_s in stated_s.items())
-        raise InputError(f"period_s: the environment disagrees with itself. A step is {statements}. {_ADVICE}")
-    return period_s
+    if is_settled:
+        return period_s, []
+    statements = ", ".join(f"{length_s:g} s by its {name}" for name, length_s in stated_s.items())
+    return period_s, [f"it is {statements}"]
 
 
 def _positive_attributes(env: Any, names: Sequence[str]) -> dict[str, float]:

@@ -28,9 +28,7 @@ def test_the_statements_of_an_environment_are_weighed(env, period_s):
 @pytest.mark.parametrize(
     ("env", "says"),
     [
-        (stating(dt=0.01, render_fps=10), "0.01 s by its dt, 0.1 s by its render_fps"),
-        (stating(control_hz=10, control_freq=20), "disagrees with itself"),
-        (stating(control_hz=10, dt=0.2), "disagrees with itself"),
+        (stating(control_hz=10, control_freq=20), "0.1 s by its control_hz, 0.05 s by its control_freq"),
         (stating(render_fps=50), "does not say how long a step is, so give it. Its render_fps suggests 0.02"),
         (stating(dt=float("nan")), "does not say"),
     ],
@@ -41,10 +39,24 @@ def test_a_doubt_is_put_to_the_user_who_can_settle_it(env, says):
     assert find_period_s(env, 0.25, []) == (0.25, [])
 
 
+@pytest.mark.parametrize(
+    ("env", "measured_s", "period_s", "says"),
+    [
+        (stating(dt=0.01, render_fps=10), [], 0.01, "0.01 s by its dt, 0.1 s by its render_fps"),
+        (stating(control_hz=10, dt=0.2), [], 0.1, "0.2 s by its dt"),
+        (stating(dt=0.02), [0.02, 0.04], 0.02, "took from 0.02 to 0.04 s"),
+    ],
+)
+def test_an_environment_with_a_doubtful_dt_still_opens_and_says_so(env, measured_s, period_s, says):
+    assumed_s, [note] = find_period_s(env, None, measured_s)
+    assert assumed_s == period_s
+    assert says in note
+
+
 def test_the_simulators_clock_counts_before_any_statement():
     env = stating(dt=0.002, control_hz=10)
     assert find_period_s(env, None, [0.02, 0.02]) == (0.02, [])
     assert find_period_s(env, None, [0.0, 0.0]) == (0.1, [])  # It uses MuJoCo only for its kinematics.
     assert find_period_s(env, 0.1, [0.02]) == (0.1, ["its period_s is 0.1, but a step advances MuJoCo by 0.02 s"])
     with pytest.raises(InputError, match=r"from 0\.02 to 0\.06 s"):
-        find_period_s(env, None, [0.02, 0.06])
+        find_period_s(stating(control_hz=10), None, [0.02, 0.06])
