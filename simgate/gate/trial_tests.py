@@ -164,7 +164,8 @@ def judge_trials(
     unjudged = TrialSample(np.concatenate(unjudged_values), anytime=not is_success_rate)
     if len(unjudged.values) and unjudged.upper_bound(confidence) < threshold:
         return result("contradicted", unjudged)
-    if np.concatenate(representative_values).mean() < threshold - _ROUNDING_TOLERANCE:
+    has_other_trials = len(unjudged.values) > 0 or len(followed_up) > 0
+    if has_other_trials and np.concatenate(representative_values).mean() < threshold - _ROUNDING_TOLERANCE:
         return result("contradicted", unjudged if len(unjudged.values) else so_far)
     return result("pass")
 
