@@ -104,6 +104,7 @@ def add(
 
     lines = [f"Added {checkpoint.name} ({checkpoint.sha256[:12]}) in {checkpoint.folder}."]
     lines += _feature_lines(checkpoint)
+    lines += _untold_lines(workspace, checkpoint)
     lines += _unchecked_interface_lines(workspace, checkpoint)
     if checkpoint.trained_on:
         lines.append(f"It was trained on {short_list(checkpoint.trained_on)}.")
@@ -120,6 +121,19 @@ def _feature_lines(checkpoint: "Checkpoint") -> list[str]:
         for feature, observations in manifest.features.items()
     }
     return table(("its input", "gets"), list(rows)) if rows else []
+
+
+def _untold_lines(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> list[str]:
+    """Point out a checkpoint of several tasks that will not be told which of them to do."""
+    from simgate.tasks.registry import tasks_of
+
+    if len(checkpoint.tasks) == 1:
+        return []
+    for task in checkpoint.tasks:
+        policy = checkpoint.for_task(task).policy_spec(workspace)
+        if tasks_of(workspace)[task].spec.has_instruction and not policy.takes_instruction:
+            return ["It is not told its task. If it takes `instruction`, list that among its observations."]
+    return []
 
 
 def _unchecked_interface_lines(workspace: WorkspaceFolder, checkpoint: "Checkpoint") -> list[str]:

@@ -125,7 +125,9 @@ def ingest(
     for name, path in list(result.data_docs.items())[:MAX_SHOWN]:
         lines.append(f"Data Docs for {name}: {path}")
     for entry in unmatched[:MAX_SHOWN]:
-        lines.append(f"Unmatched: {count(entry.trials, 'trial')} of {entry.checkpoint}: {entry.reason}.")
+        has_several_tasks = sum(other.checkpoint == entry.checkpoint for other in unmatched) > 1
+        subject = f"{entry.checkpoint} on {entry.task}" if entry.task and has_several_tasks else entry.checkpoint
+        lines.append(f"Unmatched: {count(entry.trials, 'trial')} of {subject}: {entry.reason}.")
     files_read = {receipt.source for receipt in result.read}
     lines += [f"Harm: {harm.source}, {harm.first}." for harm in harms[:MAX_SHOWN] if harm.source in files_read]
     if dismiss:

@@ -62,6 +62,7 @@ def _table_cells(scenario: dict[str, Any]) -> tuple[object, ...]:
 
 def check(workspace: WorkspaceFolder) -> CommandOutput:
     """Check the scenario files and the hazard register. The error names the file and line of each problem."""
+    from simgate.gate.families import refuse_unclear_families
     from simgate.scenarios.hazards import read_hazard_register
     from simgate.scenarios.library import load_scenario_files
     from simgate.search.candidate_causes import check_plausible_tasks
@@ -71,6 +72,7 @@ def check(workspace: WorkspaceFolder) -> CommandOutput:
     files = load_scenario_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
     scenarios = [scenario for _, scenario in files]
     check_plausible_tasks(tasks_of(workspace), workspace.settings.expand)
+    refuse_unclear_families(workspace.settings.gate, list(tasks_of(workspace)))
     hazards = read_hazard_register(workspace).hazards
     check_curves(hazards, scenarios, workspace)
     summary = f"{count(len(scenarios), 'scenario')}, {count(len(hazards), 'hazard')}, and no problem."

@@ -11,6 +11,7 @@ from simgate.evidence.current import current_suite
 from simgate.evidence.lineup import first_steps_message
 from simgate.faults.base import Draw
 from simgate.gate.checks.repeats import RepeatSample
+from simgate.gate.families import refuse_unclear_families
 from simgate.gate.repeatability import repeat_sample
 from simgate.policies.checkpoints import Checkpoint, read_checkpoints
 from simgate.policies.interface import unstated_interface_parts
@@ -144,6 +145,7 @@ def _read_checkpoints_into(checkpoints: list[Checkpoint], workspace: WorkspaceFo
 def _check_scenarios(workspace: WorkspaceFolder, checkpoints: list[Checkpoint]) -> tuple[Status, str]:
     files = load_scenario_files(tasks_of(workspace), [workspace.scenarios, workspace.proposals])
     scenarios = [scenario for _, scenario in files]
+    refuse_unclear_families(workspace.settings.gate, list(tasks_of(workspace)))
     checkpoint_tasks = {task for checkpoint in checkpoints for task in checkpoint.tasks}
     untested_tasks = sorted(checkpoint_tasks - {scenario.task for scenario in scenarios})
     if untested_tasks:

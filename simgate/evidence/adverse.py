@@ -21,6 +21,7 @@ from simgate.scenarios.library import is_scenario_file, stray_files
 from simgate.scenarios.suite import Suite
 from simgate.system.hashing import files_in, hash_file
 from simgate.system.text import decode
+from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import WorkspaceFolder
 
 _CODE_SUFFIXES = (".py", ".sh", ".yaml")
@@ -40,15 +41,19 @@ def gather_adverse(
     # Where several decisions have the same result or the same failed trials, the oldest one is listed.
     results: dict[str, AdverseResult] = {}
     failures: dict[str, FailedTrials] = {}
+    replaced_tasks: set[str] = set()
     for decision in past.decisions:
-        if decision.candidate.sha256 not in family or decision.verdict == "ship":
+        if decision.candidate.sha256 not in family:
+            continue
+        replaced_tasks |= _replaced_tasks(decision.candidate, candidate)
+        if decision.verdict == "ship":
             continue
         circumstances = _read_circumstances(past, decision)
         of_twin = decision.candidate.sha256 != candidate.sha256
         # The first release let a copy of a checkpoint start afresh. Of a twin's decision by that release, only the
         # holds count.
         only_holds_count = of_twin and circumstances.criteria.behaviour[GATE_PART] == 1
-        for result in _adverse_results(decision, circumstances, candidate.tasks, of_twin):
+        for result in _adverse_results(decision, circumstances, [*candidate.tasks, *replaced_tasks], of_twin):
             if only_holds_count and result.check.status != "hold":
                 continue
             key = result_waiver_id(result) + result.criterion.model_dump_json()
@@ -63,6 +68,7 @@ def gather_adverse(
         failures=tuple(failures.values()),
         other_holds=_other_holds(past, candidate, family),
         twins=twins,
+        replaced_tasks=tuple(sorted(replaced_tasks)),
         stray_scenarios=tuple(_stray_scenarios(workspace, past.decisions)),
     )
 
@@ -89,9 +95,19 @@ def find_twins(
 
     code_files = [path for path in files_in(workspace.root / candidate.folder) if path.suffix in _CODE_SUFFIXES]
     code = "\n".join(decode(path.read_bytes()) for path in code_files)
+    known_tasks = list(tasks_of(workspace))
     return {
-        sha256: other.checkpoint.name for sha256, other in others.items() if are_twins(candidate_content, other, code)
+        sha256: other.checkpoint.name
+        for sha256, other in others.items()
+        if are_twins(candidate_content, other, code, known_tasks)
     }
+
+
+def _replaced_tasks(earlier: Checkpoint, candidate: Checkpoint) -> set[str]:
+    """Return the tasks that a twin did and the candidate does not, if it does others. They may only be renamed."""
+    if set(candidate.tasks) <= set(earlier.tasks):
+        return set()
+    return set(earlier.tasks) - set(candidate.tasks)
 
 
 def _read_circumstances(past: PastDecisions, decision: Decision) -> Circumstances:

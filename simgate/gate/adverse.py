@@ -4,8 +4,11 @@ A twin of the candidate is a checkpoint that differs from it in nothing that can
 inherits its twins' adverse results. docs/bad-news.md has the rules.
 """
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Literal
+
+from pydantic import Field
 
 from simgate.gate.checks.check import METRIC_CHECK_KINDS, Check, Status
 from simgate.gate.circumstances import TRIAL_KINDS, Circumstances, Criterion
@@ -73,6 +76,8 @@ class AdverseRecord(Record):
     other_holds: tuple[OtherHold, ...] = ()
     twins: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     """The name of each twin, by its hash."""
+    replaced_tasks: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """The tasks of a twin that the candidate may do under other names."""
     stray_scenarios: tuple[StrayScenario, ...] = ()
 
 

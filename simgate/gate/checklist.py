@@ -217,6 +217,16 @@ def _plugin_evidence(
     )
 
 
+def _check_replaced_tasks(evidence: GateEvidence) -> Iterator[Check]:
+    """Block for a twin's poor trials of a task that the candidate may do under another name."""
+    thresholds = evidence.criteria.gate.trials.thresholds
+    least_means = {measure: least_mean for measure, (least_mean, _) in thresholds.items()}
+    for task in evidence.adverse.replaced_tasks:
+        trials = usable_trials(evidence.trials, task)
+        for check in check_twins(evidence.adverse, trials, least_means, evidence.waivers):
+            yield check.for_task(task, show_task=True)
+
+
 def _check_adverse_evidence(evidence: GateEvidence, other_checks: Sequence[Check]) -> list[Check]:
     """Check the evidence that may count against the candidate, and the results that already have."""
     adverse = evidence.adverse
@@ -228,6 +238,7 @@ def _check_adverse_evidence(evidence: GateEvidence, other_checks: Sequence[Check
 
     checks = list(check_unread(ingest, candidate_and_twins))
     checks += check_harm(ingest, candidate_and_twins, waivers)
+    checks += _check_replaced_tasks(evidence)
     checks += check_stray_scenarios(adverse, waivers)
     checks += check_lost_failures(adverse, evidence.shipped, evidence.criteria, waivers)
     checks += check_earlier_results(

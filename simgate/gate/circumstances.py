@@ -157,9 +157,12 @@ class Circumstances:
             "session_correlation": rules.session_correlation or 0.0,
         }
         if check.kind == "floor":
-            demands["cells"] = -check.numbers["cells"]  # Another cell could dilute the one that raised a flag.
+            # Another cell could dilute the one that raised a flag, and a later start could skip the trials that did.
+            demands["cells"] = -check.numbers["cells"]
+            demands["screen_start"] = 0 if check.status == "pass" else -check.numbers["screen_start"]
         else:
             demands["cells"] = 0
+            demands["screen_start"] = 0
             demands["per_stratum"] = rules.per_stratum
             demands["per_stratum_without_sim"] = rules.per_stratum_without_sim
         return Criterion(

@@ -70,8 +70,10 @@ def refuse_unclear_families(settings: GateSettings, known_tasks: Collection[str]
     patterns_by_key = {f"families.{name}.tasks": family.tasks for name, family in settings.families.items()}
     patterns_by_key["critical_tasks"] = settings.critical_tasks
     for key, patterns in patterns_by_key.items():
+        if patterns and all(pattern.startswith("!") for pattern in patterns):
+            raise InputError(f"params.yaml: gate.{key}: that only leaves tasks out. Name some too, as with '*'.")
         for pattern in patterns:
-            if not any(matches_task((pattern,), task) for task in known_tasks):
+            if not any(matches_task((pattern.removeprefix("!"),), task) for task in known_tasks):
                 raise InputError(
                     f"params.yaml: gate.{key}: no task matches '{pattern}'. {suggest(pattern, known_tasks)}"
                 )

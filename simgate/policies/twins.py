@@ -3,8 +3,9 @@
 Their ids differ, so each has its own trials and seeds. What has counted against one counts against the other.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import PurePosixPath
 
 from simgate.policies.checkpoints import Checkpoint
@@ -30,13 +31,17 @@ class CheckpointContent:
     """The hashes of each file, by its path in the checkpoint's folder."""
 
 
-def are_twins(candidate: CheckpointContent, other: CheckpointContent, code: str) -> bool:
+def are_twins(candidate: CheckpointContent, other: CheckpointContent, code: str, known_tasks: Collection[str]) -> bool:
     """Return whether the two act alike on some task, and one has all the other's files that can change an action.
 
-    `code` is the text of the candidate's Python files and manifest. Any file that it names can matter.
+    `code` is the text of the candidate's Python files and manifest. Any file that it names can matter. A task of
+    the other that is no longer among the workspace's `known_tasks` may be one of the candidate's under a new name.
     """
-    shared_tasks = set(candidate.checkpoint.tasks) & set(other.checkpoint.tasks)
-    if not any(_act_alike(candidate, other, task) for task in shared_tasks):
+    candidate_tasks = set(candidate.checkpoint.tasks)
+    other_tasks = set(other.checkpoint.tasks)
+    task_pairs = [(task, task) for task in candidate_tasks & other_tasks]
+    task_pairs += product(candidate_tasks - other_tasks, other_tasks.difference(known_tasks))
+    if not any(_act_alike(candidate, other, *pair) for pair in task_pairs):
         return False
     candidate_files = _files_that_matter(candidate, code)
     other_files = _files_that_matter(other, code)
@@ -49,10 +54,10 @@ def _all_have_a_match(files: Sequence[FileHashes], among: Sequence[FileHashes]) 
     return all(hashes & all_hashes for hashes in files)
 
 
-def _act_alike(candidate: CheckpointContent, other: CheckpointContent, task: str) -> bool:
+def _act_alike(candidate: CheckpointContent, other: CheckpointContent, task: str, other_task: str) -> bool:
     """Return whether both manifests run the same entry in the same way, whatever its file is called."""
     candidate_manifest = candidate.checkpoint.for_task(task).manifest
-    other_manifest = other.checkpoint.for_task(task).manifest
+    other_manifest = other.checkpoint.for_task(other_task).manifest
     if "imported" in (candidate_manifest.kind, other_manifest.kind):
         return False
     if candidate_manifest.entry:
@@ -64,10 +69,11 @@ def _act_alike(candidate: CheckpointContent, other: CheckpointContent, task: str
 
 
 def _comparable_keys(manifest: Manifest) -> dict[str, object]:
-    """Return the keys that can change an action, without `batched` and the name of the entry's file."""
+    """Return the keys that can change an action, without the task, `batched` and the name of the entry's file."""
     keys = keys_that_affect_actions(manifest)
     keys["entry"] = manifest.entry.partition(":")[2]
     keys.pop("batched", None)
+    keys.pop("task", None)
     return keys
 
 

@@ -3,13 +3,14 @@
 import base64
 import hashlib
 import importlib.resources
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jinja2
 import polars as pl
 
-from simgate.gate.checks.check import Status, checks_by_scenario, status_rank
+from simgate.gate.checks.check import Check, Status, checks_by_scenario, status_rank
 from simgate.gate.decision import Decision
 from simgate.gate.interim_analyses import InterimAnalyses, fixed_design_count
 from simgate.gate.outcomes import outcomes_of
@@ -127,7 +128,7 @@ def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionC
         nights=[TrendRow.of(recent) for recent in _recent_decisions(contents)],
         replays=contents.replays,
         decision=decision,
-        reasons=[check for check in decision.checks if check.status in GRAVE_STATUSES],
+        reasons=_reasons(decision),
         tasks=tasks,
         families=[_family_part(contents, validity) for validity in contents.validity.families],
         rows=[row for task in tasks for row in task.rows],
@@ -166,6 +167,19 @@ def _template(name: str) -> jinja2.Template:
     environment.filters["fault"] = str
     environment.filters["estimate_of"] = lambda quantity, joint: joint.estimate(quantity)
     return environment.get_template(name)
+
+
+def _reasons(decision: Decision) -> list[Check]:
+    """Return the grave checks, the gravest first. Among several tasks, each kind comes once before any comes twice."""
+    grave_checks = [check for check in decision.checks if check.status in GRAVE_STATUSES]
+    if len(decision.candidate.tasks) == 1:
+        return grave_checks
+    seen: Counter[tuple[str, str]] = Counter()
+    turns = []
+    for check in grave_checks:
+        seen[check.status, check.kind] += 1
+        turns.append((status_rank(check.status), seen[check.status, check.kind]))
+    return [check for _, check in sorted(zip(turns, grave_checks, strict=True), key=lambda pair: pair[0])]
 
 
 def _recent_decisions(contents: ReportContents) -> list[Decision]:

@@ -25,7 +25,7 @@ Measure = Annotated[str, AfterValidator(slug), Field(min_length=1, max_length=60
 Bounds = Literal["fixed", "anytime", "sim-assisted"]
 Notice = Literal["verdict", "failure", "production"]
 TaskPatterns = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-"""Names of tasks, in which `*`, `?` and `[...]` are wildcards."""
+"""Names of tasks, in which `*`, `?` and `[...]` are wildcards. A leading `!` leaves tasks out."""
 
 
 class Paths(Document):
@@ -308,8 +308,9 @@ class FamilySettings(Document):
 
 
 def matches_task(patterns: TaskPatterns, task: str) -> bool:
-    """Say whether any of these names or patterns stands for the task."""
-    return any(fnmatchcase(task, pattern) for pattern in patterns)
+    """Say whether any of these names or patterns stands for the task, and none that begins with `!` does."""
+    matching = [pattern for pattern in patterns if fnmatchcase(task, pattern.removeprefix("!"))]
+    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
 
 
 class GateSettings(Document):

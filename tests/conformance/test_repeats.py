@@ -17,7 +17,7 @@ def outcomes(tmp_path_factory):
     workspace = bench_workspace(tmp_path_factory.mktemp("bench"), "mujoco", python=None)
     policy = load_policy(bench_checkpoint(workspace).policy_spec(workspace))
     envs = open_env(tasks_of(workspace)["bench"].source, "mujoco", 2)
-    return play(envs, policy, BENCH_FAULTS, count=2, detail="all")
+    return play(envs, policy, BENCH_FAULTS, count=2, detail="all", takes_instruction=True)
 
 
 def with_crate_moved(outcome, distance_m, from_tick):

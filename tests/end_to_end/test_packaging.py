@@ -33,8 +33,9 @@ def test_each_package_that_is_imported_is_declared_and_dvc_has_a_ceiling():
             elif isinstance(node, ast.ImportFrom) and not node.level:
                 imported.add(node.module.partition(".")[0])
     packages = packages_distributions()
-    # torch is the team's own, in the interpreter that runs a TorchScript policy or Isaac Lab.
-    others = imported - sys.stdlib_module_names - {"simgate", "torch"}
+    # torch is the team's own, in the interpreter that runs a TorchScript policy or Isaac Lab. So is lerobot, with
+    # the client of the Hub that it brings.
+    others = imported - sys.stdlib_module_names - {"simgate", "torch", "lerobot", "huggingface_hub"}
     others -= {path.stem for path in PROJECT.glob("simgate/conformance/bench-files/*.py")}  # They import each other.
     assert {name for name in others if declared.keys().isdisjoint(map(plain, packages[name]))} == set()
     assert all("<" in declared[name] for name in ("dvc", "dvc-data", "dvc-objects"))

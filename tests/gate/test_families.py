@@ -60,3 +60,15 @@ def test_joining_a_family_does_not_clear_a_task_s_own_failed_trials(family):
 
     family.set(gate__critical_tasks=[])
     assert "pole-a" in reason(family.run(), "earlier")
+
+
+@pytest.mark.parametrize(("is_gated_first", "kinds"), [(True, {"earlier", "twin"}), (False, {"twin"})])
+def test_renaming_a_task_does_not_clear_its_failed_trials(family, is_gated_first, kinds):
+    assert family.ingest("first.csv", family_trials(c=7)).status == 0
+    if is_gated_first:
+        assert "floor" in blocking(family.run())
+    for path in ("tasks/variants.yaml", "checkpoints/balance/manifest.yaml"):
+        file = family.root / path
+        file.write_text(file.read_text().replace("pole-c", "pole-cyan"))
+    checks = [check for check in family.run().checks if check.status in ("hold", "insufficient")]
+    assert {check.kind for check in checks if "pole-c:" in check.reason} == kinds

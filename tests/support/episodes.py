@@ -115,7 +115,7 @@ def example_policy(example, name):
     return load_policy(checkpoint.policy_spec(workspace))
 
 
-def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=False, **keys):
+def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=False, takes_instruction=False, **keys):
     """Run `count` episodes, and return their outcomes in order.
 
     `policy` may be a batched function, and `keys` are the scenario's. With `same_seeds`, the episodes start alike
@@ -126,7 +126,7 @@ def play(envs, policy, faults=None, count=8, cell=None, detail="", same_seeds=Fa
         episode_draws = [draw_episode(played.fault_specs, seed, played.time_limit_s) for seed in range(count)]
     else:
         episode_draws = draw_episodes(played, "test", count)
-    queue = [QueuedEpisode(index, 0, episode_draw) for index, episode_draw in enumerate(episode_draws)]
+    queue = [QueuedEpisode(index, 0, draw, takes_instruction) for index, draw in enumerate(episode_draws)]
     if callable(policy):
         policy = Scripted(policy)
     results = run_episodes(envs, [policy], queue, cell, detail)

@@ -41,6 +41,7 @@ from simgate.policies import kinds
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
 from simgate.policies.manifest import Manifest
+from simgate.policies.servers.fingerprint import ModelFingerprint
 from simgate.report.replays import Footage, Replays
 from simgate.report.safety_case import SafetyCase
 from simgate.rollout.imported import RESULTS, ImportReceipt
@@ -85,6 +86,7 @@ MODELS = {
     "unfinished dataset": ExportProgress,
     "expansion": Expansion,
     "footage": Footage,
+    "fingerprint of a served model": ModelFingerprint,
     "receipts.json": store._Batch,
     "receipt.json": ImportReceipt,
     "adverse.json": AdverseRecord,

@@ -18,7 +18,7 @@ VERSION = Version(
         "`ship`, and so do episodes that do not repeat or that measure nothing.",
         3: "Quarantined trials of a twin of the candidate block a `ship`, as the candidate's own do.",
         4: "Trials must pass under the count and the bounds of their first planned sheet, even once a decision has "
-        "judged them under others.",
+        "judged them under others. What counted against a checkpoint on a task still counts once the task is renamed.",
     },
 )
 """The version of the rules that turn evidence into a verdict.

@@ -14,8 +14,10 @@ from simgate.gate.trial_tests import TrialSample, TrialTest, judge_trials
 from simgate.system.text import count, percent
 from simgate.workspace.settings import SUCCESS, TrialSettings
 
-LEAST_TRIALS_TO_FLAG_A_CELL = 4
-"""Where a task has several strata, one of them is screened only from this count. Fewer flag too many good ones."""
+LATEST_SCREEN_START = 3
+"""A task is screened from this many trials in each stratum, or from its share of the family's if that is fewer."""
+CELL_SCREEN_START = 4
+"""Where a task has several strata, one of them is screened alone from this count. Fewer flag too many good ones."""
 
 _STATUS_BY_FINDING: dict[FloorFinding, Status] = {
     "not flagged": "info",
@@ -95,7 +97,7 @@ class FamilyTrialChecks(TrialChecks):
             if not floor:
                 continue
             cells = series[measure]
-            rounds = self.family.trial_rules(self.settings.trials, len(cells)).trials_needed(self.trusted)
+            rounds = self._screen_start(len(cells))
             cells_by_task, cells_by_stratum = _group_cells(list(cells))
             for task, task_cells in cells_by_task.items():
                 yield FloorGoal(TrialQuestion(measure=measure), task, task_cells, floor, rounds)
@@ -103,7 +105,7 @@ class FamilyTrialChecks(TrialChecks):
                     continue
                 for cell in task_cells:
                     question = TrialQuestion(measure=measure, stratum=split_cell(cell)[1])
-                    yield FloorGoal(question, task, (cell,), floor, max(rounds, LEAST_TRIALS_TO_FLAG_A_CELL))
+                    yield FloorGoal(question, task, (cell,), floor, CELL_SCREEN_START)
             for stratum, stratum_cells in cells_by_stratum.items():
                 if 1 < len(stratum_cells) < len(cells):
                     yield FloorGoal(TrialQuestion(measure=measure, stratum=stratum), None, stratum_cells, floor, rounds)
@@ -117,6 +119,14 @@ class FamilyTrialChecks(TrialChecks):
             correlation=self.settings.trials.session_correlation or 0.0,
             confidences=(self.settings.confidence, self._hold_confidence(series)),
         )
+
+    def _screen_start(self, cells: int) -> int:
+        """Return the trials in each cell from which a task can be flagged. A count that is raised does not delay it."""
+        current = self.family.trial_rules(self.settings.trials, cells)
+        begun = (self.committed_family or self.family).trial_rules(
+            self.committed_settings or self.settings.trials, cells
+        )
+        return min(current.trials_needed(self.trusted), begun.trials_needed(self.trusted), LATEST_SCREEN_START)
 
     def _family_design(self, family: Family, rules: TrialSettings, measure: str, cells: tuple[str, ...]) -> TrialDesign:
         return self._design(family.trial_rules(rules, len(cells)), measure, cells)
@@ -157,7 +167,7 @@ class FamilyTrialChecks(TrialChecks):
             score=score,
             threshold=goal.floor,
             question=goal.question,
-            numbers={"cells": len(goal.cells)},
+            numbers={"cells": len(goal.cells), "screen_start": goal.first_rounds},
         )
 
     def _describe_floor(self, goal: FloorGoal, test: FloorTest) -> str:

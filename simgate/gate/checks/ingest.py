@@ -134,6 +134,6 @@ def _check_set_aside(summary: IngestSummary) -> Iterator[Check]:
         yield Check(name="closed", status="warn", reason=reason, numbers={"incidents": len(summary.waived)})
     if summary.unmatched:
         trials = sum(group.trials for group in summary.unmatched)
-        names = [group.checkpoint for group in summary.unmatched]
+        names = list(dict.fromkeys(group.checkpoint for group in summary.unmatched))
         reason = f"No checkpoint of the workspace matches {count(trials, 'trial')} ({short_list(names)})."
         yield Check(name="unmatched", status="warn", reason=reason, numbers={"trials": trials})

@@ -80,6 +80,11 @@ def test_a_flagged_task_needs_a_bound_of_its_own(outcomes, status):
     assert checks["trials@all"].status == "pass"
 
 
+def test_a_higher_count_does_not_take_a_flag_back():
+    checks = checks_on({"t07/nominal": "0101"}, usual="1111", trials_without_sim=200)
+    assert blocking(checks) == {"floor/success@t07": "insufficient"}
+
+
 def test_the_trials_that_clear_a_flag_do_not_count_against_the_mean():
     assert blocking(checks_on({"t07/nominal": "001" + "1110" * 10 + "110" * 60})) == {}
 
@@ -138,8 +143,8 @@ def test_no_later_trial_takes_a_flag_back(first, later):
 
 
 def test_a_critical_task_is_in_no_family():
-    gate = GateSettings(families={"picks": {"tasks": ["pick-*", "lift"]}}, critical_tasks="pick-knife")
-    [family] = families_of(["pour", "pick-knife", "pick-cup", "lift"], gate)
+    gate = GateSettings(families={"picks": {"tasks": ["pick-*", "lift", "!*-egg"]}}, critical_tasks="pick-knife")
+    [family] = families_of(["pour", "pick-knife", "pick-cup", "pick-egg", "lift"], gate)
     assert family.tasks == ("lift", "pick-cup")
 
 
@@ -149,6 +154,7 @@ def test_a_critical_task_is_in_no_family():
         ({"families": {"all": {"tasks": "*"}}, "critical_tasks": "pick-nife"}, "no task matches 'pick-nife'.*knife"),
         ({"families": {"all": {"tasks": "place-*"}}}, r"gate.families.all.tasks: no task matches 'place-\*'"),
         ({"families": {"a": {"tasks": "*"}, "b": {"tasks": "pour"}}}, "pour is in both a and b"),
+        ({"families": {"all": {"tasks": "*"}}, "critical_tasks": "!pour"}, "only leaves tasks out"),
         ({"families": {"pour": {"tasks": "*"}}}, "'pour' is the name of a task"),
     ],
 )
