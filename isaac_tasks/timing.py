@@ -42,7 +42,10 @@ def serve(question: bytes, answers: IO[str]) -> None:
     """Time the shard that is the question, for a caller in another interpreter."""
     shard = Shard.decode(question)
     try:
-        policy = load_policy(shard.policies[0].spec)
+        spec = shard.policies[0].spec
+        policy = load_policy(spec)
+        episodes = [replace(episode, takes_instruction=spec.takes_instruction) for episode in shard.episodes]
+        shard = replace(shard, episodes=episodes)
         with closing(open_env(shard.task, shard.engine, shard.batch_size, shard.structure(shard.episodes[0]))) as env:
             answer = time_both_loops(env, policy, shard)
     except Exception as error:
