@@ -9,6 +9,7 @@ from simgate.system.text import count, short_list
 
 _MAX_CHECKS_SHOWN = 8
 _MAX_HOLDS_OF_A_KIND = 4
+_MAX_TASKS_NAMED = 3
 
 
 def headline(decision: Decision) -> str:
@@ -25,6 +26,8 @@ def headline(decision: Decision) -> str:
 def check_lines(decision: Decision) -> Iterator[str]:
     """Yield the checks that need attention, the gravest first, and then what any family leaves to the simulator."""
     notable = [check for check in decision.checks if _needs_attention(check)]
+    places = {name: place for place, name in enumerate(decision.held_by)}
+    notable.sort(key=lambda check: places.get(check.scope or "", -1) if check.status == "hold" else len(places))
     has_several_tasks = len(decision.candidate.tasks) > 1
     groups = _group_by_kind(notable) if has_several_tasks else [[check] for check in notable]
     for group in groups[:_MAX_CHECKS_SHOWN]:
@@ -63,4 +66,6 @@ def _group_lines(group: Sequence[Check]) -> Iterator[str]:
     others = group[shown:]
     if others:
         tasks = list(dict.fromkeys(check.task for check in others if check.task))
-        yield labelled("", f"Likewise {count(len(others), 'more check')}, on {short_list(tasks)}.", STATUS_WIDTH)
+        yield labelled(
+            "", f"Likewise {count(len(others), 'more check')}, on {short_list(tasks, _MAX_TASKS_NAMED)}.", STATUS_WIDTH
+        )

@@ -1,6 +1,7 @@
 """Reach a verdict from the evidence, and record it as a `Decision`."""
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from typing import ClassVar
@@ -82,12 +83,11 @@ class Decision(Record):
 
     @property
     def held_by(self) -> list[str]:
-        """The tasks that hold a candidate with several tasks, and then the families that do."""
+        """The tasks and families that hold a candidate with several tasks. Those with the most holds come first."""
         if len(self.candidate.tasks) == 1:
             return []
-        holds = [check for check in self.checks if check.status == "hold"]
-        names = [check.task for check in holds] + [check.family for check in holds]
-        return list(dict.fromkeys(name for name in names if name))
+        holds = Counter(check.scope for check in self.checks if check.status == "hold" and check.scope)
+        return [name for name, _ in holds.most_common()]
 
     @property
     def label(self) -> str:
