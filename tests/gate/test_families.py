@@ -6,7 +6,7 @@ import pytest
 
 from simgate.commands.verdict_text import check_lines, headline
 from tests.support.commands import commit
-from tests.support.family_team import FAMILY, checkpoint_files, family_trials
+from tests.support.family_team import FAMILY, TASKS, checkpoint_files, family_trials
 from tests.support.pole_team import blocking, reason, rows
 
 pytestmark = pytest.mark.slow
@@ -19,7 +19,7 @@ def test_a_family_ships_on_one_sample_and_says_what_rests_on_simulation(family, 
     assert decision.verdict == "ship"
     finding = decision.findings["pole-b"]
     assert (finding.family, finding.rests_on, finding.trials.events) == ("poles", "simulation", 9)
-    assert "has not been validated" in "\n".join(check_lines(decision))
+    assert "has not been validated" in " ".join(" ".join(check_lines(decision)).split())
     assert "simulation alone" in (family.root / "results" / "report.html").read_text()
     assert simgate("audit", "reproduce", decision.id).status == 0
 
@@ -51,6 +51,17 @@ def test_regrouping_does_not_clear_a_mean_that_was_not_shown(family):
     regrouped = {"renamed": FAMILY["poles"] | {"tasks": "pole-[a-c]", "success_at_least": 0.5}}
     family.set(gate__families=regrouped | {"other": {"tasks": "pole-d", "trials": 1, "trials_without_sim": 10}})
     assert "Over 4 tasks" in reason(family.run(), "earlier")
+
+
+def test_raising_the_count_does_not_clear_a_flag_that_a_decision_has_recorded(family):
+    family.write({"inbox/trials.csv": family_trials(c=6)})
+    assert blocking(family.run())["floor"] == "insufficient"
+
+    more = [row for index, task in enumerate(TASKS) for row in rows(10, first=100 + 10 * index, task=task)]
+    family.write({"inbox/more.csv": more})
+    family.set(gate__families={"poles": FAMILY["poles"] | {"trials_without_sim": 80}})
+    checks = [check for check in family.run().checks if check.status == "insufficient"]
+    assert any(check.kind == "earlier" and "under the floor" in check.reason for check in checks)
 
 
 def test_joining_a_family_does_not_clear_a_task_s_own_failed_trials(family):

@@ -14,10 +14,8 @@ from simgate.gate.trial_tests import TrialSample, TrialTest, judge_trials
 from simgate.system.text import count, percent
 from simgate.workspace.settings import SUCCESS, TrialSettings
 
-LATEST_SCREEN_START = 3
-"""A task is screened from this many trials in each stratum, or from its share of the family's if that is fewer."""
 CELL_SCREEN_START = 4
-"""Where a task has several strata, one of them is screened alone from this count. Fewer flag too many good ones."""
+"""Where a task has several strata, one of them is never screened alone on fewer trials than this."""
 
 _STATUS_BY_FINDING: dict[FloorFinding, Status] = {
     "not flagged": "info",
@@ -105,7 +103,7 @@ class FamilyTrialChecks(TrialChecks):
                     continue
                 for cell in task_cells:
                     question = TrialQuestion(measure=measure, stratum=split_cell(cell)[1])
-                    yield FloorGoal(question, task, (cell,), floor, CELL_SCREEN_START)
+                    yield FloorGoal(question, task, (cell,), floor, max(rounds, CELL_SCREEN_START))
             for stratum, stratum_cells in cells_by_stratum.items():
                 if 1 < len(stratum_cells) < len(cells):
                     yield FloorGoal(TrialQuestion(measure=measure, stratum=stratum), None, stratum_cells, floor, rounds)
@@ -126,7 +124,7 @@ class FamilyTrialChecks(TrialChecks):
         begun = (self.committed_family or self.family).trial_rules(
             self.committed_settings or self.settings.trials, cells
         )
-        return min(current.trials_needed(self.trusted), begun.trials_needed(self.trusted), LATEST_SCREEN_START)
+        return min(current.trials_needed(self.trusted), begun.trials_needed(self.trusted))
 
     def _family_design(self, family: Family, rules: TrialSettings, measure: str, cells: tuple[str, ...]) -> TrialDesign:
         return self._design(family.trial_rules(rules, len(cells)), measure, cells)

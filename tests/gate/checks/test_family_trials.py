@@ -24,13 +24,22 @@ def series(outcomes):
     return TrialSeries(values, np.ones(size, dtype=bool), np.full(size, -1), np.arange(size))
 
 
-def checks_on(changed=None, usual="111", strata=("nominal",), trusted=False, earlier=None, trials=None, **family_keys):
+def checks_on(
+    changed=None,
+    usual="111",
+    strata=("nominal",),
+    trusted=False,
+    earlier=None,
+    trials=None,
+    planned=None,
+    **family_keys,
+):
     """Return the checks by name, where each cell has the `usual` outcomes unless `changed` names it."""
     gate = GateSettings(families={"all": {"tasks": "*", **family_keys}}, trials=trials or {})
     [family] = families_of(TASKS, gate)
     cells = {f"{task}/{stratum}": usual for task in TASKS for stratum in strata} | (changed or {})
     by_cell = {cell: series(outcomes) for cell, outcomes in cells.items()}
-    trial_checks = FamilyTrialChecks(gate, trusted, earlier or {}, len(TASKS), family=family)
+    trial_checks = FamilyTrialChecks(gate, trusted, earlier or {}, len(TASKS), family=family, committed_family=planned)
     return {check.name: check for check in trial_checks.checks({"success": by_cell})}
 
 
@@ -81,8 +90,10 @@ def test_a_flagged_task_needs_a_bound_of_its_own(outcomes, status):
 
 
 def test_a_higher_count_does_not_take_a_flag_back():
-    checks = checks_on({"t07/nominal": "0101"}, usual="1111", trials_without_sim=200)
-    assert blocking(checks) == {"floor/success@t07": "insufficient"}
+    raised = {"changed": {"t07/nominal": "0101"}, "usual": "1111", "trials_without_sim": 200}
+    assert blocking(checks_on(**raised)) == {}
+    [as_planned] = families_of(TASKS, GateSettings(families={"all": {"tasks": "*"}}))
+    assert blocking(checks_on(**raised, planned=as_planned)) == {"floor/success@t07": "insufficient"}
 
 
 def test_the_trials_that_clear_a_flag_do_not_count_against_the_mean():

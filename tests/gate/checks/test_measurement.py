@@ -18,7 +18,7 @@ SLIDER = """
 
         def __init__(self, flaw):
             self.flaw = flaw
-            self.mass = 1.0
+            self.wear = 0.0
             self.shift = np.random.uniform(0, 0.5) if flaw == "built" else 0.0
 
         def reset(self, seed=None, options=None):
@@ -27,11 +27,15 @@ SLIDER = """
             if self.flaw == "solved":
                 self.gap *= 0.02
             if self.flaw == "wear":
-                self.mass *= self.np_random.uniform(1.0, 1.02)
+                self.wear += self.np_random.uniform(0, 1e-5)
+            self.steps = 0
             return np.array([self.gap], "f4"), {}
 
         def step(self, push):
-            self.gap += 0.2 * float(push[0]) / self.mass
+            self.gap += 0.2 * float(push[0])
+            self.steps += 1
+            if self.steps > 10:  # The engine would notice an earlier trace, and make a new environment each time.
+                self.gap += self.wear
             return np.array([self.gap], "f4"), 0.0, False, False, {"home": abs(self.gap) < 0.05}
 
     gymnasium.register("Slider-v0", entry_point=Slider)
