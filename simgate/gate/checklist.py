@@ -138,7 +138,7 @@ def _check_one_task(
     checks += check_reach(entries, evidence.specs[task], lineup.candidate, episodes)
     checks += check_listening(entries, lineup.candidate, episodes, settings.confidence)
     probes = probe_requests(suite, lineup, runtime, settings)
-    checks += check_probes(probes, outcomes_of(episodes), episodes, runtime, settings)
+    checks += check_probes(probes, scenario_checks.outcomes, episodes, runtime, settings)
     if is_gated_alone:
         series = series_of(candidate_trials, entries, evidence.today, settings.trials, episodes)
         checks += _trial_checks(evidence, lineup, candidate_trials, history, settings).checks(series)
@@ -149,8 +149,7 @@ def _check_one_task(
     if evidence.gate_version >= 2:
         checks += _check_measurements(evidence, lineup, episodes, settings)
     if evidence.gate_version >= 2 and is_gated_alone:
-        least_means = {measure: least_mean for measure, (least_mean, _) in settings.trials.thresholds.items()}
-        checks += check_twins(evidence.adverse, all_trials, least_means, evidence.waivers)
+        checks += check_twins(evidence.adverse, all_trials, settings.trials.least_means, evidence.waivers)
         checks += check_sessions(candidate_trials, settings.trials)
 
     # A hazard is judged by the checks on the scenarios that cover it, so this comes after those.
@@ -219,8 +218,7 @@ def _plugin_evidence(
 
 def _check_replaced_tasks(evidence: GateEvidence) -> Iterator[Check]:
     """Block for a twin's poor trials of a task that the candidate may do under another name."""
-    thresholds = evidence.criteria.gate.trials.thresholds
-    least_means = {measure: least_mean for measure, (least_mean, _) in thresholds.items()}
+    least_means = evidence.criteria.gate.trials.least_means
     for task in evidence.adverse.replaced_tasks:
         trials = usable_trials(evidence.trials, task)
         for check in check_twins(evidence.adverse, trials, least_means, evidence.waivers):

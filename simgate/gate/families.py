@@ -99,13 +99,6 @@ def split_cell(cell: str) -> tuple[str, str]:
     return task, stratum
 
 
-def usable_family_trials(trials: pl.DataFrame, tasks: Collection[str]) -> pl.DataFrame:
-    """Return the held-out trials of a family's tasks. Once any task has a real one, synthetic ones no longer count."""
-    held_out = trials.filter(pl.col("task").is_in(list(tasks)), split="holdout")
-    real = held_out.filter(origin="real")
-    return real if len(real) else held_out
-
-
 def family_series(
     trials: pl.DataFrame, family: Family, suite: Suite, today: date, rules: TrialSettings
 ) -> SeriesByMeasure:

@@ -11,11 +11,12 @@ from simgate.gate.checks.families import FamilyTrialChecks
 from simgate.gate.checks.scenarios import check_overall_regression
 from simgate.gate.checks.trials import check_sessions
 from simgate.gate.evidence import GateEvidence
-from simgate.gate.families import Family, family_series, usable_family_trials
+from simgate.gate.families import Family, family_series
 from simgate.gate.history import History, hashes_in_trials
 from simgate.gate.scenario_tests import ScenarioTests
 from simgate.gate.sheets import committed_family, committed_rules
 from simgate.gate.task_findings import check_basis
+from simgate.gate.trial_series import usable_trials
 from simgate.workspace.settings import GateSettings
 
 
@@ -24,7 +25,7 @@ def check_family(
 ) -> list[Check]:
     """Check the candidate on one family. `tests` has the tests on each task's scenarios."""
     validity = evidence.validity.of_family(family.name)
-    all_trials = usable_family_trials(evidence.trials, family.tasks)
+    all_trials = usable_trials(evidence.trials, *family.tasks)
     candidate_trials = all_trials.filter(checkpoint_sha256=evidence.lineups.candidate.sha256)
     series = family_series(candidate_trials, family, evidence.suite, evidence.today, settings.trials)
     least_means = {measure: least_mean for measure, (least_mean, _) in family.thresholds(settings.trials).items()}

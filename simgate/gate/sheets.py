@@ -15,8 +15,8 @@ from typing import get_args
 import polars as pl
 
 from simgate.gate.checks.check import Check
-from simgate.gate.families import Family, families_of, usable_family_trials
-from simgate.gate.trial_series import in_judging_order
+from simgate.gate.families import Family, families_of
+from simgate.gate.trial_series import in_judging_order, usable_trials
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.policies.checkpoints import Checkpoint
 from simgate.system.hashing import hash_value
@@ -79,8 +79,8 @@ def check_grouping(
     families = families_of(candidate.tasks, settings)
     members_now = {task: _members_hash(family) for family in families for task in family.tasks}
     own_trials = trials.filter(checkpoint_sha256=candidate.sha256)
-    usable = [usable_family_trials(own_trials, family.tasks) for family in families]
-    usable += [usable_family_trials(own_trials, [task]) for task in candidate.tasks if task not in members_now]
+    usable = [usable_trials(own_trials, *family.tasks) for family in families]
+    usable += [usable_trials(own_trials, task) for task in candidate.tasks if task not in members_now]
 
     first_trials = _parse_ids(in_judging_order(pl.concat(usable))).unique("task", keep="first").sort("task")
     regrouped = {}

@@ -50,9 +50,9 @@ SESSION = pl.coalesce(pl.when(~_IS_PROPOSED_SESSION).then("session"), _ROBOT_AND
 """A trial's session: the one that its row names, or else its robot and its day. All that say neither share one."""
 
 
-def usable_trials(trials: pl.DataFrame, task: str) -> pl.DataFrame:
-    """Return the task's held-out trials. Once there is a real one, synthetic ones no longer count."""
-    held_out = trials.filter(task=task, split="holdout")
+def usable_trials(trials: pl.DataFrame, *tasks: str) -> pl.DataFrame:
+    """Return the held-out trials of a task, or of a family's. Once any is real, synthetic ones no longer count."""
+    held_out = trials.filter(pl.col("task").is_in(list(tasks)), split="holdout")
     real = held_out.filter(origin="real")
     return real if len(real) else held_out
 

@@ -253,6 +253,11 @@ class TrialSettings(Document):
             thresholds[name] = (score.at_least, score.stratum_at_least)
         return thresholds
 
+    @property
+    def least_means(self) -> dict[str, float]:
+        """For each measure that is judged: its threshold over all strata."""
+        return {measure: least_mean for measure, (least_mean, _) in self.thresholds.items()}
+
     def trials_needed(self, trusted: bool) -> int:
         """Return the trials needed in each stratum. `trusted` says that the simulator's level is `gate`."""
         return self.per_stratum if trusted else self.per_stratum_without_sim

@@ -40,6 +40,7 @@ class ScenarioChecks:
         self._lineup = lineup
         self._settings = settings
         self._trusted = trusted
+        self.outcomes = outcomes
         self.tests = ScenarioTests(suite, outcomes, lineup, settings, metrics or {})
 
     def __iter__(self) -> Iterator[Check]:

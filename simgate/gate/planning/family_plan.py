@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from simgate.gate.checks.families import FamilyTrialChecks
-from simgate.gate.families import Family, family_series, split_cell, usable_family_trials
+from simgate.gate.families import Family, family_series, split_cell
 from simgate.gate.history import hashes_in_trials
 from simgate.gate.planning.family_forecast import LATER_SHEETS, FamilyChance, FamilyForecast
 from simgate.gate.planning.family_simulator import LEAST_TRIALS_IN_A_CELL, plan_family_validation
 from simgate.gate.planning.plan import Planner, PlanStep, about, without_trials
 from simgate.gate.sheets import committed_family, committed_rules
+from simgate.gate.trial_series import usable_trials
 from simgate.gate.validity.families import assess_family
 from simgate.gate.validity.records import FamilyValidity, TaskValidity, Validity
 from simgate.policies.checkpoints import Checkpoint
@@ -82,7 +83,7 @@ def _forecast(
     planner: Planner, family: Family, candidate: Checkpoint, members: Sequence[TaskValidity], trusted: bool
 ) -> FamilyForecast:
     gate = planner.settings.gate
-    trials = usable_family_trials(planner.trials, family.tasks)
+    trials = usable_trials(planner.trials, *family.tasks)
     trials = trials.filter(checkpoint_sha256=candidate.sha256, origin="real")
     candidate_hashes = hashes_in_trials(candidate.sha256, trials)
     checks = FamilyTrialChecks(
