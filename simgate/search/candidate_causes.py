@@ -1,16 +1,20 @@
 """List the faults that may have caused a group of incidents, each with its plausible range of values."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from simgate.errors import InputError, suggest
+from simgate.faults.base import ONSET
 from simgate.faults.instruction import LISTENING_PROBES, InstructionFault
+from simgate.faults.parameters import PARAMETER
 from simgate.rollout.failure_modes import ACTED_IN_VAIN, CAUSES
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.scenarios.provisional import MEASURED_QUANTITIES
 from simgate.scenarios.values import Choice, Distribution, LogUniform, Uniform
+from simgate.search.default_causes import default_faults, faults_of_any_task
 from simgate.search.groups import IncidentGroup
-from simgate.tasks.causes import between
+from simgate.tasks.causes import Faults
 from simgate.tasks.registry import Task, TaskRegistry
 from simgate.tasks.spec import TaskSpec
 from simgate.workspace.settings import ExpandSettings
@@ -23,10 +27,8 @@ _LOG_SCALE_RATIO = 5
 """A range whose ends are further apart than this factor is searched on a log scale."""
 _MEASURES_OF_THE_CELL = ("payload_kg", "friction", "latency_s", "obstacle_height_m")
 """These say how the cell was. The other measures say how large a fault was, but not which signal had it."""
-_INSTRUCTION_ERRORS = {
-    "instruction_typos": {"share": between(0.02, 0.2)},
-    "instruction_misheard": {"share": between(0.05, 0.5)},
-}
+_LATEST_ONSET = 0.8
+"""The latest that a fault is taken to begin, as a share of the time limit."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,9 @@ class CandidateCause:
     """The quantity that says how strong the fault is."""
     higher_is_harsher: bool
     prior: float = 1.0
-    """Its weight before any episode has run, where there are no logs to compare."""
+    """Its weight before any episode has run. The single joints of a robot share the weight of one cause."""
+    onset_s: tuple[float, float] | None = None
+    """The earliest and the latest time at which it may begin. None if it only sets how an episode starts."""
 
     @property
     def name(self) -> str:
@@ -48,6 +52,12 @@ class CandidateCause:
         """Return the fault with each quantity fixed at a quantile of its range. `shares` are from 0 to 1, by key."""
         values = {key: Choice((value.quantile(shares[key]),)) for key, value in self.spec.values.items()}
         return replace(self.spec, values=values)
+
+    def beginning_late(self) -> "CandidateCause":
+        """Return the cause with its onset among the quantities to vary, if it can begin in mid-episode."""
+        if self.onset_s is None or ONSET in self.spec.values:
+            return self
+        return replace(self, spec=self.spec.with_value(ONSET, Uniform(self.onset_s)))
 
     def severity(self, shares: Mapping[str, float]) -> float:
         """Return how harsh the fault is at these quantiles, from 0 at its mildest to 1 at its harshest."""
@@ -91,19 +101,65 @@ def check_plausible_tasks(tasks: TaskRegistry, settings: ExpandSettings) -> None
             raise InputError(f"params.yaml: expand.plausible: there is no task '{name}'. {suggest(name, tasks)}")
 
 
-def plausible_causes(task: Task, settings: ExpandSettings) -> list[CandidateCause]:
-    """Return a task's plausible faults: those in `expand.plausible`, then the task's own that these do not replace."""
-    custom_specs = _parse_custom_faults(task, settings)
-    custom_names = {fault_name(spec) for spec in custom_specs}
-    causes = [_as_cause(spec, list(spec.values), task.spec) for spec in custom_specs]
-    for written in task.causes.plausible:
-        [spec] = parse_faults(written, task.spec)
+def plausible_causes(
+    task: Task, settings: ExpandSettings, largest_errors: Mapping[str, float] | None = None
+) -> list[CandidateCause]:
+    """Return a task's plausible faults: those in `expand.plausible`, then the task's own that these do not replace.
+
+    A task that declares none gets every fault that it offers, with its sensors' errors scaled by `largest_errors`.
+    A fault that can err either way is listed once for each side, under one name.
+    """
+    causes = [_as_cause(spec, list(spec.values), task.spec) for spec in _parse_custom_faults(task, settings)]
+    if task.causes.plausible:
+        causes += _causes_not_among(causes, task.causes.plausible, task.spec)
+        listed_faults = {cause.spec.name for cause in causes} - {PARAMETER}
+        others = _causes_not_among(causes, faults_of_any_task(task.spec), task.spec)
+        return causes + [cause for cause in others if cause.spec.name not in listed_faults]
+    defaults = _causes_not_among(causes, default_faults(task.spec, largest_errors or {}), task.spec)
+    return causes + _share_weight_among_joints(defaults, task.spec)
+
+
+def distinct_causes(causes: Sequence[CandidateCause], task: TaskSpec) -> list[CandidateCause]:
+    """Drop one of `payload` and `added_mass` where a target has both, since no episode could tell them apart.
+
+    A robot that can fall keeps `added_mass`, and any other task keeps `payload`.
+    """
+    kept = "added_mass" if "fall" in task.monitors else "payload"
+    dropped = "payload" if kept == "added_mass" else "added_mass"
+    targets = {cause.spec.target for cause in causes if cause.spec.name == kept}
+    return [cause for cause in causes if cause.spec.name != dropped or cause.spec.target not in targets]
+
+
+def affordable_causes(causes: Sequence[CandidateCause], limit: int) -> list[CandidateCause]:
+    """Return at most `limit` causes, in their order: those of the highest prior, spread over the faults."""
+    uses: Counter[str] = Counter()
+    weights = []
+    for cause in causes:
+        uses[cause.spec.name] += 1
+        weights.append(cause.prior / uses[cause.spec.name])
+    heaviest_first = sorted(range(len(causes)), key=lambda index: -weights[index])
+    return [causes[index] for index in sorted(heaviest_first[:limit])]
+
+
+def _causes_not_among(
+    listed: Sequence[CandidateCause], faults: Iterable[Faults], task: TaskSpec
+) -> list[CandidateCause]:
+    """Read faults that are written one to an entry, and leave out those whose name is listed already."""
+    listed_names = {cause.name for cause in listed}
+    causes = []
+    for written in faults:
+        [spec] = parse_faults(written, task)
         [entry] = written.values()
-        if fault_name(spec) not in custom_names:
+        if fault_name(spec) not in listed_names:
             assert isinstance(entry, dict)
             keys_as_written = [key for key in entry if key in spec.values]
-            causes.append(_as_cause(spec, keys_as_written, task.spec))
+            causes.append(_as_cause(spec, keys_as_written or list(spec.values), task))
     return causes
+
+
+def _share_weight_among_joints(causes: Sequence[CandidateCause], task: TaskSpec) -> list[CandidateCause]:
+    joint_prior = 1 / max(len(task.single_joints), 1)
+    return [replace(cause, prior=joint_prior) if cause.spec.target in task.single_joints else cause for cause in causes]
 
 
 def _parse_custom_faults(task: Task, settings: ExpandSettings) -> tuple[FaultSpec, ...]:
@@ -128,9 +184,12 @@ def _as_cause(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> Candidate
     strength = spec.values[strength_key]
     low, high = strength.bounds
     higher_is_harsher = is_higher_end_harsher(task, spec.name, spec.target, strength_key, (low, high))
+    if spec.name == PARAMETER and task.parameters[spec.target].harder == "either":
+        higher_is_harsher = low + high >= 2 * task.parameters[spec.target].default
     if isinstance(strength, Uniform) and low > 0 and high > _LOG_SCALE_RATIO * low:
         spec = spec.with_value(strength_key, LogUniform((low, high)))
-    return CandidateCause(spec, strength_key, higher_is_harsher)
+    onset_s = None if task.faults[spec.name].sets_start else (0.0, _LATEST_ONSET * task.time_limit_s)
+    return CandidateCause(spec, strength_key, higher_is_harsher, onset_s=onset_s)
 
 
 def causes_of_group(
@@ -169,7 +228,7 @@ def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[Can
     first = group.incidents[0]
     measured_as_nominal = {MEASURED_QUANTITIES[measure].fault for measure in first.nominal_measures}
     causes = []
-    for cause in _with_instruction_errors(plausible_causes(group.task, settings), task):
+    for cause in distinct_causes(plausible_causes(group.task, settings), task):
         fault = cause.spec.name
         if first.mode_test is ACTED_IN_VAIN and not issubclass(task.faults[fault], InstructionFault):
             continue
@@ -184,17 +243,8 @@ def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[Can
         if task.targets("person") and (fault == "person") != first.involves_person:
             continue
         prior = _SAME_CATEGORY_PRIOR if task.faults[fault].category == first.category else 1.0
-        causes.append(replace(cause, prior=prior))
+        causes.append(replace(cause, prior=prior * cause.prior))
     return causes
-
-
-def _with_instruction_errors(causes: list[CandidateCause], task: TaskSpec) -> list[CandidateCause]:
-    """Add the errors of typing and of speech recognition, unless the settings give them ranges of their own."""
-    if not task.has_instruction:
-        return causes
-    listed = {cause.spec.name for cause in causes}
-    specs = [spec for spec in parse_faults(_INSTRUCTION_ERRORS, task) if spec.name not in listed]
-    return [*causes, *(_as_cause(spec, list(spec.values), task) for spec in specs)]
 
 
 def _measured_range(group: IncidentGroup, measure: str) -> Distribution:

@@ -13,7 +13,7 @@ from simgate.system.terminal import note
 from simgate.system.text import short_list, slug
 from simgate.tasks.batched import build_task, scene_contents_by_faults
 from simgate.tasks.binding_file import BindingFile
-from simgate.tasks.causes import guess_causes
+from simgate.tasks.causes import Causes
 from simgate.tasks.describing import describe_together
 from simgate.tasks.interpreters import Interpreters, TaskInterpreter
 from simgate.tasks.plugins import WorkerPlugins
@@ -45,7 +45,7 @@ class ZooTask:
         self.source = TaskSource(name, plugins=plugins.folder if plugins else "")
         faults = plugins.faults if plugins else Catalogue()
         self.spec = replace(build_task(task).spec, faults=faults)
-        self.causes = task.causes or guess_causes(self.spec)
+        self.causes = task.causes or Causes()
 
     @property
     def python(self) -> str | None:

@@ -19,7 +19,7 @@ from simgate.system.interpreter import ask
 from simgate.system.terminal import note
 from simgate.tasks.binding import ImportedBinding, RunnableBinding
 from simgate.tasks.binding_file import BindingFile
-from simgate.tasks.causes import Causes, guess_causes
+from simgate.tasks.causes import Causes
 from simgate.tasks.interpreters import Interpreters, TaskInterpreter
 from simgate.tasks.plugins import WorkerPlugins
 from simgate.tasks.source import TaskDescription, TaskSource
@@ -119,8 +119,8 @@ class WorkspaceTask:
 
     @cached_property
     def causes(self) -> Causes:
-        """The candidate causes that the task declares, or else those that are guessed from its spec."""
-        return self.description.causes or guess_causes(self.spec)
+        """What the task declares of its causes, which may be nothing."""
+        return self.description.causes or Causes()
 
     @cached_property
     def files(self) -> dict[str, Path]:
