@@ -71,3 +71,5 @@ class LogDiagnosis:
     """The few values that show the departure best, to be drawn."""
     period_s: float = 0.0
     """The time between the ticks of `signals`."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """The task's parameters that the log shows to differ from their defaults, such as a commanded speed."""

@@ -13,7 +13,7 @@ MAX_CLIPS = 50
 """The most clips that are stored for one robot in one log."""
 _LONGEST_S = 30.0
 _MAX_SAMPLES = 1500
-_MAX_SIGNALS = 100
+_MAX_SIGNALS = 1000
 _SCHEMA = pl.Schema(
     {"role": pl.String(), "name": pl.String(), "time_s": pl.List(pl.Float32), "values": pl.List(pl.Float32)}
 )
