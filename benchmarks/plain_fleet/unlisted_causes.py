@@ -1,0 +1,123 @@
+"""Causes that differ physically from every one of simgate's faults."""
+
+import math
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from plain_fleet.cause import Cause
+from plain_fleet.hardware import Hardware
+from plain_fleet.robots import Floats, Signals
+
+
+@dataclass
+class SwappedMotors(Cause):
+    """Two drives have each other's address after a repair, so each follows the other's target."""
+
+    first: str
+    second: str
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        pair = [hardware.joint(self.first), hardware.joint(self.second)]
+        targets_rad = hardware.targets_rad.copy()
+        targets_rad[pair] = targets_rad[pair[::-1]]
+        return hardware.servo_torques_nm(targets_rad)
+
+
+@dataclass
+class ReversedMotor(Cause):
+    """One drive has lost its commutation, and its torque has the wrong sign."""
+
+    joint: str
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        asked_nm[hardware.joint(self.joint)] *= -1
+        return asked_nm
+
+
+@dataclass
+class TorqueRipple(Cause):
+    """One drive's current loop oscillates, and adds a sine to the torque."""
+
+    joint: str
+    amplitude_nm: float
+    frequency_hz: float
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        phase = 2 * math.pi * self.frequency_hz * (hardware.data.time - self.onset_s)
+        asked_nm[hardware.joint(self.joint)] += self.amplitude_nm * math.sin(phase)
+        return asked_nm
+
+
+@dataclass
+class TurnedImu(Cause):
+    """The IMU's bracket has turned about the trunk's vertical, so it mixes up roll and pitch."""
+
+    yaw_rad: float
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        cosine = math.cos(self.yaw_rad)
+        sine = math.sin(self.yaw_rad)
+        turn = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+        return {sensor: turn @ readings[sensor] for sensor in ("gyro", "gravity")}
+
+
+@dataclass
+class Tether(Cause):
+    """An elastic cord runs from a fixed point to a point on a body, and pulls once it is taut."""
+
+    body: str
+    attached_at_m: tuple[float, float, float]
+    """The cord's end, in the body's frame."""
+    anchor_m: tuple[float, float, float]
+    length_m: float
+    stiffness_n_m: float
+
+    def before_step(self, hardware: Hardware) -> None:
+        body = hardware.data.body(self.body)
+        end_m = body.xpos + body.xmat.reshape(3, 3) @ self.attached_at_m
+        cord_m = self.anchor_m - end_m
+        span_m = float(np.linalg.norm(cord_m))
+        force_n = self.stiffness_n_m * max(span_m - self.length_m, 0) * cord_m / span_m
+        body.xfrc_applied[:3] = force_n
+        body.xfrc_applied[3:] = np.cross(end_m - body.xipos, force_n)
+
+
+@dataclass
+class HeavingFloor(Cause):
+    """The robot walks on a deck, such as a lift's or a pontoon's, which begins to move up and down."""
+
+    amplitude_m: float
+    frequency_hz: float
+
+    def edit_model(self, spec: mujoco.MjSpec) -> None:
+        floor = spec.geom("floor")
+        floor.pos = [0, 0, -2]
+        deck = spec.worldbody.add_body(name="deck", pos=[0, 0, -0.1], gravcomp=1)
+        deck.add_joint(name="deck", type=mujoco.mjtJoint.mjJNT_SLIDE, axis=[0, 0, 1])
+        deck.add_geom(size=[20, 20, 0.1], type=mujoco.mjtGeom.mjGEOM_BOX, mass=1e7, conaffinity=floor.conaffinity)
+
+    def before_step(self, hardware: Hardware) -> None:
+        rate_rad_s = 2 * math.pi * self.frequency_hz
+        phase = rate_rad_s * (hardware.data.time - self.onset_s)
+        hardware.data.joint("deck").qvel = -self.amplitude_m * rate_rad_s * math.sin(phase)
+
+
+@dataclass
+class BentLink(Cause):
+    """The link that carries `child` is bent at its middle, about an axis of its own frame."""
+
+    child: str
+    axis: tuple[float, float, float]
+    angle_rad: float
+
+    def begin(self, hardware: Hardware) -> None:
+        child = hardware.model.body(self.child)
+        bend = np.zeros(4)
+        mujoco.mju_axisAngle2Quat(bend, np.array(self.axis, dtype=float), self.angle_rad)
+        outer_half_m = np.zeros(3)
+        mujoco.mju_rotVecQuat(outer_half_m, child.pos / 2, bend)
+        child.pos = child.pos / 2 + outer_half_m
+        mujoco.mju_mulQuat(child.quat, bend, child.quat.copy())
+        hardware.update_constants()
