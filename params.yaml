@@ -47,7 +47,7 @@ suite:
 expand:
   accept: false              # true: a new scenario goes straight into the library.
   samples: 8                 # Episodes for each plausible fault, in a search's first round.
-  confirm_episodes: 96       # On fresh seeds.
+  confirm_episodes: 96       # On fresh seeds. A cause that a log identifies takes a quarter.
   plausible:                 # By task: your own ranges, as a scenario's `faults`.
 
 correlation:                 # The simulator's level is `gate` when all of these are met.

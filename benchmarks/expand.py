@@ -87,7 +87,7 @@ def plant(checkpoint: Checkpoint, name: str, ranges: dict[str, object], seed: in
 def search(checkpoint: Checkpoint, log: list[fleet.Row]) -> tuple[float, list[dict[str, Any]]]:
     """Run `simgate expand` on the log. Return its seconds, and its findings, with the most incidents first."""
     with scratch_workspace(empty=True) as workspace:
-        shutil.copytree(fleet.HERE / checkpoint.folder, workspace.checkpoints / checkpoint.name)
+        shutil.copytree(fleet.CHECKOUT.root / checkpoint.folder, workspace.checkpoints / checkpoint.name)
         fleet.write(Path(workspace.inbox) / "shift.csv", log)
         run = run_timed(SIMGATE, "expand", "--json", cwd=workspace.root)
     findings = sorted(run.json()["scenarios"], key=lambda finding: -len(finding["incidents"]))

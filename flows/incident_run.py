@@ -6,13 +6,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from simgate.evidence.current import current_incidents, current_suite, find_incidents
 from simgate.fleet.ingest import ingest_files
 from simgate.fleet.mapping import MappingRules
 from simgate.policies.checkpoints import read_checkpoints
 from simgate.rollout.runtime import find_runtimes
-from simgate.scenarios.expansions import Expansion, save_expansion
+from simgate.scenarios.expansions import Expansion, SavedFiles, save_expansion
 from simgate.search.groups import IncidentGroup, Unsearchable, group_incidents
 from simgate.search.runner import SearchRunner
 from simgate.system.terminal import note, underway
@@ -20,6 +21,9 @@ from simgate.system.text import count
 from simgate.tasks.registry import tasks_of
 from simgate.workers.pool import shared_workers
 from simgate.workspace.folder import WorkspaceFolder
+
+if TYPE_CHECKING:
+    from simgate.search.expansion import ExpansionResult
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class ExpandedGroup:
     expansion: Expansion
     path: Path | None = None
     """The file of the new scenario, if there is one."""
+    plot: Path | None = None
+    """The file in which a log is drawn over the simulation, if there is one."""
     wall_s: float = 0.0
 
 
@@ -64,18 +70,31 @@ class IncidentRun:
         incidents = self._groups[group]
         checkpoint = incidents.checkpoint
         checkpoint.check_fits(self._workspace)
-        note(f"Searching for {_label(incidents)}")
+        lack_of_logs = "" if incidents.has_logs else ". There is no log, so no cause can be identified"
+        note(f"Searching for {_label(incidents)}{lack_of_logs}")
         sentences = []
         started = time.monotonic()
         with underway("search"):
             entries = current_suite(self._workspace, [checkpoint.task]).entries
             runner = self._runners[checkpoint.sha256, checkpoint.task]
-            for finding in Expander(runner, incidents, entries):
-                path = save_expansion(self._workspace, finding.expansion, finding.scenarios)
-                self._searched.append(ExpandedGroup(finding.expansion, path, time.monotonic() - started))
-                sentences.append(f"{finding.expansion.outcome}: {finding.expansion.reason}")
+            expander = Expander(runner, incidents, entries, on_progress=lambda line: note(f"  {line}"))
+            for result in expander.expand(expander.diagnose()):
+                expansion = result.expansion
+                files = self._save(result)
+                self._searched.append(ExpandedGroup(expansion, files.scenario, files.plot, time.monotonic() - started))
+                sentences.append(f"{expansion.cause or expansion.outcome}: {expansion.reason}")
                 started = time.monotonic()
         return sentences
+
+    def _save(self, result: "ExpansionResult") -> SavedFiles:
+        if result.expansion.outcome == "not_searched":
+            return SavedFiles()
+        plot = None
+        if result.overlay:
+            from simgate.report.log_plot import draw_log
+
+            plot = draw_log(result.overlay, result.expansion)
+        return save_expansion(self._workspace, result.expansion, result.scenarios, plot)
 
     def results(self) -> list[ExpandedGroup]:
         """Return what became of each group, and then the incidents that cannot be searched for.

@@ -35,7 +35,7 @@ _GATE_IMPORTS = (
     "simgate.stages.report",
     "matplotlib.figure",
 )
-_INCIDENT_IMPORTS = ("simgate.search.expansion",)
+_INCIDENT_IMPORTS = ("simgate.search.expansion", "simgate.report.log_plot")
 """What the steps are likely to need, in order. It is imported while this process would only wait for Prefect."""
 
 

@@ -83,6 +83,6 @@ def inbox(root: str) -> None:
             not_searched += len(expansion.incidents)
         else:
             outcome = expansion.outcome.replace("_", " ")
-            _say(f"{count(len(expansion.incidents), 'incident')} {outcome}. {expansion.reason}")
+            _say(f"{count(len(expansion.incidents), 'incident')} {outcome}, {expansion.cause}. {expansion.reason}")
     if not_searched:
         _say(f"{count(not_searched, 'open incident')} cannot be searched for. `simgate expand` says why.")

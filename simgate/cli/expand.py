@@ -22,7 +22,8 @@ def expand(
 ) -> None:
     """Turn incidents from the fleet into scenarios.
 
-    Searches in simulation for the faults that reproduce each incident, and proposes a scenario with those faults.
+    Finds the faults that explain each incident, and proposes a scenario with them. The cause is `identified` if a log
+    singles it out, `consistent` if it only makes the same failure, and `unexplained` if no plausible fault fits.
     `simgate scenarios accept` then moves a proposal into the library.
     """
     from simgate.commands import expand as commands

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from simgate.cli.options import ByOption
 from simgate.cli.output import AsJson, show
 from simgate.workspace.folder import WorkspaceFolder
 
@@ -35,18 +36,23 @@ def check(as_json: AsJson = False) -> None:
 @app.command()
 def accept(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[PROPOSAL...]", help="The ids of the proposals to accept.")
+        list[str] | None, typer.Argument(metavar="[PROPOSAL...]", help="The ids of the scenarios to accept.")
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Accept every proposal.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Move every proposal, and accept none by name.")] = False,
+    by: ByOption = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why the scenario will do, although the cause is not identified.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Move proposed scenarios into the library.
 
     `simgate expand` writes the proposals. Each one's neighbouring scenarios move with it.
+    Where the cause of a must-fix incident is not identified, its scenario covers it only once you have named it here.
     """
     from simgate.commands import scenarios as commands
 
-    show(as_json, commands.accept(WorkspaceFolder.find(), names, everything=everything))
+    show(as_json, commands.accept(WorkspaceFolder.find(), names, everything=everything, by=by, reason=reason))
 
 
 @app.command()

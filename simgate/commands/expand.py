@@ -10,14 +10,17 @@ from simgate.commands.output import CommandOutput
 from simgate.system.text import count, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
-_COLOURED_AS = {"reproduced": "pass", "covered": "pass", "not_reproduced": "warn", "not_searched": "warn"}
+_COLOURED_AS = {"identified": "pass", "consistent": "warn", "unexplained": "hold"}
 _LABEL_WIDTH = 16
 
 
 def expand(
     workspace: WorkspaceFolder, incidents: list[str] | None = None, *, engine: str | None = None
 ) -> CommandOutput:
-    """Search in simulation for the faults that reproduce incidents, and propose scenarios with those faults.
+    """Find the faults that explain incidents, and propose scenarios with those faults.
+
+    Each result's `cause` says how far that goes: `identified` by a log, only `consistent` with the failure, or
+    `unexplained`.
 
     Args:
         incidents: The ids of the incidents. Default: the open ones that have no scenario and no earlier search.
@@ -31,6 +34,7 @@ def expand(
             "reproduced": group.expansion.scenario is not None,
             **group.expansion.model_dump(mode="json", exclude={"format", "at", "scenario", "conditions"}),
             "path": workspace.label(group.path) if group.path else None,
+            "plot": workspace.label(group.plot) if group.plot else None,
             "wall_s": group.wall_s,
         }
         for group in groups
@@ -55,24 +59,45 @@ def _check_input(workspace: WorkspaceFolder, engine: str | None) -> None:
 
 
 def _summary_lines(searches: list[dict[str, Any]], workspace: WorkspaceFolder) -> Iterator[str]:
+    without_log = sum(len(search["incidents"]) for search in searches if search["cause"] and not search["fit"])
+    if without_log:
+        yield (
+            f"No cause can be identified for {count(without_log, 'incident')} with no log of what the policy saw "
+            "and did. A fault can only be consistent with a report."
+        )
     for search in searches:
         yield from _search_lines(search)
     if not searches:
         yield "Every open incident has a scenario, or has been searched for. Name one to search again."
-    elif any(search["path"] for search in searches) and not workspace.settings.expand.accept:
+    if any(search["path"] for search in searches) and not workspace.settings.expand.accept:
         yield "Review the proposals, and then run `simgate scenarios accept ID`, or with --all."
+    if any(search["cause"] == "consistent" for search in searches):
+        yield "A scenario that is only consistent covers a must-fix incident once you have accepted it by its id."
 
 
 def _search_lines(search: dict[str, Any]) -> Iterator[str]:
-    """Yield the result of the search for one group of similar incidents."""
-    outcome = search["outcome"]
+    """Yield the result of the search for one group of similar incidents, under how far its cause is known."""
     incidents = search["incidents"]
     modes = ", ".join(search["modes"])
-    summary = f"{count(len(incidents), 'incident')} ({modes}: {short_list(incidents, 2)}). {search['reason']}"
-    yield labelled(outcome.replace("_", " "), summary, _LABEL_WIDTH, _COLOURED_AS[outcome])
-    if search["rivals"] and search["reproduced"]:
-        yield labelled("", f"The evidence does not rule out {short_list(search['rivals'])}.", _LABEL_WIDTH)
-    if outcome == "not_reproduced":
-        yield labelled("", "That is a finding about the simulator, or about what counts as plausible.", _LABEL_WIDTH)
+    summary = f"{count(len(incidents), 'incident')} ({modes}: {short_list(incidents, 2)})"
+    if search["cause"]:
+        summary += f", {search['outcome'].replace('_', ' ')}"
+    label = search["cause"] or "not searched"
+    yield labelled(label, f"{summary}. {search['reason']}", _LABEL_WIDTH, _COLOURED_AS.get(label, ""))
+    for remark in _remarks(search):
+        yield labelled("", remark, _LABEL_WIDTH)
+
+
+def _remarks(search: dict[str, Any]) -> Iterator[str]:
+    fit = search["fit"]
+    if search["cause"] == "consistent":
+        replay = f" {fit['reason']}" if fit and fit["finding"] != "ambiguous" else ""
+        rivals = f" The evidence does not rule out {short_list(search['rivals'])}." if search["rivals"] else ""
+        yield f"That can make this failure, but it is not shown to be the cause.{replay}{rivals}"
+    if search["cause"] == "unexplained":
+        yield "That is a finding about the simulator, or about what counts as plausible."
+    yield from search["caveats"]
     if search["path"]:
-        yield labelled("", search["path"], _LABEL_WIDTH)
+        yield search["path"]
+    if search["plot"]:
+        yield f"The log over the simulation: {search['plot']}"

@@ -2,11 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from simgate.commands.layout import labelled, table
 from simgate.commands.output import CommandOutput
+from simgate.commands.signing_off import clean_signer, clean_text, refuse_blank_name
 from simgate.errors import InputError
 from simgate.system.text import count, printable
 from simgate.workspace.folder import WorkspaceFolder
@@ -14,6 +16,8 @@ from simgate.workspace.folder import WorkspaceFolder
 if TYPE_CHECKING:
     from simgate.gate.criteria import AcceptanceCriteria
     from simgate.scenarios.changes.change import Change
+    from simgate.scenarios.expansions import Acceptance
+    from simgate.scenarios.suite import SuiteEntry
 
     CriteriaPair = tuple[AcceptanceCriteria, AcceptanceCriteria]
     """Old acceptance criteria, and the current ones to compare with them."""
@@ -79,24 +83,80 @@ def check(workspace: WorkspaceFolder) -> CommandOutput:
     return CommandOutput({"ok": True, "scenarios": len(scenarios), "hazards": len(hazards)}, [summary])
 
 
-def accept(workspace: WorkspaceFolder, names: list[str] | None = None, *, everything: bool = False) -> CommandOutput:
+def accept(
+    workspace: WorkspaceFolder,
+    names: list[str] | None = None,
+    *,
+    everything: bool = False,
+    by: str | None = None,
+    reason: str | None = None,
+) -> CommandOutput:
     """Move proposed scenarios into the library, each with its milder and harsher neighbours.
 
+    Where an incident's cause is not identified, naming its scenario also records that you accept it for that incident.
+    A must-fix incident is not covered until then.
+
     Args:
-        names: The ids of the proposals to accept.
-        everything: Accept every proposal. Give either this or `names`.
+        names: The ids of the proposals to accept, or of scenarios in the library that wait for a person.
+        everything: Move every proposal, and accept none by name. Give either this or `names`.
+        by: The person who accepts. Default: git's `user.name`.
+        reason: Why the scenario will do, although the cause is not identified.
     """
+    from simgate.evidence.current import current_suite
     from simgate.scenarios import expansions
 
     if bool(names) == everything:
         raise InputError("Name the proposals, or give --all. `simgate scenarios list` shows them.")
+    refuse_blank_name(by)
+    signer = clean_signer(by)
+    reason = clean_text(reason, "--reason")
     with workspace.lock("expand"):
-        paths = expansions.accept_proposals(workspace, names or None)
-    accepted = {name: workspace.label(path) for name, path in paths.items()}
+        awaiting = [entry for entry in current_suite(workspace).entries if entry.awaiting_acceptance]
+        named = [entry for entry in awaiting if entry.scenario.id in (names or ())]
+        in_library = {entry.scenario.id for entry in named if entry.origin == "library"}
+        to_move = [name for name in names if name not in in_library] if names else None
+        paths = expansions.accept_proposals(workspace, to_move)
+        acceptances = [_acceptance_of(entry, signer, reason) for entry in named]
+        for acceptance in acceptances:
+            expansions.save_acceptance(workspace, acceptance)
+    moved = {name: workspace.label(path) for name, path in paths.items()}
+    blocking = [entry.scenario.id for entry in awaiting if entry.must_fix and entry not in named]
 
-    lines = [printable(f"Accepted {name}, in {path}") for name, path in accepted.items()]
-    lines.append("Commit them." if accepted else "There is no proposal.")
-    return CommandOutput({"accepted": [{"id": name, "path": path} for name, path in accepted.items()]}, lines)
+    document = {
+        "accepted": [{"id": name, "path": path} for name, path in moved.items()],
+        "acceptances": [record.model_dump(mode="json", exclude={"format", "conditions"}) for record in acceptances],
+        "awaiting": blocking,
+    }
+    return CommandOutput(document, map(printable, _accept_lines(moved, acceptances, blocking)))
+
+
+def _acceptance_of(entry: "SuiteEntry", signer: str, reason: str | None) -> "Acceptance":
+    from simgate.scenarios.expansions import Acceptance
+
+    return Acceptance(
+        at=datetime.now(UTC),
+        by=signer,
+        reason=reason,
+        scenario=entry.scenario.id,
+        conditions=entry.scenario.conditions,
+        incidents=entry.awaiting_acceptance,
+    )
+
+
+def _accept_lines(
+    moved: Mapping[str, str], acceptances: "Sequence[Acceptance]", blocking: Sequence[str]
+) -> Iterator[str]:
+    for name, path in moved.items():
+        yield f"Accepted {name}, in {path}"
+    for acceptance in acceptances:
+        incidents = count(len(acceptance.incidents), "incident")
+        yield f"{acceptance.by} accepts {acceptance.scenario} for {incidents} whose cause is not identified."
+    for name in blocking:
+        yield (
+            f"{name} does not cover its must-fix incident yet, since the cause is not identified. "
+            f"Review it, and run `simgate scenarios accept {name}`."
+        )
+    yield "Commit the changes." if moved or acceptances else "There is no proposal."
 
 
 def schema(workspace: WorkspaceFolder | None) -> CommandOutput:

@@ -18,7 +18,13 @@ from simgate.gate.checks.adverse import (
 )
 from simgate.gate.checks.budget import check_budget
 from simgate.gate.checks.check import Check
-from simgate.gate.checks.evidence import check_coverage, check_errors, check_simulator, check_unconfirmed
+from simgate.gate.checks.evidence import (
+    check_acceptances,
+    check_coverage,
+    check_errors,
+    check_simulator,
+    check_unconfirmed,
+)
 from simgate.gate.checks.failures import with_failure_breakdowns
 from simgate.gate.checks.fleet import check_fleet
 from simgate.gate.checks.hazards import HazardCoverage
@@ -86,6 +92,7 @@ def run_checks(evidence: GateEvidence, history: History, settings: GateSettings)
     checks += check_budget(evidence.suite, list(tests.values()))
     checks += check_coverage(evidence.suite)
     checks += check_unconfirmed(evidence.suite, evidence.waivers)
+    checks += check_acceptances(evidence.suite)
     twins = evidence.adverse.twins if evidence.gate_version >= 3 else ()
     checks += check_ingest(evidence.ingest_summary, evidence.lineups.candidate, twins)
     if evidence.gate_version >= 2:

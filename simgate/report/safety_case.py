@@ -40,6 +40,7 @@ _GAP_KINDS = {
     "unverified": "unverified checkpoint",
     "reproduction": "incident not reproduced",
     "unconfirmed": "unconfirmed scenario",
+    "cause": "cause not identified",
     "quarantine": "unread data",
     "inbox": "unread data",
     "unread": "unread data",

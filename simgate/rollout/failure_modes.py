@@ -102,8 +102,8 @@ def find_failure_mode_test(mode: str, task: TaskSpec) -> FailureModeTest | None:
         return _declared_test(mode, task.failure_modes[mode])
     if mode in recognised_modes(task):
         return _seen_test(mode)
-    if mode in (WRONG_OBJECT, WRONG_TASK) and task.has_instruction:
-        return ACTED_IN_VAIN
+    if mode in (WRONG_OBJECT, WRONG_TASK):
+        return ACTED_IN_VAIN if task.has_instruction else None
     if mode == "fall" and "fall" in task.monitors:
         return FALL
     if mode in CAUSES:
@@ -121,6 +121,11 @@ def find_failure_mode_test(mode: str, task: TaskSpec) -> FailureModeTest | None:
     if symptom in (PERSON_CONTACT, NEAR_MISS) and not has_rules:
         return None
     return ANY_FAILURE
+
+
+def is_recognised(mode: str, test: FailureModeTest) -> bool:
+    """Return whether the test tells this mode from other failures. A mode that names a cause needs no such test."""
+    return mode in CAUSES or test not in (ANY_FAILURE, ACTED_IN_VAIN)
 
 
 def recognised_modes(task: TaskSpec) -> list[str]:

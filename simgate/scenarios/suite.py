@@ -11,7 +11,7 @@ from pydantic import Field
 
 from simgate.errors import InputError
 from simgate.metrics.declared import Better
-from simgate.scenarios.expansions import Expansion, ExpansionRecord
+from simgate.scenarios.expansions import Acceptance, Expansion, ExpansionRecord
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.identified import MeasuredRange, resolve_identified
 from simgate.scenarios.provisional import UncoveredIncidents, make_provisional_scenarios
@@ -72,6 +72,10 @@ class SuiteEntry(RecordPart):
     """The ids of the incidents on record that it was made for."""
     confirmed: tuple[str, ...] = ()
     """The ids of those incidents that it was shown to reproduce."""
+    identified: tuple[str, ...] = Field(default=(), exclude_if=operator.not_)
+    """The ids of the confirmed incidents whose logs identify its faults as their cause."""
+    accepted_by: dict[str, str] = Field(default={}, exclude_if=operator.not_)
+    """By each other confirmed incident for which a person has accepted it by name: that person."""
     judged_at_end: bool = False
     """Whether its task judges success only when the time is up."""
     has_violations: bool = True
@@ -91,6 +95,12 @@ class SuiteEntry(RecordPart):
             return ()
         return self.incidents
 
+    @property
+    def awaiting_acceptance(self) -> tuple[str, ...]:
+        """The incidents that it reproduces, whose cause is not identified, and for which nobody has accepted it."""
+        settled = {*self.identified, *self.accepted_by}
+        return tuple(incident for incident in self.confirmed if incident not in settled)
+
 
 class Suite(Record):
     """All the scenarios of a run, and the incidents that they leave open."""
@@ -106,6 +116,8 @@ class Suite(Record):
     """For each unaccepted incident that a scenario of the library names, why that scenario does not count."""
     unconfirmed: tuple[str, ...] | None = None
     """The must-fix incidents that the library names but was not shown to reproduce. It is None in format 1."""
+    acceptances: tuple[Acceptance, ...] = Field(default=(), exclude_if=operator.not_)
+    """The acceptances on which must-fix incidents rest, with just those incidents and the scenario's current id."""
     findings: tuple[Expansion, ...] = ()
     """The expansions in which `simgate expand` found nothing that reproduces an open incident."""
     correlation_episodes: int
@@ -148,6 +160,7 @@ def build_suite(
     """
     record = expansions or ExpansionRecord()
     latest_expansions = record.latest_by_incident()
+    acceptances = record.acceptances_in_force()
     open_incidents = incidents.filter(pl.col("closed").is_null())
     must_fix = set(open_incidents.filter("must_fix")["id"])
     builder = _EntryBuilder(
@@ -160,19 +173,22 @@ def build_suite(
         must_fix=must_fix,
         incidents_by_name=_incidents_by_name(incidents),
         incidents_by_conditions=_incidents_by_conditions(record.expansions),
+        latest_expansions=latest_expansions,
+        acceptances=acceptances,
     )
 
     # Only a scenario of the library can cover a must-fix incident.
     entries = [builder.build(scenario, "library") for scenario in library if scenario.purpose != "data"]
-    accepted: set[str] = set()
+    valid_claims = []
     flaws: dict[str, str] = {}
     for entry, incident in _must_fix_claims(entries, must_fix, open_incidents, specs):
         flaw = _why_not_covering(entry, incident, latest_expansions.get(incident), settings)
         if flaw:
             flaws[incident] = flaw
         else:
-            accepted.add(incident)
-    confirmed = {incident for entry in entries if entry.covered_incidents for incident in entry.confirmed}
+            valid_claims.append((entry, incident))
+    accepted = {incident for _, incident in valid_claims}
+    confirmed = {incident for entry, incident in valid_claims if incident in entry.confirmed}
 
     entries += [builder.build(scenario, "proposal") for scenario in record.proposals if scenario.purpose != "data"]
     covered = {incident for entry in entries for incident in entry.covered_incidents}
@@ -197,6 +213,7 @@ def build_suite(
         uncovered=tuple(uncovered),
         unaccepted=tuple(sorted(must_fix - accepted - of_other_tasks)),
         unconfirmed=tuple(sorted(accepted - confirmed - of_other_tasks)),
+        acceptances=_needed_acceptances(valid_claims, acceptances, of_other_tasks),
         spoiled={incident: flaw for incident, flaw in sorted(flaws.items()) if incident not in accepted},
         findings=_failed_expansions(latest_expansions, set(open_incidents["id"]) - covered),
         correlation_episodes=settings.correlation_episodes,
@@ -230,7 +247,7 @@ def _must_fix_claims(
     """Yield each entry with each must-fix incident that it names, unless the incident belongs to another task."""
     task_by_incident = dict(open_incidents.select("id", "task").iter_rows())
     for entry in entries:
-        for incident in must_fix.intersection(entry.covered_incidents):
+        for incident in sorted(must_fix.intersection(entry.covered_incidents)):
             task = task_by_incident[incident]
             is_of_another_task = task not in (None, entry.scenario.task) and task in specs
             if not is_of_another_task:
@@ -248,7 +265,30 @@ def _why_not_covering(
         return (
             f"{name} does not have the faults that reproduced it, so restore them, or run `simgate expand {incident}`"
         )
+    if incident in entry.awaiting_acceptance:
+        return (
+            f"{name} makes the same failure, but the cause is not identified, so review it and run "
+            f"`simgate scenarios accept {name}`"
+        )
     return None
+
+
+def _needed_acceptances(
+    valid_claims: Sequence[tuple[SuiteEntry, str]],
+    acceptances: Mapping[tuple[str, str], Acceptance],
+    of_other_tasks: set[str],
+) -> tuple[Acceptance, ...]:
+    """Return the acceptances without which must-fix incidents of the gated tasks would not be covered."""
+    identified = {incident for entry, incident in valid_claims if incident in entry.identified}
+    incidents_by_acceptance: dict[tuple[str, Acceptance], list[str]] = defaultdict(list)
+    for entry, incident in valid_claims:
+        if incident in entry.accepted_by and incident not in identified | of_other_tasks:
+            acceptance = acceptances[entry.scenario.conditions, incident]
+            incidents_by_acceptance[entry.scenario.id, acceptance].append(incident)
+    return tuple(
+        acceptance.model_copy(update={"scenario": scenario_id, "incidents": tuple(incidents)})
+        for (scenario_id, acceptance), incidents in incidents_by_acceptance.items()
+    )
 
 
 def _check_ids_are_unique(entries: Sequence[SuiteEntry]) -> None:
@@ -269,8 +309,11 @@ def _incidents_of_other_tasks(
     in_other_scenarios = {incident for entry in other_entries for incident in entry.incidents}
     naming_gated_task = set(open_incidents.filter(pl.col("task").is_in(list(tasks)))["id"])
     naming_other_task = set(open_incidents.filter(pl.col("task").is_in(set(specs) - set(tasks)))["id"])
-    # An incident that names a gated task is not settled by another task's scenario.
-    return (in_other_scenarios - naming_gated_task) | naming_other_task
+    reproduced_on_gated_task = {
+        incident for entry in entries if entry.scenario.task in tasks for incident in entry.confirmed
+    }
+    # An incident that names a gated task, or was reproduced on one, is not settled by another task's scenario.
+    return (in_other_scenarios - naming_gated_task - reproduced_on_gated_task) | naming_other_task
 
 
 def _failed_expansions(latest_expansions: Mapping[str, Expansion], uncovered: set[str]) -> tuple[Expansion, ...]:
@@ -295,6 +338,8 @@ class _EntryBuilder:
     must_fix: set[str]
     incidents_by_name: Mapping[str, list[str]]
     incidents_by_conditions: Mapping[str | None, list[str]]
+    latest_expansions: Mapping[str, Expansion]
+    acceptances: Mapping[tuple[str, str], Acceptance]
 
     def build(self, scenario: Scenario, origin: Origin) -> SuiteEntry:
         task = self.specs[scenario.task]
@@ -305,6 +350,8 @@ class _EntryBuilder:
         role, why = _choose_role(scenario, must_fix, has_earned_thresholds=scenario.conditions in self.earned)
         default_episodes = self.settings.episodes if role == "thresholds" else self.settings.watch_episodes
         success_at_least, violations_at_most = self._thresholds(scenario)
+        confirmed = tuple(incident for incident in incidents if incident in reproduced)
+        identified = tuple(incident for incident in confirmed if self._is_identified(incident, scenario))
         return SuiteEntry(
             scenario=scenario,
             origin=origin,
@@ -319,8 +366,23 @@ class _EntryBuilder:
             violations_at_most=violations_at_most,
             metrics=_metric_criteria(scenario, task),
             incidents=incidents,
-            confirmed=tuple(incident for incident in incidents if incident in reproduced),
+            confirmed=confirmed,
+            identified=identified,
+            accepted_by=self._who_accepted(
+                scenario, [incident for incident in confirmed if incident not in identified]
+            ),
         )
+
+    def _is_identified(self, incident: str, scenario: Scenario) -> bool:
+        """Return whether the incident's latest search identified its cause, as this scenario's faults."""
+        latest = self.latest_expansions[incident]
+        return latest.cause == "identified" and latest.conditions == scenario.conditions
+
+    def _who_accepted(self, scenario: Scenario, incidents: Sequence[str]) -> dict[str, str]:
+        """Return, by each of these incidents for which a person has accepted the scenario, that person."""
+        conditions = scenario.conditions
+        accepted = [incident for incident in incidents if (conditions, incident) in self.acceptances]
+        return {incident: self.acceptances[conditions, incident].by for incident in accepted}
 
     def _incident_ids(self, names: Sequence[str]) -> tuple[str, ...]:
         """Return the ids of the incidents on record that have these names, in order and without repeats."""

@@ -27,8 +27,22 @@ _LOG_SCALE_RATIO = 5
 """A range whose ends are further apart than this factor is searched on a log scale."""
 _MEASURES_OF_THE_CELL = ("payload_kg", "friction", "latency_s", "obstacle_height_m")
 """These say how the cell was. The other measures say how large a fault was, but not which signal had it."""
+_SAME_EFFECT = {"added_mass": "payload"}
 _LATEST_ONSET = 0.8
 """The latest that a fault is taken to begin, as a share of the time limit."""
+
+
+@dataclass(frozen=True)
+class _AnyOnset:
+    """An onset that is at the start in half of the draws, and at any time within `bounds` in the others."""
+
+    bounds: tuple[float, float]
+
+    def quantile(self, share: float) -> float:
+        return Uniform(self.bounds).quantile(max(2 * share - 1, 0.0))
+
+    def written(self) -> object:
+        return Uniform(self.bounds).written()
 
 
 @dataclass(frozen=True)
@@ -58,6 +72,12 @@ class CandidateCause:
         if self.onset_s is None or ONSET in self.spec.values:
             return self
         return replace(self, spec=self.spec.with_value(ONSET, Uniform(self.onset_s)))
+
+    def beginning_at_any_time(self) -> "CandidateCause":
+        """Return the cause as one that is there from the start as often as it begins in mid-episode."""
+        if self.onset_s is None or ONSET in self.spec.values:
+            return self
+        return replace(self, spec=self.spec.with_value(ONSET, _AnyOnset(self.onset_s)))
 
     def severity(self, shares: Mapping[str, float]) -> float:
         """Return how harsh the fault is at these quantiles, from 0 at its mildest to 1 at its harshest."""
@@ -109,7 +129,7 @@ def plausible_causes(
     A task that declares none gets every fault that it offers, with its sensors' errors scaled by `largest_errors`.
     A fault that can err either way is listed once for each side, under one name.
     """
-    causes = [_as_cause(spec, list(spec.values), task.spec) for spec in _parse_custom_faults(task, settings)]
+    causes = [as_cause(spec, list(spec.values), task.spec) for spec in _parse_custom_faults(task, settings)]
     if task.causes.plausible:
         causes += _causes_not_among(causes, task.causes.plausible, task.spec)
         listed_faults = {cause.spec.name for cause in causes} - {PARAMETER}
@@ -153,7 +173,7 @@ def _causes_not_among(
         if fault_name(spec) not in listed_names:
             assert isinstance(entry, dict)
             keys_as_written = [key for key in entry if key in spec.values]
-            causes.append(_as_cause(spec, keys_as_written or list(spec.values), task))
+            causes.append(as_cause(spec, keys_as_written or list(spec.values), task))
     return causes
 
 
@@ -177,7 +197,7 @@ def _parse_custom_faults(task: Task, settings: ExpandSettings) -> tuple[FaultSpe
     return specs
 
 
-def _as_cause(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> CandidateCause:
+def as_cause(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> CandidateCause:
     """Make a candidate cause whose strength is the first of `keys` that has a range, or else the first of them."""
     ranged_keys = (key for key in keys if len(set(spec.values[key].bounds)) > 1)
     strength_key = next(ranged_keys, keys[0])
@@ -193,12 +213,12 @@ def _as_cause(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> Candidate
 
 
 def causes_of_group(
-    group: IncidentGroup, settings: ExpandSettings
+    group: IncidentGroup, settings: ExpandSettings, largest_errors: Mapping[str, float]
 ) -> tuple[list[CandidateCause], tuple[FaultSpec, ...]]:
     """Return a group's candidate causes, and the measured faults, which are present whichever cause is the true one."""
     task = group.task.spec
     first = group.incidents[0]  # The incidents of a group have the same measures.
-    causes = _possible_causes(group, settings)
+    causes = _possible_causes(group, settings, largest_errors)
     measured_faults = []
     for measure in first.measures:
         fault = MEASURED_QUANTITIES[measure].fault
@@ -207,11 +227,11 @@ def causes_of_group(
         if measure in _MEASURES_OF_THE_CELL:
             spec = FaultSpec(fault, task.targets(fault)[0], {key: measured_range})
             measured_faults.append(spec)
-            causes = [cause for cause in causes if cause.spec.name != fault]
+            causes = [cause for cause in causes if _SAME_EFFECT.get(cause.spec.name, cause.spec.name) != fault]
             if measure == "latency_s" and first.mode == "latency":  # Whichever signal was late, it was this late.
                 causes = [_pin(cause, key, measured_range) for cause in causes]
             if not first.involves_person:
-                causes.append(replace(_as_cause(spec, [key], task), prior=_MEASURED_PRIOR))
+                causes.append(replace(as_cause(spec, [key], task), prior=_MEASURED_PRIOR))
         else:
             explaining_faults = [fault]
             if measure == "dropout_s":
@@ -222,28 +242,44 @@ def causes_of_group(
     return causes, merge_faults(measured_faults)
 
 
-def _possible_causes(group: IncidentGroup, settings: ExpandSettings) -> list[CandidateCause]:
-    """Return the task's plausible faults, without those that the checkpoint or the incidents rule out."""
+def reachable_causes(
+    group: IncidentGroup, settings: ExpandSettings, largest_errors: Mapping[str, float]
+) -> list[CandidateCause]:
+    """Return the task's distinct plausible faults that can affect the group's checkpoint."""
+    task = group.task.spec
+    taken = group.checkpoint.manifest.observation_names
+    causes = distinct_causes(plausible_causes(group.task, settings, largest_errors), task)
+    return [cause for cause in causes if task.reaches(cause.spec.name, cause.spec.target, taken)]
+
+
+def _possible_causes(
+    group: IncidentGroup, settings: ExpandSettings, largest_errors: Mapping[str, float]
+) -> list[CandidateCause]:
+    """Return the reachable faults, without those that the incidents' modes and measurements rule out.
+
+    Where logs can show an onset, a fault that nobody has given ranges to may begin in mid-episode.
+    """
     task = group.task.spec
     first = group.incidents[0]
     measured_as_nominal = {MEASURED_QUANTITIES[measure].fault for measure in first.nominal_measures}
+    custom_names = {fault_name(spec) for spec in _parse_custom_faults(group.task, settings)}
     causes = []
-    for cause in distinct_causes(plausible_causes(group.task, settings), task):
+    for cause in reachable_causes(group, settings, largest_errors):
         fault = cause.spec.name
         if first.mode_test is ACTED_IN_VAIN and not issubclass(task.faults[fault], InstructionFault):
             continue
-        if not task.reaches(fault, cause.spec.target, group.checkpoint.manifest.observation_names):
+        if _SAME_EFFECT.get(fault, fault) in measured_as_nominal:
             continue
-        if fault in measured_as_nominal:
-            continue
-        if first.mode in CAUSES and fault not in CAUSES[first.mode]:
+        if first.mode in CAUSES and _SAME_EFFECT.get(fault, fault) not in CAUSES[first.mode]:
             continue
         # Where a fault brings the person in, that fault is the cause if and only if the incident involved a person.
         # In other tasks a person is always there, or never.
         if task.targets("person") and (fault == "person") != first.involves_person:
             continue
         prior = _SAME_CATEGORY_PRIOR if task.faults[fault].category == first.category else 1.0
-        causes.append(replace(cause, prior=prior * cause.prior))
+        has_default_ranges = not group.task.causes.plausible and cause.name not in custom_names
+        timed_cause = cause.beginning_at_any_time() if group.has_logs and has_default_ranges else cause
+        causes.append(replace(timed_cause, prior=prior * cause.prior))
     return causes
 
 

@@ -1,7 +1,7 @@
 """Search the plausible faults for the one under which a checkpoint fails as it did in the field."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,16 +9,25 @@ import optuna
 from scipy.stats import qmc
 
 from simgate.arrays import Floats
+from simgate.faults.base import ONSET
 from simgate.scenarios.draws import draw_episode
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
 from simgate.scenarios.values import Distribution
-from simgate.search.candidate_causes import CandidateCause, merge_faults, rounded_range
+from simgate.search.candidate_causes import CandidateCause, affordable_causes, merge_faults, rounded_range
+from simgate.search.contradictions import LogLimits
 from simgate.search.groups import IncidentGroup
 from simgate.search.runner import Faults, SearchRunner
+from simgate.search.signature import Signals
 from simgate.search.similarity import LogSimilarity, OutcomeSimilarity, SearchEpisode, Similarity
 from simgate.system.hashing import derive_seed
+from simgate.system.text import count
 from simgate.tasks.registry import Task
 
+_MAX_UNSCREENED = 64
+"""A longer list of causes is first screened, with one harsh episode for each."""
+_SCREENED = 24
+"""How many causes go on from the screen."""
+_HARSH_SHARE = 0.95
 # How many causes go on to the second and third steps. Without logs, half the shortlist and one finalist do.
 _SHORTLIST = 12
 _FINALISTS = 4
@@ -47,6 +56,8 @@ class LeadingCause:
     """Shaped (incidents,): how unlike its failed episodes each incident is. See `Similarity.strangeness`."""
     rivals: tuple[str, ...]
     """The names of other causes that got at least a third of its vote."""
+    episodes: tuple[Signals, ...]
+    """If there are logs: the signals of all its episodes, with those most like the logs first."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +82,17 @@ class CauseSearch:
     """
 
     def __init__(
-        self, runner: SearchRunner, group: IncidentGroup, causes: Sequence[CandidateCause], measured: Faults
+        self,
+        runner: SearchRunner,
+        group: IncidentGroup,
+        causes: Sequence[CandidateCause],
+        measured: Faults,
+        log_limits: Sequence[LogLimits],
+        on_progress: Callable[[str], None],
     ) -> None:
+        """`log_limits` has what each incident's log allows. It votes for no cause that it rules out."""
+        self._on_progress = on_progress
+        self._is_allowed = np.array([[log.allows(cause.name, cause.spec) for cause in causes] for log in log_limits])
         self._runner = runner
         self._group = group
         self._causes = causes
@@ -85,7 +105,10 @@ class CauseSearch:
     def run(self) -> LeadingCause | None:
         """Return the leading cause, or None if no plausible value makes the checkpoint fail as the incidents did."""
         samples = self._settings.expand.samples
-        all_causes = range(len(self._causes))
+        if not self._causes:
+            return None
+        all_causes = self._screen()
+        self._on_progress(f"Trying {count(len(all_causes), 'fault')}, in {samples} episodes each")
         episodes = self._survey(all_causes, samples, round_number=0)
         if not _failures(episodes):  # A fault may fail only now and then, so sample more before giving up.
             episodes += self._survey(all_causes, 2 * samples, round_number=1)
@@ -93,10 +116,13 @@ class CauseSearch:
             return None
 
         shortlist_size = _SHORTLIST if self._has_logs else _SHORTLIST // 2
-        shortlist = _most_voted(self._similarity.votes(episodes), shortlist_size)
+        shortlist = _most_voted(self._votes(episodes), shortlist_size)
+        if not shortlist:
+            return None
+        self._on_progress(f"Narrowing down the {count(len(shortlist), 'likeliest fault')}")
         episodes = _under(shortlist, episodes) + self._survey(shortlist, 2 * samples, round_number=2)
 
-        votes = self._similarity.votes(episodes)
+        votes = self._votes(episodes)
         finalists = _most_voted(votes, _FINALISTS if self._has_logs else 1)
         episodes = self._optimise(_under(finalists, episodes), finalists, 2 * samples)
 
@@ -105,7 +131,7 @@ class CauseSearch:
         if not qualified:
             return None
         if self._has_logs:
-            votes = self._similarity.votes(_under(qualified, episodes))
+            votes = self._votes(_under(qualified, episodes))
         mean_votes = votes.mean(axis=0)
         best = max(qualified, key=lambda index: mean_votes[index])
         return LeadingCause(
@@ -114,7 +140,50 @@ class CauseSearch:
             support=votes[:, best] / np.maximum(votes.max(axis=1), 1e-300),
             strangeness=self._similarity.strangeness(failures[best]),
             rivals=self._rivals(best, mean_votes),
+            episodes=self._signals_nearest_first(_under([best], episodes)) if self._has_logs else (),
         )
+
+    def _votes(self, episodes: Sequence[SearchEpisode]) -> Floats:
+        """Return each incident's vote for each cause, shaped (incidents, causes)."""
+        return np.asarray(self._similarity.votes(episodes) * self._is_allowed)
+
+    def _screen(self) -> list[int]:
+        """Return the causes that are worth a survey: all of a short list, and of a long one some that can fail.
+
+        With no logs nothing could tell one joint from another, so single joints are tried only if all else is harmless.
+        """
+        all_causes = list(range(len(self._causes)))
+        if len(all_causes) <= _MAX_UNSCREENED:
+            return all_causes
+        single_joints = self._group.task.spec.single_joints
+        on_one_joint = [index for index in all_causes if self._causes[index].spec.target in single_joints]
+        on_more = [index for index in all_causes if index not in on_one_joint]
+        episodes = self._run_harshly(all_causes if self._has_logs else on_more)
+        if not self._has_logs and not _failures(episodes):
+            episodes = self._run_harshly(on_one_joint)
+
+        failing = [episode.cause_index for episode in _failures(episodes)]
+        if failing and self._has_logs:
+            mean_votes = self._votes(episodes).mean(axis=0)
+            return sorted(failing, key=lambda index: -mean_votes[index])[:_SCREENED]
+        candidates = failing or all_causes  # A fault may fail only now and then.
+        chosen = affordable_causes([self._causes[index] for index in candidates], _SCREENED)
+        return [index for index in candidates if self._causes[index] in chosen]
+
+    def _run_harshly(self, cause_indices: Sequence[int]) -> list[SearchEpisode]:
+        """Run each cause once, near its harshest, and with its other quantities in the middle of their ranges."""
+        self._on_progress(f"Screening {count(len(cause_indices), 'fault')}")
+        samples = []
+        for index in cause_indices:
+            cause = self._causes[index]
+            shares = dict.fromkeys(cause.spec.values, 0.5)
+            shares[cause.strength_key] = _HARSH_SHARE if cause.higher_is_harsher else 1 - _HARSH_SHARE
+            samples.append(_Sample(index, shares, seed_label="screen"))
+        return self._run_samples(samples, guided=False)
+
+    def _signals_nearest_first(self, episodes: Sequence[SearchEpisode]) -> tuple[Signals, ...]:
+        nearest_first = [episodes[index] for index in np.argsort(self._losses(episodes), kind="stable")]
+        return tuple(episode.signals(mode) for episode in nearest_first for mode in episode.failed_modes or [None])
 
     def _survey(self, cause_indices: Iterable[int], samples_each: int, round_number: int) -> list[SearchEpisode]:
         """Run each cause at values that are spread evenly over its plausible ranges."""
@@ -177,6 +246,8 @@ class CauseSearch:
         values = {}
         for key, plausible_range in cause.spec.values.items():
             values[key] = _central_range(plausible_range, [episode.shares[key] for episode in nearest])
+        if ONSET in values and values[ONSET].bounds[1] == 0:
+            del values[ONSET]
         return replace(cause.spec, values=values)
 
     def _nearest_failures(self, failures: Sequence[SearchEpisode]) -> list[SearchEpisode]:
@@ -219,11 +290,11 @@ def _most_voted(votes: Floats, limit: int) -> list[int]:
     return [int(index) for index in ranking[:limit] if mean_votes[index] > 0]
 
 
-def _latin_hypercube(cause: CandidateCause, count: int, round_number: int) -> list[dict[str, float]]:
-    """Return `count` space-filling points, each with a quantile for every quantity of the cause."""
+def _latin_hypercube(cause: CandidateCause, size: int, round_number: int) -> list[dict[str, float]]:
+    """Return `size` space-filling points, each with a quantile for every quantity of the cause."""
     keys = list(cause.spec.values)
     seed = derive_seed(cause.name, round_number) % 2**32
-    points = qmc.LatinHypercube(len(keys), seed=seed).random(count)
+    points = qmc.LatinHypercube(len(keys), seed=seed).random(size)
     points = np.minimum(points, _SHARE.high)
     return [dict(zip(keys, point, strict=True)) for point in points.tolist()]
 

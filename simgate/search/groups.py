@@ -10,8 +10,16 @@ import polars as pl
 
 from simgate.fleet.attribution import match_checkpoint
 from simgate.fleet.logs.clips import Clip
+from simgate.fleet.triage.modes import UNCLASSIFIED
 from simgate.policies.checkpoints import Checkpoint
-from simgate.rollout.failure_modes import CAUSES, NEAR_MISS, PERSON_CONTACT, FailureModeTest, find_failure_mode_test
+from simgate.rollout.failure_modes import (
+    ANY_FAILURE,
+    CAUSES,
+    NEAR_MISS,
+    PERSON_CONTACT,
+    FailureModeTest,
+    find_failure_mode_test,
+)
 from simgate.scenarios.provisional import MEASURED_QUANTITIES, why_not_simulated
 from simgate.search.signature import AttemptSignals, read_attempt
 from simgate.tasks.registry import Task, TaskRegistry
@@ -73,8 +81,13 @@ class IncidentGroup:
     @property
     def modes(self) -> tuple[str, ...]:
         """The names of the incidents' failure modes, the commonest first."""
-        modes = [incident.mode for incident in self.incidents]
-        return tuple(sorted(set(modes), key=lambda mode: (-modes.count(mode), mode)))
+        return modes_of(self.incidents)
+
+
+def modes_of(incidents: Sequence[SearchIncident]) -> tuple[str, ...]:
+    """Return the names of the incidents' failure modes, the commonest first."""
+    modes = [incident.mode for incident in incidents]
+    return tuple(sorted(set(modes), key=lambda mode: (-modes.count(mode), mode)))
 
 
 @dataclass(frozen=True)
@@ -110,6 +123,9 @@ def group_incidents(
             continue
         assert checkpoint
         incident = _read_incident(row, tasks[checkpoint.task], logged)
+        if _gives_no_clue(incident):
+            unsearchable[_no_monitor_can_tell(incident.mode), incident.mode].append(incident.id)
+            continue
 
         similar_groups = groups_by_key[_grouping_key(incident, checkpoint)]
         members = next((members for members in similar_groups if _has_similar_measures(incident, members)), None)
@@ -127,9 +143,10 @@ def group_incidents(
 def _grouping_key(incident: SearchIncident, checkpoint: Checkpoint) -> tuple[object, ...]:
     """Return what the incidents of a group share. Logs tell causes apart, so logged incidents may differ in mode."""
     shared = (checkpoint.sha256, checkpoint.task, tuple(incident.measures), incident.nominal_measures)
-    if incident.attempt:
-        return (*shared, incident.attempt.form, incident.involves_person)
-    return (*shared, incident.mode, incident.category)
+    form = incident.attempt.form if incident.attempt else None
+    if form and incident.mode not in CAUSES:
+        return (*shared, form, incident.involves_person)
+    return (*shared, form, incident.mode, incident.category)
 
 
 def _has_similar_measures(incident: SearchIncident, others: Sequence[SearchIncident]) -> bool:
@@ -158,13 +175,26 @@ def _why_unsearchable(row: _Row, checkpoint: Checkpoint | None, tasks: TaskRegis
     if task.kind == "imported":
         return f"The episodes of {task.name} are imported, so simgate cannot search it."
     if not find_failure_mode_test(row["mode"], task.spec):
-        return f"No monitor can tell when an episode fails as '{row['mode']}'. `simgate incidents label` sets a mode."
+        return _no_monitor_can_tell(row["mode"])
     for measure, quantity in MEASURED_QUANTITIES.items():
         if row[measure] and task.spec.targets(quantity.fault):
             reason = why_not_simulated(task.spec, measure, row[measure])
             if reason:
                 return reason[0].upper() + reason[1:] + "."
     return None
+
+
+def _gives_no_clue(incident: SearchIncident) -> bool:
+    """Return whether nothing says how the robot failed, so that any fault at all would seem to reproduce it."""
+    is_unknown = incident.mode == UNCLASSIFIED and incident.mode_test is ANY_FAILURE
+    return is_unknown and not incident.attempt and not incident.measures
+
+
+def _no_monitor_can_tell(mode: str) -> str:
+    return (
+        f"No monitor can tell when an episode fails as '{mode}'. Declare that under the task's `failure_modes`, "
+        "or set another mode with `simgate incidents label`."
+    )
 
 
 def _read_incident(row: _Row, task: Task, logged: pl.DataFrame) -> SearchIncident:
@@ -185,9 +215,7 @@ def _read_incident(row: _Row, task: Task, logged: pl.DataFrame) -> SearchInciden
         else:
             measures[measure] = value
 
-    attempt = None
-    if row["clip"] and row["mode"] not in CAUSES:
-        attempt = read_attempt(Clip.decode(row["clip"]), task)
+    attempt = read_attempt(Clip.decode(row["clip"]), task) if row["clip"] else None
     return SearchIncident(
         id=row["id"],
         mode=row["mode"],

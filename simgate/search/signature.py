@@ -108,7 +108,7 @@ def attempt_features(signals: Signals, form: tuple[Sequence[str], bool], task: T
 
     `form` is the names of the signals to use, and whether to use the whole attempt or only its last moments.
     """
-    window = _comparison_window(signals, form, task.spec.period_s)
+    window = comparison_window(signals, form, task.spec.period_s)
     pairs = task.causes.pairs(window)
     differences = [first - second for first, second in pairs]
     table = np.column_stack([*window.values(), *differences])  # (ticks, columns)
@@ -122,7 +122,7 @@ def attempt_features(signals: Signals, form: tuple[Sequence[str], bool], task: T
     return np.asarray(np.nan_to_num(features))
 
 
-def _comparison_window(signals: Signals, form: tuple[Sequence[str], bool], period_s: float) -> dict[str, Floats]:
+def comparison_window(signals: Signals, form: tuple[Sequence[str], bool], period_s: float) -> dict[str, Floats]:
     """Return the rounded ticks that are compared. Too short an attempt is padded with its first values."""
     names, is_whole = form
     tail_ticks = round(_TAIL_S / period_s) + 1

@@ -19,7 +19,7 @@ from simgate.rollout.loop.monitors import Outcome
 from simgate.rollout.loop.traces import EVENT_COUNTS, TracedOutcome
 from simgate.search.candidate_causes import CandidateCause
 from simgate.search.groups import IncidentGroup, SearchIncident
-from simgate.search.signature import attempt_features
+from simgate.search.signature import Signals, attempt_features
 
 _MAX_FORCE_GAP = 2.0
 _TREES = 200
@@ -39,6 +39,13 @@ class SearchEpisode:
     """Those of the incidents' failure modes in which it failed."""
     guided: bool
     """Whether the optimiser chose its values."""
+
+    def signals(self, mode: FailureModeTest | None) -> Signals:
+        """Return its trace up to the moment at which it failed in this mode, as a log would end."""
+        assert isinstance(self.outcome, TracedOutcome)
+        trace = self.outcome.trace
+        end = _ticks_until_failure(trace[EVENT_COUNTS], mode)
+        return {name: values[:end] for name, values in trace.items()}
 
 
 class Similarity(Protocol):
@@ -184,12 +191,7 @@ class LogSimilarity:
     def _features(self, episode: SearchEpisode, mode: FailureModeTest | None) -> Floats:
         """Return an episode's features up to the moment at which it failed in this mode, as a log would end."""
         if (episode, mode) not in self._feature_cache:
-            assert isinstance(episode.outcome, TracedOutcome)
-            trace = episode.outcome.trace
-            end = _ticks_until_failure(trace[EVENT_COUNTS], mode)
-            names, _ = self._form
-            signals = {name: trace[name][:end] for name in names}
-            self._feature_cache[episode, mode] = attempt_features(signals, self._form, self._task)
+            self._feature_cache[episode, mode] = attempt_features(episode.signals(mode), self._form, self._task)
         return self._feature_cache[episode, mode]
 
     def _ranks(self, features: Floats) -> Floats:

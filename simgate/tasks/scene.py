@@ -198,7 +198,7 @@ class BatchedTask(ABC):
     version = Version(1)
     """What identifies a built-in task's behaviour. A workspace task is identified by the hash of its files instead."""
     causes: Causes | None = None
-    """The faults among which `simgate expand` searches. By default they are guessed from the spec."""
+    """The faults among which `simgate expand` searches. By default they are all that the task offers."""
 
     def built(self, structure: Structure) -> Self:
         """Return a copy for episodes of that structure. Override it to add the props that a fault brings."""

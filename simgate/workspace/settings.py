@@ -180,11 +180,14 @@ class ExpandSettings(Document):
     """How `simgate expand` searches for the faults that reproduce an incident."""
 
     accept: bool = False
-    """Whether new scenarios go straight into the library, without waiting for a person."""
+    """Whether new scenarios go straight into the library, without waiting for a person.
+
+    A must-fix incident whose cause is not identified still waits for one.
+    """
     samples: int = Field(default=8, ge=4, le=4096)
     """Episodes for each plausible fault, in the first round of a search."""
     confirm_episodes: int = Field(default=96, ge=16, le=100_000)
-    """Episodes on fresh seeds that confirm a fault."""
+    """Episodes on fresh seeds that confirm a fault. One that was fitted to a log takes a quarter, and at least 16."""
     plausible: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Ranges by task, written as a scenario's `faults`. Each replaces the task's range for that fault and target."""
 

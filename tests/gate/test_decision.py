@@ -297,6 +297,7 @@ def test_a_severe_incidents_scenario_counts_only_as_it_was_confirmed(height_m, a
         for height in (0.14, height_m)
     )
     search = {"at": "2026-05-01T00:00Z", "incidents": ["inc-1"], "modes": [], "outcome": "reproduced", "reason": ""}
+    search["cause"] = "identified"
     assert (
         judge(
             sim=episodes("new") + episodes("new", "wall"),

@@ -47,7 +47,7 @@ from simgate.report.safety_case import SafetyCase
 from simgate.rollout.imported import RESULTS, ImportReceipt
 from simgate.rollout.runtime import CodeVersion, Runtime, Runtimes
 from simgate.rollout.table import EPISODES
-from simgate.scenarios.expansions import Expansion, ExpansionRecord
+from simgate.scenarios.expansions import Acceptance, Expansion, ExpansionRecord
 from simgate.scenarios.hazards import Hazard, HazardRegister
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import PromotedScenarios, Suite, SuiteEntry
@@ -85,6 +85,7 @@ MODELS = {
     "dataset card": DatasetCard,
     "unfinished dataset": ExportProgress,
     "expansion": Expansion,
+    "acceptance": Acceptance,
     "footage": Footage,
     "fingerprint of a served model": ModelFingerprint,
     "receipts.json": store._Batch,

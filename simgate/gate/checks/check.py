@@ -12,13 +12,15 @@ from simgate.workspace.storage import RecordPart
 from simgate.workspace.versions import Version
 
 VERSION = Version(
-    4,
+    5,
     {
         2: "What has counted against a candidate now counts until it is waived. Evidence that was not read blocks a "
         "`ship`, and so do episodes that do not repeat or that measure nothing.",
         3: "Quarantined trials of a twin of the candidate block a `ship`, as the candidate's own do.",
         4: "Trials must pass under the count and the bounds of their first planned sheet, even once a decision has "
         "judged them under others. What counted against a checkpoint on a task still counts once the task is renamed.",
+        5: "A scenario covers a must-fix incident whose cause is not identified only once a person has accepted it by "
+        "name.",
     },
 )
 """The version of the rules that turn evidence into a verdict.

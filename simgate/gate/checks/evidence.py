@@ -1,5 +1,6 @@
 """Checks on the evidence itself: the simulator's level, incidents that no scenario covers, and episodes in error."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import polars as pl
@@ -110,6 +111,21 @@ def check_unconfirmed(suite: Suite, waivers: Waivers) -> Iterator[Check]:
             )
             change_id = waiver_id("unconfirmed", scenario.task, scenario.conditions, incidents)
             yield waivers.check(name, change_id, "insufficient", finding, f"Run `simgate expand {incidents[0]}`")
+
+
+def check_acceptances(suite: Suite) -> Iterator[Check]:
+    """Warn of each scenario that covers a must-fix incident only because a person has accepted it."""
+    sentences_by_scenario = defaultdict(list)
+    for acceptance in suite.acceptances:
+        incident_ids = list(acceptance.incidents)
+        incidents = f"{count(len(incident_ids), 'must-fix incident')} ({short_list(incident_ids)})"
+        justification = f": {acceptance.reason.removesuffix('.')}" if acceptance.reason else ""
+        sentences_by_scenario[acceptance.scenario].append(
+            f"The cause of {incidents} is not identified. {acceptance.by} accepted {acceptance.scenario}, "
+            f"which makes the same failure, on {acceptance.at:%Y-%m-%d}{justification}."
+        )
+    for scenario_id, sentences in sentences_by_scenario.items():
+        yield Check(name=f"cause/{scenario_id}", status="warn", reason=" ".join(sentences))
 
 
 def check_errors(episodes: pl.DataFrame) -> Iterator[Check]:
