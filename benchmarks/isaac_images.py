@@ -1,11 +1,12 @@
 """Measure what simgate adds to a tick for one camera on a device: the time, and the bytes that it keeps.
 
-Usage: .venv-isaac/bin/python benchmarks/isaac_images.py
+Usage: .venv-isaac/bin/python benchmarks/isaac_images.py [--device cuda:0]
 
 The episode loop is the real one. Physics and rendering are left out, so the scene is a camera that films noise and a
 task that scales its frames. The tests use this scene too.
 """
 
+import argparse
 import gc
 import statistics
 import time
@@ -21,7 +22,7 @@ from simgate.faults.base import CAMERA, Draw, FaultDraw
 from simgate.rollout.loop.episodes import QueuedEpisode, RunningEpisodes
 from simgate.rollout.loop.in_waves import run_in_waves
 from simgate.rollout.loop.safety import CellRules
-from simgate.system.devices import Array, Device, torch_device
+from simgate.system.devices import Array, Device, TorchDevice, torch_device
 from simgate.tasks.batched_env import Measurements, Tick
 from simgate.tasks.preparation import Normalisation, Preparation
 from simgate.tasks.spec import Actions, TaskSpec
@@ -43,6 +44,14 @@ TIMED_FAULTS: Faults = {
     "pixel_noise": {"std": 0.05},
     "lens_distortion": {"k": 0.1},
 }
+
+
+def clock_s(device: Device) -> float:
+    """Return the process's CPU time. On a GPU, return the wall time once it has done all that it was given."""
+    if isinstance(device, TorchDevice) and device.name != "cpu":
+        device.synchronise()
+        return time.perf_counter()
+    return time.process_time()
 
 
 class NoiseCamera:
@@ -90,10 +99,10 @@ class NoiseCamera:
 
     def step(self, sent: Array, applied: Array) -> None:
         """Add 1 to every byte, in the camera's one buffer."""
-        started = time.process_time()
+        started_s = clock_s(self.device)
         self._buffer += 1
         self._prepare()
-        self.stepping_s += time.process_time() - started
+        self.stepping_s += clock_s(self.device) - started_s
 
     def read(self, slots: slice) -> Tick:
         """Return the current tick."""
@@ -188,23 +197,27 @@ def image_memory(
     return {"first_tick": kept[0], "last_tick": kept[-1], "most": max(kept), "frame": side_px * side_px * 3}
 
 
-def seconds_per_tick(size: int, faults: Faults, faulty_count: int, ticks: int = 8) -> float:
-    """Return the median CPU time of a tick outside the simulator, on torch's CPU."""
-    env = NoiseCamera(torch_device("cpu"), size, ticks, SIDE_PX, SIDE_PX)
+def seconds_per_tick(device: Device, size: int, faults: Faults, faulty_count: int, ticks: int = 8) -> float:
+    """Return the median time of a tick outside the simulator."""
+    env = NoiseCamera(device, size, ticks, SIDE_PX, SIDE_PX)
     queue = queue_with(faults if index < faulty_count else {} for index in range(size))
-    ends_s = _run_wave(env, queue, lambda episodes: time.process_time() - env.stepping_s)
+    ends_s = _run_wave(env, queue, lambda episodes: clock_s(device) - env.stepping_s)
     return statistics.median(np.diff(ends_s).tolist())
 
 
 def main() -> None:
     """Print the times and the memory."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="cpu")
+    device = torch_device(parser.parse_args().device)
     for size in (16, 128, 512):
-        print(f"{size} environments and no fault: {1e3 * seconds_per_tick(size, {}, 0):.2f} ms a tick")
+        print(f"{size} environments and no fault: {1e3 * seconds_per_tick(device, size, {}, 0):.2f} ms a tick")
     faulty_count = 32
     for name, values in TIMED_FAULTS.items():
-        each_ms = [1e3 * seconds_per_tick(size, {name: values}, faulty_count) / faulty_count for size in (32, 256)]
+        ticks_s = [seconds_per_tick(device, size, {name: values}, faulty_count) for size in (32, 256)]
+        each_ms = [1e3 * tick_s / faulty_count for tick_s in ticks_s]
         print(f"{name}: {each_ms[0]:.2f} ms a tick for each faulty slot of 32, and {each_ms[1]:.2f} ms among 256")
-    kept = image_memory()
+    kept = image_memory(device)
     first, last, most = (kept[key] // kept["frame"] for key in ("first_tick", "last_tick", "most"))
     print(f"Frames kept for 4 stale slots of 16: {first} at the first tick, {last} at the last, and at most {most}")
 

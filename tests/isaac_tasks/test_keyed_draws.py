@@ -3,6 +3,8 @@
 import pytest
 from scipy import stats
 
+from tests.support.devices import gpu_or_skip
+
 pytestmark = pytest.mark.isaac
 COUNT = 4000
 
@@ -67,6 +69,14 @@ def test_a_draw_has_torchs_type_and_distribution_and_each_row_follows_its_seed_a
 
     assert torch.equal(keyed(draw, [900, 7, 31]), values[[900, 7, 31]])
     assert torch.equal(keyed(draw, [900, 7, 31], torch.tensor([2, 0])), values[[31, 900]])
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_a_gpu_draws_what_the_cpu_draws(torch, keyed, name):
+    draw, _ = DRAWS[name]
+    with torch.device(gpu_or_skip().name):
+        on_gpu = keyed(draw, range(COUNT))
+    torch.testing.assert_close(on_gpu.cpu(), keyed(draw, range(COUNT)))
 
 
 def test_neighbouring_seeds_columns_and_draws_are_uncorrelated(torch, keyed):

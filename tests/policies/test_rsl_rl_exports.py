@@ -12,7 +12,7 @@ import pytest
 from exported_policies import ENTRIES, VECTOR, export_actor, make_actor, spec_for
 
 from simgate.policies.kinds import load_policy
-from simgate.system.devices import torch_device
+from tests.support.devices import engine_device
 from tests.support.policy_batches import (
     as_tensors,
     assert_batch_acts_as_the_host_does,
@@ -94,7 +94,7 @@ def test_a_tick_makes_the_same_calls_for_any_number_of_episodes_and_copies_nothi
     policy = load_policy(spec)
 
     def calls_in_a_tick(count):
-        batch = policy.start_batch(count, torch_device("cpu"))
+        batch = policy.start_batch(count, engine_device())
         observations = as_tensors(random_ticks(spec, count, tick_count=1)[0])
         batch.act(observations)
         calls = Counter()

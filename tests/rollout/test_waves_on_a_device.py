@@ -19,10 +19,11 @@ from simgate.rollout.loop.episode_loop import run_episodes
 from simgate.rollout.loop.episodes import QueuedEpisode
 from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios.draws import draw_episode
-from simgate.system.devices import to_host, torch_device
+from simgate.system.devices import to_host
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.source import TaskSource
 from simgate.workspace.settings import GateSettings
+from tests.support.devices import engine_device
 from tests.support.episodes import EXPERT, RASH, Scripted, scenario
 from tests.support.reference_episodes import UR3_FAULTS
 from tests.support.workspaces import TASK
@@ -41,7 +42,7 @@ class AsWaves:
         self._all_slots = np.arange(envs.size)
         self.spec = envs.spec
         self.size = envs.size
-        self.device = torch_device("cpu")
+        self.device = engine_device()
         self.slot_variants = np.zeros(envs.size, int)
         self.change = envs.change
         self.close = envs.close

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from simgate.policies.kinds import load_policy
-from simgate.system.devices import torch_device
+from simgate.system.devices import to_host
+from tests.support.devices import engine_device
 
 
 def random_ticks(spec, count, tick_count=6):
@@ -25,7 +26,7 @@ def random_ticks(spec, count, tick_count=6):
 
 def as_tensors(observations):
     """Return the observations as the engine might give them, with each vector as some columns of a wider tensor."""
-    device = torch_device("cpu")
+    device = engine_device()
     return {
         name: device.from_host(np.hstack([values, values]))[:, : values.shape[1]]
         if values.ndim == 2
@@ -40,9 +41,9 @@ def episode_count(ticks):
 
 def batch_actions(policy, ticks):
     """Return the actions of one batch, as (ticks, episodes, width)."""
-    batch = policy.start_batch(episode_count(ticks), torch_device("cpu"))
+    batch = policy.start_batch(episode_count(ticks), engine_device())
     assert batch is not None
-    return np.stack([batch.act(as_tensors(tick)).numpy().copy() for tick in ticks])
+    return np.stack([to_host(batch.act(as_tensors(tick))) for tick in ticks])
 
 
 def host_actions(policy, ticks):

@@ -9,7 +9,6 @@
 import copy
 import io
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, product
@@ -25,6 +24,7 @@ from simgate.policies.batches import torch_state
 from simgate.policies.batches.checks import BatchCheck, NotBatchable, StartBatch
 from simgate.policies.batches.starter import first_that_passes, padded_count
 from simgate.policies.batches.torch_state import AttributePath, list_tensors, map_tensors, replace_tensors
+from simgate.policies.precision import full_precision
 from simgate.policies.torch_inputs import TorchArguments, call_module
 from simgate.system.devices import Array, TorchDevice
 
@@ -48,15 +48,6 @@ class _DeviceModule:
 
     def state_tensors(self) -> list[Array]:
         return list_tensors(torch_state.read_state(self.module, self.state_paths))
-
-    def full_precision(self) -> AbstractContextManager[None]:
-        """Keep cuDNN from rounding to TF32, and from choosing its kernels by how fast they happen to run."""
-        if self.device.name == "cpu":
-            return nullcontext()
-        flags: AbstractContextManager[None] = torch.backends.cudnn.flags(
-            enabled=True, benchmark=False, deterministic=True, allow_tf32=False
-        )
-        return flags
 
 
 def widen_torchscript(
@@ -141,7 +132,7 @@ class _WidenedBatch:
     def __call__(self, observations: Mapping[str, Array]) -> Array:
         source = self._source
         arguments = source.arguments.on_device(observations, self._row_count, source.device)
-        with source.full_precision():
+        with full_precision(source.device.name):
             return call_module(self._module, arguments)[: self._count]
 
 
@@ -169,7 +160,7 @@ class _MappedBatch:
         source = self._source
         arguments = source.arguments.on_device(observations, self._row_count, source.device)
         batches_of_one = map_tensors(arguments, lambda tensor: tensor.unsqueeze(1))
-        with source.full_precision():
+        with full_precision(source.device.name):
             actions, episode_tensors = self._act_for_all(batches_of_one, self._episode_tensors)
         # vmap returns a value that is the same for all episodes as one row, expanded, which cannot be written to.
         self._episode_tensors = {position: tensor.contiguous() for position, tensor in episode_tensors.items()}

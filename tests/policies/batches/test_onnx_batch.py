@@ -12,7 +12,8 @@ import simgate.policies
 from simgate.policies.batches import onnx_batch
 from simgate.policies.kinds import load_policy
 from simgate.system.cores import usable_cores
-from simgate.system.devices import TorchDevice, torch_device
+from simgate.system.devices import TorchDevice, to_host
+from tests.support.devices import engine_device, gpu_or_skip
 from tests.support.policy_batches import (
     as_tensors,
     assert_batch_acts_as_the_host_does,
@@ -125,7 +126,7 @@ def test_a_discrete_action_is_the_choice_or_the_one_with_the_best_score(tmp_path
 )
 def test_a_model_that_a_batch_might_change_stays_on_the_host_and_says_why(tmp_path, caplog, body, reason):
     path = write_model(tmp_path, f"(float[1, 2] obs) => (float[1, 2] actions) {{ {body} }}")
-    assert load_policy(spec_for(path, TERMS, 2)).start_batch(8, torch_device("cpu")) is None
+    assert load_policy(spec_for(path, TERMS, 2)).start_batch(8, engine_device()) is None
     [remark] = caplog.messages
     assert reason in remark
 
@@ -134,7 +135,7 @@ def test_a_model_that_a_batch_might_change_stays_on_the_host_and_says_why(tmp_pa
 def test_a_file_that_has_changed_since_it_was_loaded_is_not_run(tmp_path):
     policy = load_policy(spec_for(write_model(tmp_path, NEGATE), TERMS, 2))
     write_model(tmp_path, NEGATE.replace("Neg", "Abs"))
-    assert policy.start_batch(8, torch_device("cpu")) is None
+    assert policy.start_batch(8, engine_device()) is None
 
 
 @pytest.mark.isaac
@@ -143,7 +144,7 @@ def test_without_the_package_onnx_a_fixed_batch_stays_on_the_host_and_names_it(t
     monkeypatch.setitem(sys.modules, "onnx", None)
     monkeypatch.delitem(sys.modules, "simgate.policies.onnx_graph", raising=False)
     monkeypatch.delattr(simgate.policies, "onnx_graph", raising=False)
-    assert load_policy(spec).start_batch(8, torch_device("cpu")) is None
+    assert load_policy(spec).start_batch(8, engine_device()) is None
     assert "the package onnx, which frees it, is missing" in caplog.text
 
 
@@ -152,6 +153,20 @@ def test_without_the_package_onnx_a_fixed_batch_stays_on_the_host_and_names_it(t
 def test_without_the_cuda_provider_a_batch_gets_all_the_cores_of_the_cpu(tmp_path, device_name):
     session, runs_on = onnx_batch.open_batch_session(str(write_model(tmp_path, NEGATE)), device_name)
     assert runs_on == "cpu" and session.get_session_options().intra_op_num_threads == usable_cores()
+
+
+@pytest.mark.isaac
+def test_on_a_gpu_a_batch_says_that_it_runs_on_the_cpu_only_if_the_cuda_provider_is_missing(tmp_path, caplog):
+    device = gpu_or_skip()
+    spec = spec_for(write_model(tmp_path, NEGATE), TERMS, 2)
+    [tick] = random_ticks(spec, 3, tick_count=1)
+
+    actions = load_policy(spec).start_batch(3, device).act(as_tensors(tick))
+
+    assert str(actions.device) == device.name
+    assert to_host(actions) == pytest.approx(-np.hstack([tick["position"], tick["speed"]]))
+    has_provider = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    assert (f"ONNX Runtime cannot use {device.name}" in caplog.text) != has_provider
 
 
 @pytest.mark.isaac

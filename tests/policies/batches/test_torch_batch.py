@@ -5,7 +5,8 @@ import pytest
 from exported_policies import spec_for
 
 from simgate.policies.kinds import load_policy
-from simgate.system.devices import HOST, torch_device
+from simgate.system.devices import HOST, to_host
+from tests.support.devices import engine_device, gpu_or_skip, switched
 from tests.support.policy_batches import as_tensors, assert_batch_acts_as_the_host_does, batch_actions, random_ticks
 
 pytestmark = pytest.mark.isaac
@@ -81,12 +82,26 @@ def test_a_module_that_a_batch_would_change_stays_on_the_host_and_says_so_once(t
     policy = load_policy(spec_for(modules.save(getattr(modules, name)(), tmp_path), TERMS, 2))
     generator_state = torch.get_rng_state()
 
-    assert policy.start_batch(8, torch_device("cpu")) is None
-    assert policy.start_batch(4, torch_device("cpu")) is None
+    assert policy.start_batch(8, engine_device()) is None
+    assert policy.start_batch(4, engine_device()) is None
 
     [remark] = caplog.messages
-    assert f"{tmp_path.name} cannot run as one batch on cpu" in remark and reason in remark
+    assert f"{tmp_path.name} cannot run as one batch on {engine_device().name}" in remark
+    assert reason in remark
     assert torch.equal(torch.get_rng_state(), generator_state)
+
+
+@pytest.mark.parametrize(("switch", "value"), [("allow_tf32", True), ("fp32_precision", "tf32")])
+def test_a_task_that_allows_tf32_does_not_change_the_actions(public_data, switch, value):
+    import torch
+
+    gpu_or_skip()
+    spec = spec_for(public_data / "policies" / "go2" / GO2_CHECKPOINTS[0], {"body": 9, "joints": 36}, 12)
+    ticks = random_ticks(spec, count=256)
+    expected = batch_actions(load_policy(spec), ticks)
+
+    with switched(torch.backends.cuda.matmul, switch, value):
+        assert np.array_equal(batch_actions(load_policy(spec), ticks), expected)
 
 
 def test_an_engine_with_numpy_arrays_gets_no_batch_and_no_remark(tmp_path, modules, caplog):
@@ -114,10 +129,10 @@ def test_a_module_cannot_overwrite_the_engines_image(tmp_path, modules):
     [tick] = random_ticks(spec, 3, tick_count=1)
     observations = as_tensors(tick)
 
-    actions = load_policy(spec).start_batch(3, torch_device("cpu")).act(observations)
+    actions = load_policy(spec).start_batch(3, engine_device()).act(observations)
 
-    assert np.array_equal(actions, 2 * tick["image"][:, 0, 0, :2])
-    assert np.array_equal(observations["image"], tick["image"])
+    assert np.array_equal(to_host(actions), 2 * tick["image"][:, 0, 0, :2])
+    assert np.array_equal(to_host(observations["image"]), tick["image"])
 
 
 def test_on_the_host_too_each_episode_has_its_own_state_even_if_the_first_actions_hide_it(tmp_path, modules):
@@ -134,4 +149,4 @@ def test_a_module_that_takes_the_instruction_gets_a_list_of_texts_on_the_host(tm
     texts = np.array(["go", "stay"], dtype=object)
     observations = {"position": np.ones((2, 3)), "speed": np.ones((2, 1)), "instruction": texts}
     assert policy.act(np.arange(2), observations).tolist() == [[3, 3], [5, 5]]
-    assert policy.start_batch(2, torch_device("cpu")) is None
+    assert policy.start_batch(2, engine_device()) is None

@@ -17,7 +17,8 @@ from simgate.rollout.loop.images.slot_by_slot import ViewPipeline
 from simgate.rollout.loop.in_waves import run_in_waves
 from simgate.rollout.loop.safety import CellRules
 from simgate.rollout.loop.schedule import FaultSchedule
-from simgate.system.devices import ALL_SLOTS, HOST, to_host, torch_device
+from simgate.system.devices import ALL_SLOTS, HOST, to_host
+from tests.support.devices import engine_device
 from tests.support.tick_watch import TickWatch
 
 TICKS = 6
@@ -50,7 +51,7 @@ class Ghost(ImageFault):
 
 @pytest.fixture(params=["numpy", pytest.param("torch", marks=pytest.mark.isaac)])
 def device(request):
-    return HOST if request.param == "numpy" else torch_device("cpu")
+    return HOST if request.param == "numpy" else engine_device()
 
 
 def open_camera(device, size, height=12, width=20):
@@ -172,7 +173,7 @@ def test_image_memory_stays_flat_in_torch():
 def test_only_a_plug_in_makes_a_tick_loop_over_slots_or_copy_to_the_host(faults, in_ticks):
     size = 400
     ticks = TickWatch()
-    ticks.run(open_camera(torch_device("cpu"), size, 4, 4), [Onlooker()], queue_with([faults] * size))
+    ticks.run(open_camera(engine_device(), size, 4, 4), [Onlooker()], queue_with([faults] * size))
     assert ticks.ticks == TICKS
     assert {place.partition(":")[0] for place in +ticks.host_copies} == in_ticks
     assert bool(ticks.loops(size)) == bool(in_ticks)
