@@ -1,16 +1,105 @@
-"""Have the workers replay a group's logs, to find which candidate cause fits each."""
+"""Have a group's logs replayed in the task's own interpreter, to find which candidate cause fits each."""
 
+import contextvars
+import json
+import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
 
 from simgate.diagnosis.findings import LogDiagnosis
+from simgate.diagnosis.request import Candidate, ReplayRequest, RobotLog, decode_diagnosis, encode
+from simgate.engines.catalogue import ENGINES
+from simgate.errors import SimgateError
+from simgate.rollout.loop.traces import SENT
 from simgate.search.candidate_causes import CandidateCause
-from simgate.search.groups import IncidentGroup
+from simgate.search.groups import IncidentGroup, SearchIncident
 from simgate.search.runner import SearchRunner
+from simgate.search.signature import AttemptSignals
+from simgate.system.interpreter import ChildProcess
+from simgate.tasks.registry import Task
+
+MIN_TICKS = 15
+"""A shorter log shows too little of the robot's noise."""
+MAX_TICKS = 1500
 
 
 def diagnose_logs(
     runner: SearchRunner, group: IncidentGroup, causes: Sequence[CandidateCause], on_progress: Callable[[str], None]
 ) -> dict[str, LogDiagnosis]:
     """Return the diagnosis of each incident's log, by the incident's id. `on_progress` is given sentences to show."""
-    reason = f"The logs of {group.task.name} cannot be replayed."
-    return {incident.id: LogDiagnosis("not_replayed", reason) for incident in group.incidents}
+    task = group.task
+    settings = runner.workspace.settings.rollout
+
+    def diagnose(incident: SearchIncident) -> LogDiagnosis:
+        reason = why_not_replayed(task, incident.attempt)
+        if reason:
+            return LogDiagnosis("not_replayed", reason)
+        assert incident.attempt
+        child = ChildProcess(task.python, "simgate.diagnosis.worker", runner.workspace.log("replay"))
+        try:
+            child.send(encode(replay_request(task, incident.attempt, causes)).encode())
+            return _await_diagnosis(child, settings.stall_s, lambda step: on_progress(f"{incident.id}: {step}"))
+        finally:
+            child.stop()
+
+    with ThreadPoolExecutor(settings.workers or ENGINES["mujoco"].default_workers()) as threads:
+        futures = {
+            incident.id: threads.submit(contextvars.copy_context().run, diagnose, incident)
+            for incident in group.incidents
+        }
+        try:
+            return {incident_id: future.result() for incident_id, future in futures.items()}
+        finally:
+            threads.shutdown(cancel_futures=True)
+
+
+def why_not_replayed(task: Task, attempt: AttemptSignals | None) -> str | None:
+    """Return why an incident's log cannot be replayed, or None if it can."""
+    if not attempt:
+        return "The incident has no log of what the policy saw and sent."
+    if task.kind != "mujoco" or task.source.is_batched:
+        return f"Only the logs of a task that is a MuJoCo model with a class are replayed, and {task.name} is not one."
+    if SENT not in attempt.signals and task.spec.echo not in attempt.signals:
+        return "The log lacks the policy's actions."
+    ticks = len(next(iter(attempt.signals.values())))
+    if ticks < MIN_TICKS:
+        return f"The log has {ticks} control ticks before the incident, and a replay needs {MIN_TICKS}."
+    return None
+
+
+def replay_request(task: Task, attempt: AttemptSignals, causes: Sequence[CandidateCause]) -> ReplayRequest:
+    """Return what a worker needs to diagnose one attempt."""
+    signals = {name: values[-MAX_TICKS:] for name, values in attempt.signals.items()}
+    # Else the policy saw each action again at the next tick. The last action acts on nothing that was logged.
+    actions = signals.pop(SENT) if SENT in signals else np.roll(signals[task.spec.echo], -1, axis=0)
+    is_whole = attempt.is_whole and len(next(iter(attempt.signals.values()))) <= MAX_TICKS
+    return ReplayRequest(task.source, RobotLog(signals, actions, is_whole), [_as_candidate(cause) for cause in causes])
+
+
+def _as_candidate(cause: CandidateCause) -> Candidate:
+    values = cause.spec.values
+    strength_first = sorted(values, key=lambda key: key != cause.strength_key)
+    ranges = {key: values[key].bounds for key in strength_first}
+    return Candidate(cause.name, cause.spec.name, cause.spec.target, ranges, cause.higher_is_harsher)
+
+
+def _await_diagnosis(child: ChildProcess, stall_s: float, on_progress: Callable[[str], None]) -> LogDiagnosis:
+    """Read the worker's lines until its answer comes. Raise if it fails, since that says nothing about the log."""
+    last_heard = time.monotonic()
+    while time.monotonic() - last_heard < stall_s:
+        lines = child.read(wait_s=1.0)
+        if lines is None:
+            raise SimgateError(f"The process that replays a log {child.how_it_ended()}.")
+        for line in lines:
+            last_heard = time.monotonic()
+            message: dict[str, Any] = json.loads(line)
+            if "error" in message:
+                raise SimgateError(f"A log could not be replayed: {message['error']}")
+            if "finding" in message:
+                return decode_diagnosis(message)
+            if message:
+                on_progress(message["progress"])
+    raise SimgateError(f"The replay of a log made no progress for {stall_s:g} s (rollout.stall_s).")

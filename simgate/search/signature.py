@@ -19,6 +19,8 @@ _Series = tuple[Floats, Floats]
 
 _TAIL_S = 1.5
 """How much of an attempt is compared, where the log does not have its start."""
+_KEPT_SHARE = 0.7
+"""How much of such a log is kept, as a share of the time limit, so that an episode has time for all that it shows."""
 _MIN_TICKS = 5
 _DECIMALS = 4
 """Finer detail would only tell a log from a simulation."""
@@ -64,7 +66,9 @@ def read_attempt(clip: Clip, task: Task) -> AttemptSignals | None:
     is_whole = clip.start_s is not None and -clip.start_s <= spec.time_limit_s + 2 * spec.period_s
     first_tick_s = -np.inf if clip.start_s is None else clip.start_s
     if not is_whole:
-        first_tick_s = max(first_tick_s, -_TAIL_S)
+        logged_s = -max(times_s[0] for times_s, _ in columns.values())
+        kept_s = max(min(logged_s, _KEPT_SHARE * spec.time_limit_s), _TAIL_S)
+        first_tick_s = max(first_tick_s, -round(kept_s / spec.period_s) * spec.period_s)
     tick_count = min(round(-first_tick_s / spec.period_s) + 1, spec.ticks)
     ticks_s = first_tick_s + spec.period_s * np.arange(tick_count)
 

@@ -54,7 +54,7 @@ _Hook = Callable[[], object]
 
 
 @dataclass
-class _Episode:
+class ClassEpisode:
     """All that one slot has for its running episode."""
 
     simulation: Simulation
@@ -97,10 +97,10 @@ class ClassStepper:
         self._drawn_cameras = list(binding["cameras"]) if (CAMERA, "") in structure else []
         self.size = min(size, max(_MAX_MODEL_BYTES // model.nbuffer, 2))
         self.simulations: dict[int, Simulation] = {}
-        self._episodes: dict[int, _Episode] = {}
+        self._episodes: dict[int, ClassEpisode] = {}
 
         # A throwaway episode shows what the class observes and measures.
-        task = self._begin_episode(Draw(0)).task
+        task = self.begin_episode(Draw(0)).task
         self._set_up_metrics(source, task)
         observed = call_observe(task)
         self._instructions = InstructionSignal(source, self.size, named_texts(observed))
@@ -108,6 +108,8 @@ class ClassStepper:
         for name, shape in binding["cameras"].items():
             sample[name] = np.zeros((1, *shape, 3), np.uint8)
         layout = SignalLayout(source, sample)
+        self.vector_names = list(layout.vector_sizes)
+        """The class's own names for the observations that are vectors, in the order of the spec's."""
         metrics = self._class_metrics + self._metrics.names
         self._flagged_modes = list(dict.fromkeys([*self._task_class.flagged_modes, *self._monitored.flagged_modes]))
         self._latest = LatestReadings(
@@ -130,7 +132,7 @@ class ClassStepper:
         steps = self._binding["period_s"] / plain.opt.timestep
         if abs(steps - round(steps)) > 1e-3 * steps:
             raise InputError(f"period_s: it must be a whole number of the model's steps of {plain.opt.timestep:g} s.")
-        self._steps_per_tick = round(steps)
+        self.steps_per_tick = round(steps)
         self._rebuilding_faults = prop_model.faults_needing_another_model(self._binding, plain)
         self._model = prop_model.compile_with_props(self._model_spec, plain, self._binding, structure)
         self._unvaried_model = copy.copy(self._model) if self._variant else self._model
@@ -171,14 +173,14 @@ class ClassStepper:
         )
 
     def start(self, slot: int, draw: Draw) -> None:
-        episode = self._begin_episode(draw)
+        episode = self.begin_episode(draw)
         self._episodes[slot] = episode
         self._instructions.reset(np.array([slot]))
         self.simulations[slot] = episode.simulation
         episode.instruments = self._metrics.instruments(episode.simulation.model, self.spec.period_s)
         self._store_state(slot)
 
-    def _begin_episode(self, draw: Draw) -> _Episode:
+    def begin_episode(self, draw: Draw) -> ClassEpisode:
         """Start on a copy of the model, so that nothing which an episode changes outlives it."""
         terrain = self._build_terrain(draw)
         model = terrain.model if terrain else copy.copy(self._model)
@@ -195,7 +197,7 @@ class ClassStepper:
         if terrain:
             terrain.place(data)
         has_gear_fault = any(fault.name in GEAR_FAULTS for fault in (*draw.faults, *draw.waiting))
-        episode = _Episode(
+        episode = ClassEpisode(
             simulation=simulation,
             task=task,
             props=props,
@@ -236,14 +238,14 @@ class ClassStepper:
             simulation.terrain.before_tick(simulation.data)
         before_step, after_step = self._prepare_hooks(slot, extremes)
         if before_step or after_step:
-            for _ in range(self._steps_per_tick):
+            for _ in range(self.steps_per_tick):
                 for hook in before_step:
                     hook()
                 simulation.step(self._substeps_per_step)
                 for hook in after_step:
                     hook()
         else:
-            simulation.step(self._steps_per_tick * self._substeps_per_step)
+            simulation.step(self.steps_per_tick * self._substeps_per_step)
         simulation.forward()  # Sensors and poses are otherwise a step behind.
         self._store_state(slot)
 
@@ -254,7 +256,7 @@ class ClassStepper:
         """
         episode = self._episodes[slot]
         simulation = episode.simulation
-        step_s = self.spec.period_s / self._steps_per_tick
+        step_s = self.spec.period_s / self.steps_per_tick
 
         before_step: list[_Hook] = []
         if episode.props.has_people:
@@ -341,7 +343,7 @@ class ClassStepper:
             physics=lambda: self._physics(slots),
         )
 
-    def _started(self, slots: Ints) -> list[tuple[int, _Episode]]:
+    def _started(self, slots: Ints) -> list[tuple[int, ClassEpisode]]:
         """Return each row of `slots` that has begun an episode, with that episode."""
         return [(row, self._episodes[slot]) for row, slot in enumerate(slots.tolist()) if slot in self._episodes]
 

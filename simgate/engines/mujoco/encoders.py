@@ -80,6 +80,10 @@ class Encoders:
         self._commanded = data.ctrl[hinges.actuators]
         """The controls as the class last set them."""
 
+    def adopt_controls(self) -> None:
+        """Take the controls that are in the data for the class's own, after the data was put in another state."""
+        self._commanded = self._data.ctrl[self._hinges.actuators]
+
     def change(self, setup: Setup) -> None:
         """Take on the faults of a setup."""
         self._gears.change(0, setup)

@@ -53,6 +53,11 @@ class Simulation:
         self._direct_faults: dict[FaultKey, MujocoFault] = {}
         self._not_begun: list[MujocoFault] = []
 
+    def scale_nominal(self, factors: ModelArrays) -> None:
+        """Multiply some of the model's own arrays, from the next `write_faults` on, as on a robot that is a bit off."""
+        for name, factor in factors.items():
+            self._nominal[name] = self._nominal.get(name, getattr(self.model, name)) * factor
+
     def setup_of(self, draw: Draw) -> Setup:
         """Return the values under a draw's faults, for a task that makes no setup of its own."""
         faults = tuple(fault for fault in draw.faults if fault.name not in PLACEMENT_FAULTS)

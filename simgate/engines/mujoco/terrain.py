@@ -172,6 +172,13 @@ class Terrain:
         if self.is_rough:
             self._draw_bumps(data)
 
+    def lift_onto_slope(self, data: mujoco.MjData) -> None:
+        """Raise or lower the free bodies, which stood on level ground, by the slope's height where they are."""
+        normal = self._axes[:, 2]
+        for joint in self._free_joints:
+            position = data.qpos[self.model.jnt_qposadr[joint] :][:3]
+            position[2] -= normal[:2] @ (position - self._origin)[:2] / normal[2]
+
     def _tilt_free_bodies(self, data: mujoco.MjData) -> None:
         rotation = rotation_matrix(self._tilt)
         for joint in self._free_joints:

@@ -1,0 +1,100 @@
+"""What the fitter needs to know of a candidate cause."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from simgate.diagnosis.baseline import Baseline
+from simgate.diagnosis.replay import Hypothesis
+from simgate.diagnosis.request import Candidate, value_between
+from simgate.faults.base import DURATION, ONSET, TIMING_QUANTITIES, FaultDraw
+
+FIRST_SEVERITIES = (0.25, 0.6, 0.95)
+"""Where in its plausible range a fault's strength is tried first."""
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Values for a fault, and the ticks for which it is in force."""
+
+    values: Mapping[str, float]
+    onset: int = 0
+    end: int | None = None
+    """The first tick after it, or None if it lasts to the end of the log."""
+    variant: int = 0
+    """Which of its model's alternatives it is, such as a seed."""
+
+    def with_values(self, values: Mapping[str, float]) -> "Guess":
+        """Return the guess with some of its values replaced."""
+        return replace(self, values={**self.values, **values})
+
+    @property
+    def rows(self) -> slice:
+        """The ticks for which it is in force."""
+        return slice(self.onset, self.end)
+
+
+class FaultModel(ABC):
+    """A candidate cause, as a family of hypotheses that add it to a baseline."""
+
+    has_timing = True
+    """Whether the fitter should look for its onset and its end."""
+    may_begin_unnoticed = True
+    """Whether it could have been in force long before the robot departed from its model."""
+
+    def __init__(self, candidate: Candidate, baseline: Baseline) -> None:
+        self.candidate = candidate
+        self.baseline = baseline
+        self.replayer = baseline.replayer
+        self.spec = baseline.replayer.spec
+        self.ranges = {key: ends for key, ends in candidate.ranges.items() if key not in TIMING_QUANTITIES}
+        """The plausible range of each quantity but the timing, with the strength first."""
+        self.strength_key = next(iter(self.ranges), "")
+
+    @abstractmethod
+    def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
+        """Return the baseline's hypothesis with this fault added. It need only be right for these ticks."""
+
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        """Yield the guesses to try first, for a robot that departs from its model just after this tick."""
+        middles = {key: value_between(*ends, 0.5) for key, ends in self.ranges.items()}
+        if not self.ranges:
+            yield Guess({}, onset)
+            return
+        for severity in FIRST_SEVERITIES:
+            yield Guess(middles | {self.strength_key: self.candidate.strength_at(severity)}, onset)
+
+    def smooth_keys(self, guess: Guess) -> list[str]:
+        """Return the values that least squares can refine."""
+        return [key for key, (low, high) in self.ranges.items() if low < high]
+
+    def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
+        """Yield the guesses that lie some steps away, in what least squares cannot refine, but for the timing."""
+        return iter(())
+
+    def limits(self, key: str) -> tuple[float, float]:
+        """Return the lowest and the highest value that a quantity can have."""
+        quantity = self.spec.quantity(self.candidate.fault, key, self.candidate.target)
+        return quantity.low, quantity.high
+
+    def is_on_log_scale(self, key: str) -> bool:
+        """Return whether a quantity is refined by factors, and not by differences."""
+        return key in self.ranges and self.ranges[key][0] > 0
+
+    def unit_step(self, key: str, guess: Guess) -> float:
+        """Return a large change of a quantity that is not on a log scale."""
+        low, high = self.ranges.get(key, (0.0, 1.0))
+        return high - low
+
+    def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
+        """Return the fault's values as a scenario takes them, without the timing."""
+        return guess.values
+
+    def as_draw(self, guess: Guess, values: Mapping[str, float]) -> FaultDraw:
+        """Return the fault with these values and the guess's timing."""
+        timing = {}
+        if guess.onset:
+            timing[ONSET] = round(guess.onset * self.spec.period_s, 6)
+        if guess.end is not None:
+            timing[DURATION] = round((guess.end - guess.onset) * self.spec.period_s, 6)
+        return FaultDraw(self.candidate.fault, self.candidate.target, {**values, **timing})

@@ -1,0 +1,141 @@
+"""Faults of the robot's body and of the ground. The engine applies them, just as it does in an episode."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from simgate.arrays import Floats
+from simgate.diagnosis.baseline import Baseline
+from simgate.diagnosis.models.base import FaultModel, Guess
+from simgate.diagnosis.replay import Hypothesis
+from simgate.diagnosis.request import Candidate
+
+HEADING = "heading_rad"
+_HEADINGS = 6
+_SEEDS = 6
+_EDGE_STEP_M = 0.02
+_EDGE_OFFSETS_M = (-0.25, -0.1, 0.05, 0.2, 0.35)
+"""Where the edge of a patch or a step is tried, ahead of where the robot was when it departed from its model."""
+_BEYOND_THE_PATH_M = 1.0
+
+
+class PhysicalModel(FaultModel):
+    """A fault that the engine applies, or a parameter of the task. A plug-in is fitted like a built-in fault."""
+
+    def __init__(self, candidate: Candidate, baseline: Baseline) -> None:
+        super().__init__(candidate, baseline)
+        fault = self.spec.faults[candidate.fault]
+        self.has_timing = not fault.sets_start
+        self._fits_heading = HEADING in fault.quantities and HEADING not in self.ranges
+
+    def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
+        healthy = self.baseline.hypothesis
+        fault = self.as_draw(guess, self.scenario_values(guess, healthy))
+        return replace(healthy, faults=(*healthy.faults, fault), seed=guess.variant)
+
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        guesses = list(super().first_guesses(onset if self.has_timing else 0))
+        if not self._fits_heading:
+            yield from guesses
+            return
+        # A slope is listed once for each sign, so half of the headings reach all of its directions.
+        turn_rad = math.pi if self.limits(self.strength_key)[0] < 0 else 2 * math.pi
+        for heading_rad in np.linspace(0, turn_rad, round(_HEADINGS * turn_rad / (2 * math.pi)), endpoint=False):
+            for guess in guesses:
+                yield guess.with_values({HEADING: float(heading_rad)})
+
+    def smooth_keys(self, guess: Guess) -> list[str]:
+        keys = super().smooth_keys(guess)
+        return [*keys, HEADING] if self._fits_heading else keys
+
+    def limits(self, key: str) -> tuple[float, float]:
+        return (-4 * math.pi, 4 * math.pi) if key == HEADING else super().limits(key)
+
+    def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
+        if not self._fits_heading:
+            return guess.values
+        return {**guess.values, HEADING: math.remainder(guess.values[HEADING], 2 * math.pi)}
+
+
+class EncoderModel(PhysicalModel):
+    """A fault that parts an encoder from its link. An observed pose may come from the encoders, or from a camera."""
+
+    def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
+        return replace(super().hypothesis(guess, ticks), seed=0, sees_true_poses=bool(guess.variant))
+
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        for guess in super().first_guesses(onset):
+            yield guess
+            if self.replayer.channels.sees_links:
+                yield replace(guess, variant=1)
+
+
+class DrawnDirectionModel(PhysicalModel):
+    """A fault whose direction each episode draws. The fitter can then only choose among seeds."""
+
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        _, middling, _ = super().first_guesses(onset)
+        for seed in range(_SEEDS):
+            yield replace(middling, variant=seed)
+
+    def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
+        for seed in range(stride * _SEEDS, (stride + 1) * _SEEDS):
+            yield replace(guess, variant=seed)
+
+
+class _PlacedModel(PhysicalModel):
+    """A piece of ground that the robot walks onto. Where it begins is fitted in place of an onset."""
+
+    def __init__(self, candidate: Candidate, baseline: Baseline) -> None:
+        super().__init__(candidate, baseline)
+        self._fits_heading = False
+        self.ranges = {self.strength_key: self.ranges[self.strength_key]}
+        self.path_m: Floats = self.replayer.path_m(baseline.track)
+        """(ticks, 2): where the robot was, as the replay reckons it."""
+
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        x_m = self.path_m[min(onset, len(self.path_m) - 1), 0]
+        for guess in super().first_guesses(onset):
+            for offset_m in _EDGE_OFFSETS_M:
+                yield guess.with_values({"edge_m": float(x_m + offset_m)})
+
+    def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
+        for direction in (-1, 1):
+            yield guess.with_values({"edge_m": guess.values["edge_m"] + direction * stride * _EDGE_STEP_M})
+
+
+class PatchModel(_PlacedModel):
+    """A patch of friction. It reaches past the end of the robot's path, and under both its sides or only one."""
+
+    def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
+        yield from super().neighbours(guess, stride)
+        if stride == 4:
+            yield from (replace(guess, variant=side) for side in (-1, 0, 1) if side != guess.variant)
+            for length_m in (0.3, 0.6, 1.0):
+                yield guess.with_values({"length_m": length_m})
+
+    def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
+        return replace(super().hypothesis(guess, ticks), seed=0)
+
+    def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
+        edge_m = guess.values["edge_m"]
+        x_m, y_m = self.path_m.T
+        length_m = guess.values.get("length_m", max(x_m.max() - edge_m, 0.0) + _BEYOND_THE_PATH_M)
+        width_m = 2 * (np.abs(y_m).max() + 2 * _BEYOND_THE_PATH_M)
+        y_at_edge_m = y_m[np.abs(x_m - edge_m).argmin()]
+        return {
+            self.strength_key: guess.values[self.strength_key],
+            "x_m": float(edge_m + length_m / 2),
+            "y_m": float(y_at_edge_m + guess.variant * width_m / 2) if guess.variant else 0.0,
+            "length_m": float(length_m),
+            "width_m": float(width_m),
+        }
+
+
+class StairsModel(_PlacedModel):
+    """A flight of stairs straight ahead, with treads of the usual depth."""
+
+    def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
+        return {self.strength_key: guess.values[self.strength_key], "start_m": max(guess.values["edge_m"], 0.0)}

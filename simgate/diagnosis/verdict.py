@@ -1,0 +1,99 @@
+"""Decide whether the best cause explains a log, and which other causes do so too."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from simgate.arrays import Bools
+from simgate.diagnosis.baseline import Baseline
+from simgate.diagnosis.fitting import Fit, try_guess
+from simgate.diagnosis.models.base import FaultModel
+
+MOST_UNEXPLAINED_SHARE = 0.42
+MOST_MISFIT = 3.5
+"""A cause fits if it leaves at most that share of the departure, and errors at most this many times the usual."""
+_RIVAL_SHARE = 0.1
+_LEAST_MARGIN = 25.0
+"""A rival fits as well if its loss is within that share of the best's, or within this much."""
+_SUBSTANTIAL_SEVERITY = 0.5
+_SPECIAL_CASES = {
+    "jitter": ("command_latency", "lost_commands"),
+    "thermal_fade": ("actuator_saturation",),
+    "payload": ("added_mass",),
+}
+"""By fault: those that it can imitate exactly. It has to beat them, and is no rival of theirs."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """How much of a departure is left once a cause is added to the replay."""
+
+    misfit: float
+    """The errors that are left, as a multiple of those of a robot that follows its model."""
+    unexplained_share: float
+
+    @property
+    def fits(self) -> bool:
+        return self.unexplained_share <= MOST_UNEXPLAINED_SHARE and self.misfit <= MOST_MISFIT
+
+
+def ticks_to_explain(nominal: Baseline, fitted: Baseline) -> Bools:
+    """Return the ticks at which the robot departs from the model, with the cause or without it."""
+    first = nominal.main_departure
+    assert first
+    is_departing = np.zeros(len(nominal.levels), bool)
+    for stretch in (*nominal.departures, *fitted.departures):
+        is_departing[max(stretch.start, first.start) : stretch.stop] = True
+    return is_departing
+
+
+def explain(nominal: Baseline, fitted: Baseline) -> Explanation:
+    """Compare a replay under a cause with the one under none. Each is judged by twins of its own."""
+    ticks = ticks_to_explain(nominal, fitted)
+    usual = nominal.usual_level
+    before = float(nominal.levels[ticks].mean())
+    after = float(fitted.levels[ticks].mean())
+    return Explanation(after / max(usual, 0.5), max(after - usual, 0.0) / max(before - usual, 1e-9))
+
+
+def own_loss(best: Fit) -> float:
+    """Return the loss that the best fit leaves, in the ticks at which the robot departs from the baseline."""
+    baseline = best.model.baseline
+    losses = baseline.tick_losses.copy()
+    losses[best.track.ticks.start : best.track.ticks.stop] -= best.gains
+    return float(sum(losses[stretch.start : stretch.stop].sum() for stretch in baseline.departures))
+
+
+def best_and_rivals(finalists: Sequence[Fit]) -> tuple[Fit, list[Fit]]:
+    """Return the simplest of the fits that are as good as the best, and the others of them that differ from it."""
+    margin = max(_RIVAL_SHARE * own_loss(finalists[0]), _LEAST_MARGIN)
+    leading = [fit for fit in finalists if fit.gain >= finalists[0].gain - margin]
+    best, *rivals = [fit for fit in leading if not any(_includes(fit, other) for other in leading)]
+    return best, rivals
+
+
+def _includes(general: Fit, special: Fit) -> bool:
+    """Return whether one cause is only a roundabout way to say the other."""
+    wide = general.model.candidate
+    narrow = special.model.candidate
+    if wide.fault == narrow.fault:  # A fault of all joints shows only in those that it holds back.
+        single_joints = general.model.spec.single_joints
+        return narrow.target in single_joints and wide.target not in single_joints
+    if wide.target != narrow.target:
+        return False
+    if (wide.fault, narrow.fault) == ("friction_patch", "friction"):
+        return special.guess.onset == 0
+    return narrow.fault in _SPECIAL_CASES.get(wide.fault, ())
+
+
+def is_contradicted(model: FaultModel, ticks: range) -> bool:
+    """Return whether a robot that follows its model in these ticks cannot have had a substantial fault of this kind."""
+    for guess in model.first_guesses(ticks.start):
+        fit = try_guess(model, guess, ticks)
+        strength = model.scenario_values(guess, fit.track.hypothesis).get(model.strength_key)
+        severity = 1.0 if strength is None else model.candidate.severity_of(strength)
+        least_gain = -_LEAST_MARGIN if severity >= _SUBSTANTIAL_SEVERITY else _LEAST_MARGIN
+        if severity >= 0 and fit.gains.sum() > least_gain:
+            return False
+    return True
