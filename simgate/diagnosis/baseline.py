@@ -123,7 +123,7 @@ class Baseline:
     @cached_property
     def departures(self) -> list[range]:
         """The stretches of ticks in which the robot departs from this replay, in order."""
-        stretches = []
+        stretches: list[range] = []
         excess = self.levels - 1
         while True:
             stretch = best_stretch(excess)

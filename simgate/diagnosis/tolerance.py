@@ -151,8 +151,8 @@ class Tolerance:
         rows = slice(track.ticks.start, track.ticks.stop)
         further_noise = track.hypothesis.readings.faulty_noise
         if further_noise is None or further_noise is self._faulty_noise:
-            return self.deviations[rows]
-        return np.hypot(self.deviations[rows], _in_both_views(further_noise[rows]))
+            return np.asarray(self.deviations[rows])
+        return np.asarray(np.hypot(self.deviations[rows], _in_both_views(further_noise[rows])))
 
 
 def _both_views(errors: Floats) -> Floats:
@@ -201,7 +201,7 @@ def _wandering_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats
 def _draw_model_errors(model: mujoco.MjModel, rng: np.random.Generator) -> dict[str, Floats]:
     def factors(count: int) -> Floats:
         """Draw factors whose error is half common to all, and half each one's own."""
-        return np.exp(MODEL_ERROR * (rng.standard_normal() + rng.standard_normal(count)) / np.sqrt(2))
+        return np.asarray(np.exp(MODEL_ERROR * (rng.standard_normal() + rng.standard_normal(count)) / np.sqrt(2)))
 
     masses = factors(model.nbody)
     gains = np.ones_like(model.actuator_gainprm)

@@ -57,7 +57,7 @@ class FaultModel(ABC):
 
     def first_guesses(self, onset: int) -> Iterator[Guess]:
         """Yield the guesses to try first, for a robot that departs from its model just after this tick."""
-        middles = {key: value_between(*ends, 0.5) for key, ends in self.ranges.items()}
+        middles = {key: value_between(low, high, 0.5) for key, (low, high) in self.ranges.items()}
         if not self.ranges:
             yield Guess({}, onset)
             return

@@ -65,7 +65,7 @@ class BiasModel(_SensorModel):
 
     def _direction(self, guess: Guess) -> Floats:
         scale = guess.values.get("scale", 1.0)
-        return scale * np.array([guess.values[str(position)] for position in range(len(self.members))])
+        return np.array([scale * guess.values[str(position)] for position in range(len(self.members))])
 
     def onsets_to_try(self, onset: int) -> list[int]:
         """Return the onsets for which to work out the error."""
@@ -75,7 +75,7 @@ class BiasModel(_SensorModel):
         for first_tick in self.onsets_to_try(onset):
             for span_ticks in (_FIRST_SPAN_TICKS, len(self.errors)):
                 growth = self.growth(Guess({}, first_tick, max(onset, first_tick) + span_ticks))
-                error = growth @ self.errors / max(growth @ growth, 1e-12)
+                error = growth @ self.errors / (growth @ growth + 1e-12)
                 largest = np.abs(error).max()
                 for kept in (error, np.where(np.abs(error) > _NEGLIGIBLE_SHARE * largest, error, 0.0)):
                     values = {str(position): float(value) for position, value in enumerate(kept)}
@@ -115,7 +115,7 @@ class DriftModel(BiasModel):
     def onsets_to_try(self, onset: int) -> list[int]:
         def explained(first_tick: int) -> float:
             growth = self.growth(Guess({}, first_tick))
-            return float(np.sum((growth @ self.errors) ** 2) / max(growth @ growth, 1e-12))
+            return float(np.sum((growth @ self.errors) ** 2) / (growth @ growth + 1e-12))
 
         return sorted({onset, max(range(onset + 1), key=explained)})
 
