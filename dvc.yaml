@@ -161,6 +161,17 @@ stages:
       - results/curves.json
       - results/replays.json
 
+  search:
+    desc: Spend the night's budget on a search for failures, or hand on the last one. It does not bear on the verdict.
+    cmd: simgate stage search
+    always_changed: true
+    deps:
+      - results/decision.json
+      - results/lineup.json
+      - results/runtime.json
+    outs:
+      - results/search.json
+
   report:
     desc: Write the report, the safety case, and the summaries for a pull request and for CI.
     cmd: simgate stage report
@@ -176,6 +187,7 @@ stages:
       - results/lineup.json
       - results/pins.json
       - results/replays.json
+      - results/search.json
       - results/standard.json
       - results/suite.json
       - results/trials.parquet

@@ -40,6 +40,7 @@ nav:
       - instructions.md
       - metrics.md
       - sweep-and-replay.md
+      - search.md
       - plugins.md
       - safety-case.md
   - Get to a verdict:

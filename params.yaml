@@ -50,6 +50,11 @@ expand:
   confirm_episodes: 96       # On fresh seeds. A cause that a log identifies takes a quarter.
   plausible:                 # By task: your own ranges, as a scenario's `faults`.
 
+search:                      # Looks for failures that nobody has reported, among those plausible faults.
+  episodes: 1000             # The budget of `simgate search`,
+  nightly_episodes: 0        # and of a search in each `simgate run`. 0 switches that off.
+  confirm_episodes: 8        # On fresh seeds, for each failure.
+
 correlation:                 # The simulator's level is `gate` when all of these are met.
   measure: success           # What is compared. Or a score, such as progress.
   least_checkpoints: 5

@@ -34,6 +34,7 @@ STAGES = (
     "correlate",
     "gate",
     "illustrate",
+    "search",
     "report",
 )
 BINDING = """\

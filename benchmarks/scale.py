@@ -46,7 +46,7 @@ def run_real_episodes(workspace: WorkspaceFolder) -> pl.DataFrame:
     params.write_text(params.read_text().replace("stop_early: true", "stop_early: false"))
     run_stages(workspace, "prepare", "ingest", "identify")
     change_count(workspace, INITIAL_COUNT, REAL_COUNT)
-    run_stages(workspace, "rollout", "repeat", "illustrate")
+    run_stages(workspace, "rollout", "repeat", "illustrate", "search")
     return EPISODES.read(workspace.results.episodes)
 
 

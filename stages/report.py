@@ -18,6 +18,7 @@ from simgate.report.summary import as_junit, as_markdown
 from simgate.rollout.table import EPISODES
 from simgate.scenarios.suite import Suite
 from simgate.search.curves import HazardCurves
+from simgate.search.tail.records import Searches
 from simgate.system.terminal import note
 from simgate.tasks.registry import tasks_of
 from simgate.workspace.folder import ResultPaths, WorkspaceFolder
@@ -46,6 +47,7 @@ def run(workspace: WorkspaceFolder) -> None:
         task_history=_read_recent_decisions(workspace, history.before(decision.evidence, decision.candidate.tasks)),
         curves=HazardCurves.read(results.curves).curves,
         replays=Replays.read(results.replays).replays,
+        searches=Searches.read(results.searches),
     )
     case = build_case(contents)
     changes = DecisionChanges.of(contents)

@@ -30,6 +30,7 @@ from simgate.commands import (
     rollout,
     run,
     scenarios,
+    search,
     serve,
     sweep,
     tasks,
@@ -145,6 +146,7 @@ class Workspace:
     rollout = _method(rollout.rollout, _as_table)
     compare = _method(compare.compare, _as_table)
     sweep = _method(sweep.sweep, Result)
+    search = _method(search.search, Result)
     replay = _method(replay.replay, Result)
     plan = _method(plan.plan, Result)
     correlate = _method(correlate.correlate, Result)

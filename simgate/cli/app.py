@@ -31,6 +31,7 @@ from simgate.cli import (
     rollout,
     run,
     scenarios,
+    search,
     serve,
     sweep,
     tasks,
@@ -66,6 +67,7 @@ for command in (
     compare.compare,
     replay.replay,
     sweep.sweep,
+    search.search,
     correlate.correlate,
     doctor.doctor,
 ):

@@ -47,7 +47,7 @@ def accept(
 ) -> None:
     """Move proposed scenarios into the library.
 
-    `simgate expand` writes the proposals. Each one's neighbouring scenarios move with it.
+    `simgate expand` and `simgate search` write the proposals. Each one's neighbouring scenarios move with it.
     Where the cause of a must-fix incident is not identified, its scenario covers it only once you have named it here.
     """
     from simgate.commands import scenarios as commands

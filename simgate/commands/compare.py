@@ -76,7 +76,7 @@ def _shared_scenarios(
         raise InputError(f"{a.name} and {b.name} share no task that simgate runs.")
     a.check_fits(workspace)
     b.check_fits(workspace)
-    suite = current_suite(workspace, tasks)
+    suite = current_suite(workspace, tasks, with_search_proposals=bool(names))
     all_entries = [entry for task in tasks for entry in suite.of_task(task)]
     entries = find_entries(suite, tasks, names) if names else all_entries
     if not entries:

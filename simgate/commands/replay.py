@@ -160,7 +160,8 @@ def _episode_by_index(
     if not scenario_name or not is_index:
         raise InputError(f"Found '{episode}'. Name an episode by six or more digits of its key, or as in nominal:0.")
     checkpoint = choose_candidate(workspace, checkpoint_name, checkpoints)
-    entry = find_entry(current_suite(workspace, checkpoint.tasks), checkpoint.tasks, scenario_name)
+    suite = current_suite(workspace, checkpoint.tasks, with_search_proposals=True)
+    entry = find_entry(suite, checkpoint.tasks, scenario_name)
     scenario = entry.scenario
     seed = episode_seed(scenario, checkpoint.sha256, int(index))
     unrecorded = StoredEpisode(

@@ -175,7 +175,7 @@ def _select_scenarios(workspace: WorkspaceFolder, tasks: list[str], names: list[
     """Return the named scenarios, or else all those of the tasks."""
     from simgate.evidence.current import current_suite, find_entries
 
-    suite = current_suite(workspace, tasks)
+    suite = current_suite(workspace, tasks, with_search_proposals=bool(names))
     if names:
         entries = find_entries(suite, tasks, names)
     else:

@@ -30,7 +30,7 @@ def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
     """List the suite: the library, the proposals, and provisional scenarios for the incidents that neither covers."""
     from simgate.evidence.current import current_suite
 
-    suite = current_suite(workspace)
+    suite = current_suite(workspace, with_search_proposals=True)
     scenarios = []
     for entry in suite.entries:
         scenario = entry.scenario.model_dump(mode="json", exclude={"format", "accept"})

@@ -137,9 +137,10 @@ def _base_scenario(workspace: WorkspaceFolder, checkpoint: "Checkpoint", name: s
     from simgate.scenarios.schema import Scenario
     from simgate.tasks.registry import tasks_of
 
-    entries = [find_entry(current_suite(workspace, checkpoint.tasks), checkpoint.tasks, name)] if name else []
-    if entries:
-        return entries[0].scenario, entries[0].success_at_least
+    if name:
+        suite = current_suite(workspace, checkpoint.tasks, with_search_proposals=True)
+        entry = find_entry(suite, checkpoint.tasks, name)
+        return entry.scenario, entry.success_at_least
     if len(checkpoint.tasks) > 1:
         raise InputError(f"{checkpoint.name} does several tasks. Name a --scenario of the one to sweep.")
     nominal = Scenario.of(tasks_of(workspace)[checkpoint.task].spec, id="nominal")

@@ -203,7 +203,12 @@ def _stray_scenarios(workspace: WorkspaceFolder, decisions: Sequence[Decision]) 
     for path, sha256 in present.items():
         yield StrayScenario(path=path, waiver=waiver_id("stray_scenario", path, sha256))
 
-    names_read = {_base_name(path) for folder in folders for path in files_in(folder) if is_scenario_file(path)}
+    names_read = {
+        _base_name(path)
+        for folder in folders
+        for path in files_in(folder)
+        if is_scenario_file(path) and not path.is_relative_to(workspace.search_proposals)
+    }
     latest_checks: dict[str, Check] = {}
     for decision in decisions:
         for check in decision.checks:

@@ -12,7 +12,7 @@ from simgate.evidence.lineup import baseline_name
 from simgate.fleet.store import FleetStore
 from simgate.fleet.triage.view import triaged_incidents
 from simgate.identification.pins import fleet_range, read_pins
-from simgate.scenarios.expansions import read_expansions
+from simgate.scenarios.expansions import read_expansions, read_search_proposals
 from simgate.scenarios.hazards import read_hazard_register
 from simgate.scenarios.library import load_library
 from simgate.scenarios.suite import Suite, SuiteEntry, build_suite
@@ -30,11 +30,15 @@ def current_incidents(workspace: WorkspaceFolder, store: FleetStore | None = Non
 
 
 def current_suite(
-    workspace: WorkspaceFolder, tasks: Sequence[str] = (), incidents: pl.DataFrame | None = None
+    workspace: WorkspaceFolder,
+    tasks: Sequence[str] = (),
+    incidents: pl.DataFrame | None = None,
+    with_search_proposals: bool = False,
 ) -> Suite:
     """Build the suite as a run would, from the incidents on record.
 
-    Without `tasks`, it is for every task that has a scenario, or else for the first known task.
+    Without `tasks`, it is for every task that has a scenario, or else for the first known task. No run has the
+    proposals of a search, so `with_search_proposals` is for a command that lists scenarios or is given their names.
     """
     library = load_library(workspace, tasks)
     registry = tasks_of(workspace)
@@ -44,6 +48,10 @@ def current_suite(
     suite_tasks = tasks or sorted({scenario.task for scenario in library})
     if not suite_tasks:
         suite_tasks = list(registry)[:1]
+    expansions = read_expansions(workspace, tasks)
+    if with_search_proposals:
+        proposals = (*expansions.proposals, *read_search_proposals(workspace, tasks))
+        expansions = expansions.model_copy(update={"proposals": proposals})
     return build_suite(
         specs,
         library,
@@ -52,7 +60,7 @@ def current_suite(
         PastDecisions(workspace).promoted_conditions(),
         workspace.settings.suite,
         partial(fleet_range, read_pins(workspace.robots)),
-        read_expansions(workspace, tasks),
+        expansions,
         read_hazard_register(workspace).hazards,
         workspace.settings.cell.keep_out.values(),
     )

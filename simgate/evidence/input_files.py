@@ -68,6 +68,8 @@ def find_input_files(workspace: WorkspaceFolder, lineups: Lineups) -> InputFiles
         for location in locations:
             paths = files_in(location) if location.is_dir() else [location]
             for path in paths:
+                if location == workspace.proposals and path.is_relative_to(workspace.search_proposals):
+                    continue  # No run reads these, so a search leaves a decision fit to be approved.
                 if path.is_file() and (kind == "checkpoint" or not _is_hidden_or_backup(path)):
                     label = os.path.normpath(workspace.label(path))
                     files[label] = (kind, path)

@@ -65,10 +65,7 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
     candidate = choose_candidate(workspace, candidate_name, checkpoints)
     refuse_unclear_families(workspace.settings.gate, list(tasks_of(workspace)))
     baseline_names = workspace.settings.baseline
-    try:
-        baselines = [find_checkpoint(name, checkpoints) for name in baseline_names if name != NO_BASELINE]
-    except InputError as error:
-        raise InputError(f"params.yaml: baseline: {error}") from error
+    baselines = _find_baselines(baseline_names, checkpoints)
 
     revocation = aliases.revoked.get(candidate.sha256)
     last_production_names = cache(partial(_last_production_names, workspace))
@@ -98,6 +95,15 @@ def choose_lineups(workspace: WorkspaceFolder, candidate_name: str | None, ledge
     return Lineups(tasks=tuple(lineups), checkpoints=tuple(checkpoints))
 
 
+def baseline_of_task(workspace: WorkspaceFolder, task: str, checkpoints: list[Checkpoint]) -> Checkpoint | None:
+    """Return the baseline that a run would choose for one task."""
+    baseline_names = workspace.settings.baseline
+    if baseline_names:
+        return _named_baseline(task, baseline_names, _find_baselines(baseline_names, checkpoints))
+    aliases = Aliases(open_ledger(workspace).trusted_records())
+    return _production_checkpoint(workspace, aliases, task, checkpoints_for_task(task, checkpoints))
+
+
 def baseline_name(workspace: WorkspaceFolder) -> str | None:
     """Return the first baseline's name from params.yaml or the last run, which spares a command the wait for MLflow."""
     baseline_names = workspace.settings.baseline
@@ -109,6 +115,13 @@ def baseline_name(workspace: WorkspaceFolder) -> str | None:
         if lineup.baseline and lineup.by_alias:
             return lineup.baseline.name
     return None
+
+
+def _find_baselines(names: Sequence[str], checkpoints: list[Checkpoint]) -> list[Checkpoint]:
+    try:
+        return [find_checkpoint(name, checkpoints) for name in names if name != NO_BASELINE]
+    except InputError as error:
+        raise InputError(f"params.yaml: baseline: {error}") from error
 
 
 def _named_baseline(task: str, names: Sequence[str], baselines: Sequence[Checkpoint]) -> Checkpoint | None:

@@ -1,7 +1,7 @@
 """The inputs from which the report and the safety case are made."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from simgate.policies.lineup import Lineups
 from simgate.report.replays import Replay
 from simgate.scenarios.suite import Suite
 from simgate.search.curves import HazardCurve
+from simgate.search.tail.records import Searches
 from simgate.tasks.registry import Specs
 
 TREND_DECISIONS = 13
@@ -56,3 +57,4 @@ class ReportContents:
     """None if there is no earlier decision to compare with."""
     curves: Sequence[HazardCurve] = ()
     replays: Sequence[Replay] = ()
+    searches: Searches = field(default_factory=Searches)

@@ -16,10 +16,12 @@ from simgate.gate.interim_analyses import InterimAnalyses, fixed_design_count
 from simgate.gate.outcomes import outcomes_of
 from simgate.gate.rates import MonitorSummary, Rate, episodes_to_replay, summarise_monitors, with_violations
 from simgate.gate.validity.records import FamilyValidity, TaskValidity
+from simgate.identification.pins import latest_fits
 from simgate.identification.records import QUANTITIES, FitWithTraces
 from simgate.policies.lineup import Lineup
 from simgate.report.changes import DecisionChanges, TrendPoint, TrendRow, success_trends
 from simgate.report.contents import GRAVE_STATUSES, ReportContents
+from simgate.report.envelope import SearchPart
 from simgate.report.safety_case import SafetyCase
 from simgate.report.scatter import ScatterLabel, place_labels
 from simgate.rollout.breakdown import FailureBreakdown, break_down_failures
@@ -127,6 +129,8 @@ def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionC
         changes=changes,
         nights=[TrendRow.of(recent) for recent in _recent_decisions(contents)],
         replays=contents.replays,
+        searches=_search_parts(contents),
+        search_problems=contents.searches.problems,
         decision=decision,
         reasons=_reasons(decision),
         tasks=tasks,
@@ -151,6 +155,17 @@ def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionC
 def render_case(case: SafetyCase) -> str:
     """Return the text of safety-case.html."""
     return _template("case.html").render(case=case)
+
+
+def render_search(checkpoint: str, searches: Sequence[SearchPart]) -> str:
+    """Return a page that has only the report's section on searches."""
+    return _template("search_page.html").render(checkpoint=checkpoint, searches=searches, search_problems=())
+
+
+def _search_parts(contents: ReportContents) -> list[SearchPart]:
+    fits = latest_fits(contents.fits, contents.pins)
+    searches = contents.searches.searches
+    return [SearchPart.of(search, contents.specs[search.task], fits, contents.incidents) for search in searches]
 
 
 def _template(name: str) -> jinja2.Template:

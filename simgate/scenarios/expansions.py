@@ -110,10 +110,17 @@ def read_expansions(workspace: WorkspaceFolder, needed: Collection[str] = ()) ->
     """Read the workspace's proposals and expansions. `needed` is as `load_scenario_files` takes it."""
     expansions = [Expansion.read(path) for path in sorted(workspace.expansions.glob("*.json"))]
     expansions.sort(key=lambda expansion: expansion.at)
-    proposals = [scenario for _, scenario in load_scenario_files(tasks_of(workspace), [workspace.proposals], needed)]
+    loaded = load_scenario_files(tasks_of(workspace), [workspace.proposals], needed, skipped=workspace.search_proposals)
+    proposals = [scenario for _, scenario in loaded]
     acceptances = [Acceptance.read(path) for path in sorted(workspace.expansions.glob(f"{_ACCEPTANCES_FOLDER}/*.json"))]
     acceptances.sort(key=lambda acceptance: acceptance.at)
     return ExpansionRecord(proposals=tuple(proposals), expansions=tuple(expansions), acceptances=tuple(acceptances))
+
+
+def read_search_proposals(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> list[Scenario]:
+    """Read the proposals of `simgate search`, as scenarios that only inform. `read_expansions` leaves them out."""
+    loaded = load_scenario_files(tasks_of(workspace), [workspace.search_proposals], needed)
+    return [scenario.model_copy(update={"informs_only": True, "accept": None}) for _, scenario in loaded]
 
 
 @dataclass(frozen=True)
@@ -182,7 +189,9 @@ def accept_proposals(workspace: WorkspaceFolder, names: Sequence[str] | None) ->
             hint = "It is in the library already." if name in paths else suggest(name, proposal_paths)
             raise InputError(f"There is no proposal '{name}'. {hint}")
         source = proposal_paths[name]
-        destinations[source] = workspace.scenarios / ACCEPTED_FOLDER / source.name
+        is_from_search = source.is_relative_to(workspace.search_proposals)
+        folder = workspace.search_proposals.name if is_from_search else ACCEPTED_FOLDER
+        destinations[source] = workspace.scenarios / folder / source.name
 
     plots = {
         source.with_suffix(_PLOT_SUFFIX): target.with_suffix(_PLOT_SUFFIX)

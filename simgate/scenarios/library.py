@@ -45,15 +45,18 @@ def load_library(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> li
 
 
 def load_scenario_files(
-    tasks: TaskRegistry, folders: Iterable[Path], needed: Collection[str] = ()
+    tasks: TaskRegistry, folders: Iterable[Path], needed: Collection[str] = (), skipped: Path | None = None
 ) -> list[tuple[Path, Scenario]]:
     """Return every scenario below the folders with its file, sorted by id. One error lists the problems of all files.
 
     If only some tasks are `needed`, the scenarios of any other task that does not open are left out, with a note.
+    Files below the folder `skipped` are not read.
     """
     written = {}
     problems = []
     for path in _scenario_files(folders):
+        if skipped and path.is_relative_to(skipped):
+            continue
         try:
             written[path] = _parse_file(path)
         except InputError as error:

@@ -1,1 +1,1 @@
-"""Run episodes that answer a question: reproducing incidents, sweeps and hazard curves. None is evidence of a rate."""
+"""Run episodes that answer a question: searches, sweeps and hazard curves. None is evidence of a rate."""

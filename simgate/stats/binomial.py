@@ -1,5 +1,7 @@
 """Exact bounds and tests on rates, at a count fixed beforehand. Each bound is one-sided, at the stated confidence."""
 
+import math
+
 
 def lower_bound(events: float, trials: float, confidence: float) -> float:
     """Return the Clopper-Pearson lower bound on the true rate of an event. The counts need not be whole."""
@@ -36,3 +38,13 @@ def sign_test(losses: int, gains: int) -> float:
     if not losses:
         return 1.0
     return float(special.betainc(losses, gains + 1, 0.5))
+
+
+def fisher_test(events: int, trials: int, other_events: int, other_trials: int) -> float:
+    """Return the one-sided p-value of Fisher's exact test, that the first rate is no higher than the other."""
+    all_events = events + other_events
+    as_extreme = sum(
+        math.comb(trials, count) * math.comb(other_trials, all_events - count)
+        for count in range(events, min(trials, all_events) + 1)
+    )
+    return as_extreme / math.comb(trials + other_trials, all_events)

@@ -56,6 +56,7 @@ class ResultPaths:
         self.fingerprints = folder / "training.parquet"
         self.curves = folder / "curves.json"
         self.replays = folder / "replays.json"
+        self.searches = folder / "search.json"
         self.report = folder / "report.html"
         self.summary = folder / "summary.md"
         self.junit = folder / "junit.xml"
@@ -166,6 +167,11 @@ class WorkspaceFolder:
     @property
     def proposals(self) -> Path:
         return self.root / "proposals"
+
+    @property
+    def search_proposals(self) -> Path:
+        """The proposals of `simgate search`. No run reads them until they are accepted."""
+        return self.proposals / "search"
 
     @property
     def expansions(self) -> Path:

@@ -192,6 +192,17 @@ class ExpandSettings(Document):
     """Ranges by task, written as a scenario's `faults`. Each replaces the task's range for that fault and target."""
 
 
+class SearchSettings(Document):
+    """How `simgate search` [looks for failures](search.md) that nobody has reported."""
+
+    episodes: Count = 1000
+    """The budget of one search, unless `--episodes` gives another."""
+    nightly_episodes: int = Field(default=0, ge=0, le=MAX_EPISODES)
+    """The budget that each run of the gate spends on a search of its candidate. 0 switches that off."""
+    confirm_episodes: int = Field(default=8, ge=4, le=1000)
+    """Episodes on fresh seeds that confirm a failure."""
+
+
 class CorrelationSettings(Document):
     """What it takes for the simulator to earn the level `gate`."""
 
@@ -467,6 +478,7 @@ class Settings(Document):
     cell: CellSettings = CellSettings()
     suite: SuiteSettings = SuiteSettings()
     expand: ExpandSettings = ExpandSettings()
+    search: SearchSettings = SearchSettings()
     correlation: CorrelationSettings = CorrelationSettings()
     gate: GateSettings = GateSettings()
     report: ReportSettings = ReportSettings()

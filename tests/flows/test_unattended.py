@@ -104,7 +104,7 @@ def test_twenty_kills_lose_nothing_and_end_in_one_decision(tmp_path, prefect_url
     assert (whole["verdict"], whole["decision"]) == ("ship", queued["decision"])
 
     # The pipeline moves on as its stages finish, so the moments are drawn from each stage in turn.
-    stages = [None, *STAGES[:4], "ingest", *["rollout"] * 5, *STAGES[5:], *["record"] * 4]
+    stages = [None, *STAGES[:4], "ingest", *["rollout"] * 5, *STAGES[5:], *["record"] * 3]
     kills = 0
     for stage in stages:
         with started(root, "run", PREFECT_API_URL=prefect_url) as run:

@@ -41,3 +41,10 @@ def test_wilsons_interval_is_scipys():
         assert uncertainty.wilson_interval(np.array(events / count), np.array(count)) == pytest.approx(
             expected, abs=1e-6
         )
+
+
+@pytest.mark.parametrize("counts", [(4, 8, 0, 16), (8, 8, 8, 16), (0, 8, 0, 8), (3, 7, 5, 6)])
+def test_fishers_test_agrees_with_scipy(counts):
+    events, trials, other_events, other_trials = counts
+    table = [[events, trials - events], [other_events, other_trials - other_events]]
+    assert binomial.fisher_test(*counts) == pytest.approx(stats.fisher_exact(table, alternative="greater").pvalue)

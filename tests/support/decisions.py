@@ -27,6 +27,7 @@ STAGES = [
     "correlate",
     "gate",
     "illustrate",
+    "search",
     "report",
 ]
 MARKUP = "<img src=x onerror=alert(1)> | [a](b) ' or 1=1 -- @team"

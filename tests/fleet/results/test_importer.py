@@ -7,7 +7,19 @@ import pytest
 from simgate.evidence.current import current_suite
 from simgate.gate.decision import Decision
 from simgate.rollout.imported import ImportStore
-from simgate.stages import correlate, gate, identify, illustrate, ingest, prepare, repeat, report, rollout, scenarios  # noqa: TID251
+from simgate.stages import (  # noqa: TID251
+    correlate,
+    gate,
+    identify,
+    illustrate,
+    ingest,
+    prepare,
+    repeat,
+    report,
+    rollout,
+    scenarios,
+    search,
+)
 from tests.support.workspaces import set_params, write_files
 
 COUNTS = "task,policy,episodes,successes,violations\n"
@@ -25,7 +37,7 @@ def stored(workspace):
 
 def decided(workspace):
     """The stages, in this process."""
-    for stage in (prepare, ingest, identify, scenarios, rollout, repeat, correlate, gate, illustrate, report):
+    for stage in (prepare, ingest, identify, scenarios, rollout, repeat, correlate, gate, illustrate, search, report):
         stage.run(workspace.find())
     decision = Decision.read(workspace.results.decision)
     return decision.verdict, {

@@ -75,7 +75,7 @@ def test_dvc_yaml_takes_a_releases_changes_and_keeps_the_teams_edits(workspace, 
     assert YAML().load(path) == YAML().load(expected)
     assert all(comment in path.read_text() for comment in ("# It can wait.", "# For the team's wall.", "# The nightly"))
     with Pipeline(workspace, Invocation()) as pipeline:
-        assert pipeline.stages() == [*STAGES[:8], "draw", "notify", "report", "pin-up"]
+        assert pipeline.stages() == [*STAGES[:8], "draw", "search", "notify", "report", "pin-up"]
 
     followed = path.read_bytes()
     (workspace.root / FOLLOWED).unlink()  # As after a kill between the two writes.
