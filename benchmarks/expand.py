@@ -3,9 +3,11 @@
 Usage: python benchmarks/expand.py [SEED [FAULT ...]]
 
 Each fault gets a new workspace, so no search gains from another. Its time is the whole command's, ingest included,
-against a Prefect server that is running. The controls are faults that the search does not consider plausible.
+against a Prefect server that is running. The controls are faults that the search does not consider plausible, so no
+scenario should come of them.
 """
 
+import math
 import shutil
 import statistics
 import sys
@@ -100,7 +102,9 @@ def main(seed: int, only: list[str]) -> None:
     named_rightly = []
     times_s = []
     further_causes = 0
-    unreproduced_controls = 0
+    controls = 0
+    controls_with_a_cause = 0
+    wrongly_identified = 0
     for name, ranges in HIDDEN + CONTROLS:
         if only and name not in only:
             continue
@@ -112,29 +116,32 @@ def main(seed: int, only: list[str]) -> None:
         if not findings:
             result = "harmless"
         elif is_control:
-            result = "control"
-            if causes[0] is None:
-                unreproduced_controls += 1
+            controls += 1
+            controls_with_a_cause += any(causes)
+            result = "WRONG" if any(causes) else "control"
         elif causes[0] == shift.cause:
             result = "right"
             named_rightly.append(name)
         else:
             result = "WRONG"
+        for finding, cause in zip(findings, causes, strict=True):
+            wrongly_identified += finding["cause"] == "identified" and cause != shift.cause
         if not is_control:
             times_s.append(search_s)
             further_causes += sum(cause not in (None, shift.cause) for cause in causes[1:])
 
         print(f"{result:8}{shift.cause}: {shift.strength} ({search_s:.0f} s)")
         for finding in findings:
-            incidents = len(finding["incidents"])
-            print(f"          {incidents} incidents, {finding['episodes']} episodes: {finding['reason']}", flush=True)
+            counts = f"{len(finding['incidents'])} incidents, {finding['episodes']} episodes"
+            print(f"          {finding['cause']}, {counts}: {finding['reason']}", flush=True)
 
     categories = {FAULTS[name].category for name in named_rightly}
-    median_s = statistics.median(times_s)
+    median_s = statistics.median(times_s) if times_s else math.nan
     print(f"{len(named_rightly)} of {len(times_s)} named, in {len(categories)} categories. Median: {median_s:.1f} s.")
     print(
         f"Further scenarios with another fault: {further_causes}. "
-        f"Controls that were not reproduced: {unreproduced_controls}."
+        f"Wrongly identified: {wrongly_identified}. "
+        f"Controls that were given a cause: {controls_with_a_cause} of {controls}."
     )
 
 
