@@ -83,7 +83,8 @@ def _search_lines(search: dict[str, Any]) -> Iterator[str]:
     if search["cause"]:
         summary += f", {search['outcome'].replace('_', ' ')}"
     label = search["cause"] or "not searched"
-    yield labelled(label, f"{summary}. {search['reason']}", _LABEL_WIDTH, _COLOURED_AS.get(label, ""))
+    status = "warn" if label == "identified" and not search["reproduced"] else _COLOURED_AS.get(label, "")
+    yield labelled(label, f"{summary}. {search['reason']}", _LABEL_WIDTH, status)
     for remark in _remarks(search):
         yield labelled("", remark, _LABEL_WIDTH)
 

@@ -11,6 +11,8 @@ from simgate.scenarios.expansions import Expansion
 from simgate.search.overlay import LogOverlay, OverlaidSignal
 
 _TITLE_COLUMNS = 125
+_DECIMALS = 5
+"""Finer detail is only the rounding of a log, which would fill the panel of a constant signal."""
 _TIME_MARGIN = 0.25
 """Simulated episodes are drawn beyond the log by this share of its length."""
 
@@ -32,7 +34,8 @@ def draw_log(overlay: LogOverlay, expansion: Expansion) -> bytes:
 
 def _draw_signal(axes: Axes, signal: OverlaidSignal, overlay: LogOverlay, expansion: Expansion) -> None:
     simulation = "The log's actions, replayed" if overlay.is_replay else "Simulated episodes"
-    is_miss = expansion.cause == "unexplained"
+    has_fit = expansion.fit and expansion.fit.finding in ("fits", "ambiguous")
+    is_miss = expansion.cause == "unexplained" and not has_fit
     faulty_label = f"{simulation} under {overlay.cause}" + (", the nearest miss" if is_miss else "")
     shown_ticks = round((1 + _TIME_MARGIN) * len(signal.logged))
     for episodes, colour, label in (
@@ -42,8 +45,11 @@ def _draw_signal(axes: Axes, signal: OverlaidSignal, overlay: LogOverlay, expans
         for values in episodes:
             shown = values[:shown_ticks] if overlay.is_from_start else values[-shown_ticks:]
             width = 2.0 if overlay.is_replay else 0.8
-            axes.plot(_times_s(shown, overlay), shown, color=colour, linewidth=width, alpha=0.7, label=label)
-    axes.plot(_times_s(signal.logged, overlay), signal.logged, color="black", linewidth=1.1, label="The log")
+            axes.plot(
+                _times_s(shown, overlay), shown.round(_DECIMALS), color=colour, linewidth=width, alpha=0.7, label=label
+            )
+    logged = signal.logged.round(_DECIMALS)
+    axes.plot(_times_s(logged, overlay), logged, color="black", linewidth=1.1, label="The log")
     if overlay.departure_s is not None:
         axes.axvline(overlay.departure_s, color=RED, linestyle=":", label="It departs from the model")
     axes.set_title(signal.name, loc="left", size=9)

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from simgate.diagnosis.findings import FittedCause, LogDiagnosis
+from simgate.search.candidate_causes import fault_name, merge_faults
 from simgate.search.confirmation import MIN_COVERING_RATE, Confirmation, Confirmer, Hypothesis, neighbour_faults
 from simgate.search.explanation import Explanation, fault_names
 from simgate.search.fitted_causes import FittedRanges, are_alike, ranges_around, show_the_same
 from simgate.search.groups import SearchIncident
 from simgate.search.overlay import overlay_of_replay
-from simgate.search.runner import SearchRunner
+from simgate.search.reduction import CONFIDENCE, PairedFailures, reduce_faults
+from simgate.search.runner import Faults, SearchRunner
+from simgate.stats.binomial import sign_test
 from simgate.system.text import count, short_list
 from simgate.tasks.spec import TaskSpec
 
@@ -32,8 +35,21 @@ class _Trial:
 
     hypothesis: Hypothesis
     confirmation: Confirmation
-    factor: float = 1.0
-    """How many times as harsh as the fitted values its range reaches."""
+    switched_off: tuple[str, ...]
+    caveat: str
+    """How it differs from the fitted values, if it does."""
+
+
+@dataclass(frozen=True)
+class _Rung:
+    """Ranges that are harsher than the fitted ones, and how they are tested."""
+
+    ranges: FittedRanges
+    description: str
+    probe_episodes: int
+    least_rate: float
+    """They are confirmed only if more than this share of the probe's episodes fail."""
+    confirm_episodes: int
 
 
 @dataclass(frozen=True)
@@ -79,23 +95,19 @@ class ReplayExplainer:
         trial = trials[-1]
         confirmation = trial.confirmation
         if not confirmation.scenario:
-            reason = _why_unconfirmed(diagnosis, trials[0])
-            return Explanation(incidents, "unexplained", reason, trials[0].confirmation)
+            return _without_scenario(incidents, diagnosis, trials[0])
 
         names = [cause.name for incident in confirmation.incidents for cause in _fitting(self.diagnoses[incident.id])]
-        caveats = []
-        if trial.factor > 1:
-            caveats.append(
-                f"At the fitted values the failure is rare, so the scenario reaches {trial.factor:g} times as harsh."
-            )
+        rivals = [name for name in dict.fromkeys(names) if name not in (trial.hypothesis.name, *trial.switched_off)]
         return Explanation(
             incidents=confirmation.incidents,
             cause="identified" if is_unrivalled else "consistent",
             reason=f"{self.diagnoses[confirmation.incidents[0].id].reason} {confirmation.reason}",
             confirmation=confirmation,
             faults=fault_names(trial.hypothesis),
-            rivals=tuple(name for name in dict.fromkeys(names) if name != trial.hypothesis.name),
-            caveats=tuple(caveats),
+            rivals=tuple(rivals),
+            switched_off=trial.switched_off,
+            caveats=(trial.caveat,) if trial.caveat else (),
         )
 
     def _shared_fits(self, incidents: _Incidents) -> list[list[FittedCause]]:
@@ -112,14 +124,14 @@ class ReplayExplainer:
 
     def _try_in_closed_loop(self, incidents: _Incidents, fits: Sequence[FittedCause], is_unrivalled: bool) -> _Trial:
         """Confirm the fitted values. If they seldom fail, confirm the mildest rung of the ladder that often does."""
-        confirm_episodes = self.runner.workspace.settings.expand.confirm_episodes
-        episodes = max(round(_CONFIRMING_SHARE * confirm_episodes), _MIN_CONFIRMING_EPISODES)
-        fitted = ranges_around(fits, [self.diagnoses[incident.id].parameters for incident in incidents], self.task)
+        all_fitted = ranges_around(fits, [self.diagnoses[incident.id].parameters for incident in incidents], self.task)
+        fitted = self._without_bystanders(all_fitted, incidents)
+        switched_off = tuple(fault_name(spec) for spec in all_fitted.causal if spec not in fitted.causal)
 
-        def confirm(ranges: FittedRanges, factor: float) -> _Trial:
+        def confirm(ranges: FittedRanges, episodes: int, caveat: str = "") -> _Trial:
             hypothesis = Hypothesis(
                 incidents=incidents,
-                name=fits[0].name,
+                name=fault_name(ranges.causal[0]) if switched_off else fits[0].name,
                 faults=ranges.faults,
                 episodes=episodes,
                 purpose="confirm a fit",  # All fits share these seeds, and so their episodes with no fault.
@@ -127,21 +139,58 @@ class ReplayExplainer:
                 circumstances=ranges.circumstances,
                 is_identified=is_unrivalled,
             )
-            return _Trial(hypothesis, self.confirmer.confirm(hypothesis), factor)
+            self.on_progress(f"Confirming {hypothesis.name} on {count(episodes, 'fresh seed')}")
+            return _Trial(hypothesis, self.confirmer.confirm(hypothesis), switched_off, caveat)
 
-        self.on_progress(f"Confirming {fits[0].name} on {count(episodes, 'fresh seed')}")
-        at_fitted_values = confirm(fitted, factor=1.0)
-        if at_fitted_values.confirmation.scenario or not fitted.scalable:
-            return at_fitted_values
-        for factor in _LADDER:
-            self.on_progress(f"It seldom fails there. Trying it up to {factor:g} times as harsh")
-            harsher = fitted.reaching_harsher(self.task, factor)
-            [outcomes] = self.runner.compare([harsher.faults], "ladder", episodes // 2)
-            if sum(self.confirmer.failed_alike(outcomes, incidents)) > MIN_COVERING_RATE * len(outcomes):
-                trial = confirm(harsher, factor)
+        trial = confirm(fitted, self._episodes)
+        if trial.confirmation.scenario:
+            return trial
+        for rung in self._ladder(fitted):
+            self.on_progress(f"It seldom fails there. Trying it {rung.description}")
+            [outcomes] = self.runner.compare([rung.ranges.faults], "ladder", rung.probe_episodes)
+            if sum(self.confirmer.failed_alike(outcomes, incidents)) > rung.least_rate * len(outcomes):
+                caveat = (
+                    f"At the fitted values the failure is rare, so it was confirmed with the fault {rung.description}."
+                )
+                trial = confirm(rung.ranges, rung.confirm_episodes, caveat)
                 if trial.confirmation.scenario:
-                    return trial
-        return replace(at_fitted_values, factor=_LADDER[-1])
+                    break
+        return trial
+
+    @property
+    def _episodes(self) -> int:
+        """How many episodes confirm a fit."""
+        confirm_episodes = self.runner.workspace.settings.expand.confirm_episodes
+        return max(round(_CONFIRMING_SHARE * confirm_episodes), _MIN_CONFIRMING_EPISODES)
+
+    def _ladder(self, fitted: FittedRanges) -> Iterator[_Rung]:
+        """Yield ever harsher ranges. The last is for a failure that stays rare, and so takes more episodes."""
+        episodes = self._episodes
+        for factor in _LADDER if fitted.scalable else ():
+            ranges = fitted.harsher(self.task, 1.0, factor)
+            yield _Rung(ranges, f"up to {factor:g} times as harsh", episodes // 2, MIN_COVERING_RATE, episodes)
+
+        # No real robot is as prompt as its model, and that can decide whether it recovers.
+        harshest = fitted.harsher(self.task, _LADDER[-1], _LADDER[-1]).with_everyday_delay(self.task)
+        harshness = f"{_LADDER[-1]:g} times as harsh" if fitted.scalable else "as it was fitted"
+        delay = ", with commands up to one tick late" if harshest.circumstances != fitted.circumstances else ""
+        all_episodes = self.runner.workspace.settings.expand.confirm_episodes
+        yield _Rung(harshest, harshness + delay, episodes, 0.0, all_episodes)
+
+    def _without_bystanders(self, fitted: FittedRanges, incidents: _Incidents) -> FittedRanges:
+        """Leave out the faults that a log shows, and that the failure does not need. The cause is tested last."""
+        if len(fitted.causal) == 1:
+            return fitted
+
+        def run_paired(faults: Faults, fewer_faults: Faults) -> PairedFailures:
+            fault_sets = [merge_faults(fitted.circumstances, specs) for specs in (faults, fewer_faults)]
+            both = self.runner.compare(fault_sets, "reduce a fit", self._episodes // 2)
+            return PairedFailures(*(self.confirmer.failed_alike(outcomes, incidents) for outcomes in both))
+
+        self.on_progress(f"Switching off each of the {len(fitted.causal)} faults that the log shows")
+        needed = reduce_faults(fitted.causal[::-1], run_paired).faults
+        # None is needed if they hardly ever fail. The ladder then starts from all of them.
+        return fitted.keeping(needed, self.task) if needed else fitted
 
 
 def _fitting(diagnosis: LogDiagnosis) -> list[FittedCause]:
@@ -161,11 +210,25 @@ def _why_unexplained(diagnosis: LogDiagnosis) -> str:
     return f"{diagnosis.reason} The robot departs from the model at {departure.time_s:.2f} s{where}."
 
 
-def _why_unconfirmed(diagnosis: LogDiagnosis, trial: _Trial) -> str:
-    reproduction = trial.confirmation.reproduction
-    harsher = f" Nor does it at up to {trial.factor:g} times as harsh." if trial.factor > 1 else ""
-    return (
-        f"{diagnosis.reason} But {trial.hypothesis.name} does not account for the failure: {reproduction.checkpoint} "
-        f"failed that way in {reproduction.reproduced} of {reproduction.episodes} episodes, and in "
-        f"{reproduction.nominal} with no fault.{harsher}"
+def _without_scenario(incidents: _Incidents, diagnosis: LogDiagnosis, trial: _Trial) -> Explanation:
+    """Explain incidents whose fitted cause makes the failure too seldom for a scenario, or not at all.
+
+    An unrivalled cause that makes it more often than chance is still identified. With no scenario, that covers nothing.
+    """
+    confirmation = trial.confirmation
+    reproduction = confirmation.reproduction
+    counts = (
+        f"{reproduction.checkpoint} failed that way in {reproduction.reproduced} of {reproduction.episodes} episodes, "
+        f"and in {reproduction.nominal} with no fault"
     )
+    is_provoked = sign_test(reproduction.reproduced, reproduction.nominal) < 1 - CONFIDENCE
+    if is_provoked and trial.hypothesis.is_identified:
+        reason = f"{diagnosis.reason} It makes the same failure, but too seldom for a scenario to test it: {counts}."
+        faults = fault_names(trial.hypothesis)
+        caveats = (trial.caveat,) if trial.caveat else ()
+        return Explanation(incidents, "identified", reason, confirmation, faults=faults, caveats=caveats)
+    reason = (
+        f"{diagnosis.reason} But {trial.hypothesis.name} does not account for the failure, even at harsher values: "
+        f"{counts}."
+    )
+    return Explanation(incidents, "unexplained", reason, confirmation)

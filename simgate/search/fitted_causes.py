@@ -1,7 +1,7 @@
 """Turn the values that were fitted to logs into the ranges of a scenario."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from simgate.diagnosis.findings import FittedCause, LogDiagnosis
@@ -13,7 +13,7 @@ from simgate.scenarios.values import Choice, Distribution
 from simgate.search.candidate_causes import CandidateCause, as_cause, merge_faults, rounded_range
 from simgate.search.confirmation import made_harsher
 from simgate.search.runner import Faults
-from simgate.tasks.spec import TaskSpec
+from simgate.tasks.spec import ACTION, TaskSpec
 
 _STRENGTH_MARGIN = 0.1
 """The range of a fault's strength reaches this share beyond the fitted values."""
@@ -32,22 +32,51 @@ _DISCRETE_KEYS = (AXIS, "sign")
 class FittedRanges:
     """A fitted cause as ranges from which a scenario can draw."""
 
-    faults: Faults
-    """The cause's faults, and the circumstances."""
+    causal: Faults
+    """The faults that the log shows. The first is the cause."""
     circumstances: Faults
-    """The task's parameters as the logs show them, where they are no part of the cause."""
+    """What is so with the cause and without it, such as the task's parameters as the logs show them."""
     scalable: tuple[CandidateCause, ...]
-    """Those of the cause's faults that have a strength."""
+    """The first fault on each of its targets, if it has a strength."""
 
-    def reaching_harsher(self, task: TaskSpec, factor: float) -> "FittedRanges":
-        """Return the ranges with each strength stretched, from the fitted values to `factor` times as harsh."""
+    @classmethod
+    def of(cls, causal: Faults, circumstances: Faults, task: TaskSpec) -> "FittedRanges":
+        """Make the ranges, and find the strength of the cause."""
         scalable = []
+        for spec in causal:
+            strength_key = _strength_key(spec.name, spec.values, task)
+            if strength_key and spec.name == causal[0].name:
+                scalable.append(replace(as_cause(spec, [strength_key], task), spec=spec))
+        return cls(causal, circumstances, tuple(scalable))
+
+    @property
+    def faults(self) -> Faults:
+        """All that a scenario of them has."""
+        return merge_faults(self.causal, self.circumstances)
+
+    def keeping(self, needed: Faults, task: TaskSpec) -> "FittedRanges":
+        """Return the ranges with only these of the causal faults."""
+        return self.of(tuple(spec for spec in self.causal if spec in needed), self.circumstances, task)
+
+    def harsher(self, task: TaskSpec, least_factor: float, greatest_factor: float) -> "FittedRanges":
+        """Return the ranges with the cause's strength between these multiples of its fitted harshness."""
+        moved = {}
         for cause in self.scalable:
             key = cause.strength_key
-            ends = (*cause.spec.values[key].bounds, *made_harsher(task, cause, factor).values[key].bounds)
-            scalable.append(replace(cause, spec=cause.spec.with_value(key, rounded_range(min(ends), max(ends)))))
-        faults = merge_faults(self.faults, [cause.spec for cause in scalable])
-        return replace(self, faults=faults, scalable=tuple(scalable))
+            ends = [
+                end
+                for factor in (least_factor, greatest_factor)
+                for end in made_harsher(task, cause, factor).values[key].bounds
+            ]
+            moved[cause.spec.key] = cause.spec.with_value(key, rounded_range(min(ends), max(ends)))
+        return self.of(tuple(moved.get(spec.key, spec) for spec in self.causal), self.circumstances, task)
+
+    def with_everyday_delay(self, task: TaskSpec) -> "FittedRanges":
+        """Add a latency of up to one tick to the circumstances, unless there is one or an action cannot be blended."""
+        latency = FaultSpec("command_latency", ACTION, {"seconds": rounded_range(0.0, task.period_s)})
+        if task.actions.discrete or any(spec.key == latency.key for spec in self.causal):
+            return self
+        return replace(self, circumstances=merge_faults(self.circumstances, [latency]))
 
 
 def show_the_same(first: LogDiagnosis, second: LogDiagnosis) -> bool:
@@ -85,36 +114,29 @@ def ranges_around(
     fits: Sequence[FittedCause], parameters: Sequence[Mapping[str, float]], task: TaskSpec
 ) -> FittedRanges:
     """Return ranges that contain the values of like fits. `parameters` are those of each fit's log."""
-    specs = []
-    scalable = []
-    for draws in zip(*(fit.faults for fit in fits), strict=True):
-        strength_key = _strength_key(draws[0], task)
-        spec = _spec_around(draws, strength_key, task)
-        specs.append(spec)
-        if strength_key:
-            scalable.append(replace(as_cause(spec, [strength_key], task), spec=spec))
-
+    specs = [_spec_around(draws, task) for draws in zip(*(fit.faults for fit in fits), strict=True)]
     circumstances = []
     for name in parameters[0]:
         if all(spec.key != (PARAMETER, name) for spec in specs):
             values = [of_log[name] for of_log in parameters]
             value_range = _valid_range(task, FaultDraw(PARAMETER, name, {}), VALUE, min(values), max(values))
             circumstances.append(FaultSpec(PARAMETER, name, {VALUE: value_range}))
-    return FittedRanges(merge_faults(specs, circumstances), merge_faults(circumstances), tuple(scalable))
+    return FittedRanges.of(tuple(specs), merge_faults(circumstances), task)
 
 
-def _strength_key(fault: FaultDraw, task: TaskSpec) -> str | None:
+def _strength_key(fault: str, given_keys: Collection[str], task: TaskSpec) -> str | None:
     """Return the first quantity that has a harsher side, or else its first, or else its duration if it has one."""
-    quantities = task.faults[fault.name].quantities
-    keys = [key for key in quantities if key in fault.values]
+    quantities = task.faults[fault].quantities
+    keys = [key for key in quantities if key in given_keys]
     directed_keys = [key for key in keys if quantities[key].harsher != "either"]
-    timing_keys = [DURATION] if DURATION in fault.values else []
+    timing_keys = [DURATION] if DURATION in given_keys else []
     return next(iter([*directed_keys, *keys, *timing_keys]), None)
 
 
-def _spec_around(draws: Sequence[FaultDraw], strength_key: str | None, task: TaskSpec) -> FaultSpec:
+def _spec_around(draws: Sequence[FaultDraw], task: TaskSpec) -> FaultSpec:
     """Return the fault over the values of these draws of it, with a margin on its strength and on its onset."""
     fault = draws[0]
+    strength_key = _strength_key(fault.name, fault.values, task)
     values: dict[str, Distribution] = {}
     for key in task.faults[fault.name].all_quantities():
         if key == ONSET:

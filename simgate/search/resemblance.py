@@ -72,10 +72,8 @@ def _level_discrepancies(name: str, logged: Floats, episodes: Sequence[Floats]) 
         high = levels.max(axis=0)
         excess = np.maximum(low - level, level - high) / (high - low + allowance)
         column = int(excess.argmax())
-        description = (
-            f"{name}[{column}] {phrase} {level[column]:.3g} in the log, "
-            f"and {low[column]:.3g} to {high[column]:.3g} in simulation"
-        )
+        simulated = " to ".join(dict.fromkeys(f"{end[column]:.3g}" for end in (low, high)))
+        description = f"{name}[{column}] {phrase} {level[column]:.3g} in the log, and {simulated} in simulation"
         yield Discrepancy(name, column, float(excess[column]), description)
 
 

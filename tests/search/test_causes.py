@@ -108,6 +108,23 @@ def test_fitted_values_that_seldom_fail_are_stretched_and_the_result_says_so(exp
     assert "times as harsh" in result.expansion.caveats[0]
 
 
+def test_a_cause_that_seldom_fails_at_any_strength_is_identified_and_gets_no_scenario(expand, monkeypatch):
+    monkeypatch.setattr("simgate.search.reduction.MIN_REPRODUCTION_RATE", 1.01)  # Every rate is then too low.
+    [result] = expand(late_logs(1), [diagnosis("fits", fitted(seconds=0.2))])
+    expansion = result.expansion
+    assert (expansion.cause, expansion.outcome, expansion.scenario) == ("identified", "not_reproduced", None)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_fault_that_the_log_shows_and_the_failure_does_not_need_is_not_named(expand, order):
+    causes = [fitted(seconds=0.2), fitted("sensor_noise", "state", std=1e-6)][::order]
+    both = replace(causes[0], faults=(*causes[0].faults, *causes[1].faults))
+    [result] = expand(late_logs(1), [diagnosis("fits", both)])
+    expansion = result.expansion
+    assert (expansion.faults, expansion.switched_off) == (("command_latency",), ("sensor_noise on state",))
+    assert (expansion.reproduction.cause, expansion.rivals) == ("command_latency on action", ())
+
+
 def test_a_log_that_is_not_replayed_rules_faults_out_and_measures_the_delay(expand):
     [result] = expand(late_logs(1))
     expansion = result.expansion
