@@ -15,6 +15,7 @@ stages:
       - results/history.json
       - results/lineup.json
       - results/pins.json
+      - results/risks.json
       - results/runtime.json
       - results/shipped.json
       - results/soundness.json
@@ -126,6 +127,7 @@ stages:
       - results/lineup.json
       - results/pins.json
       - results/repeats.json
+      - results/risks.json
       - results/runtime.json
       - results/shipped.json
       - results/soundness.json
@@ -187,6 +189,7 @@ stages:
       - results/lineup.json
       - results/pins.json
       - results/replays.json
+      - results/risks.json
       - results/search.json
       - results/standard.json
       - results/suite.json

@@ -41,6 +41,7 @@ nav:
       - metrics.md
       - sweep-and-replay.md
       - search.md
+      - risk.md
       - plugins.md
       - safety-case.md
   - Get to a verdict:

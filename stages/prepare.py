@@ -20,6 +20,7 @@ from simgate.evidence.served_models import with_served_models
 from simgate.gate.checks.leaks import FINGERPRINTS
 from simgate.gate.evidence import Today
 from simgate.gate.plugin_code import plugin_hashes
+from simgate.gate.risks import read_estimates
 from simgate.identification.pins import read_pins
 from simgate.policies.lineup import Lineup, Lineups
 from simgate.rollout.keys import context_key
@@ -50,10 +51,14 @@ def run(workspace: WorkspaceFolder) -> None:
     sources.write(results.input_files)
 
     # What past decisions say.
-    gather_adverse(workspace, past, lineups, sources).write(results.adverse)
+    adverse = gather_adverse(workspace, past, lineups, sources)
+    adverse.write(results.adverse)
     past.shipped_criteria(lineups.candidate.tasks).write(results.shipped)
     past.history().write(results.history)
     past.check_integrity().write(results.integrity)
+
+    # What `simgate risk` has estimated.
+    read_estimates(workspace, [lineups.candidate.sha256, *adverse.twins]).write(results.risks)
 
     # What the checkpoints were trained on, for the leak check.
     training, fingerprints = read_training(workspace, lineups, past)

@@ -6,6 +6,7 @@ from simgate.fleet.summary import IngestSummary
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.history import History
+from simgate.gate.risks import RiskEstimates
 from simgate.gate.validity.records import Validity
 from simgate.identification.pins import LatestFits, PinnedFits
 from simgate.policies.lineup import Lineups
@@ -48,6 +49,7 @@ def run(workspace: WorkspaceFolder) -> None:
         curves=HazardCurves.read(results.curves).curves,
         replays=Replays.read(results.replays).replays,
         searches=Searches.read(results.searches),
+        risks=RiskEstimates.read(results.risks).stored,
     )
     case = build_case(contents)
     changes = DecisionChanges.of(contents)

@@ -27,6 +27,7 @@ from simgate.commands import (
     plan,
     replay,
     results,
+    risk,
     rollout,
     run,
     scenarios,
@@ -147,6 +148,7 @@ class Workspace:
     compare = _method(compare.compare, _as_table)
     sweep = _method(sweep.sweep, Result)
     search = _method(search.search, Result)
+    risk = _method(risk.risk, Result)
     replay = _method(replay.replay, Result)
     plan = _method(plan.plan, Result)
     correlate = _method(correlate.correlate, Result)

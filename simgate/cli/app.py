@@ -28,6 +28,7 @@ from simgate.cli import (
     plan,
     replay,
     results,
+    risk,
     rollout,
     run,
     scenarios,
@@ -68,6 +69,7 @@ for command in (
     replay.replay,
     sweep.sweep,
     search.search,
+    risk.risk,
     correlate.correlate,
     doctor.doctor,
 ):

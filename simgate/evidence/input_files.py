@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simgate.evidence.cards import card_files
+from simgate.gate.risks import estimates_folder
 from simgate.gate.waivers import WAIVERS_FILE as WAIVERS_FILE
 from simgate.policies.checkpoints import Checkpoint
 from simgate.policies.lineup import Lineups
@@ -86,6 +87,7 @@ def _locations_by_kind(workspace: WorkspaceFolder, lineups: Lineups) -> dict[str
         "waivers": [root / WAIVERS_FILE],
         "scenario": [workspace.scenarios, workspace.proposals],
         "search": [workspace.expansions],
+        "risk estimate": [estimates_folder(workspace, candidate.sha256)],
         "pinned fit": [workspace.robots],
         "triage rules": [workspace.mappings, workspace.vocabulary],
         "expectation suite": [workspace.expectations],

@@ -162,6 +162,7 @@ def _result_inputs(results: ResultPaths) -> list[Path]:
         results.adverse,
         results.idle,
         results.repeats,
+        results.risks,
     ]
 
 

@@ -37,6 +37,8 @@ From the checks to the verdict:
     `family_checklist` runs those that a family of tasks has together.
 15. `decision` reaches the verdict, and defines the record of it. `task_findings` sums up each task.
 
+`risks` has the estimates of rare failures, which `checks.risks` judges.
+
 The `validity` package measures how far the simulator can be trusted, and `planning` plans the trials. The statistics
 are in `simgate.stats`.
 """

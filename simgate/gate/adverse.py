@@ -120,6 +120,8 @@ def _clearance(check: Check, criterion: Criterion, confidence: float, of_twin: b
         return _metric_clearance(check, of_twin)
     if check.kind == "repeats":
         return "by another task" if "changed" in check.numbers else None
+    if check.kind == "risk":
+        return "by the same test"  # It was stale or damaged, and has to be replaced or restored.
     if check.kind == "training":
         return "by any answer"
     if check.kind == "probe":

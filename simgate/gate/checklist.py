@@ -42,6 +42,7 @@ from simgate.gate.checks.measurement import (
 from simgate.gate.checks.plugins import TaskEvidence, check_with_plugins
 from simgate.gate.checks.probes import check_probes, probe_requests
 from simgate.gate.checks.repeats import check_repeats
+from simgate.gate.checks.risks import RiskChecks, check_damaged_estimates
 from simgate.gate.checks.scenarios import ScenarioChecks
 from simgate.gate.checks.served import check_served_models
 from simgate.gate.checks.tasks import check_identity, check_task
@@ -114,6 +115,7 @@ def _check_records(evidence: GateEvidence) -> Iterator[Check]:
     yield from check_served_models(evidence.repeats.served, evidence.runtimes, waivers)
     yield from check_sheets(evidence.trials, evidence.lineups.candidate.sha256, ingest.last_unrun, waivers)
     yield from check_training(evidence.training, evidence.fingerprints, evidence.episodes, evidence.trials)
+    yield from check_damaged_estimates(evidence.risks, waivers)
 
 
 def _scenario_checks(
@@ -158,6 +160,7 @@ def _check_one_task(
     if evidence.gate_version >= 2 and is_gated_alone:
         checks += check_twins(evidence.adverse, all_trials, settings.trials.least_means, evidence.waivers)
         checks += check_sessions(candidate_trials, settings.trials)
+    checks += _risk_checks(evidence, lineup, settings).checks()
 
     # A hazard is judged by the checks on the scenarios that cover it, so this comes after those.
     candidate_episodes = episodes.filter(use="gate", checkpoint_sha256=lineup.candidate.sha256)
@@ -186,6 +189,21 @@ def _trial_checks(
         validity.synthetic,
         planned_rules,
         sheet_always_binds=evidence.gate_version >= 4,
+    )
+
+
+def _risk_checks(evidence: GateEvidence, lineup: Lineup, settings: GateSettings) -> RiskChecks:
+    """Set up the checks on one task's estimates of rare failures. A hold on one lasts, so no demonstration adds any."""
+    validity = evidence.validity.of_task(lineup.task)
+    is_validated = validity.level == "gate" and not validity.synthetic
+    return RiskChecks(
+        estimates=evidence.risks,
+        candidate=lineup.candidate,
+        entries=evidence.suite.of_task(lineup.task),
+        runtime=evidence.runtimes[lineup.task],
+        settings=settings,
+        waivers=evidence.waivers,
+        judges_success=is_validated or bool(settings.family_of(lineup.task)),
     )
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from simgate.gate.checks import plugins as plugin_checks
+from simgate.gate.checks import risks as risk_checks
 from simgate.gate.checks.check import METRIC_CHECK_KINDS, Check
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.interim_analyses import may_stop
@@ -65,7 +66,7 @@ class Circumstances:
 
     def scenario_of(self, check: Check) -> SuiteEntry | None:
         """Return the scenario that a check judged, or None if it did not judge a single scenario."""
-        if check.kind not in SCENARIO_KINDS and check.kind not in METRIC_CHECK_KINDS:
+        if check.kind not in (*SCENARIO_KINDS, *METRIC_CHECK_KINDS, risk_checks.KIND):
             return None
         for entry in self.suite.of_task(check.task or ""):
             if entry.scenario.id == check.scenario:
@@ -85,6 +86,8 @@ class Circumstances:
             return self._trial_criterion(check, task)
         if check.kind == "hazard":
             return self._hazard_criterion(check, task)
+        if check.kind == risk_checks.KIND:
+            return _risk_criterion(check)
         if check.kind == "repeats" and check.subject == "":  # The baseline's check has a subject.
             return Criterion(question=_hash("repeats", task), setup=self.runtimes[task].task_sha256[:16])
         if check.kind == "probe" or (check.kind == "errors" and check.subject == "policy"):
@@ -211,6 +214,16 @@ class Circumstances:
             if label in fault_labels or label.startswith("policy_kind/"):
                 setup.append(code_hash)
         return setup
+
+
+def _risk_criterion(check: Check) -> Criterion:
+    """Describe a check on an estimate of a rare failure. Only a check on that same estimate can answer it."""
+    _, _, estimate_id = check.subject.rpartition("/")
+    demands = {}
+    if "violations_at_most" in check.numbers:
+        demands["violations_at_most"] = -check.numbers["violations_at_most"]
+        demands["success_at_least"] = check.numbers["success_at_least"]
+    return Criterion(question=_hash(risk_checks.KIND, estimate_id), demands=demands)
 
 
 def _hash(*parts: object) -> str:

@@ -13,6 +13,7 @@ from simgate.gate.checks.repeats import RepeatSamples
 from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
+from simgate.gate.risks import RiskEstimates
 from simgate.gate.upgrades import GATE_PART
 from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import Waivers
@@ -62,6 +63,7 @@ class GateEvidence:
     """The episodes in which the action stayed at rest, which show whether doing nothing succeeds."""
     repeats: RepeatSamples
     adverse: AdverseRecord
+    risks: RiskEstimates
     today: date
     file_hashes: dict[str, str]
     """The hash of each input file, by its path in the workspace."""

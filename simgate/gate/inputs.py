@@ -12,6 +12,7 @@ from simgate.gate.criteria import AcceptanceCriteria, ShippedCriteria
 from simgate.gate.evidence import GateEvidence, Today
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
+from simgate.gate.risks import RiskEstimates
 from simgate.gate.upgrades import GATE_PART
 from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import Waivers
@@ -63,6 +64,11 @@ def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
         repeats = RepeatSamples()
         adverse = AdverseRecord()
 
+    risks = RiskEstimates()
+    if gate_version >= 5:
+        risks = RiskEstimates.read(results.risks)
+        hashed_files.append(results.risks)
+
     return GateEvidence(
         lineups=Lineups.read(results.lineup),
         suite=Suite.read(results.suite),
@@ -85,6 +91,7 @@ def read_evidence(workspace: WorkspaceFolder) -> GateEvidence:
         idle=idle,
         repeats=repeats,
         adverse=adverse,
+        risks=risks,
         today=Today.read(results.today).date,
         file_hashes={workspace.label(path): hash_file(path) for path in hashed_files},
     )

@@ -9,6 +9,7 @@ from simgate.fleet.summary import IngestSummary
 from simgate.gate.criteria import AcceptanceCriteria
 from simgate.gate.decision import Decision
 from simgate.gate.history import History
+from simgate.gate.risks import StoredEstimate
 from simgate.gate.validity.records import Validity
 from simgate.identification.pins import LatestFits, PinnedFits
 from simgate.policies.lineup import Lineups
@@ -58,3 +59,4 @@ class ReportContents:
     curves: Sequence[HazardCurve] = ()
     replays: Sequence[Replay] = ()
     searches: Searches = field(default_factory=Searches)
+    risks: Sequence[StoredEstimate] = ()

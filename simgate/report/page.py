@@ -29,7 +29,7 @@ from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.suite import SuiteEntry
 from simgate.stats.design import clean_count
-from simgate.system.text import count, percent, short_list
+from simgate.system.text import count, percent, probability_text, short_list
 from simgate.tasks.config_changes import ChangeRow, rows_by_reason
 
 _MAX_INCIDENTS = 200
@@ -177,6 +177,7 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters["percent"] = percent
+    environment.filters["probability"] = probability_text
     environment.filters["counted"] = count
     environment.filters["listed"] = short_list
     environment.filters["fault"] = str

@@ -3,16 +3,19 @@
 The page and safety-case.json call a gap a "hole".
 """
 
+import operator
 from collections.abc import Iterator
 from datetime import date
 from typing import get_args
 
 import polars as pl
+from pydantic import Field
 
 from simgate.gate.checks.check import Check, Status, Verdict, checks_by_scenario, status_rank
 from simgate.gate.checks.hazards import HazardCoverage
 from simgate.gate.circumstances import TRIAL_KINDS
 from simgate.gate.rates import Rate
+from simgate.gate.risks import RiskEstimate
 from simgate.gate.trial_series import is_fresh, usable_trials
 from simgate.gate.validity.records import Level
 from simgate.policies.lineup import Lineup
@@ -99,6 +102,17 @@ class HazardArgument(RecordPart):
     curves: tuple[HazardCurve, ...]
 
 
+class RareFailureEvidence(RecordPart):
+    """An estimate by `simgate risk`, with the gate's check on it."""
+
+    path: str
+    estimate: RiskEstimate
+    check: Check
+    is_stale: bool
+    hazards: tuple[str, ...]
+    """Those that its scenario names."""
+
+
 class ArgumentGap(RecordPart):
     """A place where the evidence does not support the claim."""
 
@@ -123,6 +137,8 @@ class SafetyCase(Record):
     """The simulator's level on each task."""
     arguments: tuple[HazardArgument, ...]
     """The most severe hazard comes first."""
+    rare_failures: tuple[RareFailureEvidence, ...] = Field(default=(), exclude_if=operator.not_)
+    """The gravest comes first."""
     holes: tuple[ArgumentGap, ...]
     trials: tuple[Check, ...]
     inputs: dict[str, str]
@@ -160,6 +176,7 @@ def build_case(contents: ReportContents) -> SafetyCase:
         confidence=decision.settings.confidence,
         levels={task: contents.validity.of_task(task).level for task in candidate.tasks},
         arguments=tuple(arguments),
+        rare_failures=tuple(_rare_failures(contents)),
         holes=gaps,
         trials=tuple(sorted(trial_checks, key=lambda check: check.name)),
         inputs=dict(decision.inputs),
@@ -222,6 +239,24 @@ def _hazard_arguments(contents: ReportContents, lineup: Lineup) -> Iterator[Haza
             scenarios=tuple(scenarios),
             curves=tuple(curve for curve in contents.curves if curve.hazard == hazard.id and curve.task == task),
         )
+
+
+def _rare_failures(contents: ReportContents) -> Iterator[RareFailureEvidence]:
+    """Yield the estimates that can be read. One whose scenario the suite does not have counts as stale."""
+    stored_by_id = {stored.id: stored for stored in contents.risks}
+    hazards = {entry.scenario.id: entry.scenario.hazards for entry in contents.suite.entries}
+    for check in contents.decision.checks:
+        if check.kind != "risk":
+            continue
+        stored = stored_by_id[check.subject.rpartition("/")[2]]
+        if stored.estimate:
+            yield RareFailureEvidence(
+                path=stored.path,
+                estimate=stored.estimate,
+                check=check,
+                is_stale=bool(check.numbers.get("stale", True)),
+                hazards=hazards.get(check.scenario, ()),
+            )
 
 
 def _hazard_gaps(contents: ReportContents, arguments: list[HazardArgument]) -> Iterator[ArgumentGap]:
@@ -341,3 +376,5 @@ def _check_gaps(contents: ReportContents) -> Iterator[ArgumentGap]:
         if check.kind in _GAP_KINDS and check.status != "pass":
             text = check.reason.replace("`", "")
             yield ArgumentGap(kind=_GAP_KINDS[check.kind], text=text, subjects=(check.name,))
+        elif check.kind == "risk" and check.status != "info":
+            yield ArgumentGap(kind="rare failure", text=check.reason.replace("`", ""), subjects=(check.name,))

@@ -14,6 +14,13 @@ How well the simulator predicts the hardware:
 - `within_tasks`: the correlation over a family's checkpoints and tasks together, and its bound.
 - `uncertainty`: intervals on the sim-to-real gap and on the rank violation.
 
+Rare events, whose estimates can hold a checkpoint and cannot ship one:
+
+- `importance`: bounds on a rate from weighted samples (Fay and Feuer), and the weights' effective count.
+- `mixtures`: the mixtures of normals that are sampled from, and their fit.
+- `directions`: the few directions along which a measure rises (max-affine regression).
+- `screening`: picking the promising points of a large pool, without bias.
+
 Planning and exploring:
 
 - `partial_pooling`: the likely true rates of a family's cells, from a few trials of each.

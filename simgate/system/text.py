@@ -1,5 +1,6 @@
 """Read text as people save it, and word it for the terminal and for reports."""
 
+import math
 import re
 import unicodedata
 
@@ -38,10 +39,19 @@ def count(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """Format a share as a percentage with one decimal, or with two where one would round it to 0% or 100%."""
+    """Format a share as a percentage with one decimal, or with more where one would round it to 0% or 100%."""
     distance_to_0_or_1 = min(abs(share), abs(1 - share))
     digits = 2 if 0 < distance_to_0_or_1 < 0.0005 else 1
+    if 1e-9 < distance_to_0_or_1 < 0.00005:  # A threshold on a rare failure must not show as 0.00%.
+        digits = -math.floor(math.log10(100 * distance_to_0_or_1))
     return f"{100 * share:.{digits}f}".removesuffix(".0") + "%"
+
+
+def probability_text(probability: float) -> str:
+    """Format a probability that may be tiny with two digits, such as '0.25' or '1.2e-4'."""
+    if probability == 0 or probability >= 0.01:
+        return f"{probability:.2g}"
+    return f"{probability:.1e}".replace("e-0", "e-")
 
 
 def percentage_points(difference: float) -> str:

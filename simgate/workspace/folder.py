@@ -47,6 +47,7 @@ class ResultPaths:
         self.idle = folder / "idle.parquet"
         self.repeats = folder / "repeats.json"
         self.adverse = folder / "adverse.json"
+        self.risks = folder / "risks.json"
         self.validity = folder / "validity.json"
         self.decision = folder / "decision.json"
         self.hazards = folder / "hazards.json"
@@ -176,6 +177,11 @@ class WorkspaceFolder:
     @property
     def expansions(self) -> Path:
         return self.root / "expansions"
+
+    @property
+    def risks(self) -> Path:
+        """The estimates of rare failures."""
+        return self.root / "risks"
 
     @property
     def checkpoints(self) -> Path:

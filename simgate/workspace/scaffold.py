@@ -25,6 +25,7 @@ _PARAMS = "params.yaml"
 _HASHED_PATTERNS = (
     *("decisions/**", "fleet/**", "imported/**", "ledger/**", "checkpoints/**", "inbox/**", "scenarios/**", "tasks/**"),
     *("proposals/**", "expansions/**", "robots/**", "mappings/**", "datasets/**", "plugins/**", "expectations/**"),
+    "risks/**",
     *("params.yaml", "dvc.yaml", "hazards.yaml", "waivers.yaml", "triage.yaml"),
 )
 _GITIGNORE = """\

@@ -15,6 +15,7 @@ from simgate.gate.decision import decide
 from simgate.gate.evidence import GateEvidence
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
+from simgate.gate.risks import RiskEstimates
 from simgate.gate.validity.pairing import correlate
 from simgate.gate.waivers import Waivers
 from simgate.identification.pins import PinnedFits, fleet_range, propose_fits
@@ -173,6 +174,7 @@ def evidence(
         idle=EPISODES.of(),
         repeats=RepeatSamples(),
         adverse=AdverseRecord(),
+        risks=RiskEstimates(),
         today=TODAY,
         file_hashes={"made": hash_value([len(episode_table), trial_table["id"].to_list()])},
     )

@@ -32,6 +32,7 @@ from simgate.gate.decision import Decision
 from simgate.gate.evidence import Today
 from simgate.gate.history import History
 from simgate.gate.integrity import LedgerIntegrity
+from simgate.gate.risks import RiskEstimate, RiskEstimates
 from simgate.gate.upgrades import declared_versions
 from simgate.gate.validity.records import Validity
 from simgate.gate.waivers import WaiverFile, Waivers
@@ -87,6 +88,7 @@ MODELS = {
     "unfinished dataset": ExportProgress,
     "expansion": Expansion,
     "acceptance": Acceptance,
+    "risk estimate": RiskEstimate,
     "footage": Footage,
     "fingerprint of a served model": ModelFingerprint,
     "receipts.json": store._Batch,
@@ -106,6 +108,7 @@ MODELS = {
     "lineup.json": Lineups,
     "pins.json": PinnedFits,
     "replays.json": Replays,
+    "risks.json": RiskEstimates,
     "runtime.json": Runtimes,
     "safety-case.json": SafetyCase,
     "shipped.json": ShippedCriteria,

@@ -138,6 +138,8 @@ def _remedy(result: AdverseResult) -> str:
         return "Neither editing the test nor running it again clears that. Gate a better checkpoint"
     if result.cleared == "by another task":
         return "Gate a checkpoint whose episodes repeat"
+    if result.check.kind == "risk":
+        return "Restore the estimate's file and its scenario's thresholds"
     return "It has not passed that test since. Restore the test as it was"
 
 

@@ -20,7 +20,7 @@ VERSION = Version(
         4: "Trials must pass under the count and the bounds of their first planned sheet, even once a decision has "
         "judged them under others. What counted against a checkpoint on a task still counts once the task is renamed.",
         5: "A scenario covers a must-fix incident whose cause is not identified only once a person has accepted it by "
-        "name.",
+        "name. An estimate by `simgate risk` that is shown to miss a scenario's threshold holds the checkpoint.",
     },
 )
 """The version of the rules that turn evidence into a verdict.
@@ -46,6 +46,7 @@ _SCENARIO_KINDS = (
     "reach",
     "listening",
     "misinstructed",
+    "risk",
     *METRIC_CHECK_KINDS,
 )
 

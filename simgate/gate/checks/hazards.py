@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from simgate.errors import suggest
+from simgate.gate.checks import risks
 from simgate.gate.checks.check import Check, Status, status_rank
 from simgate.rollout.runtime import Runtime
 from simgate.scenarios.hazards import MONITORS, Hazard, is_measured
@@ -31,6 +32,9 @@ class HazardCoverage:
         self._runtime = runtime
         self._limits = settings.violation_limits
         self._checks = {(check.kind, check.subject): check for check in checks}
+        self._blocking_risks = [
+            check for check in checks if check.kind == risks.KIND and check.status in ("hold", "insufficient")
+        ]
         self._scenarios_with_person = set(episodes.drop_nulls("person_distance_m")["scenario"])
 
     def checks(self) -> Iterator[Check]:
@@ -96,7 +100,7 @@ class HazardCoverage:
 
         # The hazard takes the status of its scenarios' checks, and so adds no risk of a false hold.
         worst = min((check.status for check in not_passed), key=status_rank)
-        worst_scenarios = list(dict.fromkeys(check.subject for check in not_passed if check.status == worst))
+        worst_scenarios = list(dict.fromkeys(check.scenario for check in not_passed if check.status == worst))
         result = "missed" if worst == "hold" else "not shown to be met"
         reason = f"The criteria of the {label} are {result} in {short_list(worst_scenarios)}."
         return Check(name=name, status=min(worst, status_if_unmet, key=status_rank), reason=reason, numbers=numbers)
@@ -107,7 +111,11 @@ class HazardCoverage:
         if hazard.accept.success_at_least:
             kinds.append("success")
         keys = [(kind, entry.scenario.id) for kind in kinds]
-        return [self._checks[key] for key in keys if key in self._checks]
+        checks = [self._checks[key] for key in keys if key in self._checks]
+        for check in self._blocking_risks:
+            if check.scenario == entry.scenario.id and (check.numbers["of_violations"] or "success" in kinds):
+                checks.append(check)
+        return checks
 
     def _check_register(self) -> Iterator[Check]:
         registered = {hazard.id for hazard in self._suite.hazards}
