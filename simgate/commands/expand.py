@@ -63,7 +63,7 @@ def _summary_lines(searches: list[dict[str, Any]], workspace: WorkspaceFolder) -
     if without_log:
         yield (
             f"No cause can be identified for {count(without_log, 'incident')} with no log of what the policy saw "
-            "and did. A fault can only be consistent with a report."
+            "and did."
         )
     for search in searches:
         yield from _search_lines(search)

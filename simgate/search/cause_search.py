@@ -16,6 +16,8 @@ from simgate.scenarios.values import Distribution
 from simgate.search.candidate_causes import CandidateCause, affordable_causes, merge_faults, rounded_range
 from simgate.search.contradictions import LogLimits
 from simgate.search.groups import IncidentGroup
+from simgate.search.healthy_episodes import healthy_signals
+from simgate.search.resemblance import MAX_EXCESS, find_discrepancies
 from simgate.search.runner import Faults, SearchRunner
 from simgate.search.signature import Signals
 from simgate.search.similarity import LogSimilarity, OutcomeSimilarity, SearchEpisode, Similarity
@@ -162,13 +164,34 @@ class CauseSearch:
         if not self._has_logs and not _failures(episodes):
             episodes = self._run_harshly(on_one_joint)
 
+        if self._has_logs:
+            return self._most_like_the_log(episodes)
         failing = [episode.cause_index for episode in _failures(episodes)]
-        if failing and self._has_logs:
-            mean_votes = self._votes(episodes).mean(axis=0)
-            return sorted(failing, key=lambda index: -mean_votes[index])[:_SCREENED]
         candidates = failing or all_causes  # A fault may fail only now and then.
         chosen = affordable_causes([self._causes[index] for index in candidates], _SCREENED)
         return [index for index in candidates if self._causes[index] in chosen]
+
+    def _most_like_the_log(self, episodes: Sequence[SearchEpisode]) -> list[int]:
+        """Return the causes whose one episode is most like the first log, with those that failed alike first.
+
+        One episode may miss the moment at which a fault does harm. So the faults on a signal that is unusual in the
+        log go on in any case.
+        """
+        task = self._group.task
+        attempt = self._group.incidents[0].attempt
+        assert attempt
+
+        def rank(episode: SearchEpisode) -> tuple[bool, float]:
+            signals = episode.signals(next(iter(episode.failed_modes), None))
+            excesses = [max(discrepancy.excess, 0.0) for discrepancy in find_discrepancies(attempt, [signals], task)]
+            return not episode.failed_modes, float(np.log1p(excesses).sum())
+
+        nearest = [episode.cause_index for episode in sorted(episodes, key=rank)[:_SCREENED]]
+        healthy = healthy_signals(self._runner, task, self._background)
+        worst = find_discrepancies(attempt, healthy, task)[:1] if healthy else []
+        unusual_signals = [discrepancy.signal for discrepancy in worst if discrepancy.excess > MAX_EXCESS]
+        suspects = [index for index, cause in enumerate(self._causes) if cause.spec.target in unusual_signals]
+        return sorted({*nearest, *suspects})
 
     def _run_harshly(self, cause_indices: Sequence[int]) -> list[SearchEpisode]:
         """Run each cause once, near its harshest, and with its other quantities in the middle of their ranges."""
