@@ -13,6 +13,7 @@ from simgate.search.tail.records import Searches
 from simgate.workspace.folder import WorkspaceFolder
 from tests.support.commands import column
 from tests.support.decisions import MARKUP, night
+from tests.support.pole_family import write_poles
 from tests.support.workspaces import UNILLUSTRATED, make_workspace, set_params, write_files
 
 MODEL = """
@@ -143,6 +144,23 @@ def test_a_checkpoint_that_fails_with_no_fault_has_that_finding_alone(workspace,
     [failure] = answer["failures"]
     assert (failure["faults"], failure["mode"], failure["baseline_fails"]) == ([], "crash", False)
     assert answer["episodes"] == 32
+
+
+@pytest.mark.slow
+def test_the_gymnasium_tasks_of_one_checkpoint_share_the_budget(workspace, simgate):
+    write_poles(workspace.root, "short: {time_limit_s: 0.8}", "long: {time_limit_s: 1}")
+    observations = "cart,cart_speed,angle,angle_speed"
+    arguments = ["--name", "balance", "--task", "short,long", "--observations", observations]
+    assert simgate("checkpoints", "add", "balance.py", "--entry", "balance.py:act", *arguments)["sha256"]
+
+    answer = simgate("search", "--episodes", 201)
+    assert max(column(answer["tasks"], "episodes")) <= 101 and answer["episodes"] <= 201
+    assert {(failure["task"], failure["mode"]) for failure in answer["failures"]} == {
+        ("short", "violation"),
+        ("long", "violation"),
+    }
+    assert column(simgate("search", "--task", "long", "--episodes", 5)["tasks"], "task") == ["long"]
+    assert "too small to search 2 tasks" in simgate("search", "--episodes", 1)["error"]
 
 
 @pytest.mark.parametrize(
