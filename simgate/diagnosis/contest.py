@@ -42,7 +42,7 @@ def run_contest(departure: range, models: Sequence[FaultModel], on_progress: Cal
     window = all_ticks[max(onset - LEAD_IN_TICKS, 0) : onset + WINDOW_TICKS]
 
     on_progress(f"trying {len(models)} faults")
-    first_fits = _best_of_each_name([best_first_guess(model, onset, window) for model in models], "promise")
+    first_fits = _best_of_each([best_first_guess(model, onset, window) for model in models], "promise")
     least_promise = _WORTH_REFINING * first_fits[0].promise
     promising = [fit for fit in first_fits[:_SEMIFINALISTS] if fit.promise >= least_promise] or first_fits[:1]
 
@@ -51,20 +51,43 @@ def run_contest(departure: range, models: Sequence[FaultModel], on_progress: Cal
     fits = [refine_values(refine_steps(fit)) for fit in _leading(fits, _WORTH_TIMING)]
 
     on_progress("testing them on the whole log")
-    whole_fits = [over_whole_log(fit) for fit in _leading(fits, _WORTH_TIMING)[:_FINALISTS]]
-    polished = [refine_steps(refine_values(fit)) for fit in _leading(whole_fits, _WORTH_POLISHING)]
-    return _best_of_each_name([*polished, *whole_fits], "gain")
+    whole_fits = [over_whole_log(fit.model, fit.guess) for fit in _leading(fits, _WORTH_TIMING)[:_FINALISTS]]
+    whole_fits = _borne_out(whole_fits)
+    leader = _polish(_best_of_each(whole_fits, "gain")[0])
+    others = [fit for fit in whole_fits if fit.model is not leader.model]
+    others += _like_the_leader(leader, models)
+    polished = [_polish(fit) for fit in _best_of_each(others, "gain") if fit.gain >= _WORTH_POLISHING * leader.gain]
+    return _best_of_each(_borne_out([leader, *polished, *others]), "gain")
 
 
-def _best_of_each_name(fits: Sequence[Fit], measure: str) -> list[Fit]:
+def _polish(fit: Fit) -> Fit:
+    return refine_steps(refine_values(fit))
+
+
+def _borne_out(fits: list[Fit]) -> list[Fit]:
+    """Return the fits that do not merely imitate another fault, or all if each does."""
+    return [fit for fit in fits if fit.model.is_borne_out(fit.guess, fit.track)] or fits
+
+
+def _like_the_leader(leader: Fit, models: Sequence[FaultModel]) -> list[Fit]:
+    """Try what the leader found with the causes that are akin to it. One may only have had a poor first guess."""
+    by_name = {model.candidate.name: model for model in models}
+    return [
+        over_whole_log(model, guess)
+        for model in by_name.values()
+        for guess in model.guesses_like(leader.model, leader.guess)
+    ]
+
+
+def _best_of_each(fits: Sequence[Fit], measure: str) -> list[Fit]:
     """Return the fits with the best first. A cause that has several is left with its best."""
-    by_name: dict[str, Fit] = {}
+    by_name: dict[tuple[str, type], Fit] = {}
     for fit in sorted(fits, key=lambda fit: -getattr(fit, measure)):
-        by_name.setdefault(fit.name, fit)
+        by_name.setdefault((fit.name, type(fit.model)), fit)
     return list(by_name.values())
 
 
 def _leading(fits: Sequence[Fit], share: float) -> list[Fit]:
     """Return the best fit, and then those that have this share of its gain."""
-    best, *others = _best_of_each_name(fits, "gain")
+    best, *others = _best_of_each(fits, "gain")
     return [best, *(fit for fit in others if fit.gain >= share * best.gain)]

@@ -10,7 +10,7 @@ from simgate.diagnosis.contest import WINDOW_TICKS, models_near, run_contest
 from simgate.diagnosis.findings import FittedCause, LogDiagnosis, LogFinding, ReplayedSignal
 from simgate.diagnosis.fitting import Fit
 from simgate.diagnosis.models.base import FaultModel
-from simgate.diagnosis.models.catalogue import READ_DIRECTLY, model_of
+from simgate.diagnosis.models.catalogue import READ_DIRECTLY, models_of
 from simgate.diagnosis.replay import Replayer
 from simgate.diagnosis.request import Candidate, ReplayRequest
 from simgate.diagnosis.verdict import Explanation, best_and_rivals, explain, is_contradicted, own_loss
@@ -64,8 +64,7 @@ class _Investigation:
         ]
 
     def _models_on(self, baseline: Baseline) -> list[FaultModel]:
-        models = (model_of(candidate, baseline) for candidate in self._candidates)
-        return [model for model in models if model]
+        return [model for candidate in self._candidates for model in models_of(candidate, baseline)]
 
     def run(self) -> LogDiagnosis:
         nominal = self._nominal
@@ -89,9 +88,9 @@ class _Investigation:
         replay = Baseline(self._replayer, best.track.hypothesis, like=self._nominal)
         fits = (*earlier, best)
         is_on_time = all(fit.track.hypothesis.commands is fit.model.baseline.hypothesis.commands for fit in fits)
-        if is_on_time and not explain(self._nominal, replay).fits:
+        if is_on_time and not explain(self._nominal, replay, best).fits:
             replay = with_everyday_delay(replay, like=self._nominal)  # The fault may have misled its first choice.
-        return _Attempt(fits, rivals, replay, explain(self._nominal, replay))
+        return _Attempt(fits, rivals, replay, explain(self._nominal, replay, best))
 
     def _with_second_fault(self, first: _Attempt) -> _Attempt | None:
         """Try to explain what the first fault leaves. Any two would fit too much, so only two pairs are allowed.
@@ -113,7 +112,7 @@ class _Investigation:
         if not models or (first.rivals and not may_be_any):
             return None
         second = self._attempt(first.replay, models, earlier=first.fits)
-        fits_alone = explain(first.replay, second.replay).fits
+        fits_alone = explain(first.replay, second.replay, second.fits[-1]).fits
         return second if second.explanation.fits and fits_alone else None
 
     def _explained(self, attempt: _Attempt) -> LogDiagnosis:
@@ -160,7 +159,7 @@ class _Investigation:
         return self._diagnosis("nothing_fits", reason, ruled_out, nearest, (), attempt.replay if attempt else None)
 
     def _without_departure(self) -> LogDiagnosis:
-        faults = self._plain_faults or list(filter(None, [plain_signs.lasting_noise(self._models)]))
+        faults = self._plain_faults or plain_signs.lasting_noise(self._models)
         why = "The robot moved as its model does without it, and would not have with it."
         if faults:
             best = _cause_of(faults, misfit=1.0)

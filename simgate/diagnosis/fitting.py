@@ -9,16 +9,17 @@ from mujoco import minimize
 
 from simgate.arrays import Floats
 from simgate.diagnosis.baseline import best_stretch
-from simgate.diagnosis.models.base import FaultModel, Guess
+from simgate.diagnosis.models.base import STRIDES, FaultModel, Guess
 from simgate.diagnosis.replay import Track
 
 LEAD_IN_TICKS = 8
 """A replay starts this long before a fault's onset, so that the onset has room to move."""
-_STRIDES = (4, 2, 1)
 _MOST_MOVES = 6
 _DIFFERENCE_STEP = 0.04
 """Contacts make the loss rough, so its slope is taken over this share of each value."""
 _LEAST_SQUARES_ROUNDS = 3
+_STUCK_SHARE = 0.03
+_WIDE_STEP = 0.25
 _LARGEST_LOG_CHANGE = 2.0
 TIMING_COST = 15.0
 """How much of the loss an onset or an end has to remove. Without either, a fault is the simpler explanation."""
@@ -78,6 +79,9 @@ def trim_timing(fit: Fit) -> Fit:
     guesses = [replace(fit.guess, onset=onset)] if onset != fit.guess.onset else []
     if onset < end < ticks.stop - 2:
         guesses.append(replace(fit.guess, onset=onset, end=end))
+    if fit.guess.end is None:  # A force that goes on for too long can also help, by making up for other errors.
+        ends = [fit.guess.onset + duration for duration in fit.model.usual_durations()]
+        guesses += [replace(fit.guess, end=end) for end in ends if end < ticks.stop - 2]
     return max([fit, *(try_guess(fit.model, guess, ticks) for guess in guesses)], key=lambda other: other.gain)
 
 
@@ -108,6 +112,9 @@ def refine_values(fit: Fit) -> Fit:
         max_iter=_LEAST_SQUARES_ROUNDS,
         verbose=0,
     )
+    if max(tried.values(), key=lambda other: other.gain).gain < fit.gain + _STUCK_SHARE * abs(fit.gain):
+        for step in _WIDE_STEP * np.vstack([np.eye(len(keys)), -np.eye(len(keys))]):  # It may be a bump in the loss.
+            residual(step)
     return max(tried.values(), key=lambda other: other.gain)
 
 
@@ -132,7 +139,7 @@ def _change_limits(fit: Fit, key: str) -> tuple[float, float]:
 def refine_steps(fit: Fit) -> Fit:
     """Return the fit with its timing and its other stepped values refined, by ever smaller steps."""
     tried = [fit.guess]
-    for stride in _STRIDES:
+    for stride in STRIDES:
         for _ in range(_MOST_MOVES):
             guesses = [guess for guess in _neighbours(fit, stride) if guess not in tried]
             tried += guesses
@@ -158,11 +165,9 @@ def _neighbours(fit: Fit, stride: int) -> Iterator[Guess]:
             yield replace(guess, end=guess.end + step if guess.end + step < ticks.stop - 1 else None)
 
 
-def over_whole_log(fit: Fit) -> Fit:
-    """Return the fit as it does on the whole log, where it may prove to begin earlier, or to end."""
-    model = fit.model
+def over_whole_log(model: FaultModel, guess: Guess) -> Fit:
+    """Try a guess on the whole log, where the fault may prove to begin earlier, or to end."""
     all_ticks = model.replayer.all_ticks
-    guess = fit.guess
     if not model.has_timing:
         return try_guess(model, guess, all_ticks)
 

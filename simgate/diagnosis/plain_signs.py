@@ -1,6 +1,5 @@
 """Faults that show in the logged values themselves: readings that repeat, that are coarse, or that are mostly noise."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -23,8 +22,6 @@ _LEAST_STEPS = 8
 """So many changes must be whole steps before a signal counts as rounded."""
 _OFF_GRID = 0.02
 _LEAST_NOISE_SEVERITY = 0.6
-_NOISE_SEVERITY_LEAD = 0.15
-"""Noise is a cause if it is this far up its plausible range, and this much further than any other observation's."""
 
 
 @dataclass(frozen=True)
@@ -131,20 +128,19 @@ def _is_slow_sensor(gaps: Sequence[range]) -> bool:
     return bool(np.mean(np.abs(spacings - usual_spacing) <= 1) > 0.8 and gaps[0].start <= 3 * usual_spacing)
 
 
-def lasting_noise(models: Sequence[FaultModel]) -> FaultDraw | None:
-    """Return the noise of an observation that is far noisier than the others throughout, if one is.
+def lasting_noise(models: Sequence[FaultModel]) -> list[FaultDraw]:
+    """Return the noise of an observation that is drowned in it throughout, if just one is.
 
-    A replay takes such noise for the sensor's own, so the robot does not depart from it.
+    A replay takes such noise for the sensor's own, so the robot does not depart from it. Less noise than that may be
+    what the sensor always has.
     """
-    levels = {model: model.usual_level for model in models if isinstance(model, NoiseModel)}
-    severities = {model: model.candidate.severity_of(level) for model, level in levels.items()}
-    if not severities:
-        return None
-    noisiest, *others = sorted(severities, key=lambda model: -severities[model])
-    next_severity = severities[others[0]] if others else -math.inf
-    if severities[noisiest] < max(_LEAST_NOISE_SEVERITY, next_severity + _NOISE_SEVERITY_LEAD):
-        return None
-    return FaultDraw(noisiest.candidate.fault, noisiest.candidate.target, {noisiest.strength_key: levels[noisiest]})
+    drowned = [
+        FaultDraw(model.candidate.fault, model.candidate.target, {model.strength_key: model.usual_level})
+        for model in models
+        if isinstance(model, NoiseModel) and model.is_drowned
+        if model.candidate.severity_of(model.usual_level) >= _LEAST_NOISE_SEVERITY
+    ]
+    return drowned if len(drowned) == 1 else []
 
 
 def _onset(tick: int, period_s: float) -> dict[str, float]:

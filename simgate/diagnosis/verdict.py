@@ -9,16 +9,20 @@ from simgate.arrays import Bools
 from simgate.diagnosis.baseline import Baseline
 from simgate.diagnosis.fitting import Fit, try_guess
 from simgate.diagnosis.models.base import FaultModel
+from simgate.diagnosis.models.commands import DelayModel, JitterModel, LostCommandsModel
+from simgate.diagnosis.models.sensors import NoiseModel
 
 MOST_UNEXPLAINED_SHARE = 0.42
 MOST_MISFIT = 3.5
 """A cause fits if it leaves at most that share of the departure, and errors at most this many times the usual."""
+_MOST_MISFIT_AT_A_LIMIT = 1.5
+"""A fit that runs into its fault's limit wants more than that fault can give, unless it is close."""
+_LEAST_USUAL_LEVEL = 0.5
 _RIVAL_SHARE = 0.1
 _LEAST_MARGIN = 25.0
 """A rival fits as well if its loss is within that share of the best's, or within this much."""
 _SUBSTANTIAL_SEVERITY = 0.5
 _SPECIAL_CASES = {
-    "jitter": ("command_latency", "lost_commands"),
     "thermal_fade": ("actuator_saturation",),
     "payload": ("added_mass",),
 }
@@ -32,10 +36,7 @@ class Explanation:
     misfit: float
     """The errors that are left, as a multiple of those of a robot that follows its model."""
     unexplained_share: float
-
-    @property
-    def fits(self) -> bool:
-        return self.unexplained_share <= MOST_UNEXPLAINED_SHARE and self.misfit <= MOST_MISFIT
+    fits: bool
 
 
 def ticks_to_explain(nominal: Baseline, fitted: Baseline) -> Bools:
@@ -48,13 +49,22 @@ def ticks_to_explain(nominal: Baseline, fitted: Baseline) -> Bools:
     return is_departing
 
 
-def explain(nominal: Baseline, fitted: Baseline) -> Explanation:
+def explain(nominal: Baseline, fitted: Baseline, fit: Fit) -> Explanation:
     """Compare a replay under a cause with the one under none. Each is judged by twins of its own."""
     ticks = ticks_to_explain(nominal, fitted)
     usual = nominal.usual_level
     before = float(nominal.levels[ticks].mean())
     after = float(fitted.levels[ticks].mean())
-    return Explanation(after / max(usual, 0.5), max(after - usual, 0.0) / max(before - usual, 1e-9))
+    misfit = after / max(usual, _LEAST_USUAL_LEVEL)
+    share = max(after - usual, 0.0) / max(before - usual, 1e-9)
+    most_misfit = _MOST_MISFIT_AT_A_LIMIT if _is_at_a_limit(fit) else MOST_MISFIT
+    is_borne_out = fit.model.is_borne_out(fit.guess, fit.track)
+    return Explanation(misfit, share, share <= MOST_UNEXPLAINED_SHARE and misfit <= most_misfit and is_borne_out)
+
+
+def _is_at_a_limit(fit: Fit) -> bool:
+    strength = fit.guess.values.get(fit.model.strength_key)
+    return strength is not None and bool(np.isclose(strength, fit.model.limits(fit.model.strength_key), 0.05).any())
 
 
 def own_loss(best: Fit) -> float:
@@ -70,7 +80,7 @@ def best_and_rivals(finalists: Sequence[Fit]) -> tuple[Fit, list[Fit]]:
     margin = max(_RIVAL_SHARE * own_loss(finalists[0]), _LEAST_MARGIN)
     leading = [fit for fit in finalists if fit.gain >= finalists[0].gain - margin]
     best, *rivals = [fit for fit in leading if not any(_includes(fit, other) for other in leading)]
-    return best, rivals
+    return best, list({fit.name: fit for fit in reversed(rivals) if fit.name != best.name}.values())[::-1]
 
 
 def _includes(general: Fit, special: Fit) -> bool:
@@ -82,6 +92,8 @@ def _includes(general: Fit, special: Fit) -> bool:
         return narrow.target in single_joints and wide.target not in single_joints
     if wide.target != narrow.target:
         return False
+    if isinstance(general.model, JitterModel):  # It chooses each tick's delay freely.
+        return isinstance(special.model, DelayModel | LostCommandsModel)
     if (wide.fault, narrow.fault) == ("friction_patch", "friction"):
         return special.guess.onset == 0
     return narrow.fault in _SPECIAL_CASES.get(wide.fault, ())
@@ -89,6 +101,8 @@ def _includes(general: Fit, special: Fit) -> bool:
 
 def is_contradicted(model: FaultModel, ticks: range) -> bool:
     """Return whether a robot that follows its model in these ticks cannot have had a substantial fault of this kind."""
+    if isinstance(model, NoiseModel):
+        return model.candidate.severity_of(model.usual_level) < 0
     for guess in model.first_guesses(ticks.start):
         fit = try_guess(model, guess, ticks)
         strength = model.scenario_values(guess, fit.track.hypothesis).get(model.strength_key)

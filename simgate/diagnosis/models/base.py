@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from simgate.diagnosis.baseline import Baseline
-from simgate.diagnosis.replay import Hypothesis
+from simgate.diagnosis.replay import Hypothesis, Track
 from simgate.diagnosis.request import Candidate, value_between
 from simgate.faults.base import DURATION, ONSET, TIMING_QUANTITIES, FaultDraw
 
 FIRST_SEVERITIES = (0.25, 0.6, 0.95)
 """Where in its plausible range a fault's strength is tried first."""
+STRIDES = (4, 2, 1)
+"""The steps by which a timing, or another value that is not smooth, is moved in turn."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,17 @@ class FaultModel(ABC):
         for severity in FIRST_SEVERITIES:
             yield Guess(middles | {self.strength_key: self.candidate.strength_at(severity)}, onset)
 
+    def guesses_like(self, other: "FaultModel", guess: Guess) -> Iterator[Guess]:
+        """Yield the guesses that would act much as another model's guess does."""
+        return iter(())
+
+    def usual_durations(self) -> list[int]:
+        """Return a few lengths in ticks, if the fault is one that usually ends."""
+        if DURATION not in self.candidate.ranges:
+            return []
+        low_s, high_s = self.candidate.ranges[DURATION]
+        return [max(round(value_between(low_s, high_s, share) / self.spec.period_s), 1) for share in (0, 0.5, 0.8, 1)]
+
     def smooth_keys(self, guess: Guess) -> list[str]:
         """Return the values that least squares can refine."""
         return [key for key, (low, high) in self.ranges.items() if low < high]
@@ -71,6 +84,10 @@ class FaultModel(ABC):
     def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
         """Yield the guesses that lie some steps away, in what least squares cannot refine, but for the timing."""
         return iter(())
+
+    def is_borne_out(self, guess: Guess, track: Track) -> bool:
+        """Return whether a replay that fits does so as this fault would, and not by imitating another."""
+        return True
 
     def limits(self, key: str) -> tuple[float, float]:
         """Return the lowest and the highest value that a quantity can have."""

@@ -167,6 +167,10 @@ def span_of_gaps_s(mean_gap_ticks: float, share: float, period_s: float) -> floa
     return max(round(mean_gap_ticks * (1 - share)), 1) * period_s
 
 
+class DrawnJitterModel(ChangedActionsModel):
+    """Jitter with draws of its own. Where a log cannot tell one tick's delay from the next, any draws fit it."""
+
+
 class JitterModel(_RandomArrivalsModel):
     """At each tick some recent command arrives, early in the tick or halfway through it, or none does."""
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.diagnosis.baseline import Baseline
-from simgate.diagnosis.models.base import FaultModel, Guess
-from simgate.diagnosis.replay import Hypothesis
+from simgate.diagnosis.models.base import STRIDES, FaultModel, Guess
+from simgate.diagnosis.replay import Hypothesis, Track
 from simgate.diagnosis.request import Candidate
 
 HEADING = "heading_rad"
@@ -19,6 +19,7 @@ _EDGE_STEP_M = 0.02
 _EDGE_OFFSETS_M = (-0.25, -0.1, 0.05, 0.2, 0.35)
 """Where the edge of a patch or a step is tried, ahead of where the robot was when it departed from its model."""
 _BEYOND_THE_PATH_M = 1.0
+_PATCH_LENGTHS_M = (0.3, 0.6, 1.0, 1.5, 2.0)
 
 
 class PhysicalModel(FaultModel):
@@ -45,6 +46,13 @@ class PhysicalModel(FaultModel):
         for heading_rad in np.linspace(0, turn_rad, round(_HEADINGS * turn_rad / (2 * math.pi)), endpoint=False):
             for guess in guesses:
                 yield guess.with_values({HEADING: float(heading_rad)})
+
+    def guesses_like(self, other: FaultModel, guess: Guess) -> Iterator[Guess]:
+        if other.candidate.fault == self.candidate.fault and other.candidate.target != self.candidate.target:
+            yield guess
+        if isinstance(other, PatchModel) and self.candidate.fault == "friction":
+            onset = int(np.argmax(other.path_m[:, 0] >= guess.values["edge_m"] + _EDGE_OFFSETS_M[0]))
+            yield Guess({self.strength_key: guess.values[other.strength_key]}, onset)
 
     def smooth_keys(self, guess: Guess) -> list[str]:
         keys = super().smooth_keys(guess)
@@ -111,10 +119,33 @@ class PatchModel(_PlacedModel):
 
     def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
         yield from super().neighbours(guess, stride)
-        if stride == 4:
+        if "length_m" in guess.values:
+            for direction in (-1, 1):
+                length_m = guess.values["length_m"] + direction * stride * _EDGE_STEP_M
+                yield guess.with_values({"length_m": max(length_m, _EDGE_STEP_M)})
+        if stride == STRIDES[0]:
             yield from (replace(guess, variant=side) for side in (-1, 0, 1) if side != guess.variant)
-            for length_m in (0.3, 0.6, 1.0):
-                yield guess.with_values({"length_m": length_m})
+            walked_m = self.path_m[:, 0].max() - guess.values["edge_m"]
+            yield from (
+                guess.with_values({"length_m": length_m}) for length_m in _PATCH_LENGTHS_M if length_m < walked_m
+            )
+
+    def guesses_like(self, other: FaultModel, guess: Guess) -> Iterator[Guess]:
+        if other.candidate.fault != "friction":
+            return
+        x_m = self.path_m[:, 0]
+        for offset_m in _EDGE_OFFSETS_M:
+            edge_m = float(x_m[min(guess.onset, len(x_m) - 1)] + offset_m)
+            values = {self.strength_key: guess.values[other.strength_key], "edge_m": edge_m}
+            yield Guess(values)
+            if guess.end is not None:  # The last foot left the patch as far behind the robot as the first was ahead.
+                yield Guess(
+                    values | {"length_m": max(float(x_m[min(guess.end, len(x_m) - 1)]) - offset_m - edge_m, 0.1)}
+                )
+
+    def is_borne_out(self, guess: Guess, track: Track) -> bool:
+        """Return whether the robot was ever off the patch. If not, it is the whole floor that was slippery."""
+        return bool(guess.variant or "length_m" in guess.values or guess.values["edge_m"] > self.path_m[0, 0])
 
     def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
         return replace(super().hypothesis(guess, ticks), seed=0)

@@ -13,7 +13,7 @@ from simgate.arrays import Floats
 from simgate.diagnosis.baseline import Baseline
 from simgate.diagnosis.models.base import FaultModel, Guess
 from simgate.diagnosis.models.signal_faults import through_fault
-from simgate.diagnosis.replay import Hypothesis, Readings
+from simgate.diagnosis.replay import Hypothesis, Readings, Track
 from simgate.diagnosis.request import Candidate
 from simgate.faults.sensing import AXIS
 
@@ -23,9 +23,9 @@ _NEGLIGIBLE_SHARE = 0.15
 _ONE_AXIS_SHARE = 0.9
 """An error lies along one axis if this share of its length does."""
 _FIRST_SPAN_TICKS = 40
-_MOST_DELAYS_TRIED = 12
 _LAG_STEPS_PER_TICK = 4
 _LEAST_NOISY_TICKS = 10
+_MOST_CORRELATION = 0.3
 
 
 class _SensorModel(FaultModel):
@@ -178,10 +178,20 @@ class NoiseModel(_SensorModel):
         roughness = np.diff(self.readings.values[first_tick:, self.members], 3, axis=0).std(axis=0) / math.sqrt(20)
         yield Guess({self.strength_key: max(float(np.median(roughness)), 1e-12)}, first_tick if onset else 0)
 
+    def is_borne_out(self, guess: Guess, track: Track) -> bool:
+        """Return whether the errors are white. To distrust a sensor hides any fault of it."""
+        errors = np.nan_to_num(track.errors[max(guess.onset - track.ticks.start, 0) :, self.members])
+        return bool(np.sum(errors[1:] * errors[:-1]) < _MOST_CORRELATION * np.sum(errors**2))
+
     @property
     def usual_level(self) -> float:
         """The noise that the baseline takes for the sensor's own."""
         return float(np.median(self.readings.noise[self.members]))
+
+    @property
+    def is_drowned(self) -> bool:
+        """Whether that noise is more than any of the observation's values truly varies."""
+        return bool(self.readings.values[:, self.members].var(axis=0).max() < 2 * self.usual_level**2)
 
     def smooth_keys(self, guess: Guess) -> list[str]:
         return []
