@@ -46,7 +46,11 @@ class Baseline:
         self.hypothesis = replace(hypothesis, readings=replace(hypothesis.readings, noise=noise))
         self.track = replayer.run(self.hypothesis, keep_states=True)
         self.tolerance = Tolerance(replayer, self.track)
-        self.first_tick = 1 if replayer.log.is_whole else round(_SETTLING_S / replayer.spec.period_s)
+        self.first_tick = (
+            1
+            if replayer.log.is_whole
+            else max(min(round(_SETTLING_S / replayer.spec.period_s), len(replayer.all_ticks) // 3), 1)
+        )
         """The first tick whose errors mean something."""
         self.losses = self.tolerance.losses(self.track)
         self.losses[: self.first_tick] = USUAL_LOSS
@@ -162,9 +166,15 @@ class Baseline:
         return self._unsteered[signal]
 
 
+def rough_readings(replayer: Replayer) -> Readings:
+    """Return the log as it is, with the most noise that it can have."""
+    logged = replayer.logged
+    return Readings(logged, noise_bound(logged, replayer.channels), is_valid=np.ones(logged.shape, bool))
+
+
 def healthy_baseline(replayer: Replayer, is_valid: Bools, faulty_noise: Floats | None) -> Baseline:
     """Return the replay with no fault, and with the everyday delay that suits the log best."""
-    readings = Readings(replayer.logged, noise_bound(replayer.logged, replayer.channels), is_valid, faulty_noise)
+    readings = replace(rough_readings(replayer), is_valid=is_valid, faulty_noise=faulty_noise)
     return with_everyday_delay(Baseline(replayer, Hypothesis(replayer.delayed(0.0), readings)))
 
 

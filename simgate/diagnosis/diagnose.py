@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from simgate.diagnosis import plain_signs
-from simgate.diagnosis.baseline import CLEAR_DEPARTURE, Baseline, healthy_baseline, with_everyday_delay
+from simgate.diagnosis.baseline import CLEAR_DEPARTURE, Baseline, healthy_baseline, rough_readings, with_everyday_delay
 from simgate.diagnosis.channels import find_channels, shown_parameters
 from simgate.diagnosis.contest import WINDOW_TICKS, models_near, run_contest
 from simgate.diagnosis.findings import FittedCause, LogDiagnosis, LogFinding, ReplayedSignal
 from simgate.diagnosis.fitting import Fit
 from simgate.diagnosis.models.base import FaultModel
 from simgate.diagnosis.models.catalogue import READ_DIRECTLY, models_of
-from simgate.diagnosis.replay import Replayer
+from simgate.diagnosis.replay import Hypothesis, Replayer
 from simgate.diagnosis.request import Candidate, ReplayRequest
 from simgate.diagnosis.verdict import Explanation, best_and_rivals, explain, is_contradicted, own_loss
 from simgate.engines.mujoco.class_stepper import ClassStepper
@@ -41,6 +41,9 @@ def diagnose(request: ReplayRequest, on_progress: Callable[[str], None], show_li
     parameters = shown_parameters(stepper, request.log, channels)
     replayer = Replayer(stepper, request.log, channels, parameters, show_life)
     on_progress(f"replaying {len(replayer.all_ticks) * stepper.spec.period_s:.1f} s of its log")
+    first_try = replayer.run(Hypothesis(replayer.delayed(0.0), rough_readings(replayer)))
+    if first_try.error:
+        return LogDiagnosis("not_replayed", f"The model cannot follow the log: {first_try.error.rstrip('.')}.")
     diagnosis = _Investigation(replayer, request.candidates, on_progress).run()
     defaults = stepper.spec.parameters
     unusual = {name: value for name, value in parameters.items() if value != defaults[name].default}

@@ -17,6 +17,7 @@ from simgate.diagnosis.observer import UNTRUSTED, Observer
 from simgate.diagnosis.request import RobotLog
 from simgate.engines.mujoco.class_stepper import ClassStepper
 from simgate.engines.mujoco.steered_episode import SavedState, SteeredEpisode
+from simgate.engines.task_code import describe_user_error
 from simgate.faults.base import Draw, FaultDraw
 from simgate.faults.parameters import PARAMETER, VALUE
 from simgate.rollout.loop.schedule import FaultSchedule
@@ -85,9 +86,11 @@ class Track:
     ticks: range
     """The ticks whose readings it predicts."""
     predicted: Floats
-    """(ticks, channels). It is NaN from where the physics diverged."""
+    """(ticks, channels). It is NaN from where the replay broke off."""
     states: Mapping[int, SavedState]
     """The state at each tick, after its nudge, if the states were kept."""
+    error: str = ""
+    """Why it broke off, if it did."""
 
     @cached_property
     def errors(self) -> Floats:
@@ -128,22 +131,24 @@ class Replayer:
     ) -> Track:
         """Replay some ticks, or all. Unless they are the first, it starts from the state that `after` has there."""
         ticks = ticks or self.all_ticks
-        replay = self.start(hypothesis, ticks, after)
         predicted = np.full((len(ticks), len(self.channels.columns)), np.nan)
         states = {}
         commands = hypothesis.commands
-        for row, tick in enumerate(ticks):
-            if tick:
-                replay.write_faults(tick - 1)
-                replay.episode.run_tick(commands.actions[tick - 1], commands.arrival_steps[tick - 1])
-            if replay.episode.has_diverged:
-                break
-            predicted[row] = replay.predict(tick)
-            replay.correct(tick, predicted[row])
-            if keep_states:
-                states[tick] = replay.episode.save()
+        error = ""
+        try:
+            replay = self.start(hypothesis, ticks, after)
+            for row, tick in enumerate(ticks):
+                if tick:
+                    replay.write_faults(tick - 1)
+                    replay.episode.run_tick(commands.actions[tick - 1], commands.arrival_steps[tick - 1])
+                predicted[row] = replay.predict(tick)
+                replay.correct(tick, predicted[row])
+                if keep_states:
+                    states[tick] = replay.episode.save()
+        except Exception as raised:  # A wild guess may lead to a state that the task's code cannot handle.
+            error = describe_user_error(raised)
         self.show_life()
-        return Track(hypothesis, ticks, predicted, states)
+        return Track(hypothesis, ticks, predicted, states, error)
 
     def start(self, hypothesis: Hypothesis, ticks: range, after: Track | None) -> "RunningReplay":
         """Return a replay that is ready to simulate up to the first of the ticks."""
@@ -156,7 +161,7 @@ class Replayer:
             replay.match_first_readings()
             return replay
         assert after
-        episode.restore(after.states[min(ticks.start - 1, max(after.states))])  # Its physics may have diverged.
+        episode.restore(after.states[min(ticks.start - 1, max(after.states))])  # That replay may have broken off.
         if not any(fault in after.hypothesis.faults for fault in hypothesis.faults):
             episode.leave_level_ground()
         replay.last_truth = episode.peek()[self.channels.columns]
@@ -193,15 +198,11 @@ class Replayer:
         return self._jacobians[tick // _LINEARISED_EVERY_TICKS]
 
     def delayed(self, delay_s: float) -> Commands:
-        """Return the logged actions as they arrive after a constant delay."""
+        """Return the logged actions as they arrive after a constant delay. Nothing arrives until it has passed."""
         steps_per_tick = self.stepper.steps_per_tick
         whole_ticks, steps = divmod(round(delay_s / self.spec.period_s * steps_per_tick), steps_per_tick)
-        return Commands(self.sent_earlier(whole_ticks), np.full(len(self.sent), steps))
-
-    def sent_earlier(self, ticks: int) -> Floats:
-        """Return, for each tick, the action that was sent so many ticks before it."""
-        before_the_log = self.spec.actions.rest if self.log.is_whole else self.sent[0]
-        return np.vstack([np.tile(before_the_log, (ticks, 1)), self.sent])[: len(self.sent)]
+        sent_at = np.array(self.all_ticks) - whole_ticks
+        return Commands(self.sent[np.maximum(sent_at, 0)], np.where(sent_at < 0, steps_per_tick, steps))
 
 
 class RunningReplay:

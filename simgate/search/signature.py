@@ -21,6 +21,9 @@ _TAIL_S = 1.5
 """How much of an attempt is compared, where the log does not have its start."""
 _KEPT_SHARE = 0.7
 """How much of such a log is kept, as a share of the time limit, so that an episode has time for all that it shows."""
+_CLOCK_ERROR = 0.03
+"""A log whose rows are within this share of a tick apart has one for each tick."""
+_MOST_STAMP_ERROR = 0.4
 _MIN_TICKS = 5
 _DECIMALS = 4
 """Finer detail would only tell a log from a simulation."""
@@ -102,9 +105,21 @@ def _resample(series: _Series, ticks_s: Floats, period_s: float) -> Floats:
     """Take the last sample at each tick, so that a gap in the log shows as the stale value that the policy saw."""
     time_s, values = series
     sample_period_s = float(np.median(np.diff(time_s))) if len(time_s) > 1 else 0.0
+    if abs(sample_period_s - period_s) < _CLOCK_ERROR * period_s:
+        time_s = _on_ticks(time_s, ticks_s, period_s)
     tolerance_s = min(sample_period_s, period_s) / 2
     last_sample = np.searchsorted(time_s, ticks_s + tolerance_s, "right") - 1
     return values[np.maximum(last_sample, 0)]
+
+
+def _on_ticks(time_s: Floats, ticks_s: Floats, period_s: float) -> Floats:
+    """Give each row of a log that has one for each tick a tick of its own, though the robot's clock runs a bit off."""
+    intervals = np.diff(time_s) / period_s
+    if np.abs(intervals - intervals.round()).max() > _MOST_STAMP_ERROR:
+        return time_s
+    ticks_before_last = np.append(np.cumsum(intervals.round()[::-1])[::-1], 0.0)
+    last_tick_s = ticks_s[0] + period_s * round((time_s[-1] - ticks_s[0]) / period_s)
+    return np.asarray(last_tick_s - period_s * ticks_before_last)
 
 
 def attempt_features(signals: Signals, form: tuple[Sequence[str], bool], task: Task) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -104,7 +105,8 @@ class _RandomArrivalsModel(FaultModel):
         healthy = self.baseline.hypothesis
         first = max(ticks.start - 1, guess.onset)
         if any(tick not in self.chosen for tick in range(first, ticks.stop - 1)):
-            self._infer(range(max(ticks.start, 1), ticks.stop))
+            with suppress(Exception):  # The replay of what was inferred so far breaks off there too, and says why.
+                self._infer(range(max(ticks.start, 1), ticks.stop))
         arrival_steps = healthy.commands.arrival_steps.copy()
         arrival_steps[list(self.chosen)] = [arrival.step for arrival in self.chosen.values()]
         surprise = np.zeros(len(arrival_steps))

@@ -12,8 +12,8 @@ import numpy as np
 
 from simgate.arrays import Floats
 from simgate.engines.mujoco.class_stepper import ClassStepper
-from simgate.engines.mujoco.simulation import DIVERGED_ABOVE
 from simgate.engines.mujoco.task_class import call_observe
+from simgate.errors import SimgateError
 from simgate.faults.base import Draw
 
 _SAVED = (
@@ -25,6 +25,12 @@ _SAVED = (
     | int(mujoco.mjtState.mjSTATE_MOCAP_QUAT)
 )
 _STAGES_WITHOUT_FORCES = (mujoco.mj_fwdPosition, mujoco.mj_sensorPos, mujoco.mj_fwdVelocity, mujoco.mj_sensorVel)
+_BLOWN_UP = [
+    int(mujoco.mjtWarning.mjWARN_BADQPOS),
+    int(mujoco.mjtWarning.mjWARN_BADQVEL),
+    int(mujoco.mjtWarning.mjWARN_BADQACC),
+    int(mujoco.mjtWarning.mjWARN_BADCTRL),
+]
 _PROBE_STEP = 1e-5
 _NO_CONTEXT = nullcontext()
 
@@ -84,6 +90,9 @@ class SteeredEpisode:
             self._act(action)
             self._step(self._steps_per_tick - arrival_step)
         self._simulation.forward()
+        # MuJoCo resets a state that has blown up, and counts a warning.
+        if self._episode.arrays.warnings[_BLOWN_UP].any():
+            raise SimgateError("the physics diverged")
 
     def _act(self, action: Floats) -> None:
         encoders = self._episode.encoders
@@ -104,12 +113,6 @@ class SteeredEpisode:
             else:
                 self._control()
             self._simulation.step()
-
-    @property
-    def has_diverged(self) -> bool:
-        """Whether the physics has blown up. MuJoCo then resets the state, and counts a warning."""
-        is_bounded = np.abs(self._qvel).max(initial=0.0) < DIVERGED_ABOVE
-        return bool(not is_bounded or self._episode.arrays.warnings[mujoco.mjtWarning.mjWARN_BADQACC])
 
     def nudge(self, change: Floats) -> None:
         """Move the state. `change` has a value for the position of each degree of freedom, and then for its speed."""
