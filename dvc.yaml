@@ -45,6 +45,7 @@ stages:
       - results/code.json
       - results/motion.parquet
       - results/pins.json
+      - results/runtime.json
     outs:
       - results/fits.json
 

@@ -30,7 +30,8 @@ def identify(
     """Measure how a robot's joints follow their commands.
 
     Fits each joint's lag, gain, offset, backlash and noise to logs of the real robot. With a LOG, it needs no
-    workspace.
+    workspace. In one, it measures legs and other loaded joints too, by replaying the policy's actions in the task's
+    model.
     """
     from simgate.commands import identify as commands
 

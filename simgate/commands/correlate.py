@@ -1,6 +1,7 @@
 """`simgate correlate`: measure how well simulation predicts real trials."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -114,6 +115,7 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
     from simgate.policies.lineup import Lineup, checkpoints_for_task
     from simgate.rollout.runner import correlation_requests, roll_out
     from simgate.rollout.runtime import find_runtime
+    from simgate.search.joint_fit import replay_excerpts
     from simgate.tasks.registry import tasks_of
     from simgate.workers.pool import shared_workers
 
@@ -146,7 +148,7 @@ def _assess_workspace(workspace: WorkspaceFolder) -> "Validity":
                 requests = correlation_requests(suite, lineup)
                 episode_tables.append(roll_out(workspace, requests, runtime, settings.rollout, on_progress).episodes)
 
-    fits = fit_latest(LatestMotion(workspace.motion).table())
+    fits = fit_latest(LatestMotion(workspace.motion).table(), partial(replay_excerpts, workspace, only_tasks=tasks))
     robots = latest_fits(propose_fits(fits, pins), pins)
     episodes = pl.concat(episode_tables)
     failures = failure_modes(workspace, trials)

@@ -1,7 +1,7 @@
 """`simgate identify`: measure how a robot's joints follow their commands."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,11 +13,17 @@ from simgate.system.text import printable, short_list, slug
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
+    from simgate.fleet.logs.policy_excerpts import PolicyExcerpt
     from simgate.identification.pins import FitProposal
     from simgate.identification.records import Estimate, FitWithTraces, JointFit
+    from simgate.identification.replayed import Replay, ReplayExcerpts
 
 _TABLE_COLUMNS = (("lag_s", "delay_s", "time_constant_s", "gain"), ("offset", "backlash", "noise"))
 """The quantities, in two tables so that each fits the terminal."""
+_LOADED_ADVICE = (
+    "To measure loaded joints, log the policy's observations and actions too, "
+    "and run this in a workspace whose task is a MuJoCo model with a class."
+)
 _WHOLE_MS_FROM_S = 0.02
 """A time whose upper bound is shorter than this is printed to a tenth of a millisecond."""
 
@@ -54,10 +60,10 @@ def identify(
     if log:
         robot_assignment = [f"robot={robot}"] if robot else []
         mapping_for = choose_mappings(workspace, source, None, robot_assignment + (assignments or []))
-        fits = identify_logs(log, workspace, mapping_for)
+        fits = identify_logs(log, workspace, mapping_for, _replayer(workspace, robot))
     else:
         assert workspace
-        fits = _fit_ingested_logs(workspace)
+        fits = _fit_ingested_logs(workspace, robot)
     if robot:
         fits = _select_robot(fits, robot)
     pinned_fits = pins.read_pins(workspace.robots) if workspace else pins.PinnedFits()
@@ -85,12 +91,26 @@ def identify(
     return CommandOutput({"joints": joints, "robots": robots}, lines)
 
 
-def _fit_ingested_logs(workspace: WorkspaceFolder) -> "list[FitWithTraces]":
+def _replayer(workspace: WorkspaceFolder | None, robot: str | None) -> "ReplayExcerpts":
+    """Return the function that replays logs in the workspace's tasks. With `robot`, it replays only that one."""
+
+    def replay(excerpts: "Sequence[PolicyExcerpt]") -> "dict[str | None, Replay]":
+        if not workspace or not excerpts:
+            return {}
+        from simgate.identification.records import UNNAMED
+        from simgate.search.joint_fit import replay_excerpts
+
+        return replay_excerpts(workspace, [part for part in excerpts if robot in (None, part.robot or UNNAMED)])
+
+    return replay
+
+
+def _fit_ingested_logs(workspace: WorkspaceFolder, robot: str | None) -> "list[FitWithTraces]":
     from simgate.fleet.logs.latest_motion import LatestMotion
     from simgate.identification.latest import fit_latest
 
-    fits = fit_latest(LatestMotion(workspace.motion).table())
-    identified = [fitted for fitted in fits if fitted.fit.identified]
+    fits = fit_latest(LatestMotion(workspace.motion).table(), _replayer(workspace, robot))
+    identified = [fitted for fitted in fits if fitted.fit.identified or fitted.fit.is_loaded]
     if not identified:
         raise InputError("No log ingested on this machine shows a joint following its command. Name a log.")
     return identified
@@ -123,6 +143,7 @@ def _joint_json(joint: "JointFit") -> dict[str, object]:
     estimates = {name: joint.estimate(name) for name in QUANTITIES}
     return {
         **joint.model_dump(exclude=set(QUANTITIES)),
+        "method": joint.method,
         **{name: estimate.value for name, estimate in estimates.items()},
         "intervals": {name: [estimate.low, estimate.high] for name, estimate in estimates.items()},
         "unidentified": {name: estimate.reason for name, estimate in estimates.items() if estimate.reason},
@@ -151,9 +172,15 @@ def _proposal_lines(proposal: "FitProposal") -> Iterator[str]:
         yield from table(["joint", *headers], rows)
 
     yield ""
+    joints_by_gap: dict[tuple[str, str], list[str]] = {}
     for (joint_name, reason), missing in unidentified.items():
         which = "all" if "lag_s" in missing and "noise" in missing else short_list(missing)
-        yield f"Joint {joint_name}: not identified, and left at the wide range: {which}, because {reason}."
+        joints_by_gap.setdefault((which, reason), []).append(joint_name)
+    for (which, reason), names in joints_by_gap.items():
+        subject = f"Joint {names[0]}" if len(names) == 1 else f"{len(names)} joints ({short_list(names, 3)})"
+        yield f"{subject}: not identified, and left at the wide range: {which}, because {reason}."
+    if fit.is_loaded:
+        yield _LOADED_ADVICE
     yield from fit.notes
     for change in proposal.drift:
         yield f"Drifted since its pinned fit: {change}."

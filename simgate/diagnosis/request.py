@@ -86,8 +86,8 @@ class ReplayRequest:
         )
 
 
-def encode(message: ReplayRequest | LogDiagnosis) -> str:
-    """Return a request or a diagnosis as one line of JSON."""
+def encode(message: object) -> str:
+    """Return a request or an answer as one line of JSON."""
     return json.dumps(message, default=lambda value: value.tolist() if hasattr(value, "tolist") else vars(value))
 
 

@@ -99,7 +99,7 @@ class Tolerance:
         self._own_errors = np.nan_to_num(track.errors)
         self._faulty_noise = readings.faulty_noise
 
-        twins = [replayer.run(_twin_of(track.hypothesis, replayer, rng)) for _ in range(TWINS)]
+        twins = [replayer.run(twin_of(track.hypothesis, replayer, rng)) for _ in range(TWINS)]
         changes = [_both_views(np.nan_to_num(twin.errors - track.errors)) for twin in twins]
         squares = np.mean(np.square(changes), axis=0)
         padded = np.pad(squares, ((2, 2), (0, 0), (0, 0)), "edge")
@@ -123,6 +123,10 @@ class Tolerance:
         earlier = self._own_errors[max(track.ticks.start - MEAN_TICKS, 0) : track.ticks.start]
         views = _both_views(np.vstack([earlier, track.errors]))[len(earlier) :]
         return np.nan_to_num(views / self._deviations_of(track), nan=_DIVERGED_DEVIATIONS)
+
+    def scaled(self, errors: Floats) -> Floats:
+        """Return any errors over the whole log in standard deviations, (ticks, views, channels)."""
+        return np.asarray(_both_views(errors) / self.deviations)
 
     def losses(self, track: Track) -> Floats:
         """Return the negative log-likelihood of each of a track's errors, but for a constant."""
@@ -171,7 +175,7 @@ def loss_of(scaled_errors: Floats) -> Floats:
     return (_DEGREES_OF_FREEDOM + 1) / 2 * np.log1p(scaled_errors**2 / _DEGREES_OF_FREEDOM)
 
 
-def _twin_of(hypothesis: Hypothesis, replayer: Replayer, rng: np.random.Generator) -> Hypothesis:
+def twin_of(hypothesis: Hypothesis, replayer: Replayer, rng: np.random.Generator) -> Hypothesis:
     """Return the hypothesis on a robot that is a little off, and whose sensors have other noise."""
     readings = hypothesis.readings
     zero_errors = ZERO_ERROR * replayer.position_scales() * rng.standard_normal(readings.values.shape[1])

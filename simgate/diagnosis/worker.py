@@ -6,6 +6,7 @@ It writes lines of JSON: its progress, an empty object from time to time to show
 import json
 import time
 import traceback
+from collections.abc import Callable
 from typing import IO
 
 import numpy as np
@@ -15,10 +16,17 @@ from simgate.diagnosis.request import ReplayRequest, encode
 from simgate.engines.task_code import describe_user_error
 
 _HEARTBEAT_EVERY_S = 0.5
+_Study = Callable[[ReplayRequest, Callable[[str], None], Callable[[], None]], object]
+"""Takes the request, a function to call with its progress, and one to call to show that it is alive."""
 
 
 def serve(question: bytes, answers: IO[str]) -> None:
-    """Answer one encoded `ReplayRequest`."""
+    """Answer one encoded `ReplayRequest` with its diagnosis."""
+    answer_with(diagnose, question, answers)
+
+
+def answer_with(study: _Study, question: bytes, answers: IO[str]) -> None:
+    """Answer one encoded `ReplayRequest` with what a function makes of it."""
     last_heartbeat = time.monotonic()
 
     def report(step: str) -> None:
@@ -32,7 +40,7 @@ def serve(question: bytes, answers: IO[str]) -> None:
 
     try:
         with np.errstate(invalid="ignore", over="ignore"):  # A wrong guess may make the physics diverge.
-            answer = encode(diagnose(ReplayRequest.decode(question), report, show_life))
+            answer = encode(study(ReplayRequest.decode(question), report, show_life))
     except Exception as error:
         traceback.print_exc()
         answer = json.dumps({"error": describe_user_error(error)})

@@ -303,6 +303,9 @@ class _Ingester:
         if _changes_the_store(receipt, earlier, new):
             self._record(contents, new, receipt)
             self._motion.add(replace(excerpt, sources=(file.name,)) for excerpt in analysis.excerpts)
+            self._motion.add_policy_excerpts(
+                replace(excerpt, sources=(file.name,)) for excerpt in analysis.policy_excerpts
+            )
         return receipt
 
     def _record(self, contents: FileContents, new: NewRows, receipt: Receipt) -> None:

@@ -12,20 +12,22 @@ from simgate.fleet.logs.excerpts import MotionExcerpt
 from simgate.fleet.logs.lag import LONGEST_LEAD, longest_lag
 from simgate.fleet.logs.motion import Motion
 from simgate.identification.alignment import Alignment, align, widened
+from simgate.identification.loads import loaded_joints
 from simgate.identification.records import (
+    LOADED,
     QUANTITIES,
+    UNNAMED,
     WIDE_RANGES,
     Estimate,
     FitTrace,
     FitWithTraces,
     JointFit,
     RobotFit,
+    rounded,
 )
 from simgate.identification.servo import BLOCKS, ServoFit, fit_servo
 from simgate.stats.signals import robust_range, shifted, smallest_step, white_noise_std
 
-UNNAMED = "unnamed"
-"""The robot of logs that name none."""
 _TRACE_POINTS = 400
 _TRACE_S = 10
 _DEGREES_PER_RADIAN = 180 / math.pi
@@ -51,6 +53,7 @@ def fit_robot(excerpt: MotionExcerpt) -> FitWithTraces:
     joints = []
     traces = []
     notes = []
+    unexplained = {}
     for name, logged in excerpt.joints.items():
         motion, note = _in_matching_units(logged, slopes.get(name, robot_slope), robot_slope)
         if note and note not in notes:
@@ -59,6 +62,12 @@ def fit_robot(excerpt: MotionExcerpt) -> FitWithTraces:
             joint, fitted = _fit_joint(name, motion, alignments[name])
         joints.append(joint)
         traces.append(_trace(motion, fitted))
+        if fitted is not None and not motion.speed_limit():
+            unexplained[name] = _unexplained_share(motion, fitted)
+    loaded = loaded_joints(joints, unexplained)
+    if loaded:
+        unknowns = {quantity: Estimate.unknown(quantity, LOADED) for quantity in QUANTITIES}
+        joints = [joint.model_copy(update=unknowns) if joint.name in loaded else joint for joint in joints]
     if any(joint.unit != "rad" for joint in joints):
         if not notes:  # Nothing was converted, so nothing shows that the other joints are in radians.
             joints = [joint.model_copy(update={"unit": "as logged"}) for joint in joints]
@@ -92,9 +101,9 @@ def _in_matching_units(motion: Motion, joint_slope: float, robot_slope: float) -
 
 def _fit_joint(name: str, motion: Motion, alignment: Alignment | str) -> tuple[JointFit, Floats | None]:
     """Return a joint's fit, and the fitted position at each sample, which is NaN at those that were not used."""
-    description = {"name": name, "period_s": _rounded(motion.period_s), "unit": _unit_of(motion)}
+    description = {"name": name, "period_s": rounded(motion.period_s), "unit": _unit_of(motion)}
     if isinstance(alignment, str):
-        estimates = {quantity: _unknown(quantity, reason=alignment) for quantity in QUANTITIES}
+        estimates = {quantity: Estimate.unknown(quantity, reason=alignment) for quantity in QUANTITIES}
         return JointFit.model_validate(description | estimates), None
 
     used = alignment.used
@@ -125,10 +134,17 @@ def _fit_joint(name: str, motion: Motion, alignment: Alignment | str) -> tuple[J
         "noise": _estimate(_noise(error, resolution=smallest_step(motion.measured))),
     }
     for quantity, reason in _unidentifiable(motion, used, lag, best, with_play).items():
-        estimates[quantity] = _unknown(quantity, reason)
-    explained = _rounded(1 - error.var() / motion.measured[used].var())
+        estimates[quantity] = Estimate.unknown(quantity, reason)
+    explained = rounded(1 - error.var() / motion.measured[used].var())
     joint = JointFit.model_validate({**description, **estimates, "explained": explained})
     return joint, np.where(used, best.fitted, np.nan)
+
+
+def _unexplained_share(motion: Motion, fitted: Floats) -> float:
+    """Return the share of the measurement's variance that neither the fit nor white noise explains."""
+    used = ~np.isnan(fitted)
+    error = (motion.measured - fitted)[used]
+    return float((error.var() - white_noise_std(error) ** 2) / motion.measured[used].var())
 
 
 def _unit_of(motion: Motion) -> Literal["rad", "as logged"]:
@@ -186,18 +202,9 @@ def _interval_width(estimate: Floats) -> float:
     return float(np.ptp(estimate[1:]))
 
 
-def _rounded(value: float, digits: int = 4) -> float:
-    return float(f"{value:.{digits}g}")
-
-
 def _estimate(value_and_interval: Floats) -> Estimate:
-    value, low, high = map(_rounded, widened(value_and_interval))
+    value, low, high = map(rounded, widened(value_and_interval))
     return Estimate(value=value, low=low, high=high)
-
-
-def _unknown(quantity: str, reason: str) -> Estimate:
-    low, high = WIDE_RANGES[quantity]
-    return Estimate(low=low, high=high, reason=reason)
 
 
 def _trace(motion: Motion, fitted: Floats | None) -> FitTrace:
@@ -208,10 +215,10 @@ def _trace(motion: Motion, fitted: Floats | None) -> FitTrace:
     shown = slice(start, start + stride * _TRACE_POINTS, stride)
     fitted_points: tuple[float | None, ...] = ()
     if fitted is not None:
-        fitted_points = tuple(None if math.isnan(value) else _rounded(value, digits=5) for value in fitted[shown])
+        fitted_points = tuple(None if math.isnan(value) else rounded(value, digits=5) for value in fitted[shown])
     return FitTrace(
         period_s=motion.period_s * stride,
-        command=tuple(_rounded(value, digits=5) for value in motion.command[shown]),
-        measured=tuple(_rounded(value, digits=5) for value in motion.measured[shown]),
+        command=tuple(rounded(value, digits=5) for value in motion.command[shown]),
+        measured=tuple(rounded(value, digits=5) for value in motion.measured[shown]),
         fitted=fitted_points,
     )

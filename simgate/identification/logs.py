@@ -7,6 +7,7 @@ from simgate.errors import InputError
 from simgate.fleet.contents import FileContents
 from simgate.fleet.logs.analysis import analyse_log
 from simgate.fleet.logs.excerpts import MotionExcerpt, join_excerpts
+from simgate.fleet.logs.policy_excerpts import PolicyExcerpt, later_of
 from simgate.fleet.logs.recording import Channel
 from simgate.fleet.mapping import SourceMapping
 from simgate.fleet.plugins import FleetPlugins
@@ -15,9 +16,14 @@ from simgate.fleet.sources.base import StillWriting
 from simgate.fleet.sources.files import classify_files, open_source
 from simgate.identification.fitting import fit_robot
 from simgate.identification.records import NEVER_COMMANDED, FitWithTraces, RobotFit
+from simgate.identification.replayed import ReplayExcerpts, with_replays
 from simgate.system.terminal import note
 from simgate.system.text import short_list
 from simgate.workspace.folder import WorkspaceFolder
+
+_REPLAY_HINT = (
+    " A log of a policy's observations and actions is enough in a workspace that has its task's MuJoCo model."
+)
 
 
 @dataclass
@@ -25,6 +31,7 @@ class _LoggedMotion:
     """The motion in some logs, by robot, and what is needed to explain why there is none."""
 
     excerpts: dict[str | None, MotionExcerpt] = field(default_factory=dict)
+    policy_excerpts: dict[str | None, PolicyExcerpt] = field(default_factory=dict)
     channels: set[Channel] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
 
@@ -32,7 +39,11 @@ class _LoggedMotion:
         for recording in contents.log.recordings.values():
             self.channels.update(recording.channels)
         self.problems += [f"{name}: {text}" for text in contents.notes if text.startswith("Damaged")]
-        for excerpt in analyse_log(contents.log, mapping, detect=False).excerpts:
+        analysis = analyse_log(contents.log, mapping, detect=False)
+        for clipped in analysis.policy_excerpts:
+            known = self.policy_excerpts.get(clipped.robot)
+            self.policy_excerpts[clipped.robot] = later_of(known, replace(clipped, sources=(name,)))
+        for excerpt in analysis.excerpts:
             parts = [replace(excerpt, sources=(name,))]
             if excerpt.robot in self.excerpts:
                 parts.insert(0, self.excerpts[excerpt.robot])
@@ -40,26 +51,27 @@ class _LoggedMotion:
 
 
 def identify_logs(
-    address: str, workspace: WorkspaceFolder | None, mapping_for: Callable[[str], SourceMapping]
+    address: str, workspace: WorkspaceFolder | None, mapping_for: Callable[[str], SourceMapping], replay: ReplayExcerpts
 ) -> list[FitWithTraces]:
     """Fit each robot in a file, or in all the logs of a folder. `mapping_for` returns the mapping for a file's name.
 
-    Only robots with at least one identified joint are returned. The others, and the files that could not be read, get a
-    note on the terminal. If no robot can be identified, this raises an InputError that says why.
+    Only robots with an identified or a loaded joint are returned. The others, and the files that could not be read, get
+    a note on the terminal. If there is no such robot, this raises an InputError that says why.
     """
     motion = _read_motion(address, workspace, mapping_for)
-    if not motion.excerpts:
+    replays = replay(list(motion.policy_excerpts.values()))
+    if not motion.excerpts and not replays:
         if motion.problems and not motion.channels:
             raise InputError(motion.problems[0])
         raise InputError(f"{address}: {_why_no_motion(motion.channels)}")
-    fits = [fit_robot(excerpt) for excerpt in motion.excerpts.values()]
-    identified = [fitted for fitted in fits if fitted.fit.identified]
+    fits = with_replays([fit_robot(excerpt) for excerpt in motion.excerpts.values()], replays)
+    identified = [fitted for fitted in fits if fitted.fit.identified or fitted.fit.is_loaded]
     if not identified:
         raise InputError(f"{address}: {_why_unidentified(fits[0].fit)}")
     for problem in motion.problems:
         note(problem)
     for fitted in fits:
-        if not fitted.fit.identified:
+        if fitted not in identified:
             note(f"{fitted.fit.robot}: {_why_unidentified(fitted.fit)}")
     return identified
 
@@ -99,10 +111,12 @@ def _why_no_motion(channels: set[Channel]) -> str:
     return (
         f"no joint has both a command and a position (commands: {commands}; positions: {positions}). "
         "Name them under `signals` in a mapping, and numbered joints under `joints`."
-    )
+    ) + (_REPLAY_HINT if any(channel.role == "policy" for channel in channels) else "")
 
 
 def _why_unidentified(fit: RobotFit) -> str:
+    if not fit.joints:
+        return f"nothing can be identified. {' '.join(fit.notes)}"
     joints_by_reason: dict[str, list[str]] = {}
     for joint in fit.joints:
         joints_by_reason.setdefault(joint.lag_s.reason or "", []).append(joint.name)

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from simgate.diagnosis.joints.results import NO_BACKLASH
 from simgate.errors import InputError
-from simgate.identification.records import QUANTITIES, WIDE_RANGES, Estimate, FitWithTraces, JointFit, RobotFit
+from simgate.identification.records import LOADED, QUANTITIES, WIDE_RANGES, Estimate, FitWithTraces, JointFit, RobotFit
 from simgate.system.hashing import hash_value
 from simgate.system.text import count, slug
 from simgate.workspace import documents
@@ -17,6 +18,8 @@ _LEAST_ANGLE_CHANGE_RAD = 0.005
 _LOGGED_UNITS_PER_RADIAN = 60
 """An unknown unit is treated roughly as degrees."""
 _LONGEST_FILE_STEM = 80
+_REFUTING_REASONS = (LOADED, NO_BACKLASH)
+"""A quantity that is unknown for one of these reasons loses its pinned value, which the new log puts in doubt."""
 
 
 class PinnedFits(Record):
@@ -136,12 +139,20 @@ def _file_name(robot: str) -> str:
 def _merge(new: RobotFit, old: RobotFit) -> RobotFit:
     """Return the new fit, with the old one's joints that it lacks and the old estimates that it could not identify."""
     joints = {joint.name: joint for joint in old.joints}
+    if any(joint.method == "model" for joint in new.joints):
+        # The model may have other names for the joints, and what a lone servo made of them must not stay beside it.
+        new_names = {joint.name for joint in new.joints}
+        joints = {name: joint for name, joint in joints.items() if joint.method == "model" or name in new_names}
     for joint in new.joints:
         old_joint = joints.get(joint.name, joint)
+        if old_joint.method == "model" and joint.method == "servo":
+            continue  # A log that could not be replayed does not undo one that was.
         inherited = {}
-        if old_joint.unit == joint.unit:
+        if old_joint.unit == joint.unit and old_joint.method == joint.method:
             for quantity in QUANTITIES:
-                if joint.estimate(quantity).value is None and old_joint.estimate(quantity).value is not None:
+                estimate = joint.estimate(quantity)
+                is_unknown = estimate.value is None and estimate.reason not in _REFUTING_REASONS
+                if is_unknown and old_joint.estimate(quantity).value is not None:
                     inherited[quantity] = old_joint.estimate(quantity)
         joints[joint.name] = joint.model_copy(update=inherited)
     return new.model_copy(update={"joints": tuple(joints.values())})
@@ -156,7 +167,7 @@ def _describe_drift(old: RobotFit, new: RobotFit) -> Iterator[str]:
     for quantity in QUANTITIES:
         changes = []
         for joint in new.joints:
-            if joint.name not in old_joints:
+            if joint.name not in old_joints or old_joints[joint.name].method != joint.method:
                 continue
             before = old_joints[joint.name].estimate(quantity)
             after = joint.estimate(quantity)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from simgate.workspace.documents import Document
 
@@ -20,6 +20,15 @@ WIDE_RANGES: dict[str, tuple[float, float]] = {
 """The range that is assumed for a quantity that no log has identified. Angles are in radians."""
 NEVER_COMMANDED = "it is never commanded to move"
 """The reason why a joint that stays still has no estimates."""
+LOADED = "it does not move as a lone servo would, so a load or another joint moves it too"
+"""The reason why a joint such as a leg's has no estimates, unless its log is replayed in a model."""
+UNNAMED = "unnamed"
+"""The robot of logs that name none."""
+
+
+def rounded(value: float, digits: int = 4) -> float:
+    """Round a value to some significant digits."""
+    return float(f"{value:.{digits}g}")
 
 
 class Estimate(Document):
@@ -40,6 +49,12 @@ class Estimate(Document):
             raise ValueError("it takes low <= value <= high.")
         return self
 
+    @classmethod
+    def unknown(cls, quantity: str, reason: str) -> "Estimate":
+        """Return the estimate of a quantity that a log cannot show."""
+        low, high = WIDE_RANGES[quantity]
+        return cls(low=low, high=high, reason=reason)
+
     def __str__(self) -> str:
         return "unknown" if self.value is None else f"{self.value:.3g} ({self.low:.3g} to {self.high:.3g})"
 
@@ -51,6 +66,8 @@ class JointFit(Document):
     period_s: float
     unit: Literal["rad", "as logged"] = "rad"
     """The unit of offset, backlash and noise. A sliding joint's metres count as `rad`."""
+    method: Literal["servo", "model"] = Field(default="servo", exclude_if=lambda method: method == "servo")
+    """Whether it was fitted alone as a servo, or with the whole robot in its task's model."""
     lag_s: Estimate
     delay_s: Estimate
     time_constant_s: Estimate
@@ -59,7 +76,7 @@ class JointFit(Document):
     backlash: Estimate
     noise: Estimate
     explained: float | None = None
-    """The share of the measurement's variance that the fit explains."""
+    """The share of the measurement's variance that a lone servo explains."""
 
     def estimate(self, quantity: str) -> Estimate:
         """Return the estimate of one of the QUANTITIES."""
@@ -81,8 +98,13 @@ class RobotFit(Document):
 
     @property
     def identified(self) -> bool:
-        """Whether the lag of at least one joint is known."""
-        return any(joint.lag_s.value is not None for joint in self.joints)
+        """Whether at least one joint's lag is known, or was replayed in a model."""
+        return any(joint.lag_s.value is not None or joint.method == "model" for joint in self.joints)
+
+    @property
+    def is_loaded(self) -> bool:
+        """Whether some joint moved, but could not be measured without a model."""
+        return any(joint.lag_s.reason == LOADED for joint in self.joints)
 
 
 class FitTrace(Document):
@@ -90,6 +112,7 @@ class FitTrace(Document):
 
     period_s: float
     command: tuple[float, ...]
+    """It is empty for a joint that was replayed in a model, since an action need not be a position."""
     measured: tuple[float, ...]
     fitted: tuple[float | None, ...]
 

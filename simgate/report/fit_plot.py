@@ -27,21 +27,24 @@ def draw_fit(fitted: FitWithTraces, file_format: str) -> bytes:
 
 
 def _draw_joint(axes: Axes, joint: JointFit, trace: FitTrace) -> None:
-    time_s = np.arange(len(trace.command)) * trace.period_s
+    time_s = np.arange(len(trace.measured)) * trace.period_s
     fit = np.array(trace.fitted, dtype=float)
-    axes.plot(time_s, trace.command, color=GREY, linewidth=1, label="command")
+    if trace.command:
+        axes.plot(time_s, trace.command, color=GREY, linewidth=1, label="command")
     axes.plot(time_s, trace.measured, color=BLUE, linewidth=1.8, label="measured")
     axes.plot(time_s[: len(fit)], fit, color=ORANGE, linewidth=1.2, linestyle="--", label="fit")
     title = f"{joint.name}: {_describe_fit(joint)}"
-    axes.set_title(textwrap.shorten(title, 80, placeholder=" ..."), loc="left")
+    axes.set_title(textwrap.shorten(title, 68, placeholder=" ..."), loc="left")
 
 
 def _describe_fit(joint: JointFit) -> str:
-    """Return the lag and the gain, or the reason why the lag is unknown."""
-    if joint.lag_s.reason:
-        return joint.lag_s.reason
-    lag_ms = 1e3 * (joint.lag_s.value or 0)
-    text = f"lag {lag_ms:.0f} ms"
+    """Return the lag and the gain, or the reason why the lag is unknown. A replayed joint has its delay instead."""
+    if joint.method == "model":
+        text = "replayed" if joint.delay_s.value is None else f"replayed, delay {1e3 * joint.delay_s.value:.0f} ms"
+    elif joint.lag_s.value is None:
+        return joint.lag_s.reason or ""
+    else:
+        text = f"lag {1e3 * joint.lag_s.value:.0f} ms"
     if joint.gain.value:
         text += f", gain {joint.gain.value:.2f}"
     return text

@@ -41,7 +41,8 @@ def diagnose_logs(
         child = ChildProcess(task.python, "simgate.diagnosis.worker", runner.workspace.log("replay"))
         try:
             child.send(encode(replay_request(task, incident.attempt, causes)).encode())
-            return _await_diagnosis(child, settings.stall_s, lambda step: on_progress(f"{incident.id}: {step}"))
+            answer = await_answer(child, settings.stall_s, lambda step: on_progress(f"{incident.id}: {step}"))
+            return decode_diagnosis(answer)
         finally:
             child.stop()
 
@@ -86,7 +87,7 @@ def _as_candidate(cause: CandidateCause) -> Candidate:
     return Candidate(cause.name, cause.spec.name, cause.spec.target, ranges, cause.higher_is_harsher)
 
 
-def _await_diagnosis(child: ChildProcess, stall_s: float, on_progress: Callable[[str], None]) -> LogDiagnosis:
+def await_answer(child: ChildProcess, stall_s: float, on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Read the worker's lines until its answer comes. Raise if it fails, since that says nothing about the log."""
     last_heard = time.monotonic()
     while time.monotonic() - last_heard < stall_s:
@@ -98,8 +99,8 @@ def _await_diagnosis(child: ChildProcess, stall_s: float, on_progress: Callable[
             message: dict[str, Any] = json.loads(line)
             if "error" in message:
                 raise SimgateError(f"A log could not be replayed: {message['error']}")
-            if "finding" in message:
-                return decode_diagnosis(message)
-            if message:
+            if "progress" in message:
                 on_progress(message["progress"])
+            elif message:
+                return message
     raise SimgateError(f"The replay of a log made no progress for {stall_s:g} s (rollout.stall_s).")

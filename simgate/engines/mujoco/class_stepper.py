@@ -90,6 +90,8 @@ class ClassStepper:
         model = self._model
 
         self._targets = FaultTargets(model, prop_model.objects_in(binding), binding["actuators"], binding["cameras"])
+        self.object_bodies = list(self._targets.bodies.values())
+        """The ids of the bodies that the task names."""
         self._writer = MujocoFaultWriter(self._targets)
         self._hinges = DrivenHinges(self._targets, binding.get("pd_stiffness"))
         self._monitored = MonitoredParts(self._targets, binding, measures_force=binding.get("force", False))

@@ -13,6 +13,7 @@ from simgate.fleet.fields import FIELDS
 from simgate.fleet.incidents import incident_id
 from simgate.fleet.logs.clips import MAX_CLIPS, cut_clip
 from simgate.fleet.logs.excerpts import MotionExcerpt, best_excerpt
+from simgate.fleet.logs.policy_excerpts import EXCERPT_S, LivelySpan, PolicyExcerpt, lively_spans
 from simgate.fleet.logs.recording import Log, Recording
 from simgate.fleet.mapping import LOG_LABELS, SourceMapping
 from simgate.fleet.plugins import FleetPlugins
@@ -30,10 +31,11 @@ _AMBIGUOUS_METADATA_KEYS = ("model", "domain")
 
 @dataclass
 class LogAnalysis:
-    """A log's incidents, and an excerpt of each robot's motion."""
+    """A log's incidents, and excerpts of each robot's motion and of its policy's signals."""
 
     incidents: pl.DataFrame = field(default_factory=REPORTED.of)
     excerpts: list[MotionExcerpt] = field(default_factory=list)
+    policy_excerpts: list[PolicyExcerpt] = field(default_factory=list)
 
 
 def analyse_log(
@@ -46,6 +48,7 @@ def analyse_log(
     plugin_detectors = plugins.detectors if plugins else {}
     incidents: list[dict[str, object]] = []
     excerpts = []
+    policy_excerpts: list[PolicyExcerpt] = []
     for recording in log.recordings.values():
         labels = dict(file_labels)
         if recording.robot:
@@ -53,19 +56,34 @@ def analyse_log(
 
         detections: list[Detection] = []
         excerpt: MotionExcerpt | None = None
+        spans: list[LivelySpan] = []
         for stretch in recording.stretches(settings.pause_s):
             if detect:
                 detections += run_detectors(stretch, settings, plugin_detectors)
             excerpt = best_excerpt(stretch, excerpt)
+            spans += lively_spans(stretch)
 
         if excerpt:
             excerpt_labels = _labels_at(recording, excerpt.start_s, labels)
             if mapping.angles == "deg":
                 excerpt = excerpt.in_radians()
             excerpts.append(excerpt.with_labels(excerpt_labels, _date_at(recording, excerpt.start_s, start)))
+        if spans:
+            liveliest = max(spans, key=lambda span: span.activity)
+            policy_excerpts.append(_policy_excerpt(recording, liveliest, labels, start, settings.pause_s))
         bursts = group_into_bursts(detections, settings.burst_s)
         incidents += _incident_rows(recording, bursts, labels, start, settings.pause_s)
-    return LogAnalysis(REPORTED.of(incidents), excerpts)
+    return LogAnalysis(REPORTED.of(incidents), excerpts, policy_excerpts)
+
+
+def _policy_excerpt(
+    recording: Recording, span: LivelySpan, defaults: dict[str, str], start: datetime | None, pause_s: float
+) -> PolicyExcerpt:
+    clip = cut_clip(recording, span.end_s, pause_s, longest_s=EXCERPT_S)
+    assert clip
+    labels = _labels_at(recording, span.start_s, defaults)
+    time = _date_at(recording, span.start_s, start)
+    return PolicyExcerpt(clip, robot=labels.get("robot"), task=labels.get("task"), origin=labels["origin"], time=time)
 
 
 def _file_labels(log: Log, mapping: SourceMapping) -> dict[str, str]:

@@ -42,14 +42,14 @@ class Clip:
         return cls(signals, start_s=float(start_times_s[0]))
 
 
-def cut_clip(recording: Recording, at_s: float, pause_s: float) -> bytes | None:
+def cut_clip(recording: Recording, at_s: float, pause_s: float, longest_s: float = _LONGEST_S) -> bytes | None:
     """Return the clip that ends at `at_s`, as an Arrow file. It reaches back no further than its episode's start.
 
     Return None if the log lacks what the policy saw or did, because the joints alone would mislead.
     """
     if not any(channel.role == "policy" for channel in recording.channels):
         return None
-    earliest_s = at_s - _LONGEST_S
+    earliest_s = at_s - longest_s
     stretch = RecordingWindow(recording, earliest_s, at_s + 1e-6, overlap_s=0.0, pause_s=pause_s, flags_before={})
     resumes_s = stretch.resume_times_s
     starts_s = resumes_s[(resumes_s > earliest_s) & (resumes_s <= at_s)]

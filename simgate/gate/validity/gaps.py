@@ -316,7 +316,7 @@ def _parameter_clues(
         for fit, joint, estimate in fleet_estimates(robots, task.name, name):
             if _is_reliable(joint, name):
                 # A command lasts for one sample, which looks like a delay.
-                sampling_delay_s = joint.period_s if name == "delay_s" else 0.0
+                sampling_delay_s = joint.period_s if name == "delay_s" and joint.method == "servo" else 0.0
                 distance = max(estimate.low - sampling_delay_s - high, low - estimate.high)
                 distances.append((distance, fit, joint, estimate))
         if not distances:
@@ -334,6 +334,8 @@ def _parameter_clues(
 
 
 def _is_reliable(joint: JointFit, quantity: str) -> bool:
+    if joint.method == "model":
+        return True  # Its intervals allow for the errors of the model.
     is_well_fitted = (joint.explained or 0.0) >= _WELL_FITTED
     has_gain_error = abs((joint.gain.value or 1) - 1) > _MAX_GAIN_ERROR
     return is_well_fitted and not (quantity == "offset" and has_gain_error)
