@@ -46,11 +46,8 @@ class Baseline:
         self.hypothesis = replace(hypothesis, readings=replace(hypothesis.readings, noise=noise))
         self.track = replayer.run(self.hypothesis, keep_states=True)
         self.tolerance = Tolerance(replayer, self.track)
-        self.first_tick = (
-            1
-            if replayer.log.is_whole
-            else max(min(round(_SETTLING_S / replayer.spec.period_s), len(replayer.all_ticks) // 3), 1)
-        )
+        settling_ticks = min(round(_SETTLING_S / replayer.spec.period_s), len(replayer.all_ticks) // 3)
+        self.first_tick = 1 if replayer.log.is_whole else max(settling_ticks, 1)
         """The first tick whose errors mean something."""
         self.losses = self.tolerance.losses(self.track)
         self.losses[: self.first_tick] = USUAL_LOSS

@@ -84,9 +84,10 @@ def stale_faults(baseline: Baseline) -> Iterator[FaultDraw]:
     replayer = baseline.replayer
     period_s = replayer.spec.period_s
     for signal in dict.fromkeys(replayer.channels.signals):
-        gaps = _stale_gaps(baseline, signal)
+        repeats = _runs_of_repeats(baseline, signal)
+        gaps = [run for run in repeats if _is_stale(baseline, signal, run)]
         stale_ticks = sum(map(len, gaps))
-        if stale_ticks < _LEAST_STALE_TICKS or _is_slow_sensor(gaps):
+        if stale_ticks < _LEAST_STALE_TICKS or _is_slow_sensor(repeats):
             continue
         first_tick = gaps[0].start
         if len(gaps) == 1:
@@ -99,7 +100,7 @@ def stale_faults(baseline: Baseline) -> Iterator[FaultDraw]:
         yield FaultDraw("sensor_dropout", signal, values | _onset(first_tick, period_s))
 
 
-def _stale_gaps(baseline: Baseline, signal: str) -> list[range]:
+def _runs_of_repeats(baseline: Baseline, signal: str) -> list[range]:
     replayer = baseline.replayer
     members = replayer.channels.of_signal(signal)
     readings = baseline.hypothesis.readings
@@ -107,15 +108,17 @@ def _stale_gaps(baseline: Baseline, signal: str) -> list[range]:
     is_gap_in_log = ~readings.is_valid.any(axis=1) & (np.diff(replayer.sent, axis=0, prepend=np.nan) == 0).all(axis=1)
     is_repeat = ~readings.is_valid[:, members[0]] & ~is_gap_in_log
     edges = np.flatnonzero(np.diff(is_repeat, prepend=False, append=False)).reshape(-1, 2)
+    return [range(start, stop) for start, stop in edges.tolist()]
 
-    gaps = []
-    predicted = baseline.track.predicted[:, members]
-    for start, stop in edges.tolist():
-        moved = np.abs(predicted[start:stop] - predicted[start - 1]) / readings.noise[members]
-        is_waiting_for_first = start == 1 and stop < len(is_repeat) / 4  # A late sensor repeats its first reading.
-        if not is_waiting_for_first and not (moved <= _MOVED_DEVIATIONS).all():
-            gaps.append(range(start, stop))
-    return gaps
+
+def _is_stale(baseline: Baseline, signal: str, repeats: range) -> bool:
+    """Return whether the model says that an observation moved while its readings did not."""
+    if repeats.start == 1 and repeats.stop < len(baseline.levels) / 4:
+        return False  # A late sensor repeats its first reading.
+    members = baseline.replayer.channels.of_signal(signal)
+    predicted = baseline.track.predicted[repeats.start - 1 : repeats.stop, members]
+    moved = np.abs(predicted - predicted[0]) / baseline.hypothesis.readings.noise[members]
+    return bool((moved > _MOVED_DEVIATIONS).any())
 
 
 def _is_slow_sensor(gaps: Sequence[range]) -> bool:

@@ -93,7 +93,7 @@ class DrawnDirectionModel(PhysicalModel):
             yield replace(guess, variant=seed)
 
 
-class _PlacedModel(PhysicalModel):
+class PlacedModel(PhysicalModel):
     """A piece of ground that the robot walks onto. Where it begins is fitted in place of an onset."""
 
     def __init__(self, candidate: Candidate, baseline: Baseline) -> None:
@@ -114,7 +114,7 @@ class _PlacedModel(PhysicalModel):
             yield guess.with_values({"edge_m": guess.values["edge_m"] + direction * stride * _EDGE_STEP_M})
 
 
-class PatchModel(_PlacedModel):
+class PatchModel(PlacedModel):
     """A patch of friction. It reaches past the end of the robot's path, and under both its sides or only one."""
 
     def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
@@ -165,7 +165,7 @@ class PatchModel(_PlacedModel):
         }
 
 
-class StairsModel(_PlacedModel):
+class StairsModel(PlacedModel):
     """A flight of stairs straight ahead, with treads of the usual depth."""
 
     def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
