@@ -67,12 +67,6 @@ class CandidateCause:
         values = {key: Choice((value.quantile(shares[key]),)) for key, value in self.spec.values.items()}
         return replace(self.spec, values=values)
 
-    def beginning_late(self) -> "CandidateCause":
-        """Return the cause with its onset among the quantities to vary, if it can begin in mid-episode."""
-        if self.onset_s is None or ONSET in self.spec.values:
-            return self
-        return replace(self, spec=self.spec.with_value(ONSET, Uniform(self.onset_s)))
-
     def beginning_at_any_time(self) -> "CandidateCause":
         """Return the cause as one that is there from the start as often as it begins in mid-episode."""
         if self.onset_s is None or ONSET in self.spec.values:
