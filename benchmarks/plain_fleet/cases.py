@@ -54,6 +54,8 @@ class Case:
     """The fault that the cause is. Give several only if they are physically the same, like a payload and added mass."""
     speed_m_s: float | None = None
     """The speed that a walker is told, if it is not the usual one."""
+    is_rough: bool = False
+    """Whether the unit is further from its model than usual, and has noisier sensors. `hardware.py` says how much."""
 
     @property
     def kind(self) -> Literal["listed", "unlisted", "control"]:

@@ -26,9 +26,11 @@ class Episode:
         return (len(self.ticks) - 1) * PERIOD_S
 
 
-def run_episode(robot: Robot, cause: Cause, seed: int, speed_m_s: float | None = None) -> Episode:
+def run_episode(
+    robot: Robot, cause: Cause, seed: int, speed_m_s: float | None = None, *, is_rough: bool = False
+) -> Episode:
     """Run the robot's policy until it succeeds or fails. The seed decides the unit, its start and its noise."""
-    unit = _AffectedUnit(robot, copy.deepcopy(cause), seed)
+    unit = _AffectedUnit(robot, copy.deepcopy(cause), seed, is_rough=is_rough)
     policy = robot.new_policy()
     speed_m_s = robot.speed_m_s if speed_m_s is None else speed_m_s
     action = np.zeros(len(robot.home_rad))
@@ -52,10 +54,10 @@ def run_episode(robot: Robot, cause: Cause, seed: int, speed_m_s: float | None =
 class _AffectedUnit:
     """A unit's hardware, with a cause's hooks called at their places."""
 
-    def __init__(self, robot: Robot, cause: Cause, seed: int) -> None:
+    def __init__(self, robot: Robot, cause: Cause, seed: int, *, is_rough: bool) -> None:
         spec = robot.load_spec()
         cause.edit_model(spec)
-        self.hardware = Hardware(robot, spec, seed)
+        self.hardware = Hardware(robot, spec, seed, is_rough=is_rough)
         self._cause = cause
         self._has_begun = False
         self._in_transit: list[tuple[float, Floats]] = []

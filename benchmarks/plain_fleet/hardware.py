@@ -27,6 +27,10 @@ CAMERA_BIAS_M = 0.0005
 ESTIMATOR_MEMORY_S = 0.1
 """The attitude and the velocity come from a filter, so their errors are correlated over about this time."""
 
+# A rough unit has this many times the tolerance, and this many times each sensor's noise.
+ROUGH_TOLERANCE_FACTOR = 2
+ROUGH_NOISE_FACTOR = 3
+
 
 class Hardware:
     """The simulated unit of one episode. A hidden cause may change its model and any of its arrays.
@@ -35,7 +39,9 @@ class Hardware:
     actuators are switched off.
     """
 
-    def __init__(self, robot: Robot, spec: mujoco.MjSpec, seed: int) -> None:
+    def __init__(self, robot: Robot, spec: mujoco.MjSpec, seed: int, *, is_rough: bool = False) -> None:
+        self._tolerance = TOLERANCE * (ROUGH_TOLERANCE_FACTOR if is_rough else 1)
+        self._noise_factor = ROUGH_NOISE_FACTOR if is_rough else 1
         self.joint_names = [actuator.target for actuator in spec.actuators]
         for key in list(spec.keys):
             spec.delete(key)  # A cause may have added joints, which the keyframes lack.
@@ -107,7 +113,7 @@ class Hardware:
         }
 
     def _noise(self, deviation: float, size: int = 3) -> Floats:
-        return self._noise_rng.normal(0, deviation, size)
+        return self._noise_rng.normal(0, self._noise_factor * deviation, size)
 
     def _draw_sensor_errors(self, rng: np.random.Generator) -> None:
         self.latency_s = rng.uniform(*LATENCY_S)
@@ -115,11 +121,11 @@ class Hardware:
         self._gyro_bias_rad_s = rng.normal(0, GYRO_BIAS_RAD_S, 3)
         self._attitude_bias_rad = rng.normal(0, ATTITUDE_BIAS_RAD, 3)
         self._camera_bias_m = rng.normal(0, CAMERA_BIAS_M, 3)
-        self._estimator_errors: Floats = rng.normal(0, 1, 6)
+        self._estimator_errors: Floats = rng.normal(0, self._noise_factor, 6)
 
     def _draw_tolerances(self, robot: Robot, rng: np.random.Generator) -> None:
         def factors(size: int) -> Floats:
-            return rng.uniform(1 - TOLERANCE, 1 + TOLERANCE, size)
+            return rng.uniform(1 - self._tolerance, 1 + self._tolerance, size)
 
         model = self.model
         joints = len(self.joint_names)

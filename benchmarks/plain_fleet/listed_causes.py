@@ -278,3 +278,100 @@ class Hillside(Cause):
 
     def _tilt(self) -> Floats:
         return np.array([math.cos(self.angle_rad / 2), 0, -math.sin(self.angle_rad / 2), 0])
+
+
+@dataclass
+class OverheatingMotor(Cause):
+    """One drive lowers its current limit as its winding warms up, toward a share of the rated torque."""
+
+    joint: str
+    final_share: float
+    time_constant_s: float
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        joint = hardware.joint(self.joint)
+        warmth = 1 - math.exp(-(hardware.data.time - self.onset_s) / self.time_constant_s)
+        limit_nm = hardware.torque_limits_nm[joint] * (1 - warmth * (1 - self.final_share))
+        asked_nm[joint] = min(max(asked_nm[joint], -limit_nm), limit_nm)
+        return asked_nm
+
+
+@dataclass
+class DeadZone(Cause):
+    """One servo is set to ignore any position error inside a band around its target."""
+
+    joint: str
+    width_rad: float
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        joint = hardware.joint(self.joint)
+        targets_rad = hardware.targets_rad.copy()
+        error_rad = targets_rad[joint] - hardware.encoders_rad()[joint]
+        targets_rad[joint] -= min(max(error_rad, -self.width_rad / 2), self.width_rad / 2)
+        return hardware.servo_torques_nm(targets_rad)
+
+
+@dataclass
+class CoarseSensor(Cause):
+    """One sensor's messages carry too few bits, so its values are rounded to a step."""
+
+    sensor: str
+    step: float
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        return {self.sensor: np.round(readings[self.sensor] / self.step) * self.step}
+
+
+@dataclass
+class ShiftedMass(Cause):
+    """Something heavy, such as a battery, has slid inside a body and moved its centre of mass."""
+
+    body: str
+    shift_m: tuple[float, float, float]
+
+    def begin(self, hardware: Hardware) -> None:
+        hardware.model.body(self.body).ipos += self.shift_m
+        hardware.update_constants()
+
+
+@dataclass
+class Staircase(Cause):
+    """Steps lead up along x, to a landing."""
+
+    start_m: float
+    rise_m: float
+    tread_m: float
+    count: int
+
+    def edit_model(self, spec: mujoco.MjSpec) -> None:
+        half_length_m = 10.0
+        for step in range(self.count):
+            spec.worldbody.add_geom(
+                type=mujoco.mjtGeom.mjGEOM_BOX,
+                size=[half_length_m, 5, self.rise_m / 2],
+                pos=[self.start_m + step * self.tread_m + half_length_m, 0, (step + 0.5) * self.rise_m],
+                conaffinity=spec.geom("floor").conaffinity,
+            )
+
+
+@dataclass
+class Rubble(Cause):
+    """The floor ends along x, and 12 m of random bumps and hollows follow."""
+
+    start_m: float
+    height_m: float
+    """From the deepest hollow to the highest bump."""
+    spacing_m: float
+
+    def edit_model(self, spec: mujoco.MjSpec) -> None:
+        half_side_m = 8.0
+        points = round(2 * half_side_m / self.spacing_m) + 1
+        centre_m = self.start_m + 4
+        heights = np.random.default_rng(0).uniform(0, 1, (points, points))
+        heights[:, centre_m + np.linspace(-half_side_m, half_side_m, points) < self.start_m] = 0.5
+        size_m = [half_side_m, half_side_m, self.height_m, 0.5]
+        spec.add_hfield(name="rubble", nrow=points, ncol=points, size=size_m, userdata=heights.ravel())
+        floor = spec.geom("floor")
+        floor.type = mujoco.mjtGeom.mjGEOM_HFIELD
+        floor.hfieldname = "rubble"
+        floor.pos = [centre_m, 0, -self.height_m / 2]

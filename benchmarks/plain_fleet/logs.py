@@ -24,13 +24,13 @@ class UnfitCaseError(Exception):
 
 def run_case(case: Case, robot: Robot) -> Episode:
     """Return the case's episode, after checking that it fails with its cause and succeeds without."""
-    healthy = run_episode(robot, Cause(), case.seed, case.speed_m_s)
+    healthy = run_episode(robot, Cause(), case.seed, case.speed_m_s, is_rough=case.is_rough)
     if healthy.result != SUCCESS:
         raise UnfitCaseError(f"{case.name} ends as {healthy.result} without its cause. Choose another seed.")
     if case.kind == "control":
         return Episode(healthy.ticks, OPERATOR_STOP)
 
-    episode = run_episode(robot, case.cause, case.seed, case.speed_m_s)
+    episode = run_episode(robot, case.cause, case.seed, case.speed_m_s, is_rough=case.is_rough)
     if episode.result not in robot.failures:
         raise UnfitCaseError(
             f"{case.name} ends as {episode.result}, and must end as {' or '.join(robot.failures)}. "

@@ -1,7 +1,7 @@
 """Causes that differ physically from every one of simgate's faults."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
@@ -121,3 +121,103 @@ class BentLink(Cause):
         child.pos = child.pos / 2 + outer_half_m
         mujoco.mju_mulQuat(child.quat, bend, child.quat.copy())
         hardware.update_constants()
+
+
+@dataclass
+class MisscaledSensor(Cause):
+    """One sensor has restarted in another measuring range, so its driver's values are too large by a factor."""
+
+    sensor: str
+    factor: float
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        return {self.sensor: self.factor * readings[self.sensor]}
+
+
+@dataclass
+class BlockedJoint(Cause):
+    """A loose screw lodges in one joint, which moves freely up to an angle and stops hard there."""
+
+    joint: str
+    highest_rad: float
+    _is_lodged: bool = field(default=False, init=False, repr=False)
+
+    def before_step(self, hardware: Hardware) -> None:
+        if not self._is_lodged and hardware.data.joint(self.joint).qpos[0] < self.highest_rad:
+            self._is_lodged = True
+            hardware.model.joint(self.joint).range[1] = self.highest_rad
+
+
+@dataclass
+class SwingingLoad(Cause):
+    """A load hangs from a body on a strap, and swings as the robot moves. It lasts the whole episode."""
+
+    body: str
+    hook_m: tuple[float, float, float]
+    """The strap's upper end, in the body's frame."""
+    length_m: float
+    mass_kg: float
+
+    def edit_model(self, spec: mujoco.MjSpec) -> None:
+        strap = spec.body(self.body).add_body(name="strap", pos=self.hook_m)
+        strap.add_joint(name="strap", type=mujoco.mjtJoint.mjJNT_BALL, armature=0, frictionloss=0)
+        strap.add_geom(size=[0.08, 0, 0], pos=[0, 0, -self.length_m], mass=self.mass_kg, contype=0, conaffinity=0)
+
+
+@dataclass
+class CrossedEncoders(Cause):
+    """The controller reads two joints' angles and velocities in each other's places. The servos read their own."""
+
+    first: str
+    second: str
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        order = np.arange(len(hardware.joint_names))
+        pair = [hardware.joint(self.first), hardware.joint(self.second)]
+        order[pair] = pair[::-1]
+        return {sensor: readings[sensor][order] for sensor in ("joint_angles", "joint_velocities")}
+
+
+@dataclass
+class LostDamping(Cause):
+    """A wrong configuration reaches every drive, and leaves only a share of the servos' damping."""
+
+    share: float
+
+    def begin(self, hardware: Hardware) -> None:
+        hardware.damping *= self.share
+
+
+@dataclass
+class WrongGearRatio(Cause):
+    """A spare drive is set up for another gearbox, so it and the controller misjudge the joint's travel by a factor."""
+
+    joint: str
+    factor: float
+
+    def begin(self, hardware: Hardware) -> None:
+        self._zero_error_rad = float(hardware.encoder_offsets_rad[hardware.joint(self.joint)])
+        self._homed_at_rad = float(hardware.data.joint(self.joint).qpos[0])
+
+    def before_step(self, hardware: Hardware) -> None:
+        travel_rad = hardware.data.joint(self.joint).qpos[0] - self._homed_at_rad
+        hardware.encoder_offsets_rad[hardware.joint(self.joint)] = self._zero_error_rad + (self.factor - 1) * travel_rad
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        velocities_rad_s = readings["joint_velocities"].copy()
+        velocities_rad_s[hardware.joint(self.joint)] *= self.factor
+        return {"joint_velocities": velocities_rad_s}
+
+
+@dataclass
+class TurnedCamera(Cause):
+    """The arm's camera is knocked, and turns about the vertical through its mount. All that it sees turns with it."""
+
+    mount_m: tuple[float, float, float]
+    yaw_rad: float
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        cosine = math.cos(self.yaw_rad)
+        sine = math.sin(self.yaw_rad)
+        turn = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
+        return {sensor: turn @ (readings[sensor] - self.mount_m) + self.mount_m for sensor in ("load_pos", "goal_pos")}
