@@ -33,6 +33,7 @@ _SETTLING_S = 0.3
 """A replay that starts in mid-episode does not know the robot's height, and takes this long to find it."""
 _SMOOTHED_TICKS = 5
 _MOST_NAMED = 3
+_DESCRIBED_TICKS = 40
 
 
 class Baseline:
@@ -145,8 +146,11 @@ class Baseline:
     def describe(self, ticks: range) -> Departure:
         """Say when a stretch of ticks begins, and what departs in it."""
         channels = self.replayer.channels
-        worst_channels = self.channels_by_loss(ticks)[:_MOST_NAMED]
-        joints = [name for name in self.parts_by_loss(ticks)[:_MOST_NAMED] if name in channels.joints]
+        first_ticks = ticks[:_DESCRIBED_TICKS]  # Later on, a robot that is falling departs everywhere.
+        worst_channels = self.channels_by_loss(first_ticks)[:_MOST_NAMED]
+        losses = {name: self.part_losses[name][first_ticks].sum() for name in self.parts_by_loss(first_ticks)}
+        worst_parts = [name for name, loss in losses.items() if loss >= max(losses.values()) / 2]
+        joints = [name for name in worst_parts[:_MOST_NAMED] if name in channels.joints]
         time_s = round(max(ticks.start - 1, 0) * self.replayer.spec.period_s, 6)
         return Departure(time_s, tuple(map(channels.name, worst_channels)), tuple(joints))
 
