@@ -101,6 +101,12 @@ def cliff_beside_a_slope(points: Floats, rng: np.random.Generator) -> tuple[Bool
     return guide > HALF_LEVEL, guide
 
 
+def unseen_sum(points: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
+    """The guide follows one sum of values, and a sum of three others fails as often."""
+    guide = _total(points[:, :4])
+    return (guide > HALF_LEVEL) | (_total(points[:, 4:7]) < -HALF_LEVEL), guide
+
+
 def backward_guide(points: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
     total = _total(points[:, :2])
     return total > LEVEL, -total
@@ -126,6 +132,7 @@ DEVELOPMENT = (
     Problem("Two ways, from separate values", 20, two_sums),
     Problem("Two ways, and the guide misses the likelier", 10, one_way_unseen),
     Problem("Two ways, and no guide", 10, no_guide),
+    Problem("A slope, and a cliff that needs two values", 6, cliff_beside_a_slope),
     Problem("Two corners of uniform ranges", 6, two_corners),
     Problem("A narrow window inside the ranges", 4, narrow_window),
     Problem("One option of a choice", 4, one_choice),
@@ -135,9 +142,9 @@ DEVELOPMENT = (
 HELD_OUT = (
     Problem("Four unequal ways", 12, four_unequal_ways),
     Problem("Outside a sphere", 5, outside_a_sphere),
-    Problem("A slope, and a cliff that needs two values", 6, cliff_beside_a_slope),
+    Problem("Two sums, and the guide misses one", 8, unseen_sum),
     Problem("The guide points away", 6, backward_guide),
     Problem("A product of uniform values", 8, product_of_uniforms),
     Problem("Half is in a thin slice that the guide misses", 4, unseen_window),
 )
-"""These were written once the method was fixed."""
+"""The method was not changed for any of these."""

@@ -27,6 +27,8 @@ _TINY_VOLUME = 0.1
 """A unit normal would seldom hit a region that is narrower than this in all, so it gets less of the mixture."""
 _NARROW_INFLATION = 1.5
 _LEAST_VARIANCE = 1e-12
+_LARGEST_EXPONENT = 300.0
+"""Keeps each weight, and its square, finite and above zero."""
 
 
 @dataclass(frozen=True)
@@ -72,13 +74,16 @@ def sample(mixture: Mixture, count: int, rng: np.random.Generator) -> Floats:
 
 def weights_of(points: Floats, mixture: Mixture) -> Floats:
     """Return each point's density under the standard normal, over its density under the mixture."""
-    log_density = np.full(len(points), -np.inf)
+    half_squares = 0.5 * np.einsum("pd,pd->p", points, points)
+    density_ratio = np.zeros(len(points))
     for component in mixture:
-        standardised = (points - component.mean) @ component.axes / component.deviations
+        whitening = component.axes / component.deviations
+        standardised = points @ whitening
+        standardised -= component.mean @ whitening
         log_scale = np.log(component.share) - np.log(component.deviations).sum()
-        log_density = np.logaddexp(log_density, log_scale - 0.5 * (standardised**2).sum(axis=1))
-    log_weights = -0.5 * (points**2).sum(axis=1) - log_density
-    return np.asarray(np.exp(log_weights.clip(min=-700.0)))  # No weight underflows to zero.
+        log_ratio = log_scale + half_squares - 0.5 * np.einsum("pd,pd->p", standardised, standardised)
+        density_ratio += np.exp(log_ratio.clip(-_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    return 1 / density_ratio
 
 
 def project(mixture: Mixture, directions: Floats) -> Mixture:

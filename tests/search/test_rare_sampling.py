@@ -52,6 +52,19 @@ def test_the_interval_covers_two_ways_to_fail_with_a_twentieth_of_the_episodes()
     assert np.mean([(sampled.probability - 1e-4) ** 2 for sampled in repeats]) < 1e-4 / (20 * 2000)
 
 
+@pytest.mark.slow
+def test_a_guided_way_does_not_crowd_out_a_sudden_one_that_needs_two_values():
+    level = stats.norm.isf(np.sqrt(5e-5))
+
+    def simulate(points, rng):
+        is_over_cliff = (points[:, 1] > level) & (points[:, 2] < -level)
+        guide = np.where(is_over_cliff, 10.0, points[:, 0])
+        return guide > LEVEL, guide
+
+    repeats = [sample(simulate, dimensions=6, seed=seed) for seed in range(12)]
+    assert sum(sampled.lower <= 1e-4 <= sampled.upper for sampled in repeats) >= 10
+
+
 def test_failures_that_only_the_seed_decides_are_sampled_plainly():
     def simulate(points, rng):
         noise = rng.normal(size=len(points))

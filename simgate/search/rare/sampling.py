@@ -52,6 +52,8 @@ _FAILURES_TO_TRUST = 20
 """With fewer failures than this, more of a proposal goes to the near misses."""
 _SETTLED_FAILURE_SHARE = 0.1
 """Learning may stop once this share of a round's episodes fail."""
+_SUDDEN_ABOVE_WEIGHT = 0.1
+"""A failure is sudden if near misses are less than ten times as dense there as the scenario's own episodes."""
 _GUIDE_IS_NOISE_ABOVE = 0.8
 
 
@@ -265,28 +267,45 @@ class _Sampler:
         The near misses lead to failures that the wide distribution does not hit. The last two parts bound the weights.
         """
         learned = self._learned()
-        fit = partial(self._fit_failures, learned.results, _FIRST_TAIL_SHARE / 10**round_number, failure_share)
-        fits = [(1.0, fit(learned.points, learned.proposal))]
+        fit = partial(self._fit_failures, learned.results, _FIRST_TAIL_SHARE / 10**round_number)
+        failures, near_misses = fit(learned.points, learned.proposal)
+        failure_share *= min(learned.results.may_have_failed.sum() / _FAILURES_TO_TRUST, 1.0)
+        fits = [(failure_share, failures), (1 - failure_share, near_misses)]
 
         # With many values, a fit along the few directions that move the guide is far less noisy.
         is_measured = np.isfinite(learned.results.guide)
         if self._has_guide and self.dimensions > 2:
             directions = steepest_directions(learned.points[is_measured], learned.results.guide[is_measured], self.rng)
-            reduced = fit(learned.points @ directions, mixtures.project(learned.proposal, directions))
-            fits.append((1.0, mixtures.lift(reduced, directions)))
-        return mixtures.blend(
-            [(0.7, mixtures.blend(fits)), (0.15, self._tails), (0.1, self._wide), (0.05, self._nominal)]
-        )
+            failures, near_misses = fit(learned.points @ directions, mixtures.project(learned.proposal, directions))
+            near_misses = mixtures.lift(near_misses, directions)
+            fits += [(failure_share, mixtures.lift(failures, directions)), (1 - failure_share, near_misses)]
+
+        parts = [
+            (0.7, mixtures.blend(fits)),
+            (0.25, self._fit_sudden_failures(learned, near_misses)),
+            (0.15, self._tails),
+            (0.1, self._wide),
+            (0.05, self._nominal),
+        ]
+        return mixtures.blend(parts)
 
     def _fit_failures(
-        self, results: Results, tail_share: float, failure_share: float, points: Floats, drawn_from: Mixture
-    ) -> Mixture:
+        self, results: Results, tail_share: float, points: Floats, drawn_from: Mixture
+    ) -> tuple[Mixture, Mixture]:
+        """Return a mixture for the failures, and one for the near misses."""
         weights = mixtures.weights_of(points, drawn_from)
+        failed = results.may_have_failed
         is_near = _is_near_miss(results, weights, tail_share)
-        failures = mixtures.fit(points[results.may_have_failed], weights[results.may_have_failed], self.rng)
-        near_misses = mixtures.fit(points[is_near], weights[is_near], self.rng)
-        failure_share *= min(results.may_have_failed.sum() / _FAILURES_TO_TRUST, 1.0)
-        return mixtures.blend([(failure_share, failures), (1 - failure_share, near_misses)])
+        failures = mixtures.fit(points[failed], weights[failed], self.rng)
+        return failures, mixtures.fit(points[is_near], weights[is_near], self.rng)
+
+    def _fit_sudden_failures(self, learned: _Round, near_misses: Mixture) -> Mixture:
+        """Fit the failures that no near misses lead to apart, or those of a guided way would crowd them out."""
+        if not near_misses:
+            return ()
+        failures = learned.points[learned.results.may_have_failed]
+        sudden = failures[mixtures.weights_of(failures, near_misses) > _SUDDEN_ABOVE_WEIGHT]
+        return mixtures.fit(sudden, mixtures.weights_of(sudden, learned.proposal), self.rng)
 
     def _beats_plain_sampling(self, last_round: _Round) -> bool:
         """Say whether the last round had three failures, and more effective ones than plain sampling gives."""
