@@ -41,9 +41,9 @@ from simgate.stats import binomial
 from simgate.system.hashing import random_stream
 from simgate.workspace.folder import WorkspaceFolder
 
-LANE_RATE = 1.0e-4
+LANE_RATE = 543 / 5_000_000
 """What `reference` gives."""
-FALL_RATE = 6e-5
+FALL_RATE = 23 / 390_000
 """What `brute-force` gives."""
 _LEAST_SIDEWAYS_N = 200.0
 _REFERENCE_BLOCKS = 5
@@ -192,7 +192,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=40)
     parser.add_argument("--episodes", type=int, default=2000)
     parser.add_argument("--go1", type=Path)
-    parser.add_argument("--blocks", type=int, nargs=2, default=(0, 53), help="The first block, and the one to stop at.")
+    parser.add_argument("--blocks", type=int, nargs=2, default=(0, 39), help="The first block, and the one to stop at.")
     options = parser.parse_args()
     if options.part != "known" and not options.go1:
         parser.error("this part needs --go1")
