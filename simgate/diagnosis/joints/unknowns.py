@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simgate.arrays import Floats
-from simgate.diagnosis.replay import Commands, Hypothesis, Replayer
+from simgate.diagnosis.replay import Hypothesis, Replayer
 from simgate.faults.base import FaultDraw
 
 
@@ -92,21 +92,11 @@ def hypothesis_of(values: Values, plain: Hypothesis, replayer: Replayer) -> Hypo
             faults.append(FaultDraw(fault, unknown.target, {key: np.exp(value) if unknown.kind is GAIN else value}))
     return replace(
         plain,
-        commands=_delayed_commands(values.get(Unknown(DELAY), 0.0), replayer),
+        commands=replayer.delayed(values.get(Unknown(DELAY), 0.0)),
         faults=tuple(faults),
         model_factors=_model_factors(values, replayer),
         sees_true_poses=replayer.channels.sees_links,
     )
-
-
-def _delayed_commands(delay_s: float, replayer: Replayer) -> Commands:
-    """Return the commands as they arrive. Until the first does, the robot keeps the targets that it started with."""
-    commands = replayer.delayed(delay_s)
-    steps_per_tick = replayer.stepper.steps_per_tick
-    whole_ticks = round(delay_s / replayer.spec.period_s * steps_per_tick) // steps_per_tick
-    if replayer.log.is_whole:
-        commands.arrival_steps[:whole_ticks] = steps_per_tick
-    return commands
 
 
 def _model_factors(values: Values, replayer: Replayer) -> dict[str, Floats]:
