@@ -184,6 +184,12 @@ class Replayer:
         slopes = np.abs(self._jacobians[0][:, : self.model.nv]).max(axis=1)
         return np.where(self.channels.measures_speed, 0.0, slopes)
 
+    def radians_per_unit(self, channel: int) -> float:
+        """Return how far a joint turns for one unit of a channel that measures it. It is 0 for a speed."""
+        slopes = self._jacobians[0][channel, : self.model.nv]
+        slope = float(slopes[np.abs(slopes).argmax()])
+        return 0.0 if self.channels.measures_speed[channel] else 1 / slope
+
     def observer_for(self, readings: Readings) -> Observer:
         """Return the observer for readings with this noise."""
         noise = np.where(readings.is_valid, readings.whole_noise, UNTRUSTED)

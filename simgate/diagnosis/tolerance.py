@@ -214,7 +214,7 @@ def _draw_model_errors(model: mujoco.MjModel, rng: np.random.Generator) -> dict[
     biases[:, 1] = gains[:, 0]
     is_velocity_servo = model.actuator_biasprm[:, 1] == 0
     biases[:, 2] = np.where(is_velocity_servo, gains[:, 0], factors(model.nu))
-    grip = factors(1)
+    grip = factors(1).reshape(())
     return {
         "body_mass": masses,
         "body_inertia": masses[:, None],

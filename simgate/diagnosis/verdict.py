@@ -7,7 +7,7 @@ import numpy as np
 
 from simgate.arrays import Bools
 from simgate.diagnosis.baseline import Baseline
-from simgate.diagnosis.fitting import Fit, try_guess
+from simgate.diagnosis.fitting import LEAD_IN_TICKS, Fit, try_guess
 from simgate.diagnosis.models.base import FaultModel
 from simgate.diagnosis.models.commands import DelayModel, JitterModel, LostCommandsModel
 from simgate.diagnosis.models.sensors import NoiseModel
@@ -95,7 +95,9 @@ def _includes(general: Fit, special: Fit) -> bool:
     if isinstance(general.model, JitterModel):  # It chooses each tick's delay freely.
         return isinstance(special.model, DelayModel | LostCommandsModel)
     if (wide.fault, narrow.fault) == ("friction_patch", "friction"):
-        return special.guess.onset == 0
+        return special.guess.onset <= LEAD_IN_TICKS
+    if (wide.fault, narrow.fault) == ("friction", "friction_patch"):
+        return general.guess.onset > LEAD_IN_TICKS  # A floor that turns slippery under a walking robot is a patch.
     return narrow.fault in _SPECIAL_CASES.get(wide.fault, ())
 
 

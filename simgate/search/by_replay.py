@@ -23,6 +23,8 @@ _CONFIRMING_SHARE = 0.25
 _MIN_CONFIRMING_EPISODES = 16
 _LADDER = (1.5, 2.25, 3.5)
 """How many times as harsh a fault is made, in turn, if it seldom fails at its fitted values."""
+_LEAST_HEALTHY_S = 0.5
+"""A fault is seen to begin if the robot follows its model for this long before it."""
 _MAX_CAUSES_TRIED = 3
 """How many of the causes that fit a log equally well are tried, until one makes the failure."""
 
@@ -213,7 +215,8 @@ def _why_unexplained(diagnosis: LogDiagnosis) -> str:
 def _without_scenario(incidents: _Incidents, diagnosis: LogDiagnosis, trial: _Trial) -> Explanation:
     """Explain incidents whose fitted cause makes the failure too seldom for a scenario, or not at all.
 
-    An unrivalled cause that makes it more often than chance is still identified. With no scenario, that covers nothing.
+    An unrivalled cause is still identified if it makes the failure more often than chance, or if the log shows it to
+    begin. One that was always there may be a harmless trait of the robot. With no scenario, neither covers anything.
     """
     confirmation = trial.confirmation
     reproduction = confirmation.reproduction
@@ -222,8 +225,11 @@ def _without_scenario(incidents: _Incidents, diagnosis: LogDiagnosis, trial: _Tr
         f"and in {reproduction.nominal} with no fault"
     )
     is_provoked = sign_test(reproduction.reproduced, reproduction.nominal) < 1 - CONFIDENCE
-    if is_provoked and trial.hypothesis.is_identified:
-        reason = f"{diagnosis.reason} It makes the same failure, but too seldom for a scenario to test it: {counts}."
+    has_begun = bool(diagnosis.departure and diagnosis.departure.time_s >= _LEAST_HEALTHY_S)
+    if trial.hypothesis.is_identified and (is_provoked or has_begun):
+        how_often = "but too seldom for a scenario to test it"
+        outcome = f"It makes the same failure, {how_often}" if is_provoked else "The simulated robot withstands it"
+        reason = f"{diagnosis.reason} {outcome}: {counts}."
         faults = fault_names(trial.hypothesis)
         caveats = (trial.caveat,) if trial.caveat else ()
         return Explanation(incidents, "identified", reason, confirmation, faults=faults, caveats=caveats)

@@ -13,6 +13,14 @@ FIRST_SEVERITIES = (0.25, 0.6, 0.95)
 """Where in its plausible range a fault's strength is tried first."""
 STRIDES = (4, 2, 1)
 """The steps by which a timing, or another value that is not smooth, is moved in turn."""
+_WIDER_LIMITS = {
+    ("joint_offset", "offset_rad"): (-1.5, 1.5),
+    ("backlash", "width_rad"): (0.0, 1.0),
+    ("deadband", "width_rad"): (0.0, 1.0),
+    ("friction", "coefficient"): (0.01, 2.0),
+    ("centre_of_mass", "share"): (0.0, 3.0),
+}
+"""A robot can be worse off than a scenario may say. A fit that stopped there would lose to a wrong fault."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +99,8 @@ class FaultModel(ABC):
 
     def limits(self, key: str) -> tuple[float, float]:
         """Return the lowest and the highest value that a quantity can have."""
+        if (self.candidate.fault, key) in _WIDER_LIMITS:
+            return _WIDER_LIMITS[self.candidate.fault, key]
         quantity = self.spec.quantity(self.candidate.fault, key, self.candidate.target)
         return quantity.low, quantity.high
 

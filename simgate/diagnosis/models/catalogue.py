@@ -9,7 +9,15 @@ from simgate.diagnosis.models.commands import (
     JitterModel,
     LostCommandsModel,
 )
-from simgate.diagnosis.models.physics import DrawnDirectionModel, EncoderModel, PatchModel, PhysicalModel, StairsModel
+from simgate.diagnosis.models.physics import (
+    EncoderModel,
+    FadeModel,
+    MassCentreModel,
+    OffsetModel,
+    PatchModel,
+    PhysicalModel,
+    StairsModel,
+)
 from simgate.diagnosis.models.sensors import BiasModel, ChangedReadingsModel, DriftModel, LateSensorModel, NoiseModel
 from simgate.diagnosis.replay import Replayer
 from simgate.diagnosis.request import Candidate
@@ -17,9 +25,10 @@ from simgate.faults.base import PhysicalFault, SignalFault
 from simgate.faults.parameters import PARAMETER
 
 _MODELS: dict[str, list[type[FaultModel]]] = {
-    "joint_offset": [EncoderModel],
+    "joint_offset": [OffsetModel],
+    "thermal_fade": [FadeModel],
     "backlash": [EncoderModel],
-    "centre_of_mass": [DrawnDirectionModel],
+    "centre_of_mass": [MassCentreModel],
     "friction_patch": [PatchModel],
     "stairs": [StairsModel],
     "command_latency": [DelayModel],

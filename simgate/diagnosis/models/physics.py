@@ -3,21 +3,30 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from simgate.arrays import Floats
 from simgate.diagnosis.baseline import Baseline
 from simgate.diagnosis.models.base import STRIDES, FaultModel, Guess
+from simgate.diagnosis.models.sensors import BiasModel, DriftModel
 from simgate.diagnosis.replay import Hypothesis, Track
 from simgate.diagnosis.request import Candidate
+from simgate.faults.base import Draw, FaultDraw
+from simgate.faults.catalogue import apply_physical
+from simgate.faults.scene_setup import Setup
 
 HEADING = "heading_rad"
 _HEADINGS = 6
-_SEEDS = 6
+_SEEDS = 400
+_TIME_CONSTANTS_S = (0.4, 1.2, 3.0)
 _EDGE_STEP_M = 0.02
 _EDGE_OFFSETS_M = (-0.25, -0.1, 0.05, 0.2, 0.35)
 """Where the edge of a patch or a step is tried, ahead of where the robot was when it departed from its model."""
+_STAIR_OFFSETS_M = (0.02, 0.09, 0.16, 0.23, 0.3, 0.37)
+_STAIR_SEVERITIES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_USUAL_TREAD_M = 0.3
 _BEYOND_THE_PATH_M = 1.0
 _PATCH_LENGTHS_M = (0.3, 0.6, 1.0, 1.5, 2.0)
 
@@ -80,17 +89,61 @@ class EncoderModel(PhysicalModel):
                 yield replace(guess, variant=1)
 
 
-class DrawnDirectionModel(PhysicalModel):
-    """A fault whose direction each episode draws. The fitter can then only choose among seeds."""
+class OffsetModel(EncoderModel):
+    """An encoder's offset, which much resembles a bias on that one reading."""
 
-    def first_guesses(self, onset: int) -> Iterator[Guess]:
-        _, middling, _ = super().first_guesses(onset)
-        for seed in range(_SEEDS):
-            yield replace(middling, variant=seed)
+    def guesses_like(self, other: FaultModel, guess: Guess) -> Iterator[Guess]:
+        yield from super().guesses_like(other, guess)
+        if not isinstance(other, BiasModel) or isinstance(other, DriftModel):
+            return
+        channel, error = other.largest_error(guess)
+        if self.replayer.channels.joints[channel] == self.candidate.target:
+            offset_rad = error * self.replayer.radians_per_unit(channel)
+            for variant in range(1 + self.replayer.channels.sees_links):
+                yield Guess({self.strength_key: offset_rad}, max(guess.onset - 1, 0), guess.end, variant)
 
-    def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
-        for seed in range(stride * _SEEDS, (stride + 1) * _SEEDS):
-            yield replace(guess, variant=seed)
+
+class FadeModel(PhysicalModel):
+    """A limit on torque that sinks with time. It begins well before it first holds a joint back."""
+
+    may_begin_unnoticed = False
+
+    def guesses_like(self, other: FaultModel, guess: Guess) -> Iterator[Guess]:
+        yield from super().guesses_like(other, guess)
+        if other.candidate.fault != "actuator_saturation" or other.candidate.target != self.candidate.target:
+            return
+        departure = self.baseline.main_departure
+        first_held_back = max(guess.onset, departure.start if departure else 0)
+        share = guess.values[other.strength_key]
+        for time_constant_s in _TIME_CONSTANTS_S:
+            for final_share in (0.5 * share, 0.85 * share):
+                # It begins so early that it has sunk to the other's limit soon after the departure.
+                sinking_s = 0.8 * time_constant_s * math.log((1 - final_share) / (share - final_share))
+                onset = max(first_held_back - round(sinking_s / self.spec.period_s), 0)
+                yield Guess({"effort_share": final_share, "time_constant_s": time_constant_s}, onset)
+
+
+class MassCentreModel(PhysicalModel):
+    """A shifted centre of mass. An episode draws its direction, so a heading is tried as the nearest seed."""
+
+    def __init__(self, candidate: Candidate, baseline: Baseline) -> None:
+        super().__init__(candidate, baseline)
+        self._fits_heading = True
+
+    def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
+        seed = int(np.cos(self._headings_by_seed - guess.values[HEADING]).argmax())
+        return replace(super().hypothesis(guess, ticks), seed=seed)
+
+    def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
+        return {self.strength_key: guess.values[self.strength_key]}
+
+    @cached_property
+    def _headings_by_seed(self) -> Floats:
+        target = self.candidate.target
+        fault = FaultDraw(self.candidate.fault, target, {self.strength_key: 1.0})
+        setups = [apply_physical(Setup(halves={target: np.ones(3)}), Draw(seed, (fault,))) for seed in range(_SEEDS)]
+        shifts = np.array([setup.mass_centre[target] for setup in setups])
+        return np.asarray(np.arctan2(shifts[:, 1], shifts[:, 0]))
 
 
 class PlacedModel(PhysicalModel):
@@ -166,7 +219,21 @@ class PatchModel(PlacedModel):
 
 
 class StairsModel(PlacedModel):
-    """A flight of stairs straight ahead, with treads of the usual depth."""
+    """A flight of stairs straight ahead. A foot is either on a step or against it, so the first guesses are many."""
+
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        x_m = self.path_m[min(onset, len(self.path_m) - 1), 0]
+        for severity in _STAIR_SEVERITIES:
+            for offset_m in _STAIR_OFFSETS_M:
+                values = {"edge_m": float(x_m + offset_m), "tread_m": _USUAL_TREAD_M}
+                yield Guess({self.strength_key: self.candidate.strength_at(severity), **values})
+
+    def neighbours(self, guess: Guess, stride: int) -> Iterator[Guess]:
+        for direction in (-1, 1):
+            step_m = direction * stride * _EDGE_STEP_M / 2
+            yield guess.with_values({"edge_m": guess.values["edge_m"] + step_m})
+            yield guess.with_values({"tread_m": max(guess.values["tread_m"] + step_m, self.limits("tread_m")[0])})
 
     def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
-        return {self.strength_key: guess.values[self.strength_key], "start_m": max(guess.values["edge_m"], 0.0)}
+        values = {key: value for key, value in guess.values.items() if key != "edge_m"}
+        return values | {"start_m": max(guess.values["edge_m"], 0.0)}

@@ -67,6 +67,12 @@ class BiasModel(_SensorModel):
         scale = guess.values.get("scale", 1.0)
         return np.array([scale * guess.values[str(position)] for position in range(len(self.members))])
 
+    def largest_error(self, guess: Guess) -> tuple[int, float]:
+        """Return the channel that is off most, and by how much."""
+        errors = self._direction(guess)
+        position = int(np.abs(errors).argmax())
+        return int(self.members[position]), float(errors[position])
+
     def onsets_to_try(self, onset: int) -> list[int]:
         """Return the onsets for which to work out the error."""
         return [onset + 1 if onset else 0]

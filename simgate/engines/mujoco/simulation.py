@@ -54,9 +54,14 @@ class Simulation:
         self._not_begun: list[MujocoFault] = []
 
     def scale_nominal(self, factors: ModelArrays) -> None:
-        """Multiply some of the model's own arrays, from the next `write_faults` on, as on a robot that is a bit off."""
+        """Multiply some of the model's own arrays, from the next `write_faults` on, as on a robot that is a bit off.
+
+        A factor has a row for each of the array's first rows, or is one number for all. Stairs add rows of their own.
+        """
         for name, factor in factors.items():
-            self._nominal[name] = self._nominal.get(name, getattr(self.model, name)) * factor
+            values = self._nominal.get(name, getattr(self.model, name)).copy()
+            values[: len(factor) if np.ndim(factor) else None] *= factor
+            self._nominal[name] = values
 
     def setup_of(self, draw: Draw) -> Setup:
         """Return the values under a draw's faults, for a task that makes no setup of its own."""
