@@ -58,6 +58,7 @@ nav:
       - logs.md
       - incidents.md
       - expand.md
+      - causes.md
       - identification.md
   - Retrain a checkpoint:
       - datasets.md

@@ -29,7 +29,7 @@ _PLOT_SUFFIX = ".svg"
 ExpansionOutcome = Literal["reproduced", "covered", "not_reproduced", "not_searched"]
 CauseStatus = Literal["identified", "consistent", "unexplained"]
 """
-- `identified`: the faults fit the log, their rivals do not, and they make the same failure.
+- `identified`: the faults fit the log, and their rivals do not. They make the same failure, or are seen to begin.
 - `consistent`: the faults make the same failure, but there is no log to test them on, or rivals fit it as well.
 - `unexplained`: no candidate cause accounts for the incident.
 """

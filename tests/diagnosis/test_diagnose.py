@@ -38,7 +38,7 @@ def changed(log, **signals):
     ("cause", "name", "values"),
     [
         (Shove("load", (30, 10), onset_s=1, duration_s=0.4), "push on load", {"force_n": 31.6, "duration_s": 0.4}),
-        (SlippedEncoder("elbow", -0.2, onset_s=1), "joint_offset on elbow", {"offset_rad": -0.2}),
+        (SlippedEncoder("elbow", -0.45, onset_s=1), "joint_offset on elbow", {"offset_rad": -0.45}),
         (LateSensor("load_pos", 0.2, onset_s=1), "observation_latency on load_pos", {"seconds": 0.2}),
         (NoisySensor("joint_angles", 0.05, onset_s=1), "sensor_noise on joint_angles", {"std": 0.05}),
         (

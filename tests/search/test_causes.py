@@ -115,6 +115,14 @@ def test_a_cause_that_seldom_fails_at_any_strength_is_identified_and_gets_no_sce
     assert (expansion.cause, expansion.outcome, expansion.scenario) == ("identified", "not_reproduced", None)
 
 
+@pytest.mark.parametrize(("departs_s", "cause"), [(0.0, "unexplained"), (1.0, "identified")])
+def test_a_fault_that_the_simulation_withstands_is_identified_only_if_it_is_seen_to_begin(expand, departs_s, cause):
+    harmless = diagnosis("fits", fitted("sensor_bias", "state", size=1e-6))
+    [result] = expand(late_logs(1), [replace(harmless, departure=replace(DEPARTURE, time_s=departs_s))])
+    expansion = result.expansion
+    assert (expansion.cause, expansion.outcome, expansion.scenario) == (cause, "not_reproduced", None)
+
+
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_fault_that_the_log_shows_and_the_failure_does_not_need_is_not_named(expand, order):
     causes = [fitted(seconds=0.2), fitted("sensor_noise", "state", std=1e-6)][::order]
