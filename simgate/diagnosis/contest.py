@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from simgate.diagnosis.baseline import Baseline
+import numpy as np
+
+from simgate.diagnosis.baseline import Baseline, best_stretch
 from simgate.diagnosis.fitting import (
     LEAD_IN_TICKS,
     Fit,
@@ -16,6 +18,7 @@ from simgate.diagnosis.models.base import FaultModel
 
 WINDOW_TICKS = 40
 _SUSPECT_JOINTS = 6
+_CORE_SHARE = 0.25
 _SEMIFINALISTS = 12
 _FINALISTS = 5
 _WORTH_REFINING = 0.2
@@ -38,6 +41,7 @@ def run_contest(departure: range, models: Sequence[FaultModel], on_progress: Cal
     Return those, with the best first.
     """
     all_ticks = models[0].replayer.all_ticks
+    departure = _core_of(departure, models[0].baseline)
     onset = departure.start - 1 if departure.start > LEAD_IN_TICKS // 2 else 0
     window = all_ticks[max(onset - LEAD_IN_TICKS, 0) : onset + WINDOW_TICKS]
 
@@ -58,6 +62,13 @@ def run_contest(departure: range, models: Sequence[FaultModel], on_progress: Cal
     others += _like_the_leader(leader, models)
     polished = [_polish(fit) for fit in _best_of_each(others, "gain") if fit.gain >= _WORTH_POLISHING * leader.gain]
     return _best_of_each(_borne_out([leader, *polished, *others]), "gain")
+
+
+def _core_of(departure: range, baseline: Baseline) -> range:
+    """Leave out a slight departure that happens to come just before a large one."""
+    levels = baseline.levels[departure.start : departure.stop]
+    core = best_stretch(levels - max(_CORE_SHARE * float(np.median(levels)), 1.0))
+    return departure[core.start :]
 
 
 def _polish(fit: Fit) -> Fit:

@@ -21,8 +21,8 @@ _LEAST_SQUARES_ROUNDS = 3
 _STUCK_SHARE = 0.03
 _WIDE_STEP = 0.25
 _LARGEST_LOG_CHANGE = 2.0
-_CHANCE_SHARE = 0.03
-"""An onset can add this share to a gain by chance alone."""
+CHANCE_SHARE = 0.03
+"""Two gains can differ by this share by chance alone."""
 TIMING_COST = 15.0
 """How much of the loss an onset or an end has to remove. Without either, a fault is the simpler explanation."""
 
@@ -181,5 +181,5 @@ def over_whole_log(model: FaultModel, guess: Guess) -> Fit:
         fits.append(to_the_end(replace(guess, end=None)))
     from_the_start = to_the_end(replace(guess, onset=0)) if guess.onset and model.may_begin_unnoticed else None
     best = max(map(trim_timing, filter(None, [*fits, from_the_start])), key=lambda other: other.gain)
-    is_as_good = from_the_start and from_the_start.gain >= best.gain - _CHANCE_SHARE * abs(best.gain)
+    is_as_good = from_the_start and from_the_start.gain >= best.gain - CHANCE_SHARE * abs(best.gain)
     return from_the_start if from_the_start and is_as_good else best

@@ -7,16 +7,18 @@ import numpy as np
 
 from simgate.arrays import Bools
 from simgate.diagnosis.baseline import Baseline
-from simgate.diagnosis.fitting import LEAD_IN_TICKS, Fit, try_guess
+from simgate.diagnosis.fitting import CHANCE_SHARE, LEAD_IN_TICKS, Fit, try_guess
 from simgate.diagnosis.models.base import FaultModel
 from simgate.diagnosis.models.commands import DelayModel, JitterModel, LostCommandsModel
-from simgate.diagnosis.models.sensors import NoiseModel
+from simgate.diagnosis.models.sensors import NoiseModel, SensorModel
 
 MOST_UNEXPLAINED_SHARE = 0.42
 MOST_MISFIT = 3.5
 """A cause fits if it leaves at most that share of the departure, and errors at most this many times the usual."""
 _MOST_MISFIT_AT_A_LIMIT = 1.5
 """A fit that runs into its fault's limit wants more than that fault can give, unless it is close."""
+_MOST_MISFIT_OF_A_SENSOR = 1.9
+"""A real motor or floor is only roughly like its fault. A sensor's bias or delay is just that, so it fits closely."""
 _LEAST_USUAL_LEVEL = 0.5
 _RIVAL_SHARE = 0.1
 _LEAST_MARGIN = 25.0
@@ -57,9 +59,14 @@ def explain(nominal: Baseline, fitted: Baseline, fit: Fit) -> Explanation:
     after = float(fitted.levels[ticks].mean())
     misfit = after / max(usual, _LEAST_USUAL_LEVEL)
     share = max(after - usual, 0.0) / max(before - usual, 1e-9)
-    most_misfit = _MOST_MISFIT_AT_A_LIMIT if _is_at_a_limit(fit) else MOST_MISFIT
     is_borne_out = fit.model.is_borne_out(fit.guess, fit.track)
-    return Explanation(misfit, share, share <= MOST_UNEXPLAINED_SHARE and misfit <= most_misfit and is_borne_out)
+    return Explanation(misfit, share, share <= MOST_UNEXPLAINED_SHARE and misfit <= _most_misfit(fit) and is_borne_out)
+
+
+def _most_misfit(fit: Fit) -> float:
+    if _is_at_a_limit(fit):
+        return _MOST_MISFIT_AT_A_LIMIT
+    return _MOST_MISFIT_OF_A_SENSOR if isinstance(fit.model, SensorModel) else MOST_MISFIT
 
 
 def _is_at_a_limit(fit: Fit) -> bool:
@@ -77,7 +84,7 @@ def own_loss(best: Fit) -> float:
 
 def best_and_rivals(finalists: Sequence[Fit]) -> tuple[Fit, list[Fit]]:
     """Return the simplest of the fits that are as good as the best, and the others of them that differ from it."""
-    margin = max(_RIVAL_SHARE * own_loss(finalists[0]), _LEAST_MARGIN)
+    margin = max(_RIVAL_SHARE * own_loss(finalists[0]), CHANCE_SHARE * finalists[0].gain, _LEAST_MARGIN)
     leading = [fit for fit in finalists if fit.gain >= finalists[0].gain - margin]
     best, *rivals = [fit for fit in leading if not any(_includes(fit, other) for other in leading)]
     return best, list({fit.name: fit for fit in reversed(rivals) if fit.name != best.name}.values())[::-1]

@@ -15,8 +15,6 @@ STRIDES = (4, 2, 1)
 """The steps by which a timing, or another value that is not smooth, is moved in turn."""
 _WIDER_LIMITS = {
     ("joint_offset", "offset_rad"): (-1.5, 1.5),
-    ("backlash", "width_rad"): (0.0, 1.0),
-    ("deadband", "width_rad"): (0.0, 1.0),
     ("friction", "coefficient"): (0.01, 2.0),
     ("centre_of_mass", "share"): (0.0, 3.0),
 }

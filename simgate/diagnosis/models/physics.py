@@ -92,6 +92,12 @@ class EncoderModel(PhysicalModel):
 class OffsetModel(EncoderModel):
     """An encoder's offset, which much resembles a bias on that one reading."""
 
+    def first_guesses(self, onset: int) -> Iterator[Guess]:
+        """Yield one beyond the plausible range too, since a small offset does not help against a large one."""
+        yield from super().first_guesses(onset)
+        large_rad = 2.5 * self.candidate.strength_at(1.0)
+        yield Guess({self.strength_key: large_rad}, onset, variant=int(self.replayer.channels.sees_links))
+
     def guesses_like(self, other: FaultModel, guess: Guess) -> Iterator[Guess]:
         yield from super().guesses_like(other, guess)
         if not isinstance(other, BiasModel) or isinstance(other, DriftModel):

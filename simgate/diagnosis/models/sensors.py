@@ -28,7 +28,9 @@ _LEAST_NOISY_TICKS = 10
 _MOST_CORRELATION = 0.3
 
 
-class _SensorModel(FaultModel):
+class SensorModel(FaultModel):
+    """A fault of one observation."""
+
     def __init__(self, candidate: Candidate, baseline: Baseline) -> None:
         super().__init__(candidate, baseline)
         self.members = self.replayer.channels.of_signal(candidate.target)
@@ -51,7 +53,7 @@ class _SensorModel(FaultModel):
         return self.with_readings(replace(self.readings, values=values))
 
 
-class BiasModel(_SensorModel):
+class BiasModel(SensorModel):
     """A constant error in any direction. Its values are the error of each channel, by the channel's position."""
 
     def growth(self, guess: Guess) -> Floats:
@@ -126,7 +128,7 @@ class DriftModel(BiasModel):
         return sorted({onset, max(range(onset + 1), key=explained)})
 
 
-class LateSensorModel(_SensorModel):
+class LateSensorModel(SensorModel):
     """A late observation. The log has its later rows too, so they are moved back to the ticks that they measured."""
 
     def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
@@ -170,7 +172,7 @@ class LateSensorModel(_SensorModel):
             yield guess.with_values({"seconds": float(np.clip(delay_s, *self.limits("seconds")))})
 
 
-class NoiseModel(_SensorModel):
+class NoiseModel(SensorModel):
     """White noise on each value of an observation. The replay then trusts it less, and pays for the wider spread."""
 
     def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
@@ -203,7 +205,7 @@ class NoiseModel(_SensorModel):
         return []
 
 
-class ChangedReadingsModel(_SensorModel):
+class ChangedReadingsModel(SensorModel):
     """A fault whose own class computes what it does to an observation, such as a plug-in."""
 
     def hypothesis(self, guess: Guess, ticks: range) -> Hypothesis:
