@@ -53,7 +53,7 @@ from simgate.scenarios.hazards import Hazard, HazardRegister
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.suite import PromotedScenarios, Suite, SuiteEntry
 from simgate.search.curves import HazardCurves
-from simgate.search.tail.records import Searches
+from simgate.search.tail.records import Searches, TaskSearch
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.binding import KINDS
 from simgate.tasks.registry import zoo_specs
@@ -98,6 +98,7 @@ MODELS = {
     "code.json": CodeVersion,
     "curves.json": HazardCurves,
     "search.json": Searches,
+    "search of a task": TaskSearch,
     "decision.json": Decision,
     "earned.json": PromotedScenarios,
     "fits.json": LatestFits,
