@@ -26,7 +26,8 @@ def checks_of(recorded, kind):
 def test_it_estimates_a_known_rate_once_and_its_likeliest_failure_replays(lane, simgate):
     answer = simgate("risk", "windy", "--metric", "off_line", "--episodes", 800)
     assert (answer["method"], answer["episodes"], answer["episodes_run"]) == ("importance", 800, 800)
-    assert RATE / 3 < answer["lower"] < RATE < answer["upper"] < 10 * RATE
+    best_plain_upper = 3 / 800  # The rule of three, had all the episodes been plain and none failed.
+    assert RATE / 3 < answer["lower"] < RATE < answer["upper"] < best_plain_upper / 2
     assert answer["plain"]["upper"] > 0.01
 
     again = Workspace.open(lane).risk("windy", metric="off_line", episodes=800)
