@@ -7,7 +7,7 @@ from simgate.diagnosis.baseline import CLEAR_DEPARTURE, Baseline, rough_readings
 from simgate.diagnosis.channels import find_channels, shown_parameters
 from simgate.diagnosis.findings import FittedCause, LogDiagnosis, ReplayedSignal
 from simgate.diagnosis.fitting import Fit
-from simgate.diagnosis.investigation import BestFits, Investigation
+from simgate.diagnosis.investigation import BestFits, LogInvestigation
 from simgate.diagnosis.models.catalogue import READ_DIRECTLY
 from simgate.diagnosis.plain_signs import lasting_noise
 from simgate.diagnosis.replay import Hypothesis, Replayer
@@ -35,7 +35,7 @@ def diagnose(request: ReplayRequest, on_progress: Callable[[str], None], show_li
     first_try = replayer.run(Hypothesis(replayer.delayed(0.0), rough_readings(replayer)))
     if first_try.error:
         return LogDiagnosis("not_replayed", f"The model cannot follow the log: {first_try.error.rstrip('.')}.")
-    investigation = Investigation(replayer, request.candidates, on_progress)
+    investigation = LogInvestigation(replayer, request.candidates, on_progress)
     diagnosis = _conclude(investigation)
     return replace(
         diagnosis,
@@ -45,7 +45,7 @@ def diagnose(request: ReplayRequest, on_progress: Callable[[str], None], show_li
     )
 
 
-def _conclude(investigation: Investigation) -> LogDiagnosis:
+def _conclude(investigation: LogInvestigation) -> LogDiagnosis:
     nominal = investigation.nominal
     nearest = investigation.fit_departure()
     if nearest and nearest.explanation.fits:
@@ -55,7 +55,7 @@ def _conclude(investigation: Investigation) -> LogDiagnosis:
     return _without_departure(investigation)
 
 
-def _explained(investigation: Investigation, best_fits: BestFits) -> LogDiagnosis:
+def _explained(investigation: LogInvestigation, best_fits: BestFits) -> LogDiagnosis:
     *earlier_fits, winner = best_fits.fits
     candidates = [fit.model.candidate for fit in best_fits.fits]
     # A sensor that begins to be late repeats a reading, and that is no dropout.
@@ -82,7 +82,7 @@ def _explained(investigation: Investigation, best_fits: BestFits) -> LogDiagnosi
     return _with_departure(diagnosis, investigation.nominal, best_fits.replay)
 
 
-def _unexplained(investigation: Investigation, nearest: BestFits | None) -> LogDiagnosis:
+def _unexplained(investigation: LogInvestigation, nearest: BestFits | None) -> LogDiagnosis:
     reason = "The robot departs from its model, and none of the plausible faults explains how."
     nearest_cause = None
     if nearest and nearest.explanation.unexplained_share < 1:
@@ -96,7 +96,7 @@ def _unexplained(investigation: Investigation, nearest: BestFits | None) -> LogD
     return _with_departure(diagnosis, investigation.nominal, nearest.replay if nearest and nearest_cause else None)
 
 
-def _untried_physical_faults(investigation: Investigation) -> list[str]:
+def _untried_physical_faults(investigation: LogInvestigation) -> list[str]:
     """Return the candidate faults that could move the robot, and that have no model."""
     catalogue = investigation.replayer.spec.faults
     tried = {model.candidate.fault for model in investigation.models}
@@ -105,7 +105,7 @@ def _untried_physical_faults(investigation: Investigation) -> list[str]:
     return [name for name in physical if not catalogue[name].reaches and name != "part_pose"]
 
 
-def _without_departure(investigation: Investigation) -> LogDiagnosis:
+def _without_departure(investigation: LogInvestigation) -> LogDiagnosis:
     faults = investigation.plain_faults or lasting_noise(investigation.models)
     if faults:
         best = _cause_of(faults, misfit=1.0)
@@ -125,12 +125,12 @@ def _without_departure(investigation: Investigation) -> LogDiagnosis:
     )
 
 
-def _all_but(kept_names: Collection[str], investigation: Investigation, why: str) -> dict[str, str]:
+def _all_but(kept_names: Collection[str], investigation: LogInvestigation, why: str) -> dict[str, str]:
     """Rule out each candidate that was replayed and is not among these."""
     return {model.candidate.name: why for model in investigation.models if model.candidate.name not in kept_names}
 
 
-def _not_in_the_values(investigation: Investigation) -> dict[str, str]:
+def _not_in_the_values(investigation: LogInvestigation) -> dict[str, str]:
     """Rule out the faults that would show in the logged values themselves, and do not."""
     shown_names = set(map(_name_of, investigation.plain_faults))
     ruled_out = {}

@@ -12,7 +12,7 @@ from simgate.diagnosis.models.catalogue import models_of
 from simgate.diagnosis.models.physics import PlacedModel
 from simgate.diagnosis.replay import Replayer
 from simgate.diagnosis.request import Candidate
-from simgate.diagnosis.verdict import Explanation, best_and_rivals, explain, is_contradicted
+from simgate.diagnosis.verdict import GoodnessOfFit, best_and_rivals, explain, is_contradicted
 
 _EVENT_SIZE = 30.0
 _EVENT_LEVEL = 2.0
@@ -28,10 +28,10 @@ class BestFits:
     rivals: Sequence[Fit]
     replay: Baseline
     """The replay under all of `fits`."""
-    explanation: Explanation
+    explanation: GoodnessOfFit
 
 
-class Investigation:
+class LogInvestigation:
     """One log, its replay with no fault, and the candidates that can be tried on it."""
 
     def __init__(self, replayer: Replayer, candidates: Sequence[Candidate], on_progress: Callable[[str], None]) -> None:

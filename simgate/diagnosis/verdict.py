@@ -32,7 +32,7 @@ _SPECIAL_CASES = {
 
 
 @dataclass(frozen=True)
-class Explanation:
+class GoodnessOfFit:
     """How much of a departure is left once a cause is added to the replay."""
 
     misfit: float
@@ -51,7 +51,7 @@ def ticks_to_explain(nominal: Baseline, fitted: Baseline) -> Bools:
     return is_departing
 
 
-def explain(nominal: Baseline, fitted: Baseline, fit: Fit) -> Explanation:
+def explain(nominal: Baseline, fitted: Baseline, fit: Fit) -> GoodnessOfFit:
     """Compare a replay under a cause with the one under none. Each is judged by twins of its own."""
     ticks = ticks_to_explain(nominal, fitted)
     usual = nominal.usual_level
@@ -60,7 +60,9 @@ def explain(nominal: Baseline, fitted: Baseline, fit: Fit) -> Explanation:
     misfit = after / max(usual, _LEAST_USUAL_LEVEL)
     share = max(after - usual, 0.0) / max(before - usual, 1e-9)
     is_borne_out = fit.model.is_borne_out(fit.guess, fit.track)
-    return Explanation(misfit, share, share <= MOST_UNEXPLAINED_SHARE and misfit <= _most_misfit(fit) and is_borne_out)
+    return GoodnessOfFit(
+        misfit, share, share <= MOST_UNEXPLAINED_SHARE and misfit <= _most_misfit(fit) and is_borne_out
+    )
 
 
 def _most_misfit(fit: Fit) -> float:

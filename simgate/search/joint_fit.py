@@ -16,11 +16,10 @@ from simgate.fleet.logs.clips import Clip
 from simgate.fleet.logs.policy_excerpts import PolicyExcerpt
 from simgate.identification.replayed import Replay
 from simgate.rollout.runtime import find_runtime
-from simgate.search.log_fit import await_answer, replay_request, why_not_replayed
+from simgate.search.log_fit import ask_worker, replay_request, why_not_replayed
 from simgate.search.signature import read_attempt
 from simgate.system.code_hash import hash_all_code
 from simgate.system.hashing import hash_value
-from simgate.system.interpreter import ChildProcess
 from simgate.system.terminal import progress_bar
 from simgate.tasks.registry import Task, tasks_of, zoo_specs
 from simgate.workspace.folder import WorkspaceFolder
@@ -99,14 +98,10 @@ def _measure(workspace: WorkspaceFolder, job: _Job) -> MeasuredRobot:
     path = _answer_path(workspace, job.excerpt.robot)
     with suppress(OSError, ValueError, KeyError):
         return MeasuredRobot.decode(json.loads(path.read_bytes())[job.key])
-    child = ChildProcess(job.task.python, "simgate.diagnosis.joints.worker", workspace.log("replay"))
     try:
-        child.send(job.question)
-        answer = await_answer(child, workspace.settings.rollout.stall_s, on_progress=lambda _: None)
+        answer = ask_worker(workspace, job.task, "simgate.diagnosis.joints.worker", job.question, lambda _: None)
     except SimgateError as error:
         return _failure(error)
-    finally:
-        child.stop()
     write_atomic(path, json.dumps({job.key: answer}).encode())
     return MeasuredRobot.decode(answer)
 

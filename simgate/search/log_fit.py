@@ -20,6 +20,7 @@ from simgate.search.runner import SearchRunner
 from simgate.search.signature import AttemptSignals
 from simgate.system.interpreter import ChildProcess
 from simgate.tasks.registry import Task
+from simgate.workspace.folder import WorkspaceFolder
 
 MIN_TICKS = 15
 """A shorter log shows too little of the robot's noise."""
@@ -38,13 +39,12 @@ def diagnose_logs(
         if reason:
             return LogDiagnosis("not_replayed", reason)
         assert incident.attempt
-        child = ChildProcess(task.python, "simgate.diagnosis.worker", runner.workspace.log("replay"))
-        try:
-            child.send(encode(replay_request(task, incident.attempt, causes)).encode())
-            answer = await_answer(child, settings.stall_s, lambda step: on_progress(f"{incident.id}: {step}"))
-            return decode_diagnosis(answer)
-        finally:
-            child.stop()
+        question = encode(replay_request(task, incident.attempt, causes)).encode()
+
+        def show(step: str) -> None:
+            on_progress(f"{incident.id}: {step}")
+
+        return decode_diagnosis(ask_worker(runner.workspace, task, "simgate.diagnosis.worker", question, show))
 
     with ThreadPoolExecutor(settings.workers or ENGINES["mujoco"].default_workers()) as threads:
         futures = {
@@ -87,7 +87,19 @@ def _as_candidate(cause: CandidateCause) -> Candidate:
     return Candidate(cause.name, cause.spec.name, cause.spec.target, ranges, cause.higher_is_harsher)
 
 
-def await_answer(child: ChildProcess, stall_s: float, on_progress: Callable[[str], None]) -> dict[str, Any]:
+def ask_worker(
+    workspace: WorkspaceFolder, task: Task, module: str, question: bytes, on_progress: Callable[[str], None]
+) -> dict[str, Any]:
+    """Start a module of `diagnosis` in the task's interpreter, and return its answer to one encoded request."""
+    child = ChildProcess(task.python, module, workspace.log("replay"))
+    try:
+        child.send(question)
+        return _await_answer(child, workspace.settings.rollout.stall_s, on_progress)
+    finally:
+        child.stop()
+
+
+def _await_answer(child: ChildProcess, stall_s: float, on_progress: Callable[[str], None]) -> dict[str, Any]:
     """Read the worker's lines until its answer comes. Raise if it fails, since that says nothing about the log."""
     last_heard = time.monotonic()
     while time.monotonic() - last_heard < stall_s:

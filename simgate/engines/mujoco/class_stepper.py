@@ -67,6 +67,10 @@ class ClassEpisode:
     arrays: DataViews
     instruments: dict[str, Instrument] = field(default_factory=dict)
 
+    def act(self, action: Floats) -> None:
+        with self.encoders.showing_readings() if self.encoders else _NO_CONTEXT:
+            self.task.act(action)
+
     def write_faults(self, draw: Draw) -> None:
         setup = self.simulation.setup_of(draw)
         self.simulation.write_faults(setup, draw)
@@ -230,9 +234,7 @@ class ClassStepper:
         self.prepare_read(slots, errors)
 
     def _act(self, slot: int, action: Floats) -> None:
-        episode = self._episodes[slot]
-        with episode.encoders.showing_readings() if episode.encoders else _NO_CONTEXT:
-            episode.task.act(action)
+        self._episodes[slot].act(action)
 
     def _simulate_tick(self, extremes: ProbeExtremes, slot: int) -> None:
         simulation = self.simulations[slot]

@@ -96,8 +96,7 @@ class SteeredEpisode:
 
     def _act(self, action: Floats) -> None:
         encoders = self._episode.encoders
-        with encoders.showing_readings() if encoders else _NO_CONTEXT:
-            self._task.act(action.copy())
+        self._episode.act(action.copy())
         if encoders and not self._control:
             encoders.drive()
 
