@@ -56,6 +56,9 @@ def run_contest(departure: range, models: Sequence[FaultModel], on_progress: Cal
 
     on_progress("testing them on the whole log")
     whole_fits = [over_whole_log(fit.model, fit.guess) for fit in _leading(fits, _WORTH_TIMING)[:_FINALISTS]]
+    imitator = _best_of_each(whole_fits, "gain")[0]
+    if not imitator.model.is_borne_out(imitator.guess, imitator.track):
+        whole_fits += _like_the_leader(imitator, models)  # What it imitates may have had a poor first guess.
     whole_fits = _borne_out(whole_fits)
     leader = _polish(_best_of_each(whole_fits, "gain")[0])
     others = [fit for fit in whole_fits if fit.model is not leader.model]

@@ -88,6 +88,8 @@ def _unexplained(investigation: LogInvestigation, nearest: BestFits | None) -> L
     if nearest and nearest.explanation.unexplained_share < 1:
         nearest_cause = _cause_of([_as_draw(fit) for fit in nearest.fits], nearest.explanation.misfit)
         reason += f" The nearest is {nearest_cause.name}."
+    if nearest and nearest.better_unlisted:
+        reason += f" The log does fit {nearest.better_unlisted}, which no fault can state."
     untried = _untried_physical_faults(investigation)
     if untried:
         reason += f" A replay cannot try {short_list(untried)}."

@@ -10,9 +10,10 @@ from simgate.diagnosis.fitting import Fit
 from simgate.diagnosis.models.base import FaultModel
 from simgate.diagnosis.models.catalogue import models_of
 from simgate.diagnosis.models.physics import PlacedModel
+from simgate.diagnosis.models.unlisted import UnlistedModel, unlisted_models
 from simgate.diagnosis.replay import Replayer
 from simgate.diagnosis.request import Candidate
-from simgate.diagnosis.verdict import GoodnessOfFit, best_and_rivals, explain, is_contradicted
+from simgate.diagnosis.verdict import GoodnessOfFit, best_and_rivals, explain, is_clearly_better, is_contradicted
 
 _EVENT_SIZE = 30.0
 _EVENT_LEVEL = 2.0
@@ -29,6 +30,8 @@ class BestFits:
     replay: Baseline
     """The replay under all of `fits`."""
     explanation: GoodnessOfFit
+    better_unlisted: str = ""
+    """A cause that is none of the faults and fits clearly better, if there is one. The winner then does not fit."""
 
 
 class LogInvestigation:
@@ -55,7 +58,7 @@ class LogInvestigation:
         if not self.nominal.main_departure or not self.models:
             return None
         first = self._contest(self.nominal, self.models)
-        if first.explanation.fits and not _leaves_a_later_event(first):
+        if first.better_unlisted or (first.explanation.fits and not _leaves_a_later_event(first)):
             return first
         return self._with_second_fault(first) or replace(first, explanation=replace(first.explanation, fits=False))
 
@@ -77,13 +80,30 @@ class LogInvestigation:
         is_on_time = replay.hypothesis.commands is self.nominal.hypothesis.commands
         if is_on_time and not explain(self.nominal, replay, best).fits:
             replay = with_everyday_delay(replay, like=self.nominal)  # The fault may have misled its first choice.
-        return BestFits((*earlier, best), rivals, replay, explain(self.nominal, replay, best))
+        explanation = explain(self.nominal, replay, best)
+        better_unlisted = self._better_unlisted_cause(baseline, best)
+        if better_unlisted:
+            explanation = replace(explanation, fits=False)
+        return BestFits((*earlier, best), rivals, replay, explanation, better_unlisted)
+
+    def _better_unlisted_cause(self, baseline: Baseline, best: Fit) -> str:
+        """Describe a cause that is none of the faults, if one fits the log and is clearly better than the winner."""
+        departure = baseline.main_departure
+        assert departure
+        self._on_progress("trying causes that are not on the list")
+        models = unlisted_models(baseline, departure[:WINDOW_TICKS], best.model.candidate.target)
+        [unlisted, *_] = run_contest(departure, models, on_progress=lambda _: None)
+        assert isinstance(unlisted.model, UnlistedModel)
+        if not is_clearly_better(unlisted, than=best):
+            return ""
+        replay = Baseline(self.replayer, unlisted.track.hypothesis, like=self.nominal)
+        return unlisted.model.describe(unlisted.guess) if explain(self.nominal, replay, unlisted).fits else ""
 
     def _with_second_fault(self, first: BestFits) -> BestFits | None:
         """Try to explain what the first fault leaves. Any two would fit too much, so only two pairs are allowed.
 
         One is the same fault on another target. The other is a robot that always differs from its model, as by a
-        delay, and then gets a fault in mid-episode.
+        delay, and then gets a fault elsewhere in mid-episode.
         """
         [fit] = first.fits
         fault = fit.model.candidate.fault
@@ -94,7 +114,7 @@ class LogInvestigation:
         models = [
             model
             for model in self._models_on(first.replay)
-            if model.candidate.name != fit.name and (may_be_any or model.candidate.fault == fault)
+            if model.candidate.target != fit.model.candidate.target and (may_be_any or model.candidate.fault == fault)
         ]
         if not models or (first.rivals and not may_be_any):
             return None

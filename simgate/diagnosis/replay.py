@@ -61,6 +61,19 @@ class Readings:
 
 
 @dataclass(frozen=True)
+class JointForce:
+    """A force on one joint that its model lacks, in the joint's own units."""
+
+    joint: int
+    ticks: range
+    rest: float
+    """The position at which the spring exerts nothing."""
+    force: float = 0.0
+    stiffness: float = 0.0
+    damping: float = 0.0
+
+
+@dataclass(frozen=True)
 class Hypothesis:
     """A supposition about what happened to the robot."""
 
@@ -76,6 +89,7 @@ class Hypothesis:
     """Whether a faulty encoder misleads only the readings of its joint, and not those of a camera that sees a link."""
     surprise: Floats | None = None
     """(ticks,): the negative log-likelihood of what it supposes anew at each tick, such as a command's delay."""
+    joint_force: JointForce | None = None
 
 
 @dataclass(frozen=True)
@@ -228,6 +242,9 @@ class RunningReplay:
         self._columns = replayer.channels.columns
         self._observer = replayer.observer_for(hypothesis.readings)
         self._contact_forces = episode.data.qfrc_constraint
+        self._joint_force = hypothesis.joint_force
+        self._own_stiffness = episode.model.jnt_stiffness.copy()
+        self._own_damping = episode.model.dof_damping.copy()
 
     def match_first_readings(self) -> None:
         """Move the task's own start to where the log begins."""
@@ -242,6 +259,18 @@ class RunningReplay:
         _, draws = self._schedule.scene_changes(_ONLY_SLOT, np.array([tick]))
         if draws:
             self.episode.write_faults(draws[0])
+        if self._joint_force:
+            self._write_joint_force(self._joint_force, tick)
+
+    def _write_joint_force(self, added: JointForce, tick: int) -> None:
+        model = self.episode.model
+        dof = model.jnt_dofadr[added.joint]
+        share = float(tick in added.ticks)
+        # MuJoCo gives a joint one spring, so a steady force moves the added one's rest to where it belongs.
+        rest_offset = added.rest - model.qpos_spring[model.jnt_qposadr[added.joint]]
+        model.jnt_stiffness[added.joint] = self._own_stiffness[added.joint] + share * added.stiffness
+        model.dof_damping[dof] = self._own_damping[dof] + share * added.damping
+        self.episode.data.qfrc_applied[dof] = share * (added.force + added.stiffness * rest_offset)
 
     def predict(self, tick: int) -> Floats:
         """Return what the sensors should read in the present state."""

@@ -59,10 +59,8 @@ def explain(nominal: Baseline, fitted: Baseline, fit: Fit) -> GoodnessOfFit:
     after = float(fitted.levels[ticks].mean())
     misfit = after / max(usual, _LEAST_USUAL_LEVEL)
     share = max(after - usual, 0.0) / max(before - usual, 1e-9)
-    is_borne_out = fit.model.is_borne_out(fit.guess, fit.track)
-    return GoodnessOfFit(
-        misfit, share, share <= MOST_UNEXPLAINED_SHARE and misfit <= _most_misfit(fit) and is_borne_out
-    )
+    is_close = share <= MOST_UNEXPLAINED_SHARE and misfit <= _most_misfit(fit)
+    return GoodnessOfFit(misfit, share, fits=is_close and fit.model.is_borne_out(fit.guess, fit.track))
 
 
 def _most_misfit(fit: Fit) -> float:
@@ -84,10 +82,14 @@ def own_loss(best: Fit) -> float:
     return float(sum(losses[stretch.start : stretch.stop].sum() for stretch in baseline.departures))
 
 
+def is_clearly_better(fit: Fit, than: Fit) -> bool:
+    """Return whether one fit lowers the loss by more than another does, beyond what chance would give."""
+    return fit.gain - than.gain > max(_RIVAL_SHARE * own_loss(fit), CHANCE_SHARE * fit.gain, _LEAST_MARGIN)
+
+
 def best_and_rivals(finalists: Sequence[Fit]) -> tuple[Fit, list[Fit]]:
     """Return the simplest of the fits that are as good as the best, and the others of them that differ from it."""
-    margin = max(_RIVAL_SHARE * own_loss(finalists[0]), CHANCE_SHARE * finalists[0].gain, _LEAST_MARGIN)
-    leading = [fit for fit in finalists if fit.gain >= finalists[0].gain - margin]
+    leading = [fit for fit in finalists if not is_clearly_better(finalists[0], than=fit)]
     best, *rivals = [fit for fit in leading if not any(_includes(fit, other) for other in leading)]
     return best, list({fit.name: fit for fit in reversed(rivals) if fit.name != best.name}.values())[::-1]
 

@@ -13,13 +13,14 @@ from plain_fleet.listed_causes import (
     FrozenSensor,
     LateCommands,
     LateSensor,
+    LostCommands,
     NoisySensor,
     SensorDropouts,
     Shove,
     SlippedEncoder,
     WeakServo,
 )
-from plain_fleet.unlisted_causes import TorqueRipple
+from plain_fleet.unlisted_causes import BentLink, TorqueRipple
 
 from simgate.diagnosis.request import decode_diagnosis, encode
 from simgate.search.log_fit import why_not_replayed
@@ -77,6 +78,34 @@ def test_a_cause_that_is_not_on_the_list_is_unexplained_with_the_time_and_the_jo
     assert diagnosis.finding == "nothing_fits"
     assert diagnosis.departure.time_s == pytest.approx(1, abs=0.15)
     assert diagnosis.departure.joints[0] == "shoulder"
+
+
+@pytest.mark.slow
+def test_a_bent_link_is_not_taken_for_the_offset_that_it_resembles(log_of, diagnosed):
+    diagnosis = diagnosed(log_of(BentLink("wrist", axis=(0, 0, 1), angle_rad=0.3)), "joint_offset")
+    assert diagnosis.finding == "nothing_fits"
+    assert "The nearest is joint_offset on base" in diagnosis.reason
+    assert "The log does fit a distortion of load_pos" in diagnosis.reason
+
+    assert diagnosed(log_of(SlippedEncoder("base", -0.17)), "joint_offset").finding == "fits"
+
+
+@pytest.mark.slow
+def test_a_force_on_a_joint_that_no_fault_can_state_is_described(log_of, diagnosed):
+    @dataclass
+    class Greased(Cause):
+        def begin(self, hardware):
+            hardware.model.joint("base").damping += 40
+
+    diagnosis = diagnosed(log_of(Greased(onset_s=0.5)), "deadband")
+    assert diagnosis.finding == "nothing_fits"
+    assert "The log does fit a damper on base" in diagnosis.reason
+
+
+@pytest.mark.slow
+def test_lost_commands_are_not_taken_for_the_jitter_that_can_imitate_them(log_of, diagnosed):
+    diagnosis = diagnosed(log_of(LostCommands(share=0.6, mean_outage_s=0.2)), "jitter", "lost_commands")
+    assert (diagnosis.finding, diagnosis.best.name) == ("fits", "lost_commands on action")
 
 
 def test_a_fault_that_is_left_off_the_list_is_not_blamed_on_another(log_of, diagnosed):

@@ -11,12 +11,13 @@ from simgate.arrays import Floats
 from simgate.diagnosis.baseline import Baseline
 from simgate.diagnosis.models.base import FaultModel, Guess
 from simgate.diagnosis.models.signal_faults import through_fault
-from simgate.diagnosis.replay import Commands, Hypothesis
+from simgate.diagnosis.replay import Commands, Hypothesis, Track
 from simgate.diagnosis.request import Candidate
 
 _MOST_DELAYS_TRIED = 16
 _BLENDED = 1
 """The variant in which a tick gets the mean of two actions, as in simgate's episodes, and not each in its turn."""
+_LEAST_LATE_SHARE = 0.25
 _SURPRISE_WEIGHT = 3.0
 """A tick's errors are not independent, so its loss overstates the evidence by about this factor."""
 
@@ -157,6 +158,11 @@ class LostCommandsModel(_RandomArrivalsModel):
             return [self.lost]
         return [self.lost, _Arrival(None, self.usual.step)]  # To repeat a relative command moves the robot on.
 
+    def guesses_like(self, other: FaultModel, guess: Guess) -> Iterator[Guess]:
+        """Yield jitter's onset, since jitter can imitate lost commands."""
+        if isinstance(other, JitterModel):
+            yield Guess({}, guess.onset)
+
     def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
         is_lost = np.array([arrival.age_ticks is None for arrival in self.arrivals_in(guess)] or [False])
         gaps = max(np.count_nonzero(np.diff(is_lost, prepend=False) & is_lost), 1)
@@ -185,6 +191,11 @@ class JitterModel(_RandomArrivalsModel):
             arrivals.append(_Arrival(age_ticks + 0.5, self.usual.step))
             arrivals.append(_Arrival(age_ticks, halfway))
         return arrivals
+
+    def is_borne_out(self, guess: Guess, track: Track) -> bool:
+        """Return whether commands often came late. If nearly all came on time or never, they were lost."""
+        is_late = [arrival not in (self.usual, self.lost) for arrival in self.arrivals_in(guess)]
+        return sum(is_late) >= _LEAST_LATE_SHARE * len(is_late)
 
     def scenario_values(self, guess: Guess, hypothesis: Hypothesis) -> Mapping[str, float]:
         steps_per_tick = self.replayer.stepper.steps_per_tick
