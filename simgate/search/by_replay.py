@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from simgate.diagnosis.findings import FittedCause, LogDiagnosis
 from simgate.search.candidate_causes import fault_name, merge_faults
-from simgate.search.confirmation import MIN_COVERING_RATE, Confirmation, Confirmer, Hypothesis, neighbour_faults
+from simgate.search.confirmation import MIN_COVERING_RATE, CauseToConfirm, Confirmation, Confirmer, neighbour_faults
 from simgate.search.explanation import Explanation, fault_names
 from simgate.search.fitted_causes import FittedRanges, are_alike, ranges_around, show_the_same
 from simgate.search.groups import SearchIncident
@@ -35,7 +35,7 @@ _Incidents = tuple[SearchIncident, ...]
 class _Trial:
     """A fitted cause, and how it did in closed loop."""
 
-    hypothesis: Hypothesis
+    hypothesis: CauseToConfirm
     confirmation: Confirmation
     switched_off: tuple[str, ...]
     caveat: str
@@ -131,7 +131,7 @@ class ReplayExplainer:
         switched_off = tuple(fault_name(spec) for spec in all_fitted.causal if spec not in fitted.causal)
 
         def confirm(ranges: FittedRanges, episodes: int, caveat: str = "") -> _Trial:
-            hypothesis = Hypothesis(
+            hypothesis = CauseToConfirm(
                 incidents=incidents,
                 name=fault_name(ranges.causal[0]) if switched_off else fits[0].name,
                 faults=ranges.faults,

@@ -16,7 +16,7 @@ from simgate.scenarios.fault_specs import FaultSpec, write_faults
 from simgate.scenarios.values import Choice
 from simgate.search.candidate_causes import CandidateCause, causes_of_group, fault_name, merge_faults
 from simgate.search.cause_search import CauseSearch, LeadingCause, everyday_faults
-from simgate.search.confirmation import Confirmer, Hypothesis, neighbour_faults
+from simgate.search.confirmation import CauseToConfirm, Confirmer, neighbour_faults
 from simgate.search.contradictions import LogLimits, calibrate_delay_meter, causes_within, limits_of_log
 from simgate.search.explanation import Explanation, fault_names
 from simgate.search.groups import IncidentGroup, SearchIncident
@@ -196,7 +196,7 @@ class SearchExplainer:
             name = " and ".join(map(fault_name, faults)) or "no fault"
             neighbours = {}
             rivals = ()
-        hypothesis = Hypothesis(
+        hypothesis = CauseToConfirm(
             incidents=tuple(incidents),
             name=name,
             faults=faults,

@@ -27,7 +27,7 @@ _MAX_NEIGHBOUR_FACTOR = 2.0
 
 
 @dataclass(frozen=True)
-class Hypothesis:
+class CauseToConfirm:
     """Faults that may make the failure of some incidents."""
 
     incidents: tuple[SearchIncident, ...]
@@ -87,7 +87,7 @@ class Confirmer:
         gate = self._runner.workspace.settings.gate
         return [outcome is not None and any(test.test(outcome, gate) for test in tests) for outcome in outcomes]
 
-    def confirm(self, hypothesis: Hypothesis) -> Confirmation:
+    def confirm(self, hypothesis: CauseToConfirm) -> Confirmation:
         """Confirm the faults on fresh seeds: by an existing scenario if one will do, or else by a new one."""
         faults = hypothesis.faults
         existing = [scenario for scenario in self._existing if _has_faults(scenario, faults)][:_MAX_EXISTING_SCENARIOS]
@@ -117,7 +117,7 @@ class Confirmer:
     def _count_alike(self, outcomes: Outcomes, incidents: Sequence[SearchIncident]) -> int:
         return sum(self.failed_alike(outcomes, incidents))
 
-    def _assess(self, hypothesis: Hypothesis, outcomes: Outcomes, nominal: Outcomes) -> _Assessment:
+    def _assess(self, hypothesis: CauseToConfirm, outcomes: Outcomes, nominal: Outcomes) -> _Assessment:
         """Work out which incidents these outcomes reproduce, and how often. `nominal` ran with no fault."""
         incidents = hypothesis.incidents
         shown_modes = set()
@@ -150,7 +150,7 @@ class Confirmer:
         )
 
     def _is_reproduced(
-        self, incidents: Sequence[SearchIncident], hypothesis: Hypothesis, outcomes: Outcomes, nominal: Outcomes
+        self, incidents: Sequence[SearchIncident], hypothesis: CauseToConfirm, outcomes: Outcomes, nominal: Outcomes
     ) -> bool:
         failures = PairedFailures(self.failed_alike(outcomes, incidents), self.failed_alike(nominal, incidents))
         if hypothesis.faults != hypothesis.circumstances:
@@ -158,7 +158,7 @@ class Confirmer:
         # It fails with no fault at all, so there is nothing to compare with.
         return sum(failures.with_faults) >= MIN_REPRODUCTION_RATE * hypothesis.episodes
 
-    def _new_scenario(self, hypothesis: Hypothesis, assessment: _Assessment) -> Scenario:
+    def _new_scenario(self, hypothesis: CauseToConfirm, assessment: _Assessment) -> Scenario:
         modes = modes_of(assessment.incidents)
         incident_ids = [incident.id for incident in assessment.incidents]
         written_faults = write_faults(hypothesis.faults)
@@ -182,7 +182,7 @@ class Confirmer:
         )
 
     def _new_neighbours(
-        self, parent: Scenario, hypothesis: Hypothesis, assessment: _Assessment, nominal: Outcomes
+        self, parent: Scenario, hypothesis: CauseToConfirm, assessment: _Assessment, nominal: Outcomes
     ) -> list[Scenario]:
         episodes = hypothesis.episodes // 3
         all_outcomes = self._runner.compare(list(hypothesis.neighbours.values()), hypothesis.purpose, episodes)

@@ -8,7 +8,7 @@ from simgate.faults.base import ONSET
 from simgate.faults.parameters import PARAMETER
 from simgate.scenarios.expansions import CauseStatus
 from simgate.scenarios.log_fits import FittedFault, LogDeparture, LogFit, RivalFit
-from simgate.search.confirmation import Confirmation, Hypothesis
+from simgate.search.confirmation import CauseToConfirm, Confirmation
 from simgate.search.groups import SearchIncident
 from simgate.search.overlay import LogOverlay
 
@@ -31,7 +31,7 @@ class Explanation:
     """By incident and by cause: why its log contradicts that cause, besides what a replay has ruled out."""
 
 
-def fault_names(hypothesis: Hypothesis) -> tuple[str, ...]:
+def fault_names(hypothesis: CauseToConfirm) -> tuple[str, ...]:
     """Return the names of the faults that are the cause, without repeats. A parameter goes by its own name."""
     causal = [spec for spec in hypothesis.faults if spec not in hypothesis.circumstances]
     return tuple(dict.fromkeys(spec.target if spec.name == PARAMETER else spec.name for spec in causal))

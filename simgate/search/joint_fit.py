@@ -1,22 +1,20 @@
 """Have robots' logs replayed in their tasks' own interpreters, to measure their joints."""
 
-import contextvars
 import json
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from simgate.diagnosis.joints.results import MeasuredRobot
 from simgate.diagnosis.request import encode
-from simgate.engines.catalogue import ENGINES
 from simgate.errors import SimgateError
 from simgate.fleet.logs.clips import Clip
 from simgate.fleet.logs.policy_excerpts import PolicyExcerpt
 from simgate.identification.replayed import Replay
 from simgate.rollout.runtime import find_runtime
-from simgate.search.log_fit import ask_worker, replay_request, why_not_replayed
+from simgate.search.log_fit import ask_worker, map_in_threads, replay_request, why_not_replayed
 from simgate.search.signature import read_attempt
 from simgate.system.code_hash import hash_all_code
 from simgate.system.hashing import hash_value
@@ -59,15 +57,12 @@ def replay_excerpts(
     if not jobs:
         return replays
 
-    workers = workspace.settings.rollout.workers or ENGINES["mujoco"].default_workers()
-    with progress_bar("robots", after_s=2.0) as on_progress, ThreadPoolExecutor(workers) as threads:
-        futures = [threads.submit(contextvars.copy_context().run, _measure, workspace, job) for job in jobs]
-        try:
-            for done, (job, future) in enumerate(zip(jobs, futures, strict=True)):
-                on_progress(done, len(jobs))
-                replays[job.excerpt.robot] = Replay(job.excerpt, job.task.name, job.task.spec.period_s, future.result())
-        finally:
-            threads.shutdown(cancel_futures=True)
+    with progress_bar("robots", after_s=2.0) as on_progress:
+        on_progress(0, len(jobs))
+        answers = map_in_threads(workspace, partial(_measure, workspace), jobs)
+        for done, (job, measured) in enumerate(zip(jobs, answers, strict=True), start=1):
+            on_progress(done, len(jobs))
+            replays[job.excerpt.robot] = Replay(job.excerpt, job.task.name, job.task.spec.period_s, measured)
     return replays
 
 

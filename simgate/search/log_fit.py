@@ -3,9 +3,9 @@
 import contextvars
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,13 +26,15 @@ MIN_TICKS = 15
 """A shorter log shows too little of the robot's noise."""
 MAX_TICKS = 1500
 
+_Item = TypeVar("_Item")
+_Answer = TypeVar("_Answer")
+
 
 def diagnose_logs(
     runner: SearchRunner, group: IncidentGroup, causes: Sequence[CandidateCause], on_progress: Callable[[str], None]
 ) -> dict[str, LogDiagnosis]:
     """Return the diagnosis of each incident's log, by the incident's id. `on_progress` is given sentences to show."""
     task = group.task
-    settings = runner.workspace.settings.rollout
 
     def diagnose(incident: SearchIncident) -> LogDiagnosis:
         reason = why_not_replayed(task, incident.attempt)
@@ -46,15 +48,21 @@ def diagnose_logs(
 
         return decode_diagnosis(ask_worker(runner.workspace, task, "simgate.diagnosis.worker", question, show))
 
-    with ThreadPoolExecutor(settings.workers or ENGINES["mujoco"].default_workers()) as threads:
-        futures = {
-            incident.id: threads.submit(contextvars.copy_context().run, diagnose, incident)
-            for incident in group.incidents
-        }
-        try:
-            return {incident_id: future.result() for incident_id, future in futures.items()}
-        finally:
-            threads.shutdown(cancel_futures=True)
+    diagnoses = map_in_threads(runner.workspace, diagnose, group.incidents)
+    return {incident.id: diagnosis for incident, diagnosis in zip(group.incidents, diagnoses, strict=True)}
+
+
+def map_in_threads(
+    workspace: WorkspaceFolder, replay: Callable[[_Item], _Answer], items: Sequence[_Item]
+) -> Iterator[_Answer]:
+    """Yield the answer for each item in order, with as many replays at once as the workspace has workers."""
+    threads = ThreadPoolExecutor(workspace.settings.rollout.workers or ENGINES["mujoco"].default_workers())
+    try:
+        futures = [threads.submit(contextvars.copy_context().run, replay, item) for item in items]
+        for future in futures:
+            yield future.result()
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def why_not_replayed(task: Task, attempt: AttemptSignals | None) -> str | None:
