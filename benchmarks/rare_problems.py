@@ -123,6 +123,27 @@ def unseen_window(points: Floats, rng: np.random.Generator) -> tuple[Bools, Floa
     return in_slice | (points[:, 0] > HALF_LEVEL), points[:, 0]
 
 
+def two_cliffs(points: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
+    """Each cliff needs two values, one far more extreme than the other. The guide follows a harmless value."""
+    shares = special.ndtr(points)
+    first = (shares[:, 1] < 0.05) & (shares[:, 2] > 1 - RATE / 2 / 0.05)
+    second = (shares[:, 3] > 0.98) & (shares[:, 4] < RATE / 2 / 0.02)
+    return first | second, points[:, 0]
+
+
+def cliff_of_three_values(points: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
+    """The guide follows a sum, and three other values fail as often if they are all extreme."""
+    guide = _total(points[:, :3])
+    is_over_cliff = (points[:, 3:6] * (1, -1, -1) > stats.norm.isf((RATE / 2) ** (1 / 3))).all(axis=1)
+    return (guide > HALF_LEVEL) | is_over_cliff, guide
+
+
+def cliff_on_a_product(points: Floats, rng: np.random.Generator) -> tuple[Bools, Floats]:
+    """Four fifths of the probability is where the product of two uniform values is tiny, which gives no warning."""
+    is_over_cliff = -special.log_ndtr(points[:, 1:3]).sum(axis=1) > stats.gamma.isf(0.8 * RATE, 2)
+    return is_over_cliff | (points[:, 0] > stats.norm.isf(0.2 * RATE)), np.where(is_over_cliff, 10.0, points[:, 0])
+
+
 DEVELOPMENT = (
     Problem("One way", 2, one_way),
     Problem("One way", 20, one_way),
@@ -146,5 +167,8 @@ HELD_OUT = (
     Problem("The guide points away", 6, backward_guide),
     Problem("A product of uniform values", 8, product_of_uniforms),
     Problem("Half is in a thin slice that the guide misses", 4, unseen_window),
+    Problem("Two cliffs, and a useless guide", 8, two_cliffs),
+    Problem("A slope, and a cliff that needs three values", 10, cliff_of_three_values),
+    Problem("A slope, and a cliff on a product", 24, cliff_on_a_product),
 )
-"""The method was not changed for any of these."""
+"""The sampling was not changed for these. The upper end was narrowed once, for guides that miss a way to fail."""

@@ -49,6 +49,8 @@ _LEAST_SIDEWAYS_N = 200.0
 _REFERENCE_BLOCKS = 5
 _REFERENCE_DRAWS = 1_000_000
 _TASK = "go1-walk"
+_SEED = 21
+"""The method was developed on other seeds."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def print_row(name: str, repeats: Sequence[Repeat], truth: float, episodes: int)
 def sample_repeats(simulate: rare_problems.Simulate, dimensions: int, options: argparse.Namespace) -> list[Repeat]:
     repeats = []
     for number in range(options.repeats):
-        rng = np.random.default_rng([2, number])
+        rng = np.random.default_rng([_SEED, number])
         sampled = sample_failures(partial(_results, simulate, rng), dimensions, options.episodes, rng)
         repeats.append(Repeat(sampled.probability, sampled.lower, sampled.upper, bool(sampled.fallback)))
     return repeats

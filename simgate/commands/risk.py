@@ -97,6 +97,7 @@ def risk(
         "event": question.event,
         "metric": metric,
         "replay": replay_key,
+        "upper_without_assumptions": stored.estimate.plain.upper,
         **stored.estimate.model_dump(mode="json", exclude={"format", "question"}),
         "checkpoint": candidate.name,
         "scenario": entry.scenario.id,
@@ -170,9 +171,15 @@ def _details(estimate: "RiskEstimate", entry: "SuiteEntry", replay_key: str | No
     """Yield each line of diagnostics, as a label and its text."""
     diagnostics = estimate.diagnostics
     episodes = count(estimate.question.episodes, "episode")
+    plain = estimate.plain
     if estimate.fallback:
         yield "method", f"Plain sampling, in a budget of {episodes}. {estimate.fallback} {estimate.reason or ''}"
     else:
+        yield (
+            "may have missed",
+            "A way to fail that no episode came near, such as a thin slice of a range or a rare seed. Allowing for "
+            f"any, the probability is at most {probability_text(plain.upper)}.",
+        )
         guide = estimate.question.metric or "the nearness to failure"
         yield "method", f"Importance sampling in {episodes}, guided by {guide}. {estimate.reason or ''}"
     if diagnostics.weighted_episodes:
@@ -183,9 +190,7 @@ def _details(estimate: "RiskEstimate", entry: "SuiteEntry", replay_key: str | No
                 f"{percent(diagnostics.largest_weight_share)} of the weight."
             )
         yield "weighted episodes", text
-    plain = estimate.plain
-    bound = f", so without assumptions the probability is at most {probability_text(plain.upper)}"
-    yield "plain episodes", f"{plain.events:,} of {plain.finished:,} failed{'' if estimate.fallback else bound}."
+    yield "plain episodes", f"{plain.events:,} of {plain.finished:,} failed."
     if diagnostics.seed_share is not None:
         yield "seed", f"It causes {diagnostics.seed_share:.0%} of the guide's variation, and cannot be steered."
     if estimate.likeliest_failure or replay_key:

@@ -109,6 +109,8 @@ class RiskEstimate(Record):
             interval = f"{probability_text(self.lower)} to {probability_text(self.upper)}"
             finding = f"is {probability_text(self.probability)} ({level} interval {interval})"
         basis = f"{self.method} sampling in {count(question.episodes, 'episode')}"
+        if self.method == "importance":
+            basis += f" (at most {probability_text(self.plain.upper)} if that missed a way to fail)"
         return f"the probability of a {question.event} {finding}, by {basis}"
 
 

@@ -28,11 +28,12 @@ def test_it_estimates_a_known_rate_once_and_its_likeliest_failure_replays(lane, 
     assert (answer["method"], answer["episodes"], answer["episodes_run"]) == ("importance", 800, 800)
     best_plain_upper = 3 / 800  # The rule of three, had all the episodes been plain and none failed.
     assert RATE / 3 < answer["lower"] < RATE < answer["upper"] < best_plain_upper / 2
-    assert answer["plain"]["upper"] > 0.01
+    assert answer["upper_without_assumptions"] == answer["plain"]["upper"] > 0.01
 
     again = Workspace.open(lane).risk("windy", metric="off_line", episodes=800)
     assert (again["id"], again["probability"], again["episodes_run"]) == (answer["id"], answer["probability"], 0)
     assert "estimated before" in again.text
+    assert "may have missed" in again.text.splitlines()[1]
     replayed = simgate("replay", answer["replay"])
     assert replayed.status == 0, replayed.err
 

@@ -37,12 +37,13 @@ def no_guide(points, rng):
     return np.abs(points[:, 0]) > LEVEL, np.full(len(points), np.nan)
 
 
-@pytest.mark.parametrize("simulate", [two_ways, second_way_unseen, no_guide])
-def test_both_ways_to_fail_are_counted(simulate):
+@pytest.mark.parametrize(("simulate", "sudden_share"), [(two_ways, 0), (second_way_unseen, 0.5), (no_guide, 1)])
+def test_both_ways_to_fail_are_counted(simulate, sudden_share):
     sampled = sample(simulate, dimensions=4)
     assert sampled.fallback is None
     assert sampled.probability == pytest.approx(1e-4, rel=0.25)
     assert 5e-5 < sampled.lower < 1e-4 < sampled.upper < 2e-4
+    assert sampled.sudden_share == pytest.approx(sudden_share, abs=0.15)
 
 
 @pytest.mark.slow
@@ -53,7 +54,6 @@ def test_the_interval_covers_two_ways_to_fail_with_a_twentieth_of_the_episodes()
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="The sampler draws too little from the cliff's near corner: 8 of 12 cover.")
 def test_a_guided_way_does_not_crowd_out_a_sudden_one_that_needs_two_values():
     level = stats.norm.isf(np.sqrt(5e-5))
 
@@ -63,7 +63,12 @@ def test_a_guided_way_does_not_crowd_out_a_sudden_one_that_needs_two_values():
         return guide > LEVEL, guide
 
     repeats = [sample(simulate, dimensions=6, seed=seed) for seed in range(12)]
-    assert sum(sampled.lower <= 1e-4 <= sampled.upper for sampled in repeats) >= 10
+    assert sum(sampled.lower <= 1e-4 <= sampled.upper for sampled in repeats) >= 11
+
+
+def test_a_useless_guide_does_not_widen_the_interval():
+    sampled = sample(lambda points, rng: (points[:, 0] > LEVEL, -points[:, 0]))
+    assert sampled.lower < 5e-5 < sampled.upper < 1e-4
 
 
 def test_failures_that_only_the_seed_decides_are_sampled_plainly():

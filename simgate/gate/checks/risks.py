@@ -1,10 +1,11 @@
 """Checks on the estimates of rare failures. An estimate can hold a checkpoint or inform, and never passes one."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from simgate.gate.checks.check import Check, Status, status_rank
-from simgate.gate.risks import RareRate, RiskEstimate, RiskEstimates, StoredEstimate, setup_hash
+from simgate.gate.risks import RareRate, RiskEstimate, RiskEstimates, RiskQuestion, StoredEstimate, setup_hash
 from simgate.gate.waivers import Waivers, waiver_id
 from simgate.policies.checkpoints import Checkpoint
 from simgate.rollout.runtime import Runtime
@@ -98,13 +99,18 @@ class RiskChecks:
     def _is_superseded(self, stale: RiskEstimate, entry: SuiteEntry) -> bool:
         """Say whether the same has been estimated since the change, with as many episodes and no errors.
 
-        An estimate that saw failures and then fell back to a wide plain bound replaces nothing.
+        It needs the same guide, since another may be blind to the failures that the stale one found. An estimate that
+        saw failures and then fell back to a wide plain bound replaces nothing.
         """
         for stored in self.estimates.stored:
             other = stored.estimate
             if not other or other.diagnostics.errors or not self._is_current(other, entry):
                 continue
-            if other.question.event != stale.question.event or other.question.episodes < stale.question.episodes:
+            if other.question.checkpoint_sha256 not in (stale.question.checkpoint_sha256, self.candidate.sha256):
+                continue  # A twin acts alike in usual episodes, which says little about rare ones.
+            if other.question.event != stale.question.event or other.question.metric != stale.question.metric:
+                continue
+            if other.question.episodes < stale.question.episodes:
                 continue
             if other.probability is not None or not other.diagnostics.failures_seen or other.upper < stale.lower:
                 return True
@@ -128,8 +134,7 @@ class RiskChecks:
         elif not is_current:
             status = "insufficient" if status == "hold" else "warn"
             finding += "; that estimate is stale, since the scenario, the task, the runtime or a limit has changed"
-            flag = " --violations" if estimate.question.event == "violation" else ""
-            remedy = f"Run `simgate risk {entry.scenario.id}{flag} --episodes {estimate.question.episodes}`"
+            remedy = f"Run `simgate risk {entry.scenario.id} {_options_of(estimate.question)}`"
         elif excess and excess.is_shown and status == "warn":
             finding += "; that only warns until real trials have raised the simulator's level to `gate`"
 
@@ -143,6 +148,14 @@ class RiskChecks:
         if not excess:
             return "info"
         return "hold" if excess.is_shown and (excess.is_of_violations or self.judges_success) else "warn"
+
+
+def _options_of(question: RiskQuestion) -> str:
+    """Return the options of `simgate risk` that ask the question again."""
+    options = ["--violations"] if question.event == "violation" else []
+    if question.metric:
+        options.append(f"--metric {shlex.quote(question.metric)}")
+    return " ".join([*options, f"--episodes {question.episodes}"])
 
 
 def _numbers(entry: SuiteEntry, excess: Excess | None, is_current: bool) -> dict[str, float]:

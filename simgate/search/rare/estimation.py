@@ -14,8 +14,11 @@ from simgate.stats import importance
 from simgate.system.text import count
 from simgate.workers.pool import shared_workers
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise this when the sampling changes, so that a question which has been answered is run again."""
+
+_NOTABLE_SUDDEN_SHARE = 0.1
+_FEW_EFFECTIVE_FAILURES = 10
 
 
 def estimate_risk(runner: RiskRunner) -> RiskEstimate:
@@ -26,6 +29,7 @@ def estimate_risk(runner: RiskRunner) -> RiskEstimate:
         sampled = sample_failures(runner.run, runner.space.dimensions, question.episodes, rng)
 
     likeliest = runner.likeliest_failure
+    diagnostics = _diagnostics(sampled)
     return RiskEstimate(
         question=question,
         checkpoint=runner.checkpoint.name,
@@ -41,8 +45,8 @@ def estimate_risk(runner: RiskRunner) -> RiskEstimate:
         plain=_plain_rate(sampled),
         violations=_rare_rate(sampled, np.array([episode.violation for episode in runner.judged])),
         unsuccessful=_rare_rate(sampled, np.array([episode.unsuccessful for episode in runner.judged])),
-        diagnostics=_diagnostics(sampled),
-        warnings=tuple(_warnings(sampled, runner.judged)),
+        diagnostics=diagnostics,
+        warnings=tuple(_warnings(sampled, diagnostics, runner.judged)),
         likeliest_failure=runner.space.describe(likeliest.draw) or None if likeliest else None,
     )
 
@@ -87,7 +91,7 @@ def _diagnostics(sampled: Sampled) -> RiskDiagnostics:
     )
 
 
-def _warnings(sampled: Sampled, judged: Sequence[JudgedEpisode]) -> Iterator[str]:
+def _warnings(sampled: Sampled, diagnostics: RiskDiagnostics, judged: Sequence[JudgedEpisode]) -> Iterator[str]:
     errors = [episode.error for episode in judged if episode.error is not None]
     if errors:
         yield (
@@ -103,5 +107,12 @@ def _warnings(sampled: Sampled, judged: Sequence[JudgedEpisode]) -> Iterator[str
         return
     if sampled.seed_share is None:
         yield "The guide never varied, so only failures led the sampling. Name a --metric that worsens before one."
+    elif sampled.sudden_share > _NOTABLE_SUDDEN_SHARE:
+        yield (
+            f"{sampled.sudden_share:.0%} of the estimate is from failures that the guide gave no warning of. Such ways "
+            "to fail are found by luck, so there may be others. Name a --metric that worsens before these."
+        )
+    if (diagnostics.effective_failures or 0.0) < _FEW_EFFECTIVE_FAILURES:
+        yield "The estimate rests on a few heavy episodes. Such an estimate is more often too low than too high."
     if len(judged) < ADVISED_BUDGET:
         yield f"With fewer than {ADVISED_BUDGET:,} episodes, a way to fail is more easily missed."

@@ -5,7 +5,8 @@ An episode is a point of a standard normal space and a fresh seed. The rounds ar
 1. Plain episodes, which show whether the failure is rare at all, and give the only bound that needs no assumption.
 2. Some of those again on other seeds, which shows how much the point decides.
 3. Points from a much wider distribution, which find each way to fail whatever the guide says.
-4. Points from mixtures that are fitted to the failures and the near misses so far (the cross-entropy method).
+4. Points from mixtures that are fitted to the failures and the near misses so far (the cross-entropy method). Before
+   each, a few of the failures that the guide gave no warning of are reduced to the mildest points that still fail.
 5. Points from the last such mixture, screened by a model of the failures. Neither changes any more, and only these
    episodes count, so their estimate has no bias.
 """
@@ -17,6 +18,7 @@ from functools import partial
 import numpy as np
 
 from simgate.arrays import Bools, Floats, Ints
+from simgate.search.rare.reduction import MOST_TRIALS, lie_beyond, reduce_failures
 from simgate.stats import binomial, importance, mixtures, screening
 from simgate.stats.directions import eventful_tails, steepest_directions
 from simgate.stats.mixtures import Mixture
@@ -34,13 +36,17 @@ _ONE_SIDED = (1 + CONFIDENCE) / 2
 _DISAGREEMENT_CONFIDENCE = 0.999
 _PLAIN_SHARE = 0.15
 _RESEEDED_SHARE = 0.025
-_WIDE_SHARE = 0.15
+_WIDE_SHARE = 0.2
 _LEAST_WIDE_EPISODES = 150
 _ROUND_SHARE = 0.075
+_REDUCTION_SHARE = 0.1
 _LARGEST_LEARNING_BUDGET = 10_000
 """The shares above, but for the plain one, are of at most this many episodes."""
 _LEAST_ROUNDS = 3
 _MOST_ROUNDS = 5
+_LEAST_WEIGHTED_SHARE = 0.3
+"""A proposal that works gets no further round which would leave less than this share of the budget."""
+_REDUCTIONS_PER_ROUND = 3
 _COMMON_RATE = 0.05
 _WIDE_DEVIATIONS = (2.0, 3.0)
 _TAIL_START = 3.0
@@ -54,6 +60,8 @@ _SETTLED_FAILURE_SHARE = 0.1
 """Learning may stop once this share of a round's episodes fail."""
 _SUDDEN_ABOVE_WEIGHT = 0.1
 """A failure is sudden if near misses are less than ten times as dense there as the scenario's own episodes."""
+_OUTRANKING_PASSES = 5
+"""It is also sudden if this many episodes passed with a higher guide."""
 _GUIDE_IS_NOISE_ABOVE = 0.8
 
 
@@ -122,6 +130,8 @@ class Sampled:
     """Why the estimate is from plain episodes alone, as a sentence."""
     seed_share: float | None
     """The share of the guide's variation that comes from the seed, or None if that was not measured."""
+    sudden_share: float = 0.0
+    """The share of the weighted estimate that is from failures of which the guide gave no warning."""
 
     @property
     def counted(self) -> Sample:
@@ -164,6 +174,14 @@ class _Round:
     results: Results
 
 
+@dataclass(frozen=True)
+class _Fit:
+    """Mixtures that are fitted to the learning rounds so far."""
+
+    failures_and_near_misses: Mixture
+    near_misses: Mixture
+
+
 @dataclass
 class _Sampler:
     run: RunPoints
@@ -176,6 +194,8 @@ class _Sampler:
     _seed_share: float | None = None
     _tails: Mixture = ()
     """A normal in each tail of a single value in which the wide round failed often."""
+    _mildest_failures: list[Floats] = field(default_factory=list)
+    _reduction_episodes: int = 0
 
     def spend(self) -> Sampled:
         if not self.dimensions:
@@ -196,16 +216,17 @@ class _Sampler:
             return self._finish_plainly("The drawn values change neither the guide nor how often episodes fail.")
 
         tails = eventful_tails(wide.points, wide.results.may_have_failed, _TAIL_START)
-        self._tails = mixtures.blend([(1.0, mixtures.isotropic(tail)) for tail in tails])
+        self._tails = _normals_at(tails)
 
         for number in range(_MOST_ROUNDS):
-            proposal = self._fit_proposal(number, failure_share=0.5)
-            last_round = self._learn_from(proposal, self._learning_count(_ROUND_SHARE))
-            if number + 1 >= _LEAST_ROUNDS and last_round.results.may_have_failed.mean() >= _SETTLED_FAILURE_SHARE:
+            fit = self._fit(number, failure_share=0.5)
+            self._reduce_sudden_failures(fit.near_misses)
+            last_round = self._learn_from(self._proposal(fit), self._learning_count(_ROUND_SHARE))
+            if number + 1 >= _LEAST_ROUNDS and self._has_learned_enough(last_round):
                 break
         if not self._beats_plain_sampling(last_round):
             return self._finish_plainly("No way was found to draw failures more efficiently than the scenario does.")
-        return self._finish_weighted(self._fit_proposal(number + 1, failure_share=0.8))
+        return self._finish_weighted(self._fit(number + 1, failure_share=0.8))
 
     @property
     def _spent(self) -> int:
@@ -261,11 +282,14 @@ class _Sampler:
             results=_joined([past.results for past in rounds]),
         )
 
-    def _fit_proposal(self, round_number: int, failure_share: float) -> Mixture:
-        """Mix the failures, the near misses, the wide distribution and the scenario's own.
+    def _has_learned_enough(self, last_round: _Round) -> bool:
+        if last_round.results.may_have_failed.mean() >= _SETTLED_FAILURE_SHARE:
+            return True
+        left_after_another = self.budget - self._spent - len(last_round.points)
+        return left_after_another < _LEAST_WEIGHTED_SHARE * self.budget and self._beats_plain_sampling(last_round)
 
-        The near misses lead to failures that the wide distribution does not hit. The last two parts bound the weights.
-        """
+    def _fit(self, round_number: int, failure_share: float) -> _Fit:
+        """Fit the failures, and the near misses, which lead to failures that the wide distribution does not hit."""
         learned = self._learned()
         fit = partial(self._fit_failures, learned.results, _FIRST_TAIL_SHARE / 10**round_number)
         failures, near_misses = fit(learned.points, learned.proposal)
@@ -279,10 +303,14 @@ class _Sampler:
             failures, near_misses = fit(learned.points @ directions, mixtures.project(learned.proposal, directions))
             near_misses = mixtures.lift(near_misses, directions)
             fits += [(failure_share, mixtures.lift(failures, directions)), (1 - failure_share, near_misses)]
+        return _Fit(mixtures.blend(fits), near_misses)
 
+    def _proposal(self, fit: _Fit) -> Mixture:
+        """Mix all that is known to fail with the wide distribution and the scenario's own, which bound the weights."""
         parts = [
-            (0.7, mixtures.blend(fits)),
-            (0.25, self._fit_sudden_failures(learned, near_misses)),
+            (0.7, fit.failures_and_near_misses),
+            (0.25, self._fit_sudden_failures(fit.near_misses)),
+            (0.2, _normals_at(self._mildest_failures)),
             (0.15, self._tails),
             (0.1, self._wide),
             (0.05, self._nominal),
@@ -299,13 +327,27 @@ class _Sampler:
         failures = mixtures.fit(points[failed], weights[failed], self.rng)
         return failures, mixtures.fit(points[is_near], weights[is_near], self.rng)
 
-    def _fit_sudden_failures(self, learned: _Round, near_misses: Mixture) -> Mixture:
+    def _fit_sudden_failures(self, near_misses: Mixture) -> Mixture:
         """Fit the failures that no near misses lead to apart, or those of a guided way would crowd them out."""
         if not near_misses:
             return ()
-        failures = learned.points[learned.results.may_have_failed]
-        sudden = failures[mixtures.weights_of(failures, near_misses) > _SUDDEN_ABOVE_WEIGHT]
+        learned = self._learned()
+        sudden = learned.points[_is_sudden(learned, near_misses)]
         return mixtures.fit(sudden, mixtures.weights_of(sudden, learned.proposal), self.rng)
+
+    def _reduce_sudden_failures(self, near_misses: Mixture) -> None:
+        """Reduce a few of the sudden failures that no earlier reduction explains."""
+        learned = self._learned()
+        is_open = _is_sudden(learned, near_misses)
+        for mildest in self._mildest_failures:
+            is_open &= ~lie_beyond(learned.points, mildest)
+        affordable = (self._learning_count(_REDUCTION_SHARE) - self._reduction_episodes) // MOST_TRIALS
+        indices = np.flatnonzero(is_open)[: min(affordable, _REDUCTIONS_PER_ROUND)]
+
+        spent_before = self._spent
+        mildest = reduce_failures(learned.points[indices], lambda points: self._run_points(points).may_have_failed)
+        self._mildest_failures += list(mildest)
+        self._reduction_episodes += self._spent - spent_before
 
     def _beats_plain_sampling(self, last_round: _Round) -> bool:
         """Say whether the last round had three failures, and more effective ones than plain sampling gives."""
@@ -317,21 +359,27 @@ class _Sampler:
         self._run_plain(self.budget - self._spent)
         return self._sampled(weighted=None, fallback=reason)
 
-    def _finish_weighted(self, proposal: Mixture) -> Sampled:
+    def _finish_weighted(self, fit: _Fit) -> Sampled:
         indices = np.arange(self._spent, self.budget)
         learned = self._learned()
         events = learned.results.may_have_failed
         model = screening.fit_event_model(learned.points, learned.results.guide, events, int(self.rng.integers(2**31)))
-        points, weights, earlier_weights = screening.pick(
-            proposal, model, len(indices), learned.points[events], self.rng
-        )
+        earlier = np.vstack([learned.points[events], *self._mildest_failures])
+        proposal = self._proposal(fit)
+        points, weights, earlier_weights = screening.pick(proposal, model, len(indices), earlier, self.rng)
         final = self._run_points(points)
 
+        is_sudden = _is_sudden(_Round(proposal, points, final), fit.near_misses)
+
         # Where chance decides which of the near episodes fail, a heavy one could have, which the failures do not show.
-        near_weights = weights[_nearest_misses(final)] if self._has_guide else np.zeros(0)
+        # The guide says which were near only for its own share of the failures and errors.
+        guided_share = 1 - _weighted_share(is_sudden, final.may_have_failed, weights)
+        near_count = round(_NEAREST_MISSES * guided_share) if self._has_guide else 0
+        near_weights = weights[_nearest_misses(final, near_count)]
         weighted = Sample(indices, weights, unseen_failure_weight=float(max([*earlier_weights, *near_weights])))
 
-        sampled = self._sampled(weighted, fallback=None)
+        sudden_share = _weighted_share(is_sudden, final.failed, weights)
+        sampled = replace(self._sampled(weighted, fallback=None), sudden_share=sudden_share)
         failed = sampled.results.may_have_failed
         effective = importance.effective_count(weights[final.may_have_failed])
         if effective < LEAST_EFFECTIVE_FAILURES:
@@ -346,6 +394,29 @@ class _Sampler:
         return Sampled(_joined(self._all_results), plain, weighted, fallback, self._seed_share)
 
 
+def _normals_at(points: list[Floats]) -> Mixture:
+    return mixtures.blend([(1.0, mixtures.isotropic(point)) for point in points])
+
+
+def _is_sudden(episodes: _Round, near_misses: Mixture) -> Bools:
+    """Mark the failures that lie far from the near misses, or whose own guide is below that of many that passed."""
+    failed = episodes.results.may_have_failed
+    guide = episodes.results.guide
+    passed_guide = np.sort(guide[~failed & np.isfinite(guide)])
+    if not near_misses or len(passed_guide) < _OUTRANKING_PASSES:
+        return failed
+    is_far = np.zeros_like(failed)
+    is_far[failed] = mixtures.weights_of(episodes.points[failed], near_misses) > _SUDDEN_ABOVE_WEIGHT
+    return np.asarray(is_far | (failed & (guide < passed_guide[-_OUTRANKING_PASSES])))
+
+
+def _weighted_share(is_member: Bools, events: Bools, weights: Floats) -> float:
+    """Return the share of the events' weight that the members have, which is 0 if there is no event."""
+    if not events.any():
+        return 0.0
+    return float(np.average(is_member[events], weights=weights[events]))
+
+
 def _is_near_miss(results: Results, weights: Floats, tail_share: float) -> Bools:
     """Mark the episodes that passed, and whose guide is in the scenario's highest `tail_share`."""
     passed = ~results.may_have_failed & np.isfinite(results.guide)
@@ -357,11 +428,11 @@ def _is_near_miss(results: Results, weights: Floats, tail_share: float) -> Bools
     return np.asarray(passed & (results.guide >= level) & (results.guide > guide.min()))
 
 
-def _nearest_misses(results: Results) -> Ints:
+def _nearest_misses(results: Results, count: int) -> Ints:
     passed = np.flatnonzero(~results.may_have_failed & np.isfinite(results.guide))
-    if len(passed) <= _NEAREST_MISSES:
+    if len(passed) <= count:
         return passed
-    level = np.sort(results.guide[passed])[-_NEAREST_MISSES - 1]
+    level = np.sort(results.guide[passed])[-count - 1]
     return np.asarray(passed[results.guide[passed] > level])
 
 

@@ -134,6 +134,15 @@ def test_a_stale_miss_blocks_until_as_many_episodes_replace_it(shipping, changed
     assert judged(shipping, estimate(shipping, LOW, **{changed: "earlier"})) == ("ship", ["warn"])
 
 
+def test_a_stale_miss_is_not_replaced_under_another_guide_or_by_a_twin(shipping):
+    stale = estimate(shipping, setup="earlier", metric="tilt")
+    [check] = [check for check in decide(with_estimates(shipping, stale), GATE).checks if check.kind == "risk"]
+    assert "simgate risk nominal --metric tilt --episodes 2000" in check.reason
+    assert judged(shipping, stale, estimate(shipping, LOW))[0] == "insufficient"
+    assert judged(shipping, stale, estimate(shipping, LOW, metric="tilt", of="twin"))[0] == "insufficient"
+    assert judged(shipping, stale, estimate(shipping, LOW, metric="tilt"))[0] == "ship"
+
+
 def test_renaming_the_scenario_keeps_the_hold(shipping):
     sim = episodes("new", where="renamed")
     renamed = evidence(sim, library=[scenario(name="renamed", mirrors="nominal")], trusted=False)
