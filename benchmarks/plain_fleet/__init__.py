@@ -9,5 +9,6 @@ It imports nothing of simgate, and none of the tasks' classes. It shares only th
 | `cause.py` | The hooks by which a hidden cause acts |
 | `listed_causes.py`, `unlisted_causes.py` | Causes that are among simgate's faults, and causes that are not |
 | `cases.py` | What a case is, and how to add one |
+| `development_cases/`, `held_out_cases.py` | The two halves of the cases |
 | `episode.py`, `logs.py` | The control loop, and the table that a robot logs |
 """

@@ -1,7 +1,7 @@
 """What a case of the benchmark is, and how to add one.
 
-The cases come in two halves. `development_cases.py` was at hand while the method was built. `held_out_cases.py` is
-written after the method is fixed, by someone who has not read it. Each is a module with a list `CASES`:
+The cases come in two halves. `development_cases/` was at hand while the method was built. `held_out_cases.py` is
+written after the method is fixed, by someone who has not read it. Each has a list `CASES`:
 
     CASES = [
         Case("t1-weak-knee", "t1", WeakServo("Left_Knee_Pitch", 0.25, onset_s=3), seed=1,
@@ -16,6 +16,8 @@ written after the method is fixed, by someone who has not read it. Each is a mod
    refuses to log any other case. To try it, run this in benchmarks/, in an interpreter with torch for the Go2:
 
        python -m plain_fleet POLICIES FOLDER t1-weak-knee
+
+Once the method has been changed in the light of held-out cases, move them to the development half and write new ones.
 """
 
 import importlib

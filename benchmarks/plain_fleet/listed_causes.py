@@ -375,3 +375,33 @@ class Rubble(Cause):
         floor.type = mujoco.mjtGeom.mjGEOM_HFIELD
         floor.hfieldname = "rubble"
         floor.pos = [centre_m, 0, -self.height_m / 2]
+
+
+@dataclass
+class SaggingSupply(Cause):
+    """A failing supply makes every drive limit its current, to a share of the rated torque."""
+
+    share: float
+
+    def begin(self, hardware: Hardware) -> None:
+        hardware.torque_limits_nm *= self.share
+
+
+@dataclass
+class OilySole(Cause):
+    """One foot has stepped in oil, and has less grip from then on."""
+
+    body: str
+    friction: float
+
+    def begin(self, hardware: Hardware) -> None:
+        is_on_foot = hardware.model.geom_bodyid == hardware.model.body(self.body).id
+        hardware.model.geom_friction[is_on_foot, 0] = self.friction
+
+
+@dataclass
+class Embankment(Hillside):
+    """The ground rises to the robot's left, or falls if the angle is negative."""
+
+    def _tilt(self) -> Floats:
+        return np.array([math.cos(self.angle_rad / 2), math.sin(self.angle_rad / 2), 0, 0])

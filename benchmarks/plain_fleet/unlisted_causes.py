@@ -8,7 +8,7 @@ import numpy as np
 
 from plain_fleet.cause import Cause
 from plain_fleet.hardware import Hardware
-from plain_fleet.robots import Floats, Signals
+from plain_fleet.robots import PERIOD_S, Floats, Signals
 
 
 @dataclass
@@ -221,3 +221,124 @@ class TurnedCamera(Cause):
         sine = math.sin(self.yaw_rad)
         turn = np.array([[cosine, sine, 0], [-sine, cosine, 0], [0, 0, 1]])
         return {sensor: turn @ (readings[sensor] - self.mount_m) + self.mount_m for sensor in ("load_pos", "goal_pos")}
+
+
+@dataclass
+class ShortedWinding(Cause):
+    """A short in one motor's winding brakes its joint, in proportion to the joint's speed."""
+
+    joint: str
+    damping_nm_s_rad: float
+
+    def begin(self, hardware: Hardware) -> None:
+        hardware.model.joint(self.joint).damping += self.damping_nm_s_rad
+
+
+@dataclass
+class OneWayDrive(Cause):
+    """One drive's current limit is zero in one direction, so its motor gives torque of only one sign."""
+
+    joint: str
+    working_sign: int
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        joint = hardware.joint(self.joint)
+        if asked_nm[joint] * self.working_sign < 0:
+            asked_nm[joint] = 0
+        return asked_nm
+
+
+@dataclass
+class FlippedAxis(Cause):
+    """One sensor's driver restarts with another convention, and one of its axes has the wrong sign."""
+
+    sensor: str
+    axis: int
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        values = readings[self.sensor].copy()
+        values[self.axis] *= -1
+        return {self.sensor: values}
+
+
+@dataclass
+class RattlingImu(Cause):
+    """The IMU has come loose and rocks about one axis, which both the gyro and the attitude show."""
+
+    axis: tuple[float, float, float]
+    amplitude_rad: float
+    frequency_hz: float
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        rate_rad_s = 2 * math.pi * self.frequency_hz
+        phase = rate_rad_s * (hardware.data.time - self.onset_s)
+        axis = np.array(self.axis, dtype=float)
+        turn = np.zeros(4)
+        mujoco.mju_axisAngle2Quat(turn, axis, -self.amplitude_rad * math.sin(phase))
+        turned = {sensor: np.zeros(3) for sensor in ("gyro", "gravity")}
+        for sensor, values in turned.items():
+            mujoco.mju_rotVecQuat(values, readings[sensor], turn)
+        turned["gyro"] += axis * self.amplitude_rad * rate_rad_s * math.cos(phase)
+        return turned
+
+
+@dataclass
+class FalseDetections(Cause):
+    """A reflection fools the camera in a share of its frames, and it reports the load at the reflection's place."""
+
+    share: float
+    reflection_m: tuple[float, float, float]
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        is_fooled = hardware.cause_rng.random() < self.share
+        return {"load_pos": np.array(self.reflection_m)} if is_fooled else {}
+
+
+@dataclass
+class Ledge(Cause):
+    """The floor ends along x, and goes on at a lower level, as at a kerb."""
+
+    start_m: float
+    drop_m: float
+
+    def edit_model(self, spec: mujoco.MjSpec) -> None:
+        half_side_m = 10.0
+        floor = spec.geom("floor")
+        floor.pos = [0, 0, -self.drop_m]
+        spec.worldbody.add_geom(
+            type=mujoco.mjtGeom.mjGEOM_BOX,
+            size=[half_side_m, half_side_m, 0.5],
+            pos=[self.start_m - half_side_m, 0, -0.5],
+            conaffinity=floor.conaffinity,
+        )
+
+
+@dataclass
+class WoundCable(Cause):
+    """A cable loom catches on one joint and winds up, like a spring that pulls the joint back to where it caught."""
+
+    joint: str
+    stiffness_nm_rad: float
+
+    def begin(self, hardware: Hardware) -> None:
+        self._caught_at_rad = float(hardware.data.joint(self.joint).qpos[0])
+
+    def motor_torques_nm(self, hardware: Hardware, asked_nm: Floats) -> Floats:
+        wound_rad = hardware.data.joint(self.joint).qpos[0] - self._caught_at_rad
+        asked_nm[hardware.joint(self.joint)] -= self.stiffness_nm_rad * wound_rad
+        return asked_nm
+
+
+@dataclass
+class OverfilteredSensor(Cause):
+    """One sensor's low-pass filter is set far too slow, so that it smooths the robot's own motion away."""
+
+    sensor: str
+    time_constant_s: float
+    _filtered: Signals = field(default_factory=dict, init=False, repr=False)
+
+    def distort(self, hardware: Hardware, readings: Signals) -> Signals:
+        kept = math.exp(-PERIOD_S / self.time_constant_s)
+        previous = self._filtered.get(self.sensor, readings[self.sensor])
+        self._filtered = {self.sensor: kept * previous + (1 - kept) * readings[self.sensor]}
+        return self._filtered

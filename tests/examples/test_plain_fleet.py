@@ -34,7 +34,7 @@ def arm(tmp_path):
 
 def test_the_fleet_imports_only_numpy_mujoco_and_the_standard_library():
     imported = set()
-    for path in (BENCHMARKS / "plain_fleet").glob("*.py"):
+    for path in (BENCHMARKS / "plain_fleet").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported.update(alias.name.partition(".")[0] for alias in node.names)
