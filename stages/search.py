@@ -1,12 +1,10 @@
 """Spend the night's budget on a search for failures, or else hand on the candidate's last search."""
 
-from contextlib import suppress
-
 from simgate.errors import SimgateError
 from simgate.policies.lineup import Lineups
 from simgate.rollout.imported import IMPORTED
 from simgate.rollout.runtime import Runtimes
-from simgate.search.tail.records import Searches, TaskSearch, search_file
+from simgate.search.tail.records import Searches, TaskSearch, stored_searches
 from simgate.search.tail.run import SearchRequest, divide_budget, search_task
 from simgate.system.terminal import note
 from simgate.workers.pool import shared_workers
@@ -28,22 +26,18 @@ def run(workspace: WorkspaceFolder) -> None:
             try:
                 budget = divide_budget(nightly_episodes, tasks)[lineup.task] if nightly_episodes else 0
                 request = SearchRequest(lineup.candidate, lineup.distinct_baseline, runtimes[lineup.task], budget)
-                search = _last_search(workspace, request)
-                if budget and not (search and search.options == request.options(workspace)):
-                    search = search_task(workspace, request)
+                done = _stored(workspace, request)
+                if budget and request.options(workspace) not in {search.options for search in done}:
+                    search_task(workspace, request)
+                    done = _stored(workspace, request)
             except SimgateError as error:
                 problems.append(f"The search of {lineup.task} did not finish. {error}")
                 note(problems[-1])
             else:
-                searches += [search] if search else []
+                searches += done[-1:]
     Searches(searches=tuple(searches), problems=tuple(problems)).write(results.searches)
 
 
-def _last_search(workspace: WorkspaceFolder, request: SearchRequest) -> TaskSearch | None:
-    """Return the candidate's last search of the task, unless the task or the engine has changed since."""
+def _stored(workspace: WorkspaceFolder, request: SearchRequest) -> list[TaskSearch]:
     candidate = request.candidate
-    with suppress(SimgateError):  # There is none, or it is damaged.
-        search = TaskSearch.read(search_file(workspace, candidate.task, candidate.sha256))
-        if search.context == request.context(workspace):
-            return search
-    return None
+    return stored_searches(workspace, candidate.task, candidate.sha256, request.context(workspace))

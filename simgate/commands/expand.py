@@ -93,8 +93,9 @@ def _remarks(search: dict[str, Any]) -> Iterator[str]:
     fit = search["fit"]
     if search["cause"] == "consistent":
         replay = f" {fit['reason']}" if fit and fit["finding"] != "ambiguous" else ""
-        rivals = f" The evidence does not rule out {short_list(search['rivals'])}." if search["rivals"] else ""
-        yield f"That can make this failure, but it is not shown to be the cause.{replay}{rivals}"
+        rivals = f" It may as well be {short_list(search['rivals'])}." if search["rivals"] else ""
+        others = "" if fit else " With no log, no other fault is ruled out."
+        yield f"That can make this failure, but it is not shown to be the cause.{replay}{rivals}{others}"
     if search["cause"] == "unexplained":
         yield "That is a finding about the simulator, or about what counts as plausible."
     yield from search["caveats"]

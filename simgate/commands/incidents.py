@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 from simgate.commands.layout import labelled, table
 from simgate.commands.options import Range
@@ -11,6 +11,9 @@ from simgate.commands.signing_off import signer_name
 from simgate.errors import InputError, suggest
 from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
+
+if TYPE_CHECKING:
+    from simgate.scenarios.expansions import Expansion
 
 IncidentRow = dict[str, Any]
 """A row of the table of triaged incidents, by column."""
@@ -63,13 +66,14 @@ def list_incidents(
 
 
 def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
-    """Show an incident, its evidence and the reasons for its triage.
+    """Show an incident, its evidence, the reasons for its triage, and what `simgate expand` found of its cause.
 
     Args:
         incident: The incident's id, the start of that id, or the id that it has in its source file.
     """
     from simgate.evidence.current import current_incidents, find_incidents
     from simgate.fleet.store import FleetStore
+    from simgate.scenarios.expansions import latest_expansion
 
     store = FleetStore(workspace.fleet)
     [row] = find_incidents(current_incidents(workspace, store), [incident])
@@ -78,7 +82,10 @@ def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
         for label in store.labels
         if label.incident == row["id"]
     ]
-    return CommandOutput(_incident_json(row) | {"labels": labels}, _detail_lines(row))
+    expansion = latest_expansion(workspace, row["id"])
+    cause = expansion.model_dump(mode="json", include={"cause", "faults", "scenario"}) if expansion else None
+    lines = [*_detail_lines(row), *_cause_lines(expansion)]
+    return CommandOutput(_incident_json(row) | {"labels": labels, "expansion": cause}, lines)
 
 
 def label(
@@ -221,6 +228,14 @@ def _detail_lines(incident: IncidentRow) -> Iterator[str]:
         yield labelled(evidence["detector"], text, _LABEL_WIDTH)
         if any(value is not None for value in evidence["trace"]):
             yield _SPARKLINE_INDENT + _sparkline(evidence["trace"])
+
+
+def _cause_lines(expansion: "Expansion | None") -> Iterator[str]:
+    if not expansion:
+        return
+    yield labelled("cause", f"{expansion.cause or 'not identified'}: {expansion.reason}", _LABEL_WIDTH)
+    if expansion.scenario:
+        yield labelled("proposed scenario", expansion.scenario, _LABEL_WIDTH)
 
 
 def _incident_facts(incident: IncidentRow) -> dict[str, str | None]:

@@ -52,6 +52,8 @@ def _task_lines(part: "SearchPart", confidence: float) -> Iterator[str]:
         baseline_header = [search.baseline] if search.baseline else []
         headers = ["fault alone", search.checkpoint, *baseline_header, "fleet"]
         yield from table(headers, [_envelope_cells(line, bool(search.baseline)) for line in part.main_lines])
+        if search.tried < search.plausible:
+            yield "A row is about its own target. Another target, which was not tried, may take far less."
 
 
 def _failure_lines(failure: "FoundFailure", search: "TaskSearch", confidence: float) -> Iterator[str]:
@@ -84,7 +86,9 @@ def _envelope_cells(line: "EnvelopeLine", has_baseline: bool) -> list[str]:
 def _describe_limit(limit: "FaultLimit") -> str:
     clauses = []
     if limit.takes:
-        clauses.append(f"takes {limit.takes.strength:.3g}")
+        clauses.append(f"takes {limit.takes.strength:.3g} (0/{limit.takes.episodes})")
     if limit.fails:
         clauses.append(f"fails at {limit.fails.strength:.3g} ({limit.fails.failed}/{limit.fails.episodes})")
+    if limit.fails and not limit.takes:
+        clauses.append("none milder tried")
     return ", ".join(clauses) or "no result"

@@ -108,13 +108,22 @@ class ExpansionRecord(Record):
 
 def read_expansions(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> ExpansionRecord:
     """Read the workspace's proposals and expansions. `needed` is as `load_scenario_files` takes it."""
-    expansions = [Expansion.read(path) for path in sorted(workspace.expansions.glob("*.json"))]
-    expansions.sort(key=lambda expansion: expansion.at)
+    expansions = _oldest_first(workspace)
     loaded = load_scenario_files(tasks_of(workspace), [workspace.proposals], needed, skipped=workspace.search_proposals)
     proposals = [scenario for _, scenario in loaded]
     acceptances = [Acceptance.read(path) for path in sorted(workspace.expansions.glob(f"{_ACCEPTANCES_FOLDER}/*.json"))]
     acceptances.sort(key=lambda acceptance: acceptance.at)
     return ExpansionRecord(proposals=tuple(proposals), expansions=tuple(expansions), acceptances=tuple(acceptances))
+
+
+def latest_expansion(workspace: WorkspaceFolder, incident: str) -> Expansion | None:
+    """Return what the latest search for an incident's cause found, if there has been one."""
+    return ExpansionRecord(expansions=tuple(_oldest_first(workspace))).latest_by_incident().get(incident)
+
+
+def _oldest_first(workspace: WorkspaceFolder) -> list[Expansion]:
+    expansions = [Expansion.read(path) for path in sorted(workspace.expansions.glob("*.json"))]
+    return sorted(expansions, key=lambda expansion: expansion.at)
 
 
 def read_search_proposals(workspace: WorkspaceFolder, needed: Collection[str] = ()) -> list[Scenario]:

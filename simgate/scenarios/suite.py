@@ -418,7 +418,7 @@ def _choose_role(scenario: Scenario, must_fix: bool, has_earned_thresholds: bool
     if not scenario.incidents and not scenario.neighbour_of:
         return "thresholds", "It takes the thresholds in params.yaml."
     if must_fix:
-        return "thresholds", "It covers an incident that must be fixed."
+        return "thresholds", "It is for an incident that must be fixed."
     if has_earned_thresholds:
         return "thresholds", "A shipped checkpoint has met its thresholds."
     return "watch", "It comes from incidents, and has no thresholds until a shipped checkpoint meets them."

@@ -57,6 +57,8 @@ def test_incidents_become_proposals_findings_and_links(tmp_path, fleet, simgate_
     made, covered, mild, *unsearched = simgate("expand")["scenarios"]
     assert (made["outcome"], len(made["incidents"])) == ("reproduced", 5)
     assert (made["cause"], made["faults"], made["fit"]["faults"]) == ("consistent", ["sensor_frozen"], [])
+    shown = simgate("incidents", "show", "T-1")["expansion"]
+    assert shown == {"cause": "consistent", "faults": ["sensor_frozen"], "scenario": made["id"]}
     assert made["plot"] == made["path"].replace(".yaml", ".svg") and (root / made["plot"]).is_file()
     assert made["reproduction"]["cause"] == "sensor_frozen on part_pos"
     assert made["reproduction"]["reproduced"] > 30 > 3 > made["reproduction"]["nominal"]

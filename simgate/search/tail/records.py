@@ -1,8 +1,10 @@
 """What a search found, as it is stored and shown. None of it is evidence, and no decision rests on it."""
 
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
+from simgate.errors import SimgateError
 from simgate.gate.rates import Rate
 from simgate.search.tail.investigation import SIGNIFICANCE
 from simgate.stats.binomial import fisher_test
@@ -122,6 +124,24 @@ class Searches(Record):
     """Why a search that the settings ask for did not run to its end."""
 
 
-def search_file(workspace: WorkspaceFolder, task: str, checkpoint_sha256: str) -> Path:
-    """Return the file of a checkpoint's latest search of a task, on this machine."""
-    return workspace.state / "searches" / f"{hash_value([task, checkpoint_sha256])[:16]}.json"
+def store_search(workspace: WorkspaceFolder, search: TaskSearch, checkpoint_sha256: str) -> None:
+    """Store a search on this machine. It replaces only one with the same options."""
+    folder = _searches_folder(workspace, search.task, checkpoint_sha256)
+    search.write(folder / f"{search.options[:16]}.json")
+
+
+def stored_searches(workspace: WorkspaceFolder, task: str, checkpoint_sha256: str, context: str) -> list[TaskSearch]:
+    """Return a checkpoint's searches of a task that are not out of date, with the one that a report shows last.
+
+    That is the latest of those with the largest budget, so a quick look does not hide what a long search found.
+    """
+    searches = []
+    for path in _searches_folder(workspace, task, checkpoint_sha256).glob("*.json"):
+        with suppress(SimgateError):  # It is damaged.
+            searches.append(TaskSearch.read(path))
+    current = [search for search in searches if search.context == context]
+    return sorted(current, key=lambda search: (search.budget, search.at))
+
+
+def _searches_folder(workspace: WorkspaceFolder, task: str, checkpoint_sha256: str) -> Path:
+    return workspace.state / "searches" / hash_value([task, checkpoint_sha256])[:16]

@@ -19,7 +19,7 @@ from simgate.search.tail.exploration import Exploration
 from simgate.search.tail.investigation import ConfirmedCase
 from simgate.search.tail.jobs import AttemptResult
 from simgate.search.tail.proposals import ProposalWriter
-from simgate.search.tail.records import FaultAlone, FoundFailure, TaskSearch, search_file
+from simgate.search.tail.records import FaultAlone, FoundFailure, TaskSearch, store_search
 from simgate.search.tail.space import kind_of
 from simgate.system.hashing import hash_value
 from simgate.system.terminal import note, progress_bar
@@ -62,7 +62,7 @@ def divide_budget(budget: int, tasks: Sequence[str]) -> dict[str, int]:
 
 
 def search_task(workspace: WorkspaceFolder, request: SearchRequest) -> TaskSearch:
-    """Run a search, write its proposals, and store it as the checkpoint's latest of that task."""
+    """Run a search, write its proposals, and store it."""
     candidate = request.candidate
     task = tasks_of(workspace)[candidate.task]
     check_plausible_tasks(tasks_of(workspace), workspace.settings.expand)
@@ -94,7 +94,7 @@ def search_task(workspace: WorkspaceFolder, request: SearchRequest) -> TaskSearc
         ),
         envelope=tuple(envelope_rows(space, exploration.history, exploration.baseline_history)),
     )
-    search.write(search_file(workspace, task.name, candidate.sha256))
+    store_search(workspace, search, candidate.sha256)
     return search
 
 

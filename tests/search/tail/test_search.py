@@ -178,7 +178,7 @@ def test_bad_input_is_refused(workspace, simgate, arguments, message):
 
 
 @pytest.mark.slow
-def test_a_night_spends_its_budget_once_and_the_findings_change_no_decision(workspace):
+def test_a_night_spends_its_budget_once_and_the_findings_change_no_decision(workspace, simgate):
     root = workspace.root
     write_team(root)
     write_files(
@@ -194,8 +194,9 @@ def test_a_night_spends_its_budget_once_and_the_findings_change_no_decision(work
     assert Searches.read(workspace.results.searches).searches == (search,)
     assert [entry.scenario.id for entry in Suite.read(workspace.results.suite).entries] == ["calm"]
 
-    # With the setting off, the report shows the last search for as long as the task is the same.
+    # With the setting off, the report shows the largest search for as long as the task is the same.
     set_params(root, search__nightly_episodes=0)
+    assert simgate("search", "--checkpoint", "new", "--episodes", 5)["failures"] == []
     night(root, "new")
     assert Searches.read(workspace.results.searches).searches == (search,)
     write_files(root, {"tasks/slide/task.py": CODE.replace("0.4", "0.3")})
