@@ -11,10 +11,10 @@ from simgate.stats.binomial import fisher_test
 from simgate.system.hashing import derive_seed
 
 SIGNIFICANCE = 0.05
-_FIRST_LOOK = 3 / 8
-"""A confirmation is given up if none of this share of its episodes fails."""
-_MOST_STEPS_BACK = 5
-"""How many forms of a case are tried, from the mildest, if they fail too seldom to be confirmed."""
+_STEPS_BACK = (0, 1, 2, 4, 8)
+"""Which forms of a case are tried, counted from the mildest, if they fail too seldom to be confirmed."""
+_LAST_FORM_PATIENCE = 2
+"""The harshest form has none to step back to, so it is given up only when its passes lead by more than this."""
 _MOST_LEVELS_TO_HARMLESS = 2
 """How far a fault of a combination is lowered, if it turns out to fail alone now and then."""
 _LOWERING_STEP = 2
@@ -27,7 +27,7 @@ class ConfirmedCase:
 
     case: Case
     results: list[AttemptResult]
-    """Those of the fresh seeds alone."""
+    """Those of the fresh seeds alone. They end where the other seeds could no longer change the result."""
     alone: dict[Stress, list[AttemptResult]]
     """For a case of several faults: each of them without the others, at its level or a harsher one."""
     episodes_spent: int
@@ -96,7 +96,11 @@ class Investigator:
 
     def is_harmless(self, stress: Stress) -> bool:
         """Return whether the fault has been shown to be harmless alone, at this level or a harsher one."""
-        return any(harmless.covers(stress) for harmless in self._harmless)
+        return any(harmless.covers(stress) for harmless in self._harmless) and not self._is_known_to_harm(stress)
+
+    def _is_known_to_harm(self, stress: Stress) -> bool:
+        """Return whether the fault has failed alone, where the checkpoint has never failed with no fault."""
+        return self.history.fails_alone(stress) and not _failures(self.history.by_case[()])
 
     def _turn_of(self, case: Case) -> int:
         """Return which of the working seeds the case is first tried on. Each new case gets the next."""
@@ -122,12 +126,14 @@ class Investigator:
                 return
             mildest_first = yield from self._lower_in_turn(harmless_apart, turn)
 
-        for step, candidate in enumerate(mildest_first[:_MOST_STEPS_BACK]):
-            if (yield from self._fails(candidate, turn + 1 + step)):
-                results = yield from self._run_fresh(candidate)
-                if self._confirms(results):
-                    self._keep(candidate, results)
-                    return
+        last = len(mildest_first) - 1
+        steps = sorted({min(step, last) for step in _STEPS_BACK})
+        for step in steps:
+            patience = _LAST_FORM_PATIENCE if step == steps[-1] else 0
+            results = yield from self._confirm(mildest_first[step], patience)
+            if results:
+                self._keep(mildest_first[step], results)
+                return
 
     def _keep(self, case: Case, results: list[AttemptResult]) -> None:
         alone = {}
@@ -171,14 +177,14 @@ class Investigator:
         """Return whether the fault alone fails on fresh seeds no more often than the checkpoint does with no fault."""
         if self.is_harmless(stress):
             return True
+        if self._is_known_to_harm(stress):
+            return False
         nominal = self.history.by_case[()]
         allowed = math.ceil(self._seeds.confirm_episodes * _failures(nominal) / len(nominal))
-        if not allowed and self.history.fails_alone(stress):
-            return False
         attempts = [Attempt((stress,), seed) for seed in self._seeds.fresh(self.space, (stress,), "alone")]
         results: list[AttemptResult] = []
-        for part in _in_two_parts(attempts):
-            results += yield part
+        while len(results) < len(attempts):
+            results += yield attempts[len(results) : 2 * len(results) + 1]  # One, then two, then four.
             if sum(not result.passed for result in results) > allowed:
                 return False
         self._harmless[stress] = results
@@ -199,35 +205,45 @@ class Investigator:
     def _lower_in_turn(self, case: Case, turn: int) -> Job[list[Case]]:
         """Lower each fault in turn for as long as the case fails. Return each case that did, the mildest first."""
         failing = [case]
-        steps = {stress.axis: _LOWERING_STEP for stress in case}
-        while steps:
+        settled: set[int] = set()
+        while len(settled) < len(case):
             for stress in failing[-1]:
-                if stress.axis not in steps:
+                if stress.axis in settled:
                     continue
-                step = steps.pop(stress.axis)
-                milder = case_of(*without(failing[-1], stress), stress.at(max(stress.level - step, 0)))
+                milder = case_of(*without(failing[-1], stress), stress.at(max(stress.level - _LOWERING_STEP, 0)))
                 if stress.level > 0 and (yield from self._fails(milder, turn)):
                     failing.append(milder)
-                    steps[stress.axis] = 2 * _LOWERING_STEP
-                elif step > _LOWERING_STEP and stress.level > _LOWERING_STEP:
-                    steps[stress.axis] = _LOWERING_STEP
+                else:
+                    settled.add(stress.axis)
         return failing[::-1]
 
-    def _run_fresh(self, case: Case) -> Job[list[AttemptResult]]:
+    def _confirm(self, case: Case, patience: int) -> Job[list[AttemptResult] | None]:
+        """Run fresh seeds until enough have failed, and return their results. Return None if the case is given up.
+
+        It is given up once too few seeds are left, or once its passes outnumber its failures by more than `patience`.
+        So a case is confirmed only if it would be after all of the seeds.
+        """
         attempts = [Attempt(case, seed) for seed in self._seeds.fresh(self.space, case, "confirm")]
-        first, rest = _in_two_parts(attempts)
-        results = yield first
-        if _failures(results):
-            results += yield rest
+        needed = self._failures_to_confirm()
+        results: list[AttemptResult] = []
+        while _failures(results) < needed:
+            missing = needed - _failures(results)
+            lead = len(results) - 2 * _failures(results)
+            if lead > patience or len(results) + missing > len(attempts):
+                return None
+            count = min(missing, patience - lead + 1)  # No fewer episodes could end it either way.
+            results += yield attempts[len(results) : len(results) + count]
         return results
 
-    def _confirms(self, results: Sequence[AttemptResult]) -> bool:
-        """Return whether at least half failed, and more than with no fault by Fisher's exact test."""
+    def _failures_to_confirm(self) -> int:
+        """Return the fewest that are half of the fresh episodes, and more than with no fault by Fisher's exact test."""
+        episodes = self._seeds.confirm_episodes
         nominal = self.history.by_case[()]
-        failures = _failures(results)
         nominal_not_passed = sum(not result.passed for result in nominal)
-        p_value = fisher_test(failures, len(results), nominal_not_passed, len(nominal))
-        return 2 * failures >= self._seeds.confirm_episodes and p_value < SIGNIFICANCE
+        for failures in range(math.ceil(episodes / 2), episodes + 1):
+            if fisher_test(failures, episodes, nominal_not_passed, len(nominal)) < SIGNIFICANCE:
+                return failures
+        return episodes + 1
 
     def _fails(self, case: Case, turn: int, on_baseline: bool = False) -> Job[bool]:
         [result] = yield [self._attempt(case, turn, on_baseline)]
@@ -240,11 +256,6 @@ class Investigator:
 
 def _failures(results: Sequence[AttemptResult]) -> int:
     return sum(result.failed for result in results)
-
-
-def _in_two_parts(attempts: list[Attempt]) -> tuple[list[Attempt], list[Attempt]]:
-    first_count = math.ceil(_FIRST_LOOK * len(attempts))
-    return attempts[:first_count], attempts[first_count:]
 
 
 def _contains(case: Case, part: Case) -> bool:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from simgate.search.tail.space import Case
 
-_EPISODES_FOR_A_JOB = 25
+_EPISODES_FOR_A_JOB = 15
 """About what a job takes if it finds a failure. No more jobs are under way than the budget could see to their end."""
 
 
