@@ -88,6 +88,8 @@ def summarise(exploration: Exploration) -> dict[str, Any]:
         {
             "faults": [str(fault) for fault in space.faults(confirmed.case)],
             "failed": sum(result.failed for result in confirmed.results),
+            "of": len(confirmed.results),
+            "failed_alone": [sum(result.failed for result in results) for results in confirmed.alone.values()],
             "at_episode": confirmed.episodes_spent,
         }
         for confirmed in exploration.investigator.confirmed.values()
@@ -123,7 +125,7 @@ def main() -> None:
     parser.add_argument("--robots", nargs="+", choices=ROBOTS, default=ROBOTS)
     parser.add_argument("--torch-python", default=sys.executable, help="An interpreter with torch, for the Go2.")
     parser.add_argument("--episodes", type=int, nargs="+", default=[1000], help="The guided search's budgets.")
-    parser.add_argument("--cap", type=float, default=5.5, help="Random search's budget, in multiples of the largest.")
+    parser.add_argument("--cap", type=float, default=5.1, help="Random search's budget, in multiples of the largest.")
     parser.add_argument("--seconds", type=int, default=4, help="The length of an episode. The examples have 10.")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

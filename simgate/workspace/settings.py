@@ -200,7 +200,7 @@ class SearchSettings(Document):
     nightly_episodes: int = Field(default=0, ge=0, le=MAX_EPISODES)
     """The budget that each run of the gate spends on a search of its candidate. 0 switches that off."""
     confirm_episodes: int = Field(default=8, ge=4, le=1000)
-    """Episodes on fresh seeds that confirm a failure."""
+    """The most episodes on fresh seeds that confirm a failure. At least half of this many must fail."""
 
 
 class CorrelationSettings(Document):

@@ -1,5 +1,6 @@
 """One search of one task, from its episodes with no fault to its confirmed cases."""
 
+import math
 import random
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,6 +33,8 @@ _HOPELESS_SHARE = 0.75
 _LEAST_JOBS = 12
 _EPISODES_FOR_ANOTHER_JOB = 100
 """A larger budget keeps more jobs under way, so that its batches are larger too."""
+_COMPARISON_SHARE = 1.5
+"""A comparison runs all of a finding's fresh seeds on the baseline, and the up to half that confirming left unrun."""
 _BASELINE_LIMIT_EPISODES = 4
 """About what it takes to find how much of one fault the baseline takes."""
 _BASELINE_ENVELOPE_SHARE = 0.12
@@ -103,11 +106,13 @@ class Exploration:
             _BASELINE_LIMIT_EPISODES * len(self.space.axes_by_kind), int(_BASELINE_ENVELOPE_SHARE * self._budget)
         )
 
+        for_comparison = math.ceil(_COMPARISON_SHARE * self._seeds.confirm_episodes)
+
         def on_result(attempt: Attempt, result: AttemptResult) -> None:
             self.record(attempt, result)
             if has_baseline:
                 findings = len(self.investigator.confirmed) + len(self.investigator.under_way)
-                self.scheduler.reserved = for_envelope + findings * self._seeds.confirm_episodes
+                self.scheduler.reserved = for_envelope + findings * for_comparison
 
         self.scheduler.work_through([guide.screen()], on_result)
         self.scheduler.work(guide.next_job, on_result)
@@ -126,8 +131,14 @@ class Exploration:
         history.add(attempt.case, result)
 
     def _compare(self, case: Case) -> Job[None]:
+        """Run both checkpoints on all of the case's fresh seeds. Fisher's test needs samples of a fixed size."""
         seeds = self._seeds.fresh(self.space, case, "confirm") if case else self._seeds.nominal(len(self.nominal))
-        self.baseline_results[case] = yield [Attempt(case, seed, on_baseline=True) for seed in seeds]
+        results = yield [Attempt(case, seed, on_baseline) for on_baseline in (False, True) for seed in seeds]
+        self.baseline_results[case] = results[len(seeds) :]
+        if case:
+            confirmed = self.investigator.confirmed
+            kinds = self.space.kinds(case)
+            confirmed[kinds] = replace(confirmed[kinds], results=results[: len(seeds)])
 
     def _first_guess(self, axis: int) -> Stress:
         """Return the harshest level that the candidate takes, near which the baseline's limit is likely to be."""

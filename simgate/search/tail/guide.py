@@ -14,14 +14,16 @@ from simgate.search.tail.space import HARSHEST, MOST_FAULTS, Case, Kinds, Stress
 
 _FIRST_TARGETS = 3
 """On how many targets each kind of fault is tried before the search turns to combinations."""
-_COVERING_SHARE = 0.15
+_COVERING_SHARE = 0.1
 """The share of the episodes that goes to the other targets, while there are combinations to try."""
-_WANDERING_SHARE = 0.02
+_WANDERING_SHARE = 0.01
 _LEAST_COMBINED_SHARE = 0.2
 _PROMISING = 0.1
 """Combinations with a lower score wait until each fault has been tried alone."""
+_WORTH_ONE_EPISODE = 0.05
+"""The same, for faults that have been shown harmless alone. Such a combination costs one episode unless it fails."""
 _LONG_SHOTS_BEFORE_DOUBT = 20
-"""After so many of those, the search doubts that a fault does most harm at its harshest level."""
+"""After so many unpromising combinations, the search doubts that a fault does most harm at its harshest level."""
 _SAFE_NEARNESS = 0.85
 """A fault that comes nearer than this alone is likely to fail alone now and then, so a milder level is combined."""
 _UNTESTED_DISCOUNT = 0.6
@@ -91,6 +93,7 @@ class Guide:
             choices.append(self._cover)
         if self._wandering_episodes < _WANDERING_SHARE * episodes:
             choices.append(self._wander)
+        choices.append(partial(self._combine, _WORTH_ONE_EPISODE, only_harmless=True))
         choices += [combine_if_promising, self._cover, self._find_a_limit]
         if self._long_shots > _LONG_SHOTS_BEFORE_DOUBT:
             choices.append(self._probe_halfway)
@@ -207,9 +210,9 @@ class Guide:
                 nearness.append(max(self._history.nearness((stress,)) for stress in self._history.alone(other)))
         return sum(nearness) / len(nearness)
 
-    def _combine(self, least_score: float) -> Job[None] | None:
+    def _combine(self, least_score: float, only_harmless: bool = False) -> Job[None] | None:
         """Try together the most potent faults whose kinds are in no finding together."""
-        ingredients = self._ingredients()
+        ingredients = self._ingredients(only_harmless)
         strongest = sorted(ingredients, key=lambda kind: -ingredients[kind].potency)
         pairs = itertools.combinations(strongest, 2)
         triples = itertools.combinations(strongest[:_STRONGEST_FOR_TRIPLES], 3)
@@ -228,7 +231,7 @@ class Guide:
         if best_case is None:
             return None
         self._combinations[self._space.kinds(best_case)] += 1
-        self._long_shots += best_score < _PROMISING
+        self._long_shots += best_score < _PROMISING and not only_harmless
         return self._start(best_case)
 
     def _is_worth_combining(self, kinds: Kinds) -> bool:
@@ -241,7 +244,7 @@ class Guide:
             for pair in pairs
         )
 
-    def _ingredients(self) -> dict[str, _Ingredient]:
+    def _ingredients(self, only_harmless: bool) -> dict[str, _Ingredient]:
         """Return the most potent fault of each kind. A kind that is in many findings counts for less.
 
         A fault that may yet turn out to fail alone is in only one combination at a time.
@@ -254,6 +257,8 @@ class Guide:
         ingredients = {}
         for kind, axes in self._space.axes_by_kind.items():
             candidates = [ingredient for ingredient in map(self._ingredient, axes) if ingredient]
+            if only_harmless:
+                candidates = [ingredient for ingredient in candidates if investigator.is_harmless(ingredient.stress)]
             best = max(candidates, key=lambda ingredient: ingredient.potency, default=None)
             if best and (kind not in busy_kinds or investigator.is_harmless(best.stress)):
                 ingredients[kind] = _Ingredient(best.stress, best.potency / (1 + findings[kind] / _FINDINGS_TO_HALVE))

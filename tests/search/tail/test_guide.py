@@ -126,7 +126,9 @@ def test_no_episode_runs_twice_or_beyond_the_budget_and_each_confirmation_has_se
     assert len(set(search.attempts)) == len(search.attempts) <= budget
     fresh_seeds = [attempt.seed for attempt in search.attempts if attempt.seed not in WORKING_SEEDS]
     assert len(set(fresh_seeds)) == len(fresh_seeds)
-    assert all(len(confirmed.results) == 8 for confirmed in search.confirmed.values())
+    for confirmed in search.confirmed.values():
+        assert sum(result.failed for result in confirmed.results) == 4
+        assert confirmed.results[-1].failed and len(confirmed.results) <= 8
 
 
 def test_every_case_is_a_valid_scenario_and_the_levels_span_the_plausible_range():
