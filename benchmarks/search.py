@@ -109,7 +109,7 @@ def describe(robot: str, guided: dict[str, Any], at_random: dict[str, Any]) -> s
     wanted = len(guided["failures"])
     if len(at_random["failures"]) >= wanted:
         needed = at_random["failures"][wanted - 1]["at_episode"]
-        comparison = f"{needed:,} | {needed / guided['episodes']:.1f}"
+        comparison = f"{needed:,} | {needed / guided['episodes']:.2f}"
     else:
         spent = at_random["episodes"]
         comparison = (

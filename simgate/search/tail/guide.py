@@ -28,6 +28,9 @@ _SAFE_NEARNESS = 0.85
 """A fault that comes nearer than this alone is likely to fail alone now and then, so a milder level is combined."""
 _UNTESTED_DISCOUNT = 0.6
 """A fault that has yet to be shown harmless alone makes a finding dearer."""
+_EPISODES_FOR_A_NEWCOMER = 100
+"""Showing that pays only over several findings. So one such fault is under way for each so many episodes left."""
+_LEAST_NEWCOMERS = 2
 _NEARNESS_AT_AN_EDGE = 0.4
 """A fault that fails one level further on is taken to be at least this near, whatever the gauges show."""
 _PRIOR_EPISODES = 3
@@ -40,6 +43,8 @@ _MOST_TRIES = 3
 _STRONGEST_FOR_TRIPLES = 10
 _NEAREST_MISSES = 10
 _WANDERING_DRAWS = 200
+
+_Choice = Callable[[], Job[None] | None]
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,7 @@ class Guide:
         """By axis: how often its harshest level has been tried."""
         self._bisected: set[int] = set()
         self._busy: set[Kinds] = set()
+        self._busy_combinations: set[Case] = set()
         self._wandering: set[Kinds] = set()
         self._combinations: Counter[Kinds] = Counter()
         self._payoffs: defaultdict[int, list[float]] = defaultdict(list)
@@ -84,27 +90,39 @@ class Guide:
     def next_job(self) -> Job[None] | None:
         """Return the most promising job, or None if there is none until others have ended."""
         episodes = self._scheduler.episodes
-        combine_if_promising = partial(self._combine, _PROMISING)
-        choices: list[Callable[[], Job[None] | None]] = []
-        if self._has_too_few_combinations():
-            choices.append(combine_if_promising)
+        choices: list[_Choice] = []
+        welcomes_newcomer = self._has_room_for_a_newcomer()
+        if welcomes_newcomer and self._has_too_few_combinations():
+            choices.append(partial(self._combine, _PROMISING))
         choices.append(self._first_look)
         if self._covering_episodes < _COVERING_SHARE * episodes:
             choices.append(self._cover)
         if self._wandering_episodes < _WANDERING_SHARE * episodes:
             choices.append(self._wander)
         choices.append(partial(self._combine, _WORTH_ONE_EPISODE, only_harmless=True))
-        choices += [combine_if_promising, self._cover, self._find_a_limit]
-        if self._long_shots > _LONG_SHOTS_BEFORE_DOUBT:
-            choices.append(self._probe_halfway)
-        choices.append(partial(self._combine, 0.0))
-        if self._busy <= self._wandering:  # Otherwise, wait for what the jobs that are under way will show.
-            choices.append(self._wander)
+        if welcomes_newcomer:
+            choices += self._later_choices()
         for choice in choices:
             job = choice()
             if job:
                 return job
         return None
+
+    def _later_choices(self) -> list[_Choice]:
+        """Return what is left to do when the faults that are known to be harmless alone have been combined."""
+        choices: list[_Choice] = [partial(self._combine, _PROMISING), self._cover, self._find_a_limit]
+        if self._long_shots > _LONG_SHOTS_BEFORE_DOUBT:
+            choices.append(self._probe_halfway)
+        choices.append(partial(self._combine, 0.0))
+        if self._busy <= self._wandering:  # Otherwise, wait for what the jobs that are under way will show.
+            choices.append(self._wander)
+        return choices
+
+    def _has_room_for_a_newcomer(self) -> bool:
+        """Return whether another fault that has yet to be shown harmless alone may be combined now."""
+        is_harmless = self._investigator.is_harmless
+        newcomers = sum(not all(map(is_harmless, case)) for case in self._busy_combinations)
+        return newcomers < max(self._scheduler.available // _EPISODES_FOR_A_NEWCOMER, _LEAST_NEWCOMERS)
 
     def _has_too_few_combinations(self) -> bool:
         """Return whether combinations lag behind single faults, which could take all of a small budget."""
@@ -319,10 +337,13 @@ class Guide:
         kinds = self._space.kinds(case)
         self._started.add(case)
         self._busy.add(kinds)
+        if len(case) > 1:
+            self._busy_combinations.add(case)
         try:
             yield from self._investigator.try_case(case)
         finally:
             self._busy.discard(kinds)
+            self._busy_combinations.discard(case)
             self._wandering.discard(kinds)
         if len(case) > 1:
             confirmed = kinds in self._investigator.confirmed
