@@ -33,18 +33,19 @@ def ur3_space():
 class Search:
     """Searches a landscape, which takes the levels by kind of fault and a seed, and returns a load. 1 is a failure."""
 
-    def __init__(self, landscape, budget, seed=0):
+    def __init__(self, landscape, budget, seed=0, nominal_failures=0):
         self.space = ur3_space()
         self.attempts = []
         self.history = History()
-        for _ in WORKING_SEEDS:
-            self.history.add((), AttemptResult())
+        for index in WORKING_SEEDS:
+            self.history.add((), FAILED if index < nominal_failures else AttemptResult())
         self._landscape = landscape
         scheduler = Scheduler(self._run, budget, most_jobs=12)
         investigator = Investigator(self.space, SearchSeeds(seed, 8, WORKING_SEEDS), self.history, scheduler)
         guide = Guide(investigator, scheduler, random.Random(seed))
         scheduler.work_through([guide.screen()], self._record)
         scheduler.work(guide.next_job, self._record)
+        self.investigator = investigator
         self.confirmed = investigator.confirmed
         self.levels = [self._levels(confirmed.case) for confirmed in self.confirmed.values()]
 
@@ -107,6 +108,21 @@ def test_what_fails_only_on_the_seeds_of_the_search_is_not_confirmed():
     search = Search(lambda levels, seed: float(levels["jitter"] > 5 and seed in WORKING_SEEDS), budget=150)
     assert any(attempt.seed not in WORKING_SEEDS for attempt in search.attempts)
     assert not search.confirmed
+
+
+@pytest.mark.parametrize(("nominal_failures", "episodes"), [(0, [4]), (2, [5]), (5, [7]), (11, [])])
+def test_a_confirmation_ends_once_it_would_be_significant_even_if_all_other_seeds_passed(nominal_failures, episodes):
+    search = Search(lambda levels, seed: levels["jitter"] / 9, budget=80, nominal_failures=nominal_failures)
+    assert [len(confirmed.results) for confirmed in search.confirmed.values()] == episodes
+
+
+def test_a_fault_is_no_longer_harmless_once_it_has_failed_alone():
+    search = Search(lambda levels, seed: (levels["payload"] + levels["backlash"]) / 22, budget=150)
+    [confirmed] = search.confirmed.values()
+    stress = next(iter(confirmed.alone))
+    assert search.investigator.is_harmless(stress)
+    search.history.add((stress.at(stress.level - 1),), FAILED)
+    assert not search.investigator.is_harmless(stress)
 
 
 def test_an_error_is_neither_a_failure_nor_something_that_the_checkpoint_takes():
