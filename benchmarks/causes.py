@@ -156,7 +156,7 @@ def format_row(result: CaseResult) -> str:
     truth = str(case.answers[0]) if case.answers else f"({case.kind})"
     named = "" if result.cause == "unexplained" else ", ".join(map(str, result.named))
     times = f"{result.wall_s:5.0f}{result.cpu_s:5.0f}"
-    return f"{case.name:<26}{truth:<41}{result.mark:<8}{times}  {result.cause:<12}{named}".rstrip()
+    return f"{case.name:<30}{truth:<41}{result.mark:<8}{times}  {result.cause:<12}{named}".rstrip()
 
 
 def summary_lines(results: list[CaseResult]) -> Iterator[str]:
@@ -231,7 +231,7 @@ def main() -> None:
         for half, cases in chosen.items():
             if not cases:
                 continue
-            print(f"\nThe {half.replace('_', '-')} half\n{'case':<26}{'truth':<49}    s  CPU  answer")
+            print(f"\nThe {half.replace('_', '-')} half\n{'case':<30}{'truth':<49}    s  CPU  answer")
             results = []
             for case in cases:
                 saved = bench.saved_result(case) if arguments.resume else None

@@ -71,7 +71,10 @@ def _explained(investigation: LogInvestigation, best_fits: BestFits) -> LogDiagn
     rivals = tuple(map(as_cause, best_fits.rivals))
     share = 1 - best_fits.explanation.unexplained_share
     as_well = f"{rivals[0].name} does as well" if rivals else "no other fault does as well"
+    if best_fits.more_general and not rivals:
+        as_well = f"no other fault does as well, but for {short_list(best_fits.more_general)} acting just like it"
     kept_names = {_name_of(fault) for cause in (best, *rivals) for fault in cause.faults}
+    kept_names.update(best_fits.more_general)
     diagnosis = LogDiagnosis(
         finding="ambiguous" if rivals else "fits",
         reason=f"In a replay, {best.name} explains {share:.0%} of how the robot departs from its model, and {as_well}.",

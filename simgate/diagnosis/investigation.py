@@ -13,7 +13,7 @@ from simgate.diagnosis.models.physics import PlacedModel
 from simgate.diagnosis.models.unlisted import UnlistedModel, unlisted_models
 from simgate.diagnosis.replay import Replayer
 from simgate.diagnosis.request import Candidate
-from simgate.diagnosis.verdict import GoodnessOfFit, best_and_rivals, explain, is_clearly_better, is_contradicted
+from simgate.diagnosis.verdict import GoodnessOfFit, explain, is_clearly_better, is_contradicted, leading_fits
 
 _EVENT_SIZE = 30.0
 _EVENT_LEVEL = 2.0
@@ -27,6 +27,7 @@ class BestFits:
     fits: tuple[Fit, ...]
     """The winner is the last."""
     rivals: Sequence[Fit]
+    more_general: Sequence[str]
     replay: Baseline
     """The replay under all of `fits`."""
     explanation: GoodnessOfFit
@@ -75,7 +76,8 @@ class LogInvestigation:
         departure = baseline.main_departure
         assert departure
         suspects = models_near(departure, baseline, models) or models
-        best, rivals = best_and_rivals(run_contest(departure, suspects, self._on_progress))
+        leading = leading_fits(run_contest(departure, suspects, self._on_progress))
+        best = leading.best
         replay = Baseline(self.replayer, best.track.hypothesis, like=self.nominal)
         is_on_time = replay.hypothesis.commands is self.nominal.hypothesis.commands
         if is_on_time and not explain(self.nominal, replay, best).fits:
@@ -84,7 +86,7 @@ class LogInvestigation:
         better_unlisted = self._better_unlisted_cause(baseline, best)
         if better_unlisted:
             explanation = replace(explanation, fits=False)
-        return BestFits((*earlier, best), rivals, replay, explanation, better_unlisted)
+        return BestFits((*earlier, best), leading.rivals, leading.more_general, replay, explanation, better_unlisted)
 
     def _better_unlisted_cause(self, baseline: Baseline, best: Fit) -> str:
         """Describe a cause that is none of the faults, if one fits the log and is clearly better than the winner."""

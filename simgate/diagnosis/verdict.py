@@ -87,11 +87,25 @@ def is_clearly_better(fit: Fit, than: Fit) -> bool:
     return fit.gain - than.gain > max(_RIVAL_SHARE * own_loss(fit), CHANCE_SHARE * fit.gain, _LEAST_MARGIN)
 
 
-def best_and_rivals(finalists: Sequence[Fit]) -> tuple[Fit, list[Fit]]:
-    """Return the simplest of the fits that are as good as the best, and the others of them that differ from it."""
+@dataclass(frozen=True)
+class LeadingFits:
+    """The fits that are as good as the best."""
+
+    best: Fit
+    """The simplest of them."""
+    rivals: list[Fit]
+    more_general: list[str]
+    """The causes that fit only by acting just like a simpler one of them."""
+
+
+def leading_fits(finalists: Sequence[Fit]) -> LeadingFits:
+    """Sort the finalists that no other clearly beats. The best is the first of `finalists`."""
     leading = [fit for fit in finalists if not is_clearly_better(finalists[0], than=fit)]
-    best, *rivals = [fit for fit in leading if not any(_includes(fit, other) for other in leading)]
-    return best, list({fit.name: fit for fit in reversed(rivals) if fit.name != best.name}.values())[::-1]
+    best, *others = [fit for fit in leading if not any(_includes(fit, other) for other in leading)]
+    rivals = list({fit.name: fit for fit in reversed(others) if fit.name != best.name}.values())[::-1]
+    simple_names = {fit.name for fit in (best, *rivals)}
+    more_general = dict.fromkeys(fit.name for fit in leading if fit.name not in simple_names)
+    return LeadingFits(best, rivals, list(more_general))
 
 
 def _includes(general: Fit, special: Fit) -> bool:

@@ -9,6 +9,7 @@ from plain_fleet.cause import Cause
 from plain_fleet.listed_causes import (
     BiasedSensor,
     BindingJoint,
+    CurrentLimit,
     DriftingSensor,
     FrozenSensor,
     LateCommands,
@@ -106,6 +107,16 @@ def test_a_force_on_a_joint_that_no_fault_can_state_is_described(log_of, diagnos
 def test_lost_commands_are_not_taken_for_the_jitter_that_can_imitate_them(log_of, diagnosed):
     diagnosis = diagnosed(log_of(LostCommands(share=0.6, mean_outage_s=0.2)), "jitter", "lost_commands")
     assert (diagnosis.finding, diagnosis.best.name) == ("fits", "lost_commands on action")
+
+
+@pytest.mark.slow
+def test_a_more_general_fault_that_fits_as_well_is_named_and_is_not_ruled_out(log_of, diagnosed):
+    log = log_of(CurrentLimit("shoulder", 0.2, onset_s=1), slice(0, 200), seed=35)
+    diagnosis = diagnosed(log, "actuator_saturation", "thermal_fade")
+    assert (diagnosis.finding, diagnosis.best.name) == ("fits", "actuator_saturation on shoulder")
+    assert "thermal_fade on shoulder" in diagnosis.reason
+    assert "thermal_fade on shoulder" not in diagnosis.ruled_out
+    assert "thermal_fade on base" in diagnosis.ruled_out
 
 
 def test_a_fault_that_is_left_off_the_list_is_not_blamed_on_another(log_of, diagnosed):
