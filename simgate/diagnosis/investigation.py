@@ -27,7 +27,7 @@ class BestFits:
     fits: tuple[Fit, ...]
     """The winner is the last."""
     rivals: Sequence[Fit]
-    more_general: Sequence[str]
+    more_general: list[str]
     replay: Baseline
     """The replay under all of `fits`."""
     explanation: GoodnessOfFit
