@@ -78,7 +78,7 @@ _SHARED = {
         "timestamp datetime date-time time-utc timestamp-utc occurred-at started-at date incident-date time day when "
         "created created-at reported reported-at opened",
     ),
-    "task": Field("name", "task task-name"),
+    "task": Field("name", "task task-name task-id"),
     "checkpoint": Field("text", "checkpoint checkpoint-name policy policy-name policy-version model ckpt"),
     "robot": Field("text", "robot robot-id robot-name serial"),
     "origin": Field(
@@ -102,10 +102,14 @@ _TRIAL_FIELDS = {
     "recording": Field("text", "recording recorded-as dataset-episode"),
     "checkpoint_sha256": Field("name", "checkpoint-sha256 sha256"),
     "stratum": Field("name", "stratum condition", default="nominal"),
-    "success": Field("outcome", "success succeeded successful outcome result passed pass pass-fail status", OUTCOMES),
-    "successes": Field("count", "successes n-successes num-successes passes"),
+    "success": Field(
+        "outcome", "success succeeded successful outcome result passed pass pass-fail status verdict", OUTCOMES
+    ),
+    "successes": Field("count", "successes n-successes num-successes passes success-count n-success num-success"),
     "failures": Field("count", "failures n-failures num-failures fails"),
-    "trials": Field("count", "trials n-trials num-trials attempts runs total n"),
+    "trials": Field(
+        "count", "trials n-trials num-trials attempts runs total n total-trials total-episodes trial-count"
+    ),
     "split": Field("word", "split", _SPLITS, default="holdout"),
     "code": Field("text", f"{_CODE.headers} failure-mode failure-reason failure-type failure"),
     "notes": Field("text", "notes note comment comments remarks"),
@@ -145,7 +149,8 @@ _RESULT_FIELDS = {
     **{name: spec for name, spec in _TRIAL_FIELDS.items() if name != "session"},
     # Here `run` names a whole run of episodes, so it is not a header of the id.
     "id": Field(
-        "text", "trial-id id trial trial-no trial-number episode index no episode-index episode-id episode-ix seed"
+        "text",
+        "trial-id id trial trial-no trial-number episode index no episode-index episode-id episode-ix episode-idx seed",
     ),
     "run": Field("text", "run run-id run-name"),
     "origin": replace(_SHARED["origin"], default="synthetic"),
