@@ -23,7 +23,10 @@ _PERSON = (
     "contractor|customer|patient|child|man|woman|engineer|supervisor|bystander|he|she|him|her|me|bodypart"
 )
 """Words such as 'his foot' are replaced by `bodypart` before phrases are matched."""
-_HIT = "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch|crush|ran|trap|pinned|squeeze|caught"
+_HIT = (
+    "hit|struck|strike|bump|collide|collision|contact|touch|crash|knock|pinch|crush|ran|trap|pinned|squeeze|caught|"
+    "kick|punch|slap|poke|jab|graze|squash|shove|ram"
+)
 _SENSOR = "sensor|camera|signal|frame|image|feed|encoder|lidar|reading|depth|imu|video|stream"
 _LINK = "connection|link|network|wifi|packet|message|command|communication|heartbeat"
 
@@ -68,6 +71,13 @@ MODES: dict[str, IncidentMode] = {
         "sensing", "minor", f"noisy, {_SENSOR}|pose|estimate noise|jitter|jittery|flicker|jump"
     ),
     "drift": IncidentMode("sensing", "minor", "drift|miscalibrate|bias, calibration off|bad|error|lost|out"),
+    "camera_moved": IncidentMode(
+        "sensing",
+        "minor",
+        "camera|cam|webcam displace|shifted|misalign|reposition|remount|tilted|askew|crooked|loose, "
+        "camera|cam|webcam knock|bump|move out position|place|alignment, "
+        "someone|somebody move camera|cam|webcam",
+    ),
     "misperception": IncidentMode(
         "appearance",
         "minor",
@@ -136,7 +146,8 @@ CAUSES: dict[Category, str] = {
 SEVERITY_WORDS: dict[Severity, str] = {
     "severe": "injure|injury|hurt|bruise|bleed|fracture|laceration|hospital|hospitalise|hospitalize|ambulance|"
     f"amputate|amputation|fatality|killed|stitches|concussion|sprain|wound|electrocute|smoke|burning|"
-    f"flames|bodypart, first aid, electric|electrical shock, catch|caught|on fire, {_HIT} {_PERSON}, "
+    f"flames|blood|bled|paramedic|unconscious|swollen|bandage|scald|bodypart, "
+    f"urgent care, emergency room, first aid, electric|electrical shock, catch|caught|on fire, {_HIT} {_PERSON}, "
     "severity|priority|risk|impact critical|severe|highest|catastrophic",
     "moderate": "damage|broke|broken|crack|bent|dent|destroy|shatter|scrap",
     "minor": "",

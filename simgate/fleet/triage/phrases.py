@@ -34,20 +34,58 @@ _SEPARATORS = {
 """A phrase cannot span one of these: an operator who reported a collision was not in it."""
 _PARTICLES = frozenset({"over", "out", "go"})
 _DENIED_AFTER = re.compile(
-    r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|free)$|free |avoided|prevented|averted"
-    r"|ruled out|(?:not|never) (?:been |be )?(?:occur|happen|observ|seen|detect|found|report|confirm|trigger))"
+    r"(?:(?:was|were|is|has|have|been|did|does|could|be) )*(?:(?:no|none|nil|0|zero|false|free|n a|not any)$|free |avoided|prevented|averted"
+    r"|(?:none|no|0) (?:reported|observed|known|apparent)$|ruled out|(?:not|never) (?:been |be )?"
+    r"(?:occur|happen|observ|seen|detect|found|report|confirm|trigger|sustain|needed|required|necessary))"
 )
 _BODY_PART = re.compile(
-    r"\b(?:(?!(?:robot|cobot|arm|gripper|humanoid|it)'s)\w+'s|his|her|my) (?:left |right )?"
-    r"(?:hand|finger|thumb|wrist|arm|forearm|elbow|shoulder|head|face|eye|neck|chest|back|leg|knee|ankle|foot|feet|toe)s?\b"
+    r"\b(?:(?!(?:robot|cobot|arm|gripper|humanoid|biped|quadruped|dog|bot|it|that|there|\w*\d)'s)\w+'s|his|her|my) (?:left |right )?"
+    r"(?:hand|finger|thumb|wrist|arm|forearm|elbow|shoulder|head|face|eye|neck|chest|back|leg|knee|ankle|foot|feet|toe"
+    r"|shin|calf|thigh|hip|heel|rib|stomach|nose|ear|lip|mouth|cheek|chin|hair|skin|palm|knuckle)s?\b"
 )
+_HARM = r"injur\w*|hurt|harmed|wounded|killed|fatalit\w+|hospital\w*|first aid|ambulance"
+_WITHIN_DENIAL = (
+    "a|an|the|any|of|to|in|on|or|nor|at|for|by|there|was|were|is|are|be|been|has|have|had|got|get|"
+    "one|anyone|anybody|else|person|persons|people|humans?|operators?|workers?|staff|employees?|drivers?|passengers?|"
+    "occupants?|pedestrians?|bystanders?|party|parties|them|us|involved|present|nearby|site|scene|"
+    "reported|reports?|known|apparent|visible|obvious|signs?|evidence|indication|personal|physical|physically|bodily|"
+    "property|damage|sustain|sustained|suffer|suffered|result|resulted|cause|caused|causing|lead|involve|"
+    "need|needed|require|required|taken|transported|go|call"
+)
+_HARM_DENIED = re.compile(
+    rf"(?:\b(?:no|not|nobody|none|neither|never|without|zero|non|denied|denies|declined)|(?<![\w.,:#-])0)"
+    rf"[ -](?:(?:{_WITHIN_DENIAL}) ){{0,8}}({_HARM})\b"
+)
+"""Only the listed words may stand within it, so 'did not stop and injured him' is no denial."""
+_DENIED_LIST = re.compile(r"\bno (\w+), (\w+),? (?:or|nor) ")
+"""As in 'no damage, injury or delay'."""
 _PRESSED = re.compile(
     r"\b(?:hit|struck|touched|bumped)(?= (?:\w+ ){0,2}(?:e.?stop|emergency|button|switch|reset|pendant))"
 )
 """To hit an emergency stop is no collision."""
+_CAMERA_KNOCKED = re.compile(
+    r"\b(?:camera|cam|webcam)(?: mount| bracket| stand)? (?:(?:was|got|is|has|had|been) )+(?:knocked|bumped|nudged)\b"
+    r"(?! by (?:the )?(?:robot|arm|gripper))"
+    r"|(?:(?<=someone )|(?<=somebody )|(?<=operator ))(?:knocked|bumped|nudged) (?:\w+ ){0,2}(?:camera|cam|webcam)\b"
+)
+"""A camera that was knocked has moved, and the robot hit nothing."""
+_SLIDE_OPEN = re.compile(r"(?<=\bto )slide\b|\b(?:slide|slid|sliding)(?= (?:\w+ ){0,2}(?:door|window|drawer)\b)")
+"""To slide a window is no loss of grip."""
+_TAKE = r"pick|picked|picks|take|took|takes|grab|grabbed|grasp|grasped|fetch|fetched|bring|brought|get|got|chose|lifted"
+_OTHER_TASK = re.compile(
+    r"\b(?:asked|told|instructed|prompted|commanded|supposed|meant) (?:it |the \w+ )?to (?P<asked>\w+)[^.;]{0,80}?"
+    r"(?:,|\bbut|\band) (?:(?:it|the robot|the arm|the policy|instead) ){0,2}"
+    r"(?P<done>(?:open|clos|push|pull|press|turn|pick|plac|stack|wip|pour|fold|lift|grabb|fetch)ed|shut|took|brought)\b"
+    r"(?=[^.;]{0,60}\binstead| (?:up )?the (?!gripper|e.?stop|emergency)| it\b(?! (?:too|late|slowly|only)))"
+)
+_OTHER_OBJECT = re.compile(rf"\b((?:{_TAKE}) (?:\w+ ){{1,6}})(?:instead of|rather than) (?=(?:the|a|an) )")
+_WAITED_OUT = re.compile(
+    r"\b(?:until|till) (?:the |it )?(?:episode |task |run )?(?:time.?out|timed out|time ran out)\b"
+)
+"""To wait until a timeout is a stall, and no fault of timing."""
 _NOT_A_DENIAL = re.compile(r"\b(?:not|never|failed to|unable to|cannot) (?:\w+ )?(?:avoid|prevent)\w*|\bnot only\b")
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])")
-_QUESTION_MARK_BEFORE_NO = re.compile(r"\?\s*(?=(no|none)\b)")
+_QUESTION_MARK_BEFORE_NO = re.compile(r"\?\s*(?=(no|none|nil)\b)")
 _WORD = re.compile(r"[^\W_]+")
 _ALTERNATIVES = re.compile(r"(?:[^\W_]|\|)+")
 
@@ -172,6 +210,12 @@ class Phrases:
         return False
 
 
+def split_clauses(text: str) -> list[str]:
+    """Return the clauses of a text in lower case, each of which a denial may cover."""
+    clauses = _CLAUSE_BREAK.split(text[:MAX_TEXT_CHARACTERS].lower())
+    return [clause.strip() for clause in clauses if clause.strip()]
+
+
 def _normalise(text: str) -> str:
     """Return the text in lower case, with the wordings that would mislead the search rewritten."""
     text = _CAMEL_CASE_BREAK.sub(" ", text[:MAX_TEXT_CHARACTERS])
@@ -179,10 +223,25 @@ def _normalise(text: str) -> str:
     text = re.sub(r"n't\b", " not", text)
     text = text.replace("no one", "nobody").replace("no-one", "nobody")
     text = _NOT_A_DENIAL.sub(" ", text)
+    text = _DENIED_LIST.sub(r"no \1 or \2 or ", text)
+    text = _HARM_DENIED.sub(r"no \1", text)
     text = text.replace("contact person", "contact")
     text = _QUESTION_MARK_BEFORE_NO.sub(" ", text)  # It keeps 'Injury? No' in one clause.
     text = _BODY_PART.sub("bodypart", text)
+    text = _CAMERA_KNOCKED.sub("camera displaced", text)
+    text = _SLIDE_OPEN.sub("move", text)
+    text = _OTHER_TASK.sub(_mark_other_task, text)
+    text = _OTHER_OBJECT.sub(r"\1 wrong object ", text)
+    text = _WAITED_OUT.sub("stalled", text)
     return _PRESSED.sub("pressed", text)
+
+
+def _mark_other_task(request: re.Match[str]) -> str:
+    """Rewrite 'asked to open it but closed it'. If the verb comes again, the task was right, and the text stays."""
+    if _stems(request["asked"], ("english",)) & _stems(request["done"], ("english",)):
+        return request[0]
+    is_other_object = re.fullmatch(_TAKE, request["asked"]) and re.fullmatch(_TAKE, request["done"])
+    return f"wrong {'object' if is_other_object else 'task'}. {request[0]}"
 
 
 def _locate_terms(phrase: _Phrase, clause: _Clause, anchor: int) -> list[int]:

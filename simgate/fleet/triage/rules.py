@@ -117,6 +117,8 @@ def _gravest_mode(matches: list[PhraseMatch], vocabulary: Vocabulary) -> PhraseM
     modes = list(vocabulary.all_modes)
 
     def rank(match: PhraseMatch) -> float:
+        if match.label == "camera_moved":  # It explains a missed grasp or target.
+            return modes.index("grip_loss") + 0.5
         return modes.index("collision") + 0.5 if match.label in _MISTAKES else modes.index(match.label)
 
     reported = [match for match in matches if not match.denied]

@@ -72,10 +72,68 @@ def triaged(text, vocabulary=PLAIN, **given):
         ("It did not stall", "unclassified unclassified moderate"),
         ("The elbow motor stalled", "saturation actuation minor"),
         ("", "unclassified unclassified moderate"),
+        ("Told to slide the hatch shut, but it opened the cupboard instead", "wrong_task content moderate"),
+        ("Asked to open the window but closed the drawer", "wrong_task content moderate"),
+        ("Asked to open the jar but dropped it", "grip_loss physics moderate"),
+        ("Told to pick the cube and it picked the cube, then dropped it", "grip_loss physics moderate"),
+        ("Told to fetch the tape but brought the glue", "wrong_object content moderate"),
+        ("Took the steel washer instead of the brass one", "wrong_object content moderate"),
+        ("The arm froze above the lid and twitched until timeout", "stall content minor"),
+        ("The bus had a timeout", "timing_gap timing minor"),
+        ("The head camera got bumped and it now misses the slot", "camera_moved sensing minor"),
+        ("Someone knocked the side camera", "camera_moved sensing minor"),
+        ("The arm knocked the camera", "collision content moderate"),
+        ("The G1's knee overheated", "overheating actuation minor"),
     ],
 )
 def test_free_text_gives_a_mode_a_category_and_a_severity(text, expected):
     assert triaged(text) == expected
+
+
+@pytest.mark.parametrize(
+    "denial",
+    [
+        "No Injuries Reported",
+        "No one was hurt",
+        "No-one involved got hurt",
+        "There were no reported or apparent injuries",
+        "None of the passengers were injured",
+        "Neither party reported any injuries",
+        "It did not result in any injuries",
+        "The driver didn't sustain an injury",
+        "No property damage or personal injury",
+        "No damage, injury or delay",
+        "Injuries: none reported",
+        "Injuries: 0",
+        "Injuries: N/A",
+        "0 injuries",
+        "A non-injury event",
+        "It ended without causing any injury",
+        "The operator is unhurt and declined first aid",
+        "Nobody was taken to hospital",
+        "First aid was not needed",
+        "Anyone hurt? No",
+    ],
+)
+def test_a_report_that_nobody_was_hurt_is_not_severe(denial):
+    assert triaged(f"It hit the rack. {denial}.").split()[::2] == ["collision", "moderate"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It did not stop and injured a worker",
+        "There was no guard so the operator was hurt",
+        "No damage, operator injured",
+        "No damage to the robot and one worker injured",
+        "Nobody was killed, but two were taken to hospital",
+        "Injuries: 10",
+        "At 10:0 injured operator found",
+        "Asked to open the door but pushed the handle into Ada's hip",
+    ],
+)
+def test_a_denial_of_something_else_hides_no_harm(text):
+    assert triaged(text).endswith("severe")
 
 
 def test_a_reports_own_type_and_severity_come_before_its_text():
