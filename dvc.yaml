@@ -64,6 +64,7 @@ stages:
       - results/runtime.json
     params:
       - cell
+      - expand
       - suite
     outs:
       - results/suite.json

@@ -8,6 +8,7 @@ from simgate.policies.lineup import Lineups
 from simgate.scenarios.expansions import ExpansionRecord
 from simgate.scenarios.hazards import HazardRegister
 from simgate.scenarios.library import load_library
+from simgate.scenarios.mild_faults import read_declared_causes
 from simgate.scenarios.suite import PromotedScenarios, build_suite
 from simgate.search.curves import check_curves
 from simgate.tasks.registry import tasks_of
@@ -27,9 +28,10 @@ def run(workspace: WorkspaceFolder) -> None:
     expansions = ExpansionRecord.read(results.expansions)
     hazards = HazardRegister.read(results.hazards).hazards
     zones = settings.cell.keep_out.values()
+    declared_causes = partial(read_declared_causes, workspace)
 
     suite = build_suite(
-        specs, library, incidents, tasks, promoted, settings.suite, measured_range, expansions, hazards, zones
+        specs, library, incidents, tasks, promoted, settings.suite, measured_range, expansions, hazards, zones, declared_causes
     )
     scenarios = [entry.scenario for entry in suite.entries]
     check_curves(suite.hazards, scenarios, workspace)

@@ -10,14 +10,14 @@ from simgate.commands.layout import labelled, table
 from simgate.commands.output import CommandOutput
 from simgate.commands.signing_off import clean_signer, clean_text, refuse_blank_name
 from simgate.errors import InputError
-from simgate.system.text import count, printable
+from simgate.system.text import count, printable, short_list
 from simgate.workspace.folder import WorkspaceFolder
 
 if TYPE_CHECKING:
     from simgate.gate.criteria import AcceptanceCriteria
     from simgate.scenarios.changes.change import Change
     from simgate.scenarios.expansions import Acceptance
-    from simgate.scenarios.suite import SuiteEntry
+    from simgate.scenarios.suite import Suite, SuiteEntry
 
     CriteriaPair = tuple[AcceptanceCriteria, AcceptanceCriteria]
     """Old acceptance criteria, and the current ones to compare with them."""
@@ -28,9 +28,10 @@ _LABEL_WIDTH = 10
 
 def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
     """List the suite: the library, the proposals, and provisional scenarios for the incidents that neither covers."""
-    from simgate.evidence.current import current_suite
+    from simgate.evidence.current import current_incidents, suite_of_every_incident
 
-    suite = current_suite(workspace, with_search_proposals=True)
+    incidents = current_incidents(workspace)
+    suite = suite_of_every_incident(workspace, incidents)
     scenarios = []
     for entry in suite.entries:
         scenario = entry.scenario.model_dump(mode="json", exclude={"format", "accept"})
@@ -45,11 +46,22 @@ def list_scenarios(workspace: WorkspaceFolder) -> CommandOutput:
         for (shared_id, cells), ids in ids_by_row.items()
     ]
     lines = table(headers, rows)
-    for group in suite.uncovered:
-        incidents = count(len(group.incidents), f"{group.type} incident")
-        lines.append(printable(f"No scenario for {incidents}: {group.reason}."))
+    names = {incident: reference or incident for incident, reference in incidents.select("id", "ref").iter_rows()}
+    lines += _incident_lines(suite, names)
     document = {"scenarios": scenarios, "uncovered": [group.model_dump() for group in suite.uncovered]}
     return CommandOutput(document, lines)
+
+
+def _incident_lines(suite: "Suite", names: Mapping[str, str]) -> Iterator[str]:
+    """Say which incidents each provisional scenario guards, and why the others have none. `names` are by id."""
+    for entry in suite.entries:
+        if entry.origin == "provisional":
+            listed = short_list([names[incident] for incident in entry.incidents], 3)
+            yield printable(f"{entry.scenario.id} guards {listed}.")
+    for group in suite.uncovered:
+        number = count(len(group.incidents), f"{group.type} incident")
+        listed = short_list([names[incident] for incident in group.incidents], 3)
+        yield printable(f"No scenario for {number} ({listed}): {group.reason}.")
 
 
 def _table_cells(scenario: dict[str, Any]) -> tuple[object, ...]:

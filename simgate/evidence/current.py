@@ -15,6 +15,7 @@ from simgate.identification.pins import fleet_range, read_pins
 from simgate.scenarios.expansions import read_expansions, read_search_proposals
 from simgate.scenarios.hazards import read_hazard_register
 from simgate.scenarios.library import load_library
+from simgate.scenarios.mild_faults import read_declared_causes
 from simgate.scenarios.suite import Suite, SuiteEntry, build_suite
 from simgate.system.text import short_list
 from simgate.tasks.registry import tasks_of
@@ -63,7 +64,27 @@ def current_suite(
         expansions,
         read_hazard_register(workspace).hazards,
         workspace.settings.cell.keep_out.values(),
+        partial(read_declared_causes, workspace),
     )
+
+
+def suite_of_every_incident(workspace: WorkspaceFolder, incidents: pl.DataFrame) -> Suite:
+    """Build the suite for display, in which each open incident has a scenario or a reason for having none.
+
+    It also has the proposals of searches, and the provisional scenarios of tasks that have no scenario in the library.
+    """
+    suite = current_suite(workspace, incidents=incidents, with_search_proposals=True)
+    listed = {incident for entry in suite.entries for incident in entry.covered_incidents}
+    listed.update(incident for group in suite.uncovered for incident in group.incidents)
+    unlisted = incidents.filter(pl.col("closed").is_null(), ~pl.col("id").is_in(listed))
+
+    entries = list(suite.entries)
+    uncovered = list(suite.uncovered)
+    for task in unlisted["task"].drop_nulls().unique().sort():
+        of_task = current_suite(workspace, [task], unlisted.filter(task=task))
+        entries += [entry for entry in of_task.entries if entry.origin == "provisional"]
+        uncovered += of_task.uncovered
+    return suite.model_copy(update={"entries": tuple(entries), "uncovered": tuple(uncovered)})
 
 
 def find_entries(suite: Suite, tasks: Sequence[str], names: Sequence[str]) -> list[SuiteEntry]:

@@ -72,6 +72,8 @@ def _suite_differences(
         # An added scenario with more faults may be what this one became. One that was there before tests
         # something else.
         substitutes += _with_more_faults(entry, added)
+        if entry.origin == "library":  # The plain task is guarded only for as long as an incident is open.
+            substitutes = [other for other in substitutes if other.origin != "provisional" or other.scenario.faults]
         if any(_tests_as_much(entry, substitute, specs) for substitute in substitutes):
             continue
         if entry.origin != "library" and not namesake and _has_served_its_purpose(entry, settled):

@@ -3,8 +3,12 @@
 Incidents of one failure mode whose measured cause lies in one octave, such as payloads of 0.5 to 1 kg, share one
 scenario over that octave. Without a measurement, the scenario covers the usual causes of the mode. Neither depends on
 how many incidents there are, so a scenario keeps its id, its seeds and its finished episodes as more arrive.
+
+The first release's recipes have fixed ranges, and still come first wherever they apply, so that their scenarios keep
+their ids and seeds. Any other incident gets mild faults among those that its task offers.
 """
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,24 +17,36 @@ from typing import Any
 
 import polars as pl
 
+from simgate.scenarios.fault_specs import write_faults
+from simgate.scenarios.mild_faults import DeclaredCauses, DeclaredCausesOf, choose_mild_faults, ground_of, main_body
 from simgate.scenarios.schema import Scenario
-from simgate.system.text import count
+from simgate.scenarios.usual_causes import CAUSES_BY_CATEGORY, CAUSES_BY_MODE, MODES_WITHOUT_CAUSES, UsualCauses
+from simgate.errors import suggest
+from simgate.system.hashing import hash_value
+from simgate.system.text import count, slug
 from simgate.tasks.causes import Faults, between
 from simgate.tasks.registry import Specs
-from simgate.tasks.spec import TaskSpec
+from simgate.tasks.spec import BEHAVIOUR_MODES, TaskSpec
 from simgate.workspace.storage import RecordPart
 from simgate.workspace.versions import Version
 
 VERSION = Version(
-    2,
-    {2: "Triage now knows wrong_object, wrong_task and stall. Only a motor's or joint's stall is saturation."},
+    3,
+    {
+        2: "Triage now knows wrong_object, wrong_task and stall. Only a motor's or joint's stall is saturation.",
+        3: "Triage knows camera_moved, and more wordings. Incidents that had no scenario now get one on any task.",
+    },
 )
 """The version of which scenario an incident gets. That also depends on triage, and on each zoo task's `causes`."""
 MOVING_RAD_S = 0.02
 """The least joint speed at which an arm counts as moving."""
 _MAX_ID_LENGTH = 100
+_MAX_MODE_LENGTH = 40
 _FAULTS_OF_ANY_TASK = {"command_latency", "sensor_dropout"}
 """The usual causes that make sense whether or not the robot grips a part."""
+_SHORTEST_SUITED_PERIOD_S = 0.04
+"""Those two have ranges in seconds, which a task with a shorter control tick may not survive."""
+_WRITE_A_SCENARIO = "a scenario of your own that names the incident under `incidents`"
 
 _Incident = dict[str, Any]
 """A row of the incidents table."""
@@ -48,7 +64,7 @@ class MeasuredQuantity:
 
 @dataclass(frozen=True)
 class _Recipe:
-    """How to choose the faults for an incident of one failure mode."""
+    """The first release's faults for an incident of one failure mode."""
 
     measures: tuple[str, ...]
     """The measurements that can explain the mode. The first that an incident has is used."""
@@ -116,29 +132,33 @@ class _Plan:
 
 
 def make_provisional_scenarios(
-    incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs
+    incidents: pl.DataFrame, tasks: Sequence[str], specs: Specs, declared_causes: DeclaredCausesOf | None = None
 ) -> tuple[list[Scenario], list[UncoveredIncidents]]:
     """Return provisional scenarios for the incidents, and the incidents that get none.
 
     An incident that names no task belongs to the first of `tasks`. Those of the workspace's other tasks are skipped.
     """
     known_tasks = set(specs)
+    declared_causes = functools.cache(declared_causes or (lambda task: DeclaredCauses()))
     plans: dict[str, _Plan] = {}
     incidents_by_plan: dict[str, list[_Incident]] = defaultdict(list)
     uncovered: dict[tuple[str, str], list[_Incident]] = defaultdict(list)
     for incident in incidents.iter_rows(named=True):
         task = incident["task"] or tasks[0]
         if task not in known_tasks:
-            uncovered[incident["mode"], f"the workspace has no task '{task}'"].append(incident)
+            uncovered[incident["mode"], _explain_unknown_task(task, known_tasks)].append(incident)
             continue
         if task not in tasks:
             continue
-        plan = _plan_scenario(incident, specs[task], task_in_id=len(tasks) > 1)
-        if isinstance(plan, str):
-            uncovered[incident["mode"], plan].append(incident)
-        else:
-            plans[plan.id] = plan
-            incidents_by_plan[plan.id].append(incident)
+        plans_or_reason = _plan_scenarios(incident, specs[task], declared_causes)
+        if isinstance(plans_or_reason, str):
+            uncovered[incident["mode"], plans_or_reason].append(incident)
+            continue
+        for plan in plans_or_reason:
+            scenario_id = f"{plan.id}-{task}" if len(tasks) > 1 else plan.id
+            scenario_id = scenario_id[:_MAX_ID_LENGTH]
+            plans[scenario_id] = replace(plan, id=scenario_id)
+            incidents_by_plan[scenario_id].append(incident)
 
     scenarios = []
     for scenario_id in sorted(plans):
@@ -158,34 +178,130 @@ def why_not_simulated(task: TaskSpec, measure: str, value: float) -> str | None:
     return None
 
 
-def _plan_scenario(incident: _Incident, task: TaskSpec, task_in_id: bool) -> _Plan | str:
-    """Return the plan of an incident's scenario, or the reason why it gets none."""
-    recipe = _RECIPES.get(incident["mode"])
-    id_prefix = "incident-" + incident["mode"].replace("_", "-")
-    if recipe is None:
-        return "no fault is known to cause this failure mode"
+def _explain_unknown_task(task: str, known_tasks: set[str]) -> str:
+    similar = sorted(name for name in known_tasks if name.endswith(f"-{task}"))
+    hint = f" (the nearest is {similar[0]})" if similar else ""
+    return (
+        f"the workspace has no task '{task}'{hint}. Bind it under tasks/, or correct the name in the report and "
+        "ingest that again"
+    )
 
-    measure = next((measure for measure in recipe.measures if incident[measure]), None)
+
+def _plan_scenarios(incident: _Incident, task: TaskSpec, declared_causes: DeclaredCausesOf) -> list[_Plan] | str:
+    """Return the plans of an incident's scenarios, or the reason why it gets none."""
+    if task.imported:
+        return (
+            f"the episodes of {task.name} are imported, so simgate can apply no fault. Run such episodes in your "
+            f"simulator, import them under a condition, and give that {_WRITE_A_SCENARIO}"
+        )
+    first_plan = _plan_as_first_released(incident, task)
+    if first_plan is None:
+        plan = _plan_from_offered_faults(incident, task, declared_causes(task.name))
+        return plan if isinstance(plan, str) else [plan]
+
+    has_fixed_delays = first_plan.faults is _RECIPES[incident["mode"]].usual and first_plan.faults.keys() <= _FAULTS_OF_ANY_TASK
+    if has_fixed_delays and task.period_s < _SHORTEST_SUITED_PERIOD_S:
+        # Where every checkpoint fails the first scenario, only a milder one can show that a candidate is worse.
+        plan = _plan_from_offered_faults(incident, task, declared_causes(task.name))
+        if not isinstance(plan, str):
+            return [first_plan, replace(plan, id=f"{plan.id}-mild")]
+    return [first_plan]
+
+
+def _plan_as_first_released(incident: _Incident, task: TaskSpec) -> _Plan | None:
+    """Return the plan that the first release's recipes give, or None if they do not suit the incident and the task."""
+    recipe = _RECIPES.get(incident["mode"])
+    if recipe is None:
+        return None
+    id_prefix = _id_prefix(incident["mode"])
+    measure = _first_measure(incident, recipe.measures)
+    if measure:
+        if why_not_simulated(task, measure, incident[measure]):
+            return None
+        return _plan_measured_cause(id_prefix, task, measure, incident[measure], MEASURED_QUANTITIES[measure])
+
+    plan = _plan_usual_causes(id_prefix, task, recipe, incident["speed_rad_s"])
+    # Most of the usual causes, such as those of a dropped part, are those of an arm that grips one.
+    suits_task = "grasp" in task.events or plan.faults.keys() <= _FAULTS_OF_ANY_TASK
+    return plan if suits_task and all(task.targets(fault) for fault in plan.faults) else None
+
+
+def _plan_from_offered_faults(incident: _Incident, task: TaskSpec, declared: DeclaredCauses) -> _Plan | str:
+    """Return a plan with the measured cause or mild usual causes, or the reason why the task offers none."""
+    mode = incident["mode"]
+    category = incident["category"]
+    id_prefix = _id_prefix(mode)
+    of_mode = CAUSES_BY_MODE.get(mode)
+    measure = _first_measure(incident, of_mode.measures if of_mode else tuple(MEASURED_QUANTITIES))
     if measure:
         reason = why_not_simulated(task, measure, incident[measure])
         if reason:
-            return reason
-        plan = _plan_measured_cause(id_prefix, task, measure, incident[measure])
-    else:
-        plan = _plan_usual_causes(id_prefix, task, recipe, incident["speed_rad_s"])
+            return f"{reason}. Correct the value if it is wrong, or write {_WRITE_A_SCENARIO}"
+        return _plan_measured_cause(id_prefix, task, measure, incident[measure], _as_applied(measure, task))
 
-    # Most of the usual causes, such as those of a dropped part, are those of an arm that grips one.
-    suits_task = measure or "grasp" in task.events or plan.faults.keys() <= _FAULTS_OF_ANY_TASK
-    if not suits_task or not all(task.targets(fault) for fault in plan.faults):
-        return f"nothing is known of its usual causes on the task {task.name}"
-    if task_in_id:
-        return replace(plan, id=f"{plan.id}-{task.name}"[:_MAX_ID_LENGTH])
-    return plan
+    of_category = CAUSES_BY_CATEGORY.get(category)
+    says_why = of_mode is None or of_mode.category not in (None, category)
+    if of_category and says_why:
+        specs = choose_mild_faults(task, of_category, declared, category)
+        if specs:
+            basis = f"no measured cause, so over mild faults of the category {category}"
+            return _Plan(f"{id_prefix}-{category}", task.name, basis, write_faults(specs))
+    if of_mode is None:
+        return _explain_no_fault(task, of_category) if of_category else _explain_no_cause(mode)
+
+    specs = choose_mild_faults(task, of_mode, declared, of_mode.category)
+    if specs:
+        return _Plan(id_prefix, task.name, "no measured cause, so over mild usual causes", write_faults(specs))
+    always_has_person = "person" in task.monitors and ("person", "walker") in of_mode.choices
+    if mode in BEHAVIOUR_MODES or always_has_person:
+        return _Plan(id_prefix, task.name, "no fault, since a policy can fail in this way on a sound robot", {})
+    return _explain_no_fault(task, of_mode)
 
 
-def _plan_measured_cause(id_prefix: str, task: TaskSpec, measure: str, value: float) -> _Plan:
-    """Plan a scenario over the octave that contains the measured value."""
+def _explain_no_cause(mode: str) -> str:
+    problem = MODES_WITHOUT_CAUSES.get(mode, f"the mode {mode} has no category")
+    return f"{problem}. Run `simgate incidents label ID` with --mode or --category"
+
+
+def _explain_no_fault(task: TaskSpec, causes: UsualCauses) -> str:
+    fault = causes.choices[0][0]
+    if task.targets(fault):
+        return (
+            f"the task {task.name} says too little by which to choose a range for {fault}. Give one under "
+            f"`expand.plausible` in params.yaml, or write {_WRITE_A_SCENARIO}"
+        )
+    return (
+        f"the task {task.name} cannot apply its usual cause, the fault {fault}, which needs {task.needs(fault)}. "
+        f"Add that to the task, or write {_WRITE_A_SCENARIO}"
+    )
+
+
+def _id_prefix(mode: str) -> str:
+    """Return the start of a scenario's id. A team's own mode may have letters that an id cannot."""
+    name = slug(mode)
+    if not name or not name.isascii() or len(name) > _MAX_MODE_LENGTH:
+        name = hash_value(mode)[:8]
+    return f"incident-{name}"
+
+
+def _first_measure(incident: _Incident, measures: Sequence[str]) -> str | None:
+    return next((measure for measure in measures if incident[measure]), None)
+
+
+def _as_applied(measure: str, task: TaskSpec) -> MeasuredQuantity:
+    """Return how a task applies a measurement. For a robot on the ground, it is of the ground or of a carried load."""
     cause = MEASURED_QUANTITIES[measure]
+    ground = ground_of(task)
+    carrier = main_body(task, "added_mass")
+    if measure == "friction" and ground in task.targets("friction"):
+        return replace(cause, other_values={"target": ground})
+    if measure == "payload_kg" and carrier and (ground or "fall" in task.monitors):
+        return MeasuredQuantity("added_mass", "mass_kg", {"target": carrier})
+    return cause
+
+
+def _plan_measured_cause(id_prefix: str, task: TaskSpec, measure: str, value: float, cause: MeasuredQuantity) -> _Plan:
+    """Plan a scenario over the octave that contains the measured value."""
     valid = task.quantity(cause.fault, cause.quantity)
     octave_top = 2.0 ** math.ceil(math.log2(value))
     low = max(octave_top / 2, valid.low)

@@ -14,6 +14,7 @@ from simgate.metrics.declared import Better
 from simgate.scenarios.expansions import Acceptance, Expansion, ExpansionRecord
 from simgate.scenarios.hazards import Hazard
 from simgate.scenarios.identified import MeasuredRange, resolve_identified
+from simgate.scenarios.mild_faults import DeclaredCausesOf
 from simgate.scenarios.provisional import UncoveredIncidents, make_provisional_scenarios
 from simgate.scenarios.schema import Accept, MetricAccept, Scenario
 from simgate.tasks.registry import Specs
@@ -152,6 +153,7 @@ def build_suite(
     expansions: ExpansionRecord | None = None,
     hazards: Sequence[Hazard] = (),
     zones: Collection[Zone] = (),
+    declared_causes: DeclaredCausesOf | None = None,
 ) -> Suite:
     """Join the library, the proposals, and provisional scenarios for the open incidents that those do not cover.
 
@@ -194,11 +196,11 @@ def build_suite(
     covered = {incident for entry in entries for incident in entry.covered_incidents}
 
     provisional, uncovered = make_provisional_scenarios(
-        open_incidents.filter(~pl.col("id").is_in(covered)), tasks, specs
+        open_incidents.filter(~pl.col("id").is_in(covered)), tasks, specs, declared_causes
     )
     # A provisional scenario that a shipped checkpoint has met stays, even once its incidents have a better one.
     superseded, _ = make_provisional_scenarios(
-        open_incidents.filter(pl.col("id").is_in(covered & latest_expansions.keys())), tasks, specs
+        open_incidents.filter(pl.col("id").is_in(covered & latest_expansions.keys())), tasks, specs, declared_causes
     )
     provisional_ids = {scenario.id for scenario in provisional}
     for scenario in superseded:

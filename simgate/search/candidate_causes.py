@@ -10,6 +10,7 @@ from simgate.faults.instruction import LISTENING_PROBES, InstructionFault
 from simgate.faults.parameters import PARAMETER
 from simgate.rollout.failure_modes import ACTED_IN_VAIN, CAUSES
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
+from simgate.scenarios.mild_faults import parse_plausible_setting
 from simgate.scenarios.provisional import MEASURED_QUANTITIES
 from simgate.scenarios.values import Choice, Distribution, LogUniform, Uniform
 from simgate.search.default_causes import default_faults, faults_of_any_task
@@ -123,7 +124,7 @@ def plausible_causes(
     A task that declares none gets every fault that it offers, with its sensors' errors scaled by `largest_errors`.
     A fault that can err either way is listed once for each side, under one name.
     """
-    causes = [as_cause(spec, list(spec.values), task.spec) for spec in _parse_custom_faults(task, settings)]
+    causes = [as_cause(spec, list(spec.values), task.spec) for spec in parse_plausible_setting(task, settings)]
     if task.causes.plausible:
         causes += _causes_not_among(causes, task.causes.plausible, task.spec)
         listed_faults = {cause.spec.name for cause in causes} - {PARAMETER}
@@ -174,21 +175,6 @@ def _causes_not_among(
 def _share_weight_among_joints(causes: Sequence[CandidateCause], task: TaskSpec) -> list[CandidateCause]:
     joint_prior = 1 / max(len(task.single_joints), 1)
     return [replace(cause, prior=joint_prior) if cause.spec.target in task.single_joints else cause for cause in causes]
-
-
-def _parse_custom_faults(task: Task, settings: ExpandSettings) -> tuple[FaultSpec, ...]:
-    task_spec = task.spec
-    setting = f"expand.plausible.{task.name}"
-    try:
-        specs = parse_faults(settings.plausible.get(task.name) or {}, task_spec)
-    except ValueError as error:
-        keys = [str(key) for key in getattr(error, "keys", ())]
-        location = ".".join([setting, *keys])
-        raise InputError(f"params.yaml: {location}: {error}") from error
-    for spec in specs:
-        if spec.options or spec.has_identified_value or spec.name in LISTENING_PROBES:
-            raise InputError(f"params.yaml: {setting}.{spec.name}: it takes ranges of numbers.")
-    return specs
 
 
 def as_cause(spec: FaultSpec, keys: Sequence[str], task: TaskSpec) -> CandidateCause:
@@ -256,7 +242,7 @@ def _possible_causes(
     task = group.task.spec
     first = group.incidents[0]
     measured_as_nominal = {MEASURED_QUANTITIES[measure].fault for measure in first.nominal_measures}
-    custom_names = {fault_name(spec) for spec in _parse_custom_faults(group.task, settings)}
+    custom_names = {fault_name(spec) for spec in parse_plausible_setting(group.task, settings)}
     causes = []
     for cause in reachable_causes(group, settings, largest_errors):
         fault = cause.spec.name
