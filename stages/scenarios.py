@@ -31,7 +31,17 @@ def run(workspace: WorkspaceFolder) -> None:
     declared_causes = partial(read_declared_causes, workspace)
 
     suite = build_suite(
-        specs, library, incidents, tasks, promoted, settings.suite, measured_range, expansions, hazards, zones, declared_causes
+        specs,
+        library,
+        incidents,
+        tasks,
+        promoted,
+        settings.suite,
+        measured_range,
+        expansions,
+        hazards,
+        zones,
+        declared_causes,
     )
     scenarios = [entry.scenario for entry in suite.entries]
     check_curves(suite.hazards, scenarios, workspace)

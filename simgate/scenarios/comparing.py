@@ -68,23 +68,29 @@ def _suite_differences(
         if namesake and _tests_as_much(entry, namesake, specs):
             continue
 
-        substitutes = _with_same_faults(entry, new)
+        newcomers = _possible_substitutes(entry, added)
+        substitutes = _with_same_faults(entry, _possible_substitutes(entry, new))
         # An added scenario with more faults may be what this one became. One that was there before tests
         # something else.
-        substitutes += _with_more_faults(entry, added)
-        if entry.origin == "library":  # The plain task is guarded only for as long as an incident is open.
-            substitutes = [other for other in substitutes if other.origin != "provisional" or other.scenario.faults]
+        substitutes += _with_more_faults(entry, newcomers)
         if any(_tests_as_much(entry, substitute, specs) for substitute in substitutes):
             continue
         if entry.origin != "library" and not namesake and _has_served_its_purpose(entry, settled):
             continue
 
-        successor = namesake or _closest_renamed(entry, added, specs)
+        successor = namesake or _closest_renamed(entry, newcomers, specs)
         if successor is None:
             yield Difference("scenario", "scenario_removed", scenario_id, {"conditions": entry.scenario.conditions})
             continue
         for difference in _scenario_differences(entry, successor, specs):
             yield replace(difference, subject=scenario_id)
+
+
+def _possible_substitutes(entry: SuiteEntry, others: Sequence[SuiteEntry]) -> Sequence[SuiteEntry]:
+    """Leave out, for a scenario of the library, the provisional ones with no fault. They end with their incidents."""
+    if entry.origin != "library":
+        return others
+    return [other for other in others if other.origin != "provisional" or other.scenario.fault_specs]
 
 
 def _has_served_its_purpose(entry: SuiteEntry, settled: Collection[str]) -> bool:

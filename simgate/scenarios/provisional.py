@@ -21,7 +21,6 @@ from simgate.scenarios.fault_specs import write_faults
 from simgate.scenarios.mild_faults import DeclaredCauses, DeclaredCausesOf, choose_mild_faults, ground_of, main_body
 from simgate.scenarios.schema import Scenario
 from simgate.scenarios.usual_causes import CAUSES_BY_CATEGORY, CAUSES_BY_MODE, MODES_WITHOUT_CAUSES, UsualCauses
-from simgate.errors import suggest
 from simgate.system.hashing import hash_value
 from simgate.system.text import count, slug
 from simgate.tasks.causes import Faults, between
@@ -199,7 +198,9 @@ def _plan_scenarios(incident: _Incident, task: TaskSpec, declared_causes: Declar
         plan = _plan_from_offered_faults(incident, task, declared_causes(task.name))
         return plan if isinstance(plan, str) else [plan]
 
-    has_fixed_delays = first_plan.faults is _RECIPES[incident["mode"]].usual and first_plan.faults.keys() <= _FAULTS_OF_ANY_TASK
+    has_fixed_delays = (
+        first_plan.faults is _RECIPES[incident["mode"]].usual and first_plan.faults.keys() <= _FAULTS_OF_ANY_TASK
+    )
     if has_fixed_delays and task.period_s < _SHORTEST_SUITED_PERIOD_S:
         # Where every checkpoint fails the first scenario, only a milder one can show that a candidate is worse.
         plan = _plan_from_offered_faults(incident, task, declared_causes(task.name))
@@ -318,7 +319,8 @@ def _plan_measured_cause(id_prefix: str, task: TaskSpec, measure: str, value: fl
 
 def _plan_usual_causes(id_prefix: str, task: TaskSpec, recipe: _Recipe, speed_rad_s: float | None) -> _Plan:
     basis = "no measured cause, so over the usual causes"
-    if recipe.at_rest and speed_rad_s is not None and speed_rad_s < MOVING_RAD_S:
+    was_at_rest = speed_rad_s is not None and speed_rad_s < MOVING_RAD_S
+    if was_at_rest and recipe.at_rest and all(task.targets(fault) for fault in recipe.at_rest):
         basis = f"the arm at rest and {basis}"
         return _Plan(id=f"{id_prefix}-at-rest", task=task.name, basis=basis, faults=recipe.at_rest)
     return _Plan(id=id_prefix, task=task.name, basis=basis, faults=recipe.usual)

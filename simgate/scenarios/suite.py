@@ -206,7 +206,8 @@ def build_suite(
     for scenario in superseded:
         if scenario.conditions in earned and scenario.id not in provisional_ids:
             provisional.append(scenario)
-    entries += [builder.build(scenario, "provisional") for scenario in provisional]
+    taken_ids = {entry.scenario.id for entry in entries}
+    entries += [builder.build(_with_free_id(scenario, taken_ids), "provisional") for scenario in provisional]
     _check_ids_are_unique(entries)
 
     of_other_tasks = _incidents_of_other_tasks(entries, open_incidents, tasks, specs)
@@ -291,6 +292,13 @@ def _needed_acceptances(
         acceptance.model_copy(update={"scenario": scenario_id, "incidents": tuple(incidents)})
         for (scenario_id, acceptance), incidents in incidents_by_acceptance.items()
     )
+
+
+def _with_free_id(provisional: Scenario, taken_ids: set[str]) -> Scenario:
+    """Rename a provisional scenario if one of the team's has its id, as may happen after an upgrade."""
+    if provisional.id not in taken_ids:
+        return provisional
+    return provisional.model_copy(update={"id": provisional.id.replace("incident", "guarded", 1)})
 
 
 def _check_ids_are_unique(entries: Sequence[SuiteEntry]) -> None:

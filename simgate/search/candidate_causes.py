@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from simgate.errors import InputError, suggest
 from simgate.faults.base import ONSET
-from simgate.faults.instruction import LISTENING_PROBES, InstructionFault
+from simgate.faults.instruction import InstructionFault
 from simgate.faults.parameters import PARAMETER
 from simgate.rollout.failure_modes import ACTED_IN_VAIN, CAUSES
 from simgate.scenarios.fault_specs import FaultSpec, parse_faults
