@@ -71,12 +71,14 @@ def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
     Args:
         incident: The incident's id, the start of that id, or the id that it has in its source file.
     """
+    from simgate.commands.incident_coverage import incident_coverage
     from simgate.evidence.current import current_incidents, find_incidents
     from simgate.fleet.store import FleetStore
     from simgate.scenarios.expansions import latest_expansion
 
     store = FleetStore(workspace.fleet)
-    [row] = find_incidents(current_incidents(workspace, store), [incident])
+    incidents = current_incidents(workspace, store)
+    [row] = find_incidents(incidents, [incident])
     labels = [
         label.model_dump(mode="json", exclude={"incident", "severity_then"}, exclude_none=True)
         for label in store.labels
@@ -84,8 +86,9 @@ def show(workspace: WorkspaceFolder, incident: str) -> CommandOutput:
     ]
     expansion = latest_expansion(workspace, row["id"])
     cause = expansion.model_dump(mode="json", include={"cause", "faults", "scenario"}) if expansion else None
-    lines = [*_detail_lines(row), *_cause_lines(expansion)]
-    return CommandOutput(_incident_json(row) | {"labels": labels, "expansion": cause}, lines)
+    coverage = incident_coverage(workspace, incidents.filter(id=row["id"]))
+    lines = [*_detail_lines(row), *_cause_lines(expansion), *coverage.lines(_LABEL_WIDTH)]
+    return CommandOutput(_incident_json(row) | {"labels": labels, "expansion": cause} | coverage.document(), lines)
 
 
 def label(

@@ -140,6 +140,7 @@ def render_report(contents: ReportContents, case: SafetyCase, changes: DecisionC
         incidents={row["id"]: row for row in contents.incidents.iter_rows(named=True)},
         incidents_shown=_MAX_INCIDENTS,
         closed=contents.incidents.filter(pl.col("closed").is_not_null())["id"].to_list(),
+        not_gated=_incidents_not_gated(contents, [row.entry for task in tasks for row in task.rows]),
         intake=contents.ingest_summary,
         proposals=proposals,
         plots=fit_plots,
@@ -160,6 +161,14 @@ def render_case(case: SafetyCase) -> str:
 def render_search(checkpoint: str, searches: Sequence[SearchPart]) -> str:
     """Return a page that has only the report's section on searches."""
     return _template("search_page.html").render(checkpoint=checkpoint, searches=searches, search_problems=())
+
+
+def _incidents_not_gated(contents: ReportContents, entries: Sequence[SuiteEntry]) -> list[str]:
+    """Return the open incidents that have neither a scenario nor a reason, since they are of other tasks."""
+    listed = {incident for entry in entries for incident in entry.incidents}
+    listed.update(incident for group in contents.suite.uncovered for incident in group.incidents)
+    open_incidents = contents.incidents.filter(pl.col("closed").is_null())["id"]
+    return [incident for incident in open_incidents if incident not in listed]
 
 
 def _search_parts(contents: ReportContents) -> list[SearchPart]:

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -15,13 +16,15 @@ from simgate.metrics.declared import TRACKING_ERROR
 from simgate.rollout.loop import monitors
 from simgate.rollout.loop.safety import CellRules
 from simgate.scenarios import provisional as growth
+from simgate.scenarios.mild_faults import read_declared_causes
+from simgate.scenarios.usual_causes import CAUSES_BY_MODE
 from simgate.system.hashing import hash_value
 from simgate.tasks.batched_env import Measurements
 from simgate.tasks.registry import zoo_specs
 from simgate.tasks.zoo import ZOO, zoo_task
 from simgate.workspace.versions import Version
 from tests.support.reference_episodes import CASES, ISAAC_CASES, complaint, differing, measure, own_tasks_in, recorded
-from tests.support.workspaces import TASK
+from tests.support.workspaces import TASK, checkout
 
 
 @pytest.fixture(scope="module")
@@ -98,15 +101,24 @@ def test_the_monitors_count_as_they_did_at_their_version():
     assert hash_value(rounded)[:12] == {1: "f4df1d83fed5"}[monitors.VERSION.number]
 
 
-def test_incidents_get_the_provisional_scenarios_that_they_did_at_their_version():
+def provisional_scenarios_of_the_zoo(modes):
     causes = [{}, {"speed_rad_s": 0.0}, *({measure: 0.3} for measure in growth.MEASURED_QUANTITIES)]
-    rows = [{"mode": mode, "must_fix": False, **cause} for mode in sorted(growth._RECIPES) for cause in causes]
+    rows = [{"mode": mode, "must_fix": False, **cause} for mode in sorted(modes) for cause in causes]
     incidents = INCIDENTS.of(row | {"id": str(place)} for place, row in enumerate(rows))
-    made = [
-        scenario for task in ZOO for scenario in growth.make_provisional_scenarios(incidents, [task], zoo_specs())[0]
-    ]
-    assert len(made) > 20
-    assert (
-        hash_value([[scenario.id, scenario.conditions] for scenario in made])[:12]
-        == {1: "f3991216ded0", 2: "30e8d5672ce3"}[growth.VERSION.number]
-    )
+    specs = zoo_specs()
+    declared_causes = partial(read_declared_causes, checkout())
+    made = [growth.make_provisional_scenarios(incidents, [task], specs, declared_causes)[0] for task in ZOO]
+    return [[scenario.id, scenario.conditions] for scenarios in made for scenario in scenarios]
+
+
+def test_incidents_get_the_provisional_scenarios_that_they_did_at_their_version():
+    made = provisional_scenarios_of_the_zoo(CAUSES_BY_MODE)
+    assert hash_value(made)[:12] == {3: "78885de63f8d"}[growth.VERSION.number]
+
+
+def test_the_provisional_scenarios_of_version_2_keep_their_ids_and_conditions(monkeypatch):
+    made = provisional_scenarios_of_the_zoo(growth._RECIPES)
+    monkeypatch.setattr(growth, "_plan_from_offered_faults", lambda *_: "version 2 had no such step")
+    earlier = provisional_scenarios_of_the_zoo(growth._RECIPES)
+    assert hash_value(earlier)[:12] == "30e8d5672ce3"
+    assert all(scenario in made for scenario in earlier)

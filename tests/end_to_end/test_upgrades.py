@@ -114,7 +114,9 @@ def test_new_provisional_scenarios_only_warn_while_each_incident_keeps_one(monke
     milder = replace(growth._RECIPES["grip_loss"], usual={"friction": {"coefficient": 0.7}})
     monkeypatch.setitem(growth._RECIPES, "grip_loss", milder)
     assert statuses_after(shipped, incidents=incidents) == {"weakened": "hold"}
-    monkeypatch.setattr(growth, "VERSION", Version(growth.VERSION.number + 1, {2: "Once.", 3: "Again."}))
+    monkeypatch.setattr(
+        growth, "VERSION", Version(growth.VERSION.number + 1, {2: "Once.", 3: "Again.", 4: "And again."})
+    )
     assert statuses_after(shipped, incidents=incidents) == {"upgrade/provisional-scenarios": "warn"}
     assert statuses_after(shipped)["weakened"] == "hold"
 
