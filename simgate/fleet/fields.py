@@ -96,7 +96,7 @@ _SPLITS = _words(holdout="held-out hold-out heldout test eval evaluation", calib
 
 _TRIAL_FIELDS = {
     **_SHARED,
-    "id": Field("text", "trial-id id trial trial-no trial-number episode run index no"),
+    "id": Field("text", "trial-id id trial trial-no trial-number episode run index no record-key"),
     "version": _VERSION,
     "start_id": Field("name", "start-id"),
     "recording": Field("text", "recording recorded-as dataset-episode"),
@@ -120,7 +120,7 @@ _TRIAL_FIELDS = {
 _INCIDENT_FIELDS = {
     **_SHARED,
     **MEASURES,
-    "id": Field("text", "incident-id report-id id ticket issue-key key ref no"),
+    "id": Field("text", "incident-id report-id id ticket issue-key key ref no record-key"),
     "version": Field("number", f"{_VERSION.headers} version"),
     "type": Field(
         "text", "incident-type type event-type event failure-mode failure category kind incident", INCIDENT_TYPES
@@ -150,7 +150,8 @@ _RESULT_FIELDS = {
     # Here `run` names a whole run of episodes, so it is not a header of the id.
     "id": Field(
         "text",
-        "trial-id id trial trial-no trial-number episode index no episode-index episode-id episode-ix episode-idx seed",
+        "trial-id id trial trial-no trial-number episode index no episode-index episode-id episode-ix episode-idx seed "
+        "record-key",
     ),
     "run": Field("text", "run run-id run-name"),
     "origin": replace(_SHARED["origin"], default="synthetic"),

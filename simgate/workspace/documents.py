@@ -2,9 +2,9 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -18,6 +18,9 @@ from simgate.system.text import decode
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_DEPTH = 32
+LONG_TEXT_CHARACTERS = 16 << 10
+"""A longer text is parsed by libyaml, which is then worth importing."""
+MAX_LISTED_PROBLEMS = 50
 
 Keys = Sequence[str | int]
 """The way to a value in a document: keys of mappings, and indices of lists."""
@@ -110,7 +113,10 @@ class ParsedDocument:
         try:
             return model.model_validate(self.value, context={"folder": self.path.parent, **context})
         except ValidationError as invalid:
-            lines = [self.describe_problem(keys, message) for keys, message in explain(invalid)]
+            problems = islice(explain(invalid), MAX_LISTED_PROBLEMS)
+            lines = [self.describe_problem(keys, message) for keys, message in problems]
+            if invalid.error_count() > len(lines):
+                lines.append(f"{self.path}: and {invalid.error_count() - len(lines):,} more.")
             raise InputError("\n".join(lines)) from invalid
 
     def describe_problem(self, keys: Keys, message: str) -> str:
@@ -186,10 +192,10 @@ def _parse(path: Path, text: str) -> list[tuple[Any, Node]]:
     """Return each document's value, with the node that knows its line numbers."""
     parsed = []
     try:
-        for node in YAML(typ="safe", pure=True).compose_all(text):
+        constructor = YAML(typ="safe", pure=True).constructor
+        for node in _compose_all(path, text):
             _check_size(path, node, depth=0, counter=count())
-            value = YAML(typ="safe", pure=True).constructor.construct_document(node)
-            parsed.append((value, node))
+            parsed.append((constructor.construct_document(node), node))
     except RecursionError as error:
         raise InputError(f"{path} is nested more than {MAX_DEPTH} deep.") from error
     except (YAMLError, ValueError, TypeError) as error:
@@ -201,10 +207,29 @@ def _parse(path: Path, text: str) -> list[tuple[Any, Node]]:
     return parsed
 
 
+def _compose_all(path: Path, text: str) -> Iterable[Node]:
+    """Return the root node of each document."""
+    if len(text) > LONG_TEXT_CHARACTERS:
+        from simgate.workspace import long_yaml
+
+        try:
+            roots = long_yaml.compose_all(text, MAX_DEPTH, MAX_VALUES)
+        except long_yaml.TooLargeError as error:
+            raise _too_large(path) from error
+        if roots is not None:
+            return roots
+    nodes: Iterable[Node] = YAML(typ="safe", pure=True).compose_all(text)
+    return nodes
+
+
+def _too_large(path: Path) -> InputError:
+    return InputError(f"{path} is nested more than {MAX_DEPTH} deep, or holds more than {MAX_VALUES:,} values.")
+
+
 def _check_size(path: Path, node: Node, depth: int, counter: Iterator[int]) -> None:
     """Count the values with every alias expanded, since aliases let a small file describe a huge value."""
     if depth > MAX_DEPTH or next(counter) > MAX_VALUES:
-        raise InputError(f"{path} is nested more than {MAX_DEPTH} deep, or holds more than {MAX_VALUES:,} values.")
+        raise _too_large(path)
     if isinstance(node, ScalarNode):
         return
     for entry in node.value:

@@ -47,7 +47,12 @@ _CLOCK = (
     r"(?<hour>\d{1,2})[:h](?<minute>\d{2})(?::(?<second>\d{2})(?:[.,](?<fraction>\d+))?)?\s*(?:(?<am_pm>[ap])\.?m\.?)?"
 )
 _OFFSET = r"(?:\s*(?:(?<utc>z|utc|gmt)?\s*(?:(?<sign>[-+])(?<offset_h>\d{1,2}):?(?<offset_min>\d{2})?)?))"
-_DATE_AND_CLOCK = rf"^(?:{_WEEKDAY})?(?<date>.+?)(?:(?:t|_|,?\s+(?:at\s+)?){_CLOCK}{_OFFSET})?$"
+_MARK = r"\s*(?:[/,;@|_\u00b7\u2022\u2013\u2014]|--?)\s*"
+_AT = r",?\s+(?:(?:at|@|um|à|a las?)\s+)?"
+_DATE_AND_CLOCK = rf"^(?:{_WEEKDAY})?(?<date>.+?)(?:(?:t|:|\st\s?|{_MARK}|{_AT}){_CLOCK}{_OFFSET})?$"
+_CLOCK_THEN_DATE = rf"^(\d{{1,2}}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?)(?:{_MARK}|\s(?:on\s)?)(.+)$"
+_DATE_AND_OFFSET = r"^\d{4}-\d\d-\d\d ?-(?:0\d|1[0-2]):[03]0$"
+"""XML Schema writes a day in New York as 2025-03-14-05:00, so this may not be a time of day."""
 _MONTH_NAME = r"(?<month_name>\p{L}{3,})\.?"
 _DAY = r"(?<day>\d{1,2})(?:st|nd|rd|th|er)?"
 _DATE_PATTERNS = (
@@ -183,6 +188,10 @@ def _split_into_parts(raw: pl.Series) -> pl.DataFrame:
     # File names write the clock without colons: 20250314_093000 and 2025-03-14_09-30-00.
     text = text.str.replace(r"^(\d{8})[t_ -]?(\d{2})(\d{2})(\d{2})", "${1}t${2}:${3}:${4}")
     text = text.str.replace(r"^(\d{4}-\d\d-\d\d)[t_ -](\d\d)-(\d\d)-(\d\d)", "${1}t${2}:${3}:${4}")
+    text = text.str.replace(r"(\d(?: at)?) (\d{1,2})\.(\d\d)\.(\d\d)( ?[ap]m)?$", "${1} ${2}:${3}:${4}${5}")
+    text = text.str.replace(r" ?\((\d{1,2}:\d\d[^()]*)\)$", " ${1}")  # 2025-03-14 (09:30)
+    text = text.str.replace(_CLOCK_THEN_DATE, "${2} ${1}")
+    text = pl.when(~text.str.contains(_DATE_AND_OFFSET)).then(text)
     frame = pl.DataFrame({"raw": raw}).with_columns(text.str.extract_groups(_DATE_AND_CLOCK).struct.unnest())
 
     patterns = {f"match{index}": pattern for index, pattern in enumerate(_DATE_PATTERNS)}

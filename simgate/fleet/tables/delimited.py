@@ -8,6 +8,7 @@ is the one that gives the best header, because `csv.Sniffer` fails on a title ab
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -39,13 +40,28 @@ _ALL_QUOTES_CLOSED = r'^(?:(?:"(?:[^"]|"")*"|[^"{separator}]*)(?:{separator}|$))
 _PLAINLY_QUOTED_CELL = r'^("[^"]*"|[^"]*)$'
 _CLEANED_BY_LINE = ("\ufeff", "`", "\0", "\x1a")
 """The characters that `lines_of` may remove."""
+_COMMENT_MARKS = ("#", "%")
+"""NumPy and MATLAB write a header as a comment."""
+_SPACE_WITHIN_A_CELL = r"\S +\S"
+_NUMBER = r"(?i)[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|-?inf"
 
 
 @dataclass(frozen=True)
 class _Dialect:
-    """One way to split a file, with the header that it gives."""
+    """One way to split a file into rows and cells."""
 
     separator: str
+    """A space stands for any run of spaces."""
+    skips_empty_lines: bool
+    """Whether empty lines come of doubled line ends. They are then no rows, but are numbered, as Excel shows them."""
+    tabs_are_spaces: bool = False
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """The header that a dialect gives, and how good it is."""
+
+    dialect: _Dialect
     header_index: int
     headers: list[str]
     score: tuple[int, bool, int]
@@ -55,51 +71,79 @@ def read_delimited(file: TextFile, recognise: Recognise) -> list[Sheet]:
     """Return the file's table, split at the separator that gives the best header. An empty file has no table."""
     csv.field_size_limit(limits.LINE_BYTES)
     first_lines = list(islice(file.lines(), 2 * HEADER_SEARCH_ROWS))
-    attempts = [_try_separator(first_lines, separator, recognise) for separator in SEPARATORS]
-    dialects = [dialect for dialect in attempts if dialect is not None]
-    if not dialects:
+    skips_empty_lines = "\n" in first_lines and file.has_doubled_line_ends()
+    dialects = [_Dialect(separator, skips_empty_lines) for separator in SEPARATORS]
+    if any("\t" in line for line in first_lines):
+        dialects.append(_Dialect(" ", skips_empty_lines, tabs_are_spaces=True))
+    attempts = [_try_dialect(first_lines, dialect, recognise) for dialect in dialects]
+    best = max(filter(None, attempts), key=lambda attempt: attempt.score, default=None)
+    if best is None:
         return []
-    best = max(dialects, key=lambda dialect: dialect.score)
     width = len(best.headers)
 
-    rows = _checked_rows(file.lines(), best.separator, width)
+    rows = _checked_rows(file.lines(), best.dialect, width)
     first_row = next(islice(rows, best.header_index + 1, None), None)
-    return [sheet_of_frames("", best.headers, first_row, lambda: _read_frames(file, best.separator, width, first_row))]
+    return [sheet_of_frames("", best.headers, first_row, lambda: _read_frames(file, best.dialect, width, first_row))]
 
 
-def _try_separator(lines: list[str], separator: str, recognise: Recognise) -> _Dialect | None:
-    rows = list(islice(_split_with_csv(lines, separator), HEADER_SEARCH_ROWS))
+def _try_dialect(lines: list[str], dialect: _Dialect, recognise: Recognise) -> _Attempt | None:
+    rows = list(islice(_split_with_csv(lines, dialect), HEADER_SEARCH_ROWS))
     if not rows:
         return None
     header = find_header(rows, recognise)
-    _, headers, _ = rows[header.index]
-    if separator == " " and not _is_space_separated(headers, rows[header.index :]):
-        return None
-    splits_at_a_mark = header.filled_cells > 1 and separator != " "
-    score = (header.known_names, splits_at_a_mark, header.filled_cells)
-    return _Dialect(separator, header.index, headers, score)
+    header_line, headers, _ = rows[header.index]
+    splits_at_a_mark = header.filled_cells > 1 and dialect.separator != " "
+    if dialect.separator == " ":
+        body = [row for row in rows[header.index + 1 :] if row[1]]
+        if headers and headers[0] in _COMMENT_MARKS and not _is_space_separated(headers, body):
+            headers = headers[1:]
+        if not _is_space_separated(headers, body):
+            return None
+        if dialect.tabs_are_spaces:
+            body_lines = [lines[number - 1] for number, _, _ in body]
+            if not _is_padded_with_tabs(lines[header_line - 1], body_lines, len(headers)):
+                return None
+    score = (header.known_names, splits_at_a_mark or dialect.tabs_are_spaces, header.filled_cells)
+    return _Attempt(dialect, header.index, headers, score)
 
 
-def _is_space_separated(headers: list[str], rows_from_header: list[Row]) -> bool:
+def _is_space_separated(headers: list[str], body: list[Row]) -> bool:
     """Say whether the rows bear out a split at spaces. The words of any title or header split at spaces too."""
-    rows_as_wide = sum(len(cells) == len(headers) for _, cells, _ in rows_from_header)
-    most_rows_agree = 2 * rows_as_wide > len(rows_from_header) + 1
+    rows_as_wide = sum(len(cells) == len(headers) for _, cells, _ in body)
+    most_rows_agree = 2 * rows_as_wide > len(body)
     has_other_separator = any(mark in header for header in headers for mark in ",;\t|")
     return most_rows_agree and not has_other_separator
 
 
-def _read_frames(file: TextFile, separator: str, width: int, first_row: Row | None) -> Iterator[pl.DataFrame]:
+def _is_padded_with_tabs(header_line: str, body_lines: list[str], width: int) -> bool:
+    """Say whether tabs are mere white space. In a tab-separated file, two tabs in a row enclose a blank cell."""
+    if any(len(line.split()) != width for line in body_lines[:-1]):  # A recording's last line may be cut short.
+        return False
+    if "\t" not in header_line:
+        return any("\t" in line for line in body_lines)
+    lines = [header_line, *body_lines]
+    if any(re.search(_SPACE_WITHIN_A_CELL, line) for line in lines):
+        # Such a space may belong to its cell, as in a date and a time, unless it lies between numbers.
+        has_only_numbers = all(re.fullmatch(_NUMBER, cell) for line in body_lines for cell in line.split())
+        return has_only_numbers and any(re.search(_SPACE_WITHIN_A_CELL, line) for line in body_lines)
+    whole_lines = [line for line in lines if len(line.split()) == width]
+    tab_counts = {line.rstrip().count("\t") for line in whole_lines}
+    all_tab_counts = {line.count("\t") for line in whole_lines}
+    return len(tab_counts) > 1 and len(all_tab_counts) > 1
+
+
+def _read_frames(file: TextFile, dialect: _Dialect, width: int, first_row: Row | None) -> Iterator[pl.DataFrame]:
     """Read from `first_row` on, a block at a time. Polars splits a regular block, and the csv module any other."""
     if first_row is None:
         return
-    all_quotes_closed = _ALL_QUOTES_CLOSED.format(separator=f"\\x{ord(separator):02x}")
+    all_quotes_closed = _ALL_QUOTES_CLOSED.format(separator=f"\\x{ord(dialect.separator):02x}")
     with file.open() as text:
         lines_above = islice(lines_of(text), first_row[0] - 1)
         line_number = 1 + sum(1 for _ in lines_above)
         while block := text.read(BLOCK_CHARACTERS):
             block += next(lines_of(text), "")  # Finish the block's last line.
             lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
-            frame = _split_with_polars(block, lines, separator, width, line_number)
+            frame = _split_with_polars(block, lines, dialect, width, line_number)
             if frame is not None:
                 yield frame
             else:
@@ -107,22 +151,31 @@ def _read_frames(file: TextFile, separator: str, width: int, first_row: Row | No
                 if not lines.str.contains(all_quotes_closed).all():
                     # A quoted cell may run on into the next block, so the csv module reads the rest of the file.
                     irregular = chain(irregular, lines_of(text))
-                yield from frames_of(_checked_rows(irregular, separator, width, line_number), width)
+                yield from frames_of(_checked_rows(irregular, dialect, width, line_number), width)
             line_number += len(lines)
 
 
 def _split_with_polars(
-    block: str, lines: pl.Series, separator: str, width: int, first_line: int
+    block: str, lines: pl.Series, dialect: _Dialect, width: int, first_line: int
 ) -> pl.DataFrame | None:
     """Split a regular block: each line has `width` cells, and no quoted cell contains a separator. Else return None."""
-    if separator == " ":
-        lines = lines.str.strip_chars()
-        if lines.str.contains("  ").any():
-            return None
     if lines.str.len_bytes().gt(limits.LINE_BYTES).any():
         return None
+    numbers = pl.int_range(first_line, first_line + len(lines), eager=True).alias(ROW)
+    if dialect.skips_empty_lines:
+        numbers = numbers.filter(lines != "")
+        lines = lines.filter(lines != "")
+    if dialect.separator == " ":
+        padding = r"[ \t]{2,}|\t" if dialect.tabs_are_spaces else " {2,}"
+        lines = lines.str.strip_chars()
+        if lines.str.contains(padding).any():
+            if '"' in block:
+                return None
+            lines = lines.str.replace_all(padding, " ")
+    if lines.is_empty():
+        return None
 
-    *columns, surplus = lines.str.split_exact(separator, width).struct.unnest().get_columns()
+    *columns, surplus = lines.str.split_exact(dialect.separator, width).struct.unnest().get_columns()
     if surplus.count() or columns[-1].null_count():
         return None
     if any(character in block for character in _CLEANED_BY_LINE):
@@ -135,36 +188,38 @@ def _split_with_polars(
                 return None
             columns[index] = column.str.strip_chars('"')
 
-    numbers = pl.int_range(first_line, first_line + len(lines), eager=True).alias(ROW)
     flaws = no_problems(len(lines)).alias(FLAW)
     cells = [column.alias(str(index)) for index, column in enumerate(columns)]
     return pl.DataFrame([numbers, flaws, *cells])
 
 
-def _split_with_csv(lines: Iterable[str], separator: str, first_line: int = 1) -> Iterator[Row]:
+def _split_with_csv(lines: Iterable[str], dialect: _Dialect, first_line: int = 1) -> Iterator[Row]:
     """Yield each row with the number of its first line. A row that spans lines has the flaw '', for the caller."""
-    if separator == " ":
+    if dialect.tabs_are_spaces:
+        lines = (line.replace("\t", " ") for line in lines)
+    if dialect.separator == " ":
         lines = map(str.strip, lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True)
     start = first_line
     try:
         for cells in reader:
             next_start = first_line + reader.line_num
             spans_lines = next_start != start + 1
-            yield start, cells, "" if spans_lines else None
+            if cells or not dialect.skips_empty_lines:
+                yield start, cells, "" if spans_lines else None
             start = next_start
     except csv.Error as error:
         raise InputError(f"line {start} cannot be read: {error}. Is a quotation mark left open?") from error
 
 
-def _checked_rows(lines: Iterable[str], separator: str, width: int, first_line: int = 1) -> Iterator[Row]:
+def _checked_rows(lines: Iterable[str], dialect: _Dialect, width: int, first_line: int = 1) -> Iterator[Row]:
     """Yield every row. A quotation mark that is left open swallows the rows after it, which must not pass unseen."""
-    for number, cells, flaw in _split_with_csv(chain(lines, [_END_OF_FILE]), separator, first_line):
+    for number, cells, flaw in _split_with_csv(chain(lines, [_END_OF_FILE]), dialect, first_line):
         if flaw is not None:  # The row spans lines.
             if cells and cells[-1].endswith(_END_OF_FILE):
                 raise InputError(f"line {number} opens a quotation mark that is never closed.")
             flaw = None
-            if width > 2 and any(_contains_a_row(cell, separator, width) for cell in cells):
+            if width > 2 and any(_contains_a_row(cell, dialect.separator, width) for cell in cells):
                 flaw = "a quoted cell holds what looks like other rows. Is a quotation mark left open?"
         elif cells == [_END_OF_FILE]:
             return

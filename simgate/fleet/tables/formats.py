@@ -15,10 +15,10 @@ from simgate.fleet.tables.lines import TextFile
 from simgate.fleet.tables.parquet import read_parquet
 from simgate.fleet.tables.workbooks import read_workbook
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".json", ".jsonl", ".ndjson", ".parquet")
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json", ".jsonl", ".ndjson", ".parquet")
 
 _PARQUET_MAGIC = b"PAR1"
-_XLSX_MAGIC = b"PK\x03\x04"
+_ZIP_MAGIC = b"PK\x03\x04"
 _XLS_MAGIC = b"\xd0\xcf\x11\xe0"
 _JSON_START = r'\s*(\{\s*["}]|\[\s*[\[{\]])'
 
@@ -42,7 +42,7 @@ def _read_sheets(path: Path, recognise: Recognise, encoding: str | None) -> list
         return []
     if head.startswith(_PARQUET_MAGIC):
         return read_parquet(path)
-    if head.startswith((_XLSX_MAGIC, _XLS_MAGIC)):
+    if head.startswith((_ZIP_MAGIC, _XLS_MAGIC)):
         return read_workbook(path, recognise)
     file = TextFile.at(path, encoding)
     is_named_json = ".json" in "".join(path.suffixes[-2:]).lower()

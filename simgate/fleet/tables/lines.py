@@ -12,6 +12,7 @@ from simgate.fleet import limits
 from simgate.system.text import DETECTED_BYTES, detect_encoding
 
 _HEAD_CHARACTERS = 4096
+_LINES_SHOWING_THEIR_ENDS = 6
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class TextFile:
         return cls(path, detected, errors="replace")
 
     @contextmanager
-    def open(self) -> Iterator[TextIO]:
-        """Open the file as text."""
+    def open(self, newline: str | None = None) -> Iterator[TextIO]:
+        """Open the file as text. `newline` is as the built-in `open` takes it."""
         try:
-            with self.path.open(encoding=self.encoding, errors=self.errors) as text:
+            with self.path.open(encoding=self.encoding, errors=self.errors, newline=newline) as text:
                 yield text
         except UnicodeError as error:
             raise InputError(f"it is not valid {self.encoding}{_where(error)}. Correct `encoding`.") from error
@@ -51,6 +52,15 @@ class TextFile:
         """Return the first few thousand characters."""
         with self.open() as text:
             return text.read(_HEAD_CHARACTERS).removeprefix("\ufeff")
+
+    def has_doubled_line_ends(self) -> bool:
+        """Say whether lines end in CR CR LF or LF CR, which shows as an empty line after each one.
+
+        Python's csv module writes the first on Windows, and some serial consoles write the second.
+        """
+        with self.open(newline="") as text:
+            first_lines = "".join(text.readline(limits.LINE_BYTES) for _ in range(_LINES_SHOWING_THEIR_ENDS))
+        return re.search(r"[^\r\n](\r\r+\n|\n\r(?!\n))", first_lines) is not None
 
     def lines(self, longest: int = limits.LINE_BYTES) -> Iterator[str]:
         """Yield the file's lines as `lines_of` does."""
