@@ -1,6 +1,7 @@
 """Turn checked rows into incidents, and count each incident once."""
 
 from collections import Counter
+from typing import Any
 
 import polars as pl
 
@@ -37,7 +38,7 @@ def incident_id(*identity: object) -> str:
     return f"inc-{digest[:12]}"
 
 
-def incidents_from_reports(rows: pl.DataFrame) -> pl.DataFrame:
+def incidents_from_reports(rows: pl.DataFrame) -> list[dict[str, Any]]:
     """Return one incident for each distinct row of an incident table. Versions of one report share an id."""
     occurrences: Counter[tuple[object, ...]] = Counter()
     incidents = []
@@ -62,7 +63,7 @@ def incidents_from_reports(rows: pl.DataFrame) -> pl.DataFrame:
         row["id"] = incident_id(*identity, occurrences[identity])
         row["ref"] = ref
         incidents.append(row)
-    return REPORTED.of(incidents)
+    return incidents
 
 
 def incidents_from_trials(trials: pl.DataFrame) -> pl.DataFrame:

@@ -1,10 +1,11 @@
 """Ingest files into the workspace's store. One bad file never stops the rest."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -21,6 +22,7 @@ from simgate.fleet.mapping import NO_MAPPING, SourceMapping
 from simgate.fleet.new_rows import NewRows, new_incident_rows, new_trial_rows
 from simgate.fleet.plugins import FleetPlugins
 from simgate.fleet.quarantine import FAILED_SUITE, find_resolved
+from simgate.fleet.read_ahead import FILE_ERRORS, Fetch, FetchedFile, ReadAhead, try_fetch
 from simgate.fleet.reading import read_file
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.sources.base import FileSource, SourceFile, StillWriting
@@ -29,6 +31,7 @@ from simgate.fleet.sources.seen import SeenFiles
 from simgate.fleet.store import FleetStore
 from simgate.fleet.suite_quarantine import add_outcomes
 from simgate.fleet.suites import Suites, load_suites
+from simgate.fleet.tables import formats
 from simgate.fleet.triage.vocabulary import load_vocabulary
 from simgate.fleet.unread import UnreadFile, unread_worksheets
 from simgate.policies.checkpoints import Checkpoint
@@ -41,6 +44,7 @@ from simgate.workspace.storage import RecordPart, remove_partial_files
 COMMIT_EVERY_S = 30.0
 """The most work that a kill undoes, besides the file that is being read."""
 _EMPTY_SHA256 = hash_bytes(b"")
+_PLACE_TYPES = {"sheet": pl.String, "row": pl.Int64}
 
 
 class RefusedFile(RecordPart):
@@ -149,6 +153,7 @@ class _Ingester:
         self._retry = retry
         self._motion = LatestMotion(workspace.motion)
         self._plugins = workspace.remembered(FleetPlugins)
+        self._read_ahead = ReadAhead()
         self._checked_deployments: set[str] = set()
         self._receipt_by_sha256 = {receipt.sha256: receipt for receipt in store.receipts}
         self._sha256_by_stamp = {(receipt.source, receipt.stamp): receipt.sha256 for receipt in store.receipts}
@@ -161,8 +166,11 @@ class _Ingester:
         saved_at = time.monotonic()
         try:
             for done, (source, file, role) in enumerate(files, start=1):
+                if not self._read_ahead and self._fetch_for_reading_ahead(source, file, role):
+                    self._read_ahead.fill(self._upcoming_tables(files, done - 1))
                 if role != "companion":
                     self._ingest_or_report(source, file, role)
+                self._read_ahead.discard(file)
                 on_progress(done, len(files))
                 if time.monotonic() - saved_at > COMMIT_EVERY_S:
                     self._save(last=False)
@@ -170,7 +178,33 @@ class _Ingester:
         except SimgateError:  # The source went away. The files before this one are complete.
             self._save()
             raise
+        finally:
+            self._read_ahead.close()
         self._save()
+
+    def _upcoming_tables(
+        self, files: Sequence[tuple[FileSource, SourceFile, FileRole]], start: int
+    ) -> Iterator[tuple[SourceFile, Fetch]]:
+        for index in range(start, len(files)):
+            source, file, role = files[index]
+            fetch = self._fetch_for_reading_ahead(source, file, role)
+            if fetch:
+                yield file, fetch
+
+    def _fetch_for_reading_ahead(self, source: FileSource, file: SourceFile, role: FileRole) -> Fetch | None:
+        """Return how to fetch a file, if it is a table that will have to be read."""
+        if role != "read" or suffix_of(file.name) not in formats.SUFFIXES:
+            return None
+        try:
+            mapping = self._mapping_for(file.name)
+            if file.name == mapping.deployments:
+                return None
+            mapping = mapping.with_path_constants(file.name)
+        except InputError:
+            return None  # The file is refused in its turn.
+        if self._cached_receipt(file, mapping) or self._cached_refusal(file, mapping):
+            return None
+        return partial(self._fetch, source, file, mapping)
 
     def _save(self, last: bool = True) -> None:
         """Write everything out. Only the cache follows the batch, so a kill in between just has files read again."""
@@ -195,9 +229,8 @@ class _Ingester:
                 return
             mapping = mapping.with_path_constants(file.name)
             self._check_deployments(mapping)
-            reader = f"{__version__}/{mapping.sha256}"
-            if not self._answer_from_cache(source, file, mapping, reader):
-                read_as = reader
+            if not self._answer_from_cache(source, file, mapping):
+                read_as = _reader_of(mapping)
                 self.result.receipts.append(self._fetch_and_add(source, file, mapping))
         except StillWriting as error:
             is_log = self._is_log(file, mapping)
@@ -208,7 +241,7 @@ class _Ingester:
                 self._seen_files.remember(file, self._seen_files.sha256(file), read_as, refusal=str(error))
         except (FileNotFoundError, PermissionError, NotADirectoryError) as error:
             self.result.refused.append(RefusedFile(source=file.name, reason=f"it cannot be read: {error.strerror}."))
-        except (ValueError, ArithmeticError, LookupError, TypeError, pl.exceptions.PolarsError) as error:
+        except FILE_ERRORS as error:
             self._refuse(source, file, f"simgate failed on it, which is a fault of simgate's: {describe_error(error)}")
 
     def _check_deployments(self, mapping: SourceMapping) -> None:
@@ -217,20 +250,25 @@ class _Ingester:
             read_deployments(self._root / mapping.deployments)
             self._checked_deployments.add(mapping.deployments)
 
-    def _answer_from_cache(self, source: FileSource, file: SourceFile, mapping: SourceMapping, read_as: str) -> bool:
+    def _answer_from_cache(self, source: FileSource, file: SourceFile, mapping: SourceMapping) -> bool:
         """Repeat an unchanged file's receipt or refusal without fetching it. Return whether that was possible."""
-        sha256 = self._seen_files.sha256(file)
-        if not sha256 and file.stamp:
-            sha256 = self._sha256_by_stamp.get((file.name, file.stamp))
-        receipt = self._receipt_as_duplicate(sha256, file, mapping)
+        receipt = self._cached_receipt(file, mapping)
         if receipt:
             self.result.receipts.append(receipt)
             return True
-        refusal = self._seen_files.refusal(file, read_as)
-        if refusal and not self._retry:
+        refusal = self._cached_refusal(file, mapping)
+        if refusal:
             self._refuse(source, file, refusal)
-            return True
-        return False
+        return bool(refusal)
+
+    def _cached_receipt(self, file: SourceFile, mapping: SourceMapping) -> Receipt | None:
+        sha256 = self._seen_files.sha256(file)
+        if not sha256 and file.stamp:
+            sha256 = self._sha256_by_stamp.get((file.name, file.stamp))
+        return self._receipt_as_duplicate(sha256, file, mapping)
+
+    def _cached_refusal(self, file: SourceFile, mapping: SourceMapping) -> str | None:
+        return None if self._retry else self._seen_files.refusal(file, _reader_of(mapping))
 
     def _receipt_as_duplicate(self, sha256: str | None, file: SourceFile, mapping: SourceMapping) -> Receipt | None:
         """Return a receipt that counts the file's rows as duplicates, or None if the file has to be read."""
@@ -249,20 +287,38 @@ class _Ingester:
         return earlier.model_copy(update={"source": file.name, "taken": 0, "duplicates": duplicates})
 
     def _fetch_and_add(self, source: FileSource, file: SourceFile, mapping: SourceMapping) -> Receipt:
-        with ExitStack() as stack:
-            # The fetch ends before anything is added, because it raises if the file changed while it was read.
-            with source.fetch(file) as path:
-                sha256 = hash_file(path)
-                self._seen_files.remember(file, sha256)  # So that a refused file need not be fetched again.
-                receipt = self._receipt_as_duplicate(sha256, file, mapping)
-                if receipt:
-                    return receipt
-                reading = read_file(
-                    path, file.name, source, mapping, self._plugins, suites=self._suites, vocabulary=self._vocabulary
-                )
-                contents = stack.enter_context(reading)
+        fetch = partial(self._fetch, source, file, mapping)
+        with closing(self._read_ahead.take(file) or try_fetch(fetch)) as fetched:
+            receipt = self._receipt_as_duplicate(fetched.sha256, file, mapping)
+            if receipt and not isinstance(fetched.error, StillWriting):
+                return receipt
+            if not fetched.contents and not fetched.error:  # It was a duplicate when it was read ahead.
+                return self._fetch_and_add(source, file, mapping)
+            contents = fetched.checked_contents()
             analysis = analyse_log(contents.log, mapping, plugins=self._plugins)
-            return self._add(contents, analysis, file, sha256, mapping)
+            return self._add(contents, analysis, file, fetched.sha256, mapping)
+
+    def _fetch(self, source: FileSource, file: SourceFile, mapping: SourceMapping, fetched: FetchedFile) -> None:
+        """Fetch a file, and read it unless it is a duplicate.
+
+        The fetch ends before anything is added, because it raises if the file changed while it was read.
+        """
+        with source.fetch(file) as path:
+            fetched.sha256 = hash_file(path)
+            self._seen_files.remember(file, fetched.sha256)  # So that a refused file need not be fetched again.
+            if self._receipt_as_duplicate(fetched.sha256, file, mapping):
+                return
+            reading = read_file(
+                path,
+                file.name,
+                source,
+                mapping,
+                self._plugins,
+                suites=self._suites,
+                vocabulary=self._vocabulary,
+                postpone=fetched.unchecked.append,
+            )
+            fetched.contents = fetched.resources.enter_context(reading)
 
     def _add(
         self, contents: FileContents, analysis: LogAnalysis, file: SourceFile, sha256: str, mapping: SourceMapping
@@ -310,25 +366,25 @@ class _Ingester:
 
     def _record(self, contents: FileContents, new: NewRows, receipt: Receipt) -> None:
         store = self._store
-        in_quarantine = store.quarantine()
-        if len(in_quarantine) and contents.kind != "log":
+        if contents.kind != "log" and store.may_resolve_quarantine(receipt, _ids_in(contents, new)):
+            in_quarantine = store.quarantine()
             if len(in_quarantine.filter(FAILED_SUITE)):  # Outcomes are slow to work out, and only such rows need them.
                 add_outcomes(contents, new.quarantine, self._vocabulary)
-            rows_read = contents.labelled_rows(new.records, new.quarantine)
+            rows_read = contents.labelled_rows(pl.DataFrame(new.records, _PLACE_TYPES), new.quarantine)
             store.add("mended", find_resolved(in_quarantine, rows_read, receipt.source, receipt.sha256))
         for worksheet in unread_worksheets(receipt, contents.unread_sheets):
             self._record_unread(worksheet)
 
-        provenance = [
-            pl.lit(receipt.source).alias("source"),
-            pl.lit(receipt.sha256).alias("source_sha256"),
-            pl.lit(receipt.batch).alias("batch"),
-            pl.lit(receipt.taken_at).alias("taken_at"),
-        ]
-        store.add("remarks", new.remarks)
-        store.add(new.table, new.records.with_columns(provenance))
-        store.add("quarantine", new.quarantine.with_columns(provenance))
-        store.receipts.append(receipt)
+        provenance = {
+            "source": receipt.source,
+            "source_sha256": receipt.sha256,
+            "batch": receipt.batch,
+            "taken_at": receipt.taken_at,
+        }
+        store.add_rows("remarks", new.remarks)
+        store.add_rows(new.table, [record | provenance for record in new.records])
+        store.add_rows("quarantine", [row | provenance for row in new.quarantine.iter_rows(named=True)])
+        store.add_receipt(receipt)
         self._receipt_by_sha256[receipt.sha256] = receipt
 
     def _restore_lost_files(self, file: SourceFile, sha256: str, rows: int) -> tuple[str, ...]:
@@ -378,6 +434,18 @@ class _Ingester:
         if self._unread_keys.get(place) != unread.key:
             self._unread_keys[place] = unread.key
             self._store.unread.append(unread)
+
+
+def _ids_in(contents: FileContents, new: NewRows) -> Iterator[str | None]:
+    """Yield the id that the file gives each of its rows."""
+    if len(contents.rows):
+        yield from contents.rows["id"]
+    if len(new.quarantine):
+        yield from new.quarantine["ref"]
+
+
+def _reader_of(mapping: SourceMapping) -> str:
+    return f"{__version__}/{mapping.sha256}"
 
 
 def _changes_the_store(receipt: Receipt, earlier: Receipt | None, new: NewRows) -> bool:

@@ -1,15 +1,16 @@
 """Compare what was read from a file with the store, and pick out what is new."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
 from simgate.fleet.contents import FileContents
 from simgate.fleet.incidents import find_new_incidents, incidents_from_reports
-from simgate.fleet.records import QUARANTINE, REMARKS
-from simgate.fleet.store import FleetStore
-from simgate.fleet.trials import RecordedTrials, compare_with_record
+from simgate.fleet.records import QUARANTINE, REPORTED
+from simgate.fleet.store import FleetStore, Row
+from simgate.fleet.trials import RecordedTrials, compare_with_record, trials_in
 from simgate.policies.checkpoints import Checkpoint
 
 _PLACE = ["sheet", "row"]
@@ -21,28 +22,36 @@ class NewRows:
 
     table: str
     """The store's table that `records` go to: `trials` or `incidents`."""
-    records: pl.DataFrame
+    records: Sequence[Row]
     quarantine: pl.DataFrame
     good_rows: int
     """How many of the file's rows are neither skipped nor quarantined."""
     rows_taken: int
     """How many of the good rows are no duplicates."""
-    remarks: pl.DataFrame = field(default_factory=REMARKS.of)
+    remarks: Sequence[Row] = ()
 
 
 def new_trial_rows(
     contents: FileContents, store: FleetStore, checkpoints: Sequence[Checkpoint], sha256: str, source: str
 ) -> NewRows:
     """Return what a table of trials adds. A row that conflicts with a stored trial joins the quarantine."""
-    on_record = RecordedTrials(store.trial_history(), store.remarks(), checkpoints, store.batch)
-    compared = compare_with_record(_recorded_rows_first(contents, store, sha256), on_record, sha256, source)
-    harm_by_place = contents.rows.select(*_PLACE, "may_be_severe")
-    conflicting = compared.quarantine.drop("may_be_severe")
-    conflicting = conflicting.join(harm_by_place, on=_PLACE, how="left", nulls_equal=True, maintain_order="left")
+    rows = _recorded_rows_first(contents, store, sha256)
+    in_file = trials_in(rows)
+    stored = store.trials_to_compare(in_file, source, sha256)
+    trial_ids = {*stored["id"], *(trial["id"] for trial in in_file)}
+    on_record = RecordedTrials(stored, store.remarks_on(trial_ids), checkpoints, store.batch)
+    compared = compare_with_record(rows, in_file, on_record, sha256, source)
+
+    quarantine = contents.quarantine
+    if len(compared.quarantine):
+        harm_by_place = contents.rows.select(*_PLACE, "may_be_severe")
+        conflicting = compared.quarantine.drop("may_be_severe")
+        conflicting = conflicting.join(harm_by_place, on=_PLACE, how="left", nulls_equal=True, maintain_order="left")
+        quarantine = pl.concat([quarantine, QUARANTINE.conform(conflicting)])
     return NewRows(
         table="trials",
         records=compared.new,
-        quarantine=pl.concat([contents.quarantine, QUARANTINE.conform(conflicting)]),
+        quarantine=quarantine,
         good_rows=contents.good_rows - len(compared.quarantine),
         rows_taken=compared.rows_taken,
         remarks=compared.remarks,
@@ -59,18 +68,17 @@ def new_incident_rows(
 ) -> NewRows:
     """Return what a table of incidents adds, or what a log adds through the incidents `detected` in it."""
     is_log = contents.kind == "log"
-    reported = detected
     if contents.good_rows and not is_log:
         reported = incidents_from_reports(_recorded_rows_first(contents, store, sha256))
         # Of two equal versions of a report the lower row wins, so put them back in the file's order.
-        in_file_order = contents.rows.select(_PLACE).join(reported, on=_PLACE, nulls_equal=True, maintain_order="left")
-        reported = in_file_order.select(reported.columns)
-    reported = reported.with_columns(deployments=pl.lit(deployments, pl.String))
-    incidents = find_new_incidents(reported, store.incident_history(reported, sha256), sha256)
+        reported.sort(key=lambda incident: (contents.sheets.index(incident["sheet"]), incident["row"]))
+    else:
+        reported = detected.to_dicts()
+    incidents = _new_incidents([incident | {"deployments": deployments} for incident in reported], store, sha256)
 
     if not is_log:
         rows_taken = len(incidents)
-    elif incidents.is_empty() and (was_read_before or len(reported)):
+    elif not incidents and (was_read_before or len(reported)):
         rows_taken = 0  # A log is a duplicate as a whole, or not at all.
     else:
         rows_taken = contents.good_rows
@@ -83,12 +91,20 @@ def new_incident_rows(
     )
 
 
+def _new_incidents(reported: list[dict[str, Any]], store: FleetStore, sha256: str) -> list[dict[str, Any]]:
+    ids = [incident["id"] for incident in reported]
+    stored = store.incident_history(ids, sha256)
+    if stored.is_empty() and len(set(ids)) == len(ids):  # There is nothing to compare, so no frame is needed.
+        return sorted(reported, key=lambda incident: (incident["row"] or 0, incident["id"]))
+    return find_new_incidents(REPORTED.of(reported), stored, sha256).to_dicts()
+
+
 def _recorded_rows_first(contents: FileContents, store: FleetStore, sha256: str) -> pl.DataFrame:
     """Return the good rows. If a suite once quarantined some of this file's, put those that were accepted then first.
 
     Rows that look alike are told apart by counting them. A released row must not take the number of one below it.
     """
-    if not any(receipt.suites_sha256 and receipt.sha256 == sha256 for receipt in store.receipts):
+    if sha256 not in store.checked_by_suite:
         return contents.rows
     places = store.places_recorded(contents.kind, sha256)
     recorded = contents.rows.join(places, on=_PLACE, how="semi", nulls_equal=True, maintain_order="left")

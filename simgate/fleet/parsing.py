@@ -18,13 +18,14 @@ from simgate.fleet.tables.cells import (
     ParsedColumn,
     as_text,
     as_text_or_null,
+    mark_guesses,
     no_problems,
     parse_numbers,
     parse_words,
     without_thousands_marks,
     word_key,
 )
-from simgate.fleet.tables.dates import UTC_DATETIME, join_date_and_clock, parse_times
+from simgate.fleet.tables.dates import UTC_DATETIME, join_date_and_clock, order_guesses, parse_times
 from simgate.system.text import slug
 
 PROBLEM_PREFIX = "problem:"
@@ -130,6 +131,39 @@ def parse_batch(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping
     return _apply_codes(frame, mapping)
 
 
+def column_guesses(
+    batch: pl.DataFrame, layout: TableLayout, mapping: SourceMapping, tables: pl.Series
+) -> list[pl.Series]:
+    """Return for each row all that `parse_batch` concludes from whole columns of the row's table.
+
+    `batch` has the rows of several tables of trials or incidents, and `tables` says which one a row is of. Tables with
+    equal answers can be parsed as one batch.
+    """
+
+    def anywhere_in_table(is_true: pl.Series) -> pl.Series:
+        frame = pl.DataFrame({"is_true": is_true, "table": tables})
+        return frame.select(pl.col("is_true").any().over("table")).to_series()
+
+    guesses = [tables.is_null()]  # So that there is an answer where nothing is guessed.
+    for name, field in FIELDS[layout.kind].items():
+        columns = _columns_of_field(name, batch, layout, mapping)
+        if columns and (field.form == "outcome" or name == "successes"):
+            is_fraction = as_text(columns[0]).str.contains(_FRACTION).fill_null(False)
+            guesses.append(anywhere_in_table(is_fraction))
+            columns[0] = as_text(columns[0]).set(is_fraction, None)
+        if columns and field.form == "time":
+            guesses.append(order_guesses(_cells_of_time(columns), tables))
+        elif field.form == "count":
+            guesses += [mark_guesses(without_thousands_marks(column), tables) for column in columns]
+        elif field.form == "number":
+            guesses += [mark_guesses(column, tables) for column in columns]
+    for score in layout.scores.values():
+        cells = batch[str(score.index)]
+        guesses.append(anywhere_in_table(cells.cast(pl.String).str.contains(",", literal=True)))
+        guesses.append(mark_guesses(cells, tables))
+    return [guess.alias(f"#guess{number}") for number, guess in enumerate(guesses)]
+
+
 def cells_as_json(batch: pl.DataFrame, headers: list[str]) -> list[str]:
     """Return each row's filled cells as a JSON object, as they were in the file, for the quarantine."""
     texts = batch.select(pl.col(str(index)).cast(pl.String) for index in range(len(headers)))
@@ -154,8 +188,7 @@ def _parse_fields(batch: pl.DataFrame, layout: TableLayout, mapping: SourceMappi
         if name == "time" and name in layout.scales:
             parsed[name] = _parse_elapsed_time(columns[0], layout.scales[name], mapping)
         elif field.form == "time":
-            cells = join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
-            parsed[name] = parse_times(cells, mapping.timezone, mapping.date_order)
+            parsed[name] = parse_times(_cells_of_time(columns), mapping.timezone, mapping.date_order)
         elif field.form in ("text", "name"):
             parsed[name] = _parse_text(columns[0], field, mapping.custom_words_for(name))
         elif field.form in ("word", "outcome"):
@@ -180,6 +213,10 @@ def _columns_of_field(name: str, batch: pl.DataFrame, layout: TableLayout, mappi
     if not columns:
         columns = [pl.repeat(None, len(batch), dtype=pl.String, eager=True)]
     return [as_text_or_null(column).fill_null(mapping.constants[name]) for column in columns]
+
+
+def _cells_of_time(columns: list[pl.Series]) -> pl.Series:
+    return join_date_and_clock(*columns) if len(columns) == 2 else columns[0]
 
 
 def _split_off_fractions(cells: pl.Series) -> tuple[dict[str, ParsedColumn], pl.Series]:

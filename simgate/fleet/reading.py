@@ -19,7 +19,7 @@ from simgate.fleet.records import QUARANTINE
 from simgate.fleet.sources.base import FileSource
 from simgate.fleet.sources.files import BAG_SUFFIXES, ROSBAG2_INFO, suffix_of
 from simgate.fleet.suites import NO_SUITES, Suites
-from simgate.fleet.table_reading import read_table
+from simgate.fleet.table_reading import Postpone, read_table
 from simgate.fleet.triage.vocabulary import Vocabulary
 from simgate.system.text import count, short_list
 
@@ -37,11 +37,12 @@ def read_file(
     contract: bool = True,
     suites: Suites = NO_SUITES,
     vocabulary: Vocabulary | None = None,
+    postpone: Postpone | None = None,
 ) -> Iterator[FileContents]:
     """Yield the contents of the file that `source` calls `name`, and of which `path` is a local copy.
 
     Without `contract` the rows are not checked, and a cell that cannot be read counts as blank. The custom `suites`
-    check tables, and not bags.
+    check tables, and not bags. With `postpone`, a table's contents are complete only once its collector has finished.
     """
     with tempfile.SpooledTemporaryFile(_MAX_BYTES_IN_MEMORY, prefix="simgate-") as spool:
         contents = FileContents(Log(spool))
@@ -64,7 +65,7 @@ def read_file(
             else:
                 dataset = lerobot.dataset_folder_of(name)
                 lerobot_info = None if dataset is None else source.companion(dataset + lerobot.INFO_PATH)
-                read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary)
+                read_table(plain_path, mapping, contents, contract, suites, lerobot_info, vocabulary, postpone)
         yield contents
 
 

@@ -1,9 +1,9 @@
 """The workspace's record of what the fleet sent: numbered batches that are only ever added."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import polars as pl
 
@@ -14,6 +14,7 @@ from simgate.fleet.incidents import incidents_from_trials, latest_versions
 from simgate.fleet.quarantine import still_quarantined
 from simgate.fleet.receipts import Receipt
 from simgate.fleet.records import BINDINGS, NAMES, QUARANTINE, REMARKS, REPORTED, RESOLVED, TRIALS, Dismissal, Label
+from simgate.fleet.trial_index import INDEXED_COLUMNS, TrialIndex
 from simgate.fleet.trials import latest_revisions
 from simgate.fleet.unread import UnreadFile, first_release_worksheets, still_unread
 from simgate.policies.checkpoints import Checkpoint
@@ -31,6 +32,9 @@ _TABLES = {
     "mended": RESOLVED,
 }
 _LISTS = ("receipts", "labels", "dismissals", "unread")
+_MAX_PENDING_ROWS = 5_000
+
+Row = Mapping[str, Any]
 
 
 class _Batch(Record):
@@ -76,6 +80,7 @@ class FleetStore:
         self.folders: dict[str, str] = {}
         """The name of the batch folder that has a file's last receipt, by the file's hash."""
         self._parts = {name: [table.of()] for name, table in _TABLES.items()}
+        self._pending_rows: dict[str, list[Row]] = {name: [] for name in _TABLES}
         self._lost_files: list[UnreadFile] = []
 
         records = {path: _Batch.read(path / "receipts.json") for path in batch_folders}
@@ -88,9 +93,15 @@ class FleetStore:
             self._read_tables(path, record)
         self.labels.sort(key=lambda label: label.at)
 
-        # The ids and file hashes of stored incidents, which spare most files a search of the table.
+        # These indexes spare most files a search of the tables.
         incidents = self._table("incidents")
         self._incident_keys = {*incidents["id"], *incidents["source_sha256"]}
+        quarantine = self._table("quarantine")
+        self._quarantine_keys = {*quarantine["ref"], *quarantine["source"], *quarantine["source_sha256"]} - {None}
+        self._remarked_trials = set(self._table("remarks")["id"])
+        self._trial_index: TrialIndex | None = None
+        self.checked_by_suite = {receipt.sha256 for receipt in self.receipts if receipt.suites_sha256}
+        """The hashes of the files of which a custom suite once quarantined rows."""
         self._saved_lengths = self._lengths()
 
     def _read_tables(self, batch_folder: Path, record: _Batch) -> None:
@@ -120,9 +131,15 @@ class FleetStore:
             self._lost_files.append(lost)
 
     def _table(self, name: str) -> pl.DataFrame:
+        self._convert_pending_rows(name)
         if len(self._parts[name]) > 1:
             self._parts[name] = [pl.concat(self._parts[name], rechunk=True)]
         return self._parts[name][0]
+
+    def _convert_pending_rows(self, name: str) -> None:
+        if self._pending_rows[name]:
+            self._parts[name].append(_TABLES[name].of(self._pending_rows[name]))
+            self._pending_rows[name] = []
 
     def _lengths(self) -> dict[str, int]:
         table_lengths = {name: len(self._table(name)) for name in _TABLES}
@@ -130,13 +147,31 @@ class FleetStore:
         return table_lengths | list_lengths
 
     def add(self, name: str, rows: pl.DataFrame) -> None:
-        """Append rows to the table of that name. Incidents must all come from one file."""
-        if rows.is_empty():
-            return
-        self._parts[name].append(_TABLES[name].conform(rows))
+        """Append a frame's rows to the table of that name."""
+        if len(rows):
+            self.add_rows(name, _TABLES[name].conform(rows).to_dicts())
+
+    def add_rows(self, name: str, rows: Sequence[Row]) -> None:
+        """Append rows to the table of that name. They become a frame only when the table is needed."""
+        self._pending_rows[name] += rows
+        if len(self._pending_rows[name]) > _MAX_PENDING_ROWS:
+            self._convert_pending_rows(name)
+
         if name == "incidents":
-            self._incident_keys.update(rows["id"])
-            self._incident_keys.add(rows["source_sha256"][0])
+            self._incident_keys.update(row[key] for row in rows for key in ("id", "source_sha256"))
+        elif name == "quarantine":
+            self._quarantine_keys.update(row[key] for row in rows for key in ("ref", "source", "source_sha256"))
+            self._quarantine_keys.discard(None)
+        elif name == "remarks":
+            self._remarked_trials.update(row["id"] for row in rows)
+        elif name == "trials" and self._trial_index:
+            self._trial_index.add(rows)
+
+    def add_receipt(self, receipt: Receipt) -> None:
+        """Record that a file was read."""
+        self.receipts.append(receipt)
+        if receipt.suites_sha256:
+            self.checked_by_suite.add(receipt.sha256)
 
     def commit(self, last: bool = True) -> None:
         """Write all additions to a new folder.
@@ -168,13 +203,12 @@ class FleetStore:
         if last:
             self.batch += 1
 
-    def incident_history(self, incidents: pl.DataFrame, source_sha256: str) -> pl.DataFrame:
+    def incident_history(self, incident_ids: list[str], source_sha256: str) -> pl.DataFrame:
         """Return every stored version of these incidents, and of the incidents that came from that file."""
-        if self._incident_keys.isdisjoint([source_sha256, *incidents["id"]]):
+        if self._incident_keys.isdisjoint([source_sha256, *incident_ids]):
             return REPORTED.of()
         stored = self._table("incidents")
-        ids = pl.concat([incidents["id"], stored.filter(source_sha256=source_sha256)["id"]])
-        return stored.filter(pl.col("id").is_in(ids.implode()))
+        return stored.filter(pl.col("id").is_in([*incident_ids, *stored.filter(source_sha256=source_sha256)["id"]]))
 
     def places_recorded(self, table: str, source_sha256: str) -> pl.DataFrame:
         """Return the `sheet` and `row` of each row of a file that has been added to a table."""
@@ -188,9 +222,22 @@ class FleetStore:
         """Return every version of the incidents that have several."""
         return self._table("incidents").filter(pl.col("id").is_duplicated())
 
+    def trials_to_compare(self, trials: Sequence[Row], source: str, sha256: str) -> pl.DataFrame:
+        """Return the part of `trial_history` that has a bearing on a file's trials. It is made of whole files."""
+        if self._trial_index is None:
+            self._trial_index = TrialIndex()
+            self._trial_index.add(self._table("trials").select(INDEXED_COLUMNS).iter_rows(named=True))
+        files = self._trial_index.files_to_compare(trials, source, sha256)
+        if not files:
+            return TRIALS.of()
+        is_of_files = pl.col("source_sha256").is_in(list(files))
+        return self._with_bindings(self._table("trials").filter(pl.col("id").is_first_distinct(), is_of_files))
+
     def trial_history(self) -> pl.DataFrame:
         """Return every trial, including replaced ones, with the checkpoint and task that it is bound to."""
-        trials = self._table("trials").unique("id", keep="first", maintain_order=True)
+        return self._with_bindings(self._table("trials").unique("id", keep="first", maintain_order=True))
+
+    def _with_bindings(self, trials: pl.DataFrame) -> pl.DataFrame:
         bindings = self._table("bindings").unique("id", keep="first")
         trials = trials.join(bindings, on="id", how="left", suffix="_bound", maintain_order="left")
         trials = trials.with_columns(pl.coalesce(name, f"{name}_bound") for name in ("checkpoint_sha256", "task"))
@@ -205,6 +252,12 @@ class FleetStore:
     def remarks(self) -> pl.DataFrame:
         """Return the table REMARKS."""
         return self._table("remarks")
+
+    def remarks_on(self, trial_ids: set[str]) -> pl.DataFrame:
+        """Return the remarks on these trials."""
+        if self._remarked_trials.isdisjoint(trial_ids):
+            return REMARKS.of()
+        return self.remarks().filter(pl.col("id").is_in(list(trial_ids)))
 
     def record_names(self, checkpoints: Sequence[Checkpoint]) -> None:
         """Record the content that each checkpoint's name has today, if that has changed."""
@@ -242,6 +295,11 @@ class FleetStore:
     def quarantine(self) -> pl.DataFrame:
         """Return the rows that are still in quarantine."""
         return still_quarantined(self._table("quarantine"), self._table("mended"), self.receipts, self.dismissals)
+
+    def may_resolve_quarantine(self, receipt: Receipt, row_ids: Iterable[str | None]) -> bool:
+        """Return whether a file shares its name, its hash or a row's id with a row that was ever in quarantine."""
+        keys = self._quarantine_keys
+        return bool(keys) and not keys.isdisjoint([receipt.source, receipt.sha256, *row_ids])
 
     def still_unread(self) -> list[UnreadFile]:
         """Return the files and worksheets that have been neither read nor dismissed."""

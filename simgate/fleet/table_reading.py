@@ -1,5 +1,7 @@
 """Read a table of trials, incidents or telemetry, and account for each row that is left out."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
@@ -7,7 +9,7 @@ import polars as pl
 from simgate.errors import InputError
 from simgate.fleet import limits
 from simgate.fleet.contents import FileContents, with_row_labels
-from simgate.fleet.contract import BAD_DATE, check_rows
+from simgate.fleet.contract import BAD_DATE, ExpectationResult, check_rows
 from simgate.fleet.fields import TableKind
 from simgate.fleet.filler import keep_records
 from simgate.fleet.harm import reports_harm, sounds_severe
@@ -32,6 +34,16 @@ from simgate.system.text import count, short_list, slug
 _MAX_HEADER_CHARACTERS = 40
 _MAX_LISTED_COLUMNS = 8
 
+IS_FILLED_IN = pl.any_horizontal(
+    pl.col("start_id").is_null(),
+    pl.col("success", "successes", "scores", "notes", "code", FLAW).is_not_null(),
+    pl.selectors.starts_with(PROBLEM_PREFIX).is_not_null(),
+)
+"""False for a parsed trial that was planned and has not been run."""
+
+Postpone = Callable[["RowCollector"], None]
+"""Takes over the duty to `finish` a collector, which it may do once the file is closed."""
+
 
 def read_table(
     path: Path,
@@ -41,6 +53,7 @@ def read_table(
     suites: Suites,
     lerobot_info: bytes | None = None,
     vocabulary: Vocabulary | None = None,
+    postpone: Postpone | None = None,
 ) -> None:
     """Fill `contents` from a table. `lerobot_info` is the info.json of the LeRobot dataset that it is part of."""
     if mapping.kind == "results":
@@ -55,7 +68,7 @@ def read_table(
         chosen = choose_sheets(sheets, mapping)
         first_sheet, first_layout = chosen[0]
         contents.kind = first_layout.kind
-        collector = _RowCollector(contents, mapping, contract, suites, vocabulary or Vocabulary())
+        collector = RowCollector(contents, mapping, contract, suites, vocabulary or Vocabulary())
         for sheet, layout in chosen:
             collector.add_sheet(sheet, layout)
         contents.sheets = [sheet.name for sheet, _ in chosen]
@@ -69,10 +82,22 @@ def read_table(
         contents.notes += _log_notes(first_sheet, first_layout)
     else:
         contents.notes += _column_notes(first_sheet, first_layout)
-    collector.finish()
+    if postpone:
+        postpone(collector)
+    else:
+        collector.finish()
 
 
-class _RowCollector:
+@dataclass(frozen=True)
+class LoadedSheet:
+    """A sheet of trials or incidents, with all of its cells in memory."""
+
+    sheet: Sheet
+    layout: TableLayout
+    cells: pl.DataFrame
+
+
+class RowCollector:
     """Parses and checks a file's batches, and separates the good rows from those for quarantine.
 
     Throughout, `batch` has the cells as the file gives them, and `rows` has the same rows parsed into fields.
@@ -81,43 +106,70 @@ class _RowCollector:
     def __init__(
         self, contents: FileContents, mapping: SourceMapping, contract: bool, suites: Suites, vocabulary: Vocabulary
     ) -> None:
-        self._vocabulary = vocabulary
+        self.loaded: list[LoadedSheet] = []
+        """The sheets that `finish` has yet to check. A log is never among them, since it is checked as it is read."""
+        self.mapping = mapping
+        self.vocabulary = vocabulary
         self._contents = contents
         self._kind = contents.kind
-        self._mapping = mapping
         self._contract = contract
         self._telemetry = TableReader(contents.log)
         expectations = suites.for_kind(contents.kind)
         self._suite_check = SuiteCheck(expectations, mapping) if expectations else None
+        self._is_finished = False
         self._good: list[pl.DataFrame] = []
         self._quarantined: list[pl.DataFrame] = []
+
+    @property
+    def has_suite(self) -> bool:
+        """Whether a custom suite checks the file as a whole."""
+        return self._suite_check is not None
 
     def add_sheet(self, sheet: Sheet, layout: TableLayout) -> None:
         self._contents.log.metadata |= sheet.metadata
         batches = sheet.batches() if self._kind == "log" else read_as_one_batch(sheet)
         for batch in batches:
             self._contents.total_rows += len(batch)
-            batch = keep_records(batch, sheet.headers, layout, self._mapping)
-            if not batch.is_empty():
+            if self._kind == "log":
                 self._add_batch(batch, sheet, layout)
+            else:
+                self.loaded.append(LoadedSheet(sheet, layout, batch))
 
     def finish(self) -> None:
+        """Check the loaded sheets and complete the contents, unless that has been done."""
+        if self._is_finished:
+            return
+        self._is_finished = True
+        for table in self.loaded:
+            self._add_batch(table.cells, table.sheet, table.layout)
         self._contents.quarantine = pl.concat([QUARANTINE.of(), *self._quarantined])
         if self._good:
-            good = pl.concat(self._good, how="diagonal")
-            self._contents.rows = good.drop(FLAW, "reason", pl.selectors.starts_with(PROBLEM_PREFIX))
+            self._contents.rows = pl.concat(self._good, how="diagonal")
         suite_result = self._suite_check.run() if self._suite_check else None
         if suite_result:
-            apply_suite_result(self._contents, suite_result, self._vocabulary)
+            apply_suite_result(self._contents, suite_result, self.vocabulary)
+
+    def finish_with(self, good_rows: pl.DataFrame, results: list[ExpectationResult]) -> None:
+        """Complete the contents with rows that were checked in a pool, and all passed."""
+        self._is_finished = True
+        self._contents.rows = good_rows
+        self._contents.good_rows = len(good_rows)
+        self._add_results(results)
 
     def _add_batch(self, batch: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> None:
-        rows = drop_unlabelled_total(parse_batch(batch, layout, self._mapping))
+        batch = keep_records(batch, sheet.headers, layout, self.mapping)
+        if batch.is_empty():
+            return
+        rows = drop_unlabelled_total(parse_batch(batch, layout, self.mapping))
         if self._kind == "trials":
             rows = self._drop_unrun_trials(rows)
             if rows.is_empty():
                 return
         batch = batch.head(len(rows))
-        reasons = self._check_contract(rows, sheet, layout) if self._contract else rows[FLAW]
+        reasons = rows[FLAW]
+        if self._contract:
+            reasons, results = check_contract(rows, sheet, layout)
+            self._add_results(results)
         self._contents.good_rows += reasons.null_count()
         if self._kind == "log":
             self._add_telemetry(rows, reasons, sheet, layout)
@@ -125,30 +177,19 @@ class _RowCollector:
             passed = reasons.is_null()
             self._suite_check.add(rows.filter(passed), batch.filter(passed), sheet, layout)
 
-        rows = rows.rename({ROW: "row"}).with_columns(reason=reasons, sheet=pl.lit(sheet.name))
-        if self._kind != "log":
-            rows = rows.with_columns(incident_details(batch, sheet, layout))
-        if self._kind == "trials":
-            rows = with_remarks(rows, batch, sheet, layout)
-            # The cells of a row that did not split properly may lie under the wrong headers.
-            rows = rows.with_columns(may_be_severe=pl.col(FLAW).is_null() & reports_harm(rows, self._vocabulary))
+        rows = with_other_columns(rows, batch, sheet, layout, self.vocabulary)
         if reasons.count():
-            self._quarantined.append(_rows_for_quarantine(rows, batch, sheet, self._kind, self._vocabulary))
+            with_reasons = rows.with_columns(reason=reasons)
+            self._quarantined.append(_rows_for_quarantine(with_reasons, batch, sheet, self._kind, self.vocabulary))
             bad_rows = sum(len(part) for part in self._quarantined)
             first_reason = self._quarantined[0]["reason"][0]
             limits.check(bad_rows, limits.RECORDS, "bad rows", f"The first: {first_reason}.")
         if self._kind != "log":
-            cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
-            self._good.append(rows.with_columns(cells).filter(reasons.is_null()))
+            self._good.append(as_good_rows(rows, batch, sheet).filter(reasons.is_null()))
 
     def _drop_unrun_trials(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Drop the blank rows at the end of a planned sheet. One further up stays, as it may be an omitted failure."""
-        is_filled_in = pl.any_horizontal(
-            pl.col("start_id").is_null(),
-            pl.col("success", "successes", "scores", "notes", "code", FLAW).is_not_null(),
-            pl.selectors.starts_with(PROBLEM_PREFIX).is_not_null(),
-        )
-        last_filled_in = max(rows.select(is_filled_in).to_series().arg_true(), default=-1)
+        last_filled_in = max(rows.select(IS_FILLED_IN).to_series().arg_true(), default=-1)
         unrun = len(rows) - 1 - last_filled_in
         if not unrun:
             return rows
@@ -157,10 +198,8 @@ class _RowCollector:
         self._contents.last_unrun = rows["id"][-1]
         return rows.head(-unrun)
 
-    def _check_contract(self, rows: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> pl.Series:
-        """Return each row's reason for quarantine, or null, and add the rules' results to the file's totals."""
-        has_dates = "time" not in layout.scales
-        reasons, results = check_rows(rows, layout.kind, _headers_by_field(sheet, layout), has_dates)
+    def _add_results(self, results: list[ExpectationResult]) -> None:
+        """Add the rules' results for one batch to the file's totals."""
         totals = self._contents.expectations
         for name, result in {result.name: result for result in results}.items():
             earlier = totals.get(name)
@@ -168,7 +207,6 @@ class _RowCollector:
                 sums = {"rows": earlier.rows + result.rows, "unexpected": earlier.unexpected + result.unexpected}
                 result = result.model_copy(update=sums)
             totals[name] = result
-        return reasons
 
     def _add_telemetry(self, rows: pl.DataFrame, reasons: pl.Series, sheet: Sheet, layout: TableLayout) -> None:
         """Record each row with a usable time. One bad cell must not hide a flag beside it, nor look like a gap."""
@@ -176,6 +214,32 @@ class _RowCollector:
         timed = rows.filter(has_plausible_date, pl.col(FLAW).is_null(), pl.col("time").is_not_null())
         if len(timed):
             self._telemetry.add_rows(timed, layout, sheet.headers)
+
+
+def check_contract(rows: pl.DataFrame, sheet: Sheet, layout: TableLayout) -> tuple[pl.Series, list[ExpectationResult]]:
+    """Return each parsed row's reason for quarantine, or null, and the result of each rule."""
+    has_dates = "time" not in layout.scales
+    return check_rows(rows, layout.kind, _headers_by_field(sheet, layout), has_dates)
+
+
+def with_other_columns(
+    rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet, layout: TableLayout, vocabulary: Vocabulary
+) -> pl.DataFrame:
+    """Add each parsed row's place, and what its other columns say. A pool needs this to work row by row."""
+    rows = rows.rename({ROW: "row"}).with_columns(sheet=pl.lit(sheet.name))
+    if layout.kind != "log":
+        rows = rows.with_columns(incident_details(batch, sheet, layout))
+    if layout.kind == "trials":
+        rows = with_remarks(rows, batch, sheet, layout)
+        # The cells of a row that did not split properly may lie under the wrong headers.
+        rows = rows.with_columns(may_be_severe=pl.col(FLAW).is_null() & reports_harm(rows, vocabulary))
+    return rows
+
+
+def as_good_rows(rows: pl.DataFrame, batch: pl.DataFrame, sheet: Sheet) -> pl.DataFrame:
+    """Give rows the columns of `FileContents.rows`."""
+    cells = pl.Series("cells", cells_as_json(batch, sheet.headers), pl.String)
+    return rows.with_columns(cells).drop(FLAW, pl.selectors.starts_with(PROBLEM_PREFIX))
 
 
 def drop_unlabelled_total(rows: pl.DataFrame) -> pl.DataFrame:

@@ -36,7 +36,7 @@ class RecordedTrials:
     """The stored trials that a file's trials are compared with."""
 
     trials: pl.DataFrame
-    """Every version of every trial."""
+    """Every version of the trials that have a bearing on the file."""
     remarks: pl.DataFrame
     checkpoints: Sequence[Checkpoint]
     batch: int
@@ -47,10 +47,10 @@ class RecordedTrials:
 class SortedTrialRows:
     """What became of a file's good rows."""
 
-    new: pl.DataFrame
+    new: list[Trial]
     rows_taken: int
     quarantine: pl.DataFrame
-    remarks: pl.DataFrame
+    remarks: list[Trial]
     """The remarks that are not yet on record."""
 
 
@@ -66,17 +66,37 @@ def latest_revisions(trials: pl.DataFrame) -> pl.DataFrame:
     return trials.filter(version == version.max().over("group"))
 
 
+def trials_in(rows: pl.DataFrame) -> list[Trial]:
+    """Return the single trials of a file's good rows, each with its id and group."""
+    return _expand_counts(_distinct_rows(rows))
+
+
+def _distinct_rows(rows: pl.DataFrame) -> list[Trial]:
+    """Return the rows with their own id as `ref`. A row with an id that repeats another in every cell is left out."""
+    distinct = []
+    earlier_cells = set()
+    for row in rows.iter_rows(named=True):
+        row["ref"] = row.pop("id")
+        if row["ref"] is None or row["cells"] not in earlier_cells:
+            distinct.append(row)
+        earlier_cells.add(row["cells"])
+    return distinct
+
+
 def compare_with_record(
-    rows: pl.DataFrame, on_record: RecordedTrials, source_sha256: str, source: str
+    rows: pl.DataFrame, in_file: list[Trial], on_record: RecordedTrials, source_sha256: str, source: str
 ) -> SortedTrialRows:
-    """Sort a file's good rows into new trials, duplicates, and rows that conflict with the record.
+    """Sort a file's good rows, whose trials are `in_file`, into new trials, duplicates and conflicts with the record.
 
     A trial is known by its labels and its outcome. Where several share those, the file's n-th is the record's n-th, so
     a sheet that grows, or is sorted or saved another way, adds only its new rows.
     """
-    rows = rows.rename({"id": "ref"}).filter(pl.col("ref").is_null() | pl.col("cells").is_first_distinct())
-    in_file = _expand_counts(rows)
     stored = on_record.trials
+    has_revisions = any(trial["version"] for trial in in_file)
+    if stored.is_empty() and on_record.remarks.is_empty() and not has_revisions:
+        remarks = [trial for trial in in_file if _has_remarks(trial)]
+        return SortedTrialRows(in_file, len(set(map(_place, in_file))), QUARANTINE.of(), remarks)
+
     stored_ids = set(stored["id"])
     related = stored.filter(pl.col("group").is_in({trial["group"] for trial in in_file}))
     new = [trial for trial in in_file if trial["id"] not in stored_ids]
@@ -87,20 +107,24 @@ def compare_with_record(
     added = current.filter(~pl.col("id").is_in(stored["id"].implode()))
     not_quarantined = [trial for trial in in_file if _place(trial) not in reasons]
     return SortedTrialRows(
-        new=added,
+        new=added.to_dicts(),
         rows_taken=added.n_unique(["sheet", "row"]) if len(added) else 0,
-        quarantine=_rows_for_quarantine(rows, reasons),
-        remarks=_new_remarks(not_quarantined, on_record.remarks),
+        quarantine=_rows_for_quarantine(_distinct_rows(rows), reasons),
+        remarks=_new_remarks(not_quarantined, on_record.remarks).to_dicts(),
     )
+
+
+def _has_remarks(trial: Trial) -> bool:
+    return any(trial[name] for name in REMARKS.columns if name != "id")
 
 
 def _place(row: Mapping[str, Any]) -> Place:
     return row["sheet"], row["row"]
 
 
-def _rows_for_quarantine(rows: pl.DataFrame, reasons: dict[Place, str]) -> pl.DataFrame:
+def _rows_for_quarantine(rows: list[Trial], reasons: dict[Place, str]) -> pl.DataFrame:
     quarantined = []
-    for row in rows.iter_rows(named=True):
+    for row in rows:
         if _place(row) in reasons:
             success = row["success"] and row["success"] == "true"
             # The remedy is to change the id or the time, so the corrected row cannot be recognised by those.
@@ -164,7 +188,7 @@ def _with_other_session(in_file: list[Trial], related: pl.DataFrame, remarks: pl
 
 
 def _new_remarks(trials: list[Trial], stored: pl.DataFrame) -> pl.DataFrame:
-    remarks = REMARKS.of(trial for trial in trials if trial["session"] or trial["violation"] or trial["text"])
+    remarks = REMARKS.of(trial for trial in trials if _has_remarks(trial))
     return remarks.join(stored, on=list(REMARKS.columns), how="anti", nulls_equal=True, maintain_order="left")
 
 
@@ -175,19 +199,23 @@ def _contradicts(trial: Trial, old: Trial, file_ids: set[str]) -> bool:
     return any(trial[name] != old[name] for name in ("split", "origin"))  # No revision may change these.
 
 
-def _expand_counts(rows: pl.DataFrame) -> list[Trial]:
+def _counts_of(row: Trial) -> tuple[int | None, int]:
+    """Return how many successes and how many trials a row stands for. A row with only scores has None successes."""
+    if row["successes"] is None:
+        return (None if row["success"] is None else int(row["success"] == "true")), 1
+    total = row["successes"] + row["failures"] if row["trials"] is None else row["trials"]
+    return int(row["successes"]), int(total)
+
+
+def _expand_counts(rows: list[Trial]) -> list[Trial]:
     """Return the single trials, each with its id and group. A row such as '45 of 50' gives 50 of them."""
-    is_single = pl.col("successes").is_null()
-    total = pl.coalesce("trials", pl.col("successes") + pl.col("failures"))
-    rows = rows.with_columns(
-        successes=pl.when(is_single).then(pl.col("success") == "true").otherwise("successes").cast(pl.Int64),
-        trials=pl.when(is_single).then(1).otherwise(total).cast(pl.Int64),
-    )
-    limits.check(int(rows["trials"].sum()), limits.RECORDS, "trials")
+    for row in rows:
+        row["successes"], row["trials"] = _counts_of(row)
+    limits.check(sum(row["trials"] for row in rows), limits.RECORDS, "trials")
 
     occurrences: Counter[str] = Counter()
     trials = []
-    for row in rows.iter_rows(named=True):
+    for row in rows:
         labels = [str(row[name]) if name == "time" else word_key(str(row[name])) for name in _IDENTITY]
         group = hash_value(labels)[:20]
         version = row["version"] or 0

@@ -69,9 +69,10 @@ def short_list(names: list[str], limit: int = 5) -> str:
 
 def slug(text: str) -> str:
     """Return one spelling for a name that people type: 'Heavy part' and 'heavy_part' are both 'heavy-part'."""
-    decomposed = unicodedata.normalize("NFKD", text)
-    unaccented = "".join(character for character in decomposed if not unicodedata.combining(character))
-    return re.sub(r"[\W_]+", "-", unaccented.casefold()).strip("-")
+    if not text.isascii():
+        decomposed = unicodedata.normalize("NFKD", text)
+        text = "".join(character for character in decomposed if not unicodedata.combining(character))
+    return re.sub(r"[\W_]+", "-", text.casefold()).strip("-")
 
 
 def printable(text: str) -> str:

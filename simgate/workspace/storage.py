@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Self
 
@@ -112,7 +113,12 @@ class Table:
 
     def of(self, rows: Iterable[Mapping[str, object]] = ()) -> pl.DataFrame:
         """Return a table of these rows. With no rows, it is empty and still has its columns."""
-        return pl.DataFrame(list(rows), schema=dict(self.columns))
+        listed = list(rows)
+        return pl.DataFrame(listed, schema=dict(self.columns)) if listed else self._empty.clone()
+
+    @cached_property
+    def _empty(self) -> pl.DataFrame:
+        return pl.DataFrame([], schema=dict(self.columns))
 
     def conform(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Return the frame with the declared columns and types, in order. A column that it lacks is null."""

@@ -161,10 +161,7 @@ def parse_numbers(
         return ParsedColumn(plain.fill_nan(None) * scale, no_problems(len(cells)))
 
     raw = pl.col("raw")
-    compact = raw.str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
-    frame = pl.DataFrame({"raw": as_text_or_null(cells)})
-    frame = frame.with_columns(compact.str.extract_groups(_NUMBER_AND_UNIT).struct.unnest())
-
+    frame = _split_digits_and_unit(cells)
     number, is_unsettled = _number_from_digits(frame, decimal)
     factors = {"": scale} | UNITS[unit]
     value = number * pl.col("unit").replace_strict(factors, default=None, return_dtype=pl.Float64)
@@ -179,6 +176,40 @@ def parse_numbers(
     )
     parsed = frame.select(value=pl.when(problem.is_null()).then(value), problem=problem)
     return ParsedColumn(parsed["value"], parsed["problem"])
+
+
+def mark_guesses(cells: pl.Series, tables: pl.Series) -> pl.Series:
+    """Return for each cell which decimal marks its table shows. `tables` says which table a cell is of.
+
+    `parse_numbers` reads tables with equal answers together just as it reads each alone. The answer is null for a
+    table of plain numbers, which needs no guess.
+    """
+    text = as_text(cells)
+    is_odd = text.is_not_null() & text.cast(pl.Float64, strict=False).is_infinite().fill_null(True)
+    frame = _split_digits_and_unit(cells).with_columns(table=tables, is_odd=is_odd)
+    shows_comma, shows_point = _marks_shown()
+    shown = pl.struct(comma=shows_comma.any().over("table"), point=shows_point.any().over("table"))
+    return frame.select(pl.when(pl.col("is_odd").any().over("table")).then(shown)).to_series()
+
+
+def _split_digits_and_unit(cells: pl.Series) -> pl.DataFrame:
+    """Return the columns `raw`, `digits` and `unit`."""
+    compact = pl.col("raw").str.to_lowercase().str.replace_all(r"[\s'\u2019_]", "").str.replace("\u2212", "-")
+    frame = pl.DataFrame({"raw": as_text_or_null(cells)})
+    return frame.with_columns(compact.str.extract_groups(_NUMBER_AND_UNIT).struct.unnest())
+
+
+def _marks_shown() -> tuple[pl.Expr, pl.Expr]:
+    """Return whether the column `digits` shows a decimal comma, as 1,5 and 1.234,5 do, and whether it shows a point."""
+    digits = pl.col("digits")
+    has_comma = digits.str.contains(",", literal=True)
+    has_point = digits.str.contains(".", literal=True)
+    grouped_by_commas = digits.str.contains(_GROUPED_BY_COMMAS)
+    grouped_by_points = digits.str.contains(_GROUPED_BY_POINTS)
+    is_ambiguous = digits.str.contains(_DECIMAL_OR_THOUSANDS)
+    shows_comma = ~is_ambiguous & pl.when(has_point).then(grouped_by_points).otherwise(has_comma & ~grouped_by_commas)
+    shows_point = ~is_ambiguous & pl.when(has_comma).then(grouped_by_commas).otherwise(has_point & ~grouped_by_points)
+    return shows_comma, shows_point
 
 
 def _parse_plain_numbers(cells: pl.Series, decimal: DecimalMark | None) -> pl.Series | None:
@@ -201,14 +232,10 @@ def _number_from_digits(frame: pl.DataFrame, decimal: DecimalMark | None) -> tup
     """Return the number in the frame's column `digits`, and whether nothing settles what its mark means."""
     digits = pl.col("digits")
     has_comma = digits.str.contains(",", literal=True)
-    has_point = digits.str.contains(".", literal=True)
     grouped_by_commas = digits.str.contains(_GROUPED_BY_COMMAS)
-    grouped_by_points = digits.str.contains(_GROUPED_BY_POINTS)
     is_ambiguous = digits.str.contains(_DECIMAL_OR_THOUSANDS)
 
-    # 1,5 and 1.234,5 show that the decimal mark is a comma. 1.5 and 1,234.5 show that it is a point.
-    shows_comma = ~is_ambiguous & pl.when(has_point).then(grouped_by_points).otherwise(has_comma & ~grouped_by_commas)
-    shows_point = ~is_ambiguous & pl.when(has_comma).then(grouped_by_commas).otherwise(has_point & ~grouped_by_points)
+    shows_comma, shows_point = _marks_shown()
     any_comma, any_point = frame.select(comma=shows_comma.any(), point=shows_point.any()).row(0)
     if decimal is None and any_comma != any_point:
         decimal = "," if any_comma else "."

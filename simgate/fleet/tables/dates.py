@@ -67,6 +67,8 @@ _DATE_PATTERNS = (
 )
 _DATE_PARTS = ("year", "month", "day", "month_name", "left", "right")
 """`left` and `right` are a day and a month in an order that is yet to be settled."""
+_SHOWS_DAY_FIRST = (pl.col("left") > 12) & (pl.col("right") <= 12)
+_SHOWS_MONTH_FIRST = (pl.col("right") > 12) & (pl.col("left") <= 12)
 _NUMERIC_PARTS = ("year", "month", "day", "left", "right", "hour", "minute", "second", "offset_h", "offset_min")
 
 
@@ -88,6 +90,18 @@ def parse_times(cells: pl.Series, zone: str = "UTC", order: DateOrder | None = N
         by_row = frame.select("raw").join(by_spelling, on="raw", how="left", maintain_order="left")
         frame = frame.with_columns(pl.col("value").fill_null(by_row["value"]), by_row["problem"])
     return ParsedColumn(frame["value"], frame["problem"])
+
+
+def order_guesses(cells: pl.Series, tables: pl.Series) -> pl.Series:
+    """Return for each cell which orders of day and month its table shows. `tables` says which table a cell is of.
+
+    `parse_times` reads tables with equal answers together just as it reads each alone.
+    """
+    parts = _split_into_parts(as_text_or_null(cells)).with_columns(table=tables)
+    shown = pl.struct(
+        day_first=_SHOWS_DAY_FIRST.any().over("table"), month_first=_SHOWS_MONTH_FIRST.any().over("table")
+    )
+    return parts.select(shown).to_series()
 
 
 def join_date_and_clock(dates: pl.Series, clocks: pl.Series) -> pl.Series:
@@ -206,12 +220,8 @@ def _split_into_parts(raw: pl.Series) -> pl.DataFrame:
 
 def _order_shown_by(parts: pl.DataFrame) -> DateOrder | None:
     """Return the order that dates such as 14/03/2025 show, or None if there are none or they disagree."""
-    left = pl.col("left")
-    right = pl.col("right")
-    any_day_first, any_month_first = parts.select(
-        day_first=((left > 12) & (right <= 12)).any(),
-        month_first=((right > 12) & (left <= 12)).any(),
-    ).row(0)
+    shown = parts.select(day_first=_SHOWS_DAY_FIRST.any(), month_first=_SHOWS_MONTH_FIRST.any())
+    any_day_first, any_month_first = shown.row(0)
     if any_day_first == any_month_first:
         return None
     return "day-first" if any_day_first else "month-first"

@@ -34,6 +34,8 @@ from simgate.fleet.tables.lines import TextFile, lines_of
 SEPARATORS = ",;\t| "
 BLOCK_CHARACTERS = 8 << 20
 
+_SMALL_BLOCK_CHARACTERS = 10_000
+"""Up to here, Python splits a block in less time than the calls to polars take."""
 _END_OF_FILE = "\0end"
 """A line that is added after the last. It ends up inside a cell if a quotation mark is never closed."""
 _ALL_QUOTES_CLOSED = r'^(?:(?:"(?:[^"]|"")*"|[^"{separator}]*)(?:{separator}|$))*$'
@@ -142,6 +144,11 @@ def _read_frames(file: TextFile, dialect: _Dialect, width: int, first_row: Row |
         line_number = 1 + sum(1 for _ in lines_above)
         while block := text.read(BLOCK_CHARACTERS):
             block += next(lines_of(text), "")  # Finish the block's last line.
+            plain_rows = _split_small_block(block, separator, width, line_number)
+            if plain_rows:
+                yield from frames_of(plain_rows, width)
+                line_number += len(plain_rows)
+                continue
             lines = pl.Series([block.removesuffix("\n")]).str.split("\n").explode()
             frame = _split_with_polars(block, lines, dialect, width, line_number)
             if frame is not None:
@@ -153,6 +160,17 @@ def _read_frames(file: TextFile, dialect: _Dialect, width: int, first_row: Row |
                     irregular = chain(irregular, lines_of(text))
                 yield from frames_of(_checked_rows(irregular, dialect, width, line_number), width)
             line_number += len(lines)
+
+
+def _split_small_block(block: str, separator: str, width: int, first_line: int) -> list[Row] | None:
+    """Split a small regular block without quotes, as `_split_with_polars` would. For any other, return None."""
+    if len(block) > _SMALL_BLOCK_CHARACTERS or separator == " ":
+        return None
+    if any(character in block for character in ('"', *_CLEANED_BY_LINE)):
+        return None
+    lines = block.removesuffix("\n").split("\n")
+    rows: list[Row] = [(number, line.split(separator), None) for number, line in enumerate(lines, first_line)]
+    return rows if all(len(cells) == width for _, cells, _ in rows) else None
 
 
 def _split_with_polars(
